@@ -1,0 +1,1 @@
+"""The macro language and the one table of settings."""

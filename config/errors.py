@@ -1,0 +1,16 @@
+"""The one error that is shown to users as it stands, with no traceback."""
+
+
+class UserError(Exception):
+    """Something a user can fix: where and what, what was expected, what became of the work, what to type."""
+
+    def __init__(self, problem: str, *, expected: str = "", outcome: str = "", hint: str = "") -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.expected = expected
+        self.outcome = outcome
+        self.hint = hint
+
+    def __str__(self) -> str:
+        lines = [self.problem, self.expected and f"Expected: {self.expected}", self.outcome, self.hint]
+        return "\n  ".join(line for line in lines if line)

@@ -1,0 +1,1 @@
+"""The pool's processes: master, broker, collector, negotiator, schedd and startd."""

@@ -1,0 +1,1 @@
+"""Runs a DAG, as a client of the schedd."""

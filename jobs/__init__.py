@@ -1,0 +1,1 @@
+"""What users write and read: submit descriptions, DAG files, the event log."""

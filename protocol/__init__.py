@@ -1,0 +1,1 @@
+"""Messages, their encoding, the links that carry them, and file transfer."""

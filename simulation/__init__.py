@@ -1,0 +1,1 @@
+"""The daemons' cores on a virtual clock, network and disk."""

@@ -1,0 +1,1 @@
+"""The condor_* and roost commands: arguments in, text out."""

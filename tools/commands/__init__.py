@@ -1,0 +1,1 @@
+"""The subcommands of `roost`, one module each."""

@@ -1,0 +1,39 @@
+"""What every command does around its own work."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+
+from ..config.errors import UserError
+
+INTERRUPTED = 130
+READER_GONE = 141
+
+
+def command(run: Callable[[list[str]], int]) -> Callable[[], int]:
+    """Turn `run(arguments) -> exit status` into a console script that never shows a user a traceback."""
+
+    def main() -> int:
+        # A command's objects live until it exits, so collecting at the default rate only costs time.
+        gc.set_threshold(100_000)
+        try:
+            status = run(sys.argv[1:])
+            sys.stdout.flush()
+        except UserError as error:
+            print(f"ERROR: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            return INTERRUPTED
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return READER_GONE
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            print(f"ERROR: {where}{error.strerror or error}", file=sys.stderr)
+            return 1
+        finally:
+            gc.freeze()  # Spares the interpreter a last full collection.
+        return status
+
+    return main
