@@ -1,0 +1,66 @@
+"""Where a pool keeps things. Nothing here creates a file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .errors import UserError
+from .settings import pool
+from .values import Config
+
+POOL_SECRET = "pool"
+"""The file in LOGINS_DIR that holds a personal pool's one secret."""
+
+
+def socket_path(config: Config, daemon: str) -> str:
+    """The Unix socket of "collector", "negotiator" or "schedd". Bind and connect through `socket_address`."""
+    return os.path.join(config[pool.RUN], f"{daemon}.sock")
+
+
+@contextmanager
+def socket_address(path: str) -> Iterator[str]:
+    """An address for the socket at `path` that fits the kernel's 108 bytes, however long the path is."""
+    folder, name = os.path.split(path)
+    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{name}"
+    finally:
+        os.close(descriptor)
+
+
+def state_dir(config: Config, name: str) -> str:
+    """The folder for what a daemon keeps across restarts. `name` is "schedd", say, or "startd.HOST"."""
+    return os.path.join(config[pool.SPOOL], name)
+
+
+def log_path(config: Config, name: str) -> str:
+    return os.path.join(config[pool.LOG], f"{name}.log")
+
+
+def broker_url_path(config: Config) -> str:
+    """The file in which the master notes the embedded broker's address."""
+    return os.path.join(config[pool.RUN], "broker.url")
+
+
+def broker_url(config: Config) -> str:
+    """BROKER_URL, or else the address of the embedded broker."""
+    return config[pool.BROKER_URL] or _first_line(broker_url_path(config), "the broker's address")
+
+
+def secret_path(config: Config, login: str) -> str:
+    own = os.path.join(config[pool.LOGINS_DIR], login)
+    if config[pool.SHARED_POOL] or os.path.exists(own):
+        return own
+    return os.path.join(config[pool.LOGINS_DIR], POOL_SECRET)
+
+
+def broker_secret(config: Config, login: str) -> str:
+    return _first_line(secret_path(config, login), f"the secret of the login {login}")
+
+
+def _first_line(path: str, what: str) -> str:
+    try:
+        with open(path, encoding="utf-8") as file:
+            return file.readline().strip()
+    except OSError as error:
+        raise UserError(f"Cannot read {what} from {path}: {error.strerror}.") from None

@@ -1,0 +1,135 @@
+"""Reading a configuration in HTCondor's order: the main file, local folders and files, the environment."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from .errors import UserError
+from .macros import Reader, Where
+from .macros.functions import MacroError
+from .macros.sources import is_command, read_source
+from .predefined import default_pool_dir
+from .settings import pool
+from .text import split_list
+from .values import Config
+
+CONFIG_FILE = "condor_config"
+ENVIRONMENT = Where("<Environment>")
+MAX_LOCAL_FILES = 10_000
+
+_VARIABLE_PREFIX = "_CONDOR_"
+
+
+class ConfigReader(Reader):
+    """The shared reader, with the `use` templates and with no statements of its own."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.config = config
+        self.warnings = config.warnings
+        self.sources = config.sources
+
+    def read(self, text: str, path: str) -> None:
+        for line, where, _ in self.statements(text, path):
+            name, colon, value = line.partition(":")
+            if colon and len(name.split()) == 1:
+                self.warnings.append(f"{where}: {name.strip()} is set with a colon. Write = in its place.")
+                self.config.define(name.strip(), value.strip(), where)
+            elif not line.startswith("["):
+                raise UserError(f"{where}: this line sets nothing: {line}", expected="NAME = value")
+
+    def read_source(self, source: str, named_at: object) -> None:
+        try:
+            text = read_source(source)
+        except OSError as error:
+            raise UserError(f"{named_at}: cannot read {source}: {error.strerror}.") from None
+        except MacroError as error:
+            raise error.at(named_at) from None
+        self.sources.append(source)
+        self.read(text, source)
+
+    def read_local(self) -> None:
+        """LOCAL_CONFIG_DIR, LOCAL_CONFIG_FILE, and LOCAL_CONFIG_DIR again if those changed it."""
+        folders = self.config[pool.LOCAL_CONFIG_DIR]
+        self._read_folders(folders)
+        self._read_local_files()
+        if (changed := self.config[pool.LOCAL_CONFIG_DIR]) != folders:
+            self._read_folders(changed)
+
+    def _read_folders(self, folders: tuple[str, ...]) -> None:
+        where = self.config.where(pool.LOCAL_CONFIG_DIR.name)
+        for folder in (self.locate(folder, where) for folder in folders):
+            if os.path.isdir(folder):
+                excluded = self._exclusion()
+                for name in sorted(os.listdir(folder)):
+                    path = os.path.join(folder, name)
+                    if not (excluded and excluded.search(name)) and os.path.isfile(path):
+                        self.read_source(path, where)
+
+    def _exclusion(self) -> "re.Pattern[str] | None":
+        setting = pool.LOCAL_CONFIG_DIR_EXCLUDE_REGEXP
+        try:
+            return re.compile(pattern) if (pattern := self.config[setting]) else None
+        except re.error as error:
+            raise UserError(f"{self.config.where(setting.name)}: {setting.name}: {error}.") from None
+
+    def _read_local_files(self) -> None:
+        """A local file may change the list. Whatever the new list has that is still unread comes next."""
+        done: list[str] = []
+        listed, pending = "", list[str]()
+        while True:
+            if (value := self.config[pool.LOCAL_CONFIG_FILE]) != listed:
+                listed, where = value, self.config.where(pool.LOCAL_CONFIG_FILE.name)
+                sources = [value] if is_command(value) else split_list(value)
+                pending = [source for source in sources if source not in done]
+            if not pending:
+                return
+            if len(done) >= MAX_LOCAL_FILES:
+                raise UserError(f"{where}: there are more than {MAX_LOCAL_FILES:,} local files.")
+            done.append(source := pending.pop(0))
+            path = source if is_command(source) else self.locate(source, where)
+            if is_command(path) or os.path.exists(path) or self.config[pool.REQUIRE_LOCAL_CONFIG_FILE]:
+                self.read_source(path, where)
+
+    def read_environment(self) -> None:
+        for variable in os.environ:
+            name = variable[len(_VARIABLE_PREFIX) :]
+            if name and variable[: len(_VARIABLE_PREFIX)].upper() == _VARIABLE_PREFIX:
+                self.config.define(name, os.environ[variable].strip(), ENVIRONMENT)
+
+    def locate(self, path: str, where: Where) -> str:
+        """Beside the file that names it, since daemons have no working folder of the user's."""
+        beside = os.path.join(os.path.dirname(where.path), path)
+        return beside if os.path.exists(beside) else path
+
+    def templates(self, category: str, names: str, where: Where) -> Iterator[tuple[str, str]]:
+        from .templates import instantiate
+
+        return instantiate(category, self.config.expand(names), where)
+
+    def template_exists(self, name: str) -> bool:
+        from .templates import exists
+
+        return exists(name)
+
+
+def default_path() -> str:
+    """The file that tools read: CONDOR_CONFIG, or else the default pool's."""
+    return os.environ.get("CONDOR_CONFIG") or os.path.join(default_pool_dir(), CONFIG_FILE)
+
+
+def load(
+    path: str | os.PathLike[str] | None = None, subsystem: str = "TOOL", local_name: str | None = None
+) -> Config:
+    """Read a configuration. The default pool's file need not exist yet; any other must."""
+    config = Config(subsystem, local_name)
+    reader = ConfigReader(config)
+    source = default_path() if path is None else os.fspath(path)
+    chosen = path is not None or os.environ.get("CONDOR_CONFIG")
+    if source != "ONLY_ENV" and (chosen or os.path.exists(source)):
+        if not is_command(source):
+            config.give("CONFIG_ROOT", os.path.dirname(os.path.abspath(source)))
+        reader.read_source(source, "CONDOR_CONFIG" if path is None else "The configuration")
+        reader.read_local()
+    reader.read_environment()
+    return config

@@ -1,0 +1,54 @@
+"""A text as logical lines: trimmed, with continuations joined and comments left out."""
+
+from typing import NamedTuple
+
+from ..text import check_characters, tidy
+
+
+class Where(NamedTuple):
+    """The place of a line. Line 0 stands for a source that has no lines, such as the environment."""
+
+    path: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+
+class Lines:
+    """An iterator over the logical lines that are not blank. `where` is the start of the latest."""
+
+    __slots__ = ("_lines", "_next", "_start", "path")
+
+    def __init__(self, text: str, path: str) -> None:
+        self.path = path
+        self._lines = tidy(text).split("\n")
+        self._next = self._start = 0
+
+    @property
+    def where(self) -> Where:
+        return Where(self.path, self._start)
+
+    def __iter__(self) -> "Lines":
+        return self
+
+    def __next__(self) -> str:
+        pieces: list[str] = []
+        while self._next < len(self._lines):
+            piece = self._lines[self._next].strip()
+            self._next += 1
+            if piece.startswith("#") or not (piece or pieces):
+                continue
+            if not pieces:
+                self._start = self._next
+            pieces.append(piece.removesuffix("\\"))
+            if not piece.endswith("\\"):
+                if any(pieces):
+                    break
+                pieces.clear()
+        line = "".join(pieces).strip()
+        if not line:
+            raise StopIteration
+        if not line.isascii():
+            check_characters(line, self.where)
+        return line

@@ -1,0 +1,49 @@
+"""The one table of settings, in sections that are imported only when needed.
+
+A section is a module of `Setting` constants. The first line of its docstring is its heading in the manual.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+
+from .kinds import Setting, boolean, choice, expression, integer, optional, path, real, text, words
+
+__all__ = [
+    "SECTIONS",
+    "Setting",
+    "boolean",
+    "choice",
+    "every_setting",
+    "expression",
+    "find",
+    "integer",
+    "optional",
+    "path",
+    "real",
+    "section",
+    "text",
+    "words",
+]
+
+SECTIONS = ("pool", "submit", "schedd", "startd", "negotiator", "dagman")
+
+
+@cache
+def section(name: str) -> dict[str, Setting[object]]:
+    """A section's rows, by lower-case name."""
+    members = vars(import_module(f"{__name__}.{name}")).values()
+    return {row.name.lower(): row for row in members if isinstance(row, Setting)}
+
+
+def every_setting() -> Iterator[Setting[object]]:
+    for name in SECTIONS:
+        yield from section(name).values()
+
+
+def find(name: str) -> Setting[object] | None:
+    """The row with exactly this lower-case name. Families are not searched."""
+    for section_name in SECTIONS:
+        if row := section(section_name).get(name):
+            return row
+    return None

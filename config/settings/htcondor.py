@@ -1,0 +1,3 @@
+"""HTCondor's settings that Roost does not read."""
+
+DEFAULTS = {"NEGOTIATOR_INTERVAL": "60"}

@@ -1,0 +1,1 @@
+"""The negotiator and the collector: matching and fair share."""

@@ -1,0 +1,1 @@
+"""The schedd: the queue, job policy and history."""

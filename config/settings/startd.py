@@ -1,0 +1,1 @@
+"""The startd: a node's slots, machine policy and sandboxes."""

@@ -1,0 +1,1 @@
+"""Submitting: what condor_submit adds to jobs."""

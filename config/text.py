@@ -1,0 +1,55 @@
+"""Files as people save them: with a BOM, CRLF, or the characters that mail and web pages put in."""
+
+import os
+import re
+
+from .errors import UserError
+
+MAX_FILE_CHARS = 64 * 2**20
+
+_ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
+_INVISIBLE = "\u00ad\u200b\u2060\ufeff"
+# A quoted string is the user's own text, and so is an apostrophe or a dash within a word.
+_TYPOGRAPHY = (
+    r'"[^"]*"|(?<=\w)[\u2019\u2013\u2014]\w|(?P<odd>[\u2018\u2019\u201c-\u201e]|[\u2013\u2014\u2212](?=\w))'
+)
+_PLAIN = dict(zip("\u2018\u2019\u201c\u201d\u201e\u2013\u2014\u2212", '\'\'"""---', strict=True))
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A file's tidied text. Bytes that are not UTF-8 become U+FFFD, for `check_characters` to refuse."""
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_FILE_CHARS + 1)
+    if len(text) > MAX_FILE_CHARS:
+        raise UserError(f"{path} is longer than the limit of {MAX_FILE_CHARS:,} characters.")
+    if "\0" in text:
+        raise UserError(f"{path} is not UTF-8 text.", hint="If it is UTF-16 (Unicode), save it as UTF-8.")
+    return tidy(text)
+
+
+def tidy(text: str) -> str:
+    """The text with plain line ends and spaces, and without invisible characters."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.isascii():
+        return text
+    return text.translate(str.maketrans(_ODD_SPACES, " " * len(_ODD_SPACES), _INVISIBLE))
+
+
+def check_characters(line: str, where: object) -> None:
+    """Refuse undecodable bytes, and typographic quotes or dashes where syntax may be meant."""
+    if line.isascii():
+        return
+    if "\ufffd" in line:
+        raise UserError(f"{where}: this line is not UTF-8 text: {line}", hint="Save the file as UTF-8.")
+    for match in re.finditer(_TYPOGRAPHY, line):
+        if odd := match["odd"]:
+            raise UserError(
+                f"{where}: this line has the typographic character {odd} (U+{ord(odd):04X}): {line}",
+                hint=f"Type {_PLAIN[odd]} in its place. To keep it, put it between plain double quotes.",
+            )
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a list that commas or white space separate."""
+    return text.replace(",", " ").split()
