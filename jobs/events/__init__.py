@@ -1,0 +1,11 @@
+"""HTCondor's job event log: making events (`build`), writing them, reading them, and waiting for more.
+
+`build` is the only module here that needs ClassAds, so it is imported by name and not from here.
+"""
+
+from .event import ENDINGS, Code, JobEvent
+from .follow import LogFollower
+from .reader import LogReader, parse_events
+from .writer import format_event
+
+__all__ = ["ENDINGS", "Code", "JobEvent", "LogFollower", "LogReader", "format_event", "parse_events"]

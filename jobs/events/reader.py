@@ -1,0 +1,153 @@
+"""Reading logs that Roost or HTCondor wrote, while they grow.
+
+An event counts only once its closing "..." is there. Text that is no whole event, such as what a crash
+tore, is skipped.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from ...config.errors import UserError
+from .event import Code, JobEvent
+from .layout import FIELD, LAYOUTS
+from .resources import HEADING, parse_table
+
+MAX_EVENT_BYTES = 1 << 20
+
+_END = b"\n...\n"
+_EVENT = (
+    r"(?m)^(\d{3}) \((\d{1,10})\.(-?\d{1,10})\.-?\d+\) "
+    r"((?:\d{4}-\d\d-|\d\d/)\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?Z?) "
+    r"(.*\n(?:(?!\.\.\.\n|\d{3} \().*\n)*+)\.\.\.\n"
+)
+_FIELD_TYPES = {"": (".*?", str), ":d": (r"-?\d{1,20}", int), ":.0f": (r"-?\d+", float)}
+
+
+def parse_events(text: str, details: bool = True) -> Iterator[JobEvent]:
+    """The whole events in `text`. With `details` false theirs are left empty, which is ten times faster."""
+    for code, cluster, proc, stamp, body in re.findall(_EVENT, text):
+        number = int(code)
+        yield JobEvent(
+            number, int(cluster), int(proc), _seconds(stamp), _details(number, body) if details else {}
+        )
+
+
+class LogReader:
+    """Gives each event of one log once. `offset` is where the next one starts."""
+
+    def __init__(self, path: str | os.PathLike[str], offset: int = 0, details: bool = True) -> None:
+        self.path = os.fspath(path)
+        self.offset = offset
+        self._details = details
+        self._inode: int | None = None
+
+    def read(self) -> Iterator[JobEvent]:
+        """The events added since the last call: none if there is no log yet, and all if it was replaced.
+
+        An iterator that is dropped half-way loses the rest of its block of events.
+        """
+        while block := self._next_block():
+            yield from parse_events(block.decode(errors="replace"), self._details)
+
+    def _next_block(self) -> bytes:
+        try:
+            with open(self.path, "rb", buffering=0) as log:
+                status = os.fstat(log.fileno())
+                if status.st_size < self.offset or self._inode not in (None, status.st_ino):
+                    self.offset = 0
+                self._inode = status.st_ino
+                data = os.pread(log.fileno(), min(status.st_size - self.offset, MAX_EVENT_BYTES), self.offset)
+        except FileNotFoundError:
+            return b""
+        if self.offset == 0 and data.lstrip()[:1] in (b"<", b"{"):
+            raise UserError(
+                f"{self.path} is an XML or JSON log.", expected="an event log in the plain format"
+            )
+        size = max(_end_of_last(data, _END), _end_of_last(data, b"\n...\r\n"))
+        if size == 0 and len(data) == MAX_EVENT_BYTES:
+            raise UserError(f"{self.path} is not a job event log: no event ends near byte {self.offset}.")
+        self.offset += size
+        return data[:size].replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf")
+
+
+def _end_of_last(data: bytes, mark: bytes) -> int:
+    start = data.rfind(mark)
+    return 0 if start < 0 else start + len(mark)
+
+
+@lru_cache(maxsize=64)
+def _seconds(stamp: str) -> float:
+    """Reads "2027-01-02 09:21:28", with any fraction or Z after it, and the older "01/02 09:21:28"."""
+    *date, hour, minute, second = map(int, re.findall(r"\d+", stamp.partition(".")[0]))
+    year, month, day = date if len(date) == 3 else (time.localtime().tm_year, *date)
+    fields = (year, month, day, hour, minute, second, 0, 0, -1)
+    if stamp.endswith("Z"):
+        from calendar import timegm
+
+        return timegm(fields)
+    return time.mktime(fields)
+
+
+def _details(code: int, body: str) -> dict[str, Any]:
+    body, heading, table = body.partition("\n" + HEADING)
+    lines = body.split("\n")
+    details = parse_table((heading[1:] + table).split("\n")) if heading else {}
+    unread = _read_lines(code, lines, details)
+    if code == Code.JOB_AD_INFORMATION:
+        details.update(_assignments(unread))
+    elif code == Code.EXECUTE and (properties := _assignments(unread)):
+        details["ExecuteProps"] = properties
+    return details
+
+
+def _read_lines(code: int, lines: list[str], details: dict[str, Any]) -> list[str]:
+    """Match lines to the layout, in its order. Returns those that fit none of its lines."""
+    patterns, start, unread = _patterns(code), 0, []
+    for line in lines:
+        for index in range(start, len(patterns)):
+            pattern, fields, facts = patterns[index]
+            if match := pattern.fullmatch(line):
+                details.update(facts)
+                for (name, convert), text in zip(fields, match.groups(), strict=True):
+                    details[name] = convert(text)
+                start = index + 1
+                break
+        else:
+            unread.append(line)
+    return unread
+
+
+@cache
+def _patterns(code: int) -> list[tuple[re.Pattern[str], list[tuple[str, type]], dict[str, Any]]]:
+    patterns = []
+    for line in LAYOUTS.get(code, ()):
+        parts = re.split(FIELD, line.template)
+        source, fields = re.escape(parts[0]), []
+        for name, kind, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+            shape, convert = _FIELD_TYPES[kind or ""]
+            source += f"({shape}){re.escape(text)}"
+            fields.append((name, convert))
+        facts = {name: value for name, value in line.facts.items() if value is not None}
+        patterns.append((re.compile(source), fields, facts))
+    return patterns
+
+
+def _assignments(lines: list[str]) -> dict[str, Any]:
+    pairs = (line.strip().partition(" = ") for line in lines)
+    return {name: _literal(text) for name, equals, text in pairs if equals}
+
+
+def _literal(text: str) -> object:
+    """A number, boolean or string as such; any other expression as its text."""
+    if text.startswith('"'):
+        return text[1:-1].replace('\\"', '"')
+    for convert in (int, float):
+        try:
+            return convert(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False}.get(text, text)
