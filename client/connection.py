@@ -1,0 +1,114 @@
+"""A line to one daemon. On the daemon's own machine it is a Unix socket, and needs no event loop."""
+
+import os
+import socket
+import time
+from collections import deque
+from typing import Protocol
+
+from ..config import Config, layout
+from ..config.errors import UserError
+from ..config.settings import pool
+from ..protocol.framing import HEADER_BYTES, MAX_MESSAGE_BYTES, Frames, frame
+from ..protocol.message import Message
+
+READ_BYTES = 1 << 20
+
+
+class Connection(Protocol):
+    """Methods raise ConnectionError once the daemon is gone."""
+
+    def send(self, message: Message) -> None: ...
+
+    def receive(self, timeout_s: float | None) -> bytearray:
+        """The body of the next message. Raises TimeoutError."""
+
+    def close(self) -> None: ...
+
+
+class NoPool(UserError):
+    """Nothing is running that could answer."""
+
+
+class SocketConnection:
+    def __init__(self, path: str) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._frames = Frames()
+        self._bodies: deque[bytearray] = deque()
+        try:
+            with layout.socket_address(path) as address:
+                self._socket.connect(address)
+        except OSError:
+            self._socket.close()
+            raise
+
+    def send(self, message: Message) -> None:
+        data = frame(message)
+        if len(data) - HEADER_BYTES > MAX_MESSAGE_BYTES:
+            raise UserError(
+                f"The request is {len(data) >> 20} MiB, and the limit is {MAX_MESSAGE_BYTES >> 20} MiB.",
+                hint="Split the work into smaller submissions.",
+            )
+        self._socket.settimeout(None)
+        self._socket.sendall(data)
+
+    def receive(self, timeout_s: float | None) -> bytearray:
+        self._socket.settimeout(None if timeout_s is None else max(timeout_s, 1e-6))
+        while not self._bodies:
+            if not (data := self._socket.recv(READ_BYTES)):
+                raise ConnectionResetError
+            self._bodies.extend(self._frames.feed(data))
+        return self._bodies.popleft()
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def connect(config: Config, daemon: str, patience_s: float) -> Connection:
+    """Reach "schedd", "collector" or "negotiator", waiting for one that the master is restarting."""
+    path, deadline, pause_s = layout.socket_path(config, daemon), time.monotonic() + patience_s, 0.001
+    while True:
+        try:
+            return SocketConnection(path)
+        except PermissionError:
+            raise UserError(
+                f"The pool in {config[pool.LOCAL_DIR]} belongs to another user.",
+                hint="Start your own with `roost up`.",
+            ) from None
+        except (FileNotFoundError, ConnectionRefusedError):
+            if not layout.pool_is_running(config):
+                raise _no_pool(config) from None
+        if time.monotonic() > deadline:
+            raise silent(config, daemon)
+        time.sleep(pause_s)
+        pause_s = min(pause_s * 1.3, 0.1)
+
+
+def silent(config: Config, daemon: str) -> UserError:
+    return UserError(
+        f"The pool is running, but its {daemon} does not answer.",
+        hint=f"See `roost status` and {layout.log_path(config, daemon)}.",
+    )
+
+
+def _no_pool(config: Config) -> NoPool:
+    import shutil
+    import sys
+
+    folder = config[pool.LOCAL_DIR]
+    start = f"roost up --dir {folder}" if "CONDOR_CONFIG" in os.environ else "roost up"
+    hint = f"Start it with `{start}`, or select another pool with CONDOR_CONFIG."
+    tool = os.path.basename(sys.argv[0])
+    found = (shutil.which(tool, path=entry) for entry in os.get_exec_path())
+    if tool.startswith("condor_") and (real := next(filter(_is_compiled, filter(None, found)), None)):
+        hint += f" This is Roost's {tool}; HTCondor's own is {real}."
+    return NoPool(f"No Roost pool is running in {folder}.", hint=hint)
+
+
+def _is_compiled(path: str) -> bool:
+    """Roost's commands, and the shims that version managers put before them, are scripts."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(4) == b"\x7fELF"
+    except OSError:
+        return False

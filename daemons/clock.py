@@ -1,0 +1,37 @@
+"""The pool's clock as one daemon reads it: the real time plus an offset that the collector hands out."""
+
+import os
+import time
+from pathlib import Path
+
+from ..config import Config
+from ..config.settings import pool
+from ..protocol.bus import steady_time
+from ..protocol.core import Now
+
+
+class PoolClock:
+    """The offset is kept on disk, so that a restarted daemon is right before it reaches the collector."""
+
+    def __init__(self, folder: str) -> None:
+        self._file = Path(folder, "clock")
+        self.offset_s = float(self._file.read_text()) if self._file.exists() else 0.0
+
+    def now(self) -> Now:
+        return Now(time.time() + self.offset_s, steady_time())
+
+    def set(self, offset_s: float) -> None:
+        self.offset_s = offset_s
+        draft = self._file.with_suffix(".new")
+        with draft.open("w") as file:
+            file.write(repr(offset_s))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._file)
+
+
+def use_timezone(config: Config) -> None:
+    """Make TIMEZONE this process's zone, which event logs and ClassAd time functions go by."""
+    if zone := config[pool.TIMEZONE]:
+        os.environ["TZ"] = zone
+        time.tzset()

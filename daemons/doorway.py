@@ -1,0 +1,107 @@
+"""The Unix socket on which a daemon serves tools of its own machine. The kernel says who is calling."""
+
+import asyncio
+import os
+import pwd
+import socket
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from typing import cast
+
+from ..config import Config, layout
+from ..config.settings import pool
+from ..protocol.addresses import Address, user_address
+from ..protocol.core import Accepts, Connected, Event, Garbled, Lost
+from ..protocol.framing import Frames, Oversized, frame
+from ..protocol.message import Message, Refusal
+from ..protocol.switchboard import MAX_BACKLOG_BYTES, MAX_LINKS_PER_LOGIN, Inspector
+
+_CREDENTIALS = struct.Struct("iII")
+
+
+def account_name(uid: int) -> str:
+    """Containers often run under a uid that has no name."""
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+class Doorway:
+    def __init__(self, config: Config, accepts: Accepts, deliver: Callable[[list[Event]], None]) -> None:
+        self.inspector = Inspector(accepts)
+        self.deliver = deliver
+        self.callers: dict[Address, _Caller] = {}
+        self._shared = config[pool.SHARED_POOL]
+        self._host = config[pool.FULL_HOSTNAME]
+        self._serials = count(1)
+
+    async def serve(self, path: str) -> None:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+        listener = socket.socket(socket.AF_UNIX)
+        with layout.socket_address(path) as address:
+            listener.bind(address)
+        os.chmod(path, 0o666 if self._shared else 0o600)
+        loop = asyncio.get_running_loop()
+        server = await loop.create_unix_server(lambda: _Caller(self), sock=listener, backlog=1024)
+        try:
+            await loop.create_future()
+        finally:
+            server.close()
+
+    def admit(self, caller: "_Caller", uid: int) -> Address | Refusal:
+        if not self._shared:
+            if uid not in (0, os.getuid()):
+                return Refusal("This is a personal pool, and serves its owner alone.")
+            uid = os.getuid()
+        elif sum(other.uid == uid for other in self.callers.values()) >= MAX_LINKS_PER_LOGIN:
+            return Refusal(f"You already have {MAX_LINKS_PER_LOGIN} connections to this daemon.")
+        peer = user_address(account_name(uid), self._host, f"+{next(self._serials)}")  # No topic has a "+".
+        self.callers[peer] = caller
+        return peer
+
+
+class _Caller(asyncio.Protocol):
+    def __init__(self, doorway: Doorway) -> None:
+        self.uid = -1
+        self._doorway = doorway
+        self._frames = Frames()
+        self._peer = ""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        connection = transport.get_extra_info("socket")
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        _, self.uid, _ = _CREDENTIALS.unpack(credentials)
+        admitted = self._doorway.admit(self, self.uid)
+        if isinstance(admitted, Refusal):
+            self.send(admitted)
+            self.close()
+        else:
+            self._peer = admitted
+            self._doorway.deliver([Connected(admitted)])
+
+    def data_received(self, data: bytes) -> None:
+        doorway = self._doorway
+        try:
+            doorway.deliver([doorway.inspector.read(self._peer, body) for body in self._frames.feed(data)])
+        except Oversized as error:
+            doorway.deliver([Garbled(self._peer, str(error))])
+            self.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._doorway.callers.pop(self._peer, None):
+            self._doorway.deliver([Lost(self._peer)])
+
+    def send(self, message: Message) -> None:
+        if self._transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
+            self._transport.abort()
+        elif not self._transport.is_closing():
+            self._transport.write(frame(message))
+
+    def close(self) -> None:
+        self._transport.close()

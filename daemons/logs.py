@@ -1,0 +1,33 @@
+"""A daemon's log: one logfmt line for each event, in a file of bounded size."""
+
+import logging
+import os
+from logging.handlers import RotatingFileHandler
+
+import structlog
+
+from ..config import Config, layout
+from ..config.settings import pool
+
+
+def start_logging(config: Config, name: str) -> None:
+    path = layout.log_path(config, name)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    handler = RotatingFileHandler(
+        path, maxBytes=config[pool.MAX_DEFAULT_LOG], backupCount=1, encoding="utf-8"
+    )
+    handler.namer = lambda _: f"{path}.old"
+    # Libraries log through the same file, but only what matters.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(message)s", force=True)
+    own = logging.getLogger("roost")
+    own.setLevel(logging.DEBUG)
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso", utc=False),
+            structlog.processors.format_exc_info,
+            structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(config[pool.LOG_LEVEL]),
+        logger_factory=lambda: own,
+    )

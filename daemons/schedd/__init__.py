@@ -1,0 +1,1 @@
+"""The schedd: jobs, claims, job policy, event logs and history."""

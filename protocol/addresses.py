@@ -1,0 +1,73 @@
+"""Who a message is from and for.
+
+An address is `LOGIN/BOX`. The login starts with a role, and the broker lets a client publish only under
+its own login, so a receiver may trust both. The box tells one login's connections apart.
+"""
+
+import re
+from enum import StrEnum
+
+Address = str
+
+TOPIC_ROOT = "roost"
+MAIN_BOX = "main"
+FILES_BOX = "files"
+
+
+class Role(StrEnum):
+    COLLECTOR = "collector"
+    NEGOTIATOR = "negotiator"
+    SCHEDD = "schedd"
+    NODE = "node"
+    USER = "user"
+
+
+COLLECTOR: Address = f"{Role.COLLECTOR}/{MAIN_BOX}"
+NEGOTIATOR: Address = f"{Role.NEGOTIATOR}/{MAIN_BOX}"
+
+
+def login(role: Role, name: str) -> str:
+    """The login of a schedd, node or user. Escaping keeps a name from adding topic levels or wildcards."""
+    return f"{role}." + re.sub(r"[\x00-\x20%/+#:\x7f]", lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def address(role: Role, name: str, box: str = MAIN_BOX) -> Address:
+    return f"{login(role, name)}/{box}"
+
+
+def user_address(user: str, host: str, box: str) -> Address:
+    """A user's login records the host it was issued for, because MQTT hides a sender's network address."""
+    return address(Role.USER, f"{user}@{host}", box)
+
+
+def login_of(peer: Address) -> str:
+    return peer.partition("/")[0]
+
+
+def role_of(peer: Address) -> str:
+    return login_of(peer).partition(".")[0]
+
+
+def name_of(peer: Address) -> str:
+    return re.sub(r"%([0-9A-F]{2})", lambda found: chr(int(found[1], 16)), login_of(peer).partition(".")[2])
+
+
+def user_and_host(peer: Address) -> tuple[str, str]:
+    user, _, host = name_of(peer).rpartition("@")
+    return user, host
+
+
+def with_box(peer: Address, box: str) -> Address:
+    return f"{login_of(peer)}/{box}"
+
+
+def topic(receiver: Address, sender: Address) -> str:
+    return f"{TOPIC_ROOT}/{receiver}/{sender}"
+
+
+def inbox(receiver: Address) -> str:
+    return topic(receiver, "+/+")
+
+
+def sender_of(received_topic: str) -> Address:
+    return received_topic.split("/", 3)[3]

@@ -1,0 +1,73 @@
+"""What all messages have in common, and the values that several of them carry."""
+
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+WireAd = dict[str, Any]
+"""A ClassAd in transit: see `ClassAd.to_wire`."""
+
+WHOLE_CLUSTER = -1
+
+
+class Message(Struct, tag=True, array_like=True, gc=False):
+    """On the wire, an array of the class's name and its fields. New fields go last, with a default."""
+
+
+class Record(Struct, array_like=True, gc=False):
+    """A value inside a message."""
+
+
+class JobId(NamedTuple):
+    cluster: int
+    proc: int
+
+    def __str__(self) -> str:
+        return str(self.cluster) if self.proc == WHOLE_CLUSTER else f"{self.cluster}.{self.proc}"
+
+
+class RunId(NamedTuple):
+    """One attempt at a job, among those of one schedd."""
+
+    cluster: int
+    proc: int
+    attempt: int
+
+    def __str__(self) -> str:
+        return f"{self.cluster}.{self.proc}#{self.attempt}"
+
+
+class Failure(Record):
+    """Why a job must be held, with HTCondor's hold code and subcode."""
+
+    reason: str
+    code: int
+    subcode: int = 0
+
+
+class Blob(Record, frozen=True):
+    """A file's content in a file store."""
+
+    digest: str
+    size: int
+
+
+class Bundle(Record):
+    """Files on their way to or from a sandbox. Only `protocol.files` looks inside."""
+
+    pack: bytes | Blob = b""
+    """Names, modes and the content of small files."""
+    blobs: list[Blob] = []
+    """The content of large files."""
+    size: int = 0
+
+
+class Refusal(Message):
+    """The answer to a request that was not carried out. Nothing has changed."""
+
+    problem: str
+    hint: str = ""
+
+
+class Done(Message):
+    """The answer to a request that has no other result."""
