@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from .constants import to_boolean
 from .errors import UserError
 from .macros import Reader, Where
 from .macros.functions import MacroError
@@ -13,11 +15,15 @@ from .settings import pool
 from .text import split_list
 from .values import Config
 
+if TYPE_CHECKING:
+    from .nodes import Node
+
 CONFIG_FILE = "condor_config"
 ENVIRONMENT = Where("<Environment>")
 MAX_LOCAL_FILES = 10_000
 
 _VARIABLE_PREFIX = "_CONDOR_"
+_AUTO_USE = "auto_use_"
 
 
 class ConfigReader(Reader):
@@ -97,6 +103,13 @@ class ConfigReader(Reader):
             if name and variable[: len(_VARIABLE_PREFIX)].upper() == _VARIABLE_PREFIX:
                 self.config.define(name, os.environ[variable].strip(), ENVIRONMENT)
 
+    def read_automatic_templates(self) -> None:
+        """AUTO_USE_<CATEGORY>_<NAME> = condition."""
+        for key in [key for key in self.config.definitions if key.startswith(_AUTO_USE)]:
+            if to_boolean(self.config.text(key) or "false"):
+                category, _, name = key.removeprefix(_AUTO_USE).partition("_")
+                self.read(f"use {category} : {name}", str(self.config.where(key)))
+
     def locate(self, path: str, where: Where) -> str:
         """Beside the file that names it, since daemons have no working folder of the user's."""
         beside = os.path.join(os.path.dirname(where.path), path)
@@ -105,7 +118,7 @@ class ConfigReader(Reader):
     def templates(self, category: str, names: str, where: Where) -> Iterator[tuple[str, str]]:
         from .templates import instantiate
 
-        return instantiate(category, self.config.expand(names), where)
+        return instantiate(category, names, where)
 
     def template_exists(self, name: str) -> bool:
         from .templates import exists
@@ -119,17 +132,27 @@ def default_path() -> str:
 
 
 def load(
-    path: str | os.PathLike[str] | None = None, subsystem: str = "TOOL", local_name: str | None = None
+    path: str | os.PathLike[str] | None = None,
+    subsystem: str = "TOOL",
+    local_name: str | None = None,
+    node: "Node | None" = None,
 ) -> Config:
-    """Read a configuration. The default pool's file need not exist yet; any other must."""
+    """Read a configuration, as a node sees it if one is given. The default pool's file need not exist."""
     config = Config(subsystem, local_name)
     reader = ConfigReader(config)
     source = default_path() if path is None else os.fspath(path)
+    if node and node.path:
+        config.give("NETWORK_HOSTNAME", node.host)
     chosen = path is not None or os.environ.get("CONDOR_CONFIG")
     if source != "ONLY_ENV" and (chosen or os.path.exists(source)):
         if not is_command(source):
             config.give("CONFIG_ROOT", os.path.dirname(os.path.abspath(source)))
         reader.read_source(source, "CONDOR_CONFIG" if path is None else "The configuration")
         reader.read_local()
+    if node and node.path:
+        reader.read_source(node.path, f"The node {node.host}")
     reader.read_environment()
+    reader.read_automatic_templates()
+    if node and node.path:
+        config.define(pool.FULL_HOSTNAME.name, node.host, Where(node.path))
     return config

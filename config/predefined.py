@@ -11,7 +11,7 @@ from .macros.conditions import HTCONDOR_VERSION
 _ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
 _DISTRIBUTIONS = {"almalinux": "AlmaLinux", "amzn": "AmazonLinux", "centos": "CentOS", "rhel": "RedHat"}
 _CPU_LIMIT_VARIABLES = ("OMP_THREAD_LIMIT", "SLURM_CPUS_ON_NODE")
-_DAEMONS = ("master", "collector", "negotiator", "schedd", "startd")
+_SUBSYSTEMS = ("tool", "master", "collector", "negotiator", "schedd", "startd", "shadow", "starter", "submit")
 _UNROUTED = "192.0.2.1"
 
 
@@ -91,6 +91,7 @@ def _is_subsystem(name: str) -> Callable[[MacroTable], object]:
 PREDEFINED: dict[str, Callable[[MacroTable], object]] = {
     "arch": lambda _: _ARCHITECTURES.get(os.uname().machine, os.uname().machine),
     "condor_version": lambda _: ".".join(map(str, HTCONDOR_VERSION)),
+    "condorisadmin": lambda _: str(os.getuid() == 0).lower(),
     "default_pool_dir": lambda _: default_pool_dir(),
     "detected_cores": lambda _: _cpus(),
     "detected_cpus": _counted_cpus,
@@ -99,7 +100,7 @@ PREDEFINED: dict[str, Callable[[MacroTable], object]] = {
     "detected_memory": lambda _: os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
     "detected_physical_cpus": lambda _: _physical_cpus(),
     "hostname": lambda table: table.expand("$(FULL_HOSTNAME)").partition(".")[0],
-    "hour": lambda _: "(60 * $(MINUTE))",
+    "hour": lambda _: 3600,
     "ip_address": lambda _: _ip_address(),
     "ip_address_is_ipv6": lambda _: "false",
     "ipv4_address": lambda _: _ip_address(),
@@ -120,7 +121,7 @@ PREDEFINED: dict[str, Callable[[MacroTable], object]] = {
     "real_uid": lambda _: os.getuid(),
     "tilde": lambda _: _account("condor", "pw_dir"),
     "uname_arch": lambda _: os.uname().machine,
-    "uname_opsys": lambda _: os.uname().sysname.upper(),
+    "uname_opsys": lambda _: os.uname().sysname,
     "username": lambda _: _account(os.getuid(), "pw_name") or os.getuid(),
-    **{f"is{name}": _is_subsystem(name) for name in (*_DAEMONS, "tool")},
+    **{f"is{name}": _is_subsystem(name) for name in _SUBSYSTEMS},
 }

@@ -1,14 +1,15 @@
 """A configuration as one daemon or tool sees it.
 
-A name is looked up as LOCALNAME.NAME, SUBSYSTEM.NAME and NAME, then among the predefined macros, and last
-among the defaults of the table. Reading a `Setting` needs no section of the table but its own.
+A name is looked up as SUBSYSTEM.LOCALNAME.NAME, LOCALNAME.NAME, SUBSYSTEM.NAME and NAME, then among the
+predefined macros, and last among the defaults of the table.
+Reading a `Setting` needs no section of the table but its own.
 """
 
 from typing import TypeVar
 
 from . import settings
 from .errors import UserError
-from .macros import Definition, MacroError, MacroTable, Where
+from .macros import WORKING_FOLDER, Definition, MacroError, MacroTable, Where
 from .predefined import PREDEFINED
 from .settings import Setting
 
@@ -24,8 +25,9 @@ class Config(MacroTable):
         self.local_name = local_name
         self.sources: list[str] = []
         self.warnings: list[str] = []
-        self._prefixes = [f"{prefix.lower()}." for prefix in (local_name, subsystem) if prefix]
-        self._given = {"subsystem": self.subsystem, "localname": local_name or self.subsystem}
+        prefixes = (f"{subsystem}.{local_name}", local_name, subsystem) if local_name else (subsystem,)
+        self._prefixes = [f"{prefix.lower()}." for prefix in prefixes]
+        self._given = {"subsystem": subsystem, "localname": local_name or subsystem, WORKING_FOLDER: ""}
 
     @classmethod
     def from_text(
@@ -41,9 +43,9 @@ class Config(MacroTable):
     def __getitem__(self, setting: Setting[T]) -> T:
         """The setting's typed value. Raises UserError, with file and line, if it has none."""
         definition = self.definition(setting.name)
-        value = self._expand(setting.name, definition.value) if definition else ""
+        value = self.expand_definition(definition).strip() if definition else ""
         if not value and not (definition and setting.may_be_empty):
-            value = self._expand(setting.name, setting.default)
+            value = self.expand_definition(Definition(setting.name, setting.default, DEFAULT)).strip()
         try:
             return setting.convert(value)
         except ValueError as error:
@@ -60,7 +62,8 @@ class Config(MacroTable):
 
     def text(self, name: str) -> str | None:
         """The expanded value of any macro, or None if it is unknown or empty."""
-        return self._expand(name, self.lookup(name.lower()) or "") or None
+        definition = Definition(name, self.lookup(name.lower()) or "", self.where(name))
+        return self.expand_definition(definition).strip() or None
 
     def where(self, name: str) -> Where:
         definition = self.definition(name)
@@ -70,7 +73,7 @@ class Config(MacroTable):
         """What files and the environment define for this subsystem, as spelled there but without prefixes."""
         names = {}
         for key, definition in self.definitions.items():
-            bare = self.own_names(key)[-1]
+            bare = min(self.own_names(key), key=len)
             names[bare] = definition.name[-len(bare) :]
         return list(names.values())
 
@@ -103,6 +106,12 @@ class Config(MacroTable):
 
         return DEFAULTS.get(name.upper())
 
+    def define(self, name: str, value: str, where: Where) -> None:
+        if name.upper() == "SUBSYSTEM":
+            self.warnings.append(f"{where}: {name} cannot be set.")
+        else:
+            super().define(name, value, where)
+
     def give(self, name: str, value: str) -> None:
         """Predefine a macro."""
         self._given[name.lower()] = value
@@ -110,8 +119,8 @@ class Config(MacroTable):
     def own_names(self, key: str) -> tuple[str, ...]:
         return key, *(key.removeprefix(prefix) for prefix in self._prefixes if key.startswith(prefix))
 
-    def _expand(self, name: str, value: str) -> str:
+    def expand_definition(self, definition: Definition) -> str:
         try:
-            return self.expand(value)
+            return self.expand(definition.value)
         except MacroError as error:
-            raise error.at(f"{self.where(name)}: {name}") from None
+            raise error.at(f"{definition.where}: {definition.name}") from None

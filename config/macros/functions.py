@@ -17,6 +17,9 @@ Lookup = Callable[[str], str | None]
 
 Function = Callable[[str, Lookup], str]
 
+WORKING_FOLDER = "<folder>"
+"""The name under which $Ff() looks up the folder of relative paths. Undefined, it is the process's own."""
+
 MAX_FORMAT_WIDTH = 9999
 _CONVERSION = r"%%|%([-+ #0]*)(\d*)(?:\.(\d*))?[hlLqjzt]*(.?)"
 _PATH_OPTIONS = frozenset("fpduwnxbqa")
@@ -32,7 +35,7 @@ class MacroError(UserError):
 def find_function(name: str) -> Function | None:
     """The function that `$name(` calls. Its Lookup must give expanded values."""
     if name.startswith("F") and _PATH_OPTIONS.issuperset(options := name[1:].lower()):
-        return lambda body, value_of: _path_parts(_argument(body, value_of), options)
+        return lambda body, value_of: _path_parts(body, value_of, options)
     return _FUNCTIONS.get(name)
 
 
@@ -158,16 +161,18 @@ def _random_integer(body: str, value_of: Lookup) -> str:
 
 def _basename(body: str, value_of: Lookup) -> str:
     item, comma, suffix = body.rpartition(",")
-    name = _path_parts(_argument(item if comma else body, value_of), "nx")
+    name = _path_parts(item if comma else body, value_of, "nx")
     suffix = suffix.strip().lower()
     return name[: -len(suffix)] if comma and suffix and name.lower().endswith(suffix) else name
 
 
-def _path_parts(path: str, options: str) -> str:
+def _path_parts(item: str, value_of: Lookup, options: str) -> str:
+    path = _argument(item, value_of)
     if len(path) > 1 and path[0] == path[-1] and path[0] in "\"'":
         path = path[1:-1]
     if "f" in options:
-        path = os.path.join(os.getcwd(), path.removeprefix("./"))
+        folder = value_of(WORKING_FOLDER)
+        path = os.path.join(os.getcwd() if folder is None else folder, path.removeprefix("./"))
     if "w" in options:
         path = path.replace("/", "\\")
     elif "u" in options:
@@ -200,7 +205,7 @@ def _select(path: str, options: str) -> str:
 _FUNCTIONS: dict[str, Function] = {
     "BASENAME": _basename,
     "CHOICE": _choice,
-    "DIRNAME": lambda body, value_of: _path_parts(_argument(body, value_of), "p"),
+    "DIRNAME": lambda body, value_of: _path_parts(body, value_of, "p"),
     "EVAL": _eval,
     "INT": _int,
     "RANDOM_CHOICE": _random_choice,

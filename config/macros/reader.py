@@ -12,7 +12,7 @@ from ..errors import UserError
 from .conditions import Branches
 from .functions import MacroError
 from .lines import Lines, Where
-from .sources import is_command, read_cached, read_source
+from .sources import CommandFailed, is_command, read_cached, read_source
 from .table import Definition, MacroTable
 
 MAX_INCLUDE_DEPTH = 20
@@ -132,10 +132,12 @@ class Reader:
             if optional:
                 return
             raise MacroError(f"cannot include {error.filename or source}: {error.strerror}.") from None
-        except MacroError:
-            if optional:
-                return
-            raise
+        except CommandFailed as failure:
+            if cache and not optional:
+                raise
+            # HTCondor reads whatever a failed command printed.
+            self.warnings.append(f"{where}: {failure}")
+            text = "" if cache else failure.output
         self.sources.append(cache or source)
         yield from self._nested(text, cache or source)
 

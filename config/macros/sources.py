@@ -8,6 +8,12 @@ from .functions import MacroError
 COMMAND_TIMEOUT_S = 60
 
 
+class CommandFailed(MacroError):
+    def __init__(self, command: str, status: int, output: str) -> None:
+        super().__init__(f"`{command.strip()}` ended with status {status}.")
+        self.output = output
+
+
 def is_command(source: str) -> bool:
     return source.endswith("|")
 
@@ -39,6 +45,6 @@ def _output_of(command: str) -> str:
             words, stdin=subprocess.DEVNULL, timeout=COMMAND_TIMEOUT_S, encoding="utf-8", errors="replace"
         )
     except subprocess.CalledProcessError as error:
-        raise MacroError(f"`{command.strip()}` ended with status {error.returncode}.") from None
+        raise CommandFailed(command, error.returncode, error.output) from None
     except (ValueError, subprocess.TimeoutExpired) as error:
         raise MacroError(f"cannot run `{command.strip()}`: {error}.") from None

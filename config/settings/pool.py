@@ -32,8 +32,13 @@ TIMEZONE = text(
 
 DAEMON_LIST = words(
     "DAEMON_LIST",
-    "MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD",
-    "The daemons that this machine's master runs. The embedded broker runs too, unless `BROKER_URL` is set.",
+    "MASTER",
+    "The daemons that this machine's master runs. `roost up` starts it off as all of them.",
+)
+NODE_CONFIG_DIR = path(
+    "NODE_CONFIG_DIR",
+    "$(CONFIG_ROOT)/nodes",
+    "The folder in which each file `HOST.conf` is one node of this master.",
 )
 HEARTBEAT_INTERVAL = real(
     "HEARTBEAT_INTERVAL", 3, "Real seconds between a daemon's signs of life.", minimum=0.01
@@ -98,7 +103,7 @@ LOCAL_CONFIG_DIR = words(
 )
 LOCAL_CONFIG_DIR_EXCLUDE_REGEXP = text(
     "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP",
-    r"^((\..*)|(.*~)|(#.*)|(.*\.rpmsave)|(.*\.rpmnew)|(.*\.dpkg-old)|(.*\.dpkg-dist)|(.*\.cfsaved))$",
+    r"^((\..*)|(.*\.(pl|py|sh))|(.*~)|(#.*)|(.*\.(rpmsave|rpmnew|dpkg-old|dpkg-dist|cfsaved)))$",
     "Matches the names of the files in those folders that are not read.",
 )
 LOCAL_CONFIG_FILE = text(

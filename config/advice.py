@@ -1,0 +1,57 @@
+"""What a configuration asks for and will not get: HTCondor's settings that Roost lacks, and misspellings."""
+
+import re
+from fnmatch import fnmatchcase
+
+from .constants import literal_boolean
+from .settings import every_setting
+from .settings.htcondor import DEFAULTS, LACKING
+from .values import Config
+
+_SIMILARITY = 0.88
+_OFF = ("", "0", "none", "never")
+
+
+def warnings(config: Config) -> list[str]:
+    """The files' own warnings, then one for each setting that looks as if it mattered but is not read."""
+    rows = {row.name.upper(): row for row in every_setting()}
+    families = [re.sub(r"<\w+>", "*", name) for name in rows if "<" in name]
+    unread = [
+        name
+        for name in config.names()
+        if name.upper() not in rows and not any(_fits(name.upper(), family) for family in families)
+    ]
+    found = list(config.warnings)
+    mentioned = set(re.findall(r"\w+", " ".join(d.value for d in config.definitions.values()).upper()))
+    for name in unread:
+        if reason := _reason_lacking(name.upper()):
+            if not _is_off(config.lookup(name.lower()) or ""):
+                found.append(f"{config.where(name)}: {name} has no effect: {reason}.")
+        elif name.upper() not in mentioned and (meant := _likely_meant(name.upper(), list(rows))):
+            found.append(f"{config.where(name)}: nothing reads {name}. Did you mean {rows[meant].name}?")
+    return found
+
+
+def _fits(name: str, pattern: str) -> bool:
+    # Patterns are compiled only for names that could fit: `roost up` waits for this.
+    return all(piece in name for piece in pattern.split("*")) and fnmatchcase(name, pattern)
+
+
+def _reason_lacking(name: str) -> str | None:
+    for reason, patterns in LACKING.items():
+        if any(_fits(name, pattern) for pattern in patterns.split()):
+            return reason
+    return None
+
+
+def _is_off(value: str) -> bool:
+    return value.lower() in _OFF or literal_boolean(value) is False
+
+
+def _likely_meant(name: str, known: list[str]) -> str | None:
+    if name in DEFAULTS:
+        return None
+    from difflib import get_close_matches
+
+    alike = [other for other in known if abs(len(other) - len(name)) <= 1]
+    return next(iter(get_close_matches(name, alike, 1, _SIMILARITY)), None)
