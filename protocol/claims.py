@@ -89,7 +89,7 @@ class ClaimGranted(Message):
 
 
 class ClaimClosed(Message):
-    """The claim was refused or takes no more runs. Any that wait on it are declined; one under way goes on."""
+    """The claim was refused or takes no more runs. Those that wait are declined; one under way goes on."""
 
     claim: str
     reason: str

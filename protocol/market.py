@@ -1,4 +1,4 @@
-"""Matchmaking: ads go to the collector and on to the negotiator, demand and matches pass between it and schedds."""
+"""Matchmaking: ads reach the negotiator through the collector; schedds send it demand and get matches."""
 
 from .addresses import Address
 from .message import Message, Record, WireAd
@@ -38,7 +38,7 @@ class ClockSeen(Message):
 
 
 class Significant(Message):
-    """The job attributes that machines and the negotiator read. It comes first in a session, and only grows."""
+    """The job attributes that machines and the negotiator read. First in a session, and it only grows."""
 
     version: int
     names: list[str]

@@ -45,7 +45,7 @@ class Failure(Record):
     subcode: int = 0
 
 
-class Blob(Record, frozen=True):
+class Blob(NamedTuple):
     """A file's content in a file store."""
 
     digest: str
