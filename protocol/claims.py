@@ -18,6 +18,8 @@ class RequestClaim(Message):
     claim: str
     slot: str
     job: WireAd
+    preempts: str = ""
+    """The claim that must make way. If another claim holds the slot, the request is refused."""
 
 
 class ReleaseClaim(Message):

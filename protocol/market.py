@@ -14,6 +14,8 @@ class Advertise(Message):
     gone: list[str] = []
     settled: list[str] = []
     """Claims that a startd has granted or refused, and that these ads therefore account for."""
+    refused: list[str] = []
+    """Those of `settled` that were refused."""
 
 
 class NodeChanged(Message):
@@ -68,6 +70,8 @@ class Match(Record):
     submitter: str
     weight: float = 1.0
     limits: dict[str, float] = {}
+    preempts: str = ""
+    """The claim on `slot` that must make way. The schedd passes it on in RequestClaim."""
 
 
 class Demand(Message):

@@ -1,0 +1,110 @@
+"""What a job asks of a slot's resources, and what it takes of a partitionable one.
+
+A slot lists its resources in MachineResources, and has what is left of each under that name. A resource R
+that is made of devices also has AvailableR, a list with an ad for each, from which a job's RequireR chooses.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..classads import UNDEFINED, ClassAd, Expr, is_true, nodes, parse
+
+STEPS = {"Cpus": 1, "Memory": 128, "Disk": 1024}
+"""The resources of which every job takes some, and the units in which they are handed out by default."""
+
+_NOT_CUSTOM = frozenset({"cpus", "memory", "disk", "swap"})
+
+
+class Portion(NamedTuple):
+    amounts: dict[str, float]
+    """For each of the slot's resources. A whole amount is an int."""
+    devices: dict[str, list[int]]
+    """For a resource R that is made of devices, the chosen positions in AvailableR."""
+
+
+def resource_names(slot: ClassAd) -> tuple[str, ...]:
+    listed = slot.lookup("machineresources")
+    return _names(listed if isinstance(listed, str) else "")
+
+
+@lru_cache(maxsize=256)
+def _names(listed: str) -> tuple[str, ...]:
+    custom = (name for name in listed.replace(",", " ").split() if name.lower() not in _NOT_CUSTOM)
+    return *STEPS, *(name for name in custom if name.isascii() and name.isidentifier())
+
+
+def requested(job: ClassAd, slot: ClassAd, resource: str, now: float) -> float:
+    """The job's RequestR, before rounding. One that is no number is more than any slot has."""
+    value = job.evaluate("Request" + resource, now, slot)
+    least = 1 if resource in STEPS else 0
+    if value is UNDEFINED:
+        return least
+    return max(value, least) if isinstance(value, int | float) and not math.isnan(value) else math.inf
+
+
+def has_enough(job: ClassAd, slot: ClassAd, resource: str, now: float) -> bool:
+    amount = requested(job, slot, resource, now)
+    if not amount:
+        return True
+    if not amount <= slot.real(resource, now, 0.0):
+        return False
+    if resource in STEPS or "Require" + resource not in job:
+        return True
+    return amount <= len(usable_devices(job, slot, resource, now))
+
+
+def usable_devices(job: ClassAd, slot: ClassAd, resource: str, now: float) -> list[int]:
+    """The positions in the slot's AvailableR of the devices that the job's RequireR accepts."""
+    if "Require" + resource not in job:
+        return list(range(len(device_list(slot, resource))))
+    test = parse(f"evalInEachContext(MY.Require{resource}, TARGET.Available{resource})")
+    verdicts = test.evaluate(job, slot, now)
+    return [at for at, verdict in enumerate(verdicts) if is_true(verdict)] if type(verdicts) is list else []
+
+
+def device_list(slot: ClassAd, resource: str) -> tuple[nodes.Node, ...]:
+    listed = slot.get("Available" + resource)
+    return listed.node.members if isinstance(listed, Expr) and isinstance(listed.node, nodes.List) else ()
+
+
+def portion(job: ClassAd, slot: ClassAd, now: float) -> Portion:
+    """What a job that fits a partitionable slot takes of it. It is rounded up only if that fits too."""
+    amounts = {name: requested(job, slot, name, now) for name in resource_names(slot)}
+    rounded = {name: _rounded(job, slot, name, amounts[name], now) for name in STEPS}
+    if all(amount <= slot.real(name, now, 0.0) for name, amount in rounded.items()):
+        amounts |= rounded
+    devices = {}
+    for name, amount in amounts.items():
+        if name in STEPS:
+            amounts[name] = math.ceil(amount)
+        elif amount and device_list(slot, name):
+            amounts[name] = count = math.ceil(amount)
+            devices[name] = usable_devices(job, slot, name, now)[:count]
+        else:
+            amounts[name] = _plain(amount)
+    return Portion(amounts, devices)
+
+
+def _rounded(job: ClassAd, slot: ClassAd, resource: str, amount: float, now: float) -> float:
+    """A slot carries its node's MODIFY_REQUEST_EXPR_REQUEST<R>, if that is set, as ModifyRequestR."""
+    rule = slot.get("ModifyRequest" + resource)
+    if rule is None:
+        return math.ceil(amount / STEPS[resource]) * STEPS[resource]
+    value = Expr.of(rule).evaluate(job, slot, now)
+    return value if isinstance(value, int | float) and value >= 1 else amount
+
+
+def remainder(slot: ClassAd, taken: Portion, now: float) -> ClassAd:
+    """A partitionable slot's ad as it will be once the portion has been carved from it."""
+    left = slot.copy()
+    for name, amount in taken.amounts.items():
+        left[name] = _plain(slot.real(name, now, 0.0) - amount)
+    for name, positions in taken.devices.items():
+        kept = (device for at, device in enumerate(device_list(slot, name)) if at not in positions)
+        left["Available" + name] = Expr(nodes.List(tuple(kept)))
+    return left
+
+
+def _plain(amount: float) -> float:
+    return int(amount) if amount % 1 == 0 else amount
