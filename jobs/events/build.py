@@ -143,7 +143,7 @@ def cluster_submitted(cluster: int, now: float, host: str) -> JobEvent:
 
 
 def cluster_removed(cluster: int, now: float, jobs: int, items: int, complete: bool) -> JobEvent:
-    details = {"NextProcId": jobs, "NextRow": items, "Completion": 2 if complete else 0}
+    details = {"NextProcId": jobs, "NextRow": items, "Completion": int(complete)}
     return JobEvent(Code.CLUSTER_REMOVE, cluster, -1, now, details)
 
 

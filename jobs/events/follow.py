@@ -48,7 +48,7 @@ class _Inotify:
 class LogFollower:
     """Reads one or more logs, which need not exist yet, and sleeps until they change.
 
-    A caller with a loop of its own waits until `fileno()` is readable, for at most `poll_s`, then calls `read()`.
+    A caller with its own loop waits on `fileno()`, for at most `poll_s`, and then calls `read()`.
     """
 
     def __init__(self, *paths: str | os.PathLike[str], details: bool = True) -> None:
@@ -68,7 +68,7 @@ class LogFollower:
             self._inotify = None
 
     def fileno(self) -> int:
-        """Readable when a log has changed since the last `read()`; -1 if the kernel has no inotify to spare."""
+        """Readable when a log has changed since the last `read()`; -1 if there is no inotify to spare."""
         if self._inotify is None:
             self._inotify = _Inotify()
             self._rearm()

@@ -117,8 +117,8 @@ LAYOUTS: dict[int, tuple[Line, ...]] = {
     Code.CLUSTER_REMOVE: (
         Line("Cluster removed"),
         Line("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tIncomplete", Completion=0),
-        Line("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tPaused", Completion=1),
-        Line("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tComplete", Completion=2),
+        Line("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tPaused", Completion=2),
+        Line("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tComplete", Completion=1),
     ),
     Code.FILE_TRANSFER: (
         Line("Entered queue to transfer input files", Type=1),
