@@ -1,6 +1,8 @@
 """Where a pool keeps things. Nothing here creates a file."""
 
+import fcntl
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +12,8 @@ from .values import Config
 
 POOL_SECRET = "pool"
 """The file in LOGINS_DIR that holds a personal pool's one secret."""
+
+_FLOCK = struct.Struct("hhqqi4x")
 
 
 def socket_path(config: Config, daemon: str) -> str:
@@ -31,6 +35,33 @@ def socket_address(path: str) -> Iterator[str]:
 def state_dir(config: Config, name: str) -> str:
     """The folder for what a daemon keeps across restarts. `name` is "schedd", say, or "startd.HOST"."""
     return os.path.join(config[pool.SPOOL], name)
+
+
+def master_dir(pool_dir: str) -> str:
+    """The folder of the pid files and the master's socket. No setting moves it, so it is found even if the
+    configuration is broken."""
+    return os.path.join(pool_dir, "master")
+
+
+def pid_path(pool_dir: str, name: str) -> str:
+    """The file that a daemon keeps locked for as long as it lives."""
+    return os.path.join(master_dir(pool_dir), f"{name}.pid")
+
+
+def lock_holder(path: str) -> int | None:
+    """The pid that has this file locked, which is 0 if it is in another container. Never ask of your own."""
+    try:
+        with open(path, "rb") as file:
+            answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    kind, *_, pid = _FLOCK.unpack(answer)
+    return None if kind == fcntl.F_UNLCK else int(pid)
+
+
+def pool_is_running(config: Config) -> bool:
+    """Whether there is a master, which would restart a missing daemon."""
+    return lock_holder(pid_path(config[pool.LOCAL_DIR], "master")) is not None
 
 
 def log_path(config: Config, name: str) -> str:

@@ -109,11 +109,11 @@ def _expanded(config: Config, definition: Definition, options: Options) -> str:
     value = config.expand_definition(definition)
     if "evaluate" not in options:
         return value
-    from ..classads import UNDEFINED, unparse
+    from ..classads import UNDEFINED, Expr
     from ..config.constants import evaluate
 
     result = evaluate(value)
-    return value if result is None or result is UNDEFINED else unparse(result)
+    return value if result is None or result is UNDEFINED else str(Expr.of(result))
 
 
 def _dump(config: Config, patterns: list[str], options: Options) -> Iterator[str]:

@@ -105,12 +105,12 @@ def _string(body: str, value_of: Lookup) -> str:
 
 
 def _eval(body: str, value_of: Lookup) -> str:
-    from ...classads import unparse
+    from ...classads import Expr
 
     value = evaluate(_argument(body, value_of))
     if value is None:
         return ""
-    return value if isinstance(value, str) else unparse(value)
+    return value if isinstance(value, str) else str(Expr.of(value))
 
 
 def _choice(body: str, value_of: Lookup) -> str:

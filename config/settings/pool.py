@@ -10,7 +10,7 @@ LOCAL_DIR = path(
 LOG = path("LOG", "$(LOCAL_DIR)/log", "The folder of the daemons' logs.")
 SPOOL = path("SPOOL", "$(LOCAL_DIR)/spool", "The folder of the queue, the history and other lasting state.")
 EXECUTE = path("EXECUTE", "$(LOCAL_DIR)/execute", "The folder of the jobs' sandboxes.")
-RUN = path("RUN", "$(LOCAL_DIR)/run", "The folder of the daemons' sockets and pid files.")
+RUN = path("RUN", "$(LOCAL_DIR)/run", "The folder of the daemons' sockets.")
 
 FULL_HOSTNAME = text(
     "FULL_HOSTNAME",
@@ -35,6 +35,7 @@ DAEMON_LIST = words(
     "MASTER",
     "The daemons that this machine's master runs. `roost up` starts it off as all of them.",
 )
+POOL_CONFIG_DIR = path("POOL_CONFIG_DIR", "", "The FOLDER of `roost up --config`, which sets it.")
 NODE_CONFIG_DIR = path(
     "NODE_CONFIG_DIR",
     "$(CONFIG_ROOT)/nodes",

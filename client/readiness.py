@@ -1,0 +1,38 @@
+"""Whether daemons that were just started are ready for work."""
+
+from ..config import Config, layout
+from ..daemons.master.control import Standing
+from ..protocol import requests as ask
+from ..protocol.message import Message
+from .connection import Connection, SocketConnection
+from .pool import Pool
+
+_QUESTIONS: dict[str, tuple[Message, type[Message]]] = {
+    "collector": (ask.QueryClock(), ask.ClockReading),
+    "negotiator": (ask.QueryPriorities(), ask.Ads),
+    "schedd": (ask.QueryQueues(), ask.QueueList),
+}
+
+
+class Probe(Pool):
+    """A client that never waits for a daemon to appear. `pending` has those not yet seen ready."""
+
+    def __init__(self, config: Config, daemons: list[Standing]) -> None:
+        super().__init__(config)
+        self.pending = [daemon for daemon in daemons if daemon.name != "broker"]
+
+    def connect(self, daemon: str) -> Connection:
+        return SocketConnection(layout.socket_path(self.config, daemon))
+
+    def all_ready(self, has_collector: bool) -> bool:
+        """Nodes are ready once their slots are in the collector. One that is elsewhere is not asked."""
+        try:
+            while self.pending and self.pending[0].name != "startd":
+                self.call(self.pending[0].name, *_QUESTIONS[self.pending[0].name])
+                del self.pending[0]
+            if self.pending and has_collector:
+                seen = {str(ad.get("Machine")).lower() for ad in self.ads(attributes=["Machine"])}
+                self.pending = [daemon for daemon in self.pending if daemon.host.lower() not in seen]
+        except (FileNotFoundError, ConnectionError):
+            return False
+        return not (self.pending and has_collector)

@@ -1,0 +1,26 @@
+"""How long to wait before restarting a daemon that died."""
+
+import signal
+
+STEADY_AFTER_S = 10
+FIRST_DELAY_S = 0.1
+LONGEST_DELAY_AFTER_KILL_S = 1
+
+_KILLED = (None, 0, -signal.SIGKILL, -signal.SIGTERM)
+
+
+def count_failure(failures: int, lived_s: float) -> int:
+    """The deaths in a row, this one included. A daemon that ran steadily starts afresh."""
+    return 1 if lived_s >= STEADY_AFTER_S else failures + 1
+
+
+def delay_s(failures: int, exit_code: int | None, ceiling_s: float) -> float:
+    """The first restart is at once. A daemon that someone ended is not at fault, and never waits long.
+
+    `exit_code` is minus the signal for a daemon that was killed, and None for one that was adopted.
+    """
+    if failures <= 1:
+        return 0
+    if exit_code in _KILLED:
+        ceiling_s = min(ceiling_s, LONGEST_DELAY_AFTER_KILL_S)
+    return min(FIRST_DELAY_S * 2.0 ** min(failures - 2, 32), ceiling_s)

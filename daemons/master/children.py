@@ -1,0 +1,96 @@
+"""The master's side of the kernel: forking a daemon, reaping, and killing what a dead daemon left."""
+
+import ctypes
+import gc
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Container
+from contextlib import suppress
+from typing import NoReturn
+
+SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCHLD)
+SWEEP_TIMEOUT_S = 5
+
+_PR_SET_CHILD_SUBREAPER = 36
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+
+
+def become_subreaper() -> None:
+    """Make the processes that a dead daemon leaves this one's children, wherever they have detached to."""
+    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "cannot become a child subreaper")
+
+
+def name_process(name: str) -> None:
+    with open("/proc/self/comm", "w", encoding="utf-8") as file:
+        file.write(f"roost-{name}")
+
+
+def fork(work: Callable[[], None]) -> int:
+    """Run `work` in a child that has its own session and none of this process's signal handling."""
+    sys.stdout.flush()
+    gc.freeze()  # A collection would touch, and so copy, the pages that all daemons share.
+    # Held back until the child has dropped the handlers, or a signal for it would be taken as the master's.
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    try:
+        if pid := os.fork():
+            return pid
+        signal.set_wakeup_fd(-1)
+        for number in SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    os.setsid()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.enable()
+    return run_and_exit(work)
+
+
+def run_and_exit(work: Callable[[], object]) -> NoReturn:
+    """A forked process must never return into its parent's code."""
+    status = 1
+    try:
+        work()
+        status = 0
+    except SystemExit as ending:
+        status = 1 if ending.code else 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def reap() -> dict[int, int]:
+    """The exit code of each child that has ended, or minus its signal."""
+    ended = {}
+    with suppress(ChildProcessError):
+        while (found := os.waitpid(-1, os.WNOHANG))[0]:
+            ended[found[0]] = os.waitstatus_to_exitcode(found[1])
+    return ended
+
+
+def kill_strays(daemons: Container[int]) -> int:
+    """Kill every child that is not one of `daemons`, and its descendants. Returns their number."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return 0
+    import psutil
+
+    killed, deadline = set(), time.monotonic() + SWEEP_TIMEOUT_S
+    # A stray's children come to this process when it dies, and are found in the next round.
+    while time.monotonic() < deadline:
+        strays = [child.pid for child in psutil.Process().children() if child.pid not in daemons]
+        if not strays:
+            break
+        for pid in strays:
+            with suppress(PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.001)
+        for pid in strays:
+            os.waitpid(pid, os.WNOHANG)
+        killed.update(strays)
+    return len(killed)

@@ -1,0 +1,112 @@
+"""Orders to the master, from its own machine and its own user: one line of JSON each way.
+
+They do not go through the broker, which is one of the things that an order may be about.
+"""
+
+import json
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from ...config import layout
+from ...config.errors import UserError
+
+MAX_ORDER_BYTES = 1 << 20
+ORDER_TIMEOUT_S = 1
+ANSWER_TIMEOUT_S = 120
+
+Verb = Literal["report", "reconfigure", "restart", "start", "stop", "kill"]
+
+
+class Standing(NamedTuple):
+    """One daemon as its master sees it. `pid` is 0 while it is not running."""
+
+    name: str
+    host: str
+    pid: int
+    wanted: bool
+    failures: int
+
+
+class Report(NamedTuple):
+    daemons: list[Standing]
+    warnings: list[str]
+
+
+class NotRunning(UserError):
+    def __init__(self, pool_dir: str) -> None:
+        super().__init__(
+            f"No Roost pool is running in {pool_dir}.", hint=f"Start it with `roost up --dir {pool_dir}`."
+        )
+
+
+def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> Report:
+    """Have the master do something to the daemons with these titles, or to all. It does not wait for them."""
+    with socket.socket(socket.AF_UNIX) as line:
+        line.settimeout(ANSWER_TIMEOUT_S)
+        try:
+            with layout.socket_address(_path(pool_dir)) as address:
+                line.connect(address)
+            line.sendall(_encode([verb, titles]))
+            with line.makefile("rb") as answers:
+                answer = answers.readline()
+        except PermissionError:
+            raise UserError(f"The pool in {pool_dir} belongs to another user.") from None
+        except (FileNotFoundError, ConnectionError):
+            answer = b""
+    if not answer:
+        raise NotRunning(pool_dir)
+    return decode_answer(answer)
+
+
+def listen(pool_dir: str) -> socket.socket:
+    path = _path(pool_dir)
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+    listener = socket.socket(socket.AF_UNIX)
+    with layout.socket_address(path) as address:
+        listener.bind(address)
+    os.chmod(path, 0o600)
+    listener.listen()
+    return listener
+
+
+def take_order(listener: socket.socket, obey: Callable[[Verb, list[str] | None], Report]) -> None:
+    """Serve one caller. One that stalls or talks nonsense is dropped."""
+    line, _ = listener.accept()
+    line.settimeout(ORDER_TIMEOUT_S)
+    with line:
+        try:
+            with line.makefile("rb") as orders:
+                verb, titles = json.loads(orders.readline(MAX_ORDER_BYTES))
+        except (OSError, ValueError, TypeError):
+            return
+        answer: Report | UserError
+        try:
+            answer = obey(verb, titles)
+        except UserError as error:
+            answer = error
+        with suppress(OSError):
+            line.sendall(encode_answer(answer))
+
+
+def encode_answer(answer: Report | UserError) -> bytes:
+    return _encode({"error": vars(answer)} if isinstance(answer, UserError) else answer._asdict())
+
+
+def decode_answer(line: bytes) -> Report:
+    """Raises the UserError that the master met."""
+    answer = json.loads(line)
+    if error := answer.get("error"):
+        raise UserError(error["problem"], **{key: error[key] for key in ("expected", "outcome", "hint")})
+    return Report([Standing(*fields) for fields in answer["daemons"]], answer["warnings"])
+
+
+def _encode(value: Any) -> bytes:
+    return json.dumps(value).encode() + b"\n"
+
+
+def _path(pool_dir: str) -> str:
+    return os.path.join(layout.master_dir(pool_dir), "control.sock")

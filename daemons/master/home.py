@@ -1,0 +1,99 @@
+"""A pool's DIR: its condor_config, its secrets and the embedded broker's address."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ...config import Config, layout
+from ...config.errors import UserError
+from ...config.loading import CONFIG_FILE, default_path
+from ...config.predefined import default_pool_dir
+from ...config.text import read_text
+
+_MARK = "# Written by `roost up`."
+_LOOPBACK = "127.0.0.1"
+_SECRET_BYTES = 32
+
+
+def selected_dir() -> str:
+    """The DIR that CONDOR_CONFIG selects, unless that names a configuration which is not a Roost pool's."""
+    path = os.path.abspath(default_path())
+    folder, name = os.path.split(path)
+    is_pool = os.path.isdir(layout.master_dir(folder)) or not os.path.exists(path)
+    return folder if name == CONFIG_FILE and is_pool else default_pool_dir()
+
+
+def config_path(pool_dir: str) -> str:
+    return os.path.join(pool_dir, CONFIG_FILE)
+
+
+def main_config(folder: str | None) -> str:
+    """The text of condor_config for a pool that `folder` configures."""
+    lines = [
+        f"{_MARK} Lines added at the end stay until it is given another --config.",
+        "DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD",
+    ]
+    if folder is not None:
+        lines += [
+            f"POOL_CONFIG_DIR = {folder.replace('$', '$(DOLLAR)')}",
+            "NODE_CONFIG_DIR = $(POOL_CONFIG_DIR)/nodes",
+            "include ifexist : $(POOL_CONFIG_DIR)/pool.conf",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def is_configured_by(pool_dir: str, folder: str) -> bool:
+    return read_text(config_path(pool_dir)).startswith(main_config(folder))
+
+
+@contextmanager
+def configured(pool_dir: str, folder: str | None) -> Iterator[None]:
+    """Point condor_config at `folder`, if there is one, and put it back if the block fails."""
+    path = config_path(pool_dir)
+    old = read_text(path) if os.path.exists(path) else None
+    if old is not None and (folder is None or is_configured_by(pool_dir, folder)):
+        yield
+        return
+    if old is not None and not old.startswith(_MARK):
+        raise UserError(
+            f"{path} was not written by `roost up`, and --config would replace it.",
+            hint="Leave out --config to use that file, or choose another --dir.",
+        )
+    write_file(path, main_config(folder))
+    try:
+        yield
+    except BaseException:
+        if old is None:
+            os.unlink(path)
+        else:
+            write_file(path, old)
+        raise
+
+
+def write_file(path: str, text: str, mode: int = 0o644) -> None:
+    """Readers see the old text or the new, never a part."""
+    draft = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.new")
+    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.write(text)
+    os.replace(draft, path)
+
+
+def ensure_secret(config: Config, login: str) -> None:
+    path = layout.secret_path(config, login)
+    if not os.path.exists(path) or os.path.getsize(path) == 0:
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        write_file(path, os.urandom(_SECRET_BYTES).hex() + "\n", 0o600)
+
+
+def bind_broker(config: Config) -> socket.socket:
+    """Listen on loopback, on the last port if it is free, and note the address for the daemons."""
+    listener = None
+    with suppress(OSError, ValueError, OverflowError, UserError):
+        port = int(layout.broker_url(config).rpartition(":")[2])
+        listener = socket.create_server((_LOOPBACK, port), backlog=socket.SOMAXCONN)
+    listener = listener or socket.create_server((_LOOPBACK, 0), backlog=socket.SOMAXCONN)
+    path = layout.broker_url_path(config)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_file(path, f"mqtt://{_LOOPBACK}:{listener.getsockname()[1]}\n")
+    return listener

@@ -1,0 +1,89 @@
+"""Becoming a pool's master, in the foreground or detached."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+
+from ...config import layout
+from ...config.errors import UserError
+from ...config.settings import pool
+from . import children, control, home, pidfiles
+from .control import Report
+
+
+def run(
+    pool_dir: str, folder: str | None, announce: Callable[[Report], None], detached: bool = False
+) -> None:
+    """Be the master until told to stop. `announce` is called once the daemons are started."""
+    gc.disable()
+    os.makedirs(layout.master_dir(pool_dir), exist_ok=True)
+    if (pid_file := pidfiles.claim(pool_dir, "master")) is None:
+        raise UserError(f"A pool is already running in {pool_dir}.")
+    os.chdir(pool_dir)
+    os.environ["CONDOR_CONFIG"] = home.config_path(pool_dir)
+    _import_structlog()
+    from ..logs import start_logging
+    from .plan import read_plan
+    from .supervisor import Supervisor
+
+    with home.configured(pool_dir, folder):
+        plan = read_plan(pool_dir)
+        pidfiles.sign(pid_file, plan.config[pool.FULL_HOSTNAME])
+        start_logging(plan.config, "master")
+        children.name_process("master")
+        children.become_subreaper()
+        supervisor = Supervisor(pool_dir, plan.config)
+        supervisor.close_in_children(pid_file)
+        if detached:
+            _send_output_to(layout.log_path(plan.config, "stderr"))
+        report = supervisor.start(plan)
+    announce(report)
+    gc.enable()
+    supervisor.serve()
+
+
+def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
+    """Leave a master running that has nothing of its caller's, and write one line to `report_fd`."""
+    os.setsid()
+    if os.fork():
+        return
+    os.closerange(3, report_fd)
+    os.closerange(report_fd + 1, os.sysconf("SC_OPEN_MAX"))
+    os.dup2(null := os.open(os.devnull, os.O_RDONLY), 0)
+    os.close(null)
+    unsent = [report_fd]
+
+    def close_report() -> None:
+        while unsent:
+            os.close(unsent.pop())
+
+    def send(answer: Report | UserError) -> None:
+        with suppress(BrokenPipeError), open(report_fd, "wb", closefd=False) as pipe:
+            pipe.write(control.encode_answer(answer))
+        close_report()
+
+    os.register_at_fork(after_in_child=close_report)
+    try:
+        run(pool_dir, folder, send, detached=True)
+    except (UserError, OSError) as error:
+        if not unsent:
+            raise
+        send(error if isinstance(error, UserError) else UserError(f"Cannot start the pool: {error}"))
+
+
+def _import_structlog() -> None:
+    """Without rich, which it would load at twice its own cost, for tracebacks that no daemon draws."""
+    hidden = "rich" not in sys.modules
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+    import_module("structlog")
+    if hidden:
+        del sys.modules["rich"]
+
+
+def _send_output_to(path: str) -> None:
+    with open(path, "ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)

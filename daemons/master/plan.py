@@ -1,0 +1,122 @@
+"""What the configuration tells a master to run, read and checked before anything is changed."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple, Protocol, cast
+from urllib.parse import urlsplit
+
+from ...config import Config, advice, layout, load
+from ...config.errors import UserError
+from ...config.nodes import Node, nodes_of
+from ...config.settings import Setting, pool, section
+from ...config.timezone import zone_of
+from ...protocol.addresses import Role, login
+from . import home
+from .pidfiles import title
+
+_DAEMONS = ("collector", "negotiator", "schedd", "startd")
+_IMPLIED = ("master", "broker", "shared_port")
+
+
+class DaemonModule(Protocol):
+    def check(self, config: Config) -> None: ...
+
+    def main(self, load: Callable[[], Config]) -> None: ...
+
+
+class Recipe(NamedTuple):
+    """How to start one daemon. `config` is the last that passed its check."""
+
+    name: str
+    config: Config
+    node: Node | None = None
+
+    @property
+    def host(self) -> str:
+        return self.config[pool.FULL_HOSTNAME]
+
+    @property
+    def title(self) -> str:
+        return title(self.name, self.host)
+
+    @property
+    def login(self) -> str:
+        if self.name == "schedd":
+            return login(Role.SCHEDD, self.config[pool.SCHEDD_NAME])
+        return login(Role.NODE, self.host) if self.name == "startd" else self.name
+
+    @property
+    def module(self) -> DaemonModule:
+        return cast(DaemonModule, import_module(f"..{self.name}.main", __package__))
+
+
+class Plan(NamedTuple):
+    config: Config
+    recipes: list[Recipe]
+
+
+def read_plan(pool_dir: str) -> Plan:
+    """Read every daemon's configuration, without importing any daemon."""
+    path = home.config_path(pool_dir)
+    config = load(path, "MASTER")
+    _check_pool(config, pool_dir)
+    wanted = {name.lower() for name in config[pool.DAEMON_LIST]}
+    recipes = [] if config[pool.BROKER_URL] else [Recipe("broker", load(path, "BROKER"))]
+    for name in _DAEMONS:
+        if name in wanted:
+            nodes = nodes_of(config) if name == "startd" else [None]
+            recipes += [Recipe(name, load(path, name.upper(), node=node), node) for node in nodes]
+    return Plan(config, recipes)
+
+
+def check_plan(plan: Plan) -> list[str]:
+    """Import the daemons and have each check its settings. Returns the warnings."""
+    warnings = advice.warnings(plan.config)
+    for recipe in plan.recipes:
+        _check_shared_settings(recipe.config)
+        if recipe.name == "broker":
+            continue
+        recipe.module.check(recipe.config)
+        if plan.config[pool.BROKER_URL]:
+            layout.broker_secret(recipe.config, recipe.login)
+        if recipe.node and recipe.node.path:
+            warnings += advice.warnings(recipe.config)
+    for name in plan.config[pool.DAEMON_LIST]:
+        if name.lower() not in _DAEMONS + _IMPLIED:
+            warnings.append(f"{plan.config.where('DAEMON_LIST')}: Roost has no daemon {name} to start.")
+    return list(dict.fromkeys(warnings))
+
+
+def _check_pool(config: Config, pool_dir: str) -> None:
+    _check_shared_settings(config)
+    if os.path.realpath(config[pool.LOCAL_DIR]) != os.path.realpath(pool_dir):
+        raise _wrong(config, pool.LOCAL_DIR, f"{pool_dir}, since `roost up --dir` sets it")
+    if (folder := config[pool.POOL_CONFIG_DIR]) and not os.path.isdir(folder):
+        raise UserError(
+            f"The pool's configuration was in {folder}, which is no longer there.",
+            hint="Name another folder with `roost up --config FOLDER`.",
+        )
+
+
+def _check_shared_settings(config: Config) -> None:
+    for setting in section("pool").values():
+        if "<" not in setting.name:
+            config[setting]
+    if config[pool.BROKER_URL] and not _is_broker_url(config[pool.BROKER_URL]):
+        raise _wrong(config, pool.BROKER_URL, "mqtt://host:port or mqtts://host:port")
+    zone_of(config)
+
+
+def _is_broker_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("mqtt", "mqtts") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+
+
+def _wrong(config: Config, setting: Setting[str], expected: str) -> UserError:
+    return UserError(
+        f"{config.where(setting.name)}: {setting.name} = {config[setting]} is not valid.", expected=expected
+    )

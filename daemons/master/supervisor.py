@@ -1,0 +1,265 @@
+"""Keeping the daemons of a plan running, and obeying orders and signals.
+
+Orders only change what is wanted; `_tend` then starts what is due and kills what is overdue. A daemon is
+restarted only after everything that it left behind is dead, and always with settings that passed their check.
+"""
+
+import logging
+import math
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from ...config import Config, load
+from ...config.errors import UserError
+from ...config.settings import pool
+from . import backoff, children, control, home, pidfiles
+from .control import Report, Standing, Verb
+from .pidfiles import Process
+from .plan import Plan, Recipe, check_plan, read_plan
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Daemon:
+    name: str
+    host: str
+    recipe: Recipe | None = None
+    """None once the configuration no longer has this daemon."""
+    wanted: bool = False
+    pid: int = 0
+    pidfd: int = -1
+    started_at: float = 0
+    start_at: float = 0
+    kill_at: float = math.inf
+    """Finite while it has been told to end."""
+    failures: int = 0
+
+    @property
+    def process(self) -> Process:
+        return Process(self.name, self.host, self.pid)
+
+    @property
+    def due_at(self) -> float:
+        return self.kill_at if self.pid else self.start_at if self.wanted else math.inf
+
+
+class Supervisor:
+    def __init__(self, pool_dir: str, config: Config) -> None:
+        self._dir = pool_dir
+        self._config = config
+        self._warnings: list[str] = []
+        self._daemons: dict[str, Daemon] = {}
+        self._broker_socket: socket.socket | None = None
+        self._stopping = False
+        self._own = ExitStack()
+        """What a forked daemon must close."""
+        self._orders = self._own.enter_context(control.listen(pool_dir))
+        self._signals, wakeup = map(self._own.enter_context, socket.socketpair())
+        wakeup.setblocking(False)
+        signal.set_wakeup_fd(wakeup.fileno(), warn_on_full_buffer=False)
+        for number in children.SIGNALS:
+            signal.signal(number, lambda *_: None)
+
+    def close_in_children(self, descriptor: int) -> None:
+        self._own.callback(os.close, descriptor)
+
+    def start(self, plan: Plan) -> Report:
+        """Start the plan's daemons, adopting those that outlived an earlier master."""
+        survivors = pidfiles.running(self._dir, with_master=False)
+        # The broker goes first, to import amqtt while this process imports the daemons.
+        self._follow(Plan(plan.config, [recipe for recipe in plan.recipes if recipe.name == "broker"]))
+        self._tend()
+        try:
+            self._warnings = check_plan(plan)
+        except BaseException:
+            pidfiles.stop(set(self._processes()) - set(survivors), 0)
+            raise
+        for process in survivors:
+            daemon = self._daemons.setdefault(process.title, Daemon(process.name, process.host))
+            if not daemon.pid:
+                self._adopt(daemon, process.pid)
+        self._follow(plan)
+        self._notify(list(self._daemons.values()))
+        self._tend()
+        for warning in self._warnings:
+            log.warning(warning)
+        return self._report()
+
+    def serve(self) -> None:
+        """Until a signal says to stop. Then stop every daemon, and leave no process."""
+        while not self._stopping:
+            ready = self._wait()
+            if self._signals.fileno() in ready:
+                self._take_signals()
+            self._bury(ready)
+            if self._orders.fileno() in ready:
+                control.take_order(self._orders, self._obey)
+            if not self._stopping:
+                self._tend()
+        self._orders.close()
+        for process in pidfiles.stop_in_order(self._processes(), self._config[pool.SHUTDOWN_FAST_TIMEOUT]):
+            log.warning("killed a daemon that would not stop", daemon=process.title)
+        children.reap()
+        children.kill_strays(())
+        log.info("stopped")
+
+    def _processes(self) -> list[Process]:
+        return [daemon.process for daemon in self._daemons.values() if daemon.pid]
+
+    def _wait(self) -> set[int]:
+        poller = select.poll()
+        pidfds = [daemon.pidfd for daemon in self._daemons.values() if daemon.pid]
+        for descriptor in (self._signals.fileno(), self._orders.fileno(), *pidfds):
+            poller.register(descriptor, select.POLLIN)
+        due_at = min((daemon.due_at for daemon in self._daemons.values()), default=math.inf)
+        timeout_ms = min(max(due_at - time.monotonic(), 0), 3600) * 1000
+        return {descriptor for descriptor, _ in poller.poll(timeout_ms)}
+
+    def _take_signals(self) -> None:
+        numbers = set(self._signals.recv(4096))
+        if numbers & {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}:
+            self._stopping = True
+        elif signal.SIGHUP in numbers:
+            try:
+                self._obey("reconfigure", None)
+            except UserError as error:
+                log.error("kept the old settings", problem=str(error))
+
+    def _obey(self, verb: Verb, titles: list[str] | None) -> Report:
+        if verb in ("reconfigure", "restart", "start"):
+            self._read_again()
+        chosen = [daemon for name, daemon in self._daemons.items() if titles is None or name in titles]
+        if verb == "reconfigure":
+            self._notify(chosen)
+        elif verb != "report":
+            log.info("ordered", to=verb, daemons=titles)
+            for daemon in chosen:
+                if verb != "restart":
+                    daemon.wanted = verb == "start" and daemon.recipe is not None
+                daemon.start_at = daemon.failures = 0
+                if verb != "start":
+                    self._end(daemon, at_once=verb == "kill")
+        return self._report()
+
+    def _read_again(self) -> None:
+        try:
+            plan = read_plan(self._dir)
+            self._warnings = check_plan(plan)
+            self._follow(plan)
+        except OSError as error:
+            raise UserError(f"{error.filename}: {error.strerror}.") from None
+
+    def _report(self) -> Report:
+        daemons = [Standing(*d.process, d.wanted, d.failures) for d in self._daemons.values() if d.recipe]
+        return Report(daemons, self._warnings)
+
+    def _follow(self, plan: Plan) -> None:
+        """Want what the plan has, except daemons that were stopped by order, and end what it lacks."""
+        recipes = {recipe.title: recipe for recipe in plan.recipes}
+        for name, recipe in recipes.items():
+            if "broker" in recipes and name != "broker":
+                home.ensure_secret(recipe.config, recipe.login)
+            daemon = self._daemons.setdefault(name, Daemon(recipe.name, recipe.host))
+            daemon.wanted |= daemon.recipe is None
+            daemon.recipe, daemon.host = recipe, recipe.host
+        for name, daemon in self._daemons.items():
+            if name not in recipes:
+                daemon.recipe, daemon.wanted = None, False
+                self._end(daemon)
+        self._config = plan.config
+
+    def _notify(self, daemons: list[Daemon]) -> None:
+        for daemon in daemons:
+            if daemon.pid and daemon.wanted and daemon.name != "broker":
+                pidfiles.send(daemon.pidfd, signal.SIGHUP)
+
+    def _end(self, daemon: Daemon, at_once: bool = False) -> None:
+        if daemon.pid:
+            patience_s = 0 if at_once else self._config[pool.SHUTDOWN_FAST_TIMEOUT]
+            daemon.kill_at = min(daemon.kill_at, time.monotonic() + patience_s)
+            if not at_once:
+                pidfiles.ask_to_stop(daemon.pidfd)
+
+    def _tend(self) -> None:
+        for name, daemon in self._daemons.items():
+            now = time.monotonic()
+            if daemon.due_at > now:
+                continue
+            if daemon.pid:
+                pidfiles.send(daemon.pidfd, signal.SIGKILL)
+                daemon.kill_at = now + 1
+            elif survivor := pidfiles.find(self._dir, name):
+                self._adopt(daemon, survivor.pid)
+            else:
+                self._launch(daemon)
+
+    def _bury(self, ready: set[int]) -> None:
+        codes = children.reap()
+        dead = [d for d in self._daemons.values() if d.pid and (d.pid in codes or d.pidfd in ready)]
+        for daemon in dead:
+            code = codes.get(daemon.pid)
+            if daemon.kill_at == math.inf:
+                self._count_failure(daemon, code)
+                log.warning("a daemon died", daemon=daemon.process.title, pid=daemon.pid, status=code)
+            os.close(daemon.pidfd)
+            daemon.pid, daemon.kill_at = 0, math.inf
+        if dead and (count := children.kill_strays({process.pid for process in self._processes()})):
+            log.warning("killed processes that a daemon left", count=count)
+
+    def _count_failure(self, daemon: Daemon, code: int | None) -> None:
+        now, ceiling_s = time.monotonic(), self._config[pool.MASTER_BACKOFF_CEILING]
+        daemon.failures = backoff.count_failure(daemon.failures, now - daemon.started_at)
+        daemon.start_at = now + backoff.delay_s(daemon.failures, code, ceiling_s)
+
+    def _adopt(self, daemon: Daemon, pid: int) -> None:
+        with suppress(ProcessLookupError):
+            self._watch(daemon, pid)
+            log.info("adopted", daemon=daemon.process.title, pid=pid)
+
+    def _watch(self, daemon: Daemon, pid: int) -> None:
+        daemon.pidfd, daemon.pid, daemon.started_at = os.pidfd_open(pid), pid, time.monotonic()
+
+    def _launch(self, daemon: Daemon) -> None:
+        assert daemon.recipe is not None
+        try:
+            if daemon.name == "broker" and self._broker_socket is None:
+                self._broker_socket = home.bind_broker(daemon.recipe.config)
+            self._watch(daemon, children.fork(partial(self._become, daemon.recipe)))
+        except OSError as error:
+            daemon.started_at = time.monotonic()
+            self._count_failure(daemon, 1)
+            log.error("cannot start a daemon", daemon=daemon.process.title, problem=str(error))
+        else:
+            log.info("started", daemon=daemon.process.title, pid=daemon.pid)
+
+    def _become(self, recipe: Recipe) -> None:
+        """In the child."""
+        self._own.close()
+        logging.shutdown()
+        for daemon in self._daemons.values():
+            if daemon.pid:
+                os.close(daemon.pidfd)
+        if (pid_file := pidfiles.claim(self._dir, recipe.title)) is None:
+            return
+        pidfiles.sign(pid_file, recipe.host)
+        children.name_process(recipe.name)
+        if recipe.name == "broker":
+            from .. import broker
+
+            assert self._broker_socket is not None
+            broker.main(recipe.config, self._broker_socket)
+            return
+        if self._broker_socket is not None:
+            self._broker_socket.close()
+        checked = [recipe.config]
+        read = partial(load, home.config_path(self._dir), recipe.config.subsystem, node=recipe.node)
+        recipe.module.main(lambda: checked.pop() if checked else read())

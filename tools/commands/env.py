@@ -1,0 +1,18 @@
+"""Print the shell command that selects a pool: eval "$(roost env --dir DIR)"."""
+
+import os
+
+from ...client.personal import PersonalPool
+from ...config.errors import UserError
+from ._pool import export_line, pool_parser
+
+
+def run(arguments: list[str]) -> int:
+    parser = pool_parser("env", 'Print the shell command that selects a pool. Run it as eval "$(roost env)".')
+    pool = PersonalPool(parser.parse_args(arguments).dir)
+    if not os.path.exists(pool.config_path):
+        raise UserError(
+            f"There is no pool in {pool.dir}.", hint=f"Make one with `roost up --dir {pool.dir}`."
+        )
+    print(export_line(pool))
+    return 0
