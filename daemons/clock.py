@@ -4,8 +4,6 @@ import os
 import time
 from pathlib import Path
 
-from ..config import Config
-from ..config.settings import pool
 from ..protocol.bus import steady_time
 from ..protocol.core import Now
 
@@ -28,10 +26,3 @@ class PoolClock:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._file)
-
-
-def use_timezone(config: Config) -> None:
-    """Make TIMEZONE this process's zone, which event logs and ClassAd time functions go by."""
-    if zone := config[pool.TIMEZONE]:
-        os.environ["TZ"] = zone
-        time.tzset()

@@ -15,6 +15,7 @@ import uvloop
 
 from ..config import Config, layout
 from ..config.errors import UserError
+from ..config.timezone import use_timezone
 from ..protocol.addresses import COLLECTOR, Address, Role, role_of
 from ..protocol.bus import Alarm, Bus
 from ..protocol.core import (
@@ -36,7 +37,7 @@ from ..protocol.core import (
 )
 from ..protocol.market import ClockIs, ClockSeen
 from ..protocol.message import Refusal
-from .clock import PoolClock, use_timezone
+from .clock import PoolClock
 from .doorway import Doorway
 from .logs import start_logging
 
