@@ -6,7 +6,7 @@ functions and `formats` load on first use. The tree of an expression is made of 
 
 from .ad import ClassAd, Reads, WireAd
 from .errors import ParseError
-from .expr import Expr, Stored, parse
+from .expr import Expr, Stored, parse, unparse
 from .limits import MAX_COST, spent
 from .values import ERROR, UNDEFINED, AbsTime, RelTime, Value, is_true
 
@@ -26,4 +26,5 @@ __all__ = [
     "is_true",
     "parse",
     "spent",
+    "unparse",
 ]

@@ -223,7 +223,7 @@ class ClassAd:
         return value if isinstance(value, str) else default
 
     def reads(self, names: Iterable[str]) -> Reads:
-        """All that evaluating these attributes can read. An unscoped name that this ad lacks is in both sets."""
+        """All that evaluating these attributes can read. An unscoped name that this ad lacks is in both."""
         own = set(map(fold, names))
         other: set[str] = set()
         volatile = opaque = False

@@ -1,7 +1,7 @@
 """Turn a tree into closures of (my, target, now).
 
 Matchmaking mostly compares a plain attribute with a literal or with another attribute. Those closures
-read the ads' dictionaries themselves, and hand every other case to the general code, which defines the result.
+read the ads' dictionaries themselves, and leave every other case to the general code.
 """
 
 from typing import Any
@@ -154,7 +154,7 @@ def _compares_with_request(offer_key: str, request_key: str, holds: Operator, ge
 
 
 def _logical(decisive: bool, terms: tuple[Code, ...]) -> Code:
-    """`||` is decided by the first true term and `&&` by the first false one, unless an error comes sooner."""
+    """The first true term decides `||` and the first false one `&&`, unless an error comes sooner."""
     neutral = not decisive
 
     def logical(my: ClassAd, target: ClassAd, now: float) -> Any:

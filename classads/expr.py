@@ -66,7 +66,7 @@ class Expr:
                 NO_AD if my is None else my, NO_AD if target is None else target, now
             )
             return _forced(value, 0) if type(value) in LISTS else value
-        except (LimitError, RecursionError):
+        except (LimitError, RecursionError, ParseError):
             return ERROR
 
     def simplify(self, my: "ClassAd | None", target: "ClassAd | None", now: float) -> "Expr":
@@ -74,7 +74,10 @@ class Expr:
         meter.limit = meter.spent + MAX_COST
         try:
             value = self.follow(NO_AD if my is None else my, NO_AD if target is None else target, now)
-            return Expr.of(value)
+            result = Expr.of(value)
+            if type(value) is tuple:
+                nodes.charge_tree(result.node)
+            return result
         except (LimitError, RecursionError, ParseError):
             return Expr.of(ERROR)
 
@@ -279,3 +282,8 @@ _cache = _Cache()
 def parse(text: str | bytes, old: bool = False) -> Expr:
     """Parse one expression, or raise ParseError. In the old syntax, `\\"` is the only escape in a string."""
     return _cache.entries.get((text, old)) or _cache.add(text, old)
+
+
+def unparse(value: object, old: bool = False) -> str:
+    """A value or an Expr as text that `parse` reads. A string gets its quotes."""
+    return Expr.of(value).text(old)

@@ -7,6 +7,7 @@ MAX_TEXT = 1 << 20  # characters in one expression, and in a string that a funct
 MAX_TOKENS = 100_000  # in one expression
 MAX_NESTING = 100  # levels of one expression's tree
 MAX_NAME = 255  # characters in an attribute's name
+MAX_PATTERN = 8_000  # characters
 MAX_DEPTH = 200  # attributes being evaluated at once, which is also what ends a circular reference
 MAX_COST = 250_000  # units in one evaluation; a unit is about one node
 CHARS_PER_UNIT = 32

@@ -6,7 +6,10 @@ node, so a parsed tree is at most MAX_NESTING high and may be walked by recursio
 
 from collections.abc import Iterator
 
+from .limits import charge, charge_text
 from .values import Scalar, fold
+
+_PRINTING_COST = 4  # for each node
 
 
 class Node:
@@ -182,3 +185,11 @@ def bare(node: Node) -> Node:
     while isinstance(node, Parentheses):
         node = node.inner
     return node
+
+
+def charge_tree(tree: Node) -> None:
+    """Pay for printing a tree. One that was made from values may hold a long string many times over."""
+    charge(tree.size * _PRINTING_COST)
+    for node in tree.walk():
+        if isinstance(node, Literal) and isinstance(node.value, str):
+            charge_text(len(node.value))

@@ -34,7 +34,7 @@ def parse_tree(text: str, old: bool) -> Node:
 
 
 def parse_records(text: str) -> Iterator[nodes.Record]:
-    """The ads in a text of the new syntax: `[...] [...]` or `{[...], [...]}`. It reads only as far as asked."""
+    """The ads of `[...] [...]` or `{[...], [...]}`, each parsed when it is asked for."""
     return _Parser(text, False, lexer.tokenize(text, False)).records()
 
 

@@ -7,7 +7,8 @@ parses back to the same tree, so it is what ads are sent and stored in.
 import math
 
 from . import nodes
-from .nodes import Node
+from .limits import charge_text
+from .nodes import Node, charge_tree
 from .values import AbsTime, RelTime, Scalar, to_bytes
 
 _RESERVED_WORDS = frozenset({"error", "false", "is", "isnt", "true", "undefined"})
@@ -64,9 +65,12 @@ class Printer:
         return str(value)
 
     def quoted(self, text: str, quote: str) -> str:
-        if not (text.isascii() and text.isprintable()) or "\\" in text:
-            text = to_bytes(text).decode("latin-1").translate(_BYTE_ESCAPES)
-        return quote + text.replace(quote, "\\" + quote) + quote
+        return quote + self.escaped(text).replace(quote, "\\" + quote) + quote
+
+    def escaped(self, text: str) -> str:
+        if text.isascii() and text.isprintable() and "\\" not in text:
+            return text
+        return to_bytes(text).decode("latin-1").translate(_BYTE_ESCAPES)
 
     def real(self, value: float) -> str:
         if math.isnan(value):
@@ -101,8 +105,8 @@ class Printer:
 
 
 class _OldPrinter(Printer):
-    def quoted(self, text: str, quote: str) -> str:
-        return quote + text.replace(quote, "\\" + quote) + quote
+    def escaped(self, text: str) -> str:
+        return text
 
     def digits(self, value: float) -> str:
         text = f"{value:.16G}"
@@ -135,6 +139,34 @@ class _ExactPrinter(Printer):
 
     def prefix(self, operator: str) -> str:
         return operator + " " if operator == "-" else operator  # Or `- 1` would read as one literal.
+
+
+class PrettyPrinter(Printer):
+    """What unparse() gives: the new syntax, with a line for each member of a list or an ad."""
+
+    margin = "\n"
+
+    def text(self, node: Node) -> str:
+        if not isinstance(node, nodes.List | nodes.Record):
+            return super().text(node)
+        outside, step = self.margin, "   " if isinstance(node, nodes.List) else "    "
+        brackets = outside + step
+        inside = self.margin = brackets + step
+        if isinstance(node, nodes.List):
+            text = "{" + ",".join([inside + self.text(member) for member in node.members]) + brackets + "}"
+        else:
+            fields = [f"{inside}{self.name(name)} = {self.text(value)}" for name, value in node.fields]
+            text = "[" + "; ".join(fields) + brackets + "]"
+        self.margin = outside
+        return brackets + text
+
+
+def checked_text(printer: Printer, tree: Node) -> str:
+    """Print within an evaluation, paying first."""
+    charge_tree(tree)
+    text = printer.text(tree)
+    charge_text(len(text))
+    return text
 
 
 NEW = Printer()

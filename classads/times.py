@@ -1,6 +1,5 @@
 """Times as text. Local time is that of the process's TZ."""
 
-import calendar
 import re
 import time
 
@@ -9,6 +8,7 @@ from .values import AbsTime, RelTime, truncate
 # Beyond these, the C library's calendar overflows its year.
 _LAST_SECOND = 1 << 55
 _LONGEST_TEXT = 100
+_DAYS_TO_1970 = 719_469
 
 
 def _in_range(seconds: float) -> float:
@@ -26,6 +26,14 @@ def wall_fields(moment: AbsTime) -> time.struct_time:
 
 def local(seconds: float) -> AbsTime:
     return AbsTime(truncate(seconds), local_fields(truncate(seconds)).tm_gmtoff)
+
+
+def wall_seconds(year: int, month: int, day: int, hour: int, minute: int, second: int) -> int:
+    """Seconds since 1970 on a clock in UTC. A field that is out of range carries over into the next."""
+    # Counting from March puts the leap day at the end of the year.
+    year, month = divmod(year * 12 + month - 3, 12)
+    days = year * 365 + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - _DAYS_TO_1970
+    return ((days * 24 + hour) * 60 + minute) * 60 + second
 
 
 def split_span(seconds: int) -> tuple[int, int, int, int]:
@@ -59,12 +67,8 @@ def parse_absolute(text: str) -> AbsTime | None:
     )
     if date is None:
         return None
-    year, month, day, hour, minute, second = date.groups()
-    years, month_index = divmod(int(month or 1) - 1, 12)
-    if not 1 <= int(year) + years <= 9999:
-        return None
-    clock = (int(field or 0) for field in (day, hour, minute, second))
-    wall = calendar.timegm((int(year) + years, month_index + 1, *clock))
+    year, month, *rest = date.groups()
+    wall = wall_seconds(int(year), int(month or 1), *(int(field or 0) for field in rest))
     if zone is None:
         offset_s = local(wall - local(wall).offset_s).offset_s
     else:

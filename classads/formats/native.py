@@ -1,0 +1,112 @@
+"""Ads in the two ClassAd syntaxes."""
+
+import functools
+import re
+from typing import Any
+
+from ..ad import ClassAd, is_name, shared_key
+from ..errors import ParseError, excerpt
+from ..expr import Expr, Stored, parse, stored
+from ..printer import NEW, OLD, Printer
+
+# What condor_q, condor_status and history files put between ads.
+_BANNERS = ("--", "***")
+
+
+def sorted_items(ad: ClassAd) -> list[tuple[str, Any]]:
+    return sorted(ad.items(), key=lambda item: item[0].lower())
+
+
+def _definition(value: Stored, printer: Printer) -> str:
+    return _expression(value, printer) if type(value) is Expr else printer.scalar(value)  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=256)
+def _expression(expr: Expr, printer: Printer) -> str:
+    return printer.text(expr.node)
+
+
+def format_long(ad: ClassAd) -> str:
+    """A line of `Name = definition` for each attribute."""
+    return "".join([f"{name} = {_definition(value, OLD)}\n" for name, value in sorted_items(ad)])
+
+
+def format_new(ad: ClassAd) -> str:
+    fields = [f"{NEW.name(name)} = {_definition(value, NEW)}" for name, value in sorted_items(ad)]
+    return f"[ {'; '.join(fields)} ]"
+
+
+def read_new(text: str) -> list[ClassAd]:
+    from ..parser import parse_records
+
+    return [ClassAd({name: Expr(node) for name, node in record.fields}) for record in parse_records(text)]
+
+
+class _Lines(dict[str, tuple[str, Stored]]):
+    """(key, definition) by the text of a line. Most lines of a dump repeat, and are parsed only once."""
+
+    def __missing__(self, line: str) -> tuple[str, Stored]:
+        name, value = _assignment(line)
+        key = shared_key(name)
+        if key is None:
+            raise KeyError(line)
+        self[line] = pair = (key, value)
+        return pair
+
+
+def read_long(text: str) -> list[ClassAd]:
+    """Blank lines and banners separate ads, and a line that starts with # is a comment."""
+    text = text.replace("\r\n", "\n")
+    known = _Lines()
+    ads = []
+    start = 0
+    for block in text.split("\n\n"):
+        try:
+            ad = ClassAd()
+            ad.attrs = dict(map(known.__getitem__, block.strip("\n").split("\n")))
+            ads.append(ad)
+        except (KeyError, ParseError):
+            ads += _read_untidy(text, start, block, known)
+        start += len(block) + 2
+    return ads
+
+
+def _read_untidy(text: str, start: int, block: str, known: _Lines) -> list[ClassAd]:
+    """Read, line by line, a block that holds more than assignments to names in their usual spelling."""
+    ads = [ClassAd()]
+    for line in block.split("\n"):
+        try:
+            key, value = known[line]
+            ads[-1].attrs[key] = value
+        except KeyError:
+            ads[-1].update(dict([_assignment(line)]))
+        except ParseError as error:
+            if not line.strip() or line.startswith(_BANNERS):
+                ads.append(ClassAd())
+            elif not line.lstrip().startswith("#"):
+                raise ParseError(error.reason, text, start + error.position) from None
+        start += len(line) + 1
+    return [ad for ad in ads if ad]
+
+
+_is_plain_real = re.compile(r"-?\d+\.\d+", re.ASCII).fullmatch
+
+
+def _assignment(line: str) -> tuple[str, Stored]:
+    name, equals, definition = line.partition("=")
+    name, text = name.strip(), definition.strip()
+    if not equals or not is_name(name):
+        raise ParseError(f"expected Name = value, found {excerpt(line)}")
+    # The lines that differ from ad to ad are nearly all plain values, which need no parser.
+    if text.isascii():
+        if text.isdigit() and len(text) < 19 and text[0] != "0":
+            return name, int(text)
+        if text[:1] == '"' and text.find('"', 1) == len(text) - 1 and "\0" not in text:
+            return name, text[1:-1]
+        if _is_plain_real(text):
+            return name, float(text)
+    try:
+        return name, stored(parse(text, old=True))
+    except ParseError as error:
+        indent = len(line) - len(definition.lstrip())
+        raise ParseError(f"{name}: {error.reason}", line, indent + error.position) from None
