@@ -1,0 +1,15 @@
+"""The submit language: a `Description` and a `Context` go into `expand`, and job ads come out.
+
+description.py   the text, and the macros that it defines
+queue.py         the forms of `queue`, as rows of variables
+commands.py      the one table of submit commands
+rules/           from commands to attributes, a small function for each concern
+draft.py         what a rule reads and writes
+recipe.py        runs every rule for a statement's first job, and for the others only those that can differ
+"""
+
+from .context import Context
+from .description import Description
+from .expansion import MAX_JOBS, Submission, expand
+
+__all__ = ["MAX_JOBS", "Context", "Description", "Submission", "expand"]

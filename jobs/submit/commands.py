@@ -1,0 +1,312 @@
+"""The one table of submit commands, which also generates docs/compatibility.md.
+
+A command with a `kind` only copies its value to its attribute; a rule in rules/ reads each of the others.
+A command may be written under its attribute's name too, as in `RequestMemory = 300`.
+"""
+
+from typing import NamedTuple
+
+WORKS = "works"
+NO_EFFECT = "accepted, with no effect"
+WARNS = "accepted with a warning, and no effect"
+REFUSED = "refused"
+
+
+class Command(NamedTuple):
+    """`note` tells a user what becomes of a command that does not simply work, and what to do instead."""
+
+    name: str
+    attribute: str
+    kind: str
+    aliases: tuple[str, ...]
+    support: str
+    note: str
+
+
+def _group(support: str, note: str, *rows: str) -> list[Command]:
+    """Each row is `name|alias|... [Attribute [kind]]`."""
+    commands = []
+    for row in rows:
+        names, attribute, kind = [*row.split(), "", ""][:3]
+        name, *aliases = names.split("|")
+        commands.append(Command(name, attribute, kind, tuple(aliases), support, note))
+    return commands
+
+
+def _listed(support: str, note: str, names: str) -> list[Command]:
+    return _group(support, note, *names.split())
+
+
+def _works(*rows: str) -> list[Command]:
+    return _group(WORKS, "", *rows)
+
+
+_PROGRAM = _works(
+    "universe JobUniverse",
+    "executable Cmd",
+    "shell",
+    "arguments Args",
+    "environment",
+    "env",
+    "getenv|get_env",
+    "initialdir|initial_dir|job_iwd Iwd",
+    "kill_sig KillSig",
+    "remove_kill_sig RemoveKillSig",
+    "hold_kill_sig HoldKillSig",
+    "kill_sig_timeout KillSigTimeout integer",
+    "job_max_vacate_time JobMaxVacateTime expression",
+    "want_graceful_removal WantGracefulRemoval expression",
+    "coresize|core_size CoreSize integer",
+    "stack_size StackSize expression",
+    "remote_initialdir RemoteIwd text",
+)
+_LABELS = _works(
+    "batch_name JobBatchName name",
+    "batch_id JobBatchId name",
+    "description JobDescription text",
+    "project_name ProjectName text",
+    "dag_node_name DAGNodeName text",
+    "dagman_job_id DAGManJobId integer",
+)
+_FILES = _works(
+    "input|stdin",
+    "output|stdout",
+    "error|stderr",
+    "transfer_input TransferIn",
+    "transfer_output TransferOut",
+    "transfer_error TransferErr",
+    "stream_output StreamOut",
+    "stream_error StreamErr",
+    "should_transfer_files ShouldTransferFiles",
+    "when_to_transfer_output WhenToTransferOutput",
+    "transfer_executable TransferExecutable",
+    "transfer_input_files|transferinputfiles",
+    "public_input_files",
+    "transfer_common_input",
+    "transfer_output_files|transferoutputfiles",
+    "transfer_output_remaps TransferOutputRemaps",
+    "transfer_checkpoint_files TransferCheckpoint text",
+    "checkpoint_exit_code SuccessCheckpointExitCode integer",
+    "preserve_relative_paths PreserveRelativePaths boolean",
+    "max_transfer_input_mb MaxTransferInputMB expression",
+    "max_transfer_output_mb MaxTransferOutputMB expression",
+    "output_directory OutputDirectory path",
+    "erase_output_and_error_on_restart EraseOutputAndErrorOnRestart boolean",
+    "skip_filechecks",
+)
+_LOGS = _works(
+    "log UserLog log",
+    "dagman_log DAGManNodesLog log",
+    "log_xml UserLogUseXML boolean",
+    "submit_event_notes SubmitEventNotes text",
+    "submit_event_user_notes SubmitEventUserNotes text",
+    "submit_event_notes_attrs SubmitEventNotesAttrs text",
+    "job_ad_information_attrs JobAdInformationAttrs text",
+    "ulog_execute_attrs UserLogExecuteEventAttrs text",
+)
+_MATCHING = _works(
+    "requirements",
+    "rank|preferences",
+    "request_cpus RequestCpus",
+    "request_memory RequestMemory",
+    "request_disk RequestDisk",
+    "request_gpus RequestGPUs",
+    "request_<name>",
+    "require_gpus RequireGPUs",
+    "gpus_minimum_capability GPUsMinCapability",
+    "gpus_maximum_capability GPUsMaxCapability",
+    "gpus_minimum_memory GPUsMinMemory",
+    "gpus_minimum_runtime GPUsMinRuntime",
+    "cuda_version CUDAVersion",
+    "retry_request_memory",
+    "retry_request_memory_increase",
+    "retry_request_memory_max",
+    "retry_request_disk",
+    "image_size ImageSize",
+    "disk_usage DiskUsage",
+    "job_machine_attrs JobMachineAttrs text",
+    "job_machine_attrs_history_length JobMachineAttrsHistoryLength integer",
+    "match_list_length LastMatchListLength integer",
+)
+_SCHEDULING = _works(
+    "queue",
+    "hold",
+    "priority|prio JobPrio integer",
+    "nice_user NiceUser",
+    "accounting_group AccountingGroup",
+    "accounting_group_user AcctGroupUser",
+    "concurrency_limits",
+    "concurrency_limits_expr",
+    "max_materialize JobMaterializeLimit integer",
+    "max_idle|materialize_max_idle JobMaterializeMaxIdle integer",
+    "deferral_time DeferralTime",
+    "deferral_window|cron_window|cronwindow DeferralWindow",
+    "deferral_prep_time|cron_prep_time|cronpreptime DeferralPrepTime",
+    "cron_minute CronMinute text",
+    "cron_hour CronHour text",
+    "cron_day_of_month CronDayOfMonth text",
+    "cron_month CronMonth text",
+    "cron_day_of_week CronDayOfWeek text",
+    "next_job_start_delay NextJobStartDelay expression",
+    "job_lease_duration JobLeaseDuration expression",
+    "max_job_retirement_time MaxJobRetirementTime expression",
+    "noop_job IsNoopJob expression",
+    "noop_job_exit_code NoopJobExitCode expression",
+    "noop_job_exit_signal NoopJobExitSignal expression",
+)
+_POLICY = _works(
+    "max_retries JobMaxRetries",
+    "retry_until",
+    "success_exit_code JobSuccessExitCode",
+    "on_exit_remove OnExitRemove",
+    "on_exit_hold OnExitHold expression",
+    "on_exit_hold_reason OnExitHoldReason expression",
+    "on_exit_hold_subcode OnExitHoldSubCode expression",
+    "periodic_hold PeriodicHold expression",
+    "periodic_hold_reason PeriodicHoldReason expression",
+    "periodic_hold_subcode PeriodicHoldSubCode expression",
+    "periodic_release PeriodicRelease expression",
+    "periodic_remove PeriodicRemove expression",
+    "periodic_vacate PeriodicVacate expression",
+    "allowed_job_duration AllowedJobDuration expression",
+    "allowed_execute_duration AllowedExecuteDuration expression",
+    "leave_in_queue LeaveJobInQueue expression",
+)
+_ROOST = [
+    *_group(WORKS, "Roost's own.", "start_after StartAfter", "depends_on DependsOn"),
+    *_group(WORKS, "Names one of the pool's queues.", "batch_queue BatchQueue name"),
+]
+_WITHOUT_EFFECT = [
+    *_group(
+        NO_EFFECT,
+        "Roost sends no mail. Use condor_wait, or the job's log.",
+        "notification JobNotification",
+        "notify_user NotifyUser text",
+        "email_attributes EmailAttributes list",
+    ),
+    *_group(
+        NO_EFFECT,
+        "It only tunes HTCondor's own machinery.",
+        "keep_claim_idle KeepClaimIdle expression",
+        "allow_arguments_v1",
+        "allow_environment_v1",
+        "jobset JobSetName name",
+        "rendezvousdir",
+        "starter_debug JobStarterDebug name",
+        "starter_log JobStarterLog path",
+    ),
+    *_group(NO_EFFECT, "The input is sent before the job starts.", "stream_input StreamIn"),
+    *_group(NO_EFFECT, "It is for Windows.", "load_profile LoadProfile boolean"),
+    *_group(NO_EFFECT, "The pool decides which account runs a job.", "run_as_owner RunAsOwner boolean"),
+    *_group(
+        NO_EFFECT,
+        "Files cross the network as all else does: over TLS, where the pool uses it.",
+        "encrypt_input_files EncryptInputFiles text",
+        "encrypt_output_files EncryptOutputFiles text",
+        "dont_encrypt_input_files DontEncryptInputFiles text",
+        "dont_encrypt_output_files DontEncryptOutputFiles text",
+    ),
+    *_group(WARNS, "The job always runs. Use a DAG to skip work.", "skip_if_dataflow SkipIfDataflow boolean"),
+    *_group(
+        WARNS, "No manifest is made.", "manifest ManifestDesired boolean", "manifest_dir ManifestDir text"
+    ),
+    *_group(WARNS, "Jobs cannot use condor_chirp.", "want_io_proxy WantIOProxy boolean"),
+    *_group(WARNS, "Jobs have their node's network.", "want_job_networking WantJobNetworking boolean"),
+    *_group(WARNS, "Jobs have their account's own group.", "primary_unix_group PrimaryUnixGroup text"),
+    *_group(WARNS, "Jobs see their node's own folders.", "mount_under_scratch MountUnderScratch name"),
+    *_group(WARNS, "Use retry_request_memory or periodic_release.", "on_evict_checks"),
+    *_group(
+        WARNS,
+        "Files come back to the submit machine. To send them elsewhere, upload them from the job.",
+        "output_destination OutputDestination text",
+        "checkpoint_destination CheckpointDestination text",
+    ),
+    *_group(WARNS, "Only file, http and https inputs are fetched.", "transfer_plugins TransferPlugins text"),
+]
+_OTHER_UNIVERSES = [
+    *_listed(
+        WARNS,
+        "It is for the grid universe, which Roost lacks.",
+        """grid_resource arc_application arc_data_staging arc_resources arc_rte azure_admin_key
+        azure_admin_username azure_auth_file azure_image azure_location azure_size
+        batch_extra_submit_args batch_project batch_runtime cloud_label_names cloud_label_<name>
+        delegate_job_gsi_credentials_lifetime ec2_access_key_id ec2_ami_id ec2_availability_zone
+        ec2_block_device_mapping ec2_ebs_volumes ec2_elastic_ip ec2_iam_profile_arn ec2_iam_profile_name
+        ec2_instance_type ec2_keypair ec2_keypair_file ec2_parameter_names ec2_parameter_<name>
+        ec2_secret_access_key ec2_security_groups ec2_security_ids ec2_spot_price ec2_tag_names
+        ec2_tag_<name> wantnametag ec2_user_data ec2_user_data_file ec2_vpc_ip ec2_vpc_subnet
+        gce_account gce_auth_file gce_image gce_json_file gce_machine_type gce_metadata
+        gce_metadata_file gce_preemptible""",
+    ),
+    *_listed(
+        WARNS,
+        "It is for the vm universe, which Roost lacks.",
+        """vm_checkpoint vm_disk vm_macaddr vm_memory vm_networking vm_networking_type vm_no_output_vm
+        vm_type xen_initrd xen_kernel xen_kernel_params xen_root""",
+    ),
+    *_listed(
+        WARNS,
+        "It is for containers, which Roost does not start.",
+        """container_is_common container_service_names container_target_dir docker_network_type
+        docker_override_entrypoint docker_pull_policy transfer_container <service>_container_port
+        <service>_hostport""",
+    ),
+    *_group(WARNS, "It is for the java universe, which Roost lacks.", "jar_files", "java_vm_args"),
+    *_group(
+        WARNS, "It is for the parallel universe. For cores on one node, use request_cpus.", "machine_count"
+    ),
+]
+_REFUSED = [
+    *_group(
+        REFUSED,
+        "Start the container from the job's own script, with `apptainer exec` or `docker run`.",
+        "container_image ContainerImage",
+        "docker_image DockerImage",
+    ),
+    *_listed(
+        REFUSED,
+        "Roost handles no credentials. Send what the job needs with transfer_input_files.",
+        """use_x509userproxy x509userproxy use_scitokens|use_scitoken scitokens_file use_oauth_services
+        <service>_oauth_permissions <service>_oauth_resource aws_access_key_id_file
+        aws_secret_access_key_file aws_region s3_access_key_id_file s3_secret_access_key_file
+        gs_access_key_id_file gs_secret_access_key_file""",
+    ),
+    *_group(REFUSED, "Put the node's EXECUTE folder on an encrypted disk.", "encrypt_execute_directory"),
+    *_group(REFUSED, "Write `arguments` or `environment` in double quotes.", "arguments2", "environment2"),
+]
+
+COMMANDS = [
+    *_PROGRAM,
+    *_LABELS,
+    *_FILES,
+    *_LOGS,
+    *_MATCHING,
+    *_SCHEDULING,
+    *_POLICY,
+    *_ROOST,
+    *_WITHOUT_EFFECT,
+    *_OTHER_UNIVERSES,
+    *_REFUSED,
+]
+BY_NAME = {
+    name: command
+    for command in COMMANDS
+    for name in (command.name, *command.aliases, command.attribute.lower())
+    if name and "<" not in name
+}
+"""Under every lower-case name that a submit file may use."""
+_SUFFIXES = {
+    command.name.partition(">")[2]: command for command in COMMANDS if command.name.startswith("<service>")
+}
+_PREFIXES = {
+    command.name.partition("<")[0]: command for command in COMMANDS if command.name.endswith("<name>")
+}
+
+
+def find_command(key: str) -> Command | None:
+    """The command, or the family of commands, that a lower-case name belongs to."""
+    if key in BY_NAME:
+        return BY_NAME[key]
+    if key.startswith(tuple(_PREFIXES)):
+        return next(command for prefix, command in _PREFIXES.items() if key.startswith(prefix))
+    return next((command for suffix, command in _SUFFIXES.items() if key.endswith(suffix)), None)

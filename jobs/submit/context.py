@@ -1,0 +1,75 @@
+"""Everything outside a description that its job ads depend on."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ...config import Config
+from ...config.settings import Setting, pool
+
+if TYPE_CHECKING:
+    from datetime import tzinfo
+
+T = TypeVar("T")
+
+
+class Context:
+    """Who submits, where and when. One serves many submissions, and remembers the settings that it has read.
+
+    `now` is the pool's time. `folder`, `owner` and `environment` default to this process's, and `zone` to
+    the pool's. Without `touch_files` no job's files are looked at, and all count as empty; without
+    `check_files` only the executable and `initialdir` must exist. `spool` makes jobs wait for their inputs.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        now: float,
+        folder: str | None = None,
+        owner: str | None = None,
+        environment: Mapping[str, str] = os.environ,
+        zone: "tzinfo | str | None" = None,
+        touch_files: bool = True,
+        check_files: bool = True,
+        allow_crlf_script: bool = False,
+        spool: bool = False,
+    ) -> None:
+        self.config = config
+        self.now = now
+        self.folder = os.path.abspath(folder or os.curdir)
+        self.environment = environment
+        self.touch_files = touch_files
+        self.check_files = check_files and touch_files
+        self.allow_crlf_script = allow_crlf_script
+        self.spool = spool
+        self._owner = owner
+        self._zone = zone
+        self._settings: dict[str, Any] = {}
+
+    @property
+    def owner(self) -> str:
+        return self._owner or self.macro("USERNAME")
+
+    @property
+    def zone(self) -> "tzinfo | None":
+        """None stands for this machine's own."""
+        zone = self._zone or self[pool.TIMEZONE]
+        if not isinstance(zone, str):
+            return zone
+        from zoneinfo import ZoneInfo
+
+        return ZoneInfo(zone) if zone else None
+
+    def __getitem__(self, setting: Setting[T]) -> T:
+        if setting.name not in self._settings:
+            self._settings[setting.name] = self.config[setting]
+        value: T = self._settings[setting.name]
+        return value
+
+    def macro(self, name: str) -> str:
+        """The value of a configuration macro that is no setting, or the empty string."""
+        key = f"$({name})"
+        if key not in self._settings:
+            self._settings[key] = self.config.text(name) or ""
+        return str(self._settings[key])

@@ -1,0 +1,232 @@
+"""From a description to one cluster of job ads. Nothing is written anywhere, so a refusal leaves no trace."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ...classads import WireAd
+from ...config.errors import UserError
+from ...config.macros import Definition, Lines, MacroError, Statement, Where
+from ...config.settings import submit as settings
+from .commands import BY_NAME
+from .context import Context
+from .description import Description, Macros, SubmitReader
+from .draft import Draft, Warnings
+from .queue import Batch, batch_of, read_batch
+from .recipe import ABSENT, Recipe, difference
+from .rules import rules_for
+
+MAX_JOBS = 1_000_000
+
+_JOB_NUMBERS = ("process", "procid", "step", "row", "itemindex")
+_DAG_KEYWORDS = frozenset({"job", "parent", "splice", "subdag", "vars", "script", "submit-description"})
+_DAG_MACROS = frozenset({"job", "retry", "dag_status", "failed_count"})
+
+Commands = Description | Mapping[str, object]
+
+
+class Submission(NamedTuple):
+    """Each of `jobs` holds its ProcId and what differs from `cluster`. With no jobs, `cluster` is empty."""
+
+    cluster: WireAd
+    jobs: list[WireAd]
+    warnings: list[str]
+
+
+def expand(
+    description: Description,
+    context: Context,
+    cluster_id: int,
+    *,
+    before: Commands | None = None,
+    after: Commands | None = None,
+    queue: str | None = None,
+    count: int | None = None,
+    items: Sequence[Mapping[str, object]] | None = None,
+    max_jobs: int | None = None,
+    warn_unused: bool | None = None,
+) -> Submission:
+    """The jobs that a description asks for. Raises UserError.
+
+    `before` is read ahead of the description, and `after` ahead of each queue statement. `queue` is what
+    follows that word, for a description that has no such statement. `count` and `items`, the variables of
+    each row, take the place of the description's own queue statement.
+    """
+    expansion = _Expansion(description, context, cluster_id, after, max_jobs)
+    expansion.define(before)
+    statements = expansion.queue_statements()
+    if count is not None or items is not None:
+        next(statements, None)
+        expansion.define(after)
+        expansion.add(batch_of(1 if count is None else count, items), Where(description.name))
+    elif queue is not None:
+        if statement := next(statements, None):
+            raise _syntax_error(
+                statement.where, "-queue argument conflicts with queue statement in submit file"
+            )
+        expansion.queue(queue, Where("-queue"), None)
+    else:
+        for statement in statements:
+            expansion.queue(statement.text[len("queue") :], statement.where, statement.lines)
+    return expansion.finish(
+        context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS] if warn_unused is None else warn_unused
+    )
+
+
+class _Expansion:
+    def __init__(
+        self,
+        description: Description,
+        context: Context,
+        cluster_id: int,
+        after: Commands | None,
+        max_jobs: int | None,
+    ) -> None:
+        self._description = description
+        self._context = context
+        self._cluster_id = cluster_id
+        self._after = after
+        self._max_jobs = max_jobs
+        built_in = dict.fromkeys(_JOB_NUMBERS, "0")
+        built_in.update(
+            cluster=str(cluster_id), submit_file=description.path, submit_time=str(int(context.now))
+        )
+        self._macros = Macros(context, built_in)
+        self._reader = SubmitReader(self._macros)
+        self._warnings = Warnings()
+        self._cluster: WireAd = {}
+        self._jobs: list[WireAd] = []
+        self._queued_with: dict[str, Definition] | None = None
+
+    def define(self, commands: Commands | None) -> None:
+        if commands:
+            lines = commands if isinstance(commands, Description) else Description.of(commands)
+            for statement in lines.statements(self._reader):
+                raise _unknown_line(statement)
+
+    def queue_statements(self) -> Iterator[Statement]:
+        for statement in self._description.statements(self._reader):
+            if statement.text.split(None, 1)[0].lower() != "queue":
+                raise _unknown_line(statement)
+            if statement.where.path != self._description.name:
+                raise _syntax_error(statement.where, "Queue statement not allowed in include file or command")
+            yield statement
+
+    def queue(self, text: str, where: Where, lines: Lines | None) -> None:
+        self.define(self._after)
+        try:
+            batch = read_batch(
+                self._macros.expand(text).strip(), lines, self._context.folder, self._warnings.add
+            )
+        except MacroError as error:
+            raise _syntax_error(where, error.problem, error.expected, error.hint) from None
+        self.add(batch, where)
+
+    def add(self, batch: Batch, where: Where) -> None:
+        macros = self._macros
+        size = batch.count_ * batch.row_count
+        self._check_size(len(self._jobs) + size, where)
+        self._queued_with = dict(macros.definitions)
+        if not size:
+            return
+        for name in batch.names:
+            macros.assign(name, "", where)
+        keys = [Macros.key(name) for name in batch.names]
+        varying = {*_JOB_NUMBERS, *keys} if size > 1 else ()
+        self._add_jobs(batch, keys, Draft(macros, varying, self._warnings))
+        for name, key in zip(batch.names, keys, strict=True):
+            if key not in macros.used and self._context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS]:
+                self._warnings.add(f"the Queue variable '{name}' was unused by condor_submit. Is it a typo?")
+        macros.row, macros.definitions = {}, dict(self._queued_with)
+
+    def _add_jobs(self, batch: Batch, keys: list[str], draft: Draft) -> None:
+        macros, numbers, jobs = self._macros, self._macros.built_in, self._jobs
+        recipe = None
+        for index, values in batch.rows:
+            macros.row = dict(zip(keys, values, strict=True))
+            numbers["row"] = numbers["itemindex"] = str(index)
+            for step in range(batch.count_):
+                proc = len(jobs)
+                numbers["process"] = numbers["procid"] = str(proc)
+                numbers["step"] = str(step)
+                if recipe is None:
+                    recipe = Recipe(draft, rules_for(draft, self._cluster))
+                    recipe.first["ClusterId"] = self._cluster_id
+                    common = difference(recipe.first, self._cluster) if self._cluster else {}
+                    self._cluster = self._cluster or recipe.first
+                    changes = {}
+                else:
+                    changes = recipe.changes()
+                job = {"ProcId": proc, **common, **changes}
+                if None in changes.values():
+                    job.update((name, ABSENT) for name, value in changes.items() if value is None)
+                jobs.append(job)
+
+    def _check_size(self, size: int, where: Where) -> None:
+        limits = {
+            "-maxjobs": self._max_jobs or 0,
+            settings.SUBMIT_MAX_PROCS_IN_CLUSTER.name: self._context[settings.SUBMIT_MAX_PROCS_IN_CLUSTER],
+            "the limit for one submission": MAX_JOBS,
+        }
+        for name, limit in limits.items():
+            if 0 < limit < size:
+                raise UserError(
+                    f"Number of submitted jobs would exceed {name} ({limit})\n  At {where}: {size:,} jobs.",
+                    hint="Submit them in parts, or give each job more of the work.",
+                )
+
+    def finish(self, warn_unused: bool) -> Submission:
+        name = self._description.name
+        if self._queued_with is None:
+            raise UserError(
+                f'"{name}" doesn\'t contain any "queue" commands -- no jobs queued',
+                hint="End the description with the line: queue",
+            )
+        if not self._jobs:
+            self._warnings.add(f'"{name}" has only empty "queue" commands -- no jobs queued')
+        elif warn_unused:
+            self._warn_of_unused_lines(self._queued_with)
+        if self._cluster.get("JobMaterializeMaxIdle") is not None:
+            self._cluster.setdefault("JobMaterializeLimit", len(self._jobs))
+        return Submission(self._cluster, self._jobs, [*self._reader.warnings, *self._warnings.texts])
+
+    def _warn_of_unused_lines(self, queued_with: dict[str, Definition]) -> None:
+        for key, line in self._macros.definitions.items():
+            if queued_with.get(key) != line:
+                advice = "It comes after the last queue statement."
+            elif key in self._macros.used or "." in key or key in _DAG_MACROS:
+                continue
+            else:
+                advice = _advice_for_unused(key)
+            self._warnings.add(
+                f"the line '{line.name} = {line.value}' was unused by condor_submit. Is it a typo?"
+                f"\n  At {line.where}. {advice}".rstrip()
+            )
+
+
+def _advice_for_unused(key: str) -> str:
+    if command := BY_NAME.get(key):
+        return command.note or "It has no effect with this job's other commands."
+    import difflib
+
+    nearest = difflib.get_close_matches(key, BY_NAME, n=1, cutoff=0.75)
+    return f"The nearest command is {BY_NAME[nearest[0]].name}." if nearest else ""
+
+
+def _syntax_error(where: Where, problem: str, expected: str = "", hint: str = "") -> UserError:
+    place = f"on Line {where.line} of submit file" if where.line else f"in {where}"
+    return UserError(f"{place}: {problem}\n  At {where}.", expected=expected, hint=hint)
+
+
+def _unknown_line(statement: Statement) -> UserError:
+    word, *rest = statement.text.split(None, 1)
+    if word.lower() in _DAG_KEYWORDS:
+        return UserError(
+            "A DAG file was provided. Please provide a submit file or use condor_submit_dag."
+            f"\n  At {statement.where}: {statement.text}"
+        )
+    return _syntax_error(
+        statement.where,
+        f"this is not a command: {statement.text}",
+        expected="NAME = VALUE, or a queue statement",
+        hint=f"Perhaps: {word} = {''.join(rest)}" if word.lower() in BY_NAME else "",
+    )

@@ -1,0 +1,74 @@
+"""The jobs of one queue statement, each for the cost of what differs from the first.
+
+The first job runs every rule, and notes what each read and wrote. For a later job a rule runs again only if
+it read a command whose macros vary, or touched an attribute that has changed. Any other would do the same.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from .draft import Attributes, Draft
+from .values import WireValue
+
+Rule = Callable[[Draft], None]
+
+ABSENT = b"undefined"
+
+
+class _Step(NamedTuple):
+    """A rule as it ran for the first job."""
+
+    rule: Rule
+    varies: bool
+    touched: set[str]
+    earlier: Attributes
+    written: Attributes
+
+
+class Recipe:
+    """`first` is the whole ad of the job that the draft's macros describe when the recipe is made."""
+
+    def __init__(self, draft: Draft, rules: Iterable[Rule]) -> None:
+        self._draft = draft
+        self._steps: list[_Step] = []
+        self.first = ad = draft.earlier
+        for rule in rules:
+            draft.written, draft.watched, draft.read_varying = {}, set(), False
+            rule(draft)
+            # Nothing before the first rule that varies can ever change.
+            if draft.read_varying or (self._steps and (draft.watched or draft.written)):
+                touched = draft.watched.union(draft.written)
+                self._steps.append(_Step(rule, draft.read_varying, touched, dict(ad), draft.written))
+            ad.update(draft.written)
+        draft.written, draft.watched = {}, set()
+
+    def changes(self) -> dict[str, WireValue | None]:
+        """How the job that the macros now describe differs from the first. None is an attribute it lacks."""
+        draft = self._draft
+        changes = draft.changes = {}
+        for rule, varies, touched, earlier, before in self._steps:
+            if not varies and touched.isdisjoint(changes):
+                continue
+            draft.earlier = earlier
+            written = draft.written = {}
+            rule(draft)
+            for name, value in written.items():
+                old = before.get(name)
+                if value != old or type(value) is not type(old):
+                    changes[name] = value
+                elif name in changes:
+                    del changes[name]
+            for name in before:
+                if name not in written:
+                    changes.setdefault(name, earlier.get(name))
+        return changes
+
+
+def difference(ad: Attributes, parent: Attributes) -> Attributes:
+    """What an ad must hold itself so that, with the parent behind it, it reads as `ad` does."""
+    own = {
+        name: value
+        for name, value in ad.items()
+        if value != parent.get(name) or type(value) is not type(parent[name])
+    }
+    return own | {name: ABSENT for name in parent if name not in ad}

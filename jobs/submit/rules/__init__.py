@@ -1,0 +1,74 @@
+"""From commands to attributes. A rule may read what those before it wrote, and may write over it."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from ..commands import COMMANDS, find_command
+from ..draft import Draft
+from ..recipe import Rule
+from . import attributes, files, policy, program, requirements, resources
+
+_SPELLINGS = {command.attribute.lower(): command.attribute for command in COMMANDS}
+
+_BEFORE_TABLE: tuple[Rule, ...] = (
+    attributes.defaults,
+    program.universe,
+    program.initial_dir,
+    program.executable,
+    program.signals,
+    policy.status,
+    policy.notification,
+    policy.accounting,
+    policy.concurrency_limits,
+    policy.retries,
+    policy.start_after,
+    policy.depends_on,
+    requirements.rank,
+    resources.cpus,
+    resources.memory,
+    resources.disk,
+    resources.gpus,
+)
+# What most often varies comes last, so that few rules follow it.
+_AFTER_TABLE: tuple[Rule, ...] = (
+    policy.lease,
+    policy.checkpoints,
+    policy.deferral,
+    files.input_files,
+    files.output_files,
+    files.transfer_mode,
+    *files.STREAMS,
+    files.sizes,
+    files.remaps,
+    files.plugin_methods,
+    program.environment,
+    program.arguments,
+    attributes.forced_by_configuration,
+)
+
+
+def rules_for(job: Draft, cluster: Mapping[str, object]) -> Iterator[Rule]:
+    """The rules for a draft's commands. Each must be run before the next is asked for."""
+    custom = [key for key in job.lines if key.startswith("my.")]
+    commands = {key: command for key in job.lines if key not in custom and (command := find_command(key))}
+    yield from _BEFORE_TABLE
+    requests = {"RequestGPUs"}
+    for key, command in commands.items():
+        if command.name != "request_<name>":
+            if command.kind or command.note:
+                yield partial(attributes.from_table, key, command)
+        elif attribute := resources.custom_attribute(job, key):
+            requests.add(attribute)
+            yield partial(resources.custom, key, attribute)
+    yield from _AFTER_TABLE
+    spellings = {name.lower(): name for name in (*cluster, *job.earlier)} if custom else {}
+    for key in custom:
+        name = key.removeprefix("my.")
+        attribute = spellings.get(name) or _SPELLINGS.get(name) or job.lines[key].name[len("my.") :]
+        if name.startswith("request"):
+            requests.add(attribute)
+        if attributes.may_be_set(job, key, attribute):
+            yield partial(attributes.custom, key, attribute)
+    yield resources.gpu_properties
+    requests.update(name for name in job.earlier if name.startswith("Request"))
+    yield partial(requirements.requirements, sorted(requests, key=str.lower))

@@ -1,0 +1,109 @@
+"""Attributes that need no reasoning: defaults, plain copies of commands, `+Name` lines and SUBMIT_ATTRS."""
+
+from collections.abc import Callable, Iterator
+
+from ....classads import ParseError
+from ....config.constants import literal_boolean
+from ....config.macros.conditions import HTCONDOR_VERSION
+from ....config.settings import submit as settings
+from ....config.text import split_list
+from ..commands import REFUSED, WARNS, Command
+from ..draft import Attributes, Draft
+from ..values import WireValue, full_path, to_wire, unquoted
+from . import checks
+
+_COUNTERS = """CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime
+    CumulativeSuspensionTime CurrentHosts ExitStatus JobPrio LastSuspensionTime NumCkpts NumJobCompletions
+    NumJobStarts NumRestarts NumSystemHolds TotalSuspensions"""
+_TIMES = "CumulativeRemoteSysCpu CumulativeRemoteUserCpu RemoteSysCpu RemoteUserCpu RemoteWallClockTime"
+_DEFAULTS: Attributes = {
+    "MyType": "Job",
+    "TargetType": "Machine",
+    "MinHosts": 1,
+    "MaxHosts": 1,
+    "ExitBySignal": False,
+    "LeaveJobInQueue": False,
+    "JobSubmitMethod": 0,
+    **dict.fromkeys(_COUNTERS.split(), 0),
+    **dict.fromkeys(_TIMES.split(), 0.0),
+}
+_NUMBERING = ("clusterid", "procid")
+
+
+def defaults(job: Draft) -> None:
+    job.written.update(_DEFAULTS)
+    job["CondorVersion"] = "$CondorVersion: {}.{}.{} Roost $".format(*HTCONDOR_VERSION)
+    job["CondorPlatform"] = f"$CondorPlatform: {job.context.macro('ARCH')}-Linux $"
+    if path := job.macros.built_in["submit_file"]:
+        job["JobSubmitFile"] = path
+    job.written.update(_configured(job, forced=False))
+
+
+def forced_by_configuration(job: Draft) -> None:
+    job.written.update(_configured(job, forced=True))
+
+
+def _configured(job: Draft, forced: bool) -> Iterator[tuple[str, WireValue]]:
+    context = job.context
+    for setting in (settings.SUBMIT_ATTRS, settings.SUBMIT_EXPRS, settings.SYSTEM_SUBMIT_ATTRS):
+        for entry in context[setting]:
+            name = entry[len("my.") :] if entry.lower().startswith("my.") else entry.removeprefix("+")
+            if (name != entry) != forced or not (text := context.macro(name)):
+                continue
+            try:
+                yield name, to_wire(text)
+            except ParseError:
+                where = context.config.where(name)
+                job.warnings.add(f"{setting.name} leaves out {name}: {text} at {where} is not an expression.")
+
+
+def may_be_set(job: Draft, key: str, attribute: str) -> bool:
+    """Whether a `+Name` line counts. Jobs are always numbered in order, whatever the description says."""
+    if not (attribute.isascii() and attribute.isidentifier()):
+        raise job.refusal(key, f"'{attribute}' is not an attribute name.", expected="letters, digits and _")
+    return attribute.lower() not in _NUMBERING
+
+
+def custom(key: str, attribute: str, job: Draft) -> None:
+    job[attribute] = job.expression(key, attribute, job.text(key) or "undefined")
+
+
+def from_table(key: str, command: Command, job: Draft) -> None:
+    if command.support == REFUSED:
+        if (text := job.text(key)) and literal_boolean(text) is not False:
+            raise job.refusal(key, f"Roost does not support {key}.", hint=command.note)
+    elif command.support == WARNS:
+        if job.text(key):
+            job.warn(key, f"{key} has no effect in Roost. {command.note}")
+    elif not command.kind:
+        job.macros.used.add(job.lines[key].name.lower())
+    if command.kind and (value := _KINDS[command.kind](job, command)) is not None:
+        job[command.attribute] = value
+
+
+def _expression(job: Draft, command: Command) -> WireValue | None:
+    text = job.text(command.name)
+    return job.expression(command.name, command.attribute, text) if text else None
+
+
+def _path(job: Draft, command: Command) -> str | None:
+    text = job.text(command.name)
+    return full_path(job.string("Iwd"), text) if text else None
+
+
+def _log(job: Draft, command: Command) -> str | None:
+    if path := _path(job, command):
+        checks.writable(job, command.name, path, "Invalid log file:")
+    return path
+
+
+_KINDS: dict[str, Callable[[Draft, Command], WireValue | None]] = {
+    "text": lambda job, command: job.text(command.name) or None,
+    "name": lambda job, command: unquoted(job.text(command.name)) or None,
+    "list": lambda job, command: ",".join(split_list(job.text(command.name))) or None,
+    "boolean": lambda job, command: job.boolean(command.name),
+    "integer": lambda job, command: job.integer(command.name),
+    "expression": _expression,
+    "path": _path,
+    "log": _log,
+}

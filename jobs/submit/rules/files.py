@@ -1,0 +1,149 @@
+"""A job's files: the standard streams, what is transferred and when, and how much room it takes."""
+
+from functools import partial
+
+from ....config.settings import pool
+from ....config.settings import submit as settings
+from ..draft import Draft
+from ..values import KIB, split_paths, to_size, unquoted, url_scheme
+from . import checks
+from .checks import NULL_FILE
+
+_SHOULD = {"YES": "YES", "TRUE": "YES", "NO": "NO", "FALSE": "NO", "IF_NEEDED": "IF_NEEDED"}
+_WHEN = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
+_INPUT_COMMANDS = ("transfer_input_files", "public_input_files", "transfer_common_input")
+
+
+def _stream(command: str, attribute: str, job: Draft) -> None:
+    path = job[attribute] = job.text(command) or NULL_FILE
+    transfer, stream = job.boolean(f"transfer_{command}"), job.boolean(f"stream_{command}")
+    if path == NULL_FILE or transfer is False:
+        job[f"Transfer{attribute}"] = False
+        return
+    job[f"Stream{attribute}"] = bool(stream)
+    (checks.readable if command == "input" else checks.writable)(job, command, path)
+
+
+STREAMS = (
+    partial(_stream, "input", "In"),
+    partial(_stream, "output", "Out"),
+    partial(_stream, "error", "Err"),
+)
+
+
+def input_files(job: Draft) -> None:
+    paths = []
+    for command in _INPUT_COMMANDS:
+        for path in split_paths(unquoted(job.text(command))):
+            checks.readable(job, command, path)
+            paths.append(path)
+    if paths:
+        job["TransferInput"] = ",".join(paths)
+
+
+def output_files(job: Draft) -> None:
+    text = job.text("transfer_output_files").strip()
+    if text.strip(", "):
+        job["TransferOutput"] = ",".join(split_paths(unquoted(text)))
+
+
+def transfer_mode(job: Draft) -> None:
+    command = "should_transfer_files"
+    given = job.text(command).strip()
+    default = job.string("ShouldTransferFiles") or job.context[settings.SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES]
+    should = _SHOULD.get((given or default).upper())
+    if should is None:
+        problem = f"invalid value ({given}) for ShouldTransferFiles."
+        raise job.refusal(command, problem, expected="YES, NO or IF_NEEDED")
+    if should == "NO":
+        _check_nothing_to_transfer(job)
+    else:
+        when = job["WhenToTransferOutput"] = _when(job)
+        if when == "ON_EXIT_OR_EVICT" and should == "IF_NEEDED":
+            if given:
+                raise job.refusal(
+                    command,
+                    '"when_to_transfer_output = ON_EXIT_OR_EVICT" and "should_transfer_files = IF_NEEDED" '
+                    "are incompatible.",
+                    hint="Write: should_transfer_files = YES",
+                )
+            should = "YES"
+    job["ShouldTransferFiles"] = should
+    if should != "YES" and not job.has("FileSystemDomain"):
+        job["FileSystemDomain"] = job.context[pool.FILESYSTEM_DOMAIN]
+
+
+def _when(job: Draft) -> str:
+    command = "when_to_transfer_output"
+    text = job.text(command).strip() or job.string("WhenToTransferOutput") or _WHEN[0]
+    if text.upper() not in _WHEN:
+        problem = f"invalid value ({text}) for WhenToTransferOutput."
+        raise job.refusal(command, problem, expected="ON_EXIT, ON_EXIT_OR_EVICT or ON_SUCCESS")
+    return text.upper()
+
+
+def _check_nothing_to_transfer(job: Draft) -> None:
+    hint = "Remove this line, or write: should_transfer_files = YES"
+    for command, attribute in (
+        ("transfer_input_files", "TransferInput"),
+        ("transfer_output_files", "TransferOutput"),
+    ):
+        if job.has(attribute):
+            problem = (
+                f'you specified files you want Condor to transfer via "{command}", '
+                "but you disabled should_transfer_files."
+            )
+            raise job.refusal(command, problem, hint=hint)
+    if when := job.text("when_to_transfer_output"):
+        problem = f"WhenToTransferOutput specified as {when} yet ShouldTransferFiles defined as NO."
+        raise job.refusal("when_to_transfer_output", problem, hint=hint)
+    if job.boolean("transfer_executable"):
+        problem = "You explicitly requested that the executable be transfered, but file transfer is disabled."
+        raise job.refusal("transfer_executable", problem, hint=hint)
+
+
+def sizes(job: Draft) -> None:
+    executable_kib = job["ExecutableSize"] = checks.size_kib(job, job.string("Cmd"))
+    job["ImageSize"] = _positive_size(job, "image_size") or executable_kib
+    inputs = [
+        *split_paths(job.string("TransferInput")),
+        *([] if job.has("TransferIn") else [job.string("In")]),
+    ]
+    total_kib = executable_kib + sum(checks.size_kib(job, path) for path in inputs)
+    job["DiskUsage"] = _positive_size(job, "disk_usage") or total_kib
+    job["TransferInputSizeMB"] = total_kib // KIB
+
+
+def _positive_size(job: Draft, command: str) -> int | None:
+    text = job.text(command)
+    size = to_size(text, KIB) if text else None
+    if text and not size:
+        raise job.refusal(command, f"'{text}' is not valid for {command}.", expected="a size such as 100MB")
+    return size
+
+
+def remaps(job: Draft) -> None:
+    entries = _spooled_streams(job) if job.context.spool else []
+    if text := job.text("transfer_output_remaps"):
+        entries.append(unquoted(text))
+    if entries:
+        job["TransferOutputRemaps"] = ";".join(entries)
+
+
+def _spooled_streams(job: Draft) -> list[str]:
+    """The spool is flat, so a stream bound for another folder waits there under a plain name."""
+    names: dict[str, str] = {}
+    for attribute, name in (("Out", "_condor_stdout"), ("Err", "_condor_stderr")):
+        path = job.string(attribute)
+        if "/" in path and path != NULL_FILE and not job.get(f"Stream{attribute}"):
+            job[attribute] = names.setdefault(path, name)
+    escapes = str.maketrans({character: "\\" + character for character in ";=\\"})
+    return [f"{name}={path.translate(escapes)}" for path, name in names.items()]
+
+
+def plugin_methods(job: Draft) -> None:
+    """The schemes of the job's URLs, which a node must be able to fetch."""
+    targets = (entry.partition("=")[2].strip() for entry in job.string("TransferOutputRemaps").split(";"))
+    paths = [*split_paths(job.string("TransferInput")), *targets]
+    if schemes := {scheme for path in paths if (scheme := url_scheme(path))}:
+        job["WantTransferPluginMethods"] = ",".join(sorted(schemes))

@@ -1,0 +1,170 @@
+"""What runs: the universe, the executable with its arguments and environment, and its signals."""
+
+import os
+from collections.abc import Mapping
+
+from ....config.constants import evaluate
+from ....config.settings import submit as settings
+from ....config.text import split_list
+from ... import arguments as syntax
+from ..draft import Draft
+from ..values import full_path
+from . import checks
+
+VANILLA, SCHEDULER, LOCAL = 5, 7, 12
+UNIVERSES = {"vanilla": VANILLA, "scheduler": SCHEDULER, "local": LOCAL}
+_IN_A_CONTAINER = "Use the vanilla universe, and run `apptainer exec` or `docker run` from the job's script."
+_ON_ONE_NODE = "Use the vanilla universe with request_cpus, and run mpirun on one node from the job's script."
+OTHER_UNIVERSES = {
+    "standard": "Use the vanilla universe. A job that saves its own state can set checkpoint_exit_code.",
+    "docker": _IN_A_CONTAINER,
+    "container": _IN_A_CONTAINER,
+    "java": "Use the vanilla universe, with the java command as the executable and the class in `arguments`.",
+    "parallel": _ON_ONE_NODE,
+    "mpi": _ON_ONE_NODE,
+    "grid": "Use the vanilla universe, and add the other machines to this pool as nodes.",
+    "vm": "Use the vanilla universe, and start the virtual machine from the job's script.",
+}
+_UNIVERSE_NUMBERS = {
+    **{str(number): name for name, number in UNIVERSES.items()},
+    "1": "standard",
+    "8": "mpi",
+    "9": "grid",
+    "10": "java",
+    "11": "parallel",
+    "13": "vm",
+}
+_SIGNAL_COMMANDS = {"kill_sig": "KillSig", "remove_kill_sig": "RemoveKillSig", "hold_kill_sig": "HoldKillSig"}
+_ARGUMENTS_ADVICE = """To keep words together, write: arguments = "one 'two words' three" """.strip()
+_ENVIRONMENT_ADVICE = """Write: environment = "A=1 B='two words'" """.strip()
+
+
+def universe(job: Draft) -> None:
+    text = (job.text("universe") or job.context[settings.DEFAULT_UNIVERSE] or "vanilla").strip()
+    name = _UNIVERSE_NUMBERS.get(text, text.lower())
+    if name in OTHER_UNIVERSES:
+        raise job.refusal("universe", f"'{name}' is not a supported universe.", hint=OTHER_UNIVERSES[name])
+    if name not in UNIVERSES:
+        problem = f"I don't know about the '{text}' universe."
+        raise job.refusal("universe", problem, expected="vanilla, local or scheduler")
+    job["JobUniverse"] = UNIVERSES[name]
+
+
+def initial_dir(job: Draft) -> None:
+    text, folder = job.text("initialdir"), job.context.folder
+    path = job["Iwd"] = full_path(folder, text) if text else folder
+    if text and job.context.touch_files and not os.access(path + "/.", os.X_OK):
+        raise job.refusal("initialdir", f"No such directory: {path}", hint=f"To make it: mkdir -p {path}")
+
+
+def executable(job: Draft) -> None:
+    if job.text("shell"):
+        job["Cmd"], job["TransferExecutable"] = "/bin/sh", False
+        return
+    name = job.text("executable")
+    if not name:
+        for command in ("container_image", "docker_image"):
+            if job.text(command):
+                raise job.refusal(command, f"Roost does not support {command}.", hint=_IN_A_CONTAINER)
+        raise job.refusal(
+            "", "No 'executable' parameter was provided", hint="Add a line: executable = PROGRAM"
+        )
+    # HTCondor looks only at the first letter, and so transfers the program when told `no` or `0`.
+    transfer = job.text("transfer_executable").strip()
+    if transfer.lower().startswith("f"):
+        job["Cmd"], job["TransferExecutable"] = name, False
+        return
+    if transfer.lower() in ("no", "0"):
+        job.warn("transfer_executable", "The executable will be transferred. Only `false` leaves it behind.")
+    path = job["Cmd"] = full_path(job.context.folder, name)
+    checks.executable(job, name, path)
+
+
+def arguments(job: Draft) -> None:
+    if "shell" in job.lines and (line := job.text("shell")):
+        job["Arguments"] = syntax.join_new(["-c", line])
+        return
+    text = job.text("arguments")
+    try:
+        if not text:
+            job["Arguments"] = ""
+        elif '"' not in text and text.isprintable():
+            job["Args"] = " ".join(text.split())
+        elif text.lstrip().startswith('"'):
+            job["Arguments"] = syntax.join_new(syntax.split_new(syntax.unwrap(text.lstrip())))
+        else:
+            job["Args"] = " ".join(syntax.split_old(syntax.unescape_old(text)))
+    except ValueError as error:
+        problem = f"{error}\nThe full arguments you specified were: {text}"
+        raise job.refusal("arguments", problem, hint=_ARGUMENTS_ADVICE) from None
+
+
+def environment(job: Draft) -> None:
+    command = "environment" if "environment" in job.lines else "env"
+    text = job.text(command).strip()
+    is_new = text.startswith('"')
+    try:
+        given = (
+            syntax.split_new_environment(syntax.unwrap(text))
+            if is_new
+            else syntax.split_old_environment(text)
+        )
+    except ValueError as error:
+        problem = f"{error}\nThe environment you specified was: '{text}'"
+        raise job.refusal(command, problem, hint=_ENVIRONMENT_ADVICE) from None
+    variables = dict(sorted({**_inherited(job), **given}.items()))
+    if command == "env" and text and not is_new:
+        job["Env"] = ";".join(f"{name}={value}" for name, value in variables.items() if ";" not in value)
+        job["EnvDelim"] = ";"
+    else:
+        job["Environment"] = syntax.join_new_environment(variables)
+
+
+def _inherited(job: Draft) -> Mapping[str, str]:
+    """The submitter's variables that `getenv` lets in: all, none, or those that fit a list of patterns."""
+    text = job.text("getenv")
+    wanted = evaluate(text) if text else False
+    if not isinstance(wanted, int | float):
+        patterns = split_list(text)
+    elif not wanted:
+        return {}
+    elif job.context[settings.SUBMIT_ALLOW_GETENV]:
+        patterns = []
+    else:
+        raise job.refusal(
+            "getenv",
+            "getenv = true command not allowed because administrator has set SUBMIT_ALLOW_GETENV = false",
+            hint="List the variables that the job needs, as in: getenv = PATH, HOME",
+        )
+    allowed = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"]
+    denied = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+    return {
+        name: value
+        for name, value in job.context.environment.items()
+        if _fits(name, allowed) and not _fits(name, denied) and _can_be_passed(f"{name}={value}")
+    }
+
+
+def _fits(name: str, patterns: list[str]) -> bool:
+    from fnmatch import fnmatchcase
+
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+
+def _can_be_passed(variable: str) -> bool:
+    """As in HTCondor, values of several lines stay behind. So do bytes that are not text."""
+    return "\n" not in variable and variable.encode(errors="replace").decode() == variable
+
+
+def signals(job: Draft) -> None:
+    if job.get("JobUniverse") != VANILLA:
+        job["KillSig"] = "SIGTERM"
+    for command, attribute in _SIGNAL_COMMANDS.items():
+        if text := job.text(command).strip():
+            from signal import Signals
+
+            try:
+                job[attribute] = (Signals(int(text)) if text.isdecimal() else Signals[text.upper()]).name
+            except (KeyError, ValueError):
+                expected = "a number, or a name such as SIGTERM"
+                raise job.refusal(command, f"invalid signal {text}", expected=expected) from None

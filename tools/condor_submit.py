@@ -1,0 +1,211 @@
+"""condor_submit: queue the jobs of a submit description."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ..classads import Expr, parse
+from ..config import Config, load
+from ..config.errors import UserError
+from ..config.settings import submit as settings
+from ..config.text import read_text
+from ..jobs.submit import Context, Description, Submission, expand
+from .entry import command
+from .options import Flag, Options, Parser
+
+if TYPE_CHECKING:
+    from ..protocol.requests import ClustersGranted
+
+PARSER = Parser(
+    "condor_submit [options] [NAME=VALUE...] [FILE | -]\n"
+    "NAME=VALUE is read ahead of the file. With no FILE and no -queue, or with -, standard input is read.",
+    Flag("f|ile", "FILE", "Read the submit commands from FILE"),
+    Flag("a|ppend", "LINE", "Add a line ahead of each queue statement, so that it wins over the file"),
+    Flag("q|ueue", "WORD...", "The queue statement, for a file that has none"),
+    Flag("bat|ch-name", "NAME", "The name under which condor_q groups the jobs"),
+    Flag("batch-i|d", "ID", "The id under which condor_q groups the jobs"),
+    Flag("ter|se", help="Print only the first and last job id"),
+    Flag("v|erbose", help="Print each job's ad"),
+    Flag("dry|-run", "FILE", "Write the job ads to FILE, or with - print them, and submit nothing"),
+    Flag("du|mp", "FILE", "Like -dry-run, and look at none of the jobs' files"),
+    Flag("dis|able", help="Do not check the jobs' inputs, outputs and logs"),
+    Flag("allow-c|rlf-script", help="Only warn of an executable script with Windows line ends"),
+    Flag("u|nused", help="Turn the warnings about unused lines off, or on if the configuration has them off"),
+    Flag("max|jobs", "N", "Submit nothing if there are more than N jobs"),
+    Flag("sin|gle-cluster", help="Make only one cluster, as Roost always does"),
+    Flag("s|pool", help="Send the input files along; fetch the outputs with condor_transfer_data"),
+    Flag("n|ame", "SCHEDD", "Submit to this schedd"),
+    Flag("r|emote", "SCHEDD", "Both -name and -spool"),
+    Flag("p|ool", "HOST", "The pool, which must be the one that CONDOR_CONFIG selects"),
+    Flag("cap|abilities", help="Say what the schedd can do"),
+    Flag("fac|tory"),
+    Flag("de|bug"),
+    Flag("i|nteractive", refused="Submit a job, and follow what it prints with condor_tail -f."),
+    Flag("ad|dr", "ADDRESS", refused="Select a pool with CONDOR_CONFIG, and a schedd with -name."),
+    Flag("pas|sword", "WORD", refused="Select a pool, and with it your login, with CONDOR_CONFIG."),
+)
+
+
+def run(arguments: list[str]) -> int:
+    options = PARSER.parse(arguments)
+    config = load(subsystem="SUBMIT")
+    if "capabilities" in options:
+        print(
+            f"Schedd {options.value('name') or config.text('SCHEDD_NAME')}\n Has Late Materialization enabled"
+        )
+        return 0
+    request = _Request(options)
+    if target := options.last("dry-run", "dump"):
+        _rehearse(request, config, target.name, target.values[0])
+    else:
+        _submit(request, config)
+    return 0
+
+
+class _Request:
+    """The description, and what the command line adds to it."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.before: dict[str, str] = {}
+        self.path: str | None = None
+        self.queue = " ".join(options.values("queue")) if "queue" in options else None
+        self.spool = "spool" in options or "remote" in options
+        appended = []
+        for flag, values, _ in options:
+            name, equals, value = "".join(values).partition("=")
+            if not flag and equals and name.strip().removeprefix("+").replace(".", "_").isidentifier():
+                self.before[name.strip()] = value
+            elif flag in ("", "file"):
+                self._set_path(values[0])
+            elif flag == "append" and values[0].lower().split()[:1] == ["queue"]:
+                self.queue = values[0].strip()[len("queue") :]
+            elif flag == "append":
+                appended.append(values[0])
+        labels = {name: options.value(name.replace("_", "-")) for name in ("batch_name", "batch_id")}
+        self.after = Description("-append", "\n".join(appended), {k: v for k, v in labels.items() if v})
+        style = options.last("terse", "verbose")
+        self.style = style.name if style else "verbose" if self.path == "-" else ""
+        self.description = self._read()
+
+    def _set_path(self, path: str) -> None:
+        if self.path not in (None, path):
+            raise PARSER.error(f"Give one submit file at a time, not both {self.path} and {path}.")
+        self.path = path
+
+    def _read(self) -> Description:
+        if self.path is None and self.queue is not None:
+            return Description.parse("", "the command line")
+        if self.path is None and (target := self.options.last("dry-run", "dump")):
+            raise UserError(
+                f"No submit filename was provided, and '{target.values[0]}' was given as the output filename "
+                f"for -{target.name}.",
+                hint=f"To print the job ads: condor_submit -{target.name} - FILE",
+            )
+        if self.path in (None, "-"):
+            return Description.parse(read_text("/dev/stdin"), "(stdin)")
+        return Description.read(self.path)
+
+    def expand(self, config: Config, granted: "ClustersGranted | None") -> Submission:
+        options = self.options
+        context = Context(
+            config,
+            now=granted.now if granted else time.time(),
+            owner=granted and granted.owner,
+            zone=granted and granted.timezone,
+            touch_files="dump" not in options,
+            check_files="disable" not in options,
+            allow_crlf_script="allow-crlf-script" in options,
+            spool=self.spool,
+        )
+        toggles = sum(given.name == "unused" for given in options)
+        try:
+            return expand(
+                self.description,
+                context,
+                granted.first if granted else 1,
+                before=self.before,
+                after=self.after,
+                queue=self.queue,
+                max_jobs=options.integer("maxjobs"),
+                warn_unused=config[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS] != bool(toggles % 2),
+            )
+        except UserError as error:
+            error.outcome = "No jobs were submitted."
+            raise
+
+
+def _submit(request: _Request, config: Config) -> None:
+    from ..client.pool import Pool, Refused
+    from ..protocol.requests import ClusterAds
+
+    schedd = request.options.last("name", "remote")
+    with Pool(config, schedd and schedd.values[0]) as pool:
+        granted = pool.new_clusters()
+        submission = request.expand(config, granted)
+        if submission.jobs:
+            try:
+                submission.warnings.extend(
+                    pool.submit([ClusterAds(granted.first, submission.cluster, submission.jobs)])
+                )
+            except Refused as error:
+                error.problem = f"Failed to commit job submission into the queue.\nERROR: {error.problem}"
+                raise
+    _report(request, submission, "Submitting job(s)", "submitted")
+
+
+def _rehearse(request: _Request, config: Config, flag: str, path: str) -> None:
+    submission = request.expand(config, None)
+    if submission.jobs:
+        now = int(time.time())
+        submission.cluster.update(Owner=b"undefined", QDate=now, EnteredCurrentStatus=now)
+    if path == "-":
+        sys.stdout.writelines(_blocks(submission))
+        print()
+    else:
+        with open(path, "w", encoding="utf-8") as file:
+            file.writelines(_blocks(submission))
+    if flag == "dump":
+        _report(request, submission, "Storing job ClassAd(s)", "submitted")
+    else:
+        _report(request, submission, "Dry-Run job(s)", "dry-run")
+
+
+def _blocks(submission: Submission) -> Iterator[str]:
+    """The first job in full, and each of the others as what differs from it."""
+    for job in submission.jobs:
+        yield (
+            _lines((submission.cluster | job).items(), "=")
+            if job["ProcId"] == 0
+            else "\n" + _lines(job.items(), "=")
+        )
+
+
+def _lines(attributes: Iterable[tuple[str, object]], equals: str) -> str:
+    return "".join(
+        f"{name}{equals}{(parse(value) if isinstance(value, bytes) else Expr.of(value)).text(old=True)}\n"
+        for name, value in attributes
+    )
+
+
+def _report(request: _Request, submission: Submission, heading: str, verb: str) -> None:
+    count, cluster = len(submission.jobs), submission.cluster.get("ClusterId")
+    if request.style == "terse":
+        if count:
+            print(f"{cluster}.0 - {cluster}.{count - 1}")
+    elif request.style == "verbose":
+        print("" if request.path == "-" else heading)
+        for job in submission.jobs:
+            ad = sorted((submission.cluster | job).items(), key=lambda item: item[0].lower())
+            print(f"** Proc {cluster}.{job['ProcId']}:\n{_lines(ad, ' = ')}")
+    else:
+        print(heading + "." * count)
+        if count:
+            print(f"{count} job(s) {verb} to cluster {cluster}.")
+    sys.stdout.flush()
+    for warning in submission.warnings:
+        print(f"WARNING: {warning}", file=sys.stderr)
+
+
+main = command(run)
