@@ -112,8 +112,8 @@ class _Request:
         context = Context(
             config,
             now=granted.now if granted else time.time(),
-            owner=granted and granted.owner,
-            zone=granted and granted.timezone,
+            owner=granted.owner if granted else None,
+            zone=granted.timezone if granted else None,
             touch_files="dump" not in options,
             check_files="disable" not in options,
             allow_crlf_script="allow-crlf-script" in options,
@@ -159,7 +159,8 @@ def _rehearse(request: _Request, config: Config, flag: str, path: str) -> None:
     submission = request.expand(config, None)
     if submission.jobs:
         now = int(time.time())
-        submission.cluster.update(Owner=b"undefined", QDate=now, EnteredCurrentStatus=now)
+        submission.cluster.setdefault("Owner", b"undefined")
+        submission.cluster.update(QDate=now, EnteredCurrentStatus=now)
     if path == "-":
         sys.stdout.writelines(_blocks(submission))
         print()

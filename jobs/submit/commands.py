@@ -66,7 +66,7 @@ _LABELS = _works(
     "description JobDescription text",
     "project_name ProjectName text",
     "dag_node_name DAGNodeName text",
-    "dagman_job_id DAGManJobId integer",
+    "dagman_job_id DAGManJobId count",
 )
 _FILES = _works(
     "input|stdin",
@@ -125,7 +125,7 @@ _MATCHING = _works(
     "image_size ImageSize",
     "disk_usage DiskUsage",
     "job_machine_attrs JobMachineAttrs text",
-    "job_machine_attrs_history_length JobMachineAttrsHistoryLength integer",
+    "job_machine_attrs_history_length JobMachineAttrsHistoryLength count",
     "match_list_length LastMatchListLength integer",
 )
 _SCHEDULING = _works(
@@ -140,8 +140,10 @@ _SCHEDULING = _works(
     "max_materialize JobMaterializeLimit integer",
     "max_idle|materialize_max_idle JobMaterializeMaxIdle integer",
     "deferral_time DeferralTime",
-    "deferral_window|cron_window|cronwindow DeferralWindow",
-    "deferral_prep_time|cron_prep_time|cronpreptime DeferralPrepTime",
+    "deferral_window DeferralWindow",
+    "deferral_prep_time DeferralPrepTime",
+    "cron_window|cronwindow",
+    "cron_prep_time|cronpreptime",
     "cron_minute CronMinute text",
     "cron_hour CronHour text",
     "cron_day_of_month CronDayOfMonth text",

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from ...config.errors import UserError
 from ...config.macros import WORKING_FOLDER, MacroError, MacroTable, Reader, Statement, Where
 from ...config.settings import submit as settings
-from ...config.text import read_text
+from ...config.text import read_text, tidy
 from .context import Context
 
 _SYNONYMS = {
@@ -99,12 +99,13 @@ class SubmitReader(Reader):
 class Description:
     """Make one with `read`, `parse` or `of`. `path` is the file as the user named it, if there is one."""
 
-    __slots__ = ("_assignments", "name", "path", "text")
+    __slots__ = ("_assignments", "last_line", "name", "path", "text")
 
     def __init__(self, name: str, text: str, assignments: Mapping[str, str], path: str = "") -> None:
         self.name = name
         self.text = text
         self.path = path
+        self.last_line = tidy(text).rstrip().count("\n") + 1
         self._assignments = assignments
 
     @classmethod

@@ -40,6 +40,8 @@ class Draft:
         self.macros = macros
         self.warnings = warnings
         self.lines = _lines_by_command(macros)
+        # What rules have found out, and need not find out again for the next job.
+        self.inherited_entries: dict[str, dict[str, str]] = {}
         self.sizes_kib: dict[str, int] = {}
         self.writable_folders: set[str] = set()
         self._varying = varying

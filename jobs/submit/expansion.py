@@ -14,6 +14,7 @@ from .draft import Draft, Warnings
 from .queue import Batch, batch_of, read_batch
 from .recipe import ABSENT, Recipe, difference
 from .rules import rules_for
+from .values import WireValue
 
 MAX_JOBS = 1_000_000
 
@@ -110,6 +111,8 @@ class _Expansion:
             if statement.where.path != self._description.name:
                 raise _syntax_error(statement.where, "Queue statement not allowed in include file or command")
             yield statement
+            if statement.lines.where.line >= self._description.last_line:
+                return  # HTCondor stops here too, and so lets an `if` around the rest of a file go unclosed.
 
     def queue(self, text: str, where: Where, lines: Lines | None) -> None:
         self.define(self._after)
@@ -141,6 +144,7 @@ class _Expansion:
     def _add_jobs(self, batch: Batch, keys: list[str], draft: Draft) -> None:
         macros, numbers, jobs = self._macros, self._macros.built_in, self._jobs
         recipe = None
+        changes: dict[str, WireValue | None] = {}
         for index, values in batch.rows:
             macros.row = dict(zip(keys, values, strict=True))
             numbers["row"] = numbers["itemindex"] = str(index)
@@ -153,7 +157,6 @@ class _Expansion:
                     recipe.first["ClusterId"] = self._cluster_id
                     common = difference(recipe.first, self._cluster) if self._cluster else {}
                     self._cluster = self._cluster or recipe.first
-                    changes = {}
                 else:
                     changes = recipe.changes()
                 job = {"ProcId": proc, **common, **changes}

@@ -86,6 +86,14 @@ def _expression(job: Draft, command: Command) -> WireValue | None:
     return job.expression(command.name, command.attribute, text) if text else None
 
 
+def _count(job: Draft, command: Command) -> int | None:
+    number = job.integer(command.name)
+    if number is not None and number < 0:
+        problem = f"{command.name}={number} is invalid, must eval to a non-negative integer."
+        raise job.refusal(command.name, problem)
+    return number
+
+
 def _path(job: Draft, command: Command) -> str | None:
     text = job.text(command.name)
     return full_path(job.string("Iwd"), text) if text else None
@@ -103,6 +111,7 @@ _KINDS: dict[str, Callable[[Draft, Command], WireValue | None]] = {
     "list": lambda job, command: ",".join(split_list(job.text(command.name))) or None,
     "boolean": lambda job, command: job.boolean(command.name),
     "integer": lambda job, command: job.integer(command.name),
+    "count": _count,
     "expression": _expression,
     "path": _path,
     "log": _log,

@@ -138,9 +138,10 @@ def deferral(job: Draft) -> None:
     if job.get("JobUniverse") == SCHEDULER and job.has("DeferralTime"):
         problem = "DeferralTime does not work for scheduler universe jobs."
         raise job.refusal("deferral_time", problem, hint="Use the local universe, or start_after.")
-    for command, attribute, default in _DEFERRAL_MARGINS:
+    for margin, attribute, default in _DEFERRAL_MARGINS:
         job[attribute] = default
-        _seconds(job, command, attribute)
+        _seconds(job, f"deferral_{margin}", attribute)
+        _seconds(job, f"cron_{margin}", attribute)
 
 
 def _seconds(job: Draft, command: str, attribute: str) -> None:
@@ -153,7 +154,7 @@ def _seconds(job: Draft, command: str, attribute: str) -> None:
         value = job[attribute] = to_wire(text)
     except ParseError:
         raise job.refusal(command, problem, hint=hint) from None
-    if not isinstance(value, bytes) and (type(value) is not int or value < 0):
+    if value == b"undefined" or not (isinstance(value, bytes) or (type(value) is int and value >= 0)):
         raise job.refusal(command, problem, hint=hint)
 
 

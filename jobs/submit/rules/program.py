@@ -112,20 +112,28 @@ def environment(job: Draft) -> None:
     except ValueError as error:
         problem = f"{error}\nThe environment you specified was: '{text}'"
         raise job.refusal(command, problem, hint=_ENVIRONMENT_ADVICE) from None
-    variables = dict(sorted({**_inherited(job), **given}.items()))
+    getenv = job.text("getenv")
     if command == "env" and text and not is_new:
-        job["Env"] = ";".join(f"{name}={value}" for name, value in variables.items() if ";" not in value)
+        variables = sorted({**_inherited(job, getenv), **given}.items())
+        job["Env"] = ";".join(f"{name}={value}" for name, value in variables if ";" not in value)
         job["EnvDelim"] = ";"
-    else:
-        job["Environment"] = syntax.join_new_environment(variables)
+        return
+    if getenv not in job.inherited_entries:
+        job.inherited_entries[getenv] = _entries(_inherited(job, getenv))
+    job["Environment"] = " ".join((job.inherited_entries[getenv] | _entries(given)).values())
 
 
-def _inherited(job: Draft) -> Mapping[str, str]:
+def _entries(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: syntax.join_new([f"{name}={value}"]) for name, value in sorted(variables.items())}
+
+
+def _inherited(job: Draft, text: str) -> Mapping[str, str]:
     """The submitter's variables that `getenv` lets in: all, none, or those that fit a list of patterns."""
-    text = job.text("getenv")
-    wanted = evaluate(text) if text else False
+    if not text:
+        return {}
+    wanted = text.lower() == "true" or evaluate(text)
     if not isinstance(wanted, int | float):
-        patterns = split_list(text)
+        patterns = split_list(text.replace(";", ","))
     elif not wanted:
         return {}
     elif job.context[settings.SUBMIT_ALLOW_GETENV]:

@@ -45,7 +45,7 @@ def requirements(requests: list[str], job: Draft) -> None:
         return
     added = _configured(job, settings.APPEND_REQ_VANILLA, settings.APPEND_REQUIREMENTS)
     clauses = [
-        f"({text_of(job.expression('requirements', 'Requirements', text))})" for text in (own, added) if text
+        text_of(job.expression("requirements", "Requirements", f"({text})")) for text in (own, added) if text
     ]
     mentioned = {name for clause in clauses for _, name in parse(clause).references}
     if "requirements" in mentioned:
