@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import cache
 
 from .constants import literal_boolean
 from .settings import every_setting
@@ -12,14 +13,20 @@ _SIMILARITY = 0.88
 _OFF = ("", "0", "none", "never")
 
 
+@cache
+def known_patterns() -> dict[str, str]:
+    """The table's names in upper case, with * for each placeholder, and how the table spells them."""
+    return {re.sub(r"<\w+>", "*", row.name).upper(): row.name for row in every_setting()}
+
+
 def warnings(config: Config) -> list[str]:
     """The files' own warnings, then one for each setting that looks as if it mattered but is not read."""
-    rows = {row.name.upper(): row for row in every_setting()}
-    families = [re.sub(r"<\w+>", "*", name) for name in rows if "<" in name]
+    known = known_patterns()
+    families = [pattern for pattern in known if "*" in pattern]
     unread = [
         name
         for name in config.names()
-        if name.upper() not in rows and not any(_fits(name.upper(), family) for family in families)
+        if name.upper() not in known and not any(_fits(name.upper(), family) for family in families)
     ]
     found = list(config.warnings)
     mentioned = set(re.findall(r"\w+", " ".join(d.value for d in config.definitions.values()).upper()))
@@ -27,8 +34,8 @@ def warnings(config: Config) -> list[str]:
         if reason := _reason_lacking(name.upper()):
             if not _is_off(config.lookup(name.lower()) or ""):
                 found.append(f"{config.where(name)}: {name} has no effect: {reason}.")
-        elif name.upper() not in mentioned and (meant := _likely_meant(name.upper(), list(rows))):
-            found.append(f"{config.where(name)}: nothing reads {name}. Did you mean {rows[meant].name}?")
+        elif name.upper() not in mentioned and (meant := _likely_meant(name.upper())):
+            found.append(f"{config.where(name)}: nothing reads {name}. Did you mean {meant}?")
     return found
 
 
@@ -48,10 +55,12 @@ def _is_off(value: str) -> bool:
     return value.lower() in _OFF or literal_boolean(value) is False
 
 
-def _likely_meant(name: str, known: list[str]) -> str | None:
+@cache
+def _likely_meant(name: str) -> str | None:
     if name in DEFAULTS:
         return None
     from difflib import get_close_matches
 
-    alike = [other for other in known if abs(len(other) - len(name)) <= 1]
-    return next(iter(get_close_matches(name, alike, 1, _SIMILARITY)), None)
+    alike = [other for other in known_patterns() if abs(len(other) - len(name)) <= 1]
+    closest = get_close_matches(name, alike, 1, _SIMILARITY)
+    return known_patterns()[closest[0]] if closest else None

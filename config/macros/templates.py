@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from .functions import Function, Lookup, MacroError, find_function
 
-MAX_DEPTH = 128
+MAX_DEPTH = 100
+MAX_WRITTEN_DEPTH = 20
 MAX_SUBSTITUTIONS = 100_000
 MAX_EXPANDED_CHARS = 16 * 2**20
 
@@ -45,22 +46,21 @@ class _Expansion:
     def rescan(self, text: str, name: str) -> str:
         if self.depth >= MAX_DEPTH:
             raise MacroError(f"$({name.upper()}) refers to itself, or macros nest over {MAX_DEPTH} deep.")
-        self.depth += 1
-        expanded = self.join(template(text).parts)
-        self.depth -= 1
-        return expanded
+        return self.join(template(text).parts)
 
     def join(self, parts: "tuple[_Part, ...]") -> str:
         self.substitutions += len(parts)
         if self.substitutions > MAX_SUBSTITUTIONS:
             raise MacroError(f"expanding this takes more than {MAX_SUBSTITUTIONS:,} substitutions.")
         pieces, size = [], 0
+        self.depth += 1
         for part in parts:
             piece = part if isinstance(part, str) else part.expand(self)
             size += len(piece)
             if size > MAX_EXPANDED_CHARS:
                 raise MacroError(f"this expands to more than {MAX_EXPANDED_CHARS:,} characters.")
             pieces.append(piece)
+        self.depth -= 1
         return "".join(pieces)
 
 
@@ -210,8 +210,8 @@ def expand_self(text: str, names: Container[str], lookup: Lookup) -> str:
 
 
 def _parse(text: str, depth: int) -> tuple[_Part, ...]:
-    if depth > MAX_DEPTH // 4:
-        raise MacroError(f"macros are written over {MAX_DEPTH // 4} deep inside each other.")
+    if depth > MAX_WRITTEN_DEPTH:
+        raise MacroError(f"macros are written over {MAX_WRITTEN_DEPTH} deep inside each other.")
     parts: list[_Part] = []
     closings = _closings(text)
     done = 0
