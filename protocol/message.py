@@ -10,7 +10,7 @@ WireAd = dict[str, Any]
 WHOLE_CLUSTER = -1
 
 
-class Message(Struct, tag=True, array_like=True, gc=False):
+class Message(Struct, tag=True, tag_field="_kind", array_like=True, gc=False):
     """On the wire, an array of the class's name and its fields. New fields go last, with a default."""
 
 
@@ -55,10 +55,10 @@ class Blob(NamedTuple):
 class Bundle(Record):
     """Files on their way to or from a sandbox. Only `protocol.files` looks inside."""
 
-    pack: bytes | Blob = b""
+    pack: bytes = b""
     """Names, modes and the content of small files."""
     blobs: list[Blob] = []
-    """The content of large files."""
+    """The content of large files, and the parts of a pack that is too large for a message."""
     size: int = 0
 
 

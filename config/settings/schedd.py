@@ -1,1 +1,53 @@
-"""The schedd: the queue, job policy and history."""
+"""The schedd: the queue and the history."""
+
+from .kinds import expression, integer, real, words
+
+MAX_JOBS_SUBMITTED = integer("MAX_JOBS_SUBMITTED", 5_000_000, "The most jobs that the queue holds.", minimum=1)
+MAX_JOBS_PER_OWNER = integer(
+    "MAX_JOBS_PER_OWNER", 2_000_000, "The most jobs that one user may have in the queue.", minimum=1
+)
+MAX_JOBS_RUNNING = integer(
+    "MAX_JOBS_RUNNING", 100_000, "The most jobs of this schedd that run on machines at once.", minimum=0
+)
+MAX_HISTORY_JOBS = integer(
+    "MAX_HISTORY_JOBS", 1_000_000, "How many jobs the history keeps. The oldest go first.", minimum=1
+)
+RESERVED_SPOOL_MB = integer(
+    "RESERVED_SPOOL_MB",
+    16,
+    "Submissions are refused while the queue's disk has less room than this, so that queued jobs can finish.",
+    minimum=0,
+)
+START_LOCAL_UNIVERSE = expression(
+    "START_LOCAL_UNIVERSE", "TotalLocalJobsRunning < 200", "Whether one more local universe job may start."
+)
+START_SCHEDULER_UNIVERSE = expression(
+    "START_SCHEDULER_UNIVERSE",
+    "TotalSchedulerJobsRunning < 500",
+    "Whether one more scheduler universe job, such as a DAG, may start.",
+)
+SYSTEM_JOB_MACHINE_ATTRS = words(
+    "SYSTEM_JOB_MACHINE_ATTRS", "Cpus SlotWeight", "Machine attributes that every job records when it runs."
+)
+SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH = integer(
+    "SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH", 1, "For how many runs they are kept.", minimum=0, maximum=100
+)
+MAX_TRANSFER_INPUT_MB = integer(
+    "MAX_TRANSFER_INPUT_MB", -1, "The most input that a job may transfer, unless it sets its own. -1: any."
+)
+MAX_TRANSFER_OUTPUT_MB = integer(
+    "MAX_TRANSFER_OUTPUT_MB", -1, "The most output that a job may transfer, unless it sets its own. -1: any."
+)
+BAD_NODE_FAILURES = integer(
+    "BAD_NODE_FAILURES",
+    3,
+    "After this many of a cluster's jobs fail in a row on a node, while other nodes complete them, "
+    "the node gets no more of that cluster for a while. 0: never.",
+    minimum=0,
+)
+BAD_NODE_SECONDS = real(
+    "BAD_NODE_SECONDS",
+    120,
+    "That while. Each time that the node fails again it is four times as long, up to six hours.",
+    minimum=0,
+)

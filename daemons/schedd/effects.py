@@ -42,6 +42,8 @@ class SaveOutputs(Action):
 class OutputsSaved(Event):
     run: RunId
     failure: Failure | None = None
+    lost: bool = False
+    """The node no longer has them, which is not the job's fault."""
 
 
 class SaveState(Action):
