@@ -1,22 +1,18 @@
 """Numbers and booleans as settings and macro functions take them: literals, or ClassAd expressions.
 
-Literals are by far the commonest, and are read without loading the ClassAd language.
+Literals are by far the commonest, and are read without loading the ClassAd parser.
 """
 
 import time
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ..classads import Value
+from ..classads import ParseError, Value, parse
 
 _BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 _MAX_LITERAL_DIGITS = 18
 
 
-def evaluate(text: str) -> "Value | None":
+def evaluate(text: str) -> Value | None:
     """The value of an expression that stands alone, or None if the text is not an expression."""
-    from ..classads import ParseError, parse
-
     try:
         return parse(text, old=True).evaluate(None, None, int(time.time()))
     except ParseError:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ..classads.site import use_settings
 from .constants import to_boolean
 from .errors import UserError
 from .macros import Reader, Where
@@ -155,4 +156,5 @@ def load(
     reader.read_automatic_templates()
     if node and node.path:
         config.define(pool.FULL_HOSTNAME.name, node.host, Where(node.path))
+    use_settings(config.text)
     return config

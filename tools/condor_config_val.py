@@ -4,7 +4,9 @@ import re
 import sys
 from collections.abc import Iterator
 
+from ..classads import UNDEFINED, unparse
 from ..config import Config, load
+from ..config.constants import evaluate
 from ..config.errors import UserError
 from ..config.macros import Definition, Where
 from ..config.values import DEFAULT
@@ -109,11 +111,8 @@ def _expanded(config: Config, definition: Definition, options: Options) -> str:
     value = config.expand_definition(definition)
     if "evaluate" not in options:
         return value
-    from ..classads import UNDEFINED, Expr
-    from ..config.constants import evaluate
-
     result = evaluate(value)
-    return value if result is None or result is UNDEFINED else str(Expr.of(result))
+    return value if result is None or result is UNDEFINED else unparse(result)
 
 
 def _dump(config: Config, patterns: list[str], options: Options) -> Iterator[str]:

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable
 
+from ...classads import unparse
 from ..constants import evaluate, to_integer, to_number
 from ..errors import UserError
 from ..text import split_list
@@ -105,12 +106,10 @@ def _string(body: str, value_of: Lookup) -> str:
 
 
 def _eval(body: str, value_of: Lookup) -> str:
-    from ...classads import Expr
-
     value = evaluate(_argument(body, value_of))
     if value is None:
         return ""
-    return value if isinstance(value, str) else str(Expr.of(value))
+    return value if isinstance(value, str) else unparse(value)
 
 
 def _choice(body: str, value_of: Lookup) -> str:

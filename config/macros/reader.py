@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from ..errors import UserError
 from .conditions import Branches
-from .functions import MacroError
+from .functions import WORKING_FOLDER, MacroError
 from .lines import Lines, Where
 from .sources import CommandFailed, is_command, read_cached, read_source
-from .table import Definition, MacroTable
+from .table import MacroTable
 
 MAX_INCLUDE_DEPTH = 20
 MAX_INCLUDES = 10_000
@@ -102,7 +102,7 @@ class Reader:
             value = _block(value, lines)
         if self.submit and name.startswith(("+", "-")):
             name, value = "MY." + name[1:], value if name[0] == "+" else ""
-            self.table.definitions[name.lower()] = Definition(name, value, where)
+            self.table.define(name, value, where)
             return
         if not (name.isascii() and name.replace(".", "a").replace("_", "a").replace("/", "a").isalnum()):
             raise MacroError(f"{name or 'an empty text'} is not a name.", expected="letters, digits, _ and .")
@@ -126,8 +126,9 @@ class Reader:
                     f"unexpected words after include: {' '.join(options)}",
                     expected="include [ifexist] [command [into FILE]] : SOURCE",
                 )
+        cwd = self.table.lookup(WORKING_FOLDER) or None
         try:
-            text = read_cached(source, cache) if cache else read_source(source)
+            text = read_cached(source, cache, cwd) if cache else read_source(source, cwd)
         except OSError as error:
             if optional:
                 return

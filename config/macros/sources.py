@@ -18,22 +18,23 @@ def is_command(source: str) -> bool:
     return source.endswith("|")
 
 
-def read_source(source: str) -> str:
-    """The text of a file, or the output of `command |`. Raises OSError if either is not there."""
-    return _output_of(source.removesuffix("|")) if is_command(source) else read_text(source)
+def read_source(source: str, cwd: str | None = None) -> str:
+    """The text of a file, or the output of `command |` run in `cwd`. Raises OSError if either is not there."""
+    return _output_of(source.removesuffix("|"), cwd) if is_command(source) else read_text(source)
 
 
-def read_cached(source: str, cache: str) -> str:
+def read_cached(source: str, cache: str, cwd: str | None = None) -> str:
     """The text of `cache`, which is filled from the source if it does not exist."""
+    cache = os.path.join(cwd or "", cache)
     if not os.path.exists(cache):
-        text = read_source(source)
+        text = read_source(source, cwd)
         with open(partial := f"{cache}.{os.getpid()}", "w", encoding="utf-8") as file:
             file.write(text)
         os.replace(partial, cache)
     return read_text(cache)
 
 
-def _output_of(command: str) -> str:
+def _output_of(command: str, cwd: str | None) -> str:
     import shlex
     import subprocess
 
@@ -42,7 +43,12 @@ def _output_of(command: str) -> str:
         if not words:
             raise MacroError("there is no command before the |.")
         return subprocess.check_output(
-            words, stdin=subprocess.DEVNULL, timeout=COMMAND_TIMEOUT_S, encoding="utf-8", errors="replace"
+            words,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            timeout=COMMAND_TIMEOUT_S,
+            encoding="utf-8",
+            errors="replace",
         )
     except subprocess.CalledProcessError as error:
         raise CommandFailed(command, error.returncode, error.output) from None

@@ -7,13 +7,11 @@ it is a text, list or path, None if it is optional, and otherwise has its defaul
 import os
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
+from ...classads import Expr, parse
 from ..constants import to_boolean, to_integer, to_number
 from ..text import split_list
-
-if TYPE_CHECKING:
-    from ...classads import Expr
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -96,7 +94,7 @@ def real(
     return Setting(name, default, doc, "number" + _range(minimum, maximum), convert)
 
 
-def expression(name: str, default: str, doc: str) -> "Setting[Expr]":
+def expression(name: str, default: str, doc: str) -> Setting[Expr]:
     """A ClassAd expression. With no default, make it `optional`."""
     return Setting(name, default, doc, "expression", _parse)
 
@@ -128,9 +126,7 @@ def _truth(value: str) -> bool:
     return truth
 
 
-def _parse(value: str) -> "Expr":
-    from ...classads import parse
-
+def _parse(value: str) -> Expr:
     return parse(value, old=True)
 
 

@@ -113,3 +113,9 @@ LOCAL_CONFIG_FILE = text(
 REQUIRE_LOCAL_CONFIG_FILE = boolean(
     "REQUIRE_LOCAL_CONFIG_FILE", True, "Whether it is an error if one of those files does not exist."
 )
+
+CLASSAD_USER_MAPFILE = path("CLASSAD_USER_MAPFILE_<name>", "", 'The file that `userMap("name", ...)` reads.')
+CLASSAD_USER_MAPDATA = text("CLASSAD_USER_MAPDATA_<name>", "", "The lines of such a map, in place of a file.")
+CLASSAD_ENABLE_USER_HOME = boolean(
+    "CLASSAD_ENABLE_USER_HOME", True, "Whether `userHome()` may look up accounts."
+)

@@ -17,6 +17,7 @@ from functools import partial
 
 import structlog
 
+from ...classads.site import use_settings
 from ...config import Config, load
 from ...config.errors import UserError
 from ...config.settings import pool
@@ -260,6 +261,7 @@ class Supervisor:
             return
         if self._broker_socket is not None:
             self._broker_socket.close()
+        use_settings(recipe.config.text)
         checked = [recipe.config]
         read = partial(load, home.config_path(self._dir), recipe.config.subsystem, node=recipe.node)
         recipe.module.main(lambda: checked.pop() if checked else read())

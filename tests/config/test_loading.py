@@ -78,4 +78,4 @@ def test_finding_a_pool_imports_little(files):
         "layout.socket_path(load(sys.argv[1]), 'schedd'); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", code, files(main="X = 1")], text=True).split()
-    assert not {"roost.classads", "roost.config.settings.startd", "roost.config.templates"} & set(modules)
+    assert not {"roost.config.settings.startd", "roost.config.templates"} & set(modules)
