@@ -11,7 +11,7 @@ _BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "
 _MAX_LITERAL_DIGITS = 18
 
 
-def evaluate(text: str) -> Value | None:
+def evaluate(text: str) -> "Value | None":
     """The value of an expression that stands alone, or None if the text is not an expression."""
     try:
         return parse(text, old=True).evaluate(None, None, int(time.time()))

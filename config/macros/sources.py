@@ -19,7 +19,7 @@ def is_command(source: str) -> bool:
 
 
 def read_source(source: str, cwd: str | None = None) -> str:
-    """The text of a file, or the output of `command |` run in `cwd`. Raises OSError if either is not there."""
+    """The text of a file, or the output of `command |` run in `cwd`. Raises OSError if there is none."""
     return _output_of(source.removesuffix("|"), cwd) if is_command(source) else read_text(source)
 
 
