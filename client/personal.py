@@ -72,8 +72,11 @@ class PersonalPool:
     def stop(self) -> bool:
         """Stop every process, also of a pool whose master was killed. Returns whether there were any."""
         found = self.processes()
-        pidfiles.stop([process for process in found if process.name == "master"], MASTER_STOP_TIMEOUT_S)
-        pidfiles.stop_in_order(self.processes(), float(pool.SHUTDOWN_FAST_TIMEOUT.default))
+        try:
+            pidfiles.stop([process for process in found if process.name == "master"], MASTER_STOP_TIMEOUT_S)
+            pidfiles.stop_in_order(self.processes(), float(pool.SHUTDOWN_FAST_TIMEOUT.default))
+        except PermissionError:
+            raise control.NotYours(self.dir) from None
         return bool(found)
 
     def daemons(self) -> list[Standing]:

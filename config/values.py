@@ -53,6 +53,7 @@ class Config(MacroTable):
                 f"{self.where(setting.name)}: {setting.name} = {value} is not valid"
                 + (f": {error}" if str(error) else "."),
                 expected=setting.kind,
+                hint="A comment needs a line of its own." if " #" in value else "",
             ) from None
 
     def __contains__(self, setting: Setting[object]) -> bool:

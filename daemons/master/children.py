@@ -1,6 +1,5 @@
 """The master's side of the kernel: forking a daemon, reaping, and killing what a dead daemon left."""
 
-import ctypes
 import gc
 import os
 import signal
@@ -14,14 +13,7 @@ from typing import NoReturn
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCHLD)
 SWEEP_TIMEOUT_S = 5
 
-_PR_SET_CHILD_SUBREAPER = 36
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
-
-
-def become_subreaper() -> None:
-    """Make the processes that a dead daemon leaves this one's children, wherever they have detached to."""
-    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "cannot become a child subreaper")
 
 
 def name_process(name: str) -> None:

@@ -42,6 +42,11 @@ class NotRunning(UserError):
         )
 
 
+class NotYours(UserError):
+    def __init__(self, pool_dir: str) -> None:
+        super().__init__(f"The pool in {pool_dir} belongs to another user.")
+
+
 def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> Report:
     """Have the master do something to the daemons with these titles, or to all. It does not wait for them."""
     with socket.socket(socket.AF_UNIX) as line:
@@ -53,7 +58,7 @@ def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> Report:
             with line.makefile("rb") as answers:
                 answer = answers.readline()
         except PermissionError:
-            raise UserError(f"The pool in {pool_dir} belongs to another user.") from None
+            raise NotYours(pool_dir) from None
         except (FileNotFoundError, ConnectionError):
             answer = b""
     if not answer:

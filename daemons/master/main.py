@@ -10,6 +10,7 @@ from importlib import import_module
 from ...config import layout
 from ...config.errors import UserError
 from ...config.settings import pool
+from ..subreaper import become_subreaper
 from . import children, control, home, pidfiles
 from .control import Report
 
@@ -34,7 +35,7 @@ def run(
         pidfiles.sign(pid_file, plan.config[pool.FULL_HOSTNAME])
         start_logging(plan.config, "master")
         children.name_process("master")
-        children.become_subreaper()
+        become_subreaper()
         supervisor = Supervisor(pool_dir, plan.config)
         supervisor.close_in_children(pid_file)
         if detached:

@@ -3,8 +3,7 @@
 import json
 
 from ...client.personal import PersonalPool
-from ...config.errors import UserError
-from ...daemons.master.control import NotRunning
+from ...daemons.master.control import NotRunning, NotYours
 from ._pool import pool_parser, print_table, warn
 
 
@@ -29,8 +28,8 @@ def _troubles(pool: PersonalPool) -> list[str]:
         daemons = pool.daemons()
     except NotRunning:
         return [f"The master is gone, so nothing is restarted. `roost up --dir {pool.dir}` adopts the rest."]
-    except UserError:
-        return []  # Another user's master does not answer to us.
+    except NotYours:
+        return []
     return [
         f"The {daemon.name} on {daemon.host} has died {daemon.failures} times in a row. See its log."
         for daemon in daemons
