@@ -79,6 +79,11 @@ class Options:
         text = self.value(name)
         return None if text is None else integer(text, f"-{name}")
 
+    def count(self, name: str) -> int | None:
+        """A limit. As in HTCondor, a negative one is none."""
+        number = self.integer(name)
+        return None if number is None or number < 0 else number
+
 
 def integer(text: str, what: str) -> int:
     try:
@@ -88,6 +93,7 @@ def integer(text: str, what: str) -> int:
 
 
 _HELP = Flag("h|elp", help="Show this text")
+VERSION_FLAG = Flag("v|ersion", help="Show the version")
 
 
 class Parser:
@@ -100,7 +106,7 @@ class Parser:
         self.flags = (*flags, _HELP)
 
     def parse(self, arguments: Sequence[str]) -> Options:
-        """Raises UserError for a bad command line. On -help, prints the help and exits."""
+        """Raises UserError for a bad command line. Answers -help and -version itself, and exits."""
         pending = list(reversed(arguments))
         given = []
         while pending:
@@ -113,8 +119,13 @@ class Parser:
             if flag is _HELP:
                 print(self.help())
                 raise SystemExit(0)
+            if flag is VERSION_FLAG:
+                from .condor_version import banner
+
+                print(banner())
+                raise SystemExit(0)
             if flag.refused:
-                raise UserError(f"Roost does not support -{flag.names[0]}.", hint=flag.refused)
+                raise UserError(f"Roost does not support {argument}.", hint=flag.refused)
             given.append(Given(flag.names[0], self._take_values(flag, argument, pending), suffix))
         return Options(given)
 

@@ -1,0 +1,55 @@
+"""Ads that come from a file and not from a pool: saved output, or an event log replayed."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from ..classads import ClassAd, ParseError, is_true, parse
+from ..classads.formats import read_ads
+from ..config.errors import UserError
+from ..protocol.requests import Selection
+from .options import Given
+from .output.choice import style_of
+from .selecting import whole_clause
+
+
+class SavedAds:
+    """Answers the queries that a `Pool` would."""
+
+    def __init__(self, ads: list[ClassAd]) -> None:
+        self._ads = ads
+        self.now = time.time()
+
+    @classmethod
+    def read(cls, given: Given) -> "SavedAds":
+        """The file that a flag names: an event log for -userlog, else ads. "-" is standard input."""
+        path = given.values[0]
+        if given.name == "userlog":
+            from .replay import ads_from_log
+
+            return cls(ads_from_log(path))
+        with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8", errors="replace") as file:
+            try:
+                return cls(read_ads(file.read(), style_of(given)))
+            except ParseError as error:
+                raise UserError(f"{path}: {error}") from None
+
+    def jobs(
+        self, selection: Selection, attributes: Sequence[str] | None = None, limit: int | None = None
+    ) -> Iterator[ClassAd]:
+        return islice(self._matching(self._ads, whole_clause(selection)), limit)
+
+    def history(
+        self, selection: Selection, attributes: Sequence[str] | None, limit: int | None, forwards: bool
+    ) -> Iterator[ClassAd]:
+        ads = self._ads if forwards else reversed(self._ads)
+        return islice(self._matching(ads, whole_clause(selection)), limit)
+
+    def ads(self, my_type: str, constraint: str, attributes: Sequence[str] | None) -> list[ClassAd]:
+        """A file is taken to hold the type of ad that is asked for."""
+        return list(self._matching(self._ads, constraint or "true"))
+
+    def _matching(self, ads: Iterable[ClassAd], constraint: str) -> Iterator[ClassAd]:
+        expr = parse(constraint)
+        return (ad for ad in ads if is_true(expr.evaluate(ad, None, self.now)))

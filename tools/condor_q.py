@@ -1,0 +1,209 @@
+"""condor_q: the jobs in the queue."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from ..classads import ClassAd
+from ..client.pool import Pool
+from ..config.settings import pool as settings
+from ..protocol.message import WHOLE_CLUSTER
+from ..protocol.requests import Selection, SummaryPage
+from . import selecting
+from .entry import command
+from .options import VERSION_FLAG, Flag, Options, Parser
+from .output.cells import all_reads
+from .output.choice import OUTPUT_FLAGS, Printer, chosen_printer, write
+from .views import batches
+from .views.batches import Group
+
+if TYPE_CHECKING:
+    from .ad_files import SavedAds
+
+PARSER = Parser(
+    "condor_q [options] [CLUSTER | CLUSTER.PROC | OWNER]...\nShow the jobs in the queue.",
+    selecting.CONSTRAINT_FLAG,
+    Flag("all|users", help="Everyone's jobs, in a pool that several users share"),
+    Flag("sub|mitter", "OWNER", "This user's jobs"),
+    Flag("g|lobal", help="Ask every schedd of the pool"),
+    Flag("schedd|-constraint", "EXPR", "Ask every schedd for which EXPR is true"),
+    Flag("jobads", "FILE", "Read jobs from saved -long, -json or -xml output"),
+    Flag("user|log", "FILE", "Read jobs from an event log"),
+    Flag("lim|it", "N", "Show at most N jobs"),
+    Flag("ba|tch pro|gress", help="A row for each DAG, batch or cluster (the default)"),
+    Flag("nob|atch", help="A row for each job"),
+    Flag("da|g", help="With -nobatch, show nodes under their DAG"),
+    Flag("ho|ld he|ld", help="Held jobs, and why"),
+    Flag("hold-c|odes holdc|odes", help="Held jobs, with their hold codes"),
+    Flag("r|un", help="Running jobs, and where"),
+    Flag("idl|e", help="Idle jobs, and what they ask for"),
+    Flag("io", help="The bytes that each job has transferred"),
+    Flag("tot|als", help="Only the totals"),
+    Flag("cp|utime", help="Show CPU time in place of run time"),
+    Flag("cur|rentrun", help="Show the time of the latest run (the default)"),
+    Flag("cum|ulative-time", help="Show the time of all runs together"),
+    Flag("an|alyze an|alyse", help="Say why jobs are not running"),
+    Flag("be|tter-analyze be|tter-analyse", help="The same, clause by clause"),
+    *OUTPUT_FLAGS,
+    *selecting.SCHEDD_FLAGS,
+    VERSION_FLAG,
+    *map(Flag, ("stream|-results", "e|xpert", "nouserprios", "verb|ose")),
+    Flag("gr|id goo|dput", refused="It has no grid or standard universe."),
+    Flag("autocluster factory jobset", refused="Use -af with the attributes that you need."),
+    Flag("unmatchable rev|erse-analyze slotads userprios mac|hine mcon|straint", refused="Use `roost why`."),
+)
+
+_STATUS_FILTERS = {
+    "hold": "JobStatus == 5",
+    "hold-codes": "JobStatus == 5",
+    "idle": "JobStatus == 1",
+    "run": "JobStatus == 2 || JobStatus == 6 || JobStatus == 7",
+}
+_ROW_PER_JOB = ("nobatch", "io", *_STATUS_FILTERS)
+
+
+def run(arguments: list[str]) -> int:
+    options = PARSER.parse(arguments)
+    printer = chosen_printer(options)
+    if file := options.last("jobads", "userlog"):
+        from .ad_files import SavedAds
+
+        _Query(SavedAds.read(file), options, printer).show(f"{file.name.title()}: {file.values[0]}")
+        return 0
+    for pool in _schedds(options):
+        with pool:
+            query = _Query(pool, options, printer)
+            if analysis := options.last("analyze", "better-analyze"):
+                from .analysis import report
+
+                report(pool, query.jobs(None), analysis.name == "better-analyze")
+            else:
+                query.show()
+    return 0
+
+
+def _schedds(options: Options) -> list[Pool]:
+    pool = selecting.open_pool(options)
+    if not options.last("global", "schedd-constraint"):
+        return [pool]
+    with pool:
+        ads = pool.ads("Scheduler", selecting.conjunction(options.values("schedd-constraint")), ["Name"])
+    return [Pool(pool.config, name) for name in sorted(ad["Name"] for ad in ads)]
+
+
+class _Query:
+    """One command line, put to one schedd or file."""
+
+    def __init__(self, source: "Pool | SavedAds", options: Options, printer: Printer | None) -> None:
+        self._source = source
+        self._options = options
+        self._printer = printer
+        self._limit = options.count("limit")
+        self._counts: Counter[int] = Counter()
+        self._summary: SummaryPage | None = None
+        words = options.words + options.values("submitter")
+        shared = isinstance(source, Pool) and source.config[settings.SHARED_POOL]
+        self._user = selecting.caller() if shared and "allusers" not in options else "root"
+        filters = [_STATUS_FILTERS.get(given.name, "") for given in options]
+        self._selection = selecting.selection_of(
+            words or ([] if self._user == "root" else [self._user]),
+            [*options.values("constraint"), *filters, printer.where if printer else ""],
+        )
+
+    def jobs(self, attributes: tuple[str, ...] | None) -> Iterator[ClassAd]:
+        selection = self._with_nodes() if "dag" in self._options else self._selection
+        return self._source.jobs(selection, attributes, self._limit)
+
+    def show(self, label: str = "") -> None:
+        options, printer = self._options, self._printer
+        view = options.last("batch", *_ROW_PER_JOB)
+        if "totals" in options:
+            printer = None
+            self._groups(self._selection)
+            body: Iterable[str] = ()
+        elif printer is None and (view is None or view.name == "batch"):
+            partial = self._selection.constraint or self._limit is not None or self._names_single_jobs()
+            body = batches.batch_lines(self._groups(self._with_nodes()), self._source.now, not partial)
+        else:
+            printer, body = self._job_lines(printer)
+        if printer is None or printer.title:
+            print(self._title(label))
+        write(body, options, printer)
+        if printer is None or printer.summary:
+            print("" if "totals" in options else "\n", " \n".join(self._totals()), "\n", sep="")
+
+    def _job_lines(self, printer: Printer | None) -> tuple[Printer, Iterator[str]]:
+        nested = printer is None and "dag" in self._options
+        if printer is None:
+            from .views.queue import job_table
+
+            printer = job_table(self._options)
+        if printer.summary:
+            ads = self._counted(self.jobs(all_reads(printer.reads, ("JobStatus",))))
+        else:
+            ads = self.jobs(printer.reads)
+        if printer.reads is None or "servertime" in map(str.lower, printer.reads):
+            ads = self._stamped(ads)
+        if nested:
+            from .views.queue import under_their_dags
+
+            ads = under_their_dags(ads)
+        return printer, printer.lines(ads, self._source)
+
+    def _counted(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
+        for job in ads:
+            self._counts[job.get("JobStatus", 0)] += 1
+            yield job
+
+    def _stamped(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
+        for job in ads:
+            job["ServerTime"] = int(self._source.now)
+            yield job
+
+    def _groups(self, selection: Selection) -> list[Group]:
+        if isinstance(self._source, Pool) and self._limit is None:
+            self._summary = self._source.summary(selection, batches.ATTRIBUTES)
+            groups = [Group.of_summary(group) for group in self._summary.groups]
+        else:
+            ads = self._source.jobs(selection, (*batches.ATTRIBUTES, "JobStatus"), self._limit)
+            groups = [Group.of_job(job) for job in ads]
+        self._counts = batches.added(group.counts for group in groups)
+        return groups
+
+    def _names_single_jobs(self) -> bool:
+        return any(job.proc != WHOLE_CLUSTER for job in self._selection.ids)
+
+    def _with_nodes(self) -> Selection:
+        """The selection, and the nodes of each DAG that it names by id, to any depth."""
+        named = self._selection
+        ids, found = list(named.ids), Selection(named.ids)
+        while found.ids or found.constraint:
+            groups = self._groups(found)
+            ids += [group.first._replace(proc=WHOLE_CLUSTER) for group in groups if found.constraint]
+            dags = [group.first.cluster for group in groups if group.is_dag]
+            clauses = (f"(DAGManJobId == {dag} && ClusterId > {dag})" for dag in dags)
+            found = Selection(constraint=" || ".join(clauses))
+        self._counts.clear()
+        return Selection(list(dict.fromkeys(ids)), named.owners, named.constraint)
+
+    def _overview(self) -> SummaryPage | None:
+        if self._summary is None and isinstance(self._source, Pool):
+            self._summary = selecting.overview(self._source)
+        return self._summary
+
+    def _title(self, label: str) -> str:
+        if overview := self._overview():
+            label = f"Schedd: {overview.schedd} : <{overview.schedd.rpartition('@')[2]}?..."
+        return f"\n\n-- {label} @ {time.strftime('%m/%d/%y %H:%M:%S', time.localtime(self._source.now))}"
+
+    def _totals(self) -> list[str]:
+        totals: dict[str, Mapping[int, int]] = {"query": self._counts}
+        if overview := self._overview():
+            if self._user != "root":
+                totals[self._user] = overview.totals.get(self._user, {})
+            totals["all users"] = batches.added(overview.totals.values())
+        return [batches.totals_line(label, counts) for label, counts in totals.items()]
+
+
+main = command(run)

@@ -1,0 +1,30 @@
+"""condor_version: the HTCondor release whose behaviour Roost follows, in the form that clients parse."""
+
+import os
+
+from ..config.macros.conditions import HTCONDOR_VERSION
+from .entry import command
+from .options import Flag, Parser
+
+PARSER = Parser(
+    "condor_version [options]\nShow the HTCondor version that Roost follows. For Roost's own: roost --version",
+    Flag("a|rch", help="Show only the machine's architecture"),
+    Flag("o|psys", help="Show only the operating system"),
+    Flag("s|yscall"),
+)
+
+
+def banner() -> str:
+    release = ".".join(map(str, HTCONDOR_VERSION))
+    return f"$CondorVersion: {release} Roost $\n$CondorPlatform: {os.uname().machine.upper()}-Linux $"
+
+
+def run(arguments: list[str]) -> int:
+    options = PARSER.parse(arguments)
+    system = os.uname()
+    facts = {"arch": system.machine.upper(), "opsys": system.sysname.upper()}
+    print("\n".join(fact for name, fact in facts.items() if name in options) or banner())
+    return 0
+
+
+main = command(run)

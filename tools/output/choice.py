@@ -1,0 +1,137 @@
+"""The output flags that the query commands share, and the printer that they choose."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ...classads import ClassAd
+from ...config.errors import UserError
+from ...config.text import split_list
+from ..options import Flag, Given, Options, integer
+from . import cells
+from .cells import Cell
+from .table import Clock, Column, Table
+
+OUTPUT_FLAGS = (
+    Flag(
+        "autof|ormat af",
+        "EXPR...",
+        "Print these attributes or expressions. Letters may follow, as in -af:jh\n"
+        "j job id, h headings, l labels, V quoted strings, r unevaluated,\n"
+        ", commas, t tabs, n a line for each value, g a blank line between ads",
+    ),
+    Flag("f|ormat", "FORMAT EXPR", "Print a value as printf would; may be repeated"),
+    Flag("l|ong", help="Print whole ads; -long:new uses the new syntax"),
+    Flag("js|on", help="Print whole ads as a JSON array"),
+    Flag("jsonl", help="Print whole ads as JSON, one to a line"),
+    Flag("x|ml", help="Print whole ads as XML"),
+    Flag("at|tributes", "A,B", "Limit whole ads to these attributes"),
+    Flag("pr|int-format", "FILE", "Lay out the table as FILE says"),
+    Flag("w|ide", help="Do not cut lines at the terminal's edge; -wide:N cuts at N"),
+)
+STYLES = ("long", "new", "json", "jsonl", "xml")
+
+
+class WholeAds(NamedTuple):
+    style: str
+    reads: tuple[str, ...] | None
+    title: bool = False
+    summary: bool = False
+    where: str = ""
+
+    def lines(self, ads: Iterable[ClassAd], clock: Clock) -> Iterator[str]:
+        from ...classads.formats import format_ads
+
+        names = self.reads
+        return format_ads(ads if names is None else (ad.project(names) for ad in ads), self.style)
+
+
+Printer = Table | WholeAds
+
+
+def chosen_printer(options: Options) -> Printer | None:
+    """None leaves it to the command's own views."""
+    fields = [given for given in options if given.name in ("autoformat", "format")]
+    table = _fields_table(fields) if fields else None
+    if whole := options.last(*STYLES):
+        names = tuple(split_list(",".join(options.values("attributes"))))
+        return WholeAds(style_of(whole) or whole.name, names or (table.reads if table else None))
+    if table is None and (path := options.value("print-format")):
+        from .print_format import read_print_format
+
+        return read_print_format(path)
+    return table
+
+
+def style_of(given: Given) -> str | None:
+    """The style that a suffix names, as in -long:json or -jobads:xml."""
+    if given.suffix not in ("", "auto", *STYLES):
+        raise UserError(f"-{given.name}:{given.suffix} names no format.", expected=", ".join(STYLES))
+    return given.suffix if given.suffix in STYLES else None
+
+
+def write(lines: Iterable[str], options: Options, printer: Printer | None = None) -> None:
+    """Tables for people are cut at the terminal's edge. What scripts read never is."""
+    wide, width = options.last("wide"), 0
+    if wide and wide.suffix:
+        width = integer(wide.suffix, "-wide:")
+    elif not wide and sys.stdout.isatty():
+        width = os.get_terminal_size().columns
+    if width and (printer is None or printer.title):
+        lines = (_cut(text, width) for text in lines)
+    sys.stdout.writelines(lines)
+
+
+def _cut(text: str, width: int) -> str:
+    return "\n".join(line[:width] for line in text.split("\n"))
+
+
+def _fields_table(fields: list[Given]) -> Table:
+    """One -af sets the separators for every field, those of -format included."""
+    automatic = [given for given in fields if given.name == "autoformat"]
+    letters = "".join(given.suffix for given in automatic)
+    if unknown := set(letters).difference("jlhVro,tng"):
+        raise UserError(f"-af has no option '{min(unknown)}'.", expected="any of jlhVr,tng")
+    columns = [column for given in fields for column in _columns(given, letters)]
+    after, before = "", " " if automatic else ""
+    for letter in letters:
+        after = {",": ",", "n": "\n"}.get(letter, after)
+        before = {"t": "\t", "g": ""}.get(letter, before)
+    return Table(
+        columns,
+        headings="h" in letters,
+        title=False,
+        summary=False,
+        separator=after + before,
+        row_start="\n" if "g" in letters else "",
+        row_end="\n" if automatic else "",
+    )
+
+
+def _columns(given: Given, letters: str) -> Iterator[Column]:
+    if given.name == "format":
+        template, text = given.values
+        yield Column(text, cells.printf(cells.unescape(template), text), 0)
+        return
+    if not given.values and "j" not in given.suffix:
+        raise UserError("-autoformat needs at least one attribute or expression after it.")
+    tabular = "h" in letters
+    if "j" in given.suffix:
+        from .jobs import ID_COLUMN, JOB_ID
+
+        yield (
+            ID_COLUMN if tabular else Column("ID", labelled("ID = ", JOB_ID) if "l" in letters else JOB_ID, 0)
+        )
+    for text in given.values:
+        if "r" in given.suffix or "o" in given.suffix:
+            cell = cells.raw(text)
+        else:
+            cell = cells.plain(text, cells.quote if "V" in given.suffix else cells.show)
+        if "l" in given.suffix:
+            cell = labelled(f"{text} = ", cell)
+        yield Column(text, cell, -1 if tabular else 0, fit=tabular)
+
+
+def labelled(label: str, cell: Cell) -> Cell:
+    return Cell(lambda ad, now: label + (cell.text(ad, now) or ""), cell.reads)

@@ -1,0 +1,96 @@
+"""From a command line to a pool, and to a selection of its jobs."""
+
+import os
+from collections.abc import Iterable
+
+from ..client.pool import Pool
+from ..config.errors import UserError
+from ..config.timezone import use_timezone
+from ..protocol.message import WHOLE_CLUSTER, JobId
+from ..protocol.requests import Selection, SummaryPage
+from .options import Flag, Options
+from .output.cells import expression, quote
+
+MAX_ID_DIGITS = 10
+
+POOL_FLAGS = (
+    Flag("p|ool", refused="Select a pool by setting CONDOR_CONFIG to its condor_config."),
+    Flag("de|bug"),
+)
+SCHEDD_FLAGS = (Flag("n|ame", "SCHEDD", "Ask this schedd, not the pool's own"), *POOL_FLAGS)
+CONSTRAINT_FLAG = Flag("c|onstraint", "EXPR", "Only those for which EXPR is true; may be repeated")
+
+
+def open_pool(options: Options | None = None) -> Pool:
+    """The selected pool, with the schedd that -name gives. From here on, times print in the pool's zone."""
+    pool = Pool()
+    use_timezone(pool.config)
+    if options and (name := options.value("name")):
+        return Pool(pool.config, _full_name(pool, name))
+    return pool
+
+
+def _full_name(pool: Pool, name: str) -> str:
+    with pool:
+        names = [ad["Name"] for ad in pool.ads("Scheduler", attributes=["Name"])]
+    for known in names:
+        if is_named(known, name):
+            return str(known)
+    raise UserError(f"Can't find address for schedd {name}", expected=" or ".join(names))
+
+
+def is_named(full_name: str, name: str) -> bool:
+    """Whether `name` is "slot1@host.domain" or its host, with or without the domain."""
+    prefix, _, host = full_name.lower().rpartition("@")
+    hosts = (host, host.partition(".")[0])
+    return name.lower() in (*hosts, *(f"{prefix}@{each}" for each in hosts))
+
+
+def job_id(text: str) -> JobId | None:
+    """Reads "12.3", or "12" for the whole cluster."""
+    parts = text.removesuffix(".").split(".")
+    if len(parts) > 2 or not all(part.isdecimal() and len(part) <= MAX_ID_DIGITS for part in parts):
+        return None
+    return JobId(int(parts[0]), int(parts[1]) if parts[1:] else WHOLE_CLUSTER)
+
+
+def conjunction(constraints: Iterable[str]) -> str:
+    """Constraints as users type them, as one in the syntax that the pool takes. Empty ones are dropped."""
+    return " && ".join(f"({expression(text, 'constraint expression')})" for text in constraints if text)
+
+
+def selection_of(words: Iterable[str], constraints: Iterable[str] = ()) -> Selection:
+    """Each word is a job, a cluster or an owner."""
+    ids = {word: job_id(word) for word in words}
+    owners = [word.partition("@")[0] for word, found in ids.items() if found is None]
+    return Selection([found for found in ids.values() if found], owners, conjunction(constraints))
+
+
+def id_clause(job: JobId) -> str:
+    cluster = f"ClusterId == {job.cluster}"
+    return cluster if job.proc == WHOLE_CLUSTER else f"({cluster} && ProcId == {job.proc})"
+
+
+def named_clause(selection: Selection) -> str:
+    """An expression for a selection's ids and owners."""
+    return " || ".join([*map(id_clause, selection.ids), *(f"Owner == {quote(o)}" for o in selection.owners)])
+
+
+def whole_clause(selection: Selection) -> str:
+    """An expression, in the new syntax, for all that a selection says."""
+    parts = (conjunction([named_clause(selection)]), selection.constraint)
+    return " && ".join(filter(None, parts)) or "true"
+
+
+def overview(pool: Pool) -> SummaryPage:
+    """The schedd's name and totals. No job has this id, so none is looked at."""
+    return pool.summary(Selection([JobId(0, 0)]))
+
+
+def caller() -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
