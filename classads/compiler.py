@@ -11,10 +11,12 @@ from .ad import ClassAd
 from .expr import NO_AD, Code, Expr, LazyList, stored
 from .nodes import Node
 from .operators import BINARY, COMPARISONS, UNARY, Operator, truth
+from .references import BUILT_IN_NAMES
 from .values import ERROR, UNDEFINED, fold
 
 # Up to here an integer compares with a real just as it would after becoming one.
 _EXACT_IN_A_REAL = 1 << 53
+_SHORT_TEXT = 256  # Comparing anything longer must pay the meter.
 
 
 def compile_node(node: Node) -> Code:
@@ -63,7 +65,7 @@ def _structure(node: Node) -> Code:
             )
         case nodes.RootReference(name):
             key = fold(name)
-            return lambda my, target, now: scopes.scoped(scopes.root(my), target, now, key)
+            return lambda my, target, now: scopes.in_root(my, target, now, key)
     raise TypeError(node)
 
 
@@ -74,20 +76,22 @@ def constant(value: object) -> Code:
 def _reference(node: nodes.Reference) -> Code:
     key = node.key
     elsewhere = scopes.scoped if node.scope else scopes.unscoped
+    may_be_targets = not node.scope and key not in BUILT_IN_NAMES
 
     def in_my(my: ClassAd, target: ClassAd, now: float) -> Any:
         value = my.attrs.get(key)
-        if value is None and (my.parent is None or (value := my.parent.attrs.get(key)) is None):
+        if value is None and (my.parent is None or (value := my.parent.lookup(key)) is None):
+            if may_be_targets and type(my) is ClassAd:
+                return in_target(my, target, now)
             return elsewhere(my, target, now, key)
         return value.follow(my, target, now) if type(value) is Expr else value
 
     def in_target(my: ClassAd, target: ClassAd, now: float) -> Any:
         value = target.attrs.get(key)
-        if value is None and target.parent is not None:
-            value = target.parent.attrs.get(key)
-        if value is None or type(value) is Expr:
-            return UNDEFINED if target is NO_AD else scopes.scoped(target, scopes.root(my), now, key)
-        return value
+        if value is None and (target.parent is None or (value := target.parent.lookup(key)) is None):
+            built_in = key in BUILT_IN_NAMES and target is not NO_AD
+            return scopes.scoped(target, scopes.root(my), now, key) if built_in else UNDEFINED
+        return value.follow(target, scopes.root(my), now) if type(value) is Expr else value
 
     return in_target if node.scope == "target" else in_my
 
@@ -104,7 +108,7 @@ def _binary(operator: str, left_node: Node, right_node: Node) -> Code:
 
     match left_node, right_node:
         case nodes.Reference() as attribute, nodes.Literal(str(text)) if (
-            operator in ("==", "!=") and text.isascii()
+            operator in ("==", "!=") and text.isascii() and len(text) <= _SHORT_TEXT
         ):
             return _equals_text(attribute, text, operator == "==", compare)
         case nodes.Reference() as attribute, nodes.Literal(int(number)) if abs(number) < _EXACT_IN_A_REAL:

@@ -22,6 +22,8 @@ from .values import (
     RelTime,
     Value,
     from_bytes,
+    in_whole_seconds,
+    to_bytes,
 )
 
 if TYPE_CHECKING:
@@ -74,7 +76,7 @@ class Expr:
         meter.limit = meter.spent + MAX_COST
         try:
             value = self.follow(NO_AD if my is None else my, NO_AD if target is None else target, now)
-            result = Expr.of(value)
+            result = Expr.of(in_whole_seconds(value))
             if type(value) is tuple:
                 nodes.charge_tree(result.node)
             return result
@@ -215,7 +217,7 @@ def _forced(value: Any, depth: int) -> Any:
 
 
 def to_node(value: Any, depth: int = 1) -> Node:
-    """The tree for a value. It refuses what could not be parsed again at the other end of the wire."""
+    """The tree for a value. It refuses a value that is nested too deep to be parsed again."""
     if isinstance(value, Expr | LazyList):
         node = value.node
     elif depth > MAX_NESTING:
@@ -242,9 +244,7 @@ def _scalar(value: object) -> Plain | Exceptional | AbsTime | RelTime:
     if isinstance(value, float):
         return float(value)
     if isinstance(value, str):
-        if "\0" in value:
-            raise ParseError("a string cannot hold a NUL character")
-        return str.__str__(value)
+        return from_bytes(to_bytes(value))
     if value is None:
         return UNDEFINED
     raise TypeError(f"a ClassAd cannot hold a {type(value).__name__}")

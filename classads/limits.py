@@ -10,6 +10,7 @@ MAX_NAME = 255  # characters in an attribute's name
 MAX_PATTERN = 8_000  # characters
 MAX_DEPTH = 200  # attributes being evaluated at once, which is also what ends a circular reference
 MAX_COST = 250_000  # units in one evaluation; a unit is about one node
+MAX_SEARCH_COST = 100_000  # units in one search for a pattern
 CHARS_PER_UNIT = 32
 
 

@@ -166,13 +166,13 @@ class _Parser:
         return nodes.Literal(value)
 
     def sequence(self, closer: str, separators: tuple[str, ...]) -> tuple[Node, ...]:
-        members = []
-        while not self.accept(closer):
+        if self.accept(closer):
+            return ()
+        members = [self.expression()]
+        while self.tokens[self.index] in separators:
+            self.index += 1
             members.append(self.expression())
-            if self.tokens[self.index] in separators:
-                self.index += 1
-            elif self.tokens[self.index] != closer:
-                raise self.unexpected(f"',' or '{closer}'")
+        self.expect(closer, f"',' or '{closer}'")
         return tuple(members)
 
     def record(self) -> nodes.Record:
@@ -196,8 +196,8 @@ class _Parser:
             self.index += 1
         else:
             raise self.unexpected("a name")
-        if not 0 < len(name) <= MAX_NAME:
-            raise self.error(f"a name must have 1 to {MAX_NAME} characters", back=1)
+        if len(name) > MAX_NAME:
+            raise self.error(f"a name is longer than {MAX_NAME} characters", back=1)
         return name
 
     def quoted(self) -> str:
@@ -217,11 +217,10 @@ class _Parser:
             raise self.error(f"{excerpt(token)} needs a digit after its point")
         if digits.isdigit() and token[0] == "0" and len(token) > 1:
             raise self.error(f"{excerpt(token)} is an integer that starts with 0")
+        if digits.isdigit() and (len(digits) > 19 or not MIN_INTEGER <= int(token) <= MAX_INTEGER):
+            raise self.error(f"{excerpt(token)} does not fit in a 64-bit integer")
         self.index += 1
-        if not digits.isdigit():
-            return float(token)
-        magnitude = int(digits.lstrip("0")[:20] or "0")  # Twenty digits are already out of range.
-        return max(-magnitude, MIN_INTEGER) if token[0] == "-" else min(magnitude, MAX_INTEGER)
+        return int(token) if digits.isdigit() else float(token)
 
     def accept(self, token: str) -> bool:
         found = self.tokens[self.index] == token

@@ -12,7 +12,7 @@ from typing import Any
 
 from pcre2 import _cy as engine  # type: ignore[import-untyped]
 
-from .limits import CHARS_PER_UNIT, MAX_PATTERN, LimitError, charge, meter
+from .limits import CHARS_PER_UNIT, MAX_PATTERN, MAX_SEARCH_COST, charge, meter
 from .values import from_bytes, to_bytes
 
 # From pcre2.h.
@@ -20,7 +20,7 @@ _FLAGS = {"i": 0x8, "m": 0x400, "s": 0x20, "x": 0x80}
 _PYTHON_ESCAPES = 0x2
 _AUTO_CALLOUT = 0x4
 _NOT_EMPTY_HERE = 0x8 | 0x80000000
-_GIVE_UP = -47
+_GIVE_UP = -1
 
 _HEAP_LIMIT = b"(*LIMIT_HEAP=20000)"  # in KiB
 _COUNTED_REPEAT_COST = 100  # `(...){1000}` compiles to a thousand copies.
@@ -28,7 +28,7 @@ _UNSEEN_CHARS_PER_UNIT = 4096  # An item that fails may have scanned the subject
 
 
 class PatternError(ValueError):
-    """The pattern does not compile, a search ran out of memory, or a replacement names no group."""
+    """The pattern does not compile, a search went past a limit, or a replacement names no group."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -65,22 +65,25 @@ class _Search:
         self.subject = to_bytes(subject)
         self.step_cost = 1 + len(self.subject) // _UNSEEN_CHARS_PER_UNIT
         self.position = 0
+        self.limit = meter.spent + MAX_SEARCH_COST
 
     def on_step(self, block: Any) -> int:
         position = engine.callout_block_substring_span_bynumber(block, self.subject, 0)[1]
         meter.spent += self.step_cost + abs(position - self.position) // CHARS_PER_UNIT
         self.position = position
-        return _GIVE_UP if meter.spent > meter.limit else 0
+        return _GIVE_UP if meter.spent > self.limit else 0
 
     def find(self, start: int = 0, options: int = 0) -> Any:
-        charge(self.step_cost)
         context = engine.create_match_context(self.on_step)
         try:
-            return engine.match(self.code, self.subject, len(self.subject), start, context, options)[0]
+            found = engine.match(self.code, self.subject, len(self.subject), start, context, options)[0]
         except engine.LibraryError as error:
-            if meter.spent > meter.limit:
-                raise LimitError from None
             raise PatternError(error.msg) from None
+        finally:
+            charge(self.step_cost)
+        if meter.spent > self.limit:
+            raise PatternError("the search takes too many steps")
+        return found
 
     def span(self, found: Any, group: int = 0) -> tuple[int, int]:
         start, end = engine.match_substring_span_bynumber(found, self.subject, group)

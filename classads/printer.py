@@ -15,6 +15,7 @@ _RESERVED_WORDS = frozenset({"error", "false", "is", "isnt", "true", "undefined"
 _BYTE_ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))} | {
     ord(character): "\\" + letter for character, letter in zip("\a\b\f\n\r\t\v\\", "abfnrtv\\", strict=True)
 }
+_BYTE_ESCAPES[0] = r"\357\277\275"  # No syntax can write a NUL, so it becomes U+FFFD.
 
 
 class Printer:

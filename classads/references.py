@@ -8,6 +8,7 @@ from .values import fold
 
 # Names that stand for a whole ad unless an attribute has that name.
 AD_NAMES = frozenset({"my", "self", "target", "other", "parent", "root", "toplevel"})
+BUILT_IN_NAMES = AD_NAMES | {"currenttime"}
 
 _VOLATILE = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "random"})
 _VOLATILE_WITHOUT_ARGUMENTS = frozenset({"abstime", "formattime"})

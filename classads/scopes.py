@@ -11,7 +11,7 @@ from .ad import ClassAd
 from .expr import LISTS, NO_AD, Expr
 from .limits import charge, charge_text
 from .operators import refused
-from .references import AD_NAMES
+from .references import AD_NAMES, BUILT_IN_NAMES
 from .values import ERROR, UNDEFINED, fold
 
 
@@ -68,7 +68,7 @@ def unscoped(my: ClassAd, target: ClassAd, now: float, key: str) -> Any:
 def resolve(my: ClassAd, target: ClassAd, key: str) -> tuple[Any, ClassAd, ClassAd]:
     """The definition of an unscoped name, or None, with the MY and TARGET under which to evaluate it."""
     definition, home = locate(my, key)
-    if definition is not None or key in AD_NAMES or key == "currenttime":
+    if definition is not None or key in BUILT_IN_NAMES:
         return definition, home, target
     if my.outer is not None and type(my) is not ContextAd:
         return None, my, target
@@ -81,6 +81,11 @@ def root(ad: ClassAd) -> ClassAd:
     return ad
 
 
+def in_root(my: ClassAd, target: ClassAd, now: float, key: str) -> Any:
+    """The value of `.key`. In a match HTCondor's root is the pair of ads, which has none of their names."""
+    return scoped(root(my), target, now, key) if target is NO_AD else UNDEFINED
+
+
 def _built_in(my: ClassAd, target: ClassAd, now: float, key: str) -> Any:
     """The value of a name that no attribute has."""
     if key == "currenttime":
@@ -88,11 +93,14 @@ def _built_in(my: ClassAd, target: ClassAd, now: float, key: str) -> Any:
     if key not in AD_NAMES:
         return UNDEFINED
     if key in ("target", "other"):
-        return UNDEFINED if target is NO_AD else ScopedAd(target, None, root(my))
+        return UNDEFINED if target is NO_AD else _as_value(target, root(my))
     ad = my if key in ("my", "self") else my.outer if key == "parent" else root(my)
-    if ad is None:
-        return UNDEFINED
-    return ScopedAd(ClassAd() if ad is NO_AD else ad, ad.outer, target)
+    return UNDEFINED if ad is None else _as_value(ClassAd() if ad is NO_AD else ad, target)
+
+
+def _as_value(ad: ClassAd, target: ClassAd) -> ScopedAd:
+    charge(len(ad))  # In advance, for whatever then prints or counts it.
+    return ScopedAd(ad, ad.outer, target)
 
 
 def select(base: Any, key: str, now: float) -> Any:

@@ -1,5 +1,6 @@
 """Times as text. Local time is that of the process's TZ."""
 
+import math
 import re
 import time
 
@@ -49,7 +50,7 @@ def format_time(value: AbsTime | RelTime) -> str:
         zone = f"{'+' if value.offset_s > 0 else '-'}{hours:02}:{minutes:02}"
         return "{}-{:02}-{:02}T{:02}:{:02}:{:02}".format(*wall_fields(value)[:6]) + zone
     days, hours, minutes, seconds = split_span(truncate(value.seconds))
-    text = f"{seconds + abs(value.seconds) % 1:02g}"
+    text = f"{seconds + (abs(value.seconds) % 1 if math.isfinite(value.seconds) else 0):02g}"
     if days or hours or minutes:
         text = f"{minutes:02}:{text}"
     if days or hours:
@@ -58,12 +59,12 @@ def format_time(value: AbsTime | RelTime) -> str:
 
 
 def parse_absolute(text: str) -> AbsTime | None:
-    """A year and up to five two-digit fields, with anything between them, and perhaps a zone."""
+    """A year and up to five fields of two digits or one, with anything between them, and perhaps a zone."""
     if len(text) > _LONGEST_TEXT:
         return None
     zone = re.search(r"(?a)(?:[zZ]\s*|([-+])(\d\d):?(\d\d))\Z", text)
     date = re.fullmatch(
-        r"(?a)\D*(\d{4})" + r"(?:\D*(\d\d))?" * 5 + r"\D*", text[: zone.start()] if zone else text
+        r"(?a)\D*(\d{4})" + r"(?:\D*(\d\d|\d(?=\D)))?" * 5 + r"\D*", text[: zone.start()] if zone else text
     )
     if date is None:
         return None

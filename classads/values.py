@@ -5,10 +5,12 @@ not UTF-8 held as a lone surrogate, and only ASCII letters have case.
 """
 
 import enum
-from typing import TYPE_CHECKING, Final, TypeAlias
+from typing import TYPE_CHECKING, Final, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from .ad import ClassAd
+
+T = TypeVar("T")
 
 MIN_INTEGER = -(1 << 63)
 MAX_INTEGER = (1 << 63) - 1
@@ -90,6 +92,11 @@ def wrap(integer: int) -> int:
 def truncate(real: float) -> int:
     """Drop the fraction. What no integer can hold becomes the smallest one, as in HTCondor on x86."""
     return int(real) if MIN_INTEGER <= real <= MAX_INTEGER else MIN_INTEGER
+
+
+def in_whole_seconds(value: T) -> T | RelTime:
+    """HTCondor drops the fraction of a length of time when it makes a string or a result of it."""
+    return RelTime(truncate(value.seconds)) if isinstance(value, RelTime) else value
 
 
 def to_bytes(text: str) -> bytes:

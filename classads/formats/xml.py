@@ -24,13 +24,13 @@ def format_document(ads: Iterable[ClassAd]) -> Iterator[str]:
 
 
 def format_xml(ad: ClassAd) -> str:
-    return _record([(name, Expr.of(value).node) for name, value in sorted_items(ad)], "")
+    return _record([(name, Expr.of(value).node) for name, value in sorted_items(ad)], "") + "\n"
 
 
 def _record(fields: Iterable[tuple[str, nodes.Node]], margin: str) -> str:
     inner = margin + "    "
     lines = [f'{inner}<a n="{escape(name)}">{_element(node, inner)}</a>\n' for name, node in fields]
-    return f"<c>\n{''.join(lines)}{margin}</c>\n"
+    return f"<c>\n{''.join(lines)}{margin}</c>"
 
 
 def _element(node: nodes.Node, margin: str) -> str:

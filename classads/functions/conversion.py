@@ -6,7 +6,18 @@ from typing import Any
 from ..ad import ClassAd
 from ..expr import LISTS, to_node
 from ..printer import NEW, checked_text
-from ..values import ERROR, NUMBERS, UNDEFINED, AbsTime, Exceptional, RelTime, fold, truncate
+from ..times import format_time
+from ..values import (
+    ERROR,
+    NUMBERS,
+    UNDEFINED,
+    AbsTime,
+    Exceptional,
+    RelTime,
+    fold,
+    in_whole_seconds,
+    truncate,
+)
 from .registry import function
 
 _C_REAL = (
@@ -76,7 +87,5 @@ def string(value: Any) -> str | Exceptional:
     if isinstance(value, str | Exceptional):
         return value
     if isinstance(value, AbsTime | RelTime):
-        from ..times import format_time
-
-        return format_time(value)
+        return format_time(in_whole_seconds(value))
     return NEW.scalar(value) if type(value) in NUMBERS else checked_text(NEW, to_node(value))

@@ -34,7 +34,7 @@ def list_to_arguments(members: Any, version: Any = 2) -> Any:
     charge(sum(map(len, words)))
     if version == 2:
         return arguments.join_new(words)
-    return ERROR if set("".join(words)) & set(" \t\r\n") else " ".join(words)
+    return ERROR if set("".join(words)) & set(" \t\r\n") else " ".join(words).lstrip(" ")
 
 
 def _joined(variables: dict[str, str]) -> str:

@@ -60,7 +60,7 @@ def _alike(numbers: list[Any]) -> list[Any]:
 
 
 _summary("sum", _total, 0)
-_summary("avg", lambda numbers: BINARY["/"](_total(numbers), float(len(numbers))), UNDEFINED)
+_summary("avg", lambda numbers: BINARY["/"](_total(numbers), float(len(numbers))), 0)
 _summary("min", lambda numbers: min(_alike(numbers)), UNDEFINED)
 _summary("max", lambda numbers: max(_alike(numbers)), UNDEFINED)
 

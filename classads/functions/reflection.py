@@ -10,7 +10,7 @@ from ..expr import LISTS, NO_AD, Code, Expr, parse
 from ..limits import charge
 from ..nodes import Node
 from ..printer import PrettyPrinter, checked_text
-from ..references import AD_NAMES, free_references
+from ..references import BUILT_IN_NAMES, free_references
 from ..values import ERROR, UNDEFINED, fold, is_true
 from .conversion import string
 from .regexps import with_pattern
@@ -85,7 +85,8 @@ def unresolved(attribute: Node, pattern: Node | None = None) -> Code:
     """The names that an attribute needs and its ad lacks, or whether any of them matches a pattern."""
     if not isinstance(attribute, _NAMES):
         return constant(ERROR)
-    find, pattern_code = _definition_finder(attribute), pattern and compile_node(pattern)
+    find = _definition_finder(attribute)
+    pattern_code = None if pattern is None else compile_node(pattern)
 
     def missing(my: ClassAd, target: ClassAd, now: float) -> Any:
         definition, home, other = find(my, target, now)
@@ -114,7 +115,7 @@ def _missing_names(definition: object, my: ClassAd, target: ClassAd) -> list[str
             found, home = scopes.locate(ad, reference.key)
             if found is not None:
                 pending.append((found, home, other))
-            elif reference.key not in AD_NAMES and reference.key != "currenttime":
+            elif reference.key not in BUILT_IN_NAMES:
                 # HTCondor sorts a name by the prefix of an ad that is not there, and then drops the prefix.
                 prefix = "target." if ad is NO_AD else ""
                 names.setdefault(prefix + reference.key, reference.name)

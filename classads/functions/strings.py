@@ -34,7 +34,7 @@ def join(*values: Any) -> Any:
     items = [text for text in texts[1:] if isinstance(text, str)]
     if not items:
         return UNDEFINED if UNDEFINED in texts else ""
-    separator = texts[0] or ""
+    separator = texts[0] if isinstance(texts[0], str) else ""
     first = next((index for index, text in enumerate(items) if text), len(items))
     charge_text(sum(map(len, items)) + len(separator) * (len(items) - 1))
     return separator.join(items[first:])
