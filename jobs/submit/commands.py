@@ -6,7 +6,7 @@ A command may be written under its attribute's name too, as in `RequestMemory = 
 
 from typing import NamedTuple
 
-WORKS = "works"
+WORKS = "working"
 NO_EFFECT = "accepted, with no effect"
 WARNS = "accepted with a warning, and no effect"
 REFUSED = "refused"

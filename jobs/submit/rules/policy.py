@@ -28,8 +28,8 @@ _KEEP_FOR_TEN_DAYS = (
     b"(CompletionDate =?= undefined || CompletionDate == 0 || ((time() - CompletionDate) < 864000))"
 )
 _DEFERRAL_MARGINS = (
-    ("deferral_window", "DeferralWindow", 0),
-    ("deferral_prep_time", "DeferralPrepTime", 300),
+    ("window", "DeferralWindow", 0),
+    ("prep_time", "DeferralPrepTime", 300),
 )
 
 
