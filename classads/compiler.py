@@ -4,6 +4,7 @@ Matchmaking mostly compares a plain attribute with a literal or with another att
 read the ads' dictionaries themselves, and leave every other case to the general code.
 """
 
+import functools
 from typing import Any
 
 from . import nodes, scopes
@@ -24,7 +25,7 @@ def compile_node(node: Node) -> Code:
         case nodes.Literal(value):
             return constant(value)
         case nodes.Reference() as reference:
-            return _reference(reference)
+            return _reference(reference.key, reference.scope)
         case nodes.Binary("?:", left, right):
             return _default(compile_node(left), compile_node(right))
         case nodes.Binary(operator, left, right):
@@ -73,10 +74,10 @@ def constant(value: object) -> Code:
     return lambda my, target, now: value
 
 
-def _reference(node: nodes.Reference) -> Code:
-    key = node.key
-    elsewhere = scopes.scoped if node.scope else scopes.unscoped
-    may_be_targets = not node.scope and key not in BUILT_IN_NAMES
+@functools.lru_cache(maxsize=4096)
+def _reference(key: str, scope: str) -> Code:
+    elsewhere = scopes.scoped if scope else scopes.unscoped
+    may_be_targets = not scope and key not in BUILT_IN_NAMES
 
     def in_my(my: ClassAd, target: ClassAd, now: float) -> Any:
         value = my.attrs.get(key)
@@ -93,7 +94,7 @@ def _reference(node: nodes.Reference) -> Code:
             return scopes.scoped(target, scopes.root(my), now, key) if built_in else UNDEFINED
         return value.follow(target, scopes.root(my), now) if type(value) is Expr else value
 
-    return in_target if node.scope == "target" else in_my
+    return in_target if scope == "target" else in_my
 
 
 def _binary(operator: str, left_node: Node, right_node: Node) -> Code:

@@ -124,8 +124,8 @@ def _multiply_times(left: Any, right: Any) -> RelTime | None:
 
 
 def _divide_times(left: Any, right: Any) -> RelTime | None:
-    scalable = type(left) is RelTime and type(right) in (int, float)
-    return RelTime(_divide_reals(left.seconds, right)) if scalable else None
+    scalable = type(left) is RelTime and type(right) in (int, float) and right != 0
+    return RelTime(left.seconds / right) if scalable else None
 
 
 def _bitwise(on_integers: Operator) -> Operator:

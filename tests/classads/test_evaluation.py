@@ -60,6 +60,7 @@ OPERATORS = {
     "absTime(500, 0) - absTime(440, 0)": 'relTime("01:00")',
     "absTime(0, 3600) + relTime(60)": 'absTime("1970-01-01T01:01:00+01:00")',
     "relTime(90) / 2": 'relTime("45")',
+    "relTime(90) / 0": "error",
     "CurrentTime": "1000",
 }
 
