@@ -17,9 +17,9 @@ from .selecting import whole_clause
 class SavedAds:
     """Answers the queries that a `Pool` would."""
 
-    def __init__(self, ads: list[ClassAd]) -> None:
+    def __init__(self, ads: list[ClassAd], now: float | None = None) -> None:
         self._ads = ads
-        self.now = time.time()
+        self.now = time.time() if now is None else now
 
     @classmethod
     def read(cls, given: Given) -> "SavedAds":

@@ -131,7 +131,7 @@ def _fetch(
         if host := ad.string("Machine", origin.now, ""):
             master = masters.setdefault(host, ClassAd({"MyType": my_type, "Name": host}))
             master.update(ad.project(_MASTER_ATTRIBUTES))
-    return SavedAds(list(masters.values())).ads(my_type, constraint, reads)
+    return SavedAds(list(masters.values()), origin.now).ads(my_type, constraint, reads)
 
 
 def _named(ads: list[ClassAd], options: Options) -> list[ClassAd]:

@@ -7,7 +7,7 @@ from .entry import command
 from .options import Flag, Parser
 
 PARSER = Parser(
-    "condor_version [options]\nShow the HTCondor version that Roost follows. For Roost's own: roost --version",
+    "condor_version [options]\nShow the HTCondor version that Roost follows. Its own: roost --version",
     Flag("a|rch", help="Show only the machine's architecture"),
     Flag("o|psys", help="Show only the operating system"),
     Flag("s|yscall"),

@@ -87,12 +87,17 @@ class LogFollower:
             remaining_s = deadline - time.monotonic()
             if remaining_s <= 0:
                 break
-            if self._inotify is None:
-                self.fileno()  # Then read again, for what was written before the watch began.
-            else:
-                watched = [self] if self.fileno() >= 0 else []
-                select.select(watched, [], [], min(remaining_s, self.poll_s))
+            self.sleep(remaining_s)
         return events
+
+    def sleep(self, timeout_s: float = POLL_S) -> None:
+        """Return when a log may have changed since it was last read."""
+        # The first call only starts watching: what was written before then has woken nobody.
+        if self._inotify:
+            watched = [self] if self._inotify.descriptor >= 0 else []
+            select.select(watched, [], [], min(timeout_s, self.poll_s))
+        self.fileno()
+        self._rearm()
 
     def _rearm(self) -> None:
         """Runs before each read, so that no change falls between a read and the sleep after it."""

@@ -1,0 +1,56 @@
+"""Show or move the pool's clock."""
+
+import argparse
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from ...client.pool import Pool
+from ...config.errors import UserError
+from ...jobs.times import read_span, read_time
+from ...protocol.requests import ClockReading
+from ..output.units import duration
+
+
+def run(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="roost clock",
+        description="Show or move the clock that time(), ClockMin, queue windows and timestamps read. "
+        "It keeps running from wherever it is put. Leases and heartbeats go by real time.",
+    )
+    actions = parser.add_subparsers(dest="action")
+    setter = actions.add_parser("set", help="go to a time in the pool's zone")
+    setter.add_argument(
+        "words", nargs="+", metavar="TIME", help="such as '2027-03-01 10:30' or 'tomorrow 9am'"
+    )
+    advancer = actions.add_parser("advance", help="go forward")
+    advancer.add_argument("words", nargs="+", metavar="SPAN", help="such as 2h, 90m or '1 day'")
+    actions.add_parser("reset", help="go back to the real time")
+    options = parser.parse_args(arguments)
+    with Pool() as pool:
+        print(_describe(_apply(pool, options.action, " ".join(getattr(options, "words", ())))))
+    return 0
+
+
+def _apply(pool: Pool, action: str | None, text: str) -> ClockReading:
+    if action == "reset":
+        return pool.set_clock()
+    reading = pool.clock()
+    try:
+        if action == "set":
+            return pool.set_clock(to=read_time(text, reading.now, _zone(reading)))
+        if action == "advance":
+            return pool.set_clock(advance_s=read_span(text))
+    except ValueError as error:
+        raise UserError(str(error), outcome="The clock is as it was.") from None
+    return reading
+
+
+def _zone(reading: ClockReading) -> ZoneInfo | None:
+    return ZoneInfo(reading.timezone) if reading.timezone else None
+
+
+def _describe(reading: ClockReading) -> str:
+    moment = datetime.fromtimestamp(reading.now, UTC).astimezone(_zone(reading))
+    offset = duration(abs(round(reading.offset_s))).strip()
+    drift = f"{offset} {'ahead of' if reading.offset_s > 0 else 'behind'} " if reading.offset_s else ""
+    return f"{moment:%Y-%m-%d %H:%M:%S %Z (%A)}, {drift}real time"

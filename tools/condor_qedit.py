@@ -1,0 +1,115 @@
+"""condor_qedit: change attributes of queued jobs. All of the changes are made, or none."""
+
+import sys
+from collections.abc import Iterator
+
+from ..classads import Expr, ParseError, parse
+from ..classads.ad import is_name
+from ..client.pool import Pool
+from ..config.errors import UserError
+from ..config.text import check_characters, read_text, split_list, tidy
+from ..protocol.message import WHOLE_CLUSTER
+from ..protocol.requests import Selection
+from . import selecting
+from .entry import command
+from .options import VERSION_FLAG, Flag, Options, Parser
+
+PARSER = Parser(
+    "condor_qedit [options] (CLUSTER[.PROC]... | OWNER | -constraint EXPR) (NAME VALUE | NAME=VALUE)...\n"
+    "Set attributes of queued jobs. A VALUE is an expression, so a string needs its quotes: '\"text\"'",
+    selecting.CONSTRAINT_FLAG,
+    Flag("o|wner", "OWNER", "This user's jobs"),
+    Flag("j|obids", "ID,ID", "These jobs or clusters"),
+    Flag("ed|its", "FILE", "Read lines of NAME = VALUE from FILE"),
+    Flag("dry|-run", help="Count the jobs, and change nothing"),
+    *selecting.SCHEDD_FLAGS,
+    VERSION_FLAG,
+    Flag("for|ward", refused="It has no grid universe to forward edits to."),
+)
+_UNCHANGED = "No attributes were set."
+
+
+def run(arguments: list[str]) -> int:
+    options = PARSER.parse(arguments)
+    selection, words = _selection(options)
+    edits = {name: _value(name, text) for name, text in (*_from_files(options), *_from_words(words))}
+    if not edits:
+        raise PARSER.error("You did not specify any attributes to set.")
+    with selecting.open_pool(options) as pool:
+        if "dry-run" in options:
+            count = sum(sum(group.counts.values()) for group in pool.summary(selection).groups)
+        else:
+            count = _edit(pool, selection, edits)
+    if not count:
+        print(f'Failed to set attribute "{next(iter(edits))}" {_describe(selection)}', file=sys.stderr)
+        print(f"Queue transaction failed.  {_UNCHANGED}", file=sys.stderr)
+        return 1
+    for name in edits:
+        print(f'{"Can " * ("dry-run" in options)}Set attribute "{name}" for {count} matching jobs.')
+    return 0
+
+
+def _edit(pool: Pool, selection: Selection, edits: dict[str, Expr]) -> int:
+    acted = pool.edit(selection, edits)
+    for job, obstacle in acted.unchanged:
+        if obstacle == "denied":
+            print(f"Permission denied to edit job {job}", file=sys.stderr)
+        elif obstacle == "not_found" and acted.changed:
+            print(f"Job {job} not found", file=sys.stderr)
+    return len(acted.changed)
+
+
+def _selection(options: Options) -> tuple[Selection, list[str]]:
+    """The jobs, and the words that are left. If nothing else selects jobs, the first word is an owner."""
+    words = options.words
+    leading = next((index for index, word in enumerate(words) if not selecting.job_id(word)), len(words))
+    named = [*words[:leading], *options.values("owner"), *split_list(",".join(options.values("jobids")))]
+    constraints = list(filter(str.strip, options.values("constraint")))
+    if not named and not constraints:
+        if not words or "=" in words[0]:
+            raise PARSER.error("You did not specify any jobs")
+        named, leading = words[:1], 1
+    return selecting.selection_of(named, constraints), words[leading:]
+
+
+def _from_words(words: list[str]) -> Iterator[tuple[str, str]]:
+    pending = iter(words)
+    for word in pending:
+        name, equals, text = word.partition("=")
+        if (value := text if equals else next(pending, None)) is None:
+            raise PARSER.error(f"{name} needs a value after it.")
+        yield name.strip(), value
+
+
+def _from_files(options: Options) -> Iterator[tuple[str, str]]:
+    for path in options.values("edits"):
+        text = tidy(sys.stdin.read()) if path == "-" else read_text(path)
+        for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+            if line and not line.startswith("#"):
+                check_characters(line, f"{path}:{number}")
+                if "=" not in line:
+                    raise UserError(f"{path}:{number}: {line}", expected="NAME = VALUE", outcome=_UNCHANGED)
+                yield from _from_words([line])
+
+
+def _value(name: str, text: str) -> Expr:
+    if not is_name(name):
+        raise UserError(f'Update aborted, illegal attribute-name specified for attribute "{name}".')
+    try:
+        return parse(text, old=True)
+    except ParseError as error:
+        raise UserError(
+            f"Update aborted, illegal value for : {name}",
+            outcome=f"{error.reason}. {_UNCHANGED}",
+            hint=f"A string needs double quotes that the shell leaves alone: {name} '\"text\"'",
+        ) from None
+
+
+def _describe(selection: Selection) -> str:
+    match selection:
+        case Selection([job], [], "") if job.proc != WHOLE_CLUSTER:
+            return f"for job {job}."
+    return f"by constraint: {selecting.whole_clause(selection)}"
+
+
+main = command(run)
