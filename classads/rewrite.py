@@ -1,0 +1,26 @@
+"""A copy of an expression in which the references to attributes are replaced."""
+
+from collections.abc import Callable
+from typing import Any
+
+from . import nodes
+from .expr import Expr
+from .references import free_references
+
+
+def with_references(tree: nodes.Node, replace: Callable[[nodes.Reference], nodes.Node]) -> Expr:
+    """`replace` is asked about each reference that no nested ad answers."""
+    free = {id(reference): reference for reference in free_references(tree)}
+
+    def copy(part: Any) -> Any:
+        if id(part) in free:
+            return replace(part)
+        if isinstance(part, tuple):
+            return tuple(map(copy, part))
+        if isinstance(part, nodes.Call):
+            return nodes.Call(part.name, copy(part.arguments))
+        if not getattr(part, "children", None):
+            return part
+        return type(part)(*(copy(getattr(part, field)) for field in part.__match_args__))
+
+    return Expr(copy(tree))

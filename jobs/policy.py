@@ -1,0 +1,287 @@
+"""What becomes of a job, by its own policy expressions and the administrator's.
+
+The order is HTCondor's, and the first rule that fires wins: time limits, vacate, TimerRemove, hold, release,
+remove, and for a job that has exited OnExitHold and OnExitRemove. Within an action the job's own expression
+comes before the administrator's. An expression that is undefined or an error does not fire.
+"""
+
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+from ..classads import ClassAd, Expr, is_true, nodes, unparse
+from ..config import Config
+from ..config.settings import policy as settings
+
+Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
+
+_RUNNING, _REMOVED, _COMPLETED, _HELD, _SUSPENDED = 2, 3, 4, 5, 7
+_USER_REQUEST, _JOB_POLICY, _POLICY_UNDEFINED, _SPOOLING, _MACHINE_POLICY = 1, 3, 5, 16, 21
+_SYSTEM_POLICY, _OUT_OF_RESOURCES, _JOB_DURATION, _EXECUTE_DURATION = 26, 34, 46, 47
+
+_ATTRIBUTES: dict[Action, str] = {
+    "vacate": "PeriodicVacate",
+    "hold": "PeriodicHold",
+    "release": "PeriodicRelease",
+    "remove": "PeriodicRemove",
+}
+_RESOURCE_BY_SUBCODE = {102: "Memory", 104: "Disk"}
+_TIME_LIMITS = frozenset({"allowedjobduration", "allowedexecuteduration", "queuemaxruntime"})
+_RETRIES = frozenset({"retryrequestmemory", "retryrequestdisk"})
+_PERIODIC = frozenset({*map(str.lower, _ATTRIBUTES.values()), "timerremove", *_TIME_LIMITS, *_RETRIES})
+_ANY_POLICY = _PERIODIC | {"onexithold", "onexitremove"}
+
+
+class Verdict(NamedTuple):
+    action: Action
+    reason: str = ""
+    code: int = 0
+    subcode: int = 0
+    changes: Mapping[str, object] = MappingProxyType({})
+    """Attributes to set in the job."""
+
+
+class Watch(IntEnum):
+    """When `Policy.periodic` can give a verdict. Each level includes those before it."""
+
+    NONE = 0
+    ON_CHANGE = 1
+    RUNNING = 2
+    """As time passes, while the job runs or is suspended."""
+    ALWAYS = 3
+
+
+_COMPLETE = Verdict("complete")
+
+
+class _SystemRule(NamedTuple):
+    action: Action
+    when: Expr
+    text: str
+    reason: Expr | None
+    subcode: Expr | None
+
+
+class Policy:
+    def __init__(self, rules: Iterable[_SystemRule], interval_s: float, max_releases: int) -> None:
+        self._rules = tuple(rules)
+        self._max_releases = max_releases
+        self._enabled = interval_s > 0
+        self.interval_s = interval_s or 1.0
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Policy":
+        return cls(
+            (rule for action in _ATTRIBUTES for rule in _system_rules(config, action)),
+            config[settings.PERIODIC_EXPR_INTERVAL],
+            config[settings.SYSTEM_MAX_RELEASES],
+        )
+
+    def on_exit(self, job: ClassAd, now: float) -> Verdict:
+        """Complete, requeue or hold, for a job whose ad already tells how it exited."""
+        if not self._rules and not _among(job, _ANY_POLICY):
+            return _COMPLETE
+        verdict = (
+            _over_duration(job, now, _end_of_run(job, now))
+            or _timer_remove(job, now)
+            or self._fire("hold", job, now)
+            or self._fire("remove", job, now)
+            or _own_verdict("hold", "OnExitHold", job, now)
+        )
+        if verdict:
+            # To remove a job that has exited is to let it leave with its result.
+            return verdict if verdict.action == "hold" else _COMPLETE
+        if job.boolean("OnExitRemove", now, True):
+            return _COMPLETE
+        return Verdict("requeue", _own_reason(job, "OnExitRemove", "FALSE"), _JOB_POLICY)
+
+    def periodic(self, job: ClassAd, now: float) -> Verdict | None:
+        status = job.get("JobStatus")
+        if status == _REMOVED:
+            return None
+        if status == _HELD:
+            return self._while_held(job, now)
+        if status in (_RUNNING, _SUSPENDED) and (verdict := self._while_running(job, now)):
+            return verdict
+        if not self._enabled:
+            return None
+        if status == _COMPLETED:
+            return self._fire("remove", job, now)
+        return _timer_remove(job, now) or self._fire("hold", job, now) or self._fire("remove", job, now)
+
+    def watch(self, job: ClassAd) -> Watch:
+        """This holds whatever the job's status. Ask again when its expressions are edited."""
+        present = _among(job, _PERIODIC)
+        if not present and not self._rules:
+            return Watch.NONE
+        if "timerremove" in present:
+            return Watch.ALWAYS
+        level = (
+            Watch.RUNNING if present & _TIME_LIMITS else Watch.ON_CHANGE if present & _RETRIES else Watch.NONE
+        )
+        for action, name in _ATTRIBUTES.items():
+            if isinstance(when := job.get(name), Expr):
+                level = max(level, _watch(action, when, job))
+            elif is_true(when):
+                level = max(level, Watch.ON_CHANGE)
+        for rule in self._rules:
+            level = max(level, _watch(rule.action, rule.when, job))
+        return level
+
+    def _while_running(self, job: ClassAd, now: float) -> Verdict | None:
+        verdict = _over_duration(job, now, now) or _over_queue_limit(job, now)
+        return verdict or (self._fire("vacate", job, now) if self._enabled else None)
+
+    def _while_held(self, job: ClassAd, now: float) -> Verdict | None:
+        code = job.integer("HoldReasonCode", now, 0)
+        if retry := retry_larger(job, code, job.integer("HoldReasonSubCode", now, 0), now):
+            return retry._replace(action="release")
+        if code == _SPOOLING or not self._enabled:
+            return None
+        timer = _timer_remove(job, now)
+        if timer and timer.action == "remove":
+            return timer
+        stays = code == _USER_REQUEST or 0 <= self._max_releases <= job.integer("NumHolds", now, 0)
+        return (None if stays else self._fire("release", job, now)) or self._fire("remove", job, now)
+
+    def _fire(self, action: Action, job: ClassAd, now: float) -> Verdict | None:
+        if verdict := _own_verdict(action, _ATTRIBUTES[action], job, now):
+            return verdict
+        for rule in self._rules:
+            if rule.action == action and is_true(rule.when.evaluate(job, None, now)):
+                return _system_verdict(rule, job, now)
+        return None
+
+
+def stays_in_queue(job: ClassAd, now: float) -> bool:
+    """Whether a completed or removed job is still listed."""
+    return job.boolean("LeaveJobInQueue", now, False)
+
+
+def retry_larger(job: ClassAd, code: int, subcode: int, now: float) -> Verdict | None:
+    """In place of a hold with these codes, a requeue with the next size that the job has asked to try."""
+    resource = _RESOURCE_BY_SUBCODE.get(subcode)
+    if resource is None or code not in (_OUT_OF_RESOURCES, _MACHINE_POLICY):
+        return None
+    request = f"Request{resource}"
+    sizes = job.evaluate(f"Retry{request}", now)
+    present = job.integer(request, now, 0)
+    for size in sizes if isinstance(sizes, list) else [sizes]:
+        if isinstance(size, int | float) and present + 1 <= size < 2**63:
+            reason = f"The job went over its {request} of {present}, and is tried again with {int(size)}"
+            return Verdict("requeue", reason, code, subcode, {request: int(size)})
+    return None
+
+
+def _system_rules(config: Config, action: Action) -> Iterable[_SystemRule]:
+    word = action.upper()
+    names = settings.SYSTEM_PERIODIC_NAMES.named(word)
+    for rule in (*(f"{word}_{name}" for name in config[names] if name.upper() != "NAMES"), word):
+        row = settings.SYSTEM_PERIODIC.named(rule)
+        when = config[row]
+        if when is not None and not _never(when):
+            reason = config[settings.SYSTEM_PERIODIC_REASON.named(rule)]
+            subcode = config[settings.SYSTEM_PERIODIC_SUBCODE.named(rule)]
+            yield _SystemRule(action, when, config.text(row.name) or "", reason, subcode)
+
+
+def _among(job: ClassAd, keys: frozenset[str]) -> set[str]:
+    found = job.attrs.keys() & keys
+    return found if job.parent is None else found | _among(job.parent, keys)
+
+
+def _never(when: Expr) -> bool:
+    return isinstance(when.node, nodes.Literal) and not is_true(when.node.value)
+
+
+def _watch(action: Action, when: Expr, job: ClassAd) -> Watch:
+    if _never(when):
+        return Watch.NONE
+    if not (when.volatile or when.opaque):
+        reads = job.reads(key for _, key in when.analysis.dependencies)
+        if not (reads.volatile or reads.opaque):
+            return Watch.ON_CHANGE
+    return Watch.RUNNING if action == "vacate" or _only_while_running(when.node) else Watch.ALWAYS
+
+
+def _only_while_running(node: nodes.Node) -> bool:
+    """Whether the expression is guarded by `JobStatus == 2`, as most that read the time are."""
+    match nodes.bare(node):
+        case nodes.Logical(operator, terms):
+            return (any if operator == "&&" else all)(map(_only_while_running, terms))
+        case nodes.Binary("==" | "=?=", nodes.Reference(key="jobstatus", scope="" | "my"), nodes.Literal(2)):
+            return True
+    return False
+
+
+def _own_verdict(action: Action, name: str, job: ClassAd, now: float) -> Verdict | None:
+    if not is_true(job.evaluate(name, now)):
+        return None
+    reason = job.string(f"{name}Reason", now, "") or _own_reason(job, name, "TRUE")
+    return Verdict(action, reason, _JOB_POLICY, job.integer(f"{name}SubCode", now, 0))
+
+
+def _own_reason(job: ClassAd, name: str, value: str) -> str:
+    return f"The job attribute {name} expression '{unparse(job[name], old=True)}' evaluated to {value}"
+
+
+def _system_verdict(rule: _SystemRule, job: ClassAd, now: float) -> Verdict:
+    # Under names that no job can have, the two are evaluated and converted as the job's own would be.
+    details = ClassAd({"<reason>": rule.reason, "<subcode>": rule.subcode}, parent=job)
+    reason = details.string("<reason>", now, "") or (
+        f"The system macro SYSTEM_PERIODIC_{rule.action.upper()} expression '{rule.text}' evaluated to TRUE"
+    )
+    return Verdict(rule.action, reason, _SYSTEM_POLICY, details.integer("<subcode>", now, 0))
+
+
+def _timer_remove(job: ClassAd, now: float) -> Verdict | None:
+    if job.lookup("timerremove") is None:
+        return None
+    deadline = job.integer("TimerRemove", now, None)
+    if deadline is None:
+        return Verdict("hold", _own_reason(job, "TimerRemove", "UNDEFINED"), _POLICY_UNDEFINED)
+    if 0 <= deadline < int(now):
+        return Verdict("remove", _own_reason(job, "TimerRemove", "TRUE"), _JOB_POLICY)
+    return None
+
+
+def _end_of_run(job: ClassAd, now: float) -> float:
+    """A result may wait for its schedd, and that time is not the job's."""
+    return min(now, job.real("JobCurrentStartDate", now, now) + job.real("ActivationDuration", now, now))
+
+
+def _over_duration(job: ClassAd, now: float, ran_until: float) -> Verdict | None:
+    started = job.integer("JobCurrentStartDate", now, None)
+    if started is None:
+        return None
+    limit = job.integer("AllowedJobDuration", now, None)
+    if limit is not None and ran_until - started >= limit:
+        return Verdict("hold", f"The job exceeded allowed job duration of {_short(limit)}", _JOB_DURATION)
+    limit = job.integer("AllowedExecuteDuration", now, None)
+    if limit is None or (executing := job.integer("JobCurrentStartExecutingDate", now, -1)) < started:
+        return None
+    # Each checkpoint that is sent back starts the count afresh.
+    if int(ran_until) - max(executing, job.integer("TransferOutFinished", now, 0)) > limit:
+        reason = f"The job exceeded allowed execute duration of {_short(limit)}"
+        return Verdict("hold", reason, _EXECUTE_DURATION)
+    return None
+
+
+def _over_queue_limit(job: ClassAd, now: float) -> Verdict | None:
+    """Time spent suspended does not count, or a RUN_WINDOW would use the limit up."""
+    limit = job.integer("QueueMaxRuntime", now, None)
+    if limit is None or job.get("JobStatus") == _SUSPENDED:
+        return None
+    suspended_s = job.real("UncommittedSuspensionTime", now, 0.0)
+    if now - job.real("JobCurrentStartDate", now, now) - suspended_s < limit:
+        return None
+    rule = f"QUEUE_{job.string('BatchQueue', now, '')}_MAX_RUNTIME"
+    return Verdict("hold", f"The job exceeded its queue's limit of {_short(limit)} ({rule})", _JOB_DURATION)
+
+
+def _short(seconds: int) -> str:
+    """As HTCondor writes a span: 00:05, 1:00:00 or 2+00:00:00."""
+    days, rest = divmod(max(seconds, 0), 86_400)
+    text = f"{days}+{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
+    return text.lstrip("0+").removeprefix(":")
