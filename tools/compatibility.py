@@ -57,6 +57,8 @@ DIFFERENCES = {
         "`max_materialize` and `max_idle` limit how many jobs are in the queue at once, but all jobs are "
         "expanded when they are submitted.",
         "`retry_request_memory` and its relatives become one list of sizes, `RetryRequestMemory`.",
+        "A job with `deferral_time` or `cron_*` waits in the queue and holds no slot, so its `Requirements` "
+        "has no clause about the time.",
         "`batch_queue` names one of the pool's own queues. `start_after` and `depends_on` are new.",
         "Root may submit, and `-dry-run` needs no pool.",
     ),

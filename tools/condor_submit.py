@@ -15,6 +15,7 @@ from .entry import command
 from .options import Flag, Options, Parser
 
 if TYPE_CHECKING:
+    from ..client.pool import Pool
     from ..protocol.requests import ClustersGranted
 
 PARSER = Parser(
@@ -71,6 +72,8 @@ class _Request:
         self.before: dict[str, str] = {}
         self.path: str | None = None
         self.queue = " ".join(options.values("queue")) if "queue" in options else None
+        if self.queue == "":
+            raise PARSER.error("-queue requires at least one argument")
         self.spool = "spool" in options or "remote" in options
         appended = []
         for flag, values, _ in options:
@@ -137,11 +140,10 @@ class _Request:
 
 
 def _submit(request: _Request, config: Config) -> None:
-    from ..client.pool import Pool, Refused
+    from ..client.pool import Refused
     from ..protocol.requests import ClusterAds
 
-    schedd = request.options.last("name", "remote")
-    with Pool(config, schedd and schedd.values[0]) as pool:
+    with _open_pool(request.options, config) as pool:
         granted = pool.new_clusters()
         submission = request.expand(config, granted)
         if submission.jobs:
@@ -153,6 +155,23 @@ def _submit(request: _Request, config: Config) -> None:
                 error.problem = f"Failed to commit job submission into the queue.\nERROR: {error.problem}"
                 raise
     _report(request, submission, "Submitting job(s)", "submitted")
+
+
+def _open_pool(options: Options, config: Config) -> "Pool":
+    from ..client.pool import Pool
+
+    if wanted := options.value("pool"):
+        hosts = config.expand("localhost $(HOSTNAME) $(FULL_HOSTNAME) $(CONDOR_HOST)").lower().split()
+        if wanted.lower().partition(":")[0] not in hosts:
+            raise UserError(
+                f"{wanted} is not the selected pool.",
+                hint="Select a pool by setting CONDOR_CONFIG to its condor_config.",
+            )
+    if schedd := options.last("name", "remote"):
+        from .selecting import open_pool
+
+        return open_pool(Options([schedd._replace(name="name")]))
+    return Pool(config)
 
 
 def _rehearse(request: _Request, config: Config, flag: str, path: str) -> None:

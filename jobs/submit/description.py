@@ -31,6 +31,7 @@ class Macros(MacroTable):
         super().__init__()
         self.context = context
         self.built_in = built_in
+        self.folder = context.folder  # What $Ff() starts from: while a job is made, its initialdir.
         self.row: dict[str, str] = {}
         self.used: set[str] = set()
 
@@ -43,7 +44,7 @@ class Macros(MacroTable):
 
     def _default(self, name: str) -> str | None:
         if name == WORKING_FOLDER:
-            return self.context.folder
+            return self.folder
         if name in _FROM_CONFIGURATION:
             return self.context.macro(name)
         if name in _DATE_FORMATS:

@@ -7,6 +7,7 @@ That is what lets recipe.py leave out, for the next job, every rule that would d
 from collections.abc import Container
 
 from ...classads import ParseError
+from ...classads.expr import is_utf8
 from ...config.constants import evaluate, to_integer
 from ...config.errors import UserError
 from ...config.macros import Definition, MacroError, Template, template
@@ -75,12 +76,16 @@ class Draft:
             return ""
         try:
             bound = self._templates.get(command) or self._bind(command)
-            if bound.constant is not None:
-                return bound.constant
-            self.read_varying = True
-            return bound.expand(self.macros.lookup)
+            text = bound.constant
+            if text is None:
+                self.read_varying = True
+                text = bound.expand(self.macros.lookup)
         except MacroError as error:
             raise self.refusal(command, error.problem, expected=error.expected, hint=error.hint) from None
+        # File names, variables and command lines can hold bytes that no ad can.
+        if not text.isprintable() and ("\0" in text or not is_utf8(text)):
+            raise self.refusal(command, f"The value of {command} is not UTF-8 text: {text!a}")
+        return text
 
     def boolean(self, command: str) -> bool | None:
         text = self.text(command)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...classads import WireAd
 from ...config.errors import UserError
-from ...config.macros import Definition, Lines, MacroError, Statement, Where
+from ...config.macros import WORKING_FOLDER, Definition, Lines, MacroError, Statement, Where
 from ...config.settings import submit as settings
 from .commands import BY_NAME
 from .context import Context
@@ -17,6 +17,7 @@ from .rules import rules_for
 from .values import WireValue
 
 MAX_JOBS = 1_000_000
+MAX_DIFFERING_CHARS = 128 * 2**20
 
 _JOB_NUMBERS = ("process", "procid", "step", "row", "itemindex")
 _DAG_KEYWORDS = frozenset({"job", "parent", "splice", "subdag", "vars", "script", "submit-description"})
@@ -96,6 +97,7 @@ class _Expansion:
         self._warnings = Warnings()
         self._cluster: WireAd = {}
         self._jobs: list[WireAd] = []
+        self._differing_chars = 0
         self._queued_with: dict[str, Definition] | None = None
 
     def define(self, commands: Commands | None) -> None:
@@ -134,12 +136,12 @@ class _Expansion:
         for name in batch.names:
             macros.assign(name, "", where)
         keys = [Macros.key(name) for name in batch.names]
-        varying = {*_JOB_NUMBERS, *keys} if size > 1 else ()
+        varying = {*_JOB_NUMBERS, *keys, WORKING_FOLDER} if size > 1 else ()
         self._add_jobs(batch, keys, Draft(macros, varying, self._warnings))
         for name, key in zip(batch.names, keys, strict=True):
             if key not in macros.used and self._context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS]:
                 self._warnings.add(f"the Queue variable '{name}' was unused by condor_submit. Is it a typo?")
-        macros.row, macros.definitions = {}, dict(self._queued_with)
+        macros.row, macros.definitions, macros.folder = {}, dict(self._queued_with), self._context.folder
 
     def _add_jobs(self, batch: Batch, keys: list[str], draft: Draft) -> None:
         macros, numbers, jobs = self._macros, self._macros.built_in, self._jobs
@@ -159,10 +161,20 @@ class _Expansion:
                     self._cluster = self._cluster or recipe.first
                 else:
                     changes = recipe.changes()
-                job = {"ProcId": proc, **common, **changes}
-                if None in changes.values():
-                    job.update((name, ABSENT) for name, value in changes.items() if value is None)
-                jobs.append(job)
+                self._add_job({"ProcId": proc, **common, **changes})
+
+    def _add_job(self, job: WireAd) -> None:
+        for name, value in job.items():
+            if value is None:
+                job[name] = ABSENT
+            elif isinstance(value, (str, bytes)):
+                self._differing_chars += len(value)
+        if self._differing_chars > MAX_DIFFERING_CHARS:
+            raise UserError(
+                f"The jobs differ from each other by over {MAX_DIFFERING_CHARS:,} characters.",
+                hint="Submit them in parts. With getenv, a variable that differs repeats all the others.",
+            )
+        self._jobs.append(job)
 
     def _check_size(self, size: int, where: Where) -> None:
         limits = {

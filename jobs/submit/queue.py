@@ -122,7 +122,7 @@ def _table(source: str, folder: str) -> list[str]:
     """The rows of a file, of a command's output, or with `-` of standard input. Blank ones do not count."""
     path = "/dev/stdin" if source == "-" else source if is_command(source) else os.path.join(folder, source)
     try:
-        text = tidy(read_source(path))
+        text = tidy(read_source(path, folder))
     except OSError as error:
         raise MacroError(f"can't open file {source}: {error.strerror}") from None
     if not text.isascii():
@@ -165,4 +165,6 @@ def _split_rows(
             empty = ", ".join(name for name, value in zip(names, values, strict=True) if not value)
             advice = "\n  Only commas and blanks separate values, not semicolons." if ";" in item else ""
             warn(f"Empty value(s) for {empty} at ItemIndex={index}!{advice}")
+        if '"' in item and any(value.count('"') % 2 for value in values):
+            warn(f"Quotes do not keep a value together, so this row is split inside them: {item}")
         yield index, values

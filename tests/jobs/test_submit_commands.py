@@ -113,12 +113,14 @@ REFUSALS = {
     "priority = high": ["must eval to an integer"],
     "deferral_time = 16:00": ["non-negative integer", "start_after"],
     "should_transfer_files = no\ntransfer_output_files = a": ["disabled should_transfer_files", "job.sub:3"],
+    "request_memory = 1,5G": ["one size or two"],
     "retry_request_memory = 4G, 2G": ["increasing sequence"],
     "request_memory = 1\nretry_request_memory_increase = 1\nretry_request_memory_max = 1T": ["over 1,000"],
     "start_after = 03/04/2027": ["2027-03-04 or 2027-04-03"],
     "depends_on = after:12": ["'after' is neither"],
     "+Not-A-Name = 1": ["not an attribute name"],
     "output o.txt": ["Line 2", "Perhaps: output = o.txt"],
+    "output = a\udcff": ["not UTF-8 text"],
     "JOB A a.sub": ["condor_submit_dag"],
     "a = $(b)\nb = $(a)\noutput = $(a)": ["refers to itself", "job.sub:4"],
     "arguments = \u201ca b\u201d": ["job.sub:2", "U+201C"],
@@ -143,6 +145,7 @@ WARNINGS = {
     "input = absent": "No such file or directory",
     "output = absent/$(Process)\nqueue 100": "absent/0",
     "start_after = 2020-01-01": "has passed",
+    'output = $(a)$(b)\nqueue a, b from ("p q",r)': "split inside them",
     "queue 0": 'only empty "queue" commands',
 }
 

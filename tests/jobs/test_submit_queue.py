@@ -65,6 +65,11 @@ def test_refused(desk, text, phrase):
         desk.expand(text)
 
 
+def test_jobs_that_differ_by_too_much_text_are_refused(desk):
+    with pytest.raises(UserError, match="differ from each other"):
+        desk.expand(f"queue\ndescription = {'x' * 100_000}\nqueue 2000")
+
+
 def test_a_job_holds_only_what_differs_from_its_cluster(desk):
     submission = desk.expand("arguments = $(Process)\noutput = same\nqueue 2\nrank = 1\nqueue")
     assert submission.jobs == [
@@ -77,6 +82,11 @@ def test_a_job_holds_only_what_differs_from_its_cluster(desk):
 def test_a_job_does_not_inherit_what_its_own_commands_leave_out(desk):
     assert desk.values("hold = $(h)\nqueue h in true false", "HoldReasonCode") == [15, None]
     assert desk.values("arguments = a\nqueue\narguments =\nqueue", "Args") == ["a", None]
+
+
+def test_a_full_path_starts_from_each_jobs_initialdir(desk):
+    paths = desk.values("name = f\ninitialdir = $(d)\narguments = $Ff(name)\nqueue d in in in/c.csv", "Args")
+    assert paths == [f"{desk.folder}/in/f", f"{desk.folder}/in/c.csv/f"]
 
 
 def test_random_macros_are_drawn_for_each_job(desk):

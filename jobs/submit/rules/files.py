@@ -124,8 +124,14 @@ def _positive_size(job: Draft, command: str) -> int | None:
 
 def remaps(job: Draft) -> None:
     entries = _spooled_streams(job) if job.context.spool else []
-    if text := job.text("transfer_output_remaps"):
-        entries.append(unquoted(text))
+    text = unquoted(job.text("transfer_output_remaps"))
+    if text.startswith('"'):
+        problem = f"transfer_output_remaps must be a quoted string, not: {text}"
+        raise job.refusal(
+            "transfer_output_remaps", problem, expected='"name = new name; other = folder/other"'
+        )
+    if text:
+        entries.append(text)
     if entries:
         job["TransferOutputRemaps"] = ";".join(entries)
 

@@ -13,7 +13,7 @@ from .program import SCHEDULER, VANILLA
 IDLE, HELD = 1, 5
 SUBMITTED_ON_HOLD, SPOOLING_INPUT = 15, 16
 MIN_LEASE_S = 20
-DEFERRING_ATTRIBUTES = (
+_DEFERRING = (
     "CronMinute",
     "CronHour",
     "CronDayOfMonth",
@@ -133,7 +133,7 @@ def checkpoints(job: Draft) -> None:
 
 def deferral(job: Draft) -> None:
     _seconds(job, "deferral_time", "DeferralTime")
-    if not any(job.has(attribute) for attribute in DEFERRING_ATTRIBUTES):
+    if not any(job.has(attribute) for attribute in _DEFERRING):
         return
     if job.get("JobUniverse") == SCHEDULER and job.has("DeferralTime"):
         problem = "DeferralTime does not work for scheduler universe jobs."

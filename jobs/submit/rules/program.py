@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from ....classads.expr import is_utf8
 from ....config.constants import evaluate
 from ....config.settings import submit as settings
 from ....config.text import split_list
@@ -51,8 +52,9 @@ def universe(job: Draft) -> None:
 
 
 def initial_dir(job: Draft) -> None:
-    text, folder = job.text("initialdir"), job.context.folder
-    path = job["Iwd"] = full_path(folder, text) if text else folder
+    folder = job.macros.folder = job.context.folder
+    text = job.text("initialdir")
+    path = job["Iwd"] = job.macros.folder = full_path(folder, text) if text else folder
     if text and job.context.touch_files and not os.access(path + "/.", os.X_OK):
         raise job.refusal("initialdir", f"No such directory: {path}", hint=f"To make it: mkdir -p {path}")
 
@@ -128,7 +130,10 @@ def _entries(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _inherited(job: Draft, text: str) -> Mapping[str, str]:
-    """The submitter's variables that `getenv` lets in: all, none, or those that fit a list of patterns."""
+    """The submitter's variables that `getenv` lets in: all, none, or those that fit a list of patterns.
+
+    As in HTCondor, values of several lines stay behind. So do bytes that are not text.
+    """
     if not text:
         return {}
     wanted = text.lower() == "true" or evaluate(text)
@@ -149,7 +154,7 @@ def _inherited(job: Draft, text: str) -> Mapping[str, str]:
     return {
         name: value
         for name, value in job.context.environment.items()
-        if _fits(name, allowed) and not _fits(name, denied) and _can_be_passed(f"{name}={value}")
+        if _fits(name, allowed) and not _fits(name, denied) and "\n" not in value and is_utf8(name + value)
     }
 
 
@@ -157,11 +162,6 @@ def _fits(name: str, patterns: list[str]) -> bool:
     from fnmatch import fnmatchcase
 
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
-
-
-def _can_be_passed(variable: str) -> bool:
-    """As in HTCondor, values of several lines stay behind. So do bytes that are not text."""
-    return "\n" not in variable and variable.encode(errors="replace").decode() == variable
 
 
 def signals(job: Draft) -> None:

@@ -10,19 +10,12 @@ from ....config.settings import Setting
 from ....config.settings import submit as settings
 from ..draft import Draft
 from ..values import text_of
-from .policy import DEFERRING_ATTRIBUTES
-from .program import LOCAL, VANILLA
-
-SCHEDD_INTERVAL_S = 300
+from .program import VANILLA
 
 _OPSYS = {"opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"}
 _STANDARD_REQUESTS = ("RequestCpus", "RequestDisk", "RequestMemory")
 _SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 _RECENT_VERSION = 'versioncmp(split(TARGET.CondorVersion)[1],"8.9.7") >= 0'
-_DEFERRAL_IS_NEAR = (
-    "(((time() + ScheddInterval) >= (DeferralTime - DeferralPrepTime)) && "
-    "(time() < (DeferralTime + DeferralWindow)))"
-)
 
 
 def rank(job: Draft) -> None:
@@ -128,12 +121,6 @@ def _transfer(job: Draft, mentioned: set[str]) -> Iterator[str]:
 
 
 def _features(job: Draft, mentioned: set[str]) -> Iterator[str]:
-    if any(job.has(attribute) for attribute in DEFERRING_ATTRIBUTES):
-        if job.get("JobUniverse") != LOCAL:
-            yield "TARGET.HasJobDeferral"
-        if not job.has("ScheddInterval"):
-            job["ScheddInterval"] = SCHEDD_INTERVAL_S
-        yield _DEFERRAL_IS_NEAR
     if job.get("WantFTOnCheckpoint") is True and "hasselfcheckpointtransfers" not in mentioned:
         yield "TARGET.HasSelfCheckpointTransfers"
     if job.has("CUDAVersion"):

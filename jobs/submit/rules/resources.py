@@ -48,6 +48,9 @@ def _request(job: Draft, command: str, attribute: str, default: Setting[str], un
     if not text or text.strip().lower() == "undefined":
         return ""
     first, _, rest = text.partition(",")
+    if unit and rest and re.fullmatch(r"\d+,\d+\s*[a-zA-Z]*", text):
+        problem = f"{command}={text} could be one size or two."
+        raise job.refusal(command, problem, expected="one size such as 1.5GB, or a list such as 1GB, 5GB")
     if unit and (size := _size(job, command, first, unit)) is not None:
         job[attribute] = size
         return rest
