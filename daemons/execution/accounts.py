@@ -1,0 +1,28 @@
+"""Whose account a job of a shared pool runs under. It is never root's."""
+
+import os
+import pwd
+from functools import lru_cache
+from typing import NamedTuple
+
+ROOT = 0
+
+
+class Account(NamedTuple):
+    name: str
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+
+
+@lru_cache(maxsize=1024)
+def job_account(name: str) -> Account:
+    """Raises LookupError unless jobs may run under this name. Only successes are remembered."""
+    try:
+        entry = pwd.getpwnam(name)
+    except (KeyError, ValueError):
+        raise LookupError(f"this machine has no account {name!r}") from None
+    if ROOT in (entry.pw_uid, entry.pw_gid):
+        raise LookupError(f"jobs of a shared pool never run with root's rights, which {name!r} has")
+    groups = tuple(group for group in os.getgrouplist(name, entry.pw_gid) if group != ROOT)
+    return Account(name, entry.pw_uid, entry.pw_gid, groups)

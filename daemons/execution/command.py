@@ -1,0 +1,84 @@
+"""A job's command line and environment, from its ad, as HTCondor gives them."""
+
+import errno
+import os
+from collections.abc import Mapping
+
+from ...classads import ClassAd
+from ...config import Config
+from ...config.errors import UserError
+from ...config.settings import Setting, startd
+from ...jobs.arguments import (
+    arguments_of,
+    environment_of,
+    split_new_environment,
+    split_old_environment,
+    unwrap,
+)
+from ...protocol.message import Failure
+from .spawning import Launch, Step
+from .trees import StartError
+
+JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
+MAX_NICE = 19
+_SCRATCH_VARIABLES = ("TMPDIR", "TEMP", "TMP", "APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR")
+
+
+def environment_setting(config: Config, setting: Setting[str]) -> dict[str, str]:
+    """A setting that is written like a submit file's `environment`."""
+    text = config[setting]
+    try:
+        return split_new_environment(unwrap(text)) if text.startswith('"') else split_old_environment(text)
+    except ValueError as error:
+        raise UserError(
+            f"{config.where(setting.name)}: {setting.name} is not valid: {error}", expected='"A=1 B=2"'
+        ) from None
+
+
+class Launcher:
+    """What a machine's settings add to every job."""
+
+    def __init__(self, config: Config) -> None:
+        inherited = os.environ if config[startd.JOB_INHERITS_STARTER_ENVIRONMENT] else {}
+        self._environment = {**inherited, **environment_setting(config, startd.STARTER_JOB_ENVIRONMENT)}
+        self._renice = config[startd.JOB_RENICE_INCREMENT]
+        wrapper = config[startd.USER_JOB_WRAPPER]
+        self._wrapper = [wrapper] if wrapper else []
+
+    def launch(
+        self,
+        job: ClassAd,
+        now: float,
+        executable: str,
+        cwd: str,
+        scratch: str,
+        defaults: Mapping[str, str],
+        imposed: Mapping[str, str],
+        slot: ClassAd | None = None,
+    ) -> Launch:
+        """The job may override `defaults`, not `imposed`. The caller sets the streams. Raises StartError."""
+        try:
+            arguments, own = arguments_of(job, now), environment_of(job, now)
+        except ValueError as error:
+            reason = f"Cannot read the job's arguments or environment: {error}"
+            raise StartError(Failure(reason, int(Step.EXECUTE), errno.EINVAL)) from None
+        environment = {
+            **defaults,
+            **dict.fromkeys(_SCRATCH_VARIABLES, scratch),
+            **self._environment,
+            **own,
+            **imposed,
+            "BATCH_SYSTEM": "HTCondor",
+            "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}",
+            "_CONDOR_JOB_IWD": cwd,
+            "_CONDOR_SCRATCH_DIR": scratch,
+        }
+        renice = self._renice.evaluate(slot, job, now)
+        nice = max(job.integer("QueueNice", now, 0), int(renice) if isinstance(renice, int | float) else 0)
+        return Launch(
+            [*self._wrapper, executable, *arguments],
+            environment,
+            cwd,
+            nice=min(max(nice, 0), MAX_NICE),
+            core_bytes=job.integer("CoreSize", now, 0),
+        )

@@ -1,0 +1,250 @@
+"""Making a job's first process, without ever waiting on a user's path.
+
+`Popen` is quick, but holds the daemon until the program is loaded, so it is used only when all that it
+touches is the daemon's own or the system's. Otherwise a forked child opens the files, with the job's rights,
+and takes as long as it needs. Either way the process leads a new session, has default signal handling and
+holds no descriptor but its three streams.
+"""
+
+import errno
+import gc
+import os
+import resource
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NoReturn
+
+from ...protocol.message import Failure
+from .accounts import Account
+from .tags import RLIMIT_LOCKS
+
+UMASK = 0o022
+SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
+_REPORT_FD = 3
+_BUSY_RETRIES = 100
+_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+
+@dataclass(slots=True)
+class Launch:
+    """How to start a program. Paths are absolute; a stream may also be an open descriptor."""
+
+    argv: list[str]
+    environment: dict[str, str]
+    cwd: str
+    stdin: str = os.devnull
+    stdout: str | int = os.devnull
+    stderr: str | int = os.devnull
+    append: bool = False
+    account: Account | None = None
+    nice: int = 0
+    core_bytes: int = 0
+    """Negative: no limit."""
+    fresh_folder: str | None = None
+    """A folder that the daemon has just filled, so that nothing in it can block."""
+
+
+class Step(IntEnum):
+    """What a start can fail at. The values are HTCondor's hold codes."""
+
+    EXECUTE = 6
+    OUTPUT = 7
+    INPUT = 8
+    FOLDER = 14
+
+
+def prepare_signals() -> None:
+    """Undo what jobs would inherit from whoever started us. A handler ends at exec; SIG_IGN does not."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in _SIGNALS - {signal.SIGPIPE, signal.SIGXFSZ}:  # Popen restores these two.
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
+def spawn(launch: Launch, tag: int) -> tuple[int, int | None]:
+    """The pid and, unless the program already runs, a pipe for `read_report`. Raises OSError."""
+    with _inherited_limit(RLIMIT_LOCKS, tag), _inherited_limit(resource.RLIMIT_CORE, launch.core_bytes):
+        if _cannot_block(launch):
+            with suppress(OSError, ValueError):  # The forked child tries again, and tells which step fails.
+                return _spawn_at_once(launch), None
+        return _spawn_aside(launch)
+
+
+def read_report(pipe: int, launch: Launch) -> Failure | None:
+    """Once the pipe is readable: why the program did not start, if it did not."""
+    report = os.read(pipe, 2 * 4096)
+    os.close(pipe)
+    if not report:
+        return None
+    step, number, subject = os.fsdecode(report).split(" ", 2)
+    return start_failure(launch, Step(int(step)), int(number), subject)
+
+
+def start_failure(launch: Launch, step: Step, number: int, subject: str = "") -> Failure:
+    """`subject` is the path that failed or, when executing, the script's interpreter."""
+    cause = os.strerror(number)
+    if step is Step.FOLDER:
+        reason = f"Cannot access initial working directory {subject}: {cause}"
+    elif step is not Step.EXECUTE:
+        stream = "input" if step is Step.INPUT else "output" if subject == launch.stdout else "error"
+        reason = f"Failed to open '{subject}' as standard {stream}: {cause} (errno {number})"
+    else:
+        arguments = f" with arguments {' '.join(launch.argv[1:])[:1000]}" if launch.argv[1:] else ""
+        reason = f"Failed to execute '{launch.argv[0]}'{arguments}: "
+        if subject and number == errno.ENOENT:
+            reason += f"invalid interpreter ({subject.strip()}) specified on first line of script "
+        reason += f"(errno={number}: '{cause}')"
+        if subject.endswith("\r"):
+            reason += ". The script has Windows line endings: run dos2unix on it"
+        elif number == errno.ENOEXEC:
+            reason += ". A script needs a first line such as #!/bin/sh"
+    return Failure(reason.encode(errors="replace").decode(), int(step), number)
+
+
+@contextmanager
+def _inherited_limit(which: int, value: int) -> Iterator[None]:
+    soft, hard = resource.getrlimit(which)
+    if value < 0 or 0 <= hard < value:
+        value = hard
+    resource.setrlimit(which, (value, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(which, (soft, hard))
+
+
+def _cannot_block(launch: Launch) -> bool:
+    if launch.fresh_folder is None or launch.account or launch.nice or launch.append:
+        return False
+    safe = (launch.fresh_folder + "/", os.devnull, *SYSTEM_FOLDERS)
+    paths = (launch.cwd + "/", launch.argv[0], launch.stdin, launch.stdout, launch.stderr)
+    if not all(isinstance(path, str) and path.startswith(safe) and "/../" not in path for path in paths):
+        return False
+    interpreter = _interpreter(launch.argv[0])
+    return not interpreter or interpreter.startswith(SYSTEM_FOLDERS)
+
+
+def _interpreter(program: str) -> str:
+    """What a script's first line names, with any carriage return, as the kernel takes it."""
+    try:
+        descriptor = os.open(program, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            head = os.read(descriptor, 256)
+        finally:
+            os.close(descriptor)
+    except (OSError, ValueError):
+        return ""
+    line = head.partition(b"\n")[0].replace(b"\t", b" ")
+    return os.fsdecode(line[2:].lstrip(b" ").partition(b" ")[0]) if line.startswith(b"#!") else ""
+
+
+def _open_output(path: str, append: bool) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else os.O_TRUNC), 0o666 & ~UMASK)
+
+
+def _spawn_at_once(launch: Launch) -> int:
+    streams = [os.open(launch.stdin, os.O_RDONLY)]
+    try:
+        for path in dict.fromkeys((launch.stdout, launch.stderr)):
+            streams.append(_open_output(str(path), append=False))
+        process = subprocess.Popen(
+            launch.argv,
+            env=launch.environment,
+            cwd=launch.cwd,
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[-1],
+            start_new_session=True,
+            umask=UMASK,
+        )
+    finally:
+        for descriptor in streams:
+            os.close(descriptor)
+    process.returncode = 0  # Or else Popen would try to reap it too.
+    return process.pid
+
+
+def _spawn_aside(launch: Launch) -> tuple[int, int]:
+    reading, writing = os.pipe()
+    # Until it has reset its handlers, a signal to the child would reach the daemon's loop.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    try:
+        pid = os.fork()
+        if pid == 0:
+            _become(launch, writing)
+    except OSError:
+        os.close(reading)
+        raise
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.close(writing)
+    return pid, reading
+
+
+def _become(launch: Launch, report: int) -> NoReturn:
+    """In the forked child: turn into the job, or write the step and errno that prevented it."""
+    step, subject = Step.EXECUTE, ""
+    try:
+        report = _leave_daemon(launch, report)
+        step, subject = Step.FOLDER, launch.cwd
+        os.chdir(launch.cwd)
+        step, subject = Step.INPUT, launch.stdin
+        _place(os.open(launch.stdin, os.O_RDONLY), 0)
+        for number, stream in ((1, launch.stdout), (2, launch.stderr)):
+            step, subject = Step.OUTPUT, str(stream)
+            if number == 2 and stream == launch.stdout:
+                os.dup2(1, 2)
+            elif isinstance(stream, str):
+                _place(_open_output(stream, launch.append), number)
+        step, subject = Step.EXECUTE, _interpreter(launch.argv[0])
+        _execute(launch)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "errno", None) or errno.EINVAL
+        os.write(report, os.fsencode(f"{step:d} {cause} {subject}")[:4096])
+    finally:
+        os._exit(127)
+
+
+def _leave_daemon(launch: Launch, report: int) -> int:
+    """Give up the daemon's descriptors, signals and rights. Returns where the report pipe now is."""
+    gc.disable()
+    os.setsid()
+    for number, stream in ((1, launch.stdout), (2, launch.stderr)):
+        if isinstance(stream, int):
+            os.dup2(stream, number)
+    if launch.nice:
+        os.setpriority(os.PRIO_PROCESS, 0, max(launch.nice, os.getpriority(os.PRIO_PROCESS, 0)))
+    if account := launch.account:
+        os.setgroups(account.groups)
+        os.setgid(account.gid)
+        os.setuid(account.uid)
+    os.umask(UMASK)
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_DFL:
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if report != _REPORT_FD:
+        os.dup2(report, _REPORT_FD, inheritable=False)
+    os.closerange(_REPORT_FD + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+    return _REPORT_FD
+
+
+def _place(descriptor: int, number: int) -> None:
+    os.set_inheritable(os.dup2(descriptor, number), True)
+
+
+def _execute(launch: Launch) -> NoReturn:
+    for _ in range(_BUSY_RETRIES):
+        try:
+            os.execve(launch.argv[0], launch.argv, launch.environment)
+        except OSError as error:
+            # Another child may have been forked while the program was being written, and still hold it open.
+            if error.errno != errno.ETXTBSY:
+                raise
+            time.sleep(0.01)
+    os.execve(launch.argv[0], launch.argv, launch.environment)
