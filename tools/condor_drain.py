@@ -37,7 +37,7 @@ def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
     if len(options.words) != 1:
         raise PARSER.error("condor_drain needs one machine's name.")
-    how = next((manner for manner in _MANNERS if manner in options), "graceful")
+    how = next((manner for manner in _MANNERS if manner in options), _MANNERS[-1])
     reason = options.value("reason") or f"by {selecting.caller()}"
     with selecting.open_pool() as pool:
         slots = _slots_of(pool, options.words[0])

@@ -29,7 +29,7 @@ PARSER = Parser(
     *OUTPUT_FLAGS,
     *selecting.SCHEDD_FLAGS,
     VERSION_FLAG,
-    *map(Flag, ("lo|cal", "sch|edd", "stream|-results")),
+    *map(Flag, ("loc|al", "sch|edd", "stream|-results")),
     Flag("ep|ochs tr|ansfer-history ty|pe", refused="For each run of a job, use `roost why JOB`."),
     Flag("sta|rtd dae|mon dir|ectory sea|rch ex|tract", refused="Its only history is the schedd's."),
 )

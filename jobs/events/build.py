@@ -133,7 +133,7 @@ def ad_information(job: ClassAd, trigger: JobEvent, names: Iterable[str]) -> Job
     }
     details["TriggerEventTypeNumber"] = int(trigger.code)
     details["TriggerEventTypeName"] = f"ULOG_{Code(trigger.code).name}"
-    details["EventTypeNumber"] = int(Code.JOB_AD_INFORMATION)
+    details.update(MyType="JobAdInformationEvent", EventTypeNumber=int(Code.JOB_AD_INFORMATION))
     return trigger._replace(code=Code.JOB_AD_INFORMATION, details=details)
 
 

@@ -51,7 +51,8 @@ _RUN_ATTRIBUTES = ("JobStatus", "JobCurrentStartDate", "ShadowBday")
 def _current_run_s(job: ClassAd, now: float) -> float:
     if job.get("JobStatus") not in (RUNNING, TRANSFERRING_OUTPUT, SUSPENDED):
         return 0
-    return now - (job.integer("ShadowBday", now, 0) or job.real("JobCurrentStartDate", now, now))
+    started = job.integer("ShadowBday", now, 0) or job.integer("JobCurrentStartDate", now, 0)
+    return now - started if started else 0
 
 
 @reading("RemoteWallClockTime", *_RUN_ATTRIBUTES)

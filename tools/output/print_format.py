@@ -149,12 +149,16 @@ def _sort_keys(text: str) -> Iterator[SortKey]:
 
 
 def _width(given: dict[str, str]) -> int:
-    """A PRINTF's own width serves where there is no WIDTH."""
-    in_format = re.search(r"%(-?\d+)", given.get("PRINTF", ""))
-    text = given.get("WIDTH", in_format[1] if in_format else "-1")
-    if text != "AUTO" and not re.fullmatch(r"-?\d{1,4}", text):
+    text = given.get("WIDTH", "AUTO")
+    if re.fullmatch(r"-?\d{1,4}", text):
+        width = int(text)
+    elif text != "AUTO":
         raise UserError(f"WIDTH {text} is not a width.", expected="AUTO, or a number such as 8 or -14")
-    width = (1 if in_format and in_format[1][0] != "-" else -1) if text == "AUTO" else int(text)
+    elif field := re.fullmatch(r"([^%]*)%(-?)(\d{1,4})[.\d]*\w(.*)", given.get("PRINTF", "")):
+        before, sign, digits, after = field.groups()
+        width = (len(before) + int(digits) + len(after)) * (-1 if sign else 1)
+    else:
+        width = -1
     return -abs(width) if "LEFT" in given else abs(width) if "RIGHT" in given else width
 
 

@@ -60,8 +60,8 @@ def batch_lines(groups: list[Group], now: float, whole_clusters: bool) -> Iterat
     ]
     hold = [column.heading for column in columns].index("HOLD")
     if rows and all(row[hold] == "_" for row in rows):
-        for cells in (columns, *rows):
-            del cells[hold]
+        del columns[hold]
+        rows = [row[:hold] + row[hold + 1 :] for row in rows]
     return Table(columns).arrange(rows)
 
 

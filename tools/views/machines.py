@@ -138,7 +138,7 @@ def server() -> View:
     sums = [
         ("Machines", 8, _one),
         ("Avail", 5, _in_state("Claimed", "Unclaimed")),
-        ("Memory", 7, _attribute("Memory")),
+        ("Memory", 11, _attribute("Memory")),
         ("Disk", 11, _attribute("Disk")),
         *((heading, 11, amount) for heading, _, amount in _SPEEDS),
     ]
@@ -253,7 +253,7 @@ def running_schedds() -> View:
 
 
 def submitters() -> View:
-    widths = {"RunningJobs": 10, "IdleJobs": 10, "HeldJobs": 10}
+    widths = {"RunningJobs": 11, "IdleJobs": 10, "HeldJobs": 10}
     return View("Submitter", Table(_job_counts("")), _sums(plain("Name"), widths, 9))
 
 
