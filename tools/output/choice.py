@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from ...classads import ClassAd
@@ -31,6 +32,7 @@ OUTPUT_FLAGS = (
     Flag("w|ide", help="Do not cut lines at the terminal's edge; -wide:N cuts at N"),
 )
 STYLES = ("long", "new", "json", "jsonl", "xml")
+_LINES_PER_WRITE = 200
 
 
 class WholeAds(NamedTuple):
@@ -80,7 +82,10 @@ def write(lines: Iterable[str], options: Options, printer: Printer | None = None
         width = os.get_terminal_size().columns
     if width and (printer is None or printer.title):
         lines = (_cut(text, width) for text in lines)
-    sys.stdout.writelines(lines)
+    # Containers often set PYTHONUNBUFFERED, which would cost a system call for each line.
+    pending = iter(lines)
+    while block := list(islice(pending, _LINES_PER_WRITE)):
+        sys.stdout.write("".join(block))
 
 
 def _cut(text: str, width: int) -> str:
