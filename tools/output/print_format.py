@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from ...classads import Value
 from ...config.errors import UserError
-from ...config.text import read_text, split_list
+from ...config.text import check_characters, read_text, split_list
 from . import cells, jobs, machines, units
 from .cells import Cell
 from .choice import labelled
@@ -64,6 +64,7 @@ def read_print_format(path: str) -> Table:
     builder = _Builder()
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip() and not line.lstrip().startswith("#"):
+            check_characters(line, f"{path}:{number}")
             try:
                 builder.add(line.strip())
             except UserError as error:
