@@ -77,6 +77,8 @@ class PersonalPool:
             pidfiles.stop_in_order(self.processes(), float(pool.SHUTDOWN_FAST_TIMEOUT.default))
         except PermissionError:
             raise control.NotYours(self.dir) from None
+        if not any(process.name == "master" for process in found):
+            self._kill_abandoned_jobs()
         return bool(found)
 
     def daemons(self) -> list[Standing]:
@@ -153,6 +155,16 @@ class PersonalPool:
     def kill_node(self, host: str) -> None:
         """As if the node lost power: its startd and jobs die, and nobody is told."""
         self._end("kill", self.select("startd", [host]))
+
+    def _kill_abandoned_jobs(self) -> None:
+        """Those whose startd or schedd was killed while there was no master."""
+        from ..daemons.execution.tags import sweep
+
+        with suppress(UserError, OSError):
+            config = self.config()
+            if not layout.pool_is_running(config):
+                for name in os.listdir(config[pool.SPOOL]):
+                    sweep(layout.state_dir(config, name))
 
     def _added_node_path(self, host: str) -> str:
         return os.path.join(added_nodes_dir(self.config()), host + SUFFIX)

@@ -32,7 +32,7 @@ def to_number(text: str) -> float | None:
 def to_integer(text: str) -> int | None:
     """As `to_number`, dropping any fraction."""
     number = to_number(text)
-    return int(number) if number is not None and abs(number) <= 2**63 else None
+    return int(number) if number is not None and -(2**63) <= number < 2**63 else None
 
 
 def to_boolean(text: str) -> bool | None:

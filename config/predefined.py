@@ -6,7 +6,7 @@ from functools import cache
 
 from .constants import to_boolean
 from .macros import MacroTable
-from .macros.conditions import HTCONDOR_VERSION
+from .version import HTCONDOR_VERSION
 
 _ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
 _DISTRIBUTIONS = {"almalinux": "AlmaLinux", "amzn": "AmazonLinux", "centos": "CentOS", "rhel": "RedHat"}

@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable
 
 from ..constants import literal_boolean
+from ..version import HTCONDOR_VERSION
 from .functions import MacroError
 from .table import MacroTable
 
-HTCONDOR_VERSION = (23, 9, 6)
-"""The release whose language this is, for `if version`."""
 MAX_IF_DEPTH = 62
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"

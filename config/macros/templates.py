@@ -10,7 +10,7 @@ from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
 
-from .functions import Function, Lookup, MacroError, find_function
+from .functions import WORKING_FOLDER, Function, Lookup, MacroError, find_function
 
 MAX_DEPTH = 100
 MAX_WRITTEN_DEPTH = 20
@@ -112,12 +112,12 @@ class _Computed:
 class _Call:
     """$FUNCTION(arguments)."""
 
-    __slots__ = ("function", "inner", "random")
+    __slots__ = ("function", "inner", "name")
 
     def __init__(self, name: str, function: Function, body: "tuple[_Part, ...]") -> None:
         self.function = function
         self.inner = body
-        self.random = name.startswith("RANDOM_")
+        self.name = name
 
     def expand(self, expansion: _Expansion) -> str:
         return self.function(expansion.join(self.inner), expansion.value)
@@ -175,7 +175,10 @@ def _direct_reads(part: _Part) -> tuple[set[str], bool]:
         body = Template(part.inner).constant
         if body is None:
             return set(), True
-        return {argument.strip().lower() for argument in body.split(",")}, part.random
+        names = {argument.strip().lower() for argument in body.split(",")}
+        if part.name.startswith("F") and "f" in part.name[1:].lower():
+            names.add(WORKING_FOLDER)
+        return names, part.name.startswith("RANDOM_")
     return set(), isinstance(part, _Computed)
 
 

@@ -18,9 +18,10 @@ from functools import partial
 import structlog
 
 from ...classads.site import use_settings
-from ...config import Config, load
+from ...config import Config, layout, load
 from ...config.errors import UserError
 from ...config.settings import pool
+from ..execution.tags import sweep
 from . import backoff, children, control, home, pidfiles
 from .control import Report, Standing, Verb
 from .pidfiles import Process
@@ -211,6 +212,9 @@ class Supervisor:
             if daemon.kill_at == math.inf:
                 self._count_failure(daemon, code)
                 log.warning("a daemon died", daemon=daemon.process.title, pid=daemon.pid, status=code)
+            if code is None and daemon.name in ("startd", "schedd"):
+                # It was adopted, so what it left went to init and can be known only by its tags.
+                sweep(layout.state_dir(self._config, daemon.process.title))
             os.close(daemon.pidfd)
             daemon.pid, daemon.kill_at = 0, math.inf
         if dead and (count := children.kill_strays({process.pid for process in self._processes()})):

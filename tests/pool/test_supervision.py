@@ -3,6 +3,7 @@
 import os
 import signal
 
+import pytest
 from pools import is_alive
 
 DETACHING_JOB = """
@@ -29,13 +30,21 @@ def test_each_daemon_comes_back(start_pool):
     run_one_job(pool)
 
 
-def test_what_a_dead_startd_left_is_killed(start_pool):
-    pool = start_pool(nodes={"ash": ""})
+def start_detaching_job(pool):
     pool.write("job.sh", DETACHING_JOB)
     pool.submit(f"executable = job.sh\narguments = {pool.work}/pids\nqueue")
-    pids = pool.wait_for(lambda: pool.read("pids").split(), "the job to start")
+    return [int(pid) for pid in pool.wait_for(lambda: pool.read("pids").split(), "the job to start")]
+
+
+@pytest.mark.parametrize("adopted", [False, True])
+def test_what_a_dead_startd_left_is_killed(start_pool, adopted):
+    pool = start_pool(nodes={"ash": ""})
+    pids = start_detaching_job(pool)
+    if adopted:
+        pool.kill("master")
+        pool.up()
     pool.run("roost", "node", "kill", "ash")
-    assert [is_alive(int(pid)) for pid in pids] == [False, False]
+    assert [is_alive(pid) for pid in pids] == [False, False]
     assert "startd.ash" not in pool.pids()
 
 
@@ -50,11 +59,13 @@ def test_daemons_outlive_their_master_and_are_adopted(start_pool):
     run_one_job(pool)
 
 
-def test_down_needs_no_master(pool):
-    pids = pool.pids()
+def test_down_needs_neither_master_nor_startd(start_pool):
+    pool = start_pool(nodes={"ash": ""})
+    pids = [*pool.pids().values(), *start_detaching_job(pool)]
     pool.kill("master")
+    pool.kill("startd.ash")
     pool.down()
-    assert not any(map(is_alive, pids.values()))
+    assert not any(map(is_alive, pids))
 
 
 def test_a_frozen_daemon_does_not_hold_up_down(pool):
