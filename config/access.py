@@ -149,7 +149,7 @@ def _entries(config: Config, row: Setting[tuple[str, ...]]) -> Iterable[_Entry]:
         if _network(word) or not (slash or "@" in word):
             who, host = "*", word
         user, _, domain = who.partition("@")
-        if not user or word.startswith("+") or ("/" in host and not _network(host)):
+        if not user or re.search("^[+]|[#\"']", word) or ("/" in host and not _network(host)):
             raise UserError(
                 f"{config.where(row.name)}: {row.name} has {word}, which Roost cannot match.",
                 expected="user@domain/host, user@domain or a host, with * for any text; not a netgroup",

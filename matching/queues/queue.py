@@ -3,6 +3,7 @@
 Whatever can be ClassAd policy is put in the job's ad, so that the one matcher applies and explains it.
 """
 
+import re
 from collections.abc import Callable
 from datetime import tzinfo
 from fnmatch import fnmatchcase
@@ -28,6 +29,8 @@ QUEUE_ATTRIBUTES = frozenset(
 
 DURATIONS = ("AllowedJobDuration", "AllowedExecuteDuration")
 
+_USER = r"@?[\w.*$-]+", "names of users, with * for any text, and @groups"
+_HOST = r"[\w.*:/-]+", "names of hosts, with * for any text"
 _WINDOW = "days, hours or both, such as Mon-Fri 18:00-08:00, Sat-Sun"
 _DATES = "dates such as 2027-03-26, 2027-08-02..2027-08-13, and *-12-25 for every year"
 
@@ -37,8 +40,12 @@ class Queue:
         self.name = name
         self._groups_of = groups_of
         self._own_host = config[pool.FULL_HOSTNAME]
-        self._users = config[settings.ALLOW_USERS.named(name)], config[settings.DENY_USERS.named(name)]
-        self._hosts = config[settings.ALLOW_HOSTS.named(name)], config[settings.DENY_HOSTS.named(name)]
+        self._users = [
+            _list(config, row.named(name), _USER) for row in (settings.ALLOW_USERS, settings.DENY_USERS)
+        ]
+        self._hosts = [
+            _list(config, row.named(name), _HOST) for row in (settings.ALLOW_HOSTS, settings.DENY_HOSTS)
+        ]
         priority = config[settings.PRIORITY.named(name)]
         self.priority = priority or 0
         self.max_running = config[settings.MAX_RUNNING.named(name)]
@@ -74,7 +81,7 @@ class Queue:
         return f"QUEUE_{self.name}_MAX_RUNTIME is {self.max_runtime_s} s, and the job asks {min(declared)} s"
 
     def _list_refusal(
-        self, kind: str, name: str, lists: tuple[tuple[str, ...], ...], fits: Callable[[str], bool]
+        self, kind: str, name: str, lists: list[tuple[str, ...]], fits: Callable[[str], bool]
     ) -> str | None:
         allowed, denied = lists
         if entry := next(filter(fits, denied), None):
@@ -97,6 +104,15 @@ def _read(config: Config, row: Setting[str], reader: Callable[[str], T], expecte
         return reader(config[row])
     except ValueError as error:
         raise mistake(config, row, str(error), expected) from None
+
+
+def _list(config: Config, row: Setting[tuple[str, ...]], kind: tuple[str, str]) -> tuple[str, ...]:
+    """A quoted name would fit nobody, and the words of a comment would be taken for names."""
+    pattern, expected = kind
+    for entry in config[row]:
+        if not re.fullmatch(pattern, entry):
+            raise mistake(config, row, f"{entry} is not a name", expected)
+    return config[row]
 
 
 def _runtime(text: str) -> int | None:

@@ -37,7 +37,7 @@ NO_DATES = Dates()
 
 def read_window(text: str) -> int:
     """The minutes of the week that a window covers. An empty text covers all."""
-    text = re.sub(" ?- ?", "-", " ".join(text.lower().split()))
+    text = re.sub(" ?[-\u2013\u2014] ?", "-", " ".join(text.lower().split()))
     if not text:
         return ALWAYS
     _refuse_ambiguous(text)

@@ -90,7 +90,7 @@ def test_another_sites_lists_leave_a_personal_pool_to_its_owner():
     assert access("DENY_WRITE = alice@*", base="").write_refusal("alice", "laptop")
 
 
-@pytest.mark.parametrize("entry", ["+netgroup", "@staff", "al@*/192.0.2.0/99"])
+@pytest.mark.parametrize("entry", ["+netgroup", "@staff", '"eve@*"', "al@* # not bob", "al@*/192.0.2.0/99"])
 def test_an_entry_that_cannot_be_matched_is_refused(entry):
     with pytest.raises(UserError, match="<text>:4: DENY_WRITE has"):
         access(f"DENY_WRITE = {entry}")
