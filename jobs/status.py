@@ -1,0 +1,50 @@
+"""HTCondor's numbers for a job's status and for why it is held."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    TRANSFERRING_OUTPUT = 6
+    SUSPENDED = 7
+
+
+ACTIVE = frozenset({Status.RUNNING, Status.SUSPENDED})
+FINAL = frozenset({Status.REMOVED, Status.COMPLETED})
+
+
+class HoldCode(IntEnum):
+    USER_REQUEST = 1
+    JOB_POLICY = 3
+    JOB_POLICY_UNDEFINED = 5
+    FAILED_TO_CREATE_PROCESS = 6
+    UNABLE_TO_OPEN_OUTPUT = 7
+    UNABLE_TO_OPEN_INPUT = 8
+    TRANSFER_OUTPUT_ERROR = 12
+    TRANSFER_INPUT_ERROR = 13
+    IWD_ERROR = 14
+    SUBMITTED_ON_HOLD = 15
+    SPOOLING_INPUT = 16
+    MISSED_DEFERRED_EXECUTION_TIME = 20
+    STARTD_HELD_JOB = 21
+    UNABLE_TO_INIT_USER_LOG = 22
+    FAILED_TO_ACCESS_USER_ACCOUNT = 23
+    INVALID_CRON_SETTINGS = 25
+    SYSTEM_POLICY = 26
+    MAX_TRANSFER_INPUT_SIZE_EXCEEDED = 32
+    MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED = 33
+    JOB_OUT_OF_RESOURCES = 34
+    FAILED_TO_CHECKPOINT = 36
+    JOB_DURATION_EXCEEDED = 46
+    JOB_EXECUTE_EXCEEDED = 47
+    DEPENDENCY_NEVER_MET = 200
+    """Roost's own."""
+
+    @classmethod
+    def name_of(cls, code: int) -> str:
+        """The code's name in NumHoldsByReason, such as UserRequest."""
+        return next((known.name.title().replace("_", "") for known in cls if known == code), "Unspecified")
