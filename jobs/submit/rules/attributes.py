@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from ....classads import ParseError
 from ....config.constants import literal_boolean
-from ....config.macros.conditions import HTCONDOR_VERSION
 from ....config.settings import submit as settings
 from ....config.text import split_list
+from ....config.version import HTCONDOR_VERSION
 from ..commands import REFUSED, WARNS, Command
 from ..draft import Attributes, Draft
 from ..values import WireValue, full_path, to_wire, unquoted
