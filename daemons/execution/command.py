@@ -64,10 +64,10 @@ class Launcher:
             raise StartError(Failure(reason, int(Step.EXECUTE), errno.EINVAL)) from None
         environment = {
             **defaults,
-            **dict.fromkeys(_SCRATCH_VARIABLES, scratch),
             **self._environment,
             **own,
             **imposed,
+            **dict.fromkeys(_SCRATCH_VARIABLES, scratch),
             "BATCH_SYSTEM": "HTCondor",
             "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}",
             "_CONDOR_JOB_IWD": cwd,
@@ -81,4 +81,5 @@ class Launcher:
             cwd,
             nice=min(max(nice, 0), MAX_NICE),
             core_bytes=job.integer("CoreSize", now, 0),
+            stack_bytes=job.integer("StackSize", now, None),
         )

@@ -45,6 +45,7 @@ class Launch:
     nice: int = 0
     core_bytes: int = 0
     """Negative: no limit."""
+    stack_bytes: int | None = None
     fresh_folder: str | None = None
     """A folder that the daemon has just filled, so that nothing in it can block."""
 
@@ -78,7 +79,6 @@ def spawn(launch: Launch, tag: int) -> tuple[int, int | None]:
 def read_report(pipe: int, launch: Launch) -> Failure | None:
     """Once the pipe is readable: why the program did not start, if it did not."""
     report = os.read(pipe, 2 * 4096)
-    os.close(pipe)
     if not report:
         return None
     step, number, subject = os.fsdecode(report).split(" ", 2)
@@ -108,18 +108,22 @@ def start_failure(launch: Launch, step: Step, number: int, subject: str = "") ->
 
 @contextmanager
 def _inherited_limit(which: int, value: int) -> Iterator[None]:
-    soft, hard = resource.getrlimit(which)
-    if value < 0 or 0 <= hard < value:
-        value = hard
-    resource.setrlimit(which, (value, hard))
+    before = _set_soft_limit(which, value)
     try:
         yield
     finally:
-        resource.setrlimit(which, (soft, hard))
+        resource.setrlimit(which, before)
+
+
+def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
+    """As near as the hard limit allows. Returns both as they were."""
+    soft, hard = resource.getrlimit(which)
+    resource.setrlimit(which, (hard if value < 0 or 0 <= hard < value else value, hard))
+    return soft, hard
 
 
 def _cannot_block(launch: Launch) -> bool:
-    if launch.fresh_folder is None or launch.account or launch.nice or launch.append:
+    if launch.fresh_folder is None or launch.account or launch.nice or launch.append or launch.stack_bytes:
         return False
     safe = (launch.fresh_folder + "/", os.devnull, *SYSTEM_FOLDERS)
     paths = (launch.cwd + "/", launch.argv[0], launch.stdin, launch.stdout, launch.stderr)
@@ -219,6 +223,8 @@ def _leave_daemon(launch: Launch, report: int) -> int:
             os.dup2(stream, number)
     if launch.nice:
         os.setpriority(os.PRIO_PROCESS, 0, max(launch.nice, os.getpriority(os.PRIO_PROCESS, 0)))
+    if launch.stack_bytes:
+        _set_soft_limit(resource.RLIMIT_STACK, launch.stack_bytes)
     if account := launch.account:
         os.setgroups(account.groups)
         os.setgid(account.gid)

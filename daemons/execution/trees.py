@@ -6,7 +6,6 @@ trees that are waiting, and takes a bounded share of the time.
 """
 
 import asyncio
-import ctypes
 import itertools
 import os
 import resource
@@ -17,11 +16,11 @@ from contextlib import suppress
 
 from ...protocol.claims import ProcessExit
 from ...protocol.message import Failure
+from ..subreaper import become_subreaper
 from .spawning import Launch, Step, prepare_signals, read_report, spawn, start_failure
 from .tags import all_pids, daemon_mark, make_tag, signal_all, sweep, tagged
 from .usage import Usage
 
-_PR_SET_CHILD_SUBREAPER = 36
 MAX_DESCRIPTORS = 65536
 YOUNG_S = 2.0
 """Pids do not come full circle in less time than this."""
@@ -68,10 +67,12 @@ class Tree:
         self._loop.add_reader(report, readable.set)
         try:
             await readable.wait()
+            failure = read_report(report, self._launch)
         finally:
             self._loop.remove_reader(report)
-        self._report = None
-        if failure := read_report(report, self._launch):
+            os.close(report)
+            self._report = None
+        if failure:
             raise StartError(failure)
 
     @property
@@ -137,7 +138,7 @@ class Supervisor:
 
     def __init__(self, state_dir: str) -> None:
         self.swept = sweep(state_dir)
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        become_subreaper()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
         prepare_signals()

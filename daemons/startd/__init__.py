@@ -1,0 +1,1 @@
+"""The startd: one node's slots, its policy, and the jobs that run there."""

@@ -1,0 +1,66 @@
+"""What the collector has yet to hear. What bears on matching goes at once; the rest may wait a little."""
+
+from ...classads import ClassAd
+from ...matching.clock import CLOCK_ATTRIBUTES
+from ...protocol.addresses import COLLECTOR
+from ...protocol.core import NEVER, Send
+from ...protocol.market import Advertise
+from .slots import Slot
+from .turn import Turn
+
+DELAY_S = 0.25
+
+
+class Adverts:
+    def __init__(self, turn: Turn, shared: ClassAd) -> None:
+        self.connected = False
+        self._turn = turn
+        self._shared = shared
+        self._shared_changed = False
+        self._changed: dict[str, Slot | None] = {}
+        self._settled: dict[str, bool] = {}
+        self._urgent = False
+
+    def change(self, slot: Slot, urgent: bool = False) -> None:
+        self._changed[slot.name] = slot
+        self._urgent |= urgent
+
+    def change_shared(self) -> None:
+        self._shared_changed = self._urgent = True
+
+    def remove(self, slot: Slot) -> None:
+        self._changed[slot.name] = None
+        self._urgent = True
+
+    def settle(self, claim: str, granted: bool) -> None:
+        self._settled[claim] = granted
+        self._urgent = True
+
+    def end_step(self) -> None:
+        if self._urgent:
+            self._send()
+        elif self._changed and self._turn.due_at(self) == NEVER:
+            self._turn.after(DELAY_S, self, self._hurry)
+
+    def _hurry(self) -> None:
+        self._urgent = True
+
+    def _send(self) -> None:
+        if self.connected:
+            shared = None
+            if self._shared_changed:
+                shared = {
+                    k: v for k, v in self._shared.to_wire().items() if k.lower() not in CLOCK_ATTRIBUTES
+                }
+            advert = Advertise(
+                shared,
+                ads={name: slot.ad.to_wire() for name, slot in self._changed.items() if slot},
+                gone=[name for name, slot in self._changed.items() if slot is None],
+                settled=list(self._settled),
+                refused=[claim for claim, granted in self._settled.items() if not granted],
+            )
+            self._turn.actions.append(Send(COLLECTOR, advert))
+            self._settled = {}
+        self._changed = {}
+        self._shared_changed = self._urgent = False
+        self._turn.cancel(self)

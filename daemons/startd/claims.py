@@ -1,0 +1,251 @@
+"""Claims: granting them, starting the runs that wait on them, and closing them.
+
+A slot has at most one claim, and a claim at most one active run. A closed claim keeps its slot until that run
+has ended. Every RequestClaim is settled once, and every StartRun is answered by one RunEnded or by the end
+of its session.
+"""
+
+from functools import partial
+
+from ...classads import ClassAd, ParseError
+from ...matching.match import Obstacle, holds, obstacle, rank, submitter_of
+from ...matching.resources import portion
+from ...protocol.addresses import name_of
+from ...protocol.claims import ClaimClosed, ClaimGranted, Ending, RequestClaim, RunEnded, StartRun
+from ...protocol.core import Send
+from ...protocol.message import Failure, Message, RunId
+from . import policy
+from .effects import RunKey
+from .node import Node
+from .runs import Runs
+from .slots import Slot
+from .state import Claim, Run, Schedd
+from .turn import Turn
+
+MAX_WAITING_RUNS = 1024
+CANNOT_START = 6
+
+
+class Claims:
+    def __init__(self, turn: Turn, node: Node, runs: Runs) -> None:
+        self.refusal = ""
+        """Once set, why no claim is granted any more."""
+        self._turn = turn
+        self._node = node
+        self._runs = runs
+
+    def tell(self, schedd: Schedd, message: Message) -> None:
+        if schedd.connected:
+            self._turn.actions.append(Send(schedd.address, message))
+
+    def request(self, schedd: Schedd, request: RequestClaim) -> None:
+        if request.claim in schedd.claims:
+            return
+        slot = self._node.slots.get(request.slot)
+        try:
+            job = ClassAd.from_wire(request.job)
+        except ParseError as error:
+            self._refuse(schedd, request.claim, f"The job's ad cannot be read: {error}")
+            return
+        if slot is None:
+            self._refuse(schedd, request.claim, f"There is no slot {request.slot}")
+        elif reason := self._why_taken(slot, job, request.preempts) or self._why_unfit(slot, job):
+            self._refuse(schedd, request.claim, reason)
+        else:
+            claim = schedd.claims[request.claim] = Claim(request.claim, schedd, slot, job)
+            if slot.claim is not None:
+                self._queue_behind(claim, slot.claim)
+            else:
+                taken = portion(job, slot.ad, self._turn.now.pool) if slot.plan.partitionable else None
+                claim.slot = self._node.occupy(slot, taken)
+                self._grant(claim)
+
+    def release(self, claim: Claim) -> None:
+        claim.released = True
+        if not claim.waiting and claim.active is None:
+            self.close(claim, "")
+
+    def close(self, claim: Claim, reason: str) -> None:
+        """The schedd is told unless there is no `reason`."""
+        slot = claim.slot
+        if claim.closed:
+            return
+        claim.closed = True
+        del claim.schedd.claims[claim.id]
+        if reason:
+            self.tell(claim.schedd, ClaimClosed(claim.id, reason))
+        for run in list(claim.waiting.values()):
+            self.decline(run, reason)
+        if slot.successor is claim:
+            self._node.adverts.settle(claim.id, granted=False)
+            self._set_successor(slot, None)
+        elif claim.active is None:
+            self._free(slot)
+
+    def start(self, schedd: Schedd, order: StartRun) -> None:
+        now, claim = self._turn.now.pool, schedd.claims.get(order.claim)
+        if order.run in schedd.runs or order.run in schedd.results:
+            return
+        if claim is None or claim.slot.claim is not claim:
+            self._answer_declined(schedd, order.run, "The claim is closed")
+            return
+        try:
+            job = self._job_of(claim, order)
+        except ParseError as error:
+            failure = Failure(
+                f"Error from {claim.slot.name}: cannot read the job's ad: {error}", CANNOT_START
+            )
+            self.tell(schedd, RunEnded(order.run, Ending.FAILED, now, failure=failure))
+            return
+        if len(claim.waiting) >= MAX_WAITING_RUNS:
+            self._answer_declined(schedd, order.run, f"{MAX_WAITING_RUNS} runs already wait on the claim")
+            return
+        run = Run(RunKey(schedd.address, order.run), claim, job, order.inputs)
+        schedd.runs[order.run] = claim.waiting[order.run] = run
+        if claim.active is None:
+            self.advance(claim)
+        elif order.patience_s is not None:
+            self._turn.after(
+                order.patience_s, run, partial(self.decline, run, "Its turn did not come in time")
+            )
+
+    def decline(self, run: Run, reason: str) -> None:
+        self._stop_waiting(run)
+        del run.claim.schedd.runs[run.key.run]
+        self._answer_declined(run.claim.schedd, run.key.run, reason)
+
+    def after_run(self, run: Run) -> None:
+        """Close or free the claim, if that is due, before the schedd hears that its run has ended."""
+        claim = run.claim
+        if claim.closed:
+            self._free(claim.slot)
+        elif run.preempted or run.reason:
+            self.close(claim, run.reason or "The machine's PREEMPT expression became true")
+        elif self._is_spent(claim, run.job):
+            self.close(claim, "CLAIM_WORKLIFE is over")
+
+    def advance(self, claim: Claim) -> None:
+        """Give an idle claim's slot to the first run that waits."""
+        if claim.closed:
+            return
+        if not claim.waiting:
+            if claim.released:
+                self.close(claim, "")
+            return
+        run = next(iter(claim.waiting.values()))
+        if reason := self._why_not_next(claim, run):
+            self.close(claim, reason)
+        else:
+            self._stop_waiting(run)
+            self._runs.begin(run)
+
+    def _job_of(self, claim: Claim, order: StartRun) -> ClassAd:
+        if order.shared is not None:
+            claim.cluster = None
+            claim.cluster = ClassAd.from_wire(order.shared)
+        if claim.cluster is None:
+            raise ParseError("its cluster's ad is missing")
+        return ClassAd.from_wire(order.own, claim.cluster)
+
+    def _stop_waiting(self, run: Run) -> None:
+        del run.claim.waiting[run.key.run]
+        self._turn.cancel(run)
+
+    def _answer_declined(self, schedd: Schedd, run: RunId, reason: str) -> None:
+        self.tell(schedd, RunEnded(run, Ending.DECLINED, self._turn.now.pool, reason))
+
+    def _is_spent(self, claim: Claim, job: ClassAd) -> bool:
+        age_s = self._turn.now.steady - claim.granted_at
+        return claim.runs_begun > 0 and age_s >= policy.worklife_s(claim.slot.ad, job, self._turn.now.pool)
+
+    def _why_not_next(self, claim: Claim, run: Run) -> str:
+        if self._is_spent(claim, run.job):
+            return "CLAIM_WORKLIFE is over"
+        if self._runs.lease_ends_at(run) <= self._turn.now.steady:
+            return "The schedd has been silent for longer than the job's lease"
+        slot, now = claim.slot.ad, self._turn.now.pool
+        found = obstacle(run.job, slot, now)
+        # The first job was matched with the partitionable slot, and may ask for what only that one has.
+        if found == Obstacle("job", "Requirements") and not claim.runs_begun and claim.slot.parent:
+            found = None if holds(slot, "Requirements", run.job, now) else Obstacle("slot", "Start")
+        return _explain(found)
+
+    def _why_taken(self, slot: Slot, job: ClassAd, preempts: str) -> str:
+        if slot.claim is None:
+            return ""
+        if slot.claim.id != preempts:
+            return "The slot is claimed"
+        rival, now = slot.successor, self._turn.now.pool
+        if rival and rank(slot.ad, job, now) <= rank(slot.ad, rival.job, now):
+            return "Another job is already waiting for the slot"
+        return ""
+
+    def _why_unfit(self, slot: Slot, job: ClassAd) -> str:
+        if self._node.drain:
+            return "The machine is being drained"
+        return self.refusal or _explain(obstacle(job, slot.ad, self._turn.now.pool))
+
+    def _refuse(self, schedd: Schedd, claim: str, reason: str) -> None:
+        self.tell(schedd, ClaimClosed(claim, reason))
+        self._node.adverts.settle(claim, granted=False)
+
+    def _grant(self, claim: Claim) -> None:
+        slot, now = claim.slot, self._turn.now.pool
+        slot.claim, claim.granted_at = claim, self._turn.now.steady
+        user = self._user_of(claim)
+        shown = {
+            "PublicClaimId": claim.id,
+            "RemoteOwner": user,
+            "RemoteUser": user,
+            "RemoteScheddName": name_of(claim.schedd.address),
+            "ClientMachine": name_of(claim.schedd.address).rpartition("@")[2],
+            "CurrentRank": rank(slot.ad, claim.job, now),
+        }
+        if claim.job.string("AccountingGroup", now, ""):
+            shown["AccountingGroup"] = submitter_of(claim.job, user.rpartition("@")[2], now)
+        slot.show("claim", shown)
+        slot.enter("Claimed", "Idle", now)
+        self._node.touch(slot, urgent=True)
+        self._node.adverts.settle(claim.id, granted=True)
+        self.tell(claim.schedd, ClaimGranted(claim.id, slot.ad.flattened().to_wire()))
+
+    def _user_of(self, claim: Claim) -> str:
+        job, now = claim.job, self._turn.now.pool
+        return job.string("User", now, "") or f"{job.string('Owner', now, '')}@{self._node.ad['UidDomain']}"
+
+    def _queue_behind(self, claim: Claim, holder: Claim) -> None:
+        if rival := claim.slot.successor:
+            self.close(rival, "A job of higher rank is waiting for the slot")
+        self._set_successor(claim.slot, claim)
+        self.close(holder, "Preempted for a job with a better right to the slot")
+
+    def _set_successor(self, slot: Slot, claim: Claim | None) -> None:
+        slot.successor = claim
+        shown: dict[str, object] = {}
+        if claim:
+            user, preference = self._user_of(claim), rank(slot.ad, claim.job, self._turn.now.pool)
+            shown = {"PreemptingOwner": user, "PreemptingUser": user, "PreemptingRank": preference}
+        slot.show("successor", shown)
+        self._node.touch(slot, urgent=True)
+        if slot.claim and slot.claim.active:
+            self._runs.review(slot.claim.active)
+
+    def _free(self, slot: Slot) -> None:
+        slot.claim = None
+        slot.show("claim", {})
+        if successor := slot.successor:
+            if reason := self._why_unfit(slot, successor.job):
+                self.close(successor, reason)
+            else:
+                self._set_successor(slot, None)
+                self._grant(successor)
+                return
+        self._node.vacate(slot)
+
+
+def _explain(found: Obstacle | None) -> str:
+    if found is None:
+        return ""
+    if found.side == "resource":
+        return f"The slot has too little {found.name}"
+    return f"The {found.side}'s {found.name} does not allow the match"

@@ -1,0 +1,323 @@
+"""The startd's core: events and the time in, actions out.
+
+Timers come before events in each step, so a lease that has run out is never renewed by what arrives late.
+An ended run's result is kept, and told again in each session, until its schedd releases it.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+from math import isclose
+
+from ...classads import Reads
+from ...config import Config
+from ...matching.clock import CLOCK_ATTRIBUTES
+from ...protocol.addresses import COLLECTOR, Address, Role
+from ...protocol.claims import (
+    Ending,
+    NodeState,
+    PauseRun,
+    PeekRun,
+    ReleaseClaim,
+    ReleaseRun,
+    RequestClaim,
+    RunEnded,
+    RunPaused,
+    RunPeeked,
+    RunStarted,
+    RunUpdate,
+    StartRun,
+    StopRun,
+    ToStartd,
+)
+from ...protocol.core import (
+    NEVER,
+    Accepts,
+    Action,
+    ClockChanged,
+    Connected,
+    Dial,
+    Event,
+    Exit,
+    Hangup,
+    Heard,
+    Lost,
+    Note,
+    Now,
+    Received,
+    Reconfigured,
+    Shutdown,
+)
+from ...protocol.message import Message, RunId
+from ...protocol.requests import Drain
+from .claims import Claims
+from .description import Description
+from .effects import DiskIsShort, Facts, Forget, Keep, Peek, Published, Report, RunKey, Sensed
+from .node import Node
+from .runs import Runs
+from .state import Run, Schedd
+from .turn import Turn
+
+KEEP_AFTER_S = 1.0
+FORGET_AFTER_S = 7 * 24 * 3600.0
+SHUTDOWN_VACATE_S = 2.0
+SHUTDOWN_RELEASE_S = 1.0
+
+
+class Startd:
+    accepts: Accepts = {Role.SCHEDD: ToStartd, Role.COLLECTOR: Drain}  # noqa: RUF012
+
+    def __init__(
+        self, config: Config, facts: Facts | None = None, kept: Iterable[tuple[Address, RunEnded]] = ()
+    ) -> None:
+        """`kept` is what `Keep` put on disk and `Forget` has not deleted. Raises UserError."""
+        self._facts = facts or Facts()
+        self._turn = turn = Turn()
+        self.node = Node(turn, Description(config, self._facts))
+        self._runs = Runs(turn, self.node)
+        self._claims = Claims(turn, self.node, self._runs)
+        self._schedds: dict[Address, Schedd] = {}
+        self._absent: dict[Address, Schedd] = {}
+        self._stopping = False
+        for address, result in kept:
+            self._schedds.setdefault(address, Schedd(address)).results[result.run] = result
+
+    @property
+    def wake_at(self) -> float:
+        return self._turn.wake_at
+
+    def step(self, events: Sequence[Event], now: Now) -> list[Action]:
+        turn = self._turn
+        turn.now, turn.actions = now, []
+        if not self.node.slots:
+            self._open()
+        self.node.keep_time()
+        turn.ring()
+        for event in events:
+            self._apply(event)
+        self._hang_up_on_absent()
+        self._plan_review()
+        self.node.adverts.end_step()
+        if self._stopping:
+            self._wind_up()
+        return turn.actions
+
+    def validate(self) -> None:
+        """Raise AssertionError if an invariant is broken."""
+        for slot in self.node.configured:
+            family = [slot, *slot.children.values()]
+            for name, planned in slot.plan.stock.amounts.items():
+                amounts = [member.amounts[name] for member in family]
+                assert min(amounts) >= 0, f"{slot.name} is short of {name}"
+                assert isclose(sum(amounts), planned), f"{slot.name} has lost track of its {name}"
+            for name, ids in slot.plan.stock.devices.items():
+                assert Counter(i for member in family for i in member.devices[name]) == Counter(ids)
+            assert all(child.claim for child in slot.children.values()), f"{slot.name} has an unused part"
+        claims = [slot.claim for slot in self.node.slots.values() if slot.claim]
+        assert len(claims) == self.node.claimed
+        assert {claim.active for claim in claims} - {None} == set(self._runs)
+        for claim in claims:
+            assert claim.closed == (claim.schedd.claims.get(claim.id) is not claim)
+            assert claim.active or not (claim.waiting or claim.closed), f"claim {claim.id} is stuck"
+            assert claim.closed or claim.schedd.connected, f"claim {claim.id} has outlived its session"
+        known = {run for schedd in self._schedds.values() for run in schedd.runs.values()}
+        assert known == {*self._runs, *(run for claim in claims for run in claim.waiting.values())}
+
+    def _open(self) -> None:
+        self.node.open()
+        self._turn.actions += map(Dial, [COLLECTOR, *self._schedds])
+        for schedd in self._schedds.values():
+            for run in schedd.results:
+                self._forget_in_the_end(schedd, run)
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case Report(schedd=address, message=message):
+                self._on_report(self._schedds[address], message.run, message)
+            case Received(message=Drain() as drain):
+                self._on_drain(drain)
+            case Received(peer=peer, message=message):
+                if (schedd := self._schedds.get(peer)) and schedd.connected:
+                    self._on_order(schedd, message)
+            case Heard(peer=peer, confirmed_at=confirmed_at) if peer != COLLECTOR:
+                schedd = self._schedd(peer)
+                schedd.confirmed_at = max(schedd.confirmed_at, confirmed_at)
+            case Connected(peer=peer) | Lost(peer=peer) if peer == COLLECTOR:
+                self.node.adverts.connected = isinstance(event, Connected)
+                self.node.advertise_all()
+            case Connected(peer=peer):
+                self._on_connected(self._schedd(peer))
+            case Lost(peer=peer):
+                self._end_session(self._schedd(peer))
+            case _:
+                self._on_machine_event(event)
+
+    def _on_machine_event(self, event: Event) -> None:
+        match event:
+            case Sensed():
+                if self.node.sense(event):
+                    self._review()
+            case Published():
+                self.node.publish(event)
+                self._review()
+            case DiskIsShort():
+                self._runs.relieve_disk()
+            case ClockChanged():
+                self._review()
+            case Reconfigured(config=config):
+                self.node.describe(Description(config, self._facts))
+                if self.node.is_outdated:
+                    self._turn.actions.append(Note("the slots will change once none is claimed"))
+                self._review()
+            case Shutdown():
+                self._stopping = True
+                self._claims.refusal = reason = "The node is shutting down"
+                self._close_all(reason)
+                for run in self._runs:
+                    self._runs.evict(run, reason, within_s=SHUTDOWN_VACATE_S)
+
+    def _schedd(self, address: Address) -> Schedd:
+        if (schedd := self._schedds.get(address)) is None:
+            schedd = self._schedds[address] = Schedd(address)
+        return schedd
+
+    def _on_connected(self, schedd: Schedd) -> None:
+        self._end_session(schedd)
+        schedd.connected = True
+        del self._absent[schedd.address]
+        self._turn.actions.append(Dial(schedd.address))
+        news: list[Message | None] = [NodeState([*schedd.runs, *schedd.results])]
+        for run in schedd.runs.values():
+            news += [run.started, run.pause]
+        for message in filter(None, [*news, *schedd.results.values()]):
+            self._claims.tell(schedd, message)
+
+    def _end_session(self, schedd: Schedd) -> None:
+        schedd.connected = False
+        self._absent[schedd.address] = schedd
+        # Latest first, so that no slot is handed to a claim that is about to be closed.
+        for claim in reversed(list(schedd.claims.values())):
+            self._claims.close(claim, "")
+
+    def _hang_up_on_absent(self) -> None:
+        for schedd in [each for each in self._absent.values() if not (each.runs or each.results)]:
+            del self._absent[schedd.address], self._schedds[schedd.address]
+            self._turn.actions.append(Hangup(schedd.address))
+
+    def _on_order(self, schedd: Schedd, message: Message) -> None:
+        match message:
+            case StartRun():
+                self._claims.start(schedd, message)
+            case ReleaseRun():
+                self._forget(schedd, message.run)
+            case RequestClaim():
+                self._claims.request(schedd, message)
+            case ReleaseClaim() if claim := schedd.claims.get(message.claim):
+                self._claims.release(claim)
+            case StopRun() if run := schedd.runs.get(message.run):
+                if run.claim.active is run:
+                    self._runs.stop(run, "", message.signal, message.keep_state)
+                else:
+                    self._claims.decline(run, "It was stopped before its turn")
+            case PauseRun() if run := schedd.runs.get(message.run):
+                run.paused_by_schedd = message.paused
+                self._runs.apply_pause(run)
+            case PeekRun():
+                if (run := schedd.runs.get(message.run)) and run.started:
+                    self._turn.actions.append(Peek(run.key, message))
+                else:
+                    self._claims.tell(schedd, RunPeeked(message.ticket, 0, b"", "The job is not running."))
+
+    def _on_report(self, schedd: Schedd, run_id: RunId, message: Message) -> None:
+        run = schedd.runs[run_id]
+        if isinstance(message, RunEnded):
+            self._on_ended(schedd, run, message)
+            return
+        self._claims.tell(schedd, message)
+        match message:
+            case RunStarted():
+                self._runs.on_started(run, message)
+            case RunUpdate():
+                self._runs.on_usage(run, message)
+            case RunPaused():
+                run.pause = message
+
+    def _on_ended(self, schedd: Schedd, run: Run, report: RunEnded) -> None:
+        result = schedd.results[report.run] = self._runs.on_ended(run, report)
+        del schedd.runs[report.run]
+        self._claims.after_run(run)
+        self._claims.tell(schedd, result)
+        if result.ending is Ending.DECLINED:
+            self._forget(schedd, result.run)
+        else:
+            self._turn.after(KEEP_AFTER_S, run.key, partial(self._keep, schedd, result))
+        self._claims.advance(run.claim)
+
+    def _keep(self, schedd: Schedd, result: RunEnded) -> None:
+        self._turn.actions.append(Keep(schedd.address, result))
+        self._forget_in_the_end(schedd, result.run)
+
+    def _forget_in_the_end(self, schedd: Schedd, run: RunId) -> None:
+        self._turn.after(FORGET_AFTER_S, RunKey(schedd.address, run), partial(self._forget, schedd, run))
+
+    def _forget(self, schedd: Schedd, run: RunId) -> None:
+        if schedd.results.pop(run, None) is not None:
+            key = RunKey(schedd.address, run)
+            self._turn.cancel(key)
+            self._turn.actions.append(Forget(key))
+
+    def _on_drain(self, drain: Drain) -> None:
+        reason = "The machine is being drained"
+        over = drain.how == "cancel" or (drain.resume and not self.node.claimed)
+        self.node.set_drain(None if over else drain)
+        if not over:
+            self._close_all(reason)
+        for run in self._runs:
+            if drain.how == "fast":
+                self._runs.stop(run, reason, None)
+            elif drain.how == "quick":
+                self._runs.evict(run, reason)
+            else:
+                self._runs.review(run)
+
+    def _close_all(self, reason: str) -> None:
+        for schedd in self._schedds.values():
+            for claim in reversed(list(schedd.claims.values())):
+                self._claims.close(claim, reason)
+
+    def _review(self) -> None:
+        self._turn.cancel("review")
+        self.node.latch()
+        self.node.review_idle(self.node.configured)
+        for run in self._runs:
+            self._runs.review(run)
+
+    def _plan_review(self) -> None:
+        """Set a timer only while some policy that is in force reads the time."""
+        wait_s = self._until_it_may_change(self.node.idle_policy_reads)
+        if self._runs:
+            wait_s = min(wait_s, self._until_it_may_change(self.node.job_policy_reads))
+        if wait_s == NEVER:
+            self._turn.cancel("review")
+        elif (at := self._turn.now.steady + wait_s) < self._turn.due_at("review"):
+            self._turn.at(at, "review", self._review)
+
+    def _until_it_may_change(self, reads: Reads) -> float:
+        wait_s = self.node.description.tick_s if reads.volatile or reads.opaque else NEVER
+        if not CLOCK_ATTRIBUTES.isdisjoint(reads.own):
+            wait_s = min(wait_s, max(60 - self._turn.now.pool % 60, 0.001))
+        return wait_s
+
+    def _wind_up(self) -> None:
+        if self._runs:
+            return
+        if not any(schedd.connected and schedd.results for schedd in self._schedds.values()):
+            self._exit()
+        elif self._turn.due_at("exit") == NEVER:
+            self._turn.after(SHUTDOWN_RELEASE_S, "exit", self._exit)
+
+    def _exit(self) -> None:
+        self._stopping = False
+        for schedd in self._schedds.values():
+            self._turn.actions += (Keep(schedd.address, result) for result in schedd.results.values())
+        self._turn.actions.append(Exit())

@@ -1,0 +1,103 @@
+"""What the startd's core asks of the machine, and what it hears back.
+
+The real shell runs processes; a simulator need only answer `Execute` with two `Report`s and obey `Stop`.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from ...classads import ClassAd
+from ...protocol.addresses import Address
+from ...protocol.claims import PeekRun, RunCheckpointed, RunEnded, RunOutput, RunPaused, RunStarted, RunUpdate
+from ...protocol.core import Action, Event
+from ...protocol.message import Bundle, RunId
+
+News = RunStarted | RunUpdate | RunPaused | RunOutput | RunCheckpointed | RunEnded
+
+
+class Facts(NamedTuple):
+    """What is found out about the machine before its core is made."""
+
+    free_disk_kib: int = 2**30
+    inventories: Mapping[str, ClassAd] = MappingProxyType({})
+    """By resource, what its inventory command printed."""
+
+
+class RunKey(NamedTuple):
+    schedd: Address
+    run: RunId
+
+
+class Execute(Action):
+    """Bring a run's inputs, run it and gather its outputs. Reported by RunStarted and, always, RunEnded."""
+
+    key: RunKey
+    job: ClassAd
+    slot: ClassAd
+    """Never changed afterwards, and the same object for as long as the slot stays as it is."""
+    inputs: Bundle | None
+
+
+class Stop(Action):
+    """Continue the run's processes and signal the first. Unless it had exited, the run ends as EVICTED."""
+
+    key: RunKey
+    signal: int | None
+    """None: kill them all."""
+    keep_state: bool
+
+
+class Pause(Action):
+    """Stop or continue a started run's processes. Reported by RunPaused."""
+
+    key: RunKey
+    paused: bool
+
+
+class Peek(Action):
+    """Send the schedd its RunPeeked."""
+
+    key: RunKey
+    request: PeekRun
+
+
+class Keep(Action):
+    """Put a result on disk, for the core that is made after a restart."""
+
+    schedd: Address
+    result: RunEnded
+
+
+class Forget(Action):
+    """Delete all that is left of an ended run."""
+
+    key: RunKey
+
+
+class Report(Event):
+    """News of a run, in the form in which the core passes it on."""
+
+    schedd: Address
+    message: News
+
+
+class Sensed(Event):
+    """A measurement of the machine."""
+
+    load: float
+    keyboard_idle_s: int
+    console_idle_s: int
+
+
+class DiskIsShort(Event):
+    """The sandboxes' disk is nearly full. The runs' DiskUsage has just been reported."""
+
+
+class Published(Event):
+    """What a STARTD_CRON program printed. It replaces the last from the same source."""
+
+    source: str
+    attributes: ClassAd
+    slot_ids: tuple[int, ...] = ()
+    """Empty: for all slots."""

@@ -1,0 +1,176 @@
+"""The startd's process: the core's actions carried out on the real machine, and that machine watched."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from ...config import Config
+from ...config.errors import UserError
+from ...config.settings import pool, startd
+from ...protocol.addresses import Role, address
+from ...protocol.bus import steady_time
+from ...protocol.core import Action, Connected, Core, Event, Reconfigured
+from ..execution.accounts import ROOT, job_account
+from ..execution.trees import Supervisor
+from ..shell import Shell
+from .core import Startd
+from .cron import Cron, cron_jobs
+from .description import Description
+from .effects import DiskIsShort, Execute, Facts, Forget, Keep, Pause, Peek, RunKey, Stop
+from .execution import Execution
+from .machine import free_disk_kib, gather_facts, sense
+from .results import Results
+from .sandbox.box import Sandboxes
+from .surroundings import Surroundings
+
+GLANCE_S = 1.0
+"""How often a node with jobs looks at its free disk, and for jobs that it has not measured yet."""
+SUDDEN_LOSS_KIB = 256 * 1024
+SHORT_DISK_KIB = 128 * 1024
+
+log = structlog.get_logger()
+
+
+def check(config: Config, facts: Facts | None = None) -> None:
+    """Raise UserError if no node could run on these settings."""
+    Description(config, facts or gather_facts(config))
+    Surroundings(config)
+    cron_jobs(config)
+    if not config[pool.SHARED_POOL]:
+        return
+    if os.geteuid() != ROOT:
+        raise UserError(
+            "A node of a shared pool must be started by root, to keep jobs away from its login and files."
+        )
+    for number in config.members(startd.SLOT_USER):
+        setting = startd.SLOT_USER.named(number)
+        try:
+            job_account(config[setting])
+        except LookupError as error:
+            raise UserError(f"{config.where(setting.name)}: {setting.name}: {error}.") from None
+
+
+def main(load: Callable[[], Config]) -> None:
+    config = load()
+    host = config[pool.FULL_HOSTNAME]
+    StartdShell(load, config, f"startd.{host}", address(Role.NODE, host)).run()
+
+
+class StartdShell(Shell):
+    has_socket = False
+
+    def start(self) -> Core:
+        self._supervisor = Supervisor(self.state_dir)
+        if self._supervisor.swept:
+            log.warning("killed what the last startd left", processes=self._supervisor.swept)
+        self._facts = gather_facts(self.config)
+        self._folder = os.path.join(self.config[pool.EXECUTE], self.config[pool.FULL_HOSTNAME])
+        self._sandboxes = Sandboxes(self, self._folder)
+        self._executions: dict[RunKey, Execution] = {}
+        self._has_work = asyncio.Event()
+        self._results = Results(self.state_dir)
+        kept = self._results.load()
+        self._offers = {
+            RunKey(schedd, result.run): self._sandboxes.offer_again(
+                schedd, [bundle for bundle in (result.outputs, result.state) if bundle]
+            )
+            for schedd, result in kept
+        }
+        self._cron = Cron(self, self._supervisor)
+        self._configure()
+        self.post(sense(self._console_devices))
+        self.spawn(self._watch_machine())
+        self.spawn(self._watch_jobs())
+        return Startd(self.config, self._facts, kept)
+
+    def check(self, config: Config) -> None:
+        if config[pool.FULL_HOSTNAME] != self.config[pool.FULL_HOSTNAME]:
+            raise UserError("A node's name changes only with a restart.")
+        check(config, self._facts)
+
+    def post(self, event: Event) -> None:
+        super().post(event)
+        if isinstance(event, Connected):
+            for key, execution in self._executions.items():
+                if key.schedd == event.peer:
+                    execution.stream_afresh()
+        elif isinstance(event, Reconfigured):
+            self._configure()
+
+    def perform(self, action: Action) -> None:
+        match action:
+            case Execute():
+                berth = self._surroundings.berth(action.slot)
+                self._executions[action.key] = Execution(
+                    self, self._supervisor, self._sandboxes, berth, action
+                )
+                self._has_work.set()
+            case Forget():
+                self._forget(action.key)
+            case Stop():
+                self._executions[action.key].stop(action)
+            case Pause():
+                self._executions[action.key].pause(action.paused)
+            case Peek():
+                self.spawn(self._executions[action.key].peek(action.request))
+            case Keep():
+                self._results.keep(action.schedd, action.result)
+            case _:
+                super().perform(action)
+
+    async def finish(self) -> None:
+        self._cron.configure({})
+        self._supervisor.close()
+        self._results.close()
+        await self._sandboxes.finish()
+
+    def _configure(self) -> None:
+        self._surroundings = Surroundings(self.config)
+        self._polling_s = self.config[startd.POLLING_INTERVAL]
+        self._console_devices = self.config[startd.CONSOLE_DEVICES]
+        self._cron.configure(cron_jobs(self.config))
+
+    def _forget(self, key: RunKey) -> None:
+        self._results.forget(key)
+        if execution := self._executions.pop(key, None):
+            if execution.box:
+                execution.box.release()
+        else:
+            self._offers.pop(key).release()
+
+    async def _watch_machine(self) -> None:
+        while True:
+            await asyncio.sleep(self._polling_s)
+            self.post(sense(self._console_devices))
+
+    async def _watch_jobs(self) -> None:
+        """Measure all jobs at each poll, a new one soon, and all at once when the disk is filling fast."""
+        measured_at, free_then_kib = steady_time(), self._facts.free_disk_kib
+        while await self._has_work.wait():
+            await asyncio.sleep(min(GLANCE_S, self._polling_s))
+            running = [each for each in self._executions.values() if each.is_worth_measuring]
+            if not self._executions:
+                self._has_work.clear()
+            with suppress(OSError):
+                free_kib = free_disk_kib(self._folder)
+                is_short = free_kib < SHORT_DISK_KIB and free_kib < self._facts.free_disk_kib / 2
+                if (
+                    is_short
+                    or free_then_kib - free_kib > SUDDEN_LOSS_KIB
+                    or steady_time() >= measured_at + self._polling_s
+                ):
+                    measured_at, free_then_kib = steady_time(), free_kib
+                else:
+                    running = [each for each in running if not each.is_measured]
+                await self._measure(running)
+                if is_short:
+                    self.post(DiskIsShort())
+
+    async def _measure(self, executions: list[Execution]) -> None:
+        if executions:
+            self._supervisor.measure()
+        for execution in executions:
+            await execution.report_usage()

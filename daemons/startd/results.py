@@ -1,0 +1,66 @@
+"""Results that a schedd has not released, on disk: one file each, whole or absent, written off the loop."""
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import structlog
+from msgspec import DecodeError, Raw, msgpack
+
+from ...config.errors import UserError
+from ...protocol.addresses import Address
+from ...protocol.claims import RunEnded
+from .effects import RunKey
+
+FORMAT_VERSION = 1
+
+log = structlog.get_logger()
+
+
+class Results:
+    def __init__(self, state_dir: str) -> None:
+        self._folder = Path(state_dir, "results")
+        self._folder.mkdir(exist_ok=True)
+        self._on_disk: set[RunKey] = set()
+        self._writer = ThreadPoolExecutor(1)  # One thread keeps a deletion behind its write.
+
+    def load(self) -> list[tuple[Address, RunEnded]]:
+        kept = []
+        for path in sorted(self._folder.iterdir()):
+            try:
+                version, body = msgpack.decode(path.read_bytes(), type=tuple[int, Raw])
+                if version > FORMAT_VERSION:
+                    raise UserError(f"{path} was written by a newer Roost.", hint="Upgrade this node.")
+                schedd, result = msgpack.decode(body, type=tuple[Address, RunEnded])
+            except DecodeError:
+                path.unlink()  # A crash cut it short, and its job will run again.
+                continue
+            kept.append((schedd, result))
+            self._on_disk.add(RunKey(schedd, result.run))
+        return kept
+
+    def keep(self, schedd: Address, result: RunEnded) -> None:
+        if (key := RunKey(schedd, result.run)) not in self._on_disk:
+            self._on_disk.add(key)
+            self._writer.submit(self._write, key, msgpack.encode((FORMAT_VERSION, (schedd, result))))
+
+    def forget(self, key: RunKey) -> None:
+        if key in self._on_disk:
+            self._on_disk.remove(key)
+            self._writer.submit(self._path(key).unlink, missing_ok=True)
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _path(self, key: RunKey) -> Path:
+        return self._folder / f"{key.run}.{hashlib.sha256(key.schedd.encode()).hexdigest()[:16]}"
+
+    def _write(self, key: RunKey, content: bytes) -> None:
+        try:
+            with self._path(key).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            log.warning("a result is only in memory", run=str(key.run), problem=str(error))

@@ -1,0 +1,73 @@
+"""The schedds that a node serves, their claims and their runs.
+
+A run waits on its claim, then is that claim's one active run, and then, ended, is only its schedd's.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from ...classads import ClassAd
+from ...protocol.addresses import Address
+from ...protocol.claims import RunEnded, RunPaused, RunStarted
+from ...protocol.core import NEVER
+from ...protocol.message import Bundle, Failure, RunId
+from .effects import RunKey
+from .slots import Slot
+
+
+@dataclass(slots=True, eq=False)
+class Schedd:
+    address: Address
+    connected: bool = False
+    confirmed_at: float = -NEVER
+    """Leases count from here."""
+    claims: dict[str, "Claim"] = field(default_factory=dict)
+    """Those of this session that have not been closed, granted or not."""
+    runs: dict[RunId, "Run"] = field(default_factory=dict)
+    """Waiting and active."""
+    results: dict[RunId, RunEnded] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    id: str
+    schedd: Schedd
+    slot: Slot
+    job: ClassAd
+    """The one that it was asked for with."""
+    granted_at: float = NEVER
+    closed: bool = False
+    released: bool = False
+    runs_begun: int = 0
+    cluster: ClassAd | None = None
+    waiting: dict[RunId, "Run"] = field(default_factory=dict)
+    active: "Run | None" = None
+    snapshot: tuple[int, ClassAd] | None = None
+    """The slot's ad as jobs are shown it, with the node's edition."""
+
+
+class Stopping(Enum):
+    NO = auto()
+    VACATING = auto()
+    KILLING = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    key: RunKey
+    claim: Claim
+    job: ClassAd
+    inputs: Bundle | None
+    started: RunStarted | None = None
+    pause: RunPaused | None = None
+    """The last word on whether its processes are stopped."""
+    paused_by_schedd: bool = False
+    paused_by_policy: bool = False
+    paused_at: float | None = None
+    paused_s: float = 0.0
+    preempted: bool = False
+    """PREEMPT has been true, which cannot be undone."""
+    stopping: Stopping = Stopping.NO
+    keep_state: bool = False
+    reason: str = ""
+    failure: Failure | None = None

@@ -1,0 +1,114 @@
+"""What a slot gives each of its jobs: variables, an account, and the two ads in the sandbox.
+
+Most of it is the same for job after job, so it is worked out once for each slot's ad and each cluster.
+"""
+
+import re
+from typing import NamedTuple
+
+from ...classads import ClassAd
+from ...classads.formats import format_long
+from ...config import Config
+from ...config.errors import UserError
+from ...config.settings import pool, startd
+from ...config.text import split_list
+from ...matching.resources import resource_names
+from ..execution.accounts import Account, job_account
+from ..execution.command import Launcher
+
+GPU_VARIABLES = "GPU_DEVICE_ORDINAL=/(CUDA|OCL)// CUDA_VISIBLE_DEVICES=/CUDA//"
+NO_GPU = "10000"
+_RULE = re.compile(r"(\w+)(?:=(\S)(.*?)\2(.*?)\2)?")
+
+
+class DeviceVariable(NamedTuple):
+    name: str
+    pattern: "re.Pattern[str]"
+    replacement: str
+
+
+class Surroundings:
+    """Raises UserError for settings that no job could start with."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.launcher = Launcher(config)
+        self.is_shared = config[pool.SHARED_POOL]
+        self.thread_variables = config[startd.STARTER_NUM_THREADS_ENV_VARS]
+        self.device_variables = {"gpus": _device_variables(GPU_VARIABLES)}
+        self.without_device = {"gpus": NO_GPU}
+        for name in config.members(startd.ENVIRONMENT_FOR_ASSIGNED):
+            setting = startd.ENVIRONMENT_FOR_ASSIGNED.named(name)
+            try:
+                self.device_variables[name.lower()] = _device_variables(config[setting])
+            except re.error as error:
+                raise UserError(f"{config.where(setting.name)}: a pattern is not valid: {error}.") from None
+        for name in config.members(startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED):
+            self.without_device[name.lower()] = config[startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED.named(name)]
+        self._berths: dict[str, Berth] = {}
+
+    def berth(self, slot: ClassAd) -> "Berth":
+        berth = self._berths.get(slot["Name"])
+        if berth is None or berth.slot is not slot:
+            berth = self._berths[slot["Name"]] = Berth(self, slot)
+        return berth
+
+
+class Berth:
+    """The surroundings of one slot."""
+
+    def __init__(self, surroundings: Surroundings, slot: ClassAd) -> None:
+        self.slot = slot
+        self.launcher = surroundings.launcher
+        self.machine_ad = _encoded(slot)
+        self.defaults = dict.fromkeys(surroundings.thread_variables, str(slot["Cpus"]))
+        self.imposed = {"_CONDOR_SLOT": slot["Name"].partition("@")[0], "_CONDOR_JOB_PIDS": ""}
+        self._surroundings = surroundings
+        self._cluster: tuple[ClassAd | None, set[str], bytes] = (None, set(), b"")
+        for resource in resource_names(slot):
+            if "Available" + resource in slot:
+                self._show_devices(resource)
+
+    def job_ad(self, job: ClassAd) -> bytes:
+        cluster, hidden, text = self._cluster
+        if job.parent is not None and (job.parent is not cluster or job.attrs.keys() != hidden):
+            hidden = set(job.attrs)
+            text = _encoded(job.parent.project(job.parent.attrs.keys() - hidden))
+            self._cluster = job.parent, hidden, text
+        own = job.copy()
+        own.parent = None
+        return _encoded(own) + text
+
+    def account(self, job: ClassAd, now: float) -> Account | None:
+        """None: the daemon's own. Raises LookupError."""
+        if not self._surroundings.is_shared:
+            return None
+        if job.string("User", now, "").lower().endswith(f"@{self.slot['UidDomain']}".lower()):
+            try:
+                return job_account(job.string("Owner", now, ""))
+            except LookupError:
+                pass
+        config, number = self._surroundings.config, self.imposed["_CONDOR_SLOT"].removeprefix("slot")
+        setting = startd.SLOT_USER.named(number)
+        return job_account(
+            config[setting if setting in config else startd.SLOT_USER.named(self.slot["SlotID"])]
+        )
+
+    def _show_devices(self, resource: str) -> None:
+        devices = split_list(self.slot.get("Assigned" + resource, ""))
+        none = self._surroundings.without_device.get(resource.lower(), "")
+        if devices or none:
+            self.imposed[f"_CONDOR_Assigned{resource}"] = ",".join(devices) or none
+        for name, pattern, replacement in self._surroundings.device_variables.get(resource.lower(), ()):
+            self.imposed[name] = ",".join(pattern.sub(replacement, each, 1) for each in devices) or none
+
+
+def _device_variables(text: str) -> list[DeviceVariable]:
+    return [
+        DeviceVariable(name, re.compile(pattern), replacement.replace("\\", r"\\"))
+        for name, _, pattern, replacement in _RULE.findall(text)
+    ]
+
+
+def _encoded(ad: ClassAd) -> bytes:
+    return format_long(ad).encode(errors="surrogateescape")
