@@ -13,12 +13,9 @@ from typing import Literal, NamedTuple
 from ..classads import ClassAd, Expr, is_true, nodes, unparse
 from ..config import Config
 from ..config.settings import policy as settings
+from .status import ACTIVE, HoldCode, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
-
-_RUNNING, _REMOVED, _COMPLETED, _HELD, _SUSPENDED = 2, 3, 4, 5, 7
-_USER_REQUEST, _JOB_POLICY, _POLICY_UNDEFINED, _SPOOLING, _MACHINE_POLICY = 1, 3, 5, 16, 21
-_SYSTEM_POLICY, _OUT_OF_RESOURCES, _JOB_DURATION, _EXECUTE_DURATION = 26, 34, 46, 47
 
 _ATTRIBUTES: dict[Action, str] = {
     "vacate": "PeriodicVacate",
@@ -94,19 +91,19 @@ class Policy:
             return verdict if verdict.action == "hold" else _COMPLETE
         if job.boolean("OnExitRemove", now, True):
             return _COMPLETE
-        return Verdict("requeue", _own_reason(job, "OnExitRemove", "FALSE"), _JOB_POLICY)
+        return Verdict("requeue", _own_reason(job, "OnExitRemove", "FALSE"), HoldCode.JOB_POLICY)
 
     def periodic(self, job: ClassAd, now: float) -> Verdict | None:
         status = job.get("JobStatus")
-        if status == _REMOVED:
+        if status == Status.REMOVED:
             return None
-        if status == _HELD:
+        if status == Status.HELD:
             return self._while_held(job, now)
-        if status in (_RUNNING, _SUSPENDED) and (verdict := self._while_running(job, now)):
+        if status in ACTIVE and (verdict := self._while_running(job, now)):
             return verdict
         if not self._enabled:
             return None
-        if status == _COMPLETED:
+        if status == Status.COMPLETED:
             return self._fire("remove", job, now)
         return _timer_remove(job, now) or self._fire("hold", job, now) or self._fire("remove", job, now)
 
@@ -137,12 +134,12 @@ class Policy:
         code = job.integer("HoldReasonCode", now, 0)
         if retry := retry_larger(job, code, job.integer("HoldReasonSubCode", now, 0), now):
             return retry._replace(action="release")
-        if code == _SPOOLING or not self._enabled:
+        if code == HoldCode.SPOOLING_INPUT or not self._enabled:
             return None
         timer = _timer_remove(job, now)
         if timer and timer.action == "remove":
             return timer
-        stays = code == _USER_REQUEST or 0 <= self._max_releases <= job.integer("NumHolds", now, 0)
+        stays = code == HoldCode.USER_REQUEST or 0 <= self._max_releases <= job.integer("NumHolds", now, 0)
         return (None if stays else self._fire("release", job, now)) or self._fire("remove", job, now)
 
     def _fire(self, action: Action, job: ClassAd, now: float) -> Verdict | None:
@@ -162,7 +159,7 @@ def stays_in_queue(job: ClassAd, now: float) -> bool:
 def retry_larger(job: ClassAd, code: int, subcode: int, now: float) -> Verdict | None:
     """In place of a hold with these codes, a requeue with the next size that the job has asked to try."""
     resource = _RESOURCE_BY_SUBCODE.get(subcode)
-    if resource is None or code not in (_OUT_OF_RESOURCES, _MACHINE_POLICY):
+    if resource is None or code not in (HoldCode.JOB_OUT_OF_RESOURCES, HoldCode.STARTD_HELD_JOB):
         return None
     request = f"Request{resource}"
     sizes = job.evaluate(f"Retry{request}", now)
@@ -219,7 +216,7 @@ def _own_verdict(action: Action, name: str, job: ClassAd, now: float) -> Verdict
     if not is_true(job.evaluate(name, now)):
         return None
     reason = job.string(f"{name}Reason", now, "") or _own_reason(job, name, "TRUE")
-    return Verdict(action, reason, _JOB_POLICY, job.integer(f"{name}SubCode", now, 0))
+    return Verdict(action, reason, HoldCode.JOB_POLICY, job.integer(f"{name}SubCode", now, 0))
 
 
 def _own_reason(job: ClassAd, name: str, value: str) -> str:
@@ -232,7 +229,7 @@ def _system_verdict(rule: _SystemRule, job: ClassAd, now: float) -> Verdict:
     reason = details.string("<reason>", now, "") or (
         f"The system macro SYSTEM_PERIODIC_{rule.action.upper()} expression '{rule.text}' evaluated to TRUE"
     )
-    return Verdict(rule.action, reason, _SYSTEM_POLICY, details.integer("<subcode>", now, 0))
+    return Verdict(rule.action, reason, HoldCode.SYSTEM_POLICY, details.integer("<subcode>", now, 0))
 
 
 def _timer_remove(job: ClassAd, now: float) -> Verdict | None:
@@ -240,9 +237,9 @@ def _timer_remove(job: ClassAd, now: float) -> Verdict | None:
         return None
     deadline = job.integer("TimerRemove", now, None)
     if deadline is None:
-        return Verdict("hold", _own_reason(job, "TimerRemove", "UNDEFINED"), _POLICY_UNDEFINED)
+        return Verdict("hold", _own_reason(job, "TimerRemove", "UNDEFINED"), HoldCode.JOB_POLICY_UNDEFINED)
     if 0 <= deadline < int(now):
-        return Verdict("remove", _own_reason(job, "TimerRemove", "TRUE"), _JOB_POLICY)
+        return Verdict("remove", _own_reason(job, "TimerRemove", "TRUE"), HoldCode.JOB_POLICY)
     return None
 
 
@@ -257,27 +254,35 @@ def _over_duration(job: ClassAd, now: float, ran_until: float) -> Verdict | None
         return None
     limit = job.integer("AllowedJobDuration", now, None)
     if limit is not None and ran_until - started >= limit:
-        return Verdict("hold", f"The job exceeded allowed job duration of {_short(limit)}", _JOB_DURATION)
+        return Verdict(
+            "hold",
+            f"The job exceeded allowed job duration of {_short(limit)}",
+            HoldCode.JOB_DURATION_EXCEEDED,
+        )
     limit = job.integer("AllowedExecuteDuration", now, None)
     if limit is None or (executing := job.integer("JobCurrentStartExecutingDate", now, -1)) < started:
         return None
     # Each checkpoint that is sent back starts the count afresh.
     if int(ran_until) - max(executing, job.integer("TransferOutFinished", now, 0)) > limit:
         reason = f"The job exceeded allowed execute duration of {_short(limit)}"
-        return Verdict("hold", reason, _EXECUTE_DURATION)
+        return Verdict("hold", reason, HoldCode.JOB_EXECUTE_EXCEEDED)
     return None
 
 
 def _over_queue_limit(job: ClassAd, now: float) -> Verdict | None:
     """Time spent suspended does not count, or a RUN_WINDOW would use the limit up."""
     limit = job.integer("QueueMaxRuntime", now, None)
-    if limit is None or job.get("JobStatus") == _SUSPENDED:
+    if limit is None or job.get("JobStatus") == Status.SUSPENDED:
         return None
     suspended_s = job.real("UncommittedSuspensionTime", now, 0.0)
     if now - job.real("JobCurrentStartDate", now, now) - suspended_s < limit:
         return None
     rule = f"QUEUE_{job.string('BatchQueue', now, '')}_MAX_RUNTIME"
-    return Verdict("hold", f"The job exceeded its queue's limit of {_short(limit)} ({rule})", _JOB_DURATION)
+    return Verdict(
+        "hold",
+        f"The job exceeded its queue's limit of {_short(limit)} ({rule})",
+        HoldCode.JOB_DURATION_EXCEEDED,
+    )
 
 
 def _short(seconds: int) -> str:
