@@ -1,8 +1,10 @@
 """The schedd: the queue and the history."""
 
-from .kinds import expression, integer, real, words
+from .kinds import expression, integer, real
 
-MAX_JOBS_SUBMITTED = integer("MAX_JOBS_SUBMITTED", 5_000_000, "The most jobs that the queue holds.", minimum=1)
+MAX_JOBS_SUBMITTED = integer(
+    "MAX_JOBS_SUBMITTED", 5_000_000, "The most jobs that the queue holds.", minimum=1
+)
 MAX_JOBS_PER_OWNER = integer(
     "MAX_JOBS_PER_OWNER", 2_000_000, "The most jobs that one user may have in the queue.", minimum=1
 )
@@ -25,12 +27,6 @@ START_SCHEDULER_UNIVERSE = expression(
     "START_SCHEDULER_UNIVERSE",
     "TotalSchedulerJobsRunning < 500",
     "Whether one more scheduler universe job, such as a DAG, may start.",
-)
-SYSTEM_JOB_MACHINE_ATTRS = words(
-    "SYSTEM_JOB_MACHINE_ATTRS", "Cpus SlotWeight", "Machine attributes that every job records when it runs."
-)
-SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH = integer(
-    "SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH", 1, "For how many runs they are kept.", minimum=0, maximum=100
 )
 MAX_TRANSFER_INPUT_MB = integer(
     "MAX_TRANSFER_INPUT_MB", -1, "The most input that a job may transfer, unless it sets its own. -1: any."

@@ -6,8 +6,9 @@ and so are one job's other actions.
 
 from ...classads import ClassAd
 from ...protocol.addresses import Address
+from ...protocol.claims import RunEnded, RunPaused, RunStarted, RunUpdate
 from ...protocol.core import Action, Event
-from ...protocol.message import Bundle, Failure, JobId, RunId
+from ...protocol.message import Bundle, Failure, JobId, RunId, WireAd
 
 
 class PackInputs(Action):
@@ -101,14 +102,33 @@ class LogsWritten(Event):
     """By path."""
 
 
+class Spooled(Event):
+    """A job's inputs are in the spool. `peer` is answered once the changes are committed."""
+
+    job: JobId
+    changes: WireAd
+    peer: Address
+
+
+class Fetched(Event):
+    """`peer` has a spooled job's outputs."""
+
+    job: JobId
+    peer: Address
+
+
 class SpawnLocal(Action):
-    """Run a local or scheduler universe job here. It reports as a startd would, in `LocalReport`s."""
+    """Run a local or scheduler universe job here. It reports as a startd would, in LocalReports."""
 
     run: RunId
     job: ClassAd
 
 
+class LocalReport(Event):
+    message: RunStarted | RunUpdate | RunPaused | RunEnded
+
+
 class SignalLocal(Action):
     run: RunId
     signal: int | None
-    """None: kill the whole tree."""
+    """SIGSTOP and SIGCONT pause and continue the whole tree, and None kills it."""

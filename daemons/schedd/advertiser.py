@@ -1,0 +1,98 @@
+"""The schedd's own ad, and one for each user with jobs, kept current at the collector."""
+
+from collections import Counter
+
+from ...classads import ClassAd
+from ...config.version import HTCONDOR_VERSION
+from ...jobs.status import Status
+from ...protocol.addresses import COLLECTOR
+from ...protocol.core import NEVER
+from ...protocol.market import Advertise
+from ...protocol.message import WireAd
+from .bad_nodes import BadNodes
+from .local import LocalJobs
+from .queue import JobQueue
+from .settings import Settings, contact
+from .turn import Turn
+
+UPDATE_PAUSE_S = 0.5
+
+
+class Advertiser:
+    def __init__(
+        self, turn: Turn, settings: Settings, queue: JobQueue, local: LocalJobs, bad_nodes: BadNodes
+    ) -> None:
+        self._turn = turn
+        self._settings = settings
+        self._queue = queue
+        self._local = local
+        self._bad_nodes = bad_nodes
+        self._started = int(turn.now)
+        self._told: dict[str, WireAd] | None = None
+        self._told_revision = (-1, -1)
+        self._next_at = -NEVER
+
+    @property
+    def wake_at(self) -> float:
+        return NEVER if self._told is None or self._told_revision == self._revision else self._next_at
+
+    def on_session(self, is_open: bool) -> None:
+        self._told = {} if is_open else None
+        self._told_revision, self._next_at = (-1, -1), -NEVER
+
+    def flush(self) -> None:
+        if self._told is None or self._turn.steady < self.wake_at:
+            return
+        ads = self._ads()
+        changed = {name: ad for name, ad in ads.items() if ad != self._told.get(name)}
+        gone = [name for name in self._told if name not in ads]
+        if changed or gone:
+            self._turn.send(COLLECTOR, Advertise(None if self._told else self._shared(), changed, gone))
+        self._told, self._told_revision = ads, self._revision
+        self._next_at = self._turn.steady + UPDATE_PAUSE_S
+
+    @property
+    def _revision(self) -> tuple[int, int]:
+        return self._queue.revision, self._bad_nodes.revision
+
+    def _shared(self) -> WireAd:
+        return {
+            "Machine": self._settings.machine,
+            "MyAddress": contact(self._settings.machine),
+            "DaemonStartTime": self._started,
+            "CondorVersion": "$CondorVersion: {}.{}.{} Roost $".format(*HTCONDOR_VERSION),
+        }
+
+    def _ads(self) -> dict[str, WireAd]:
+        settings = self._settings
+        users = {owner: counts for owner, counts in self._queue.totals.items() if counts.total()}
+        total = sum(users.values(), Counter[int]())
+        ads: dict[str, WireAd] = {
+            f"{owner}@{settings.uid_domain}": {"MyType": "Submitter", "ScheddName": settings.name}
+            | _counts(counts, "")
+            for owner, counts in users.items()
+        }
+        ads[settings.name] = (
+            {"MyType": "Scheduler", "NumUsers": len(users), "MaxJobsRunning": settings.max_running}
+            | {"TotalJobAds": total.total(), "TotalRemovedJobs": total[Status.REMOVED]}
+            | _counts(total, "Total")
+            | self._local.counts()
+            | self._avoided()
+        )
+        return {name: ad | {"Name": name} for name, ad in ads.items()}
+
+    def _avoided(self) -> WireAd:
+        marks = [
+            {"Machine": machine, "ClusterId": cluster.id, "Failures": len(tally.failed_procs)}
+            | {"Until": int(tally.marked_until)}
+            for cluster, machine, tally in self._bad_nodes.marks()
+        ]
+        return ClassAd({"AvoidedNodes": marks}).to_wire() if marks else {}
+
+
+def _counts(counts: Counter[int], prefix: str) -> WireAd:
+    return {
+        f"{prefix}IdleJobs": counts[Status.IDLE],
+        f"{prefix}RunningJobs": counts[Status.RUNNING] + counts[Status.SUSPENDED],
+        f"{prefix}HeldJobs": counts[Status.HELD],
+    }

@@ -1,0 +1,47 @@
+"""Keeping a job that ends at once from spinning on the same machines.
+
+After each quick end the job stays off that machine for a time that doubles, and is free to try any other
+at once. All of it follows from the job's stored attempts, so a restart changes nothing.
+"""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from ...protocol.requests import Attempt
+from .job import Job
+
+QUICK_S = 10.0
+FIRST_DELAY_S = 0.2
+LONGEST_DELAY_S = 300.0
+STREAK_BEFORE_PAUSE = 20
+PAUSE_S = 1.0
+MAX_FAILED_MACHINES = 500
+
+
+def remember_failure(job: Job, machine: str) -> None:
+    """The negotiator offers a job the machines in FailedMachines last."""
+    others = [name for name in job.text("FailedMachines").split(",") if name and name != machine]
+    job.ad["FailedMachines"] = ",".join(sorted([*others[1 - MAX_FAILED_MACHINES :], machine]))
+
+
+def avoided_until(attempts: Sequence[Attempt], now: float) -> dict[str, float]:
+    """By machine. A local job's machine is the empty string."""
+    streak = _quick_streak(attempts, now)
+    delay_s = min(FIRST_DELAY_S * 2 ** (len(streak) - 1), LONGEST_DELAY_S)
+    until = {attempt.slot.partition("@")[2]: attempt.ended + delay_s for attempt in reversed(streak)}
+    return {machine: moment for machine, moment in until.items() if moment > now}
+
+
+def paused_until(attempts: Sequence[Attempt], now: float) -> float:
+    """A large pool has more machines than a job remembers, so a long streak also pauses it everywhere."""
+    streak = _quick_streak(attempts, now)
+    return streak[0].ended + PAUSE_S if len(streak) >= STREAK_BEFORE_PAUSE else 0.0
+
+
+def _quick_streak(attempts: Sequence[Attempt], now: float) -> list[Attempt]:
+    """Latest first. One that lies well in the future is from before the clock was set back."""
+
+    def is_quick(attempt: Attempt) -> bool:
+        return attempt.ended - attempt.started < QUICK_S and attempt.ended < now + QUICK_S
+
+    return list(takewhile(is_quick, reversed(attempts)))

@@ -1,0 +1,181 @@
+"""Sessions with nodes, and the claims held on them.
+
+A claim belongs to an autocluster and runs its jobs one after another, until it has none left, the negotiator
+asks for it back, or the startd closes it. The negotiator counts it until its last run is over.
+"""
+
+from ...classads import ClassAd
+from ...matching.resources import resource_names
+from ...protocol.addresses import Address, name_of
+from ...protocol.claims import ClaimGranted, ReleaseClaim, RequestClaim
+from ...protocol.core import Dial, Hangup
+from ...protocol.market import Match
+from ...protocol.message import RunId, WireAd
+from .autoclusters import Autocluster, Autoclusters
+from .demand import DemandReporter
+from .job import Run
+from .turn import Turn
+
+
+class Node:
+    __slots__ = ("address", "claims", "dialled", "heard_at", "in_step", "machine", "runs")
+
+    def __init__(self, address: Address, now: float) -> None:
+        self.address = address
+        self.machine = name_of(address)
+        self.heard_at = now
+        self.dialled = False
+        self.in_step = False
+        """In a session in which it has said what it runs."""
+        self.claims: dict[str, Claim] = {}
+        self.runs: dict[RunId, Run] = {}
+
+
+class Claim:
+    __slots__ = (
+        "at_node",
+        "depth",
+        "group",
+        "match",
+        "node",
+        "placement",
+        "runs",
+        "shared_version",
+        "slot",
+        "used",
+    )
+
+    def __init__(self, match: Match, node: Node, group: Autocluster | None) -> None:
+        self.match = match
+        self.node = node
+        self.group = group
+        """Whose jobs it takes. None: it takes no more."""
+        self.at_node = False
+        """Requested in the present session, and not closed by the startd."""
+        self.slot: ClassAd | None = None
+        self.placement: WireAd = {}
+        self.used = False
+        self.runs = 0
+        self.depth = 1
+        """How many runs it may have at once: more than one while they are short."""
+        self.shared_version: object = None
+        """Stands for the cluster ad that the startd last had on this claim."""
+
+
+class Claims:
+    def __init__(self, turn: Turn, groups: Autoclusters, demand: DemandReporter) -> None:
+        self.nodes: dict[Address, Node] = {}
+        self.by_id: dict[str, Claim] = {}
+        self.hungry: dict[Claim, None] = {}
+        """Those that may have room for a job."""
+        self._turn = turn
+        self._groups = groups
+        self._demand = demand
+
+    def node(self, address: Address) -> Node:
+        return self.nodes.get(address) or self.nodes.setdefault(address, Node(address, self._turn.steady))
+
+    def on_match(self, match: Match) -> None:
+        self._demand.on_match(match)
+        group = self._groups.by_id.get(match.request)
+        if group is None or group.idle <= group.awaited or match.claim in self.by_id:
+            self._demand.on_claim_closed(match.claim)
+            return
+        group.claims += 1
+        group.awaited += 1
+        self._groups.stirred[group] = None
+        claim = self.adopt(match, group)
+        if claim.node.in_step:
+            self._request(claim)
+
+    def adopt(self, match: Match, group: Autocluster | None = None) -> Claim:
+        node = self.node(match.node)
+        if not node.dialled:
+            node.dialled = True
+            self._turn.do(Dial(node.address))
+        if match.claim not in self.by_id:
+            self.by_id[match.claim] = node.claims[match.claim] = Claim(match, node, group)
+        return self.by_id[match.claim]
+
+    def on_in_step(self, node: Node) -> None:
+        node.in_step = True
+        for claim in node.claims.values():
+            self._request(claim)
+
+    def on_granted(self, node: Node, message: ClaimGranted) -> None:
+        if (claim := node.claims.get(message.claim)) and claim.at_node:
+            claim.slot = ClassAd.from_wire(message.slot)
+            claim.placement = _placement(claim, claim.slot, self._turn.now)
+            self.hungry[claim] = None
+
+    def on_closed(self, node: Node, claim_id: str) -> None:
+        if claim := node.claims.get(claim_id):
+            claim.at_node = False
+            self.close(claim)
+
+    def end_session(self, node: Node, keep_unrequested: bool) -> None:
+        node.in_step = False
+        for claim in list(node.claims.values()):
+            if claim.at_node or not keep_unrequested:
+                self.on_closed(node, claim.match.claim)
+
+    def hang_up(self, node: Node) -> None:
+        """End the session, so that nothing still on its way can arrive. Dial again if jobs run there."""
+        self.end_session(node, keep_unrequested=False)
+        self._turn.do(Hangup(node.address))
+        node.dialled = bool(node.runs)
+        if node.runs:
+            self._turn.do(Dial(node.address))
+        else:
+            del self.nodes[node.address]
+
+    def mark_used(self, claim: Claim) -> None:
+        if claim.group and not claim.used:
+            claim.used = True
+            claim.group.awaited -= 1
+            self._groups.stirred[claim.group] = None
+
+    def close(self, claim: Claim) -> None:
+        """Give it no more jobs, and let go of it once its runs are over."""
+        if group := claim.group:
+            self.mark_used(claim)
+            claim.group = None
+            group.claims -= 1
+            self._groups.stirred[group] = None
+        if not claim.runs and claim.match.claim in self.by_id:
+            del self.by_id[claim.match.claim], claim.node.claims[claim.match.claim]
+            self._demand.on_claim_closed(claim.match.claim)
+            if claim.at_node:
+                self._turn.send(claim.node.address, ReleaseClaim(claim.match.claim))
+
+    def on_yield(self, claim_id: str) -> None:
+        """A claim always gets its first job, or the negotiator could take back for ever what it gives."""
+        if claim := self.by_id.get(claim_id):
+            if claim.used or not claim.group:
+                self.close(claim)
+            else:
+                claim.depth = 0
+
+    def _request(self, claim: Claim) -> None:
+        if claim.group:
+            claim.at_node = True
+            match = claim.match
+            self._turn.send(match.node, RequestClaim(match.claim, match.slot, claim.group.ad, match.preempts))
+
+
+def _placement(claim: Claim, slot: ClassAd, now: float) -> WireAd:
+    """What a job's ad says of the slot that it runs in."""
+    resources = [name for name in resource_names(slot) if name.isidentifier() and name.lower() != "swap"]
+    placement: WireAd = {
+        "RemoteHost": slot.string("Name", now, claim.match.slot),
+        "RemoteSlotID": slot.integer("SlotID", now, 1),
+        "PublicClaimId": claim.match.claim,
+    }
+    if len(resources) > len(("Cpus", "Disk", "Memory")):
+        placement["ProvisionedResources"] = " ".join(resources)
+    for name in resources:
+        amount = slot.evaluate(name, now)
+        placement[f"{name}Provisioned"] = amount if isinstance(amount, int | float) else 0
+        if assigned := slot.string(f"Assigned{name}", now, ""):
+            placement[f"Assigned{name}"] = assigned
+    return placement

@@ -1,0 +1,239 @@
+"""The schedd's core: events and the time in, one commit and then actions out.
+
+A step applies its events, reviews the jobs that they changed, gives ready jobs to claims, and tells the
+negotiator what is still wanted. Whatever it changed goes in one `Commit`, which comes before every other
+action, so nothing is answered, logged or started that a crash could take back.
+"""
+
+from collections.abc import Sequence
+
+from ...classads import ClassAd, ParseError
+from ...jobs.status import ACTIVE, HoldCode, Status
+from ...protocol import claims as said
+from ...protocol import core as flow
+from ...protocol import market
+from ...protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, role_of, user_and_host
+from ...protocol.core import NEVER, Action, Event, Now
+from ...protocol.files.messages import SpoolRequest
+from ...protocol.message import Done, Failure, JobId, Message, Refusal
+from ...protocol.requests import ScheddRequest
+from . import effects
+from .claims import Node
+from .desk import QUESTIONS, Desk
+from .local import RETRY_S
+from .parts import Parts
+from .records import Commit, History, Snapshot
+from .reports import RunReport
+from .settings import Settings
+from .turn import Turn
+
+TIMER_SLACK_S = 0.001
+"""Keeps rounding from waking the core just before a time on the pool's clock."""
+SHUTDOWN_PATIENCE_S = 3.0
+
+
+class Schedd:
+    accepts: flow.Accepts = {
+        Role.USER: ScheddRequest | SpoolRequest,
+        Role.NODE: said.FromStartd,
+        Role.NEGOTIATOR: market.Significant | market.Matches | market.Yield,
+        Role.COLLECTOR: market.ClockIs,
+    }
+
+    def __init__(self, settings: Settings, snapshot: Snapshot, history: History, now: Now) -> None:
+        self.wake_at = -NEVER
+        self._turn = Turn(now)
+        self._turn.actions += [flow.Dial(COLLECTOR), flow.Dial(NEGOTIATOR)]
+        self.parts = Parts(self._turn, settings, snapshot, history)
+        self._desk = Desk(self.parts)
+        self._leave_by = NEVER
+
+    def job_ad(self, job_id: JobId) -> ClassAd | None:
+        job = self.parts.queue.get(job_id)
+        return job.ad if job else None
+
+    def may_change(self, peer: Address, job_id: JobId) -> bool:
+        return self._desk.may_change(peer, job_id)
+
+    def step(self, events: Sequence[Event], now: Now) -> list[Action]:
+        turn = self._turn
+        turn.now, turn.steady = now
+        self._read_clock(jumped=any(isinstance(event, flow.ClockChanged) for event in events))
+        # Questions go first, while the queue and the history on disk still agree.
+        for event in sorted(events, key=lambda event: not _is_question(event)):
+            self._apply(event)
+        self._settle()
+        commit = self._take_commit()
+        self._plan_wake()
+        actions, turn.actions = turn.actions, []
+        if turn.steady >= self._leave_by or (self._leave_by < NEVER and self._is_quiet()):
+            actions.append(flow.Exit())
+        return [commit, *actions] if commit else actions
+
+    def validate(self) -> None:
+        """Check what must hold between steps. For tests and the simulator."""
+        parts = self.parts
+        jobs = list(parts.queue)
+        assert len(jobs) == sum(counts.total() for counts in parts.queue.totals.values())
+        assert {job.run for job in jobs if job.run} == set(parts.runs.by_id.values())
+        for job in jobs:
+            assert job.ad["JobStatus"] == job.status, job.id
+            assert job.run or job.status not in ACTIVE, f"{job.id} runs nowhere"
+            assert not job.offer or (job.status is Status.IDLE and not job.run), f"{job.id} is offered"
+        assert sum(group.idle for group in parts.groups.by_id.values()) == sum(
+            bool(job.offer) for job in jobs
+        )
+        for claim in parts.claims.by_id.values():
+            assert claim.runs == sum(run.claim is claim for run in claim.node.runs.values()), claim.match
+
+    def _read_clock(self, jumped: bool) -> None:
+        parts, now = self.parts, self._turn.now
+        if jumped:
+            parts.queue.review(parts.queue)
+            parts.watcher.sweep_now()
+        if jumped or now >= parts.throttles.changes_at:
+            parts.throttles.read_clock()
+            parts.queue.review(run.job for run in parts.runs.by_id.values())
+        if jumped or now >= parts.bad_nodes.changes_at:
+            parts.bad_nodes.read_clock()
+        parts.timers.fire(now)
+
+    def _apply(self, event: Event) -> None:
+        parts = self.parts
+        match event:
+            case flow.Received(peer, message):
+                self._receive(peer, message)
+            case flow.Heard(peer, heard_at):
+                if node := parts.claims.nodes.get(peer):
+                    node.heard_at = max(node.heard_at, heard_at)
+            case effects.InputsPacked():
+                parts.dispatcher.on_packed(event)
+            case effects.OutputsSaved():
+                parts.outcomes.on_saved(event.run, event.failure, event.lost)
+            case effects.StateSaved():
+                parts.outcomes.on_saved(event.run, event.failure)
+            case effects.LogsWritten():
+                self._on_logs_written(event)
+            case effects.LocalReport(message):
+                parts.reports.on_report("", message)
+            case effects.Spooled() | effects.Fetched():
+                self._on_spool(event)
+            case flow.Connected(peer) | flow.Lost(peer):
+                self._on_session(peer, isinstance(event, flow.Connected))
+            case flow.Reconfigured(config):
+                parts.settings.read(config)
+                parts.follow_queue_settings()
+                self._read_clock(jumped=True)
+            case flow.Shutdown():
+                self._leave_by = min(self._leave_by, self._turn.steady + SHUTDOWN_PATIENCE_S)
+
+    def _on_session(self, peer: Address, is_open: bool) -> None:
+        parts, role = self.parts, role_of(peer)
+        if peer == COLLECTOR:
+            parts.advertiser.on_session(is_open)
+        elif peer == NEGOTIATOR:
+            parts.demand.end_session()
+        elif role == Role.USER:
+            parts.journal.subscribers.pop(peer, None)
+        elif role == Role.NODE and is_open:
+            parts.reports.on_session_start(peer)
+        elif node := parts.claims.nodes.get(peer):
+            parts.reports.on_session_end(node)
+
+    def _receive(self, peer: Address, message: Message) -> None:
+        parts = self.parts
+        match message:
+            case _ if role_of(peer) == Role.USER:
+                self._desk.serve(peer, message)
+            case market.Significant():
+                parts.demand.on_significant(message, [claim.match for claim in parts.claims.by_id.values()])
+            case market.Matches(matches):
+                for match in matches:
+                    parts.claims.on_match(match)
+            case market.Yield(claims):
+                for claim in claims:
+                    parts.claims.on_yield(claim)
+            case _ if node := parts.claims.nodes.get(peer):
+                self._hear_node(node, message)
+
+    def _hear_node(self, node: Node, message: Message) -> None:
+        parts, peer = self.parts, node.address
+        match message:
+            case _ if isinstance(message, RunReport):
+                parts.reports.on_report(peer, message)
+            case said.ClaimGranted():
+                try:
+                    parts.claims.on_granted(node, message)
+                except ParseError as error:
+                    self._turn.note("refused a slot's ad", node=peer, problem=str(error))
+                    parts.claims.close(node.claims[message.claim])
+            case said.ClaimClosed():
+                parts.claims.on_closed(node, message.claim)
+            case said.NodeState():
+                parts.reports.on_node_state(node, message)
+            case said.RunPeeked():
+                parts.reports.on_peeked(peer, message)
+
+    def _on_logs_written(self, event: effects.LogsWritten) -> None:
+        for job, problem in self.parts.journal.on_written(event):
+            if job.is_queued and job.status is Status.IDLE:
+                why = Failure(f"Failed to initialize user log to {problem}", HoldCode.UNABLE_TO_INIT_USER_LOG)
+                self.parts.lifecycle.hold(job, why)
+
+    def _on_spool(self, event: effects.Spooled | effects.Fetched) -> None:
+        if (job := self.parts.queue.get(event.job)) is None:
+            self._turn.send(event.peer, Refusal(f"Job {event.job} has left the queue."))
+            return
+        if isinstance(event, effects.Spooled):
+            self.parts.commands.on_spooled(job, event.changes)
+        else:
+            self.parts.commands.on_fetched(job)
+        self.parts.journal.answer(event.peer, user_and_host(event.peer)[0], Done())
+
+    def _settle(self) -> None:
+        parts = self.parts
+        for node, lapsed in parts.leases.expired():
+            parts.reports.give_up(node, lapsed)
+        parts.watcher.sweep()
+        parts.review.catch_up()
+        if self._leave_by == NEVER:
+            parts.dispatcher.feed_claims()
+            if parts.local.ready:
+                parts.local.start()
+        parts.review.catch_up()
+        parts.demand.flush()
+        parts.advertiser.flush()
+
+    def _take_commit(self) -> Commit | None:
+        commit = self.parts.queue.take_commit()
+        self.parts.dependencies.trim()
+        self.parts.journal.flush(commit, force=commit != _NOTHING or self._leave_by < NEVER)
+        return None if commit == _NOTHING else commit
+
+    def _plan_wake(self) -> None:
+        parts, turn = self.parts, self._turn
+        on_pool_clock = min(parts.timers.next_at, parts.throttles.changes_at, parts.bad_nodes.changes_at)
+        has_work = parts.queue.to_review or (parts.claims.hungry and self._leave_by == NEVER)
+        self.wake_at = min(
+            turn.steady if has_work else NEVER,
+            turn.steady + RETRY_S if parts.local.ready else NEVER,
+            turn.steady + max(0.0, on_pool_clock - turn.now) + TIMER_SLACK_S,
+            parts.leases.wake_at,
+            parts.watcher.wake_at,
+            parts.demand.wake_at,
+            parts.advertiser.wake_at,
+            parts.journal.wake_at,
+            self._leave_by,
+        )
+
+    def _is_quiet(self) -> bool:
+        return not self.parts.journal.is_writing and not any(
+            run.ended for run in self.parts.runs.by_id.values()
+        )
+
+
+_NOTHING = Commit()
+
+
+def _is_question(event: Event) -> bool:
+    return isinstance(event, flow.Received) and isinstance(event.message, QUESTIONS)

@@ -1,0 +1,93 @@
+"""What the negotiator is told: how many slots each autocluster wants, and which claims have closed.
+
+More demand and closed claims go at once. Demand that merely shrinks, as claims work through their jobs,
+goes a few times a second: the worst that the delay can cause is a match that is handed back.
+"""
+
+from ...protocol.addresses import NEGOTIATOR
+from ...protocol.core import NEVER
+from ...protocol.market import Demand, Match, Request, Significant
+from .autoclusters import Autocluster, Autoclusters
+from .throttles import Throttles
+from .turn import Turn
+
+UNHURRIED_S = 0.2
+
+
+class DemandReporter:
+    def __init__(self, turn: Turn, groups: Autoclusters, throttles: Throttles) -> None:
+        self.wake_at = NEVER
+        self._turn = turn
+        self._groups = groups
+        self._throttles = throttles
+        self._version: int | None = None
+        self._matches_seen = 0
+        self._believed: dict[int, int] = {}
+        """For each request that the negotiator has, the count as it stands there."""
+        self._untold: dict[Autocluster, None] = {}
+        self._closed: list[str] = []
+        self._held: list[Match] = []
+        self._urgent = False
+
+    def end_session(self) -> None:
+        self._version, self._matches_seen, self.wake_at = None, 0, NEVER
+        self._believed.clear()
+        self._untold.clear()
+        self._closed.clear()
+
+    def on_significant(self, message: Significant, held: list[Match]) -> None:
+        self._groups.heed(message.names)
+        if self._version is None:
+            self._held = held
+            self._groups.stirred.update(dict.fromkeys(self._groups.by_id.values()))
+        self._version, self._urgent = message.version, True
+
+    def on_match(self, match: Match) -> None:
+        self._matches_seen += 1
+        if match.request in self._believed:
+            self._believed[match.request] -= 1
+
+    def on_claim_closed(self, claim: str) -> None:
+        if self._version is not None:
+            self._closed.append(claim)
+
+    def flush(self) -> None:
+        self._take_stock()
+        if self._version is None:
+            return
+        if self._urgent or self._closed or self._turn.steady >= self.wake_at:
+            requests = [request for group in self._untold if (request := self._request(group))]
+            self._turn.send(
+                NEGOTIATOR, Demand(self._version, self._matches_seen, requests, self._closed, self._held)
+            )
+            self._untold, self._closed, self._held = {}, [], []
+            self._urgent, self.wake_at = False, NEVER
+        elif self._untold:
+            self.wake_at = min(self.wake_at, self._turn.steady + UNHURRIED_S)
+
+    def _take_stock(self) -> None:
+        stirred, self._groups.stirred = self._groups.stirred, {}
+        if self._throttles.stirred:
+            stirred.update(dict.fromkeys(filter(self._is_throttled, self._groups.by_id.values())))
+            self._throttles.stirred.clear()
+        for group in stirred:
+            self._groups.retire_if_unused(group)
+            wanted, believed = self._wanted(group), self._believed.get(group.id)
+            if self._version is not None and (wanted or believed is not None):
+                self._untold[group] = None
+                self._urgent |= wanted > (believed or 0) or (wanted == 0 and bool(believed))
+
+    def _is_throttled(self, group: Autocluster) -> bool:
+        return not self._throttles.stirred.isdisjoint((group.queue_name, None))
+
+    def _wanted(self, group: Autocluster) -> int:
+        return max(0, min(group.idle, self._throttles.room(group.queue_name)) - group.awaited)
+
+    def _request(self, group: Autocluster) -> Request | None:
+        known, first = self._believed.pop(group.id, None) is not None, self._groups.first(group)
+        if not (first and (wanted := self._wanted(group))):
+            return Request(group.id, 0) if known else None
+        self._believed[group.id] = wanted
+        return Request(
+            group.id, wanted, None if known else group.ad, group.submitter, group.priority, first.id
+        )

@@ -1,0 +1,124 @@
+"""Jobs that wait for others to end. A job may depend only on earlier ones, so there are no cycles."""
+
+from dataclasses import dataclass, field
+
+from ...jobs.dependencies import Dependency, parse_dependencies
+from ...jobs.status import Status
+from ...jobs.transfer import succeeded
+from ...protocol.message import JobId
+from .job import Job
+from .queue import JobQueue
+from .records import History
+
+
+class NeverMet(ValueError):
+    """A dependency cannot be met, now or later."""
+
+
+@dataclass(slots=True)
+class _Target:
+    """What is known of one cluster that jobs depend on."""
+
+    ended: dict[int, bool]
+    failed: int
+    waiting: dict[int | None, dict[Job, None]] = field(default_factory=dict)
+    """By the proc that they wait for. None: all."""
+
+
+def has_succeeded(job: Job, now: float) -> bool:
+    if job.status is Status.REMOVED and "CompletionDate" not in job.ad:
+        return False
+    by_signal = job.ad.boolean("ExitBySignal", now, False)
+    return succeeded(job.ad, (job.ad.integer("ExitCode", now, -1), by_signal), now)
+
+
+class Dependencies:
+    def __init__(self, queue: JobQueue, history: History) -> None:
+        self._queue = queue
+        self._history = history
+        self._targets: dict[int, _Target] = {}
+
+    def check(self, job: JobId, text: str, now: float) -> None:
+        """Raise ValueError unless `text` names only jobs that exist and come before `job`."""
+        for dependency in parse_dependencies(text):
+            _require_earlier(job, dependency)
+            if dependency.cluster != job.cluster:
+                self._ended(dependency, self._target(dependency.cluster, now))
+
+    def unmet(self, job: Job, now: float) -> list[Dependency]:
+        """What the job still waits for, with a review when that may change. Raises ValueError."""
+        unmet = []
+        for dependency in parse_dependencies(job.text("DependsOn")):
+            _require_earlier(job.id, dependency)
+            target = self._target(dependency.cluster, now)
+            if not self._is_met(dependency, target):
+                target.waiting.setdefault(dependency.proc, {})[job] = None
+                unmet.append(dependency)
+        return unmet
+
+    def on_ended(self, job: Job, went_well: bool) -> None:
+        if (target := self._targets.get(job.id.cluster)) is None or job.id.proc in target.ended:
+            return
+        target.ended[job.id.proc] = went_well
+        target.failed += not went_well
+        self._queue.review(target.waiting.pop(job.id.proc, ()))
+        if (target.failed == 1 and not went_well) or not self._is_pending(job.id.cluster, None, target):
+            self._queue.review(target.waiting.pop(None, ()))
+
+    def forget_cluster(self, cluster: int) -> None:
+        if target := self._targets.pop(cluster, None):
+            for waiting in target.waiting.values():
+                self._queue.review(waiting)
+
+    def trim(self) -> None:
+        """Drop what the history can give again. Call between steps."""
+        if self._targets:
+            self._targets = {
+                key: target for key, target in self._targets.items() if key in self._queue.clusters
+            }
+
+    def _is_met(self, dependency: Dependency, target: _Target) -> bool:
+        ended = self._ended(dependency, target)
+        failed = target.failed > 0 if dependency.proc is None else target.ended.get(dependency.proc) is False
+        noun = "job" if dependency.proc is not None else "a job of cluster"
+        if dependency.condition == "afterok" and failed:
+            raise NeverMet(
+                f"{dependency} can never be met, because {noun} {dependency.target} failed or was removed"
+            )
+        if dependency.condition == "afternotok" and ended and not failed:
+            raise NeverMet(f"{dependency} can never be met, because {dependency.target} succeeded")
+        return ended
+
+    def _ended(self, dependency: Dependency, target: _Target) -> bool:
+        if self._is_pending(dependency.cluster, dependency.proc, target):
+            return False
+        if not (target.ended if dependency.proc is None else dependency.proc in target.ended):
+            raise NeverMet(f"{dependency} names a job that is in neither the queue nor the history")
+        return True
+
+    def _is_pending(self, number: int, proc: int | None, target: _Target) -> bool:
+        if (cluster := self._queue.clusters.get(number)) is None:
+            return False
+        if proc is None:
+            return bool(cluster.dormant) or any(other not in target.ended for other in reversed(cluster.jobs))
+        is_dormant = bool(cluster.dormant) and any(job.id.proc == proc for job in cluster.dormant or ())
+        return proc not in target.ended and (proc in cluster.jobs or is_dormant)
+
+    def _target(self, number: int, now: float) -> _Target:
+        if (target := self._targets.get(number)) is None:
+            ended = dict(self._history.outcomes(number))
+            leaving = self._queue.pending.departures
+            ended.update((gone.id.proc, gone.succeeded) for gone in leaving if gone.id.cluster == number)
+            if cluster := self._queue.clusters.get(number):
+                ended.update(
+                    (proc, has_succeeded(job, now)) for proc, job in cluster.jobs.items() if job.has_ended
+                )
+            target = self._targets[number] = _Target(
+                ended, sum(not went_well for went_well in ended.values())
+            )
+        return target
+
+
+def _require_earlier(job: JobId, dependency: Dependency) -> None:
+    if (dependency.cluster, job.proc if dependency.proc is None else dependency.proc) >= job:
+        raise NeverMet(f"{dependency} does not name a job that was submitted before {job}")

@@ -1,0 +1,136 @@
+"""Putting ready jobs on claims.
+
+A run is committed before its node hears of it. While a claim's jobs are short, it is sent several ahead, so
+that the slot does not stand empty for a round trip and results come back in batches.
+"""
+
+from ...classads import ClassAd
+from ...jobs.matched import expand_matched, match_changes, needs_expansion
+from ...jobs.status import HoldCode
+from ...jobs.transfer import uses_transfer
+from ...protocol.claims import StartRun
+from ...protocol.message import Bundle, Failure
+from .autoclusters import Autoclusters
+from .bad_nodes import BadNodes
+from .claims import Claim, Claims
+from .effects import InputsPacked, PackInputs
+from .job import Cluster, Job, Run
+from .leases import Leases
+from .lifecycle import Lifecycle
+from .outcomes import Outcomes
+from .queue import JobQueue
+from .records import RunRecord
+from .runs import Runs
+from .settings import Settings
+from .throttles import Throttles
+from .turn import Turn
+
+AHEAD_PATIENCE_S = 0.5
+DEFAULT_LEASE_S = 2400.0
+SHORTEST_LEASE_HEARTBEATS = 3
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        turn: Turn,
+        settings: Settings,
+        queue: JobQueue,
+        lifecycle: Lifecycle,
+        groups: Autoclusters,
+        throttles: Throttles,
+        claims: Claims,
+        runs: Runs,
+        leases: Leases,
+        bad_nodes: BadNodes,
+        outcomes: Outcomes,
+    ) -> None:
+        self._turn = turn
+        self._settings = settings
+        self._queue = queue
+        self._lifecycle = lifecycle
+        self._groups = groups
+        self._throttles = throttles
+        self._claims = claims
+        self._runs = runs
+        self._leases = leases
+        self._bad_nodes = bad_nodes
+        self._outcomes = outcomes
+        self._last_cluster: tuple[Cluster | None, bool] = (None, False)
+
+    def feed_claims(self) -> None:
+        hungry, self._claims.hungry = self._claims.hungry, {}
+        for claim in hungry:
+            while claim.slot and (job := self._next_job(claim)):
+                self._groups.withdraw(job)
+                self._start(job, claim, claim.slot)
+            if not claim.runs or not claim.depth:
+                self._claims.close(claim)
+
+    def on_packed(self, event: InputsPacked) -> None:
+        run = self._runs.by_id.get(event.run)
+        if run is None or run.sent or not run.claim:
+            return
+        if event.failure or run.record.stop or not run.claim.at_node:
+            self._outcomes.cancel(run, event.failure)
+        else:
+            self._send(run, run.claim, event.inputs)
+
+    def _next_job(self, claim: Claim) -> Job | None:
+        group = claim.group
+        if not group or not self._throttles.room(group.queue_name):
+            return None
+        if claim.used and (claim.runs >= claim.depth or self._throttles.is_limited(group.queue_name)):
+            return None  # A place in a limited queue goes to the best of all its jobs, not the claim's next.
+        if claim.runs and group.idle < group.claims:
+            return None  # The last few go to whichever slots are free first.
+        return self._groups.first(group)
+
+    def _start(self, job: Job, claim: Claim, slot: ClassAd) -> None:
+        settings, now = self._settings, self._turn.now
+        try:
+            expanded = expand_matched(job.ad, slot, now) if self._needs_expansion(job) else {}
+        except ValueError as error:
+            self._lifecycle.hold(job, Failure(str(error), HoldCode.JOB_POLICY_UNDEFINED))
+            return
+        kept = match_changes(job.ad, slot, now, settings.machine_attrs, settings.machine_attrs_history)
+        lease_s = job.ad.real("JobLeaseDuration", now, 0.0)
+        lease_s = max(
+            lease_s if lease_s > 0 else DEFAULT_LEASE_S, SHORTEST_LEASE_HEARTBEATS * settings.heartbeat_s
+        )
+        record = RunRecord(claim.match, lease_s, claim.placement | ClassAd(kept).to_wire())
+        record.expanded = ClassAd(expanded).to_wire() if expanded else {}
+        job.last_attempt += 1
+        run = self._runs.add(job, record, claim)
+        run.ahead = claim.runs > 1
+        self._claims.mark_used(claim)
+        self._leases.watch(claim.node, lease_s)
+        self._bad_nodes.on_start(job, claim.node.machine)
+        self._queue.changed(job)
+        if not run.ahead:
+            self._runs.begin(run)
+        ad = run.ad()
+        run.transfers = uses_transfer(ad, slot, now)
+        if run.transfers:
+            self._turn.do(PackInputs(run.id, job.cluster.owner, run.node, ad, now, job.last_attempt > 1))
+        else:
+            self._send(run, claim, None)
+
+    def _needs_expansion(self, job: Job) -> bool:
+        if self._last_cluster[0] is not job.cluster:
+            self._last_cluster = (job.cluster, needs_expansion(job.cluster.ad))
+        return self._last_cluster[1] or needs_expansion(job.ad)
+
+    def _send(self, run: Run, claim: Claim, inputs: Bundle | None) -> None:
+        cluster = run.job.cluster
+        # The shared ad changes in memory when nodes are avoided, and the startd checks that too.
+        version = (cluster.id, cluster.ad.lookup("avoidedmachines"), cluster.ad.lookup("queuerequirements"))
+        shared = None if claim.shared_version == version else cluster.ad.to_wire()
+        claim.shared_version, run.sent = version, True
+        ad = run.ad()
+        if ad.lookup("jobleaseduration") != run.record.lease_s:
+            ad["JobLeaseDuration"] = run.record.lease_s
+        patience_s = AHEAD_PATIENCE_S if run.ahead else None
+        self._turn.send(
+            run.node, StartRun(claim.match.claim, run.id, shared, ad.to_wire(), inputs, patience_s)
+        )

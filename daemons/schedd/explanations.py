@@ -1,0 +1,124 @@
+"""The schedd's share of `roost why` and `roost queues`: the same waits that keep a job from being offered."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import islice
+
+from msgspec import structs
+
+from ...classads import ClassAd
+from ...config.errors import UserError
+from ...jobs.status import Status
+from ...protocol import requests as ask
+from ...protocol.message import WHOLE_CLUSTER, Failure, JobId
+from . import back_off
+from .autoclusters import Autoclusters
+from .gates import Gates
+from .job import Job
+from .local import LocalJobs
+from .queries import with_ads
+from .queue import JobQueue
+from .records import History
+from .selector import Selector
+from .settings import Settings
+from .throttles import Throttles, local_time
+from .turn import Turn
+
+DAY_S = 86_400
+MOST_JOBS_TABULATED = 20_000
+
+
+class Explanations:
+    def __init__(
+        self,
+        turn: Turn,
+        settings: Settings,
+        queue: JobQueue,
+        history: History,
+        groups: Autoclusters,
+        gates: Gates,
+        throttles: Throttles,
+        local: LocalJobs,
+    ) -> None:
+        self._turn = turn
+        self._settings = settings
+        self._queue = queue
+        self._history = history
+        self._groups = groups
+        self._gates = gates
+        self._throttles = throttles
+        self._local = local
+
+    def explain(self, job_id: JobId, may_see: Callable[[str], bool]) -> ask.Explanation:
+        selection, now, name = ask.Selection([job_id]), self._turn.now, self._settings.name
+        if job := next(self._queue.scan(Selector(selection)), None):
+            attempts = _shown(job.attempts, may_see(job.cluster.owner))
+            explanation = ask.Explanation(job.ad.flattened().to_wire(), True, now, attempts, schedd=name)
+            if job.status is Status.IDLE and not job.run:
+                explanation.waits = self._waits(job)
+                explanation.request = job.offer.id if job.offer else None
+                explanation.ahead = self._groups.ahead_of(job)
+            return explanation
+        for entry, ad in with_ads(self._history.entries(selection, None, False)):
+            attempts = _shown(entry.job.attempts, may_see(entry.cluster.owner))
+            return ask.Explanation(ad.flattened().to_wire(), False, now, attempts, schedd=name)
+        cluster = self._queue.clusters.get(job_id.cluster)
+        if cluster and any(job.id == job_id for job in cluster.dormant or ()):
+            raise UserError(
+                f"Job {job_id} is not in the queue yet: max_materialize or max_idle holds it back."
+            )
+        raise UserError(f"Job {job_id} is in neither the queue nor the history.", hint="See `condor_q`.")
+
+    def attempts(self, number: int, may_see: Callable[[str], bool]) -> ask.Attempts:
+        selection = ask.Selection([JobId(number, WHOLE_CLUSTER)])
+        queued = ((job.id, job.cluster.owner, job.attempts) for job in self._queue.scan(Selector(selection)))
+        entries = self._history.entries(selection, None, False)
+        gone = ((entry.id, entry.cluster.owner, entry.job.attempts) for entry in entries)
+        tried = (found for jobs in (queued, gone) for found in jobs if found[2])
+        return ask.Attempts(
+            {
+                job.proc: _shown(attempts, may_see(owner))
+                for job, owner, attempts in islice(tried, MOST_JOBS_TABULATED)
+            }
+        )
+
+    def queues(self) -> ask.QueueList:
+        now, queues = self._turn.now, self._settings.queues
+        counts: dict[str, Counter[int]] = {queue.name: Counter() for queue in queues}
+        for job in self._queue if queues else ():
+            if job.queue_name in counts:
+                counts[job.queue_name][job.status] += 1
+        states = [
+            ask.QueueState(
+                queue.name,
+                dict(counts[queue.name]),
+                queue is queues.default,
+                queue.name.lower() in self._throttles.paused,
+                queue.dispatch.is_open(now),
+                queue.dispatch.next_change(now),
+                list(queue.dispatch.open_spans(now - DAY_S, now + 7 * DAY_S)),
+                list(queue.routes_to),
+            )
+            for queue in queues
+        ]
+        return ask.QueueList(states, now, self._settings.timezone)
+
+    def _waits(self, job: Job) -> list[ask.Wait]:
+        gates = self._gates.waits(job)
+        waits = [] if isinstance(gates, Failure) else gates
+        waits += self._throttles.waits(job.queue_name, not job.is_local)
+        if job.is_local and not self._local.may_start(job, ClassAd(self._local.counts())):
+            waits.append(
+                ask.Wait("local_limit", "START_LOCAL_UNIVERSE or START_SCHEDULER_UNIVERSE refuses it")
+            )
+        for machine, until in back_off.avoided_until(job.attempts, self._turn.now).items():
+            if machine:
+                text = f"it ended at once on {machine}, and stays off that machine until {local_time(until)}"
+                waits.append(ask.Wait("back_off", text, until))
+        return waits
+
+
+def _shown(attempts: Iterable[ask.Attempt], in_full: bool) -> list[ask.Attempt]:
+    if in_full:
+        return list(attempts)
+    return [structs.replace(attempt, stderr_tail="", left_behind=[]) for attempt in attempts]

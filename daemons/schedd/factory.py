@@ -1,0 +1,57 @@
+"""max_materialize and max_idle: a cluster's jobs wait out of sight, dormant, and enter the queue in turn."""
+
+from collections import deque
+from collections.abc import Callable
+
+from ...jobs.events import build
+from ...jobs.status import ACTIVE, Status
+from .job import Cluster, Job
+from .journal import Journal
+from .queue import JobQueue
+from .settings import Settings, contact
+from .turn import Turn
+
+LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
+
+
+class Factory:
+    def __init__(self, turn: Turn, settings: Settings, queue: JobQueue, journal: Journal) -> None:
+        self._turn = turn
+        self._host = contact(settings.machine)
+        self._queue = queue
+        self._journal = journal
+
+    def enter(self, jobs: list[Job]) -> None:
+        """Put jobs of one cluster in the queue, with their submit events."""
+        for job in jobs:
+            self._queue.add(job)
+        self._queue.save(jobs)
+        self._journal.record_submitted(jobs, self._host)
+
+    def open(self, cluster: Cluster, first: Job) -> None:
+        self._journal.record(first, lambda _, now: build.cluster_submitted(cluster.id, now, self._host))
+        self.top_up(cluster)
+
+    def top_up(self, cluster: Cluster) -> None:
+        if not cluster.dormant:
+            return
+        ad, now, queued = cluster.dormant[0].ad, self._turn.now, len(cluster.jobs)
+        most, most_idle = (max(1, ad.integer(name, now, cluster.size)) for name in LIMITS)
+        room = most - queued
+        if room > 0 and most_idle < cluster.size:
+            room = min(room, most_idle - sum(job.status not in ACTIVE for job in cluster.jobs.values()))
+        if room > 0:
+            self.enter([cluster.dormant.popleft() for _ in range(min(room, len(cluster.dormant)))])
+
+    def discard(self, cluster: Cluster, is_unwanted: Callable[[Job], bool]) -> None:
+        if cluster.dormant:
+            verdicts = [(job, is_unwanted(job)) for job in cluster.dormant]
+            cluster.dormant = deque(job for job, unwanted in verdicts if not unwanted)
+            for job in (job for job, unwanted in verdicts if unwanted):
+                self._queue.discard(job)
+
+    def close(self, cluster: Cluster, last: Job) -> None:
+        complete = last.status is Status.COMPLETED
+        self._journal.record(
+            last, lambda _, now: build.cluster_removed(cluster.id, now, cluster.size, 0, complete)
+        )

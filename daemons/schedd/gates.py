@@ -1,0 +1,104 @@
+"""What an idle job must wait for before it is offered to machines: a time, other jobs, or a pause."""
+
+from ...jobs.cron import CRON_ATTRIBUTES, next_cron_time
+from ...jobs.status import HoldCode
+from ...protocol.message import Failure
+from ...protocol.requests import Wait
+from . import back_off
+from .dependencies import Dependencies
+from .job import Job
+from .queue import JobQueue
+from .throttles import local_time
+from .timers import Timers
+from .turn import Turn
+
+DEFERRAL_GRACE_S = 10
+"""Added to DeferralWindow. HTCondor claims a slot ahead of the time, and Roost only when it has come."""
+MOST_DEPENDENCIES_SHOWN = 10
+
+_GATE_ATTRIBUTES = frozenset({"startafter", "deferraltime", "dependson", *CRON_ATTRIBUTES})
+
+
+class Gates:
+    def __init__(self, turn: Turn, queue: JobQueue, timers: Timers, dependencies: Dependencies) -> None:
+        self._turn = turn
+        self._queue = queue
+        self._timers = timers
+        self._dependencies = dependencies
+
+    def waits(self, job: Job) -> list[Wait] | Failure:
+        """Nothing if the job is ready, or a failure if it never will be. Arranges its next review."""
+        waits = self._back_off(job) if job.attempts else []
+        if _GATE_ATTRIBUTES.isdisjoint(job.ad.attrs) and job.cluster.ad.attrs.keys().isdisjoint(
+            _GATE_ATTRIBUTES
+        ):
+            return waits
+        for gate in (self._start_after, self._deferral, self._dependency):
+            found = gate(job)
+            if isinstance(found, Failure):
+                return found
+            if found:
+                waits.append(found)
+        return waits
+
+    def _wait_until(self, job: Job, wait: Wait) -> Wait | None:
+        if wait.until is None or wait.until <= self._turn.now:
+            return None
+        self._timers.review_at(wait.until, job)
+        return wait
+
+    def _start_after(self, job: Job) -> Wait | None:
+        moment = job.ad.integer("StartAfter", self._turn.now, 0)
+        return self._wait_until(
+            job, Wait("start_after", f"it may not start before {local_time(moment)}", moment)
+        )
+
+    def _deferral(self, job: Job) -> Wait | Failure | None:
+        ad, now = job.ad, self._turn.now
+        moment = ad.integer("DeferralTime", now, None)
+        window_s = ad.integer("DeferralWindow", now, 0)
+        is_spent = moment is not None and ad.integer("JobCurrentStartExecutingDate", now, -1) >= moment
+        is_missed = moment is not None and now > moment + window_s + DEFERRAL_GRACE_S
+        if moment is None or is_spent or is_missed:
+            try:
+                following = next_cron_time(ad, now)
+            except ValueError as error:
+                return Failure(str(error), HoldCode.INVALID_CRON_SETTINGS)
+            if following is None and is_missed and not is_spent:
+                return Failure(_missed(moment or 0, window_s), HoldCode.MISSED_DEFERRED_EXECUTION_TIME)
+            if following is None:
+                return None
+            ad["DeferralTime"] = moment = following
+            self._queue.save([job])
+        self._timers.review_at(moment + window_s + DEFERRAL_GRACE_S + 1, job)
+        return self._wait_until(job, Wait("deferral", f"it is deferred until {local_time(moment)}", moment))
+
+    def _dependency(self, job: Job) -> Wait | Failure | None:
+        try:
+            unmet = self._dependencies.unmet(job, self._turn.now)
+        except ValueError as error:
+            return Failure(f"The dependency {error}", HoldCode.DEPENDENCY_NEVER_MET)
+        names = ", ".join(map(str, unmet[:MOST_DEPENDENCIES_SHOWN]))
+        return Wait("dependency", f"it depends on jobs that have not ended: {names}") if unmet else None
+
+    def _back_off(self, job: Job) -> list[Wait]:
+        now = self._turn.now
+        until = back_off.avoided_until(job.attempts, now)
+        everywhere = max(until.pop("", 0.0), back_off.paused_until(job.attempts, now))
+        if until:
+            inherited = filter(None, job.cluster.ad.get("AvoidedMachines", "").split(","))
+            job.ad["AvoidedMachines"] = ",".join(sorted({*until, *inherited}))
+            self._timers.review_at(min(until.values()), job)
+        else:
+            job.ad.pop("AvoidedMachines")
+        wait = self._wait_until(
+            job, Wait("back_off", "its last runs ended at once, so it pauses", everywhere)
+        )
+        return [wait] if wait else []
+
+
+def _missed(moment: int, window_s: int) -> str:
+    return (
+        f"Job missed deferred execution time of {local_time(moment)} by more than its deferral_window"
+        f" of {window_s} seconds"
+    )

@@ -1,0 +1,156 @@
+"""Clusters, jobs and runs as the schedd holds them in memory."""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from ...classads import ClassAd
+from ...jobs.policy import Verdict
+from ...jobs.status import ACTIVE, Status
+from ...protocol.claims import RunEnded
+from ...protocol.core import NEVER
+from ...protocol.message import JobId, RunId
+from ...protocol.requests import Attempt
+from .records import ClusterRecord, JobRecord, RunRecord
+
+if TYPE_CHECKING:
+    from .autoclusters import Autocluster
+    from .claims import Claim
+
+SCHEDULER_UNIVERSE = 7
+LOCAL_UNIVERSE = 12
+ENDED_MARK = "JobFinishedHookDone"
+"""Set once a job's terminal event is recorded, so that there is never a second."""
+
+
+class Cluster:
+    """`ad` is what the jobs share. It is stored once, so an edit goes into each job's own ad."""
+
+    __slots__ = ("ad", "dormant", "host", "id", "jobs", "owner", "size")
+
+    def __init__(self, number: int, owner: str, host: str, size: int, ad: ClassAd) -> None:
+        self.id = number
+        self.owner = owner
+        self.host = host
+        self.size = size
+        self.ad = ad
+        self.jobs: dict[int, Job] = {}
+        self.dormant: deque[Job] | None = None
+        """Jobs that max_materialize or max_idle keeps out of the queue for now. None: no such limit."""
+
+    def record(self) -> ClusterRecord:
+        return ClusterRecord(self.owner, self.host, self.size, self.ad.to_wire())
+
+
+class Job:
+    __slots__ = ("ad", "attempts", "cluster", "id", "last_attempt", "offer", "run", "status")
+
+    def __init__(self, cluster: Cluster, proc: int, ad: ClassAd) -> None:
+        self.id = JobId(cluster.id, proc)
+        self.cluster = cluster
+        self.ad = ad
+        self.status = Status(ad["JobStatus"])
+        self.last_attempt = 0
+        self.attempts: tuple[Attempt, ...] = ()
+        self.run: Run | None = None
+        self.offer: Autocluster | None = None
+
+    @property
+    def is_queued(self) -> bool:
+        """False for one that is dormant or has left."""
+        return self.id.proc in self.cluster.jobs
+
+    @property
+    def is_local(self) -> bool:
+        return self.ad.lookup("jobuniverse") in (SCHEDULER_UNIVERSE, LOCAL_UNIVERSE)
+
+    @property
+    def has_ended(self) -> bool:
+        return ENDED_MARK in self.ad
+
+    @property
+    def queue_name(self) -> str:
+        return self.text("BatchQueue")
+
+    def text(self, name: str) -> str:
+        """An attribute that counts only as a plain string, so that reading it never costs an evaluation."""
+        value = self.ad.get(name)
+        return value if isinstance(value, str) else ""
+
+    def add(self, name: str, amount: float) -> None:
+        value = self.ad.get(name)
+        self.ad[name] = value + amount if isinstance(value, int | float) and abs(value) < 2**62 else amount
+
+    def end_suspension(self, now: float) -> None:
+        if since := self.ad.integer("LastSuspensionTime", now, 0):
+            for name in ("CumulativeSuspensionTime", "UncommittedSuspensionTime"):
+                self.add(name, max(0, int(now) - since))
+            self.ad["LastSuspensionTime"] = 0
+
+    def record(self) -> JobRecord:
+        run = structs.replace(self.run.record) if self.run else None
+        return JobRecord(self.ad.to_wire(), self.last_attempt, self.attempts, run, not self.is_queued)
+
+
+class Run:
+    """One attempt at a job, from its dispatch until its result is committed. Only `record` is stored."""
+
+    __slots__ = (
+        "ahead",
+        "claim",
+        "disconnected",
+        "ended",
+        "id",
+        "job",
+        "kill_at",
+        "node",
+        "pause_sent",
+        "queue_name",
+        "record",
+        "saves_left",
+        "sent",
+        "transfers",
+        "verdict",
+        "verdict_due",
+    )
+
+    def __init__(self, job: Job, record: RunRecord, claim: "Claim | None") -> None:
+        self.id = RunId(*job.id, job.last_attempt)
+        self.job = job
+        self.record = record
+        self.claim = claim
+        self.node = record.match.node if record.match else ""
+        self.queue_name = job.queue_name
+        self.ahead = False
+        """It was sent to wait behind another run of its claim."""
+        self.sent = False
+        self.transfers = False
+        self.pause_sent: bool | None = False
+        """What the node was last told. None: unknown."""
+        self.disconnected = False
+        self.ended: RunEnded | None = None
+        self.saves_left = 0
+        self.verdict: Verdict | None = None
+        """What job policy decided. It waits a moment for the run's end, so that stdout is back first."""
+        self.verdict_due = NEVER
+        self.kill_at = NEVER
+        """When a local run's time to vacate is up. A startd keeps this time for its own."""
+
+    @property
+    def machine(self) -> str:
+        return self.claim.node.machine if self.claim else ""
+
+    @property
+    def decides(self) -> bool:
+        """Whether its end decides what becomes of the job, which no user has held or removed meanwhile."""
+        return self.job.status in ACTIVE or (self.job.status is Status.IDLE and not self.record.stop)
+
+    def ad(self) -> ClassAd:
+        """The job as this run sees it."""
+        ad = self.job.ad.copy()
+        if self.record.placement is not None:
+            ad.update_wire(self.record.placement)
+            ad["JobStatus"] = int(Status.RUNNING)
+        ad.update_wire(self.record.expanded)
+        return ad

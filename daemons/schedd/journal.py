@@ -1,0 +1,170 @@
+"""Job events on their way to users' logs and to subscribers.
+
+An event is committed with the change that it tells of, and forgotten only once it is in its log. After a
+crash the committed ones are written again unless the log has them, so each appears exactly once.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Concatenate, ParamSpec
+
+from ...classads import ClassAd, spent
+from ...jobs.events import JobEvent, build, format_event
+from ...protocol.addresses import Address
+from ...protocol.core import NEVER, Hangup, Send
+from ...protocol.message import Message
+from ...protocol.requests import JobEvents
+from .effects import LogsWritten, WriteLogs
+from .job import Job
+from .records import Commit, LogBatch
+from .selector import Selector
+from .turn import Turn
+
+Details = ParamSpec("Details")
+
+FORGET_DELAY_S = 0.5
+"""How long the news that a batch is written may wait for another commit to ride on."""
+MAX_SUBSCRIPTION_COST = 2000
+
+_SUBMIT_EVENT_READS = frozenset(
+    {"userlog", "dagmannodeslog", "iwd", "jobadinformationattrs"}
+    | {"submiteventnotes", "submiteventusernotes", "dagnodename"}
+)
+
+
+@dataclass(slots=True)
+class _Batch:
+    events: dict[str, list[str]] = field(default_factory=dict)
+    jobs: dict[Job, None] = field(default_factory=dict)
+    news: dict[Address, JobEvents] = field(default_factory=dict)
+    answers: list[Send] = field(default_factory=list)
+
+
+def logs_of(job: Job) -> list[str]:
+    paths = [path for name in ("userlog", "dagmannodeslog") if type(path := job.ad.lookup(name)) is str]
+    full = (path if path.startswith("/") else os.path.join(job.text("Iwd"), path) for path in paths if path)
+    return [path for path in dict.fromkeys(full) if path != os.devnull]
+
+
+class Journal:
+    def __init__(self, turn: Turn, unwritten: list[LogBatch]) -> None:
+        self.wake_at = NEVER
+        self.subscribers: dict[Address, Selector] = {}
+        self._turn = turn
+        self._open: dict[str, _Batch] = {}
+        self._writing: dict[str, dict[int, _Batch]] = {}
+        self._written: list[int] = []
+        self._last_number = unwritten[-1].number if unwritten else 0
+        for batch in unwritten:
+            self._writing.setdefault(batch.owner, {})[batch.number] = _Batch()
+            turn.do(WriteLogs(batch.number, batch.owner, batch.events, recovering=True))
+
+    def record(
+        self,
+        job: Job,
+        make: Callable[Concatenate[ClassAd, float, Details], JobEvent],
+        *args: Details.args,
+        **kwargs: Details.kwargs,
+    ) -> None:
+        """Make an event from the job as it stands, unless nobody would see it."""
+        paths = logs_of(job)
+        listeners = self._listeners(job) if self.subscribers else []
+        if not (paths or listeners):
+            return
+        event = make(job.ad, self._turn.now, *args, **kwargs)
+        batch = self._batch(job.cluster.owner)
+        for peer in listeners:
+            batch.news.setdefault(peer, JobEvents([])).events.append(event)
+        if paths:
+            texts = [format_event(event)]
+            if names := job.text("JobAdInformationAttrs").replace(",", " ").split():
+                texts.append(format_event(build.ad_information(job.ad, event, names)))
+            for path in paths:
+                batch.events.setdefault(path, []).extend(texts)
+            batch.jobs[job] = None
+
+    def record_submitted(self, jobs: list[Job], host: str) -> None:
+        """As `record` for each job of one cluster, but an event that differs only in its id is made once."""
+        first = jobs[0]
+        if len(jobs) == 1 or self.subscribers or "JobAdInformationAttrs" in first.ad:
+            paths = None
+        else:
+            alike = all(_SUBMIT_EVENT_READS.isdisjoint(job.ad.attrs) for job in jobs)
+            paths = logs_of(first) if alike else None
+        if paths is None:
+            for job in jobs:
+                self.record(job, build.submitted, host)
+        elif paths:
+            before, _, after = format_event(build.submitted(first.ad, self._turn.now, host)).split(".", 2)
+            texts = [f"{before}.{job.id.proc:03d}.{after}" for job in jobs]
+            batch = self._batch(first.cluster.owner)
+            batch.jobs.update(dict.fromkeys(jobs))
+            for path in paths:
+                batch.events.setdefault(path, []).extend(texts)
+
+    def answer(self, peer: Address, owner: str, message: Message) -> None:
+        """Answer once the events that this step has recorded for `owner` are in their logs."""
+        if (batch := self._open.get(owner)) and batch.events:
+            batch.answers.append(Send(peer, message))
+        else:
+            self._turn.send(peer, message)
+
+    def on_written(self, event: LogsWritten) -> list[tuple[Job, str]]:
+        """Returns the jobs whose log could not be written, each with the cause."""
+        batches = self._writing[event.owner]
+        batch = batches.pop(event.batch)
+        if not batches:
+            del self._writing[event.owner]
+        self._written.append(event.batch)
+        self.wake_at = min(self.wake_at, self._turn.steady + FORGET_DELAY_S)
+        self._tell(batch)
+        for path, problem in event.problems.items():
+            self._turn.note("cannot write an event log", path=path, problem=problem)
+        return [
+            (job, f"{path}: {event.problems[path]}")
+            for job in (batch.jobs if event.problems else ())
+            for path in logs_of(job)
+            if path in event.problems
+        ]
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._writing or self._open)
+
+    def flush(self, commit: Commit, force: bool) -> None:
+        """Put this step's events into its commit. `force`: there will be a commit anyway."""
+        batches, self._open = self._open, {}
+        for owner, batch in batches.items():
+            if batch.events:
+                self._last_number += 1
+                self._writing.setdefault(owner, {})[self._last_number] = batch
+                commit.batches.append(LogBatch(self._last_number, owner, batch.events))
+                self._turn.do(WriteLogs(self._last_number, owner, batch.events))
+            else:
+                self._tell(batch)
+        if force or commit.batches or self._turn.steady >= self.wake_at:
+            commit.written_batches, self._written, self.wake_at = self._written, [], NEVER
+
+    def _batch(self, owner: str) -> _Batch:
+        return self._open.get(owner) or self._open.setdefault(owner, _Batch())
+
+    def _tell(self, batch: _Batch) -> None:
+        self._turn.actions += batch.answers
+        for peer, news in batch.news.items():
+            if peer in self.subscribers:
+                self._turn.send(peer, news)
+
+    def _listeners(self, job: Job) -> list[Address]:
+        listeners, costly = [], []
+        for peer, selector in self.subscribers.items():
+            before = spent()
+            if selector.names(job.id, job.cluster.owner) and selector.admits(job.ad, self._turn.now):
+                listeners.append(peer)
+            if spent() - before > MAX_SUBSCRIPTION_COST:
+                costly.append(peer)
+        for peer in costly:
+            del self.subscribers[peer]
+            self._turn.note("dropped a subscription whose constraint costs too much", peer=peer)
+            self._turn.do(Hangup(peer))
+        return listeners

@@ -1,0 +1,85 @@
+"""The changes of a job's status, each with its attributes and its event.
+
+None of these touches a run. `Review` sees that a held or removed job still has one, and has it stopped.
+"""
+
+from ...classads import ClassAd
+from ...jobs.events import build
+from ...jobs.policy import Verdict
+from ...jobs.status import HoldCode, Status
+from ...protocol.message import Failure
+from .job import ENDED_MARK, Job
+from .journal import Journal
+from .queue import JobQueue
+from .turn import Turn
+
+MAX_REASON_CHARACTERS = 4000
+HOLD_ATTRIBUTES = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+
+
+class Lifecycle:
+    def __init__(self, turn: Turn, queue: JobQueue, journal: Journal) -> None:
+        self._turn = turn
+        self._queue = queue
+        self._journal = journal
+
+    def hold(self, job: Job, why: Failure) -> None:
+        values = (why.reason[:MAX_REASON_CHARACTERS], why.code, why.subcode)
+        job.ad.update(dict(zip(HOLD_ATTRIBUTES, values, strict=True)))
+        job.add("NumHolds", 1)
+        self._count_hold(job, why.code)
+        if "releasereason" in job.ad.attrs:
+            job.ad["LastReleaseReason"] = job.ad.pop("ReleaseReason")
+        self._queue.set_status(job, Status.HELD, self._turn.now)
+        self._journal.record(job, build.held)
+
+    def release(self, job: Job, reason: str) -> None:
+        self._forget_hold(job)
+        job.ad["ReleaseReason"] = reason[:MAX_REASON_CHARACTERS]
+        self._queue.set_status(job, Status.IDLE, self._turn.now)
+        self._journal.record(job, build.released)
+
+    def remove(self, job: Job, reason: str) -> None:
+        """The event waits for `mark_ended`, when nothing of the job runs any more."""
+        self._forget_hold(job)
+        job.ad["RemoveReason"] = reason[:MAX_REASON_CHARACTERS]
+        self._queue.set_status(job, Status.REMOVED, self._turn.now)
+
+    def complete(self, job: Job) -> None:
+        job.ad["CompletionDate"] = int(self._turn.now)
+        self._queue.set_status(job, Status.COMPLETED, self._turn.now)
+
+    def requeue(self, job: Job) -> None:
+        self._queue.set_status(job, Status.IDLE, self._turn.now)
+
+    def mark_ended(self, job: Job) -> None:
+        """Record the one terminal event."""
+        job.ad[ENDED_MARK] = int(self._turn.now)
+        self._journal.record(job, build.terminated if job.status is Status.COMPLETED else build.aborted)
+        self._queue.save([job])
+
+    def apply(self, job: Job, verdict: Verdict) -> None:
+        job.ad.update(verdict.changes)
+        match verdict.action:
+            case "complete":
+                self.complete(job)
+            case "hold":
+                self.hold(job, Failure(verdict.reason, verdict.code, verdict.subcode))
+            case "release":
+                self.release(job, verdict.reason)
+            case "remove":
+                self.remove(job, verdict.reason)
+            case "requeue" | "vacate":
+                self.requeue(job)
+
+    def _forget_hold(self, job: Job) -> None:
+        for name in HOLD_ATTRIBUTES:
+            if name.lower() in job.ad.attrs:
+                job.ad[f"Last{name}"] = job.ad.pop(name)
+
+    def _count_hold(self, job: Job, code: int) -> None:
+        earlier = job.ad.evaluate("NumHoldsByReason", self._turn.now)
+        counts = earlier.flattened() if isinstance(earlier, ClassAd) else ClassAd()
+        name = HoldCode.name_of(code)
+        counts[name] = counts.integer(name, self._turn.now, 0) + 1
+        job.ad["NumHoldsByReason"] = counts

@@ -1,0 +1,56 @@
+"""Starting the jobs that run beside the schedd: the local and scheduler universes."""
+
+from itertools import islice
+
+from ...classads import ClassAd, is_true
+from .effects import SpawnLocal
+from .job import LOCAL_UNIVERSE, Job
+from .records import RunRecord
+from .runs import Runs
+from .settings import Settings
+from .throttles import Throttles
+from .turn import Turn
+
+RETRY_S = 1.0
+MOST_REFUSALS = 200
+"""Past this many jobs that may not start, those behind them are not asked."""
+MOST_STARTS_PER_STEP = 50
+
+
+class LocalJobs:
+    def __init__(self, turn: Turn, settings: Settings, throttles: Throttles, runs: Runs) -> None:
+        self.ready: dict[Job, None] = {}
+        self._turn = turn
+        self._settings = settings
+        self._throttles = throttles
+        self._runs = runs
+        self._running: dict[Job, None] = {}
+
+    def counts(self) -> dict[str, int]:
+        self._running = {job: None for job in self._running if job.run}
+        local = sum(job.ad.lookup("jobuniverse") == LOCAL_UNIVERSE for job in self._running)
+        return {"TotalLocalJobsRunning": local, "TotalSchedulerJobsRunning": len(self._running) - local}
+
+    def may_start(self, job: Job, schedd: ClassAd) -> bool:
+        settings, now = self._settings, self._turn.now
+        rule = (
+            settings.start_local
+            if job.ad.lookup("jobuniverse") == LOCAL_UNIVERSE
+            else settings.start_scheduler
+        )
+        return is_true(rule.evaluate(schedd, job.ad, now))
+
+    def start(self) -> None:
+        schedd, started = ClassAd(self.counts()), 0
+        for job in list(islice(self.ready, MOST_REFUSALS)):
+            if started == MOST_STARTS_PER_STEP:
+                return
+            if self._throttles.room(job.queue_name, on_machine=False) and self.may_start(job, schedd):
+                del self.ready[job]
+                job.last_attempt += 1
+                run = self._runs.add(job, RunRecord(None, placement={}), None)
+                run.sent = True
+                self._runs.begin(run)
+                self._running[job] = None
+                self._turn.do(SpawnLocal(run.id, run.ad()))
+                schedd, started = ClassAd(self.counts()), started + 1

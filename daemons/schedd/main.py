@@ -1,0 +1,107 @@
+"""The schedd's process: its core, with the store, users' files and local jobs."""
+
+import gc
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable
+
+import structlog
+
+from ...config import Config, layout
+from ...config.settings import pool
+from ...protocol.addresses import Role, address
+from ...protocol.core import Action, Core, Received, Send
+from ...protocol.message import Refusal
+from ...protocol.requests import Edit, NewClusters, Submit
+from ..execution.local import LocalRuns
+from ..shell import Shell
+from .core import Schedd
+from .effects import LocalReport, SignalLocal, SpawnLocal
+from .files.service import FileAction, JobFiles
+from .records import Commit
+from .settings import Settings
+from .store import Store, check_format
+
+NAME = "schedd"
+STORE_FILE = "queue.sqlite"
+FULL_DISK_RETRY_S = 1.0
+BYTES_PER_QUEUED_JOB = 400
+
+log = structlog.get_logger()
+
+
+class ScheddShell(Shell):
+    def start(self) -> Core:
+        self._settings = Settings(self.config)
+        self._local = LocalRuns(self, lambda report: self.post(LocalReport(report)))
+        self._store = Store(os.path.join(self.state_dir, STORE_FILE), self._settings.max_history)
+        core = Schedd(self._settings, self._store.load(), self._store, self.clock.now())
+        self._files = JobFiles(self, core)
+        self._files.keep_only(job.id for job in core.parts.queue)
+        # Jobs are many and long-lived: at the default rate, the collector would walk them again and again.
+        gc.set_threshold(50_000, 20, 100)
+        return core
+
+    def check(self, config: Config) -> None:
+        Settings(config)
+
+    def perform(self, action: Action) -> None:
+        if isinstance(action, Commit):
+            self._commit(action)
+        elif isinstance(action, FileAction):
+            self._files.perform(action)
+        elif isinstance(action, SpawnLocal):
+            self._local.start(action.run, action.job)
+        elif isinstance(action, SignalLocal):
+            self._local.signal(action.run, action.signal)
+        else:
+            super().perform(action)
+
+    def intercept(self, event: Received) -> bool:
+        if isinstance(event.message, NewClusters | Submit | Edit) and (
+            refusal := self._lacks_room(event.message)
+        ):
+            self.send(Send(event.peer, refusal))
+            return True
+        return self._files.intercept(event)
+
+    async def finish(self) -> None:
+        self._local.close()
+        await self._files.finish()
+        self._store.close()
+
+    def _lacks_room(self, request: NewClusters | Submit | Edit) -> Refusal | None:
+        jobs = sum(len(cluster.procs) for cluster in request.clusters) if isinstance(request, Submit) else 0
+        free = shutil.disk_usage(self.state_dir).free
+        if free >= self._settings.reserved_bytes + jobs * BYTES_PER_QUEUED_JOB:
+            return None
+        return Refusal(
+            f"The disk that holds the queue, {self.state_dir}, has only {free >> 20} MB free.",
+            "Free some space there and try again. Queued jobs are not affected.",
+        )
+
+    def _commit(self, change: Commit) -> None:
+        """The core is already ahead of the disk, so with no room nothing may go on. Jobs run on meanwhile."""
+        self._store.max_history = self._settings.max_history
+        while True:
+            try:
+                self._store.commit(change)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                    raise
+                log.error("waiting for room on the queue's disk", folder=self.state_dir)
+                time.sleep(FULL_DISK_RETRY_S)
+            else:
+                return
+
+
+def check(config: Config) -> None:
+    Settings(config)
+    check_format(os.path.join(layout.state_dir(config, NAME), STORE_FILE))
+
+
+def main(load: Callable[[], Config]) -> None:
+    config = load()
+    ScheddShell(load, config, NAME, address(Role.SCHEDD, config[pool.SCHEDD_NAME])).run()

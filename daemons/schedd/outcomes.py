@@ -1,0 +1,228 @@
+"""What the end of a run makes of its job.
+
+Outputs are on disk before anything here is decided, and the node is released only after the decision is
+committed. A run that is over is forgotten, so only one attempt's result is ever accepted.
+"""
+
+from math import isfinite
+
+from ...jobs.events import build
+from ...jobs.matched import rotated_history
+from ...jobs.policy import Verdict, retry_larger
+from ...jobs.status import Status
+from ...jobs.transfer import succeeded
+from ...protocol.claims import Ending, ProcessExit, RunEnded
+from ...protocol.message import Failure, RunId
+from ...protocol.requests import Attempt
+from .back_off import remember_failure
+from .bad_nodes import BadNodes
+from .claims import Claims
+from .job import Job, Run
+from .journal import Journal
+from .lifecycle import Lifecycle
+from .runs import Runs
+from .settings import Settings
+from .turn import Turn
+
+ATTEMPTS_KEPT = 20
+MAX_TAIL_CHARACTERS = 2000
+MAX_LEFT_BEHIND = 20
+MOST_RUNS_AHEAD = 16
+WORK_AHEAD_S = 0.1
+"""How much work a claim is given to go on with, judging by its last run."""
+
+
+class Outcomes:
+    def __init__(
+        self,
+        turn: Turn,
+        settings: Settings,
+        journal: Journal,
+        lifecycle: Lifecycle,
+        claims: Claims,
+        runs: Runs,
+        bad_nodes: BadNodes,
+    ) -> None:
+        self._turn = turn
+        self._settings = settings
+        self._journal = journal
+        self._lifecycle = lifecycle
+        self._claims = claims
+        self._runs = runs
+        self._bad_nodes = bad_nodes
+
+    def on_saved(self, run_id: RunId, failure: Failure | None, lost: bool = False) -> None:
+        if (run := self._runs.by_id.get(run_id)) is None:
+            return
+        run.saves_left -= 1
+        if run.ended is None:
+            if failure and run.decides:
+                self._runs.stop_for(run, Verdict("hold", failure.reason, failure.code, failure.subcode))
+        elif lost:
+            self.lose(run, "The node no longer has the job's outputs")
+        else:
+            run.ended.failure = run.ended.failure or failure
+            if not run.saves_left:
+                self.conclude(run, run.ended)
+
+    def cancel(self, run: Run, failure: Failure | None = None) -> None:
+        """End a run that never began."""
+        if run.decides and run.verdict:
+            self._lifecycle.apply(run.job, run.verdict)
+        elif run.decides and failure:
+            self._lifecycle.hold(run.job, failure)
+        elif run.decides:
+            self._lifecycle.requeue(run.job)
+        self._close(run, None)
+
+    def lose(self, run: Run, reason: str) -> None:
+        """End a run of which no result will come."""
+        if run.record.started is not None:
+            self._account(run, self._turn.now, committed=False)
+            self._remember(run, Attempt(0, "", 0, self._turn.now, "lost", reason=reason))
+            if run.decides:
+                self._journal.record(run.job, build.reconnect_failed if run.claim else build.evicted, reason)
+        self.cancel(run)
+
+    def abandon(self, run: Run) -> None:
+        """Kill a removed job's run and wait for no word of it."""
+        self._runs.stop(run, Status.REMOVED, fast=True)
+        if run.claim:
+            self._claims.close(run.claim)
+        self._close(run, None)
+
+    def conclude(self, run: Run, ended: RunEnded) -> None:
+        if ended.ending is Ending.DECLINED:
+            self._declined(run, ended)
+            return
+        job = run.job
+        self._runs.begin(run)
+        ended.at = ended.at if isfinite(ended.at) else self._turn.now
+        exited = ended.exit if ended.ending is Ending.EXITED else None
+        self._account(run, ended.at, committed=bool(exited))
+        verdict = self._judge(run, ended, exited) if run.decides else None
+        if verdict:
+            self._lifecycle.apply(job, verdict)
+        elif job.status is Status.REMOVED and run.record.started is not None and not run.verdict:
+            self._journal.record(job, build.evicted)
+        went_well = self._went_well(run, ended, exited) if verdict else None
+        self._remember(run, _attempt(ended, exited, verdict))
+        if job.status is not Status.COMPLETED:
+            self._prepare_next(run, went_well)
+        if run.claim:
+            took_s = max(ended.at - (run.record.started or ended.at), WORK_AHEAD_S / MOST_RUNS_AHEAD)
+            may_grow = went_well and job.status is Status.COMPLETED and not run.claim.match.limits
+            room = max(1, int(WORK_AHEAD_S / took_s)) if may_grow else 1
+            run.claim.depth = min(2 * run.claim.depth, room)
+        self._close(run, went_well)
+
+    def _judge(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
+        job, now = run.job, self._turn.now
+        if exited:
+            _record_exit(job, exited)
+        if run.verdict and not exited:
+            if run.verdict.action not in ("hold", "remove"):
+                self._journal.record(job, build.evicted, run.verdict.reason)
+            return run.verdict
+        if failure := ended.failure:
+            if run.record.started is not None:
+                self._journal.record(job, build.evicted, failure.reason)
+            hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
+            return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
+        if not exited:
+            job.ad.update({"LastVacateTime": int(now), "VacateReason": ended.reason})
+            if run.record.started is not None:
+                self._journal.record(job, build.evicted, ended.reason)
+            return Verdict("requeue", ended.reason)
+        job.add("NumJobCompletions", 1)
+        if run.transfers:
+            self._journal.record(job, build.file_transfer, build.OUTPUT_STARTED)
+            self._journal.record(job, build.file_transfer, build.OUTPUT_FINISHED)
+        verdict = self._settings.policy.on_exit(job.ad, now)
+        if verdict.action == "requeue":
+            job.ad["RequeueReason"] = verdict.reason
+            self._journal.record(job, build.requeued, verdict.reason)
+        return verdict
+
+    def _went_well(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> bool | None:
+        """None when the run says nothing about its node."""
+        if exited:
+            return not ended.failure and succeeded(
+                run.job.ad, (exited.code, exited.by_signal), self._turn.now
+            )
+        return False if ended.ending is Ending.FAILED else None
+
+    def _declined(self, run: Run, ended: RunEnded) -> None:
+        if run.claim and run.ahead:
+            run.claim.depth = min(run.claim.depth, 1)
+        elif run.claim and not run.record.stop:
+            # Counted as an attempt so that a node that always declines is backed off from.
+            self._remember(run, _attempt(ended, None, None))
+            self._claims.close(run.claim)
+        self.cancel(run)
+
+    def _account(self, run: Run, ended_at: float, committed: bool) -> None:
+        job, now = run.job, self._turn.now
+        job.end_suspension(now)
+        took_s = max(0, int(ended_at - run.record.started)) if run.record.started is not None else 0
+        slot_s = took_s * (run.record.match.weight if run.record.match else 1.0)
+        job.ad.update(
+            {
+                "LastRemoteWallClockTime": float(took_s),
+                "ActivationDuration": took_s,
+                "ActivationExecutionDuration": took_s,
+            }
+        )
+        job.add("RemoteWallClockTime", float(took_s))
+        job.add("CumulativeSlotTime", slot_s)
+        for kind in ("User", "Sys"):
+            job.add(f"CumulativeRemote{kind}Cpu", job.ad.real(f"Remote{kind}Cpu", now, 0.0))
+        suspended_s = job.ad.pop("UncommittedSuspensionTime", 0)
+        if committed:
+            job.add("CommittedTime", took_s)
+            job.add("CommittedSlotTime", slot_s)
+            if isinstance(suspended_s, int) and suspended_s:
+                job.add("CommittedSuspensionTime", suspended_s)
+
+    def _remember(self, run: Run, attempt: Attempt) -> None:
+        job = run.job
+        attempt.number = job.attempts[-1].number + 1 if job.attempts else 1
+        attempt.slot = job.text("RemoteHost")
+        attempt.started = attempt.ended if run.record.started is None else run.record.started
+        job.attempts = (*job.attempts[1 - ATTEMPTS_KEPT :], attempt)
+
+    def _prepare_next(self, run: Run, went_well: bool | None) -> None:
+        job, settings = run.job, self._settings
+        job.ad.update(
+            rotated_history(job.ad, self._turn.now, settings.machine_attrs, settings.machine_attrs_history)
+        )
+        if went_well is False and run.claim:
+            remember_failure(job, run.machine)
+
+    def _close(self, run: Run, went_well: bool | None) -> None:
+        if run.claim:
+            self._bad_nodes.on_end(run.job, run.machine, went_well)
+        self._runs.forget(run)
+
+
+def _record_exit(job: Job, exited: ProcessExit) -> None:
+    kept, dropped = ("ExitSignal", "ExitCode") if exited.by_signal else ("ExitCode", "ExitSignal")
+    job.ad.pop(dropped)
+    job.ad[kept] = exited.code
+    job.ad["ExitBySignal"] = exited.by_signal
+    if exited.by_signal:
+        job.ad["JobCoreDumped"] = exited.core_dumped
+
+
+def _attempt(ended: RunEnded, exited: ProcessExit | None, verdict: Verdict | None) -> Attempt:
+    reason = (verdict.reason if verdict else "") or ended.reason
+    attempt = Attempt(0, "", 0, ended.at, "failed" if ended.ending is Ending.FAILED else "evicted")
+    attempt.reason = reason[:MAX_TAIL_CHARACTERS]
+    attempt.stderr_tail = ended.stderr_tail[-MAX_TAIL_CHARACTERS:]
+    attempt.left_behind = ended.left_behind[:MAX_LEFT_BEHIND]
+    if exited:
+        attempt.outcome = "exited"
+        attempt.exit_code, attempt.exit_signal = (
+            (None, exited.code) if exited.by_signal else (exited.code, None)
+        )
+    return attempt

@@ -1,0 +1,129 @@
+"""The parts of the schedd's core, wired together and filled from the disk.
+
+submissions, commands ─► queue ◄─ outcomes ◄─ reports ◄─ nodes
+                           │ changed jobs
+                           ▼
+                         review ─► autoclusters ─► demand ─► negotiator
+                                        │ ready jobs            │ matches
+                                        ▼                       ▼
+                                    dispatcher ◄───────────── claims
+"""
+
+from collections import deque
+
+from ...classads import ClassAd
+from .admission import refresh_queues
+from .advertiser import Advertiser
+from .autoclusters import Autoclusters
+from .bad_nodes import BadNodes
+from .claims import Claims
+from .commands import Commands
+from .demand import DemandReporter
+from .dependencies import Dependencies
+from .dispatch import Dispatcher
+from .explanations import Explanations
+from .factory import LIMITS, Factory
+from .gates import Gates
+from .job import Cluster, Job
+from .journal import Journal
+from .leases import Leases
+from .lifecycle import Lifecycle
+from .local import LocalJobs
+from .outcomes import Outcomes
+from .queries import Queries
+from .queue import JobQueue
+from .records import History, RunRecord, Snapshot
+from .reports import Reports
+from .review import Review
+from .runs import Runs
+from .settings import Settings
+from .submission import Submissions
+from .throttles import Throttles
+from .timers import Timers
+from .turn import Turn
+from .watcher import Watcher
+
+
+class Parts:
+    def __init__(self, turn: Turn, settings: Settings, snapshot: Snapshot, history: History) -> None:
+        self.turn, self.settings = turn, settings
+        self.queue = queue = JobQueue()
+        self.journal = journal = Journal(turn, snapshot.batches)
+        self.timers = timers = Timers(queue)
+        self.lifecycle = lifecycle = Lifecycle(turn, queue, journal)
+        self.throttles = throttles = Throttles(turn, settings, snapshot.counters.paused_queues)
+        self.dependencies = dependencies = Dependencies(queue, history)
+        self.factory = factory = Factory(turn, settings, queue, journal)
+        gates = Gates(turn, queue, timers, dependencies)
+
+        self.groups = groups = Autoclusters(queue, settings.uid_domain)
+        self.demand = demand = DemandReporter(turn, groups, throttles)
+        self.claims = claims = Claims(turn, groups, demand)
+        self.leases = leases = Leases(turn, claims)
+        self.bad_nodes = bad_nodes = BadNodes(turn, settings, queue, groups)
+        self.runs = runs = Runs(turn, queue, journal, claims, throttles, timers)
+        self.outcomes = outcomes = Outcomes(turn, settings, journal, lifecycle, claims, runs, bad_nodes)
+        self.reports = Reports(turn, queue, journal, claims, runs, outcomes)
+        self.local = local = LocalJobs(turn, settings, throttles, runs)
+        self.dispatcher = Dispatcher(
+            turn, settings, queue, lifecycle, groups, throttles, claims, runs, leases, bad_nodes, outcomes
+        )
+        self.watcher = watcher = Watcher(turn, settings, queue, lifecycle, runs)
+        self.review = review = Review(
+            turn,
+            queue,
+            lifecycle,
+            groups,
+            local,
+            gates,
+            timers,
+            watcher,
+            runs,
+            outcomes,
+            dependencies,
+            factory,
+            bad_nodes,
+        )
+
+        next_cluster = snapshot.counters.next_cluster
+        self.submissions = Submissions(
+            turn, settings, queue, factory, dependencies, next_cluster, snapshot.grants
+        )
+        self.commands = Commands(turn, settings, queue, journal, lifecycle, runs, review, factory)
+        self.queries = Queries(turn, queue, history)
+        self.explanations = Explanations(turn, settings, queue, history, groups, gates, throttles, local)
+        self.advertiser = Advertiser(turn, settings, queue, local, bad_nodes)
+        self._restore(snapshot)
+
+    def follow_queue_settings(self) -> None:
+        for cluster in self.queue.clusters.values() if self.settings.queues else ():
+            refresh_queues(cluster, self.settings.queues.get)
+            self.groups.forget_cluster(cluster)
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        for number, stored in sorted(snapshot.clusters.items()):
+            cluster = Cluster(number, stored.owner, stored.host, stored.size, ClassAd.from_wire(stored.ad))
+            cluster.dormant = deque() if any(name in cluster.ad for name in LIMITS) else None
+            self.queue.add_cluster(cluster)
+        for job_id, record in snapshot.jobs:
+            cluster = self.queue.clusters[job_id.cluster]
+            job = Job(cluster, job_id.proc, ClassAd.from_wire(record.ad, cluster.ad))
+            job.last_attempt, job.attempts = record.last_attempt, record.attempts
+            if record.dormant and cluster.dormant is not None:
+                cluster.dormant.append(job)
+            else:
+                self.queue.add(job)
+            if record.run:
+                self._resume(job, record.run)
+        self.follow_queue_settings()
+
+    def _resume(self, job: Job, record: RunRecord) -> None:
+        """A run on a node gets a whole lease from now. A local one died with the last process."""
+        claim = self.claims.adopt(record.match) if record.match else None
+        run = self.runs.add(job, record, claim)
+        run.sent = run.ahead = True
+        if claim:
+            self.leases.watch(claim.node, record.lease_s)
+            self.bad_nodes.on_start(job, run.machine)
+        else:
+            self.outcomes.lose(run, "The schedd was restarted")

@@ -1,0 +1,109 @@
+"""What the schedd keeps on disk, as values: the core gives a `Commit`, and starts from a `Snapshot`."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from ...protocol.claims import StopRun
+from ...protocol.core import Action
+from ...protocol.market import Match
+from ...protocol.message import JobId, Record, WireAd
+from ...protocol.requests import Attempt, Selection
+
+
+class RunRecord(Record):
+    """What a restarted schedd must know to see a run through."""
+
+    match: Match | None
+    """None: it runs beside the schedd."""
+    lease_s: float = 0.0
+    placement: WireAd | None = None
+    """What the job's ad gains once the run begins. None: it has begun."""
+    expanded: WireAd = {}
+    """The attributes whose $$() were filled in for this run."""
+    started: float | None = None
+    stop: StopRun | None = None
+    suspended_by_user: bool = False
+
+
+class JobRecord(Record):
+    ad: WireAd
+    last_attempt: int = 0
+    attempts: tuple[Attempt, ...] = ()
+    run: RunRecord | None = None
+    dormant: bool = False
+
+
+class ClusterRecord(Record):
+    owner: str
+    host: str
+    size: int
+    ad: WireAd
+
+
+class Departure(NamedTuple):
+    """A job that goes from the queue to the history."""
+
+    id: JobId
+    owner: str
+    succeeded: bool
+    job: JobRecord
+
+
+class Grant(NamedTuple):
+    cluster: int
+    owner: str
+    used: bool
+
+
+class LogBatch(Record):
+    """Events that are committed, and not yet known to be in their logs."""
+
+    number: int
+    owner: str
+    events: dict[str, list[str]]
+
+
+class Counters(Record):
+    next_cluster: int = 1
+    paused_queues: list[str] = []
+
+
+class Commit(Action):
+    """Write all of this or none, durably, before any later action is begun."""
+
+    counters: Counters | None = None
+    grants: list[Grant] = []
+    expired_grants: list[int] = []
+    clusters: list[tuple[int, ClusterRecord]] = []
+    jobs: list[tuple[JobId, JobRecord]] = []
+    departures: list[Departure] = []
+    discarded: list[JobId] = []
+    """Jobs that were removed while dormant, and leave no history."""
+    batches: list[LogBatch] = []
+    written_batches: list[int] = []
+
+
+class Snapshot(NamedTuple):
+    counters: Counters
+    grants: list[Grant]
+    clusters: dict[int, ClusterRecord]
+    jobs: Iterator[tuple[JobId, JobRecord]]
+    """In order of id."""
+    batches: list[LogBatch]
+
+
+class HistoryEntry(NamedTuple):
+    serial: int
+    id: JobId
+    cluster: ClusterRecord
+    job: JobRecord
+
+
+class History(Protocol):
+    """The jobs that have left the queue, as of the last commit."""
+
+    def entries(self, selection: Selection, after: int | None, forwards: bool) -> Iterator[HistoryEntry]:
+        """At least those that the selection's ids and owners name, by the order in which they left."""
+
+    def outcomes(self, cluster: int) -> Sequence[tuple[int, bool]]:
+        """For each job of the cluster, its proc and whether it succeeded."""

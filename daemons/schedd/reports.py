@@ -1,0 +1,200 @@
+"""What nodes say of their runs. A node is believed only about runs that it was given, and only in numbers."""
+
+import re
+from functools import lru_cache
+from itertools import count
+from math import isfinite
+
+from ...classads import parse
+from ...jobs.events import build
+from ...jobs.status import ACTIVE, Status
+from ...protocol import claims as said
+from ...protocol.addresses import Address
+from ...protocol.message import Refusal, WireAd
+from ...protocol.requests import FilePart, Peek
+from .claims import Claims, Node
+from .effects import SaveOutputs, SaveState, WriteStream
+from .job import Job, Run
+from .journal import Journal
+from .outcomes import Outcomes
+from .queue import JobQueue
+from .runs import Runs
+from .settings import contact
+from .turn import Turn
+
+MAX_PEEK_BYTES = 4 << 20
+RunReport = (
+    said.RunStarted | said.RunUpdate | said.RunPaused | said.RunOutput | said.RunCheckpointed | said.RunEnded
+)
+
+_MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
+_MEASURED = (
+    r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|(ResidentSetSize|ImageSize|DiskUsage)(_RAW)?"
+    r"|Bytes(Sent|Recvd)|ScratchDirFileCount|NumPids|Activation[A-Za-z]{0,12}Duration"
+)
+
+
+class Reports:
+    def __init__(
+        self, turn: Turn, queue: JobQueue, journal: Journal, claims: Claims, runs: Runs, outcomes: Outcomes
+    ) -> None:
+        self._turn = turn
+        self._queue = queue
+        self._journal = journal
+        self._claims = claims
+        self._runs = runs
+        self._outcomes = outcomes
+        self._tickets = count(1)
+        self._peeks: dict[int, tuple[Address, Address]] = {}
+
+    def on_session_start(self, address: Address) -> None:
+        self._claims.end_session(self._claims.node(address), keep_unrequested=True)
+        self._fail_peeks(address)
+
+    def on_session_end(self, node: Node) -> None:
+        for run in node.runs.values():
+            if run.record.started is not None and not (run.disconnected or run.ended):
+                run.disconnected = True
+                self._journal.record(run.job, build.disconnected, "The node is silent", contact(node.machine))
+        self._fail_peeks(node.address)
+        if node.runs:
+            self._claims.end_session(node, keep_unrequested=False)
+        else:
+            self._claims.hang_up(node)
+
+    def on_node_state(self, node: Node, state: said.NodeState) -> None:
+        present = set(state.runs)
+        for run_id in state.runs:
+            if run_id not in node.runs:
+                self._turn.send(node.address, said.StopRun(run_id, None))
+        for run in list(node.runs.values()):
+            if run.id not in present:
+                self._outcomes.lose(run, "The node no longer has the job")
+                continue
+            if run.disconnected:
+                run.disconnected = False
+                self._journal.record(run.job, build.reconnected, contact(node.machine))
+            run.pause_sent = None
+            self._runs.tell_stop(run)
+            self._queue.review([run.job])
+        self._claims.on_in_step(node)
+
+    def give_up(self, node: Node, lapsed: list[Run]) -> None:
+        for run in lapsed:
+            lease = f"JobLeaseDuration ({run.record.lease_s:g} seconds)"
+            self._outcomes.lose(run, f"Job disconnected too long: {lease} expired")
+        self._fail_peeks(node.address)
+        self._claims.hang_up(node)
+
+    def on_report(self, sender: Address, report: RunReport) -> None:
+        run = self._runs.by_id.get(report.run)
+        if run is None or run.node != sender or not run.sent:
+            if isinstance(report, said.RunEnded) and sender:
+                self._turn.send(sender, said.ReleaseRun(report.run))
+            return
+        if run.ended:
+            return
+        job, now = run.job, self._turn.now
+        match report:
+            case said.RunStarted():
+                self._on_started(run, report)
+            case said.RunEnded():
+                self._on_ended(run, report)
+            case said.RunUpdate():
+                self._on_update(job, report.usage)
+            case said.RunPaused():
+                self._on_paused(job, report)
+            case said.RunOutput(stream="Out" | "Err"):
+                owner = job.cluster.owner
+                self._turn.do(
+                    WriteStream(run.id, owner, run.ad(), now, report.stream, report.offset, report.data)
+                )
+            case said.RunCheckpointed():
+                job.add("JobCheckpointNumber", int("JobCheckpointNumber" in job.ad))
+                job.ad.update({"TransferOutFinished": int(now), "LastCheckpointTime": int(now)})
+                self._queue.changed(job)
+                run.saves_left += 1
+                self._turn.do(SaveState(run.id, run.node, report.files))
+
+    def peek(self, caller: Address, job: Job, request: Peek) -> None:
+        run = job.run
+        if not (run and run.claim and run.claim.node.in_step and job.status in ACTIVE):
+            self._turn.send(caller, Refusal(f"Job {job.id} is not running on a machine."))
+            return
+        ticket, size = next(self._tickets), max(0, min(request.max_bytes, MAX_PEEK_BYTES))
+        self._peeks[ticket] = (caller, run.node)
+        self._turn.send(
+            run.node, said.PeekRun(ticket, run.id, request.file, request.stream, request.offset, size)
+        )
+
+    def on_peeked(self, sender: Address, part: said.RunPeeked) -> None:
+        caller, node = self._peeks.get(part.ticket, ("", ""))
+        if node == sender:
+            del self._peeks[part.ticket]
+            self._turn.send(
+                caller, Refusal(part.problem) if part.problem else FilePart(part.offset, part.data)
+            )
+
+    def _fail_peeks(self, address: Address) -> None:
+        for ticket in [ticket for ticket, (_, node) in self._peeks.items() if node == address]:
+            self.on_peeked(address, said.RunPeeked(ticket, 0, b"", "The job's node does not answer."))
+
+    def _on_started(self, run: Run, report: said.RunStarted) -> None:
+        if run.record.started is not None:
+            return
+        job, host = run.job, contact(run.machine or job.cluster.host)
+        self._runs.begin(run)
+        run.record.started = report.at if isfinite(report.at) else self._turn.now
+        job.ad["JobCurrentStartExecutingDate"] = int(self._turn.now)
+        job.add("NumJobStarts", 1)
+        self._queue.changed(job)
+        if job.status in ACTIVE:
+            if run.transfers:
+                self._journal.record(job, build.file_transfer, build.INPUT_STARTED, host)
+                self._journal.record(job, build.file_transfer, build.INPUT_FINISHED)
+            self._journal.record(job, build.executing, host, report.scratch_dir)
+
+    def _on_update(self, job: Job, usage: WireAd) -> None:
+        memory_before = job.ad.lookup("residentsetsize")
+        _take_usage(job, usage)
+        self._queue.review([job])  # Not worth a commit: the node will say it again.
+        if job.ad.lookup("residentsetsize") != memory_before and job.status in ACTIVE:
+            self._journal.record(job, build.image_size)
+
+    def _on_paused(self, job: Job, report: said.RunPaused) -> None:
+        now = self._turn.now
+        if report.paused and job.status is Status.RUNNING:
+            job.add("TotalSuspensions", 1)
+            job.ad["LastSuspensionTime"] = int(now)
+            self._queue.set_status(job, Status.SUSPENDED, now)
+            self._journal.record(job, build.suspended, report.processes)
+        elif not report.paused and job.status is Status.SUSPENDED:
+            job.end_suspension(now)
+            self._queue.set_status(job, Status.RUNNING, now)
+            self._journal.record(job, build.unsuspended)
+
+    def _on_ended(self, run: Run, report: said.RunEnded) -> None:
+        run.ended = report
+        _take_usage(run.job, report.usage)
+        if report.outputs and run.claim:
+            run.saves_left += 1
+            owner = run.job.cluster.owner
+            self._turn.do(SaveOutputs(run.id, owner, run.node, run.ad(), self._turn.now, report.outputs))
+        if report.state and run.claim and run.job.status is not Status.REMOVED:
+            run.saves_left += 1
+            self._turn.do(SaveState(run.id, run.node, report.state))
+        if not run.saves_left:
+            self._outcomes.conclude(run, report)
+
+
+@lru_cache(maxsize=256)
+def _is_measured(name: str) -> bool:
+    return re.fullmatch(_MEASURED, name) is not None
+
+
+def _take_usage(job: Job, usage: WireAd) -> None:
+    for name, value in usage.items():
+        if type(value) in (int, float) and 0 <= value < 2**62 and _is_measured(name):
+            job.ad[name] = value
+    if "ResidentSetSize" in usage:
+        job.ad["MemoryUsage"] = parse(_MEMORY_USAGE)

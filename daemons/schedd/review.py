@@ -1,0 +1,161 @@
+"""Working out what follows from each changed job. Reviewing a job twice does no harm."""
+
+from ...classads import Expr, is_true, spent
+from ...jobs.policy import stays_in_queue
+from ...jobs.status import FINAL, Status
+from ...protocol.core import NEVER
+from ...protocol.message import Failure
+from .autoclusters import Autoclusters
+from .bad_nodes import BadNodes
+from .dependencies import Dependencies, has_succeeded
+from .effects import DropJobFiles
+from .factory import Factory
+from .gates import Gates
+from .job import Cluster, Job, Run
+from .lifecycle import Lifecycle
+from .local import LocalJobs
+from .outcomes import Outcomes
+from .queue import JobQueue
+from .runs import Runs
+from .timers import Timers
+from .turn import Turn
+from .watcher import Watcher
+
+STEP_COST = 1_000_000
+"""Costly expressions leave the rest of the jobs for the next step, so that the schedd goes on answering."""
+
+
+class Review:
+    def __init__(
+        self,
+        turn: Turn,
+        queue: JobQueue,
+        lifecycle: Lifecycle,
+        groups: Autoclusters,
+        local: LocalJobs,
+        gates: Gates,
+        timers: Timers,
+        watcher: Watcher,
+        runs: Runs,
+        outcomes: Outcomes,
+        dependencies: Dependencies,
+        factory: Factory,
+        bad_nodes: BadNodes,
+    ) -> None:
+        self._turn = turn
+        self._queue = queue
+        self._lifecycle = lifecycle
+        self._groups = groups
+        self._local = local
+        self._gates = gates
+        self._timers = timers
+        self._watcher = watcher
+        self._runs = runs
+        self._outcomes = outcomes
+        self._dependencies = dependencies
+        self._factory = factory
+        self._bad_nodes = bad_nodes
+
+    def catch_up(self) -> None:
+        queue, budget = self._queue, spent() + STEP_COST
+        while queue.to_review and spent() < budget:
+            jobs, queue.to_review = iter(queue.to_review), {}
+            factories: dict[Cluster, None] = {}
+            for job in jobs:
+                if job.is_queued:
+                    self._review(job)
+                    if job.cluster.dormant:
+                        factories[job.cluster] = None
+                if spent() >= budget:
+                    # In reverse, so that others' jobs do not always wait behind the costly ones.
+                    queue.review(reversed(list(jobs)))
+            for cluster in factories:
+                self._factory.top_up(cluster)
+        for job in queue.to_review:
+            self._withdraw(job)
+
+    def force_out(self, job: Job) -> None:
+        """Take a removed job from the queue, whatever still runs and whatever LeaveJobInQueue says."""
+        if job.run:
+            self._outcomes.abandon(job.run)
+        self._finish(job, forced=True)
+        self._factory.top_up(job.cluster)
+
+    def _drop(self, cluster: Cluster, last: Job) -> None:
+        if cluster.dormant is not None:
+            self._factory.close(cluster, last)
+        self._queue.drop_cluster(cluster)
+        self._groups.forget_cluster(cluster)
+        self._bad_nodes.forget_cluster(cluster)
+        self._dependencies.forget_cluster(cluster.id)
+
+    def _review(self, job: Job) -> None:
+        if job.status in FINAL and not job.run:
+            self._finish(job, forced=False)
+        elif not self._watcher.note(job):
+            self._withdraw(job)
+        elif job.run:
+            self._withdraw(job)
+            self._steer(job.run)
+        elif job.status is not Status.IDLE:
+            self._withdraw(job)
+        elif waits := self._gates.waits(job):
+            self._withdraw(job)
+            if isinstance(waits, Failure):
+                self._lifecycle.hold(job, waits)
+        elif job.is_local:
+            self._local.ready[job] = None
+        else:
+            self._groups.offer(job, self._turn.now)
+
+    def _withdraw(self, job: Job) -> None:
+        self._groups.withdraw(job)
+        self._local.ready.pop(job, None)
+
+    def _steer(self, run: Run) -> None:
+        if run.verdict and self._turn.now >= run.verdict_due and run.decides and not run.ended:
+            run.verdict_due = NEVER
+            if run.verdict.action in ("hold", "remove"):
+                self._lifecycle.apply(run.job, run.verdict)
+        self._runs.steer(run)
+        if run.record.stop and not run.sent:
+            self._outcomes.cancel(run)
+
+    def _finish(self, job: Job, forced: bool) -> None:
+        now = self._turn.now
+        self._withdraw(job)
+        went_well = has_succeeded(job, now)
+        if not job.has_ended:
+            self._lifecycle.mark_ended(job)
+            self._dependencies.on_ended(job, went_well)
+            if job.status is Status.REMOVED:
+                self._remove_followers(job)
+        if not forced and stays_in_queue(job.ad, now):
+            self._watcher.note(job)
+            return
+        self._watcher.forget(job)
+        self._timers.cancel(job)
+        self._queue.depart(job, went_well)
+        self._turn.do(DropJobFiles(job.id))
+        if not job.cluster.jobs:
+            self._factory.top_up(job.cluster)
+        if not job.cluster.jobs:
+            self._drop(job.cluster, job)
+
+    def _remove_followers(self, leader: Job) -> None:
+        """OtherJobRemoveRequirements is how the nodes of a DAG go with it."""
+        rule = leader.ad.get("OtherJobRemoveRequirements")
+        if not isinstance(rule, Expr):
+            return
+        now, budget = self._turn.now, spent() + 10 * STEP_COST
+        cause = f"<OtherJobRemoveRequirements = {rule.text(old=True)}>"
+        reason = f"removed because {cause} fired when job ({leader.id}) was removed"
+
+        def follows(job: Job) -> bool:
+            return job.status not in FINAL and spent() < budget and is_true(rule.evaluate(job.ad, None, now))
+
+        for cluster in self._queue.clusters.values():
+            if cluster.owner == leader.cluster.owner:
+                self._factory.discard(cluster, follows)
+                for job in filter(follows, cluster.jobs.values()):
+                    self._lifecycle.remove(job, reason)

@@ -1,0 +1,157 @@
+"""The runs under way, and keeping each in line with its job: stopped, paused or going on."""
+
+import signal
+
+from ...jobs.events import build
+from ...jobs.policy import Verdict
+from ...jobs.status import ACTIVE, Status
+from ...protocol.claims import PauseRun, ReleaseRun, StopRun
+from ...protocol.message import RunId
+from .claims import Claim, Claims
+from .effects import DropRunFiles, SignalLocal
+from .job import Job, Run
+from .journal import Journal
+from .queue import JobQueue
+from .records import RunRecord
+from .throttles import Throttles
+from .timers import Timers
+from .turn import Turn
+
+VERDICT_PATIENCE_S = 2.0
+DEFAULT_VACATE_S = 600.0
+_SIGNAL_ATTRIBUTES = {Status.HELD: "HoldKillSig", Status.REMOVED: "RemoveKillSig"}
+_STATUS_AFTER = {"hold": Status.HELD, "remove": Status.REMOVED}
+_WHILE_RUNNING = ("ShadowBday", "RemoteSlotID")
+
+
+class Runs:
+    def __init__(
+        self,
+        turn: Turn,
+        queue: JobQueue,
+        journal: Journal,
+        claims: Claims,
+        throttles: Throttles,
+        timers: Timers,
+    ) -> None:
+        self.by_id: dict[RunId, Run] = {}
+        self._turn = turn
+        self._queue = queue
+        self._journal = journal
+        self._claims = claims
+        self._throttles = throttles
+        self._timers = timers
+
+    def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
+        run = job.run = Run(job, record, claim)
+        self.by_id[run.id] = run
+        self._throttles.count(run.queue_name, bool(claim), 1)
+        if claim:
+            claim.runs += 1
+            claim.node.runs[run.id] = run
+        return run
+
+    def begin(self, run: Run) -> None:
+        """Make the job Running: at its dispatch or, if it was sent ahead, when its turn comes."""
+        job, now = run.job, int(self._turn.now)
+        if run.record.placement is None:
+            return
+        job.ad.update_wire(run.record.placement)
+        run.record.placement = None
+        if (last_start := job.ad.get("JobCurrentStartDate")) is None:
+            job.ad["JobStartDate"] = now
+        else:
+            job.ad["JobLastStartDate"] = last_start
+        job.ad.update(
+            {"JobCurrentStartDate": now, "ShadowBday": now, "LastMatchTime": now, "CurrentHosts": 1}
+        )
+        for counter in ("NumJobMatches", "NumShadowStarts", "JobRunCount"):
+            job.add(counter, 1)
+        is_wanted = job.status is Status.IDLE and not run.record.stop
+        self._queue.set_status(job, Status.RUNNING if is_wanted else job.status, self._turn.now)
+
+    def forget(self, run: Run) -> None:
+        """The run is over, and what it led to is in this step's commit."""
+        job, claim = run.job, run.claim
+        del self.by_id[run.id]
+        job.run = None
+        if run.record.placement is None:
+            _leave_slot(job)
+        self._queue.changed(job)
+        self._throttles.count(run.queue_name, bool(claim), -1)
+        self._turn.do(DropRunFiles(run.id))
+        if claim:
+            claim.runs -= 1
+            del claim.node.runs[run.id]
+            self._claims.hungry[claim] = None
+            if run.ended:
+                self._turn.send(run.node, ReleaseRun(run.id))
+
+    def stop(self, run: Run, status: Status, fast: bool = False) -> None:
+        """Have the run ended, because its job is to have this status."""
+        earlier = run.record.stop
+        if earlier and (earlier.signal is None or not fast):
+            return
+        number = None if fast else _kill_signal(run.job, status, self._turn.now)
+        run.record.stop = StopRun(run.id, number, keep_state=status is not Status.REMOVED)
+        self._queue.changed(run.job)
+        self.tell_stop(run)
+        if not run.claim:
+            run.kill_at = self._turn.now + run.job.ad.real(
+                "JobMaxVacateTime", self._turn.now, DEFAULT_VACATE_S
+            )
+
+    def tell_stop(self, run: Run) -> None:
+        if run.record.stop and run.sent and not run.ended:
+            if run.claim:
+                self._turn.send(run.node, run.record.stop)
+            else:
+                self._turn.do(SignalLocal(run.id, run.record.stop.signal))
+
+    def stop_for(self, run: Run, verdict: Verdict) -> None:
+        run.verdict, run.verdict_due = verdict, self._turn.now + VERDICT_PATIENCE_S
+        self.stop(run, _STATUS_AFTER.get(verdict.action, Status.IDLE))
+
+    def note_interruption(self, job: Job) -> None:
+        """Call before a user's hold takes effect, so that the log has the eviction first."""
+        if job.run and job.run.record.started is not None and job.status in ACTIVE:
+            self._journal.record(job, build.evicted)
+
+    def steer(self, run: Run) -> None:
+        status = run.job.status
+        if status in (Status.HELD, Status.REMOVED):
+            self.stop(run, status)
+        if run.record.stop:
+            if self._turn.now >= run.kill_at:
+                self.stop(run, status, fast=True)
+            for moment in (run.kill_at, run.verdict_due):
+                if moment > self._turn.now:
+                    self._timers.review_at(moment, run.job)
+            return
+        pause = run.record.suspended_by_user or self._throttles.is_frozen(run.queue_name)
+        if run.record.started is not None and pause != run.pause_sent and not run.ended:
+            run.pause_sent = pause
+            if run.claim:
+                self._turn.send(run.node, PauseRun(run.id, pause))
+            else:
+                self._turn.do(SignalLocal(run.id, signal.SIGSTOP if pause else signal.SIGCONT))
+
+
+def _kill_signal(job: Job, status: Status, now: float) -> int:
+    for name in (_SIGNAL_ATTRIBUTES.get(status, "KillSig"), "KillSig"):
+        value = job.ad.evaluate(name, now)
+        if isinstance(value, str) and (named := signal.Signals.__members__.get(value.upper())):
+            return int(named)
+        if isinstance(value, int) and 0 < value < signal.NSIG:
+            return value
+    return int(signal.SIGTERM)
+
+
+def _leave_slot(job: Job) -> None:
+    ad = job.ad
+    ad["CurrentHosts"] = 0
+    for name in ("RemoteHost", "PublicClaimId"):
+        if (value := ad.pop(name)) is not None:
+            ad[f"Last{name}"] = value
+    for name in _WHILE_RUNNING:
+        ad.pop(name)

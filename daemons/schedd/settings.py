@@ -1,0 +1,45 @@
+"""All that the schedd's core reads of the configuration, converted once."""
+
+from ...config import Config
+from ...config.access import Access, GroupsOf, system_groups
+from ...config.settings import policy, pool, schedd
+from ...jobs.policy import Policy
+from ...jobs.rules import SubmitRules
+from ...matching.queues import Queues
+
+
+class Settings:
+    """Raises UserError for a setting that is not valid."""
+
+    def __init__(self, config: Config, groups_of: GroupsOf = system_groups) -> None:
+        self._groups_of = groups_of
+        self.read(config)
+
+    def read(self, config: Config) -> None:
+        """Every part of the core holds this one object, so all see new settings at once."""
+        self.name = config[pool.SCHEDD_NAME]
+        self.machine = config[pool.FULL_HOSTNAME]
+        self.uid_domain = config[pool.UID_DOMAIN]
+        self.timezone = config[pool.TIMEZONE]
+        self.shared_pool = config[pool.SHARED_POOL]
+        self.heartbeat_s = config[pool.HEARTBEAT_INTERVAL]
+        self.max_jobs = config[schedd.MAX_JOBS_SUBMITTED]
+        self.max_jobs_per_owner = config[schedd.MAX_JOBS_PER_OWNER]
+        self.max_running = config[schedd.MAX_JOBS_RUNNING]
+        self.max_history = config[schedd.MAX_HISTORY_JOBS]
+        self.reserved_bytes = config[schedd.RESERVED_SPOOL_MB] << 20
+        self.start_local = config[schedd.START_LOCAL_UNIVERSE]
+        self.start_scheduler = config[schedd.START_SCHEDULER_UNIVERSE]
+        self.machine_attrs = config[policy.SYSTEM_JOB_MACHINE_ATTRS]
+        self.machine_attrs_history = config[policy.SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH]
+        self.bad_node_failures = config[schedd.BAD_NODE_FAILURES]
+        self.bad_node_s = config[schedd.BAD_NODE_SECONDS]
+        self.access = Access.from_config(config, self._groups_of)
+        self.policy = Policy.from_config(config)
+        self.rules = SubmitRules.from_config(config)
+        self.queues = Queues.from_config(config, self._groups_of)
+
+
+def contact(host: str) -> str:
+    """A daemon's address as HTCondor's logs and ads give it. Only the alias means anything here."""
+    return f"<0.0.0.0:0?alias={host}>"

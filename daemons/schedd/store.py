@@ -1,0 +1,172 @@
+"""The queue and the history, in one SQLite file. A commit that returns is on disk."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import lru_cache
+
+from msgspec import msgpack
+
+from ...config.errors import UserError
+from ...protocol.message import WHOLE_CLUSTER, JobId
+from ...protocol.requests import Selection
+from .records import ClusterRecord, Commit, Counters, Grant, HistoryEntry, JobRecord, LogBatch, Snapshot
+
+FORMAT_VERSION = 1
+MOST_IDS_BY_INDEX = 200
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE counters (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE grants (cluster INTEGER PRIMARY KEY, owner TEXT NOT NULL, used INTEGER NOT NULL);
+CREATE TABLE clusters (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE jobs (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE history (
+    serial INTEGER PRIMARY KEY, id INTEGER NOT NULL, owner TEXT NOT NULL, succeeded INTEGER NOT NULL,
+    record BLOB NOT NULL
+);
+CREATE INDEX history_by_id ON history (id);
+CREATE TABLE log_batches (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_PROC_BITS = 32
+_LAST_PROC = (1 << _PROC_BITS) - 1
+
+_encode = msgpack.Encoder().encode
+_decode_job = msgpack.Decoder(JobRecord).decode
+_decode_cluster = msgpack.Decoder(ClusterRecord).decode
+
+
+def _key(job: JobId) -> int:
+    return job.cluster << _PROC_BITS | job.proc
+
+
+def _job_id(key: int) -> JobId:
+    return JobId(key >> _PROC_BITS, key & _LAST_PROC)
+
+
+def _key_range(job: JobId) -> tuple[int, int]:
+    if job.proc == WHOLE_CLUSTER:
+        return _key(JobId(job.cluster, 0)), _key(JobId(job.cluster, _LAST_PROC))
+    return _key(job), _key(job)
+
+
+def check_format(path: str) -> None:
+    """Refuse a store that a later release wrote, without changing a byte of it."""
+    try:
+        with open(path, "rb") as file:
+            header = file.read(64)
+    except FileNotFoundError:
+        return
+    _require_known(path, int.from_bytes(header[60:64]))  # Where SQLite keeps user_version.
+
+
+def _require_known(path: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} is in format {version}, and this Roost reads formats up to {FORMAT_VERSION}.",
+            outcome="The queue and the history are untouched.",
+            hint="Upgrade Roost, or use another --dir.",
+        )
+
+
+class Store:
+    def __init__(self, path: str, max_history: int) -> None:
+        check_format(path)
+        self.max_history = max_history
+        self._db = sqlite3.connect(path)
+        # Keeps a second schedd out, and spares each transaction its file locks.
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        _require_known(path, version)
+        if not version:
+            self._db.executescript(_SCHEMA)
+        self._db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
+        )
+        self._cluster = lru_cache(maxsize=256)(self._read_cluster)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def load(self) -> Snapshot:
+        query = self._db.execute
+        counters = [msgpack.decode(row[0], type=Counters) for row in query("SELECT record FROM counters")]
+        queued = f"SELECT id, record FROM clusters WHERE id IN (SELECT id >> {_PROC_BITS} FROM jobs)"
+        return Snapshot(
+            counters[0] if counters else Counters(),
+            [Grant(cluster, owner, bool(used)) for cluster, owner, used in query("SELECT * FROM grants")],
+            {cluster: _decode_cluster(record) for cluster, record in query(queued)},
+            ((_job_id(key), _decode_job(record)) for key, record in query("SELECT * FROM jobs ORDER BY id")),
+            [msgpack.decode(row[1], type=LogBatch) for row in query("SELECT * FROM log_batches ORDER BY 1")],
+        )
+
+    def commit(self, change: Commit) -> None:
+        left = [*(departure.id for departure in change.departures), *change.discarded]
+        statements: dict[str, Sequence[Sequence[object]]] = {
+            "REPLACE INTO counters VALUES (1, ?)": [(_encode(change.counters),)] if change.counters else [],
+            "REPLACE INTO grants VALUES (?, ?, ?)": change.grants,
+            "DELETE FROM grants WHERE cluster = ?": [(cluster,) for cluster in change.expired_grants],
+            "INSERT INTO clusters VALUES (?, ?)": [(key, _encode(record)) for key, record in change.clusters],
+            "REPLACE INTO jobs VALUES (?, ?)": [(_key(job), _encode(record)) for job, record in change.jobs],
+            "DELETE FROM jobs WHERE id = ?": [(_key(job),) for job in left],
+            "INSERT INTO history VALUES (NULL, ?, ?, ?, ?)": [
+                (_key(job), owner, succeeded, _encode(record))
+                for job, owner, succeeded, record in change.departures
+            ],
+            "INSERT INTO log_batches VALUES (?, ?)": [
+                (batch.number, _encode(batch)) for batch in change.batches
+            ],
+            "DELETE FROM log_batches WHERE number = ?": [(number,) for number in change.written_batches],
+        }
+        with self._db:
+            for statement, rows in statements.items():
+                if rows:
+                    self._db.executemany(statement, rows)
+            if change.departures:
+                self._trim_history()
+
+    def entries(self, selection: Selection, after: int | None, forwards: bool) -> Iterator[HistoryEntry]:
+        conditions, values = ["1"], list[object]()
+        if selection.ids and not selection.owners and len(selection.ids) <= MOST_IDS_BY_INDEX:
+            conditions.append("(" + " OR ".join(["id BETWEEN ? AND ?"] * len(selection.ids)) + ")")
+            values += [bound for job in selection.ids for bound in _key_range(job)]
+        # The plus keeps SQLite from walking the whole table for the sake of its order.
+        serial = "+serial" if values else "serial"
+        if after is not None:
+            conditions.append(f"{serial} > ?" if forwards else f"{serial} < ?")
+            values.append(after)
+        order = f"{serial} {'ASC' if forwards else 'DESC'}"
+        query = f"SELECT serial, id, record FROM history WHERE {' AND '.join(conditions)} ORDER BY {order}"
+        with closing(self._db.execute(query, values)) as rows:
+            for number, key, record in rows:
+                job = _job_id(key)
+                yield HistoryEntry(number, job, self._cluster(job.cluster), _decode_job(record))
+
+    def outcomes(self, cluster: int) -> list[tuple[int, bool]]:
+        query = "SELECT id, succeeded FROM history WHERE id BETWEEN ? AND ?"
+        rows = self._db.execute(query, _key_range(JobId(cluster, WHOLE_CLUSTER)))
+        return [(key & _LAST_PROC, bool(succeeded)) for key, succeeded in rows]
+
+    def _read_cluster(self, cluster: int) -> ClusterRecord:
+        (record,) = self._db.execute("SELECT record FROM clusters WHERE id = ?", (cluster,)).fetchone()
+        return _decode_cluster(record)
+
+    def _trim_history(self) -> None:
+        (newest,) = self._db.execute("SELECT max(serial) FROM history").fetchone()
+        if (cut := newest - self.max_history) < 1:
+            return
+        old = f"SELECT DISTINCT id >> {_PROC_BITS} FROM history WHERE serial <= ?"
+        clusters = [cluster for (cluster,) in self._db.execute(old, (cut,))]
+        self._db.execute("DELETE FROM history WHERE serial <= ?", (cut,))
+        self._db.executemany(
+            "DELETE FROM clusters WHERE id = :cluster"
+            " AND NOT EXISTS (SELECT 1 FROM history WHERE id BETWEEN :first AND :last)"
+            " AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN :first AND :last)",
+            [
+                {"cluster": cluster, "first": first, "last": last}
+                for cluster in clusters
+                for first, last in [_key_range(JobId(cluster, WHOLE_CLUSTER))]
+            ],
+        )

@@ -1,0 +1,185 @@
+"""Taking in new jobs. Everything is checked before anything changes, so a submission is all or nothing."""
+
+from collections import deque
+
+from ...classads import ClassAd, spent
+from ...config.errors import UserError
+from ...jobs.status import Status
+from ...protocol.message import JobId
+from ...protocol.requests import ClusterAds, ClustersGranted
+from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery
+from .dependencies import Dependencies
+from .factory import LIMITS, Factory
+from .job import LOCAL_UNIVERSE, SCHEDULER_UNIVERSE, Cluster, Job
+from .lifecycle import HOLD_ATTRIBUTES
+from .queue import JobQueue
+from .records import Grant
+from .settings import Settings
+from .turn import Turn
+
+VANILLA_UNIVERSE = 5
+MAX_CLUSTERS_PER_GRANT = 1000
+GRANTS_KEPT_PER_OWNER = 5000
+MAX_CLUSTER_ID = 2**31 - 1
+MAX_SUBMISSION_COST = 30_000_000
+
+_CHECKED = SCHEDD_ONLY | SET_AT_SUBMIT | {"jobuniverse", "dependson"}
+
+
+class Submissions:
+    def __init__(
+        self,
+        turn: Turn,
+        settings: Settings,
+        queue: JobQueue,
+        factory: Factory,
+        dependencies: Dependencies,
+        next_cluster: int,
+        grants: list[Grant],
+    ) -> None:
+        self.next_cluster = next_cluster
+        self._turn = turn
+        self._settings = settings
+        self._queue = queue
+        self._factory = factory
+        self._dependencies = dependencies
+        self._used: dict[str, dict[int, bool]] = {}
+        for grant in grants:
+            self._used.setdefault(grant.owner, {})[grant.cluster] = grant.used
+
+    def grant(self, owner: str, count: int) -> ClustersGranted:
+        if not 1 <= count <= min(MAX_CLUSTERS_PER_GRANT, MAX_CLUSTER_ID - self.next_cluster):
+            raise UserError(f"Cluster ids are given out 1 to {MAX_CLUSTERS_PER_GRANT} at a time.")
+        first, self.next_cluster = self.next_cluster, self.next_cluster + count
+        used, commit = self._used.setdefault(owner, {}), self._queue.pending
+        for cluster in range(first, first + count):
+            used[cluster] = False
+            commit.grants.append(Grant(cluster, owner, False))
+        while len(used) > GRANTS_KEPT_PER_OWNER:
+            commit.expired_grants.append(oldest := next(iter(used)))
+            del used[oldest]
+        return ClustersGranted(first, self._turn.now, owner, self._settings.name, self._settings.timezone)
+
+    def submit(self, owner: str, host: str, clusters: list[ClusterAds]) -> list[str]:
+        """Returns warnings."""
+        used = self._used.get(owner, {})
+        if len({ads.id for ads in clusters}) < len(clusters) or any(ads.id not in used for ads in clusters):
+            raise UserError("The cluster id was not given to you, or too long ago.", hint="Submit again.")
+        fresh = [ads for ads in clusters if not used[ads.id]]  # The rest are repeats of a lost answer.
+        self._check_room(owner, sum(len(ads.procs) for ads in fresh))
+        warnings: dict[str, None] = {}
+        budget = spent() + MAX_SUBMISSION_COST
+        prepared = [self._prepare(owner, host, ads, warnings, budget) for ads in fresh]
+        for cluster, jobs in prepared:
+            used[cluster.id] = True
+            self._queue.pending.grants.append(Grant(cluster.id, owner, True))
+            self._queue.pending.clusters.append((cluster.id, cluster.record()))
+            self._queue.add_cluster(cluster)
+            if any(name in cluster.ad for name in LIMITS):
+                cluster.dormant = deque(jobs)
+                self._queue.save(jobs)
+                self._factory.open(cluster, jobs[0])
+            else:
+                self._factory.enter(jobs)
+        return list(warnings)
+
+    def _check_room(self, owner: str, count: int) -> None:
+        settings, totals = self._settings, self._queue.totals
+        if settings.shared_pool and owner == "root":
+            raise UserError(
+                "Submitting jobs as root is not allowed in a shared pool.", hint="Use another account."
+            )
+        own = totals[owner].total() if owner in totals else 0
+        for name, limit, queued in (
+            ("MAX_JOBS_PER_OWNER", settings.max_jobs_per_owner, own),
+            ("MAX_JOBS_SUBMITTED", settings.max_jobs, sum(counts.total() for counts in totals.values())),
+        ):
+            if queued + count > limit:
+                raise UserError(
+                    f"Number of submitted jobs would exceed {name} ({limit}): {queued} are in the queue.",
+                    hint="Wait for some to finish, or ask the administrator to raise it.",
+                )
+
+    def _prepare(
+        self, owner: str, host: str, ads: ClusterAds, warnings: dict[str, None], budget: int
+    ) -> tuple[Cluster, list[Job]]:
+        if not ads.procs:
+            raise UserError(f"Cluster {ads.id} has no jobs.")
+        shared = ClassAd.from_wire(ads.shared)
+        refuse_forgery(shared, owner)
+        shared.pop("ProcId")
+        shared.update(self._identity(owner, ads))
+        cluster = Cluster(ads.id, owner, host, len(ads.procs), shared)
+        own_ads = [ClassAd.from_wire(wire, shared) for wire in ads.procs]
+        for proc, ad in enumerate(own_ads):
+            ad["ProcId"] = proc
+            if not proc or not _CHECKED.isdisjoint(ad.attrs):
+                self._check(cluster, ad, proc)
+        if self._settings.rules or self._settings.queues or "BatchQueue" in shared:
+            self._apply_rules(cluster, own_ads, warnings, budget)
+        schedd, queued_at = self._settings.name, int(self._turn.now)
+        for proc, ad in enumerate(own_ads):
+            ad["ProcId"] = proc
+            ad["GlobalJobId"] = f"{schedd}#{ads.id}.{proc}#{queued_at}"
+            if ad.lookup("jobstatus") != Status.IDLE:
+                _take_hold(ad)
+        for name in HOLD_ATTRIBUTES:
+            shared.pop(name)
+        return cluster, [Job(cluster, proc, ad) for proc, ad in enumerate(own_ads)]
+
+    def _identity(self, owner: str, ads: ClusterAds) -> dict[str, object]:
+        now = int(self._turn.now)
+        return {
+            "MyType": "Job",
+            "Owner": owner,
+            "User": f"{owner}@{self._settings.uid_domain}",
+            "ClusterId": ads.id,
+            "QDate": now,
+            "EnteredCurrentStatus": now,
+            "TotalSubmitProcs": len(ads.procs),
+        }
+
+    def _check(self, cluster: Cluster, ad: ClassAd, proc: int) -> None:
+        refuse_forgery(ad, cluster.owner)
+        for key in SET_AT_SUBMIT:
+            ad.pop(key)
+        if ad.get("JobUniverse") not in (VANILLA_UNIVERSE, SCHEDULER_UNIVERSE, LOCAL_UNIVERSE):
+            raise UserError("JobUniverse must be that of the vanilla, local or scheduler universe.")
+        if text := ad.string("DependsOn", self._turn.now, ""):
+            try:
+                self._dependencies.check(JobId(cluster.id, proc), text, self._turn.now)
+            except ValueError as error:
+                raise UserError(
+                    f"depends_on: {error}.", hint="See `condor_q` and `condor_history`."
+                ) from None
+
+    def _apply_rules(
+        self, cluster: Cluster, ads: list[ClassAd], warnings: dict[str, None], budget: int
+    ) -> None:
+        rules, queues, now = self._settings.rules, self._settings.queues, self._turn.now
+        placed = []
+        for ad in ads:
+            if spent() > budget:
+                raise UserError(
+                    "The jobs' expressions cost too much to check.", hint="Submit fewer at a time."
+                )
+            if rules:
+                warnings.update(dict.fromkeys(rules.apply(ad, now)))
+                for key in SET_AT_SUBMIT:
+                    ad.pop(key)
+            if queue := queues.admit(ad, cluster.owner, cluster.host, now):
+                placed.append((ad, queue))
+        if placed:
+            place_in_queue(cluster.ad, usual := placed[0][1])
+            for ad, queue in placed:
+                if queue is not usual or "batchqueue" in ad.attrs:
+                    place_in_queue(ad, queue)
+
+
+def _take_hold(ad: ClassAd) -> None:
+    """A hold becomes the job's own, so that a release can take it away."""
+    if ad.lookup("jobstatus") != Status.HELD:
+        raise UserError("A new job's JobStatus must be idle or held.")
+    for name in HOLD_ATTRIBUTES:
+        if (value := ad.get(name)) is not None:
+            ad[name] = value

@@ -1,0 +1,22 @@
+"""The step in progress: its time, and the actions that it has gathered so far."""
+
+from ...protocol.addresses import Address
+from ...protocol.core import Action, Note, Now, Send
+from ...protocol.message import Message
+
+
+class Turn:
+    __slots__ = ("actions", "now", "steady")
+
+    def __init__(self, now: Now) -> None:
+        self.now, self.steady = now
+        self.actions: list[Action] = []
+
+    def do(self, action: Action) -> None:
+        self.actions.append(action)
+
+    def send(self, peer: Address, message: Message) -> None:
+        self.actions.append(Send(peer, message))
+
+    def note(self, text: str, **details: object) -> None:
+        self.actions.append(Note(text, details))
