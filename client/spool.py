@@ -1,0 +1,136 @@
+"""Sending a job's inputs to the schedd's spool, and fetching its outputs from there.
+
+Files of any size go in chunks, one request each, so it works on any connection and in bounded memory.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from ..classads import ClassAd
+from ..config.errors import UserError
+from ..jobs.spooling import as_submitted, inputs_to_spool
+from ..jobs.transfer import landing_of
+from ..protocol.files import messages
+from ..protocol.files.appending import EVENT_END, append_events
+from ..protocol.files.delivery import Delivery, commit
+from ..protocol.files.gathering import gather_inputs
+from ..protocol.files.messages import INTERRUPTED, SPOOL_CHUNK_BYTES
+from ..protocol.files.pack import entries, write_all
+from ..protocol.files.problems import Doing, FileProblem
+from ..protocol.files.store import Identity, chunks_of, has_settled, identity_of
+from ..protocol.message import Blob, Bundle, Done, JobId
+from .pool import Pool, Refused
+
+ATTEMPTS = 3
+
+
+def upload_inputs(pool: Pool, jobs: Iterable[ClassAd]) -> None:
+    """Spool the inputs of jobs that were submitted held for it, which releases them. Raises UserError."""
+    vault = _SpoolVault(pool)
+    for job in jobs:
+        _for_job(vault, job, _upload, "spool the inputs")
+
+
+def fetch_outputs(pool: Pool, job: ClassAd) -> None:
+    """Put what a spooled job has made so far where its submit file said. `job` is its whole ad."""
+    _for_job(_SpoolVault(pool), job, _fetch, "fetch the outputs")
+
+
+class _SpoolVault:
+    """The schedd's store, as one connection sees it. A file that several jobs share is sent once."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.job = JobId(0, 0)
+        self.sent: dict[Identity | Blob, Blob] = {}
+
+    def put(self, source: int) -> Blob:
+        identity = identity_of(source)
+        if identity in self.sent:
+            return self.sent[identity]
+        settled = has_settled(identity)
+        blob = self._send(chunks_of(source, SPOOL_CHUNK_BYTES))
+        if settled:
+            self.sent[identity] = blob
+        return blob
+
+    def add(self, data: bytes) -> Blob:
+        blob = Blob(hashlib.sha256(data).hexdigest(), len(data))
+        if blob not in self.sent:
+            starts = range(0, len(data), SPOOL_CHUNK_BYTES)
+            self.sent[blob] = self._send(data[start : start + SPOOL_CHUNK_BYTES] for start in starts)
+        return blob
+
+    def read(self, blob: Blob) -> bytes:
+        return b"".join(self._receive(blob))
+
+    def copy(self, blob: Blob, target: int) -> None:
+        for data in self._receive(blob):
+            write_all(target, data)
+
+    def _send(self, chunks: Iterable[bytes]) -> Blob:
+        checksum, size = hashlib.sha256(), 0
+        for data in chunks:
+            self.pool.call("schedd", messages.PutChunk(self.job, size, data), Done)
+            checksum.update(data)
+            size += len(data)
+        blob = Blob(checksum.hexdigest(), size)
+        self.pool.call("schedd", messages.PutChunk(self.job, size, b"", blob), Done)
+        return blob
+
+    def _receive(self, blob: Blob) -> Iterator[bytes]:
+        checksum = hashlib.sha256()
+        for offset in range(0, blob.size, SPOOL_CHUNK_BYTES):
+            data = self.pool.call("schedd", messages.GetChunk(blob, offset), messages.Chunk).data
+            checksum.update(data)
+            yield data
+        if checksum.hexdigest() != blob.digest:
+            raise ValueError("Its content does not match its checksum")
+
+
+def _for_job(
+    vault: _SpoolVault, job: ClassAd, work: Callable[[_SpoolVault, ClassAd], None], what: str
+) -> None:
+    number = partial(job.integer, now=vault.pool.now, default=0)
+    vault.job = JobId(number("ClusterId"), number("ProcId"))
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            return work(vault, job)
+        except FileProblem as error:
+            raise UserError(f"Cannot {what} of job {vault.job}: {error}") from None
+        except Refused as error:
+            if error.problem != INTERRUPTED or attempt == ATTEMPTS:
+                raise
+            vault.sent.clear()
+    return None
+
+
+def _upload(vault: _SpoolVault, job: ClassAd) -> None:
+    files = gather_inputs(vault, inputs_to_spool(job, vault.pool.now))
+    vault.pool.call("schedd", messages.SpoolInputs(vault.job, files), Done)
+
+
+def _fetch(vault: _SpoolVault, job: ClassAd) -> None:
+    pool, submitted = vault.pool, as_submitted(job)
+    landing = landing_of(submitted, pool.now)
+    spooled = pool.call("schedd", messages.FetchOutputs(vault.job), messages.SpooledOutputs)
+    with Delivery(landing, f"{os.getpid()}", vault) as delivery:
+        # A job that ran in its spool leaves more there than its outputs.
+        delivery.write(entry for entry in entries(spooled.files, vault) if landing.place(entry.name))
+        commit([delivery])
+    if delivery.problem:
+        raise FileProblem(delivery.problem)
+    if log := submitted.string("UserLog", pool.now, ""):
+        _merge_log(vault, spooled.log, os.path.join(landing.iwd, log))
+    pool.call("schedd", messages.OutputsFetched(vault.job), Done)
+
+
+def _merge_log(vault: _SpoolVault, log: Bundle, path: str) -> None:
+    """Other jobs may share the user's log, so it gains the events that it lacks and loses none."""
+    with Doing("writing to file", path):
+        for entry in entries(log, vault):
+            text = entry.content if isinstance(entry.content, bytes) else vault.read(entry.content)
+            events = [event + b"\n" + EVENT_END for event in text.split(b"\n" + EVENT_END)[:-1]]
+            append_events(path, events, only_missing=True)

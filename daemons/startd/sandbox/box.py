@@ -1,0 +1,341 @@
+"""A run's scratch folder, from staging its inputs to removing it.
+
+Small work is done inline, and the rest in a worker. When the job has an account of its own, all that
+follows a path in the sandbox is done in a worker with that account's rights, so the job's links gain it
+nothing. The daemon itself only makes the folder, creates files at its top, and removes it.
+"""
+
+import asyncio
+import errno
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import count
+from typing import Concatenate, NamedTuple, Protocol
+
+import structlog
+
+from ....classads import ClassAd
+from ....jobs import transfer
+from ....jobs.transfer import NULL_FILE, STDERR, STDOUT
+from ....protocol.addresses import Address, Role, name_of
+from ....protocol.files.deputy import Credentials
+from ....protocol.files.exchange import Exchange, Host
+from ....protocol.files.folders import remove_tree
+from ....protocol.files.pack import Vault, is_small, write_all
+from ....protocol.files.problems import (
+    RECEIVE_INPUTS,
+    SEND_OUTPUTS,
+    Doing,
+    FileProblem,
+    Leg,
+    Problem,
+    TooLarge,
+    TransferError,
+)
+from ....protocol.files.store import Holding
+from ....protocol.files.unpacking import Catalog, create, unpack
+from ....protocol.files.workers import Arguments, Crew, Result
+from ....protocol.message import Bundle, RunId
+from . import collecting
+from .collecting import Collected, Contents, Ended, Harvest, Wanted
+
+MAX_TRANSFERS = 8
+MAX_DOWNLOADS = 16
+MAX_READS = 4
+"""These three are for each account."""
+MAX_REMOVALS = 2
+CHECKPOINTS_KEPT = 2
+
+log = structlog.get_logger()
+_WORK_MODULES = (collecting.__name__, f"{__package__}.urls", "encodings.idna")
+
+
+class Account(Protocol):
+    @property
+    def uid(self) -> int: ...
+    @property
+    def gid(self) -> int: ...
+    @property
+    def groups(self) -> tuple[int, ...]: ...
+
+
+class Crews(NamedTuple):
+    """Apart, so that a slow web server or a large output never delays a look at a running job."""
+
+    transfers: Crew
+    downloads: Crew
+    reads: Crew
+
+
+class Offer(NamedTuple):
+    """Blobs that a schedd may fetch."""
+
+    exchange: Exchange
+    holding: Holding
+    schedd: Address
+
+    def release(self) -> None:
+        self.exchange.release(self.holding, self.schedd)
+
+
+class Sandboxes:
+    def __init__(self, host: Host, folder: str) -> None:
+        """Whatever is in `folder` is removed, so end the jobs of an earlier process first."""
+        self.host = host
+        self.exchange = Exchange(host, Role.SCHEDD)
+        self._serials = count(1)
+        self._crews: dict[Credentials | None, Crews] = {}
+        self._remover = Crew(MAX_REMOVALS)
+        self._removals: set[asyncio.Task[None]] = set()
+        os.makedirs(folder, exist_ok=True)
+        os.chmod(folder, 0o711)
+        for name in os.listdir(folder):
+            self.remove_later(f"{folder}/{name}")
+        self._prefix = f"{folder}/dir_{os.urandom(3).hex()}_"
+
+    def new(
+        self,
+        schedd: Address,
+        run: RunId,
+        job: ClassAd,
+        now: float,
+        inputs: Bundle | None,
+        account: Account | None = None,
+    ) -> "Sandbox":
+        credentials = (
+            Credentials(account.uid, account.gid, account.groups, _WORK_MODULES) if account else None
+        )
+        path = f"{self._prefix}{next(self._serials)}_{run.cluster}.{run.proc}"
+        return Sandbox(self, path, schedd, job, now, inputs, credentials)
+
+    def offer_again(self, schedd: Address, bundles: Iterable[Bundle]) -> Offer:
+        """Serve what an earlier process collected, as far as the store still has it."""
+        offer = self.new_offer(schedd)
+        for bundle in bundles:
+            for blob in bundle.blobs:
+                offer.holding.claim(blob)
+        self.exchange.offer(offer.holding, schedd)
+        return offer
+
+    async def finish(self) -> None:
+        for crews in self._crews.values():
+            for crew in crews:
+                crew.abandon()
+        if self._removals:
+            await asyncio.wait(self._removals)
+
+    def new_offer(self, schedd: Address) -> Offer:
+        return Offer(self.exchange, Holding(self.exchange.store), schedd)
+
+    def crews(self, credentials: Credentials | None) -> Crews:
+        if credentials not in self._crews:
+            sizes = MAX_TRANSFERS, MAX_DOWNLOADS, MAX_READS
+            self._crews[credentials] = Crews(*(Crew(size, lambda: credentials) for size in sizes))
+        return self._crews[credentials]
+
+    def remove_later(self, path: str) -> None:
+        task = self.host.spawn(self._remover.call(_remove, None, path))
+        self._removals.add(task)
+        task.add_done_callback(self._removals.discard)
+
+
+class Sandbox:
+    def __init__(
+        self,
+        boxes: Sandboxes,
+        path: str,
+        schedd: Address,
+        job: ClassAd,
+        now: float,
+        inputs: Bundle | None,
+        credentials: Credentials | None,
+    ) -> None:
+        self.path = path
+        layout = transfer.layout_of(job, now, None if inputs is None else path)
+        self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
+        self.input_bytes = inputs.size if inputs else 0
+        self.appends = inputs is not None and transfer.keeps_streams(job, now)
+        """Whether stdout and stderr go on from what an earlier run left."""
+        self._boxes = boxes
+        self._schedd = schedd
+        self._job = job
+        self._now = now
+        self._inputs = inputs
+        self._credentials = credentials
+        self._catalog: Catalog = {}
+        self._stamp = 0
+        self._own_files = {STDOUT, STDERR}
+        self._offers: list[Offer] = []
+        self._exists = False
+        self._is_small = False
+
+    async def stage(self) -> None:
+        """Make the folder and bring the inputs. Raises TransferError."""
+        try:
+            with Doing("making the sandbox", self.path):
+                os.mkdir(self.path, 0o700)
+                self._exists = True
+                if self._credentials:
+                    os.chown(self.path, self._credentials.uid, self._credentials.gid)
+            self._stamp = int(time.time()) - 1
+            if self._inputs is not None:
+                await self._unpack(self._inputs)
+                await self._download()
+        except FileProblem as error:
+            raise self._error(RECEIVE_INPUTS, error.problem) from None
+
+    def write(self, name: str, data: bytes) -> None:
+        """Add a file of the pool's own, such as .job.ad, which is never sent back. Raises OSError."""
+        self._own_files.add(name)
+        target = create(self.path, name)
+        try:
+            write_all(target, data)
+            os.fchmod(target, 0o644)
+        finally:
+            os.close(target)
+
+    async def collect(self, ended: Ended) -> Collected:
+        """Call it once the job's processes are dead."""
+        try:
+            found = await self._harvest(self._wanted(ended))
+        except FileProblem as error:
+            found = Harvest([], error.problem, [], 0, is_small=False)
+        self._is_small = found.is_small
+        outputs, state, *_ = *found.bundles, None, None
+        return Collected(
+            outputs,
+            None if found.problem else state,
+            self._error(SEND_OUTPUTS, found.problem).failure if found.problem else None,
+            "" if ended is Ended.SUCCESS and not found.problem else await self._stderr_tail(),
+            found.left_behind if ended in (Ended.SUCCESS, Ended.FAILURE) else [],
+            found.disk_kib,
+            outputs.size if outputs else 0,
+        )
+
+    async def checkpoint(self) -> Bundle:
+        """The files from which the job can start again. Raises TransferError."""
+        if self._inputs is None:
+            return Bundle()
+        plan = transfer.outputs_of(self._job, self._now, checkpoint=True)._replace(uploads={})
+        try:
+            found = await self._harvest([Wanted(plan, streams=True, files=True)])
+            if found.problem:
+                raise FileProblem(found.problem)
+        except FileProblem as error:
+            raise self._error(SEND_OUTPUTS, error.problem) from None
+        while len(self._offers) > CHECKPOINTS_KEPT:
+            self._offers.pop(0).release()
+        return found.bundles[0]
+
+    async def read(self, file: str, stream: bool, offset: int, max_bytes: int) -> tuple[int, bytes]:
+        """Part of "Out" or "Err", or of a file in the sandbox, and its offset. Raises OSError."""
+        if stream:
+            path = self.stderr if file == "Err" else self.stdout
+        elif transfer.is_name(name := file.removeprefix("./")):
+            path = f"{self.cwd}/{name}"
+        else:
+            raise OSError(errno.EPERM, f"{file} is not within the job's folder")
+        is_near = path == NULL_FILE or os.path.dirname(path) == self.path
+        try:
+            return await self._do(
+                self._crews.reads, is_near, collecting.read_part, None, path, offset, max_bytes
+            )
+        except FileProblem as error:
+            raise OSError(error.problem.number, error.problem.detail) from None
+
+    async def disk_kib(self) -> int:
+        try:
+            return await self._do(self._crews.reads, True, collecting.measure, None, self._contents)
+        except FileProblem:
+            return 0
+
+    def remove(self) -> None:
+        if not self._exists:
+            return
+        self._exists = False
+        if self._is_small:
+            _remove(None, self.path)
+        else:
+            self._boxes.remove_later(self.path)
+
+    def release(self) -> None:
+        """Remove the folder, and stop serving what was collected from it."""
+        self.remove()
+        while self._offers:
+            self._offers.pop().release()
+
+    @property
+    def _crews(self) -> Crews:
+        return self._boxes.crews(self._credentials)
+
+    @property
+    def _contents(self) -> Contents:
+        return Contents(self.path, self._catalog, self._stamp, frozenset(self._own_files))
+
+    async def _do(
+        self,
+        crew: Crew,
+        may_be_quick: bool,
+        work: Callable[Concatenate[Vault | None, Arguments], Result],
+        holding: Holding | None,
+        *arguments: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
+        if may_be_quick and not self._credentials:
+            with suppress(TooLarge):
+                return work(None, *arguments, **named)
+        return await crew.call(work, holding or Holding(self._boxes.exchange.store), *arguments, **named)
+
+    async def _unpack(self, inputs: Bundle) -> None:
+        async with self._boxes.exchange.fetched(inputs, self._schedd) as holding:
+            crew, quick = self._crews.transfers, is_small(inputs)
+            self._catalog = await self._do(crew, quick, unpack, holding, inputs, self.path, self._stamp)
+
+    async def _download(self) -> None:
+        if urls := transfer.inputs_of(self._job, self._now).urls:
+            from .urls import download
+
+            # A server may take a minute to answer, and a run that is stopped does not wait for it.
+            work = self._crews.downloads.call(download, None, urls, self.path, self._stamp)
+            self._catalog |= await asyncio.shield(work)
+
+    def _wanted(self, ended: Ended) -> list[Wanted]:
+        if self._inputs is None:
+            return []
+        plan, when = (
+            transfer.outputs_of(self._job, self._now),
+            transfer.when_to_transfer(self._job, self._now),
+        )
+        files_are_due = ended is Ended.SUCCESS or (ended is Ended.FAILURE and when != "ON_SUCCESS")
+        wanted = [Wanted(plan, streams=True, files=files_are_due)]
+        if ended is Ended.EVICTED and when == "ON_EXIT_OR_EVICT":
+            wanted.append(Wanted(plan._replace(uploads={}), self.appends, files=True))
+        return wanted
+
+    async def _harvest(self, wanted: list[Wanted]) -> Harvest:
+        self._offers.append(offer := self._boxes.new_offer(self._schedd))
+        found = await self._do(
+            self._crews.transfers, True, collecting.harvest, offer.holding, self._contents, wanted
+        )
+        offer.exchange.offer(offer.holding, self._schedd)
+        return found
+
+    async def _stderr_tail(self) -> str:
+        try:
+            _, data = await self.read("Err", True, -1, collecting.STDERR_TAIL_BYTES)
+        except OSError:
+            return ""
+        return data.decode(errors="replace")
+
+    def _error(self, leg: Leg, problem: Problem) -> TransferError:
+        failure = leg.failure(problem, name_of(self._schedd), name_of(self._boxes.host.address))
+        return TransferError(failure, passing=problem.kind == "gone")
+
+
+def _remove(_: Vault | None, path: str) -> None:
+    try:
+        remove_tree(path)
+    except OSError as error:
+        log.warning("cannot remove a sandbox", path=path, problem=str(error))

@@ -1,0 +1,178 @@
+"""What a sandbox holds when its job has stopped, and which of it is sent. Runs with the job's rights."""
+
+import errno
+import os
+import stat
+from enum import Enum, auto
+from itertools import islice
+from typing import NamedTuple
+
+from ....jobs.transfer import NULL_FILE, Outputs, Source, ancestry
+from ....protocol.files.folders import walk
+from ....protocol.files.gathering import READ_FLAGS, READING, Gatherer, regular_file
+from ....protocol.files.pack import Vault, needed
+from ....protocol.files.problems import Doing, FileProblem, Problem, TooLarge, printable, refusal
+from ....protocol.files.unpacking import Catalog
+from ....protocol.message import Bundle, Failure, Record
+
+MAX_QUICK_FILES = 32
+MAX_QUICK_BYTES = 1 << 20
+STDERR_TAIL_BYTES = 2048
+MAX_LEFT_BEHIND = 20
+MAX_READ_BYTES = 4 << 20
+
+
+class Ended(Enum):
+    SUCCESS = auto()
+    FAILURE = auto()
+    EVICTED = auto()
+    """The job will run again."""
+    STOPPED = auto()
+
+
+class Collected(NamedTuple):
+    outputs: Bundle | None
+    state: Bundle | None
+    failure: Failure | None
+    stderr_tail: str
+    left_behind: list[str]
+    disk_kib: int
+    output_bytes: int
+
+
+class Contents(NamedTuple):
+    """What was put in a sandbox before its job began."""
+
+    folder: str
+    inputs: Catalog
+    stamp: int
+    own_files: frozenset[str]
+
+
+class Wanted(NamedTuple):
+    """One bundle's worth of a sandbox."""
+
+    plan: Outputs
+    streams: bool
+    files: bool
+
+
+class Harvest(Record):
+    bundles: list[Bundle]
+    problem: Problem | None
+    left_behind: list[str]
+    disk_kib: int
+    is_small: bool
+    """Whether removing the sandbox will be quick."""
+
+
+class _Survey(NamedTuple):
+    made: dict[str, int]
+    """The mode of each file, link and folder that the job made or changed."""
+    disk_kib: int
+    is_small: bool
+
+
+class _OutputGatherer(Gatherer):
+    """Sends to a URL what is bound for one, and packs the rest."""
+
+    def __init__(self, folder: str, plan: Outputs, vault: Vault | None) -> None:
+        super().__init__(folder, plan.limit_bytes, vault)
+        self._plan = plan
+
+    def add_folder(self, name: str, mode: int) -> None:
+        if not self._plan.url_for(name):
+            super().add_folder(name, mode)
+
+    def add_file(self, source: int, name: str, mode: int, size: int) -> None:
+        if url := self._plan.url_for(name):
+            needed(self._vault)
+            from .urls import upload
+
+            upload(source, url)
+        else:
+            super().add_file(source, name, mode, size)
+
+
+def harvest(vault: Vault | None, contents: Contents, wanted: list[Wanted]) -> Harvest:
+    """Whatever can be sent is, and the first problem is given. Raises TooLarge only."""
+    survey = _survey(vault, contents)
+    bundles, first_problem = [], None
+    sent: set[str] = set()
+    for plan, streams, files in wanted:
+        sources = list(plan.streams if streams else ())
+        if files:
+            sources += _automatic(vault, contents, survey, plan) if plan.listed is None else plan.listed
+        if any("/" in source.path for source in sources):
+            needed(vault)  # It may lead out of the sandbox, to a mount that hangs.
+        bundle, problem = _gather(vault, contents.folder, plan, sources)
+        bundles.append(bundle)
+        first_problem = first_problem or problem
+        sent.update(os.path.normpath(source.path) for source in sources)
+    left = (name for name, mode in survey.made.items() if not stat.S_ISDIR(mode) and "." not in sent)
+    left_behind = sorted(islice((name for name in left if sent.isdisjoint(ancestry(name))), MAX_LEFT_BEHIND))
+    return Harvest(
+        bundles, first_problem, list(map(printable, left_behind)), survey.disk_kib, survey.is_small
+    )
+
+
+def measure(vault: Vault | None, contents: Contents) -> int:
+    """The sandbox's size in KiB."""
+    return _survey(vault, contents).disk_kib
+
+
+def read_part(vault: Vault | None, path: str, offset: int, max_bytes: int) -> tuple[int, bytes]:
+    """A negative offset asks for the end. Gives the offset too. Raises FileProblem."""
+    max_bytes = min(max(max_bytes, 0), MAX_READ_BYTES)
+    with Doing(READING, path):
+        if path == NULL_FILE:
+            raise refusal(errno.ENOENT, "the job does not keep this stream")
+        if vault is None and os.path.islink(path):
+            raise TooLarge
+        with regular_file(path, READ_FLAGS | (0 if vault else os.O_NOFOLLOW)) as source:
+            size = os.fstat(source).st_size
+            start = max(size - max_bytes, 0) if offset < 0 else min(offset, size)
+            return start, os.pread(source, max_bytes, start)
+
+
+def _gather(
+    vault: Vault | None, folder: str, plan: Outputs, sources: list[Source]
+) -> tuple[Bundle, Problem | None]:
+    gatherer = (
+        _OutputGatherer(folder, plan, vault) if plan.uploads else Gatherer(folder, plan.limit_bytes, vault)
+    )
+    gatherer.add_what_exists(sources)
+    try:
+        return gatherer.finish()
+    except FileProblem as error:
+        return Bundle(), error.problem
+
+
+def _automatic(vault: Vault | None, contents: Contents, survey: _Survey, plan: Outputs) -> list[Source]:
+    def is_file(name: str, mode: int) -> bool:
+        if stat.S_ISLNK(mode):
+            needed(vault)
+            return os.path.isfile(f"{contents.folder}/{name}")
+        return stat.S_ISREG(mode)
+
+    candidates = ((name, mode) for name, mode in survey.made.items() if "/" not in name)
+    return [
+        Source(name, name) for name, mode in candidates if name not in plan.ignored and is_file(name, mode)
+    ]
+
+
+def _survey(vault: Vault | None, contents: Contents) -> _Survey:
+    made: dict[str, int] = {}
+    count = size = 0
+    stamp_ns = contents.stamp * 10**9
+    for name, status in walk(contents.folder):
+        count += 1
+        size += status.st_blocks * 512
+        if count > MAX_QUICK_FILES:
+            needed(vault)
+        untouched = status.st_mtime_ns == stamp_ns and (
+            "/" in name or contents.inputs.get(os.fsencode(name)) == (status.st_ino, status.st_size)
+        )
+        if not untouched and name not in contents.own_files:
+            made[name] = status.st_mode
+    return _Survey(made, size >> 10, count <= MAX_QUICK_FILES and size <= MAX_QUICK_BYTES)

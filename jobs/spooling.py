@@ -1,0 +1,83 @@
+"""How a spooled job's ad differs from the one that was submitted.
+
+Its Iwd is a folder of the schedd's, which holds its inputs, its log and, unremapped, its outputs. Each
+attribute that changes is kept as SUBMIT_<name>, as in HTCondor.
+"""
+
+from posixpath import basename, join
+
+from ..classads import UNDEFINED, ClassAd
+from .transfer import (
+    STDOUT,
+    Inputs,
+    Source,
+    inputs_of,
+    is_name,
+    is_spooled,
+    is_url,
+    listed_inputs,
+    parse_remaps,
+    sent_path,
+    stream_names,
+)
+
+SPOOLING_HOLD_CODE = 16
+SAVED = "SUBMIT_"
+
+
+def inputs_to_spool(job: ClassAd, now: float) -> Inputs:
+    """What the submitter sends, under the names that it has in the spool."""
+    inputs, listed = inputs_of(job, now), listed_inputs(job, now)
+    renamed = {source: _in_spool(source, number) for number, source in enumerate(listed)}
+    return inputs._replace(files=tuple(renamed.get(source, source) for source in inputs.files))
+
+
+def spooled_changes(job: ClassAd, now: float, folder: str) -> ClassAd:
+    """The attributes to set once the inputs are in `folder`."""
+    wanted: dict[str, object] = {"Iwd": folder, "OutputDirectory": UNDEFINED}
+    if listed := listed_inputs(job, now):
+        wanted["TransferInput"] = ",".join(
+            _spooled_path(source, number) for number, source in enumerate(listed)
+        )
+    for attribute in ("Cmd", "In"):
+        if (path := sent_path(job, attribute, now)) and not is_url(path):
+            wanted[attribute] = basename(path)
+    for attribute, name in stream_names(job, now).items():
+        path = job.string(attribute, now, "")
+        if "/" in path and not is_url(path):
+            wanted[attribute] = (
+                wanted.get("Out", job.get("Out")) if attribute == "Err" and name == STDOUT else name
+            )
+    if is_name(log := basename(job.string("UserLog", now, ""))):
+        wanted["UserLog"] = join(folder, log)
+    wanted["TransferOutputRemaps"] = _url_remaps(job.string("TransferOutputRemaps", now, "")) or UNDEFINED
+    changes = ClassAd()
+    for name, value in wanted.items():
+        if name == "Iwd" or (name in job and job[name] != value):
+            changes.update({name: value, SAVED + name: job.get(name, "/")})
+    return changes
+
+
+def as_submitted(job: ClassAd) -> ClassAd:
+    """The ad with the submitter's own paths."""
+    submitted = job.flattened()
+    if is_spooled(job):
+        submitted.update({name[len(SAVED) :]: value for name, value in job.items() if name.startswith(SAVED)})
+    return submitted
+
+
+def _in_spool(source: Source, number: int) -> Source:
+    """A folder's loose contents get a folder again, since their names could not all stand in a list."""
+    return source if source.name else source._replace(name=f"_condor_input{number}")
+
+
+def _spooled_path(source: Source, number: int) -> str:
+    if is_url(source.path):
+        return source.path
+    return source.name or f"{_in_spool(source, number).name}/"
+
+
+def _url_remaps(text: str) -> str:
+    escapes = str.maketrans({character: f"\\{character}" for character in ";=\\"})
+    pairs = ((name, path) for name, path in parse_remaps(text).items() if is_url(path))
+    return ";".join("=".join(side.translate(escapes) for side in pair) for pair in pairs)

@@ -1,0 +1,199 @@
+"""From a bundle to the places that a job ad names, with the rights of the calling thread's process.
+
+Each file is written beside its place, synced, and only then renamed, so a crash leaves the old file or
+the whole new one. The sender is not trusted: a name that the job would not send is refused, and below
+what the ad names, a link is replaced or refused but never followed.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ...jobs.transfer import NO_LIMIT, NULL_FILE, Landing, Place, ancestry
+from ..message import Bundle
+from .gathering import check_regular
+from .pack import Entry, Kind, Vault, entries, write_content
+from .problems import Doing, FileProblem, Problem, over_limit, printable, refusal
+from .syncing import sync_paths
+from .unpacking import WRITING, create, make_folders
+
+MAX_LINKS = 40
+
+
+class Consignment(NamedTuple):
+    landing: Landing
+    bundle: Bundle
+    label: str
+    """Names the temporary files. A repeat after a crash has the same label, and so leaves none behind."""
+
+
+class _Written(NamedTuple):
+    temporary: str
+    path: str
+    device: int
+    empty: bool
+
+
+def deliver(vault: Vault | None, consignments: Sequence[Consignment]) -> list[Problem | None]:
+    """Save what can be saved of several jobs' outputs, with shared syncs. Gives each job's first problem."""
+    deliveries = [Delivery(job.landing, job.label, vault) for job in consignments]
+    for delivery, job in zip(deliveries, consignments, strict=True):
+        delivery.write(entries(job.bundle, vault))
+    commit(deliveries)
+    return [delivery.problem for delivery in deliveries]
+
+
+def commit(deliveries: Sequence["Delivery"]) -> None:
+    files = [file for delivery in deliveries for file in delivery.written if not file.empty]
+    errors = sync_paths((file.temporary, file.device) for file in files)
+    for delivery in deliveries:
+        delivery.rename(errors)
+    errors = sync_paths({pair for delivery in deliveries for pair in delivery.changed_folders.items()})
+    for delivery in deliveries:
+        for folder in errors.keys() & delivery.changed_folders:
+            delivery.fail(folder, errors[folder])
+
+
+class Delivery:
+    def __init__(self, landing: Landing, label: str, vault: Vault | None) -> None:
+        self.problem: Problem | None = None
+        self.written: list[_Written] = []
+        self.changed_folders: dict[str, int] = {}
+        self._landing = landing
+        self._label = label
+        self._vault = vault
+        self._checked: set[str] = set()
+        self._size = 0
+
+    def __enter__(self) -> "Delivery":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Remove what was written and, through an interruption, not renamed."""
+        for file in self.written:
+            with suppress(OSError):
+                os.unlink(file.temporary)
+
+    def write(self, outputs: Iterable[Entry]) -> None:
+        try:
+            for entry in outputs:
+                self._try(entry)
+        except FileProblem as error:
+            self.problem = self.problem or error.problem
+
+    def rename(self, sync_errors: dict[str, OSError]) -> None:
+        for file in self.written:
+            try:
+                if file.temporary in sync_errors:
+                    raise sync_errors[file.temporary]
+                os.rename(file.temporary, file.path)
+            except OSError as error:
+                self.fail(file.path, error)
+                with suppress(OSError):
+                    os.unlink(file.temporary)
+        self.written.clear()
+
+    def fail(self, path: str, error: OSError) -> None:
+        try:
+            with Doing(WRITING, path):
+                raise error
+        except FileProblem as failure:
+            self.problem = self.problem or failure.problem
+
+    def prepare(self, place: Place, is_folder: bool = False) -> str:
+        """Make the folders for a place, and give the path to write. Raises OSError."""
+        if not place.below and not is_folder:
+            self._make_named(os.path.dirname(place.named))
+            return _past_links(place.named)
+        self._make_named(place.named)
+        below = place.below if is_folder else place.below.rpartition("/")[0]
+        if below and f"{place.named}/{below}" not in self._checked:
+            for name in reversed(ancestry(below)):
+                self._make_plain(f"{place.named}/{name}")
+        return f"{place.named}/{place.below}"
+
+    def _try(self, entry: Entry) -> None:
+        place = self._landing.place(entry.name) if entry.kind != Kind.RESTORED else None
+        if place is None:
+            detail = f"{printable(entry.name)} was sent, but is not one of the job's outputs"
+            raise FileProblem(Problem(detail, errno.EPERM))
+        try:
+            if self._landing.limit_bytes != NO_LIMIT and self._size + entry.size > self._landing.limit_bytes:
+                raise over_limit(entry.name, self._landing.limit_bytes)
+            with Doing(WRITING, f"{place.named}/{place.below}" if place.below else place.named):
+                if place.named != NULL_FILE:
+                    self._write(entry, place)
+        except FileProblem as error:
+            self.problem = self.problem or error.problem
+
+    def _write(self, entry: Entry, place: Place) -> None:
+        path = self.prepare(place, entry.kind == Kind.FOLDER)
+        if entry.kind == Kind.FOLDER or path == NULL_FILE:
+            return
+        mode = entry.mode | 0o400
+        if not place.below:
+            with suppress(FileNotFoundError):
+                check_regular(status := os.stat(path))
+                # The node made this file, not the job, so the mode that its owner gave it stands.
+                mode = status.st_mode & 0o777 if entry.name in self._landing.streams else mode
+        self._write_file(entry, path, mode)
+
+    def _write_file(self, entry: Entry, path: str, mode: int) -> None:
+        folder, name = os.path.dirname(path), f".roost.{self._label}.{len(self.written)}"
+        target = create(folder, name)
+        try:
+            write_content(entry, target, self._vault)
+            os.fchmod(target, mode)
+            if folder not in self.changed_folders:
+                self.changed_folders[folder] = os.fstat(target).st_dev
+        except BaseException:
+            os.unlink(f"{folder}/{name}")
+            raise
+        finally:
+            os.close(target)
+        self._size += entry.size
+        self.written.append(_Written(f"{folder}/{name}", path, self.changed_folders[folder], not entry.size))
+
+    def _make_named(self, folder: str) -> None:
+        """Folders are made only within the job's own, and a working folder that was deleted stays so."""
+        if folder in self._checked:
+            return
+        landing = self._landing
+        if not os.path.isdir(folder):
+            if not f"{folder}/".startswith((f"{landing.iwd}/", f"{landing.folder}/")):
+                raise refusal(errno.ENOENT)
+            base = landing.iwd if f"{folder}/".startswith(f"{landing.iwd}/") else ""
+            os.stat(f"{base}/")
+            make_folders(base, name := folder[len(base) + 1 :])
+            for made in ancestry(name):
+                self._note_new(f"{base}/{made}")
+        self._checked.add(folder)
+
+    def _make_plain(self, folder: str) -> None:
+        if folder in self._checked:
+            return
+        try:
+            os.mkdir(folder, 0o755)
+            self._note_new(folder)
+        except FileExistsError:
+            if not stat.S_ISDIR(os.lstat(folder).st_mode):
+                raise refusal(errno.ENOTDIR, f"{folder} is a file or a link") from None
+        self._checked.add(folder)
+
+    def _note_new(self, folder: str) -> None:
+        parent = os.path.dirname(folder)
+        self.changed_folders[parent] = os.stat(parent).st_dev
+
+
+def _past_links(path: str) -> str:
+    """Where a chain of links ends. Those in /proc, as behind /dev/stdout, lead to our own files."""
+    for _ in range(MAX_LINKS):
+        if not os.path.islink(path):
+            return path
+        if os.lstat(path).st_dev == os.stat("/proc").st_dev:
+            raise refusal(errno.EPERM, "it names one of a process's open files")
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    raise refusal(errno.ELOOP)

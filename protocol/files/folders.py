@@ -1,0 +1,71 @@
+"""Walking and removing folders that a job has had its way with: of any depth, with any modes and links."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+def walk(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    """The name and status of all that can be seen below a folder, without following links."""
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        with suppress(OSError), os.scandir(f"{folder}/{prefix}") as children:
+            for child in children:
+                with suppress(FileNotFoundError):
+                    yield prefix + child.name, child.stat(follow_symlinks=False)
+                    if child.is_dir(follow_symlinks=False):
+                        pending.append(f"{prefix}{child.name}/")
+
+
+def remove_tree(path: str) -> None:
+    """Remove a folder if it exists. Raises OSError.
+
+    It goes by descriptors and follows no link, so root may run it on a user's folder. Each subfolder is
+    first moved to the top, which keeps both the stack and the open descriptors to two levels.
+    """
+    try:
+        top = _enter(path, None)
+    except FileNotFoundError:
+        return
+    try:
+        fresh_names = (f".{os.urandom(8).hex()}" for _ in count())
+        pending = _empty(top, top, fresh_names)
+        while pending:
+            folder = _enter(name := pending.pop(), top)
+            try:
+                pending += _empty(folder, top, fresh_names)
+            finally:
+                os.close(folder)
+            os.rmdir(name, dir_fd=top)
+    finally:
+        os.close(top)
+    os.rmdir(path)
+
+
+def _empty(folder: int, top: int, fresh_names: Iterator[str]) -> list[str]:
+    """Unlink the files of a folder, and give the names that its subfolders now have at the top."""
+    moved = []
+    for name in os.listdir(folder):
+        try:
+            os.unlink(name, dir_fd=folder)
+        except IsADirectoryError:
+            if folder != top:
+                os.close(_enter(name, folder))  # Moving a folder takes the right to write it.
+                os.rename(name, name := next(fresh_names), src_dir_fd=folder, dst_dir_fd=top)
+            moved.append(name)
+    return moved
+
+
+def _enter(name: str, parent: int | None) -> int:
+    try:
+        folder = os.open(name, _FOLDER, dir_fd=parent)
+    except PermissionError:
+        os.chmod(name, 0o700, dir_fd=parent)
+        return os.open(name, _FOLDER, dir_fd=parent)
+    with suppress(PermissionError):  # Another's folder may be open to us as it is.
+        os.fchmod(folder, 0o700)
+    return folder

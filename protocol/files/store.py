@@ -1,0 +1,280 @@
+"""Large files by content hash, shared by the daemons of one machine and read by nobody else.
+
+`cache/` has every blob. A daemon that needs one also links it into a folder of its own, so a blob with one
+link is needed by no one, and its ctime says since when. Nothing is synced: a store lasts one boot.
+All of it may be called from any thread.
+"""
+
+import errno
+import fcntl
+import hashlib
+import os
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from weakref import WeakValueDictionary
+
+from ...config import Config
+from ...config.settings import pool
+from ..message import Blob
+from .folders import remove_tree
+from .pack import write_all
+from .unpacking import NEW_FILE
+
+COPY_BYTES = 1 << 20
+MAX_REMEMBERED_FILES = 50_000
+_FICLONE = 0x40049409
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_BOOT_FOLDER = re.compile(r"v1-[0-9a-f-]{36}")
+
+Identity = tuple[int, int, int, int, int]
+
+
+class Store:
+    def __init__(self, folder: str, holder: str, max_bytes: int) -> None:
+        """`holder` names this daemon. What its last process held is let go."""
+        with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
+            boot = f"v1-{file.read().strip()}"
+        self._cache = f"{folder}/{boot}/cache"
+        self._own = f"{folder}/{boot}/held-by-{holder}"
+        self._max_bytes = max_bytes
+        self._lock = threading.RLock()
+        self._holds: Counter[str] = Counter()
+        self._hashed: dict[Identity, Blob] = {}
+        self._hashing: WeakValueDictionary[Identity, threading.Semaphore] = WeakValueDictionary()
+        self._serials = count()
+        self._freed_bytes = 0
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        for name in filter(_BOOT_FOLDER.fullmatch, set(os.listdir(folder)) - {boot}):
+            with suppress(OSError):  # Another daemon may be at it too.
+                remove_tree(f"{folder}/{name}")
+        with suppress(FileExistsError):
+            os.mkdir(f"{folder}/{boot}", 0o700)
+        os.makedirs(self._cache, exist_ok=True)
+        self.was_in_use = os.path.isdir(self._own) and bool(os.listdir(self._own))
+        remove_tree(self._own)
+        os.mkdir(self._own)
+
+    @classmethod
+    def of(cls, config: Config, login: str) -> "Store":
+        folder = config[pool.FILE_STORE]
+        private = "" if config[pool.SHARED_FILE_STORE] else f"/{login}"
+        return cls(folder + private, login, config[pool.MAX_FILE_STORE_MB] << 20)
+
+    def path(self, blob: Blob) -> str:
+        """Valid while this daemon holds the blob."""
+        return f"{self._own}/{blob.digest}"
+
+    def hold(self, blob: Blob) -> bool:
+        """Keep a blob until `let_go`, if it is there."""
+        if not _DIGEST.fullmatch(blob.digest):
+            return False
+        with self._lock:
+            cached = f"{self._cache}/{blob.digest}"
+            try:
+                if os.stat(self.path(blob) if blob.digest in self._holds else cached).st_size != blob.size:
+                    return False
+                if blob.digest not in self._holds:
+                    os.link(cached, self.path(blob))
+            except FileNotFoundError:
+                return False
+            self._holds[blob.digest] += 1
+            return True
+
+    def let_go(self, blob: Blob) -> None:
+        with self._lock:
+            self._holds[blob.digest] -= 1
+            if not self._holds[blob.digest]:
+                del self._holds[blob.digest]
+                self._freed_bytes += blob.size
+                with suppress(FileNotFoundError):
+                    os.unlink(self.path(blob))
+
+    @property
+    def needs_trimming(self) -> bool:
+        """Trimming reads the whole cache, so it waits until enough has been let go."""
+        return self._freed_bytes > self._max_bytes // 16
+
+    def trim(self) -> None:
+        """Delete blobs that no one holds, the longest unused first, until the store is within its size."""
+        self._freed_bytes = 0
+        found = []
+        for entry in os.scandir(self._cache):
+            with suppress(FileNotFoundError):
+                found.append((entry.stat(), entry.path))
+        excess = sum(status.st_size for status, _ in found) - self._max_bytes
+        for status, path in sorted(found, key=lambda pair: pair[0].st_ctime_ns):
+            if excess > 0 and status.st_nlink == 1:
+                excess -= status.st_size
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+
+    def begin(self) -> "Incoming":
+        return Incoming(f"{self._own}/incoming.{next(self._serials)}")
+
+    def admit(self, incoming: "Incoming") -> Blob:
+        """Hold what has been written."""
+        blob, cached = incoming.blob, f"{self._cache}/{incoming.blob.digest}"
+        with self._lock:
+            if not self.hold(blob):
+                os.link(incoming.path, self.path(blob))
+                os.rename(incoming.path, cached)
+                self._holds[blob.digest] += 1
+        return blob
+
+    @contextmanager
+    def sole_reader(self, identity: Identity) -> Iterator[Blob | None]:
+        """Wait for anyone else who is hashing this file, and give its hash if that is known."""
+        with self._lock:
+            turn = self._hashing.setdefault(identity, threading.Semaphore())
+        with turn:
+            yield self._hashed.get(identity)
+
+    def remember(self, identity: Identity, blob: Blob) -> None:
+        with self._lock:
+            if len(self._hashed) >= MAX_REMEMBERED_FILES:
+                del self._hashed[next(iter(self._hashed))]
+            self._hashed[identity] = blob
+
+
+class Incoming:
+    """A blob that is being written. It vanishes on `close` unless the store has admitted it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.size = 0
+        self._hash = hashlib.sha256()
+        self._file = open(os.open(path, NEW_FILE, 0o400), "wb", buffering=0)  # noqa: SIM115
+
+    def __enter__(self) -> "Incoming":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def blob(self) -> Blob:
+        return Blob(self._hash.hexdigest(), self.size)
+
+    def write(self, data: bytes) -> None:
+        write_all(self._file.fileno(), data)
+        self._hash.update(data)
+        self.size += len(data)
+
+    def close(self) -> None:
+        self._file.close()
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+
+class Holding:
+    """The blobs of one transfer: a `Vault` that reaches no others. Releasing it stops work in progress."""
+
+    __slots__ = ("_lock", "_released", "blobs", "store")
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.blobs: set[Blob] = set()
+        self._released = False
+        self._lock = threading.Lock()
+
+    def claim(self, blob: Blob) -> bool:
+        """Add a blob if the store has it."""
+        return blob in self.blobs or (self.store.hold(blob) and bool(self._take(blob)))
+
+    def admit(self, incoming: Incoming) -> Blob:
+        return self._take(self.store.admit(incoming))
+
+    def release(self) -> None:
+        with self._lock:
+            self._released = True
+            blobs, self.blobs = self.blobs, set()
+        for blob in blobs:
+            self.store.let_go(blob)
+
+    def put(self, source: int) -> Blob:
+        identity = identity_of(source)
+        with self.store.sole_reader(identity) as known:
+            if known and self.claim(known):
+                return known
+            settled = has_settled(identity)
+            with self.store.begin() as incoming:
+                for chunk in chunks_of(source, COPY_BYTES):
+                    self._check_wanted()
+                    incoming.write(chunk)
+                blob = self.admit(incoming)
+            if settled and identity_of(source) == identity and blob.size == identity[2]:
+                self.store.remember(identity, blob)
+            return blob
+
+    def add(self, data: bytes) -> Blob:
+        if self.claim(blob := Blob(hashlib.sha256(data).hexdigest(), len(data))):
+            return blob
+        with self.store.begin() as incoming:
+            incoming.write(data)
+            return self.admit(incoming)
+
+    def open(self, blob: Blob) -> int:
+        self._check_wanted()
+        if blob not in self.blobs:
+            raise OSError(errno.ENOENT, "Its content was not sent")
+        return os.open(self.store.path(blob), os.O_RDONLY)
+
+    def read(self, blob: Blob, offset: int = 0, max_bytes: int | None = None) -> bytes:
+        source = self.open(blob)
+        try:
+            return os.pread(source, blob.size if max_bytes is None else max_bytes, offset)
+        finally:
+            os.close(source)
+
+    def copy(self, blob: Blob, target: int) -> None:
+        copy_and_close(self.open(blob), target)
+
+    def _take(self, blob: Blob) -> Blob:
+        """Take over one hold on a blob."""
+        with self._lock:
+            spare = self._released or blob in self.blobs
+            if not spare:
+                self.blobs.add(blob)
+        if spare:
+            self.store.let_go(blob)
+        self._check_wanted()
+        return blob
+
+    def _check_wanted(self) -> None:
+        if self._released:
+            raise OSError(errno.ECANCELED, "The transfer was given up")
+
+
+def identity_of(file: int) -> Identity:
+    status = os.fstat(file)
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def has_settled(identity: Identity) -> bool:
+    """A second write within one tick of the file system's clock would leave the identity as it is."""
+    changed_ns = identity[-1]
+    tick_ns = 20_000_000 if changed_ns % 10**9 else 2 * 10**9
+    return time.time_ns() - changed_ns > tick_ns
+
+
+def chunks_of(source: int, chunk_bytes: int) -> Iterator[bytes]:
+    offset = 0
+    while chunk := os.pread(source, chunk_bytes, offset):
+        offset += len(chunk)
+        yield chunk
+
+
+def copy_and_close(source: int, target: int) -> None:
+    """The copy shares blocks, until either is written, on the file systems that can."""
+    try:
+        fcntl.ioctl(target, _FICLONE, source)
+    except OSError:
+        while os.sendfile(target, source, None, 1 << 30):
+            pass
+    finally:
+        os.close(source)
