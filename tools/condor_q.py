@@ -143,8 +143,6 @@ class _Query:
             ads = self._counted(self.jobs(all_reads(printer.reads, ("JobStatus",))))
         else:
             ads = self.jobs(printer.reads)
-        if printer.reads is None or "servertime" in map(str.lower, printer.reads):
-            ads = self._stamped(ads)
         if nested:
             from .views.queue import under_their_dags
 
@@ -154,11 +152,6 @@ class _Query:
     def _counted(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
         for job in ads:
             self._counts[job.get("JobStatus", 0)] += 1
-            yield job
-
-    def _stamped(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
-        for job in ads:
-            job["ServerTime"] = int(self._source.now)
             yield job
 
     def _groups(self, selection: Selection) -> list[Group]:

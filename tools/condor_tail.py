@@ -5,12 +5,12 @@ import time
 
 from ..client.pool import Pool, Refused
 from ..config.errors import UserError
+from ..jobs.status import ACTIVE, Status
 from ..protocol.message import JobId
 from ..protocol.requests import Peek, Selection
 from . import selecting
 from .entry import command
 from .options import VERSION_FLAG, Flag, Options, Parser
-from .output.jobs import HELD, IDLE, RUNNING, SUSPENDED
 
 DEFAULT_BYTES = 1024
 POLL_S = 0.25
@@ -55,11 +55,11 @@ def _status(pool: Pool, job: JobId) -> int | None:
 
 
 def _await_run(pool: Pool, job: JobId, patient: bool) -> None:
-    while (status := _status(pool, job)) in (IDLE, HELD) and patient:
+    while (status := _status(pool, job)) in (Status.IDLE, Status.HELD) and patient:
         time.sleep(POLL_S)
     if status is None:
         raise UserError(f"Job {job} not found", hint="A finished job's output is in its output file.")
-    if status not in (RUNNING, SUSPENDED):
+    if status not in ACTIVE:
         raise UserError(f"Job {job} is not running.", hint="To wait until it starts, add -auto-retry.")
 
 
@@ -82,7 +82,7 @@ def _show_more(pool: Pool, job: JobId, requests: list[Peek]) -> bool:
     except Refused:
         pass  # The sandbox goes a moment before the job's status changes.
     time.sleep(POLL_S)
-    return _status(pool, job) in (RUNNING, SUSPENDED)
+    return _status(pool, job) in ACTIVE
 
 
 main = command(run)

@@ -2,7 +2,7 @@
 
 import os
 
-from ..config.macros.conditions import HTCONDOR_VERSION
+from ..config.version import HTCONDOR_VERSION
 from .entry import command
 from .options import Flag, Parser
 

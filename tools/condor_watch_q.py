@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from ..classads import ClassAd
 from ..jobs.events import JobEvent, LogFollower
+from ..jobs.status import FINAL, Status
 from ..protocol.message import JobId
 from . import selecting
 from .entry import command
 from .options import VERSION_FLAG, Flag, Options, Parser, integer
 from .output import jobs as shown
 from .output.cells import quote
-from .output.jobs import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 from .replay import STATUS_AFTER
 from .views import watching
 
@@ -51,10 +51,10 @@ PARSER = Parser(
 )
 
 _STATES = {
-    "active": {IDLE, RUNNING, HELD, SUSPENDED},
-    "done": {COMPLETED},
-    "idle": {IDLE},
-    "held": {HELD},
+    "active": {Status.IDLE, Status.RUNNING, Status.HELD, Status.SUSPENDED},
+    "done": {Status.COMPLETED},
+    "idle": {Status.IDLE},
+    "held": {Status.HELD},
 }
 _HEADINGS = {"batch": "BATCH", "cluster": "CLUSTER", "log": "LOG"}
 
@@ -184,7 +184,7 @@ def _frame(watch: _Watch, counts: Counter[int], options: Options) -> str:
     rows = {
         name: jobs
         for name, jobs in watch.rows.items()
-        if _is_on(options, "display-exited") or not {COMPLETED, REMOVED}.issuperset(jobs.values())
+        if _is_on(options, "display-exited") or not FINAL.issuperset(jobs.values())
     }
     table = watching.table(_HEADINGS[watch.groupby], rows, _is_on(options, "row-progress"), colour)
     parts = {

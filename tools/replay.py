@@ -5,20 +5,20 @@ from typing import Any
 
 from ..classads import ClassAd
 from ..jobs.events import Code, JobEvent, LogReader
-from .output.jobs import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
+from ..jobs.status import ACTIVE, Status
 
 STATUS_AFTER: dict[int, int] = {
-    Code.SUBMIT: IDLE,
-    Code.EXECUTE: RUNNING,
-    Code.JOB_EVICTED: IDLE,
-    Code.JOB_TERMINATED: COMPLETED,
-    Code.SHADOW_EXCEPTION: IDLE,
-    Code.JOB_ABORTED: REMOVED,
-    Code.JOB_SUSPENDED: SUSPENDED,
-    Code.JOB_UNSUSPENDED: RUNNING,
-    Code.JOB_HELD: HELD,
-    Code.JOB_RELEASED: IDLE,
-    Code.JOB_RECONNECT_FAILED: IDLE,
+    Code.SUBMIT: Status.IDLE,
+    Code.EXECUTE: Status.RUNNING,
+    Code.JOB_EVICTED: Status.IDLE,
+    Code.JOB_TERMINATED: Status.COMPLETED,
+    Code.SHADOW_EXCEPTION: Status.IDLE,
+    Code.JOB_ABORTED: Status.REMOVED,
+    Code.JOB_SUSPENDED: Status.SUSPENDED,
+    Code.JOB_UNSUSPENDED: Status.RUNNING,
+    Code.JOB_HELD: Status.HELD,
+    Code.JOB_RELEASED: Status.IDLE,
+    Code.JOB_RECONNECT_FAILED: Status.IDLE,
 }
 _HOLD_DETAILS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _KEPT_DETAILS = (*_HOLD_DETAILS, "SubmitHost", "MemoryUsage", "ResidentSetSize", "DiskUsage")
@@ -57,7 +57,7 @@ def _apply(event: JobEvent, job: dict[str, Any]) -> None:
     job.update({name: details[detail] for detail, name in _ATTRIBUTE_OF_DETAIL.items() if detail in details})
     if (status := STATUS_AFTER.get(event.code)) is None:
         return
-    if "RemoteHost" in job and status not in (RUNNING, SUSPENDED):
+    if "RemoteHost" in job and status not in ACTIVE:
         job["LastRemoteHost"] = job.pop("RemoteHost")
         job["LastRemoteWallClockTime"] = float(now - job.get("JobCurrentStartDate", now))
         job["RemoteWallClockTime"] = job.get("RemoteWallClockTime", 0) + job["LastRemoteWallClockTime"]

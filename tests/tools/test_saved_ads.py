@@ -134,6 +134,12 @@ def test_part_of_a_cluster_says_nothing_of_what_is_done(q):
     ]
 
 
+def test_jobs_yet_to_be_made_are_not_done(q, tmp_path):
+    made = [job(1, proc, 1, TotalSubmitProcs=100, JobMaterializeLimit=2) for proc in (3, 4)]
+    (tmp_path / "jobs").write_text("".join(format_ads(made)))
+    assert table(q())[1].split()[-5:] == ["3", "_", "2", "100", "1.3-4"]
+
+
 def test_a_row_for_each_job(q):
     assert table(q("1", "-nobatch")) == [
         " ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD",

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from ...classads import ClassAd
+from ...jobs.status import Status
 from . import units
 from .cells import Cell
 from .table import Column
 
-IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING_OUTPUT, SUSPENDED = range(1, 8)
 STATUS_LETTERS = dict(enumerate("IRXCH>S", 1))
 STATUS_NAMES = dict(enumerate(("Idle", "Running", "Removed", "Complet", "Held", "XferOut", "Suspend"), 1))
 DAG_DEPTH = "RoostDagDepth"  # Set on a tool's own copy of an ad, by the view that nests DAGs.
@@ -38,9 +38,9 @@ ID_COLUMN = Column(
 @reading("JobStatus", "TransferringInput", "TransferringOutput")
 def status(job: ClassAd, now: float) -> str:
     code = job.integer("JobStatus", now, 0)
-    if code == RUNNING and job.boolean("TransferringInput", now, False):
+    if code == Status.RUNNING and job.boolean("TransferringInput", now, False):
         return "<"
-    if code == RUNNING and job.boolean("TransferringOutput", now, False):
+    if code == Status.RUNNING and job.boolean("TransferringOutput", now, False):
         return ">"
     return STATUS_LETTERS.get(code, "?")
 
@@ -49,7 +49,7 @@ _RUN_ATTRIBUTES = ("JobStatus", "JobCurrentStartDate", "ShadowBday")
 
 
 def _current_run_s(job: ClassAd, now: float) -> float:
-    if job.get("JobStatus") not in (RUNNING, TRANSFERRING_OUTPUT, SUSPENDED):
+    if job.get("JobStatus") not in (Status.RUNNING, Status.TRANSFERRING_OUTPUT, Status.SUSPENDED):
         return 0
     started = job.integer("ShadowBday", now, 0) or job.integer("JobCurrentStartDate", now, 0)
     return now - started if started else 0

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ...classads import ClassAd
+from ...jobs.status import Status
 from ...protocol.message import JobId
 from ...protocol.requests import JobGroup
 from ..output import jobs, units
@@ -12,15 +13,15 @@ from ..output.table import Table, text_column
 
 ATTRIBUTES = (
     *("ClusterId", "Owner", "QDate", "JobBatchName", "JobBatchId", "TotalSubmitProcs"),
-    *("JobMaterializeNextProcId", "DAGManJobId", "DAG_NodesTotal", "DAG_NodesDone"),
+    *("JobMaterializeLimit", "JobMaterializeMaxIdle", "DAGManJobId", "DAG_NodesTotal", "DAG_NodesDone"),
 )
 _TOTALS = {
-    "completed": (jobs.COMPLETED,),
-    "removed": (jobs.REMOVED,),
-    "idle": (jobs.IDLE,),
-    "running": (jobs.RUNNING, jobs.TRANSFERRING_OUTPUT),
-    "held": (jobs.HELD,),
-    "suspended": (jobs.SUSPENDED,),
+    "completed": (Status.COMPLETED,),
+    "removed": (Status.REMOVED,),
+    "idle": (Status.IDLE,),
+    "running": (Status.RUNNING, Status.TRANSFERRING_OUTPUT),
+    "held": (Status.HELD,),
+    "suspended": (Status.SUSPENDED,),
 }
 
 
@@ -104,7 +105,7 @@ def _row(batch: list[Group], now: float, whole_clusters: bool) -> list[str]:
     lead = batch[0].ad
     work = [group for group in batch if not group.is_dag]
     # A DAG that is itself held, or yet to start, would otherwise show no count at all.
-    waiting_dags = [group for group in batch if group.is_dag and jobs.RUNNING not in group.counts]
+    waiting_dags = [group for group in batch if group.is_dag and Status.RUNNING not in group.counts]
     counts = added(group.counts for group in work or waiting_dags)
     done, total = _progress(batch, now)
     numbers = (
@@ -128,7 +129,14 @@ def _progress(batch: list[Group], now: float) -> tuple[int, int]:
     if dags := [group.ad for group in batch if group.is_dag]:
         done = sum(dag.integer("DAG_NodesDone", now, 0) for dag in dags)
         return done, sum(dag.integer("DAG_NodesTotal", now, 0) for dag in dags)
-    clusters = {group.first.cluster: group.ad for group in batch}.values()
-    sizes = [ad.integer("TotalSubmitProcs", now, 0) for ad in clusters]
-    made = sum(ad.integer("JobMaterializeNextProcId", now, n) for ad, n in zip(clusters, sizes, strict=True))
-    return max(made - sum(sum(group.counts.values()) for group in batch), 0), sum(sizes)
+    latest = {group.last.cluster: group for group in sorted(batch, key=lambda group: group.last)}.values()
+    made = sum(_made_so_far(group, now) for group in latest)
+    queued = sum(sum(group.counts.values()) for group in batch)
+    return max(made - queued, 0), sum(group.ad.integer("TotalSubmitProcs", now, 0) for group in latest)
+
+
+def _made_so_far(latest: Group, now: float) -> int:
+    """Jobs that max_materialize or max_idle holds back enter the queue in order, and are not done."""
+    if "JobMaterializeLimit" in latest.ad or "JobMaterializeMaxIdle" in latest.ad:
+        return latest.last.proc + 1
+    return latest.ad.integer("TotalSubmitProcs", now, 0)

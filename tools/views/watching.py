@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from ...jobs.status import FINAL, Status
 from ...protocol.message import JobId
-from ..output.jobs import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 from ..output.table import Table, text_column
 from .batches import id_range
 
@@ -12,17 +12,24 @@ ROW_BAR_WIDTH = 30
 BAR_WIDTH = 78
 
 # For each status: its heading, its word in the summary, its mark in a bar, and its ANSI colour.
-_STATES = {
-    REMOVED: ("REMOVED", "removed", "!", 31),
-    HELD: ("HELD", "held", "!", 31),
-    SUSPENDED: ("SUSPENDED", "suspended", "!", 31),
-    IDLE: ("IDLE", "idle", "-", 33),
-    RUNNING: ("RUN", "running", "=", 36),
-    COMPLETED: ("DONE", "completed", "#", 32),
+_STATES: dict[int, tuple[str, str, str, int]] = {
+    Status.REMOVED: ("REMOVED", "removed", "!", 31),
+    Status.HELD: ("HELD", "held", "!", 31),
+    Status.SUSPENDED: ("SUSPENDED", "suspended", "!", 31),
+    Status.IDLE: ("IDLE", "idle", "-", 33),
+    Status.RUNNING: ("RUN", "running", "=", 36),
+    Status.COMPLETED: ("DONE", "completed", "#", 32),
 }
-_ALWAYS_SHOWN = (IDLE, RUNNING, COMPLETED)
-_BAR_ORDER = (COMPLETED, RUNNING, IDLE, HELD, SUSPENDED, REMOVED)
-_SUMMARY_ORDER = (COMPLETED, REMOVED, IDLE, RUNNING, HELD, SUSPENDED)
+_ALWAYS_SHOWN = (Status.IDLE, Status.RUNNING, Status.COMPLETED)
+_BAR_ORDER = (Status.COMPLETED, Status.RUNNING, Status.IDLE, Status.HELD, Status.SUSPENDED, Status.REMOVED)
+_SUMMARY_ORDER = (
+    Status.COMPLETED,
+    Status.REMOVED,
+    Status.IDLE,
+    Status.RUNNING,
+    Status.HELD,
+    Status.SUSPENDED,
+)
 
 
 def table(heading: str, groups: Mapping[str, Mapping[JobId, int]], bars: bool, colour: bool) -> Iterator[str]:
@@ -31,7 +38,7 @@ def table(heading: str, groups: Mapping[str, Mapping[JobId, int]], bars: bool, c
     statuses = [s for s in _STATES if s in _ALWAYS_SHOWN or any(each[s] for each in counts.values())]
     rows = []
     for name, jobs in groups.items():
-        active = [job for job, status in jobs.items() if status not in (COMPLETED, REMOVED)]
+        active = [job for job, status in jobs.items() if status not in FINAL]
         numbers = (str(counts[name][status] or "-") for status in statuses)
         ids = id_range(min(active), max(active)) if active else ""
         rows.append([name, *numbers, str(len(jobs)), ids, bar(counts[name], ROW_BAR_WIDTH, colour) * bars])
