@@ -142,7 +142,8 @@ class Reports:
     def _on_started(self, run: Run, report: said.RunStarted) -> None:
         if run.record.started is not None:
             return
-        job, host = run.job, contact(run.machine or job.cluster.host)
+        job = run.job
+        host = contact(run.machine or job.cluster.host)
         self._runs.begin(run)
         run.record.started = report.at if isfinite(report.at) else self._turn.now
         job.ad["JobCurrentStartExecutingDate"] = int(self._turn.now)

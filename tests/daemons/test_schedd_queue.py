@@ -1,0 +1,213 @@
+"""The schedd's core as users meet it: submitting, acting, editing, asking and waiting."""
+
+import pytest
+from roost.daemons.schedd import queries
+from roost.protocol import claims
+from roost.protocol import requests as ask
+from roost.protocol.core import Received
+from roost.protocol.message import Refusal
+from schedds import ADA, BOB, EPOCH, JOB, Bench, ad, job_id
+
+SHARED = "SHARED_POOL = true\nQUEUE_SUPER_USERS = admin"
+EVERYTHING = ask.Selection()
+
+
+def queued(bench):
+    page = bench.ask(ask.QueryJobs(EVERYTHING, []))
+    return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
+
+
+def test_a_repeated_submit_makes_one_cluster_even_across_a_restart():
+    bench = Bench()
+    request = ask.Submit([ask.ClusterAds(bench.ask(ask.NewClusters()).first, JOB, [{}])])
+    assert bench.ask(request) == ask.Submitted()
+    bench.act("remove")
+    bench.restart()
+    assert bench.ask(request) == ask.Submitted()
+    assert (queued(bench), bench.ask(ask.NewClusters()).first) == ([], 2)
+
+
+REFUSED = {
+    "another owner": ({"Owner": "bob"}, "Owner"),
+    "a running job": ({"JobStatus": 2}, "JobStatus"),
+    "another universe": ({"JobUniverse": 9}, "universe"),
+    "a queue's attribute": ({"QueueNice": 0}, "QueueNice"),
+    "a broken expression": ({"Rank": b"1 +"}, "Rank"),
+    "an unknown dependency": ({"DependsOn": "afterok:1.7"}, "afterok:1.7"),
+    "a dependency on itself": ({"DependsOn": "afterok:1"}, "afterok:1"),
+}
+
+
+@pytest.mark.parametrize(("second_job", "named"), REFUSED.values(), ids=REFUSED)
+def test_one_bad_job_refuses_the_whole_submission(second_job, named):
+    bench = Bench()
+    answer = bench.ask(
+        ask.Submit([ask.ClusterAds(bench.ask(ask.NewClusters()).first, JOB, [{}, second_job])])
+    )
+    assert named in answer.problem
+    assert (queued(bench), bench.log) == ([], [])
+
+
+def test_a_cluster_id_serves_only_the_user_who_got_it():
+    bench = Bench(SHARED)
+    cluster = bench.ask(ask.NewClusters()).first
+    assert isinstance(bench.ask(ask.Submit([ask.ClusterAds(cluster, JOB, [{}])]), BOB), Refusal)
+
+
+def test_the_answer_to_a_submit_waits_for_its_events():
+    bench = Bench()
+    request = ask.Submit([ask.ClusterAds(bench.ask(ask.NewClusters()).first, JOB, [{}])])
+    bench.writes_logs = False
+    bench.step(Received(ADA, request))
+    assert bench.take(ask.Submitted) == []
+
+
+@pytest.mark.parametrize(
+    ("user", "action", "job", "outcome"),
+    [
+        (ADA, "hold", "1.0", None),
+        ("user.admin@desk/1", "remove", "1.0", None),
+        (BOB, "remove", "1.0", "denied"),
+        (ADA, "release", "1.0", "wrong_status"),
+        (ADA, "force_remove", "1.0", "wrong_status"),
+        (ADA, "vacate", "1.0", "wrong_status"),
+        (ADA, "remove", "1.1", "not_found"),
+        (ADA, "remove", "2", "not_found"),
+    ],
+)
+def test_acting_on_an_idle_job(user, action, job, outcome):
+    bench = Bench(SHARED)
+    bench.submit()
+    expected = ask.Acted([], [(job_id(job), outcome)]) if outcome else ask.Acted([job_id(job)], [])
+    assert bench.act(action, job, user) == expected
+    assert bench.demand() == bool(outcome)
+
+
+@pytest.mark.parametrize("name", ["Owner", "procid", "JobStatus", "QueueMaxRuntime", "JobCurrentStartDate"])
+def test_what_may_not_be_edited(name):
+    bench = Bench()
+    bench.submit()
+    assert name.lower() in bench.ask(ask.Edit(EVERYTHING, {name: 1})).problem.lower()
+
+
+def test_jobs_share_a_request_unless_something_that_matters_differs():
+    bench = Bench()
+    for _ in range(2):
+        bench.submit(3, Requirements="=TARGET.Memory > Need", Need=1)
+    bench.ask(ask.Edit(ask.Selection([job_id("1.0")]), {"Note": 5}))
+    bench.ask(ask.Edit(ask.Selection([job_id("1.1")]), {"Need": 5}))
+    bench.wait(1)
+    assert sorted(bench.wanted.values()) == [1, 5]
+
+
+def test_pages_join_up(monkeypatch):
+    monkeypatch.setattr(queries, "PAGE_JOBS", 2)
+    bench = Bench()
+    bench.submit(3, Twice="=ProcId * Two", Two=2)
+    bench.submit(4, Twice=0)
+    request, seen = ask.QueryJobs(ask.Selection(constraint="ProcId != 1"), ["Twice"]), []
+    while not seen or request.after:
+        page = bench.ask(request)
+        seen += [(c.id, proc["ProcId"], "Two" in c.shared) for c in page.clusters for proc in c.procs]
+        request.after = page.more_after
+    assert seen == [(1, 0, True), (1, 2, True), (2, 0, False), (2, 2, False), (2, 3, False)]
+
+
+def test_the_history_keeps_the_latest():
+    bench = Bench("MAX_HISTORY_JOBS = 3")
+    for cluster in "123":
+        bench.submit(2)
+        bench.act("remove", cluster)
+    page = bench.ask(ask.QueryHistory(EVERYTHING, []))
+    assert [(job["ClusterId"], job["ProcId"]) for job in page.ads] == [(3, 1), (3, 0), (2, 1)]
+
+
+@pytest.mark.parametrize("attribute", ["StartAfter", "DeferralTime"])
+def test_a_timed_job_is_offered_at_its_time(attribute):
+    bench = Bench()
+    bench.submit(**{attribute: EPOCH + 100})
+    bench.wait(99)
+    assert bench.demand() == 0
+    bench.wait(2)
+    assert bench.demand() == 1
+
+
+@pytest.mark.parametrize(
+    ("condition", "codes", "met"),
+    [
+        ("afterok:1", (0, 0), True),
+        ("afterok:1", (0, 1), False),
+        ("afterok:1.0", (0, 1), True),
+        ("afterany:1", (1, 1), True),
+        ("afternotok:1", (0, 1), True),
+        ("afternotok:1", (0, 0), False),
+    ],
+)
+@pytest.mark.parametrize("submitted_late", [False, True])
+def test_dependencies(condition, codes, met, submitted_late):
+    bench = Bench()
+    bench.submit(2)
+    runs = [bench.start(), bench.start()]
+    if not submitted_late:
+        bench.submit(DependsOn=condition)
+        assert bench.demand() == 0
+    for run, code in zip(runs, codes, strict=True):
+        bench.exit(run, code)
+    if submitted_late:
+        bench.submit(DependsOn=condition)
+    may_start = bool(bench.take(claims.StartRun) or bench.demand())
+    assert (may_start, bench.job("2.0").get("HoldReasonCode")) == ((True, None) if met else (False, 200))
+
+
+def test_dormant_jobs_enter_in_turn_and_go_with_their_cluster():
+    bench = Bench()
+    bench.submit(5, JobMaterializeLimit=2)
+    assert queued(bench) == ["1.0", "1.1"]
+    bench.act("remove", "1.0")
+    bench.restart()
+    assert queued(bench) == ["1.1", "1.2"]
+    bench.act("remove", "1")
+    bench.restart()
+    assert (queued(bench), bench.events()) == ([], "035 000 000 009 000 009 009 036")
+
+
+def test_rules_that_undo_each_other_act_once_an_interval():
+    bench = Bench()
+    bench.submit(PeriodicHold=True, PeriodicRelease=True)
+    bench.wait(3.5)
+    assert bench.events() == "000 012 013 012 013"
+
+
+def test_a_job_that_stays_in_the_queue_has_one_terminal_event():
+    bench = Bench()
+    bench.submit(LeaveJobInQueue="=JobStatus == 4")
+    bench.exit(bench.start())
+    bench.restart()
+    assert queued(bench) == ["1.0"]
+    bench.act("remove")
+    assert (queued(bench), bench.events()) == ([], "000 001 005")
+
+
+def test_only_the_owner_sees_the_end_of_stderr():
+    bench = Bench(SHARED)
+    bench.submit()
+    bench.exit(bench.start(), 1, stderr_tail="secret")
+    tails = [bench.ask(ask.Explain(job_id("1.0")), user).attempts[0].stderr_tail for user in (ADA, BOB)]
+    assert tails == ["secret", ""]
+
+
+def test_removing_a_leader_removes_its_followers():
+    bench = Bench()
+    bench.submit(OtherJobRemoveRequirements="=DAGManJobId =?= 1")
+    bench.submit(DAGManJobId=1)
+    bench.submit(DAGManJobId=9)
+    bench.act("remove")
+    assert queued(bench) == ["3.0"]
+
+
+def test_an_edit_cannot_bring_a_job_into_a_queue_that_refuses_its_owner():
+    bench = Bench("QUEUES = open, shut\nDEFAULT_QUEUE = open\nQUEUE_shut_DENY_USERS = ada")
+    bench.submit()
+    answer = bench.ask(ask.Edit(EVERYTHING, ad({"BatchQueue": "shut"}).to_wire()))
+    assert "QUEUE_shut_DENY_USERS" in answer.problem
+    assert bench.job()["BatchQueue"] == "open"

@@ -1,0 +1,227 @@
+"""A job's way through the schedd's core: claims, runs, leases and restarts."""
+
+import pytest
+from roost.daemons.schedd import effects
+from roost.daemons.schedd.leases import KILL_MARGIN_S
+from roost.protocol import claims, market
+from roost.protocol.addresses import NEGOTIATOR
+from roost.protocol.core import Hangup, Lost, Received
+from roost.protocol.message import Bundle, Failure
+from schedds import Bench
+
+RETRY = {"OnExitRemove": "=ExitCode == 0"}
+
+
+def hold(bench, run):
+    bench.act("hold")
+
+
+def release(bench, run):
+    bench.act("release")
+
+
+def remove(bench, run):
+    bench.act("remove")
+
+
+def vacate(bench, run):
+    bench.act("vacate")
+
+
+def succeed(bench, run):
+    bench.exit(run, 0)
+
+
+def fail(bench, run):
+    bench.exit(run, 1)
+
+
+def evict(bench, run):
+    bench.evict(run)
+
+
+def restart(bench, run):
+    bench.restart()
+    bench.connect("a", run)
+
+
+def node_restarts(bench, run):
+    bench.connect("a")
+
+
+def two_seconds(bench, run):
+    bench.wait(2.5)
+
+
+STORIES = {
+    "it exits": ({}, [succeed], 4, "000 001 005"),
+    "a repeated result counts once": ({}, [succeed, fail], 4, "000 001 005"),
+    "policy requeues it": (RETRY, [fail], 1, "000 001 004"),
+    "policy holds it at its exit": ({"OnExitHold": True}, [succeed], 5, "000 001 012"),
+    "it is evicted": ({}, [evict], 1, "000 001 004"),
+    "it is held": ({}, [hold, evict], 5, "000 001 004 012"),
+    "a held job's result is not taken": ({}, [hold, succeed], 5, "000 001 004 012"),
+    "nor is it after a release": ({}, [hold, release, succeed], 1, "000 001 004 012 013"),
+    "nor after a restart": ({}, [hold, release, restart, succeed], 1, "000 001 004 012 013"),
+    "a removed job waits for its run": ({}, [remove], 3, "000 001"),
+    "a removed job ends with its run": ({}, [remove, evict], 3, "000 001 004 009"),
+    "a removed job that exits is still aborted": ({}, [remove, succeed], 3, "000 001 004 009"),
+    "an exit beats a vacate": ({}, [vacate, succeed], 4, "000 001 005"),
+    "it outlives the schedd": ({}, [restart, succeed], 4, "000 001 005"),
+    "a restarted node requeues it at once": ({}, [node_restarts], 1, "000 001 024"),
+    "the result of a lost run is not taken": ({}, [node_restarts, succeed], 1, "000 001 024"),
+    "a policy hold waits for stdout": ({"PeriodicHold": "=NumJobStarts > 0"}, [], 2, "000 001"),
+    "and follows the run's end": ({"PeriodicHold": "=NumJobStarts > 0"}, [evict], 5, "000 001 012"),
+    "but not for ever": ({"PeriodicHold": "=NumJobStarts > 0"}, [two_seconds], 5, "000 001 012"),
+}
+
+
+@pytest.mark.parametrize(("attributes", "steps", "status", "events"), STORIES.values(), ids=STORIES)
+def test_running_job(attributes, steps, status, events):
+    bench = Bench()
+    bench.submit(**attributes)
+    run = bench.start()
+    for step in steps:
+        step(bench, run)
+    assert (bench.job()["JobStatus"], bench.events()) == (status, events)
+    assert bench.demand() == (status == 1)
+
+
+def test_outputs_are_saved_before_the_job_ends_and_the_node_is_released():
+    bench = Bench()
+    bench.submit()
+    run = bench.start()
+    bench.exit(run, outputs=Bundle(b"x"))
+    assert (bench.job()["JobStatus"], bench.take(claims.ReleaseRun)) == (2, [])
+    bench.step(effects.OutputsSaved(run))
+    assert (bench.job()["JobStatus"], bench.take(claims.ReleaseRun)) == (4, [claims.ReleaseRun(run)])
+
+
+def test_outputs_that_cannot_be_saved_hold_the_job():
+    bench = Bench()
+    bench.submit()
+    bench.exit(run := bench.start(), outputs=Bundle(b"x"))
+    bench.step(effects.OutputsSaved(run, Failure("no room", 12, 28)))
+    job = bench.job()
+    assert [job[name] for name in ("JobStatus", "HoldReasonCode", "HoldReasonSubCode")] == [5, 12, 28]
+
+
+def test_a_claim_runs_job_after_job_and_short_ones_are_sent_ahead():
+    bench = Bench()
+    bench.submit(40)
+    waiting, sizes = [bench.match()], []
+    while waiting:
+        for run in waiting:
+            bench.exit(run)
+        waiting = [start.run for start in bench.take(claims.StartRun)]
+        sizes.append(len(waiting))
+    assert sizes == [2, 8, 16, 13, 0]
+    assert bench.take(claims.ReleaseClaim) == [claims.ReleaseClaim("c1")]
+    assert bench.events().count("005") == 40
+
+
+def test_a_long_job_is_followed_by_just_one():
+    bench = Bench()
+    bench.submit(5)
+    run = bench.start()
+    bench.wait(1)
+    bench.exit(run)
+    assert [start.patience_s for start in bench.take(claims.StartRun)] == [None]
+
+
+def test_a_yielded_claim_takes_no_more_jobs():
+    bench = Bench()
+    bench.submit(2)
+    run = bench.start()
+    bench.step(Received(NEGOTIATOR, market.Yield(["c1"])))
+    assert bench.take(claims.ReleaseClaim) == []
+    bench.exit(run)
+    assert (bench.take(claims.StartRun), bench.take(claims.ReleaseClaim)) == ([], [claims.ReleaseClaim("c1")])
+
+
+@pytest.mark.parametrize("restarted_at", [None, 50])
+def test_a_silent_node_keeps_its_job_for_a_whole_lease(restarted_at):
+    bench = Bench()
+    bench.submit(JobLeaseDuration=60)
+    bench.start()
+    bench.step(Lost("node.a/main"))
+    if restarted_at:
+        bench.wait(restarted_at)
+        bench.restart()
+    bench.wait(60)
+    assert bench.job()["JobStatus"] == 2
+    bench.wait(KILL_MARGIN_S)
+    assert (bench.job()["JobStatus"], bench.demand()) == (1, 1)
+    assert Hangup("node.a/main") in bench.actions
+
+
+def test_a_run_that_was_given_up_is_killed_when_its_node_returns():
+    bench = Bench()
+    bench.submit(JobLeaseDuration=20)
+    run = bench.start()
+    bench.wait(30)
+    bench.connect("a", run)
+    assert bench.take(claims.StopRun) == [claims.StopRun(run, None)]
+
+
+def test_a_node_is_believed_only_about_its_own_runs_and_their_use():
+    bench = Bench()
+    bench.submit()
+    run = bench.start()
+    bench.connect("b")
+    bench.exit(run, node="b")
+    bench.say("a", claims.RunUpdate(run, {"Owner": "root", "JobStatus": 4, "DiskUsage": 7}))
+    job = bench.job()
+    assert (job["JobStatus"], job["Owner"], job["DiskUsage"]) == (2, "ada", 7)
+
+
+def test_a_failed_job_stays_off_its_node_for_longer_each_time():
+    bench = Bench()
+    bench.submit(**RETRY)
+    delays = []
+    for _ in range(4):
+        bench.exit(bench.start(), 1)
+        failed_at = bench.time
+        assert (bench.job()["AvoidedMachines"], bench.demand()) == ("a", 1)
+        while "AvoidedMachines" in bench.job():
+            bench.wait(0.1)
+        delays.append(bench.time - failed_at)
+    assert delays == pytest.approx([0.2, 0.4, 0.8, 1.6], abs=0.11)
+    assert bench.job()["FailedMachines"] == "a"
+
+
+def fail_three_on_b(bench):
+    run = bench.start("b")
+    for _ in range(3):
+        bench.exit(run, 1, "b")
+        run = next((start.run for start in bench.take(claims.StartRun)), None)
+
+
+@pytest.mark.parametrize(("code_elsewhere", "avoided"), [(0, "b"), (1, None)])
+def test_a_failing_node_waits_for_the_verdict_of_the_others(code_elsewhere, avoided):
+    bench = Bench()
+    bench.submit(20)
+    elsewhere = bench.start("a")
+    fail_three_on_b(bench)
+    assert bench.job("1.19")["AvoidedMachines"] == "b"
+    bench.exit(elsewhere, code_elsewhere)
+    assert bench.job("1.19").get("AvoidedMachines") == avoided
+    bench.wait(121)
+    assert "AvoidedMachines" not in bench.job("1.19")
+
+
+def test_events_that_a_crash_may_have_cut_off_are_written_again():
+    bench = Bench()
+    bench.submit()
+    run = bench.start()
+    bench.writes_logs = False
+    bench.exit(run)
+    bench.writes_logs = True
+    bench.restart()
+    recovered = [
+        action for action in bench.actions if isinstance(action, effects.WriteLogs) and action.recovering
+    ]
+    assert [text[:3] for action in recovered for text in action.events["/w/log"]] == ["005"]
+    bench.wait(1)
+    bench.restart()
+    assert bench.events() == "000 001 005"

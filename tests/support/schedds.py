@@ -1,0 +1,147 @@
+"""A schedd's core on a clock that the test moves, with a store in memory and the other daemons played by hand."""
+
+from itertools import count
+
+from roost.classads import ClassAd, parse
+from roost.config import Config
+from roost.daemons.schedd import effects
+from roost.daemons.schedd.core import Schedd
+from roost.daemons.schedd.records import Commit
+from roost.daemons.schedd.settings import Settings
+from roost.daemons.schedd.store import Store
+from roost.protocol import claims, market, requests
+from roost.protocol.addresses import NEGOTIATOR
+from roost.protocol.core import Connected, Heard, Now, Received, Send
+from roost.protocol.message import JobId
+
+EPOCH = 1_800_000_000
+JOB = {
+    "JobUniverse": 5,
+    "JobStatus": 1,
+    "Cmd": "/bin/true",
+    "Iwd": "/w",
+    "UserLog": "/w/log",
+    "ShouldTransferFiles": "NO",
+}
+ADA, BOB = "user.ada@desk/1", "user.bob@desk/1"
+
+
+def ad(attributes):
+    """A string that starts with = is an expression."""
+    pairs = attributes.items()
+    return ClassAd({k: parse(v[1:]) if isinstance(v, str) and v.startswith("=") else v for k, v in pairs})
+
+
+class Bench:
+    def __init__(self, settings="", path=":memory:"):
+        self.config = Config.from_text(f"FULL_HOSTNAME = desk\n{settings}", "SCHEDD")
+        self.store = Store(str(path), Settings(self.config).max_history)
+        self.time, self.sent, self.actions, self.log = 0.0, [], [], []
+        self.claim_ids = count(1)
+        self.writes_logs = True
+        self.restart()
+
+    @property
+    def now(self):
+        return Now(EPOCH + self.time, self.time)
+
+    def restart(self):
+        self.core = Schedd(Settings(self.config), self.store.load(), self.store, self.now)
+        self.wanted, self.nodes = {}, set()
+        self.step(Connected(NEGOTIATOR), Received(NEGOTIATOR, market.Significant(1, [])))
+
+    def step(self, *events):
+        actions = self.core.step(events, self.now)
+        self.core.validate()
+        assert not any(isinstance(action, Commit) for action in actions[1:])
+        self.actions += actions
+        answers = []
+        for action in actions:
+            match action:
+                case Commit():
+                    self.store.commit(action)
+                case Send(_, market.Demand(requests=changed)):
+                    self.wanted |= {request.id: request.count for request in changed}
+                case effects.WriteLogs() if self.writes_logs:
+                    texts = [text for texts in action.events.values() for text in texts]
+                    self.log += [text for text in texts if not (action.recovering and text in self.log)]
+                    answers.append(effects.LogsWritten(action.batch, action.owner))
+        self.sent += [action for action in actions if isinstance(action, Send)]
+        if answers:
+            self.step(*answers)
+
+    def wait(self, seconds):
+        end = self.time + seconds
+        while self.core.wake_at <= end:
+            self.time = max(self.time, self.core.wake_at)
+            self.step()
+        self.time = end
+
+    def take(self, kind):
+        """The messages of this kind that were sent since it was last asked for."""
+        taken = [action.message for action in self.sent if isinstance(action.message, kind)]
+        self.sent = [action for action in self.sent if not isinstance(action.message, kind)]
+        return taken
+
+    def ask(self, request, user=ADA):
+        self.step(Received(user, request))
+        (answer,) = [action.message for action in self.sent if action.peer == user]
+        self.sent = [action for action in self.sent if action.peer != user]
+        return answer
+
+    def submit(self, jobs=1, user=ADA, **attributes):
+        cluster = self.ask(requests.NewClusters(), user).first
+        ads = requests.ClusterAds(cluster, ad(JOB | attributes).to_wire(), [{} for _ in range(jobs)])
+        return self.ask(requests.Submit([ads]), user)
+
+    def act(self, action, job="1.0", user=ADA):
+        return self.ask(requests.Act(action, requests.Selection([job_id(job)])), user)
+
+    def job(self, job="1.0"):
+        return ClassAd.from_wire(self.ask(requests.Explain(job_id(job))).ad)
+
+    def demand(self):
+        return sum(self.wanted.values())
+
+    def events(self):
+        return " ".join(text[:3] for text in self.log)
+
+    def say(self, node, *messages):
+        peer = f"node.{node}/main"
+        self.step(Heard(peer, self.time, self.time), *(Received(peer, message) for message in messages))
+
+    def connect(self, node, *runs):
+        self.nodes.add(node)
+        self.step(Connected(f"node.{node}/main"))
+        self.say(node, claims.NodeState(list(runs)))
+
+    def match(self, node="a"):
+        """Give the oldest request a slot, and return the run that is sent to it."""
+        request, claim = min(key for key, wanted in self.wanted.items() if wanted), f"c{next(self.claim_ids)}"
+        self.wanted[request] -= 1
+        match = market.Match(claim, request, f"node.{node}/main", f"slot1@{node}", "ada@desk")
+        self.step(Received(NEGOTIATOR, market.Matches([match])))
+        if node not in self.nodes:
+            self.connect(node)
+        self.say(node, claims.ClaimGranted(claim, {"Name": f"slot1@{node}", "Machine": node, "Cpus": 1}))
+        (start,) = self.take(claims.StartRun)
+        return start.run
+
+    def start(self, node="a"):
+        run = self.match(node)
+        self.say(node, claims.RunStarted(run, self.now.pool))
+        return run
+
+    def exit(self, run, code=0, node="a", **fields):
+        ended = claims.RunEnded(
+            run, claims.Ending.EXITED, self.now.pool, exit=claims.ProcessExit(code), **fields
+        )
+        self.say(node, claims.RunStarted(run, self.now.pool), ended)
+
+    def evict(self, run, node="a"):
+        self.say(node, claims.RunEnded(run, claims.Ending.EVICTED, self.now.pool))
+
+
+def job_id(text):
+    cluster, _, proc = text.partition(".")
+    return JobId(int(cluster), int(proc or -1))
