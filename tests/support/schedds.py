@@ -1,4 +1,4 @@
-"""A schedd's core on a clock that the test moves, with a store in memory and the other daemons played by hand."""
+"""A schedd's core on a clock that the test moves, with its store in memory and its peers scripted."""
 
 from itertools import count
 
