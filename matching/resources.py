@@ -106,5 +106,15 @@ def remainder(slot: ClassAd, taken: Portion, now: float) -> ClassAd:
     return left
 
 
+def restored(slot: ClassAd, pieces: list[ClassAd], now: float) -> ClassAd:
+    """A partitionable slot's ad as it will be once these dynamic slots have returned to it."""
+    whole = slot.copy()
+    for name in resource_names(slot):
+        whole[name] = _plain(sum(ad.real(name, now, 0.0) for ad in (slot, *pieces)))
+        if devices := [device for ad in (slot, *pieces) for device in device_list(ad, name)]:
+            whole["Available" + name] = Expr(nodes.List(tuple(devices)))
+    return whole
+
+
 def _plain(amount: float) -> float:
     return int(amount) if amount % 1 == 0 else amount

@@ -1,0 +1,26 @@
+"""What the collector and the negotiator both say."""
+
+from ..config import Config
+from ..config.macros.conditions import HTCONDOR_VERSION
+from ..config.settings import pool
+from ..protocol.market import Advertise
+from ..protocol.message import Refusal
+
+
+def own_advert(my_type: str, config: Config, started: float) -> Advertise:
+    host = config[pool.FULL_HOSTNAME]
+    ad = {
+        "MyType": my_type,
+        "Name": host,
+        "Machine": host,
+        "DaemonStartTime": int(started),
+        "CondorVersion": "$CondorVersion: {}.{}.{} Roost $".format(*HTCONDOR_VERSION),
+    }
+    return Advertise({}, {host: ad})
+
+
+def not_an_administrator(user: str, deed: str) -> Refusal:
+    return Refusal(
+        f"Only an administrator may {deed}, and {user} is not one.",
+        "Administrators are named in ALLOW_ADMINISTRATOR or, without that, in QUEUE_SUPER_USERS.",
+    )

@@ -1,0 +1,160 @@
+"""The ads of the daemons that are in session. Each was checked on arrival, and belongs to its sender."""
+
+from collections.abc import Iterator
+
+from ...classads import ClassAd, Expr, ParseError, is_true, spent
+from ...matching.clock import stamp_clock
+from ...protocol.addresses import Address, Role, name_of, role_of
+from ...protocol.market import Advertise
+from ...protocol.message import WireAd
+
+MAX_ADS_PER_DAEMON = 20_000
+MAX_QUERY_UNITS = 5_000_000
+"""Evaluation work for one query: several hundred operators on each of 10,000 ads."""
+
+_TYPES: dict[str, tuple[str, ...]] = {
+    Role.NODE: ("Machine",),
+    Role.SCHEDD: ("Scheduler", "Submitter"),
+    Role.NEGOTIATOR: ("Negotiator",),
+    Role.COLLECTOR: ("Collector",),
+}
+
+
+class TooCostly(Exception):
+    """A constraint has used up MAX_QUERY_UNITS."""
+
+
+class Publisher:
+    """One daemon's ads."""
+
+    def __init__(self) -> None:
+        self.shared = ClassAd()
+        self.shared_wire: WireAd = {}
+        self.entries: dict[str, Entry] = {}
+
+
+class Entry:
+    __slots__ = ("ad", "minute", "publisher", "type", "wire")
+
+    def __init__(self, publisher: Publisher, wire: WireAd, ad: ClassAd) -> None:
+        self.publisher = publisher
+        self.wire = wire
+        self.ad = ad
+        self.type = ad["MyType"].lower()
+        self.minute: float | None = None
+
+    def stamped(self, now: float) -> ClassAd:
+        if self.type == "machine" and self.minute != now // 60:
+            self.minute = now // 60
+            stamp_clock(self.ad, now)
+        return self.ad
+
+    def whole(self) -> WireAd:
+        wire = self.publisher.shared_wire | self.wire
+        if self.type == "machine":
+            wire.update(ClockMin=self.ad["ClockMin"], ClockDay=self.ad["ClockDay"])
+        return wire
+
+
+class AdStore:
+    def __init__(self) -> None:
+        self.publishers: dict[Address, Publisher] = {}
+        self._order: list[tuple[str, Address]] | None = None
+
+    def apply(self, peer: Address, change: Advertise, now: float) -> tuple[Advertise, list[str]]:
+        """Returns the change as it was accepted, and why any of it was not. A refused ad removes its last."""
+        publisher = self.publishers.setdefault(peer, Publisher())
+        accepted = Advertise(None, {}, [], change.settled, change.refused)
+        problems: list[str] = []
+        accepted.gone += [name for name in change.gone if publisher.entries.pop(name, None)]
+        wires = change.ads
+        if change.shared is not None:
+            try:
+                publisher.shared = ClassAd.from_wire(change.shared)
+                accepted.shared = publisher.shared_wire = change.shared
+                wires = {name: entry.wire for name, entry in publisher.entries.items()} | wires
+            except ParseError as error:
+                problems.append(f"the shared ad: {error}")
+        for name, wire in wires.items():
+            is_new = name not in publisher.entries
+            try:
+                publisher.entries[name] = _checked(peer, publisher, name, wire, now)
+            except ValueError as error:
+                problems.append(f"{name}: {error}")
+                if publisher.entries.pop(name, None):
+                    accepted.gone.append(name)
+                continue
+            if name in change.ads:
+                accepted.ads[name] = wire
+            if is_new:
+                self._order = None
+        if accepted.gone:
+            self._order = None
+        return accepted, problems
+
+    def forget(self, peer: Address) -> bool:
+        """Says whether there was anything to forget."""
+        if self.publishers.pop(peer, None) is None:
+            return False
+        self._order = None
+        return True
+
+    def as_it_stands(self, peer: Address) -> Advertise:
+        publisher = self.publishers[peer]
+        return Advertise(
+            publisher.shared_wire, {name: entry.wire for name, entry in publisher.entries.items()}
+        )
+
+    def query(
+        self, my_type: str, constraint: Expr | None, names: list[str] | None, now: float
+    ) -> list[WireAd]:
+        """Sorted by name. Raises TooCostly."""
+        limit = spent() + MAX_QUERY_UNITS
+        wanted = None if names is None else {"name", "mytype", *map(str.lower, names)}
+        found = []
+        for entry in self._of_type(my_type.lower()):
+            ad = entry.stamped(now)
+            if constraint is None or is_true(constraint.evaluate(ad, None, now)):
+                found.append(entry.whole() if wanted is None else _projected(entry, wanted))
+            if spent() > limit:
+                raise TooCostly
+        return found
+
+    def _of_type(self, my_type: str) -> Iterator[Entry]:
+        if self._order is None:
+            self._order = sorted(
+                (name, peer) for peer, each in self.publishers.items() for name in each.entries
+            )
+        for name, peer in self._order:
+            entry = self.publishers[peer].entries[name]
+            if my_type in (entry.type, "any"):
+                yield entry
+
+
+def _projected(entry: Entry, names: set[str]) -> WireAd:
+    reads = entry.ad.reads(names)
+    return entry.whole() if reads.opaque else entry.ad.project(sorted(reads.own)).to_wire()
+
+
+def _checked(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: float) -> Entry:
+    """Raises ValueError for an ad that is malformed, or that the peer may not send."""
+    if name not in publisher.entries and len(publisher.entries) >= MAX_ADS_PER_DAEMON:
+        raise ValueError(f"a daemon may have at most {MAX_ADS_PER_DAEMON:,} ads")
+    ad = ClassAd.from_wire(wire, publisher.shared)
+    types = _TYPES[role_of(peer)]
+    if ad.get("MyType") not in types:
+        raise ValueError(f"its MyType must be {' or '.join(types)}")
+    if ad.get("Name") != name:
+        raise ValueError("it has another Name")
+    owner = name_of(peer)
+    attribute = {"Machine": "Machine", "Scheduler": "Name", "Submitter": "ScheddName"}.get(ad["MyType"])
+    if attribute and ad.get(attribute) != owner:
+        raise ValueError(f"its {attribute} must be {owner}")
+    if ad["MyType"] == "Machine":
+        if name.partition("@")[2] != owner:
+            raise ValueError(f"its Name must end in @{owner}")
+        if isinstance(ad.get("TimeZone"), Expr):
+            raise ValueError("its TimeZone must be a plain string")
+    entry = Entry(publisher, wire, ad)
+    entry.stamped(now)
+    return entry

@@ -1,0 +1,155 @@
+"""The collector's core. It holds a daemon's ads for as long as its session lasts, and nothing else.
+
+The negotiator hears of each node's changes in the order in which they were accepted.
+"""
+
+from collections.abc import Sequence
+
+from ...classads import ParseError, parse
+from ...config import Config
+from ...config.access import Access
+from ...config.settings import pool
+from ...protocol.addresses import (
+    COLLECTOR,
+    MAIN_BOX,
+    NEGOTIATOR,
+    Address,
+    Role,
+    address,
+    role_of,
+    user_and_host,
+    with_box,
+)
+from ...protocol.core import (
+    Accepts,
+    Action,
+    Connected,
+    Event,
+    Exit,
+    Lost,
+    Note,
+    Now,
+    Received,
+    Reconfigured,
+    Send,
+    Shutdown,
+)
+from ...protocol.market import Advertise, ClockSeen, NodeChanged, NodeGone
+from ...protocol.message import Done, Message, Refusal
+from ...protocol.requests import Ads, CollectorRequest, Drain, QueryAds, QueryClock, SetClock
+from ..central import not_an_administrator, own_advert
+from .ads import AdStore, TooCostly
+from .timekeeper import Timekeeper
+
+_FROM_DAEMONS = Advertise | ClockSeen
+
+
+class Collector:
+    def __init__(self, config: Config, offset_s: float = 0.0) -> None:
+        self.accepts: Accepts = {
+            Role.NODE: _FROM_DAEMONS,
+            Role.SCHEDD: _FROM_DAEMONS,
+            Role.NEGOTIATOR: _FROM_DAEMONS,
+            Role.USER: CollectorRequest,
+        }
+        self._config = config
+        self._access = Access.from_config(config)
+        self._store = AdStore()
+        self._clock = Timekeeper(offset_s, config[pool.TIMEZONE])
+        self._has_negotiator = False
+        self._real_time = 0.0
+
+    @property
+    def wake_at(self) -> float:
+        return self._clock.wake_at
+
+    def step(self, events: Sequence[Event], now: Now) -> list[Action]:
+        self._real_time = now.pool - self._clock.offset_s
+        if COLLECTOR not in self._store.publishers:
+            self._store.apply(COLLECTOR, own_advert("Collector", self._config, now.pool), now.pool)
+        actions = [action for event in events for action in self._apply(event, now)]
+        return actions + self._clock.answers(self._real_time, now)
+
+    def _apply(self, event: Event, now: Now) -> list[Action]:
+        match event:
+            case Received(peer, message) if role_of(peer) == Role.USER:
+                return self._on_request(peer, message, now)
+            case Received(peer, Advertise() as change):
+                return self._on_advertise(peer, change, now)
+            case Received(peer, ClockSeen(offset_s)):
+                self._clock.on_seen(peer, offset_s)
+            case Connected(peer) if role_of(peer) != Role.USER:
+                return self._on_lost(peer) + self._on_connected(peer)
+            case Lost(peer):
+                return self._on_lost(peer)
+            case Reconfigured(config):
+                self._access = Access.from_config(config)
+                self._clock.timezone = config[pool.TIMEZONE]
+            case Shutdown():
+                return [Exit()]
+        return []
+
+    def _on_connected(self, daemon: Address) -> list[Action]:
+        actions: list[Action] = [self._clock.on_connected(daemon)]
+        if daemon == NEGOTIATOR:
+            self._has_negotiator = True
+            for peer in self._store.publishers:
+                actions += self._relay(peer, NodeChanged(peer, self._store.as_it_stands(peer)))
+        return actions
+
+    def _on_lost(self, peer: Address) -> list[Action]:
+        self._clock.on_lost(peer)
+        if peer == NEGOTIATOR:
+            self._has_negotiator = False
+        if not self._store.forget(peer):
+            return []
+        return [Note("forgot a daemon's ads", {"peer": peer}), *self._relay(peer, NodeGone(peer))]
+
+    def _on_advertise(self, peer: Address, change: Advertise, now: Now) -> list[Action]:
+        if peer != with_box(peer, MAIN_BOX):
+            return [Note("refused ads", {"peer": peer, "problem": "only a daemon's main box may advertise"})]
+        accepted, problems = self._store.apply(peer, change, now.pool)
+        actions = self._relay(peer, NodeChanged(peer, accepted))
+        if problems:
+            actions.append(
+                Note("refused ads", {"peer": peer, "count": len(problems), "problem": problems[0]})
+            )
+        return actions
+
+    def _relay(self, peer: Address, news: Message) -> list[Action]:
+        return [Send(NEGOTIATOR, news)] if self._has_negotiator and role_of(peer) == Role.NODE else []
+
+    def _on_request(self, caller: Address, request: Message, now: Now) -> list[Action]:
+        user, host = user_and_host(caller)
+        if problem := self._access.read_refusal(user, host):
+            return [Send(caller, Refusal(problem))]
+        match request:
+            case QueryAds():
+                return [Send(caller, self._query(request, self._real_time + self._clock.offset_s))]
+            case QueryClock():
+                return [Send(caller, self._clock.reading(self._real_time))]
+            case SetClock() if self._access.is_administrator(user, host):
+                return self._clock.set(caller, request, self._real_time, now)
+            case Drain() if self._access.is_administrator(user, host):
+                return self._drain(caller, request)
+        deed = "drain a machine" if isinstance(request, Drain) else "set the pool's clock"
+        return [Send(caller, not_an_administrator(user, deed))]
+
+    def _query(self, request: QueryAds, now: float) -> Message:
+        try:
+            constraint = parse(request.constraint) if request.constraint else None
+            return Ads(self._store.query(request.type, constraint, request.attributes, now), now)
+        except ParseError as error:
+            return Refusal(f"The constraint is not valid: {error}")
+        except TooCostly:
+            return Refusal(
+                "The constraint takes too much work to evaluate on all ads.",
+                "Simplify it, or put a cheap clause that rules out most ads before the costly one.",
+            )
+
+    def _drain(self, caller: Address, request: Drain) -> list[Action]:
+        node = address(Role.NODE, request.machine.rpartition("@")[2])
+        if node not in self._store.publishers:
+            problem = f"The pool has no machine named {request.machine}."
+            return [Send(caller, Refusal(problem, "condor_status -af Machine lists those that it has."))]
+        return [Send(node, request), Send(caller, Done())]

@@ -1,0 +1,30 @@
+"""The collector's process."""
+
+from collections.abc import Callable
+
+from ...config import Config
+from ...protocol.addresses import COLLECTOR
+from ...protocol.core import Action, Core
+from ..shell import Shell
+from .core import Collector
+from .timekeeper import KeepOffset
+
+
+def check(config: Config) -> None:
+    Collector(config)
+
+
+def main(load: Callable[[], Config]) -> None:
+    _CollectorShell(load, load(), "collector", COLLECTOR).run()
+
+
+class _CollectorShell(Shell):
+    def start(self) -> Core:
+        return Collector(self.config, self.clock.offset_s)
+
+    def perform(self, action: Action) -> None:
+        assert isinstance(action, KeepOffset)
+        self.set_clock(action.offset_s)
+
+    def check(self, config: Config) -> None:
+        check(config)

@@ -1,0 +1,176 @@
+"""The negotiator's core. Events change the market, and a step ends with one cycle if any of them matters."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+
+from ...classads import ClassAd
+from ...config import Config
+from ...config.access import Access
+from ...matching.negotiation import Market, Policy
+from ...matching.negotiation.ledger import History
+from ...matching.negotiation.reports import accounting_ads, standing
+from ...protocol.addresses import COLLECTOR, Address, Role, address, role_of, user_and_host
+from ...protocol.core import (
+    Accepts,
+    Action,
+    ClockChanged,
+    Connected,
+    Dial,
+    Event,
+    Exit,
+    Lost,
+    Now,
+    Received,
+    Reconfigured,
+    Send,
+    Shutdown,
+)
+from ...protocol.market import Advertise, Demand, NodeChanged, NodeGone
+from ...protocol.message import Done, Message, Refusal
+from ...protocol.requests import Ads, NegotiatorRequest, QueryStanding, SetPriority, Standing
+from ..central import not_an_administrator, own_advert
+from .pacing import TICK_S, Pacing
+from .priorities import set_priority
+from .schedds import Schedds
+from .store import SaveUsage
+from .unsettled import Unsettled
+
+SAVE_INTERVAL_S = 60.0
+"""The most usage that a crash can lose. Saving sets no timer: heartbeats bring steps enough."""
+
+
+class Negotiator:
+    def __init__(
+        self, config: Config, histories: Mapping[str, History], instance: str, tick_s: float = TICK_S
+    ) -> None:
+        """`instance` is part of each claim's id, and must differ from that of any earlier negotiator."""
+        self.accepts: Accepts = {
+            Role.COLLECTOR: NodeChanged | NodeGone,
+            Role.SCHEDD: Demand,
+            Role.USER: NegotiatorRequest,
+        }
+        self._config = config
+        self._access = Access.from_config(config)
+        self._market = Market(Policy(config), histories, (f"{instance}#{serial}" for serial in count(1)))
+        self._unsettled = Unsettled(self._market)
+        self._schedds = Schedds(self._market, self._unsettled)
+        self._pacing = Pacing(self._market, tick_s)
+        self._shared: dict[Address, ClassAd] = {}
+        self._started: float | None = None
+        self._save_at = 0.0
+        self._unsaved = False
+
+    @property
+    def wake_at(self) -> float:
+        return min(self._pacing.wake_at, self._unsettled.wake_at)
+
+    def step(self, events: Sequence[Event], now: Now) -> list[Action]:
+        actions: list[Action] = []
+        if self._started is None:
+            self._started, self._save_at = now.pool, now.steady + SAVE_INTERVAL_S
+            actions.append(Dial(COLLECTOR))
+        for event in events:
+            actions += self._apply(event, now)
+        actions += self._cycle(now)
+        self._unsaved |= bool(self._market.claims)
+        if self._unsaved and now.steady >= self._save_at:
+            actions.append(self._save(now))
+        return actions
+
+    def validate(self) -> None:
+        self._market.validate()
+
+    def _cycle(self, now: Now) -> list[Action]:
+        market = self._market
+        expired = self._unsettled.expire(now.steady)
+        market.refresh(now.pool)
+        if expired or (market.slots.changed and (market.requests or market.claims)):
+            self._pacing.stir()
+        actions = self._schedds.announce_significant()
+        if self._pacing.is_due(now):
+            self._unsettled.shun(now.steady)
+            actions += self._schedds.deliver(self._pacing.run(now), now)
+            actions += self._schedds.announce_significant()
+        return actions
+
+    def _apply(self, event: Event, now: Now) -> list[Action]:
+        match event:
+            case Received(schedd, Demand() as demand):
+                self._pacing.stir()
+                return self._schedds.on_demand(schedd, demand, now)
+            case Received(_, NodeChanged(node, change)):
+                self._on_node_changed(node, change, now)
+            case Received(_, NodeGone(node)):
+                self._forget(node)
+                self._schedds.drop_orphans(node, now)
+            case Received(caller, request):
+                return self._on_request(caller, request, now)
+            case Connected(peer) | Lost(peer) if peer == COLLECTOR:
+                for node in list(self._shared):
+                    self._forget(node)
+                if isinstance(event, Connected):
+                    return [Send(COLLECTOR, own_advert("Negotiator", self._config, self._started or 0))]
+            case Connected(peer) if role_of(peer) == Role.SCHEDD:
+                return [self._schedds.on_connected(peer)]
+            case Lost(peer) if role_of(peer) == Role.SCHEDD:
+                self._schedds.on_lost(peer)
+                self._pacing.stir()
+            case ClockChanged():
+                self._pacing.stir(tick=True)
+            case Reconfigured(config):
+                self._access = Access.from_config(config)
+                self._market.configure(Policy(config))
+                self._pacing.stir(tick=True)
+            case Shutdown():
+                return [self._save(now), Exit()] if self._unsaved else [Exit()]
+        return []
+
+    def _on_node_changed(self, node: Address, change: Advertise, now: Now) -> None:
+        """The collector has checked these ads."""
+        slots = self._market.slots
+        for name in change.gone:
+            slots.withdraw(node, name)
+        shared = self._shared.setdefault(node, ClassAd())
+        if change.shared is not None:
+            shared = self._shared[node] = ClassAd.from_wire(change.shared)
+            for name, slot in slots.of_node(node).items():
+                ad = slot.advertised.copy()
+                ad.parent = shared
+                slots.advertise(node, name, ad)
+        for name, wire in change.ads.items():
+            slots.advertise(node, name, ClassAd.from_wire(wire, shared))
+        refused = set(change.refused)
+        for claim in change.settled:
+            self._unsettled.on_settled(node, claim, claim not in refused, now.steady)
+        if self._schedds.drop_orphans(node, now) or change.settled:
+            self._pacing.stir()
+
+    def _forget(self, node: Address) -> None:
+        self._shared.pop(node, None)
+        for name in list(self._market.slots.of_node(node)):
+            self._market.slots.withdraw(node, name)
+
+    def _on_request(self, caller: Address, request: Message, now: Now) -> list[Action]:
+        user, host = user_and_host(caller)
+        if problem := self._access.read_refusal(user, host):
+            return [Send(caller, Refusal(problem))]
+        # Answers describe the market as it is after the events before them.
+        actions = self._cycle(now)
+        if isinstance(request, QueryStanding):
+            waiting = self._market.requests.get((address(Role.SCHEDD, request.schedd), request.request))
+            answer: Message = Standing(*standing(self._market, waiting, now.pool)) if waiting else Standing(0)
+        elif not isinstance(request, SetPriority):
+            answer = Ads([ad.to_wire() for ad in accounting_ads(self._market, now.pool)], now.pool)
+        elif not self._access.is_administrator(user, host):
+            answer = not_an_administrator(user, "change priorities")
+        elif refusal := set_priority(self._market.ledger, request, now.pool):
+            answer = refusal
+        else:
+            self._pacing.stir()
+            actions.append(self._save(now, promised=True))
+            answer = Done()
+        return [*actions, Send(caller, answer)]
+
+    def _save(self, now: Now, promised: bool = False) -> SaveUsage:
+        self._unsaved, self._save_at = False, now.steady + SAVE_INTERVAL_S
+        return SaveUsage(self._market.ledger.histories(now.pool), promised)

@@ -1,0 +1,55 @@
+"""When a cycle is due although nothing has happened. With nothing to wait for, there is no timer."""
+
+from ...classads import spent
+from ...matching.negotiation import Market, Plan, negotiate
+from ...protocol.core import NEVER, Now
+
+TICK_S = 1.0
+TICK_SHARE = 0.1
+"""The tick stretches, so that expressions which read the time take no more than this share of it."""
+BACKLOG_PAUSE_S = 0.01
+SECONDS_PER_UNIT = 5e-7
+"""Roughly what evaluation takes. Cores read no clock, so they judge their load by the meter."""
+
+_UNITS_PER_REQUEST = 10
+
+
+class Pacing:
+    def __init__(self, market: Market, tick_s: float) -> None:
+        self.wake_at = NEVER
+        self._market = market
+        self._tick_s = tick_s
+        self._stirred = False
+        self._tick_at = -NEVER
+        self._backlog_at = NEVER
+        self._cycle_at = NEVER
+
+    def stir(self, tick: bool = False) -> None:
+        self._stirred = True
+        if tick:
+            self._tick_at = -NEVER
+
+    def is_due(self, now: Now) -> bool:
+        return self._stirred or now.steady >= self.wake_at
+
+    def run(self, now: Now) -> Plan:
+        """One cycle. When the backlog's turn and news come together, the backlog follows in the next step."""
+        has_news = self._stirred or now.steady >= self._cycle_at
+        tick = has_news and now.steady >= self._tick_at
+        before = spent()
+        plan = negotiate(self._market, now.pool, now.steady, tick=tick, backlog=not has_news)
+        busy_s = (spent() - before + _UNITS_PER_REQUEST * len(self._market.requests)) * SECONDS_PER_UNIT
+        if tick:
+            self._tick_at = now.steady + max(self._tick_s, busy_s / TICK_SHARE)
+        if not plan.backlog:
+            self._backlog_at = NEVER
+        elif not has_news or self._backlog_at == NEVER:
+            self._backlog_at = now.steady + BACKLOG_PAUSE_S + 2 * busy_s
+        self._stirred = False
+        self._cycle_at = min(
+            now.steady if plan.unfinished else plan.wake_at,
+            self._tick_at if plan.awaits_tick else NEVER,
+            now.steady + 60.001 - now.pool % 60 if plan.awaits_minute else NEVER,
+        )
+        self.wake_at = min(self._cycle_at, self._backlog_at)
+        return plan

@@ -1,0 +1,165 @@
+"""Sessions with schedds: their demand goes into the market, and matches and yields go back.
+
+A schedd that is away has no requests. Its claims go on counting for as long as their slots show them.
+"""
+
+import math
+from collections import Counter, defaultdict, deque
+
+from ...classads import ClassAd, ParseError
+from ...matching.negotiation import Claim, Market, Plan
+from ...protocol import market as messages
+from ...protocol.addresses import Address
+from ...protocol.core import Action, Note, Now, Send
+from ...protocol.market import Demand, Match, Matches, Significant, Yield
+from .unsettled import Unsettled
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.has_spoken = False
+        self._matches_seen = 0
+        self._unseen: deque[int] = deque()
+        self.unseen_by_request: Counter[int] = Counter()
+
+    def on_match_sent(self, request: int) -> None:
+        self._unseen.append(request)
+        self.unseen_by_request[request] += 1
+
+    def on_matches_seen(self, total: int) -> None:
+        while self._unseen and self._matches_seen < total:
+            self._matches_seen += 1
+            request = self._unseen.popleft()
+            self.unseen_by_request[request] -= 1
+            if not self.unseen_by_request[request]:
+                del self.unseen_by_request[request]
+
+
+class Schedds:
+    def __init__(self, market: Market, unsettled: Unsettled) -> None:
+        self._market = market
+        self._unsettled = unsettled
+        self._sessions: dict[Address, _Session] = {}
+        self._orphans: dict[str, Claim] = {}
+        self._significant = Significant(1, sorted(market.matcher.questioner.significant))
+
+    def on_connected(self, schedd: Address) -> Send:
+        self.on_lost(schedd)
+        self._sessions[schedd] = _Session()
+        return Send(schedd, self._significant)
+
+    def on_lost(self, schedd: Address) -> None:
+        if self._sessions.pop(schedd, None) is None:
+            return
+        market = self._market
+        market.paused.discard(schedd)
+        for key in [key for key in market.requests if key[0] == schedd]:
+            market.remove_request(*key)
+        self._orphans |= {claim.id: claim for claim in market.claims.values() if claim.schedd == schedd}
+
+    def drop_orphans(self, node: Address, now: Now) -> bool:
+        """Close the claims of absent schedds that have gone from this node, and say if there were any."""
+        slots = self._market.slots
+        gone = [c for c in self._orphans.values() if c.node == node and not slots.carrier(node, c.id)]
+        for claim in gone:
+            del self._orphans[claim.id]
+            self._market.close_claim(claim, now.pool)
+        return bool(gone)
+
+    def on_demand(self, schedd: Address, demand: Demand, now: Now) -> list[Action]:
+        market, session = self._market, self._sessions[schedd]
+        session.on_matches_seen(demand.matches_seen)
+        if demand.version == self._significant.version:
+            market.paused.discard(schedd)
+        else:
+            market.paused.add(schedd)
+        if not session.has_spoken:
+            session.has_spoken = True
+            self._take_stock(schedd, demand.held, now)
+        for claim_id in demand.closed:
+            if (claim := market.claims.get(claim_id)) and claim.schedd == schedd:
+                market.close_claim(claim, now.pool)
+                self._unsettled.on_closed(claim_id, now.steady)
+        notes: list[Action] = []
+        for request in demand.requests:
+            try:
+                self._on_request(schedd, request, session.unseen_by_request[request.id], now)
+            except ParseError as error:
+                market.remove_request(schedd, request.id)
+                notes.append(Note("refused a request", {"peer": schedd, "problem": str(error)}))
+        return notes
+
+    def announce_significant(self) -> list[Action]:
+        """If machines now read more of a job, all requests wait until they have been formed again."""
+        names = self._market.matcher.questioner.significant
+        if len(names) == len(self._significant.names):
+            return []
+        self._significant = Significant(self._significant.version + 1, sorted(names))
+        self._market.paused.update(self._sessions)
+        return [Send(schedd, self._significant) for schedd in self._sessions]
+
+    def deliver(self, plan: Plan, now: Now) -> list[Action]:
+        matches: defaultdict[Address, list[Match]] = defaultdict(list)
+        for claim, profile in plan.matches:
+            self._sessions[claim.schedd].on_match_sent(claim.request)
+            self._unsettled.add(claim, profile, now.steady)
+            matches[claim.schedd].append(_as_match(claim))
+        yields: defaultdict[Address, list[str]] = defaultdict(list)
+        for claim in plan.yields:
+            yields[claim.schedd].append(claim.id)
+        return [
+            *(Send(schedd, Matches(some)) for schedd, some in matches.items()),
+            *(Send(schedd, Yield(some)) for schedd, some in yields.items() if schedd in self._sessions),
+        ]
+
+    def _on_request(self, schedd: Address, told: messages.Request, unseen: int, now: Now) -> None:
+        market = self._market
+        if told.count <= 0:
+            market.remove_request(schedd, told.id)
+            return
+        if told.ad is not None:
+            market.add_request(schedd, told.id, told.submitter, ClassAd.from_wire(told.ad))
+            market.ledger.account(told.submitter, now.pool)
+        if request := market.requests.get((schedd, told.id)):
+            request.count = max(0, told.count - unseen)
+            request.order = -told.priority, *told.first_job
+
+    def _take_stock(self, schedd: Address, held: list[Match], now: Now) -> None:
+        """The schedd's word replaces what is remembered of its claims. A Yield may have been lost."""
+        market, kept = self._market, {match.claim for match in held}
+        for claim in [claim for claim in self._orphans.values() if claim.schedd == schedd]:
+            del self._orphans[claim.id]
+            if claim.id in kept:
+                market.allow_reuse(claim)
+            else:
+                market.close_claim(claim, now.pool)
+        for match in held:
+            amounts = (match.weight, *match.limits.values())
+            if match.claim not in market.claims and all(0 <= amount < math.inf for amount in amounts):
+                market.add_claim(_as_claim(schedd, match), now.pool)
+
+
+def _as_match(claim: Claim) -> Match:
+    return Match(
+        claim.id,
+        claim.request,
+        claim.node,
+        claim.slot,
+        claim.submitter,
+        claim.weight,
+        dict(claim.limits),
+        claim.preempts,
+    )
+
+
+def _as_claim(schedd: Address, match: Match) -> Claim:
+    return Claim(
+        match.claim,
+        schedd,
+        match.request,
+        match.submitter,
+        match.node,
+        match.slot,
+        match.weight,
+        match.limits,
+    )

@@ -1,0 +1,112 @@
+"""Hand out free slots: to the submitter whose turn it is, for its first request that one fits."""
+
+from collections import defaultdict
+from heapq import heapify, heappop, heapreplace
+
+from ...classads import spent
+from .groups import Group
+from .index import Slot
+from .ledger import Account
+from .market import Market, Plan, Request
+from .matcher import Profile
+from .rations import Rations
+from .search import Search
+
+MAX_MATCHES = 10_000
+"""In one cycle, so that the daemon is never busy for long."""
+
+_ANY_WEIGHT = 1e-6
+
+_Line = list[tuple[tuple[bool, float], str]]
+
+
+class Allocation:
+    def __init__(self, market: Market, rations: Rations, plan: Plan, now: float, steady: float) -> None:
+        self._market = market
+        self._rations = rations
+        self._plan = plan
+        self._now = now
+        self._searches: dict[Profile, Search] = {}
+        self._excluded = dict(market.shunned)
+        self._reserved = 0
+        self._reserved_for: defaultdict[Profile, int] = defaultdict(int)
+        for request, node, name, until in market.reservations.values():
+            if steady < until and request.count and (slot := market.slots.of_node(node).get(name)):
+                self._reserved |= slot.bit
+                self._reserved_for[request.profile] |= slot.bit
+                plan.wake_at = min(plan.wake_at, until)
+
+    def run(self) -> None:
+        market, ledger = self._market, self._market.ledger
+        queues: defaultdict[str, list[Request]] = defaultdict(list)
+        free = market.slots.free
+        for request in self._rations.requests:
+            if free & request.profile.refused != free:
+                queues[request.submitter].append(request)
+        lines: defaultdict[Group, _Line] = defaultdict(list)
+        for name, queue in queues.items():
+            queue.sort(key=lambda request: request.order, reverse=True)
+            account = ledger.account(name, self._now)
+            lines[account.group].append((account.score(), name))
+        for line in lines.values():
+            heapify(line)
+        while lines and market.slots.free:
+            if len(self._plan.matches) >= MAX_MATCHES:
+                self._plan.unfinished = True
+                return
+            group = self._next_group(lines)
+            account = ledger.accounts[lines[group][0][1]]
+            if self._serve(account, queues[account.name]):
+                heapreplace(lines[group], (account.score(), account.name))
+            else:
+                heappop(lines[group])
+                if not lines[group]:
+                    del lines[group]
+
+    def _next_group(self, lines: dict[Group, _Line]) -> Group:
+        if len(lines) == 1:
+            return next(iter(lines))
+        ledger = self._market.ledger
+        return min(lines, key=lambda group: ledger.place(ledger.accounts[lines[group][0][1]]))
+
+    def _serve(self, account: Account, queue: list[Request]) -> bool:
+        """Make one match, if the submitter can have one. The queue has its first request last."""
+        if self._market.ledger.hindrance(account, _ANY_WEIGHT, {}):
+            return False
+        while queue:
+            request = queue[-1]
+            if request.count and self._rations.admit(request):
+                with self._rations.turn(request):
+                    if self._match(account, request):
+                        return True
+            queue.pop()
+        return False
+
+    def _match(self, account: Account, request: Request) -> bool:
+        market, profile, now = self._market, request.profile, self._now
+        while slot := self._best(profile):
+            limits, before = profile.limits_on(slot, now), spent()
+            promise, request.weight = market.slots.quote(slot, profile.job, now)
+            hindrance = market.ledger.hindrance(account, request.weight, limits)
+            if hindrance is None:
+                self._plan.matches.append((market.grant(request, slot, promise, limits, now), profile))
+                if slot.bit & self._reserved:
+                    market.reservations.pop(request.submitter, None)
+                    self._plan.unfinished = True
+                profile.waste(spent() - before, fruitful=True)
+                return True
+            if hindrance.kind != "limit" or not profile.limits:
+                break
+            # The limits may depend on the slot.
+            self._excluded[profile] = (
+                self._excluded.get(profile, 0) | slot.classes[profile.limits.partition].mask
+            )
+        return False
+
+    def _best(self, profile: Profile) -> Slot | None:
+        offered = self._market.slots.free
+        if excluded := self._excluded.get(profile, 0) | (self._reserved ^ self._reserved_for.get(profile, 0)):
+            offered &= ~excluded
+        if profile not in self._searches:
+            self._searches[profile] = Search(profile, offered, self._market.slots.index, self._now)
+        return self._searches[profile].best(offered)

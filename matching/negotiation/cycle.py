@@ -1,0 +1,32 @@
+"""One cycle: free slots first, then preemption, then an end to the reuse of claims."""
+
+from .allocation import Allocation
+from .market import Market, Plan
+from .preemption import Preemption
+from .rations import Rations
+from .yielding import Yielding
+
+
+def negotiate(
+    market: Market, now: float, steady: float, *, tick: bool = False, backlog: bool = False
+) -> Plan:
+    """Decide who gets what. The plan is booked in the market, and only has to be told to the schedds.
+
+    On a `tick`, expressions that read the time are evaluated again. Slow requests take part only in a cycle
+    of the `backlog`.
+    """
+    market.cycles += 1
+    market.refresh(now)
+    changed, market.slots.changed = market.slots.changed, 0
+    market.matcher.refresh(now, changed, tick)
+    plan = Plan()
+    rations = Rations(market, market.waiting(), plan, backlog)
+    Allocation(market, rations, plan, now, steady).run()
+    if market.claims and not plan.unfinished:
+        if market.policy.preempts:
+            Preemption(market, rations, plan, now).run(tick)
+        Yielding(market, rations, plan, now, steady).run()
+    plan.backlog |= rations.has_backlog()
+    awaits_tick, plan.awaits_minute = market.matcher.awaits()
+    plan.awaits_tick |= awaits_tick
+    return plan

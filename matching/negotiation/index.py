@@ -1,0 +1,155 @@
+"""Slots, grouped by the values of the attributes that some expression reads.
+
+Slots of one class are alike to that expression, so one evaluation answers for all of them.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from ...classads import ClassAd, Expr
+from . import reach
+from .reach import Reach
+
+MAX_UNUSED_PARTITIONS = 64
+
+
+class Slot:
+    __slots__ = ("ad", "advertised", "bit", "classes", "name", "node", "weight")
+
+    def __init__(self, node: str, name: str, ad: ClassAd) -> None:
+        self.node = node
+        self.name = name
+        self.advertised = ad
+        self.ad = ad
+        """What it advertised, less what has been promised."""
+        self.bit = 0
+        self.weight = 0.0
+        self.classes: dict[Partition, SlotClass] = {}
+
+
+class SlotClass:
+    __slots__ = ("mask",)
+
+    def __init__(self) -> None:
+        self.mask = 0
+
+
+class Partition:
+    def __init__(self, names: frozenset[str] | None) -> None:
+        self.names = names
+        """None: each version of each slot is a class of its own."""
+        self.classes: dict[object, SlotClass] = {}
+        """Empty ones are kept for a while, because slots often return to earlier values."""
+        self.moved = 0
+        """The slots that have come, gone or changed class since the matcher last looked."""
+        self.users = 0
+
+    def place(self, slot: Slot) -> None:
+        key = object() if self.names is None else fingerprint(slot.ad, self.names)
+        home = self.classes.get(key)
+        if home is None:
+            home = self.classes[key] = SlotClass()
+        self.remove(slot)
+        home.mask = home.mask | slot.bit if home.mask else slot.bit
+        slot.classes[self] = home
+
+    def remove(self, slot: Slot) -> None:
+        if home := slot.classes.pop(self, None):
+            home.mask ^= slot.bit
+        self.moved |= slot.bit
+
+
+class Index:
+    def __init__(self) -> None:
+        self.everything = 0
+        self.partitions: dict[frozenset[str] | None, Partition] = {}
+        self.links: dict[str, Reach] = {}
+        """For each attribute that anything reads, what it reads in turn."""
+        self.links_grew = False
+        self._slots: dict[int, Slot] = {}
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def any_of(self, mask: int) -> Slot:
+        return self._slots[mask.bit_length()]
+
+    def first_of(self, mask: int) -> Slot:
+        return self._slots[(mask & -mask).bit_length()]
+
+    def each_of(self, mask: int) -> Iterator[Slot]:
+        while mask:
+            slot = self.first_of(mask)
+            mask ^= slot.bit
+            yield slot
+
+    def add(self, slot: Slot) -> None:
+        slot.bit = (self.everything + 1) & ~self.everything
+        self.everything |= slot.bit
+        self._slots[slot.bit.bit_length()] = slot
+        self._link(slot.ad, list(self.links))
+        for partition in self.partitions.values():
+            partition.place(slot)
+
+    def remove(self, slot: Slot) -> None:
+        for partition in self.partitions.values():
+            partition.remove(slot)
+        del self._slots[slot.bit.bit_length()]
+        self.everything ^= slot.bit
+
+    def replace(self, slot: Slot, ad: ClassAd) -> bool:
+        """Give a slot a new ad, and say whether anything that is read has changed."""
+        changed = {name for name in self.links if not _same(slot.ad.lookup(name), ad.lookup(name))}
+        slot.ad = ad
+        if changed:
+            self._link(ad, list(self.links))
+        return self.regroup(slot, changed)
+
+    def regroup(self, slot: Slot, changed: set[str]) -> bool:
+        moved = False
+        for names, partition in self.partitions.items():
+            if names is None or not changed.isdisjoint(names):
+                partition.place(slot)
+                moved = True
+        return moved
+
+    def link(self, name: str) -> Reach:
+        """What this attribute reads in any slot. From now on, changes to it are noticed."""
+        if name not in self.links:
+            self.links[name] = Reach()
+            for slot in self._slots.values():
+                self._link(slot.ad, (name,))
+        return self.links[name]
+
+    def partition(self, names: frozenset[str] | None) -> Partition:
+        partition = self.partitions.get(names)
+        if partition is None:
+            partition = self.partitions[names] = Partition(names)
+            for slot in self._slots.values():
+                partition.place(slot)
+        return partition
+
+    def drop_unused(self) -> None:
+        """Some are kept for the next job, since making one costs a pass over the pool."""
+        unused = [partition for partition in self.partitions.values() if not partition.users]
+        for at, partition in enumerate(reversed(unused)):
+            if at >= MAX_UNUSED_PARTITIONS or partition.names is None:
+                del self.partitions[partition.names]
+                for slot in self._slots.values():
+                    del slot.classes[partition]
+
+    def _link(self, ad: ClassAd, names: Iterable[str]) -> None:
+        for name in names:
+            expr = ad.lookup(name)
+            if isinstance(expr, Expr) and not self.links[name].covers(more := reach.in_slot(expr, ad)):
+                self.links[name] = self.links[name].union(more)
+                self.links_grew = True
+
+
+def fingerprint(ad: ClassAd, names: Collection[str]) -> tuple[object, ...]:
+    """Equal for ads that hold the same under these names. To Python, 1, 1.0 and true would be the same."""
+    values = [*map(ad.lookup, names)]
+    return *values, *map(type, values)
+
+
+def _same(one: object, other: object) -> bool:
+    return one is other or (type(one) is type(other) and one == other)

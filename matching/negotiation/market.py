@@ -1,0 +1,203 @@
+"""All that a cycle decides on: slots, requests, claims and the ledger.
+
+Each claim is charged to the ledger exactly once, from its match until it is closed.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...classads import ClassAd
+from .index import Slot
+from .ledger import History, Ledger, Limits
+from .matcher import Matcher, Profile
+from .policy import Policy
+from .slots import Promise, Slots
+
+Order = tuple[float, int, int]
+"""Minus the job priority, then the first job's cluster and proc. Lower is served first."""
+
+LAST: Order = (math.inf, 0, 0)
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """Jobs of one submitter that are alike."""
+
+    schedd: str
+    id: int
+    submitter: str
+    profile: Profile
+    count: int = 0
+    order: Order = LAST
+    weight: float = 1.0
+    """That of the last slot that it was offered."""
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    id: str
+    schedd: str
+    request: int
+    submitter: str
+    node: str
+    slot: str
+    weight: float
+    limits: Limits
+    preempts: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Holding:
+    """The claims that one request may reuse."""
+
+    submitter: str
+    request: Request | None
+    """It may have been withdrawn. None: the claims are older than the negotiator's memory."""
+    claims: dict[str, Claim] = field(default_factory=dict)
+
+
+class Reservation(NamedTuple):
+    """A partitionable slot that only one request may use, until a steady time."""
+
+    request: Request
+    node: str
+    slot: str
+    until: float
+
+
+@dataclass
+class Plan:
+    matches: list[tuple[Claim, Profile]] = field(default_factory=list)
+    yields: list[Claim] = field(default_factory=list)
+    unfinished: bool = False
+    """The cycle stopped early, and another should follow at once."""
+    backlog: bool = False
+    """Slow requests are waiting for a cycle of the backlog."""
+    awaits_tick: bool = False
+    awaits_minute: bool = False
+    wake_at: float = math.inf
+    """The steady time at which a reservation ends."""
+
+
+class Market:
+    def __init__(self, policy: Policy, histories: Mapping[str, History], claim_ids: Iterator[str]) -> None:
+        self.slots = Slots()
+        self.matcher = Matcher(self.slots.index, policy)
+        self.ledger = Ledger(policy, histories)
+        self.requests: dict[tuple[str, int], Request] = {}
+        self.claims: dict[str, Claim] = {}
+        self.holdings: dict[tuple[str, int, str], Holding] = {}
+        self.preemptions: dict[str, Claim] = {}
+        """The claims that have others make way."""
+        self.reservations: dict[str, Reservation] = {}
+        """By submitter. One that has run out is kept for a while, and bars the next."""
+        self.shunned: dict[Profile, int] = {}
+        """Slots whose nodes have refused a profile lately."""
+        self.paused: set[str] = set()
+        """Schedds whose requests are out of date."""
+        self.cycles = 0
+        self._claim_ids = claim_ids
+        self._resource_count = 0
+        self.configure(policy)
+
+    def configure(self, policy: Policy) -> None:
+        self.policy = policy
+        self.ledger.configure(policy)
+        self.slots.reweigh(policy.uses_slot_weights)
+        self.matcher.review(policy, self.slots.custom_resources)
+
+    def refresh(self, now: float) -> None:
+        """Take in the changes to slots."""
+        self.slots.refresh(now)
+        self.ledger.resize(round(self.slots.weight, 6))
+        if self.slots.index.links_grew or len(self.slots.custom_resources) > self._resource_count:
+            self._resource_count = len(self.slots.custom_resources)
+            self.matcher.review(self.policy, self.slots.custom_resources)
+            self.slots.changed |= self.slots.index.everything
+
+    def add_request(self, schedd: str, request_id: int, submitter: str, job: ClassAd) -> Request:
+        request = Request(schedd, request_id, submitter, self.matcher.enter(job))
+        self.remove_request(schedd, request_id)
+        self.requests[schedd, request_id] = request
+        if holding := self.holdings.get((schedd, request_id, submitter)):
+            holding.request = request
+        return request
+
+    def remove_request(self, schedd: str, request_id: int) -> None:
+        if request := self.requests.pop((schedd, request_id), None):
+            request.count = 0
+            self.matcher.leave(request.profile)
+
+    def waiting(self) -> list[Request]:
+        """Requests that want slots, but for those that no slot could ever serve as the pool stands."""
+        hosts = self.slots.hosts
+        return [
+            request
+            for request in self.requests.values()
+            if request.count > 0
+            and request.profile.barred & hosts != hosts
+            and request.schedd not in self.paused
+        ]
+
+    def grant(
+        self, request: Request, slot: Slot, promise: Promise, limits: Limits, now: float, preempts: str = ""
+    ) -> Claim:
+        claim = Claim(
+            next(self._claim_ids),
+            request.schedd,
+            request.id,
+            request.submitter,
+            slot.node,
+            slot.name,
+            request.weight,
+            limits,
+            preempts,
+        )
+        request.count -= 1
+        self.slots.promise(slot, claim.id, promise, now)
+        self.add_claim(claim, now)
+        return claim
+
+    def add_claim(self, claim: Claim, now: float) -> None:
+        self.claims[claim.id] = claim
+        self.ledger.charge(claim.submitter, claim.weight, claim.limits, now)
+        self.allow_reuse(claim)
+        if claim.preempts:
+            self.preemptions[claim.id] = claim
+
+    def close_claim(self, claim: Claim, now: float) -> None:
+        del self.claims[claim.id]
+        self.preemptions.pop(claim.id, None)
+        self.ledger.release(claim.submitter, claim.weight, claim.limits, now)
+        self.slots.redeem(claim.node, claim.slot, claim.id)
+        self.stop_reuse(claim)
+
+    def claim_on(self, slot: Slot) -> Claim | None:
+        claim = self.claims.get(slot.advertised.get("PublicClaimId"))
+        return claim if claim and claim.node == slot.node else None
+
+    def is_reused(self, claim: Claim) -> bool:
+        holding = self.holdings.get((claim.schedd, claim.request, claim.submitter))
+        return holding is not None and claim.id in holding.claims
+
+    def allow_reuse(self, claim: Claim) -> None:
+        key = claim.schedd, claim.request, claim.submitter
+        if key not in self.holdings:
+            self.holdings[key] = Holding(claim.submitter, self.requests.get(key[:2]))
+        self.holdings[key].claims[claim.id] = claim
+
+    def stop_reuse(self, claim: Claim) -> None:
+        key = claim.schedd, claim.request, claim.submitter
+        holding = self.holdings.get(key)
+        if holding and holding.claims.pop(claim.id, None) and not holding.claims:
+            del self.holdings[key]
+
+    def validate(self) -> None:
+        self.slots.validate()
+        self.ledger.validate(
+            [(claim.submitter, claim.weight, claim.limits) for claim in self.claims.values()]
+        )
+        assert all(holding.claims.keys() <= self.claims.keys() for holding in self.holdings.values())
+        assert all(request.count >= 0 for request in self.requests.values())

@@ -1,0 +1,126 @@
+"""Which running jobs must make way for a request that no free slot fits.
+
+A slot's Rank may prefer the new job. Otherwise, if the slot likes both as well, PREEMPTION_REQUIREMENTS may
+let a submitter below its share take from one above it. That reads values that never stand still, so it is
+looked at only on a tick.
+"""
+
+from collections import defaultdict
+
+from ...classads import ClassAd, Expr, is_true, spent
+from ..clock import stamp_clock
+from .index import Slot
+from .ledger import Account
+from .market import Claim, Market, Plan, Request
+from .questions import number
+from .rations import Rations
+from .search import Search, rank_key
+from .slots import Promise
+
+MAX_PRIORITY_UNITS = 1_000_000
+"""The evaluation work of one cycle. Submitters with the best places come first."""
+_CANDIDATE_UNITS = 100
+
+
+class Preemption:
+    def __init__(self, market: Market, rations: Rations, plan: Plan, now: float) -> None:
+        self._market = market
+        self._rations = rations
+        self._plan = plan
+        self._now = now
+        self._units = MAX_PRIORITY_UNITS
+        self._leaving: defaultdict[str, float] = defaultdict(float)
+        for claim in market.preemptions.values():
+            if victim := market.claims.get(claim.preempts):
+                self._leaving[victim.submitter] += victim.weight
+
+    def run(self, tick: bool) -> None:
+        market, slots = self._market, self._market.slots
+        condition = market.policy.preemption_requirements
+        contested = slots.claimed if condition else slots.claimed & slots.choosy
+        waiting = [
+            r for r in self._rations.requests if r.count and contested & r.profile.refused != contested
+        ]
+        accounts = {
+            request.submitter: market.ledger.account(request.submitter, self._now) for request in waiting
+        }
+        places = {name: market.ledger.place(account) for name, account in accounts.items()}
+        holders = (
+            [account for account in market.ledger.accounts.values() if account.claims] if condition else []
+        )
+        for request in sorted(waiting, key=lambda request: (places[request.submitter], request.order)):
+            if not self._rations.admit(request):
+                continue
+            account, profile = accounts[request.submitter], request.profile
+            assert profile.preference
+            with self._rations.turn(request):
+                open_to = contested & slots.claimed & ~profile.refused & ~market.shunned.get(profile, 0)
+                liking = profile.split(profile.preference, open_to, slots.index, self._now)
+                self._by_rank(account, request, liking.get(1, 0))
+                if condition and request.count and any(holder is not account for holder in holders):
+                    self._plan.awaits_tick = True
+                    if tick:
+                        self._by_priority(account, request, liking.get(0, 0), condition)
+
+    def _by_rank(self, account: Account, request: Request, eager: int) -> None:
+        search = Search(request.profile, eager, self._market.slots.index, self._now)
+        while request.count and (slot := search.best(eager)):
+            eager ^= slot.bit
+            if (victim := self._market.claim_on(slot)) and not self._take(account, request, slot, victim):
+                return
+
+    def _by_priority(self, account: Account, request: Request, indifferent: int, condition: Expr) -> None:
+        market, profile, now = self._market, request.profile, self._now
+        allowed = []
+        for slot in market.slots.index.each_of(indifferent):
+            if self._units < 0:
+                break
+            before = spent()
+            victim = market.claim_on(slot)
+            if victim and self._outranks(account, victim) and profile.passes(profile.tests, slot, now):
+                ad = self._with_priorities(slot, account, market.ledger.account(victim.submitter, now))
+                if is_true(condition.evaluate(ad, profile.job, now)):
+                    order = market.policy.preemption_rank
+                    key = (
+                        *rank_key(profile, slot, now),
+                        -number(order and order.evaluate(ad, profile.job, now)),
+                    )
+                    allowed.append((key, slot, victim))
+            self._units -= spent() - before + _CANDIDATE_UNITS
+        for _, slot, victim in sorted(allowed, key=lambda candidate: candidate[0]):
+            if request.count and self._outranks(account, victim):
+                self._take(account, request, slot, victim)
+
+    def _outranks(self, account: Account, victim: Claim) -> bool:
+        ledger = self._market.ledger
+        holder = ledger.account(victim.submitter, self._now)
+        remaining = ledger.place(holder, self._leaving[holder.name] + victim.weight)
+        return holder is not account and ledger.place(account).is_before(remaining)
+
+    def _with_priorities(self, slot: Slot, submitter: Account, remote: Account) -> ClassAd:
+        ad = ClassAd(parent=slot.ad)
+        stamp_clock(ad, self._now)
+        for side, account in (("Submitter", submitter), ("Remote", remote)):
+            ad[f"{side}UserPrio"] = account.priority
+            ad[f"{side}UserResourcesInUse"] = account.used
+            ad[f"{side}UserFloor"] = account.history.floor or 0
+            ad[f"{side}NegotiatingGroup"] = account.group.name
+            if account.group.lineage:
+                ad[f"{side}Group"] = account.group.name
+                ad[f"{side}GroupQuota"] = account.group.quota
+                ad[f"{side}GroupResourcesInUse"] = account.group.used
+        return ad
+
+    def _take(self, account: Account, request: Request, slot: Slot, victim: Claim) -> bool:
+        market, profile = self._market, request.profile
+        limits = profile.limits_on(slot, self._now)
+        more_limits = {name: units - victim.limits.get(name, 0) for name, units in limits.items()}
+        cap = market.ledger.hindrance(account, slot.weight, more_limits)
+        holder = market.ledger.accounts[victim.submitter]
+        if cap and (cap.kind == "limit" or not cap.is_eased_by(holder, {})):
+            return False
+        request.weight = slot.weight
+        claim = market.grant(request, slot, Promise(profile.job, None), limits, self._now, victim.id)
+        self._plan.matches.append((claim, profile))
+        self._leaving[victim.submitter] += victim.weight
+        return True

@@ -1,0 +1,211 @@
+"""Matching, taken apart into questions about a job and a slot that each read as little as possible.
+
+The tests together say what `match.obstacle` says.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ...classads import ClassAd, Expr, is_true
+from ..clock import CLOCK_ATTRIBUTES
+from ..match import JOB_ATTRIBUTES, JOB_CONDITIONS, holds, names_machine, rank
+from ..resources import STEPS, has_enough, resource_names
+from . import reach
+from .index import Index
+from .ledger import Limits
+from .policy import Policy
+from .reach import Reach
+
+MAX_CACHED = 10_000
+
+Ask = Callable[[Any, ClassAd, ClassAd, float], Any]
+"""From a subject, a job, a slot and the time to an answer that is never None."""
+
+
+class Question:
+    def __init__(self, ask: Ask, subject: object, reads: Reach, resources: set[str]) -> None:
+        self.ask = ask
+        self.subject = subject
+        self.volatile = reads.volatile
+        self.reads_clock = reads.opaque or not reads.slot.isdisjoint(CLOCK_ATTRIBUTES)
+        self.reads_resources = reads.opaque or not reads.slot.isdisjoint(resources)
+        """Then the answer for a partitionable slot may change when a claim on it ends."""
+        self.job_names = None if reads.opaque else reads.job
+        zone = {"timezone"} if self.reads_clock else set()
+        self.slot_names = None if reads.opaque else reads.slot - CLOCK_ATTRIBUTES | zone
+
+
+class Questionnaire(NamedTuple):
+    tests: list[Question]
+    ranks: list[Question]
+    """In order of importance. Lower answers are better."""
+    limits: Question | None
+    preference: Question
+    """1, 0 or -1, as a claimed slot likes the job better than its present one, as well, or less."""
+
+
+class Questioner:
+    def __init__(self, index: Index, policy: Policy) -> None:
+        self._index = index
+        self._policy = policy
+        self._custom: set[str] = set()
+        self._resources = {name.lower() for name in STEPS}
+        self._questions: dict[object, Question] = {}
+        self._questionnaires: dict[object, Questionnaire] = {}
+        self.significant = set(JOB_ATTRIBUTES)
+        """The job attributes that any question may read. It only grows."""
+
+    def review(self, policy: Policy, custom_resources: set[str]) -> None:
+        """Forget the questions so far, because what they read has changed."""
+        self._policy = policy
+        self._custom = set(custom_resources)
+        self._resources |= self._custom | {f"available{name}" for name in self._custom}
+        self._questions.clear()
+        self._questionnaires.clear()
+        self.significant |= {verb + name for verb in ("request", "require") for name in self._custom}
+        roots = reach.of_names(slot=("Requirements", "Rank", "SlotWeight"))
+        for expr in (policy.pre_job_rank, policy.post_job_rank, policy.preemption_requirements):
+            roots = roots.union(reach.in_slot(expr, None)) if expr else roots
+        if policy.preemption_requirements and policy.preemption_rank:
+            roots = roots.union(reach.in_slot(policy.preemption_rank, None))
+        self.significant |= roots.job
+        self._closure(roots, ClassAd())
+
+    def questionnaire(self, job: ClassAd) -> Questionnaire:
+        """Jobs that differ only in plain values get the same one."""
+        shape = tuple([(name, type(value) is Expr and value) for name, value in job.attrs.items()])
+        if shape not in self._questionnaires:
+            if len(self._questionnaires) + len(self._questions) > MAX_CACHED:
+                self._questionnaires.clear()
+                self._questions.clear()
+            self._questionnaires[shape] = self._compose(job)
+        return self._questionnaires[shape]
+
+    def _compose(self, job: ClassAd) -> Questionnaire:
+        def question(ask: Ask, subject: object, seed: Reach) -> Question:
+            key = ask, subject, self._closure(seed, job)
+            if key not in self._questions:
+                self._questions[key] = Question(*key, self._resources)
+            return self._questions[key]
+
+        limits = reach.of_names(job=("ConcurrencyLimits", "ConcurrencyLimitsExpr"))
+        return Questionnaire(
+            [question(*test) for test in self._tests(job)],
+            [question(*level) for level in self._ranks(job)],
+            None if limits.job.isdisjoint(job.attrs) else question(_limits, None, limits),
+            question(_preference, None, reach.of_names(slot=("Rank", "CurrentRank"))),
+        )
+
+    def _tests(self, job: ClassAd) -> list[tuple[Ask, object, Reach]]:
+        tests: list[tuple[Ask, object, Reach]] = [(_accepts, None, reach.of_names(slot=["Requirements"]))]
+        for name in JOB_CONDITIONS:
+            if isinstance(condition := job.get(name), Expr):
+                tests += [(_is_true, clause, reach.in_job(clause, job)) for clause in _clauses(condition)]
+            elif condition is not None:
+                tests.append((_holds, name, reach.of_names([name])))
+        if "AvoidedMachines" in job:
+            tests.append((_is_unlisted, "AvoidedMachines", reach.of_names(["AvoidedMachines"], ["Machine"])))
+        tests += [(_has_enough, name, reach.of_names([f"Request{name}"], [name])) for name in STEPS]
+        for name in sorted(self._custom):
+            if f"request{name}" in job:
+                reads = reach.of_names([f"request{name}", f"require{name}"], [name, "MachineResources"])
+                tests.append((_has_enough_custom, name, reads._replace(opaque=f"require{name}" in job)))
+        return tests
+
+    def _ranks(self, job: ClassAd) -> list[tuple[Ask, object, Reach]]:
+        levels: list[tuple[Ask, object, Reach]] = []
+        if "FailedMachines" in job:
+            levels.append((_is_listed, "FailedMachines", reach.of_names(["FailedMachines"], ["Machine"])))
+        if before := self._policy.pre_job_rank:
+            levels.append((_pool_rank, before, reach.in_slot(before, None)))
+        if isinstance(job.get("Rank"), Expr):
+            levels.append((_job_rank, None, reach.of_names(["Rank"])))
+        if after := self._policy.post_job_rank:
+            levels.append((_pool_rank, after, reach.in_slot(after, None)))
+        return levels
+
+    def _closure(self, found: Reach, job: ClassAd) -> Reach:
+        done = Reach()
+        while not done.covers(found):
+            fresh_job, fresh_slot = found.job - done.job, found.slot - done.slot
+            done = found
+            for name in fresh_job:
+                if isinstance(expr := job.lookup(name), Expr):
+                    found = found.union(reach.in_job(expr, job))
+            for name in fresh_slot - CLOCK_ATTRIBUTES:
+                link = self._index.link(name)
+                self.significant |= link.job
+                found = found.union(link)
+        return found
+
+
+def number(value: object) -> float:
+    """What is no number counts as 0."""
+    return float(value) if isinstance(value, int | float) and not math.isnan(value) else 0.0
+
+
+@lru_cache(maxsize=1024)
+def _clauses(condition: Expr) -> list[Expr]:
+    return condition.clauses()
+
+
+def _is_true(clause: Expr, job: ClassAd, slot: ClassAd, now: float) -> bool:
+    return is_true(clause.evaluate(job, slot, now))
+
+
+def _holds(condition: str, job: ClassAd, slot: ClassAd, now: float) -> bool:
+    return holds(job, condition, slot, now)
+
+
+def _accepts(_: None, job: ClassAd, slot: ClassAd, now: float) -> bool:
+    return holds(slot, "Requirements", job, now)
+
+
+def _is_listed(attribute: str, job: ClassAd, slot: ClassAd, now: float) -> bool:
+    return names_machine(job, attribute, slot, now)
+
+
+def _is_unlisted(attribute: str, job: ClassAd, slot: ClassAd, now: float) -> bool:
+    return not names_machine(job, attribute, slot, now)
+
+
+def _has_enough(resource: str, job: ClassAd, slot: ClassAd, now: float) -> bool:
+    return has_enough(job, slot, resource, now)
+
+
+def _has_enough_custom(resource: str, job: ClassAd, slot: ClassAd, now: float) -> bool:
+    return resource not in map(str.lower, resource_names(slot)) or has_enough(job, slot, resource, now)
+
+
+def _job_rank(_: None, job: ClassAd, slot: ClassAd, now: float) -> float:
+    return -rank(job, slot, now)
+
+
+def _pool_rank(expr: Expr, job: ClassAd, slot: ClassAd, now: float) -> float:
+    return -number(expr.evaluate(slot, job, now))
+
+
+def _preference(_: None, job: ClassAd, slot: ClassAd, now: float) -> int:
+    new, present = rank(slot, job, now), slot.real("CurrentRank", now, 0.0)
+    return (new > present) - (new < present)
+
+
+def _limits(_: None, job: ClassAd, slot: ClassAd, now: float) -> Limits:
+    """From a text such as "matlab, database:3"."""
+    text = job.string("ConcurrencyLimits", now, "", slot) or job.string(
+        "ConcurrencyLimitsExpr", now, "", slot
+    )
+    limits: dict[str, float] = {}
+    for word in text.lower().replace(",", " ").split():
+        name, _colon, units = word.partition(":")
+        limits[name] = limits.get(name, 0.0) + _units(units)
+    return limits
+
+
+def _units(text: str) -> float:
+    try:
+        return float(text) if 0 < float(text) < math.inf else 1.0
+    except ValueError:
+        return 1.0

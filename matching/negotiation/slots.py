@@ -1,0 +1,207 @@
+"""The pool's slots: what nodes advertise, less what has been promised and not yet settled."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from ...classads import ClassAd, Expr
+from ..resources import STEPS, Portion, portion, remainder, resource_names, usable_devices
+from .index import Index, Slot
+
+OFFERED_STATES = ("Unclaimed", "Owner")
+
+
+class Promise(NamedTuple):
+    job: ClassAd
+    portion: Portion | None
+    """None: the whole slot."""
+
+
+class Slots:
+    def __init__(self) -> None:
+        self.index = Index()
+        self.free = 0
+        self.claimed = 0
+        """Slots whose claim could be preempted."""
+        self.choosy = 0
+        """Slots whose Rank can tell jobs apart."""
+        self.partitionable = 0
+        self.hosts = 0
+        """Slots that are not dynamic."""
+        self.changed = 0
+        """Slots that have changed in a way that matters since the last cycle."""
+        self.weight = 0.0
+        self.custom_resources: set[str] = set()
+        self.uses_weights = True
+        self._nodes: defaultdict[str, dict[str, Slot]] = defaultdict(dict)
+        self._promises: dict[tuple[str, str], dict[str, Promise]] = {}
+        self._outdated: dict[Slot, None] = {}
+        self._carriers: dict[tuple[str, object], Slot] = {}
+        self._parents: dict[tuple[str, object], Slot] = {}
+        self._children: defaultdict[tuple[str, object], dict[Slot, None]] = defaultdict(dict)
+
+    def of_node(self, node: str) -> dict[str, Slot]:
+        return self._nodes.get(node, {})
+
+    def nodes(self) -> list[str]:
+        return list(self._nodes)
+
+    def carrier(self, node: str, claim: str) -> Slot | None:
+        """The slot that says it has this claim."""
+        return self._carriers.get((node, claim))
+
+    def host(self, slot: Slot) -> Slot | None:
+        """The slot that is offered again when this one's claim ends."""
+        return slot if slot.bit & self.hosts else self._parents.get(_family(slot))
+
+    def children(self, host: Slot) -> list[Slot]:
+        return list(self._children.get(_family(host), ())) if host.bit & self.partitionable else []
+
+    def advertise(self, node: str, name: str, ad: ClassAd) -> None:
+        """Takes effect at the next `refresh`."""
+        slot = self._nodes[node].get(name)
+        if slot is None:
+            slot = self._nodes[node][name] = Slot(node, name, ad)
+            self.index.add(slot)
+            self.changed |= slot.bit
+        else:
+            self._unlist(slot)
+            if ad.lookup("publicclaimid") != slot.advertised.lookup("publicclaimid"):
+                self.changed |= slot.bit
+        slot.advertised = ad
+        self._list(slot)
+        self._outdated[slot] = None
+
+    def withdraw(self, node: str, name: str) -> None:
+        if slot := self.of_node(node).pop(name, None):
+            self._unlist(slot)
+            self._outdated.pop(slot, None)
+            self.index.remove(slot)
+            self._offer(slot, free=False, claimed=False)
+            self.weight -= slot.weight
+            self.changed |= slot.bit
+            if not self._nodes[node]:
+                del self._nodes[node]
+
+    def reweigh(self, uses_weights: bool) -> None:
+        self.uses_weights = uses_weights
+        self._outdated |= dict.fromkeys(self.index.each_of(self.index.everything))
+
+    def refresh(self, now: float) -> None:
+        for slot in self._outdated:
+            promises = self._promises.get((slot.node, slot.name), {})
+            divisible = bool(slot.bit & self.partitionable)
+            ad = _less(slot.advertised, list(promises.values()), now) if divisible else slot.advertised
+            state = ad.string("State", now, "Unclaimed")
+            free = state in OFFERED_STATES and (_has_cores(ad, now) if divisible else not promises)
+            claimed = state == "Claimed" and not (divisible or promises)
+            if self.index.replace(slot, ad) | self._offer(
+                slot, free and bool(slot.bit & self.hosts), claimed
+            ):
+                self.changed |= slot.bit
+            weight = self.weigh(slot.advertised, now)
+            self.weight += weight - slot.weight
+            slot.weight = weight
+        self._outdated.clear()
+
+    def weigh(self, ad: ClassAd, now: float) -> float:
+        weight = ad.real("SlotWeight" if "SlotWeight" in ad else "Cpus", now, 1.0)
+        return weight if self.uses_weights and 0 <= weight < 1e12 else 1.0
+
+    def quote(self, slot: Slot, job: ClassAd, now: float) -> tuple[Promise, float]:
+        """What the job would take of a slot that fits it, and the weight of that."""
+        if not slot.bit & self.partitionable:
+            return Promise(job, None), slot.weight
+        taken = portion(job, slot.ad, now)
+        return Promise(job, taken), self.weigh(ClassAd(taken.amounts, slot.ad), now)
+
+    def promise(self, slot: Slot, claim: str, promise: Promise, now: float) -> None:
+        self._promises.setdefault((slot.node, slot.name), {})[claim] = promise
+        taken = promise.portion
+        if taken:
+            slot.ad = remainder(slot.ad, taken, now)
+            names = [*taken.amounts, *(f"Available{name}" for name in taken.devices)]
+            self.index.regroup(slot, set(map(str.lower, names)))
+        if not (taken and _has_cores(slot.ad, now)):
+            self._offer(slot, free=False, claimed=False)
+
+    def redeem(self, node: str, name: str, claim: str) -> None:
+        """The slot's own ad now tells the truth about this claim."""
+        promises = self._promises.get((node, name), {})
+        if promises.pop(claim, None):
+            if not promises:
+                del self._promises[node, name]
+            if slot := self.of_node(node).get(name):
+                self._outdated[slot] = None
+
+    def validate(self) -> None:
+        assert not self.free & self.claimed
+        assert not self.free & ~self.hosts
+        assert sum(map(len, self._nodes.values())) == len(self.index)
+        for partition in self.index.partitions.values():
+            assert sum(home.mask for home in partition.classes.values()) == self.index.everything
+        for (node, name), promises in self._promises.items():
+            slot = self.of_node(node).get(name)
+            if slot and not slot.bit & self.partitionable:
+                assert not slot.bit & self.free, f"{name} is both promised and on offer"
+                assert sum(promise.portion is None for promise in promises.values()) <= 1
+
+    def _offer(self, slot: Slot, free: bool, claimed: bool) -> bool:
+        """Says whether that is news."""
+        news = False
+        if free != bool(self.free & slot.bit):
+            self.free ^= slot.bit
+            news = True
+        if claimed != bool(self.claimed & slot.bit):
+            self.claimed ^= slot.bit
+            news = True
+        return news
+
+    def _list(self, slot: Slot) -> None:
+        ad = slot.advertised
+        if ad.lookup("dynamicslot") is True:
+            self._children[_family(slot)][slot] = None
+        else:
+            self.hosts |= slot.bit
+            if ad.lookup("partitionableslot") is True:
+                self.partitionable |= slot.bit
+                self._parents[_family(slot)] = slot
+        if isinstance(ad.lookup("rank"), Expr):
+            self.choosy |= slot.bit
+        if claim := ad.lookup("publicclaimid"):
+            self._carriers[slot.node, claim] = slot
+        self.custom_resources.update(map(str.lower, resource_names(ad)[len(STEPS) :]))
+
+    def _unlist(self, slot: Slot) -> None:
+        family, claim = _family(slot), (slot.node, slot.advertised.lookup("publicclaimid"))
+        if self._carriers.get(claim) is slot:
+            del self._carriers[claim]
+        if self._parents.get(family) is slot:
+            del self._parents[family]
+        if not slot.bit & self.hosts:
+            del self._children[family][slot]
+            if not self._children[family]:
+                del self._children[family]
+        others = ~slot.bit
+        self.hosts &= others
+        self.partitionable &= others
+        self.choosy &= others
+
+
+def _family(slot: Slot) -> tuple[str, object]:
+    return slot.node, slot.advertised.lookup("slotid")
+
+
+def _has_cores(ad: ClassAd, now: float) -> bool:
+    return ad.real("Cpus", now, 0.0) >= 1
+
+
+def _less(ad: ClassAd, promises: list[Promise], now: float) -> ClassAd:
+    amounts: Counter[str] = Counter()
+    for job, taken in promises:
+        if taken:
+            amounts.update(taken.amounts)
+            # The list may have changed since the promise, so choose again, as the node will.
+            for name, positions in taken.devices.items():
+                chosen = usable_devices(job, ad, name, now)[: len(positions)]
+                ad = remainder(ad, Portion({}, {name: chosen}), now)
+    return remainder(ad, Portion(dict(amounts), {}), now) if amounts else ad
