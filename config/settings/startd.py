@@ -28,9 +28,7 @@ STARTD_DETECT_GPUS = text(
     "STARTD_DETECT_GPUS", "auto", "Unless empty or false, the node offers the GPUs that `nvidia-smi` lists."
 )
 
-NUM_SLOTS = optional(
-    integer("NUM_SLOTS", "", "With no slot types: this many equal slots, which are static.", minimum=1)
-)
+NUM_SLOTS = integer("NUM_SLOTS", 1, "With no slot types: how many equal partitionable slots.", minimum=1)
 SLOT_TYPE = text("SLOT_TYPE_<n>", "", "A slot type's share of the node, such as `cpus=2, memory=25%`.")
 NUM_SLOTS_TYPE = integer("NUM_SLOTS_TYPE_<n>", 0, "How many slots of that type there are.", minimum=0)
 SLOT_TYPE_PARTITIONABLE = boolean(

@@ -15,8 +15,9 @@ from ...jobs.arguments import (
     split_old_environment,
     unwrap,
 )
+from ...jobs.status import HoldCode
 from ...protocol.message import Failure
-from .spawning import Launch, Step
+from .spawning import Launch
 from .trees import StartError
 
 JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
@@ -61,7 +62,7 @@ class Launcher:
             arguments, own = arguments_of(job, now), environment_of(job, now)
         except ValueError as error:
             reason = f"Cannot read the job's arguments or environment: {error}"
-            raise StartError(Failure(reason, int(Step.EXECUTE), errno.EINVAL)) from None
+            raise StartError(Failure(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)) from None
         environment = {
             **defaults,
             **self._environment,

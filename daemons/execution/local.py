@@ -15,12 +15,13 @@ from pathlib import Path
 from ...classads import ClassAd
 from ...classads.formats import format_long
 from ...config.settings import pool, startd
+from ...jobs.status import HoldCode
 from ...protocol.claims import Ending, RunEnded, RunPaused, RunStarted, RunUpdate
 from ...protocol.message import Failure, RunId
 from ..shell import Shell
 from .accounts import ROOT, Account, job_account
 from .command import JOB_AD, Launcher
-from .spawning import Launch, Step
+from .spawning import Launch
 from .trees import StartError, Supervisor, Tree
 
 Report = RunStarted | RunUpdate | RunPaused | RunEnded
@@ -105,7 +106,9 @@ class LocalRuns:
             self._make_scratch(scratch, job, launch.account)
         except (LookupError, OSError) as error:
             number = getattr(error, "errno", None) or errno.EPERM
-            raise StartError(Failure(f"Cannot start the job: {error}", int(Step.EXECUTE), number)) from None
+            raise StartError(
+                Failure(f"Cannot start the job: {error}", HoldCode.FAILED_TO_CREATE_PROCESS, number)
+            ) from None
         return launch
 
     def _account(self, owner: str) -> Account | None:

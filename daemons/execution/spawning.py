@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NoReturn
 
+from ...jobs.status import HoldCode
 from ...protocol.message import Failure
 from .accounts import Account
 from .tags import RLIMIT_LOCKS
@@ -27,7 +28,7 @@ UMASK = 0o022
 SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
 _REPORT_FD = 3
 _BUSY_RETRIES = 100
-_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+_HANDLED = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
 
 
 @dataclass(slots=True)
@@ -51,18 +52,18 @@ class Launch:
 
 
 class Step(IntEnum):
-    """What a start can fail at. The values are HTCondor's hold codes."""
+    """What a start can fail at."""
 
-    EXECUTE = 6
-    OUTPUT = 7
-    INPUT = 8
-    FOLDER = 14
+    EXECUTE = HoldCode.FAILED_TO_CREATE_PROCESS
+    OUTPUT = HoldCode.UNABLE_TO_OPEN_OUTPUT
+    INPUT = HoldCode.UNABLE_TO_OPEN_INPUT
+    FOLDER = HoldCode.IWD_ERROR
 
 
 def prepare_signals() -> None:
     """Undo what jobs would inherit from whoever started us. A handler ends at exec; SIG_IGN does not."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    for number in _SIGNALS - {signal.SIGPIPE, signal.SIGXFSZ}:  # Popen restores these two.
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:  # Each spawn restores these.
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
 
@@ -176,7 +177,7 @@ def _spawn_at_once(launch: Launch) -> int:
 def _spawn_aside(launch: Launch) -> tuple[int, int]:
     reading, writing = os.pipe()
     # Until it has reset its handlers, a signal to the child would reach the daemon's loop.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
     try:
         pid = os.fork()
         if pid == 0:
@@ -230,9 +231,8 @@ def _leave_daemon(launch: Launch, report: int) -> int:
         os.setgid(account.gid)
         os.setuid(account.uid)
     os.umask(UMASK)
-    for number in _SIGNALS:
-        if signal.getsignal(number) != signal.SIG_DFL:
-            signal.signal(number, signal.SIG_DFL)
+    for number in _HANDLED:
+        signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if report != _REPORT_FD:
         os.dup2(report, _REPORT_FD, inheritable=False)

@@ -8,6 +8,7 @@ of its session.
 from functools import partial
 
 from ...classads import ClassAd, ParseError
+from ...jobs.status import HoldCode
 from ...matching.match import Obstacle, holds, obstacle, rank, submitter_of
 from ...matching.resources import portion
 from ...protocol.addresses import name_of
@@ -23,7 +24,6 @@ from .state import Claim, Run, Schedd
 from .turn import Turn
 
 MAX_WAITING_RUNS = 1024
-CANNOT_START = 6
 
 
 class Claims:
@@ -93,7 +93,8 @@ class Claims:
             job = self._job_of(claim, order)
         except ParseError as error:
             failure = Failure(
-                f"Error from {claim.slot.name}: cannot read the job's ad: {error}", CANNOT_START
+                f"Error from {claim.slot.name}: cannot read the job's ad: {error}",
+                HoldCode.FAILED_TO_CREATE_PROCESS,
             )
             self.tell(schedd, RunEnded(order.run, Ending.FAILED, now, failure=failure))
             return
@@ -135,9 +136,12 @@ class Claims:
         run = next(iter(claim.waiting.values()))
         if reason := self._why_not_next(claim, run):
             self.close(claim, reason)
-        else:
-            self._stop_waiting(run)
-            self._runs.begin(run)
+            return
+        self._stop_waiting(run)
+        if run.job.parent is not claim.job.parent:  # A request says only what matching needs.
+            claim.job, claim.snapshot = run.job, None
+            self._show(claim)
+        self._runs.begin(run)
 
     def _job_of(self, claim: Claim, order: StartRun) -> ClassAd:
         if order.shared is not None:
@@ -192,7 +196,14 @@ class Claims:
     def _grant(self, claim: Claim) -> None:
         slot, now = claim.slot, self._turn.now.pool
         slot.claim, claim.granted_at = claim, self._turn.now.steady
-        user = self._user_of(claim)
+        self._show(claim)
+        slot.enter("Claimed", "Idle", now)
+        self._node.touch(slot, urgent=True)
+        self._node.adverts.settle(claim.id, granted=True)
+        self.tell(claim.schedd, ClaimGranted(claim.id, slot.ad.flattened().to_wire()))
+
+    def _show(self, claim: Claim) -> None:
+        slot, user, now = claim.slot, self._user_of(claim), self._turn.now.pool
         shown = {
             "PublicClaimId": claim.id,
             "RemoteOwner": user,
@@ -204,10 +215,6 @@ class Claims:
         if claim.job.string("AccountingGroup", now, ""):
             shown["AccountingGroup"] = submitter_of(claim.job, user.rpartition("@")[2], now)
         slot.show("claim", shown)
-        slot.enter("Claimed", "Idle", now)
-        self._node.touch(slot, urgent=True)
-        self._node.adverts.settle(claim.id, granted=True)
-        self.tell(claim.schedd, ClaimGranted(claim.id, slot.ad.flattened().to_wire()))
 
     def _user_of(self, claim: Claim) -> str:
         job, now = claim.job, self._turn.now.pool

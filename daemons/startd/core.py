@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 from math import isclose
+from signal import NSIG
 
 from ...classads import Reads
 from ...config import Config
@@ -65,7 +66,7 @@ SHUTDOWN_RELEASE_S = 1.0
 
 
 class Startd:
-    accepts: Accepts = {Role.SCHEDD: ToStartd, Role.COLLECTOR: Drain}  # noqa: RUF012
+    accepts: Accepts = {Role.SCHEDD: ToStartd, Role.COLLECTOR: Drain}
 
     def __init__(
         self, config: Config, facts: Facts | None = None, kept: Iterable[tuple[Address, RunEnded]] = ()
@@ -216,7 +217,8 @@ class Startd:
                 self._claims.release(claim)
             case StopRun() if run := schedd.runs.get(message.run):
                 if run.claim.active is run:
-                    self._runs.stop(run, "", message.signal, message.keep_state)
+                    signal = message.signal if message.signal in range(1, NSIG) else None
+                    self._runs.stop(run, "", signal, message.keep_state)
                 else:
                     self._claims.decline(run, "It was stopped before its turn")
             case PauseRun() if run := schedd.runs.get(message.run):

@@ -135,9 +135,8 @@ class Cron:
             due_at = loop.time() + job.period_s
             try:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(
-                        self._run(job, output), job.period_s if periodic and job.kill else None
-                    )
+                    async with asyncio.timeout(job.period_s if periodic and job.kill else None):
+                        await self._run(job, output)
             except (StartError, OSError, ValueError) as error:
                 log.warning("a STARTD_CRON program failed", program=job.name, problem=str(error))
             if job.mode == "OneShot":

@@ -5,9 +5,8 @@ import re
 from ...classads import ClassAd, Expr, ParseError, parse
 from ...classads.ad import is_name
 from ...config import Config
-from ...config.errors import UserError
-from ...config.macros.conditions import HTCONDOR_VERSION
 from ...config.settings import pool, startd
+from ...config.version import HTCONDOR_VERSION
 from ...matching.resources import STEPS
 from .effects import Facts
 from .resources import SlotPlan, Stock, node_stock, slot_plans
@@ -53,9 +52,12 @@ class Description:
         self.stock = node_stock(config, facts)
         self.plans = slot_plans(config, self.stock)
         self.shared = _identity(config)
+        self.shared.update(facts.hardware)
         self.shared.update(_totals(self.stock, facts))
         self.shared.update({name: expr for name, row in POLICY.items() if (expr := config[row]) is not None})
         self.shared.update(_expressions(config, config[startd.STARTD_ATTRS], ("",)))
+        self.fixed = {"Machine": self.host, "TimeZone": config[pool.TIMEZONE]}
+        """What other daemons rely on, and no setting or program may replace."""
         self.latches = _expressions(config, config[startd.STARTD_LATCH_EXPRS], ("",))
         particular = any(re.match(r"slot(_type_)?\d+_", name, re.IGNORECASE) for name in config.names())
         self.own = [
@@ -83,7 +85,7 @@ def _as_name(device: str) -> str:
 
 
 def _identity(config: Config) -> ClassAd:
-    ad = ClassAd({"MyType": "Machine", "TargetType": "Job", "Machine": config[pool.FULL_HOSTNAME]})
+    ad = ClassAd({"MyType": "Machine", "TargetType": "Job"})
     ad.update({name: config.text(name) or "" for name in _TEXTS})
     ad.update(
         {name: int(n) for name, macro in _NUMBERS.items() if (n := config.text(macro) or "").isdecimal()}
@@ -93,7 +95,6 @@ def _identity(config: Config) -> ClassAd:
         {
             "UidDomain": config[pool.UID_DOMAIN],
             "FileSystemDomain": config[pool.FILESYSTEM_DOMAIN],
-            "TimeZone": config[pool.TIMEZONE],
             "HasFileTransferPluginMethods": "file,http,https",
             "CondorVersion": f"$CondorVersion: {'.'.join(map(str, HTCONDOR_VERSION))} Roost $",
             "CondorPlatform": config.expand("$CondorPlatform: $(ARCH)-$(OPSYSNAME)_$(OPSYSMAJORVER) $"),
@@ -155,13 +156,14 @@ def _expressions(config: Config, names: tuple[str, ...], prefixes: tuple[str, ..
         if macro is None:
             continue
         text = config.text(macro) or ""
-        if not is_name(name):
-            raise UserError(f"{config.where(macro)}: {name} cannot be the name of an attribute.")
         try:
+            if not is_name(name):
+                raise ParseError("an attribute cannot have this name")
             found[name] = parse(text, old=True)
         except ParseError as error:
-            raise UserError(
-                f"{config.where(macro)}: {macro} = {text} is not a ClassAd expression: {error.reason}.",
-                hint=f'If it is meant as text, write {macro} = "{text}"',
-            ) from None
+            # HTCondor runs such a configuration too.
+            config.warnings.append(
+                f"{config.where(macro)}: {macro} = {text} is left out of the slots' ads: {error.reason}. "
+                "A text needs double quotes."
+            )
     return found

@@ -22,6 +22,8 @@ class Facts(NamedTuple):
     free_disk_kib: int = 2**30
     inventories: Mapping[str, ClassAd] = MappingProxyType({})
     """By resource, what its inventory command printed."""
+    hardware: Mapping[str, object] = MappingProxyType({})
+    """Attributes such as has_avx2."""
 
 
 class RunKey(NamedTuple):

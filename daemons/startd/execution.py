@@ -6,6 +6,7 @@ import signal
 import time
 
 from ...classads import ClassAd
+from ...jobs.status import HoldCode
 from ...jobs.transfer import succeeded
 from ...protocol.claims import (
     Ending,
@@ -23,7 +24,7 @@ from ...protocol.core import Send
 from ...protocol.files import TransferError
 from ...protocol.message import Failure, WireAd
 from ..execution.command import JOB_AD, MACHINE_AD
-from ..execution.spawning import Launch, Step
+from ..execution.spawning import Launch
 from ..execution.trees import StartError, Supervisor, Tree
 from ..shell import Shell
 from .effects import Execute, News, Report, Stop
@@ -84,19 +85,20 @@ class Execution:
             self._paused = paused
             self._report(RunPaused(self.key.run, paused, self._tree.pause(paused)))
 
-    def stream_afresh(self) -> None:
+    def report_afresh(self) -> None:
         """What was sent in an earlier session may not have arrived."""
         self._streamed = dict.fromkeys(self._streamed, 0)
+        self._reported_usage = {}
 
     async def peek(self, request: PeekRun) -> None:
         assert self.box is not None
         try:
-            limit = min(request.max_bytes, MAX_PEEK_BYTES)
+            limit = min(max(request.max_bytes, 0), MAX_PEEK_BYTES)
             answer = RunPeeked(
                 request.ticket, *await self.box.read(request.file, request.stream, request.offset, limit)
             )
-        except (OSError, TransferError) as error:
-            answer = RunPeeked(request.ticket, 0, b"", getattr(error, "strerror", None) or str(error))
+        except OSError as error:
+            answer = RunPeeked(request.ticket, 0, b"", error.strerror or str(error))
         self._shell.send(Send(self.key.schedd, answer))
 
     async def report_usage(self) -> None:
@@ -145,7 +147,9 @@ class Execution:
         except (OSError, LookupError) as error:
             number = getattr(error, "errno", None) or errno.EPERM
             raise StartError(
-                Failure(f"Cannot prepare the job's sandbox: {error}", int(Step.EXECUTE), number)
+                Failure(
+                    f"Cannot prepare the job's sandbox: {error}", HoldCode.FAILED_TO_CREATE_PROCESS, number
+                )
             ) from None
         finally:
             self._staging = False
@@ -161,8 +165,9 @@ class Execution:
         box, run = self.box, self.key.run
         assert box is not None
         tree = await self._start(launch)
-        self._report(RunStarted(run, self._now(), box.path))
-        self._start_streaming()
+        if not self._stop:
+            self._report(RunStarted(run, self._now(), box.path))
+            self._start_streaming()
         status, failure = await tree.ended(), None
         while self._is_checkpoint(status) and not self._stop and not (failure := await self._checkpoint(box)):
             if not self._stop:
@@ -222,7 +227,7 @@ class Execution:
                 offsets = self._streamed
                 try:
                     offset, data = await self.box.read(stream, True, offsets[stream], STREAM_BYTES)
-                except (OSError, TransferError):
+                except OSError:
                     continue
                 if data and offsets is self._streamed and not self._over:
                     offsets[stream] = offset + len(data)

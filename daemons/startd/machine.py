@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import time
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from ...classads import ClassAd, ParseError
@@ -22,6 +23,14 @@ from .effects import Facts, Sensed
 
 INVENTORY_TIMEOUT_S = 60
 _GPU_FIELDS = "uuid,name,compute_cap,memory.total"
+_SHOWN_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq", "avx512_vnni")
+_CPU_NUMBERS = {"CpuFamily": "cpu family", "CpuModelNumber": "model"}
+_X86_LEVELS = (
+    ("cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"),
+    ("avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave"),
+    ("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
+)
+"""What x86-64-v2, v3 and v4 each add."""
 
 
 def gather_facts(config: Config) -> Facts:
@@ -39,7 +48,7 @@ def gather_facts(config: Config) -> Facts:
     detect = config[startd.STARTD_DETECT_GPUS]
     if "GPUs" not in inventories and detect and to_boolean(detect) is not False and (gpus := _nvidia_gpus()):
         inventories["GPUs"] = gpus
-    return Facts(free_disk_kib(config[pool.EXECUTE]), inventories)
+    return Facts(free_disk_kib(config[pool.EXECUTE]), inventories, _hardware())
 
 
 def free_disk_kib(folder: str) -> int:
@@ -61,6 +70,18 @@ def _idle_s(devices: list[str]) -> int:
         with suppress(OSError):
             idle_s = min(idle_s, time.time() - os.stat(device).st_atime)
     return max(int(idle_s), 0)
+
+
+def _hardware() -> dict[str, object]:
+    with open("/proc/cpuinfo", encoding="utf-8") as lines:
+        first = dict(re.findall(r"(.*?)\s*: (.*)", "".join(takewhile(str.strip, lines))))
+    flags, system = set(first.get("flags", "").split()), os.uname()
+    found: dict[str, object] = {f"has_{flag}": True for flag in _SHOWN_FLAGS if flag in flags}
+    found |= {name: int(first[key]) for name, key in _CPU_NUMBERS.items() if first.get(key, "").isdecimal()}
+    found |= {f"Utsname{part.title()}": getattr(system, part) for part in ("sysname", "release", "machine")}
+    if system.machine == "x86_64":
+        found["Microarch"] = f"x86_64-v{1 + len(list(takewhile(flags.issuperset, _X86_LEVELS)))}"
+    return found
 
 
 def _output_of(command: list[str]) -> str:

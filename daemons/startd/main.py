@@ -96,7 +96,7 @@ class StartdShell(Shell):
         if isinstance(event, Connected):
             for key, execution in self._executions.items():
                 if key.schedd == event.peer:
-                    execution.stream_afresh()
+                    execution.report_afresh()
         elif isinstance(event, Reconfigured):
             self._configure()
 

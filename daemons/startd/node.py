@@ -190,8 +190,7 @@ class Node:
                 ad.update(output.attributes)
         for attributes in self._status.values():
             ad.update(attributes)
-        # Others stamp the clock from these two, and programs have no say in them.
-        ad.update({name: self.description.shared[name] for name in ("TimeZone", "Machine")})
+        ad.update(self.description.fixed)
         self._minute = None
         self.keep_time()
         self.adverts.change_shared()
@@ -199,7 +198,7 @@ class Node:
     def _compose(self) -> None:
         self._compose_shared()
         for slot in self.slots.values():
-            if (attributes := self._own_attributes(slot.id)) != slot.shown("settings"):
+            if (attributes := self._own_attributes(slot)) != slot.shown("settings"):
                 slot.show("settings", attributes)
                 self.touch(slot, urgent=True)
         # Slots with no attributes of their own are all alike.
@@ -210,18 +209,18 @@ class Node:
         read = _reads(ads, ("Start", "IsOwner", *_JOB_POLICY)).own
         self._reads_readings = bool(self.description.latches or read & _READINGS)
 
-    def _own_attributes(self, slot_id: int) -> Mapping[str, Any]:
+    def _own_attributes(self, slot: Slot) -> Mapping[str, Any]:
         own = self.description.own
-        attributes: dict[str, Any] = dict(own[slot_id - 1]) if slot_id <= len(own) else {}
+        attributes: dict[str, Any] = dict(own[slot.id - 1]) if slot.id <= len(own) else {}
         for output in self._published.values():
-            if slot_id in output.slot_ids:
+            if slot.id in output.slot_ids:
                 attributes.update(output.attributes.items())
-        return attributes
+        return {name: value for name, value in attributes.items() if not slot.keeps(name)}
 
     def _show_reading(self) -> None:
         """As in HTCondor, load that is not the jobs' is dealt out by cores, to free slots first."""
         described, reading = self.description, self._reading
-        jobs_load = sum(slot.ad["CondorLoadAvg"] for slot in self.slots.values())
+        jobs_load = sum(slot.job_load for slot in self.slots.values())
         other = max(reading.load - jobs_load, 0.0) if described.fixed_load is None else described.fixed_load
         idle_s = described.fixed_idle_s
         readings = {
@@ -235,7 +234,7 @@ class Node:
         for slot in sorted(self.slots.values(), key=lambda slot: slot.claim is not None):
             share = min(other, slot.amounts["Cpus"] + excess)
             other, excess = other - share, 0.0
-            if (load := round(float(share + slot.ad["CondorLoadAvg"]), 2)) != slot.ad.get("LoadAvg"):
+            if (load := round(float(share + slot.job_load), 2)) != slot.ad.get("LoadAvg"):
                 slot.ad["LoadAvg"] = load
                 self.touch(slot, urgent=slot.claim is None)
 

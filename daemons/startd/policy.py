@@ -1,15 +1,12 @@
 """What the machine's policy and the job's own ad say of an active run. Nothing here changes anything."""
 
-import signal
-from contextlib import suppress
-
 from ...classads import ClassAd, Expr
+from ...jobs.status import HoldCode
 from ...protocol.core import NEVER
 from ...protocol.message import Failure
 from .state import Run
 
 DEFAULT_LEASE_S = 2400
-STARTD_HELD_JOB, OUT_OF_RESOURCES = 21, 34
 MEMORY_SUBCODE, DISK_SUBCODE = 102, 104
 
 
@@ -25,16 +22,6 @@ def lease_s(job: ClassAd, now: float) -> float:
 def worklife_s(slot: ClassAd, job: ClassAd, now: float) -> float:
     seconds = slot.integer("CLAIM_WORKLIFE", now, -1, job)
     return NEVER if seconds < 0 else seconds
-
-
-def warning_signal(job: ClassAd, now: float) -> int:
-    given = job.evaluate("KillSig", now)
-    with suppress(KeyError, ValueError):
-        if isinstance(given, str) and not given.isdecimal():
-            return signal.Signals["SIG" + given.upper().removeprefix("SIG")].value
-        if isinstance(given, int | str):
-            return signal.Signals(int(given)).value
-    return signal.SIGTERM.value
 
 
 def retirement_left_s(run: Run, now: float) -> float:
@@ -62,7 +49,7 @@ def hold_by_policy(run: Run, now: float) -> Failure | None:
         "The startd put this job on hold. (At preemption time, WANT_HOLD evaluated to true: "
         f"WANT_HOLD = {Expr.of(slot['WANT_HOLD']).text(old=True)})"
     )
-    return Failure(reason, STARTD_HELD_JOB, slot.integer("WANT_HOLD_SUBCODE", now, 0, run.job))
+    return Failure(reason, HoldCode.STARTD_HELD_JOB, slot.integer("WANT_HOLD_SUBCODE", now, 0, run.job))
 
 
 def disk_overrun_kib(run: Run, now: float) -> float:
@@ -76,7 +63,7 @@ def outgrown(run: Run, disk_overrun_mib: int, now: float) -> Failure | None:
         reason = (
             f"The job used {used_mib} MB of memory, and its slot has {memory_mib} MB. Raise request_memory."
         )
-        return Failure(reason, OUT_OF_RESOURCES, MEMORY_SUBCODE)
+        return Failure(reason, HoldCode.JOB_OUT_OF_RESOURCES, MEMORY_SUBCODE)
     allowed_mib = 0 if "RetryRequestDisk" in run.job else disk_overrun_mib
     if 0 <= allowed_mib * 1024 < disk_overrun_kib(run, now):
         return disk_failure(run, now)
@@ -88,6 +75,6 @@ def disk_failure(run: Run, now: float, circumstance: str = "") -> Failure:
     return Failure(
         f"The job's sandbox, with its standard output and error, grew to {used_mib:.0f} MB, and its slot has "
         f"{slot_mib:.0f} MB of disk{circumstance}. Write less, or raise request_disk.",
-        OUT_OF_RESOURCES,
+        HoldCode.JOB_OUT_OF_RESOURCES,
         DISK_SUBCODE,
     )

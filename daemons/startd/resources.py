@@ -101,8 +101,8 @@ def _slot_types(config: Config) -> list[tuple[int, int, bool]]:
         for each in ids
         if (count := config[startd.NUM_SLOTS_TYPE.named(each)])
     ]
-    equal = config[startd.NUM_SLOTS]
-    return types or [(0, equal or 1, equal is None)]
+    setting = startd.SLOT_TYPE_PARTITIONABLE.named(0)
+    return types or [(0, config[startd.NUM_SLOTS], setting not in config or config[setting])]
 
 
 def _divide(name: str, whole: int, shares: list[Fraction | None]) -> list[int]:
@@ -110,8 +110,9 @@ def _divide(name: str, whole: int, shares: list[Fraction | None]) -> list[int]:
     counts = Counter(shares)
     amounts = {share: max(int(share), least) for share in counts if share is not None}
     left = whole - sum(amount * counts[share] for share, amount in amounts.items())
-    automatic = max(left // (counts[None] or 1), least)
-    return [automatic if share is None else amounts[share] for share in shares]
+    each, odd = divmod(left, counts[None] or 1)
+    automatic = (max(each + (place < odd), least) for place in range(counts[None]))
+    return [next(automatic) if share is None else amounts[share] for share in shares]
 
 
 def _shares(config: Config, type_id: int, total: Stock) -> Shares:

@@ -8,6 +8,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from ...jobs.signals import kill_signal
+from ...jobs.status import HoldCode
 from ...protocol.claims import Ending, RunEnded, RunStarted, RunUpdate
 from ...protocol.core import Note
 from ...protocol.message import Failure
@@ -17,7 +19,13 @@ from .node import Node
 from .state import Run, Stopping
 from .turn import Turn
 
-_TRANSFER_CODES = (12, 13, 32, 33)
+_TRANSFER_CODES = (
+    HoldCode.TRANSFER_INPUT_ERROR,
+    HoldCode.TRANSFER_OUTPUT_ERROR,
+    HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED,
+    HoldCode.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED,
+)
+"""Their reasons already say where they arose."""
 _SHOWN_USAGE = ("ImageSize", "ResidentSetSize", "MemoryUsage", "DiskUsage", "CpusUsage")
 _TIMERS = ("lease", "retirement", "vacate")
 
@@ -104,7 +112,7 @@ class Runs:
         now = self._turn.now.pool
         if run.stopping is not Stopping.NO:
             if run.stopping is Stopping.VACATING and policy.says(run, "KILL", now):
-                self.stop(run, run.reason, None, run.keep_state)
+                self.stop(run, run.reason, None)
             return
         policed = run.started is not None and (self._node.polices_jobs or run.paused_by_policy)
         suspends = policed and policy.says(run, "WANT_SUSPEND", now)
@@ -139,7 +147,7 @@ class Runs:
     ) -> None:
         """Send a run away for the machine's sake, with a warning if policy grants one."""
         now = self._turn.now.pool
-        warning = policy.warning_signal(run.job, now) if policy.says(run, "WANT_VACATE", now, True) else None
+        warning = kill_signal(run.job, now) if policy.says(run, "WANT_VACATE", now, True) else None
         self.stop(run, reason, warning, keep_state=warning is not None, failure=failure)
         if within_s is not None and run.stopping is Stopping.VACATING:
             self._kill_after(run, min(within_s, policy.vacate_s(run, now)))
@@ -158,7 +166,6 @@ class Runs:
             run.reason, run.failure = reason, failure
             if reason:
                 self._turn.actions.append(Note("stopping a job", {"run": str(run.key.run), "reason": reason}))
-        run.keep_state = keep_state
         run.stopping = Stopping.KILLING if signal is None else Stopping.VACATING
         self._turn.actions.append(Stop(run.key, signal, keep_state))
         if signal is not None:
@@ -180,7 +187,7 @@ class Runs:
         """Evict the run if its retirement time, less its time to vacate, is up. Says whether it did."""
         now = self._turn.now.pool
         warning_s = policy.vacate_s(run, now) if policy.says(run, "WANT_VACATE", now, True) else 0
-        if run.started and (left_s := policy.retirement_left_s(run, now) - warning_s) > 0.001:
+        if (left_s := policy.retirement_left_s(run, now) - warning_s) > 0.001:
             if run.paused_at is None:
                 self._turn.after(left_s, ("retirement", run), partial(self.review, run))
             return False

@@ -12,6 +12,20 @@ from .resources import SlotPlan
 if TYPE_CHECKING:
     from .state import Claim
 
+_OWN = frozenset(
+    {
+        "name",
+        "machine",
+        "timezone",
+        "slotid",
+        "dslotid",
+        "state",
+        "activity",
+        "partitionableslot",
+        "dynamicslot",
+    }
+)
+
 
 class Slot:
     def __init__(self, name: str, slot_id: int, plan: SlotPlan, shared: ClassAd, kind: str) -> None:
@@ -43,6 +57,16 @@ class Slot:
                 self.ad.pop(name)
         self._layers[layer] = attributes
         self.ad.update(attributes)
+
+    def keeps(self, name: str) -> bool:
+        """Whether an attribute is one that only the slot itself may set."""
+        key = name.lower()
+        stock = key.removeprefix("assigned").removeprefix("available")
+        return key in _OWN or any(stock == resource.lower() for resource in self.amounts)
+
+    @property
+    def job_load(self) -> float:
+        return float(self.shown("usage").get("CondorLoadAvg", 0.0))
 
     def shown(self, layer: str) -> Mapping[str, Any]:
         return self._layers.get(layer, {})

@@ -34,7 +34,7 @@ class Claim:
     schedd: Schedd
     slot: Slot
     job: ClassAd
-    """The one that it was asked for with."""
+    """The one that it was asked for with, and then the latest of a new cluster."""
     granted_at: float = NEVER
     closed: bool = False
     released: bool = False
@@ -68,6 +68,5 @@ class Run:
     preempted: bool = False
     """PREEMPT has been true, which cannot be undone."""
     stopping: Stopping = Stopping.NO
-    keep_state: bool = False
     reason: str = ""
     failure: Failure | None = None

@@ -95,7 +95,7 @@ class Berth:
         )
 
     def _show_devices(self, resource: str) -> None:
-        devices = split_list(self.slot.get("Assigned" + resource, ""))
+        devices = split_list(self.slot.string("Assigned" + resource, 0.0, ""))
         none = self._surroundings.without_device.get(resource.lower(), "")
         if devices or none:
             self.imposed[f"_CONDOR_Assigned{resource}"] = ",".join(devices) or none

@@ -18,6 +18,10 @@ LAYOUTS = {
         "RESERVED_MEMORY = 96\nRESERVED_DISK = 24\nMAX_NUM_CPUS = 3",
         ["Partitionable 3 4000 1024000"],
     ),
+    "an odd core goes to the first": (
+        "NUM_SLOTS = 3",
+        ["Partitionable 2 1366 349526"] + ["Partitionable 1 1365 349525"] * 2,
+    ),
     "a bare fraction": ("SLOT_TYPE_1 = 1/2\nNUM_SLOTS_TYPE_1 = 2", ["Static 2 2048 524288"] * 2),
     "what is not named is shared out": (
         "SLOT_TYPE_1 = cpus=2, ram = 25%\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_2 = disk=1/8\nNUM_SLOTS_TYPE_2 = 2",
@@ -46,7 +50,6 @@ MISTAKES = {
     "NUM_SLOTS = 1000000000": "at most 100000 slots",
     "RESERVED_MEMORY = 4096": "leaves no memory",
     "MACHINE_RESOURCE_Memory = 3": "cannot be the name",
-    "Room = B 12\nSTARTD_ATTRS = Room": "is not a ClassAd expression",
     "START = (": "START = ( is not valid",
 }
 
@@ -111,6 +114,21 @@ def test_settings_become_attributes_of_the_node_or_of_one_slot():
     assert node.shows("slot1", "OpSys", "Room", "Unset", "Start") == "WINDOWS a undefined true"
     assert node.shows("slot2", "Room") == "b"
     assert "Start" in node.refusal("slot3")
+
+
+def test_an_attribute_that_is_no_expression_is_left_out_with_a_warning():
+    config = node_config("Room = B 12\nSTARTD_ATTRS = Room")
+    Startd(config)
+    (warning,) = config.warnings
+    assert "Room = B 12 is left out" in warning
+
+
+def test_a_program_cannot_change_what_a_slot_is():
+    node = PlayedNode()
+    for slot_ids in ((), (1,)):
+        node.step(Published("a", ClassAd({"Cpus": 99, "State": 1, "TimeZone": "Nowhere"}), slot_ids))
+        node.step(Published("a", ClassAd({"Heat": 1}), slot_ids))
+    assert node.shows("slot1", "Cpus", "State", "TimeZone") == "4 Unclaimed UTC"
 
 
 def test_slots_can_read_each_other():
