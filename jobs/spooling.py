@@ -21,7 +21,6 @@ from .transfer import (
     stream_names,
 )
 
-SPOOLING_HOLD_CODE = 16
 SAVED = "SUBMIT_"
 
 

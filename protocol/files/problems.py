@@ -5,12 +5,20 @@ import os
 from types import TracebackType
 from typing import Literal, NamedTuple
 
+from ...jobs.status import HoldCode
 from ..message import Failure, Record
 
 Kind = Literal["file", "iwd", "limit", "gone"]
 """gone: the peer no longer has the content, which is no fault of the job."""
 
-OUTPUT_ERROR, INPUT_ERROR, IWD_ERROR, INPUT_TOO_LARGE, OUTPUT_TOO_LARGE = 12, 13, 14, 32, 33
+
+# By whether it concerns inputs, and whether it is their size.
+_HOLD_CODES = {
+    (True, False): HoldCode.TRANSFER_INPUT_ERROR,
+    (True, True): HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED,
+    (False, False): HoldCode.TRANSFER_OUTPUT_ERROR,
+    (False, True): HoldCode.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED,
+}
 
 
 class Problem(Record):
@@ -47,7 +55,7 @@ class Leg(NamedTuple):
 
     def failure(self, problem: Problem, access_point: str, node: str) -> Failure:
         if problem.kind == "iwd":
-            return Failure(problem.detail, IWD_ERROR, problem.number)
+            return Failure(problem.detail, HoldCode.IWD_ERROR, problem.number)
         ends = f"access point {access_point}", f"execution point {node}"
         here, there = ends if self.inputs == self.sending else reversed(ends)
         reason = (
@@ -55,9 +63,7 @@ class Leg(NamedTuple):
             f"{'sending files to' if self.sending else 'receiving files from'} {there}. "
             f"Details: {problem.detail}"
         )
-        if problem.kind == "limit":
-            return Failure(reason, INPUT_TOO_LARGE if self.inputs else OUTPUT_TOO_LARGE)
-        return Failure(reason, INPUT_ERROR if self.inputs else OUTPUT_ERROR, problem.number)
+        return Failure(reason, _HOLD_CODES[self.inputs, problem.kind == "limit"], problem.number)
 
 
 SEND_INPUTS, RECEIVE_INPUTS = Leg(inputs=True, sending=True), Leg(inputs=True, sending=False)

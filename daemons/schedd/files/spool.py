@@ -15,7 +15,8 @@ from typing import Protocol
 from ....classads import ClassAd
 from ....config.settings import pool
 from ....jobs import transfer
-from ....jobs.spooling import SPOOLING_HOLD_CODE, spooled_changes
+from ....jobs.spooling import spooled_changes
+from ....jobs.status import HoldCode
 from ....protocol.addresses import Address, login_of
 from ....protocol.core import Send
 from ....protocol.files.exchange import Exchange
@@ -114,7 +115,7 @@ class Spool:
                 return None
             if request.job in self.shelf.jobs and transfer.is_spooled(job):
                 return Done()
-            if job.integer("HoldReasonCode", now, 0) != SPOOLING_HOLD_CODE:
+            if job.integer("HoldReasonCode", now, 0) != HoldCode.SPOOLING_INPUT:
                 return Refusal(f"Job {request.job} is not waiting for its inputs to be spooled.")
             if isinstance(request, PutChunk):
                 return _put_chunk(caller, request)

@@ -1,4 +1,4 @@
-"""Work on a job's paths. Runs with the owner's rights; what takes a list does many jobs' small work at once."""
+"""Work on a job's paths, with the owner's rights. What takes a list does many jobs' small work at once."""
 
 import os
 import stat

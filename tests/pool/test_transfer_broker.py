@@ -1,0 +1,64 @@
+"""With no shared store, large files cross the broker."""
+
+import os
+import random
+
+import pytest
+
+SUBMIT = """
+    executable = job.sh
+    should_transfer_files = YES
+    transfer_input_files = large, many
+    transfer_output_files = copy, many
+    output_directory = out.$(Process)
+    log = job.log
+    queue {count}
+"""
+
+
+@pytest.fixture
+def apart(start_pool):
+    pool = start_pool("SHARED_FILE_STORE = false\nHEARTBEAT_INTERVAL = 0.5")
+    pool.write("job.sh", "#!/bin/sh\n{ cat large; echo more; } >copy\n")
+    for number in range(300):
+        pool.write(f"many/{number}", f"{number}\n" * 100)
+    return pool
+
+
+def run(pool, megabytes, count, meanwhile=lambda: None):
+    data = random.Random(1).randbytes(megabytes << 20)
+    (pool.work / "large").write_bytes(data)
+    pool.submit(SUBMIT.format(count=count))
+    meanwhile()
+    pool.run("condor_wait", "job.log", timeout=60)
+    for proc in range(count):
+        assert (pool.work / f"out.{proc}/copy").read_bytes() == data + b"more\n"
+        assert pool.read(f"out.{proc}/many/299") == "299\n" * 100
+    assert pool.read("job.log").count("Job terminated.") == count
+
+
+def test_each_store_gets_one_copy_and_lets_go_of_it(apart):
+    run(apart, megabytes=5, count=3)
+    stores = list(apart.dir.glob("files/*/*/cache"))
+    assert len(stores) == 2
+    for store in stores:
+        assert sum(blob.stat().st_size >= 5 << 20 for blob in store.iterdir()) == 2
+    apart.wait_for(lambda: not list(apart.dir.glob("files/*/*/held-by-*/*")), "every blob to be let go")
+
+
+@pytest.mark.parametrize(
+    ("victim", "receiver"), [("broker", "node"), ("schedd", "node"), ("schedd", "schedd")]
+)
+def test_a_transfer_survives_a_killed_daemon(apart, victim, receiver):
+    pids = apart.pids()
+
+    def is_receiving():
+        in_cache = list(apart.dir.glob("files/node*/*/cache/*"))
+        partial = list(apart.dir.glob(f"files/{receiver}*/*/held-by-*/incoming.*"))
+        return partial and (receiver == "node" or in_cache)
+
+    def kill_midway():
+        apart.wait_for(is_receiving, "a transfer")
+        os.kill(pids[victim], 9)
+
+    run(apart, megabytes=30, count=1, meanwhile=kill_midway)

@@ -1,0 +1,78 @@
+import os
+
+import pytest
+from roost.protocol.files import store
+from roost.protocol.files.store import Holding, Store
+from roost.protocol.message import Blob
+
+
+def put(holding, path):
+    with open(path, "rb") as file:
+        return holding.put(file.fileno())
+
+
+def test_an_unchanged_file_is_read_once(tmp_path, monkeypatch):
+    reads, chunks_of = [], store.chunks_of
+    monkeypatch.setattr(store, "has_settled", lambda _: True)
+    monkeypatch.setattr(store, "chunks_of", lambda *arguments: reads.append(1) or chunks_of(*arguments))
+    shelf, path = Store(str(tmp_path / "store"), "schedd", 1 << 20), tmp_path / "input"
+    path.write_text("first")
+    blobs = {put(Holding(shelf), path) for _ in range(3)}
+    assert (len(blobs), len(reads)) == (1, 1)
+    path.write_text("second")
+    assert put(Holding(shelf), path) not in blobs
+
+
+def test_a_file_written_within_one_tick_is_not_trusted_to_be_unchanged(monkeypatch):
+    monkeypatch.setattr(store.time, "time_ns", lambda: 100 * 10**9)
+    changed = (100 * 10**9 - 5, 99 * 10**9, 99 * 10**9 + 1, 97 * 10**9)
+    assert [store.has_settled((0, 0, 0, 0, at)) for at in changed] == [False, False, True, True]
+
+
+def test_daemons_share_blobs_and_trimming_spares_those_that_any_holds(tmp_path):
+    schedd, node = (Store(str(tmp_path), name, max_bytes=0) for name in ("schedd", "node"))
+    sent, received = Holding(schedd), Holding(node)
+    needed, spare = sent.add(b"needed"), sent.add(b"spare")
+    assert received.claim(needed)
+    sent.release()
+    assert schedd.needs_trimming
+    schedd.trim()
+    assert received.read(needed) == b"needed"
+    assert (Holding(schedd).claim(needed), Holding(schedd).claim(spare)) == (True, False)
+
+
+def test_trimming_stops_at_the_size(tmp_path):
+    shelf = Store(str(tmp_path), "schedd", max_bytes=25)
+    holding = Holding(shelf)
+    blobs = [holding.add(bytes([number]) * 10) for number in range(5)]
+    holding.release()
+    shelf.trim()
+    assert sum(Holding(shelf).claim(blob) for blob in blobs) == 2
+
+
+def test_a_holding_reaches_only_its_own_blobs(tmp_path):
+    shelf = Store(str(tmp_path), "schedd", 100)
+    blob = Holding(shelf).add(b"secret")
+    with pytest.raises(FileNotFoundError):
+        Holding(shelf).read(blob)
+    assert not Holding(shelf).claim(Blob(f"../cache/{blob.digest}", blob.size))
+    assert not Holding(shelf).claim(blob._replace(size=1))
+
+
+def test_a_released_holding_keeps_nothing_more(tmp_path):
+    holding = Holding(Store(str(tmp_path), "schedd", 100))
+    holding.release()
+    with pytest.raises(OSError, match="given up"):
+        holding.add(b"late")
+    assert not Store(str(tmp_path), "schedd", 100).was_in_use
+
+
+def test_a_restart_lets_go_but_keeps_the_cache_and_a_reboot_does_not(tmp_path):
+    earlier_boot = tmp_path / "v1-00000000-0000-0000-0000-000000000000"
+    earlier_boot.mkdir()
+    blob = Holding(Store(str(tmp_path), "node", 100)).add(b"output")
+    again = Store(str(tmp_path), "node", 100)
+    assert again.was_in_use
+    assert not os.path.exists(again.path(blob))
+    assert Holding(again).claim(blob)
+    assert not earlier_boot.exists()
