@@ -18,6 +18,7 @@ FINAL = frozenset({Status.REMOVED, Status.COMPLETED})
 
 
 class HoldCode(IntEnum):
+    UNSPECIFIED = 0
     USER_REQUEST = 1
     JOB_POLICY = 3
     JOB_POLICY_UNDEFINED = 5

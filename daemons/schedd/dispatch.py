@@ -91,7 +91,7 @@ class Dispatcher:
         try:
             expanded = expand_matched(job.ad, slot, now) if self._needs_expansion(job) else {}
         except ValueError as error:
-            self._lifecycle.hold(job, Failure(str(error), HoldCode.JOB_POLICY_UNDEFINED))
+            self._lifecycle.hold(job, Failure(str(error), HoldCode.UNSPECIFIED))
             return
         kept = match_changes(job.ad, slot, now, settings.machine_attrs, settings.machine_attrs_history)
         lease_s = job.ad.real("JobLeaseDuration", now, 0.0)
