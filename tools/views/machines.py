@@ -188,7 +188,7 @@ def compact() -> View:
         Column("FreeGb ", _gib("Memory"), 8),
         Column("CpuLoad", printf("%.2f", "CpuLoad"), 7),
         Column("ST", plain("StateCode"), -2),
-        Column("Jobs/Min", number("RecentJobStarts", lambda starts: f"{starts / 20:.2f}"), 8),
+        Column("Jobs/Min", number("RecentJobStarts", lambda starts: f"{starts / 20:.2f}"), 8, absent="?"),
         Column("MaxSlotGb", _gib("MaxSlotMemory"), 9, absent="*"),
     ]
     return View("Machine", Table(columns), _state_totals(platform))

@@ -102,14 +102,14 @@ def under_their_dags(ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
 def history_table() -> Table:
     def seconds(job: ClassAd, now: float) -> str | None:
         total = job.integer("RemoteWallClockTime", now, 0)
-        return units.duration(total) if total else None
+        return units.duration(total) if total or job.integer("NumJobStarts", now, 0) else None
 
     return Table(
         [
             Column(" ID", jobs.JOB_ID, -7),
             _OWNER._replace(fit=False),
             _SUBMITTED._replace(heading="SUBMITTED  "),
-            Column("RUN_TIME", Cell(seconds, ("RemoteWallClockTime",)), -12),
+            Column("RUN_TIME", Cell(seconds, ("RemoteWallClockTime", "NumJobStarts")), -12),
             _STATUS,
             Column("COMPLETED", number("CompletionDate", lambda when: units.date(when) if when else ""), -11),
             Column("CMD", jobs.command_line, -15),
