@@ -237,7 +237,7 @@ def test_status_selection(tool, line, expected):
 
 def test_compact_sums_a_machines_slots(tool):
     row = tool(condor_status, "-ads", "slots", "-compact").splitlines()[2]
-    assert row.split() == ["a.example.org", "x64/LINUX", "2", "4", "3.00", "2", "1.00", "0.00", "**", "1.00"]
+    assert " ".join(row.split()) == "a.example.org x64/LINUX 2 4 3.00 2 1.00 0.00 ** ? 1.00"
 
 
 def test_users_stand_under_their_groups(tool, tmp_path):
