@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..classads import Expr, parse
+from ..classads import ClassAd, Expr, parse
 from ..config import Config, load
 from ..config.errors import UserError
 from ..config.settings import submit as settings
@@ -154,7 +154,24 @@ def _submit(request: _Request, config: Config) -> None:
             except Refused as error:
                 error.problem = f"Failed to commit job submission into the queue.\nERROR: {error.problem}"
                 raise
+            if request.spool:
+                _spool(pool, granted.first, submission)
     _report(request, submission, "Submitting job(s)", "submitted")
+
+
+def _spool(pool: "Pool", cluster: int, submission: Submission) -> None:
+    """Send the inputs, which releases the jobs. Jobs that cannot have them must not stay in the queue."""
+    from ..client.spool import upload_inputs
+    from ..protocol.message import WHOLE_CLUSTER, JobId
+    from ..protocol.requests import Selection
+
+    shared = ClassAd.from_wire(submission.cluster)
+    try:
+        upload_inputs(pool, (ClassAd.from_wire(job, shared) for job in submission.jobs))
+    except UserError as error:
+        pool.act("remove", Selection([JobId(cluster, WHOLE_CLUSTER)]), "its input files could not be spooled")
+        error.outcome = f"Cluster {cluster} was removed."
+        raise
 
 
 def _open_pool(options: Options, config: Config) -> "Pool":

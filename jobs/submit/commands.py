@@ -55,7 +55,6 @@ _PROGRAM = _works(
     "hold_kill_sig HoldKillSig",
     "kill_sig_timeout KillSigTimeout integer",
     "job_max_vacate_time JobMaxVacateTime expression",
-    "want_graceful_removal WantGracefulRemoval expression",
     "coresize|core_size CoreSize integer",
     "stack_size StackSize expression",
     "remote_initialdir RemoteIwd text",
@@ -91,18 +90,16 @@ _FILES = _works(
     "max_transfer_input_mb MaxTransferInputMB expression",
     "max_transfer_output_mb MaxTransferOutputMB expression",
     "output_directory OutputDirectory path",
+    "output_destination OutputDestination text",
     "erase_output_and_error_on_restart EraseOutputAndErrorOnRestart boolean",
     "skip_filechecks",
 )
 _LOGS = _works(
     "log UserLog log",
     "dagman_log DAGManNodesLog log",
-    "log_xml UserLogUseXML boolean",
     "submit_event_notes SubmitEventNotes text",
     "submit_event_user_notes SubmitEventUserNotes text",
-    "submit_event_notes_attrs SubmitEventNotesAttrs text",
     "job_ad_information_attrs JobAdInformationAttrs text",
-    "ulog_execute_attrs UserLogExecuteEventAttrs text",
 )
 _MATCHING = _works(
     "requirements",
@@ -141,20 +138,14 @@ _SCHEDULING = _works(
     "max_idle|materialize_max_idle JobMaterializeMaxIdle integer",
     "deferral_time DeferralTime",
     "deferral_window DeferralWindow",
-    "deferral_prep_time DeferralPrepTime",
     "cron_window|cronwindow",
-    "cron_prep_time|cronpreptime",
     "cron_minute CronMinute text",
     "cron_hour CronHour text",
     "cron_day_of_month CronDayOfMonth text",
     "cron_month CronMonth text",
     "cron_day_of_week CronDayOfWeek text",
-    "next_job_start_delay NextJobStartDelay expression",
     "job_lease_duration JobLeaseDuration expression",
     "max_job_retirement_time MaxJobRetirementTime expression",
-    "noop_job IsNoopJob expression",
-    "noop_job_exit_code NoopJobExitCode expression",
-    "noop_job_exit_signal NoopJobExitSignal expression",
 )
 _POLICY = _works(
     "max_retries JobMaxRetries",
@@ -208,6 +199,36 @@ _WITHOUT_EFFECT = [
         "dont_encrypt_input_files DontEncryptInputFiles text",
         "dont_encrypt_output_files DontEncryptOutputFiles text",
     ),
+    *_group(
+        NO_EFFECT,
+        "A deferred job takes no slot ahead of its time.",
+        "deferral_prep_time DeferralPrepTime",
+        "cron_prep_time|cronpreptime",
+    ),
+    *_group(
+        WARNS,
+        "The job runs. In a DAG, use NOOP.",
+        "noop_job IsNoopJob expression",
+        "noop_job_exit_code NoopJobExitCode expression",
+        "noop_job_exit_signal NoopJobExitSignal expression",
+    ),
+    *_group(WARNS, "The log is in HTCondor's text format.", "log_xml UserLogUseXML boolean"),
+    *_group(
+        WARNS,
+        "Use job_ad_information_attrs.",
+        "ulog_execute_attrs UserLogExecuteEventAttrs text",
+        "submit_event_notes_attrs SubmitEventNotesAttrs text",
+    ),
+    *_group(
+        WARNS,
+        "To pace jobs, use max_materialize or concurrency_limits.",
+        "next_job_start_delay NextJobStartDelay expression",
+    ),
+    *_group(
+        WARNS,
+        "Use remove_kill_sig and job_max_vacate_time.",
+        "want_graceful_removal WantGracefulRemoval expression",
+    ),
     *_group(WARNS, "The job always runs. Use a DAG to skip work.", "skip_if_dataflow SkipIfDataflow boolean"),
     *_group(
         WARNS, "No manifest is made.", "manifest ManifestDesired boolean", "manifest_dir ManifestDir text"
@@ -219,11 +240,12 @@ _WITHOUT_EFFECT = [
     *_group(WARNS, "Use retry_request_memory or periodic_release.", "on_evict_checks"),
     *_group(
         WARNS,
-        "Files come back to the submit machine. To send them elsewhere, upload them from the job.",
-        "output_destination OutputDestination text",
+        "Checkpoints are kept on the submit machine.",
         "checkpoint_destination CheckpointDestination text",
     ),
-    *_group(WARNS, "Only file, http and https inputs are fetched.", "transfer_plugins TransferPlugins text"),
+    *_group(
+        WARNS, "Only file, http and https URLs are transferred.", "transfer_plugins TransferPlugins text"
+    ),
 ]
 _OTHER_UNIVERSES = [
     *_listed(

@@ -50,6 +50,7 @@ ATTRIBUTES = {
         "TransferInput": "https://x.test/a,b c",
         "WantTransferPluginMethods": "https",
     },
+    'transfer_output_remaps = "a = b; c = file:///d"': {"WantTransferPluginMethods": "file"},
     "max_idle = 4": {"JobMaterializeMaxIdle": 4, "JobMaterializeLimit": 1},
     "priority = 1\n+jobprio = 2\nMY.Tag = Other + 1\n+ProcId = 5": {
         "JobPrio": 2,

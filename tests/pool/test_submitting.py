@@ -56,6 +56,15 @@ def test_a_submission_is_all_or_nothing(pool, text, flags):
     assert pool.out("condor_q", "-af", "ClusterId") == before
 
 
+def test_jobs_whose_inputs_cannot_be_spooled_are_removed(pool):
+    before = pool.out("condor_q", "-af", "ClusterId")
+    done = pool.run(
+        "condor_submit", "-spool", input="executable = /bin/cat\ninput = absent\nqueue", check=False
+    )
+    assert (done.returncode, "absent" in done.stderr, "was removed" in done.stderr) == (1, True, True)
+    pool.wait_for(lambda: pool.out("condor_q", "-af", "ClusterId") == before, "the cluster to leave")
+
+
 def test_a_command_runs_in_this_folder_with_its_words_and_environment_intact(pool):
     pool.write("data/in.txt", "from the folder\n")
     script = 'cat "$1"; shift; printf "<%s>" "$@" "$LAB"; exit 3'

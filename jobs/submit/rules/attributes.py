@@ -73,7 +73,7 @@ def from_table(key: str, command: Command, job: Draft) -> None:
         if (text := job.text(key)) and literal_boolean(text) is not False:
             raise job.refusal(key, f"Roost does not support {key}.", hint=command.note)
     elif command.support == WARNS:
-        if job.text(key):
+        if job.boolean(key) if command.kind == "boolean" else job.text(key):
             job.warn(key, f"{key} has no effect in Roost. {command.note}")
     elif not command.kind:
         job.macros.used.add(job.lines[key].name.lower())

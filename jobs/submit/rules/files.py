@@ -148,8 +148,11 @@ def _spooled_streams(job: Draft) -> list[str]:
 
 
 def plugin_methods(job: Draft) -> None:
-    """The schemes of the job's URLs, which a node must be able to fetch."""
-    targets = (entry.partition("=")[2].strip() for entry in job.string("TransferOutputRemaps").split(";"))
-    paths = [*split_paths(job.string("TransferInput")), *targets]
+    """The schemes of the job's URLs, which a node must be able to handle."""
+    paths = [*split_paths(job.string("TransferInput")), job.string("OutputDestination")]
+    if text := job.string("TransferOutputRemaps"):
+        from ...transfer import parse_remaps
+
+        paths += parse_remaps(text).values()
     if schemes := {scheme for path in paths if (scheme := url_scheme(path))}:
         job["WantTransferPluginMethods"] = ",".join(sorted(schemes))
