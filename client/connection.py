@@ -1,4 +1,4 @@
-"""A line to one daemon. On the daemon's own machine it is a Unix socket, and needs no event loop."""
+"""A line to one daemon: a Unix socket on its own machine, which needs no event loop, or else the broker."""
 
 import os
 import socket
@@ -43,14 +43,8 @@ class SocketConnection:
             raise
 
     def send(self, message: Message) -> None:
-        data = frame(message)
-        if len(data) - HEADER_BYTES > MAX_MESSAGE_BYTES:
-            raise UserError(
-                f"The request is {len(data) >> 20} MiB, and the limit is {MAX_MESSAGE_BYTES >> 20} MiB.",
-                hint="Split the work into smaller submissions.",
-            )
         self._socket.settimeout(None)
-        self._socket.sendall(data)
+        self._socket.sendall(checked_frame(message))
 
     def receive(self, timeout_s: float | None) -> bytearray:
         self._socket.settimeout(None if timeout_s is None else max(timeout_s, 1e-6))
@@ -64,8 +58,35 @@ class SocketConnection:
         self._socket.close()
 
 
-def connect(config: Config, daemon: str, patience_s: float) -> Connection:
-    """Reach "schedd", "collector" or "negotiator", waiting for one that the master is restarting."""
+def checked_frame(request: Message) -> bytearray:
+    data = frame(request)
+    if len(data) - HEADER_BYTES > MAX_MESSAGE_BYTES:
+        raise UserError(
+            f"The request is {len(data) >> 20} MiB, and the limit is {MAX_MESSAGE_BYTES >> 20} MiB.",
+            hint="Split the work into smaller submissions.",
+        )
+    return data
+
+
+def connect(config: Config, daemon: str, patience_s: float, schedd: str | None = None) -> Connection:
+    """Reach "schedd", "collector" or "negotiator", waiting for one that is restarting.
+
+    `schedd` names a schedd other than the configuration's own.
+    """
+    is_other = daemon == "schedd" and schedd is not None and schedd != config[pool.SCHEDD_NAME]
+    if runs_here(config, daemon) and not is_other:
+        return _connect_here(config, daemon, patience_s)
+    from .remote import connect_through_broker
+
+    return connect_through_broker(config, daemon, schedd or config[pool.SCHEDD_NAME], patience_s)
+
+
+def runs_here(config: Config, daemon: str) -> bool:
+    """A pool with the embedded broker is all on one machine."""
+    return not config[pool.BROKER_URL] or daemon in map(str.lower, config[pool.DAEMON_LIST])
+
+
+def _connect_here(config: Config, daemon: str, patience_s: float) -> Connection:
     path, deadline, pause_s = layout.socket_path(config, daemon), time.monotonic() + patience_s, 0.001
     while True:
         try:
@@ -85,9 +106,9 @@ def connect(config: Config, daemon: str, patience_s: float) -> Connection:
 
 
 def silent(config: Config, daemon: str) -> UserError:
+    log = layout.log_path(config, daemon) if runs_here(config, daemon) else "its log, on its own machine"
     return UserError(
-        f"The pool is running, but its {daemon} does not answer.",
-        hint=f"See `roost status` and {layout.log_path(config, daemon)}.",
+        f"The pool is running, but its {daemon} does not answer.", hint=f"See `roost status` and {log}."
     )
 
 

@@ -165,7 +165,7 @@ class Pool:
         return self.call("negotiator", ask.QueryStanding(schedd, request), ask.Standing)
 
     def connect(self, daemon: str) -> Connection:
-        return connect(self.config, daemon, RESTART_PATIENCE_S)
+        return connect(self.config, daemon, RESTART_PATIENCE_S, self.schedd)
 
     def call(self, daemon: str, request: Message, answer: type[Answer], repeat: bool = True) -> Answer:
         """One request and its answer. If the daemon restarts meanwhile, ask again where that is harmless."""

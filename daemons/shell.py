@@ -8,6 +8,8 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar
 
 import structlog
@@ -15,6 +17,7 @@ import uvloop
 
 from ..config import Config, layout
 from ..config.errors import UserError
+from ..config.settings import pool
 from ..config.timezone import use_timezone
 from ..protocol.addresses import COLLECTOR, Address, Role, role_of
 from ..protocol.bus import Alarm, Bus
@@ -22,6 +25,7 @@ from ..protocol.core import (
     NEVER,
     Action,
     ClockChanged,
+    Connected,
     Core,
     Dial,
     Event,
@@ -147,6 +151,7 @@ class Shell:
             accepts[Role.COLLECTOR] = accepts.get(Role.COLLECTOR, ClockIs) | ClockIs
         self._bus = Bus(self.config, self.address, accepts, self._deliver, self.on_outage)
         self._doorway = Doorway(self.config, accepts, self._deliver)
+        self._show_online(False)
         self.spawn(self._bus.run())
         if self.has_socket:
             self.spawn(self._doorway.serve(layout.socket_path(self.config, self._name)))
@@ -157,9 +162,21 @@ class Shell:
                 self._refuse(event.peer, event.problem)
             elif not (isinstance(event, Received) and self._receive(event)):
                 self.post(event)
+            if isinstance(event, Connected | Lost) and event.peer == COLLECTOR:
+                self._show_online(isinstance(event, Connected))
             if isinstance(event, Lost):
                 self._unanswered.discard(event.peer)
                 self._step()  # See Switchboard.
+
+    def _show_online(self, online: bool) -> None:
+        """For health checks, a file exists while the collector answers. A full disk may keep it from that."""
+        path = Path(self.config[pool.RUN], f"{self._name}.online")
+        with suppress(OSError):
+            if online:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+            else:
+                path.unlink()
 
     def _receive(self, event: Received) -> bool:
         if isinstance(event.message, ClockIs):

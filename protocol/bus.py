@@ -4,27 +4,22 @@ Packets go at QoS 0 in a clean session: the links repeat whatever the broker or 
 """
 
 import asyncio
-import os
-import socket
-import ssl
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 import aiomqtt
 
-from ..config import Config, layout
+from ..config import Config
 from ..config.settings import pool
+from . import mqtt
 from .addresses import Address, inbox, login_of, sender_of, topic
 from .core import NEVER, Accepts, Dial, Event, Hangup, Send
 from .switchboard import WINDOW_BYTES, Switchboard
 
 FIRST_RECONNECT_S = 0.01
 LONGEST_RECONNECT_S = 1.0
-BROKER_TIMEOUT_S = 10
-KEEPALIVE_S = 15
 FAREWELL_S = 0.2
 PACKETS_KEPT_OFFLINE = 16
 
@@ -69,7 +64,7 @@ class Bus:
         on_outage: Callable[[aiomqtt.MqttError], None],
         window_bytes: int = WINDOW_BYTES,
     ) -> None:
-        """`on_outage` is told once each time that the broker goes out of reach, or refuses the login."""
+        """`on_outage` is told once of each cause that keeps the broker out of reach, or the login refused."""
         self._config = config
         self._address = address
         self._deliver = deliver
@@ -93,18 +88,19 @@ class Bus:
         self._alarm.ring_by(-NEVER)
 
     async def run(self) -> None:
-        pause_s = FIRST_RECONNECT_S
+        pause_s, told = FIRST_RECONNECT_S, ""
         while True:
             try:
                 async with self._client() as client, asyncio.TaskGroup() as tasks:
                     await client.subscribe(inbox(self._address))
-                    self._online, pause_s = True, FIRST_RECONNECT_S
+                    self._online, pause_s, told = True, FIRST_RECONNECT_S, ""
                     tasks.create_task(self._publish(client))
                     # Messages bypass this iterator, which is here to raise when the connection breaks.
                     await anext(client.messages)
             except* aiomqtt.MqttError as errors:
-                if pause_s == FIRST_RECONNECT_S and isinstance(errors.exceptions[0], aiomqtt.MqttError):
-                    self._on_outage(errors.exceptions[0])
+                if isinstance(error := errors.exceptions[0], aiomqtt.MqttError) and str(error) != told:
+                    told = str(error)
+                    self._on_outage(error)
             self._online = False
             await asyncio.sleep(pause_s)
             pause_s = min(pause_s * 2, LONGEST_RECONNECT_S)
@@ -119,12 +115,7 @@ class Bus:
                 await asyncio.wait_for(self._all_sent.wait(), FAREWELL_S)
 
     def _client(self) -> aiomqtt.Client:
-        url, login, receive = (
-            urlsplit(layout.broker_url(self._config)),
-            login_of(self._address),
-            self._receive,
-        )
-        secure = url.scheme == "mqtts"
+        receive = self._receive
 
         class Handover(asyncio.Queue[aiomqtt.Message]):
             """Spares each message the task and three turns of the loop that `Client.messages` costs."""
@@ -132,20 +123,7 @@ class Bus:
             def put_nowait(self, item: aiomqtt.Message) -> None:
                 asyncio.get_running_loop().call_soon(receive, item)
 
-        authority = self._config[pool.BROKER_CA_FILE] or None
-        return aiomqtt.Client(
-            url.hostname or "",
-            url.port or (8883 if secure else 1883),
-            username=login,
-            password=layout.broker_secret(self._config, login),
-            identifier=os.urandom(11).hex(),  # Reusing an id would cut off its holder.
-            clean_session=True,
-            queue_type=Handover,
-            timeout=BROKER_TIMEOUT_S,
-            keepalive=KEEPALIVE_S,
-            tls_context=ssl.create_default_context(cafile=authority) if secure else None,
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-        )
+        return mqtt.client(self._config, login_of(self._address), Handover)
 
     def _receive(self, message: aiomqtt.Message) -> None:
         sender = sender_of(message.topic.value)
