@@ -25,6 +25,7 @@ _ATTRIBUTES: dict[Action, str] = {
 }
 _RESOURCE_BY_SUBCODE = {102: "Memory", 104: "Disk"}
 _TIME_LIMITS = frozenset({"allowedjobduration", "allowedexecuteduration", "queuemaxruntime"})
+_RUNNING_TOTALS = frozenset({"remotewallclocktime", "cumulativesuspensiontime"})
 _RETRIES = frozenset({"retryrequestmemory", "retryrequestdisk"})
 _PERIODIC = frozenset({*map(str.lower, _ATTRIBUTES.values()), "timerremove", *_TIME_LIMITS, *_RETRIES})
 _ANY_POLICY = _PERIODIC | {"onexithold", "onexitremove"}
@@ -99,8 +100,10 @@ class Policy:
             return None
         if status == Status.HELD:
             return self._while_held(job, now)
-        if status in ACTIVE and (verdict := self._while_running(job, now)):
-            return verdict
+        if status in ACTIVE:
+            job = _with_present_run(job, now)
+            if verdict := self._while_running(job, now):
+                return verdict
         if not self._enabled:
             return None
         if status == Status.COMPLETED:
@@ -198,7 +201,7 @@ def _watch(action: Action, when: Expr, job: ClassAd) -> Watch:
     if not (when.volatile or when.opaque):
         reads = job.reads(key for _, key in when.analysis.dependencies)
         if not (reads.volatile or reads.opaque):
-            return Watch.ON_CHANGE
+            return Watch.ON_CHANGE if reads.own.isdisjoint(_RUNNING_TOTALS) else Watch.RUNNING
     return Watch.RUNNING if action == "vacate" or _only_while_running(when.node) else Watch.ALWAYS
 
 
@@ -241,6 +244,17 @@ def _timer_remove(job: ClassAd, now: float) -> Verdict | None:
     if 0 <= deadline < int(now):
         return Verdict("remove", _own_reason(job, "TimerRemove", "TRUE"), HoldCode.JOB_POLICY)
     return None
+
+
+def _with_present_run(job: ClassAd, now: float) -> ClassAd:
+    """The ad's totals count only what is over, but policy sees the run and the suspension under way too."""
+    seen = job.copy()
+    running_s = int(now) - job.integer("JobCurrentStartDate", now, int(now))
+    seen["RemoteWallClockTime"] = job.real("RemoteWallClockTime", now, 0.0) + running_s
+    if job.get("JobStatus") == Status.SUSPENDED:
+        suspended_s = int(now) - job.integer("LastSuspensionTime", now, int(now))
+        seen["CumulativeSuspensionTime"] = job.real("CumulativeSuspensionTime", now, 0.0) + suspended_s
+    return seen
 
 
 def _end_of_run(job: ClassAd, now: float) -> float:

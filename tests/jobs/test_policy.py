@@ -48,6 +48,14 @@ PERIODIC = {
     "within execute duration": (RUNNING + "AllowedExecuteDuration = 50", None),
     "a checkpoint restarts it": (RUNNING + "AllowedExecuteDuration = 20; TransferOutFinished = 990", None),
     "an earlier run's date": (RUNNING + "AllowedExecuteDuration = 1; JobCurrentStartDate = 999", None),
+    "wall time counts this run": (
+        RUNNING + "RemoteWallClockTime = 50; PeriodicRemove = RemoteWallClockTime == 150",
+        ("remove", 3, 0),
+    ),
+    "suspension time counts this one": (
+        RUNNING + "JobStatus = 7; LastSuspensionTime = 980; PeriodicHold = CumulativeSuspensionTime == 20",
+        ("hold", 3, 0),
+    ),
     "queue limit": (RUNNING + "QueueMaxRuntime = 100", ("hold", 46, 0)),
     "suspension is not run time": (RUNNING + "QueueMaxRuntime = 100; UncommittedSuspensionTime = 1", None),
     "nor while it lasts": (RUNNING + "QueueMaxRuntime = 1; JobStatus = 7", None),
@@ -148,6 +156,7 @@ WATCHES = {
     "PeriodicRelease = NumHolds < 3": Watch.ON_CHANGE,
     "RetryRequestDisk = {1}": Watch.ON_CHANGE,
     "AllowedJobDuration = 500": Watch.RUNNING,
+    "PeriodicRemove = RemoteWallClockTime > 2000": Watch.RUNNING,
     "PeriodicVacate = time() > 2000": Watch.RUNNING,
     "PeriodicHold = (JobStatus == 2) && time() > 2000": Watch.RUNNING,
     "PeriodicHold = JobStatus == 2 || time() > 2000": Watch.ALWAYS,

@@ -70,6 +70,10 @@ HOLDS = {
         SLEEPER + 'periodic_hold = JobStatus == 2\nperiodic_hold_reason = strcat("status ", JobStatus)',
         "3 0 status 2",
     ),
+    "RemoteWallClockTime": (
+        SLEEPER + 'periodic_hold = RemoteWallClockTime >= 1\nperiodic_hold_reason = "slow"',
+        "3 0 slow",
+    ),
     "allowed_job_duration": (
         SLEEPER + "allowed_job_duration = 1",
         "46 0 The job exceeded allowed job duration of 00:01",
