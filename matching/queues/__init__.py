@@ -14,12 +14,9 @@ from ...config.errors import UserError
 from ...config.settings import pool
 from ...config.settings import queues as settings
 from .calendar import Calendar
-from .queue import DURATIONS, QUEUE_ATTRIBUTES, Queue, mistake
+from .queue import QUEUE_ATTRIBUTES, Queue, mistake
 
-__all__ = ["ADMISSION_READS", "QUEUE_ATTRIBUTES", "Calendar", "Queue", "Queues"]
-
-ADMISSION_READS = frozenset({"batchqueue", *map(str.lower, DURATIONS)})
-"""The attributes of a job on which `Queues.admit` depends."""
+__all__ = ["QUEUE_ATTRIBUTES", "Calendar", "Queue", "Queues"]
 
 
 class Queues:

@@ -27,7 +27,7 @@ QUEUE_ATTRIBUTES = frozenset(
 )
 """What a queue puts in its jobs' ads. Of these, a user may set only BatchQueue."""
 
-DURATIONS = ("AllowedJobDuration", "AllowedExecuteDuration")
+_DURATIONS = ("AllowedJobDuration", "AllowedExecuteDuration")
 
 _USER = r"@?[\w.*$-]+", "names of users, with * for any text, and @groups"
 _HOST = r"[\w.*:/-]+", "names of hosts, with * for any text"
@@ -75,7 +75,7 @@ class Queue:
 
     def job_refusal(self, job: ClassAd, now: float) -> str | None:
         """Why a route passes this queue by: the job says that it may run longer than the queue lets it."""
-        declared = [span for name in DURATIONS if (span := job.integer(name, now, None)) is not None]
+        declared = [span for name in _DURATIONS if (span := job.integer(name, now, None)) is not None]
         if self.max_runtime_s is None or not declared or min(declared) <= self.max_runtime_s:
             return None
         return f"QUEUE_{self.name}_MAX_RUNTIME is {self.max_runtime_s} s, and the job asks {min(declared)} s"
