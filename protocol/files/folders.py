@@ -22,15 +22,19 @@ def walk(folder: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def remove_tree(path: str) -> None:
-    """Remove a folder if it exists. Raises OSError.
+    """Remove a folder if it exists. Raises OSError."""
+    if os.path.lexists(path):
+        empty_tree(path)
+        os.rmdir(path)
+
+
+def empty_tree(path: str) -> None:
+    """Leave a folder empty, with the mode 0700. Raises OSError.
 
     It goes by descriptors and follows no link, so root may run it on a user's folder. Each subfolder is
     first moved to the top, which keeps both the stack and the open descriptors to two levels.
     """
-    try:
-        top = _enter(path, None)
-    except FileNotFoundError:
-        return
+    top = _enter(path, None)
     try:
         fresh_names = (f".{os.urandom(8).hex()}" for _ in count())
         pending = _empty(top, top, fresh_names)
@@ -43,7 +47,6 @@ def remove_tree(path: str) -> None:
             os.rmdir(name, dir_fd=top)
     finally:
         os.close(top)
-    os.rmdir(path)
 
 
 def _empty(folder: int, top: int, fresh_names: Iterator[str]) -> list[str]:

@@ -131,20 +131,16 @@ def check_regular(status: os.stat_result) -> None:
 def gather_inputs(vault: Vault | None, inputs: Inputs) -> Bundle:
     """Raises FileProblem."""
     gatherer = Gatherer(inputs.iwd, inputs.limit_bytes, vault)
-    try:
-        for source in inputs.files:
-            gatherer.add(source)
-    except FileProblem:
-        _check_iwd(inputs.iwd)
-        raise
+    _check_iwd(inputs.iwd)
+    for source in inputs.files:
+        gatherer.add(source)
     return gatherer.finish()[0]
 
 
 def _check_iwd(iwd: str) -> None:
-    try:
-        os.stat(f"{iwd}/.")
-    except OSError as error:
-        detail = printable(f"Cannot access initial working directory {iwd}: {error.strerror}")
-        raise FileProblem(Problem(detail, error.errno or 0, "iwd")) from None
-    except ValueError:
-        return
+    with Doing("using the folder", iwd):
+        try:
+            os.stat(f"{iwd}/.")
+        except OSError as error:
+            detail = printable(f"Cannot access initial working directory {iwd}: {error.strerror}")
+            raise FileProblem(Problem(detail, error.errno or 0, "iwd")) from None

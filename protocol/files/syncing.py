@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from .folders import walk
 
-FEWEST_FOR_SYNCFS = 3
+FEWEST_FOR_SYNCFS = 8
 DIRTY_BYTES_PER_FSYNC = 256 << 10
 """About what a disk writes in the time of one fsync."""
 

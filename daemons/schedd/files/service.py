@@ -158,7 +158,7 @@ class JobFiles:
 
     async def _inputs(self, action: PackInputs, plan: Inputs) -> Bundle:
         owner, job = self._owners[action.owner], _job_of(action.run)
-        packed = await owner.small_inputs.add(plan) if plan.files else work.Packed(Bundle())
+        packed = await owner.small_inputs.add(plan)
         if packed.problem:
             raise FileProblem(packed.problem)
         with_state = action.with_state and job in self._states.jobs

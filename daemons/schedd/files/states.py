@@ -37,8 +37,9 @@ def load(vault: Vault | None, folder: str) -> Bundle:
     """Raises FileProblem."""
     with Doing("reading the job's state from", folder):
         generations = _generations(folder) if os.path.isdir(folder) else []
-    sources = (Source(f"{max(generations)}/", ""),) if generations else ()
-    return gather_inputs(vault, Inputs(folder, sources, (), NO_LIMIT))
+    if not generations:
+        return Bundle()
+    return gather_inputs(vault, Inputs(folder, (Source(f"{max(generations)}/", ""),), (), NO_LIMIT))
 
 
 def _generations(folder: str) -> list[int]:

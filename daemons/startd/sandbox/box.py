@@ -11,10 +11,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import count
 from typing import Concatenate, NamedTuple, Protocol
-
-import structlog
 
 from ....classads import ClassAd
 from ....jobs import transfer
@@ -22,7 +19,6 @@ from ....jobs.transfer import NULL_FILE, STDERR, STDOUT
 from ....protocol.addresses import Address, Role, name_of
 from ....protocol.files.deputy import Credentials
 from ....protocol.files.exchange import Exchange, Host
-from ....protocol.files.folders import remove_tree
 from ....protocol.files.pack import Vault, is_small, write_all
 from ....protocol.files.problems import (
     RECEIVE_INPUTS,
@@ -40,15 +36,16 @@ from ....protocol.files.workers import Arguments, Crew, Result
 from ....protocol.message import Bundle, RunId
 from . import collecting
 from .collecting import Collected, Contents, Ended, Harvest, Wanted
+from .scratch import Scratch
 
 MAX_TRANSFERS = 8
 MAX_DOWNLOADS = 16
 MAX_READS = 4
 """These three are for each account."""
-MAX_REMOVALS = 2
+UNWRITTEN_S = 5
+"""Files this young are still only in memory, and go in microseconds."""
 CHECKPOINTS_KEPT = 2
 
-log = structlog.get_logger()
 _WORK_MODULES = (collecting.__name__, f"{__package__}.urls", "encodings.idna")
 
 
@@ -85,15 +82,8 @@ class Sandboxes:
         """Whatever is in `folder` is removed, so end the jobs of an earlier process first."""
         self.host = host
         self.exchange = Exchange(host, Role.SCHEDD)
-        self._serials = count(1)
+        self.scratch = Scratch(host, folder)
         self._crews: dict[Credentials | None, Crews] = {}
-        self._remover = Crew(MAX_REMOVALS)
-        self._removals: set[asyncio.Task[None]] = set()
-        os.makedirs(folder, exist_ok=True)
-        os.chmod(folder, 0o711)
-        for name in os.listdir(folder):
-            self.remove_later(f"{folder}/{name}")
-        self._prefix = f"{folder}/dir_{os.urandom(3).hex()}_"
 
     def new(
         self,
@@ -107,8 +97,7 @@ class Sandboxes:
         credentials = (
             Credentials(account.uid, account.gid, account.groups, _WORK_MODULES) if account else None
         )
-        path = f"{self._prefix}{next(self._serials)}_{run.cluster}.{run.proc}"
-        return Sandbox(self, path, schedd, job, now, inputs, credentials)
+        return Sandbox(self, self.scratch.new_path(run), schedd, job, now, inputs, credentials)
 
     def offer_again(self, schedd: Address, bundles: Iterable[Bundle]) -> Offer:
         """Serve what an earlier process collected, as far as the store still has it."""
@@ -123,8 +112,7 @@ class Sandboxes:
         for crews in self._crews.values():
             for crew in crews:
                 crew.abandon()
-        if self._removals:
-            await asyncio.wait(self._removals)
+        await self.scratch.finish()
 
     def new_offer(self, schedd: Address) -> Offer:
         return Offer(self.exchange, Holding(self.exchange.store), schedd)
@@ -134,11 +122,6 @@ class Sandboxes:
             sizes = MAX_TRANSFERS, MAX_DOWNLOADS, MAX_READS
             self._crews[credentials] = Crews(*(Crew(size, lambda: credentials) for size in sizes))
         return self._crews[credentials]
-
-    def remove_later(self, path: str) -> None:
-        task = self.host.spawn(self._remover.call(_remove, None, path))
-        self._removals.add(task)
-        task.add_done_callback(self._removals.discard)
 
 
 class Sandbox:
@@ -175,7 +158,7 @@ class Sandbox:
         """Make the folder and bring the inputs. Raises TransferError."""
         try:
             with Doing("making the sandbox", self.path):
-                os.mkdir(self.path, 0o700)
+                self._boxes.scratch.make(self.path)
                 self._exists = True
                 if self._credentials:
                     os.chown(self.path, self._credentials.uid, self._credentials.gid)
@@ -255,10 +238,10 @@ class Sandbox:
         if not self._exists:
             return
         self._exists = False
-        if self._is_small:
-            _remove(None, self.path)
+        if self._is_small and not self._credentials and time.time() < self._stamp + UNWRITTEN_S:
+            self._boxes.scratch.recycle(self.path)
         else:
-            self._boxes.remove_later(self.path)
+            self._boxes.scratch.remove(self.path)
 
     def release(self) -> None:
         """Remove the folder, and stop serving what was collected from it."""
@@ -332,10 +315,3 @@ class Sandbox:
     def _error(self, leg: Leg, problem: Problem) -> TransferError:
         failure = leg.failure(problem, name_of(self._schedd), name_of(self._boxes.host.address))
         return TransferError(failure, passing=problem.kind == "gone")
-
-
-def _remove(_: Vault | None, path: str) -> None:
-    try:
-        remove_tree(path)
-    except OSError as error:
-        log.warning("cannot remove a sandbox", path=path, problem=str(error))

@@ -137,6 +137,16 @@ async def test_a_sandbox_is_removed_whatever_its_modes(node):
     assert tree(Path(box.path).parent) == {}
 
 
+async def test_the_next_job_finds_nothing_of_the_last(node):
+    first = await node.run("mkdir d; touch d/old; chmod 777 .")
+    await first.collect(Ended.STOPPED)
+    first.release()
+    second = await node.run("true", TransferInput="")
+    assert tree(second.path) == QUIET | {"run.sh": "1", ".job.ad": ""}
+    assert os.stat(second.path).st_mode & 0o777 == 0o700
+    assert os.listdir(Path(second.path).parent) == [Path(second.path).name]
+
+
 @needs_root
 async def test_a_job_with_its_own_account_gets_nothing_that_it_could_not_read(node):
     account = SimpleNamespace(uid=nobody()[0], gid=nobody()[1], groups=())
