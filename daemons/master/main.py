@@ -14,6 +14,13 @@ from ..subreaper import become_subreaper
 from . import children, control, home, pidfiles
 from .control import Report
 
+_SHARED_MODULES = (
+    "...classads.compiler",
+    "...classads.functions",
+    "concurrent.futures.thread",
+    "encodings.idna",
+)
+
 
 def run(
     pool_dir: str, folder: str | None, announce: Callable[[Report], None], detached: bool = False
@@ -25,7 +32,7 @@ def run(
         raise UserError(f"A pool is already running in {pool_dir}.")
     os.chdir(pool_dir)
     os.environ["CONDOR_CONFIG"] = home.config_path(pool_dir)
-    _import_structlog()
+    _import_shared()
     from ..logs import start_logging
     from .plan import read_plan
     from .supervisor import Supervisor
@@ -73,6 +80,13 @@ def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
         if not unsent:
             raise
         send(error if isinstance(error, UserError) else UserError(f"Cannot start the pool: {error}"))
+
+
+def _import_shared() -> None:
+    """Import now what several daemons would otherwise each import, into memory of their own."""
+    _import_structlog()
+    for name in _SHARED_MODULES:
+        import_module(name, __package__)
 
 
 def _import_structlog() -> None:

@@ -76,19 +76,10 @@ class Supervisor:
 
     def start(self, plan: Plan) -> Report:
         """Start the plan's daemons, adopting those that outlived an earlier master."""
-        survivors = pidfiles.running(self._dir, with_master=False)
-        # The broker goes first, to import amqtt while this process imports the daemons.
-        self._follow(Plan(plan.config, [recipe for recipe in plan.recipes if recipe.name == "broker"]))
-        self._tend()
-        try:
-            self._warnings = check_plan(plan)
-        except BaseException:
-            pidfiles.stop(set(self._processes()) - set(survivors), 0)
-            raise
-        for process in survivors:
-            daemon = self._daemons.setdefault(process.title, Daemon(process.name, process.host))
-            if not daemon.pid:
-                self._adopt(daemon, process.pid)
+        self._warnings = check_plan(plan)
+        for process in pidfiles.running(self._dir, with_master=False):
+            daemon = self._daemons[process.title] = Daemon(process.name, process.host)
+            self._adopt(daemon, process.pid)
         self._follow(plan)
         self._notify(list(self._daemons.values()))
         self._tend()
