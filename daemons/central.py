@@ -1,8 +1,8 @@
 """What the collector and the negotiator both say."""
 
 from ..config import Config
-from ..config.macros.conditions import HTCONDOR_VERSION
 from ..config.settings import pool
+from ..config.version import VERSION_STRING
 from ..protocol.market import Advertise
 from ..protocol.message import Refusal
 
@@ -14,7 +14,7 @@ def own_advert(my_type: str, config: Config, started: float) -> Advertise:
         "Name": host,
         "Machine": host,
         "DaemonStartTime": int(started),
-        "CondorVersion": "$CondorVersion: {}.{}.{} Roost $".format(*HTCONDOR_VERSION),
+        "CondorVersion": VERSION_STRING,
     }
     return Advertise({}, {host: ad})
 

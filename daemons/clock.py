@@ -1,11 +1,11 @@
 """The pool's clock as one daemon reads it: the real time plus an offset that the collector hands out."""
 
-import os
 import time
 from pathlib import Path
 
 from ..protocol.bus import steady_time
 from ..protocol.core import Now
+from .durable import replace_file
 
 
 class PoolClock:
@@ -20,9 +20,4 @@ class PoolClock:
 
     def set(self, offset_s: float) -> None:
         self.offset_s = offset_s
-        draft = self._file.with_suffix(".new")
-        with draft.open("w") as file:
-            file.write(repr(offset_s))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._file)
+        replace_file(self._file, repr(offset_s).encode())

@@ -45,6 +45,8 @@ from .clock import PoolClock
 from .doorway import Doorway
 from .logs import start_logging
 
+CANCEL_AGAIN_S = 0.05
+
 log = structlog.get_logger()
 
 
@@ -141,8 +143,10 @@ class Shell:
             await self._ended
             await self.finish()
             await self._bus.say_farewell()
-            for task in self._tasks:
-                task.cancel()
+            while self._tasks:  # A library that is just finishing a wait can miss one cancellation.
+                for task in self._tasks:
+                    task.cancel()
+                await asyncio.wait(self._tasks, timeout=CANCEL_AGAIN_S)
         log.info("stopped")
 
     def _open_lines(self) -> None:

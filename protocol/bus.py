@@ -146,6 +146,8 @@ class Bus:
         while await self._has_mail.wait():
             while self._outbox:
                 peer, payload = self._outbox.popleft()
-                await client.publish(topic(peer, self._address), payload)
+                # aiomqtt's own timeout is `wait_for`, which in Python 3.11 can swallow a cancellation.
+                # With none it is a plain await, and the keep-alive still finds a broker that has stalled.
+                await client.publish(topic(peer, self._address), payload, timeout=NEVER)
             self._has_mail.clear()
             self._all_sent.set()

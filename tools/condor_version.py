@@ -2,7 +2,7 @@
 
 import os
 
-from ..config.version import HTCONDOR_VERSION
+from ..config.version import VERSION_STRING
 from .entry import command
 from .options import Flag, Parser
 
@@ -15,8 +15,7 @@ PARSER = Parser(
 
 
 def banner() -> str:
-    release = ".".join(map(str, HTCONDOR_VERSION))
-    return f"$CondorVersion: {release} Roost $\n$CondorPlatform: {os.uname().machine.upper()}-Linux $"
+    return f"{VERSION_STRING}\n$CondorPlatform: {os.uname().machine.upper()}-Linux $"
 
 
 def run(arguments: list[str]) -> int:

@@ -1,6 +1,7 @@
 """What every command does around its own work."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -17,6 +18,8 @@ def command(run: Callable[[list[str]], int]) -> Callable[[], int]:
     def main() -> int:
         # A command's objects live until it exits, so collecting at the default rate only costs time.
         gc.set_threshold(100_000)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             status = run(sys.argv[1:])
             sys.stdout.flush()

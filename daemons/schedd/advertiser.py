@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ...classads import ClassAd
-from ...config.version import HTCONDOR_VERSION
+from ...config.version import VERSION_STRING
 from ...jobs.status import Status
 from ...protocol.addresses import COLLECTOR
 from ...protocol.core import NEVER
@@ -60,7 +60,7 @@ class Advertiser:
             "Machine": self._settings.machine,
             "MyAddress": contact(self._settings.machine),
             "DaemonStartTime": self._started,
-            "CondorVersion": "$CondorVersion: {}.{}.{} Roost $".format(*HTCONDOR_VERSION),
+            "CondorVersion": VERSION_STRING,
         }
 
     def _ads(self) -> dict[str, WireAd]:

@@ -49,6 +49,15 @@ class Lifecycle:
         job.ad["CompletionDate"] = int(self._turn.now)
         self._queue.set_status(job, Status.COMPLETED, self._turn.now)
 
+    def complete_unrun(self, job: Job) -> None:
+        """noop_job: end as the job says that it would have."""
+        now = self._turn.now
+        if signal := job.ad.integer("NoopJobExitSignal", now, 0):
+            job.ad.update({"ExitBySignal": True, "ExitSignal": signal})
+        else:
+            job.ad.update({"ExitBySignal": False, "ExitCode": job.ad.integer("NoopJobExitCode", now, 0)})
+        self.complete(job)
+
     def requeue(self, job: Job) -> None:
         self._queue.set_status(job, Status.IDLE, self._turn.now)
 

@@ -30,7 +30,7 @@ RunReport = (
 _MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
 _MEASURED = (
     r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|(ResidentSetSize|ImageSize|DiskUsage)(_RAW)?"
-    r"|Bytes(Sent|Recvd)|ScratchDirFileCount|NumPids|Activation[A-Za-z]{0,12}Duration"
+    r"|ScratchDirFileCount"
 )
 
 
@@ -179,6 +179,7 @@ class Reports:
         _take_usage(run.job, report.usage)
         if report.outputs and run.claim:
             run.saves_left += 1
+            run.job.add("BytesRecvd", float(report.outputs.size))
             owner = run.job.cluster.owner
             self._turn.do(SaveOutputs(run.id, owner, run.node, run.ad(), self._turn.now, report.outputs))
         if report.state and run.claim and run.job.status is not Status.REMOVED:

@@ -103,6 +103,9 @@ class Review:
             self._withdraw(job)
             if isinstance(waits, Failure):
                 self._lifecycle.hold(job, waits)
+        elif job.ad.lookup("isnoopjob") and job.ad.boolean("IsNoopJob", self._turn.now, False):
+            self._withdraw(job)
+            self._lifecycle.complete_unrun(job)
         elif job.is_local:
             self._local.ready[job] = None
         else:

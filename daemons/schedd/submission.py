@@ -157,14 +157,15 @@ class Submissions:
         self, cluster: Cluster, ads: list[ClassAd], warnings: dict[str, None], budget: int
     ) -> None:
         rules, queues, now = self._settings.rules, self._settings.queues, self._turn.now
-        placed = []
+        queued = sum(counts.total() for counts in self._queue.totals.values())
+        schedd, placed = ClassAd({"Name": self._settings.name, "TotalJobAds": queued}), []
         for ad in ads:
             if spent() > budget:
                 raise UserError(
                     "The jobs' expressions cost too much to check.", hint="Submit fewer at a time."
                 )
             if rules:
-                warnings.update(dict.fromkeys(rules.apply(ad, now)))
+                warnings.update(dict.fromkeys(rules.apply(ad, now, schedd)))
                 for key in SET_AT_SUBMIT:
                     ad.pop(key)
             if queue := queues.admit(ad, cluster.owner, cluster.host, now):

@@ -6,7 +6,7 @@ from ...classads import ClassAd, Expr, ParseError, parse
 from ...classads.ad import is_name
 from ...config import Config
 from ...config.settings import pool, startd
-from ...config.version import HTCONDOR_VERSION
+from ...config.version import VERSION_STRING
 from ...matching.resources import STEPS
 from .effects import Facts
 from .resources import SlotPlan, Stock, node_stock, slot_plans
@@ -96,7 +96,7 @@ def _identity(config: Config) -> ClassAd:
             "UidDomain": config[pool.UID_DOMAIN],
             "FileSystemDomain": config[pool.FILESYSTEM_DOMAIN],
             "HasFileTransferPluginMethods": "file,http,https",
-            "CondorVersion": f"$CondorVersion: {'.'.join(map(str, HTCONDOR_VERSION))} Roost $",
+            "CondorVersion": VERSION_STRING,
             "CondorPlatform": config.expand("$CondorPlatform: $(ARCH)-$(OPSYSNAME)_$(OPSYSMAJORVER) $"),
             "Requirements": parse("START"),
             "CurrentRank": 0.0,

@@ -9,7 +9,7 @@ from ...config.errors import UserError
 from ...config.settings import Setting
 from ...config.settings import policy as settings
 from .editor import Editor
-from .transform import Transform, names_read
+from .transform import Transform
 
 __all__ = ["SubmitRules"]
 
@@ -22,18 +22,12 @@ class _Requirement(NamedTuple):
 
 
 class SubmitRules:
-    """`reads` has the lower-case attributes that the rules name, to read or to write, or is None if macros
-    hide them. Jobs that agree on those, and on what their values read in turn, fare alike."""
-
     def __init__(
         self, config: Config, transforms: Sequence[Transform], requirements: Sequence[_Requirement]
     ) -> None:
         self._config = config
         self._transforms = transforms
         self._requirements = requirements
-        parts = [transform.reads for transform in transforms]
-        parts += [names_read(e) for rule in requirements for e in (rule.test, rule.reason) if e is not None]
-        self.reads = None if None in parts else frozenset(name for part in parts for name in part or ())
 
     @classmethod
     def from_config(cls, config: Config) -> "SubmitRules":

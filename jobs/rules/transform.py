@@ -22,8 +22,6 @@ _OLD_PREFIXES = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_
 
 
 class Transform:
-    """`reads` has the attributes that it names, or is None if they are not known until it runs."""
-
     def __init__(self, definition: Definition, config: Config) -> None:
         self._place = f"{definition.where}: {definition.name}"
         self._requirements = ""
@@ -34,7 +32,6 @@ class Transform:
             text = _from_ad(config.expand_definition(definition), definition)
         self._text = _EVALUATING_MACRO.sub(rf"\1{EVALUATED}", text)
         self._check()
-        self.reads = None if _MACRO.search(text) else self._names()
 
     def apply(self, editor: Editor) -> None:
         if self._requirements and not self._is_wanted(editor):
@@ -90,22 +87,6 @@ class Transform:
             self._is_plain = False
         elif keyword not in ("NAME", "UNIVERSE"):
             self._steps.append(read_step(keyword, operands))
-
-    def _names(self) -> frozenset[str] | None:
-        names = {name.lower() for name in re.findall(r"(?i)\bMY\.(\w+)", self._text)}
-        names.update(name.lower() for step in self._steps for name in (step.name, step.new_name) if name)
-        values = [step.value for step in self._steps] + [expression(self._requirements or "true")]
-        for value in values:
-            if (read := frozenset() if value is None else names_read(value)) is None:
-                return None
-            names |= read
-        return None if any(step.pattern for step in self._steps) else frozenset(names)
-
-
-def names_read(expr: Expr) -> frozenset[str] | None:
-    """None if two jobs that agree on all that it names could still get different values."""
-    draws = any(isinstance(node, nodes.Call) and node.key == "random" for node in expr.node.walk())
-    return None if draws or expr.opaque else frozenset(key for _, key in expr.analysis.dependencies)
 
 
 def _skip_block(lines: Lines, tag: str) -> None:

@@ -166,6 +166,13 @@ _POLICY = _works(
     "leave_in_queue LeaveJobInQueue expression",
 )
 _ROOST = [
+    *_group(
+        WORKS,
+        "",
+        "noop_job IsNoopJob expression",
+        "noop_job_exit_code NoopJobExitCode expression",
+        "noop_job_exit_signal NoopJobExitSignal expression",
+    ),
     *_group(WORKS, "Roost's own.", "start_after StartAfter", "depends_on DependsOn"),
     *_group(WORKS, "Names one of the pool's queues.", "batch_queue BatchQueue name"),
 ]
@@ -204,13 +211,6 @@ _WITHOUT_EFFECT = [
         "A deferred job takes no slot ahead of its time.",
         "deferral_prep_time DeferralPrepTime",
         "cron_prep_time|cronpreptime",
-    ),
-    *_group(
-        WARNS,
-        "The job runs. In a DAG, use NOOP.",
-        "noop_job IsNoopJob expression",
-        "noop_job_exit_code NoopJobExitCode expression",
-        "noop_job_exit_signal NoopJobExitSignal expression",
     ),
     *_group(WARNS, "The log is in HTCondor's text format.", "log_xml UserLogUseXML boolean"),
     *_group(

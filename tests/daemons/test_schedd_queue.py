@@ -211,3 +211,9 @@ def test_an_edit_cannot_bring_a_job_into_a_queue_that_refuses_its_owner():
     answer = bench.ask(ask.Edit(EVERYTHING, ad({"BatchQueue": "shut"}).to_wire()))
     assert "QUEUE_shut_DENY_USERS" in answer.problem
     assert bench.job()["BatchQueue"] == "open"
+
+
+def test_a_noop_job_completes_without_a_slot():
+    bench = Bench()
+    bench.submit(IsNoopJob=True, NoopJobExitCode=3)
+    assert (bench.job()["ExitCode"], bench.events(), bench.demand()) == (3, "000 005", 0)

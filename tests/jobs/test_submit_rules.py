@@ -90,19 +90,6 @@ def test_a_line_that_fails_for_one_job_is_skipped_with_a_warning():
     assert job == ClassAd({"B": 1})
 
 
-@pytest.mark.parametrize(
-    ("body", "reads"),
-    [
-        ("REQUIREMENTS A > 1\nSET B C\nCOPY D E\nif defined MY.F\nDELETE G\nendif", set("abcdefg")),
-        ("SET A $(MY.B)", None),
-        ("DELETE /a/", None),
-        ("EVALSET A random(5)", None),
-    ],
-)
-def test_reads(body, reads):
-    assert transform(body).reads == reads
-
-
 REQUIREMENTS = """
 SUBMIT_REQUIREMENT_NAMES = Named Cores Small
 SUBMIT_REQUIREMENT_Named = Project =!= undefined
@@ -115,7 +102,6 @@ SUBMIT_REQUIREMENT_Small = Size < 5
 
 def test_requirements():
     rules = SubmitRules.from_config(Config.from_text(REQUIREMENTS))
-    assert rules.reads == {"project", "requestcpus", "size"}
     assert rules.apply(ClassAd({"RequestCpus": 1, "Size": 1}), 0) == ["Submit requirement Named not met."]
     with pytest.raises(UserError, match=r"^not 16$"):
         rules.apply(ClassAd({"RequestCpus": 16}), 0)

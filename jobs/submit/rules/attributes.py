@@ -6,7 +6,7 @@ from ....classads import ParseError
 from ....config.constants import literal_boolean
 from ....config.settings import submit as settings
 from ....config.text import split_list
-from ....config.version import HTCONDOR_VERSION
+from ....config.version import VERSION_STRING
 from ..commands import REFUSED, WARNS, Command
 from ..draft import Attributes, Draft
 from ..values import WireValue, full_path, to_wire, unquoted
@@ -32,7 +32,7 @@ _NUMBERING = ("clusterid", "procid")
 
 def defaults(job: Draft) -> None:
     job.written.update(_DEFAULTS)
-    job["CondorVersion"] = "$CondorVersion: {}.{}.{} Roost $".format(*HTCONDOR_VERSION)
+    job["CondorVersion"] = VERSION_STRING
     job["CondorPlatform"] = f"$CondorPlatform: {job.context.macro('ARCH')}-Linux $"
     if path := job.macros.built_in["submit_file"]:
         job["JobSubmitFile"] = path
