@@ -13,7 +13,7 @@ def stamp_clock(ad: ClassAd, now: float) -> None:
     name = ad.string("TimeZone", now, "")
     try:
         local = datetime.fromtimestamp(now, ZoneInfo(name) if name else None)
-    except (LookupError, OSError):
+    except (LookupError, OSError, ValueError):
         raise ValueError(f"there is no time zone {name!r}") from None
     ad["ClockMin"] = local.hour * 60 + local.minute
     ad["ClockDay"] = local.isoweekday() % 7

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from heapq import heapify, heappop, heapreplace
+from operator import attrgetter
 
 from ...classads import spent
 from .groups import Group
@@ -28,24 +29,20 @@ class Allocation:
         self._now = now
         self._searches: dict[Profile, Search] = {}
         self._excluded = dict(market.shunned)
-        self._reserved = 0
-        self._reserved_for: defaultdict[Profile, int] = defaultdict(int)
-        for request, node, name, until in market.reservations.values():
-            if steady < until and request.count and (slot := market.slots.of_node(node).get(name)):
-                self._reserved |= slot.bit
-                self._reserved_for[request.profile] |= slot.bit
-                plan.wake_at = min(plan.wake_at, until)
+        self._steady = steady
+        self._reserved = market.reserved(steady)
 
     def run(self) -> None:
         market, ledger = self._market, self._market.ledger
-        queues: defaultdict[str, list[Request]] = defaultdict(list)
         free = market.slots.free
-        for request in self._rations.requests:
-            if free & request.profile.refused != free:
-                queues[request.submitter].append(request)
+        queues = {
+            name: hopeful
+            for name, queue in (self._rations.queues.items() if free else ())
+            if (hopeful := [request for request in queue if free & request.profile.refused != free])
+        }
         lines: defaultdict[Group, _Line] = defaultdict(list)
         for name, queue in queues.items():
-            queue.sort(key=lambda request: request.order, reverse=True)
+            queue.sort(key=attrgetter("order"), reverse=True)
             account = ledger.account(name, self._now)
             lines[account.group].append((account.score(), name))
         for line in lines.values():
@@ -84,6 +81,8 @@ class Allocation:
 
     def _match(self, account: Account, request: Request) -> bool:
         market, profile, now = self._market, request.profile, self._now
+        if profile.limits and market.ledger.hindrance(account, 0, profile.fixed_limits()):
+            return False
         while slot := self._best(profile):
             limits, before = profile.limits_on(slot, now), spent()
             promise, request.weight = market.slots.quote(slot, profile.job, now)
@@ -105,8 +104,10 @@ class Allocation:
 
     def _best(self, profile: Profile) -> Slot | None:
         offered = self._market.slots.free
-        if excluded := self._excluded.get(profile, 0) | (self._reserved ^ self._reserved_for.get(profile, 0)):
-            offered &= ~excluded
+        if profile in self._excluded:
+            offered &= ~self._excluded[profile]
+        if self._reserved:
+            offered &= ~self._reserved | self._market.reserved(self._steady, profile)
         if profile not in self._searches:
             self._searches[profile] = Search(profile, offered, self._market.slots.index, self._now)
         return self._searches[profile].best(offered)

@@ -1,5 +1,7 @@
 """One cycle: free slots first, then preemption, then an end to the reuse of claims."""
 
+from math import inf
+
 from .allocation import Allocation
 from .market import Market, Plan
 from .preemption import Preemption
@@ -17,8 +19,8 @@ def negotiate(
     """
     market.cycles += 1
     market.refresh(now)
-    changed, market.slots.changed = market.slots.changed, 0
-    market.matcher.refresh(now, changed, tick)
+    market.matcher.refresh(market.take_changes())
+    market.matcher.expire(now, tick, market.slots.free)
     plan = Plan()
     rations = Rations(market, market.waiting(), plan, backlog)
     Allocation(market, rations, plan, now, steady).run()
@@ -26,6 +28,9 @@ def negotiate(
         if market.policy.preempts:
             Preemption(market, rations, plan, now).run(tick)
         Yielding(market, rations, plan, now, steady).run()
+    plan.wake_at = min(
+        (held.until for held in market.reservations.values() if held.until > steady), default=inf
+    )
     plan.backlog |= rations.has_backlog()
     awaits_tick, plan.awaits_minute = market.matcher.awaits()
     plan.awaits_tick |= awaits_tick

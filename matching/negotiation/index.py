@@ -126,16 +126,22 @@ class Index:
             partition = self.partitions[names] = Partition(names)
             for slot in self._slots.values():
                 partition.place(slot)
+            partition.moved = 0
         return partition
 
     def drop_unused(self) -> None:
         """Some are kept for the next job, since making one costs a pass over the pool."""
-        unused = [partition for partition in self.partitions.values() if not partition.users]
-        for at, partition in enumerate(reversed(unused)):
-            if at >= MAX_UNUSED_PARTITIONS or partition.names is None:
-                del self.partitions[partition.names]
-                for slot in self._slots.values():
-                    del slot.classes[partition]
+        if None in self.partitions and not self.partitions[None].users:
+            self._drop(self.partitions[None])
+        if len(self.partitions) > MAX_UNUSED_PARTITIONS:
+            unused = [partition for partition in self.partitions.values() if not partition.users]
+            for partition in unused[:-MAX_UNUSED_PARTITIONS]:
+                self._drop(partition)
+
+    def _drop(self, partition: Partition) -> None:
+        del self.partitions[partition.names]
+        for slot in self._slots.values():
+            del slot.classes[partition]
 
     def _link(self, ad: ClassAd, names: Iterable[str]) -> None:
         for name in names:

@@ -4,7 +4,7 @@ The next core goes to the submitter with the lowest (cores held + 1) x priority,
 proportion to priority. Usage is brought up to date when it is read or changed, and needs no timer.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -175,15 +175,20 @@ class Ledger:
         return {name: account.history for name, account in self.accounts.items()}
 
     def validate(self, claims: list[tuple[str, float, Limits]]) -> None:
-        used: Counter[object] = Counter()
+        unbooked: defaultdict[object, float] = defaultdict(float)
         for name, weight, limits in claims:
             account = self.accounts[name]
-            used.update({**limits, account: weight, **dict.fromkeys(account.group.lineage, weight)})
-        books = {holder: holder.used for holder in (*self.accounts.values(), *self.tree.groups.values())}
-        for holder, booked in (*books.items(), *self.limits_used.items()):
-            assert abs(used[holder] - booked) < 1e-6, (
-                f"{holder} has {booked} booked and {used[holder]} claimed"
-            )
+            for holder in (account, *account.group.lineage):
+                unbooked[holder] += weight
+            for limit, units in limits.items():
+                unbooked[limit] += units
+        for account in self.accounts.values():
+            unbooked[account] -= account.used
+        for group in self.tree.groups.values():
+            unbooked[group] -= group.used
+        for limit, units in self.limits_used.items():
+            unbooked[limit] -= units
+        assert all(abs(amount) < 1e-6 for amount in unbooked.values()), "the books and the claims differ"
 
     def _book(self, name: str, sign: int, weight: float, limits: Limits, now: float) -> Account:
         account = self.account(name, now)

@@ -6,6 +6,8 @@ Each claim is charged to the ledger exactly once, from its match until it is clo
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from ...classads import ClassAd
@@ -21,6 +23,24 @@ Order = tuple[float, int, int]
 LAST: Order = (math.inf, 0, 0)
 
 
+class Survey:
+    """What a waiting request has found out about the claims to which it has the better right."""
+
+    __slots__ = ("_rivals", "crowded", "examined")
+
+    def __init__(self) -> None:
+        self._rivals: set[Holding] = set()
+        self.examined = 0
+        self.crowded = 0
+        """Partitionable slots on which the end of one such claim would not make room."""
+
+    def unexamined(self, rivals: "set[Holding]") -> int:
+        for holding in rivals - self._rivals:
+            self.examined &= ~holding.hosts
+        self._rivals = rivals
+        return reduce(or_, (holding.hosts for holding in rivals), 0) & ~self.examined
+
+
 @dataclass(slots=True, eq=False)
 class Request:
     """Jobs of one submitter that are alike."""
@@ -33,6 +53,7 @@ class Request:
     order: Order = LAST
     weight: float = 1.0
     """That of the last slot that it was offered."""
+    survey: Survey = field(default_factory=Survey)
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +77,16 @@ class Holding:
     request: Request | None
     """It may have been withdrawn. None: the claims are older than the negotiator's memory."""
     claims: dict[str, Claim] = field(default_factory=dict)
+    hosts: int = 0
+    """The static and partitionable slots on which it has claims, and perhaps some more."""
+
+    @property
+    def order(self) -> Order:
+        return self.request.order if self.request else LAST
+
+    @property
+    def sample(self) -> Claim:
+        return next(iter(self.claims.values()))
 
 
 class Reservation(NamedTuple):
@@ -117,6 +148,30 @@ class Market:
             self.matcher.review(self.policy, self.slots.custom_resources)
             self.slots.changed |= self.slots.index.everything
 
+    def take_changes(self) -> int:
+        """The slots that have changed since the last cycle, or whose dynamic slots have."""
+        slots = self.slots
+        changed, slots.changed = slots.changed, 0
+        for slot in slots.index.each_of(changed & slots.index.everything if self.holdings else 0):
+            claim = self.claim_on(slot)
+            if claim and (holding := self.holding_of(claim)) and (host := slots.host(slot)):
+                holding.hosts |= host.bit
+                changed |= host.bit
+        if changed:
+            for request in self.requests.values():
+                if request.survey.examined & changed:
+                    request.survey.examined &= ~changed
+        return changed
+
+    def reserved(self, steady: float, profile: Profile | None = None) -> int:
+        """The slots that are kept for this profile, or for any."""
+        return sum(
+            slot.bit
+            for request, node, name, until in self.reservations.values()
+            if steady < until and request.count and profile in (None, request.profile)
+            if (slot := self.slots.of_node(node).get(name))
+        )
+
     def add_request(self, schedd: str, request_id: int, submitter: str, job: ClassAd) -> Request:
         request = Request(schedd, request_id, submitter, self.matcher.enter(job))
         self.remove_request(schedd, request_id)
@@ -144,17 +199,8 @@ class Market:
     def grant(
         self, request: Request, slot: Slot, promise: Promise, limits: Limits, now: float, preempts: str = ""
     ) -> Claim:
-        claim = Claim(
-            next(self._claim_ids),
-            request.schedd,
-            request.id,
-            request.submitter,
-            slot.node,
-            slot.name,
-            request.weight,
-            limits,
-            preempts,
-        )
+        parties = request.schedd, request.id, request.submitter, slot.node, slot.name
+        claim = Claim(next(self._claim_ids), *parties, request.weight, limits, preempts)
         request.count -= 1
         self.slots.promise(slot, claim.id, promise, now)
         self.add_claim(claim, now)
@@ -178,21 +224,24 @@ class Market:
         claim = self.claims.get(slot.advertised.get("PublicClaimId"))
         return claim if claim and claim.node == slot.node else None
 
-    def is_reused(self, claim: Claim) -> bool:
+    def holding_of(self, claim: Claim) -> Holding | None:
+        """None once the claim has been told to yield."""
         holding = self.holdings.get((claim.schedd, claim.request, claim.submitter))
-        return holding is not None and claim.id in holding.claims
+        return holding if holding and claim.id in holding.claims else None
 
     def allow_reuse(self, claim: Claim) -> None:
         key = claim.schedd, claim.request, claim.submitter
         if key not in self.holdings:
             self.holdings[key] = Holding(claim.submitter, self.requests.get(key[:2]))
         self.holdings[key].claims[claim.id] = claim
+        if slot := self.slots.carrier(claim.node, claim.id):
+            self.slots.changed |= slot.bit
 
     def stop_reuse(self, claim: Claim) -> None:
-        key = claim.schedd, claim.request, claim.submitter
-        holding = self.holdings.get(key)
-        if holding and holding.claims.pop(claim.id, None) and not holding.claims:
-            del self.holdings[key]
+        if holding := self.holding_of(claim):
+            del holding.claims[claim.id]
+            if not holding.claims:
+                del self.holdings[claim.schedd, claim.request, claim.submitter]
 
     def validate(self) -> None:
         self.slots.validate()

@@ -84,6 +84,14 @@ class Profile:
     def limits_on(self, slot: Slot, now: float) -> Limits:
         return self.answer(self.limits, slot, now) if self.limits else {}
 
+    def fixed_limits(self) -> Limits:
+        """The limits, if they are known and the same on any slot. Otherwise none."""
+        term = self.limits
+        if term is None or term.partition.names != frozenset() or not term.answers:
+            return {}
+        limits: Limits = next(iter(term.answers.values()))
+        return limits
+
     def passes(self, tests: list[Term], slot: Slot, now: float) -> bool:
         """If not, `refused` has gained the slot, and all others that fail in the same way."""
         classes = slot.classes
@@ -178,33 +186,32 @@ class Matcher:
         tests = [self._term(question, profile) for question in asked.tests]
         profile.tests = sorted(tests, key=lambda term: len(term.partition.classes))
         profile.ranks = [self._term(question, profile) for question in asked.ranks]
-        profile.limits = asked.limits and self._term(asked.limits, profile)
+        profile.limits = self._term(asked.limits, profile) if asked.limits else None
         profile.preference = self._term(asked.preference, profile)
 
-    def refresh(self, now: float, changed: int, tick: bool) -> None:
-        """Forget what may no longer hold. `changed` has the slots whose ads or claims have changed."""
+    def refresh(self, changed: int) -> None:
+        """Forget what may no longer hold of slots. `changed` has those whose ads or claims have changed."""
         for partition in self.index.partitions.values():
             if moved := partition.moved:
                 partition.moved = 0
                 self._revise(partition, moved)
         if changed:
-            unchanged = ~changed
             for profile in self.profiles.values():
-                profile.cramped &= unchanged
-                profile.suited &= unchanged
-        new_minute, self._minute = now // 60 != self._minute, now // 60
-        if tick or new_minute:
-            for term in self._timed:
-                # A slow profile must be able to finish its pass over the pool.
-                if (tick if term.question.volatile else new_minute) and not all(
-                    p.overran for p in term.users
-                ):
-                    term.answers.clear()
-                    self._pardon(term, term.refused)
-                    for profile in term.users:
-                        profile.cramped = profile.suited = 0
-        if len(self.index.partitions) > len(self._terms_of):
-            self.index.drop_unused()
+                if profile.cramped or profile.suited:
+                    profile.cramped &= ~changed
+                    profile.suited &= ~changed
+        self.index.drop_unused()
+
+    def expire(self, now: float, tick: bool, free: int) -> None:
+        """Forget what depends on the time, unless a slow profile is midway through the pool."""
+        is_new_minute, self._minute = now // 60 != self._minute, now // 60
+        for term in self._timed if tick or is_new_minute else ():
+            is_due = tick if term.question.volatile else is_new_minute
+            if is_due and not all(user.overran and free & ~user.refused for user in term.users):
+                term.answers.clear()
+                self._pardon(term, term.refused)
+                for profile in term.users:
+                    profile.cramped = profile.suited = 0
 
     def awaits(self) -> tuple[bool, bool]:
         """Whether the next tick, and whether the next minute, may let a job start."""

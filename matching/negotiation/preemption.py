@@ -39,7 +39,10 @@ class Preemption:
         condition = market.policy.preemption_requirements
         contested = slots.claimed if condition else slots.claimed & slots.choosy
         waiting = [
-            r for r in self._rations.requests if r.count and contested & r.profile.refused != contested
+            request
+            for queue in (self._rations.queues.values() if contested else ())
+            for request in queue
+            if request.count and contested & request.profile.refused != contested
         ]
         accounts = {
             request.submitter: market.ledger.account(request.submitter, self._now) for request in waiting

@@ -8,6 +8,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 
 from .market import Market, Plan, Request
 from .matcher import Overrun, Profile
@@ -26,28 +27,32 @@ class Rations:
         self._plan = plan
         self._admitted: set[Profile] = set()
         self._purses: dict[tuple[str, bool], int] = {}
-        self._quick: defaultdict[str, int] = defaultdict(int)
-        owed: defaultdict[str, list[Request]] = defaultdict(list)
-        self.requests: list[Request] = []
-        """Those that take part in this cycle."""
+        self.queues: defaultdict[str, list[Request]] = defaultdict(list)
+        """The requests that take part in this cycle, by submitter."""
+        self._slow: list[Request] = []
         for request in waiting:
             profile = request.profile
-            if not profile.slow:
-                self._quick[request.submitter] += 1
-                self.requests.append(request)
-            elif profile.owed or not backlog:
-                profile.owed = True
-                owed[request.submitter].append(request)
-        self._owed = [request.profile for requests in owed.values() for request in requests]
+            (self._slow if profile.slow else self.queues[request.submitter]).append(request)
         if backlog:
-            turns = {
-                request.profile
-                for requests in owed.values()
-                for request in heapq.nsmallest(BACKLOG_TURNS, requests, key=lambda r: r.profile.last_turn)
-            }
-            self.requests += [request for request in waiting if request.profile in turns]
-            for profile in turns:
-                profile.owed = False
+            self._admit_backlog()
+        else:
+            for request in self._slow:
+                request.profile.owed = True
+
+    def _admit_backlog(self) -> None:
+        owed: defaultdict[str, list[Profile]] = defaultdict(list)
+        for request in self._slow:
+            if request.profile.owed:
+                owed[request.submitter].append(request.profile)
+        turns = {
+            profile
+            for profiles in owed.values()
+            for profile in heapq.nsmallest(BACKLOG_TURNS, profiles, key=attrgetter("last_turn"))
+        }
+        for request in self._slow:
+            if request.profile in turns:
+                request.profile.owed = False
+                self.queues[request.submitter].append(request)
 
     def admit(self, request: Request) -> bool:
         """Whether work may be done for the request now. If so, do it in a `turn`."""
@@ -63,7 +68,7 @@ class Rations:
         if profile.slow:
             profile.allowance = left
         else:
-            profile.allowance = max(LEAST_ALLOWANCE_UNITS, PURSE_UNITS // self._quick[request.submitter])
+            profile.allowance = max(LEAST_ALLOWANCE_UNITS, PURSE_UNITS // len(self.queues[request.submitter]))
         if not profile.terms:
             self._market.matcher.bind(profile)
             self._purses[purse] -= BINDING_UNITS
@@ -84,4 +89,4 @@ class Rations:
         self._purses[purse] = self._purses.get(purse, 0) - (before - profile.allowance)
 
     def has_backlog(self) -> bool:
-        return any(profile.owed for profile in self._owed)
+        return any(request.profile.owed for request in self._slow)

@@ -5,7 +5,6 @@ is the union over all of them, and it only grows.
 """
 
 from collections.abc import Iterable
-from operator import ge
 from typing import NamedTuple
 
 from ...classads import ClassAd, Expr, nodes
@@ -19,7 +18,7 @@ class Reach(NamedTuple):
     """It may read anything, or draws a number, so no two ads are alike to it."""
 
     def covers(self, other: "Reach") -> bool:
-        return all(map(ge, self, other))
+        return self.union(other) == self
 
     def union(self, other: "Reach") -> "Reach":
         return Reach(

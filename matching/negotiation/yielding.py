@@ -2,15 +2,18 @@
 
 A request has the better right if the allocation would give it the slot once the claim has ended. Nobody
 knows which job will end first, so every such claim yields. That costs each a trip to the negotiator.
+A request looks at a slot's claims once, and again only when the slot or its rights have changed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from itertools import takewhile
+from operator import attrgetter
 
-from ..resources import requested
-from .index import Slot
+from ...classads import spent
+from ..resources import requested, resource_names
+from .index import Slot, fingerprint
 from .ledger import Account, Place
-from .market import LAST, Claim, Holding, Market, Plan, Request, Reservation
+from .market import Claim, Holding, Market, Plan, Request, Reservation
 from .prospects import fits_after, suits
 from .rations import Rations
 from .search import any_fit
@@ -19,6 +22,8 @@ MARGIN = 1.05
 """How much better a submitter with running jobs must stand. Priorities drift, and shares must not flap."""
 RESERVATION_SPACING = 10
 """A submitter whose reservation ran out gets the next after this many times its length."""
+
+_ORDER = attrgetter("order")
 
 
 class Yielding:
@@ -30,51 +35,52 @@ class Yielding:
         self._steady = steady
         self._holdings: defaultdict[str, list[Holding]] = defaultdict(list)
         self._places: dict[tuple[str, float], Place] = {}
-        self._sites: dict[Holding, dict[Slot, list[tuple[Claim, Slot]]]] = {}
 
     def run(self) -> None:
-        ledger = self._market.ledger
-        self._expire_reservations()
-        for holding in list(self._market.holdings.values()):
-            self._holdings[holding.submitter].append(holding)
-            if ledger.is_overdrawn(ledger.accounts[holding.submitter], _sample(holding).limits):
-                self._yield(list(holding.claims.values()))
-        queues: defaultdict[str, list[Request]] = defaultdict(list)
-        hosts = self._market.slots.hosts
-        for request in self._rations.requests:
-            if request.count and (request.profile.barred | request.profile.cramped) & hosts != hosts:
-                queues[request.submitter].append(request)
-        for name, queue in queues.items():
-            account = ledger.account(name, self._now)
-            others = list(self._weaker_than(account))
-            for request in sorted(queue, key=lambda request: request.order):
-                others = [holding for holding in others if holding.claims]
-                own = [
-                    holding for holding in self._holdings.get(name, ()) if self._precedes(request, holding)
-                ]
-                if (others or own) and self._rations.admit(request):
-                    with self._rations.turn(request):
-                        self._contest(account, request, others + own)
-
-    def _expire_reservations(self) -> None:
-        market = self._market
+        market, ledger = self._market, self._market.ledger
         for name, held in list(market.reservations.items()):
             rested_at = held.until + RESERVATION_SPACING * market.policy.reservation_s
             if self._steady >= rested_at or not held.request.count:
                 del market.reservations[name]
+        for holding in list(market.holdings.values()):
+            if ledger.is_overdrawn(ledger.accounts[holding.submitter], holding.sample.limits):
+                self._yield(list(holding.claims.values()))
+            else:
+                self._holdings[holding.submitter].append(holding)
+        for name, queue in self._rations.queues.items():
+            self._serve(ledger.account(name, self._now), queue)
 
-    def _weaker_than(self, account: Account) -> Iterator[Holding]:
-        for name, holdings in self._holdings.items():
-            if name != account.name and self._outranks(account, name, 0):
-                yield from (
-                    holding
-                    for holding in holdings
-                    if holding.claims and self._outranks(account, name, _sample(holding).weight)
-                )
+    def _serve(self, account: Account, queue: list[Request]) -> None:
+        others = self._weaker_than(account)
+        own = sorted(self._holdings.get(account.name, ()), key=_ORDER, reverse=True)
+        if not others:
+            youngest = own[0].order if own else None
+            queue = [request for request in queue if youngest and request.order < youngest]
+        for request in sorted(queue, key=_ORDER):
+            rivals = {holding for holding in (*others, *self._younger(request, own)) if holding.claims}
+            if request.count and rivals and self._rations.admit(request):
+                with self._rations.turn(request):
+                    self._contest(account, request, rivals)
 
-    def _outranks(self, account: Account, holder: str, given_up: float) -> bool:
+    def _weaker_than(self, account: Account) -> list[Holding]:
+        return [
+            holding
+            for name, holdings in self._holdings.items()
+            if name != account.name and self._has_right(account, name, 0)
+            for holding in holdings
+            if holding.claims and self._has_right(account, name, holding.sample.weight)
+        ]
+
+    def _younger(self, request: Request, youngest_first: list[Holding]) -> list[Holding]:
+        """Requests of one cluster often interleave, and would trade claims after each job to no purpose."""
+        is_served = (request.schedd, request.id, request.submitter) in self._market.holdings
+        compared = 2 if is_served else 3
+        return list(takewhile(lambda h: request.order[:compared] < h.order[:compared], youngest_first))
+
+    def _has_right(self, account: Account, holder: str, given_up: float) -> bool:
         margin = MARGIN if account.claims else 1.0
-        return self._place(account.name, 0).is_before(self._place(holder, given_up), margin)
+        mine, theirs = self._place(account.name, 0), self._place(holder, given_up)
+        return holder == account.name or mine.is_before(theirs, margin)
 
     def _place(self, name: str, less: float) -> Place:
         if (name, less) not in self._places:
@@ -82,89 +88,87 @@ class Yielding:
             self._places[name, less] = ledger.place(ledger.account(name, self._now), less)
         return self._places[name, less]
 
-    def _precedes(self, request: Request, holding: Holding) -> bool:
-        """Requests of one cluster often interleave. They would trade claims after each job, to no purpose."""
-        order = holding.request.order if holding.request else LAST
-        if not holding.claims or request.order >= order:
-            return False
-        served = (request.schedd, request.id, request.submitter) in self._market.holdings
-        return not served or request.order[:2] < order[:2]
-
-    def _contest(self, account: Account, request: Request, holdings: list[Holding]) -> None:
-        market, profile, now = self._market, request.profile, self._now
+    def _contest(self, account: Account, request: Request, rivals: set[Holding]) -> None:
+        market, profile, survey = self._market, request.profile, request.survey
         # With a free slot that fits, only a cap can be in the way.
         offered = market.slots.free & ~market.shunned.get(profile, 0)
-        free = any_fit(profile, offered, market.slots.index, now)
-        too_small: defaultdict[Slot, list[Claim]] = defaultdict(list)
-        for holding in holdings:
-            holder = market.ledger.accounts[holding.submitter]
-            for host, claims in self._sites_of(holding).items():
-                if not (free or suits(market.slots, profile, host, now)):
-                    continue
-                cap = market.ledger.hindrance(account, request.weight, profile.limits_on(free or host, now))
-                for claim, slot in claims:
-                    if claim.id not in holding.claims or not self._has_right(account, claim, claim.weight):
-                        continue
-                    if cap and not cap.is_eased_by(holder, claim.limits):
-                        continue
-                    if (free and cap) or self._makes_room(request, host, slot):
-                        self._yield([claim])
-                    elif not cap and holding.request and holding.request.count:
-                        too_small[host].append(claim)
-        self._gather(account, request, too_small)
+        free = any_fit(profile, offered, market.slots.index, self._now)
+        if cap := market.ledger.hindrance(account, request.weight, profile.fixed_limits()):
+            accounts = market.ledger.accounts
+            rivals = {h for h in rivals if cap.is_eased_by(accounts[h.submitter], h.sample.limits)}
+        hosts = survey.unexamined(rivals) & market.slots.hosts
+        if not free:
+            hosts &= ~(profile.barred | profile.cramped)
+        for host in market.slots.index.each_of(hosts):
+            if free or suits(market.slots, profile, host, self._now):
+                before = spent()
+                self._examine(account, request, rivals, host, free)
+                profile.waste(spent() - before, fruitful=True)
+        if survey.crowded and market.policy.reservation_s and account.name not in market.reservations:
+            self._gather(account, request, rivals)
 
-    def _has_right(self, account: Account, claim: Claim, given_up: float) -> bool:
-        return claim.submitter == account.name or self._outranks(account, claim.submitter, given_up)
+    def _examine(
+        self, account: Account, request: Request, rivals: set[Holding], host: Slot, free: Slot | None
+    ) -> None:
+        market, profile, survey = self._market, request.profile, request.survey
+        cap = market.ledger.hindrance(account, request.weight, profile.limits_on(free or host, self._now))
+        room: dict[object, bool] = {}
+        for claim, slot in self._claims_on(host, rivals):
+            if cap and not cap.is_eased_by(market.ledger.accounts[claim.submitter], claim.limits):
+                continue
+            if self._has_right(account, claim.submitter, claim.weight):
+                if (free and cap) or self._makes_room(request, host, slot, room):
+                    self._yield([claim])
+                elif not cap:
+                    survey.crowded |= host.bit
+        if not cap:  # A cap comes and goes with claims elsewhere.
+            survey.examined |= host.bit
 
-    def _makes_room(self, request: Request, host: Slot, slot: Slot) -> bool:
+    def _makes_room(self, request: Request, host: Slot, slot: Slot, known: dict[object, bool]) -> bool:
+        """A costly job is given the benefit of the doubt."""
         profile = request.profile
         if not suits(self._market.slots, profile, host, self._now):
             return False
-        return slot is host or fits_after(profile.job, host.ad, [slot], self._now)
+        if slot is host or profile.costly:
+            return True
+        names = [prefix + name.lower() for name in resource_names(host.ad) for prefix in ("", "available")]
+        if (size := fingerprint(slot.ad, names)) not in known:
+            known[size] = fits_after(profile.job, host.ad, [slot], self._now)
+        return known[size]
 
-    def _gather(self, account: Account, request: Request, too_small: dict[Slot, list[Claim]]) -> None:
-        """Keep a slot for a job that needs several claims to end. Otherwise small jobs would refill it."""
-        market, now = self._market, self._now
-        if not too_small or not self._may_reserve(account):
-            return
-        for host in sorted(too_small, key=lambda host: len(too_small[host])):
-            if any((held.node, held.slot) == (host.node, host.name) for held in self._reservations()):
-                continue
-            cores = requested(request.profile.job, host.ad, "Cpus", now)
-            claims = [claim for claim in too_small[host] if self._has_right(account, claim, cores)]
-            ids = {claim.id for claim in claims}
+    def _gather(self, account: Account, request: Request, rivals: set[Holding]) -> None:
+        """Keep a slot for a job that needs several claims to end, if small jobs are waiting to refill it."""
+        market, job, now = self._market, request.profile.job, self._now
+        eager = {holding for holding in rivals if holding.request and holding.request.count}
+        open_hosts = market.slots.partitionable & ~market.reserved(self._steady) if eager else 0
+        for host in market.slots.index.each_of(request.survey.crowded & open_hosts):
+            cores = requested(job, host.ad, "Cpus", now)
+            taken = {
+                claim.id: claim
+                for claim, _ in self._claims_on(host, rivals)
+                if self._has_right(account, claim.submitter, cores)
+            }
             leaving = [
                 slot
                 for slot in market.slots.children(host)
-                if (claim := market.claim_on(slot)) is None or claim.id in ids or not market.is_reused(claim)
+                if not (claim := market.claim_on(slot)) or claim.id in taken or not market.holding_of(claim)
             ]
-            if claims and fits_after(request.profile.job, host.ad, leaving, now):
+            if self._claims_on(host, eager) and fits_after(job, host.ad, leaving, now):
                 until = self._steady + market.policy.reservation_s
                 market.reservations[account.name] = Reservation(request, host.node, host.name, until)
-                self._plan.wake_at = min(self._plan.wake_at, until)
-                self._yield(claims)
+                self._yield(list(taken.values()))
                 return
+            request.survey.crowded ^= host.bit
 
-    def _may_reserve(self, account: Account) -> bool:
-        return self._market.policy.reservation_s > 0 and account.name not in self._market.reservations
-
-    def _reservations(self) -> list[Reservation]:
-        return [held for held in self._market.reservations.values() if self._steady < held.until]
-
-    def _sites_of(self, holding: Holding) -> dict[Slot, list[tuple[Claim, Slot]]]:
-        """The claims that their nodes have advertised, each with its slot, by the slot that it returns to."""
-        if holding not in self._sites:
-            slots, sites = self._market.slots, self._sites.setdefault(holding, {})
-            for claim in holding.claims.values():
-                if (slot := slots.carrier(claim.node, claim.id)) and (host := slots.host(slot)):
-                    sites.setdefault(host, []).append((claim, slot))
-        return self._sites[holding]
+    def _claims_on(self, host: Slot, rivals: set[Holding]) -> list[tuple[Claim, Slot]]:
+        market = self._market
+        return [
+            (claim, slot)
+            for slot in (host, *market.slots.children(host))
+            if (claim := market.claim_on(slot)) and market.holding_of(claim) in rivals
+        ]
 
     def _yield(self, claims: list[Claim]) -> None:
         for claim in claims:
             self._market.stop_reuse(claim)
         self._plan.yields += claims
-
-
-def _sample(holding: Holding) -> Claim:
-    return next(iter(holding.claims.values()))

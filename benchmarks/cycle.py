@@ -1,0 +1,151 @@
+"""Time the negotiator's core, in CPU seconds, on large pools. No process is started.
+
+Usage: python benchmarks/cycle.py [SCALE]
+"""
+
+import random
+import sys
+import time
+from collections.abc import Iterator
+
+from roost.config import Config
+from roost.daemons.negotiator.core import Negotiator
+from roost.protocol.addresses import COLLECTOR, Role, address
+from roost.protocol.core import Action, Connected, Event, Now, Received, Send
+from roost.protocol.market import Advertise, Demand, Matches, NodeChanged, Request, Significant
+from roost.protocol.message import WireAd
+
+SCHEDD = address(Role.SCHEDD, "submit")
+USUAL = (
+    '(TARGET.Arch == "X86_64") && (TARGET.OpSys == "LINUX") && (TARGET.Disk >= RequestDisk)'
+    " && (TARGET.Memory >= RequestMemory) && (TARGET.Cpus >= RequestCpus) && TARGET.HasFileTransfer"
+)
+
+
+class Rig:
+    def __init__(self, nodes: list[Event]) -> None:
+        self.core = Negotiator(Config.from_text(""), {}, "bench")
+        self.now = Now(1.8e9, 0.0)
+        self.version = self.matches = 0
+        self.longest_step_s = 0.0
+        self.step([Connected(COLLECTOR), *nodes, Connected(SCHEDD)])
+
+    def step(self, events: list[Event]) -> None:
+        started = time.process_time()
+        actions = self.core.step(events, self.now)
+        self.longest_step_s = max(self.longest_step_s, time.process_time() - started)
+        for action in actions:
+            self._count(action)
+
+    def demand(self, requests: list[Request], patience_s: float = 0.0) -> float:
+        """The CPU time until the core has nothing more to do within `patience_s`."""
+        started, self.longest_step_s = time.process_time(), 0.0
+        self.step([Received(SCHEDD, Demand(self.version, self.matches, requests))])
+        while self.core.wake_at <= self.now.steady + patience_s:
+            self.now = self.now._replace(steady=max(self.now.steady, self.core.wake_at))
+            self.step([])
+        return time.process_time() - started
+
+    def _count(self, action: Action) -> None:
+        match action:
+            case Send(_, Significant(version)):
+                self.version = version
+            case Send(_, Matches(matches)):
+                self.matches += len(matches)
+
+
+def machines(count: int, slots_each: int, partitionable: bool) -> Iterator[Event]:
+    """Twenty kinds of hardware, and no two slots with the same free disk."""
+    chance = random.Random(1)
+    for number in range(count):
+        host, kind = f"node{number}", number % 20
+        cpus = 10 if partitionable else 1 + kind % 2
+        shared = {
+            "Machine": host,
+            "Arch": "X86_64",
+            "OpSys": "LINUX",
+            "HasFileTransfer": True,
+            "HasR": kind % 3 == 0,
+            "Speed": kind % 7,
+            "Rack": number % 50,
+            "Rank": 0.0,
+            "Requirements": b"Start",
+            "Start": b'TARGET.Team isnt "optics"' if kind == 5 else True,
+            "SlotWeight": b"Cpus",
+        }
+        ads = {
+            f"slot{slot}@{host}": {
+                "Name": f"slot{slot}@{host}",
+                "SlotID": slot,
+                "State": "Unclaimed",
+                "PartitionableSlot": partitionable,
+                "Cpus": cpus,
+                "Memory": cpus * (2048 + 512 * kind),
+                "Disk": chance.randrange(10**7, 10**8),
+            }
+            for slot in range(1, slots_each + 1)
+        }
+        yield Received(COLLECTOR, NodeChanged(address(Role.NODE, host), Advertise(shared, ads)))
+
+
+def job(wish: str, **attributes: object) -> WireAd:
+    usual = {"RequestCpus": 1, "RequestMemory": 64, "RequestDisk": 1024, "Rank": 0.0}
+    return usual | attributes | {"Requirements": f"{wish} && {USUAL}".encode()}
+
+
+def autoclusters(count: int) -> list[Request]:
+    """A hundred jobs in each, from fifty users. One in twenty fits nowhere."""
+    chance = random.Random(2)
+    wishes = ["true"] * 10 + ["TARGET.HasR"] * 5 + ["TARGET.Rack != Avoid"] * 4 + ["TARGET.Absent"]
+    return [
+        Request(
+            number,
+            100,
+            job(
+                chance.choice(wishes),
+                RequestCpus=chance.choice([1, 1, 1, 2]),
+                RequestMemory=128 * chance.randrange(1, 48),
+                RequestDisk=1024 + number,
+                Avoid=chance.randrange(50),
+                Rank=chance.choice([0.0, b"Speed", b"Memory"]),
+            ),
+            f"user{number % 50}@pool",
+            first_job=(number, 0),
+        )
+        for number in range(count)
+    ]
+
+
+def report(what: str, seconds: float, rig: Rig) -> None:
+    print(f"{what:66}{seconds:8.4f} s {rig.matches:7} matches, longest step {rig.longest_step_s:.4f} s")
+
+
+def full_cycle(scale: float, kind: str, hosts: int, slots_each: int) -> None:
+    hosts, requests = int(hosts * scale), autoclusters(int(1000 * scale))
+    rig = Rig(list(machines(hosts, slots_each, kind == "partitionable")))
+    what = f"{100 * len(requests):,} jobs on {hosts * slots_each:,} {kind} slots"
+    report(what, rig.demand(requests, patience_s=5), rig)
+    rig.demand([])
+    report("  then one more request", rig.demand([Request(-1, 1, job("true"), "late@pool")]), rig)
+
+
+def crowded() -> None:
+    rig = Rig(list(machines(1, 200, partitionable=False)))
+    wish = 'regexp(strcat("^rack", MY.Rack), TARGET.Name)'
+    stuck = [Request(n, 1, job(wish, Rack=n), "ada@pool", first_job=(1, n)) for n in range(2000)]
+    good = Request(2000, 1, job("true"), "ada@pool", first_job=(2, 0))
+    report("one job behind 2,000 unmatchable ones, 200 slots", rig.demand([*stuck, good]), rig)
+    report("  ruling those out, in the background", rig.demand([], patience_s=5), rig)
+    report("  then one more job", rig.demand([Request(2000, 1, first_job=(3, 0))]), rig)
+
+
+def main() -> None:
+    scale = float(sys.argv[1]) if sys.argv[1:] else 1.0
+    full_cycle(scale, "static", hosts=1000, slots_each=10)
+    full_cycle(scale, "partitionable", hosts=1000, slots_each=1)
+    full_cycle(scale, "partitionable", hosts=10_000, slots_each=1)
+    crowded()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""When claims must not be reused, and when jobs are preempted."""
+
+import pytest
+from markets import Bazaar
+from roost.config import Config
+from roost.protocol.core import Reconfigured
+from roost.protocol.requests import SetPriority
+
+
+def turn_over(pool):
+    """Let the jobs on yielded claims end."""
+    claims, pool.yielded = pool.yielded, []
+    pool.close(*claims)
+
+
+@pytest.mark.parametrize("static", [0, 5])
+def test_a_newcomer_gets_its_share_and_then_nothing_churns(static):
+    pool = Bazaar()
+    pool.node("a", static, **({} if static else {"Cpus": 5}))
+    ada = pool.want(99, "ada")
+    assert not pool.yielded
+    pool.want(99, "bob")
+    turn_over(pool)
+    assert sorted(pool.held().values()) == [2, 3]
+    for left in range(90, 80, -1):
+        pool.advance(60)
+        pool.update(ada, left)
+    assert not pool.yielded
+
+
+def test_only_claims_that_the_request_could_use_yield():
+    pool = Bazaar()
+    pool.node("a", HasR=True, Cpus=2)
+    pool.node("b", Cpus=2)
+    pool.want(99, "ada")
+    pool.want(1, "bob", Requirements=b"Absent")
+    pool.want(1, "bob", RequestMemory=10**6)
+    assert not pool.yielded
+    pool.want(1, "bob", Requirements=b"HasR")
+    assert [pool.claims[claim].slot for claim in pool.yielded] == ["slot1@a"] * 2
+
+
+def test_a_worse_placed_submitter_takes_nothing():
+    pool = Bazaar()
+    pool.node("a")
+    pool.want(99, "ada")
+    pool.want(99, "nice-user.bob")
+    assert not pool.yielded
+
+
+@pytest.mark.parametrize(
+    ("priority", "first", "yields"),
+    [(0, (9, 0), False), (1, (9, 0), True), (0, (4, 0), True), (-1, (4, 0), False)],
+)
+def test_a_submitters_own_better_request(priority, first, yields):
+    pool = Bazaar()
+    pool.node("a", Cpus=1)
+    pool.want(99, first=(5, 0))
+    pool.want(1, priority=priority, first=first)
+    assert bool(pool.yielded) == yields
+
+
+def test_a_requeued_job_gets_a_busy_node_when_it_avoids_the_free_one():
+    pool = Bazaar()
+    pool.node("good", Cpus=1)
+    pool.want(99, first=(1, 5), AvoidedMachines="bad")
+    pool.node("bad", Cpus=1)
+    requeued = pool.want(1, first=(1, 0), AvoidedMachines="bad,worse")
+    turn_over(pool)
+    assert [match.request for match in pool.claims.values()] == [requeued]
+
+
+def test_interleaved_requests_of_one_cluster_keep_their_claims():
+    pool = Bazaar()
+    even, odd = pool.want(1, first=(1, 0)), pool.want(1, first=(1, 1))
+    pool.node("a", Cpus=2)
+    pool.update(even, 9, first=(1, 2))
+    pool.update(odd, 9, first=(1, 3))
+    pool.update(even, 8, first=(1, 4))
+    assert not pool.yielded
+
+
+def test_a_claim_yields_its_limit():
+    pool = Bazaar("SOLVER_LIMIT = 2")
+    pool.node("a", Cpus=8)
+    pool.want(99, "ada", ConcurrencyLimits="solver")
+    pool.want(3, "ada")
+    pool.want(99, "bob", ConcurrencyLimits="solver")
+    assert [pool.claims[claim].limits for claim in pool.yielded] == [{"solver": 1}] * 2
+    turn_over(pool)
+    assert pool.held()["bob"] == 2
+
+
+def test_surplus_goes_back_to_its_owner():
+    pool = Bazaar("GROUP_NAMES = a b\nGROUP_QUOTA_a = 1\nGROUP_QUOTA_b = 3\nGROUP_ACCEPT_SURPLUS_a = true")
+    pool.node("n")
+    pool.want(99, "a.x")
+    pool.want(99, "b.y")
+    turn_over(pool)
+    assert (pool.held(), pool.yielded) == ({"a.x": 1, "b.y": 3}, [])
+
+
+def test_a_lowered_ceiling_or_limit_takes_effect_as_jobs_end():
+    pool = Bazaar()
+    pool.node("a")
+    pool.want(99, ConcurrencyLimits="solver")
+    pool.ask(SetPriority("ada@pool", "ceiling", 3))
+    turn_over(pool)
+    assert pool.held() == {"ada": 3}
+    pool.step(Reconfigured(Config.from_text("SOLVER_LIMIT = 1")))
+    turn_over(pool)
+    assert (pool.held(), pool.yielded) == ({"ada": 1}, [])
+
+
+def crowded_by_small_jobs():
+    pool = Bazaar()
+    pool.node("a")
+    pool.want(99, "ada")
+    pool.advance(60)
+    pool.want(1, "bob", RequestCpus=4)
+    assert len(pool.yielded) == 4
+    return pool
+
+
+def test_a_slot_is_kept_for_a_large_job_while_small_ones_end():
+    pool = crowded_by_small_jobs()
+    for claim in list(pool.yielded):
+        pool.advance(1)
+        pool.close(claim)
+    assert pool.held() == {"bob": 1}
+
+
+def test_but_not_for_long():
+    pool = crowded_by_small_jobs()
+    pool.close(pool.yielded[0])
+    assert pool.held() == {"ada": 3}
+    pool.advance(6)
+    assert (pool.held(), len(pool.yielded)) == ({"ada": 4}, 4)
+
+
+@pytest.mark.parametrize("static", [0, 4])
+@pytest.mark.parametrize(("config", "taken"), [("", 3), ("NEGOTIATOR_CONSIDER_PREEMPTION = false", 0)])
+def test_a_machine_preempts_for_a_job_that_it_ranks_higher(static, config, taken):
+    pool = Bazaar(config)
+    pool.node("a", static, Rank=b'TARGET.Team is "optics"')
+    pool.want(4, "ada")
+    pool.want(3, "bob")
+    assert pool.held() == {"ada": 4}
+    pool.want(3, "eve", Team="optics")
+    assert pool.held().get("eve", 0) == taken
+
+
+def test_priority_preempts_once_it_is_allowed_and_only_up_to_a_fair_share():
+    pool = Bazaar("PREEMPTION_REQUIREMENTS = time() > Since + 600 && RemoteUserPrio > SubmitterUserPrio")
+    pool.node("a", Since=int(pool.now.pool))
+    pool.want(99, "ada")
+    pool.advance(590)
+    pool.want(99, "bob")
+    pool.advance(5)
+    assert pool.held() == {"ada": 4}
+    pool.advance(60)
+    assert pool.held() == {"ada": 2, "bob": 2}
+    assert sum(bool(match.preempts) for match in pool.matches) == 2
