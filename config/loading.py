@@ -132,6 +132,15 @@ def default_path() -> str:
     return os.environ.get("CONDOR_CONFIG") or os.path.join(default_pool_dir(), CONFIG_FILE)
 
 
+def _check_pool_exists(path: str) -> None:
+    folder, name = os.path.split(os.path.abspath(path))
+    if name == CONFIG_FILE and not os.path.exists(path):
+        raise UserError(
+            f"No Roost pool is running in {folder}: it has no {CONFIG_FILE}.",
+            hint=f"Start one with `roost up --dir {folder}`, or select another pool with CONDOR_CONFIG.",
+        )
+
+
 def load(
     path: str | os.PathLike[str] | None = None,
     subsystem: str = "TOOL",
@@ -147,6 +156,7 @@ def load(
     chosen = path is not None or os.environ.get("CONDOR_CONFIG")
     if source != "ONLY_ENV" and (chosen or os.path.exists(source)):
         if not is_command(source):
+            _check_pool_exists(source)
             config.give("CONFIG_ROOT", os.path.dirname(os.path.abspath(source)))
         reader.read_source(source, "CONDOR_CONFIG" if path is None else "The configuration")
         reader.read_local()

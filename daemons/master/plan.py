@@ -80,8 +80,8 @@ def check_plan(plan: Plan) -> list[str]:
         recipe.module.check(recipe.config)
         if plan.config[pool.BROKER_URL]:
             layout.broker_secret(recipe.config, recipe.login)
-        if recipe.node and recipe.node.path:
-            warnings += advice.warnings(recipe.config)
+        has_own_file = recipe.node and recipe.node.path
+        warnings += advice.warnings(recipe.config) if has_own_file else recipe.config.warnings
     for name in plan.config[pool.DAEMON_LIST]:
         if name.lower() not in _DAEMONS + _IMPLIED:
             warnings.append(f"{plan.config.where('DAEMON_LIST')}: Roost has no daemon {name} to start.")

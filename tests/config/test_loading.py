@@ -60,6 +60,8 @@ def test_only_the_default_pool_may_have_no_file(tmp_path, monkeypatch):
     monkeypatch.setenv("CONDOR_CONFIG", f"{tmp_path}/absent")
     with pytest.raises(UserError, match="CONDOR_CONFIG: cannot read"):
         load()
+    with pytest.raises(UserError, match=f"roost up --dir {tmp_path}"):
+        load(tmp_path / "condor_config")
 
 
 def test_nodes_are_the_conf_files_or_else_the_machine(files):
