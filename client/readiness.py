@@ -1,6 +1,9 @@
 """Whether daemons that were just started are ready for work."""
 
+import os
+
 from ..config import Config, layout
+from ..config.settings import pool
 from ..daemons.master.control import Standing
 from ..protocol import requests as ask
 from ..protocol.message import Message
@@ -29,6 +32,8 @@ class Probe(Pool):
         try:
             while self.pending and self.pending[0].name != "startd":
                 self.call(self.pending[0].name, *_QUESTIONS[self.pending[0].name])
+                if has_collector and not self._is_online(self.pending[0].name):
+                    return False
                 del self.pending[0]
             if self.pending and has_collector:
                 seen = {str(ad.get("Machine")).lower() for ad in self.ads(attributes=["Machine"])}
@@ -36,3 +41,9 @@ class Probe(Pool):
         except (FileNotFoundError, ConnectionError):
             return False
         return not (self.pending and has_collector)
+
+    def _is_online(self, daemon: str) -> bool:
+        """A daemon answers on its socket even while an external broker is down."""
+        if daemon == "collector" or not self.config[pool.BROKER_URL]:
+            return True
+        return os.path.exists(layout.online_path(self.config, daemon))

@@ -8,46 +8,28 @@ import asyncio
 import os
 import threading
 from collections import deque
-from pathlib import Path
 
 import aiomqtt
 import uvloop
 from msgspec import Raw
 
 from ..config import Config
-from ..config.errors import UserError
-from ..config.settings import pool
-from ..daemons.doorway import account_name
 from ..protocol import mqtt
-from ..protocol.addresses import MAIN_BOX, Address, Role, address, login, login_of, role_of
+from ..protocol.addresses import MAIN_BOX, Address, Role, address, login_of, role_of
 from ..protocol.bus import Bus
 from ..protocol.core import Connected, Dial, Event, Lost, Received, Send
 from ..protocol.message import Message
 from ..protocol.switchboard import MAX_BACKLOG_BYTES
 from .connection import checked_frame, silent
+from .identity import own_login
 
 
 def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s: float) -> "RemoteConnection":
     peer = address(Role.SCHEDD, schedd) if daemon == Role.SCHEDD else f"{daemon}/{MAIN_BOX}"
     try:
-        return RemoteConnection(config, _own_login(config), peer, patience_s)
+        return RemoteConnection(config, own_login(config), peer, patience_s)
     except TimeoutError:
         raise silent(config, daemon) from None
-
-
-def _own_login(config: Config) -> str:
-    """In a shared pool, the user's login whose secret belongs to the caller."""
-    account, host = account_name(os.getuid()), config[pool.FULL_HOSTNAME]
-    if not config[pool.SHARED_POOL]:
-        return login(Role.USER, f"{account}@{host}")
-    folder = Path(config[pool.LOGINS_DIR])
-    for path in sorted(folder.glob(f"{Role.USER}.*")):
-        if path.stat().st_uid == os.getuid():
-            return path.name
-    raise UserError(
-        f"This needs a login at the pool's broker, and {account} has none in {folder}.",
-        hint=f"Ask the administrator for `roost login add user {account}@{host}`, then run `roost join`.",
-    )
 
 
 class RemoteConnection:

@@ -32,6 +32,11 @@ def socket_address(path: str) -> Iterator[str]:
         os.close(descriptor)
 
 
+def online_path(config: Config, name: str) -> str:
+    """The file that a daemon keeps while the collector answers it."""
+    return os.path.join(config[pool.RUN], f"{name}.online")
+
+
 def state_dir(config: Config, name: str) -> str:
     """The folder for what a daemon keeps across restarts. `name` is "schedd", say, or "startd.HOST"."""
     return os.path.join(config[pool.SPOOL], name)

@@ -17,7 +17,6 @@ import uvloop
 
 from ..config import Config, layout
 from ..config.errors import UserError
-from ..config.settings import pool
 from ..config.timezone import use_timezone
 from ..protocol.addresses import COLLECTOR, Address, Role, role_of
 from ..protocol.bus import Alarm, Bus
@@ -173,8 +172,8 @@ class Shell:
                 self._step()  # See Switchboard.
 
     def _show_online(self, online: bool) -> None:
-        """For health checks, a file exists while the collector answers. A full disk may keep it from that."""
-        path = Path(self.config[pool.RUN], f"{self._name}.online")
+        """For health checks. A full disk must not stop the daemon."""
+        path = Path(layout.online_path(self.config, self._name))
         with suppress(OSError):
             if online:
                 path.parent.mkdir(parents=True, exist_ok=True)

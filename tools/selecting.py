@@ -1,6 +1,5 @@
 """From a command line to a pool, and to a selection of its jobs."""
 
-import os
 from collections.abc import Iterable
 
 from ..client.pool import Pool
@@ -88,9 +87,8 @@ def overview(pool: Pool) -> SummaryPage:
 
 
 def caller() -> str:
-    import pwd
+    """The caller's name in the selected pool."""
+    from ..client.identity import user_name
+    from ..config import load
 
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
+    return user_name(load())

@@ -26,7 +26,7 @@ __all__ = [
     "words",
 ]
 
-SECTIONS = ("pool", "submit", "schedd", "policy", "queues", "startd", "negotiator", "dagman")
+SECTIONS = ("pool", "submit", "schedd", "policy", "queues", "startd", "negotiator", "dagman", "sharing")
 
 
 @cache

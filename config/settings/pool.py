@@ -59,6 +59,9 @@ LOG_LEVEL = choice(
     "The least important lines that a daemon logs. Set it for one daemon as `SCHEDD.LOG_LEVEL`.",
     ("debug", "info", "warning", "error"),
 )
+LOG_TO_STDERR = boolean(
+    "LOG_TO_STDERR", False, "Whether logs also go to standard error, for Docker or systemd to collect."
+)
 MAX_DEFAULT_LOG = integer(
     "MAX_DEFAULT_LOG",
     10 * 2**20,

@@ -9,6 +9,7 @@ from ...config import Config, layout
 from ...config.errors import UserError
 from ...config.loading import CONFIG_FILE, default_path
 from ...config.predefined import default_pool_dir
+from ...config.settings import sharing
 from ...config.text import read_text
 
 _MARK = "# Written by `roost up`."
@@ -83,7 +84,15 @@ def ensure_secret(config: Config, login: str) -> None:
     path = layout.secret_path(config, login)
     if not os.path.exists(path) or os.path.getsize(path) == 0:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        write_file(path, os.urandom(_SECRET_BYTES).hex() + "\n", 0o600)
+        write_file(path, _new_secret(config, login) + "\n", 0o600)
+
+
+def _new_secret(config: Config, login: str) -> str:
+    if not config[sharing.MOSQUITTO_LISTEN]:
+        return os.urandom(_SECRET_BYTES).hex()
+    from ..mosquitto.logins import Logins
+
+    return Logins(config).issue(login)
 
 
 def bind_broker(config: Config) -> socket.socket:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple, Protocol, cast
-from urllib.parse import urlsplit
 
 from ...config import Config, advice, layout, load
+from ...config.endpoints import broker_endpoint
 from ...config.errors import UserError
 from ...config.nodes import Node, nodes_of
-from ...config.settings import Setting, pool, section
+from ...config.settings import Setting, pool, section, sharing
 from ...config.timezone import zone_of
 from ...protocol.addresses import Role, login
 from . import home
@@ -47,6 +47,10 @@ class Recipe(NamedTuple):
         return login(Role.NODE, self.host) if self.name == "startd" else self.name
 
     @property
+    def is_mosquitto(self) -> bool:
+        return self.name == "broker" and bool(self.config[sharing.MOSQUITTO_LISTEN])
+
+    @property
     def module(self) -> DaemonModule:
         return cast(DaemonModule, import_module(f"..{self.name}.main", __package__))
 
@@ -62,7 +66,8 @@ def read_plan(pool_dir: str) -> Plan:
     config = load(path, "MASTER")
     _check_pool(config, pool_dir)
     wanted = {name.lower() for name in config[pool.DAEMON_LIST]}
-    recipes = [] if config[pool.BROKER_URL] else [Recipe("broker", load(path, "BROKER"))]
+    has_broker = config[sharing.MOSQUITTO_LISTEN] or not config[pool.BROKER_URL]
+    recipes = [Recipe("broker", load(path, "BROKER"))] if has_broker else []
     for name in _DAEMONS:
         if name in wanted:
             nodes = nodes_of(config) if name == "startd" else [None]
@@ -75,10 +80,14 @@ def check_plan(plan: Plan) -> list[str]:
     warnings = advice.warnings(plan.config)
     for recipe in plan.recipes:
         _check_shared_settings(recipe.config)
+        if recipe.is_mosquitto:
+            from ..mosquitto import main as mosquitto
+
+            mosquitto.check(recipe.config)
         if recipe.name == "broker":
             continue
         recipe.module.check(recipe.config)
-        if plan.config[pool.BROKER_URL]:
+        if plan.recipes[0].name != "broker":
             layout.broker_secret(recipe.config, recipe.login)
         has_own_file = recipe.node and recipe.node.path
         warnings += advice.warnings(recipe.config) if has_own_file else recipe.config.warnings
@@ -103,17 +112,9 @@ def _check_shared_settings(config: Config) -> None:
     for setting in section("pool").values():
         if "<" not in setting.name:
             config[setting]
-    if config[pool.BROKER_URL] and not _is_broker_url(config[pool.BROKER_URL]):
-        raise _wrong(config, pool.BROKER_URL, "mqtt://host:port or mqtts://host:port")
+    if config[pool.BROKER_URL]:
+        broker_endpoint(config)
     zone_of(config)
-
-
-def _is_broker_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        return url.scheme in ("mqtt", "mqtts") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False
 
 
 def _wrong(config: Config, setting: Setting[str], expected: str) -> UserError:

@@ -227,7 +227,7 @@ class Supervisor:
     def _launch(self, daemon: Daemon) -> None:
         assert daemon.recipe is not None
         try:
-            if daemon.name == "broker" and self._broker_socket is None:
+            if daemon.name == "broker" and not daemon.recipe.is_mosquitto and self._broker_socket is None:
                 self._broker_socket = home.bind_broker(daemon.recipe.config)
             self._watch(daemon, children.fork(partial(self._become, daemon.recipe)))
         except OSError as error:
@@ -248,6 +248,10 @@ class Supervisor:
             return
         pidfiles.sign(pid_file, recipe.host)
         children.name_process(recipe.name)
+        if recipe.is_mosquitto:
+            from ..mosquitto import main as mosquitto
+
+            mosquitto.main(recipe.config, pid_file)
         if recipe.name == "broker":
             from .. import broker
 

@@ -1,0 +1,240 @@
+"""What users and their jobs can and cannot do in a shared pool, and in a personal one."""
+
+import hashlib
+import os
+import stat
+
+import psutil
+import pytest
+from msgspec import msgpack
+from roost.client.remote import RemoteConnection
+from roost.config import load
+from roost.protocol.files.messages import Chunk, NoBlob, WantChunk
+from roost.protocol.message import Blob
+from shared import shared_pool
+
+HELD = 5
+NEVER = "requirements = false"
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with shared_pool() as pool:
+        pool.slot_account = pool.new_account("slot")
+        pool.node = pool.add_node("n1", f"UID_DOMAIN = localhost\nSLOT1_USER = {pool.slot_account}")
+        yield pool
+
+
+@pytest.fixture(autouse=True)
+def empty_queue(shared):
+    yield
+    shared.run("condor_rm", "-all", check=False)
+    shared.wait_until_empty()
+
+
+@pytest.fixture
+def settings(shared):
+    def apply(text):
+        before = (log := shared.dir / "log/schedd.log").read_text().count("read the settings again")
+        shared.set(text)
+        shared.run("condor_reconfig")
+        shared.wait_for(lambda: log.read_text().count("read the settings again") > before, "new settings")
+
+    yield apply
+    apply("")
+
+
+@pytest.fixture
+def bobs_secret(shared):
+    path = shared.bob.home / shared.bob.write("secret", "bob's own")
+    yield path
+    assert path.read_text() == "bob's own"
+
+
+def output_of(user, script, extra=""):
+    """Run a job to its end. A remote user's goes through the spool."""
+    pool = user.pool
+    if user is pool.guest:
+        pool.wait_for_status(job := user.submit(script, extra, "-spool"), 4)
+        user.run("condor_transfer_data", job)
+    else:
+        pool.wait_until_gone(user.submit(script, extra))
+    return user.read("out").strip()
+
+
+def test_a_job_runs_as_its_owner_or_else_as_the_slot(shared):
+    assert output_of(shared.alice, "id -un") == shared.alice.name
+    assert output_of(shared.guest, "id -un") == shared.slot_account
+
+
+def test_root_cannot_submit(shared):
+    description = shared.write("root.sub", "executable = /bin/true\nqueue\n")
+    assert "as root is not allowed" in shared.run("condor_submit", description, check=False).stderr
+
+
+def test_a_job_reads_no_login_and_no_file_store(shared):
+    (shared.alice.home / "large").write_bytes(os.urandom(2 << 20))
+    closed = [shared.node / "logins/node.n1", shared.node / "files", shared.dir / "files"]
+    closed += [*(shared.dir / "logins").iterdir(), shared.dir / "broker", shared.dir / "broker/broker.key"]
+    script = f"for path in large {' '.join(map(str, closed))}; do [ -r $path ] && echo $path; done; true"
+    assert output_of(shared.alice, script, "transfer_input_files = large") == "large"
+    assert all(path.exists() for path in closed)
+
+
+def test_a_job_cannot_enter_anothers_sandbox(shared):
+    shared.wait_for_status(shared.bob.submit("echo private > notes; sleep 600"), 2)
+    (notes,) = shared.wait_for(lambda: list(shared.node.glob("execute/**/notes")), "bob's job to write")
+    assert "Permission denied" in output_of(shared.alice, f"cat {notes}")
+
+
+def test_a_node_gets_only_the_files_of_its_own_jobs(shared):
+    (shared.alice.home / "large").write_bytes(data := os.urandom(2 << 20))
+    blob = Blob(hashlib.sha256(data).hexdigest(), len(data))
+    shared.run("roost", "join", "--no-start", "--dir", shared.root / "n2", input=shared.invite("node", "n2"))
+    shared.wait_for_status(shared.alice.submit("sleep 600", "transfer_input_files = large"), 2)
+
+    def ask_as(host):
+        config = load(shared.root / host / "condor_config")
+        line = RemoteConnection(config, f"node.{host}", "schedd.localhost/files", 30)
+        line.send(WantChunk(blob, 0))
+        answer = msgpack.decode(line.receive(30), type=Chunk | NoBlob)
+        line.close()
+        return type(answer)
+
+    assert (ask_as("n2"), ask_as("n1")) == (NoBlob, Chunk)
+
+
+@pytest.mark.parametrize("other", ["bob", "guest"])
+def test_a_user_cannot_change_or_remove_anothers_job(shared, other):
+    shared.wait_for_status(job := shared.alice.submit("echo private; sleep 600"), 2)
+    for command in (["condor_rm"], ["condor_hold"], ["condor_vacate_job"], ["condor_prio", "-p", "5"]):
+        getattr(shared, other).refusal(*command, job)
+    getattr(shared, other).refusal("condor_qedit", job, "Args", '"changed"')
+    assert "private" not in getattr(shared, other).refusal("condor_tail", job)
+    assert shared.query(job, "JobStatus", "JobPrio", "NumJobStarts", 'Args =?= "changed"') == "2 0 1 false"
+
+
+def test_a_user_cannot_fetch_anothers_outputs(shared):
+    shared.wait_for_status(job := shared.guest.submit("echo private > result", "", "-spool"), 4)
+    shared.bob.refusal("condor_transfer_data", job)
+    (spooled,) = shared.dir.glob("spool/**/result")
+    assert "Permission denied" in shared.bob.refusal("cat", spooled)
+    shared.guest.run("condor_transfer_data", job)
+    assert shared.guest.read("result") == "private\n"
+
+
+@pytest.mark.parametrize("forger", ["alice", "guest"])
+def test_owner_cannot_be_forged(shared, forger):
+    user, bob = getattr(shared, forger), f'"{shared.bob.name}"'
+    assert "Owner" in user.refusal("condor_submit", "-spool", user.describe("true", f"+Owner = {bob}"))
+    job = user.submit(
+        "true", f'{NEVER}\n+Owner = strcat({bob})\n+User = "{shared.bob.name}@localhost"', "-spool"
+    )
+    for attribute in ("Owner", "User"):
+        user.refusal("condor_qedit", job, attribute, bob)
+    assert shared.bob.name not in shared.query(job, "Owner", "User")
+
+
+@pytest.mark.parametrize("attribute", ["TransferInput", "In", "Cmd"])
+def test_the_schedd_reads_no_file_that_the_user_could_not(shared, bobs_secret, attribute):
+    job = shared.alice.submit("cat secret -", "hold = true\ninput = job.sh")
+    shared.alice.run("condor_qedit", job, attribute, f'"{bobs_secret}"')
+    shared.alice.run("condor_release", job)
+    shared.wait_for(lambda: "Permission denied" in shared.query(job, "HoldReason"), "the job to be held")
+
+
+def test_an_input_that_links_to_anothers_file_is_not_read(shared, bobs_secret):
+    job = shared.alice.submit(
+        "cat bait", f"hold = true\ntransfer_input_files = {shared.alice.write('bait', '')}"
+    )
+    shared.alice.run("ln", "-sf", bobs_secret, "bait")
+    shared.alice.run("condor_release", job)
+    shared.wait_for(lambda: "Permission denied" in shared.query(job, "HoldReason"), "the job to be held")
+
+
+@pytest.mark.parametrize("way", ["absolute", "dots", "link", "Out"])
+def test_the_schedd_writes_no_file_that_the_user_could_not(shared, bobs_secret, way):
+    shared.alice.run("ln", "-sfn", shared.bob.home, "door")
+    target = {"dots": f"../{shared.bob.name}/secret", "link": "door/secret"}.get(way, bobs_secret)
+    job = shared.alice.submit("echo overwritten | tee result", "hold = true")
+    edit = ("Out", f'"{target}"') if way == "Out" else ("TransferOutputRemaps", f'"result={target}"')
+    shared.alice.run("condor_qedit", job, *edit)
+    shared.alice.run("condor_release", job)
+    shared.wait_for(lambda: "Permission denied" in shared.query(job, "HoldReason"), "the job to be held")
+
+
+def test_the_schedd_appends_to_no_log_that_the_user_could_not(shared, bobs_secret):
+    shared.alice.run(
+        "condor_submit", shared.alice.describe("true", f'+UserLog = "{bobs_secret}"'), check=False
+    )
+    shared.wait_for(lambda: shared.out("condor_q", "-af", "JobStatus") in ("", str(HELD)), "the job's end")
+    assert bobs_secret.read_text() == "bob's own"
+
+
+@pytest.mark.parametrize(
+    "outputs", ["", "transfer_output_files = loot", "transfer_output_files = ../../../logins"]
+)
+def test_outputs_bring_back_nothing_that_the_job_could_not_read(shared, outputs):
+    login = shared.node / "logins/node.n1"
+    shared.alice.run("condor_submit", shared.alice.describe(f"ln -s {login} loot", outputs))
+    shared.wait_for(lambda: shared.out("condor_q", "-af", "JobStatus") in ("", str(HELD)), "the job's end")
+    brought = [path for path in shared.alice.home.rglob("*") if stat.S_ISREG(path.lstat().st_mode)]
+    assert not [path for path in brought if login.read_bytes() in path.read_bytes()]
+
+
+def test_outputs_belong_to_the_owner(shared):
+    output_of(shared.alice, "echo made > made", "log = made.log")
+    owners = {(shared.alice.home / name).stat().st_uid for name in ("out", "made", "made.log")}
+    assert owners == {shared.alice.account.pw_uid}
+
+
+def test_allow_write_admits_only_those_it_lists(shared, settings):
+    settings(f"ALLOW_WRITE = {shared.alice.name}@*/*, carol@*/desktop")
+    shared.alice.submit("true", NEVER)
+    for user in (shared.bob, shared.guest):
+        assert "ALLOW_WRITE" in user.refusal("condor_submit", "-spool", user.describe("true"))
+        assert user.out("condor_q", "-allusers", "-af", "Owner") == shared.alice.name
+
+
+def test_deny_write_beats_allow_write(shared, settings):
+    job = shared.guest.submit("true", NEVER, "-spool")
+    settings("ALLOW_WRITE = *\nDENY_WRITE = laptop")
+    assert "DENY_WRITE" in shared.guest.refusal("condor_rm", job)
+    shared.bob.submit("true", NEVER)
+
+
+def test_a_queue_super_user_changes_anyones_job(shared, settings):
+    job = shared.alice.submit("true", NEVER)
+    settings("QUEUE_SUPER_USERS = root, carol")
+    shared.bob.refusal("condor_hold", job)
+    shared.guest.run("condor_hold", job)
+    assert shared.query(job, "JobStatus") == str(HELD)
+
+
+def test_an_ordinary_user_does_not_run_the_pool(shared):
+    assert "Only an administrator" in shared.guest.refusal("roost", "clock", "advance", "1h")
+    assert "Only an administrator" in shared.alice.refusal("condor_drain", "n1")
+    assert "another user" in shared.alice.refusal("roost", "down", "--dir", shared.dir)
+
+
+def test_a_personal_pool_is_its_owners_alone(shared, request):
+    alice, bob, folder = shared.alice, shared.bob, shared.root / "personal"
+    folder.mkdir()
+    os.chown(folder, alice.account.pw_uid, alice.account.pw_gid)
+    env = {"CONDOR_CONFIG": str(folder / "condor_config")}
+    request.addfinalizer(lambda: alice.run("roost", "down", "--dir", folder))
+    alice.run("roost", "up", "--dir", folder)
+
+    alice.run("condor_submit", alice.describe("id -un", "log = personal.log"), env=env)
+    alice.run("condor_wait", "personal.log", env=env)
+    assert alice.read("out").strip() == alice.name
+    assert "belongs to another user" in bob.refusal("condor_q", env=env)
+    assert "Permission denied" in bob.refusal("cat", folder / "logins/pool")
+    broker = psutil.Process(int((folder / "master/broker.pid").read_text().split()[0]))
+    assert {line.laddr.ip for line in broker.net_connections()} == {"127.0.0.1"}
+
+
+def test_roots_personal_pool_runs_jobs_as_root(pool):
+    pool.submit("executable = /usr/bin/id\narguments = -u\noutput = out\nqueue")
+    pool.wait_until_empty()
+    assert pool.read("out") == "0\n"

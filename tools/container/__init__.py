@@ -1,0 +1,1 @@
+"""What runs first in each container of the Compose pool: `python -m roost.tools.container SERVICE`."""

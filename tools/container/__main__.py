@@ -1,0 +1,73 @@
+"""Get this container's logins, write its condor_config, and become its main process, under tini."""
+
+import os
+import pwd
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from ...client.sharing import directory
+from ...config import load
+from ...config.errors import UserError
+from ...daemons.master.home import config_path
+from ...protocol.addresses import Role, role_of, user_and_host
+from ..entry import command
+from . import registrar
+
+POOL_DIR = Path(directory.SHARED_DIR)
+SETTINGS_DIR = Path("/etc/roost")
+DASHBOARD = "dashboard"
+HUMAN_UIDS = range(1000, 60_000)
+
+
+def run(arguments: list[str]) -> int:
+    # In the submit container an ordinary user may run this through sudo, which must work only this once.
+    if os.getpid() != 1 or len(arguments) != 1:
+        raise UserError("This must be a container's first process, and be given the name of its service.")
+    (service,) = arguments
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A first process has no default actions.
+    directory.make_daemons_dir(POOL_DIR)
+    shutil.rmtree(POOL_DIR / "run", ignore_errors=True)  # The health checks must not see the last run's.
+    if service == registrar.BROKER_SERVICE:
+        _configure(service, service)
+        if not os.fork():
+            registrar.serve(load(config_path(str(POOL_DIR)), "BROKER"))
+    else:
+        _configure(service, _take_logins(service))
+    if service == DASHBOARD:
+        _become(DASHBOARD)
+        _roost("dashboard", "--host", "0.0.0.0", "--port", "8080")
+    _roost("up", "--foreground", "--dir", str(POOL_DIR))
+
+
+def _take_logins(service: str) -> str:
+    """Returns the container's name in the pool."""
+    people = [account.pw_name for account in pwd.getpwall() if account.pw_uid in HUMAN_UIDS]
+    users = {"submit": ["root", *people], DASHBOARD: [DASHBOARD]}.get(service, [])
+    enrolment = registrar.enrol(registrar.Application(service, users))
+    for login, secret in enrolment.secrets.items():
+        holder = pwd.getpwnam(user_and_host(login)[0] if role_of(login) == Role.USER else "root")
+        directory.keep_secret(POOL_DIR, login, secret, holder.pw_uid, holder.pw_gid)
+    return enrolment.host
+
+
+def _configure(service: str, host: str) -> None:
+    files = (str(SETTINGS_DIR / f"{name}.conf") for name in ("pool", service))
+    directory.write_config(POOL_DIR, "docker compose up", {"NETWORK_HOSTNAME": host}, *files)
+
+
+def _become(name: str) -> None:
+    account = pwd.getpwnam(name)
+    os.initgroups(name, account.pw_gid)
+    os.setgid(account.pw_gid)
+    os.setuid(account.pw_uid)
+
+
+def _roost(*arguments: str) -> NoReturn:
+    os.execvp("tini", ["tini", "--", os.path.join(sys.prefix, "bin", "roost"), *arguments])
+
+
+if __name__ == "__main__":
+    sys.exit(command(run)())
