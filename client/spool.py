@@ -132,5 +132,5 @@ def _merge_log(vault: _SpoolVault, log: Bundle, path: str) -> None:
     with Doing("writing to file", path):
         for entry in entries(log, vault):
             text = entry.content if isinstance(entry.content, bytes) else vault.read(entry.content)
-            events = [event + b"\n" + EVENT_END for event in text.split(b"\n" + EVENT_END)[:-1]]
+            events = [event + EVENT_END for event in text.split(EVENT_END)[:-1]]
             append_events(path, events, only_missing=True)

@@ -73,6 +73,8 @@ class Landing(NamedTuple):
     iwd: str
     folder: str
     streams: dict[str, str]
+    streamed: frozenset[str]
+    """Those of `streams` that are written as the job runs."""
     remaps: dict[str, str]
     listed: frozenset[str] | None
     limit_bytes: int
@@ -190,10 +192,12 @@ def landing_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> 
     iwd = job.string("Iwd", now, "/")
     folder = job.string("OutputDirectory", now, "")
     listing = job.string("TransferOutput", now, None)
+    streams = stream_names(job, now).items()
     return Landing(
         iwd,
         join(iwd, folder) if folder else iwd,
-        {name: job.string(attribute, now, "") for attribute, name in stream_names(job, now).items()},
+        {name: job.string(attribute, now, "") for attribute, name in streams},
+        frozenset(name for attribute, name in streams if job.boolean(f"Stream{attribute}", now, False)),
         parse_remaps(job.string("TransferOutputRemaps", now, "")),
         None if listing is None else frozenset(s.name for s in _sources(listing, _preserves_paths(job, now))),
         _limit(job, "MaxTransferOutputMB", now, default_limit_mb),

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from .gathering import regular_file
 from .pack import write_all
+from .store import COPY_BYTES, chunks_of
 
-EVENT_END = b"...\n"
+EVENT_END = b"\n...\n"
 
 _APPEND = os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY
 
@@ -29,22 +30,18 @@ def append_events(path: str, texts: Sequence[bytes], only_missing: bool = False)
 
 def _what_is_missing(log: int, texts: Sequence[bytes]) -> bytes:
     """An event is known by its text. If a crash cut the last one short, it is finished."""
-    wanted = Counter(texts)
+    wanted = {text.removesuffix(EVENT_END) for text in texts}
     present: Counter[bytes] = Counter()
-    lines: list[bytes] = []
-    with open(log, "rb", closefd=False) as file:
-        while line := file.readline(1 << 16):
-            lines.append(line)
-            if line == EVENT_END or len(lines) > 10_000:
-                if (text := b"".join(lines)) in wanted:
-                    present[text] += 1
-                lines.clear()
+    unfinished = b""
+    for chunk in chunks_of(log, COPY_BYTES):
+        *events, unfinished = (unfinished[-COPY_BYTES:] + chunk).split(EVENT_END)
+        present.update(event + EVENT_END for event in filter(wanted.__contains__, events))
     missing = []
     for text in texts:
         present[text] -= 1
         if present[text] < 0:
             missing.append(text)
-    data, unfinished = b"".join(missing), b"".join(lines)
+    data = b"".join(missing)
     if not data or data.startswith(unfinished):
         return data[len(unfinished) :]
-    return b"\n" + EVENT_END + data
+    return EVENT_END + data

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from ...jobs.transfer import NO_LIMIT, NULL_FILE, Landing, Place, ancestry
 from ..message import Bundle
-from .gathering import check_regular
+from .gathering import check_regular, regular_file
 from .pack import Entry, Kind, Vault, entries, write_content
 from .problems import Doing, FileProblem, Problem, over_limit, printable, refusal
 from .syncing import sync_paths
-from .unpacking import WRITING, create, make_folders
+from .unpacking import FOLDER_MODE, WRITING, create, make_folders
 
 MAX_LINKS = 40
 
@@ -103,16 +103,18 @@ class Delivery:
         except FileProblem as failure:
             self.problem = self.problem or failure.problem
 
-    def prepare(self, place: Place, is_folder: bool = False) -> str:
-        """Make the folders for a place, and give the path to write. Raises OSError."""
-        if not place.below and not is_folder:
+    def prepare(self, place: Place, folder_mode: int | None = None) -> str:
+        """Make the folders for a file, or for a folder of this mode, and give its path. Raises OSError."""
+        if not place.below and folder_mode is None:
             self._make_named(os.path.dirname(place.named))
             return _past_links(place.named)
-        self._make_named(place.named)
-        below = place.below if is_folder else place.below.rpartition("/")[0]
+        self._make_named(place.named, (not place.below and folder_mode) or FOLDER_MODE)
+        below = place.below if folder_mode else place.below.rpartition("/")[0]
         if below and f"{place.named}/{below}" not in self._checked:
             for name in reversed(ancestry(below)):
-                self._make_plain(f"{place.named}/{name}")
+                self._make_plain(
+                    f"{place.named}/{name}", (name == place.below and folder_mode) or FOLDER_MODE
+                )
         return f"{place.named}/{place.below}"
 
     def _try(self, entry: Entry) -> None:
@@ -126,22 +128,34 @@ class Delivery:
             with Doing(WRITING, f"{place.named}/{place.below}" if place.below else place.named):
                 if place.named != NULL_FILE:
                     self._write(entry, place)
+            self._size += entry.size
         except FileProblem as error:
             self.problem = self.problem or error.problem
 
     def _write(self, entry: Entry, place: Place) -> None:
-        path = self.prepare(place, entry.kind == Kind.FOLDER)
-        if entry.kind == Kind.FOLDER or path == NULL_FILE:
+        if entry.kind == Kind.FOLDER:
+            self.prepare(place, folder_mode=entry.mode | 0o700)
             return
-        mode = entry.mode | 0o400
-        if not place.below:
-            with suppress(FileNotFoundError):
-                check_regular(status := os.stat(path))
-                # The node made this file, not the job, so the mode that its owner gave it stands.
-                mode = status.st_mode & 0o777 if entry.name in self._landing.streams else mode
-        self._write_file(entry, path, mode)
+        path, mode = self.prepare(place), entry.mode | 0o400
+        if path == NULL_FILE:
+            return
+        if not place.below and (status := _regular_status(path)):
+            if entry.name in self._landing.streamed or not os.access(os.path.dirname(path), os.W_OK):
+                self._overwrite(entry, path)
+                return
+            if entry.name in self._landing.streams:  # Its mode is the node's choice, not the job's.
+                mode = status.st_mode & 0o777
+        self._write_beside(entry, path, mode)
 
-    def _write_file(self, entry: Entry, path: str, mode: int) -> None:
+    def _overwrite(self, entry: Entry, path: str) -> None:
+        """For a stream that someone may be following with `tail -f`, or a file that cannot be replaced."""
+        with regular_file(path, os.O_WRONLY | os.O_NONBLOCK) as target:
+            write_content(entry, target, self._vault)
+            os.ftruncate(target, entry.size)
+            os.fsync(target)
+            self.changed_folders[os.path.dirname(path)] = os.fstat(target).st_dev
+
+    def _write_beside(self, entry: Entry, path: str, mode: int) -> None:
         folder, name = os.path.dirname(path), f".roost.{self._label}.{len(self.written)}"
         target = create(folder, name)
         try:
@@ -154,10 +168,9 @@ class Delivery:
             raise
         finally:
             os.close(target)
-        self._size += entry.size
         self.written.append(_Written(f"{folder}/{name}", path, self.changed_folders[folder], not entry.size))
 
-    def _make_named(self, folder: str) -> None:
+    def _make_named(self, folder: str, mode: int = FOLDER_MODE) -> None:
         """Folders are made only within the job's own, and a working folder that was deleted stays so."""
         if folder in self._checked:
             return
@@ -167,16 +180,16 @@ class Delivery:
                 raise refusal(errno.ENOENT)
             base = landing.iwd if f"{folder}/".startswith(f"{landing.iwd}/") else ""
             os.stat(f"{base}/")
-            make_folders(base, name := folder[len(base) + 1 :])
+            make_folders(base, name := folder[len(base) + 1 :], mode)
             for made in ancestry(name):
                 self._note_new(f"{base}/{made}")
         self._checked.add(folder)
 
-    def _make_plain(self, folder: str) -> None:
+    def _make_plain(self, folder: str, mode: int) -> None:
         if folder in self._checked:
             return
         try:
-            os.mkdir(folder, 0o755)
+            os.mkdir(folder, mode)
             self._note_new(folder)
         except FileExistsError:
             if not stat.S_ISDIR(os.lstat(folder).st_mode):
@@ -186,6 +199,15 @@ class Delivery:
     def _note_new(self, folder: str) -> None:
         parent = os.path.dirname(folder)
         self.changed_folders[parent] = os.stat(parent).st_dev
+
+
+def _regular_status(path: str) -> os.stat_result | None:
+    """None if there is no such file. Raises OSError if it is not a regular one."""
+    try:
+        check_regular(status := os.stat(path))
+    except FileNotFoundError:
+        return None
+    return status
 
 
 def _past_links(path: str) -> str:

@@ -17,7 +17,7 @@ from ...config import Config
 from ..addresses import FILES_BOX, Address, Role, login_of, with_box
 from ..bus import Bus
 from ..core import Connected, Dial, Event, Hangup, Received, Send
-from ..message import Blob, Bundle
+from ..message import Blob
 from .messages import CHUNK_BYTES, BetweenDaemons, Chunk, NoBlob, WantChunk
 from .problems import Doing, FileProblem, Problem
 from .store import Holding, Store
@@ -70,18 +70,18 @@ class Exchange:
     def release(self, holding: Holding, peer: Address) -> None:
         self._offers.get(login_of(peer), set()).discard(holding)
         holding.release()
-        if self.store.needs_trimming:
+        if self.store.take_turn_to_trim():
             self._host.spawn(asyncio.to_thread(self.store.trim))
 
     @asynccontextmanager
-    async def fetched(self, bundle: Bundle, peer: Address) -> AsyncIterator[Holding]:
-        """Hold a bundle's blobs, asking a peer for those that the store lacks. Raises FileProblem.
+    async def fetched(self, blobs: list[Blob], peer: Address) -> AsyncIterator[Holding]:
+        """Hold blobs, asking a peer for those that the store lacks. Raises FileProblem.
 
         It waits for as long as the peer is away, so the caller decides when to give up.
         """
         holding = Holding(self.store)
         try:
-            if bundle.blobs and (missing := await _claim_all(holding, bundle.blobs)):
+            if blobs and (missing := await _claim_all(holding, blobs)):
                 await self._fetch_all(holding, missing, with_box(peer, FILES_BOX))
             yield holding
         finally:

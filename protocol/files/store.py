@@ -10,6 +10,7 @@ import fcntl
 import hashlib
 import os
 import re
+import shutil
 import threading
 import time
 from collections import Counter
@@ -26,6 +27,7 @@ from .pack import write_all
 from .unpacking import NEW_FILE
 
 COPY_BYTES = 1 << 20
+MAX_SLACK_BYTES = 256 << 20
 MAX_REMEMBERED_FILES = 50_000
 _FICLONE = 0x40049409
 _DIGEST = re.compile(r"[0-9a-f]{64}")
@@ -47,7 +49,7 @@ class Store:
         self._hashed: dict[Identity, Blob] = {}
         self._hashing: WeakValueDictionary[Identity, threading.Semaphore] = WeakValueDictionary()
         self._serials = count()
-        self._freed_bytes = 0
+        self._freed_bytes = self._slack_bytes = 0
         os.makedirs(folder, mode=0o700, exist_ok=True)
         for name in filter(_BOOT_FOLDER.fullmatch, set(os.listdir(folder)) - {boot}):
             with suppress(OSError):  # Another daemon may be at it too.
@@ -94,19 +96,25 @@ class Store:
                 with suppress(FileNotFoundError):
                     os.unlink(self.path(blob))
 
-    @property
-    def needs_trimming(self) -> bool:
-        """Trimming reads the whole cache, so it waits until enough has been let go."""
-        return self._freed_bytes > self._max_bytes // 16
+    def take_turn_to_trim(self) -> bool:
+        """Trimming reads the whole cache, so after the first time it waits until enough has been let go."""
+        with self._lock:
+            is_due = self._freed_bytes > self._slack_bytes
+            if is_due:
+                self._freed_bytes, self._slack_bytes = 0, min(self._max_bytes // 16, MAX_SLACK_BYTES)
+            return is_due
 
     def trim(self) -> None:
-        """Delete blobs that no one holds, the longest unused first, until the store is within its size."""
-        self._freed_bytes = 0
+        """Delete blobs that no one holds, the longest unused first, until the store is within its size.
+
+        On a disk that is filling up, its size is at most half of the room that there is for it.
+        """
         found = []
         for entry in os.scandir(self._cache):
             with suppress(FileNotFoundError):
                 found.append((entry.stat(), entry.path))
-        excess = sum(status.st_size for status, _ in found) - self._max_bytes
+        size = sum(status.st_size for status, _ in found)
+        excess = size - min(self._max_bytes, (size + shutil.disk_usage(self._cache).free) // 2)
         for status, path in sorted(found, key=lambda pair: pair[0].st_ctime_ns):
             if excess > 0 and status.st_nlink == 1:
                 excess -= status.st_size

@@ -9,6 +9,7 @@ from .pack import Kind, Vault, entries, write_content
 from .problems import Doing
 
 WRITING = "writing to file"
+FOLDER_MODE = 0o755
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 Catalog = dict[bytes, tuple[int, int]]
@@ -61,8 +62,8 @@ def create(folder: str, name: str) -> int:
     return os.open(path, NEW_FILE, 0o600)
 
 
-def make_folders(folder: str, name: str, mode: int = 0o755) -> None:
+def make_folders(folder: str, name: str, mode: int = FOLDER_MODE) -> None:
     """Make `name` and what is missing above it, but never `folder` itself."""
     for parent in reversed(ancestry(name)):
         with suppress(FileExistsError):
-            os.mkdir(f"{folder}/{parent}", (mode if parent == name else 0o755) | 0o700)
+            os.mkdir(f"{folder}/{parent}", (mode if parent == name else FOLDER_MODE) | 0o700)

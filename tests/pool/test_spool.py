@@ -53,6 +53,17 @@ def test_a_spooled_job_needs_nothing_of_its_submitter_until_it_is_fetched(pool):
     pool.wait_for(lambda: not list(pool.dir.glob("spool/jobs/*")), "the spool to be deleted")
 
 
+def test_a_log_that_the_schedd_never_saw_gets_every_event(pool):
+    cluster = pool.submit("executable = /bin/true\nlog = job.log\nqueue", "-spool")
+    (pool.work / "job.log").unlink()
+    pool.wait_for_status(cluster, 4)
+    pool.wait_for(
+        lambda: pool.run("condor_transfer_data", cluster) and "005 (" in pool.read("job.log"), "the log"
+    )
+    assert pool.read("job.log").startswith("000 (")
+    assert pool.read("job.log").count("001 (") == 1
+
+
 def test_a_submission_whose_inputs_cannot_be_spooled_leaves_no_job(pool):
     pool.write(
         "job.sub", "executable = /bin/true\ntransfer_input_files = absent\nskip_filechecks = true\nqueue"

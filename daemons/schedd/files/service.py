@@ -24,7 +24,7 @@ from ....protocol.files.messages import SpoolRequest
 from ....protocol.files.problems import RECEIVE_OUTPUTS, SEND_INPUTS, FileProblem, Leg, Problem
 from ....protocol.files.store import Holding
 from ....protocol.files.workers import Crew
-from ....protocol.message import Bundle, Failure, JobId, RunId
+from ....protocol.message import Blob, Bundle, Failure, JobId, RunId
 from ...shell import Shell
 from ..effects import (
     DropJobFiles,
@@ -182,7 +182,7 @@ class JobFiles:
             elif pack.is_small(outputs.bundle):
                 problem = await owner.small_outputs.add(outputs)
             else:
-                async with self._exchange.fetched(outputs.bundle, action.node) as holding:
+                async with self._exchange.fetched(_within_limit(outputs), action.node) as holding:
                     [problem] = await owner.transfers.call(deliver, holding, [outputs])
         except FileProblem as error:
             problem = error.problem
@@ -193,7 +193,7 @@ class JobFiles:
         job, failure = _job_of(action.run), None
         self._states.jobs.add(job)
         try:
-            async with self._exchange.fetched(action.files, action.node) as holding:
+            async with self._exchange.fetched(action.files.blobs, action.node) as holding:
                 await self._own_crew.call(states.save, holding, self._states.path(job), action.files)
         except FileProblem as error:
             # A node lets go of a checkpoint once there are newer ones, and the last one saved still stands.
@@ -229,6 +229,14 @@ class JobFiles:
 
     def _failure(self, leg: Leg, problem: Problem, node: Address) -> Failure:
         return leg.failure(problem, name_of(self._shell.address), name_of(node))
+
+
+def _within_limit(outputs: Consignment) -> list[Blob]:
+    """A file that alone is past the limit will be refused unread, so it need not cross the network."""
+    if outputs.landing.limit_bytes == transfer.NO_LIMIT:
+        return outputs.bundle.blobs
+    most_bytes = max(outputs.landing.limit_bytes, pack.MAX_PART_BYTES)
+    return [blob for blob in outputs.bundle.blobs if blob.size <= most_bytes]
 
 
 def _job_of(run: RunId) -> JobId:

@@ -15,6 +15,7 @@ from typing import Protocol
 from ....classads import ClassAd
 from ....config.settings import pool
 from ....jobs import transfer
+from ....jobs.events import build, format_event
 from ....jobs.spooling import spooled_changes
 from ....jobs.status import HoldCode
 from ....protocol.addresses import Address, login_of
@@ -41,7 +42,9 @@ from ....protocol.files.workers import Crew
 from ....protocol.message import Done, JobId, Message, Refusal
 from ...shell import Shell
 from ..effects import Fetched, Spooled
+from ..settings import contact
 from . import work
+from .logs import LogBatch
 from .owners import Owner, Owners
 from .shelves import Shelf
 
@@ -131,6 +134,11 @@ class Spool:
         self.shelf.jobs.add(request.job)
         await self._crew.call(_make_folder, None, folder, owner)
         await owner.transfers.call(work.fill_spool, caller.holding, request.files, folder, stamp)
+        if log := changes.string("UserLog", now, ""):
+            # A remote submitter's own log was out of reach, and will get this event with the rest.
+            host = contact(self._shell.config[pool.FULL_HOSTNAME])
+            submitted = format_event(build.submitted(job, job.integer("QDate", now, now), host))
+            await owner.logs.add(LogBatch({log: [submitted]}, recovering=False))
         changes.update({"StageInStart": stamp, "StageInFinish": int(now)})
         self._shell.post(Spooled(request.job, changes.to_wire(), peer))
         return None

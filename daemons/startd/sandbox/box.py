@@ -15,6 +15,7 @@ from typing import Concatenate, NamedTuple, Protocol
 
 from ....classads import ClassAd
 from ....jobs import transfer
+from ....jobs.status import HoldCode
 from ....jobs.transfer import NULL_FILE, STDERR, STDOUT
 from ....protocol.addresses import Address, Role, name_of
 from ....protocol.files.deputy import Credentials
@@ -33,7 +34,7 @@ from ....protocol.files.problems import (
 from ....protocol.files.store import Holding
 from ....protocol.files.unpacking import Catalog, create, unpack
 from ....protocol.files.workers import Arguments, Crew, Result
-from ....protocol.message import Bundle, RunId
+from ....protocol.message import Bundle, Failure, RunId
 from . import collecting
 from .collecting import Collected, Contents, Ended, Harvest, Wanted
 from .scratch import Scratch
@@ -207,7 +208,8 @@ class Sandbox:
             if found.problem:
                 raise FileProblem(found.problem)
         except FileProblem as error:
-            raise self._error(SEND_OUTPUTS, error.problem) from None
+            reason = f"Starter failed to upload checkpoint: {error}"
+            raise TransferError(Failure(reason, HoldCode.FAILED_TO_CHECKPOINT, -1)) from None
         while len(self._offers) > CHECKPOINTS_KEPT:
             self._offers.pop(0).release()
         return found.bundles[0]
@@ -227,6 +229,11 @@ class Sandbox:
             )
         except FileProblem as error:
             raise OSError(error.problem.number, error.problem.detail) from None
+
+    async def trim_streams(self) -> None:
+        """For a job that is stopped for printing too much, before `collect`."""
+        with suppress(FileProblem):
+            await self._crews.transfers.call(collecting.trim_streams, None, self.path)
 
     async def disk_kib(self) -> int:
         try:
@@ -272,7 +279,7 @@ class Sandbox:
         return await crew.call(work, holding or Holding(self._boxes.exchange.store), *arguments, **named)
 
     async def _unpack(self, inputs: Bundle) -> None:
-        async with self._boxes.exchange.fetched(inputs, self._schedd) as holding:
+        async with self._boxes.exchange.fetched(inputs.blobs, self._schedd) as holding:
             crew, quick = self._crews.transfers, is_small(inputs)
             self._catalog = await self._do(crew, quick, unpack, holding, inputs, self.path, self._stamp)
 

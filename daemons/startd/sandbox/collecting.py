@@ -3,11 +3,12 @@
 import errno
 import os
 import stat
+from contextlib import suppress
 from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
-from ....jobs.transfer import NULL_FILE, Outputs, Source, ancestry
+from ....jobs.transfer import NULL_FILE, STDERR, STDOUT, Outputs, Source, ancestry
 from ....protocol.files.folders import walk
 from ....protocol.files.gathering import READ_FLAGS, READING, Gatherer, regular_file
 from ....protocol.files.pack import Vault, needed
@@ -20,6 +21,7 @@ MAX_QUICK_BYTES = 1 << 20
 STDERR_TAIL_BYTES = 2048
 MAX_LEFT_BEHIND = 20
 MAX_READ_BYTES = 4 << 20
+TRIMMED_END_BYTES = 1 << 20
 
 
 class Ended(Enum):
@@ -133,6 +135,18 @@ def read_part(vault: Vault | None, path: str, offset: int, max_bytes: int) -> tu
             size = os.fstat(source).st_size
             start = max(size - max_bytes, 0) if offset < 0 else min(offset, size)
             return start, os.pread(source, max_bytes, start)
+
+
+def trim_streams(_: Vault | None, folder: str) -> None:
+    """Keep only the two ends of a long stdout or stderr."""
+    for name in (STDOUT, STDERR):
+        flags = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
+        with suppress(OSError), regular_file(f"{folder}/{name}", flags) as stream:
+            cut = os.fstat(stream).st_size - 2 * TRIMMED_END_BYTES
+            if cut > 0:
+                tail = os.pread(stream, TRIMMED_END_BYTES, TRIMMED_END_BYTES + cut)
+                os.ftruncate(stream, TRIMMED_END_BYTES)
+                os.pwrite(stream, f"\n[{cut:,} bytes are left out here]\n".encode() + tail, TRIMMED_END_BYTES)
 
 
 def _gather(

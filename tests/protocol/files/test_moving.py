@@ -135,6 +135,13 @@ def test_a_private_stdout_stays_private(tmp_path):
     assert (tmp_path / "o").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_streamed_file_keeps_its_inode_for_those_who_follow_it(tmp_path):
+    with open(plant(tmp_path, {"o": "one\n"}) / "o") as follower:
+        follower.read()
+        deliver(None, [consignment(tmp_path, {STDOUT: "one\ntwo\n"}, Out="o", StreamOut=True)])
+        assert follower.read() == "two\n"
+
+
 A, B = b"000 a\n...\n", b"005 b\n\tmore\n...\n"
 
 

@@ -35,7 +35,7 @@ def test_daemons_share_blobs_and_trimming_spares_those_that_any_holds(tmp_path):
     needed, spare = sent.add(b"needed"), sent.add(b"spare")
     assert received.claim(needed)
     sent.release()
-    assert schedd.needs_trimming
+    assert [schedd.take_turn_to_trim(), schedd.take_turn_to_trim()] == [True, False]
     schedd.trim()
     assert received.read(needed) == b"needed"
     assert (Holding(schedd).claim(needed), Holding(schedd).claim(spare)) == (True, False)

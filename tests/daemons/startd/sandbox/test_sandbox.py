@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from roost.classads import ClassAd
 from roost.config import Config
+from roost.daemons.startd.sandbox import collecting
 from roost.daemons.startd.sandbox.box import Sandboxes
 from roost.daemons.startd.sandbox.collecting import Ended
 from roost.jobs.transfer import STDERR, STDOUT, inputs_of
@@ -116,6 +117,14 @@ async def test_reading_a_running_job(node):
     for name in ("../x", f"{node.home}/same", "fifo", "absent"):
         with pytest.raises(OSError, match=name):
             await box.read(name, False, 0, 3)
+
+
+async def test_a_flood_is_trimmed_to_its_ends(node, monkeypatch):
+    monkeypatch.setattr(collecting, "TRIMMED_END_BYTES", 3)
+    box = await node.run("printf 0123456789; printf short >&2")
+    await box.trim_streams()
+    outputs = files((await box.collect(Ended.STOPPED)).outputs)
+    assert outputs == {STDOUT: "012\n[4 bytes are left out here]\n789", STDERR: "short"}
 
 
 async def test_file_urls_in_and_out(node):
