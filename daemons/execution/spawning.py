@@ -224,6 +224,9 @@ def _leave_daemon(launch: Launch, report: int) -> int:
             os.dup2(stream, number)
     if launch.nice:
         os.setpriority(os.PRIO_PROCESS, 0, max(launch.nice, os.getpriority(os.PRIO_PROCESS, 0)))
+        # Where Linux shares out time by session, a process's own value counts only within its session.
+        with suppress(OSError), open("/proc/self/autogroup", "wb", buffering=0) as session:
+            session.write(b"%d" % launch.nice)
     if launch.stack_bytes:
         _set_soft_limit(resource.RLIMIT_STACK, launch.stack_bytes)
     if account := launch.account:

@@ -69,19 +69,27 @@ class Startd:
     accepts: Accepts = {Role.SCHEDD: ToStartd, Role.COLLECTOR: Drain}
 
     def __init__(
-        self, config: Config, facts: Facts | None = None, kept: Iterable[tuple[Address, RunEnded]] = ()
+        self,
+        config: Config,
+        facts: Facts | None = None,
+        kept: Iterable[tuple[Address, RunEnded]] = (),
+        schedds: Iterable[Address] = (),
     ) -> None:
-        """`kept` is what `Keep` put on disk and `Forget` has not deleted. Raises UserError."""
+        """Raises UserError.
+
+        `kept` is what `Keep` put on disk and `Forget` has not deleted. `schedds` are those that the last
+        process served: they are told at once that its jobs are gone, not at their next heartbeat.
+        """
         self._facts = facts or Facts()
         self._turn = turn = Turn()
         self.node = Node(turn, Description(config, self._facts))
         self._runs = Runs(turn, self.node)
         self._claims = Claims(turn, self.node, self._runs)
-        self._schedds: dict[Address, Schedd] = {}
+        self._schedds = {address: Schedd(address) for address in schedds}
         self._absent: dict[Address, Schedd] = {}
         self._stopping = False
         for address, result in kept:
-            self._schedds.setdefault(address, Schedd(address)).results[result.run] = result
+            self._schedd(address).results[result.run] = result
 
     @property
     def wake_at(self) -> float:

@@ -48,6 +48,8 @@ class Stop(Action):
     signal: int | None
     """None: kill them all."""
     keep_state: bool
+    overgrown: bool = False
+    """It wrote too much, so only the two ends of its stdout and stderr are sent."""
 
 
 class Pause(Action):

@@ -28,6 +28,8 @@ from ..execution.spawning import Launch
 from ..execution.trees import StartError, Supervisor, Tree
 from ..shell import Shell
 from .effects import Execute, News, Report, Stop
+from .machine import is_disk_short
+from .policy import disk_failure, is_for_disk
 from .sandbox.box import Sandbox, Sandboxes
 from .sandbox.collecting import Ended
 from .surroundings import Berth
@@ -64,8 +66,9 @@ class Execution:
         return self._tree is not None and not self._tree.is_loading and not self._over
 
     @property
-    def is_worth_measuring(self) -> bool:
-        return self.is_running and time.monotonic() - self._began_at >= FIRST_MEASURE_S
+    def is_settled(self) -> bool:
+        """Whether it has run long enough for a measurement to say anything."""
+        return time.monotonic() - self._began_at >= FIRST_MEASURE_S
 
     def stop(self, order: Stop) -> None:
         tree = self._tree
@@ -104,7 +107,7 @@ class Execution:
     async def report_usage(self) -> None:
         """The supervisor has just measured the processes."""
         if self.box and self.is_running:
-            self.is_measured = True
+            self.is_measured = self.is_settled
             self._disk_kib = await self.box.disk_kib()
         if self.is_running and (usage := self._usage()) != self._reported_usage:
             self._reported_usage = usage
@@ -175,9 +178,12 @@ class Execution:
                 tree = await self._start(launch)
                 status = await tree.ended()
         self._over, now = True, self._now()
+        failure = failure or await self._filled_the_disk(box, status)
+        if is_for_disk(failure) or (self._stop and self._stop.overgrown):
+            await box.trim_streams()
         how = self._how_it_ended(status, now) if failure is None else Ended.STOPPED
         collected = await box.collect(how)
-        self._disk_kib = collected.disk_kib
+        self._disk_kib = max(self._disk_kib, collected.disk_kib)
         return RunEnded(
             run,
             Ending.EXITED if how in (Ended.SUCCESS, Ended.FAILURE) else Ending.EVICTED,
@@ -197,6 +203,13 @@ class Execution:
         if self._paused:
             tree.pause(True)
         return tree
+
+    async def _filled_the_disk(self, box: Sandbox, status: ProcessExit) -> Failure | None:
+        """A job can fill the disk, and fail of that, between two measurements."""
+        if status.code == 0 or self._stop or not is_disk_short(box.path):
+            return None
+        self._disk_kib, slot_kib = await box.disk_kib(), self._berth.slot["Disk"]
+        return disk_failure(self._disk_kib, slot_kib, True) if self._disk_kib > slot_kib else None
 
     def _how_it_ended(self, status: ProcessExit, now: float) -> Ended:
         if self._stop:

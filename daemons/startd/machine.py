@@ -22,6 +22,7 @@ from ...protocol.bus import steady_time
 from .effects import Facts, Sensed
 
 INVENTORY_TIMEOUT_S = 60
+SHORT_DISK_BYTES = 128 * 2**20
 _GPU_FIELDS = "uuid,name,compute_cap,memory.total"
 _SHOWN_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq", "avx512_vnni")
 _CPU_NUMBERS = {"CpuFamily": "cpu family", "CpuModelNumber": "model"}
@@ -55,6 +56,13 @@ def free_disk_kib(folder: str) -> int:
     """On the disk where the folder is, or will be."""
     existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
     return shutil.disk_usage(existing).free // 1024
+
+
+def is_disk_short(folder: str) -> bool:
+    with suppress(OSError):
+        disk = shutil.disk_usage(folder)
+        return disk.free < min(SHORT_DISK_BYTES, disk.total / 10)
+    return False
 
 
 def sense(console_devices: tuple[str, ...]) -> Sensed:

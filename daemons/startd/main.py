@@ -3,14 +3,13 @@
 import asyncio
 import os
 from collections.abc import Callable
-from contextlib import suppress
 
 import structlog
 
 from ...config import Config
 from ...config.errors import UserError
 from ...config.settings import pool, startd
-from ...protocol.addresses import Role, address
+from ...protocol.addresses import COLLECTOR, Role, address
 from ...protocol.bus import steady_time
 from ...protocol.core import Action, Connected, Core, Event, Reconfigured
 from ..execution.accounts import ROOT, job_account
@@ -21,7 +20,7 @@ from .cron import Cron, cron_jobs
 from .description import Description
 from .effects import DiskIsShort, Execute, Facts, Forget, Keep, Pause, Peek, RunKey, Stop
 from .execution import Execution
-from .machine import free_disk_kib, gather_facts, sense
+from .machine import free_disk_kib, gather_facts, is_disk_short, sense
 from .results import Results
 from .sandbox.box import Sandboxes
 from .surroundings import Surroundings
@@ -29,7 +28,6 @@ from .surroundings import Surroundings
 GLANCE_S = 1.0
 """How often a node with jobs looks at its free disk, and for jobs that it has not measured yet."""
 SUDDEN_LOSS_KIB = 256 * 1024
-SHORT_DISK_KIB = 128 * 1024
 
 log = structlog.get_logger()
 
@@ -84,7 +82,7 @@ class StartdShell(Shell):
         self.post(sense(self._console_devices))
         self.spawn(self._watch_machine())
         self.spawn(self._watch_jobs())
-        return Startd(self.config, self._facts, kept)
+        return Startd(self.config, self._facts, kept, self._results.last_schedds())
 
     def check(self, config: Config) -> None:
         if config[pool.FULL_HOSTNAME] != self.config[pool.FULL_HOSTNAME]:
@@ -93,7 +91,8 @@ class StartdShell(Shell):
 
     def post(self, event: Event) -> None:
         super().post(event)
-        if isinstance(event, Connected):
+        if isinstance(event, Connected) and event.peer != COLLECTOR:
+            self._results.note_schedd(event.peer)
             for key, execution in self._executions.items():
                 if key.schedd == event.peer:
                     execution.report_afresh()
@@ -151,26 +150,19 @@ class StartdShell(Shell):
         measured_at, free_then_kib = steady_time(), self._facts.free_disk_kib
         while await self._has_work.wait():
             await asyncio.sleep(min(GLANCE_S, self._polling_s))
-            running = [each for each in self._executions.values() if each.is_worth_measuring]
+            running = [each for each in self._executions.values() if each.is_running]
             if not self._executions:
                 self._has_work.clear()
-            with suppress(OSError):
-                free_kib = free_disk_kib(self._folder)
-                is_short = free_kib < SHORT_DISK_KIB and free_kib < self._facts.free_disk_kib / 2
-                if (
-                    is_short
-                    or free_then_kib - free_kib > SUDDEN_LOSS_KIB
-                    or steady_time() >= measured_at + self._polling_s
-                ):
-                    measured_at, free_then_kib = steady_time(), free_kib
-                else:
-                    running = [each for each in running if not each.is_measured]
-                await self._measure(running)
-                if is_short:
-                    self.post(DiskIsShort())
-
-    async def _measure(self, executions: list[Execution]) -> None:
-        if executions:
-            self._supervisor.measure()
-        for execution in executions:
-            await execution.report_usage()
+            free_kib, is_short = free_disk_kib(self._folder), is_disk_short(self._folder)
+            is_filling = is_short or free_then_kib - free_kib > SUDDEN_LOSS_KIB
+            is_due = is_filling or steady_time() >= measured_at + self._polling_s
+            if is_due:
+                measured_at, free_then_kib = steady_time(), free_kib
+            if not is_filling:
+                running = [each for each in running if each.is_settled and (is_due or not each.is_measured)]
+            if running:
+                self._supervisor.measure()
+            for execution in running:
+                await execution.report_usage()
+            if is_short:
+                self.post(DiskIsShort())

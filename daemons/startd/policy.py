@@ -66,15 +66,22 @@ def outgrown(run: Run, disk_overrun_mib: int, now: float) -> Failure | None:
         return Failure(reason, HoldCode.JOB_OUT_OF_RESOURCES, MEMORY_SUBCODE)
     allowed_mib = 0 if "RetryRequestDisk" in run.job else disk_overrun_mib
     if 0 <= allowed_mib * 1024 < disk_overrun_kib(run, now):
-        return disk_failure(run, now)
+        return disk_failure(run.job.integer("DiskUsage", now, 0), run.claim.slot.amounts["Disk"])
     return None
 
 
-def disk_failure(run: Run, now: float, circumstance: str = "") -> Failure:
-    used_mib, slot_mib = run.job.integer("DiskUsage", now, 0) / 1024, run.claim.slot.amounts["Disk"] / 1024
+def disk_failure(used_kib: float, slot_kib: float, disk_is_short: bool = False) -> Failure:
+    circumstance = ", on a node whose disk is nearly full" if disk_is_short else ""
     return Failure(
-        f"The job's sandbox, with its standard output and error, grew to {used_mib:.0f} MB, and its slot has "
-        f"{slot_mib:.0f} MB of disk{circumstance}. Write less, or raise request_disk.",
+        f"The job's sandbox, with its standard output and error, grew to {used_kib / 1024:.0f} MB, and its "
+        f"slot has {slot_kib / 1024:.0f} MB of disk{circumstance}. Write less, or raise request_disk.",
+        HoldCode.JOB_OUT_OF_RESOURCES,
+        DISK_SUBCODE,
+    )
+
+
+def is_for_disk(failure: Failure | None) -> bool:
+    return failure is not None and (failure.code, failure.subcode) == (
         HoldCode.JOB_OUT_OF_RESOURCES,
         DISK_SUBCODE,
     )

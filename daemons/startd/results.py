@@ -1,4 +1,7 @@
-"""Results that a schedd has not released, on disk: one file each, whole or absent, written off the loop."""
+"""What a startd leaves for its successor: unreleased results, and which schedds it served.
+
+Each result is one file, which counts only if it is whole. Writing is done off the loop.
+"""
 
 import hashlib
 import os
@@ -23,6 +26,8 @@ class Results:
         self._folder = Path(state_dir, "results")
         self._folder.mkdir(exist_ok=True)
         self._on_disk: set[RunKey] = set()
+        self._schedds_file = Path(state_dir, "schedds")
+        self._schedds: set[Address] = set()
         self._writer = ThreadPoolExecutor(1)  # One thread keeps a deletion behind its write.
 
     def load(self) -> list[tuple[Address, RunEnded]]:
@@ -39,6 +44,14 @@ class Results:
             kept.append((schedd, result))
             self._on_disk.add(RunKey(schedd, result.run))
         return kept
+
+    def last_schedds(self) -> list[Address]:
+        return self._schedds_file.read_text("utf-8", "replace").split() if self._schedds_file.exists() else []
+
+    def note_schedd(self, schedd: Address) -> None:
+        if schedd not in self._schedds:
+            self._schedds.add(schedd)
+            self._writer.submit(self._schedds_file.write_text, "\n".join(sorted(self._schedds)), "utf-8")
 
     def keep(self, schedd: Address, result: RunEnded) -> None:
         if (key := RunKey(schedd, result.run)) not in self._on_disk:

@@ -92,7 +92,9 @@ class Runs:
         slot.show("job", {})
         self._node.enter(slot, "Claimed", "Idle")
         if report.ending is Ending.EVICTED:
-            report = replace(report, reason=run.reason, failure=run.failure or report.failure)
+            report = replace(
+                report, reason=run.reason or report.reason, failure=run.failure or report.failure
+            )
         if (failure := report.failure) and failure.code not in _TRANSFER_CODES:
             report = replace(
                 report, failure=replace(failure, reason=f"Error from {slot.name}: {failure.reason}")
@@ -100,11 +102,12 @@ class Runs:
         return report
 
     def relieve_disk(self) -> None:
-        """Hold the job that is furthest beyond its slot's disk, unless one is already making room."""
+        """Hold the job that is furthest beyond its slot's disk. While that one is ending, no other is."""
         now = self._turn.now.pool
         run = max(self._active, key=lambda run: policy.disk_overrun_kib(run, now), default=None)
         if run and policy.disk_overrun_kib(run, now) > 0:
-            failure = policy.disk_failure(run, now, ", on a node whose disk is nearly full")
+            used_kib, slot_kib = run.job.integer("DiskUsage", now, 0), run.claim.slot.amounts["Disk"]
+            failure = policy.disk_failure(used_kib, slot_kib, disk_is_short=True)
             self.stop(run, failure.reason, None, failure=failure)
 
     def review(self, run: Run) -> None:
@@ -167,7 +170,7 @@ class Runs:
             if reason:
                 self._turn.actions.append(Note("stopping a job", {"run": str(run.key.run), "reason": reason}))
         run.stopping = Stopping.KILLING if signal is None else Stopping.VACATING
-        self._turn.actions.append(Stop(run.key, signal, keep_state))
+        self._turn.actions.append(Stop(run.key, signal, keep_state, policy.is_for_disk(run.failure)))
         if signal is not None:
             self._kill_after(run, policy.vacate_s(run, self._turn.now.pool))
         self._show_activity(run)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 
 import psutil
 import pytest
@@ -30,6 +31,17 @@ def node(start_module_pool):
         use POLICY: Hold_If_Memory_Exceeded
         """
     )
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], capture_output=True
+    ).returncode:
+        pytest.skip("cannot mount a small file system")
+    yield str(folder)
+    subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def submit(pool, name, script, more=TRANSFER):
@@ -113,6 +125,21 @@ def test_a_job_that_prints_too_much_is_held_with_the_reason(node):
     job = submit(node, "loud", "head -c 8M /dev/zero; sleep 300")
     node.wait_for_status(job, 5)
     assert re.match(r"34 .*grew to 8 MB.*request_disk", node.query(job, "HoldReasonCode", "HoldReason"))
+    assert 2**21 < len(node.wait_for(lambda: node.read("loud.out"), "its output")) < 2**21 + 100
+
+
+def test_a_job_that_fills_the_disk_is_held_and_its_neighbour_finishes(small_disk, start_pool):
+    pool = start_pool(f"EXECUTE = {small_disk}")
+    submit(pool, "calm", "echo $$ >$1/calm\n" + WAIT_FOR_GO + "echo fine")
+    noted_pid(pool, "calm")
+    jobs = []
+    for script in ("cat /dev/zero >big", "cat /dev/zero; sleep 300"):
+        jobs.append(submit(pool, "hog", script))
+        pool.wait_for_status(jobs[-1], 5)
+        pool.wait_for(lambda: psutil.disk_usage(small_disk).percent < 50, "room on the disk")
+    assert all(re.match("34 .*nearly full", pool.query(job, "HoldReasonCode", "HoldReason")) for job in jobs)
+    pool.write("go", "")
+    assert finish(pool, "calm") == "fine\n"
 
 
 def test_a_fifo_for_input_stalls_only_its_job(node):
@@ -175,6 +202,28 @@ def test_a_killed_startds_job_is_ended_and_run_again(start_pool):
     pool.kill("startd.n")
     assert finish(pool, "job") == "again\n"
     assert not is_alive(child)
+
+
+def test_a_job_is_killed_when_its_lease_runs_out(start_pool):
+    pool = start_pool("HEARTBEAT_INTERVAL = 0.1")
+    script = "[ -e $1/first ] && exec echo again; echo $$ >$1/first; exec sleep 300"
+    submit(pool, "job", script, TRANSFER + "+JobLeaseDuration = 1")
+    first, schedd = noted_pid(pool, "first"), psutil.Process(pool.pids()["schedd"])
+    schedd.suspend()
+    try:
+        pool.wait_for(lambda: not is_alive(first), "the job to be killed")
+    finally:
+        schedd.resume()
+    assert finish(pool, "job") == "again\n"
+
+
+def test_new_settings_reach_a_running_node(start_pool):
+    pool = start_pool("START = false")
+    submit(pool, "job", "echo $SITE")
+    pool.configure("NUM_SLOTS_TYPE_1 = 2\nSTARTER_JOB_ENVIRONMENT = SITE=south")
+    pool.run("condor_reconfig")
+    assert finish(pool, "job") == "south\n"
+    assert pool.out("condor_status", "-af", "SlotType").split() == ["Static", "Static"]
 
 
 def test_a_result_survives_the_startd_while_the_schedd_is_away(start_pool):

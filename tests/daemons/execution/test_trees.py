@@ -1,4 +1,5 @@
 import asyncio
+import ctypes
 import errno
 import os
 import signal
@@ -13,6 +14,15 @@ from roost.daemons.execution.spawning import Launch
 from roost.daemons.execution.tags import sweep
 from roost.daemons.execution.trees import StartError, Supervisor
 from roost.protocol.claims import ProcessExit
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+@pytest.fixture(autouse=True)
+def _stop_adopting_orphans():
+    """Or else later tests' pools would be left to this process to reap."""
+    yield
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
 @pytest.fixture

@@ -141,6 +141,13 @@ def test_an_absent_schedd_with_no_runs_is_no_longer_dialled():
     assert kinds(PlayedNode().step(Lost(SCHEDD))) == ["Hangup"]
 
 
+def test_a_restarted_node_dials_the_schedds_that_it_served():
+    other = address(Role.SCHEDD, "other")
+    node = PlayedNode(schedds=[other])
+    assert Dial(other) in node.greeting
+    assert kinds(node.step(Lost(other))) == ["Hangup"]
+
+
 def test_a_lease_counts_from_the_last_confirmed_packet():
     node = PlayedNode()
     node.run(JobLeaseDuration=30)
