@@ -121,9 +121,9 @@ class Claims:
         if claim.closed:
             self._free(claim.slot)
         elif run.preempted or run.reason:
-            self.close(claim, run.reason or "The machine's PREEMPT expression became true")
+            self.close(claim, run.reason or policy.PREEMPTED)
         elif self._is_spent(claim, run.job):
-            self.close(claim, "CLAIM_WORKLIFE is over")
+            self.close(claim, policy.SPENT)
 
     def advance(self, claim: Claim) -> None:
         """Give an idle claim's slot to the first run that waits."""
@@ -164,7 +164,7 @@ class Claims:
 
     def _why_not_next(self, claim: Claim, run: Run) -> str:
         if self._is_spent(claim, run.job):
-            return "CLAIM_WORKLIFE is over"
+            return policy.SPENT
         if self._runs.lease_ends_at(run) <= self._turn.now.steady:
             return "The schedd has been silent for longer than the job's lease"
         slot, now = claim.slot.ad, self._turn.now.pool
@@ -186,7 +186,7 @@ class Claims:
 
     def _why_unfit(self, slot: Slot, job: ClassAd) -> str:
         if self._node.drain:
-            return "The machine is being drained"
+            return policy.DRAINING
         return self.refusal or _explain(obstacle(job, slot.ad, self._turn.now.pool))
 
     def _refuse(self, schedd: Schedd, claim: str, reason: str) -> None:
@@ -224,7 +224,7 @@ class Claims:
         if rival := claim.slot.successor:
             self.close(rival, "A job of higher rank is waiting for the slot")
         self._set_successor(claim.slot, claim)
-        self.close(holder, "Preempted for a job with a better right to the slot")
+        self.close(holder, policy.OUTRANKED)
 
     def _set_successor(self, slot: Slot, claim: Claim | None) -> None:
         slot.successor = claim

@@ -51,6 +51,7 @@ from ...protocol.core import (
 )
 from ...protocol.message import Message, RunId
 from ...protocol.requests import Drain
+from . import policy
 from .claims import Claims
 from .description import Description
 from .effects import DiskIsShort, Facts, Forget, Keep, Peek, Published, Report, RunKey, Sensed
@@ -277,16 +278,15 @@ class Startd:
             self._turn.actions.append(Forget(key))
 
     def _on_drain(self, drain: Drain) -> None:
-        reason = "The machine is being drained"
         over = drain.how == "cancel" or (drain.resume and not self.node.claimed)
         self.node.set_drain(None if over else drain)
         if not over:
-            self._close_all(reason)
+            self._close_all(policy.DRAINING)
         for run in self._runs:
             if drain.how == "fast":
-                self._runs.stop(run, reason, None)
+                self._runs.stop(run, policy.DRAINING, None)
             elif drain.how == "quick":
-                self._runs.evict(run, reason)
+                self._runs.evict(run, policy.DRAINING)
             else:
                 self._runs.review(run)
 

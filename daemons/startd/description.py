@@ -99,6 +99,10 @@ def _identity(config: Config) -> ClassAd:
             "CondorVersion": VERSION_STRING,
             "CondorPlatform": config.expand("$CondorPlatform: $(ARCH)-$(OPSYSNAME)_$(OPSYSMAJORVER) $"),
             "Requirements": parse("START"),
+            "TotalJobRunTime": parse("time() - JobStart - TotalJobSuspendTime"),
+            "TotalJobSuspendTime": parse(
+                'PastJobSuspendTime + (Activity == "Suspended" ? time() - EnteredCurrentActivity : 0)'
+            ),
             "CurrentRank": 0.0,
             "CondorLoadAvg": 0.0,
             "VirtualMemory": 0,

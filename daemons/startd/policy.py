@@ -9,6 +9,11 @@ from .state import Run
 DEFAULT_LEASE_S = 2400
 MEMORY_SUBCODE, DISK_SUBCODE = 102, 104
 
+DRAINING = "The machine is being drained"
+PREEMPTED = "The machine's PREEMPT expression became true"
+OUTRANKED = "Preempted for a job with a better right to the slot"
+SPENT = "CLAIM_WORKLIFE is over"
+
 
 def says(run: Run, expression: str, now: float, default: bool = False) -> bool:
     return run.claim.slot.ad.boolean(expression, now, default, run.job)

@@ -1,10 +1,9 @@
 """What a startd leaves for its successor: unreleased results, and which schedds it served.
 
-Each result is one file, which counts only if it is whole. Writing is done off the loop.
+Each result is one file, whole or absent. Writing is done off the loop.
 """
 
 import hashlib
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,9 +13,11 @@ from msgspec import DecodeError, Raw, msgpack
 from ...config.errors import UserError
 from ...protocol.addresses import Address
 from ...protocol.claims import RunEnded
+from ..durable import replace_file
 from .effects import RunKey
 
 FORMAT_VERSION = 1
+SUFFIX = ".result"
 
 log = structlog.get_logger()
 
@@ -32,14 +33,15 @@ class Results:
 
     def load(self) -> list[tuple[Address, RunEnded]]:
         kept = []
-        for path in sorted(self._folder.iterdir()):
+        for path in sorted(self._folder.glob("*" + SUFFIX)):
             try:
                 version, body = msgpack.decode(path.read_bytes(), type=tuple[int, Raw])
                 if version > FORMAT_VERSION:
                     raise UserError(f"{path} was written by a newer Roost.", hint="Upgrade this node.")
                 schedd, result = msgpack.decode(body, type=tuple[Address, RunEnded])
             except DecodeError:
-                path.unlink()  # A crash cut it short, and its job will run again.
+                log.warning("dropped a result that cannot be read; its job will run again", path=str(path))
+                path.unlink()
                 continue
             kept.append((schedd, result))
             self._on_disk.add(RunKey(schedd, result.run))
@@ -67,13 +69,10 @@ class Results:
         self._writer.shutdown()
 
     def _path(self, key: RunKey) -> Path:
-        return self._folder / f"{key.run}.{hashlib.sha256(key.schedd.encode()).hexdigest()[:16]}"
+        return self._folder / f"{key.run}-{hashlib.sha256(key.schedd.encode()).hexdigest()[:16]}{SUFFIX}"
 
     def _write(self, key: RunKey, content: bytes) -> None:
         try:
-            with self._path(key).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            replace_file(self._path(key), content)
         except OSError as error:
             log.warning("a result is only in memory", run=str(key.run), problem=str(error))

@@ -56,9 +56,8 @@ class Runs:
         run.inputs = None
         job = run.job
         shown = {name: job.evaluate(name, now) for name in node.description.job_attributes if name in job}
-        claim.slot.show(
-            "job", {**shown, "JobId": f"{run.key.run.cluster}.{run.key.run.proc}", "JobStart": int(now)}
-        )
+        job_id = f"{run.key.run.cluster}.{run.key.run.proc}"
+        claim.slot.show("job", {**shown, "JobId": job_id, "JobStart": int(now), "PastJobSuspendTime": 0})
         self._show_activity(run)
         self._check_lease(run)
 
@@ -138,6 +137,7 @@ class Runs:
             self._turn.actions.append(Pause(run.key, paused))
             if run.paused_at is not None:
                 run.paused_s += now - run.paused_at
+                run.claim.slot.ad["PastJobSuspendTime"] = int(run.paused_s)
             run.paused_at = now if paused else None
             if not paused and self._why_retiring(run):
                 self._turn.after(
@@ -181,10 +181,10 @@ class Runs:
 
     def _why_retiring(self, run: Run) -> str:
         if run.preempted:
-            return "The machine's PREEMPT expression became true"
+            return policy.PREEMPTED
         if run.claim.slot.successor is not None:
-            return "Preempted for a job with a better right to the slot"
-        return "The machine is being drained" if self._node.drain else ""
+            return policy.OUTRANKED
+        return policy.DRAINING if self._node.drain else ""
 
     def _retire(self, run: Run, reason: str) -> bool:
         """Evict the run if its retirement time, less its time to vacate, is up. Says whether it did."""

@@ -235,7 +235,8 @@ def test_a_result_survives_the_startd_while_the_schedd_is_away(start_pool):
     try:
         pool.write("go", "")
         pool.wait_for(
-            lambda: any(f.stat().st_size for f in pool.dir.glob("spool/startd.n/results/*")), "a result"
+            lambda: any(f.stat().st_size for f in pool.dir.glob("spool/startd.n/results/*.result")),
+            "a result",
         )
         pool.kill("startd.n")
     finally:

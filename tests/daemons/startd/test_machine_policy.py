@@ -42,6 +42,11 @@ STORIES = {
         {8: KILL},
     ),
     "suspension": (SUSPEND, {}, {3: "pause", 7: "continue"}),
+    "run time leaves out suspensions": (
+        SUSPEND + f"WANT_SUSPEND = {AGE} < 7\nPREEMPT = TotalJobRunTime >= 10 && TotalJobSuspendTime == 4",
+        {},
+        {3: "pause", 7: "continue", 14: TERM},
+    ),
     "SUSPEND needs WANT_SUSPEND": (SUSPEND + "WANT_SUSPEND = false", {}, {}),
     "WANT_SUSPEND shields a busy job": (PREEMPT + "WANT_SUSPEND = true", {}, {}),
     "but not a suspended one": (SUSPEND + PREEMPT, {}, {3: "pause", 5: TERM}),
