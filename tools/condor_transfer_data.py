@@ -4,6 +4,7 @@ import sys
 
 from ..client.spool import fetch_outputs
 from ..config.errors import UserError
+from ..protocol.files.messages import NOT_YOURS
 from ..protocol.requests import Selection
 from . import selecting
 from .entry import command
@@ -13,7 +14,7 @@ PARSER = Parser(
     "condor_transfer_data [options] (CLUSTER | CLUSTER.PROC | OWNER | -constraint EXPR | -all)...\n"
     "Put the outputs of spooled jobs where their submit files said.",
     selecting.CONSTRAINT_FLAG,
-    Flag("a|ll", help="Every spooled job"),
+    Flag("a|ll", help="All of your spooled jobs"),
     *selecting.SCHEDD_FLAGS,
     Flag("ad|dr", refused="Name the schedd with -name."),
     VERSION_FLAG,
@@ -31,6 +32,8 @@ def run(arguments: list[str]) -> int:
             try:
                 fetch_outputs(pool, job)
             except UserError as error:
+                if error.problem == NOT_YOURS and "all" in options:
+                    continue
                 failed = True
                 print(f"ERROR: {error}", file=sys.stderr)
     if not found:

@@ -24,7 +24,7 @@ from .store import Holding, Store
 
 CHUNKS_IN_FLIGHT = 16
 BLOBS_IN_FLIGHT = 16
-CLAIMS_PER_TURN = 200
+BLOBS_PER_TURN = 200
 LINGER_S = 10
 
 
@@ -51,34 +51,36 @@ class _Line:
 
 
 class Exchange:
-    def __init__(self, host: Host, peers: Role) -> None:
+    def __init__(self, host: Host, peers: Role, patience_s: float | None = None) -> None:
+        """With no `patience_s`, a fetch waits for as long as its peer is away."""
         self.store = Store.of(host.config, login_of(host.address))
         self._host = host
         self._peers = peers
+        self._patience_s = patience_s
         self._bus: Bus | None = None
         self._lines: dict[Address, _Line] = {}
         self._offers: dict[str, set[Holding]] = {}
         if self.store.was_in_use:  # Someone may still be asking, and is owed an answer.
-            self._open()
+            self.listen()
 
     def offer(self, holding: Holding, peer: Address) -> None:
         """Serve a holding's blobs to a peer until it is released."""
         if holding.blobs:
             self._offers.setdefault(login_of(peer), set()).add(holding)
-            self._open()
+            self.listen()
 
     def release(self, holding: Holding, peer: Address) -> None:
         self._offers.get(login_of(peer), set()).discard(holding)
-        holding.release()
-        if self.store.take_turn_to_trim():
-            self._host.spawn(asyncio.to_thread(self.store.trim))
+        if len(holding.blobs) <= BLOBS_PER_TURN:
+            holding.release()
+            if not self.store.take_turn_to_trim():
+                return
+        # Not one of the host's tasks, since a fetch also ends when the daemon does.
+        asyncio.get_running_loop().run_in_executor(None, self._release_and_trim, holding)
 
     @asynccontextmanager
     async def fetched(self, blobs: list[Blob], peer: Address) -> AsyncIterator[Holding]:
-        """Hold blobs, asking a peer for those that the store lacks. Raises FileProblem.
-
-        It waits for as long as the peer is away, so the caller decides when to give up.
-        """
+        """Hold blobs, asking a peer for those that the store lacks. Raises FileProblem."""
         holding = Holding(self.store)
         try:
             if blobs and (missing := await _claim_all(holding, blobs)):
@@ -86,6 +88,10 @@ class Exchange:
             yield holding
         finally:
             self.release(holding, peer)
+
+    def _release_and_trim(self, holding: Holding) -> None:
+        holding.release()
+        self.store.trim()
 
     async def _fetch_all(self, holding: Holding, blobs: list[Blob], peer: Address) -> None:
         line = self._dial(peer)
@@ -132,9 +138,12 @@ class Exchange:
         async with line.window:
             answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
             line.asked[blob, offset] = answer
-            self._open().perform(Send(peer, WantChunk(blob, offset)))
+            self.listen().perform(Send(peer, WantChunk(blob, offset)))
             try:
-                return await answer
+                async with asyncio.timeout(self._patience_s):
+                    return await answer
+            except TimeoutError:
+                return None
             finally:
                 if line.asked.get((blob, offset)) is answer:
                     del line.asked[blob, offset]
@@ -142,7 +151,7 @@ class Exchange:
     def _dial(self, peer: Address) -> _Line:
         if (line := self._lines.get(peer)) is None:
             line = self._lines[peer] = _Line()
-            self._open().perform(Dial(peer))
+            self.listen().perform(Dial(peer))
         elif line.hangup:
             line.hangup.cancel()
         line.fetches += 1
@@ -150,9 +159,10 @@ class Exchange:
 
     def _hang_up(self, peer: Address) -> None:
         del self._lines[peer]
-        self._open().perform(Hangup(peer))
+        self.listen().perform(Hangup(peer))
 
-    def _open(self) -> Bus:
+    def listen(self) -> Bus:
+        """Connect, if that has not been needed before."""
         if self._bus is None:
             host, accepts = self._host, {self._peers.value: BetweenDaemons}
             address, window_bytes = with_box(host.address, FILES_BOX), CHUNKS_IN_FLIGHT * CHUNK_BYTES
@@ -165,9 +175,9 @@ class Exchange:
             match event:
                 case Connected(peer) if peer in self._lines:
                     for blob, offset in self._lines[peer].asked:
-                        self._open().perform(Send(peer, WantChunk(blob, offset)))
+                        self.listen().perform(Send(peer, WantChunk(blob, offset)))
                 case Received(peer, WantChunk(blob, offset)):
-                    self._open().perform(Send(peer, self._serve(peer, blob, offset)))
+                    self.listen().perform(Send(peer, self._serve(peer, blob, offset)))
                 case Received(peer, Chunk(blob, offset, data)):
                     self._answer(peer, blob, offset, data)
                 case Received(peer, NoBlob(blob, offset)):
@@ -192,7 +202,7 @@ async def _claim_all(holding: Holding, blobs: list[Blob]) -> list[Blob]:
     """Gives those that the store lacks."""
     missing = []
     with Doing("using", "the file store"):
-        for start in range(0, len(blobs), CLAIMS_PER_TURN):
-            missing += [blob for blob in blobs[start : start + CLAIMS_PER_TURN] if not holding.claim(blob)]
+        for start in range(0, len(blobs), BLOBS_PER_TURN):
+            missing += [blob for blob in blobs[start : start + BLOBS_PER_TURN] if not holding.claim(blob)]
             await asyncio.sleep(0)
     return missing

@@ -75,5 +75,6 @@ class OutputsFetched(Message):
 BetweenDaemons = WantChunk | Chunk | NoBlob
 SpoolRequest = PutChunk | SpoolInputs | FetchOutputs | GetChunk | OutputsFetched
 
+NOT_YOURS = "Permission denied: only a job's owner may reach its spool."
 INTERRUPTED = "The transfer was interrupted."
 """The refusal of a request that continues what the schedd no longer remembers. Start over."""

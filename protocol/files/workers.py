@@ -52,7 +52,7 @@ class Crew:
         try:
             return await asyncio.shield(done)
         except asyncio.CancelledError:
-            await asyncio.wait([done])
+            await asyncio.gather(done, return_exceptions=True)
             raise
 
     def abandon(self) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 
 import pytest
 
@@ -59,6 +60,27 @@ def test_a_transfer_survives_a_killed_daemon(apart, victim, receiver):
 
     def kill_midway():
         apart.wait_for(is_receiving, "a transfer")
-        os.kill(pids[victim], 9)
+        os.kill(pids[victim], signal.SIGKILL)
 
     run(apart, megabytes=30, count=1, meanwhile=kill_midway)
+
+
+def test_a_job_runs_again_if_its_node_has_lost_the_outputs(apart):
+    """As after a reboot, the startd comes back with its unreported result but an empty store."""
+    pids, go = apart.pids(), apart.work / "go"
+    apart.write(
+        "job.sh", f"#!/bin/sh\necho >>{go}.runs; until [ -e {go} ]; do sleep 0.02; done; seq 50000 >made\n"
+    )
+    apart.submit("executable = job.sh\nshould_transfer_files = YES\nlog = job.log\nqueue")
+    apart.wait_for(lambda: "Job executing" in apart.read("job.log"), "the job to start")
+    os.kill(pids["schedd"], signal.SIGSTOP)
+    try:
+        go.touch()
+        apart.wait_for(lambda: list(apart.dir.glob("spool/startd*/results/*")), "the result to be kept")
+        for blob in apart.dir.glob("files/node*/*/*/*"):
+            blob.unlink()
+        apart.kill(next(name for name in pids if name.startswith("startd")))
+    finally:
+        os.kill(pids["schedd"], signal.SIGCONT)
+    apart.run("condor_wait", "job.log")
+    assert (apart.read("go.runs"), apart.read("made")[-6:]) == ("\n\n", "50000\n")

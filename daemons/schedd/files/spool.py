@@ -18,12 +18,13 @@ from ....jobs import transfer
 from ....jobs.events import build, format_event
 from ....jobs.spooling import spooled_changes
 from ....jobs.status import HoldCode
-from ....protocol.addresses import Address, login_of
+from ....protocol.addresses import Address, login_of, user_and_host
 from ....protocol.core import Send
 from ....protocol.files.exchange import Exchange
 from ....protocol.files.folders import remove_tree
 from ....protocol.files.messages import (
     INTERRUPTED,
+    NOT_YOURS,
     SPOOL_CHUNK_BYTES,
     Chunk,
     FetchOutputs,
@@ -107,8 +108,10 @@ class Spool:
             job, now = self._queue.job_ad(request.job), self._shell.clock.now().pool
             if job is None:
                 return Refusal(f"Job {request.job} is not in the queue.")
-            if not self._queue.may_change(peer, request.job):
-                return Refusal(f"Permission denied: job {request.job} belongs to another user.")
+            # Not even a super user, whose tool would write wherever the owner's ad says.
+            is_owner = user_and_host(peer)[0] == job.string("Owner", now, "")
+            if not (is_owner and self._queue.may_change(peer, request.job)):
+                return Refusal(NOT_YOURS)
             if isinstance(request, FetchOutputs | OutputsFetched):
                 if request.job not in self.shelf.jobs or not transfer.is_spooled(job):
                     return Refusal(f"Job {request.job} has no spooled files.")

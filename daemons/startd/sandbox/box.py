@@ -46,6 +46,8 @@ MAX_READS = 4
 UNWRITTEN_S = 5
 """Files this young are still only in memory, and go in microseconds."""
 CHECKPOINTS_KEPT = 2
+SCHEDD_PATIENCE_S = 60
+"""After this long with no word of its inputs, a run gives its slot back."""
 
 _WORK_MODULES = (collecting.__name__, f"{__package__}.urls", "encodings.idna")
 
@@ -82,7 +84,7 @@ class Sandboxes:
     def __init__(self, host: Host, folder: str) -> None:
         """Whatever is in `folder` is removed, so end the jobs of an earlier process first."""
         self.host = host
-        self.exchange = Exchange(host, Role.SCHEDD)
+        self.exchange = Exchange(host, Role.SCHEDD, SCHEDD_PATIENCE_S)
         self.scratch = Scratch(host, folder)
         self._crews: dict[Credentials | None, Crews] = {}
 
@@ -105,7 +107,8 @@ class Sandboxes:
         offer = self.new_offer(schedd)
         for bundle in bundles:
             for blob in bundle.blobs:
-                offer.holding.claim(blob)
+                if not offer.holding.claim(blob):
+                    self.exchange.listen()  # To say that it is gone.
         self.exchange.offer(offer.holding, schedd)
         return offer
 
@@ -193,7 +196,7 @@ class Sandbox:
             None if found.problem else state,
             self._error(SEND_OUTPUTS, found.problem).failure if found.problem else None,
             "" if ended is Ended.SUCCESS and not found.problem else await self._stderr_tail(),
-            found.left_behind if ended in (Ended.SUCCESS, Ended.FAILURE) else [],
+            found.left_behind if outputs and ended in (Ended.SUCCESS, Ended.FAILURE) else [],
             found.disk_kib,
             outputs.size if outputs else 0,
         )

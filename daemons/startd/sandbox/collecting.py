@@ -98,6 +98,8 @@ class _OutputGatherer(Gatherer):
 
 def harvest(vault: Vault | None, contents: Contents, wanted: list[Wanted]) -> Harvest:
     """Whatever can be sent is, and the first problem is given. Raises TooLarge only."""
+    with suppress(OSError):
+        os.chmod(contents.folder, 0o700)  # The job may have locked it.
     survey = _survey(vault, contents)
     bundles, first_problem = [], None
     sent: set[str] = set()

@@ -140,7 +140,7 @@ async def test_file_urls_in_and_out(node):
 
 async def test_a_sandbox_is_removed_whatever_its_modes(node):
     box = await node.run("mkdir -p a/b; touch a/b/c; chmod 0 a/b a .")
-    await box.collect(Ended.STOPPED)
+    assert files((await box.collect(Ended.STOPPED)).outputs) == QUIET
     box.release()
     await node.boxes.finish()
     assert tree(Path(box.path).parent) == {}
