@@ -17,7 +17,9 @@ def start_logging(config: Config, name: str) -> None:
         path, maxBytes=config[pool.MAX_DEFAULT_LOG], backupCount=1, encoding="utf-8"
     )
     handler.namer = lambda _: f"{path}.old"
-    handlers = [handler, logging.StreamHandler()] if config[pool.LOG_TO_STDERR] else [handler]
+    handlers: list[logging.Handler] = [handler]
+    if config[pool.LOG_TO_STDERR]:
+        handlers.append(logging.StreamHandler())
     # Libraries log through the same file, but only what matters.
     logging.basicConfig(handlers=handlers, level=logging.WARNING, format="%(message)s", force=True)
     own = logging.getLogger("roost")

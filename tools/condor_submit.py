@@ -156,7 +156,19 @@ def _submit(request: _Request, config: Config) -> None:
                 raise
             if request.spool:
                 _spool(pool, granted.first, submission)
+            elif not _shares_files_with_schedd(config):
+                submission.warnings.append(
+                    f"The schedd {granted.schedd} will look for these jobs' files on its own machine. To send"
+                    " them, submit with -spool. If both see the same files, set FILESYSTEM_DOMAIN."
+                )
     _report(request, submission, "Submitting job(s)", "submitted")
+
+
+def _shares_files_with_schedd(config: Config) -> bool:
+    from ..client.connection import runs_here
+    from ..config.settings.pool import FILESYSTEM_DOMAIN
+
+    return runs_here(config, "schedd") or FILESYSTEM_DOMAIN in config
 
 
 def _spool(pool: "Pool", cluster: int, submission: Submission) -> None:

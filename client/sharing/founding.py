@@ -3,7 +3,7 @@
 import os
 import socket
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from ...config import Config, load
 from ...config.endpoints import Endpoint, is_address, public_endpoint
@@ -63,10 +63,8 @@ def central_config(pool_dir: str) -> Config:
     return config
 
 
-def invite(
-    config: Config, role: Literal["node", "schedd", "user"], name: str, replace: bool = False
-) -> Invitation:
-    login = checked_login(Role(role), name)
+def invite(config: Config, role: Role, name: str, replace: bool = False) -> Invitation:
+    login = checked_login(role, name)
     settings: dict[PoolSetting, str] = {
         setting: value for setting in get_args(PoolSetting) if (value := config.text(setting))
     }

@@ -25,7 +25,7 @@ PlainValue = Annotated[str, Meta(pattern=r"\A[^$\\\x00-\x1f]*\Z")]
 
 
 class Invitation(Struct):
-    role: Literal["node", "schedd", "user"]
+    role: Role
     name: str
     secret: str
     authority: str
@@ -34,7 +34,7 @@ class Invitation(Struct):
 
     @property
     def login(self) -> str:
-        return checked_login(Role(self.role), self.name)
+        return checked_login(self.role, self.name)
 
     def __str__(self) -> str:
         return PREFIX + urlsafe_b64encode(zlib.compress(json.encode(self))).decode().rstrip("=")

@@ -54,11 +54,8 @@ def _install(pool_dir: Path, invitation: Invitation) -> None:
         if path.name != invitation.login and path.stat().st_uid == uid:
             path.unlink()
     home.write_file(str(pool_dir / AUTHORITY), invitation.authority)
-    settings = {
-        **invitation.settings,
-        "BROKER_CA_FILE": f"$(CONFIG_ROOT)/{AUTHORITY}",
-        "DAEMON_LIST": "MASTER",
-    }
+    settings = {str(name): value for name, value in invitation.settings.items()}
+    settings |= {"BROKER_CA_FILE": f"$(CONFIG_ROOT)/{AUTHORITY}", "DAEMON_LIST": "MASTER"}
     daemons = _daemons(pool_dir)
     if schedd := daemons.get(Role.SCHEDD):
         settings |= {"DAEMON_LIST": "MASTER SCHEDD", "SCHEDD_NAME": schedd, "NETWORK_HOSTNAME": schedd}

@@ -72,6 +72,11 @@ def read_plan(pool_dir: str) -> Plan:
         if name in wanted:
             nodes = nodes_of(config) if name == "startd" else [None]
             recipes += [Recipe(name, load(path, name.upper(), node=node), node) for node in nodes]
+    if not recipes:
+        raise UserError(
+            f"{path} names a pool on other machines, and no daemon to run on this one.",
+            hint="Tools reach that pool as it is. For a pool of your own, choose another --dir.",
+        )
     return Plan(config, recipes)
 
 

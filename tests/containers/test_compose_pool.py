@@ -26,11 +26,11 @@ async def test_an_ordinary_user_runs_an_example(pool):
 
 
 async def test_jobs_requeue_until_they_find_the_software(pool):
-    # They try the nodes that lack it first.
-    rules = "on_exit_remove = ExitCode =?= 0\nrank = HasBc =!= true"
+    # They must first try a node that lacks it.
+    rules = "on_exit_remove = ExitCode =?= 0\nrequirements = HasBc =!= true || NumJobStarts > 0"
     jobs = await pool.submit("requeue", 'echo "$1 + 2 ^ 64" | bc', rules, count=3)
     assert await jobs.outputs() == [str(proc + 2**64) for proc in range(3)]
-    assert max(await jobs.starts()) > 1
+    assert min(await jobs.starts()) > 1
 
 
 async def test_a_job_waits_for_the_end_of_working_hours(pool):

@@ -10,7 +10,8 @@ pytestmark = pytest.mark.timeout(600)  # The first test also builds the images.
 GATE = "/tmp/gate"
 GATED = f'until [ -e {GATE} ]; do sleep 0.2; done; echo "job $1 on $NODE"'
 """A job that runs until `open_gate` lets it end."""
-LAB_FIRST = "rank = HasBc =?= true\nrequirements = IsDesktop =!= true"
+NODE_OR_LAB = "requirements = IsDesktop =!= true"
+LAB_FIRST = f"{NODE_OR_LAB} && (HasBc =?= true || NumJobStarts > 0)"
 SHORTEST_LEASE = "\njob_lease_duration = 20"
 
 
@@ -26,7 +27,7 @@ async def closed_gates(pool):
 
 async def start_four(pool, folder):
     """Two jobs on each of two nodes, and what they will print if they stay there."""
-    jobs = await pool.submit(folder, GATED, LAB_FIRST, count=4)
+    jobs = await pool.submit(folder, GATED, NODE_OR_LAB, count=4)
     return jobs, [f"job {proc} on {machine}" for proc, machine in enumerate(await jobs.running())]
 
 
@@ -72,7 +73,7 @@ async def test_jobs_run_on_while_the_broker_restarts(pool):
 
 async def test_jobs_run_on_while_the_schedds_container_is_recreated(pool):
     jobs, expected = await start_four(pool, "schedd")
-    queued = await pool.submit("queued", "echo next", LAB_FIRST)
+    queued = await pool.submit("queued", "echo next", NODE_OR_LAB)
     before = (await pool.inspect(pool.container("submit")))["Id"]
     await open_gate(pool, "node")
     await pool.up("--no-deps", "--force-recreate", "submit")

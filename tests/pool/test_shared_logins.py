@@ -30,7 +30,7 @@ def shared():
 
 
 @pytest.fixture
-def joined(shared, tmp_path_factory):
+def joined(shared):
     """joined(role, name) gives the configuration of a machine that holds that login and runs nothing."""
 
     def join(role, name):
@@ -54,11 +54,25 @@ def test_a_remote_user_submits_queries_and_fetches(shared):
     (carol.home / "data").write_bytes(data := os.urandom(3 << 20))
     job = carol.submit("cat data data > twice", "transfer_input_files = data", "-remote", "localhost")
     shared.wait_for_status(job, 4)
-    assert carol.out("condor_q", "-af", "Owner") == "carol"
-    assert carol.out("condor_q", "-global", "-af", "Owner") == "carol"
+    assert job in carol.out("condor_q", "-af:j", "Owner")
+    assert f"{job} carol" in carol.out("condor_q", "-global", "-af:j", "Owner")
     assert "n1" in carol.out("condor_status", "-af", "Machine")
     carol.run("condor_transfer_data", job)
     assert (carol.home / "twice").read_bytes() == data * 2
+
+
+def test_a_remote_user_who_does_not_spool_is_warned(shared):
+    done = shared.guest.run("condor_submit", shared.guest.describe("true", "hold = true"))
+    assert "submit with -spool" in done.stderr
+
+
+def test_a_revoked_node_comes_back_with_a_new_invitation(shared):
+    folder = shared.add_node("n2")
+    shared.run("roost", "login", "revoke", "node", "n2")
+    shared.wait_for(lambda: "Not authorized" in (folder / "log/startd.n2.log").read_text(), "the refusal")
+    shared.run("roost", "join", "--dir", folder, input=shared.invite("node", "n2"))
+    shared.wait_until_gone(shared.alice.submit("echo back", 'requirements = Machine == "n2"'))
+    assert shared.alice.read("out") == "back\n"
 
 
 def test_a_second_schedd_is_reached_by_name(shared, request):
@@ -117,17 +131,13 @@ def test_the_schedd_takes_no_submission_from_a_node(shared, joined):
     assert shared.query(777, "ClusterId") == ""
 
 
-def test_connections_of_one_login_do_not_cut_each_other_off(shared):
-    config = load(shared.guest.dir / "condor_config")
-
-    async def use_both():
-        async with mqtt.client(config, "user.carol@laptop") as first:
-            async with mqtt.client(config, "user.carol@laptop") as second:
-                assert first.identifier != second.identifier
-                await second.subscribe("roost/user.carol@laptop/b/#")
-            await first.subscribe("roost/user.carol@laptop/a/#")
-
-    asyncio.run(use_both())
+async def test_connections_of_one_login_do_not_cut_each_other_off(shared):
+    config, login = load(shared.guest.dir / "condor_config"), "user.carol@laptop"
+    async with mqtt.client(config, login) as first, mqtt.client(config, login) as second:
+        assert first.identifier != second.identifier
+        await first.subscribe(f"roost/{login}/first/#")
+        await second.publish(f"roost/{login}/first/{login}/second", b"still there")
+        assert (await anext(first.messages)).payload == b"still there"
 
 
 @pytest.mark.parametrize("order", [("revoke",), ("add", "--replace")], ids=["revoked", "replaced"])
@@ -220,6 +230,10 @@ def test_an_administrators_mistake_is_explained(shared, words, advice):
 def test_joining_does_not_overwrite_another_pool(shared):
     invitation = shared.invite("user", "frank@laptop")
     assert "another pool" in shared.run("roost", "join", "--dir", shared.dir, invitation, check=False).stderr
+
+
+def test_a_user_who_joined_has_nothing_to_start(shared):
+    assert "no daemon to run" in shared.guest.refusal("roost", "up", "--dir", shared.guest.dir)
 
 
 def test_only_root_manages_logins(shared):

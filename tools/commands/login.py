@@ -24,7 +24,7 @@ def run(arguments: list[str]) -> int:
     )
     if options.action == "add":
         _refuse_own(config, login(Role(options.role), options.name))
-        invitation = invite(config, options.role, options.name, options.replace)
+        invitation = invite(config, Role(options.role), options.name, options.replace)
         print(invitation)
         command = "roost join" if options.role == Role.USER else "sudo roost join"
         where = options.name.rpartition("@")[2]
