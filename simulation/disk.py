@@ -1,0 +1,96 @@
+"""The files that the schedd keeps besides its store: users' logs, outputs and checkpoints.
+
+Work takes time, in the order in which it was asked for. A crash loses whatever was not yet synced, and may
+leave a log with half an event.
+"""
+
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from ..daemons.schedd import effects
+from ..protocol.core import Action, Event
+from ..protocol.files.appending import append_events
+from ..protocol.message import Bundle, JobId, RunId
+from .daemon import Daemon
+
+
+class Disk:
+    def __init__(self, schedd: Daemon) -> None:
+        self.logs: defaultdict[str, bytes] = defaultdict(bytes)
+        self.outputs: dict[JobId, Bundle] = {}
+        self.states: dict[JobId, Bundle] = {}
+        self.surviving: Callable[[int], int] = lambda size: 0
+        """How many of so many bytes, written and not synced, outlast a crash."""
+        self._schedd = schedd
+        self._backlog: deque[Action] = deque()
+        self._is_busy = False
+
+    def perform(self, action: Action) -> None:
+        if isinstance(action, effects.DropRunFiles):
+            if self._backlog:
+                self._backlog = deque(each for each in self._backlog if _run_of(each) != action.run)
+        elif isinstance(action, effects.DropJobFiles):
+            self.states.pop(action.job, None)
+        else:
+            self._backlog.append(action)
+            if not self._is_busy:
+                self._is_busy = True
+                self._schedd.later(self._schedd.around.lag(), self._catch_up)
+
+    def crash(self) -> None:
+        """The first piece of work may have been done, in whole or in part, with nobody told."""
+        if self._backlog and isinstance(first := self._backlog[0], effects.WriteLogs):
+            for path in first.events:
+                data = self._to_append(first, path)
+                self._append(path, data[: self.surviving(len(data))])
+        elif self._backlog and self.surviving(1):
+            self._carry_out(self._backlog[0])
+        self._backlog.clear()
+        self._is_busy = False
+
+    def _catch_up(self) -> None:
+        self._is_busy = False
+        while self._backlog:
+            self._schedd.post(self._carry_out(self._backlog.popleft()))
+
+    def _carry_out(self, action: Action) -> Event:
+        match action:
+            case effects.PackInputs(run=run):
+                state = self.states.get(job_of(run)) if action.with_state else None
+                return effects.InputsPacked(run, state or Bundle())
+            case effects.SaveOutputs(run=run):
+                self.outputs[job_of(run)] = action.outputs
+                return effects.OutputsSaved(run)
+            case effects.SaveState(run=run):
+                self.states[job_of(run)] = action.files
+                return effects.StateSaved(run)
+            case effects.WriteLogs():
+                for path in action.events:
+                    self._append(path, self._to_append(action, path))
+                return effects.LogsWritten(action.batch, action.owner)
+        raise NotImplementedError(action)
+
+    def _to_append(self, action: effects.WriteLogs, path: str) -> bytes:
+        texts = [text.encode(errors="replace") for text in action.events[path]]
+        return _recovered(self.logs[path], texts) if action.recovering else b"".join(texts)
+
+    def _append(self, path: str, data: bytes) -> None:
+        self.logs[path] += data
+        self._schedd.around.observer.on_logged(path)
+
+
+def job_of(run: RunId) -> JobId:
+    return JobId(run.cluster, run.proc)
+
+
+def _recovered(log: bytes, texts: list[bytes]) -> bytes:
+    """What the schedd's real recovery appends to such a log."""
+    with open(os.memfd_create("log"), "r+b", buffering=0) as file:
+        file.write(log)
+        append_events(f"/proc/self/fd/{file.fileno()}", texts, only_missing=True)
+        return file.read()
+
+
+def _run_of(action: Action) -> RunId | None:
+    return getattr(action, "run", None)

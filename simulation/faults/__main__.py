@@ -1,0 +1,60 @@
+"""`python -m roost.simulation.faults`: try many seeds, or tell the story of one."""
+
+import argparse
+import os
+import sys
+import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+
+from .invariants import Violation
+from .trial import run_trial
+
+PROGRAM = "python -m roost.simulation.faults"
+SEEDS_PER_TASK = 20
+PROGRESS_EVERY = 1000
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog=PROGRAM, description="Run the daemons' cores amid seeded faults.")
+    parser.add_argument("--seeds", type=int, default=100_000, help="how many to try (default: 100,000)")
+    parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes to use")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="print the story of one seed")
+    options = parser.parse_args(arguments)
+    if options.replay is not None:
+        return _replay(options.replay)
+    return _survey(range(options.first, options.first + options.seeds), max(1, options.jobs))
+
+
+def _replay(seed: int) -> int:
+    _, failure, story = run_trial(seed)
+    print(*story.lines(), sep="\n")
+    if failure and not (isinstance(failure, Violation) and failure.__cause__ is None):
+        traceback.print_exception(failure, file=sys.stdout)
+    print(f"Seed {seed}: {failure or 'all invariants held'}")
+    return int(failure is not None)
+
+
+def _survey(seeds: range, processes: int) -> int:
+    began, failed = time.monotonic(), []
+    with ProcessPoolExecutor(processes) as workers:
+        problems = workers.map(_problem_with, seeds, chunksize=SEEDS_PER_TASK)
+        for tried, (seed, problem) in enumerate(zip(seeds, problems, strict=True), 1):
+            if problem:
+                failed.append(seed)
+                print(f"Seed {seed}: {problem}", flush=True)
+            if tried % PROGRESS_EVERY == 0 or tried == len(seeds):
+                print(f"{tried:,} seeds, {len(failed)} failed, {time.monotonic() - began:.0f} s", flush=True)
+    if failed:
+        print(f"For the story of one: {PROGRAM} --replay {failed[0]}")
+    return int(bool(failed))
+
+
+def _problem_with(seed: int) -> str:
+    failure = run_trial(seed).failure
+    return "" if failure is None else str(failure) if isinstance(failure, Violation) else repr(failure)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

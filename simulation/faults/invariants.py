@@ -1,0 +1,225 @@
+"""What must hold whatever goes wrong. The checks rest on what users were told and on what really runs."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from ...classads import ClassAd
+from ...daemons.schedd.job import Job
+from ...daemons.schedd.records import Commit, Departure
+from ...jobs.dependencies import parse_dependencies
+from ...jobs.status import FINAL, Status
+from ...protocol.addresses import name_of
+from ...protocol.core import Action, Event
+from ...protocol.files.appending import EVENT_END
+from ...protocol.message import WHOLE_CLUSTER, JobId, RunId
+from ...protocol.requests import Selection
+from ..daemon import Daemon
+from ..disk import job_of
+from ..process import Process, output_of
+from ..surroundings import Observer
+from ..world import World
+from . import rules
+from .story import Story
+
+Invariant = Literal[
+    "no job lost",
+    "no command undone",
+    "one copy",
+    "no overcommitment",
+    "one terminal event",
+    "the right output",
+    "no forbidden start",
+    "limits",
+    "consistent cores",
+    "progress",
+]
+
+MOST_STEPS_AT_ONCE = 2000
+
+_HEADING = re.compile(rb"(000|005|009) \((\d+)\.(\d+)\.")
+
+
+class Violation(Exception):
+    def __init__(self, invariant: Invariant, problem: str) -> None:
+        super().__init__(f"{invariant}: {problem}")
+        self.invariant = invariant
+
+
+class Invariants(Observer):
+    world: World
+
+    def __init__(self, story: Story) -> None:
+        self.accepted: dict[JobId, str] = {}
+        """Jobs whose submission was acknowledged, with their logs."""
+        self.removed: set[JobId] = set()
+        self.edited: dict[JobId, int] = {}
+        """The last acknowledged value of the attribute Edition."""
+        self.forced: set[JobId] = set()
+        """Jobs for which a user may have given up waiting that their runs end."""
+        self.discardable: set[int] = set()
+        """Clusters that a user may have removed whole, with the jobs that were not yet materialized."""
+        self.departed: dict[JobId, Departure] = {}
+        self._story = story
+        self._discarded: set[JobId] = set()
+        self._dispatched: set[RunId] = set()
+        self._alive: dict[JobId, Process] = {}
+        self._exited: set[RunId] = set()
+        self._steps_at_once = (0.0, 0)
+
+    def on_step(self, daemon: Daemon, events: Sequence[Event], actions: Sequence[Action]) -> None:
+        self._story.add(daemon.address, *events, *actions)
+        self._check_time_passes(daemon)
+        if daemon is self.world.schedd:
+            self._check_promises()
+        if validate := getattr(daemon.core, "validate", None):
+            try:
+                validate()
+            except AssertionError as error:
+                raise Violation("consistent cores", f"{daemon.address}: {error}") from error
+
+    def on_exit(self, daemon: Daemon, orderly: bool) -> None:
+        self._story.add(daemon.address, "exits" if orderly else "crashes")
+
+    def on_commit(self, commit: Commit) -> None:
+        self._discarded.update(job for job in commit.discarded if job.cluster in self.discardable)
+        for departure in commit.departures:
+            self._check_departure(departure)
+            self.departed[departure.id] = departure
+        for job_id, _ in commit.jobs:
+            job = self.world.schedd.core.parts.queue.get(job_id)
+            if job and job.run and job.run.id not in self._dispatched:
+                self._dispatched.add(job.run.id)
+                self._check_dispatch(job)
+
+    def on_logged(self, path: str) -> None:
+        for (kind, job), times in self._events_in(path).items():
+            if times > 1:
+                raise Violation("one terminal event", f"{path} has {times} {kind} events for {job}")
+
+    def on_launch(self, process: Process) -> None:
+        job, host = job_of(process.run), name_of(process.host.address)
+        if other := self._alive.get(job):
+            raise Violation(
+                "one copy", f"{process.run} starts while {other.run} runs on {other.host.address}"
+            )
+        if job in self.departed and not self._is_forced(job):
+            raise Violation("one copy", f"{process.run} starts after its job has left the queue")
+        self._alive[job] = process
+        if process.slot is not None:
+            if not rules.may_start(host, process.job["Owner"], process.host.time):
+                raise Violation("no forbidden start", f"{process.run} starts on {host}, whose START is false")
+            self._check_room(process.host, rules.MACHINES[host])
+        self._check_licences()
+
+    def on_death(self, process: Process) -> None:
+        del self._alive[job_of(process.run)]
+        if process.exit:
+            self._exited.add(process.run)
+
+    def check_end(self) -> None:
+        """The queue is empty, and all is quiet."""
+        store = self.world.schedd.store
+        history = Counter(entry.id for entry in store.entries(Selection(), None, True))
+        events = {path: self._events_in(path) for path in set(self.accepted.values())}
+        for job, log in self.accepted.items():
+            if job in self._discarded:
+                continue
+            if history[job] != 1:
+                raise Violation("no job lost", f"{job} is in the history {history[job]} times")
+            for kind in ("submit", "terminal"):
+                if not events[log][kind, job]:
+                    raise Violation("one terminal event", f"{log} has no {kind} event for {job}")
+
+    def _is_forced(self, job: JobId) -> bool:
+        return job in self.forced or JobId(job.cluster, WHOLE_CLUSTER) in self.forced
+
+    def _events_in(self, path: str) -> Counter[tuple[str, JobId]]:
+        *whole, _ = self.world.schedd.disk.logs[path].split(EVENT_END)
+        return Counter(
+            ("submit" if found[1] == b"000" else "terminal", JobId(int(found[2]), int(found[3])))
+            for found in filter(None, map(_HEADING.match, whole))
+        )
+
+    def _check_time_passes(self, daemon: Daemon) -> None:
+        (since, steps), now = self._steps_at_once, self.world.agenda.now
+        self._steps_at_once = (since, steps + 1) if now < since + 0.01 else (now, 0)
+        if steps > MOST_STEPS_AT_ONCE:
+            raise Violation("progress", f"{daemon.address} spins")
+
+    def _check_promises(self) -> None:
+        """A job that leaves in this step is in the commit that is about to be made, so look at that."""
+        queue = self.world.schedd.core.parts.queue
+        for job_id in self.accepted:
+            if job := queue.get(job_id):
+                if job_id in self.removed and job.status not in FINAL:
+                    raise Violation("no command undone", f"{job_id} was removed, and is {job.status.name}")
+                if job.ad.get("Edition", 0) < self.edited.get(job_id, 0):
+                    raise Violation("no command undone", f"{job_id} has lost an edit")
+            elif job_id not in self.departed and job_id not in self._discarded:
+                self._check_is_stored(job_id)
+
+    def _check_is_stored(self, job: JobId) -> None:
+        schedd = self.world.schedd
+        cluster = schedd.core.parts.queue.clusters.get(job.cluster)
+        if cluster and any(dormant.id == job for dormant in cluster.dormant or ()):
+            return
+        if all(stored != job for stored, _ in schedd.store.load().jobs):
+            raise Violation(
+                "no job lost", f"{job} was acknowledged, and is in neither the queue nor the history"
+            )
+
+    def _check_departure(self, departure: Departure) -> None:
+        job, ad = departure.id, departure.job.ad
+        if job in self.departed:
+            raise Violation("one terminal event", f"{job} leaves the queue a second time")
+        if job in self._alive and not self._is_forced(job):
+            raise Violation("one copy", f"{job} leaves the queue while {self._alive[job].run} runs")
+        if ad["JobStatus"] != Status.COMPLETED:
+            return
+        run = RunId(*job, departure.job.last_attempt)
+        if run not in self._exited:
+            raise Violation("the right output", f"{job} is completed, but {run} never exited")
+        if (output := self.world.schedd.disk.outputs.get(job)) and output != output_of(run):
+            raise Violation("the right output", f"{run} completed, but the output is of run {output.pack!r}")
+
+    def _check_dispatch(self, job: Job) -> None:
+        now, queue = self.world.schedd.time, self.world.schedd.core.parts.queue
+        if not rules.is_open(job.queue_name, now):
+            raise Violation("no forbidden start", f"{job.id} is sent off outside its queue's window")
+        if now < job.ad.get("StartAfter", 0):
+            raise Violation("no forbidden start", f"{job.id} is sent off before its start_after")
+        for dependency in parse_dependencies(job.text("DependsOn")):
+            cluster = queue.clusters.get(dependency.cluster)
+            if cluster and (
+                cluster.dormant or any(each.status not in FINAL for each in cluster.jobs.values())
+            ):
+                raise Violation("no forbidden start", f"{job.id} is sent off before {dependency} is met")
+        if sum(bool(other.run) for other in queue if other.queue_name == "narrow") > rules.NARROW_QUEUE_JOBS:
+            raise Violation("limits", f"with {job.id}, the queue narrow runs more than its MAX_RUNNING")
+        if len(job.cluster.jobs) > job.ad.get("JobMaterializeLimit", job.cluster.size):
+            raise Violation("limits", f"cluster {job.id.cluster} has more jobs than its max_materialize")
+
+    def _check_room(self, host: Daemon, machine: rules.Machine) -> None:
+        here = [(each.job, each.slot) for each in self._alive.values() if each.host is host and each.slot]
+        for name, amount in (("Cpus", machine.cpus), ("Memory", machine.memory_mib), ("GPUs", machine.gpus)):
+            if (asked := sum(_request(job, name, host.time) for job, _ in here)) > amount:
+                raise Violation("no overcommitment", f"{host.address} has {amount} {name}; jobs use {asked}")
+        taken = Counter(slot["Name"] for _, slot in here)
+        taken.update(gpu for _, slot in here for gpu in slot.get("AssignedGPUs", "").split(",") if gpu)
+        if max(taken.values()) > 1:
+            raise Violation("no overcommitment", f"two jobs use {taken.most_common(1)[0][0]}")
+
+    def _check_licences(self) -> None:
+        users = [
+            str(process.run)
+            for job, process in self._alive.items()
+            if "ConcurrencyLimits" in process.job and not self._is_forced(job)
+        ]
+        if len(users) > rules.LICENCES:
+            raise Violation("limits", f"{', '.join(users)} share {rules.LICENCES} licences")
+
+
+def _request(job: ClassAd, resource: str, now: float) -> int:
+    return job.integer(f"Request{resource}", now, 0)

@@ -1,0 +1,97 @@
+"""What goes wrong: weather on the network, partitions, crashes, restarts and jumps of the clock."""
+
+from collections.abc import Callable
+from functools import partial
+from random import Random
+
+from ...protocol.core import Reconfigured, Shutdown
+from ...protocol.requests import SetClock
+from ..daemon import Daemon
+from ..packets import Packets, Weather
+from ..world import World
+from . import rules
+from .story import Story
+from .users import Users
+
+LONGEST_PARTITION_S = 25.0
+"""Longer than most leases, and than the silence that ends a session."""
+LONGEST_ABSENCE_S = 20.0
+LONGEST_FUSE = 25
+
+
+class Mishaps:
+    def __init__(self, world: World, network: Packets, dice: Random, users: Users, story: Story) -> None:
+        self.kinds: dict[str, Callable[[], None]] = {
+            "weather": self._change_weather,
+            "partition": self._partition,
+            "crash": self._crash,
+            "crash within a step": self._light_fuse,
+            "restart": self._restart,
+            "reconfiguration": self._reconfigure,
+            "clock jump": self._jump_clock,
+        }
+        self._world = world
+        self._network = network
+        self._dice = dice
+        self._users = users
+        self._tell = partial(story.add, "fate")
+        self._is_healed = False
+
+    def on_exit(self, daemon: Daemon) -> None:
+        """The master brings it back, mostly at once."""
+        absence_s = 0.01 + (0 if self._is_healed else LONGEST_ABSENCE_S * self._dice.random() ** 4)
+        self._world.agenda.after(absence_s, partial(self._revive, daemon))
+
+    def heal(self) -> None:
+        self._tell("all is well from here on")
+        self._is_healed = True
+        self._network.heal()
+        for daemon in self._world.daemons:
+            daemon.fuse = None
+            self._revive(daemon)
+
+    def _revive(self, daemon: Daemon) -> None:
+        if not daemon.is_up:
+            self._tell(f"{daemon.address} starts")
+            if not self._is_healed and self._dice.random() < 0.15:
+                daemon.fuse = self._dice.randrange(LONGEST_FUSE)  # It may crash again as it recovers.
+            daemon.start()
+
+    def _victim(self) -> Daemon:
+        """The schedd has the most to lose."""
+        return self._dice.choice([self._world.schedd] * 2 + self._world.daemons)
+
+    def _change_weather(self) -> None:
+        chances = (round(self._dice.choice((0, 0.6)) * self._dice.random(), 2) for _ in range(3))
+        loss, repeat, lateness = chances
+        self._network.weather = Weather(loss, repeat, lateness, self._dice.choice((0.05, 1.0, 15.0)))
+        self._tell(str(self._network.weather))
+
+    def _partition(self) -> None:
+        dice, one = self._dice, self._victim().address
+        rest = [daemon.address for daemon in self._world.daemons if daemon.address != one]
+        span_s, clogged = LONGEST_PARTITION_S * dice.random(), dice.random() < 0.4
+        for other in rest if dice.random() < 0.5 else dice.sample(rest, 2):
+            ways = [(one, other), (other, one)]
+            for sender, receiver in ways if dice.random() < 0.6 else dice.sample(ways, 1):
+                self._network.cut(sender, receiver, self._world.agenda.now + span_s, clogged)
+                self._tell(f"{sender} to {receiver} is {'clogged' if clogged else 'cut'} for {span_s:.1f} s")
+
+    def _crash(self) -> None:
+        if (daemon := self._victim()).is_up:
+            daemon.end()
+
+    def _light_fuse(self) -> None:
+        self._victim().fuse = self._dice.randrange(LONGEST_FUSE)
+
+    def _restart(self) -> None:
+        if (daemon := self._victim()).is_up:
+            daemon.post(Shutdown())
+
+    def _reconfigure(self) -> None:
+        if (daemon := self._victim()).is_up:
+            daemon.post(Reconfigured(daemon.config))
+
+    def _jump_clock(self) -> None:
+        leap_s = self._dice.choice((-3600, -70, -5, 5, 70, 3600, 86_400)) * self._dice.random()
+        self._users.request(self._world.collector, rules.ADMINISTRATOR, SetClock(advance_s=leap_s))

@@ -1,0 +1,196 @@
+"""Users of a pool that misbehaves. Like the real tools, they repeat a request whose answer never came."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from random import Random
+
+from ...config import Config
+from ...jobs.status import Status
+from ...jobs.submit import Context, Description, Submission, expand
+from ...protocol import requests as ask
+from ...protocol.addresses import name_of
+from ...protocol.message import WHOLE_CLUSTER, JobId, Message, Refusal, WireAd
+from ..daemon import Daemon
+from ..world import World
+from . import rules
+from .invariants import Invariants
+
+OWNERS = ("ada", "bob")
+RETRY_S = 0.7
+LOST_ANSWERS = 0.15
+LOG = "/home/jobs.log"
+
+_EVERY_JOB = f"""
+executable = /bin/job
+log = {LOG}
+request_memory = 256
+job_lease_duration = 8
+should_transfer_files = YES
++SimulatedRuntime = 1 + random(8.0)
+"""
+KINDS = {
+    "plain": "queue 3",
+    "shared files": "should_transfer_files = NO\nqueue 3",
+    "short": "+SimulatedRuntime = ifThenElse(random(12) == 0, 2.0, 0.004)\nqueue 14",
+    "long": "+SimulatedRuntime = 25\n+SimulatedVacateTime = random(5)\nqueue 2",
+    "long lease": "+SimulatedRuntime = 20\njob_lease_duration = 30\nqueue 4",
+    "wide": "request_cpus = 3\nrequest_memory = 3000\nqueue 2",
+    "gpu": "request_gpus = 1\nqueue 3",
+    "urgent": '+Urgent = true\nrank = Machine == "birch"\npriority = 5\nqueue 4',
+    "licensed": "concurrency_limits = licence\nqueue 4",
+    "retried": "max_retries = 2\n+SimulatedExitCode = random(2)\nqueue 3",
+    "held on exit": "on_exit_hold = NumJobStarts == 1\nperiodic_release = HoldReasonCode == 3\nqueue 2",
+    "periodic hold": "periodic_hold = NumHolds =?= undefined && RemoteWallClockTime > 2\nqueue 2",
+    "periodic remove": "periodic_remove = RemoteWallClockTime > 3\n+SimulatedVacateTime = 2.5\nqueue 2",
+    "periodic vacate": "periodic_vacate = NumJobStarts == 1 && time() > JobCurrentStartDate + 1\nqueue 2",
+    "submitted on hold": "hold = true\nqueue 2",
+    "outgrown": "retry_request_memory = 1024\n+SimulatedMemory = 600\nqueue 2",
+    "unstartable": '+SimulatedRuntime = ifThenElse(NumHolds > 0 =?= true, 1, "none")\nqueue 1',
+    "checkpoints": "+SimulatedRuntime = 15\n+SimulatedCheckpointInterval = 3\ncheckpoint_exit_code = 85\nqueue 2",
+    "saved on eviction": "when_to_transfer_output = ON_EXIT_OR_EVICT\n+SimulatedRuntime = 12\nqueue 2",
+    "max_materialize": "max_materialize = 2\n+SimulatedRuntime = random(2.0)\nqueue 6",
+    "max_idle": "max_idle = 1\nqueue 4",
+    "dispatch window": "batch_queue = shifts\nqueue 4",
+    "run window": "batch_queue = thawed\nqueue 3",
+    "narrow queue": "batch_queue = narrow\nqueue 4",
+    "local": "universe = local\n+SimulatedVacateTime = 1\nqueue 2",
+    "left in queue": "leave_in_queue = JobStatus == 4\nqueue 1",
+    "start_after": "queue 2",
+    "afterok": "queue 2",
+    "afterany": "queue 2",
+}
+ACTIONS: tuple[ask.JobAction, ...] = (
+    *("remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"),
+)
+
+
+class Users:
+    def __init__(self, world: World, dice: Random, invariants: Invariants) -> None:
+        self.waiting = 0
+        """Requests that are still to be answered."""
+        self._world = world
+        self._dice = dice
+        self._invariants = invariants
+        self._clusters: list[tuple[int, int]] = []
+        self._editions = 0
+
+    def submit(self, kind: str) -> None:
+        owner = self._dice.choice(OWNERS)
+        self.request(self._world.schedd, owner, ask.NewClusters(), partial(self._submit_as, owner, kind))
+
+    def act(self, action: ask.JobAction) -> None:
+        if jobs := self._some_jobs():
+            self._act(action, jobs)
+            if action == "force_remove":
+                self._act("remove", jobs)
+                self._world.agenda.after(self._dice.random(), partial(self._act, action, jobs))
+            elif action in ("hold", "suspend") and self._dice.random() < 0.7:
+                undo: ask.JobAction = "release" if action == "hold" else "continue"
+                self._world.agenda.after(5 * self._dice.random() ** 3, partial(self._act, undo, jobs))
+
+    def edit(self) -> None:
+        if not (jobs := self._some_jobs()) or self.waiting:  # Two edits at once may land in either order.
+            return
+        self._editions = edition = self._editions + 1
+        changes: list[WireAd] = [{"JobPrio": edition}, {"RequestMemory": 1024}, {"BatchQueue": "narrow"}]
+        request = ask.Edit(ask.Selection(jobs), {"Edition": edition, **self._dice.choice(changes)})
+
+        def note(answer: Message) -> None:
+            if isinstance(answer, ask.Acted):
+                self._invariants.edited.update(dict.fromkeys(answer.changed, edition))
+
+        self.request(self._world.schedd, rules.ADMINISTRATOR, request, note)
+
+    def pause_queue(self) -> None:
+        self.request(
+            self._world.schedd, rules.ADMINISTRATOR, ask.PauseQueue("usual", self._dice.random() < 0.7)
+        )
+
+    def drain(self) -> None:
+        machine = self._dice.choice(list(rules.MACHINES))
+        drains = [ask.Drain(machine, "graceful"), ask.Drain(machine, "quick"), ask.Drain(machine, "fast")]
+        drain = self._dice.choice(drains)
+        drain.resume = self._dice.random() < 0.5
+        self.request(self._world.collector, rules.ADMINISTRATOR, drain)
+
+    def undo_what_blocks(self) -> None:
+        """Do only what is needed, since any command makes a daemon look again at what it may have forgotten."""
+        world, admin = self._world, rules.ADMINISTRATOR
+        for node in world.nodes:
+            if node.is_up and node.core.node.drain:
+                self.request(world.collector, admin, ask.Drain(name_of(node.address), "cancel"))
+        if world.schedd.core.parts.throttles.paused:
+            self.request(world.schedd, admin, ask.PauseQueue("usual", False))
+        for job in list(world.schedd.core.parts.queue):
+            if job.status is Status.COMPLETED or (job.status is Status.HELD and "DependsOn" in job.ad):
+                self._act("remove", [job.id])
+            elif job.status is Status.HELD:
+                self._act("release", [job.id])
+            elif job.run and job.run.record.suspended_by_user:
+                self._act("continue", [job.id])
+
+    def request(
+        self, daemon: Daemon, user: str, request: Message, then: Callable[[Message], None] | None = None
+    ) -> None:
+        def on_answer(answer: Message | None) -> None:
+            if answer is None or (isinstance(request, ask.Submit) and self._dice.random() < LOST_ANSWERS):
+                self._world.agenda.after(RETRY_S, partial(daemon.ask, user, request, on_answer))
+                return
+            self.waiting -= 1
+            if then:
+                then(answer)
+
+        self.waiting += 1
+        daemon.ask(user, request, on_answer)
+
+    def _submit_as(self, owner: str, kind: str, granted: Message) -> None:
+        assert isinstance(granted, ask.ClustersGranted), granted
+        submission, cluster = _expanded(kind), granted.first
+        shared = dict(submission.cluster)
+        if kind == "start_after":
+            shared["StartAfter"] = int(granted.now) + 10
+        elif kind.startswith("after") and (earlier := [each for each, _ in self._clusters if each < cluster]):
+            shared["DependsOn"] = f"{kind}:{self._dice.choice(earlier)}"
+
+        def note(answer: Message) -> None:
+            if isinstance(answer, Refusal) and "depends_on" in answer.problem:
+                return
+            assert isinstance(answer, ask.Submitted), answer
+            self._clusters.append((cluster, len(submission.jobs)))
+            self._invariants.accepted.update((JobId(cluster, n), LOG) for n in range(len(submission.jobs)))
+
+        self.request(
+            self._world.schedd, owner, ask.Submit([ask.ClusterAds(cluster, shared, submission.jobs)]), note
+        )
+
+    def _some_jobs(self) -> list[JobId]:
+        """A job or a cluster, more likely one that runs."""
+        dice, schedd = self._dice, self._world.schedd
+        if schedd.is_up and (runs := list(schedd.core.parts.runs.by_id)) and dice.random() < 0.6:
+            run = dice.choice(runs)
+            return [JobId(run.cluster, run.proc)]
+        if not self._clusters:
+            return []
+        cluster, size = dice.choice(self._clusters)
+        return [JobId(cluster, dice.randrange(WHOLE_CLUSTER, size))]
+
+    def _act(self, action: ask.JobAction, jobs: list[JobId]) -> None:
+        promises = self._invariants
+        for job in jobs:
+            if action == "remove" and job.proc == WHOLE_CLUSTER:
+                promises.discardable.add(job.cluster)
+            elif action == "force_remove":
+                promises.forced.add(job)
+
+        def note(answer: Message) -> None:
+            if action == "remove" and isinstance(answer, ask.Acted):
+                promises.removed.update(answer.changed)
+
+        self.request(self._world.schedd, rules.ADMINISTRATOR, ask.Act(action, ask.Selection(jobs)), note)
+
+
+@cache
+def _expanded(kind: str) -> Submission:
+    config: Config = rules.blueprint(()).schedd
+    context = Context(config, now=rules.EPOCH, folder="/home", owner="ada", environment={}, touch_files=False)
+    return expand(Description.parse(_EVERY_JOB + KINDS[kind], kind), context, 1)

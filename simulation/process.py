@@ -1,0 +1,186 @@
+"""A job's processes, played by the `Simulated...` attributes of its ad. Each run ends in one RunEnded.
+
+A job's files are one number: how many seconds of its work are done.
+"""
+
+import random
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import partial
+from signal import SIGKILL
+
+from ..classads import UNDEFINED, ClassAd, Expr, unparse
+from ..daemons.startd.effects import News
+from ..jobs.status import HoldCode
+from ..protocol.claims import Ending, ProcessExit, RunCheckpointed, RunEnded, RunPaused, RunStarted, RunUpdate
+from ..protocol.core import NEVER
+from ..protocol.message import Bundle, Failure, RunId
+from .agenda import Task
+from .daemon import Daemon
+
+RUNTIME = "SimulatedRuntime"
+EXIT_CODE = "SimulatedExitCode"
+CHECKPOINT_INTERVAL = "SimulatedCheckpointInterval"
+VACATE_TIME = "SimulatedVacateTime"
+MEMORY = "SimulatedMemory"
+
+LONGEST_RUNTIME_S = 10 * 366 * 86_400
+SHORTEST_CHECKPOINT_INTERVAL_S = 1.0
+
+
+class Stage(Enum):
+    STAGING = auto()
+    RUNNING = auto()
+    DEAD = auto()
+
+
+class Process:
+    def __init__(
+        self,
+        host: Daemon,
+        run: RunId,
+        job: ClassAd,
+        slot: ClassAd | None,
+        inputs: Bundle | None,
+        report: Callable[[News], None],
+    ) -> None:
+        """With no `slot` it runs beside the schedd. With no `inputs` it uses a shared file system."""
+        self.host = host
+        self.run = run
+        self.job = job
+        self.slot = slot
+        self.stage = Stage.STAGING
+        self.launched_at = host.around.agenda.now
+        self.exit: ProcessExit | None = None
+        self.was_stopped = False
+        self.saved_s = self.done_s = float(inputs.pack or 0) if inputs else 0.0
+        self._transfers = inputs is not None
+        self._report = report
+        self._working_since: float | None = None
+        self._work_s = self._interval_s = NEVER
+        self._plan = 0
+        host.around.observer.on_launch(self)
+        self._next(host.around.lag(), self._start)
+
+    @property
+    def is_working(self) -> bool:
+        return self._working_since is not None
+
+    def stop(self, signal: int | None, keep_state: bool) -> None:
+        if self.stage is Stage.DEAD:
+            return
+        self.was_stopped = True
+        self._rest()
+        wait_s = self._number(VACATE_TIME, 0.0) if signal and self.stage is Stage.RUNNING else 0.0
+        self._next(wait_s, partial(self._evict, signal or SIGKILL, keep_state and signal is not None))
+
+    def pause(self, paused: bool) -> None:
+        if self.stage is Stage.RUNNING and not self.was_stopped:
+            self._rest()
+            self._report(RunPaused(self.run, paused, 1))
+            if not paused:
+                self.work()
+
+    def kill(self) -> None:
+        """Nobody is told."""
+        if self.stage is not Stage.DEAD:
+            self._rest()
+            self.stage = Stage.DEAD
+            self.host.around.observer.on_death(self)
+
+    def prepare(self) -> Failure | None:
+        """Work out what the program will do, or why it cannot be started."""
+        runtime = self._evaluate(RUNTIME)
+        if problem := runtime_problem(runtime):
+            return Failure(problem, HoldCode.FAILED_TO_CREATE_PROCESS)
+        assert isinstance(runtime, int | float)
+        self._work_s = runtime
+        if self._transfers and CHECKPOINT_INTERVAL in self.job:
+            self._interval_s = max(self._number(CHECKPOINT_INTERVAL, NEVER), SHORTEST_CHECKPOINT_INTERVAL_S)
+        return None
+
+    def work(self) -> None:
+        self._working_since = self.host.around.agenda.now
+        left_s, until_checkpoint_s = self._work_s - self.done_s, self.saved_s + self._interval_s - self.done_s
+        if until_checkpoint_s < left_s:
+            self._next(max(until_checkpoint_s, 0.0), self._checkpoint)
+        else:
+            self._next(max(left_s, 0.0), self._finish)
+
+    def leave(self, code: int) -> None:
+        self.exit = ProcessExit(code)
+        self._end(RunEnded(self.run, Ending.EXITED, self.host.time, exit=self.exit))
+
+    def _start(self) -> None:
+        if failure := self.prepare():
+            self._end(RunEnded(self.run, Ending.FAILED, self.host.time, failure.reason, failure=failure))
+            return
+        self.stage = Stage.RUNNING
+        self._report(RunStarted(self.run, self.host.time))
+        if memory_mib := int(self._number(MEMORY, 0.0)):
+            self._report(
+                RunUpdate(self.run, {"MemoryUsage": memory_mib, "ResidentSetSize": memory_mib << 10})
+            )
+        self.work()
+
+    def _checkpoint(self) -> None:
+        self._rest()
+        self._report(RunCheckpointed(self.run, self._save()))
+        self.work()
+
+    def _finish(self) -> None:
+        self.leave(int(self._number(EXIT_CODE, 0.0, self.run.attempt)) % 256)
+
+    def _evict(self, signal: int, keep_state: bool) -> None:
+        result = RunEnded(self.run, Ending.EVICTED, self.host.time)
+        if self.stage is Stage.RUNNING:
+            result.exit = ProcessExit(signal, by_signal=True)
+            if keep_state and self._transfers and self.job.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
+                result.state = self._save() if self._interval_s < NEVER else Bundle()
+        self._end(result)
+
+    def _end(self, result: RunEnded) -> None:
+        if self._transfers and self.stage is Stage.RUNNING:
+            result.outputs = output_of(self.run)
+        self.kill()
+        self.host.later(self.host.around.lag(), partial(self._report, result))
+
+    def _save(self) -> Bundle:
+        self.saved_s = self.done_s
+        return Bundle(repr(self.done_s).encode())
+
+    def _rest(self) -> None:
+        self._plan += 1
+        if self._working_since is not None:
+            self.done_s += self.host.around.agenda.now - self._working_since
+            self._working_since = None
+
+    def _next(self, wait_s: float, task: Task) -> None:
+        self.host.around.agenda.after(wait_s, partial(self._if_planned, self._plan, task))
+
+    def _if_planned(self, plan: int, task: Task) -> None:
+        if plan == self._plan:
+            task()
+
+    def _number(self, name: str, default: float, attempt: int = 0) -> float:
+        value = self._evaluate(name, attempt)
+        return value if isinstance(value, int | float) and 0 <= value < NEVER else default
+
+    def _evaluate(self, name: str, attempt: int = 0) -> object:
+        """A job draws the same random numbers under any policy, so that a comparison is fair."""
+        value = self.job.get(name, UNDEFINED)
+        if not isinstance(value, Expr):
+            return value
+        who = self.job.get("DAGNodeName") or self.run.cluster
+        random.seed(f"{self.host.around.seed} {name} {who} {self.run.proc} {attempt}")
+        return value.evaluate(self.job, self.slot, self.host.time)
+
+
+def output_of(run: RunId) -> Bundle:
+    return Bundle(b"%d" % run.attempt)
+
+
+def runtime_problem(value: object) -> str:
+    if type(value) in (int, float) and isinstance(value, int | float) and 0 <= value <= LONGEST_RUNTIME_S:
+        return ""
+    return f"{RUNTIME} is {unparse(Expr.of(value))}, and not a number of seconds from 0 to ten years"
