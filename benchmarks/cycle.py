@@ -6,13 +6,15 @@ Usage: python benchmarks/cycle.py [SCALE]
 import random
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.core import Action, Connected, Event, Now, Received, Send
-from roost.protocol.market import Advertise, Demand, Matches, NodeChanged, Request, Significant
+from roost.protocol.market import Advertise, Demand, Match, Matches, NodeChanged, Request, Significant
 from roost.protocol.message import WireAd
 
 SCHEDD = address(Role.SCHEDD, "submit")
@@ -27,6 +29,7 @@ class Rig:
         self.core = Negotiator(Config.from_text(""), {}, "bench")
         self.now = Now(1.8e9, 0.0)
         self.version = self.matches = 0
+        self.latest: list[Match] = []
         self.longest_step_s = 0.0
         self.step([Connected(COLLECTOR), *nodes, Connected(SCHEDD)])
 
@@ -52,6 +55,7 @@ class Rig:
                 self.version = version
             case Send(_, Matches(matches)):
                 self.matches += len(matches)
+                self.latest += matches
 
 
 def machines(count: int, slots_each: int, partitionable: bool) -> Iterator[Event]:
@@ -139,12 +143,45 @@ def crowded() -> None:
     report("  then one more job", rig.demand([Request(2000, 1, first_job=(3, 0))]), rig)
 
 
+def turnover(claims: int = 2000) -> None:
+    """Claims end one by one on a full pool that two users share, while a large job waits in vain."""
+    rig = Rig(list(machines(100, 1, partitionable=True)))
+    rig.demand([Request(n, 10**6, job("true"), f"user{n}@pool", first_job=(n, 0)) for n in (1, 2)])
+    running = deque(rig.latest)
+    rig.step([granted(match) for match in running])
+    rig.demand([Request(0, 1, job("true", RequestCpus=8), "user1@pool", first_job=(0, 0))])
+    started, rig.longest_step_s = time.process_time(), 0.0
+    for _ in range(claims):
+        rig.now, rig.latest = Now(rig.now.pool + 6, rig.now.steady + 6), []
+        ended = running.popleft()
+        rig.step([Received(SCHEDD, Demand(rig.version, rig.matches, closed=[ended.claim]))])
+        rig.step([node_says(ended, cpus=1, gone=[ended.claim])])
+        for match in list(rig.latest):
+            running.append(match)
+            rig.step([granted(match)])
+    report(f"{claims:,} claims end and are replaced, 1,000 cores", time.process_time() - started, rig)
+
+
+def node_says(match: Match, cpus: int, **news: Any) -> Event:
+    left = {"SlotID": 1, "PartitionableSlot": True, "Cpus": cpus, "Memory": 2048, "Disk": 10**7}
+    change = Advertise(None, **news)
+    change.ads[match.slot] = left
+    return Received(COLLECTOR, NodeChanged(match.node, change))
+
+
+def granted(match: Match) -> Event:
+    piece = {"SlotID": 1, "DynamicSlot": True, "State": "Claimed", "PublicClaimId": match.claim}
+    size = {"Cpus": 1, "Memory": 128, "Disk": 1024}
+    return node_says(match, cpus=0, ads={match.claim: piece | size}, settled=[match.claim])
+
+
 def main() -> None:
     scale = float(sys.argv[1]) if sys.argv[1:] else 1.0
     full_cycle(scale, "static", hosts=1000, slots_each=10)
     full_cycle(scale, "partitionable", hosts=1000, slots_each=1)
     full_cycle(scale, "partitionable", hosts=10_000, slots_each=1)
     crowded()
+    turnover()
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ from ..config import Config
 from ..config.settings import pool
 from ..config.version import VERSION_STRING
 from ..protocol.market import Advertise
-from ..protocol.message import Refusal
+from ..protocol.message import Refusal, WireAd
 
 
-def own_advert(my_type: str, config: Config, started: float) -> Advertise:
+def own_advert(my_type: str, config: Config, started: float, figures: WireAd) -> Advertise:
     host = config[pool.FULL_HOSTNAME]
     ad = {
         "MyType": my_type,
@@ -16,7 +16,7 @@ def own_advert(my_type: str, config: Config, started: float) -> Advertise:
         "DaemonStartTime": int(started),
         "CondorVersion": VERSION_STRING,
     }
-    return Advertise({}, {host: ad})
+    return Advertise({}, {host: ad | figures})
 
 
 def not_an_administrator(user: str, deed: str) -> Refusal:

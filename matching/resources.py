@@ -13,6 +13,7 @@ from ..classads import UNDEFINED, ClassAd, Expr, is_true, nodes, parse
 STEPS = {"Cpus": 1, "Memory": 128, "Disk": 1024}
 """The resources of which every job takes some, and the units in which they are handed out by default."""
 
+_MAX_AMOUNT = 1e15
 _NOT_CUSTOM = frozenset({"cpus", "memory", "disk", "swap"})
 
 
@@ -47,7 +48,7 @@ def has_enough(job: ClassAd, slot: ClassAd, resource: str, now: float) -> bool:
     amount = requested(job, slot, resource, now)
     if not amount:
         return True
-    if not amount <= slot.real(resource, now, 0.0):
+    if amount > _stock(slot, resource, now):
         return False
     if resource in STEPS or "Require" + resource not in job:
         return True
@@ -70,9 +71,11 @@ def device_list(slot: ClassAd, resource: str) -> tuple[nodes.Node, ...]:
 
 def portion(job: ClassAd, slot: ClassAd, now: float) -> Portion:
     """What a job that fits a partitionable slot takes of it. It is rounded up only if that fits too."""
-    amounts = {name: requested(job, slot, name, now) for name in resource_names(slot)}
+    stocks = {name: _stock(slot, name, now) for name in resource_names(slot)}
+    # A request that reads the time or draws a number may have grown since it was found to fit.
+    amounts = {name: min(requested(job, slot, name, now), stock) for name, stock in stocks.items()}
     rounded = {name: _rounded(job, slot, name, amounts[name], now) for name in STEPS}
-    if all(amount <= slot.real(name, now, 0.0) for name, amount in rounded.items()):
+    if all(amount <= stocks[name] for name, amount in rounded.items()):
         amounts |= rounded
     devices = {}
     for name, amount in amounts.items():
@@ -99,7 +102,7 @@ def remainder(slot: ClassAd, taken: Portion, now: float) -> ClassAd:
     """A partitionable slot's ad as it will be once the portion has been carved from it."""
     left = slot.copy()
     for name, amount in taken.amounts.items():
-        left[name] = _plain(slot.real(name, now, 0.0) - amount)
+        left[name] = _plain(_stock(slot, name, now) - amount)
     for name, positions in taken.devices.items():
         kept = (device for at, device in enumerate(device_list(slot, name)) if at not in positions)
         left["Available" + name] = Expr(nodes.List(tuple(kept)))
@@ -110,10 +113,16 @@ def restored(slot: ClassAd, pieces: list[ClassAd], now: float) -> ClassAd:
     """A partitionable slot's ad as it will be once these dynamic slots have returned to it."""
     whole = slot.copy()
     for name in resource_names(slot):
-        whole[name] = _plain(sum(ad.real(name, now, 0.0) for ad in (slot, *pieces)))
+        whole[name] = _plain(sum(_stock(ad, name, now) for ad in (slot, *pieces)))
+    for name in resource_names(slot)[len(STEPS) :]:
         if devices := [device for ad in (slot, *pieces) for device in device_list(ad, name)]:
             whole["Available" + name] = Expr(nodes.List(tuple(devices)))
     return whole
+
+
+def _stock(slot: ClassAd, resource: str, now: float) -> float:
+    amount = slot.real(resource, now, 0.0)
+    return amount if abs(amount) < _MAX_AMOUNT else 0.0
 
 
 def _plain(amount: float) -> float:

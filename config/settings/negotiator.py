@@ -16,6 +16,11 @@ NEGOTIATOR_POST_JOB_RANK = optional(
         "Orders the slots that a job's `Rank` leaves tied.",
     )
 )
+NEGOTIATOR_DEPTH_FIRST = boolean(
+    "NEGOTIATOR_DEPTH_FIRST",
+    False,
+    "Whether alike jobs that wait together fill one partitionable slot first, or spread over equal ones.",
+)
 NEGOTIATOR_RESERVATION_TIME = real(
     "NEGOTIATOR_RESERVATION_TIME",
     5,
@@ -88,6 +93,13 @@ GROUP_AUTOREGROUP_OF = boolean(
 )
 GROUP_PRIO_FACTOR = optional(
     real("GROUP_PRIO_FACTOR_<group>", "", "The default priority factor of a group's submitters.", minimum=1)
+)
+GROUP_SORT_EXPR = optional(
+    expression(
+        "GROUP_SORT_EXPR",
+        "",
+        "Orders the groups that are within their quotas, lowest first. Empty: the emptiest.",
+    )
 )
 NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION = boolean(
     "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION",

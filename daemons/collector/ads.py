@@ -1,5 +1,6 @@
 """The ads of the daemons that are in session. Each was checked on arrival, and belongs to its sender."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ...classads import ClassAd, Expr, ParseError, is_true, spent
@@ -21,7 +22,7 @@ _TYPES: dict[str, tuple[str, ...]] = {
 
 
 class TooCostly(Exception):
-    """A constraint has used up MAX_QUERY_UNITS."""
+    """A query has used up MAX_QUERY_UNITS."""
 
 
 class Publisher:
@@ -116,9 +117,20 @@ class AdStore:
             ad = entry.stamped(now)
             if constraint is None or is_true(constraint.evaluate(ad, None, now)):
                 found.append(entry.whole() if wanted is None else _projected(entry, wanted))
+                limit -= len(wanted or ())
             if spent() > limit:
                 raise TooCostly
         return found
+
+    def totals(self, now: float) -> WireAd:
+        """For the collector's own ad."""
+        states = Counter(entry.ad.string("State", now, "") for entry in self._of_type("machine"))
+        totals = {f"Hosts{state}": states[state] for state in ("Claimed", "Unclaimed", "Owner")}
+        for jobs in ("RunningJobs", "IdleJobs"):
+            totals[jobs] = sum(
+                entry.ad.integer(f"Total{jobs}", now, 0) for entry in self._of_type("scheduler")
+            )
+        return totals | {"HostsTotal": states.total()}
 
     def _of_type(self, my_type: str) -> Iterator[Entry]:
         if self._order is None:

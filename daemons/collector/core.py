@@ -57,7 +57,7 @@ class Collector:
         self._store = AdStore()
         self._clock = Timekeeper(offset_s, config[pool.TIMEZONE])
         self._has_negotiator = False
-        self._real_time = 0.0
+        self._real_time = self._started = 0.0
 
     @property
     def wake_at(self) -> float:
@@ -65,8 +65,7 @@ class Collector:
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         self._real_time = now.pool - self._clock.offset_s
-        if COLLECTOR not in self._store.publishers:
-            self._store.apply(COLLECTOR, own_advert("Collector", self._config, now.pool), now.pool)
+        self._started = self._started or now.pool
         actions = [action for event in events for action in self._apply(event, now)]
         return actions + self._clock.answers(self._real_time, now)
 
@@ -136,6 +135,10 @@ class Collector:
         return [Send(caller, not_an_administrator(user, deed))]
 
     def _query(self, request: QueryAds, now: float) -> Message:
+        if request.type.lower() in ("collector", "any"):
+            self._store.apply(
+                COLLECTOR, own_advert("Collector", self._config, self._started, self._store.totals(now)), now
+            )
         try:
             constraint = parse(request.constraint) if request.constraint else None
             return Ads(self._store.query(request.type, constraint, request.attributes, now), now)
@@ -143,8 +146,8 @@ class Collector:
             return Refusal(f"The constraint is not valid: {error}")
         except TooCostly:
             return Refusal(
-                "The constraint takes too much work to evaluate on all ads.",
-                "Simplify it, or put a cheap clause that rules out most ads before the costly one.",
+                "The query takes too much work to answer for all ads.",
+                "Ask for fewer attributes, or start the constraint with a clause that rules out most ads.",
             )
 
     def _drain(self, caller: Address, request: Drain) -> list[Action]:

@@ -6,9 +6,10 @@ from itertools import count
 from ...classads import ClassAd
 from ...config import Config
 from ...config.access import Access
-from ...matching.negotiation import Market, Policy
+from ...matching.negotiation import Market, Plan, Policy
 from ...matching.negotiation.ledger import History
-from ...matching.negotiation.reports import accounting_ads, standing
+from ...matching.negotiation.reports import accounting_ads, cycle_figures
+from ...matching.negotiation.standing import standing
 from ...protocol.addresses import COLLECTOR, Address, Role, address, role_of, user_and_host
 from ...protocol.core import (
     Accepts,
@@ -35,8 +36,8 @@ from .schedds import Schedds
 from .store import SaveUsage
 from .unsettled import Unsettled
 
-SAVE_INTERVAL_S = 60.0
-"""The most usage that a crash can lose. Saving sets no timer: heartbeats bring steps enough."""
+REPORT_INTERVAL_S = 60.0
+"""Between saves of usage, and between updates of our ad. It needs no timer: heartbeats bring steps."""
 
 
 class Negotiator:
@@ -59,6 +60,8 @@ class Negotiator:
         self._started: float | None = None
         self._save_at = 0.0
         self._unsaved = False
+        self._last_cycle = self._advertised = 0.0, Plan()
+        self._advertise_at = 0.0
 
     @property
     def wake_at(self) -> float:
@@ -67,7 +70,7 @@ class Negotiator:
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         actions: list[Action] = []
         if self._started is None:
-            self._started, self._save_at = now.pool, now.steady + SAVE_INTERVAL_S
+            self._started, self._save_at = now.pool, now.steady + REPORT_INTERVAL_S
             actions.append(Dial(COLLECTOR))
         for event in events:
             actions += self._apply(event, now)
@@ -75,6 +78,8 @@ class Negotiator:
         self._unsaved |= bool(self._market.claims)
         if self._unsaved and now.steady >= self._save_at:
             actions.append(self._save(now))
+        if self._last_cycle is not self._advertised and now.steady >= self._advertise_at:
+            actions.append(self._advertise(now))
         return actions
 
     def validate(self) -> None:
@@ -89,7 +94,9 @@ class Negotiator:
         actions = self._schedds.announce_significant()
         if self._pacing.is_due(now):
             self._unsettled.shun(now.steady)
-            actions += self._schedds.deliver(self._pacing.run(now), now)
+            plan = self._pacing.run(now)
+            self._last_cycle = now.pool, plan
+            actions += self._schedds.deliver(plan, now)
             actions += self._schedds.announce_significant()
         return actions
 
@@ -108,8 +115,7 @@ class Negotiator:
             case Connected(peer) | Lost(peer) if peer == COLLECTOR:
                 for node in list(self._shared):
                     self._forget(node)
-                if isinstance(event, Connected):
-                    return [Send(COLLECTOR, own_advert("Negotiator", self._config, self._started or 0))]
+                return [self._advertise(now)] if isinstance(event, Connected) else []
             case Connected(peer) if role_of(peer) == Role.SCHEDD:
                 return [self._schedds.on_connected(peer)]
             case Lost(peer) if role_of(peer) == Role.SCHEDD:
@@ -160,7 +166,7 @@ class Negotiator:
             waiting = self._market.requests.get((address(Role.SCHEDD, request.schedd), request.request))
             answer: Message = Standing(*standing(self._market, waiting, now.pool)) if waiting else Standing(0)
         elif not isinstance(request, SetPriority):
-            answer = Ads([ad.to_wire() for ad in accounting_ads(self._market, now.pool)], now.pool)
+            answer = Ads(accounting_ads(self._market, now.pool), now.pool)
         elif not self._access.is_administrator(user, host):
             answer = not_an_administrator(user, "change priorities")
         elif refusal := set_priority(self._market.ledger, request, now.pool):
@@ -171,6 +177,11 @@ class Negotiator:
             answer = Done()
         return [*actions, Send(caller, answer)]
 
+    def _advertise(self, now: Now) -> Send:
+        self._advertised, self._advertise_at = self._last_cycle, now.steady + REPORT_INTERVAL_S
+        figures = cycle_figures(self._market, *self._last_cycle)
+        return Send(COLLECTOR, own_advert("Negotiator", self._config, self._started or now.pool, figures))
+
     def _save(self, now: Now, promised: bool = False) -> SaveUsage:
-        self._unsaved, self._save_at = False, now.steady + SAVE_INTERVAL_S
+        self._unsaved, self._save_at = False, now.steady + REPORT_INTERVAL_S
         return SaveUsage(self._market.ledger.histories(now.pool), promised)

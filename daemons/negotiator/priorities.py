@@ -1,10 +1,10 @@
 """`condor_userprio`'s changes to the ledger."""
 
-import math
-
 from ...matching.negotiation.ledger import BEST_PRIORITY, History, Ledger
 from ...protocol.message import Refusal
 from ...protocol.requests import SetPriority
+
+MAX_VALUE = 1e18
 
 
 def set_priority(ledger: Ledger, request: SetPriority, now: float) -> Refusal | None:
@@ -39,10 +39,9 @@ def set_priority(ledger: Ledger, request: SetPriority, now: float) -> Refusal | 
 
 
 def _objection(ledger: Ledger, request: SetPriority) -> Refusal | None:
-    least = {"factor": 1, "priority": BEST_PRIORITY, "usage": 0}.get(request.what, -math.inf)
-    if not (math.isfinite(request.value) and request.value >= least):
-        expected = "a finite number" if least == -math.inf else f"at least {least}"
-        return Refusal(f"A {request.what} of {request.value:g} is not valid: it must be {expected}.")
+    least = {"factor": 1, "priority": BEST_PRIORITY, "usage": 0}.get(request.what, -1)
+    if not least <= request.value <= MAX_VALUE:
+        return Refusal(f"The {request.what} must be from {least} to {MAX_VALUE:g}, not {request.value:g}.")
     if "@" not in request.submitter:
         return Refusal(
             f"{request.submitter} is not a submitter's full name, such as ada@example.org.",

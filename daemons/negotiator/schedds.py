@@ -83,7 +83,7 @@ class Schedds:
         notes: list[Action] = []
         for request in demand.requests:
             try:
-                self._on_request(schedd, request, session.unseen_by_request[request.id], now)
+                self._on_request(schedd, request, session.unseen_by_request[request.id])
             except ParseError as error:
                 market.remove_request(schedd, request.id)
                 notes.append(Note("refused a request", {"peer": schedd, "problem": str(error)}))
@@ -112,14 +112,13 @@ class Schedds:
             *(Send(schedd, Yield(some)) for schedd, some in yields.items() if schedd in self._sessions),
         ]
 
-    def _on_request(self, schedd: Address, told: messages.Request, unseen: int, now: Now) -> None:
+    def _on_request(self, schedd: Address, told: messages.Request, unseen: int) -> None:
         market = self._market
         if told.count <= 0:
             market.remove_request(schedd, told.id)
             return
         if told.ad is not None:
             market.add_request(schedd, told.id, told.submitter, ClassAd.from_wire(told.ad))
-            market.ledger.account(told.submitter, now.pool)
         if request := market.requests.get((schedd, told.id)):
             request.count = max(0, told.count - unseen)
             request.order = -told.priority, *told.first_job

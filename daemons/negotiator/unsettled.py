@@ -75,7 +75,8 @@ class Unsettled:
         while self._pending and (first := next(iter(self._pending.items())))[1].until <= steady:
             claim, pending = first
             del self._pending[claim]
-            if claim in self._market.preemptions:  # The job that it displaces may take long to retire.
+            # The job that it displaces may take long to retire.
+            if (known := self._market.claims.get(claim)) and self._market.is_preempting(known):
                 self._pending[claim] = pending._replace(until=steady + self._market.policy.match_timeout_s)
             else:
                 self._market.slots.redeem(pending.pair.node, pending.pair.slot, claim)

@@ -1,11 +1,14 @@
 """The negotiation cycle: `negotiate(market, now, steady) -> Plan`.
 
-    policy     the settings                       ledger      usage, fair share, quotas and limits
-    slots      the ads, less what is promised     market      requests and claims
-    index      slots grouped by what is read      cycle       who is served next
-    reach      what an expression can read        search      the best slot for one request
-    matcher    what is known of each pair         yielding    which claims must not be reused
-    rations    how much work a request may cause  preemption  which jobs must make way
+    policy     the settings                          cycle       the three stages below, in turn
+    slots      the ads, less what is promised        allocation  who gets the free slots
+    market     requests and claims                   preemption  which jobs must make way
+    ledger     usage, fair share and caps            yielding    which claims must not be reused
+    groups     the tree of quotas                    search      the best slot for one request
+    questions  matching, in small parts              prospects   whether a job could use a busy slot
+    reach      what each part can read               rations     how much work a request may cause
+    index      slots, in classes by what is read     standing    why a request waits
+    matcher    the answers so far                    reports     ads for users
 
 A set of slots is an int, with one bit for each. It is called a mask.
 """

@@ -89,6 +89,8 @@ class Allocation:
             hindrance = market.ledger.hindrance(account, request.weight, limits)
             if hindrance is None:
                 self._plan.matches.append((market.grant(request, slot, promise, limits, now), profile))
+                if promise.portion and not market.policy.depth_first:
+                    self._searches[profile].rotate(slot)
                 if slot.bit & self._reserved:
                     market.reservations.pop(request.submitter, None)
                     self._plan.unfinished = True

@@ -31,7 +31,7 @@ def negotiate(
     plan.wake_at = min(
         (held.until for held in market.reservations.values() if held.until > steady), default=inf
     )
-    plan.backlog |= rations.has_backlog()
+    rations.finish()
     awaits_tick, plan.awaits_minute = market.matcher.awaits()
     plan.awaits_tick |= awaits_tick
     return plan

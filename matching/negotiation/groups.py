@@ -5,7 +5,9 @@ far into a quota is served first, so what is left when the others are satisfied 
 """
 
 import math
+import sys
 
+from ...classads import ClassAd, Expr
 from .policy import GroupRule
 
 NO_GROUP = "<none>"
@@ -59,7 +61,8 @@ class Group:
 
 
 class GroupTree:
-    def __init__(self, rules: list[GroupRule]) -> None:
+    def __init__(self, rules: list[GroupRule], order: Expr | None) -> None:
+        self._order = order
         self.root = Group(GroupRule(NO_GROUP, 0.0, accepts_surplus=True), None)
         self.groups = {"": self.root}
         for rule in rules:
@@ -78,10 +81,21 @@ class GroupTree:
         if group.rule.autoregroup and group.full_group(1 - less):
             group = self.root
         own = _fullness(group.own_used - less, group.own_quota)
-        if group is self.root:
-            return ((max(own, math.nextafter(1, 2)), NO_GROUP),)  # After every group within its quota.
-        levels = ((_fullness(level.used - less, level.quota), level.name) for level in group.lineage)
-        return *levels, (own, "")
+        levels = [(_fullness(level.used - less, level.quota), level.name) for level in group.lineage]
+        # Submitters in no group come after every group that is within its quota.
+        levels.append((own, "") if levels else (max(own, math.nextafter(1, 2)), NO_GROUP))
+        if self._order:
+            levels.insert(
+                0, (_sort_key(self._order, group, less), group.name) if own <= 1 else (math.inf, "")
+            )
+        return tuple(levels)
+
+
+def _sort_key(order: Expr, group: Group, less: float) -> float:
+    ad = ClassAd({"AccountingGroup": group.name, "GroupResourcesInUse": group.own_used - less})
+    ad["GroupQuota"] = ad["GroupResourcesAllocated"] = group.own_quota
+    key = order.evaluate(ad, None, 0)
+    return key if isinstance(key, int | float) and key == key else sys.float_info.max
 
 
 def _fullness(used: float, quota: float) -> float:

@@ -14,6 +14,8 @@ from .groups import Group, GroupTree, Path
 from .policy import Policy
 
 BEST_PRIORITY = 0.5
+MARGIN = 1.05
+"""How much better one must stand to take from another. Priorities drift, and shares must not flap."""
 FORGET_AFTER_S = 90 * 86400
 
 _SLACK = 1e-9
@@ -66,12 +68,13 @@ class Place(NamedTuple):
     has_floor: bool
     path: Path
     score: float
+    group: str
 
     def is_before(self, other: "Place", margin: float = 1.0) -> bool:
         """Levels of the tree that both share do not count, so `other` may allow for a claim given up."""
         if self.has_floor != other.has_floor:
             return other.has_floor
-        for mine, theirs in zip(self.path, other.path, strict=False):
+        for mine, theirs in zip(self.path, other.path, strict=False) if self.group != other.group else ():
             if mine[1] != theirs[1]:
                 return mine[0] < theirs[0]
         return self.score * margin < other.score
@@ -105,7 +108,7 @@ class Ledger:
 
     def configure(self, policy: Policy) -> None:
         self.policy = policy
-        self.tree = GroupTree(policy.groups)
+        self.tree = GroupTree(policy.groups, policy.group_order)
         self.tree.root.divide(self._pool_weight, policy.oversubscribes)
         for account in self.accounts.values():
             account.group, account.default_factor = self._membership(account.name)
@@ -139,10 +142,16 @@ class Ledger:
     def release(self, name: str, weight: float, limits: Limits, now: float) -> None:
         self._book(name, -1, weight, limits, now)
 
+    def adjust(self, name: str, weight: float, now: float) -> None:
+        """Add to the weight of the submitter's claims."""
+        account = self.account(name, now)
+        account.used += weight
+        account.group.book(weight)
+
     def place(self, account: Account, less: float = 0.0) -> Place:
         """Where the submitter would stand after giving up `less`."""
         has_floor, score = account.score(less)
-        return Place(has_floor, self.tree.path(account.group, less), score)
+        return Place(has_floor, self.tree.path(account.group, less), score, account.group.name)
 
     def hindrance(self, account: Account, weight: float, limits: Limits) -> Hindrance | None:
         """The first cap that so much more would pass."""
@@ -166,11 +175,7 @@ class Ledger:
         for name in list(self.accounts):
             history = self.account(name, now).history
             unset = history.factor is history.floor is history.ceiling is None
-            if (
-                unset
-                and history.real_priority == BEST_PRIORITY
-                and 0 < history.last_used < now - FORGET_AFTER_S
-            ):
+            if unset and history.real_priority == BEST_PRIORITY and history.last_used < now - FORGET_AFTER_S:
                 del self.accounts[name]
         return {name: account.history for name, account in self.accounts.items()}
 

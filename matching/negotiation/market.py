@@ -1,6 +1,7 @@
 """All that a cycle decides on: slots, requests, claims and the ledger.
 
-Each claim is charged to the ledger exactly once, from its match until it is closed.
+Each claim is charged to the ledger exactly once, from its match until it is closed. While one is being
+preempted, the slot's weight counts for its successor alone.
 """
 
 import math
@@ -121,7 +122,7 @@ class Market:
         self.claims: dict[str, Claim] = {}
         self.holdings: dict[tuple[str, int, str], Holding] = {}
         self.preemptions: dict[str, Claim] = {}
-        """The claims that have others make way."""
+        """For each claim that has yet to make way, the one that waits for it."""
         self.reservations: dict[str, Reservation] = {}
         """By submitter. One that has run out is kept for a while, and bars the next."""
         self.shunned: dict[Profile, int] = {}
@@ -210,15 +211,23 @@ class Market:
         self.claims[claim.id] = claim
         self.ledger.charge(claim.submitter, claim.weight, claim.limits, now)
         self.allow_reuse(claim)
-        if claim.preempts:
-            self.preemptions[claim.id] = claim
+        if (victim := self.claims.get(claim.preempts)) and victim.id not in self.preemptions:
+            self.preemptions[victim.id] = claim
+            self.ledger.adjust(victim.submitter, -victim.weight, now)
 
     def close_claim(self, claim: Claim, now: float) -> None:
+        self.ledger.release(claim.submitter, self._booked(claim), claim.limits, now)
         del self.claims[claim.id]
         self.preemptions.pop(claim.id, None)
-        self.ledger.release(claim.submitter, claim.weight, claim.limits, now)
+        if self.is_preempting(claim):
+            victim = self.claims[claim.preempts]
+            del self.preemptions[victim.id]
+            self.ledger.adjust(victim.submitter, victim.weight, now)
         self.slots.redeem(claim.node, claim.slot, claim.id)
         self.stop_reuse(claim)
+
+    def is_preempting(self, claim: Claim) -> bool:
+        return self.preemptions.get(claim.preempts) is claim
 
     def claim_on(self, slot: Slot) -> Claim | None:
         claim = self.claims.get(slot.advertised.get("PublicClaimId"))
@@ -246,7 +255,11 @@ class Market:
     def validate(self) -> None:
         self.slots.validate()
         self.ledger.validate(
-            [(claim.submitter, claim.weight, claim.limits) for claim in self.claims.values()]
+            [(claim.submitter, self._booked(claim), claim.limits) for claim in self.claims.values()]
         )
         assert all(holding.claims.keys() <= self.claims.keys() for holding in self.holdings.values())
+        assert self.preemptions.keys() <= self.claims.keys()
         assert all(request.count >= 0 for request in self.requests.values())
+
+    def _booked(self, claim: Claim) -> float:
+        return 0.0 if claim.id in self.preemptions else claim.weight

@@ -25,6 +25,7 @@ class Policy:
         """Raises UserError for settings that cannot work."""
         self.pre_job_rank = config[settings.NEGOTIATOR_PRE_JOB_RANK]
         self.post_job_rank = config[settings.NEGOTIATOR_POST_JOB_RANK]
+        self.depth_first = config[settings.NEGOTIATOR_DEPTH_FIRST]
         self.reservation_s = config[settings.NEGOTIATOR_RESERVATION_TIME]
         self.match_timeout_s = config[settings.MATCH_TIMEOUT]
         self.preempts = config[settings.NEGOTIATOR_CONSIDER_PREEMPTION]
@@ -36,6 +37,7 @@ class Policy:
         self.nice_group = config[settings.NICE_USER_ACCOUNTING_GROUP_NAME]
         self.uses_slot_weights = config[settings.NEGOTIATOR_USE_SLOT_WEIGHTS]
         self.oversubscribes = config[settings.NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION]
+        self.group_order = config[settings.GROUP_SORT_EXPR]
         self.groups = _group_rules(config)
         self._limits = {
             name.lower(): to_number(text) or 0.0

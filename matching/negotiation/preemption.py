@@ -5,12 +5,10 @@ let a submitter below its share take from one above it. That reads values that n
 looked at only on a tick.
 """
 
-from collections import defaultdict
-
 from ...classads import ClassAd, Expr, is_true, spent
 from ..clock import stamp_clock
 from .index import Slot
-from .ledger import Account
+from .ledger import MARGIN, Account
 from .market import Claim, Market, Plan, Request
 from .questions import number
 from .rations import Rations
@@ -29,10 +27,6 @@ class Preemption:
         self._plan = plan
         self._now = now
         self._units = MAX_PRIORITY_UNITS
-        self._leaving: defaultdict[str, float] = defaultdict(float)
-        for claim in market.preemptions.values():
-            if victim := market.claims.get(claim.preempts):
-                self._leaving[victim.submitter] += victim.weight
 
     def run(self, tick: bool) -> None:
         market, slots = self._market, self._market.slots
@@ -97,8 +91,8 @@ class Preemption:
     def _outranks(self, account: Account, victim: Claim) -> bool:
         ledger = self._market.ledger
         holder = ledger.account(victim.submitter, self._now)
-        remaining = ledger.place(holder, self._leaving[holder.name] + victim.weight)
-        return holder is not account and ledger.place(account).is_before(remaining)
+        remaining = ledger.place(holder, victim.weight)
+        return holder is not account and ledger.place(account).is_before(remaining, MARGIN)
 
     def _with_priorities(self, slot: Slot, submitter: Account, remote: Account) -> ClassAd:
         ad = ClassAd(parent=slot.ad)
@@ -125,5 +119,4 @@ class Preemption:
         request.weight = slot.weight
         claim = market.grant(request, slot, Promise(profile.job, None), limits, self._now, victim.id)
         self._plan.matches.append((claim, profile))
-        self._leaving[victim.submitter] += victim.weight
         return True

@@ -19,6 +19,8 @@ from .policy import Policy
 from .reach import Reach
 
 MAX_CACHED = 10_000
+MAX_LIMITS = 100
+"""Concurrency limits that count for one job."""
 
 Ask = Callable[[Any, ClassAd, ClassAd, float], Any]
 """From a subject, a job, a slot and the time to an answer that is never None."""
@@ -198,7 +200,7 @@ def _limits(_: None, job: ClassAd, slot: ClassAd, now: float) -> Limits:
         "ConcurrencyLimitsExpr", now, "", slot
     )
     limits: dict[str, float] = {}
-    for word in text.lower().replace(",", " ").split():
+    for word in text.lower().replace(",", " ").split(maxsplit=MAX_LIMITS)[:MAX_LIMITS]:
         name, _colon, units = word.partition(":")
         limits[name] = limits.get(name, 0.0) + _units(units)
     return limits

@@ -13,20 +13,32 @@ from operator import attrgetter
 from .market import Market, Plan, Request
 from .matcher import Overrun, Profile
 
+CYCLE_UNITS = 500_000
 PURSE_UNITS = 100_000
 BACKLOG_PURSE_UNITS = 30_000
 LEAST_ALLOWANCE_UNITS = 40
-BINDING_UNITS = 100
+HEAD_ALLOWANCE_UNITS = 3_000
+HEAD_TURNS = 8
+"""The first requests of a long queue get more than their part, so that they keep their order."""
 BACKLOG_TURNS = 16
 """For each submitter, in one cycle."""
+BINDING_UNITS = 100
+
+
+class _Purse:
+    def __init__(self, units: int) -> None:
+        self.units = units
+        self.turns = 0
 
 
 class Rations:
     def __init__(self, market: Market, waiting: list[Request], plan: Plan, backlog: bool) -> None:
         self._market = market
         self._plan = plan
-        self._admitted: set[Profile] = set()
-        self._purses: dict[tuple[str, bool], int] = {}
+        self._units = CYCLE_UNITS
+        self._purses: dict[tuple[str, bool], _Purse] = {}
+        self._admitted: dict[Profile, _Purse] = {}
+        self._chosen: set[Profile] = set()
         self.queues: defaultdict[str, list[Request]] = defaultdict(list)
         """The requests that take part in this cycle, by submitter."""
         self._slow: list[Request] = []
@@ -34,23 +46,23 @@ class Rations:
             profile = request.profile
             (self._slow if profile.slow else self.queues[request.submitter]).append(request)
         if backlog:
-            self._admit_backlog()
+            self._choose_backlog()
         else:
             for request in self._slow:
                 request.profile.owed = True
 
-    def _admit_backlog(self) -> None:
+    def _choose_backlog(self) -> None:
         owed: defaultdict[str, list[Profile]] = defaultdict(list)
         for request in self._slow:
             if request.profile.owed:
                 owed[request.submitter].append(request.profile)
-        turns = {
+        self._chosen = {
             profile
             for profiles in owed.values()
             for profile in heapq.nsmallest(BACKLOG_TURNS, profiles, key=attrgetter("last_turn"))
         }
         for request in self._slow:
-            if request.profile in turns:
+            if request.profile in self._chosen:
                 request.profile.owed = False
                 self.queues[request.submitter].append(request)
 
@@ -59,34 +71,41 @@ class Rations:
         profile = request.profile
         if profile in self._admitted:
             return not profile.overran
-        purse = request.submitter, profile.slow
-        left = self._purses.setdefault(purse, BACKLOG_PURSE_UNITS if profile.slow else PURSE_UNITS)
-        if left <= 0:
+        purse = self._purses.setdefault(
+            (request.submitter, profile.slow), _Purse(BACKLOG_PURSE_UNITS if profile.slow else PURSE_UNITS)
+        )
+        if min(purse.units, self._units) <= 0:
             profile.owed = profile.slow
             self._plan.unfinished |= not profile.slow
             return False
-        if profile.slow:
-            profile.allowance = left
-        else:
-            profile.allowance = max(LEAST_ALLOWANCE_UNITS, PURSE_UNITS // len(self.queues[request.submitter]))
+        purse.turns += 1
+        least = HEAD_ALLOWANCE_UNITS if purse.turns <= HEAD_TURNS else LEAST_ALLOWANCE_UNITS
+        part = max(least, PURSE_UNITS // len(self.queues[request.submitter]))
+        profile.allowance = purse.units if profile.slow else part
+        profile.last_turn = self._market.cycles
+        self._admitted[profile] = purse
         if not profile.terms:
             self._market.matcher.bind(profile)
-            self._purses[purse] -= BINDING_UNITS
-        self._admitted.add(profile)
-        profile.last_turn = self._market.cycles
+            self._pay(purse, BINDING_UNITS)
         return True
 
     @contextmanager
     def turn(self, request: Request) -> Iterator[None]:
         """The block ends early, and quietly, if the request overruns."""
         profile = request.profile
-        purse, before = (request.submitter, profile.slow), profile.allowance
-        profile.overran = False
+        profile.overran, before = False, profile.allowance
         try:
             yield
         except Overrun:
             profile.overran = profile.owed = self._plan.backlog = True
-        self._purses[purse] = self._purses.get(purse, 0) - (before - profile.allowance)
+        self._pay(self._admitted[profile], before - profile.allowance)
 
-    def has_backlog(self) -> bool:
-        return any(request.profile.owed for request in self._slow)
+    def finish(self) -> None:
+        for profile in self._chosen:
+            # One that turned out to have nothing left to do takes its place in line again.
+            profile.overran &= profile.owed
+        self._plan.backlog |= any(request.profile.owed for request in self._slow)
+
+    def _pay(self, purse: _Purse, units: int) -> None:
+        purse.units -= units
+        self._units -= units

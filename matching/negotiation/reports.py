@@ -1,31 +1,37 @@
-"""What the negotiator tells users: accounting ads, and what stands between a request and a slot."""
+"""The market as HTCondor's ads describe it."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Literal
+from collections import defaultdict
 
-from ...classads import ClassAd
+from ...classads import WireAd
 from .groups import Group
-from .index import Slot
-from .ledger import Account, Hindrance
-from .market import Market, Request
-from .matcher import Overrun
-from .prospects import suits
-
-MAX_STANDING_UNITS = 500_000
-
-Reason = tuple[Literal["fair_share", "quota", "limit", "ceiling"], str]
+from .ledger import Account
+from .market import Claim, Market, Plan, Request
 
 
-def accounting_ads(market: Market, now: float) -> list[ClassAd]:
+def cycle_figures(market: Market, ended: float, plan: Plan) -> dict[str, int]:
+    """For the negotiator's own ad, under HTCondor's names."""
+    waiting = [request for request in market.requests.values() if request.count]
+    left = sum(request.count for request in waiting)
+    active: list[Request | Claim] = [*waiting, *market.claims.values()]
+    figures = {
+        "End": int(ended),
+        "TotalSlots": len(market.slots.index),
+        "ActiveSubmitterCount": len({each.submitter for each in active}),
+        "NumSchedulers": len({each.schedd for each in active}),
+        "NumJobsConsidered": left + len(plan.matches),
+        "Matches": len(plan.matches),
+        "Rejections": left,
+    }
+    return {f"LastNegotiationCycle{name}0": figure for name, figure in figures.items()} if ended else {}
+
+
+def accounting_ads(market: Market, now: float) -> list[WireAd]:
     """HTCondor's: one for each group, then one for each submitter."""
     ledger = market.ledger
-    accounts = [ledger.account(name, now) for name in sorted(ledger.accounts)]
-    wanted = dict.fromkeys(accounts, 0.0)
+    wanted: defaultdict[Account, float] = defaultdict(float)
     for request in market.requests.values():
-        if account := ledger.accounts.get(request.submitter):
-            wanted[account] += request.count * request.weight
+        wanted[ledger.account(request.submitter, now)] += request.count * request.weight
+    accounts = [ledger.account(name, now) for name in sorted(ledger.accounts)]
     ads = []
     for group in ledger.tree.groups.values():
         members = [account for account in accounts if account.group is group]
@@ -36,7 +42,7 @@ def accounting_ads(market: Market, now: float) -> list[ClassAd]:
     return sorted(ads, key=lambda ad: not ad["IsAccountingGroup"])
 
 
-def _usage(name: str, group: Group, accounts: list[Account], now: float) -> dict[str, object]:
+def _usage(name: str, group: Group, accounts: list[Account], now: float) -> WireAd:
     histories = [account.history for account in accounts]
     return {
         "MyType": "Accounting",
@@ -52,112 +58,32 @@ def _usage(name: str, group: Group, accounts: list[Account], now: float) -> dict
     }
 
 
-def _submitter_ad(account: Account, share: float, now: float) -> ClassAd:
+def _submitter_ad(account: Account, share: float, now: float) -> WireAd:
     history = account.history
-    return ClassAd(
-        _usage(account.name, account.group, [account], now)
-        | {
-            "IsAccountingGroup": False,
-            "Priority": account.priority,
-            "PriorityFactor": account.factor,
-            "Ceiling": -1 if history.ceiling is None else int(history.ceiling),
-            "Floor": int(history.floor or 0),
-            "SubmitterShare": share,
-            "SubmitterLimit": share * account.group.own_quota,
-        }
-    )
+    return _usage(account.name, account.group, [account], now) | {
+        "IsAccountingGroup": False,
+        "Priority": account.priority,
+        "PriorityFactor": account.factor,
+        "Ceiling": -1 if history.ceiling is None else int(history.ceiling),
+        "Floor": int(history.floor or 0),
+        "SubmitterShare": share,
+        "SubmitterLimit": share * account.group.own_quota,
+    }
 
 
-def _group_ad(market: Market, group: Group, members: list[Account], requested: float, now: float) -> ClassAd:
+def _group_ad(market: Market, group: Group, members: list[Account], requested: float, now: float) -> WireAd:
     rule = group.rule
     factor = rule.factor or market.policy.default_factor
     surplus = "regroup" if rule.autoregroup else "byquota" if rule.accepts_surplus else "no"
-    return ClassAd(
-        _usage(group.name, group, members, now)
-        | {
-            "IsAccountingGroup": True,
-            "Priority": factor * max(0.5, sum(account.history.real_priority for account in members)),
-            "PriorityFactor": factor,
-            "ConfigQuota": rule.quota,
-            "EffectiveQuota": group.own_quota,
-            "SubtreeQuota": group.quota,
-            "SurplusPolicy": surplus,
-            "GroupSortKey": group.used / group.quota if group.lineage and group.quota else 3.4e38,
-            "Requested": float(requested),
-            "HierWeightedResourcesUsed": group.used if group.lineage else group.own_used,
-        }
-    )
-
-
-def standing(market: Market, request: Request, now: float) -> tuple[int, list[Reason]]:
-    """How many waiting jobs would get the request's slots first, and why. With costly ads, a lower bound."""
-    ledger = market.ledger
-    account = ledger.account(request.submitter, now)
-    purse = [MAX_STANDING_UNITS]
-    hosts = list(_suited(market, request, market.slots.hosts, purse, now))
-    mask = sum(host.bit for host in hosts)
-    rivals: dict[str, int] = {}
-    for other in market.waiting():
-        is_behind = other.submitter == request.submitter and other.order >= request.order
-        if not is_behind and any(_suited(market, other, mask, purse, now)):
-            rivals[other.submitter] = rivals.get(other.submitter, 0) + other.count
-    ahead = rivals.pop(request.submitter, 0)
-    reasons = _caps(market, account, request, hosts, now)
-    for name, count in rivals.items():
-        rival = ledger.account(name, now)
-        if turns := _turns_before(market, rival, account, count):
-            ahead += turns
-            reasons.append(("fair_share", f"{_position(rival)} comes before {_position(account)}"))
-    return ahead, reasons
-
-
-def _suited(market: Market, request: Request, mask: int, purse: list[int], now: float) -> Iterator[Slot]:
-    profile = request.profile
-    if not profile.terms:
-        market.matcher.bind(profile)
-    with suppress(Overrun):
-        while purse[0] > 0 and (mask := mask & ~(profile.barred | profile.cramped)):
-            host = market.slots.index.any_of(mask)
-            mask ^= host.bit
-            profile.allowance = purse[0]
-            try:
-                fits = suits(market.slots, profile, host, now)
-            finally:
-                purse[0] = profile.allowance
-            if fits:
-                yield host
-
-
-def _caps(market: Market, account: Account, request: Request, hosts: list[Slot], now: float) -> list[Reason]:
-    """The caps that are in the way, unless there is a slot for which none is."""
-    profile, caps = request.profile, []
-    profile.allowance = MAX_STANDING_UNITS
-    with suppress(Overrun):
-        for host in hosts:
-            cap = market.ledger.hindrance(account, request.weight, profile.limits_on(host, now))
-            if cap is None:
-                return []
-            caps.append(cap)
-    return [(cap.kind, _describe(cap)) for cap in dict.fromkeys(caps)]
-
-
-def _turns_before(market: Market, rival: Account, account: Account, most: int) -> int:
-    """How many cores the rival would get before the account gets one."""
-    ledger = market.ledger
-    if ledger.hindrance(rival, 1, {}):
-        return 0
-    place = ledger.place(account)
-    return bisect_left(range(most), True, key=lambda more: not ledger.place(rival, -more).is_before(place))
-
-
-def _position(account: Account) -> str:
-    return f"{account.name} (priority {account.priority:.2f}, {account.used:g} in use)"
-
-
-def _describe(cap: Hindrance) -> str:
-    subject = {
-        "ceiling": f"the ceiling of {cap.name}",
-        "quota": f"the quota of the group {cap.name}",
-        "limit": f"the concurrency limit {cap.name}",
+    return _usage(group.name, group, members, now) | {
+        "IsAccountingGroup": True,
+        "Priority": factor * max(0.5, sum(account.history.real_priority for account in members)),
+        "PriorityFactor": factor,
+        "ConfigQuota": rule.quota,
+        "EffectiveQuota": group.own_quota,
+        "SubtreeQuota": group.quota,
+        "SurplusPolicy": surplus,
+        "GroupSortKey": group.used / group.quota if group.lineage and group.quota else 3.4e38,
+        "Requested": float(requested),
+        "HierWeightedResourcesUsed": group.used if group.lineage else group.own_used,
     }
-    return f"{subject[cap.kind]} is {round(cap.allowed, 2):g}, with {cap.used:g} in use"

@@ -48,9 +48,15 @@ class Search:
                     heappush(ties, ((*key, value), part))
             elif profile.passes(profile.tests, slot := self._index.first_of(mask), now):
                 present = rank_key(profile, slot, now)
-                if present == key:
+                if present <= key:
                     return slot
-                # Part of it has been promised since it was ranked.
+                # What has been promised of it since it was ranked has made it worse.
                 heapreplace(ties, (key, mask ^ slot.bit))
                 heappush(ties, (present, slot.bit))
         return None
+
+    def rotate(self, slot: Slot) -> None:
+        """Put the slot that `best` gave behind those that were ranked the same."""
+        (key, mask), levels = self._ties[0], len(self._profile.ranks)
+        heapreplace(self._ties, (key, mask ^ slot.bit))
+        heappush(self._ties, ((*key[:levels], sum(key[levels:]) + 1), slot.bit))

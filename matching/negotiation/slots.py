@@ -42,9 +42,6 @@ class Slots:
     def of_node(self, node: str) -> dict[str, Slot]:
         return self._nodes.get(node, {})
 
-    def nodes(self) -> list[str]:
-        return list(self._nodes)
-
     def carrier(self, node: str, claim: str) -> Slot | None:
         """The slot that says it has this claim."""
         return self._carriers.get((node, claim))

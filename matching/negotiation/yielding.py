@@ -12,14 +12,12 @@ from operator import attrgetter
 from ...classads import spent
 from ..resources import requested, resource_names
 from .index import Slot, fingerprint
-from .ledger import Account, Place
+from .ledger import MARGIN, Account, Place
 from .market import Claim, Holding, Market, Plan, Request, Reservation
 from .prospects import fits_after, suits
 from .rations import Rations
 from .search import any_fit
 
-MARGIN = 1.05
-"""How much better a submitter with running jobs must stand. Priorities drift, and shares must not flap."""
 RESERVATION_SPACING = 10
 """A submitter whose reservation ran out gets the next after this many times its length."""
 
@@ -43,7 +41,9 @@ class Yielding:
             if self._steady >= rested_at or not held.request.count:
                 del market.reservations[name]
         for holding in list(market.holdings.values()):
-            if ledger.is_overdrawn(ledger.accounts[holding.submitter], holding.sample.limits):
+            # While a job is being preempted, both claims count against their limits.
+            account = ledger.accounts[holding.submitter]
+            if not market.preemptions and ledger.is_overdrawn(account, holding.sample.limits):
                 self._yield(list(holding.claims.values()))
             else:
                 self._holdings[holding.submitter].append(holding)
@@ -116,6 +116,8 @@ class Yielding:
         for claim, slot in self._claims_on(host, rivals):
             if cap and not cap.is_eased_by(market.ledger.accounts[claim.submitter], claim.limits):
                 continue
+            if self._is_favoured_over(request, slot):
+                continue
             if self._has_right(account, claim.submitter, claim.weight):
                 if (free and cap) or self._makes_room(request, host, slot, room):
                     self._yield([claim])
@@ -123,6 +125,13 @@ class Yielding:
                     survey.crowded |= host.bit
         if not cap:  # A cap comes and goes with claims elsewhere.
             survey.examined |= host.bit
+
+    def _is_favoured_over(self, request: Request, slot: Slot) -> bool:
+        """A slot whose Rank prefers its present jobs would only preempt the request's to get them back."""
+        profile = request.profile
+        if not (self._market.policy.preempts and profile.preference and slot.bit & self._market.slots.choosy):
+            return False
+        return bool(profile.answer(profile.preference, slot, self._now) < 0)
 
     def _makes_room(self, request: Request, host: Slot, slot: Slot, known: dict[object, bool]) -> bool:
         """A costly job is given the benefit of the doubt."""
@@ -145,8 +154,9 @@ class Yielding:
             cores = requested(job, host.ad, "Cpus", now)
             taken = {
                 claim.id: claim
-                for claim, _ in self._claims_on(host, rivals)
+                for claim, slot in self._claims_on(host, rivals)
                 if self._has_right(account, claim.submitter, cores)
+                and not self._is_favoured_over(request, slot)
             }
             leaving = [
                 slot

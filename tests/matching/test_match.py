@@ -55,6 +55,7 @@ PORTIONS = {
     "the least": ({}, {}, (1, 128, 1024)),
     "rounded up": ({"RequestCpus": 1.5, "RequestMemory": 200, "RequestDisk": 3000}, {}, (2, 256, 3072)),
     "as asked when rounding would not fit": ({"RequestMemory": 999, "RequestDisk": 5}, {}, (1, 999, 5)),
+    "never more than there is": ({"RequestMemory": b"error"}, {}, (1, 1000, 1)),
     "the node's own rule": (
         {"RequestMemory": 200},
         {"ModifyRequestMemory": b"quantize(RequestMemory, {500})"},

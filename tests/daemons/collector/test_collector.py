@@ -49,6 +49,16 @@ def test_queries_are_sorted_and_select_by_type_and_constraint():
     assert names(core, type="Any") == ["cm", "slot1@a", "slot1@b", "submit"]
 
 
+def test_the_collectors_own_ad_has_the_pools_totals():
+    core = collector()
+    schedd = {"MyType": "Scheduler", "Name": "submit", "TotalIdleJobs": 7}
+    core.step(
+        [Received(SCHEDD, Advertise({}, {"submit": schedd})), Received(A, advert("a", State="Claimed"))], NOW
+    )
+    [own] = ask(core, QueryAds("Collector")).ads
+    assert [own[name] for name in ("HostsTotal", "HostsClaimed", "IdleJobs", "RunningJobs")] == [2, 1, 7, 0]
+
+
 def test_a_projection_brings_what_it_reads_with_the_clock_as_it_is_now():
     later = Now(MONDAY_NOON + 61, 61)
     ad = ask(collector(), QueryAds(attributes=["start"]), later).ads[0]

@@ -29,12 +29,20 @@ def test_ranks(config, job, host):
     assert pool.hosts() == [host]
 
 
-@pytest.mark.parametrize(("config", "hosts"), [("", "aabb"), ("NEGOTIATOR_PRE_JOB_RANK = Cpus", "abab")])
-def test_a_slot_is_ranked_by_what_is_left_of_it(config, hosts):
+FILLING = {
+    "equal slots in turn": ("", 4, "abab"),
+    "depth first": ("NEGOTIATOR_DEPTH_FIRST = true", 4, "aaaa"),
+    "the better slot first": ("", 3, "bbba"),
+    "by what is left": ("NEGOTIATOR_PRE_JOB_RANK = Cpus\nNEGOTIATOR_DEPTH_FIRST = true", 2, "aaab"),
+}
+
+
+@pytest.mark.parametrize(("config", "cores", "hosts"), FILLING.values(), ids=FILLING)
+def test_partitionable_slots_are_filled(config, cores, hosts):
     pool = Bazaar(config)
-    pool.node("a", Cpus=2)
-    pool.node("b", Cpus=2)
-    pool.want(9)
+    pool.node("a", Cpus=4)
+    pool.node("b", Cpus=cores)
+    pool.want(4)
     assert "".join(pool.hosts()) == hosts
 
 

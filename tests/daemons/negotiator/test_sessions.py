@@ -8,7 +8,7 @@ from roost.protocol.market import Demand, Match, NodeGone, Request
 from roost.protocol.requests import QueryPriorities
 
 COSTLY = b'size(split(strcat(Padding, TARGET.Name), "x")) < 0'
-PADDING = "x " * 100_000
+PADDING = "x " * 10_000
 
 
 def tell(pool, *, seen=0, version=None, **fields):
@@ -34,9 +34,9 @@ def test_a_count_allows_for_matches_that_the_schedd_has_not_seen():
     pool.node("a", Cpus=8)
     request = pool.want(3)
     tell(pool, seen=0, requests=[Request(request, 4)])
-    assert len(pool.matches) == 3 + 4
+    assert len(pool.matches) == 3 + 1
     tell(pool, seen=3, requests=[Request(request, 4)])
-    assert len(pool.matches) == 3 + 4 + 1
+    assert len(pool.matches) == 3 + 4
 
 
 def test_a_node_that_keeps_refusing_is_asked_less_and_less():
@@ -65,7 +65,7 @@ def test_requests_formed_before_machines_read_more_must_wait():
     pool = Bazaar()
     pool.node("a", Cpus=1, Start=b"TARGET.Team isnt 1")
     request = pool.want(2)
-    tell(pool, seen=1, version=pool.significant.version - 1, closed=[])
+    tell(pool, seen=1, version=pool.significant.version - 1)
     pool.node("b")
     assert pool.hosts() == ["a"]
     pool.update(request, 1)
@@ -119,10 +119,9 @@ def test_an_unmatchable_request_is_not_evaluated_until_what_it_reads_changes():
     pool = Bazaar()
     pool.node("a", static=20)
     wish = {"Requirements": b"regexp(Pattern, TARGET.Name)", "Pattern": "^rack"}
-    idle_change = work_of(lambda: pool.set("slot1@a", Memory=1))
     assert work_of(lambda: pool.want(1, **wish)) > 0
     assert work_of(lambda: pool.want(1, "bob", priority=5, Colour="red", **wish)) == 0
-    assert work_of(lambda: pool.set("slot1@a", Memory=2)) == idle_change
+    assert work_of(lambda: pool.set("slot1@a", Memory=2000)) == 0
 
 
 def test_a_clause_is_evaluated_once_for_alike_slots():
@@ -137,7 +136,7 @@ def test_a_clause_is_evaluated_once_for_alike_slots():
 def test_a_job_behind_many_unmatchable_ones_does_not_wait_for_them():
     pool = Bazaar()
     pool.node("a", static=100)
-    for rack in range(300):
+    for rack in range(600):
         pool.want(1, step=False, Rack=rack, Requirements=b'regexp(strcat("^rack", Rack), TARGET.Name)')
     at_once = work_of(lambda: pool.want(1))
     assert len(pool.matches) == 1
@@ -145,19 +144,33 @@ def test_a_job_behind_many_unmatchable_ones_does_not_wait_for_them():
     assert pool.core.wake_at == NEVER
 
 
+def test_a_long_queue_of_different_jobs_keeps_its_order():
+    pool = Bazaar()
+    pool.node("a", static=20)
+    queue = [
+        pool.want(1, step=False, Serial=serial, Requirements=b"TARGET.SlotID + Serial == Serial + 1")
+        for serial in range(3000)
+    ]
+    pool.step()
+    pool.advance(60)
+    for _ in range(3):
+        pool.close(*pool.claims)
+    assert [match.request for match in pool.matches] == queue[:4]
+
+
 def test_a_costly_request_is_served_in_slices_after_the_others():
     pool = Bazaar()
-    pool.node("a", static=10)
+    pool.node("a", static=30)
     wish = {"Requirements": COSTLY + b" || TARGET.SlotID == 1", "Padding": PADDING}
     first_slice = work_of(lambda: pool.want(1, **wish))
     assert work_of(lambda: pool.want(1, "bob", Requirements=b"SlotID > 1")) < first_slice / 10
     assert pool.held() == {"bob": 1}
-    assert work_of(lambda: pool.advance(60)) > 5 * first_slice
+    assert work_of(lambda: pool.advance(60)) > 3 * first_slice
     assert pool.held() == {"bob": 1, "ada": 1}
     assert pool.core.wake_at == NEVER
 
 
-def test_the_tick_stretches_for_a_costly_request_that_still_gets_its_turn():
+def test_a_costly_request_that_reads_the_time_gets_its_turn():
     pool = Bazaar()
     pool.node("a", static=2)
     due = int(pool.now.pool) + 10

@@ -58,6 +58,11 @@ SHARES = {
         {"a.x": 25, "b.y": MANY},
         {"a.x": 25, "b.y": 5},
     ),
+    "an order of the pool's own": (
+        PAIR + 'GROUP_QUOTA_a = 25\nGROUP_QUOTA_b = 25\nGROUP_SORT_EXPR = AccountingGroup == "b" ? 1 : 2',
+        {"a.x": MANY, "b.y": MANY},
+        {"a.x": 5, "b.y": 25},
+    ),
     "autoregroup": (PAIR + "GROUP_QUOTA_a = 2\nGROUP_AUTOREGROUP = true", {"a.x": MANY}, {"a.x": 30}),
 }
 
@@ -88,8 +93,8 @@ def test_an_administrators_settings(what, value, cores):
 @pytest.mark.parametrize(
     ("config", "request_", "problem"),
     [
-        ("", SetPriority("ada@pool", "factor", 0), "at least 1"),
-        ("", SetPriority("ada@pool", "ceiling", float("nan")), "finite"),
+        ("", SetPriority("ada@pool", "factor", 0), "from 1 to"),
+        ("", SetPriority("ada@pool", "ceiling", float("nan")), "not nan"),
         ("", SetPriority("ada", "factor", 5), "full name"),
         ("", SetPriority("ada@pool", "delete"), "no submitter"),
         ("SHARED_POOL = true", SetPriority("ada@pool", "factor", 1), "Only an administrator"),

@@ -1,0 +1,103 @@
+"""What stands between a waiting request and a slot that it could use."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+from .index import Slot
+from .ledger import Account, Hindrance
+from .market import Market, Request
+from .matcher import Overrun
+from .prospects import suits
+
+MAX_STANDING_UNITS = 500_000
+"""Past this much fruitless work, the count of jobs ahead is a lower bound."""
+
+_BINDING_UNITS = 200
+
+Reason = tuple[Literal["fair_share", "quota", "limit", "ceiling"], str]
+
+
+def standing(market: Market, request: Request, now: float) -> tuple[int, list[Reason]]:
+    """How many waiting jobs would get the request's slots first, and why it waits."""
+    inquiry = _Inquiry(market, now)
+    account = market.ledger.account(request.submitter, now)
+    hosts = list(inquiry.suited(request, market.slots.hosts))
+    reasons: list[Reason] = [(cap.kind, _describe(cap)) for cap in inquiry.caps(account, request, hosts)]
+    rivals = inquiry.rivals(request, sum(host.bit for host in hosts))
+    ahead = rivals.pop(request.submitter, 0)
+    for name, count in rivals.items():
+        rival = market.ledger.account(name, now)
+        if turns := _turns_before(market, rival, account, count):
+            ahead += turns
+            reasons.append(("fair_share", f"{_position(rival)} comes before {_position(account)}"))
+    return ahead, reasons
+
+
+class _Inquiry:
+    def __init__(self, market: Market, now: float) -> None:
+        self._market = market
+        self._now = now
+        self._units = MAX_STANDING_UNITS
+
+    def suited(self, request: Request, mask: int) -> Iterator[Slot]:
+        profile, slots = request.profile, self._market.slots
+        while self._units > 0 and (mask := mask & ~(profile.barred | profile.cramped)):
+            if not profile.terms:
+                self._market.matcher.bind(profile)
+                self._units -= _BINDING_UNITS
+            host, fits = slots.index.any_of(mask), False
+            mask ^= host.bit
+            profile.allowance = self._units
+            with suppress(Overrun):
+                fits = suits(slots, profile, host, self._now)
+            self._units = profile.allowance
+            if fits:
+                yield host
+
+    def rivals(self, request: Request, mask: int) -> Counter[str]:
+        """By submitter, the waiting jobs that could use these slots, but for the request's own later ones."""
+        jobs: Counter[str] = Counter()
+        for other in self._market.waiting():
+            is_behind = other.submitter == request.submitter and other.order >= request.order
+            if not is_behind and any(self.suited(other, mask)):
+                jobs[other.submitter] += other.count
+        return jobs
+
+    def caps(self, account: Account, request: Request, hosts: list[Slot]) -> list[Hindrance]:
+        """The caps that are in the way, unless there is a slot for which none is."""
+        profile, caps = request.profile, []
+        profile.allowance = MAX_STANDING_UNITS
+        with suppress(Overrun):
+            for host in hosts:
+                cap = self._market.ledger.hindrance(
+                    account, request.weight, profile.limits_on(host, self._now)
+                )
+                if cap is None:
+                    return []
+                caps.append(cap)
+        return list(dict.fromkeys(caps))
+
+
+def _turns_before(market: Market, rival: Account, account: Account, most: int) -> int:
+    """How many cores the rival would get before the account gets one."""
+    ledger = market.ledger
+    if ledger.hindrance(rival, 1, {}):
+        return 0
+    place = ledger.place(account)
+    return bisect_left(range(most), True, key=lambda more: not ledger.place(rival, -more).is_before(place))
+
+
+def _position(account: Account) -> str:
+    return f"{account.name} (priority {account.priority:.2f}, {account.used:g} in use)"
+
+
+def _describe(cap: Hindrance) -> str:
+    subject = {
+        "ceiling": f"the ceiling of {cap.name}",
+        "quota": f"the quota of the group {cap.name}",
+        "limit": f"the concurrency limit {cap.name}",
+    }
+    return f"{subject[cap.kind]} is {round(cap.allowed, 2):g}, with {cap.used:g} in use"
