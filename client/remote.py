@@ -71,8 +71,11 @@ class RemoteConnection:
             self._unread_bytes -= len(self._bodies[0])
             return self._bodies.popleft()
 
-    def close(self) -> None:
+    def interrupt(self) -> None:
         self._end(ConnectionResetError())
+
+    def close(self) -> None:
+        self.interrupt()
         self._thread.join()
 
     def _run(self) -> None:
