@@ -68,7 +68,7 @@ class Allocation:
 
     def _serve(self, account: Account, queue: list[Request]) -> bool:
         """Make one match, if the submitter can have one. The queue has its first request last."""
-        if self._market.ledger.hindrance(account, _ANY_WEIGHT, {}):
+        if self._market.ledger.caps(account, _ANY_WEIGHT, {}):
             return False
         while queue:
             request = queue[-1]
@@ -81,13 +81,13 @@ class Allocation:
 
     def _match(self, account: Account, request: Request) -> bool:
         market, profile, now = self._market, request.profile, self._now
-        if profile.limits and market.ledger.hindrance(account, 0, profile.fixed_limits()):
+        if profile.limits and market.ledger.caps(account, 0, profile.fixed_limits()):
             return False
         while slot := self._best(profile):
             limits, before = profile.limits_on(slot, now), spent()
             promise, request.weight = market.slots.quote(slot, profile.job, now)
-            hindrance = market.ledger.hindrance(account, request.weight, limits)
-            if hindrance is None:
+            caps = market.ledger.caps(account, request.weight, limits)
+            if not caps:
                 self._plan.matches.append((market.grant(request, slot, promise, limits, now), profile))
                 if promise.portion and not market.policy.depth_first:
                     self._searches[profile].rotate(slot)
@@ -96,7 +96,7 @@ class Allocation:
                     self._plan.unfinished = True
                 profile.waste(spent() - before, fruitful=True)
                 return True
-            if hindrance.kind != "limit" or not profile.limits:
+            if caps[0].kind != "limit" or not profile.limits:
                 break
             # The limits may depend on the slot.
             self._excluded[profile] = (

@@ -51,13 +51,14 @@ class Group:
         for group in self.lineage:
             group.used += weight
 
-    def full_group(self, weight: float) -> "Group | None":
-        """This group, or one above it, that would pass its quota with so much more and may not."""
-        for group in self.lineage:
+    def full_groups(self, weight: float) -> "list[Group]":
+        """This group and those above it, if they would pass their quotas with so much more and may not."""
+        return [
+            group
+            for group in self.lineage
             # A third of 30 cores, written as 0.33, means 10.
-            if not group.rule.accepts_surplus and group.used + weight > math.ceil(group.quota - 0.5):
-                return group
-        return None
+            if not group.rule.accepts_surplus and group.used + weight > math.ceil(group.quota - 0.5)
+        ]
 
 
 class GroupTree:
@@ -78,7 +79,7 @@ class GroupTree:
 
     def path(self, group: Group, less: float = 0.0) -> Path:
         """Where the group would stand with one more core, after giving up `less`. Lower is served first."""
-        if group.rule.autoregroup and group.full_group(1 - less):
+        if group.rule.autoregroup and group.full_groups(1 - less):
             group = self.root
         own = _fullness(group.own_used - less, group.own_quota)
         levels = [(_fullness(level.used - less, level.quota), level.name) for level in group.lineage]

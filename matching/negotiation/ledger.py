@@ -80,21 +80,11 @@ class Place(NamedTuple):
         return self.score * margin < other.score
 
 
-class Hindrance(NamedTuple):
-    """A cap that allows no more."""
-
+class Cap(NamedTuple):
     kind: Literal["ceiling", "quota", "limit"]
     name: str
     used: float
     allowed: float
-
-    def is_eased_by(self, account: Account, limits: Limits) -> bool:
-        """Whether the end of a claim with this account and these limits makes room under the cap."""
-        if self.kind == "limit":
-            return self.name in limits
-        if self.kind == "quota":
-            return any(group.name == self.name for group in account.group.lineage)
-        return account.name == self.name
 
 
 class Ledger:
@@ -153,22 +143,30 @@ class Ledger:
         has_floor, score = account.score(less)
         return Place(has_floor, self.tree.path(account.group, less), score, account.group.name)
 
-    def hindrance(self, account: Account, weight: float, limits: Limits) -> Hindrance | None:
-        """The first cap that so much more would pass."""
+    def caps(self, account: Account, weight: float, limits: Limits) -> list[Cap]:
+        """Those that so much more would pass."""
+        caps = []
         ceiling = account.history.ceiling
         if ceiling is not None and account.used + weight > ceiling + _SLACK:
-            return Hindrance("ceiling", account.name, account.used, ceiling)
-        if not account.group.rule.autoregroup and (full := account.group.full_group(weight - _SLACK)):
-            return Hindrance("quota", full.name, full.used, full.quota)
+            caps.append(Cap("ceiling", account.name, account.used, ceiling))
+        if account.group.lineage and not account.group.rule.autoregroup:
+            full = account.group.full_groups(weight - _SLACK)
+            caps += [Cap("quota", group.name, group.used, group.quota) for group in full]
         for name, units in limits.items():
             used, allowed = self.limits_used.get(name, 0.0), self.policy.limit(name)
             if used + units > allowed + _SLACK:
-                return Hindrance("limit", name, used, allowed)
-        return None
+                caps.append(Cap("limit", name, used, allowed))
+        return caps
+
+    def eases(self, caps: list[Cap], holder: str, limits: Limits) -> bool:
+        """Whether the end of a claim of this submitter, with these limits, makes room under all the caps."""
+        groups = [group.name for group in self.accounts[holder].group.lineage]
+        touched = {"ceiling": [holder], "quota": groups, "limit": list(limits)}
+        return all(cap.name in touched[cap.kind] for cap in caps)
 
     def is_overdrawn(self, account: Account, limits: Limits) -> bool:
         """Whether a cap has been lowered beneath what is in use."""
-        return self.hindrance(account, 0, dict.fromkeys(limits, 0)) is not None
+        return bool(self.caps(account, 0, dict.fromkeys(limits, 0)))
 
     def histories(self, now: float) -> dict[str, History]:
         """What is worth keeping. A submitter that is long idle and has no settings is forgotten."""

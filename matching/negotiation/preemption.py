@@ -112,9 +112,9 @@ class Preemption:
         market, profile = self._market, request.profile
         limits = profile.limits_on(slot, self._now)
         more_limits = {name: units - victim.limits.get(name, 0) for name, units in limits.items()}
-        cap = market.ledger.hindrance(account, slot.weight, more_limits)
-        holder = market.ledger.accounts[victim.submitter]
-        if cap and (cap.kind == "limit" or not cap.is_eased_by(holder, {})):
+        if not market.ledger.eases(
+            market.ledger.caps(account, slot.weight, more_limits), victim.submitter, {}
+        ):
             return False
         request.weight = slot.weight
         claim = market.grant(request, slot, Promise(profile.job, None), limits, self._now, victim.id)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Literal
 
 from .index import Slot
-from .ledger import Account, Hindrance
+from .ledger import Account, Cap
 from .market import Market, Request
 from .matcher import Overrun
 from .prospects import suits
@@ -66,25 +66,22 @@ class _Inquiry:
                 jobs[other.submitter] += other.count
         return jobs
 
-    def caps(self, account: Account, request: Request, hosts: list[Slot]) -> list[Hindrance]:
+    def caps(self, account: Account, request: Request, hosts: list[Slot]) -> list[Cap]:
         """The caps that are in the way, unless there is a slot for which none is."""
-        profile, caps = request.profile, []
+        profile, ledger, caps = request.profile, self._market.ledger, []
         profile.allowance = MAX_STANDING_UNITS
         with suppress(Overrun):
             for host in hosts:
-                cap = self._market.ledger.hindrance(
-                    account, request.weight, profile.limits_on(host, self._now)
-                )
-                if cap is None:
+                if not (here := ledger.caps(account, request.weight, profile.limits_on(host, self._now))):
                     return []
-                caps.append(cap)
+                caps += here
         return list(dict.fromkeys(caps))
 
 
 def _turns_before(market: Market, rival: Account, account: Account, most: int) -> int:
     """How many cores the rival would get before the account gets one."""
     ledger = market.ledger
-    if ledger.hindrance(rival, 1, {}):
+    if ledger.caps(rival, 1, {}):
         return 0
     place = ledger.place(account)
     return bisect_left(range(most), True, key=lambda more: not ledger.place(rival, -more).is_before(place))
@@ -94,7 +91,7 @@ def _position(account: Account) -> str:
     return f"{account.name} (priority {account.priority:.2f}, {account.used:g} in use)"
 
 
-def _describe(cap: Hindrance) -> str:
+def _describe(cap: Cap) -> str:
     subject = {
         "ceiling": f"the ceiling of {cap.name}",
         "quota": f"the quota of the group {cap.name}",

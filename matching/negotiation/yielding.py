@@ -93,9 +93,8 @@ class Yielding:
         # With a free slot that fits, only a cap can be in the way.
         offered = market.slots.free & ~market.shunned.get(profile, 0)
         free = any_fit(profile, offered, market.slots.index, self._now)
-        if cap := market.ledger.hindrance(account, request.weight, profile.fixed_limits()):
-            accounts = market.ledger.accounts
-            rivals = {h for h in rivals if cap.is_eased_by(accounts[h.submitter], h.sample.limits)}
+        if caps := market.ledger.caps(account, request.weight, profile.fixed_limits()):
+            rivals = {h for h in rivals if market.ledger.eases(caps, h.submitter, h.sample.limits)}
         hosts = survey.unexamined(rivals) & market.slots.hosts
         if not free:
             hosts &= ~(profile.barred | profile.cramped)
@@ -111,19 +110,19 @@ class Yielding:
         self, account: Account, request: Request, rivals: set[Holding], host: Slot, free: Slot | None
     ) -> None:
         market, profile, survey = self._market, request.profile, request.survey
-        cap = market.ledger.hindrance(account, request.weight, profile.limits_on(free or host, self._now))
+        caps = market.ledger.caps(account, request.weight, profile.limits_on(free or host, self._now))
         room: dict[object, bool] = {}
         for claim, slot in self._claims_on(host, rivals):
-            if cap and not cap.is_eased_by(market.ledger.accounts[claim.submitter], claim.limits):
+            if caps and not market.ledger.eases(caps, claim.submitter, claim.limits):
                 continue
             if self._is_favoured_over(request, slot):
                 continue
             if self._has_right(account, claim.submitter, claim.weight):
-                if (free and cap) or self._makes_room(request, host, slot, room):
+                if (free and caps) or self._makes_room(request, host, slot, room):
                     self._yield([claim])
-                elif not cap:
+                elif not caps:
                     survey.crowded |= host.bit
-        if not cap:  # A cap comes and goes with claims elsewhere.
+        if not caps:  # A cap comes and goes with claims elsewhere.
             survey.examined |= host.bit
 
     def _is_favoured_over(self, request: Request, slot: Slot) -> bool:

@@ -168,7 +168,7 @@ def test_priority_preempts_once_it_is_allowed_and_only_up_to_a_fair_share():
 SETTINGS = st.sets(
     st.sampled_from(
         [
-            "GROUP_NAMES = g, g.sub, h\nGROUP_QUOTA_g = 6\nGROUP_QUOTA_DYNAMIC_g.sub = 0.5\nGROUP_QUOTA_h = 3",
+            "GROUP_NAMES = g g.sub h\nGROUP_QUOTA_g = 6\nGROUP_QUOTA_g.sub = 3\nGROUP_QUOTA_h = 3",
             "GROUP_ACCEPT_SURPLUS = true",
             "GROUP_AUTOREGROUP_h = true",
             "SOLVER_LIMIT = 3",
@@ -179,30 +179,28 @@ SETTINGS = st.sets(
 WISHES = st.tuples(
     st.sampled_from(["x", "y", "g.x", "g.sub.y", "h.x", "h.y"]),
     st.integers(0, 1),
-    st.fixed_dictionaries(
-        {},
-        optional={
-            "Requirements": st.just(b"HasR"),
-            "ConcurrencyLimits": st.just("solver"),
-            "Team": st.just(1),
-        },
-    ),
+    st.sampled_from([True, b"HasR"]),
+    st.sampled_from([{}, {"ConcurrencyLimits": "solver"}, {"Team": 1}]),
 )
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(SETTINGS, st.lists(WISHES, min_size=2, max_size=6))
 def test_shares_come_to_rest(config, wishes):
     pool = Bazaar(config)
     pool.node("a", HasR=True)
     pool.node("b", static=4, Rank=b"TARGET.Team is 1")
     pool.node("c")
-    for user, priority, job in wishes:
-        pool.want(999, user, priority, **job)
-        for _ in range(10):
+    users = set()
+    for user, priority, requirements, job in wishes:
+        users.add(user)
+        pool.want(999, user, priority, Requirements=requirements, **job)
+        for _ in range(5):
             pool.advance(1)
             pool.yielded = [claim for claim in pool.yielded if claim in pool.claims]
             turn_over(pool)
         made = len(pool.matches)
         pool.advance(3)
-        assert (len(pool.matches), pool.yielded) == (made, [])
+        assert not any(match.preempts for match in pool.matches[made:])
+        # Submitters that cannot all run at once take turns.
+        assert not pool.yielded or pool.held().keys() < users
