@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pwd
 import socket
 import struct
 from collections.abc import Callable
@@ -12,21 +11,13 @@ from typing import cast
 
 from ..config import Config, layout
 from ..config.settings import pool
-from ..protocol.addresses import Address, user_address
+from ..protocol.addresses import Address, account_name, user_address
 from ..protocol.core import Accepts, Connected, Event, Garbled, Lost
 from ..protocol.framing import Frames, Oversized, frame
 from ..protocol.message import Message, Refusal
 from ..protocol.switchboard import MAX_BACKLOG_BYTES, MAX_LINKS_PER_LOGIN, Inspector
 
 _CREDENTIALS = struct.Struct("iII")
-
-
-def account_name(uid: int) -> str:
-    """Containers often run under a uid that has no name."""
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
 
 
 class Doorway:

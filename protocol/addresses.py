@@ -4,6 +4,7 @@ An address is `LOGIN/BOX`. The login starts with a role, and the broker lets a c
 its own login, so a receiver may trust both. The box tells one login's connections apart.
 """
 
+import pwd
 import re
 from enum import StrEnum
 
@@ -33,6 +34,14 @@ def login(role: Role, name: str) -> str:
 
 def address(role: Role, name: str, box: str = MAIN_BOX) -> Address:
     return f"{login(role, name)}/{box}"
+
+
+def account_name(uid: int) -> str:
+    """Containers often run under a uid that has no name."""
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
 
 
 def user_address(user: str, host: str, box: str) -> Address:

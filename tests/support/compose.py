@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sysconfig
 import textwrap
@@ -16,6 +17,12 @@ from needs import free_port
 PATIENCE_S = 90
 POLL_S = 0.5
 LOG_LINES_SHOWN = 25
+
+
+def docker_answers(*arguments):
+    return (
+        shutil.which("docker") and not subprocess.run(["docker", *arguments], capture_output=True).returncode
+    )
 
 
 async def run(*command, check=True, text=None, env=None, cwd=ROOT):
