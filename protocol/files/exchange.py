@@ -100,7 +100,7 @@ class Exchange:
             async with asyncio.TaskGroup() as tasks:
                 for _ in blobs[:BLOBS_IN_FLIGHT]:
                     tasks.create_task(self._fetch_each(holding, queue, peer))
-        except* FileProblem as errors:
+        except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
             line.fetches -= 1
