@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from ...classads import ClassAd, Expr, ParseError, is_true, spent
 from ...matching.clock import stamp_clock
+from ...matching.feasibility import could_run
 from ...protocol.addresses import Address, Role, name_of, role_of
 from ...protocol.market import Advertise
 from ...protocol.message import WireAd
@@ -12,6 +14,9 @@ from ...protocol.message import WireAd
 MAX_ADS_PER_DAEMON = 20_000
 MAX_QUERY_UNITS = 5_000_000
 """Evaluation work for one query: several hundred operators on each of 10,000 ads."""
+MAX_ADVICE_UNITS = 1_000_000
+"""For whether one job could ever run. Past that, the answer is yes."""
+FIRST_SLOTS = 16
 
 _TYPES: dict[str, tuple[str, ...]] = {
     Role.NODE: ("Machine",),
@@ -131,6 +136,14 @@ class AdStore:
                 entry.ad.integer(f"Total{jobs}", now, 0) for entry in self._of_type("scheduler")
             )
         return totals | {"HostsTotal": states.total()}
+
+    def could_run(self, job: ClassAd, now: float) -> bool:
+        """Nearly every job fits one of the first few slots, which spares a look at the rest."""
+        slots = (entry.stamped(now) for entry in self._of_type("machine"))
+        few = list(islice(slots, FIRST_SLOTS))
+        if could_run(job, few, now, MAX_ADVICE_UNITS):
+            return True
+        return len(few) == FIRST_SLOTS and could_run(job, [*few, *slots], now, MAX_ADVICE_UNITS)
 
     def _of_type(self, my_type: str) -> Iterator[Entry]:
         if self._order is None:

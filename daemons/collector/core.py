@@ -4,8 +4,9 @@ The negotiator hears of each node's changes in the order in which they were acce
 """
 
 from collections.abc import Sequence
+from itertools import islice
 
-from ...classads import ParseError, parse
+from ...classads import ClassAd, ParseError, parse, spent
 from ...config import Config
 from ...config.access import Access
 from ...config.settings import pool
@@ -35,10 +36,21 @@ from ...protocol.core import (
     Shutdown,
 )
 from ...protocol.market import Advertise, ClockSeen, NodeChanged, NodeGone
-from ...protocol.message import Done, Message, Refusal
-from ...protocol.requests import Ads, CollectorRequest, Drain, QueryAds, QueryClock, SetClock
+from ...protocol.message import Done, JobId, Message, Refusal
+from ...protocol.requests import (
+    MOST_JOBS_ASKED,
+    ClusterAds,
+    CouldRun,
+    Hopeless,
+    Ads,
+    CollectorRequest,
+    Drain,
+    QueryAds,
+    QueryClock,
+    SetClock,
+)
 from ..central import not_an_administrator, own_advert
-from .ads import AdStore, TooCostly
+from .ads import MAX_QUERY_UNITS, AdStore, TooCostly
 from .timekeeper import Timekeeper
 
 _FROM_DAEMONS = Advertise | ClockSeen
@@ -125,6 +137,8 @@ class Collector:
         match request:
             case QueryAds():
                 return [Send(caller, self._query(request, self._real_time + self._clock.offset_s))]
+            case CouldRun(clusters):
+                return [Send(caller, self._hopeless(clusters, now.pool))]
             case QueryClock():
                 return [Send(caller, self._clock.reading(self._real_time))]
             case SetClock() if self._access.is_administrator(user, host):
@@ -149,6 +163,18 @@ class Collector:
                 "The query takes too much work to answer for all ads.",
                 "Ask for fewer attributes, or start the constraint with a clause that rules out most ads.",
             )
+
+    def _hopeless(self, clusters: list[ClusterAds], now: float) -> Message:
+        asked = islice(((each, proc) for each in clusters for proc in each.procs), MOST_JOBS_ASKED)
+        hopeless, limit = [], spent() + MAX_QUERY_UNITS
+        try:
+            for cluster, proc in asked:
+                job = ClassAd.from_wire(cluster.shared | proc)
+                if spent() < limit and not self._store.could_run(job, now):
+                    hopeless.append(JobId(cluster.id, job.integer("ProcId", now, 0)))
+        except ParseError as error:
+            return Refusal(f"A job's ad is not valid: {error}")
+        return Hopeless(hopeless)
 
     def _drain(self, caller: Address, request: Drain) -> list[Action]:
         node = address(Role.NODE, request.machine.rpartition("@")[2])

@@ -10,6 +10,7 @@ from .index import Slot
 from .ledger import Account
 from .market import Market, Plan, Request
 from .matcher import Profile
+from .preemption import would_be_preempted
 from .rations import Rations
 from .search import Search
 
@@ -84,6 +85,9 @@ class Allocation:
         if profile.limits and market.ledger.caps(account, 0, profile.fixed_limits()):
             return False
         while slot := self._best(profile):
+            if market.favourites and would_be_preempted(market, profile.job, slot, now):
+                self._exclude(profile, slot.bit)
+                continue
             limits, before = profile.limits_on(slot, now), spent()
             promise, request.weight = market.slots.quote(slot, profile.job, now)
             caps = market.ledger.caps(account, request.weight, limits)
@@ -99,10 +103,11 @@ class Allocation:
             if caps[0].kind != "limit" or not profile.limits:
                 break
             # The limits may depend on the slot.
-            self._excluded[profile] = (
-                self._excluded.get(profile, 0) | slot.classes[profile.limits.partition].mask
-            )
+            self._exclude(profile, slot.classes[profile.limits.partition].mask)
         return False
+
+    def _exclude(self, profile: Profile, mask: int) -> None:
+        self._excluded[profile] = self._excluded.get(profile, 0) | mask
 
     def _best(self, profile: Profile) -> Slot | None:
         offered = self._market.slots.free

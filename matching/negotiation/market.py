@@ -125,6 +125,8 @@ class Market:
         """For each claim that has yet to make way, the one that waits for it."""
         self.reservations: dict[str, Reservation] = {}
         """By submitter. One that has run out is kept for a while, and bars the next."""
+        self.favourites: dict[tuple[str, str], Request] = {}
+        """By node and slot, the last request for which the slot's Rank preempted a job."""
         self.shunned: dict[Profile, int] = {}
         """Slots whose nodes have refused a profile lately."""
         self.paused: set[str] = set()

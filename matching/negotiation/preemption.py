@@ -7,6 +7,7 @@ looked at only on a tick.
 
 from ...classads import ClassAd, Expr, is_true, spent
 from ..clock import stamp_clock
+from ..match import obstacle, rank
 from .index import Slot
 from .ledger import MARGIN, Account
 from .market import Claim, Market, Plan, Request
@@ -18,6 +19,24 @@ from .slots import Promise
 MAX_PRIORITY_UNITS = 1_000_000
 """The evaluation work of one cycle. Submitters with the best places come first."""
 _CANDIDATE_UNITS = 100
+
+
+def would_be_preempted(market: Market, job: ClassAd, slot: Slot, now: float) -> bool:
+    """Whether a request that has preempted on this free slot before would do so again at once."""
+    favourite = market.favourites.get((slot.node, slot.name))
+    if not (favourite and favourite.count and market.policy.preempts) or favourite.schedd in market.paused:
+        return False
+    profile, ledger = favourite.profile, market.ledger
+    if profile.slow or slot.bit & market.shunned.get(profile, 0):
+        return False
+    stamp_clock(slot.ad, now)
+    return (
+        rank(slot.ad, profile.job, now) > rank(slot.ad, job, now)
+        and obstacle(profile.job, slot.ad, now) is None
+        and not ledger.caps(
+            ledger.account(favourite.submitter, now), favourite.weight, profile.fixed_limits()
+        )
+    )
 
 
 class Preemption:
@@ -63,8 +82,11 @@ class Preemption:
         search = Search(request.profile, eager, self._market.slots.index, self._now)
         while request.count and (slot := search.best(eager)):
             eager ^= slot.bit
-            if (victim := self._market.claim_on(slot)) and not self._take(account, request, slot, victim):
-                return
+            if victim := self._market.claim_on(slot):
+                if not self._take(account, request, slot, victim):
+                    return
+                host = self._market.slots.host(slot) or slot
+                self._market.favourites[host.node, host.name] = request
 
     def _by_priority(self, account: Account, request: Request, indifferent: int, condition: Expr) -> None:
         market, profile, now = self._market, request.profile, self._now

@@ -152,6 +152,17 @@ def test_a_machine_preempts_for_a_job_that_it_ranks_higher(static, config, taken
     assert pool.held().get("eve", 0) == taken
 
 
+def test_no_job_is_started_only_to_be_preempted_again():
+    pool = Bazaar()
+    pool.node("a", Cpus=1, Rank=b"TARGET.Team is 1")
+    pool.want(99, "ada")
+    pool.want(2, "eve", Team=1)
+    pool.advance(60)
+    pool.close(*pool.claims)
+    pool.close(*pool.claims)
+    assert [match.submitter for match in pool.matches] == ["ada@pool", "eve@pool", "eve@pool", "ada@pool"]
+
+
 def test_priority_preempts_once_it_is_allowed_and_only_up_to_a_fair_share():
     pool = Bazaar("PREEMPTION_REQUIREMENTS = time() > Since + 600 && RemoteUserPrio > SubmitterUserPrio")
     pool.node("a", Since=int(pool.now.pool))
@@ -202,5 +213,6 @@ def test_shares_come_to_rest(config, wishes):
         made = len(pool.matches)
         pool.advance(3)
         assert not any(match.preempts for match in pool.matches[made:])
-        # Submitters that cannot all run at once take turns.
-        assert not pool.yielded or pool.held().keys() < users
+        # Submitters that cannot all run at once take turns, and a Rank may overrule fair share.
+        if pool.held().keys() == users and not any("Team" in job for job in pool.jobs.values()):
+            assert not pool.yielded
