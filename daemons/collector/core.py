@@ -39,12 +39,12 @@ from ...protocol.market import Advertise, ClockSeen, NodeChanged, NodeGone
 from ...protocol.message import Done, JobId, Message, Refusal
 from ...protocol.requests import (
     MOST_JOBS_ASKED,
-    ClusterAds,
-    CouldRun,
-    Hopeless,
     Ads,
+    ClusterAds,
     CollectorRequest,
+    CouldRun,
     Drain,
+    Hopeless,
     QueryAds,
     QueryClock,
     SetClock,
