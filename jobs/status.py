@@ -42,8 +42,9 @@ class HoldCode(IntEnum):
     FAILED_TO_CHECKPOINT = 36
     JOB_DURATION_EXCEEDED = 46
     JOB_EXECUTE_EXCEEDED = 47
+    # Roost's own.
     DEPENDENCY_NEVER_MET = 200
-    """Roost's own."""
+    EXPRESSIONS_TOO_COSTLY = 201
 
     @classmethod
     def name_of(cls, code: int) -> str:

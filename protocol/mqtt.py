@@ -4,6 +4,8 @@ import asyncio
 import os
 import socket
 import ssl
+import threading
+from typing import Any
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
@@ -21,11 +23,38 @@ class LoginRefused(UserError):
     """The broker answered, and does not know this login with this secret."""
 
 
+class _Client(aiomqtt.Client):
+    """Mends two races that aiomqtt has with a broker that dies."""
+
+    async def __aenter__(self) -> "_Client":
+        self._loop_thread = threading.get_ident()
+        return await super().__aenter__()
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        """Write at once, and watch the socket only if it is full.
+
+        aiomqtt always watches it, a turn of the loop later. If it has closed by then, uvloop is left
+        watching its number, and the next socket to get that number is never served.
+        """
+        if threading.get_ident() != self._loop_thread:
+            self._loop.call_soon_threadsafe(self._on_socket_register_write, client, userdata, sock)
+        elif sock.fileno() >= 0:
+            client.loop_write()
+            if sock.fileno() >= 0 and client.want_write():
+                self._loop.add_writer(sock.fileno(), client.loop_write)
+
+    def _on_disconnect(self, *arguments: Any, **named: Any) -> None:
+        """aiomqtt would wait out its timeout for an answer to a login on a connection that is gone."""
+        if not self._connected.done():
+            self._connected.set_exception(aiomqtt.MqttError("It closed the connection"))
+        super()._on_disconnect(*arguments, **named)
+
+
 def client(
     config: Config, login: str, queue_type: type[asyncio.Queue[aiomqtt.Message]] | None = None
 ) -> aiomqtt.Client:
     endpoint = broker_endpoint(config)
-    return aiomqtt.Client(
+    return _Client(
         endpoint.host,
         endpoint.port,
         username=login,

@@ -1,5 +1,6 @@
 """Fixtures that start real pools, and leave nothing of them behind."""
 
+import subprocess
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -42,3 +43,14 @@ def start_module_pool(tmp_path_factory):
 def pool(start_pool):
     """A pool with one node of four cores."""
     return start_pool()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], capture_output=True
+    ).returncode:
+        pytest.skip("cannot mount a small file system")
+    yield str(folder)
+    subprocess.run(["umount", "--lazy", folder], check=True)

@@ -195,6 +195,7 @@ class Schedd:
         for node, lapsed in parts.leases.expired():
             parts.reports.give_up(node, lapsed)
         parts.watcher.sweep()
+        parts.review.work_off_backlog()
         parts.review.catch_up()
         if self._leave_by == NEVER:
             parts.dispatcher.feed_claims()
@@ -213,7 +214,7 @@ class Schedd:
     def _plan_wake(self) -> None:
         parts, turn = self.parts, self._turn
         on_pool_clock = min(parts.timers.next_at, parts.throttles.changes_at, parts.bad_nodes.changes_at)
-        has_work = parts.queue.to_review or (parts.claims.hungry and self._leave_by == NEVER)
+        has_work = parts.review.is_behind or (parts.claims.hungry and self._leave_by == NEVER)
         self.wake_at = min(
             turn.steady if has_work else NEVER,
             turn.steady + RETRY_S if parts.local.ready else NEVER,

@@ -1,8 +1,11 @@
 """Working out what follows from each changed job. Reviewing a job twice does no harm."""
 
+from collections import deque
+from collections.abc import Iterator
+
 from ...classads import Expr, is_true, spent
 from ...jobs.policy import stays_in_queue
-from ...jobs.status import FINAL, Status
+from ...jobs.status import FINAL, HoldCode, Status
 from ...protocol.core import NEVER
 from ...protocol.message import Failure
 from .autoclusters import Autoclusters
@@ -21,8 +24,11 @@ from .timers import Timers
 from .turn import Turn
 from .watcher import Watcher
 
-STEP_COST = 1_000_000
-"""Costly expressions leave the rest of the jobs for the next step, so that the schedd goes on answering."""
+# In the units of `classads.spent`. An ordinary job costs under a hundred.
+MAX_JOB_COST = 20_000
+STEP_COST = 500_000
+BACKLOG_COST = 50_000
+FOLLOWERS_COST = 10_000_000
 
 
 class Review:
@@ -55,24 +61,26 @@ class Review:
         self._dependencies = dependencies
         self._factory = factory
         self._bad_nodes = bad_nodes
+        self._backlog: deque[Job] = deque()
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._queue.to_review or self._backlog)
 
     def catch_up(self) -> None:
+        """Review the changed jobs. Those that there is no time for go to the backlog, and may not start."""
         queue, budget = self._queue, spent() + STEP_COST
-        while queue.to_review and spent() < budget:
+        while queue.to_review:
             jobs, queue.to_review = iter(queue.to_review), {}
-            factories: dict[Cluster, None] = {}
+            self._review_some(jobs, budget)
             for job in jobs:
-                if job.is_queued:
-                    self._review(job)
-                    if job.cluster.dormant:
-                        factories[job.cluster] = None
-                if spent() >= budget:
-                    # In reverse, so that others' jobs do not always wait behind the costly ones.
-                    queue.review(reversed(list(jobs)))
-            for cluster in factories:
-                self._factory.top_up(cluster)
-        for job in queue.to_review:
-            self._withdraw(job)
+                self._withdraw(job)
+                self._backlog.append(job)
+
+    def work_off_backlog(self) -> None:
+        self._review_some(
+            (self._backlog.popleft() for _ in range(len(self._backlog))), spent() + BACKLOG_COST
+        )
 
     def force_out(self, job: Job) -> None:
         """Take a removed job from the queue, whatever still runs and whatever LeaveJobInQueue says."""
@@ -80,6 +88,25 @@ class Review:
             self._outcomes.abandon(job.run)
         self._finish(job, forced=True)
         self._factory.top_up(job.cluster)
+
+    def _review_some(self, jobs: Iterator[Job], budget: int) -> None:
+        factories: dict[Cluster, None] = {}
+        while (before := spent()) < budget and (job := next(jobs, None)):
+            if job.is_queued:
+                self._review(job)
+                if job.status is Status.IDLE and spent() - before > MAX_JOB_COST:
+                    self._hold_for_cost(job.cluster)
+                if job.cluster.dormant:
+                    factories[job.cluster] = None
+        for cluster in factories:
+            self._factory.top_up(cluster)
+
+    def _hold_for_cost(self, cluster: Cluster) -> None:
+        """The others are held unseen: to find that each costs as much is the stall to be avoided."""
+        reason = f"The expressions of a job in this cluster take over {MAX_JOB_COST} steps to evaluate"
+        for job in cluster.jobs.values():
+            if job.status is Status.IDLE:
+                self._lifecycle.hold(job, Failure(reason, HoldCode.EXPRESSIONS_TOO_COSTLY))
 
     def _drop(self, cluster: Cluster, last: Job) -> None:
         if cluster.dormant is not None:
@@ -150,7 +177,7 @@ class Review:
         rule = leader.ad.get("OtherJobRemoveRequirements")
         if not isinstance(rule, Expr):
             return
-        now, budget = self._turn.now, spent() + 10 * STEP_COST
+        now, budget = self._turn.now, spent() + FOLLOWERS_COST
         cause = f"<OtherJobRemoveRequirements = {rule.text(old=True)}>"
         reason = f"removed because {cause} fired when job ({leader.id}) was removed"
 

@@ -4,6 +4,7 @@ import signal
 
 from ...jobs.events import build
 from ...jobs.policy import Verdict
+from ...jobs.signals import kill_signal
 from ...jobs.status import ACTIVE, Status
 from ...protocol.claims import PauseRun, ReleaseRun, StopRun
 from ...protocol.message import RunId
@@ -92,7 +93,11 @@ class Runs:
         earlier = run.record.stop
         if earlier and (earlier.signal is None or not fast):
             return
-        number = None if fast else _kill_signal(run.job, status, self._turn.now)
+        number = (
+            None
+            if fast
+            else kill_signal(run.job.ad, self._turn.now, _SIGNAL_ATTRIBUTES.get(status, "KillSig"))
+        )
         run.record.stop = StopRun(run.id, number, keep_state=status is not Status.REMOVED)
         self._queue.changed(run.job)
         self.tell_stop(run)
@@ -135,16 +140,6 @@ class Runs:
                 self._turn.send(run.node, PauseRun(run.id, pause))
             else:
                 self._turn.do(SignalLocal(run.id, signal.SIGSTOP if pause else signal.SIGCONT))
-
-
-def _kill_signal(job: Job, status: Status, now: float) -> int:
-    for name in (_SIGNAL_ATTRIBUTES.get(status, "KillSig"), "KillSig"):
-        value = job.ad.evaluate(name, now)
-        if isinstance(value, str) and (named := signal.Signals.__members__.get(value.upper())):
-            return int(named)
-        if isinstance(value, int) and 0 < value < signal.NSIG:
-            return value
-    return int(signal.SIGTERM)
 
 
 def _leave_slot(job: Job) -> None:

@@ -6,7 +6,7 @@ swept, a slice in each step, and the pause between sweeps stretches with the wor
 
 from ...classads import spent
 from ...jobs.policy import Watch
-from ...jobs.status import ACTIVE, FINAL, Status
+from ...jobs.status import ACTIVE, FINAL, HoldCode, Status
 from ...protocol.core import NEVER
 from .job import Job
 from .lifecycle import Lifecycle
@@ -43,7 +43,10 @@ class Watcher:
 
     def note(self, job: Job) -> bool:
         """Follow a changed job. Returns false if policy has changed it again."""
-        level = self._settings.policy.watch(job.ad)
+        is_barred = (
+            job.status is Status.HELD and job.ad.get("HoldReasonCode") == HoldCode.EXPRESSIONS_TOO_COSTLY
+        )
+        level = Watch.NONE if is_barred else self._settings.policy.watch(job.ad)
         is_timed = level is Watch.ALWAYS or (level is Watch.RUNNING and job.status in ACTIVE)
         if is_timed or job.status in FINAL:
             self._timed[job] = None

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 
 import psutil
 import pytest
@@ -31,17 +30,6 @@ def node(start_module_pool):
         use POLICY: Hold_If_Memory_Exceeded
         """
     )
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    (folder := tmp_path / "disk").mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], capture_output=True
-    ).returncode:
-        pytest.skip("cannot mount a small file system")
-    yield str(folder)
-    subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def submit(pool, name, script, more=TRANSFER):
