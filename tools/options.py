@@ -99,10 +99,11 @@ VERSION_FLAG = Flag("v|ersion", help="Show the version")
 class Parser:
     """A command's flags. `usage` starts with the command's name; its further lines are shown as they are."""
 
-    __slots__ = ("flags", "usage")
+    __slots__ = ("any_case", "flags", "usage")
 
-    def __init__(self, usage: str, *flags: Flag) -> None:
+    def __init__(self, usage: str, *flags: Flag, any_case: bool = False) -> None:
         self.usage = usage
+        self.any_case = any_case
         self.flags = (*flags, _HELP)
 
     def parse(self, arguments: Sequence[str]) -> Options:
@@ -115,7 +116,7 @@ class Parser:
                 given.append(Given("", [argument]))
                 continue
             word, _, suffix = argument.removeprefix("-").removeprefix("-").partition(":")
-            flag = self._find(word, argument)
+            flag = self._find(word.lower() if self.any_case else word, argument)
             if flag is _HELP:
                 print(self.help())
                 raise SystemExit(0)

@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 
-from ...classads import Expr, is_true, spent
+from ...classads import Expr, ParseError, is_true, parse, spent
 from ...jobs.policy import stays_in_queue
 from ...jobs.status import FINAL, HoldCode, Status
 from ...protocol.core import NEVER
@@ -175,6 +176,9 @@ class Review:
     def _remove_followers(self, leader: Job) -> None:
         """OtherJobRemoveRequirements is how the nodes of a DAG go with it."""
         rule = leader.ad.get("OtherJobRemoveRequirements")
+        if isinstance(rule, str):  # As condor_submit_dag writes it.
+            with suppress(ParseError):
+                rule = parse(rule, old=True)
         if not isinstance(rule, Expr):
             return
         now, budget = self._turn.now, spent() + FOLLOWERS_COST

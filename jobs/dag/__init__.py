@@ -1,0 +1,12 @@
+"""DAG files, and the other files that a run of one reads and writes. `roost.dagman` does the running.
+
+graph.py      nodes and the links between them
+parser.py     files, includes and splices, and the commands about a whole DAG
+commands.py   the commands about one node
+options.py    what condor_submit_dag's flags choose
+files.py      the names of a run's files, and its lock
+launch.py     the submit description of a DAG's own job
+rescue.py     rescue files and save points
+history.py    what the nodes log says of each node
+progress.py   which nodes of a queued DAG wait for which
+"""

@@ -1,0 +1,90 @@
+"""The files of a run, which are named after its first DAG file, and the lock that keeps runs apart."""
+
+import fcntl
+import os
+from collections.abc import Sequence
+
+from ...config import Config
+from ...config.errors import UserError
+from ...config.loading import ConfigReader
+from ...config.settings import dagman as settings
+from .commands import save_path
+from .graph import Dag
+from .options import DagOptions
+
+
+class RunFiles:
+    """Each path has `folder` before it."""
+
+    def __init__(self, paths: Sequence[str], options: DagOptions, folder: str = "") -> None:
+        self._options = options
+        self._folder = folder
+        first = os.path.join(folder, paths[0])
+        self._rescue_stem = first + ("_multi.rescue" if len(paths) > 1 else ".rescue")
+        self.description = first + ".condor.sub"
+        self.output = first + ".lib.out"
+        self.error = first + ".lib.err"
+        self.own_log = first + ".dagman.log"
+        self.nodes_log = first + ".nodes.log"
+        self.metrics = first + ".metrics"
+        self.halt = first + ".halt"
+        self.lock = os.path.join(folder, options.lockfile) if options.lockfile else first + ".lock"
+        moved = os.path.join(folder, options.outfile_dir, os.path.basename(first))
+        self.diary = (moved if options.outfile_dir else first) + ".dagman.out"
+
+    def rescue(self, number: int) -> str:
+        return f"{self._rescue_stem}{number:03d}"
+
+    def rescue_numbers(self) -> list[int]:
+        folder, stem = os.path.split(self._rescue_stem)
+        endings = (name[len(stem) :] for name in os.listdir(folder or os.curdir) if name.startswith(stem))
+        return sorted(int(ending) for ending in endings if len(ending) == 3 and ending.isdecimal())
+
+    def retire_rescues(self, after: int) -> None:
+        for number in self.rescue_numbers():
+            if number > after:
+                os.replace(self.rescue(number), self.rescue(number) + ".old")
+
+    def starting_point(self, config: Config) -> tuple[str, int]:
+        """The rescue file or save point that says what is done already, if any, and its number, if any."""
+        options = self._options
+        if named := options.rescue_file or (options.load_save and save_path(options.load_save)):
+            path = os.path.join(self._folder, named)
+            numbers = (
+                n for n in self.rescue_numbers() if os.path.abspath(self.rescue(n)) == os.path.abspath(path)
+            )
+            return path, next(numbers, 0)
+        if options.do_rescue_from:
+            return self.rescue(options.do_rescue_from), options.do_rescue_from
+        automatic = (
+            config[settings.DAGMAN_AUTO_RESCUE] if options.auto_rescue is None else options.auto_rescue
+        )
+        latest = max(self.rescue_numbers(), default=0) if automatic else 0
+        return self.rescue(latest) if latest else "", latest
+
+    def take_lock(self) -> int:
+        """A descriptor that holds the lock until it is closed. A run that is cut short leaves the file."""
+        descriptor = os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o644)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise UserError(
+                f"This DAG is running already: {self.lock} is locked.",
+                hint="Wait for it to end, or remove it with condor_rm.",
+            ) from None
+        return descriptor
+
+    def own_config(self, dag: Dag, config: Config) -> Config:
+        """A copy of `config` with the DAG's own file read over it, or `config` if there is none."""
+        given = self._options.config and os.path.abspath(os.path.join(self._folder, self._options.config))
+        if given and dag.config_file not in ("", given):
+            raise UserError(f"A DAG has one configuration file, not both {given} and {dag.config_file}.")
+        if not (path := given or dag.config_file or config[settings.DAGMAN_CONFIG_FILE]):
+            return config
+        from copy import copy
+
+        own = copy(config)
+        own.definitions, own.sources, own.warnings = dict(config.definitions), list(config.sources), []
+        ConfigReader(own).read_source(path, "The DAG's configuration")
+        return own

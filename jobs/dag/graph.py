@@ -1,0 +1,176 @@
+"""A DAG as its files describe it. Nothing here changes while it runs.
+
+A PARENT line is one `Link`, whatever it names, so m parents of n children cost m + n.
+"""
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import Literal, NamedTuple
+
+from ...config.macros import Where
+
+Stage = Literal["PRE", "POST", "HOLD"]
+
+
+class Role(Enum):
+    ORDINARY = "JOB"
+    FINAL = "FINAL"
+    SERVICE = "SERVICE"
+
+
+class Script(NamedTuple):
+    words: list[str]
+    """The program and its arguments, with macros such as $RETURN still in them."""
+    defer_status: int | None = None
+    defer_s: int = 0
+    debug_file: str = ""
+    debug_streams: str = ""
+    """STDOUT, STDERR or ALL."""
+
+
+class Inline(NamedTuple):
+    """A submit description that stands in a DAG file."""
+
+    text: str
+    where: Where
+
+
+class Variable(NamedTuple):
+    name: str
+    value: str
+    append: bool | None
+    """None: as DAGMAN_DEFAULT_APPEND_VARS says."""
+
+
+class Abort(NamedTuple):
+    status: int
+    exit_code: int
+
+
+class Tolerance(NamedTuple):
+    failures: int
+    is_percentage: bool = False
+    fail_fast: bool | None = None
+
+
+class Node:
+    """`name` has its splices' names before it. `source` is a file in `folder`, unless there is `inline`."""
+
+    # Most nodes keep most of these, so they cost nothing until they are set.
+    role = Role.ORDINARY
+    inline: Inline | None = None
+    is_subdag = False
+    noop = False
+    done = False
+    priority = 0
+    category = ""
+    retries = 0
+    unless_exit: int | None = None
+    pre_skip: int | None = None
+    abort: Abort | None = None
+    tolerance: Tolerance | None = None
+    save_file = ""
+
+    def __init__(self, name: str, source: str, folder: str, where: Where) -> None:
+        self.name = name
+        self.source = source
+        self.folder = folder
+        self.where = where
+        self.variables: dict[str, Variable] = {}
+        self.scripts: dict[Stage, Script] = {}
+        self.links_in: list[Link] = []
+        self.links_out: list[Link] = []
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name}>"
+
+    def parents(self) -> "list[Node]":
+        return list({parent: None for link in self.links_in for parent in link.parents})
+
+    def children(self) -> "list[Node]":
+        return list({child: None for link in self.links_out for child in link.children})
+
+
+class Link:
+    """Every child waits for every parent: for its success or, if `weak`, only for its end."""
+
+    __slots__ = ("children", "parents", "weak", "where")
+
+    def __init__(self, parents: list[Node], children: list[Node], weak: bool, where: Where) -> None:
+        self.parents = parents
+        self.children = children
+        self.weak = weak
+        self.where = where
+
+
+class DotFile(NamedTuple):
+    path: str
+    update: bool
+    overwrite: bool
+    header: str
+
+
+class StatusFile(NamedTuple):
+    path: str
+    interval_s: int
+    always: bool
+
+
+class Dag:
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.links: list[Link] = []
+        self.final: Node | None = None
+        self.category_limits: dict[str, int] = {}
+        self.config_file = ""
+        self.job_attributes: dict[str, str] = {}
+        self.inherited_variables: list[str] = []
+        self.environment: dict[str, str] = {}
+        self.dot_file: DotFile | None = None
+        self.status_file: StatusFile | None = None
+        self.jobstate_log = ""
+        self.warnings: list[str] = []
+
+    def with_role(self, role: Role) -> Iterator[Node]:
+        return (node for node in self.nodes.values() if node.role is role)
+
+    @property
+    def size(self) -> int:
+        """As in HTCondor, services do not count."""
+        return sum(node.role is not Role.SERVICE for node in self.nodes.values())
+
+    def connect(self, link: Link) -> None:
+        self.links.append(link)
+        for parent in link.parents:
+            parent.links_out.append(link)
+        for child in link.children:
+            child.links_in.append(link)
+
+    def find_cycle(self) -> list[tuple[Node, Link]]:
+        """Nodes, each with its link to the next, the last of which leads to the first. Empty if none do."""
+        stuck = self._never_ready()
+        if not stuck:
+            return []
+        # Each stuck node has a stuck parent, so a walk from parent to parent must come round.
+        node, trail = next(iter(stuck)), dict[Node, Link]()
+        while True:
+            node, link = next((up, link) for link in node.links_in for up in link.parents if up in stuck)
+            if node in trail:
+                walked = list(trail)
+                later = reversed(walked[walked.index(node) + 1 :])
+                return [(node, link), *((member, trail[member]) for member in later)]
+            trail[node] = link
+
+    def _never_ready(self) -> dict[Node, int]:
+        unmet_links = {node: len(node.links_in) for node in self.nodes.values()}
+        unmet_parents = {link: len(link.parents) for link in self.links}
+        ready = [node for node, count in unmet_links.items() if not count]
+        while ready:
+            del unmet_links[node := ready.pop()]
+            for link in node.links_out:
+                unmet_parents[link] -= 1
+                for child in () if unmet_parents[link] else link.children:
+                    unmet_links[child] -= 1
+                    if not unmet_links[child]:
+                        ready.append(child)
+        return unmet_links

@@ -1,0 +1,100 @@
+"""One command of a DAG file, taken word by word, and what to say when it is wrong."""
+
+from ...config.errors import UserError
+from ...config.macros import Where
+
+MAX_NUMBER = 2**31 - 1
+MAX_QUOTED_CHARS = 200
+
+SYNTAX = {
+    "JOB": "NAME SUBMIT_FILE [DIR FOLDER] [NOOP] [DONE]",
+    "NODE": "NAME SUBMIT_FILE [DIR FOLDER] [NOOP] [DONE]",
+    "FINAL": "NAME SUBMIT_FILE [DIR FOLDER] [NOOP]",
+    "SERVICE": "NAME SUBMIT_FILE [DIR FOLDER] [NOOP]",
+    "SUBDAG": "EXTERNAL NAME DAG_FILE [DIR FOLDER] [NOOP] [DONE]",
+    "SPLICE": "NAME DAG_FILE [DIR FOLDER]",
+    "INCLUDE": "DAG_FILE",
+    "SUBMIT-DESCRIPTION": "NAME {",
+    "PARENT": "NODE... CHILD NODE...",
+    "WEAK": "PARENT NODE... CHILD NODE...",
+    "VARS": 'NODE [PREPEND | APPEND] NAME="VALUE"...',
+    "SCRIPT": "[DEFER STATUS SECONDS] [DEBUG FILE STDOUT|STDERR|ALL] PRE|POST|HOLD NODE PROGRAM [WORD...]",
+    "PRE_SKIP": "NODE STATUS",
+    "RETRY": "NODE TIMES [UNLESS-EXIT STATUS]",
+    "ABORT-DAG-ON": "NODE STATUS [RETURN EXIT_CODE]",
+    "TOLERANCE": "NODE FAILURES[%] [FAIL-FAST | WAIT]",
+    "PRIORITY": "NODE NUMBER",
+    "CATEGORY": "NODE CATEGORY",
+    "MAXJOBS": "CATEGORY NUMBER",
+    "DONE": "NODE",
+    "SAVE_POINT_FILE": "NODE [FILE]",
+    "CONFIG": "FILE",
+    "SET_JOB_ATTR": "NAME = VALUE",
+    "ENV": "GET NAME..., or ENV SET NAME=VALUE;...",
+    "DOT": "FILE [UPDATE | DONT-UPDATE] [OVERWRITE | DONT-OVERWRITE] [INCLUDE FILE]",
+    "NODE_STATUS_FILE": "FILE [SECONDS] [ALWAYS-UPDATE]",
+    "JOBSTATE_LOG": "FILE",
+}
+_SPELLINGS = {keyword.replace("-", "_"): keyword for keyword in SYNTAX}
+
+
+class Line:
+    """Keywords may be in any case, and - and _ in them are alike. `rest` is what has not been taken yet."""
+
+    __slots__ = ("keyword", "rest", "where")
+
+    def __init__(self, text: str, where: Where) -> None:
+        self.rest = text
+        self.where = where
+        first = self.word("a command")
+        self.keyword = _SPELLINGS.get(first.upper().replace("-", "_"), first)
+
+    def word(self, what: str) -> str:
+        if not self.rest:
+            raise self.malformed(f"{what} is missing.")
+        word, *rest = self.rest.split(None, 1)
+        self.rest = rest[0] if rest else ""
+        return word
+
+    def words(self) -> list[str]:
+        words, self.rest = self.rest.split(), ""
+        return words
+
+    def option(self, *keywords: str) -> str:
+        """Take the next word if it is one of these, and give it as spelled there. Otherwise ""."""
+        word = self.rest.split(None, 1)[0].upper().replace("_", "-") if self.rest else ""
+        if word not in keywords:
+            return ""
+        self.word(word)
+        return word
+
+    def choice(self, *keywords: str) -> str:
+        if keyword := self.option(*keywords):
+            return keyword
+        raise self.malformed(f"{' or '.join(keywords)} is missing.")
+
+    def number(self, what: str, least: int = -MAX_NUMBER, most: int = MAX_NUMBER, unit: str = "") -> int:
+        word = self.word(what)
+        try:
+            number = int(word.removesuffix(unit))
+        except ValueError:
+            raise self.malformed(f"{what} must be a whole number, not {quoted(word)}.") from None
+        if not least <= number <= most:
+            raise self.malformed(f"{what} must be from {least} to {most}, not {quoted(word)}.")
+        return number
+
+    def end(self) -> None:
+        if self.rest:
+            raise self.malformed(f"{quoted(self.rest)} does not belong here.")
+
+    def malformed(self, problem: str) -> UserError:
+        error = self.error(problem, "A comment needs a line of its own." if self.rest[:1] == "#" else "")
+        error.expected = f"{self.keyword} {SYNTAX[self.keyword]}"
+        return error
+
+    def error(self, problem: str, hint: str = "") -> UserError:
+        return UserError(f"{self.where}: {problem}", hint=hint)
+
+
+def quoted(text: str) -> str:
+    return f"'{text}'" if len(text) <= MAX_QUOTED_CHARS else f"'{text[:MAX_QUOTED_CHARS]}...'"

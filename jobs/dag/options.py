@@ -1,0 +1,155 @@
+"""What condor_submit_dag's flags choose, and how that is passed on to condor_dagman.
+
+A flag is its field's name, in any case, with or without - and _.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ...config.constants import to_boolean
+from ...config.errors import UserError
+
+
+class DagOptions(NamedTuple):
+    """None leaves the choice to the configuration."""
+
+    force: bool = False
+    max_idle: int | None = None
+    max_jobs: int | None = None
+    max_pre: int | None = None
+    max_post: int | None = None
+    max_hold: int | None = None
+    priority: int | None = None
+    always_run_post: bool | None = None
+    use_dag_dir: bool = False
+    config: str = ""
+    outfile_dir: str = ""
+    lockfile: str = ""
+    auto_rescue: int | None = None
+    do_rescue_from: int | None = None
+    rescue_file: str = ""
+    load_save: str = ""
+    do_recovery: bool = False
+    dagman: str = ""
+    notification: str = ""
+    import_env: bool = False
+    include_env: tuple[str, ...] = ()
+    insert_env: tuple[str, ...] = ()
+    batch_name: str = ""
+    insert_sub_file: str = ""
+    append: tuple[str, ...] = ()
+    update_submit: bool = False
+    do_recurse: bool = False
+
+    @classmethod
+    def of(cls, values: Mapping[str, object]) -> "DagOptions":
+        """From flags' names and their values, such as {"MaxIdle": 10, "force": True}. Raises UserError."""
+        options = cls()
+        for name, value in values.items():
+            options = options.updated(name, value)
+        return options
+
+    def updated(self, flag: str, value: object = True) -> "DagOptions":
+        """With one more flag. One that holds a list adds to it."""
+        key = _key(flag)
+        if key in _WITHOUT_EFFECT:
+            return self
+        if key in _OPPOSITES:
+            key, value = _OPPOSITES[key], not _truth(flag, value)
+        if (field := _FIELDS.get(key)) is None:
+            raise UserError(f"{flag} is not an option of a DAG.", hint="See `condor_submit_dag -help`.")
+        converted: Any = str(value)
+        if _is_switch(field):
+            converted = _truth(flag, value)
+        elif isinstance(earlier := getattr(self, field), tuple):
+            converted = (*earlier, *map(str, value if isinstance(value, list | tuple) else [value]))
+        elif DagOptions.__annotations__[field] is not str:
+            converted = _number(flag, value, may_be_negative=field == "priority")
+        return self._replace(**{field: converted})
+
+    def for_subdag(self) -> "DagOptions":
+        """The options that a DAG hands down."""
+        return DagOptions(update_submit=True)._replace(**{name: getattr(self, name) for name in _HANDED_DOWN})
+
+
+THROTTLES = ("max_idle", "max_jobs", "max_pre", "max_post", "max_hold")
+
+_HANDED_DOWN = (
+    *("force", "use_dag_dir", "auto_rescue", "outfile_dir", "dagman", "notification"),
+    *("import_env", "include_env", "insert_env"),
+)
+_ONLY_FOR_SUBMITTING = frozenset({"batch_name", "insert_sub_file", "append", "update_submit", "do_recurse"})
+_FIELDS = {name.replace("_", ""): name for name in DagOptions._fields} | {
+    "recurse": "do_recurse",
+    "configfile": "config",
+    "savefile": "load_save",
+    "postrun": "always_run_post",
+}
+_OPPOSITES = {"dontalwaysrunpost": "alwaysrunpost", "norecurse": "dorecurse"}
+# These only tune HTCondor's machinery, or its mail. True: a value follows.
+_WITHOUT_EFFECT = {
+    **dict.fromkeys(("p", "l", "debug", "csdversion", "submitmethod"), True),
+    **dict.fromkeys(("f", "verbose", "allowversionmismatch"), False),
+    **dict.fromkeys(("suppressnotification", "dontsuppressnotification"), False),
+}
+
+
+def to_arguments(paths: Sequence[str], options: DagOptions) -> list[str]:
+    """condor_dagman's command line."""
+    words = [word for path in paths for word in ("-Dag", path)]
+    for field, value in options._asdict().items():
+        flag = "-" + field.title().replace("_", "")
+        if field in _ONLY_FOR_SUBMITTING or value == DagOptions._field_defaults[field]:
+            continue
+        if _is_switch(field):
+            words.append(flag if value else f"-Dont{flag[1:]}")
+        else:
+            for item in value if isinstance(value, tuple) else [value]:
+                words += [flag, str(item)]
+    return words
+
+
+def from_arguments(arguments: Sequence[str]) -> tuple[list[str], DagOptions]:
+    """The inverse of `to_arguments`, which also reads what HTCondor's condor_submit_dag writes."""
+    paths, options, words = [], DagOptions(), iter(arguments)
+    for word in words:
+        key = _key(word)
+        if not word.startswith("-"):
+            paths.append(word)
+        elif not (
+            key == "dag" or _WITHOUT_EFFECT.get(key) or (key in _FIELDS and not _is_switch(_FIELDS[key]))
+        ):
+            options = options.updated(word)
+        elif (value := next(words, None)) is None:
+            raise UserError(f"{word} needs a value after it.")
+        elif key == "dag":
+            paths.append(value)
+        else:
+            options = options.updated(word, value)
+    if not paths:
+        raise UserError("No DAG file was given.")
+    return paths, options
+
+
+def _key(flag: str) -> str:
+    return flag.lower().replace("-", "").replace("_", "")
+
+
+def _is_switch(field: str) -> bool:
+    return DagOptions.__annotations__[field] in (bool, bool | None)
+
+
+def _truth(flag: str, value: object) -> bool:
+    if (truth := to_boolean(str(value))) is None:
+        raise UserError(f"{flag} needs true or false, not '{value}'.")
+    return truth
+
+
+def _number(flag: str, value: object, may_be_negative: bool) -> int:
+    try:
+        number = int(value if isinstance(value, int) else str(value))
+    except ValueError:
+        raise UserError(f"{flag} needs a whole number, not '{value}'.") from None
+    if number < 0 and not may_be_negative:
+        raise UserError(f"{flag} cannot be negative.")
+    return number

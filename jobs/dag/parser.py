@@ -1,0 +1,218 @@
+"""Reading DAG files into one graph, which has no cycle.
+
+Commands may come in any order: those that name nodes wait until their file and its includes have been read.
+Includes and splices go on a stack, so no depth of them recurses.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...config.errors import UserError
+from ...config.macros import Lines
+from ...config.text import read_text
+from .commands import NODE_COMMANDS
+from .graph import Dag, Inline, Link, Node, Role
+from .line import SYNTAX, Line, quoted
+from .scope import Scope
+from .settings import DAG_COMMANDS
+
+MAX_NODES = 1_000_000
+MAX_LINK_ENDS = 20_000_000
+MAX_FILES = 100_000
+MAX_TOTAL_CHARS = 256 * 2**20
+MOST_NAMES_SHOWN = 12
+
+_DEFERRED = frozenset({*NODE_COMMANDS, "CATEGORY", "MAXJOBS", "PARENT", "WEAK"})
+_ROLES = {"FINAL": Role.FINAL, "SERVICE": Role.SERVICE}
+_LACKING = {
+    "PROVISIONER": "Use a SERVICE node, or a node that all the others wait for.",
+    **dict.fromkeys(("CONNECT", "PIN_IN", "PIN_OUT"), "Name the nodes instead: PARENT A+last CHILD B+first"),
+}
+
+
+class _Source(NamedTuple):
+    """A file being read. Includes share their includer's `scope` and `deferred`."""
+
+    lines: Lines
+    real_path: str
+    scope: Scope
+    deferred: list[Line]
+
+
+def read_dag(paths: Sequence[str], use_dag_dir: bool = False, folder: str = "") -> Dag:
+    """The DAG of these files, as run from `folder`. Raises UserError, with file and line.
+
+    With several files, the nodes of the first are named 0.NAME, those of the next 1.NAME, and so on.
+    """
+    reader = _Reader()
+    for number, path in enumerate(os.path.join(folder, path) for path in paths):
+        prefix = f"{number}." if len(paths) > 1 else ""
+        reader.read(path, Scope(reader.dag, prefix, os.path.dirname(path) if use_dag_dir else folder, False))
+    if cycle := reader.dag.find_cycle():
+        raise _cycle_error(cycle, reader.dag.links)
+    return reader.dag
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.dag = Dag()
+        self._stack: list[_Source] = []
+        self._open_paths: set[str] = set()
+        self._files = self._chars = self._link_ends = 0
+
+    def read(self, path: str, scope: Scope) -> None:
+        self._open(path, scope, [], None)
+        while self._stack:
+            source = self._stack[-1]
+            if (text := next(source.lines, None)) is None:
+                self._close()
+            elif (line := Line(text, source.lines.where)).keyword in _DEFERRED:
+                source.deferred.append(line)
+            else:
+                self._declare(line, source)
+                line.end()
+
+    def _open(self, path: str, scope: Scope, deferred: list[Line], named_by: Line | None) -> None:
+        refusal = named_by.error if named_by else UserError
+        real_path = os.path.realpath(path)
+        if real_path in self._open_paths:
+            raise refusal(f"{path} includes or splices itself.")
+        try:
+            text = read_text(path)
+        except OSError as error:
+            raise refusal(f"cannot read the DAG file {path}: {error.strerror}.") from None
+        self._files += 1
+        self._chars += len(text)
+        if self._files > MAX_FILES or self._chars > MAX_TOTAL_CHARS:
+            raise refusal(f"the DAG takes in over {MAX_FILES:,} files or {MAX_TOTAL_CHARS:,} characters.")
+        self._open_paths.add(real_path)
+        self._stack.append(_Source(Lines(text, path), real_path, scope, deferred))
+
+    def _close(self) -> None:
+        _, real_path, scope, deferred = self._stack.pop()
+        self._open_paths.remove(real_path)
+        if self._stack and self._stack[-1].scope is scope:
+            return
+        for line in deferred:
+            if line.keyword in ("PARENT", "WEAK"):
+                self._connect(scope.link(line), line)
+            else:
+                scope.apply(line)
+        scope.close()
+
+    def _connect(self, link: Link, line: Line) -> None:
+        self._link_ends += len(link.parents) + len(link.children)
+        if self._link_ends > MAX_LINK_ENDS:
+            raise line.error(f"the PARENT lines name over {MAX_LINK_ENDS:,} nodes in all.")
+        self.dag.connect(link)
+
+    def _declare(self, line: Line, source: _Source) -> None:
+        scope = source.scope
+        match line.keyword:
+            case "JOB" | "NODE" | "FINAL" | "SERVICE" | "SUBDAG":
+                self._add_node(line, source)
+            case "SUBMIT-DESCRIPTION":
+                self._add_description(line, source)
+            case "INCLUDE":
+                self._open(os.path.join(scope.folder, line.word("the file")), scope, source.deferred, line)
+            case "SPLICE":
+                name, path = scope.new_name(line), line.word("the DAG file")
+                folder = os.path.join(scope.folder, line.word("the folder")) if line.option("DIR") else None
+                splice = Scope(self.dag, f"{scope.prefix}{name}+", folder or scope.folder, is_splice=True)
+                scope.members[name] = splice
+                self._open(os.path.join(splice.folder, path), splice, [], line)
+            case keyword if keyword not in DAG_COMMANDS:
+                raise _unknown_command(line)
+            case keyword if scope.is_splice:
+                self.dag.warnings.append(f"{line.where}: {keyword} has no effect in a splice.")
+                line.words()
+            case keyword:
+                DAG_COMMANDS[keyword](self.dag, line, scope.folder)
+
+    def _add_node(self, line: Line, source: _Source) -> None:
+        scope = source.scope
+        if is_subdag := line.keyword == "SUBDAG":
+            line.choice("EXTERNAL")
+        name = scope.new_name(line)
+        node = Node(scope.prefix + name, line.word("the file"), scope.folder, line.where)
+        if is_subdag:
+            node.is_subdag = True
+        elif node.source.startswith(("{", "@=")):
+            node.inline = _read_inline(node.source, line, source.lines)
+        if line.keyword in _ROLES:
+            self._give_role(node, line, scope)
+        while option := line.option("DIR", "NOOP", "DONE"):
+            if option == "DIR":
+                node.folder = os.path.join(scope.folder, line.word("the folder"))
+            elif option == "NOOP":
+                node.noop = True
+            elif node.role is Role.ORDINARY:
+                node.done = True
+            else:
+                raise line.malformed(f"a {line.keyword} node cannot be DONE.")
+        if len(self.dag.nodes) == MAX_NODES:
+            raise line.error(f"the DAG has over {MAX_NODES:,} nodes.", "Split it with SUBDAG EXTERNAL.")
+        scope.members[name] = self.dag.nodes[node.name] = node
+
+    def _give_role(self, node: Node, line: Line, scope: Scope) -> None:
+        node.role = _ROLES[line.keyword]
+        if node.role is Role.FINAL:
+            if scope.is_splice:
+                raise line.error("a splice cannot have a FINAL node.", "Make it a SUBDAG EXTERNAL.")
+            if self.dag.final:
+                raise line.error(f"a DAG has one FINAL node, and there is one at {self.dag.final.where}.")
+            self.dag.final = node
+
+    def _add_description(self, line: Line, source: _Source) -> None:
+        name, descriptions = line.word("the name"), source.scope.descriptions
+        if name in descriptions:
+            raise line.error(f"{name} is already the name of the description at {descriptions[name].where}.")
+        descriptions[name] = _read_inline(line.word("{"), line, source.lines)
+
+
+def _read_inline(opening: str, line: Line, lines: Lines) -> Inline:
+    """Take a description's lines. What follows its closing word is added to `line`."""
+    if opening != "{" and not (opening.startswith("@=") and opening[2:]):
+        raise line.malformed("a description opens with { or @=TAG, and its commands follow on later lines.")
+    closing, body = "}" if opening == "{" else "@" + opening[2:], list[str]()
+    for text in lines:
+        first, *rest = text.split(None, 1)
+        if first == closing:
+            line.rest = " ".join([line.rest, *rest]).strip()
+            if not any(command.split()[0].lower() == "queue" for command in body if command):
+                body.append("queue")
+            return Inline("\n".join(body), line.where)
+        body += [""] * (lines.where.line - line.where.line - len(body) - 1)  # So that lines keep their count.
+        body.append(text)
+    raise line.error(f"this description has no closing {closing}.")
+
+
+def _unknown_command(line: Line) -> UserError:
+    import difflib
+
+    word = line.keyword.upper()
+    if word == "REJECT":
+        return line.error("REJECT marks this DAG as one that must not run.")
+    if word in _LACKING:
+        return line.error(f"Roost does not support {word}.", _LACKING[word])
+    if "=" in word or line.rest.startswith("="):
+        hint = "This looks like a submit description, which is for condor_submit."
+    else:
+        hint = "".join(
+            f"The nearest is {near}." for near in difflib.get_close_matches(word[:50], SYNTAX, n=1)
+        )
+    return line.error(f"{quoted(line.keyword)} is not a DAG command.", hint)
+
+
+def _cycle_error(cycle: list[tuple[Node, Link]], links: list[Link]) -> UserError:
+    """Blames the line that was read last, as the one that closed the cycle."""
+    position = {link: index for index, link in enumerate(links)}
+    last = max(range(len(cycle)), key=lambda index: position[cycle[index][1]])
+    names = [node.name for node, _ in (*cycle[last + 1 :], *cycle[: last + 1])]
+    if len(names) > MOST_NAMES_SHOWN:
+        names[MOST_NAMES_SHOWN // 2 : -MOST_NAMES_SHOWN // 2] = ["..."]
+    return UserError(
+        f"{cycle[last][1].where}: this line closes a cycle: {' -> '.join([*names, names[0]])}.",
+        hint="Each of these nodes would wait for the one before it, so none could start.",
+    )

@@ -1,0 +1,46 @@
+"""Which nodes of a DAG wait for which, worked out from its files by anyone who can read them."""
+
+from ...classads import ClassAd
+from ...config import Config
+from ...config.errors import UserError
+from ..arguments import arguments_of
+from ..events import LogReader
+from .files import RunFiles
+from .graph import Dag, Link, Role
+from .history import History, Verdict
+from .options import from_arguments
+from .parser import read_dag
+from .rescue import apply_rescue
+
+
+def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
+    """`waits`, for the DAG that this job runs. Raises UserError if its files cannot be read."""
+    folder = dagman.string("Iwd", now, "")
+    try:
+        paths, options = from_arguments(arguments_of(dagman, now))
+        dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)
+        if start := files.starting_point(files.own_config(dag, Config()))[0]:
+            apply_rescue(dag, start)
+        return waits(dag, History(LogReader(files.nodes_log).read()))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read the DAG's files: {error}") from None
+
+
+def waits(dag: Dag, history: History) -> dict[str, list[str]]:
+    """For each node that has neither ended nor been submitted, the parents that keep it from starting.
+
+    The FINAL node has no parents to list. Nodes of one PARENT line may share a list.
+    """
+    verdicts = {name: past.verdict for name, past in history.nodes.items()}
+    verdicts |= {name: Verdict.SUCCEEDED for name, node in dag.nodes.items() if node.done}
+
+    def unmet(link: Link) -> list[str]:
+        enough = (Verdict.SUCCEEDED, Verdict.FAILED) if link.weak else (Verdict.SUCCEEDED,)
+        return [parent.name for parent in link.parents if verdicts.get(parent.name) not in enough]
+
+    by_link, waiting = {link: unmet(link) for link in dag.links}, {}
+    for name, node in dag.nodes.items():
+        if node.role is not Role.SERVICE and verdicts.get(name, Verdict.RETRIED) is Verdict.RETRIED:
+            lists = [by_link[link] for link in node.links_in]
+            waiting[name] = lists[0] if len(lists) == 1 else list({up: None for ups in lists for up in ups})
+    return waiting

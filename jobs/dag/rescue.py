@@ -1,0 +1,56 @@
+"""Rescue files and save points: which nodes need not run again, in HTCondor's format."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...config.errors import UserError
+from ...config.macros import Lines
+from ...config.text import read_text
+from .commands import NODE_COMMANDS
+from .graph import Dag, Role
+from .line import Line
+
+
+class Snapshot(NamedTuple):
+    total: int
+    done: list[str]
+    failed: list[str]
+    retries: dict[str, int]
+    """For nodes that are not done, how many a new run gives them."""
+
+
+def format_rescue(snapshot: Snapshot, paths: Sequence[str], now: float) -> str:
+    lines = [
+        "# Rescue DAG file, created after running",
+        f"#   the {' '.join(paths)} DAG file",
+        time.strftime("# Created %m/%d/%Y %H:%M:%S UTC", time.gmtime(now)),
+        "# Rescue DAG version: 2.0.1 (partial)",
+        "#",
+        f"# Total number of Nodes: {snapshot.total}",
+        f"# Nodes premarked DONE: {len(snapshot.done)}",
+        f"# Nodes that failed: {len(snapshot.failed)}",
+        f"#   {','.join([*snapshot.failed, '<ENDLIST>'])}",
+        "",
+        *(f"DONE {name}" for name in snapshot.done),
+        *(f"RETRY {name} {retries}" for name, retries in snapshot.retries.items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def apply_rescue(dag: Dag, path: str) -> None:
+    """Mark the file's nodes as done. A node that has since left the DAG is only warned of."""
+    try:
+        lines = Lines(read_text(path), path)
+    except OSError as error:
+        raise UserError(f"Cannot resume from {path}: {error.strerror}.") from None
+    for text in lines:
+        line = Line(text, lines.where)
+        if line.keyword not in ("DONE", "RETRY"):
+            raise line.error("a rescue file has only DONE and RETRY lines.")
+        name, change = NODE_COMMANDS[line.keyword](line)
+        line.end()
+        if (node := dag.nodes.get(name)) and node.role is Role.ORDINARY:
+            change(node)
+        else:
+            dag.warnings.append(f"{line.where}: the DAG no longer has the node {name}.")

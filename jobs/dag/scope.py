@@ -1,0 +1,126 @@
+"""The names that one DAG file and its includes can use, and the commands that use them."""
+
+from collections.abc import Iterable
+
+from ...config.errors import UserError
+from .commands import NODE_COMMANDS, ORDINARY_ONLY
+from .graph import Dag, Inline, Link, Node, Role
+from .line import Line, quoted
+
+MAX_NAME_CHARS = 1000
+MOST_NAMES_COMPARED = 2000
+
+ALL_NODES = "ALL_NODES"
+_RESERVED = frozenset({"PARENT", "CHILD", ALL_NODES})
+
+
+class Scope:
+    """`prefix` goes before its nodes' names, and `folder` before their paths."""
+
+    def __init__(self, dag: Dag, prefix: str, folder: str, is_splice: bool) -> None:
+        self.prefix = prefix
+        self.folder = folder
+        self.is_splice = is_splice
+        self.members: dict[str, Node | Scope] = {}
+        self.descriptions: dict[str, Inline] = {}
+        self.first_nodes: list[Node] = []
+        self.last_nodes: list[Node] = []
+        self._dag = dag
+
+    def new_name(self, line: Line) -> str:
+        name = line.word("the name")
+        if name.upper() in _RESERVED or "+" in name:
+            raise line.error(f"{name} cannot be a name.", "PARENT, CHILD, ALL_NODES and + are reserved.")
+        if len(self.prefix) + len(name) > MAX_NAME_CHARS:
+            raise line.error(f"with its splices' names, this name has over {MAX_NAME_CHARS:,} characters.")
+        if (earlier := self.members.get(name)) is not None:
+            what = f"the node at {earlier.where}" if isinstance(earlier, Node) else "a splice"
+            raise line.error(f"{name} is already the name of {what}.")
+        return name
+
+    def apply(self, line: Line) -> None:
+        """Carry out a command about a node or a category. Every name must have been declared."""
+        if line.keyword == "MAXJOBS":
+            category = self._category(line)
+            self._dag.category_limits[category] = line.number("the limit", 0)
+        elif line.keyword == "CATEGORY":
+            nodes, category = self._targets(line.word("the node"), line), self._category(line)
+            for node in nodes:
+                node.category = category
+        else:
+            name, change = NODE_COMMANDS[line.keyword](line)
+            for node in self._targets(name, line):
+                change(node)
+        line.end()
+
+    def link(self, line: Line) -> Link:
+        if weak := line.keyword == "WEAK":
+            line.choice("PARENT")
+        names = line.words()
+        middle = next((index for index, name in enumerate(names) if name.upper() == "CHILD"), 0)
+        if not 0 < middle < len(names) - 1:
+            raise line.malformed("this needs at least one parent, then CHILD, then at least one child.")
+        parents, children = (
+            self._ends(names[:middle], line, True),
+            self._ends(names[middle + 1 :], line, False),
+        )
+        return Link(parents, children, weak, line.where)
+
+    def close(self) -> None:
+        """Give nodes the descriptions that they name, and note where a link to or from a splice goes."""
+        for member in self.members.values():
+            if isinstance(member, Scope):
+                self.first_nodes += (node for node in member.first_nodes if not node.links_in)
+                self.last_nodes += (node for node in member.last_nodes if not node.links_out)
+                continue
+            if member.source in self.descriptions and not member.is_subdag:
+                member.inline = self.descriptions[member.source]
+            if member.role is Role.ORDINARY and not member.links_in:
+                self.first_nodes.append(member)
+            if member.role is Role.ORDINARY and not member.links_out:
+                self.last_nodes.append(member)
+
+    def _category(self, line: Line) -> str:
+        name = line.word("the category")
+        return name if name.startswith("+") else self.prefix + name
+
+    def _ends(self, names: list[str], line: Line, as_parents: bool) -> list[Node]:
+        nodes: list[Node] = []
+        for name in dict.fromkeys(names):
+            if isinstance(splice := self.members.get(name), Scope):
+                if not splice.first_nodes:
+                    raise line.error(f"the splice {name} has no node to begin with.")
+                nodes += splice.last_nodes if as_parents else splice.first_nodes
+            else:
+                nodes.append(self._node(name, line))
+        return nodes
+
+    def _targets(self, name: str, line: Line) -> Iterable[Node]:
+        if name.upper() != ALL_NODES:
+            return (self._node(name, line),)
+        return [
+            node for node in self.members.values() if isinstance(node, Node) and node.role is Role.ORDINARY
+        ]
+
+    def _node(self, name: str, line: Line) -> Node:
+        node = self.members.get(name) or self._dag.nodes.get(self.prefix + name)
+        if node is None:
+            raise self._unknown(name, line)
+        if isinstance(node, Scope):
+            raise line.error(
+                f"{line.keyword} cannot apply to the splice {name}.", "Make it a SUBDAG EXTERNAL."
+            )
+        if node.role is not Role.ORDINARY and line.keyword in ORDINARY_ONLY:
+            raise line.error(f"{line.keyword} cannot name {name}, which is a {node.role.value} node.")
+        return node
+
+    def _unknown(self, name: str, line: Line) -> UserError:
+        import difflib
+
+        if name.startswith("#"):
+            hint = "A comment needs a line of its own."
+        else:
+            known = {other.lower(): other for other in list(self.members)[:MOST_NAMES_COMPARED]}
+            nearest = difflib.get_close_matches(name[:MAX_NAME_CHARS].lower(), known, n=1)
+            hint = f"The nearest name is {known[nearest[0]]}." if nearest else "Declare it with a JOB line."
+        return line.error(f"unknown node {quoted(name)}.", hint)
