@@ -23,6 +23,9 @@ class Connection(Protocol):
     def receive(self, timeout_s: float | None) -> bytearray:
         """The body of the next message. Raises TimeoutError."""
 
+    def interrupt(self) -> None:
+        """From any thread, end a `receive` as if the daemon were gone."""
+
     def close(self) -> None: ...
 
 
@@ -53,6 +56,9 @@ class SocketConnection:
                 raise ConnectionResetError
             self._bodies.extend(self._frames.feed(data))
         return self._bodies.popleft()
+
+    def interrupt(self) -> None:
+        self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._socket.close()

@@ -1,7 +1,8 @@
-"""The blocking client: one method for each thing that a pool can be asked. Every tool goes through it."""
+"""One method for each thing that a pool can be asked. The API and every tool go through it."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import msgpack
@@ -21,6 +22,7 @@ Answer = TypeVar("Answer", bound=Message)
 
 RESTART_PATIENCE_S = 20
 ANSWER_PATIENCE_S = 300
+ADVICE_PATIENCE_S = 1
 ALL_JOBS = Selection()
 
 
@@ -145,6 +147,15 @@ class Pool:
         """The collector's ads. `constraint` is in the new syntax."""
         return self._ads("collector", ask.QueryAds(my_type, constraint, _names(attributes)))
 
+    def hopeless(self, clusters: list[ask.ClusterAds]) -> list[JobId]:
+        """Those of the jobs that no machine could ever take. None, unless the collector answers at once."""
+        try:
+            with closing(connect(self.config, "collector", 0)) as connection:
+                connection.send(ask.CouldRun(clusters))
+                return _read(connection.receive(ADVICE_PATIENCE_S), ask.Hopeless).jobs
+        except (OSError, UserError):
+            return []
+
     def drain(self, request: ask.Drain) -> None:
         self.call("collector", request, Done)
 
@@ -202,8 +213,12 @@ class Subscription:
 
     def __init__(self, connection: Connection, selection: Selection) -> None:
         self._connection = connection
-        connection.send(ask.Subscribe(selection))
-        _read(connection.receive(ANSWER_PATIENCE_S), Done)
+        try:
+            connection.send(ask.Subscribe(selection))
+            _read(connection.receive(ANSWER_PATIENCE_S), Done)
+        except BaseException:
+            connection.close()
+            raise
 
     def __enter__(self) -> "Subscription":
         return self
@@ -213,6 +228,10 @@ class Subscription:
 
     def close(self) -> None:
         self._connection.close()
+
+    def interrupt(self) -> None:
+        """From any thread, make `wait` raise ConnectionError."""
+        self._connection.interrupt()
 
     def wait(self, timeout_s: float | None = None) -> "list[JobEvent]":
         """The next events, or none if the time runs out."""

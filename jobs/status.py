@@ -15,6 +15,8 @@ class Status(IntEnum):
 
 ACTIVE = frozenset({Status.RUNNING, Status.SUSPENDED})
 FINAL = frozenset({Status.REMOVED, Status.COMPLETED})
+ENDED_MARK = "JobFinishedHookDone"
+"""Set once a job's terminal event is recorded, so that there is never a second."""
 
 
 class HoldCode(IntEnum):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..classads import ClassAd, Expr, parse
+from ..classads import Expr, parse
 from ..config import Config, load
 from ..config.errors import UserError
 from ..config.settings import submit as settings
@@ -16,7 +16,6 @@ from .options import Flag, Options, Parser
 
 if TYPE_CHECKING:
     from ..client.pool import Pool
-    from ..protocol.requests import ClustersGranted
 
 PARSER = Parser(
     "condor_submit [options] [NAME=VALUE...] [FILE | -]\n"
@@ -71,10 +70,13 @@ class _Request:
         self.options = options
         self.before: dict[str, str] = {}
         self.path: str | None = None
+        self.owner = ""
         self.queue = " ".join(options.values("queue")) if "queue" in options else None
         if self.queue == "":
             raise PARSER.error("-queue requires at least one argument")
         self.spool = "spool" in options or "remote" in options
+        self.check_files = "disable" not in options
+        self.allow_crlf_script = "allow-crlf-script" in options
         appended = []
         for flag, values, _ in options:
             name, equals, value = "".join(values).partition("=")
@@ -110,24 +112,14 @@ class _Request:
             return Description.parse(read_text("/dev/stdin"), "(stdin)")
         return Description.read(self.path)
 
-    def expand(self, config: Config, granted: "ClustersGranted | None") -> Submission:
-        options = self.options
-        context = Context(
-            config,
-            now=granted.now if granted else time.time(),
-            owner=granted.owner if granted else None,
-            zone=granted.timezone if granted else None,
-            touch_files="dump" not in options,
-            check_files="disable" not in options,
-            allow_crlf_script="allow-crlf-script" in options,
-            spool=self.spool,
-        )
+    def expand(self, context: Context, cluster: int) -> Submission:
+        options, config, self.owner = self.options, context.config, context.owner
         toggles = sum(given.name == "unused" for given in options)
         try:
             return expand(
                 self.description,
                 context,
-                granted.first if granted else 1,
+                cluster,
                 before=self.before,
                 after=self.after,
                 queue=self.queue,
@@ -140,62 +132,30 @@ class _Request:
 
 
 def _submit(request: _Request, config: Config) -> None:
-    from ..client.pool import Refused
-    from ..protocol.requests import ClusterAds
+    from ..client.submission import send_inputs, submit
+    from .advice import warn_of_hopeless
 
     with _open_pool(request.options, config) as pool:
-        granted = pool.new_clusters()
-        submission = request.expand(config, granted)
+        submission = submit(
+            pool,
+            request.expand,
+            spool=request.spool,
+            check_files=request.check_files,
+            allow_crlf_script=request.allow_crlf_script,
+        )
+        if request.spool:
+            send_inputs(pool, submission)
+        _report(request, submission, "Submitting job(s)", "submitted")
         if submission.jobs:
-            try:
-                submission.warnings.extend(
-                    pool.submit([ClusterAds(granted.first, submission.cluster, submission.jobs)])
-                )
-            except Refused as error:
-                error.problem = f"Failed to commit job submission into the queue.\nERROR: {error.problem}"
-                raise
-            if request.spool:
-                _spool(pool, granted.first, submission)
-            elif not _shares_files_with_schedd(config):
-                submission.warnings.append(
-                    f"The schedd {granted.schedd} will look for these jobs' files on its own machine. To send"
-                    " them, submit with -spool. If both see the same files, set FILESYSTEM_DOMAIN."
-                )
-    _report(request, submission, "Submitting job(s)", "submitted")
-
-
-def _shares_files_with_schedd(config: Config) -> bool:
-    from ..client.connection import runs_here
-    from ..config.settings.pool import FILESYSTEM_DOMAIN
-
-    return runs_here(config, "schedd") or FILESYSTEM_DOMAIN in config
-
-
-def _spool(pool: "Pool", cluster: int, submission: Submission) -> None:
-    """Send the inputs, which releases the jobs. Jobs that cannot have them must not stay in the queue."""
-    from ..client.spool import upload_inputs
-    from ..protocol.message import WHOLE_CLUSTER, JobId
-    from ..protocol.requests import Selection
-
-    shared = ClassAd.from_wire(submission.cluster)
-    try:
-        upload_inputs(pool, (ClassAd.from_wire(job, shared) for job in submission.jobs))
-    except UserError as error:
-        pool.act("remove", Selection([JobId(cluster, WHOLE_CLUSTER)]), "its input files could not be spooled")
-        error.outcome = f"Cluster {cluster} was removed."
-        raise
+            warn_of_hopeless(pool, request.owner, submission.cluster, submission.jobs)
 
 
 def _open_pool(options: Options, config: Config) -> "Pool":
+    from ..client.ids import check_is_selected
     from ..client.pool import Pool
 
     if wanted := options.value("pool"):
-        hosts = config.expand("localhost $(HOSTNAME) $(FULL_HOSTNAME) $(CONDOR_HOST)").lower().split()
-        if wanted.lower().partition(":")[0] not in hosts:
-            raise UserError(
-                f"{wanted} is not the selected pool.",
-                hint="Select a pool by setting CONDOR_CONFIG to its condor_config.",
-            )
+        check_is_selected(config, wanted)
     if schedd := options.last("name", "remote"):
         from .selecting import open_pool
 
@@ -204,7 +164,15 @@ def _open_pool(options: Options, config: Config) -> "Pool":
 
 
 def _rehearse(request: _Request, config: Config, flag: str, path: str) -> None:
-    submission = request.expand(config, None)
+    context = Context(
+        config,
+        now=time.time(),
+        touch_files="dump" not in request.options,
+        spool=request.spool,
+        check_files=request.check_files,
+        allow_crlf_script=request.allow_crlf_script,
+    )
+    submission = request.expand(context, 1)
     if submission.jobs:
         now = int(time.time())
         submission.cluster.setdefault("Owner", b"undefined")

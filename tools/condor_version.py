@@ -2,7 +2,7 @@
 
 import os
 
-from ..config.version import VERSION_STRING
+from ..config.version import VERSION_STRING, platform_string
 from .entry import command
 from .options import Flag, Parser
 
@@ -15,7 +15,7 @@ PARSER = Parser(
 
 
 def banner() -> str:
-    return f"{VERSION_STRING}\n$CondorPlatform: {os.uname().machine.upper()}-Linux $"
+    return f"{VERSION_STRING}\n{platform_string()}"
 
 
 def run(arguments: list[str]) -> int:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
+from ..client.ids import NO_JOB
+from ..client.ids import id_clause as id_clause
+from ..client.ids import is_named as is_named
+from ..client.ids import job_id as job_id
 from ..client.pool import Pool
 from ..config.errors import UserError
 from ..config.timezone import use_timezone
-from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection, SummaryPage
 from .options import Flag, Options
 from .output.cells import expression, quote
-
-MAX_ID_DIGITS = 10
 
 POOL_FLAGS = (
     Flag("p|ool", refused="Select a pool by setting CONDOR_CONFIG to its condor_config."),
@@ -38,21 +39,6 @@ def _full_name(pool: Pool, name: str) -> str:
     raise UserError(f"Can't find address for schedd {name}", expected=" or ".join(names))
 
 
-def is_named(full_name: str, name: str) -> bool:
-    """Whether `name` is "slot1@host.domain" or its host, with or without the domain."""
-    prefix, _, host = full_name.lower().rpartition("@")
-    hosts = (host, host.partition(".")[0])
-    return name.lower() in (*hosts, *(f"{prefix}@{each}" for each in hosts))
-
-
-def job_id(text: str) -> JobId | None:
-    """Reads "12.3", or "12" for the whole cluster."""
-    parts = text.removesuffix(".").split(".")
-    if len(parts) > 2 or not all(part.isdecimal() and len(part) <= MAX_ID_DIGITS for part in parts):
-        return None
-    return JobId(int(parts[0]), int(parts[1]) if parts[1:] else WHOLE_CLUSTER)
-
-
 def conjunction(constraints: Iterable[str]) -> str:
     """Constraints as users type them, as one in the syntax that the pool takes. Empty ones are dropped."""
     return " && ".join(f"({expression(text, 'constraint expression')})" for text in constraints if text)
@@ -63,11 +49,6 @@ def selection_of(words: Iterable[str], constraints: Iterable[str] = ()) -> Selec
     ids = {word: job_id(word) for word in words}
     owners = [word.partition("@")[0] for word, found in ids.items() if found is None]
     return Selection([found for found in ids.values() if found], owners, conjunction(constraints))
-
-
-def id_clause(job: JobId) -> str:
-    cluster = f"ClusterId == {job.cluster}"
-    return cluster if job.proc == WHOLE_CLUSTER else f"({cluster} && ProcId == {job.proc})"
 
 
 def named_clause(selection: Selection) -> str:
@@ -83,7 +64,7 @@ def whole_clause(selection: Selection) -> str:
 
 def overview(pool: Pool) -> SummaryPage:
     """The schedd's name and totals. No job has this id, so none is looked at."""
-    return pool.summary(Selection([JobId(0, 0)]))
+    return pool.summary(Selection([NO_JOB]))
 
 
 def caller() -> str:

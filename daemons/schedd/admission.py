@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from ...classads import UNDEFINED, ClassAd
 from ...config.errors import UserError
+from ...jobs.status import ENDED_MARK
 from ...matching.queues import QUEUE_ATTRIBUTES, Queue
-from .job import ENDED_MARK, Cluster
+from .job import Cluster
 
 _IDENTITY = {"owner", "user", "osuser", "clusterid", "procid", "globaljobid", "qdate", "mytype", "targettype"}
 # Time limits count from these.

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from ...classads import ClassAd
 from ...jobs.policy import Verdict
-from ...jobs.status import ACTIVE, Status
+from ...jobs.status import ACTIVE, ENDED_MARK, Status
 from ...protocol.claims import RunEnded
 from ...protocol.core import NEVER
 from ...protocol.message import JobId, RunId
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 SCHEDULER_UNIVERSE = 7
 LOCAL_UNIVERSE = 12
-ENDED_MARK = "JobFinishedHookDone"
-"""Set once a job's terminal event is recorded, so that there is never a second."""
 
 
 class Cluster:

@@ -6,9 +6,9 @@ None of these touches a run. `Review` sees that a held or removed job still has 
 from ...classads import ClassAd
 from ...jobs.events import build
 from ...jobs.policy import Verdict
-from ...jobs.status import HoldCode, Status
+from ...jobs.status import ENDED_MARK, HoldCode, Status
 from ...protocol.message import Failure
-from .job import ENDED_MARK, Job
+from .job import Job
 from .journal import Journal
 from .queue import JobQueue
 from .turn import Turn

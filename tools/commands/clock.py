@@ -1,12 +1,9 @@
 """Show or move the pool's clock."""
 
 import argparse
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
+from ...client.clock import advance_clock, moment_of, set_clock
 from ...client.pool import Pool
-from ...config.errors import UserError
-from ...jobs.times import read_span, read_time
 from ...protocol.requests import ClockReading
 from ..output.units import duration
 
@@ -34,23 +31,13 @@ def run(arguments: list[str]) -> int:
 def _apply(pool: Pool, action: str | None, text: str) -> ClockReading:
     if action == "reset":
         return pool.set_clock()
-    reading = pool.clock()
-    try:
-        if action == "set":
-            return pool.set_clock(to=read_time(text, reading.now, _zone(reading)))
-        if action == "advance":
-            return pool.set_clock(advance_s=read_span(text))
-    except ValueError as error:
-        raise UserError(str(error), outcome="The clock is as it was.") from None
-    return reading
-
-
-def _zone(reading: ClockReading) -> ZoneInfo | None:
-    return ZoneInfo(reading.timezone) if reading.timezone else None
+    if action == "set":
+        return set_clock(pool, text)
+    return advance_clock(pool, text) if action == "advance" else pool.clock()
 
 
 def _describe(reading: ClockReading) -> str:
-    moment = datetime.fromtimestamp(reading.now, UTC).astimezone(_zone(reading))
+    moment = moment_of(reading)
     offset = duration(abs(round(reading.offset_s))).strip()
     drift = f"{offset} {'ahead of' if reading.offset_s > 0 else 'behind'} " if reading.offset_s else ""
     return f"{moment:%Y-%m-%d %H:%M:%S %Z (%A)}, {drift}real time"

@@ -6,18 +6,20 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
-from ...classads import ClassAd
 from ...client.pool import Pool
+from ...client.submission import submit
 from ...config import load
 from ...config.errors import UserError
 from ...jobs.arguments import join_new, wrap
-from ...jobs.events import ENDINGS, Code
-from ...jobs.submit import MAX_JOBS, Context, Description, expand
+from ...jobs.submit import MAX_JOBS, Description, expand
 from ...jobs.submit.values import MIB, to_size
 from ...protocol.message import WHOLE_CLUSTER, JobId
-from ...protocol.requests import ClusterAds, Selection
+
+if TYPE_CHECKING:
+    from ...client import Job
 
 INDEX_VARIABLE = "ROOST_ARRAY_INDEX"
 SIGNALLED = 128
@@ -25,10 +27,6 @@ SIGNALLED = 128
 _EPILOG = f"""The job gets your environment and starts in this folder. On a node that cannot see the folder,
 the files that the command line names are sent along, and new files come back. What the job prints goes to
 roost-ID.out and roost-ID.err. Each job of an array finds its number in ${INDEX_VARIABLE}."""
-_COMPLETED = 4
-_ACTIVE = "JobStatus < 3 || JobStatus > 5"
-_STOPS = {*ENDINGS, Code.JOB_HELD}
-_OUTCOME = ["JobStatus", "HoldReason", "ExitBySignal", "ExitSignal", "ExitCode"]
 _COMMANDS = {
     "at": "start_after",
     "queue": "batch_queue",
@@ -43,17 +41,14 @@ def run(arguments: list[str]) -> int:
     options = _parse(arguments)
     indexes = None if options.array is None else array_indexes(options.array)
     description = describe(options)
-    config = load(subsystem="SUBMIT")
-    with Pool(config) as pool:
-        granted = pool.new_clusters()
-        context = Context(config, now=granted.now, owner=granted.owner, zone=granted.timezone)
-        items = None if indexes is None else [{"index": index} for index in indexes]
-        submission = expand(description, context, granted.first, count=1, items=items, warn_unused=False)
-        ads = [ClusterAds(granted.first, submission.cluster, submission.jobs)]
-        for warning in submission.warnings + pool.submit(ads):
-            print(f"WARNING: {warning}", file=sys.stderr)
-        print(JobId(granted.first, 0 if indexes is None else WHOLE_CLUSTER), flush=True)
-        return _wait(pool, granted.first) if options.wait else 0
+    items = None if indexes is None else [{"index": index} for index in indexes]
+    with Pool(load(subsystem="SUBMIT")) as pool:
+        submission = submit(pool, partial(expand, description, count=1, items=items, warn_unused=False))
+    for warning in submission.warnings:
+        print(f"WARNING: {warning}", file=sys.stderr)
+    cluster = submission.cluster["ClusterId"]
+    print(JobId(cluster, 0 if indexes is None else WHOLE_CLUSTER), flush=True)
+    return _wait(cluster) if options.wait else 0
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -147,30 +142,20 @@ def _named_files(words: list[str]) -> Iterator[str]:
             yield path
 
 
-def _wait(pool: Pool, cluster: int) -> int:
+def _wait(cluster: int) -> int:
     """Until every job has ended or is held. The status is that of the first job that did not succeed."""
-    selection = Selection([JobId(cluster, WHOLE_CLUSTER)])
-    while True:
-        # Subscribing comes first, so that nothing can happen unseen between the look and the wait.
-        with suppress(ConnectionError), pool.subscribe(selection) as events:
-            active = Selection(selection.ids, constraint=_ACTIVE)
-            waiting = {job.integer("ProcId", pool.now, 0) for job in pool.jobs(active, ["ProcId"])}
-            if not waiting:
-                break
-            while waiting:
-                waiting -= {event.proc for event in events.wait() if event.code in _STOPS}
-    jobs = [*pool.jobs(selection, _OUTCOME), *pool.history(selection, _OUTCOME)]
-    jobs.sort(key=lambda job: job.integer("ProcId", pool.now, 0))
-    statuses = [_status(cluster, job, pool.now) for job in jobs]
-    return next(filter(None, statuses), 0)
+    from ...client import Client, Status
+
+    with Client() as client:
+        jobs = client.wait(cluster, until=Status.HELD, attributes=())
+    return next(filter(None, [_status(job) for job in jobs]), 0)
 
 
-def _status(cluster: int, job: ClassAd, now: float) -> int:
-    name = JobId(cluster, job.integer("ProcId", now, 0))
-    if job.integer("JobStatus", now, 0) != _COMPLETED:
-        reason = job.string("HoldReason", now, "")
-        print(f"Job {name} is held: {reason}" if reason else f"Job {name} was removed.", file=sys.stderr)
+def _status(job: "Job") -> int:
+    if job.exit_signal:
+        return SIGNALLED + job.exit_signal
+    if job.exit_code is None:
+        fate = f"is held: {job.hold_reason}" if job.hold_reason else "was removed."
+        print(f"Job {job.id} {fate}", file=sys.stderr)
         return 1
-    if job.boolean("ExitBySignal", now, False):
-        return SIGNALLED + job.integer("ExitSignal", now, 0)
-    return job.integer("ExitCode", now, 0)
+    return job.exit_code

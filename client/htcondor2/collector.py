@@ -1,0 +1,70 @@
+"""Collector: the ads of slots and daemons."""
+
+from collections.abc import Sequence
+
+from ...config.settings.pool import SCHEDD_NAME
+from ..classad2 import ClassAd, ExprTree
+from ..ids import check_is_selected, is_named
+from ..ids import constraint as wire_constraint
+from ..lacking import Partial
+from .enums import AdType, DaemonType
+from .schedd import expression_of
+from .session import HTCondorException, selected, translated
+
+_MY_TYPES = {
+    AdType.Any: "Any",
+    AdType.Startd: "Machine",
+    AdType.Slot: "Machine",
+    AdType.Schedd: "Scheduler",
+    AdType.Submitter: "Submitter",
+    AdType.Collector: "Collector",
+    AdType.Negotiator: "Negotiator",
+}
+_LOCATION = ("MyType", "Name", "Machine", "MyAddress", "CondorVersion", "CondorPlatform")
+
+
+class Collector(Partial):
+    """That of the selected pool. `pool` may name its host, and no other."""
+
+    @translated()
+    def __init__(self, pool: str | None = None) -> None:
+        self._client = selected()
+        if pool is not None:
+            check_is_selected(self._client.config, str(pool))
+
+    @translated()
+    def query(
+        self,
+        ad_type: AdType = AdType.Any,
+        constraint: str | ExprTree | None = None,
+        projection: Sequence[str] | None = None,
+        statistics: str | None = None,
+    ) -> list[ClassAd]:
+        if not isinstance(ad_type, AdType):
+            raise TypeError("ad_type must be an htcondor2.AdType")
+        if ad_type not in _MY_TYPES:
+            raise HTCondorException(f"Roost's collector has no ads of AdType.{ad_type.name}.")
+        with self._client.borrow() as pool:
+            ads = pool.ads(_MY_TYPES[ad_type], wire_constraint(expression_of(constraint)), projection or None)
+        return list(map(ClassAd, ads))
+
+    def locateAll(self, daemon_type: DaemonType) -> list[ClassAd]:
+        return self.query(AdType[daemon_type.name], projection=_LOCATION)
+
+    def locate(self, daemon_type: DaemonType, name: str | None = None) -> ClassAd | None:
+        """With no `name`, the pool's own daemon. None if the collector knows of no such one."""
+        return self.directQuery(daemon_type, name, _LOCATION)
+
+    @translated()
+    def directQuery(
+        self,
+        daemon_type: DaemonType,
+        name: str | None = None,
+        projection: Sequence[str] | None = None,
+        statistics: str | None = None,
+    ) -> ClassAd | None:
+        """From the collector all the same, which daemons tell of every change."""
+        if name is None and daemon_type is DaemonType.Schedd:
+            name = self._client.config[SCHEDD_NAME]
+        ads = self.query(AdType[daemon_type.name], projection=projection and [*projection, "Name"])
+        return next((ad for ad in ads if name is None or is_named(ad["Name"], name)), None)

@@ -1,0 +1,245 @@
+"""Schedd: submitting, querying and changing jobs."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+from ... import classads
+from ...config.settings.pool import SCHEDD_NAME
+from ...jobs.status import Status
+from ...protocol import requests as ask
+from ...protocol.message import WHOLE_CLUSTER
+from .. import submission
+from ..classad2 import ClassAd, ClassAdException, ExprTree
+from ..descriptions import Item
+from ..identity import user_name
+from ..ids import id_clause, job_id
+from ..lacking import Partial
+from ..pool import Pool
+from ..results import select
+from .enums import JobAction, QueryOpt, TransactionFlag
+from .session import HTCondorException, selected, translated
+from .submit import Submit, SubmitResult
+
+JobSpec = list[str] | str | int | ExprTree
+"""Ids such as "12" and "12.3", or a constraint."""
+
+_OWN_ITEMS: Any = object()
+_DEFAULT_REASON = "Python-initiated action"
+_ACTIONS: dict[JobAction, ask.JobAction] = {
+    JobAction.Hold: "hold",
+    JobAction.Release: "release",
+    JobAction.Remove: "remove",
+    JobAction.RemoveX: "force_remove",
+    JobAction.Vacate: "vacate",
+    JobAction.VacateFast: "vacate_fast",
+    JobAction.Suspend: "suspend",
+    JobAction.Continue: "continue",
+}
+_TOTALS: dict[ask.Obstacle, str] = {
+    "not_found": "TotalNotFound",
+    "wrong_status": "TotalBadStatus",
+    "already_done": "TotalAlreadyDone",
+    "denied": "TotalPermissionDenied",
+}
+
+
+class Schedd(Partial):
+    """The pool's own schedd, or the one of an ad that `Collector.locate` gave."""
+
+    @translated()
+    def __init__(self, location: ClassAd | None = None) -> None:
+        if location is not None and not isinstance(location, ClassAd):
+            raise TypeError("location must be a ClassAd")
+        self._client = selected()
+        own_name = self._client.config[SCHEDD_NAME]
+        if location is not None and location["Name"] != own_name:
+            self._client = selected(location["Name"])
+
+    @translated()
+    def submit(
+        self,
+        description: Submit,
+        count: int = 0,
+        spool: bool = False,
+        itemdata: Iterable[Item] | None = _OWN_ITEMS,
+        queue: str | None = None,
+    ) -> SubmitResult:
+        """`count` jobs for each item. What is not given comes from the description's queue statement."""
+        if not isinstance(description, Submit):
+            raise TypeError("description must be an htcondor2.Submit object")
+        if queue is not None:
+            if count or itemdata is not _OWN_ITEMS:
+                raise ValueError("queue and count/itemdata are mutually exclusive")
+            method, description = description.getSubmitMethod(), Submit(description, queue)
+            description.setSubmitMethod(method, allow_reserved_values=True)
+        if itemdata is _OWN_ITEMS:
+            itemdata = description.itemdata() if count else None
+        else:
+            count = count or 1
+        make_jobs = partial(description.make_jobs, count=count, items=itemdata)
+        with self._client.borrow() as pool:
+            made = submission.submit(pool, make_jobs, spool=spool, check_files=False)
+        if not made.jobs:
+            raise HTCondorException("The description queues no jobs.")
+        for warning in made.warnings:
+            warnings.warn(warning, stacklevel=3)
+        return SubmitResult(made, spool)
+
+    @translated()
+    def spool(self, result: SubmitResult) -> None:
+        if result.submission is None:
+            raise ValueError("result must have come from submit() with spool set")
+        with self._client.borrow() as pool:
+            submission.send_inputs(pool, result.submission)
+
+    @translated()
+    def retrieve(self, job_spec: JobSpec) -> None:
+        jobs, where = _named(job_spec)
+        self._client.retrieve(jobs, where=where)
+
+    @translated()
+    def query(
+        self,
+        constraint: str | ExprTree | None = None,
+        projection: Sequence[str] = (),
+        callback: Callable[[ClassAd], Any] | None = None,
+        limit: int = -1,
+        opts: QueryOpt = QueryOpt.Default,
+    ) -> list[Any]:
+        """The ads, or those results of `callback` that are not None."""
+        if lacked := QueryOpt(opts) & ~(QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly):
+            raise HTCondorException(f"Roost has no QueryOpt.{lacked.name}.")
+        selection = select(None, expression_of(constraint))
+        if opts & QueryOpt.DefaultMyJobsOnly:
+            selection.owners = [user_name(self._client.config)]
+        with self._client.borrow() as pool:
+            if opts & QueryOpt.SummaryOnly:
+                ads = [_summary(pool, selection)]
+            else:
+                ads = list(map(ClassAd, pool.jobs(selection, projection or None, _limit(limit))))
+        for ad in ads:
+            ad.ad["ServerTime"] = int(pool.now)
+        return [result for result in map(callback, ads) if result is not None] if callback else ads
+
+    @translated()
+    def history(
+        self,
+        constraint: str | ExprTree | None = None,
+        projection: Sequence[str] = (),
+        match: int = -1,
+        since: int | str | ExprTree | None = None,
+    ) -> list[ClassAd]:
+        """Jobs that have left the queue, latest first, back to but without the first that `since` names."""
+        wanted = expression_of(constraint)
+        with self._client.borrow() as pool:
+            if since is None:
+                ads = pool.history(select(None, wanted), projection or None, _limit(match))
+                return list(map(ClassAd, ads))
+            return list(
+                map(ClassAd, _history_since(pool, wanted, _stop_at(since), projection, _limit(match)))
+            )
+
+    @translated()
+    def act(
+        self, action: JobAction, job_spec: JobSpec, reason: str | tuple[str, int | str] | None = None
+    ) -> ClassAd:
+        """`reason` may come with a subcode for a hold."""
+        if not isinstance(action, JobAction):
+            raise TypeError("action must be a JobAction")
+        text, subcode = reason if isinstance(reason, tuple) else (reason or _DEFAULT_REASON, 0)
+        with self._client.borrow() as pool:
+            acted = pool.act(_ACTIONS[action], select(*_named(job_spec)), text, int(subcode))
+        obstacles = Counter(obstacle for job, obstacle in acted.unchanged if _counts(job_spec, job.cluster))
+        totals = {name: obstacles[obstacle] for obstacle, name in _TOTALS.items()}
+        changed = {"TotalSuccess": len(acted.changed), "TotalChangedAds": int(bool(acted.changed))}
+        return ClassAd({**totals, **changed, "TotalError": 0, "TotalJobAds": 0})
+
+    @translated()
+    def edit(
+        self,
+        job_spec: JobSpec,
+        attr: str,
+        value: str | ExprTree,
+        flags: TransactionFlag = TransactionFlag.Default,
+    ) -> int:
+        """Set an attribute to an expression, and count the jobs. It is durable, whatever `flags` says."""
+        jobs, where = _named(job_spec)
+        if not (edited := self._client.edit(jobs, {attr: _parsed(value)}, where=where)):
+            raise HTCondorException(f"Unable to edit jobs matching {job_spec}: there are none.")
+        return len(edited)
+
+    def reschedule(self) -> None:
+        """There is nothing to hasten: every change starts a negotiation cycle at once."""
+
+
+def expression_of(constraint: object) -> classads.Expr | None:
+    return None if constraint in (None, "") else _parsed(constraint)
+
+
+def _parsed(value: object) -> classads.Expr:
+    try:
+        return value.expr if isinstance(value, ExprTree) else classads.parse(str(value), old=True)
+    except classads.ParseError as error:
+        raise HTCondorException(f"Unable to parse {value}: {error}") from None
+
+
+def _limit(limit: int) -> int | None:
+    return limit if limit > 0 else None
+
+
+def _named(spec: JobSpec) -> tuple[list[str] | None, classads.Expr | None]:
+    """A job_spec as ids, or else as a constraint."""
+    if not isinstance(spec, list | str | int | ExprTree):
+        raise TypeError("The job_spec must be a list of strings, a string, an int, or an ExprTree.")
+    words = list(map(str, spec if isinstance(spec, list) else [spec]))
+    if not isinstance(spec, ExprTree) and all(map(job_id, words)):
+        return words, None
+    if isinstance(spec, list):
+        raise ValueError("Each member of a job_spec list must be of the form clusterID[.procID].")
+    try:
+        return None, ExprTree(spec if isinstance(spec, ExprTree) else words[0]).expr
+    except ClassAdException as error:
+        raise ValueError(f"The job_spec is neither clusterID[.procID] nor an expression. {error}") from None
+
+
+def _counts(spec: JobSpec, cluster: int) -> bool:
+    """HTCondor reports on the jobs that it leaves alone only when each was named by its whole id."""
+    first = spec[0] if isinstance(spec, list) and spec else spec
+    named = job_id(str(first))
+    return bool(cluster and named and named.proc != WHOLE_CLUSTER)
+
+
+def _stop_at(since: int | str | ExprTree) -> classads.Expr:
+    if isinstance(since, ExprTree) or not (job := job_id(str(since))):
+        return _parsed(since)
+    return _parsed(id_clause(job))
+
+
+def _history_since(
+    pool: Pool,
+    wanted: classads.Expr | None,
+    stop: classads.Expr,
+    projection: Sequence[str],
+    limit: int | None,
+) -> list[classads.ClassAd]:
+    """The job at which to stop need not be a wanted one, so the schedd sends those too."""
+    wanted = wanted or classads.parse("true")
+    reads = [name for _, name in (*wanted.references, *stop.references)]
+    either = select(None, classads.parse(b"(%b) || (%b)" % (stop.wire, wanted.wire)))
+    ads = pool.history(either, [*projection, *reads] if projection else None, limit)
+    return list(takewhile(lambda ad: not classads.is_true(stop.evaluate(ad, None, pool.now)), ads))
+
+
+def _summary(pool: Pool, selection: ask.Selection) -> ClassAd:
+    page = pool.summary(selection)
+    ad = ClassAd({"MyType": "Summary"})
+    for prefix, parts in (("", [group.counts for group in page.groups]), ("Allusers", page.totals.values())):
+        counts = sum(map(Counter, parts), Counter[int]())
+        ad[f"{prefix}Jobs"] = counts.total()
+        for status in set(Status) - {Status.TRANSFERRING_OUTPUT}:
+            ad[prefix + status.name.title()] = counts[status]
+    return ad

@@ -1,0 +1,192 @@
+"""Submit, a description that can be edited like a dict, and SubmitResult."""
+
+# ruff: noqa: A002  Parameters have the names that HTCondor gives them.
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+from ... import classads
+from ...config.errors import UserError
+from ...config.macros import Lines, Where
+from ...jobs.submit import Context, Description, Submission, expand
+from ...jobs.submit.description import Macros, SubmitReader
+from ...jobs.submit.queue import read_batch
+from ..classad2 import ClassAd, ExprTree
+from ..descriptions import Item, rows_of
+from ..lacking import Partial
+from .enums import SubmitMethod
+from .session import selected, translated
+
+_NAME = "<Submit>"
+
+
+class Submit(Partial, MutableMapping[str, str]):
+    """Made from a dict, keywords, or the text of a submit file up to its first queue statement."""
+
+    def __init__(
+        self, input: Mapping[str, object] | str | None = None, queue: str | None = None, **kwargs: object
+    ) -> None:
+        self._commands: dict[str, tuple[str, str]] = {}
+        self._queue = ""
+        self._table = ""
+        """The lines after the queue statement, which may list its items."""
+        self._method: int = SubmitMethod.PythonBindings
+        if isinstance(input, str):
+            self._read(input)
+        elif input is not None and not isinstance(input, Mapping):
+            raise TypeError("input must be a dictionary, a string, or None")
+        for key, value in {**(input if isinstance(input, Mapping) else {}), **kwargs}.items():
+            self[key] = _text_of(key, value)
+        if queue is not None:
+            self.setQArgs(queue)
+
+    @staticmethod
+    @translated()
+    def from_dag(filename: str, options: Mapping[str, int | bool | str] | None = None) -> "Submit":
+        """The job that runs a DAG. The options are condor_submit_dag's flags."""
+        from ...jobs.dag.launch import prepare
+        from ...jobs.dag.options import DagOptions
+
+        return Submit(prepare([os.fspath(filename)], DagOptions.of(options or {}), selected().config).text)
+
+    def __getitem__(self, key: str) -> str:
+        try:
+            return self._commands[Macros.key(key)][1]
+        except KeyError:
+            raise KeyError(key) from None
+
+    def __setitem__(self, key: str, value: str) -> None:
+        if not (isinstance(key, str) and isinstance(value, str)):
+            raise TypeError("keys and values must be strings")
+        if key.lower() == "queue":
+            raise ValueError("the queue statement is not a key: use setQArgs, or submit's count or itemdata")
+        self._commands[Macros.key(key)] = ("MY." + key[1:] if key.startswith("+") else key, value)
+
+    def __delitem__(self, key: str) -> None:
+        del self._commands[Macros.key(key)]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in self._commands.values())
+
+    def __len__(self) -> int:
+        return len(self._commands)
+
+    def __str__(self) -> str:
+        return "".join(f"{name} = {value}\n" for name, value in self.items()) + self._statement()
+
+    def __repr__(self) -> str:
+        return f"Submit({self})"
+
+    @translated()
+    def expand(self, attr: str) -> str:
+        return self._macros().expand(self[attr])
+
+    def getQArgs(self) -> str:
+        return self._queue
+
+    def setQArgs(self, args: str) -> None:
+        first, _, self._table = args.strip().partition("\n")
+        self._queue = first[len("queue") :].strip() if _is_queue(first) else first
+
+    @translated()
+    def itemdata(self, qargs: str | None = None) -> Iterator[dict[str, str]] | None:
+        """The variables of each item of the queue statement, or of `qargs`. None if it has no items."""
+        if qargs is not None:
+            return Submit(self, qargs).itemdata()
+        text = self._macros().expand(self._queue)
+        batch = read_batch(text, Lines(self._table, _NAME), os.getcwd(), warn=lambda _: None)
+        rows = [dict(zip(batch.names, values, strict=True)) for _, values in batch.rows]
+        return iter(rows) if batch.names else None
+
+    def getSubmitMethod(self) -> int:
+        return int(self._method)
+
+    def setSubmitMethod(self, method_value: int = -1, allow_reserved_values: bool = False) -> None:
+        if 0 <= method_value < SubmitMethod.UserSet and not allow_reserved_values:
+            raise ValueError("A submit method below 100 needs allow_reserved_values=True.")
+        self._method = method_value
+
+    def issue_credentials(self) -> None:
+        """There are none to issue: the commands that ask for credentials are refused on submission."""
+
+    def make_jobs(
+        self, context: Context, cluster: int, count: int, items: Iterable[Item] | None
+    ) -> Submission:
+        """What Schedd.submit queues. With a `count` of 0 and no `items`, the queue statement decides."""
+        description = Description(_NAME, self._statement(), dict(self._commands.values()))
+        made = expand(
+            description, context, cluster, count=count or None, items=rows_of(items), warn_unused=False
+        )
+        if made.jobs:
+            made.cluster["JobSubmitMethod"] = int(self._method)
+        return made
+
+    def _statement(self) -> str:
+        return f"queue {self._queue}".rstrip() + "\n" + (self._table and self._table + "\n")
+
+    def _macros(self) -> Macros:
+        macros = Macros(Context(selected().config, now=time.time()), {})
+        for name, value in self._commands.values():
+            macros.assign(name, value, Where(_NAME))
+        return macros
+
+    def _read(self, text: str) -> None:
+        try:
+            macros = self._macros()
+            statement = next(SubmitReader(macros).statements(text, _NAME), None)
+        except UserError as error:
+            raise ValueError(str(error)) from None
+        self._commands = {key: (line.name, line.value) for key, line in macros.definitions.items()}
+        if statement is None:
+            return
+        if not _is_queue(statement.text):
+            raise ValueError(f"{statement.where}: this is not a command: {statement.text}")
+        is_open = "(" in statement.text and not statement.text.endswith(")")
+        self.setQArgs("\n".join([statement.text, *(_up_to_closer(statement.lines) if is_open else ())]))
+
+
+def _is_queue(line: str) -> bool:
+    return line.lower().split(None, 1)[:1] == ["queue"]
+
+
+def _up_to_closer(lines: Lines) -> Iterator[str]:
+    for line in lines:
+        yield line
+        if line.startswith(")"):
+            return
+
+
+def _text_of(key: str, value: object) -> str:
+    if isinstance(value, ClassAd | ExprTree):
+        return classads.unparse(value.ad if isinstance(value, ClassAd) else value.expr, old=True)
+    if not isinstance(value, str | int | float | os.PathLike):
+        raise TypeError(f"the value of {key} must be a string")
+    return str(value)
+
+
+class SubmitResult(Partial):
+    """`submission` has the jobs only while they wait to be spooled."""
+
+    def __init__(self, submission: Submission, spool: bool) -> None:
+        self._shared: dict[str, Any] = submission.cluster
+        self._size = len(submission.jobs)
+        self.submission = submission if spool else None
+
+    def cluster(self) -> int:
+        return int(self._shared["ClusterId"])
+
+    def first_proc(self) -> int:
+        return 0
+
+    def num_procs(self) -> int:
+        return self._size
+
+    def clusterad(self) -> ClassAd:
+        return ClassAd(classads.ClassAd.from_wire(self._shared))
+
+    __int__ = cluster
+
+    def __repr__(self) -> str:
+        return f"SubmitResult(cluster={self.cluster()}, first_proc=0, num_procs={self._size})"

@@ -1,0 +1,59 @@
+"""The queue in a few lines, with why its jobs wait: for timeouts and failed tests."""
+
+import posixpath
+from collections.abc import Iterator
+from itertools import groupby
+
+from ..config.errors import UserError
+from ..jobs.status import Status
+from ..protocol.requests import Selection
+from .pool import ALL_JOBS, Pool
+from .results import Job, fetched
+
+MAX_GROUPS_SHOWN = 20
+MAX_ENDED_SHOWN = 10
+
+_SHOWN = ("Cmd", "RemoteHost", "DAGNodeName")
+_ALIKE_IF_EQUAL = ("ClusterId", "JobStatus", "HoldReason", "RequestCpus", "RequestMemory", "Requirements")
+
+
+def describe_pool(pool: Pool) -> list[str]:
+    """The queue, and the jobs that have lately left it."""
+    try:
+        lines = describe_queue(pool, ALL_JOBS)
+        ended = [Job(ad, pool.now) for ad in pool.history(ALL_JOBS, fetched(_SHOWN), MAX_ENDED_SHOWN)]
+    except UserError as error:
+        return [str(error)]
+    if ended:
+        lines += ["Latest to end:", *(f"{job.id}  {_name(job)}  {job.state}" for job in ended)]
+    return lines
+
+
+def describe_queue(pool: Pool, selection: Selection) -> list[str]:
+    """A line for each run of like jobs, and under it why the first of them waits."""
+    ads = pool.jobs(selection, fetched([*_SHOWN, *_ALIKE_IF_EQUAL]))
+    lines: list[str] = []
+    for shown, (_, alike) in enumerate(groupby(ads, lambda ad: [ad.get(name) for name in _ALIKE_IF_EQUAL])):
+        if shown == MAX_GROUPS_SHOWN:
+            return [*lines, "... and more. condor_q lists them all."]
+        lines += _describe(pool, [Job(ad, pool.now) for ad in alike])
+    return lines or ["No job is queued."]
+
+
+def _describe(pool: Pool, jobs: list[Job]) -> Iterator[str]:
+    from .why import explain_job
+
+    first = jobs[0]
+    ids = f"{first.id} to {jobs[-1].id} ({len(jobs):,} jobs)" if jobs[1:] else first.id
+    place = f" on {first['RemoteHost']}" if "RemoteHost" in first and not jobs[1:] else ""
+    yield f"{ids}  {_name(first)}  {first.status.name.lower()}{place}"
+    if first.status in (Status.IDLE, Status.HELD):
+        try:
+            reasons = explain_job(pool, first.id).lines()
+        except UserError as error:
+            reasons = [error.problem]
+        yield from (f"    {line}" for line in reasons if line)
+
+
+def _name(job: Job) -> str:
+    return posixpath.basename(str(job.get("DAGNodeName") or job.get("Cmd", "")))
