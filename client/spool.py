@@ -21,6 +21,7 @@ from ..protocol.files.pack import entries, write_all
 from ..protocol.files.problems import Doing, FileProblem
 from ..protocol.files.store import Identity, chunks_of, has_settled, identity_of
 from ..protocol.message import Blob, Bundle, Done, JobId
+from ..protocol.requests import Selection
 from .pool import Pool, Refused
 
 ATTEMPTS = 3
@@ -31,6 +32,11 @@ def upload_inputs(pool: Pool, jobs: Iterable[ClassAd]) -> None:
     vault = _SpoolVault(pool)
     for job in jobs:
         _for_job(vault, job, _upload, "spool the inputs")
+
+
+def only_spooled(selection: Selection) -> Selection:
+    constraint = f"SUBMIT_Iwd isnt undefined && ({selection.constraint or 'true'})"
+    return Selection(selection.ids, selection.owners, constraint)
 
 
 def fetch_outputs(pool: Pool, job: ClassAd) -> None:

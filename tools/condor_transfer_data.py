@@ -2,7 +2,7 @@
 
 import sys
 
-from ..client.spool import fetch_outputs
+from ..client.spool import fetch_outputs, only_spooled
 from ..config.errors import UserError
 from ..protocol.files.messages import NOT_YOURS
 from ..protocol.requests import Selection
@@ -23,7 +23,7 @@ PARSER = Parser(
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
-    selection = Selection(constraint=f"SUBMIT_Iwd isnt undefined && ({_wanted(options)})")
+    selection = only_spooled(Selection(constraint=_wanted(options)))
     found = failed = False
     with selecting.open_pool(options) as pool:
         print("Fetching data files...", flush=True)

@@ -11,7 +11,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Concatenate, NamedTuple, Protocol
+from typing import Concatenate, NamedTuple
 
 from ....classads import ClassAd
 from ....jobs import transfer
@@ -35,14 +35,16 @@ from ....protocol.files.store import Holding
 from ....protocol.files.unpacking import Catalog, create, unpack
 from ....protocol.files.workers import Arguments, Crew, Result
 from ....protocol.message import Bundle, Failure, RunId
+from ...execution.accounts import Account
 from . import collecting
 from .collecting import Collected, Contents, Ended, Harvest, Wanted
 from .scratch import Scratch
 
+# At once, for each account.
 MAX_TRANSFERS = 8
 MAX_DOWNLOADS = 16
 MAX_READS = 4
-"""These three are for each account."""
+
 UNWRITTEN_S = 5
 """Files this young are still only in memory, and go in microseconds."""
 CHECKPOINTS_KEPT = 2
@@ -50,15 +52,6 @@ SCHEDD_PATIENCE_S = 60
 """After this long with no word of its inputs, a run gives its slot back."""
 
 _WORK_MODULES = (collecting.__name__, f"{__package__}.urls", "encodings.idna")
-
-
-class Account(Protocol):
-    @property
-    def uid(self) -> int: ...
-    @property
-    def gid(self) -> int: ...
-    @property
-    def groups(self) -> tuple[int, ...]: ...
 
 
 class Crews(NamedTuple):
@@ -142,7 +135,6 @@ class Sandbox:
         self.path = path
         layout = transfer.layout_of(job, now, None if inputs is None else path)
         self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
-        self.input_bytes = inputs.size if inputs else 0
         self.appends = inputs is not None and transfer.keeps_streams(job, now)
         """Whether stdout and stderr go on from what an earlier run left."""
         self._boxes = boxes
@@ -198,7 +190,6 @@ class Sandbox:
             "" if ended is Ended.SUCCESS and not found.problem else await self._stderr_tail(),
             found.left_behind if outputs and ended in (Ended.SUCCESS, Ended.FAILURE) else [],
             found.disk_kib,
-            outputs.size if outputs else 0,
         )
 
     async def checkpoint(self) -> Bundle:
@@ -297,10 +288,8 @@ class Sandbox:
     def _wanted(self, ended: Ended) -> list[Wanted]:
         if self._inputs is None:
             return []
-        plan, when = (
-            transfer.outputs_of(self._job, self._now),
-            transfer.when_to_transfer(self._job, self._now),
-        )
+        plan = transfer.outputs_of(self._job, self._now)
+        when = transfer.when_to_transfer(self._job, self._now)
         files_are_due = ended is Ended.SUCCESS or (ended is Ended.FAILURE and when != "ON_SUCCESS")
         wanted = [Wanted(plan, streams=True, files=files_are_due)]
         if ended is Ended.EVICTED and when == "ON_EXIT_OR_EVICT":

@@ -39,7 +39,6 @@ class Collected(NamedTuple):
     stderr_tail: str
     left_behind: list[str]
     disk_kib: int
-    output_bytes: int
 
 
 class Contents(NamedTuple):
