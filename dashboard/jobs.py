@@ -1,0 +1,161 @@
+"""A job's page, a batch's page, and the line that says why a batch is not moving. All from `roost why`."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+
+from ..classads import ClassAd, Expr
+from ..client.pool import Pool, Refused
+from ..client.why import Explainer
+from ..jobs.status import Status
+from ..matching.explain import Report
+from ..protocol.message import WHOLE_CLUSTER, JobId
+from ..protocol.requests import Attempt, Selection
+from . import reading
+from .progress import Batch, Progress
+from .reading import MAX_TEXT_CHARACTERS, State, clipped, id_of, name_of, state_of, text_of
+
+MAX_REASONS = 8
+MAX_JOBS_OF_A_STATE = 50
+MAX_JOBS_EXPLAINED = 5_000
+MAX_ATTRIBUTES = 500
+
+_ROW_READS = (
+    *reading.STATE_READS,
+    *reading.NAME_READS,
+    *("RemoteHost", "LastRemoteHost", "EnteredCurrentStatus", "HoldReason"),
+)
+_LISTED = (Status.HELD, Status.RUNNING, Status.SUSPENDED, Status.IDLE, Status.COMPLETED, Status.REMOVED)
+_NUMBERS = (
+    *("QDate", "JobCurrentStartDate", "RemoteWallClockTime", "DAGManJobId"),
+    *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs", "MemoryUsage", "DiskUsage"),
+)
+_HIDDEN = ("environment", "env")
+"""With `getenv`, these hold the submitter's secrets."""
+
+
+class JobRow(Struct):
+    id: str
+    name: str
+    state: State
+    slot: str
+    since: int
+    note: str
+
+
+class JobPage(Struct):
+    job: JobRow
+    texts: dict[str, str]
+    numbers: dict[str, int | None]
+    why: dict[str, Any]
+    attempts: list[tuple[State, Attempt]]
+    attributes: list[tuple[str, str]]
+
+
+class BatchPage(Struct):
+    progress: Progress
+    why: dict[str, Any]
+    jobs: list[JobRow]
+
+
+class Reason(Struct):
+    job: str
+    text: str
+    needs_help: bool
+
+
+def job_page(pool: Pool, job: JobId) -> JobPage:
+    told = pool.explain(job)
+    ad, now = ClassAd.from_wire(told.ad), told.now
+    texts = {name: ad.string(name, now, "") for name in ("Owner", "JobBatchName", "BatchQueue", "Iwd")}
+    texts["Command"] = f"{ad.string('Cmd', now, '')} {reading.arguments_of(ad, now)}".strip()
+    names = sorted((name for name in ad.keys() if name.lower() not in _HIDDEN), key=str.lower)  # noqa: SIM118
+    return JobPage(
+        _row(ad, now),
+        {name: clipped(text, MAX_TEXT_CHARACTERS) for name, text in texts.items()},
+        {name: ad.integer(name, now, None) for name in _NUMBERS},
+        _told(Explainer(pool).job(job)),
+        [(reading.state_of_attempt(attempt, ad, now), attempt) for attempt in told.attempts],
+        [
+            (clipped(name), clipped(Expr.of(ad[name]).text(old=True), MAX_TEXT_CHARACTERS))
+            for name in names[:MAX_ATTRIBUTES]
+        ],
+    )
+
+
+def batch_page(pool: Pool, batches: list[Batch], cluster: int) -> BatchPage:
+    batch = next((batch for batch in batches if cluster in batch.clusters), None)
+    if batch is None:
+        raise Refused(
+            f"Cluster {cluster} is not in the queue, nor among the jobs that ended lately.",
+            hint=f"Name one of its jobs, such as {cluster}.0, or use `condor_history {cluster}`.",
+        )
+    queued = [job for status in _LISTED for job in _queued(pool, batch, status, MAX_JOBS_OF_A_STATE)]
+    ended: dict[State, list[ClassAd]] = {"failed": [], "done": [], "removed": []}
+    for group in reversed(batch.ended):
+        ended[state_of(group.ad, pool.now)].append(group.ad)
+    ads = queued + [job for jobs in ended.values() for job in jobs[:MAX_JOBS_OF_A_STATE]]
+    why = _explain_batch(Explainer(pool), batch, cluster, ads)
+    return BatchPage(batch.progress, _told(why), [_row(job, pool.now) for job in ads])
+
+
+def reasons(pool: Pool, batches: list[Batch]) -> dict[int, Reason]:
+    """For the first few batches that have a held job, or idle jobs and none running."""
+    found, explainer = {}, Explainer(pool)
+    for batch in islice(filter(_is_stuck, batches), MAX_REASONS):
+        status = Status.HELD if "held" in batch.progress.counts else Status.IDLE
+        for job in _queued(pool, batch, status, 1):
+            report = explainer.job(id_of(job))
+            text = clipped(
+                report.findings[0].text if report.findings else report.headline, MAX_TEXT_CHARACTERS
+            )
+            found[batch.progress.id] = Reason(str(id_of(job)), text, report.never)
+    return found
+
+
+def _explain_batch(explainer: Explainer, batch: Batch, cluster: int, listed: list[ClassAd]) -> Report:
+    """Explaining a cluster reads all of its jobs, so for a large batch one job has to speak for the rest."""
+    if batch.progress.is_dag or batch.progress.total <= MAX_JOBS_EXPLAINED or not listed:
+        return explainer.cluster(cluster)
+    waiting = (job for job in listed if job.get("JobStatus") in (Status.HELD, Status.IDLE))
+    return explainer.job(id_of(next(waiting, listed[0])))
+
+
+def _is_stuck(batch: Batch) -> bool:
+    counts = batch.progress.counts
+    return "held" in counts or ("idle" in counts and "running" not in counts)
+
+
+def _queued(pool: Pool, batch: Batch, status: Status, limit: int) -> Iterable[ClassAd]:
+    clusters = sorted({group.first.cluster for group in batch.queued if status in group.counts})[:limit]
+    selection = Selection(
+        [JobId(cluster, WHOLE_CLUSTER) for cluster in clusters], [], f"JobStatus == {status:d}"
+    )
+    return list(pool.jobs(selection, _ROW_READS, limit)) if clusters else ()
+
+
+def _row(job: ClassAd, now: float) -> JobRow:
+    state, note = state_of(job, now), ""
+    if state == "held":
+        note = text_of(job, "HoldReason", now)
+    elif state == "failed":
+        killed = job.boolean("ExitBySignal", now, False)
+        note = "killed by a signal" if killed else f"exit {job.integer('ExitCode', now, 0)}"
+    slot = text_of(job, "RemoteHost", now) or text_of(job, "LastRemoteHost", now)
+    return JobRow(
+        str(id_of(job)), name_of(job, now), state, slot, job.integer("EnteredCurrentStatus", now, 0), note
+    )
+
+
+def _told(report: Report) -> dict[str, Any]:
+    findings = [
+        finding._replace(
+            text=clipped(finding.text, MAX_TEXT_CHARACTERS),
+            details=[clipped(line, MAX_TEXT_CHARACTERS) for line in finding.details],
+            fix=clipped(finding.fix, MAX_TEXT_CHARACTERS),
+        )
+        for finding in report.findings
+    ]
+    return report._replace(findings=findings).to_json()

@@ -1,0 +1,101 @@
+"""Nodes and their slots, from the collector's ads."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from ..classads import ClassAd
+from ..client.ids import job_id
+from ..client.pool import Pool
+from .reading import text_of
+
+_READS = (
+    *("Machine", "State", "Activity", "PartitionableSlot", "Cpus", "Memory", "GPUs", "TotalLoadAvg"),
+    *("Draining", "JobId", "JobStart", "RemoteOwner", "RemoteScheddName", "OpSys", "Arch", "Start"),
+)
+
+
+class Slot(Struct, omit_defaults=True):
+    name: str
+    cpus: int
+    memory_mib: int
+    gpus: int
+    state: str
+    activity: str
+    owner: str = ""
+    job: str = ""
+    """Only a job of the schedd that is shown."""
+    batch: int = 0
+    started: int = 0
+
+    @property
+    def is_claimed(self) -> bool:
+        return self.state in ("Claimed", "Preempting")
+
+
+class Avoidance(Struct):
+    """The node gets no more of a cluster's jobs for a while, because it failed them."""
+
+    cluster: int
+    failures: int
+    until: int
+
+
+class Node(Struct):
+    name: str
+    platform: str
+    load: str
+    draining: bool
+    closed: bool
+    """Its START is false for any job."""
+    avoided: list[Avoidance]
+    slots: list[Slot]
+    """A partitionable slot has only what is left of it."""
+
+
+def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[Node]:
+    """In order of name. `batch_of` gives each cluster's batch."""
+    families: dict[str, list[ClassAd]] = {}
+    for ad in pool.ads("Machine", attributes=_READS):
+        families.setdefault(ad["Machine"], []).append(ad)
+    now, avoided = pool.now, dict[str, list[Avoidance]]()
+    for machine, avoidance in _avoidances(pool, schedd):
+        avoided.setdefault(machine, []).append(avoidance)
+    return [
+        Node(
+            machine,
+            f"{text_of(ads[0], 'OpSys', now)} {text_of(ads[0], 'Arch', now)}",
+            f"{ads[0].real('TotalLoadAvg', now, 0.0):.1f}",
+            any(ad.boolean("Draining", now, False) for ad in ads),
+            all(ad.evaluate("Start", now) is False for ad in ads),
+            avoided.get(machine, []),
+            [_slot(ad, now, schedd, batch_of) for ad in ads],
+        )
+        for machine, ads in sorted(families.items())
+    ]
+
+
+def _slot(ad: ClassAd, now: float, schedd: str, batch_of: Mapping[int, int]) -> Slot:
+    slot = Slot(
+        text_of(ad, "Name", now).partition("@")[0],
+        ad.integer("Cpus", now, 0),
+        ad.integer("Memory", now, 0),
+        ad.integer("GPUs", now, 0),
+        text_of(ad, "State", now),
+        text_of(ad, "Activity", now),
+    )
+    if slot.is_claimed:
+        slot.owner = text_of(ad, "RemoteOwner", now).partition("@")[0]
+        slot.started = ad.integer("JobStart", now, 0)
+        if ad.get("RemoteScheddName") == schedd and (job := job_id(ad.string("JobId", now, ""))):
+            slot.job, slot.batch = str(job), batch_of.get(job.cluster, job.cluster)
+    return slot
+
+
+def _avoidances(pool: Pool, schedd: str) -> Iterator[tuple[str, Avoidance]]:
+    for ad in pool.ads("Scheduler", attributes=["AvoidedNodes"]):
+        marks = ad.evaluate("AvoidedNodes", pool.now)
+        for mark in marks if ad["Name"] == schedd and isinstance(marks, list) else ():
+            if isinstance(mark, ClassAd):
+                numbers = (mark.integer(name, pool.now, 0) for name in ("ClusterId", "Failures", "Until"))
+                yield mark.string("Machine", pool.now, ""), Avoidance(*numbers)

@@ -1,0 +1,86 @@
+"""How far each batch and DAG has come, from the schedd's counts and the end of the history."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ..client.batches import ATTRIBUTES, Group, batches_of, progress_of
+from .reading import STATES, program_of, state_of, text_of
+
+READS = (*ATTRIBUTES, "DAG_NodesFailed", "DAG_NodesFutile", "Cmd", "BatchQueue", "NumJobStarts")
+
+_UNDER_WAY = ("running", "suspended", "idle", "held")
+
+
+class Progress(Struct):
+    id: int
+    """Its first cluster."""
+    name: str
+    owner: str
+    queue: str
+    is_dag: bool
+    is_over: bool
+    submitted: int
+    total: int
+    counts: dict[str, int]
+    """By state. "waiting" is what is not in the queue yet, and "skipped" what a failed DAG node rules out."""
+    unseen: int
+    """Jobs that count as done although they ended too long ago for the page to know how."""
+
+
+class Batch(NamedTuple):
+    progress: Progress
+    queued: list[Group]
+    ended: list[Group]
+    """One for each job."""
+
+    @property
+    def clusters(self) -> set[int]:
+        return {group.first.cluster for group in (*self.queued, *self.ended)}
+
+
+def read_batches(queued: list[Group], ended: Iterable[Group], now: float) -> list[Batch]:
+    """Those at work come first, then those that wait, then those that are over. Within each, the newest."""
+    in_queue = set(map(id, queued))
+    batches = []
+    for groups in batches_of([*queued, *ended], now):
+        present = [group for group in groups if id(group) in in_queue]
+        past = [group for group in groups if id(group) not in in_queue]
+        batches.append(Batch(_progress(groups, present, past, now), present, past))
+    return sorted(batches, key=_urgency)
+
+
+def _urgency(batch: Batch) -> tuple[bool, bool, int]:
+    return batch.progress.is_over, "running" not in batch.progress.counts, -batch.progress.id
+
+
+def _progress(groups: list[Group], queued: list[Group], ended: list[Group], now: float) -> Progress:
+    lead, counts = groups[0], Counter[str]()
+    for group in queued:
+        for status, count in group.counts.items():
+            # A DAG that is itself held, or yet to start, shows as that. One that runs is none of its nodes.
+            if not group.is_dag or STATES[status] != "running":
+                counts[STATES[status]] += count
+    is_over = not any(STATES[status] in _UNDER_WAY for group in queued for status in group.counts)
+    done, total = progress_of(groups, now)
+    if dags := [group.ad for group in groups if group.is_dag]:
+        counts["failed"] = sum(dag.integer("DAG_NodesFailed", now, 0) for dag in dags)
+        counts["skipped"] = sum(dag.integer("DAG_NodesFutile", now, 0) for dag in dags)
+    else:
+        counts.update(state_of(group.ad, now) for group in ended)
+    counts["done"] += done
+    counts["skipped" if is_over else "waiting"] += max(total - counts.total(), 0)
+    return Progress(
+        lead.first.cluster,
+        text_of(lead.ad, "JobBatchName", now) or program_of(lead.ad, now),
+        text_of(lead.ad, "Owner", now),
+        text_of(lead.ad, "BatchQueue", now),
+        bool(dags),
+        is_over,
+        lead.ad.integer("QDate", now, 0),
+        total,
+        dict(+counts),
+        0 if dags else done,
+    )

@@ -1,0 +1,112 @@
+"""The routes. Every one is a GET, and none asks the pool to change anything."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+
+from aiohttp import web
+
+from ..client.ids import job_id
+from ..client.pool import Pool
+from ..config import Config
+from ..protocol.message import JobId
+from . import jobs, output
+from .guard import ASSETS, Guard
+from .observer import Observer
+from .sharing import Answer, SharedAnswers
+from .windows import Windows
+
+STATIC = Path(__file__).with_name("static")
+SLOW_KEEP_S = 4.0
+SHUTDOWN_S = 0.25
+
+
+class Routes:
+    def __init__(self, config: Config, schedd: str | None) -> None:
+        self._observer = Observer()
+        self._windows = Windows()
+        self._answers = SharedAnswers(Pool(config, schedd))
+        # A node or a disk that hangs must not stop the rest of the page.
+        self._outputs = SharedAnswers(Pool(config, schedd))
+
+    def table(self) -> list[web.AbstractRouteDef]:
+        job = r"{id:[0-9]{1,10}\.[0-9]{1,10}}"
+        return [
+            web.get("/", self._page),
+            web.get("/api/pool", self._pool),
+            web.get("/api/reasons", self._reasons),
+            web.get("/api/week", self._week),
+            web.get("/api/batch/{id:[0-9]{1,10}}", self._batch),
+            web.get(f"/api/job/{job}", self._job),
+            web.get(f"/api/job/{job}/output", self._output),
+            web.static(ASSETS, STATIC),
+        ]
+
+    async def _page(self, _: web.Request) -> web.FileResponse:
+        return web.FileResponse(STATIC / "index.html")
+
+    async def _pool(self, _: web.Request) -> web.Response:
+        return _response(await self._snapshot())
+
+    async def _reasons(self, _: web.Request) -> web.Response:
+        await self._snapshot()
+        question = partial(jobs.reasons, batches=self._observer.batches)
+        return _response(await self._answers.get("reasons", question, SLOW_KEEP_S))
+
+    async def _week(self, _: web.Request) -> web.Response:
+        return _response(await self._answers.get("week", self._windows.week, SLOW_KEEP_S))
+
+    async def _batch(self, request: web.Request) -> web.Response:
+        if (snapshot := await self._snapshot()).status is not HTTPStatus.OK:
+            return _response(snapshot)
+        cluster = int(request.match_info["id"])
+        question = partial(jobs.batch_page, batches=self._observer.batches, cluster=cluster)
+        return _response(await self._answers.get(("batch", cluster), question))
+
+    async def _job(self, request: web.Request) -> web.Response:
+        job = _job_of(request)
+        return _response(await self._answers.get(job, partial(jobs.job_page, job=job)))
+
+    async def _output(self, request: web.Request) -> web.Response:
+        job = _job_of(request)
+        return _response(await self._outputs.get(job, partial(output.streams, job=job)))
+
+    async def _snapshot(self) -> Answer:
+        return await self._answers.get("pool", self._observer.look)
+
+
+def application(config: Config, guard: Guard, schedd: str | None = None) -> web.Application:
+    app = web.Application()
+    guard.protect(app)
+    app.add_routes(Routes(config, schedd).table())
+    return app
+
+
+async def serve(app: web.Application, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Until SIGINT or SIGTERM."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    # An access log would hold the token.
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_S)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        on_ready()
+        await stop.wait()
+    finally:
+        await runner.cleanup()
+
+
+def _job_of(request: web.Request) -> JobId:
+    job = job_id(request.match_info["id"])
+    assert job, "the route admits only job ids"
+    return job
+
+
+def _response(answer: Answer) -> web.Response:
+    return web.Response(body=answer.body, status=answer.status, content_type="application/json")

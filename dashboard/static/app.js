@@ -1,0 +1,121 @@
+// Which page is shown, and keeping it current. A hidden tab asks for nothing.
+
+import { batchesCard, batchPage } from "./batches.js";
+import { chip, h, update } from "./dom.js";
+import { time, useBatches, useClock } from "./format.js";
+import { jobPage } from "./job.js";
+import { nodesCard } from "./nodes.js";
+import { timelineCard } from "./timeline.js";
+import { totals } from "./totals.js";
+import { weekCard } from "./week.js";
+
+const POLL_MS = 2000;
+const GONE = { problem: "The dashboard does not answer.", hint: "Is `roost dashboard` still running?" };
+const REFUSED = { problem: "The token is out of date.", hint: "Open the address that `roost dashboard` printed." };
+
+const token = new URLSearchParams(location.search).get("token");
+const answers = new Map();
+const problems = new Map();
+const asking = new Set();
+/** What the viewer has picked, from the buttons' data-choice and value. */
+const choices = {};
+
+/** The answers that the present address needs, and the function that makes its page of them. */
+function route() {
+  const [, kind, id] = location.hash.match(/^#\/(job|batch)\/([0-9.]+)$/) ?? [];
+  if (kind === "job") return { paths: [`job/${id}`, `job/${id}/output`], draw: jobPage };
+  if (kind === "batch") return { paths: [`batch/${id}`], draw: batchPage };
+  return { paths: ["pool", "reasons", "week"], draw: overview };
+}
+
+function overview(pool, reasons, week) {
+  return [
+    totals(pool),
+    timelineCard(pool, choices),
+    h(".columns", batchesCard(pool, reasons ?? {}, choices), nodesCard(pool, choices)),
+    week && weekCard(week),
+  ];
+}
+
+async function ask(path) {
+  if (asking.has(path)) return;
+  asking.add(path);
+  try {
+    const response = await fetch(`api/${path}`, { headers: { Authorization: `Bearer ${token}` } });
+    const body = response.status === 401 ? REFUSED : await response.json();
+    (response.ok ? answers : problems).set(path, body);
+    if (response.ok) problems.delete(path);
+  } catch {
+    problems.set(path, GONE);
+  }
+  asking.delete(path);
+  redraw();
+}
+
+function poll() {
+  if (!document.hidden) new Set(["pool", ...route().paths]).forEach(ask);
+}
+
+let isDrawDue = false;
+
+function redraw() {
+  if (isDrawDue) return;
+  isDrawDue = true;
+  requestAnimationFrame(() => {
+    isDrawDue = false;
+    render();
+  });
+}
+
+function render() {
+  const { paths, draw } = route();
+  const pool = answers.get("pool");
+  const problem = problems.get("pool") ?? problems.get(paths[0]);
+  if (pool) {
+    useClock(pool.clock);
+    useBatches(pool.batches);
+    document.title = `${location.hash.slice(2).replace("/", " ") || pool.schedd} · Roost`;
+    update(document.querySelector("#status"), status(pool, problems.has("pool")));
+  }
+  const parts = pool && answers.has(paths[0]) ? draw(...paths.map((path) => answers.get(path))) : [];
+  update(document.querySelector("main"), [
+    h(".problem", { role: "alert" }, problem && [h("strong", problem.problem), ` ${problem.hint}`]),
+    h(problems.has("pool") ? ".page.stale" : ".page", parts),
+  ]);
+}
+
+function status({ schedd, clock }, isStale) {
+  return [
+    h("span.pool", schedd),
+    h(isStale ? "span.pulse.lost" : "span.pulse", isStale ? "Last seen" : "Live"),
+    h("time", `${time(clock.now)} ${clock.zone_label}`),
+    clock.shifted && chip("held", "clock moved", "`roost clock reset` goes back to the real time"),
+  ].filter(Boolean);
+}
+
+document.querySelector("#find").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const id = new FormData(event.target).get("id").trim();
+  location.hash = `#/${id.includes(".") ? "job" : "batch"}/${id}`;
+  event.target.reset();
+});
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button[data-choice]");
+  if (!button) return;
+  choices[button.dataset.choice] = Number(button.value);
+  redraw();
+});
+
+addEventListener("hashchange", () => {
+  for (const known of [answers, problems]) {
+    for (const path of known.keys()) if (path.includes("/")) known.delete(path);
+  }
+  document.querySelector("main").replaceChildren();
+  redraw();
+  poll();
+});
+
+document.addEventListener("visibilitychange", poll);
+setInterval(poll, POLL_MS);
+poll();

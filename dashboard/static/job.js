@@ -1,0 +1,97 @@
+// A job's page.
+
+import { card, chip, h, note, table } from "./dom.js";
+import { counted, duration, memory, number, since, time } from "./format.js";
+
+export function jobPage({ job, texts, numbers, why, attempts, attributes }, streams) {
+  const cluster = job.id.split(".")[0];
+  const batch = h("a", { href: `#/batch/${cluster}` }, texts.JobBatchName || `Cluster ${cluster}`);
+  return [
+    heading([h("span.id", job.id), job.name], chip(job.state), batch),
+    h(
+      ".columns.wide-first",
+      h(".stack", whyCard(why), attempts.length > 0 && attemptsCard(attempts), streams && outputCard(streams, attempts)),
+      h(".stack", factsCard(job, texts, numbers)),
+    ),
+    h("details.card.attributes", h("summary", h("h2", `The job's ad`)), definitions(attributes)),
+  ];
+}
+
+export function jobLink(id) {
+  return h("a.id", { href: `#/job/${id}` }, id);
+}
+
+export function heading(title, mark, detail) {
+  return h(".heading", h("nav", h("a", { href: "#/" }, "Pool"), h("span", detail)), h(".title", h("h1", title), mark));
+}
+
+export function whyCard({ headline, findings }) {
+  const finding = ({ text, details, fix, fatal }) =>
+    h(
+      fatal ? "li.finding.needs-help" : "li.finding",
+      h("p", text),
+      details.length > 0 && h("pre", details.join("\n")),
+      fix && h("p.fix", h("b", "Fix"), h("span", fix)),
+    );
+  return card("why", "Why", null, h("p.headline", headline), h("ul", findings.map(finding)));
+}
+
+function factsCard(job, texts, numbers) {
+  const isRunning = job.state === "running" || job.state === "suspended";
+  const usage = (asked, used) => asked && `${memory(asked)}${used ? `, of which ${memory(used)} used` : ""}`;
+  const facts = [
+    ["Owner", texts.Owner],
+    ["Queue", texts.BatchQueue],
+    ["DAG", numbers.DAGManJobId && h("a", { href: `#/batch/${numbers.DAGManJobId}` }, String(numbers.DAGManJobId))],
+    ["Submitted", time(numbers.QDate)],
+    [isRunning ? "Started" : "Last started", time(numbers.JobCurrentStartDate)],
+    [job.state[0].toUpperCase() + job.state.slice(1), `for ${since(job.since)}`],
+    [isRunning ? "Slot" : "Last slot", job.slot],
+    ["Cores", numbers.RequestCpus && number(numbers.RequestCpus)],
+    ["GPUs", numbers.RequestGPUs && number(numbers.RequestGPUs)],
+    ["Memory", usage(numbers.RequestMemory, numbers.MemoryUsage)],
+    ["Disk", usage(numbers.RequestDisk / 1024, numbers.DiskUsage / 1024)],
+    ["Command", h("code", texts.Command)],
+    ["Folder", h("code", texts.Iwd)],
+  ];
+  return card("facts", "Details", null, definitions(facts.filter(([, value]) => value)));
+}
+
+function definitions(pairs) {
+  return h("dl", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
+}
+
+function attemptsCard(attempts) {
+  const row = ([state, attempt]) => [
+    String(attempt.number),
+    chip(state),
+    attempt.slot,
+    time(attempt.started),
+    duration(attempt.ended - attempt.started),
+    ending(attempt),
+  ];
+  return card("attempts", "Attempts", null, table(["#", "Outcome", "Slot", "Started", "Took", "Ending"], attempts.map(row)));
+}
+
+function ending({ exit_code, exit_signal, reason }) {
+  if (exit_signal !== null) return `signal ${exit_signal}`;
+  return exit_code === null ? reason : `exit ${exit_code}`;
+}
+
+function outputCard(streams, attempts) {
+  const tail = attempts.at(-1)?.[1].stderr_tail;
+  const stream = ({ name, path, text, skipped_bytes, note: withheld }) =>
+    h(
+      `.stream.${name}`,
+      h("h3", name, h("code.detail", path)),
+      withheld && note(withheld),
+      skipped_bytes > 0 && note(`After the first ${counted(skipped_bytes, "byte")}:`),
+      !withheld && (text ? terminal(text) : note("It is empty.")),
+      withheld && name === "stderr" && tail && [note("The schedd kept this much of the last attempt's:"), terminal(tail)],
+    );
+  return card("output", "Output", null, streams.map(stream));
+}
+
+function terminal(text) {
+  return h(".terminal", { tabindex: 0 }, h("pre", text));
+}

@@ -1,0 +1,126 @@
+// Jobs on slots over time: a band for each node, and a lane for each job that it ran at once.
+
+import { card, h, note, placed } from "./dom.js";
+import { counted, duration, hue, natural, time } from "./format.js";
+
+const SPANS = [[60, "1 min"], [300, "5 min"], [3600, "1 h"], [6 * 3600, "6 h"], [86400, "1 day"], [7 * 86400, "1 week"]];
+const TICKS_S = [10, 30, 60, 300, 600, 1800, 3600, 4 * 3600, 6 * 3600, 86400];
+const MOST_TICKS = 7;
+const MOST_NODES = 24;
+const HEIGHT_PX = 300;
+const LANE_PX = { least: 3, most: 18 };
+
+export function timelineCard(pool, choices) {
+  const now = pool.clock.now;
+  const all = runsOf(pool).filter((run) => run.start <= now + 1);
+  const from = now - (choices.span || fittingSpan(all, now));
+  const bands = bandsOf(pool.nodes, all.filter((run) => run.end > from));
+  const shown = bands.slice(0, MOST_NODES).sort((one, other) => natural(one.name, other.name));
+  const lanes = shown.reduce((count, band) => count + band.lanes, 0);
+  const lanePx = Math.max(LANE_PX.least, Math.min(LANE_PX.most, Math.floor(HEIGHT_PX / lanes)));
+  const names = new Map(pool.batches.map((batch) => [batch.id, batch.name]));
+  const ticks = ticksOf(from, now, pool.clock.utc_offset_s);
+  const at = (moment) => ({ style: { left: placed(moment, moment, from, now).left } });
+  const chart = h(
+    ".chart",
+    { style: { "--lane": `${lanePx}px` } },
+    h(".grid", ticks.map(([moment]) => h("i", at(moment)))),
+    shown.map((band) => bandRow(band, names, from, now)),
+    h(".axis", ticks.map(([moment, label]) => h("span", at(moment), label)), h("span.now", "now")),
+  );
+  return card(
+    "timeline",
+    "Jobs on slots",
+    [legend(), spanButtons(choices.span ?? 0)],
+    bands.length ? chart : note("No node has joined the pool."),
+    pool.totals.nodes > shown.length && note(`The ${shown.length} busiest of ${counted(pool.totals.nodes, "node")}.`),
+  );
+}
+
+function runsOf({ nodes, runs, clock }) {
+  const ended = runs.map(([job, batch, where, start, end, state]) => {
+    const [slot, node] = where.split("@");
+    return { job, batch, slot, node, start, end, state };
+  });
+  const running = nodes.flatMap((node) =>
+    node.slots
+      .filter((slot) => slot.job && slot.started)
+      .map(({ job, batch, name, started, activity }) => {
+        const state = activity === "Suspended" ? "suspended" : "running";
+        return { job, batch, slot: name, node: node.name, start: started, end: clock.now, state };
+      }),
+  );
+  // A slot's ad lags a little behind the schedd, so a run that has just ended may be in both.
+  const latest = new Map(ended.toReversed().map((run) => [run.job, run]));
+  const isOver = (run) => latest.get(run.job)?.node === run.node && latest.get(run.job).end > run.start + 1;
+  return [...ended, ...running.filter((run) => !isOver(run))].sort((one, other) => one.start - other.start || one.end - other.end);
+}
+
+/** Long enough for most of the runs, so that one old run does not squeeze all the others. */
+function fittingSpan(runs, now) {
+  const age = runs.length ? now - runs[Math.floor(runs.length / 10)].start : 0;
+  return Math.min(Math.max(60, Math.ceil(age / 60) * 60), SPANS.at(-1)[0]);
+}
+
+/** Avoided nodes first, then the busiest. Each run is given its lane. */
+function bandsOf(nodes, runs) {
+  const bands = new Map(nodes.map((node) => [node.name, { name: node.name, avoided: node.avoided.length > 0, runs: [] }]));
+  for (const run of runs) {
+    if (!bands.has(run.node)) bands.set(run.node, { name: run.node, avoided: false, runs: [] });
+    bands.get(run.node).runs.push(run);
+  }
+  for (const band of bands.values()) band.lanes = assignLanes(band.runs);
+  return [...bands.values()].sort((one, other) => other.avoided - one.avoided || other.runs.length - one.runs.length);
+}
+
+/** A slot keeps its lane while it can, so that bars do not jump about as old ones leave. */
+function assignLanes(runs) {
+  const slots = [...new Set(runs.map((run) => run.slot))].sort(natural);
+  const freeAt = [];
+  const laneOf = new Map();
+  const bySlot = Map.groupBy(runs, (run) => run.slot);
+  for (const slot of slots) {
+    const own = bySlot.get(slot);
+    const free = freeAt.findIndex((moment) => moment <= own[0].start);
+    laneOf.set(slot, free < 0 ? freeAt.length : free);
+    freeAt[laneOf.get(slot)] = Math.max(...own.map((run) => run.end));
+  }
+  for (const run of runs) run.lane = laneOf.get(run.slot);
+  return Math.max(freeAt.length, 1);
+}
+
+function bandRow(band, names, from, now) {
+  const bar = (run) =>
+    h(`a.run.${run.state}.${hue(run.batch)}`, {
+      href: `#/job/${run.job}`,
+      tabindex: -1,
+      title: `${run.job} ${names.get(run.batch) ?? ""}\n${run.state}, ${duration(run.end - run.start)} on ${run.slot}@${run.node}`,
+      style: { ...placed(run.start, run.end, from, now), "--at": run.lane },
+    });
+  return h(
+    ".band",
+    h(band.avoided ? ".label.bad" : ".label", { title: band.name }, band.name),
+    h(".track", { style: { "--lanes": band.lanes } }, band.runs.map(bar)),
+  );
+}
+
+function ticksOf(from, to, offset) {
+  const step = TICKS_S.find((size) => (to - from) / size <= MOST_TICKS) ?? TICKS_S.at(-1);
+  const style = step < 60 ? "second" : step < 86400 ? "minute" : "day";
+  const clearOfNow = to - (to - from) / 12;
+  const ticks = [];
+  for (let moment = Math.ceil((from + offset) / step) * step - offset; moment < clearOfNow; moment += step) {
+    ticks.push([moment, time(moment, style)]);
+  }
+  return ticks;
+}
+
+function legend() {
+  return h("ul.legend", ["running", "done", "failed", "evicted"].map((state) => h("li", h(`i.key.hue-0.${state}`), state)));
+}
+
+function spanButtons(chosen) {
+  const button = ([seconds, label]) =>
+    h("button", { "data-choice": "span", value: seconds, "aria-pressed": String(seconds === chosen) }, label);
+  return h(".choices", { role: "group", "aria-label": "Span of time" }, [[0, "Fit"], ...SPANS].map(button));
+}

@@ -1,0 +1,124 @@
+"""The jobs and runs that ended lately. Each look asks only for what is new since the last.
+
+A job's ad tells of its last run alone, so for one that ran more than once the schedd's attempts are fetched.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from heapq import nlargest
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from ..classads import ClassAd
+from ..client.batches import Group
+from ..client.pool import ALL_JOBS, Pool, Refused
+from ..jobs.status import ACTIVE, Status
+from ..protocol.message import WHOLE_CLUSTER, JobId
+from ..protocol.requests import Selection
+from . import progress
+from .reading import NAME_READS, STATE_READS, State, id_of, state_of, state_of_attempt
+
+MAX_ENDED_JOBS = 2_000
+MAX_RUNS = 2_000
+MAX_RERUNS_LISTED = 500
+MAX_JOBS_ASKED_AT_ONCE = 40
+USUAL_NEWS = 20
+
+_ENDED_READS = (
+    *progress.READS,
+    *STATE_READS,
+    *NAME_READS,
+    *("GlobalJobId", "LastRemoteHost", "JobCurrentStartDate", "EnteredCurrentStatus"),
+)
+_HAS_EARLIER_RUNS = f"NumJobStarts > ({' || '.join(f'JobStatus == {status:d}' for status in ACTIVE)} ? 1 : 0)"
+
+
+class Run(NamedTuple):
+    slot: str
+    started: float
+    ended: float
+    state: State
+
+
+Bar = tuple[str, int, str, float, float, State]
+"""A job, its batch, and then the fields of a Run."""
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.ended: deque[Group] = deque(maxlen=MAX_ENDED_JOBS)
+        """The end of the history, oldest first."""
+        self._runs: dict[JobId, list[Run]] = {}
+        self._wanted: dict[JobId, None] = {}
+        """Jobs whose attempts are yet to be fetched."""
+        self._runs_known: dict[JobId, int] = {}
+        """Of queued jobs."""
+
+    def update(self, pool: Pool, queued: Iterable[Group]) -> None:
+        for job in reversed(self._newly_ended(pool)):
+            self._note_ended(job, pool.now)
+        self._note_reruns(pool, queued)
+        for job_id in list(islice(reversed(self._wanted), MAX_JOBS_ASKED_AT_ONCE)):
+            with suppress(Refused):  # It has dropped out of the history.
+                self._runs[job_id] = list(_attempts(pool, job_id))
+            del self._wanted[job_id]
+        self._wanted = dict.fromkeys(list(self._wanted)[-MAX_RUNS:])
+        self._runs = dict(nlargest(MAX_RUNS, self._runs.items(), key=lambda each: _last_end(each[1])))
+
+    def runs(self, batch_of: Mapping[int, int]) -> list[Bar]:
+        """The latest first."""
+        runs = ((job, run) for job, runs in self._runs.items() for run in runs)
+        latest = nlargest(MAX_RUNS, runs, key=lambda each: each[1].ended)
+        return [(str(job), batch_of.get(job.cluster, job.cluster), *run) for job, run in latest]
+
+    def _newly_ended(self, pool: Pool) -> list[ClassAd]:
+        """Latest first."""
+        known = self.ended[-1].ad.get("GlobalJobId") if self.ended else None
+        for limit in (USUAL_NEWS, MAX_ENDED_JOBS):
+            history = pool.history(ALL_JOBS, _ENDED_READS, limit)
+            news = list(takewhile(lambda job: job.get("GlobalJobId") != known, history))
+            if len(news) < limit:
+                break
+        return news
+
+    def _note_ended(self, job: ClassAd, now: float) -> None:
+        self.ended.append(Group.of_job(job))
+        starts, slot = job.integer("NumJobStarts", now, 0), job.string("LastRemoteHost", now, "")
+        if not (starts and slot):
+            return
+        if job.get("JobStatus") == Status.COMPLETED:
+            times = (job.integer(name, now, 0) for name in ("JobCurrentStartDate", "EnteredCurrentStatus"))
+            self._runs.setdefault(id_of(job), [Run(slot, next(times), next(times), state_of(job, now))])
+        if starts > 1 or job.get("JobStatus") != Status.COMPLETED or id_of(job) in self._runs_known:
+            self._wanted[id_of(job)] = None
+
+    def _note_reruns(self, pool: Pool, queued: Iterable[Group]) -> None:
+        """The summary says which clusters have such jobs, which spares the schedd a search of the rest."""
+        clusters = {
+            JobId(group.first.cluster, WHOLE_CLUSTER)
+            for group in queued
+            if any(_runs_over(group.ad, status, pool.now) > 0 for status in group.counts)
+        }
+        selection = Selection(list(clusters), constraint=_HAS_EARLIER_RUNS)
+        jobs = pool.jobs(selection, ["NumJobStarts", "JobStatus"], MAX_RERUNS_LISTED) if clusters else ()
+        known = {id_of(job): _runs_over(job, job["JobStatus"], pool.now) for job in jobs}
+        self._wanted |= {job: None for job, count in known.items() if self._runs_known.get(job) != count}
+        self._runs_known = known
+
+
+def _runs_over(job: ClassAd, status: int, now: float) -> int:
+    return job.integer("NumJobStarts", now, 0) - (status in ACTIVE)
+
+
+def _attempts(pool: Pool, job_id: JobId) -> Iterator[Run]:
+    told = pool.explain(job_id)
+    job = ClassAd.from_wire(told.ad)
+    for attempt in told.attempts:
+        if attempt.slot:
+            state = state_of_attempt(attempt, job, told.now)
+            yield Run(attempt.slot, round(attempt.started, 1), round(attempt.ended, 1), state)
+
+
+def _last_end(runs: list[Run]) -> float:
+    return runs[-1].ended if runs else 0

@@ -1,0 +1,109 @@
+"""The week's hours: those of named queues, and of nodes whose START reads the clock.
+
+A node's hours come from asking the matcher about every minute, as `roost why` does, for a plain one-core job.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import groupby
+
+from msgspec import Struct
+
+from ..classads import ClassAd
+from ..client.pool import Pool
+from ..matching.clock import stamp_clock
+from ..matching.feasibility import Condition, Survey, TooCostly
+from ..protocol.requests import QueueState
+from .observer import local_time
+from .reading import MAX_TEXT_CHARACTERS, STATES, clipped
+
+DAYS = 7
+MAX_NODE_ROWS = 12
+RECHECK_S = 600
+"""A START may also read the load or the keyboard, so its hours are worked out afresh this often."""
+
+Span = tuple[float, float]
+
+_PLAIN_JOB = {
+    "JobUniverse": 5,
+    "Owner": "nobody",
+    "RequestCpus": 1,
+    "RequestMemory": 128,
+    "RequestDisk": 1024,
+}
+
+
+class Row(Struct):
+    kind: str
+    """Either "queue" or "node"."""
+    names: list[str]
+    """Nodes with the same policy share a row."""
+    spans: list[Span] | None
+    """When jobs may start. None if that is too costly to work out."""
+    rule: str = ""
+    paused: bool = False
+    idle: int = 0
+
+
+class Week(Struct):
+    now: float
+    midnights: list[float]
+    """Today's, and the next seven."""
+    rows: list[Row]
+    rows_left_out: int
+
+
+class Windows:
+    def __init__(self) -> None:
+        self._known: dict[object, list[Span] | None] = {}
+
+    def week(self, pool: Pool) -> Week:
+        reading = pool.clock()
+        today = local_time(reading).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
+        midnights = [(today + timedelta(days=day)).timestamp() for day in range(DAYS + 1)]
+        week = midnights[0], midnights[-1]
+        rows = [_queue_row(queue, week) for queue in pool.queues().queues if not queue.routes_to]
+        slots = pool.ads("Machine", "DynamicSlot =!= true", ["Machine", "Requirements", "Start", "TimeZone"])
+        policies = _by_policy(Survey(ClassAd(_PLAIN_JOB), slots, reading.now))
+        known, self._known = self._known, {}
+        for policy, (timed, alike) in list(policies.items())[:MAX_NODE_ROWS]:
+            key = policy, week, reading.now // RECHECK_S
+            spans = self._known[key] = known[key] if key in known else _open_spans(timed, alike[0], week)
+            rule = clipped(" && ".join(each.clause.text(old=True) for each in timed), MAX_TEXT_CHARACTERS)
+            rows.append(Row("node", sorted({slot["Machine"] for slot in alike}), spans, rule))
+        return Week(reading.now, midnights, rows, max(len(policies) - MAX_NODE_ROWS, 0))
+
+
+def _queue_row(queue: QueueState, week: Span) -> Row:
+    within = ((max(start, week[0]), min(end, week[1])) for start, end in queue.open_spans)
+    idle = sum(count for status, count in queue.counts.items() if STATES[status] == "idle")
+    spans = [(start, end) for start, end in within if start < end]
+    return Row("queue", [queue.name], spans, paused=queue.paused, idle=idle)
+
+
+def _by_policy(survey: Survey) -> dict[object, tuple[list[Condition], list[ClassAd]]]:
+    """The slots that read the clock, with the clauses that do."""
+    policies: dict[object, tuple[list[Condition], list[ClassAd]]] = {}
+    for slot in survey.slots:
+        if timed := survey.timed(slot):
+            likeness = tuple((each, survey.likeness(survey.reach(each), slot)) for each in timed)
+            policies.setdefault((likeness, slot.lookup("timezone")), (timed, []))[1].append(slot)
+    return policies
+
+
+def _open_spans(timed: list[Condition], slot: ClassAd, week: Span) -> list[Span] | None:
+    try:
+        return list(_search(Survey(ClassAd(_PLAIN_JOB), [slot], week[0]), timed, slot.copy(), week))
+    except TooCostly:
+        return None
+
+
+def _search(survey: Survey, timed: list[Condition], slot: ClassAd, week: Span) -> Iterator[Span]:
+    def is_open(moment: int) -> bool:
+        stamp_clock(slot, moment)
+        return all(survey.holds(condition, slot, moment) for condition in timed)
+
+    for opened, stretch in groupby(range(int(week[0]), int(week[1]), 60), is_open):
+        if opened:
+            minutes = list(stretch)
+            yield minutes[0], minutes[-1] + 60
