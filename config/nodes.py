@@ -20,10 +20,15 @@ class Node(NamedTuple):
 
 
 def nodes_of(config: Config) -> list[Node]:
-    """Those of the configuration, then those that `roost node add` made."""
-    nodes = _files_in(config[pool.NODE_CONFIG_DIR]) or {config[pool.FULL_HOSTNAME]: None}
+    """Those of --machines and of the configuration, then those that `roost node add` made."""
+    files = _files_in(machines_dir(config[pool.LOCAL_DIR])) | _files_in(config[pool.NODE_CONFIG_DIR])
+    nodes = files or {config[pool.FULL_HOSTNAME]: None}
     added = _files_in(added_nodes_dir(config))
     return [Node(host, path) for host, path in (nodes | added).items()]
+
+
+def machines_dir(pool_dir: str) -> str:
+    return os.path.join(pool_dir, "machines")
 
 
 def added_nodes_dir(config: Config) -> str:

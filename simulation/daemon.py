@@ -8,6 +8,7 @@ from functools import partial
 from itertools import count
 
 from ..config import Config
+from ..config.settings import pool
 from ..protocol.addresses import Address, user_address
 from ..protocol.core import (
     Action,
@@ -25,6 +26,7 @@ from ..protocol.core import (
 )
 from ..protocol.market import ClockIs, ClockSeen
 from ..protocol.message import Message
+from ..protocol.requests import Selection, Subscribe
 from .agenda import Alarm, Task
 from .surroundings import Surroundings
 
@@ -48,10 +50,12 @@ class Daemon:
         """Of the pool's clock. It is kept on disk."""
         self.fuse: int | None = None
         """It crashes once it has carried out this many more actions."""
+        self._host = config[pool.FULL_HOSTNAME]
         self._agenda = around.agenda
         self._alarm = Alarm(around.agenda, self._wake)
         self._events: list[Event] = []
         self._callers: dict[Address, OnAnswer] = {}
+        self._subscribers: set[Address] = set()
         self._boxes = count(1)
 
     def load(self) -> Core:
@@ -116,14 +120,32 @@ class Daemon:
         if not self.is_up:
             on_answer(None)
             return
-        caller = user_address(user, "localhost", str(next(self._boxes)))
-        self._callers[caller] = on_answer
-        self.post(Received(caller, request))
+        self._call(user, request, on_answer)
+
+    def subscribe(self, user: str, selection: Selection, on_news: OnAnswer) -> Address:
+        """`on_news` gets the answer and all that follows it, until `hang_up`."""
+        caller = self._call(user, Subscribe(selection), on_news)
+        self._subscribers.add(caller)
+        return caller
+
+    def hang_up(self, caller: Address) -> None:
+        self._subscribers.discard(caller)
+        if self._callers.pop(caller, None) and self.is_up:
+            self.post(Lost(caller))
 
     def set_clock(self, offset_s: float) -> None:
         if offset_s != self.offset_s:
             self.offset_s = offset_s
             self.post(ClockChanged())
+
+    def _call(self, user: str, request: Message, on_answer: OnAnswer) -> Address:
+        caller = user_address(user, self._host, str(next(self._boxes)))
+        self._callers[caller] = on_answer
+        self.post(Received(caller, request))
+        return caller
+
+    def _answer(self, caller: Address, message: Message) -> None:
+        (self._callers[caller] if caller in self._subscribers else self._callers.pop(caller))(message)
 
     def _if_alive(self, life: int, task: Task) -> None:
         if self.is_up and life == self.life:
@@ -150,7 +172,7 @@ class Daemon:
             if self.fuse:
                 self.fuse -= 1
             if type(action) is Send and action.peer in self._callers:
-                self._callers.pop(action.peer)(action.message)
+                self._answer(action.peer, action.message)
             elif isinstance(action, Send | Dial | Hangup):
                 self._line.perform(action)
             elif type(action) is not Note:

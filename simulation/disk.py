@@ -17,7 +17,7 @@ from .daemon import Daemon
 
 class Disk:
     def __init__(self, schedd: Daemon) -> None:
-        self.logs: defaultdict[str, bytes] = defaultdict(bytes)
+        self.logs: defaultdict[str, bytearray] = defaultdict(bytearray)
         self.outputs: dict[JobId, Bundle] = {}
         self.states: dict[JobId, Bundle] = {}
         self.surviving: Callable[[int], int] = lambda size: 0
@@ -84,7 +84,7 @@ def job_of(run: RunId) -> JobId:
     return JobId(run.cluster, run.proc)
 
 
-def _recovered(log: bytes, texts: list[bytes]) -> bytes:
+def _recovered(log: bytearray, texts: list[bytes]) -> bytes:
     """What the schedd's real recovery appends to such a log."""
     with open(os.memfd_create("log"), "r+b", buffering=0) as file:
         file.write(log)

@@ -1,12 +1,14 @@
 """Each daemon's own actions, and what it keeps on disk: the counterparts of `daemons/*/main.py`."""
 
 from collections import deque
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from signal import SIGCONT, SIGSTOP
 
 from ..config import Config
 from ..config.settings import pool
+from ..config.settings.schedd import MAX_HISTORY_JOBS
 from ..daemons.collector.core import Collector
 from ..daemons.collector.timekeeper import KeepOffset
 from ..daemons.negotiator.core import Negotiator
@@ -21,7 +23,7 @@ from ..daemons.startd.effects import Execute, Forget, Keep, News, Pause, Report,
 from ..matching.negotiation.ledger import History
 from ..protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, address
 from ..protocol.claims import RunCheckpointed, RunEnded, RunOutput
-from ..protocol.core import Action, Now
+from ..protocol.core import Action, Connected, Event, Now
 from ..protocol.message import RunId
 from .daemon import Daemon
 from .disk import Disk
@@ -62,21 +64,22 @@ class NegotiatorHost(Daemon):
 class ScheddHost(Daemon):
     core: Schedd
 
-    def __init__(self, around: Surroundings, config: Config) -> None:
+    def __init__(self, around: Surroundings, config: Config, spawn: "Spawn") -> None:
         super().__init__(around, address(Role.SCHEDD, config[pool.SCHEDD_NAME]), config)
-        self.store = Store(":memory:", self._settings().max_history)
+        self.store = Store(":memory:", config[MAX_HISTORY_JOBS])
         self.disk = Disk(self)
         self.processes: dict[RunId, Process] = {}
+        self._spawn = spawn
 
     def load(self) -> Schedd:
-        return Schedd(self._settings(), self.store.load(), self.store, Now(self.time, self.steady))
+        return Schedd(Settings(self.config), self.store.load(), self.store, Now(self.time, self.steady))
 
     def perform(self, action: Action) -> None:
         if isinstance(action, Commit):
             self.store.commit(action)
             self.around.observer.on_commit(action)
         elif isinstance(action, SpawnLocal):
-            self.processes[action.run] = Process(self, action.run, action.job, None, None, self._report)
+            self.processes[action.run] = self._spawn(self, action, self._report)
         elif not isinstance(action, SignalLocal):
             self.disk.perform(action)
         elif process := self.processes.get(action.run):
@@ -90,14 +93,14 @@ class ScheddHost(Daemon):
         while self.processes:
             self.processes.popitem()[1].kill()
 
-    def _settings(self) -> Settings:
-        return Settings(self.config)
-
     def _report(self, news: News) -> None:
         assert not isinstance(news, RunOutput | RunCheckpointed)
         if isinstance(news, RunEnded):
             del self.processes[news.run]
         self.post(LocalReport(news))
+
+
+Spawn = Callable[[ScheddHost, SpawnLocal, Callable[[News], None]], Process]
 
 
 class StartdHost(Daemon):
@@ -108,10 +111,17 @@ class StartdHost(Daemon):
         self.processes: dict[RunKey, Process] = {}
         self.results: dict[RunKey, RunEnded] = {}
         """Those on disk."""
+        self._served: dict[Address, None] = {}
         self._unwritten: deque[tuple[RunKey, RunEnded | None]] = deque()
 
     def load(self) -> Startd:
-        return Startd(self.config, kept=[(key.schedd, result) for key, result in self.results.items()])
+        kept = [(key.schedd, result) for key, result in self.results.items()]
+        return Startd(self.config, kept=kept, schedds=list(self._served))
+
+    def post(self, event: Event) -> None:
+        super().post(event)
+        if type(event) is Connected and event.peer != COLLECTOR:
+            self.later(self.around.lag(), partial(self._served.setdefault, event.peer))
 
     def perform(self, action: Action) -> None:
         match action:

@@ -10,11 +10,12 @@ from functools import partial
 from signal import SIGKILL
 
 from ..classads import UNDEFINED, ClassAd, Expr, unparse
+from ..config.errors import UserError
 from ..daemons.startd.effects import News
 from ..jobs.status import HoldCode
 from ..protocol.claims import Ending, ProcessExit, RunCheckpointed, RunEnded, RunPaused, RunStarted, RunUpdate
 from ..protocol.core import NEVER
-from ..protocol.message import Bundle, Failure, RunId
+from ..protocol.message import Bundle, Failure, RunId, WireAd
 from .agenda import Task
 from .daemon import Daemon
 
@@ -91,7 +92,7 @@ class Process:
     def prepare(self) -> Failure | None:
         """Work out what the program will do, or why it cannot be started."""
         runtime = self._evaluate(RUNTIME)
-        if problem := runtime_problem(runtime):
+        if problem := _runtime_problem(runtime):
             return Failure(problem, HoldCode.FAILED_TO_CREATE_PROCESS)
         assert isinstance(runtime, int | float)
         self._work_s = runtime
@@ -116,6 +117,7 @@ class Process:
             self._end(RunEnded(self.run, Ending.FAILED, self.host.time, failure.reason, failure=failure))
             return
         self.stage = Stage.RUNNING
+        self.host.around.observer.on_start(self)
         self._report(RunStarted(self.run, self.host.time))
         if memory_mib := int(self._number(MEMORY, 0.0)):
             self._report(
@@ -180,7 +182,25 @@ def output_of(run: RunId) -> Bundle:
     return Bundle(b"%d" % run.attempt)
 
 
-def runtime_problem(value: object) -> str:
-    if type(value) in (int, float) and isinstance(value, int | float) and 0 <= value <= LONGEST_RUNTIME_S:
+def give_runtimes(source: str, shared: WireAd, procs: list[WireAd], default_s: int | None) -> None:
+    """Raise UserError unless each job of a cluster says how long it takes, or gets the default."""
+    name = next((name for name in shared if name.lower() == RUNTIME.lower()), RUNTIME)
+    for ad in (shared, *procs):
+        value = ad.get(name, shared.get(name, b"undefined"))
+        if value == b"undefined" and default_s is not None:
+            ad[name] = default_s
+        elif value == b"undefined":
+            raise UserError(
+                f"{source} does not say how long its jobs run.",
+                hint=f"Add a line such as `+{RUNTIME} = 3600`, in seconds, or give all such jobs --runtime 1h.",
+            )
+        elif not isinstance(value, bytes) and (problem := _runtime_problem(value)):
+            raise UserError(
+                f"{source}: {problem}.", hint="An hour is 3600, or an expression such as 60 * 60."
+            )
+
+
+def _runtime_problem(value: object) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= LONGEST_RUNTIME_S:
         return ""
     return f"{RUNTIME} is {unparse(Expr.of(value))}, and not a number of seconds from 0 to ten years"

@@ -44,6 +44,9 @@ class Observer:
     def on_launch(self, process: "Process") -> None:
         """A job has been given its slot."""
 
+    def on_start(self, process: "Process") -> None:
+        """Its program begins."""
+
     def on_death(self, process: "Process") -> None:
         """Nothing of it runs any more."""
 

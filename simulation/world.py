@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..config import Config
 from .daemon import Daemon
+from .dags import local_process
 from .hosts import CollectorHost, NegotiatorHost, ScheddHost, StartdHost
 from .surroundings import Surroundings
 
@@ -24,7 +25,7 @@ class World:
         self.agenda = around.agenda
         self.collector = CollectorHost(around, blueprint.collector)
         self.negotiator = NegotiatorHost(around, blueprint.negotiator, tick_s)
-        self.schedd = ScheddHost(around, blueprint.schedd)
+        self.schedd = ScheddHost(around, blueprint.schedd, local_process)
         self.nodes = [StartdHost(around, config) for config in blueprint.nodes]
         self.daemons: list[Daemon] = [self.collector, self.negotiator, self.schedd, *self.nodes]
 

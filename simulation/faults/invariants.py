@@ -7,7 +7,7 @@ from typing import Literal
 
 from ...classads import ClassAd
 from ...daemons.schedd.job import Job
-from ...daemons.schedd.records import Commit, Departure
+from ...daemons.schedd.records import ClusterRecord, Commit, Departure
 from ...jobs.dependencies import parse_dependencies
 from ...jobs.status import FINAL, Status
 from ...protocol.addresses import name_of
@@ -32,6 +32,7 @@ Invariant = Literal[
     "the right output",
     "no forbidden start",
     "limits",
+    "DAG order",
     "consistent cores",
     "progress",
 ]
@@ -65,6 +66,7 @@ class Invariants(Observer):
         self._discarded: set[JobId] = set()
         self._dispatched: set[RunId] = set()
         self._alive: dict[JobId, Process] = {}
+        self._tries: dict[tuple[int, str, int], list[JobId]] = {}
         self._exited: set[RunId] = set()
         self._steps_at_once = (0.0, 0)
 
@@ -83,6 +85,9 @@ class Invariants(Observer):
         self._story.add(daemon.address, "exits" if orderly else "crashes")
 
     def on_commit(self, commit: Commit) -> None:
+        for number, cluster in commit.clusters:
+            if "DAGNodeName" in cluster.ad:
+                self._check_node(number, cluster)
         self._discarded.update(job for job in commit.discarded if job.cluster in self.discardable)
         for departure in commit.departures:
             self._check_departure(departure)
@@ -183,6 +188,19 @@ class Invariants(Observer):
             raise Violation("the right output", f"{job} is completed, but {run} never exited")
         if (output := self.world.schedd.disk.outputs.get(job)) and output != output_of(run):
             raise Violation("the right output", f"{run} completed, but the output is of run {output.pack!r}")
+
+    def _check_node(self, number: int, cluster: ClusterRecord) -> None:
+        dag, node, attempt = (cluster.ad[name] for name in ("DAGManJobId", "DAGNodeName", "Try"))
+        if (dag, node, attempt) in self._tries:
+            raise Violation("DAG order", f"try {attempt} of node {node} is submitted a second time")
+        for parent in filter(None, cluster.ad["DAGParentNodeNames"].split(",")):
+            tries = (jobs for key, jobs in self._tries.items() if key[:2] == (dag, parent))
+            if not any(
+                all(job in self.departed and self.departed[job].succeeded for job in jobs) for jobs in tries
+            ):
+                raise Violation("DAG order", f"node {node} is submitted before {parent} has succeeded")
+        jobs = self._tries[dag, node, attempt] = [JobId(number, proc) for proc in range(cluster.size)]
+        self.accepted.update(dict.fromkeys(jobs, cluster.ad["UserLog"]))
 
     def _check_dispatch(self, job: Job) -> None:
         now, queue = self.world.schedd.time, self.world.schedd.core.parts.queue

@@ -1,4 +1,4 @@
-"""The pool that faults are tried on. Beside each rule of its settings stands the same rule in plain Python."""
+"""The pool that faults are tried on. Each rule of its settings is also here in plain Python."""
 
 from functools import cache
 from typing import NamedTuple

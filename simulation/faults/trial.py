@@ -83,7 +83,11 @@ class _Trial(Invariants):
         users = self._users
         commands: list[Callable[[], None]] = [partial(users.act, action) for action in ACTIONS]
         commands += [users.edit, users.pause_queue, users.drain]
-        self._scatter([partial(self._submit, kind) for kind in self._some(list(KINDS), 3)], 5, 0.7 * STORM_S)
+        self._scatter(
+            [partial(self._submit, kind) for kind in self._some([*KINDS, "DAG", "short"], 3)],
+            5,
+            0.7 * STORM_S,
+        )
         self._scatter(self._some(commands, 4), 10, STORM_S)
         self._scatter(self._some(list(self._mishaps.kinds.values()), 4), 10, STORM_S)
 

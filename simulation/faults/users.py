@@ -1,16 +1,17 @@
 """Users of a pool that misbehaves. Like the real tools, they repeat a request whose answer never came."""
 
+import os
 from collections.abc import Callable
 from functools import cache, partial
 from random import Random
 
-from ...config import Config
 from ...jobs.status import Status
 from ...jobs.submit import Context, Description, Submission, expand
 from ...protocol import requests as ask
 from ...protocol.addresses import name_of
 from ...protocol.message import WHOLE_CLUSTER, JobId, Message, Refusal, WireAd
 from ..daemon import Daemon
+from ..dags import dag_job
 from ..world import World
 from . import rules
 from .invariants import Invariants
@@ -46,7 +47,7 @@ KINDS = {
     "submitted on hold": "hold = true\nqueue 2",
     "outgrown": "retry_request_memory = 1024\n+SimulatedMemory = 600\nqueue 2",
     "unstartable": '+SimulatedRuntime = ifThenElse(NumHolds > 0 =?= true, 1, "none")\nqueue 1',
-    "checkpoints": "+SimulatedRuntime = 15\n+SimulatedCheckpointInterval = 3\ncheckpoint_exit_code = 85\nqueue 2",
+    "checkpoints": "+SimulatedRuntime = 15\n+SimulatedCheckpointInterval = 3\nqueue 2",
     "saved on eviction": "when_to_transfer_output = ON_EXIT_OR_EVICT\n+SimulatedRuntime = 12\nqueue 2",
     "max_materialize": "max_materialize = 2\n+SimulatedRuntime = random(2.0)\nqueue 6",
     "max_idle": "max_idle = 1\nqueue 4",
@@ -58,6 +59,7 @@ KINDS = {
     "start_after": "queue 2",
     "afterok": "queue 2",
     "afterany": "queue 2",
+    "DAG": "",
 }
 ACTIONS: tuple[ask.JobAction, ...] = (
     *("remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"),
@@ -114,7 +116,7 @@ class Users:
         self.request(self._world.collector, rules.ADMINISTRATOR, drain)
 
     def undo_what_blocks(self) -> None:
-        """Do only what is needed, since any command makes a daemon look again at what it may have forgotten."""
+        """Do only what is needed: any command makes a daemon look again at what it has overlooked."""
         world, admin = self._world, rules.ADMINISTRATOR
         for node in world.nodes:
             if node.is_up and node.core.node.drain:
@@ -191,6 +193,10 @@ class Users:
 
 @cache
 def _expanded(kind: str) -> Submission:
-    config: Config = rules.blueprint(()).schedd
+    if kind == "DAG":
+        return Submission(
+            dag_job("diamond.dag", os.path.dirname(__file__), None) | {"UserLog": LOG}, [{}], []
+        )
+    config = rules.blueprint(()).schedd
     context = Context(config, now=rules.EPOCH, folder="/home", owner="ada", environment={}, touch_files=False)
     return expand(Description.parse(_EVERY_JOB + KINDS[kind], kind), context, 1)

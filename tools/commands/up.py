@@ -2,8 +2,11 @@
 
 import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ...client.personal import AlreadyRunning, PersonalPool
+from ...config.nodes import machines_dir
 from ...daemons.master.control import Report
 from ._pool import export_line, is_selected, pool_parser, warn
 
@@ -15,6 +18,7 @@ def run(arguments: list[str]) -> int:
         "up", "Start a pool. A pool that ran before resumes its queue and its configuration."
     )
     parser.add_argument("--config", metavar="FOLDER", help="a folder with pool.conf, nodes/HOST.conf or both")
+    parser.add_argument("--machines", metavar="DUMP", help="nodes like those in a `condor_status -long`")
     parser.add_argument(
         "--foreground", action="store_true", help="stay as the pool's master, until Ctrl-C or SIGTERM"
     )
@@ -30,16 +34,46 @@ def run(arguments: list[str]) -> int:
 
     gc.disable()  # Nearly all that is made from here on is imported code, which stays.
     try:
-        if options.foreground:
-            options.config = options.config and os.path.abspath(options.config)
-            pool.serve(options.config, announce)
-        else:
-            announce(pool.start(options.config, fork=True))
+        with _machines(pool, options.machines, replace=bool(options.machines or options.config)):
+            if options.foreground:
+                options.config = options.config and os.path.abspath(options.config)
+                pool.serve(options.config, announce)
+            else:
+                announce(pool.start(options.config, fork=True))
     except AlreadyRunning as error:
         if options.foreground or not error.same_config:
             raise
         print(error)
     return 0
+
+
+@contextmanager
+def _machines(pool: PersonalPool, dump: str | None, replace: bool) -> Iterator[None]:
+    """Put the dump's nodes, or none, in place of an earlier dump's. Those come back if the pool fails."""
+    folder = machines_dir(pool.dir)
+    if not replace or not (dump or os.path.exists(folder)):
+        yield
+        return
+    if pool.processes():
+        raise AlreadyRunning(pool.dir, same_config=False)
+    from shutil import rmtree
+
+    from ...config.machines import write_nodes
+
+    earlier = f"{folder}.old"
+    rmtree(earlier, ignore_errors=True)
+    if os.path.exists(folder):
+        os.rename(folder, earlier)
+    try:
+        if dump:
+            write_nodes(dump, folder)
+        yield
+    except Exception:
+        rmtree(folder, ignore_errors=True)
+        if os.path.exists(earlier):
+            os.rename(earlier, folder)
+        raise
+    rmtree(earlier, ignore_errors=True)
 
 
 def _describe_nodes(report: Report) -> str:

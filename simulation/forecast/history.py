@@ -1,0 +1,113 @@
+"""A real pool's past jobs as new ones: each arrives when it did, asks for what it did, and runs as long."""
+
+import re
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from ...classads import ClassAd
+from ...config.dumps import read_dump
+from ...config.errors import UserError
+from ...daemons.schedd.admission import SCHEDD_ONLY, SET_AT_SUBMIT
+from ...jobs.cron import CRON_ATTRIBUTES
+from ...jobs.status import Status
+from ...protocol.message import WireAd
+from ..process import EXIT_CODE, RUNTIME
+from .batch import Batch
+
+_KILLED_BY_SIGNAL = 128
+_LOCAL_UNIVERSES = (7, 12)
+_MOMENTS = ("StartAfter", "DeferralTime", "TimerRemove")
+_OF_THE_PAST = re.compile(
+    r"""
+    (last|cumulative|committed|activation|exit|hold(?!kill)|release|vacate|match_|block|recent|stat|stage).*
+    |num(job|shadow|holds|ckpts|restarts|system|vacates|input|output).*|remote(?!iwd).*|.*provisioned|.*_raw
+    |job(current|last|start|run|finished|materialize|checkpoint).*|.*(date|finished|started|queued|stats)
+    |machineattr.*|bytes.*|assigned.*|total(suspensions|submitprocs)|(remove|requeue)reason|terminationpending
+    |enteredcurrentstatus|currenthosts|shadowbday|startdprincipal|servertime|autocluster.*|failedmachines|toe
+    |procid|userlog|dagman.*|dag_.*|otherjobremoverequirements|dependson|leavejobinqueue|environment|env
+    |onexit.*|cpususage
+    """,
+    re.VERBOSE,
+)
+"""What became of a job, and what ties it to others. Its retries are not played again either."""
+
+
+class History(NamedTuple):
+    path: str
+    jobs: list[ClassAd]
+    """Those that ran, in the order in which they were submitted."""
+    skipped: int
+
+    @property
+    def began(self) -> int:
+        return _submitted(self.jobs[0])
+
+    def batches(self, origin: float, start: float) -> list[Batch]:
+        """What was submitted at `origin` is submitted again at `start`."""
+        clusters = groupby(self.jobs, key=lambda job: (_submitted(job), job.get("ClusterId"), _owner(job)))
+        batches = []
+        for (submitted, _, owner), members in clusters:
+            jobs = list(members)
+            first, *others = ads = [_as_new(job, start - origin) for job in jobs]
+            shared = {
+                name: value for name, value in first.items() if all(ad.get(name) == value for ad in others)
+            }
+            procs = [{name: value for name, value in ad.items() if name not in shared} for ad in ads]
+            names = [f"{job.get('ClusterId')}.{job.get('ProcId', 0)}" for job in jobs]
+            batches.append(Batch(self.path, owner, submitted - origin, shared, procs, names))
+        return batches
+
+
+def read_history(path: str) -> History:
+    ads = read_dump(path)
+    if not ads or not all("QDate" in ad and "ClusterId" in ad for ad in ads):
+        raise UserError(
+            f"{path} holds ads that are not those of jobs: each needs a ClusterId and a QDate.",
+            hint="Make it with `condor_history -long > FILE`. A dump of machines goes after --machines.",
+        )
+    jobs = [ad for ad in ads if _runtime_s(ad) is not None]
+    if not jobs:
+        raise UserError(f"None of the jobs in {path} ever ran, so nothing says how long they take.")
+    jobs.sort(key=lambda job: (_submitted(job), job.integer("ClusterId", 0, 0), job.integer("ProcId", 0, 0)))
+    return History(path, jobs, len(ads) - len(jobs))
+
+
+def _submitted(job: ClassAd) -> int:
+    return job.integer("QDate", 0, 0)
+
+
+def _owner(job: ClassAd) -> str:
+    return job.string("Owner", 0, "") or "unknown"
+
+
+def _runtime_s(job: ClassAd) -> float | None:
+    """Of its last run, without the time that it was suspended."""
+    if not any(job.real(name, 0, 0.0) for name in ("NumJobStarts", "JobStartDate", "RemoteWallClockTime")):
+        return None
+    began, ended = job.real("JobCurrentStartDate", 0, 0.0), job.real("CompletionDate", 0, 0.0)
+    took_s = ended - began if 0 < began <= ended else job.real("RemoteWallClockTime", 0, 0.0)
+    took_s = job.real("LastRemoteWallClockTime", 0, took_s)
+    return max(0.0, took_s - job.real("CommittedSuspensionTime", 0, 0.0))
+
+
+def _as_new(job: ClassAd, shift_s: float) -> WireAd:
+    ad = {name: value for name, value in job.to_wire().items() if _is_kept(name)}
+    for name in _MOMENTS:
+        if type(moment := ad.get(name)) is int:
+            ad[name] = moment + int(shift_s)
+    by_signal = job.boolean("ExitBySignal", 0, False)
+    code = _KILLED_BY_SIGNAL + job.integer("ExitSignal", 0, 0) if by_signal else job.integer("ExitCode", 0, 0)
+    universe = job.get("JobUniverse") if job.get("JobUniverse") in _LOCAL_UNIVERSES else 5
+    return ad | {
+        "JobStatus": int(Status.IDLE),
+        "JobUniverse": universe,
+        RUNTIME: _runtime_s(job),
+        EXIT_CODE: code,
+    }
+
+
+@cache
+def _is_kept(name: str) -> bool:
+    key = name.lower()
+    return not (key in SCHEDD_ONLY | SET_AT_SUBMIT or key in CRON_ATTRIBUTES or _OF_THE_PAST.fullmatch(key))

@@ -1,0 +1,127 @@
+"""Why the jobs that are left did not run, or did not end. One job answers for all that are like it."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+from msgspec import Struct
+
+from ...classads import ClassAd
+from ...daemons.schedd.job import Job
+from ...jobs.status import FINAL, Status
+from ...matching.clock import stamp_clock
+from ...matching.explain import Finding, could_run, obstacles
+from ...protocol import requests as ask
+from ...protocol.message import JobId, Message
+from ..daemon import Daemon
+from ..world import World
+from .recorder import Career
+
+EXAMPLES = 5
+
+_CUT_OFF = "The simulation ended before its turn came."
+_DORMANT = "max_materialize or max_idle keeps it back, behind jobs of its cluster that never leave."
+_CAPPED = "It fits a free machine, but the negotiator does not give it one."
+
+
+class Reason(Struct):
+    jobs: int
+    examples: list[str]
+    source: str
+    reason: str
+    details: list[str]
+
+
+class Reasons:
+    def __init__(self, world: World, careers: dict[JobId, Career]) -> None:
+        self._world = world
+        self._careers = careers
+        self._awaited: set[tuple[JobId, str]] = set()
+        """A window gets one more chance, since the next one may be closed dates away. Then it would recur."""
+
+    def next_opening(self) -> float:
+        """The first time, on the pool's clock, that a job which could then run is known to wait for, or 0."""
+        slots, moments = self._slots(), list[float]()
+        for job, *_ in self._alike():
+            if job.status is Status.IDLE and not job.run:
+                explanation = self._explain(job)
+                if explanation.waits and could_run(job.ad, slots, self._world.schedd.time):
+                    untried = (wait for wait in explanation.waits if (job.id, wait.kind) not in self._awaited)
+                    moments += (wait.until for wait in untried if wait.until)
+                    self._awaited.update(
+                        (job.id, "window") for wait in explanation.waits if wait.kind == "window"
+                    )
+        return min(moments, default=0.0)
+
+    def find(self, unqueued: Sequence[Career], is_cut_off: bool) -> tuple[list[Reason], list[Reason]]:
+        """For the jobs that never started, and for those that started and never completed."""
+        lines: dict[JobId, list[str]] = {}
+        slots = self._slots()
+        for jobs in self._alike():
+            lines |= dict.fromkeys((job.id for job in jobs), self._why(jobs[0], slots, is_cut_off))
+        never_ran: dict[Hashable, Reason] = {}
+        unfinished: dict[Hashable, Reason] = {}
+        for job_id, job in self._careers.items():
+            if job.fate == "removed":
+                _count(unfinished if job.starts else never_ran, job, [f"It was removed: {job.reason}"])
+            elif job.fate == "left":
+                why = lines.get(job_id) or [_CUT_OFF if is_cut_off else _DORMANT]
+                _count(unfinished if job.starts else never_ran, job, why)
+        for job in unqueued:
+            _count(never_ran, job, [job.reason])
+        return _commonest_first(never_ran), _commonest_first(unfinished)
+
+    def _alike(self) -> Iterator[list[Job]]:
+        groups: dict[Hashable, list[Job]] = {}
+        for job in self._world.schedd.core.parts.queue:
+            if job.status not in FINAL and job.id in self._careers:
+                gates = (
+                    job.ad.get(name) for name in ("HoldReason", "StartAfter", "DeferralTime", "DependsOn")
+                )
+                groups.setdefault((job.status, job.offer or job.cluster, *gates), []).append(job)
+        return iter(groups.values())
+
+    def _why(self, job: Job, slots: list[ClassAd], is_cut_off: bool) -> list[str]:
+        if job.status is Status.HELD:
+            return [f"It is held: {job.text('HoldReason')}"]
+        if job.run:
+            return [f"It was still {job.status.name.lower()} when the simulation ended."]
+        explanation = self._explain(job)
+        findings = obstacles(job.ad, slots, self._world.schedd.time)
+        if not any(finding.fatal for finding in findings):
+            if is_cut_off:
+                return [_CUT_OFF]
+            waits = [Finding(wait.kind, f"It waits because {wait.text}.") for wait in explanation.waits]
+            findings = waits + findings or self._caps(job, explanation)
+        return [line for finding in findings for line in finding.lines()]
+
+    def _caps(self, job: Job, explanation: ask.Explanation) -> list[Finding]:
+        question = ask.QueryStanding(explanation.schedd, explanation.request or 0)
+        standing = self._ask(self._world.negotiator, job.cluster.owner, question)
+        reasons = standing.reasons if isinstance(standing, ask.Standing) else []
+        return [Finding("capped", _CAPPED, [text for _, text in reasons])]
+
+    def _explain(self, job: Job) -> ask.Explanation:
+        explanation = self._ask(self._world.schedd, job.cluster.owner, ask.Explain(job.id))
+        return explanation if isinstance(explanation, ask.Explanation) else ask.Explanation({}, True, 0, [])
+
+    def _slots(self) -> list[ClassAd]:
+        for node in self._world.nodes:
+            stamp_clock(node.core.node.ad, node.time)
+        return [slot.ad.flattened() for node in self._world.nodes for slot in node.core.node.slots.values()]
+
+    def _ask(self, daemon: Daemon, user: str, request: Message) -> Message | None:
+        answers: list[Message | None] = []
+        daemon.ask(user, request, answers.append)
+        self._world.agenda.run_until(self._world.agenda.now)
+        return answers[0]
+
+
+def _count(reasons: dict[Hashable, Reason], job: Career, lines: list[str]) -> None:
+    key = (job.source, *lines)
+    reason = reasons.get(key) or reasons.setdefault(key, Reason(0, [], job.source, lines[0], lines[1:]))
+    reason.jobs += 1
+    if len(reason.examples) < EXAMPLES:
+        reason.examples.append(job.name)
+
+
+def _commonest_first(reasons: dict[Hashable, Reason]) -> list[Reason]:
+    return sorted(reasons.values(), key=lambda reason: -reason.jobs)

@@ -1,0 +1,103 @@
+"""What became of each job, and of each start. Times are seconds from the start of the simulation."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ...daemons.schedd.records import Commit
+from ...jobs.status import Status
+from ...protocol.message import JobId
+from ..agenda import Agenda
+from ..disk import job_of
+from ..process import Process
+from ..surroundings import Observer
+
+Fate = Literal["left", "succeeded", "failed", "removed"]
+
+
+@dataclass(slots=True, eq=False)
+class Career:
+    """What became of one job."""
+
+    name: str
+    source: str
+    user: str
+    submitted_s: float
+    first_start_s: float | None = None
+    starts: int = 0
+    fate: Fate = "left"
+    ended_s: float | None = None
+    reason: str = ""
+    """Why it was removed, refused or never submitted."""
+    last: "Start | None" = None
+
+
+@dataclass(slots=True)
+class Start:
+    job: Career
+    node: str
+    """Empty: beside the schedd."""
+    slot: str
+    cores: float
+    began_s: float
+    ended_s: float = 0.0
+    ending: str = "unfinished"
+    kept_s: float = 0.0
+    """The part of it that was not for nothing: what a checkpoint saved, or all if the job ended with it."""
+    is_wasted: bool = False
+
+
+class Recorder(Observer):
+    def __init__(self, agenda: Agenda) -> None:
+        self.queued: dict[JobId, Career] = {}
+        """Every job that the schedd took, but for DAGs' own."""
+        self.unqueued: list[Career] = []
+        self.starts: list[Start] = []
+        self.running: dict[Process, tuple[Start, float]] = {}
+        self.active_at = 0.0
+        self._agenda = agenda
+
+    def on_start(self, process: Process) -> None:
+        now = self.active_at = self._agenda.now
+        if (job := self.queued.get(job_of(process.run))) is None:
+            return
+        if job.first_start_s is None:
+            job.first_start_s = now
+        job.starts += 1
+        slot = process.slot.attrs if process.slot is not None else {}
+        node, name, cores = (slot.get(key, default) for key, default in _OF_A_SLOT)
+        assert isinstance(cores, int | float)
+        job.last = Start(job, str(node), str(name), cores, now)
+        self.starts.append(job.last)
+        self.running[process] = job.last, process.saved_s
+
+    def on_death(self, process: Process) -> None:
+        if found := self.running.pop(process, None):
+            start, saved_before_s = found
+            start.ended_s = self.active_at = self._agenda.now
+            start.ending = f"exit {process.exit.code}" if process.exit else "evicted"
+            start.kept_s = process.saved_s - saved_before_s
+            start.is_wasted = not start.kept_s
+
+    def on_commit(self, commit: Commit) -> None:
+        for job_id, _, succeeded, record in commit.departures:
+            self.on_end(job_id, succeeded, record.ad)
+
+    def on_end(self, job_id: JobId, succeeded: bool, ad: dict[str, object]) -> None:
+        if (job := self.queued.get(job_id)) is None:
+            return
+        job.ended_s = self._agenda.now
+        if ad["JobStatus"] == Status.REMOVED:
+            job.fate, job.reason = "removed", str(ad.get("RemoveReason", ""))
+            return
+        job.fate = "succeeded" if succeeded else "failed"
+        if start := job.last:
+            job.ended_s, start.kept_s, start.is_wasted = start.ended_s, start.ended_s - start.began_s, False
+
+    def close(self) -> None:
+        """What still runs is cut off, and may yet have come to something."""
+        for start, _ in self.running.values():
+            start.ended_s = self._agenda.now
+            start.kept_s = start.ended_s - start.began_s
+
+
+_OF_A_SLOT = (("machine", ""), ("name", ""), ("cpus", 0))

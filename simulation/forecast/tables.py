@@ -1,0 +1,85 @@
+"""The report's tables and wording, which the terminal and the page share."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from .reasons import Reason
+from .summary import Summary
+
+Row = tuple[str, ...]
+
+_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+def span(seconds: float) -> str:
+    """In its two largest units, such as "2 d 4 h"."""
+    left, parts = round(seconds), []
+    for unit, size in _UNITS:
+        number, left = divmod(left, size)
+        if number or parts:
+            parts.append(f"{number} {unit}" if number else "")
+    return " ".join(filter(None, parts[:2])) or "0 s"
+
+
+def hours(seconds: float) -> str:
+    return f"{seconds / 3600:,.{0 if seconds >= 36_000 or not seconds else 2}f}"
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
+
+
+FIGURES: dict[str, Callable[[Summary], str]] = {
+    "Completed": lambda run: f"{run.completed:,}",
+    "  of them failed": lambda run: f"{run.failed:,}",
+    "Started, never completed": lambda run: f"{run.unfinished:,}",
+    "Never ran": lambda run: f"{run.never_ran:,}",
+    "Makespan": lambda run: span(run.makespan_s) + " (cut off)" * run.cut_off,
+    "Use of the cores": lambda run: f"{run.use:.0%}",
+    "Median wait": lambda run: span(run.wait_s.median),
+    "90% start within": lambda run: span(run.wait_s.p90),
+    "Longest wait": lambda run: span(run.wait_s.max),
+    "Wasted starts": lambda run: f"{run.wasted_starts:,} of {run.starts:,}",
+    "Wasted core hours": lambda run: hours(run.wasted_core_s),
+}
+
+
+def headline(run: Summary) -> str:
+    start = datetime.fromisoformat(run.start)
+    return f"{counted(run.jobs, 'job')} from {start:%a %Y-%m-%d %H:%M} (UTC{start:%z}), seed {run.seed}"
+
+
+def size(run: Summary) -> str:
+    return f"{counted(len(run.nodes), 'node')}, {counted(sum(node.cores for node in run.nodes), 'core')}"
+
+
+def users(run: Summary) -> list[Row]:
+    return [
+        ("User", "Jobs", "Completed", "Core hours", "Share", "Median wait", "Longest wait", "Done after")
+    ] + [
+        (
+            *(user.name, f"{user.jobs:,}", f"{user.completed:,}", hours(user.core_s), f"{user.share:.0%}"),
+            *(
+                span(s) if user.finished_s else "-"
+                for s in (user.wait_s.median, user.wait_s.max, user.finished_s)
+            ),
+        )
+        for user in run.users
+    ]
+
+
+def nodes(run: Summary) -> list[Row]:
+    return [("Node", "Cores", "Starts", "Wasted", "Core hours", "Use")] + [
+        (n.name, f"{n.cores:g}", f"{n.starts:,}", f"{n.wasted_starts:,}", hours(n.core_s), f"{n.use:.0%}")
+        for n in run.nodes
+    ]
+
+
+def problems(run: Summary) -> list[tuple[str, Sequence[Reason]]]:
+    found = (("Never ran", run.never_ran_reasons), ("Started, never completed", run.unfinished_reasons))
+    return [(title, reasons) for title, reasons in found if reasons]
+
+
+def who(reason: Reason) -> str:
+    names = ", ".join(reason.examples) + ", ..." * (reason.jobs > len(reason.examples))
+    return f"{counted(reason.jobs, 'job')} of {reason.source}: {names}"

@@ -1,0 +1,45 @@
+"""The report for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from ...matching.explain.findings import harmless
+from . import tables
+from .summary import Summary
+
+MOST_ROWS = 20
+MOST_REASONS = 10
+
+
+def report(runs: Sequence[Summary]) -> str:
+    """Of one run, or of two side by side."""
+    return "\n".join(map(harmless, _lines(runs)))
+
+
+def _lines(runs: Sequence[Summary]) -> Iterator[str]:
+    yield f"Simulated {tables.headline(runs[0])}."
+    yield ""
+    rows = [("Policy", *(run.config for run in runs)), ("Pool", *map(tables.size, runs))]
+    yield from _table(rows + [(name, *map(figure, runs)) for name, figure in tables.FIGURES.items()])
+    for run in runs:
+        if len(runs) > 1:
+            yield from ("", f"== {run.config}")
+        for table in (tables.users(run), tables.nodes(run)):
+            yield ""
+            yield from _table(table[: 1 + MOST_ROWS])
+            yield from _more(len(table) - 1 - MOST_ROWS, "")
+        for title, reasons in tables.problems(run):
+            yield from ("", f"{title}:")
+            for reason in reasons[:MOST_REASONS]:
+                yield f"  {tables.who(reason)}"
+                yield from (f"    {line}" for line in (reason.reason, *reason.details))
+            yield from _more(len(reasons) - MOST_REASONS, "  ")
+
+
+def _more(number: int, indent: str) -> list[str]:
+    return [f"{indent}... and {number:,} more, in --json and --report"] if number > 0 else []
+
+
+def _table(rows: Sequence[tables.Row]) -> Iterator[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])

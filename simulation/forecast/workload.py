@@ -1,0 +1,111 @@
+"""The files that a user names, as batches of jobs. Nothing is written, and no job's own files need exist."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, time, timedelta
+from typing import NamedTuple
+
+from ...classads import ClassAd
+from ...config import Config
+from ...config.errors import UserError
+from ...config.timezone import zone_of
+from ...jobs.submit import Context, Description, expand
+from ...protocol.message import WireAd
+from ..dags import check_dag, dag_job
+from ..process import give_runtimes
+from .batch import Batch
+from .history import History, read_history
+
+OWNER = "SimulatedOwner"
+ARRIVAL = "SimulatedArrival"
+LATEST_ARRIVAL_S = 10 * 366 * 86_400
+
+_SNIFFED_CHARS = 1 << 16
+_DUMP = re.compile(r"\A\s*[\[{<]|^\s*(QDate|MyType|GlobalJobId) = ", re.MULTILINE)
+_DAG = re.compile(r"^\s*(JOB|NODE|SPLICE|SUBDAG|FINAL|INCLUDE)[ \t]+[^\s=:]", re.MULTILINE | re.IGNORECASE)
+_QUEUE = re.compile(r"^\s*queue\b(?!\s*=)", re.MULTILINE | re.IGNORECASE)
+
+
+class Workload(NamedTuple):
+    start: float
+    batches: list[Batch]
+    warnings: list[str]
+
+
+def read_workload(
+    paths: Sequence[str], config: Config, start: float | None, runtime_s: int | None
+) -> Workload:
+    """`runtime_s` is for jobs that give none. Raises UserError."""
+    kinds = {path: _kind_of(path) for path in paths}
+    histories = {path: read_history(path) for path in paths if kinds[path] == "history"}
+    origin = min((history.began for history in histories.values()), default=None)
+    if start is None:
+        start = _next_monday(config) if origin is None else origin
+    context = Context(config, now=start, touch_files=False)
+    workload = Workload(start, [], [])
+    for path in paths:
+        if kinds[path] == "history":
+            _add_history(workload, histories[path], origin or 0)
+        elif kinds[path] == "dag":
+            workload.warnings.extend(check_dag(path, "", config, runtime_s))
+            workload.batches.append(_batch(path, context, dag_job(path, "", runtime_s), [{}]))
+        else:
+            _add_description(workload, path, context, runtime_s)
+    workload.batches.sort(key=lambda batch: batch.after_s)
+    return workload
+
+
+def _next_monday(config: Config) -> float:
+    """Any day of a week gives the same, so that a run can be repeated."""
+    today = datetime.now(zone := zone_of(config)).date()
+    return datetime.combine(today + timedelta(7 - today.weekday()), time(), zone).timestamp()
+
+
+def _kind_of(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            head = file.read(_SNIFFED_CHARS)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if path.lower().endswith(".dag") or (_DAG.search(head) and not _QUEUE.search(head)):
+        return "dag"
+    return "history" if _DUMP.search(head) and not _QUEUE.search(head) else "description"
+
+
+def _add_history(workload: Workload, history: History, origin: float) -> None:
+    workload.batches.extend(history.batches(origin, workload.start))
+    if history.skipped:
+        workload.warnings.append(
+            f"{history.path}: jobs that never ran there are left out: {history.skipped:,}."
+        )
+
+
+def _add_description(workload: Workload, path: str, context: Context, runtime_s: int | None) -> None:
+    shared, procs, warnings = expand(Description.read(path), context, len(workload.batches) + 1)
+    workload.warnings.extend(warnings)
+    if not procs:
+        raise UserError(f"{path} queues no jobs.", hint="End it with a line such as `queue 10`.")
+    give_runtimes(path, shared, procs, runtime_s)
+    shared.pop("UserLog", None)
+    workload.batches.append(_batch(path, context, shared, procs))
+
+
+def _batch(path: str, context: Context, shared: WireAd, procs: list[WireAd]) -> Batch:
+    for name in (OWNER, ARRIVAL, "Owner"):
+        if any(key.lower() == name.lower() for proc in procs for key in proc):
+            raise UserError(
+                f"{path}: {name} differs between its jobs, which are submitted together.",
+                hint="Give each submission a file of its own, or make jobs wait with start_after.",
+            )
+    ad = ClassAd.from_wire(shared)
+    owner = ad.string(OWNER if OWNER in ad or "Owner" not in ad else "Owner", context.now, "")
+    if not re.fullmatch(r"[\w.$-]{1,100}", owner) and (OWNER in ad or "Owner" in ad):
+        raise UserError(
+            f"{path}: {OWNER} is no user's name.", expected='a name in double quotes, such as "ada"'
+        )
+    after_s = ad.real(ARRIVAL, context.now, -1.0) if ARRIVAL in ad else 0.0
+    if not 0 <= after_s <= LATEST_ARRIVAL_S:
+        raise UserError(
+            f"{path}: {ARRIVAL} is not valid.", expected="seconds after the start, up to ten years"
+        )
+    return Batch(path, owner or context.owner, after_s, shared, procs)
