@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..classads import ClassAd, Expr
 from ..client.pool import Pool, Refused
@@ -12,8 +12,9 @@ from ..client.why import Explainer
 from ..jobs.status import Status
 from ..matching.explain import Report
 from ..protocol.message import WHOLE_CLUSTER, JobId
-from ..protocol.requests import Attempt, Selection
+from ..protocol.requests import Selection
 from . import reading
+from .output import owns_files
 from .progress import Batch, Progress
 from .reading import MAX_TEXT_CHARACTERS, State, clipped, id_of, name_of, state_of, text_of
 
@@ -23,9 +24,9 @@ MAX_JOBS_EXPLAINED = 5_000
 MAX_ATTRIBUTES = 500
 
 _ROW_READS = (
-    *reading.STATE_READS,
+    *reading.EXIT_READS,
     *reading.NAME_READS,
-    *("RemoteHost", "LastRemoteHost", "EnteredCurrentStatus", "HoldReason"),
+    *("JobStatus", "RemoteHost", "LastRemoteHost", "EnteredCurrentStatus", "HoldReason"),
 )
 _LISTED = (Status.HELD, Status.RUNNING, Status.SUSPENDED, Status.IDLE, Status.COMPLETED, Status.REMOVED)
 _NUMBERS = (
@@ -50,7 +51,7 @@ class JobPage(Struct):
     texts: dict[str, str]
     numbers: dict[str, int | None]
     why: dict[str, Any]
-    attempts: list[tuple[State, Attempt]]
+    attempts: list[dict[str, Any]]
     attributes: list[tuple[str, str]]
 
 
@@ -66,6 +67,11 @@ class Reason(Struct):
     needs_help: bool
 
 
+class _Explainer(Explainer):
+    def may_read_files(self, job: ClassAd) -> bool:
+        return owns_files(self.pool, job)
+
+
 def job_page(pool: Pool, job: JobId) -> JobPage:
     told = pool.explain(job)
     ad, now = ClassAd.from_wire(told.ad), told.now
@@ -76,8 +82,8 @@ def job_page(pool: Pool, job: JobId) -> JobPage:
         _row(ad, now),
         {name: clipped(text, MAX_TEXT_CHARACTERS) for name, text in texts.items()},
         {name: ad.integer(name, now, None) for name in _NUMBERS},
-        _told(Explainer(pool).job(job)),
-        [(reading.state_of_attempt(attempt, ad, now), attempt) for attempt in told.attempts],
+        _told(_Explainer(pool).job(job)),
+        [structs.asdict(each) | {"state": reading.state_of_attempt(each, ad, now)} for each in told.attempts],
         [
             (clipped(name), clipped(Expr.of(ad[name]).text(old=True), MAX_TEXT_CHARACTERS))
             for name in names[:MAX_ATTRIBUTES]
@@ -97,13 +103,13 @@ def batch_page(pool: Pool, batches: list[Batch], cluster: int) -> BatchPage:
     for group in reversed(batch.ended):
         ended[state_of(group.ad, pool.now)].append(group.ad)
     ads = queued + [job for jobs in ended.values() for job in jobs[:MAX_JOBS_OF_A_STATE]]
-    why = _explain_batch(Explainer(pool), batch, cluster, ads)
+    why = _explain_batch(_Explainer(pool), batch, cluster, ads)
     return BatchPage(batch.progress, _told(why), [_row(job, pool.now) for job in ads])
 
 
 def reasons(pool: Pool, batches: list[Batch]) -> dict[int, Reason]:
     """For the first few batches that have a held job, or idle jobs and none running."""
-    found, explainer = {}, Explainer(pool)
+    found, explainer = {}, _Explainer(pool)
     for batch in islice(filter(_is_stuck, batches), MAX_REASONS):
         status = Status.HELD if "held" in batch.progress.counts else Status.IDLE
         for job in _queued(pool, batch, status, 1):

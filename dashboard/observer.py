@@ -38,6 +38,7 @@ class Snapshot(Struct):
     nodes: list[Node]
     batches: list[Progress]
     runs: list[Bar]
+    has_older_runs: bool
 
 
 class Observer:
@@ -65,6 +66,7 @@ class Observer:
             _shown(nodes),
             [batch.progress for batch in self.batches[:MAX_BATCHES]],
             self._timeline.runs(batch_of),
+            self._timeline.is_full,
         )
 
 

@@ -65,6 +65,12 @@ def streams(pool: Pool, job: JobId) -> list[Stream]:
     return found
 
 
+def owns_files(pool: Pool, job: ClassAd) -> bool:
+    """Whether the job's paths are this machine's, and were chosen by the dashboard's own account."""
+    is_here = not pool.schedd and runs_here(pool.config, "schedd")
+    return is_here and job.get("Owner") == user_name(pool.config)
+
+
 def read_tail(folder: str, path: str, spans: list[Span]) -> tuple[int, bytes]:
     """The offset and bytes of a file's end. It must be in `folder`, and last written in one of `spans`."""
     file = PurePosixPath(path)
@@ -101,10 +107,8 @@ def _path(job: ClassAd, attribute: str, now: float) -> str:
 def _saved(pool: Pool, job: ClassAd, path: str, attempts: list[Attempt]) -> tuple[int, bytes]:
     if not attempts:
         raise Withheld("The job has not run.")
-    if pool.schedd or not runs_here(pool.config, "schedd"):
-        raise Withheld("It is on the schedd's machine, and the dashboard is on another.")
-    if job.get("Owner") != user_name(pool.config):
-        raise Withheld("It is shown only by a dashboard that the job's owner runs.")
+    if not owns_files(pool, job):
+        raise Withheld("It is shown only by a dashboard that the job's owner runs on the schedd's machine.")
     last = attempts[-1]
     # The pool's clock may have been moved before the run, or after it.
     spans = [(last.started - by - EARLY_S, last.ended - by + LATE_S) for by in (0, pool.clock().offset_s)]

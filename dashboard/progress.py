@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ..client.batches import ATTRIBUTES, Group, batches_of, progress_of
-from .reading import STATES, program_of, state_of, text_of
+from .reading import EXIT_READS, STATES, program_of, state_of, text_of
 
-READS = (*ATTRIBUTES, "DAG_NodesFailed", "DAG_NodesFutile", "Cmd", "BatchQueue", "NumJobStarts")
+READS = (*ATTRIBUTES, *EXIT_READS, "DAG_NodesFailed", "DAG_NodesFutile", "Cmd", "BatchQueue", "NumJobStarts")
 
 _UNDER_WAY = ("running", "suspended", "idle", "held")
 
@@ -62,7 +62,7 @@ def _progress(groups: list[Group], queued: list[Group], ended: list[Group], now:
         for status, count in group.counts.items():
             # A DAG that is itself held, or yet to start, shows as that. One that runs is none of its nodes.
             if not group.is_dag or STATES[status] != "running":
-                counts[STATES[status]] += count
+                counts[state_of(group.ad, now, status)] += count
     is_over = not any(STATES[status] in _UNDER_WAY for group in queued for status in group.counts)
     done, total = progress_of(groups, now)
     if dags := [group.ad for group in groups if group.is_dag]:

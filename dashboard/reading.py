@@ -12,7 +12,7 @@ from ..protocol.requests import Attempt
 MAX_NAME_CHARACTERS = 120
 MAX_TEXT_CHARACTERS = 2_000
 
-STATE_READS = ("JobStatus", "ExitCode", "ExitBySignal", "JobSuccessExitCode")
+EXIT_READS = ("ExitCode", "ExitBySignal", "JobSuccessExitCode")
 NAME_READS = ("DAGNodeName", "JobDescription", "Cmd", "Arguments", "Args")
 
 State = Literal["idle", "running", "suspended", "held", "removed", "done", "failed", "evicted"]
@@ -41,8 +41,9 @@ def id_of(job: ClassAd) -> JobId:
     return JobId(job["ClusterId"], job["ProcId"])
 
 
-def state_of(job: ClassAd, now: float) -> State:
-    state = STATES.get(job.integer("JobStatus", now, 0), "idle")
+def state_of(job: ClassAd, now: float, status: int = 0) -> State:
+    """`status` is for an ad that stands for a group of jobs, and has none of its own."""
+    state = STATES[status or job["JobStatus"]]
     ending = job.integer("ExitCode", now, 0), job.boolean("ExitBySignal", now, False)
     return "failed" if state == "done" and not succeeded(job, ending, now) else state
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from heapq import nlargest
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 
 from ..classads import ClassAd
@@ -17,7 +17,7 @@ from ..jobs.status import ACTIVE, Status
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from . import progress
-from .reading import NAME_READS, STATE_READS, State, id_of, state_of, state_of_attempt
+from .reading import NAME_READS, State, id_of, state_of, state_of_attempt
 
 MAX_ENDED_JOBS = 2_000
 MAX_RUNS = 2_000
@@ -27,9 +27,8 @@ USUAL_NEWS = 20
 
 _ENDED_READS = (
     *progress.READS,
-    *STATE_READS,
     *NAME_READS,
-    *("GlobalJobId", "LastRemoteHost", "JobCurrentStartDate", "EnteredCurrentStatus"),
+    *("JobStatus", "GlobalJobId", "LastRemoteHost", "JobCurrentStartDate", "EnteredCurrentStatus"),
 )
 _HAS_EARLIER_RUNS = f"NumJobStarts > ({' || '.join(f'JobStatus == {status:d}' for status in ACTIVE)} ? 1 : 0)"
 
@@ -66,6 +65,11 @@ class Timeline:
         self._wanted = dict.fromkeys(list(self._wanted)[-MAX_RUNS:])
         self._runs = dict(nlargest(MAX_RUNS, self._runs.items(), key=lambda each: _last_end(each[1])))
 
+    @property
+    def is_full(self) -> bool:
+        """Whether there may be earlier runs than those that are known."""
+        return len(self.ended) == MAX_ENDED_JOBS or sum(map(len, self._runs.values())) >= MAX_RUNS
+
     def runs(self, batch_of: Mapping[int, int]) -> list[Bar]:
         """The latest first."""
         runs = ((job, run) for job, runs in self._runs.items() for run in runs)
@@ -73,13 +77,19 @@ class Timeline:
         return [(str(job), batch_of.get(job.cluster, job.cluster), *run) for job, run in latest]
 
     def _newly_ended(self, pool: Pool) -> list[ClassAd]:
-        """Latest first."""
+        """Latest first. If they do not join up with those that are known, those are forgotten."""
         known = self.ended[-1].ad.get("GlobalJobId") if self.ended else None
         for limit in (USUAL_NEWS, MAX_ENDED_JOBS):
-            history = pool.history(ALL_JOBS, _ENDED_READS, limit)
-            news = list(takewhile(lambda job: job.get("GlobalJobId") != known, history))
+            news: list[ClassAd] = []
+            for job in pool.history(ALL_JOBS, _ENDED_READS, limit):
+                if known and job.get("GlobalJobId") == known:
+                    return news
+                news.append(job)
             if len(news) < limit:
                 break
+        if known:
+            for record in (self.ended, self._runs, self._runs_known):
+                record.clear()
         return news
 
     def _note_ended(self, job: ClassAd, now: float) -> None:

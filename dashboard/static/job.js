@@ -10,10 +10,15 @@ export function jobPage({ job, texts, numbers, why, attempts, attributes }, stre
     heading([h("span.id", job.id), job.name], chip(job.state), batch),
     h(
       ".columns.wide-first",
-      h(".stack", whyCard(why), attempts.length > 0 && attemptsCard(attempts), streams && outputCard(streams, attempts)),
+      h(
+        ".stack",
+        whyCard(why, "attempts"),
+        attempts.length > 0 && attemptsCard(attempts),
+        streams && numbers.JobCurrentStartDate && outputCard(streams, attempts),
+      ),
       h(".stack", factsCard(job, texts, numbers)),
     ),
-    h("details.card.attributes", h("summary", h("h2", `The job's ad`)), definitions(attributes)),
+    h("details.card.attributes", h("summary", h("h2", "The job's ad")), definitions(attributes)),
   ];
 }
 
@@ -25,7 +30,7 @@ export function heading(title, mark, detail) {
   return h(".heading", h("nav", h("a", { href: "#/" }, "Pool"), h("span", detail)), h(".title", h("h1", title), mark));
 }
 
-export function whyCard({ headline, findings }) {
+export function whyCard({ headline, findings }, except = null) {
   const finding = ({ text, details, fix, fatal }) =>
     h(
       fatal ? "li.finding.needs-help" : "li.finding",
@@ -33,19 +38,20 @@ export function whyCard({ headline, findings }) {
       details.length > 0 && h("pre", details.join("\n")),
       fix && h("p.fix", h("b", "Fix"), h("span", fix)),
     );
-  return card("why", "Why", null, h("p.headline", headline), h("ul", findings.map(finding)));
+  const shown = findings.filter(({ kind }) => kind !== except);
+  return card("why", "Explanation", null, h("p.headline", headline), h("ul", shown.map(finding)));
 }
 
 function factsCard(job, texts, numbers) {
   const isRunning = job.state === "running" || job.state === "suspended";
-  const usage = (asked, used) => asked && `${memory(asked)}${used ? `, of which ${memory(used)} used` : ""}`;
+  const usage = (asked, used) => asked && `${memory(asked)}${used && job.slot ? `, of which ${memory(used)} used` : ""}`;
   const facts = [
     ["Owner", texts.Owner],
     ["Queue", texts.BatchQueue],
     ["DAG", numbers.DAGManJobId && h("a", { href: `#/batch/${numbers.DAGManJobId}` }, String(numbers.DAGManJobId))],
     ["Submitted", time(numbers.QDate)],
     [isRunning ? "Started" : "Last started", time(numbers.JobCurrentStartDate)],
-    [job.state[0].toUpperCase() + job.state.slice(1), `for ${since(job.since)}`],
+    ["State", `${job.state} for ${since(job.since)}`],
     [isRunning ? "Slot" : "Last slot", job.slot],
     ["Cores", numbers.RequestCpus && number(numbers.RequestCpus)],
     ["GPUs", numbers.RequestGPUs && number(numbers.RequestGPUs)],
@@ -62,9 +68,9 @@ function definitions(pairs) {
 }
 
 function attemptsCard(attempts) {
-  const row = ([state, attempt]) => [
+  const row = (attempt) => [
     String(attempt.number),
-    chip(state),
+    chip(attempt.state),
     attempt.slot,
     time(attempt.started),
     duration(attempt.ended - attempt.started),
@@ -79,7 +85,7 @@ function ending({ exit_code, exit_signal, reason }) {
 }
 
 function outputCard(streams, attempts) {
-  const tail = attempts.at(-1)?.[1].stderr_tail;
+  const tail = attempts.at(-1)?.stderr_tail;
   const stream = ({ name, path, text, skipped_bytes, note: withheld }) =>
     h(
       `.stream.${name}`,

@@ -19,6 +19,7 @@ export function timelineCard(pool, choices) {
   const lanes = shown.reduce((count, band) => count + band.lanes, 0);
   const lanePx = Math.max(LANE_PX.least, Math.min(LANE_PX.most, Math.floor(HEIGHT_PX / lanes)));
   const names = new Map(pool.batches.map((batch) => [batch.id, batch.name]));
+  const knownFrom = pool.has_older_runs ? Math.min(now, ...all.map((run) => run.end)) : 0;
   const ticks = ticksOf(from, now, pool.clock.utc_offset_s);
   const at = (moment) => ({ style: { left: placed(moment, moment, from, now).left } });
   const chart = h(
@@ -33,6 +34,7 @@ export function timelineCard(pool, choices) {
     "Jobs on slots",
     [legend(), spanButtons(choices.span ?? 0)],
     bands.length ? chart : note("No node has joined the pool."),
+    knownFrom > from && note(`Runs that ended before ${time(knownFrom)} are too many to show.`),
     pool.totals.nodes > shown.length && note(`The ${shown.length} busiest of ${counted(pool.totals.nodes, "node")}.`),
   );
 }

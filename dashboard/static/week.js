@@ -11,12 +11,12 @@ export function weekCard({ now, midnights, rows, rows_left_out }) {
     ".chart",
     h(".days", days.map(([start, style]) => h("span", { style }, time(start + 12 * 3600, "day")))),
     rows.map((row) => band(row, now, from, to)),
-    h(".grid", days.slice(1).map(([, { left }]) => h("i", { style: { left } })), h("i.now", { style: { left: placed(now, now, from, to).left } })),
+    h(".grid", days.slice(1).map(([, { left }]) => h("i", { style: { left } }))),
   );
   return card(
     "week",
     "The week's windows",
-    h("ul.legend", h("li", h("i.key.open"), "jobs may start"), h("li", h("i.key.idle"), "closed")),
+    h("ul.legend", h("li", h("i.key.open"), "jobs may start"), h("li", h("i.key.idle"), "closed"), h("li", h("i.key.now"), "now")),
     chart,
     rows_left_out > 0 && note(`And ${number(rows_left_out)} more kinds of node.`),
   );
@@ -29,7 +29,7 @@ function band(row, now, from, to) {
   return h(
     row.paused ? ".band.paused" : ".band",
     h(".label", { title: [row.names.join(", "), row.rule].join("\n").trim() }, h("span.detail", row.kind), name),
-    h(".track", row.spans?.map(opening)),
+    h(".track", row.spans?.map(opening), h("i.now", { style: { left: placed(now, now, from, to).left } })),
     h(".next", next(row, now, to), row.idle > 0 && h("span.detail", `${number(row.idle)} idle`)),
   );
 }
