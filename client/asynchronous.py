@@ -7,13 +7,13 @@ begun runs on to its end unseen, so a cancelled submission is queued whole or no
 import asyncio
 import threading
 from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ..jobs.events import JobEvent
 from ..jobs.status import Status
-from .blocking import Client
+from .blocking import MAX_CALLS_AT_ONCE, Client
 from .descriptions import AnyPath, Settings
 from .results import Job, Jobs, Where, select
 from .temporary import TemporaryPool
@@ -28,13 +28,13 @@ def _awaitable(
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
     @wraps(method)
     async def call(self: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return await asyncio.to_thread(method, self.blocking, *args, **kwargs)
+        return await asyncio.wrap_future(self._threads.submit(method, self.blocking, *args, **kwargs))
 
     return call
 
 
 def _on_own_thread(work: Callable[[], Result]) -> asyncio.Future[Result]:
-    """For work that may take days, which in the loop's executor would crowd out everything else."""
+    """For work that may take days, which in an executor would crowd out everything else."""
     future: Future[Result] = Future()
     future.set_running_or_notify_cancel()
 
@@ -49,10 +49,12 @@ def _on_own_thread(work: Callable[[], Result]) -> asyncio.Future[Result]:
 
 
 class AsyncClient:
-    """`Client`, with each method a coroutine. Tasks may share one."""
+    """`Client`, with each method a coroutine. Tasks may share one. It closes a `Client` that it is given."""
 
     def __init__(self, pool: AnyPath | Client | None = None, *, schedd: str | None = None) -> None:
         self.blocking = pool if isinstance(pool, Client) else Client(pool, schedd=schedd)
+        # Not the loop's own executor, which a slow pool would take from the rest of the program.
+        self._threads = ThreadPoolExecutor(MAX_CALLS_AT_ONCE, "roost-call")
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,8 +63,8 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        """Close the connections."""
-        await _on_own_thread(lambda: Client.close(self.blocking))
+        """Close the connections, and stop the pool if it is a temporary one."""
+        await _on_own_thread(self.blocking.close)
 
     submit = _awaitable(Client.submit)
     submit_dag = _awaitable(Client.submit_dag)
@@ -172,7 +174,3 @@ class AsyncTemporaryPool(AsyncClient):
             await self.close()
             raise
         return self
-
-    async def close(self) -> None:
-        """Stop the pool and its jobs, and delete its files."""
-        await _on_own_thread(self.blocking.close)

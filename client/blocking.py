@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..config import Config, load
 from ..config.errors import UserError
+from ..config.loading import CONFIG_FILE
 from ..config.settings.pool import LOCAL_DIR
 from ..jobs.status import Status
 from ..jobs.submit import Context, Submission, expand
@@ -41,6 +43,7 @@ class Client:
         self._schedd = schedd
         self._idle: dict[int, list[Pool]] = {}  # By pid, since a forked child must not use its parent's.
         self._turns = threading.Semaphore(MAX_CALLS_AT_ONCE)
+        weakref.finalize(self, _close_idle, self._idle)
 
     def __enter__(self) -> Self:
         return self
@@ -50,14 +53,15 @@ class Client:
 
     def close(self) -> None:
         """Close the connections. The pool goes on."""
-        for pool in self._idle.pop(os.getpid(), ()):
-            pool.close()
+        _close_idle(self._idle)
 
     @cached_property
     def config(self) -> Config:
         """The pool's configuration, as it was on first use."""
         path = self._location
-        return load(os.path.join(path, "condor_config") if path and os.path.isdir(path) else path, "SUBMIT")
+        if path and not os.path.isfile(path) and os.path.basename(path) != CONFIG_FILE:
+            path = os.path.join(path, CONFIG_FILE)
+        return load(path, "SUBMIT")
 
     @contextmanager
     def borrow(self) -> Iterator[Pool]:
@@ -190,11 +194,10 @@ class Client:
 
     def retrieve(self, jobs: Jobs | None = None, *, where: Where | None = None) -> list[JobId]:
         """Fetch the outputs of jobs that were submitted with `spool`, to where their descriptions said."""
-        from ..jobs.transfer import is_spooled
-        from .spool import fetch_outputs
+        from .spool import fetch_outputs, only_spooled
 
         with self.borrow() as pool:
-            spooled = [Job(ad, pool.now) for ad in pool.jobs(_chosen(jobs, where)) if is_spooled(ad)]
+            spooled = [Job(ad, pool.now) for ad in pool.jobs(only_spooled(_chosen(jobs, where)))]
             for job in spooled:
                 fetch_outputs(pool, job.ad)
         return [job.id for job in spooled]
@@ -265,6 +268,11 @@ class Client:
         from .personal import PersonalPool
 
         return PersonalPool(self.config[LOCAL_DIR])
+
+
+def _close_idle(idle: dict[int, list[Pool]]) -> None:
+    for pool in idle.pop(os.getpid(), ()):
+        pool.close()
 
 
 def _chosen(jobs: Jobs | None, where: Where | None) -> Selection:

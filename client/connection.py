@@ -29,7 +29,11 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
-class NoPool(UserError):
+class Unreachable(UserError):
+    """The daemon gave no answer. It may if asked later."""
+
+
+class NoPool(Unreachable):
     """Nothing is running that could answer."""
 
 
@@ -111,9 +115,9 @@ def _connect_here(config: Config, daemon: str, patience_s: float) -> Connection:
         pause_s = min(pause_s * 1.3, 0.1)
 
 
-def silent(config: Config, daemon: str) -> UserError:
+def silent(config: Config, daemon: str) -> Unreachable:
     log = layout.log_path(config, daemon) if runs_here(config, daemon) else "its log, on its own machine"
-    return UserError(
+    return Unreachable(
         f"The pool is running, but its {daemon} does not answer.", hint=f"See `roost status` and {log}."
     )
 

@@ -141,6 +141,10 @@ class Pool:
         """The events of these jobs from now on."""
         return Subscription(self.connect("schedd"), selection)
 
+    def await_logs(self) -> None:
+        """A query can show a change a moment before its event is in the job's log. This waits that out."""
+        self.call("schedd", ask.AwaitLogs(), Done)
+
     def ads(
         self, my_type: str = "Machine", constraint: str = "", attributes: Sequence[str] | None = None
     ) -> list[ClassAd]:

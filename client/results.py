@@ -11,7 +11,14 @@ from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from .ids import NO_JOB, constraint, job_id
 
-OUTCOME_ATTRIBUTES = ("JobStatus", "ExitBySignal", "ExitCode", "ExitSignal", "HoldReason")
+OUTCOME_ATTRIBUTES = (
+    "JobStatus",
+    "ExitBySignal",
+    "ExitCode",
+    "ExitSignal",
+    "HoldReason",
+    "JobSuccessExitCode",
+)
 """What the properties of a Job read."""
 
 
@@ -66,7 +73,7 @@ class Job(Ad):
 
     @property
     def succeeded(self) -> bool:
-        return self.exit_code == 0
+        return self.exit_code == self.ad.integer("JobSuccessExitCode", self.now, 0)
 
     @property
     def hold_reason(self) -> str | None:

@@ -16,6 +16,7 @@ from ..jobs.events import Code, JobEvent
 from ..jobs.status import ENDED_MARK, FINAL, Status
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
+from .ids import NO_JOB
 from .pool import Pool, Subscription
 from .results import Job, Jobs, fetched, select
 from .summary import describe_queue
@@ -77,6 +78,7 @@ class _Listener:
                 with self._lock:
                     self._subscription = subscription
         if self._cancelled:
+            self._unsubscribe()
             raise Cancelled
 
     def _unsubscribe(self) -> None:
@@ -86,7 +88,7 @@ class _Listener:
             subscription.close()
 
     def _next_events(self, deadline: float | None) -> list[JobEvent]:
-        """None if the deadline has passed. Raises ConnectionError."""
+        """Empty if the deadline passes. Raises ConnectionError."""
         if self._subscription is None:
             raise Cancelled
         return self._subscription.wait(None if deadline is None else deadline - time.monotonic())
@@ -116,6 +118,8 @@ class Wait(_Listener):
         self._attributes = fetched(attributes)
         self._pending: set[JobId] = set()
         self._reached: set[JobId] = set()
+        self._earlier: set[JobId] = set()
+        """Those that were pending at a restart, and may have ended unseen."""
 
     def run(self) -> list[Job]:
         try:
@@ -132,6 +136,7 @@ class Wait(_Listener):
 
     def _look(self) -> bool:
         """Find from the queue which jobs are still to be waited for."""
+        self._earlier |= self._pending
         self._pending.clear()
         with self._borrow() as pool:
             for ad in pool.jobs(self._selection, ["JobStatus", "HoldReason", ENDED_MARK]):
@@ -167,15 +172,15 @@ class Wait(_Listener):
                 )
 
     def _outcomes(self) -> list[Job]:
-        named = self._selection.ids or list(self._reached)
-        selection = select(named)
+        selection = select(self._selection.ids or self._reached | self._earlier)
         with self._borrow() as pool:
             # The queue comes first: a job that leaves it meanwhile is then in both, and never in neither.
             ads = [*pool.jobs(selection, self._attributes), *pool.history(selection, self._attributes)]
             found = {job.id: job for job in (Job(ad, pool.now) for ad in ads)}
+            pool.await_logs()
         known = {*found, *(JobId(job.cluster, WHOLE_CLUSTER) for job in found)}
         for job in self._selection.ids:
-            if job.cluster and job not in known:
+            if job.cluster != NO_JOB.cluster and job not in known:
                 raise UserError(f"Job {job} is neither in the queue nor in the history.")
         return [found[job] for job in sorted(found)]
 

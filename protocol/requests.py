@@ -11,6 +11,7 @@ JobAction = Literal[
     "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"
 ]
 Obstacle = Literal["not_found", "denied", "wrong_status", "already_done"]
+MOST_JOBS_ASKED = 32
 
 
 class Selection(Record):
@@ -135,6 +136,10 @@ class Subscribe(Message):
     selection: Selection
 
 
+class AwaitLogs(Message):
+    """Answered by Done once the events so far of the caller's jobs are in their logs."""
+
+
 class JobEvents(Message):
     """Events that are committed and in their jobs' logs, each with the fields of a `JobEvent`."""
 
@@ -254,6 +259,17 @@ class Ads(Message):
     now: float
 
 
+class CouldRun(Message):
+    """To the collector: could any machine ever take these jobs? Only the first MOST_JOBS_ASKED count."""
+
+    clusters: list[ClusterAds]
+
+
+class Hopeless(Message):
+    jobs: list[JobId]
+    """Those that none could."""
+
+
 class Drain(Message):
     """To the collector, which passes it to the machine's startd."""
 
@@ -313,11 +329,12 @@ ScheddRequest = (
     | Act
     | Edit
     | Subscribe
+    | AwaitLogs
     | Explain
     | QueryAttempts
     | Peek
     | QueryQueues
     | PauseQueue
 )
-CollectorRequest = QueryAds | Drain | QueryClock | SetClock
+CollectorRequest = QueryAds | CouldRun | Drain | QueryClock | SetClock
 NegotiatorRequest = QueryPriorities | SetPriority | QueryStanding

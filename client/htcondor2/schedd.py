@@ -16,7 +16,7 @@ from .. import submission
 from ..classad2 import ClassAd, ClassAdException, ExprTree
 from ..descriptions import Item
 from ..identity import user_name
-from ..ids import id_clause, job_id
+from ..ids import NO_JOB, id_clause, job_id
 from ..lacking import Partial
 from ..pool import Pool
 from ..results import select
@@ -151,9 +151,12 @@ class Schedd(Partial):
         if not isinstance(action, JobAction):
             raise TypeError("action must be a JobAction")
         text, subcode = reason if isinstance(reason, tuple) else (reason or _DEFAULT_REASON, 0)
+        selection = select(*_named(job_spec))
         with self._client.borrow() as pool:
-            acted = pool.act(_ACTIONS[action], select(*_named(job_spec)), text, int(subcode))
-        obstacles = Counter(obstacle for job, obstacle in acted.unchanged if _counts(job_spec, job.cluster))
+            acted = pool.act(_ACTIONS[action], selection, text, int(subcode))
+        # HTCondor counts a job that it leaves alone only if its whole id was given.
+        singled_out = {job for job in selection.ids if job.proc != WHOLE_CLUSTER} - {NO_JOB}
+        obstacles = Counter(obstacle for job, obstacle in acted.unchanged if job in singled_out)
         totals = {name: obstacles[obstacle] for obstacle, name in _TOTALS.items()}
         changed = {"TotalSuccess": len(acted.changed), "TotalChangedAds": int(bool(acted.changed))}
         return ClassAd({**totals, **changed, "TotalError": 0, "TotalJobAds": 0})
@@ -204,13 +207,6 @@ def _named(spec: JobSpec) -> tuple[list[str] | None, classads.Expr | None]:
         return None, ExprTree(spec if isinstance(spec, ExprTree) else words[0]).expr
     except ClassAdException as error:
         raise ValueError(f"The job_spec is neither clusterID[.procID] nor an expression. {error}") from None
-
-
-def _counts(spec: JobSpec, cluster: int) -> bool:
-    """HTCondor reports on the jobs that it leaves alone only when each was named by its whole id."""
-    first = spec[0] if isinstance(spec, list) and spec else spec
-    named = job_id(str(first))
-    return bool(cluster and named and named.proc != WHOLE_CLUSTER)
 
 
 def _stop_at(since: int | str | ExprTree) -> classads.Expr:

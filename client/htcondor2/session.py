@@ -35,7 +35,9 @@ def selected(schedd: str | None = None) -> Client:
 
 @lru_cache(maxsize=8)
 def _client(_selection: str, schedd: str | None) -> Client:
-    return Client(schedd=schedd)
+    client = Client(schedd=schedd)
+    _ = client.config  # Read now, while CONDOR_CONFIG still says `_selection`.
+    return client
 
 
 def reload_config() -> None:

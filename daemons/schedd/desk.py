@@ -27,7 +27,10 @@ class Desk:
 
     def serve(self, peer: Address, request: Message) -> None:
         parts, (user, host) = self._parts, user_and_host(peer)
-        access, only_reads = parts.settings.access, isinstance(request, (*QUESTIONS, ask.Subscribe))
+        access, only_reads = (
+            parts.settings.access,
+            isinstance(request, (*QUESTIONS, ask.Subscribe, ask.AwaitLogs)),
+        )
         try:
             if refusal := (access.read_refusal if only_reads else access.write_refusal)(user, host):
                 raise UserError(refusal)
@@ -43,7 +46,7 @@ class Desk:
             elif answer:
                 parts.journal.answer(peer, user, answer)
 
-    def _read(self, peer: Address, user: str, request: Message) -> Message:
+    def _read(self, peer: Address, user: str, request: Message) -> Message | None:
         parts = self._parts
         match request:
             case ask.QueryJobs():
@@ -59,6 +62,9 @@ class Desk:
             case ask.Subscribe():
                 parts.journal.subscribers[peer] = Selector(request.selection)
                 return Done()
+            case ask.AwaitLogs():
+                parts.journal.answer_when_written(peer, user, Done())
+                return None
         return parts.explanations.queues()
 
     def _write(self, peer: Address, user: str, host: str, request: Message) -> Message | None:

@@ -110,6 +110,13 @@ class Journal:
         else:
             self._turn.send(peer, message)
 
+    def answer_when_written(self, peer: Address, owner: str, message: Message) -> None:
+        """As `answer`, but the events of earlier steps count too."""
+        if writing := self._writing.get(owner):
+            writing[max(writing)].answers.append(Send(peer, message))
+        else:
+            self.answer(peer, owner, message)
+
     def on_written(self, event: LogsWritten) -> list[tuple[Job, str]]:
         """Returns the jobs whose log could not be written, each with the cause."""
         batches = self._writing[event.owner]

@@ -195,8 +195,9 @@ def test_actions_and_edits_are_counted(htcondor, schedd):
         "TotalNotFound": 1,
     }
     assert totals(actions.Release, f"{cluster}.0") == {"TotalBadStatus": 1}
+    assert totals(actions.Release, cluster) == changed | {"TotalSuccess": 2}
+    assert totals(actions.Hold, cluster, ("enough", 7)) == changed | {"TotalSuccess": 3}
     assert totals(actions.Hold, f"{cluster}.1") == {"TotalAlreadyDone": 1}
-    assert totals(actions.Hold, cluster, ("enough", 7)) == changed | {"TotalSuccess": 1}
     assert totals(actions.Remove, []) == totals(actions.Remove, "NoSuchThing") == {}
     assert column(schedd, result, "HoldReason")[0].startswith("enough")
     assert column(schedd, result, "HoldReasonSubCode")[0] == 7
@@ -245,7 +246,10 @@ def test_files_are_spooled_and_retrieved(htcondor, schedd):
     assert Path("copy").read_text() == "hello"
 
 
-def test_a_dag_becomes_a_description(htcondor, schedd):
+def test_a_dag_becomes_a_description(htcondor, schedd, monkeypatch):
+    monkeypatch.setenv(
+        "_CONDOR_DAGMAN_USE_STRICT", "0"
+    )  # HTCondor's DAGMan otherwise refuses to run in /tmp.
     Path("one.dag").write_text("JOB A {\nexecutable = /bin/true\n}\n")
     submit = htcondor.Submit.from_dag("one.dag", {"force": True, "MaxIdle": 7})
     assert (submit["universe"], Path("one.dag.condor.sub").exists()) == ("scheduler", True)
