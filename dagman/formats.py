@@ -40,13 +40,13 @@ _DOT_STYLES = {
 
 
 def job_attributes(core: Dagman) -> dict[str, int]:
-    jobs = core.jobs
+    jobs = core.tries.jobs
     return {
         "DAG_Status": int(core.status),
         "DAG_InRecovery": 0,
         "DAG_NodesTotal": core.tasks.total,
         **{f"DAG_Nodes{names[0]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
-        "DAG_NodesHoldrun": len(core.scripts["HOLD"].running),
+        "DAG_NodesHoldrun": len(core.tries.scripts["HOLD"].running),
         "DAG_JobsSubmitted": jobs.submitted,
         "DAG_JobsIdle": jobs.idle - jobs.held,
         "DAG_JobsHeld": jobs.held,
@@ -62,7 +62,7 @@ def count_table(core: Dagman) -> list[str]:
         "".join(f"{names[2]:>9}" for names in _COUNTS.values()),
         f"{'===':>9}" * len(_COUNTS),
         "".join(f"{core.tasks.counts[state]:>9}" for state in _COUNTS),
-        f"{core.jobs.held} job proc(s) currently held",
+        f"{core.tries.jobs.held} job proc(s) currently held",
     ]
 
 
@@ -75,8 +75,8 @@ def node_status(core: Dagman, paths: Sequence[str], now: float, interval_s: int)
         DagStatus=(State.ERROR if core.exit_code else State.DONE) if is_over else State.SUBMITTED,
         NodesTotal=core.tasks.total,
         **{f"Nodes{names[1]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
-        JobProcsHeld=core.jobs.held,
-        JobProcsIdle=core.jobs.idle,
+        JobProcsHeld=core.tries.jobs.held,
+        JobProcsIdle=core.tries.jobs.idle,
     )
     for task in core.tasks:
         yield _ad(
@@ -162,6 +162,6 @@ def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: f
         "total_jobs_run": core.tasks.counts[State.DONE] + core.tasks.counts[State.ERROR],
         "total_nodes": everything.total(),
         "total_nodes_run": everything[State.DONE] + everything[State.ERROR],
-        "jobs_submitted": core.jobs.submitted,
+        "jobs_submitted": core.tries.jobs.submitted,
         "DagStatus": int(core.status),
     }

@@ -13,8 +13,9 @@ from ..jobs.dag.files import RunFiles
 from ..jobs.dag.graph import DotFile, Node
 from ..jobs.dag.rescue import format_rescue
 from . import formats
-from .core import NEVER, Dagman
+from .core import Dagman
 from .effects import Milestone, Save
+from .turn import NEVER
 
 LEAST_INTERVAL_S = 1
 

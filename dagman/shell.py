@@ -14,6 +14,7 @@ from functools import cached_property
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
+from ..client.connection import Unreachable
 from ..client.pool import Pool, Refused, Subscription
 from ..config import Config
 from ..config.errors import UserError
@@ -28,7 +29,7 @@ from ..jobs.events import LogReader
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from . import effects as fx
-from .core import EXIT_FAILED, NEVER, Dagman
+from .core import EXIT_FAILED, Dagman
 from .formats import count_table
 from .limits import Limits
 from .nodes_log import NodesLog
@@ -38,6 +39,7 @@ from .recovery import catch_up, nodes_of
 from .reports import Diary, Reports
 from .submitter import Submitter
 from .tasks import State
+from .turn import NEVER
 
 if TYPE_CHECKING:
     from .processes import ScriptRunner
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
 HALT_CHECK_S = 1.0
 """Only while halted: how soon the halt file's removal is noticed."""
 TABLE_INTERVAL_S = 5.0
+
+_LOST_SCHEDD = "it lost the schedd"
 
 
 class _Interruption(NamedTuple):
@@ -108,39 +112,40 @@ class _Shell:
         self._next_table = 0.0
 
     def run(self) -> int:
-        was_cut_short = os.path.exists(self._files.lock)
-        lock = self._files.take_lock()
-        try:
-            self._loop(was_cut_short)
-        except UserError as error:  # Only the loss of the schedd gets this far.
-            self._die(error.problem)
-        self._wind_up()
-        with suppress(FileNotFoundError):
-            os.unlink(self._files.lock)
-        os.close(lock)
-        return self._core.exit_code or 0
+        with open(self._files.take_lock(), "r+b", buffering=0) as lock:
+            try:
+                subscription = self._pool.subscribe(nodes_of(self._log.path))
+                threading.Thread(target=self._listen, args=(subscription,), daemon=True).start()
+                history = self._history(was_cut_short=bool(lock.read()))
+                # Only now does the lock say that the nodes log is this run's.
+                os.pwrite(lock.fileno(), f"{os.getpid():<10}\n".encode(), 0)
+                exit_code = self._loop(history)
+            except (Unreachable, ConnectionError):
+                self._die(_LOST_SCHEDD)
+            self._wind_up()
+            with suppress(FileNotFoundError):
+                os.unlink(self._files.lock)
+        return exit_code
 
-    def _loop(self, was_cut_short: bool) -> None:
-        subscription = self._pool.subscribe(nodes_of(self._log.path))
-        threading.Thread(target=self._listen, args=(subscription,), daemon=True).start()
-        events: list[fx.Event] = [fx.Begin(self._history(was_cut_short))]
+    def _loop(self, history: History) -> int:
+        events: list[fx.Event] = [fx.Begin(history)]
         while True:
             if os.path.exists(self._files.halt) != self._core.is_halted:
                 events.append(fx.Halt(not self._core.is_halted))
             events = self._perform(self._core.step(events, time.monotonic()))
             if self._core.exit_code is not None:
-                return
+                return self._core.exit_code
             events += self._report()
             events += self._receive(0 if events else self._patience_s())
 
     def _history(self, was_cut_short: bool) -> History:
         own, now = self._own.ad, self._pool.now
-        run, is_wanted = own.string("GlobalJobId", now, ""), was_cut_short or self._options.do_recovery
-        # A process that was killed as it exited leaves no lock, and its job must not do everything again.
-        history = History(
-            LogReader(self._log.path).read() if is_wanted or own.integer("JobRunCount", now, 1) > 1 else ()
-        )
-        if is_recovery := is_wanted or (bool(run) and history.run == run):
+        run, is_recovery = own.string("GlobalJobId", now, ""), was_cut_short or self._options.do_recovery
+        if is_recovery or own.integer("JobRunCount", now, 1) > 1:
+            history = History(LogReader(self._log.path).read())
+            # A process that was killed as it exited leaves no lock, and its job must not start afresh.
+            is_recovery = is_recovery or history.run == run
+        if is_recovery:
             self._diary.say("Running in RECOVERY mode...")
             catch_up(history, self._pool, self._log.path)
         else:
@@ -154,7 +159,7 @@ class _Shell:
             while True:
                 self._inbox.put(subscription.wait())
         except (OSError, UserError):
-            self._inbox.put(_Interruption("it lost the schedd"))
+            self._inbox.put(_Interruption(_LOST_SCHEDD))
 
     def _patience_s(self) -> float | None:
         wake_at = min(self._core.wake_at, self._reports.due_at, self._own.due_at(self._core))

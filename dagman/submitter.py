@@ -6,6 +6,7 @@ the jobs submits them under it again, and the schedd takes an id only once.
 
 from itertools import count
 
+from ..client.connection import Unreachable
 from ..client.pool import Pool, Refused
 from ..config.errors import UserError
 from ..jobs.dag import history
@@ -26,7 +27,7 @@ class Submitter:
         self._log = log
 
     def submit(self, orders: list[SubmitNode]) -> list[Event]:
-        """An answer for each order. Raises UserError if the schedd is gone."""
+        """An answer for each order. Raises Unreachable if the schedd is gone."""
         try:
             granted = self._pool.new_clusters(len(orders))
         except Refused as refusal:
@@ -52,7 +53,9 @@ class Submitter:
         self._log.write(sync=True)
         try:
             self._placer.warnings += self._pool.submit([ads for _, ads in batch])
-        except Refused as refusal:
+        except Unreachable:
+            raise
+        except UserError as refusal:
             if len(batch) > 1:  # A request is all or nothing, and one node must not fail the others.
                 return [answer for made in batch for answer in self._send([made])]
             return [NotPlaced(batch[0][0].node, str(refusal), may_pass=True)]

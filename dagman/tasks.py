@@ -40,13 +40,15 @@ class DagStatus(IntEnum):
 
 
 UNDER_WAY = (State.PRERUN, State.SUBMITTED, State.POSTRUN)
+OVER = (State.DONE, State.ERROR)
 
 
 class Task:
-    """A node in this run. `status` is that of the latest part of its try to end."""
+    """A node in this run. `status` is that of the latest part of its try to end, and `details` tells it."""
 
     __slots__ = (
         "details",
+        "is_given_up",
         "jobs",
         "node",
         "pre_status",
@@ -64,6 +66,7 @@ class Task:
         self.try_number = self.status = self.refusals = 0
         self.pre_status = NO_PRE_SCRIPT
         self.jobs: NodeJobs | None = None
+        self.is_given_up = False  # Too many of its jobs have failed, though others are still queued.
         self.details = ""
 
 

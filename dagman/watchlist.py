@@ -8,11 +8,11 @@ from .tasks import Task
 
 
 class Watchlist:
-    """`idle` includes `held`. `submitted`, `succeeded` and `failed` count every try's jobs."""
+    """`idle` includes `held`. `submitted` and `succeeded` count every try's jobs."""
 
     def __init__(self) -> None:
         self.idle = self.running = self.held = 0
-        self.submitted = self.succeeded = self.failed = 0
+        self.submitted = self.succeeded = 0
         self._watched: dict[int, tuple[Task, NodeJobs]] = {}
 
     def count_earlier(self, clusters: Iterable[NodeJobs]) -> None:
@@ -47,4 +47,3 @@ class Watchlist:
 
     def _count_ended(self, jobs: NodeJobs, sign: int) -> None:
         self.succeeded += sign * (len(jobs.exits) - jobs.failures)
-        self.failed += sign * jobs.failures

@@ -1,9 +1,8 @@
-"""A DAG as its files describe it. Nothing here changes while it runs.
+"""A DAG as its files describe it. Nothing here changes once it runs.
 
 A PARENT line is one `Link`, whatever it names, so m parents of n children cost m + n.
 """
 
-from collections.abc import Iterator
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -84,11 +83,11 @@ class Node:
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
 
+    def abort_for(self, status: int) -> Abort | None:
+        return self.abort if self.abort and self.abort.status == status else None
+
     def parents(self) -> "list[Node]":
         return list({parent: None for link in self.links_in for parent in link.parents})
-
-    def children(self) -> "list[Node]":
-        return list({child: None for link in self.links_out for child in link.children})
 
 
 class Link:
@@ -130,9 +129,6 @@ class Dag:
         self.status_file: StatusFile | None = None
         self.jobstate_log = ""
         self.warnings: list[str] = []
-
-    def with_role(self, role: Role) -> Iterator[Node]:
-        return (node for node in self.nodes.values() if node.role is role)
 
     @property
     def size(self) -> int:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ...config import Config
 from ...config.errors import UserError
 from ...config.settings import dagman as settings
+from ...config.settings import section
 from ...config.text import read_text, split_list
 from ..arguments import join_new, join_new_environment, split_new, unwrap, wrap
 from .files import RunFiles
@@ -59,6 +60,8 @@ def _prepare_one(
     if own_config is not config:
         from ...config.advice import warnings
 
+        for setting in section("dagman").values():
+            own_config[setting]  # A bad value is refused now, rather than when DAGMan starts.
         the_pools = warnings(config)
         dag.warnings += (warning for warning in warnings(own_config) if warning not in the_pools)
     chose_start = options.do_rescue_from or options.rescue_file or options.load_save

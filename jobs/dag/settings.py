@@ -64,7 +64,7 @@ def _dot(dag: Dag, line: Line, folder: str) -> None:
 
 def _node_status_file(dag: Dag, line: Line, folder: str) -> None:
     path = os.path.join(folder, line.word("the file"))
-    interval_s = line.number("the time", 0) if line.rest[:1].isdigit() else DEFAULT_STATUS_INTERVAL_S
+    interval_s = line.number("the time", 0) if line.rest[:1].isdecimal() else DEFAULT_STATUS_INTERVAL_S
     status_file = StatusFile(path, interval_s, always=bool(line.option("ALWAYS-UPDATE")))
     dag.status_file = dag.status_file or status_file
 

@@ -1,0 +1,46 @@
+"""What the parts of the core share: the time, the limits, this step's actions, and the timers."""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+
+from .effects import Action, Milestone, Say
+from .limits import Limits
+from .tasks import Task
+
+NEVER = float("inf")
+
+
+class Turn:
+    def __init__(self, limits: Limits, wants_milestones: bool) -> None:
+        self.limits = limits
+        self.now = 0.0
+        self.actions: list[Action] = []
+        self._wants_milestones = wants_milestones
+        self._timers: list[tuple[float, int, Callable[[], None]]] = []
+        self._timer_numbers = count()
+
+    def do(self, action: Action) -> None:
+        self.actions.append(action)
+
+    def say(self, text: str) -> None:
+        self.do(Say(text))
+
+    def note(self, task: Task, name: str, value: str = "") -> None:
+        if self._wants_milestones:
+            last_job = f"{task.jobs.cluster}.{task.jobs.size - 1}" if task.jobs else "-"
+            self.do(Milestone(task.node, task.try_number, name, value or last_job))
+
+    @property
+    def wake_at(self) -> float:
+        return self._timers[0][0] if self._timers else NEVER
+
+    def later(self, delay_s: float, call: Callable[[], None]) -> None:
+        heappush(self._timers, (self.now + delay_s, next(self._timer_numbers), call))
+
+    def run_timers(self) -> None:
+        while self.wake_at <= self.now:
+            heappop(self._timers)[2]()
+
+    def cancel_timers(self) -> None:
+        self._timers.clear()

@@ -1,0 +1,251 @@
+import json
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from roost.classads.formats import read_ads
+from roost.client.pool import Pool
+from roost.config import load
+from roost.jobs.dag import history
+from roost.jobs.dag.progress import waiting_nodes
+from roost.jobs.events import format_event
+from roost.protocol.message import JobId
+from roost.protocol.requests import Selection
+
+CHAIN = """
+    JOB first  step.sub
+    JOB gated  step.sub
+    JOB last   step.sub
+    PARENT first CHILD gated
+    PARENT gated CHILD last
+"""
+
+
+@pytest.fixture(scope="module")
+def shared_pool(start_module_pool):
+    return start_module_pool()
+
+
+@pytest.fixture
+def pool(shared_pool, tmp_path):
+    """step.sub traces its node, waits for the file go if that is "gated", and fails if NODE.broken exists."""
+    pool = shared_pool
+    pool.work = tmp_path
+    pool.write("step.sh", f"""
+        #!/bin/sh
+        echo "$*" >>{tmp_path}/trace
+        [ "$1" != gated ] || until [ -e {tmp_path}/go ]; do sleep 0.02; done
+        [ ! -e "$1.broken" ]
+    """)  # fmt: skip
+    pool.write(
+        "step.sub", "executable = step.sh\narguments = $(JOB) $(more)\nshould_transfer_files = NO\nqueue"
+    )
+    yield pool
+    with client(pool) as schedd:
+        schedd.act("remove", Selection())
+        pool.wait_for(lambda: not list(schedd.jobs()), "an empty queue")
+
+
+def start(pool, text, *flags):
+    pool.write("w.dag", text)
+    return int(re.search(r"submitted to cluster (\d+)", pool.out("condor_submit_dag", *flags, "w.dag"))[1])
+
+
+def final(pool, cluster, *attributes):
+    """Wait for a job to reach the history, and give these attributes as -af would."""
+    with client(pool) as schedd:
+        selection = Selection([JobId(cluster, 0)])
+        ad = pool.wait_for(lambda: list(schedd.history(selection)), f"the end of job {cluster}")[0]
+    return " ".join(str(ad.get(name)) for name in attributes)
+
+
+def outcome(pool, dag, *attributes):
+    return final(pool, dag, "ExitCode", *attributes)
+
+
+def trace(pool):
+    return "|".join(pool.read("trace").splitlines())
+
+
+def await_gate(pool):
+    pool.wait_for(lambda: "gated" in trace(pool), "the gated node")
+
+
+def client(pool):
+    return Pool(load(pool.env["CONDOR_CONFIG"]))
+
+
+def test_the_example(pool):
+    shutil.copytree(Path(__file__).parents[2] / "examples/diamond", pool.work, dirs_exist_ok=True)
+    pool.run("condor_submit_dag", "diamond.dag")
+    pool.run("condor_wait", "diamond.dag.dagman.log")
+    assert pool.read("total.txt") == "5050\n"
+    assert pool.read("diamond.dag.dagman.out").endswith("EXITING WITH STATUS 0\n")
+    assert pool.read("diamond.dag.lib.err") == ""
+
+
+def test_what_a_node_is_given(pool):
+    pool.write(
+        "sub/own.sub", 'executable = /bin/true\nx = file\ny = file\n+Got = "$(x) $(y) $(RETRY)"\nqueue'
+    )
+    text = """
+        JOB A step.sub
+        JOB B own.sub DIR sub
+        VARS B PREPEND x="dag"
+        VARS B APPEND y="dag" +Tag="\\"$(JOB)\\""
+        PRIORITY B 5
+        PARENT A CHILD B
+    """
+    dag = start(pool, text, "-Batch-Name", "my run", "-priority", "2", "-append", "accounting_group = lab")
+    assert outcome(pool, dag, "DAG_NodesDone", "DAG_JobsCompleted") == "0 2 2"
+    names = ["Got", "Tag", "JobPrio", "DAGManJobId", "DAGParentNodeNames", "JobBatchName", "AcctGroup", "Iwd"]
+    expected = f"file dag 0 B 7 {dag} A my run lab {pool.work}/sub"
+    assert final(pool, dag + 2, *names) == expected
+
+
+def test_a_bad_dag_is_refused_and_leaves_nothing(pool):
+    pool.write("w.dag", CHAIN + "PARENT last CHILD first")
+    done = pool.run("condor_submit_dag", "w.dag", check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "w.dag:6: this line closes a cycle: first -> gated -> last -> first" in done.stderr
+    assert list(pool.work.glob("w.dag.*")) == []
+
+
+def test_failure_reports_and_rescue(pool):
+    pool.write("go", "")
+    broken = pool.write("gated.broken", "")
+    dag = start(pool, CHAIN + "RETRY gated 1\nNODE_STATUS_FILE status\nJOBSTATE_LOG states\nDOT g.dot UPDATE")
+    assert outcome(pool, dag, "DAG_Status", "DAG_NodesFutile") == "1 2 1"
+    assert [ad.get("NodeStatus") for ad in read_ads(pool.read("status"))] == [None, 5, 6, 7, None]
+    assert '"gated" [shape=box label="gated (E)"]' in pool.read("g.dot")
+    states = [line.split()[2] for line in pool.read("states").splitlines() if " first " in line]
+    assert states == ["SUBMIT", "EXECUTE", "JOB_TERMINATED", "JOB_SUCCESS"]
+    metrics = json.loads(pool.read("w.dag.metrics"))
+    assert [metrics[key] for key in ("exitcode", "jobs", "jobs_failed", "jobs_submitted")] == [1, 3, 1, 3]
+    broken.unlink()
+    assert outcome(pool, start(pool, CHAIN)) == "0"
+    assert trace(pool) == "first|gated|gated|gated|last"
+
+
+def test_scripts_and_a_node_that_cannot_be_submitted(pool):
+    pool.write("write.sh", "#!/bin/sh\necho rewriting\nsed -i 's/(more)/(RETRY)/' step.sub")
+    text = """
+        JOB A step.sub
+        JOB B step.sub
+        JOB C absent.sub
+        JOB D step.sub
+        SCRIPT DEBUG pre.txt STDOUT PRE B write.sh
+        SCRIPT POST C step.sh $NODE $RETURN
+        SCRIPT PRE D absent.sh
+        PARENT A CHILD B
+        PARENT B CHILD C
+    """
+    assert outcome(pool, start(pool, text)) == "1"
+    assert trace(pool) == "A|B 0|C -1001"
+    assert re.fullmatch(r"\*\*\* Node=B Type=PRE .*\nrewriting\n", pool.read("pre.txt"))
+    assert all(
+        f"{name}: No such file" in pool.read("w.dag.dagman.out") for name in ("absent.sub", "absent.sh")
+    )
+
+
+def test_the_schedds_refusal_of_one_node_spares_the_others(pool):
+    pool.write("own.conf", "DAGMAN_MAX_SUBMIT_ATTEMPTS = 1")
+    text = 'JOB A step.sub\nJOB B step.sub\nVARS A +RemoteHost="1"\nCONFIG own.conf'
+    assert outcome(pool, start(pool, text)) == "1"
+    assert trace(pool) == "B"
+
+
+def test_a_sub_dag_is_rescued_on_its_own(pool):
+    pool.write("in/inner.dag", "JOB X ../step.sub DIR .\nJOB Y ../step.sub\nPARENT X CHILD Y")
+    shutil.copy(pool.work / "step.sh", pool.work / "in")
+    broken = pool.write("in/Y.broken", "")
+    text = "SUBDAG EXTERNAL S inner.dag DIR in\nJOB Z step.sub\nPARENT S CHILD Z"
+    assert outcome(pool, start(pool, text)) == "1"
+    broken.unlink()
+    assert outcome(pool, start(pool, text)) == "0"
+    assert trace(pool) == "X|Y|Y|Z"
+
+
+def test_a_running_dag_shows_as_a_batch_and_says_what_waits(pool):
+    dag = start(pool, CHAIN)
+    await_gate(pool)
+    pool.wait_for(
+        lambda: re.search(rf"w\.dag\+{dag} .* 1 +1 +_ +3 ", pool.out("condor_q")), "the batch's row"
+    )
+    with client(pool) as schedd:
+        assert waiting_nodes(next(schedd.jobs()), schedd.now) == {"last": ["gated"]}
+    assert "running already" in pool.run("condor_submit_dag", "-force", "w.dag", check=False).stderr
+
+
+def test_removal_takes_the_nodes_and_runs_final(pool):
+    pool.write("inner.dag", "JOB gated step.sub")
+    text = 'SUBDAG EXTERNAL S inner.dag\nFINAL tidy step.sub\nVARS tidy more="$(DAG_STATUS)"'
+    dag = start(pool, text)
+    await_gate(pool)
+    pool.run("condor_rm", dag)
+    pool.wait_until_empty()
+    assert trace(pool) == "gated|tidy 4"
+    assert sorted(path.name for path in pool.work.glob("*.rescue*")) == [
+        "inner.dag.rescue001",
+        "w.dag.rescue001",
+    ]
+
+
+def test_removing_a_held_dag_takes_its_nodes_too(pool):
+    dag = start(pool, CHAIN)
+    await_gate(pool)
+    hold(pool, dag)
+    pool.run("condor_rm", dag)
+    pool.wait_until_empty()
+    assert "OtherJobRemoveRequirements" in final(pool, dag + 2, "RemoveReason")
+
+
+def test_the_halt_file(pool):
+    dag = start(pool, CHAIN)
+    await_gate(pool)
+    pool.write("w.dag.halt", "")
+    pool.write("go", "")
+    assert outcome(pool, dag, "DAG_Status") == "1 6"
+    assert pool.read("w.dag.rescue001").endswith("DONE first\nDONE gated\n")
+
+
+def hold(pool, dag):
+    pool.run("condor_hold", dag)
+    pool.wait_for(lambda: "Stopping" in pool.read("w.dag.dagman.out"), "DAGMan to stop")
+
+
+@pytest.mark.parametrize("victim", ["dagman", "schedd"])
+def test_a_killed_process_costs_no_node_a_second_run(pool, victim):
+    dag = start(pool, CHAIN)
+    await_gate(pool)
+    if victim == "dagman":
+        os.kill(int(pool.read("w.dag.lock")), signal.SIGKILL)
+    else:
+        pool.kill("schedd")
+    pool.write("go", "")
+    assert outcome(pool, dag, "JobRunCount") == "0 2"
+    assert trace(pool) == "first|gated|last"
+
+
+def test_what_the_log_lacks_is_found_in_the_history(pool):
+    dag = start(pool, CHAIN)
+    await_gate(pool)
+    hold(pool, dag)
+    log = pool.read("w.dag.nodes.log")
+    pool.write("go", "")
+    outcome(pool, dag + 2)
+    pool.write("w.dag.nodes.log", log[: log.rindex("\n000 (") + 1])
+    pool.run("condor_release", dag)
+    assert outcome(pool, dag) == "0"
+    assert trace(pool) == "first|gated|last"
+
+
+def test_a_submission_that_was_cut_off_is_made_under_its_id(pool):
+    with client(pool) as schedd:
+        cluster = schedd.new_clusters().first
+    pool.write("w.dag.nodes.log", format_event(history.placed("A", 0, cluster, 1, 0)))
+    assert outcome(pool, start(pool, "JOB A step.sub", "-DoRecovery")) == "0"
+    assert (trace(pool), final(pool, cluster, "DAGNodeName")) == ("A", "A")
