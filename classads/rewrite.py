@@ -1,6 +1,6 @@
-"""A copy of an expression in which the references to attributes are replaced."""
+"""A copy of an expression in which some nodes, such as the references to attributes, are replaced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import nodes
@@ -10,11 +10,15 @@ from .references import free_references
 
 def with_references(tree: nodes.Node, replace: Callable[[nodes.Reference], nodes.Node]) -> Expr:
     """`replace` is asked about each reference that no nested ad answers."""
-    free = {id(reference): reference for reference in free_references(tree)}
+    return with_nodes(tree, {id(reference): replace(reference) for reference in free_references(tree)})
+
+
+def with_nodes(tree: nodes.Node, replacements: Mapping[int, nodes.Node]) -> Expr:
+    """`replacements` is keyed by the id() of the nodes that give way."""
 
     def copy(part: Any) -> Any:
-        if id(part) in free:
-            return replace(part)
+        if id(part) in replacements:
+            return replacements[id(part)]
         if isinstance(part, tuple):
             return tuple(map(copy, part))
         if isinstance(part, nodes.Call):

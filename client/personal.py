@@ -171,11 +171,7 @@ class PersonalPool:
 
     def _check_startable(self, folder: AnyPath | None) -> str | None:
         if folder is not None:
-            folder = os.path.abspath(folder)
-            if not os.path.isdir(folder):
-                raise UserError(
-                    f"{folder} is not a folder.", expected="a folder with pool.conf, nodes/HOST.conf or both"
-                )
+            home.check_folder(folder := os.path.abspath(folder))
         if layout.lock_holder(layout.pid_path(self.dir, "master")) is not None:
             raise AlreadyRunning(self.dir, folder is None or home.is_configured_by(self.dir, folder))
         return folder

@@ -129,6 +129,13 @@ class Policy:
             level = max(level, _watch(rule.action, rule.when, job))
         return level
 
+    def release_rules(self, job: ClassAd, now: float) -> list[Expr]:
+        """The expressions that would release a held job if they were true."""
+        if not self._enabled or self._stays_held(job, now):
+            return []
+        own = Expr.of(job.get(_ATTRIBUTES["release"]))
+        return [own, *(rule.when for rule in self._rules if rule.action == "release")]
+
     def _while_running(self, job: ClassAd, now: float) -> Verdict | None:
         verdict = _over_duration(job, now, now) or _over_queue_limit(job, now)
         return verdict or (self._fire("vacate", job, now) if self._enabled else None)
@@ -142,8 +149,12 @@ class Policy:
         timer = _timer_remove(job, now)
         if timer and timer.action == "remove":
             return timer
-        stays = code == HoldCode.USER_REQUEST or 0 <= self._max_releases <= job.integer("NumHolds", now, 0)
-        return (None if stays else self._fire("release", job, now)) or self._fire("remove", job, now)
+        release = None if self._stays_held(job, now) else self._fire("release", job, now)
+        return release or self._fire("remove", job, now)
+
+    def _stays_held(self, job: ClassAd, now: float) -> bool:
+        is_by_user = job.integer("HoldReasonCode", now, 0) == HoldCode.USER_REQUEST
+        return is_by_user or 0 <= self._max_releases <= job.integer("NumHolds", now, 0)
 
     def _fire(self, action: Action, job: ClassAd, now: float) -> Verdict | None:
         if verdict := _own_verdict(action, _ATTRIBUTES[action], job, now):

@@ -1,13 +1,17 @@
 """condor_q: the jobs in the queue."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ..classads import ClassAd
+from ..client.batches import ATTRIBUTES as BATCH_ATTRIBUTES
+from ..client.batches import Group
 from ..client.pool import Pool
 from ..config.settings import pool as settings
+from ..jobs.status import Status
 from ..protocol.message import WHOLE_CLUSTER
 from ..protocol.requests import Selection, SummaryPage
 from . import selecting
@@ -16,7 +20,6 @@ from .options import VERSION_FLAG, Flag, Options, Parser
 from .output.cells import all_reads
 from .output.choice import OUTPUT_FLAGS, Printer, chosen_printer, write
 from .views import batches
-from .views.batches import Group
 
 if TYPE_CHECKING:
     from .ad_files import SavedAds
@@ -45,13 +48,16 @@ PARSER = Parser(
     Flag("cum|ulative-time", help="Show the time of all runs together"),
     Flag("an|alyze an|alyse", help="Say why jobs are not running"),
     Flag("be|tter-analyze be|tter-analyse", help="The same, clause by clause"),
+    Flag("rev|erse-analyze", help="Analyze which jobs each slot accepts"),
+    Flag("mac|hine", "NAME", "Analyze only this machine or slot"),
+    Flag("mcon|straint", "EXPR", "Analyze only the slots for which EXPR is true"),
     *OUTPUT_FLAGS,
     *selecting.SCHEDD_FLAGS,
     VERSION_FLAG,
     *map(Flag, ("stream|-results", "e|xpert", "nouserprios", "verb|ose")),
     Flag("gr|id goo|dput", refused="It has no grid or standard universe."),
     Flag("autocluster factory jobset", refused="Use -af with the attributes that you need."),
-    Flag("unmatchable rev|erse-analyze slotads userprios mac|hine mcon|straint", refused="Use `roost why`."),
+    Flag("unmatchable slotads userprios", refused="Use `roost why`."),
 )
 
 _STATUS_FILTERS = {
@@ -74,10 +80,11 @@ def run(arguments: list[str]) -> int:
     for pool in _schedds(options):
         with pool:
             query = _Query(pool, options, printer)
-            if analysis := options.last("analyze", "better-analyze"):
+            if options.last("analyze", "better-analyze", "reverse-analyze"):
                 from .analysis import report
 
-                report(pool, query.jobs(None), analysis.name == "better-analyze")
+                print(query.title("").partition(" @ ")[0])
+                report(pool, query.jobs(None), options)
             else:
                 query.show()
     return 0
@@ -128,10 +135,14 @@ class _Query:
         else:
             printer, body = self._job_lines(printer)
         if printer is None or printer.title:
-            print(self._title(label))
+            print(self.title(label))
         write(body, options, printer)
         if printer is None or printer.summary:
             print("" if "totals" in options else "\n", " \n".join(self._totals()), "\n", sep="")
+            if self._counts[Status.IDLE] and isinstance(self._source, Pool) and sys.stdout.isatty():
+                from .advice import note_hopeless
+
+                note_hopeless(self._source, self._selection)
 
     def _job_lines(self, printer: Printer | None) -> tuple[Printer, Iterator[str]]:
         nested = printer is None and "dag" in self._options
@@ -156,10 +167,10 @@ class _Query:
 
     def _groups(self, selection: Selection) -> list[Group]:
         if isinstance(self._source, Pool) and self._limit is None:
-            self._summary = self._source.summary(selection, batches.ATTRIBUTES)
+            self._summary = self._source.summary(selection, BATCH_ATTRIBUTES)
             groups = [Group.of_summary(group) for group in self._summary.groups]
         else:
-            ads = self._source.jobs(selection, (*batches.ATTRIBUTES, "JobStatus"), self._limit)
+            ads = self._source.jobs(selection, (*BATCH_ATTRIBUTES, "JobStatus"), self._limit)
             groups = [Group.of_job(job) for job in ads]
         self._counts = batches.added(group.counts for group in groups)
         return groups
@@ -185,7 +196,7 @@ class _Query:
             self._summary = selecting.overview(self._source)
         return self._summary
 
-    def _title(self, label: str) -> str:
+    def title(self, label: str) -> str:
         if overview := self._overview():
             label = f"Schedd: {overview.schedd} : <{overview.schedd.rpartition('@')[2]}?..."
         return f"\n\n-- {label} @ {time.strftime('%m/%d/%y %H:%M:%S', time.localtime(self._source.now))}"

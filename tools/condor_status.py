@@ -8,6 +8,7 @@ from ..classads import ClassAd
 from ..client.pool import Pool
 from ..config.errors import UserError
 from . import selecting
+from .advice import note_avoided_nodes
 from .entry import command
 from .options import VERSION_FLAG, Flag, Options, Parser
 from .output.cells import all_reads, source
@@ -83,6 +84,8 @@ def run(arguments: list[str]) -> int:
     else:
         with selecting.open_pool() as pool:
             _show(pool, options)
+            if chosen_printer(options) is None:
+                note_avoided_nodes(pool)
     return 0
 
 

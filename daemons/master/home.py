@@ -29,6 +29,13 @@ def config_path(pool_dir: str) -> str:
     return os.path.join(pool_dir, CONFIG_FILE)
 
 
+def check_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        raise UserError(
+            f"{folder} is not a folder.", expected="a folder with pool.conf, nodes/HOST.conf or both"
+        )
+
+
 def main_config(folder: str | None) -> str:
     """The text of condor_config for a pool that `folder` configures."""
     lines = [

@@ -1,0 +1,62 @@
+"""The slots that a configuration would give, with no pool running. The startd's own core makes them."""
+
+import os
+import tempfile
+import time
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+
+from ..classads import ClassAd
+from ..config import Config, load
+from ..config.errors import UserError
+from ..config.nodes import nodes_of
+from ..config.settings import pool
+from ..protocol.core import Now
+
+AnyPath = str | os.PathLike[str]
+
+
+def configured_slots(folder: AnyPath, now: float | None = None) -> list[ClassAd]:
+    """`folder` holds pool.conf, nodes/HOST.conf or both."""
+    with folder_config(folder) as config:
+        return slots_of(config, time.time() if now is None else now)
+
+
+@contextmanager
+def folder_config(folder: AnyPath) -> Iterator[Config]:
+    """The configuration that `roost up --config FOLDER` would have."""
+    from ..daemons.master import home
+
+    home.check_folder(folder := os.path.abspath(folder))
+    with tempfile.TemporaryDirectory(prefix="roost-") as pool_dir:
+        home.write_file(home.config_path(pool_dir), home.main_config(folder))
+        yield load(home.config_path(pool_dir))
+
+
+def slots_of(config: Config, now: float) -> list[ClassAd]:
+    return [slot for own in node_configs(config) for slot in _node_slots(own, now)]
+
+
+def node_configs(config: Config, skipped: Container[object] = ()) -> list[Config]:
+    """The configuration as each node reads it, but for the hosts in `skipped`."""
+    return [load(config.sources[0], "STARTD", node=n) for n in nodes_of(config) if n.host not in skipped]
+
+
+def absent_nodes(config: Config, present: Sequence[ClassAd], now: float) -> dict[str, list[ClassAd]]:
+    """The slots of each node that this machine's master should run and the collector does not list."""
+    if "startd" not in map(str.lower, config[pool.DAEMON_LIST]):
+        return {}
+    heard = {slot.lookup("machine") for slot in present}
+    try:
+        return {own[pool.FULL_HOSTNAME]: _node_slots(own, now) for own in node_configs(config, heard)}
+    except (UserError, OSError):  # The nodes' files may be closed to this user.
+        return {}
+
+
+def _node_slots(own: Config, now: float) -> list[ClassAd]:
+    from ..daemons.startd.core import Startd
+    from ..daemons.startd.machine import gather_facts
+
+    startd = Startd(own, gather_facts(own))
+    startd.step([], Now(now, 0.0))
+    return [slot.ad for slot in startd.node.configured]

@@ -1,0 +1,202 @@
+"""Asks a pool what it knows of a job or a cluster, and puts that together with `matching.explain`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+
+from ..classads import ClassAd
+from ..config.errors import UserError
+from ..jobs.dependencies import parse_dependencies
+from ..jobs.policy import Policy
+from ..jobs.status import Status
+from ..matching.explain import Finding, Report, could_run, obstacles
+from ..matching.explain.failures import has_failed
+from ..matching.explain.outcomes import outcomes
+from ..matching.explain.reports import Case, job_report
+from ..matching.explain.wording import counted, listed, moment, sentence
+from ..matching.feasibility import Survey
+from ..protocol import requests as ask
+from ..protocol.message import WHOLE_CLUSTER, JobId
+from .configured import absent_nodes, configured_slots
+from .ids import id_of
+from .pool import Pool
+
+__all__ = ["Explainer", "configured_slots", "explain_cluster", "explain_job"]
+
+KINDS_SHOWN = 3
+DEPENDENCIES_FOLLOWED = 3
+"""Both how many of one job's, and how far down a chain."""
+_LEAD_INS = {"fair_share": "Fair share: ", "quota": "Quota: ", "limit": "Limit: ", "ceiling": "Ceiling: "}
+_WAITING = f"JobStatus == {Status.IDLE:d} || JobStatus == {Status.HELD:d}"
+_FATE = ("jobstatus", "holdreasoncode", "holdreasonsubcode", "dependson", "startafter", "batchqueue")
+"""Beyond what matching reads, this is what makes one job wait where another does not."""
+
+
+def explain_job(pool: Pool, job: JobId) -> Report:
+    """Raises UserError for a job that is in neither the queue nor the history."""
+    return Explainer(pool).job(job)
+
+
+def explain_cluster(pool: Pool, cluster: int) -> Report:
+    return Explainer(pool).cluster(cluster)
+
+
+class Explainer:
+    """Reads the machines once, so use a new one for each look at the pool."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+
+    @cached_property
+    def slots(self) -> list[ClassAd]:
+        return self.pool.ads()
+
+    def may_read_files(self, job: ClassAd) -> bool:
+        """Whether to open files that this job's ad names, as for a DAG. A server has reason not to."""
+        return True
+
+    def job(self, job_id: JobId, depth: int = 0) -> Report:
+        known = self.pool.explain(job_id)
+        job = ClassAd.from_wire(known.ad)
+        status = job.get("JobStatus")
+        waits = self._waits(job, known, depth) if status == Status.IDLE else []
+        releases = Policy.from_config(self.pool.config).release_rules(job, known.now)
+        report = job_report(Case(job, known.attempts, waits, releases), known.now)
+        if "DAG_NodesTotal" in job:
+            from .why_dag import dag_report
+
+            return dag_report(self, job, report)
+        return report
+
+    def cluster(self, cluster: int) -> Report:
+        """A cluster of one job is explained as that job."""
+        whole = ask.Selection([JobId(cluster, WHOLE_CLUSTER)])
+        sample = next(self.pool.jobs(whole, limit=1), None) or next(self.pool.history(whole, limit=1), None)
+        if sample is None:
+            raise UserError(
+                f"Cluster {cluster} is in neither the queue nor the history.", hint="See `condor_q`."
+            )
+        if sample.get("TotalSubmitProcs") == 1:
+            return self.job(id_of(sample))
+        queued = Counter[int]()
+        for group in self.pool.summary(whole).groups:
+            queued.update(group.counts)
+        runs, now = self.pool.attempts(cluster), self.pool.now
+        findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster)
+        for ids in islice(self.kinds(whole), KINDS_SHOWN):
+            findings += self.job(ids[0]).about(jobs_label(ids))
+        gone = [ad for ad in self.pool.history(whole, ["JobStatus"]) if ad["JobStatus"] == Status.COMPLETED]
+        last_runs = (runs[ad["ProcId"]][-1] for ad in gone if runs.get(ad["ProcId"]))
+        failed = sum(has_failed(sample, run, now) for run in last_runs)
+        counts = {"succeeded": len(gone) - failed, "failed": failed}
+        counts |= {Status(status).name.lower(): count for status, count in sorted(queued.items())}
+        total = sample.integer("TotalSubmitProcs", now, 0)
+        rest = (
+            "not queued yet" if "JobMaterializeLimit" in sample or "JobMaterializeMaxIdle" in sample else ""
+        )
+        counts[rest or "removed"] = counts.get(rest or "removed", 0) + total - sum(counts.values())
+        tally = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
+        return Report(
+            str(cluster), "cluster", f"Cluster {cluster} has {counted(total, 'job')}: {tally}.", findings
+        )
+
+    def kinds(self, selection: ask.Selection) -> list[list[JobId]]:
+        """The idle and held jobs, in groups that wait for the same reasons. The largest comes first."""
+        constraint = f"({selection.constraint or 'true'}) && ({_WAITING})"
+        jobs = self.pool.jobs(ask.Selection(selection.ids, selection.owners, constraint))
+        groups = alike(jobs, self.slots, self.pool.now)
+        return sorted(([id_of(job) for job in group] for group in groups), key=len, reverse=True)
+
+    def obstacles(self, job: ClassAd, now: float) -> list[Finding]:
+        """As `explain.obstacles`, but a job that fits a node which is not up is only waiting for that."""
+        found = obstacles(job, self.slots, now)
+        if any(finding.fatal for finding in found):
+            absent = absent_nodes(self.pool.config, self.slots, now)
+            if hosts := [host for host, slots in absent.items() if could_run(job, slots, now)]:
+                text = f"It fits only {listed(hosts)}, and the pool does not hear from there."
+                return [Finding("node_down", text, fix=f"roost node start {hosts[0]}")]
+        return found
+
+    def _waits(self, job: ClassAd, known: ask.Explanation, depth: int) -> list[Finding]:
+        found = self.obstacles(job, known.now)
+        if marks := avoided_nodes(self.pool, job["ClusterId"]) if "AvoidedMachines" in job else []:
+            found = marks + [finding for finding in found if finding.kind != "avoided"]
+        gates = [
+            self._dependency(job, wait, depth) if wait.kind == "dependency" else _gate(wait)
+            for wait in known.waits
+            if wait.kind != "back_off" or not any(finding.kind == "avoided" for finding in found)
+        ]
+        if known.request is not None and not any(each.fatal or each.kind == "node_down" for each in found):
+            found += self._standing(known, known.request, any(each.kind == "busy" for each in found))
+        return sorted(gates + found, key=lambda finding: not finding.fatal)
+
+    def _standing(self, known: ask.Explanation, request: int, is_busy: bool) -> list[Finding]:
+        try:
+            standing = self.pool.standing(known.schedd, request)
+        except UserError:  # It has been matched since, or the negotiator has not heard of it yet.
+            standing = ask.Standing(0)
+        found = [
+            Finding(kind, _LEAD_INS[kind] + sentence(text, capital=False)) for kind, text in standing.reasons
+        ]
+        ahead = standing.jobs_ahead + known.ahead
+        if ahead or is_busy:
+            verb = "is" if ahead == 1 else "are"
+            text = f"{counted(ahead, 'job')} {verb} ahead of it in line." if ahead else "It is next in line."
+            found.insert(0, Finding("in_line", text))
+        return found
+
+    def _dependency(self, job: ClassAd, wait: ask.Wait, depth: int) -> Finding:
+        """It can never run if what it depends on cannot."""
+        named = parse_dependencies(job.string("DependsOn", self.pool.now, ""))
+        ids = [JobId(each.cluster, WHOLE_CLUSTER if each.proc is None else each.proc) for each in named]
+        others = self.pool.jobs(ask.Selection(ids), ["JobStatus"], DEPENDENCIES_FOLLOWED)
+        reports = []
+        for other in list(others) if depth < DEPENDENCIES_FOLLOWED else ():
+            with suppress(UserError):
+                reports.append(self.job(id_of(other), depth + 1))
+        stuck = next((report for report in reports if report.never), None)
+        fix = f"See `roost why {stuck.subject}`." if stuck else ""
+        return Finding(wait.kind, sentence(wait.text), [each.headline for each in reports], fix, bool(stuck))
+
+
+def _gate(wait: ask.Wait) -> Finding:
+    return Finding(wait.kind, sentence(wait.text))
+
+
+def jobs_label(ids: Sequence[JobId]) -> str:
+    return f"Job {ids[0]}" + (f" and {len(ids) - 1:,} more like it" if len(ids) > 1 else "")
+
+
+def alike(
+    jobs: Iterable[ClassAd], slots: Sequence[ClassAd], now: float, fate: Sequence[str] = _FATE
+) -> Iterator[list[ClassAd]]:
+    """Groups of jobs of one cluster that agree on all that matching reads, and on `fate`."""
+    names: dict[object, tuple[str, ...]] = {}
+    groups: dict[object, list[ClassAd]] = {}
+    for job in jobs:
+        shape = job.get("ClusterId"), job.lookup("requirements")
+        if shape not in names:
+            names[shape] = (*fate, *Survey(job, slots, now).significant())
+        groups.setdefault((shape, *map(job.lookup, names[shape])), []).append(job)
+    return iter(groups.values())
+
+
+def avoided_nodes(pool: Pool, cluster: int | None = None) -> list[Finding]:
+    """The nodes that the schedds keep a cluster's jobs off, or any cluster's."""
+    found = []
+    for schedd in pool.ads("Scheduler", "AvoidedNodes isnt undefined", ["AvoidedNodes"]):
+        marks = schedd.evaluate("AvoidedNodes", pool.now)
+        for mark in marks if isinstance(marks, list) else ():
+            if isinstance(mark, ClassAd) and cluster in (None, mark["ClusterId"]):
+                found.append(_avoided(mark, pool.now))
+    return found
+
+
+def _avoided(mark: ClassAd, now: float) -> Finding:
+    text = (
+        f"{mark['Machine']} failed {counted(mark['Failures'], 'job')} of cluster {mark['ClusterId']} while "
+        f"other machines completed theirs. It gets no more of them until {moment(mark['Until'], now)}."
+    )
+    return Finding("avoided", text)

@@ -1,0 +1,184 @@
+"""What a job asks that no machine has: one clause, one request, or several that no machine meets together."""
+
+import math
+from functools import reduce
+from itertools import combinations, islice
+from operator import and_
+
+from ...classads import ERROR, ClassAd, Expr, nodes
+from ..feasibility import Condition, Survey
+from ..resources import device_list, requested, resource_names
+from .findings import Finding
+from .repairs import Repairer
+from .wording import NOT_DEFINED, both_sides, counted, listed, machine_of, machines_of, size, unit_of, written
+
+MOST_FINDINGS = 5
+MOST_SETS_TRIED = 50_000
+_SUSPECT_REQUEST = {"MB": 1_000_000, "KB": 1_000_000_000}
+"""A request of this many, about a terabyte, was probably meant in a smaller unit."""
+
+
+def unmet_demands(survey: Survey) -> list[Finding]:
+    """Nothing if some slot has all that the job asks for."""
+    masks = {demand: _mask(survey, demand) for demand in survey.demands}
+    if reduce(and_, masks.values(), -1):
+        return []
+    impossible = {_resource_of(each, survey) or each: each for each, mask in masks.items() if not mask}
+    if not impossible:
+        return [_conflict(survey, _smallest_conflict(masks), masks)]
+    repairer = Repairer(survey)
+    return [
+        _too_large(survey, subject) if isinstance(subject, str) else _impossible(survey, demand, repairer)
+        for subject, demand in islice(impossible.items(), MOST_FINDINGS)
+    ]
+
+
+def then_matching(survey: Survey, changes: dict[str, object]) -> int:
+    """How many machines could take the job if it had these attributes."""
+    changed = Survey(ClassAd(changes, survey.job), survey.slots, survey.now)
+    return len(machines_of(slot for slot in survey.slots if changed.fits(slot) or changed.could_take(slot)))
+
+
+def _mask(survey: Survey, demand: Condition) -> int:
+    """A bit for each slot that can meet it."""
+    return int("".join(["01"[survey.may_hold(demand, slot)] for slot in reversed(survey.slots)]), 2)
+
+
+def _resource_of(demand: Condition, survey: Survey) -> str:
+    """The resource whose request is all that a condition tests, as in the clauses that submit adds."""
+    match demand.clause.node:
+        case nodes.Binary(">=", nodes.Reference(name, "target"), nodes.Reference(request)):
+            return name if request.lower() == f"request{name.lower()}" and request in survey.job else ""
+        case nodes.Binary(">=", nodes.Call("countmatches"), nodes.Reference(request)):
+            return request[len("Request") :] if request.lower().startswith("request") else ""
+    return ""
+
+
+def _too_large(survey: Survey, resource: str) -> Finding:
+    job, now, command, unit = survey.job, survey.now, f"request_{resource.lower()}", unit_of(resource)
+    largest = max(survey.slots, key=lambda slot: slot.real(resource, now, 0.0))
+    most, asked = largest.real(resource, now, 0.0), requested(job, largest, resource, now)
+    if math.isinf(asked) or job.real(f"Request{resource}", now, None, largest) is None:
+        text = f"{command} = {written(job.get(f'Request{resource}'))} is not a number."
+        example = f"{command} = {'2 GB' if unit else '1'}"
+        return Finding("bad_request", text, fix=f"Write it with no quotes, as in {example}", fatal=True)
+    if asked <= most:
+        return _no_such_device(survey, resource, asked)
+    noun = {"cpus": "cores", "gpus": "GPU" if asked == 1 else "GPUs"}.get(resource.lower(), resource)
+    wanted = f"{size(asked, unit)} of {resource.lower()}" if unit else f"{size(asked, '')} {noun}"
+    if not most:
+        fix = f"Leave out {command}, or use a pool that has some."
+        offered = {name for slot in survey.slots for name in resource_names(slot)}
+        details = [f"machines offer: {listed(sorted(offered), 8)}"]
+        return Finding("too_large", f"It asks for {wanted}, and no machine has any.", details, fix, True)
+    text = f"It asks for {wanted}, and the most on offer is {size(most, unit)}, on {machine_of(largest)}."
+    if unit and asked >= _SUSPECT_REQUEST[unit] and (meant := _in_smaller_unit(asked, most)):
+        fix = f"With no unit, {command} counts {unit}. You may mean {command} = {size(meant, unit)}"
+        return Finding("wrong_unit", text, fix=fix, fatal=True)
+    fix = f"Ask for no more than that: {command} = {size(int(most), '')}{unit and ' ' + unit}"
+    return Finding("too_large", text, fix=fix, fatal=True)
+
+
+def _in_smaller_unit(asked: float, most: float) -> int:
+    return next((math.ceil(asked / factor) for factor in (1024, 1024**2) if asked / factor <= most), 0)
+
+
+def _no_such_device(survey: Survey, resource: str, asked: float) -> Finding:
+    test = Expr.of(survey.job.get(f"Require{resource}"))
+    devices = (
+        (slot, Expr(device).evaluate(slot, None, survey.now))
+        for slot in survey.slots
+        for device in device_list(slot, resource)
+    )
+    ads = [ClassAd({"Machine": machine_of(slot)}, ad) for slot, ad in devices if isinstance(ad, ClassAd)]
+    return Finding(
+        "too_large",
+        f"No machine has {size(asked, '')} of {resource} for which this holds: {written(test)}",
+        both_sides(test, ClassAd(), ads, survey.now, of_slot=False) if ads else (),
+        f"Loosen require_{resource.lower()}, or the commands that it is made from.",
+        fatal=True,
+    )
+
+
+def _impossible(survey: Survey, demand: Condition, repairer: Repairer) -> Finding:
+    job, clause, now = survey.job, demand.clause, survey.now
+    values = both_sides(clause, job, survey.slots, now, of_slot=False)
+    if demand.name == "QueueRequirements":
+        text = (
+            f"Its queue, {job.get('BatchQueue')}, runs jobs only where {written(clause)}, which is nowhere."
+        )
+        return Finding("queue_machines", text, values, "Use another queue: `roost queues` lists them.", True)
+    is_error = clause.evaluate(job, survey.slots[0], now) is ERROR
+    lead = "This requirement is an error" if is_error else "No machine meets this requirement"
+    text = f"{lead}: {written(clause)}"
+    repaired, mistakes = repairer.repair(clause)
+    if not mistakes:
+        return Finding("no_match", text, values, _general_advice(survey, clause), fatal=True)
+    values += both_sides(repaired, job, survey.slots, now, of_slot=False)
+    details = [mistake.text for mistake in mistakes]
+    details += [line for line in dict.fromkeys(values) if not line.endswith(NOT_DEFINED)]
+    fix = next((mistake.fix for mistake in mistakes if mistake.fix), "Change that clause, or leave it out.")
+    if repaired != clause:
+        fix = f"Write {written(repaired)}" + _prospect(survey, demand, repaired)
+    return Finding(mistakes[0].kind, text, details, fix, fatal=True)
+
+
+def _general_advice(survey: Survey, clause: Expr) -> str:
+    names = {name for _, name in clause.references}
+    if names == {"filesystemdomain"} and ("my", "filesystemdomain") in clause.references:
+        return "No machine shares your file system. Add should_transfer_files = YES"
+    if clause.references in ({("target", "arch")}, {("target", "opsys")}):
+        name = "Arch" if "arch" in names else "OpSys"
+        example = f"TARGET.{name} == {written(survey.slots[0].get(name))}"
+        return f"A job asks for your own {name} unless it names another: requirements = {example}"
+    return "Change that clause, or leave it out."
+
+
+def _prospect(survey: Survey, demand: Condition, repaired: Expr) -> str:
+    terms = (each for each in survey.demands if each.side == "job")
+    clauses = tuple(nodes.Parentheses((repaired if each == demand else each.clause).node) for each in terms)
+    whole = Expr(nodes.Logical("&&", (*clauses, nodes.Literal(True))))
+    matching, total = then_matching(survey, {"Requirements": whole}), len(machines_of(survey.slots))
+    if matching:
+        return f", and {matching:,} of {counted(total, 'machine')} would match."
+    meeting = machines_of(
+        slot for slot in survey.slots if survey.holds(demand._replace(clause=repaired), slot)
+    )
+    if not meeting:
+        return ", although no machine meets that either."
+    return f", which {len(meeting):,} of {counted(total, 'machine')} would meet."
+
+
+def _smallest_conflict(masks: dict[Condition, int]) -> list[Condition]:
+    """Of conditions that the same slots meet, the first stands for all."""
+    by_mask = {mask: condition for condition, mask in reversed(masks.items())}
+    candidates = [mask for mask, condition in reversed(by_mask.items())]
+    sets = (chosen for count in range(2, len(candidates) + 1) for chosen in combinations(candidates, count))
+    smallest = next((chosen for chosen in islice(sets, MOST_SETS_TRIED) if not reduce(and_, chosen)), None)
+    if smallest is None:  # Settle for a set from which none can be left out.
+        for mask in list(candidates):
+            if not reduce(and_, (other for other in candidates if other != mask), -1):
+                candidates.remove(mask)
+    kept = {by_mask[mask] for mask in smallest or candidates}
+    return [condition for condition in masks if condition in kept]
+
+
+def _conflict(survey: Survey, conditions: list[Condition], masks: dict[Condition, int]) -> Finding:
+    details = []
+    for condition in conditions:
+        bits = reversed(f"{masks[condition]:b}")
+        meeting = machines_of(slot for slot, bit in zip(survey.slots, bits, strict=False) if bit == "1")
+        details.append(f"{_stated(survey, condition)}: only {listed(meeting)}")
+    text = (
+        f"No machine meets {'both' if len(conditions) == 2 else 'all'} of these, though each is met by some:"
+    )
+    return Finding("conflict", text, details, "Loosen one of them.", fatal=True)
+
+
+def _stated(survey: Survey, condition: Condition) -> str:
+    if resource := _resource_of(condition, survey):
+        amount = requested(survey.job, survey.slots[0], resource, survey.now)
+        return f"request_{resource.lower()} = {size(amount, unit_of(resource))}"
+    return written(condition.clause) + (
+        " (its queue's rule)" if condition.name == "QueueRequirements" else ""
+    )

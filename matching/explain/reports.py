@@ -1,0 +1,68 @@
+"""One job's report, from its ad, its runs and what it waits for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...classads import ClassAd, Expr
+from ...jobs.status import Status
+from ...jobs.transfer import succeeded
+from .failures import Run, failure, has_failed, history, hold_findings, id_of, left_behind, node_of
+from .findings import Finding, Report
+from .wording import span
+
+
+class Case(NamedTuple):
+    job: ClassAd
+    runs: Sequence[Run] = ()
+    waits: Sequence[Finding] = ()
+    """Why it does not start, if it is idle."""
+    releases: Sequence[Expr] = ()
+    """The rules that may release it, if it is held."""
+
+
+def job_report(case: Case, now: float) -> Report:
+    job, runs = case.job, case.runs
+    last = runs[-1] if runs else None
+    failed = [failure(job, last, now)] if last and has_failed(job, last, now) else []
+    earlier = [finding._replace(text=f"Its last run: {finding.text}") for finding in failed]
+    since = span(now - job.real("EnteredCurrentStatus", now, now))
+    host = job.string("RemoteHost", now, "the access point")
+    findings: list[Finding]
+    match job.get("JobStatus"):
+        case Status.HELD:
+            status, state, findings = "held", "is held", hold_findings(job, runs, now, case.releases)
+        case Status.RUNNING | Status.TRANSFERRING_OUTPUT:
+            status, state, findings = "running", f"has been running on {host} for {since}", earlier
+        case Status.SUSPENDED:
+            fix = f"If it was condor_suspend: condor_continue {id_of(job)}"
+            findings = [Finding("suspended", "condor_suspend or the machine's SUSPEND paused it.", fix=fix)]
+            status, state = "suspended", f"has been suspended on {host} for {since}"
+        case Status.REMOVED:
+            reason = job.string("RemoveReason", now, "No reason was given.")
+            status, state, findings = (
+                "removed",
+                "was removed",
+                [Finding("removed", f"Reason: {reason}"), *earlier],
+            )
+        case Status.COMPLETED:
+            findings = failed + (left_behind(last) if last else [])
+            status = "succeeded" if has_succeeded(job, now) else "failed"
+            state = status + (
+                f" on {node_of(last)} after {span(last.ended - last.started)}" if last and not failed else ""
+            )
+        case _:
+            status, state, findings = "idle", _idle_state(case.waits, since), [*case.waits, *earlier]
+    if len(runs) > 1 or (runs and status in ("idle", "running", "removed") and not failed):
+        findings = [*findings, history(runs)]
+    return Report(id_of(job), status, f"Job {id_of(job)} {state}.", findings)
+
+
+def has_succeeded(job: ClassAd, now: float) -> bool:
+    ending = job.integer("ExitCode", now, 0), job.boolean("ExitBySignal", now, False)
+    return job.get("JobStatus") == Status.COMPLETED and succeeded(job, ending, now)
+
+
+def _idle_state(waits: Sequence[Finding], since: str) -> str:
+    if any(finding.fatal for finding in waits):
+        return "is idle, and will never start as things stand"
+    return f"has been idle for {since}" if waits else "is idle, and a free machine fits it"

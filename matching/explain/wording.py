@@ -1,0 +1,127 @@
+"""Counts, names, sizes, times and attributes' values, as an explanation words them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from difflib import get_close_matches
+from zoneinfo import ZoneInfo
+
+from ...classads import UNDEFINED, ClassAd, Expr, Value, nodes, unparse
+from ...classads.references import free_references
+
+MOST_NAMED = 3
+MAX_TEXT = 200
+NOT_DEFINED = "is not defined"
+UNITS = {"memory": "MB", "disk": "KB"}
+"""What an attribute counts in, by how its name ends."""
+_LARGER = {"KB": "MB", "MB": "GB", "GB": "TB"}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Iterable[object], most: int = MOST_NAMED) -> str:
+    """Such as "a, b, c and 12 more"."""
+    words = list(dict.fromkeys(map(str, names)))
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def machine_of(slot: ClassAd) -> str:
+    return str(slot.lookup("machine") or slot.lookup("name") or "a machine with no name")
+
+
+def machines_of(slots: Iterable[ClassAd]) -> list[str]:
+    return list(dict.fromkeys(map(machine_of, slots)))
+
+
+def written(value: object) -> str:
+    """A value or an expression as it would stand in a submit file."""
+    return shortened(unparse(value, old=True).strip())
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 3] + "..."
+
+
+def unit_of(attribute: str) -> str:
+    return next((unit for ending, unit in UNITS.items() if attribute.lower().endswith(ending)), "")
+
+
+def size(amount: float, unit: str) -> str:
+    """In a larger unit where that is exact, or where the number would be long."""
+    while unit in _LARGER and amount >= 1024 and (amount % 1024 == 0 or amount >= 100_000):
+        amount, unit = amount / 1024, _LARGER[unit]
+    return f"{amount:.1f}".removesuffix(".0") + (unit and f" {unit}")
+
+
+def span(seconds: float) -> str:
+    minutes, seconds = divmod(max(round(seconds), 0), 60)
+    parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "min"), (seconds, "s")]
+    while len(parts) > 1 and not parts[0][0]:
+        del parts[0]
+    return " ".join(f"{number} {unit}" for number, unit in parts[:2] if number) or "0 s"
+
+
+def moment(when: float, now: float, zone: str = "") -> str:
+    """Such as "Mon 2027-01-04 17:00 CET, in 3 h 20 min". With no zone, in this process's."""
+    local = datetime.fromtimestamp(when).astimezone(ZoneInfo(zone) if zone else None)
+    return f"{local:%a %Y-%m-%d %H:%M %Z}, in {span(when - now)}"
+
+
+def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.75) -> str | None:
+    """Whatever the case."""
+    by_key = {candidate.lower(): candidate for candidate in candidates}
+    close = get_close_matches(word.lower(), by_key, 1, cutoff)
+    return by_key[close[0]] if close else None
+
+
+def both_sides(clause: Expr, job: ClassAd, slots: Sequence[ClassAd], now: float, of_slot: bool) -> list[str]:
+    """A line for each attribute that a clause of the job, or of the slots, names."""
+    lines = []
+    machines = machines_of(slots)
+    label = f"{machines[0]}:" if len(machines) == 1 else "machines:"
+    for reference in free_references(clause.node):
+        name = reference.name
+        if _is_the_jobs(reference, job, slots, of_slot):
+            lines.append(f"job: {_definition(name, job, slots[0], now)}")
+        else:
+            lines.append(f"{label} {name} {_spread(name, job, slots, now)}")
+    return list(dict.fromkeys(lines))
+
+
+def _is_the_jobs(reference: nodes.Reference, job: ClassAd, slots: Sequence[ClassAd], of_slot: bool) -> bool:
+    if reference.scope:
+        return (reference.scope == "target") == of_slot
+    return not any(reference.name in slot for slot in slots) if of_slot else reference.name in job
+
+
+def _definition(name: str, job: ClassAd, slot: ClassAd, now: float) -> str:
+    if name not in job:
+        return f"{name} {NOT_DEFINED}"
+    text, value = written(job[name]), written(job.evaluate(name, now, slot))
+    return f"{name} = {text}" + (f", which is {value}" if value != text else "")
+
+
+def _spread(name: str, job: ClassAd, slots: Sequence[ClassAd], now: float) -> str:
+    values = [value for slot in slots if (value := slot.evaluate(name, now, job)) is not UNDEFINED]
+    if not values:
+        return NOT_DEFINED
+    lacking = len(slots) - len(values)
+    return _range(name, values) + f" (not defined on {counted(lacking, 'slot')})" * bool(lacking)
+
+
+def _range(name: str, values: list[Value]) -> str:
+    numbers = {value for value in values if isinstance(value, int | float) and not isinstance(value, bool)}
+    if len(numbers) > MOST_NAMED:
+        return f"is from {written(min(numbers))} to {written(max(numbers))} {unit_of(name)}".rstrip()
+    counts = Counter(value if isinstance(value, str | int | float) else Expr.of(value) for value in values)
+    texts = [written(value) for value, _ in counts.most_common(MOST_NAMED)]
+    others = f" or {len(counts) - MOST_NAMED:,} more" if len(counts) > MOST_NAMED else ""
+    return f"= {' or '.join(texts)}{others} {unit_of(name) if numbers else ''}".rstrip()
+
+
+def sentence(text: str, capital: bool = True) -> str:
+    return (text[:1].upper() + text[1:] if capital else text).removesuffix(".") + "."

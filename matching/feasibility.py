@@ -1,0 +1,291 @@
+"""Whether a job could ever start on these machines.
+
+Each slot is taken as it would be with nothing running on it. What changes by itself, such as the time, the
+load or the keyboard, may turn out either way, so "never" is said only when waiting cannot help.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple, TypeGuard
+
+from ..classads import ClassAd, Expr, is_true, nodes, parse, spent
+from .clock import CLOCK_ATTRIBUTES, stamp_clock
+from .match import JOB_CONDITIONS, obstacle
+from .negotiation.reach import Reach, in_job, in_slot, of_names
+from .resources import has_enough, resource_names, restored
+
+MAX_UNITS = 30_000_000
+"""Evaluation work for one job: some hundreds of operators on each of 10,000 slots, several times over."""
+MAX_NESTING = 16
+MINUTES_A_WEEK = 7 * 24 * 60
+ON_THE_ACCESS_POINT = (7, 12)
+"""The scheduler and local universes."""
+
+READINGS = frozenset(
+    {"loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpubusytime", "cpuisbusy"}
+    | {"keyboardidle", "consoleidle", "state", "activity", "enteredcurrentstate", "enteredcurrentactivity"}
+    | {"currentrank", "remoteowner", "remoteuser", "jobstart", "numdynamicslots", "draining", "mycurrenttime"}
+)
+"""What changes in a slot's ad with no change to its settings."""
+
+
+class TooCostly(Exception):
+    """The expressions have used up the work that one job may take."""
+
+
+class Condition(NamedTuple):
+    """A part of what `obstacle` tests: a clause of either ad's expression `name`, or the resource `name`."""
+
+    side: Literal["job", "slot", "resource"]
+    name: str
+    clause: Expr
+
+
+def needs_machine(job: ClassAd) -> bool:
+    return job.get("JobUniverse") not in ON_THE_ACCESS_POINT
+
+
+def could_run(job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> bool:
+    """Yes, too, with no slots at all, or if it takes more than `units` of work to find out."""
+    if not slots or not needs_machine(job):
+        return True
+    survey = Survey(job, slots, now, units)
+    try:
+        return any(map(survey.fits, slots)) or any(map(survey.could_take, survey.slots))
+    except TooCostly:
+        return True
+
+
+class Survey:
+    """One job against a pool. Any method may raise TooCostly."""
+
+    def __init__(self, job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> None:
+        # A machine is avoided only for a while.
+        self.job = ClassAd({"AvoidedMachines": ""}, job) if "AvoidedMachines" in job else job
+        self.now = now
+        self._advertised = slots
+        self._limit = spent() + units
+        self._reaches: dict[Condition, Reach] = {}
+        self._definitions: dict[str, list[Expr]] = {}
+        self._answers: dict[object, bool] = {}
+
+    @cached_property
+    def slots(self) -> list[ClassAd]:
+        return _emptied(self._advertised, self.now)
+
+    @cached_property
+    def demands(self) -> list[Condition]:
+        """What the job asks of a slot."""
+        asked = [clause for name in JOB_CONDITIONS for clause in conditions_of("job", name, self.job)]
+        resources = dict.fromkeys(name for names in set(map(resource_names, self.slots)) for name in names)
+        return asked + [
+            Condition("resource", name, parse(f"TARGET.{name} >= Request{name}")) for name in resources
+        ]
+
+    def fits(self, slot: ClassAd) -> bool:
+        self._check_budget()
+        return obstacle(self.job, slot, self.now) is None
+
+    def holds(self, condition: Condition, slot: ClassAd, now: float | None = None) -> bool:
+        self._check_budget()
+        side, name, clause = condition
+        now = self.now if now is None else now
+        if side == "resource":
+            return name not in resource_names(slot) or has_enough(self.job, slot, name, now)
+        my, target = (self.job, slot) if side == "job" else (slot, self.job)
+        return is_true(clause.evaluate(my, target, now))
+
+    def may_hold(self, condition: Condition, slot: ClassAd) -> bool:
+        """Now, or once the time and the slot's readings are others."""
+        if self.holds(condition, slot):
+            return True
+        reach = self.reach(condition)
+        if not _changes(reach):
+            return False
+        key = condition, self.likeness(reach, slot)
+        if key not in self._answers:
+            self._answers[key] = self._may_be(True, condition, slot, 0)
+        return self._answers[key]
+
+    def could_take(self, slot: ClassAd) -> bool:
+        if not all(self.may_hold(condition, slot) for condition in self.demands):
+            return False
+        terms = conditions_of("slot", "Requirements", slot)
+        if not all(self.may_hold(condition, slot) for condition in terms):
+            return False
+        weekly = [each for each in self.timed(slot) if _is_weekly(self.reach(each))]
+        key = tuple((each, self.likeness(self.reach(each), slot)) for each in weekly)
+        if key not in self._answers:
+            self._answers[key] = self._holds_in_some_minute(weekly, slot)
+        return self._answers[key]
+
+    def timed(self, slot: ClassAd) -> list[Condition]:
+        """The conditions of both sides that read the time."""
+        both = (*self.demands, *conditions_of("slot", "Requirements", slot))
+        return [condition for condition in both if _reads_time(self.reach(condition))]
+
+    def opens_at(self, slot: ClassAd) -> float | None:
+        """The first minute within a week in which all that reads the time holds."""
+        timed, later = self.timed(slot), slot.copy()
+        for minute in range(1, MINUTES_A_WEEK + 1) if timed else ():
+            moment = (self.now // 60 + minute) * 60
+            stamp_clock(later, moment)
+            if all(self.holds(condition, later, moment) for condition in timed):
+                return moment
+        return None
+
+    def reach(self, condition: Condition) -> Reach:
+        """All that it can read, with this job and any of the slots."""
+        if condition not in self._reaches:
+            is_slots = condition.side == "slot"
+            seed = in_slot(condition.clause, None) if is_slots else in_job(condition.clause, self.job)
+            self._reaches[condition] = self._closure(seed)
+        return self._reaches[condition]
+
+    def significant(self) -> frozenset[str]:
+        """The job's attributes on which any answer depends."""
+        requests = [f"{verb}{each.name}" for each in self.demands for verb in ("Request", "Require")]
+        return self._closure(of_names([*JOB_CONDITIONS, *requests], ["Requirements"])).job
+
+    def likeness(self, reach: Reach, slot: ClassAd) -> object:
+        """Equal for slots that differ in nothing lasting that `reach` reads."""
+        if reach.opaque:
+            return id(slot)
+        return tuple(map(slot.lookup, reach.slot - READINGS - CLOCK_ATTRIBUTES))
+
+    def _closure(self, found: Reach) -> Reach:
+        done = Reach()
+        while not done.covers(found):
+            fresh_job, fresh_slot, done = found.job - done.job, found.slot - done.slot, found
+            for expr in map(self.job.lookup, fresh_job):
+                found = found.union(in_job(expr, self.job)) if isinstance(expr, Expr) else found
+            for name in fresh_slot:
+                for expr in self._defined_as(name):
+                    found = found.union(in_slot(expr, None))
+        return found
+
+    def _defined_as(self, name: str) -> list[Expr]:
+        if name not in self._definitions:
+            values = (slot.lookup(name) for slot in self.slots)
+            self._definitions[name] = list({value for value in values if isinstance(value, Expr)})
+        return self._definitions[name]
+
+    def _may_be(self, wanted: bool, condition: Condition, slot: ClassAd, depth: int) -> bool:
+        def may_be(value: bool, part: nodes.Node | Expr) -> bool:
+            clause = part if isinstance(part, Expr) else Expr(part)
+            return self._may_be(value, condition._replace(clause=clause), slot, depth + 1)
+
+        self._check_budget()
+        my, target = (slot, self.job) if condition.side == "slot" else (self.job, slot)
+        now_so = condition.clause.evaluate(my, target, self.now)
+        if not _changes(self.reach(condition)):
+            return isinstance(now_so, int | float) and bool(now_so) == wanted
+        if depth > MAX_NESTING:
+            return True
+        match nodes.bare(condition.clause.node):
+            case nodes.Logical(operator, terms):
+                needed = all if (operator == "&&") == wanted else any
+                return needed(may_be(wanted, term) for term in terms)
+            case nodes.Unary("!", operand):
+                return may_be(not wanted, operand)
+            case nodes.Conditional(test, then, other) | nodes.Call("ifthenelse", (test, then, other)):
+                return any(
+                    may_be(so, test) and may_be(wanted, to) for so, to in ((True, then), (False, other))
+                )
+            case nodes.Reference(name, "" | "my") if name in my and name.lower() not in READINGS:
+                return may_be(wanted, Expr.of(my[name]))
+        return True
+
+    def _holds_in_some_minute(self, conditions: list[Condition], slot: ClassAd) -> bool:
+        trial = slot.copy()
+        # Hour by hour first, which finds any usual window at once.
+        for minute in (minute for first in range(60) for minute in range(first, MINUTES_A_WEEK, 60)):
+            trial["ClockDay"], trial["ClockMin"] = divmod(minute, 24 * 60)
+            if all(self.holds(condition, trial) for condition in conditions):
+                return True
+        return False
+
+    def _check_budget(self) -> None:
+        if spent() > self._limit:
+            raise TooCostly
+
+
+def may_come_true(expr: Expr, job: ClassAd, now: float) -> bool:
+    """Whether an expression about a job alone is true, or can become so as time passes."""
+    return Survey(job, [], now).may_hold(Condition("job", "", expr), ClassAd())
+
+
+def conditions_of(side: Literal["job", "slot"], name: str, ad: ClassAd) -> list[Condition]:
+    """The clauses of an attribute. One that only names another expression gives way to that one's."""
+    seen = {name.lower()}
+
+    def unfold(owner: str) -> Iterator[Condition]:
+        value = ad[owner]
+        for condition, named in _clauses(side, owner, value if isinstance(value, Expr) else _literal(value)):
+            if named and named in ad and named.lower() not in seen and len(seen) < MAX_NESTING:
+                seen.add(named.lower())
+                if isinstance(ad[named], Expr) or named.lower() == "start":
+                    yield from unfold(named)
+                    continue
+            yield condition
+
+    return list(unfold(name)) if name in ad else []
+
+
+_literal = lru_cache(maxsize=64, typed=True)(Expr.of)
+
+
+@lru_cache(maxsize=1024)
+def _clauses(side: Literal["job", "slot"], owner: str, expr: Expr) -> list[tuple[Condition, str]]:
+    """Each clause, with the attribute of its own ad that is all of it, if there is one."""
+    return [
+        (Condition(side, owner, clause), node.name if _is_own(node := clause.node) else "")
+        for clause in expr.clauses()
+    ]
+
+
+def _is_own(node: nodes.Node) -> TypeGuard[nodes.Reference]:
+    return isinstance(node, nodes.Reference) and node.scope != "target"
+
+
+def _reads_time(reach: Reach) -> bool:
+    return reach.volatile or not reach.slot.isdisjoint(CLOCK_ATTRIBUTES)
+
+
+def _reads_readings(reach: Reach) -> bool:
+    """STARTD_SLOT_ATTRS publishes another slot's State as slot2_State."""
+    return any(name.rpartition("_")[2] in READINGS for name in reach.slot)
+
+
+def _is_weekly(reach: Reach) -> bool:
+    return not reach.volatile and not _reads_readings(reach)
+
+
+@lru_cache(maxsize=1024)
+def _changes(reach: Reach) -> bool:
+    return _reads_time(reach) or _reads_readings(reach)
+
+
+def _emptied(slots: Iterable[ClassAd], now: float) -> list[ClassAd]:
+    """The configured slots, each with its dynamic slots given back and with any draining over."""
+    families: dict[object, list[ClassAd]] = {}
+    for slot in slots:
+        is_divided = slot.lookup("partitionableslot") is True or slot.lookup("dynamicslot") is True
+        key = (slot.lookup("machine"), slot.lookup("slotid")) if is_divided else id(slot)
+        families.setdefault(key, []).append(slot)
+    emptied = []
+    for family in families.values():
+        parents = [slot for slot in family if slot.lookup("dynamicslot") is not True]
+        pieces = [slot for slot in family if slot.lookup("dynamicslot") is True]
+        emptied += [_whole(slot, pieces, now) for slot in parents] if parents else pieces
+    return emptied
+
+
+def _whole(slot: ClassAd, pieces: list[ClassAd], now: float) -> ClassAd:
+    whole = restored(slot, pieces, now) if pieces else slot
+    if not pieces and slot.lookup("numdynamicslots"):  # A listing of the partitionable slots alone.
+        totals = {name: slot.get(f"TotalSlot{name}") for name in resource_names(slot)}
+        whole = ClassAd({name: total for name, total in totals.items() if total is not None}, slot)
+    if slot.lookup("requirements") is False and "Start" in slot:
+        whole = ClassAd({"Requirements": parse("START")}, whole)
+    return whole

@@ -1,0 +1,54 @@
+"""Say what would go wrong with a submit file, without submitting it."""
+
+import argparse
+import time
+from collections.abc import Sequence
+
+from ...classads import ClassAd
+from ...client.check import check
+from ...client.configured import folder_config, slots_of
+from ...client.why import Explainer
+from ...config import Config, load
+from ...config.errors import UserError
+from ...config.timezone import use_timezone
+from ...jobs.submit import Context
+from ...matching.explain import Report, obstacles
+from .. import selecting
+from ._explaining import add_json_option, read_machines, show
+
+
+def run(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="roost check", description=f"{__doc__} Exits with 1 if a job could never run."
+    )
+    parser.add_argument("file", metavar="FILE", help="a submit file")
+    against = parser.add_mutually_exclusive_group()
+    against.add_argument("--config", metavar="FOLDER", help="against the pool that this folder describes")
+    against.add_argument("--machines", metavar="DUMP", help="against saved `condor_status -long` or -json")
+    add_json_option(parser)
+    options = parser.parse_args(arguments)
+    if options.machines:
+        report = _against(options.file, load(), *read_machines(options.machines), rules=False)
+    elif options.config:
+        with folder_config(options.config) as config:
+            use_timezone(config)
+            report = _against(options.file, config, slots_of(config, now := time.time()), now, rules=True)
+    else:
+        report = _against_the_pool(options.file)
+    show([report], options.json)
+    return int(report.never)
+
+
+def _against(path: str, config: Config, slots: Sequence[ClassAd], now: float, rules: bool) -> Report:
+    return check(path, Context(config, now=now), slots, lambda job, now: obstacles(job, slots, now), rules)
+
+
+def _against_the_pool(path: str) -> Report:
+    with selecting.open_pool() as pool:
+        explainer = Explainer(pool)
+        try:
+            slots = explainer.slots
+        except UserError as error:
+            error.outcome = "To check with no pool running, add --config FOLDER or --machines DUMP."
+            raise
+        return check(path, Context(pool.config, now=pool.now), slots, explainer.obstacles, rules=True)
