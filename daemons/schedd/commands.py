@@ -160,12 +160,14 @@ class Commands:
 
 def _obstacle(action: JobAction, job: Job) -> Obstacle | None:
     status = job.status
+    hold_code = job.ad.get("HoldReasonCode") if status is Status.HELD else None
+    is_spooling = hold_code == HoldCode.SPOOLING_INPUT
     is_suspended = bool(job.run and job.run.record.suspended_by_user)
     done, allowed = {
         "remove": (status is Status.REMOVED, True),
         "force_remove": (False, status is Status.REMOVED),
-        "hold": (status is Status.HELD, status not in FINAL),
-        "release": (False, status is Status.HELD and job.ad.get("HoldReasonCode") != HoldCode.SPOOLING_INPUT),
+        "hold": (hold_code == HoldCode.USER_REQUEST, status not in FINAL and not is_spooling),
+        "release": (False, status is Status.HELD and not is_spooling),
         "suspend": (is_suspended, status in ACTIVE),
         "continue": (status is Status.RUNNING and not is_suspended, is_suspended),
         "vacate": (False, status in ACTIVE),

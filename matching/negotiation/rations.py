@@ -99,6 +99,14 @@ class Rations:
         except Overrun:
             profile.overran = profile.owed = self._plan.backlog = True
         self._pay(self._admitted[profile], before - profile.allowance)
+        if profile.costly and profile not in self._chosen:
+            self._defer_siblings(request)
+
+    def _defer_siblings(self, costly: Request) -> None:
+        """Untried requests from the same cluster will cost as much, and finding that out is the delay."""
+        for request in self.queues[costly.submitter]:
+            if not request.profile.terms and request.order[1] == costly.order[1]:
+                request.profile.overran = request.profile.owed = self._plan.backlog = True
 
     def finish(self) -> None:
         for profile in self._chosen:

@@ -217,3 +217,11 @@ def test_a_noop_job_completes_without_a_slot():
     bench = Bench()
     bench.submit(IsNoopJob=True, NoopJobExitCode=3)
     assert (bench.job()["ExitCode"], bench.events(), bench.demand()) == (3, "000 005", 0)
+
+
+def test_a_users_hold_replaces_one_that_policy_could_release():
+    bench = Bench()
+    bench.submit(JobStatus=5, HoldReasonCode=15)
+    assert bench.act("hold").changed == [job_id("1.0")]
+    assert bench.act("hold").unchanged == [(job_id("1.0"), "already_done")]
+    assert bench.job()["HoldReasonCode"] == 1
