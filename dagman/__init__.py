@@ -20,5 +20,4 @@ nodes_log.py   DAGMan's own entries in that log
 own_job.py     the ad of the DAG's job
 processes.py   scripts' processes
 reports.py     the files that tell of a run; formats.py has their text
-submit.py      queueing a DAG's own job
 """

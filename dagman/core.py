@@ -44,7 +44,7 @@ class Dagman:
 
     @property
     def status(self) -> DagStatus:
-        if self._ending not in (None, DagStatus.OK):
+        if self._ending is not None:
             return self._ending
         if self.is_halted:
             return DagStatus.HALTED
@@ -109,30 +109,34 @@ class Dagman:
         self.tries.queue(self.tasks.follow(task))
         self._abort_if_asked(task)
         if task.node.role is Role.FINAL:
-            self._finish(EXIT_FAILED if task.status else 0)
+            self._finish_as(task)
 
     def _abort_if_asked(self, task: Task) -> None:
         if abort := task.node.abort_for(task.status):
             self._turn.say(f"Aborting DAG because node {task.node.name} ended with status {task.status}.")
-            self._end_ordinary_nodes(DagStatus.ABORT, abort.exit_code)
+            self._end_ordinary_nodes(DagStatus.ABORT if abort.exit_code else DagStatus.OK, abort.exit_code)
 
     def _end_ordinary_nodes(self, status: DagStatus, exit_code: int) -> None:
         final = self.tasks[self.dag.final] if self.dag.final else None
         were_over, self._ending = self._ending is not None, status
-        if status in (DagStatus.ABORT, DagStatus.RM) and exit_code:
+        if exit_code:
             self._rescue()
         if final is None:
             self._finish(exit_code)
         elif final.state in OVER:
-            self._finish(EXIT_FAILED if final.status else 0)
+            self._finish_as(final)
         elif not were_over:
             self.tries.stop(task for task in self.tasks if task.node.role is Role.ORDINARY)
             if final.state is State.NOT_READY:
                 self.tries.queue([final])
 
-    def _finish(self, exit_code: int) -> None:
-        if exit_code:
+    def _finish_as(self, final: Task) -> None:
+        if final.status:
+            self._ending = self._ending or DagStatus.NODE_FAILED
             self._rescue()
+        self._finish(EXIT_FAILED if final.status else 0)
+
+    def _finish(self, exit_code: int) -> None:
         self.tries.stop(self.tasks)
         self.exit_code = exit_code
         self._turn.do(fx.Finish(exit_code))

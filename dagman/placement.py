@@ -87,11 +87,14 @@ class Placer:
             "FAILED_COUNT": order.failed_count,
             "DAG_PARENT_NAMES": parents,
         }
-        if priority := self._priority + node.priority:
-            before["priority"] = priority
         after: dict[str, object] = {**self._after}
+        is_inline = node.inline is not None  # As in HTCondor, the DAG's values win over such a description's.
+        if priority := self._priority + node.priority:
+            (after if is_inline else before)["priority"] = priority
         for name, value, append in node.variables.values():
-            (after if (self._append_vars if append is None else append) else before)[name] = value
+            (after if (self._append_vars or is_inline if append is None else append) else before)[name] = (
+                value
+            )
         return before, after
 
     def _context(self, folder: str, granted: ClustersGranted) -> Context:

@@ -77,8 +77,8 @@ def run(arguments: list[str]) -> int:
         advice = "-no_submit given, not submitting DAG to HTCondor. You can do this with:"
         _report(prepared, f'{advice}\n"condor_submit {prepared.path}"\n')
         return 0
+    from ..client.dags import submit_prepared
     from ..client.pool import Pool
-    from ..dagman.submit import submit_prepared
 
     with Pool(config) as pool:
         cluster = submit_prepared(pool, prepared)

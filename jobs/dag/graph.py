@@ -38,7 +38,7 @@ class Variable(NamedTuple):
     name: str
     value: str
     append: bool | None
-    """None: as DAGMAN_DEFAULT_APPEND_VARS says."""
+    """None: as DAGMAN_DEFAULT_APPEND_VARS says, or appended if the description is inline."""
 
 
 class Abort(NamedTuple):

@@ -51,6 +51,8 @@ def read_dag(paths: Sequence[str], use_dag_dir: bool = False, folder: str = "") 
         reader.read(path, Scope(reader.dag, prefix, os.path.dirname(path) if use_dag_dir else folder, False))
     if cycle := reader.dag.find_cycle():
         raise _cycle_error(cycle, reader.dag.links)
+    if not reader.dag.nodes:
+        reader.dag.warnings.append(f"{paths[0]} has no nodes.")
     return reader.dag
 
 

@@ -54,7 +54,7 @@ STORIES = {
         {"PRE A": [3]},
         "PRE A, PRE B, rescue, kill scripts, exit 3",
     ),
-    "FINAL forgives": (CHAIN + FINAL, {"A": [1]}, "submit A, submit F, exit 0"),
+    "FINAL forgives": (CHAIN + FINAL, {"A": [1]}, "submit A, rescue, submit F, exit 0"),
     "FINAL condemns": (CHAIN + FINAL, {"F": [1]}, "submit A, submit B, submit F, rescue A B, exit 1"),
     "FINAL follows an abort": (
         CHAIN + FINAL + "ABORT-DAG-ON A 3",
@@ -105,8 +105,10 @@ def test_post_may_run_after_a_failed_pre():
 
 
 def test_script_macros_are_whole_words():
-    macros = "$job $RETURN x=$RETURN $JOBID $EXIT_CODES $EXIT_CODE_COUNTS $EXIT_CODE_LIST"
+    macros = (
+        "$job $RETURN x=$RETURN $JOBID $EXIT_CODES $EXIT_CODE_COUNTS $EXIT_CODE_LIST"
         " $JOB_ABORT_COUNT $SUCCESS"
+    )
     play = Play(dag_of(jobs("A") + f"SCRIPT POST A post {macros}"), sizes={"A": 4})
     play.end("A", 0, proc=3)
     play.end("A", 7, proc=1)

@@ -105,7 +105,7 @@ def test_several_files_are_numbered_and_may_keep_their_folders():
 
 def test_commands_about_the_whole_dag():
     text = "DOT g UPDATE DONT-OVERWRITE INCLUDE h\nNODE_STATUS_FILE s 5 ALWAYS-UPDATE\nSPLICE X x.dag"
-    dag = dag_of(text, x="JOBSTATE_LOG j")
+    dag = dag_of(text, x="JOBSTATE_LOG j\nJOB A a")
     assert (dag.dot_file, dag.status_file) == (DotFile("g", True, False, "h"), StatusFile("s", 5, True))
     assert (dag.jobstate_log, dag.warnings) == ("", ["x.dag:1: JOBSTATE_LOG has no effect in a splice."])
 
@@ -146,6 +146,10 @@ def test_mistake(text, message):
     with pytest.raises(UserError) as caught:
         dag_of(PAIR + text, other=jobs("Z"))
     assert message in str(caught.value)
+
+
+def test_an_empty_file_is_warned_of():
+    assert dag_of("").warnings == ["main.dag has no nodes."]
 
 
 def test_a_file_from_another_system_reads_alike():

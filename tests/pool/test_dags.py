@@ -106,6 +106,11 @@ def test_what_a_node_is_given(pool):
     assert final(pool, dag + 2, *names) == expected
 
 
+def test_vars_win_over_an_inline_description(pool):
+    text = 'JOB A {\nexecutable = step.sh\nmore = own\narguments = $(more)\n}\nVARS A more="dag"'
+    assert (outcome(pool, start(pool, text)), trace(pool)) == ("0", "dag")
+
+
 def test_a_bad_dag_is_refused_and_leaves_nothing(pool):
     pool.write("w.dag", CHAIN + "PARENT last CHILD first")
     done = pool.run("condor_submit_dag", "w.dag", check=False)

@@ -2,25 +2,15 @@
 
 import os
 
-from ..client.pool import Pool
-from ..client.submission import submit
 from ..config.errors import UserError
-from ..jobs.dag.launch import Prepared, prepare
-from ..jobs.dag.options import DagOptions
+from ..jobs.dag.launch import Prepared
 from ..jobs.submit import Description, expand
-
-NO_OPTIONS = DagOptions()
-
-
-def submit_dag(
-    pool: Pool, path: str | os.PathLike[str], options: DagOptions = NO_OPTIONS, folder: str = ""
-) -> int:
-    """Check a DAG and queue it, to run from `folder`. Gives its job's cluster. Raises UserError."""
-    return submit_prepared(pool, prepare([os.fspath(path)], options, pool.config, folder), folder)
+from .pool import Pool
+from .submission import submit
 
 
 def submit_prepared(pool: Pool, prepared: Prepared, folder: str = "") -> int:
-    """Adds to `prepared.warnings`."""
+    """Gives the job's cluster, and adds to `prepared.warnings`. Raises UserError."""
     description = Description.parse(prepared.text, prepared.path)
     try:
         submission = submit(
