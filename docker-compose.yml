@@ -77,6 +77,20 @@ services:
     command: [submit]
     volumes: ["queue:/var/lib/roost", "home:/home"]
 
+  dashboard:
+    <<: *service
+    command: [dashboard]
+    security_opt: ["no-new-privileges:true"]
+    # The port is the same inside and out, so that the address in its log is the one to open.
+    environment:
+      <<: *environment
+      ROOST_DASHBOARD_PORT: ${ROOST_DASHBOARD_PORT:-8080}
+      ROOST_DASHBOARD_TOKEN: ${ROOST_DASHBOARD_TOKEN:-}
+    ports: ["127.0.0.1:${ROOST_DASHBOARD_PORT:-8080}:${ROOST_DASHBOARD_PORT:-8080}"]
+    healthcheck:
+      <<: *health
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/$$ROOST_DASHBOARD_PORT"]
+
   node:
     <<: *node
     command: [node]

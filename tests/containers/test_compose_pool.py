@@ -6,6 +6,9 @@ The tests are in one file so that a parallel run, too, builds one project. Each 
 import asyncio
 import hashlib
 import os
+import re
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 from compose import ComposePool, docker_answers, run
@@ -106,6 +109,19 @@ async def test_a_user_on_the_host_joins_and_spools(pool, tmp_path):
 
     await pool.sh("roost login revoke user carol@host", "broker")
     assert "revoked" in (await run("condor_q", check=False, **here)).stderr
+
+
+async def test_the_dashboard_shows_the_pool_and_can_change_nothing(pool):
+    (address,) = re.findall(r"http://localhost\S+", (await pool.compose("logs", "dashboard")).stdout)
+
+    def read(url):
+        with urlopen(url, timeout=30) as page:
+            return page.read().decode()
+
+    assert pool.container("office") in await asyncio.to_thread(read, address.replace("/?", "/api/pool?"))
+    with pytest.raises(HTTPError, match="401"):
+        await asyncio.to_thread(read, address.partition("?")[0])
+    assert "DENY_WRITE" in await pool.sh("condor_rm -all 2>&1 || true", "dashboard", "dashboard")
 
 
 async def test_scaled_nodes_have_their_own_names_and_logins(pool):

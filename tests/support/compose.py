@@ -42,13 +42,12 @@ async def run(*command, check=True, text=None, env=None, cwd=ROOT):
 class ComposePool:
     def __init__(self):
         self.project = f"roost-test-{os.urandom(3).hex()}"
-        self.dashboard_port = free_port()
         self.env = {name: value for name, value in os.environ.items() if "CONDOR_" not in name.upper()} | {
             "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
             "COMPOSE_PROJECT_NAME": self.project,
             "ROOST_BASE_IMAGE": base_image(),
             "ROOST_BROKER_PORT": str(free_port()),
-            "ROOST_DASHBOARD_PORT": str(self.dashboard_port),
+            "ROOST_DASHBOARD_PORT": str(free_port()),
             "TZ": "UTC",
         }
 

@@ -38,7 +38,7 @@ def run(arguments: list[str]) -> int:
         _configure(service, _take_logins(service))
     if service == DASHBOARD:
         _become(DASHBOARD)
-        _roost("dashboard", "--host", "0.0.0.0", "--port", "8080")
+        _roost("dashboard", "--host", "0.0.0.0", "--port", os.environ["ROOST_DASHBOARD_PORT"])
     _roost("up", "--foreground", "--dir", str(POOL_DIR))
 
 
