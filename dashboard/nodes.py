@@ -67,12 +67,17 @@ def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[Nod
             f"{text_of(ads[0], 'OpSys', now)} {text_of(ads[0], 'Arch', now)}",
             f"{ads[0].real('TotalLoadAvg', now, 0.0):.1f}",
             any(ad.boolean("Draining", now, False) for ad in ads),
-            all(ad.evaluate("Start", now) is False for ad in ads),
+            all(_is_closed(ad, now) for ad in ads),
             avoided.get(machine, []),
             [_slot(ad, now, schedd, batch_of) for ad in ads],
         )
         for machine, ads in sorted(families.items())
     ]
+
+
+def _is_closed(slot: ClassAd, now: float) -> bool:
+    """A START that reads the job may be false for no job and true for a real one."""
+    return slot.evaluate("Start", now) is False and not slot.reads(["Start"]).other
 
 
 def _slot(ad: ClassAd, now: float, schedd: str, batch_of: Mapping[int, int]) -> Slot:

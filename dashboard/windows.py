@@ -46,7 +46,6 @@ class Row(Struct):
 
 
 class Week(Struct):
-    now: float
     midnights: list[float]
     """Today's, and the next seven."""
     rows: list[Row]
@@ -71,7 +70,7 @@ class Windows:
             spans = self._known[key] = known[key] if key in known else _open_spans(timed, alike[0], week)
             rule = clipped(" && ".join(each.clause.text(old=True) for each in timed), MAX_TEXT_CHARACTERS)
             rows.append(Row("node", sorted({slot["Machine"] for slot in alike}), spans, rule))
-        return Week(reading.now, midnights, rows, max(len(policies) - MAX_NODE_ROWS, 0))
+        return Week(midnights, rows, max(len(policies) - MAX_NODE_ROWS, 0))
 
 
 def _queue_row(queue: QueueState, week: Span) -> Row:

@@ -1,7 +1,7 @@
 // Which page is shown, and keeping it current. A hidden tab asks for nothing.
 
 import { batchesCard, batchPage } from "./batches.js";
-import { chip, h, update } from "./dom.js";
+import { chip, h, prose, update } from "./dom.js";
 import { time, useBatches, useClock } from "./format.js";
 import { jobPage } from "./job.js";
 import { nodesCard } from "./nodes.js";
@@ -10,8 +10,11 @@ import { totals } from "./totals.js";
 import { weekCard } from "./week.js";
 
 const POLL_MS = 2000;
-const GONE = { problem: "The dashboard does not answer.", hint: "Is `roost dashboard` still running?" };
-const REFUSED = { problem: "The token is out of date.", hint: "Open the address that `roost dashboard` printed." };
+const PROBLEMS = {
+  silence: { problem: "The dashboard does not answer.", hint: "Is `roost dashboard` still running?" },
+  401: { problem: "The token is out of date.", hint: "Open the address that `roost dashboard` printed." },
+  500: { problem: "The dashboard failed to make this page.", hint: "`roost dashboard` has printed why." },
+};
 
 const token = new URLSearchParams(location.search).get("token");
 const answers = new Map();
@@ -22,7 +25,7 @@ const choices = {};
 
 /** The answers that the present address needs, and the function that makes its page of them. */
 function route() {
-  const [, kind, id] = location.hash.match(/^#\/(job|batch)\/([0-9.]+)$/) ?? [];
+  const [, kind, id] = location.hash.match(/^#\/(job|batch)\/(\d{1,10}(?:\.\d{1,10})?)$/) ?? [];
   if (kind === "job") return { paths: [`job/${id}`, `job/${id}/output`], draw: jobPage };
   if (kind === "batch") return { paths: [`batch/${id}`], draw: batchPage };
   return { paths: ["pool", "reasons", "week"], draw: overview };
@@ -33,22 +36,27 @@ function overview(pool, reasons, week) {
     totals(pool),
     timelineCard(pool, choices),
     h(".columns", batchesCard(pool, reasons ?? {}, choices), nodesCard(pool, choices)),
-    week && weekCard(week),
+    week && weekCard(week, pool.clock.now),
   ];
+}
+
+async function fetchJson(path) {
+  try {
+    const response = await fetch(`api/${path}`, { headers: { Authorization: `Bearer ${token}` } });
+    return [response.ok, PROBLEMS[response.status] ?? (await response.json())];
+  } catch {
+    return [false, PROBLEMS.silence];
+  }
 }
 
 async function ask(path) {
   if (asking.has(path)) return;
   asking.add(path);
-  try {
-    const response = await fetch(`api/${path}`, { headers: { Authorization: `Bearer ${token}` } });
-    const body = response.status === 401 ? REFUSED : await response.json();
-    (response.ok ? answers : problems).set(path, body);
-    if (response.ok) problems.delete(path);
-  } catch {
-    problems.set(path, GONE);
-  }
+  const [isAnswer, body] = await fetchJson(path);
   asking.delete(path);
+  if (isAnswer && !problems.delete(path) && JSON.stringify(body) === JSON.stringify(answers.get(path)))
+    return;
+  (isAnswer ? answers : problems).set(path, body);
   redraw();
 }
 
@@ -79,7 +87,7 @@ function render() {
   }
   const parts = pool && answers.has(paths[0]) ? draw(...paths.map((path) => answers.get(path))) : [];
   update(document.querySelector("main"), [
-    h(".problem", { role: "alert" }, problem && [h("strong", problem.problem), ` ${problem.hint}`]),
+    h(".problem", { role: "alert" }, problem && [h("strong", problem.problem), " ", prose(problem.hint)]),
     h(problems.has("pool") ? ".page.stale" : ".page", parts),
   ]);
 }

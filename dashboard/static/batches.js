@@ -10,13 +10,23 @@ const FIRST_SHOWN = 8;
 export function batchesCard({ batches, totals }, reasons, choices) {
   const shown = choices.batches ? batches : batches.slice(0, FIRST_SHOWN);
   const isShared = new Set(batches.map((batch) => batch.owner)).size > 1;
-  const hint = ["Nothing is queued, and nothing has ended lately. Try ", h("code", "roost submit -- sleep 30")];
+  const hint = [
+    "Nothing is queued, and nothing has ended lately. Try ",
+    h("code", "roost submit -- sleep 30"),
+  ];
   return card(
     "batches",
     "Batches and DAGs",
     showMore("batches", choices, batches.length - FIRST_SHOWN),
-    batches.length ? h("ul.rows", shown.map((batch) => batchRow(batch, reasons[batch.id], isShared))) : note(hint),
-    choices.batches > 0 && totals.batches > batches.length && note(`Of ${number(totals.batches)}. condor_q lists them all.`),
+    batches.length
+      ? h(
+          "ul.rows",
+          shown.map((batch) => batchRow(batch, reasons[batch.id], isShared)),
+        )
+      : note(hint),
+    choices.batches > 0 &&
+      totals.batches > batches.length &&
+      note(`Of ${number(totals.batches)}. condor_q lists them all.`),
   );
 }
 
@@ -25,16 +35,32 @@ function batchRow(batch, reason, isShared) {
     `li.batch.${hue(batch.id)}`,
     h(
       ".what",
-      h("a.name", { href: `#/batch/${batch.id}`, title: batch.name }, h("i.key.running"), batch.name || `Cluster ${batch.id}`),
+      h(
+        "a.name",
+        { href: `#/batch/${batch.id}`, title: batch.name },
+        h("i.key.running"),
+        batch.name || `Cluster ${batch.id}`,
+      ),
       h(".detail", facts(batch, isShared).join(" · ")),
     ),
     progress(batch),
-    reason && !batch.is_over && h(reason.needs_help ? "a.reason.needs-help" : "a.reason", { href: `#/job/${reason.job}`, title: reason.text }, h("b", reason.job), reason.text),
+    reason &&
+      !batch.is_over &&
+      h(
+        reason.needs_help ? "a.reason.needs-help" : "a.reason",
+        { href: `#/job/${reason.job}`, title: reason.text },
+        h("b", reason.job),
+        reason.text,
+      ),
   );
 }
 
 function facts(batch, withOwner = true) {
-  return [`${batch.is_dag ? "DAG" : "Cluster"} ${batch.id}`, withOwner && batch.owner, batch.queue && `${batch.queue} queue`].filter(Boolean);
+  return [
+    `${batch.is_dag ? "DAG" : "Cluster"} ${batch.id}`,
+    withOwner && batch.owner,
+    batch.queue && `${batch.queue} queue`,
+  ].filter(Boolean);
 }
 
 function progress({ counts, total, unseen }) {
@@ -44,7 +70,12 @@ function progress({ counts, total, unseen }) {
   const label = (state) => `${number(counts[state])} ${state === "done" && unseen ? "ended" : state}`;
   return h(
     ".progress",
-    h(".bar", present.map((state) => h(`i.${state}`, { style: { "flex-grow": counts[state] / Math.max(total, 1) * 100 } }))),
+    h(
+      ".bar",
+      present.map((state) =>
+        h(`i.${state}`, { style: { "flex-grow": (counts[state] / Math.max(total, 1)) * 100 } }),
+      ),
+    ),
     h(
       ".counts",
       present.map((state) => h(`span.is-${state}`, { title: state === "done" && caveat }, label(state))),
@@ -57,7 +88,11 @@ export function batchPage({ progress: batch, why, jobs }) {
   const row = (job) => [jobLink(job.id), chip(job.state), job.name, job.slot, since(job.since), job.note];
   const unit = batch.is_dag ? "node" : "job";
   return [
-    heading(batch.name || `Cluster ${batch.id}`, null, [...facts(batch), `submitted ${time(batch.submitted)}`].join(" · ")),
+    heading(
+      batch.name || `Cluster ${batch.id}`,
+      null,
+      [...facts(batch), `submitted ${time(batch.submitted)}`].join(" · "),
+    ),
     card(hue(batch.id), "Progress", h("span.detail", counted(batch.total, unit)), progress(batch)),
     whyCard(why),
     card(

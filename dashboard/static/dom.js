@@ -47,12 +47,21 @@ export function card(name, title, aside, ...body) {
 }
 
 export function table(headings, rows) {
-  const row = (tag) => (cells) => h("tr", cells.map((cell) => h(tag, cell)));
+  const row = (tag) => (cells) =>
+    h(
+      "tr",
+      cells.map((cell) => h(tag, cell)),
+    );
   return h(".scrolls", h("table", h("thead", row("th")(headings)), h("tbody", rows.map(row("td")))));
 }
 
 export function note(...text) {
   return h("p.note", text);
+}
+
+/** A message of the pool's, with what it has in backquotes set as code. */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 }
 
 export function chip(kind, text = kind, title = null) {

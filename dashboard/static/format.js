@@ -7,7 +7,14 @@ const STYLES = {
   second: { timeStyle: "medium" },
   day: { weekday: "short", day: "numeric" },
   weekday: { weekday: "short", hour: "2-digit", minute: "2-digit" },
-  full: { weekday: "short", day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit" },
+  full: {
+    weekday: "short",
+    day: "numeric",
+    month: "short",
+    hour: "2-digit",
+    minute: "2-digit",
+    second: "2-digit",
+  },
 };
 
 const numbers = new Intl.NumberFormat("en");
@@ -30,7 +37,12 @@ export function time(seconds, style = "full") {
 
 export function duration(seconds) {
   const whole = Math.max(0, Math.round(seconds));
-  const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+  ];
   const first = units.findIndex(([size]) => whole >= size || size === 1);
   const [[size, unit], [nextSize, nextUnit] = []] = units.slice(first);
   const rest = Math.floor((whole % size) / nextSize);
@@ -50,7 +62,7 @@ export function counted(count, noun, plural = `${noun}s`) {
 }
 
 export function memory(mib) {
-  return mib < 1024 ? `${Math.ceil(mib)} MiB` : `${number(Math.round(mib / 102.4) / 10)} GiB`;
+  return mib > 0 && mib < 1024 ? `${Math.ceil(mib)} MiB` : `${number(Math.round(mib / 102.4) / 10)} GiB`;
 }
 
 export function sum(items, valueOf) {

@@ -1,6 +1,6 @@
 // A job's page.
 
-import { card, chip, h, note, table } from "./dom.js";
+import { card, chip, h, note, prose, table } from "./dom.js";
 import { counted, duration, memory, number, since, time } from "./format.js";
 
 export function jobPage({ job, texts, numbers, why, attempts, attributes }, streams) {
@@ -27,7 +27,11 @@ export function jobLink(id) {
 }
 
 export function heading(title, mark, detail) {
-  return h(".heading", h("nav", h("a", { href: "#/" }, "Pool"), h("span", detail)), h(".title", h("h1", title), mark));
+  return h(
+    ".heading",
+    h("nav", h("a", { href: "#/" }, "Pool"), h("span", detail)),
+    h(".title", h("h1", title), mark),
+  );
 }
 
 export function whyCard({ headline, findings }, except = null) {
@@ -36,7 +40,7 @@ export function whyCard({ headline, findings }, except = null) {
       fatal ? "li.finding.needs-help" : "li.finding",
       h("p", text),
       details.length > 0 && h("pre", details.join("\n")),
-      fix && h("p.fix", h("b", "Fix"), h("span", fix)),
+      fix && h("p.fix", h("b", "Fix"), h("span", prose(fix))),
     );
   const shown = findings.filter(({ kind }) => kind !== except);
   return card("why", "Explanation", null, h("p.headline", headline), h("ul", shown.map(finding)));
@@ -44,11 +48,15 @@ export function whyCard({ headline, findings }, except = null) {
 
 function factsCard(job, texts, numbers) {
   const isRunning = job.state === "running" || job.state === "suspended";
-  const usage = (asked, used) => asked && `${memory(asked)}${used && job.slot ? `, of which ${memory(used)} used` : ""}`;
+  const usage = (asked, used) =>
+    asked && `${memory(asked)}${used && job.slot ? `, of which ${memory(used)} used` : ""}`;
   const facts = [
     ["Owner", texts.Owner],
     ["Queue", texts.BatchQueue],
-    ["DAG", numbers.DAGManJobId && h("a", { href: `#/batch/${numbers.DAGManJobId}` }, String(numbers.DAGManJobId))],
+    [
+      "DAG",
+      numbers.DAGManJobId && h("a", { href: `#/batch/${numbers.DAGManJobId}` }, String(numbers.DAGManJobId)),
+    ],
     ["Submitted", time(numbers.QDate)],
     [isRunning ? "Started" : "Last started", time(numbers.JobCurrentStartDate)],
     ["State", `${job.state} for ${since(job.since)}`],
@@ -64,7 +72,10 @@ function factsCard(job, texts, numbers) {
 }
 
 function definitions(pairs) {
-  return h("dl", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl",
+    pairs.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 function attemptsCard(attempts) {
@@ -76,7 +87,12 @@ function attemptsCard(attempts) {
     duration(attempt.ended - attempt.started),
     ending(attempt),
   ];
-  return card("attempts", "Attempts", null, table(["#", "Outcome", "Slot", "Started", "Took", "Ending"], attempts.map(row)));
+  return card(
+    "attempts",
+    "Attempts",
+    null,
+    table(["#", "Outcome", "Slot", "Started", "Took", "Ending"], attempts.map(row)),
+  );
 }
 
 function ending({ exit_code, exit_signal, reason }) {
@@ -93,7 +109,9 @@ function outputCard(streams, attempts) {
       withheld && note(withheld),
       skipped_bytes > 0 && note(`After the first ${counted(skipped_bytes, "byte")}:`),
       !withheld && (text ? terminal(text) : note("It is empty.")),
-      withheld && name === "stderr" && tail && [note("The schedd kept this much of the last attempt's:"), terminal(tail)],
+      withheld &&
+        name === "stderr" &&
+        tail && [note("The schedd kept this much of the last attempt's:"), terminal(tail)],
     );
   return card("output", "Output", null, streams.map(stream));
 }

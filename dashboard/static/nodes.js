@@ -9,7 +9,9 @@ const MOST_CORES_DRAWN = 64;
 
 export function nodesCard({ nodes, totals }, choices) {
   const isAvoided = (node) => node.avoided.length > 0;
-  const ordered = nodes.toSorted((one, other) => isAvoided(other) - isAvoided(one) || natural(one.name, other.name));
+  const ordered = nodes.toSorted(
+    (one, other) => isAvoided(other) - isAvoided(one) || natural(one.name, other.name),
+  );
   return card(
     "nodes",
     "Nodes",
@@ -17,12 +19,16 @@ export function nodesCard({ nodes, totals }, choices) {
     nodes.length
       ? h("ul.rows", (choices.nodes ? ordered : ordered.slice(0, FIRST_SHOWN)).map(nodeRow))
       : note("No node has joined the pool."),
-    choices.nodes > 0 && totals.nodes > nodes.length && note(`Of ${number(totals.nodes)}. condor_status lists them all.`),
+    choices.nodes > 0 &&
+      totals.nodes > nodes.length &&
+      note(`Of ${number(totals.nodes)}. condor_status lists them all.`),
   );
 }
 
 function nodeRow(node) {
-  const slots = node.slots.toSorted((one, other) => isClaimed(other) - isClaimed(one) || natural(one.name, other.name));
+  const slots = node.slots.toSorted(
+    (one, other) => isClaimed(other) - isClaimed(one) || natural(one.name, other.name),
+  );
   const used = (resource) => sum(slots.filter(isClaimed), (slot) => slot[resource]);
   const whole = (resource) => sum(slots, (slot) => slot[resource]);
   const usage = [
@@ -63,7 +69,10 @@ function cores(slots, count) {
   const isDrawn = count <= MOST_CORES_DRAWN;
   const piece = (slot) => {
     const state = !isClaimed(slot) ? "idle" : slot.activity === "Busy" ? "running" : "suspended";
-    const attributes = { title: [slot.name, slot.job, slot.owner].filter(Boolean).join(" · "), style: { "--cores": slot.cpus } };
+    const attributes = {
+      title: [slot.name, slot.job, slot.owner].filter(Boolean).join(" · "),
+      style: { "--cores": slot.cpus },
+    };
     const selector = `.core.${state}.${hue(slot.batch)}`;
     if (slot.job) return h(`a${selector}`, { ...attributes, href: `#/job/${slot.job}`, tabindex: -1 });
     if (isClaimed(slot) || !isDrawn) return h(`i${selector}`, attributes);

@@ -3,8 +3,17 @@
 import { card, h, note, placed } from "./dom.js";
 import { counted, duration, hue, natural, time } from "./format.js";
 
-const SPANS = [[60, "1 min"], [300, "5 min"], [3600, "1 h"], [6 * 3600, "6 h"], [86400, "1 day"], [7 * 86400, "1 week"]];
+const SPANS = [
+  [60, "1 min"],
+  [300, "5 min"],
+  [3600, "1 h"],
+  [6 * 3600, "6 h"],
+  [86400, "1 day"],
+  [7 * 86400, "1 week"],
+];
 const TICKS_S = [10, 30, 60, 300, 600, 1800, 3600, 4 * 3600, 6 * 3600, 86400];
+const LULL_S = 300;
+const DISTINCT_POSITIONS = 400;
 const MOST_TICKS = 7;
 const MOST_NODES = 24;
 const HEIGHT_PX = 300;
@@ -14,7 +23,10 @@ export function timelineCard(pool, choices) {
   const now = pool.clock.now;
   const all = runsOf(pool).filter((run) => run.start <= now + 1);
   const from = now - (choices.span || fittingSpan(all, now));
-  const bands = bandsOf(pool.nodes, all.filter((run) => run.end > from));
+  const bands = bandsOf(
+    pool.nodes,
+    all.filter((run) => run.end > from),
+  );
   const shown = bands.slice(0, MOST_NODES).sort((one, other) => natural(one.name, other.name));
   const lanes = shown.reduce((count, band) => count + band.lanes, 0);
   const lanePx = Math.max(LANE_PX.least, Math.min(LANE_PX.most, Math.floor(HEIGHT_PX / lanes)));
@@ -25,17 +37,26 @@ export function timelineCard(pool, choices) {
   const chart = h(
     ".chart",
     { style: { "--lane": `${lanePx}px` } },
-    h(".grid", ticks.map(([moment]) => h("i", at(moment)))),
+    h(
+      ".grid",
+      ticks.map(([moment]) => h("i", at(moment))),
+    ),
     shown.map((band) => bandRow(band, names, from, now)),
-    h(".axis", ticks.map(([moment, label]) => h("span", at(moment), label)), h("span.now", "now")),
+    h(
+      ".axis",
+      ticks.map(([moment, label]) => h("span", at(moment), label)),
+      h("span.now", "now"),
+    ),
   );
   return card(
     "timeline",
     "Jobs on slots",
     [legend(), spanButtons(choices.span ?? 0)],
     bands.length ? chart : note("No node has joined the pool."),
-    knownFrom > from && note(`Runs that ended before ${time(knownFrom)} are too many to show.`),
-    pool.totals.nodes > shown.length && note(`The ${shown.length} busiest of ${counted(pool.totals.nodes, "node")}.`),
+    knownFrom > from &&
+      note(`Runs that ended before ${time(knownFrom)} are left out. condor_history has them.`),
+    pool.totals.nodes > shown.length &&
+      note(`The ${shown.length} busiest of ${counted(pool.totals.nodes, "node")}.`),
   );
 }
 
@@ -55,24 +76,38 @@ function runsOf({ nodes, runs, clock }) {
   // A slot's ad lags a little behind the schedd, so a run that has just ended may be in both.
   const latest = new Map(ended.toReversed().map((run) => [run.job, run]));
   const isOver = (run) => latest.get(run.job)?.node === run.node && latest.get(run.job).end > run.start + 1;
-  return [...ended, ...running.filter((run) => !isOver(run))].sort((one, other) => one.start - other.start || one.end - other.end);
+  return [...ended, ...running.filter((run) => !isOver(run))].sort(
+    (one, other) => one.start - other.start || one.end - other.end,
+  );
 }
 
-/** Long enough for most of the runs, so that one old run does not squeeze all the others. */
+/** Back to the last long lull, and for most of the runs since, so that old ones do not squeeze the rest. */
 function fittingSpan(runs, now) {
-  const age = runs.length ? now - runs[Math.floor(runs.length / 10)].start : 0;
-  return Math.min(Math.max(60, Math.ceil(age / 60) * 60), SPANS.at(-1)[0]);
+  const starts = [];
+  let earliest = now;
+  for (const run of runs.toSorted((one, other) => other.end - one.end)) {
+    if (starts.length && earliest - run.end > Math.max(LULL_S, now - earliest)) break;
+    starts.push(run.start);
+    earliest = Math.min(earliest, run.start);
+  }
+  const most = now - (starts.sort((one, other) => one - other)[Math.floor(starts.length / 10)] ?? now);
+  const age = Math.min(now - earliest, 1.5 * most);
+  return Math.min(Math.max(60, Math.ceil(age / 15) * 15), SPANS.at(-1)[0]);
 }
 
 /** Avoided nodes first, then the busiest. Each run is given its lane. */
 function bandsOf(nodes, runs) {
-  const bands = new Map(nodes.map((node) => [node.name, { name: node.name, avoided: node.avoided.length > 0, runs: [] }]));
+  const bands = new Map(
+    nodes.map((node) => [node.name, { name: node.name, avoided: node.avoided.length > 0, runs: [] }]),
+  );
   for (const run of runs) {
     if (!bands.has(run.node)) bands.set(run.node, { name: run.node, avoided: false, runs: [] });
     bands.get(run.node).runs.push(run);
   }
   for (const band of bands.values()) band.lanes = assignLanes(band.runs);
-  return [...bands.values()].sort((one, other) => other.avoided - one.avoided || other.runs.length - one.runs.length);
+  return [...bands.values()].sort(
+    (one, other) => other.avoided - one.avoided || other.runs.length - one.runs.length,
+  );
 }
 
 /** A slot keeps its lane while it can, so that bars do not jump about as old ones leave. */
@@ -99,10 +134,15 @@ function bandRow(band, names, from, now) {
       title: `${run.job} ${names.get(run.batch) ?? ""}\n${run.state}, ${duration(run.end - run.start)} on ${run.slot}@${run.node}`,
       style: { ...placed(run.start, run.end, from, now), "--at": run.lane },
     });
+  // Of runs that would be drawn on top of each other, one of each state is enough.
+  const position = (moment) => Math.round((DISTINCT_POSITIONS * moment) / (now - from));
+  const visible = new Map(
+    band.runs.map((run) => [[run.lane, run.state, position(run.start), position(run.end)].join(), run]),
+  );
   return h(
     ".band",
     h(band.avoided ? ".label.bad" : ".label", { title: band.name }, band.name),
-    h(".track", { style: { "--lanes": band.lanes } }, band.runs.map(bar)),
+    h(".track", { style: { "--lanes": band.lanes } }, [...visible.values()].map(bar)),
   );
 }
 
@@ -118,7 +158,10 @@ function ticksOf(from, to, offset) {
 }
 
 function legend() {
-  return h("ul.legend", ["running", "done", "failed", "evicted"].map((state) => h("li", h(`i.key.hue-0.${state}`), state)));
+  return h(
+    "ul.legend",
+    ["running", "done", "failed", "evicted"].map((state) => h("li", h(`i.key.hue-0.${state}`), state)),
+  );
 }
 
 function spanButtons(chosen) {

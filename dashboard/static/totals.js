@@ -6,16 +6,26 @@ import { counted, memory, number, sum } from "./format.js";
 export function totals({ jobs, totals, batches }) {
   const having = (state) => {
     const count = sum(batches, (batch) => (batch.counts[state] ? 1 : 0));
-    const more = totals.batches > batches.length ? " or more" : "";
+    const more = totals.batches > batches.length && !batches.at(-1).is_over ? " or more" : "";
     return count ? `in ${counted(count, "batch", "batches")}${more}` : "";
   };
   return h(
     "section.totals",
     { "aria-label": "Totals" },
-    tile(".total", "Running", number(jobs.running), jobs.suspended ? `and ${number(jobs.suspended)} suspended` : having("running")),
+    tile(
+      ".total",
+      "Running",
+      number(jobs.running),
+      jobs.suspended ? `and ${number(jobs.suspended)} suspended` : having("running"),
+    ),
     tile(".total", "Idle", number(jobs.idle), having("idle")),
     tile(jobs.held ? ".total.warns" : ".total", "Held", number(jobs.held), having("held")),
-    tile(".total", "Nodes", number(totals.nodes), totals.avoided > 0 && h("span.bad", `${totals.avoided} avoided`)),
+    tile(
+      ".total",
+      "Nodes",
+      number(totals.nodes),
+      totals.avoided > 0 && h("span.bad", `${totals.avoided} avoided`),
+    ),
     share("Cores in use", totals.cpus_claimed, totals.cpus, number),
     share("Memory in use", totals.memory_mib_claimed, totals.memory_mib, memory),
   );

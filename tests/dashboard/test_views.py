@@ -121,6 +121,13 @@ def test_the_week_follows_the_pools_clock_across_a_change_to_summer_time(start_p
     assert hours(week.rows[2])[:2] == ["Fri 00:00 to Fri 09:00", "Fri 17:00 to Mon 09:00"]
 
 
+def test_a_node_is_closed_only_if_it_is_to_every_job(start_pool, connect):
+    pool = start_pool(
+        nodes={"choosy": "START = IsShort =?= true", "open": "", "shut": "START = ClockMin < 0"}
+    )
+    assert [node.closed for node in Observer().look(connect(pool)).nodes] == [False, False, True]
+
+
 def test_an_edited_ad_does_not_show_another_file(pool, connect):
     client = connect(pool)
     os.utime(pool.write("diary", "private"), (1, 1))
