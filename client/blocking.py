@@ -116,10 +116,12 @@ class Client:
         """Queue the job that runs a DAG. The options are condor_submit_dag's, as in force=True, maxjobs=4."""
         from ..jobs.dag.launch import prepare
         from ..jobs.dag.options import DagOptions
+        from .dags import submit_prepared
 
-        prepared = prepare([os.fspath(path)], DagOptions.of(options), self.config, os.fspath(folder or ""))
-        cluster = self.submit(prepared.text, folder=folder)
-        return Cluster(cluster.id, cluster.size, (*prepared.warnings, *cluster.warnings))
+        home = os.fspath(folder or "")
+        prepared = prepare([os.fspath(path)], DagOptions.of(options), self.config, home)
+        with self.borrow() as pool:
+            return Cluster(submit_prepared(pool, prepared, home), 1, tuple(prepared.warnings))
 
     def query(
         self,
