@@ -101,6 +101,8 @@ class Shutdown(Event):
 class Send(Action):
     peer: Address
     message: Message
+    patience_s: float = 0.0
+    """How long it may wait for others to share its packet."""
 
 
 class Dial(Action):

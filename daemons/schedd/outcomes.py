@@ -4,12 +4,10 @@ Outputs are on disk before anything here is decided, and the node is released on
 committed. A run that is over is forgotten, so only one attempt's result is ever accepted.
 """
 
-from math import isfinite
-
 from ...jobs.events import build
 from ...jobs.matched import rotated_history
 from ...jobs.policy import Verdict, retry_larger
-from ...jobs.status import Status
+from ...jobs.status import HoldCode, Status
 from ...jobs.transfer import succeeded
 from ...protocol.claims import Ending, ProcessExit, RunEnded
 from ...protocol.message import Failure, RunId
@@ -27,8 +25,9 @@ from .turn import Turn
 ATTEMPTS_KEPT = 20
 MAX_TAIL_CHARACTERS = 2000
 MAX_LEFT_BEHIND = 20
-MOST_RUNS_AHEAD = 16
-WORK_AHEAD_S = 0.1
+MOST_RUNS_AHEAD = 32
+DEPTH_GROWTH = 4
+WORK_AHEAD_S = 0.2
 """How much work a claim is given to go on with, judging by its last run."""
 
 
@@ -70,6 +69,10 @@ class Outcomes:
         if run.decides and run.verdict:
             self._lifecycle.apply(run.job, run.verdict)
         elif run.decides and failure:
+            if (
+                failure.code != HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED
+            ):  # HTCondor finds that before a match.
+                self._log_failure(run, failure)
             self._lifecycle.hold(run.job, failure)
         elif run.decides:
             self._lifecycle.requeue(run.job)
@@ -78,10 +81,12 @@ class Outcomes:
     def lose(self, run: Run, reason: str) -> None:
         """End a run of which no result will come."""
         if run.record.started is not None:
-            self._account(run, self._turn.now, committed=False)
+            self._account(run, committed=False)
             self._remember(run, Attempt(0, "", 0, self._turn.now, "lost", reason=reason))
-            if run.decides:
-                self._journal.record(run.job, build.reconnect_failed if run.claim else build.evicted, reason)
+            if run.decides and run.claim:
+                self._journal.record(run.job, build.reconnect_failed, reason)
+            elif run.decides:
+                self._runs.log_eviction(run, reason)
         self.cancel(run)
 
     def abandon(self, run: Run) -> None:
@@ -97,14 +102,13 @@ class Outcomes:
             return
         job = run.job
         self._runs.begin(run)
-        ended.at = ended.at if isfinite(ended.at) else self._turn.now
         exited = ended.exit if ended.ending is Ending.EXITED else None
-        self._account(run, ended.at, committed=bool(exited))
+        self._account(run, committed=bool(exited))
         verdict = self._judge(run, ended, exited) if run.decides else None
         if verdict:
             self._lifecycle.apply(job, verdict)
         elif job.status is Status.REMOVED and run.record.started is not None and not run.verdict:
-            self._journal.record(job, build.evicted)
+            self._runs.log_eviction(run)
         went_well = self._went_well(run, ended, exited) if verdict else None
         self._remember(run, _attempt(ended, exited, verdict))
         if job.status is not Status.COMPLETED:
@@ -113,7 +117,7 @@ class Outcomes:
             took_s = max(ended.at - (run.record.started or ended.at), WORK_AHEAD_S / MOST_RUNS_AHEAD)
             may_grow = went_well and job.status is Status.COMPLETED and not run.claim.match.limits
             room = max(1, int(WORK_AHEAD_S / took_s)) if may_grow else 1
-            run.claim.depth = min(2 * run.claim.depth, room)
+            run.claim.depth = min(DEPTH_GROWTH * run.claim.depth, room)
         self._close(run, went_well)
 
     def _judge(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
@@ -122,27 +126,34 @@ class Outcomes:
             _record_exit(job, exited)
         if run.verdict and not exited:
             if run.verdict.action not in ("hold", "remove"):
-                self._journal.record(job, build.evicted, run.verdict.reason)
+                self._runs.log_eviction(run, run.verdict.reason)
             return run.verdict
         if failure := ended.failure:
-            if run.record.started is not None:
-                self._journal.record(job, build.evicted, failure.reason)
+            self._log_failure(run, failure)
             hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
             return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
         if not exited:
             job.ad.update({"LastVacateTime": int(now), "VacateReason": ended.reason})
             if run.record.started is not None:
-                self._journal.record(job, build.evicted, ended.reason)
+                self._runs.log_eviction(run, ended.reason)
             return Verdict("requeue", ended.reason)
         job.add("NumJobCompletions", 1)
+        job.last_run = run.figures(now)
         if run.transfers:
+            job.note_transfer("Out", min(ended.at, now), now)
             self._journal.record(job, build.file_transfer, build.OUTPUT_STARTED)
             self._journal.record(job, build.file_transfer, build.OUTPUT_FINISHED)
         verdict = self._settings.policy.on_exit(job.ad, now)
         if verdict.action == "requeue":
             job.ad["RequeueReason"] = verdict.reason
-            self._journal.record(job, build.requeued, verdict.reason)
+            self._journal.record(job, build.requeued, verdict.reason, job.last_run)
         return verdict
+
+    def _log_failure(self, run: Run, failure: Failure) -> None:
+        if run.claim:
+            self._journal.record(run.job, build.remote_error, failure.reason, failure.code, failure.subcode)
+        if run.claim or run.record.started is not None:
+            self._runs.log_eviction(run, failure.reason)
 
     def _went_well(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> bool | None:
         """None when the run says nothing about its node."""
@@ -161,10 +172,10 @@ class Outcomes:
             self._claims.close(run.claim)
         self.cancel(run)
 
-    def _account(self, run: Run, ended_at: float, committed: bool) -> None:
+    def _account(self, run: Run, committed: bool) -> None:
         job, now = run.job, self._turn.now
         job.end_suspension(now)
-        took_s = max(0, int(ended_at - run.record.started)) if run.record.started is not None else 0
+        took_s = run.figures(now).seconds
         slot_s = took_s * (run.record.match.weight if run.record.match else 1.0)
         job.ad.update(
             {

@@ -24,6 +24,8 @@ from .state import Claim, Run, Schedd
 from .turn import Turn
 
 MAX_WAITING_RUNS = 1024
+PATIENCE_PER_RUN_S = 0.001
+MOST_PATIENCE_S = 0.025
 
 
 class Claims:
@@ -34,9 +36,11 @@ class Claims:
         self._node = node
         self._runs = runs
 
-    def tell(self, schedd: Schedd, message: Message) -> None:
+    def tell(self, schedd: Schedd, message: Message, about: Claim | None = None) -> None:
+        """News of a claim that has runs to go on with can wait for more, and share the schedd's commit."""
         if schedd.connected:
-            self._turn.actions.append(Send(schedd.address, message))
+            patience_s = min(len(about.waiting) * PATIENCE_PER_RUN_S, MOST_PATIENCE_S) if about else 0.0
+            self._turn.actions.append(Send(schedd.address, message, patience_s))
 
     def request(self, schedd: Schedd, request: RequestClaim) -> None:
         if request.claim in schedd.claims:
@@ -214,6 +218,8 @@ class Claims:
         }
         if claim.job.string("AccountingGroup", now, ""):
             shown["AccountingGroup"] = submitter_of(claim.job, user.rpartition("@")[2], now)
+        if group := claim.job.string("AcctGroup", now, ""):
+            shown["RemoteGroup"] = shown["RemoteNegotiatingGroup"] = group
         slot.show("claim", shown)
 
     def _user_of(self, claim: Claim) -> str:

@@ -244,7 +244,7 @@ class Startd:
         if isinstance(message, RunEnded):
             self._on_ended(schedd, run, message)
             return
-        self._claims.tell(schedd, message)
+        self._claims.tell(schedd, message, run.claim)
         match message:
             case RunStarted():
                 self._runs.on_started(run, message)
@@ -257,7 +257,7 @@ class Startd:
         result = schedd.results[report.run] = self._runs.on_ended(run, report)
         del schedd.runs[report.run]
         self._claims.after_run(run)
-        self._claims.tell(schedd, result)
+        self._claims.tell(schedd, result, run.claim)
         if result.ending is Ending.DECLINED:
             self._forget(schedd, result.run)
         else:

@@ -115,7 +115,7 @@ def test_a_claim_runs_job_after_job_and_short_ones_are_sent_ahead():
             bench.exit(run)
         waiting = [start.run for start in bench.take(claims.StartRun)]
         sizes.append(len(waiting))
-    assert sizes == [2, 8, 16, 13, 0]
+    assert sizes == [4, 32, 3, 0]
     assert bench.take(claims.ReleaseClaim) == [claims.ReleaseClaim("c1")]
     assert bench.events().count("005") == 40
 
