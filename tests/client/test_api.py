@@ -147,7 +147,8 @@ def test_jobs_are_edited_and_acted_on(pool):
     (job,) = pool.query(f"{cluster}.2", attributes=["Label", "Double"])
     assert (job["label"], job["Double"], job.get("Missing")) == ("1 + 1", 4, None)
     assert pool.release(job) == [job.id]
-    assert pool.hold(cluster.id, reason="enough") == [job.id]
+    assert pool.hold(cluster.id, where="JobStatus != 5", reason="enough") == [job.id]
+    assert pool.hold(job) == []
     assert pool.query(where=parse('regexp("enough", HoldReason)'), limit=5)[0].id == job.id
 
 
