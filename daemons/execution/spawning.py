@@ -1,9 +1,9 @@
 """Making a job's first process, without ever waiting on a user's path.
 
 `Popen` is quick, but holds the daemon until the program is loaded, so it is used only when all that it
-touches is the daemon's own or the system's. Otherwise a forked child opens the files, with the job's rights,
-and takes as long as it needs. Either way the process leads a new session, has default signal handling and
-holds no descriptor but its three streams.
+touches is the daemon's own, the system's or on a local disk. Otherwise a forked child opens the files, with
+the job's rights, and takes as long as it needs. Either way the process leads a new session, has default
+signal handling and holds no descriptor but its three streams.
 """
 
 import errno
@@ -22,6 +22,7 @@ from typing import NoReturn
 from ...jobs.status import HoldCode
 from ...protocol.message import Failure
 from .accounts import Account
+from .nearby import is_nearby
 from .tags import RLIMIT_LOCKS
 
 UMASK = 0o022
@@ -124,14 +125,17 @@ def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
 
 
 def _cannot_block(launch: Launch) -> bool:
-    if launch.fresh_folder is None or launch.account or launch.nice or launch.append or launch.stack_bytes:
+    if launch.account or launch.nice or launch.append or launch.stack_bytes:
         return False
-    safe = (launch.fresh_folder + "/", os.devnull, *SYSTEM_FOLDERS)
-    paths = (launch.cwd + "/", launch.argv[0], launch.stdin, launch.stdout, launch.stderr)
-    if not all(isinstance(path, str) and path.startswith(safe) and "/../" not in path for path in paths):
+    known = (os.devnull, *SYSTEM_FOLDERS, *([f"{launch.fresh_folder}/"] if launch.fresh_folder else []))
+
+    def is_quick(path: str | int) -> bool:
+        return isinstance(path, str) and ((path.startswith(known) and "/../" not in path) or is_nearby(path))
+
+    if not all(map(is_quick, (launch.cwd + "/", launch.argv[0], launch.stdin, launch.stdout, launch.stderr))):
         return False
     interpreter = _interpreter(launch.argv[0])
-    return not interpreter or interpreter.startswith(SYSTEM_FOLDERS)
+    return not interpreter or (interpreter.startswith("/") and is_quick(interpreter))
 
 
 def _interpreter(program: str) -> str:

@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from roost.daemons.execution import nearby
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(nearby, "_far_mounts", lambda _: {str(tmp_path / "nfs")})
+    (tmp_path / "nfs").mkdir()
+    (tmp_path / "small").touch()
+    (tmp_path / "link").symlink_to("nfs")
+    os.mkfifo(tmp_path / "fifo")
+    with (tmp_path / "large").open("wb") as file:
+        file.truncate(nearby.MAX_FILE_BYTES + 1)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("", True),
+        ("small", True),
+        ("absent", True),
+        ("./small", True),
+        ("large", False),
+        ("fifo", False),
+        ("nfs/file", False),
+        ("link/file", False),
+        ("./nfs/file", False),
+    ],
+)
+def test_what_is_nearby(folder, name, expected):
+    assert nearby.is_nearby(f"{folder}/{name}") is expected
+
+
+def test_a_file_system_that_is_no_disk_is_not():
+    assert not nearby.is_nearby("/proc/version")
