@@ -41,9 +41,12 @@ _PASSING = re.compile(
     r"""
     name|machine|mytype|targettype|requirements|withinresourcelimits|machineresources|timezone|state|activity
     |(parent|d)?slotid|slottype(id)?|(partitionable|dynamic)slot|partitionable|startd_attrs|numdynamicslots.*
-    |slot\d+_.*|(total|child|recent|monitorself|daemon|entered|expectedmachine|update|last|remote|job).*
+    |slot\d+_.*|(total|child|recent|monitorself|daemon|entered|expectedmachine|updates).*
+    |last(heard|bench|fetch|drain|update).*|remote(owner|user|group|schedd|negotiating|autoregroup).*
+    |job(id|starts?|universe|(rank|userprio)?preemptions|busytime.*|duration.*)
     |(authenticat|preempting|drain|hibernat|wakeonlan|iswake|cpubusy|cpuisbusy|concurrencylimits|pslot).*
-    |.*(address(v1)?|ipaddr|loadavg|usage|requests|claimid)|clock(min|day)|(keyboard|console)idle
+    |.*(address(v1)?|ipaddr|loadavg|claimid)|(cpus|memory|disk)usage|(claim|activation)requests
+    |clock(min|day)|(keyboard|console)idle
     |detected(cpus|memory)|mycurrenttime|currentrank|accountinggroup|globaljobid|clientmachine|niceuser
     |(image|executable|residentset|proportionalset)size.*|retirementtimeremaining|virtualmemory|numpids
     |acceptedwhiledraining|newdslotnotmatch|timetolive|subnetmask|unhibernate|condorscratchdir|offline

@@ -208,9 +208,11 @@ class DagRun(Process):
             self._answer(fx.Placed(order.node, ads.id, len(ads.procs)))
 
     def _ask(self, request: Message, then: Callable[[Message], None]) -> None:
-        self.host.ask(
-            self.owner, request, lambda answer: answer and self.stage is Stage.RUNNING and then(answer)
-        )
+        def on_answer(answer: Message | None) -> None:
+            if answer and self.stage is Stage.RUNNING:
+                then(answer)
+
+        self.host.ask(self.owner, request, on_answer)
 
     def _note(self, event: JobEvent) -> None:
         self.host.disk.logs[self._log] += format_event(event).encode()

@@ -9,10 +9,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 
 from ..daemons.schedd import effects
+from ..jobs.status import HoldCode
 from ..protocol.core import Action, Event
 from ..protocol.files.appending import append_events
-from ..protocol.message import Bundle, JobId, RunId
+from ..protocol.message import Bundle, Failure, JobId, RunId
 from .daemon import Daemon
+
+_UNREADABLE = Failure("An input cannot be read", HoldCode.TRANSFER_INPUT_ERROR)
+_UNWRITABLE = Failure("An output cannot be written", HoldCode.TRANSFER_OUTPUT_ERROR)
 
 
 class Disk:
@@ -22,6 +26,8 @@ class Disk:
         self.states: dict[JobId, Bundle] = {}
         self.surviving: Callable[[int], int] = lambda size: 0
         """How many of so many bytes, written and not synced, outlast a crash."""
+        self.fails: Callable[[], bool] = bool
+        """Whether the next transfer of a job's files does."""
         self._schedd = schedd
         self._backlog: deque[Action] = deque()
         self._is_busy = False
@@ -56,6 +62,12 @@ class Disk:
 
     def _carry_out(self, action: Action) -> Event:
         match action:
+            case effects.PackInputs(run=run) if self.fails():
+                return effects.InputsPacked(run, None, _UNREADABLE)
+            case effects.SaveOutputs(run=run) if self.fails():
+                return effects.OutputsSaved(run, _UNWRITABLE, lost=run.attempt % 2 == 0)
+            case effects.SaveState(run=run) if self.fails():
+                return effects.StateSaved(run, _UNWRITABLE)
             case effects.PackInputs(run=run):
                 state = self.states.get(job_of(run)) if action.with_state else None
                 return effects.InputsPacked(run, state or Bundle())

@@ -55,7 +55,7 @@ class Process:
         self.exit: ProcessExit | None = None
         self.was_stopped = False
         self.saved_s = self.done_s = float(inputs.pack or 0) if inputs else 0.0
-        self._transfers = inputs is not None
+        self.transfers = inputs is not None
         self._report = report
         self._working_since: float | None = None
         self._work_s = self._interval_s = NEVER
@@ -96,7 +96,7 @@ class Process:
             return Failure(problem, HoldCode.FAILED_TO_CREATE_PROCESS)
         assert isinstance(runtime, int | float)
         self._work_s = runtime
-        if self._transfers and CHECKPOINT_INTERVAL in self.job:
+        if self.transfers and CHECKPOINT_INTERVAL in self.job:
             self._interval_s = max(self._number(CHECKPOINT_INTERVAL, NEVER), SHORTEST_CHECKPOINT_INTERVAL_S)
         return None
 
@@ -131,18 +131,18 @@ class Process:
         self.work()
 
     def _finish(self) -> None:
-        self.leave(int(self._number(EXIT_CODE, 0.0, self.run.attempt)) % 256)
+        self.leave(int(self._number(EXIT_CODE, 0.0, each_run=True)) % 256)
 
     def _evict(self, signal: int, keep_state: bool) -> None:
         result = RunEnded(self.run, Ending.EVICTED, self.host.time)
         if self.stage is Stage.RUNNING:
             result.exit = ProcessExit(signal, by_signal=True)
-            if keep_state and self._transfers and self.job.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
+            if keep_state and self.transfers and self.job.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
                 result.state = self._save() if self._interval_s < NEVER else Bundle()
         self._end(result)
 
     def _end(self, result: RunEnded) -> None:
-        if self._transfers and self.stage is Stage.RUNNING:
+        if self.transfers and self.stage is Stage.RUNNING:
             result.outputs = output_of(self.run)
         self.kill()
         self.host.later(self.host.around.lag(), partial(self._report, result))
@@ -164,17 +164,17 @@ class Process:
         if plan == self._plan:
             task()
 
-    def _number(self, name: str, default: float, attempt: int = 0) -> float:
-        value = self._evaluate(name, attempt)
+    def _number(self, name: str, default: float, each_run: bool = False) -> float:
+        value = self._evaluate(name, each_run)
         return value if isinstance(value, int | float) and 0 <= value < NEVER else default
 
-    def _evaluate(self, name: str, attempt: int = 0) -> object:
+    def _evaluate(self, name: str, each_run: bool = False) -> object:
         """A job draws the same random numbers under any policy, so that a comparison is fair."""
         value = self.job.get(name, UNDEFINED)
         if not isinstance(value, Expr):
             return value
-        who = self.job.get("DAGNodeName") or self.run.cluster
-        random.seed(f"{self.host.around.seed} {name} {who} {self.run.proc} {attempt}")
+        who = self.run if each_run else (self.job.get("DAGNodeName") or self.run.cluster, self.run.proc)
+        random.seed(f"{self.host.around.seed} {name} {who}")
         return value.evaluate(self.job, self.slot, self.host.time)
 
 
@@ -192,7 +192,7 @@ def give_runtimes(source: str, shared: WireAd, procs: list[WireAd], default_s: i
         elif value == b"undefined":
             raise UserError(
                 f"{source} does not say how long its jobs run.",
-                hint=f"Add a line such as `+{RUNTIME} = 3600`, in seconds, or give all such jobs --runtime 1h.",
+                hint=f"Add `+{RUNTIME} = 3600`, in seconds, or give all such jobs a time with --runtime 1h.",
             )
         elif not isinstance(value, bytes) and (problem := _runtime_problem(value)):
             raise UserError(

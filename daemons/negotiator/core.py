@@ -52,10 +52,10 @@ class Negotiator:
         }
         self._config = config
         self._access = Access.from_config(config)
-        self._market = Market(Policy(config), histories, (f"{instance}#{serial}" for serial in count(1)))
-        self._unsettled = Unsettled(self._market)
-        self._schedds = Schedds(self._market, self._unsettled)
-        self._pacing = Pacing(self._market, tick_s)
+        self.market = Market(Policy(config), histories, (f"{instance}#{serial}" for serial in count(1)))
+        self._unsettled = Unsettled(self.market)
+        self._schedds = Schedds(self.market, self._unsettled)
+        self._pacing = Pacing(self.market, tick_s)
         self._shared: dict[Address, ClassAd] = {}
         self._started: float | None = None
         self._save_at = 0.0
@@ -75,7 +75,7 @@ class Negotiator:
         for event in events:
             actions += self._apply(event, now)
         actions += self._cycle(now)
-        self._unsaved |= bool(self._market.claims)
+        self._unsaved |= bool(self.market.claims)
         if self._unsaved and now.steady >= self._save_at:
             actions.append(self._save(now))
         if self._last_cycle is not self._advertised and now.steady >= self._advertise_at:
@@ -83,10 +83,10 @@ class Negotiator:
         return actions
 
     def validate(self) -> None:
-        self._market.validate()
+        self.market.validate()
 
     def _cycle(self, now: Now) -> list[Action]:
-        market = self._market
+        market = self.market
         expired = self._unsettled.expire(now.steady)
         market.refresh(now.pool)
         if expired or (market.slots.changed and (market.requests or market.claims)):
@@ -125,7 +125,7 @@ class Negotiator:
                 self._pacing.stir(tick=True)
             case Reconfigured(config):
                 self._access = Access.from_config(config)
-                self._market.configure(Policy(config))
+                self.market.configure(Policy(config))
                 self._pacing.stir(tick=True)
             case Shutdown():
                 return [self._save(now), Exit()] if self._unsaved else [Exit()]
@@ -133,7 +133,7 @@ class Negotiator:
 
     def _on_node_changed(self, node: Address, change: Advertise, now: Now) -> None:
         """The collector has checked these ads."""
-        slots = self._market.slots
+        slots = self.market.slots
         for name in change.gone:
             slots.withdraw(node, name)
         shared = self._shared.setdefault(node, ClassAd())
@@ -153,8 +153,8 @@ class Negotiator:
 
     def _forget(self, node: Address) -> None:
         self._shared.pop(node, None)
-        for name in list(self._market.slots.of_node(node)):
-            self._market.slots.withdraw(node, name)
+        for name in list(self.market.slots.of_node(node)):
+            self.market.slots.withdraw(node, name)
 
     def _on_request(self, caller: Address, request: Message, now: Now) -> list[Action]:
         user, host = user_and_host(caller)
@@ -163,13 +163,13 @@ class Negotiator:
         # Answers describe the market as it is after the events before them.
         actions = self._cycle(now)
         if isinstance(request, QueryStanding):
-            waiting = self._market.requests.get((address(Role.SCHEDD, request.schedd), request.request))
-            answer: Message = Standing(*standing(self._market, waiting, now.pool)) if waiting else Standing(0)
+            waiting = self.market.requests.get((address(Role.SCHEDD, request.schedd), request.request))
+            answer: Message = Standing(*standing(self.market, waiting, now.pool)) if waiting else Standing(0)
         elif not isinstance(request, SetPriority):
-            answer = Ads(accounting_ads(self._market, now.pool), now.pool)
+            answer = Ads(accounting_ads(self.market, now.pool), now.pool)
         elif not self._access.is_administrator(user, host):
             answer = not_an_administrator(user, "change priorities")
-        elif refusal := set_priority(self._market.ledger, request, now.pool):
+        elif refusal := set_priority(self.market.ledger, request, now.pool):
             answer = refusal
         else:
             self._pacing.stir()
@@ -179,9 +179,9 @@ class Negotiator:
 
     def _advertise(self, now: Now) -> Send:
         self._advertised, self._advertise_at = self._last_cycle, now.steady + REPORT_INTERVAL_S
-        figures = cycle_figures(self._market, *self._last_cycle)
+        figures = cycle_figures(self.market, *self._last_cycle)
         return Send(COLLECTOR, own_advert("Negotiator", self._config, self._started or now.pool, figures))
 
     def _save(self, now: Now, promised: bool = False) -> SaveUsage:
         self._unsaved, self._save_at = False, now.steady + REPORT_INTERVAL_S
-        return SaveUsage(self._market.ledger.histories(now.pool), promised)
+        return SaveUsage(self.market.ledger.histories(now.pool), promised)

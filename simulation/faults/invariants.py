@@ -55,6 +55,8 @@ class Invariants(Observer):
         self.accepted: dict[JobId, str] = {}
         """Jobs whose submission was acknowledged, with their logs."""
         self.removed: set[JobId] = set()
+        self.held: set[JobId] = set()
+        """By a user, with no release asked for since."""
         self.edited: dict[JobId, int] = {}
         """The last acknowledged value of the attribute Edition."""
         self.forced: set[JobId] = set()
@@ -67,7 +69,8 @@ class Invariants(Observer):
         self._dispatched: set[RunId] = set()
         self._alive: dict[JobId, Process] = {}
         self._tries: dict[tuple[int, str, int], list[JobId]] = {}
-        self._exited: set[RunId] = set()
+        self._noop: set[int] = set()
+        self._exited: dict[RunId, Process] = {}
         self._steps_at_once = (0.0, 0)
 
     def on_step(self, daemon: Daemon, events: Sequence[Event], actions: Sequence[Action]) -> None:
@@ -88,11 +91,17 @@ class Invariants(Observer):
         for number, cluster in commit.clusters:
             if "DAGNodeName" in cluster.ad:
                 self._check_node(number, cluster)
+            elif "IsNoopJob" in cluster.ad:
+                self._noop.add(number)
         self._discarded.update(job for job in commit.discarded if job.cluster in self.discardable)
         for departure in commit.departures:
             self._check_departure(departure)
             self.departed[departure.id] = departure
-        for job_id, _ in commit.jobs:
+        for job_id, record in commit.jobs:
+            if not record.run and job_id in self._alive and not self._is_forced(job_id):
+                raise Violation(
+                    "one copy", f"the schedd gives up {self._alive[job_id].run}, which still runs"
+                )
             job = self.world.schedd.core.parts.queue.get(job_id)
             if job and job.run and job.run.id not in self._dispatched:
                 self._dispatched.add(job.run.id)
@@ -121,7 +130,7 @@ class Invariants(Observer):
     def on_death(self, process: Process) -> None:
         del self._alive[job_of(process.run)]
         if process.exit:
-            self._exited.add(process.run)
+            self._exited[process.run] = process
 
     def check_end(self) -> None:
         """The queue is empty, and all is quiet."""
@@ -154,18 +163,20 @@ class Invariants(Observer):
             raise Violation("progress", f"{daemon.address} spins")
 
     def _check_promises(self) -> None:
-        """A job that leaves in this step is in the commit that is about to be made, so look at that."""
         queue = self.world.schedd.core.parts.queue
         for job_id in self.accepted:
             if job := queue.get(job_id):
                 if job_id in self.removed and job.status not in FINAL:
                     raise Violation("no command undone", f"{job_id} was removed, and is {job.status.name}")
+                if job_id in self.held and job.status not in (Status.HELD, Status.REMOVED):
+                    raise Violation("no command undone", f"{job_id} was held, and is {job.status.name}")
                 if job.ad.get("Edition", 0) < self.edited.get(job_id, 0):
                     raise Violation("no command undone", f"{job_id} has lost an edit")
             elif job_id not in self.departed and job_id not in self._discarded:
                 self._check_is_stored(job_id)
 
     def _check_is_stored(self, job: JobId) -> None:
+        """One that has left in this step is on disk until the commit that follows."""
         schedd = self.world.schedd
         cluster = schedd.core.parts.queue.clusters.get(job.cluster)
         if cluster and any(dormant.id == job for dormant in cluster.dormant or ()):
@@ -181,13 +192,13 @@ class Invariants(Observer):
             raise Violation("one terminal event", f"{job} leaves the queue a second time")
         if job in self._alive and not self._is_forced(job):
             raise Violation("one copy", f"{job} leaves the queue while {self._alive[job].run} runs")
-        if ad["JobStatus"] != Status.COMPLETED:
+        if ad["JobStatus"] != Status.COMPLETED or job.cluster in self._noop:
             return
         run = RunId(*job, departure.job.last_attempt)
         if run not in self._exited:
             raise Violation("the right output", f"{job} is completed, but {run} never exited")
-        if (output := self.world.schedd.disk.outputs.get(job)) and output != output_of(run):
-            raise Violation("the right output", f"{run} completed, but the output is of run {output.pack!r}")
+        if self._exited[run].transfers and self.world.schedd.disk.outputs.get(job) != output_of(run):
+            raise Violation("the right output", f"{run} completed, but its output is not what the user has")
 
     def _check_node(self, number: int, cluster: ClusterRecord) -> None:
         dag, node, attempt = (cluster.ad[name] for name in ("DAGManJobId", "DAGNodeName", "Try"))
@@ -200,7 +211,7 @@ class Invariants(Observer):
             ):
                 raise Violation("DAG order", f"node {node} is submitted before {parent} has succeeded")
         jobs = self._tries[dag, node, attempt] = [JobId(number, proc) for proc in range(cluster.size)]
-        self.accepted.update(dict.fromkeys(jobs, cluster.ad["UserLog"]))
+        self.accepted.update(dict.fromkeys(jobs, str(cluster.ad["UserLog"])))
 
     def _check_dispatch(self, job: Job) -> None:
         now, queue = self.world.schedd.time, self.world.schedd.core.parts.queue

@@ -1,11 +1,16 @@
 """What goes wrong: weather on the network, partitions, crashes, restarts and jumps of the clock."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from random import Random
 
-from ...protocol.core import Reconfigured, Shutdown
-from ...protocol.requests import SetClock
+from ...daemons.schedd.effects import DropJobFiles, PackInputs, SaveOutputs, WriteLogs
+from ...daemons.startd.effects import Execute, Keep
+from ...protocol.claims import ClaimGranted, ReleaseRun, RequestClaim, RunEnded, StartRun, StopRun
+from ...protocol.core import Action, Reconfigured, Send, Shutdown
+from ...protocol.market import Matches
+from ...protocol.requests import Acted, SetClock, Submitted
+from ..agenda import Task
 from ..daemon import Daemon
 from ..packets import Packets, Weather
 from ..world import World
@@ -18,17 +23,25 @@ LONGEST_PARTITION_S = 25.0
 LONGEST_ABSENCE_S = 20.0
 LONGEST_FUSE = 25
 
+_DELICATE = (
+    *(Submitted, Acted, Matches, RequestClaim, ClaimGranted, PackInputs, StartRun, Execute, RunEnded, Keep),
+    *(SaveOutputs, ReleaseRun, DropJobFiles, WriteLogs, StopRun),
+)
+"""Messages and actions that mark the turning points of a job's life."""
+
 
 class Mishaps:
     def __init__(self, world: World, network: Packets, dice: Random, users: Users, story: Story) -> None:
-        self.kinds: dict[str, Callable[[], None]] = {
+        self.kinds: dict[str, Task] = {
             "weather": self._change_weather,
             "partition": self._partition,
             "crash": self._crash,
             "crash within a step": self._light_fuse,
+            "ambush": self._lay_ambush,
             "restart": self._restart,
             "reconfiguration": self._reconfigure,
             "clock jump": self._jump_clock,
+            "failing transfers": self._spoil_transfers,
         }
         self._world = world
         self._network = network
@@ -36,6 +49,15 @@ class Mishaps:
         self._users = users
         self._tell = partial(story.add, "fate")
         self._is_healed = False
+        self._ambushes: list[type] = []
+
+    def on_step(self, daemon: Daemon, actions: Sequence[Action]) -> None:
+        """Spring an ambush: the daemon crashes somewhere among these actions."""
+        for action in actions if self._ambushes else ():
+            if (kind := type(action.message if isinstance(action, Send) else action)) in self._ambushes:
+                self._ambushes.remove(kind)
+                daemon.fuse = self._dice.randrange(len(actions))
+                return
 
     def on_exit(self, daemon: Daemon) -> None:
         """The master brings it back, mostly at once."""
@@ -45,7 +67,9 @@ class Mishaps:
     def heal(self) -> None:
         self._tell("all is well from here on")
         self._is_healed = True
+        self._ambushes.clear()
         self._network.heal()
+        self._world.schedd.disk.fails = bool
         for daemon in self._world.daemons:
             daemon.fuse = None
             self._revive(daemon)
@@ -84,13 +108,24 @@ class Mishaps:
     def _light_fuse(self) -> None:
         self._victim().fuse = self._dice.randrange(LONGEST_FUSE)
 
+    def _lay_ambush(self) -> None:
+        self._ambushes.append(self._dice.choice(_DELICATE))
+
     def _restart(self) -> None:
         if (daemon := self._victim()).is_up:
             daemon.post(Shutdown())
 
     def _reconfigure(self) -> None:
         if (daemon := self._victim()).is_up:
+            blueprint = rules.any_blueprint(self._dice)
+            configs = [blueprint.collector, blueprint.negotiator, blueprint.schedd, *blueprint.nodes]
+            daemon.config = configs[self._world.daemons.index(daemon)]
             daemon.post(Reconfigured(daemon.config))
+
+    def _spoil_transfers(self) -> None:
+        chance = self._dice.choice((0.0, 0.1, 0.5))
+        self._tell(f"{chance:.0%} of transfers fail")
+        self._world.schedd.disk.fails = lambda: self._dice.random() < chance
 
     def _jump_clock(self) -> None:
         leap_s = self._dice.choice((-3600, -70, -5, 5, 70, 3600, 86_400)) * self._dice.random()

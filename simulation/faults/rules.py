@@ -1,6 +1,7 @@
 """The pool that faults are tried on. Each rule of its settings is also here in plain Python."""
 
 from functools import cache
+from random import Random
 from typing import NamedTuple
 
 from ...config import Config
@@ -8,8 +9,8 @@ from ..world import Blueprint
 
 MONDAY_NOON = 1_803_902_400
 """2027-03-01 12:00 UTC."""
-EPOCH = MONDAY_NOON + 45
-"""The first turn of a minute comes while faults do."""
+EPOCHS = (MONDAY_NOON + 45, MONDAY_NOON + 105, MONDAY_NOON + 105, MONDAY_NOON + 125)
+"""Amid the faults the windows close, or open, or stay open."""
 HEARTBEAT_S = 2.0
 LICENCES = 2
 NARROW_QUEUE_JOBS = 2
@@ -76,9 +77,13 @@ def is_open(queue: str, now: float) -> bool:
     return queue not in ("shifts", "thawed") or now // 60 % 1440 != 12 * 60 + 1
 
 
+def any_blueprint(dice: Random) -> Blueprint:
+    return blueprint(tuple(name for name in POLICIES if dice.random() < 0.25))
+
+
 @cache
 def blueprint(policies: tuple[str, ...]) -> Blueprint:
-    text = _POOL + "".join(POLICIES[name] for name in policies)
+    text = f"POLICIES = {', '.join(policies)}\n{_POOL}" + "".join(POLICIES[name] for name in policies)
     nodes = [
         f"{text}FULL_HOSTNAME = {host}\nNUM_CPUS = {node.cpus}\nMEMORY = {node.memory_mib}\n{node.settings}"
         for host, node in MACHINES.items()

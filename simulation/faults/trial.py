@@ -4,13 +4,16 @@ Each seed takes only some kinds of job, command and mishap, so that those it has
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from ...matching.negotiation import Market
+from ...protocol.core import Action, Event
 from ...protocol.requests import SetClock
-from ..agenda import Agenda
+from ..agenda import Agenda, Task
 from ..daemon import Daemon
+from ..hosts import StartdHost
 from ..packets import Packets
 from ..surroundings import Surroundings
 from ..world import World
@@ -20,12 +23,12 @@ from .mishaps import Mishaps
 from .story import Story
 from .users import ACTIONS, KINDS, Users
 
-T = TypeVar("T")
-
 STORM_S = 35.0
 LOOK_EVERY_S = 2.0
 MOST_DRAINING_S = 900.0
 LATER_THAN_ANY_JUMP_S = 30 * 86_400
+
+_SEEN = ("State", "Cpus", "Memory", "Requirements")
 
 
 class Outcome(NamedTuple):
@@ -35,8 +38,9 @@ class Outcome(NamedTuple):
     story: Story
 
 
-def run_trial(seed: int) -> Outcome:
-    trial = _Trial(seed)
+def run_trial(seed: int, focus: Collection[str] = ()) -> Outcome:
+    """`focus` names kinds of job, command or mishap, which are then taken in place of the seed's choice."""
+    trial = _Trial(seed, focus)
     try:
         trial.run()
     except Exception as failure:
@@ -47,20 +51,22 @@ def run_trial(seed: int) -> Outcome:
 
 
 class _Trial(Invariants):
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, focus: Collection[str]) -> None:
+        self._focus = focus
         random.seed(seed)  # That of the ClassAd function.
         self._dice = dice = random.Random(seed)
         self._agenda = agenda = Agenda()
         self.story = Story(agenda)
         super().__init__(self.story)
         network = Packets(agenda, dice, rules.HEARTBEAT_S, dice.choice((1 << 20, 1 << 20, 1 << 12)))
-        slowest_s = dice.choice((0.002, 0.05, 1.5))
+        slowest_s = dice.choice((0.002, 0.002, 0.05, 0.05, 1.5, 1.5, 10.0))
         around = Surroundings(
-            agenda, network, self, rules.EPOCH, seed, lambda: slowest_s * dice.random() ** 4
+            agenda, network, self, dice.choice(rules.EPOCHS), seed, lambda: slowest_s * dice.random() ** 4
         )
-        policies = tuple(name for name in rules.POLICIES if dice.random() < 0.25)
-        self.story.add("fate", f"the pool has {', '.join(policies) or 'its usual policy'}")
-        self.world = World(around, rules.blueprint(policies), tick_s=1.0)
+        self.world = World(around, rules.any_blueprint(dice), tick_s=1.0)
+        self.story.add(
+            "fate", f"the pool has {self.world.schedd.config.text('POLICIES') or 'its usual policy'}"
+        )
         self._users = Users(self.world, dice, self)
         self._mishaps = Mishaps(self.world, network, dice, self._users, self.story)
         self.world.schedd.disk.surviving = lambda size: dice.choice((0, size, dice.randint(0, size)))
@@ -75,27 +81,32 @@ class _Trial(Invariants):
         self._drain()
         self.check_end()
 
+    def on_step(self, daemon: Daemon, events: Sequence[Event], actions: Sequence[Action]) -> None:
+        super().on_step(daemon, events, actions)
+        self._mishaps.on_step(daemon, actions)
+
     def on_exit(self, daemon: Daemon, orderly: bool) -> None:
         super().on_exit(daemon, orderly)
         self._mishaps.on_exit(daemon)
 
     def _plan_storm(self) -> None:
         users = self._users
-        commands: list[Callable[[], None]] = [partial(users.act, action) for action in ACTIONS]
-        commands += [users.edit, users.pause_queue, users.drain]
-        self._scatter(
-            [partial(self._submit, kind) for kind in self._some([*KINDS, "DAG", "short"], 3)],
-            5,
-            0.7 * STORM_S,
-        )
+        jobs: dict[str, Task] = {kind: partial(self._submit, kind) for kind in KINDS}
+        commands: dict[str, Task] = {action: partial(users.act, action) for action in ACTIONS}
+        commands |= {"edit": users.edit, "pause a queue": users.pause_queue, "drain": users.drain}
+        self._scatter(self._some(jobs, 3, favoured=("DAG", "short", "max_materialize")), 5, 0.7 * STORM_S)
         self._scatter(self._some(commands, 4), 10, STORM_S)
-        self._scatter(self._some(list(self._mishaps.kinds.values()), 4), 10, STORM_S)
+        self._scatter(
+            self._some(self._mishaps.kinds, 4, favoured=("ambush", "ambush", "partition")), 10, STORM_S
+        )
 
-    def _some(self, choices: Sequence[T], most: int) -> list[T]:
-        return self._dice.sample(choices, self._dice.randint(1, most))
+    def _some(self, choices: Mapping[str, Task], most: int, favoured: Sequence[str] = ()) -> list[Task]:
+        names = [name for name in choices if name in self._focus]
+        names = names or self._dice.sample([*choices, *favoured], self._dice.randint(1, most))
+        return [choices[name] for name in names]
 
-    def _scatter(self, tasks: Sequence[Callable[[], None]], most: int, within_s: float) -> None:
-        for _ in range(self._dice.randint(most // 2, most)):
+    def _scatter(self, tasks: Sequence[Task], most: int, within_s: float) -> None:
+        for _ in range(self._dice.randint(most // 2, most) * self._dice.choice((1, 1, 1, 3))):
             self._agenda.at(within_s * self._dice.random(), self._dice.choice(tasks))
 
     def _submit(self, kind: str) -> None:
@@ -109,7 +120,7 @@ class _Trial(Invariants):
                 raise Violation("progress", f"long after healing, there is still {leftovers}")
             if world.collector.offset_s and not is_clock_settled:
                 is_clock_settled = True  # Jobs may wait for a time from before the clock was set back.
-                later = SetClock(to=rules.EPOCH + LATER_THAN_ANY_JUMP_S)
+                later = SetClock(to=rules.MONDAY_NOON + LATER_THAN_ANY_JUMP_S)
                 self._users.request(world.collector, rules.ADMINISTRATOR, later)
             if world.schedd.is_up and not self._users.waiting:
                 self._users.undo_what_blocks()
@@ -127,4 +138,17 @@ class _Trial(Invariants):
         for node in world.nodes:
             found += (f"{key.run} on {node.address}" for key in (*node.processes, *node.results))
             found += [f"a claim on {node.address}"] * node.core.node.claimed
+        market = world.negotiator.core.market
+        found += (f"the negotiator's claim {claim}" for claim in market.claims)
+        found += (f"the negotiator's request {request}" for _, request in market.requests)
+        found += (f"a wrong view of {node.address}" for node in world.nodes if not _is_seen(node, market))
         return "; ".join(found)
+
+
+def _is_seen(node: StartdHost, market: Market) -> bool:
+    """Whether the negotiator has the node's idle slots as they are, and on offer."""
+    seen, slots = market.slots.of_node(node.address), node.core.node.slots
+    return seen.keys() == slots.keys() and all(
+        seen[name].bit & market.slots.free and all(seen[name].ad[key] == slot.ad[key] for key in _SEEN)
+        for name, slot in slots.items()
+    )

@@ -1,11 +1,12 @@
 """Users of a pool that misbehaves. Like the real tools, they repeat a request whose answer never came."""
 
 import os
+from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 from random import Random
 
-from ...jobs.status import Status
+from ...jobs.status import HoldCode, Status
 from ...jobs.submit import Context, Description, Submission, expand
 from ...protocol import requests as ask
 from ...protocol.addresses import name_of
@@ -25,7 +26,7 @@ _EVERY_JOB = f"""
 executable = /bin/job
 log = {LOG}
 request_memory = 256
-job_lease_duration = 8
++JobLeaseDuration = 8
 should_transfer_files = YES
 +SimulatedRuntime = 1 + random(8.0)
 """
@@ -34,7 +35,7 @@ KINDS = {
     "shared files": "should_transfer_files = NO\nqueue 3",
     "short": "+SimulatedRuntime = ifThenElse(random(12) == 0, 2.0, 0.004)\nqueue 14",
     "long": "+SimulatedRuntime = 25\n+SimulatedVacateTime = random(5)\nqueue 2",
-    "long lease": "+SimulatedRuntime = 20\njob_lease_duration = 30\nqueue 4",
+    "long lease": "+SimulatedRuntime = 20\n+JobLeaseDuration = 30\nqueue 4",
     "wide": "request_cpus = 3\nrequest_memory = 3000\nqueue 2",
     "gpu": "request_gpus = 1\nqueue 3",
     "urgent": '+Urgent = true\nrank = Machine == "birch"\npriority = 5\nqueue 4',
@@ -57,6 +58,8 @@ KINDS = {
     "local": "universe = local\n+SimulatedVacateTime = 1\nqueue 2",
     "left in queue": "leave_in_queue = JobStatus == 4\nqueue 1",
     "start_after": "queue 2",
+    "deferred": "deferral_window = 8\nqueue 2",
+    "noop": "noop_job = $(Process) != 1\nqueue 3",
     "afterok": "queue 2",
     "afterany": "queue 2",
     "DAG": "",
@@ -64,6 +67,7 @@ KINDS = {
 ACTIONS: tuple[ask.JobAction, ...] = (
     *("remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"),
 )
+_HELD_FOR_GOOD = (HoldCode.DEPENDENCY_NEVER_MET, HoldCode.MISSED_DEFERRED_EXECUTION_TIME)
 
 
 class Users:
@@ -75,6 +79,7 @@ class Users:
         self._invariants = invariants
         self._clusters: list[tuple[int, int]] = []
         self._editions = 0
+        self._releases: Counter[str] = Counter()
 
     def submit(self, kind: str) -> None:
         owner = self._dice.choice(OWNERS)
@@ -124,7 +129,7 @@ class Users:
         if world.schedd.core.parts.throttles.paused:
             self.request(world.schedd, admin, ask.PauseQueue("usual", False))
         for job in list(world.schedd.core.parts.queue):
-            if job.status is Status.COMPLETED or (job.status is Status.HELD and "DependsOn" in job.ad):
+            if job.status is Status.COMPLETED or job.ad.get("HoldReasonCode") in _HELD_FOR_GOOD:
                 self._act("remove", [job.id])
             elif job.status is Status.HELD:
                 self._act("release", [job.id])
@@ -149,8 +154,10 @@ class Users:
         assert isinstance(granted, ask.ClustersGranted), granted
         submission, cluster = _expanded(kind), granted.first
         shared = dict(submission.cluster)
-        if kind == "start_after":
-            shared["StartAfter"] = int(granted.now) + 10
+        if kind in ("start_after", "deferred"):
+            shared["StartAfter" if kind == "start_after" else "DeferralTime"] = int(granted.now) + 10
+        elif kind == "DAG":
+            shared["OtherJobRemoveRequirements"] = f"DAGManJobId =?= {cluster}"
         elif kind.startswith("after") and (earlier := [each for each, _ in self._clusters if each < cluster]):
             shared["DependsOn"] = f"{kind}:{self._dice.choice(earlier)}"
 
@@ -174,7 +181,7 @@ class Users:
         if not self._clusters:
             return []
         cluster, size = dice.choice(self._clusters)
-        return [JobId(cluster, dice.randrange(WHOLE_CLUSTER, size))]
+        return [JobId(cluster, dice.choice((WHOLE_CLUSTER, dice.randrange(size))))]
 
     def _act(self, action: ask.JobAction, jobs: list[JobId]) -> None:
         promises = self._invariants
@@ -183,10 +190,19 @@ class Users:
                 promises.discardable.add(job.cluster)
             elif action == "force_remove":
                 promises.forced.add(job)
+        if action == "release":
+            self._releases.update(("asked", "open"))
+            promises.held.clear()
+        releases_before = None if self._releases["open"] else self._releases["asked"]
 
         def note(answer: Message) -> None:
-            if action == "remove" and isinstance(answer, ask.Acted):
+            assert isinstance(answer, ask.Acted), answer
+            if action == "remove":
                 promises.removed.update(answer.changed)
+            elif action == "hold" and releases_before == self._releases["asked"]:
+                promises.held.update(answer.changed)
+            elif action == "release":
+                self._releases["open"] -= 1
 
         self.request(self._world.schedd, rules.ADMINISTRATOR, ask.Act(action, ask.Selection(jobs)), note)
 
@@ -198,5 +214,7 @@ def _expanded(kind: str) -> Submission:
             dag_job("diamond.dag", os.path.dirname(__file__), None) | {"UserLog": LOG}, [{}], []
         )
     config = rules.blueprint(()).schedd
-    context = Context(config, now=rules.EPOCH, folder="/home", owner="ada", environment={}, touch_files=False)
+    context = Context(
+        config, now=rules.MONDAY_NOON, folder="/home", owner="ada", environment={}, touch_files=False
+    )
     return expand(Description.parse(_EVERY_JOB + KINDS[kind], kind), context, 1)

@@ -20,13 +20,15 @@ _LOCAL_UNIVERSES = (7, 12)
 _MOMENTS = ("StartAfter", "DeferralTime", "TimerRemove")
 _OF_THE_PAST = re.compile(
     r"""
-    (last|cumulative|committed|activation|exit|hold(?!kill)|release|vacate|match_|block|recent|stat|stage).*
-    |num(job|shadow|holds|ckpts|restarts|system|vacates|input|output).*|remote(?!iwd).*|.*provisioned|.*_raw
-    |job(current|last|start|run|finished|materialize|checkpoint).*|.*(date|finished|started|queued|stats)
-    |machineattr.*|bytes.*|assigned.*|total(suspensions|submitprocs)|(remove|requeue)reason|terminationpending
-    |enteredcurrentstatus|currenthosts|shadowbday|startdprincipal|servertime|autocluster.*|failedmachines|toe
-    |procid|userlog|dagman.*|dag_.*|otherjobremoverequirements|dependson|leavejobinqueue|environment|env
-    |onexit.*|cpususage
+    last(hold|job|match|public|rej|release|remote|suspension|vacate|checkpoint).*|(hold|release|remove)reason.*
+    |(cumulative|committed|activation).*(time|cpu|duration)|exit(code|signal|bysignal|status|reason)|onexit.*
+    |num(job|shadow|holds|ckpts|restarts|system|vacates|input|output).*|(match_|machineattr|assigned).*
+    |remote(wallclocktime|usercpu|syscpu|slotid)|job(current|last|start|run|finished|materialize).*
+    |transfer(in|out).*(finished|started|queued|stats)|stage(in|out)(start|finish)|(recent)?block(read|write).*
+    |.*(provisioned|_raw)|bytes(sent|recvd)|total(suspensions|submitprocs)|(vacate|requeue)reason.*
+    |completiondate|terminationpending|enteredcurrentstatus|currenthosts|shadowbday|servertime|autocluster.*
+    |failedmachines|toe|procid|userlog|dagman.*|dag_.*|otherjobremoverequirements|dependson|leavejobinqueue
+    |environment|env
     """,
     re.VERBOSE,
 )

@@ -1,4 +1,4 @@
-"""The report as one HTML file that loads nothing and runs nothing. Users' text is escaped where it goes in."""
+"""The report as one HTML file that loads and runs nothing. Users' text is escaped where it goes in."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
@@ -77,15 +77,12 @@ def _sections(plays: Sequence[Played], runs: Sequence[Summary]) -> Iterator[str]
 
 def _tiles(run: Summary) -> str:
     alarming = {"Never ran": run.never_ran, "Wasted starts": run.wasted_starts}
+    figures = {name: figure(run) for name, figure in tables.FIGURES.items()}
     tiles = "".join(
-        f"<div{' class=alarm' * bool(alarming.get(name))}><dt>{name}</dt><dd>{tables.FIGURES[name](run)}</dd></div>"
+        f"<div{' class=alarm' * bool(alarming.get(name))}><dt>{name}</dt><dd>{figures.pop(name)}</dd></div>"
         for name in _TILES
     )
-    rest = "".join(
-        f"<span>{name}: <b>{figure(run)}</b></span>"
-        for name, figure in tables.FIGURES.items()
-        if name not in _TILES
-    )
+    rest = "".join(f"<span>{name}: <b>{text}</b></span>" for name, text in figures.items())
     heading = f"<h3>{escape(run.config)} <small>{tables.size(run)}</small></h3>"
     return f'<article>{heading}<dl>{tiles}</dl><p class="rest">{rest}</p></article>'
 
@@ -99,10 +96,8 @@ def _problems(run: Summary) -> str:
     items = []
     for title, reasons in tables.problems(run):
         for reason in reasons[:MOST_REASONS]:
-            details = escape("\n".join(reason.details))
-            items.append(
-                f"<li><p><b>{title}</b> {escape(tables.who(reason))}</p>{escape(reason.reason)}<pre>{details}</pre></li>"
-            )
+            who, details = escape(tables.who(reason)), escape("\n".join(reason.details))
+            items.append(f"<li><p><b>{title}</b> {who}</p>{escape(reason.reason)}<pre>{details}</pre></li>")
         if len(reasons) > MOST_REASONS:
             items.append(f"<li>And {len(reasons) - MOST_REASONS:,} more reasons, in --json.</li>")
     return f"<ul>{''.join(items)}</ul>" if items else "Every job completed."

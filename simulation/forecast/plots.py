@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from html import escape
 from itertools import accumulate
 from math import ceil, floor, log10
@@ -163,20 +163,19 @@ def _time_axis(frame: Frame, height: float) -> list[str]:
     moment, parts = began.replace(hour=0, minute=0, second=0, microsecond=0), []
     moment += timedelta(seconds=step_s * ceil((began - moment).total_seconds() / step_s))
     while (at_s := moment.timestamp() - frame.start) <= frame.length_s:
-        is_midnight = not (moment.hour or moment.minute or moment.second)
-        form = (
-            "%b %d"
-            if step_s > 2 * 86_400
-            else "%a %d"
-            if is_midnight
-            else "%H:%M:%S"[: 8 if step_s < 60 else 5]
-        )
         x = frame.x(at_s / frame.length_s)
-        parts.append(
-            f'<path class="tick" d="M{x} {height - _BOTTOM}v4"/>{_label(x, height - 6, moment.strftime(form))}'
-        )
+        parts.append(f'<path class="tick" d="M{x} {height - _BOTTOM}v4"/>')
+        parts.append(_label(x, height - 6, moment.strftime(_time_format(moment, step_s))))
         moment += timedelta(seconds=step_s)
     return parts
+
+
+def _time_format(moment: datetime, step_s: int) -> str:
+    if step_s > 2 * 86_400:
+        return "%b %d"
+    if moment.time() == time():
+        return "%a %d"
+    return "%H:%M" if step_s >= 60 else "%H:%M:%S"
 
 
 def _label(x: float, y: float, text: str, anchor: str = "middle") -> str:
@@ -184,4 +183,5 @@ def _label(x: float, y: float, text: str, anchor: str = "middle") -> str:
 
 
 def _svg(frame: Frame, height: float, title: str, parts: list[str]) -> str:
-    return f'<svg viewBox="0 0 {frame.width} {height}" role="img" aria-label="{escape(title)}">{"".join(parts)}</svg>'
+    opening = f'<svg viewBox="0 0 {frame.width} {height}" role="img" aria-label="{escape(title)}">'
+    return f"{opening}{''.join(parts)}</svg>"

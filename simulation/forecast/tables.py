@@ -13,7 +13,7 @@ _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
 def span(seconds: float) -> str:
     """In its two largest units, such as "2 d 4 h"."""
-    left, parts = round(seconds), []
+    left, parts = round(seconds), list[str]()
     for unit, size in _UNITS:
         number, left = divmod(left, size)
         if number or parts:
@@ -31,7 +31,7 @@ def counted(number: float, noun: str) -> str:
 
 FIGURES: dict[str, Callable[[Summary], str]] = {
     "Completed": lambda run: f"{run.completed:,}",
-    "  of them failed": lambda run: f"{run.failed:,}",
+    "Completed, but failed": lambda run: f"{run.failed:,}",
     "Started, never completed": lambda run: f"{run.unfinished:,}",
     "Never ran": lambda run: f"{run.never_ran:,}",
     "Makespan": lambda run: span(run.makespan_s) + " (cut off)" * run.cut_off,
@@ -69,7 +69,8 @@ def users(run: Summary) -> list[Row]:
 
 
 def nodes(run: Summary) -> list[Row]:
-    return [("Node", "Cores", "Starts", "Wasted", "Core hours", "Use")] + [
+    heads: Row = ("Node", "Cores", "Starts", "Wasted", "Core hours", "Use")
+    return [heads] + [
         (n.name, f"{n.cores:g}", f"{n.starts:,}", f"{n.wasted_starts:,}", hours(n.core_s), f"{n.use:.0%}")
         for n in run.nodes
     ]

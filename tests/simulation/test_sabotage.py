@@ -1,0 +1,115 @@
+"""Each invariant can fire: the daemons are broken on purpose, and the fault runs must notice."""
+
+from functools import partialmethod
+
+import pytest
+from roost.config.settings import startd as startd_settings
+from roost.daemons.schedd import leases
+from roost.daemons.schedd.claims import Claims
+from roost.daemons.schedd.dependencies import Dependencies
+from roost.daemons.schedd.gates import Gates
+from roost.daemons.schedd.job import Job
+from roost.daemons.schedd.reports import Reports
+from roost.daemons.schedd.store import Store
+from roost.daemons.schedd.throttles import Throttles
+from roost.daemons.startd import description
+from roost.daemons.startd.runs import Runs
+from roost.daemons.startd.slots import Slot
+from roost.jobs.dag.history import History
+from roost.matching.negotiation.ledger import Ledger
+from roost.protocol.files import appending
+from roost.simulation.faults.__main__ import main
+from roost.simulation.faults.trial import run_trial
+
+MOST_SEEDS = 100
+
+
+def giving(owner, name, value):
+    return lambda patch: patch.setattr(owner, name, lambda *_, **__: value)
+
+
+def then(owner, name, spoil):
+    """The real function runs, and `spoil` changes its result."""
+    real = getattr(owner, name)
+    return lambda patch: patch.setattr(owner, name, lambda *arguments: spoil(real(*arguments)))
+
+
+def without_last_job(snapshot):
+    return snapshot._replace(jobs=iter(list(snapshot.jobs)[:-1]))
+
+
+def without_edit(record):
+    record.ad.pop("Edition", None)
+    return record
+
+
+def doubled(stock):
+    return stock._replace(amounts=stock.amounts | {"Cpus": 2 * stock.amounts["Cpus"]})
+
+
+def drop_outputs(reports, real, run, report):
+    report.outputs = None
+    real(reports, run, report)
+
+
+SABOTAGE = {
+    "a restart forgets a job": ("no job lost", then(Store, "load", without_last_job), ("plain", "crash")),
+    "an edit is not stored": (
+        "no command undone",
+        then(Job, "record", without_edit),
+        ("long", "edit", "crash"),
+    ),
+    "the schedd's lease is the shorter": (
+        "one copy",
+        lambda patch: patch.setattr(leases, "KILL_MARGIN_S", -3.0),
+        ("long", "partition"),
+    ),
+    "a node ignores leases": ("one copy", giving(Runs, "_check_lease", None), ("long", "partition")),
+    "a node counts its cores twice": (
+        "no overcommitment",
+        then(description, "node_stock", doubled),
+        ("long lease",),
+    ),
+    "recovery writes every event again": (
+        "one terminal event",
+        lambda patch: patch.setattr(appending, "_what_is_missing", lambda _, texts: b"".join(texts)),
+        ("short", "ambush"),
+    ),
+    "recovery writes no event": (
+        "one terminal event",
+        then(Store, "load", lambda snapshot: snapshot._replace(batches=[])),
+        ("short", "ambush"),
+    ),
+    "outputs are not saved": (
+        "the right output",
+        lambda patch: patch.setattr(Reports, "_on_ended", partialmethod(drop_outputs, Reports._on_ended)),
+        ("plain",),
+    ),
+    "START is ignored": (
+        "no forbidden start",
+        lambda patch: patch.setitem(description.POLICY, "Start", startd_settings.WANT_VACATE),
+        ("long lease",),
+    ),
+    "windows are ignored": ("no forbidden start", giving(Throttles, "room", 99), ("dispatch window",)),
+    "start_after is ignored": ("no forbidden start", giving(Gates, "_start_after", None), ("start_after",)),
+    "dependencies are ignored": ("no forbidden start", giving(Dependencies, "unmet", []), ("afterany",)),
+    "a queue's limit is ignored": ("limits", giving(Throttles, "room", 99), ("narrow queue",)),
+    "licences are not counted": ("limits", giving(Ledger, "hindrance", None), ("licensed",)),
+    "DAGMan forgets what it submitted": ("DAG order", giving(History, "_read_note", None), ("DAG", "crash")),
+    "a slot loses what it lent": ("consistent cores", giving(Slot, "take_back", None), ("plain",)),
+    "the schedd keeps closed claims": ("progress", giving(Claims, "on_closed", None), ("plain", "crash")),
+}
+
+
+@pytest.mark.parametrize(("invariant", "sabotage", "focus"), SABOTAGE.values(), ids=SABOTAGE)
+def test_sabotage_is_noticed(monkeypatch, invariant, sabotage, focus):
+    sabotage(monkeypatch)
+    failures = (run_trial(seed, focus).failure for seed in range(MOST_SEEDS))
+    assert any(getattr(failure, "invariant", None) == invariant for failure in failures)
+
+
+def test_a_failure_replays_from_its_seed(monkeypatch, capsys):
+    giving(Slot, "take_back", None)(monkeypatch)
+    seed, failure, _ = next(outcome for outcome in map(run_trial, range(MOST_SEEDS)) if outcome.failure)
+    assert main(["--replay", str(seed)]) == 1
+    assert capsys.readouterr().out.endswith(f"Seed {seed}: {failure}\n")
