@@ -1,15 +1,12 @@
-"""Time the negotiator's core, in CPU seconds, on large pools. No process is started.
-
-Usage: python benchmarks/cycle.py [SCALE]
-"""
+"""Time the negotiator's core, in CPU seconds, on large pools. No process is started."""
 
 import random
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from harness import Figure, Heading, Options, Rows, expect
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
 from roost.protocol.addresses import COLLECTOR, Role, address
@@ -48,6 +45,9 @@ class Rig:
             self.now = self.now._replace(steady=max(self.now.steady, self.core.wake_at))
             self.step([])
         return time.process_time() - started
+
+    def figure(self, what: str, seconds: float, goal: float | None = None) -> Figure:
+        return Figure(what, [self.matches, self.longest_step_s, seconds], goal)
 
     def _count(self, action: Action) -> None:
         match action:
@@ -120,30 +120,31 @@ def autoclusters(count: int) -> list[Request]:
     ]
 
 
-def report(what: str, seconds: float, rig: Rig) -> None:
-    print(f"{what:66}{seconds:8.4f} s {rig.matches:7} matches, longest step {rig.longest_step_s:.4f} s")
-
-
-def full_cycle(scale: float, kind: str, hosts: int, slots_each: int) -> None:
-    hosts, requests = int(hosts * scale), autoclusters(int(1000 * scale))
-    rig = Rig(list(machines(hosts, slots_each, kind == "partitionable")))
-    what = f"{100 * len(requests):,} jobs on {hosts * slots_each:,} {kind} slots"
-    report(what, rig.demand(requests, patience_s=5), rig)
+def full_cycle(options: Options, kind: str, hosts: int, slots_each: int) -> Rows:
+    hosts, requests = options.size(hosts), autoclusters(options.size(1000))
+    rig = Rig(list(machines(hosts, slots_each, kind != "static")))
+    what = (
+        f"{100 * len(requests):,} jobs in {len(requests):,} autoclusters, {hosts * slots_each:,} {kind} slots"
+    )
+    yield rig.figure(what, rig.demand(requests, patience_s=5), goal=2)
+    rig.core.market.slots.validate()
+    expect(rig.matches >= hosts * slots_each, True, "whether every slot was matched")
     rig.demand([])
-    report("  then one more request", rig.demand([Request(-1, 1, job("true"), "late@pool")]), rig)
+    yield rig.figure("then one more request", rig.demand([Request(-1, 1, job("true"), "late@pool")]))
 
 
-def crowded() -> None:
+def crowded() -> Rows:
     rig = Rig(list(machines(1, 200, partitionable=False)))
     wish = 'regexp(strcat("^rack", MY.Rack), TARGET.Name)'
     stuck = [Request(n, 1, job(wish, Rack=n), "ada@pool", first_job=(1, n)) for n in range(2000)]
     good = Request(2000, 1, job("true"), "ada@pool", first_job=(2, 0))
-    report("one job behind 2,000 unmatchable ones, 200 slots", rig.demand([*stuck, good]), rig)
-    report("  ruling those out, in the background", rig.demand([], patience_s=5), rig)
-    report("  then one more job", rig.demand([Request(2000, 1, first_job=(3, 0))]), rig)
+    yield rig.figure("One job behind 2,000 unmatchable ones, 200 slots", rig.demand([*stuck, good]))
+    yield rig.figure("then ruling those out, in the background", rig.demand([], patience_s=5))
+    yield rig.figure("then one more job", rig.demand([Request(2000, 1, first_job=(3, 0))]))
+    expect(rig.matches, 2, "the count of matches")
 
 
-def turnover(claims: int = 2000) -> None:
+def turnover(claims: int = 2000) -> Rows:
     """Claims end one by one on a full pool that two users share, while a large job waits in vain."""
     rig = Rig(list(machines(100, 1, partitionable=True)))
     rig.demand([Request(n, 10**6, job("true"), f"user{n}@pool", first_job=(n, 0)) for n in (1, 2)])
@@ -159,7 +160,8 @@ def turnover(claims: int = 2000) -> None:
         for match in list(rig.latest):
             running.append(match)
             rig.step([granted(match)])
-    report(f"{claims:,} claims end and are replaced, 1,000 cores", time.process_time() - started, rig)
+    yield rig.figure(f"{claims:,} claims end and are replaced, 1,000 cores", time.process_time() - started)
+    expect(rig.matches > claims, True, "whether claims were replaced")
 
 
 def node_says(match: Match, cpus: int, **news: Any) -> Event:
@@ -175,14 +177,11 @@ def granted(match: Match) -> Event:
     return node_says(match, cpus=0, ads={match.claim: piece | size}, settled=[match.claim])
 
 
-def main() -> None:
-    scale = float(sys.argv[1]) if sys.argv[1:] else 1.0
-    full_cycle(scale, "static", hosts=1000, slots_each=10)
-    full_cycle(scale, "partitionable", hosts=1000, slots_each=1)
-    full_cycle(scale, "partitionable", hosts=10_000, slots_each=1)
-    crowded()
-    turnover()
-
-
-if __name__ == "__main__":
-    main()
+def measure(options: Options) -> Rows:
+    """The negotiator's cycle, with 100,000 jobs and 10,000 slots."""
+    yield Heading("The negotiator's core", ["matches so far", "longest step, s", "CPU, s"])
+    yield from full_cycle(options, "static", hosts=1000, slots_each=10)
+    yield from full_cycle(options, "ten-core partitionable", hosts=1000, slots_each=1)
+    yield from full_cycle(options, "ten-core partitionable", hosts=10_000, slots_each=1)
+    yield from crowded()
+    yield from turnover()

@@ -1,0 +1,61 @@
+"""Finding a few jobs in a long history, which is written straight into the store from one real record."""
+
+import os
+from contextlib import closing
+
+from harness import Bench, Heading, Options, Rows, running, side_by_side
+from msgspec.structs import replace
+from roost.config import layout
+from roost.daemons.schedd.main import NAME, STORE_FILE
+from roost.daemons.schedd.records import Commit, Departure
+from roost.daemons.schedd.store import Store
+from roost.protocol.message import JobId
+from roost.protocol.requests import Selection
+
+REPEATS = 5
+CLUSTER_SIZE = 10_000
+FIRST_COPY = 1000
+OLD_OWNER = "ada"
+"""Has only the oldest of the copies."""
+
+
+def measure(options: Options) -> Rows:
+    """condor_history with ten records and with a million."""
+    clusters = options.size(100)
+    with running(options, "MAX_HISTORY_JOBS = 100000000") as bench:
+        bench.pool.remove(bench.pool.submit({"executable": "/bin/true", "hold": "true"}))
+        _copy_record(bench, OLD_OWNER, range(FIRST_COPY, FIRST_COPY + 1), 10)
+        short = _lookups(bench)
+        _copy_record(bench, "bob", range(FIRST_COPY + 1, FIRST_COPY + 1 + clusters), CLUSTER_SIZE)
+        long = _lookups(bench)
+    yield Heading("Seconds, with a history of", ["10 jobs", f"{clusters * CLUSTER_SIZE:,}"])
+    yield from side_by_side([short, long])
+
+
+def _lookups(bench: Bench) -> dict[str, float]:
+    def timed(arguments: str, lines: int) -> float:
+        return bench.time(f"condor_history {arguments} -af ProcId | wc -l", lines, REPEATS)
+
+    return {
+        "`condor_history -limit 10`": timed("-limit 10", 10),
+        "`condor_history JOB`, for the oldest": timed(f"{FIRST_COPY}.3", 1),
+        "`condor_history CLUSTER`, for the oldest": timed(f"{FIRST_COPY}", 10),
+        "`condor_history OWNER`, who has the 10 oldest": timed(OLD_OWNER, 10),
+        "`condor_history -constraint 'ClusterId == N'`": timed(
+            f"-constraint 'ClusterId == {FIRST_COPY}'", 10
+        ),
+    }
+
+
+def _copy_record(bench: Bench, owner: str, clusters: range, size: int) -> None:
+    path = os.path.join(layout.state_dir(bench.master.config(), NAME), STORE_FILE)
+    bench.master.stop()
+    with closing(Store(path, max_history=10**8)) as store:
+        (real,) = store.entries(Selection([JobId(1, 0)]), None, forwards=True)
+        jobs = [replace(real.job, ad=real.job.ad | {"ProcId": proc}) for proc in range(size)]
+        for number in clusters:
+            shared = real.cluster.ad | {"ClusterId": number, "Owner": owner}
+            cluster = replace(real.cluster, owner=owner, size=size, ad=shared)
+            departures = [Departure(JobId(number, proc), owner, False, job) for proc, job in enumerate(jobs)]
+            store.commit(Commit(clusters=[(number, cluster)], departures=departures))
+    bench.master.start()

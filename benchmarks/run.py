@@ -1,0 +1,78 @@
+"""Run Roost's benchmarks and print their tables, in Markdown. Each checks the result of what it times."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+
+import cycle
+import endurance
+import growth
+import long_history
+import long_queue
+import nodes
+import short_jobs
+import transfers
+from harness import Figure, Heading, Options, Rows, Skipped, WrongResult
+
+USUAL: dict[str, Callable[[Options], Rows]] = {
+    "short": short_jobs.measure,
+    "queue": long_queue.measure,
+    "history": long_history.measure,
+    "cycle": cycle.measure,
+    "idle": nodes.idle,
+    "nodes": nodes.many,
+    "files": transfers.through_mosquitto,
+    "commands": growth.of_commands,
+    "api": growth.of_api,
+    "slots": growth.of_slots,
+    "dags": growth.of_dags,
+    "endurance": endurance.measure,
+}
+ALL = USUAL | {"containers": transfers.between_containers}
+
+
+def line(row: Heading | Figure) -> str:
+    if isinstance(row, Heading):
+        cells = "".join(f" {column:>10} |" for column in row.columns)
+        return f"\n| {row.title:64} |{cells}\n|---|{'--:|' * len(row.columns)}"
+    cells = "".join(f" {number(value):>10} |" for value in row.values)
+    what = row.what.replace("|", "\\|")
+    if row.goal is not None:
+        what += f"; goal {number(row.goal)}" + (", **missed**" if row.values[-1] > row.goal else "")
+    return f"| {what:64} |{cells}"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 4):.3g}"
+
+
+def main() -> int:
+    listing = "\n".join(f"  {name:12}{benchmark.__doc__}" for name, benchmark in ALL.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all but containers")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiply the sizes by this")
+    parser.add_argument("--cpu", action="store_true", help="time commands by CPU, for a busy machine")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - ALL.keys():
+        parser.error(f"no benchmark is named {min(unknown)}; there are {', '.join(ALL)}")
+    status = 0
+    for name in arguments.names or USUAL:
+        started = time.monotonic()
+        try:
+            for row in ALL[name](Options(arguments.scale, arguments.cpu)):
+                print(line(row), flush=True)
+        except Skipped as reason:
+            print(f"\n{name} was skipped: {reason}", file=sys.stderr)
+        except WrongResult as error:
+            print(f"\n{name} FAILED: {error}", file=sys.stderr)
+            status = 1
+        else:
+            print(f"\n{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
