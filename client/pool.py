@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, TypeVar
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from ..classads import ClassAd
 from ..config import Config, load
@@ -67,18 +67,7 @@ class Pool:
         limit: int | None = None,
     ) -> Iterator[ClassAd]:
         """Queued jobs in order of id, with at least `attributes` and what those read."""
-        request = ask.QueryJobs(selection, _names(attributes), limit)
-        while request.limit != 0:
-            page = self.call("schedd", request, ask.JobPage)
-            self.now = page.now
-            for cluster in page.clusters:
-                shared = ClassAd.from_wire(cluster.shared)
-                yield from (ClassAd.from_wire(proc, shared) for proc in cluster.procs)
-                if request.limit:
-                    request.limit -= len(cluster.procs)
-            if page.more_after is None:
-                return
-            request.after = page.more_after
+        return self._pages(ask.QueryJobs(selection, _names(attributes), limit), ask.JobPage)
 
     def summary(self, selection: Selection = ALL_JOBS, attributes: Sequence[str] = ()) -> ask.SummaryPage:
         """Counts by status, far cheaper than the jobs themselves."""
@@ -99,16 +88,7 @@ class Pool:
         forwards: bool = False,
     ) -> Iterator[ClassAd]:
         """Jobs that have left the queue, latest first."""
-        request = ask.QueryHistory(selection, _names(attributes), limit, forwards)
-        while request.limit != 0:
-            page = self.call("schedd", request, ask.HistoryPage)
-            self.now = page.now
-            yield from map(ClassAd.from_wire, page.ads)
-            if page.more_after is None:
-                return
-            request.after = page.more_after
-            if request.limit:
-                request.limit -= len(page.ads)
+        return self._pages(ask.QueryHistory(selection, _names(attributes), limit, forwards), ask.HistoryPage)
 
     def act(
         self, action: ask.JobAction, selection: Selection, reason: str = "", subcode: int = 0
@@ -205,6 +185,21 @@ class Pool:
                 self._connections[daemon] = connection
                 return _read(body, answer)
         raise silent(self.config, daemon)
+
+    def _pages(
+        self, request: ask.QueryJobs | ask.QueryHistory, kind: type[ask.JobPage | ask.HistoryPage]
+    ) -> Iterator[ClassAd]:
+        while request.limit != 0:
+            page: ask.JobPage | ask.HistoryPage = self.call("schedd", request, kind)
+            self.now = page.now
+            for cluster in page.clusters:
+                shared = ClassAd.from_wire(cluster.shared)
+                yield from (ClassAd.from_wire(proc, shared) for proc in cluster.procs)
+                if request.limit:
+                    request.limit -= len(cluster.procs)
+            if page.more_after is None:
+                return
+            request = structs.replace(request, after=page.more_after)
 
     def _ads(self, daemon: str, request: Message) -> list[ClassAd]:
         answer = self.call(daemon, request, ask.Ads)

@@ -105,7 +105,8 @@ class QueryHistory(Message):
 
 
 class HistoryPage(Message):
-    ads: list[WireAd]
+    clusters: list[ClusterAds]
+    """In order, so a cluster can come more than once."""
     more_after: int | None
     now: float
 

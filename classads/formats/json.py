@@ -11,7 +11,7 @@ from ..errors import ParseError
 from ..expr import Expr, parse
 from ..printer import NEW, OLD
 from ..values import UNDEFINED
-from .native import sorted_items
+from .native import field_texts
 
 _EXPRESSION_START, _EXPRESSION_END = "/Expr(", ")/"
 # Only the escaped slash tells an expression from a string, and decoding loses it. So it first becomes a NUL,
@@ -22,17 +22,28 @@ _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def format_json(ad: ClassAd, one_line: bool = False) -> str:
-    return _object(sorted_items(ad), None if one_line else "\n")
+    if one_line:
+        return _enclosed("{", field_texts(ad, _field), "}", None)
+    return _enclosed("{", field_texts(ad, _indented_field), "}", "\n")
+
+
+def _field(name: str, value: Any, margin: str | None = None) -> str:
+    return f"{_quoted(name)}: {_value(value, margin)}"
+
+
+def _indented_field(name: str, value: Any) -> str:
+    return _field(name, value, "\n  ")
 
 
 def _object(fields: Any, margin: str | None) -> str:
-    inner = margin and margin + "  "
-    return _enclosed("{", [f"{_quoted(name)}: {_value(value, inner)}" for name, value in fields], "}", margin)
+    return _enclosed(
+        "{", [_field(name, value, margin and margin + "  ") for name, value in fields], "}", margin
+    )
 
 
 def _enclosed(opener: str, items: list[str], closer: str, margin: str | None) -> str:
-    inner = margin + "  " if margin else ""
-    return opener + ",".join([inner + item for item in items]) + (margin or "") + closer
+    inner = margin + "  " if margin and items else ""
+    return opener + inner + f",{inner}".join(items) + (margin or "") + closer
 
 
 def _value(value: Any, margin: str | None) -> str:

@@ -2,6 +2,8 @@
 
 import functools
 import re
+from collections.abc import Callable
+from math import copysign
 from typing import Any
 
 from ..ad import ClassAd, is_name, shared_key
@@ -11,29 +13,46 @@ from ..printer import NEW, OLD, Printer
 
 # What condor_q, condor_status and history files put between ads.
 _BANNERS = ("--", "***")
+_FIELDS_REMEMBERED = 1024
 
 
 def sorted_items(ad: ClassAd) -> list[tuple[str, Any]]:
     return sorted(ad.items(), key=lambda item: item[0].lower())
 
 
+def field_texts(ad: ClassAd, render: Callable[[str, Any], str]) -> list[str]:
+    """What `render` makes of each name and definition, in order. Most recur from ad to ad."""
+    recall = _remembered(render)
+    return [
+        recall(name, value, type(value) is float and copysign(1, value))  # As keys, 0.0 and -0.0 are equal.
+        for name, value in sorted_items(ad)
+    ]
+
+
+@functools.cache
+def _remembered(render: Callable[[str, Any], str]) -> Callable[[str, Any, float], str]:
+    return functools.lru_cache(_FIELDS_REMEMBERED, typed=True)(lambda name, value, _: render(name, value))
+
+
 def _definition(value: Stored, printer: Printer) -> str:
-    return _expression(value, printer) if type(value) is Expr else printer.scalar(value)  # type: ignore[arg-type]
+    return printer.text(value.node) if isinstance(value, Expr) else printer.scalar(value)
 
 
-@functools.lru_cache(maxsize=256)
-def _expression(expr: Expr, printer: Printer) -> str:
-    return printer.text(expr.node)
+def _long_field(name: str, value: Stored) -> str:
+    return f"{name} = {_definition(value, OLD)}\n"
+
+
+def _new_field(name: str, value: Stored) -> str:
+    return f"{NEW.name(name)} = {_definition(value, NEW)}"
 
 
 def format_long(ad: ClassAd) -> str:
     """A line of `Name = definition` for each attribute."""
-    return "".join([f"{name} = {_definition(value, OLD)}\n" for name, value in sorted_items(ad)])
+    return "".join(field_texts(ad, _long_field))
 
 
 def format_new(ad: ClassAd) -> str:
-    fields = [f"{NEW.name(name)} = {_definition(value, NEW)}" for name, value in sorted_items(ad)]
-    return f"[ {'; '.join(fields)} ]"
+    return f"[ {'; '.join(field_texts(ad, _new_field))} ]"
 
 
 def read_new(text: str) -> list[ClassAd]:

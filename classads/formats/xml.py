@@ -12,8 +12,9 @@ from ..expr import Expr, parse
 from ..lexer import unquote
 from ..printer import NEW
 from ..values import ERROR, UNDEFINED, AbsTime, RelTime, Scalar
-from .native import sorted_items
+from .native import field_texts
 
+_INDENT = "    "
 _HEADER = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
 
 
@@ -24,13 +25,16 @@ def format_document(ads: Iterable[ClassAd]) -> Iterator[str]:
 
 
 def format_xml(ad: ClassAd) -> str:
-    return _record([(name, Expr.of(value).node) for name, value in sorted_items(ad)], "") + "\n"
+    return f"<c>\n{''.join(field_texts(ad, _field))}</c>\n"
+
+
+def _field(name: str, value: Any, margin: str = _INDENT) -> str:
+    node = value if isinstance(value, nodes.Node) else Expr.of(value).node
+    return f'{margin}<a n="{escape(name)}">{_element(node, margin)}</a>\n'
 
 
 def _record(fields: Iterable[tuple[str, nodes.Node]], margin: str) -> str:
-    inner = margin + "    "
-    lines = [f'{inner}<a n="{escape(name)}">{_element(node, inner)}</a>\n' for name, node in fields]
-    return f"<c>\n{''.join(lines)}{margin}</c>"
+    return f"<c>\n{''.join([_field(name, node, margin + _INDENT) for name, node in fields])}{margin}</c>"
 
 
 def _element(node: nodes.Node, margin: str) -> str:

@@ -14,7 +14,7 @@ from .turn import Turn
 PAGE_COST = 500_000
 PAGE_JOBS = 10_000
 PAGE_VISITS = 100_000
-HISTORY_PAGE_ADS = 500
+HISTORY_PAGE_ADS = 2_000
 HISTORY_PAGE_VISITS = 5_000
 _IDS = ("ClusterId", "ProcId")
 
@@ -67,20 +67,9 @@ class Queries:
         self._history = history
 
     def jobs(self, request: ask.QueryJobs) -> ask.JobPage:
-        now, clusters = self._turn.now, list[ask.ClusterAds]()
-        page = _Page(
-            self._queue, request.selection, request.after, min(request.limit or PAGE_JOBS, PAGE_JOBS), now
-        )
-        current: Cluster | None = None
-        for job in page:
-            if job.cluster is not current:
-                current = job.cluster
-                projection = _Projection(current.ad, request.attributes)
-                procs: list[WireAd] = []
-                if request.attributes is None or "servertime" in projection.keys:
-                    projection.shared["ServerTime"] = int(now)
-                clusters.append(ask.ClusterAds(current.id, projection.shared, procs))
-            procs.append(projection.own(job.ad))
+        now, most = self._turn.now, min(request.limit or PAGE_JOBS, PAGE_JOBS)
+        page = _Page(self._queue, request.selection, request.after, most, now)
+        clusters = _packed((job.ad for job in page), request.attributes, {"ServerTime": int(now)})
         return ask.JobPage(clusters, page.more_after, now)
 
     def summary(self, request: ask.Summarize, schedd: str) -> ask.SummaryPage:
@@ -102,15 +91,28 @@ class Queries:
 
     def history(self, request: ask.QueryHistory) -> ask.HistoryPage:
         selector, now, budget = Selector(request.selection), self._turn.now, spent() + PAGE_COST
-        names = None if request.attributes is None else [*request.attributes, *_IDS]
-        most, ads = min(request.limit or HISTORY_PAGE_ADS, HISTORY_PAGE_ADS), []
-        entries = self._history.entries(request.selection, request.after, request.forwards)
+        most, ads, more_after = min(request.limit or HISTORY_PAGE_ADS, HISTORY_PAGE_ADS), [], None
+        entries = self._history.entries(selector.named, request.after, request.forwards)
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
             if selector.names(entry.id, entry.cluster.owner) and selector.admits(ad, now):
-                ads.append((ad.flattened() if names is None else ad.project(ad.reads(names).own)).to_wire())
+                ads.append(ad)
             if len(ads) >= most or visits >= HISTORY_PAGE_VISITS or spent() > budget:
-                return ask.HistoryPage(ads, entry.serial, now)
-        return ask.HistoryPage(ads, None, now)
+                more_after = entry.serial
+                break
+        return ask.HistoryPage(_packed(ads, request.attributes, {}), more_after, now)
+
+
+def _packed(ads: Iterable[ClassAd], names: list[str] | None, extra: WireAd) -> list[ask.ClusterAds]:
+    """Jobs' ads as they are sent: what neighbours of one cluster share goes once, with any `extra`."""
+    clusters, current = list[ask.ClusterAds](), None
+    for ad in ads:
+        if ad.parent is not None and ad.parent is not current:
+            current = ad.parent
+            projection = _Projection(current, names)
+            wanted = {key: extra[key] for key in extra if names is None or key.lower() in projection.keys}
+            clusters.append(ask.ClusterAds(current["ClusterId"], projection.shared | wanted, []))
+        clusters[-1].procs.append(projection.own(ad))
+    return clusters
 
 
 def with_ads(entries: Iterable[HistoryEntry]) -> Iterator[tuple[HistoryEntry, ClassAd]]:

@@ -2,8 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import lru_cache
+from heapq import merge
+from itertools import groupby
 
 from msgspec import msgpack
 
@@ -13,8 +15,10 @@ from ...protocol.requests import Selection
 from .records import ClusterRecord, Commit, Counters, Grant, HistoryEntry, JobRecord, LogBatch, Snapshot
 
 FORMAT_VERSION = 1
-MOST_IDS_BY_INDEX = 200
+MOST_NAMES_BY_INDEX = 1000
 
+_PROC_BITS = 32
+_LAST_PROC = (1 << _PROC_BITS) - 1
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE counters (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
@@ -26,12 +30,13 @@ CREATE TABLE history (
     record BLOB NOT NULL
 );
 CREATE INDEX history_by_id ON history (id);
+CREATE INDEX history_by_cluster ON history (id >> {_PROC_BITS});
+CREATE INDEX history_by_owner ON history (owner);
 CREATE TABLE log_batches (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_PROC_BITS = 32
-_LAST_PROC = (1 << _PROC_BITS) - 1
+_NO_SERIAL = 2**63 - 1
 
 _encode = msgpack.Encoder().encode
 _decode_job = msgpack.Decoder(JobRecord).decode
@@ -50,6 +55,16 @@ def _key_range(job: JobId) -> tuple[int, int]:
     if job.proc == WHOLE_CLUSTER:
         return _key(JobId(job.cluster, 0)), _key(JobId(job.cluster, _LAST_PROC))
     return _key(job), _key(job)
+
+
+def _lookups(selection: Selection) -> list[tuple[str, object]]:
+    """Conditions on the history, each with its value, that together find all that is named."""
+    lookups: list[tuple[str, object]] = [("owner = ?", name.partition("@")[0]) for name in selection.owners]
+    lookups += [
+        (f"id >> {_PROC_BITS} = ?", job.cluster) if job.proc == WHOLE_CLUSTER else ("id = ?", _key(job))
+        for job in selection.ids
+    ]
+    return lookups if 0 < len(lookups) <= MOST_NAMES_BY_INDEX else [("?", True)]
 
 
 def check_format(path: str) -> None:
@@ -128,19 +143,17 @@ class Store:
                 self._trim_history()
 
     def entries(self, selection: Selection, after: int | None, forwards: bool) -> Iterator[HistoryEntry]:
-        conditions, values = ["1"], list[object]()
-        if selection.ids and not selection.owners and len(selection.ids) <= MOST_IDS_BY_INDEX:
-            conditions.append("(" + " OR ".join(["id BETWEEN ? AND ?"] * len(selection.ids)) + ")")
-            values += [bound for job in selection.ids for bound in _key_range(job)]
-        # The plus keeps SQLite from walking the whole table for the sake of its order.
-        serial = "+serial" if values else "serial"
-        if after is not None:
-            conditions.append(f"{serial} > ?" if forwards else f"{serial} < ?")
-            values.append(after)
-        order = f"{serial} {'ASC' if forwards else 'DESC'}"
-        query = f"SELECT serial, id, record FROM history WHERE {' AND '.join(conditions)} ORDER BY {order}"
-        with closing(self._db.execute(query, values)) as rows:
-            for number, key, record in rows:
+        """Each id and owner has its rows from an index that holds them in order, so nothing is sorted."""
+        beyond, order = (">", "ASC") if forwards else ("<", "DESC")
+        if after is None:
+            after = 0 if forwards else _NO_SERIAL
+        query = f"SELECT serial, id, record FROM history WHERE {{}} AND serial {beyond} ? ORDER BY 1 {order}"
+        with ExitStack() as cursors:
+            streams = [
+                cursors.enter_context(closing(self._db.execute(query.format(test), (value, after))))
+                for test, value in _lookups(selection)
+            ]
+            for (number, key, record), _ in groupby(merge(*streams, reverse=not forwards)):
                 job = _job_id(key)
                 yield HistoryEntry(number, job, self._cluster(job.cluster), _decode_job(record))
 

@@ -80,3 +80,9 @@ def test_a_dump_as_people_save_it():
 def test_a_bad_file_is_refused_with_the_place(text, complaint):
     with pytest.raises(ParseError, match=complaint):
         read_ads(text)
+
+
+def test_equal_values_of_other_types_or_signs_keep_their_own_text():
+    values = [0, False, 0.0, -0.0, 0]
+    texts = ["".join(format_ads([ClassAd({"A": value})], "jsonl")) for value in values]
+    assert texts == [f'{{"A": {text}}}\n' for text in ("0", "false", "0.0", "-0.0", "0")]

@@ -118,8 +118,49 @@ def test_the_history_keeps_the_latest():
     for cluster in "123":
         bench.submit(2)
         bench.act("remove", cluster)
-    page = bench.ask(ask.QueryHistory(EVERYTHING, []))
-    assert [(job["ClusterId"], job["ProcId"]) for job in page.ads] == [(3, 1), (3, 0), (2, 1)]
+    assert ids_on(bench.ask(ask.QueryHistory(EVERYTHING, []))) == ["3.1", "3.0", "2.1"]
+
+
+def ids_on(page):
+    return [f"{cluster.id}.{job['ProcId']}" for cluster in page.clusters for job in cluster.procs]
+
+
+@pytest.mark.parametrize("forwards", [True, False])
+def test_history_pages_have_each_named_job_once_in_the_order_of_leaving(forwards):
+    bench = Bench()
+    for user in (ADA, BOB, BOB):
+        bench.submit(2, user)
+    for job in ("2.1", "1.1", "3.0", "3.1", "1.0", "2.0"):
+        bench.act("remove", job, ADA if job[0] == "1" else BOB)
+    named = ask.Selection([job_id("1.0"), job_id("2"), job_id("3.1")], ["ada"])
+    request, seen = ask.QueryHistory(named, [], 2, forwards), []
+    while not seen or request.after:
+        page = bench.ask(request)
+        seen += ids_on(page)
+        request.after = page.more_after
+    assert (seen if forwards else seen[::-1]) == ["2.1", "1.1", "3.1", "1.0", "2.0"]
+
+
+@pytest.mark.parametrize(
+    ("constraint", "clusters"),
+    [
+        ("ClusterId == 2", "2"),
+        ("ProcId == 0 && (MY.clusterid =?= 3 || ClusterId == 1)", "13"),
+        ("ClusterId == 1 || ProcId == 0", "123"),
+        ("!(ClusterId == 1)", "23"),
+        ("ClusterId == 2.0", "2"),
+        ("ClusterId == 1 && ClusterId == 2", ""),
+        ("ClusterId == 99999999999", ""),
+    ],
+)
+def test_a_constraint_that_names_clusters_selects_as_any_other(constraint, clusters):
+    bench, selection = Bench(), ask.Selection(constraint=constraint)
+    for _ in range(3):
+        bench.submit()
+    wanted = [f"{cluster}.0" for cluster in clusters]
+    assert ids_on(bench.ask(ask.QueryJobs(selection, []))) == wanted
+    bench.ask(ask.Act("remove", EVERYTHING))
+    assert ids_on(bench.ask(ask.QueryHistory(selection, [], forwards=True))) == wanted
 
 
 @pytest.mark.parametrize("attribute", ["StartAfter", "DeferralTime"])
