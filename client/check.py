@@ -97,9 +97,9 @@ def _headline(jobs: list[ClassAd], doomed: int, slots: Sequence[ClassAd], now: f
         return f"{whole} can be submitted"
     with suppress(TooCostly):
         survey = Survey(jobs[0], slots, now)
-        fitting = machines_of(slot for slot in survey.slots if survey.fits(slot) or survey.could_take(slot))
+        fitting = machines_of(filter(survey.fits, survey.slots))
         if fitting:
             first = "it" if len(jobs) == 1 else "the first"
             total = counted(len(machines_of(slots)), "machine")
-            return f"{whole} can run, and {first} fits {len(fitting):,} of {total}"
-    return f"{whole} can be submitted"
+            return f"{whole} can run, and {first} fits {len(fitting):,} of {total} at present"
+    return f"{whole} can run, but not at present"

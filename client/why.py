@@ -128,7 +128,9 @@ class Explainer:
             for wait in known.waits
             if wait.kind != "back_off" or not any(finding.kind == "avoided" for finding in found)
         ]
-        if known.request is not None and not any(each.fatal or each.kind == "node_down" for each in found):
+        if any(gate.kind != "back_off" for gate in gates):  # Which machines are free matters only after that.
+            found = [finding for finding in found if finding.fatal or finding.kind == "node_down"]
+        elif known.request is not None and not any(each.fatal or each.kind == "node_down" for each in found):
             found += self._standing(known, known.request, any(each.kind == "busy" for each in found))
         return sorted(gates + found, key=lambda finding: not finding.fatal)
 
@@ -162,7 +164,7 @@ class Explainer:
 
 
 def _gate(wait: ask.Wait) -> Finding:
-    return Finding(wait.kind, sentence(wait.text))
+    return Finding(wait.kind, sentence(wait.text), fatal=wait.kind == "window" and wait.until is None)
 
 
 def jobs_label(ids: Sequence[JobId]) -> str:

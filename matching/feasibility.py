@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeGuard
 
 from ..classads import ClassAd, Expr, is_true, nodes, parse, spent
 from .clock import CLOCK_ATTRIBUTES, stamp_clock
-from .match import JOB_CONDITIONS, obstacle
+from .match import JOB_CONDITIONS, Obstacle, obstacle
 from .negotiation.reach import Reach, in_job, in_slot, of_names
 from .resources import has_enough, resource_names, restored
 
@@ -57,7 +57,7 @@ def could_run(job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = M
 
 
 class Survey:
-    """One job against a pool. Any method may raise TooCostly."""
+    """One job against a pool. Pass its methods only that pool's slots. Any may raise TooCostly."""
 
     def __init__(self, job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> None:
         # A machine is avoided only for a while.
@@ -68,6 +68,9 @@ class Survey:
         self._reaches: dict[Condition, Reach] = {}
         self._definitions: dict[str, list[Expr]] = {}
         self._answers: dict[object, bool] = {}
+        self._obstacles: dict[int, Obstacle | None] = {}
+        self._terms: dict[object, list[Condition]] = {}
+        self._timed: dict[int, list[Condition]] = {}
 
     @cached_property
     def slots(self) -> list[ClassAd]:
@@ -83,8 +86,21 @@ class Survey:
         ]
 
     def fits(self, slot: ClassAd) -> bool:
-        self._check_budget()
-        return obstacle(self.job, slot, self.now) is None
+        return self._obstacle(slot) is None
+
+    def suits(self, slot: ClassAd) -> bool:
+        """Whether the slot can meet all that the job asks of it."""
+        found = self._obstacle(slot)
+        if found is None or found.side == "slot":  # `obstacle` tests the slot's side last.
+            return True
+        return all(self.may_hold(demand, slot) for demand in self.demands)
+
+    def terms(self, slot: ClassAd) -> list[Condition]:
+        """What the slot asks of a job."""
+        shape = tuple(map(slot.lookup, self._policy_names))
+        if shape not in self._terms:
+            self._terms[shape] = conditions_of("slot", "Requirements", slot)
+        return self._terms[shape]
 
     def holds(self, condition: Condition, slot: ClassAd, now: float | None = None) -> bool:
         self._check_budget()
@@ -108,10 +124,9 @@ class Survey:
         return self._answers[key]
 
     def could_take(self, slot: ClassAd) -> bool:
-        if not all(self.may_hold(condition, slot) for condition in self.demands):
-            return False
-        terms = conditions_of("slot", "Requirements", slot)
-        if not all(self.may_hold(condition, slot) for condition in terms):
+        if self.fits(slot):
+            return True
+        if not (self.suits(slot) and all(self.may_hold(term, slot) for term in self.terms(slot))):
             return False
         weekly = [each for each in self.timed(slot) if _is_weekly(self.reach(each))]
         key = tuple((each, self.likeness(self.reach(each), slot)) for each in weekly)
@@ -121,8 +136,10 @@ class Survey:
 
     def timed(self, slot: ClassAd) -> list[Condition]:
         """The conditions of both sides that read the time."""
-        both = (*self.demands, *conditions_of("slot", "Requirements", slot))
-        return [condition for condition in both if _reads_time(self.reach(condition))]
+        terms = self.terms(slot)
+        if id(terms) not in self._timed:
+            self._timed[id(terms)] = [each for each in self.demands + terms if _reads_time(self.reach(each))]
+        return self._timed[id(terms)]
 
     def opens_at(self, slot: ClassAd) -> float | None:
         """The first minute within a week in which all that reads the time holds."""
@@ -152,6 +169,18 @@ class Survey:
         if reach.opaque:
             return id(slot)
         return tuple(map(slot.lookup, reach.slot - READINGS - CLOCK_ATTRIBUTES))
+
+    def _obstacle(self, slot: ClassAd) -> Obstacle | None:
+        if id(slot) not in self._obstacles:
+            self._check_budget()
+            self._obstacles[id(slot)] = obstacle(self.job, slot, self.now)
+        return self._obstacles[id(slot)]
+
+    @cached_property
+    def _policy_names(self) -> list[str]:
+        """The attributes on which it depends how a slot's Requirements unfolds."""
+        read = self._closure(of_names(slot=["Requirements"])).slot
+        return [name for name in read if name in ("requirements", "start") or self._defined_as(name)]
 
     def _closure(self, found: Reach) -> Reach:
         done = Reach()

@@ -18,7 +18,7 @@ class SavedAds:
     """Answers the queries that a `Pool` would."""
 
     def __init__(self, ads: list[ClassAd], now: float | None = None) -> None:
-        self.all = ads
+        self._ads = ads
         self.now = time.time() if now is None else now
 
     @classmethod
@@ -38,17 +38,17 @@ class SavedAds:
     def jobs(
         self, selection: Selection, attributes: Sequence[str] | None = None, limit: int | None = None
     ) -> Iterator[ClassAd]:
-        return islice(self._matching(self.all, whole_clause(selection)), limit)
+        return islice(self._matching(self._ads, whole_clause(selection)), limit)
 
     def history(
         self, selection: Selection, attributes: Sequence[str] | None, limit: int | None, forwards: bool
     ) -> Iterator[ClassAd]:
-        ads = self.all if forwards else reversed(self.all)
+        ads = self._ads if forwards else reversed(self._ads)
         return islice(self._matching(ads, whole_clause(selection)), limit)
 
     def ads(self, my_type: str, constraint: str, attributes: Sequence[str] | None) -> list[ClassAd]:
         """A file is taken to hold the type of ad that is asked for."""
-        return list(self._matching(self.all, constraint or "true"))
+        return list(self._matching(self._ads, constraint or "true"))
 
     def _matching(self, ads: Iterable[ClassAd], constraint: str) -> Iterator[ClassAd]:
         expr = parse(constraint)

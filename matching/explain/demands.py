@@ -20,9 +20,9 @@ _SUSPECT_REQUEST = {"MB": 1_000_000, "KB": 1_000_000_000}
 
 def unmet_demands(survey: Survey) -> list[Finding]:
     """Nothing if some slot has all that the job asks for."""
-    masks = {demand: _mask(survey, demand) for demand in survey.demands}
-    if reduce(and_, masks.values(), -1):
+    if any(map(survey.suits, survey.slots)):
         return []
+    masks = {demand: _mask(survey, demand) for demand in survey.demands}
     impossible = {_resource_of(each, survey) or each: each for each, mask in masks.items() if not mask}
     if not impossible:
         return [_conflict(survey, _smallest_conflict(masks), masks)]
@@ -36,7 +36,7 @@ def unmet_demands(survey: Survey) -> list[Finding]:
 def then_matching(survey: Survey, changes: dict[str, object]) -> int:
     """How many machines could take the job if it had these attributes."""
     changed = Survey(ClassAd(changes, survey.job), survey.slots, survey.now)
-    return len(machines_of(slot for slot in survey.slots if changed.fits(slot) or changed.could_take(slot)))
+    return len(machines_of(filter(changed.could_take, changed.slots)))
 
 
 def _mask(survey: Survey, demand: Condition) -> int:

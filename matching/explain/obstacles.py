@@ -71,7 +71,7 @@ def _busy(survey: Survey, machines: list[str], advertised: Sequence[ClassAd]) ->
     text = (
         f"The one machine that fits it, {machines[0]}, is busy."
         if len(machines) == 1
-        else f"All {len(machines):,} machines that fit it are busy: {listed(machines)}."
+        else f"The {len(machines):,} machines that fit it are busy: {listed(machines)}."
     )
     details = []
     if claimed := [slot for slot in slots if not is_free(slot)]:

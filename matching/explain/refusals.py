@@ -1,10 +1,11 @@
 """Machines that have what a job asks for and still do not take it: for good, or until something changes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from ...classads import ClassAd, Expr, nodes
 from ...classads.references import free_references
-from ..feasibility import Condition, Survey, conditions_of
+from ..feasibility import Condition, Survey
 from .demands import then_matching
 from .findings import Finding
 from .repairs import comparisons, unquoted, wrong_calls
@@ -18,7 +19,7 @@ Group = tuple[Condition | None, list[ClassAd]]
 
 def refusals_for_good(survey: Survey) -> list[Finding]:
     """For a job that no slot could ever take, although some have all that it asks for."""
-    suitable = (slot for slot in survey.slots if all(survey.may_hold(each, slot) for each in survey.demands))
+    suitable = filter(survey.suits, survey.slots)
     return [
         _refusal(survey, condition, slots) if condition else _never_open(survey, slots)
         for condition, slots in _by_first_failure(survey, suitable, survey.may_hold)[:MOST_GROUPS]
@@ -39,7 +40,7 @@ def _by_first_failure(
     """The largest group first."""
     groups: dict[Condition | None, list[ClassAd]] = {}
     for slot in slots:
-        conditions = (*conditions_of("slot", "Requirements", slot), *survey.demands)
+        conditions = chain(survey.terms(slot), survey.demands)
         groups.setdefault(next((each for each in conditions if not test(each, slot)), None), []).append(slot)
     return sorted(groups.items(), key=lambda group: -len(group[1]))
 

@@ -130,6 +130,9 @@ class Repairer:
             elif meant := nearest(name, self._known_names(node.scope), 0.7):
                 text = f"{owner} {name}. The nearest name is {meant}."
                 yield Mistake("misspelt", text, node, nodes.Reference(meant, node.prefix))
+            elif negation := _negation_of(node, clause):
+                text = f"{owner} {name}, and the opposite of undefined is undefined."
+                yield Mistake("undefined", text, negation, nodes.Binary("=!=", node, nodes.Literal(True)))
             else:
                 fix = f"Leave that out, or have the machines that qualify list {name} in STARTD_ATTRS."
                 yield Mistake("undefined", f"{owner} {name}.", node, fix="" if node.scope == "my" else fix)
@@ -166,6 +169,13 @@ def comparisons(clause: Expr) -> Iterator[tuple[str, nodes.Reference, nodes.Node
             for attribute, other in ((left, right), (right, left)):
                 if isinstance(attribute, nodes.Reference):
                     yield node.operator, attribute, other
+
+
+def _negation_of(node: nodes.Node, clause: Expr) -> nodes.Node | None:
+    negations = (
+        each for each in clause.node.walk() if isinstance(each, nodes.Unary) and each.operator == "!"
+    )
+    return next((each for each in negations if nodes.bare(each.operand) is node), None)
 
 
 def unquoted(node: nodes.Reference, job: ClassAd, slot: ClassAd) -> Iterator[Mistake]:

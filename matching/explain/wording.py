@@ -62,7 +62,7 @@ def span(seconds: float) -> str:
     parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "min"), (seconds, "s")]
     while len(parts) > 1 and not parts[0][0]:
         del parts[0]
-    return " ".join(f"{number} {unit}" for number, unit in parts[:2] if number) or "0 s"
+    return " ".join(f"{number} {unit}" for number, unit in parts[:2] if number) or "under 1 s"
 
 
 def moment(when: float, now: float, zone: str = "") -> str:

@@ -6,11 +6,10 @@ import time
 from collections.abc import Sequence
 
 from ...classads import ClassAd
+from ...config.dumps import read_dump
 from ...config.errors import UserError
 from ...matching.clock import stamp_clock
 from ...matching.explain import Report
-from ..ad_files import SavedAds
-from ..options import Given
 
 MINUTES_A_DAY = 24 * 60
 
@@ -29,7 +28,7 @@ def show(reports: Sequence[Report], as_json: bool, as_list: bool = False) -> Non
 
 def read_saved(path: str, my_type: str, mark: str, source: str) -> list[ClassAd]:
     """The ads of one type in a file. With no MyType, an ad that has the attribute `mark` counts."""
-    saved = SavedAds.read(Given("ads", [path])).all
+    saved = read_dump("/dev/stdin" if path == "-" else path)
     ads = [ad for ad in saved if ad.lookup("mytype") == my_type or ("MyType" not in ad and mark in ad)]
     if not ads:
         raise UserError(

@@ -5,10 +5,11 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from itertools import islice
 from types import FrameType
 
-from ...client.pool import Pool
+from ...client.pool import ALL_JOBS, Pool
 from ...client.submission import submit
 from ...client.temporary import TemporaryPool
 from ...client.why import Explainer, jobs_label
@@ -24,6 +25,7 @@ from ._pool import warn
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KILLED_BASE = 128
+REMOVAL_PATIENCE_S = 3
 MOST_FAILURES_READ = 1000
 
 
@@ -46,12 +48,15 @@ def run(arguments: list[str]) -> int:
     temporary = TemporaryPool(config=options.config)
     try:
         temporary.start()
-        status = _run(temporary, options.file, description)
+        try:
+            status = _run(temporary, options.file, description)
+        finally:
+            _remove_what_is_left(temporary)
         if status and not options.config:
             _mention_configuration(options.file)
         return status
     except _Stopped as stopped:
-        print("Interrupted. Stopping the jobs and the pool.", file=sys.stderr)
+        print("Interrupted. The jobs that had not ended were removed.", file=sys.stderr)
         return _KILLED_BASE + stopped.number
     finally:
         _ignore_signals()
@@ -67,6 +72,14 @@ def _ignore_signals() -> None:
     """Clearing up must not be cut short."""
     for number in _ENDING_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
+
+
+def _remove_what_is_left(temporary: TemporaryPool) -> None:
+    """So that each job's log has an end, and a DAG leaves a rescue file and no lock."""
+    _ignore_signals()
+    with suppress(UserError), Pool(temporary.config) as pool:
+        if pool.act("remove", ALL_JOBS, "roost run ended").changed:
+            temporary.wait(timeout=REMOVAL_PATIENCE_S, attributes=())
 
 
 def _run(temporary: TemporaryPool, path: str, description: Description | None) -> int:
@@ -126,4 +139,4 @@ def _failures(explainer: Explainer, failed: list[JobId], is_dag: bool) -> list[F
 def _mention_configuration(path: str) -> None:
     folder = os.path.dirname(path) or os.curdir
     if os.path.exists(os.path.join(folder, "pool.conf")) or os.path.isdir(os.path.join(folder, "nodes")):
-        print(f"This ran on one plain node. For the pool that {folder} describes, add --config {folder}")
+        print(f"This ran on one plain node. To use the pool beside the file, add `--config {folder}`.")

@@ -1,0 +1,131 @@
+import pytest
+from explaining import MONDAY_NOON as NOW
+from explaining import job, slot, text_of
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from roost.classads import parse
+from roost.matching.explain import could_run, obstacles
+from roost.matching.match import obstacle
+
+POOL = [
+    slot("alder", FileSystemDomain="n1.cse.example.org", Site="north", HasMatlab=True, Version="3"),
+    slot("birch", FileSystemDomain="n2.cse.example.org", Site="south", Cpus=2, Memory=16384),
+    slot("desk", "ClockMin < 9 * 60 || ClockMin >= 17 * 60", Cpus=8, TimeZone="Europe/Paris"),
+    slot("private", 'TARGET.Team == "optics" && LoadAvg < 5', Cpus=16),
+    slot("night", "ClockMin > 1020 && ClockMin < 480"),
+    slot("bobs", 'TARGET.Owner == "bob" && (LoadAvg < 0.3 || ClockMin > 1200)'),
+    slot("loaded", "LoadAvg < 0.3"),
+]
+
+HOPELESS = {
+    'requirements = regexp("*.cse.example.org", FileSystemDomain)': (
+        "invalid_pattern",
+        r'Write regexp(".*\.cse\.example\.org",TARGET.FileSystemDomain), and 2 of 7 machines would match.',
+    ),
+    'requirements = regexp("^n1", FileSystemDomain)': ("shadowed", "TARGET.FileSystemDomain), and 1 of 7"),
+    "requirements = HasMatlb": ("misspelt", "Write HasMatlab, and 1 of 7"),
+    "requirements = HasDocker": ("undefined", "No machine defines HasDocker."),
+    "requirements = !HasDocker": ("undefined", "Write HasDocker =!= true"),
+    "requirements = MY.HasMatlab": ("wrong_scope", "Write TARGET.HasMatlab"),
+    "requirements = Site == north": ("missing_quotes", 'Write Site == "north"'),
+    "requirements = Version == 3": ("missing_quotes", 'Write Version == "3"'),
+    'requirements = Site == "nort"': ("misspelt", 'Write Site == "north"'),
+    'requirements = Site == "west"': ("no_match", 'Site = "north" or "south" (not defined on 5 slots)'),
+    'requirements = Memory > "8000"': ("wrong_type", "Write Memory > 8000, and 1 of 7"),
+    "requirements = Memory > 8589934592": ("wrong_unit", "Write Memory > 8192"),
+    'requirements = regxp("n", Site)': ("unknown_function", 'Write regexp("n",Site)'),
+    "request_memory = 64 GB": ("too_large", "64 GB of memory, and the most on offer is 16 GB, on birch"),
+    "request_memory = 4294967296": ("wrong_unit", "You may mean request_memory = 4 GB"),
+    'request_memory = "4GB"': ("bad_request", "is not a number"),
+    "request_gpus = 1": ("too_large", "1 GPU, and no machine has any"),
+    "request_cpus = 12": ("refused", 'With +Team = "optics", 1 machine would take it.'),
+    "request_cpus = 12\n+Team = optics": ("refused", 'Write +Team = "optics"'),
+    'requirements = Machine == "bobs"': (
+        "refused",
+        'job: Owner = "ada"\n  Fix: Only a change to that policy',
+    ),
+    'requirements = Machine == "night"': ("never_open", "START: ClockMin > 1020\n    START: ClockMin < 480"),
+}
+
+
+@pytest.mark.parametrize(("commands", "expected"), HOPELESS.items(), ids=list(HOPELESS))
+def test_a_job_that_can_never_run_is_told_the_cause(commands, expected):
+    (finding,) = obstacles(job(commands), POOL, NOW)
+    assert (finding.kind, finding.fatal) == (expected[0], True)
+    assert expected[1] in text_of([finding])
+    assert not could_run(job(commands), POOL, NOW)
+
+
+def test_a_conflict_names_only_the_clauses_that_take_part():
+    ad = job("request_memory = 8 GB", "request_cpus = 4", "requirements = Site =!= undefined")
+    (finding,) = obstacles(ad, POOL, NOW)
+    assert [line.partition(":")[0] for line in finding.details] == [
+        "request_memory = 8 GB",
+        "request_cpus = 4",
+    ]
+
+
+def test_a_window_opens_at_the_machines_local_time():
+    (finding,) = obstacles(job("request_cpus = 8"), POOL, NOW)
+    assert "not until Mon 2027-01-04 17:00 CET, in 4 h" in finding.text
+    assert not finding.fatal
+
+
+BUSY = [
+    slot("a", Cpus=1, Memory=96),
+    slot(
+        "a", Name="slot1_1@a", PartitionableSlot=False, DynamicSlot=True, State="Claimed", Cpus=3, Memory=4000
+    ),
+]
+WAITING = {
+    "busy": (job("request_cpus = 4"), BUSY),
+    "not_now": (job('requirements = Machine == "loaded"'), POOL),
+    "draining": (job(), [slot("a", State="Drained", Requirements=False)]),
+    "avoided": (job(AvoidedMachines="a"), [slot("a")]),
+    "window": (job(f"requirements = time() > {int(NOW) + 600}"), [slot("a")]),
+    "no_machines": (job(), []),
+}
+
+
+@pytest.mark.parametrize("kind", WAITING)
+def test_what_passes_by_itself_is_not_never(kind):
+    ad, slots = WAITING[kind]
+    assert [(finding.kind, finding.fatal) for finding in obstacles(ad, slots, NOW)] == [(kind, False)]
+    assert could_run(ad, slots, NOW)
+
+
+def test_a_start_that_names_itself_refuses():
+    assert [finding.kind for finding in obstacles(job(), [slot("a", "Start && Cpus > 0")], NOW)] == [
+        "refused"
+    ]
+
+
+def test_what_is_too_costly_to_decide_is_not_never():
+    assert could_run(job("request_cpus = 99"), POOL, NOW, units=10)
+
+
+TERMS = st.sampled_from(
+    [
+        *("true", "false", "undefined", "error", "Cpus > 3", "Memory > 5000", "Nonsense", '"text"', "1/0"),
+        *("LoadAvg < 0.5", "ClockDay == 0", "ClockMin < 60", 'Owner == "ada"'),
+        *('Site == "north"', "Site == south", 'regexp("(", Name)', "size()", "Memory > 1e400", "{1} == Site"),
+    ]
+)
+EXPRESSIONS = st.recursive(
+    TERMS,
+    lambda inner: (
+        st.builds("({}) {} ({})".format, inner, st.sampled_from(["&&", "||"]), inner)
+        | st.builds("!({})".format, inner)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=120, derandomize=True, deadline=None)
+@given(EXPRESSIONS, EXPRESSIONS, EXPRESSIONS)
+def test_explanations_agree_with_the_matcher(requirements, one, other):
+    ad = job(Requirements=parse(requirements))
+    slots = [slot("a", one, Site="north"), slot("b", other, Cpus=2, Memory=8192)]
+    found = obstacles(ad, slots, NOW)
+    assert bool(found) == all(obstacle(ad, each, NOW) for each in slots)
+    assert any(finding.fatal for finding in found) != could_run(ad, slots, NOW)
