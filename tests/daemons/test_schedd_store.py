@@ -1,0 +1,36 @@
+"""What a released format holds opens whole. A file in stores/ is never edited: a new format adds one."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from roost.daemons.schedd.store import FORMAT_VERSION
+from roost.protocol import requests as ask
+from roost.protocol.message import RunId
+from schedds import Bench, job_id
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_queue_and_history_open_whole(tmp_path, version):
+    with closing(sqlite3.connect(path := tmp_path / "queue.sqlite")) as db:
+        db.executescript(Path(__file__).with_name("stores").joinpath(f"format-{version}.sql").read_text())
+    bench = Bench("QUEUES = day", path)
+
+    assert bench.events() == "012"
+    finished = bench.ask(ask.Explain(job_id("1.0")))
+    assert (finished.in_queue, finished.ad["Note"], finished.attempts[0].stderr_tail) == (
+        False,
+        "finished",
+        "oops",
+    )
+    assert bench.ask(ask.QueryQueues()).queues[0].paused
+    assert bench.ask(ask.NewClusters()).first == 4
+
+    bench.connect("a", run := RunId(2, 0, 1))
+    bench.exit(run)
+    assert [bench.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Note")] == [4, 1, "running"]
+
+    assert bench.job("3.0")["JobStatus"] == 5
+    bench.act("remove", "3.0")
+    assert bench.job("3.1").evaluate("Twice", 0) == 2
