@@ -46,6 +46,8 @@ class Daemon:
         """How many times it has been started."""
         self.uptime_s = 0.0
         """Its machine's steady clock at the agenda's zero."""
+        self.error_s = 0.0
+        """How wrong its machine's own clock is."""
         self.offset_s = 0.0
         """Of the pool's clock. It is kept on disk."""
         self.fuse: int | None = None
@@ -76,7 +78,7 @@ class Daemon:
     @property
     def time(self) -> float:
         """On the pool's clock, as this daemon reads it."""
-        return self.around.epoch + self._agenda.now + self.offset_s
+        return self.around.epoch + self._agenda.now + self.error_s + self.offset_s
 
     def start(self) -> None:
         self.is_up, self.life = True, self.life + 1

@@ -69,7 +69,7 @@ class Port:
         accepts = dict(daemon.core.accepts)
         if daemon.address != COLLECTOR:
             accepts[Role.COLLECTOR] = accepts.get(Role.COLLECTOR, ClockIs) | ClockIs
-        first_epoch = 1 + int(network.agenda.now * 1e9)
+        first_epoch = int((daemon.time - daemon.offset_s) * 1e9)
         self._switchboard = Switchboard(accepts, first_epoch, network.heartbeat_s, network.window_bytes)
         self._network = network
         self._daemon = daemon

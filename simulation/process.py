@@ -25,7 +25,8 @@ CHECKPOINT_INTERVAL = "SimulatedCheckpointInterval"
 VACATE_TIME = "SimulatedVacateTime"
 MEMORY = "SimulatedMemory"
 
-LONGEST_RUNTIME_S = 10 * 366 * 86_400
+LARGEST_NUMBER = 10 * 366 * 86_400
+"""As seconds, ten years."""
 SHORTEST_CHECKPOINT_INTERVAL_S = 1.0
 
 
@@ -59,6 +60,7 @@ class Process:
         self._report = report
         self._working_since: float | None = None
         self._work_s = self._interval_s = NEVER
+        self._vacate_s, self._memory_mib, self._exit_code = 0.0, 0, 0
         self._plan = 0
         host.around.observer.on_launch(self)
         self._next(host.around.lag(), self._start)
@@ -72,7 +74,7 @@ class Process:
             return
         self.was_stopped = True
         self._rest()
-        wait_s = self._number(VACATE_TIME, 0.0) if signal and self.stage is Stage.RUNNING else 0.0
+        wait_s = self._vacate_s if signal else 0.0
         self._next(wait_s, partial(self._evict, signal or SIGKILL, keep_state and signal is not None))
 
     def pause(self, paused: bool) -> None:
@@ -91,13 +93,14 @@ class Process:
 
     def prepare(self) -> Failure | None:
         """Work out what the program will do, or why it cannot be started."""
-        runtime = self._evaluate(RUNTIME)
-        if problem := _runtime_problem(runtime):
-            return Failure(problem, HoldCode.FAILED_TO_CREATE_PROCESS)
-        assert isinstance(runtime, int | float)
-        self._work_s = runtime
-        if self.transfers and CHECKPOINT_INTERVAL in self.job:
-            self._interval_s = max(self._number(CHECKPOINT_INTERVAL, NEVER), SHORTEST_CHECKPOINT_INTERVAL_S)
+        try:
+            self._work_s = self._number(RUNTIME)
+            self._exit_code = int(self._number(EXIT_CODE, 0, each_run=True)) % 256
+            self._vacate_s, self._memory_mib = self._number(VACATE_TIME, 0), int(self._number(MEMORY, 0))
+            if self.transfers and (interval_s := self._number(CHECKPOINT_INTERVAL, 0)):
+                self._interval_s = max(interval_s, SHORTEST_CHECKPOINT_INTERVAL_S)
+        except ValueError as error:
+            return Failure(str(error), HoldCode.FAILED_TO_CREATE_PROCESS)
         return None
 
     def work(self) -> None:
@@ -106,7 +109,7 @@ class Process:
         if until_checkpoint_s < left_s:
             self._next(max(until_checkpoint_s, 0.0), self._checkpoint)
         else:
-            self._next(max(left_s, 0.0), self._finish)
+            self._next(max(left_s, 0.0), partial(self.leave, self._exit_code))
 
     def leave(self, code: int) -> None:
         self.exit = ProcessExit(code)
@@ -119,7 +122,7 @@ class Process:
         self.stage = Stage.RUNNING
         self.host.around.observer.on_start(self)
         self._report(RunStarted(self.run, self.host.time))
-        if memory_mib := int(self._number(MEMORY, 0.0)):
+        if memory_mib := self._memory_mib:
             self._report(
                 RunUpdate(self.run, {"MemoryUsage": memory_mib, "ResidentSetSize": memory_mib << 10})
             )
@@ -129,9 +132,6 @@ class Process:
         self._rest()
         self._report(RunCheckpointed(self.run, self._save()))
         self.work()
-
-    def _finish(self) -> None:
-        self.leave(int(self._number(EXIT_CODE, 0.0, each_run=True)) % 256)
 
     def _evict(self, signal: int, keep_state: bool) -> None:
         result = RunEnded(self.run, Ending.EVICTED, self.host.time)
@@ -164,18 +164,14 @@ class Process:
         if plan == self._plan:
             task()
 
-    def _number(self, name: str, default: float, each_run: bool = False) -> float:
-        value = self._evaluate(name, each_run)
-        return value if isinstance(value, int | float) and 0 <= value < NEVER else default
-
-    def _evaluate(self, name: str, each_run: bool = False) -> object:
+    def _number(self, name: str, default: float | None = None, each_run: bool = False) -> float:
         """A job draws the same random numbers under any policy, so that a comparison is fair."""
         value = self.job.get(name, UNDEFINED)
-        if not isinstance(value, Expr):
-            return value
-        who = self.run if each_run else (self.job.get("DAGNodeName") or self.run.cluster, self.run.proc)
-        random.seed(f"{self.host.around.seed} {name} {who}")
-        return value.evaluate(self.job, self.slot, self.host.time)
+        if isinstance(value, Expr):
+            who = self.run if each_run else (self.job.get("DAGNodeName") or self.run.cluster, self.run.proc)
+            random.seed(f"{self.host.around.seed} {name} {who}")
+            value = value.evaluate(self.job, self.slot, self.host.time)
+        return default if value is UNDEFINED and default is not None else _checked(name, value)
 
 
 def output_of(run: RunId) -> Bundle:
@@ -194,13 +190,14 @@ def give_runtimes(source: str, shared: WireAd, procs: list[WireAd], default_s: i
                 f"{source} does not say how long its jobs run.",
                 hint=f"Add `+{RUNTIME} = 3600`, in seconds, or give all such jobs a time with --runtime 1h.",
             )
-        elif not isinstance(value, bytes) and (problem := _runtime_problem(value)):
-            raise UserError(
-                f"{source}: {problem}.", hint="An hour is 3600, or an expression such as 60 * 60."
-            )
+        elif not isinstance(value, bytes):
+            try:
+                _checked(RUNTIME, value)
+            except ValueError as error:
+                raise UserError(f"{source}: {error}.", hint="An hour is 3600, or 60 * 60.") from None
 
 
-def _runtime_problem(value: object) -> str:
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= LONGEST_RUNTIME_S:
-        return ""
-    return f"{RUNTIME} is {unparse(Expr.of(value))}, and not a number of seconds from 0 to ten years"
+def _checked(name: str, value: object) -> float:
+    if isinstance(value, int | float) and 0 <= value <= LARGEST_NUMBER:
+        return value
+    raise ValueError(f"{name} is {unparse(Expr.of(value))}, and not a number from 0 to {LARGEST_NUMBER:,}")

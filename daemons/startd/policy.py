@@ -20,7 +20,7 @@ def says(run: Run, expression: str, now: float, default: bool = False) -> bool:
 
 
 def lease_s(job: ClassAd, now: float) -> float:
-    seconds = job.integer("JobLeaseDuration", now, 0)
+    seconds = job.real("JobLeaseDuration", now, 0.0)
     return seconds if seconds > 0 else DEFAULT_LEASE_S
 
 

@@ -41,6 +41,7 @@ class Mishaps:
             "restart": self._restart,
             "reconfiguration": self._reconfigure,
             "clock jump": self._jump_clock,
+            "a machine's clock steps": self._step_own_clock,
             "failing transfers": self._spoil_transfers,
         }
         self._world = world
@@ -126,6 +127,12 @@ class Mishaps:
         chance = self._dice.choice((0.0, 0.1, 0.5))
         self._tell(f"{chance:.0%} of transfers fail")
         self._world.schedd.disk.fails = lambda: self._dice.random() < chance
+
+    def _step_own_clock(self) -> None:
+        """Nobody is told. If the daemon then restarts, its links' epochs may even go back."""
+        daemon = self._victim()
+        daemon.error_s += (leap_s := self._dice.uniform(-100, 100))
+        self._tell(f"the clock of {daemon.address} steps by {leap_s:.1f} s")
 
     def _jump_clock(self) -> None:
         leap_s = self._dice.choice((-3600, -70, -5, 5, 70, 3600, 86_400)) * self._dice.random()

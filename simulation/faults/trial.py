@@ -118,7 +118,7 @@ class _Trial(Invariants):
         while leftovers := self._leftovers():
             if self._agenda.now > STORM_S + MOST_DRAINING_S:
                 raise Violation("progress", f"long after healing, there is still {leftovers}")
-            if world.collector.offset_s and not is_clock_settled:
+            if (world.collector.offset_s or world.schedd.error_s) and not is_clock_settled:
                 is_clock_settled = True  # Jobs may wait for a time from before the clock was set back.
                 later = SetClock(to=rules.MONDAY_NOON + LATER_THAN_ANY_JUMP_S)
                 self._users.request(world.collector, rules.ADMINISTRATOR, later)

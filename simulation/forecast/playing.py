@@ -109,7 +109,7 @@ class _Player(Recorder):
             if done_s != done_before_s or any(process.is_working for process in self.running):
                 expected_s = max(expected_s, agenda.now)
             elif agenda.now >= max(self.active_at, expected_s) + PATIENCE_S:
-                expected_s = self._reasons.next_opening() - self._workload.start
+                expected_s = self._reasons.last_opening() - self._workload.start
                 if expected_s <= agenda.now:
                     return True
         return False

@@ -35,21 +35,20 @@ class Reasons:
         self._world = world
         self._careers = careers
         self._awaited: set[tuple[JobId, str]] = set()
-        """A window gets one more chance, since the next one may be closed dates away. Then it would recur."""
 
-    def next_opening(self) -> float:
-        """The first time, on the pool's clock, that a job which could then run is known to wait for, or 0."""
+    def last_opening(self) -> float:
+        """The latest time, on the pool's clock, that a job which could then run is waiting for, or 0.
+
+        A job gets one such chance for each kind of wait, since windows and cron times recur for ever.
+        """
         slots, moments = self._slots(), list[float]()
         for job, *_ in self._alike():
-            if job.status is Status.IDLE and not job.run:
-                explanation = self._explain(job)
-                if explanation.waits and could_run(job.ad, slots, self._world.schedd.time):
-                    untried = (wait for wait in explanation.waits if (job.id, wait.kind) not in self._awaited)
-                    moments += (wait.until for wait in untried if wait.until)
-                    self._awaited.update(
-                        (job.id, "window") for wait in explanation.waits if wait.kind == "window"
-                    )
-        return min(moments, default=0.0)
+            for wait in self._explain(job).waits:
+                is_new = (job.id, wait.kind) not in self._awaited
+                if wait.until and is_new and could_run(job.ad, slots, self._world.schedd.time):
+                    self._awaited.add((job.id, wait.kind))
+                    moments.append(wait.until)
+        return max(moments, default=0.0)
 
     def find(self, unqueued: Sequence[Career], is_cut_off: bool) -> tuple[list[Reason], list[Reason]]:
         """For the jobs that never started, and for those that started and never completed."""

@@ -12,13 +12,12 @@ from ...config.timezone import zone_of
 from ...jobs.submit import Context, Description, expand
 from ...protocol.message import WireAd
 from ..dags import check_dag, dag_job
-from ..process import give_runtimes
+from ..process import LARGEST_NUMBER, give_runtimes
 from .batch import Batch
 from .history import History, read_history
 
 OWNER = "SimulatedOwner"
 ARRIVAL = "SimulatedArrival"
-LATEST_ARRIVAL_S = 10 * 366 * 86_400
 
 _SNIFFED_CHARS = 1 << 16
 _DUMP = re.compile(r"\A\s*[\[{<]|^\s*(QDate|MyType|GlobalJobId) = ", re.MULTILINE)
@@ -104,7 +103,7 @@ def _batch(path: str, context: Context, shared: WireAd, procs: list[WireAd]) -> 
             f"{path}: {OWNER} is no user's name.", expected='a name in double quotes, such as "ada"'
         )
     after_s = ad.real(ARRIVAL, context.now, -1.0) if ARRIVAL in ad else 0.0
-    if not 0 <= after_s <= LATEST_ARRIVAL_S:
+    if not 0 <= after_s <= LARGEST_NUMBER:
         raise UserError(
             f"{path}: {ARRIVAL} is not valid.", expected="seconds after the start, up to ten years"
         )

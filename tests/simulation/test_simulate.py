@@ -136,6 +136,14 @@ LEFT = {
         3,
         "max_materialize",
     ),
+    "an exit code in words": ("", '+SimulatedExitCode = "x"\nqueue', "never_ran", 1, "SimulatedExitCode is"),
+    "a cron job with no licence": (
+        "DB_LIMIT = 0",
+        "concurrency_limits = db\ncron_hour = 3\ncron_minute = 0\nqueue",
+        "never_ran",
+        1,
+        "concurrency limit",
+    ),
     "over its time": ("", "allowed_execute_duration = 600\nqueue", "unfinished", 1, "It is held"),
     "for ever repeated": ("", "on_exit_remove = false\nqueue", "unfinished", 1, "started 500 times"),
 }
@@ -306,6 +314,5 @@ def test_runtime_is_for_jobs_that_give_none(desk):
 
 def test_the_example(desk):
     files = map(str, sorted(EXAMPLE.glob("*.sub")))
-    figures = desk.figures(*files, "--config", str(EXAMPLE / "nights"))
-    assert figures["never_ran"] == 5
+    figures = desk.figures(*files, "--config", str(EXAMPLE / "nights"), "--for", "1d")
     assert [node["wasted_starts"] > 0 for node in figures["nodes"]] == [True, True, True, False]

@@ -158,6 +158,15 @@ def test_a_lease_counts_from_the_last_confirmed_packet():
     assert "lease" in only(RunEnded, node.ended(ending=Ending.EVICTED)).reason
 
 
+@pytest.mark.parametrize("lease_s", [0.3, 7.5])
+def test_a_lease_is_exactly_as_long_as_the_schedds(lease_s):
+    node = PlayedNode()
+    node.step(Heard(SCHEDD, 0.0, 0.0))
+    node.run(JobLeaseDuration=lease_s)
+    assert not any(isinstance(action, Stop) for action in node.wait(lease_s - 0.01))
+    assert only(Stop, node.wait(0.02)).signal is None
+
+
 def test_a_late_renewal_does_not_revive_a_lease():
     node = PlayedNode()
     node.run(JobLeaseDuration=30)
