@@ -5,6 +5,7 @@ step the core as soon as it gives `Lost`, or what the core says for the old sess
 """
 
 from collections import Counter
+from heapq import heappop, heappush
 from itertools import count
 
 from msgspec import DecodeError, msgpack
@@ -45,8 +46,6 @@ class Switchboard:
         self, accepts: Accepts, first_epoch: int, heartbeat_s: float, window_bytes: int = WINDOW_BYTES
     ) -> None:
         """`first_epoch` must exceed the epochs of this address's earlier processes: use the time in ns."""
-        self.wake_at = NEVER
-        """When `expire` and `flush` are next due. It may be early, never late."""
         self._inspector = Inspector(accepts)
         self._epochs = count(first_epoch)
         self._heartbeat_s = heartbeat_s
@@ -57,6 +56,17 @@ class Switchboard:
         self._dialled: set[Address] = set()
         self._stirred: dict[Address, None] = {}
         self._farewells: list[tuple[Address, Packet]] = []
+        self._look_at: dict[Address, float] = {}
+        self._agenda: list[tuple[float, Address]] = []
+        """A heap of the times in `_look_at`, among others that no longer count."""
+
+    @property
+    def wake_at(self) -> float:
+        """When `expire` and `flush` are next due. It may be early, never late."""
+        agenda = self._agenda
+        while agenda and self._look_at.get(agenda[0][1]) != agenda[0][0]:
+            heappop(agenda)
+        return agenda[0][0] if agenda else NEVER
 
     def send(self, peer: Address, message: Message) -> None:
         link = self._links.get(peer)
@@ -64,7 +74,7 @@ class Switchboard:
             link.send(message)
             self._stirred[peer] = None
             if link.backlog_bytes > MAX_BACKLOG_BYTES:
-                self.wake_at = -NEVER
+                self._look_by(-NEVER, peer)
 
     def dial(self, peer: Address, now: float) -> None:
         self._dialled.add(peer)
@@ -111,11 +121,11 @@ class Switchboard:
 
     def expire(self, now: float) -> list[Event]:
         """End the sessions of peers that are silent or do not read. Call `flush` after it."""
-        if now < self.wake_at:
-            return []
-        self.wake_at = NEVER
         events: list[Event] = []
-        for peer, link in list(self._links.items()):
+        while self.wake_at <= now:
+            _, peer = heappop(self._agenda)
+            del self._look_at[peer]
+            link = self._links[peer]
             if now >= link.heard_at + self._patience_s or link.backlog_bytes > MAX_BACKLOG_BYTES:
                 events += self._lose(peer, now)
             elif now >= link.due_at(peer in self._dialled):
@@ -149,7 +159,12 @@ class Switchboard:
         return events
 
     def _watch(self, peer: Address, link: Link) -> None:
-        self.wake_at = min(self.wake_at, link.due_at(peer in self._dialled), link.heard_at + self._patience_s)
+        self._look_by(min(link.due_at(peer in self._dialled), link.heard_at + self._patience_s), peer)
+
+    def _look_by(self, at: float, peer: Address) -> None:
+        if at < self._look_at.get(peer, NEVER):
+            self._look_at[peer] = at
+            heappush(self._agenda, (at, peer))
 
     def _open(self, peer: Address, peer_epoch: int, now: float) -> Link:
         link = self._links[peer] = Link(next(self._epochs), peer_epoch, self._window_bytes, now)
@@ -158,6 +173,7 @@ class Switchboard:
 
     def _close(self, peer: Address, now: float) -> None:
         del self._links[peer]
+        self._look_at.pop(peer, None)
         login = login_of(peer)
         self._links_of_login[login] -= 1
         if not self._links_of_login[login]:

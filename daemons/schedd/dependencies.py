@@ -37,6 +37,8 @@ class Dependencies:
         self._queue = queue
         self._history = history
         self._targets: dict[int, _Target] = {}
+        self._fresh: list[int] = []
+        """Targets made in this step. Older ones are queued, and go when their cluster does."""
 
     def check(self, job: JobId, text: str, now: float) -> None:
         """Raise ValueError unless `text` names only jobs that exist and come before `job`."""
@@ -72,10 +74,9 @@ class Dependencies:
 
     def trim(self) -> None:
         """Drop what the history can give again. Call between steps."""
-        if self._targets:
-            self._targets = {
-                key: target for key, target in self._targets.items() if key in self._queue.clusters
-            }
+        while self._fresh:
+            if (number := self._fresh.pop()) not in self._queue.clusters:
+                self._targets.pop(number, None)
 
     def _is_met(self, dependency: Dependency, target: _Target) -> bool:
         ended = self._ended(dependency, target)
@@ -106,6 +107,7 @@ class Dependencies:
 
     def _target(self, number: int, now: float) -> _Target:
         if (target := self._targets.get(number)) is None:
+            self._fresh.append(number)
             ended = dict(self._history.outcomes(number))
             leaving = self._queue.pending.departures
             ended.update((gone.id.proc, gone.succeeded) for gone in leaving if gone.id.cluster == number)
