@@ -3,8 +3,8 @@
 import os
 
 HTCONDOR_VERSION = (23, 9, 6)
-VERSION_STRING = "$CondorVersion: {}.{}.{} Roost $".format(*HTCONDOR_VERSION)
-"""As ads and condor_version give it, and as clients parse it."""
+VERSION_STRING = "$CondorVersion: {}.{}.{} 2024-08-08 Roost $".format(*HTCONDOR_VERSION)
+"""As ads and condor_version give it, and as clients parse it: they expect a date after the number."""
 
 
 def platform_string() -> str:

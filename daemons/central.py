@@ -2,7 +2,8 @@
 
 from ..config import Config
 from ..config.settings import pool
-from ..config.version import VERSION_STRING
+from ..config.version import VERSION_STRING, platform_string
+from ..protocol.addresses import contact
 from ..protocol.market import Advertise
 from ..protocol.message import Refusal, WireAd
 
@@ -14,7 +15,9 @@ def own_advert(my_type: str, config: Config, started: float, figures: WireAd) ->
         "Name": host,
         "Machine": host,
         "DaemonStartTime": int(started),
+        "MyAddress": contact(host),
         "CondorVersion": VERSION_STRING,
+        "CondorPlatform": platform_string(),
     }
     return Advertise({}, {host: ad | figures})
 

@@ -153,7 +153,8 @@ def listed_inputs(job: "ClassAd", now: float) -> tuple[Source, ...]:
 
 def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> Layout:
     """With no `sandbox`, the job runs on a shared file system."""
-    cwd = sandbox or job.string("RemoteIwd", now, "") or job.string("Iwd", now, "/")
+    base = sandbox or job.string("Iwd", now, "/")
+    cwd = sandbox or job.string("RemoteIwd", now, "") or base
     streams = stream_names(job, now) if sandbox else {}
 
     def place(attribute: str) -> str:
@@ -161,7 +162,7 @@ def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> Layout:
             return f"{cwd}/{streams[attribute]}"
         if sandbox and (sent := sent_path(job, attribute, now)):
             return f"{cwd}/{_last_part(sent)}"
-        return join(cwd, job.string(attribute, now, "") or NULL_FILE)
+        return join(cwd if attribute == "Cmd" else base, job.string(attribute, now, "") or NULL_FILE)
 
     return Layout(cwd, place("Cmd"), place("In"), place("Out"), place("Err"))
 

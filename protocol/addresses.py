@@ -70,6 +70,11 @@ def with_box(peer: Address, box: str) -> Address:
     return f"{login_of(peer)}/{box}"
 
 
+def contact(host: str) -> str:
+    """A daemon's address as HTCondor's logs and ads give it. Only the alias means anything here."""
+    return f"<0.0.0.0:0?alias={host}>"
+
+
 def topic(receiver: Address, sender: Address) -> str:
     return f"{TOPIC_ROOT}/{receiver}/{sender}"
 

@@ -10,9 +10,9 @@ from ..jobs.submit.commands import COMMANDS, NO_EFFECT, REFUSED, WARNS, WORKS
 from ..jobs.submit.rules.program import OTHER_UNIVERSES, UNIVERSES
 
 PROVIDED_TOOLS = """classad_eval condor_config_val condor_continue condor_dagman condor_drain condor_history
-    condor_hold condor_prio condor_q condor_qedit condor_reconfig condor_release condor_restart condor_rm
-    condor_status condor_submit condor_submit_dag condor_suspend condor_tail condor_transfer_data
-    condor_userprio condor_vacate_job condor_version condor_wait condor_watch_q"""
+    condor_hold condor_prio condor_q condor_qedit condor_reconfig condor_release condor_reschedule
+    condor_restart condor_rm condor_status condor_submit condor_submit_dag condor_suspend condor_tail
+    condor_transfer_data condor_userprio condor_vacate_job condor_version condor_wait condor_watch_q"""
 
 # The rest of HTCondor's manual pages, and what to do without each.
 OTHER_TOOLS = {
@@ -39,7 +39,6 @@ OTHER_TOOLS = {
     "condor_token_request_list": "Access is by broker login.",
     "condor_job_router_info condor_router_history condor_router_q condor_router_rm condor_remote_cluster "
     "condor_annex": "Jobs stay in one pool. A routing queue moves them between its queues.",
-    "condor_reschedule": "Not needed: any change starts a negotiation cycle at once.",
     "condor_power condor_preen condor_procd condor_rmdir condor_sos condor_stats gidd_alloc procd_ctl": (
         "Not needed: they serve HTCondor's own daemons."
     ),
@@ -48,8 +47,9 @@ OTHER_TOOLS = {
 DIFFERENCES = {
     "Submitting": (
         "A submission is one cluster, even if `executable` changes between `queue` statements.",
-        "Each job gets what its own commands say. In HTCondor a job whose command is empty, or that a later "
-        "`queue` statement changes, can keep the first job's arguments, environment, universe or sizes.",
+        "Each job gets what its own commands say. In HTCondor a job whose command is empty, or that a "
+        "later `queue` statement changes, can keep the first job's arguments, environment, universe or "
+        "sizes.",
         "Blank rows in a `queue from` table make no job. Blanks before a comma make no empty value, and a "
         "missing value is empty rather than that of the row before.",
         "A `queue from` command that fails, and an executable that is a folder, are refused.",
@@ -57,12 +57,124 @@ DIFFERENCES = {
         "`max_materialize` and `max_idle` limit how many jobs are in the queue at once, but all jobs are "
         "expanded when they are submitted.",
         "`retry_request_memory` and its relatives become one list of sizes, `RetryRequestMemory`.",
-        "A job with `deferral_time` or `cron_*` waits in the queue and holds no slot, so its `Requirements` "
-        "has no clause about the time.",
+        "A job with `deferral_time` or `cron_*` waits in the queue and holds no slot, so its "
+        "`Requirements` has no clause about the time. One that has missed its window is held with code 20, "
+        "where HTCondor leaves a vanilla job idle for good.",
         "`batch_queue` names one of the pool's own queues. `start_after` and `depends_on` are new.",
         "Root may submit, and `-dry-run` needs no pool.",
     ),
-    "Transfer": ("Standard output and error also come back when a job is held, removed or out of time.",),
+    "Job policy": (
+        "`PERIODIC_EXPR_INTERVAL` is 1 second, not 60. At 0, time limits still apply.",
+        "Policy sees `CumulativeSuspensionTime` grow during a suspension, so a limit on running time does "
+        "not fire in one.",
+        "A rule or transform that does not parse stops `roost up`, where HTCondor logs it and goes on "
+        "without it.",
+        "A transform's line that fails only with one job's values is skipped, and the submitter is warned.",
+        "`DELETE` and `RENAME` also hide an attribute that the job shares with its cluster.",
+        "Macros in a job's own text are not expanded by `$(MY.X)`. `$EVAL()` does not see the job: use "
+        "`EVALMACRO`.",
+        "A cron value that is out of range is refused, not taken for `*`.",
+        "An unset `ALLOW_READ` or `ALLOW_WRITE` admits every login, since an administrator issued each one.",
+        "A bare name in a DENY list denies a user of that name as well as a host. Netgroups are refused.",
+        "A job whose runs keep failing at once pauses between them and prefers another node. A node on "
+        "which many jobs of a cluster fail is avoided for a while.",
+    ),
+    "Transfer": (
+        "`output` and `error` also come back from a job that is held, removed, evicted or out of time, and "
+        "from one that fails under `ON_SUCCESS`.",
+        "A file that would pass a size limit is left out whole, not cut short.",
+        "A FIFO is refused, or ignored among automatic outputs, and never waited on.",
+        "An automatic output replaces a link of its name in `initialdir`, and is not written through it.",
+        "`condor_transfer_data` adds to the event log, and does not overwrite it. A queue super user "
+        "cannot run it for others.",
+        "A failed URL's subcode is the errno or HTTP status, not a plug-in's exit status. There are no "
+        "other plug-ins.",
+    ),
+    "Machines": (
+        "A slot's `Requirements` is `START`, with no `WithinResourceLimits`: the matcher checks resources "
+        "itself.",
+        "Swap is not divided, there are no benchmarks (`Mips`, `KFlops`), and there are no cgroups.",
+        "A job that fills the disk is held.",
+        "A partitionable slot's `Child*` lists are there for queries, but not for matching or policy. "
+        "`TotalSlots` leaves out dynamic slots.",
+        "A GPU named `CUDA0` is `0` in `CUDA_VISIBLE_DEVICES`, where HTCondor 23.9 leaves it as it is.",
+        "Jobs have no `.update.ad` and no `.chirp.config`.",
+    ),
+    "Scheduling": (
+        "A free slot is always taken before a claimed one, whatever `NEGOTIATOR_PRE_JOB_RANK` says.",
+        "A job preempts one static or dynamic slot that it fits, never several together.",
+        "A job that preempts another is matched at once, and the slot shows `Retiring` for what is left of "
+        "the retirement time. HTCondor matches it only afterwards.",
+        "A partitionable slot gets many matches in one cycle, so a better ranked one is filled before a "
+        "worse one is used.",
+        "Claims end as soon as fair share asks for it, and not only after `CLAIM_WORKLIFE`.",
+        "Factors, floors and ceilings are set on submitters. A group's default factor is "
+        "`GROUP_PRIO_FACTOR_<group>`.",
+        "A subgroup whose parent is missing from `GROUP_NAMES` is an error.",
+        "`NEGOTIATOR_INTERVAL` and the other timers have no effect.",
+    ),
+    "Job ads and event logs": (
+        "Sizes such as `ImageSize` and `DiskUsage` are not rounded up. Their `_RAW` twins appear once they "
+        "are measured.",
+        "What describes HTCondor's own machinery is absent, such as `AutoClusterId`, `ToE` and daemons' "
+        "statistics. So is `LastRejMatchReason`: ask `roost why` or `condor_q -better-analyze`.",
+        "In an address such as `MyAddress`, or the host of an event, only the `alias` means anything.",
+        "A job whose program cannot be started has no 001 event. Transfer events (040) are written in "
+        "pairs, once the transfer is over.",
+        "A job has one last event: removing a completed job that `leave_in_queue` keeps adds no 009.",
+        "The reason in a 004 event follows `Reason:`, as in later releases of HTCondor.",
+    ),
+    "Commands": (
+        "`-pool` and `-addr` are refused: `CONDOR_CONFIG` selects a pool. A flag for something that Roost "
+        "lacks, such as `condor_q -factory` or `condor_history -epochs`, is refused by name, with what to "
+        "use.",
+        "An expression after `-af` that does not parse is an error. HTCondor prints nothing and succeeds.",
+        "The columns of `-af:h` and `condor_q -nobatch` always fit their contents.",
+        "`condor_q` counts jobs of the scheduler universe in its totals, and `-io` shows every job, not "
+        "only those that are transferring.",
+        "`condor_rm 12.0 -constraint EXPR` obeys the constraint, where HTCondor removes 12.0 regardless. "
+        "An empty constraint is refused.",
+        "`condor_status -compact` has one row for each machine, also where slots are static. `-master` is "
+        "made from each machine's other ads, and `-startd` shows slots.",
+        "`condor_wait` also waits for jobs that `max_materialize` or `max_idle` has yet to make.",
+        "`condor_drain` has no `-start`, and of the `-*-on-completion` flags only `-resume-on-completion`. "
+        "`-quick` and `-fast` hurry a drain that has begun.",
+        "`condor_restart` does the same with `-fast` and `-graceful`. `condor_reschedule` has nothing to do.",
+    ),
+    "Configuration": (
+        "Circular macros are refused, where HTCondor hangs. `A B = 1` is refused, where HTCondor sets `A`.",
+        "Macros may stand in a function's arguments, as in `$INT($(N) + 1)`.",
+        "`FULL_HOSTNAME` and the `DETECTED_` macros can be set. The host's name is never looked up in DNS.",
+        "`/etc/condor` and `~/.condor/user_config` are not read: they belong to HTCondor.",
+        "Templates have the same effect, but not the same text. One that Roost lacks gives a warning.",
+        "`condor_config_val` reads files, also with `-schedd` or `-startd`. It does not ask a daemon, and "
+        "has no `-set`.",
+        "`if version` compares with 23.9.6.",
+        "Some settings are [lacking](configuration.md#htcondors-settings-that-roost-lacks), and are warned "
+        "of.",
+    ),
+    "ClassAds": (
+        "A circular reference and `random(0)` are `error`, where HTCondor's `classad_eval` fails. So is "
+        "`relTime(60) / 0`.",
+        "An integer literal beyond 64 bits is a syntax error, not 0. Times and offsets are not cut to 32 "
+        "bits.",
+        '`pow(-2, 3)` is -8, not -7, and `stringListMax("-3")` is -3, not 0.',
+        '`relTime("1:00")` is a length of time, not the real 60.0. `absTime` and `relTime` also parse a '
+        "computed string.",
+        "`replaceAll` with a pattern that matches nothing at the end replaces there too. HTCondor gives "
+        "`error`.",
+        "Under `member`, `sum` and the like, names in a list of the other ad are looked up in that ad, not "
+        "the caller's. The list of `countMatches` is looked up as written, even if the first argument is "
+        "a name that MY lacks.",
+        "`debug(e)` is `e`, and logs nothing: see `classad_eval -debug` and `roost why`. `classad_eval "
+        "-help` exits with 0, not 255.",
+    ),
+    "Pools, DAGs and Python": (
+        "`roost up` starts a [pool](pools.md), and its [queues](queues.md) and clock have no counterpart "
+        "in HTCondor.",
+        "[DAGs](dags.md#differences-from-htcondor) and [the Python bindings](python.md#htcondors-bindings) "
+        "have lists of their own.",
+    ),
 }
 
 

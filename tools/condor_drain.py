@@ -46,6 +46,8 @@ def run(arguments: list[str]) -> int:
                 if not is_true(check.evaluate(slot, None, pool.now)):
                     raise UserError(f"{check} is not true of {slot['Name']}.", outcome="Nothing is draining.")
         machine = slots[0]["Machine"]
+        if how == "graceful" and slots[0].get("Draining") is True:
+            raise UserError(f"{machine} is already draining.", hint="To hurry it, add -quick or -fast.")
         pool.drain(Drain(machine, how, "resume-on-completion" in options, reason))
     print(f"Sent request to {'cancel draining on' if how == 'cancel' else 'drain the startd'} {machine}")
     return 0

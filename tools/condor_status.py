@@ -102,9 +102,11 @@ def _show(origin: "Pool | SavedAds", options: Options) -> None:
     )
     constraints = [*options.values("constraint"), shown.where, *(each.where for each in views)]
     ads = _named(_fetch(origin, view.my_type, selecting.conjunction(constraints), reads), options)
+    if compact and printer:
+        ads = [ad for ad in ads if "DynamicSlot" not in ad]
     ads = in_order(sorted(ads, key=_natural_order), order, origin)[: options.count("limit")]
     if "totals" not in options and (ads or not shown.title):
-        rows = machines.by_machine(ads, origin.now) if compact else ads
+        rows = machines.by_machine(ads, origin.now) if compact and not printer else ads
         lines = shown.lines(rows, origin)
         write(lines if printer else _spaced(lines), options, shown)
     if ads and view.totals and (shown.summary or "totals" in options):

@@ -10,6 +10,7 @@ from ...matching.feasibility import could_run
 from ...protocol.addresses import Address, Role, name_of, role_of
 from ...protocol.market import Advertise
 from ...protocol.message import WireAd
+from .rollup import child_lists, reads_children
 
 MAX_ADS_PER_DAEMON = 20_000
 MAX_QUERY_UNITS = 5_000_000
@@ -55,8 +56,14 @@ class Entry:
             stamp_clock(self.ad, now)
         return self.ad
 
-    def whole(self) -> WireAd:
-        wire = self.publisher.shared_wire | self.wire
+    def with_children(self, now: float) -> "Entry":
+        lists = child_lists(self.ad, (entry.ad for entry in self.publisher.entries.values()), now)
+        ad = self.ad.copy()
+        ad.update(lists)
+        return Entry(self.publisher, self.wire | lists.to_wire(), ad)
+
+    def whole(self, now: float) -> WireAd:
+        wire = self.publisher.shared_wire | _times(now) | self.wire
         if self.type == "machine":
             wire.update(ClockMin=self.ad["ClockMin"], ClockDay=self.ad["ClockDay"])
         return wire
@@ -118,10 +125,16 @@ class AdStore:
         limit = spent() + MAX_QUERY_UNITS
         wanted = None if names is None else {"name", "mytype", *map(str.lower, names)}
         found = []
+        tested = [name for _, name in constraint.references] if constraint else []
+        lists_children = wanted is None or reads_children([*wanted, *tested])
+        for publisher in self.publishers.values():
+            publisher.shared.update(_times(now))
         for entry in self._of_type(my_type.lower()):
+            if lists_children and entry.ad.lookup("partitionableslot") is True:
+                entry = entry.with_children(now)
             ad = entry.stamped(now)
             if constraint is None or is_true(constraint.evaluate(ad, None, now)):
-                found.append(entry.whole() if wanted is None else _projected(entry, wanted))
+                found.append(entry.whole(now) if wanted is None else _projected(entry, wanted, now))
                 limit -= len(wanted or ())
             if spent() > limit:
                 raise TooCostly
@@ -156,9 +169,14 @@ class AdStore:
                 yield entry
 
 
-def _projected(entry: Entry, names: set[str]) -> WireAd:
+def _times(now: float) -> WireAd:
+    """A daemon that is in session has just been heard from, and its ads are current."""
+    return {"MyCurrentTime": int(now), "LastHeardFrom": int(now)}
+
+
+def _projected(entry: Entry, names: set[str], now: float) -> WireAd:
     reads = entry.ad.reads(names)
-    return entry.whole() if reads.opaque else entry.ad.project(sorted(reads.own)).to_wire()
+    return entry.whole(now) if reads.opaque else entry.ad.project(sorted(reads.own)).to_wire()
 
 
 def _checked(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: float) -> Entry:

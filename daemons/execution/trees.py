@@ -141,6 +141,9 @@ class Supervisor:
         become_subreaper()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
+        # Jobs inherit this. HTCondor gives them all the stack there is, and Fortran programs count on it.
+        _, stack = resource.getrlimit(resource.RLIMIT_STACK)
+        resource.setrlimit(resource.RLIMIT_STACK, (stack, stack))
         prepare_signals()
         self._state_dir = state_dir
         self._mark = daemon_mark(state_dir)

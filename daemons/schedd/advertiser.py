@@ -1,21 +1,33 @@
-"""The schedd's own ad, and one for each user with jobs, kept current at the collector."""
+"""The schedd's own ad, and one for each submitter with jobs, kept current at the collector."""
 
 from collections import Counter
 
 from ...classads import ClassAd
-from ...config.version import VERSION_STRING
+from ...config.version import VERSION_STRING, platform_string
 from ...jobs.status import Status
-from ...protocol.addresses import COLLECTOR
+from ...protocol.addresses import COLLECTOR, contact
 from ...protocol.core import NEVER
 from ...protocol.market import Advertise
 from ...protocol.message import WireAd
 from .bad_nodes import BadNodes
+from .job import LOCAL_UNIVERSE, SCHEDULER_UNIVERSE
 from .local import LocalJobs
 from .queue import JobQueue
-from .settings import Settings, contact
+from .settings import Settings
 from .turn import Turn
 
 UPDATE_PAUSE_S = 0.5
+_COUNTED_AS = {
+    Status.IDLE: "Idle",
+    Status.RUNNING: "Running",
+    Status.SUSPENDED: "Running",
+    Status.HELD: "Held",
+}
+_APART: dict[object, str] = {LOCAL_UNIVERSE: "Local", SCHEDULER_UNIVERSE: "Scheduler"}
+_SUBMITTER_COUNTS = (
+    *("IdleJobs", "RunningJobs", "HeldJobs"),
+    *("LocalJobsIdle", "LocalJobsRunning", "SchedulerJobsIdle", "SchedulerJobsRunning"),
+)
 
 
 class Advertiser:
@@ -61,25 +73,43 @@ class Advertiser:
             "MyAddress": contact(self._settings.machine),
             "DaemonStartTime": self._started,
             "CondorVersion": VERSION_STRING,
+            "CondorPlatform": platform_string(),
+            "ScheddIpAddr": contact(self._settings.machine),
         }
 
     def _ads(self) -> dict[str, WireAd]:
         settings = self._settings
         users = {owner: counts for owner, counts in self._queue.totals.items() if counts.total()}
         total = sum(users.values(), Counter[int]())
+        submitters = self._submitters()
         ads: dict[str, WireAd] = {
-            f"{owner}@{settings.uid_domain}": {"MyType": "Submitter", "ScheddName": settings.name}
-            | _counts(counts, "")
-            for owner, counts in users.items()
+            f"{name}@{settings.uid_domain}": {"MyType": "Submitter", "ScheddName": settings.name, **counts}
+            for name, counts in submitters.items()
         }
         ads[settings.name] = (
             {"MyType": "Scheduler", "NumUsers": len(users), "MaxJobsRunning": settings.max_running}
             | {"TotalJobAds": total.total(), "TotalRemovedJobs": total[Status.REMOVED]}
-            | _counts(total, "Total")
+            | {"TotalIdleJobs": total[Status.IDLE], "TotalHeldJobs": total[Status.HELD]}
+            | {"TotalRunningJobs": total[Status.RUNNING] + total[Status.SUSPENDED]}
+            | {
+                f"Total{name}": sum(counts[name] for counts in submitters.values())
+                for name in ("LocalJobsIdle", "SchedulerJobsIdle")
+            }
             | self._local.counts()
             | self._avoided()
         )
         return {name: ad | {"Name": name} for name, ad in ads.items()}
+
+    def _submitters(self) -> dict[str, dict[str, int]]:
+        """As in HTCondor, jobs that need no slot are counted apart, unless they are held."""
+        submitters: dict[str, dict[str, int]] = {}
+        for ((name, universe), status), count in self._queue.accounts.items():
+            if name not in submitters:
+                submitters[name] = dict.fromkeys(_SUBMITTER_COUNTS, 0)
+            if word := _COUNTED_AS.get(status):
+                place = _APART.get(universe) if status != Status.HELD else None
+                submitters[name][f"{place}Jobs{word}" if place else f"{word}Jobs"] += count
+        return submitters
 
     def _avoided(self) -> WireAd:
         marks = [
@@ -88,11 +118,3 @@ class Advertiser:
             for cluster, machine, tally in self._bad_nodes.marks()
         ]
         return ClassAd({"AvoidedNodes": marks}).to_wire() if marks else {}
-
-
-def _counts(counts: Counter[int], prefix: str) -> WireAd:
-    return {
-        f"{prefix}IdleJobs": counts[Status.IDLE],
-        f"{prefix}RunningJobs": counts[Status.RUNNING] + counts[Status.SUSPENDED],
-        f"{prefix}HeldJobs": counts[Status.HELD],
-    }

@@ -77,6 +77,8 @@ class Commands:
         for job, queue in moves:
             before = job.ad.get("JobPrio")
             job.ad.update(values)
+            if job.is_queued:
+                self._queue.recount(job)
             if queue:
                 place_in_queue(job.ad, queue)
             if request.add_priority:
@@ -168,8 +170,8 @@ def _obstacle(action: JobAction, job: Job) -> Obstacle | None:
         "force_remove": (False, status is Status.REMOVED),
         "hold": (hold_code == HoldCode.USER_REQUEST, status not in FINAL and not is_spooling),
         "release": (False, status is Status.HELD and not is_spooling),
-        "suspend": (is_suspended, status in ACTIVE),
-        "continue": (status is Status.RUNNING and not is_suspended, is_suspended),
+        "suspend": (False, status is Status.RUNNING and not is_suspended),
+        "continue": (False, is_suspended),
         "vacate": (False, status in ACTIVE),
         "vacate_fast": (False, status in ACTIVE),
     }[action]

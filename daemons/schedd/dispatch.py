@@ -131,7 +131,8 @@ class Dispatcher:
         if ad.lookup("jobleaseduration") != run.record.lease_s:
             ad["JobLeaseDuration"] = run.record.lease_s
         if inputs:
-            run.job.add("BytesSent", float(inputs.size))
+            run.bytes_in = inputs.size
+            run.job.add("BytesRecvd", float(inputs.size))
         patience_s = AHEAD_PATIENCE_S if run.ahead else None
         self._turn.send(
             run.node, StartRun(claim.match.claim, run.id, shared, ad.to_wire(), inputs, patience_s)

@@ -108,9 +108,8 @@ class Explanations:
         waits = [] if isinstance(gates, Failure) else gates
         waits += self._throttles.waits(job.queue_name, not job.is_local)
         if job.is_local and not self._local.may_start(job, ClassAd(self._local.counts())):
-            waits.append(
-                ask.Wait("local_limit", "START_LOCAL_UNIVERSE or START_SCHEDULER_UNIVERSE refuses it")
-            )
+            refusers = "START_LOCAL_UNIVERSE, START_SCHEDULER_UNIVERSE or its own requirements"
+            waits.append(ask.Wait("local_limit", f"it is kept back by {refusers}"))
         for machine, until in back_off.avoided_until(job.attempts, self._turn.now).items():
             if machine:
                 text = f"it ended at once on {machine}, and stays off that machine until {local_time(until)}"

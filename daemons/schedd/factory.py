@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from ...jobs.events import build
 from ...jobs.status import ACTIVE, Status
+from ...protocol.addresses import contact
 from .job import Cluster, Job
 from .journal import Journal
 from .queue import JobQueue
-from .settings import Settings, contact
+from .settings import Settings
 from .turn import Turn
 
 LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")

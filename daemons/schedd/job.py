@@ -1,11 +1,12 @@
 """Clusters, jobs and runs as the schedd holds them in memory."""
 
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import structs
 
 from ...classads import ClassAd
+from ...jobs.events.build import RunFigures
 from ...jobs.policy import Verdict
 from ...jobs.status import ACTIVE, ENDED_MARK, Status
 from ...protocol.claims import RunEnded
@@ -21,11 +22,14 @@ if TYPE_CHECKING:
 SCHEDULER_UNIVERSE = 7
 LOCAL_UNIVERSE = 12
 
+Account = tuple[str, object]
+"""Whom a job is charged to, and its universe."""
+
 
 class Cluster:
     """`ad` is what the jobs share. It is stored once, so an edit goes into each job's own ad."""
 
-    __slots__ = ("ad", "dormant", "host", "id", "jobs", "owner", "size")
+    __slots__ = ("account", "ad", "dormant", "host", "id", "jobs", "owner", "size")
 
     def __init__(self, number: int, owner: str, host: str, size: int, ad: ClassAd) -> None:
         self.id = number
@@ -33,6 +37,8 @@ class Cluster:
         self.host = host
         self.size = size
         self.ad = ad
+        self.account: Account = (owner, 0)
+        """That of the job last added, which the next one most likely shares."""
         self.jobs: dict[int, Job] = {}
         self.dormant: deque[Job] | None = None
         """Jobs that max_materialize or max_idle keeps out of the queue for now. None: no such limit."""
@@ -42,14 +48,27 @@ class Cluster:
 
 
 class Job:
-    __slots__ = ("ad", "attempts", "cluster", "id", "last_attempt", "offer", "run", "status")
+    __slots__ = (
+        "account",
+        "ad",
+        "attempts",
+        "cluster",
+        "id",
+        "last_attempt",
+        "last_run",
+        "offer",
+        "run",
+        "status",
+    )
 
     def __init__(self, cluster: Cluster, proc: int, ad: ClassAd) -> None:
         self.id = JobId(cluster.id, proc)
         self.cluster = cluster
         self.ad = ad
         self.status = Status(ad["JobStatus"])
+        self.account = cluster.account
         self.last_attempt = 0
+        self.last_run: RunFigures | None = None
         self.attempts: tuple[Attempt, ...] = ()
         self.run: Run | None = None
         self.offer: Autocluster | None = None
@@ -76,9 +95,21 @@ class Job:
         value = self.ad.get(name)
         return value if isinstance(value, str) else ""
 
+    def settle_account(self) -> None:
+        cluster = self.cluster
+        account = (self.text("AccountingGroup") or cluster.owner, self.ad.lookup("jobuniverse"))
+        if account != cluster.account:
+            cluster.account = account
+        self.account = cluster.account
+
     def add(self, name: str, amount: float) -> None:
         value = self.ad.get(name)
         self.ad[name] = value + amount if isinstance(value, int | float) and abs(value) < 2**62 else amount
+
+    def note_transfer(self, way: Literal["In", "Out"], started: float, finished: float) -> None:
+        ad = self.ad
+        ad[f"Transfer{way}Started"] = ad[f"JobCurrentStartTransfer{way}putDate"] = int(started)
+        ad[f"Transfer{way}Finished"] = ad[f"JobCurrentFinishTransfer{way}putDate"] = int(finished)
 
     def end_suspension(self, now: float) -> None:
         if since := self.ad.integer("LastSuspensionTime", now, 0):
@@ -96,6 +127,8 @@ class Run:
 
     __slots__ = (
         "ahead",
+        "bytes_in",
+        "bytes_out",
         "claim",
         "disconnected",
         "ended",
@@ -124,6 +157,7 @@ class Run:
         """It was sent to wait behind another run of its claim."""
         self.sent = False
         self.transfers = False
+        self.bytes_in = self.bytes_out = 0
         self.pause_sent: bool | None = False
         """What the node was last told. None: unknown."""
         self.disconnected = False
@@ -143,6 +177,11 @@ class Run:
     def decides(self) -> bool:
         """Whether its end decides what becomes of the job, which no user has held or removed meanwhile."""
         return self.job.status in ACTIVE or (self.job.status is Status.IDLE and not self.record.stop)
+
+    def figures(self, now: float) -> RunFigures:
+        ended_at = self.ended.at if self.ended else now
+        took_s = 0 if self.record.started is None else max(0, int(ended_at - self.record.started))
+        return RunFigures(took_s, self.bytes_in, self.bytes_out)
 
     def ad(self) -> ClassAd:
         """The job as this run sees it."""

@@ -3,7 +3,9 @@
 None of these touches a run. `Review` sees that a held or removed job still has one, and has it stopped.
 """
 
-from ...classads import ClassAd
+from functools import lru_cache
+
+from ...classads import ClassAd, Expr
 from ...jobs.events import build
 from ...jobs.policy import Verdict
 from ...jobs.status import ENDED_MARK, HoldCode, Status
@@ -26,8 +28,7 @@ class Lifecycle:
     def hold(self, job: Job, why: Failure) -> None:
         values = (why.reason[:MAX_REASON_CHARACTERS], why.code, why.subcode)
         job.ad.update(dict(zip(HOLD_ATTRIBUTES, values, strict=True)))
-        job.add("NumHolds", 1)
-        self._count_hold(job, why.code)
+        count_hold(job.ad, why.code, self._turn.now)
         if "releasereason" in job.ad.attrs:
             job.ad["LastReleaseReason"] = job.ad.pop("ReleaseReason")
         self._queue.set_status(job, Status.HELD, self._turn.now)
@@ -64,7 +65,10 @@ class Lifecycle:
     def mark_ended(self, job: Job) -> None:
         """Record the one terminal event."""
         job.ad[ENDED_MARK] = int(self._turn.now)
-        self._journal.record(job, build.terminated if job.status is Status.COMPLETED else build.aborted)
+        if job.status is Status.COMPLETED:
+            self._journal.record(job, build.terminated, job.last_run)
+        else:
+            self._journal.record(job, build.aborted)
         self._queue.save([job])
 
     def apply(self, job: Job, verdict: Verdict) -> None:
@@ -86,9 +90,20 @@ class Lifecycle:
             if name.lower() in job.ad.attrs:
                 job.ad[f"Last{name}"] = job.ad.pop(name)
 
-    def _count_hold(self, job: Job, code: int) -> None:
-        earlier = job.ad.evaluate("NumHoldsByReason", self._turn.now)
-        counts = earlier.flattened() if isinstance(earlier, ClassAd) else ClassAd()
-        name = HoldCode.name_of(code)
-        counts[name] = counts.integer(name, self._turn.now, 0) + 1
-        job.ad["NumHoldsByReason"] = counts
+
+def count_hold(job: ClassAd, code: int, now: float) -> None:
+    job["NumHolds"] = min(job.integer("NumHolds", now, 0), 2**62) + 1
+    if "NumHoldsByReason" not in job:
+        job["NumHoldsByReason"] = _first_hold(code)
+        return
+    earlier = job.evaluate("NumHoldsByReason", now)
+    counts = earlier.flattened() if isinstance(earlier, ClassAd) else ClassAd()
+    name = HoldCode.name_of(code)
+    counts[name] = counts.integer(name, now, 0) + 1
+    job["NumHoldsByReason"] = counts
+
+
+@lru_cache(maxsize=64)
+def _first_hold(code: int) -> Expr:
+    """Shared, because a whole cluster is often held at once."""
+    return Expr.of(ClassAd({HoldCode.name_of(code): 1}))

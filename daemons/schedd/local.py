@@ -32,13 +32,16 @@ class LocalJobs:
         return {"TotalLocalJobsRunning": local, "TotalSchedulerJobsRunning": len(self._running) - local}
 
     def may_start(self, job: Job, schedd: ClassAd) -> bool:
+        """Requirements that are undefined ask about a slot, which such a job does without."""
         settings, now = self._settings, self._turn.now
         rule = (
             settings.start_local
             if job.ad.lookup("jobuniverse") == LOCAL_UNIVERSE
             else settings.start_scheduler
         )
-        return is_true(rule.evaluate(schedd, job.ad, now))
+        return is_true(rule.evaluate(schedd, job.ad, now)) and job.ad.boolean(
+            "Requirements", now, True, schedd
+        )
 
     def start(self) -> None:
         schedd, started = ClassAd(self.counts()), 0

@@ -69,9 +69,8 @@ class Outcomes:
         if run.decides and run.verdict:
             self._lifecycle.apply(run.job, run.verdict)
         elif run.decides and failure:
-            if (
-                failure.code != HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED
-            ):  # HTCondor finds that before a match.
+            # HTCondor finds inputs too large before the job has a slot.
+            if failure.code != HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED:
                 self._log_failure(run, failure)
             self._lifecycle.hold(run.job, failure)
         elif run.decides:
@@ -125,7 +124,7 @@ class Outcomes:
         if exited:
             _record_exit(job, exited)
         if run.verdict and not exited:
-            if run.verdict.action not in ("hold", "remove"):
+            if run.verdict.action not in ("hold", "remove") or not run.claim:
                 self._runs.log_eviction(run, run.verdict.reason)
             return run.verdict
         if failure := ended.failure:

@@ -11,7 +11,7 @@ from itertools import islice
 
 from ...jobs.status import Status
 from ...protocol.message import JobId
-from .job import Cluster, Job
+from .job import Account, Cluster, Job
 from .records import Commit, Departure
 from .selector import Selector
 
@@ -21,8 +21,10 @@ class JobQueue:
         self.clusters: dict[int, Cluster] = {}
         self.totals: dict[str, Counter[int]] = {}
         """By owner and status."""
+        self.accounts: dict[tuple[Account, Status], int] = {}
+        """The same jobs, by whom they are charged to. It holds no zero."""
         self.revision = 0
-        """Grows whenever `totals` change."""
+        """Grows whenever those counts change."""
         self.to_review: dict[Job, None] = {}
         self.pending = Commit()
         """The next commit, but for its jobs."""
@@ -42,11 +44,18 @@ class JobQueue:
 
     def add(self, job: Job) -> None:
         job.cluster.jobs[job.id.proc] = job
+        job.settle_account()
         self._count(job, 1)
         self.to_review[job] = None
 
     def changed(self, job: Job) -> None:
         self._unsaved[job] = self.to_review[job] = None
+
+    def recount(self, job: Job) -> None:
+        """After an edit, which may have charged the job to someone else."""
+        self._count(job, -1)
+        job.settle_account()
+        self._count(job, 1)
 
     def save(self, jobs: Iterable[Job]) -> None:
         self._unsaved.update(dict.fromkeys(jobs))
@@ -111,4 +120,7 @@ class JobQueue:
         if (counts := self.totals.get(owner)) is None:
             counts = self.totals[owner] = Counter()
         counts[job.status] += change
+        key = job.account, job.status
+        if count := self.accounts.pop(key, 0) + change:
+            self.accounts[key] = count
         self.revision += 1

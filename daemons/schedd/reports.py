@@ -9,7 +9,7 @@ from ...classads import parse
 from ...jobs.events import build
 from ...jobs.status import ACTIVE, Status
 from ...protocol import claims as said
-from ...protocol.addresses import Address
+from ...protocol.addresses import Address, contact
 from ...protocol.message import Refusal, WireAd
 from ...protocol.requests import FilePart, Peek
 from .claims import Claims, Node
@@ -19,7 +19,6 @@ from .journal import Journal
 from .outcomes import Outcomes
 from .queue import JobQueue
 from .runs import Runs
-from .settings import contact
 from .turn import Turn
 
 MAX_PEEK_BYTES = 4 << 20
@@ -28,10 +27,8 @@ RunReport = (
 )
 
 _MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
-_MEASURED = (
-    r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|(ResidentSetSize|ImageSize|DiskUsage)(_RAW)?"
-    r"|ScratchDirFileCount"
-)
+_SIZES = frozenset({"ResidentSetSize", "ImageSize", "DiskUsage"})
+_MEASURED = r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|ResidentSetSize|ImageSize"
 
 
 class Reports:
@@ -101,7 +98,7 @@ class Reports:
             case said.RunEnded():
                 self._on_ended(run, report)
             case said.RunUpdate():
-                self._on_update(job, report.usage)
+                self._on_update(run, report.usage)
             case said.RunPaused():
                 self._on_paused(job, report)
             case said.RunOutput(stream="Out" | "Err"):
@@ -142,12 +139,14 @@ class Reports:
     def _on_started(self, run: Run, report: said.RunStarted) -> None:
         if run.record.started is not None:
             return
-        job = run.job
+        job, now = run.job, self._turn.now
         host = contact(run.machine or job.cluster.host)
         self._runs.begin(run)
-        run.record.started = report.at if isfinite(report.at) else self._turn.now
-        job.ad["JobCurrentStartExecutingDate"] = int(self._turn.now)
+        run.record.started = report.at if isfinite(report.at) else now
+        job.ad["JobCurrentStartExecutingDate"] = int(now)
         job.add("NumJobStarts", 1)
+        if run.transfers:
+            job.note_transfer("In", job.ad.integer("JobCurrentStartDate", now, int(now)), now)
         self._queue.changed(job)
         if job.status in ACTIVE:
             if run.transfers:
@@ -155,11 +154,12 @@ class Reports:
                 self._journal.record(job, build.file_transfer, build.INPUT_FINISHED)
             self._journal.record(job, build.executing, host, report.scratch_dir)
 
-    def _on_update(self, job: Job, usage: WireAd) -> None:
+    def _on_update(self, run: Run, usage: WireAd) -> None:
+        job = run.job
         memory_before = job.ad.lookup("residentsetsize")
         _take_usage(job, usage)
         self._queue.review([job])  # Not worth a commit: the node will say it again.
-        if job.ad.lookup("residentsetsize") != memory_before and job.status in ACTIVE:
+        if job.ad.lookup("residentsetsize") != memory_before and job.status in ACTIVE and run.claim:
             self._journal.record(job, build.image_size)
 
     def _on_paused(self, job: Job, report: said.RunPaused) -> None:
@@ -176,10 +176,12 @@ class Reports:
 
     def _on_ended(self, run: Run, report: said.RunEnded) -> None:
         run.ended = report
-        _take_usage(run.job, report.usage)
+        report.at = report.at if isfinite(report.at) else self._turn.now
+        self._on_update(run, report.usage)
         if report.outputs and run.claim:
             run.saves_left += 1
-            run.job.add("BytesRecvd", float(report.outputs.size))
+            run.bytes_out = report.outputs.size
+            run.job.add("BytesSent", float(report.outputs.size))
             owner = run.job.cluster.owner
             self._turn.do(SaveOutputs(run.id, owner, run.node, run.ad(), self._turn.now, report.outputs))
         if report.state and run.claim and run.job.status is not Status.REMOVED:
@@ -198,5 +200,7 @@ def _take_usage(job: Job, usage: WireAd) -> None:
     for name, value in usage.items():
         if type(value) in (int, float) and 0 <= value < 2**62 and _is_measured(name):
             job.ad[name] = value
+            if name in _SIZES:
+                job.ad[f"{name}_RAW"] = value  # HTCondor rounds the other one up, so scripts read this.
     if "ResidentSetSize" in usage:
         job.ad["MemoryUsage"] = parse(_MEMORY_USAGE)

@@ -120,7 +120,10 @@ class Runs:
     def note_interruption(self, job: Job) -> None:
         """Call before a user's hold takes effect, so that the log has the eviction first."""
         if job.run and job.run.record.started is not None and job.status in ACTIVE:
-            self._journal.record(job, build.evicted)
+            self.log_eviction(job.run)
+
+    def log_eviction(self, run: Run, reason: str = "") -> None:
+        self._journal.record(run.job, build.evicted, reason, run=run.figures(self._turn.now))
 
     def steer(self, run: Run) -> None:
         status = run.job.status

@@ -38,8 +38,3 @@ class Settings:
         self.policy = Policy.from_config(config)
         self.rules = SubmitRules.from_config(config)
         self.queues = Queues.from_config(config, self._groups_of)
-
-
-def contact(host: str) -> str:
-    """A daemon's address as HTCondor's logs and ads give it. Only the alias means anything here."""
-    return f"<0.0.0.0:0?alias={host}>"

@@ -11,7 +11,7 @@ from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forger
 from .dependencies import Dependencies
 from .factory import LIMITS, Factory
 from .job import LOCAL_UNIVERSE, SCHEDULER_UNIVERSE, Cluster, Job
-from .lifecycle import HOLD_ATTRIBUTES
+from .lifecycle import HOLD_ATTRIBUTES, count_hold
 from .queue import JobQueue
 from .records import Grant
 from .settings import Settings
@@ -122,7 +122,7 @@ class Submissions:
             ad["ProcId"] = proc
             ad["GlobalJobId"] = f"{schedd}#{ads.id}.{proc}#{queued_at}"
             if ad.lookup("jobstatus") != Status.IDLE:
-                _take_hold(ad)
+                _take_hold(ad, queued_at)
         for name in HOLD_ATTRIBUTES:
             shared.pop(name)
         return cluster, [Job(cluster, proc, ad) for proc, ad in enumerate(own_ads)]
@@ -177,10 +177,11 @@ class Submissions:
                     place_in_queue(ad, queue)
 
 
-def _take_hold(ad: ClassAd) -> None:
+def _take_hold(ad: ClassAd, now: float) -> None:
     """A hold becomes the job's own, so that a release can take it away."""
     if ad.lookup("jobstatus") != Status.HELD:
         raise UserError("A new job's JobStatus must be idle or held.")
     for name in HOLD_ATTRIBUTES:
         if (value := ad.get(name)) is not None:
             ad[name] = value
+    count_hold(ad, ad.integer("HoldReasonCode", now, 0), now)

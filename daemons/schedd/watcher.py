@@ -8,7 +8,7 @@ from ...classads import spent
 from ...jobs.policy import Watch
 from ...jobs.status import ACTIVE, FINAL, HoldCode, Status
 from ...protocol.core import NEVER
-from .job import Job
+from .job import Job, Run
 from .lifecycle import Lifecycle
 from .queue import JobQueue
 from .runs import Runs
@@ -19,6 +19,8 @@ SLICE_COST = 200_000
 COST_OF_A_VISIT = 30
 COST_PER_SECOND = 300_000
 """Keeps sweeping to about a twentieth of a core."""
+STARTING_S = 2
+"""As in HTCondor, a rule about running jobs lets one start first, unless that takes longer than this."""
 
 
 class Watcher:
@@ -89,8 +91,15 @@ class Watcher:
         if not self._resting and not self._due:
             self._sweep_at = max(self._sweep_at, self._turn.steady + self._settings.policy.interval_s)
         self._resting[job] = None
+        if run and _is_starting(run, self._turn.now):
+            return False
         if run and job.status not in (Status.HELD, Status.REMOVED) and not run.record.stop:
             self._runs.stop_for(run, verdict)
         elif verdict.action != "vacate":
             self._lifecycle.apply(job, verdict)
         return True
+
+
+def _is_starting(run: Run, now: float) -> bool:
+    is_young = now < run.job.ad.integer("JobCurrentStartDate", now, 0) + STARTING_S
+    return run.job.status in ACTIVE and run.record.started is None and is_young

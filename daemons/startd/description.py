@@ -8,6 +8,7 @@ from ...config import Config
 from ...config.settings import pool, startd
 from ...config.version import VERSION_STRING
 from ...matching.resources import STEPS
+from ...protocol.addresses import contact
 from .effects import Facts
 from .resources import SlotPlan, Stock, node_stock, slot_plans
 
@@ -93,6 +94,7 @@ def _identity(config: Config) -> ClassAd:
     ad.update(dict.fromkeys(_ABILITIES, True))
     ad.update(
         {
+            **dict.fromkeys(("MyAddress", "StartdIpAddr"), contact(config[pool.FULL_HOSTNAME])),
             "UidDomain": config[pool.UID_DOMAIN],
             "FileSystemDomain": config[pool.FILESYSTEM_DOMAIN],
             "HasFileTransferPluginMethods": "file,http,https",
@@ -127,8 +129,8 @@ def _totals(stock: Stock, facts: Facts) -> ClassAd:
                 "Id": device,
             }
         ad.update({f"{name}_{key}": value for key, value in common.items()})
-        ad.update(inventory)
         ad["Detected" + name] = stock.amounts[name]
+        ad.update(inventory)
     return ad
 
 

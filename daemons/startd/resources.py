@@ -51,7 +51,7 @@ def node_stock(config: Config, facts: Facts) -> Stock:
             stock.amounts[name] = int(number)
             continue
         offline = config[startd.OFFLINE_MACHINE_RESOURCE.named(name)]
-        stock.devices[name] = [each for each in split_list(text.strip('"')) if each not in offline]
+        stock.devices[name] = sorted(each for each in split_list(text.strip('"')) if each not in offline)
         stock.amounts[name] = len(stock.devices[name])
     return stock
 

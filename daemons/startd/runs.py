@@ -189,7 +189,9 @@ class Runs:
     def _retire(self, run: Run, reason: str) -> bool:
         """Evict the run if its retirement time, less its time to vacate, is up. Says whether it did."""
         now = self._turn.now.pool
-        warning_s = policy.vacate_s(run, now) if policy.says(run, "WANT_VACATE", now, True) else 0
+        # HTCondor matches a rival only once retirement is over, so the warning does not come out of it.
+        warns_early = reason != policy.OUTRANKED and policy.says(run, "WANT_VACATE", now, True)
+        warning_s = policy.vacate_s(run, now) if warns_early else 0
         if (left_s := policy.retirement_left_s(run, now) - warning_s) > 0.001:
             if run.paused_at is None:
                 self._turn.after(left_s, ("retirement", run), partial(self.review, run))

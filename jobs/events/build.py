@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...classads import ClassAd
 from .event import Code, JobEvent
@@ -10,6 +10,14 @@ from .event import Code, JobEvent
 INPUT_STARTED, INPUT_FINISHED, OUTPUT_STARTED, OUTPUT_FINISHED = 2, 3, 5, 6
 _NO_USAGE = "Usr 0 00:00:00, Sys 0 00:00:00"
 _NO_ADDRESS = "<0.0.0.0:0>"
+
+
+class RunFigures(NamedTuple):
+    """Of one run. A job's ad has only the sums over all its runs."""
+
+    seconds: int
+    bytes_in: int
+    bytes_out: int
 
 
 def submitted(job: ClassAd, now: float, host: str) -> JobEvent:
@@ -39,28 +47,34 @@ def executing(job: ClassAd, now: float, host: str, scratch_dir: str = "") -> Job
     return _event(Code.EXECUTE, job, now, details)
 
 
-def evicted(job: ClassAd, now: float, reason: str = "", checkpointed: bool = False) -> JobEvent:
-    details = {"Checkpointed": checkpointed, "TerminatedAndRequeued": False} | _run(job, now)
-    return _event(Code.JOB_EVICTED, job, now, details | _resource_table(job, now) | _reason(reason))
+def evicted(
+    job: ClassAd, now: float, reason: str = "", checkpointed: bool = False, run: RunFigures | None = None
+) -> JobEvent:
+    details = {"Checkpointed": checkpointed, "TerminatedAndRequeued": False} | _run(job, now, run)
+    return _event(Code.JOB_EVICTED, job, now, details | _resource_table(job, now, run) | _reason(reason))
 
 
-def requeued(job: ClassAd, now: float, reason: str) -> JobEvent:
+def requeued(job: ClassAd, now: float, reason: str, run: RunFigures | None = None) -> JobEvent:
     """The job ended by itself, and its policy put it back in the queue."""
-    details = {"Checkpointed": False, "TerminatedAndRequeued": True} | _run(job, now) | _exit(job, now)
+    details = {"Checkpointed": False, "TerminatedAndRequeued": True} | _run(job, now, run) | _exit(job, now)
     return _event(Code.JOB_EVICTED, job, now, details | _reason(reason))
 
 
-def terminated(job: ClassAd, now: float) -> JobEvent:
+def terminated(job: ClassAd, now: float, run: RunFigures | None = None) -> JobEvent:
     """Reads ExitBySignal, ExitCode, ExitSignal, the CPU and byte counts, and the resources' attributes."""
-    run = _run(job, now)
+    last, moved = _run(job, now, run), _bytes(job, now)
     has_totals = "CumulativeRemoteUserCpu" in job
     totals = {
-        "TotalRemoteUsage": _cpu_usage(job, now, "CumulativeRemote") if has_totals else run["RunRemoteUsage"],
+        "TotalRemoteUsage": _cpu_usage(job, now, "CumulativeRemote")
+        if has_totals
+        else last["RunRemoteUsage"],
         "TotalLocalUsage": _NO_USAGE,
-        "TotalSentBytes": run["SentBytes"],
-        "TotalReceivedBytes": run["ReceivedBytes"],
+        "TotalSentBytes": moved["SentBytes"],
+        "TotalReceivedBytes": moved["ReceivedBytes"],
     }
-    return _event(Code.JOB_TERMINATED, job, now, _exit(job, now) | run | totals | _resource_table(job, now))
+    return _event(
+        Code.JOB_TERMINATED, job, now, _exit(job, now) | last | totals | _resource_table(job, now, run)
+    )
 
 
 def image_size(job: ClassAd, now: float) -> JobEvent:
@@ -71,6 +85,18 @@ def image_size(job: ClassAd, now: float) -> JobEvent:
 
 def shadow_exception(job: ClassAd, now: float, message: str) -> JobEvent:
     return _event(Code.SHADOW_EXCEPTION, job, now, {"Message": message} | _bytes(job, now))
+
+
+def remote_error(job: ClassAd, now: float, reason: str, code: int, subcode: int) -> JobEvent:
+    slot = _slot_name(job, now)
+    details = {
+        "Daemon": "starter",
+        "ExecuteHost": slot,
+        "ErrorMsg": reason.removeprefix(f"Error from {slot}: "),
+    }
+    return _event(
+        Code.REMOTE_ERROR, job, now, details | {"HoldReasonCode": code, "HoldReasonSubCode": subcode}
+    )
 
 
 def aborted(job: ClassAd, now: float) -> JobEvent:
@@ -181,13 +207,15 @@ def _exit(job: ClassAd, now: float) -> dict[str, Any]:
     return _status(-job.integer("ExitSignal", now, 1)) | ({"CoreFile": core} if core else {})
 
 
-def _run(job: ClassAd, now: float) -> dict[str, Any]:
-    return {"RunRemoteUsage": _cpu_usage(job, now, "Remote"), "RunLocalUsage": _NO_USAGE} | _bytes(job, now)
+def _run(job: ClassAd, now: float, run: RunFigures | None) -> dict[str, Any]:
+    moved = (
+        {"SentBytes": float(run.bytes_out), "ReceivedBytes": float(run.bytes_in)} if run else _bytes(job, now)
+    )
+    return {"RunRemoteUsage": _cpu_usage(job, now, "Remote"), "RunLocalUsage": _NO_USAGE} | moved
 
 
 def _bytes(job: ClassAd, now: float) -> dict[str, Any]:
-    """The ad counts from the schedd's side, and the log from the job's."""
-    counts = _numbers(job, now, {"SentBytes": "BytesRecvd", "ReceivedBytes": "BytesSent"})
+    counts = _numbers(job, now, {"SentBytes": "BytesSent", "ReceivedBytes": "BytesRecvd"})
     return {name: float(counts.get(name, 0)) for name in ("SentBytes", "ReceivedBytes")}
 
 
@@ -205,13 +233,13 @@ def _resources(job: ClassAd, now: float) -> list[str]:
     return [name for name in names if name.isidentifier()]
 
 
-def _resource_table(job: ClassAd, now: float) -> dict[str, Any]:
+def _resource_table(job: ClassAd, now: float, run: RunFigures | None) -> dict[str, Any]:
     """Empty for a job that ran in no slot."""
     table: dict[str, Any] = {}
     for name in _resources(job, now):
         if f"{name}Provisioned" not in job:
             continue
-        row = name.title()
+        row = name[0].upper() + name[1:]
         sources = {
             row: f"{name}Provisioned",
             f"Request{row}": f"Request{name}",
@@ -220,8 +248,9 @@ def _resource_table(job: ClassAd, now: float) -> dict[str, Any]:
         table |= _numbers(job, now, sources)
         if assigned := job.string(f"Assigned{name}", now, ""):
             table[f"Assigned{row}"] = assigned
-    times = {"TimeExecuteUsage": "ActivationExecutionDuration", "TimeSlotBusyUsage": "ActivationDuration"}
-    return table and table | _numbers(job, now, times)
+    if table and run:
+        table["TimeExecuteUsage"] = table["TimeSlotBusyUsage"] = run.seconds
+    return table
 
 
 def _numbers(job: ClassAd, now: float, sources: dict[str, str]) -> dict[str, float]:

@@ -32,7 +32,7 @@ RAN = ClassAd(
         "ExitCode": 3,
         "RemoteUserCpu": 90061.5,
         "RemoteSysCpu": 2.0,
-        "BytesSent": 2048.0,
+        "BytesRecvd": 2048.0,
         "ImageSize": 5000,
         "ResidentSetSize": 4700,
         "ProvisionedResources": "Cpus Memory Dongles",

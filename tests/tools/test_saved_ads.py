@@ -48,9 +48,9 @@ JOBS = [
     job(7, 0, 2, DAGManJobId=5, DAGNodeName="leaf", RemoteHost="slot1_1@a"),
 ]
 SLOTS = [
-    slot("slot1_10@a.example.org", "Claimed", "Busy", 1),
+    slot("slot1_10@a.example.org", "Claimed", "Busy", 1, DynamicSlot=True),
     slot("slot1@b", "Drained", "Idle", 8, OpSys="WINDOWS"),
-    slot("slot1_2@a.example.org", "Claimed", "Busy", 1),
+    slot("slot1_2@a.example.org", "Claimed", "Busy", 1, DynamicSlot=True),
     slot("slot1@a.example.org", "Unclaimed", "Idle", 2, PartitionableSlot=True),
 ]
 

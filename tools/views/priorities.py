@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...classads import ClassAd
 from ..output import units
-from ..output.cells import Cell, defined, number
+from ..output.cells import Cell, number
 from ..output.jobs import reading
 from ..output.table import Table, text_column
 
@@ -46,10 +46,16 @@ def _time_since_use(ad: ClassAd, now: float) -> str:
     return units.duration(now - last)[:-3] if last else ""
 
 
+@reading("SurplusPolicy")
+def _surplus(ad: ClassAd, now: float) -> str:
+    policy = ad.string("SurplusPolicy", now, "")
+    return {"byquota": "ByQuota", "regroup": "Regroup"}.get(policy, policy)
+
+
 _FIELDS = (
     _Field("Effective", "Quota", 9, number("EffectiveQuota", _two_places), "quotas"),
     _Field("Config", "Quota", 9, number("ConfigQuota", _two_places), "quotas groups"),
-    _Field("Use", "Surplus", 7, defined("SurplusPolicy"), "quotas groups"),
+    _Field("Use", "Surplus", 7, _surplus, "quotas groups"),
     _Field("Subtree", "Quota", 9, number("SubtreeQuota", _two_places), "quotas"),
     _Field("Effective", "Priority", 12, number("Priority", _two_places), "most all priority"),
     _Field("Real", "Priority", 8, number("Priority / PriorityFactor", _two_places), "all priority"),

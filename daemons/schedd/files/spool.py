@@ -18,7 +18,7 @@ from ....jobs import transfer
 from ....jobs.events import build, format_event
 from ....jobs.spooling import spooled_changes
 from ....jobs.status import HoldCode
-from ....protocol.addresses import Address, login_of, user_and_host
+from ....protocol.addresses import Address, contact, login_of, user_and_host
 from ....protocol.core import Send
 from ....protocol.files.exchange import Exchange
 from ....protocol.files.folders import remove_tree
@@ -43,7 +43,6 @@ from ....protocol.files.workers import Crew
 from ....protocol.message import Done, JobId, Message, Refusal
 from ...shell import Shell
 from ..effects import Fetched, Spooled
-from ..settings import contact
 from . import work
 from .logs import LogBatch
 from .owners import Owner, Owners
