@@ -1,0 +1,5 @@
+#!/bin/sh
+pwd
+echo "$1"
+echo "$COLOUR"
+exit 4

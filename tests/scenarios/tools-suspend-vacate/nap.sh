@@ -1,0 +1,3 @@
+#!/bin/sh
+echo $$ >>pids
+exec sleep 600
