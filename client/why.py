@@ -28,7 +28,6 @@ __all__ = ["Explainer", "configured_slots", "explain_cluster", "explain_job"]
 KINDS_SHOWN = 3
 DEPENDENCIES_FOLLOWED = 3
 """Both how many of one job's, and how far down a chain."""
-_LEAD_INS = {"fair_share": "Fair share: ", "quota": "Quota: ", "limit": "Limit: ", "ceiling": "Ceiling: "}
 _WAITING = f"JobStatus == {Status.IDLE:d} || JobStatus == {Status.HELD:d}"
 _FATE = ("jobstatus", "holdreasoncode", "holdreasonsubcode", "dependson", "startafter", "batchqueue")
 """Beyond what matching reads, this is what makes one job wait where another does not."""
@@ -132,16 +131,14 @@ class Explainer:
             found = [finding for finding in found if finding.fatal or finding.kind == "node_down"]
         elif known.request is not None and not any(each.fatal or each.kind == "node_down" for each in found):
             found += self._standing(known, known.request, any(each.kind == "busy" for each in found))
-        return sorted(gates + found, key=lambda finding: not finding.fatal)
+        return [finding for finding in gates + found if finding.fatal] or gates + found
 
     def _standing(self, known: ask.Explanation, request: int, is_busy: bool) -> list[Finding]:
         try:
             standing = self.pool.standing(known.schedd, request)
         except UserError:  # It has been matched since, or the negotiator has not heard of it yet.
             standing = ask.Standing(0)
-        found = [
-            Finding(kind, _LEAD_INS[kind] + sentence(text, capital=False)) for kind, text in standing.reasons
-        ]
+        found = [_reason(kind, text) for kind, text in standing.reasons]
         ahead = standing.jobs_ahead + known.ahead
         if ahead or is_busy:
             verb = "is" if ahead == 1 else "are"
@@ -161,6 +158,12 @@ class Explainer:
         stuck = next((report for report in reports if report.never), None)
         fix = f"See `roost why {stuck.subject}`." if stuck else ""
         return Finding(wait.kind, sentence(wait.text), [each.headline for each in reports], fix, bool(stuck))
+
+
+def _reason(kind: str, text: str) -> Finding:
+    if kind == "over_limit":
+        return Finding(kind, sentence(text), fix="Ask for less in concurrency_limits.", fatal=True)
+    return Finding(kind, sentence(f"by fair share, {text}" if kind == "fair_share" else text))
 
 
 def _gate(wait: ask.Wait) -> Finding:

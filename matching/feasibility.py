@@ -241,7 +241,10 @@ class Survey:
 
 def may_come_true(expr: Expr, job: ClassAd, now: float) -> bool:
     """Whether an expression about a job alone is true, or can become so as time passes."""
-    return Survey(job, [], now).may_hold(Condition("job", "", expr), ClassAd())
+    try:
+        return Survey(job, [], now).may_hold(Condition("job", "", expr), ClassAd())
+    except TooCostly:
+        return True
 
 
 def conditions_of(side: Literal["job", "slot"], name: str, ad: ClassAd) -> list[Condition]:

@@ -318,7 +318,7 @@ class QueryStanding(Message):
 class Standing(Message):
     jobs_ahead: int
     """Waiting jobs that could use the same machines and would be served first."""
-    reasons: list[tuple[Literal["fair_share", "quota", "limit", "ceiling"], str]] = []
+    reasons: list[tuple[Literal["fair_share", "quota", "limit", "over_limit", "ceiling"], str]] = []
 
 
 ScheddRequest = (

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from ..client.pool import Pool
 from ..config.errors import UserError
-from ..jobs.status import Status
 from ..protocol.message import JobId, WireAd
 from ..protocol.requests import MOST_JOBS_ASKED, ClusterAds, Selection
 
@@ -38,6 +37,8 @@ def warn_of_hopeless(pool: Pool, owner: str, cluster: WireAd, jobs: list[WireAd]
 
 def note_hopeless(pool: Pool, selection: Selection) -> None:
     """For condor_q, under its table."""
+    from ..jobs.status import Status
+
     idle = f"({selection.constraint or 'true'}) && JobStatus == {Status.IDLE:d}"
     with suppress(UserError):
         groups = pool.summary(Selection(selection.ids, selection.owners, idle), _DEMANDS).groups

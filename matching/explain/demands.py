@@ -62,10 +62,10 @@ def _too_large(survey: Survey, resource: str) -> Finding:
         text = f"{command} = {written(job.get(f'Request{resource}'))} is not a number."
         example = f"{command} = {'2 GB' if unit else '1'}"
         return Finding("bad_request", text, fix=f"Write it with no quotes, as in {example}", fatal=True)
-    if asked <= most:
-        return _no_such_device(survey, resource, asked)
     noun = {"cpus": "cores", "gpus": "GPU" if asked == 1 else "GPUs"}.get(resource.lower(), resource)
     wanted = f"{size(asked, unit)} of {resource.lower()}" if unit else f"{size(asked, '')} {noun}"
+    if asked <= most:
+        return _no_such_device(survey, resource, wanted)
     if not most:
         fix = f"Leave out {command}, or use a pool that has some."
         offered = {name for slot in survey.slots for name in resource_names(slot)}
@@ -83,7 +83,7 @@ def _in_smaller_unit(asked: float, most: float) -> int:
     return next((math.ceil(asked / factor) for factor in (1024, 1024**2) if asked / factor <= most), 0)
 
 
-def _no_such_device(survey: Survey, resource: str, asked: float) -> Finding:
+def _no_such_device(survey: Survey, resource: str, wanted: str) -> Finding:
     test = Expr.of(survey.job.get(f"Require{resource}"))
     devices = (
         (slot, Expr(device).evaluate(slot, None, survey.now))
@@ -93,7 +93,7 @@ def _no_such_device(survey: Survey, resource: str, asked: float) -> Finding:
     ads = [ClassAd({"Machine": machine_of(slot)}, ad) for slot, ad in devices if isinstance(ad, ClassAd)]
     return Finding(
         "too_large",
-        f"No machine has {size(asked, '')} of {resource} for which this holds: {written(test)}",
+        f"It asks for {wanted} where {written(test)}, and no machine has that.",
         both_sides(test, ClassAd(), ads, survey.now, of_slot=False) if ads else (),
         f"Loosen require_{resource.lower()}, or the commands that it is made from.",
         fatal=True,

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ...classads import UNDEFINED, ClassAd, Expr, Value, is_true
 from ...classads.references import BUILT_IN_NAMES, free_references
 from ...jobs.arguments import arguments_of
-from ..feasibility import Survey, needs_machine
+from ..feasibility import Survey, TooCostly, needs_machine
 from .failures import SHEBANG_FIX
 from .findings import Finding
 from .repairs import Repairer, wrong_calls
@@ -41,7 +42,8 @@ def traps(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
     found = [*_exit_policy(job, now), *_policy_mistakes(job, now), *_requests(job, now), *_shell(job, now)]
     if slots and needs_machine(job):
         survey = Survey(job, slots, now)
-        found += [*_expressions(survey), *_machine_macros(survey)]
+        with suppress(TooCostly):  # `obstacles` reports that.
+            found += [*_machine_macros(survey), *_expressions(survey)]
     return found
 
 
@@ -107,7 +109,12 @@ def _requests(job: ClassAd, now: float) -> Iterator[Finding]:
 
 
 def _shell(job: ClassAd, now: float) -> Iterator[Finding]:
-    for word in arguments_of(job, now):
+    try:
+        words = arguments_of(job, now)
+    except ValueError as error:
+        yield Finding("wrong_arguments", f"Its arguments cannot be read: {error}", fatal=True)
+        return
+    for word in words:
         if word in _SHELL_OPERATORS or word.startswith(("~/", "$HOME/")):
             text = f"No shell reads `arguments`, so the program gets {word} just as it stands."
             yield Finding("no_shell", text, fix="Use `input` and `output`, or put the command in a script.")

@@ -113,7 +113,7 @@ def _spread(name: str, job: ClassAd, slots: Sequence[ClassAd], now: float) -> st
     return _range(name, values) + f" (not defined on {counted(lacking, 'slot')})" * bool(lacking)
 
 
-def _range(name: str, values: list[Value]) -> str:
+def _range(name: str, values: Sequence[Value]) -> str:
     numbers = {value for value in values if isinstance(value, int | float) and not isinstance(value, bool)}
     if len(numbers) > MOST_NAMED:
         return f"is from {written(min(numbers))} to {written(max(numbers))} {unit_of(name)}".rstrip()
@@ -123,5 +123,5 @@ def _range(name: str, values: list[Value]) -> str:
     return f"= {' or '.join(texts)}{others} {unit_of(name) if numbers else ''}".rstrip()
 
 
-def sentence(text: str, capital: bool = True) -> str:
-    return (text[:1].upper() + text[1:] if capital else text).removesuffix(".") + "."
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:].removesuffix(".") + "."

@@ -85,6 +85,8 @@ class Cap(NamedTuple):
     name: str
     used: float
     allowed: float
+    wanted: float = 0.0
+    """Of a limit, by the job in question."""
 
 
 class Ledger:
@@ -155,7 +157,7 @@ class Ledger:
         for name, units in limits.items():
             used, allowed = self.limits_used.get(name, 0.0), self.policy.limit(name)
             if used + units > allowed + _SLACK:
-                caps.append(Cap("limit", name, used, allowed))
+                caps.append(Cap("limit", name, used, allowed, units))
         return caps
 
     def eases(self, caps: list[Cap], holder: str, limits: Limits) -> bool:

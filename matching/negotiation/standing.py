@@ -17,7 +17,7 @@ MAX_STANDING_UNITS = 500_000
 
 _BINDING_UNITS = 200
 
-Reason = tuple[Literal["fair_share", "quota", "limit", "ceiling"], str]
+Reason = tuple[Literal["fair_share", "quota", "limit", "over_limit", "ceiling"], str]
 
 
 def standing(market: Market, request: Request, now: float) -> tuple[int, list[Reason]]:
@@ -25,7 +25,7 @@ def standing(market: Market, request: Request, now: float) -> tuple[int, list[Re
     inquiry = _Inquiry(market, now)
     account = market.ledger.account(request.submitter, now)
     hosts = list(inquiry.suited(request, market.slots.hosts))
-    reasons: list[Reason] = [(cap.kind, _describe(cap)) for cap in inquiry.caps(account, request, hosts)]
+    reasons = [_reason(cap) for cap in inquiry.caps(account, request, hosts)]
     rivals = inquiry.rivals(request, sum(host.bit for host in hosts))
     ahead = rivals.pop(request.submitter, 0)
     for name, count in rivals.items():
@@ -91,10 +91,15 @@ def _position(account: Account) -> str:
     return f"{account.name} (priority {account.priority:.2f}, {account.used:g} in use)"
 
 
-def _describe(cap: Cap) -> str:
+def _reason(cap: Cap) -> Reason:
+    if cap.wanted > cap.allowed:
+        return (
+            "over_limit",
+            f"it needs {cap.wanted:g} of the concurrency limit {cap.name}, which is {cap.allowed:g}",
+        )
     subject = {
         "ceiling": f"the ceiling of {cap.name}",
         "quota": f"the quota of the group {cap.name}",
         "limit": f"the concurrency limit {cap.name}",
     }
-    return f"{subject[cap.kind]} is {round(cap.allowed, 2):g}, with {cap.used:g} in use"
+    return cap.kind, f"{subject[cap.kind]} is {round(cap.allowed, 2):g}, with {cap.used:g} in use"

@@ -14,7 +14,7 @@ TOO_BIG = "executable = /bin/true\nrequest_memory = 64 GB\nqueue\n"
 
 @pytest.fixture(scope="module")
 def lab(start_module_pool):
-    return start_module_pool(nodes=NODES)
+    return start_module_pool("MATLAB_LIMIT = 1", NODES)
 
 
 def why(pool, *arguments):
@@ -84,6 +84,12 @@ def test_a_busy_machine_gives_a_place_in_line_and_no_warning(lab):
     assert submitted.stderr == ""
     assert (kinds(report), report["never"]) == (["busy", "in_line"], False)
     assert report["findings"][1]["text"] == "1 job is ahead of it in line."
+
+
+def test_a_job_that_needs_more_than_a_whole_limit_never_runs(lab):
+    cluster = lab.submit("executable = /bin/true\nconcurrency_limits = matlab:2\nqueue")
+    lab.wait_for(lambda: why(lab, cluster)["never"])
+    assert "It needs 2 of the concurrency limit matlab, which is 1." in lab.out("roost", "why", cluster)
 
 
 def test_a_node_that_is_down_is_not_never(start_pool):

@@ -27,6 +27,11 @@ def run(arguments: list[str]) -> int:
     against.add_argument("--machines", metavar="DUMP", help="against saved `condor_status -long` or -json")
     add_json_option(parser)
     options = parser.parse_args(arguments)
+    if options.file.lower().endswith(".dag"):
+        raise UserError(
+            f"{options.file} is a DAG, and `roost check` reads submit files.",
+            hint="Check its nodes' files one by one, and the graph with `condor_submit_dag -no_submit`.",
+        )
     if options.machines:
         report = _against(options.file, load(), *read_machines(options.machines), rules=False)
     elif options.config:

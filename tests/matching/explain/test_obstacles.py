@@ -65,6 +65,12 @@ def test_a_conflict_names_only_the_clauses_that_take_part():
     ]
 
 
+def test_devices_that_do_not_qualify_are_shown():
+    gpus = {"MachineResources": "Cpus Memory Disk GPUs", "GPUs": 1, "AvailableGPUs": [{"Capability": 7.5}]}
+    found = obstacles(job("request_gpus = 1", "require_gpus = Capability > 8"), [slot("a", **gpus)], NOW)
+    assert "1 GPU where Capability > 8, and no machine has that.\n    a: Capability = 7.5" in text_of(found)
+
+
 def test_a_window_opens_at_the_machines_local_time():
     (finding,) = obstacles(job("request_cpus = 8"), POOL, NOW)
     assert "not until Mon 2027-01-04 17:00 CET, in 4 h" in finding.text
