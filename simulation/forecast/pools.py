@@ -1,14 +1,12 @@
 """A configuration folder, read exactly as `roost up` would read it."""
 
-import os
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ...client.configured import folder_config, node_configs
 from ...config import Config, advice, load
-from ...config.errors import UserError
 from ...config.machines import write_nodes
-from ...config.nodes import machines_dir, nodes_of
-from ...config.settings import Setting, policy, startd
+from ...config.nodes import machines_dir
+from ...config.settings import Setting, policy, pool, startd
 from ...config.values import DEFAULT
 from ...daemons.master import home
 from ..world import Blueprint
@@ -16,22 +14,15 @@ from ..world import Blueprint
 
 def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> Blueprint:
     """Policy that reads the time is evaluated each `tick_s`, unless the folder sets its own intervals."""
-    if folder is not None and not os.path.isdir(folder):
-        raise UserError(
-            f"{folder} is not a folder.", expected="a folder with pool.conf, nodes/HOST.conf or both"
-        )
-    with TemporaryDirectory() as pool_dir:
-        path = Path(home.config_path(pool_dir))
-        path.write_text(home.main_config(folder and os.path.abspath(folder)), encoding="utf-8")
+    with TemporaryDirectory() as empty, folder_config(folder or empty) as config:
         if machines:
-            write_nodes(machines, machines_dir(pool_dir))
-        schedd = load(path, "SCHEDD")
-        nodes = [load(path, "STARTD", node=node) for node in nodes_of(schedd)]
-        blueprint = Blueprint(load(path, "COLLECTOR"), load(path, "NEGOTIATOR"), schedd, nodes)
+            write_nodes(machines, machines_dir(config[pool.LOCAL_DIR]))
+        path, nodes = home.config_path(config[pool.LOCAL_DIR]), node_configs(config)
+        collector, negotiator, schedd = (load(path, name) for name in ("COLLECTOR", "NEGOTIATOR", "SCHEDD"))
     _set_default(schedd, policy.PERIODIC_EXPR_INTERVAL, tick_s)
     for node in nodes:
         _set_default(node, startd.POLLING_INTERVAL, tick_s)
-    return blueprint
+    return Blueprint(collector, negotiator, schedd, nodes)
 
 
 def warnings_of(blueprint: Blueprint) -> list[str]:
