@@ -20,7 +20,7 @@ from ..protocol.bus import Bus
 from ..protocol.core import Connected, Dial, Event, Lost, Received, Send
 from ..protocol.message import Message
 from ..protocol.switchboard import MAX_BACKLOG_BYTES
-from .connection import checked_frame, silent
+from .connection import Unreachable, checked_frame, silent
 from .identity import own_login
 
 
@@ -30,6 +30,8 @@ def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s:
         return RemoteConnection(config, own_login(config), peer, patience_s)
     except TimeoutError:
         raise silent(config, daemon) from None
+    except mqtt.BrokerAway as error:
+        raise Unreachable(error.problem, hint=error.hint) from None
 
 
 class RemoteConnection:

@@ -50,6 +50,10 @@ class _Client(aiomqtt.Client):
         super()._on_disconnect(*arguments, **named)
 
 
+class BrokerAway(UserError):
+    """The broker did not answer, and may later."""
+
+
 def client(
     config: Config, login: str, queue_type: type[asyncio.Queue[aiomqtt.Message]] | None = None
 ) -> aiomqtt.Client:
@@ -91,7 +95,7 @@ def explain(error: aiomqtt.MqttError, config: Config, login: str) -> UserError:
             outcome="The login was not sent.",
             hint="If the pool was made anew or renamed, ask its administrator for a new invitation.",
         )
-    return UserError(
+    return BrokerAway(
         f"Cannot reach the pool's broker at {endpoint}: {getattr(cause, 'strerror', None) or error}.",
         hint="Check that the pool is up, and that no firewall closes that port.",
     )
