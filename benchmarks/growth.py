@@ -118,10 +118,10 @@ def of_dags(options: Options) -> Rows:
             first, second = " ".join(names[: count // 2]), " ".join(names[count // 2 :])
             nodes = "".join(f"JOB {name} node.sub NOOP\n" for name in names)
             bench.write("w.dag", f"{nodes}PARENT {first} CHILD {second}\n")
-            check = "roost check w.dag >/dev/null; echo $?"
-            run = "{ condor_submit_dag w.dag; condor_wait w.dag.dagman.log; } >/dev/null"
+            check = "condor_submit_dag -no_submit w.dag >/dev/null; ls *.condor.sub"
+            run = "{ condor_submit_dag -force w.dag; condor_wait w.dag.dagman.log; } >/dev/null"
             return {
-                "`roost check`": bench.time(check, 0),
+                "`condor_submit_dag -no_submit`": bench.time(check, "w.dag.condor.sub"),
                 "Run them as NOOP, each of one half before all of the other": bench.time(
                     f"{run}; condor_history 1 -af DAG_NodesDone", count
                 ),

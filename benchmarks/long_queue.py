@@ -27,7 +27,8 @@ def measure(options: Options) -> Rows:
         )
         empty, before = _small_errands(bench), bench.resident()["schedd"]
         cluster = bench.output("condor_submit -terse many.sub").partition(".")[0]
-        full, submitted = _small_errands(bench), bench.resident()["schedd"]
+        full = _small_errands(bench)
+        submitted = bench.resident()["schedd"]
         started = time.perf_counter()
         bench.output("condor_restart -daemon schedd; condor_q 1.0")
         restart_s = time.perf_counter() - started

@@ -100,12 +100,13 @@ class Autoclusters:
         return None
 
     def ahead_of(self, job: Job) -> int:
-        group = job.offer
-        return (
-            sum(1 for other in set(group.heap) if other < job.id and self._member(group, other))
-            if group
-            else 0
-        )
+        """Counted from the nearer end, since most who ask have just submitted the job."""
+        if not (group := job.offer):
+            return 0
+        behind = set(filter(job.id.__lt__, group.heap))
+        if 2 * len(behind) < len(group.heap):
+            return group.idle - 1 - sum(1 for other in behind if self._member(group, other))
+        return sum(1 for other in set(filter(job.id.__gt__, group.heap)) if self._member(group, other))
 
     def heed(self, names: Iterable[str]) -> None:
         """Tell jobs apart by these attributes too."""

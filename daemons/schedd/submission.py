@@ -2,10 +2,12 @@
 
 from collections import deque
 
+from msgspec import msgpack
+
 from ...classads import ClassAd, spent
 from ...config.errors import UserError
 from ...jobs.status import Status
-from ...protocol.message import JobId
+from ...protocol.message import JobId, WireAd
 from ...protocol.requests import ClusterAds, ClustersGranted
 from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery
 from .dependencies import Dependencies
@@ -22,6 +24,7 @@ MAX_CLUSTERS_PER_GRANT = 1000
 GRANTS_KEPT_PER_OWNER = 5000
 MAX_CLUSTER_ID = 2**31 - 1
 MAX_SUBMISSION_COST = 30_000_000
+HUGE_CLUSTER_JOBS = 30_000
 
 _CHECKED = SCHEDD_ONLY | SET_AT_SUBMIT | {"jobuniverse", "dependson"}
 
@@ -110,7 +113,8 @@ class Submissions:
         shared.pop("ProcId")
         shared.update(self._identity(owner, ads))
         cluster = Cluster(ads.id, owner, host, len(ads.procs), shared)
-        own_ads = [ClassAd.from_wire(wire, shared) for wire in ads.procs]
+        wires = map(_detached, ads.procs) if cluster.size > HUGE_CLUSTER_JOBS else ads.procs
+        own_ads = [ClassAd.from_wire(wire, shared) for wire in wires]
         for proc, ad in enumerate(own_ads):
             ad["ProcId"] = proc
             if not proc or not _CHECKED.isdisjoint(ad.attrs):
@@ -175,6 +179,12 @@ class Submissions:
             for ad, queue in placed:
                 if queue is not usual or "batchqueue" in ad.attrs:
                     place_in_queue(ad, queue)
+
+
+def _detached(wire: WireAd) -> WireAd:
+    """A copy with strings of its own. Those of the message would pin all of its memory while the job stays."""
+    copy: WireAd = msgpack.decode(msgpack.encode(wire))
+    return copy
 
 
 def _take_hold(ad: ClassAd, now: float) -> None:
