@@ -182,7 +182,7 @@ class Submissions:
 
 
 def _detached(wire: WireAd) -> WireAd:
-    """A copy with strings of its own. Those of the message would pin all of its memory while the job stays."""
+    """A copy with strings of its own. The message's would pin all of its memory while the job stays."""
     copy: WireAd = msgpack.decode(msgpack.encode(wire))
     return copy
 
