@@ -57,8 +57,9 @@ class Schedd:
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         turn = self._turn
+        went_back = now.pool < turn.now  # Nobody announces a step of this machine's own clock.
         turn.now, turn.steady = now
-        self._read_clock(jumped=any(isinstance(event, flow.ClockChanged) for event in events))
+        self._read_clock(jumped=went_back or any(isinstance(event, flow.ClockChanged) for event in events))
         # Questions go first, while the queue and the history on disk still agree.
         for event in sorted(events, key=lambda event: not _is_question(event)):
             self._apply(event)
@@ -199,7 +200,7 @@ class Schedd:
         parts.review.catch_up()
         if self._leave_by == NEVER:
             parts.dispatcher.feed_claims()
-            if parts.local.ready:
+            if parts.local.has_ready:
                 parts.local.start()
         parts.review.catch_up()
         parts.demand.flush()
@@ -217,7 +218,7 @@ class Schedd:
         has_work = parts.review.is_behind or (parts.claims.hungry and self._leave_by == NEVER)
         self.wake_at = min(
             turn.steady if has_work else NEVER,
-            turn.steady + RETRY_S if parts.local.ready else NEVER,
+            turn.steady + RETRY_S if parts.local.has_ready else NEVER,
             turn.steady + max(0.0, on_pool_clock - turn.now) + TIMER_SLACK_S,
             parts.leases.wake_at,
             parts.watcher.wake_at,
