@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ..classads import ClassAd, unparse
 from ..client.pool import Pool
 from ..jobs.dag.history import REMOVED, History, NodeJobs
-from ..jobs.events import Code, JobEvent, build
+from ..jobs.events import Code, JobEvent, LogReader, build
 from ..jobs.status import ACTIVE, Status
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
@@ -16,6 +16,12 @@ _ATTRIBUTES = ("JobStatus", "ExitBySignal", "ExitCode", "ExitSignal")
 def nodes_of(nodes_log: str) -> Selection:
     """Not by DAGManJobId: a DAG that is submitted again takes over the nodes of one that was cut short."""
     return Selection(constraint=f"DAGManNodesLog =?= {unparse(nodes_log)}")
+
+
+def read_history(pool: Pool, nodes_log: str) -> History:
+    """A crash may have left half an event. The schedd must finish it before DAGMan appends anything."""
+    pool.await_logs()
+    return History(LogReader(nodes_log).read())
 
 
 def catch_up(history: History, pool: Pool, nodes_log: str) -> None:

@@ -25,7 +25,6 @@ from ..jobs.dag.history import History
 from ..jobs.dag.options import DagOptions
 from ..jobs.dag.parser import read_dag
 from ..jobs.dag.rescue import apply_rescue
-from ..jobs.events import LogReader
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from . import effects as fx
@@ -35,7 +34,7 @@ from .limits import Limits
 from .nodes_log import NodesLog
 from .own_job import OwnJob
 from .placement import Placer
-from .recovery import catch_up, nodes_of
+from .recovery import catch_up, nodes_of, read_history
 from .reports import Diary, Reports
 from .submitter import Submitter
 from .tasks import State
@@ -142,7 +141,7 @@ class _Shell:
         own, now = self._own.ad, self._pool.now
         run, is_recovery = own.string("GlobalJobId", now, ""), was_cut_short or self._options.do_recovery
         if is_recovery or own.integer("JobRunCount", now, 1) > 1:
-            history = History(LogReader(self._log.path).read())
+            history = read_history(self._pool, self._log.path)
             # A process that was killed as it exited leaves no lock, and its job must not start afresh.
             is_recovery = is_recovery or history.run == run
         if is_recovery:

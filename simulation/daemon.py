@@ -168,8 +168,10 @@ class Daemon:
         actions = self.core.step(events, Now(self.time, self.steady))
         self.around.observer.on_step(self, events, actions)
         for action in actions:
-            if self.fuse == 0 or type(action) is Exit:
-                self.end(orderly=self.fuse != 0)
+            if self.fuse == 0:
+                break
+            if type(action) is Exit:
+                self.end(orderly=True)
                 return
             if self.fuse:
                 self.fuse -= 1
@@ -179,4 +181,7 @@ class Daemon:
                 self._line.perform(action)
             elif type(action) is not Note:
                 self.perform(action)
-        self._alarm.ring_by(self.core.wake_at - self.uptime_s)
+        if self.fuse == 0:
+            self.end()
+        else:
+            self._alarm.ring_by(self.core.wake_at - self.uptime_s)

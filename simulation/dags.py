@@ -143,9 +143,9 @@ class DagRun(Process):
             self._inbox += (JobEvent(*event) for event in news.events)
             self._alarm.ring_by(0.0)
         elif news:
-            self.host.later(0.0, self._begin)
+            self._ask(ask.AwaitLogs(), self._begin)
 
-    def _begin(self) -> None:
+    def _begin(self, _: Message) -> None:
         past = history.History(parse_events(self.host.disk.logs[self._log].decode()))
         catch_up(past, cast(Pool, _Lookup(self.host)), self._log)
         self._answer(fx.Begin(past))

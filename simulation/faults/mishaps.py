@@ -57,7 +57,7 @@ class Mishaps:
         for action in actions if self._ambushes else ():
             if (kind := type(action.message if isinstance(action, Send) else action)) in self._ambushes:
                 self._ambushes.remove(kind)
-                daemon.fuse = self._dice.randrange(len(actions))
+                daemon.fuse = self._dice.randint(0, len(actions))
                 return
 
     def on_exit(self, daemon: Daemon) -> None:

@@ -3,11 +3,15 @@
 from random import Random
 
 import pytest
+from roost.daemons.schedd.effects import WriteLogs
+from roost.jobs.events import Code, parse_events
 from roost.protocol.requests import ClusterAds, NewClusters, Submit
 from roost.simulation.agenda import Agenda
+from roost.simulation.dags import dag_job
 from roost.simulation.faults import rules
 from roost.simulation.packets import Packets, Weather
 from roost.simulation.surroundings import Observer, Surroundings
+from roost.simulation.wires import Wires
 from roost.simulation.world import World
 
 JOB = {"JobUniverse": 5, "JobStatus": 1, "SimulatedRuntime": 100, "JobLeaseDuration": 40}
@@ -50,4 +54,36 @@ def test_a_running_job_outlives_an_outage_within_its_lease(absent, for_s, starts
         agenda.after(for_s, getattr(world, absent).start)
     agenda.run_until(220)
     assert (seen.count, world.schedd.store.outcomes(1)) == (starts, [(0, True)])
+    world.close()
+
+
+class PowerCut(Observer):
+    """It comes while the first terminal event is being written, and the disk is slow to recover."""
+
+    world, lags = None, iter(())
+
+    def on_step(self, daemon, events, actions):
+        if daemon.life == 1 and any(isinstance(a, WriteLogs) and "'005 (" in str(a.events) for a in actions):
+            daemon.fuse = 1 + [type(action) for action in actions].index(WriteLogs)
+            self.lags = iter([5.0, 5.0])
+
+    def on_exit(self, daemon, orderly):
+        self.world.agenda.after(1, daemon.start)
+
+
+def test_a_recovering_dag_writes_nothing_into_half_an_event(tmp_path):
+    (tmp_path / "job.sub").write_text("executable = x\n+SimulatedRuntime = 10\nqueue")
+    (tmp_path / "two.dag").write_text("JOB a job.sub\nJOB b job.sub\nPARENT a CHILD b")
+    agenda, cut = Agenda(), PowerCut()
+    around = Surroundings(agenda, Wires(), cut, rules.MONDAY_NOON, lag=lambda: next(cut.lags, 0.0))
+    cut.world = world = World(around, rules.blueprint(()), tick_s=1)
+    world.schedd.disk.surviving = lambda size: size - 30
+    world.start()
+    for request in (NewClusters(), Submit([ClusterAds(1, dag_job("two.dag", str(tmp_path), None), [{}])])):
+        world.schedd.ask("ada", request, lambda _: None)
+    agenda.run_until(60)
+    events = list(parse_events(world.schedd.disk.logs["/nodes.1.log"].decode()))
+    assert world.schedd.life == 2
+    assert [event.cluster for event in events if event.code == Code.JOB_TERMINATED] == [2, 3]
+    assert sum(event.code == Code.GENERIC for event in events) == 4
     world.close()

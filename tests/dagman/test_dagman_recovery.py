@@ -1,0 +1,12 @@
+from types import SimpleNamespace
+
+from roost.dagman.recovery import read_history
+from roost.jobs.dag.history import placed
+from roost.jobs.events import format_event
+
+
+def test_the_log_is_read_once_the_schedd_has_finished_it(tmp_path):
+    text, log = format_event(placed("a", 0, 7, 1, 0.0)), tmp_path / "nodes.log"
+    log.write_text(text[:20])
+    pool = SimpleNamespace(await_logs=lambda: log.write_text(text))
+    assert list(read_history(pool, str(log)).clusters) == [7]
