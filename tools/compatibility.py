@@ -126,8 +126,8 @@ DIFFERENCES = {
     ),
     "Commands": (
         "`-pool` and `-addr` are refused: `CONDOR_CONFIG` selects a pool. A flag for something that Roost "
-        "lacks, such as `condor_q -factory` or `condor_history -epochs`, is refused by name, with what to "
-        "use.",
+        "lacks, such as `condor_q -autocluster` or `condor_history -epochs`, is refused by name, with what "
+        "to use.",
         "An expression after `-af` that does not parse is an error. HTCondor prints nothing and succeeds.",
         "The columns of `-af:h` and `condor_q -nobatch` always fit their contents.",
         "`condor_q` counts jobs of the scheduler universe in its totals, and `-io` shows every job, not "
@@ -136,6 +136,8 @@ DIFFERENCES = {
         "An empty constraint is refused.",
         "`condor_status -compact` has one row for each machine, also where slots are static. `-master` is "
         "made from each machine's other ads, and `-startd` shows slots.",
+        "`condor_qedit` may not change `JobStatus`: use `condor_hold`, `condor_release` and `condor_rm`.",
+        "`condor_q -factory` has no `DIGEST`, and its `NEXTID` follows the latest job that is still queued.",
         "`condor_wait` also waits for jobs that `max_materialize` or `max_idle` has yet to make.",
         "`condor_drain` has no `-start`, and of the `-*-on-completion` flags only `-resume-on-completion`. "
         "`-quick` and `-fast` hurry a drain that has begun.",

@@ -65,7 +65,7 @@ def _jobs(source: "Pool | SavedAds", options: Options, printer: Printer) -> Iter
     selection = selecting.selection_of(options.words, [*options.values("constraint"), printer.where])
     order = options.last("forwards", "backwards")
     forwards = order.name == "forwards" if order else "userlog" in options
-    limit, scan_limit, stop = options.count("limit"), options.count("scanlimit"), _stop(options)
+    limit, scan_limit, stop = options.count("limit") or None, options.count("scanlimit"), _stop(options)
     if stop is None and scan_limit is None:
         return source.history(selection, printer.reads, limit, forwards)
     # The job that ends the scan need not be a selected one, so here the selecting is done on this side.

@@ -4,6 +4,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from ..classads import ClassAd
@@ -42,6 +43,7 @@ PARSER = Parser(
     Flag("r|un", help="Running jobs, and where"),
     Flag("idl|e", help="Idle jobs, and what they ask for"),
     Flag("io", help="The bytes that each job has transferred"),
+    Flag("fac|tory", help="A row for each cluster that has max_materialize or max_idle"),
     Flag("tot|als", help="Only the totals"),
     Flag("cp|utime", help="Show CPU time in place of run time"),
     Flag("cur|rentrun", help="Show the time of the latest run (the default)"),
@@ -56,7 +58,7 @@ PARSER = Parser(
     VERSION_FLAG,
     *map(Flag, ("stream|-results", "e|xpert", "nouserprios", "verb|ose")),
     Flag("gr|id goo|dput", refused="It has no grid or standard universe."),
-    Flag("autocluster factory jobset", refused="Use -af with the attributes that you need."),
+    Flag("autocluster jobset", refused="Use -af with the attributes that you need."),
     Flag("unmatchable slotads userprios", refused="Use `roost why`."),
 )
 
@@ -129,6 +131,8 @@ class _Query:
             printer = None
             self._groups(self._selection)
             body: Iterable[str] = ()
+        elif "factory" in options:
+            printer, body = self._factory_lines(printer)
         elif printer is None and (view is None or view.name == "batch"):
             partial = self._selection.constraint or self._limit is not None or self._names_single_jobs()
             body = batches.batch_lines(self._groups(self._with_nodes()), self._source.now, not partial)
@@ -159,6 +163,15 @@ class _Query:
 
             ads = under_their_dags(ads)
         return printer, printer.lines(ads, self._source)
+
+    def _factory_lines(self, printer: Printer | None) -> tuple[Printer, Iterator[str]]:
+        from .views import factories
+
+        printer, named = printer or factories.factory_table(), self._selection
+        constraint = selecting.conjunction([named.constraint, factories.IS_FACTORY])
+        reads = all_reads(printer.reads, factories.COUNTED_FROM)
+        queued = self._source.jobs(Selection(named.ids, named.owners, constraint), reads, None)
+        return printer, printer.lines(islice(factories.factories_of(queued), self._limit), self._source)
 
     def _counted(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
         for job in ads:

@@ -146,7 +146,8 @@ def _named(ads: list[ClassAd], options: Options) -> list[ClassAd]:
     if not (names := options.words + options.values("direct")):
         return ads
     found = [ad for ad in ads if any(has_name(ad, name) for name in names)]
-    if not found and not options.last("constraint", "avail", "claimed", "gpus"):
+    # A slot's name may just be out of use, as a dynamic slot's often is.
+    if not found and "@" not in names[0] and not options.last("constraint", "avail", "claimed", "gpus"):
         raise UserError(
             f"condor_status: unknown host {names[0]}", hint="For the machines: condor_status -compact"
         )

@@ -9,8 +9,6 @@ submissions, commands ─► queue ◄─ outcomes ◄─ reports ◄─ nodes
                                     dispatcher ◄───────────── claims
 """
 
-from collections import deque
-
 from ...classads import ClassAd
 from .admission import refresh_queues
 from .advertiser import Advertiser
@@ -22,7 +20,7 @@ from .demand import DemandReporter
 from .dependencies import Dependencies
 from .dispatch import Dispatcher
 from .explanations import Explanations
-from .factory import LIMITS, Factory
+from .factory import Factory
 from .gates import Gates
 from .job import Cluster, Job
 from .journal import Journal
@@ -103,14 +101,13 @@ class Parts:
     def _restore(self, snapshot: Snapshot) -> None:
         for number, stored in sorted(snapshot.clusters.items()):
             cluster = Cluster(number, stored.owner, stored.host, stored.size, ClassAd.from_wire(stored.ad))
-            cluster.dormant = deque() if any(name in cluster.ad for name in LIMITS) else None
             self.queue.add_cluster(cluster)
         for job_id, record in snapshot.jobs:
             cluster = self.queue.clusters[job_id.cluster]
             job = Job(cluster, job_id.proc, ClassAd.from_wire(record.ad, cluster.ad))
             job.last_attempt, job.attempts = record.last_attempt, record.attempts
-            if record.dormant and cluster.dormant is not None:
-                cluster.dormant.append(job)
+            if record.dormant:
+                self.queue.add_dormant(job)
             else:
                 self.queue.add(job)
             if record.run:
@@ -123,6 +120,7 @@ class Parts:
         run = self.runs.add(job, record, claim)
         run.sent = run.ahead = True
         if claim:
+            self.runs.note_disconnection(run, "The schedd was restarted")
             self.leases.watch(claim.node, record.lease_s)
             self.bad_nodes.on_start(job, run.machine)
         else:

@@ -50,9 +50,7 @@ class Reports:
 
     def on_session_end(self, node: Node) -> None:
         for run in node.runs.values():
-            if run.record.started is not None and not (run.disconnected or run.ended):
-                run.disconnected = True
-                self._journal.record(run.job, build.disconnected, "The node is silent", contact(node.machine))
+            self._runs.note_disconnection(run, "The node is silent")
         self._fail_peeks(node.address)
         if node.runs:
             self._claims.end_session(node, keep_unrequested=False)

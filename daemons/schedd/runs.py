@@ -6,6 +6,7 @@ from ...jobs.events import build
 from ...jobs.policy import Verdict
 from ...jobs.signals import kill_signal
 from ...jobs.status import ACTIVE, Status
+from ...protocol.addresses import contact
 from ...protocol.claims import PauseRun, ReleaseRun, StopRun
 from ...protocol.message import RunId
 from .claims import Claim, Claims
@@ -121,6 +122,15 @@ class Runs:
         """Call before a user's hold takes effect, so that the log has the eviction first."""
         if job.run and job.run.record.started is not None and job.status in ACTIVE:
             self.log_eviction(job.run)
+
+    def note_disconnection(self, run: Run, reason: str) -> None:
+        if (
+            run.job.status in ACTIVE
+            and run.record.started is not None
+            and not (run.disconnected or run.ended)
+        ):
+            run.disconnected = True
+            self._journal.record(run.job, build.disconnected, reason, contact(run.machine))
 
     def log_eviction(self, run: Run, reason: str = "") -> None:
         self._journal.record(run.job, build.evicted, reason, run=run.figures(self._turn.now))

@@ -67,7 +67,7 @@ STORIES = {
     "a removed job ends with its run": ({}, [remove, evict], 3, "000 001 004 009"),
     "a removed job that exits is still aborted": ({}, [remove, succeed], 3, "000 001 004 009"),
     "an exit beats a vacate": ({}, [vacate, succeed], 4, "000 001 005"),
-    "it outlives the schedd": ({}, [restart, succeed], 4, "000 001 005"),
+    "it outlives the schedd": ({}, [restart, succeed], 4, "000 001 022 023 005"),
     "a restarted node requeues it at once": ({}, [node_restarts], 1, "000 001 024"),
     "the result of a lost run is not taken": ({}, [node_restarts, succeed], 1, "000 001 024"),
     "a policy hold waits for stdout": ({"PeriodicHold": "=NumJobStarts > 0"}, [], 2, "000 001"),

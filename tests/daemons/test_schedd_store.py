@@ -17,7 +17,7 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
         db.executescript(Path(__file__).with_name("stores").joinpath(f"format-{version}.sql").read_text())
     bench = Bench("QUEUES = day", path)
 
-    assert bench.events() == "012"
+    assert bench.events() == "012 022"
     finished = bench.ask(ask.Explain(job_id("1.0")))
     assert (finished.in_queue, finished.ad["Note"], finished.attempts[0].stderr_tail) == (
         False,

@@ -75,7 +75,7 @@ def test_inputs_are_the_list_then_stdin_then_the_executable():
             ("/s", "/home/run.sh", "/dev/null", "/n/o", "/dev/null"),
         ),
         ({"In": "i", "Out": "d/o"}, None, ("/w", "/home/run.sh", "/w/i", "/w/d/o", "/dev/null")),
-        ({"RemoteIwd": "/r", "Out": "o"}, None, ("/r", "/home/run.sh", "/dev/null", "/r/o", "/dev/null")),
+        ({"RemoteIwd": "/r", "Out": "o"}, None, ("/r", "/home/run.sh", "/dev/null", "/w/o", "/dev/null")),
     ],
 )
 def test_where_the_process_starts(attributes, sandbox, layout):

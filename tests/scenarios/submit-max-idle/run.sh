@@ -9,6 +9,8 @@ condor_submit job.sub | grep -F 'submitted to cluster 1.'
 await '0 2|1 2|2 1|3 1' rows condor_q -af ProcId JobStatus
 test "$(condor_q 1.3 -af TotalSubmitProcs JobMaterializeMaxIdle Word)" = '6 2 four'
 condor_q | grep -E 'ID: 1 .* _ +2 +2 +6 1\.0-3$'
+condor_q -factory | grep -E '^ +1\. .* 6 +4 +2 +2 +0 +4 Norm'
+test "$(condor_q -factory -af ClusterId JobsPresent JobMaterializeNextProcId)" = '1 4 4'
 
 touch go
 await 1 grep -c '^036 ' job.log

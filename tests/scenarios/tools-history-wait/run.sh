@@ -16,6 +16,7 @@ await '3|2|1|0' rows condor_history -af ProcId
 
 test "$(rows condor_history -forwards -af ProcId)" = '0|1|2|3'
 test "$(rows condor_history -match 2 -af:j ExitCode)" = '1.3 3|1.2 2'
+test "$(condor_history -limit 0 -af ProcId | wc -l)" = 4
 test "$(rows condor_history -since 1.1 -af ProcId)" = '3|2'
 test "$(rows condor_history -since 'ExitCode == 2' -af ProcId)" = 3
 test "$(condor_history -completedsince 1 "$(id -un)" -af ProcId | wc -l)" = 4

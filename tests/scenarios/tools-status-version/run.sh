@@ -22,6 +22,7 @@ test "$(condor_status slot1@small -format '%s:' Machine -format '%.1f\n' 'Memory
 await 'big 3|small 1' rows condor_status -compact -af Machine Cpus
 condor_status -compact | grep -E '^big +\S+ +1 +4 +2\.00 +3 '
 condor_status -json slot1@small | python3 -c 'import json, sys; assert json.load(sys.stdin)[0]["Memory"] == 512'
+test "$(status condor_status slot1_9@big) $(wc -c <said)" = '0 0'
 test "$(status condor_status -constraint false) $(wc -c <said)" = '0 0'
 test "$(condor_status slot1@small -af 'LoadAvg >= 0 && TotalLoadAvg >= 0 && KeyboardIdle >= 0 && Disk > 0' \
     'MyCurrentTime > 0 && LastHeardFrom > 0 && DaemonStartTime > 0' 'isString(MyAddress)')" = 'true true true'
