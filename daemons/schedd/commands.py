@@ -1,5 +1,7 @@
 """What users do to queued jobs: remove, hold, release, suspend, continue, vacate and edit."""
 
+from msgspec import msgpack
+
 from ...classads import ClassAd, spent, unparse
 from ...config.errors import UserError
 from ...jobs.events import build
@@ -20,6 +22,8 @@ from .settings import Settings
 from .turn import Turn
 
 MAX_SELECTION_COST = 10_000_000
+MAX_EDIT_BYTES = 512 << 20
+"""The new values' size times the number of jobs, each of which is stored with its own copy."""
 MAX_PRIORITY = 2**31 - 1
 
 _TOOLS: dict[JobAction, str] = {
@@ -73,6 +77,11 @@ class Commands:
         if protected := NOT_EDITABLE & values.attrs.keys():
             raise UserError(f'Attribute "{values.spelling(min(protected))}" may not be changed.')
         jobs, dormant, result = self._select(user, request.selection)
+        if len(msgpack.encode(request.values)) * (len(jobs) + len(dormant)) > MAX_EDIT_BYTES:
+            raise UserError(
+                f"The edit would add over {MAX_EDIT_BYTES >> 20} MiB to the queue.",
+                hint="Put a long value in a file that the jobs read.",
+            )
         moves = [(job, self._queue_after(job, values, user, host)) for job in (*jobs, *dormant)]
         for job, queue in moves:
             before = job.ad.get("JobPrio")

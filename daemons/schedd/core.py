@@ -76,6 +76,8 @@ class Schedd:
         parts = self.parts
         jobs = list(parts.queue)
         assert len(jobs) == sum(counts.total() for counts in parts.queue.totals.values())
+        dormant = sum(len(cluster.dormant or ()) for cluster in parts.queue.clusters.values())
+        assert dormant == parts.queue.dormant_totals.total()
         assert {job.run for job in jobs if job.run} == set(parts.runs.by_id.values())
         for job in jobs:
             assert job.ad["JobStatus"] == job.status, job.id

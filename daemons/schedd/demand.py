@@ -4,6 +4,8 @@ More demand and closed claims go at once. Demand that merely shrinks, as claims 
 goes a few times a second: the worst that the delay can cause is a match that is handed back.
 """
 
+from msgspec import msgpack
+
 from ...protocol.addresses import NEGOTIATOR
 from ...protocol.core import NEVER
 from ...protocol.market import Demand, Match, Request, Significant
@@ -12,6 +14,8 @@ from .throttles import Throttles
 from .turn import Turn
 
 UNHURRIED_S = 0.2
+MAX_NEW_ADS_BYTES = 8 << 20
+"""In one Demand. A message past the protocol's limit would end every session, and stop all matching."""
 
 
 class DemandReporter:
@@ -56,13 +60,13 @@ class DemandReporter:
         if self._version is None:
             return
         if self._urgent or self._closed or self._turn.steady >= self.wake_at:
-            requests = [request for group in self._untold if (request := self._request(group))]
+            requests = self._take_requests()
             self._turn.send(
                 NEGOTIATOR, Demand(self._version, self._matches_seen, requests, self._closed, self._held)
             )
-            self._untold, self._closed, self._held = {}, [], []
+            self._closed, self._held = [], []
             self._urgent, self.wake_at = False, NEVER
-        elif self._untold:
+        if self._untold:
             self.wake_at = min(self.wake_at, self._turn.steady + UNHURRIED_S)
 
     def _take_stock(self) -> None:
@@ -76,6 +80,18 @@ class DemandReporter:
             if self._version is not None and (wanted or believed is not None):
                 self._untold[group] = None
                 self._urgent |= wanted > (believed or 0) or (wanted == 0 and bool(believed))
+
+    def _take_requests(self) -> list[Request]:
+        """New requests for which there is no room stay untold."""
+        untold, self._untold = self._untold, {}
+        requests, room_bytes = [], MAX_NEW_ADS_BYTES
+        for group in untold:
+            if room_bytes <= 0 and group.id not in self._believed:
+                self._untold[group] = None
+            elif request := self._request(group):
+                requests.append(request)
+                room_bytes -= len(msgpack.encode(request.ad)) if request.ad else 0
+        return requests
 
     def _is_throttled(self, group: Autocluster) -> bool:
         return not self._throttles.stirred.isdisjoint((group.queue_name, None))

@@ -102,8 +102,7 @@ class Dependencies:
             return False
         if proc is None:
             return bool(cluster.dormant) or any(other not in target.ended for other in reversed(cluster.jobs))
-        is_dormant = bool(cluster.dormant) and any(job.id.proc == proc for job in cluster.dormant or ())
-        return proc not in target.ended and (proc in cluster.jobs or is_dormant)
+        return proc not in target.ended and (proc in cluster.jobs or cluster.has_dormant(proc))
 
     def _target(self, number: int, now: float) -> _Target:
         if (target := self._targets.get(number)) is None:

@@ -63,7 +63,7 @@ class Explanations:
             attempts = _shown(entry.job.attempts, may_see(entry.cluster.owner))
             return ask.Explanation(ad.flattened().to_wire(), False, now, attempts, schedd=name)
         cluster = self._queue.clusters.get(job_id.cluster)
-        if cluster and any(job.id == job_id for job in cluster.dormant or ()):
+        if cluster and cluster.has_dormant(job_id.proc):
             raise UserError(
                 f"Job {job_id} is not in the queue yet: max_materialize or max_idle holds it back."
             )

@@ -6,13 +6,11 @@ from collections.abc import Callable
 from ...jobs.events import build
 from ...jobs.status import ACTIVE, Status
 from ...protocol.addresses import contact
-from .job import Cluster, Job
+from .job import MATERIALIZE_LIMITS, Cluster, Job
 from .journal import Journal
 from .queue import JobQueue
 from .settings import Settings
 from .turn import Turn
-
-LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
 
 
 class Factory:
@@ -29,20 +27,24 @@ class Factory:
         self._queue.save(jobs)
         self._journal.record_submitted(jobs, self._host)
 
-    def open(self, cluster: Cluster, first: Job) -> None:
-        self._journal.record(first, lambda _, now: build.cluster_submitted(cluster.id, now, self._host))
+    def open(self, cluster: Cluster, jobs: list[Job]) -> None:
+        for job in jobs:
+            self._queue.add_dormant(job)
+        self._queue.save(jobs)
+        self._journal.record(jobs[0], lambda _, now: build.cluster_submitted(cluster.id, now, self._host))
         self.top_up(cluster)
 
     def top_up(self, cluster: Cluster) -> None:
         if not cluster.dormant:
             return
         ad, now, queued = cluster.dormant[0].ad, self._turn.now, len(cluster.jobs)
-        most, most_idle = (max(1, ad.integer(name, now, cluster.size)) for name in LIMITS)
-        room = most - queued
+        most, most_idle = (max(1, ad.integer(name, now, cluster.size)) for name in MATERIALIZE_LIMITS)
+        room = min(most - queued, len(cluster.dormant))
         if room > 0 and most_idle < cluster.size:
             room = min(room, most_idle - sum(job.status not in ACTIVE for job in cluster.jobs.values()))
         if room > 0:
-            self.enter([cluster.dormant.popleft() for _ in range(min(room, len(cluster.dormant)))])
+            self._queue.dormant_totals[cluster.owner] -= room
+            self.enter([cluster.dormant.popleft() for _ in range(room)])
 
     def discard(self, cluster: Cluster, is_unwanted: Callable[[Job], bool]) -> None:
         if cluster.dormant:

@@ -1,5 +1,6 @@
 """Clusters, jobs and runs as the schedd holds them in memory."""
 
+from bisect import bisect_left
 from collections import deque
 from typing import TYPE_CHECKING, Literal
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 SCHEDULER_UNIVERSE = 7
 LOCAL_UNIVERSE = 12
 
+MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
+
 Account = tuple[str, object]
 """Whom a job is charged to, and its universe."""
 
@@ -40,8 +43,13 @@ class Cluster:
         self.account: Account = (owner, 0)
         """That of the job last added, which the next one most likely shares."""
         self.jobs: dict[int, Job] = {}
-        self.dormant: deque[Job] | None = None
+        self.dormant = deque[Job]() if any(name in ad for name in MATERIALIZE_LIMITS) else None
         """Jobs that max_materialize or max_idle keeps out of the queue for now. None: no such limit."""
+
+    def has_dormant(self, proc: int) -> bool:
+        dormant = self.dormant or ()
+        place = bisect_left(dormant, proc, key=lambda job: job.id.proc)
+        return place < len(dormant) and dormant[place].id.proc == proc
 
     def record(self) -> ClusterRecord:
         return ClusterRecord(self.owner, self.host, self.size, self.ad.to_wire())

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from ...classads import ClassAd, Expr, spent
+from ...config.errors import UserError
 from ...protocol import requests as ask
 from ...protocol.message import JobId, WireAd
 from .job import Cluster, Job
 from .queue import JobQueue
-from .records import History, HistoryEntry
+from .records import MAX_SERIAL, History, HistoryEntry
 from .selector import Selector
 from .turn import Turn
 
@@ -90,6 +91,8 @@ class Queries:
         return ask.SummaryPage(list(groups.values()), page.more_after, now, totals, schedd)
 
     def history(self, request: ask.QueryHistory) -> ask.HistoryPage:
+        if request.after is not None and not 0 <= request.after <= MAX_SERIAL:
+            raise UserError(f"{request.after} is not a place in the history.")
         selector, now, budget = Selector(request.selection), self._turn.now, spent() + PAGE_COST
         most, ads, more_after = min(request.limit or HISTORY_PAGE_ADS, HISTORY_PAGE_ADS), [], None
         entries = self._history.entries(selector.named, request.after, request.forwards)

@@ -23,6 +23,8 @@ class JobQueue:
         """By owner and status."""
         self.accounts: dict[tuple[Account, Status], int] = {}
         """The same jobs, by whom they are charged to. It holds no zero."""
+        self.dormant_totals: Counter[str] = Counter()
+        """By owner. Dormant jobs are in no other count, but take as much memory as the rest."""
         self.revision = 0
         """Grows whenever those counts change."""
         self.to_review: dict[Job, None] = {}
@@ -47,6 +49,11 @@ class JobQueue:
         job.settle_account()
         self._count(job, 1)
         self.to_review[job] = None
+
+    def add_dormant(self, job: Job) -> None:
+        assert job.cluster.dormant is not None
+        job.cluster.dormant.append(job)
+        self.dormant_totals[job.cluster.owner] += 1
 
     def changed(self, job: Job) -> None:
         self._unsaved[job] = self.to_review[job] = None
@@ -82,6 +89,7 @@ class JobQueue:
 
     def discard(self, dormant: Job) -> None:
         self._unsaved.pop(dormant, None)
+        self.dormant_totals[dormant.cluster.owner] -= 1
         self.pending.discarded.append(dormant.id)
 
     def drop_cluster(self, cluster: Cluster) -> None:

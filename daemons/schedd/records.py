@@ -9,6 +9,9 @@ from ...protocol.market import Match
 from ...protocol.message import JobId, Record, WireAd
 from ...protocol.requests import Attempt, Selection
 
+MAX_SERIAL = 2**63 - 1
+"""Beyond every place in the history."""
+
 
 class RunRecord(Record):
     """What a restarted schedd must know to see a run through."""

@@ -63,6 +63,7 @@ class Review:
         self._factory = factory
         self._bad_nodes = bad_nodes
         self._backlog: deque[Job] = deque()
+        self._visits = 0
 
     @property
     def is_behind(self) -> bool:
@@ -70,7 +71,7 @@ class Review:
 
     def catch_up(self) -> None:
         """Review the changed jobs. Those that there is no time for go to the backlog, and may not start."""
-        queue, budget = self._queue, spent() + STEP_COST
+        queue, budget = self._queue, self._spent() + STEP_COST
         while queue.to_review:
             jobs, queue.to_review = iter(queue.to_review), {}
             self._review_some(jobs, budget)
@@ -80,7 +81,7 @@ class Review:
 
     def work_off_backlog(self) -> None:
         self._review_some(
-            (self._backlog.popleft() for _ in range(len(self._backlog))), spent() + BACKLOG_COST
+            (self._backlog.popleft() for _ in range(len(self._backlog))), self._spent() + BACKLOG_COST
         )
 
     def force_out(self, job: Job) -> None:
@@ -90,12 +91,16 @@ class Review:
         self._finish(job, forced=True)
         self._factory.top_up(job.cluster)
 
+    def _spent(self) -> int:
+        """Looking for followers is work even where it evaluates nothing."""
+        return spent() + self._visits
+
     def _review_some(self, jobs: Iterator[Job], budget: int) -> None:
         factories: dict[Cluster, None] = {}
-        while (before := spent()) < budget and (job := next(jobs, None)):
+        while (before := self._spent()) < budget and (job := next(jobs, None)):
             if job.is_queued:
                 self._review(job)
-                if job.status is Status.IDLE and spent() - before > MAX_JOB_COST:
+                if job.status is Status.IDLE and self._spent() - before > MAX_JOB_COST:
                     self._hold_for_cost(job.cluster)
                 if job.cluster.dormant:
                     factories[job.cluster] = None
@@ -135,13 +140,13 @@ class Review:
             self._withdraw(job)
             self._lifecycle.complete_unrun(job)
         elif job.is_local:
-            self._local.ready[job] = None
+            self._local.offer(job)
         else:
             self._groups.offer(job, self._turn.now)
 
     def _withdraw(self, job: Job) -> None:
         self._groups.withdraw(job)
-        self._local.ready.pop(job, None)
+        self._local.withdraw(job)
 
     def _steer(self, run: Run) -> None:
         if run.verdict and self._turn.now >= run.verdict_due and run.decides and not run.ended:
@@ -188,8 +193,10 @@ class Review:
         def follows(job: Job) -> bool:
             return job.status not in FINAL and spent() < budget and is_true(rule.evaluate(job.ad, None, now))
 
+        self._visits += len(self._queue.clusters)
         for cluster in self._queue.clusters.values():
             if cluster.owner == leader.cluster.owner:
+                self._visits += len(cluster.jobs)
                 self._factory.discard(cluster, follows)
                 for job in filter(follows, cluster.jobs.values()):
                     self._lifecycle.remove(job, reason)

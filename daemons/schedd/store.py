@@ -12,7 +12,17 @@ from msgspec import msgpack
 from ...config.errors import UserError
 from ...protocol.message import WHOLE_CLUSTER, JobId
 from ...protocol.requests import Selection
-from .records import ClusterRecord, Commit, Counters, Grant, HistoryEntry, JobRecord, LogBatch, Snapshot
+from .records import (
+    MAX_SERIAL,
+    ClusterRecord,
+    Commit,
+    Counters,
+    Grant,
+    HistoryEntry,
+    JobRecord,
+    LogBatch,
+    Snapshot,
+)
 
 FORMAT_VERSION = 1
 MOST_NAMES_BY_INDEX = 1000
@@ -36,7 +46,6 @@ CREATE TABLE log_batches (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_NO_SERIAL = 2**63 - 1
 
 _encode = msgpack.Encoder().encode
 _decode_job = msgpack.Decoder(JobRecord).decode
@@ -146,7 +155,7 @@ class Store:
         """Each id and owner has its rows from an index that holds them in order, so nothing is sorted."""
         beyond, order = (">", "ASC") if forwards else ("<", "DESC")
         if after is None:
-            after = 0 if forwards else _NO_SERIAL
+            after = 0 if forwards else MAX_SERIAL
         query = f"SELECT serial, id, record FROM history WHERE {{}} AND serial {beyond} ? ORDER BY 1 {order}"
         with ExitStack() as cursors:
             streams = [

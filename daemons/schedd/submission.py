@@ -1,7 +1,5 @@
 """Taking in new jobs. Everything is checked before anything changes, so a submission is all or nothing."""
 
-from collections import deque
-
 from msgspec import msgpack
 
 from ...classads import ClassAd, spent
@@ -11,7 +9,7 @@ from ...protocol.message import JobId, WireAd
 from ...protocol.requests import ClusterAds, ClustersGranted
 from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery
 from .dependencies import Dependencies
-from .factory import LIMITS, Factory
+from .factory import Factory
 from .job import LOCAL_UNIVERSE, SCHEDULER_UNIVERSE, Cluster, Job
 from .lifecycle import HOLD_ATTRIBUTES, count_hold
 from .queue import JobQueue
@@ -78,24 +76,23 @@ class Submissions:
             self._queue.pending.grants.append(Grant(cluster.id, owner, True))
             self._queue.pending.clusters.append((cluster.id, cluster.record()))
             self._queue.add_cluster(cluster)
-            if any(name in cluster.ad for name in LIMITS):
-                cluster.dormant = deque(jobs)
-                self._queue.save(jobs)
-                self._factory.open(cluster, jobs[0])
-            else:
+            if cluster.dormant is None:
                 self._factory.enter(jobs)
+            else:
+                self._factory.open(cluster, jobs)
         return list(warnings)
 
     def _check_room(self, owner: str, count: int) -> None:
-        settings, totals = self._settings, self._queue.totals
+        settings = self._settings
         if settings.shared_pool and owner == "root":
             raise UserError(
                 "Submitting jobs as root is not allowed in a shared pool.", hint="Use another account."
             )
-        own = totals[owner].total() if owner in totals else 0
+        sizes = self._queue.dormant_totals.copy()
+        sizes.update({name: counts.total() for name, counts in self._queue.totals.items()})
         for name, limit, queued in (
-            ("MAX_JOBS_PER_OWNER", settings.max_jobs_per_owner, own),
-            ("MAX_JOBS_SUBMITTED", settings.max_jobs, sum(counts.total() for counts in totals.values())),
+            ("MAX_JOBS_PER_OWNER", settings.max_jobs_per_owner, sizes[owner]),
+            ("MAX_JOBS_SUBMITTED", settings.max_jobs, sizes.total()),
         ):
             if queued + count > limit:
                 raise UserError(
