@@ -181,6 +181,9 @@ class Pool:
             except TimeoutError:
                 connection.close()
                 break
+            except BaseException:
+                connection.close()
+                raise
             else:
                 self._connections[daemon] = connection
                 return _read(body, answer)
