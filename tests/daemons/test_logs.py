@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+WRITER = """
+import sys, structlog
+from roost.config import Config
+from roost.daemons.logs import start_logging
+start_logging(Config.from_text(f"LOG = {sys.argv[1]}\\nMAX_DEFAULT_LOG = 2000"), "schedd")
+for number in range(200):
+    structlog.get_logger().info("line", number=number, text="a\\nb")
+"""
+
+
+def test_a_log_is_bounded(tmp_path):
+    subprocess.run([sys.executable, "-c", WRITER, tmp_path], check=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["schedd.log", "schedd.log.old"]
+    assert all(path.stat().st_size <= 2000 for path in tmp_path.iterdir())
+    assert "number=199" in (tmp_path / "schedd.log").read_text().splitlines()[-1]
