@@ -76,7 +76,6 @@ Scalar: TypeAlias = Plain | Exceptional | AbsTime | RelTime
 Value: TypeAlias = "Scalar | list[Value] | ClassAd"
 
 NUMBERS = frozenset({bool, int, float})
-PLAIN = NUMBERS | {str}
 
 
 def is_true(value: object) -> bool:

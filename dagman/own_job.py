@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from ..classads import ClassAd
 from ..client.pool import Pool, Refused
+from ..protocol.core import NEVER
 from ..protocol.message import JobId
 from ..protocol.requests import Selection
 from .core import Dagman
 from .effects import Throttle
 from .formats import THROTTLE_ATTRIBUTES, job_attributes
-from .turn import NEVER
 
 UPDATE_INTERVAL_S = 0.25
 

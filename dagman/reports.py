@@ -12,10 +12,10 @@ from ..config.text import read_text
 from ..jobs.dag.files import RunFiles
 from ..jobs.dag.graph import DotFile, Node
 from ..jobs.dag.rescue import format_rescue
+from ..protocol.core import NEVER
 from . import formats
 from .core import Dagman
 from .effects import Milestone, Save
-from .turn import NEVER
 
 LEAST_INTERVAL_S = 1
 

@@ -25,6 +25,7 @@ from ..jobs.dag.history import History
 from ..jobs.dag.options import DagOptions
 from ..jobs.dag.parser import read_dag
 from ..jobs.dag.rescue import apply_rescue
+from ..protocol.core import NEVER
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from . import effects as fx
@@ -38,7 +39,6 @@ from .recovery import catch_up, nodes_of, read_history
 from .reports import Diary, Reports
 from .submitter import Submitter
 from .tasks import State
-from .turn import NEVER
 
 if TYPE_CHECKING:
     from .processes import ScriptRunner

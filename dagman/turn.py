@@ -4,11 +4,10 @@ from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
 
+from ..protocol.core import NEVER
 from .effects import Action, Milestone, Say
 from .limits import Limits
 from .tasks import Task
-
-NEVER = float("inf")
 
 
 class Turn:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from ..classads import ClassAd
 from ..client.pool import Pool
+from ..jobs.status import Universe
 from ..matching.clock import stamp_clock
 from ..matching.feasibility import Condition, Survey, TooCostly
 from ..protocol.requests import QueueState
@@ -25,7 +26,7 @@ RECHECK_S = 600
 Span = tuple[float, float]
 
 _PLAIN_JOB = {
-    "JobUniverse": 5,
+    "JobUniverse": int(Universe.VANILLA),
     "Owner": "nobody",
     "RequestCpus": 1,
     "RequestMemory": 128,

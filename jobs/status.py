@@ -1,6 +1,18 @@
-"""HTCondor's numbers for a job's status and for why it is held."""
+"""HTCondor's numbers for a job's universe, its status, and why it is held."""
 
 from enum import IntEnum
+
+
+class Universe(IntEnum):
+    """Those that Roost has."""
+
+    VANILLA = 5
+    SCHEDULER = 7
+    LOCAL = 12
+
+
+BESIDE_THE_SCHEDD = (Universe.SCHEDULER, Universe.LOCAL)
+"""The universes whose jobs need no slot."""
 
 
 class Status(IntEnum):
@@ -35,7 +47,6 @@ class HoldCode(IntEnum):
     MISSED_DEFERRED_EXECUTION_TIME = 20
     STARTD_HELD_JOB = 21
     UNABLE_TO_INIT_USER_LOG = 22
-    FAILED_TO_ACCESS_USER_ACCOUNT = 23
     INVALID_CRON_SETTINGS = 25
     SYSTEM_POLICY = 26
     MAX_TRANSFER_INPUT_SIZE_EXCEEDED = 32

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, TypeGuard
 
 from ..classads import ClassAd, Expr, is_true, nodes, parse, spent
+from ..jobs.status import BESIDE_THE_SCHEDD
 from .clock import CLOCK_ATTRIBUTES, stamp_clock
 from .match import JOB_CONDITIONS, Obstacle, obstacle
 from .negotiation.reach import Reach, in_job, in_slot, of_names
@@ -18,8 +19,6 @@ MAX_UNITS = 30_000_000
 """Evaluation work for one job: some hundreds of operators on each of 10,000 slots, several times over."""
 MAX_NESTING = 16
 MINUTES_A_WEEK = 7 * 24 * 60
-ON_THE_ACCESS_POINT = (7, 12)
-"""The scheduler and local universes."""
 
 READINGS = frozenset(
     {"loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpubusytime", "cpuisbusy"}
@@ -42,7 +41,7 @@ class Condition(NamedTuple):
 
 
 def needs_machine(job: ClassAd) -> bool:
-    return job.get("JobUniverse") not in ON_THE_ACCESS_POINT
+    return job.get("JobUniverse") not in BESIDE_THE_SCHEDD
 
 
 def could_run(job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> bool:

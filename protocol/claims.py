@@ -8,6 +8,9 @@ from enum import IntEnum
 
 from .message import Bundle, Failure, Message, Record, RunId, WireAd
 
+DEFAULT_LEASE_S = 2400.0
+"""For a job with no JobLeaseDuration."""
+
 
 class RequestClaim(Message):
     """Claim `slot`, or a piece of it, for jobs like `job`. Answered by ClaimGranted or ClaimClosed.

@@ -14,7 +14,6 @@ from ..client.pool import Pool
 from ..config import Config
 from ..config.errors import UserError
 from ..daemons.schedd.effects import SpawnLocal
-from ..daemons.schedd.job import SCHEDULER_UNIVERSE
 from ..daemons.schedd.queries import with_ads
 from ..daemons.schedd.selector import Selector
 from ..daemons.startd.effects import News
@@ -30,7 +29,7 @@ from ..jobs.dag.graph import Dag
 from ..jobs.dag.options import DagOptions
 from ..jobs.dag.parser import read_dag
 from ..jobs.events import JobEvent, format_event, parse_events
-from ..jobs.status import HoldCode, Status
+from ..jobs.status import HoldCode, Status, Universe
 from ..protocol import requests as ask
 from ..protocol.message import WHOLE_CLUSTER, Failure, JobId, Message, Refusal, WireAd
 from .agenda import Alarm
@@ -51,7 +50,7 @@ def is_dag(ad: WireAd | ClassAd) -> bool:
 def dag_job(path: str, folder: str, runtime_s: int | None) -> WireAd:
     """The ad of a DAG's own job. `runtime_s` is for the nodes' jobs that give none."""
     attributes = {name: parse(text, old=True) for name, text in _read(path, folder).job_attributes.items()}
-    own = {FILE: path, FOLDER: folder, "JobUniverse": SCHEDULER_UNIVERSE, "JobStatus": int(Status.IDLE)}
+    own = {FILE: path, FOLDER: folder, "JobUniverse": int(Universe.SCHEDULER), "JobStatus": int(Status.IDLE)}
     own["RemoveKillSig"] = "SIGUSR1"
     return ClassAd(attributes | own | ({} if runtime_s is None else {DEFAULT_RUNTIME: runtime_s})).to_wire()
 

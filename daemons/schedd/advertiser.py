@@ -4,13 +4,12 @@ from collections import Counter
 
 from ...classads import ClassAd
 from ...config.version import VERSION_STRING, platform_string
-from ...jobs.status import Status
+from ...jobs.status import Status, Universe
 from ...protocol.addresses import COLLECTOR, contact
 from ...protocol.core import NEVER
 from ...protocol.market import Advertise
 from ...protocol.message import WireAd
 from .bad_nodes import BadNodes
-from .job import LOCAL_UNIVERSE, SCHEDULER_UNIVERSE
 from .local import LocalJobs
 from .queue import JobQueue
 from .settings import Settings
@@ -23,7 +22,7 @@ _COUNTED_AS = {
     Status.SUSPENDED: "Running",
     Status.HELD: "Held",
 }
-_APART: dict[object, str] = {LOCAL_UNIVERSE: "Local", SCHEDULER_UNIVERSE: "Scheduler"}
+_APART: dict[object, str] = {Universe.LOCAL: "Local", Universe.SCHEDULER: "Scheduler"}
 _SUBMITTER_COUNTS = (
     *("IdleJobs", "RunningJobs", "HeldJobs"),
     *("LocalJobsIdle", "LocalJobsRunning", "SchedulerJobsIdle", "SchedulerJobsRunning"),

@@ -1,5 +1,7 @@
 """What users do to queued jobs: remove, hold, release, suspend, continue, vacate and edit."""
 
+from dataclasses import dataclass
+
 from msgspec import msgpack
 
 from ...classads import ClassAd, spent, unparse
@@ -34,26 +36,16 @@ _TOOLS: dict[JobAction, str] = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class Commands:
-    def __init__(
-        self,
-        turn: Turn,
-        settings: Settings,
-        queue: JobQueue,
-        journal: Journal,
-        lifecycle: Lifecycle,
-        runs: Runs,
-        review: Review,
-        factory: Factory,
-    ) -> None:
-        self._turn = turn
-        self._settings = settings
-        self._queue = queue
-        self._journal = journal
-        self._lifecycle = lifecycle
-        self._runs = runs
-        self._review = review
-        self._factory = factory
+    _turn: Turn
+    _settings: Settings
+    _queue: JobQueue
+    _journal: Journal
+    _lifecycle: Lifecycle
+    _runs: Runs
+    _review: Review
+    _factory: Factory
 
     def may_change(self, user: str, owner: str) -> bool:
         return user == owner or self._settings.access.is_super(user)

@@ -4,11 +4,13 @@ A run is committed before its node hears of it. While a claim's jobs are short, 
 that the slot does not stand empty for a round trip and results come back in batches.
 """
 
+from dataclasses import dataclass
+
 from ...classads import ClassAd
 from ...jobs.matched import expand_matched, match_changes, needs_expansion
 from ...jobs.status import HoldCode
 from ...jobs.transfer import uses_transfer
-from ...protocol.claims import StartRun
+from ...protocol.claims import DEFAULT_LEASE_S, StartRun
 from ...protocol.message import Bundle, Failure
 from .autoclusters import Autoclusters
 from .bad_nodes import BadNodes
@@ -26,37 +28,23 @@ from .throttles import Throttles
 from .turn import Turn
 
 AHEAD_PATIENCE_S = 0.5
-DEFAULT_LEASE_S = 2400.0
 SHORTEST_LEASE_HEARTBEATS = 3
 
 
+@dataclass(eq=False, repr=False)
 class Dispatcher:
-    def __init__(
-        self,
-        turn: Turn,
-        settings: Settings,
-        queue: JobQueue,
-        lifecycle: Lifecycle,
-        groups: Autoclusters,
-        throttles: Throttles,
-        claims: Claims,
-        runs: Runs,
-        leases: Leases,
-        bad_nodes: BadNodes,
-        outcomes: Outcomes,
-    ) -> None:
-        self._turn = turn
-        self._settings = settings
-        self._queue = queue
-        self._lifecycle = lifecycle
-        self._groups = groups
-        self._throttles = throttles
-        self._claims = claims
-        self._runs = runs
-        self._leases = leases
-        self._bad_nodes = bad_nodes
-        self._outcomes = outcomes
-        self._last_cluster: tuple[Cluster | None, bool] = (None, False)
+    _turn: Turn
+    _settings: Settings
+    _queue: JobQueue
+    _lifecycle: Lifecycle
+    _groups: Autoclusters
+    _throttles: Throttles
+    _claims: Claims
+    _runs: Runs
+    _leases: Leases
+    _bad_nodes: BadNodes
+    _outcomes: Outcomes
+    _last_cluster: tuple[Cluster | None, bool] = (None, False)
 
     def feed_claims(self) -> None:
         hungry, self._claims.hungry = self._claims.hungry, {}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import islice
 
 from msgspec import structs
@@ -9,6 +10,7 @@ from msgspec import structs
 from ...classads import ClassAd
 from ...config.errors import UserError
 from ...jobs.status import Status
+from ...jobs.times import DAY_S
 from ...protocol import requests as ask
 from ...protocol.message import WHOLE_CLUSTER, Failure, JobId
 from . import back_off
@@ -24,30 +26,19 @@ from .settings import Settings
 from .throttles import Throttles, local_time
 from .turn import Turn
 
-DAY_S = 86_400
 MOST_JOBS_TABULATED = 20_000
 
 
+@dataclass(eq=False, repr=False)
 class Explanations:
-    def __init__(
-        self,
-        turn: Turn,
-        settings: Settings,
-        queue: JobQueue,
-        history: History,
-        groups: Autoclusters,
-        gates: Gates,
-        throttles: Throttles,
-        local: LocalJobs,
-    ) -> None:
-        self._turn = turn
-        self._settings = settings
-        self._queue = queue
-        self._history = history
-        self._groups = groups
-        self._gates = gates
-        self._throttles = throttles
-        self._local = local
+    _turn: Turn
+    _settings: Settings
+    _queue: JobQueue
+    _history: History
+    _groups: Autoclusters
+    _gates: Gates
+    _throttles: Throttles
+    _local: LocalJobs
 
     def explain(self, job_id: JobId, may_see: Callable[[str], bool]) -> ask.Explanation:
         selection, now, name = ask.Selection([job_id]), self._turn.now, self._settings.name

@@ -9,7 +9,7 @@ from msgspec import structs
 from ...classads import ClassAd
 from ...jobs.events.build import RunFigures
 from ...jobs.policy import Verdict
-from ...jobs.status import ACTIVE, ENDED_MARK, Status
+from ...jobs.status import ACTIVE, BESIDE_THE_SCHEDD, ENDED_MARK, Status
 from ...protocol.claims import RunEnded
 from ...protocol.core import NEVER
 from ...protocol.message import JobId, RunId
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from .autoclusters import Autocluster
     from .claims import Claim
 
-SCHEDULER_UNIVERSE = 7
-LOCAL_UNIVERSE = 12
 
 MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
 
@@ -88,7 +86,7 @@ class Job:
 
     @property
     def is_local(self) -> bool:
-        return self.ad.lookup("jobuniverse") in (SCHEDULER_UNIVERSE, LOCAL_UNIVERSE)
+        return self.ad.lookup("jobuniverse") in BESIDE_THE_SCHEDD
 
     @property
     def has_ended(self) -> bool:

@@ -4,8 +4,9 @@ from itertools import chain, islice
 from operator import attrgetter
 
 from ...classads import ClassAd, is_true
+from ...jobs.status import Universe
 from .effects import SpawnLocal
-from .job import LOCAL_UNIVERSE, Job
+from .job import Job
 from .records import RunRecord
 from .runs import Runs
 from .settings import Settings
@@ -43,7 +44,7 @@ class LocalJobs:
 
     def counts(self) -> dict[str, int]:
         self._running = {job: None for job in self._running if job.run}
-        local = sum(job.ad.lookup("jobuniverse") == LOCAL_UNIVERSE for job in self._running)
+        local = sum(job.ad.lookup("jobuniverse") == Universe.LOCAL for job in self._running)
         return {"TotalLocalJobsRunning": local, "TotalSchedulerJobsRunning": len(self._running) - local}
 
     def may_start(self, job: Job, schedd: ClassAd) -> bool:
@@ -51,7 +52,7 @@ class LocalJobs:
         settings, now = self._settings, self._turn.now
         rule = (
             settings.start_local
-            if job.ad.lookup("jobuniverse") == LOCAL_UNIVERSE
+            if job.ad.lookup("jobuniverse") == Universe.LOCAL
             else settings.start_scheduler
         )
         return is_true(rule.evaluate(schedd, job.ad, now)) and job.ad.boolean(

@@ -4,6 +4,8 @@ Outputs are on disk before anything here is decided, and the node is released on
 committed. A run that is over is forgotten, so only one attempt's result is ever accepted.
 """
 
+from dataclasses import dataclass
+
 from ...jobs.events import build
 from ...jobs.matched import rotated_history
 from ...jobs.policy import Verdict, retry_larger
@@ -31,24 +33,15 @@ WORK_AHEAD_S = 0.2
 """How much work a claim is given to go on with, judging by its last run."""
 
 
+@dataclass(eq=False, repr=False)
 class Outcomes:
-    def __init__(
-        self,
-        turn: Turn,
-        settings: Settings,
-        journal: Journal,
-        lifecycle: Lifecycle,
-        claims: Claims,
-        runs: Runs,
-        bad_nodes: BadNodes,
-    ) -> None:
-        self._turn = turn
-        self._settings = settings
-        self._journal = journal
-        self._lifecycle = lifecycle
-        self._claims = claims
-        self._runs = runs
-        self._bad_nodes = bad_nodes
+    _turn: Turn
+    _settings: Settings
+    _journal: Journal
+    _lifecycle: Lifecycle
+    _claims: Claims
+    _runs: Runs
+    _bad_nodes: BadNodes
 
     def on_saved(self, run_id: RunId, failure: Failure | None, lost: bool = False) -> None:
         if (run := self._runs.by_id.get(run_id)) is None:

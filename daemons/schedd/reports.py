@@ -1,6 +1,8 @@
 """What nodes say of their runs. A node is believed only about runs that it was given, and only in numbers."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from math import isfinite
@@ -21,7 +23,6 @@ from .queue import JobQueue
 from .runs import Runs
 from .turn import Turn
 
-MAX_PEEK_BYTES = 4 << 20
 RunReport = (
     said.RunStarted | said.RunUpdate | said.RunPaused | said.RunOutput | said.RunCheckpointed | said.RunEnded
 )
@@ -31,18 +32,17 @@ _SIZES = frozenset({"ResidentSetSize", "ImageSize", "DiskUsage"})
 _MEASURED = r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|ResidentSetSize|ImageSize"
 
 
+@dataclass(eq=False, repr=False)
 class Reports:
-    def __init__(
-        self, turn: Turn, queue: JobQueue, journal: Journal, claims: Claims, runs: Runs, outcomes: Outcomes
-    ) -> None:
-        self._turn = turn
-        self._queue = queue
-        self._journal = journal
-        self._claims = claims
-        self._runs = runs
-        self._outcomes = outcomes
-        self._tickets = count(1)
-        self._peeks: dict[int, tuple[Address, Address]] = {}
+    _turn: Turn
+    _queue: JobQueue
+    _journal: Journal
+    _claims: Claims
+    _runs: Runs
+    _outcomes: Outcomes
+    _tickets: Iterator[int] = field(default_factory=count)
+    _peeks: dict[int, tuple[Address, Address]] = field(default_factory=dict)
+    """By ticket, who asked and which node is to answer."""
 
     def on_session_start(self, address: Address) -> None:
         self._claims.end_session(self._claims.node(address), keep_unrequested=True)
@@ -116,11 +116,10 @@ class Reports:
         if not (run and run.claim and run.claim.node.in_step and job.status in ACTIVE):
             self._turn.send(caller, Refusal(f"Job {job.id} is not running on a machine."))
             return
-        ticket, size = next(self._tickets), max(0, min(request.max_bytes, MAX_PEEK_BYTES))
+        ticket = next(self._tickets)
         self._peeks[ticket] = (caller, run.node)
-        self._turn.send(
-            run.node, said.PeekRun(ticket, run.id, request.file, request.stream, request.offset, size)
-        )
+        order = said.PeekRun(ticket, run.id, request.file, request.stream, request.offset, request.max_bytes)
+        self._turn.send(run.node, order)
 
     def on_peeked(self, sender: Address, part: said.RunPeeked) -> None:
         caller, node = self._peeks.get(part.ticket, ("", ""))

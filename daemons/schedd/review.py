@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from ...classads import Expr, ParseError, is_true, parse, spent
 from ...jobs.policy import stays_in_queue
@@ -32,38 +33,23 @@ BACKLOG_COST = 50_000
 FOLLOWERS_COST = 10_000_000
 
 
+@dataclass(eq=False, repr=False)
 class Review:
-    def __init__(
-        self,
-        turn: Turn,
-        queue: JobQueue,
-        lifecycle: Lifecycle,
-        groups: Autoclusters,
-        local: LocalJobs,
-        gates: Gates,
-        timers: Timers,
-        watcher: Watcher,
-        runs: Runs,
-        outcomes: Outcomes,
-        dependencies: Dependencies,
-        factory: Factory,
-        bad_nodes: BadNodes,
-    ) -> None:
-        self._turn = turn
-        self._queue = queue
-        self._lifecycle = lifecycle
-        self._groups = groups
-        self._local = local
-        self._gates = gates
-        self._timers = timers
-        self._watcher = watcher
-        self._runs = runs
-        self._outcomes = outcomes
-        self._dependencies = dependencies
-        self._factory = factory
-        self._bad_nodes = bad_nodes
-        self._backlog: deque[Job] = deque()
-        self._visits = 0
+    _turn: Turn
+    _queue: JobQueue
+    _lifecycle: Lifecycle
+    _groups: Autoclusters
+    _local: LocalJobs
+    _gates: Gates
+    _timers: Timers
+    _watcher: Watcher
+    _runs: Runs
+    _outcomes: Outcomes
+    _dependencies: Dependencies
+    _factory: Factory
+    _bad_nodes: BadNodes
+    _backlog: deque[Job] = field(default_factory=deque)
+    _visits: int = 0
 
     @property
     def is_behind(self) -> bool:

@@ -1,6 +1,7 @@
 """The runs under way, and keeping each in line with its job: stopped, paused or going on."""
 
 import signal
+from dataclasses import dataclass, field
 
 from ...jobs.events import build
 from ...jobs.policy import Verdict
@@ -26,23 +27,15 @@ _STATUS_AFTER = {"hold": Status.HELD, "remove": Status.REMOVED}
 _WHILE_RUNNING = ("ShadowBday", "RemoteSlotID")
 
 
+@dataclass(eq=False, repr=False)
 class Runs:
-    def __init__(
-        self,
-        turn: Turn,
-        queue: JobQueue,
-        journal: Journal,
-        claims: Claims,
-        throttles: Throttles,
-        timers: Timers,
-    ) -> None:
-        self.by_id: dict[RunId, Run] = {}
-        self._turn = turn
-        self._queue = queue
-        self._journal = journal
-        self._claims = claims
-        self._throttles = throttles
-        self._timers = timers
+    _turn: Turn
+    _queue: JobQueue
+    _journal: Journal
+    _claims: Claims
+    _throttles: Throttles
+    _timers: Timers
+    by_id: dict[RunId, Run] = field(default_factory=dict)
 
     def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
         run = job.run = Run(job, record, claim)

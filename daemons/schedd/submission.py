@@ -4,23 +4,22 @@ from msgspec import msgpack
 
 from ...classads import ClassAd, spent
 from ...config.errors import UserError
-from ...jobs.status import Status
+from ...jobs.status import Status, Universe
 from ...protocol.message import JobId, WireAd
 from ...protocol.requests import ClusterAds, ClustersGranted
 from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery
 from .dependencies import Dependencies
 from .factory import Factory
-from .job import LOCAL_UNIVERSE, SCHEDULER_UNIVERSE, Cluster, Job
+from .job import Cluster, Job
 from .lifecycle import HOLD_ATTRIBUTES, count_hold
 from .queue import JobQueue
 from .records import Grant
+from .selector import MAX_ID
 from .settings import Settings
 from .turn import Turn
 
-VANILLA_UNIVERSE = 5
 MAX_CLUSTERS_PER_GRANT = 1000
 GRANTS_KEPT_PER_OWNER = 5000
-MAX_CLUSTER_ID = 2**31 - 1
 MAX_SUBMISSION_COST = 30_000_000
 HUGE_CLUSTER_JOBS = 30_000
 
@@ -49,7 +48,7 @@ class Submissions:
             self._used.setdefault(grant.owner, {})[grant.cluster] = grant.used
 
     def grant(self, owner: str, count: int) -> ClustersGranted:
-        if not 1 <= count <= min(MAX_CLUSTERS_PER_GRANT, MAX_CLUSTER_ID - self.next_cluster):
+        if not 1 <= count <= min(MAX_CLUSTERS_PER_GRANT, MAX_ID - self.next_cluster):
             raise UserError(f"Cluster ids are given out 1 to {MAX_CLUSTERS_PER_GRANT} at a time.")
         first, self.next_cluster = self.next_cluster, self.next_cluster + count
         used, commit = self._used.setdefault(owner, {}), self._queue.pending
@@ -144,7 +143,7 @@ class Submissions:
         refuse_forgery(ad, cluster.owner)
         for key in SET_AT_SUBMIT:
             ad.pop(key)
-        if ad.get("JobUniverse") not in (VANILLA_UNIVERSE, SCHEDULER_UNIVERSE, LOCAL_UNIVERSE):
+        if ad.get("JobUniverse") not in tuple(Universe):
             raise UserError("JobUniverse must be that of the vanilla, local or scheduler universe.")
         if text := ad.string("DependsOn", self._turn.now, ""):
             try:

@@ -2,11 +2,11 @@
 
 from ...classads import ClassAd, Expr
 from ...jobs.status import HoldCode
+from ...protocol.claims import DEFAULT_LEASE_S
 from ...protocol.core import NEVER
 from ...protocol.message import Failure
 from .state import Run
 
-DEFAULT_LEASE_S = 2400
 MEMORY_SUBCODE, DISK_SUBCODE = 102, 104
 
 DRAINING = "The machine is being drained"

@@ -10,13 +10,12 @@ from ...config.dumps import read_dump
 from ...config.errors import UserError
 from ...daemons.schedd.admission import SCHEDD_ONLY, SET_AT_SUBMIT
 from ...jobs.cron import CRON_ATTRIBUTES
-from ...jobs.status import Status
+from ...jobs.status import BESIDE_THE_SCHEDD, Status, Universe
 from ...protocol.message import WireAd
 from ..process import EXIT_CODE, RUNTIME
 from .batch import Batch
 
 _KILLED_BY_SIGNAL = 128
-_LOCAL_UNIVERSES = (7, 12)
 _MOMENTS = ("StartAfter", "DeferralTime", "TimerRemove")
 _OF_THE_PAST = re.compile(
     r"""
@@ -100,7 +99,9 @@ def _as_new(job: ClassAd, shift_s: float) -> WireAd:
             ad[name] = moment + int(shift_s)
     by_signal = job.boolean("ExitBySignal", 0, False)
     code = _KILLED_BY_SIGNAL + job.integer("ExitSignal", 0, 0) if by_signal else job.integer("ExitCode", 0, 0)
-    universe = job.get("JobUniverse") if job.get("JobUniverse") in _LOCAL_UNIVERSES else 5
+    universe = (
+        job.get("JobUniverse") if job.get("JobUniverse") in BESIDE_THE_SCHEDD else int(Universe.VANILLA)
+    )
     return ad | {
         "JobStatus": int(Status.IDLE),
         "JobUniverse": universe,

@@ -6,12 +6,10 @@ from ....classads import ParseError, parse
 from ....config.constants import to_integer
 from ....config.settings import submit as settings
 from ....config.text import split_list
+from ...status import HoldCode, Status, Universe
 from ..draft import Draft
 from ..values import operand, text_of, to_wire, unquoted
-from .program import SCHEDULER, VANILLA
 
-IDLE, HELD = 1, 5
-SUBMITTED_ON_HOLD, SPOOLING_INPUT = 15, 16
 MIN_LEASE_S = 20
 _DEFERRING = (
     "CronMinute",
@@ -35,13 +33,15 @@ _DEFERRAL_MARGINS = (
 
 def status(job: Draft) -> None:
     hold, spool = job.boolean("hold"), job.context.spool
-    job["JobStatus"] = HELD if hold or spool else IDLE
+    job["JobStatus"] = int(Status.HELD if hold or spool else Status.IDLE)
     if hold and spool:
         raise job.refusal("hold", "Cannot set hold to 'true' when using -remote or -spool")
     if hold:
-        job["HoldReasonCode"], job["HoldReason"] = SUBMITTED_ON_HOLD, "submitted on hold at user's request"
+        job["HoldReasonCode"] = int(HoldCode.SUBMITTED_ON_HOLD)
+        job["HoldReason"] = "submitted on hold at user's request"
     elif spool:
-        job["HoldReasonCode"], job["HoldReason"] = SPOOLING_INPUT, "Spooling input data files"
+        job["HoldReasonCode"] = int(HoldCode.SPOOLING_INPUT)
+        job["HoldReason"] = "Spooling input data files"
         job["LeaveJobInQueue"] = _KEEP_FOR_TEN_DAYS
 
 
@@ -116,7 +116,8 @@ def retries(job: Draft) -> None:
 def lease(job: Draft) -> None:
     seconds = job.get("JobLeaseDuration")
     if seconds is None:
-        if job.get("JobUniverse") == VANILLA and (text := job.context[settings.JOB_DEFAULT_LEASE_DURATION]):
+        text = job.context[settings.JOB_DEFAULT_LEASE_DURATION]
+        if text and job.get("JobUniverse") == Universe.VANILLA:
             job["JobLeaseDuration"] = job.expression("job_lease_duration", "JobLeaseDuration", text)
     elif isinstance(seconds, int | float) and 0 < seconds < MIN_LEASE_S:
         problem = (
@@ -135,7 +136,7 @@ def deferral(job: Draft) -> None:
     _seconds(job, "deferral_time", "DeferralTime")
     if not any(job.has(attribute) for attribute in _DEFERRING):
         return
-    if job.get("JobUniverse") == SCHEDULER and job.has("DeferralTime"):
+    if job.get("JobUniverse") == Universe.SCHEDULER and job.has("DeferralTime"):
         problem = "DeferralTime does not work for scheduler universe jobs."
         raise job.refusal("deferral_time", problem, hint="Use the local universe, or start_after.")
     for margin, attribute, default in _DEFERRAL_MARGINS:

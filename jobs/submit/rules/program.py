@@ -8,12 +8,12 @@ from ....config.constants import evaluate
 from ....config.settings import submit as settings
 from ....config.text import split_list
 from ... import arguments as syntax
+from ...status import Universe
 from ..draft import Draft
 from ..values import full_path
 from . import checks
 
-VANILLA, SCHEDULER, LOCAL = 5, 7, 12
-UNIVERSES = {"vanilla": VANILLA, "scheduler": SCHEDULER, "local": LOCAL}
+UNIVERSES = {universe.name.lower(): int(universe) for universe in Universe}
 _IN_A_CONTAINER = "Use the vanilla universe, and run `apptainer exec` or `docker run` from the job's script."
 _ON_ONE_NODE = "Use the vanilla universe with request_cpus, and run mpirun on one node from the job's script."
 OTHER_UNIVERSES = {
@@ -165,7 +165,7 @@ def _fits(name: str, patterns: list[str]) -> bool:
 
 
 def signals(job: Draft) -> None:
-    if job.get("JobUniverse") != VANILLA:
+    if job.get("JobUniverse") != Universe.VANILLA:
         job["KillSig"] = "SIGTERM"
     for command, attribute in _SIGNAL_COMMANDS.items():
         if text := job.text(command).strip():

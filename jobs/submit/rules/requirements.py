@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from ....classads import parse
 from ....config.settings import Setting
 from ....config.settings import submit as settings
+from ...status import Universe
 from ..draft import Draft
 from ..values import text_of
-from .program import VANILLA
 
 _OPSYS = {"opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"}
 _STANDARD_REQUESTS = ("RequestCpus", "RequestDisk", "RequestMemory")
@@ -26,7 +26,8 @@ def rank(job: Draft) -> None:
 
 
 def _configured(job: Draft, for_vanilla: Setting[str], for_all: Setting[str]) -> str:
-    return (job.context[for_vanilla] if job.get("JobUniverse") == VANILLA else "") or job.context[for_all]
+    is_vanilla = job.get("JobUniverse") == Universe.VANILLA
+    return (job.context[for_vanilla] if is_vanilla else "") or job.context[for_all]
 
 
 def requirements(requests: list[str], job: Draft) -> None:
@@ -47,7 +48,7 @@ def requirements(requests: list[str], job: Draft) -> None:
     clauses += _platform(job, mentioned)
     clauses += _standard_resources(job, mentioned)
     clauses += _other_resources(job, mentioned, requests)
-    if job.get("JobUniverse") == VANILLA:
+    if job.get("JobUniverse") == Universe.VANILLA:
         clauses += _transfer(job, mentioned)
     clauses += _features(job, mentioned)
     job["Requirements"] = " && ".join(clauses).encode()
