@@ -211,8 +211,9 @@ class ClassAd:
         return truncate(value) if isinstance(value, float) and math.fabs(value) < MAX_INTEGER else default
 
     def real(self, name: str, now: float, default: T, target: "ClassAd | None" = None) -> float | T:
+        """Any finite number counts, so that no caller need allow for NaN or infinity."""
         value: Any = self.evaluate(name, now, target)
-        return float(value) if type(value) in NUMBERS else default
+        return float(value) if type(value) in NUMBERS and math.isfinite(value) else default
 
     def boolean(self, name: str, now: float, default: T, target: "ClassAd | None" = None) -> bool | T:
         value = self.evaluate(name, now, target)

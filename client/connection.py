@@ -69,7 +69,12 @@ class SocketConnection:
 
 
 def checked_frame(request: Message) -> bytearray:
-    data = frame(request)
+    try:
+        data = frame(request)
+    except UnicodeEncodeError as error:
+        raise UserError(f"{error.object!a} is not UTF-8 text.") from None
+    except OverflowError:
+        raise UserError("A number in the request does not fit in 64 bits.") from None
     if len(data) - HEADER_BYTES > MAX_MESSAGE_BYTES:
         raise UserError(
             f"The request is {len(data) >> 20} MiB, and the limit is {MAX_MESSAGE_BYTES >> 20} MiB.",

@@ -1,5 +1,7 @@
 """The one error that is shown to users as it stands, with no traceback."""
 
+MAX_LINE_CHARS = 1000
+
 
 class UserError(Exception):
     """Something a user can fix: where and what, what was expected, what became of the work, what to type."""
@@ -13,4 +15,11 @@ class UserError(Exception):
 
     def __str__(self) -> str:
         lines = [self.problem, self.expected and f"Expected: {self.expected}", self.outcome, self.hint]
-        return "\n  ".join(line for line in lines if line)
+        text = "\n  ".join(line for line in lines if line)
+        return "\n".join(map(_shortened, text.split("\n")))
+
+
+def _shortened(line: str) -> str:
+    """A message may quote a huge input, which would push the cause off the screen."""
+    half = MAX_LINE_CHARS // 2
+    return line if len(line) <= MAX_LINE_CHARS else f"{line[:half]} [...] {line[-half:]}"

@@ -6,6 +6,7 @@ import re
 from .errors import UserError
 
 MAX_FILE_CHARS = 64 * 2**20
+BLOCK_CHARS = 2**20
 
 _ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
 _INVISIBLE = "\u00ad\u200b\u2060\ufeff"
@@ -16,15 +17,21 @@ _TYPOGRAPHY = (
 _PLAIN = dict(zip("\u2018\u2019\u201c\u201d\u201e\u2013\u2014\u2212", '\'\'"""---', strict=True))
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    """A file's tidied text. Bytes that are not UTF-8 become U+FFFD, for `check_characters` to refuse."""
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(MAX_FILE_CHARS + 1)
-    if len(text) > MAX_FILE_CHARS:
-        raise UserError(f"{path} is longer than the limit of {MAX_FILE_CHARS:,} characters.")
-    if "\0" in text:
-        raise UserError(f"{path} is not UTF-8 text.", hint="If it is UTF-16 (Unicode), save it as UTF-8.")
-    return tidy(text)
+def read_text(path: str | os.PathLike[str], limit: int = MAX_FILE_CHARS) -> str:
+    """A file's tidied text. Bytes that are not UTF-8 become U+FFFD, for `check_characters` to refuse.
+
+    The path "-" is standard input.
+    """
+    with open(os.dup(0) if path == "-" else path, encoding="utf-8-sig", errors="replace") as file:
+        blocks, size = [], 0
+        while block := file.read(BLOCK_CHARS):  # One read would set memory aside for the whole limit.
+            if "\0" in block:
+                hint = "If it is UTF-16 (Unicode), save it as UTF-8."
+                raise UserError(f"{path} is not UTF-8 text.", hint=hint)
+            if (size := size + len(block)) > limit:
+                raise UserError(f"{path} is longer than the limit of {limit:,} characters.")
+            blocks.append(block)
+    return tidy("".join(blocks))
 
 
 def tidy(text: str) -> str:

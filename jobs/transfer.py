@@ -19,7 +19,8 @@ NO_LIMIT = -1
 MIB = 1 << 20
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
-_REMAP = re.compile(r"((?:\\.|[^=;])*)=((?:\\.|[^;])*)")
+# Possessive, or each backslash would double the time that it takes to find no "=".
+_REMAP = re.compile(r"((?:\\.|[^=;])*+)=((?:\\.|[^;])*+)")
 
 
 class Source(NamedTuple):

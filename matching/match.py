@@ -3,6 +3,7 @@
 Whether the slot is free is another question: its State answers that.
 """
 
+import sys
 from typing import Literal, NamedTuple
 
 from ..classads import ClassAd
@@ -62,9 +63,11 @@ def names_machine(job: ClassAd, attribute: str, slot: ClassAd, now: float) -> bo
 
 
 def rank(ad: ClassAd, other: ClassAd, now: float) -> float:
-    """How much a job likes a slot, or a slot a job. What is no number counts as 0."""
-    value = ad.real("Rank", now, 0.0, other)
-    return value if value == value else 0.0
+    """How much a job likes a slot, or a slot a job. It is finite, and 0 for what is no number."""
+    value = ad.evaluate("Rank", now, other)
+    if not isinstance(value, int | float) or value != value:
+        return 0.0
+    return max(-sys.float_info.max, min(float(value), sys.float_info.max))
 
 
 def submitter_of(job: ClassAd, domain: str, now: float) -> str:

@@ -1,13 +1,11 @@
 """Ads that come from a file and not from a pool: saved output, or an event log replayed."""
 
-import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from ..classads import ClassAd, ParseError, is_true, parse
-from ..classads.formats import read_ads
-from ..config.errors import UserError
+from ..classads import ClassAd, is_true, parse
+from ..config.dumps import read_dump
 from ..protocol.requests import Selection
 from .options import Given
 from .output.choice import style_of
@@ -29,11 +27,7 @@ class SavedAds:
             from .replay import ads_from_log
 
             return cls(ads_from_log(path))
-        with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8", errors="replace") as file:
-            try:
-                return cls(read_ads(file.read(), style_of(given)))
-            except ParseError as error:
-                raise UserError(f"{path}: {error}") from None
+        return cls(read_dump(path, style_of(given)))
 
     def jobs(
         self, selection: Selection, attributes: Sequence[str] | None = None, limit: int | None = None

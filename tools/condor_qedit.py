@@ -7,7 +7,7 @@ from ..classads import Expr, ParseError, parse
 from ..classads.ad import is_name
 from ..client.pool import Pool
 from ..config.errors import UserError
-from ..config.text import check_characters, read_text, split_list, tidy
+from ..config.text import check_characters, read_text, split_list
 from ..protocol.message import WHOLE_CLUSTER
 from ..protocol.requests import Selection
 from . import selecting
@@ -83,7 +83,7 @@ def _from_words(words: list[str]) -> Iterator[tuple[str, str]]:
 
 def _from_files(options: Options) -> Iterator[tuple[str, str]]:
     for path in options.values("edits"):
-        text = tidy(sys.stdin.read()) if path == "-" else read_text(path)
+        text = read_text(path)
         for number, line in enumerate(map(str.strip, text.split("\n")), 1):
             if line and not line.startswith("#"):
                 check_characters(line, f"{path}:{number}")

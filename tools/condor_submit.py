@@ -109,7 +109,7 @@ class _Request:
                 hint=f"To print the job ads: condor_submit -{target.name} - FILE",
             )
         if self.path in (None, "-"):
-            return Description.parse(read_text("/dev/stdin"), "(stdin)")
+            return Description.parse(read_text("-"), "(stdin)")
         return Description.read(self.path)
 
     def expand(self, context: Context, cluster: int) -> Submission:

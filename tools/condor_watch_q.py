@@ -19,6 +19,7 @@ from .output.cells import quote
 from .replay import STATUS_AFTER
 from .views import watching
 
+MAX_INTERVAL_S = 86_400
 DEFAULT_INTERVAL_S = 0.5
 
 _SWITCHES = {
@@ -169,8 +170,8 @@ def _clause(options: Options) -> str:
 
 def _interval_s(options: Options) -> float:
     text = options.value("interval") or str(DEFAULT_INTERVAL_S)
-    if not text.replace(".", "", 1).isdecimal():
-        raise PARSER.error(f"-interval needs a number of seconds, not '{text}'.")
+    if not text.replace(".", "", 1).isdecimal() or float(text) > MAX_INTERVAL_S:
+        raise PARSER.error(f"-interval needs a number of seconds up to {MAX_INTERVAL_S}, not '{text}'.")
     return float(text)
 
 

@@ -87,9 +87,12 @@ class Options:
 
 def integer(text: str, what: str) -> int:
     try:
-        return int(text)
+        number = int(text)
     except ValueError:
         raise UserError(f"{what} needs a whole number, not '{text}'.") from None
+    if number.bit_length() > 63:
+        raise UserError(f"{what} needs a number that fits in 64 bits, not {text}.")
+    return number
 
 
 _HELP = Flag("h|elp", help="Show this text")

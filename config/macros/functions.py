@@ -22,7 +22,7 @@ WORKING_FOLDER = "<folder>"
 """The name under which $Ff() looks up the folder of relative paths. Undefined, it is the process's own."""
 
 MAX_FORMAT_WIDTH = 9999
-_CONVERSION = r"%%|%([-+ #0]*)(\d*)(?:\.(\d*))?[hlLqjzt]*(.?)"
+_CONVERSION = r"%%|%([-+ #0]*)([0-9]*)(?:\.([0-9]*))?[hlLqjzt]*(.?)"
 _PATH_OPTIONS = frozenset("fpduwnxbqa")
 
 

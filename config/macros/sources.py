@@ -1,8 +1,9 @@
 """Where included text comes from: a file, a command's output, or a file that caches a command's output."""
 
 import os
+import time
 
-from ..text import read_text
+from ..text import BLOCK_CHARS, MAX_FILE_CHARS, read_text
 from .functions import MacroError
 
 COMMAND_TIMEOUT_S = 60
@@ -42,15 +43,32 @@ def _output_of(command: str, cwd: str | None) -> str:
         words = shlex.split(command)
         if not words:
             raise MacroError("there is no command before the |.")
-        return subprocess.check_output(
-            words,
-            cwd=cwd,
-            stdin=subprocess.DEVNULL,
-            timeout=COMMAND_TIMEOUT_S,
-            encoding="utf-8",
-            errors="replace",
-        )
-    except subprocess.CalledProcessError as error:
-        raise CommandFailed(command, error.returncode, error.output) from None
-    except (ValueError, subprocess.TimeoutExpired) as error:
+        with subprocess.Popen(words, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as child:
+            try:
+                assert child.stdout
+                deadline = time.monotonic() + COMMAND_TIMEOUT_S
+                output = _drain(child.stdout.fileno(), deadline).decode("utf-8", errors="replace")
+                status = child.wait(deadline - time.monotonic())
+            finally:
+                child.kill()
+    except (TimeoutError, subprocess.TimeoutExpired):
+        raise MacroError(f"`{command.strip()}` took over {COMMAND_TIMEOUT_S} seconds.") from None
+    except ValueError as error:
         raise MacroError(f"cannot run `{command.strip()}`: {error}.") from None
+    if status:
+        raise CommandFailed(command, status, output)
+    return output
+
+
+def _drain(pipe: int, deadline: float) -> bytearray:
+    import select
+
+    output, poller = bytearray(), select.poll()
+    poller.register(pipe, select.POLLIN)
+    while (left_s := deadline - time.monotonic()) > 0 and poller.poll(1000 * left_s):
+        if not (block := os.read(pipe, BLOCK_CHARS)):
+            return output
+        output += block
+        if len(output) > MAX_FILE_CHARS:
+            raise ValueError(f"it prints more than the limit of {MAX_FILE_CHARS:,} characters")
+    raise TimeoutError

@@ -7,7 +7,7 @@ import time
 
 from ...classads import ClassAd
 from ...jobs.status import HoldCode
-from ...jobs.transfer import succeeded
+from ...jobs.transfer import NULL_FILE, succeeded
 from ...protocol.claims import (
     Ending,
     PeekRun,
@@ -37,7 +37,8 @@ from .surroundings import Berth
 FIRST_MEASURE_S = 0.5
 STREAM_EVERY_S = 0.25
 STREAM_BYTES = 256 * 1024
-MAX_PEEK_BYTES = 1024 * 1024
+SHORTEST_CHECKPOINT_CYCLE_S = 0.5
+"""Or a job that always exits at once with its checkpoint code would keep two daemons busy."""
 
 
 class Execution:
@@ -96,10 +97,8 @@ class Execution:
     async def peek(self, request: PeekRun) -> None:
         assert self.box is not None
         try:
-            limit = min(max(request.max_bytes, 0), MAX_PEEK_BYTES)
-            answer = RunPeeked(
-                request.ticket, *await self.box.read(request.file, request.stream, request.offset, limit)
-            )
+            part = await self.box.read(request.file, request.stream, request.offset, request.max_bytes)
+            answer = RunPeeked(request.ticket, *part)
         except OSError as error:
             answer = RunPeeked(request.ticket, 0, b"", error.strerror or str(error))
         self._shell.send(Send(self.key.schedd, answer))
@@ -171,10 +170,11 @@ class Execution:
         if not self._stop:
             self._report(RunStarted(run, self._now(), box.path))
             self._start_streaming()
-        status, failure = await tree.ended(), None
+        began, status, failure = time.monotonic(), await tree.ended(), None
         while self._is_checkpoint(status) and not self._stop and not (failure := await self._checkpoint(box)):
+            await asyncio.sleep(began + SHORTEST_CHECKPOINT_CYCLE_S - time.monotonic())
             if not self._stop:
-                launch.append = True
+                began, launch.append = time.monotonic(), True
                 tree = await self._start(launch)
                 status = await tree.ended()
         self._over, now = True, self._now()
@@ -264,5 +264,5 @@ class Execution:
 def _streams(job: ClassAd) -> list[str]:
     """The streams that are sent while the job runs."""
     return [
-        name for name in ("Out", "Err") if job.get("Stream" + name) is True and job.get(name) != "/dev/null"
+        name for name in ("Out", "Err") if job.get("Stream" + name) is True and job.get(name) != NULL_FILE
     ]

@@ -117,7 +117,7 @@ def _divide(name: str, whole: int, shares: list[Fraction | None]) -> list[int]:
 
 def _shares(config: Config, type_id: int, total: Stock) -> Shares:
     setting = startd.SLOT_TYPE.named(type_id)
-    text = config[setting]
+    text = " ".join(config[setting].split())
     names = {name.lower(): name for name in total.amounts}
     given: dict[str, str] = {}
     try:
@@ -137,7 +137,7 @@ def _shares(config: Config, type_id: int, total: Stock) -> Shares:
 
 
 def _amount(name: str, value: str, total: Stock) -> Fraction:
-    form = re.fullmatch(r"(\d+/\d+|\d*\.?\d+)(%|[kmgt]|)b?", value)
+    form = re.fullmatch(r"(\d+/\d+|\d+|\d*\.\d+)(%|[kmgt]|)b?", value)
     if form is None or (form[2].isalpha() and name not in _BASE_UNIT):
         raise ValueError(f"{value} is no amount of {name}")
     number = Fraction(form[1])

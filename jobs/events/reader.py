@@ -67,6 +67,8 @@ class LogReader:
             raise UserError(
                 f"{self.path} is an XML or JSON log.", expected="an event log in the plain format"
             )
+        if self.offset == 0 and data.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise UserError(f"{self.path} is UTF-16 text.", hint="Save it as UTF-8.")
         size = max(_end_of_last(data, _END), _end_of_last(data, b"\n...\r\n"))
         if size == 0 and len(data) == MAX_EVENT_BYTES:
             raise UserError(f"{self.path} is not a job event log: no event ends near byte {self.offset}.")

@@ -58,9 +58,17 @@ def read_batch(text: str, lines: Lines | None, folder: str, warn: Callable[[str]
     if form == "matching":
         items = _matches(items, wanted, folder, warn)
     indexes = range(len(items))[selection]
+    if form == "from" and indexes and _is_heading(first := items[indexes[0]], names):
+        warn(f"This row looks like a heading, but makes a job: {first}\n  `from [1:]` skips the first row.")
     if len(names) == 1:
         return Batch(count, names, len(indexes), ((index, (items[index],)) for index in indexes))
     return Batch(count, names, len(indexes), _split_rows(items, indexes, names, warn))
+
+
+def _is_heading(row: str, names: list[str]) -> bool:
+    """A comment, a spreadsheet's note of its separator, or the variables' own names."""
+    words = split_list(row.lower().replace('"', ""))
+    return row.startswith(("# ", "sep=")) or words == [name.lower() for name in names]
 
 
 def _invalid(cause: str) -> MacroError:
@@ -120,7 +128,7 @@ def _enclosed(first: str, lines: Lines | None) -> list[str]:
 
 def _table(source: str, folder: str) -> list[str]:
     """The rows of a file, of a command's output, or with `-` of standard input. Blank ones do not count."""
-    path = "/dev/stdin" if source == "-" else source if is_command(source) else os.path.join(folder, source)
+    path = source if source == "-" or is_command(source) else os.path.join(folder, source)
     try:
         text = tidy(read_source(path, folder))
     except OSError as error:

@@ -53,7 +53,7 @@ def read_window(text: str) -> int:
 
 def read_dates(text: str) -> Dates:
     spans, yearly = [], []
-    for item in re.sub(r"\s*\.\.\s*|\s+to\s+", "..", text).replace(",", " ").split():
+    for item in re.sub(r" ?\.\. ?| to ", "..", " ".join(text.split())).replace(",", " ").split():
         start, _, end = item.partition("..")
         first, last = _date(start), _date(end if ".." in item else start)
         if item.count("*") == item.count("..") + 1:
@@ -67,7 +67,7 @@ def read_dates(text: str) -> Dates:
 
 def _refuse_ambiguous(text: str) -> None:
     if found := re.search(
-        r"(?<![-a-z])([a-z]+), ([a-z]+) (\d[^ ,]*)|([a-z]+-[a-z]+),([a-z]+-[a-z]+) (\d[^ ,]*)", text
+        r"(?<![-a-z])([a-z]+), ([a-z]+) (\d[^ ,]*)|(?<![a-z])([a-z]+-[a-z]+),([a-z]+-[a-z]+) (\d[^ ,]*)", text
     ):
         first, second, hours = (group.title() for group in found.groups() if group)
         if first.lower() not in _GROUPS:

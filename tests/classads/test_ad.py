@@ -41,6 +41,7 @@ def test_typed_reads_fall_back_to_the_default():
     assert ad.integer("n", 0, -1, ClassAd({"x": 3})) == 4
     assert [ad.integer(name, 0, -1) for name in ("n", "s", "inf", "nope")] == [-1] * 4
     assert (ad.string("s", 0, None), ad.real("s", 0, None), ad.boolean("inf", 0, None)) == ("7", None, True)
+    assert ad.real("inf", 0, None) is None
 
 
 def test_wire_round_trip_through_msgpack():

@@ -114,6 +114,10 @@ def test_remaps():
     assert transfer.parse_remaps(text) == {"a": "b", "c;d": "e=f=g"}
 
 
+def test_a_remap_of_many_backslashes_stalls_nothing():
+    assert transfer.parse_remaps("\\" * 100_000 + "; a = b") == {"a": "b"}
+
+
 def test_outputs_bound_for_urls():
     plan = transfer.outputs_of(
         job(Out="o", OutputDestination="file:///d/", TransferOutputRemaps="r=http://h/x"), 0

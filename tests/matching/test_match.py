@@ -85,6 +85,10 @@ def test_rank(value, expected):
     assert rank(ad(Rank=value), slot(), 0) == expected
 
 
+def test_an_infinite_rank_is_the_highest_that_can_be_stored():
+    assert 1e308 < rank(ad(Rank=b'real("INF")'), slot(), 0) < float("inf")
+
+
 def test_the_accounting_group_is_charged_in_place_of_the_owner():
     assert submitter_of(ad(Owner="ada"), "lab", 0) == "ada@lab"
     assert submitter_of(ad(Owner="ada", AccountingGroup="optics.batch"), "lab", 0) == "optics.batch@lab"

@@ -28,7 +28,7 @@ def show(reports: Sequence[Report], as_json: bool, as_list: bool = False) -> Non
 
 def read_saved(path: str, my_type: str, mark: str, source: str) -> list[ClassAd]:
     """The ads of one type in a file. With no MyType, an ad that has the attribute `mark` counts."""
-    saved = read_dump("/dev/stdin" if path == "-" else path)
+    saved = read_dump(path)
     ads = [ad for ad in saved if ad.lookup("mytype") == my_type or ("MyType" not in ad and mark in ad)]
     if not ads:
         raise UserError(

@@ -12,7 +12,7 @@ from . import units
 MAX_FIELD_WIDTH = 9999
 
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "my", "target", "parent", "currenttime"})
-_CONVERSION = r"(?s)((?:[^%]|%%)*)%([-+ #0']*\d*(?:\.\d*)?)[hlLqjzt]*([a-zA-Z])(.*)"
+_CONVERSION = r"(?s)((?:[^%]|%%)*)%([-+ #0']*[0-9]*(?:\.[0-9]*)?)[hlLqjzt]*([a-zA-Z])(.*)"
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
