@@ -6,7 +6,7 @@ from ..config.errors import UserError
 from ..jobs.dag.launch import Prepared
 from ..jobs.submit import Description, expand
 from .pool import Pool
-from .submission import submit
+from .submission import Unconfirmed, submit
 
 
 def submit_prepared(pool: Pool, prepared: Prepared, folder: str = "") -> int:
@@ -16,6 +16,8 @@ def submit_prepared(pool: Pool, prepared: Prepared, folder: str = "") -> int:
         submission = submit(
             pool, lambda context, cluster: expand(description, context, cluster), folder=folder
         )
+    except Unconfirmed:
+        raise
     except UserError as error:
         os.unlink(prepared.path)  # Or it would pass for an earlier run's, and stop the next attempt.
         error.outcome = "The DAG was not submitted."

@@ -8,8 +8,12 @@ from ..config.settings.pool import FILESYSTEM_DOMAIN
 from ..jobs.submit import Context, Submission
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import ClusterAds, Selection
-from .connection import runs_here
+from .connection import Unreachable, runs_here
 from .pool import Pool, Refused
+
+
+class Unconfirmed(Unreachable):
+    """The schedd may have queued the jobs before it fell silent."""
 
 
 def submit(
@@ -43,6 +47,9 @@ def submit(
         except Refused as error:
             error.problem = f"Failed to commit job submission into the queue.\nERROR: {error.problem}"
             raise
+        except Unreachable as error:
+            outcome = f"Cluster {granted.first} may have been queued: see `condor_q` before submitting again."
+            raise Unconfirmed(error.problem, outcome=outcome, hint=error.hint) from None
         submission.warnings.extend(warnings)
         if not (spool or runs_here(pool.config, "schedd") or FILESYSTEM_DOMAIN in pool.config):
             submission.warnings.append(
