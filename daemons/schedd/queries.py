@@ -14,8 +14,9 @@ from .turn import Turn
 
 PAGE_COST = 500_000
 PAGE_JOBS = 10_000
+PAGE_WHOLE_ADS = 2_000
+"""Each may bring a cluster's ad, with a whole environment, and the page must fit in one message."""
 PAGE_VISITS = 100_000
-HISTORY_PAGE_ADS = 2_000
 HISTORY_PAGE_VISITS = 5_000
 _IDS = ("ClusterId", "ProcId")
 
@@ -68,7 +69,8 @@ class Queries:
         self._history = history
 
     def jobs(self, request: ask.QueryJobs) -> ask.JobPage:
-        now, most = self._turn.now, min(request.limit or PAGE_JOBS, PAGE_JOBS)
+        room = PAGE_WHOLE_ADS if request.attributes is None else PAGE_JOBS
+        now, most = self._turn.now, min(request.limit or room, room)
         page = _Page(self._queue, request.selection, request.after, most, now)
         clusters = _packed((job.ad for job in page), request.attributes, {"ServerTime": int(now)})
         return ask.JobPage(clusters, page.more_after, now)
@@ -94,7 +96,7 @@ class Queries:
         if request.after is not None and not 0 <= request.after <= MAX_SERIAL:
             raise UserError(f"{request.after} is not a place in the history.")
         selector, now, budget = Selector(request.selection), self._turn.now, spent() + PAGE_COST
-        most, ads, more_after = min(request.limit or HISTORY_PAGE_ADS, HISTORY_PAGE_ADS), [], None
+        most, ads, more_after = min(request.limit or PAGE_WHOLE_ADS, PAGE_WHOLE_ADS), [], None
         entries = self._history.entries(selector.named, request.after, request.forwards)
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
             if selector.names(entry.id, entry.cluster.owner) and selector.admits(ad, now):

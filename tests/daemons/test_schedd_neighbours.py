@@ -1,7 +1,7 @@
 """What one user submits or asks must not stop the schedd, or starve another user."""
 
 import pytest
-from roost.daemons.schedd import commands, demand, effects, local, review
+from roost.daemons.schedd import commands, demand, effects, local, queries, review
 from roost.protocol import market
 from roost.protocol import requests as ask
 from roost.protocol.core import Received
@@ -75,3 +75,13 @@ def test_the_search_for_many_leaders_followers_is_spread_over_steps(monkeypatch)
 
 def test_a_place_in_the_history_that_no_store_could_have_is_refused():
     assert isinstance(Bench().ask(ask.QueryHistory(EVERYTHING, after=2**63)), Refusal)
+
+
+def test_whole_ads_of_many_clusters_come_in_pages_that_a_message_can_hold(monkeypatch):
+    monkeypatch.setattr(queries, "PAGE_WHOLE_ADS", 2)
+    bench = Bench()
+    for _ in range(3):
+        bench.submit()
+    first = bench.ask(ask.QueryJobs(EVERYTHING))
+    rest = bench.ask(ask.QueryJobs(EVERYTHING, after=first.more_after))
+    assert [[cluster.id for cluster in page.clusters] for page in (first, rest)] == [[1, 2], [3]]
