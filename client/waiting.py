@@ -16,7 +16,7 @@ from ..jobs.events import Code, JobEvent
 from ..jobs.status import ENDED_MARK, FINAL, Status
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
-from .ids import NO_JOB
+from .ids import NO_JOB, id_of
 from .pool import Pool, Subscription
 from .results import Job, Jobs, fetched, select
 from .summary import describe_queue
@@ -140,7 +140,7 @@ class Wait(_Listener):
         self._pending.clear()
         with self._borrow() as pool:
             for ad in pool.jobs(self._selection, ["JobStatus", "HoldReason", ENDED_MARK]):
-                job, status = JobId(ad["ClusterId"], ad["ProcId"]), ad["JobStatus"]
+                job, status = id_of(ad), ad["JobStatus"]
                 if status in FINAL and ENDED_MARK not in ad:
                     status = None  # Its processes are still being stopped.
                 self._note(job, status, ad.get("HoldReason"))

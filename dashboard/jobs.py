@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from ..classads import ClassAd, Expr
+from ..client.ids import id_of
 from ..client.pool import Pool, Refused
 from ..client.why import Explainer
 from ..jobs.status import Status
@@ -16,7 +17,7 @@ from ..protocol.requests import Selection
 from . import reading
 from .output import owns_files
 from .progress import Batch, Progress
-from .reading import MAX_TEXT_CHARACTERS, State, clipped, id_of, name_of, state_of, text_of
+from .reading import MAX_TEXT_CHARACTERS, State, clipped, name_of, state_of, text_of
 
 MAX_REASONS = 8
 MAX_JOBS_OF_A_STATE = 50

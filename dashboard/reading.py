@@ -6,7 +6,6 @@ from typing import Literal
 from ..classads import ClassAd
 from ..jobs.status import Status
 from ..jobs.transfer import succeeded
-from ..protocol.message import JobId
 from ..protocol.requests import Attempt
 
 MAX_NAME_CHARACTERS = 120
@@ -35,10 +34,6 @@ def clipped(text: str, most: int = MAX_NAME_CHARACTERS) -> str:
 
 def text_of(ad: ClassAd, name: str, now: float) -> str:
     return clipped(ad.string(name, now, ""))
-
-
-def id_of(job: ClassAd) -> JobId:
-    return JobId(job["ClusterId"], job["ProcId"])
 
 
 def state_of(job: ClassAd, now: float, status: int = 0) -> State:

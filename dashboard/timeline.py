@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from ..classads import ClassAd
 from ..client.batches import Group
+from ..client.ids import id_of
 from ..client.pool import ALL_JOBS, Pool, Refused
 from ..jobs.status import ACTIVE, Status
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from . import progress
-from .reading import NAME_READS, State, id_of, state_of, state_of_attempt
+from .reading import NAME_READS, State, state_of, state_of_attempt
 
 MAX_ENDED_JOBS = 2_000
 MAX_RUNS = 2_000

@@ -83,9 +83,8 @@ class Schedd:
             assert job.ad["JobStatus"] == job.status, job.id
             assert job.run or job.status not in ACTIVE, f"{job.id} runs nowhere"
             assert not job.offer or (job.status is Status.IDLE and not job.run), f"{job.id} is offered"
-        assert sum(group.idle for group in parts.groups.by_id.values()) == sum(
-            bool(job.offer) for job in jobs
-        )
+        offered = sum(bool(job.offer) for job in jobs)
+        assert offered == sum(group.idle for group in parts.groups.by_id.values())
         for claim in parts.claims.by_id.values():
             assert claim.runs == sum(run.claim is claim for run in claim.node.runs.values()), claim.match
 

@@ -13,6 +13,8 @@ from .selector import Selector
 
 QUESTIONS = (ask.QueryJobs, ask.Summarize, ask.QueryHistory, ask.Explain, ask.QueryAttempts, ask.QueryQueues)
 """Requests that change nothing."""
+_READS = (*QUESTIONS, ask.Subscribe, ask.AwaitLogs)
+"""Those for which the right to read is enough."""
 
 
 class Desk:
@@ -27,10 +29,7 @@ class Desk:
 
     def serve(self, peer: Address, request: Message) -> None:
         parts, (user, host) = self._parts, user_and_host(peer)
-        access, only_reads = (
-            parts.settings.access,
-            isinstance(request, (*QUESTIONS, ask.Subscribe, ask.AwaitLogs)),
-        )
+        access, only_reads = parts.settings.access, isinstance(request, _READS)
         try:
             if refusal := (access.read_refusal if only_reads else access.write_refusal)(user, host):
                 raise UserError(refusal)

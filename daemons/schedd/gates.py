@@ -29,9 +29,8 @@ class Gates:
     def waits(self, job: Job) -> list[Wait] | Failure:
         """Nothing if the job is ready, or a failure if it never will be. Arranges its next review."""
         waits = self._back_off(job) if job.attempts else []
-        if _GATE_ATTRIBUTES.isdisjoint(job.ad.attrs) and job.cluster.ad.attrs.keys().isdisjoint(
-            _GATE_ATTRIBUTES
-        ):
+        own, shared = job.ad.attrs.keys(), job.cluster.ad.attrs.keys()
+        if own.isdisjoint(_GATE_ATTRIBUTES) and shared.isdisjoint(_GATE_ATTRIBUTES):
             return waits
         for gate in (self._start_after, self._deferral, self._dependency):
             found = gate(job)

@@ -50,14 +50,10 @@ class LocalJobs:
     def may_start(self, job: Job, schedd: ClassAd) -> bool:
         """Requirements that are undefined ask about a slot, which such a job does without."""
         settings, now = self._settings, self._turn.now
-        rule = (
-            settings.start_local
-            if job.ad.lookup("jobuniverse") == Universe.LOCAL
-            else settings.start_scheduler
-        )
-        return is_true(rule.evaluate(schedd, job.ad, now)) and job.ad.boolean(
-            "Requirements", now, True, schedd
-        )
+        is_local = job.ad.lookup("jobuniverse") == Universe.LOCAL
+        rule = settings.start_local if is_local else settings.start_scheduler
+        is_allowed = is_true(rule.evaluate(schedd, job.ad, now))
+        return is_allowed and job.ad.boolean("Requirements", now, True, schedd)
 
     def start(self) -> None:
         schedd, started = ClassAd(self.counts()), 0

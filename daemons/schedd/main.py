@@ -44,7 +44,7 @@ class ScheddShell(Shell):
         core = Schedd(self._settings, self._store.load(), self._store, self.clock.now())
         self._files = JobFiles(self, core)
         self._files.keep_only(job.id for job in core.parts.queue)
-        # Jobs are many and long-lived: at the default rate, the collector would walk them again and again.
+        # Jobs are many and long-lived: by default, garbage collection would walk them again and again.
         gc.set_threshold(50_000, 20, 100)
         return core
 

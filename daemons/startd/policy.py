@@ -86,7 +86,4 @@ def disk_failure(used_kib: float, slot_kib: float, disk_is_short: bool = False) 
 
 
 def is_for_disk(failure: Failure | None) -> bool:
-    return failure is not None and (failure.code, failure.subcode) == (
-        HoldCode.JOB_OUT_OF_RESOURCES,
-        DISK_SUBCODE,
-    )
+    return bool(failure and failure.code == HoldCode.JOB_OUT_OF_RESOURCES and failure.subcode == DISK_SUBCODE)

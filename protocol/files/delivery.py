@@ -97,11 +97,7 @@ class Delivery:
         self.written.clear()
 
     def fail(self, path: str, error: OSError) -> None:
-        try:
-            with Doing(WRITING, path):
-                raise error
-        except FileProblem as failure:
-            self.problem = self.problem or failure.problem
+        self.problem = self.problem or Doing(WRITING, path).problem(error)
 
     def prepare(self, place: Place, folder_mode: int | None = None) -> str:
         """Make the folders for a file, or for a folder of this mode, and give its path. Raises OSError."""

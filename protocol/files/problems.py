@@ -85,10 +85,12 @@ class Doing:
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         # Python raises ValueError for a path with a NUL in it.
         if isinstance(error, OSError | ValueError):
-            number = getattr(error, "errno", None) or errno.EINVAL
-            cause = getattr(error, "strerror", None) or str(error)
-            detail = f"{self._action} {self._path}: (errno {number}) {cause}"
-            raise FileProblem(Problem(printable(detail), number)) from None
+            raise FileProblem(self.problem(error)) from None
+
+    def problem(self, error: OSError | ValueError) -> Problem:
+        number = getattr(error, "errno", None) or errno.EINVAL
+        cause = getattr(error, "strerror", None) or str(error)
+        return Problem(printable(f"{self._action} {self._path}: (errno {number}) {cause}"), number)
 
 
 def refusal(number: int, why: str = "") -> OSError:

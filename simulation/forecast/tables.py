@@ -3,30 +3,20 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
+from ...matching.explain import wording
+from ...matching.explain.wording import counted
 from .reasons import Reason
 from .summary import Summary
 
 Row = tuple[str, ...]
 
-_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
-
 
 def span(seconds: float) -> str:
-    """In its two largest units, such as "2 d 4 h"."""
-    left, parts = round(seconds), list[str]()
-    for unit, size in _UNITS:
-        number, left = divmod(left, size)
-        if number or parts:
-            parts.append(f"{number} {unit}" if number else "")
-    return " ".join(filter(None, parts[:2])) or "0 s"
+    return wording.span(seconds) if round(seconds) else "0 s"
 
 
 def hours(seconds: float) -> str:
     return f"{seconds / 3600:,.{0 if seconds >= 36_000 or not seconds else 2}f}"
-
-
-def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
 
 
 FIGURES: dict[str, Callable[[Summary], str]] = {
@@ -50,7 +40,8 @@ def headline(run: Summary) -> str:
 
 
 def size(run: Summary) -> str:
-    return f"{counted(len(run.nodes), 'node')}, {counted(sum(node.cores for node in run.nodes), 'core')}"
+    cores = round(sum(node.cores for node in run.nodes))
+    return f"{counted(len(run.nodes), 'node')}, {counted(cores, 'core')}"
 
 
 def users(run: Summary) -> list[Row]:
