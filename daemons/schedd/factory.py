@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 
 from ...jobs.events import build
-from ...jobs.status import ACTIVE, Status
+from ...jobs.status import Status
 from ...protocol.addresses import contact
 from .job import MATERIALIZE_LIMITS, Cluster, Job
 from .journal import Journal
@@ -37,11 +37,9 @@ class Factory:
     def top_up(self, cluster: Cluster) -> None:
         if not cluster.dormant:
             return
-        ad, now, queued = cluster.dormant[0].ad, self._turn.now, len(cluster.jobs)
+        ad, now = cluster.dormant[0].ad, self._turn.now
         most, most_idle = (max(1, ad.integer(name, now, cluster.size)) for name in MATERIALIZE_LIMITS)
-        room = min(most - queued, len(cluster.dormant))
-        if room > 0 and most_idle < cluster.size:
-            room = min(room, most_idle - sum(job.status not in ACTIVE for job in cluster.jobs.values()))
+        room = min(most - len(cluster.jobs), most_idle - cluster.waiting, len(cluster.dormant))
         if room > 0:
             self._queue.dormant_totals[cluster.owner] -= room
             self.enter([cluster.dormant.popleft() for _ in range(room)])

@@ -30,7 +30,7 @@ Account = tuple[str, object]
 class Cluster:
     """`ad` is what the jobs share. It is stored once, so an edit goes into each job's own ad."""
 
-    __slots__ = ("account", "ad", "dormant", "host", "id", "jobs", "owner", "size")
+    __slots__ = ("account", "ad", "dormant", "host", "id", "jobs", "owner", "size", "waiting")
 
     def __init__(self, number: int, owner: str, host: str, size: int, ad: ClassAd) -> None:
         self.id = number
@@ -41,6 +41,8 @@ class Cluster:
         self.account: Account = (owner, 0)
         """That of the job last added, which the next one most likely shares."""
         self.jobs: dict[int, Job] = {}
+        self.waiting = 0
+        """How many of them are idle or held, which is what max_idle limits."""
         self.dormant = deque[Job]() if any(name in ad for name in MATERIALIZE_LIMITS) else None
         """Jobs that max_materialize or max_idle keeps out of the queue for now. None: no such limit."""
 

@@ -15,6 +15,8 @@ from .job import Account, Cluster, Job
 from .records import Commit, Departure
 from .selector import Selector
 
+_WAITING = frozenset({Status.IDLE, Status.HELD})
+
 
 class JobQueue:
     def __init__(self) -> None:
@@ -128,6 +130,8 @@ class JobQueue:
         if (counts := self.totals.get(owner)) is None:
             counts = self.totals[owner] = Counter()
         counts[job.status] += change
+        if job.status in _WAITING:
+            job.cluster.waiting += change
         key = job.account, job.status
         if count := self.accounts.pop(key, 0) + change:
             self.accounts[key] = count

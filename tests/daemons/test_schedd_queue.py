@@ -266,3 +266,9 @@ def test_a_users_hold_replaces_one_that_policy_could_release():
     assert bench.act("hold").changed == [job_id("1.0")]
     assert bench.act("hold").unchanged == [(job_id("1.0"), "already_done")]
     assert bench.job()["HoldReasonCode"] == 1
+
+
+def test_completed_jobs_that_stay_in_the_queue_do_not_count_against_max_idle():
+    bench = Bench()
+    bench.submit(3, JobMaterializeMaxIdle=1, LeaveJobInQueue=True, IsNoopJob=True)
+    assert queued(bench) == ["1.0", "1.1", "1.2"]
