@@ -7,15 +7,15 @@ from pathlib import Path
 
 from harness import FOUR_SLOTS, SMALL_JOB, Bench, Heading, Options, Rows, expect, running, side_by_side
 
-ROUNDS = 10
-SHOWN = (1, 2, 5, 10)
+ROUNDS = 40
+SHOWN = (1, 4, 10, 20, 30, 40)
 SETTINGS = f"{FOUR_SLOTS}MAX_HISTORY_JOBS = 2000\nMAX_DEFAULT_LOG = 100000\nMAX_FILE_STORE_MB = 5\n"
 JOB = f"executable = /bin/true\ntransfer_executable = false\nlog = log\n{SMALL_JOB}"
 LARGE_INPUTS = 10
 
 
 def measure(options: Options) -> Rows:
-    """Memory and disk over 50,000 jobs, a quarter of them each in a cluster of its own."""
+    """Memory and disk over 200,000 jobs, 10,000 of them each in a cluster of its own."""
     each_round = options.size(5000)
     with running(options, SETTINGS) as bench:
         samples = [_round(bench, number, each_round) for number in range(ROUNDS)]
@@ -25,7 +25,7 @@ def measure(options: Options) -> Rows:
 
 def _round(bench: Bench, number: int, count: int) -> dict[str, float]:
     """No two of the small clusters have the same requirements, so each is matched and claims a slot anew."""
-    singles, fresh_inputs = count // 4, "transfer_input_files = input.$(Process)"
+    singles, fresh_inputs = count // 20, "transfer_input_files = input.$(Process)"
     bench.output(f"rm -f log; for n in `seq 0 {LARGE_INPUTS}`; do head -c 1M /dev/urandom >input.$n; done")
     bench.pool.submit(f"{JOB}{fresh_inputs}\nqueue {LARGE_INPUTS}", folder=bench.work)
     for single in range(singles):

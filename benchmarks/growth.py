@@ -6,7 +6,7 @@ A time that grows more than tenfold between the last two columns is a fault.
 from collections.abc import Callable
 
 from harness import SMALL_JOB, Bench, Heading, Options, Rows, running, side_by_side
-from long_queue import STUCK_JOB
+from long_queue import ONE_THAT_RUNS, RUN_ONE, STUCK_JOB
 
 NODES = 10
 STATIC_SLOTS = """
@@ -61,6 +61,32 @@ def of_commands(options: Options) -> Rows:
             )
 
     return _table("jobs", 20, options.size(20_000), times_at)
+
+
+def of_clusters(options: Options) -> Rows:
+    """The commands on 10, 500 and 5,000 jobs, each a cluster and an autocluster of its own."""
+
+    def times_at(count: int) -> Times:
+        def submit_all() -> int:
+            texts = (f"{STUCK_JOB}requirements = TARGET.Absent > {n}\nqueue" for n in range(count))
+            return sum(bench.pool.submit(text, folder=bench.work).size for text in texts)
+
+        with running(options) as bench:
+            bench.write("run.sub", ONE_THAT_RUNS)
+            return {
+                "`submit()` of each in turn": bench.time_call(submit_all, count, "submit()"),
+                "Submit one more that can run, and wait for it": bench.time(RUN_ONE, "hi"),
+            } | _time_all(
+                bench,
+                ("condor_q", "grep -c ' ID: '", count),
+                ("condor_q -json", "grep -c '\"Sample\":'", count),
+                ("condor_q -analyze", "grep -c -m1 .", 1),
+                ("condor_hold -all", "{ cat >/dev/null; grep -c '^012 ' stuck.log; }", count),
+                ("condor_rm -all", "{ cat >/dev/null; condor_q -af ProcId | wc -l; }", 0),
+                ("condor_history", "grep -c ' X '", count),
+            )
+
+    return _table("clusters", 10, options.size(500), times_at)
 
 
 def of_api(options: Options) -> Rows:

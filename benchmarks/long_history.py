@@ -33,8 +33,8 @@ def measure(options: Options) -> Rows:
 
 
 def _lookups(bench: Bench) -> dict[str, float]:
-    def timed(arguments: str, lines: int) -> float:
-        return bench.time(f"condor_history {arguments} -af ProcId | wc -l", lines, REPEATS)
+    def timed(arguments: str, lines: int, repeats: int = REPEATS) -> float:
+        return bench.time(f"condor_history {arguments} -af ProcId | wc -l", lines, repeats)
 
     return {
         "`condor_history -limit 10`": timed("-limit 10", 10),
@@ -44,6 +44,7 @@ def _lookups(bench: Bench) -> dict[str, float]:
         "`condor_history -constraint 'ClusterId == N'`": timed(
             f"-constraint 'ClusterId == {FIRST_COPY}'", 10
         ),
+        "`condor_history -constraint` of any other kind": timed("-constraint 'ProcId < 0'", 0, repeats=1),
     }
 
 

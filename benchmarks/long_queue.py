@@ -14,6 +14,8 @@ log = stuck.log
 requirements = TARGET.Absent
 {SMALL_JOB}"""
 """No node takes it."""
+ONE_THAT_RUNS = f"executable = /bin/echo\narguments = hi\noutput = hi\nlog = log\n{SMALL_JOB}queue"
+RUN_ONE = "rm -f log hi; condor_submit run.sub >/dev/null; condor_wait log >/dev/null; cat hi"
 
 
 def measure(options: Options) -> Rows:
@@ -22,9 +24,7 @@ def measure(options: Options) -> Rows:
     with running(options) as bench:
         bench.write("one.sub", f"{STUCK_JOB}queue\n")
         bench.write("many.sub", f"{STUCK_JOB}queue {count}\n")
-        bench.write(
-            "run.sub", f"executable = /bin/echo\narguments = hi\noutput = hi\nlog = log\n{SMALL_JOB}queue"
-        )
+        bench.write("run.sub", ONE_THAT_RUNS)
         empty, before = _small_errands(bench), bench.resident()["schedd"]
         cluster = bench.output("condor_submit -terse many.sub").partition(".")[0]
         full = _small_errands(bench)
@@ -44,7 +44,6 @@ def measure(options: Options) -> Rows:
 
 
 def _small_errands(bench: Bench) -> dict[str, float]:
-    run_one = "rm -f log hi; condor_submit run.sub >/dev/null; condor_wait log >/dev/null; cat hi"
     return {
         "`condor_submit` of one job": bench.time(
             "condor_submit -terse one.sub 2>/dev/null | wc -l", 1, REPEATS
@@ -54,5 +53,5 @@ def _small_errands(bench: Bench) -> dict[str, float]:
         "`condor_q -constraint 'ClusterId == N'`": bench.time(
             "condor_q -constraint 'ClusterId == 1' -af JobStatus", 1, REPEATS
         ),
-        "Submit one job, and wait for its output": bench.time(run_one, "hi", REPEATS),
+        "Submit one job, and wait for its output": bench.time(RUN_ONE, "hi", REPEATS),
     }

@@ -24,12 +24,12 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
     "nodes": nodes.many,
     "files": transfers.through_mosquitto,
     "commands": growth.of_commands,
+    "clusters": growth.of_clusters,
     "api": growth.of_api,
     "slots": growth.of_slots,
     "dags": growth.of_dags,
-    "endurance": endurance.measure,
 }
-ALL = USUAL | {"containers": transfers.between_containers}
+ALL = USUAL | {"endurance": endurance.measure, "containers": transfers.between_containers}
 
 
 def line(row: Heading | Figure) -> str:
@@ -52,7 +52,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all but containers")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all but the last two")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the sizes by this")
     parser.add_argument("--cpu", action="store_true", help="time commands by CPU, for a busy machine")
     arguments = parser.parse_args()

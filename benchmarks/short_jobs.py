@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 
 from harness import SMALL_JOB, Bench, Figure, Heading, Options, Rows, expect, gained, running, side_by_side
 
-REPEATS = 3
+REPEATS = (5, 1)
 SLOTS = 4
 
 Runner = Callable[[Bench, Path, int], float]
@@ -20,12 +20,15 @@ Runner = Callable[[Bench, Path, int], float]
 def measure(options: Options) -> Rows:
     """Short jobs beside xargs and HyperQueue."""
     counts = [options.size(500), options.size(5000)]
+    trials = list(zip(counts, REPEATS, strict=True))
     with running(options) as bench:
         bench.write("job.sh", "#!/bin/sh\necho $1\n")
         _seconds(_roost, bench, SLOTS)
 
         def row(runner: Runner) -> list[float]:
-            return [median(_seconds(runner, bench, count) for _ in range(REPEATS)) for count in counts]
+            return [
+                median(_seconds(runner, bench, count) for _ in range(repeats)) for count, repeats in trials
+            ]
 
         yield Heading("Seconds to the last output, 4 at a time", [f"{count:,} jobs" for count in counts])
         yield Figure("`xargs -P4`", row(_xargs))
@@ -37,7 +40,7 @@ def measure(options: Options) -> Rows:
             print("HyperQueue is left out: pip install '.[bench]'", file=sys.stderr)
         before = bench.cpu()
         yield Figure("Roost, each job in a sandbox", row(_roost), goal)
-        each_ms = gained(before, bench.cpu(), 1000 / (REPEATS * sum(counts)))
+        each_ms = gained(before, bench.cpu(), 1000 / sum(count * repeats for count, repeats in trials))
         yield Figure("Roost, with no sandbox", row(_roost_in_place), goal)
     yield Heading("CPU for one sandboxed job", ["ms"])
     yield from side_by_side([each_ms])

@@ -7,8 +7,8 @@ import sys
 import time
 from tempfile import TemporaryDirectory
 
-from hyperqueue import Client, Job, LocalCluster
-from hyperqueue.cluster import WorkerConfig
+from hyperqueue import Client, Job, LocalCluster  # type: ignore
+from hyperqueue.cluster import WorkerConfig  # type: ignore
 
 
 def run(client: Client, program: str, numbers: range) -> None:

@@ -18,7 +18,7 @@ from .ledger import Limits
 from .policy import Policy
 from .reach import Reach
 
-MAX_CACHED = 10_000
+MAX_CACHED = 2_500
 MAX_LIMITS = 100
 """Concurrency limits that count for one job."""
 
