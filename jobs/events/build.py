@@ -239,15 +239,10 @@ def _resource_table(job: ClassAd, now: float, run: RunFigures | None) -> dict[st
     for name in _resources(job, now):
         if f"{name}Provisioned" not in job:
             continue
-        row = name[0].upper() + name[1:]
-        sources = {
-            row: f"{name}Provisioned",
-            f"Request{row}": f"Request{name}",
-            f"{row}Usage": f"{name}Usage",
-        }
-        table |= _numbers(job, now, sources)
+        sources = {key: key for key in (f"Request{name}", f"{name}Usage")}
+        table |= _numbers(job, now, {name: f"{name}Provisioned", **sources})
         if assigned := job.string(f"Assigned{name}", now, ""):
-            table[f"Assigned{row}"] = assigned
+            table[f"Assigned{name}"] = assigned
     if table and run:
         table["TimeExecuteUsage"] = table["TimeSlotBusyUsage"] = run.seconds
     return table

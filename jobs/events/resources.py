@@ -9,8 +9,6 @@ HEADING = "\tPartitionable Resources :"
 _UNITS = {
     "Memory": " (MB)",
     "Disk": " (KB)",
-    "Gpus": " (Average)",
-    "GpusMemory": " (MB)",
     "TimeExecute": " (s)",
     "TimeSlotBusy": " (s)",
 }

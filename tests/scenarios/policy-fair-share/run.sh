@@ -17,7 +17,7 @@ condor_submit who=bob job.sub
 condor_release -all
 await '6 ann 2 bob' running
 await '100.0 6' record ann PriorityFactor ResourcesUsed
-condor_userprio -negotiator | grep -E "^bob@$domain +[0-9.]+ +300.00 +2 "
+await 1 sh -c "condor_userprio -negotiator | grep -cE '^bob@$domain +[0-9.]+ +300.00 +2 '"
 await "ann@$domain 6 2|bob@$domain 2 6" rows condor_status -submitters \
     -constraint 'RunningJobs > 0' -af Name RunningJobs IdleJobs
 await 6 sh -c "condor_status -af AccountingGroup | grep -c '^ann@'"
