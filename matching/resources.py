@@ -14,6 +14,7 @@ STEPS = {"Cpus": 1, "Memory": 128, "Disk": 1024}
 """The resources of which every job takes some, and the units in which they are handed out by default."""
 
 _MAX_AMOUNT = 1e15
+_ROUNDING_RULES = {name: f"modifyrequest{name.lower()}" for name in STEPS}
 _NOT_CUSTOM = frozenset({"cpus", "memory", "disk", "swap"})
 
 
@@ -91,7 +92,7 @@ def portion(job: ClassAd, slot: ClassAd, now: float) -> Portion:
 
 def _rounded(job: ClassAd, slot: ClassAd, resource: str, amount: float, now: float) -> float:
     """A slot carries its node's MODIFY_REQUEST_EXPR_REQUEST<R>, if that is set, as ModifyRequestR."""
-    rule = slot.get("ModifyRequest" + resource)
+    rule = slot.lookup(_ROUNDING_RULES[resource])
     if rule is None:
         return math.ceil(amount / STEPS[resource]) * STEPS[resource]
     value = Expr.of(rule).evaluate(job, slot, now)
@@ -121,7 +122,8 @@ def restored(slot: ClassAd, pieces: list[ClassAd], now: float) -> ClassAd:
 
 
 def _stock(slot: ClassAd, resource: str, now: float) -> float:
-    amount = slot.real(resource, now, 0.0)
+    own = slot.attrs.get(resource.lower())  # Nearly always there, and a cycle asks seven times a match.
+    amount = own if type(own) is int else slot.real(resource, now, 0.0)
     return amount if abs(amount) < _MAX_AMOUNT else 0.0
 
 
