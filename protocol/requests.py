@@ -167,7 +167,15 @@ class Wait(Record):
     """A reason, other than matching, why an idle job is not offered to machines."""
 
     kind: Literal[
-        "start_after", "deferral", "dependency", "window", "paused", "queue_full", "local_limit", "back_off"
+        "start_after",
+        "deferral",
+        "dependency",
+        "window",
+        "paused",
+        "queue_full",
+        "local_limit",
+        "node",
+        "back_off",
     ]
     text: str
     until: float | None = None

@@ -5,6 +5,7 @@ asks for it back, or the startd closes it. The negotiator counts it until its la
 """
 
 from ...classads import ClassAd
+from ...classads.ad import is_name
 from ...matching.resources import resource_names
 from ...protocol.addresses import Address, name_of
 from ...protocol.claims import ClaimGranted, ReleaseClaim, RequestClaim
@@ -165,7 +166,9 @@ class Claims:
 
 def _placement(claim: Claim, slot: ClassAd, now: float) -> WireAd:
     """What a job's ad says of the slot that it runs in."""
-    resources = [name for name in resource_names(slot) if name.isidentifier() and name.lower() != "swap"]
+    resources = [
+        name for name in resource_names(slot) if is_name(f"{name}Provisioned") and name.lower() != "swap"
+    ]
     placement: WireAd = {
         "RemoteHost": slot.string("Name", now, claim.match.slot),
         "RemoteSlotID": slot.integer("SlotID", now, 1),

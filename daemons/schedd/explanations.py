@@ -16,7 +16,7 @@ from ...protocol.message import WHOLE_CLUSTER, Failure, JobId
 from . import back_off
 from .autoclusters import Autoclusters
 from .gates import Gates
-from .job import Job
+from .job import Job, Run
 from .local import LocalJobs
 from .queries import with_ads
 from .queue import JobQueue
@@ -49,6 +49,8 @@ class Explanations:
                 explanation.waits = self._waits(job)
                 explanation.request = job.offer.id if job.offer else None
                 explanation.ahead = self._groups.ahead_of(job)
+            elif job.status is Status.IDLE and job.run:
+                explanation.waits = [_for_its_node(job.run)]
             return explanation
         for entry, ad in with_ads(self._history.entries(selection, None, False)):
             attempts = _shown(entry.job.attempts, may_see(entry.cluster.owner))
@@ -106,6 +108,15 @@ class Explanations:
                 text = f"it ended at once on {machine}, and stays off that machine until {local_time(until)}"
                 waits.append(ask.Wait("back_off", text, until))
         return waits
+
+
+def _for_its_node(run: Run) -> ask.Wait:
+    if run.claim and not run.claim.node.in_step:
+        lease = f"its lease of {run.record.lease_s:g} s"
+        return ask.Wait("node", f"it was sent to {run.machine}, which is silent, and waits out {lease}")
+    return ask.Wait(
+        "node", "its last run is being stopped" if run.record.stop else f"it is next on {run.machine}"
+    )
 
 
 def _shown(attempts: Iterable[ask.Attempt], in_full: bool) -> list[ask.Attempt]:

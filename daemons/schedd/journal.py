@@ -15,6 +15,7 @@ from ...protocol.addresses import Address
 from ...protocol.core import NEVER, Hangup, Send
 from ...protocol.message import Message
 from ...protocol.requests import JobEvents
+from .arrears import Arrears
 from .effects import LogsWritten, WriteLogs
 from .job import Job
 from .records import Commit, LogBatch
@@ -49,16 +50,21 @@ def logs_of(job: Job) -> list[str]:
 
 class Journal:
     def __init__(self, turn: Turn, unwritten: list[LogBatch]) -> None:
-        self.wake_at = NEVER
         self.subscribers: dict[Address, Selector] = {}
         self._turn = turn
         self._open: dict[str, _Batch] = {}
         self._writing: dict[str, dict[int, _Batch]] = {}
         self._written: list[int] = []
+        self._forget_at = NEVER
+        self._arrears = Arrears()
         self._last_number = unwritten[-1].number if unwritten else 0
         for batch in unwritten:
-            self._writing.setdefault(batch.owner, {})[batch.number] = _Batch()
+            self._writing.setdefault(batch.owner, {})[batch.number] = _Batch(batch.events)
             turn.do(WriteLogs(batch.number, batch.owner, batch.events, recovering=True))
+
+    @property
+    def wake_at(self) -> float:
+        return min(self._forget_at, self._arrears.wake_at)
 
     def record(
         self,
@@ -123,11 +129,15 @@ class Journal:
         batch = batches.pop(event.batch)
         if not batches:
             del self._writing[event.owner]
-        self._written.append(event.batch)
-        self.wake_at = min(self.wake_at, self._turn.steady + FORGET_DELAY_S)
-        self._tell(batch)
         for path, problem in event.problems.items():
-            self._turn.note("cannot write an event log", path=path, problem=problem)
+            if not self._arrears.is_failing(event.owner, path):
+                self._turn.note("cannot write an event log", path=path, problem=problem)
+        if self._arrears.settle(
+            event.owner, event.batch, batch.events, set(event.problems), self._turn.steady
+        ):
+            self._written.append(event.batch)
+            self._forget_at = min(self._forget_at, self._turn.steady + FORGET_DELAY_S)
+        self._tell(batch)
         return [
             (job, f"{path}: {event.problems[path]}")
             for job in (batch.jobs if event.problems else ())
@@ -141,17 +151,24 @@ class Journal:
 
     def flush(self, commit: Commit, force: bool) -> None:
         """Put this step's events into its commit. `force`: there will be a commit anyway."""
+        for owner in self._arrears.due(self._turn.steady):
+            self._batch(owner)
         batches, self._open = self._open, {}
         for owner, batch in batches.items():
+            if debt := self._arrears.take(owner):
+                batch.events |= {
+                    path: owed + batch.events.get(path, []) for path, owed in debt.events.items()
+                }
+                self._written += debt.batches
             if batch.events:
                 self._last_number += 1
                 self._writing.setdefault(owner, {})[self._last_number] = batch
                 commit.batches.append(LogBatch(self._last_number, owner, batch.events))
-                self._turn.do(WriteLogs(self._last_number, owner, batch.events))
+                self._turn.do(WriteLogs(self._last_number, owner, batch.events, recovering=bool(debt)))
             else:
                 self._tell(batch)
-        if force or commit.batches or self._turn.steady >= self.wake_at:
-            commit.written_batches, self._written, self.wake_at = self._written, [], NEVER
+        if force or commit.batches or self._turn.steady >= self._forget_at:
+            commit.written_batches, self._written, self._forget_at = self._written, [], NEVER
 
     def _batch(self, owner: str) -> _Batch:
         return self._open.get(owner) or self._open.setdefault(owner, _Batch())

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
-from math import isfinite
 
 from ...classads import parse
 from ...jobs.events import build
@@ -139,7 +138,7 @@ class Reports:
         job, now = run.job, self._turn.now
         host = contact(run.machine or job.cluster.host)
         self._runs.begin(run)
-        run.record.started = report.at if isfinite(report.at) else now
+        run.record.started = _plausible(report.at, now)
         job.ad["JobCurrentStartExecutingDate"] = int(now)
         job.add("NumJobStarts", 1)
         if run.transfers:
@@ -173,7 +172,7 @@ class Reports:
 
     def _on_ended(self, run: Run, report: said.RunEnded) -> None:
         run.ended = report
-        report.at = report.at if isfinite(report.at) else self._turn.now
+        report.at = _plausible(report.at, self._turn.now)
         self._on_update(run, report.usage)
         if report.outputs and run.claim:
             run.saves_left += 1
@@ -186,6 +185,10 @@ class Reports:
             self._turn.do(SaveState(run.id, run.node, report.state))
         if not run.saves_left:
             self._outcomes.conclude(run, report)
+
+
+def _plausible(moment: float, now: float) -> float:
+    return moment if 0 <= moment < 2**40 else now
 
 
 @lru_cache(maxsize=256)

@@ -7,7 +7,8 @@ from roost.protocol import claims, market
 from roost.protocol.addresses import NEGOTIATOR
 from roost.protocol.core import Hangup, Lost, Received
 from roost.protocol.message import Bundle, Failure
-from schedds import Bench
+from roost.protocol.requests import Explain
+from schedds import Bench, job_id
 
 RETRY = {"OnExitRemove": "=ExitCode == 0"}
 
@@ -225,3 +226,29 @@ def test_events_that_a_crash_may_have_cut_off_are_written_again():
     bench.wait(1)
     bench.restart()
     assert bench.events() == "000 001 005"
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_events_that_a_full_disk_refused_come_later_and_in_order(restarts):
+    bench = Bench()
+    bench.submit()
+    run = bench.match()
+    bench.log_problem = "No space left on device"
+    bench.say("a", claims.RunStarted(run, bench.now.pool))
+    bench.wait(30)
+    bench.exit(run)
+    if restarts:
+        bench.restart()
+    bench.log_problem = ""
+    bench.wait(30)
+    assert bench.events() == "000 001 005"
+    assert bench.store.load().batches == []
+
+
+def test_a_job_that_was_sent_ahead_says_which_node_it_waits_for():
+    bench = Bench()
+    bench.submit(9)
+    bench.exit(bench.match())
+    bench.step(Lost("node.a/main"))
+    (wait,) = bench.ask(Explain(job_id("1.2"))).waits
+    assert "sent to a, which is silent" in wait.text

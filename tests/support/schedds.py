@@ -38,7 +38,7 @@ class Bench:
         self.store = Store(str(path), Settings(self.config).max_history)
         self.time, self.sent, self.actions, self.log = 0.0, [], [], []
         self.claim_ids = count(1)
-        self.writes_logs = True
+        self.writes_logs, self.log_problem = True, ""
         self.restart()
 
     @property
@@ -62,6 +62,9 @@ class Bench:
                     self.store.commit(action)
                 case Send(_, market.Demand(requests=changed)):
                     self.wanted |= {request.id: request.count for request in changed}
+                case effects.WriteLogs() if self.log_problem:
+                    problems = dict.fromkeys(action.events, self.log_problem)
+                    answers.append(effects.LogsWritten(action.batch, action.owner, problems))
                 case effects.WriteLogs() if self.writes_logs:
                     texts = [text for texts in action.events.values() for text in texts]
                     self.log += [text for text in texts if not (action.recovering and text in self.log)]
