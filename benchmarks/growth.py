@@ -54,7 +54,7 @@ def of_commands(options: Options) -> Rows:
                 ("condor_prio -p 3 1", in_log("033"), count),
                 ("condor_hold 1", in_log("012"), count),
                 ("condor_release 1", in_log("013"), count),
-                ("condor_rm 1", "{ cat >/dev/null; condor_q -af ProcId | wc -l; }", 0),
+                ("condor_rm 1", "grep -c 'marked for removal'", 1),
                 ("condor_wait stuck.log", "cat", "All jobs done."),
                 ("condor_history 1 -af Note", "grep -c 5", count),
                 ("condor_history", "grep -c ' X '", count),
@@ -82,7 +82,7 @@ def of_clusters(options: Options) -> Rows:
                 ("condor_q -json", "grep -c '\"Sample\":'", count),
                 ("condor_q -analyze", "grep -c -m1 .", 1),
                 ("condor_hold -all", "{ cat >/dev/null; grep -c '^012 ' stuck.log; }", count),
-                ("condor_rm -all", "{ cat >/dev/null; condor_q -af ProcId | wc -l; }", 0),
+                ("condor_rm -all", "grep -c 'marked for removal'", 1),
                 ("condor_history", "grep -c ' X '", count),
             )
 
