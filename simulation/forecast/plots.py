@@ -97,7 +97,7 @@ def heat(played: Played, frame: Frame) -> str:
     row_height, parts = 20 if len(groups) <= 12 else 12, []
     for row, group in enumerate(groups):
         y, cores = _TOP + row * row_height, sum(played.cores[name] for name in group)
-        label = group[0].partition(".")[0][-11:]
+        label = (group[0].partition(".")[0] + f" +{len(group) - 1}" * (len(group) > 1))[-11:]
         parts.append(f"<g><title>{escape(', '.join(group))}</title>")
         parts.append(_label(_LEFT - 8, y + row_height / 2 + 3, label, "end"))
         parts.append(f'<path class="idle" d="M{_LEFT} {y}H{frame.x(1)}v{row_height - 2}H{_LEFT}Z"/>')

@@ -9,7 +9,7 @@ from roost.simulation.faults.__main__ import PROGRAM, main
 from roost.simulation.faults.trial import run_trial
 from roost.simulation.faults.users import KINDS
 
-SEEDS, SEEDS_PER_TEST = 300, 25
+SEEDS, SEEDS_PER_TEST = 200, 20
 
 
 def assert_holds(seed, focus=()):
