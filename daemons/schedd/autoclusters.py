@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from ...classads import ClassAd, Expr
 from ...matching.match import JOB_ATTRIBUTES, submitter_of
+from ...matching.priority import priority_of
 from ...protocol.message import JobId, WireAd
 from .job import Cluster, Job
 from .queue import JobQueue
 
 _SCHEDD_ATTRIBUTES = frozenset({"owner", "accountinggroup", "jobprio", "batchqueue", "queuepriority"})
-_PRIORITY_SPAN = 2**31
 
 
 class Autocluster:
@@ -145,16 +145,12 @@ class Autoclusters:
         )
 
     def _form(self, signature: Hashable, job: Job, keys: frozenset[str], now: float) -> Autocluster:
-        of_queue, of_job = (
-            max(-_PRIORITY_SPAN // 2, min(job.ad.integer(name, now, 0), _PRIORITY_SPAN // 2 - 1))
-            for name in ("QueuePriority", "JobPrio")
-        )
         group = Autocluster(
             next(self._numbers),
             signature,
             job.ad.project(sorted(keys)).to_wire(),
             submitter_of(job.ad, self._uid_domain, now),
-            of_queue * _PRIORITY_SPAN + of_job,
+            priority_of(job.ad, now),
             job.queue_name,
         )
         self.by_id[group.id] = self._by_signature[signature] = group

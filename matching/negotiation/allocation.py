@@ -5,6 +5,7 @@ from heapq import heapify, heappop, heapreplace
 from operator import attrgetter
 
 from ...classads import spent
+from ..priority import tier
 from .groups import Group
 from .index import Slot
 from .ledger import Account
@@ -34,13 +35,17 @@ class Allocation:
         self._reserved = market.reserved(steady)
 
     def run(self) -> None:
+        free = self._market.slots.free
+        tiers: defaultdict[float, defaultdict[str, list[Request]]] = defaultdict(lambda: defaultdict(list))
+        for name, queue in self._rations.queues.items() if free else ():
+            for request in queue:
+                if free & request.profile.refused != free:
+                    tiers[tier(-request.order[0])][name].append(request)
+        for level in sorted(tiers, reverse=True):
+            self._share_out(tiers[level])
+
+    def _share_out(self, queues: dict[str, list[Request]]) -> None:
         market, ledger = self._market, self._market.ledger
-        free = market.slots.free
-        queues = {
-            name: hopeful
-            for name, queue in (self._rations.queues.items() if free else ())
-            if (hopeful := [request for request in queue if free & request.profile.refused != free])
-        }
         lines: defaultdict[Group, _Line] = defaultdict(list)
         for name, queue in queues.items():
             queue.sort(key=attrgetter("order"), reverse=True)

@@ -7,9 +7,11 @@ A request looks at a slot's claims once, and again only when the slot or its rig
 
 from collections import defaultdict
 from itertools import takewhile
+from math import inf
 from operator import attrgetter
 
 from ...classads import spent
+from ..priority import tier
 from ..resources import requested, resource_names
 from .index import Slot, fingerprint
 from .ledger import MARGIN, Account, Place
@@ -32,6 +34,7 @@ class Yielding:
         self._now = now
         self._steady = steady
         self._holdings: defaultdict[str, list[Holding]] = defaultdict(list)
+        self._tiers: defaultdict[float, list[Holding]] = defaultdict(list)
         self._places: dict[tuple[str, float], Place] = {}
 
     def run(self) -> None:
@@ -47,6 +50,9 @@ class Yielding:
                 self._yield(list(holding.claims.values()))
             else:
                 self._holdings[holding.submitter].append(holding)
+        holdings = (holding for held in self._holdings.values() for holding in held if holding.request)
+        for holding in holdings:
+            self._tiers[_tier_of(holding)].append(holding)
         for name, queue in self._rations.queues.items():
             self._serve(ledger.account(name, self._now), queue)
 
@@ -54,10 +60,15 @@ class Yielding:
         others = self._weaker_than(account)
         own = sorted(self._holdings.get(account.name, ()), key=_ORDER, reverse=True)
         if not others:
-            youngest = own[0].order if own else None
-            queue = [request for request in queue if youngest and request.order < youngest]
+            youngest, lowest = own[0].order if own else None, min(self._tiers, default=inf)
+            queue = [
+                each for each in queue if (youngest and each.order < youngest) or _tier_of(each) > lowest
+            ]
         for request in sorted(queue, key=_ORDER):
-            rivals = {holding for holding in (*others, *self._younger(request, own)) if holding.claims}
+            level = _tier_of(request)
+            peers = (holding for holding in others if _tier_of(holding) <= level)
+            below = (holding for other, held in self._tiers.items() if other < level for holding in held)
+            rivals = {holding for holding in (*peers, *below, *self._younger(request, own)) if holding.claims}
             if request.count and rivals and self._rations.admit(request):
                 with self._rations.turn(request):
                     self._contest(account, request, rivals)
@@ -81,6 +92,11 @@ class Yielding:
         margin = MARGIN if account.claims else 1.0
         mine, theirs = self._place(account.name, 0), self._place(holder, given_up)
         return holder == account.name or mine.is_before(theirs, margin)
+
+    def _outranks(self, request: Request, claim: Claim) -> bool:
+        """A queue of higher priority comes before fair share."""
+        holding = self._market.holding_of(claim)
+        return bool(holding and holding.request and _tier_of(holding) < _tier_of(request))
 
     def _place(self, name: str, less: float) -> Place:
         if (name, less) not in self._places:
@@ -117,7 +133,7 @@ class Yielding:
                 continue
             if self._is_favoured_over(request, slot):
                 continue
-            if self._has_right(account, claim.submitter, claim.weight):
+            if self._outranks(request, claim) or self._has_right(account, claim.submitter, claim.weight):
                 if (free and caps) or self._makes_room(request, host, slot, room):
                     self._yield([claim])
                 elif not caps:
@@ -154,7 +170,7 @@ class Yielding:
             taken = {
                 claim.id: claim
                 for claim, slot in self._claims_on(host, rivals)
-                if self._has_right(account, claim.submitter, cores)
+                if (self._outranks(request, claim) or self._has_right(account, claim.submitter, cores))
                 and not self._is_favoured_over(request, slot)
             }
             leaving = [
@@ -181,3 +197,7 @@ class Yielding:
         for claim in claims:
             self._market.stop_reuse(claim)
         self._plan.yields += claims
+
+
+def _tier_of(wish: Request | Holding) -> float:
+    return tier(-wish.order[0])

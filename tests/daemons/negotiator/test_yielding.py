@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markets import Bazaar
+from roost.classads import ClassAd
 from roost.config import Config
+from roost.matching.priority import priority_of
 from roost.protocol.core import Reconfigured
 from roost.protocol.requests import SetPriority
 
@@ -216,3 +218,12 @@ def test_shares_come_to_rest(config, wishes):
         # Submitters that cannot all run at once take turns, and a Rank may overrule fair share.
         if pool.held().keys() == users and not any("Team" in job for job in pool.jobs.values()):
             assert not pool.yielded
+
+
+def test_a_queue_of_higher_priority_comes_before_fair_share():
+    pool = Bazaar()
+    pool.node("a")
+    pool.want(99, "ada", priority=priority_of(ClassAd({"JobPrio": 10**12}), 0))
+    pool.want(6, "bob", priority=priority_of(ClassAd({"QueuePriority": 1, "JobPrio": -5}), 0))
+    turn_over(pool)
+    assert (pool.held(), pool.yielded) == ({"bob": 4}, [])
