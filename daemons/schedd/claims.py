@@ -19,7 +19,7 @@ from .turn import Turn
 
 
 class Node:
-    __slots__ = ("address", "claims", "dialled", "heard_at", "in_step", "machine", "runs")
+    __slots__ = ("address", "claims", "dialled", "first_slot", "heard_at", "in_step", "machine", "runs")
 
     def __init__(self, address: Address, now: float) -> None:
         self.address = address
@@ -28,6 +28,8 @@ class Node:
         self.dialled = False
         self.in_step = False
         """In a session in which it has said what it runs."""
+        self.first_slot: ClassAd | None = None
+        """A node's slots are much alike, so the others store only how they differ from this one."""
         self.claims: dict[str, Claim] = {}
         self.runs: dict[RunId, Run] = {}
 
@@ -105,7 +107,9 @@ class Claims:
 
     def on_granted(self, node: Node, message: ClaimGranted) -> None:
         if (claim := node.claims.get(message.claim)) and claim.at_node:
-            claim.slot = ClassAd.from_wire(message.slot)
+            slot = ClassAd.from_wire(message.slot)
+            node.first_slot = node.first_slot or slot
+            claim.slot = slot.sharing(node.first_slot)
             claim.placement = _placement(claim, claim.slot, self._turn.now)
             self.hungry[claim] = None
 

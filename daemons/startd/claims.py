@@ -150,7 +150,10 @@ class Claims:
     def _job_of(self, claim: Claim, order: StartRun) -> ClassAd:
         if order.shared is not None:
             claim.cluster = None
-            claim.cluster = ClassAd.from_wire(order.shared)
+            cluster = ClassAd.from_wire(order.shared)
+            if cluster != claim.schedd.last_cluster:
+                claim.schedd.last_cluster = cluster
+            claim.cluster = claim.schedd.last_cluster
         if claim.cluster is None:
             raise ParseError("its cluster's ad is missing")
         return ClassAd.from_wire(order.own, claim.cluster)

@@ -26,6 +26,8 @@ class Schedd:
     runs: dict[RunId, "Run"] = field(default_factory=dict)
     """Waiting and active."""
     results: dict[RunId, RunEnded] = field(default_factory=dict)
+    last_cluster: ClassAd | None = None
+    """Claims that run one cluster's jobs share its ad."""
 
 
 @dataclass(slots=True, eq=False)

@@ -46,6 +46,17 @@ class Surroundings:
         for name in config.members(startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED):
             self.without_device[name.lower()] = config[startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED.named(name)]
         self._berths: dict[str, Berth] = {}
+        self._cluster: tuple[ClassAd | None, set[str], bytes] = (None, set(), b"")
+
+    def job_ad(self, job: ClassAd) -> bytes:
+        cluster, hidden, text = self._cluster
+        if job.parent is not None and (job.parent is not cluster or job.attrs.keys() != hidden):
+            hidden = set(job.attrs)
+            text = _encoded(job.parent.project(job.parent.attrs.keys() - hidden))
+            self._cluster = job.parent, hidden, text
+        own = job.copy()
+        own.parent = None
+        return _encoded(own) + text
 
     def berth(self, slot: ClassAd) -> "Berth":
         berth = self._berths.get(slot["Name"])
@@ -63,21 +74,11 @@ class Berth:
         self.machine_ad = _encoded(slot)
         self.defaults = dict.fromkeys(surroundings.thread_variables, str(slot["Cpus"]))
         self.imposed = {"_CONDOR_SLOT": slot["Name"].partition("@")[0], "_CONDOR_JOB_PIDS": ""}
+        self.job_ad = surroundings.job_ad
         self._surroundings = surroundings
-        self._cluster: tuple[ClassAd | None, set[str], bytes] = (None, set(), b"")
         for resource in resource_names(slot):
             if "Available" + resource in slot:
                 self._show_devices(resource)
-
-    def job_ad(self, job: ClassAd) -> bytes:
-        cluster, hidden, text = self._cluster
-        if job.parent is not None and (job.parent is not cluster or job.attrs.keys() != hidden):
-            hidden = set(job.attrs)
-            text = _encoded(job.parent.project(job.parent.attrs.keys() - hidden))
-            self._cluster = job.parent, hidden, text
-        own = job.copy()
-        own.parent = None
-        return _encoded(own) + text
 
     def account(self, job: ClassAd, now: float) -> Account | None:
         """None: the daemon's own. Raises LookupError."""
