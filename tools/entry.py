@@ -16,8 +16,6 @@ def command(run: Callable[[list[str]], int]) -> Callable[[], int]:
     """Turn `run(arguments) -> exit status` into a console script that never shows a user a traceback."""
 
     def main() -> int:
-        # A command's objects live until it exits, so collecting at the default rate only costs time.
-        gc.set_threshold(100_000)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
