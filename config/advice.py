@@ -6,7 +6,7 @@ from functools import cache
 
 from .constants import literal_boolean
 from .settings import every_setting
-from .settings.htcondor import DEFAULTS, LACKING
+from .settings.htcondor import ALWAYS_ON, DEFAULTS, LACKING
 from .values import Config
 
 _SIMILARITY = 0.88
@@ -34,6 +34,9 @@ def warnings(config: Config) -> list[str]:
         if reason := _reason_lacking(name.upper()):
             if not _is_off(config.lookup(name.lower()) or ""):
                 found.append(f"{config.where(name)}: {name} has no effect: {reason}.")
+        elif name.upper() in ALWAYS_ON:
+            if _is_off(config.lookup(name.lower()) or ""):
+                found.append(f"{config.where(name)}: {name} cannot be turned off.")
         elif name.upper() not in mentioned and (meant := _likely_meant(name.upper())):
             found.append(f"{config.where(name)}: nothing reads {name}. Did you mean {meant}?")
     return found

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import shutil
+from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 
 import structlog
@@ -34,3 +36,12 @@ def start_logging(config: Config, name: str) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(config[pool.LOG_LEVEL]),
         logger_factory=lambda: own,
     )
+
+
+def trim_output(config: Config, name: str) -> None:
+    """Bound a log that other programs hold open for appending, and that therefore cannot be renamed."""
+    path, limit = layout.log_path(config, name), config[pool.MAX_DEFAULT_LOG]
+    with suppress(OSError):
+        if 0 < limit < os.path.getsize(path):
+            shutil.copyfile(path, f"{path}.old")
+            os.truncate(path, 0)

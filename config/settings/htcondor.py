@@ -80,3 +80,8 @@ LACKING = {
     ),
 }
 """By the reason that the warning gives, names and patterns in which * is any text."""
+
+ALWAYS_ON = frozenset(
+    {"DAGMAN_MUNGE_NODE_NAMES", "DAGMAN_GENERATE_SUBDAG_SUBMITS", "DAGMAN_REMOVE_NODE_JOBS"}
+)
+"""On in HTCondor by default, and warned of when they are turned off."""

@@ -22,10 +22,13 @@ from ...config import Config, layout, load
 from ...config.errors import UserError
 from ...config.settings import pool
 from ..execution.tags import sweep
+from ..logs import trim_output
 from . import backoff, children, control, home, pidfiles
 from .control import Report, Standing, Verb
 from .pidfiles import Process
 from .plan import Plan, Recipe, check_plan, read_plan
+
+TRIM_LOGS_S = 60
 
 log = structlog.get_logger()
 
@@ -94,6 +97,8 @@ class Supervisor:
             if self._signals.fileno() in ready:
                 self._take_signals()
             self._bury(ready)
+            for name in ("stderr", "broker"):  # Mosquitto does not rotate its own.
+                trim_output(self._config, name)
             if self._orders.fileno() in ready:
                 control.take_order(self._orders, self._obey)
             if not self._stopping:
@@ -114,7 +119,7 @@ class Supervisor:
         for descriptor in (self._signals.fileno(), self._orders.fileno(), *pidfds):
             poller.register(descriptor, select.POLLIN)
         due_at = min((daemon.due_at for daemon in self._daemons.values()), default=math.inf)
-        timeout_ms = min(max(due_at - time.monotonic(), 0), 3600) * 1000
+        timeout_ms = min(max(due_at - time.monotonic(), 0), TRIM_LOGS_S) * 1000
         return {descriptor for descriptor, _ in poller.poll(timeout_ms)}
 
     def _take_signals(self) -> None:

@@ -80,6 +80,7 @@ def test_an_unknown_time_zone_is_refused():
     [
         ("FLOCK_TO = elsewhere", "f:1: FLOCK_TO has no effect"),
         ("TIMEZOME = UTC\nHEARTBEAT_INTERVALL = 1", "Did you mean HEARTBEAT_INTERVAL?"),
+        ("DAGMAN_REMOVE_NODE_JOBS = false", "cannot be turned off"),
         ("use FEATURE : OAuth", "does not have this template"),
         ("warning : mind $(MINUTE)", "f:1: mind 60"),
     ],
