@@ -118,6 +118,7 @@ def of_slots(options: Options) -> Rows:
         hosts = {f"node{number}": "" for number in range(NODES)}
         with running(options, STATIC_SLOTS.format(count // NODES), hosts) as bench:
             bench.write("job.sub", f"{STUCK_JOB}queue\n")
+            bench.output("condor_status -long >dump")
             return _time_all(
                 bench,
                 ("condor_status", "grep -c ^slot", count),
@@ -125,6 +126,7 @@ def of_slots(options: Options) -> Rows:
                 ("condor_status -constraint 'SlotID == 1' -af Name", "wc -l", NODES),
                 ("condor_status -long", "grep -c '^SlotID = '", count),
                 ("condor_status -json", "grep -c '\"SlotID\":'", count),
+                ("roost check job.sub --machines dump", "grep -c -m1 Absent", 1),
                 ("condor_submit job.sub", "grep -o '^[0-9]* job'", "1 job"),
                 ("condor_q", "grep -c 'ID: 1 '", 1),
                 ("roost why 1.0", "grep -c -m1 Absent", 1),

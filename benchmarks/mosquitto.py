@@ -66,7 +66,7 @@ def mosquitto(nodes: Iterable[str]) -> Iterator[Mosquitto]:
         raise Skipped("Mosquitto is not installed.")
     logins = [LOGIN, "collector", "negotiator", f"schedd.{SCHEDD}", *(f"node.{host}" for host in nodes)]
     with tempfile.TemporaryDirectory(prefix="roost-broker-") as name:
-        folder, port = Path(name), _free_port()
+        folder, port = Path(name), free_port()
         (folder / LOGIN).write_text(secret := os.urandom(16).hex())
         (folder / "passwords").write_text("".join(f"{login}:{secret}\n" for login in logins))
         output_of("mosquitto_passwd", "-U", "passwords", folder=folder)
@@ -81,7 +81,7 @@ def mosquitto(nodes: Iterable[str]) -> Iterator[Mosquitto]:
                 broker.terminate()
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
         return int(probe.getsockname()[1])
 

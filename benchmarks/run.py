@@ -12,6 +12,7 @@ import long_history
 import long_queue
 import nodes
 import short_jobs
+import simulated
 import transfers
 from harness import Figure, Heading, Options, Rows, Skipped, WrongResult
 
@@ -28,6 +29,7 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
     "api": growth.of_api,
     "slots": growth.of_slots,
     "dags": growth.of_dags,
+    "simulate": simulated.measure,
 }
 ALL = USUAL | {"endurance": endurance.measure, "containers": transfers.between_containers}
 

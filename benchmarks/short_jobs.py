@@ -32,16 +32,14 @@ def measure(options: Options) -> Rows:
 
         yield Heading("Seconds to the last output, 4 at a time", [f"{count:,} jobs" for count in counts])
         yield Figure("`xargs -P4`", row(_xargs))
-        goal = None
         if find_spec("hyperqueue"):
-            yield (rival := Figure("HyperQueue", row(_hyperqueue)))
-            goal = rival.values[-1]
+            yield Figure("HyperQueue", row(_hyperqueue))
         else:
             print("HyperQueue is left out: pip install '.[bench]'", file=sys.stderr)
         before = bench.cpu()
-        yield Figure("Roost, each job in a sandbox", row(_roost), goal)
+        yield Figure("Roost, each job in a sandbox", row(_roost))
         each_ms = gained(before, bench.cpu(), 1000 / sum(count * repeats for count, repeats in trials))
-        yield Figure("Roost, with no sandbox", row(_roost_in_place), goal)
+        yield Figure("Roost, with no sandbox", row(_roost_in_place))
     yield Heading("CPU for one sandboxed job", ["ms"])
     yield from side_by_side([each_ms])
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import FOUR_SLOTS, SMALL_JOB, Figure, Heading, Options, Rows, Skipped, output_of, running
-from mosquitto import mosquitto
+from mosquitto import free_port, mosquitto
 
 Shell = Callable[[str], str]
 """Runs a bash script beside the schedd, and gives what it prints."""
@@ -34,9 +34,9 @@ def between_containers(options: Options) -> Rows:
     """The same in the Compose pool, which is built first. ROOST_BASE_IMAGE chooses its base."""
     if not shutil.which("docker"):
         raise Skipped("Docker is not installed.")
-    any_ports = {"ROOST_BROKER_PORT": "0", "ROOST_DASHBOARD_PORT": "0"}
+    own_port = {"ROOST_BROKER_PORT": str(free_port())}
     project = ("docker", "compose", "--project-name", f"roost-bench-{os.getpid()}")
-    compose = partial(output_of, *project, folder=Path(__file__).parents[1], env=any_ports)
+    compose = partial(output_of, *project, folder=Path(__file__).parents[1], env=own_port)
     try:
         compose("up", "--wait", "broker", "collector", "negotiator", "submit", "node")
         yield Heading("Between containers", HEADING)
