@@ -63,7 +63,7 @@ class Recorder(Observer):
         if job.first_start_s is None:
             job.first_start_s = now
         job.starts += 1
-        slot = process.slot.attrs if process.slot is not None else {}
+        slot = process.slot if process.slot is not None else {}
         node, name, cores = (slot.get(key, default) for key, default in _OF_A_SLOT)
         assert isinstance(cores, int | float)
         job.last = Start(job, str(node), str(name), cores, now)

@@ -228,9 +228,11 @@ def test_the_clock_moves_in_the_pools_zone(pool):
 
 def test_a_job_moves_on_when_its_node_stops(pool):
     assert [slot["Machine"] for slot in pool.slots(where='Site == "north" && PartitionableSlot')] == ["alder"]
-    cluster = pool.submit(SLEEP | {"requirements": "Site isnt undefined"})
-    assert pool.wait(cluster, until=Status.RUNNING)[0]["RemoteHost"].endswith("@alder")
+    cluster = pool.submit(SLEEP | {"requirements": "Site isnt undefined", "hold": True})
     with pool.events(cluster, timeout=PATIENCE_S) as events:
+        pool.release(cluster)
+        # A job is Running a moment before its program starts, and only a started one is evicted.
+        assert next(e for e in events if e.code == Code.EXECUTE).details["SlotName"].endswith("@alder")
         pool.stop_node("alder")
         assert Code.JOB_EVICTED in (event.code for event in events)
     pool.add_node("dogwood", {"NUM_CPUS": 1, "+Site": "south"})
