@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ...classads import ClassAd
 from ...daemons.schedd.records import Commit
 from ...jobs.status import Status
 from ...protocol.message import JobId
@@ -63,7 +64,7 @@ class Recorder(Observer):
         if job.first_start_s is None:
             job.first_start_s = now
         job.starts += 1
-        slot = process.slot if process.slot is not None else {}
+        slot = process.slot or ClassAd()
         node, name, cores = (slot.get(key, default) for key, default in _OF_A_SLOT)
         assert isinstance(cores, int | float)
         job.last = Start(job, str(node), str(name), cores, now)
