@@ -59,10 +59,10 @@ def test_a_transfer_survives_a_killed_daemon(apart, victim, receiver):
         return partial and (receiver == "node" or in_cache)
 
     def kill_midway():
-        apart.wait_for(is_receiving, "a transfer")
+        apart.wait_for(is_receiving, "a transfer", longest_pause=0.005)
         os.kill(pids[victim], signal.SIGKILL)
 
-    run(apart, megabytes=30, count=1, meanwhile=kill_midway)
+    run(apart, megabytes=100, count=1, meanwhile=kill_midway)
 
 
 def test_a_job_runs_again_if_its_node_has_lost_the_outputs(apart):

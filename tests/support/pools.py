@@ -83,14 +83,14 @@ class LivePool:
         """What -af prints of a job or cluster, such as "2 slot1@a"."""
         return self.out(tool, job, "-af", *attributes)
 
-    def wait_for(self, condition, what="a condition", timeout=PATIENCE_S):
+    def wait_for(self, condition, what="a condition", timeout=PATIENCE_S, longest_pause=0.25):
         """Poll until `condition()` is true, and give its value."""
         deadline, pause = time.monotonic() + timeout, 0.01
         while not (value := condition()):
             if time.monotonic() > deadline:
                 raise AssertionError(f"gave up waiting for {what}\n{self.diagnosis()}")
             time.sleep(pause)
-            pause = min(pause * 1.5, 0.25)
+            pause = min(pause * 1.5, longest_pause)
         return value
 
     def wait_for_status(self, job, status):
