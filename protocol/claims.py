@@ -37,7 +37,7 @@ class StartRun(Message):
     claim: str
     run: RunId
     shared: WireAd | None
-    """The cluster's ad. None: the same as in this claim's last StartRun."""
+    """The cluster's ad. None: as for this claim's last run or, if it has had none, as last sent."""
     own: WireAd
     inputs: Bundle | None
     """None: the job uses a shared file system, and runs in its Iwd."""
@@ -90,7 +90,9 @@ class NodeState(Message):
 class ClaimGranted(Message):
     claim: str
     slot: WireAd
-    """The whole ad of the slot, which for a partitionable one is the new dynamic slot."""
+    """The slot's own attributes. Of a partitionable one, it is the new dynamic slot."""
+    shared: WireAd | None = None
+    """What all the node's slots inherit. None: the same as in this session's last ClaimGranted."""
 
 
 class ClaimClosed(Message):

@@ -19,7 +19,17 @@ from .turn import Turn
 
 
 class Node:
-    __slots__ = ("address", "claims", "dialled", "first_slot", "heard_at", "in_step", "machine", "runs")
+    __slots__ = (
+        "ad",
+        "address",
+        "claims",
+        "dialled",
+        "heard_at",
+        "in_step",
+        "machine",
+        "runs",
+        "shared_version",
+    )
 
     def __init__(self, address: Address, now: float) -> None:
         self.address = address
@@ -28,8 +38,10 @@ class Node:
         self.dialled = False
         self.in_step = False
         """In a session in which it has said what it runs."""
-        self.first_slot: ClassAd | None = None
-        """A node's slots are much alike, so the others store only how they differ from this one."""
+        self.ad: ClassAd | None = None
+        """What its slots inherit."""
+        self.shared_version: object = None
+        """Stands for the cluster ad that was last sent in this session."""
         self.claims: dict[str, Claim] = {}
         self.runs: dict[RunId, Run] = {}
 
@@ -106,10 +118,10 @@ class Claims:
             self._request(claim)
 
     def on_granted(self, node: Node, message: ClaimGranted) -> None:
+        if message.shared is not None:
+            node.ad = ClassAd.from_wire(message.shared)
         if (claim := node.claims.get(message.claim)) and claim.at_node:
-            slot = ClassAd.from_wire(message.slot)
-            node.first_slot = node.first_slot or slot
-            claim.slot = slot.sharing(node.first_slot)
+            claim.slot = ClassAd.from_wire(message.slot, node.ad)
             claim.placement = _placement(claim, claim.slot, self._turn.now)
             self.hungry[claim] = None
 
@@ -119,7 +131,7 @@ class Claims:
             self.close(claim)
 
     def end_session(self, node: Node, keep_unrequested: bool) -> None:
-        node.in_step = False
+        node.in_step, node.shared_version = False, None
         for claim in list(node.claims.values()):
             if claim.at_node or not keep_unrequested:
                 self.on_closed(node, claim.match.claim)

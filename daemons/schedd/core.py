@@ -168,7 +168,8 @@ class Schedd:
                     parts.claims.on_granted(node, message)
                 except ParseError as error:
                     self._turn.note("refused a slot's ad", node=peer, problem=str(error))
-                    parts.claims.close(node.claims[message.claim])
+                    if claim := node.claims.get(message.claim):
+                        parts.claims.close(claim)
             case said.ClaimClosed():
                 parts.claims.on_closed(node, message.claim)
             case said.NodeState():

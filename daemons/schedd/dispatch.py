@@ -113,7 +113,9 @@ class Dispatcher:
         cluster = run.job.cluster
         # The shared ad changes in memory when nodes are avoided, and the startd checks that too.
         version = (cluster.id, cluster.ad.lookup("avoidedmachines"), cluster.ad.lookup("queuerequirements"))
-        shared = None if claim.shared_version == version else cluster.ad.to_wire()
+        shared = None
+        if version != (claim.shared_version or claim.node.shared_version):
+            shared, claim.node.shared_version = cluster.ad.to_wire(), version
         claim.shared_version, run.sent = version, True
         ad = run.ad()
         if ad.lookup("jobleaseduration") != run.record.lease_s:

@@ -14,7 +14,7 @@ from ...matching.resources import portion
 from ...protocol.addresses import name_of
 from ...protocol.claims import ClaimClosed, ClaimGranted, Ending, RequestClaim, RunEnded, StartRun
 from ...protocol.core import Send
-from ...protocol.message import Failure, Message, RunId
+from ...protocol.message import Failure, Message, RunId, WireAd
 from . import policy
 from .effects import RunKey
 from .node import Node
@@ -88,6 +88,8 @@ class Claims:
 
     def start(self, schedd: Schedd, order: StartRun) -> None:
         now, claim = self._turn.now.pool, schedd.claims.get(order.claim)
+        if order.shared is not None:
+            _note_cluster(schedd, order.shared)
         if order.run in schedd.runs or order.run in schedd.results:
             return
         if claim is None or claim.slot.claim is not claim:
@@ -148,14 +150,10 @@ class Claims:
         self._runs.begin(run)
 
     def _job_of(self, claim: Claim, order: StartRun) -> ClassAd:
-        if order.shared is not None:
-            claim.cluster = None
-            cluster = ClassAd.from_wire(order.shared)
-            if cluster != claim.schedd.last_cluster:
-                claim.schedd.last_cluster = cluster
+        if order.shared is not None or claim.cluster is None:
             claim.cluster = claim.schedd.last_cluster
-        if claim.cluster is None:
-            raise ParseError("its cluster's ad is missing")
+        if not isinstance(claim.cluster, ClassAd):
+            raise ParseError(str(claim.cluster or "its cluster's ad is missing"))
         return ClassAd.from_wire(order.own, claim.cluster)
 
     def _stop_waiting(self, run: Run) -> None:
@@ -207,7 +205,10 @@ class Claims:
         slot.enter("Claimed", "Idle", now)
         self._node.touch(slot, urgent=True)
         self._node.adverts.settle(claim.id, granted=True)
-        self.tell(claim.schedd, ClaimGranted(claim.id, slot.ad.flattened().to_wire()))
+        schedd, edition = claim.schedd, self._node.edition
+        shared = None if schedd.node_ad is edition else edition.to_wire()
+        schedd.node_ad = edition
+        self.tell(schedd, ClaimGranted(claim.id, slot.ad.to_wire(), shared))
 
     def _show(self, claim: Claim) -> None:
         slot, user, now = claim.slot, self._user_of(claim), self._turn.now.pool
@@ -257,6 +258,14 @@ class Claims:
                 self._grant(successor)
                 return
         self._node.vacate(slot)
+
+
+def _note_cluster(schedd: Schedd, wire: WireAd) -> None:
+    try:
+        if (cluster := ClassAd.from_wire(wire)) != schedd.last_cluster:
+            schedd.last_cluster = cluster
+    except ParseError as error:
+        schedd.last_cluster = error
 
 
 def _explain(found: Obstacle | None) -> str:

@@ -193,7 +193,7 @@ class Startd:
 
     def _on_connected(self, schedd: Schedd) -> None:
         self._end_session(schedd)
-        schedd.connected = True
+        schedd.connected, schedd.node_ad = True, None
         del self._absent[schedd.address]
         self._turn.actions.append(Dial(schedd.address))
         news: list[Message | None] = [NodeState([*schedd.runs, *schedd.results])]

@@ -23,7 +23,7 @@ from ...protocol.claims import (
 from ...protocol.core import Send
 from ...protocol.files import TransferError
 from ...protocol.message import Failure, WireAd
-from ..execution.command import JOB_AD, MACHINE_AD
+from ..execution.command import MACHINE_AD
 from ..execution.spawning import Launch
 from ..execution.trees import StartError, Supervisor, Tree
 from ..shell import Shell
@@ -139,8 +139,8 @@ class Execution:
             box = self.box = sandboxes.new(*self.key, job, now, order.inputs, account)
             self._staging = True
             await box.stage()
-            box.write(JOB_AD, berth.job_ad(job))
-            box.write(MACHINE_AD, berth.machine_ad)
+            for name, content in berth.ad_files(job).items():
+                box.write(name, content)
         except asyncio.CancelledError:
             if self._stop is None:
                 raise

@@ -29,8 +29,8 @@ class Node:
         self.configured: list[Slot] = []
         self.claimed = 0
         self.drain: Drain | None = None
-        self.edition = 0
-        """Goes up whenever a slot's ad changes other than by its own claim."""
+        self.edition = ClassAd()
+        """A copy of `ad`, replaced whenever a slot's ad changes other than by its own claim."""
         self.polices_jobs = False
         """Whether SUSPEND or PREEMPT can ever be true."""
         self.job_policy_reads = self.idle_policy_reads = Reads(frozenset(), frozenset(), False, False)
@@ -63,7 +63,7 @@ class Node:
         if (minute := self._turn.now.pool // 60) != self._minute:
             self._minute = minute
             stamp_clock(self.ad, self._turn.now.pool)
-            self.edition += 1
+            self.edition = self.ad.copy()
 
     def advertise_all(self) -> None:
         self.adverts.change_shared()

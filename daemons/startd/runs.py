@@ -8,7 +8,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ...classads import ClassAd
 from ...jobs.signals import kill_signal
 from ...jobs.status import HoldCode
 from ...protocol.claims import Ending, RunEnded, RunStarted, RunUpdate
@@ -36,7 +35,6 @@ class Runs:
         self._turn = turn
         self._node = node
         self._active: dict[Run, None] = {}
-        self._first_snapshot: ClassAd | None = None
 
     def __iter__(self) -> Iterator[Run]:
         return iter(list(self._active))
@@ -52,10 +50,10 @@ class Runs:
         claim.active = run
         claim.runs_begun += 1
         self._active[run] = None
-        if claim.snapshot is None or claim.snapshot[0] != node.edition:
-            self._first_snapshot = self._first_snapshot or claim.slot.ad.flattened()
-            claim.snapshot = node.edition, claim.slot.ad.sharing(self._first_snapshot)
-        self._turn.actions.append(Execute(run.key, run.job, claim.snapshot[1], run.inputs))
+        if claim.snapshot is None or claim.snapshot.parent is not node.edition:
+            claim.snapshot = claim.slot.ad.copy()
+            claim.snapshot.parent = node.edition
+        self._turn.actions.append(Execute(run.key, run.job, claim.snapshot, run.inputs))
         run.inputs = None
         job = run.job
         shown = {name: job.evaluate(name, now) for name in node.description.job_attributes if name in job}

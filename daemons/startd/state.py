@@ -6,7 +6,7 @@ A run waits on its claim, then is that claim's one active run, and then, ended, 
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from ...classads import ClassAd
+from ...classads import ClassAd, ParseError
 from ...protocol.addresses import Address
 from ...protocol.claims import RunEnded, RunPaused, RunStarted
 from ...protocol.core import NEVER
@@ -26,8 +26,10 @@ class Schedd:
     runs: dict[RunId, "Run"] = field(default_factory=dict)
     """Waiting and active."""
     results: dict[RunId, RunEnded] = field(default_factory=dict)
-    last_cluster: ClassAd | None = None
-    """Claims that run one cluster's jobs share its ad."""
+    last_cluster: ClassAd | ParseError | None = None
+    """The cluster ad that it last sent. Claims that run one cluster's jobs share it."""
+    node_ad: ClassAd | None = None
+    """The edition of the node's ad that it was last sent in this session."""
 
 
 @dataclass(slots=True, eq=False)
@@ -41,11 +43,11 @@ class Claim:
     closed: bool = False
     released: bool = False
     runs_begun: int = 0
-    cluster: ClassAd | None = None
+    cluster: ClassAd | ParseError | None = None
     waiting: dict[RunId, "Run"] = field(default_factory=dict)
     active: "Run | None" = None
-    snapshot: tuple[int, ClassAd] | None = None
-    """The slot's ad as jobs are shown it, with the node's edition."""
+    snapshot: ClassAd | None = None
+    """The slot's ad as jobs are shown it."""
 
 
 class Stopping(Enum):

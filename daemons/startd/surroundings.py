@@ -4,6 +4,8 @@ Most of it is the same for job after job, so it is worked out once for each slot
 """
 
 import re
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...classads import ClassAd
@@ -14,7 +16,7 @@ from ...config.settings import pool, startd
 from ...config.text import split_list
 from ...matching.resources import resource_names
 from ..execution.accounts import Account, job_account
-from ..execution.command import Launcher
+from ..execution.command import JOB_AD, MACHINE_AD, Launcher
 
 GPU_VARIABLES = "GPU_DEVICE_ORDINAL=/(CUDA|OCL)// CUDA_VISIBLE_DEVICES=/CUDA//"
 NO_GPU = "10000"
@@ -27,6 +29,25 @@ class DeviceVariable(NamedTuple):
     replacement: str
 
 
+class AdWriter:
+    """Writes ads that mostly inherit the same from the same parent."""
+
+    def __init__(self) -> None:
+        self._parent: ClassAd | None = None
+        self._hidden: set[str] = set()
+        self._inherited = b""
+
+    def lines(self, ad: ClassAd) -> tuple[bytes, bytes]:
+        """Its own, and those that it inherits."""
+        if ad.parent is not self._parent or ad.attrs.keys() != self._hidden:
+            self._parent, self._hidden = ad.parent, set(ad.attrs)
+            parent = ad.parent or ClassAd()
+            self._inherited = _encoded(parent.project(parent.attrs.keys() - self._hidden))
+        own = ad.copy()
+        own.parent = None
+        return _encoded(own), self._inherited
+
+
 class Surroundings:
     """Raises UserError for settings that no job could start with."""
 
@@ -34,7 +55,7 @@ class Surroundings:
         self.config = config
         self.launcher = Launcher(config)
         self.is_shared = config[pool.SHARED_POOL]
-        self.thread_variables = config[startd.STARTER_NUM_THREADS_ENV_VARS]
+        self.thread_variables = tuple(config[startd.STARTER_NUM_THREADS_ENV_VARS])
         self.device_variables = {"gpus": _device_variables(GPU_VARIABLES)}
         self.without_device = {"gpus": NO_GPU}
         for name in config.members(startd.ENVIRONMENT_FOR_ASSIGNED):
@@ -46,17 +67,7 @@ class Surroundings:
         for name in config.members(startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED):
             self.without_device[name.lower()] = config[startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED.named(name)]
         self._berths: dict[str, Berth] = {}
-        self._cluster: tuple[ClassAd | None, set[str], bytes] = (None, set(), b"")
-
-    def job_ad(self, job: ClassAd) -> bytes:
-        cluster, hidden, text = self._cluster
-        if job.parent is not None and (job.parent is not cluster or job.attrs.keys() != hidden):
-            hidden = set(job.attrs)
-            text = _encoded(job.parent.project(job.parent.attrs.keys() - hidden))
-            self._cluster = job.parent, hidden, text
-        own = job.copy()
-        own.parent = None
-        return _encoded(own) + text
+        self.job_ads, self.machine_ads = AdWriter(), AdWriter()
 
     def berth(self, slot: ClassAd) -> "Berth":
         berth = self._berths.get(slot["Name"])
@@ -71,14 +82,17 @@ class Berth:
     def __init__(self, surroundings: Surroundings, slot: ClassAd) -> None:
         self.slot = slot
         self.launcher = surroundings.launcher
-        self.machine_ad = _encoded(slot)
-        self.defaults = dict.fromkeys(surroundings.thread_variables, str(slot["Cpus"]))
+        self._machine_ad = surroundings.machine_ads.lines(slot)
+        self.defaults = _thread_counts(surroundings.thread_variables, slot["Cpus"])
         self.imposed = {"_CONDOR_SLOT": slot["Name"].partition("@")[0], "_CONDOR_JOB_PIDS": ""}
-        self.job_ad = surroundings.job_ad
         self._surroundings = surroundings
         for resource in resource_names(slot):
             if "Available" + resource in slot:
                 self._show_devices(resource)
+
+    def ad_files(self, job: ClassAd) -> dict[str, bytes]:
+        job_ad = self._surroundings.job_ads.lines(job)
+        return {JOB_AD: b"".join(job_ad), MACHINE_AD: b"".join(self._machine_ad)}
 
     def account(self, job: ClassAd, now: float) -> Account | None:
         """None: the daemon's own. Raises LookupError."""
@@ -102,6 +116,11 @@ class Berth:
             self.imposed[f"_CONDOR_Assigned{resource}"] = ",".join(devices) or none
         for name, pattern, replacement in self._surroundings.device_variables.get(resource.lower(), ()):
             self.imposed[name] = ",".join(pattern.sub(replacement, each, 1) for each in devices) or none
+
+
+@lru_cache
+def _thread_counts(variables: tuple[str, ...], cpus: int) -> Mapping[str, str]:
+    return dict.fromkeys(variables, str(cpus))
 
 
 def _device_variables(text: str) -> list[DeviceVariable]:

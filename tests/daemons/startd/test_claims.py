@@ -6,6 +6,7 @@ from nodes import JOB, SCHEDD, PlayedNode, kinds, only, run_id
 from roost.daemons.startd.effects import Execute, Forget, Keep, Report, RunKey, Stop
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.claims import (
+    ClaimGranted,
     Ending,
     NodeState,
     PauseRun,
@@ -65,6 +66,37 @@ def test_runs_take_their_turns_while_their_patience_lasts():
     assert (actions[1].job["ProcId"], actions[1].job["Owner"]) == (2, "ada")
     node.ended(2)
     assert list(node.advertised) == ["slot1@n"]
+
+
+def test_the_nodes_ad_is_sent_once_for_each_session_and_edition():
+    node = PlayedNode()
+    first, second = (only(ClaimGranted, node.ask()) for _ in range(2))
+    assert (first.shared["Machine"], second.shared, second.slot["Name"]) == ("n", None, "slot1_2@n")
+    node.wait(60)
+    assert only(ClaimGranted, node.ask()).shared["ClockMin"] == first.shared["ClockMin"] + 1
+    node.step(Connected(SCHEDD))
+    assert only(ClaimGranted, node.ask()).shared["Machine"] == "n"
+
+
+CLUSTER_ADS = {
+    "a new claim has the one sent last": ([("c1", "x"), ("c2", "y"), ("c3", None)], "y"),
+    "a used claim keeps its own": ([("c1", "x"), ("c2", "y"), ("c1", None)], "x"),
+    "one sent to a closed claim counts": ([("c1", "x"), ("gone", "y"), ("c2", None)], "y"),
+    "another never stands in for an unreadable one": ([("c1", b"(("), ("c2", "y"), ("c1", None)], None),
+}
+
+
+@pytest.mark.parametrize(("orders", "command"), CLUSTER_ADS.values(), ids=CLUSTER_ADS)
+def test_a_run_with_no_cluster_ad_has_an_earlier_one(orders, command):
+    node = PlayedNode()
+    for _ in range(3):
+        node.claim()
+    for proc, (claim, sent) in enumerate(orders):
+        actions = node.order(StartRun(claim, run_id(proc), sent and JOB | {"Cmd": sent}, {}, None))
+        if kinds(actions) == ["Execute"]:
+            node.ended(proc)
+    (last,) = actions
+    assert last.job["Cmd"] == command if command else "Cmd" in last.failure.reason
 
 
 def test_a_stream_of_short_jobs_is_advertised_now_and_then():

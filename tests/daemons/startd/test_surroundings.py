@@ -43,7 +43,7 @@ def test_each_job_ad_is_whole_although_the_clusters_part_is_cached():
     place, cluster = berth(), ClassAd({"Cmd": "a", "Args": "shared"})
     for own in ({"ProcId": 0}, {"ProcId": 1}, {"ProcId": 2, "Args": "own"}, {"ProcId": 3}):
         job = ClassAd(own, cluster)
-        text = place.job_ad(job).decode()
+        text = place.ad_files(job)[".job.ad"].decode()
         assert (read_ads(text), text.count("Args")) == ([job], 1)
 
 
