@@ -42,6 +42,7 @@ from ..protocol.market import ClockIs, ClockSeen
 from ..protocol.message import Refusal
 from .clock import PoolClock
 from .doorway import Doorway
+from .heap import Trimmer
 from .logs import start_logging
 
 CANCEL_AGAIN_S = 0.05
@@ -66,6 +67,7 @@ class Shell:
         self._events: list[Event] = []
         self._unanswered: set[Address] = set()
         self._stepping = False
+        self._trimmer = Trimmer()
 
     def start(self) -> Core:
         """Read the disk and make the core. The loop is running, and `spawn` works."""
@@ -204,7 +206,8 @@ class Shell:
             return
         self._stepping = True
         events, self._events = self._events, []
-        for action in self._core.step(events, self.clock.now()):
+        now = self.clock.now()
+        for action in self._core.step(events, now):
             if isinstance(action, Send | Dial | Hangup):
                 self.send(action)
             elif isinstance(action, Note):
@@ -215,6 +218,7 @@ class Shell:
             else:
                 self.perform(action)
         self._stepping = False
+        self._trimmer.note_work(now.steady)
         self._alarm.ring_by(self._core.wake_at)
 
     def _reconfigure(self) -> None:

@@ -7,6 +7,7 @@ its own login, so a receiver may trust both. The box tells one login's connectio
 import pwd
 import re
 from enum import StrEnum
+from urllib.parse import unquote
 
 Address = str
 
@@ -58,7 +59,7 @@ def role_of(peer: Address) -> str:
 
 
 def name_of(peer: Address) -> str:
-    return re.sub(r"%([0-9A-F]{2})", lambda found: chr(int(found[1], 16)), login_of(peer).partition(".")[2])
+    return unquote(login_of(peer).partition(".")[2])
 
 
 def user_and_host(peer: Address) -> tuple[str, str]:

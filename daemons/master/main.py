@@ -2,24 +2,15 @@
 
 import gc
 import os
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 
 from ...config import layout
 from ...config.errors import UserError
 from ...config.settings import pool
 from ..subreaper import become_subreaper
-from . import children, control, home, pidfiles
+from . import children, control, home, pidfiles, preload
 from .control import Report
-
-_SHARED_MODULES = (
-    "...classads.compiler",
-    "...classads.functions",
-    "concurrent.futures.thread",
-    "encodings.idna",
-)
 
 
 def run(
@@ -32,7 +23,7 @@ def run(
         raise UserError(f"A pool is already running in {pool_dir}.")
     os.chdir(pool_dir)
     os.environ["CONDOR_CONFIG"] = home.config_path(pool_dir)
-    _import_shared()
+    preload.load_shared()
     from ..logs import start_logging
     from .plan import read_plan
     from .supervisor import Supervisor
@@ -56,6 +47,8 @@ def run(
 def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
     """Leave a master running that has nothing of its caller's, and write one line to `report_fd`."""
     os.setsid()
+    gc.disable()
+    preload.load_shared()  # First, so that the master never maps what libraries need only as they load.
     if os.fork():
         return
     os.closerange(3, report_fd)
@@ -80,22 +73,6 @@ def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
         if not unsent:
             raise
         send(error if isinstance(error, UserError) else UserError(f"Cannot start the pool: {error}"))
-
-
-def _import_shared() -> None:
-    """Import now what several daemons would otherwise each import, into memory of their own."""
-    _import_structlog()
-    for name in _SHARED_MODULES:
-        import_module(name, __package__)
-
-
-def _import_structlog() -> None:
-    """Without rich, which it would load at twice its own cost, for tracebacks that no daemon draws."""
-    hidden = "rich" not in sys.modules
-    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
-    import_module("structlog")
-    if hidden:
-        del sys.modules["rich"]
 
 
 def _send_output_to(path: str) -> None:

@@ -12,7 +12,7 @@ from ...config.nodes import Node, nodes_of
 from ...config.settings import Setting, pool, section, sharing
 from ...config.timezone import zone_of
 from ...protocol.addresses import Role, login
-from . import home
+from . import home, preload
 from .pidfiles import title
 
 _DAEMONS = ("collector", "negotiator", "schedd", "startd")
@@ -85,11 +85,8 @@ def check_plan(plan: Plan) -> list[str]:
     warnings = advice.warnings(plan.config)
     for recipe in plan.recipes:
         _check_shared_settings(recipe.config)
-        if recipe.is_mosquitto:
-            from ..mosquitto import main as mosquitto
-
-            mosquitto.check(recipe.config)
         if recipe.name == "broker":
+            _check_broker(recipe)
             continue
         recipe.module.check(recipe.config)
         if plan.recipes[0].name != "broker":
@@ -100,6 +97,15 @@ def check_plan(plan: Plan) -> list[str]:
         if name.lower() not in _DAEMONS + _IMPLIED:
             warnings.append(f"{plan.config.where('DAEMON_LIST')}: Roost has no daemon {name} to start.")
     return list(dict.fromkeys(warnings))
+
+
+def _check_broker(recipe: Recipe) -> None:
+    if recipe.is_mosquitto:
+        from ..mosquitto import main as mosquitto
+
+        mosquitto.check(recipe.config)
+    else:
+        preload.load_broker()
 
 
 def _check_pool(config: Config, pool_dir: str) -> None:

@@ -39,7 +39,7 @@ Identity = tuple[int, int, int, int, int]
 class Store:
     def __init__(self, folder: str, holder: str, max_bytes: int) -> None:
         """`holder` names this daemon. What its last process held is let go."""
-        with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
+        with open("/proc/sys/kernel/random/boot_id", encoding="utf-8") as file:
             boot = f"v1-{file.read().strip()}"
         self._cache = f"{folder}/{boot}/cache"
         self._own = f"{folder}/{boot}/held-by-{holder}"

@@ -1,0 +1,42 @@
+"""Sparing Roost's own processes the modules that libraries import for features which it does not use.
+
+Both ways change `sys.modules`, so they are not for a process that Roost is only a guest in.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+
+class _Deferred(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # `import` itself looks for these.
+            raise AttributeError(name)
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
+
+
+def defer(name: str, **known: object) -> None:
+    """Have `import` give a stand-in, which loads the module when asked for anything but what is `known`."""
+    if name not in sys.modules:
+        stand_in = sys.modules[name] = _Deferred(name)
+        vars(stand_in).update(known)
+        package, _, attribute = name.rpartition(".")
+        if package:
+            setattr(import_module(package), attribute, stand_in)
+
+
+@contextmanager
+def withheld(*names: str) -> Iterator[None]:
+    """Meanwhile, these optional packages seem not to be installed."""
+    hidden = [name for name in names if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]

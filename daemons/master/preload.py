@@ -1,0 +1,36 @@
+"""What the master loads before it forks, so that all daemons share one copy of it."""
+
+from importlib import import_module
+
+from ...config.imports import defer, withheld
+
+_SHARED = (
+    "...classads.compiler",
+    "...classads.functions",
+    "...protocol.claims",
+    "...protocol.files.messages",
+    "...protocol.requests",
+    "..shell",
+    "concurrent.futures.thread",
+    "encodings.idna",
+    "hashlib",
+    "sqlite3",
+)
+
+
+def load_shared() -> None:
+    from msgspec import msgpack
+
+    from ...protocol.message import Message
+
+    defer("urllib.request")  # paho's, to look for a SOCKS proxy.
+    with withheld("rich", "socks"):  # structlog would draw tracebacks with the first.
+        for name in _SHARED:
+            import_module(name, __package__)
+    for kind in Message.__subclasses__():
+        msgpack.Decoder(kind)  # It keeps on the class what it works out.
+
+
+def load_broker() -> None:
+    defer("yaml")  # amqtt's, for configuration files.
+    import_module("..broker", __package__)
