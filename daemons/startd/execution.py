@@ -138,9 +138,7 @@ class Execution:
             account = berth.account(job, now)
             box = self.box = sandboxes.new(*self.key, job, now, order.inputs, account)
             self._staging = True
-            await box.stage()
-            for name, content in berth.ad_files(job).items():
-                box.write(name, content)
+            await box.stage(berth.ad_files(job))
         except asyncio.CancelledError:
             if self._stop is None:
                 raise

@@ -1,7 +1,7 @@
 """Walking and removing folders that a job has had its way with: of any depth, with any modes and links."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import count
 
@@ -28,8 +28,8 @@ def remove_tree(path: str) -> None:
         os.rmdir(path)
 
 
-def empty_tree(path: str) -> None:
-    """Leave a folder empty, with the mode 0700. Raises OSError.
+def empty_tree(path: str, kept: Container[str] = ()) -> None:
+    """Leave a folder empty but for the names `kept`, and with the mode 0700. Raises OSError.
 
     It goes by descriptors and follows no link, so root may run it on a user's folder. Each subfolder is
     first moved to the top, which keeps both the stack and the open descriptors to two levels.
@@ -37,7 +37,7 @@ def empty_tree(path: str) -> None:
     top = _enter(path, None)
     try:
         fresh_names = (f".{os.urandom(8).hex()}" for _ in count())
-        pending = _empty(top, top, fresh_names)
+        pending = _empty(top, top, fresh_names, kept)
         while pending:
             folder = _enter(name := pending.pop(), top)
             try:
@@ -49,10 +49,12 @@ def empty_tree(path: str) -> None:
         os.close(top)
 
 
-def _empty(folder: int, top: int, fresh_names: Iterator[str]) -> list[str]:
+def _empty(folder: int, top: int, fresh_names: Iterator[str], kept: Container[str] = ()) -> list[str]:
     """Unlink the files of a folder, and give the names that its subfolders now have at the top."""
     moved = []
     for name in os.listdir(folder):
+        if name in kept:
+            continue
         try:
             os.unlink(name, dir_fd=folder)
         except IsADirectoryError:

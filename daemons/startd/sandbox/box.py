@@ -9,7 +9,7 @@ import asyncio
 import errno
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Concatenate, NamedTuple
 
@@ -20,7 +20,7 @@ from ....jobs.transfer import NULL_FILE, STDERR, STDOUT
 from ....protocol.addresses import Address, Role, name_of
 from ....protocol.files.deputy import Credentials
 from ....protocol.files.exchange import Exchange, Host
-from ....protocol.files.pack import Vault, is_small, write_all
+from ....protocol.files.pack import Kind, Vault, entries, is_small, write_all
 from ....protocol.files.problems import (
     RECEIVE_INPUTS,
     SEND_OUTPUTS,
@@ -32,7 +32,7 @@ from ....protocol.files.problems import (
     TransferError,
 )
 from ....protocol.files.store import Holding
-from ....protocol.files.unpacking import Catalog, create, unpack
+from ....protocol.files.unpacking import Catalog, create, reuse, unpack
 from ....protocol.files.workers import Arguments, Crew, Result
 from ....protocol.message import Bundle, Failure, RunId
 from ...execution.accounts import Account
@@ -150,30 +150,32 @@ class Sandbox:
         self._exists = False
         self._is_small = False
 
-    async def stage(self) -> None:
-        """Make the folder and bring the inputs. Raises TransferError."""
+    async def stage(self, own_files: Mapping[str, bytes]) -> None:
+        """Make the folder, bring the inputs, and add the pool's own files, which are never sent back.
+
+        Raises TransferError for the first two, and OSError.
+        """
         try:
             with Doing("making the sandbox", self.path):
-                self._boxes.scratch.make(self.path)
+                coming = () if self._credentials else [*own_files, *self._small_files()]
+                spare = self._boxes.scratch.make(self.path, coming)
                 self._exists = True
                 if self._credentials:
                     os.chown(self.path, self._credentials.uid, self._credentials.gid)
             self._stamp = int(time.time()) - 1
             if self._inputs is not None:
-                await self._unpack(self._inputs)
+                await self._unpack(self._inputs, spare)
                 await self._download()
         except FileProblem as error:
             raise self._error(RECEIVE_INPUTS, error.problem) from None
-
-    def write(self, name: str, data: bytes) -> None:
-        """Add a file of the pool's own, such as .job.ad, which is never sent back. Raises OSError."""
-        self._own_files.add(name)
-        target = create(self.path, name)
-        try:
-            write_all(target, data)
-            os.fchmod(target, 0o644)
-        finally:
-            os.close(target)
+        self._own_files.update(own_files)
+        for name, data in own_files.items():
+            target = reuse(self.path, name, len(data)) if name in spare else create(self.path, name)
+            try:
+                write_all(target, data)
+                os.fchmod(target, 0o644)
+            finally:
+                os.close(target)
 
     async def collect(self, ended: Ended) -> Collected:
         """Call it once the job's processes are dead."""
@@ -272,10 +274,20 @@ class Sandbox:
                 return work(None, *arguments, **named)
         return await crew.call(work, holding or Holding(self._boxes.exchange.store), *arguments, **named)
 
-    async def _unpack(self, inputs: Bundle) -> None:
+    def _small_files(self) -> list[str]:
+        """The inputs at the folder's top, if all inputs are small."""
+        found = entries(self._inputs, None) if self._inputs and is_small(self._inputs) else ()
+        try:
+            return [entry.name for entry in found if entry.kind == Kind.FILE and "/" not in entry.name]
+        except TooLarge:
+            return []
+
+    async def _unpack(self, inputs: Bundle, spare: list[str]) -> None:
         async with self._boxes.exchange.fetched(inputs.blobs, self._schedd) as holding:
             crew, quick = self._crews.transfers, is_small(inputs)
-            self._catalog = await self._do(crew, quick, unpack, holding, inputs, self.path, self._stamp)
+            self._catalog = await self._do(
+                crew, quick, unpack, holding, inputs, self.path, self._stamp, spare
+            )
 
     async def _download(self) -> None:
         if urls := transfer.inputs_of(self._job, self._now).urls:

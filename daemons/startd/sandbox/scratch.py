@@ -1,11 +1,14 @@
 """The node's folder of sandboxes: making them, and getting rid of them without holding up the loop.
 
-Removing even an empty folder frees a disk block, which takes up to a millisecond where the disk is told of
-each. So a short job's folder is emptied, and the next job has it under a new name.
+Freeing a disk block takes up to a millisecond where the disk is told of each, and so does finding an inode
+where many were just freed. So the next job has a short job's folder under a new name, emptied of all but the
+files that it is about to write over.
 """
 
 import asyncio
 import os
+import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 
@@ -39,23 +42,24 @@ class Scratch:
     def new_path(self, run: RunId) -> str:
         return f"{self._prefix}{next(self._serials)}_{run.cluster}.{run.proc}"
 
-    def make(self, path: str) -> None:
-        """Raises OSError."""
+    def make(self, path: str, coming: Iterable[str]) -> list[str]:
+        """Gives those of the `coming` files that are there to be written over. Raises OSError."""
         if self._spares:
             spare, expiry = self._spares.popitem()
             expiry.cancel()
-            os.rename(spare, path)
-        else:
-            os.mkdir(path, 0o700)
+            with suppress(OSError):
+                if not os.listxattr(spare):  # A job may have set an ACL.
+                    kept = [name for name in coming if _is_plain(f"{spare}/{name}")]
+                    empty_tree(spare, kept)
+                    os.rename(spare, path)
+                    return kept
+            self.remove(spare)
+        os.mkdir(path, 0o700)
+        return []
 
     def recycle(self, path: str) -> None:
         """For a small sandbox that only the daemon's own account has had."""
-        with suppress(OSError):
-            empty_tree(path)
-            if not os.listxattr(path):  # A job may have set an ACL.
-                self._spares[path] = asyncio.get_running_loop().call_later(SPARE_S, self.remove, path)
-                return
-        self.remove(path)
+        self._spares[path] = asyncio.get_running_loop().call_later(SPARE_S, self.remove, path)
 
     def remove(self, path: str) -> None:
         if expiry := self._spares.pop(path, None):
@@ -69,6 +73,16 @@ class Scratch:
             self.remove(path)
         if self._removals:
             await asyncio.wait(self._removals)
+
+
+def _is_plain(path: str) -> bool:
+    """Whether it is a regular file of ours, with no other name and nothing attached."""
+    try:
+        status = os.lstat(path)
+        is_ours = (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
+        return stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and is_ours and not os.listxattr(path)
+    except OSError:
+        return False
 
 
 def _remove(_: Vault | None, path: str) -> None:

@@ -37,8 +37,7 @@ class Node:
         inputs = gather_inputs(None, inputs_of(job, 0))
         inputs = with_state(inputs, state) if state else inputs
         box = self.boxes.new("schedd.s/main", RunId(1, 0, 1), job, 0, inputs, account)
-        await box.stage()
-        box.write(".job.ad", b"")
+        await box.stage({".job.ad": b"ad"})
         script = f"exec >>{box.stdout} 2>>{box.stderr}; {script}"
         await asyncio.to_thread(
             subprocess.run, ["sh", "-ec", script], cwd=box.cwd, user=account and account.uid
@@ -146,13 +145,27 @@ async def test_a_sandbox_is_removed_whatever_its_modes(node):
     assert tree(Path(box.path).parent) == {}
 
 
-async def test_the_next_job_finds_nothing_of_the_last(node):
-    first = await node.run("mkdir d; touch d/old; chmod 777 .")
+LEAVINGS = {
+    "a folder and an open mode": "mkdir d; touch d/old; chmod 777 .",
+    "longer files": "echo more | tee -a run.sh .job.ad same",
+    "files that cannot be written": "chmod 0 run.sh .job.ad same",
+    "links in their place": "ln -sf $HOME/same run.sh; ln -sf $HOME/same .job.ad",
+    "a second name": "echo 1 >same; ln same $HOME/linked",
+    "other kinds of file": "rm run.sh same; mkfifo run.sh; mkdir -p same/d",
+}
+
+
+@pytest.mark.parametrize("script", LEAVINGS.values(), ids=LEAVINGS)
+async def test_the_next_job_finds_nothing_of_the_last(node, script):
+    first = await node.run(f"HOME={node.home}; {script}")
     await first.collect(Ended.STOPPED)
+    home = tree(plant(node.home, {"same": "2"}))
     first.release()
-    second = await node.run("true", TransferInput="")
-    assert tree(second.path) == QUIET | {"run.sh": "1", ".job.ad": ""}
-    assert os.stat(second.path).st_mode & 0o777 == 0o700
+    second = await node.run("true", TransferInput="same")
+    assert tree(second.path) == QUIET | {"run.sh": "1", "same": "2", ".job.ad": "ad"}
+    assert files((await second.collect(Ended.SUCCESS)).outputs) == QUIET
+    assert tree(node.home) == home
+    assert [os.stat(f"{second.path}/{name}").st_mode & 0o777 for name in (".", ".job.ad")] == [0o700, 0o644]
     assert os.listdir(Path(second.path).parent) == [Path(second.path).name]
 
 
