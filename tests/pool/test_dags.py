@@ -106,6 +106,15 @@ def test_what_a_node_is_given(pool):
     assert final(pool, dag + 2, *names) == expected
 
 
+def test_scripts_get_the_variables_that_are_named(pool, monkeypatch):
+    pool.write("show.sh", '#!/bin/sh\necho "$A,$B,$C,$D,$E" >trace')
+    for name in "ABC":
+        monkeypatch.setitem(pool.env, name, name.lower())
+    text = "JOB N n NOOP\nSCRIPT PRE N show.sh\nENV GET A\nENV SET D=d"
+    assert outcome(pool, start(pool, text, "-include_env", "B", "-insert_env", "E=e")) == "0"
+    assert trace(pool) == "a,b,,d,e"
+
+
 def test_vars_win_over_an_inline_description(pool):
     text = 'JOB A {\nexecutable = step.sh\nmore = own\narguments = $(more)\n}\nVARS A more="dag"'
     assert (outcome(pool, start(pool, text)), trace(pool)) == ("0", "dag")
