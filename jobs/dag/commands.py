@@ -48,7 +48,7 @@ def _script(line: Line) -> tuple[str, Change]:
         script = script._replace(defer_status=line.number("the status"), defer_s=line.number("the time", 0))
     if line.option("DEBUG"):
         script = script._replace(
-            debug_file=line.word("the file"), debug_streams=line.choice("STDOUT", "STDERR", "ALL")
+            debug_file=line.path("the file"), debug_streams=line.choice("STDOUT", "STDERR", "ALL")
         )
     stage = cast(Stage, line.choice("PRE", "POST", "HOLD"))
     name = line.word("the node")
@@ -79,7 +79,7 @@ def _tolerance(line: Line) -> tuple[str, Change]:
 
 def _save_point(line: Line) -> tuple[str, Change]:
     name = line.word("the node")
-    given = line.word("the file") if line.rest else ""
+    given = line.path("the file") if line.rest else ""
 
     def change(node: Node) -> None:
         node.save_file = save_path(given or f"{node.name}-{os.path.basename(line.where.path)}.save")

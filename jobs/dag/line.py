@@ -1,5 +1,7 @@
 """One command of a DAG file, taken word by word, and what to say when it is wrong."""
 
+import re
+
 from ...config.errors import UserError
 from ...config.macros import Where
 
@@ -35,6 +37,7 @@ SYNTAX = {
     "NODE_STATUS_FILE": "FILE [SECONDS] [ALWAYS-UPDATE]",
     "JOBSTATE_LOG": "FILE",
 }
+_QUOTED_PATH = re.compile(r"""(["'])(.+?)\1(?:\s+|$)""")
 _SPELLINGS = {keyword.replace("-", "_"): keyword for keyword in SYNTAX}
 
 
@@ -55,6 +58,13 @@ class Line:
         word, *rest = self.rest.split(None, 1)
         self.rest = rest[0] if rest else ""
         return word
+
+    def path(self, what: str) -> str:
+        """A word, or what stands between quotes."""
+        if match := _QUOTED_PATH.match(self.rest):
+            self.rest = self.rest[match.end() :]
+            return match[2]
+        return self.word(what)
 
     def words(self) -> list[str]:
         words, self.rest = self.rest.split(), ""

@@ -117,10 +117,10 @@ class _Reader:
             case "SUBMIT-DESCRIPTION":
                 self._add_description(line, source)
             case "INCLUDE":
-                self._open(os.path.join(scope.folder, line.word("the file")), scope, source.deferred, line)
+                self._open(os.path.join(scope.folder, line.path("the file")), scope, source.deferred, line)
             case "SPLICE":
-                name, path = scope.new_name(line), line.word("the DAG file")
-                folder = os.path.join(scope.folder, line.word("the folder")) if line.option("DIR") else None
+                name, path = scope.new_name(line), line.path("the DAG file")
+                folder = os.path.join(scope.folder, line.path("the folder")) if line.option("DIR") else None
                 splice = Scope(self.dag, f"{scope.prefix}{name}+", folder or scope.folder, is_splice=True)
                 scope.members[name] = splice
                 self._open(os.path.join(splice.folder, path), splice, [], line)
@@ -137,7 +137,7 @@ class _Reader:
         if is_subdag := line.keyword == "SUBDAG":
             line.choice("EXTERNAL")
         name = scope.new_name(line)
-        node = Node(scope.prefix + name, line.word("the file"), scope.folder, line.where)
+        node = Node(scope.prefix + name, line.path("the file"), scope.folder, line.where)
         if is_subdag:
             node.is_subdag = True
         elif node.source.startswith(("{", "@=")):
@@ -146,7 +146,7 @@ class _Reader:
             self._give_role(node, line, scope)
         while option := line.option("DIR", "NOOP", "DONE"):
             if option == "DIR":
-                node.folder = os.path.join(scope.folder, line.word("the folder"))
+                node.folder = os.path.join(scope.folder, line.path("the folder"))
             elif option == "NOOP":
                 node.noop = True
             elif node.role is Role.ORDINARY:

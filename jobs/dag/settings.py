@@ -23,7 +23,7 @@ def parse_environment(text: str) -> dict[str, str]:
 
 
 def _config(dag: Dag, line: Line, folder: str) -> None:
-    path = os.path.abspath(os.path.join(folder, line.word("the file")))
+    path = os.path.abspath(os.path.join(folder, line.path("the file")))
     if dag.config_file not in ("", path):
         raise line.error(f"a DAG has one configuration file, and {dag.config_file} is named already.")
     dag.config_file = path
@@ -51,10 +51,10 @@ def _env(dag: Dag, line: Line, _: str) -> None:
 
 
 def _dot(dag: Dag, line: Line, folder: str) -> None:
-    dot = DotFile(os.path.join(folder, line.word("the file")), update=False, overwrite=True, header="")
+    dot = DotFile(os.path.join(folder, line.path("the file")), update=False, overwrite=True, header="")
     while option := line.option("UPDATE", "DONT-UPDATE", "OVERWRITE", "DONT-OVERWRITE", "INCLUDE"):
         if option == "INCLUDE":
-            dot = dot._replace(header=os.path.join(folder, line.word("the file to include")))
+            dot = dot._replace(header=os.path.join(folder, line.path("the file to include")))
         elif option.endswith("UPDATE"):
             dot = dot._replace(update=option == "UPDATE")
         else:
@@ -63,14 +63,14 @@ def _dot(dag: Dag, line: Line, folder: str) -> None:
 
 
 def _node_status_file(dag: Dag, line: Line, folder: str) -> None:
-    path = os.path.join(folder, line.word("the file"))
+    path = os.path.join(folder, line.path("the file"))
     interval_s = line.number("the time", 0) if line.rest[:1].isdecimal() else DEFAULT_STATUS_INTERVAL_S
     status_file = StatusFile(path, interval_s, always=bool(line.option("ALWAYS-UPDATE")))
     dag.status_file = dag.status_file or status_file
 
 
 def _jobstate_log(dag: Dag, line: Line, folder: str) -> None:
-    path = os.path.join(folder, line.word("the file"))
+    path = os.path.join(folder, line.path("the file"))
     dag.jobstate_log = dag.jobstate_log or path
 
 

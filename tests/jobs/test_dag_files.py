@@ -103,6 +103,19 @@ def test_several_files_are_numbered_and_may_keep_their_folders():
     assert {name: node.folder for name, node in dag.nodes.items()} == {"0.A": "", "1.A": "d"}
 
 
+def test_a_path_may_be_quoted():
+    text = (
+        """JOB A "my a.sub" DIR 'my folder' NOOP\nJOB B it's.sub\nINCLUDE "an other.dag"\nDOT "a g" UPDATE"""
+    )
+    dag = dag_of(text, **{"an other": 'SUBDAG EXTERNAL S "s.dag"'})
+    assert [(node.folder, node.source) for node in dag.nodes.values()] == [
+        ("my folder", "my a.sub"),
+        ("", "it's.sub"),
+        ("", "s.dag"),
+    ]
+    assert dag.dot_file.path == "a g"
+
+
 def test_commands_about_the_whole_dag():
     text = "DOT g UPDATE DONT-OVERWRITE INCLUDE h\nNODE_STATUS_FILE s 5 ALWAYS-UPDATE\nSPLICE X x.dag"
     dag = dag_of(text, x="JOBSTATE_LOG j\nJOB A a")
