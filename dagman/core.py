@@ -30,7 +30,9 @@ class Dagman:
         self.is_halted = False
         self.exit_code: int | None = None
         self._turn = Turn(limits, wants_milestones=bool(dag.jobstate_log))
-        self.tries = Tries(self._turn, self.tasks, dag, job_id, lambda: self.status, self._on_node_over)
+        self.tries = Tries(
+            self._turn, self.tasks, dag, job_id, lambda: self.status, self._on_node_over, self._abort_if_asked
+        )
         self._ending: DagStatus | None = None  # Set once the ordinary nodes are over.
         self._is_rescued = False
 
@@ -113,7 +115,7 @@ class Dagman:
 
     def _abort_if_asked(self, task: Task) -> None:
         if abort := task.node.abort_for(task.status):
-            self._turn.say(f"Aborting DAG because node {task.node.name} ended with status {task.status}.")
+            self._turn.say(f"Aborting DAG because node {task.node.name} gave status {task.status}.")
             self._end_ordinary_nodes(DagStatus.ABORT if abort.exit_code else DagStatus.OK, abort.exit_code)
 
     def _end_ordinary_nodes(self, status: DagStatus, exit_code: int) -> None:

@@ -82,6 +82,7 @@ class Placer:
         before = self._before | {
             "JOB": node.name,
             "NODE_NAME": node.name,
+            "DAG_NODE_NAME": node.name,
             "RETRY": order.try_number,
             "DAG_STATUS": order.dag_status,
             "FAILED_COUNT": order.failed_count,

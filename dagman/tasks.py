@@ -108,7 +108,7 @@ class Tasks:
                 child.unmet -= 1
                 if not child.unmet and child.state is State.NOT_READY:
                     freed.append(child)
-        return freed
+        return sorted(freed, key=lambda child: child.node.number)
 
     def _abandon(self, first: Link) -> None:
         links = [first]
@@ -133,5 +133,6 @@ class Tasks:
             if task.state is State.DONE or has_served:
                 snapshot.done.append(node.name)
             elif node.retries:
-                snapshot.retries[node.name] = node.retries - (0 if reset_retries else task.try_number)
+                left = node.retries - (0 if reset_retries else task.try_number)
+                snapshot.retries[node.name] = left, node.unless_exit
         return snapshot

@@ -23,7 +23,10 @@ MOST_SUBMITS_PER_STEP = 50
 
 
 class Tries:
-    """`on_over` is called for each node that is done, or has failed for good."""
+    """`on_over` is called for each node that is done, or has failed for good.
+
+    `on_pre_passed` is called before a node goes on from its PRE script to its jobs, and may stop it.
+    """
 
     def __init__(
         self,
@@ -33,6 +36,7 @@ class Tries:
         job_id: int,
         dag_status: Callable[[], DagStatus],
         on_over: Callable[[Task], None],
+        on_pre_passed: Callable[[Task], None],
     ) -> None:
         self.jobs = Watchlist()
         self.scripts: dict[Stage, ScriptQueue] = {stage: ScriptQueue() for stage in ("PRE", "POST", "HOLD")}
@@ -41,6 +45,7 @@ class Tries:
         self._job_id = job_id
         self._dag_status = dag_status
         self._on_over = on_over
+        self._on_pre_passed = on_pre_passed
         self._unstarted: deque[Task] = deque()
         self._ready = ReadyQueue(dag.category_limits)
 
@@ -199,7 +204,10 @@ class Tries:
     def _after_pre(self, task: Task, status: int) -> None:
         node, task.pre_status = task.node, status
         if status == 0:
-            self._offer(task)
+            task.status = 0
+            self._on_pre_passed(task)
+            if task.state is State.PRERUN:
+                self._offer(task)
         elif status == node.pre_skip:
             self._conclude(task, 0, "PRE")
         elif self._turn.limits.always_run_post and "POST" in node.scripts and not node.abort_for(status):
@@ -278,7 +286,8 @@ class Tries:
 def _verdict(task: Task, status: int) -> Verdict:
     if status == 0:
         return Verdict.SUCCEEDED
-    is_hopeless = status in (task.node.unless_exit, SUBMIT_FAILED) or task.node.abort_for(status)
+    was_refused = task.status == SUBMIT_FAILED  # `status` may be that of a POST script that ran after it.
+    is_hopeless = was_refused or status == task.node.unless_exit or task.node.abort_for(status)
     return Verdict.FAILED if is_hopeless or task.try_number >= task.node.retries else Verdict.RETRIED
 
 

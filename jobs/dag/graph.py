@@ -53,7 +53,10 @@ class Tolerance(NamedTuple):
 
 
 class Node:
-    """`name` has its splices' names before it. `source` is a file in `folder`, unless there is `inline`."""
+    """`name` has its splices' names before it. `source` is a file in `folder`, unless there is `inline`.
+
+    `number` is its place in the order of declaration, in which nodes that become ready together are submitted.
+    """
 
     # Most nodes keep most of these, so they cost nothing until they are set.
     role = Role.ORDINARY
@@ -70,7 +73,8 @@ class Node:
     tolerance: Tolerance | None = None
     save_file = ""
 
-    def __init__(self, name: str, source: str, folder: str, where: Where) -> None:
+    def __init__(self, number: int, name: str, source: str, folder: str, where: Where) -> None:
+        self.number = number
         self.name = name
         self.source = source
         self.folder = folder
@@ -87,7 +91,7 @@ class Node:
         return self.abort if self.abort and self.abort.status == status else None
 
     def parents(self) -> "list[Node]":
-        return list({parent: None for link in self.links_in for parent in link.parents})
+        return sorted({up for link in self.links_in for up in link.parents}, key=lambda up: up.number)
 
 
 class Link:

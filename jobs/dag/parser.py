@@ -137,7 +137,7 @@ class _Reader:
         if is_subdag := line.keyword == "SUBDAG":
             line.choice("EXTERNAL")
         name = scope.new_name(line)
-        node = Node(scope.prefix + name, line.path("the file"), scope.folder, line.where)
+        node = Node(len(self.dag.nodes), scope.prefix + name, line.path("the file"), scope.folder, line.where)
         if is_subdag:
             node.is_subdag = True
         elif node.source.startswith(("{", "@=")):

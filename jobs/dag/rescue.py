@@ -16,8 +16,8 @@ class Snapshot(NamedTuple):
     total: int
     done: list[str]
     failed: list[str]
-    retries: dict[str, int]
-    """For nodes that are not done, how many a new run gives them."""
+    retries: dict[str, tuple[int, int | None]]
+    """For nodes that are not done, how many a new run gives them, and their UNLESS-EXIT."""
 
 
 def format_rescue(snapshot: Snapshot, paths: Sequence[str], now: float) -> str:
@@ -33,8 +33,11 @@ def format_rescue(snapshot: Snapshot, paths: Sequence[str], now: float) -> str:
         f"#   {','.join([*snapshot.failed, '<ENDLIST>'])}",
         "",
         *(f"DONE {name}" for name in snapshot.done),
-        *(f"RETRY {name} {retries}" for name, retries in snapshot.retries.items()),
     ]
+    for name, (retries, unless_exit) in snapshot.retries.items():
+        lines.append(
+            f"RETRY {name} {retries}" + ("" if unless_exit is None else f" UNLESS-EXIT {unless_exit}")
+        )
     return "\n".join(lines) + "\n"
 
 

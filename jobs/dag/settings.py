@@ -1,6 +1,7 @@
 """The commands about a whole DAG: its own job, its configuration, and the files that report on it.
 
-As in HTCondor they do nothing in a splice, and of several files of one kind the first is written.
+As in HTCondor they do nothing in a splice. Of several reports of one kind the first is written, and -UseDagDir
+does not move it.
 """
 
 import os
@@ -50,11 +51,11 @@ def _env(dag: Dag, line: Line, _: str) -> None:
     line.rest = ""
 
 
-def _dot(dag: Dag, line: Line, folder: str) -> None:
-    dot = DotFile(os.path.join(folder, line.path("the file")), update=False, overwrite=True, header="")
+def _dot(dag: Dag, line: Line, _: str) -> None:
+    dot = DotFile(line.path("the file"), update=False, overwrite=True, header="")
     while option := line.option("UPDATE", "DONT-UPDATE", "OVERWRITE", "DONT-OVERWRITE", "INCLUDE"):
         if option == "INCLUDE":
-            dot = dot._replace(header=os.path.join(folder, line.path("the file to include")))
+            dot = dot._replace(header=line.path("the file to include"))
         elif option.endswith("UPDATE"):
             dot = dot._replace(update=option == "UPDATE")
         else:
@@ -62,15 +63,15 @@ def _dot(dag: Dag, line: Line, folder: str) -> None:
     dag.dot_file = dag.dot_file or dot
 
 
-def _node_status_file(dag: Dag, line: Line, folder: str) -> None:
-    path = os.path.join(folder, line.path("the file"))
+def _node_status_file(dag: Dag, line: Line, _: str) -> None:
+    path = line.path("the file")
     interval_s = line.number("the time", 0) if line.rest[:1].isdecimal() else DEFAULT_STATUS_INTERVAL_S
     status_file = StatusFile(path, interval_s, always=bool(line.option("ALWAYS-UPDATE")))
     dag.status_file = dag.status_file or status_file
 
 
-def _jobstate_log(dag: Dag, line: Line, folder: str) -> None:
-    path = os.path.join(folder, line.path("the file"))
+def _jobstate_log(dag: Dag, line: Line, _: str) -> None:
+    path = line.path("the file")
     dag.jobstate_log = dag.jobstate_log or path
 
 

@@ -18,6 +18,11 @@ FINAL = "FINAL F n.sub\n"
 
 STORIES = {
     "a diamond runs in order": (DIAMOND, {}, "submit A, submit B, submit C, submit D, exit 0"),
+    "siblings go in order of declaration": (
+        jobs("A B C D") + "PARENT A CHILD D C\nPARENT A CHILD B",
+        {},
+        "submit A, submit B, submit C, submit D, exit 0",
+    ),
     "an empty DAG succeeds": ("", {}, "exit 0"),
     "a failure spares siblings": (DIAMOND, {"B": [1]}, "submit A, submit B, submit C, rescue A C, exit 1"),
     "a signal is a failure": (CHAIN, {"A": [-9]}, "submit A, rescue, exit 1"),
@@ -44,6 +49,7 @@ STORIES = {
         "submit A, submit B, submit C, rescue A, remove C, exit 2",
     ),
     "an abort on success": (CHAIN + "ABORT-DAG-ON A 0", {}, "submit A, exit 0"),
+    "an abort on PRE's success": (SCRIPTED + "ABORT-DAG-ON A 0 RETURN 1", {}, "PRE A, rescue, exit 1"),
     "a job's abort status is POST's to judge": (
         SCRIPTED + "ABORT-DAG-ON A 3",
         {"A": [3]},
@@ -187,6 +193,11 @@ def test_a_refusal_is_tried_again_later_and_a_bad_description_is_not():
     assert play.trace == ["rescue", "exit 1"]
 
 
+def test_a_node_that_cannot_be_submitted_is_not_retried_after_its_post_script():
+    play = Play(dag_of(jobs("A") + "RETRY A 3\nSCRIPT POST A post"), refuse={"A": False})
+    assert play.run({"POST A": [1]}) == "POST A, rescue, exit 1"
+
+
 def test_a_halt_lets_post_scripts_run_and_then_ends_the_dag():
     play = Play(dag_of(CHAIN + "SCRIPT POST A post"))
     play.tell(fx.Halt(True))
@@ -215,7 +226,7 @@ def test_a_rescue_file_has_the_retries(reset, left):
     play = Play(dag_of(CHAIN + "RETRY A 3"), reset_retries=reset)
     play.end("A", 1)
     play.tell(fx.Removed())
-    assert play.saves[0].retries == {"A": left}
+    assert play.saves[0].retries == {"A": (left, None)}
 
 
 def test_counts_and_waits():

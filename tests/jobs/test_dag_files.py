@@ -116,6 +116,14 @@ def test_a_path_may_be_quoted():
     assert dag.dot_file.path == "a g"
 
 
+def test_a_dags_own_folder_has_its_configuration_but_not_its_reports():
+    Path("in").mkdir()
+    Path("in/w.dag").write_text("CONFIG c\nDOT g\nNODE_STATUS_FILE s\nJOBSTATE_LOG j")
+    dag = read_dag(["in/w.dag"], use_dag_dir=True)
+    assert dag.config_file == str(Path("in/c").absolute())
+    assert (dag.dot_file.path, dag.status_file.path, dag.jobstate_log) == ("g", "s", "j")
+
+
 def test_commands_about_the_whole_dag():
     text = "DOT g UPDATE DONT-OVERWRITE INCLUDE h\nNODE_STATUS_FILE s 5 ALWAYS-UPDATE\nSPLICE X x.dag"
     dag = dag_of(text, x="JOBSTATE_LOG j\nJOB A a")
@@ -216,9 +224,12 @@ def test_a_cycle_is_refused_exactly_when_there_is_one(edges):
 
 
 def test_a_rescue_file_reads_back():
-    Path("r").write_text(format_rescue(Snapshot(3, ["A", "gone"], ["B"], {"B": 2}), ["main.dag"], 0))
+    Path("r").write_text(format_rescue(Snapshot(3, ["A", "gone"], ["B"], {"B": (2, 7)}), ["main.dag"], 0))
     apply_rescue(dag := dag_of(PAIR), "r")
-    assert [(node.done, node.retries) for node in dag.nodes.values()] == [(True, 0), (False, 2)]
+    assert [(n.done, n.retries, n.unless_exit) for n in dag.nodes.values()] == [
+        (True, 0, None),
+        (False, 2, 7),
+    ]
     assert dag.warnings == ["r:12: the DAG no longer has the node gone."]
 
 
