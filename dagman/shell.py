@@ -250,7 +250,7 @@ class _Shell:
         core, own = self._core, self._own
         self._diary.say(*count_table(core))
         if failed := [task for task in core.tasks if task.state is State.ERROR]:
-            self._diary.say("ERROR: the following node(s) failed:")
+            self._diary.say("ERROR: the following job(s) failed:")
             self._diary.say(*(f"  {task.node.name} ({task.node.where}): {task.details}" for task in failed))
         elif not core.exit_code:
             self._diary.say("All jobs Completed!")

@@ -118,7 +118,8 @@ class Tries:
         task.jobs = NodeJobs(cluster, size)
         self.jobs.submitted += size
         self.jobs.watch(task, task.jobs)
-        self._turn.say(f"Node {task.node.name} was submitted as cluster {cluster}, with {size} job(s).")
+        self._turn.say(f"Submitting HTCondor Node {task.node.name} job(s)...")
+        self._turn.say(f"\tassigned HTCondor ID ({cluster}.0.0)")
 
     def on_not_placed(self, task: Task, problem: str, may_pass: bool) -> None:
         if task.state is not State.SUBMITTED:
@@ -155,7 +156,7 @@ class Tries:
         if task not in queue.running:
             return
         queue.running.remove(task)
-        self._turn.say(f"{stage} script of Node {task.node.name} {_outcome(status)}.")
+        self._turn.say(f"{stage} Script of node {task.node.name} {_outcome(status)}.")
         if status == script.defer_status:
             self._turn.later(script.defer_s, partial(queue.waiting.append, task))
             return
@@ -163,7 +164,7 @@ class Tries:
             self._turn.note(task, "POST_SCRIPT_TERMINATED")
         self._turn.note(task, f"{stage}_SCRIPT_{'FAILURE' if status else 'SUCCESS'}")
         if stage != "HOLD":
-            task.details = f"{stage} script {_outcome(status)}"
+            task.details = f"{stage} Script {_outcome(status)}"
         if stage == "POST":
             self._conclude(task, status, stage)
         elif stage == "PRE":
@@ -250,7 +251,9 @@ class Tries:
             self.jobs.forget(jobs)
             self._ready.vacate(task)
             proc, status = next(end for end in jobs.exits.items() if end[1]) if has_failed else (0, 0)
-            task.details = f"Job proc ({jobs.cluster}.{proc}.0) {_outcome(status)}"
+            ending = f"proc ({jobs.cluster}.{proc}.0) {_outcome(status)}"
+            task.details = f"Job {ending}"
+            self._turn.say(f"Node {task.node.name} job {ending}.")
             self._turn.note(task, "JOB_FAILURE" if status else "JOB_SUCCESS", str(status))
             self._after_jobs(task, status)
         elif has_failed and not task.is_given_up:
@@ -273,7 +276,7 @@ class Tries:
         self._turn.do(fx.Concluded(node, task.try_number, cluster, verdict, status, decided_by))
         if verdict is Verdict.RETRIED:
             task.try_number += 1
-            self._turn.say(f"Retrying node {node.name} ({task.try_number} of {node.retries}): {task.details}")
+            self._turn.say(f"Retrying node {node.name} (retry #{task.try_number} of {node.retries})...")
             self.queue([task])
             return
         if task.try_number:

@@ -55,7 +55,7 @@ class Tolerance(NamedTuple):
 class Node:
     """`name` has its splices' names before it. `source` is a file in `folder`, unless there is `inline`.
 
-    `number` is its place in the order of declaration, in which nodes that become ready together are submitted.
+    `number` is its place in the order of declaration. Nodes that become ready together keep that order.
     """
 
     # Most nodes keep most of these, so they cost nothing until they are set.

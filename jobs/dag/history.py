@@ -12,13 +12,15 @@ from typing import NamedTuple
 from ...config.errors import UserError
 from ..events import Code, JobEvent
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUBMIT_FAILED, REMOVED, NOT_RUN = -1001, -1002, -1004
 """HTCondor's statuses for jobs that gave none. A job that a signal ended has minus its number."""
 
 _BEGAN = r"DAGMan log format (\d+) for job (.*)"
-_PLACED = r"DAG Node: (\S+) try (\d+) has (\d+) job\(s\)"
-_ENDED = r"DAG Node: (\S+) try (\d+) (succeeded|failed|is retried) with status (-?\d+)"
+# Scripts count "DAG Node:" to count submissions, so notes avoid those words. Those of format 1 did not.
+_TRY = r"(?:DAGMan node|DAG Node:) (\S+) try (\d+) "
+_PLACED = _TRY + r"has (\d+) job\(s\)"
+_ENDED = _TRY + r"(succeeded|failed|is retried) with status (-?\d+)"
 _STOPS = frozenset({Code.JOB_EVICTED, Code.SHADOW_EXCEPTION, Code.JOB_RECONNECT_FAILED, Code.JOB_RELEASED})
 
 
@@ -126,11 +128,11 @@ def began(run: str, now: float) -> JobEvent:
 
 
 def placed(node: str, number: int, cluster: int, size: int, now: float) -> JobEvent:
-    return _note(cluster, now, f"DAG Node: {node} try {number} has {size} job(s)")
+    return _note(cluster, now, f"DAGMan node {node} try {number} has {size} job(s)")
 
 
 def ended(node: str, number: int, cluster: int, verdict: Verdict, status: int, now: float) -> JobEvent:
-    return _note(cluster, now, f"DAG Node: {node} try {number} {verdict.value} with status {status}")
+    return _note(cluster, now, f"DAGMan node {node} try {number} {verdict.value} with status {status}")
 
 
 def _note(cluster: int, now: float, text: str) -> JobEvent:

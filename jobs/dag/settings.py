@@ -1,7 +1,7 @@
 """The commands about a whole DAG: its own job, its configuration, and the files that report on it.
 
-As in HTCondor they do nothing in a splice. Of several reports of one kind the first is written, and -UseDagDir
-does not move it.
+As in HTCondor they do nothing in a splice. Of several reports of one kind the first is written, and
+-UseDagDir does not move it.
 """
 
 import os

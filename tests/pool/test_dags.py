@@ -139,6 +139,8 @@ def test_failure_reports_and_rescue(pool):
     assert states == ["SUBMIT", "EXECUTE", "JOB_TERMINATED", "JOB_SUCCESS"]
     metrics = json.loads(pool.read("w.dag.metrics"))
     assert [metrics[key] for key in ("exitcode", "jobs", "jobs_failed", "jobs_submitted")] == [1, 3, 1, 3]
+    assert re.findall(r"DAG Node: (\S+)", pool.read("w.dag.nodes.log")) == ["first", "gated", "gated"]
+    assert "Retrying node gated (retry #1 of 1)..." in pool.read("w.dag.dagman.out")
     broken.unlink()
     assert outcome(pool, start(pool, CHAIN)) == "0"
     assert trace(pool) == "first|gated|gated|gated|last"
