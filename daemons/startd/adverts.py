@@ -1,4 +1,4 @@
-"""What the collector has yet to hear. What bears on matching goes at once; the rest may wait a little."""
+"""What the collector has yet to hear. What would change a match goes at once; the rest may wait a little."""
 
 from ...classads import ClassAd
 from ...matching.clock import CLOCK_ATTRIBUTES
@@ -33,8 +33,9 @@ class Adverts:
         self._urgent = True
 
     def settle(self, claim: str, granted: bool) -> None:
+        """The negotiator already counts on a grant, so that can go with the news of its first run."""
         self._settled[claim] = granted
-        self._urgent = True
+        self._urgent |= not granted
 
     def end_step(self) -> None:
         if self._urgent:

@@ -148,6 +148,8 @@ class Claims:
             claim.job, claim.snapshot = run.job, None
             self._show(claim)
         self._runs.begin(run)
+        if claim.runs_begun == 1:
+            self._node.touch(claim.slot, urgent=True)
 
     def _job_of(self, claim: Claim, order: StartRun) -> ClassAd:
         if order.shared is not None or claim.cluster is None:
@@ -203,7 +205,7 @@ class Claims:
         slot.claim, claim.granted_at = claim, self._turn.now.steady
         self._show(claim)
         slot.enter("Claimed", "Idle", now)
-        self._node.touch(slot, urgent=True)
+        self._node.touch(slot)
         self._node.adverts.settle(claim.id, granted=True)
         schedd, edition = claim.schedd, self._node.edition
         shared = None if schedd.node_ad is edition else edition.to_wire()

@@ -92,7 +92,7 @@ class Node:
         child = slot.carve(portion)
         child.ad["LoadAvg"] = 0.0
         self.slots[child.name] = child
-        self.touch(slot, urgent=True)
+        self.touch(slot)
         return child
 
     def vacate(self, slot: Slot) -> None:

@@ -3,6 +3,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from nodes import JOB, SCHEDD, PlayedNode, kinds, only, run_id
+from roost.daemons.startd.adverts import DELAY_S
 from roost.daemons.startd.effects import Execute, Forget, Keep, Report, RunKey, Stop
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.claims import (
@@ -29,8 +30,9 @@ KEY = RunKey(SCHEDD, run_id(0))
 def test_a_job_runs_and_leaves_nothing():
     node = PlayedNode()
     claim = node.claim()
-    assert node.adverts[-1].settled == [claim]
     execute = only(Execute, node.send_run(claim))
+    (advert,) = node.adverts[1:]
+    assert (advert.settled, advert.ads["slot1_1@n"]["Activity"]) == ([claim], "Busy")
     assert (execute.job["ProcId"], execute.job["Owner"], execute.slot["Memory"]) == (0, "ada", 128)
     assert kinds(node.started()) == ["RunStarted"]
     assert node.shows("slot1_1", "Activity", "JobId") == "Busy 1.0"
@@ -53,6 +55,13 @@ def test_a_claim_is_checked_again(text, slot, job, reason):
     node = PlayedNode(text)
     assert reason in node.refusal(slot, **job)
     assert (node.adverts[-1].settled, node.adverts[-1].refused) == (["c1"], ["c1"])
+
+
+def test_a_claim_that_gets_no_run_is_soon_advertised_too():
+    node = PlayedNode()
+    claim = node.claim()
+    node.wait(DELAY_S)
+    assert node.adverts[-1].settled == [claim]
 
 
 def test_runs_take_their_turns_while_their_patience_lasts():

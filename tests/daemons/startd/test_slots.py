@@ -81,7 +81,7 @@ def test_a_portion_is_carved_and_given_back():
     assert "Dongles" in node.refusal(RequestDongles=1)
     node.order(ReleaseClaim(first))
     assert node.adverts[-1].gone == ["slot1_1@n"]
-    node.claim(RequestDongles=1)
+    node.run(RequestDongles=1)
     assert sorted(node.advertised) == ["slot1@n", "slot1_1@n", "slot1_2@n"]
 
 
