@@ -6,7 +6,7 @@ is not scanned for more.
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
+from typing import NamedTuple
 
 from ..classads import ClassAd, Expr, ParseError, parse, unparse
 from ..classads.ad import is_name
@@ -20,28 +20,34 @@ _OPENING = "$$("
 _REFERENCE = re.compile(r"\$\$\((\[(?:(?!\$\$\(\[).)*?\]|[\w.]+(?::(?:(?!\$\$\()[^)])*)?)\)", re.DOTALL)
 
 
+class Expanded(NamedTuple):
+    attributes: dict[str, object]
+    """Those that change for this run, by name."""
+    records: dict[str, object]
+    """What the job keeps of that: each MATCH_X and MATCH_EXP_X."""
+
+
 def needs_expansion(ad: ClassAd) -> bool:
     """Whether one of the ad's own attributes has a $$(. Ask of the cluster's ad too."""
     return any(_may_expand(key, value) for key, value in ad.attrs.items())
 
 
-def expand_matched(job: ClassAd, slot: ClassAd, now: float) -> dict[str, object]:
-    """The attributes that change for this run, by name. Raises ValueError with the reason for a hold."""
-    return _Expansion(job, slot, now).attributes()
+def expand_matched(job: ClassAd, slot: ClassAd, now: float) -> Expanded:
+    """Raises ValueError with the reason for a hold."""
+    expansion = _Expansion(job, slot, now)
+    attributes = expansion.attributes()
+    records = {f"MATCH_EXP_{name}": value for name, value in attributes.items()} | expansion.used
+    return Expanded(attributes, {name: value for name, value in records.items() if is_name(name)})
 
 
 def match_changes(
     job: ClassAd, slot: ClassAd, now: float, system_attrs: Iterable[str] = (), history_length: int = 1
 ) -> dict[str, object]:
-    """What a job that is about to start records: each MachineAttrX0, LastMatchName0, and each MATCH_X."""
+    """What a job that is about to start records: each MachineAttrX0, and LastMatchName0."""
     names, _ = _recorded(job, now, system_attrs, history_length)
     changes: dict[str, object] = {f"MachineAttr{name}0": slot.evaluate(name, now, job) for name in names}
     if job.integer("LastMatchListLength", now, 0) > 0:
         changes["LastMatchName0"] = slot.string("Name", now, "")
-    expansion = _Expansion(job, slot, now)
-    with suppress(ValueError):  # `expand_matched` reports it.
-        records = {f"MATCH_EXP_{name}": value for name, value in expansion.attributes().items()}
-        changes |= {name: value for name, value in (records | expansion.used).items() if is_name(name)}
     return changes
 
 

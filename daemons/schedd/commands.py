@@ -1,5 +1,7 @@
 """What users do to queued jobs: remove, hold, release, suspend, continue, vacate and edit."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec import msgpack
@@ -56,12 +58,14 @@ class Commands:
         if request.action == "remove":
             for cluster in dict.fromkeys(job.cluster for job in dormant):
                 self._factory.discard(cluster, dormant.__contains__)
+        allowed = []
         for job in jobs:
             if obstacle := _obstacle(request.action, job):
                 result.unchanged.append((job.id, obstacle))
             else:
-                self._carry_out(request, job, reason)
-                result.changed.append(job.id)
+                allowed.append(job)
+        self._carry_out(request, allowed, reason)
+        result.changed = [job.id for job in allowed]
         return result
 
     def edit(self, user: str, host: str, request: Edit) -> Acted:
@@ -74,21 +78,26 @@ class Commands:
                 f"The edit would add over {MAX_EDIT_BYTES >> 20} MiB to the queue.",
                 hint="Put a long value in a file that the jobs read.",
             )
-        moves = [(job, self._queue_after(job, values, user, host)) for job in (*jobs, *dormant)]
-        for job, queue in moves:
-            before = job.ad.get("JobPrio")
-            job.ad.update(values)
-            if job.is_queued:
-                self._queue.recount(job)
-            if queue:
-                place_in_queue(job.ad, queue)
+        edited = [*jobs, *dormant]
+        moves = []
+        if "batchqueue" in values.attrs:
+            moves = [(job, self._queue_after(job, values, user, host)) for job in edited]
+        before = [job.ad.lookup("jobprio") for job in jobs]
+        changes = values.items()
+        for job in edited:
+            for name, value in changes:
+                job.ad[name] = value
             if request.add_priority:
                 priority = job.ad.integer("JobPrio", now, 0) + request.add_priority
                 job.ad["JobPrio"] = max(-MAX_PRIORITY, min(priority, MAX_PRIORITY))
-            if job.is_queued and (after := job.ad.get("JobPrio")) != before:
-                prior = None if before is None else unparse(before, old=True)
-                self._journal.record(job, build.attribute_update, "JobPrio", prior, unparse(after, old=True))
             self._queue.changed(job)
+        for job, queue in moves:
+            if queue:
+                place_in_queue(job.ad, queue)
+        if "accountinggroup" in values.attrs:
+            for job in jobs:
+                self._queue.recount(job)
+        self._log_priorities(jobs, before)
         result.changed = [job.id for job in jobs]
         return result
 
@@ -96,16 +105,25 @@ class Commands:
         job.ad.update_wire(changes)
         self._queue.changed(job)
         if job.status is Status.HELD and job.ad.get("HoldReasonCode") == HoldCode.SPOOLING_INPUT:
-            self._lifecycle.release(job, "Data files spooled")
+            self._lifecycle.release([job], "Data files spooled")
 
     def on_fetched(self, job: Job) -> None:
         job.ad["StageOutFinish"] = int(self._turn.now)
         self._queue.changed(job)
 
+    def _log_priorities(self, jobs: list[Job], before: Sequence[object]) -> None:
+        changed = defaultdict[tuple[object, object], list[Job]](list)
+        for job, old in zip(jobs, before, strict=True):
+            if (new := job.ad.lookup("jobprio")) != old:
+                changed[old, new].append(job)
+        for (old, new), alike in changed.items():
+            prior = None if old is None else unparse(old, old=True)
+            self._journal.record_alike(
+                alike, build.attribute_update, "JobPrio", prior, unparse(new, old=True)
+            )
+
     def _queue_after(self, job: Job, values: ClassAd, user: str, host: str) -> Queue | None:
         """The queue to which the edit moves the job, if any. Raises if that breaks a rule."""
-        if "batchqueue" not in values.attrs:
-            return None
         if job.run:
             raise UserError(f"Job {job.id} cannot change queue while it runs.", hint="Hold the job first.")
         edited, owner = job.ad.copy(), job.cluster.owner
@@ -125,7 +143,8 @@ class Commands:
                 )
             return selector.admits(job.ad, now)
 
-        for job in filter(admits, self._queue.scan(selector)):
+        named = self._queue.scan(selector)
+        for job in filter(admits, named) if selector.constraint else named:
             if self.may_change(user, job.cluster.owner):
                 jobs.append(job)
             else:
@@ -141,39 +160,51 @@ class Commands:
             job.cluster in self._queue.clusters if job.proc == WHOLE_CLUSTER else bool(self._queue.get(job))
         )
 
-    def _carry_out(self, request: Act, job: Job, reason: str) -> None:
+    def _carry_out(self, request: Act, jobs: list[Job], reason: str) -> None:
+        runs = [job.run for job in jobs if job.run]
         match request.action:
             case "remove":
-                self._lifecycle.remove(job, reason)
+                self._lifecycle.remove(jobs, reason)
             case "force_remove":
-                self._review.force_out(job)
+                for job in jobs:
+                    self._review.force_out(job)
             case "hold":
-                self._runs.note_interruption(job)
-                self._lifecycle.hold(job, Failure(reason, HoldCode.USER_REQUEST, request.subcode))
-                if job.run:
-                    self._runs.stop(job.run, Status.HELD)
+                for run in runs:
+                    self._runs.note_interruption(run)
+                    self._runs.stop(run, Status.HELD)
+                self._lifecycle.hold(jobs, Failure(reason, HoldCode.USER_REQUEST, request.subcode))
             case "release":
-                self._lifecycle.release(job, reason)
-            case "suspend" | "continue" if job.run:
-                job.run.record.suspended_by_user = request.action == "suspend"
-                self._queue.changed(job)
-            case "vacate" | "vacate_fast" if job.run:
-                self._runs.stop(job.run, Status.IDLE, fast=request.action == "vacate_fast")
+                self._lifecycle.release(jobs, reason)
+            case "suspend" | "continue":
+                for run in runs:
+                    run.record.suspended_by_user = request.action == "suspend"
+                    self._queue.changed(run.job)
+            case "vacate" | "vacate_fast":
+                for run in runs:
+                    self._runs.stop(run, Status.IDLE, fast=request.action == "vacate_fast")
 
 
 def _obstacle(action: JobAction, job: Job) -> Obstacle | None:
     status = job.status
-    hold_code = job.ad.get("HoldReasonCode") if status is Status.HELD else None
-    is_spooling = hold_code == HoldCode.SPOOLING_INPUT
-    is_suspended = bool(job.run and job.run.record.suspended_by_user)
-    done, allowed = {
-        "remove": (status is Status.REMOVED, True),
-        "force_remove": (False, status is Status.REMOVED),
-        "hold": (hold_code == HoldCode.USER_REQUEST, status not in FINAL and not is_spooling),
-        "release": (False, status is Status.HELD and not is_spooling),
-        "suspend": (False, status is Status.RUNNING and not is_suspended),
-        "continue": (False, is_suspended),
-        "vacate": (False, status in ACTIVE),
-        "vacate_fast": (False, status in ACTIVE),
-    }[action]
-    return "already_done" if done else None if allowed else "wrong_status"
+    hold_code = job.ad.lookup("holdreasoncode") if status is Status.HELD else None
+    is_suspended = job.run is not None and job.run.record.suspended_by_user
+    match action:
+        case "remove" if status is Status.REMOVED:
+            return "already_done"
+        case "hold" if hold_code == HoldCode.USER_REQUEST:
+            return "already_done"
+        case "remove":
+            allowed = True
+        case "force_remove":
+            allowed = status is Status.REMOVED
+        case "hold":
+            allowed = status not in FINAL and hold_code != HoldCode.SPOOLING_INPUT
+        case "release":
+            allowed = status is Status.HELD and hold_code != HoldCode.SPOOLING_INPUT
+        case "suspend":
+            allowed = status is Status.RUNNING and not is_suspended
+        case "continue":
+            allowed = is_suspended
+        case "vacate" | "vacate_fast":
+            allowed = status in ACTIVE
+    return None if allowed else "wrong_status"

@@ -181,7 +181,7 @@ class Schedd:
         for job, problem in self.parts.journal.on_written(event):
             if job.is_queued and job.status is Status.IDLE:
                 why = Failure(f"Failed to initialize user log to {problem}", HoldCode.UNABLE_TO_INIT_USER_LOG)
-                self.parts.lifecycle.hold(job, why)
+                self.parts.lifecycle.hold([job], why)
 
     def _on_spool(self, event: effects.Spooled | effects.Fetched) -> None:
         if (job := self.parts.queue.get(event.job)) is None:

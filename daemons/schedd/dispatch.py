@@ -77,11 +77,11 @@ class Dispatcher:
     def _start(self, job: Job, claim: Claim, slot: ClassAd) -> None:
         settings, now = self._settings, self._turn.now
         try:
-            expanded = expand_matched(job.ad, slot, now) if self._needs_expansion(job) else {}
+            expanded, kept = expand_matched(job.ad, slot, now) if self._needs_expansion(job) else ({}, {})
         except ValueError as error:
-            self._lifecycle.hold(job, Failure(str(error), HoldCode.UNSPECIFIED))
+            self._lifecycle.hold([job], Failure(str(error), HoldCode.UNSPECIFIED))
             return
-        kept = match_changes(job.ad, slot, now, settings.machine_attrs, settings.machine_attrs_history)
+        kept |= match_changes(job.ad, slot, now, settings.machine_attrs, settings.machine_attrs_history)
         lease_s = job.ad.real("JobLeaseDuration", now, 0.0)
         lease_s = max(
             lease_s if lease_s > 0 else DEFAULT_LEASE_S, SHORTEST_LEASE_HEARTBEATS * settings.heartbeat_s

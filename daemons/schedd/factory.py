@@ -25,7 +25,7 @@ class Factory:
         for job in jobs:
             self._queue.add(job)
         self._queue.save(jobs)
-        self._journal.record_submitted(jobs, self._host)
+        self._journal.record_alike(jobs, build.submitted, self._host)
 
     def open(self, cluster: Cluster, jobs: list[Job]) -> None:
         for job in jobs:

@@ -5,12 +5,18 @@ crash the committed ones are written again unless the log has them, so each appe
 """
 
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Concatenate, ParamSpec
 
 from ...classads import ClassAd, spent
+from ...config.text import split_list
 from ...jobs.events import JobEvent, build, format_event
+from ...jobs.events.writer import format_for_each
 from ...protocol.addresses import Address
 from ...protocol.core import NEVER, Hangup, Send
 from ...protocol.message import Message
@@ -28,10 +34,11 @@ FORGET_DELAY_S = 0.5
 """How long the news that a batch is written may wait for another commit to ride on."""
 MAX_SUBSCRIPTION_COST = 2000
 
-_SUBMIT_EVENT_READS = frozenset(
+_SETS_APART = frozenset(
     {"userlog", "dagmannodeslog", "iwd", "jobadinformationattrs"}
     | {"submiteventnotes", "submiteventusernotes", "dagnodename"}
 )
+"""A job that has one of these in its own ad may not log what its cluster's other jobs do."""
 
 
 @dataclass(slots=True)
@@ -42,17 +49,23 @@ class _Batch:
     answers: list[Send] = field(default_factory=list)
 
 
-def logs_of(job: Job) -> list[str]:
-    paths = [path for name in ("userlog", "dagmannodeslog") if type(path := job.ad.lookup(name)) is str]
-    full = (path if path.startswith("/") else os.path.join(job.text("Iwd"), path) for path in paths if path)
-    return [path for path in dict.fromkeys(full) if path != os.devnull]
+def logs_of(job: Job) -> tuple[str, ...]:
+    lookup = job.ad.lookup
+    return _log_paths(lookup("iwd"), lookup("userlog"), lookup("dagmannodeslog"))
+
+
+@lru_cache(maxsize=16)
+def _log_paths(iwd: object, *names: object) -> tuple[str, ...]:
+    folder = iwd if isinstance(iwd, str) else ""
+    paths = (os.path.join(folder, name) for name in names if name and isinstance(name, str))
+    return tuple(path for path in dict.fromkeys(paths) if path != os.devnull)
 
 
 class Journal:
     def __init__(self, turn: Turn, unwritten: list[LogBatch]) -> None:
         self.subscribers: dict[Address, Selector] = {}
         self._turn = turn
-        self._open: dict[str, _Batch] = {}
+        self._open = defaultdict[str, _Batch](_Batch)
         self._writing: dict[str, dict[int, _Batch]] = {}
         self._written: list[int] = []
         self._forget_at = NEVER
@@ -75,39 +88,45 @@ class Journal:
     ) -> None:
         """Make an event from the job as it stands, unless nobody would see it."""
         paths = logs_of(job)
-        listeners = self._listeners(job) if self.subscribers else []
+        listeners = self._listeners(job) if self.subscribers else ()
         if not (paths or listeners):
             return
         event = make(job.ad, self._turn.now, *args, **kwargs)
-        batch = self._batch(job.cluster.owner)
+        batch = self._open[job.cluster.owner]
         for peer in listeners:
             batch.news.setdefault(peer, JobEvents([])).events.append(event)
         if paths:
             texts = [format_event(event)]
-            if names := job.text("JobAdInformationAttrs").replace(",", " ").split():
-                texts.append(format_event(build.ad_information(job.ad, event, names)))
+            if isinstance(names := job.ad.lookup("jobadinformationattrs"), str) and split_list(names):
+                texts.append(format_event(build.ad_information(job.ad, event, split_list(names))))
             for path in paths:
                 batch.events.setdefault(path, []).extend(texts)
             batch.jobs[job] = None
 
-    def record_submitted(self, jobs: list[Job], host: str) -> None:
-        """As `record` for each job of one cluster, but an event that differs only in its id is made once."""
-        first = jobs[0]
-        if len(jobs) == 1 or self.subscribers or "JobAdInformationAttrs" in first.ad:
-            paths = None
-        else:
-            alike = all(_SUBMIT_EVENT_READS.isdisjoint(job.ad.attrs) for job in jobs)
-            paths = logs_of(first) if alike else None
-        if paths is None:
-            for job in jobs:
-                self.record(job, build.submitted, host)
-        elif paths:
-            before, _, after = format_event(build.submitted(first.ad, self._turn.now, host)).split(".", 2)
-            texts = [f"{before}.{job.id.proc:03d}.{after}" for job in jobs]
-            batch = self._batch(first.cluster.owner)
-            batch.jobs.update(dict.fromkeys(jobs))
-            for path in paths:
-                batch.events.setdefault(path, []).extend(texts)
+    def record_alike(
+        self,
+        jobs: Iterable[Job],
+        make: Callable[Concatenate[ClassAd, float, Details], JobEvent],
+        *args: Details.args,
+        **kwargs: Details.kwargs,
+    ) -> None:
+        """As `record` for jobs to which the same has happened. A cluster's event is made only once."""
+        for cluster, members in groupby(jobs, attrgetter("cluster")):
+            group = list(members)
+            if (
+                self.subscribers
+                or "jobadinformationattrs" in cluster.ad.attrs
+                or not all(_SETS_APART.isdisjoint(job.ad.attrs) for job in group)
+            ):
+                for job in group:
+                    self.record(job, make, *args, **kwargs)
+            elif paths := logs_of(group[0]):
+                event = make(group[0].ad, self._turn.now, *args, **kwargs)
+                texts = format_for_each(event, [job.id.proc for job in group])
+                batch = self._open[cluster.owner]
+                batch.jobs.update(dict.fromkeys(group))
+                for path in paths:
+                    batch.events.setdefault(path, []).extend(texts)
 
     def answer(self, peer: Address, owner: str, message: Message) -> None:
         """Answer once the events that this step has recorded for `owner` are in their logs."""
@@ -152,8 +171,8 @@ class Journal:
     def flush(self, commit: Commit, force: bool) -> None:
         """Put this step's events into its commit. `force`: there will be a commit anyway."""
         for owner in self._arrears.due(self._turn.steady):
-            self._batch(owner)
-        batches, self._open = self._open, {}
+            self._open.setdefault(owner, _Batch())
+        batches, self._open = self._open, defaultdict(_Batch)
         for owner, batch in batches.items():
             if debt := self._arrears.take(owner):
                 batch.events |= {
@@ -169,9 +188,6 @@ class Journal:
                 self._tell(batch)
         if force or commit.batches or self._turn.steady >= self._forget_at:
             commit.written_batches, self._written, self._forget_at = self._written, [], NEVER
-
-    def _batch(self, owner: str) -> _Batch:
-        return self._open.get(owner) or self._open.setdefault(owner, _Batch())
 
     def _tell(self, batch: _Batch) -> None:
         self._turn.actions += batch.answers

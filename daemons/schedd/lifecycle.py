@@ -3,6 +3,7 @@
 None of these touches a run. `Review` sees that a held or removed job still has one, and has it stopped.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from ...classads import ClassAd, Expr
@@ -18,6 +19,10 @@ from .turn import Turn
 MAX_REASON_CHARACTERS = 4000
 HOLD_ATTRIBUTES = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 
+# By key, the name under which an attribute is kept once it no longer holds.
+_OF_A_HOLD = {name.lower(): f"Last{name}" for name in HOLD_ATTRIBUTES}
+_OF_A_RELEASE = {"releasereason": "LastReleaseReason"}
+
 
 class Lifecycle:
     def __init__(self, turn: Turn, queue: JobQueue, journal: Journal) -> None:
@@ -25,26 +30,20 @@ class Lifecycle:
         self._queue = queue
         self._journal = journal
 
-    def hold(self, job: Job, why: Failure) -> None:
+    def hold(self, jobs: Sequence[Job], why: Failure) -> None:
         values = (why.reason[:MAX_REASON_CHARACTERS], why.code, why.subcode)
-        job.ad.update(dict(zip(HOLD_ATTRIBUTES, values, strict=True)))
-        count_hold(job.ad, why.code, self._turn.now)
-        if "releasereason" in job.ad.attrs:
-            job.ad["LastReleaseReason"] = job.ad.pop("ReleaseReason")
-        self._queue.set_status(job, Status.HELD, self._turn.now)
-        self._journal.record(job, build.held)
+        self._enter(jobs, Status.HELD, dict(zip(HOLD_ATTRIBUTES, values, strict=True)), _OF_A_RELEASE)
+        for job in jobs:
+            count_hold(job.ad, why.code, self._turn.now)
+        self._journal.record_alike(jobs, build.held)
 
-    def release(self, job: Job, reason: str) -> None:
-        self._forget_hold(job)
-        job.ad["ReleaseReason"] = reason[:MAX_REASON_CHARACTERS]
-        self._queue.set_status(job, Status.IDLE, self._turn.now)
-        self._journal.record(job, build.released)
+    def release(self, jobs: Sequence[Job], reason: str) -> None:
+        self._enter(jobs, Status.IDLE, {"ReleaseReason": reason[:MAX_REASON_CHARACTERS]}, _OF_A_HOLD)
+        self._journal.record_alike(jobs, build.released)
 
-    def remove(self, job: Job, reason: str) -> None:
+    def remove(self, jobs: Sequence[Job], reason: str) -> None:
         """The event waits for `mark_ended`, when nothing of the job runs any more."""
-        self._forget_hold(job)
-        job.ad["RemoveReason"] = reason[:MAX_REASON_CHARACTERS]
-        self._queue.set_status(job, Status.REMOVED, self._turn.now)
+        self._enter(jobs, Status.REMOVED, {"RemoveReason": reason[:MAX_REASON_CHARACTERS]}, _OF_A_HOLD)
 
     def complete(self, job: Job) -> None:
         job.ad["CompletionDate"] = int(self._turn.now)
@@ -77,33 +76,36 @@ class Lifecycle:
             case "complete":
                 self.complete(job)
             case "hold":
-                self.hold(job, Failure(verdict.reason, verdict.code, verdict.subcode))
+                self.hold([job], Failure(verdict.reason, verdict.code, verdict.subcode))
             case "release":
-                self.release(job, verdict.reason)
+                self.release([job], verdict.reason)
             case "remove":
-                self.remove(job, verdict.reason)
+                self.remove([job], verdict.reason)
             case "requeue" | "vacate":
                 self.requeue(job)
 
-    def _forget_hold(self, job: Job) -> None:
-        for name in HOLD_ATTRIBUTES:
-            if name.lower() in job.ad.attrs:
-                job.ad[f"Last{name}"] = job.ad.pop(name)
+    def _enter(
+        self, jobs: Sequence[Job], status: Status, values: dict[str, object], outdated: dict[str, str]
+    ) -> None:
+        for job in jobs:
+            ad = job.ad
+            for key, name in outdated.items():
+                if key in ad.attrs:
+                    ad[name] = ad.pop(key)
+            ad.update(values)
+            self._queue.set_status(job, status, self._turn.now)
 
 
 def count_hold(job: ClassAd, code: int, now: float) -> None:
     job["NumHolds"] = min(job.integer("NumHolds", now, 0), 2**62) + 1
-    if "NumHoldsByReason" not in job:
-        job["NumHoldsByReason"] = _first_hold(code)
-        return
-    earlier = job.evaluate("NumHoldsByReason", now)
-    counts = earlier.flattened() if isinstance(earlier, ClassAd) else ClassAd()
-    name = HoldCode.name_of(code)
-    counts[name] = counts.integer(name, now, 0) + 1
-    job["NumHoldsByReason"] = counts
+    job["NumHoldsByReason"] = _with_one_more(job.lookup("numholdsbyreason"), code)
 
 
 @lru_cache(maxsize=64)
-def _first_hold(code: int) -> Expr:
+def _with_one_more(earlier: object, code: int) -> Expr:
     """Shared, because a whole cluster is often held at once."""
-    return Expr.of(ClassAd({HoldCode.name_of(code): 1}))
+    value = earlier.evaluate(None, None, 0) if isinstance(earlier, Expr) else None
+    counts = value.flattened() if isinstance(value, ClassAd) else ClassAd()
+    name = HoldCode.name_of(code)
+    counts[name] = min(counts.integer(name, 0, 0), 2**62) + 1
+    return Expr.of(counts)

@@ -65,7 +65,7 @@ class Outcomes:
             # HTCondor finds inputs too large before the job has a slot.
             if failure.code != HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED:
                 self._log_failure(run, failure)
-            self._lifecycle.hold(run.job, failure)
+            self._lifecycle.hold([run.job], failure)
         elif run.decides:
             self._lifecycle.requeue(run.job)
         self._close(run, None)

@@ -96,9 +96,8 @@ class Review:
     def _hold_for_cost(self, cluster: Cluster) -> None:
         """The others are held unseen: to find that each costs as much is the stall to be avoided."""
         reason = f"The expressions of a job in this cluster take over {MAX_JOB_COST} steps to evaluate"
-        for job in cluster.jobs.values():
-            if job.status is Status.IDLE:
-                self._lifecycle.hold(job, Failure(reason, HoldCode.EXPRESSIONS_TOO_COSTLY))
+        idle = [job for job in cluster.jobs.values() if job.status is Status.IDLE]
+        self._lifecycle.hold(idle, Failure(reason, HoldCode.EXPRESSIONS_TOO_COSTLY))
 
     def _drop(self, cluster: Cluster, last: Job) -> None:
         if cluster.dormant is not None:
@@ -121,7 +120,7 @@ class Review:
         elif waits := self._gates.waits(job):
             self._withdraw(job)
             if isinstance(waits, Failure):
-                self._lifecycle.hold(job, waits)
+                self._lifecycle.hold([job], waits)
         elif job.ad.lookup("isnoopjob") and job.ad.boolean("IsNoopJob", self._turn.now, False):
             self._withdraw(job)
             self._lifecycle.complete_unrun(job)
@@ -166,7 +165,7 @@ class Review:
 
     def _remove_followers(self, leader: Job) -> None:
         """OtherJobRemoveRequirements is how the nodes of a DAG go with it."""
-        rule = leader.ad.get("OtherJobRemoveRequirements")
+        rule = leader.ad.lookup("otherjobremoverequirements")
         if isinstance(rule, str):  # As condor_submit_dag writes it.
             with suppress(ParseError):
                 rule = parse(rule, old=True)
@@ -184,5 +183,5 @@ class Review:
             if cluster.owner == leader.cluster.owner:
                 self._visits += len(cluster.jobs)
                 self._factory.discard(cluster, follows)
-                for job in filter(follows, cluster.jobs.values()):
-                    self._lifecycle.remove(job, reason)
+                if followers := list(filter(follows, cluster.jobs.values())):
+                    self._lifecycle.remove(followers, reason)

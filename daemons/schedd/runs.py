@@ -111,10 +111,10 @@ class Runs:
         run.verdict, run.verdict_due = verdict, self._turn.now + VERDICT_PATIENCE_S
         self.stop(run, _STATUS_AFTER.get(verdict.action, Status.IDLE))
 
-    def note_interruption(self, job: Job) -> None:
+    def note_interruption(self, run: Run) -> None:
         """Call before a user's hold takes effect, so that the log has the eviction first."""
-        if job.run and job.run.record.started is not None and job.status in ACTIVE:
-            self.log_eviction(job.run)
+        if run.record.started is not None and run.job.status in ACTIVE:
+            self.log_eviction(run)
 
     def note_disconnection(self, run: Run, reason: str) -> None:
         if (

@@ -1,6 +1,7 @@
 """Making events from a job's ad, as that stands once the change has been applied to it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -37,9 +38,7 @@ def executing(job: ClassAd, now: float, host: str, scratch_dir: str = "") -> Job
     details: dict[str, Any] = {"ExecuteHost": host}
     if slot := job.string("RemoteHost", now, ""):
         details["SlotName"] = slot
-    properties: dict[str, Any] = _numbers(
-        job, now, {name: f"{name}Provisioned" for name in _resources(job, now)}
-    )
+    properties = _numbers(job, now, {each.name: each.provisioned for each in _resources(job, now)})
     if scratch_dir:
         properties["CondorScratchDir"] = scratch_dir
     if properties:
@@ -47,10 +46,8 @@ def executing(job: ClassAd, now: float, host: str, scratch_dir: str = "") -> Job
     return _event(Code.EXECUTE, job, now, details)
 
 
-def evicted(
-    job: ClassAd, now: float, reason: str = "", checkpointed: bool = False, run: RunFigures | None = None
-) -> JobEvent:
-    details = {"Checkpointed": checkpointed, "TerminatedAndRequeued": False} | _run(job, now, run)
+def evicted(job: ClassAd, now: float, reason: str = "", run: RunFigures | None = None) -> JobEvent:
+    details = {"Checkpointed": False, "TerminatedAndRequeued": False} | _run(job, now, run)
     return _event(Code.JOB_EVICTED, job, now, details | _resource_table(job, now, run) | _reason(reason))
 
 
@@ -62,29 +59,22 @@ def requeued(job: ClassAd, now: float, reason: str, run: RunFigures | None = Non
 
 def terminated(job: ClassAd, now: float, run: RunFigures | None = None) -> JobEvent:
     """Reads ExitBySignal, ExitCode, ExitSignal, the CPU and byte counts, and the resources' attributes."""
-    last, moved = _run(job, now, run), _bytes(job, now)
-    has_totals = "CumulativeRemoteUserCpu" in job
     totals = {
-        "TotalRemoteUsage": _cpu_usage(job, now, "CumulativeRemote")
-        if has_totals
-        else last["RunRemoteUsage"],
+        "TotalRemoteUsage": _cpu_usage(
+            job, now, "CumulativeRemote" if "CumulativeRemoteUserCpu" in job else "Remote"
+        ),
         "TotalLocalUsage": _NO_USAGE,
-        "TotalSentBytes": moved["SentBytes"],
-        "TotalReceivedBytes": moved["ReceivedBytes"],
+        "TotalSentBytes": job.real("BytesSent", now, 0.0),
+        "TotalReceivedBytes": job.real("BytesRecvd", now, 0.0),
     }
-    return _event(
-        Code.JOB_TERMINATED, job, now, _exit(job, now) | last | totals | _resource_table(job, now, run)
-    )
+    details = _exit(job, now) | _run(job, now, run) | totals | _resource_table(job, now, run)
+    return _event(Code.JOB_TERMINATED, job, now, details)
 
 
 def image_size(job: ClassAd, now: float) -> JobEvent:
     sizes = _numbers(job, now, {name: name for name in ("MemoryUsage", "ResidentSetSize")})
     details = {"Size": job.integer("ImageSize", now, 0)} | {name: int(size) for name, size in sizes.items()}
     return _event(Code.IMAGE_SIZE, job, now, details)
-
-
-def shadow_exception(job: ClassAd, now: float, message: str) -> JobEvent:
-    return _event(Code.SHADOW_EXCEPTION, job, now, {"Message": message} | _bytes(job, now))
 
 
 def remote_error(job: ClassAd, now: float, reason: str, code: int, subcode: int) -> JobEvent:
@@ -183,7 +173,7 @@ def pre_skip(cluster: int, proc: int, now: float, node: str) -> JobEvent:
 
 
 def _event(code: Code, job: ClassAd, now: float, details: dict[str, Any]) -> JobEvent:
-    return JobEvent(code, job.integer("ClusterId", now, 0), job.integer("ProcId", now, 0), now, details)
+    return JobEvent(code, job.get("ClusterId", 0), job.get("ProcId", 0), now, details)
 
 
 def _reason(reason: str) -> dict[str, Any]:
@@ -208,47 +198,64 @@ def _exit(job: ClassAd, now: float) -> dict[str, Any]:
 
 
 def _run(job: ClassAd, now: float, run: RunFigures | None) -> dict[str, Any]:
-    moved = (
-        {"SentBytes": float(run.bytes_out), "ReceivedBytes": float(run.bytes_in)} if run else _bytes(job, now)
-    )
-    return {"RunRemoteUsage": _cpu_usage(job, now, "Remote"), "RunLocalUsage": _NO_USAGE} | moved
-
-
-def _bytes(job: ClassAd, now: float) -> dict[str, Any]:
-    counts = _numbers(job, now, {"SentBytes": "BytesSent", "ReceivedBytes": "BytesRecvd"})
-    return {name: float(counts.get(name, 0)) for name in ("SentBytes", "ReceivedBytes")}
+    return {
+        "RunRemoteUsage": _cpu_usage(job, now, "Remote"),
+        "RunLocalUsage": _NO_USAGE,
+        "SentBytes": float(run.bytes_out) if run else job.real("BytesSent", now, 0.0),
+        "ReceivedBytes": float(run.bytes_in) if run else job.real("BytesRecvd", now, 0.0),
+    }
 
 
 def _cpu_usage(job: ClassAd, now: float, prefix: str) -> str:
-    seconds = _numbers(job, now, {"Usr": f"{prefix}UserCpu", "Sys": f"{prefix}SysCpu"})
-    return ", ".join(f"{kind} {_days_and_time(int(seconds.get(kind, 0)))}" for kind in ("Usr", "Sys"))
+    user_s, system_s = job.integer(f"{prefix}UserCpu", now, 0), job.integer(f"{prefix}SysCpu", now, 0)
+    return f"Usr {_days_and_time(user_s)}, Sys {_days_and_time(system_s)}"
 
 
+@lru_cache(maxsize=16)
 def _days_and_time(seconds: int) -> str:
     return f"{seconds // 86400} {seconds // 3600 % 24:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}"
 
 
-def _resources(job: ClassAd, now: float) -> list[str]:
-    names = job.string("ProvisionedResources", now, "Cpus Disk Memory").replace(",", " ").split()
-    return [name for name in names if name.isidentifier()]
+class _Resource(NamedTuple):
+    """The names of one resource's attributes."""
+
+    name: str
+    provisioned: str
+    request: str
+    usage: str
+    assigned: str
+
+
+def _resources(job: ClassAd, now: float) -> list[_Resource]:
+    return _listed_resources(job.string("ProvisionedResources", now, "Cpus Disk Memory"))
+
+
+@lru_cache(maxsize=16)
+def _listed_resources(listing: str) -> list[_Resource]:
+    return [
+        _Resource(name, f"{name}Provisioned", f"Request{name}", f"{name}Usage", f"Assigned{name}")
+        for name in listing.replace(",", " ").split()
+        if name.isidentifier()
+    ]
 
 
 def _resource_table(job: ClassAd, now: float, run: RunFigures | None) -> dict[str, Any]:
     """Empty for a job that ran in no slot."""
     table: dict[str, Any] = {}
-    for name in _resources(job, now):
-        if f"{name}Provisioned" not in job:
-            continue
-        sources = {key: key for key in (f"Request{name}", f"{name}Usage")}
-        table |= _numbers(job, now, {name: f"{name}Provisioned", **sources})
-        if assigned := job.string(f"Assigned{name}", now, ""):
-            table[f"Assigned{name}"] = assigned
+    for name, provisioned, request, usage, assigned in _resources(job, now):
+        if provisioned in job:
+            table |= _numbers(job, now, {name: provisioned, request: request, usage: usage})
+            if ids := job.string(assigned, now, ""):
+                table[assigned] = ids
     if table and run:
         table["TimeExecuteUsage"] = table["TimeSlotBusyUsage"] = run.seconds
     return table
 
 
-def _numbers(job: ClassAd, now: float, sources: dict[str, str]) -> dict[str, float]:
+def _numbers(job: ClassAd, now: float, sources: dict[str, str]) -> dict[str, Any]:
     """Each detail whose source attribute is a finite number."""
-    values = ((detail, job.evaluate(attribute, now)) for detail, attribute in sources.items())
-    return {detail: value for detail, value in values if isinstance(value, int | float) and isfinite(value)}
+    return {
+        detail: value
+        for detail, attribute in sources.items()
+        if isinstance(value := job.evaluate(attribute, now), (int, float)) and isfinite(value)
+    }

@@ -5,6 +5,8 @@ Reading a line gives back those details and facts. Every line after an event's f
 that a user chose can pass for an event's header or for the "..." that ends one.
 """
 
+import re
+from functools import cached_property
 from typing import Any
 
 from .event import Code
@@ -13,11 +15,13 @@ FIELD = r"\{(\w+)(:d|:\.0f)?\}"
 
 
 class Line:
-    __slots__ = ("facts", "template")
-
     def __init__(self, template: str, **facts: Any) -> None:
         self.template = template
         self.facts = facts
+
+    @cached_property
+    def fields(self) -> list[str]:
+        return [name for name, _ in re.findall(FIELD, self.template)]
 
 
 def _usage(span: str) -> tuple[Line, ...]:

@@ -1,13 +1,12 @@
 """Events as text. Times are in the writing process's zone, as HTCondor's are."""
 
-import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from typing import Any
 
 from .event import Code, JobEvent
-from .layout import FIELD, LAYOUTS
+from .layout import LAYOUTS
 from .resources import format_table
 
 MAX_LINE_CHARACTERS = 8000  # HTCondor's readers keep no more.
@@ -17,28 +16,36 @@ _LINE_BREAKS = dict.fromkeys(map(ord, "\n\r\0\v\f\x1c\x1d\x1e\x85\u2028\u2029"),
 def format_event(event: JobEvent) -> str:
     """The event as it stands in a log, with its closing "..." line."""
     code, cluster, proc, moment, details = event
-    present = details.keys()
-    lines = [
-        template.format_map(details)
-        for template, fields, facts in _templates(code)
-        if present >= fields and (not facts or all(details.get(name) == value for name, value in facts))
-    ]
+    body = _laid_out(code, *map(details.get, _details_shown(code)))
     if closing := _CLOSINGS.get(code):
-        lines += closing(event)
-    body = "\n".join(map(_one_line, lines))
-    return f"{code:03d} ({cluster:03d}.{proc:03d}.000) {_timestamp(int(moment))} {body}\n...\n"
+        body += closing(event)
+    return f"{code:03d} ({cluster:03d}.{proc:03d}.000) {_timestamp(int(moment))} {body}...\n"
+
+
+def format_for_each(event: JobEvent, procs: Iterable[int]) -> list[str]:
+    """The text of the same event for each of these jobs of its cluster."""
+    before, _, after = format_event(event).split(".", 2)
+    return [f"{before}.{proc:03d}.{after}" for proc in procs]
 
 
 @cache
-def _templates(code: int) -> list[tuple[str, frozenset[str], list[tuple[str, Any]]]]:
-    return [
-        (
-            line.template,
-            frozenset(name for name, _ in re.findall(FIELD, line.template)),
-            [*line.facts.items()],
-        )
+def _details_shown(code: int) -> tuple[str, ...]:
+    return tuple({name for line in LAYOUTS.get(code, ()) for name in (*line.fields, *line.facts)})
+
+
+@lru_cache(maxsize=64)
+def _laid_out(code: int, *values: object) -> str:
+    """Most events say just what another job's did a moment ago."""
+    details = dict(zip(_details_shown(code), values, strict=True))
+    return _joined(
+        line.template.format_map(details)
         for line in LAYOUTS.get(code, ())
-    ]
+        if all(details[name] is not None for name in line.fields) and line.facts.items() <= details.items()
+    )
+
+
+def _joined(lines: Iterable[str]) -> str:
+    return "".join([f"{_one_line(line)}\n" for line in lines])
 
 
 def _one_line(line: str) -> str:
@@ -52,8 +59,9 @@ def _timestamp(seconds: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
-def _assignments(attributes: dict[str, Any], indent: str) -> list[str]:
-    return [f"{indent}{name} = {_literal(attributes[name])}" for name in sorted(attributes, key=str.lower)]
+def _assignments(attributes: dict[str, Any], indent: str) -> str:
+    names = sorted(attributes, key=str.lower)
+    return _joined([f"{indent}{name} = {_literal(attributes[name])}" for name in names])
 
 
 def _literal(value: object) -> str:
@@ -62,7 +70,12 @@ def _literal(value: object) -> str:
     return str(value).lower()
 
 
-def _close_terminated(event: JobEvent) -> list[str]:
+@lru_cache(maxsize=64)
+def _table(*details: tuple[str, Any]) -> str:
+    return _joined(format_table(dict(details)))
+
+
+def _close_terminated(event: JobEvent) -> str:
     details = event.details
     when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event.time))
     how = (
@@ -70,12 +83,12 @@ def _close_terminated(event: JobEvent) -> list[str]:
         if "ReturnValue" in details
         else f"signal {details.get('TerminatedBySignal')}"
     )
-    return [*format_table(details), "", f"\tJob terminated of its own accord at {when} with {how}."]
+    return f"{_table(*details.items())}\n\tJob terminated of its own accord at {when} with {how}.\n"
 
 
-_CLOSINGS: dict[int, Callable[[JobEvent], list[str]]] = {
+_CLOSINGS: dict[int, Callable[[JobEvent], str]] = {
     Code.EXECUTE: lambda event: _assignments(event.details.get("ExecuteProps", {}), "\t"),
-    Code.JOB_EVICTED: lambda event: format_table(event.details),
+    Code.JOB_EVICTED: lambda event: _table(*event.details.items()),
     Code.JOB_TERMINATED: _close_terminated,
     # HTCondor does not indent these lines. Each starts with an attribute's name, which is no header either.
     Code.JOB_AD_INFORMATION: lambda event: _assignments(event.details, ""),

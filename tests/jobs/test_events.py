@@ -52,15 +52,16 @@ RAN = ClassAd(
     }
 )
 KILLED = ClassAd({"ExitBySignal": True, "ExitSignal": 9}, RAN)
+EVICTED = build.evicted(RAN, NOW)
 EVENTS = {
     "submitted": build.submitted(RAN, NOW, HOST),
     "node submitted": build.submitted(
         ClassAd({"DAGNodeName": "A", "SubmitEventUserNotes": "hi"}, RAN), NOW, HOST
     ),
     "executing": build.executing(RAN, NOW, HOST, "/scratch/dir_1"),
-    "evicted": build.evicted(RAN, NOW),
+    "evicted": EVICTED,
     "evicted with a reason": build.evicted(RAN, NOW, "the node drains"),
-    "checkpointed": build.evicted(RAN, NOW, checkpointed=True),
+    "checkpointed": EVICTED._replace(details=EVICTED.details | {"Checkpointed": True}),
     "requeued": build.requeued(RAN, NOW, "OnExitRemove was false"),
     "killed and requeued": build.requeued(KILLED, NOW, "OnExitRemove was false"),
     "terminated": build.terminated(RAN, NOW),
@@ -68,7 +69,9 @@ EVENTS = {
     "dumped core": build.terminated(ClassAd({"JobCoreFileName": "/w/core.12.3"}, KILLED), NOW),
     "terminated in no slot": build.terminated(ClassAd({"ClusterId": 1, "ProcId": 0}), NOW),
     "image size": build.image_size(RAN, NOW),
-    "shadow exception": build.shadow_exception(RAN, NOW, "the node is gone"),
+    "shadow exception": JobEvent(
+        7, 12, 3, NOW, {"Message": "the node is gone", "SentBytes": 1.0, "ReceivedBytes": 2.0}
+    ),
     "aborted": build.aborted(RAN, NOW),
     "suspended": build.suspended(RAN, NOW, 2),
     "unsuspended": build.unsuspended(RAN, NOW),

@@ -20,13 +20,13 @@ SLOT = ClassAd(
 )
 def test_expansion(text, expected):
     job = ClassAd({"ProcId": 3}, parent=ClassAd({"Args": text, "Cmd": "$$ $$("}))
-    assert expand_matched(job, SLOT, 0) == {"Args": expected}
+    assert expand_matched(job, SLOT, 0).attributes == {"Args": expected}
     assert job["Args"] == text
 
 
 def test_strings_within_an_expression_expand():
     job = ClassAd({"Both": parse('{"$$(Odd)", "$$([\\"q\\"])"}')})
-    assert expand_matched(job, SLOT, 0)["Both"].evaluate(None, None, 0) == ['a "$$(OpSys)"', "q"]
+    assert expand_matched(job, SLOT, 0).attributes["Both"].evaluate(None, None, 0) == ['a "$$(OpSys)"', "q"]
 
 
 @pytest.mark.parametrize("body", ["Missing", "[Missing]", "[1 +]", "TARGET.Memory"])
@@ -53,9 +53,8 @@ def test_a_match_is_recorded():
         "MachineAttrMemory0": 512,
         "MachineAttrOpSys0": "LINUX",
         "MachineAttrMissing0": UNDEFINED,
-        "MATCH_Memory": 512,
-        "MATCH_EXP_Args": "-m 512",
     }
+    assert expand_matched(job, SLOT, 0).records == {"MATCH_Memory": 512, "MATCH_EXP_Args": "-m 512"}
 
 
 def test_histories_keep_their_length():
