@@ -113,9 +113,9 @@ class Commands:
 
     def _log_priorities(self, jobs: list[Job], before: Sequence[object]) -> None:
         changed = defaultdict[tuple[object, object], list[Job]](list)
-        for job, old in zip(jobs, before, strict=True):
-            if (new := job.ad.lookup("jobprio")) != old:
-                changed[old, new].append(job)
+        for job, earlier in zip(jobs, before, strict=True):
+            if (present := job.ad.lookup("jobprio")) != earlier:
+                changed[earlier, present].append(job)
         for (old, new), alike in changed.items():
             prior = None if old is None else unparse(old, old=True)
             self._journal.record_alike(

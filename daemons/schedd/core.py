@@ -20,6 +20,7 @@ from ...protocol.requests import ScheddRequest
 from . import effects
 from .claims import Node
 from .desk import QUESTIONS, Desk
+from .intake import Intake
 from .local import RETRY_S
 from .parts import Parts
 from .records import Commit, History, Snapshot
@@ -46,6 +47,7 @@ class Schedd:
         self._turn.actions += [flow.Dial(COLLECTOR), flow.Dial(NEGOTIATOR)]
         self.parts = Parts(self._turn, settings, snapshot, history)
         self._desk = Desk(self.parts)
+        self._intake = Intake(self._turn, self.parts.runs)
         self._leave_by = NEVER
 
     def job_ad(self, job_id: JobId) -> ClassAd | None:
@@ -61,7 +63,7 @@ class Schedd:
         turn.now, turn.steady = now
         self._read_clock(jumped=went_back or any(isinstance(event, flow.ClockChanged) for event in events))
         # Questions go first, while the queue and the history on disk still agree.
-        for event in sorted(events, key=lambda event: not _is_question(event)):
+        for event in sorted(self._intake.admit(events), key=lambda event: not _is_question(event)):
             self._apply(event)
         self._settle()
         commit = self._take_commit()
@@ -227,6 +229,7 @@ class Schedd:
             parts.demand.wake_at,
             parts.advertiser.wake_at,
             parts.journal.wake_at,
+            self._intake.wake_at,
             self._leave_by,
         )
 

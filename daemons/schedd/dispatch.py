@@ -72,6 +72,8 @@ class Dispatcher:
             return None  # A place in a limited queue goes to the best of all its jobs, not the claim's next.
         if claim.runs and group.idle < group.claims:
             return None  # The last few go to whichever slots are free first.
+        if claim.runs and self._throttles.can_close(group.queue_name):
+            return None  # Its turn might come when the window has closed.
         return self._groups.first(group)
 
     def _start(self, job: Job, claim: Claim, slot: ClassAd) -> None:

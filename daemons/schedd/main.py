@@ -1,7 +1,5 @@
 """The schedd's process: its core, with the store, users' files and local jobs."""
 
-import asyncio
-import ctypes
 import gc
 import os
 import shutil
@@ -30,8 +28,6 @@ NAME = "schedd"
 STORE_FILE = "queue.sqlite"
 FULL_DISK_RETRY_S = 1.0
 BYTES_PER_QUEUED_JOB = 400
-LARGE_COMMIT_JOBS = 10_000
-TRIM_DELAY_S = 1.0
 
 log = structlog.get_logger()
 
@@ -54,8 +50,6 @@ class ScheddShell(Shell):
     def perform(self, action: Action) -> None:
         if isinstance(action, Commit):
             self._commit(action)
-            if len(action.jobs) + len(action.departures) >= LARGE_COMMIT_JOBS:
-                asyncio.get_running_loop().call_later(TRIM_DELAY_S, _return_free_memory)
         elif isinstance(action, FileAction):
             self._files.perform(action)
         elif isinstance(action, SpawnLocal):
@@ -101,12 +95,6 @@ class ScheddShell(Shell):
                 time.sleep(FULL_DISK_RETRY_S)
             else:
                 return
-
-
-def _return_free_memory() -> None:
-    """glibc would keep the buffers of a large request for good. Other C libraries need no telling."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def check(config: Config) -> None:

@@ -21,6 +21,8 @@ from .timers import Timers
 from .turn import Turn
 
 VERDICT_PATIENCE_S = 2.0
+RELEASE_PATIENCE_S = 0.02
+"""Among short jobs, a release waits to share the packet of the next starts."""
 DEFAULT_VACATE_S = 600.0
 _SIGNAL_ATTRIBUTES = {Status.HELD: "HoldKillSig", Status.REMOVED: "RemoveKillSig"}
 _STATUS_AFTER = {"hold": Status.HELD, "remove": Status.REMOVED}
@@ -80,7 +82,7 @@ class Runs:
             del claim.node.runs[run.id]
             self._claims.hungry[claim] = None
             if run.ended:
-                self._turn.send(run.node, ReleaseRun(run.id))
+                self._turn.send(run.node, ReleaseRun(run.id), RELEASE_PATIENCE_S if run.ahead else 0.0)
 
     def stop(self, run: Run, status: Status, fast: bool = False) -> None:
         """Have the run ended, because its job is to have this status."""

@@ -3,6 +3,7 @@
 import pytest
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.leases import KILL_MARGIN_S
+from roost.daemons.schedd.records import Commit
 from roost.protocol import claims, market
 from roost.protocol.addresses import NEGOTIATOR
 from roost.protocol.core import Hangup, Lost, Received
@@ -114,11 +115,54 @@ def test_a_claim_runs_job_after_job_and_short_ones_are_sent_ahead():
     while waiting:
         for run in waiting:
             bench.exit(run)
+        bench.wait(0.05)
         waiting = [start.run for start in bench.take(claims.StartRun)]
         sizes.append(len(waiting))
     assert sizes == [4, 32, 3, 0]
     assert bench.take(claims.ReleaseClaim) == [claims.ReleaseClaim("c1")]
     assert bench.events().count("005") == 40
+
+
+def with_many_ahead(bench):
+    bench.submit(100)
+    bench.exit(bench.match())
+    for start in bench.take(claims.StartRun):
+        bench.exit(start.run)
+    bench.wait(0.05)
+    bench.take(claims.ReleaseRun)
+    bench.actions.clear()
+    return [start.run for start in bench.take(claims.StartRun)]
+
+
+def test_results_of_short_jobs_share_a_commit_and_are_released_only_after_it():
+    bench = Bench()
+    runs = with_many_ahead(bench)[:5]
+    for run in runs:
+        bench.exit(run)
+    assert bench.actions == []
+    bench.wait(0.05)
+    assert [len(action.departures) for action in bench.actions if isinstance(action, Commit)] == [5]
+    assert bench.take(claims.ReleaseRun) == [claims.ReleaseRun(run) for run in runs]
+
+
+def test_a_result_that_waits_for_others_comes_before_the_end_of_its_session():
+    bench = Bench()
+    run = with_many_ahead(bench)[0]
+    bench.exit(run)
+    bench.step(Lost("node.a/main"))
+    assert bench.job(f"1.{run.proc}")["JobStatus"] == 4
+
+
+def test_no_job_is_sent_ahead_in_a_queue_that_can_close():
+    bench = Bench("TIMEZONE = UTC\nQUEUES = day\nQUEUE_day_DISPATCH_WINDOW = 00:00-08:01")
+    bench.submit(40)
+    bench.wait(59.9)
+    bench.exit(bench.match())
+    (last,) = bench.take(claims.StartRun)
+    assert last.patience_s is None
+    bench.wait(0.2)
+    bench.exit(last.run)
+    assert (bench.take(claims.StartRun), bench.demand()) == ([], 0)
 
 
 def test_a_long_job_is_followed_by_just_one():
