@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -14,12 +13,6 @@ from ..config.settings import pool
 from ..protocol.core import Now
 
 AnyPath = str | os.PathLike[str]
-
-
-def configured_slots(folder: AnyPath, now: float | None = None) -> list[ClassAd]:
-    """`folder` holds pool.conf, nodes/HOST.conf or both."""
-    with folder_config(folder) as config:
-        return slots_of(config, time.time() if now is None else now)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def describe_queue(pool: Pool, selection: Selection) -> list[str]:
 
 
 def _describe(pool: Pool, jobs: list[Job]) -> Iterator[str]:
-    from .why import explain_job
+    from .why import Explainer
 
     first = jobs[0]
     ids = f"{first.id} to {jobs[-1].id} ({len(jobs):,} jobs)" if jobs[1:] else first.id
@@ -49,7 +49,7 @@ def _describe(pool: Pool, jobs: list[Job]) -> Iterator[str]:
     yield f"{ids}  {_name(first)}  {first.status.name.lower()}{place}"
     if first.status in (Status.IDLE, Status.HELD):
         try:
-            reasons = explain_job(pool, first.id).lines()
+            reasons = Explainer(pool).job(first.id).lines()
         except UserError as error:
             reasons = [error.problem]
         yield from (f"    {line}" for line in reasons if line)

@@ -1,7 +1,7 @@
 """Asks a pool what it knows of a job or a cluster, and puts that together with `matching.explain`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -12,34 +12,20 @@ from ..jobs.dependencies import parse_dependencies
 from ..jobs.policy import Policy
 from ..jobs.status import Status
 from ..matching.explain import Finding, Report, could_run, obstacles
-from ..matching.explain.failures import has_failed
+from ..matching.explain.kinds import alike
 from ..matching.explain.outcomes import outcomes
-from ..matching.explain.reports import Case, job_report
+from ..matching.explain.reports import OUTCOME, Case, has_succeeded, job_report
 from ..matching.explain.wording import counted, listed, moment, sentence
-from ..matching.feasibility import Survey
 from ..protocol import requests as ask
 from ..protocol.message import WHOLE_CLUSTER, JobId
-from .configured import absent_nodes, configured_slots
+from .configured import absent_nodes
 from .ids import id_of
 from .pool import Pool
-
-__all__ = ["Explainer", "configured_slots", "explain_cluster", "explain_job"]
 
 KINDS_SHOWN = 3
 DEPENDENCIES_FOLLOWED = 3
 """Both how many of one job's, and how far down a chain."""
 _WAITING = f"JobStatus == {Status.IDLE:d} || JobStatus == {Status.HELD:d}"
-_FATE = ("jobstatus", "holdreasoncode", "holdreasonsubcode", "dependson", "startafter", "batchqueue")
-"""Beyond what matching reads, this is what makes one job wait where another does not."""
-
-
-def explain_job(pool: Pool, job: JobId) -> Report:
-    """Raises UserError for a job that is in neither the queue nor the history."""
-    return Explainer(pool).job(job)
-
-
-def explain_cluster(pool: Pool, cluster: int) -> Report:
-    return Explainer(pool).cluster(cluster)
 
 
 class Explainer:
@@ -86,16 +72,12 @@ class Explainer:
         findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster)
         for ids in islice(self.kinds(whole), KINDS_SHOWN):
             findings += self.job(ids[0]).about(jobs_label(ids))
-        gone = [ad for ad in self.pool.history(whole, ["JobStatus"]) if ad["JobStatus"] == Status.COMPLETED]
-        last_runs = (runs[ad["ProcId"]][-1] for ad in gone if runs.get(ad["ProcId"]))
-        failed = sum(has_failed(sample, run, now) for run in last_runs)
-        counts = {"succeeded": len(gone) - failed, "failed": failed}
-        counts |= {Status(status).name.lower(): count for status, count in sorted(queued.items())}
+        counts = Counter(dict.fromkeys(("succeeded", "failed"), 0))
+        counts.update(_fate(ad, now) for ad in self.pool.history(whole, OUTCOME))
+        counts.update({Status(status).name.lower(): count for status, count in sorted(queued.items())})
         total = sample.integer("TotalSubmitProcs", now, 0)
-        rest = (
-            "not queued yet" if "JobMaterializeLimit" in sample or "JobMaterializeMaxIdle" in sample else ""
-        )
-        counts[rest or "removed"] = counts.get(rest or "removed", 0) + total - sum(counts.values())
+        is_factory = queued and ("JobMaterializeLimit" in sample or "JobMaterializeMaxIdle" in sample)
+        counts["not queued yet" if is_factory else "no longer in the history"] = total - counts.total()
         tally = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
         return Report(
             str(cluster), "cluster", f"Cluster {cluster} has {counted(total, 'job')}: {tally}.", findings
@@ -160,6 +142,12 @@ class Explainer:
         return Finding(wait.kind, sentence(wait.text), [each.headline for each in reports], fix, bool(stuck))
 
 
+def _fate(job: ClassAd, now: float) -> str:
+    if job["JobStatus"] == Status.REMOVED:
+        return "removed"
+    return "succeeded" if has_succeeded(job, now) else "failed"
+
+
 def _reason(kind: str, text: str) -> Finding:
     if kind == "over_limit":
         return Finding(kind, sentence(text), fix="Ask for less in concurrency_limits.", fatal=True)
@@ -172,20 +160,6 @@ def _gate(wait: ask.Wait) -> Finding:
 
 def jobs_label(ids: Sequence[JobId]) -> str:
     return f"Job {ids[0]}" + (f" and {len(ids) - 1:,} more like it" if len(ids) > 1 else "")
-
-
-def alike(
-    jobs: Iterable[ClassAd], slots: Sequence[ClassAd], now: float, fate: Sequence[str] = _FATE
-) -> Iterator[list[ClassAd]]:
-    """Groups of jobs of one cluster that agree on all that matching reads, and on `fate`."""
-    names: dict[object, tuple[str, ...]] = {}
-    groups: dict[object, list[ClassAd]] = {}
-    for job in jobs:
-        shape = job.get("ClusterId"), job.lookup("requirements")
-        if shape not in names:
-            names[shape] = (*fate, *Survey(job, slots, now).significant())
-        groups.setdefault((shape, *map(job.lookup, names[shape])), []).append(job)
-    return iter(groups.values())
 
 
 def avoided_nodes(pool: Pool, cluster: int | None = None) -> list[Finding]:

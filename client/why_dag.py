@@ -9,7 +9,7 @@ from ..config.errors import UserError
 from ..jobs.dag.progress import waiting_nodes
 from ..jobs.status import Status
 from ..matching.explain import Finding, Report
-from ..matching.explain.reports import has_succeeded
+from ..matching.explain.reports import OUTCOME, has_succeeded
 from ..matching.explain.wording import counted, listed, nearest
 from ..protocol.message import JobId
 from ..protocol.requests import Selection
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .why import Explainer
 
 NODES_SHOWN = 3
-_OUTCOME = ("DAGNodeName", "JobStatus", "ExitCode", "ExitBySignal", "JobSuccessExitCode")
+_OUTCOME = ("DAGNodeName", *OUTCOME)
 _COUNTS = {"Done": "done", "Failed": "failed", "Queued": "in the queue", "Futile": "never to run"}
 
 

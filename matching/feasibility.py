@@ -46,13 +46,22 @@ def needs_machine(job: ClassAd) -> bool:
 
 def could_run(job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> bool:
     """Yes, too, with no slots at all, or if it takes more than `units` of work to find out."""
-    if not slots or not needs_machine(job):
+    if not needs_machine(job):
+        return _could_run_beside_the_schedd(job, now)
+    if not slots:
         return True
     survey = Survey(job, slots, now, units)
     try:
         return any(map(survey.fits, slots)) or any(map(survey.could_take, survey.slots))
     except TooCostly:
         return True
+
+
+def _could_run_beside_the_schedd(job: ClassAd, now: float) -> bool:
+    """There, requirements hold unless they are false, and see only how many such jobs are running."""
+    reads = job.reads(["Requirements"])
+    may_change = reads.volatile or any(name.endswith("jobsrunning") for name in reads.other)
+    return may_change or job.boolean("Requirements", now, True)
 
 
 class Survey:

@@ -5,10 +5,15 @@ Whether a job fits a slot is always `match.obstacle`'s answer. What is here only
 findings.py   findings and reports, as lines and as JSON
 obstacles.py  why no slot takes a job now
 demands.py    what the job asks that no machine has
-repairs.py    mistakes in a clause, and the clause as it was probably meant
+mistakes.py   what is wrong with an expression wherever it stands
+repairs.py    a job's clause as it was probably meant
+guesses.py    other things that a clause may have been meant to say
 refusals.py   machines that refuse the job, for good or until some time
-failures.py   the cause of a hold or of a failed run
+causes.py     why a program failed, from its exit status and stderr
+runs.py       what became of a job's runs
+holds.py      why a job is held
 reports.py    one job's report, made of those
+kinds.py      which jobs are alike
 outcomes.py   a cluster's runs, by machine
 traps.py      what would go wrong with a job that is not submitted yet
 """

@@ -6,11 +6,24 @@ from itertools import combinations, islice
 from operator import and_
 
 from ...classads import ERROR, ClassAd, Expr, nodes
+from ...classads.references import free_references
 from ..feasibility import Condition, Survey
 from ..resources import device_list, requested, resource_names
 from .findings import Finding
+from .mistakes import is_set_later
 from .repairs import Repairer
-from .wording import NOT_DEFINED, both_sides, counted, listed, machine_of, machines_of, size, unit_of, written
+from .wording import (
+    NOT_DEFINED,
+    both_sides,
+    counted,
+    listed,
+    machine_of,
+    machines_of,
+    request_line,
+    size,
+    unit_of,
+    written,
+)
 
 MOST_FINDINGS = 5
 MOST_SETS_TRIED = 50_000
@@ -35,8 +48,20 @@ def unmet_demands(survey: Survey) -> list[Finding]:
 
 def then_matching(survey: Survey, changes: dict[str, object]) -> int:
     """How many machines could take the job if it had these attributes."""
+    return len(machines_of(_takers(survey, changes)))
+
+
+def _takers(survey: Survey, changes: dict[str, object]) -> list[ClassAd]:
     changed = Survey(ClassAd(changes, survey.job), survey.slots, survey.now)
-    return len(machines_of(filter(changed.could_take, changed.slots)))
+    return list(filter(changed.could_take, changed.slots))
+
+
+def _largest_that_runs(survey: Survey, resource: str) -> str:
+    """Such as "request_cpus = 4 fits 2 machines". Empty if asking for less is not enough."""
+    request = f"Request{resource}"
+    most = max((slot.real(resource, survey.now, 0.0) for slot in _takers(survey, {request: 1})), default=0)
+    count = then_matching(survey, {request: int(most)}) if most else 0
+    return f"{request_line(resource, most)} fits {counted(count, 'machine')}" if count else ""
 
 
 def _mask(survey: Survey, demand: Condition) -> int:
@@ -59,9 +84,7 @@ def _too_large(survey: Survey, resource: str) -> Finding:
     largest = max(survey.slots, key=lambda slot: slot.real(resource, now, 0.0))
     most, asked = largest.real(resource, now, 0.0), requested(job, largest, resource, now)
     if math.isinf(asked) or job.real(f"Request{resource}", now, None, largest) is None:
-        text = f"{command} = {written(job.get(f'Request{resource}'))} is not a number."
-        example = f"{command} = {'2 GB' if unit else '1'}"
-        return Finding("bad_request", text, fix=f"Write it with no quotes, as in {example}", fatal=True)
+        return _bad_request(command, job.get(f"Request{resource}"), "2 GB" if unit else "1")
     noun = {"cpus": "cores", "gpus": "GPU" if asked == 1 else "GPUs"}.get(resource.lower(), resource)
     wanted = f"{size(asked, unit)} of {resource.lower()}" if unit else f"{size(asked, '')} {noun}"
     if asked <= most:
@@ -72,11 +95,22 @@ def _too_large(survey: Survey, resource: str) -> Finding:
         details = [f"machines offer: {listed(sorted(offered), 8)}"]
         return Finding("too_large", f"It asks for {wanted}, and no machine has any.", details, fix, True)
     text = f"It asks for {wanted}, and the most on offer is {size(most, unit)}, on {machine_of(largest)}."
+    fix = f"Ask for less: {_largest_that_runs(survey, resource) or request_line(resource, most)}."
     if unit and asked >= _SUSPECT_REQUEST[unit] and (meant := _in_smaller_unit(asked, most)):
-        fix = f"With no unit, {command} counts {unit}. You may mean {command} = {size(meant, unit)}"
+        fix += f" With no unit it counts {unit}. You may mean {request_line(resource, meant)}"
         return Finding("wrong_unit", text, fix=fix, fatal=True)
-    fix = f"Ask for no more than that: {command} = {size(int(most), '')}{unit and ' ' + unit}"
     return Finding("too_large", text, fix=fix, fatal=True)
+
+
+def _bad_request(command: str, request: object, example: str) -> Finding:
+    text = f"{command} = {written(request)} is not a number."
+    fix = f"Write a number{' with no quotes' * isinstance(request, str)}, as in {command} = {example}"
+    if later := next(
+        (each for each in free_references(Expr.of(request).node) if is_set_later(each.name)), None
+    ):
+        text += f" The job has no {later.name} until it has run."
+        fix = f"Give it a value for the first run, as in ({later.name} ?: 1024)"
+    return Finding("bad_request", text, fix=fix, fatal=True)
 
 
 def _in_smaller_unit(asked: float, most: float) -> int:
@@ -127,11 +161,18 @@ def _general_advice(survey: Survey, clause: Expr) -> str:
     names = {name for _, name in clause.references}
     if names == {"filesystemdomain"} and ("my", "filesystemdomain") in clause.references:
         return "No machine shares your file system. Add should_transfer_files = YES"
-    if clause.references in ({("target", "arch")}, {("target", "opsys")}):
-        name = "Arch" if "arch" in names else "OpSys"
+    if name := _platform_in(clause):
         example = f"TARGET.{name} == {written(survey.slots[0].get(name))}"
         return f"A job asks for your own {name} unless it names another: requirements = {example}"
     return "Change that clause, or leave it out."
+
+
+def _platform_in(clause: Expr) -> str:
+    """Arch or OpSys, if the clause has the form in which submit adds those."""
+    match clause.node:
+        case nodes.Binary("==", nodes.Reference("Arch" | "OpSys" as name, "target"), nodes.Literal()):
+            return name
+    return ""
 
 
 def _prospect(survey: Survey, demand: Condition, repaired: Expr) -> str:
@@ -172,13 +213,17 @@ def _conflict(survey: Survey, conditions: list[Condition], masks: dict[Condition
     text = (
         f"No machine meets {'both' if len(conditions) == 2 else 'all'} of these, though each is met by some:"
     )
-    return Finding("conflict", text, details, "Loosen one of them.", fatal=True)
+    resources = filter(None, (_resource_of(condition, survey) for condition in conditions))
+    ways = ", and ".join(filter(None, (_largest_that_runs(survey, resource) for resource in resources)))
+    fix = f"Loosen one of them{ways and ': ' + ways}."
+    return Finding("conflict", text, details, fix, fatal=True)
 
 
 def _stated(survey: Survey, condition: Condition) -> str:
     if resource := _resource_of(condition, survey):
         amount = requested(survey.job, survey.slots[0], resource, survey.now)
         return f"request_{resource.lower()} = {size(amount, unit_of(resource))}"
-    return written(condition.clause) + (
-        " (its queue's rule)" if condition.name == "QueueRequirements" else ""
-    )
+    if condition.name == "QueueRequirements":
+        return f"{written(condition.clause)} (its queue's rule)"
+    platform = _platform_in(condition.clause)
+    return written(condition.clause) + f" (by default, your own {platform})" * bool(platform)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ...classads import ClassAd
-from ..feasibility import Survey, TooCostly, needs_machine
+from ..feasibility import Survey, TooCostly, could_run, needs_machine
 from ..match import names_machine
 from .demands import unmet_demands
 from .findings import Finding
 from .refusals import refusals_for_good, refusals_for_now
-from .wording import counted, listed, machines_of, size
+from .wording import counted, listed, machines_of, size, written
 
 FREE_STATES = ("Unclaimed", "Owner", "Backfill", None)
 
@@ -21,13 +21,18 @@ _TOO_COSTLY = Finding(
 def obstacles(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
     """Nothing if a free slot takes it. Some are fatal exactly when `could_run` says no."""
     if not needs_machine(job):
-        return []
+        return [] if could_run(job, slots, now) else [_refuses_the_access_point(job)]
     if not slots:
         return [_NO_MACHINES]
     try:
         return _obstacles(Survey(job, slots, now), job, slots)
     except TooCostly:
         return [_TOO_COSTLY]
+
+
+def _refuses_the_access_point(job: ClassAd) -> Finding:
+    text = "Its requirements are false on the access point, where no machine's attributes are defined."
+    return Finding("no_match", text, [written(job["Requirements"])], "Leave them out.", fatal=True)
 
 
 def _obstacles(survey: Survey, job: ClassAd, advertised: Sequence[ClassAd]) -> list[Finding]:
@@ -46,7 +51,7 @@ def _obstacles(survey: Survey, job: ClassAd, advertised: Sequence[ClassAd]) -> l
         return unmet_demands(survey) or refusals_for_good(survey)
     findings = []
     if avoided := machines_of(filter(is_avoided, fitting)):
-        text = f"It stays off {listed(avoided)} for a while, because runs failed there."
+        text = f"It stays off {listed(avoided)} for a while, because runs failed or ended at once there."
         findings.append(Finding("avoided", text))
     usable = [slot for slot in fitting if not is_avoided(slot)]
     if draining := machines_of(filter(_is_draining, usable)):

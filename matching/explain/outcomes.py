@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ...classads import ClassAd
-from .failures import Run, ending, failure, has_failed, node_of
 from .findings import Finding
+from .runs import Run, ending, failure, has_failed, node_of
 from .wording import counted, listed
 
 ROWS_SHOWN = 20
 MOSTLY = 0.8
+WORSE = 3
+"""A machine that also completes jobs is blamed only if it fails this many times as often as the others."""
+LEAST_JOBS_TO_BLAME = 3
 
 
 def outcomes(job: ClassAd, runs_by_proc: Mapping[int, Sequence[Run]], now: float) -> list[Finding]:
@@ -23,9 +26,8 @@ def outcomes(job: ClassAd, runs_by_proc: Mapping[int, Sequence[Run]], now: float
     if not failed:
         return [table]
     usual = Counter(map(ending, failed)).most_common(1)[0][0]
-    proc, run = next(
-        (proc, run) for proc, each in runs_by_proc.items() for run in each if ending(run) == usual
-    )
+    in_order = ((proc, run) for proc in sorted(runs_by_proc) for run in runs_by_proc[proc])
+    proc, run = next((proc, run) for proc, run in in_order if ending(run) == usual)
     example = failure(job, run, now)
     example = example._replace(text=f"Job {job.get('ClusterId')}.{proc}, for one: {example.text}")
     procs = [proc for proc, each in runs_by_proc.items() if any(has_failed(job, run, now) for run in each)]
@@ -48,13 +50,13 @@ def _table(runs: list[Run], succeeded: list[Run], failed: list[Run]) -> list[str
 
 def _pattern(failed: list[Run], succeeded: list[Run], procs: list[int]) -> Finding:
     places, endings = Counter(map(node_of, failed)), Counter(map(ending, failed))
-    sound = set(map(node_of, succeeded))
+    sound = Counter(map(node_of, succeeded))
     (worst, there), how = places.most_common(1)[0], listed(endings)
     every = "The one failure was" if len(failed) == 1 else f"All {len(failed):,} failures were"
     suspects = [node for node in places if node not in sound]
     if sound and len(suspects) == len(places):
         text = f"{every} on {listed(places)}, {how}. Other machines complete these jobs."
-    elif sound - {worst} and len(places) > 1 and there >= MOSTLY * len(failed):
+    elif len(places) > 1 and _stands_out(worst, places, sound):
         suspects = [worst]
         text = f"{there:,} of {counted(len(failed), 'failure')} were on {worst}, {how}."
     elif not sound and len(places) > 1:
@@ -62,7 +64,16 @@ def _pattern(failed: list[Run], succeeded: list[Run], procs: list[int]) -> Findi
     else:
         text = f"{every} {how}, in {'job' if len(procs) == 1 else 'jobs'} {listed(procs, 8)}."
         return Finding("failures", text)
-    if len(procs) == 1:  # One job's failures say nothing about a machine.
+    if len(procs) < LEAST_JOBS_TO_BLAME:  # So few may be at fault themselves.
         return Finding("failures", text)
     clauses = " && ".join(f'Machine != "{node}"' for node in suspects[:3])
     return Finding("bad_node", text, fix=f"Repair {listed(suspects)}, or add requirements = {clauses}")
+
+
+def _stands_out(node: str, failed: Counter[str], succeeded: Counter[str]) -> bool:
+    """A large machine has most of the failures just because it has most of the runs."""
+    bad_elsewhere, good_elsewhere = failed.total() - failed[node], succeeded.total() - succeeded[node]
+    if not good_elsewhere or failed[node] < MOSTLY * failed.total():
+        return False
+    rate = failed[node] / (failed[node] + succeeded[node])
+    return rate >= WORSE * bad_elsewhere / (bad_elsewhere + good_elsewhere)

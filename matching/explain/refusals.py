@@ -1,18 +1,20 @@
 """Machines that have what a job asks for and still do not take it: for good, or until something changes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from ...classads import ClassAd, Expr, nodes
-from ...classads.references import free_references
+from ...classads.references import BUILT_IN_NAMES, free_references
 from ..feasibility import Condition, Survey
 from .demands import then_matching
 from .findings import Finding
-from .repairs import comparisons, unquoted, wrong_calls
-from .wording import both_sides, counted, listed, machines_of, moment, nearest, written
+from .mistakes import comparisons, is_set_later, unquoted, wrong_calls
+from .wording import both_sides, counted, listed, machines_of, moment, nearest_name, request_line, written
 
 MOST_GROUPS = 3
 MOST_WINDOWS_SEARCHED = 12
+MOST_CANDIDATES = 20
+_GIVEN = BUILT_IN_NAMES | {"owner", "user", "jobuniverse", "imagesize", "diskusage", "clusterid", "procid"}
 
 Group = tuple[Condition | None, list[ClassAd]]
 
@@ -62,28 +64,65 @@ def _refusal(survey: Survey, condition: Condition, slots: list[ClassAd]) -> Find
         f"{listed(machines)} {verb} it, by this clause of {_source(condition)}: {written(condition.clause)}"
     )
     mistakes = [mistake.text for mistake in wrong_calls(condition.clause, slots[0], survey.now)]
-    fix = next(_remedies(survey, condition.clause, slots[0]), "Only a change to that policy would let it in.")
+    fix = _remedy(survey, condition, slots[0])
     return Finding("refused", text, mistakes + _values(survey, condition, slots), fix, fatal=True)
 
 
-def _remedies(survey: Survey, clause: Expr, slot: ClassAd) -> Iterator[str]:
-    """Attributes that the job could be given. Who its owner is, is not the job's to say."""
-    job = survey.job
-    read = [node for node in free_references(clause.node) if node.scope == "target" or node.name not in slot]
-    wanted: list[tuple[str, object]] = [
-        (attribute.name, value.value)
-        for _, attribute, value in comparisons(clause)
-        if attribute in read and isinstance(value, nodes.Literal)
+def _remedy(survey: Survey, condition: Condition, slot: ClassAd) -> str:
+    job, settable = survey.job, _settable(condition.clause, slot)
+    if mistake := next((each for node in settable for each in unquoted(node, job, slot)), None):
+        return mistake.fix
+    changes = _changes_that_satisfy(survey, slot)
+    if changes and (count := then_matching(survey, changes)):
+        commands = listed((_command(job, name, value) for name, value in changes.items()), len(changes))
+        return f"With {commands}, {counted(count, 'machine')} would take it."
+    if settable:
+        return f"Give the job a value of {listed(node.name for node in settable)} that meets it."
+    return "Only a change to that policy would let it in."
+
+
+def _settable(clause: Expr, slot: ClassAd) -> list[nodes.Reference]:
+    """The job's attributes that a slot's clause reads, if they are the job's to choose."""
+    read = (node for node in free_references(clause.node) if node.scope != "my")
+    return [
+        node
+        for node in read
+        if (node.scope or node.name not in slot) and node.key not in _GIVEN and not is_set_later(node.name)
     ]
-    for node in read:
-        yield from (mistake.fix for mistake in unquoted(node, job, slot))
-    for name, value in wanted + [(node.name, True) for node in read if node.name not in job]:
-        if name.lower() not in ("owner", "user") and (count := then_matching(survey, {name: value})):
-            is_request = name.lower().startswith("request")
-            command = f"request_{name[len('request') :].lower()}" if is_request else f"+{name}"
-            similar = None if name in job else nearest(name, job.keys(), 0.75)
-            instead = f" (the job has {similar})" if similar else ""
-            yield f"With {command} = {written(value)}{instead}, {counted(count, 'machine')} would take it."
+
+
+def _changes_that_satisfy(survey: Survey, slot: ClassAd) -> dict[str, object]:
+    """For each clause of the slot that refuses the job, an attribute with which it would not."""
+    changes: dict[str, object] = {}
+    for term in survey.terms(slot):
+        trials = (changes | {name: value} for name, value in _candidates(term.clause, slot, survey.now))
+        for trial in () if survey.may_hold(term, slot) else chain([changes], trials):
+            if Survey(ClassAd(trial, survey.job), [slot], survey.now).may_hold(term, slot):
+                changes = trial
+                break
+    return changes
+
+
+def _candidates(clause: Expr, slot: ClassAd, now: float) -> Iterator[tuple[str, object]]:
+    settable, compared = _settable(clause, slot), set()
+    for _, _, attribute, other in islice(comparisons(clause), MOST_CANDIDATES):
+        if any(node.key == attribute.key for node in settable):
+            compared.add(attribute.key)
+            match Expr(other).evaluate(slot, None, now):
+                case bool(truth):
+                    yield from ((attribute.name, value) for value in (truth, not truth))
+                case int(number) | float(number):
+                    yield from ((attribute.name, number + step) for step in (0, -1, 1))
+                case str(text):
+                    yield attribute.name, text
+    yield from ((node.name, True) for node in settable if node.key not in compared)
+
+
+def _command(job: ClassAd, name: str, value: object) -> str:
+    if name.lower().startswith("request") and isinstance(value, int | float):
+        return request_line(name[len("request") :], value)
+    similar = None if name in job else nearest_name(name, job.keys())
+    return f"+{name} = {written(value)}" + f" (the job has {similar})" * bool(similar)
 
 
 def _never_open(survey: Survey, slots: list[ClassAd]) -> Finding:

@@ -6,9 +6,13 @@ from typing import NamedTuple
 from ...classads import ClassAd, Expr
 from ...jobs.status import Status
 from ...jobs.transfer import succeeded
-from .failures import Run, failure, has_failed, history, hold_findings, id_of, left_behind, node_of
 from .findings import Finding, Report
+from .holds import hold_findings
+from .runs import Run, failure, has_failed, history, id_of, left_behind, node_of, requeued
 from .wording import span
+
+OUTCOME = ("JobStatus", "ExitCode", "ExitBySignal", "JobSuccessExitCode")
+"""What `has_succeeded` reads."""
 
 
 class Case(NamedTuple):
@@ -25,6 +29,7 @@ def job_report(case: Case, now: float) -> Report:
     last = runs[-1] if runs else None
     failed = [failure(job, last, now)] if last and has_failed(job, last, now) else []
     earlier = [finding._replace(text=f"Its last run: {finding.text}") for finding in failed]
+    again = earlier or (requeued(last) if last else [])
     since = span(now - job.real("EnteredCurrentStatus", now, now))
     host = job.string("RemoteHost", now, "the access point")
     findings: list[Finding]
@@ -32,7 +37,7 @@ def job_report(case: Case, now: float) -> Report:
         case Status.HELD:
             status, state, findings = "held", "is held", hold_findings(job, runs, now, case.releases)
         case Status.RUNNING | Status.TRANSFERRING_OUTPUT:
-            status, state, findings = "running", f"has been running on {host} for {since}", earlier
+            status, state, findings = "running", f"has been running on {host} for {since}", again
         case Status.SUSPENDED:
             fix = f"If it was condor_suspend: condor_continue {id_of(job)}"
             findings = [Finding("suspended", "condor_suspend or the machine's SUSPEND paused it.", fix=fix)]
@@ -51,7 +56,7 @@ def job_report(case: Case, now: float) -> Report:
                 f" on {node_of(last)} after {span(last.ended - last.started)}" if last and not failed else ""
             )
         case _:
-            status, state, findings = "idle", _idle_state(case.waits, since), [*case.waits, *earlier]
+            status, state, findings = "idle", _idle_state(case.waits, since), [*case.waits, *again]
     if len(runs) > 1 or (runs and status in ("idle", "running", "removed") and not failed):
         findings = [*findings, history(runs)]
     return Report(id_of(job), status, f"Job {id_of(job)} {state}.", findings)

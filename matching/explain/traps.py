@@ -5,17 +5,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from ...classads import UNDEFINED, ClassAd, Expr, Value, is_true
+from ...classads import UNDEFINED, ClassAd, Expr, Value, is_true, nodes
 from ...classads.references import BUILT_IN_NAMES, free_references
-from ...jobs.arguments import arguments_of
+from ...jobs.arguments import arguments_of, environment_of
+from ...jobs.cron import CRON_ATTRIBUTES
+from ...jobs.status import Status
 from ..feasibility import Survey, TooCostly, needs_machine
-from .failures import SHEBANG_FIX
+from .causes import CRLF_FIX, SHEBANG_FIX
 from .findings import Finding
-from .repairs import Repairer, wrong_calls
-from .wording import nearest, written
+from .mistakes import COUNTERS, SET_LATER, comparisons, unquoted, wrong_calls
+from .repairs import Repairer
+from .wording import nearest, size, written
 
 TINY_MEMORY_MIB = 8
 MANY_STARTS = 100_000
+A_MINUTE_S = 60
 _POLICY = {
     "OnExitHold": "on_exit_hold",
     "OnExitRemove": "on_exit_remove",
@@ -23,66 +27,82 @@ _POLICY = {
     "PeriodicRelease": "periodic_release",
     "PeriodicRemove": "periodic_remove",
 }
-_COUNTERS = ("NumJobStarts", "NumShadowStarts", "NumJobCompletions", "JobRunCount", "NumJobMatches")
-_SET_LATER = (
-    *_COUNTERS,
-    *("ExitCode", "ExitSignal", "ExitBySignal", "ExitStatus", "JobStatus", "LastJobStatus", "NumHolds"),
-    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "LastHoldReason", "LastHoldReasonCode", "QDate"),
-    *("EnteredCurrentStatus", "JobStartDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
-    *("RemoteWallClockTime", "RemoteUserCpu", "RemoteSysCpu", "MemoryUsage", "ResidentSetSize", "CpusUsage"),
-    *("RemoteHost", "LastRemoteHost", "CompletionDate", "LastRemoteWallClockTime", "NumShadowExceptions"),
-    *("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "LastHoldReasonSubCode", "JobLastStartDate"),
-)
+TRAPPED = (*map(str.lower, _POLICY), "cmd", "deferraltime")
+"""Jobs that differ in one of these may fall into different traps."""
 _SHELL_OPERATORS = frozenset({">", ">>", "<", "|", "&&", "2>", "2>&1"})
-_OWN_MACROS = ("dollardollar", "condorscratchdir")
+_SHELLS = ("/sh", "/bash", "/dash", "/zsh", "/ssh")
+_OWN_MACROS = ("dollardollar", "condorscratchdir", "assigned")
+"""How those begin that are filled in only once the job has its slot."""
+_FOR_WINDOWS = (".bat", ".cmd", ".ps1", ".vbs")
 _PROGRAM_STARTS = (b"#!", b"\x7fELF")
 
 
 def traps(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
-    found = [*_exit_policy(job, now), *_policy_mistakes(job, now), *_requests(job, now), *_shell(job, now)]
+    tests = (_missed_signals, _endless, _policy_mistakes, _start, _requests, _arguments, _environment)
+    found = [finding for test in tests for finding in test(job, now)]
     if slots and needs_machine(job):
         survey = Survey(job, slots, now)
         with suppress(TooCostly):  # `obstacles` reports that.
-            found += [*_machine_macros(survey), *_expressions(survey)]
+            found += [*_machine_macros(survey), *_expressions(survey), *_bare_words(survey)]
     return found
 
 
-def _exit_policy(job: ClassAd, now: float) -> Iterator[Finding]:
-    def after(attribute: str, code: int | None, starts: int = 1) -> Value:
-        """The policy's value once a run has ended with this code, or by a signal."""
-        ending = {"ExitSignal": 9} if code is None else {"ExitCode": code}
-        counts = dict.fromkeys(_COUNTERS, starts)
-        return ClassAd({**ending, **counts, "ExitBySignal": code is None}, job).evaluate(attribute, now)
+def _after(job: ClassAd, rule: object, code: int | None, now: float, starts: int = 1) -> Value:
+    """A rule's value once a run has ended with this code, or by a signal."""
+    ending = {"ExitSignal": 9} if code is None else {"ExitCode": code}
+    ended = ClassAd({**ending, **dict.fromkeys(COUNTERS, starts), "ExitBySignal": code is None}, job)
+    return Expr.of(rule).evaluate(ended, None, now)
 
+
+def _missed_signals(job: ClassAd, now: float) -> Iterator[Finding]:
+    """A rule that picks out one exit code is not meant to catch every failure."""
     good = job.integer("JobSuccessExitCode", now, 0)
-    hold, remove = written(job.get("OnExitHold")), written(job.get("OnExitRemove"))
+    hold, remove = job.get("OnExitHold"), job.get("OnExitRemove")
     why = ["A job that is killed by a signal has no ExitCode, so this is undefined for it."]
-    if is_true(after("OnExitHold", good + 1)) and after("OnExitHold", None) is UNDEFINED:
-        fix = f"on_exit_hold = ExitBySignal || ({hold})"
-        yield Finding("misses_signal", f"on_exit_hold = {hold} misses a job that is killed.", why, fix)
-    retries = after("OnExitRemove", good + 1) is False
-    if retries and after("OnExitRemove", None) is UNDEFINED:
-        fix = f"on_exit_remove = !ExitBySignal && ({remove})"
+
+    def misses(rule: object, on_failure: bool) -> bool:
+        answers = [_after(job, rule, code, now) for code in (good + 1, good + 2, None)]
+        return answers == [on_failure, on_failure, UNDEFINED]
+
+    if misses(hold, True):
+        fix = f"on_exit_hold = ExitBySignal || ({written(hold)})"
         yield Finding(
-            "misses_signal", f"on_exit_remove = {remove} does not retry a job that is killed.", why, fix
+            "misses_signal", f"on_exit_hold = {written(hold)} misses a job that is killed.", why, fix
         )
-    if Expr.of(job.get("OnExitRemove")).volatile or isinstance(job.get("PeriodicRemove"), Expr):
+    if misses(remove, False):
+        rule = Expr.of(remove).node
+        if "JobMaxRetries" in job and isinstance(rule, nodes.Logical):
+            rule = rule.terms[-1]  # Submit wrote the terms before it.
+        own = written(Expr(nodes.bare(rule)))
+        text = f"The rule {own} does not retry a job that is killed."
+        yield Finding("misses_signal", text, why, f"Write ({own}) =?= true")
+
+
+def _endless(job: ClassAd, now: float) -> Iterator[Finding]:
+    if job.get("PeriodicRelease") is True:
+        text = "periodic_release = true releases a job that can never succeed again and again, for ever."
+        yield Finding("endless", text, fix="periodic_release = NumHolds < 5")
+    remove, good = job.get("OnExitRemove"), job.integer("JobSuccessExitCode", now, 0)
+    has_limit = any(isinstance(job.get(name), Expr) for name in ("PeriodicRemove", "PeriodicHold"))
+    if has_limit or Expr.of(remove).volatile or any(name in job for name in CRON_ATTRIBUTES):
         return
-    if after("OnExitRemove", good + 1, MANY_STARTS) is False and not is_true(after("OnExitHold", good + 1)):
-        text = f"on_exit_remove = {remove} runs a job that always fails again and again, for ever."
-        yield Finding("endless", text, fix="Set a limit: max_retries = 5")
-    elif "CronMinute" not in job and all(
-        after("OnExitRemove", c, MANY_STARTS) is False for c in (good, None)
-    ):
-        yield Finding("endless", f"on_exit_remove = {remove} runs even a job that succeeds for ever.")
+    for code, which in ((good, "even a job that succeeds"), (good + 1, "a job that always fails")):
+        is_held = is_true(_after(job, job.get("OnExitHold"), code, now, MANY_STARTS))
+        if _after(job, remove, code, now, MANY_STARTS) is False and not is_held:
+            text = f"on_exit_remove = {written(remove)} runs {which} again and again, for ever."
+            yield Finding("endless", text, fix="Set a limit: max_retries = 5")
+            return
 
 
 def _policy_mistakes(job: ClassAd, now: float) -> Iterator[Finding]:
-    known = ClassAd(dict.fromkeys((*_SET_LATER, *BUILT_IN_NAMES), True), job)
+    known = ClassAd(dict.fromkeys((*SET_LATER, *BUILT_IN_NAMES), True), job)
     for attribute, command in _POLICY.items():
         expr = Expr.of(job.get(attribute))
         for mistake in wrong_calls(expr, job, now):
             yield Finding(mistake.kind, f"{command} is an error. {mistake.text}")
+        for word, status in _status_words(expr):
+            text = f"{command} compares JobStatus, which is a number, with {word}."
+            yield Finding("wrong_type", text, fix=f"Write {status:d} for {word}")
         for node in free_references(expr.node):
             if node.name not in known and (meant := nearest(node.name, known.keys(), 0.85)):
                 text = f"{command} reads {node.name}, which no job has."
@@ -93,32 +113,72 @@ def _policy_mistakes(job: ClassAd, now: float) -> Iterator[Finding]:
                 f"{_POLICY[attribute]} = {written(job[attribute])} is true already: the job would be {deed}."
             )
             yield Finding("policy", text, fix="Limit it to running jobs: JobStatus == 2 && ...", fatal=True)
-    if job.get("PeriodicRelease") is True:
-        text = "periodic_release = true releases a job that can never succeed again and again, for ever."
-        yield Finding("endless", text, fix="periodic_release = NumHolds < 5")
+
+
+def _status_words(expr: Expr) -> Iterator[tuple[str, Status]]:
+    for _, _, attribute, other in comparisons(expr):
+        match attribute.key, other:
+            case "jobstatus", nodes.Literal(str(word)) | nodes.Reference(word) if (
+                word.upper() in Status.__members__
+            ):
+                yield written(Expr(other)), Status[word.upper()]
+
+
+def _start(job: ClassAd, now: float) -> Iterator[Finding]:
+    if job.get("JobStatus") == Status.HELD:
+        yield Finding("held", "With hold = true, it waits until it is released.")
+    moment = job.integer("DeferralTime", now, None)
+    is_repeated = any(name in job for name in CRON_ATTRIBUTES)
+    if (
+        moment is not None
+        and not is_repeated
+        and moment + job.integer("DeferralWindow", now, 0) < now - A_MINUTE_S
+    ):
+        text = f"deferral_time = {moment} has passed, so the job would be held. It counts seconds since 1970."
+        yield Finding("deferral", text, fix="For an hour from now: deferral_time = QDate + 3600", fatal=True)
 
 
 def _requests(job: ClassAd, now: float) -> Iterator[Finding]:
     memory, disk = job.get("RequestMemory"), job.get("RequestDisk")
     if isinstance(memory, int) and 0 < memory <= TINY_MEMORY_MIB:
-        text = f"request_memory = {memory} asks for {memory} MB."
-        yield Finding("wrong_unit", text, fix=f"You may mean request_memory = {memory} GB")
+        fix = f"With no unit it counts MB. You may mean request_memory = {memory} GB"
+        yield Finding("wrong_unit", f"It asks for only {memory} MB of memory.", fix=fix)
     if isinstance(disk, int) and disk < (needed := job.integer("DiskUsage", now, 0)):
-        text = f"request_disk = {disk} asks for {disk} KB, and the program and its inputs take {needed} KB."
-        yield Finding("wrong_unit", text, fix=f"Give a unit, as in request_disk = {disk} MB")
+        text = (
+            f"It asks for {size(disk, 'KB')} of disk, and its program and inputs take {size(needed, 'KB')}."
+        )
+        yield Finding("wrong_unit", text, fix="Raise request_disk. With no unit it counts KB.")
 
 
-def _shell(job: ClassAd, now: float) -> Iterator[Finding]:
+def _arguments(job: ClassAd, now: float) -> Iterator[Finding]:
     try:
         words = arguments_of(job, now)
     except ValueError as error:
         yield Finding("wrong_arguments", f"Its arguments cannot be read: {error}", fatal=True)
         return
-    for word in words:
-        if word in _SHELL_OPERATORS or word.startswith(("~/", "$HOME/")):
-            text = f"No shell reads `arguments`, so the program gets {word} just as it stands."
-            yield Finding("no_shell", text, fix="Use `input` and `output`, or put the command in a script.")
-            return
+    for_a_shell = (word for word in words if word in _SHELL_OPERATORS or word.startswith(("~/", "$HOME/")))
+    if not job.string("Cmd", now, "").endswith(_SHELLS) and (word := next(for_a_shell, None)):
+        text = f"No shell reads `arguments`, so the program gets {word} just as it stands."
+        fix = "Use `input` and `output`, or put the command in a script."
+        yield Finding(
+            "no_shell", text, fix=fix if word in _SHELL_OPERATORS else "Write $ENV(HOME) for your home."
+        )
+
+
+def _environment(job: ClassAd, now: float) -> Iterator[Finding]:
+    with suppress(ValueError):
+        for name, value in environment_of(job, now).items():
+            if name.endswith("PATH") and (found := re.search(r"\$\{?(\w*PATH|HOME)\b\}?", value)):
+                text = f"No shell reads `environment`, so {name} holds {found[0]} just as it stands."
+                yield Finding("no_shell", text, fix=f"Write $ENV({found[1]}) for its value where you submit.")
+
+
+def _bare_words(survey: Survey) -> Iterator[Finding]:
+    for name, value in survey.job.items():
+        if isinstance(value, Expr) and not name.lower().startswith(("request", "requirements", "rank")):
+            for mistake in unquoted(nodes.Reference(name), survey.job, survey.slots[0]):
+                if not any(written(value) in slot for slot in survey.slots):
+                    yield Finding(mistake.kind, mistake.text, fix=mistake.fix)
 
 
 def _expressions(survey: Survey) -> Iterator[Finding]:
@@ -140,7 +200,9 @@ def _expressions(survey: Survey) -> Iterator[Finding]:
 def _machine_macros(survey: Survey) -> Iterator[Finding]:
     texts = (value for _, value in survey.job.items() if isinstance(value, str))
     for name in dict.fromkeys(name for text in texts for name in re.findall(r"\$\$\((\w+)\)", text)):
-        if name.lower() not in _OWN_MACROS and not any(name in ad for ad in (survey.job, *survey.slots)):
+        if not name.lower().startswith(_OWN_MACROS) and not any(
+            name in ad for ad in (survey.job, *survey.slots)
+        ):
             meant = nearest(name, survey.slots[0].keys())
             fix = f"Write $$({meant})" if meant else f"Give it a default: $$({name}:VALUE)"
             text = f"No machine defines the {name} of $$({name}), so the job would be held."
@@ -151,7 +213,7 @@ def shared_outputs(jobs: Sequence[ClassAd], now: float) -> Iterator[Finding]:
     for attribute, command in (("Out", "output"), ("Err", "error")):
         files = Counter((job.string("Iwd", now, ""), job.string(attribute, now, "/dev/null")) for job in jobs)
         for (_, name), count in files.most_common(2):
-            if count > 1 and name != "/dev/null" and "$$" not in name:
+            if count > 1 and not name.startswith("/dev/") and "$$" not in name:
                 text = f"{count:,} jobs have {command} = {name}, and would overwrite one another's."
                 yield Finding("shared_output", text, fix="Put $(Process) in the name.")
                 break
@@ -159,9 +221,13 @@ def shared_outputs(jobs: Sequence[ClassAd], now: float) -> Iterator[Finding]:
 
 def program_traps(name: str, start: bytes) -> Iterator[Finding]:
     """`start` is the first bytes of the job's executable."""
+    if name.lower().endswith(_FOR_WINDOWS):
+        return
     if start.startswith(b"\xef\xbb\xbf#!"):
         text = f"{name} starts with a byte-order mark, which hides its #! line."
         yield Finding("no_shebang", text, fix="Save it as UTF-8 with no BOM.", fatal=True)
+    elif start.startswith(b"#!") and start.partition(b"\n")[0].endswith(b"\r"):
+        yield Finding("crlf", f"{name} has Windows (CRLF) line ends.", fix=CRLF_FIX, fatal=True)
     elif not start.startswith(_PROGRAM_STARTS) and b"\0" not in start:
         yield Finding(
             "no_shebang", f"{name} has no #! line, so it cannot start.", fix=SHEBANG_FIX, fatal=True

@@ -57,6 +57,14 @@ def size(amount: float, unit: str) -> str:
     return f"{amount:.1f}".removesuffix(".0") + (unit and f" {unit}")
 
 
+def request_line(resource: str, amount: float) -> str:
+    """The submit command that asks for this much. An amount that would be long is rounded down."""
+    unit, whole = unit_of(resource), int(amount)
+    while unit in _LARGER and whole >= 1024 and (whole % 1024 == 0 or whole >= 100_000):
+        whole, unit = whole // 1024, _LARGER[unit]
+    return f"request_{resource.lower()} = {whole} {unit}".rstrip()
+
+
 def span(seconds: float) -> str:
     minutes, seconds = divmod(max(round(seconds), 0), 60)
     parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "min"), (seconds, "s")]
@@ -76,6 +84,13 @@ def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.75) -> str |
     by_key = {candidate.lower(): candidate for candidate in candidates}
     close = get_close_matches(word.lower(), by_key, 1, cutoff)
     return by_key[close[0]] if close else None
+
+
+def nearest_name(name: str, candidates: Sequence[str]) -> str | None:
+    """A slip of the keyboard away. GPUs is not meant for Cpus, but Arhc is for Arch."""
+    letters = sorted(name.lower())
+    shuffled = (each for each in candidates if sorted(each.lower()) == letters)
+    return nearest(name, candidates, 0.8) or nearest(name, shuffled)
 
 
 def both_sides(clause: Expr, job: ClassAd, slots: Sequence[ClassAd], now: float, of_slot: bool) -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
 from ...classads import ClassAd, Expr
-from ...client.why import alike
 from ...jobs.status import ACTIVE, Status
+from ...matching.explain.kinds import alike
 from ...matching.explain.obstacles import is_free
 from ...matching.feasibility import needs_machine
 from ...matching.match import obstacle
@@ -116,7 +116,7 @@ def table(jobs: Iterable[ClassAd], slots: Sequence[ClassAd], now: float) -> Iter
     yield "               Autocluster    Matches     Machine     Running     Serving"
     yield " JobId        Members/Idle Requirements Rejects Job  Users Job  Other User Available Owner"
     yield "------------- ------------ ------------ ----------- ----------- ---------- --------- -----"
-    for group in alike(jobs, slots, now, fate=()):
+    for group in alike(jobs, slots, now, also=()):
         job, statuses = group[0], Counter(each.get("JobStatus") for each in group)
         counts = Counter(_outcome(job, slot, now) for slot in slots)
         running = sum(statuses[status] for status in ACTIVE)

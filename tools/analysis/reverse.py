@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...classads import ClassAd, Expr
-from ...client.why import alike
+from ...matching.explain.kinds import alike
 from ...matching.match import JOB_CONDITIONS, holds
 from ...matching.resources import has_enough, resource_names
 from .steps import Steps, definitions, wrapped
@@ -19,7 +19,7 @@ class _Matches(NamedTuple):
 
 
 def analysis(slots: Sequence[ClassAd], jobs: list[ClassAd], now: float) -> Iterator[str]:
-    groups = list(alike(jobs, slots, now, fate=()))
+    groups = list(alike(jobs, slots, now, also=()))
     for slot in slots if jobs else ():
         name, reads = slot["Name"], slot.reads(["Requirements"])
         yield from (
@@ -47,7 +47,7 @@ def analysis(slots: Sequence[ClassAd], jobs: list[ClassAd], now: float) -> Itera
 def table(slots: Sequence[ClassAd], jobs: list[ClassAd], now: float) -> Iterator[str]:
     if not (slots and jobs):
         return
-    groups = list(alike(jobs, slots, now, fate=()))
+    groups = list(alike(jobs, slots, now, also=()))
     width = max(16, *(len(slot["Name"]) for slot in slots))
     yield f"Analyzing matches for {len(jobs)} jobs"
     yield f"{'':{width}} Slot  Slot's Req    Job's Req     Both"

@@ -1,11 +1,10 @@
-"""Say what would go wrong with a submit file, without submitting it."""
+"""Say what would go wrong with a submit file or a DAG, without submitting it."""
 
 import argparse
 import time
 from collections.abc import Sequence
 
 from ...classads import ClassAd
-from ...client.check import check
 from ...client.configured import folder_config, slots_of
 from ...client.why import Explainer
 from ...config import Config, load
@@ -14,6 +13,8 @@ from ...config.timezone import use_timezone
 from ...jobs.submit import Context
 from ...matching.explain import Report, obstacles
 from .. import selecting
+from ..checking.dags import check_dag
+from ..checking.jobs import Checker, check_description
 from ._explaining import add_json_option, read_machines, show
 
 
@@ -21,17 +22,12 @@ def run(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="roost check", description=f"{__doc__} Exits with 1 if a job could never run."
     )
-    parser.add_argument("file", metavar="FILE", help="a submit file")
+    parser.add_argument("file", metavar="FILE", help="a submit file, or a DAG whose name ends in .dag")
     against = parser.add_mutually_exclusive_group()
     against.add_argument("--config", metavar="FOLDER", help="against the pool that this folder describes")
     against.add_argument("--machines", metavar="DUMP", help="against saved `condor_status -long` or -json")
     add_json_option(parser)
     options = parser.parse_args(arguments)
-    if options.file.lower().endswith(".dag"):
-        raise UserError(
-            f"{options.file} is a DAG, and `roost check` reads submit files.",
-            hint="Check its nodes' files one by one, and the graph with `condor_submit_dag -no_submit`.",
-        )
     if options.machines:
         report = _against(options.file, load(), *read_machines(options.machines), rules=False)
     elif options.config:
@@ -45,7 +41,8 @@ def run(arguments: list[str]) -> int:
 
 
 def _against(path: str, config: Config, slots: Sequence[ClassAd], now: float, rules: bool) -> Report:
-    return check(path, Context(config, now=now), slots, lambda job, now: obstacles(job, slots, now), rules)
+    context = Context(config, now=now)
+    return _check(path, Checker(context, slots, lambda job, now: obstacles(job, slots, now), rules))
 
 
 def _against_the_pool(path: str) -> Report:
@@ -56,4 +53,10 @@ def _against_the_pool(path: str) -> Report:
         except UserError as error:
             error.outcome = "To check with no pool running, add --config FOLDER or --machines DUMP."
             raise
-        return check(path, Context(pool.config, now=pool.now), slots, explainer.obstacles, rules=True)
+        return _check(
+            path, Checker(Context(pool.config, now=pool.now), slots, explainer.obstacles, rules=True)
+        )
+
+
+def _check(path: str, checker: Checker) -> Report:
+    return (check_dag if path.lower().endswith(".dag") else check_description)(path, checker)

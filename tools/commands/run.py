@@ -105,6 +105,10 @@ def _run(temporary: TemporaryPool, path: str, description: Description | None) -
     counts = {"succeeded": tally.succeeded, "failed": tally.failed, "can never run": left}
     summary = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
     print(*Report(path, "failed", f"Of {counted(tally.total, noun)}: {summary}.", findings).lines(), sep="\n")
+    if any("condor_" in finding.fix for finding in findings):
+        print(
+            "This pool ends here, so in place of condor_release or condor_qedit, run the mended file again."
+        )
     return 1
 
 

@@ -16,7 +16,7 @@ from ...config.settings import startd
 from ...jobs.events import Code, JobEvent
 from ...jobs.status import ACTIVE, FINAL, Status
 from ...matching.explain import Finding
-from ...matching.explain.failures import signal_name
+from ...matching.explain.causes import signal_name
 from ...matching.explain.findings import harmless
 from ...protocol.message import WHOLE_CLUSTER, JobId
 from ...protocol.requests import Selection

@@ -34,6 +34,22 @@ HOPELESS = {
     'requirements = Memory > "8000"': ("wrong_type", "Write Memory > 8000, and 1 of 7"),
     "requirements = Memory > 8589934592": ("wrong_unit", "Write Memory > 8192"),
     'requirements = regxp("n", Site)': ("unknown_function", 'Write regexp("n",Site)'),
+    "requirements = GPUs > 0": ("undefined", "No machine defines GPUs.\n"),
+    'requirements = Arhc == "X86_64"': ("misspelt", 'Write Arch == "X86_64"'),
+    "requirements = HasDocker != true": ("undefined", "Write HasDocker =!= true"),
+    "requirements = HasMatlab == false": ("undefined", "Write HasMatlab =!= true"),
+    "requirements = HasMatlab == yes": ("wrong_type", "Write HasMatlab == true"),
+    "requirements = Machine != LastRemoteHost": ("undefined", "Write Machine =!= LastRemoteHost"),
+    "requirements = Memory > MemoryUsage": ("undefined", "(MemoryUsage ?: VALUE)"),
+    'requirements = Name == "alder"': ("misspelt", 'Write TARGET.Machine == "alder"'),
+    'requirements = Machine == "ald*"': ("wrong_type", 'Write regexp("^ald.*$",Machine), and 1 of 7'),
+    'requirements = regexp(Site, "^n")': ("wrong_arguments", 'Write regexp("^n",Site)'),
+    "requirements = member(Site, {north, south})": ("missing_quotes", '{ "north","south" }), and 2 of 7'),
+    'requirements = Site == "north" & Cpus > 1': ("wrong_type", 'Write Site == "north" && Cpus > 1'),
+    'requirements = "Cpus > 1"': ("wrong_type", "Write Cpus > 1, and"),
+    "universe = local\nrequirements = HasMatlab =?= true": ("no_match", "false on the access point"),
+    "request_memory = 2 * MemoryUsage": ("bad_request", "(MemoryUsage ?: 1024)"),
+    "request_cpus = 32": ("too_large", "request_cpus = 8 fits 1 machine"),
     "request_memory = 64 GB": ("too_large", "64 GB of memory, and the most on offer is 16 GB, on birch"),
     "request_memory = 4294967296": ("wrong_unit", "You may mean request_memory = 4 GB"),
     'request_memory = "4GB"': ("bad_request", "is not a number"),
@@ -63,6 +79,24 @@ def test_a_conflict_names_only_the_clauses_that_take_part():
         "request_memory = 8 GB",
         "request_cpus = 4",
     ]
+    assert finding.fix.endswith("request_memory = 4 GB fits 1 machine, and request_cpus = 2 fits 1 machine.")
+
+
+@pytest.mark.parametrize(
+    ("start", "fix"),
+    [
+        (
+            'TARGET.Team == "a" && TARGET.Hours < 10',
+            'With +Team = "a" and +Hours = 9, 1 machine would take it.',
+        ),
+        ("TARGET.RequestCpus >= Cpus", "With request_cpus = 4, 1 machine would take it."),
+        ("TARGET.WantGlidein", "With +WantGlidein = true, 1 machine would take it."),
+        ('regexp("^x", TARGET.Project)', "Give the job a value of Project that meets it."),
+        ("TARGET.ImageSize < 0", "Only a change to that policy would let it in."),
+    ],
+)
+def test_what_a_job_can_do_about_a_start_that_refuses_it(start, fix):
+    assert [finding.fix for finding in obstacles(job(), [slot("a", start)], NOW)] == [fix]
 
 
 def test_devices_that_do_not_qualify_are_shown():

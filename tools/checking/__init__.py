@@ -1,0 +1,1 @@
+"""The parts of `roost check`: `jobs` for one submit description, and `dags` for all the nodes of a DAG."""

@@ -1,0 +1,181 @@
+"""What would go wrong with jobs, found without submitting them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+
+from ...classads import ClassAd, WireAd
+from ...config.settings import pool as settings
+from ...jobs.rules import SubmitRules
+from ...jobs.status import Status
+from ...jobs.submit import Context, Description, expand
+from ...jobs.transfer import is_url, listed_inputs, sent_path, uses_transfer
+from ...matching.explain import Finding, Report
+from ...matching.explain.kinds import FATE, Kinds
+from ...matching.explain.traps import TRAPPED, program_traps, shared_outputs, traps
+from ...matching.explain.wording import counted, listed, machines_of
+from ...matching.feasibility import Survey, TooCostly, needs_machine
+from ...matching.queues import Queues
+
+KINDS_SHOWN = 5
+_PROGRAM_BYTES = 256
+_PASSING = ("busy", "draining")
+_DELAYS = ("DependsOn", "StartAfter", "DeferralTime")
+
+Obstacles = Callable[[ClassAd, float], list[Finding]]
+
+
+class Checker:
+    """Gathers findings, each with the subjects that it is about: numbers of jobs, or names of nodes."""
+
+    def __init__(self, context: Context, slots: Sequence[ClassAd], obstacles: Obstacles, rules: bool) -> None:
+        """With `rules`, the configuration's transforms and queues apply."""
+        self.context = context
+        self.slots = slots
+        self._obstacles = obstacles
+        self._rules = SubmitRules.from_config(context.config) if rules else None
+        self._queues = Queues.from_config(context.config) if rules else None
+        self._kinds = Kinds(slots, context.now, (*FATE, *TRAPPED))
+        self._findings_by_kind: dict[object, list[Finding]] = {}
+        self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
+        self._exists = cache(os.path.exists)
+        self._missing: set[str] = set()
+
+    def admit(self, cluster: WireAd, procs: list[WireAd], warnings: list[str]) -> list[ClassAd]:
+        """The jobs as the schedd would queue them. Adds to `warnings`, and raises UserError as it would."""
+        context, now = self.context, self.context.now
+        shared = ClassAd.from_wire(cluster)
+        shared.update({"Owner": context.owner, "User": f"{context.owner}@{context[settings.UID_DOMAIN]}"})
+        shared.update({"QDate": int(now), "EnteredCurrentStatus": int(now)})
+        jobs = [ClassAd.from_wire(wire, shared) for wire in procs]
+        for job in jobs:
+            warnings += self._rules.apply(job, now) if self._rules else ()
+            host = context[settings.FULL_HOSTNAME]
+            if self._queues is not None and (queue := self._queues.admit(job, context.owner, host, now)):
+                job.update(queue.attributes)
+        return jobs
+
+    def add_job(self, job: ClassAd, subject: object, starts_late: bool = False) -> None:
+        """Before a job that `starts_late`, something else may write its inputs."""
+        kind, now = self._kinds.of(job), self.context.now
+        if kind not in self._findings_by_kind:
+            waits = [finding for finding in self._obstacles(job, now) if finding.kind not in _PASSING]
+            told = {finding.fix for finding in waits if finding.fix}
+            others = [finding for finding in traps(job, self.slots, now) if finding.fix not in told]
+            self._findings_by_kind[kind] = [*waits, *others, *program_flaws(sent_program(job, now))]
+        self.add(self._findings_by_kind[kind], subject)
+        if not (starts_late or job.get("JobStatus") == Status.HELD or any(name in job for name in _DELAYS)):
+            self.add(self._missing_files(job), subject)
+
+    def add_warnings(self, warnings: Iterable[str], subject: object = None) -> None:
+        """But for those that a finding already tells of."""
+        for text, *details in (map(str.strip, warning.splitlines()) for warning in warnings):
+            quoted = text.partition('"')[2].partition('"')[0]
+            if self._missing.isdisjoint((quoted, os.path.dirname(quoted))):
+                self.add([Finding("warning", text, details)], subject)
+
+    def add(self, findings: Iterable[Finding], subject: object = None) -> None:
+        """With no subject, they are about the whole file."""
+        for finding in findings:
+            self._found.setdefault((finding.kind, finding.text), (finding, {}))[1][subject] = None
+
+    def report(self, path: str, noun: str, total: int, prospect: str) -> Report:
+        """`prospect` is what the headline says of the subjects if all could run."""
+        found = sorted(self._found.values(), key=lambda pair: not pair[0].fatal)
+        findings = [_naming(finding, list(subjects), noun, total) for finding, subjects in found]
+        doomed = len({subject for finding, subjects in found if finding.fatal for subject in subjects})
+        whole = f"the {noun}" if total == 1 else f"all {counted(total, noun)}"
+        if doomed:
+            headline = (
+                f"{whole if doomed >= total else f'{doomed:,} of {counted(total, noun)}'} would never run"
+            )
+        else:
+            headline = f"{whole} {prospect}" if total else "it queues no jobs"
+        return Report(path, "never" if doomed else "ok", f"{path}: {headline}.", _abridged(findings))
+
+    def _missing_files(self, job: ClassAd) -> Iterator[Finding]:
+        """A job that runs where its files lie needs none sent, and one in a sandbox has its folders made."""
+        now, iwd = self.context.now, job.string("Iwd", self.context.now, "")
+
+        def lacking(*names: str) -> list[str]:
+            paths = (os.path.join(iwd, name) for name in names if "$$" not in name and not is_url(name))
+            return [path for path in paths if not self._exists(path)]
+
+        def is_everywhere(sandboxed: bool) -> bool:
+            if not needs_machine(job):
+                return not sandboxed
+            return all(uses_transfer(job, slot, now) == sandboxed for slot in self.slots)
+
+        inputs = lacking(sent_path(job, "In", now))
+        if (sent := lacking(*(source.path for source in listed_inputs(job, now)))) and is_everywhere(
+            sandboxed=True
+        ):
+            inputs += sent
+        log, *streams = (os.path.dirname(job.string(name, now, "")) for name in ("UserLog", "Out", "Err"))
+        folders = lacking(log)
+        if (written := lacking(*streams)) and is_everywhere(sandboxed=False):
+            folders += written
+        self._missing.update(inputs, folders)
+        for path in inputs:
+            text = f"Its input {path} does not exist, so it would be held."
+            yield Finding("missing_input", text, fix="Create it, or correct its name.", fatal=True)
+        for path in folders:
+            text = f"There is no folder {path} for its output or log, so it would be held."
+            yield Finding("missing_folder", text, fix=f"mkdir -p {path}", fatal=True)
+
+
+def check_description(path: str, checker: Checker) -> Report:
+    """Raises UserError as a submit would."""
+    cluster, procs, warnings = expand(Description.read(path), checker.context, 1)
+    jobs, now = checker.admit(cluster, procs, warnings), checker.context.now
+    for job in jobs:
+        checker.add_job(job, job["ProcId"])
+    checker.add(shared_outputs(jobs, now))
+    checker.add_warnings(warnings)
+    return checker.report(path, "job", len(jobs), _prospect(jobs, checker.slots, now))
+
+
+def sent_program(job: ClassAd, now: float) -> str:
+    """The path of the job's executable. Empty if that is a path on the machines, or depends on which."""
+    path = sent_path(job, "Cmd", now)
+    return "" if not path or "$$" in path else os.path.join(job.string("Iwd", now, ""), path)
+
+
+def program_flaws(path: str) -> list[Finding]:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return list(program_traps(os.path.basename(path), file.read(_PROGRAM_BYTES)))
+    return []
+
+
+def _naming(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:
+    if None in subjects or len(subjects) == total:
+        return finding
+    return finding._replace(
+        text=f"{noun.title()}{'s' * (len(subjects) > 1)} {listed(subjects)}: {finding.text}"
+    )
+
+
+def _abridged(findings: list[Finding]) -> list[Finding]:
+    """A sweep over a request can give the same kind of finding for each of its jobs."""
+    kinds: dict[str, list[Finding]] = {}
+    for finding in findings:
+        kinds.setdefault(finding.kind, []).append(finding)
+    shown = [finding for same in kinds.values() for finding in same[:KINDS_SHOWN]]
+    hidden = len(findings) - len(shown)
+    return shown + [Finding("more", f"And {hidden:,} more like those.")] * bool(hidden)
+
+
+def _prospect(jobs: list[ClassAd], slots: Sequence[ClassAd], now: float) -> str:
+    if not (jobs and slots and needs_machine(jobs[0])):
+        return "can be submitted"
+    with suppress(TooCostly):
+        survey = Survey(jobs[0], slots, now)
+        if fitting := machines_of(filter(survey.fits, survey.slots)):
+            first, total = (
+                "it" if len(jobs) == 1 else "the first",
+                counted(len(machines_of(slots)), "machine"),
+            )
+            return f"can run, and {first} fits {len(fitting):,} of {total} at present"
+    return "can run, but not at present"
