@@ -22,7 +22,7 @@ def known_patterns() -> dict[str, str]:
 def warnings(config: Config) -> list[str]:
     """The files' own warnings, then one for each setting that looks as if it mattered but is not read."""
     known = known_patterns()
-    families = [pattern for pattern in known if "*" in pattern]
+    families = [_as_glob(name) for name in known.values() if "<" in name]
     unread = [
         name
         for name in config.names()
@@ -42,9 +42,14 @@ def warnings(config: Config) -> list[str]:
     return found
 
 
+def _as_glob(family: str) -> str:
+    """A number ends in a digit, which tells SLOT_TYPE_<n> from SLOT_TYPE_<n>_NAME_PREFIX."""
+    return re.sub(r"<\w+>", "*", family.replace("<n>", "*[0-9]")).upper()
+
+
 def _fits(name: str, pattern: str) -> bool:
     # Patterns are compiled only for names that could fit: `roost up` waits for this.
-    return all(piece in name for piece in pattern.split("*")) and fnmatchcase(name, pattern)
+    return all(piece in name for piece in re.split(r"\*|\[0-9\]", pattern)) and fnmatchcase(name, pattern)
 
 
 def _reason_lacking(name: str) -> str | None:

@@ -110,9 +110,8 @@ def _divide(name: str, whole: int, shares: list[Fraction | None]) -> list[int]:
     counts = Counter(shares)
     amounts = {share: max(int(share), least) for share in counts if share is not None}
     left = whole - sum(amount * counts[share] for share, amount in amounts.items())
-    each, odd = divmod(left, counts[None] or 1)
-    automatic = (max(each + (place < odd), least) for place in range(counts[None]))
-    return [next(automatic) if share is None else amounts[share] for share in shares]
+    automatic = max(left // (counts[None] or 1), least)
+    return [automatic if share is None else amounts[share] for share in shares]
 
 
 def _shares(config: Config, type_id: int, total: Stock) -> Shares:

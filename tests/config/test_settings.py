@@ -81,6 +81,8 @@ def test_an_unknown_time_zone_is_refused():
         ("FLOCK_TO = elsewhere", "f:1: FLOCK_TO has no effect"),
         ("TIMEZOME = UTC\nHEARTBEAT_INTERVALL = 1", "Did you mean HEARTBEAT_INTERVAL?"),
         ("DAGMAN_REMOVE_NODE_JOBS = false", "cannot be turned off"),
+        ("ENABLE_URL_TRANSFERS = false", "cannot be turned off"),
+        ("SLOT_TYPE_2_NAME_PREFIX = big", "nodes do not apply it"),
         ("use FEATURE : OAuth", "does not have this template"),
         ("warning : mind $(MINUTE)", "f:1: mind 60"),
     ],

@@ -18,10 +18,7 @@ LAYOUTS = {
         "RESERVED_MEMORY = 96\nRESERVED_DISK = 24\nMAX_NUM_CPUS = 3",
         ["Partitionable 3 4000 1024000"],
     ),
-    "an odd core goes to the first": (
-        "NUM_SLOTS = 3",
-        ["Partitionable 2 1366 349526"] + ["Partitionable 1 1365 349525"] * 2,
-    ),
+    "equal parts leave the remainder unused": ("NUM_SLOTS = 3", ["Partitionable 1 1365 349525"] * 3),
     "a bare fraction": ("SLOT_TYPE_1 = 1/2\nNUM_SLOTS_TYPE_1 = 2", ["Static 2 2048 524288"] * 2),
     "what is not named is shared out": (
         "SLOT_TYPE_1 = cpus=2, ram = 25%\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_2 = disk=1/8\nNUM_SLOTS_TYPE_2 = 2",
