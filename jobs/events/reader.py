@@ -18,7 +18,7 @@ from .resources import HEADING, parse_table
 
 MAX_EVENT_BYTES = 1 << 20
 
-_END = b"\n...\n"
+_ENDS = (b"\n...\n", b"\n...\r\n")
 _EVENT = (
     r"(?m)^(\d{3}) \((\d{1,10})\.(-?\d{1,10})\.-?\d+\) "
     r"((?:\d{4}-\d\d-|\d\d/)\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?Z?) "
@@ -63,17 +63,25 @@ class LogReader:
                 data = os.pread(log.fileno(), min(status.st_size - self.offset, MAX_EVENT_BYTES), self.offset)
         except FileNotFoundError:
             return b""
-        if self.offset == 0 and data.lstrip()[:1] in (b"<", b"{"):
-            raise UserError(
-                f"{self.path} is an XML or JSON log.", expected="an event log in the plain format"
-            )
-        if self.offset == 0 and data.startswith((b"\xff\xfe", b"\xfe\xff")):
-            raise UserError(f"{self.path} is UTF-16 text.", hint="Save it as UTF-8.")
-        size = max(_end_of_last(data, _END), _end_of_last(data, b"\n...\r\n"))
+        if b"\r...\r" in data:  # Elsewhere, a lone CR is part of a user's text.
+            data = re.sub(rb"\r(?!\n)", b"\n", data)
+        size = max(_end_of_last(data, end) for end in _ENDS)
+        if self.offset == 0:
+            self._check_format(data, has_events=size > 0)
         if size == 0 and len(data) == MAX_EVENT_BYTES:
             raise UserError(f"{self.path} is not a job event log: no event ends near byte {self.offset}.")
         self.offset += size
         return data[:size].replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf")
+
+    def _check_format(self, start: bytes, has_events: bool) -> None:
+        plain = "an event log in the plain format"
+        if start.lstrip()[:1] in (b"<", b"{"):
+            raise UserError(f"{self.path} is an XML or JSON log.", expected=plain)
+        if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise UserError(f"{self.path} is UTF-16 text.", hint="Save it as UTF-8.")
+        whole_lines = start.rpartition(b"\n")[0]
+        if not has_events and whole_lines.strip() and not re.search(rb"\d{3} \(\d+\.", whole_lines):
+            raise UserError(f"{self.path} holds text, but no job event.", expected=plain)
 
 
 def _end_of_last(data: bytes, mark: bytes) -> int:

@@ -191,10 +191,25 @@ def test_torn_and_unknown_events():
     assert events == [JobEvent(27, 1, 0, NOW, {}), EVENTS["held"]]
 
 
-def test_a_log_saved_on_windows(tmp_path):
-    path = tmp_path / "job.log"
-    path.write_text(format_event(EVENTS["held"]), encoding="utf-8-sig", newline="\r\n")
-    assert list(LogReader(path).read()) == [EVENTS["held"]]
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_log_saved_with_other_line_ends(tmp_path, line_end):
+    path, events = tmp_path / "job.log", [EVENTS["held"], EVENTS["terminated"]]
+    path.write_text("".join(map(format_event, events)), encoding="utf-8-sig", newline=line_end)
+    reader = LogReader(path)
+    assert list(reader.read()) == events
+    with path.open("a") as log:
+        log.write(format_event(EVENTS["aborted"]))
+    assert list(reader.read()) == [EVENTS["aborted"]]
+    assert list(LogReader(path).read()) == [*events, EVENTS["aborted"]]
+
+
+@pytest.mark.parametrize(
+    "content", [b"executable = a.sh\nqueue\n", format_event(EVENTS["held"]).encode("utf-16-le")]
+)
+def test_a_file_that_is_no_log_is_not_taken_for_an_empty_one(tmp_path, content):
+    (path := tmp_path / "job.log").write_bytes(content)
+    with pytest.raises(UserError, match="no job event"):
+        list(LogReader(path).read())
 
 
 def test_a_replaced_log_is_read_from_its_start(tmp_path):
