@@ -22,13 +22,18 @@ from .transfer import (
 )
 
 SAVED = "SUBMIT_"
+MAX_SPOOLED_BYTES = 100 << 30
+"""Of one job's inputs."""
 
 
 def inputs_to_spool(job: ClassAd, now: float) -> Inputs:
     """What the submitter sends, under the names that it has in the spool."""
     inputs, listed = inputs_of(job, now), listed_inputs(job, now)
     renamed = {source: _in_spool(source, number) for number, source in enumerate(listed)}
-    return inputs._replace(files=tuple(renamed.get(source, source) for source in inputs.files))
+    return inputs._replace(
+        files=tuple(renamed.get(source, source) for source in inputs.files),
+        limit_bytes=inputs.limit_bytes if 0 <= inputs.limit_bytes < MAX_SPOOLED_BYTES else MAX_SPOOLED_BYTES,
+    )
 
 
 def spooled_changes(job: ClassAd, now: float, folder: str) -> ClassAd:

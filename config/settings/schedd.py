@@ -17,7 +17,8 @@ MAX_HISTORY_JOBS = integer(
 RESERVED_SPOOL_MB = integer(
     "RESERVED_SPOOL_MB",
     16,
-    "Submissions are refused while the queue's disk has less room than this, so that queued jobs can finish.",
+    "Submissions and spooled inputs are refused if they would leave less room than this on the schedd's disk,"
+    " so that queued jobs can finish.",
     minimum=0,
 )
 START_LOCAL_UNIVERSE = expression(

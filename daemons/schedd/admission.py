@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 
+from msgspec import msgpack
+
 from ...classads import UNDEFINED, ClassAd
 from ...config.errors import UserError
 from ...jobs.status import ENDED_MARK
 from ...matching.queues import QUEUE_ATTRIBUTES, Queue
+from ...protocol.message import JobId, WireAd
 from .job import Cluster
+
+MAX_AD_BYTES = 16 << 20
 
 _IDENTITY = {"owner", "user", "osuser", "clusterid", "procid", "globaljobid", "qdate", "mytype", "targettype"}
 # Time limits count from these.
@@ -27,6 +32,21 @@ def refuse_forgery(ad: ClassAd, owner: str) -> None:
         raise UserError(f'Setting Owner to "{claimed}" is not allowed: the pool knows you as {owner}.')
 
 
+def size_of(ad: WireAd) -> int:
+    return len(msgpack.encode(ad))
+
+
+def refuse_too_large(job: JobId, shared: WireAd, own: WireAd) -> None:
+    """`shared` counts whole, since it travels with the job even where `own` overrides it."""
+    if (size := size_of(shared) + size_of(own)) > MAX_AD_BYTES:
+        largest, _ = max((*shared.items(), *own.items()), key=lambda pair: size_of(dict([pair])))
+        raise UserError(
+            f"The ad of job {job} would take {size / 2**20:.1f} MiB, and the limit is"
+            f" {MAX_AD_BYTES >> 20} MiB. Its largest attribute is {largest}.",
+            hint="Put a long value in a file that the job reads, or transfer a folder in place of its files.",
+        )
+
+
 def place_in_queue(ad: ClassAd, queue: Queue) -> None:
     """Give an ad its queue's attributes, and hide those that it inherits from another queue."""
     for key in QUEUE_ATTRIBUTES:
@@ -38,6 +58,6 @@ def place_in_queue(ad: ClassAd, queue: Queue) -> None:
 
 def refresh_queues(cluster: Cluster, find: Callable[[str], Queue | None]) -> None:
     """Bring queued jobs in line with their queues' present settings."""
-    for ad in (cluster.ad, *(job.ad for job in (*cluster.jobs.values(), *(cluster.dormant or ())))):
+    for ad in (cluster.ad, *(job.ad for job in cluster.members())):
         if isinstance(name := ad.attrs.get("batchqueue"), str) and (queue := find(name)):
             place_in_queue(ad, queue)

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-from msgspec import msgpack
+from itertools import groupby
+from operator import attrgetter
 
 from ...classads import ClassAd, spent, unparse
 from ...config.errors import UserError
@@ -13,7 +13,8 @@ from ...jobs.status import ACTIVE, FINAL, HoldCode, Status
 from ...matching.queues import Queue
 from ...protocol.message import WHOLE_CLUSTER, Failure, JobId, WireAd
 from ...protocol.requests import Act, Acted, Edit, JobAction, Obstacle, Selection
-from .admission import NOT_EDITABLE, place_in_queue
+from .admission import NOT_EDITABLE, place_in_queue, refuse_too_large, size_of
+from .dependencies import Dependencies
 from .factory import Factory
 from .job import Job
 from .journal import Journal
@@ -28,6 +29,8 @@ from .turn import Turn
 MAX_SELECTION_COST = 10_000_000
 MAX_EDIT_BYTES = 512 << 20
 """The new values' size times the number of jobs, each of which is stored with its own copy."""
+SMALL_EDIT_BYTES = 1024
+"""For less, it is not worth measuring each job."""
 MAX_PRIORITY = 2**31 - 1
 
 _TOOLS: dict[JobAction, str] = {
@@ -48,6 +51,7 @@ class Commands:
     _runs: Runs
     _review: Review
     _factory: Factory
+    _dependencies: Dependencies
 
     def may_change(self, user: str, owner: str) -> bool:
         return user == owner or self._settings.access.is_super(user)
@@ -73,12 +77,8 @@ class Commands:
         if protected := NOT_EDITABLE & values.attrs.keys():
             raise UserError(f'Attribute "{values.spelling(min(protected))}" may not be changed.')
         jobs, dormant, result = self._select(user, request.selection)
-        if len(msgpack.encode(request.values)) * (len(jobs) + len(dormant)) > MAX_EDIT_BYTES:
-            raise UserError(
-                f"The edit would add over {MAX_EDIT_BYTES >> 20} MiB to the queue.",
-                hint="Put a long value in a file that the jobs read.",
-            )
         edited = [*jobs, *dormant]
+        _check_size(request.values, edited)
         moves = []
         if "batchqueue" in values.attrs:
             moves = [(job, self._queue_after(job, values, user, host)) for job in edited]
@@ -97,6 +97,8 @@ class Commands:
         if "accountinggroup" in values.attrs:
             for job in jobs:
                 self._queue.recount(job)
+        if "dependson" in values.attrs:
+            self._dependencies.track(edited, now)
         self._log_priorities(jobs, before)
         result.changed = [job.id for job in jobs]
         return result
@@ -182,6 +184,20 @@ class Commands:
             case "vacate" | "vacate_fast":
                 for run in runs:
                     self._runs.stop(run, Status.IDLE, fast=request.action == "vacate_fast")
+
+
+def _check_size(values: WireAd, jobs: list[Job]) -> None:
+    size = size_of(values)
+    if size * len(jobs) > MAX_EDIT_BYTES:
+        raise UserError(
+            f"The edit would add over {MAX_EDIT_BYTES >> 20} MiB to the queue.",
+            hint="Put a long value in a file that the jobs read.",
+        )
+    if size > SMALL_EDIT_BYTES:
+        for cluster, members in groupby(jobs, attrgetter("cluster")):
+            shared = cluster.ad.to_wire()
+            job = max(members, key=lambda job: size_of(job.ad.to_wire() | values))
+            refuse_too_large(job.id, shared, job.ad.to_wire() | values)
 
 
 def _obstacle(action: JobAction, job: Job) -> Obstacle | None:

@@ -20,10 +20,11 @@ from ...protocol.requests import ScheddRequest
 from . import effects
 from .claims import Node
 from .desk import QUESTIONS, Desk
+from .history import History
 from .intake import Intake
 from .local import RETRY_S
 from .parts import Parts
-from .records import Commit, History, Snapshot
+from .records import Commit, Snapshot
 from .reports import RunReport
 from .settings import Settings
 from .turn import Turn
@@ -211,8 +212,8 @@ class Schedd:
         parts.advertiser.flush()
 
     def _take_commit(self) -> Commit | None:
-        commit = self.parts.queue.take_commit()
         self.parts.dependencies.trim()
+        commit = self.parts.queue.take_commit()
         self.parts.journal.flush(commit, force=commit != _NOTHING or self._leave_by < NEVER)
         return None if commit == _NOTHING else commit
 

@@ -4,11 +4,10 @@ More demand and closed claims go at once. Demand that merely shrinks, as claims 
 goes a few times a second: the worst that the delay can cause is a match that is handed back.
 """
 
-from msgspec import msgpack
-
 from ...protocol.addresses import NEGOTIATOR
 from ...protocol.core import NEVER
 from ...protocol.market import Demand, Match, Request, Significant
+from .admission import size_of
 from .autoclusters import Autocluster, Autoclusters
 from .throttles import Throttles
 from .turn import Turn
@@ -90,7 +89,7 @@ class DemandReporter:
                 self._untold[group] = None
             elif request := self._request(group):
                 requests.append(request)
-                room_bytes -= len(msgpack.encode(request.ad)) if request.ad else 0
+                room_bytes -= size_of(request.ad) if request.ad else 0
         return requests
 
     def _is_throttled(self, group: Autocluster) -> bool:

@@ -1,14 +1,20 @@
-"""Jobs that wait for others to end. A job may depend only on earlier ones, so there are no cycles."""
+"""Jobs that wait for others to end. A job may depend only on earlier ones, so there are no cycles.
 
+While a queued job names a cluster, the outcomes of that cluster's jobs are stored apart from the history,
+which may drop them at any time.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ...jobs.dependencies import Dependency, parse_dependencies
 from ...jobs.status import Status
 from ...jobs.transfer import succeeded
 from ...protocol.message import JobId
+from .history import History
 from .job import Job
 from .queue import JobQueue
-from .records import History
 
 
 class NeverMet(ValueError):
@@ -23,6 +29,9 @@ class _Target:
     failed: int
     waiting: dict[int | None, dict[Job, None]] = field(default_factory=dict)
     """By the proc that they wait for. None: all."""
+    dependents: set[int] = field(default_factory=set)
+    """The queued clusters in which some job names it."""
+    is_stored: bool = False
 
 
 def has_succeeded(job: Job, now: float) -> bool:
@@ -37,8 +46,22 @@ class Dependencies:
         self._queue = queue
         self._history = history
         self._targets: dict[int, _Target] = {}
-        self._fresh: list[int] = []
-        """Targets made in this step. Older ones are queued, and go when their cluster does."""
+        self._named_by: dict[int, set[int]] = {}
+        """The targets of each cluster that has any."""
+        self._loose: list[int] = []
+        """Targets that may have no dependents."""
+
+    def restore(self, jobs: Iterable[Job], stored: list[int], now: float) -> None:
+        self.track(jobs, now)
+        self._queue.pending.unawaited += [number for number in stored if number not in self._targets]
+
+    def track(self, jobs: Iterable[Job], now: float) -> None:
+        """Keep the outcomes that new or edited jobs name, even while those are held or dormant."""
+        named = {(job.id.cluster, _depends_on(job, now)) for job in jobs if job.ad.lookup("dependson")}
+        for dependent, text in sorted(named):
+            with suppress(ValueError):  # `unmet` has the job held for it.
+                for dependency in parse_dependencies(text):
+                    self._kept_for(dependent, dependency.cluster, now)
 
     def check(self, job: JobId, text: str, now: float) -> None:
         """Raise ValueError unless `text` names only jobs that exist and come before `job`."""
@@ -50,9 +73,9 @@ class Dependencies:
     def unmet(self, job: Job, now: float) -> list[Dependency]:
         """What the job still waits for, with a review when that may change. Raises ValueError."""
         unmet = []
-        for dependency in parse_dependencies(job.text("DependsOn")):
+        for dependency in parse_dependencies(_depends_on(job, now)):
             _require_earlier(job.id, dependency)
-            target = self._target(dependency.cluster, now)
+            target = self._kept_for(job.id.cluster, dependency.cluster, now)
             if not self._is_met(dependency, target):
                 target.waiting.setdefault(dependency.proc, {})[job] = None
                 unmet.append(dependency)
@@ -63,20 +86,39 @@ class Dependencies:
             return
         target.ended[job.id.proc] = went_well
         target.failed += not went_well
+        if target.is_stored:
+            self._queue.pending.outcomes.append((job.id, went_well))
         self._queue.review(target.waiting.pop(job.id.proc, ()))
         if (target.failed == 1 and not went_well) or not self._is_pending(job.id.cluster, None, target):
             self._queue.review(target.waiting.pop(None, ()))
 
     def forget_cluster(self, cluster: int) -> None:
-        if target := self._targets.pop(cluster, None):
-            for waiting in target.waiting.values():
-                self._queue.review(waiting)
+        if target := self._targets.get(cluster):
+            while target.waiting:
+                self._queue.review(target.waiting.popitem()[1])
+        for number in self._named_by.pop(cluster, ()):
+            self._targets[number].dependents.remove(cluster)
+            self._loose.append(number)
 
     def trim(self) -> None:
-        """Drop what the history can give again. Call between steps."""
-        while self._fresh:
-            if (number := self._fresh.pop()) not in self._queue.clusters:
-                self._targets.pop(number, None)
+        """Drop what no queued job names. Call before each commit."""
+        while self._loose:
+            number = self._loose.pop()
+            if (target := self._targets.get(number)) and not target.dependents:
+                del self._targets[number]
+                if target.is_stored:
+                    self._queue.pending.unawaited.append(number)
+
+    def _kept_for(self, dependent: int, number: int, now: float) -> _Target:
+        target = self._target(number, now)
+        target.dependents.add(dependent)
+        self._named_by.setdefault(dependent, set()).add(number)
+        if not target.is_stored:
+            target.is_stored = True
+            self._queue.pending.outcomes += [
+                (JobId(number, proc), well) for proc, well in target.ended.items()
+            ]
+        return target
 
     def _is_met(self, dependency: Dependency, target: _Target) -> bool:
         ended = self._ended(dependency, target)
@@ -106,7 +148,7 @@ class Dependencies:
 
     def _target(self, number: int, now: float) -> _Target:
         if (target := self._targets.get(number)) is None:
-            self._fresh.append(number)
+            self._loose.append(number)
             ended = dict(self._history.outcomes(number))
             leaving = self._queue.pending.departures
             ended.update((gone.id.proc, gone.succeeded) for gone in leaving if gone.id.cluster == number)
@@ -118,6 +160,10 @@ class Dependencies:
                 ended, sum(not went_well for went_well in ended.values())
             )
         return target
+
+
+def _depends_on(job: Job, now: float) -> str:
+    return job.ad.string("DependsOn", now, "")
 
 
 def _require_earlier(job: JobId, dependency: Dependency) -> None:

@@ -16,11 +16,11 @@ from ...protocol.message import WHOLE_CLUSTER, Failure, JobId
 from . import back_off
 from .autoclusters import Autoclusters
 from .gates import Gates
+from .history import History
 from .job import Job, Run
 from .local import LocalJobs
 from .queries import with_ads
 from .queue import JobQueue
-from .records import History
 from .selector import Selector
 from .settings import Settings
 from .throttles import Throttles, local_time

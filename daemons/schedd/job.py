@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import structs
@@ -45,6 +47,10 @@ class Cluster:
         """How many of them are idle or held, which is what max_idle limits."""
         self.dormant = deque[Job]() if any(name in ad for name in MATERIALIZE_LIMITS) else None
         """Jobs that max_materialize or max_idle keeps out of the queue for now. None: no such limit."""
+
+    def members(self) -> Iterator["Job"]:
+        """Queued or dormant."""
+        return chain(self.jobs.values(), self.dormant or ())
 
     def has_dormant(self, proc: int) -> bool:
         dormant = self.dormant or ()

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shutil
 import sqlite3
 import time
 from collections.abc import Callable
@@ -13,7 +12,6 @@ from ...config import Config, layout
 from ...config.settings import pool
 from ...protocol.addresses import Role, address
 from ...protocol.core import Action, Core, Received, Send
-from ...protocol.message import Refusal
 from ...protocol.requests import Edit, NewClusters, Submit
 from ..execution.local import LocalRuns
 from ..shell import Shell
@@ -21,6 +19,7 @@ from .core import Schedd
 from .effects import LocalReport, SignalLocal, SpawnLocal
 from .files.service import FileAction, JobFiles
 from .records import Commit
+from .room import lacks_room
 from .settings import Settings
 from .store import Store, check_format
 
@@ -60,27 +59,17 @@ class ScheddShell(Shell):
             super().perform(action)
 
     def intercept(self, event: Received) -> bool:
-        if isinstance(event.message, NewClusters | Submit | Edit) and (
-            refusal := self._lacks_room(event.message)
-        ):
-            self.send(Send(event.peer, refusal))
-            return True
+        if isinstance(request := event.message, (NewClusters, Submit, Edit)):
+            jobs = sum(len(ads.procs) for ads in request.clusters) if isinstance(request, Submit) else 0
+            if refusal := lacks_room(self.config, self.state_dir, jobs * BYTES_PER_QUEUED_JOB):
+                self.send(Send(event.peer, refusal))
+                return True
         return self._files.intercept(event)
 
     async def finish(self) -> None:
         self._local.close()
         await self._files.finish()
         self._store.close()
-
-    def _lacks_room(self, request: NewClusters | Submit | Edit) -> Refusal | None:
-        jobs = sum(len(cluster.procs) for cluster in request.clusters) if isinstance(request, Submit) else 0
-        free = shutil.disk_usage(self.state_dir).free
-        if free >= self._settings.reserved_bytes + jobs * BYTES_PER_QUEUED_JOB:
-            return None
-        return Refusal(
-            f"The disk that holds the queue, {self.state_dir}, has only {free >> 20} MB free.",
-            "Free some space there and try again. Queued jobs are not affected.",
-        )
 
     def _commit(self, change: Commit) -> None:
         """The core is already ahead of the disk, so with no room nothing may go on. Jobs run on meanwhile."""

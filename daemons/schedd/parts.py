@@ -9,6 +9,8 @@ submissions, commands ─► queue ◄─ outcomes ◄─ reports ◄─ nodes
                                     dispatcher ◄───────────── claims
 """
 
+from itertools import chain
+
 from ...classads import ClassAd
 from .admission import refresh_queues
 from .advertiser import Advertiser
@@ -22,6 +24,7 @@ from .dispatch import Dispatcher
 from .explanations import Explanations
 from .factory import Factory
 from .gates import Gates
+from .history import History
 from .job import Cluster, Job
 from .journal import Journal
 from .leases import Leases
@@ -30,7 +33,7 @@ from .local import LocalJobs
 from .outcomes import Outcomes
 from .queries import Queries
 from .queue import JobQueue
-from .records import History, RunRecord, Snapshot
+from .records import RunRecord, Snapshot
 from .reports import Reports
 from .review import Review
 from .runs import Runs
@@ -87,7 +90,9 @@ class Parts:
         self.submissions = Submissions(
             turn, settings, queue, factory, dependencies, next_cluster, snapshot.grants
         )
-        self.commands = Commands(turn, settings, queue, journal, lifecycle, runs, review, factory)
+        self.commands = Commands(
+            turn, settings, queue, journal, lifecycle, runs, review, factory, dependencies
+        )
         self.queries = Queries(turn, queue, history)
         self.explanations = Explanations(turn, settings, queue, history, groups, gates, throttles, local)
         self.advertiser = Advertiser(turn, settings, queue, local, bad_nodes)
@@ -112,6 +117,8 @@ class Parts:
                 self.queue.add(job)
             if record.run:
                 self._resume(job, record.run)
+        everyone = chain.from_iterable(cluster.members() for cluster in self.queue.clusters.values())
+        self.dependencies.restore(everyone, snapshot.awaited, self.turn.now)
         self.follow_queue_settings()
 
     def _resume(self, job: Job, record: RunRecord) -> None:

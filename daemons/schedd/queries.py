@@ -6,18 +6,24 @@ from ...classads import ClassAd, Expr, spent
 from ...config.errors import UserError
 from ...protocol import requests as ask
 from ...protocol.message import JobId, WireAd
+from .admission import size_of
+from .history import History
 from .job import Cluster, Job
 from .queue import JobQueue
-from .records import MAX_SERIAL, History, HistoryEntry
+from .records import MAX_SERIAL, HistoryEntry
 from .selector import Selector
+from .sieve import Sieve
 from .turn import Turn
 
 PAGE_COST = 500_000
 PAGE_JOBS = 10_000
 PAGE_WHOLE_ADS = 2_000
-"""Each may bring a cluster's ad, with a whole environment, and the page must fit in one message."""
+PAGE_BYTES = 16 << 20
+"""Ads may be large, and a page must fit in one message."""
 PAGE_VISITS = 100_000
 HISTORY_PAGE_VISITS = 5_000
+HISTORY_PAGE_SPAN = 25_000
+"""In places of the history, for a search whose sieve lets few records through."""
 _IDS = ("ClusterId", "ProcId")
 
 
@@ -41,23 +47,55 @@ class _Projection:
         return wire
 
 
+class _Parcel:
+    """Jobs' ads as they are sent: what neighbours of one cluster share goes once, with any `extra`."""
+
+    def __init__(self, names: list[str] | None, limit: int | None, extra: WireAd) -> None:
+        self.clusters: list[ask.ClusterAds] = []
+        self._names = names
+        self._extra = extra
+        self._room = min(limit or PAGE_JOBS, PAGE_WHOLE_ADS if names is None else PAGE_JOBS)
+        self._room_bytes = PAGE_BYTES
+        self._parent: ClassAd | None = None
+
+    def add(self, ad: ClassAd) -> bool:
+        """Says whether there is room for more."""
+        if ad.parent is not None and ad.parent is not self._parent:
+            self._begin_cluster(ad.parent)
+        self.clusters[-1].procs.append(own := self._projection.own(ad))
+        self._room -= 1
+        self._room_bytes -= size_of(own)
+        return self._room > 0 and self._room_bytes > 0
+
+    def _begin_cluster(self, parent: ClassAd) -> None:
+        self._parent = parent
+        self._projection = projection = _Projection(parent, self._names)
+        shared = projection.shared | {
+            name: value
+            for name, value in self._extra.items()
+            if self._names is None or name.lower() in projection.keys
+        }
+        self.clusters.append(ask.ClusterAds(parent["ClusterId"], shared, []))
+        self._room_bytes -= size_of(shared)
+
+
 class _Page:
     """The selected jobs of one page. Afterwards, `more_after` says where the next begins."""
 
-    def __init__(self, queue: JobQueue, selection: ask.Selection, after: JobId | None, most: int, now: float):
+    def __init__(self, queue: JobQueue, selection: ask.Selection, after: JobId | None, now: float) -> None:
         self.more_after: JobId | None = None
+        self.has_room = True
+        """For the reader to clear."""
         self._selector = Selector(selection)
         self._jobs = queue.scan(self._selector, after)
-        self._most = most
         self._now = now
 
     def __iter__(self) -> Iterator[Job]:
-        selector, now, room, budget = self._selector, self._now, self._most, spent() + PAGE_COST
+        selector, now, budget = self._selector, self._now, spent() + PAGE_COST
         for visits, job in enumerate(self._jobs, 1):
             if selector.constraint is None or selector.admits(job.ad, now):
                 yield job
-                room -= 1
-            if room <= 0 or visits >= PAGE_VISITS or (selector.constraint and spent() > budget):
+            if not self.has_room or visits >= PAGE_VISITS or (selector.constraint and spent() > budget):
                 self.more_after = job.id
                 return
 
@@ -69,16 +107,18 @@ class Queries:
         self._history = history
 
     def jobs(self, request: ask.QueryJobs) -> ask.JobPage:
-        room = PAGE_WHOLE_ADS if request.attributes is None else PAGE_JOBS
-        now, most = self._turn.now, min(request.limit or room, room)
-        page = _Page(self._queue, request.selection, request.after, most, now)
-        clusters = _packed((job.ad for job in page), request.attributes, {"ServerTime": int(now)})
-        return ask.JobPage(clusters, page.more_after, now)
+        now = self._turn.now
+        page = _Page(self._queue, request.selection, request.after, now)
+        parcel = _Parcel(request.attributes, request.limit, {"ServerTime": int(now)})
+        for job in page:
+            page.has_room = parcel.add(job.ad)
+        return ask.JobPage(parcel.clusters, page.more_after, now)
 
     def summary(self, request: ask.Summarize, schedd: str) -> ask.SummaryPage:
         now, groups = self._turn.now, dict[object, ask.JobGroup]()
-        page = _Page(self._queue, request.selection, request.after, PAGE_VISITS, now)
+        page = _Page(self._queue, request.selection, request.after, now)
         current: Cluster | None = None
+        room_bytes = PAGE_BYTES
         for job in page:
             if job.cluster is not current:
                 current = job.cluster
@@ -87,6 +127,8 @@ class Queries:
             if (group := groups.get((current, own))) is None:
                 ad = job.ad.project(job.ad.reads(keys).own).to_wire()
                 group = groups[current, own] = ask.JobGroup(ad, {}, job.id.proc, job.id.proc)
+                room_bytes -= size_of(ad)
+                page.has_room = room_bytes > 0
             group.counts[job.status] = group.counts.get(job.status, 0) + 1
             group.last_proc = job.id.proc
         totals = {owner: dict(+counts) for owner, counts in self._queue.totals.items() if counts.total()}
@@ -96,28 +138,18 @@ class Queries:
         if request.after is not None and not 0 <= request.after <= MAX_SERIAL:
             raise UserError(f"{request.after} is not a place in the history.")
         selector, now, budget = Selector(request.selection), self._turn.now, spent() + PAGE_COST
-        most, ads, more_after = min(request.limit or PAGE_WHOLE_ADS, PAGE_WHOLE_ADS), [], None
-        entries = self._history.entries(selector.named, request.after, request.forwards)
+        parcel, has_room = _Parcel(request.attributes, request.limit, {}), True
+        sieve = Sieve(selector.constraint, now) if selector.constraint else None
+        entries = self._history.entries(selector.named, request.after, request.forwards, sieve)
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
+            if visits == 1:
+                first = entry.serial
             if selector.names(entry.id, entry.cluster.owner) and selector.admits(ad, now):
-                ads.append(ad)
-            if len(ads) >= most or visits >= HISTORY_PAGE_VISITS or spent() > budget:
-                more_after = entry.serial
-                break
-        return ask.HistoryPage(_packed(ads, request.attributes, {}), more_after, now)
-
-
-def _packed(ads: Iterable[ClassAd], names: list[str] | None, extra: WireAd) -> list[ask.ClusterAds]:
-    """Jobs' ads as they are sent: what neighbours of one cluster share goes once, with any `extra`."""
-    clusters, current = list[ask.ClusterAds](), None
-    for ad in ads:
-        if ad.parent is not None and ad.parent is not current:
-            current = ad.parent
-            projection = _Projection(current, names)
-            wanted = {key: extra[key] for key in extra if names is None or key.lower() in projection.keys}
-            clusters.append(ask.ClusterAds(current["ClusterId"], projection.shared | wanted, []))
-        clusters[-1].procs.append(projection.own(ad))
-    return clusters
+                has_room = parcel.add(ad)
+            has_gone_far = visits >= HISTORY_PAGE_VISITS or abs(entry.serial - first) >= HISTORY_PAGE_SPAN
+            if not has_room or has_gone_far or spent() > budget:
+                return ask.HistoryPage(parcel.clusters, entry.serial, now)
+        return ask.HistoryPage(parcel.clusters, None, now)
 
 
 def with_ads(entries: Iterable[HistoryEntry]) -> Iterator[tuple[HistoryEntry, ClassAd]]:

@@ -1,13 +1,13 @@
 """What the schedd keeps on disk, as values: the core gives a `Commit`, and starts from a `Snapshot`."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...protocol.claims import StopRun
 from ...protocol.core import Action
 from ...protocol.market import Match
 from ...protocol.message import JobId, Record, WireAd
-from ...protocol.requests import Attempt, Selection
+from ...protocol.requests import Attempt
 
 MAX_SERIAL = 2**63 - 1
 """Beyond every place in the history."""
@@ -82,6 +82,10 @@ class Commit(Action):
     departures: list[Departure] = []
     discarded: list[JobId] = []
     """Jobs that were removed while dormant, and leave no history."""
+    outcomes: list[tuple[JobId, bool]] = []
+    """Whether jobs that others depend on succeeded, kept however the history is trimmed."""
+    unawaited: list[int] = []
+    """Clusters whose outcomes need be kept no longer."""
     batches: list[LogBatch] = []
     written_batches: list[int] = []
 
@@ -93,6 +97,8 @@ class Snapshot(NamedTuple):
     jobs: Iterator[tuple[JobId, JobRecord]]
     """In order of id."""
     batches: list[LogBatch]
+    awaited: list[int]
+    """The clusters of which outcomes are kept."""
 
 
 class HistoryEntry(NamedTuple):
@@ -100,13 +106,3 @@ class HistoryEntry(NamedTuple):
     id: JobId
     cluster: ClusterRecord
     job: JobRecord
-
-
-class History(Protocol):
-    """The jobs that have left the queue, as of the last commit."""
-
-    def entries(self, selection: Selection, after: int | None, forwards: bool) -> Iterator[HistoryEntry]:
-        """At least those that the selection's ids and owners name, by the order in which they left."""
-
-    def outcomes(self, cluster: int) -> Sequence[tuple[int, bool]]:
-        """For each job of the cluster, its proc and whether it succeeded."""

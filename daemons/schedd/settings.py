@@ -27,7 +27,6 @@ class Settings:
         self.max_jobs_per_owner = config[schedd.MAX_JOBS_PER_OWNER]
         self.max_running = config[schedd.MAX_JOBS_RUNNING]
         self.max_history = config[schedd.MAX_HISTORY_JOBS]
-        self.reserved_bytes = config[schedd.RESERVED_SPOOL_MB] << 20
         self.start_local = config[schedd.START_LOCAL_UNIVERSE]
         self.start_scheduler = config[schedd.START_SCHEDULER_UNIVERSE]
         self.machine_attrs = config[policy.SYSTEM_JOB_MACHINE_ATTRS]

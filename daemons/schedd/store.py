@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import lru_cache
 from heapq import merge
-from itertools import groupby
+from itertools import compress, groupby, islice
 
 from msgspec import msgpack
 
@@ -23,8 +23,10 @@ from .records import (
     LogBatch,
     Snapshot,
 )
+from .sieve import Sieve
 
 FORMAT_VERSION = 1
+SIFTED_AT_ONCE = 500
 MOST_NAMES_BY_INDEX = 1000
 
 _PROC_BITS = 32
@@ -46,6 +48,10 @@ CREATE TABLE log_batches (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_OUTCOMES = "CREATE TABLE IF NOT EXISTS outcomes (id INTEGER PRIMARY KEY, succeeded INTEGER NOT NULL)"
+"""A store may lack this table, since the schedd fills it from the history when it starts."""
+
+_Row = tuple[int, int, bytes]
 
 _encode = msgpack.Encoder().encode
 _decode_job = msgpack.Decoder(JobRecord).decode
@@ -60,10 +66,9 @@ def _job_id(key: int) -> JobId:
     return JobId(key >> _PROC_BITS, key & _LAST_PROC)
 
 
-def _key_range(job: JobId) -> tuple[int, int]:
-    if job.proc == WHOLE_CLUSTER:
-        return _key(JobId(job.cluster, 0)), _key(JobId(job.cluster, _LAST_PROC))
-    return _key(job), _key(job)
+def _bounds(cluster: int) -> dict[str, int]:
+    """The first and last keys that its jobs can have."""
+    return {"first": _key(JobId(cluster, 0)), "last": _key(JobId(cluster, _LAST_PROC))}
 
 
 def _lookups(selection: Selection) -> list[tuple[str, object]]:
@@ -109,6 +114,7 @@ class Store:
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
         )
+        self._db.execute(_OUTCOMES)
         self._cluster = lru_cache(maxsize=256)(self._read_cluster)
 
     def close(self) -> None:
@@ -124,11 +130,12 @@ class Store:
             {cluster: _decode_cluster(record) for cluster, record in query(queued)},
             ((_job_id(key), _decode_job(record)) for key, record in query("SELECT * FROM jobs ORDER BY id")),
             [msgpack.decode(row[1], type=LogBatch) for row in query("SELECT * FROM log_batches ORDER BY 1")],
+            [cluster for (cluster,) in query(f"SELECT DISTINCT id >> {_PROC_BITS} FROM outcomes")],
         )
 
     def commit(self, change: Commit) -> None:
         left = [*(departure.id for departure in change.departures), *change.discarded]
-        statements: dict[str, Sequence[Sequence[object]]] = {
+        statements: dict[str, Sequence[Sequence[object] | dict[str, int]]] = {
             "REPLACE INTO counters VALUES (1, ?)": [(_encode(change.counters),)] if change.counters else [],
             "REPLACE INTO grants VALUES (?, ?, ?)": change.grants,
             "DELETE FROM grants WHERE cluster = ?": [(cluster,) for cluster in change.expired_grants],
@@ -139,6 +146,8 @@ class Store:
                 (_key(job), owner, succeeded, _encode(record))
                 for job, owner, succeeded, record in change.departures
             ],
+            "REPLACE INTO outcomes VALUES (?, ?)": [(_key(job), well) for job, well in change.outcomes],
+            "DELETE FROM outcomes WHERE id BETWEEN :first AND :last": list(map(_bounds, change.unawaited)),
             "INSERT INTO log_batches VALUES (?, ?)": [
                 (batch.number, _encode(batch)) for batch in change.batches
             ],
@@ -151,25 +160,37 @@ class Store:
             if change.departures:
                 self._trim_history()
 
-    def entries(self, selection: Selection, after: int | None, forwards: bool) -> Iterator[HistoryEntry]:
+    def entries(
+        self, selection: Selection, after: int | None, forwards: bool, sieve: Sieve | None = None
+    ) -> Iterator[HistoryEntry]:
         """Each id and owner has its rows from an index that holds them in order, so nothing is sorted."""
         beyond, order = (">", "ASC") if forwards else ("<", "DESC")
         if after is None:
             after = 0 if forwards else MAX_SERIAL
         query = f"SELECT serial, id, record FROM history WHERE {{}} AND serial {beyond} ? ORDER BY 1 {order}"
         with ExitStack() as cursors:
-            streams = [
+            first, *others = (
                 cursors.enter_context(closing(self._db.execute(query.format(test), (value, after))))
                 for test, value in _lookups(selection)
-            ]
-            for (number, key, record), _ in groupby(merge(*streams, reverse=not forwards)):
+            )
+            rows = (
+                (row for row, _ in groupby(merge(first, *others, reverse=not forwards))) if others else first
+            )
+            for number, key, record in self._sifted(rows, sieve) if sieve else rows:
                 job = _job_id(key)
                 yield HistoryEntry(number, job, self._cluster(job.cluster), _decode_job(record))
 
     def outcomes(self, cluster: int) -> list[tuple[int, bool]]:
-        query = "SELECT id, succeeded FROM history WHERE id BETWEEN ? AND ?"
-        rows = self._db.execute(query, _key_range(JobId(cluster, WHOLE_CLUSTER)))
-        return [(key & _LAST_PROC, bool(succeeded)) for key, succeeded in rows]
+        of_the_cluster = "SELECT id, succeeded FROM {} WHERE id BETWEEN :first AND :last"
+        query = " UNION ALL ".join(map(of_the_cluster.format, ("history", "outcomes")))
+        return [(key & _LAST_PROC, bool(well)) for key, well in self._db.execute(query, _bounds(cluster))]
+
+    def _sifted(self, rows: Iterator[_Row], sieve: Sieve) -> Iterator[_Row]:
+        while some := list(islice(rows, SIFTED_AT_ONCE)):
+            last = some.pop()
+            clusters = [row[1] >> _PROC_BITS for row in some]
+            yield from compress(some, sieve.passes([row[2] for row in some], clusters, self._cluster))
+            yield last
 
     def _read_cluster(self, cluster: int) -> ClusterRecord:
         (record,) = self._db.execute("SELECT record FROM clusters WHERE id = ?", (cluster,)).fetchone()
@@ -186,9 +207,5 @@ class Store:
             "DELETE FROM clusters WHERE id = :cluster"
             " AND NOT EXISTS (SELECT 1 FROM history WHERE id BETWEEN :first AND :last)"
             " AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN :first AND :last)",
-            [
-                {"cluster": cluster, "first": first, "last": last}
-                for cluster in clusters
-                for first, last in [_key_range(JobId(cluster, WHOLE_CLUSTER))]
-            ],
+            [{"cluster": cluster, **_bounds(cluster)} for cluster in clusters],
         )

@@ -7,7 +7,7 @@ from ...config.errors import UserError
 from ...jobs.status import Status, Universe
 from ...protocol.message import JobId, WireAd
 from ...protocol.requests import ClusterAds, ClustersGranted
-from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery
+from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery, refuse_too_large, size_of
 from .dependencies import Dependencies
 from .factory import Factory
 from .job import Cluster, Job
@@ -79,6 +79,7 @@ class Submissions:
                 self._factory.enter(jobs)
             else:
                 self._factory.open(cluster, jobs)
+            self._dependencies.track(jobs, self._turn.now)
         return list(warnings)
 
     def _check_room(self, owner: str, count: int) -> None:
@@ -104,6 +105,9 @@ class Submissions:
     ) -> tuple[Cluster, list[Job]]:
         if not ads.procs:
             raise UserError(f"Cluster {ads.id} has no jobs.")
+        sizes = list(map(size_of, ads.procs))
+        largest = sizes.index(max(sizes))
+        refuse_too_large(JobId(ads.id, largest), ads.shared, ads.procs[largest])
         shared = ClassAd.from_wire(ads.shared)
         refuse_forgery(shared, owner)
         shared.pop("ProcId")

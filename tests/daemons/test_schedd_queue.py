@@ -1,7 +1,8 @@
 """The schedd's core as users meet it: submitting, acting, editing, asking and waiting."""
 
 import pytest
-from roost.daemons.schedd import queries
+from roost.daemons.schedd import queries, store
+from roost.daemons.schedd.admission import MAX_AD_BYTES
 from roost.protocol import claims
 from roost.protocol import requests as ask
 from roost.protocol.core import Received
@@ -12,9 +13,12 @@ SHARED = "SHARED_POOL = true\nQUEUE_SUPER_USERS = admin"
 EVERYTHING = ask.Selection()
 
 
-def queued(bench):
-    page = bench.ask(ask.QueryJobs(EVERYTHING, []))
+def ids_in(page):
     return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
+
+
+def queued(bench):
+    return ids_in(bench.ask(ask.QueryJobs(EVERYTHING, [])))
 
 
 def test_a_repeated_submit_makes_one_cluster_even_across_a_restart():
@@ -32,6 +36,7 @@ REFUSED = {
     "a running job": ({"JobStatus": 2}, "JobStatus"),
     "another universe": ({"JobUniverse": 9}, "universe"),
     "a queue's attribute": ({"QueueNice": 0}, "QueueNice"),
+    "too large an ad": ({"Note": "x" * MAX_AD_BYTES}, "Its largest attribute is Note"),
     "a broken expression": ({"Rank": b"1 +"}, "Rank"),
     "an unknown dependency": ({"DependsOn": "afterok:1.7"}, "afterok:1.7"),
     "a dependency on itself": ({"DependsOn": "afterok:1"}, "afterok:1"),
@@ -198,6 +203,109 @@ def test_dependencies(condition, codes, met, submitted_late):
         bench.submit(DependsOn=condition)
     may_start = bool(bench.take(claims.StartRun) or bench.demand())
     assert (may_start, bench.job("2.0").get("HoldReasonCode")) == ((True, None) if met else (False, 200))
+
+
+def held(bench):
+    bench.submit(DependsOn="afterok:1", JobStatus=5)
+
+
+def dormant(bench):
+    cluster = bench.ask(ask.NewClusters()).first
+    shared = JOB | {"JobMaterializeLimit": 1, "JobStatus": 5}
+    bench.ask(ask.Submit([ask.ClusterAds(cluster, shared, [{}, {"DependsOn": "afterok:1"}])]))
+
+
+def edited(bench):
+    bench.submit(JobStatus=5)
+    bench.ask(ask.Edit(ask.Selection([job_id("2")]), {"DependsOn": "afterok:1"}))
+
+
+def computed(bench):
+    bench.submit(DependsOn='=strcat("afterok:", 1)', JobStatus=5)
+
+
+@pytest.mark.parametrize("submit_dependent", [held, dormant, edited, computed])
+@pytest.mark.parametrize(("first_code", "hold_code"), [(0, None), (1, 200)])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_dependency_outlasts_the_history_of_its_target(submit_dependent, first_code, hold_code, restarts):
+    bench = Bench("MAX_HISTORY_JOBS = 1")
+    bench.submit(2)
+    first, second = bench.start(), bench.start()
+    bench.exit(first, first_code)
+    submit_dependent(bench)
+    bench.exit(second)
+    bench.submit()
+    bench.act("remove", "3")
+    assert bench.ask(ask.QueryHistory(ask.Selection([job_id("1")]))).clusters == []
+    if restarts:
+        bench.restart()
+    if submit_dependent is dormant:
+        bench.act("remove", "2.0")
+    bench.act("release", "2")
+    assert bench.job(*queued(bench)).get("HoldReasonCode") == hold_code
+    bench.act("remove", "2")
+    assert bench.store.load().awaited == []
+
+
+def test_edits_cannot_grow_an_ad_past_its_limit():
+    bench = Bench()
+    bench.submit(First="x" * (MAX_AD_BYTES // 2))
+    answer = bench.ask(ask.Edit(EVERYTHING, {"Second": "x" * (MAX_AD_BYTES // 2 + 1)}))
+    assert "Its largest attribute is Second" in answer.problem
+    assert "Second" not in bench.job()
+
+
+def test_large_ads_are_spread_over_pages(monkeypatch):
+    monkeypatch.setattr(queries, "PAGE_BYTES", 15_000)
+    bench = Bench()
+    for _ in range(3):
+        bench.submit(Note="x" * 10_000)
+    assert bench.ask(ask.QueryJobs(EVERYTHING)).more_after == job_id("2.0")
+    assert bench.ask(ask.Summarize(EVERYTHING, ["Note"])).more_after == job_id("2.0")
+    bench.ask(ask.Act("remove", EVERYTHING))
+    assert [cluster.id for cluster in bench.ask(ask.QueryHistory(EVERYTHING)).clusters] == [3, 2]
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        "Size == 2",
+        "Size =?= 2.0",
+        "Size is undefined",
+        "SIZE > ProcId && Shared == 7",
+        "Doubled == 4",
+        "Formula == 3",
+        'eval("Size") == 2',
+        'Note == "size"',
+        "CurrentTime - QDate >= 0 && Flag",
+        "false",
+    ],
+)
+@pytest.mark.parametrize("spelling", ["Size", "size"])
+def test_a_constraint_finds_in_the_history_what_it_found_in_the_queue(monkeypatch, constraint, spelling):
+    monkeypatch.setattr(store, "SIFTED_AT_ONCE", 5)
+    monkeypatch.setattr(queries, "HISTORY_PAGE_SPAN", 4)
+    bench, selection = Bench(), ask.Selection(constraint=constraint)
+    own = [
+        {"Size": 2},
+        {spelling: 2.0},
+        {},
+        {"Size": b"1 + 1"},
+        {"Note": "size"},
+        {"Flag": True},
+        {"Size": 9},
+    ]
+    for shared in ({"Shared": 7, "Doubled": b"2 * Size"}, {"Size": 2, "Formula": b"ProcId + 1"}):
+        bench.ask(ask.Submit([ask.ClusterAds(bench.ask(ask.NewClusters()).first, JOB | shared, own)]))
+    expected, found = ids_in(bench.ask(ask.QueryJobs(selection, []))), []
+    bench.ask(ask.Act("remove", EVERYTHING))
+    page = ask.HistoryPage([], 0, 0)
+    while page.more_after is not None:
+        found += ids_in(
+            page := bench.ask(ask.QueryHistory(selection, [], forwards=True, after=page.more_after))
+        )
+    assert found == expected
+    assert bool(found) == (constraint != "false")
 
 
 def test_dormant_jobs_enter_in_turn_and_go_with_their_cluster():

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from roost.client.pool import Pool, Refused
 from roost.config import load
+from roost.jobs.spooling import MAX_SPOOLED_BYTES
 from roost.protocol.files import messages
 from roost.protocol.message import Blob, Bundle, Done, JobId
 from trees import plant, tree
@@ -85,3 +86,24 @@ def test_knowing_a_hash_gives_no_way_to_the_content(pool):
                 other.call("schedd", request, Done)
         with pytest.raises(Refused, match="checksum"):
             other.call("schedd", messages.PutChunk(job, 0, b"forged", blob), Done)
+
+
+def test_an_input_past_the_limit_is_refused_unread(pool):
+    with open(pool.work / "vast", "wb") as sparse:
+        sparse.truncate(MAX_SPOOLED_BYTES + 1)
+    pool.write("job.sub", "executable = /bin/true\ntransfer_input_files = vast\nqueue")
+    done = pool.run("condor_submit", "-spool", "job.sub", check=False)
+    assert done.returncode == 1
+    assert "vast takes the job's files past their limit of 102400 MB" in done.stderr
+    pool.wait_until_empty()
+
+
+def test_the_schedd_holds_a_caller_to_the_limit_too(pool):
+    job = JobId(pool.submit("executable = /bin/true\nhold = true\n+HoldReasonCode = 16\nqueue"), 0)
+    with Pool(load(str(pool.dir / "condor_config"))) as sender:
+        for request in (
+            messages.PutChunk(job, MAX_SPOOLED_BYTES, b"x"),
+            messages.SpoolInputs(job, Bundle(size=MAX_SPOOLED_BYTES + 1)),
+        ):
+            with pytest.raises(Refused, match="at most 100 GiB"):
+                sender.call("schedd", request, Done)

@@ -16,7 +16,7 @@ from ....classads import ClassAd
 from ....config.settings import pool
 from ....jobs import transfer
 from ....jobs.events import build, format_event
-from ....jobs.spooling import spooled_changes
+from ....jobs.spooling import MAX_SPOOLED_BYTES, spooled_changes
 from ....jobs.status import HoldCode
 from ....protocol.addresses import Address, contact, login_of, user_and_host
 from ....protocol.core import Send
@@ -43,6 +43,7 @@ from ....protocol.files.workers import Crew
 from ....protocol.message import Done, JobId, Message, Refusal
 from ...shell import Shell
 from ..effects import Fetched, Spooled
+from ..room import lacks_room
 from . import work
 from .logs import LogBatch
 from .owners import Owner, Owners
@@ -122,9 +123,21 @@ class Spool:
                 return Done()
             if job.integer("HoldReasonCode", now, 0) != HoldCode.SPOOLING_INPUT:
                 return Refusal(f"Job {request.job} is not waiting for its inputs to be spooled.")
+            if refusal := self._too_much(request):
+                return refusal
             if isinstance(request, PutChunk):
                 return _put_chunk(caller, request)
             return await self._spool_inputs(peer, caller, request, job, now)
+
+    def _too_much(self, request: PutChunk | SpoolInputs) -> Refusal | None:
+        config = self._shell.config
+        if isinstance(request, PutChunk):
+            folder, before, more = config[pool.FILE_STORE], request.offset, len(request.data)
+        else:
+            folder, before, more = config[pool.SPOOL], 0, request.files.size
+        if before + more > MAX_SPOOLED_BYTES:
+            return Refusal(f"A job may spool at most {MAX_SPOOLED_BYTES >> 30} GiB of inputs.")
+        return lacks_room(config, folder, more)
 
     async def _spool_inputs(
         self, peer: Address, caller: _Caller, request: SpoolInputs, job: ClassAd, now: float
