@@ -22,8 +22,8 @@ USUAL = (
 
 
 class Rig:
-    def __init__(self, nodes: list[Event]) -> None:
-        self.core = Negotiator(Config.from_text(""), {}, "bench")
+    def __init__(self, nodes: list[Event], settings: str = "") -> None:
+        self.core = Negotiator(Config.from_text(settings), {}, "bench")
         self.now = Now(1.8e9, 0.0)
         self.version = self.matches = 0
         self.latest: list[Match] = []
@@ -58,9 +58,9 @@ class Rig:
                 self.latest += matches
 
 
-def machines(count: int, slots_each: int, partitionable: bool) -> Iterator[Event]:
+def machines(count: int, slots_each: int, partitionable: bool, memory_spread: int = 1) -> Iterator[Event]:
     """Twenty kinds of hardware, and no two slots with the same free disk."""
-    chance = random.Random(1)
+    chance, losses = random.Random(1), random.Random(3)
     for number in range(count):
         host, kind = f"node{number}", number % 20
         cpus = 10 if partitionable else 1 + kind % 2
@@ -84,7 +84,7 @@ def machines(count: int, slots_each: int, partitionable: bool) -> Iterator[Event
                 "State": "Unclaimed",
                 "PartitionableSlot": partitionable,
                 "Cpus": cpus,
-                "Memory": cpus * (2048 + 512 * kind),
+                "Memory": cpus * (2048 + 512 * kind) - losses.randrange(memory_spread),
                 "Disk": chance.randrange(10**7, 10**8),
             }
             for slot in range(1, slots_each + 1)
@@ -131,6 +131,13 @@ def full_cycle(options: Options, kind: str, hosts: int, slots_each: int) -> Rows
     expect(rig.matches >= hosts * slots_each, True, "whether every slot was matched")
     rig.demand([])
     yield rig.figure("then one more request", rig.demand([Request(-1, 1, job("true"), "late@pool")]))
+
+
+def variant(options: Options, what: str, settings: str = "", memory_spread: int = 1) -> Rows:
+    hosts = options.size(10_000)
+    rig = Rig(list(machines(hosts, 1, True, memory_spread)), settings)
+    yield rig.figure(f"The same, {what}", rig.demand(autoclusters(options.size(1000)), patience_s=5))
+    expect(rig.matches >= hosts, True, "whether every slot was matched")
 
 
 def crowded() -> Rows:
@@ -183,5 +190,8 @@ def measure(options: Options) -> Rows:
     yield from full_cycle(options, "static", hosts=1000, slots_each=10)
     yield from full_cycle(options, "ten-core partitionable", hosts=1000, slots_each=1)
     yield from full_cycle(options, "ten-core partitionable", hosts=10_000, slots_each=1)
+    yield from variant(options, "with the job's Rank first", "NEGOTIATOR_PRE_JOB_RANK =")
+    yield from variant(options, "with the emptiest slot first", "NEGOTIATOR_PRE_JOB_RANK = Cpus")
+    yield from variant(options, "with few slots alike in memory", memory_spread=400)
     yield from crowded()
     yield from turnover()

@@ -13,8 +13,9 @@ from ..classads import UNDEFINED, ClassAd, Expr, is_true, nodes, parse
 STEPS = {"Cpus": 1, "Memory": 128, "Disk": 1024}
 """The resources of which every job takes some, and the units in which they are handed out by default."""
 
-_MAX_AMOUNT = 1e15
-_ROUNDING_RULES = {name: f"modifyrequest{name.lower()}" for name in STEPS}
+MAX_AMOUNT = 1e15
+ROUNDING_RULES = {name: f"modifyrequest{name.lower()}" for name in STEPS}
+
 _NOT_CUSTOM = frozenset({"cpus", "memory", "disk", "swap"})
 
 
@@ -90,9 +91,22 @@ def portion(job: ClassAd, slot: ClassAd, now: float) -> Portion:
     return Portion(amounts, devices)
 
 
+def usual_portion(job: ClassAd, slot: ClassAd, now: float) -> Portion | None:
+    """What `portion` gives whenever the slot has that much. None if it would depend on what is left."""
+    amounts = {name: requested(job, slot, name, now) for name in resource_names(slot)}
+    if any(amount for name, amount in amounts.items() if name not in STEPS):
+        return None
+    for name in STEPS:
+        rounded = _rounded(job, slot, name, min(amounts[name], MAX_AMOUNT), now)
+        if not amounts[name] <= rounded < MAX_AMOUNT:
+            return None
+        amounts[name] = math.ceil(rounded)
+    return Portion(amounts, {})
+
+
 def _rounded(job: ClassAd, slot: ClassAd, resource: str, amount: float, now: float) -> float:
     """A slot carries its node's MODIFY_REQUEST_EXPR_REQUEST<R>, if that is set, as ModifyRequestR."""
-    rule = slot.lookup(_ROUNDING_RULES[resource])
+    rule = slot.lookup(ROUNDING_RULES[resource])
     if rule is None:
         return math.ceil(amount / STEPS[resource]) * STEPS[resource]
     value = Expr.of(rule).evaluate(job, slot, now)
@@ -122,9 +136,8 @@ def restored(slot: ClassAd, pieces: list[ClassAd], now: float) -> ClassAd:
 
 
 def _stock(slot: ClassAd, resource: str, now: float) -> float:
-    own = slot.attrs.get(resource.lower())  # Nearly always there, and a cycle asks seven times a match.
-    amount = own if type(own) is int else slot.real(resource, now, 0.0)
-    return amount if abs(amount) < _MAX_AMOUNT else 0.0
+    amount = slot.real(resource, now, 0.0)
+    return amount if abs(amount) < MAX_AMOUNT else 0.0
 
 
 def _plain(amount: float) -> float:

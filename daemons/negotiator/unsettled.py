@@ -4,7 +4,7 @@ A match that the schedd hands back unsettled counts as refused, since it may be 
 One refusal is an ordinary race, and costs nothing. More in a row bring a pause that doubles.
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from ...matching.negotiation import Claim, Market
 from ...matching.negotiation.matcher import Profile
@@ -15,20 +15,20 @@ LONGEST_PAUSE_S = 60.0
 FORGIVEN_AFTER_S = 600.0
 
 
-class _Pair(NamedTuple):
+class _Pair(Struct, frozen=True, gc=False):
     job: object
     node: str
     slot: str
 
 
-class _Pending(NamedTuple):
+class _Pending(Struct, gc=False):
     pair: _Pair
     refusals: int
     """Before this match. Many matches of one cycle that are refused together count once."""
     until: float
 
 
-class _Record(NamedTuple):
+class _Record(Struct):
     refusals: int
     until: float
 
@@ -77,7 +77,8 @@ class Unsettled:
             del self._pending[claim]
             # The job that it displaces may take long to retire.
             if (known := self._market.claims.get(claim)) and self._market.is_preempting(known):
-                self._pending[claim] = pending._replace(until=steady + self._market.policy.match_timeout_s)
+                pending.until = steady + self._market.policy.match_timeout_s
+                self._pending[claim] = pending
             else:
                 self._market.slots.redeem(pending.pair.node, pending.pair.slot, claim)
         return True

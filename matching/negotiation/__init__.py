@@ -9,6 +9,7 @@
     reach      what each part can read               rations     how much work a request may cause
     index      slots, in classes by what is read     standing    why a request waits
     matcher    the answers so far                    reports     ads for users
+    sizes      what a job takes of a slot
 
 A set of slots is an int, with one bit for each. It is called a mask.
 """

@@ -1,6 +1,7 @@
 """Hand out free slots: to the submitter whose turn it is, for its first request that one fits."""
 
 from collections import defaultdict
+from functools import partial
 from heapq import heapify, heappop, heapreplace
 from operator import attrgetter
 
@@ -10,10 +11,10 @@ from .groups import Group
 from .index import Slot
 from .ledger import Account
 from .market import Market, Plan, Request
-from .matcher import Profile
+from .matcher import Profile, Term
 from .preemption import would_be_preempted
 from .rations import Rations
-from .search import Search
+from .search import Ranking, Search
 
 MAX_MATCHES = 10_000
 """In one cycle, so that the daemon is never busy for long."""
@@ -30,6 +31,7 @@ class Allocation:
         self._plan = plan
         self._now = now
         self._searches: dict[Profile, Search] = {}
+        self._rankings: dict[tuple[Term, ...], Ranking] = {}
         self._excluded = dict(market.shunned)
         self._steady = steady
         self._reserved = market.reserved(steady)
@@ -78,10 +80,8 @@ class Allocation:
             return False
         while queue:
             request = queue[-1]
-            if request.count and self._rations.admit(request):
-                with self._rations.turn(request):
-                    if self._match(account, request):
-                        return True
+            if request.count and self._rations.attempt(request, partial(self._match, account, request)):
+                return True
             queue.pop()
         return False
 
@@ -94,7 +94,8 @@ class Allocation:
                 self._exclude(profile, slot.bit)
                 continue
             limits, before = profile.limits_on(slot, now), spent()
-            promise, request.weight = market.slots.quote(slot, profile.job, now)
+            promise = market.slots.quote(slot, profile.job, profile.size_on(slot, now), now)
+            request.weight = promise.weight
             caps = market.ledger.caps(account, request.weight, limits)
             if not caps:
                 self._plan.matches.append((market.grant(request, slot, promise, limits, now), profile))
@@ -121,5 +122,7 @@ class Allocation:
         if self._reserved:
             offered &= ~self._reserved | self._market.reserved(self._steady, profile)
         if profile not in self._searches:
-            self._searches[profile] = Search(profile, offered, self._market.slots.index, self._now)
+            slots = self._market.slots
+            ranking = self._rankings.setdefault(tuple(profile.ranks), Ranking(slots.free))
+            self._searches[profile] = Search(profile, ranking, offered, slots.index, self._now)
         return self._searches[profile].best(offered)

@@ -39,22 +39,31 @@ class Partition:
         """None: each version of each slot is a class of its own."""
         self.classes: dict[object, SlotClass] = {}
         """Empty ones are kept for a while, because slots often return to earlier values."""
+        self.outdated: dict[Slot, None] = {}
+        """Slots that are classed again when a class is next needed. A run of changes then costs one."""
         self.moved = 0
         """The slots that have come, gone or changed class since the matcher last looked."""
         self.users = 0
+
+    def settle(self) -> None:
+        for slot in self.outdated:
+            self.place(slot)
+        self.outdated.clear()
 
     def place(self, slot: Slot) -> None:
         key = object() if self.names is None else fingerprint(slot.ad, self.names)
         home = self.classes.get(key)
         if home is None:
             home = self.classes[key] = SlotClass()
-        self.remove(slot)
+        if former := slot.classes.get(self):
+            former.mask ^= slot.bit
+        self.moved |= slot.bit
         home.mask = home.mask | slot.bit if home.mask else slot.bit
         slot.classes[self] = home
 
     def remove(self, slot: Slot) -> None:
-        if home := slot.classes.pop(self, None):
-            home.mask ^= slot.bit
+        slot.classes.pop(self).mask ^= slot.bit
+        self.outdated.pop(slot, None)
         self.moved |= slot.bit
 
 
@@ -66,6 +75,8 @@ class Index:
         """For each attribute that anything reads, what it reads in turn."""
         self.links_grew = False
         self._slots: dict[int, Slot] = {}
+        self._readers: dict[frozenset[str], list[Partition]] = {}
+        """The partitions that read any of these names. Worked out once in a cycle."""
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -98,19 +109,20 @@ class Index:
 
     def replace(self, slot: Slot, ad: ClassAd) -> bool:
         """Give a slot a new ad, and say whether anything that is read has changed."""
-        changed = {name for name in self.links if not _same(slot.ad.lookup(name), ad.lookup(name))}
+        changed = frozenset(name for name in self.links if not _same(slot.ad.lookup(name), ad.lookup(name)))
         slot.ad = ad
         if changed:
             self._link(ad, list(self.links))
         return self.regroup(slot, changed)
 
-    def regroup(self, slot: Slot, changed: set[str]) -> bool:
-        moved = False
-        for names, partition in self.partitions.items():
-            if names is None or not changed.isdisjoint(names):
-                partition.place(slot)
-                moved = True
-        return moved
+    def regroup(self, slot: Slot, changed: frozenset[str]) -> bool:
+        readers = self._readers.get(changed)
+        if readers is None:
+            readers = [each for names, each in self.partitions.items() if names is None or names & changed]
+            self._readers[changed] = readers
+        for partition in readers:
+            partition.outdated[slot] = None
+        return bool(readers)
 
     def link(self, name: str) -> Reach:
         """What this attribute reads in any slot. From now on, changes to it are noticed."""
@@ -124,6 +136,7 @@ class Index:
         partition = self.partitions.get(names)
         if partition is None:
             partition = self.partitions[names] = Partition(names)
+            self._readers.clear()
             for slot in self._slots.values():
                 partition.place(slot)
             partition.moved = 0
@@ -131,6 +144,7 @@ class Index:
 
     def drop_unused(self) -> None:
         """Some are kept for the next job, since making one costs a pass over the pool."""
+        self._readers.clear()
         if None in self.partitions and not self.partitions[None].users:
             self._drop(self.partitions[None])
         if len(self.partitions) > MAX_UNUSED_PARTITIONS:

@@ -11,6 +11,8 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from ...classads import ClassAd
 from .index import Slot
 from .ledger import History, Ledger, Limits
@@ -57,8 +59,7 @@ class Request:
     survey: Survey = field(default_factory=Survey)
 
 
-@dataclass(slots=True, eq=False)
-class Claim:
+class Claim(Struct, eq=False, gc=False):
     id: str
     schedd: str
     request: int

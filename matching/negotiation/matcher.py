@@ -14,6 +14,7 @@ from .index import Index, Partition, Slot, SlotClass, fingerprint
 from .ledger import Limits
 from .policy import Policy
 from .questions import Question, Questioner
+from .sizes import Size
 
 EVALUATION_UNITS = 20
 """What an evaluation costs besides its expression, in the units of `classads.spent`."""
@@ -47,6 +48,9 @@ class Profile:
         self.terms: list[Term] = []
         """Empty until the profile is first needed."""
         self.tests: list[Term] = []
+        self.conditions: list[Term] = []
+        """The tests that are left for a slot that covers the job's size."""
+        self.size: Term | None = None
         self.ranks: list[Term] = []
         self.limits: Term | None = None
         self.preference: Term | None = None
@@ -73,6 +77,8 @@ class Profile:
         return self.overran or self.costly
 
     def answer(self, term: Term, slot: Slot, now: float) -> Any:
+        if term.partition.outdated:
+            term.partition.settle()
         home = slot.classes[term.partition]
         answer = term.answers.get(home)
         if answer is None:
@@ -92,17 +98,29 @@ class Profile:
         limits: Limits = next(iter(term.answers.values()))
         return limits
 
+    def size_on(self, slot: Slot, now: float) -> Size | None:
+        """What the job takes of the slot, if it is plain that the slot has that much."""
+        size: Size | None = self.answer(self.size, slot, now) if self.size else None
+        return size if size and size.is_within(slot.ad) else None
+
+    def fits(self, slot: Slot, now: float) -> bool:
+        return self.passes(self.conditions if self.size_on(slot, now) else self.tests, slot, now)
+
     def passes(self, tests: list[Term], slot: Slot, now: float) -> bool:
         """If not, `refused` has gained the slot, and all others that fail in the same way."""
         classes = slot.classes
         for term in tests:
+            if term.partition.outdated:
+                term.partition.settle()
             home = classes[term.partition]
-            answer, units = term.answers.get(home), 0
+            answer = term.answers.get(home)
             if answer:
                 continue
-            if answer is None and not term.refused & slot.bit:
+            units = 0
+            is_alone = home.mask == slot.bit  # Then a bit in `refused` is record enough.
+            if answer is None and not (is_alone and term.refused & slot.bit):
                 answer, units = _evaluate(term, slot, now)
-                if answer or home.mask != slot.bit:  # For one slot, a bit is record enough.
+                if answer or not is_alone:
                     term.answers[home] = answer
             if answer:
                 self.waste(units, fruitful=True)
@@ -120,9 +138,9 @@ class Profile:
         parts: dict[Any, int] = {}
         while mask:
             slot = index.any_of(mask)
+            answer = self.answer(term, slot, now)
             part = mask & slot.classes[term.partition].mask
             mask ^= part
-            answer = self.answer(term, slot, now)
             parts[answer] = parts[answer] | part if answer in parts else part
         return parts
 
@@ -183,8 +201,10 @@ class Matcher:
         asked = self.questioner.questionnaire(profile.job)
         self.index.links_grew = grew
         # A test with few classes rules out many slots at a time.
-        tests = [self._term(question, profile) for question in asked.tests]
+        tests = [self._term(question, profile) for question in (*asked.conditions, *asked.amounts)]
         profile.tests = sorted(tests, key=lambda term: len(term.partition.classes))
+        profile.conditions = [term for term in profile.tests if term.question not in asked.amounts]
+        profile.size = self._term(asked.size, profile)
         profile.ranks = [self._term(question, profile) for question in asked.ranks]
         profile.limits = self._term(asked.limits, profile) if asked.limits else None
         profile.preference = self._term(asked.preference, profile)
@@ -192,6 +212,7 @@ class Matcher:
     def refresh(self, changed: int) -> None:
         """Forget what may no longer hold of slots. `changed` has those whose ads or claims have changed."""
         for partition in self.index.partitions.values():
+            partition.settle()
             if moved := partition.moved:
                 partition.moved = 0
                 self._revise(partition, moved)

@@ -5,6 +5,8 @@ let a submitter below its share take from one above it. That reads values that n
 looked at only on a tick.
 """
 
+from functools import partial
+
 from ...classads import ClassAd, Expr, is_true, spent
 from ..clock import stamp_clock
 from ..match import obstacle, rank
@@ -13,7 +15,7 @@ from .ledger import MARGIN, Account
 from .market import Claim, Market, Plan, Request
 from .questions import number
 from .rations import Rations
-from .search import Search, rank_key
+from .search import Ranking, Search, rank_key
 from .slots import Promise
 
 MAX_PRIORITY_UNITS = 1_000_000
@@ -61,25 +63,24 @@ class Preemption:
             request.submitter: market.ledger.account(request.submitter, self._now) for request in waiting
         }
         places = {name: market.ledger.place(account) for name, account in accounts.items()}
-        holders = (
-            [account for account in market.ledger.accounts.values() if account.claims] if condition else []
-        )
+        holders = {account for account in market.ledger.accounts.values() if condition and account.claims}
         for request in sorted(waiting, key=lambda request: (places[request.submitter], request.order)):
-            if not self._rations.admit(request):
-                continue
-            account, profile = accounts[request.submitter], request.profile
-            assert profile.preference
-            with self._rations.turn(request):
-                open_to = contested & slots.claimed & ~profile.refused & ~market.shunned.get(profile, 0)
-                liking = profile.split(profile.preference, open_to, slots.index, self._now)
-                self._by_rank(account, request, liking.get(1, 0))
-                if condition and request.count and any(holder is not account for holder in holders):
-                    self._plan.awaits_tick = True
-                    if tick:
-                        self._by_priority(account, request, liking.get(0, 0), condition)
+            self._rations.attempt(request, partial(self._contest, request, contested, holders, tick))
+
+    def _contest(self, request: Request, contested: int, holders: set[Account], tick: bool) -> None:
+        market, profile = self._market, request.profile
+        account, condition = market.ledger.accounts[request.submitter], market.policy.preemption_requirements
+        assert profile.preference
+        open_to = contested & market.slots.claimed & ~profile.refused & ~market.shunned.get(profile, 0)
+        liking = profile.split(profile.preference, open_to, market.slots.index, self._now)
+        self._by_rank(account, request, liking.get(1, 0))
+        if condition and request.count and any(holder is not account for holder in holders):
+            self._plan.awaits_tick = True
+            if tick:
+                self._by_priority(account, request, liking.get(0, 0), condition)
 
     def _by_rank(self, account: Account, request: Request, eager: int) -> None:
-        search = Search(request.profile, eager, self._market.slots.index, self._now)
+        search = Search(request.profile, Ranking(eager), eager, self._market.slots.index, self._now)
         while request.count and (slot := search.best(eager)):
             eager ^= slot.bit
             if victim := self._market.claim_on(slot):
@@ -139,6 +140,8 @@ class Preemption:
         ):
             return False
         request.weight = slot.weight
-        claim = market.grant(request, slot, Promise(profile.job, None), limits, self._now, victim.id)
+        claim = market.grant(
+            request, slot, Promise(profile.job, None, slot.weight), limits, self._now, victim.id
+        )
         self._plan.matches.append((claim, profile))
         return True

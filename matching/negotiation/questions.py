@@ -8,19 +8,22 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ...classads import ClassAd, Expr, is_true
+from ...classads import ClassAd, Expr, is_true, parse
 from ..clock import CLOCK_ATTRIBUTES
 from ..match import JOB_ATTRIBUTES, JOB_CONDITIONS, holds, names_machine, rank
-from ..resources import STEPS, has_enough, resource_names
+from ..resources import ROUNDING_RULES, STEPS, has_enough, resource_names
 from . import reach
 from .index import Index
 from .ledger import Limits
 from .policy import Policy
 from .reach import Reach
+from .sizes import CARVED, size_of
 
 MAX_CACHED = 2_500
 MAX_LIMITS = 100
 """Concurrency limits that count for one job."""
+
+_AMOUNT_CLAUSES = {parse(f"TARGET.{name} >= Request{name}"): f"Request{name}" for name in STEPS}
 
 Ask = Callable[[Any, ClassAd, ClassAd, float], Any]
 """From a subject, a job, a slot and the time to an answer that is never None."""
@@ -40,7 +43,10 @@ class Question:
 
 
 class Questionnaire(NamedTuple):
-    tests: list[Question]
+    conditions: list[Question]
+    amounts: list[Question]
+    """Whether a slot has enough cores, memory and disk."""
+    size: Question
     ranks: list[Question]
     """In order of importance. Lower answers are better."""
     limits: Question | None
@@ -87,29 +93,43 @@ class Questioner:
 
     def _compose(self, job: ClassAd) -> Questionnaire:
         def question(ask: Ask, subject: object, seed: Reach) -> Question:
-            key = ask, subject, self._closure(seed, job)
-            if key not in self._questions:
-                self._questions[key] = Question(*key, self._resources)
-            return self._questions[key]
+            return self._question(ask, subject, self._closure(seed, job))
 
         limits = reach.of_names(job=("ConcurrencyLimits", "ConcurrencyLimitsExpr"))
         return Questionnaire(
-            [question(*test) for test in self._tests(job)],
+            [question(*test) for test in self._conditions(job)],
+            [question(_has_enough, name, reach.of_names([f"Request{name}"], [name])) for name in STEPS],
+            self._question(size_of, self._policy.uses_slot_weights, self._size_reach(job)),
             [question(*level) for level in self._ranks(job)],
             None if limits.job.isdisjoint(job.attrs) else question(_limits, None, limits),
             question(_preference, None, reach.of_names(slot=("Rank", "CurrentRank"))),
         )
 
-    def _tests(self, job: ClassAd) -> list[tuple[Ask, object, Reach]]:
+    def _question(self, ask: Ask, subject: object, reads: Reach) -> Question:
+        key = ask, subject, reads
+        if key not in self._questions:
+            self._questions[key] = Question(*key, self._resources)
+        return self._questions[key]
+
+    def _size_reach(self, job: ClassAd) -> Reach:
+        rules = self._closure(reach.of_names(slot=ROUNDING_RULES.values()), job)
+        either = rules.job | rules.slot  # A slot holds the rules, but they have the job as MY.
+        requests = [f"Request{name}" for name in (*STEPS, *self._custom)]
+        amounts = self._closure(reach.of_names([*requests, *either], ["MachineResources", *either]), job)
+        weight = self._closure(reach.of_names(slot=["SlotWeight"]), job)
+        # A weight reads the amounts of the piece, not those that the slot has left.
+        return amounts.union(weight._replace(slot=weight.slot - CARVED))
+
+    def _conditions(self, job: ClassAd) -> list[tuple[Ask, object, Reach]]:
         tests: list[tuple[Ask, object, Reach]] = [(_accepts, None, reach.of_names(slot=["Requirements"]))]
         for name in JOB_CONDITIONS:
             if isinstance(condition := job.get(name), Expr):
-                tests += [(_is_true, clause, reach.in_job(clause, job)) for clause in _clauses(condition)]
+                clauses = [_beyond_amounts(clause, job) for clause in _clauses(condition)]
+                tests += [(_is_true, clause, reach.in_job(clause, job)) for clause in clauses if clause]
             elif condition is not None:
                 tests.append((_holds, name, reach.of_names([name])))
         if "AvoidedMachines" in job:
             tests.append((_is_unlisted, "AvoidedMachines", reach.of_names(["AvoidedMachines"], ["Machine"])))
-        tests += [(_has_enough, name, reach.of_names([f"Request{name}"], [name])) for name in STEPS]
         for name in sorted(self._custom):
             if f"request{name}" in job:
                 reads = reach.of_names([f"request{name}", f"require{name}"], [name, "MachineResources"])
@@ -151,6 +171,14 @@ def number(value: object) -> float:
 @lru_cache(maxsize=1024)
 def _clauses(condition: Expr) -> list[Expr]:
     return condition.clauses()
+
+
+def _beyond_amounts(clause: Expr, job: ClassAd) -> Expr | None:
+    """What a clause asks that the tests of amounts do not. condor_submit adds some that only repeat them."""
+    request = _AMOUNT_CLAUSES.get(clause)
+    if request is None or request not in job:
+        return clause
+    return parse(f"{request} isnt undefined") if isinstance(job[request], Expr) else None
 
 
 def _is_true(clause: Expr, job: ClassAd, slot: ClassAd, now: float) -> bool:

@@ -6,8 +6,7 @@ the others go past it, and it goes on in cycles of the backlog, which the daemon
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from operator import attrgetter
 
 from .market import Market, Plan, Request
@@ -66,11 +65,24 @@ class Rations:
                 request.profile.owed = False
                 self.queues[request.submitter].append(request)
 
-    def admit(self, request: Request) -> bool:
-        """Whether work may be done for the request now. If so, do it in a `turn`."""
+    def attempt(self, request: Request, work: Callable[[], bool | None]) -> bool:
+        """Do the work if the request may have a turn, and say if it succeeded. An overrun ends it quietly."""
+        profile, succeeded = request.profile, False
+        if profile.overran if profile in self._admitted else not self._admit(request):
+            return False
+        profile.overran, before = False, profile.allowance
+        try:
+            succeeded = bool(work())
+        except Overrun:
+            profile.overran = profile.owed = self._plan.backlog = True
+        if wasted := before - profile.allowance:
+            self._pay(self._admitted[profile], wasted)
+        if profile.costly and profile not in self._chosen:
+            self._defer_siblings(request)
+        return succeeded
+
+    def _admit(self, request: Request) -> bool:
         profile = request.profile
-        if profile in self._admitted:
-            return not profile.overran
         purse = self._purses.setdefault(
             (request.submitter, profile.slow), _Purse(BACKLOG_PURSE_UNITS if profile.slow else PURSE_UNITS)
         )
@@ -88,19 +100,6 @@ class Rations:
             self._market.matcher.bind(profile)
             self._pay(purse, BINDING_UNITS)
         return True
-
-    @contextmanager
-    def turn(self, request: Request) -> Iterator[None]:
-        """The block ends early, and quietly, if the request overruns."""
-        profile = request.profile
-        profile.overran, before = False, profile.allowance
-        try:
-            yield
-        except Overrun:
-            profile.overran = profile.owed = self._plan.backlog = True
-        self._pay(self._admitted[profile], before - profile.allowance)
-        if profile.costly and profile not in self._chosen:
-            self._defer_siblings(request)
 
     def _defer_siblings(self, costly: Request) -> None:
         """Untried requests from the same cluster will cost as much, and finding that out is the delay."""

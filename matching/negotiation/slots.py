@@ -1,19 +1,24 @@
 """The pool's slots: what nodes advertise, less what has been promised and not yet settled."""
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...classads import ClassAd, Expr
 from ..resources import STEPS, Portion, portion, remainder, resource_names, usable_devices
 from .index import Index, Slot
+from .sizes import CARVED, Size, weigh
 
 OFFERED_STATES = ("Unclaimed", "Owner")
 
 
-class Promise(NamedTuple):
+class Promise(Struct, gc=False):
     job: ClassAd
     portion: Portion | None
     """None: the whole slot."""
+    weight: float
+    size: Size | None = None
+    """The same as the portion, if that is the job's usual one."""
 
 
 class Slots:
@@ -95,29 +100,32 @@ class Slots:
                 slot, free and bool(slot.bit & self.hosts), claimed
             ):
                 self.changed |= slot.bit
-            weight = self.weigh(slot.advertised, now)
+            weight = weigh(slot.advertised, self.uses_weights, now)
             self.weight += weight - slot.weight
             slot.weight = weight
         self._outdated.clear()
 
-    def weigh(self, ad: ClassAd, now: float) -> float:
-        weight = ad.real("SlotWeight" if "SlotWeight" in ad else "Cpus", now, 1.0)
-        return weight if self.uses_weights and 0 <= weight < 1e12 else 1.0
-
-    def quote(self, slot: Slot, job: ClassAd, now: float) -> tuple[Promise, float]:
-        """What the job would take of a slot that fits it, and the weight of that."""
+    def quote(self, slot: Slot, job: ClassAd, size: Size | None, now: float) -> Promise:
+        """What the job would take of a slot that fits it."""
         if not slot.bit & self.partitionable:
-            return Promise(job, None), slot.weight
+            return Promise(job, None, slot.weight)
+        if size:
+            return Promise(job, size.portion, size.weight, size)
         taken = portion(job, slot.ad, now)
-        return Promise(job, taken), self.weigh(ClassAd(taken.amounts, slot.ad), now)
+        return Promise(job, taken, weigh(ClassAd(taken.amounts, slot.ad), self.uses_weights, now))
 
     def promise(self, slot: Slot, claim: str, promise: Promise, now: float) -> None:
         self._promises.setdefault((slot.node, slot.name), {})[claim] = promise
         taken = promise.portion
-        if taken:
+        if promise.size:
+            if slot.ad is slot.advertised:
+                slot.ad = slot.ad.copy()
+            promise.size.take_from(slot.ad)
+            self.index.regroup(slot, CARVED)
+        elif taken:
             slot.ad = remainder(slot.ad, taken, now)
             names = [*taken.amounts, *(f"Available{name}" for name in taken.devices)]
-            self.index.regroup(slot, set(map(str.lower, names)))
+            self.index.regroup(slot, frozenset(map(str.lower, names)))
         if not (taken and _has_cores(slot.ad, now)):
             self._offer(slot, free=False, claimed=False)
 
@@ -194,11 +202,11 @@ def _has_cores(ad: ClassAd, now: float) -> bool:
 
 def _less(ad: ClassAd, promises: list[Promise], now: float) -> ClassAd:
     amounts: Counter[str] = Counter()
-    for job, taken in promises:
-        if taken:
+    for promise in promises:
+        if taken := promise.portion:
             amounts.update(taken.amounts)
             # The list may have changed since the promise, so choose again, as the node will.
             for name, positions in taken.devices.items():
-                chosen = usable_devices(job, ad, name, now)[: len(positions)]
+                chosen = usable_devices(promise.job, ad, name, now)[: len(positions)]
                 ad = remainder(ad, Portion({}, {name: chosen}), now)
     return remainder(ad, Portion(dict(amounts), {}), now) if amounts else ad

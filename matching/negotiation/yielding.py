@@ -6,6 +6,7 @@ A request looks at a slot's claims once, and again only when the slot or its rig
 """
 
 from collections import defaultdict
+from functools import partial
 from itertools import takewhile
 from math import inf
 from operator import attrgetter
@@ -69,9 +70,8 @@ class Yielding:
             peers = (holding for holding in others if _tier_of(holding) <= level)
             below = (holding for other, held in self._tiers.items() if other < level for holding in held)
             rivals = {holding for holding in (*peers, *below, *self._younger(request, own)) if holding.claims}
-            if request.count and rivals and self._rations.admit(request):
-                with self._rations.turn(request):
-                    self._contest(account, request, rivals)
+            if request.count and rivals:
+                self._rations.attempt(request, partial(self._contest, account, request, rivals))
 
     def _weaker_than(self, account: Account) -> list[Holding]:
         return [

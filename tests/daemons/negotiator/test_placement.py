@@ -81,6 +81,26 @@ def test_a_change_to_what_a_request_reads_indirectly_wakes_it():
     assert pool.hosts() == ["a"]
 
 
+def test_a_refusal_does_not_follow_a_carved_slot_to_others_like_it():
+    pool = Bazaar()
+    pool.answering = False
+    for host, cores in {"a": 2, "b": 3, "c": 4}.items():
+        pool.node(host, Cpus=cores, HasR=host == "c", Start=b"Cpus < 4 || TARGET.RequestMemory > 128")
+    pool.want(1, Requirements=b"HasR")
+    pool.want(1, Requirements=b"HasR", RequestMemory=256, step=False)
+    pool.want(1, RequestCpus=3, step=False)
+    pool.want(1, RequestCpus=3, RequestDisk=5)
+    assert sorted(pool.hosts()) == ["b", "c", "c"]
+
+
+@pytest.mark.parametrize("amount", [1e300, 2**62, float("nan"), "much"])
+def test_an_absurd_request_fits_nowhere(amount):
+    pool = Bazaar()
+    pool.node("a")
+    pool.want(1, RequestMemory=amount)
+    assert not pool.matches
+
+
 def test_schedds_learn_what_machines_read():
     pool = Bazaar("NEGOTIATOR_POST_JOB_RANK = TARGET.Taste")
     first = pool.significant
