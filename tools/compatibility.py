@@ -50,8 +50,11 @@ DIFFERENCES = {
         "Each job gets what its own commands say. In HTCondor a job whose command is empty, or that a "
         "later `queue` statement changes, can keep the first job's arguments, environment, universe or "
         "sizes.",
-        "Blank rows in a `queue from` table make no job. Blanks before a comma make no empty value, and a "
-        "missing value is empty rather than that of the row before.",
+        "A row of a `queue from` table that is blank, or holds only commas, makes no job. In HTCondor it "
+        "makes one with empty values.",
+        "The row `a , b` is two values, where HTCondor finds an empty one between them. A value that a row "
+        "lacks is empty, not that of the row before.",
+        "A queue variable ends with its statement. In HTCondor it is `<Queue_item>` in later ones.",
         "A `queue from` command that fails, and an executable that is a folder, are refused.",
         "A missing input, or an output or log that cannot be written, is warned of. No check creates a file.",
         "`max_materialize` and `max_idle` limit how many jobs are in the queue at once, but all jobs are "
@@ -61,6 +64,7 @@ DIFFERENCES = {
         "`Requirements` has no clause about the time. One that has missed its window is held with code 20, "
         "where HTCondor leaves a vanilla job idle for good.",
         "`batch_queue` names one of the pool's own queues. `start_after` and `depends_on` are new.",
+        "Every refused submission uses up a cluster id. In HTCondor one with a syntax error does not.",
         "Root may submit, and `-dry-run` needs no pool.",
     ),
     "Job policy": (
@@ -146,6 +150,8 @@ DIFFERENCES = {
     "Configuration": (
         "Circular macros are refused, where HTCondor hangs. `A B = 1` is refused, where HTCondor sets `A`.",
         "Macros may stand in a function's arguments, as in `$INT($(N) + 1)`.",
+        "`A += more` appends, as in later releases. A relative `include` is looked for first beside the file "
+        "that names it.",
         "`FULL_HOSTNAME` and the `DETECTED_` macros can be set. The host's name is never looked up in DNS.",
         "`/etc/condor` and `~/.condor/user_config` are not read: they belong to HTCondor.",
         "Templates have the same effect, but not the same text. One that Roost lacks gives a warning.",

@@ -11,6 +11,7 @@ from ..config.errors import UserError
 from ..config.settings import submit as settings
 from ..config.text import read_text
 from ..jobs.submit import Context, Description, Submission, expand
+from ..jobs.submit.values import unquoted
 from .entry import command
 from .options import Flag, Options, Parser
 
@@ -23,7 +24,7 @@ PARSER = Parser(
     Flag("f|ile", "FILE", "Read the submit commands from FILE"),
     Flag("a|ppend", "LINE", "Add a line ahead of each queue statement, so that it wins over the file"),
     Flag("q|ueue", "WORD...", "The queue statement, for a file that has none"),
-    Flag("bat|ch-name", "NAME", "The name under which condor_q groups the jobs"),
+    Flag("b|atch-name", "NAME", "The name under which condor_q groups the jobs"),
     Flag("batch-i|d", "ID", "The id under which condor_q groups the jobs"),
     Flag("ter|se", help="Print only the first and last job id"),
     Flag("v|erbose", help="Print each job's ad"),
@@ -39,12 +40,14 @@ PARSER = Parser(
     Flag("r|emote", "SCHEDD", "Both -name and -spool"),
     Flag("p|ool", "HOST", "The pool, which must be the one that CONDOR_CONFIG selects"),
     Flag("cap|abilities", help="Say what the schedd can do"),
-    Flag("fac|tory"),
+    Flag("fa|ctory"),
     Flag("de|bug"),
     Flag("i|nteractive", refused="Submit a job, and follow what it prints with condor_tail -f."),
     Flag("ad|dr", "ADDRESS", refused="Select a pool with CONDOR_CONFIG, and a schedd with -name."),
     Flag("pas|sword", "WORD", refused="Select a pool, and with it your login, with CONDOR_CONFIG."),
 )
+# As attributes, these win over every way in which a file can set them.
+_LABELS = {"batch-name": "+JobBatchName", "batch-id": "+JobBatchId"}
 
 
 def run(arguments: list[str]) -> int:
@@ -57,6 +60,8 @@ def run(arguments: list[str]) -> int:
         return 0
     request = _Request(options)
     if target := options.last("dry-run", "dump"):
+        if target.suffix:
+            raise PARSER.error(f"Roost does not support -{target.name}:{target.suffix}.")
         _rehearse(request, config, target.name, target.values[0])
     else:
         _submit(request, config)
@@ -88,8 +93,12 @@ class _Request:
                 self.queue = values[0].strip()[len("queue") :]
             elif flag == "append":
                 appended.append(values[0])
-        labels = {name: options.value(name.replace("_", "-")) for name in ("batch_name", "batch_id")}
-        self.after = Description("-append", "\n".join(appended), {k: v for k, v in labels.items() if v})
+        labels = {
+            attribute: Expr.of(unquoted(text)).text(old=True)
+            for flag, attribute in _LABELS.items()
+            if (text := options.value(flag))
+        }
+        self.after = Description("-append", "\n".join(appended), labels)
         style = options.last("terse", "verbose")
         self.style = style.name if style else "verbose" if self.path == "-" else ""
         self.description = self._read()

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from ..text import check_characters, tidy
 
+_BLANKS = " \t\f\v"  # str.strip() would also take the unit separator, which parts a table's values.
+
 
 class Where(NamedTuple):
     """The place of a line. Line 0 stands for a source that has no lines, such as the environment."""
@@ -16,12 +18,16 @@ class Where(NamedTuple):
 
 
 class Lines:
-    """An iterator over the logical lines that are not blank. `where` is the start of the latest."""
+    """An iterator over the logical lines that are not blank. `where` is the start of the latest.
 
-    __slots__ = ("_lines", "_next", "_start", "path")
+    Without `comments`, a line that starts with # is like any other.
+    """
 
-    def __init__(self, text: str, path: str) -> None:
+    __slots__ = ("_comments", "_lines", "_next", "_start", "path")
+
+    def __init__(self, text: str, path: str, *, comments: bool = True) -> None:
         self.path = path
+        self._comments = comments
         self._lines = tidy(text).split("\n")
         self._next = self._start = 0
 
@@ -35,9 +41,9 @@ class Lines:
     def __next__(self) -> str:
         pieces: list[str] = []
         while self._next < len(self._lines):
-            piece = self._lines[self._next].strip()
+            piece = self._lines[self._next].strip(_BLANKS)
             self._next += 1
-            if piece.startswith("#") or not (piece or pieces):
+            if (self._comments and piece.startswith("#")) or not (piece or pieces):
                 continue
             if not pieces:
                 self._start = self._next
@@ -46,7 +52,7 @@ class Lines:
                 if any(pieces):
                     break
                 pieces.clear()
-        line = "".join(pieces).strip()
+        line = "".join(pieces).strip(_BLANKS)
         if not line:
             raise StopIteration
         if not line.isascii():

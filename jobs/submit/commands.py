@@ -164,15 +164,11 @@ _POLICY = _works(
     "allowed_job_duration AllowedJobDuration expression",
     "allowed_execute_duration AllowedExecuteDuration expression",
     "leave_in_queue LeaveJobInQueue expression",
+    "noop_job IsNoopJob expression",
+    "noop_job_exit_code NoopJobExitCode expression",
+    "noop_job_exit_signal NoopJobExitSignal expression",
 )
 _ROOST = [
-    *_group(
-        WORKS,
-        "",
-        "noop_job IsNoopJob expression",
-        "noop_job_exit_code NoopJobExitCode expression",
-        "noop_job_exit_signal NoopJobExitSignal expression",
-    ),
     *_group(WORKS, "Roost's own.", "start_after StartAfter", "depends_on DependsOn"),
     *_group(WORKS, "Names one of the pool's queues.", "batch_queue BatchQueue name"),
 ]
@@ -329,8 +325,9 @@ _PREFIXES = {
 
 def find_command(key: str) -> Command | None:
     """The command, or the family of commands, that a lower-case name belongs to."""
-    if key in BY_NAME:
-        return BY_NAME[key]
-    if key.startswith(tuple(_PREFIXES)):
-        return next(command for prefix, command in _PREFIXES.items() if key.startswith(prefix))
+    if key in BY_NAME or "." in key:
+        return BY_NAME.get(key)
+    for prefix, command in _PREFIXES.items():
+        if key.startswith(prefix):
+            return command
     return next((command for suffix, command in _SUFFIXES.items() if key.endswith(suffix)), None)

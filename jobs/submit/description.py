@@ -10,6 +10,7 @@ from ...config.errors import UserError
 from ...config.macros import WORKING_FOLDER, MacroError, MacroTable, Reader, Statement, Where
 from ...config.settings import submit as settings
 from ...config.text import read_text, tidy
+from .commands import find_command
 from .context import Context
 
 _SYNONYMS = {
@@ -34,6 +35,14 @@ class Macros(MacroTable):
         self.folder = context.folder  # What $Ff() starts from: while a job is made, its initialdir.
         self.row: dict[str, str] = {}
         self.used: set[str] = set()
+        self.commands: dict[str, None] = {}
+        """Every name ever defined that is more than a macro: a command or a `+Name`."""
+
+    def define(self, name: str, value: str, where: Where) -> None:
+        super().define(name, value, where)
+        key = name.lower()
+        if key.startswith("my.") or find_command(key):
+            self.commands[key] = None
 
     def lookup(self, name: str) -> str | None:
         definition = self.definitions.get(name)

@@ -26,25 +26,34 @@ class Warnings:
     def __init__(self) -> None:
         self.texts: dict[str, None] = {}
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.texts) > MAX_WARNINGS
+
     def add(self, text: str) -> None:
-        if len(self.texts) < MAX_WARNINGS:
-            self.texts[text] = None
-        else:
-            self.texts["There are more warnings than are shown."] = None
+        self.texts[text if len(self.texts) < MAX_WARNINGS else "There are more warnings than are shown."] = (
+            None
+        )
+
+
+class Known:
+    """What rules have found out, and need not find out again for another job of the submission."""
+
+    def __init__(self) -> None:
+        self.inherited_entries: dict[str, dict[str, str]] = {}
+        self.sizes_kib: dict[str, int] = {}
+        self.writable_folders: set[str] = set()
 
 
 class Draft:
     """Serves the jobs of one queue statement. `varying` are the macros that differ among them."""
 
-    def __init__(self, macros: Macros, varying: Container[str], warnings: Warnings) -> None:
+    def __init__(self, macros: Macros, varying: Container[str], warnings: Warnings, known: Known) -> None:
         self.context = macros.context
         self.macros = macros
         self.warnings = warnings
         self.lines = _lines_by_command(macros)
-        # What rules have found out, and need not find out again for the next job.
-        self.inherited_entries: dict[str, dict[str, str]] = {}
-        self.sizes_kib: dict[str, int] = {}
-        self.writable_folders: set[str] = set()
+        self.known = known
         self._varying = varying
         self._templates: dict[str, Template] = {}
         # The ad so far is `earlier`, under `changes` (where None is an absence), under `written`.
@@ -86,6 +95,11 @@ class Draft:
         if not text.isprintable() and ("\0" in text or not is_utf8(text)):
             raise self.refusal(command, f"The value of {command} is not UTF-8 text: {text!a}")
         return text
+
+    def varies(self, command: str) -> bool:
+        """Whether a command that is given may differ from job to job."""
+        self.text(command)
+        return self._templates[command].constant is None
 
     def boolean(self, command: str) -> bool | None:
         text = self.text(command)
@@ -133,12 +147,12 @@ class Draft:
 
 
 def _lines_by_command(macros: Macros) -> dict[str, Definition]:
-    """The definitions, with each command under its main name, which wins over its other names."""
-    lines = dict(macros.definitions)
-    for key, definition in macros.definitions.items():
-        if (command := BY_NAME.get(key)) and command.name != key:
-            del lines[key]
-            lines.setdefault(command.name, definition)
+    """The commands and `+Name` lines. A command is under its main name, which wins over its other names."""
+    lines: dict[str, Definition] = {}
+    for key in macros.commands:
+        name = BY_NAME[key].name if key in BY_NAME else key
+        if key in macros.definitions and (name == key or name not in lines):
+            lines[name] = macros.definitions[key]
     return lines
 
 

@@ -1,5 +1,6 @@
 """From a description to one cluster of job ads. Nothing is written anywhere, so a refusal leaves no trace."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,16 +11,16 @@ from ...config.settings import submit as settings
 from .commands import BY_NAME
 from .context import Context
 from .description import Description, Macros, SubmitReader
-from .draft import Draft, Warnings
+from .draft import Draft, Known, Warnings
 from .queue import Batch, batch_of, read_batch
 from .recipe import ABSENT, Recipe, difference
 from .rules import rules_for
-from .values import WireValue
 
 MAX_JOBS = 1_000_000
 MAX_DIFFERING_CHARS = 128 * 2**20
 
 _JOB_NUMBERS = ("process", "procid", "step", "row", "itemindex")
+_NOT_DEFINABLE = ("cluster", "process")
 _DAG_KEYWORDS = frozenset({"job", "parent", "splice", "subdag", "vars", "script", "submit-description"})
 _DAG_MACROS = frozenset({"job", "retry", "dag_status", "failed_count"})
 
@@ -95,6 +96,7 @@ class _Expansion:
         self._macros = Macros(context, built_in)
         self._reader = SubmitReader(self._macros)
         self._warnings = Warnings()
+        self._known = Known()
         self._cluster: WireAd = {}
         self._jobs: list[WireAd] = []
         self._differing_chars = 0
@@ -133,35 +135,47 @@ class _Expansion:
         self._queued_with = dict(macros.definitions)
         if not size:
             return
+        for key in _NOT_DEFINABLE:
+            macros.definitions.pop(key, None)
         for name in batch.names:
             macros.assign(name, "", where)
         keys = [Macros.key(name) for name in batch.names]
         varying = {*_JOB_NUMBERS, *keys, WORKING_FOLDER} if size > 1 else ()
-        self._add_jobs(batch, keys, Draft(macros, varying, self._warnings))
+        self._add_jobs(batch, keys, Draft(macros, varying, self._warnings, self._known))
         for name, key in zip(batch.names, keys, strict=True):
             if key not in macros.used and self._context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS]:
                 self._warnings.add(f"the Queue variable '{name}' was unused by condor_submit. Is it a typo?")
         macros.row, macros.definitions, macros.folder = {}, dict(self._queued_with), self._context.folder
 
     def _add_jobs(self, batch: Batch, keys: list[str], draft: Draft) -> None:
-        macros, numbers, jobs = self._macros, self._macros.built_in, self._jobs
-        recipe = None
-        changes: dict[str, WireValue | None] = {}
+        jobs = self._jobs_of(draft)
         for index, values in batch.rows:
-            macros.row = dict(zip(keys, values, strict=True))
-            numbers["row"] = numbers["itemindex"] = str(index)
-            for step in range(batch.count_):
-                proc = len(jobs)
-                numbers["process"] = numbers["procid"] = str(proc)
-                numbers["step"] = str(step)
-                if recipe is None:
-                    recipe = Recipe(draft, rules_for(draft, self._cluster))
-                    recipe.first["ClusterId"] = self._cluster_id
-                    common = difference(recipe.first, self._cluster) if self._cluster else {}
-                    self._cluster = self._cluster or recipe.first
-                else:
-                    changes = recipe.changes()
-                self._add_job({"ProcId": proc, **common, **changes})
+            self._macros.row = dict(zip(keys, values, strict=True))
+            self._macros.built_in.update(row=str(index), itemindex=str(index))
+            try:
+                for step in range(batch.count_):
+                    self._macros.built_in["step"] = str(step)
+                    self._add_job(next(jobs))
+            except UserError as error:
+                if values and draft.read_varying:
+                    row = f"the row at {batch.places[index]}" if batch.places else f"ItemIndex={index}"
+                    pairs = ", ".join(map(" = ".join, zip(batch.names, values, strict=True)))
+                    error.problem += f"\n  For {row}: {pairs}"
+                raise
+
+    def _jobs_of(self, draft: Draft) -> Iterator[WireAd]:
+        """Without end, the job that the macros describe at that moment. None is an attribute it lacks."""
+        numbers, recipe = self._macros.built_in, None
+        for proc in itertools.count(len(self._jobs)):
+            numbers["process"] = numbers["procid"] = str(proc)
+            if recipe is None:
+                recipe = Recipe(draft, rules_for(draft, self._cluster))
+                recipe.first["ClusterId"] = self._cluster_id
+                common = difference(recipe.first, self._cluster) if self._cluster else {}
+                self._cluster = self._cluster or recipe.first
+                yield {"ProcId": proc, **common}
+            else:
+                yield {"ProcId": proc, **common, **recipe.changes()}
 
     def _add_job(self, job: WireAd) -> None:
         for name, value in job.items():
@@ -206,6 +220,8 @@ class _Expansion:
 
     def _warn_of_unused_lines(self, queued_with: dict[str, Definition]) -> None:
         for key, line in self._macros.definitions.items():
+            if self._warnings.is_full:
+                return
             if queued_with.get(key) != line:
                 advice = "It comes after the last queue statement."
             elif key in self._macros.used or "." in key or key in _DAG_MACROS:
@@ -219,6 +235,8 @@ class _Expansion:
 
 
 def _advice_for_unused(key: str) -> str:
+    if key in _NOT_DEFINABLE:
+        return f"$({key.title()}) is always part of the job's id. Choose another name."
     if command := BY_NAME.get(key):
         return command.note or "It has no effect with this job's other commands."
     import difflib

@@ -6,28 +6,50 @@ queue [COUNT] [NAMES] [in | from | matching [files | dirs | any]] [SLICE] ITEMS
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from ...config.constants import to_integer
 from ...config.macros import Lines, MacroError, Where
 from ...config.macros.sources import is_command, read_source
-from ...config.text import check_characters, split_list, tidy
+from ...config.text import split_list
 
 _KEYWORD = r"(?i)(?:^|\s)(in|from|matching)(?=[\s(\[])"
 _QUALIFIER = r"(?i)(files|dirs|any)(?=[\s(\[])\s*"
 _SLICE = r"\[\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*)?)?\]"
 _NAME = r"[A-Za-z_][\w.]*"
+# What a shell's patterns may hold, and Python's spell otherwise.
+_POSIX_PATTERNS = {
+    "[^": "[!",
+    "[:digit:]": "0-9",
+    "[:lower:]": "a-z",
+    "[:upper:]": "A-Z",
+    "[:alpha:]": "a-zA-Z",
+    "[:alnum:]": "a-zA-Z0-9",
+    "\\[": "[[]",
+    "\\]": "]",
+    "\\*": "[*]",
+    "\\?": "[?]",
+}
+_SEPARATOR = r"[ \t]*,[ \t]*|[ \t]+"
 _UNIT_SEPARATOR = "\x1f"
 _FORMS = "queue [N], queue [N] NAME in (a b c), queue [N] NAMES from FILE, or queue [N] NAME matching GLOB"
 
+Warn = Callable[[str], None]
+_Table = list[tuple[Where, str]]
+
 
 class Batch(NamedTuple):
-    """`count` jobs for each row. A row is an index, and the values of `names`; `rows` gives them once."""
+    """`count` jobs for each row. A row is an index, and the values of `names`; `rows` gives them once.
+
+    `places` has, by index, where each row of a table stands.
+    """
 
     count_: int
     names: Sequence[str]
     row_count: int
     rows: Iterator[tuple[int, Sequence[str]]]
+    places: Sequence[Where] = ()
 
 
 def batch_of(count: int, items: Sequence[Mapping[str, object]] | None = None) -> Batch:
@@ -41,7 +63,7 @@ def batch_of(count: int, items: Sequence[Mapping[str, object]] | None = None) ->
     return Batch(count, names, len(items), enumerate(rows))
 
 
-def read_batch(text: str, lines: Lines | None, folder: str, warn: Callable[[str], None]) -> Batch:
+def read_batch(text: str, lines: Lines | None, folder: str, warn: Warn) -> Batch:
     """Read what follows `queue`, and from `lines` the rest of a list in parentheses. Raises MacroError."""
     keyword = re.search(_KEYWORD, text) if not text.isdecimal() and text else None
     if keyword is None:
@@ -49,26 +71,33 @@ def read_batch(text: str, lines: Lines | None, folder: str, warn: Callable[[str]
     form = keyword[1].lower()
     count, names = _count_and_names(text[: keyword.start()])
     wanted, selection, rest = _qualifiers(text[keyword.end() :].strip(), form)
-    if rest.startswith("("):
-        items = _enclosed(rest[1:], lines)
-    else:
-        items = _table(rest, folder) if form == "from" else [rest]
-    if form != "from":
-        items = [word for item in items for word in split_list(item)]
+    enclosed = _enclosed(rest[1:], lines) if rest.startswith("(") else None
+    if form == "from":
+        table = _table(rest, folder) if enclosed is None else enclosed
+        return _batch_of_table(count, names, table, selection, warn)
+    items = split_list(rest if enclosed is None else " ".join(line for _, line in enclosed))
     if form == "matching":
         items = _matches(items, wanted, folder, warn)
     indexes = range(len(items))[selection]
-    if form == "from" and indexes and _is_heading(first := items[indexes[0]], names):
-        warn(f"This row looks like a heading, but makes a job: {first}\n  `from [1:]` skips the first row.")
-    if len(names) == 1:
-        return Batch(count, names, len(indexes), ((index, (items[index],)) for index in indexes))
-    return Batch(count, names, len(indexes), _split_rows(items, indexes, names, warn))
+    return Batch(count, names, len(indexes), _split_rows(items, (), indexes, names, warn))
 
 
-def _is_heading(row: str, names: list[str]) -> bool:
-    """A comment, a spreadsheet's note of its separator, or the variables' own names."""
+def _batch_of_table(count: int, names: list[str], table: _Table, selection: slice, warn: Warn) -> Batch:
+    places, items = [where for where, _ in table], [row for _, row in table]
+    indexes = range(len(items))[selection]
+    if indexes and (doubt := _doubt_about_first(items[indexes[0]], names)):
+        warn(f"{doubt}\n  At {places[indexes[0]]}: {items[indexes[0]]}")
+    return Batch(count, names, len(indexes), _split_rows(items, places, indexes, names, warn), places)
+
+
+def _doubt_about_first(row: str, names: list[str]) -> str:
+    """What a spreadsheet adds: a heading, a note of its separator, or an empty last column."""
     words = split_list(row.lower().replace('"', ""))
-    return row.startswith(("# ", "sep=")) or words == [name.lower() for name in names]
+    if row.startswith(("# ", "sep=")) or words == [name.lower() for name in names]:
+        return "This row looks like a heading, but makes a job. `from [1:]` skips the first row."
+    if row.endswith(",") and len(words) >= len(names):
+        return f"The comma that ends this row becomes part of $({names[-1]})."
+    return ""
 
 
 def _invalid(cause: str) -> MacroError:
@@ -112,43 +141,41 @@ def _qualifiers(text: str, form: str) -> tuple[str, slice, str]:
         text = text[found.end() :].lstrip()
 
 
-def _enclosed(first: str, lines: Lines | None) -> list[str]:
-    items = [first.removesuffix(")").strip()] if first.strip(" \t)") else []
+def _enclosed(first: str, lines: Lines | None) -> _Table:
+    """`first` is what follows the opening parenthesis on its line."""
+    where = lines.where if lines else Where("-queue")
+    table = [(where, first.removesuffix(")").strip())] if first.strip(" \t)") else []
     if first.endswith(")"):
-        return items
-    for line in lines or ():
+        return table
+    while lines and (line := next(lines, None)):
         if line.startswith(")"):
-            return items
-        items.append(line)
+            return table
+        table.append((lines.where, line))
     raise MacroError(
         "Reached end of file without finding closing brace ')' for Queue command",
         hint="A list of several lines ends with ) at the start of a line.",
     )
 
 
-def _table(source: str, folder: str) -> list[str]:
+def _table(source: str, folder: str) -> _Table:
     """The rows of a file, of a command's output, or with `-` of standard input. Blank ones do not count."""
     path = source if source == "-" or is_command(source) else os.path.join(folder, source)
     try:
-        text = tidy(read_source(path, folder))
+        lines = Lines(read_source(path, folder), source, comments=False)
     except OSError as error:
         raise MacroError(f"can't open file {source}: {error.strerror}") from None
-    if not text.isascii():
-        for number, line in enumerate(text.split("\n"), 1):
-            check_characters(line, Where(source, number))
-    if "\\" in text:
-        text = re.sub(r"\\[ \t]*\n[ \t]*", "", text)
-    return [row for line in text.split("\n") if (row := line.strip(" \t")).strip(", \t")]
+    return [(lines.where, row) for row in lines if row.strip(", \t")]
 
 
-def _matches(patterns: list[str], wanted: str, folder: str, warn: Callable[[str], None]) -> list[str]:
+def _matches(patterns: list[str], wanted: str, folder: str, warn: Warn) -> list[str]:
     import glob
 
     found: dict[str, None] = {}
     for pattern in patterns:
+        respelt = reduce(lambda text, spellings: text.replace(*spellings), _POSIX_PATTERNS.items(), pattern)
         paths = [
             path + "/" if os.path.isdir(os.path.join(folder, path)) and not path.endswith("/") else path
-            for path in glob.glob(pattern.replace("[^", "[!"), root_dir=folder)
+            for path in glob.glob(respelt, root_dir=folder)
         ]
         paths = [path for path in paths if wanted == "any" or path.endswith("/") == (wanted == "dirs")]
         if not paths:
@@ -158,21 +185,32 @@ def _matches(patterns: list[str], wanted: str, folder: str, warn: Callable[[str]
 
 
 def _split_rows(
-    items: list[str], indexes: range, names: list[str], warn: Callable[[str], None]
+    items: list[str], places: Sequence[Where], indexes: range, names: list[str], warn: Warn
 ) -> Iterator[tuple[int, Sequence[str]]]:
-    """A comma or blanks end each value, and the last name takes all that is left."""
-    separator = re.compile(r"[ \t]*,[ \t]*|[ \t]+")
     for index in indexes:
         item = items[index]
-        if _UNIT_SEPARATOR in item:
-            values = [value.strip() for value in item.split(_UNIT_SEPARATOR, len(names) - 1)]
-        else:
-            values = separator.split(item, len(names) - 1)
-        values += [""] * (len(names) - len(values))
-        if "" in values:
-            empty = ", ".join(name for name, value in zip(names, values, strict=True) if not value)
-            advice = "\n  Only commas and blanks separate values, not semicolons." if ";" in item else ""
-            warn(f"Empty value(s) for {empty} at ItemIndex={index}!{advice}")
-        if '"' in item and any(value.count('"') % 2 for value in values):
-            warn(f"Quotes do not keep a value together, so this row is split inside them: {item}")
+        if len(names) == 1:
+            yield index, (item,)
+            continue
+        values = _split(item, len(names))
+        for doubt in _doubts_about_values(item, names, values, index):
+            warn(f"{doubt}\n  At {places[index]}: {item}" if places else doubt)
         yield index, values
+
+
+def _split(row: str, count: int) -> list[str]:
+    """A comma or blanks end each value, and the last takes all that is left."""
+    if _UNIT_SEPARATOR in row:
+        values = [value.strip() for value in row.split(_UNIT_SEPARATOR, count - 1)]
+    else:
+        values = re.split(_SEPARATOR, row, maxsplit=count - 1)
+    return values + [""] * (count - len(values))
+
+
+def _doubts_about_values(row: str, names: list[str], values: list[str], index: int) -> Iterator[str]:
+    if "" in values:
+        empty = ", ".join(name for name, value in zip(names, values, strict=True) if not value)
+        advice = " Only commas and blanks separate values, not semicolons." if ";" in row else ""
+        yield f"Empty value(s) for {empty} at ItemIndex={index}!{advice}"
+    if '"' in row and any(value.count('"') % 2 for value in values):
+        yield "Quotes do not keep a value together, so this row is split inside them."

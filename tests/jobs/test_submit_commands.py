@@ -147,6 +147,10 @@ WARNINGS = {
     "output = absent/$(Process)\nqueue 100": "absent/0",
     "start_after = 2020-01-01": "has passed",
     'output = $(a)$(b)\nqueue a, b from ("p q",r)': "split inside them",
+    "output = $(a)$(b)\nqueue a, b from (\n p, q\n r\n)": "for b at ItemIndex=1!\n  At job.sub:5: r",
+    "output = $(a)$(b)\nqueue a, b from (\n A, B\n p, q\n)": "looks like a heading",
+    "output = $(a)$(b)\nqueue a, b from (p,q,)": "becomes part of $(b)",
+    "cluster = east\noutput = $(cluster)": "$(Cluster) is always part of the job's id",
     "queue 0": 'only empty "queue" commands',
 }
 

@@ -15,8 +15,10 @@ def desk(tmp_path_factory):
     desk.write("rows", "1 , x  y\n2\tz\n3\n")
     desk.write("saved", "\ufeff1,\u00a0x  y\r\n\r\n2,z\r\n3\r\n,\r\n")
     desk.write("curly", "a\n\u201cb\u201d\n")
+    desk.write("joined", "#1 x \\\n  y\n\x1fz\n")
+    desk.write("sizes", "oak 1G\n\nelm 2XB\n")
     desk.write("queues.inc", "queue\n")
-    for name in ("in/b.csv", "in/a.csv", "in/c.csv/file", "in/.hidden.csv"):
+    for name in ("in/b.csv", "in/a.csv", "in/c.csv/file", "in/.hidden.csv", "take[1]"):
         desk.write(name)
     return desk
 
@@ -35,6 +37,11 @@ FORMS = {
     ("$(f)", "f matching in/*.csv in/a.*"): ["in/a.csv", "in/b.csv", "in/c.csv/"],
     ("$Fn(f)", "f matching [1:] files in/*"): ["b"],
     ("$(f)", "f matching dirs in/*"): ["in/c.csv/"],
+    ("$(f)", "f matching in/[[:lower:]].csv/* in/[^ac].csv"): ["in/c.csv/file", "in/b.csv"],
+    ("$(f)", "f matching take\\[[[:digit:]]\\]"): ["take[1]"],
+    ("$(a)|$(b)", "a b from joined"): ["#1|x y", "|z"],
+    ("$(Cluster).$(Process)", "1\ncluster = a\nprocess = b\nqueue"): ["7.0", "7.1"],
+    ("$(Cluster)", "cluster in a"): ["a"],
     ("$(x)", "x in a\nx = b\nqueue 2"): ["a", "b", "b"],
 }
 
@@ -53,6 +60,9 @@ REFUSED = {
     "queue x from absent": "can't open file absent",
     "queue x from false |": "ended with status 1",
     "queue x from curly": "curly:2",
+    "request_memory = $(m)\nqueue x, m from sizes": "For the row at sizes:3: x = elm, m = 2XB",
+    "priority = $(p)\nqueue p from (\n high\n)": "For the row at job.sub:4: p = high",
+    "priority = $(p)\nqueue p in 1 low": "For ItemIndex=1: p = low",
     "include : queues.inc": "not allowed in include",
     f"queue {MAX_JOBS // 2} in a b c": "would exceed the limit",
     "queue 1e18": "would exceed the limit",
@@ -63,6 +73,12 @@ REFUSED = {
 def test_refused(desk, text, phrase):
     with pytest.raises(UserError, match=phrase):
         desk.expand(text)
+
+
+def test_a_mistake_that_all_jobs_share_names_no_row(desk):
+    with pytest.raises(UserError) as refusal:
+        desk.expand("priority = high\narguments = $(a)\nqueue a from rows")
+    assert "rows:" not in str(refusal.value)
 
 
 def test_jobs_that_differ_by_too_much_text_are_refused(desk):

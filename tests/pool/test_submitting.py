@@ -23,9 +23,9 @@ def test_a_dry_run_needs_no_pool_and_a_submission_says_how_to_get_one(start_pool
 
 
 def test_the_command_line_goes_around_the_file(pool):
-    text = HELD + "b = file\nc = file\narguments = $(a) $(b) $(c)\nbatch_name = file\nqueue"
-    cluster = pool.submit(text, "a=line", "b=line", "-append", "c = line", "--batch-name", "night run")
-    assert pool.query(cluster, "Args", "JobBatchName") == "line file line night run"
+    text = HELD + "b = file\nc = file\narguments = $(a) $(b) $(c)\n+JobBatchName = 1\nqueue"
+    cluster = pool.submit(text, "a=line", "b=line", "-append", "c = line", "--batch-name", 'a "night" run')
+    assert pool.query(cluster, "Args", "JobBatchName") == 'line file line a "night" run'
 
 
 def test_what_is_printed(pool):

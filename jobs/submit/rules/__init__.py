@@ -49,8 +49,7 @@ _AFTER_TABLE: tuple[Rule, ...] = (
 
 def rules_for(job: Draft, cluster: Mapping[str, object]) -> Iterator[Rule]:
     """The rules for a draft's commands. Each must be run before the next is asked for."""
-    custom = [key for key in job.lines if key.startswith("my.")]
-    commands = {key: command for key in job.lines if key not in custom and (command := find_command(key))}
+    commands = {key: command for key in job.lines if (command := find_command(key))}
     yield from _BEFORE_TABLE
     requests = {"RequestGPUs"}
     for key, command in commands.items():
@@ -61,14 +60,23 @@ def rules_for(job: Draft, cluster: Mapping[str, object]) -> Iterator[Rule]:
             requests.add(attribute)
             yield partial(resources.custom, key, attribute)
     yield from _AFTER_TABLE
-    spellings = {name.lower(): name for name in (*cluster, *job.earlier)} if custom else {}
-    for key in custom:
-        name = key.removeprefix("my.")
-        attribute = spellings.get(name) or _SPELLINGS.get(name) or job.lines[key].name[len("my.") :]
-        if name.startswith("request"):
-            requests.add(attribute)
-        if attributes.may_be_set(job, key, attribute):
-            yield partial(attributes.custom, key, attribute)
+    custom = dict(_custom_attributes(job, cluster))
+    requests.update(attribute for key, attribute in custom.items() if key.startswith("my.request"))
+    for varies in (False, True):
+        yield partial(
+            attributes.custom, {key: name for key, name in custom.items() if job.varies(key) == varies}
+        )
     yield resources.gpu_properties
     requests.update(name for name in job.earlier if name.startswith("Request"))
     yield partial(requirements.requirements, sorted(requests, key=str.lower))
+
+
+def _custom_attributes(job: Draft, cluster: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """The key of each `+Name` line, and its attribute as the ad already spells it."""
+    keys = [key for key in job.lines if key.startswith("my.")]
+    spellings = {name.lower(): name for name in (*cluster, *job.earlier)} if keys else {}
+    for key in keys:
+        name = key.removeprefix("my.")
+        attribute = spellings.get(name) or _SPELLINGS.get(name) or job.lines[key].name[len("my.") :]
+        if attributes.may_be_set(job, key, attribute):
+            yield key, attribute

@@ -64,8 +64,9 @@ def may_be_set(job: Draft, key: str, attribute: str) -> bool:
     return attribute.lower() not in _NUMBERING
 
 
-def custom(key: str, attribute: str, job: Draft) -> None:
-    job[attribute] = job.expression(key, attribute, job.text(key) or "undefined")
+def custom(attributes: dict[str, str], job: Draft) -> None:
+    for key, attribute in attributes.items():
+        job[attribute] = job.expression(key, attribute, job.text(key) or "undefined")
 
 
 def from_table(key: str, command: Command, job: Draft) -> None:

@@ -75,16 +75,16 @@ def writable(job: Draft, command: str, name: str, words: str = "Can't open") -> 
         return
     path = full_path(job.string("Iwd"), name)
     folder = path.rstrip("/").rpartition("/")[0] or "/"
-    if folder in job.writable_folders:
+    if folder in job.known.writable_folders:
         return
     if os.path.isdir(path):
         _report(job, command, f'{words} "{path}" (Is a directory)')
     elif os.access(folder, os.W_OK | os.X_OK):
-        job.writable_folders.add(folder)
+        job.known.writable_folders.add(folder)
     elif not os.access(path, os.W_OK):
         cause = "Permission denied" if os.path.exists(folder) else "No such file or directory"
         _report(job, command, f'{words} "{path}" ({cause})')
-        job.writable_folders.add(folder)  # One warning for a folder is enough.
+        job.known.writable_folders.add(folder)  # One warning for a folder is enough.
 
 
 def _is_checked(job: Draft, name: str) -> bool:
@@ -106,9 +106,9 @@ def size_kib(job: Draft, name: str) -> int:
     if not job.context.touch_files or url_scheme(name):
         return 0
     path = full_path(job.string("Iwd"), name)
-    if path not in job.sizes_kib:
-        job.sizes_kib[path] = -(-_size(path) // KIB)
-    return job.sizes_kib[path]
+    if path not in job.known.sizes_kib:
+        job.known.sizes_kib[path] = -(-_size(path) // KIB)
+    return job.known.sizes_kib[path]
 
 
 def _size(path: str) -> int:

@@ -120,9 +120,9 @@ def environment(job: Draft) -> None:
         job["Env"] = ";".join(f"{name}={value}" for name, value in variables if ";" not in value)
         job["EnvDelim"] = ";"
         return
-    if getenv not in job.inherited_entries:
-        job.inherited_entries[getenv] = _entries(_inherited(job, getenv))
-    job["Environment"] = " ".join((job.inherited_entries[getenv] | _entries(given)).values())
+    if getenv not in job.known.inherited_entries:
+        job.known.inherited_entries[getenv] = _entries(_inherited(job, getenv))
+    job["Environment"] = " ".join((job.known.inherited_entries[getenv] | _entries(given)).values())
 
 
 def _entries(variables: Mapping[str, str]) -> dict[str, str]:
