@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from ..classads import ClassAd, is_true, parse
+from ..classads import ClassAd
 from ..config.dumps import read_dump
 from ..protocol.requests import Selection
 from .options import Given
 from .output.choice import style_of
-from .selecting import whole_clause
+from .selecting import selector
 
 
 class SavedAds:
@@ -32,18 +32,18 @@ class SavedAds:
     def jobs(
         self, selection: Selection, attributes: Sequence[str] | None = None, limit: int | None = None
     ) -> Iterator[ClassAd]:
-        return islice(self._matching(self._ads, whole_clause(selection)), limit)
+        return islice(self._matching(self._ads, selection), limit)
 
     def history(
         self, selection: Selection, attributes: Sequence[str] | None, limit: int | None, forwards: bool
     ) -> Iterator[ClassAd]:
         ads = self._ads if forwards else reversed(self._ads)
-        return islice(self._matching(ads, whole_clause(selection)), limit)
+        return islice(self._matching(ads, selection), limit)
 
     def ads(self, my_type: str, constraint: str, attributes: Sequence[str] | None) -> list[ClassAd]:
         """A file is taken to hold the type of ad that is asked for."""
-        return list(self._matching(self._ads, constraint or "true"))
+        return list(self._matching(self._ads, Selection(constraint=constraint)))
 
-    def _matching(self, ads: Iterable[ClassAd], constraint: str) -> Iterator[ClassAd]:
-        expr = parse(constraint)
-        return (ad for ad in ads if is_true(expr.evaluate(ad, None, self.now)))
+    def _matching(self, ads: Iterable[ClassAd], selection: Selection) -> Iterator[ClassAd]:
+        is_selected = selector(selection)
+        return (ad for ad in ads if is_selected(ad, self.now))

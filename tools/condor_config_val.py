@@ -11,15 +11,17 @@ from ..config.errors import UserError
 from ..config.macros import Definition, Where
 from ..config.values import DEFAULT
 from .entry import command
-from .options import Flag, Options, Parser
+from .options import VERSION_FLAG, Flag, Options, Parser
 
-_DAEMONS = ("master", "schedd", "startd", "collector", "negotiator")
+_DAEMONS = {
+    name.replace("|", ""): name for name in ("ma|ster", "sc|hedd", "st|artd", "col|lector", "ne|gotiator")
+}
 _EDIT_INSTEAD = "Edit the pool's configuration files, then run condor_reconfig."
 _LOCAL_ONLY = "Select a pool with CONDOR_CONFIG or -root-config."
 
 PARSER = Parser(
     "condor_config_val [options] NAME...\n       condor_config_val use CATEGORY[:TEMPLATE]",
-    Flag("du|mp", help="Print every setting whose name matches one of the patterns NAME"),
+    Flag("d|ump", help="Print every setting whose name matches one of the patterns NAME"),
     Flag("sum|mary", help="Print what files and the environment set, file by file"),
     Flag("v|erbose", help="Also print where each value is set, and its unexpanded form"),
     Flag("raw", help="Do not expand macros"),
@@ -27,14 +29,14 @@ PARSER = Parser(
     Flag("ev|aluate", help="Evaluate each value as a ClassAd expression"),
     Flag("def|ault", help="Print the value that a setting has until it is set"),
     Flag("mac|ro", help="Take each NAME as a text to expand"),
-    Flag("con|fig", help="List the files that were read"),
+    Flag("co|nfig", help="List the files that were read"),
     Flag("wr|iteconfig", "FILE", "Write the summary to FILE, or with - to standard output"),
     Flag("sub|system", "NAME", "Read as this daemon does; the default is TOOL"),
-    Flag("loc|al-name", "NAME", "Read as the daemon with this local name does"),
-    *(Flag(f"{name[:3]}|{name[3:]}", help=f"The same as -subsystem {name.upper()}") for name in _DAEMONS),
+    Flag("lo|cal-name", "NAME", "Read as the daemon with this local name does"),
+    *(Flag(spelling, help=f"The same as -subsystem {name.upper()}") for name, spelling in _DAEMONS.items()),
     Flag("n|ame", "HOST", "With -startd or -master, read as this node does"),
     Flag("root|-config", "FILE", "Read FILE in place of CONDOR_CONFIG"),
-    Flag("vers|ion", help="Print the version"),
+    VERSION_FLAG,
     Flag("deb|ug"),
     Flag("mix|edcase"),
     *(Flag(name, refused=_EDIT_INSTEAD) for name in ("set", "unset", "rset", "runset")),
@@ -46,10 +48,6 @@ PARSER = Parser(
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
     names = options.words
-    if "version" in options:
-        from .condor_version import run as print_version
-
-        return print_version([])
     if len(names) > 1 and names[0].lower() == "use":
         return _print_templates("".join(names[1:]))
     config = _load(options)

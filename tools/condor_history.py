@@ -37,7 +37,7 @@ PARSER = Parser(
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
-    printer = chosen_printer(options)
+    printer = chosen_printer(options, of_jobs=True)
     if printer is None:
         from .views.queue import history_table
 
@@ -69,12 +69,11 @@ def _jobs(source: "Pool | SavedAds", options: Options, printer: Printer) -> Iter
     if stop is None and scan_limit is None:
         return source.history(selection, printer.reads, limit, forwards)
     # The job that ends the scan need not be a selected one, so here the selecting is done on this side.
-    wanted, end = parse(selecting.whole_clause(selection)), stop or parse("false")
-    ads = source.history(
-        ALL_JOBS, all_reads(printer.reads, reads_of(wanted), reads_of(end)), scan_limit, forwards
-    )
+    is_selected, end = selecting.selector(selection), stop or parse("false")
+    selected_by = all_reads(("ClusterId", "ProcId", "Owner"), reads_of(parse(selection.constraint or "true")))
+    ads = source.history(ALL_JOBS, all_reads(printer.reads, selected_by, reads_of(end)), scan_limit, forwards)
     scanned = takewhile(lambda job: not is_true(end.evaluate(job, None, source.now)), ads)
-    return islice((job for job in scanned if is_true(wanted.evaluate(job, None, source.now))), limit)
+    return islice((job for job in scanned if is_selected(job, source.now)), limit)
 
 
 def _stop(options: Options) -> Expr | None:

@@ -28,17 +28,17 @@ if TYPE_CHECKING:
 PARSER = Parser(
     "condor_q [options] [CLUSTER | CLUSTER.PROC | OWNER]...\nShow the jobs in the queue.",
     selecting.CONSTRAINT_FLAG,
-    Flag("all|users", help="Everyone's jobs, in a pool that several users share"),
-    Flag("sub|mitter", "OWNER", "This user's jobs"),
+    Flag("al|lusers all-u|sers", help="Everyone's jobs, in a pool that several users share"),
+    Flag("s|ubmitter", "OWNER", "This user's jobs"),
     Flag("g|lobal", help="Ask every schedd of the pool"),
-    Flag("schedd|-constraint", "EXPR", "Ask every schedd for which EXPR is true"),
-    Flag("jobads", "FILE", "Read jobs from saved -long, -json or -xml output"),
-    Flag("user|log", "FILE", "Read jobs from an event log"),
+    Flag("sched|d-constraint", "EXPR", "Ask every schedd for which EXPR is true"),
+    Flag("j|obads", "FILE", "Read jobs from saved -long, -json or -xml output"),
+    Flag("u|serlog", "FILE", "Read jobs from an event log"),
     Flag("lim|it", "N", "Show at most N jobs"),
     Flag("ba|tch pro|gress", help="A row for each DAG, batch or cluster (the default)"),
     Flag("nob|atch", help="A row for each job"),
     Flag("da|g", help="With -nobatch, show nodes under their DAG"),
-    Flag("ho|ld he|ld", help="Held jobs, and why"),
+    Flag("ho|ld held", help="Held jobs, and why"),
     Flag("hold-c|odes holdc|odes", help="Held jobs, with their hold codes"),
     Flag("r|un", help="Running jobs, and where"),
     Flag("idl|e", help="Idle jobs, and what they ask for"),
@@ -50,13 +50,13 @@ PARSER = Parser(
     Flag("cum|ulative-time", help="Show the time of all runs together"),
     Flag("an|alyze an|alyse", help="Say why jobs are not running"),
     Flag("be|tter-analyze be|tter-analyse", help="The same, clause by clause"),
-    Flag("rev|erse-analyze", help="Analyze which jobs each slot accepts"),
-    Flag("mac|hine", "NAME", "Analyze only this machine or slot"),
-    Flag("mcon|straint", "EXPR", "Analyze only the slots for which EXPR is true"),
+    Flag("re|verse-analyze", help="Analyze which jobs each slot accepts"),
+    Flag("ma|chine", "NAME", "Analyze only this machine or slot"),
+    Flag("mc|onstraint", "EXPR", "Analyze only the slots for which EXPR is true"),
     *OUTPUT_FLAGS,
     *selecting.SCHEDD_FLAGS,
     VERSION_FLAG,
-    *map(Flag, ("stream|-results", "e|xpert", "nouserprios", "verb|ose")),
+    *map(Flag, ("str|eam-results", "e|xpert", "nouserprios", "verb|ose")),
     Flag("gr|id goo|dput", refused="It has no grid or standard universe."),
     Flag("autocluster jobset", refused="Use -af with the attributes that you need."),
     Flag("unmatchable slotads userprios", refused="Use `roost why`."),
@@ -73,7 +73,7 @@ _ROW_PER_JOB = ("nobatch", "io", *_STATUS_FILTERS)
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
-    printer = chosen_printer(options)
+    printer = chosen_printer(options, of_jobs=True)
     if file := options.last("jobads", "userlog"):
         from .ad_files import SavedAds
 

@@ -7,7 +7,8 @@ from ..classads import Expr, ParseError, parse
 from ..classads.ad import is_name
 from ..client.pool import Pool
 from ..config.errors import UserError
-from ..config.text import check_characters, read_text, split_list
+from ..config.macros import Lines
+from ..config.text import read_text, split_list
 from ..protocol.message import WHOLE_CLUSTER
 from ..protocol.requests import Selection
 from . import selecting
@@ -25,6 +26,7 @@ PARSER = Parser(
     *selecting.SCHEDD_FLAGS,
     VERSION_FLAG,
     Flag("for|ward", refused="It has no grid universe to forward edits to."),
+    dashed_words=True,
 )
 _UNCHANGED = "No attributes were set."
 
@@ -83,13 +85,10 @@ def _from_words(words: list[str]) -> Iterator[tuple[str, str]]:
 
 def _from_files(options: Options) -> Iterator[tuple[str, str]]:
     for path in options.values("edits"):
-        text = read_text(path)
-        for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-            if line and not line.startswith("#"):
-                check_characters(line, f"{path}:{number}")
-                if "=" not in line:
-                    raise UserError(f"{path}:{number}: {line}", expected="NAME = VALUE", outcome=_UNCHANGED)
-                yield from _from_words([line])
+        for line in (lines := Lines(read_text(path), path)):
+            if "=" not in line:
+                raise UserError(f"{lines.where}: {line}", expected="NAME = VALUE", outcome=_UNCHANGED)
+            yield from _from_words([line])
 
 
 def _value(name: str, text: str) -> Expr:
@@ -109,7 +108,8 @@ def _describe(selection: Selection) -> str:
     match selection:
         case Selection([job], [], "") if job.proc != WHOLE_CLUSTER:
             return f"for job {job}."
-    return f"by constraint: {selecting.whole_clause(selection)}"
+    clauses = (selecting.conjunction([selecting.named_clause(selection)]), selection.constraint)
+    return f"by constraint: {' && '.join(filter(None, clauses))}"
 
 
 main = command(run)

@@ -12,7 +12,7 @@ from .advice import note_avoided_nodes
 from .entry import command
 from .options import VERSION_FLAG, Flag, Options, Parser
 from .output.cells import all_reads, source
-from .output.choice import OUTPUT_FLAGS, chosen_printer, write
+from .output.choice import OUTPUT_FLAGS, Printer, chosen_printer, write
 from .output.table import SortKey, in_order
 from .views import machines
 from .views.machines import View
@@ -37,10 +37,10 @@ PARSER = Parser(
     Flag("n|egotiator", help="The negotiator"),
     Flag("col|lector", help="The collector"),
     Flag("an|y", help="Every ad"),
-    Flag("subs|ystem", "NAME", "The same as -NAME"),
+    Flag("sub|system", "NAME", "The same as -NAME"),
     Flag("t|otals", help="Only the totals"),
     Flag("so|rt", "EXPR", "Order by EXPR; may be repeated"),
-    Flag("lim|it", "N", "Show at most N"),
+    Flag("li|mit", "N", "Show at most N"),
     Flag("ad|s", "FILE", "Read ads from saved -long, -json or -xml output"),
     Flag("dir|ect", "HOST", "The same as HOST: the collector's ads are always current"),
     *OUTPUT_FLAGS,
@@ -49,7 +49,7 @@ PARSER = Parser(
     *map(Flag, ("nat|ural", "e|xpert", "nocom|pact")),
     Flag("statis|tics", "WHICH"),
     Flag("ab|sent of|fline", refused="Its collector forgets a machine that falls silent."),
-    Flag("java vm cod gr|id ge|neric li|cense sto|rage def|rag annex|-name", refused="It has no such ads."),
+    Flag("java vm cod gr|id ge|neric lic|ense sto|rage def|rag annex|-name", refused="It has no such ads."),
     Flag("targ|et merge da|ta group|-by", refused="Use -af with the attributes that you need."),
 )
 
@@ -77,26 +77,28 @@ _MASTER_ATTRIBUTES = (
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
+    printer = chosen_printer(options, of_jobs=False)
     if file := options.last("ads"):
         from .ad_files import SavedAds
 
-        _show(SavedAds.read(file), options)
+        _show(SavedAds.read(file), options, printer)
     else:
         with selecting.open_pool() as pool:
-            _show(pool, options)
-            if chosen_printer(options) is None:
+            _show(pool, options, printer)
+            if printer is None:
                 note_avoided_nodes(pool)
     return 0
 
 
-def _show(origin: "Pool | SavedAds", options: Options) -> None:
+def _show(origin: "Pool | SavedAds", options: Options, printer: Printer | None) -> None:
     views = _views(options)
-    view, printer, compact = views[-1], chosen_printer(options), "compact" in options
+    view, compact = views[-1], "compact" in options
     shown = printer or view.table
+    totals = view.totals if shown.summary else None
     order = [SortKey(source(text)) for text in options.values("sort")]
     reads = all_reads(
         None if compact else shown.reads,
-        view.totals.reads if view.totals and shown.summary else (),
+        totals.reads if totals else (),
         ("Name", "Machine"),
         *(key.source.reads for key in order),
     )
@@ -105,12 +107,12 @@ def _show(origin: "Pool | SavedAds", options: Options) -> None:
     if compact and printer:
         ads = [ad for ad in ads if "DynamicSlot" not in ad]
     ads = in_order(sorted(ads, key=_natural_order), order, origin)[: options.count("limit")]
-    if "totals" not in options and (ads or not shown.title):
+    if ("totals" not in options or not shown.summary) and (ads or not shown.title):
         rows = machines.by_machine(ads, origin.now) if compact and not printer else ads
         lines = shown.lines(rows, origin)
         write(lines if printer else _spaced(lines), options, shown)
-    if ads and view.totals and (shown.summary or "totals" in options):
-        write(view.totals.lines(ads, origin.now), options)
+    if ads and totals:
+        write(totals.lines(ads, origin.now), options)
 
 
 def _views(options: Options) -> list[View]:
@@ -140,18 +142,26 @@ def _fetch(
 
 
 def _named(ads: list[ClassAd], options: Options) -> list[ClassAd]:
-    def has_name(ad: ClassAd, name: str) -> bool:
-        return any(selecting.is_named(str(ad.get(attribute)), name) for attribute in ("Name", "Machine"))
-
     if not (names := options.words + options.values("direct")):
         return ads
-    found = [ad for ad in ads if any(has_name(ad, name) for name in names)]
+    by_host: dict[str, list[str]] = {}
+    for name in names:
+        by_host.setdefault(_short_host(name), []).append(name)
+
+    def is_wanted(full_name: str) -> bool:
+        return any(selecting.is_named(full_name, name) for name in by_host.get(_short_host(full_name), ()))
+
+    found = [ad for ad in ads if is_wanted(str(ad.get("Name"))) or is_wanted(str(ad.get("Machine")))]
     # A slot's name may just be out of use, as a dynamic slot's often is.
     if not found and "@" not in names[0] and not options.last("constraint", "avail", "claimed", "gpus"):
         raise UserError(
             f"condor_status: unknown host {names[0]}", hint="For the machines: condor_status -compact"
         )
     return found
+
+
+def _short_host(name: str) -> str:
+    return name.lower().rpartition("@")[2].partition(".")[0]
 
 
 def _natural_order(ad: ClassAd) -> tuple[str, list[int | str]]:

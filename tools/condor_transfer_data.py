@@ -23,7 +23,7 @@ PARSER = Parser(
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
-    selection = only_spooled(Selection(constraint=_wanted(options)))
+    selection = only_spooled(_wanted(options))
     found = failed = False
     with selecting.open_pool(options) as pool:
         print("Fetching data files...", flush=True)
@@ -41,14 +41,17 @@ def run(arguments: list[str]) -> int:
     return int(failed)
 
 
-def _wanted(options: Options) -> str:
+def _wanted(options: Options) -> Selection:
     """As in HTCondor, a job is wanted if any one argument selects it."""
     if "all" in options:
-        return "true"
-    clauses = [selecting.named_clause(selecting.selection_of(options.words)), *options.values("constraint")]
-    if not any(clauses):
+        return Selection()
+    named, constraints = selecting.selection_of(options.words), options.values("constraint")
+    if any(constraints):
+        clauses = filter(None, [selecting.named_clause(named), *constraints])
+        return Selection(constraint=" || ".join(selecting.conjunction([clause]) for clause in clauses))
+    if not options.words:
         raise PARSER.error("You did not specify any jobs")
-    return " || ".join(selecting.conjunction([clause]) for clause in clauses if clause)
+    return named
 
 
 main = command(run)

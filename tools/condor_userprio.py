@@ -50,6 +50,8 @@ PARSER = Parser(
     VERSION_FLAG,
     *map(Flag, ("mod|ular", "col|lector", "neg|otiator", "grouporder", "surplus")),
     Flag("setbegin setlast", refused="It keeps the times of first and last use itself."),
+    Flag("n|ame", refused="A pool has one negotiator."),
+    Flag("order sortkey groupid", refused="Use -af with the attributes that you need."),
     Flag("duration", refused="Set the value back when the time is over."),
     Flag("leg|acy grouprollup", refused="Use -long, which prints an ad for each user and group."),
 )
@@ -104,9 +106,11 @@ def _change(pool: Pool, given: Given) -> None:
 
 def _show(saved: SavedAds, options: Options) -> None:
     ads = saved.ads("Accounting", selecting.conjunction(options.values("constraint")), None)
+    if not all(isinstance(ad.get("Name"), str) for ad in ads):
+        raise UserError(f"An ad in {options.value('inputfile')} has no Name.", expected="what -long prints")
     if names := options.words:
         ads = [ad for ad in ads if ad["Name"] in names or ad["Name"].partition("@")[0] in names]
-    if printer := chosen_printer(options):
+    if printer := chosen_printer(options, of_jobs=False):
         write(printer.lines(ads, saved), options, printer)
         return
     since = _active_since(options, saved.now)

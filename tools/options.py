@@ -100,13 +100,17 @@ VERSION_FLAG = Flag("v|ersion", help="Show the version")
 
 
 class Parser:
-    """A command's flags. `usage` starts with the command's name; its further lines are shown as they are."""
+    """A command's flags. `usage` starts with the command's name; its further lines are shown as they are.
 
-    __slots__ = ("any_case", "flags", "usage")
+    With `dashed_words`, an argument that starts with a dash and is no flag counts as a word.
+    """
 
-    def __init__(self, usage: str, *flags: Flag, any_case: bool = False) -> None:
+    __slots__ = ("any_case", "dashed_words", "flags", "usage")
+
+    def __init__(self, usage: str, *flags: Flag, any_case: bool = False, dashed_words: bool = False) -> None:
         self.usage = usage
         self.any_case = any_case
+        self.dashed_words = dashed_words
         self.flags = (*flags, _HELP)
 
     def parse(self, arguments: Sequence[str]) -> Options:
@@ -115,11 +119,13 @@ class Parser:
         given = []
         while pending:
             argument = pending.pop()
-            if not _is_flag(argument):
+            word, _, suffix = argument.removeprefix("-").removeprefix("-").partition(":")
+            flag = self._find(word.lower() if self.any_case else word) if _is_flag(argument) else None
+            if flag is None:
+                if _is_flag(argument) and not self.dashed_words:
+                    raise self.error(f"unrecognized argument {argument}")
                 given.append(Given("", [argument]))
                 continue
-            word, _, suffix = argument.removeprefix("-").removeprefix("-").partition(":")
-            flag = self._find(word.lower() if self.any_case else word, argument)
             if flag is _HELP:
                 print(self.help())
                 raise SystemExit(0)
@@ -148,11 +154,9 @@ class Parser:
         """A mistake in the command line, with a pointer to -help."""
         return UserError(problem, hint=f"For the options: {self.usage.split()[0]} -help")
 
-    def _find(self, word: str, argument: str) -> Flag:
+    def _find(self, word: str) -> Flag | None:
         fitting = [flag for flag in self.flags if flag.is_abbreviated_by(word)]
-        if not fitting:
-            raise self.error(f"unrecognized argument {argument}")
-        return next((flag for flag in fitting if word in flag.names), fitting[0])
+        return min(fitting, key=lambda flag: word not in flag.names, default=None)
 
     def _take_values(self, flag: Flag, argument: str, pending: list[str]) -> list[str]:
         values = []

@@ -1,7 +1,8 @@
 """From a command line to a pool, and to a selection of its jobs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from ..classads import ClassAd, is_true, parse
 from ..client.ids import NO_JOB
 from ..client.ids import id_clause as id_clause
 from ..client.ids import is_named as is_named
@@ -9,6 +10,7 @@ from ..client.ids import job_id as job_id
 from ..client.pool import Pool
 from ..config.errors import UserError
 from ..config.timezone import use_timezone
+from ..protocol.message import WHOLE_CLUSTER
 from ..protocol.requests import Selection, SummaryPage
 from .options import Flag, Options
 from .output.cells import expression, quote
@@ -56,10 +58,18 @@ def named_clause(selection: Selection) -> str:
     return " || ".join([*map(id_clause, selection.ids), *(f"Owner == {quote(o)}" for o in selection.owners)])
 
 
-def whole_clause(selection: Selection) -> str:
-    """An expression, in the new syntax, for all that a selection says."""
-    parts = (conjunction([named_clause(selection)]), selection.constraint)
-    return " && ".join(filter(None, parts)) or "true"
+def selector(selection: Selection) -> Callable[[ClassAd, float], bool]:
+    """Whether a job is selected, for jobs that no schedd has selected already."""
+    ids, owners = set(selection.ids), {owner.lower() for owner in selection.owners}
+    constraint = parse(selection.constraint or "true")
+
+    def is_selected(job: ClassAd, now: float) -> bool:
+        cluster, proc = job.integer("ClusterId", now, -1), job.integer("ProcId", now, -1)
+        by_id = not ids.isdisjoint([(cluster, proc), (cluster, WHOLE_CLUSTER)])
+        named = by_id or job.string("Owner", now, "").lower() in owners or not (ids or owners)
+        return named and is_true(constraint.evaluate(job, None, now))
+
+    return is_selected
 
 
 def overview(pool: Pool) -> SummaryPage:

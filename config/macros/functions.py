@@ -5,13 +5,16 @@ which then stands for its value, or else are taken as they are.
 """
 
 import os
-import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ...classads import unparse
 from ..constants import evaluate, to_integer, to_number
 from ..errors import UserError
 from ..text import split_list
+
+if TYPE_CHECKING:
+    from .printf import Format
 
 Lookup = Callable[[str], str | None]
 """From a macro's name in lower case to its text, or None if it is not defined."""
@@ -21,8 +24,6 @@ Function = Callable[[str, Lookup], str]
 WORKING_FOLDER = "<folder>"
 """The name under which $Ff() looks up the folder of relative paths. Undefined, it is the process's own."""
 
-MAX_FORMAT_WIDTH = 9999
-_CONVERSION = r"%%|%([-+ #0]*)([0-9]*)(?:\.([0-9]*))?[hlLqjzt]*(.?)"
 _PATH_OPTIONS = frozenset("fpduwnxbqa")
 
 
@@ -62,27 +63,25 @@ def _split_format(body: str) -> tuple[str, str]:
     return body, ""
 
 
-def _printf(layout: str, value: float | str, conversions: str, function: str) -> str:
-    fields = [field for field in re.finditer(_CONVERSION, layout) if field[0] != "%%"]
-    if len(fields) != 1 or not fields[0][4] or fields[0][4] not in conversions:
+def _format(layout: str, letters: str, function: str) -> "Format":
+    from .printf import Format
+
+    try:
+        found = Format.read(layout)
+    except ValueError as error:
+        raise MacroError(f"${function}() macro: {error}") from None
+    if found is None or found.letter not in letters or layout.replace("%%", "").count("%") > 1:
         raise MacroError(
             f"${function}() macro: '{layout}' is not a valid format specifier.",
-            expected="one of " + ", ".join(f"%{letter}" for letter in conversions),
+            expected="one of " + ", ".join(f"%{letter}" for letter in letters),
         )
-    field = fields[0]
-    flags, width, precision, letter = field.groups()
-    if max(float(width or 0), float(precision or 0)) > MAX_FORMAT_WIDTH:
-        raise MacroError(f"${function}() macro: '{layout}' is wider than the limit of {MAX_FORMAT_WIDTH}.")
-    if letter in "uoxX" and isinstance(value, int):
-        value %= 2**64
-    specifier = f"%{flags}{width}{'' if precision is None else '.' + precision}{letter}"
-    return (layout[: field.start()] + specifier + layout[field.end() :]) % value
+    return found
 
 
 def _int(body: str, value_of: Lookup) -> str:
     item, layout = _split_format(body)
     number = _integer(_argument(item, value_of), "$INT() macro")
-    return _printf(layout, number, "diuoxX", "INT") if layout else str(number)
+    return _format(layout, "diuoxX", "INT").integer(number) if layout else str(number)
 
 
 def _real(body: str, value_of: Lookup) -> str:
@@ -93,7 +92,7 @@ def _real(body: str, value_of: Lookup) -> str:
         raise MacroError(f"$REAL() macro: {text} does not evaluate to a real.")
     if not layout:
         return f"{number:.16G}"
-    printed = _printf(layout, float(number), "feEgG", "REAL")
+    printed = _format(layout, "feEgG", "REAL").real(number)
     return printed if "." in printed else printed + ".0"
 
 
@@ -102,7 +101,7 @@ def _string(body: str, value_of: Lookup) -> str:
     text = _argument(item, value_of)
     if isinstance(value := evaluate(text), str):
         text = value
-    return _printf(layout, text, "s", "STRING") if layout else text
+    return _format(layout, "s", "STRING").text(text) if layout else text
 
 
 def _eval(body: str, value_of: Lookup) -> str:

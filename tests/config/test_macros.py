@@ -32,6 +32,7 @@ MACROS = {
         ("$ENV(BIRD) $ENV(NO_BIRD) $ENV(NO_BIRD:$(word))", "wren UNDEFINED owl"),
         ("$INT(sum) $INT(-2.9) $INT($(n) * 2) $INT(max({1, 4}))", "7 -2 12 4"),
         ("$INT(n,run%03d) $INT(255,%lX%%)", "run006 FF%"),
+        ("$INT(-1,%x) $INT(-1,%llu) $INT(8,%#o)", "ffffffff 18446744073709551615 010"),
         ("$REAL(n) $REAL(1/4.0) $REAL(n,%.0f)", "6 0.25 6.0"),
         ("$STRING(quoted,[%.3s]) $STRING(file)", "[two] /srv/runs/june/out.tar.gz"),
         ("$EVAL(sum) $EVAL(quoted) $EVAL(1 < 2) <$EVAL(1 +)>", "7 two words.txt true <>"),

@@ -83,7 +83,7 @@ def test_actions_report_each_job(live):
 
 def test_edits(live):
     cluster = live.submit(WAITING + "queue 2")
-    assert live.out("condor_qedit", cluster, "A", "-1", 'B="x y"').splitlines() == [
+    assert live.out("condor_qedit", cluster, "A", "-MaxHosts", 'B="x y"').splitlines() == [
         'Set attribute "A" for 2 matching jobs.',
         'Set attribute "B" for 2 matching jobs.',
     ]

@@ -57,7 +57,7 @@ def test_help_lists_only_flags_that_do_something(capsys):
 
 
 @pytest.mark.parametrize(
-    "tool", ["q", "status", "history", "wait", "qedit", "tail", "userprio", "drain", "watch_q"]
+    "tool", ["q", "submit", "status", "history", "wait", "qedit", "tail", "userprio", "drain", "watch_q"]
 )
 def test_each_shortest_abbreviation_reaches_its_own_flag(tool):
     flags = importlib.import_module(f"roost.tools.condor_{tool}").PARSER.flags

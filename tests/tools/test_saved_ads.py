@@ -97,6 +97,9 @@ FIELDS = {
         'Weight * 2|1|undefined|"ann" |.'
     ),
     "1.3 -f %T| 100 -f %Y| QDate -f %x 255": "  0+00:01:40| 1/2  09:21|ff",
+    "1.3 -f %x| -3 -f %#o| 8 -f %4d| Absent -f %3c| 65": "fffffffd|010|      A|",
+    "1.3 -long -af Weight": "ClusterId = 1\nProcId = 3\nWeight = 1.5\n\n",
+    "-s ANN -al -limit 1 -af ProcId": "3\n",
     "1.3 -long -attributes Double,Owner,Absent": 'Double = Weight * 2\nOwner = "ann"\n\n',
     "99 -json": "",
     "3 1.4 nobody -af:j Owner": "1.4 ann\n3.0 ann\n",
@@ -191,6 +194,7 @@ HISTORY = {
     "-since JobStatus==5 -const JobStatus==1": "6.0 4.0 3.0",
     "-scanlimit 3 -const JobStatus==2": "7.0 5.0",
     "1 3.0": "3.0 1.4 1.3",
+    "-since 3 4.0 6 1": "6.0 4.0",
 }
 
 
@@ -226,6 +230,8 @@ STATUS = {
     "a -sort Cpus": "slot1_2@a slot1_10@a slot1@a",
     "slot1@a b": "slot1@a slot1@b",
     "-compact": "slot1@a slot1@b",
+    "A.example.org -limit 1": "slot1@a",
+    "-total -avail": "slot1@a",
 }
 
 
@@ -233,6 +239,15 @@ STATUS = {
 def test_status_selection(tool, line, expected):
     names = tool(condor_status, "-ads", "slots", *line.split(), "-af", "Name")
     assert names.replace(".example.org", "").split() == expected.split()
+
+
+def test_a_slot_has_no_job_id(tool):
+    assert tool(condor_status, "-ads", "slots", "b", "-af:j", "Name") == "slot1@b\n"
+
+
+def test_ads_that_are_no_priorities_are_refused(tool):
+    with pytest.raises(UserError, match="An ad in jobs has no Name"):
+        tool(condor_userprio, "-inputfile", "jobs")
 
 
 def test_compact_sums_a_machines_slots(tool):

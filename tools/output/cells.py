@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable
 from math import isfinite
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...classads import ERROR, UNDEFINED, ClassAd, Expr, ParseError, Value, parse
 from ...config.errors import UserError
 from . import units
 
-MAX_FIELD_WIDTH = 9999
+if TYPE_CHECKING:
+    from ...config.macros.printf import Format
 
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "my", "target", "parent", "currenttime"})
-_CONVERSION = r"(?s)((?:[^%]|%%)*)%([-+ #0']*[0-9]*(?:\.[0-9]*)?)[hlLqjzt]*([a-zA-Z])(.*)"
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
@@ -95,21 +95,24 @@ def raw(text: str) -> Cell:
     return Cell(lambda _ad, _now: written, ())
 
 
-def printf(template: str, text: str) -> Cell:
-    """C's printf with one conversion, and HTCondor's %v, %V, %r, %T and %Y."""
-    if not (match := re.fullmatch(_CONVERSION, template)):
+def printf(template: str, text: str, padded: bool = False) -> Cell:
+    """C's printf with one conversion, and HTCondor's %v, %V, %r, %T and %Y.
+
+    With `padded`, a value that does not fit the conversion still takes up its width.
+    """
+    from ...config.macros.printf import Format
+
+    try:
+        layout = Format.read(template)
+    except ValueError as error:
+        raise UserError(f"The format {error}") from None
+    if layout is None:
         literal = template.replace("%%", "%")
         return Cell(lambda _ad, _now: literal, ())
-    before, options, kind, after = (part.replace("%%", "%") for part in match.groups())
-    if any(float(digits) > MAX_FIELD_WIDTH for digits in re.findall(r"\d+", options)):
-        raise UserError(f"The format '{template}' is wider than the limit of {MAX_FIELD_WIDTH} characters.")
-    converted, reads = _conversion("%" + options.replace("'", ""), kind, text)
-
-    def cell(ad: ClassAd, now: float) -> str | None:
-        middle = converted(ad, now)
-        return None if middle is None else before + middle + after
-
-    return Cell(cell, reads)
+    converted, reads = cell = _conversion(layout, text)
+    if not (padded and layout.width):
+        return cell
+    return Cell(lambda ad, now: converted(ad, now) or " " * layout.width, reads)
 
 
 def unescape(text: str) -> str:
@@ -124,26 +127,30 @@ def unescape(text: str) -> str:
     return re.sub(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))", character, text)
 
 
-def _conversion(options: str, kind: str, text: str) -> Cell:
-    if kind in "diouxX":
-        return number(text, lambda value: (options + kind) % int(value))
-    if kind in "eEfFgG":
-        return number(text, lambda value: (options + kind) % value)
-    if kind == "c":
-        return number(text, lambda value: chr(int(value) % 128))
-    if kind in "TY":
-        return number(text, units.duration if kind == "T" else units.date)
-    makers: dict[str, Callable[[str], Cell]] = {
-        "s": _string,
-        "v": plain,
-        "V": lambda text: plain(text, quote),
-        "r": raw,
-        "R": raw,
-    }
-    if kind not in makers:
-        raise UserError(f"%{kind} is not a conversion.", expected="one of %d, %f, %s, %v, %V, %r, %T and %Y")
-    words, reads = makers[kind](text)
-    return Cell(lambda ad, now: None if (found := words(ad, now)) is None else f"{options}s" % found, reads)
+def _conversion(layout: "Format", text: str) -> Cell:
+    match layout.letter:
+        case "d" | "i" | "o" | "u" | "x" | "X":
+            return number(text, lambda value: layout.integer(int(value)))
+        case "e" | "E" | "f" | "F" | "g" | "G":
+            return number(text, layout.real)
+        case "c":
+            return number(text, lambda value: layout.text(chr(int(value) % 128)))
+        case "T":
+            return number(text, lambda value: layout.text(units.duration(value)))
+        case "Y":
+            return number(text, lambda value: layout.text(units.date(value)))
+        case "v":
+            return plain(text, lambda value: layout.text(show(value)))
+        case "V":
+            return plain(text, lambda value: layout.text(quote(value)))
+        case "s" | "r" | "R":
+            words, reads = _string(text) if layout.letter == "s" else raw(text)
+            return Cell(
+                lambda ad, now: None if (found := words(ad, now)) is None else layout.text(found), reads
+            )
+    raise UserError(
+        f"%{layout.letter} is not a conversion.", expected="one of %d, %f, %s, %v, %V, %r, %T and %Y"
+    )
 
 
 def _string(text: str) -> Cell:

@@ -52,13 +52,17 @@ class WholeAds(NamedTuple):
 Printer = Table | WholeAds
 
 
-def chosen_printer(options: Options) -> Printer | None:
+def chosen_printer(options: Options, *, of_jobs: bool) -> Printer | None:
     """None leaves it to the command's own views."""
     fields = [given for given in options if given.name in ("autoformat", "format")]
+    if not of_jobs:
+        fields = [given._replace(suffix=given.suffix.replace("j", "")) for given in fields]
     table = _fields_table(fields) if fields else None
     if whole := options.last(*STYLES):
         names = tuple(split_list(",".join(options.values("attributes"))))
-        return WholeAds(style_of(whole) or whole.name, names or (table.reads if table else None))
+        ids = ("ClusterId", "ProcId") if of_jobs else ()
+        reads = names or (cells.all_reads(ids, table.reads) if table else None)
+        return WholeAds(style_of(whole) or whole.name, reads)
     if table is None and (path := options.value("print-format")):
         from .print_format import read_print_format
 
@@ -117,7 +121,7 @@ def _fields_table(fields: list[Given]) -> Table:
 def _columns(given: Given, letters: str) -> Iterator[Column]:
     if given.name == "format":
         template, text = given.values
-        yield Column(text, cells.printf(cells.unescape(template), text), 0)
+        yield Column(text, cells.printf(cells.unescape(template), text, padded=True), 0)
         return
     if not given.values and "j" not in given.suffix:
         raise UserError("-autoformat needs at least one attribute or expression after it.")

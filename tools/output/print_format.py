@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from ...classads import Value
 from ...config.errors import UserError
-from ...config.text import check_characters, read_text, split_list
+from ...config.macros import Lines
+from ...config.text import read_text, split_list
 from . import cells, jobs, machines, units
 from .cells import Cell
 from .choice import labelled
@@ -62,14 +63,12 @@ _OF_MOMENT = ("ACTIVITY_TIME", "ELAPSED_TIME")
 
 def read_print_format(path: str) -> Table:
     builder = _Builder()
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            check_characters(line, f"{path}:{number}")
-            try:
-                builder.add(line.strip())
-            except UserError as error:
-                error.problem = f"{path}:{number}: {error.problem}"
-                raise
+    for line in (lines := Lines(read_text(path), path)):
+        try:
+            builder.add(line)
+        except UserError as error:
+            error.problem = f"{lines.where}: {error.problem}"
+            raise
     return builder.table()
 
 

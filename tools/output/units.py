@@ -3,7 +3,7 @@
 import time
 from functools import lru_cache
 
-_LATEST_DATE = 2**35
+LATEST_DATE = 2**35
 
 
 def duration(seconds: float) -> str:
@@ -15,7 +15,7 @@ def duration(seconds: float) -> str:
 @lru_cache(maxsize=256)
 def date(seconds: float) -> str:
     """Such as " 1/2  09:21"."""
-    if not 0 <= seconds < _LATEST_DATE:
+    if not 0 <= seconds < LATEST_DATE:
         return "    ???    "
     moment = time.localtime(seconds)
     return f"{moment.tm_mon:2d}/{moment.tm_mday:<2d} {moment.tm_hour:02d}:{moment.tm_min:02d}"

@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 from ...classads import UNDEFINED, ClassAd
 from ..output import units
-from ..output.cells import Cell, defined, number, plain, printf
+from ..output.cells import Cell, all_reads, defined, number, plain, printf
 from ..output.jobs import reading
 from ..output.machines import activity_code, platform, since, version_of
 from ..output.table import Column, Table, text_column
 
-Amount = Callable[[ClassAd, float], float]
+
+class Amount(NamedTuple):
+    """What one ad adds to a sum."""
+
+    of: Callable[[ClassAd, float], float]
+    reads: tuple[str, ...]
 
 
 class Totals(NamedTuple):
@@ -18,8 +23,11 @@ class Totals(NamedTuple):
 
     key: Cell | None
     columns: Sequence[tuple[str, int, Amount]]
-    reads: tuple[str, ...]
     key_width: int = 14
+
+    @property
+    def reads(self) -> tuple[str, ...] | None:
+        return all_reads(self.key.reads if self.key else (), *(amount.reads for _, _, amount in self.columns))
 
     def lines(self, ads: list[ClassAd], now: float) -> Iterator[str]:
         groups: dict[str, list[ClassAd]] = {}
@@ -35,7 +43,7 @@ class Totals(NamedTuple):
 
     @staticmethod
     def _sum(heading: str, amount: Amount, ads: list[ClassAd], now: float) -> str:
-        total = sum(amount(ad, now) for ad in ads)
+        total = sum(amount.of(ad, now) for ad in ads)
         return f"{total / len(ads):.3f}" if heading.startswith("Avg") else f"{total:.0f}"
 
 
@@ -55,15 +63,14 @@ def _integer(heading: str, name: str, width: int, absent: str = "0") -> Column:
 
 
 def _attribute(name: str) -> Amount:
-    return lambda ad, now: ad.real(name, now, 0)
+    return Amount(lambda ad, now: ad.real(name, now, 0), (name,))
 
 
 def _in_state(*states: str) -> Amount:
-    return lambda slot, _: slot.get("State") in states
+    return Amount(lambda slot, _: slot.get("State") in states, ("State",))
 
 
-def _one(_ad: ClassAd, _now: float) -> float:
-    return 1
+_ONE = Amount(lambda _ad, _now: 1, ())
 
 
 @reading("Arch", "OpSys")
@@ -73,18 +80,18 @@ def _arch_and_system(slot: ClassAd, now: float) -> str:
 
 def _state_totals(key: Cell, order: str = "Owner Claimed Unclaimed Matched Preempting") -> Totals:
     columns = [
-        ("Total", 5, _one),
+        ("Total", 5, _ONE),
         *((state, 5, _in_state(state)) for state in order.split()),
         ("Drain", 6, _in_state("Drained")),
         ("Backfill", 8, _in_state("Backfill")),
         ("BkIdle", 6, _in_state()),
     ]
-    return Totals(key, columns, ("State", *(key.reads or ())))
+    return Totals(key, columns)
 
 
 def _sums(key: Cell | None, widths: dict[str, int], key_width: int) -> Totals:
     columns = [(name, width, _attribute(name)) for name, width in widths.items()]
-    return Totals(key, columns, (*widths, "Name"), key_width)
+    return Totals(key, columns, key_width)
 
 
 _LOAD = Column("LoadAv", number("LoadAvg", "{:.3f}".format), 6, absent="[????]")
@@ -119,8 +126,8 @@ def claimed() -> View:
         _text("RemoteUser", "RemoteUser", -20),
         _text("ClientMachine", "ClientMachine", -16),
     ]
-    sums = [("Machines", 8, _one), *_SPEEDS, ("AvgLoadAvg", 12, _attribute("LoadAvg"))]
-    totals = Totals(_arch_and_system, sums, ("Mips", "KFlops"))
+    sums = [("Machines", 8, _ONE), *_SPEEDS, ("AvgLoadAvg", 12, _attribute("LoadAvg"))]
+    totals = Totals(_arch_and_system, sums)
     return View("Machine", Table(columns), totals, 'State == "Claimed"')
 
 
@@ -136,13 +143,13 @@ def server() -> View:
         _integer("KFlops   ", "KFlops", 9, "[???????]"),
     ]
     sums = [
-        ("Machines", 8, _one),
+        ("Machines", 8, _ONE),
         ("Avail", 5, _in_state("Claimed", "Unclaimed")),
         ("Memory", 11, _attribute("Memory")),
         ("Disk", 11, _attribute("Disk")),
         *((heading, 11, amount) for heading, _, amount in _SPEEDS),
     ]
-    return View("Machine", Table(columns), Totals(_arch_and_system, sums, ("State",)))
+    return View("Machine", Table(columns), Totals(_arch_and_system, sums))
 
 
 def state() -> View:

@@ -31,7 +31,9 @@ def _hours(seconds: float) -> str:
 
 
 def _moment(seconds: float) -> str:
-    return time.strftime("%_m/%d/%Y %H:%M", time.localtime(seconds)) if seconds > 0 else ""
+    return (
+        time.strftime("%_m/%d/%Y %H:%M", time.localtime(seconds)) if 0 < seconds < units.LATEST_DATE else ""
+    )
 
 
 def _bound(value: float) -> str:
