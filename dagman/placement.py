@@ -15,9 +15,10 @@ from .effects import SubmitNode
 MAX_PARENT_NAMES_CHARS = 2000
 MOST_DESCRIPTIONS_KEPT = 1000
 SUBMITTED_BY_DAGMAN = 1
+ACCOUNTING = {"accounting_group": "AcctGroup", "accounting_group_user": "AcctGroupUser"}
+"""What nodes take from their DAG's job: each command, and the attribute that has its value."""
 
 _BATCH = ("JobBatchName", "JobBatchId")
-_ACCOUNTING = {"accounting_group": "AcctGroup", "accounting_group_user": "AcctGroupUser"}
 
 
 class Placer:
@@ -38,7 +39,7 @@ class Placer:
         self._records_retry = "retry" in map(str.lower, config[settings.DAGMAN_NODE_RECORD_INFO])
         self._after = {"log": ""} if config[settings.DAGMAN_SUPPRESS_JOB_LOGS] else {}
         self._before: dict[str, object] = {
-            command: own[name] for command, name in _ACCOUNTING.items() if name in own
+            command: own[name] for command, name in ACCOUNTING.items() if name in own
         }
         self._batch = own.project(_BATCH).to_wire()
         self._defaults = own.project(config[settings.DAGMAN_INHERIT_ATTRS]).to_wire() | self._batch
@@ -76,6 +77,9 @@ class Placer:
             shared["DAGManNodeRetry"] = order.try_number
         return ClusterAds(cluster, shared, jobs)
 
+    def priority_of(self, node: Node) -> int:
+        return self._priority + node.priority
+
     def _macros(self, order: SubmitNode, parents: str) -> tuple[dict[str, object], dict[str, object]]:
         """Those that are read before the description, and after it."""
         node = order.node
@@ -90,12 +94,11 @@ class Placer:
         }
         after: dict[str, object] = {**self._after}
         is_inline = node.inline is not None  # As in HTCondor, the DAG's values win over such a description's.
-        if priority := self._priority + node.priority:
+        if priority := self.priority_of(node):
             (after if is_inline else before)["priority"] = priority
         for name, value, append in node.variables.values():
-            (after if (self._append_vars or is_inline if append is None else append) else before)[name] = (
-                value
-            )
+            is_appended = self._append_vars or is_inline if append is None else append
+            (after if is_appended else before)[name] = value
         return before, after
 
     def _context(self, folder: str, granted: ClustersGranted) -> Context:
@@ -134,7 +137,7 @@ class Placer:
         if order.cluster is not None:  # It may be running, so its files must stay as they are.
             return Description.read(RunFiles([node.source], options, node.folder).description)
         options = options._replace(
-            force=options.force and not order.try_number, priority=self._priority + node.priority or None
+            force=options.force and not order.try_number, priority=self.priority_of(node) or None
         )
         prepared = prepare([node.source], options, self._config, node.folder)
         return Description.parse(prepared.text, prepared.path)

@@ -3,15 +3,13 @@
 Scripts are not run: a POST script gives the status of its node's jobs, and any other succeeds, at once.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from signal import SIGUSR1
 from typing import cast
 
-from ..classads import ClassAd, parse
+from ..classads import ClassAd, ParseError, parse
 from ..client.pool import Pool
-from ..config import Config
 from ..config.errors import UserError
 from ..daemons.schedd.effects import SpawnLocal
 from ..daemons.schedd.queries import with_ads
@@ -20,12 +18,11 @@ from ..daemons.startd.effects import News
 from ..dagman import effects as fx
 from ..dagman.core import Dagman
 from ..dagman.limits import Limits
-from ..dagman.placement import Placer
+from ..dagman.placement import ACCOUNTING, Placer
 from ..dagman.recovery import catch_up, nodes_of
 from ..dagman.tasks import State
 from ..jobs.dag import history
 from ..jobs.dag.files import RunFiles
-from ..jobs.dag.graph import Dag
 from ..jobs.dag.options import DagOptions
 from ..jobs.dag.parser import read_dag
 from ..jobs.events import JobEvent, format_event, parse_events
@@ -34,9 +31,10 @@ from ..protocol import requests as ask
 from ..protocol.message import WHOLE_CLUSTER, Failure, JobId, Message, Refusal, WireAd
 from .agenda import Alarm
 from .hosts import ScheddHost
-from .process import Process, Stage, give_runtimes
+from .process import LINEAGE, Process, Stage, give_runtimes
 
 FILE, FOLDER, DEFAULT_RUNTIME = "SimulatedDag", "SimulatedDagFolder", "SimulatedDefaultRuntime"
+_PRIORITY = "SimulatedDagPriority"
 
 
 def local_process(schedd: ScheddHost, order: SpawnLocal, report: Callable[[News], None]) -> Process:
@@ -48,50 +46,25 @@ def is_dag(ad: WireAd | ClassAd) -> bool:
 
 
 def dag_job(path: str, folder: str, runtime_s: int | None) -> WireAd:
-    """The ad of a DAG's own job. `runtime_s` is for the nodes' jobs that give none."""
-    attributes = {name: parse(text, old=True) for name, text in _read(path, folder).job_attributes.items()}
+    """The ad of a DAG's own job. `runtime_s` is for the nodes' jobs that give none. Raises UserError."""
+    texts = read_dag([path], folder=folder).job_attributes
+    try:
+        attributes = {name: parse(text, old=True) for name, text in texts.items()}
+    except ParseError as error:
+        raise UserError(f"{path}: a SET_JOB_ATTR value is no expression: {error}") from None
     own = {FILE: path, FOLDER: folder, "JobUniverse": int(Universe.SCHEDULER), "JobStatus": int(Status.IDLE)}
     own["RemoveKillSig"] = "SIGUSR1"
     return ClassAd(attributes | own | ({} if runtime_s is None else {DEFAULT_RUNTIME: runtime_s})).to_wire()
-
-
-def check_dag(
-    path: str, folder: str, config: Config, runtime_s: int | None, within: Sequence[str] = ()
-) -> list[str]:
-    """Try each description once, and give the warnings. Raises UserError."""
-    dag, whole_path = _read(path, folder), os.path.realpath(os.path.join(folder, path))
-    if whole_path in within:
-        raise UserError(f"{path} is a sub-DAG of itself, and only a script could end that.")
-    placer, warnings = (
-        Placer(config, DagOptions(), ClassAd(), os.devnull, touch_files=False),
-        list(dag.warnings),
-    )
-    granted = ask.ClustersGranted(1, 0.0, "nobody", "", "")
-    for node in {
-        (node.folder, node.source, node.inline): node for node in dag.nodes.values() if not node.noop
-    }.values():
-        if node.is_subdag:
-            warnings += check_dag(node.source, node.folder, config, runtime_s, [*within, whole_path])
-        else:
-            ads = placer.ads(fx.SubmitNode(node, 0, 0, 0), 1, granted)
-            give_runtimes(f"{node.where}: node {node.name}", ads.shared, ads.procs, runtime_s)
-    if any(node.scripts for node in dag.nodes.values()):
-        warnings.append(f"{path}: scripts are not run. POST gives its jobs' status, and the others succeed.")
-    return warnings + placer.warnings
-
-
-def _read(path: str, folder: str) -> Dag:
-    return read_dag([path], folder=folder)
 
 
 class DagRun(Process):
     host: ScheddHost
 
     def prepare(self) -> Failure | None:
-        job, options = self.job, DagOptions()
+        job, options = self.job, DagOptions(priority=self.job.get(_PRIORITY))
         self.path, self.owner = job[FILE], job["Owner"]
         try:
-            dag = _read(self.path, job[FOLDER])
+            dag = read_dag([self.path], folder=job[FOLDER])
             config = RunFiles([self.path], options, job[FOLDER]).own_config(dag, self.host.config)
             self._core = Dagman(dag, Limits.of(config, options), self.run.cluster)
         except UserError as error:
@@ -128,10 +101,11 @@ class DagRun(Process):
 
     def unsubmitted(self) -> Iterator[tuple[str, str]]:
         """The nodes that never had jobs, each with the reason."""
-        for task in self._core.tasks:
+        tried = self._history().nodes
+        for task in (task for task in self._core.tasks if not task.node.noop):
             if task.state is State.FUTILE:
                 yield task.node.name, "A node that it depends on failed."
-            elif task.state in (State.NOT_READY, State.READY) and not task.try_number:
+            elif task.state in (State.NOT_READY, State.READY) and task.node.name not in tried:
                 over = self._core.exit_code is not None
                 yield task.node.name, "The DAG ended first." if over else "It waits for nodes that never end."
             elif task.state is State.ERROR and task.status == history.SUBMIT_FAILED:
@@ -144,9 +118,11 @@ class DagRun(Process):
         elif news:
             self._ask(ask.AwaitLogs(), self._begin)
 
+    def _history(self) -> history.History:
+        return history.History(parse_events(self.host.disk.logs[self._log].decode()))
+
     def _begin(self, _: Message) -> None:
-        past = history.History(parse_events(self.host.disk.logs[self._log].decode()))
-        catch_up(past, cast(Pool, _Lookup(self.host)), self._log)
+        catch_up(past := self._history(), cast(Pool, _Lookup(self.host)), self._log)
         self._answer(fx.Begin(past))
 
     def _answer(self, event: fx.Event) -> None:
@@ -194,10 +170,16 @@ class DagRun(Process):
     def _ads(self, order: fx.SubmitNode, cluster: int, granted: ask.ClustersGranted) -> ask.ClusterAds:
         node, runtime_s = order.node, self.job.get(DEFAULT_RUNTIME)
         if node.is_subdag:
-            own = {"DAGManNodesLog": self._log, "DAGNodeName": node.name}
-            return ask.ClusterAds(cluster, dag_job(node.source, node.folder, runtime_s) | own, [{}])
-        ads = self._placer.ads(order, cluster, granted)
-        give_runtimes(node.source, ads.shared, ads.procs, runtime_s)
+            shared = self.job.project(ACCOUNTING.values()).to_wire() | dag_job(
+                node.source, node.folder, runtime_s
+            )
+            shared |= {"DAGManNodesLog": self._log, "DAGNodeName": node.name}
+            shared[_PRIORITY] = self._placer.priority_of(node)
+            ads = ask.ClusterAds(cluster, shared, [{}])
+        else:
+            ads = self._placer.ads(order, cluster, granted)
+            give_runtimes(node.source, ads.shared, ads.procs, runtime_s)
+        ads.shared[LINEAGE] = f"{self.job.get(LINEAGE, self.run.cluster)}/{node.name}"
         return ads
 
     def _on_submitted(self, order: fx.SubmitNode, ads: ask.ClusterAds, answer: Message) -> None:

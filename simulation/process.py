@@ -24,6 +24,8 @@ EXIT_CODE = "SimulatedExitCode"
 CHECKPOINT_INTERVAL = "SimulatedCheckpointInterval"
 VACATE_TIME = "SimulatedVacateTime"
 MEMORY = "SimulatedMemory"
+LINEAGE = "SimulatedLineage"
+"""Names a cluster by its submission and DAG nodes. Beside a DAG, its id depends on the policy."""
 
 LARGEST_NUMBER = 10 * 366 * 86_400
 """As seconds, ten years."""
@@ -168,7 +170,7 @@ class Process:
         """A job draws the same random numbers under any policy, so that a comparison is fair."""
         value = self.job.get(name, UNDEFINED)
         if isinstance(value, Expr):
-            who = self.run if each_run else (self.job.get("DAGNodeName") or self.run.cluster, self.run.proc)
+            who = self.run if each_run else (self.job.get(LINEAGE, self.run.cluster), self.run.proc)
             random.seed(f"{self.host.around.seed} {name} {who}")
             value = value.evaluate(self.job, self.slot, self.host.time)
         return default if value is UNDEFINED and default is not None else _checked(name, value)

@@ -1,5 +1,6 @@
 """The files that a user names, as batches of jobs. Nothing is written, and no job's own files need exist."""
 
+import os
 import re
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
@@ -11,9 +12,10 @@ from ...config.errors import UserError
 from ...config.timezone import zone_of
 from ...jobs.submit import Context, Description, expand
 from ...protocol.message import WireAd
-from ..dags import check_dag, dag_job
-from ..process import LARGEST_NUMBER, give_runtimes
+from ..dags import dag_job
+from ..process import LARGEST_NUMBER, LINEAGE, give_runtimes
 from .batch import Batch
+from .dag_check import check_dag
 from .history import History, read_history
 
 OWNER = "SimulatedOwner"
@@ -51,6 +53,8 @@ def read_workload(
         else:
             _add_description(workload, path, context, runtime_s)
     workload.batches.sort(key=lambda batch: batch.after_s)
+    for number, batch in enumerate(workload.batches, 1):
+        batch.shared[LINEAGE] = number
     return workload
 
 
@@ -66,6 +70,10 @@ def _kind_of(path: str) -> str:
             head = file.read(_SNIFFED_CHARS)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if not os.path.isfile(path):
+        raise UserError(
+            f"{path} is not a regular file, and must be read twice.", hint="Save it in one first."
+        )
     if path.lower().endswith(".dag") or (_DAG.search(head) and not _QUEUE.search(head)):
         return "dag"
     return "history" if _DUMP.search(head) and not _QUEUE.search(head) else "description"

@@ -179,6 +179,42 @@ def test_the_seed_decides_and_both_policies_draw_the_same(desk):
     assert re.search(r"Pool +1 node, 2 cores +1 node, 5 cores", desk.printed(*arguments))
 
 
+def test_ids_that_differ_between_policies_change_no_runtime(desk):
+    desk.pool(folder="larger", cores=5)
+    desk.job("+SimulatedRuntime = 1000 + random(1000)\nqueue")
+    desk.write("inner.dag", "JOB x job.sub\nJOB y job.sub\nPARENT x CHILD y")
+    desk.write("outer.dag", "".join(f"SUBDAG EXTERNAL s{n} inner.dag\n" for n in range(4)))
+    late = desk.job("+SimulatedRuntime = random(1000)\n+SimulatedArrival = 2001\nqueue", "late.sub")
+    desk.figures("outer.dag", late, "--compare", "larger")
+    runtimes = {"pool": set(), "larger": set()}
+    for start in desk.starts:
+        runtimes[start["config"]].add(round(float(start["ended_s"]) - float(start["began_s"])))
+    assert runtimes["pool"] == runtimes["larger"]
+    assert len(runtimes["pool"]) == 9
+
+
+def test_a_sub_dag_takes_its_group_and_priority_from_above(desk):
+    desk.job("+SimulatedRuntime = JobPrio\nqueue")
+    desk.write("inner.dag", "JOB x job.sub\nPRIORITY x 2")
+    text = 'SUBDAG EXTERNAL s inner.dag\nPRIORITY s 40\nSET_JOB_ATTR AcctGroup = "lab"'
+    figures = desk.figures(desk.write("outer.dag", text + '\nSET_JOB_ATTR AcctGroupUser = "ada"'))
+    assert (figures["makespan_s"], figures["users"][0]["name"]) == (42, "lab.ada")
+
+
+def test_only_nodes_that_had_jobs_to_submit_count_as_never_run(desk):
+    desk.job("+SimulatedExitCode = 1\n+SimulatedRuntime = $(seconds:60)\nqueue")
+    text = """
+        SERVICE stopped job.sub
+        VARS stopped seconds="999"
+        JOB fails job.sub
+        JOB done absent.sub DONE
+        JOB noop absent.sub NOOP
+        PARENT fails CHILD noop
+        """
+    figures = desk.figures(desk.write("x.dag", text))
+    assert [figures[key] for key in ("completed", "unfinished", "never_ran")] == [1, 1, 0]
+
+
 def test_a_dag_runs_in_order_and_writes_nothing(desk):
     desk.job("+SimulatedExitCode = $(code:0)\nqueue")
     desk.write("inner.dag", "JOB x job.sub\nJOB y job.sub\nPARENT x CHILD y")
@@ -287,6 +323,10 @@ MISTAKES = {
         "node n does",
     ),
     "a DAG within itself": ({"x.dag": "SUBDAG EXTERNAL n x.dag"}, ["x.dag"], "sub-DAG of itself"),
+    "a DAG's bad attribute": ({"x.dag": "SET_JOB_ATTR A = ("}, ["x.dag"], "SET_JOB_ATTR"),
+    "a DAG with no configuration": ({"x.dag": "CONFIG absent.conf"}, ["x.dag"], "absent.conf"),
+    "a device or a pipe": ({}, ["/dev/null"], "not a regular file"),
+    "no time": ({}, ["job.sub", "--for", "0"], "--for 0"),
     "no file": ({}, ["absent.sub"], "Cannot read absent.sub"),
     "an empty file": ({"x.sub": ""}, ["x.sub"], "no jobs queued"),
     "machines for jobs": ({"x": 'MyType = "Machine"'}, ["x"], "after --machines"),

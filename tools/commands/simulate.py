@@ -1,10 +1,8 @@
 """See what a pool would do with some jobs, in seconds and without running any."""
 
 import argparse
-import csv
-import io
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
@@ -18,6 +16,7 @@ from ...simulation.forecast.page import page
 from ...simulation.forecast.playing import Played, play
 from ...simulation.forecast.pools import read_blueprint, warnings_of
 from ...simulation.forecast.summary import Summary, summarize
+from ...simulation.forecast.trace import trace
 from ...simulation.forecast.workload import read_workload
 from ._pool import warn
 
@@ -39,7 +38,7 @@ def run(arguments: list[str]) -> int:
     if options.report:
         _write(options.report, page(runs))
     if options.trace:
-        _write(options.trace, _trace(runs))
+        _write(options.trace, trace(runs))
     return 0
 
 
@@ -71,7 +70,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def _simulate(options: argparse.Namespace) -> list[tuple[Played, Summary]]:
     tick_s = max(1, _read("--tick", options.tick, read_span) or 0)
-    span_s = _read("--for", options.span, read_span) or NEVER
+    span_s = _read("--for", options.span, read_span)
+    if span_s == 0:
+        raise UserError(
+            "--for 0 leaves no time for anything to happen.", hint="Leave it out to play to the end."
+        )
     runtime_s = _read("--runtime", options.runtime, read_span)
     folders = [options.config, options.compare] if options.compare else [options.config]
     blueprints = [read_blueprint(folder, options.machines, tick_s) for folder in folders]
@@ -84,7 +87,7 @@ def _simulate(options: argparse.Namespace) -> list[tuple[Played, Summary]]:
         start, warnings = workload.start, dict.fromkeys(warnings_of(blueprint) + workload.warnings)
         warn(warning for warning in warnings if warning not in warned)
         warned.update(warnings)
-        played = play(blueprint, workload, options.seed, tick_s, span_s)
+        played = play(blueprint, workload, options.seed, tick_s, span_s or NEVER)
         runs.append((played, summarize(played, folder or options.machines or "this machine", options.seed)))
     return runs
 
@@ -94,26 +97,6 @@ def _read(flag: str, given: str | None, reader: Callable[[str], T]) -> T | None:
         return None if given is None else reader(given)
     except ValueError as error:
         raise UserError(f"{flag}: {error}") from None
-
-
-def _trace(runs: Sequence[tuple[Played, Summary]]) -> str:
-    table = csv.writer(out := io.StringIO(), lineterminator="\n")
-    table.writerow(["config", "job", "user", "slot", "cores", "submitted_s", "began_s", "ended_s", "ending"])
-    for played, summary in runs:
-        for start in played.starts:
-            times = (f"{at_s:.2f}" for at_s in (start.job.submitted_s, start.began_s, start.ended_s))
-            table.writerow(
-                [
-                    summary.config,
-                    start.job.name,
-                    start.job.user,
-                    start.slot,
-                    start.cores,
-                    *times,
-                    start.ending,
-                ]
-            )
-    return out.getvalue()
 
 
 def _write(path: str, content: str) -> None:

@@ -1,0 +1,23 @@
+"""Every start of some runs, as CSV."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+from .playing import Played
+from .summary import Summary
+
+_HEADS = ("config", "job", "user", "slot", "cores", "submitted_s", "began_s", "ended_s", "ending")
+
+
+def trace(runs: Sequence[tuple[Played, Summary]]) -> str:
+    table = csv.writer(out := io.StringIO(), lineterminator="\n")
+    table.writerow(_HEADS)
+    for played, summary in runs:
+        for start in played.starts:
+            job = start.job
+            times = (f"{at_s:.2f}" for at_s in (job.submitted_s, start.began_s, start.ended_s))
+            table.writerow(
+                [summary.config, job.name, job.user, start.slot, start.cores, *times, start.ending]
+            )
+    return out.getvalue()
