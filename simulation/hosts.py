@@ -69,6 +69,8 @@ class ScheddHost(Daemon):
         self.store = Store(":memory:", config[MAX_HISTORY_JOBS])
         self.disk = Disk(self)
         self.processes: dict[RunId, Process] = {}
+        self.may_crash = True
+        """If not, nothing will read a queued job's record back, and a change to one alone is not stored."""
         self._spawn = spawn
 
     def load(self) -> Schedd:
@@ -76,7 +78,8 @@ class ScheddHost(Daemon):
 
     def perform(self, action: Action) -> None:
         if isinstance(action, Commit):
-            self.store.commit(action)
+            if self.may_crash or action.clusters or action.departures:
+                self.store.commit(action)
             self.around.observer.on_commit(action)
         elif isinstance(action, SpawnLocal):
             self.processes[action.run] = self._spawn(self, action, self._report)

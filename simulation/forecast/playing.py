@@ -10,8 +10,8 @@ from ...daemons.schedd.dependencies import has_succeeded
 from ...daemons.schedd.records import ClusterRecord, Commit
 from ...jobs.status import FINAL
 from ...protocol import requests as ask
-from ...protocol.addresses import name_of
-from ...protocol.core import NEVER
+from ...protocol.addresses import COLLECTOR, name_of
+from ...protocol.core import NEVER, Lost
 from ...protocol.message import JobId, Message, Refusal, WireAd
 from ..agenda import Agenda
 from ..dags import DagRun, is_dag
@@ -65,7 +65,9 @@ class _Player(Recorder):
         self._dags: dict[int, DagRun] = {}
 
     def play(self, span_s: float) -> Played:
+        self.world.schedd.may_crash = False
         self.world.start()
+        self.world.schedd.post(Lost(COLLECTOR))  # It then keeps no ad there, which nobody would read.
         self._agenda.run_until(0.0)
         for batch in self._workload.batches:
             self._agenda.at(batch.after_s, partial(self._ask_for_id, batch))

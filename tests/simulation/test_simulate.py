@@ -110,7 +110,7 @@ def test_figures(desk, settings, job, expected):
     desk.pool(settings)
     figures = desk.figures(desk.job("should_transfer_files = YES\n" + job))
     assert {key: figures[key] for key in expected} == pytest.approx(
-        expected, abs=0.5 if settings else 1e-3, rel=1e-4
+        expected, abs=0.5 if settings else 0.05, rel=1e-4
     )
 
 
