@@ -18,11 +18,12 @@ AnyPath = str | os.PathLike[str]
 @contextmanager
 def folder_config(folder: AnyPath) -> Iterator[Config]:
     """The configuration that `roost up --config FOLDER` would have."""
+    from ..config.replacing import replace_file
     from ..daemons.master import home
 
     home.check_folder(folder := os.path.abspath(folder))
     with tempfile.TemporaryDirectory(prefix="roost-") as pool_dir:
-        home.write_file(home.config_path(pool_dir), home.main_config(folder))
+        replace_file(home.config_path(pool_dir), os.fsencode(home.main_config(folder)), durable=False)
         yield load(home.config_path(pool_dir))
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from ..config import Config, layout, load
 from ..config.errors import UserError
 from ..config.nodes import SUFFIX, added_nodes_dir, check_host
+from ..config.replacing import replace_file
 from ..config.settings import pool
 from ..daemons.master import control, home, pidfiles
 from ..daemons.master.control import Report, Standing, Verb
@@ -122,7 +123,7 @@ class PersonalPool:
             raise UserError(f"The pool already has a node named {host}.")
         path = self._added_node_path(host)
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        home.write_file(path, settings)
+        replace_file(path, os.fsencode(settings))
         try:
             report = control.order(self.dir, "start", [pidfiles.title("startd", host)])
             node = self.select("startd", [host])

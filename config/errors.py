@@ -19,6 +19,12 @@ class UserError(Exception):
         return "\n".join(map(_shortened, text.split("\n")))
 
 
+def describe(error: OSError) -> str:
+    """The file and the cause, without Python's `[Errno 2]`."""
+    cause = error.strerror or str(error)
+    return f"{error.filename}: {cause}" if error.filename else cause
+
+
 def _shortened(line: str) -> str:
     """A message may quote a huge input, which would push the cause off the screen."""
     half = MAX_LINE_CHARS // 2

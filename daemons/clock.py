@@ -3,9 +3,9 @@
 import time
 from pathlib import Path
 
+from ..config.replacing import replace_file
 from ..protocol.bus import steady_time
 from ..protocol.core import Now
-from .durable import replace_file
 
 
 class PoolClock:

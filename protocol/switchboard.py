@@ -5,13 +5,13 @@ step the core as soon as it gives `Lost`, or what the core says for the old sess
 """
 
 from collections import Counter
-from heapq import heappop, heappush
 from itertools import count
 
 from msgspec import DecodeError, msgpack
 
 from .addresses import Address, login_of, role_of
 from .core import NEVER, Accepts, Connected, Event, Garbled, Heard, Lost, Received
+from .deadlines import Deadlines
 from .framing import MAX_MESSAGE_BYTES, Oversized
 from .link import Link, Packet
 from .message import Message
@@ -56,17 +56,12 @@ class Switchboard:
         self._dialled: set[Address] = set()
         self._stirred: dict[Address, None] = {}
         self._farewells: list[tuple[Address, Packet]] = []
-        self._look_at: dict[Address, float] = {}
-        self._agenda: list[tuple[float, Address]] = []
-        """A heap of the times in `_look_at`, among others that no longer count."""
+        self._looks: Deadlines[Address] = Deadlines()
 
     @property
     def wake_at(self) -> float:
         """When `expire` and `flush` are next due. It may be early, never late."""
-        agenda = self._agenda
-        while agenda and self._look_at.get(agenda[0][1]) != agenda[0][0]:
-            heappop(agenda)
-        return agenda[0][0] if agenda else NEVER
+        return self._looks.next_at
 
     def send(self, peer: Address, message: Message) -> None:
         link = self._links.get(peer)
@@ -74,7 +69,7 @@ class Switchboard:
             link.send(message)
             self._stirred[peer] = None
             if link.backlog_bytes > MAX_BACKLOG_BYTES:
-                self._look_by(-NEVER, peer)
+                self._looks.set_by(peer, -NEVER)
 
     def dial(self, peer: Address, now: float) -> None:
         self._dialled.add(peer)
@@ -122,9 +117,7 @@ class Switchboard:
     def expire(self, now: float) -> list[Event]:
         """End the sessions of peers that are silent or do not read. Call `flush` after it."""
         events: list[Event] = []
-        while self.wake_at <= now:
-            _, peer = heappop(self._agenda)
-            del self._look_at[peer]
+        for peer in self._looks.take_due(now):
             link = self._links[peer]
             if now >= link.heard_at + self._patience_s or link.backlog_bytes > MAX_BACKLOG_BYTES:
                 events += self._lose(peer, now)
@@ -159,12 +152,7 @@ class Switchboard:
         return events
 
     def _watch(self, peer: Address, link: Link) -> None:
-        self._look_by(min(link.due_at(peer in self._dialled), link.heard_at + self._patience_s), peer)
-
-    def _look_by(self, at: float, peer: Address) -> None:
-        if at < self._look_at.get(peer, NEVER):
-            self._look_at[peer] = at
-            heappush(self._agenda, (at, peer))
+        self._looks.set_by(peer, min(link.due_at(peer in self._dialled), link.heard_at + self._patience_s))
 
     def _open(self, peer: Address, peer_epoch: int, now: float) -> Link:
         link = self._links[peer] = Link(next(self._epochs), peer_epoch, self._window_bytes, now)
@@ -173,7 +161,7 @@ class Switchboard:
 
     def _close(self, peer: Address, now: float) -> None:
         del self._links[peer]
-        self._look_at.pop(peer, None)
+        self._looks.cancel(peer)
         login = login_of(peer)
         self._links_of_login[login] -= 1
         if not self._links_of_login[login]:

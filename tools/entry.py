@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from ..config.errors import UserError
+from ..config.errors import UserError, describe
 
 INTERRUPTED = 130
 READER_GONE = 141
@@ -30,8 +30,7 @@ def command(run: Callable[[list[str]], int]) -> Callable[[], int]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return READER_GONE
         except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            print(f"ERROR: {where}{error.strerror or error}", file=sys.stderr)
+            print(f"ERROR: {describe(error)}", file=sys.stderr)
             return 1
         finally:
             gc.freeze()  # Spares the interpreter a last full collection.

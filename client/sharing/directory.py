@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...config.errors import UserError
+from ...config.replacing import replace_file
 from ...daemons.master import home
 from ...daemons.mosquitto.folder import write_secret
 
@@ -40,7 +41,7 @@ def write_config(pool_dir: Path, command: str, settings: Mapping[str, object], *
     lines = [f"{name} = {value}" for name, value in {"SHARED_POOL": "true", **settings}.items()]
     lines += [f"include : {path}" for path in includes]
     lines += [f"include ifexist : $(CONFIG_ROOT)/{OWN_SETTINGS}", ""]
-    home.write_file(home.config_path(str(pool_dir)), heading(command) + "\n".join(lines))
+    replace_file(home.config_path(str(pool_dir)), (heading(command) + "\n".join(lines)).encode())
 
 
 def logins_dir(pool_dir: Path) -> Path:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ...config import load
 from ...config.errors import UserError
+from ...config.replacing import replace_file
 from ...config.text import read_text
 from ...daemons.master import home
 from ...daemons.mosquitto.certificates import AUTHORITY
@@ -53,7 +54,7 @@ def _install(pool_dir: Path, invitation: Invitation) -> None:
     for path in directory.logins_dir(pool_dir).glob(f"{invitation.role}.*"):
         if path.name != invitation.login and path.stat().st_uid == uid:
             path.unlink()
-    home.write_file(str(pool_dir / AUTHORITY), invitation.authority)
+    replace_file(pool_dir / AUTHORITY, invitation.authority.encode())
     settings = {str(name): value for name, value in invitation.settings.items()}
     settings |= {"BROKER_CA_FILE": f"$(CONFIG_ROOT)/{AUTHORITY}", "DAEMON_LIST": "MASTER"}
     daemons = _daemons(pool_dir)

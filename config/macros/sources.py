@@ -3,6 +3,7 @@
 import os
 import time
 
+from ..replacing import replace_file
 from ..text import BLOCK_CHARS, MAX_FILE_CHARS, read_text
 from .functions import MacroError
 
@@ -28,10 +29,7 @@ def read_cached(source: str, cache: str, cwd: str | None = None) -> str:
     """The text of `cache`, which is filled from the source if it does not exist."""
     cache = os.path.join(cwd or "", cache)
     if not os.path.exists(cache):
-        text = read_source(source, cwd)
-        with open(partial := f"{cache}.{os.getpid()}", "w", encoding="utf-8") as file:
-            file.write(text)
-        os.replace(partial, cache)
+        replace_file(cache, read_source(source, cwd).encode())
     return read_text(cache)
 
 

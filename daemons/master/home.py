@@ -9,6 +9,7 @@ from ...config import Config, layout
 from ...config.errors import UserError
 from ...config.loading import CONFIG_FILE, default_path
 from ...config.predefined import default_pool_dir
+from ...config.replacing import replace_file
 from ...config.settings import sharing
 from ...config.text import read_text
 
@@ -68,30 +69,22 @@ def configured(pool_dir: str, folder: str | None) -> Iterator[None]:
             f"{path} was not written by `roost up`, and --config would replace it.",
             hint="Leave out --config to use that file, or choose another --dir.",
         )
-    write_file(path, main_config(folder))
+    replace_file(path, os.fsencode(main_config(folder)))
     try:
         yield
     except BaseException:
         if old is None:
             os.unlink(path)
         else:
-            write_file(path, old)
+            replace_file(path, old.encode())
         raise
-
-
-def write_file(path: str, text: str, mode: int = 0o644) -> None:
-    """Readers see the old text or the new, never a part."""
-    draft = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.new")
-    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(text)
-    os.replace(draft, path)
 
 
 def ensure_secret(config: Config, login: str) -> None:
     path = layout.secret_path(config, login)
     if not os.path.exists(path) or os.path.getsize(path) == 0:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        write_file(path, _new_secret(config, login) + "\n", 0o600)
+        replace_file(path, f"{_new_secret(config, login)}\n".encode(), 0o600, durable=False)
 
 
 def _new_secret(config: Config, login: str) -> str:
@@ -111,5 +104,5 @@ def bind_broker(config: Config) -> socket.socket:
     listener = listener or socket.create_server((_LOOPBACK, 0), backlog=socket.SOMAXCONN)
     path = layout.broker_url_path(config)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    write_file(path, f"mqtt://{_LOOPBACK}:{listener.getsockname()[1]}\n")
+    replace_file(path, f"mqtt://{_LOOPBACK}:{listener.getsockname()[1]}\n".encode(), durable=False)
     return listener

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ...config import layout
-from ...config.errors import UserError
+from ...config.errors import UserError, describe
 from ...config.settings import pool
 from ..subreaper import become_subreaper
 from . import children, control, home, pidfiles, preload
@@ -72,7 +72,9 @@ def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
     except (UserError, OSError) as error:
         if not unsent:
             raise
-        send(error if isinstance(error, UserError) else UserError(f"Cannot start the pool: {error}"))
+        send(
+            error if isinstance(error, UserError) else UserError(f"Cannot start the pool: {describe(error)}.")
+        )
 
 
 def _send_output_to(path: str) -> None:

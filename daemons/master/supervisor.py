@@ -19,7 +19,7 @@ import structlog
 
 from ...classads.site import use_settings
 from ...config import Config, layout, load
-from ...config.errors import UserError
+from ...config.errors import UserError, describe
 from ...config.settings import pool
 from ..execution.tags import sweep
 from ..logs import trim_output
@@ -154,7 +154,7 @@ class Supervisor:
             self._warnings = check_plan(plan)
             self._follow(plan)
         except OSError as error:
-            raise UserError(f"{error.filename}: {error.strerror}.") from None
+            raise UserError(f"{describe(error)}.") from None
 
     def _report(self) -> Report:
         daemons = [Standing(*d.process, d.wanted, d.failures) for d in self._daemons.values() if d.recipe]

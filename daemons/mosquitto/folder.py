@@ -3,13 +3,13 @@
 import fcntl
 import os
 import pwd
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ...config import Config
 from ...config.errors import UserError
+from ...config.replacing import replace_file
 from ...config.settings import pool
 
 ACCOUNT = "mosquitto"
@@ -30,16 +30,7 @@ def broker_account() -> pwd.struct_passwd:
 
 def write_secret(path: Path, text: str, uid: int, gid: int) -> None:
     """Replace a file, whole and durably, with one that only this account can read."""
-    with tempfile.NamedTemporaryFile(
-        "w", encoding="utf-8", dir=path.parent, prefix=".", delete=False
-    ) as file:
-        os.fchown(file.fileno(), uid, gid)
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, path)
-    with _opened(path.parent) as folder:
-        os.fsync(folder)
+    replace_file(path, text.encode(), 0o600, owner=(uid, gid))
 
 
 class Folder:
@@ -62,15 +53,9 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with _opened(self.path) as descriptor:
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
-
-
-@contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        finally:
+            os.close(descriptor)

@@ -5,9 +5,9 @@ from pathlib import Path
 import msgspec
 
 from ...config.errors import UserError
+from ...config.replacing import replace_file
 from ...matching.negotiation.ledger import History
 from ...protocol.core import Action
-from ..durable import replace_file
 
 FORMAT = 1
 

@@ -11,9 +11,9 @@ import structlog
 from msgspec import DecodeError, Raw, msgpack
 
 from ...config.errors import UserError
+from ...config.replacing import replace_file
 from ...protocol.addresses import Address
 from ...protocol.claims import RunEnded
-from ..durable import replace_file
 from .effects import RunKey
 
 FORMAT_VERSION = 1

@@ -1,52 +1,38 @@
 """What the parts of the core share during a step: the time, the actions so far, and the timers."""
 
-import heapq
 from collections.abc import Callable, Hashable
-from itertools import count
 
-from ...protocol.core import NEVER, Action, Now
+from ...protocol.core import Action, Now
+from ...protocol.deadlines import Deadlines
 
 
 class Turn:
     def __init__(self) -> None:
         self.now = Now(0.0, 0.0)
         self.actions: list[Action] = []
-        self._timers: dict[Hashable, tuple[int, float, Callable[[], None]]] = {}
-        self._heap: list[tuple[float, int, Hashable]] = []
-        self._serials = count()
+        self._deadlines: Deadlines[Hashable] = Deadlines()
+        self._callbacks: dict[Hashable, Callable[[], None]] = {}
 
     def at(self, steady: float, name: Hashable, callback: Callable[[], None]) -> None:
         """Set a timer, in place of any other of this name."""
-        if steady == NEVER:
-            self.cancel(name)
-            return
-        serial = next(self._serials)
-        self._timers[name] = serial, steady, callback
-        heapq.heappush(self._heap, (steady, serial, name))
-        if len(self._heap) > 2 * len(self._timers) + 64:
-            self._heap = sorted(filter(self._is_live, self._heap))
+        self._deadlines.set(name, steady)
+        self._callbacks[name] = callback
 
     def after(self, wait_s: float, name: Hashable, callback: Callable[[], None]) -> None:
         self.at(self.now.steady + wait_s, name, callback)
 
     def due_at(self, name: Hashable) -> float:
-        return self._timers[name][1] if name in self._timers else NEVER
+        return self._deadlines.due_at(name)
 
     def cancel(self, name: Hashable) -> None:
-        self._timers.pop(name, None)
+        if self._callbacks.pop(name, None):
+            self._deadlines.cancel(name)
 
     @property
     def wake_at(self) -> float:
-        while self._heap and not self._is_live(self._heap[0]):
-            heapq.heappop(self._heap)
-        return self._heap[0][0] if self._heap else NEVER
+        return self._deadlines.next_at
 
     def ring(self) -> None:
         """Call back the timers that are due."""
-        while self.wake_at <= self.now.steady:
-            _, _, callback = self._timers.pop(heapq.heappop(self._heap)[2])
-            callback()
-
-    def _is_live(self, entry: tuple[float, int, Hashable]) -> bool:
-        timer = self._timers.get(entry[2])
-        return timer is not None and timer[0] == entry[1]
+        for name in self._deadlines.take_due(self.now.steady):
+            self._callbacks.pop(name)()
