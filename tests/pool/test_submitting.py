@@ -68,11 +68,11 @@ def test_jobs_whose_inputs_cannot_be_spooled_are_removed(pool):
 def test_a_command_runs_in_this_folder_with_its_words_and_environment_intact(pool):
     pool.write("data/in.txt", "from the folder\n")
     script = 'cat "$1"; shift; printf "<%s>" "$@" "$LAB"; exit 3'
-    words = ["$(Process)", 'it\'s "so"', "", "a\nqueue 9"]
+    words = ["$(Process)", "$$(date) $$$([1])", 'it\'s "so"', "", "a\nqueue 9"]
     command = ["sh", "-c", script, "sh", "data/in.txt", *words]
-    done = pool.run("roost", "submit", "--wait", "--", *command, env={"LAB": "x y"}, check=False)
+    done = pool.run("roost", "submit", "--wait", "--", *command, env={"LAB": "x $$(y)"}, check=False)
     assert done.returncode == 3
-    expected = "from the folder\n" + "".join(f"<{word}>" for word in [*words, "x y"])
+    expected = "from the folder\n" + "".join(f"<{word}>" for word in [*words, "x $$(y)"])
     assert pool.read(f"roost-{done.stdout.strip()}.out") == expected
 
 

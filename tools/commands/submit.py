@@ -6,7 +6,6 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING
 
 from ...client.pool import Pool
@@ -14,7 +13,7 @@ from ...client.submission import submit
 from ...config import load
 from ...config.errors import UserError
 from ...jobs.arguments import join_new, wrap
-from ...jobs.submit import MAX_JOBS, Description, expand
+from ...jobs.submit import MAX_JOBS, Context, Description, Submission, expand
 from ...jobs.submit.values import MIB, to_size
 from ...protocol.message import WHOLE_CLUSTER, JobId
 
@@ -42,8 +41,13 @@ def run(arguments: list[str]) -> int:
     indexes = None if options.array is None else array_indexes(options.array)
     description = describe(options)
     items = None if indexes is None else [{"index": index} for index in indexes]
+
+    def make_jobs(context: Context, cluster: int) -> Submission:
+        context.environment = {name: _kept_from_slot(value) for name, value in os.environ.items()}
+        return expand(description, context, cluster, count=1, items=items, warn_unused=False)
+
     with Pool(load(subsystem="SUBMIT")) as pool:
-        submission = submit(pool, partial(expand, description, count=1, items=items, warn_unused=False))
+        submission = submit(pool, make_jobs)
     for warning in submission.warnings:
         print(f"WARNING: {warning}", file=sys.stderr)
     cluster = submission.cluster["ClusterId"]
@@ -116,13 +120,20 @@ def describe(options: argparse.Namespace) -> Description:
         commands.update(transfer_input_files=files, preserve_relative_paths="true")
     # What the user typed is only text: a dollar sign in it starts no macro.
     literal = {
-        key: str(value).replace("$", "$(DOLLAR)") for key, value in commands.items() if value is not None
+        key: _kept_from_slot(str(value)).replace("$", "$(DOLLAR)")
+        for key, value in commands.items()
+        if value is not None
     }
     stem = "roost-$(Cluster).$(Process)"
     if options.array is not None:
         stem = "roost-$(Cluster).$(index)"
         literal["environment"] = f'"{INDEX_VARIABLE}=$(index)"'
     return Description.of({**literal, "output": f"{stem}.out", "error": f"{stem}.err"}, "roost submit")
+
+
+def _kept_from_slot(text: str) -> str:
+    """`$$(NAME)` would be filled in from the slot when the job starts."""
+    return text.replace("$$(", "$$(DOLLARDOLLAR)(")
 
 
 def _advice_for_missing(name: str) -> str:
