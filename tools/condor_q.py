@@ -73,7 +73,7 @@ _ROW_PER_JOB = ("nobatch", "io", *_STATUS_FILTERS)
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
-    printer = chosen_printer(options, of_jobs=True)
+    printer = chosen_printer(options, of_jobs=True, implied=("ClusterId", "ProcId"))
     if file := options.last("jobads", "userlog"):
         from .ad_files import SavedAds
 

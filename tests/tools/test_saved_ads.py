@@ -170,6 +170,21 @@ def test_print_format(q, tmp_path):
     assert q("-pr", "f.cpf") == "  ID    CMD      W ST\n   1.4  /bin/s ??? H \n   1.3  /bin/s 3.0 I \n"
 
 
+FORMATS = {
+    "SELECT NOTITLE NOSUMMARY\nCmd\nProcId": "Cmd        ProcId\n/bin/sleep 3     \n",
+    "SELECT BARE\nCmd \\\n  WIDTH 11": " /bin/sleep\n",
+    "SELECT NOHEADER NOTITLE\nSUMMARY STANDARD": (
+        "\nTotal for query: 1 jobs; 0 completed, 0 removed, 1 idle, 0 running, 0 held, 0 suspended\n\n"
+    ),
+}
+
+
+@pytest.mark.parametrize(("layout", "expected"), FORMATS.items(), ids=FORMATS)
+def test_print_formats(q, tmp_path, layout, expected):
+    (tmp_path / "f.cpf").write_text(layout)
+    assert q("1.3", "-pr", "f.cpf") == expected
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -52,16 +52,15 @@ class WholeAds(NamedTuple):
 Printer = Table | WholeAds
 
 
-def chosen_printer(options: Options, *, of_jobs: bool) -> Printer | None:
-    """None leaves it to the command's own views."""
+def chosen_printer(options: Options, *, of_jobs: bool, implied: tuple[str, ...] = ()) -> Printer | None:
+    """None leaves it to the command's own views. Whole ads that -af cuts down keep `implied` too."""
     fields = [given for given in options if given.name in ("autoformat", "format")]
     if not of_jobs:
         fields = [given._replace(suffix=given.suffix.replace("j", "")) for given in fields]
     table = _fields_table(fields) if fields else None
     if whole := options.last(*STYLES):
         names = tuple(split_list(",".join(options.values("attributes"))))
-        ids = ("ClusterId", "ProcId") if of_jobs else ()
-        reads = names or (cells.all_reads(ids, table.reads) if table else None)
+        reads = names or (cells.all_reads(implied, table.reads) if table else None)
         return WholeAds(style_of(whole) or whole.name, reads)
     if table is None and (path := options.value("print-format")):
         from .print_format import read_print_format

@@ -96,11 +96,15 @@ class _Builder:
         else:
             self._add_column(line)
 
+    @property
+    def _has_headings(self) -> bool:
+        return self._select.keys().isdisjoint(("BARE", "NOHEADER", "LABEL"))
+
     def table(self) -> Table:
         select = self._select
         return Table(
             self._columns,
-            headings=select.keys().isdisjoint(("BARE", "NOHEADER", "LABEL")),
+            headings=self._has_headings,
             title=select.keys().isdisjoint(("BARE", "NOTITLE")),
             summary=self._summary and select.keys().isdisjoint(("BARE", "NOSUMMARY")),
             row_start=select.get("RECORDPREFIX", ""),
@@ -118,12 +122,13 @@ class _Builder:
             cell = labelled(heading + self._select.get("SEPARATOR", " = "), cell)
         prefix = self._select.get("FIELDPREFIX", "") if self._columns and "NOPREFIX" not in given else ""
         filler = given.get("OR", "")
+        has_no_width = width == -1 and "WIDTH" not in given
         self._columns.append(
             Column(
                 heading,
                 cell,
                 width,
-                fit="FIT" in given or given.get("WIDTH") == "AUTO",
+                fit="FIT" in given or given.get("WIDTH") == "AUTO" or (has_no_width and self._has_headings),
                 truncate="TRUNCATE" in given,
                 absent=filler[0] * abs(width) if len(filler) > 1 else filler,
                 gap=self._suffix + prefix,

@@ -65,8 +65,8 @@ class Table(NamedTuple):
             for index, texts in enumerate(zip(*rows, strict=True)):
                 if self.columns[index].fit:
                     widths[index] = max(widths[index], *map(len, texts))
-        template = self._template(widths)
-        if self.headings and self.columns:
+        template = self._template(widths) if self.columns else ""
+        if self.headings:
             yield template % tuple(column.heading for column in self.columns)
         yield from (template % tuple(row) for row in rows)
 
