@@ -111,6 +111,7 @@ DIFFERENCES = {
         "the retirement time. HTCondor matches it only afterwards.",
         "A partitionable slot gets many matches in one cycle, so a better ranked one is filled before a "
         "worse one is used.",
+        "A busy partitionable slot is kept for a large job whose turn it is, with no `condor_defrag`.",
         "Claims end as soon as fair share asks for it, and not only after `CLAIM_WORKLIFE`.",
         "Factors, floors and ceilings are set on submitters. A group's default factor is "
         "`GROUP_PRIO_FACTOR_<group>`.",

@@ -24,7 +24,7 @@ NEGOTIATOR_DEPTH_FIRST = boolean(
 NEGOTIATOR_RESERVATION_TIME = real(
     "NEGOTIATOR_RESERVATION_TIME",
     5,
-    "Seconds for which a partitionable slot is kept for a large job whose turn it is, while small ones end.",
+    "The least seconds for which a partitionable slot is kept for a large job whose turn it is. 0: never.",
     minimum=0,
 )
 MATCH_TIMEOUT = real(

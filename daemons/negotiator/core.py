@@ -164,7 +164,8 @@ class Negotiator:
         actions = self._cycle(now)
         if isinstance(request, QueryStanding):
             waiting = self.market.requests.get((address(Role.SCHEDD, request.schedd), request.request))
-            answer: Message = Standing(*standing(self.market, waiting, now.pool)) if waiting else Standing(0)
+            found = standing(self.market, waiting, now.pool, now.steady) if waiting else (0, [])
+            answer: Message = Standing(*found)
         elif not isinstance(request, SetPriority):
             answer = Ads(accounting_ads(self.market, now.pool), now.pool)
         elif not self._access.is_administrator(user, host):

@@ -80,6 +80,8 @@ class Schedds:
             if (claim := market.claims.get(claim_id)) and claim.schedd == schedd:
                 market.close_claim(claim, now.pool)
                 self._unsettled.on_closed(claim_id, now.steady)
+                if served := market.requests.get((schedd, claim.request)):
+                    served.longest_claim_s = max(served.longest_claim_s, now.steady - claim.since)
         notes: list[Action] = []
         for request in demand.requests:
             try:
@@ -101,6 +103,7 @@ class Schedds:
     def deliver(self, plan: Plan, now: Now) -> list[Action]:
         matches: defaultdict[Address, list[Match]] = defaultdict(list)
         for claim, profile in plan.matches:
+            claim.since = now.steady
             self._sessions[claim.schedd].on_match_sent(claim.request)
             self._unsettled.add(claim, profile, now.steady)
             matches[claim.schedd].append(_as_match(claim))
@@ -135,7 +138,7 @@ class Schedds:
         for match in held:
             amounts = (match.weight, *match.limits.values())
             if match.claim not in market.claims and all(0 <= amount < math.inf for amount in amounts):
-                market.add_claim(_as_claim(schedd, match), now.pool)
+                market.add_claim(_as_claim(schedd, match, now.steady), now.pool)
 
 
 def _as_match(claim: Claim) -> Match:
@@ -151,7 +154,7 @@ def _as_match(claim: Claim) -> Match:
     )
 
 
-def _as_claim(schedd: Address, match: Match) -> Claim:
+def _as_claim(schedd: Address, match: Match, steady: float) -> Claim:
     return Claim(
         match.claim,
         schedd,
@@ -161,4 +164,5 @@ def _as_claim(schedd: Address, match: Match) -> Claim:
         match.slot,
         match.weight,
         match.limits,
+        since=steady,
     )

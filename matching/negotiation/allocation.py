@@ -13,6 +13,7 @@ from .ledger import Account
 from .market import Market, Plan, Request
 from .matcher import Profile, Term
 from .preemption import would_be_preempted
+from .prospects import fits_after
 from .rations import Rations
 from .search import Ranking, Search
 
@@ -45,6 +46,19 @@ class Allocation:
                     tiers[tier(-request.order[0])][name].append(request)
         for level in sorted(tiers, reverse=True):
             self._share_out(tiers[level])
+        if not self._plan.unfinished:
+            self._drop_idle_reservations()
+
+    def _drop_idle_reservations(self) -> None:
+        """If the job fits now or the slot is empty, what it lacks is not room: perhaps it is at a quota."""
+        market = self._market
+        for name, held in list(market.reservations.items()):
+            slot, profile = market.slots.of_node(held.node).get(held.slot), held.request.profile
+            if not (slot and slot.bit & self._reserved & market.slots.free) or profile.slow:
+                continue
+            if not market.slots.children(slot) or fits_after(profile.job, slot.ad, [], self._now):
+                del market.reservations[name]
+                self._plan.unfinished = True
 
     def _share_out(self, queues: dict[str, list[Request]]) -> None:
         market, ledger = self._market, self._market.ledger

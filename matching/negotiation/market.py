@@ -56,6 +56,8 @@ class Request:
     order: Order = LAST
     weight: float = 1.0
     """That of the last slot that it was offered."""
+    longest_claim_s: float = 0.0
+    """Of those that have ended."""
     survey: Survey = field(default_factory=Survey)
 
 
@@ -69,6 +71,8 @@ class Claim(Struct, eq=False, gc=False):
     weight: float
     limits: Limits
     preempts: str = ""
+    since: float = 0.0
+    """The steady time at which it was handed out, or found."""
 
 
 @dataclass(slots=True, eq=False)
@@ -98,6 +102,8 @@ class Reservation(NamedTuple):
     node: str
     slot: str
     until: float
+    rested_at: float
+    """If it runs out, when the submitter may have the next."""
 
 
 @dataclass
@@ -171,9 +177,9 @@ class Market:
         """The slots that are kept for this profile, or for any."""
         return sum(
             slot.bit
-            for request, node, name, until in self.reservations.values()
-            if steady < until and request.count and profile in (None, request.profile)
-            if (slot := self.slots.of_node(node).get(name))
+            for held in self.reservations.values()
+            if steady < held.until and held.request.count and profile in (None, held.request.profile)
+            if (slot := self.slots.of_node(held.node).get(held.slot))
         )
 
     def add_request(self, schedd: str, request_id: int, submitter: str, job: ClassAd) -> Request:

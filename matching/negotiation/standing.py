@@ -20,13 +20,19 @@ _BINDING_UNITS = 200
 Reason = tuple[Literal["fair_share", "quota", "limit", "over_limit", "ceiling"], str]
 
 
-def standing(market: Market, request: Request, now: float) -> tuple[int, list[Reason]]:
+def standing(market: Market, request: Request, now: float, steady: float) -> tuple[int, list[Reason]]:
     """How many waiting jobs would get the request's slots first, and why it waits."""
     inquiry = _Inquiry(market, now)
     account = market.ledger.account(request.submitter, now)
     hosts = list(inquiry.suited(request, market.slots.hosts))
     reasons = [_reason(cap) for cap in inquiry.caps(account, request, hosts)]
-    rivals = inquiry.rivals(request, sum(host.bit for host in hosts))
+    suited = sum(host.bit for host in hosts)
+    kept = suited & market.slots.free & market.reserved(steady) & ~market.reserved(steady, request.profile)
+    reasons += [
+        ("fair_share", f"{slot.name} is kept for a larger job whose turn it is")
+        for slot in market.slots.index.each_of(kept)
+    ]
+    rivals = inquiry.rivals(request, suited)
     ahead = rivals.pop(request.submitter, 0)
     for name, count in rivals.items():
         rival = market.ledger.account(name, now)

@@ -41,8 +41,7 @@ class Yielding:
     def run(self) -> None:
         market, ledger = self._market, self._market.ledger
         for name, held in list(market.reservations.items()):
-            rested_at = held.until + RESERVATION_SPACING * market.policy.reservation_s
-            if self._steady >= rested_at or not held.request.count:
+            if self._steady >= held.rested_at or not held.request.count:
                 del market.reservations[name]
         for holding in list(market.holdings.values()):
             # While a job is being preempted, both claims count against their limits.
@@ -119,7 +118,8 @@ class Yielding:
                 before = spent()
                 self._examine(account, request, rivals, host, free)
                 profile.waste(spent() - before, fruitful=True)
-        if survey.crowded and market.policy.reservation_s and account.name not in market.reservations:
+        may_reserve = market.policy.reservation_s and account.name not in market.reservations
+        if survey.crowded and may_reserve and not caps:
             self._gather(account, request, rivals)
 
     def _examine(
@@ -179,11 +179,19 @@ class Yielding:
                 if not (claim := market.claim_on(slot)) or claim.id in taken or not market.holding_of(claim)
             ]
             if self._claims_on(host, eager) and fits_after(job, host.ad, leaving, now):
-                until = self._steady + market.policy.reservation_s
-                market.reservations[account.name] = Reservation(request, host.node, host.name, until)
-                self._yield(list(taken.values()))
+                self._reserve(request, host, list(taken.values()))
                 return
             request.survey.crowded ^= host.bit
+
+    def _reserve(self, request: Request, host: Slot, in_the_way: list[Claim]) -> None:
+        """For as long as such claims have been seen to last. Any less, and the request might starve."""
+        market = self._market
+        theirs = (market.requests.get((claim.schedd, claim.request)) for claim in in_the_way)
+        length_s = max([market.policy.reservation_s, *(each.longest_claim_s for each in theirs if each)])
+        until = self._steady + length_s
+        rested_at = until + RESERVATION_SPACING * length_s
+        market.reservations[request.submitter] = Reservation(request, host.node, host.name, until, rested_at)
+        self._yield(in_the_way)
 
     def _claims_on(self, host: Slot, rivals: set[Holding]) -> list[tuple[Claim, Slot]]:
         market = self._market

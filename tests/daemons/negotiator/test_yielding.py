@@ -8,7 +8,7 @@ from roost.classads import ClassAd
 from roost.config import Config
 from roost.matching.priority import priority_of
 from roost.protocol.core import Reconfigured
-from roost.protocol.requests import SetPriority
+from roost.protocol.requests import QueryStanding, SetPriority
 
 
 def turn_over(pool):
@@ -134,7 +134,35 @@ def test_a_slot_is_kept_for_a_large_job_while_small_ones_end():
     assert pool.held() == {"bob": 1}
 
 
-def test_but_not_for_long():
+@pytest.mark.parametrize(("gap_s", "held"), [(800, {"bob": 1}), (1300, {"ada": 4})])
+def test_it_is_kept_for_as_long_as_the_small_ones_have_been_seen_to_last(gap_s, held):
+    pool = Bazaar()
+    pool.node("a")
+    pool.want(99, "ada")
+    pool.advance(3600)
+    pool.close(next(iter(pool.claims)))
+    pool.want(1, "bob", RequestCpus=4)
+    for claim in list(pool.claims):
+        pool.advance(gap_s)
+        pool.close(claim)
+    assert pool.held() == held
+
+
+def test_the_small_ones_are_told_so():
+    pool = crowded_by_small_jobs()
+    pool.close(pool.yielded[0])
+    reason = "fair_share", "slot1@a is kept for a larger job whose turn it is"
+    assert reason in pool.ask(QueryStanding("submit", 1)).reasons
+
+
+def test_it_is_not_kept_for_a_job_that_can_no_longer_use_it():
+    pool = crowded_by_small_jobs()
+    pool.ask(SetPriority("bob@pool", "ceiling", 1))
+    turn_over(pool)
+    assert pool.held() == {"ada": 4}
+
+
+def test_but_not_for_long_while_none_has_ended():
     pool = crowded_by_small_jobs()
     pool.close(pool.yielded[0])
     assert pool.held() == {"ada": 3}
