@@ -186,15 +186,6 @@ class ClassAd:
             ad._spellings = self._spellings | (ad._spellings or {})
         return ad
 
-    def sharing(self, like: "ClassAd") -> "ClassAd":
-        """An equal ad that inherits all it can from `like`, which has no parent and must never change."""
-        ad = self.flattened()
-        if ad.attrs.keys() >= like.attrs.keys():
-            theirs = like.attrs.get
-            ad.attrs = {k: v for k, v in ad.attrs.items() if theirs(k) != v or type(theirs(k)) is not type(v)}
-            ad.parent = like
-        return ad
-
     def project(self, names: Iterable[str]) -> "ClassAd":
         """A copy, with no parent, of those of the named attributes that exist."""
         ad = ClassAd()

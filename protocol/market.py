@@ -58,6 +58,8 @@ class Request(Record):
     priority: int = 0
     first_job: tuple[int, int] = (0, 0)
     """Orders requests of equal priority."""
+    queue: str = ""
+    """Sent with the ad."""
 
 
 class Match(Record):
@@ -84,6 +86,8 @@ class Demand(Message):
     closed: list[str] = []
     held: list[Match] = []
     """In a session's first Demand: the claims that the schedd already has."""
+    rooms: dict[str, int] = {}
+    """For every queue that has a limit, how many more matches its requests may get between them."""
 
 
 class Matches(Message):

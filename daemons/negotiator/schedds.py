@@ -7,7 +7,8 @@ import math
 from collections import Counter, defaultdict, deque
 
 from ...classads import ClassAd, ParseError
-from ...matching.negotiation import Claim, Market, Plan
+from ...matching.negotiation import Claim, Market, Plan, Request
+from ...matching.negotiation.market import NO_LIMIT, Room
 from ...protocol import market as messages
 from ...protocol.addresses import Address
 from ...protocol.core import Action, Note, Now, Send
@@ -19,20 +20,29 @@ class _Session:
     def __init__(self) -> None:
         self.has_spoken = False
         self._matches_seen = 0
-        self._unseen: deque[int] = deque()
+        self._unseen: deque[Request] = deque()
         self.unseen_by_request: Counter[int] = Counter()
+        self._unseen_by_room: Counter[Room] = Counter()
+        self.rooms: defaultdict[str, Room] = defaultdict(Room)
 
-    def on_match_sent(self, request: int) -> None:
+    def on_match_sent(self, request: Request) -> None:
         self._unseen.append(request)
-        self.unseen_by_request[request] += 1
+        self.unseen_by_request[request.id] += 1
+        self._unseen_by_room[request.room] += 1
 
     def on_matches_seen(self, total: int) -> None:
         while self._unseen and self._matches_seen < total:
             self._matches_seen += 1
             request = self._unseen.popleft()
-            self.unseen_by_request[request] -= 1
-            if not self.unseen_by_request[request]:
-                del self.unseen_by_request[request]
+            self._unseen_by_room[request.room] -= 1
+            self.unseen_by_request[request.id] -= 1
+            if not self.unseen_by_request[request.id]:
+                del self.unseen_by_request[request.id]
+
+    def on_rooms(self, told: dict[str, int]) -> None:
+        for queue in self.rooms.keys() | told.keys():
+            room = self.rooms[queue]
+            room.left = max(0, told.get(queue, NO_LIMIT) - self._unseen_by_room[room])
 
 
 class Schedds:
@@ -69,6 +79,7 @@ class Schedds:
     def on_demand(self, schedd: Address, demand: Demand, now: Now) -> list[Action]:
         market, session = self._market, self._sessions[schedd]
         session.on_matches_seen(demand.matches_seen)
+        session.on_rooms(demand.rooms)
         if demand.version == self._significant.version:
             market.paused.discard(schedd)
         else:
@@ -85,7 +96,7 @@ class Schedds:
         notes: list[Action] = []
         for request in demand.requests:
             try:
-                self._on_request(schedd, request, session.unseen_by_request[request.id])
+                self._on_request(schedd, request)
             except ParseError as error:
                 market.remove_request(schedd, request.id)
                 notes.append(Note("refused a request", {"peer": schedd, "problem": str(error)}))
@@ -104,7 +115,7 @@ class Schedds:
         matches: defaultdict[Address, list[Match]] = defaultdict(list)
         for claim, profile in plan.matches:
             claim.since = now.steady
-            self._sessions[claim.schedd].on_match_sent(claim.request)
+            self._sessions[claim.schedd].on_match_sent(self._market.requests[claim.schedd, claim.request])
             self._unsettled.add(claim, profile, now.steady)
             matches[claim.schedd].append(_as_match(claim))
         yields: defaultdict[Address, list[str]] = defaultdict(list)
@@ -115,15 +126,16 @@ class Schedds:
             *(Send(schedd, Yield(some)) for schedd, some in yields.items() if schedd in self._sessions),
         ]
 
-    def _on_request(self, schedd: Address, told: messages.Request, unseen: int) -> None:
-        market = self._market
+    def _on_request(self, schedd: Address, told: messages.Request) -> None:
+        market, session = self._market, self._sessions[schedd]
         if told.count <= 0:
             market.remove_request(schedd, told.id)
             return
         if told.ad is not None:
-            market.add_request(schedd, told.id, told.submitter, ClassAd.from_wire(told.ad))
+            job = ClassAd.from_wire(told.ad)
+            market.add_request(schedd, told.id, told.submitter, job, session.rooms[told.queue])
         if request := market.requests.get((schedd, told.id)):
-            request.count = max(0, told.count - unseen)
+            request.jobs = max(0, told.count - session.unseen_by_request[told.id])
             request.order = -told.priority, *told.first_job
 
     def _take_stock(self, schedd: Address, held: list[Match], now: Now) -> None:

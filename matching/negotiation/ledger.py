@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from ..limits import Limits
 from .groups import Group, GroupTree, Path
 from .policy import Policy
 
@@ -19,9 +20,6 @@ MARGIN = 1.05
 FORGET_AFTER_S = 90 * 86400
 
 _SLACK = 1e-9
-
-Limits = Mapping[str, float]
-"""Units of concurrency limits, by lower-case name."""
 
 
 class History(Struct):

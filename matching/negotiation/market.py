@@ -5,6 +5,7 @@ preempted, the slot's weight counts for its successor alone.
 """
 
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -14,8 +15,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ...classads import ClassAd
+from ..limits import Limits
 from .index import Slot
-from .ledger import History, Ledger, Limits
+from .ledger import History, Ledger
 from .matcher import Matcher, Profile
 from .policy import Policy
 from .slots import Promise, Slots
@@ -24,6 +26,7 @@ Order = tuple[float, int, int]
 """Minus the job priority, then the first job's cluster and proc. Lower is served first."""
 
 LAST: Order = (math.inf, 0, 0)
+NO_LIMIT = sys.maxsize
 
 
 class Survey:
@@ -45,6 +48,13 @@ class Survey:
 
 
 @dataclass(slots=True, eq=False)
+class Room:
+    """How many more matches the requests of one named queue may get between them."""
+
+    left: int = NO_LIMIT
+
+
+@dataclass(slots=True, eq=False)
 class Request:
     """Jobs of one submitter that are alike."""
 
@@ -52,13 +62,19 @@ class Request:
     id: int
     submitter: str
     profile: Profile
-    count: int = 0
+    room: Room
+    jobs: int = 0
     order: Order = LAST
     weight: float = 1.0
     """That of the last slot that it was offered."""
     longest_claim_s: float = 0.0
     """Of those that have ended."""
     survey: Survey = field(default_factory=Survey)
+
+    @property
+    def count(self) -> int:
+        """How many more matches it can use."""
+        return self.jobs if self.jobs < self.room.left else self.room.left
 
 
 class Claim(Struct, eq=False, gc=False):
@@ -182,8 +198,8 @@ class Market:
             if (slot := self.slots.of_node(held.node).get(held.slot))
         )
 
-    def add_request(self, schedd: str, request_id: int, submitter: str, job: ClassAd) -> Request:
-        request = Request(schedd, request_id, submitter, self.matcher.enter(job))
+    def add_request(self, schedd: str, request_id: int, submitter: str, job: ClassAd, room: Room) -> Request:
+        request = Request(schedd, request_id, submitter, self.matcher.enter(job), room)
         self.remove_request(schedd, request_id)
         self.requests[schedd, request_id] = request
         if holding := self.holdings.get((schedd, request_id, submitter)):
@@ -192,7 +208,7 @@ class Market:
 
     def remove_request(self, schedd: str, request_id: int) -> None:
         if request := self.requests.pop((schedd, request_id), None):
-            request.count = 0
+            request.jobs = 0
             self.matcher.leave(request.profile)
 
     def waiting(self) -> list[Request]:
@@ -211,7 +227,8 @@ class Market:
     ) -> Claim:
         parties = request.schedd, request.id, request.submitter, slot.node, slot.name
         claim = Claim(next(self._claim_ids), *parties, request.weight, limits, preempts)
-        request.count -= 1
+        request.jobs -= 1
+        request.room.left -= 1
         self.slots.promise(slot, claim.id, promise, now)
         self.add_claim(claim, now)
         return claim

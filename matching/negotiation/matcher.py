@@ -10,8 +10,8 @@ from typing import Any
 
 from ...classads import ClassAd, spent
 from ..clock import stamp_clock
+from ..limits import Limits
 from .index import Index, Partition, Slot, SlotClass, fingerprint
-from .ledger import Limits
 from .policy import Policy
 from .questions import Question, Questioner
 from .sizes import Size

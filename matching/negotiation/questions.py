@@ -10,18 +10,16 @@ from typing import Any, NamedTuple
 
 from ...classads import ClassAd, Expr, is_true, parse
 from ..clock import CLOCK_ATTRIBUTES
+from ..limits import Limits, limits_of
 from ..match import JOB_ATTRIBUTES, JOB_CONDITIONS, holds, names_machine, rank
 from ..resources import ROUNDING_RULES, STEPS, has_enough, resource_names
 from . import reach
 from .index import Index
-from .ledger import Limits
 from .policy import Policy
 from .reach import Reach
 from .sizes import CARVED, size_of
 
 MAX_CACHED = 2_500
-MAX_LIMITS = 100
-"""Concurrency limits that count for one job."""
 
 _AMOUNT_CLAUSES = {parse(f"TARGET.{name} >= Request{name}"): f"Request{name}" for name in STEPS}
 
@@ -223,19 +221,4 @@ def _preference(_: None, job: ClassAd, slot: ClassAd, now: float) -> int:
 
 
 def _limits(_: None, job: ClassAd, slot: ClassAd, now: float) -> Limits:
-    """From a text such as "matlab, database:3"."""
-    text = job.string("ConcurrencyLimits", now, "", slot) or job.string(
-        "ConcurrencyLimitsExpr", now, "", slot
-    )
-    limits: dict[str, float] = {}
-    for word in text.lower().replace(",", " ").split(maxsplit=MAX_LIMITS)[:MAX_LIMITS]:
-        name, _colon, units = word.partition(":")
-        limits[name] = limits.get(name, 0.0) + _units(units)
-    return limits
-
-
-def _units(text: str) -> float:
-    try:
-        return float(text) if 0 < float(text) < math.inf else 1.0
-    except ValueError:
-        return 1.0
+    return limits_of(job, slot, now)

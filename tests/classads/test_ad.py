@@ -74,12 +74,3 @@ def test_reads_includes_what_a_nested_ad_takes_from_around_it():
     ad = ClassAd({"R": parse("Gpu.Count"), "Gpu": {"Mem": 1}, "Count": 2})
     assert ad.evaluate("R", 0) == 2
     assert "count" in ad.reads(["R"]).own
-
-
-@pytest.mark.parametrize(
-    ("attributes", "own"),
-    [({"A": 1, "B": 2, "C": 3}, {"c"}), ({"A": True, "B": 2.0}, {"a", "b"}), ({"A": 1}, {"a"})],
-)
-def test_an_ad_shares_only_what_is_the_same(attributes, own):
-    shared = ClassAd(attributes).sharing(ClassAd({"A": 1, "B": 2}))
-    assert (shared, set(shared.attrs)) == (ClassAd(attributes), own)

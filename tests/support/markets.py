@@ -32,6 +32,7 @@ class Bazaar:
         self.answering = True
         self.slots = {}
         self.jobs = {}
+        self.rooms = {}
         self.matches = []
         """Every match so far."""
         self.claims = {}
@@ -58,12 +59,12 @@ class Bazaar:
         self._advertise(self.slots[name]["Machine"])
         self.step()
 
-    def want(self, jobs, user="ada", priority=0, first=None, step=True, **attributes):
+    def want(self, jobs, user="ada", priority=0, first=None, step=True, queue="", **attributes):
         """Returns the request's id."""
         id_ = next(self._ids)
         job = ad(**{"RequestCpus": 1, "RequestMemory": 128, "Requirements": True} | attributes)
         self.jobs[id_] = job
-        request = Request(id_, jobs, job.to_wire(), f"{user}@pool", priority, first or (id_, 0))
+        request = Request(id_, jobs, job.to_wire(), f"{user}@pool", priority, first or (id_, 0), queue)
         self._demand(requests=[request])
         if step:
             self.step()
@@ -178,4 +179,6 @@ class Bazaar:
         self._events.append(Received(COLLECTOR, change))
 
     def _demand(self, **fields):
-        self._events.append(Received(SCHEDD, Demand(self.significant.version, self._seen, **fields)))
+        self._events.append(
+            Received(SCHEDD, Demand(self.significant.version, self._seen, rooms=dict(self.rooms), **fields))
+        )

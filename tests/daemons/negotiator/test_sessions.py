@@ -39,6 +39,20 @@ def test_a_count_allows_for_matches_that_the_schedd_has_not_seen():
     assert len(pool.matches) == 3 + 4
 
 
+def test_the_requests_of_a_limited_queue_share_its_room():
+    pool = Bazaar()
+    pool.node("a", Cpus=16)
+    pool.rooms = {"short": 3}
+    pool.want(5, "ada", queue="short", step=False)
+    pool.want(5, "bob", queue="short", step=False)
+    pool.want(4, "cy")
+    assert pool.held() == {"ada": 2, "bob": 1, "cy": 4}
+    tell(pool, rooms={"short": 4})
+    assert pool.held() == {"ada": 2, "bob": 2, "cy": 4}
+    tell(pool, seen=8)
+    assert pool.held() == {"ada": 5, "bob": 5, "cy": 4}
+
+
 def test_a_node_that_keeps_refusing_is_asked_less_and_less():
     pool = Bazaar()
     pool.node("a")
