@@ -4,7 +4,7 @@ import os
 
 from ..classads import ClassAd, WireAd
 from ..config import Config
-from ..config.errors import UserError
+from ..config.errors import UserError, describe
 from ..config.settings import dagman as settings
 from ..jobs.dag.graph import Node
 from ..jobs.dag.options import DagOptions
@@ -63,7 +63,7 @@ class Placer:
                 warn_unused=False,
             )
         except OSError as error:
-            raise UserError(f"{error.filename}: {error.strerror}.") from None
+            raise UserError(f"{describe(error)}.") from None
         if not jobs:
             raise UserError(f"{node.source} queues no jobs.")
         if len(jobs) > 1 and self._one_job_each:

@@ -8,6 +8,7 @@ from itertools import count
 
 from msgspec import json
 
+from ..config.replacing import replace_file
 from ..config.text import read_text
 from ..jobs.dag.files import RunFiles
 from ..jobs.dag.graph import DotFile, Node
@@ -87,7 +88,7 @@ class Reports:
         elif self._max_rescue:
             path = self._files.rescue(min(max(self._files.rescue_numbers(), default=0) + 1, self._max_rescue))
             self._diary.say(f"Writing Rescue DAG to {path}...")
-            _replace(path, text, sync=True)
+            _replace(path, text, durable=True)
 
     @property
     def due_at(self) -> float:
@@ -149,11 +150,5 @@ def _append(path: str, texts: Iterable[str]) -> None:
         file.writelines(texts)
 
 
-def _replace(path: str, texts: Iterable[str], sync: bool = False) -> None:
-    """So that a reader never sees half a file."""
-    with open(draft := path + ".tmp", "w", encoding="utf-8", errors="backslashreplace") as file:
-        file.writelines(texts)
-        if sync:
-            file.flush()
-            os.fsync(file.fileno())
-    os.replace(draft, path)
+def _replace(path: str, texts: Iterable[str], durable: bool = False) -> None:
+    replace_file(path, "".join(texts).encode(errors="backslashreplace"), 0o666, durable=durable)

@@ -1,10 +1,8 @@
 """What the parts of the core share: the time, the limits, this step's actions, and the timers."""
 
 from collections.abc import Callable
-from heapq import heappop, heappush
-from itertools import count
 
-from ..protocol.core import NEVER
+from ..protocol.deadlines import Deadlines
 from .effects import Action, Milestone, Say
 from .limits import Limits
 from .tasks import Task
@@ -16,8 +14,7 @@ class Turn:
         self.now = 0.0
         self.actions: list[Action] = []
         self._wants_milestones = wants_milestones
-        self._timers: list[tuple[float, int, Callable[[], None]]] = []
-        self._timer_numbers = count()
+        self._timers = Deadlines[Callable[[], None]]()
 
     def do(self, action: Action) -> None:
         self.actions.append(action)
@@ -32,14 +29,14 @@ class Turn:
 
     @property
     def wake_at(self) -> float:
-        return self._timers[0][0] if self._timers else NEVER
+        return self._timers.next_at
 
     def later(self, delay_s: float, call: Callable[[], None]) -> None:
-        heappush(self._timers, (self.now + delay_s, next(self._timer_numbers), call))
+        self._timers.set(call, self.now + delay_s)
 
     def run_timers(self) -> None:
-        while self.wake_at <= self.now:
-            heappop(self._timers)[2]()
+        for call in self._timers.take_due(self.now):
+            call()
 
     def cancel_timers(self) -> None:
-        self._timers.clear()
+        self._timers = Deadlines()
