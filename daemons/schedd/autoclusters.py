@@ -1,7 +1,7 @@
 """Jobs that are ready to start, in groups that no expression in the pool can tell apart."""
 
 from collections.abc import Hashable, Iterable
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
@@ -88,9 +88,6 @@ class Autoclusters:
             job.offer = None
             group.idle -= 1
             self.stirred[group] = None
-            if len(group.heap) > 2 * group.idle + 64:
-                group.heap = [member for member in set(group.heap) if self._member(group, member)]
-                heapify(group.heap)
 
     def first(self, group: Autocluster) -> Job | None:
         while group.heap:
@@ -125,7 +122,12 @@ class Autoclusters:
         """Call when the cluster's own ad changes, and when it leaves."""
         self._bases.pop(cluster, None)
 
-    def retire_if_unused(self, group: Autocluster) -> None:
+    def tidy(self, group: Autocluster) -> None:
+        """Call at the end of a step that stirred it."""
+        if len(group.heap) > 2 * group.idle + 64:
+            group.heap = sorted(
+                {member for member in group.heap if self._member(group, member)} if group.idle else ()
+            )
         if not (group.idle or group.claims):
             self.by_id.pop(group.id, None)
             if self._by_signature.get(group.signature) is group:

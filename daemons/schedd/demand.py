@@ -74,7 +74,7 @@ class DemandReporter:
             stirred.update(dict.fromkeys(filter(self._is_throttled, self._groups.by_id.values())))
             self._throttles.stirred.clear()
         for group in stirred:
-            self._groups.retire_if_unused(group)
+            self._groups.tidy(group)
             wanted, believed = self._wanted(group), self._believed.get(group.id)
             if self._version is not None and (wanted or believed is not None):
                 self._untold[group] = None

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
+_STATUSES = {int(status): status for status in Status}
 
 Account = tuple[str, object]
 """Whom a job is charged to, and its universe."""
@@ -75,11 +76,11 @@ class Job:
         "status",
     )
 
-    def __init__(self, cluster: Cluster, proc: int, ad: ClassAd) -> None:
-        self.id = JobId(cluster.id, proc)
+    def __init__(self, cluster: Cluster, ad: ClassAd) -> None:
+        self.id = JobId(cluster.id, ad["ProcId"])
         self.cluster = cluster
         self.ad = ad
-        self.status = Status(ad["JobStatus"])
+        self.status = _STATUSES[ad["JobStatus"]]
         self.account = cluster.account
         self.last_attempt = 0
         self.last_run: RunFigures | None = None

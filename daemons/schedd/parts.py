@@ -109,7 +109,7 @@ class Parts:
             self.queue.add_cluster(cluster)
         for job_id, record in snapshot.jobs:
             cluster = self.queue.clusters[job_id.cluster]
-            job = Job(cluster, job_id.proc, ClassAd.from_wire(record.ad, cluster.ad))
+            job = Job(cluster, ClassAd.from_wire(record.ad, cluster.ad))
             job.last_attempt, job.attempts = record.last_attempt, record.attempts
             if record.dormant:
                 self.queue.add_dormant(job)

@@ -123,13 +123,12 @@ class Submissions:
             self._apply_rules(cluster, own_ads, warnings, budget)
         schedd, queued_at = self._settings.name, int(self._turn.now)
         for proc, ad in enumerate(own_ads):
-            ad["ProcId"] = proc
             ad["GlobalJobId"] = f"{schedd}#{ads.id}.{proc}#{queued_at}"
             if ad.lookup("jobstatus") != Status.IDLE:
                 _take_hold(ad, queued_at)
         for name in HOLD_ATTRIBUTES:
             shared.pop(name)
-        return cluster, [Job(cluster, proc, ad) for proc, ad in enumerate(own_ads)]
+        return cluster, [Job(cluster, ad) for ad in own_ads]
 
     def _identity(self, owner: str, ads: ClusterAds) -> dict[str, object]:
         now = int(self._turn.now)

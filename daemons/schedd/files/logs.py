@@ -9,6 +9,9 @@ from ....protocol.files.pack import Vault
 from ....protocol.files.problems import printable
 from ....protocol.files.syncing import sync_paths
 
+EVENTS_PER_WRITE = 1000
+"""The C library would keep a thread's larger buffers for good."""
+
 
 class LogBatch(NamedTuple):
     events: dict[str, list[str]]
@@ -24,9 +27,7 @@ def write_logs(_: Vault | None, batches: Sequence[LogBatch]) -> list[dict[str, s
             if path == os.devnull:
                 continue
             try:
-                status = append_events(
-                    path, [event.encode(errors="replace") for event in events], batch.recovering
-                )
+                status = _append(path, events, batch.recovering)
             except (OSError, ValueError) as error:
                 problems[path] = printable(getattr(error, "strerror", None) or str(error))
                 continue
@@ -35,3 +36,15 @@ def write_logs(_: Vault | None, batches: Sequence[LogBatch]) -> list[dict[str, s
                 devices[os.path.dirname(path)] = status.st_dev
     problems |= {path: error.strerror or "" for path, error in sync_paths(devices.items()).items()}
     return [{path: problems[path] for path in batch.events if path in problems} for batch in batches]
+
+
+def _append(path: str, events: list[str], recovering: bool) -> os.stat_result:
+    """Gives the log's status from before. What it lacks can be told only of all the events together."""
+    size = len(events) if recovering else EVENTS_PER_WRITE
+    statuses = [
+        append_events(
+            path, [event.encode(errors="replace") for event in events[first : first + size]], recovering
+        )
+        for first in range(0, len(events), size)
+    ]
+    return statuses[0]
