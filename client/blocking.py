@@ -22,7 +22,7 @@ from .descriptions import AnyPath, Item, Settings, Submittable, configuration_te
 from .ids import constraint
 from .pool import Pool, Refused
 from .results import Ad, Cluster, Job, Jobs, Where, fetched, select
-from .summary import describe_queue
+from .summary import describe_jobs
 from .waiting import EventStream, Wait
 
 if TYPE_CHECKING:
@@ -150,15 +150,13 @@ class Client:
     def slots(self, *, where: Where | None = None, attributes: Iterable[str] | None = None) -> list[Ad]:
         """The slots of the pool's nodes, as condor_status lists them."""
         with self.borrow() as pool:
-            ads = pool.ads(
-                "Machine", constraint(where), None if attributes is None else [*attributes, "Name"]
-            )
+            ads = pool.ads("Machine", constraint(where), fetched(attributes, ["Name"]))
             return [Ad(ad, pool.now) for ad in ads]
 
     def why(self, jobs: Jobs | None = None) -> str:
-        """These jobs, or the whole queue, in a few lines that say why those that wait do."""
+        """These jobs, or all, in a few lines that say why they wait or why they failed."""
         with self.borrow() as pool:
-            return "\n".join(describe_queue(pool, select(jobs)))
+            return "\n".join(describe_jobs(pool, select(jobs)))
 
     def act(
         self, action: JobAction, jobs: Jobs | None = None, *, where: Where | None = None, reason: str = ""

@@ -31,9 +31,10 @@ def description_of(source: Submittable, folder: str | None) -> Description:
         return Description.of(
             {name: _command_value(name, value) for name, value in source.items() if value is not None}
         )
-    if isinstance(source, str) and ("\n" in source or "=" in source):
+    path = os.path.join(folder or "", source)
+    if isinstance(source, str) and ("\n" in source or ("=" in source and not os.path.isfile(path))):
         return Description.parse(source)
-    return Description.read(os.path.join(folder or "", source))
+    return Description.read(path)
 
 
 def _command_value(name: str, value: object) -> object:

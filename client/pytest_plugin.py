@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from pluggy import Result
+
     from .temporary import TemporaryPool
 
 
@@ -60,14 +62,17 @@ class _Reporter:
     def __init__(self, pool: "TemporaryPool") -> None:
         self._pool = pool
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        from .summary import describe_pool
-
-        report = yield
+    # The newer `wrapper=True` would stop every run of a pytest whose pluggy is older than 1.2.
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self) -> "Generator[None, Result[pytest.TestReport], None]":
+        report = (yield).get_result()
         if report.failed:
-            with self._pool.borrow() as pool:
-                report.sections.append(
-                    ("Roost pool", "\n".join([*self._pool.warnings, *describe_pool(pool)]))
-                )
-        return report
+            report.sections.append(("Roost pool", "\n".join([*self._pool.warnings, self._state()])))
+
+    def _state(self) -> str:
+        from ..config.errors import UserError
+
+        try:
+            return self._pool.why()
+        except UserError as error:
+            return str(error)

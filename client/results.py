@@ -11,7 +11,9 @@ from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from .ids import NO_JOB, constraint, job_id
 
-OUTCOME_ATTRIBUTES = (
+_JOB_ATTRIBUTES = (
+    "ClusterId",
+    "ProcId",
     "JobStatus",
     "ExitBySignal",
     "ExitCode",
@@ -141,9 +143,8 @@ def _id_of(name: object) -> JobId:
     )
 
 
-def fetched(attributes: Iterable[str] | None) -> list[str] | None:
-    """The attributes to ask for, so that a Job's properties work."""
+def fetched(attributes: Iterable[str] | None, needed: Iterable[str] = _JOB_ATTRIBUTES) -> list[str] | None:
+    """The attributes to ask for. None is all of them."""
     if attributes is None:
         return None
-    names = [attributes] if isinstance(attributes, str) else attributes
-    return [*names, "ClusterId", "ProcId", *OUTCOME_ATTRIBUTES]
+    return [*([attributes] if isinstance(attributes, str) else attributes), *needed]

@@ -17,15 +17,14 @@ _SHOWN = ("Cmd", "RemoteHost", "DAGNodeName")
 _ALIKE_IF_EQUAL = ("ClusterId", "JobStatus", "HoldReason", "RequestCpus", "RequestMemory", "Requirements")
 
 
-def describe_pool(pool: Pool) -> list[str]:
-    """The queue, and the jobs that have lately left it."""
-    try:
-        lines = describe_queue(pool, ALL_JOBS)
-        ended = [Job(ad, pool.now) for ad in pool.history(ALL_JOBS, fetched(_SHOWN), MAX_ENDED_SHOWN)]
-    except UserError as error:
-        return [str(error)]
-    if ended:
-        lines += ["Latest to end:", *(f"{job.id}  {_name(job)}  {job.state}" for job in ended)]
+def describe_jobs(pool: Pool, selection: Selection = ALL_JOBS) -> list[str]:
+    """Those in the queue, and those that have lately left it, with why the first of them to fail did."""
+    lines = describe_queue(pool, selection)
+    ended = [Job(ad, pool.now) for ad in pool.history(selection, fetched(_SHOWN), MAX_ENDED_SHOWN)]
+    failed = next((job for job in reversed(ended) if not job.succeeded), None)
+    lines += ["Latest to end:"] * bool(ended)
+    for job in ended:
+        lines += [f"{job.id}  {_name(job)}  {job.state}", *(_reasons(pool, job) if job is failed else ())]
     return lines
 
 
@@ -41,18 +40,22 @@ def describe_queue(pool: Pool, selection: Selection) -> list[str]:
 
 
 def _describe(pool: Pool, jobs: list[Job]) -> Iterator[str]:
-    from .why import Explainer
-
     first = jobs[0]
     ids = f"{first.id} to {jobs[-1].id} ({len(jobs):,} jobs)" if jobs[1:] else first.id
     place = f" on {first['RemoteHost']}" if "RemoteHost" in first and not jobs[1:] else ""
     yield f"{ids}  {_name(first)}  {first.status.name.lower()}{place}"
     if first.status in (Status.IDLE, Status.HELD):
-        try:
-            reasons = Explainer(pool).job(first.id).lines()
-        except UserError as error:
-            reasons = [error.problem]
-        yield from (f"    {line}" for line in reasons if line)
+        yield from _reasons(pool, first)
+
+
+def _reasons(pool: Pool, job: Job) -> list[str]:
+    from .why import Explainer
+
+    try:
+        reasons = Explainer(pool).job(job.id).lines()
+    except UserError as error:
+        reasons = [error.problem]
+    return [f"    {line}" for line in reasons if line]
 
 
 def _name(job: Job) -> str:

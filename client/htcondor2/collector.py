@@ -8,7 +8,7 @@ from ..ids import check_is_selected, is_named
 from ..ids import constraint as wire_constraint
 from ..lacking import Partial
 from .enums import AdType, DaemonType
-from .schedd import expression_of
+from .schedd import expression_of, names_of
 from .session import HTCondorException, selected, translated
 
 _MY_TYPES = {
@@ -27,10 +27,10 @@ class Collector(Partial):
     """That of the selected pool. `pool` may name its host, and no other."""
 
     @translated()
-    def __init__(self, pool: str | None = None) -> None:
+    def __init__(self, pool: str | Sequence[str] | None = None) -> None:
         self._client = selected()
-        if pool is not None:
-            check_is_selected(self._client.config, str(pool))
+        for host in [pool] if isinstance(pool, str) else pool or ():
+            check_is_selected(self._client.config, host)
 
     @translated()
     def query(
@@ -45,7 +45,9 @@ class Collector(Partial):
         if ad_type not in _MY_TYPES:
             raise HTCondorException(f"Roost's collector has no ads of AdType.{ad_type.name}.")
         with self._client.borrow() as pool:
-            ads = pool.ads(_MY_TYPES[ad_type], wire_constraint(expression_of(constraint)), projection or None)
+            ads = pool.ads(
+                _MY_TYPES[ad_type], wire_constraint(expression_of(constraint)), names_of(projection)
+            )
         return list(map(ClassAd, ads))
 
     def locateAll(self, daemon_type: DaemonType) -> list[ClassAd]:

@@ -71,6 +71,8 @@ class Schedd(Partial):
         """`count` jobs for each item. What is not given comes from the description's queue statement."""
         if not isinstance(description, Submit):
             raise TypeError("description must be an htcondor2.Submit object")
+        if count < 0:
+            raise ValueError("count cannot be negative")
         if queue is not None:
             if count or itemdata is not _OWN_ITEMS:
                 raise ValueError("queue and count/itemdata are mutually exclusive")
@@ -120,7 +122,9 @@ class Schedd(Partial):
             if opts & QueryOpt.SummaryOnly:
                 ads = [_summary(pool, selection)]
             else:
-                ads = list(map(ClassAd, pool.jobs(selection, projection or None, _limit(limit))))
+                ads = list(
+                    map(ClassAd, pool.jobs(selection, names_of(projection), limit if limit >= 0 else None))
+                )
         for ad in ads:
             ad.ad["ServerTime"] = int(pool.now)
         return [result for result in map(callback, ads) if result is not None] if callback else ads
@@ -134,14 +138,12 @@ class Schedd(Partial):
         since: int | str | ExprTree | None = None,
     ) -> list[ClassAd]:
         """Jobs that have left the queue, latest first, back to but without the first that `since` names."""
-        wanted = expression_of(constraint)
+        wanted, names, limit = expression_of(constraint), names_of(projection), match if match > 0 else None
         with self._client.borrow() as pool:
             if since is None:
-                ads = pool.history(select(None, wanted), projection or None, _limit(match))
+                ads = pool.history(select(None, wanted), names, limit)
                 return list(map(ClassAd, ads))
-            return list(
-                map(ClassAd, _history_since(pool, wanted, _stop_at(since), projection, _limit(match)))
-            )
+            return list(map(ClassAd, _history_since(pool, wanted, _stop_at(since), names, limit)))
 
     @translated()
     def act(
@@ -190,8 +192,10 @@ def _parsed(value: object) -> classads.Expr:
         raise HTCondorException(f"Unable to parse {value}: {error}") from None
 
 
-def _limit(limit: int) -> int | None:
-    return limit if limit > 0 else None
+def names_of(projection: Sequence[str] | None) -> Sequence[str] | None:
+    if isinstance(projection, str) and projection:
+        raise TypeError("projection must be a list of names")
+    return projection or None
 
 
 def _named(spec: JobSpec) -> tuple[list[str] | None, classads.Expr | None]:
@@ -219,7 +223,7 @@ def _history_since(
     pool: Pool,
     wanted: classads.Expr | None,
     stop: classads.Expr,
-    projection: Sequence[str],
+    projection: Sequence[str] | None,
     limit: int | None,
 ) -> list[classads.ClassAd]:
     """The job at which to stop need not be a wanted one, so the schedd sends those too."""

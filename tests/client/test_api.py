@@ -129,6 +129,16 @@ def test_a_timeout_says_why_the_jobs_wait(pool):
     assert isinstance(caught.value, TimeoutError)
 
 
+def test_why_explains_a_job_that_has_failed(pool):
+    (job,) = pool.wait(pool.submit({"executable": "/bin/cat", "arguments": "data.csv", "error": "err"}))
+    assert "it did not find data.csv" in pool.why(job)
+
+
+def test_a_path_may_have_an_equals_sign(pool, tmp_path):
+    (tmp_path / "rate=0.1.sub").write_text("executable = /bin/true\nqueue 2\n")
+    assert len(pool.wait(pool.submit("rate=0.1.sub"))) == 2
+
+
 def test_a_hold_ends_a_wait_unless_it_is_expected(pool):
     cluster = pool.submit(shell("exit 1", on_exit_hold=True, on_exit_hold_reason='"bad luck"'))
     with pytest.raises(JobHeld, match="bad luck"):

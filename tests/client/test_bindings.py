@@ -280,3 +280,12 @@ def test_the_configuration_is_a_mapping(htcondor):
     assert "MY_FOLDER" in list(htcondor.param)
     htcondor.reload_config()
     assert "MY_FOLDER" not in htcondor.param
+
+
+def test_arguments_at_their_edges(htcondor, schedd):
+    result = schedd.submit(held(htcondor))
+    assert schedd.query(f"ClusterId == {result.cluster()}", limit=0) == []
+    with pytest.raises(TypeError):
+        schedd.query(projection="JobStatus")
+    with pytest.raises(ValueError, match=r"."):
+        schedd.submit(held(htcondor), count=-1)

@@ -92,6 +92,17 @@ def test_a_failure_shows_the_queue_and_why_jobs_wait(suite):
     assert "1.0  false  completed: exit code 1" in section
 
 
+def test_a_failure_is_reported_though_the_pool_is_gone(suite):
+    done = suite(
+        """
+        def test_closes(roost_pool):
+            roost_pool.close()
+            assert False
+        """
+    )
+    assert "1 failed" in done.stdout, done.stdout
+
+
 def test_a_killed_run_leaves_nothing(suite, tmp_path):
     done = suite(
         """
