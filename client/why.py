@@ -65,23 +65,19 @@ class Explainer:
             )
         if sample.get("TotalSubmitProcs") == 1:
             return self.job(id_of(sample))
-        queued = Counter[int]()
-        for group in self.pool.summary(whole).groups:
-            queued.update(group.counts)
+        headline = f"Cluster {cluster} has {self._tally(whole, sample)}."
         runs, now = self.pool.attempts(cluster), self.pool.now
         findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster)
         for ids in islice(self.kinds(whole), KINDS_SHOWN):
-            findings += self.job(ids[0]).about(jobs_label(ids))
-        counts = Counter(dict.fromkeys(("succeeded", "failed"), 0))
-        counts.update(_fate(ad, now) for ad in self.pool.history(whole, OUTCOME))
-        counts.update({Status(status).name.lower(): count for status, count in sorted(queued.items())})
-        total = sample.integer("TotalSubmitProcs", now, 0)
-        is_factory = queued and ("JobMaterializeLimit" in sample or "JobMaterializeMaxIdle" in sample)
-        counts["not queued yet" if is_factory else "no longer in the history"] = total - counts.total()
-        tally = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
-        return Report(
-            str(cluster), "cluster", f"Cluster {cluster} has {counted(total, 'job')}: {tally}.", findings
-        )
+            findings += self.group(ids)
+        return Report(str(cluster), "cluster", headline, findings)
+
+    def group(self, ids: Sequence[JobId]) -> list[Finding]:
+        """About one of the `kinds`. In a queue that moves, its first jobs may have started since."""
+        for job in dict.fromkeys((ids[0], ids[-1])):
+            if (report := self.job(job)).status in ("idle", "held"):
+                return report.about(jobs_label([job, *ids[1:]]))
+        return []
 
     def kinds(self, selection: ask.Selection) -> list[list[JobId]]:
         """The idle and held jobs, in groups that wait for the same reasons. The largest comes first."""
@@ -99,6 +95,17 @@ class Explainer:
                 text = f"It fits only {listed(hosts)}, and the pool does not hear from there."
                 return [Finding("node_down", text, fix=f"roost node start {hosts[0]}")]
         return found
+
+    def _tally(self, cluster: ask.Selection, sample: ClassAd) -> str:
+        queued = sum((Counter(group.counts) for group in self.pool.summary(cluster).groups), Counter[int]())
+        counts = Counter(succeeded=0, failed=0)
+        counts.update(_fate(ad, self.pool.now) for ad in self.pool.history(cluster, OUTCOME))
+        counts.update({Status(status).name.lower(): count for status, count in sorted(queued.items())})
+        total = sample.integer("TotalSubmitProcs", self.pool.now, 0)
+        is_factory = queued and ("JobMaterializeLimit" in sample or "JobMaterializeMaxIdle" in sample)
+        counts["not queued yet" if is_factory else "no longer in the history"] = total - counts.total()
+        parts = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
+        return f"{counted(total, 'job')}: {parts}"
 
     def _waits(self, job: ClassAd, known: ask.Explanation, depth: int) -> list[Finding]:
         found = self.obstacles(job, known.now)

@@ -105,7 +105,8 @@ def batch_page(pool: Pool, batches: list[Batch], cluster: int) -> BatchPage:
         ended[state_of(group.ad, pool.now)].append(group.ad)
     ads = queued + [job for jobs in ended.values() for job in jobs[:MAX_JOBS_OF_A_STATE]]
     why = _explain_batch(_Explainer(pool), batch, cluster, ads)
-    return BatchPage(batch.progress, _told(why), [_row(job, pool.now) for job in ads])
+    rows = sorted((_row(job, pool.now) for job in ads), key=lambda row: row.state not in ("held", "failed"))
+    return BatchPage(batch.progress, _told(why), rows)
 
 
 def reasons(pool: Pool, batches: list[Batch]) -> dict[int, Reason]:

@@ -42,7 +42,7 @@ class Batch(NamedTuple):
 
 
 def read_batches(queued: list[Group], ended: Iterable[Group], now: float) -> list[Batch]:
-    """Those at work come first, then those that wait, then those that are over. Within each, the newest."""
+    """Those at work come first, then those held, those that wait and those that are over, newest first."""
     in_queue = set(map(id, queued))
     batches = []
     for groups in batches_of([*queued, *ended], now):
@@ -52,8 +52,9 @@ def read_batches(queued: list[Group], ended: Iterable[Group], now: float) -> lis
     return sorted(batches, key=_urgency)
 
 
-def _urgency(batch: Batch) -> tuple[bool, bool, int]:
-    return batch.progress.is_over, "running" not in batch.progress.counts, -batch.progress.id
+def _urgency(batch: Batch) -> tuple[bool, bool, bool, int]:
+    counts = batch.progress.counts
+    return batch.progress.is_over, "running" not in counts, "held" not in counts, -batch.progress.id
 
 
 def _progress(groups: list[Group], queued: list[Group], ended: list[Group], now: float) -> Progress:

@@ -25,9 +25,9 @@ const choices = {};
 
 /** The answers that the present address needs, and the function that makes its page of them. */
 function route() {
-  const [, kind, id] = location.hash.match(/^#\/(job|batch)\/(\d{1,10}(?:\.\d{1,10})?)$/) ?? [];
-  if (kind === "job") return { paths: [`job/${id}`, `job/${id}/output`], draw: jobPage };
-  if (kind === "batch") return { paths: [`batch/${id}`], draw: batchPage };
+  const [, id] = location.hash.match(/^#\/(?:job|batch)\/(\d{1,10}(?:\.\d{1,10})?)$/) ?? [];
+  if (id?.includes(".")) return { paths: [`job/${id}`, `job/${id}/output`], draw: jobPage };
+  if (id) return { paths: [`batch/${id}`], draw: batchPage };
   return { paths: ["pool", "reasons", "week"], draw: overview };
 }
 

@@ -1,7 +1,7 @@
 // The progress of batches and DAGs, and a batch's own page.
 
 import { card, chip, h, note, showMore, table } from "./dom.js";
-import { counted, hue, number, since, sum, time } from "./format.js";
+import { ageOfState, counted, hue, number, sum, time } from "./format.js";
 import { heading, jobLink, whyCard } from "./job.js";
 
 const STATES = ["done", "failed", "removed", "skipped", "running", "suspended", "held", "idle", "waiting"];
@@ -85,7 +85,7 @@ function progress({ counts, total, unseen }) {
 }
 
 export function batchPage({ progress: batch, why, jobs }) {
-  const row = (job) => [jobLink(job.id), chip(job.state), job.name, job.slot, since(job.since), job.note];
+  const row = (job) => [jobLink(job.id), job.name, job.slot, chip(job.state), ageOfState(job), job.note];
   const unit = batch.is_dag ? "node" : "job";
   return [
     heading(
@@ -99,7 +99,7 @@ export function batchPage({ progress: batch, why, jobs }) {
       "jobs",
       "Jobs",
       jobs.length < batch.total && h("span.detail", `${number(jobs.length)} of ${number(batch.total)}`),
-      table(["Job", "State", "Name", "Slot", "For", ""], jobs.map(row)),
+      table(["Job", "Name", "Slot", "State", "", ""], jobs.map(row)),
     ),
   ];
 }

@@ -53,6 +53,11 @@ export function since(seconds) {
   return duration(clock.now - seconds);
 }
 
+/** How long a job has had its state. Of one that has ended, a bare span would read as its running time. */
+export function ageOfState({ state, since: entered }) {
+  return ["done", "failed", "removed"].includes(state) ? `${since(entered)} ago` : `for ${since(entered)}`;
+}
+
 export function number(value) {
   return numbers.format(value ?? 0);
 }

@@ -1,7 +1,7 @@
 // A job's page.
 
 import { card, chip, h, note, prose, table } from "./dom.js";
-import { counted, duration, memory, number, since, time } from "./format.js";
+import { ageOfState, counted, duration, memory, number, time } from "./format.js";
 
 export function jobPage({ job, texts, numbers, why, attempts, attributes }, streams) {
   const cluster = job.id.split(".")[0];
@@ -49,7 +49,7 @@ export function whyCard({ headline, findings }, except = null) {
 function factsCard(job, texts, numbers) {
   const isRunning = job.state === "running" || job.state === "suspended";
   const usage = (asked, used) =>
-    asked && `${memory(asked)}${used && job.slot ? `, of which ${memory(used)} used` : ""}`;
+    asked && `${memory(asked)} asked for${used && job.slot ? `, ${memory(used)} used` : ""}`;
   const facts = [
     ["Owner", texts.Owner],
     ["Queue", texts.BatchQueue],
@@ -59,7 +59,7 @@ function factsCard(job, texts, numbers) {
     ],
     ["Submitted", time(numbers.QDate)],
     [isRunning ? "Started" : "Last started", time(numbers.JobCurrentStartDate)],
-    ["State", `${job.state} for ${since(job.since)}`],
+    ["State", `${job.state} ${ageOfState(job)}`],
     [isRunning ? "Slot" : "Last slot", job.slot],
     ["Cores", numbers.RequestCpus && number(numbers.RequestCpus)],
     ["GPUs", numbers.RequestGPUs && number(numbers.RequestGPUs)],

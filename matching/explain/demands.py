@@ -209,10 +209,9 @@ def _conflict(survey: Survey, conditions: list[Condition], masks: dict[Condition
     for condition in conditions:
         bits = reversed(f"{masks[condition]:b}")
         meeting = machines_of(slot for slot, bit in zip(survey.slots, bits, strict=False) if bit == "1")
-        details.append(f"{_stated(survey, condition)}: only {listed(meeting)}")
-    text = (
-        f"No machine meets {'both' if len(conditions) == 2 else 'all'} of these, though each is met by some:"
-    )
+        details.append(f"{_stated(survey, condition)}{_origin(condition)}: only {listed(meeting)}")
+    together = listed((_stated(survey, condition) for condition in conditions), MOST_FINDINGS)
+    text = f"No machine meets {'both' if len(conditions) == 2 else 'all of'} {together}."
     resources = filter(None, (_resource_of(condition, survey) for condition in conditions))
     ways = ", and ".join(filter(None, (_largest_that_runs(survey, resource) for resource in resources)))
     fix = f"Loosen one of them{ways and ': ' + ways}."
@@ -223,7 +222,12 @@ def _stated(survey: Survey, condition: Condition) -> str:
     if resource := _resource_of(condition, survey):
         amount = requested(survey.job, survey.slots[0], resource, survey.now)
         return f"request_{resource.lower()} = {size(amount, unit_of(resource))}"
+    return written(condition.clause)
+
+
+def _origin(condition: Condition) -> str:
+    """For a clause that the user may never have written."""
     if condition.name == "QueueRequirements":
-        return f"{written(condition.clause)} (its queue's rule)"
+        return " (its queue's rule)"
     platform = _platform_in(condition.clause)
-    return written(condition.clause) + f" (by default, your own {platform})" * bool(platform)
+    return f" (by default, your own {platform})" * bool(platform)

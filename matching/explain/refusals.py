@@ -128,7 +128,7 @@ def _command(job: ClassAd, name: str, value: object) -> str:
 def _never_open(survey: Survey, slots: list[ClassAd]) -> Finding:
     return Finding(
         "never_open",
-        f"There is no minute of the week in which all of this holds on {listed(machines_of(slots))}:",
+        f"It fits {listed(machines_of(slots))}, but no minute of the week meets all the conditions on time.",
         [f"{_source(each)}: {written(each.clause)}" for each in survey.timed(slots[0])],
         "ClockMin runs from 0 to 1439 and ClockDay from 0 to 6. Hours across midnight need || and not &&.",
         fatal=True,

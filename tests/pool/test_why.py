@@ -7,6 +7,8 @@ import re
 import subprocess
 
 import pytest
+from roost.client import Client, JobId
+from roost.client.why import Explainer
 
 NODES = {"small": "NUM_CPUS = 1", "big": 'MEMORY = 8192\nSTART = TARGET.Team =?= "optics"'}
 TOO_BIG = "executable = /bin/true\nrequest_memory = 64 GB\nqueue\n"
@@ -84,6 +86,15 @@ def test_a_busy_machine_gives_a_place_in_line_and_no_warning(lab):
     assert submitted.stderr == ""
     assert (kinds(report), report["never"]) == (["busy", "in_line"], False)
     assert report["findings"][1]["text"] == "1 job is ahead of it in line."
+
+
+def test_waiting_jobs_are_not_explained_by_one_that_has_since_started(lab):
+    started, waiting = lab.submit("executable = /bin/true\nqueue"), lab.submit(TOO_BIG)
+    with Client(lab.env["CONDOR_CONFIG"]) as client:
+        client.wait(started, timeout=30)
+        with client.borrow() as pool:
+            (finding,) = Explainer(pool).group([JobId(int(started), 0), JobId(int(waiting), 0)])
+    assert finding.text.startswith(f"Job {waiting}.0 and 1 more like it (idle): It asks for 64 GB")
 
 
 def test_a_job_that_needs_more_than_a_whole_limit_never_runs(lab):

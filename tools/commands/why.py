@@ -5,7 +5,7 @@ import argparse
 from ...classads import ClassAd
 from ...client.ids import job_id
 from ...client.pool import ALL_JOBS
-from ...client.why import Explainer, jobs_label
+from ...client.why import Explainer
 from ...config import Config
 from ...config.errors import UserError
 from ...jobs.policy import Policy
@@ -57,9 +57,7 @@ def _queue_report(explainer: Explainer) -> Report:
     kinds = explainer.kinds(ALL_JOBS)
     if not kinds:
         return Report("", "queue", "No job is idle or held. For one that has ended: roost why JOB")
-    findings = [
-        finding for ids in kinds[:KINDS_SHOWN] for finding in explainer.job(ids[0]).about(jobs_label(ids))
-    ]
+    findings = [finding for ids in kinds[:KINDS_SHOWN] for finding in explainer.group(ids)]
     total = sum(map(len, kinds))
     rest = f" These are the {KINDS_SHOWN} largest groups of {len(kinds):,}." * (len(kinds) > KINDS_SHOWN)
     return Report(
