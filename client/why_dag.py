@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING
 
 from ..classads import ClassAd
 from ..config.errors import UserError
+from ..jobs.arguments import arguments_of
+from ..jobs.dag.files import RunFiles
+from ..jobs.dag.history import SUBMIT_FAILED, History, Verdict
+from ..jobs.dag.options import from_arguments
 from ..jobs.dag.progress import waiting_nodes
+from ..jobs.events import LogReader
 from ..jobs.status import Status
 from ..matching.explain import Finding, Report
 from ..matching.explain.reports import OUTCOME, has_succeeded
@@ -14,6 +19,7 @@ from ..matching.explain.wording import counted, listed, nearest
 from ..protocol.message import JobId
 from ..protocol.requests import Selection
 from .ids import id_of
+from .pool import Pool
 
 if TYPE_CHECKING:
     from .why import Explainer
@@ -25,19 +31,14 @@ _COUNTS = {"Done": "done", "Failed": "failed", "Queued": "in the queue", "Futile
 
 def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
     """`own` is the report on the job that runs the DAG."""
-    pool, status, now = explainer.pool, dagman["JobStatus"], explainer.pool.now
+    status, now = dagman["JobStatus"], explainer.pool.now
     total = dagman.integer("DAG_NodesTotal", now, 0)
     if status not in (Status.RUNNING, Status.COMPLETED) or not total:
         return own
     nodes = _nodes_of(dagman["ClusterId"])
     findings = []
     if dagman.integer("DAG_NodesFailed", now, 0):
-        latest = {job.get("DAGNodeName"): job for job in pool.history(nodes, _OUTCOME, forwards=True)}
-        failed = (id_of(job) for job in latest.values() if not has_succeeded(job, now))
-        findings += _about_nodes(explainer, failed)
-        if not findings:
-            text = "A node failed in its PRE or POST script, or could not be submitted."
-            findings.append(Finding("dag_script", text, fix="The DAG's .dagman.out file says which."))
+        findings += _failures(explainer, dagman)
     if status == Status.RUNNING:
         findings += _about_nodes(explainer, (ids[0] for ids in explainer.kinds(nodes)))
         findings += _waiting(_parents_by_node(dagman, now)) if explainer.may_read_files(dagman) else []
@@ -59,6 +60,9 @@ def node_report(explainer: "Explainer", cluster: int, name: str) -> Report:
     waiting, nodes = waiting_nodes(dagman, pool.now), _nodes_of(cluster)
     jobs = {job.get("DAGNodeName"): id_of(job) for job in pool.history(nodes, _OUTCOME, forwards=True)}
     jobs |= {job.get("DAGNodeName"): id_of(job) for job in pool.jobs(nodes, _OUTCOME)}
+    if name in (statuses := _failed_nodes(dagman, pool.now)):
+        failure = _failure(explainer, dagman, name, statuses[name], _latest_jobs(pool, nodes).get(name))
+        return Report(name, "failed", f"Node {name} of DAG {cluster} failed.", failure)
     if name in jobs and not waiting.get(name):
         report = explainer.cluster(jobs[name].cluster)
         return report._replace(headline=f"Node {name}: {report.headline}")
@@ -73,6 +77,58 @@ def node_report(explainer: "Explainer", cluster: int, name: str) -> Report:
     findings += _about_nodes(explainer, (jobs[each] for each in blockers if each in jobs))
     state = "has not been submitted yet" if dagman["JobStatus"] == Status.RUNNING else "was never submitted"
     return Report(name, "waiting", f"Node {name} of DAG {cluster} {state}.", findings)
+
+
+def _failures(explainer: "Explainer", dagman: ClassAd) -> list[Finding]:
+    """A script can fail a node, or forgive its job, so the nodes log has the last word if it can be read."""
+    pool = explainer.pool
+    jobs = _latest_jobs(pool, _nodes_of(dagman["ClusterId"]))
+    statuses = _failed_nodes(dagman, pool.now) if explainer.may_read_files(dagman) else {}
+    if statuses:
+        shown = islice(statuses.items(), NODES_SHOWN)
+        return [
+            each
+            for name, status in shown
+            for each in _failure(explainer, dagman, name, status, jobs.get(name))
+        ]
+    text = "A node failed in its PRE or POST script, or could not be submitted."
+    failed = (id_of(job) for job in jobs.values() if not has_succeeded(job, pool.now))
+    return _about_nodes(explainer, failed) or [Finding("dag_script", text, fix="See the .dagman.out file.")]
+
+
+def _failure(
+    explainer: "Explainer", dagman: ClassAd, name: str, status: int, job: ClassAd | None
+) -> list[Finding]:
+    """`job` is the node's latest."""
+    now = explainer.pool.now
+    if status == SUBMIT_FAILED:
+        fix = f"`roost check {from_arguments(arguments_of(dagman, now))[0][0]}` says why."
+        return [Finding("dag_submit", f"Node {name} could not be submitted.", fix=fix)]
+    if job is not None and not has_succeeded(job, now):
+        return _about_nodes(explainer, [id_of(job)])
+    text = f"Node {name}: its {'PRE' if job is None else 'POST'} script failed with status {status}."
+    return [Finding("dag_script", text, fix=f"What it wrote to stderr is in {dagman.string('Err', now, '')}")]
+
+
+def _failed_nodes(dagman: ClassAd, now: float) -> dict[str, int]:
+    """Their statuses. None are known if the nodes log cannot be read, or is of a later run."""
+    try:
+        files = RunFiles(*from_arguments(arguments_of(dagman, now)), dagman.string("Iwd", now, ""))
+        history = History(LogReader(files.nodes_log).read())
+    except (OSError, ValueError, UserError):
+        return {}
+    nodes = history.nodes if history.run == dagman.get("GlobalJobId") else {}
+    return {name: past.status for name, past in nodes.items() if past.verdict is Verdict.FAILED}
+
+
+def _latest_jobs(pool: Pool, nodes: Selection) -> dict[object, ClassAd]:
+    """For each node, a job of its last try: the first that did not succeed, if any did not."""
+    jobs: dict[object, ClassAd] = {}
+    for job in pool.history(nodes, _OUTCOME, forwards=True):
+        kept = jobs.get(name := job.get("DAGNodeName"))
+        if kept is None or kept["ClusterId"] < job["ClusterId"] or has_succeeded(kept, pool.now):
+            jobs[name] = job
+    return jobs
 
 
 def _nodes_of(cluster: int) -> Selection:

@@ -148,6 +148,23 @@ def test_a_dag_node_waits_for_its_parents(lab):
     assert "Node B waits for its parent A." in lab.out("roost", "why", dag)
 
 
+def test_a_failed_dag_names_the_nodes_that_failed_it(lab):
+    lab.write("yes.sub", "executable = /bin/true\nqueue\n")
+    lab.write("no.sub", "executable = /bin/false\nqueue\n")
+    scripts = "SCRIPT POST forgiven /bin/true\nSCRIPT PRE before /bin/false\nSCRIPT POST after /bin/false\n"
+    lab.write(
+        "b.dag", f"JOB forgiven no.sub\nJOB before yes.sub\nJOB after yes.sub\nJOB lost none.sub\n{scripts}"
+    )
+    dag = re.search(r"cluster (\d+)", lab.out("condor_submit_dag", "b.dag"))[1]
+    lab.wait_for(lambda: lab.query(dag + ".0", "JobStatus") == "")
+    assert sorted(finding["text"] for finding in why(lab, dag)["findings"]) == [
+        "Node after: its POST script failed with status 1.",
+        "Node before: its PRE script failed with status 1.",
+        "Node lost could not be submitted.",
+    ]
+    assert [why(lab, dag, node)["status"] for node in ("before", "after")] == ["failed", "failed"]
+
+
 RETRIED = "executable = solve.sh\nshould_transfer_files = YES\non_exit_remove = ExitCode =?= 0\n"
 THREE = {"a": "", "b": "", "chem1": 'STARTER_JOB_ENVIRONMENT = "BROKEN=127"'}
 

@@ -9,6 +9,7 @@ from roost.tools.commands import check
 SUB = "executable = job.sh\nrequest_memory = $(mem:100)\ntransfer_input_files = $(in)\nqueue\n"
 FILES = {
     "pool/nodes/a.conf": "MEMORY = 1024",
+    "pool/pool.conf": "MATLAB_LIMIT = 1",
     "beside/pool.conf": "",
     "job.sh": "#!/bin/sh\n",
     "bare.sh": "echo\n",
@@ -92,3 +93,8 @@ def test_a_file_for_the_lack_of_which_a_job_would_be_held(checked, command, in_a
 def test_each_program_of_a_sweep_is_looked_at(checked):
     found = checked("x.sub", "executable = $(p)\nqueue p in job.sh bare.sh\n")
     assert found == (1, "x.sub: 1 of 2 jobs would never run.", ["no_shebang"])
+
+
+def test_more_of_a_limit_than_there_is(checked):
+    found = checked("x.sub", "executable = job.sh\nconcurrency_limits = matlab:$(n)\nqueue n in 1 2\n")
+    assert found == (1, "x.sub: 1 of 2 jobs would never run.", ["over_limit"])

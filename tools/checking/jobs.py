@@ -16,6 +16,8 @@ from ...matching.explain.kinds import FATE, Kinds
 from ...matching.explain.traps import TRAPPED, program_traps, shared_outputs, traps
 from ...matching.explain.wording import counted, listed, machines_of
 from ...matching.feasibility import Survey, TooCostly, needs_machine
+from ...matching.limits import limits_of
+from ...matching.negotiation.policy import Policy
 from ...matching.queues import Queues
 
 KINDS_SHOWN = 5
@@ -30,13 +32,14 @@ class Checker:
     """Gathers findings, each with the subjects that it is about: numbers of jobs, or names of nodes."""
 
     def __init__(self, context: Context, slots: Sequence[ClassAd], obstacles: Obstacles, rules: bool) -> None:
-        """With `rules`, the configuration's transforms and queues apply."""
+        """With `rules`, the configuration's transforms, queues and limits apply."""
         self.context = context
         self.slots = slots
         self._obstacles = obstacles
         self._rules = SubmitRules.from_config(context.config) if rules else None
         self._queues = Queues.from_config(context.config) if rules else None
-        self._kinds = Kinds(slots, context.now, (*FATE, *TRAPPED))
+        self._negotiation = Policy(context.config) if rules else None
+        self._kinds = Kinds(slots, context.now, (*FATE, *TRAPPED, "concurrencylimits"))
         self._findings_by_kind: dict[object, list[Finding]] = {}
         self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
         self._exists = cache(os.path.exists)
@@ -63,7 +66,12 @@ class Checker:
             waits = [finding for finding in self._obstacles(job, now) if finding.kind not in _PASSING]
             told = {finding.fix for finding in waits if finding.fix}
             others = [finding for finding in traps(job, self.slots, now) if finding.fix not in told]
-            self._findings_by_kind[kind] = [*waits, *others, *program_flaws(sent_program(job, now))]
+            self._findings_by_kind[kind] = [
+                *waits,
+                *self._over_limits(job),
+                *others,
+                *program_flaws(sent_program(job, now)),
+            ]
         self.add(self._findings_by_kind[kind], subject)
         if not (starts_late or job.get("JobStatus") == Status.HELD or any(name in job for name in _DELAYS)):
             self.add(self._missing_files(job), subject)
@@ -93,6 +101,12 @@ class Checker:
         else:
             headline = f"{whole} {prospect}" if total else "it queues no jobs"
         return Report(path, "never" if doomed else "ok", f"{path}: {headline}.", _abridged(findings))
+
+    def _over_limits(self, job: ClassAd) -> Iterator[Finding]:
+        for name, units in limits_of(job, None, self.context.now).items():
+            if self._negotiation and units > (allowed := self._negotiation.limit(name)):
+                text = f"It needs {units:g} of the concurrency limit {name}, which is {allowed:g}."
+                yield Finding("over_limit", text, fix="Ask for less in concurrency_limits.", fatal=True)
 
     def _missing_files(self, job: ClassAd) -> Iterator[Finding]:
         """A job that runs where its files lie needs none sent, and one in a sandbox has its folders made."""

@@ -95,7 +95,10 @@ def _run(temporary: TemporaryPool, path: str, description: Description | None) -
             shown.say(f"Running {what} on {listed(machines_of(pool.ads(attributes=['Machine'])))}.")
             stuck = watch.follow(cluster, size)
         tally, failed = watch.outcome(), watch.failed_jobs()
-        findings = _failures(Explainer(pool), failed, is_dag=description is None) + stuck
+        if description is None and tally.failed:
+            failed = [JobId(cluster, 0)]  # Even while it still waits for nodes that can never run.
+        findings = _failures(Explainer(pool), failed, is_dag=description is None)
+        findings += [finding for finding in stuck if finding not in findings]
     noun, took = "job" if description else "node", span(time.monotonic() - began)
     if not (failed or stuck) and tally.succeeded == tally.total:
         whole = f"The {noun}" if tally.total == 1 else f"All {counted(tally.total, noun)}"

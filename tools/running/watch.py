@@ -129,8 +129,8 @@ class Watch:
         # In a long run, only trouble is news.
         if news and self._lines_left and not (went_well and self._size > MOST_EVENT_LINES):
             self._lines_left -= 1
-            who = f"Node {self._names[job.cluster]}" if job.cluster in self._names else f"Job {job}"
-            self._display.say(harmless(f"{who} {news}."))
+            name = self._names.get(job.cluster)  # A POST script may yet decide otherwise for the node.
+            self._display.say(harmless(f"Job {job}{f' of node {name}' if name else ''} {news}."))
 
     def _counts(self) -> Counter[int]:
         totals = self._pool.summary(Selection([NO_JOB])).totals
