@@ -49,7 +49,10 @@ def _argument(text: str, value_of: Lookup) -> str:
 def _integer(text: str, role: str) -> int:
     number = to_integer(text)
     if number is None:
-        raise MacroError(f"{role}: {text.strip() or 'an empty text'} does not evaluate to an integer.")
+        raise MacroError(
+            f"{role}: {text.strip() or 'an empty text'} does not evaluate to an integer.",
+            expected="a number, the name of a macro, or an expression with its macros written $(NAME)",
+        )
     return number
 
 
