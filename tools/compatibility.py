@@ -87,6 +87,7 @@ DIFFERENCES = {
         "`output` and `error` also come back from a job that is held, removed, evicted or out of time, and "
         "from one that fails under `ON_SUCCESS`.",
         "A file that would pass a size limit is left out whole, not cut short.",
+        "An output folder never replaces a file of its name: the job is held.",
         "A FIFO is refused, or ignored among automatic outputs, and never waited on.",
         "An automatic output replaces a link of its name in `initialdir`, and is not written through it.",
         "`condor_transfer_data` adds to the event log, and does not overwrite it. A queue super user "
@@ -98,6 +99,8 @@ DIFFERENCES = {
         "A slot's `Requirements` is `START`, with no `WithinResourceLimits`: the matcher checks resources "
         "itself.",
         "Swap is not divided, there are no benchmarks (`Mips`, `KFlops`), and there are no cgroups.",
+        "Slots have none of HTCondor's statistics and forecasts, such as `JobStarts`, `TotalTime*`, "
+        "`TotalClaimRunTime`, `RetirementTimeRemaining`, `TimeToLive` and `ExpectedMachine*`.",
         "A job that fills the disk is held.",
         "A partitionable slot's `Child*` lists are there for queries, but not for matching or policy. "
         "`TotalSlots` leaves out dynamic slots.",

@@ -143,6 +143,11 @@ def test_jobs_yet_to_be_made_are_not_done(q, tmp_path):
     assert table(q())[1].split()[-5:] == ["3", "_", "2", "100", "1.3-4"]
 
 
+def test_a_saved_factory_may_lack_any_attribute(q, tmp_path):
+    (tmp_path / "jobs").write_text("JobMaterializeLimit = 2\n")
+    assert q("-factory", "-af", "JobsPresent", "JobsIdle") == "1 0\n"
+
+
 def test_a_row_for_each_job(q):
     assert table(q("1", "-nobatch")) == [
         " ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD",

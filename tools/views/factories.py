@@ -36,14 +36,14 @@ def factory_table() -> Table:
 
 def factories_of(queued: Iterable[ClassAd]) -> Iterator[ClassAd]:
     """An ad for each cluster: that of its latest job, with the counts. `queued` is in order of id."""
-    for _, members in groupby(queued, key=lambda job: job["ClusterId"]):
+    for _, members in groupby(queued, key=lambda job: job.get("ClusterId")):
         cluster = list(members)
-        statuses = [job["JobStatus"] for job in cluster]
+        statuses = [job.integer("JobStatus", 0, 0) for job in cluster]
         counts = {
             "JobsPresent": len(cluster),
             "JobsRunning": sum(status in ACTIVE for status in statuses),
             "JobsIdle": statuses.count(Status.IDLE),
             "JobsHeld": statuses.count(Status.HELD),
-            "JobMaterializeNextProcId": cluster[-1]["ProcId"] + 1,
+            "JobMaterializeNextProcId": cluster[-1].integer("ProcId", 0, 0) + 1,
         }
         yield ClassAd(counts, cluster[-1].flattened())
