@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from .limits import charge, charge_text
 from .values import Scalar, fold
 
+RESERVED_WORDS = frozenset({"error", "false", "is", "isnt", "true", "undefined"})
+
 _PRINTING_COST = 4  # for each node
 
 

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from . import lexer, nodes
 from .errors import ParseError, excerpt
 from .limits import MAX_NAME, MAX_NESTING, MAX_TEXT, MAX_TOKENS
-from .nodes import Node
+from .nodes import RESERVED_WORDS, Node
 from .values import ERROR, MAX_INTEGER, MIN_INTEGER, UNDEFINED, Scalar, fold
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >> >>>", "+ -", "* / %")
 _PRECEDENCE = {operator: level for level, row in enumerate(_LEVELS, 1) for operator in row.split()}
 _WORD_OPERATORS = {"is": "=?=", "isnt": "=!="}
 _CONSTANTS: dict[str, Scalar] = {"true": True, "false": False, "undefined": UNDEFINED, "error": ERROR}
-RESERVED_WORDS = _WORD_OPERATORS.keys() | _CONSTANTS.keys()
 
 _MISTAKES = {
     "=": "write == to compare",

@@ -8,10 +8,9 @@ import math
 
 from . import nodes
 from .limits import charge_text
-from .nodes import Node, charge_tree
+from .nodes import RESERVED_WORDS, Node, charge_tree
 from .values import AbsTime, RelTime, Scalar, to_bytes
 
-_RESERVED_WORDS = frozenset({"error", "false", "is", "isnt", "true", "undefined"})
 _BYTE_ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))} | {
     ord(character): "\\" + letter for character, letter in zip("\a\b\f\n\r\t\v\\", "abfnrtv\\", strict=True)
 }
@@ -89,7 +88,7 @@ class Printer:
         return f'{"absTime" if isinstance(value, AbsTime) else "relTime"}("{format_time(value)}")'
 
     def name(self, name: str) -> str:
-        plain = name.isascii() and name.isidentifier() and name.lower() not in _RESERVED_WORDS
+        plain = name.isascii() and name.isidentifier() and name.lower() not in RESERVED_WORDS
         return name if plain else self.quoted(name, "'")
 
     def selector(self, name: str) -> str:
