@@ -8,7 +8,6 @@ from operator import attrgetter
 from ...classads import spent
 from ..priority import tier
 from .groups import Group
-from .index import Slot
 from .ledger import Account
 from .market import Market, Plan, Request
 from .matcher import Profile, Term
@@ -31,9 +30,11 @@ class Allocation:
         self._rations = rations
         self._plan = plan
         self._now = now
-        self._searches: dict[Profile, Search] = {}
+        self._searches: dict[Profile | Request, Search] = {}
         self._rankings: dict[tuple[Term, ...], Ranking] = {}
         self._excluded = dict(market.shunned)
+        self._too_heavy: dict[Request, int] = {}
+        """Static slots that would take a request's submitter past a cap. It then searches on its own."""
         self._steady = steady
         self._reserved = market.reserved(steady)
 
@@ -103,7 +104,7 @@ class Allocation:
         market, profile, now = self._market, request.profile, self._now
         if profile.limits and market.ledger.caps(account, 0, profile.fixed_limits()):
             return False
-        while slot := self._best(profile):
+        while slot := (search := self._search(request)).best(self._offered(request)):
             if market.favourites and would_be_preempted(market, profile.job, slot, now):
                 self._exclude(profile, slot.bit)
                 continue
@@ -114,29 +115,37 @@ class Allocation:
             if not caps:
                 self._plan.matches.append((market.grant(request, slot, promise, limits, now), profile))
                 if promise.portion and not market.policy.depth_first:
-                    self._searches[profile].rotate(slot)
+                    search.rotate(slot)
                 if slot.bit & self._reserved:
                     market.reservations.pop(request.submitter, None)
                     self._plan.unfinished = True
                 profile.waste(spent() - before, fruitful=True)
                 return True
-            if caps[0].kind != "limit" or not profile.limits:
+            if caps[0].kind == "limit" and profile.limits:  # They may depend on the slot.
+                self._exclude(profile, slot.classes[profile.limits.partition].mask)
+            elif promise.portion:
                 break
-            # The limits may depend on the slot.
-            self._exclude(profile, slot.classes[profile.limits.partition].mask)
+            else:
+                self._too_heavy[request] = market.slots.as_heavy_as(slot)
         return False
 
     def _exclude(self, profile: Profile, mask: int) -> None:
         self._excluded[profile] = self._excluded.get(profile, 0) | mask
 
-    def _best(self, profile: Profile) -> Slot | None:
-        offered = self._market.slots.free
+    def _offered(self, request: Request) -> int:
+        profile, offered = request.profile, self._market.slots.free
         if profile in self._excluded:
             offered &= ~self._excluded[profile]
+        if request in self._too_heavy:
+            offered &= ~self._too_heavy[request]
         if self._reserved:
             offered &= ~self._reserved | self._market.reserved(self._steady, profile)
-        if profile not in self._searches:
-            slots = self._market.slots
+        return offered
+
+    def _search(self, request: Request) -> Search:
+        profile, slots = request.profile, self._market.slots
+        seeker = request if request in self._too_heavy else profile
+        if seeker not in self._searches:
             ranking = self._rankings.setdefault(tuple(profile.ranks), Ranking(slots.free))
-            self._searches[profile] = Search(profile, ranking, offered, slots.index, self._now)
-        return self._searches[profile].best(offered)
+            self._searches[seeker] = Search(profile, ranking, self._offered(request), slots.index, self._now)
+        return self._searches[seeker]

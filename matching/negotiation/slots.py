@@ -37,6 +37,7 @@ class Slots:
         self.weight = 0.0
         self.custom_resources: set[str] = set()
         self.uses_weights = True
+        self._by_weight: dict[float, int] = {}
         self._nodes: defaultdict[str, dict[str, Slot]] = defaultdict(dict)
         self._promises: dict[tuple[str, str], dict[str, Promise]] = {}
         self._outdated: dict[Slot, None] = {}
@@ -57,6 +58,11 @@ class Slots:
 
     def children(self, host: Slot) -> list[Slot]:
         return list(self._children.get(_family(host), ())) if host.bit & self.partitionable else []
+
+    def as_heavy_as(self, slot: Slot) -> int:
+        """The slots that are taken whole, and weigh at least as much as this one."""
+        heavy = sum(mask for weight, mask in self._by_weight.items() if weight >= slot.weight)
+        return heavy & ~self.partitionable
 
     def advertise(self, node: str, name: str, ad: ClassAd) -> None:
         """Takes effect at the next `refresh`."""
@@ -79,7 +85,7 @@ class Slots:
             self._outdated.pop(slot, None)
             self.index.remove(slot)
             self._offer(slot, free=False, claimed=False)
-            self.weight -= slot.weight
+            self._set_weight(slot, 0.0)
             self.changed |= slot.bit
             if not self._nodes[node]:
                 del self._nodes[node]
@@ -100,9 +106,7 @@ class Slots:
                 slot, free and bool(slot.bit & self.hosts), claimed
             ):
                 self.changed |= slot.bit
-            weight = weigh(slot.advertised, self.uses_weights, now)
-            self.weight += weight - slot.weight
-            slot.weight = weight
+            self._set_weight(slot, weigh(slot.advertised, self.uses_weights, now))
         self._outdated.clear()
 
     def quote(self, slot: Slot, job: ClassAd, size: Size | None, now: float) -> Promise:
@@ -149,6 +153,16 @@ class Slots:
             if slot and not slot.bit & self.partitionable:
                 assert not slot.bit & self.free, f"{name} is both promised and on offer"
                 assert sum(promise.portion is None for promise in promises.values()) <= 1
+
+    def _set_weight(self, slot: Slot, weight: float) -> None:
+        if weight == slot.weight:
+            return
+        if slot.weight and (others := self._by_weight.pop(slot.weight) ^ slot.bit):
+            self._by_weight[slot.weight] = others
+        if weight:
+            self._by_weight[weight] = self._by_weight.get(weight, 0) | slot.bit
+        self.weight += weight - slot.weight
+        slot.weight = weight
 
     def _offer(self, slot: Slot, free: bool, claimed: bool) -> bool:
         """Says whether that is news."""

@@ -115,6 +115,15 @@ def test_shares_are_of_slot_weight(config, held):
     assert (pool.held()["ada"], pool.held()["bob"]) == held
 
 
+def test_a_slot_that_is_too_heavy_for_the_quota_does_not_hide_a_lighter_one():
+    pool = Bazaar("GROUP_NAMES = g\nGROUP_QUOTA_g = 1")
+    pool.node("heavy", static=2, Cpus=2)
+    pool.node("divisible", Cpus=8)
+    pool.want(3, "g.ada", step=False)
+    pool.want(1, "bob")
+    assert pool.hosts() == ["divisible", "heavy"]
+
+
 def accounts(pool):
     return {ad["Name"]: ad for ad in pool.ask(QueryPriorities()).ads}
 
