@@ -10,7 +10,6 @@ import threading
 from collections import deque
 
 import aiomqtt
-import uvloop
 from msgspec import Raw
 
 from ..config import Config
@@ -45,7 +44,8 @@ class RemoteConnection:
         self._ending: Exception | None = None
         self._bodies: deque[bytearray] = deque()
         self._unread_bytes = 0
-        self._loop = uvloop.new_event_loop()
+        # Not uvloop, which crashes the process if it wakes while the interpreter exits.
+        self._loop = asyncio.SelectorEventLoop()
         self._closing = asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="roost-bus", daemon=True)
         self._thread.start()
