@@ -41,11 +41,12 @@ def main_config(folder: str | None) -> str:
     """The text of condor_config for a pool that `folder` configures."""
     lines = [
         f"{_MARK} Lines added at the end stay until it is given another --config.",
+        "CONDOR_HOST = $(FULL_HOSTNAME)",
         "DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD",
     ]
     if folder is not None:
         lines += [
-            f"POOL_CONFIG_DIR = {folder.replace('$', '$(DOLLAR)')}",
+            _naming(folder),
             "NODE_CONFIG_DIR = $(POOL_CONFIG_DIR)/nodes",
             "include ifexist : $(POOL_CONFIG_DIR)/pool.conf",
         ]
@@ -53,7 +54,11 @@ def main_config(folder: str | None) -> str:
 
 
 def is_configured_by(pool_dir: str, folder: str) -> bool:
-    return read_text(config_path(pool_dir)).startswith(main_config(folder))
+    return _naming(folder) in read_text(config_path(pool_dir)).splitlines()
+
+
+def _naming(folder: str) -> str:
+    return f"POOL_CONFIG_DIR = {folder.replace('$', '$(DOLLAR)')}"
 
 
 @contextmanager

@@ -122,3 +122,7 @@ def test_the_dispatcher_helps(start_pool):
     assert "Start a pool" in pool.out("roost", "--help")
     assert pool.out("roost", "--version").startswith("roost ")
     assert "Did you mean `roost status`?" in pool.run("roost", "stats", check=False).stderr
+
+
+def test_a_pool_names_its_collector_as_tools_expect(pool):
+    assert pool.out("condor_config_val", "COLLECTOR_HOST") == pool.out("condor_status", "-af", "Machine")
