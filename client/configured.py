@@ -10,6 +10,7 @@ from ..config import Config, load
 from ..config.errors import UserError
 from ..config.nodes import nodes_of
 from ..config.settings import pool
+from ..config.settings.startd import STARTD_CRON_JOBLIST
 from ..protocol.core import Now
 
 AnyPath = str | os.PathLike[str]
@@ -34,6 +35,11 @@ def slots_of(config: Config, now: float) -> list[ClassAd]:
 def node_configs(config: Config, skipped: Container[object] = ()) -> list[Config]:
     """The configuration as each node reads it, but for the hosts in `skipped`."""
     return [load(config.sources[0], "STARTD", node=n) for n in nodes_of(config) if n.host not in skipped]
+
+
+def has_node_programs(config: Config) -> bool:
+    """Whether any node runs STARTD_CRON programs, which add to its ads once it is up."""
+    return any(own[STARTD_CRON_JOBLIST] for own in node_configs(config))
 
 
 def absent_nodes(config: Config, present: Sequence[ClassAd], now: float) -> dict[str, list[ClassAd]]:

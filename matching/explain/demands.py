@@ -48,19 +48,23 @@ def unmet_demands(survey: Survey) -> list[Finding]:
 
 def then_matching(survey: Survey, changes: dict[str, object]) -> int:
     """How many machines could take the job if it had these attributes."""
-    return len(machines_of(_takers(survey, changes)))
-
-
-def _takers(survey: Survey, changes: dict[str, object]) -> list[ClassAd]:
     changed = Survey(ClassAd(changes, survey.job), survey.slots, survey.now)
-    return list(filter(changed.could_take, changed.slots))
+    return len(machines_of(filter(changed.could_take, changed.slots)))
 
 
 def _largest_that_runs(survey: Survey, resource: str) -> str:
     """Such as "request_cpus = 4 fits 2 machines". Empty if asking for less is not enough."""
+
+    def stock(slot: ClassAd) -> int:
+        return slot.integer(resource, survey.now, 0)
+
     request = f"Request{resource}"
-    most = max((slot.real(resource, survey.now, 0.0) for slot in _takers(survey, {request: 1})), default=0)
-    count = then_matching(survey, {request: int(most)}) if most else 0
+    modest = Survey(ClassAd({request: 1}, survey.job), survey.slots, survey.now)
+    takers = filter(modest.could_take, sorted(modest.slots, key=stock, reverse=True))
+    if not (most := stock(next(takers, ClassAd()))):
+        return ""
+    largest = Survey(survey.job, [slot for slot in survey.slots if stock(slot) >= most], survey.now)
+    count = then_matching(largest, {request: most})
     return f"{request_line(resource, most)} fits {counted(count, 'machine')}" if count else ""
 
 

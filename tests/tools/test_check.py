@@ -11,6 +11,7 @@ FILES = {
     "pool/nodes/a.conf": "MEMORY = 1024",
     "pool/pool.conf": "MATLAB_LIMIT = 1",
     "beside/pool.conf": "",
+    "cron/pool.conf": "STARTD_CRON_JOBLIST = p\nSTARTD_CRON_p_EXECUTABLE = /bin/true\nSTARTD_CRON_p_PERIOD = 60",
     "job.sh": "#!/bin/sh\n",
     "bare.sh": "echo\n",
     "n.sub": SUB,
@@ -98,3 +99,9 @@ def test_each_program_of_a_sweep_is_looked_at(checked):
 def test_more_of_a_limit_than_there_is(checked):
     found = checked("x.sub", "executable = job.sh\nconcurrency_limits = matlab:$(n)\nqueue n in 1 2\n")
     assert found == (1, "x.sub: 1 of 2 jobs would never run.", ["over_limit"])
+
+
+@pytest.mark.parametrize(("config", "status"), [("pool", 1), ("cron", 0)])
+def test_a_nodes_program_may_yet_publish_what_a_job_needs(checked, config, status):
+    text = "executable = job.sh\nrequirements = IsHealthy\nqueue\n"
+    assert checked("x.sub", text, config)[::2] == (status, ["undefined"])

@@ -23,6 +23,7 @@ from ...matching.queues import Queues
 KINDS_SHOWN = 5
 _PROGRAM_BYTES = 256
 _PASSING = ("busy", "draining")
+_ABOUT_ATTRIBUTES = ("refused", "undefined", "misspelt", "no_match", "conflict")
 _DELAYS = ("DependsOn", "StartAfter", "DeferralTime")
 
 Obstacles = Callable[[ClassAd, float], list[Finding]]
@@ -35,6 +36,8 @@ class Checker:
         """With `rules`, the configuration's transforms, queues and limits apply."""
         self.context = context
         self.slots = slots
+        self.ads_may_grow = False
+        """Set it if the slots will have attributes that they lack now."""
         self._obstacles = obstacles
         self._rules = SubmitRules.from_config(context.config) if rules else None
         self._queues = Queues.from_config(context.config) if rules else None
@@ -85,7 +88,7 @@ class Checker:
 
     def add(self, findings: Iterable[Finding], subject: object = None) -> None:
         """With no subject, they are about the whole file."""
-        for finding in findings:
+        for finding in map(_unless_published, findings) if self.ads_may_grow else findings:
             self._found.setdefault((finding.kind, finding.text), (finding, {}))[1][subject] = None
 
     def report(self, path: str, noun: str, total: int, prospect: str) -> Report:
@@ -161,6 +164,13 @@ def program_flaws(path: str) -> list[Finding]:
         with suppress(OSError), open(path, "rb") as file:
             return list(program_traps(os.path.basename(path), file.read(_PROGRAM_BYTES)))
     return []
+
+
+def _unless_published(finding: Finding) -> Finding:
+    if not (finding.fatal and finding.kind in _ABOUT_ATTRIBUTES):
+        return finding
+    caveat = "A STARTD_CRON program may change that once the pool runs."
+    return finding._replace(details=[*finding.details, caveat], fatal=False)
 
 
 def _naming(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:

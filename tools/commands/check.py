@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from ...classads import ClassAd
-from ...client.configured import folder_config, slots_of
+from ...client.configured import folder_config, has_node_programs, slots_of
 from ...client.why import Explainer
 from ...config import Config, load
 from ...config.errors import UserError
@@ -29,20 +29,21 @@ def run(arguments: list[str]) -> int:
     add_json_option(parser)
     options = parser.parse_args(arguments)
     if options.machines:
-        report = _against(options.file, load(), *read_machines(options.machines), rules=False)
+        report = _check(options.file, _checker(load(), *read_machines(options.machines), rules=False))
     elif options.config:
         with folder_config(options.config) as config:
             use_timezone(config)
-            report = _against(options.file, config, slots_of(config, now := time.time()), now, rules=True)
+            checker = _checker(config, slots_of(config, now := time.time()), now, rules=True)
+            checker.ads_may_grow = has_node_programs(config)
+            report = _check(options.file, checker)
     else:
         report = _against_the_pool(options.file)
     show([report], options.json)
     return int(report.never)
 
 
-def _against(path: str, config: Config, slots: Sequence[ClassAd], now: float, rules: bool) -> Report:
-    context = Context(config, now=now)
-    return _check(path, Checker(context, slots, lambda job, now: obstacles(job, slots, now), rules))
+def _checker(config: Config, slots: Sequence[ClassAd], now: float, rules: bool) -> Checker:
+    return Checker(Context(config, now=now), slots, lambda job, now: obstacles(job, slots, now), rules)
 
 
 def _against_the_pool(path: str) -> Report:

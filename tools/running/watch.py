@@ -8,11 +8,10 @@ from collections import Counter
 from contextlib import suppress
 
 from ...classads import ClassAd
-from ...client.configured import node_configs
+from ...client.configured import has_node_programs
 from ...client.ids import NO_JOB
 from ...client.pool import ALL_JOBS, Pool, Subscription
 from ...client.why import Explainer, jobs_label
-from ...config.settings import startd
 from ...jobs.events import Code, JobEvent
 from ...jobs.status import ACTIVE, FINAL, Status
 from ...matching.explain import Finding
@@ -167,9 +166,7 @@ class Watch:
 
     def _may_yet_publish(self, explainer: Explainer) -> bool:
         started = max((slot.get("DaemonStartTime", 0) for slot in explainer.slots), default=0)
-        return self._pool.now < started + CRON_QUIET_S and any(
-            config[startd.STARTD_CRON_JOBLIST] for config in node_configs(self._pool.config)
-        )
+        return self._pool.now < started + CRON_QUIET_S and has_node_programs(self._pool.config)
 
     def _label(self, ids: list[JobId]) -> str:
         name = self._names.get(ids[0].cluster)
