@@ -11,7 +11,8 @@ FILES = {
     "pool/nodes/a.conf": "MEMORY = 1024",
     "pool/pool.conf": "MATLAB_LIMIT = 1",
     "beside/pool.conf": "",
-    "cron/pool.conf": "STARTD_CRON_JOBLIST = p\nSTARTD_CRON_p_EXECUTABLE = /bin/true\nSTARTD_CRON_p_PERIOD = 60",
+    "cron/pool.conf": "STARTD_CRON_JOBLIST = p\nSTARTD_CRON_p_EXECUTABLE = /bin/true\n"
+    "STARTD_CRON_p_PERIOD = 60",
     "job.sh": "#!/bin/sh\n",
     "bare.sh": "echo\n",
     "n.sub": SUB,
