@@ -43,7 +43,8 @@ class Checker:
         self._queues = Queues.from_config(context.config) if rules else None
         self._negotiation = Policy(context.config) if rules else None
         self._kinds = Kinds(slots, context.now, (*FATE, *TRAPPED, "concurrencylimits"))
-        self._findings_by_kind: dict[object, list[Finding]] = {}
+        self._known: dict[object, list[Finding]] = {}
+        """For each kind of job, and for each set of files that one names."""
         self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
         self._exists = cache(os.path.exists)
         self._missing: set[str] = set()
@@ -65,19 +66,23 @@ class Checker:
     def add_job(self, job: ClassAd, subject: object, starts_late: bool = False) -> None:
         """Before a job that `starts_late`, something else may write its inputs."""
         kind, now = self._kinds.of(job), self.context.now
-        if kind not in self._findings_by_kind:
+        if kind not in self._known:
             waits = [finding for finding in self._obstacles(job, now) if finding.kind not in _PASSING]
             told = {finding.fix for finding in waits if finding.fix}
             others = [finding for finding in traps(job, self.slots, now) if finding.fix not in told]
-            self._findings_by_kind[kind] = [
+            self._known[kind] = [
                 *waits,
                 *self._over_limits(job),
                 *others,
                 *program_flaws(sent_program(job, now)),
             ]
-        self.add(self._findings_by_kind[kind], subject)
-        if not (starts_late or job.get("JobStatus") == Status.HELD or any(name in job for name in _DELAYS)):
-            self.add(self._missing_files(job), subject)
+        self.add(self._known[kind], subject)
+        if not starts_late:
+            folders = (str(job.lookup(name)).rpartition("/")[0] for name in ("userlog", "out", "err"))
+            files = kind, *map(job.lookup, ("iwd", "in", "transferinput")), *folders
+            if files not in self._known:
+                self._known[files] = [] if _is_delayed(job) else list(self._missing_files(job))
+            self.add(self._known[files], subject)
 
     def add_warnings(self, warnings: Iterable[str], subject: object = None) -> None:
         """But for those that a finding already tells of."""
@@ -164,6 +169,10 @@ def program_flaws(path: str) -> list[Finding]:
         with suppress(OSError), open(path, "rb") as file:
             return list(program_traps(os.path.basename(path), file.read(_PROGRAM_BYTES)))
     return []
+
+
+def _is_delayed(job: ClassAd) -> bool:
+    return job.get("JobStatus") == Status.HELD or any(name in job for name in _DELAYS)
 
 
 def _unless_published(finding: Finding) -> Finding:
