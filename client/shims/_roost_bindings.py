@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 _ROOST = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _LIBRARIES = {
     *("msgspec", "pcre2", "dateutil", "six", "platformdirs", "tzdata", "typing_extensions"),
-    *("aiomqtt", "msgpack", "paho", "structlog", "uvloop"),
+    *("aiomqtt", "msgpack", "paho", "structlog"),
 }
 
 
