@@ -88,7 +88,17 @@ def check_format(path: str) -> None:
             header = file.read(64)
     except FileNotFoundError:
         return
+    if header and not header.startswith(b"SQLite format 3\0"):
+        raise _unusable(path, "it is not an SQLite database")
     _require_known(path, int.from_bytes(header[60:64]))  # Where SQLite keeps user_version.
+
+
+def _unusable(path: str, cause: object) -> UserError:
+    return UserError(
+        f"{path} cannot be used: {cause}.",
+        outcome="The queue and the history are untouched.",
+        hint="Close any program that has it open. If it is damaged, restore it or move it away.",
+    )
 
 
 def _require_known(path: str, version: int) -> None:
@@ -104,7 +114,14 @@ class Store:
     def __init__(self, path: str, max_history: int) -> None:
         check_format(path)
         self.max_history = max_history
-        self._db = sqlite3.connect(path)
+        self._cluster = lru_cache(maxsize=256)(self._read_cluster)
+        try:
+            self._db = sqlite3.connect(path)
+            self._prepare(path)
+        except sqlite3.DatabaseError as error:
+            raise _unusable(path, error) from None
+
+    def _prepare(self, path: str) -> None:
         # Keeps a second schedd out, and spares each transaction its file locks.
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -115,7 +132,6 @@ class Store:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
         )
         self._db.execute(_OUTCOMES)
-        self._cluster = lru_cache(maxsize=256)(self._read_cluster)
 
     def close(self) -> None:
         self._db.close()
@@ -200,8 +216,9 @@ class Store:
         (newest,) = self._db.execute("SELECT max(serial) FROM history").fetchone()
         if (cut := newest - self.max_history) < 1:
             return
-        old = f"SELECT DISTINCT id >> {_PROC_BITS} FROM history WHERE serial <= ?"
-        clusters = [cluster for (cluster,) in self._db.execute(old, (cut,))]
+        # With DISTINCT, SQLite would walk the whole index of clusters.
+        old = self._db.execute("SELECT id FROM history WHERE serial <= ?", (cut,))
+        clusters = {key >> _PROC_BITS for (key,) in old}
         self._db.execute("DELETE FROM history WHERE serial <= ?", (cut,))
         self._db.executemany(
             "DELETE FROM clusters WHERE id = :cluster"

@@ -5,9 +5,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from roost.daemons.schedd.store import FORMAT_VERSION
+from roost.config.errors import UserError
+from roost.daemons.schedd.records import Commit, Departure, JobRecord
+from roost.daemons.schedd.store import FORMAT_VERSION, Store
 from roost.protocol import requests as ask
-from roost.protocol.message import RunId
+from roost.protocol.message import JobId, RunId
 from schedds import Bench, job_id
 
 
@@ -34,3 +36,25 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
     assert bench.job("3.0")["JobStatus"] == 5
     bench.act("remove", "3.0")
     assert bench.job("3.1").evaluate("Twice", 0) == 2
+
+
+def test_trimming_a_full_history_takes_the_same_work_however_long_it_is():
+    def departures(clusters):
+        return Commit(departures=[Departure(JobId(n, 0), "ada", True, JobRecord({})) for n in clusters])
+
+    def steps_with(length):
+        store, steps = Store(":memory:", length), []
+        store.commit(departures(range(length)))
+        store._db.set_progress_handler(lambda: steps.append(1), 1)
+        store.commit(departures([length]))
+        return len(steps)
+
+    assert steps_with(1000) == steps_with(10) > 0
+
+
+@pytest.mark.parametrize("content", [b"some text\n" * 100, b"SQLite format 3\0" + bytes(1000)])
+def test_a_damaged_store_is_named_and_left_as_it_is(tmp_path, content):
+    (path := tmp_path / "queue.sqlite").write_bytes(content)
+    with pytest.raises(UserError, match=r"queue\.sqlite cannot be used: .*not .* database"):
+        Store(str(path), 10)
+    assert path.read_bytes() == content
