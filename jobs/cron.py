@@ -23,12 +23,14 @@ _ITEM = r"(?:\*|(\d{1,4})(?:-(\d{1,4}))?)(?:/([1-9]\d{0,3}))?"
 _LONGEST_GAP_DAYS = 8 * 366  # From one 29 February to the next, across a century.
 
 
+def schedule_of(job: ClassAd, now: float) -> dict[str, object]:
+    """The fields that the job gives, by name."""
+    return {name: value for name in _FIELDS if (value := job.evaluate(name, now)) is not UNDEFINED}
+
+
 def next_cron_time(job: ClassAd, now: float) -> int | None:
     """The first whole minute after `now` that fits, or None with no schedule. ValueError for a bad one."""
-    if all(job.lookup(key) is None for key in CRON_ATTRIBUTES):
-        return None
-    given = {name: value for name in _FIELDS if (value := job.evaluate(name, now)) is not UNDEFINED}
-    if not given:
+    if not (given := schedule_of(job, now)):
         return None
     minutes, hours, days, months, weekdays = (_values(name, given.get(name, "*")) for name in _FIELDS)
     weekdays = {number % 7 for number in weekdays}

@@ -45,6 +45,11 @@ class Autocluster:
         self.awaited = 0
         """Claims that are matched and have not had their first job."""
 
+    @property
+    def wanted(self) -> int:
+        """How many more claims it could use."""
+        return max(0, self.idle - self.awaited)
+
 
 class _Basis(NamedTuple):
     """The attributes that matter in one ad, and their values."""

@@ -4,9 +4,9 @@ After each quick end the job stays off that machine for a time that doubles, and
 at once. All of it follows from the job's stored attempts, so a restart changes nothing.
 """
 
-from collections.abc import Sequence
 from itertools import takewhile
 
+from ...jobs.cron import schedule_of
 from ...protocol.requests import Attempt
 from .job import Job
 
@@ -24,24 +24,27 @@ def remember_failure(job: Job, machine: str) -> None:
     job.ad["FailedMachines"] = ",".join(sorted([*others[1 - MAX_FAILED_MACHINES :], machine]))
 
 
-def avoided_until(attempts: Sequence[Attempt], now: float) -> dict[str, float]:
+def avoided_until(job: Job, now: float) -> dict[str, float]:
     """By machine. A local job's machine is the empty string."""
-    streak = _quick_streak(attempts, now)
+    streak = _quick_streak(job, now)
     delay_s = min(FIRST_DELAY_S * 2 ** (len(streak) - 1), LONGEST_DELAY_S)
     until = {attempt.slot.partition("@")[2]: attempt.ended + delay_s for attempt in reversed(streak)}
     return {machine: moment for machine, moment in until.items() if moment > now}
 
 
-def paused_until(attempts: Sequence[Attempt], now: float) -> float:
+def paused_until(job: Job, now: float) -> float:
     """A large pool has more machines than a job remembers, so a long streak also pauses it everywhere."""
-    streak = _quick_streak(attempts, now)
+    streak = _quick_streak(job, now)
     return streak[0].ended + PAUSE_S if len(streak) >= STREAK_BEFORE_PAUSE else 0.0
 
 
-def _quick_streak(attempts: Sequence[Attempt], now: float) -> list[Attempt]:
+def _quick_streak(job: Job, now: float) -> list[Attempt]:
     """Latest first. One that lies well in the future is from before the clock was set back."""
+    is_scheduled = bool(schedule_of(job.ad, now))
 
     def is_quick(attempt: Attempt) -> bool:
+        if attempt.outcome == "exited" and is_scheduled:
+            return False  # It runs again only at its next time, which it must not miss.
         return attempt.ended - attempt.started < QUICK_S and attempt.ended < now + QUICK_S
 
-    return list(takewhile(is_quick, reversed(attempts)))
+    return list(takewhile(is_quick, reversed(job.attempts)))

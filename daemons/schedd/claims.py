@@ -15,6 +15,7 @@ from ...protocol.message import RunId, WireAd
 from .autoclusters import Autocluster, Autoclusters
 from .demand import DemandReporter
 from .job import Run
+from .throttles import Throttles
 from .turn import Turn
 
 
@@ -78,7 +79,9 @@ class Claim:
 
 
 class Claims:
-    def __init__(self, turn: Turn, groups: Autoclusters, demand: DemandReporter) -> None:
+    def __init__(
+        self, turn: Turn, groups: Autoclusters, demand: DemandReporter, throttles: Throttles
+    ) -> None:
         self.nodes: dict[Address, Node] = {}
         self.by_id: dict[str, Claim] = {}
         self.hungry: dict[Claim, None] = {}
@@ -86,6 +89,7 @@ class Claims:
         self._turn = turn
         self._groups = groups
         self._demand = demand
+        self._throttles = throttles
 
     def node(self, address: Address) -> Node:
         return self.nodes.get(address) or self.nodes.setdefault(address, Node(address, self._turn.steady))
@@ -93,12 +97,11 @@ class Claims:
     def on_match(self, match: Match) -> None:
         self._demand.on_match(match)
         group = self._groups.by_id.get(match.request)
-        if group is None or group.idle <= group.awaited or match.claim in self.by_id:
+        if not (group and self._wants_a_claim(group)) or match.claim in self.by_id:
             self._demand.on_claim_closed(match.claim)
             return
         group.claims += 1
-        group.awaited += 1
-        self._groups.stirred[group] = None
+        self._count_awaited(group, 1)
         claim = self.adopt(match, group)
         if claim.node.in_step:
             self._request(claim)
@@ -149,8 +152,7 @@ class Claims:
     def mark_used(self, claim: Claim) -> None:
         if claim.group and not claim.used:
             claim.used = True
-            claim.group.awaited -= 1
-            self._groups.stirred[claim.group] = None
+            self._count_awaited(claim.group, -1)
 
     def close(self, claim: Claim) -> None:
         """Give it no more jobs, and let go of it once its runs are over."""
@@ -172,6 +174,14 @@ class Claims:
                 self.close(claim)
             else:
                 claim.depth = 0
+
+    def _wants_a_claim(self, group: Autocluster) -> bool:
+        return group.wanted > 0 and self._throttles.room_for_matches(group.queue_name) > 0
+
+    def _count_awaited(self, group: Autocluster, change: int) -> None:
+        group.awaited += change
+        self._throttles.count_awaited(group.queue_name, change)
+        self._groups.stirred[group] = None
 
     def _request(self, claim: Claim) -> None:
         if claim.group:

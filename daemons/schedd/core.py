@@ -78,7 +78,7 @@ class Schedd:
         """Check what must hold between steps. For tests and the simulator."""
         parts = self.parts
         jobs = list(parts.queue)
-        assert len(jobs) == sum(counts.total() for counts in parts.queue.totals.values())
+        assert len(jobs) == parts.queue.size
         dormant = sum(len(cluster.dormant or ()) for cluster in parts.queue.clusters.values())
         assert dormant == parts.queue.dormant_totals.total()
         assert {job.run for job in jobs if job.run} == set(parts.runs.by_id.values())
@@ -101,7 +101,7 @@ class Schedd:
             parts.queue.review(run.job for run in parts.runs.by_id.values())
         if jumped or now >= parts.bad_nodes.changes_at:
             parts.bad_nodes.read_clock()
-        parts.timers.fire(now)
+        parts.queue.review(parts.queue.timers.take_due(now))
 
     def _apply(self, event: Event) -> None:
         parts = self.parts
@@ -219,7 +219,9 @@ class Schedd:
 
     def _plan_wake(self) -> None:
         parts, turn = self.parts, self._turn
-        on_pool_clock = min(parts.timers.next_at, parts.throttles.changes_at, parts.bad_nodes.changes_at)
+        on_pool_clock = min(
+            parts.queue.timers.next_at, parts.throttles.changes_at, parts.bad_nodes.changes_at
+        )
         has_work = parts.review.is_behind or (parts.claims.hungry and self._leave_by == NEVER)
         self.wake_at = min(
             turn.steady if has_work else NEVER,

@@ -1,4 +1,5 @@
-"""What the negotiator is told: how many slots each autocluster wants, and which claims have closed.
+"""What the negotiator is told: how many slots each autocluster wants, how many each queue has room for, and
+which claims have closed.
 
 More demand and closed claims go at once. Demand that merely shrinks, as claims work through their jobs,
 goes a few times a second: the worst that the delay can cause is a match that is handed back.
@@ -27,6 +28,8 @@ class DemandReporter:
         self._matches_seen = 0
         self._believed: dict[int, int] = {}
         """For each request that the negotiator has, the count as it stands there."""
+        self._rooms: dict[str, int] = {}
+        """Likewise, for each queue that a request has named."""
         self._untold: dict[Autocluster, None] = {}
         self._closed: list[str] = []
         self._held: list[Match] = []
@@ -35,6 +38,7 @@ class DemandReporter:
     def end_session(self) -> None:
         self._version, self._matches_seen, self.wake_at = None, 0, NEVER
         self._believed.clear()
+        self._rooms.clear()
         self._untold.clear()
         self._closed.clear()
 
@@ -49,6 +53,10 @@ class DemandReporter:
         self._matches_seen += 1
         if match.request in self._believed:
             self._believed[match.request] -= 1
+        if group := self._groups.by_id.get(match.request):
+            self._groups.stirred[group] = None  # If the match is handed back, it must ask again.
+            if group.queue_name in self._rooms:
+                self._rooms[group.queue_name] -= 1
 
     def on_claim_closed(self, claim: str) -> None:
         if self._version is not None:
@@ -58,27 +66,34 @@ class DemandReporter:
         self._take_stock()
         if self._version is None:
             return
-        if self._urgent or self._closed or self._turn.steady >= self.wake_at:
+        if self._urgent or self._closed or self._turn.steady >= self.wake_at or self._has_new_room():
             requests = self._take_requests()
-            self._turn.send(
-                NEGOTIATOR, Demand(self._version, self._matches_seen, requests, self._closed, self._held)
+            self._rooms = {name: self._throttles.room_for_matches(name) for name in self._rooms}
+            demand = Demand(
+                self._version, self._matches_seen, requests, self._closed, self._held, self._rooms.copy()
             )
+            self._turn.send(NEGOTIATOR, demand)
             self._closed, self._held = [], []
-            self._urgent, self.wake_at = False, NEVER
-        if self._untold:
-            self.wake_at = min(self.wake_at, self._turn.steady + UNHURRIED_S)
+            self._urgent, self.wake_at = False, self._turn.steady + UNHURRIED_S if self._untold else NEVER
+
+    def _has_new_room(self) -> bool:
+        """Whether a queue has opened or filled. Other changes can wait for the next Demand."""
+        return any(
+            (told > 0) != (self._throttles.room_for_matches(name) > 0) for name, told in self._rooms.items()
+        )
 
     def _take_stock(self) -> None:
         stirred, self._groups.stirred = self._groups.stirred, {}
-        if self._throttles.stirred:
-            stirred.update(dict.fromkeys(filter(self._is_throttled, self._groups.by_id.values())))
-            self._throttles.stirred.clear()
         for group in stirred:
             self._groups.tidy(group)
-            wanted, believed = self._wanted(group), self._believed.get(group.id)
-            if self._version is not None and (wanted or believed is not None):
-                self._untold[group] = None
-                self._urgent |= wanted > (believed or 0) or (wanted == 0 and bool(believed))
+            wanted, believed = group.wanted, self._believed.get(group.id)
+            if self._version is None or not (wanted or believed is not None):
+                continue
+            self._untold[group] = None
+            if wanted > (believed or 0) or (believed and not wanted):
+                self._urgent = True
+            elif wanted != believed or not wanted:
+                self.wake_at = min(self.wake_at, self._turn.steady + UNHURRIED_S)
 
     def _take_requests(self) -> list[Request]:
         """New requests for which there is no room stay untold."""
@@ -92,17 +107,13 @@ class DemandReporter:
                 room_bytes -= size_of(request.ad) if request.ad else 0
         return requests
 
-    def _is_throttled(self, group: Autocluster) -> bool:
-        return not self._throttles.stirred.isdisjoint((group.queue_name, None))
-
-    def _wanted(self, group: Autocluster) -> int:
-        return max(0, min(group.idle, self._throttles.room(group.queue_name)) - group.awaited)
-
     def _request(self, group: Autocluster) -> Request | None:
         known, first = self._believed.pop(group.id, None) is not None, self._groups.first(group)
-        if not (first and (wanted := self._wanted(group))):
+        if not (first and group.wanted):
             return Request(group.id, 0) if known else None
-        self._believed[group.id] = wanted
+        self._believed[group.id] = group.wanted
+        self._rooms.setdefault(group.queue_name, 0)
+        ad = None if known else group.ad
         return Request(
-            group.id, wanted, None if known else group.ad, group.submitter, group.priority, first.id
+            group.id, group.wanted, ad, group.submitter, group.priority, first.id, group.queue_name
         )

@@ -12,7 +12,7 @@ from ...jobs.status import HoldCode
 from ...jobs.transfer import uses_transfer
 from ...protocol.claims import DEFAULT_LEASE_S, StartRun
 from ...protocol.message import Bundle, Failure
-from .autoclusters import Autoclusters
+from .autoclusters import Autocluster, Autoclusters
 from .bad_nodes import BadNodes
 from .claims import Claim, Claims
 from .effects import InputsPacked, PackInputs
@@ -70,11 +70,15 @@ class Dispatcher:
             return None
         if claim.used and (claim.runs >= claim.depth or self._throttles.is_limited(group.queue_name)):
             return None  # A place in a limited queue goes to the best of all its jobs, not the claim's next.
-        if claim.runs and group.idle < group.claims:
-            return None  # The last few go to whichever slots are free first.
-        if claim.runs and self._throttles.can_close(group.queue_name):
-            return None  # Its turn might come when the window has closed.
-        return self._groups.first(group)
+        return self._groups.first(group) if not claim.runs or self._may_send_ahead(group) else None
+
+    def _may_send_ahead(self, group: Autocluster) -> bool:
+        """Not the last few jobs or places under MAX_JOBS_RUNNING, nor where a window may close meanwhile."""
+        return (
+            group.idle >= group.claims
+            and self._throttles.room(group.queue_name) > len(self._claims.by_id)
+            and not self._throttles.can_close(group.queue_name)
+        )
 
     def _start(self, job: Job, claim: Claim, slot: ClassAd) -> None:
         settings, now = self._settings, self._turn.now

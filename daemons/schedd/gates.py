@@ -9,7 +9,6 @@ from .dependencies import Dependencies
 from .job import Job
 from .queue import JobQueue
 from .throttles import local_time
-from .timers import Timers
 from .turn import Turn
 
 DEFERRAL_GRACE_S = 10
@@ -20,10 +19,9 @@ _GATE_ATTRIBUTES = frozenset({"startafter", "deferraltime", "dependson", *CRON_A
 
 
 class Gates:
-    def __init__(self, turn: Turn, queue: JobQueue, timers: Timers, dependencies: Dependencies) -> None:
+    def __init__(self, turn: Turn, queue: JobQueue, dependencies: Dependencies) -> None:
         self._turn = turn
         self._queue = queue
-        self._timers = timers
         self._dependencies = dependencies
 
     def waits(self, job: Job) -> list[Wait] | Failure:
@@ -43,7 +41,7 @@ class Gates:
     def _wait_until(self, job: Job, wait: Wait) -> Wait | None:
         if wait.until is None or wait.until <= self._turn.now:
             return None
-        self._timers.review_at(wait.until, job)
+        self._queue.review_at(wait.until, job)
         return wait
 
     def _start_after(self, job: Job) -> Wait | None:
@@ -69,7 +67,7 @@ class Gates:
                 return None
             ad["DeferralTime"] = moment = following
             self._queue.save([job])
-        self._timers.review_at(moment + window_s + DEFERRAL_GRACE_S + 1, job)
+        self._queue.review_at(moment + window_s + DEFERRAL_GRACE_S + 1, job)
         return self._wait_until(job, Wait("deferral", f"it is deferred until {local_time(moment)}", moment))
 
     def _dependency(self, job: Job) -> Wait | Failure | None:
@@ -82,12 +80,12 @@ class Gates:
 
     def _back_off(self, job: Job) -> list[Wait]:
         now = self._turn.now
-        until = back_off.avoided_until(job.attempts, now)
-        everywhere = max(until.pop("", 0.0), back_off.paused_until(job.attempts, now))
+        until = back_off.avoided_until(job, now)
+        everywhere = max(until.pop("", 0.0), back_off.paused_until(job, now))
         if until:
             inherited = filter(None, job.cluster.ad.get("AvoidedMachines", "").split(","))
             job.ad["AvoidedMachines"] = ",".join(sorted({*until, *inherited}))
-            self._timers.review_at(min(until.values()), job)
+            self._queue.review_at(min(until.values()), job)
         else:
             job.ad.pop("AvoidedMachines")
         wait = self._wait_until(

@@ -180,6 +180,9 @@ class Outcomes:
         job.add("CumulativeSlotTime", slot_s)
         for kind in ("User", "Sys"):
             job.add(f"CumulativeRemote{kind}Cpu", job.ad.real(f"Remote{kind}Cpu", now, 0.0))
+        if run.claim and not run.transfers:
+            job.add("BytesSent", 0.0)
+            job.add("BytesRecvd", 0.0)
         suspended_s = job.ad.pop("UncommittedSuspensionTime", 0)
         if committed:
             job.add("CommittedTime", took_s)

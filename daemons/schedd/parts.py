@@ -40,7 +40,6 @@ from .runs import Runs
 from .settings import Settings
 from .submission import Submissions
 from .throttles import Throttles
-from .timers import Timers
 from .turn import Turn
 from .watcher import Watcher
 
@@ -50,19 +49,18 @@ class Parts:
         self.turn, self.settings = turn, settings
         self.queue = queue = JobQueue()
         self.journal = journal = Journal(turn, snapshot.batches)
-        self.timers = timers = Timers(queue)
         self.lifecycle = lifecycle = Lifecycle(turn, queue, journal)
         self.throttles = throttles = Throttles(turn, settings, snapshot.counters.paused_queues)
         self.dependencies = dependencies = Dependencies(queue, history)
         self.factory = factory = Factory(turn, settings, queue, journal)
-        gates = Gates(turn, queue, timers, dependencies)
+        gates = Gates(turn, queue, dependencies)
 
         self.groups = groups = Autoclusters(queue, settings.uid_domain)
         self.demand = demand = DemandReporter(turn, groups, throttles)
-        self.claims = claims = Claims(turn, groups, demand)
+        self.claims = claims = Claims(turn, groups, demand, throttles)
         self.leases = leases = Leases(turn, claims)
         self.bad_nodes = bad_nodes = BadNodes(turn, settings, queue, groups)
-        self.runs = runs = Runs(turn, queue, journal, claims, throttles, timers)
+        self.runs = runs = Runs(turn, queue, journal, claims, throttles)
         self.outcomes = outcomes = Outcomes(turn, settings, journal, lifecycle, claims, runs, bad_nodes)
         self.reports = Reports(turn, queue, journal, claims, runs, outcomes)
         self.local = local = LocalJobs(turn, settings, throttles, runs)
@@ -77,7 +75,6 @@ class Parts:
             groups,
             local,
             gates,
-            timers,
             watcher,
             runs,
             outcomes,

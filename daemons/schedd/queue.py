@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from ...jobs.status import Status
+from ...protocol.deadlines import Deadlines
 from ...protocol.message import JobId
 from .job import Account, Cluster, Job
 from .records import Commit, Departure
@@ -30,6 +31,8 @@ class JobQueue:
         self.revision = 0
         """Grows whenever those counts change."""
         self.to_review: dict[Job, None] = {}
+        self.timers = Deadlines[Job]()
+        """On the pool's clock. Only a job's earliest time is kept: its review asks again for later ones."""
         self.pending = Commit()
         """The next commit, but for its jobs."""
         self._unsaved: dict[Job, None] = {}
@@ -37,6 +40,10 @@ class JobQueue:
 
     def __iter__(self) -> Iterator[Job]:
         return (job for cluster in self.clusters.values() for job in cluster.jobs.values())
+
+    @property
+    def size(self) -> int:
+        return sum(counts.total() for counts in self.totals.values())
 
     def get(self, job: JobId) -> Job | None:
         cluster = self.clusters.get(job[0])
@@ -73,6 +80,9 @@ class JobQueue:
         """Look again at jobs that are as they were, in a world that is not."""
         self.to_review.update(dict.fromkeys(jobs))
 
+    def review_at(self, moment: float, job: Job) -> None:
+        self.timers.set_by(job, moment)
+
     def set_status(self, job: Job, status: Status, now: float) -> None:
         if status is not job.status:
             self._count(job, -1)
@@ -86,6 +96,7 @@ class JobQueue:
     def depart(self, job: Job, succeeded: bool) -> None:
         self.pending.departures.append(Departure(job.id, job.cluster.owner, succeeded, job.record()))
         self._unsaved.pop(job, None)
+        self.timers.cancel(job)
         self._count(job, -1)
         del job.cluster.jobs[job.id.proc]
 

@@ -22,7 +22,6 @@ from .local import LocalJobs
 from .outcomes import Outcomes
 from .queue import JobQueue
 from .runs import Runs
-from .timers import Timers
 from .turn import Turn
 from .watcher import Watcher
 
@@ -41,7 +40,6 @@ class Review:
     _groups: Autoclusters
     _local: LocalJobs
     _gates: Gates
-    _timers: Timers
     _watcher: Watcher
     _runs: Runs
     _outcomes: Outcomes
@@ -155,7 +153,6 @@ class Review:
             self._watcher.note(job)
             return
         self._watcher.forget(job)
-        self._timers.cancel(job)
         self._queue.depart(job, went_well)
         self._turn.do(DropJobFiles(job.id))
         if not job.cluster.jobs:

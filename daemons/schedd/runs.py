@@ -17,7 +17,6 @@ from .journal import Journal
 from .queue import JobQueue
 from .records import RunRecord
 from .throttles import Throttles
-from .timers import Timers
 from .turn import Turn
 
 VERDICT_PATIENCE_S = 2.0
@@ -36,7 +35,6 @@ class Runs:
     _journal: Journal
     _claims: Claims
     _throttles: Throttles
-    _timers: Timers
     by_id: dict[RunId, Run] = field(default_factory=dict)
 
     def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
@@ -139,7 +137,7 @@ class Runs:
                 self.stop(run, status, fast=True)
             for moment in (run.kill_at, run.verdict_due):
                 if moment > self._turn.now:
-                    self._timers.review_at(moment, run.job)
+                    self._queue.review_at(moment, run.job)
             return
         pause = run.record.suspended_by_user or self._throttles.is_frozen(run.queue_name)
         if run.record.started is not None and pause != run.pause_sent and not run.ended:

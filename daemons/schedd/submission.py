@@ -160,8 +160,7 @@ class Submissions:
         self, cluster: Cluster, ads: list[ClassAd], warnings: dict[str, None], budget: int
     ) -> None:
         rules, queues, now = self._settings.rules, self._settings.queues, self._turn.now
-        queued = sum(counts.total() for counts in self._queue.totals.values())
-        schedd, placed = ClassAd({"Name": self._settings.name, "TotalJobAds": queued}), []
+        schedd, placed = ClassAd({"Name": self._settings.name, "TotalJobAds": self._queue.size}), []
         for ad in ads:
             if spent() > budget:
                 raise UserError(

@@ -17,13 +17,12 @@ class Throttles:
         self._settings = settings
         self.paused = set(paused)
         """By lower-case name."""
-        self.stirred: set[str | None] = set()
-        """The queues whose room has changed. None stands for all jobs."""
         self.changes_at = -NEVER
         """On the pool's clock: when a window next opens or closes."""
         self._turn = turn
         self._running: Counter[str] = Counter()
-        self._all_running = 0
+        self._awaited: Counter[str] = Counter()
+        self._all_running = self._all_awaited = 0
         self._closed: set[str] = set()
         self._closable: set[str] = set()
         self._frozen: set[str] = set()
@@ -35,20 +34,18 @@ class Throttles:
         self._frozen = {queue.name for queue in queues if not queue.run.is_open(now)}
         changes = (calendar.next_change(now) for queue in queues for calendar in (queue.dispatch, queue.run))
         self.changes_at = min((change for change in changes if change is not None), default=NEVER)
-        self.stirred.add(None)
 
     def pause(self, queue: Queue, paused: bool) -> None:
         (self.paused.add if paused else self.paused.discard)(queue.name.lower())
-        self.stirred.add(queue.name)
 
     def count(self, name: str, on_machine: bool, change: int) -> None:
-        was_full = self._is_full
         self._all_running += change * on_machine
         self._running[name] += change
-        if was_full != self._is_full:
-            self.stirred.add(None)
-        if self.is_limited(name):
-            self.stirred.add(name)
+
+    def count_awaited(self, name: str, change: int) -> None:
+        """Of claims that are matched and have not had their first job."""
+        self._all_awaited += change
+        self._awaited[name] += change
 
     def is_limited(self, name: str) -> bool:
         queue = self._settings.queues.get(name) if name else None
@@ -62,19 +59,17 @@ class Throttles:
         return name in self._frozen
 
     def room(self, name: str, on_machine: bool = True) -> int:
-        if on_machine and self._is_full:
-            return 0
-        if not name:
-            return UNLIMITED
-        queue = self._settings.queues.get(name)
-        if queue is None or name in self._closed or name.lower() in self.paused:
-            return 0
-        return UNLIMITED if queue.max_running is None else max(0, queue.max_running - self._running[name])
+        in_schedd = self._settings.max_running - self._all_running if on_machine else UNLIMITED
+        return max(0, min(in_schedd, self._room_in_queue(name)))
+
+    def room_for_matches(self, name: str) -> int:
+        in_schedd = self._settings.max_running - self._all_running - self._all_awaited
+        return max(0, min(in_schedd, self._room_in_queue(name) - self._awaited[name]))
 
     def waits(self, name: str, on_machine: bool) -> list[Wait]:
         """Why there is no room."""
         waits = []
-        if on_machine and self._is_full:
+        if on_machine and self._all_running >= self._settings.max_running:
             waits.append(
                 Wait("queue_full", f"the schedd runs {self._all_running} jobs, its MAX_JOBS_RUNNING")
             )
@@ -95,9 +90,13 @@ class Throttles:
             waits.append(Wait("queue_full", f"its queue already runs all the jobs that it may ({limit})"))
         return waits
 
-    @property
-    def _is_full(self) -> bool:
-        return self._all_running >= self._settings.max_running
+    def _room_in_queue(self, name: str) -> int:
+        if not name:
+            return UNLIMITED
+        queue = self._settings.queues.get(name)
+        if queue is None or name in self._closed or name.lower() in self.paused:
+            return 0
+        return UNLIMITED if queue.max_running is None else queue.max_running - self._running[name]
 
 
 def local_time(moment: float) -> str:

@@ -165,6 +165,50 @@ def test_no_job_is_sent_ahead_in_a_queue_that_can_close():
     assert (bench.take(claims.StartRun), bench.demand()) == ([], 0)
 
 
+@pytest.mark.parametrize("limit", ["QUEUES = day\nQUEUE_day_MAX_RUNNING = 1", "MAX_JOBS_RUNNING = 1"])
+def test_a_limit_on_running_jobs_sends_its_room_and_no_request_again(limit):
+    bench = Bench(limit)
+    for priority in range(20):
+        bench.submit(JobPrio=priority)
+    bench.take(market.Demand)
+    for _ in range(3):
+        assert bench.demand() == 1
+        run = bench.start()
+        assert bench.demand() == 0
+        bench.exit(run)
+    told = [request for demand in bench.take(market.Demand) for request in demand.requests]
+    assert {(request.id, request.ad) for request in told} == {(1, None), (2, None), (3, None)}
+
+
+def test_a_match_past_a_queues_limit_is_handed_back_without_a_claim():
+    bench = Bench("QUEUES = day\nQUEUE_day_MAX_RUNNING = 1")
+    bench.submit(2)
+    bench.start()
+    late = market.Match("late", 1, "node.a/main", "slot1@a", "ada@desk")
+    bench.sent.clear()
+    bench.step(Received(NEGOTIATOR, market.Matches([late])))
+    (demand,) = [action.message for action in bench.sent]
+    assert (demand.closed, [request.count for request in demand.requests]) == (["late"], [1])
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_quick_cron_job_keeps_to_its_schedule(code):
+    bench = Bench()
+    bench.submit(CronMinute="*", OnExitRemove=False)
+    bench.wait(1)
+    for minute in range(25):
+        bench.wait(60)
+        assert (bench.demand(), bench.job().get("AvoidedMachines")) == (1, None), minute
+        bench.exit(bench.start(), code)
+
+
+def test_a_job_that_moved_no_files_counts_no_bytes():
+    bench = Bench()
+    bench.submit()
+    bench.exit(bench.start())
+    assert (bench.job()["BytesSent"], bench.job()["BytesRecvd"]) == (0.0, 0.0)
+
+
 def test_a_long_job_is_followed_by_just_one():
     bench = Bench()
     bench.submit(5)

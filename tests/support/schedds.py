@@ -47,7 +47,7 @@ class Bench:
 
     def restart(self):
         self.core = Schedd(Settings(self.config), self.store.load(), self.store, self.now)
-        self.wanted, self.nodes = {}, set()
+        self.wanted, self.queues, self.rooms, self.nodes = {}, {}, {}, set()
         self.step(Connected(NEGOTIATOR), Received(NEGOTIATOR, market.Significant(1, [])))
 
     def step(self, *events):
@@ -60,7 +60,9 @@ class Bench:
             match action:
                 case Commit():
                     self.store.commit(action)
-                case Send(_, market.Demand(requests=changed)):
+                case Send(_, market.Demand(requests=changed, rooms=rooms)):
+                    self.rooms = rooms
+                    self.queues |= {request.id: request.queue for request in changed if request.ad}
                     self.wanted |= {request.id: request.count for request in changed}
                 case effects.WriteLogs() if self.log_problem:
                     problems = dict.fromkeys(action.events, self.log_problem)
@@ -104,7 +106,11 @@ class Bench:
         return ClassAd.from_wire(self.ask(requests.Explain(job_id(job))).ad)
 
     def demand(self):
-        return sum(self.wanted.values())
+        """How many matches the negotiator may make."""
+        return sum(
+            min(room, sum(count for key, count in self.wanted.items() if self.queues[key] == queue))
+            for queue, room in self.rooms.items()
+        )
 
     def events(self):
         return " ".join(text[:3] for text in self.log)
@@ -122,6 +128,7 @@ class Bench:
         """Give the oldest request a slot, and return the run that is sent to it."""
         request, claim = min(key for key, wanted in self.wanted.items() if wanted), f"c{next(self.claim_ids)}"
         self.wanted[request] -= 1
+        self.rooms[self.queues[request]] -= 1
         match = market.Match(claim, request, f"node.{node}/main", f"slot1@{node}", "ada@desk")
         self.step(Received(NEGOTIATOR, market.Matches([match])))
         if node not in self.nodes:

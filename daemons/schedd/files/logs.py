@@ -24,8 +24,6 @@ def write_logs(_: Vault | None, batches: Sequence[LogBatch]) -> list[dict[str, s
     devices: dict[str, int] = {}
     for batch in batches:
         for path, events in batch.events.items():
-            if path == os.devnull:
-                continue
             try:
                 status = _append(path, events, batch.recovering)
             except (OSError, ValueError) as error:

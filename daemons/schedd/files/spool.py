@@ -137,7 +137,8 @@ class Spool:
             folder, before, more = config[pool.SPOOL], 0, request.files.size
         if before + more > MAX_SPOOLED_BYTES:
             return Refusal(f"A job may spool at most {MAX_SPOOLED_BYTES >> 30} GiB of inputs.")
-        return lacks_room(config, folder, more)
+        with Doing("measuring the room in", folder):
+            return lacks_room(config, folder, more)
 
     async def _spool_inputs(
         self, peer: Address, caller: _Caller, request: SpoolInputs, job: ClassAd, now: float
