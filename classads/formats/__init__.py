@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from ..ad import ClassAd
 from ..expr import Expr
 from ..nodes import Literal
-from .native import format_long, format_new, read_long, read_new
+from .native import Neighbours, format_long, format_new, read_long, read_new
 
 __all__ = ["format_ads", "format_long", "format_new", "format_value", "read_ads", "read_long", "read_new"]
 
@@ -40,17 +40,18 @@ def _style_of(text: str) -> str:
 
 def format_ads(ads: Iterable[ClassAd], style: str = "long") -> Iterator[str]:
     """The text that HTCondor's tools print for a style, or for "jsonl", in pieces to write one by one."""
+    fields = Neighbours().field_texts
     match style:
         case "long":
-            return (format_long(ad) + "\n" for ad in ads if ad)
+            return (format_long(ad, fields) + "\n" for ad in ads if ad)
         case "new":
             return _enclosed("{", map(format_new, filter(None, ads)), "}")
         case "json" | "jsonl":
             from .json import format_json
 
             if style == "jsonl":
-                return (format_json(ad, one_line=True) + "\n" for ad in ads if ad)
-            return _enclosed("[", map(format_json, filter(None, ads)), "]")
+                return (format_json(ad, True, fields) + "\n" for ad in ads if ad)
+            return _enclosed("[", (format_json(ad, False, fields) for ad in ads if ad), "]")
         case "xml":
             from .xml import format_document
 

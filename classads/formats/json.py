@@ -11,7 +11,7 @@ from ..errors import ParseError
 from ..expr import Expr, parse
 from ..printer import NEW, OLD
 from ..values import UNDEFINED
-from .native import field_texts
+from .native import Fields, field_texts
 
 _EXPRESSION_START, _EXPRESSION_END = "/Expr(", ")/"
 # Only the escaped slash tells an expression from a string, and decoding loses it. So it first becomes a NUL,
@@ -21,10 +21,10 @@ _ESCAPED_START, _MARKED_START = r'"\/Expr(', r'"\u0000/Expr('
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def format_json(ad: ClassAd, one_line: bool = False) -> str:
+def format_json(ad: ClassAd, one_line: bool = False, fields: Fields = field_texts) -> str:
     if one_line:
-        return _enclosed("{", field_texts(ad, _field), "}", None)
-    return _enclosed("{", field_texts(ad, _indented_field), "}", "\n")
+        return _enclosed("{", fields(ad, _field), "}", None)
+    return _enclosed("{", fields(ad, _indented_field), "}", "\n")
 
 
 def _field(name: str, value: Any, margin: str | None = None) -> str:

@@ -10,27 +10,57 @@ from ..ad import ClassAd, is_name, shared_key
 from ..errors import ParseError, excerpt
 from ..expr import Expr, Stored, parse, stored
 from ..printer import NEW, OLD, Printer
+from ..values import fold
 
 # What condor_q, condor_status and history files put between ads.
 _BANNERS = ("--", "***")
 _FIELDS_REMEMBERED = 1024
+
+Render = Callable[[str, Any], str]
+Fields = Callable[[ClassAd, Render], list[str]]
 
 
 def sorted_items(ad: ClassAd) -> list[tuple[str, Any]]:
     return sorted(ad.items(), key=lambda item: item[0].lower())
 
 
-def field_texts(ad: ClassAd, render: Callable[[str, Any], str]) -> list[str]:
+def field_texts(ad: ClassAd, render: Render) -> list[str]:
     """What `render` makes of each name and definition, in order. Most recur from ad to ad."""
+    return _texts(sorted_items(ad), render)
+
+
+class Neighbours:
+    """`field_texts` for a series of ads that do not change, which reuses the texts of a shared parent."""
+
+    def __init__(self) -> None:
+        self._parent: ClassAd | None = None
+        self._own: list[tuple[int, str]] = []
+        """The place and the name of each of the last ad's own attributes."""
+        self._keys: list[str] = []
+        self._texts: list[str] = []
+
+    def field_texts(self, ad: ClassAd, render: Render) -> list[str]:
+        if ad.parent is None:
+            return field_texts(ad, render)
+        if ad.parent is not self._parent or list(ad.attrs) != self._keys:
+            items = sorted_items(ad)
+            places = {fold(name): (place, name) for place, (name, _) in enumerate(items)}
+            self._parent, self._keys, self._texts = ad.parent, list(ad.attrs), _texts(items, render)
+            self._own = [places[key] for key in self._keys]
+        else:
+            for (place, name), value in zip(self._own, ad.attrs.values(), strict=True):
+                self._texts[place] = render(name, value)
+        return self._texts.copy()
+
+
+def _texts(items: list[tuple[str, Any]], render: Render) -> list[str]:
     recall = _remembered(render)
-    return [
-        recall(name, value, type(value) is float and copysign(1, value))  # As keys, 0.0 and -0.0 are equal.
-        for name, value in sorted_items(ad)
-    ]
+    # As keys, 0.0 and -0.0 are equal.
+    return [recall(name, value, type(value) is float and copysign(1, value)) for name, value in items]
 
 
 @functools.cache
-def _remembered(render: Callable[[str, Any], str]) -> Callable[[str, Any, float], str]:
+def _remembered(render: Render) -> Callable[[str, Any, float], str]:
     return functools.lru_cache(_FIELDS_REMEMBERED, typed=True)(lambda name, value, _: render(name, value))
 
 
@@ -46,9 +76,9 @@ def _new_field(name: str, value: Stored) -> str:
     return f"{NEW.name(name)} = {_definition(value, NEW)}"
 
 
-def format_long(ad: ClassAd) -> str:
+def format_long(ad: ClassAd, fields: Fields = field_texts) -> str:
     """A line of `Name = definition` for each attribute."""
-    return "".join(field_texts(ad, _long_field))
+    return "".join(fields(ad, _long_field))
 
 
 def format_new(ad: ClassAd) -> str:
