@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...classads import ClassAd
-from ...classads.formats import format_long
+from ...classads.formats.native import Neighbours, format_long
 from ...config import Config
 from ...config.errors import UserError
 from ...config.settings import pool, startd
@@ -27,25 +27,6 @@ class DeviceVariable(NamedTuple):
     name: str
     pattern: "re.Pattern[str]"
     replacement: str
-
-
-class AdWriter:
-    """Writes ads that mostly inherit the same from the same parent."""
-
-    def __init__(self) -> None:
-        self._parent: ClassAd | None = None
-        self._hidden: set[str] = set()
-        self._inherited = b""
-
-    def lines(self, ad: ClassAd) -> tuple[bytes, bytes]:
-        """Its own, and those that it inherits."""
-        if ad.parent is not self._parent or ad.attrs.keys() != self._hidden:
-            self._parent, self._hidden = ad.parent, set(ad.attrs)
-            parent = ad.parent or ClassAd()
-            self._inherited = _encoded(parent.project(parent.attrs.keys() - self._hidden))
-        own = ad.copy()
-        own.parent = None
-        return _encoded(own), self._inherited
 
 
 class Surroundings:
@@ -67,7 +48,7 @@ class Surroundings:
         for name in config.members(startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED):
             self.without_device[name.lower()] = config[startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED.named(name)]
         self._berths: dict[str, Berth] = {}
-        self.job_ads, self.machine_ads = AdWriter(), AdWriter()
+        self.job_ads, self.machine_ads = Neighbours(), Neighbours()
 
     def berth(self, slot: ClassAd) -> "Berth":
         berth = self._berths.get(slot["Name"])
@@ -82,7 +63,6 @@ class Berth:
     def __init__(self, surroundings: Surroundings, slot: ClassAd) -> None:
         self.slot = slot
         self.launcher = surroundings.launcher
-        self._machine_ad = surroundings.machine_ads.lines(slot)
         self.defaults = _thread_counts(surroundings.thread_variables, slot["Cpus"])
         self.imposed = {"_CONDOR_SLOT": slot["Name"].partition("@")[0], "_CONDOR_JOB_PIDS": ""}
         self._surroundings = surroundings
@@ -91,8 +71,8 @@ class Berth:
                 self._show_devices(resource)
 
     def ad_files(self, job: ClassAd) -> dict[str, bytes]:
-        job_ad = self._surroundings.job_ads.lines(job)
-        return {JOB_AD: b"".join(job_ad), MACHINE_AD: b"".join(self._machine_ad)}
+        around = self._surroundings
+        return {JOB_AD: _encoded(job, around.job_ads), MACHINE_AD: _encoded(self.slot, around.machine_ads)}
 
     def account(self, job: ClassAd, now: float) -> Account | None:
         """None: the daemon's own. Raises LookupError."""
@@ -130,5 +110,5 @@ def _device_variables(text: str) -> list[DeviceVariable]:
     ]
 
 
-def _encoded(ad: ClassAd) -> bytes:
-    return format_long(ad).encode(errors="surrogateescape")
+def _encoded(ad: ClassAd, neighbours: Neighbours) -> bytes:
+    return format_long(ad, neighbours.field_texts).encode(errors="surrogateescape")

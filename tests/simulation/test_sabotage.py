@@ -90,7 +90,11 @@ SABOTAGE = {
         lambda patch: patch.setitem(description.POLICY, "Start", startd_settings.WANT_VACATE),
         ("long lease",),
     ),
-    "windows are ignored": ("no forbidden start", giving(Throttles, "_room_in_queue", 99), ("dispatch window",)),
+    "windows are ignored": (
+        "no forbidden start",
+        giving(Throttles, "_room_in_queue", 99),
+        ("dispatch window",),
+    ),
     "start_after is ignored": ("no forbidden start", giving(Gates, "_start_after", None), ("start_after",)),
     "dependencies are ignored": ("no forbidden start", giving(Dependencies, "unmet", []), ("afterany",)),
     "a queue's limit is ignored": ("limits", giving(Throttles, "_room_in_queue", 99), ("narrow queue",)),
