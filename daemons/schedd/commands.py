@@ -83,10 +83,9 @@ class Commands:
         if "batchqueue" in values.attrs:
             moves = [(job, self._queue_after(job, values, user, host)) for job in edited]
         before = [job.ad.lookup("jobprio") for job in jobs]
-        changes = values.items()
+        changes = dict(values.items())
         for job in edited:
-            for name, value in changes:
-                job.ad[name] = value
+            job.ad.update(changes)
             if request.add_priority:
                 priority = job.ad.integer("JobPrio", now, 0) + request.add_priority
                 job.ad["JobPrio"] = max(-MAX_PRIORITY, min(priority, MAX_PRIORITY))

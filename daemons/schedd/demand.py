@@ -1,5 +1,4 @@
-"""What the negotiator is told: how many slots each autocluster wants, how many each queue has room for, and
-which claims have closed.
+"""What the negotiator is told: what each autocluster wants, each queue's room, and which claims have closed.
 
 More demand and closed claims go at once. Demand that merely shrinks, as claims work through their jobs,
 goes a few times a second: the worst that the delay can cause is a match that is handed back.
@@ -74,7 +73,8 @@ class DemandReporter:
             )
             self._turn.send(NEGOTIATOR, demand)
             self._closed, self._held = [], []
-            self._urgent, self.wake_at = False, self._turn.steady + UNHURRIED_S if self._untold else NEVER
+            self._urgent = False
+            self.wake_at = self._turn.steady + UNHURRIED_S if self._untold else NEVER
 
     def _has_new_room(self) -> bool:
         """Whether a queue has opened or filled. Other changes can wait for the next Demand."""
@@ -92,7 +92,7 @@ class DemandReporter:
             self._untold[group] = None
             if wanted > (believed or 0) or (believed and not wanted):
                 self._urgent = True
-            elif wanted != believed or not wanted:
+            elif wanted != believed or not wanted:  # A new first job alone rides on the next Demand.
                 self.wake_at = min(self.wake_at, self._turn.steady + UNHURRIED_S)
 
     def _take_requests(self) -> list[Request]:

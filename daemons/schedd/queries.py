@@ -139,7 +139,7 @@ class Queries:
             raise UserError(f"{request.after} is not a place in the history.")
         selector, now, budget = Selector(request.selection), self._turn.now, spent() + PAGE_COST
         parcel, has_room = _Parcel(request.attributes, request.limit, {}), True
-        sieve = Sieve(selector.constraint, now) if selector.constraint else None
+        sieve = Sieve(selector.constraint, now, budget) if selector.constraint else None
         entries = self._history.entries(selector.named, request.after, request.forwards, sieve)
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
             if visits == 1:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import ValidationError, defstruct, msgpack
 from msgspec.structs import astuple
 
-from ...classads import ClassAd, Expr, is_true
+from ...classads import ClassAd, Expr, is_true, spent
 from ...classads.ad import is_name
 from .records import ClusterRecord
 
@@ -20,8 +20,10 @@ _Plain = int | float | str | bool | None
 class Sieve:
     """When in doubt it lets a record through, as when an attribute is an expression or spelt two ways."""
 
-    def __init__(self, constraint: Expr, now: float) -> None:
+    def __init__(self, constraint: Expr, now: float, budget: int) -> None:
+        """Once `spent` has passed the budget, every record goes through."""
         self._constraint = constraint
+        self._budget = budget
         self._now = now
         self._keys = {key for _, key in constraint.analysis.dependencies if is_name(key)}
         self._is_blind = (
@@ -37,12 +39,15 @@ class Sieve:
         is_clear = not self._is_blind and len(set(keys)) == len(keys)
         ads = {number: self._inheriting(read(number)) if is_clear else None for number in set(clusters)}
         for record, number in zip(records, clusters, strict=True):
+            if (ad := ads[number]) is None or spent() > self._budget:
+                yield True
+                continue
             try:
-                if (ad := ads[number]) is not None:
-                    ad.attrs = dict(zip(keys, astuple(decode(record).ad), strict=False))
-            except ValidationError:
-                ad = None
-            yield ad is None or is_true(self._constraint.evaluate(ad, None, self._now))
+                ad.attrs = dict(zip(keys, astuple(decode(record).ad), strict=True))
+            except ValidationError:  # An expression.
+                yield True
+            else:
+                yield is_true(self._constraint.evaluate(ad, None, self._now))
 
     def _spellings(self, records: bytes) -> tuple[str, ...]:
         found = {

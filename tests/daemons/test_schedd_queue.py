@@ -308,6 +308,14 @@ def test_a_constraint_finds_in_the_history_what_it_found_in_the_queue(monkeypatc
     assert bool(found) == (constraint != "false")
 
 
+def test_a_costly_constraint_ends_a_page_of_the_history_early(monkeypatch):
+    monkeypatch.setattr(queries, "PAGE_COST", 30)
+    bench = Bench()
+    bench.submit(100)
+    bench.act("remove", "1")
+    assert bench.ask(ask.QueryHistory(ask.Selection(constraint="ProcId < 0"))).more_after > 80
+
+
 def test_dormant_jobs_enter_in_turn_and_go_with_their_cluster():
     bench = Bench()
     bench.submit(5, JobMaterializeLimit=2)
