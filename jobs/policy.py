@@ -78,7 +78,7 @@ class Policy:
 
     def on_exit(self, job: ClassAd, now: float) -> Verdict:
         """Complete, requeue or hold, for a job whose ad already tells how it exited."""
-        if not self._rules and not _among(job, _ANY_POLICY):
+        if not self._rules and not _has_any(job, _ANY_POLICY):
             return _COMPLETE
         verdict = (
             _over_duration(job, now, _end_of_run(job, now))
@@ -112,9 +112,9 @@ class Policy:
 
     def watch(self, job: ClassAd) -> Watch:
         """This holds whatever the job's status. Ask again when its expressions are edited."""
-        present = _among(job, _PERIODIC)
-        if not present and not self._rules:
+        if not self._rules and not _has_any(job, _PERIODIC):
             return Watch.NONE
+        present = {key for key in _PERIODIC if job.lookup(key) is not None}
         if "timerremove" in present:
             return Watch.ALWAYS
         level = (
@@ -197,9 +197,8 @@ def _system_rules(config: Config, action: Action) -> Iterable[_SystemRule]:
             yield _SystemRule(action, when, config.text(row.name) or "", reason, subcode)
 
 
-def _among(job: ClassAd, keys: frozenset[str]) -> set[str]:
-    found = job.attrs.keys() & keys
-    return found if job.parent is None else found | _among(job.parent, keys)
+def _has_any(job: ClassAd, keys: frozenset[str]) -> bool:
+    return not job.attrs.keys().isdisjoint(keys) or (job.parent is not None and _has_any(job.parent, keys))
 
 
 def _never(when: Expr) -> bool:

@@ -87,12 +87,13 @@ class Lifecycle:
     def _enter(
         self, jobs: Sequence[Job], status: Status, values: dict[str, object], outdated: dict[str, str]
     ) -> None:
+        changes = dict(ClassAd(values).items())  # Converted once, for all the jobs.
         for job in jobs:
             ad = job.ad
             for key, name in outdated.items():
                 if key in ad.attrs:
                     ad[name] = ad.pop(key)
-            ad.update(values)
+            ad.update(changes)
             self._queue.set_status(job, status, self._turn.now)
 
 
