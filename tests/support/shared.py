@@ -13,7 +13,7 @@ import textwrap
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from needs import free_port, need
+from needs import free_port, need, need_other_accounts
 from pools import SMALL_NODE, LivePool
 
 
@@ -107,7 +107,7 @@ class SharedPool(LivePool):
 
 @contextmanager
 def shared_pool():
-    need(os.geteuid() == 0, "root, to make accounts")
+    need_other_accounts()
     need(shutil.which("mosquitto") and shutil.which("openssl"), "Mosquitto and openssl")
     with ExitStack() as cleanup:
         # Other accounts cannot enter pytest's own folders.

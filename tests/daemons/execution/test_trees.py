@@ -85,7 +85,9 @@ async def test_a_job_inherits_no_signal_settings_and_no_descriptor(script, tmp_p
     text = (tmp_path / "out").read_text()
     assert "secret" not in text
     assert "socket" not in text
-    assert text.split()[-5:] == ["0022", "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    umask, _, blocked, _, ignored = text.split()[-5:]
+    usable = sum(1 << number - 1 for number in signal.valid_signals())  # The C library keeps two to itself.
+    assert (umask, int(blocked, 16), int(ignored, 16) & usable) == ("0022", 0, 0)
 
 
 FAILURES = {
