@@ -181,6 +181,8 @@ class RunEnded(Message):
     """Only of a run that did not exit with 0."""
     left_behind: list[str] = []
     """Some of what the job made in its sandbox and did not send back."""
+    started_at: float | None = None
+    """From its RunStarted, which a schedd that was away has not had."""
 
 
 ToStartd = RequestClaim | ReleaseClaim | StartRun | StopRun | PauseRun | ReleaseRun | PeekRun

@@ -171,6 +171,8 @@ class Reports:
             self._journal.record(job, build.unsuspended)
 
     def _on_ended(self, run: Run, report: said.RunEnded) -> None:
+        if report.started_at is not None and run.record.started is None:
+            self._on_started(run, said.RunStarted(run.id, report.started_at))
         run.ended = report
         report.at = _plausible(report.at, self._turn.now)
         self._on_update(run, report.usage)

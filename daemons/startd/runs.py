@@ -91,6 +91,8 @@ class Runs:
         slot.show("usage", {})
         slot.show("job", {})
         self._node.enter(slot, "Claimed", "Idle")
+        if run.started:
+            report = replace(report, started_at=run.started.at)
         if report.ending is Ending.EVICTED:
             report = replace(
                 report, reason=run.reason or report.reason, failure=run.failure or report.failure

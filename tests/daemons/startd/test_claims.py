@@ -176,6 +176,7 @@ def test_a_job_outlives_its_session_and_is_reported_in_the_next():
     actions = node.step(Connected(SCHEDD))
     assert kinds(actions) == ["Dial", "NodeState", "RunStarted", "RunEnded"]
     assert only(NodeState, actions).runs == [run_id(0), run_id(1)]
+    assert only(RunEnded, actions).started_at == node.now.pool
 
 
 def test_an_absent_schedd_with_no_runs_is_no_longer_dialled():
