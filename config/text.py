@@ -8,7 +8,7 @@ from .errors import UserError
 MAX_FILE_CHARS = 64 * 2**20
 BLOCK_CHARS = 2**20
 
-_ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
+_ODD_SPACES = "\u00a0\u202f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _INVISIBLE = "\u00ad\u200b\u2060\ufeff"
 # A quoted string is the user's own text, and so is an apostrophe or a dash within a word.
 _TYPOGRAPHY = (

@@ -21,7 +21,7 @@ from ..config.errors import UserError
 from ..config.settings import dagman as settings
 from ..config.timezone import use_timezone
 from ..jobs.dag.files import RunFiles
-from ..jobs.dag.history import History
+from ..jobs.dag.history import History, began
 from ..jobs.dag.options import DagOptions
 from ..jobs.dag.parser import read_dag
 from ..jobs.dag.rescue import apply_rescue
@@ -147,6 +147,7 @@ class _Shell:
         if is_recovery:
             self._diary.say("Running in RECOVERY mode...")
             catch_up(history, self._pool, self._log.path)
+            self._log.add(began(history.run, now))  # It states the format of what follows.
         else:
             history = History()
             self._log.begin(run, now)

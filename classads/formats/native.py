@@ -34,9 +34,9 @@ class Neighbours:
 
     def __init__(self) -> None:
         self._parent: ClassAd | None = None
-        self._own: list[tuple[int, str]] = []
-        """The place and the name of each of the last ad's own attributes."""
         self._keys: list[str] = []
+        self._places: list[int] = []
+        """Of the last ad's own attributes, among the texts."""
         self._texts: list[str] = []
 
     def field_texts(self, ad: ClassAd, render: Render) -> list[str]:
@@ -44,12 +44,12 @@ class Neighbours:
             return field_texts(ad, render)
         if ad.parent is not self._parent or list(ad.attrs) != self._keys:
             items = sorted_items(ad)
-            places = {fold(name): (place, name) for place, (name, _) in enumerate(items)}
+            places = {fold(name): place for place, (name, _) in enumerate(items)}
             self._parent, self._keys, self._texts = ad.parent, list(ad.attrs), _texts(items, render)
-            self._own = [places[key] for key in self._keys]
+            self._places = [places[key] for key in self._keys]
         else:
-            for (place, name), value in zip(self._own, ad.attrs.values(), strict=True):
-                self._texts[place] = render(name, value)
+            for place, (key, value) in zip(self._places, ad.attrs.items(), strict=True):
+                self._texts[place] = render(ad.spelling(key), value)
         return self._texts.copy()
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ...classads import spent
 from ...jobs.dependencies import Dependency, parse_dependencies
 from ...jobs.status import Status
 from ...jobs.transfer import succeeded
@@ -15,6 +16,9 @@ from ...protocol.message import JobId
 from .history import History
 from .job import Job
 from .queue import JobQueue
+
+MAX_TRACKING_UNITS = 1_000_000
+"""Past this, dependencies that are expressions are read only when their jobs are reviewed."""
 
 
 class NeverMet(ValueError):
@@ -57,7 +61,12 @@ class Dependencies:
 
     def track(self, jobs: Iterable[Job], now: float) -> None:
         """Keep the outcomes that new or edited jobs name, even while those are held or dormant."""
-        named = {(job.id.cluster, _depends_on(job, now)) for job in jobs if job.ad.lookup("dependson")}
+        limit = spent() + MAX_TRACKING_UNITS
+        named = {
+            (job.id.cluster, _depends_on(job, now) if spent() < limit else job.text("DependsOn"))
+            for job in jobs
+            if job.ad.lookup("dependson")
+        }
         for dependent, text in sorted(named):
             with suppress(ValueError):  # `unmet` has the job held for it.
                 for dependency in parse_dependencies(text):

@@ -10,6 +10,7 @@ from ...classads import ClassAd
 from ...jobs.matched import expand_matched, match_changes, needs_expansion
 from ...jobs.status import HoldCode
 from ...jobs.transfer import uses_transfer
+from ...matching.queues import QUEUE_ATTRIBUTES
 from ...protocol.claims import DEFAULT_LEASE_S, StartRun
 from ...protocol.message import Bundle, Failure
 from .autoclusters import Autocluster, Autoclusters
@@ -29,6 +30,8 @@ from .turn import Turn
 
 AHEAD_PATIENCE_S = 0.5
 SHORTEST_LEASE_HEARTBEATS = 3
+_CHANGING = ("avoidedmachines", *QUEUE_ATTRIBUTES)
+"""All that can change in a cluster's ad."""
 
 
 @dataclass(eq=False, repr=False)
@@ -117,8 +120,7 @@ class Dispatcher:
 
     def _send(self, run: Run, claim: Claim, inputs: Bundle | None) -> None:
         cluster = run.job.cluster
-        # The shared ad changes in memory when nodes are avoided, and the startd checks that too.
-        version = (cluster.id, cluster.ad.lookup("avoidedmachines"), cluster.ad.lookup("queuerequirements"))
+        version = (cluster.id, *map(cluster.ad.lookup, _CHANGING))
         shared = None
         if version != (claim.shared_version or claim.node.shared_version):
             shared, claim.node.shared_version = cluster.ad.to_wire(), version

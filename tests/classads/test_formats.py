@@ -91,6 +91,15 @@ def test_equal_values_of_other_types_or_signs_keep_their_own_text():
 @pytest.mark.parametrize("style", ["long", "jsonl"])
 def test_ads_that_share_a_parent_print_as_they_would_alone(style):
     parents = [ClassAd({"b": 1, "D": "x"}), ClassAd({"b": 2})]
-    own = [{"A": 1, "d": "y"}, {"A": 1.0, "d": "z"}, {"A": 3}, {"C": 0.0}, {"C": -0.0}, {}, {"C": 1}]
+    own = [
+        {"A": 1, "d": "y"},
+        {"A": 1.0, "d": "z"},
+        {"A": 3},
+        {"a": 3},
+        {"C": 0.0},
+        {"C": -0.0},
+        {},
+        {"C": 1},
+    ]
     ads = [ClassAd(values, parent) for parent in parents for values in own]
     assert list(format_ads(ads, style)) == list(format_ads([ad.flattened() for ad in ads], style))

@@ -28,6 +28,7 @@ READ = {
     "template exists": ("if defined use role:submit\nX = a\nendif", "a"),
     "command": ("include command : echo X = 1", "1"),
     "pasted from mail": ("\ufeffX\u00a0=\u00a0a\u200b \\\r\nb\r\n", "a b"),
+    "rare blanks": ("X\u200a=\u2005a\u2028", "a"),
     "typography in text": ('X = "\u201cq\u201d" l\u2019an', '"\u201cq\u201d" l\u2019an'),
 }
 REFUSED = {

@@ -1,15 +1,18 @@
 """A job's way through the schedd's core: claims, runs, leases and restarts."""
 
 import pytest
+from roost.classads import spent
+from roost.config import Config
 from roost.daemons.schedd import effects
+from roost.daemons.schedd.dependencies import MAX_TRACKING_UNITS
 from roost.daemons.schedd.leases import KILL_MARGIN_S
 from roost.daemons.schedd.records import Commit
 from roost.protocol import claims, market
 from roost.protocol.addresses import NEGOTIATOR
-from roost.protocol.core import Hangup, Lost, Received
+from roost.protocol.core import Hangup, Lost, Received, Reconfigured
 from roost.protocol.message import Bundle, Failure
 from roost.protocol.requests import Explain
-from schedds import Bench, job_id
+from schedds import EPOCH, Bench, job_id
 
 RETRY = {"OnExitRemove": "=ExitCode == 0"}
 
@@ -340,3 +343,32 @@ def test_a_job_that_was_sent_ahead_says_which_node_it_waits_for():
     bench.step(Lost("node.a/main"))
     (wait,) = bench.ask(Explain(job_id("1.2"))).waits
     assert "sent to a, which is silent" in wait.text
+
+
+def test_a_start_that_a_restarted_schedd_missed_is_told_by_the_end():
+    bench = Bench()
+    bench.submit()
+    run = bench.match()
+    bench.restart()
+    bench.connect("a", run)
+    exited = claims.ProcessExit(0)
+    bench.say("a", claims.RunEnded(run, claims.Ending.EXITED, EPOCH + 1, exit=exited, started_at=EPOCH))
+    assert (bench.events(), bench.job()["NumJobStarts"]) == ("000 001 005", 1)
+
+
+def test_a_node_is_sent_a_clusters_ad_again_only_when_that_has_changed():
+    settings = "FULL_HOSTNAME = desk\nQUEUES = q\nQUEUE_q_NICE = "
+    bench = Bench(f"{settings}5")
+    bench.submit(3, BatchQueue="q")
+    first, second = bench.place(), bench.place()
+    bench.step(Reconfigured(Config.from_text(f"{settings}19", "SCHEDD")))
+    bench.wait(1)
+    assert (first.shared["QueueNice"], second.shared, bench.place().shared["QueueNice"]) == (5, None, 19)
+
+
+def test_costly_dependencies_do_not_stall_a_restart():
+    bench = Bench()
+    bench.submit(50, DependsOn='=regexp("^(a+)+$", strcat("' + "a" * 40 + '", ProcId)) ? "" : ""')
+    before = spent()
+    bench.restart()
+    assert spent() - before < 2 * MAX_TRACKING_UNITS

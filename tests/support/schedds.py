@@ -125,7 +125,10 @@ class Bench:
         self.say(node, claims.NodeState(list(runs)))
 
     def match(self, node="a"):
-        """Give the oldest request a slot, and return the run that is sent to it."""
+        return self.place(node).run
+
+    def place(self, node="a"):
+        """Give the oldest request a slot, and return the StartRun that is sent to it."""
         request, claim = min(key for key, wanted in self.wanted.items() if wanted), f"c{next(self.claim_ids)}"
         self.wanted[request] -= 1
         self.rooms[self.queues[request]] -= 1
@@ -135,7 +138,7 @@ class Bench:
             self.connect(node)
         self.say(node, claims.ClaimGranted(claim, {"Name": f"slot1@{node}", "Machine": node, "Cpus": 1}))
         (start,) = self.take(claims.StartRun)
-        return start.run
+        return start
 
     def start(self, node="a"):
         run = self.match(node)
