@@ -85,14 +85,14 @@ class Negotiator:
     def validate(self) -> None:
         self.market.validate()
 
-    def _cycle(self, now: Now) -> list[Action]:
+    def _cycle(self, now: Now, hurry: bool = False) -> list[Action]:
         market = self.market
         expired = self._unsettled.expire(now.steady)
         market.refresh(now.pool)
         if expired or (market.slots.changed and (market.requests or market.claims)):
-            self._pacing.stir()
+            self._pacing.stir(now)
         actions = self._schedds.announce_significant()
-        if self._pacing.is_due(now):
+        if self._pacing.is_due(now, hurry or expired):
             self._unsettled.shun(now.steady)
             plan = self._pacing.run(now)
             self._last_cycle = now.pool, plan
@@ -103,7 +103,7 @@ class Negotiator:
     def _apply(self, event: Event, now: Now) -> list[Action]:
         match event:
             case Received(schedd, Demand() as demand):
-                self._pacing.stir()
+                self._pacing.stir(now)
                 return self._schedds.on_demand(schedd, demand, now)
             case Received(_, NodeChanged(node, change)):
                 self._on_node_changed(node, change, now)
@@ -120,13 +120,13 @@ class Negotiator:
                 return [self._schedds.on_connected(peer)]
             case Lost(peer) if role_of(peer) == Role.SCHEDD:
                 self._schedds.on_lost(peer)
-                self._pacing.stir()
+                self._pacing.stir(now)
             case ClockChanged():
-                self._pacing.stir(tick=True)
+                self._pacing.stir(now, tick=True)
             case Reconfigured(config):
                 self._access = Access.from_config(config)
                 self.market.configure(Policy(config))
-                self._pacing.stir(tick=True)
+                self._pacing.stir(now, tick=True)
             case Shutdown():
                 return [self._save(now), Exit()] if self._unsaved else [Exit()]
         return []
@@ -149,7 +149,7 @@ class Negotiator:
         for claim in change.settled:
             self._unsettled.on_settled(node, claim, claim not in refused, now.steady)
         if self._schedds.drop_orphans(node, now) or change.settled:
-            self._pacing.stir()
+            self._pacing.stir(now)
 
     def _forget(self, node: Address) -> None:
         self._shared.pop(node, None)
@@ -161,7 +161,7 @@ class Negotiator:
         if problem := self._access.read_refusal(user, host):
             return [Send(caller, Refusal(problem))]
         # Answers describe the market as it is after the events before them.
-        actions = self._cycle(now)
+        actions = self._cycle(now, hurry=True)
         if isinstance(request, QueryStanding):
             waiting = self.market.requests.get((address(Role.SCHEDD, request.schedd), request.request))
             found = standing(self.market, waiting, now.pool, now.steady) if waiting else (0, [])
@@ -173,7 +173,7 @@ class Negotiator:
         elif refusal := set_priority(self.market.ledger, request, now.pool):
             answer = refusal
         else:
-            self._pacing.stir()
+            self._pacing.stir(now)
             actions.append(self._save(now, promised=True))
             answer = Done()
         return [*actions, Send(caller, answer)]

@@ -9,13 +9,11 @@ from .rations import Rations
 from .yielding import Yielding
 
 
-def negotiate(
-    market: Market, now: float, steady: float, *, tick: bool = False, backlog: bool = False
-) -> Plan:
+def negotiate(market: Market, now: float, steady: float, *, tick: bool, backlog: bool, yields: bool) -> Plan:
     """Decide who gets what. The plan is booked in the market, and only has to be told to the schedds.
 
     On a `tick`, expressions that read the time are evaluated again. Slow requests take part only in a cycle
-    of the `backlog`.
+    of the `backlog`. Without `yields`, whether claims may be reused is left to a later cycle.
     """
     market.cycles += 1
     market.refresh(now)
@@ -27,7 +25,8 @@ def negotiate(
     if market.claims and not plan.unfinished:
         if market.policy.preempts:
             Preemption(market, rations, plan, now).run(tick)
-        Yielding(market, rations, plan, now, steady).run()
+        if yields:
+            Yielding(market, rations, plan, now, steady).run()
     plan.wake_at = min(
         (held.until for held in market.reservations.values() if held.until > steady), default=inf
     )

@@ -53,9 +53,11 @@ class Preemption:
         market, slots = self._market, self._market.slots
         condition = market.policy.preemption_requirements
         contested = slots.claimed if condition else slots.claimed & slots.choosy
+        if not contested:
+            return
         waiting = [
             request
-            for queue in (self._rations.queues.values() if contested else ())
+            for queue in self._rations.queues.values()
             for request in queue
             if request.count and contested & request.profile.refused != contested
         ]
@@ -63,7 +65,7 @@ class Preemption:
             request.submitter: market.ledger.account(request.submitter, self._now) for request in waiting
         }
         places = {name: market.ledger.place(account) for name, account in accounts.items()}
-        holders = {account for account in market.ledger.accounts.values() if condition and account.claims}
+        holders = {each for each in market.ledger.accounts.values() if each.claims} if condition else set()
         for request in sorted(waiting, key=lambda request: (places[request.submitter], request.order)):
             self._rations.attempt(request, partial(self._contest, request, contested, holders, tick))
 

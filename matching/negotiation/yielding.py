@@ -9,7 +9,7 @@ from collections import defaultdict
 from functools import partial
 from itertools import takewhile
 from math import inf
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from ...classads import spent
 from ..priority import tier
@@ -36,6 +36,8 @@ class Yielding:
         self._steady = steady
         self._holdings: defaultdict[str, list[Holding]] = defaultdict(list)
         self._tiers: defaultdict[float, list[Holding]] = defaultdict(list)
+        self._lines: defaultdict[object, list[tuple[Place, Holding]]] = defaultdict(list)
+        """With where each holder would stand after giving up a claim. A line has the weakest first."""
         self._places: dict[tuple[str, float], Place] = {}
 
     def run(self) -> None:
@@ -49,12 +51,19 @@ class Yielding:
             if not market.preemptions and ledger.is_overdrawn(account, holding.sample.limits):
                 self._yield(list(holding.claims.values()))
             else:
-                self._holdings[holding.submitter].append(holding)
-        holdings = (holding for held in self._holdings.values() for holding in held if holding.request)
-        for holding in holdings:
-            self._tiers[_tier_of(holding)].append(holding)
+                self._file(holding)
+        for line in self._lines.values():
+            line.sort(key=itemgetter(0), reverse=True)
         for name, queue in self._rations.queues.items():
             self._serve(ledger.account(name, self._now), queue)
+
+    def _file(self, holding: Holding) -> None:
+        """Places that differ only within a group can be sorted, so no submitter is compared with all."""
+        self._holdings[holding.submitter].append(holding)
+        if holding.request:
+            self._tiers[_tier_of(holding)].append(holding)
+        place = self._place(holding.submitter, holding.sample.weight)
+        self._lines[place.group, place.path].append((place, holding))
 
     def _serve(self, account: Account, queue: list[Request]) -> None:
         others = self._weaker_than(account)
@@ -73,12 +82,12 @@ class Yielding:
                 self._rations.attempt(request, partial(self._contest, account, request, rivals))
 
     def _weaker_than(self, account: Account) -> list[Holding]:
+        mine, margin = self._place(account.name, 0), _margin_of(account)
         return [
             holding
-            for name, holdings in self._holdings.items()
-            if name != account.name and self._has_right(account, name, 0)
-            for holding in holdings
-            if holding.claims and self._has_right(account, name, holding.sample.weight)
+            for line in self._lines.values()
+            for _, holding in takewhile(lambda theirs: mine.is_before(theirs[0], margin), line)
+            if holding.claims and holding.submitter != account.name
         ]
 
     def _younger(self, request: Request, youngest_first: list[Holding]) -> list[Holding]:
@@ -88,9 +97,8 @@ class Yielding:
         return list(takewhile(lambda h: request.order[:compared] < h.order[:compared], youngest_first))
 
     def _has_right(self, account: Account, holder: str, given_up: float) -> bool:
-        margin = MARGIN if account.claims else 1.0
         mine, theirs = self._place(account.name, 0), self._place(holder, given_up)
-        return holder == account.name or mine.is_before(theirs, margin)
+        return holder == account.name or mine.is_before(theirs, _margin_of(account))
 
     def _outranks(self, request: Request, claim: Claim) -> bool:
         """A queue of higher priority comes before fair share."""
@@ -205,6 +213,10 @@ class Yielding:
         for claim in claims:
             self._market.stop_reuse(claim)
         self._plan.yields += claims
+
+
+def _margin_of(account: Account) -> float:
+    return MARGIN if account.claims else 1.0
 
 
 def _tier_of(wish: Request | Holding) -> float:

@@ -17,6 +17,7 @@ SCHEDD = address(Role.SCHEDD, "submit")
 USER = user_address("ada", "submit", "1")
 MONDAY_NOON = 1_804_507_200.0
 """2027-03-08 12:00 UTC."""
+MOMENT_S = 0.02
 
 
 def ad(**attributes):
@@ -74,11 +75,12 @@ class Bazaar:
         self._demand(requests=[Request(request, jobs, None, "", priority, first or (request, 0))])
         self.step()
 
-    def close(self, *claims):
+    def close(self, *claims, step=True):
         for claim in claims:
             self._demand(closed=[claim])
             self._vacate(claim)
-        self.step()
+        if step:
+            self.step()
 
     def ask(self, request):
         self.step(Received(USER, request))
@@ -94,10 +96,17 @@ class Bazaar:
                 return wakes
             self.now = self.now._replace(steady=max(self.now.steady, self.core.wake_at))
             wakes += 1
-            self.step()
+            self.react()
 
     def step(self, *events):
-        """Until all is quiet."""
+        """Until all is quiet, and the negotiator has had its moment to think of yields."""
+        self.react(*events)
+        if self.core.wake_at <= self.now.steady + MOMENT_S:
+            self.now = self.now._replace(steady=self.core.wake_at)
+            self.react()
+
+    def react(self, *events):
+        """Until all is quiet, with the clock standing still."""
         self._events += events
         for _ in range(1000):
             events, self._events = self._events, []

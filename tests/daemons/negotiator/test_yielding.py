@@ -255,3 +255,27 @@ def test_a_queue_of_higher_priority_comes_before_fair_share():
     pool.want(6, "bob", priority=priority_of(ClassAd({"QueuePriority": 1, "JobPrio": -5}), 0))
     turn_over(pool)
     assert (pool.held(), pool.yielded) == ({"bob": 4}, [])
+
+
+def test_one_look_at_rights_serves_for_all_the_news_of_a_slot_that_changes_hands():
+    pool = Bazaar()
+    pool.node("a", Cpus=2)
+    pool.want(10)
+    first, _ = pool.claims
+    cycles = pool.core.market.cycles
+    pool.want(5, user="bob", step=False)
+    pool.close(first, step=False)
+    pool.react()
+    assert (pool.held(), pool.core.market.cycles - cycles) == ({"ada": 1, "bob": 1}, 1)
+    assert (pool.advance(1), pool.core.market.cycles - cycles) == (1, 2)
+
+
+def test_ceaseless_news_does_not_put_off_a_yield():
+    pool = Bazaar()
+    pool.node("a", Cpus=2)
+    pool.want(10)
+    for _ in range(5):
+        pool.want(1, user="bob", step=False)
+        pool.react()
+        pool.advance(0.004)
+    assert pool.yielded
