@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 from collections import Counter
 from contextlib import suppress
@@ -64,6 +65,7 @@ def test_a_thousand_jobs_while_daemons_are_killed(start_pool):
     ended = endings(pool)
     assert Counter(event.proc for event in ended) == dict.fromkeys(range(JOBS), 1)
     assert {(event.code, event.details["ReturnValue"]) for event in ended} == {(Code.JOB_TERMINATED, 0)}
+    assert len(set(re.findall(r"^001 \S+", pool.read("all.log"), re.MULTILINE))) == JOBS
     assert pool.read("doubles") == ""
     for n in range(JOBS):
         assert (pool.read(f"out.{n}"), pool.read(f"made.{n}")) == (f"{n} payload\n", f"{n}\n")
