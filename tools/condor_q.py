@@ -60,6 +60,7 @@ PARSER = Parser(
     Flag("gr|id goo|dput", refused="It has no grid or standard universe."),
     Flag("autocluster jobset", refused="Use -af with the attributes that you need."),
     Flag("unmatchable slotads userprios", refused="Use `roost why`."),
+    rivals=("hold", "idle", "run"),
 )
 
 _STATUS_FILTERS = {

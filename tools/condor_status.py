@@ -51,6 +51,7 @@ PARSER = Parser(
     Flag("ab|sent of|fline", refused="Its collector forgets a machine that falls silent."),
     Flag("java vm cod gr|id ge|neric lic|ense sto|rage def|rag annex|-name", refused="It has no such ads."),
     Flag("targ|et merge da|ta group|-by", refused="Use -af with the attributes that you need."),
+    rivals=("avail", "claimed", "schedd", "submitters", "master", "negotiator", "collector", "any"),
 )
 
 _VIEWS = {

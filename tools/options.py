@@ -102,13 +102,22 @@ VERSION_FLAG = Flag("v|ersion", help="Show the version")
 class Parser:
     """A command's flags. `usage` starts with the command's name; its further lines are shown as they are.
 
-    With `dashed_words`, an argument that starts with a dash and is no flag counts as a word.
+    With `dashed_words`, an argument that starts with a dash and is no flag counts as a word. `rivals` names
+    flags of which only one may be given.
     """
 
-    __slots__ = ("any_case", "dashed_words", "flags", "usage")
+    __slots__ = ("any_case", "dashed_words", "flags", "rivals", "usage")
 
-    def __init__(self, usage: str, *flags: Flag, any_case: bool = False, dashed_words: bool = False) -> None:
+    def __init__(
+        self,
+        usage: str,
+        *flags: Flag,
+        any_case: bool = False,
+        dashed_words: bool = False,
+        rivals: Sequence[str] = (),
+    ) -> None:
         self.usage = usage
+        self.rivals = rivals
         self.any_case = any_case
         self.dashed_words = dashed_words
         self.flags = (*flags, _HELP)
@@ -137,6 +146,9 @@ class Parser:
             if flag.refused:
                 raise UserError(f"Roost does not support {argument}.", hint=flag.refused)
             given.append(Given(flag.names[0], self._take_values(flag, argument, pending), suffix))
+        chosen = list(dict.fromkeys(flag.name for flag in given if flag.name in self.rivals))
+        if len(chosen) > 1:
+            raise self.error(f"-{chosen[1]} contradicts -{chosen[0]}")
         return Options(given)
 
     def help(self) -> str:

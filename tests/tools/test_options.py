@@ -14,6 +14,7 @@ PARSER = Parser(
     Flag("q|ueue", "[N]", "Count"),
     Flag("longer"),
     Flag("gr|id", refused="There is none."),
+    rivals=("hold", "longer"),
 )
 CASES = {
     "-c x": [Given("constraint", ["x"])],
@@ -39,6 +40,7 @@ def test_parse(line, expected):
         ("--", "unrecognized"),
         ("-c", "needs EXPR"),
         ("-grid", "is none"),
+        ("-held -hold -l -longer", "-longer contradicts -hold"),
     ],
 )
 def test_mistakes(line, message):
