@@ -25,11 +25,14 @@ __all__ = [
     "split_new",
     "split_new_environment",
     "split_old",
-    "split_old_environment",
+    "split_typed_environment",
     "unescape_old",
     "unwrap",
     "wrap",
 ]
+
+_DELIMITERS = "!#%&*+,-/:<>?@^`|~"
+"""HTCondor also takes $, which here may begin a $$() that names the variable."""
 
 
 def wrap(text: str) -> str:
@@ -59,6 +62,11 @@ def unescape_old(value: str) -> str:
     if bare := re.search(r'(?<!\\)"', value):
         raise ValueError(f"Found illegal unescaped double-quote: {value[bare.start() :]}")
     return value.replace('\\"', '"')
+
+
+def split_typed_environment(text: str) -> dict[str, str]:
+    """The old syntax as a submit file writes it, where a first character such as | replaces the semicolon."""
+    return split_old_environment(text, text[0] if text.startswith(tuple(_DELIMITERS)) else ";")
 
 
 def arguments_of(ad: ClassAd, now: float) -> list[str]:

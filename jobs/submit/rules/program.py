@@ -109,13 +109,13 @@ def environment(job: Draft) -> None:
         given = (
             syntax.split_new_environment(syntax.unwrap(text))
             if is_new
-            else syntax.split_old_environment(text)
+            else syntax.split_typed_environment(text)
         )
     except ValueError as error:
         problem = f"{error}\nThe environment you specified was: '{text}'"
         raise job.refusal(command, problem, hint=_ENVIRONMENT_ADVICE) from None
     getenv = job.text("getenv")
-    if command == "env" and text and not is_new:
+    if command == "env" and text and not is_new and ";" not in "".join(given.values()):
         variables = sorted({**_inherited(job, getenv), **given}.items())
         job["Env"] = ";".join(f"{name}={value}" for name, value in variables if ";" not in value)
         job["EnvDelim"] = ";"
