@@ -63,8 +63,8 @@ class Macros(MacroTable):
         return _SYNONYMS.get(name)
 
     def assign(self, name: str, value: str, where: Where) -> None:
-        """Define a macro as a line of a file would."""
-        self.define("MY." + name[1:] if name.startswith("+") else name, value.strip(), where)
+        """Define a macro, or with `+Name` an attribute."""
+        self.define("MY." + name[1:] if name.startswith("+") else name, value, where)
 
     @staticmethod
     def key(name: str) -> str:
@@ -138,6 +138,6 @@ class Description:
         """Define the macros in turn, yielding each line that is no definition."""
         where = Where(self.name)
         for name, value in self._assignments.items():
-            reader.macros.assign(name, value, where)
+            reader.macros.assign(name, value.strip(), where)
         if self.text:
             yield from reader.statements(self.text, self.name)

@@ -22,6 +22,7 @@ MAX_DIFFERING_CHARS = 128 * 2**20
 _JOB_NUMBERS = ("process", "procid", "step", "row", "itemindex")
 _NOT_DEFINABLE = ("cluster", "process")
 _DAG_KEYWORDS = frozenset({"job", "parent", "splice", "subdag", "vars", "script", "submit-description"})
+_IN_COMMANDS = Where("<commands>")
 _DAG_MACROS = frozenset({"job", "retry", "dag_status", "failed_count"})
 
 Commands = Description | Mapping[str, object]
@@ -103,10 +104,12 @@ class _Expansion:
         self._queued_with: dict[str, Definition] | None = None
 
     def define(self, commands: Commands | None) -> None:
-        if commands:
-            lines = commands if isinstance(commands, Description) else Description.of(commands)
-            for statement in lines.statements(self._reader):
+        if isinstance(commands, Description):
+            for statement in commands.statements(self._reader):
                 raise _unknown_line(statement)
+        elif commands:
+            for name, value in commands.items():
+                self._macros.assign(name, str(value), _IN_COMMANDS)
 
     def queue_statements(self) -> Iterator[Statement]:
         for statement in self._description.statements(self._reader):

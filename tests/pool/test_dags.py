@@ -95,14 +95,14 @@ def test_what_a_node_is_given(pool):
         JOB A step.sub
         JOB B own.sub DIR sub
         VARS B PREPEND x="dag"
-        VARS B APPEND y="dag" +Tag="\\"$(JOB)\\""
+        VARS B APPEND y=" dag " +Tag="\\"$(JOB)\\""
         PRIORITY B 5
         PARENT A CHILD B
     """
     dag = start(pool, text, "-Batch-Name", "my run", "-priority", "2", "-append", "accounting_group = lab")
     assert outcome(pool, dag, "DAG_NodesDone", "DAG_JobsCompleted") == "0 2 2"
     names = ["Got", "Tag", "JobPrio", "DAGManJobId", "DAGParentNodeNames", "JobBatchName", "AcctGroup", "Iwd"]
-    expected = f"file dag 0 B 7 {dag} A my run lab {pool.work}/sub"
+    expected = f"file  dag  0 B 7 {dag} A my run lab {pool.work}/sub"
     assert final(pool, dag + 2, *names) == expected
 
 
