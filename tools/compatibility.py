@@ -65,6 +65,8 @@ DIFFERENCES = {
         "where HTCondor leaves a vanilla job idle for good.",
         "`batch_queue` names one of the pool's own queues. `start_after` and `depends_on` are new.",
         "Every refused submission uses up a cluster id. In HTCondor one with a syntax error does not.",
+        "`SUBMIT.name = value` does not define `name`, and is warned of.",
+        "A value that ends in a backslash and a blank line loses the space before the backslash.",
         "Root may submit, and `-dry-run` needs no pool.",
     ),
     "Job policy": (

@@ -184,6 +184,7 @@ _WITHOUT_EFFECT = [
         NO_EFFECT,
         "It only tunes HTCondor's own machinery.",
         "keep_claim_idle KeepClaimIdle expression",
+        "copy_to_spool",
         "allow_arguments_v1",
         "allow_environment_v1",
         "jobset JobSetName name",

@@ -227,7 +227,11 @@ class _Expansion:
                 return
             if queued_with.get(key) != line:
                 advice = "It comes after the last queue statement."
-            elif key in self._macros.used or "." in key or key in _DAG_MACROS:
+            elif key in self._macros.used or key in _DAG_MACROS:
+                continue
+            elif key.startswith("submit."):
+                advice = "Leave out SUBMIT., which Roost does not take for a prefix."
+            elif "." in key:
                 continue
             else:
                 advice = _advice_for_unused(key)

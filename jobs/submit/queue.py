@@ -32,6 +32,7 @@ _POSIX_PATTERNS = {
     "\\?": "[?]",
 }
 _SEPARATOR = r"[ \t]*,[ \t]*|[ \t]+"
+_ROWS_COMPARED = 20
 _UNIT_SEPARATOR = "\x1f"
 _FORMS = "queue [N], queue [N] NAME in (a b c), queue [N] NAMES from FILE, or queue [N] NAME matching GLOB"
 
@@ -85,19 +86,34 @@ def read_batch(text: str, lines: Lines | None, folder: str, warn: Warn) -> Batch
 def _batch_of_table(count: int, names: list[str], table: _Table, selection: slice, warn: Warn) -> Batch:
     places, items = [where for where, _ in table], [row for _, row in table]
     indexes = range(len(items))[selection]
-    if indexes and (doubt := _doubt_about_first(items[indexes[0]], names)):
+    if indexes and (doubt := _doubt_about_first([items[index] for index in indexes[:_ROWS_COMPARED]], names)):
         warn(f"{doubt}\n  At {places[indexes[0]]}: {items[indexes[0]]}")
     return Batch(count, names, len(indexes), _split_rows(items, places, indexes, names, warn), places)
 
 
-def _doubt_about_first(row: str, names: list[str]) -> str:
-    """What a spreadsheet adds: a heading, a note of its separator, or an empty last column."""
+def _doubt_about_first(rows: list[str], names: list[str]) -> str:
+    """What a spreadsheet adds: a title or heading, a note of its separator, or an empty last column."""
+    row, *below = rows
     words = split_list(row.lower().replace('"', ""))
-    if row.startswith(("# ", "sep=")) or words == [name.lower() for name in names]:
+    if (
+        row.startswith(("# ", "sep="))
+        or words == [name.lower() for name in names]
+        or _stands_apart(row, below, len(names))
+    ):
         return "This row looks like a heading, but makes a job. `from [1:]` skips the first row."
     if row.endswith(",") and len(words) >= len(names):
         return f"The comma that ends this row becomes part of $({names[-1]})."
     return ""
+
+
+def _stands_apart(row: str, below: list[str], width: int) -> bool:
+    """Whether a table's first row has no comma or tab between values, or no digit, where the others have."""
+    if width == 1 or not below:
+        return False
+    return any(
+        not re.search(mark, row.rstrip(",")) and all(re.search(mark, other) for other in below)
+        for mark in (r"[,\t]", r"\d")
+    )
 
 
 def _invalid(cause: str) -> MacroError:
