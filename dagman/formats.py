@@ -19,16 +19,16 @@ THROTTLE_ATTRIBUTES = {
     "max_hold": "DAGMan_MaxHoldScripts",
 }
 
-# A state's name in the job ad, the node status file and the .dagman.out file.
+# A state's name in the job ad and in the node status file, in the order of `count_table`'s columns.
 _COUNTS = {
-    State.DONE: ("Done", "Done", "Done"),
-    State.PRERUN: ("Prerun", "Pre", "Pre"),
-    State.SUBMITTED: ("Queued", "Queued", "Queued"),
-    State.POSTRUN: ("Postrun", "Post", "Post"),
-    State.READY: ("Ready", "Ready", "Ready"),
-    State.NOT_READY: ("Unready", "Unready", "Un-Ready"),
-    State.ERROR: ("Failed", "Failed", "Failed"),
-    State.FUTILE: ("Futile", "Futile", "Futile"),
+    State.DONE: ("Done", "Done"),
+    State.PRERUN: ("Prerun", "Pre"),
+    State.SUBMITTED: ("Queued", "Queued"),
+    State.POSTRUN: ("Postrun", "Post"),
+    State.READY: ("Ready", "Ready"),
+    State.NOT_READY: ("Unready", "Unready"),
+    State.ERROR: ("Failed", "Failed"),
+    State.FUTILE: ("Futile", "Futile"),
 }
 _DOT_STYLES = {
     State.PRERUN: ("Pre", "shape=ellipse style=dotted"),
@@ -56,12 +56,13 @@ def job_attributes(core: Dagman) -> dict[str, int]:
 
 
 def count_table(core: Dagman) -> list[str]:
+    """Monitors find this table in the .dagman.out file by its heading, spaces included."""
     return [
         f"DAG status: {int(core.status)} (DAG_STATUS_{core.status.name})",
         f"Of {core.tasks.total} nodes total:",
-        "".join(f"{names[2]:>9}" for names in _COUNTS.values()),
-        f"{'===':>9}" * len(_COUNTS),
-        "".join(f"{core.tasks.counts[state]:>9}" for state in _COUNTS),
+        " Done     Pre   Queued    Post   Ready   Un-Ready   Failed   Futile",
+        "  ===     ===      ===     ===     ===        ===      ===      ===",
+        "{:5} {:7} {:8} {:7} {:7} {:10} {:8} {:8}".format(*(core.tasks.counts[state] for state in _COUNTS)),
         f"{core.tries.jobs.held} job proc(s) currently held",
     ]
 
