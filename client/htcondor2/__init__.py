@@ -47,6 +47,9 @@ __all__ = [
     "TransactionFlag",
     "TransactionFlags",
     "classad",
+    "disable_debug",
+    "enable_debug",
+    "enable_log",
     "param",
     "platform",
     "reload_config",
@@ -62,6 +65,13 @@ platform = platform_string
 
 def version() -> str:
     return VERSION_STRING
+
+
+def enable_debug() -> None:
+    """There is no log of a library's own to turn on or off: all that goes wrong is raised."""
+
+
+disable_debug = enable_log = enable_debug
 
 
 def __getattr__(name: str) -> NoReturn:

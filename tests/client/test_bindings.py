@@ -272,6 +272,8 @@ def test_the_collector_gives_slots_and_locates_the_schedd(htcondor, schedd):
 
 
 def test_the_configuration_is_a_mapping(htcondor):
+    htcondor.enable_debug()
+    htcondor.disable_debug()
     assert htcondor.version().startswith("$CondorVersion: ")
     assert htcondor.platform().startswith("$CondorPlatform: ")
     assert isinstance(htcondor.param["MAX_JOBS_RUNNING"], int)
