@@ -15,13 +15,17 @@ from ..matching.explain import Finding, Report, could_run, obstacles
 from ..matching.explain.kinds import alike
 from ..matching.explain.outcomes import outcomes
 from ..matching.explain.reports import OUTCOME, Case, has_succeeded, job_report
+from ..matching.explain.runs import has_failed
 from ..matching.explain.wording import counted, listed, moment, sentence
+from ..matching.feasibility import needs_machine
 from ..protocol import requests as ask
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from .configured import absent_nodes
 from .ids import id_of
 from .pool import Pool
+from .streams import Withheld, path_of, saved_tail
 
+STDERR_BYTES_READ = 2000
 KINDS_SHOWN = 3
 DEPENDENCIES_FOLLOWED = 3
 """Both how many of one job's, and how far down a chain."""
@@ -48,6 +52,7 @@ class Explainer:
         status = job.get("JobStatus")
         waits = self._waits(job, known, depth) if status == Status.IDLE else []
         releases = Policy.from_config(self.pool.config).release_rules(job, known.now)
+        self._read_local_stderr(job, known.attempts)
         report = job_report(Case(job, known.attempts, waits, releases), known.now)
         if "DAG_NodesTotal" in job:
             from .why_dag import dag_report
@@ -95,6 +100,14 @@ class Explainer:
                 text = f"It fits only {listed(hosts)}, and the pool does not hear from there."
                 return [Finding("node_down", text, fix=f"roost node start {hosts[0]}")]
         return found
+
+    def _read_local_stderr(self, job: ClassAd, attempts: list[ask.Attempt]) -> None:
+        """A run on the access point has no node to report the end of its stderr."""
+        now = self.pool.now
+        if attempts and not needs_machine(job) and has_failed(job, attempts[-1], now):
+            with suppress(Withheld):
+                _, tail = saved_tail(self.pool, job, path_of(job, "Err", now), attempts)
+                attempts[-1].stderr_tail = tail[-STDERR_BYTES_READ:].decode(errors="replace")
 
     def _tally(self, cluster: ask.Selection, sample: ClassAd) -> str:
         queued = sum((Counter(group.counts) for group in self.pool.summary(cluster).groups), Counter[int]())

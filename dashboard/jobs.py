@@ -9,13 +9,13 @@ from msgspec import Struct, structs
 from ..classads import ClassAd, Expr
 from ..client.ids import id_of
 from ..client.pool import Pool, Refused
+from ..client.streams import owns_files
 from ..client.why import Explainer
 from ..jobs.status import Status
 from ..matching.explain import Report
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from . import reading
-from .output import owns_files
 from .progress import Batch, Progress
 from .reading import MAX_TEXT_CHARACTERS, State, clipped, name_of, state_of, text_of
 

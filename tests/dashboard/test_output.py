@@ -5,7 +5,7 @@ import time
 
 import pytest
 from needs import need
-from roost.dashboard.output import MAX_BYTES, Withheld, read_tail
+from roost.client.streams import MAX_BYTES, Withheld, read_tail
 
 
 @pytest.fixture

@@ -137,6 +137,15 @@ def test_the_cause_of_a_hold_or_a_failure(lab, kind):
     assert cause in lab.out("roost", "why", cluster)
 
 
+@pytest.mark.parametrize("universe", ["local", "scheduler"])
+def test_a_failure_on_the_access_point_shows_its_stderr(lab, universe):
+    cluster = lab.submit(
+        f"universe = {universe}\nexecutable = /bin/cat\narguments = absent\nerror = e\nqueue"
+    )
+    lab.wait_for(lambda: lab.query(cluster, "JobStatus") == "")
+    assert "stderr: /bin/cat: absent: No such file" in lab.out("roost", "why", cluster)
+
+
 def test_a_dag_node_waits_for_its_parents(lab):
     lab.write("big.sub", TOO_BIG)
     lab.write("a.dag", "JOB A big.sub\nJOB B big.sub\nJOB C big.sub\nPARENT A CHILD B\nPARENT B CHILD C\n")
