@@ -25,6 +25,7 @@ __all__ = [
     "split_new",
     "split_new_environment",
     "split_old",
+    "split_old_environment",
     "split_typed_environment",
     "unescape_old",
     "unwrap",

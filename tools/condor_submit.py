@@ -86,7 +86,7 @@ class _Request:
         for flag, values, _ in options:
             name, equals, value = "".join(values).partition("=")
             if not flag and equals and name.strip().removeprefix("+").replace(".", "_").isidentifier():
-                self.before[name.strip()] = value
+                self.before[name.strip()] = value.strip()
             elif flag in ("", "file"):
                 self._set_path(values[0])
             elif flag == "append" and values[0].lower().split()[:1] == ["queue"]:
