@@ -103,6 +103,18 @@ def test_a_job_that_needs_more_than_a_whole_limit_never_runs(lab):
     assert "It needs 2 of the concurrency limit matlab, which is 1." in lab.out("roost", "why", cluster)
 
 
+def test_check_looks_for_the_jobs_that_a_file_depends_on(lab):
+    lab.submit("executable = /bin/true\nqueue")
+    ended = lab.submit("executable = /bin/true\nqueue")
+    held = lab.submit("executable = /bin/true\nhold = true\nqueue 2")
+    lab.wait_for(lambda: lab.query(ended, "JobStatus") == "")
+    for named, missing in ((f"{ended}:{held}.1", ""), (f"{held}.2", f"{held}.2"), (f"{ended}:9999", "9999")):
+        lab.write("late.sub", f"executable = /bin/true\ndepends_on = afterok:{named}\nqueue\n")
+        checked = lab.run("roost", "check", "late.sub", check=False)
+        assert checked.returncode == bool(missing)
+        assert (f"afterok:{missing} names a job that is in neither" in checked.stdout) == bool(missing)
+
+
 def test_a_node_that_is_down_is_not_never(start_pool):
     pool = start_pool(nodes={"small": "NUM_CPUS = 1", "big": ""})
     pool.run("roost", "node", "stop", "big")

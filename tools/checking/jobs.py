@@ -7,6 +7,7 @@ from functools import cache
 
 from ...classads import ClassAd, WireAd
 from ...config.settings import pool as settings
+from ...jobs.dependencies import Dependency, parse_dependencies
 from ...jobs.rules import SubmitRules
 from ...jobs.status import Status
 from ...jobs.submit import Context, Description, expand
@@ -38,6 +39,8 @@ class Checker:
         self.slots = slots
         self.ads_may_grow = False
         """Set it if the slots will have attributes that they lack now."""
+        self.has_job: Callable[[Dependency], bool] = lambda _: True
+        """Set it if there is a queue and a history to look in."""
         self._obstacles = obstacles
         self._rules = SubmitRules.from_config(context.config) if rules else None
         self._queues = Queues.from_config(context.config) if rules else None
@@ -77,6 +80,8 @@ class Checker:
                 *program_flaws(sent_program(job, now)),
             ]
         self.add(self._known[kind], subject)
+        if "DependsOn" in job:
+            self.add(self._unknown_targets(job), subject)
         if not starts_late:
             folders = (str(job.lookup(name)).rpartition("/")[0] for name in ("userlog", "out", "err"))
             files = kind, *map(job.lookup, ("iwd", "in", "transferinput")), *folders
@@ -115,6 +120,13 @@ class Checker:
             if self._negotiation and units > (allowed := self._negotiation.limit(name)):
                 text = f"It needs {units:g} of the concurrency limit {name}, which is {allowed:g}."
                 yield Finding("over_limit", text, fix="Ask for less in concurrency_limits.", fatal=True)
+
+    def _unknown_targets(self, job: ClassAd) -> Iterator[Finding]:
+        with suppress(ValueError):  # Only a +DependsOn can be malformed here, and the schedd says how.
+            for dependency in parse_dependencies(job.string("DependsOn", self.context.now, "")):
+                if dependency.cluster != job["ClusterId"] and not self.has_job(dependency):
+                    text = f"{dependency} names a job that is in neither the queue nor the history."
+                    yield Finding("dependency", text, fix="Correct depends_on.", fatal=True)
 
     def _missing_files(self, job: ClassAd) -> Iterator[Finding]:
         """A job that runs where its files lie needs none sent, and one in a sandbox has its folders made."""

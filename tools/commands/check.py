@@ -3,15 +3,21 @@
 import argparse
 import time
 from collections.abc import Sequence
+from functools import cache, partial
+from itertools import chain
 
 from ...classads import ClassAd
 from ...client.configured import folder_config, has_node_programs, slots_of
+from ...client.pool import Pool
 from ...client.why import Explainer
 from ...config import Config, load
 from ...config.errors import UserError
 from ...config.timezone import use_timezone
+from ...jobs.dependencies import Dependency
 from ...jobs.submit import Context
 from ...matching.explain import Report, obstacles
+from ...protocol.message import WHOLE_CLUSTER, JobId
+from ...protocol.requests import Selection
 from .. import selecting
 from ..checking.dags import check_dag
 from ..checking.jobs import Checker, check_description
@@ -54,9 +60,16 @@ def _against_the_pool(path: str) -> Report:
         except UserError as error:
             error.outcome = "To check with no pool running, add --config FOLDER or --machines DUMP."
             raise
-        return _check(
-            path, Checker(Context(pool.config, now=pool.now), slots, explainer.obstacles, rules=True)
-        )
+        checker = Checker(Context(pool.config, now=pool.now), slots, explainer.obstacles, rules=True)
+        checker.has_job = cache(partial(_has_job, pool))
+        return _check(path, checker)
+
+
+def _has_job(pool: Pool, named: Dependency) -> bool:
+    """A job that its cluster has yet to make counts too."""
+    whole = Selection([JobId(named.cluster, WHOLE_CLUSTER)])
+    samples = chain.from_iterable(look(whole, ["TotalSubmitProcs"], 1) for look in (pool.jobs, pool.history))
+    return any((named.proc or 0) < sample.integer("TotalSubmitProcs", pool.now, 1) for sample in samples)
 
 
 def _check(path: str, checker: Checker) -> Report:
