@@ -1,6 +1,7 @@
 """Slots, grouped by the values of the attributes that some expression reads.
 
-Slots of one class are alike to that expression, so one evaluation answers for all of them.
+Slots of one class are alike to that expression, so one evaluation answers for all of them. A slot that
+no job could be given has its bit, and no classes.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -70,6 +71,7 @@ class Partition:
 class Index:
     def __init__(self) -> None:
         self.everything = 0
+        self.classed: dict[Slot, None] = {}
         self.partitions: dict[frozenset[str] | None, Partition] = {}
         self.links: dict[str, Reach] = {}
         """For each attribute that anything reads, what it reads in turn."""
@@ -97,23 +99,33 @@ class Index:
         slot.bit = (self.everything + 1) & ~self.everything
         self.everything |= slot.bit
         self._slots[slot.bit.bit_length()] = slot
-        self._link(slot.ad, list(self.links))
-        for partition in self.partitions.values():
-            partition.place(slot)
 
     def remove(self, slot: Slot) -> None:
-        for partition in self.partitions.values():
-            partition.remove(slot)
+        self.unclass(slot)
         del self._slots[slot.bit.bit_length()]
         self.everything ^= slot.bit
 
-    def replace(self, slot: Slot, ad: ClassAd) -> bool:
-        """Give a slot a new ad, and say whether anything that is read has changed."""
-        changed = frozenset(name for name in self.links if not _same(slot.ad.lookup(name), ad.lookup(name)))
-        slot.ad = ad
-        if changed:
-            self._link(ad, list(self.links))
+    def classify(self, slot: Slot, former: ClassAd) -> bool:
+        """Class a slot by its new ad, and say whether anything that is read has changed."""
+        ad = slot.ad
+        if slot not in self.classed:
+            self.classed[slot] = None
+            self._link(ad, self.links)
+            for partition in self.partitions.values():
+                partition.place(slot)
+            return True
+        names = self.links.keys()
+        suspects = names & {*ad.attrs, *former.attrs} if ad.parent is former.parent else names
+        changed = frozenset(name for name in suspects if not _same(former.lookup(name), ad.lookup(name)))
+        if not all(_is_plain(former.lookup(name)) and _is_plain(ad.lookup(name)) for name in changed):
+            self._link(ad, names)
         return self.regroup(slot, changed)
+
+    def unclass(self, slot: Slot) -> None:
+        if slot in self.classed:
+            del self.classed[slot]
+            for partition in self.partitions.values():
+                partition.remove(slot)
 
     def regroup(self, slot: Slot, changed: frozenset[str]) -> bool:
         readers = self._readers.get(changed)
@@ -128,7 +140,7 @@ class Index:
         """What this attribute reads in any slot. From now on, changes to it are noticed."""
         if name not in self.links:
             self.links[name] = Reach()
-            for slot in self._slots.values():
+            for slot in self.classed:
                 self._link(slot.ad, (name,))
         return self.links[name]
 
@@ -137,7 +149,7 @@ class Index:
         if partition is None:
             partition = self.partitions[names] = Partition(names)
             self._readers.clear()
-            for slot in self._slots.values():
+            for slot in self.classed:
                 partition.place(slot)
             partition.moved = 0
         return partition
@@ -154,7 +166,7 @@ class Index:
 
     def _drop(self, partition: Partition) -> None:
         del self.partitions[partition.names]
-        for slot in self._slots.values():
+        for slot in self.classed:
             del slot.classes[partition]
 
     def _link(self, ad: ClassAd, names: Iterable[str]) -> None:
@@ -169,6 +181,11 @@ def fingerprint(ad: ClassAd, names: Collection[str]) -> tuple[object, ...]:
     """Equal for ads that hold the same under these names. To Python, 1, 1.0 and true would be the same."""
     values = [*map(ad.lookup, names)]
     return *values, *map(type, values)
+
+
+def _is_plain(value: object) -> bool:
+    """A change from one such value to another cannot make an expression read more."""
+    return value is not None and not isinstance(value, Expr)
 
 
 def _same(one: object, other: object) -> bool:

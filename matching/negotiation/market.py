@@ -138,7 +138,7 @@ class Plan:
 
 class Market:
     def __init__(self, policy: Policy, histories: Mapping[str, History], claim_ids: Iterator[str]) -> None:
-        self.slots = Slots()
+        self.slots = Slots(policy)
         self.matcher = Matcher(self.slots.index, policy)
         self.ledger = Ledger(policy, histories)
         self.requests: dict[tuple[str, int], Request] = {}
@@ -162,7 +162,7 @@ class Market:
     def configure(self, policy: Policy) -> None:
         self.policy = policy
         self.ledger.configure(policy)
-        self.slots.reweigh(policy.uses_slot_weights)
+        self.slots.configure(policy)
         self.matcher.review(policy, self.slots.custom_resources)
 
     def refresh(self, now: float) -> None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from ...classads import ClassAd, Expr
 from ..resources import STEPS, Portion, portion, remainder, resource_names, usable_devices
 from .index import Index, Slot
+from .policy import Policy
 from .sizes import CARVED, Size, weigh
 
 OFFERED_STATES = ("Unclaimed", "Owner")
@@ -22,7 +23,7 @@ class Promise(Struct, gc=False):
 
 
 class Slots:
-    def __init__(self) -> None:
+    def __init__(self, policy: Policy) -> None:
         self.index = Index()
         self.free = 0
         self.claimed = 0
@@ -36,7 +37,7 @@ class Slots:
         """Slots that have changed in a way that matters since the last cycle."""
         self.weight = 0.0
         self.custom_resources: set[str] = set()
-        self.uses_weights = True
+        self._policy = policy
         self._by_weight: dict[float, int] = {}
         self._nodes: defaultdict[str, dict[str, Slot]] = defaultdict(dict)
         self._promises: dict[tuple[str, str], dict[str, Promise]] = {}
@@ -90,8 +91,8 @@ class Slots:
             if not self._nodes[node]:
                 del self._nodes[node]
 
-    def reweigh(self, uses_weights: bool) -> None:
-        self.uses_weights = uses_weights
+    def configure(self, policy: Policy) -> None:
+        self._policy = policy
         self._outdated |= dict.fromkeys(self.index.each_of(self.index.everything))
 
     def refresh(self, now: float) -> None:
@@ -102,11 +103,9 @@ class Slots:
             state = ad.string("State", now, "Unclaimed")
             free = state in OFFERED_STATES and (_has_cores(ad, now) if divisible else not promises)
             claimed = state == "Claimed" and not (divisible or promises)
-            if self.index.replace(slot, ad) | self._offer(
-                slot, free and bool(slot.bit & self.hosts), claimed
-            ):
+            if self._show(slot, ad) | self._offer(slot, free and bool(slot.bit & self.hosts), claimed):
                 self.changed |= slot.bit
-            self._set_weight(slot, weigh(slot.advertised, self.uses_weights, now))
+            self._set_weight(slot, weigh(slot.advertised, self._policy.uses_slot_weights, now))
         self._outdated.clear()
 
     def quote(self, slot: Slot, job: ClassAd, size: Size | None, now: float) -> Promise:
@@ -116,7 +115,9 @@ class Slots:
         if size:
             return Promise(job, size.portion, size.weight, size)
         taken = portion(job, slot.ad, now)
-        return Promise(job, taken, weigh(ClassAd(taken.amounts, slot.ad), self.uses_weights, now))
+        return Promise(
+            job, taken, weigh(ClassAd(taken.amounts, slot.ad), self._policy.uses_slot_weights, now)
+        )
 
     def promise(self, slot: Slot, claim: str, promise: Promise, now: float) -> None:
         self._promises.setdefault((slot.node, slot.name), {})[claim] = promise
@@ -146,13 +147,22 @@ class Slots:
         assert not self.free & self.claimed
         assert not self.free & ~self.hosts
         assert sum(map(len, self._nodes.values())) == len(self.index)
+        classed = sum(slot.bit for slot in self.index.classed)
         for partition in self.index.partitions.values():
-            assert sum(home.mask for home in partition.classes.values()) == self.index.everything
+            assert sum(home.mask for home in partition.classes.values()) == classed
         for (node, name), promises in self._promises.items():
             slot = self.of_node(node).get(name)
             if slot and not slot.bit & self.partitionable:
                 assert not slot.bit & self.free, f"{name} is both promised and on offer"
                 assert sum(promise.portion is None for promise in promises.values()) <= 1
+
+    def _show(self, slot: Slot, ad: ClassAd) -> bool:
+        """Says whether that is news to matching, which tries a dynamic slot only for preemption."""
+        former, slot.ad = slot.ad, ad
+        if slot.bit & self.hosts or slot.bit & self.choosy or self._policy.preemption_requirements:
+            return self.index.classify(slot, former)
+        self.index.unclass(slot)
+        return False
 
     def _set_weight(self, slot: Slot, weight: float) -> None:
         if weight == slot.weight:

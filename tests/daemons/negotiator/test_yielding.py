@@ -206,6 +206,21 @@ def test_priority_preempts_once_it_is_allowed_and_only_up_to_a_fair_share():
     assert sum(bool(match.preempts) for match in pool.matches) == 2
 
 
+@pytest.mark.parametrize("by_rank", [True, False])
+def test_running_jobs_are_classed_only_once_something_could_preempt_them(by_rank):
+    pool = Bazaar()
+    pool.node("a", Cpus=2)
+    pool.want(2, "ada")
+    pool.want(1, "bob", Urgent=True)
+    assert [slot.name for slot in pool.core.market.slots.index.classed] == ["slot1@a"]
+    if by_rank:
+        for name in list(pool.slots):
+            pool.set(name, Rank=b"TARGET.Urgent is true")
+    else:
+        pool.step(Reconfigured(Config.from_text("PREEMPTION_REQUIREMENTS = true")))
+    assert pool.held() == {"ada": 1, "bob": 1}
+
+
 SETTINGS = st.sets(
     st.sampled_from(
         [
