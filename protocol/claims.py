@@ -90,7 +90,7 @@ class NodeState(Message):
 class ClaimGranted(Message):
     claim: str
     slot: WireAd
-    """The slot's own attributes. Of a partitionable one, it is the new dynamic slot."""
+    """The slot's own attributes, and its clock. Of a partitionable one, it is the new dynamic slot."""
     shared: WireAd | None = None
     """What all the node's slots inherit. None: the same as in this session's last ClaimGranted."""
 

@@ -1,10 +1,9 @@
 """What the collector has yet to hear. What would change a match goes at once; the rest may wait a little."""
 
-from ...classads import ClassAd
-from ...matching.clock import CLOCK_ATTRIBUTES
 from ...protocol.addresses import COLLECTOR
 from ...protocol.core import NEVER, Send
 from ...protocol.market import Advertise
+from ...protocol.message import WireAd
 from .slots import Slot
 from .turn import Turn
 
@@ -12,11 +11,10 @@ DELAY_S = 0.25
 
 
 class Adverts:
-    def __init__(self, turn: Turn, shared: ClassAd) -> None:
+    def __init__(self, turn: Turn) -> None:
         self.connected = False
         self._turn = turn
-        self._shared = shared
-        self._shared_changed = False
+        self._shared: WireAd | None = None
         self._changed: dict[str, Slot | None] = {}
         self._settled: dict[str, bool] = {}
         self._urgent = False
@@ -25,8 +23,8 @@ class Adverts:
         self._changed[slot.name] = slot
         self._urgent |= urgent
 
-    def change_shared(self) -> None:
-        self._shared_changed = self._urgent = True
+    def change_shared(self, shared: WireAd) -> None:
+        self._shared, self._urgent = shared, True
 
     def remove(self, slot: Slot) -> None:
         self._changed[slot.name] = None
@@ -48,13 +46,8 @@ class Adverts:
 
     def _send(self) -> None:
         if self.connected:
-            shared = None
-            if self._shared_changed:
-                shared = {
-                    k: v for k, v in self._shared.to_wire().items() if k.lower() not in CLOCK_ATTRIBUTES
-                }
             advert = Advertise(
-                shared,
+                self._shared,
                 ads={name: slot.ad.to_wire() for name, slot in self._changed.items() if slot},
                 gone=[name for name, slot in self._changed.items() if slot is None],
                 settled=list(self._settled),
@@ -62,6 +55,5 @@ class Adverts:
             )
             self._turn.actions.append(Send(COLLECTOR, advert))
             self._settled = {}
-        self._changed = {}
-        self._shared_changed = self._urgent = False
+        self._shared, self._changed, self._urgent = None, {}, False
         self._turn.cancel(self)

@@ -9,6 +9,7 @@ from functools import partial
 
 from ...classads import ClassAd, ParseError
 from ...jobs.status import HoldCode
+from ...matching.clock import CLOCK_ATTRIBUTES
 from ...matching.match import Obstacle, holds, obstacle, rank, submitter_of
 from ...matching.resources import portion
 from ...protocol.addresses import name_of
@@ -207,10 +208,10 @@ class Claims:
         slot.enter("Claimed", "Idle", now)
         self._node.touch(slot)
         self._node.adverts.settle(claim.id, granted=True)
-        schedd, edition = claim.schedd, self._node.edition
-        shared = None if schedd.node_ad is edition else edition.to_wire()
-        schedd.node_ad = edition
-        self.tell(schedd, ClaimGranted(claim.id, slot.ad.to_wire(), shared))
+        schedd, wire = claim.schedd, self._node.wire
+        shared, schedd.node_ad = None if schedd.node_ad is wire else wire, wire
+        clock = self._node.ad.project(sorted(CLOCK_ATTRIBUTES))
+        self.tell(schedd, ClaimGranted(claim.id, clock.to_wire() | slot.ad.to_wire(), shared))
 
     def _show(self, claim: Claim) -> None:
         slot, user, now = claim.slot, self._user_of(claim), self._turn.now.pool

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...classads import ClassAd, Reads
+from ...classads import ClassAd, Reads, WireAd
 from ...matching.clock import stamp_clock
 from ...matching.resources import Portion
 from ...protocol.requests import Drain
@@ -24,7 +24,9 @@ class Node:
     def __init__(self, turn: Turn, description: Description) -> None:
         self.description = description
         self.ad = ClassAd()
-        self.adverts = Adverts(turn, self.ad)
+        self.wire: WireAd = {}
+        """`ad` as peers are sent it: without the clock, so that it stays the same from minute to minute."""
+        self.adverts = Adverts(turn)
         self.slots: dict[str, Slot] = {}
         self.configured: list[Slot] = []
         self.claimed = 0
@@ -66,7 +68,7 @@ class Node:
             self.edition = self.ad.copy()
 
     def advertise_all(self) -> None:
-        self.adverts.change_shared()
+        self.adverts.change_shared(self.wire)
         for slot in self.slots.values():
             self.adverts.change(slot)
 
@@ -191,9 +193,10 @@ class Node:
         for attributes in self._status.values():
             ad.update(attributes)
         ad.update(self.description.fixed)
+        self.wire = ad.to_wire()
         self._minute = None
         self.keep_time()
-        self.adverts.change_shared()
+        self.adverts.change_shared(self.wire)
 
     def _compose(self) -> None:
         self._compose_shared()

@@ -10,7 +10,7 @@ from ...classads import ClassAd, ParseError
 from ...protocol.addresses import Address
 from ...protocol.claims import RunEnded, RunPaused, RunStarted
 from ...protocol.core import NEVER
-from ...protocol.message import Bundle, Failure, RunId
+from ...protocol.message import Bundle, Failure, RunId, WireAd
 from .effects import RunKey
 from .slots import Slot
 
@@ -28,8 +28,8 @@ class Schedd:
     results: dict[RunId, RunEnded] = field(default_factory=dict)
     last_cluster: ClassAd | ParseError | None = None
     """The cluster ad that it last sent. Claims that run one cluster's jobs share it."""
-    node_ad: ClassAd | None = None
-    """The edition of the node's ad that it was last sent in this session."""
+    node_ad: WireAd | None = None
+    """The node's ad as it was last sent in this session."""
 
 
 @dataclass(slots=True, eq=False)

@@ -77,12 +77,13 @@ def test_runs_take_their_turns_while_their_patience_lasts():
     assert list(node.advertised) == ["slot1@n"]
 
 
-def test_the_nodes_ad_is_sent_once_for_each_session_and_edition():
+def test_the_nodes_ad_is_sent_once_for_each_session_and_not_each_minute():
     node = PlayedNode()
     first, second = (only(ClaimGranted, node.ask()) for _ in range(2))
     assert (first.shared["Machine"], second.shared, second.slot["Name"]) == ("n", None, "slot1_2@n")
     node.wait(60)
-    assert only(ClaimGranted, node.ask()).shared["ClockMin"] == first.shared["ClockMin"] + 1
+    later = only(ClaimGranted, node.ask())
+    assert (later.shared, later.slot["ClockMin"]) == (None, first.slot["ClockMin"] + 1)
     node.step(Connected(SCHEDD))
     assert only(ClaimGranted, node.ask()).shared["Machine"] == "n"
 
