@@ -11,8 +11,8 @@ from ...protocol.core import NEVER, Now
 TICK_S = 1.0
 TICK_SHARE = 0.1
 """The tick stretches, so that expressions which read the time take no more than this share of it."""
-PAUSE_S = 0.01
-"""The least wait for work that can wait. It grows with what a cycle costs."""
+GATHER_S = 0.01
+BACKLOG_PAUSE_S = 0.01
 SECONDS_PER_UNIT = 5e-7
 """Roughly what evaluation takes. Cores read no clock, so they judge their load by the meter."""
 
@@ -27,7 +27,6 @@ class Pacing:
         self._tick_at = -NEVER
         self._backlog_at = NEVER
         self._cycle_at = NEVER
-        self._pause_s = PAUSE_S
 
     @property
     def wake_at(self) -> float:
@@ -35,7 +34,7 @@ class Pacing:
 
     def stir(self, now: Now, tick: bool = False) -> None:
         self._stirred = True
-        self._cycle_at = min(self._cycle_at, now.steady + self._pause_s)
+        self._cycle_at = min(self._cycle_at, now.steady + GATHER_S)
         if tick:
             self._tick_at = -NEVER
 
@@ -49,13 +48,12 @@ class Pacing:
         is_early, before = now.steady < self.wake_at, spent()
         plan = negotiate(self._market, *now, tick=tick, backlog=not has_news, yields=not is_early)
         busy_s = (spent() - before + _UNITS_PER_REQUEST * len(self._market.requests)) * SECONDS_PER_UNIT
-        self._pause_s = PAUSE_S + 2 * busy_s
         if tick:
             self._tick_at = now.steady + max(self._tick_s, busy_s / TICK_SHARE)
         if not plan.backlog:
             self._backlog_at = NEVER
         elif not has_news or self._backlog_at == NEVER:
-            self._backlog_at = now.steady + self._pause_s
+            self._backlog_at = now.steady + BACKLOG_PAUSE_S + 2 * busy_s
         self._stirred = False
         self._cycle_at = min(
             self._cycle_at if is_early and self._market.claims else NEVER,

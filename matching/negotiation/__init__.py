@@ -1,4 +1,4 @@
-"""The negotiation cycle: `negotiate(market, now, steady) -> Plan`.
+"""The negotiation cycle: `negotiate(market, now, steady, ...) -> Plan`.
 
     policy     the settings                          cycle       the three stages below, in turn
     slots      the ads, less what is promised        allocation  who gets the free slots

@@ -36,14 +36,14 @@ class Allocation:
         self._too_heavy: dict[Request, int] = {}
         """Static slots that would take a request's submitter past a cap. It then searches on its own."""
         self._steady = steady
-        self._reserved = market.reserved(steady)
+        self._kept = market.kept(steady)
+        self._reserved = self._kept.total()
 
     def run(self) -> None:
-        free = self._market.slots.free
         tiers: defaultdict[float, defaultdict[str, list[Request]]] = defaultdict(lambda: defaultdict(list))
-        for name, queue in self._rations.queues.items() if free else ():
+        for name, queue in self._rations.queues.items() if self._market.slots.free else ():
             for request in queue:
-                if free & request.profile.refused != free:
+                if self._offered(request) & ~request.profile.refused:
                     tiers[tier(-request.order[0])][name].append(request)
         for level in sorted(tiers, reverse=True):
             self._share_out(tiers[level])
@@ -118,6 +118,7 @@ class Allocation:
                     search.rotate(slot)
                 if slot.bit & self._reserved:
                     market.reservations.pop(request.submitter, None)
+                    self._kept = market.kept(self._steady)
                     self._plan.unfinished = True
                 profile.waste(spent() - before, fruitful=True)
                 return True
@@ -139,7 +140,7 @@ class Allocation:
         if request in self._too_heavy:
             offered &= ~self._too_heavy[request]
         if self._reserved:
-            offered &= ~self._reserved | self._market.reserved(self._steady, profile)
+            offered &= ~self._reserved | self._kept.get(profile, 0)
         return offered
 
     def _search(self, request: Request) -> Search:

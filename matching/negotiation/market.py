@@ -6,6 +6,7 @@ preempted, the slot's weight counts for its successor alone.
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -189,14 +190,14 @@ class Market:
                     request.survey.examined &= ~changed
         return changed
 
-    def reserved(self, steady: float, profile: Profile | None = None) -> int:
-        """The slots that are kept for this profile, or for any."""
-        return sum(
-            slot.bit
-            for held in self.reservations.values()
-            if steady < held.until and held.request.count and profile in (None, held.request.profile)
-            if (slot := self.slots.of_node(held.node).get(held.slot))
-        )
+    def kept(self, steady: float) -> Counter[Profile]:
+        """The reserved slots, by profile. The masks do not overlap, so their total has them all."""
+        masks: Counter[Profile] = Counter()
+        for held in self.reservations.values():
+            slot = self.slots.of_node(held.node).get(held.slot)
+            if slot and steady < held.until and held.request.count:
+                masks[held.request.profile] |= slot.bit
+        return masks
 
     def add_request(self, schedd: str, request_id: int, submitter: str, job: ClassAd, room: Room) -> Request:
         request = Request(schedd, request_id, submitter, self.matcher.enter(job), room)

@@ -27,10 +27,11 @@ def standing(market: Market, request: Request, now: float, steady: float) -> tup
     hosts = list(inquiry.suited(request, market.slots.hosts))
     reasons = [_reason(cap) for cap in inquiry.caps(account, request, hosts)]
     suited = sum(host.bit for host in hosts)
-    kept = suited & market.slots.free & market.reserved(steady) & ~market.reserved(steady, request.profile)
+    kept = market.kept(steady)
+    for_others = suited & market.slots.free & kept.total() & ~kept[request.profile]
     reasons += [
         ("fair_share", f"{slot.name} is kept for a larger job whose turn it is")
-        for slot in market.slots.index.each_of(kept)
+        for slot in market.slots.index.each_of(for_others)
     ]
     rivals = inquiry.rivals(request, suited)
     ahead = rivals.pop(request.submitter, 0)

@@ -172,7 +172,7 @@ class Yielding:
         """Keep a slot for a job that needs several claims to end, if small jobs are waiting to refill it."""
         market, job, now = self._market, request.profile.job, self._now
         eager = {holding for holding in rivals if holding.request and holding.request.count}
-        open_hosts = market.slots.partitionable & ~market.reserved(self._steady) if eager else 0
+        open_hosts = market.slots.partitionable & ~market.kept(self._steady).total() if eager else 0
         for host in market.slots.index.each_of(request.survey.crowded & open_hosts):
             cores = requested(job, host.ad, "Cpus", now)
             taken = {

@@ -6,6 +6,7 @@ from itertools import count
 from roost.classads import ClassAd, Expr, nodes, parse
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
+from roost.daemons.negotiator.pacing import GATHER_S
 from roost.matching.clock import stamp_clock
 from roost.matching.match import obstacle
 from roost.matching.resources import device_list, portion, remainder, restored
@@ -17,7 +18,6 @@ SCHEDD = address(Role.SCHEDD, "submit")
 USER = user_address("ada", "submit", "1")
 MONDAY_NOON = 1_804_507_200.0
 """2027-03-08 12:00 UTC."""
-MOMENT_S = 0.02
 
 
 def ad(**attributes):
@@ -101,7 +101,7 @@ class Bazaar:
     def step(self, *events):
         """Until all is quiet, and the negotiator has had its moment to think of yields."""
         self.react(*events)
-        if self.core.wake_at <= self.now.steady + MOMENT_S:
+        if self.core.wake_at <= self.now.steady + GATHER_S:
             self.now = self.now._replace(steady=self.core.wake_at)
             self.react()
 
