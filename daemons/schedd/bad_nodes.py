@@ -2,7 +2,7 @@
 
 Such a node gets no more of that cluster for a while. A node that lacks a program fails its jobs long before
 a sound one completes any, so while the others' first runs are under way it is only made to wait for them.
-If they fail too, the jobs are at fault and no node is marked. Marks last no longer than the schedd's process.
+If they fail too, the jobs are at fault and no node is marked. Only marks outlast a restart.
 """
 
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from ...protocol.core import NEVER
 from .autoclusters import Autoclusters
 from .job import Cluster, Job
 from .queue import JobQueue
+from .records import NodeMark
 from .settings import Settings
 from .turn import Turn
 
@@ -85,6 +86,20 @@ class BadNodes:
             for machine, tally in suspects.items()
             if tally.marked_until > self._turn.now
         ]
+
+    def to_store(self) -> list[NodeMark]:
+        return [
+            NodeMark(cluster.id, machine, set(tally.failed_procs), tally.marks, tally.marked_until)
+            for cluster, machine, tally in self.marks()
+        ]
+
+    def restore(self, marks: list[NodeMark]) -> None:
+        for mark in marks:
+            if cluster := self._queue.clusters.get(mark.cluster):
+                tally = Tally(failed_procs=mark.failed_procs, marks=mark.marks, marked_until=mark.until)
+                for tallies in (self._tallies, self._suspects):
+                    tallies.setdefault(cluster, {})[mark.machine] = tally
+        self.read_clock()
 
     def _judge(self, cluster: Cluster) -> None:
         now, suspects, first_mark_s = self._turn.now, self._suspects[cluster], self._settings.bad_node_s

@@ -32,6 +32,8 @@ from .turn import Turn
 TIMER_SLACK_S = 0.001
 """Keeps rounding from waking the core just before a time on the pool's clock."""
 SHUTDOWN_PATIENCE_S = 3.0
+SIGN_OF_LIFE_S = 30.0
+"""The most by which a run that is lost in a crash is undercharged."""
 
 
 class Schedd:
@@ -50,6 +52,7 @@ class Schedd:
         self._desk = Desk(self.parts)
         self._intake = Intake(self._turn, self.parts.runs)
         self._leave_by = NEVER
+        self._counters_due, self._saved_marks = now.steady + SIGN_OF_LIFE_S, self.parts.bad_nodes.revision
 
     def job_ad(self, job_id: JobId) -> ClassAd | None:
         job = self.parts.queue.get(job_id)
@@ -131,6 +134,8 @@ class Schedd:
                 self._read_clock(jumped=True)
             case flow.Shutdown():
                 self._leave_by = min(self._leave_by, self._turn.steady + SHUTDOWN_PATIENCE_S)
+                parts.queue.save(run.job for run in parts.runs.by_id.values())
+                parts.save_counters()
 
     def _on_session(self, peer: Address, is_open: bool) -> None:
         parts, role = self.parts, role_of(peer)
@@ -212,9 +217,15 @@ class Schedd:
         parts.advertiser.flush()
 
     def _take_commit(self) -> Commit | None:
-        self.parts.dependencies.trim()
-        commit = self.parts.queue.take_commit()
-        self.parts.journal.flush(commit, force=commit != _NOTHING or self._leave_by < NEVER)
+        parts, steady = self.parts, self._turn.steady
+        if (
+            parts.runs.by_id and steady >= self._counters_due
+        ) or parts.bad_nodes.revision != self._saved_marks:
+            self._counters_due, self._saved_marks = steady + SIGN_OF_LIFE_S, parts.bad_nodes.revision
+            parts.save_counters()
+        parts.dependencies.trim()
+        commit = parts.queue.take_commit()
+        parts.journal.flush(commit, force=commit != _NOTHING or self._leave_by < NEVER)
         return None if commit == _NOTHING else commit
 
     def _plan_wake(self) -> None:

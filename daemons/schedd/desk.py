@@ -8,7 +8,6 @@ from ...protocol import requests as ask
 from ...protocol.addresses import Address, user_and_host
 from ...protocol.message import Done, JobId, Message, Refusal
 from .parts import Parts
-from .records import Counters
 from .selector import Selector
 
 QUESTIONS = (ask.QueryJobs, ask.Summarize, ask.QueryHistory, ask.Explain, ask.QueryAttempts, ask.QueryQueues)
@@ -71,7 +70,7 @@ class Desk:
         match request:
             case ask.NewClusters():
                 granted = parts.submissions.grant(user, request.count)
-                self._save_counters()
+                parts.save_counters()
                 return granted
             case ask.Submit():
                 return ask.Submitted(parts.submissions.submit(user, host, request.clusters))
@@ -96,11 +95,5 @@ class Desk:
         if (queue := settings.queues.get(request.name)) is None:
             raise UserError(f"There is no queue named {request.name}.", hint="`roost queues` lists them.")
         self._parts.throttles.pause(queue, request.paused)
-        self._save_counters()
+        self._parts.save_counters()
         return Done()
-
-    def _save_counters(self) -> None:
-        parts = self._parts
-        parts.queue.pending.counters = Counters(
-            parts.submissions.next_cluster, sorted(parts.throttles.paused)
-        )

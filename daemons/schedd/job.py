@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
+PROMPT_S = 2.0
+"""News that is no older than this counts as happening when it arrives."""
 _STATUSES = {int(status): status for status in Status}
 
 Account = tuple[str, object]
@@ -133,12 +135,12 @@ class Job:
             self.ad["LastSuspensionTime"] = 0
 
     def record(self) -> JobRecord:
-        run = structs.replace(self.run.record) if self.run else None
+        run = self.run.to_store() if self.run else None
         return JobRecord(self.ad.to_wire(), self.last_attempt, self.attempts, run, not self.is_queued)
 
 
 class Run:
-    """One attempt at a job, from its dispatch until its result is committed. Only `record` is stored."""
+    """One attempt at a job, from its dispatch until its result is committed."""
 
     __slots__ = (
         "ahead",
@@ -150,6 +152,7 @@ class Run:
         "id",
         "job",
         "kill_at",
+        "late_s",
         "node",
         "pause_sent",
         "queue_name",
@@ -159,6 +162,7 @@ class Run:
         "transfers",
         "verdict",
         "verdict_due",
+        "was_absent",
     )
 
     def __init__(self, job: Job, record: RunRecord, claim: "Claim | None") -> None:
@@ -171,14 +175,17 @@ class Run:
         self.ahead = False
         """It was sent to wait behind another run of its claim."""
         self.sent = False
-        self.transfers = False
-        self.bytes_in = self.bytes_out = 0
+        self.transfers, self.bytes_in, self.bytes_out = record.transfers, record.bytes_in, 0
         self.pause_sent: bool | None = False
         """What the node was last told. None: unknown."""
+        self.was_absent = False
         self.disconnected = False
+        """Its log has been told so."""
         self.ended: RunEnded | None = None
+        self.late_s = 0.0
+        """How long its result waited for the schedd. That time is not the job's."""
         self.saves_left = 0
-        self.verdict: Verdict | None = None
+        self.verdict = Verdict(*record.verdict) if record.verdict else None
         """What job policy decided. It waits a moment for the run's end, so that stdout is back first."""
         self.verdict_due = NEVER
         self.kill_at = NEVER
@@ -192,6 +199,17 @@ class Run:
     def decides(self) -> bool:
         """Whether its end decides what becomes of the job, which no user has held or removed meanwhile."""
         return self.job.status in ACTIVE or (self.job.status is Status.IDLE and not self.record.stop)
+
+    def to_store(self) -> RunRecord:
+        verdict = self.verdict[:4] if self.verdict else None
+        return structs.replace(self.record, transfers=self.transfers, bytes_in=self.bytes_in, verdict=verdict)
+
+    def moment_of(self, at: float | None, now: float) -> float:
+        """When something happened that its node dates `at`. That clock is trusted only for spans."""
+        if at is None or self.record.started is None:
+            return now
+        moment = self.job.ad.real("JobCurrentStartExecutingDate", now, now) + at - self.record.started
+        return moment if 0 <= moment < now - PROMPT_S else now
 
     def figures(self, now: float) -> RunFigures:
         ended_at = self.ended.at if self.ended else now

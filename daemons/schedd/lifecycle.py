@@ -45,9 +45,9 @@ class Lifecycle:
         """The event waits for `mark_ended`, when nothing of the job runs any more."""
         self._enter(jobs, Status.REMOVED, {"RemoveReason": reason[:MAX_REASON_CHARACTERS]}, _OF_A_HOLD)
 
-    def complete(self, job: Job) -> None:
-        job.ad["CompletionDate"] = int(self._turn.now)
-        self._queue.set_status(job, Status.COMPLETED, self._turn.now)
+    def complete(self, job: Job, at: float) -> None:
+        job.ad["CompletionDate"] = int(at)
+        self._queue.set_status(job, Status.COMPLETED, at)
 
     def complete_unrun(self, job: Job) -> None:
         """noop_job: end as the job says that it would have."""
@@ -56,7 +56,7 @@ class Lifecycle:
             job.ad.update({"ExitBySignal": True, "ExitSignal": signal})
         else:
             job.ad.update({"ExitBySignal": False, "ExitCode": job.ad.integer("NoopJobExitCode", now, 0)})
-        self.complete(job)
+        self.complete(job, now)
 
     def requeue(self, job: Job) -> None:
         self._queue.set_status(job, Status.IDLE, self._turn.now)
@@ -70,11 +70,11 @@ class Lifecycle:
             self._journal.record(job, build.aborted)
         self._queue.save([job])
 
-    def apply(self, job: Job, verdict: Verdict) -> None:
+    def apply(self, job: Job, verdict: Verdict, ended_at: float | None = None) -> None:
         job.ad.update(verdict.changes)
         match verdict.action:
             case "complete":
-                self.complete(job)
+                self.complete(job, ended_at or self._turn.now)
             case "hold":
                 self.hold([job], Failure(verdict.reason, verdict.code, verdict.subcode))
             case "release":

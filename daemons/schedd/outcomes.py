@@ -59,6 +59,8 @@ class Outcomes:
 
     def cancel(self, run: Run, failure: Failure | None = None) -> None:
         """End a run that never began."""
+        if run.record.started is None and not (failure or run.ended or run.record.stop):
+            self._runs.take_back(run)
         if run.decides and run.verdict:
             self._lifecycle.apply(run.job, run.verdict)
         elif run.decides and failure:
@@ -71,10 +73,11 @@ class Outcomes:
         self._close(run, None)
 
     def lose(self, run: Run, reason: str) -> None:
-        """End a run of which no result will come."""
+        """End a run of which no result will come. It is charged for as long as it is known to have run."""
         if run.record.started is not None:
-            self._account(run, committed=False)
-            self._remember(run, Attempt(0, "", 0, self._turn.now, "lost", reason=reason))
+            until = max(run.record.absent_since or self._turn.now, run.record.started)
+            self._account(run, until, committed=False)
+            self._remember(run, Attempt(0, "", 0, until, "lost", reason=reason))
             if run.decides and run.claim:
                 self._journal.record(run.job, build.reconnect_failed, reason)
             elif run.decides:
@@ -92,13 +95,13 @@ class Outcomes:
         if ended.ending is Ending.DECLINED:
             self._declined(run, ended)
             return
-        job = run.job
+        job, ended_at = run.job, self._turn.now - run.late_s
         self._runs.begin(run)
         exited = ended.exit if ended.ending is Ending.EXITED else None
-        self._account(run, committed=bool(exited))
+        self._account(run, ended_at, committed=bool(exited))
         verdict = self._judge(run, ended, exited) if run.decides else None
         if verdict:
-            self._lifecycle.apply(job, verdict)
+            self._lifecycle.apply(job, verdict, ended_at)
         elif job.status is Status.REMOVED and run.record.started is not None and not run.verdict:
             self._runs.log_eviction(run)
         went_well = self._went_well(run, ended, exited) if verdict else None
@@ -125,7 +128,7 @@ class Outcomes:
             hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
             return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
         if not exited:
-            job.ad.update({"LastVacateTime": int(now), "VacateReason": ended.reason})
+            job.ad.update({"LastVacateTime": int(now - run.late_s), "VacateReason": ended.reason})
             if run.record.started is not None:
                 self._runs.log_eviction(run, ended.reason)
             return Verdict("requeue", ended.reason)
@@ -135,7 +138,7 @@ class Outcomes:
             job.note_transfer("Out", min(ended.at, now), now)
             self._journal.record(job, build.file_transfer, build.OUTPUT_STARTED)
             self._journal.record(job, build.file_transfer, build.OUTPUT_FINISHED)
-        verdict = self._settings.policy.on_exit(job.ad, now)
+        verdict = self._settings.policy.on_exit(job.ad, now - run.late_s)
         if verdict.action == "requeue":
             job.ad["RequeueReason"] = verdict.reason
             self._journal.record(job, build.requeued, verdict.reason, job.last_run)
@@ -164,10 +167,10 @@ class Outcomes:
             self._claims.close(run.claim)
         self.cancel(run)
 
-    def _account(self, run: Run, committed: bool) -> None:
+    def _account(self, run: Run, until: float, committed: bool) -> None:
         job, now = run.job, self._turn.now
-        job.end_suspension(now)
-        took_s = run.figures(now).seconds
+        job.end_suspension(until)
+        took_s = run.figures(until).seconds
         slot_s = took_s * (run.record.match.weight if run.record.match else 1.0)
         job.ad.update(
             {
@@ -180,8 +183,8 @@ class Outcomes:
         job.add("CumulativeSlotTime", slot_s)
         for kind in ("User", "Sys"):
             job.add(f"CumulativeRemote{kind}Cpu", job.ad.real(f"Remote{kind}Cpu", now, 0.0))
-        if run.claim and not run.transfers:
-            job.add("BytesSent", 0.0)
+        if run.claim:
+            job.add("BytesSent", float(run.bytes_out))
             job.add("BytesRecvd", 0.0)
         suspended_s = job.ad.pop("UncommittedSuspensionTime", 0)
         if committed:

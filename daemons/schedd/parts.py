@@ -33,7 +33,7 @@ from .local import LocalJobs
 from .outcomes import Outcomes
 from .queries import Queries
 from .queue import JobQueue
-from .records import RunRecord, Snapshot
+from .records import Counters, RunRecord, Snapshot
 from .reports import Reports
 from .review import Review
 from .runs import Runs
@@ -60,7 +60,7 @@ class Parts:
         self.claims = claims = Claims(turn, groups, demand, throttles)
         self.leases = leases = Leases(turn, claims)
         self.bad_nodes = bad_nodes = BadNodes(turn, settings, queue, groups)
-        self.runs = runs = Runs(turn, queue, journal, claims, throttles)
+        self.runs = runs = Runs(turn, settings, queue, journal, claims, throttles)
         self.outcomes = outcomes = Outcomes(turn, settings, journal, lifecycle, claims, runs, bad_nodes)
         self.reports = Reports(turn, queue, journal, claims, runs, outcomes)
         self.local = local = LocalJobs(turn, settings, throttles, runs)
@@ -100,10 +100,19 @@ class Parts:
             refresh_queues(cluster, self.settings.queues.get)
             self.groups.forget_cluster(cluster)
 
+    def save_counters(self) -> None:
+        self.queue.pending.counters = Counters(
+            self.submissions.next_cluster,
+            sorted(self.throttles.paused),
+            self.turn.now,
+            self.bad_nodes.to_store(),
+        )
+
     def _restore(self, snapshot: Snapshot) -> None:
         for number, stored in sorted(snapshot.clusters.items()):
             cluster = Cluster(number, stored.owner, stored.host, stored.size, ClassAd.from_wire(stored.ad))
             self.queue.add_cluster(cluster)
+        self.bad_nodes.restore(snapshot.counters.node_marks)
         for job_id, record in snapshot.jobs:
             cluster = self.queue.clusters[job_id.cluster]
             job = Job(cluster, ClassAd.from_wire(record.ad, cluster.ad))
@@ -113,18 +122,18 @@ class Parts:
             else:
                 self.queue.add(job)
             if record.run:
-                self._resume(job, record.run)
+                self._resume(job, record.run, snapshot.counters.alive_at or self.turn.now)
         everyone = chain.from_iterable(cluster.members() for cluster in self.queue.clusters.values())
         self.dependencies.restore(everyone, snapshot.awaited, self.turn.now)
         self.follow_queue_settings()
 
-    def _resume(self, job: Job, record: RunRecord) -> None:
+    def _resume(self, job: Job, record: RunRecord, alive_at: float) -> None:
         """A run on a node gets a whole lease from now. A local one died with the last process."""
         claim = self.claims.adopt(record.match) if record.match else None
         run = self.runs.add(job, record, claim)
         run.sent = run.ahead = True
+        self.runs.note_absence(run, alive_at, "The schedd was restarted")
         if claim:
-            self.runs.note_disconnection(run, "The schedd was restarted")
             self.leases.watch(claim.node, record.lease_s)
             self.bad_nodes.on_start(job, run.machine)
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...jobs import policy
 from ...protocol.claims import StopRun
 from ...protocol.core import Action
 from ...protocol.market import Match
@@ -24,8 +25,15 @@ class RunRecord(Record):
     expanded: WireAd = {}
     """The attributes whose $$() were filled in for this run."""
     started: float | None = None
+    """On its node's clock."""
     stop: StopRun | None = None
     suspended_by_user: bool = False
+    transfers: bool = False
+    bytes_in: int = 0
+    verdict: tuple[policy.Action, str, int, int] | None = None
+    dispatched_at: float = 0.0
+    absent_since: float | None = None
+    """While it is cut off from the schedd, when it was last known to be there."""
 
 
 class JobRecord(Record):
@@ -66,9 +74,22 @@ class LogBatch(Record):
     events: dict[str, list[str]]
 
 
+class NodeMark(Record):
+    """A node that gets no jobs of a cluster for now."""
+
+    cluster: int
+    machine: str
+    failed_procs: set[int]
+    marks: int
+    until: float
+
+
 class Counters(Record):
     next_cluster: int = 1
     paused_queues: list[str] = []
+    alive_at: float = 0.0
+    """When these were written, which is not long before the process ended if it had runs."""
+    node_marks: list[NodeMark] = []
 
 
 class Commit(Action):

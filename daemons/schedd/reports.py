@@ -48,8 +48,9 @@ class Reports:
         self._fail_peeks(address)
 
     def on_session_end(self, node: Node) -> None:
+        heard_at = self._turn.now - max(0.0, self._turn.steady - node.heard_at)
         for run in node.runs.values():
-            self._runs.note_disconnection(run, "The node is silent")
+            self._runs.note_absence(run, heard_at, "The node is silent")
         self._fail_peeks(node.address)
         if node.runs:
             self._claims.end_session(node, keep_unrequested=False)
@@ -62,15 +63,10 @@ class Reports:
             if run_id not in node.runs:
                 self._turn.send(node.address, said.StopRun(run_id, None))
         for run in list(node.runs.values()):
-            if run.id not in present:
+            if run.id in present:
+                self._runs.note_return(run)
+            else:
                 self._outcomes.lose(run, "The node no longer has the job")
-                continue
-            if run.disconnected:
-                run.disconnected = False
-                self._journal.record(run.job, build.reconnected, contact(node.machine))
-            run.pause_sent = None
-            self._runs.tell_stop(run)
-            self._queue.review([run.job])
         self._claims.on_in_step(node)
 
     def give_up(self, node: Node, lapsed: list[Run]) -> None:
@@ -137,14 +133,16 @@ class Reports:
             return
         job, now = run.job, self._turn.now
         host = contact(run.machine or job.cluster.host)
-        self._runs.begin(run)
-        run.record.started = _plausible(report.at, now)
-        job.ad["JobCurrentStartExecutingDate"] = int(now)
+        started = _plausible(report.at, now)
+        moment = min(max(started, run.record.dispatched_at), now) if run.was_absent else now
+        self._runs.begin(run, moment)
+        run.record.started = started
+        job.ad["JobCurrentStartExecutingDate"] = int(moment)
         job.add("NumJobStarts", 1)
         if run.transfers:
-            job.note_transfer("In", job.ad.integer("JobCurrentStartDate", now, int(now)), now)
+            job.note_transfer("In", job.ad.integer("JobCurrentStartDate", now, int(moment)), moment)
         self._queue.changed(job)
-        if job.status in ACTIVE:
+        if job.status in ACTIVE or job.status is Status.REMOVED:  # A hold has been logged already.
             if run.transfers:
                 self._journal.record(job, build.file_transfer, build.INPUT_STARTED, host)
                 self._journal.record(job, build.file_transfer, build.INPUT_FINISHED)
@@ -175,11 +173,11 @@ class Reports:
             self._on_started(run, said.RunStarted(run.id, report.started_at))
         run.ended = report
         report.at = _plausible(report.at, self._turn.now)
+        run.late_s = self._turn.now - run.moment_of(report.at, self._turn.now)
         self._on_update(run, report.usage)
         if report.outputs and run.claim:
             run.saves_left += 1
             run.bytes_out = report.outputs.size
-            run.job.add("BytesSent", float(report.outputs.size))
             owner = run.job.cluster.owner
             self._turn.do(SaveOutputs(run.id, owner, run.node, run.ad(), self._turn.now, report.outputs))
         if report.state and run.claim and run.job.status is not Status.REMOVED:

@@ -134,7 +134,9 @@ class Review:
     def _steer(self, run: Run) -> None:
         if run.verdict and self._turn.now >= run.verdict_due and run.decides and not run.ended:
             run.verdict_due = NEVER
-            if run.verdict.action in ("hold", "remove"):
+            if self._runs.is_out_of_touch(run):
+                self._runs.stop_for(run, run.verdict)
+            elif run.verdict.action in ("hold", "remove"):
                 self._lifecycle.apply(run.job, run.verdict)
         self._runs.steer(run)
         if run.record.stop and not run.sent:

@@ -16,6 +16,7 @@ from .job import Job, Run
 from .journal import Journal
 from .queue import JobQueue
 from .records import RunRecord
+from .settings import Settings
 from .throttles import Throttles
 from .turn import Turn
 
@@ -23,6 +24,8 @@ VERDICT_PATIENCE_S = 2.0
 RELEASE_PATIENCE_S = 0.02
 """Among short jobs, a release waits to share the packet of the next starts."""
 DEFAULT_VACATE_S = 600.0
+SILENT_HEARTBEATS = 2
+_DISPATCH_COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
 _SIGNAL_ATTRIBUTES = {Status.HELD: "HoldKillSig", Status.REMOVED: "RemoveKillSig"}
 _STATUS_AFTER = {"hold": Status.HELD, "remove": Status.REMOVED}
 _WHILE_RUNNING = ("ShadowBday", "RemoteSlotID")
@@ -31,6 +34,7 @@ _WHILE_RUNNING = ("ShadowBday", "RemoteSlotID")
 @dataclass(eq=False, repr=False)
 class Runs:
     _turn: Turn
+    _settings: Settings
     _queue: JobQueue
     _journal: Journal
     _claims: Claims
@@ -38,6 +42,7 @@ class Runs:
     by_id: dict[RunId, Run] = field(default_factory=dict)
 
     def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
+        record.dispatched_at = record.dispatched_at or self._turn.now
         run = job.run = Run(job, record, claim)
         self.by_id[run.id] = run
         self._throttles.count(run.queue_name, bool(claim), 1)
@@ -46,9 +51,9 @@ class Runs:
             claim.node.runs[run.id] = run
         return run
 
-    def begin(self, run: Run) -> None:
+    def begin(self, run: Run, at: float | None = None) -> None:
         """Make the job Running: at its dispatch or, if it was sent ahead, when its turn comes."""
-        job, now = run.job, int(self._turn.now)
+        job, now = run.job, int(at or self._turn.now)
         if run.record.placement is None:
             return
         job.ad.update_wire(run.record.placement)
@@ -60,10 +65,32 @@ class Runs:
         job.ad.update(
             {"JobCurrentStartDate": now, "ShadowBday": now, "LastMatchTime": now, "CurrentHosts": 1}
         )
-        for counter in ("NumJobMatches", "NumShadowStarts", "JobRunCount"):
+        for counter in _DISPATCH_COUNTERS:
             job.add(counter, 1)
         is_wanted = job.status is Status.IDLE and not run.record.stop
-        self._queue.set_status(job, Status.RUNNING if is_wanted else job.status, self._turn.now)
+        self._queue.set_status(job, Status.RUNNING if is_wanted else job.status, now)
+
+    def take_back(self, run: Run) -> None:
+        """Undo `begin` for a run that never reached its node, which says nothing about the job."""
+        job = run.job
+        if run.record.placement is not None:
+            return
+        for counter in _DISPATCH_COUNTERS:
+            job.add(counter, -1)
+        if (last_start := job.ad.pop("JobLastStartDate")) is None:
+            job.ad.pop("JobStartDate")
+            job.ad.pop("JobCurrentStartDate")
+        else:
+            job.ad["JobCurrentStartDate"] = last_start
+
+    def is_out_of_touch(self, run: Run) -> bool:
+        """Whether it may have ended, paused or checkpointed unheard, so that policy cannot judge it."""
+        if run.claim is None:
+            return False
+        silent_s = self._turn.steady - run.claim.node.heard_at
+        return (
+            run.record.absent_since is not None or silent_s > SILENT_HEARTBEATS * self._settings.heartbeat_s
+        )
 
     def forget(self, run: Run) -> None:
         """The run is over, and what it led to is in this step's commit."""
@@ -116,14 +143,22 @@ class Runs:
         if run.record.started is not None and run.job.status in ACTIVE:
             self.log_eviction(run)
 
-    def note_disconnection(self, run: Run, reason: str) -> None:
-        if (
-            run.job.status in ACTIVE
-            and run.record.started is not None
-            and not (run.disconnected or run.ended)
-        ):
+    def note_absence(self, run: Run, since: float, reason: str) -> None:
+        run.was_absent, run.record.absent_since = True, run.record.absent_since or since
+        is_running = run.job.status in ACTIVE and run.record.started is not None and not run.ended
+        if is_running and run.claim and not run.disconnected:
             run.disconnected = True
             self._journal.record(run.job, build.disconnected, reason, contact(run.machine))
+
+    def note_return(self, run: Run) -> None:
+        """Its node still has it, and may have missed the last orders."""
+        if run.disconnected:
+            self._journal.record(run.job, build.reconnected, contact(run.machine))
+        run.disconnected, run.record.absent_since, run.pause_sent = False, None, None
+        if run.verdict:
+            run.verdict_due = self._turn.now + VERDICT_PATIENCE_S
+        self.tell_stop(run)
+        self._queue.changed(run.job)
 
     def log_eviction(self, run: Run, reason: str = "") -> None:
         self._journal.record(run.job, build.evicted, reason, run=run.figures(self._turn.now))

@@ -91,7 +91,7 @@ class Watcher:
         if not self._resting and not self._due:
             self._sweep_at = max(self._sweep_at, self._turn.steady + self._settings.policy.interval_s)
         self._resting[job] = None
-        if run and _is_starting(run, self._turn.now):
+        if run and job.status in ACTIVE and (self._is_starting(run) or self._runs.is_out_of_touch(run)):
             return False
         if run and job.status not in (Status.HELD, Status.REMOVED) and not run.record.stop:
             self._runs.stop_for(run, verdict)
@@ -99,7 +99,7 @@ class Watcher:
             self._lifecycle.apply(job, verdict)
         return True
 
-
-def _is_starting(run: Run, now: float) -> bool:
-    is_young = now < run.job.ad.integer("JobCurrentStartDate", now, 0) + STARTING_S
-    return run.job.status in ACTIVE and run.record.started is None and is_young
+    def _is_starting(self, run: Run) -> bool:
+        now = self._turn.now
+        is_young = now < run.job.ad.integer("JobCurrentStartDate", now, 0) + STARTING_S
+        return run.record.started is None and is_young

@@ -15,6 +15,7 @@ from roost.protocol.requests import Explain
 from schedds import EPOCH, Bench, job_id
 
 RETRY = {"OnExitRemove": "=ExitCode == 0"}
+LIMITED = {"AllowedJobDuration": 1}
 
 
 def hold(bench, run):
@@ -54,6 +55,10 @@ def node_restarts(bench, run):
     bench.connect("a")
 
 
+def cut_off(bench, run):
+    bench.step(Lost("node.a/main"))
+
+
 def two_seconds(bench, run):
     bench.wait(2.5)
 
@@ -71,6 +76,12 @@ STORIES = {
     "a removed job waits for its run": ({}, [remove], 3, "000 001"),
     "a removed job ends with its run": ({}, [remove, evict], 3, "000 001 004 009"),
     "a removed job that exits is still aborted": ({}, [remove, succeed], 3, "000 001 004 009"),
+    "policy does not judge a run that is cut off": (
+        LIMITED,
+        [cut_off, two_seconds, two_seconds],
+        2,
+        "000 001 022",
+    ),
     "an exit beats a vacate": ({}, [vacate, succeed], 4, "000 001 005"),
     "it outlives the schedd": ({}, [restart, succeed], 4, "000 001 022 023 005"),
     "a restarted node requeues it at once": ({}, [node_restarts], 1, "000 001 024"),
@@ -300,6 +311,30 @@ def test_a_failing_node_waits_for_the_verdict_of_the_others(code_elsewhere, avoi
     assert bench.job("1.19").get("AvoidedMachines") == avoided
     bench.wait(121)
     assert "AvoidedMachines" not in bench.job("1.19")
+
+
+def test_a_node_stays_avoided_across_a_restart():
+    bench = Bench()
+    bench.submit(20)
+    elsewhere = bench.start("a")
+    fail_three_on_b(bench)
+    bench.exit(elsewhere)
+    bench.restart()
+    assert bench.job("1.19")["AvoidedMachines"] == "b"
+    bench.wait(121)
+    assert "AvoidedMachines" not in bench.job("1.19")
+
+
+def test_bytes_count_once_across_a_restart():
+    bench = Bench()
+    bench.submit()
+    run = bench.match()
+    for _ in range(2):
+        bench.restart()
+        bench.connect("a", run)
+        bench.exit(run, outputs=Bundle(b"x", size=7))
+    bench.step(effects.OutputsSaved(run))
+    assert bench.job()["BytesSent"] == 7
 
 
 def test_events_that_a_crash_may_have_cut_off_are_written_again():
