@@ -53,6 +53,16 @@ def test_every_command_says_that_a_job_can_never_run(lab):
     assert (kinds(report := why(lab, follower)), report["never"]) == (["dependency"], True)
 
 
+def test_the_analysis_counts_slots_as_they_are_configured(start_pool):
+    pool = start_pool(nodes={"whole": "NUM_CPUS = 2", "split": "NUM_CPUS = 3\nuse FEATURE : StaticSlots"})
+    pool.submit("executable = /bin/sleep\narguments = 60\nqueue 5")
+    pool.wait_for(lambda: pool.out("condor_status", "-af", "State").count("Claimed") == 5)
+    for cpus, counts in ((1, "4 0 0 3 0 1"), (2, "4 3 0 0 0 1"), (3, "4 4 0 0 0 0")):
+        job = pool.submit(f"executable = /bin/true\nrequest_cpus = {cpus}\nqueue")
+        summary = pool.out("condor_q", "-analyze", job).partition("user priority.")[2]
+        assert re.findall(r"\d+", summary)[:6] == counts.split()
+
+
 def test_the_reverse_analysis_names_the_machines_clause(lab):
     cluster = lab.submit("executable = /bin/true\nrequest_cpus = 2\nqueue")
     analysis = lab.out("condor_q", "-analyze", "-reverse", "-machine", "big", cluster)

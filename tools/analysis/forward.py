@@ -9,13 +9,13 @@ from ...classads import ClassAd, Expr
 from ...jobs.status import ACTIVE, Status
 from ...matching.explain.kinds import alike
 from ...matching.explain.obstacles import is_free
-from ...matching.feasibility import needs_machine
+from ...matching.feasibility import Survey, needs_machine
 from ...matching.match import obstacle
 from .steps import Steps, definitions, wrapped
 
 
 class Outcome(IntEnum):
-    """In the order of HTCondor's summary. A machine counts once, by the best of its slots."""
+    """In the order of HTCondor's summary."""
 
     REJECTED = 0
     REJECTS = 1
@@ -63,7 +63,8 @@ def analysis(job: ClassAd, slots: Sequence[ClassAd], now: float, better: bool) -
         yield from (f"Last successful match: {time.ctime(matched_at)}", "")
     elif status == Status.IDLE:
         yield from ("No successful match recorded.", "")
-    yield from _summary(label, _by_machine(job, slots, now))
+    # What HTCondor calls machines here are the slots as configured, each partitionable one whole.
+    yield from _summary(label, Counter(_outcome(job, slot, now) for slot in Survey(job, slots, now).slots))
 
 
 def _requirements(
@@ -87,16 +88,10 @@ def _outcome(job: ClassAd, slot: ClassAd, now: float) -> Outcome:
         return Outcome.REJECTED if found.side == "job" else Outcome.REJECTS
     if is_free(slot):
         return Outcome.AVAILABLE
+    if "RemoteUser" not in slot:
+        return Outcome.REJECTS
     is_yours = slot.string("RemoteUser", now, "").partition("@")[0] == job.get("Owner")
     return Outcome.RUNS_YOURS if is_yours else Outcome.SERVES_OTHERS
-
-
-def _by_machine(job: ClassAd, slots: Sequence[ClassAd], now: float) -> Counter[Outcome]:
-    best: dict[object, Outcome] = {}
-    for slot in slots:
-        machine = slot.lookup("machine")
-        best[machine] = max(best.get(machine, Outcome.REJECTED), _outcome(job, slot, now))
-    return Counter(best.values())
 
 
 def _summary(label: str, counts: Counter[Outcome]) -> Iterator[str]:
