@@ -150,6 +150,7 @@ class Run:
         "disconnected",
         "ended",
         "id",
+        "in_touch_at",
         "job",
         "kill_at",
         "late_s",
@@ -162,7 +163,6 @@ class Run:
         "transfers",
         "verdict",
         "verdict_due",
-        "was_absent",
     )
 
     def __init__(self, job: Job, record: RunRecord, claim: "Claim | None") -> None:
@@ -178,7 +178,8 @@ class Run:
         self.transfers, self.bytes_in, self.bytes_out = record.transfers, record.bytes_in, 0
         self.pause_sent: bool | None = False
         """What the node was last told. None: unknown."""
-        self.was_absent = False
+        self.in_touch_at = -NEVER
+        """On the steady clock: when all that happened in its last absence will have been heard."""
         self.disconnected = False
         """Its log has been told so."""
         self.ended: RunEnded | None = None
@@ -194,6 +195,10 @@ class Run:
     @property
     def machine(self) -> str:
         return self.claim.node.machine if self.claim else ""
+
+    @property
+    def was_absent(self) -> bool:
+        return self.in_touch_at > -NEVER
 
     @property
     def decides(self) -> bool:

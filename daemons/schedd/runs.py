@@ -9,6 +9,7 @@ from ...jobs.signals import kill_signal
 from ...jobs.status import ACTIVE, Status
 from ...protocol.addresses import contact
 from ...protocol.claims import PauseRun, ReleaseRun, StopRun
+from ...protocol.core import NEVER
 from ...protocol.message import RunId
 from .claims import Claim, Claims
 from .effects import DropRunFiles, SignalLocal
@@ -25,6 +26,8 @@ RELEASE_PATIENCE_S = 0.02
 """Among short jobs, a release waits to share the packet of the next starts."""
 DEFAULT_VACATE_S = 600.0
 SILENT_HEARTBEATS = 2
+CATCHING_UP_S = 0.5
+"""What a node has to tell after an absence may take several steps to arrive."""
 _DISPATCH_COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
 _SIGNAL_ATTRIBUTES = {Status.HELD: "HoldKillSig", Status.REMOVED: "RemoveKillSig"}
 _STATUS_AFTER = {"hold": Status.HELD, "remove": Status.REMOVED}
@@ -87,10 +90,8 @@ class Runs:
         """Whether it may have ended, paused or checkpointed unheard, so that policy cannot judge it."""
         if run.claim is None:
             return False
-        silent_s = self._turn.steady - run.claim.node.heard_at
-        return (
-            run.record.absent_since is not None or silent_s > SILENT_HEARTBEATS * self._settings.heartbeat_s
-        )
+        overdue_at = run.claim.node.heard_at + SILENT_HEARTBEATS * self._settings.heartbeat_s
+        return not run.in_touch_at <= self._turn.steady <= overdue_at
 
     def forget(self, run: Run) -> None:
         """The run is over, and what it led to is in this step's commit."""
@@ -144,7 +145,7 @@ class Runs:
             self.log_eviction(run)
 
     def note_absence(self, run: Run, since: float, reason: str) -> None:
-        run.was_absent, run.record.absent_since = True, run.record.absent_since or since
+        run.in_touch_at, run.record.absent_since = NEVER, run.record.absent_since or since
         is_running = run.job.status in ACTIVE and run.record.started is not None and not run.ended
         if is_running and run.claim and not run.disconnected:
             run.disconnected = True
@@ -155,6 +156,7 @@ class Runs:
         if run.disconnected:
             self._journal.record(run.job, build.reconnected, contact(run.machine))
         run.disconnected, run.record.absent_since, run.pause_sent = False, None, None
+        run.in_touch_at = self._turn.steady + CATCHING_UP_S
         if run.verdict:
             run.verdict_due = self._turn.now + VERDICT_PATIENCE_S
         self.tell_stop(run)

@@ -313,6 +313,17 @@ def test_a_failing_node_waits_for_the_verdict_of_the_others(code_elsewhere, avoi
     assert "AvoidedMachines" not in bench.job("1.19")
 
 
+def test_policy_waits_for_all_that_a_returning_node_has_to_tell():
+    bench = Bench()
+    bench.submit(AllowedJobDuration=5)
+    run = bench.start()
+    bench.time = 10
+    restart(bench, run)
+    assert bench.take(claims.StopRun) == []
+    bench.wait(1.5)
+    assert len(bench.take(claims.StopRun)) == 1
+
+
 def test_a_node_stays_avoided_across_a_restart():
     bench = Bench()
     bench.submit(20)
