@@ -4,6 +4,7 @@ Outputs are on disk before anything here is decided, and the node is released on
 committed. A run that is over is forgotten, so only one attempt's result is ever accepted.
 """
 
+import signal
 from dataclasses import dataclass
 
 from ...jobs.events import build
@@ -124,6 +125,8 @@ class Outcomes:
                 self._runs.log_eviction(run, run.verdict.reason)
             return run.verdict
         if failure := ended.failure:
+            if failure.code == HoldCode.FAILED_TO_CREATE_PROCESS and run.record.started is None:
+                job.add("NumJobStarts", 1)  # As in HTCondor, or a rule that counts starts would never end.
             self._log_failure(run, failure)
             hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
             return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
@@ -220,7 +223,11 @@ def _record_exit(job: Job, exited: ProcessExit) -> None:
     job.ad[kept] = exited.code
     job.ad["ExitBySignal"] = exited.by_signal
     if exited.by_signal:
+        name = signal.strsignal(exited.code) if 0 < exited.code < signal.NSIG else None
+        job.ad["ExitReason"] = f"died on signal {exited.code} ({name or 'Unknown signal'})"
         job.ad["JobCoreDumped"] = exited.core_dumped
+    else:
+        job.ad.pop("ExitReason")
 
 
 def _attempt(ended: RunEnded, exited: ProcessExit | None, verdict: Verdict | None) -> Attempt:

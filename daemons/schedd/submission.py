@@ -4,7 +4,7 @@ from msgspec import msgpack
 
 from ...classads import ClassAd, spent
 from ...config.errors import UserError
-from ...jobs.status import Status, Universe
+from ...jobs.status import HoldCode, Status, Universe
 from ...protocol.message import JobId, WireAd
 from ...protocol.requests import ClusterAds, ClustersGranted
 from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery, refuse_too_large, size_of
@@ -192,4 +192,5 @@ def _take_hold(ad: ClassAd, now: float) -> None:
     for name in HOLD_ATTRIBUTES:
         if (value := ad.get(name)) is not None:
             ad[name] = value
-    count_hold(ad, ad.integer("HoldReasonCode", now, 0), now)
+    if (code := ad.integer("HoldReasonCode", now, 0)) != HoldCode.SPOOLING_INPUT:
+        count_hold(ad, code, now)

@@ -113,6 +113,28 @@ def test_outputs_are_saved_before_the_job_ends_and_the_node_is_released():
     assert (bench.job()["JobStatus"], bench.take(claims.ReleaseRun)) == (4, [claims.ReleaseRun(run)])
 
 
+@pytest.mark.parametrize(("code", "starts"), [(6, 1), (13, None)])
+def test_a_program_that_cannot_be_started_counts_as_a_start_and_a_missing_input_does_not(code, starts):
+    bench = Bench()
+    bench.submit()
+    bench.say("a", claims.RunEnded(bench.match(), claims.Ending.FAILED, EPOCH, failure=Failure("no", code)))
+    assert (bench.job()["JobStatus"], bench.job().get("NumJobStarts")) == (5, starts)
+
+
+def test_a_signal_is_named_in_the_exit_reason():
+    bench = Bench()
+    bench.submit()
+    killed = claims.ProcessExit(11, by_signal=True)
+    bench.say("a", claims.RunEnded(bench.start(), claims.Ending.EXITED, EPOCH, exit=killed))
+    assert bench.job()["ExitReason"] == "died on signal 11 (Segmentation fault)"
+
+
+def test_waiting_for_spooled_files_is_not_counted_as_a_hold():
+    bench = Bench()
+    bench.submit(JobStatus=5, HoldReasonCode=16)
+    assert "NumHolds" not in bench.job()
+
+
 def test_outputs_that_cannot_be_saved_hold_the_job():
     bench = Bench()
     bench.submit()
