@@ -91,7 +91,7 @@ class Watcher:
         if not self._resting and not self._due:
             self._sweep_at = max(self._sweep_at, self._turn.steady + self._settings.policy.interval_s)
         self._resting[job] = None
-        if run and job.status in ACTIVE and (self._is_starting(run) or self._runs.is_out_of_touch(run)):
+        if run and run.decides and (self._is_starting(run) or self._runs.is_out_of_touch(run)):
             return False
         if run and job.status not in (Status.HELD, Status.REMOVED) and not run.record.stop:
             self._runs.stop_for(run, verdict)
@@ -102,4 +102,4 @@ class Watcher:
     def _is_starting(self, run: Run) -> bool:
         now = self._turn.now
         is_young = now < run.job.ad.integer("JobCurrentStartDate", now, 0) + STARTING_S
-        return run.record.started is None and is_young
+        return run.job.status in ACTIVE and run.record.started is None and is_young

@@ -346,6 +346,23 @@ def test_policy_waits_for_all_that_a_returning_node_has_to_tell():
     assert len(bench.take(claims.StopRun)) == 1
 
 
+def test_a_job_that_was_sent_ahead_and_ran_in_an_absence_is_not_judged_as_idle():
+    bench = Bench()
+    bench.submit(9, PeriodicHold="=JobStatus == 1 && time() - QDate > 20")
+    bench.exit(bench.match())
+    run = bench.take(claims.StartRun)[1].run
+    bench.time = 30
+    restart(bench, run)
+    exited = claims.ProcessExit(0)
+    bench.say("a", claims.RunEnded(run, claims.Ending.EXITED, EPOCH + 2, exit=exited, started_at=EPOCH + 1))
+    job = bench.job(f"1.{run.proc}")
+    assert [job.get(name) for name in ("JobStatus", "JobStartDate", "CompletionDate")] == [
+        4,
+        EPOCH + 1,
+        EPOCH + 2,
+    ]
+
+
 def test_a_node_stays_avoided_across_a_restart():
     bench = Bench()
     bench.submit(20)
