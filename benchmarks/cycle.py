@@ -9,6 +9,7 @@ from typing import Any
 from harness import Figure, Heading, Options, Rows, expect
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
+from roost.daemons.negotiator.pacing import GATHER_S
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.core import Action, Connected, Event, Now, Received, Send
 from roost.protocol.market import Advertise, Demand, Match, Matches, NodeChanged, Request, Significant
@@ -41,10 +42,16 @@ class Rig:
         """The CPU time until the core has nothing more to do within `patience_s`."""
         started, self.longest_step_s = time.process_time(), 0.0
         self.step([Received(SCHEDD, Demand(self.version, self.matches, requests))])
+        self.pause()
         while self.core.wake_at <= self.now.steady + patience_s:
             self.now = self.now._replace(steady=max(self.now.steady, self.core.wake_at))
             self.step([])
         return time.process_time() - started
+
+    def pause(self) -> None:
+        """Let the core do what it puts off for a moment after news."""
+        self.now = self.now._replace(steady=self.now.steady + GATHER_S)
+        self.step([])
 
     def figure(self, what: str, seconds: float, goal: float | None = None) -> Figure:
         return Figure(what, [self.matches, self.longest_step_s, seconds], goal)
@@ -167,6 +174,7 @@ def turnover(claims: int = 2000) -> Rows:
         for match in list(rig.latest):
             running.append(match)
             rig.step([granted(match)])
+        rig.pause()
     yield rig.figure(f"{claims:,} claims end and are replaced, 1,000 cores", time.process_time() - started)
     expect(rig.matches > claims, True, "whether claims were replaced")
 
