@@ -218,9 +218,8 @@ class Schedd:
 
     def _take_commit(self) -> Commit | None:
         parts, steady = self.parts, self._turn.steady
-        if (
-            parts.runs.by_id and steady >= self._counters_due
-        ) or parts.bad_nodes.revision != self._saved_marks:
+        has_new_marks = parts.bad_nodes.revision != self._saved_marks
+        if has_new_marks or (parts.runs.by_id and steady >= self._counters_due):
             self._counters_due, self._saved_marks = steady + SIGN_OF_LIFE_S, parts.bad_nodes.revision
             parts.save_counters()
         parts.dependencies.trim()

@@ -102,7 +102,10 @@ STORIES = {
 }
 PASSING = {Code.JOB_DISCONNECTED, Code.JOB_RECONNECTED, Code.IMAGE_SIZE}
 OF_THE_CLAIM = {"lastpublicclaimid", "publicclaimid", "lastremotehost", "slotname", "autoclusterid"}
-OF_THE_SCHEDD = {"enteredcurrentstatus", "servertime", "memoryusage", "jobfinishedhookdone"}
+OF_THE_SCHEDD = {"enteredcurrentstatus", "servertime", "jobfinishedhookdone"}
+SIMULATED_ONCE = {"memoryusage"}
+"""A real node measures again in each session."""
+NOT_COMPARED = OF_THE_CLAIM | OF_THE_SCHEDD | SIMULATED_ONCE
 
 
 class Telling(Observer):
@@ -162,7 +165,7 @@ class Telling(Observer):
                 )
                 found |= {(event.proc, codes, name.lower()): value for name, value in event.details.items()}
         self.world.close()
-        return {key: value for key, value in found.items() if key[-1] not in OF_THE_CLAIM | OF_THE_SCHEDD}
+        return {key: value for key, value in found.items() if key[-1] not in NOT_COMPARED}
 
     def _ask(self, request):
         def try_again(answer):
