@@ -81,7 +81,8 @@ class PeekRun(Message):
 class NodeState(Message):
     """A startd's first message in a session: all of this schedd's runs that it has begun or still holds.
 
-    No other run will ever start. RunStarted, RunPaused and RunEnded follow for those that they apply to.
+    No other run will ever start. What it has told of them, or could not, follows again: of a run under way
+    its RunStarted, its latest RunPaused messages and its last RunCheckpointed, and of the others RunEnded.
     """
 
     runs: list[RunId]
@@ -121,6 +122,9 @@ class RunPaused(Message):
     run: RunId
     paused: bool
     processes: int = 0
+    number: int = 0
+    """Its place among those of its run, by which a repeat is known. 0: it is never repeated."""
+    at: float | None = None
 
 
 class RunOutput(Message):
@@ -138,6 +142,9 @@ class RunCheckpointed(Message):
 
     run: RunId
     files: Bundle
+    number: int = 1
+    """How many its run has made."""
+    at: float | None = None
 
 
 class RunPeeked(Message):
@@ -183,6 +190,8 @@ class RunEnded(Message):
     """Some of what the job made in its sandbox and did not send back."""
     started_at: float | None = None
     """From its RunStarted, which a schedd that was away has not had."""
+    earlier: tuple[RunPaused | RunCheckpointed, ...] = ()
+    """What else such a schedd may have missed."""
 
 
 ToStartd = RequestClaim | ReleaseClaim | StartRun | StopRun | PauseRun | ReleaseRun | PeekRun

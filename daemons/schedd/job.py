@@ -146,6 +146,7 @@ class Run:
         "ahead",
         "bytes_in",
         "bytes_out",
+        "checkpoints_saved",
         "claim",
         "disconnected",
         "ended",
@@ -186,6 +187,8 @@ class Run:
         self.late_s = 0.0
         """How long its result waited for the schedd. That time is not the job's."""
         self.saves_left = 0
+        self.checkpoints_saved = 0
+        """Not stored: a crash may have cut the saving of the last one short."""
         self.verdict = Verdict(*record.verdict) if record.verdict else None
         """What job policy decided. It waits a moment for the run's end, so that stdout is back first."""
         self.verdict_due = NEVER

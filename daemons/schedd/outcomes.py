@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ...jobs.events import build
 from ...jobs.matched import rotated_history
 from ...jobs.policy import Verdict, retry_larger
-from ...jobs.status import HoldCode, Status
+from ...jobs.status import ACTIVE, HoldCode, Status
 from ...jobs.transfer import succeeded
 from ...protocol.claims import Ending, ProcessExit, RunEnded
 from ...protocol.message import Failure, RunId
@@ -99,6 +99,8 @@ class Outcomes:
         job, ended_at = run.job, self._turn.now - run.late_s
         self._runs.begin(run)
         exited = ended.exit if ended.ending is Ending.EXITED else None
+        if run.late_s and (missed := self._missed_hold(run, ended_at)):
+            run.verdict, exited = missed, None
         self._account(run, ended_at, committed=bool(exited))
         verdict = self._judge(run, ended, exited) if run.decides else None
         if verdict:
@@ -115,6 +117,11 @@ class Outcomes:
             room = max(1, int(WORK_AHEAD_S / took_s)) if may_grow else 1
             run.claim.depth = min(DEPTH_GROWTH * run.claim.depth, room)
         self._close(run, went_well)
+
+    def _missed_hold(self, run: Run, ended_at: float) -> Verdict | None:
+        """A job does not escape its limits by passing them while the schedd is away."""
+        verdict = self._settings.policy.periodic(run.job.ad, ended_at) if run.job.status in ACTIVE else None
+        return verdict if verdict and verdict.action == "hold" else None
 
     def _judge(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
         job, now = run.job, self._turn.now

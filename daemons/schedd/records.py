@@ -34,6 +34,8 @@ class RunRecord(Record):
     dispatched_at: float = 0.0
     absent_since: float | None = None
     """While it is cut off from the schedd, when it was last known to be there."""
+    pauses_heard: int = 0
+    checkpoints_heard: int = 0
 
 
 class JobRecord(Record):

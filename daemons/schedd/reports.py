@@ -27,6 +27,7 @@ RunReport = (
 )
 
 _MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
+_MOST_COUNTED = 2**31
 _SIZES = frozenset({"ResidentSetSize", "ImageSize", "DiskUsage"})
 _MEASURED = r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|ResidentSetSize|ImageSize"
 
@@ -84,7 +85,6 @@ class Reports:
             return
         if run.ended:
             return
-        job, now = run.job, self._turn.now
         match report:
             case said.RunStarted():
                 self._on_started(run, report)
@@ -93,18 +93,14 @@ class Reports:
             case said.RunUpdate():
                 self._on_update(run, report.usage)
             case said.RunPaused():
-                self._on_paused(job, report)
+                self._on_paused(run, report)
             case said.RunOutput(stream="Out" | "Err"):
-                owner = job.cluster.owner
+                owner, now = run.job.cluster.owner, self._turn.now
                 self._turn.do(
                     WriteStream(run.id, owner, run.ad(), now, report.stream, report.offset, report.data)
                 )
             case said.RunCheckpointed():
-                job.add("JobCheckpointNumber", int("JobCheckpointNumber" in job.ad))
-                job.ad.update({"TransferOutFinished": int(now), "LastCheckpointTime": int(now)})
-                self._queue.changed(job)
-                run.saves_left += 1
-                self._turn.do(SaveState(run.id, run.node, report.files))
+                self._on_checkpointed(run, report)
 
     def peek(self, caller: Address, job: Job, request: Peek) -> None:
         run = job.run
@@ -156,8 +152,23 @@ class Reports:
         if job.ad.lookup("residentsetsize") != memory_before and job.status in ACTIVE and run.claim:
             self._journal.record(job, build.image_size)
 
-    def _on_paused(self, job: Job, report: said.RunPaused) -> None:
-        now = self._turn.now
+    def _on_checkpointed(self, run: Run, report: said.RunCheckpointed) -> None:
+        job, number = run.job, min(report.number, _MOST_COUNTED)
+        if (fresh := number - run.record.checkpoints_heard) > 0:
+            run.record.checkpoints_heard, moment = number, int(run.moment_of(report.at, self._turn.now))
+            job.add("CheckpointNumber", fresh - ("CheckpointNumber" not in job.ad))  # The first is 0.
+            job.ad.update({"TransferOutFinished": moment, "LastCheckpointTime": moment})
+            self._queue.changed(job)
+        if number > run.checkpoints_saved:
+            run.checkpoints_saved = number
+            run.saves_left += 1
+            self._turn.do(SaveState(run.id, run.node, report.files))
+
+    def _on_paused(self, run: Run, report: said.RunPaused) -> None:
+        if 0 < report.number <= run.record.pauses_heard:
+            return
+        run.record.pauses_heard = report.number
+        job, now = run.job, run.moment_of(report.at, self._turn.now)
         if report.paused and job.status is Status.RUNNING:
             job.add("TotalSuspensions", 1)
             job.ad["LastSuspensionTime"] = int(now)
@@ -171,6 +182,9 @@ class Reports:
     def _on_ended(self, run: Run, report: said.RunEnded) -> None:
         if report.started_at is not None and run.record.started is None:
             self._on_started(run, said.RunStarted(run.id, report.started_at))
+        for news in report.earlier:
+            if news.run == run.id:
+                self.on_report(run.node, news)
         run.ended = report
         report.at = _plausible(report.at, self._turn.now)
         run.late_s = self._turn.now - run.moment_of(report.at, self._turn.now)

@@ -22,6 +22,7 @@ from ...protocol.claims import (
     ReleaseClaim,
     ReleaseRun,
     RequestClaim,
+    RunCheckpointed,
     RunEnded,
     RunPaused,
     RunPeeked,
@@ -198,7 +199,7 @@ class Startd:
         self._turn.actions.append(Dial(schedd.address))
         news: list[Message | None] = [NodeState([*schedd.runs, *schedd.results])]
         for run in schedd.runs.values():
-            news += [run.started, run.pause]
+            news += [run.started, *run.history]
         for message in filter(None, [*news, *schedd.results.values()]):
             self._claims.tell(schedd, message)
 
@@ -244,14 +245,16 @@ class Startd:
         if isinstance(message, RunEnded):
             self._on_ended(schedd, run, message)
             return
+        if isinstance(message, RunPaused):
+            message = run.note_pause(message, self._turn.now.pool)
+        elif isinstance(message, RunCheckpointed):
+            message = run.note_checkpoint(message, self._turn.now.pool)
         self._claims.tell(schedd, message, run.claim)
         match message:
             case RunStarted():
                 self._runs.on_started(run, message)
             case RunUpdate():
                 self._runs.on_usage(run, message)
-            case RunPaused():
-                run.pause = message
 
     def _on_ended(self, schedd: Schedd, run: Run, report: RunEnded) -> None:
         result = schedd.results[report.run] = self._runs.on_ended(run, report)

@@ -21,7 +21,7 @@ from .description import Description
 from .effects import DiskIsShort, Execute, Facts, Forget, Keep, Pause, Peek, RunKey, Stop
 from .execution import Execution
 from .machine import free_disk_kib, gather_facts, is_disk_short, sense
-from .results import Results
+from .results import Results, bundles_of
 from .sandbox.box import Sandboxes
 from .surroundings import Surroundings
 
@@ -72,9 +72,7 @@ class StartdShell(Shell):
         self._results = Results(self.state_dir)
         kept = self._results.load()
         self._offers = {
-            RunKey(schedd, result.run): self._sandboxes.offer_again(
-                schedd, [bundle for bundle in (result.outputs, result.state) if bundle]
-            )
+            RunKey(schedd, result.run): self._sandboxes.offer_again(schedd, bundles_of(result))
             for schedd, result in kept
         }
         self._cron = Cron(self, self._supervisor)

@@ -13,13 +13,19 @@ from msgspec import DecodeError, Raw, msgpack
 from ...config.errors import UserError
 from ...config.replacing import replace_file
 from ...protocol.addresses import Address
-from ...protocol.claims import RunEnded
+from ...protocol.claims import RunCheckpointed, RunEnded
+from ...protocol.message import Bundle
 from .effects import RunKey
 
 FORMAT_VERSION = 1
 SUFFIX = ".result"
 
 log = structlog.get_logger()
+
+
+def bundles_of(result: RunEnded) -> list[Bundle]:
+    checkpoints = (news.files for news in result.earlier if isinstance(news, RunCheckpointed))
+    return [bundle for bundle in (result.outputs, result.state, *checkpoints) if bundle]
 
 
 class Results:

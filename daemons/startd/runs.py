@@ -92,7 +92,7 @@ class Runs:
         slot.show("job", {})
         self._node.enter(slot, "Claimed", "Idle")
         if run.started:
-            report = replace(report, started_at=run.started.at)
+            report = replace(report, started_at=run.started.at, earlier=run.history)
         if report.ending is Ending.EVICTED:
             report = replace(
                 report, reason=run.reason or report.reason, failure=run.failure or report.failure

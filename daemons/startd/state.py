@@ -6,13 +6,17 @@ A run waits on its claim, then is that claim's one active run, and then, ended, 
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from msgspec.structs import replace
+
 from ...classads import ClassAd, ParseError
 from ...protocol.addresses import Address
-from ...protocol.claims import RunEnded, RunPaused, RunStarted
+from ...protocol.claims import RunCheckpointed, RunEnded, RunPaused, RunStarted
 from ...protocol.core import NEVER
 from ...protocol.message import Bundle, Failure, RunId, WireAd
 from .effects import RunKey
 from .slots import Slot
+
+PAUSES_KEPT = 100
 
 
 @dataclass(slots=True, eq=False)
@@ -63,8 +67,8 @@ class Run:
     job: ClassAd
     inputs: Bundle | None
     started: RunStarted | None = None
-    pause: RunPaused | None = None
-    """The last word on whether its processes are stopped."""
+    pauses: tuple[RunPaused, ...] = ()
+    checkpoint: RunCheckpointed | None = None
     paused_by_schedd: bool = False
     paused_by_policy: bool = False
     paused_at: float | None = None
@@ -74,3 +78,17 @@ class Run:
     stopping: Stopping = Stopping.NO
     reason: str = ""
     failure: Failure | None = None
+
+    @property
+    def history(self) -> tuple[RunPaused | RunCheckpointed, ...]:
+        """What a schedd that was away must be told, besides the run's start and end."""
+        return (*self.pauses, self.checkpoint) if self.checkpoint else self.pauses
+
+    def note_pause(self, report: RunPaused, now: float) -> RunPaused:
+        report = replace(report, number=self.pauses[-1].number + 1 if self.pauses else 1, at=now)
+        self.pauses = (*self.pauses[1 - PAUSES_KEPT :], report)
+        return report
+
+    def note_checkpoint(self, report: RunCheckpointed, now: float) -> RunCheckpointed:
+        self.checkpoint = replace(report, number=self.checkpoint.number + 1 if self.checkpoint else 1, at=now)
+        return self.checkpoint

@@ -79,9 +79,12 @@ STORIES = {
     "past its queue's limit": Story(SLOW_TO_GO | {"BatchQueue": "short"}),
     "deferral": Story({"DeferralTime": EPOCH + 3}, long_absences=(3.1, 6)),
     "cron": Story({"CronMinute": "1", "OnExitRemove": False}),
+    "checkpoints": Story(CHECKPOINTS | {"AllowedExecuteDuration": 8}, long_absences=THROUGHOUT),
+    "evicted after checkpoints": Story(CHECKPOINTS | {"Evicted": True}),
     "evicted with its state": Story(
         CHECKPOINTS | {"Evicted": True, "WhenToTransferOutput": "ON_EXIT_OR_EVICT"}
     ),
+    "suspended by its machine": Story({"Naps": True}, long_absences=THROUGHOUT),
     "suspended by its user": Story({}, ((3, "suspend"), (9, "continue")), long_absences=(10,)),
     "held and released": Story(SLOW_TO_GO, ((3, "hold"), (6, "release"))),
     "vacated": Story(SLOW_TO_GO, ((3, "vacate"),)),
@@ -212,6 +215,13 @@ def test_a_short_absence_after_any_commit_changes_nothing(name):
 def test_a_long_absence_changes_nothing(name):
     for mishap, moment in product(("kill", "cut_off"), STORIES[name].long_absences):
         assert differences(name, mishap, moment, LONG_S) == {}, (mishap, moment)
+
+
+@pytest.mark.parametrize("name", ["past its duration", "past its execute duration", "past its queue's limit"])
+def test_a_limit_that_is_passed_in_an_absence_holds_the_job_all_the_same(name):
+    changed = {key[-1] for key in differences(name, "kill", 1, LONG_S)}
+    assert "remotewallclocktime" in changed
+    assert changed.isdisjoint({"jobstatus", "holdreason", "events"})
 
 
 @pytest.mark.parametrize("error_s", [-3600, 3600])
