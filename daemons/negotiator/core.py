@@ -117,9 +117,9 @@ class Negotiator:
                     self._forget(node)
                 return [self._advertise(now)] if isinstance(event, Connected) else []
             case Connected(peer) if role_of(peer) == Role.SCHEDD:
-                return [self._schedds.on_connected(peer)]
+                return [self._schedds.on_connected(peer, now)]
             case Lost(peer) if role_of(peer) == Role.SCHEDD:
-                self._schedds.on_lost(peer)
+                self._schedds.on_lost(peer, now)
                 self._pacing.stir(now)
             case ClockChanged():
                 self._pacing.stir(now, tick=True)

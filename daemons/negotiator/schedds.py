@@ -53,19 +53,24 @@ class Schedds:
         self._orphans: dict[str, Claim] = {}
         self._significant = Significant(1, sorted(market.matcher.questioner.significant))
 
-    def on_connected(self, schedd: Address) -> Send:
-        self.on_lost(schedd)
+    def on_connected(self, schedd: Address, now: Now) -> Send:
+        self.on_lost(schedd, now)
         self._sessions[schedd] = _Session()
         return Send(schedd, self._significant)
 
-    def on_lost(self, schedd: Address) -> None:
+    def on_lost(self, schedd: Address, now: Now) -> None:
         if self._sessions.pop(schedd, None) is None:
             return
         market = self._market
         market.paused.discard(schedd)
         for key in [key for key in market.requests if key[0] == schedd]:
             market.remove_request(*key)
-        self._orphans |= {claim.id: claim for claim in market.claims.values() if claim.schedd == schedd}
+        for claim in [claim for claim in market.claims.values() if claim.schedd == schedd]:
+            is_known = market.slots.of_node(claim.node) and claim.id not in self._unsettled
+            if is_known and not market.slots.carrier(claim.node, claim.id):
+                market.close_claim(claim, now.pool)  # It ended before the schedd's silence was noticed.
+            else:
+                self._orphans[claim.id] = claim
 
     def drop_orphans(self, node: Address, now: Now) -> bool:
         """Close the claims of absent schedds that have gone from this node, and say if there were any."""

@@ -41,6 +41,9 @@ class Unsettled:
         self._records: dict[_Pair, _Record] = {}
         self._pause_ends_at = NEVER
 
+    def __contains__(self, claim: str) -> bool:
+        return claim in self._pending
+
     @property
     def wake_at(self) -> float:
         first = next(iter(self._pending.values()), None)

@@ -100,6 +100,24 @@ def test_an_absent_schedds_claims_count_while_their_node_shows_them():
     assert in_use(pool) == 0
 
 
+def test_a_claim_that_ended_before_its_schedd_was_missed_stops_counting():
+    pool = Bazaar()
+    pool.node("a", Cpus=4)
+    pool.want(2)
+    pool._vacate(pool.matches[0].claim)
+    pool.step()
+    pool.step(Lost(SCHEDD))
+    assert in_use(pool) == 1
+
+
+def test_claims_go_on_counting_while_the_broker_is_away():
+    pool = Bazaar()
+    pool.node("a", Cpus=4)
+    pool.want(2)
+    pool.step(Lost(COLLECTOR), Lost(SCHEDD))
+    assert in_use(pool) == 2
+
+
 def test_a_returning_schedd_says_which_claims_it_has():
     pool = Bazaar("SOLVER_LIMIT = 3")
     pool.node("a", Cpus=8)
