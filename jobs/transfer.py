@@ -131,8 +131,17 @@ def when_to_transfer(job: "ClassAd", now: float) -> str:
 
 
 def keeps_streams(job: "ClassAd", now: float) -> bool:
-    """Whether stdout and stderr are saved with the job's state, and go on from there in its next run."""
+    """Whether stdout and stderr go on from where they are, or were saved with the job's state."""
     return "SuccessCheckpointExitCode" in job or not job.boolean("EraseOutputAndErrorOnRestart", now, True)
+
+
+def streamed_so_far(job: "ClassAd", now: float) -> tuple[Source, ...]:
+    """Streamed files that must not be erased. They go back to the sandbox, where the job adds to them."""
+    if job.boolean("EraseOutputAndErrorOnRestart", now, True):
+        return ()
+    landing = landing_of(job, now)
+    places = ((name, landing.place(name)) for name in sorted(landing.streamed))
+    return tuple(Source(place.named, name, optional=True) for name, place in places if place)
 
 
 def inputs_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> Inputs:

@@ -76,6 +76,21 @@ def test_a_shared_file_system_runs_the_job_in_its_own_folder(job):
     assert job.finish() == {"o": f"{job.home}\n", "d/made": ""}
 
 
+STREAMS = {
+    "in place": (["should_transfer_files = NO"], "old\nrun\nrun\n"),
+    "streamed": (["stream_output = true"], "old\nrun\nrun\n"),
+    "sent at the end": ([], "run\n"),
+}
+
+
+@pytest.mark.parametrize(("lines", "output"), STREAMS.values(), ids=STREAMS)
+def test_output_that_is_not_to_be_erased_on_restart(job, lines, output):
+    plant(job.home, {"o": "old\n"})
+    kept = "erase_output_and_error_on_restart = false"
+    job.submit("echo run", "output = o", kept, "on_exit_remove = NumJobStarts == 2", *lines)
+    assert job.finish() == {"o": output}
+
+
 def test_a_missing_input_holds_the_job_until_it_is_there(job):
     code, subcode, reason = job.submit("cp late copy", "transfer_input_files = late").hold()
     assert (code, subcode) == (13, errno.ENOENT)

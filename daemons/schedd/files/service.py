@@ -81,6 +81,8 @@ class JobFiles:
                 answer.add_done_callback(partial(self._report_logs, action))
             case PackInputs():
                 plan = transfer.inputs_of(action.job, action.now, self._input_limit_mb)
+                if streams := transfer.streamed_so_far(action.job, action.now):
+                    plan = plan._replace(files=plan.files + streams)
                 self._begin(action.run, partial(self._pack_inputs, action, plan))
             case SaveOutputs(run=run):
                 landing = transfer.landing_of(action.job, action.now, self._output_limit_mb)
@@ -210,7 +212,8 @@ class JobFiles:
         state.streams_broken |= past_limit or state.stream_backlog_bytes > MAX_STREAM_BACKLOG_BYTES
         if name and not state.streams_broken:
             state.stream_backlog_bytes += len(action.data)
-            piece = work.StreamPiece(landing, name, action.offset, action.data)
+            erases = not (action.offset or transfer.streamed_so_far(action.job, action.now))
+            piece = work.StreamPiece(landing, name, action.offset, action.data, erases)
             self._begin(action.run, partial(self._write_stream, action.owner, state, piece))
 
     async def _write_stream(self, owner: str, state: _Run, piece: work.StreamPiece) -> None:

@@ -29,6 +29,7 @@ class StreamPiece(NamedTuple):
     name: str
     offset: int
     data: bytes
+    erases: bool
 
 
 class SpoolContents(NamedTuple):
@@ -51,7 +52,7 @@ def write_stream(_: Vault | None, piece: StreamPiece) -> None:
     place = piece.landing.place(piece.name)
     if place is None or place.named == NULL_FILE:
         return
-    flags = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | (0 if piece.offset else os.O_TRUNC)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | (os.O_TRUNC if piece.erases else 0)
     with Doing(WRITING, place.named):
         path = Delivery(piece.landing, "", None).prepare(place)
         with regular_file(path, flags) as target:

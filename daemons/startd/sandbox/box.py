@@ -135,7 +135,7 @@ class Sandbox:
         self.path = path
         layout = transfer.layout_of(job, now, None if inputs is None else path)
         self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
-        self.appends = inputs is not None and transfer.keeps_streams(job, now)
+        self.appends = transfer.keeps_streams(job, now)
         """Whether stdout and stderr go on from what an earlier run left."""
         self._boxes = boxes
         self._schedd = schedd
