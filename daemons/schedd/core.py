@@ -119,7 +119,7 @@ class Schedd:
             case effects.OutputsSaved():
                 parts.outcomes.on_saved(event.run, event.failure, event.lost)
             case effects.StateSaved():
-                parts.outcomes.on_saved(event.run, event.failure)
+                parts.outcomes.on_state_saved(event.run, event.failure)
             case effects.LogsWritten():
                 self._on_logs_written(event)
             case effects.LocalReport(message):

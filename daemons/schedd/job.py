@@ -154,7 +154,7 @@ class Run:
         "in_touch_at",
         "job",
         "kill_at",
-        "late_s",
+        "late_end",
         "node",
         "pause_sent",
         "queue_name",
@@ -184,8 +184,8 @@ class Run:
         self.disconnected = False
         """Its log has been told so."""
         self.ended: RunEnded | None = None
-        self.late_s = 0.0
-        """How long its result waited for the schedd. That time is not the job's."""
+        self.late_end: float | None = None
+        """When it ended, if its result then waited for the schedd. That time is not the job's."""
         self.saves_left = 0
         self.checkpoints_saved = 0
         """Not stored: a crash may have cut the saving of the last one short."""
@@ -216,13 +216,18 @@ class Run:
         """When something happened that its node dates `at`. That clock is trusted only for spans."""
         if at is None or self.record.started is None:
             return now
-        moment = self.job.ad.real("JobCurrentStartExecutingDate", now, now) + at - self.record.started
-        return moment if 0 <= moment < now - PROMPT_S else now
+        moment = self._began(now) + at - self.record.started
+        return moment if at >= self.record.started and moment < now - PROMPT_S else now
 
     def figures(self, now: float) -> RunFigures:
-        ended_at = self.ended.at if self.ended else now
-        took_s = 0 if self.record.started is None else max(0, int(ended_at - self.record.started))
-        return RunFigures(took_s, self.bytes_in, self.bytes_out)
+        if self.record.started is None:
+            return RunFigures(0, self.bytes_in, self.bytes_out)
+        took_s = self.ended.at - self.record.started if self.ended else int(now) - self._began(now)
+        return RunFigures(max(0, int(took_s)), self.bytes_in, self.bytes_out)
+
+    def _began(self, now: float) -> float:
+        """On the schedd's own clock."""
+        return self.job.ad.real("JobCurrentStartExecutingDate", now, now)
 
     def ad(self) -> ClassAd:
         """The job as this run sees it."""

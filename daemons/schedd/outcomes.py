@@ -58,6 +58,11 @@ class Outcomes:
             if not run.saves_left:
                 self.conclude(run, run.ended)
 
+    def on_state_saved(self, run_id: RunId, failure: Failure | None) -> None:
+        """A checkpoint that could not be saved is no reason to hold a job that has since exited."""
+        run = self._runs.by_id.get(run_id)
+        self.on_saved(run_id, None if run and run.ended and run.ended.ending is Ending.EXITED else failure)
+
     def cancel(self, run: Run, failure: Failure | None = None) -> None:
         """End a run that never began."""
         if run.record.started is None and not (failure or run.ended or run.record.stop):
@@ -76,7 +81,7 @@ class Outcomes:
     def lose(self, run: Run, reason: str) -> None:
         """End a run of which no result will come. It is charged for as long as it is known to have run."""
         if run.record.started is not None:
-            until = max(run.record.absent_since or self._turn.now, run.record.started)
+            until = run.record.absent_since or self._turn.now
             self._account(run, until, committed=False)
             self._remember(run, Attempt(0, "", 0, until, "lost", reason=reason))
             if run.decides and run.claim:
@@ -92,15 +97,21 @@ class Outcomes:
             self._claims.close(run.claim)
         self._close(run, None)
 
+    def note_late_end(self, run: Run, ended: RunEnded, moment: float) -> None:
+        """A job does not escape its limits by passing them while the schedd is away."""
+        run.late_end = moment
+        if run.job.status in ACTIVE and not ended.failure:
+            verdict = self._settings.policy.periodic(run.job.ad, moment)
+            if verdict and verdict.action == "hold":
+                run.verdict, ended.ending = verdict, Ending.EVICTED
+
     def conclude(self, run: Run, ended: RunEnded) -> None:
         if ended.ending is Ending.DECLINED:
             self._declined(run, ended)
             return
-        job, ended_at = run.job, self._turn.now - run.late_s
+        job, ended_at = run.job, run.late_end or self._turn.now
         self._runs.begin(run)
         exited = ended.exit if ended.ending is Ending.EXITED else None
-        if run.late_s and (missed := self._missed_hold(run, ended_at)):
-            run.verdict, exited = missed, None
         self._account(run, ended_at, committed=bool(exited))
         verdict = self._judge(run, ended, exited) if run.decides else None
         if verdict:
@@ -118,11 +129,6 @@ class Outcomes:
             run.claim.depth = min(DEPTH_GROWTH * run.claim.depth, room)
         self._close(run, went_well)
 
-    def _missed_hold(self, run: Run, ended_at: float) -> Verdict | None:
-        """A job does not escape its limits by passing them while the schedd is away."""
-        verdict = self._settings.policy.periodic(run.job.ad, ended_at) if run.job.status in ACTIVE else None
-        return verdict if verdict and verdict.action == "hold" else None
-
     def _judge(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
         job, now = run.job, self._turn.now
         if exited:
@@ -138,7 +144,7 @@ class Outcomes:
             hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
             return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
         if not exited:
-            job.ad.update({"LastVacateTime": int(now - run.late_s), "VacateReason": ended.reason})
+            job.ad.update({"LastVacateTime": int(run.late_end or now), "VacateReason": ended.reason})
             if run.record.started is not None:
                 self._runs.log_eviction(run, ended.reason)
             return Verdict("requeue", ended.reason)
@@ -148,7 +154,7 @@ class Outcomes:
             job.note_transfer("Out", min(ended.at, now), now)
             self._journal.record(job, build.file_transfer, build.OUTPUT_STARTED)
             self._journal.record(job, build.file_transfer, build.OUTPUT_FINISHED)
-        verdict = self._settings.policy.on_exit(job.ad, now - run.late_s)
+        verdict = self._settings.policy.on_exit(job.ad, run.late_end or now)
         if verdict.action == "requeue":
             job.ad["RequeueReason"] = verdict.reason
             self._journal.record(job, build.requeued, verdict.reason, job.last_run)
@@ -207,7 +213,9 @@ class Outcomes:
         job = run.job
         attempt.number = job.attempts[-1].number + 1 if job.attempts else 1
         attempt.slot = job.text("RemoteHost")
-        attempt.started = attempt.ended if run.record.started is None else run.record.started
+        attempt.started = (
+            attempt.ended if run.record.started is None else min(run.record.started, attempt.ended)
+        )
         job.attempts = (*job.attempts[1 - ATTEMPTS_KEPT :], attempt)
 
     def _prepare_next(self, run: Run, went_well: bool | None) -> None:

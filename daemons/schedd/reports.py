@@ -187,7 +187,8 @@ class Reports:
                 self.on_report(run.node, news)
         run.ended = report
         report.at = _plausible(report.at, self._turn.now)
-        run.late_s = self._turn.now - run.moment_of(report.at, self._turn.now)
+        if run.was_absent and (moment := run.moment_of(report.at, self._turn.now)) < self._turn.now:
+            self._outcomes.note_late_end(run, report, moment)
         self._on_update(run, report.usage)
         if report.outputs and run.claim:
             run.saves_left += 1

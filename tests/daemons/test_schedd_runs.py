@@ -457,3 +457,68 @@ def test_costly_dependencies_do_not_stall_a_restart():
     before = spent()
     bench.restart()
     assert spent() - before < 2 * MAX_TRACKING_UNITS
+
+
+def pass_time(bench, seconds):
+    for _ in range(seconds):
+        bench.wait(1)
+        bench.say("a")
+
+
+def end_unheard(bench, run, ending=claims.Ending.EXITED, **fields):
+    """The run ends now, and a restarted schedd hears of it five seconds later."""
+    ended = claims.RunEnded(run, ending, bench.now.pool, exit=claims.ProcessExit(0), **fields)
+    bench.restart()
+    bench.wait(5)
+    bench.connect("a", run)
+    bench.say("a", ended)
+
+
+def test_saving_a_late_result_does_not_count_against_the_job():
+    bench = Bench()
+    bench.submit(AllowedJobDuration=60)
+    run = bench.start()
+    pass_time(bench, 40)
+    end_unheard(bench, run, outputs=Bundle(b"x", [], 1))
+    pass_time(bench, 30)
+    bench.step(effects.OutputsSaved(run, None))
+    assert (bench.job()["JobStatus"], bench.job()["CompletionDate"]) == (4, EPOCH + 40)
+
+
+def test_a_late_result_keeps_the_failure_that_its_node_found():
+    bench = Bench()
+    rule = "=JobStatus == 2 && MemoryUsage > RequestMemory"
+    bench.submit(RequestMemory=128, RetryRequestMemory=1024, PeriodicHold=rule)
+    outgrown = {"failure": Failure("memory", 34, 102), "usage": {"ResidentSetSize": 500_000}}
+    end_unheard(bench, bench.start(), claims.Ending.EVICTED, **outgrown)
+    assert (bench.job()["JobStatus"], bench.job()["RequestMemory"]) == (1, 1024)
+
+
+def test_a_checkpoint_that_cannot_be_saved_does_not_hold_a_job_that_has_exited():
+    bench = Bench()
+    bench.submit()
+    run = bench.start()
+    end_unheard(bench, run, earlier=(claims.RunCheckpointed(run, Bundle(b"x")),))
+    bench.step(effects.StateSaved(run, Failure("The disk is full", 12, 28)))
+    assert bench.job()["JobStatus"] == 4
+
+
+@pytest.mark.parametrize("error_s", [-3600, 0, 3600])
+def test_a_lost_run_is_timed_by_the_schedds_clock(error_s):
+    bench = Bench()
+    bench.submit()
+    bench.say("a", claims.RunStarted(bench.match(), bench.now.pool + error_s))
+    pass_time(bench, 100)
+    bench.step(Lost("node.a/main"))
+    bench.connect("a")
+    assert bench.job()["RemoteWallClockTime"] == 100
+
+
+def test_a_node_cannot_date_an_end_before_its_start():
+    bench = Bench()
+    bench.submit()
+    run = bench.start()
+    bench.restart()
+    bench.connect("a", run)
+    bench.say("a", claims.RunEnded(run, claims.Ending.EXITED, 5.0, exit=claims.ProcessExit(0)))
+    assert bench.job()["CompletionDate"] == EPOCH
