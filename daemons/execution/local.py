@@ -16,6 +16,7 @@ from ...classads import ClassAd
 from ...classads.formats import format_long
 from ...config.settings import pool, startd
 from ...jobs.status import HoldCode
+from ...jobs.transfer import keeps_streams
 from ...protocol.claims import Ending, RunEnded, RunPaused, RunStarted, RunUpdate
 from ...protocol.message import Failure, RunId
 from ..shell import Shell
@@ -101,6 +102,7 @@ class LocalRuns:
         imposed = {"CONDOR_ID": f"{run.cluster}.{run.proc}"}
         launch = Launcher(config).launch(job, now, place("Cmd"), iwd, scratch, defaults, imposed)
         launch.stdin, launch.stdout, launch.stderr = place("In"), place("Out"), place("Err")
+        launch.append = keeps_streams(job, now)
         try:
             launch.account = self._account(job.string("Owner", now, ""))
             self._make_scratch(scratch, job, launch.account)

@@ -79,6 +79,7 @@ def test_a_shared_file_system_runs_the_job_in_its_own_folder(job):
 STREAMS = {
     "in place": (["should_transfer_files = NO"], "old\nrun\nrun\n"),
     "streamed": (["stream_output = true"], "old\nrun\nrun\n"),
+    "local": (["universe = local"], "old\nrun\nrun\n"),
     "sent at the end": ([], "run\n"),
 }
 
