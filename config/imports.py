@@ -21,13 +21,16 @@ class _Deferred(ModuleType):
 
 
 def defer(name: str, **known: object) -> None:
-    """Have `import` give a stand-in, which loads the module when asked for anything but what is `known`."""
+    """Have `import` give a stand-in, which loads the module when asked for anything but what is `known`.
+
+    For `import a.b` to find it, `a` must be imported first. `from . import b` needs nothing.
+    """
     if name not in sys.modules:
         stand_in = sys.modules[name] = _Deferred(name)
         vars(stand_in).update(known)
         package, _, attribute = name.rpartition(".")
-        if package:
-            setattr(import_module(package), attribute, stand_in)
+        if package in sys.modules:
+            setattr(sys.modules[package], attribute, stand_in)
 
 
 @contextmanager

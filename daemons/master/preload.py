@@ -1,5 +1,6 @@
 """What the master loads before it forks, so that all daemons share one copy of it."""
 
+import urllib  # noqa: F401  See `defer`.
 from importlib import import_module
 
 from ...config.imports import defer, withheld

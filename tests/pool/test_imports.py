@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 HEAVY = {"asyncio", "aiomqtt", "structlog", "rich", "inspect", "logging", "argparse", "dataclasses"}
+HEAVY |= {"platform", "msgspec.inspect"}
 COMMANDS = [
     ["condor_submit", "job.sub"],
     ["condor_wait", "job.log"],
@@ -28,7 +29,7 @@ def test_everyday_commands_import_no_heavy_library(pool):
 
 def test_a_deferred_module_is_loaded_by_its_first_use():
     script = """if True:
-        import sys
+        import sys, urllib
         from roost.config.imports import defer, withheld
 
         defer("urllib.request", known=1)
