@@ -66,19 +66,17 @@ class Schedds:
         for key in [key for key in market.requests if key[0] == schedd]:
             market.remove_request(*key)
         for claim in [claim for claim in market.claims.values() if claim.schedd == schedd]:
+            self._orphans[claim.id] = claim
             is_known = market.slots.of_node(claim.node) and claim.id not in self._unsettled
             if is_known and not market.slots.carrier(claim.node, claim.id):
-                market.close_claim(claim, now.pool)  # It ended before the schedd's silence was noticed.
-            else:
-                self._orphans[claim.id] = claim
+                self._drop(claim, now)  # It ended before the schedd's silence was noticed.
 
     def drop_orphans(self, node: Address, now: Now) -> bool:
         """Close the claims of absent schedds that have gone from this node, and say if there were any."""
         slots = self._market.slots
         gone = [c for c in self._orphans.values() if c.node == node and not slots.carrier(node, c.id)]
         for claim in gone:
-            del self._orphans[claim.id]
-            self._market.close_claim(claim, now.pool)
+            self._drop(claim, now)
         return bool(gone)
 
     def on_demand(self, schedd: Address, demand: Demand, now: Now) -> list[Action]:
@@ -130,6 +128,10 @@ class Schedds:
             *(Send(schedd, Matches(some)) for schedd, some in matches.items()),
             *(Send(schedd, Yield(some)) for schedd, some in yields.items() if schedd in self._sessions),
         ]
+
+    def _drop(self, orphan: Claim, now: Now) -> None:
+        del self._orphans[orphan.id]
+        self._market.close_claim(orphan, now.pool)
 
     def _on_request(self, schedd: Address, told: messages.Request) -> None:
         market, session = self._market, self._sessions[schedd]

@@ -110,6 +110,18 @@ def test_a_claim_that_ended_before_its_schedd_was_missed_stops_counting():
     assert in_use(pool) == 1
 
 
+def test_a_schedd_that_is_lost_twice_before_it_speaks_has_its_claim_closed_once():
+    pool = Bazaar("MATCH_TIMEOUT = 30")
+    pool.answering = False
+    pool.node("a")
+    pool.want(1)
+    pool.step(Lost(SCHEDD))
+    pool.advance(31)
+    pool.core.step([Connected(SCHEDD), Lost(SCHEDD), Connected(SCHEDD)], pool.now)
+    tell(pool)
+    assert in_use(pool) == 0
+
+
 def test_claims_go_on_counting_while_the_broker_is_away():
     pool = Bazaar()
     pool.node("a", Cpus=4)
