@@ -1,6 +1,7 @@
 """What the master loads before it forks, so that all daemons share one copy of it."""
 
 import urllib  # noqa: F401  See `defer`.
+from functools import cache
 from importlib import import_module
 
 from ...config.imports import defer, withheld
@@ -19,6 +20,7 @@ _SHARED = (
 )
 
 
+@cache
 def load_shared() -> None:
     from msgspec import msgpack
 
