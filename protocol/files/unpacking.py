@@ -36,9 +36,7 @@ def unpack(
             if entry.kind == Kind.FOLDER:
                 make_folders(folder, entry.name, entry.mode)
                 continue
-            target = (
-                reuse(folder, entry.name, entry.size) if entry.name in spare else create(folder, entry.name)
-            )
+            target = reuse_or_create(folder, entry.name, entry.size, spare)
             try:
                 write_content(entry, target, vault)
                 os.fchmod(target, entry.mode | 0o400)
@@ -68,8 +66,10 @@ def create(folder: str, name: str) -> int:
     return os.open(path, NEW_FILE, 0o600)
 
 
-def reuse(folder: str, name: str, size: int) -> int:
-    """Open a plain file to have `size` bytes written over it. Emptying it first would make ext4 flush it."""
+def reuse_or_create(folder: str, name: str, size: int, spare: Container[str]) -> int:
+    """Open a file for `size` bytes. A `spare` one is written over: emptying it would make ext4 flush it."""
+    if name not in spare:
+        return create(folder, name)
     try:
         target = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:

@@ -32,7 +32,7 @@ from ....protocol.files.problems import (
     TransferError,
 )
 from ....protocol.files.store import Holding
-from ....protocol.files.unpacking import Catalog, create, reuse, unpack
+from ....protocol.files.unpacking import Catalog, reuse_or_create, unpack
 from ....protocol.files.workers import Arguments, Crew, Result
 from ....protocol.message import Bundle, Failure, RunId
 from ...execution.accounts import Account
@@ -170,7 +170,7 @@ class Sandbox:
             raise self._error(RECEIVE_INPUTS, error.problem) from None
         self._own_files.update(own_files)
         for name, data in own_files.items():
-            target = reuse(self.path, name, len(data)) if name in spare else create(self.path, name)
+            target = reuse_or_create(self.path, name, len(data), spare)
             try:
                 write_all(target, data)
                 os.fchmod(target, 0o644)
