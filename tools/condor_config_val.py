@@ -10,7 +10,7 @@ from ..config.constants import evaluate
 from ..config.errors import UserError
 from ..config.macros import Definition, Where
 from ..config.values import DEFAULT
-from .entry import command
+from .entry import command, warn
 from .options import VERSION_FLAG, Flag, Options, Parser
 
 _DAEMONS = {
@@ -51,8 +51,7 @@ def run(arguments: list[str]) -> int:
     if len(names) > 1 and names[0].lower() == "use":
         return _print_templates("".join(names[1:]))
     config = _load(options)
-    for warning in config.warnings:
-        print(f"WARNING: {warning}", file=sys.stderr)
+    warn(config.warnings)
     if "config" in options:
         print("Configuration source:", file=sys.stderr)
         print(*(f"\t{source}" for source in config.sources), sep="\n")

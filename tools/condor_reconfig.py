@@ -1,10 +1,8 @@
 """condor_reconfig: have the daemons read their settings again. A mistake in them changes nothing."""
 
-import sys
-
 from ..client.personal import PersonalPool
 from .daemon_orders import TARGET_FLAGS, chosen, confirm
-from .entry import command
+from .entry import command, warn
 from .options import Flag, Parser
 
 PARSER = Parser("condor_reconfig [options] [HOST...]", *TARGET_FLAGS, Flag("fu|ll"))
@@ -15,8 +13,7 @@ def run(arguments: list[str]) -> int:
     pool = PersonalPool()
     warnings = pool.reconfigure(chosen(pool, options))
     confirm("Reconfig", options)
-    for warning in warnings:
-        print(f"WARNING: {warning}", file=sys.stderr)
+    warn(warnings)
     return 0
 
 

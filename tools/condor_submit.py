@@ -12,7 +12,7 @@ from ..config.settings import submit as settings
 from ..config.text import read_text
 from ..jobs.submit import Context, Description, Submission, expand
 from ..jobs.submit.values import unquoted
-from .entry import command
+from .entry import command, warn
 from .options import Flag, Options, Parser
 
 if TYPE_CHECKING:
@@ -230,8 +230,7 @@ def _report(request: _Request, submission: Submission, heading: str, verb: str) 
         if count:
             print(f"{count} job(s) {verb} to cluster {cluster}.")
     sys.stdout.flush()
-    for warning in submission.warnings:
-        print(f"WARNING: {warning}", file=sys.stderr)
+    warn(submission.warnings)
 
 
 main = command(run)

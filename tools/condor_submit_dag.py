@@ -1,12 +1,10 @@
 """condor_submit_dag: check a DAG, and queue the job that runs it."""
 
-import sys
-
 from ..config import load
 from ..config.errors import UserError
 from ..jobs.dag.launch import Prepared, prepare
 from ..jobs.dag.options import DagOptions
-from .entry import command
+from .entry import command, warn
 from .options import VERSION_FLAG, Flag, Parser
 
 RULE = "-" * 71
@@ -104,8 +102,7 @@ def _report(prepared: Prepared, outcome: str) -> None:
         sep="\n",
         flush=True,
     )
-    for warning in prepared.warnings:
-        print(f"WARNING: {warning}", file=sys.stderr)
+    warn(prepared.warnings)
 
 
 main = command(run)

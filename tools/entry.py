@@ -4,12 +4,17 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ..config.errors import UserError, describe
 
 INTERRUPTED = 130
 READER_GONE = 141
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"WARNING: {warning}", file=sys.stderr)
 
 
 def command(run: Callable[[list[str]], int]) -> Callable[[], int]:

@@ -3,8 +3,7 @@
 import argparse
 import os
 import shlex
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ...client.personal import PersonalPool
 from ...config.loading import default_path
@@ -31,11 +30,6 @@ def is_selected(pool: PersonalPool) -> bool:
 
 def export_line(pool: PersonalPool) -> str:
     return f"export CONDOR_CONFIG={shlex.quote(pool.config_path)}"
-
-
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print(f"WARNING: {warning}", file=sys.stderr)
 
 
 def print_table(*rows: Sequence[object]) -> None:

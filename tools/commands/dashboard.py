@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from ...config import load
 from ...config.errors import UserError
 from ...config.timezone import use_timezone
-from ._pool import warn
+from ..entry import warn
 
 USUAL_PORT = 8080
 TOKEN_VARIABLE = "ROOST_DASHBOARD_TOKEN"

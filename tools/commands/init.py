@@ -8,7 +8,8 @@ from ...client.personal import PersonalPool
 from ...client.sharing.directory import SHARED_DIR
 from ...client.sharing.founding import found
 from ...config.endpoints import TLS_PORT, Endpoint
-from ._pool import export_line, warn
+from ..entry import warn
+from ._pool import export_line
 
 
 def run(arguments: list[str]) -> int:

@@ -13,7 +13,8 @@ from ...client.sharing.joining import join
 from ...config.predefined import default_pool_dir
 from ...config.text import read_text
 from ...protocol.addresses import Role
-from ._pool import export_line, is_selected, warn
+from ..entry import warn
+from ._pool import export_line, is_selected
 
 
 def run(arguments: list[str]) -> int:

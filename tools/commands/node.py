@@ -8,7 +8,8 @@ from ...client.personal import PersonalPool
 from ...config.errors import UserError
 from ...config.text import read_text
 from ...daemons.master.control import Standing
-from ._pool import add_dir_option, pool_parser, print_table, warn
+from ..entry import warn
+from ._pool import add_dir_option, pool_parser, print_table
 
 _CHANGES = {
     "stop": (PersonalPool.stop_node, "Stopped", "shut nodes down; their jobs go back to the queue at once"),

@@ -19,9 +19,9 @@ from ...jobs.submit import Description, expand
 from ...matching.explain import Finding, Report
 from ...matching.explain.wording import counted, listed, machines_of, span
 from ...protocol.message import JobId
+from ..entry import warn
 from ..running.progress import display
 from ..running.watch import KINDS_SHOWN, Watch
-from ._pool import warn
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KILLED_BASE = 128

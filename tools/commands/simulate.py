@@ -18,7 +18,7 @@ from ...simulation.forecast.pools import read_blueprint, warnings_of
 from ...simulation.forecast.summary import Summary, summarize
 from ...simulation.forecast.trace import trace
 from ...simulation.forecast.workload import read_workload
-from ._pool import warn
+from ..entry import warn
 
 T = TypeVar("T")
 

@@ -4,7 +4,8 @@ import json
 
 from ...client.personal import PersonalPool
 from ...daemons.master.control import NotRunning, NotYours
-from ._pool import pool_parser, print_table, warn
+from ..entry import warn
+from ._pool import pool_parser, print_table
 
 
 def run(arguments: list[str]) -> int:

@@ -16,6 +16,7 @@ from ...jobs.arguments import join_new, wrap
 from ...jobs.submit import MAX_JOBS, Context, Description, Submission, expand
 from ...jobs.submit.values import MIB, to_size
 from ...protocol.message import WHOLE_CLUSTER, JobId
+from ..entry import warn
 
 if TYPE_CHECKING:
     from ...client import Job
@@ -48,8 +49,7 @@ def run(arguments: list[str]) -> int:
 
     with Pool(load(subsystem="SUBMIT")) as pool:
         submission = submit(pool, make_jobs)
-    for warning in submission.warnings:
-        print(f"WARNING: {warning}", file=sys.stderr)
+    warn(submission.warnings)
     cluster = submission.cluster["ClusterId"]
     print(JobId(cluster, 0 if indexes is None else WHOLE_CLUSTER), flush=True)
     return _wait(cluster) if options.wait else 0

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from ...client.personal import AlreadyRunning, PersonalPool
 from ...config.nodes import machines_dir
 from ...daemons.master.control import Report
-from ._pool import export_line, is_selected, pool_parser, warn
+from ..entry import warn
+from ._pool import export_line, is_selected, pool_parser
 
 NODES_NAMED = 8
 
