@@ -1,12 +1,11 @@
 """The snapshot of the pool. Its size is bounded, whatever the pool's."""
 
 from collections import Counter
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from ..client.batches import Group
+from ..client.clock import moment_of
 from ..client.pool import ALL_JOBS, Pool
 from ..protocol.requests import ClockReading
 from .nodes import Node, read_nodes
@@ -70,14 +69,8 @@ class Observer:
         )
 
 
-def local_time(reading: ClockReading) -> datetime:
-    """Naive if the pool has no zone of its own, so that adding days to it follows the machine's rules."""
-    return datetime.fromtimestamp(reading.now, ZoneInfo(reading.timezone) if reading.timezone else None)
-
-
 def _clock(reading: ClockReading) -> Clock:
-    local = local_time(reading)
-    local = local if local.tzinfo else local.astimezone()
+    local = moment_of(reading)
     offset_s = offset.total_seconds() if (offset := local.utcoffset()) else 0
     return Clock(reading.now, bool(reading.offset_s), reading.timezone, local.tzname() or "", offset_s)
 

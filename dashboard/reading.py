@@ -6,6 +6,7 @@ from typing import Literal
 from ..classads import ClassAd
 from ..jobs.status import Status
 from ..jobs.transfer import succeeded
+from ..matching.explain.runs import has_failed
 from ..protocol.requests import Attempt
 
 MAX_NAME_CHARACTERS = 120
@@ -44,10 +45,9 @@ def state_of(job: ClassAd, now: float, status: int = 0) -> State:
 
 
 def state_of_attempt(attempt: Attempt, job: ClassAd, now: float) -> State:
-    if attempt.outcome != "exited":
-        return "failed" if attempt.outcome == "failed" else "evicted"
-    ending = attempt.exit_code or 0, attempt.exit_signal is not None
-    return "done" if succeeded(job, ending, now) else "failed"
+    if has_failed(job, attempt, now):
+        return "failed"
+    return "done" if attempt.outcome == "exited" else "evicted"
 
 
 def program_of(job: ClassAd, now: float) -> str:

@@ -4,8 +4,9 @@ A node's hours come from asking the matcher about every minute, as `roost why` d
 """
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import groupby
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
@@ -14,8 +15,7 @@ from ..client.pool import Pool
 from ..jobs.status import Universe
 from ..matching.clock import stamp_clock
 from ..matching.feasibility import Condition, Survey, TooCostly
-from ..protocol.requests import QueueState
-from .observer import local_time
+from ..protocol.requests import ClockReading, QueueState
 from .reading import MAX_TEXT_CHARACTERS, STATES, clipped
 
 DAYS = 7
@@ -59,7 +59,7 @@ class Windows:
 
     def week(self, pool: Pool) -> Week:
         reading = pool.clock()
-        today = local_time(reading).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
+        today = _local_time(reading).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
         midnights = [(today + timedelta(days=day)).timestamp() for day in range(DAYS + 1)]
         week = midnights[0], midnights[-1]
         rows = [_queue_row(queue, week) for queue in pool.queues().queues if not queue.routes_to]
@@ -72,6 +72,11 @@ class Windows:
             rule = clipped(" && ".join(each.clause.text(old=True) for each in timed), MAX_TEXT_CHARACTERS)
             rows.append(Row("node", sorted({slot["Machine"] for slot in alike}), spans, rule))
         return Week(midnights, rows, max(len(policies) - MAX_NODE_ROWS, 0))
+
+
+def _local_time(reading: ClockReading) -> datetime:
+    """Naive if the pool has no zone of its own, so that adding days to it follows the machine's rules."""
+    return datetime.fromtimestamp(reading.now, ZoneInfo(reading.timezone) if reading.timezone else None)
 
 
 def _queue_row(queue: QueueState, week: Span) -> Row:
