@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..classads import ClassAd, unparse
 from ..client.pool import Pool
-from ..jobs.dag.history import REMOVED, History, NodeJobs
+from ..jobs.dag.history import History, NodeJobs
 from ..jobs.events import Code, JobEvent, LogReader, build
 from ..jobs.status import ACTIVE, Status
 from ..protocol.message import WHOLE_CLUSTER, JobId
@@ -39,8 +39,7 @@ def catch_up(history: History, pool: Pool, nodes_log: str) -> None:
         _apply(pool.history(selection, _ATTRIBUTES), unfinished, pool.now)
     for cluster, jobs in unfinished.items():
         if jobs.is_known and cluster not in queued:  # The history has forgotten them, or the pool is another.
-            for proc in set(range(jobs.size)) - jobs.exits.keys():
-                jobs.end(proc, REMOVED)
+            jobs.remove_the_rest()
 
 
 def _apply(ads: Iterable[ClassAd], clusters: dict[int, NodeJobs], now: float) -> dict[int, int]:

@@ -67,8 +67,7 @@ class NodeJobs:
             self.end(proc, REMOVED)
         elif code == Code.CLUSTER_REMOVE:
             # Jobs that max_materialize kept out of the queue are removed with no event of their own.
-            for missing in sorted(set(range(self.size)) - self.exits.keys()):
-                self.end(missing, REMOVED)
+            self.remove_the_rest()
         elif code == Code.EXECUTE:
             self.held.discard(proc)
             self.running.add(proc)
@@ -87,6 +86,10 @@ class NodeJobs:
         self.held.discard(proc)
         self.exits[proc] = status
         self.failures += status != 0
+
+    def remove_the_rest(self) -> None:
+        for proc in sorted(set(range(self.size)) - self.exits.keys()):
+            self.end(proc, REMOVED)
 
 
 class Past(NamedTuple):
