@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..classads import ClassAd
+from ..jobs.status import MATERIALIZE_LIMITS
 from ..protocol.message import JobId
 from ..protocol.requests import JobGroup
 
 ATTRIBUTES = (
     *("ClusterId", "Owner", "QDate", "JobBatchName", "JobBatchId", "TotalSubmitProcs"),
-    *("JobMaterializeLimit", "JobMaterializeMaxIdle", "DAGManJobId", "DAG_NodesTotal", "DAG_NodesDone"),
+    *MATERIALIZE_LIMITS,
+    *("DAGManJobId", "DAG_NodesTotal", "DAG_NodesDone"),
 )
 
 
@@ -63,6 +65,6 @@ def progress_of(batch: list[Group], now: float) -> tuple[int, int]:
 
 def _made_so_far(latest: Group, now: float) -> int:
     """Jobs that max_materialize or max_idle holds back enter the queue in order, and are not done."""
-    if "JobMaterializeLimit" in latest.ad or "JobMaterializeMaxIdle" in latest.ad:
+    if any(name in latest.ad for name in MATERIALIZE_LIMITS):
         return latest.last.proc + 1
     return latest.ad.integer("TotalSubmitProcs", now, 0)

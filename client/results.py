@@ -9,7 +9,7 @@ from ..config.errors import UserError
 from ..jobs.status import Status
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
-from .ids import NO_JOB, constraint, job_id
+from .ids import NO_JOB, constraint, id_of, job_id
 
 _JOB_ATTRIBUTES = (
     "ClusterId",
@@ -55,7 +55,7 @@ class Job(Ad):
 
     @property
     def id(self) -> JobId:
-        return JobId(self.ad["ClusterId"], self.ad["ProcId"])
+        return id_of(self.ad)
 
     @property
     def status(self) -> Status:

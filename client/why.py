@@ -10,7 +10,7 @@ from ..classads import ClassAd
 from ..config.errors import UserError
 from ..jobs.dependencies import parse_dependencies
 from ..jobs.policy import Policy
-from ..jobs.status import Status
+from ..jobs.status import MATERIALIZE_LIMITS, Status
 from ..matching.explain import Finding, Report, could_run, obstacles
 from ..matching.explain.kinds import alike
 from ..matching.explain.outcomes import outcomes
@@ -115,7 +115,7 @@ class Explainer:
         counts.update(_fate(ad, self.pool.now) for ad in self.pool.history(cluster, OUTCOME))
         counts.update({Status(status).name.lower(): count for status, count in sorted(queued.items())})
         total = sample.integer("TotalSubmitProcs", self.pool.now, 0)
-        is_factory = queued and ("JobMaterializeLimit" in sample or "JobMaterializeMaxIdle" in sample)
+        is_factory = queued and any(name in sample for name in MATERIALIZE_LIMITS)
         counts["not queued yet" if is_factory else "no longer in the history"] = total - counts.total()
         parts = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
         return f"{counted(total, 'job')}: {parts}"

@@ -29,6 +29,8 @@ ACTIVE = frozenset({Status.RUNNING, Status.SUSPENDED})
 FINAL = frozenset({Status.REMOVED, Status.COMPLETED})
 ENDED_MARK = "JobFinishedHookDone"
 """Set once a job's terminal event is recorded, so that there is never a second."""
+MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
+"""With either, a cluster's jobs enter the queue a few at a time."""
 
 
 class HoldCode(IntEnum):

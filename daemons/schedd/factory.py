@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable
 
 from ...jobs.events import build
-from ...jobs.status import Status
+from ...jobs.status import MATERIALIZE_LIMITS, Status
 from ...protocol.addresses import contact
-from .job import MATERIALIZE_LIMITS, Cluster, Job
+from .job import Cluster, Job
 from .journal import Journal
 from .queue import JobQueue
 from .settings import Settings

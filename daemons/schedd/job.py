@@ -11,7 +11,7 @@ from msgspec import structs
 from ...classads import ClassAd
 from ...jobs.events.build import RunFigures
 from ...jobs.policy import Verdict
-from ...jobs.status import ACTIVE, BESIDE_THE_SCHEDD, ENDED_MARK, Status
+from ...jobs.status import ACTIVE, BESIDE_THE_SCHEDD, ENDED_MARK, MATERIALIZE_LIMITS, Status
 from ...protocol.claims import RunEnded
 from ...protocol.core import NEVER
 from ...protocol.message import JobId, RunId
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from .claims import Claim
 
 
-MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
 PROMPT_S = 2.0
 """News that is no older than this counts as happening when it arrives."""
 _STATUSES = {int(status): status for status in Status}
