@@ -85,7 +85,7 @@ class Bus:
             self._switchboard.dial(action.peer, steady_time())
         else:
             self._switchboard.hang_up(action.peer, steady_time())
-        self._alarm.ring_by(steady_time() + (action.patience_s if isinstance(action, Send) else 0))
+        self._alarm.ring_by(steady_time())
 
     async def run(self) -> None:
         pause_s, told = FIRST_RECONNECT_S, ""

@@ -26,13 +26,13 @@ class RequestClaim(Message):
 
 
 class ReleaseClaim(Message):
-    """Close a claim once the runs that it was given have ended. It is not answered."""
+    """Close a claim. A run that is under way goes on. It is not answered."""
 
     claim: str
 
 
 class StartRun(Message):
-    """Run a job on a claim, after those sent before it. Always answered, in the end, by RunEnded."""
+    """Run a job on an idle claim. Always answered, in the end, by RunEnded."""
 
     claim: str
     run: RunId
@@ -41,8 +41,6 @@ class StartRun(Message):
     own: WireAd
     inputs: Bundle | None
     """None: the job uses a shared file system, and runs in its Iwd."""
-    patience_s: float | None = None
-    """For a run that is sent ahead: decline it if its turn has not come within this time."""
 
 
 class StopRun(Message):
@@ -97,7 +95,7 @@ class ClaimGranted(Message):
 
 
 class ClaimClosed(Message):
-    """The claim was refused or takes no more runs. Those that wait are declined; one under way goes on."""
+    """The claim was refused or takes no more runs. One that is under way goes on."""
 
     claim: str
     reason: str

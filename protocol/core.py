@@ -101,8 +101,6 @@ class Shutdown(Event):
 class Send(Action):
     peer: Address
     message: Message
-    patience_s: float = 0.0
-    """How long it may wait for others to share its packet."""
 
 
 class Dial(Action):

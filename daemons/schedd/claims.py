@@ -50,7 +50,6 @@ class Node:
 class Claim:
     __slots__ = (
         "at_node",
-        "depth",
         "group",
         "match",
         "node",
@@ -59,6 +58,7 @@ class Claim:
         "shared_version",
         "slot",
         "used",
+        "yielded",
     )
 
     def __init__(self, match: Match, node: Node, group: Autocluster | None) -> None:
@@ -72,8 +72,9 @@ class Claim:
         self.placement: WireAd = {}
         self.used = False
         self.runs = 0
-        self.depth = 1
-        """How many runs it may have at once: more than one while they are short."""
+        """At most one, except on a claim that is restored from a queue of 0.1.0."""
+        self.yielded = False
+        """The negotiator wants it back, so it closes as soon as it has its first job."""
         self.shared_version: object = None
         """Stands for the cluster ad that the startd last had on this claim."""
 
@@ -173,7 +174,7 @@ class Claims:
             if claim.used or not claim.group:
                 self.close(claim)
             else:
-                claim.depth = 0
+                claim.yielded = True
 
     def _wants_a_claim(self, group: Autocluster) -> bool:
         return group.wanted > 0 and self._throttles.room_for_matches(group.queue_name) > 0

@@ -21,7 +21,6 @@ from . import effects
 from .claims import Node
 from .desk import QUESTIONS, Desk
 from .history import History
-from .intake import Intake
 from .local import RETRY_S
 from .parts import Parts
 from .records import Commit, Snapshot
@@ -50,7 +49,6 @@ class Schedd:
         self._turn.actions += [flow.Dial(COLLECTOR), flow.Dial(NEGOTIATOR)]
         self.parts = Parts(self._turn, settings, snapshot, history)
         self._desk = Desk(self.parts)
-        self._intake = Intake(self._turn, self.parts.runs)
         self._leave_by = NEVER
         self._counters_due, self._saved_marks = now.steady + SIGN_OF_LIFE_S, self.parts.bad_nodes.revision
 
@@ -67,7 +65,7 @@ class Schedd:
         turn.now, turn.steady = now
         self._read_clock(jumped=went_back or any(isinstance(event, flow.ClockChanged) for event in events))
         # Questions go first, while the queue and the history on disk still agree.
-        for event in sorted(self._intake.admit(events), key=lambda event: not _is_question(event)):
+        for event in sorted(events, key=lambda event: not _is_question(event)):
             self._apply(event)
         self._settle()
         commit = self._take_commit()
@@ -93,6 +91,7 @@ class Schedd:
         assert offered == sum(group.idle for group in parts.groups.by_id.values())
         for claim in parts.claims.by_id.values():
             assert claim.runs == sum(run.claim is claim for run in claim.node.runs.values()), claim.match
+            assert claim.runs <= 1 or not claim.group, f"{claim.match.claim} was given two jobs at once"
 
     def _read_clock(self, jumped: bool) -> None:
         parts, now = self.parts, self._turn.now
@@ -242,7 +241,6 @@ class Schedd:
             parts.demand.wake_at,
             parts.advertiser.wake_at,
             parts.journal.wake_at,
-            self._intake.wake_at,
             self._leave_by,
         )
 

@@ -1,7 +1,8 @@
 """Putting ready jobs on claims.
 
-A run is committed before its node hears of it. While a claim's jobs are short, it is sent several ahead, so
-that the slot does not stand empty for a round trip and results come back in batches.
+A claim runs one job at a time, and is given the next only when the last one's outputs are saved. So a job
+starts with its inputs and its ad as they are then, and no idle job is tied to a node. A run is committed
+before its node hears of it.
 """
 
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from ...jobs.transfer import uses_transfer
 from ...matching.queues import QUEUE_ATTRIBUTES
 from ...protocol.claims import DEFAULT_LEASE_S, StartRun
 from ...protocol.message import Bundle, Failure
-from .autoclusters import Autocluster, Autoclusters
+from .autoclusters import Autoclusters
 from .bad_nodes import BadNodes
 from .claims import Claim, Claims
 from .effects import InputsPacked, PackInputs
@@ -21,14 +22,12 @@ from .job import Cluster, Job, Run
 from .leases import Leases
 from .lifecycle import Lifecycle
 from .outcomes import Outcomes
-from .queue import JobQueue
 from .records import RunRecord
 from .runs import Runs
 from .settings import Settings
 from .throttles import Throttles
 from .turn import Turn
 
-AHEAD_PATIENCE_S = 0.5
 SHORTEST_LEASE_HEARTBEATS = 3
 _CHANGING = ("avoidedmachines", *QUEUE_ATTRIBUTES)
 """All that can change in a cluster's ad."""
@@ -38,7 +37,6 @@ _CHANGING = ("avoidedmachines", *QUEUE_ATTRIBUTES)
 class Dispatcher:
     _turn: Turn
     _settings: Settings
-    _queue: JobQueue
     _lifecycle: Lifecycle
     _groups: Autoclusters
     _throttles: Throttles
@@ -55,7 +53,7 @@ class Dispatcher:
             while claim.slot and (job := self._next_job(claim)):
                 self._groups.withdraw(job)
                 self._start(job, claim, claim.slot)
-            if not claim.runs or not claim.depth:
+            if not claim.runs or claim.yielded:
                 self._claims.close(claim)
 
     def on_packed(self, event: InputsPacked) -> None:
@@ -69,19 +67,11 @@ class Dispatcher:
 
     def _next_job(self, claim: Claim) -> Job | None:
         group = claim.group
-        if not group or not self._throttles.room(group.queue_name):
+        if not group or claim.runs or not self._throttles.room(group.queue_name):
             return None
-        if claim.used and (claim.runs >= claim.depth or self._throttles.is_limited(group.queue_name)):
+        if claim.used and self._throttles.is_limited(group.queue_name):
             return None  # A place in a limited queue goes to the best of all its jobs, not the claim's next.
-        return self._groups.first(group) if not claim.runs or self._may_send_ahead(group) else None
-
-    def _may_send_ahead(self, group: Autocluster) -> bool:
-        """Not the last few jobs or places under MAX_JOBS_RUNNING, nor where a window may close meanwhile."""
-        return (
-            group.idle >= group.claims
-            and self._throttles.room(group.queue_name) > len(self._claims.by_id)
-            and not self._throttles.can_close(group.queue_name)
-        )
+        return self._groups.first(group)
 
     def _start(self, job: Job, claim: Claim, slot: ClassAd) -> None:
         settings, now = self._settings, self._turn.now
@@ -95,17 +85,13 @@ class Dispatcher:
         lease_s = max(
             lease_s if lease_s > 0 else DEFAULT_LEASE_S, SHORTEST_LEASE_HEARTBEATS * settings.heartbeat_s
         )
-        record = RunRecord(claim.match, lease_s, claim.placement | ClassAd(kept).to_wire())
-        record.expanded = ClassAd(expanded).to_wire() if expanded else {}
+        record = RunRecord(claim.match, lease_s, expanded=ClassAd(expanded).to_wire() if expanded else {})
         job.last_attempt += 1
         run = self._runs.add(job, record, claim)
-        run.ahead = claim.runs > 1
         self._claims.mark_used(claim)
         self._leases.watch(claim.node, lease_s)
         self._bad_nodes.on_start(job, claim.node.machine)
-        self._queue.changed(job)
-        if not run.ahead:
-            self._runs.begin(run)
+        self._runs.begin(run, claim.placement | ClassAd(kept).to_wire(), now)
         ad = run.ad()
         run.transfers = uses_transfer(ad, slot, now)
         if run.transfers:
@@ -131,7 +117,4 @@ class Dispatcher:
         if inputs:
             run.bytes_in = inputs.size
             run.job.add("BytesRecvd", float(inputs.size))
-        patience_s = AHEAD_PATIENCE_S if run.ahead else None
-        self._turn.send(
-            run.node, StartRun(claim.match.claim, run.id, shared, ad.to_wire(), inputs, patience_s)
-        )
+        self._turn.send(run.node, StartRun(claim.match.claim, run.id, shared, ad.to_wire(), inputs))

@@ -50,7 +50,7 @@ class Explanations:
                 explanation.request = job.offer.id if job.offer else None
                 explanation.ahead = self._groups.ahead_of(job)
             elif job.status is Status.IDLE and job.run:
-                explanation.waits = [_for_its_node(job.run)]
+                explanation.waits = [_wait_for_last_run(job.run)]
             return explanation
         for entry, ad in with_ads(self._history.entries(selection, None, False)):
             attempts = _shown(entry.job.attempts, may_see(entry.cluster.owner))
@@ -110,13 +110,12 @@ class Explanations:
         return waits
 
 
-def _for_its_node(run: Run) -> ask.Wait:
+def _wait_for_last_run(run: Run) -> ask.Wait:
+    """A job that was held and then released is idle while its run is still being stopped."""
     if run.claim and not run.claim.node.in_step:
         lease = f"its lease of {run.record.lease_s:g} s"
-        return ask.Wait("node", f"it was sent to {run.machine}, which is silent, and waits out {lease}")
-    return ask.Wait(
-        "node", "its last run is being stopped" if run.record.stop else f"it is next on {run.machine}"
-    )
+        return ask.Wait("node", f"its last run is on {run.machine}, which is silent, and waits out {lease}")
+    return ask.Wait("node", "its last run is being stopped")
 
 
 def _shown(attempts: Iterable[ask.Attempt], in_full: bool) -> list[ask.Attempt]:

@@ -142,7 +142,6 @@ class Run:
     """One attempt at a job, from its dispatch until its result is committed."""
 
     __slots__ = (
-        "ahead",
         "bytes_in",
         "bytes_out",
         "checkpoints_saved",
@@ -172,8 +171,6 @@ class Run:
         self.claim = claim
         self.node = record.match.node if record.match else ""
         self.queue_name = job.queue_name
-        self.ahead = False
-        """It was sent to wait behind another run of its claim."""
         self.sent = False
         self.transfers, self.bytes_in, self.bytes_out = record.transfers, record.bytes_in, 0
         self.pause_sent: bool | None = False
@@ -205,7 +202,7 @@ class Run:
     @property
     def decides(self) -> bool:
         """Whether its end decides what becomes of the job, which no user has held or removed meanwhile."""
-        return self.job.status in ACTIVE or (self.job.status is Status.IDLE and not self.record.stop)
+        return self.job.status in ACTIVE
 
     def to_store(self) -> RunRecord:
         verdict = self.verdict[:4] if self.verdict else None
@@ -231,8 +228,5 @@ class Run:
     def ad(self) -> ClassAd:
         """The job as this run sees it."""
         ad = self.job.ad.copy()
-        if self.record.placement is not None:
-            ad.update_wire(self.record.placement)
-            ad["JobStatus"] = int(Status.RUNNING)
         ad.update_wire(self.record.expanded)
         return ad

@@ -64,9 +64,9 @@ class LocalJobs:
             if self._throttles.room(job.queue_name, on_machine=False) and self.may_start(job, schedd):
                 self.withdraw(job)
                 job.last_attempt += 1
-                run = self._runs.add(job, RunRecord(None, placement={}), None)
+                run = self._runs.add(job, RunRecord(None), None)
                 run.sent = True
-                self._runs.begin(run)
+                self._runs.begin(run, {}, self._turn.now)
                 self._running[job] = None
                 self._turn.do(SpawnLocal(run.id, run.ad()))
                 schedd, started = ClassAd(self.counts()), started + 1

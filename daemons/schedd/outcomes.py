@@ -28,10 +28,6 @@ from .turn import Turn
 ATTEMPTS_KEPT = 20
 MAX_TAIL_CHARACTERS = 2000
 MAX_LEFT_BEHIND = 20
-MOST_RUNS_AHEAD = 32
-DEPTH_GROWTH = 4
-WORK_AHEAD_S = 0.2
-"""How much work a claim is given to go on with, judging by its last run."""
 
 
 @dataclass(eq=False, repr=False)
@@ -110,7 +106,6 @@ class Outcomes:
             self._declined(run, ended)
             return
         job, ended_at = run.job, run.late_end or self._turn.now
-        self._runs.begin(run)
         exited = ended.exit if ended.ending is Ending.EXITED else None
         self._account(run, ended_at, committed=bool(exited))
         verdict = self._judge(run, ended, exited) if run.decides else None
@@ -122,11 +117,6 @@ class Outcomes:
         self._remember(run, _attempt(ended, exited, verdict))
         if job.status is not Status.COMPLETED:
             self._prepare_next(run, went_well)
-        if run.claim:
-            took_s = max(ended.at - (run.record.started or ended.at), WORK_AHEAD_S / MOST_RUNS_AHEAD)
-            may_grow = went_well and job.status is Status.COMPLETED and not run.claim.match.limits
-            room = max(1, int(WORK_AHEAD_S / took_s)) if may_grow else 1
-            run.claim.depth = min(DEPTH_GROWTH * run.claim.depth, room)
         self._close(run, went_well)
 
     def _judge(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
@@ -175,9 +165,7 @@ class Outcomes:
         return False if ended.ending is Ending.FAILED else None
 
     def _declined(self, run: Run, ended: RunEnded) -> None:
-        if run.claim and run.ahead:
-            run.claim.depth = min(run.claim.depth, 1)
-        elif run.claim and not run.record.stop:
+        if run.claim and not run.record.stop:
             # Counted as an attempt so that a node that always declines is backed off from.
             self._remember(run, _attempt(ended, None, None))
             self._claims.close(run.claim)

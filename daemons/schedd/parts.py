@@ -65,7 +65,7 @@ class Parts:
         self.reports = Reports(turn, queue, journal, claims, runs, outcomes)
         self.local = local = LocalJobs(turn, settings, throttles, runs)
         self.dispatcher = Dispatcher(
-            turn, settings, queue, lifecycle, groups, throttles, claims, runs, leases, bad_nodes, outcomes
+            turn, settings, lifecycle, groups, throttles, claims, runs, leases, bad_nodes, outcomes
         )
         self.watcher = watcher = Watcher(turn, settings, queue, lifecycle, runs)
         self.review = review = Review(
@@ -131,7 +131,11 @@ class Parts:
         """A run on a node gets a whole lease from now. A local one died with the last process."""
         claim = self.claims.adopt(record.match) if record.match else None
         run = self.runs.add(job, record, claim)
-        run.sent = run.ahead = True
+        run.sent = True
+        if record.placement is not None:
+            # Its node may have run it, so it is treated as running until the node says otherwise.
+            self.runs.begin(run, record.placement, record.dispatched_at)
+            record.placement = None
         self.runs.note_absence(run, alive_at, "The schedd was restarted")
         if claim:
             self.leases.watch(claim.node, record.lease_s)

@@ -21,7 +21,7 @@ class RunRecord(Record):
     """None: it runs beside the schedd."""
     lease_s: float = 0.0
     placement: WireAd | None = None
-    """What the job's ad gains once the run begins. None: it has begun."""
+    """Set only by 0.1.0, for a run that waited behind another: what the job's ad has yet to gain."""
     expanded: WireAd = {}
     """The attributes whose $$() were filled in for this run."""
     started: float | None = None

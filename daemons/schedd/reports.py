@@ -131,7 +131,6 @@ class Reports:
         host = contact(run.machine or job.cluster.host)
         started = _plausible(report.at, now)
         moment = min(max(started, run.record.dispatched_at), now) if run.was_absent else now
-        self._runs.begin(run, moment)
         run.record.started = started
         job.ad["JobCurrentStartExecutingDate"] = int(moment)
         job.add("NumJobStarts", 1)

@@ -10,7 +10,7 @@ from ...jobs.status import ACTIVE, Status
 from ...protocol.addresses import contact
 from ...protocol.claims import PauseRun, ReleaseRun, StopRun
 from ...protocol.core import NEVER
-from ...protocol.message import RunId
+from ...protocol.message import RunId, WireAd
 from .claims import Claim, Claims
 from .effects import DropRunFiles, SignalLocal
 from .job import Job, Run
@@ -22,8 +22,6 @@ from .throttles import Throttles
 from .turn import Turn
 
 VERDICT_PATIENCE_S = 2.0
-RELEASE_PATIENCE_S = 0.02
-"""Among short jobs, a release waits to share the packet of the next starts."""
 DEFAULT_VACATE_S = 600.0
 SILENT_HEARTBEATS = 2
 CATCHING_UP_S = 0.5
@@ -54,13 +52,10 @@ class Runs:
             claim.node.runs[run.id] = run
         return run
 
-    def begin(self, run: Run, at: float | None = None) -> None:
-        """Make the job Running: at its dispatch or, if it was sent ahead, when its turn comes."""
-        job, now = run.job, int(at or self._turn.now)
-        if run.record.placement is None:
-            return
-        job.ad.update_wire(run.record.placement)
-        run.record.placement = None
+    def begin(self, run: Run, placement: WireAd, at: float) -> None:
+        """Make the job Running. `placement` is what its ad says of the slot."""
+        job, now = run.job, int(at)
+        job.ad.update_wire(placement)
         if (last_start := job.ad.get("JobCurrentStartDate")) is None:
             job.ad["JobStartDate"] = now
         else:
@@ -76,8 +71,6 @@ class Runs:
     def take_back(self, run: Run) -> None:
         """Undo `begin` for a run that never reached its node, which says nothing about the job."""
         job = run.job
-        if run.record.placement is not None:
-            return
         for counter in _DISPATCH_COUNTERS:
             job.add(counter, -1)
         if (last_start := job.ad.pop("JobLastStartDate")) is None:
@@ -98,8 +91,7 @@ class Runs:
         job, claim = run.job, run.claim
         del self.by_id[run.id]
         job.run = None
-        if run.record.placement is None:
-            _leave_slot(job)
+        _leave_slot(job)
         self._queue.changed(job)
         self._throttles.count(run.queue_name, bool(claim), -1)
         self._turn.do(DropRunFiles(run.id))
@@ -108,7 +100,7 @@ class Runs:
             del claim.node.runs[run.id]
             self._claims.hungry[claim] = None
             if run.ended:
-                self._turn.send(run.node, ReleaseRun(run.id), RELEASE_PATIENCE_S if run.ahead else 0.0)
+                self._turn.send(run.node, ReleaseRun(run.id))
 
     def stop(self, run: Run, status: Status, fast: bool = False) -> None:
         """Have the run ended, because its job is to have this status."""

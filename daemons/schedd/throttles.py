@@ -24,13 +24,11 @@ class Throttles:
         self._awaited: Counter[str] = Counter()
         self._all_running = self._all_awaited = 0
         self._closed: set[str] = set()
-        self._closable: set[str] = set()
         self._frozen: set[str] = set()
 
     def read_clock(self) -> None:
         now, queues = self._turn.now, list(self._settings.queues)
         self._closed = {queue.name for queue in queues if not queue.dispatch.is_open(now)}
-        self._closable = {queue.name for queue in queues if queue.dispatch.next_change(now) is not None}
         self._frozen = {queue.name for queue in queues if not queue.run.is_open(now)}
         changes = (calendar.next_change(now) for queue in queues for calendar in (queue.dispatch, queue.run))
         self.changes_at = min((change for change in changes if change is not None), default=NEVER)
@@ -50,9 +48,6 @@ class Throttles:
     def is_limited(self, name: str) -> bool:
         queue = self._settings.queues.get(name) if name else None
         return queue is not None and queue.max_running is not None
-
-    def can_close(self, name: str) -> bool:
-        return name in self._closable
 
     def is_frozen(self, name: str) -> bool:
         """Whether the queue is outside its RUN_WINDOW."""

@@ -15,8 +15,8 @@ class Turn:
     def do(self, action: Action) -> None:
         self.actions.append(action)
 
-    def send(self, peer: Address, message: Message, patience_s: float = 0.0) -> None:
-        self.actions.append(Send(peer, message, patience_s))
+    def send(self, peer: Address, message: Message) -> None:
+        self.actions.append(Send(peer, message))
 
     def note(self, text: str, **details: object) -> None:
         self.actions.append(Note(text, details))

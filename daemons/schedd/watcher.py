@@ -102,4 +102,4 @@ class Watcher:
     def _is_starting(self, run: Run) -> bool:
         now = self._turn.now
         is_young = now < run.job.ad.integer("JobCurrentStartDate", now, 0) + STARTING_S
-        return run.job.status in ACTIVE and run.record.started is None and is_young
+        return run.record.started is None and is_young

@@ -1,11 +1,9 @@
-"""Claims: granting them, starting the runs that wait on them, and closing them.
+"""Claims: granting them, starting runs on them, and closing them.
 
 A slot has at most one claim, and a claim at most one active run. A closed claim keeps its slot until that run
 has ended. Every RequestClaim is settled once, and every StartRun is answered by one RunEnded or by the end
 of its session.
 """
-
-from functools import partial
 
 from ...classads import ClassAd, ParseError
 from ...jobs.status import HoldCode
@@ -24,10 +22,6 @@ from .slots import Slot
 from .state import Claim, Run, Schedd
 from .turn import Turn
 
-MAX_WAITING_RUNS = 1024
-PATIENCE_PER_RUN_S = 0.001
-MOST_PATIENCE_S = 0.025
-
 
 class Claims:
     def __init__(self, turn: Turn, node: Node, runs: Runs) -> None:
@@ -37,11 +31,9 @@ class Claims:
         self._node = node
         self._runs = runs
 
-    def tell(self, schedd: Schedd, message: Message, about: Claim | None = None) -> None:
-        """News of a claim that has runs to go on with can wait for more, and share the schedd's commit."""
+    def tell(self, schedd: Schedd, message: Message) -> None:
         if schedd.connected:
-            patience_s = min(len(about.waiting) * PATIENCE_PER_RUN_S, MOST_PATIENCE_S) if about else 0.0
-            self._turn.actions.append(Send(schedd.address, message, patience_s))
+            self._turn.actions.append(Send(schedd.address, message))
 
     def request(self, schedd: Schedd, request: RequestClaim) -> None:
         if request.claim in schedd.claims:
@@ -65,11 +57,6 @@ class Claims:
                 claim.slot = self._node.occupy(slot, taken)
                 self._grant(claim)
 
-    def release(self, claim: Claim) -> None:
-        claim.released = True
-        if not claim.waiting and claim.active is None:
-            self.close(claim, "")
-
     def close(self, claim: Claim, reason: str) -> None:
         """The schedd is told unless there is no `reason`."""
         slot = claim.slot
@@ -79,8 +66,6 @@ class Claims:
         del claim.schedd.claims[claim.id]
         if reason:
             self.tell(claim.schedd, ClaimClosed(claim.id, reason))
-        for run in list(claim.waiting.values()):
-            self.decline(run, reason)
         if slot.successor is claim:
             self._node.adverts.settle(claim.id, granted=False)
             self._set_successor(slot, None)
@@ -96,6 +81,9 @@ class Claims:
         if claim is None or claim.slot.claim is not claim:
             self._answer_declined(schedd, order.run, "The claim is closed")
             return
+        if claim.active:
+            self._answer_declined(schedd, order.run, "The claim already runs a job")
+            return
         try:
             job = self._job_of(claim, order)
         except ParseError as error:
@@ -105,22 +93,17 @@ class Claims:
             )
             self.tell(schedd, RunEnded(order.run, Ending.FAILED, now, failure=failure))
             return
-        if len(claim.waiting) >= MAX_WAITING_RUNS:
-            self._answer_declined(schedd, order.run, f"{MAX_WAITING_RUNS} runs already wait on the claim")
+        run = Run(RunKey(schedd.address, order.run), claim, job)
+        if reason := self._why_not_next(claim, run):
+            self.close(claim, reason)
+            self._answer_declined(schedd, order.run, reason)
             return
-        run = Run(RunKey(schedd.address, order.run), claim, job, order.inputs)
-        schedd.runs[order.run] = claim.waiting[order.run] = run
-        if claim.active is None:
-            self.advance(claim)
-        elif order.patience_s is not None:
-            self._turn.after(
-                order.patience_s, run, partial(self.decline, run, "Its turn did not come in time")
-            )
-
-    def decline(self, run: Run, reason: str) -> None:
-        self._stop_waiting(run)
-        del run.claim.schedd.runs[run.key.run]
-        self._answer_declined(run.claim.schedd, run.key.run, reason)
+        if job.parent is not claim.job.parent:  # A request says only what matching needs.
+            claim.job, claim.snapshot = job, None
+            self._show(claim)
+        self._runs.begin(run, order.inputs)
+        if claim.runs_begun == 1:
+            self._node.touch(claim.slot, urgent=True)
 
     def after_run(self, run: Run) -> None:
         """Close or free the claim, if that is due, before the schedd hears that its run has ended."""
@@ -132,36 +115,12 @@ class Claims:
         elif self._is_spent(claim, run.job):
             self.close(claim, policy.SPENT)
 
-    def advance(self, claim: Claim) -> None:
-        """Give an idle claim's slot to the first run that waits."""
-        if claim.closed:
-            return
-        if not claim.waiting:
-            if claim.released:
-                self.close(claim, "")
-            return
-        run = next(iter(claim.waiting.values()))
-        if reason := self._why_not_next(claim, run):
-            self.close(claim, reason)
-            return
-        self._stop_waiting(run)
-        if run.job.parent is not claim.job.parent:  # A request says only what matching needs.
-            claim.job, claim.snapshot = run.job, None
-            self._show(claim)
-        self._runs.begin(run)
-        if claim.runs_begun == 1:
-            self._node.touch(claim.slot, urgent=True)
-
     def _job_of(self, claim: Claim, order: StartRun) -> ClassAd:
         if order.shared is not None or claim.cluster is None:
             claim.cluster = claim.schedd.last_cluster
         if not isinstance(claim.cluster, ClassAd):
             raise ParseError(str(claim.cluster or "its cluster's ad is missing"))
         return ClassAd.from_wire(order.own, claim.cluster)
-
-    def _stop_waiting(self, run: Run) -> None:
-        del run.claim.waiting[run.key.run]
-        self._turn.cancel(run)
 
     def _answer_declined(self, schedd: Schedd, run: RunId, reason: str) -> None:
         self.tell(schedd, RunEnded(run, Ending.DECLINED, self._turn.now.pool, reason))

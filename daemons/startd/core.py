@@ -129,10 +129,10 @@ class Startd:
         assert {claim.active for claim in claims} - {None} == set(self._runs)
         for claim in claims:
             assert claim.closed == (claim.schedd.claims.get(claim.id) is not claim)
-            assert claim.active or not (claim.waiting or claim.closed), f"claim {claim.id} is stuck"
+            assert claim.active or not claim.closed, f"claim {claim.id} is stuck"
             assert claim.closed or claim.schedd.connected, f"claim {claim.id} has outlived its session"
         known = {run for schedd in self._schedds.values() for run in schedd.runs.values()}
-        assert known == {*self._runs, *(run for claim in claims for run in claim.waiting.values())}
+        assert known == set(self._runs)
 
     def _open(self) -> None:
         self.node.open()
@@ -224,13 +224,10 @@ class Startd:
             case RequestClaim():
                 self._claims.request(schedd, message)
             case ReleaseClaim() if claim := schedd.claims.get(message.claim):
-                self._claims.release(claim)
+                self._claims.close(claim, "")
             case StopRun() if run := schedd.runs.get(message.run):
-                if run.claim.active is run:
-                    signal = message.signal if message.signal in range(1, NSIG) else None
-                    self._runs.stop(run, "", signal, message.keep_state)
-                else:
-                    self._claims.decline(run, "It was stopped before its turn")
+                signal = message.signal if message.signal in range(1, NSIG) else None
+                self._runs.stop(run, "", signal, message.keep_state)
             case PauseRun() if run := schedd.runs.get(message.run):
                 run.paused_by_schedd = message.paused
                 self._runs.apply_pause(run)
@@ -249,7 +246,7 @@ class Startd:
             message = run.note_pause(message, self._turn.now.pool)
         elif isinstance(message, RunCheckpointed):
             message = run.note_checkpoint(message, self._turn.now.pool)
-        self._claims.tell(schedd, message, run.claim)
+        self._claims.tell(schedd, message)
         match message:
             case RunStarted():
                 self._runs.on_started(run, message)
@@ -258,14 +255,12 @@ class Startd:
 
     def _on_ended(self, schedd: Schedd, run: Run, report: RunEnded) -> None:
         result = schedd.results[report.run] = self._runs.on_ended(run, report)
-        del schedd.runs[report.run]
         self._claims.after_run(run)
-        self._claims.tell(schedd, result, run.claim)
+        self._claims.tell(schedd, result)
         if result.ending is Ending.DECLINED:
             self._forget(schedd, result.run)
         else:
             self._turn.after(KEEP_AFTER_S, run.key, partial(self._keep, schedd, result))
-        self._claims.advance(run.claim)
 
     def _keep(self, schedd: Schedd, result: RunEnded) -> None:
         self._turn.actions.append(Keep(schedd.address, result))

@@ -12,7 +12,7 @@ from ...jobs.signals import kill_signal
 from ...jobs.status import HoldCode
 from ...protocol.claims import Ending, RunEnded, RunStarted, RunUpdate
 from ...protocol.core import Note
-from ...protocol.message import Failure
+from ...protocol.message import Bundle, Failure
 from . import policy
 from .effects import Execute, Pause, Stop
 from .node import Node
@@ -45,16 +45,15 @@ class Runs:
     def lease_ends_at(self, run: Run) -> float:
         return run.claim.schedd.confirmed_at + policy.lease_s(run.job, self._turn.now.pool)
 
-    def begin(self, run: Run) -> None:
+    def begin(self, run: Run, inputs: Bundle | None) -> None:
         claim, node, now = run.claim, self._node, self._turn.now.pool
-        claim.active = run
+        claim.active = claim.schedd.runs[run.key.run] = run
         claim.runs_begun += 1
         self._active[run] = None
         if claim.snapshot is None or claim.snapshot.parent is not node.edition:
             claim.snapshot = claim.slot.ad.copy()
             claim.snapshot.parent = node.edition
-        self._turn.actions.append(Execute(run.key, run.job, claim.snapshot, run.inputs))
-        run.inputs = None
+        self._turn.actions.append(Execute(run.key, run.job, claim.snapshot, inputs))
         job = run.job
         shown = {name: job.evaluate(name, now) for name in node.description.job_attributes if name in job}
         job_id = f"{run.key.run.cluster}.{run.key.run.proc}"
@@ -85,7 +84,7 @@ class Runs:
         """Free the claim, and complete the report with why the run was stopped."""
         slot = run.claim.slot
         run.claim.active = None
-        del self._active[run]
+        del self._active[run], run.claim.schedd.runs[run.key.run]
         for timer in _TIMERS:
             self._turn.cancel((timer, run))
         slot.show("usage", {})

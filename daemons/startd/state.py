@@ -1,6 +1,6 @@
 """The schedds that a node serves, their claims and their runs.
 
-A run waits on its claim, then is that claim's one active run, and then, ended, is only its schedd's.
+A run is its claim's one active run until it ends. Its result then belongs only to its schedd.
 """
 
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from ...classads import ClassAd, ParseError
 from ...protocol.addresses import Address
 from ...protocol.claims import RunCheckpointed, RunEnded, RunPaused, RunStarted
 from ...protocol.core import NEVER
-from ...protocol.message import Bundle, Failure, RunId, WireAd
+from ...protocol.message import Failure, RunId, WireAd
 from .effects import RunKey
 from .slots import Slot
 
@@ -28,7 +28,6 @@ class Schedd:
     claims: dict[str, "Claim"] = field(default_factory=dict)
     """Those of this session that have not been closed, granted or not."""
     runs: dict[RunId, "Run"] = field(default_factory=dict)
-    """Waiting and active."""
     results: dict[RunId, RunEnded] = field(default_factory=dict)
     last_cluster: ClassAd | ParseError | None = None
     """The cluster ad that it last sent. Claims that run one cluster's jobs share it."""
@@ -45,10 +44,8 @@ class Claim:
     """The one that it was asked for with, and then the latest of a new cluster."""
     granted_at: float = NEVER
     closed: bool = False
-    released: bool = False
     runs_begun: int = 0
     cluster: ClassAd | ParseError | None = None
-    waiting: dict[RunId, "Run"] = field(default_factory=dict)
     active: "Run | None" = None
     snapshot: ClassAd | None = None
     """The slot's ad as jobs are shown it."""
@@ -65,7 +62,6 @@ class Run:
     key: RunKey
     claim: Claim
     job: ClassAd
-    inputs: Bundle | None
     started: RunStarted | None = None
     pauses: tuple[RunPaused, ...] = ()
     checkpoint: RunCheckpointed | None = None

@@ -101,7 +101,7 @@ STORIES = {
     ),
     "made late": Story({"JobMaterializeLimit": 1, "SimulatedRuntime": 2}, jobs=2),
     "dependent": Story({"DependsOn": '=ProcId > 0 ? "afterok:1.0" : ""', "SimulatedRuntime": 2}, jobs=2),
-    "sent ahead": Story({"SimulatedRuntime": 0.01}, jobs=6),
+    "very short": Story({"SimulatedRuntime": 0.01}, jobs=6),
 }
 PASSING = {Code.JOB_DISCONNECTED, Code.JOB_RECONNECTED, Code.IMAGE_SIZE}
 OF_THE_CLAIM = {"lastpublicclaimid", "publicclaimid", "lastremotehost", "slotname", "autoclusterid"}

@@ -6,12 +6,11 @@ from roost.config import Config
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.dependencies import MAX_TRACKING_UNITS
 from roost.daemons.schedd.leases import KILL_MARGIN_S
-from roost.daemons.schedd.records import Commit
 from roost.protocol import claims, market
 from roost.protocol.addresses import NEGOTIATOR
 from roost.protocol.core import Hangup, Lost, Received, Reconfigured
 from roost.protocol.message import Bundle, Failure
-from roost.protocol.requests import Explain
+from roost.protocol.requests import Edit, Explain, Selection
 from schedds import EPOCH, Bench, job_id
 
 RETRY = {"OnExitRemove": "=ExitCode == 0"}
@@ -144,58 +143,53 @@ def test_outputs_that_cannot_be_saved_hold_the_job():
     assert [job[name] for name in ("JobStatus", "HoldReasonCode", "HoldReasonSubCode")] == [5, 12, 28]
 
 
-def test_a_claim_runs_job_after_job_and_short_ones_are_sent_ahead():
+def test_a_claim_gets_each_job_when_the_last_ones_outputs_are_saved():
     bench = Bench()
     bench.submit(40)
-    waiting, sizes = [bench.match()], []
-    while waiting:
-        for run in waiting:
-            bench.exit(run)
-        bench.wait(0.05)
-        waiting = [start.run for start in bench.take(claims.StartRun)]
-        sizes.append(len(waiting))
-    assert sizes == [4, 32, 3, 0]
-    assert bench.take(claims.ReleaseClaim) == [claims.ReleaseClaim("c1")]
+    runs = [bench.match()]
+    for _ in range(40):
+        (run,) = runs
+        bench.exit(run, outputs=Bundle(b"x"))
+        assert bench.take(claims.StartRun) == []
+        bench.step(effects.OutputsSaved(run))
+        runs = [start.run for start in bench.take(claims.StartRun)]
+    assert (runs, bench.take(claims.ReleaseClaim)) == ([], [claims.ReleaseClaim("c1")])
     assert bench.events().count("005") == 40
 
 
-def with_many_ahead(bench):
-    bench.submit(100)
+EDITS = {
+    "the job starts as edited": ({"Arguments": "new"}, ["new"]),
+    "a job that now asks for something else gives the slot back": ({"Requirements": b"TARGET.HasR"}, []),
+}
+
+
+@pytest.mark.parametrize(("values", "started_with"), EDITS.values(), ids=EDITS)
+def test_an_edit_between_the_match_and_the_start_is_honoured(values, started_with):
+    bench = Bench()
+    bench.submit(Arguments="old")
+    bench.step(Received(NEGOTIATOR, market.Matches([market.Match("c", 1, "node.a/main", "s@a", "ada@desk")])))
+    bench.connect("a")
+    bench.ask(Edit(Selection([job_id("1.0")]), values))
+    bench.say("a", claims.ClaimGranted("c", {"Name": "s@a"}))
+    assert [(start.shared | start.own)["Arguments"] for start in bench.take(claims.StartRun)] == started_with
+    assert len(bench.take(claims.ReleaseClaim)) == 1 - len(started_with)
+
+
+def test_a_dead_node_keeps_only_the_job_that_it_ran():
+    bench = Bench()
+    bench.submit(9)
     bench.exit(bench.match())
-    for start in bench.take(claims.StartRun):
-        bench.exit(start.run)
-    bench.wait(0.05)
-    bench.take(claims.ReleaseRun)
-    bench.actions.clear()
-    return [start.run for start in bench.take(claims.StartRun)]
-
-
-def test_results_of_short_jobs_share_a_commit_and_are_released_only_after_it():
-    bench = Bench()
-    runs = with_many_ahead(bench)[:5]
-    for run in runs:
-        bench.exit(run)
-    assert bench.actions == []
-    bench.wait(0.05)
-    assert [len(action.departures) for action in bench.actions if isinstance(action, Commit)] == [5]
-    assert bench.take(claims.ReleaseRun) == [claims.ReleaseRun(run) for run in runs]
-
-
-def test_a_result_that_waits_for_others_comes_before_the_end_of_its_session():
-    bench = Bench()
-    run = with_many_ahead(bench)[0]
-    bench.exit(run)
     bench.step(Lost("node.a/main"))
-    assert bench.job(f"1.{run.proc}")["JobStatus"] == 4
+    bench.wait(1)
+    assert bench.demand() == 7
 
 
-def test_no_job_is_sent_ahead_in_a_queue_that_can_close():
+def test_a_claim_takes_no_job_once_the_window_has_closed():
     bench = Bench("TIMEZONE = UTC\nQUEUES = day\nQUEUE_day_DISPATCH_WINDOW = 00:00-08:01")
     bench.submit(40)
     bench.wait(59.9)
     bench.exit(bench.match())
     (last,) = bench.take(claims.StartRun)
-    assert last.patience_s is None
     bench.wait(0.2)
     bench.exit(last.run)
     assert (bench.take(claims.StartRun), bench.demand()) == ([], 0)
@@ -243,15 +237,6 @@ def test_a_job_that_moved_no_files_counts_no_bytes():
     bench.submit()
     bench.exit(bench.start())
     assert (bench.job()["BytesSent"], bench.job()["BytesRecvd"]) == (0.0, 0.0)
-
-
-def test_a_long_job_is_followed_by_just_one():
-    bench = Bench()
-    bench.submit(5)
-    run = bench.start()
-    bench.wait(1)
-    bench.exit(run)
-    assert [start.patience_s for start in bench.take(claims.StartRun)] == [None]
 
 
 def test_a_yielded_claim_takes_no_more_jobs():
@@ -346,23 +331,6 @@ def test_policy_waits_for_all_that_a_returning_node_has_to_tell():
     assert len(bench.take(claims.StopRun)) == 1
 
 
-def test_a_job_that_was_sent_ahead_and_ran_in_an_absence_is_not_judged_as_idle():
-    bench = Bench()
-    bench.submit(9, PeriodicHold="=JobStatus == 1 && time() - QDate > 20")
-    bench.exit(bench.match())
-    run = bench.take(claims.StartRun)[1].run
-    bench.time = 30
-    restart(bench, run)
-    exited = claims.ProcessExit(0)
-    bench.say("a", claims.RunEnded(run, claims.Ending.EXITED, EPOCH + 2, exit=exited, started_at=EPOCH + 1))
-    job = bench.job(f"1.{run.proc}")
-    assert [job.get(name) for name in ("JobStatus", "JobStartDate", "CompletionDate")] == [
-        4,
-        EPOCH + 1,
-        EPOCH + 2,
-    ]
-
-
 def test_a_node_stays_avoided_across_a_restart():
     bench = Bench()
     bench.submit(20)
@@ -421,13 +389,14 @@ def test_events_that_a_full_disk_refused_come_later_and_in_order(restarts):
     assert bench.store.load().batches == []
 
 
-def test_a_job_that_was_sent_ahead_says_which_node_it_waits_for():
+def test_a_released_job_says_which_node_it_waits_for():
     bench = Bench()
-    bench.submit(9)
-    bench.exit(bench.match())
-    bench.step(Lost("node.a/main"))
-    (wait,) = bench.ask(Explain(job_id("1.2"))).waits
-    assert "sent to a, which is silent" in wait.text
+    bench.submit()
+    run = bench.start()
+    for step in (cut_off, hold, release):
+        step(bench, run)
+    (wait,) = bench.ask(Explain(job_id("1.0"))).waits
+    assert "is on a, which is silent" in wait.text
 
 
 def test_a_start_that_a_restarted_schedd_missed_is_told_by_the_end():

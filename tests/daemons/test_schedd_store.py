@@ -9,15 +9,20 @@ from roost.config.errors import UserError
 from roost.daemons.schedd.records import Commit, Departure, JobRecord
 from roost.daemons.schedd.store import FORMAT_VERSION, Store
 from roost.protocol import requests as ask
+from roost.protocol.claims import StartRun
 from roost.protocol.message import JobId, RunId
 from schedds import Bench, job_id
 
 
+def stored(folder, name):
+    with closing(sqlite3.connect(path := folder / "queue.sqlite")) as db:
+        db.executescript(Path(__file__).with_name("stores").joinpath(f"{name}.sql").read_text())
+    return path
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_stored_queue_and_history_open_whole(tmp_path, version):
-    with closing(sqlite3.connect(path := tmp_path / "queue.sqlite")) as db:
-        db.executescript(Path(__file__).with_name("stores").joinpath(f"format-{version}.sql").read_text())
-    bench = Bench("QUEUES = day", path)
+    bench = Bench("QUEUES = day", stored(tmp_path, f"format-{version}"))
 
     assert bench.events() == "012 022"
     finished = bench.ask(ask.Explain(job_id("1.0")))
@@ -36,6 +41,30 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
     assert bench.job("3.0")["JobStatus"] == 5
     bench.act("remove", "3.0")
     assert bench.job("3.1").evaluate("Twice", 0) == 2
+
+
+@pytest.mark.parametrize("restarts", [0, 1])
+@pytest.mark.parametrize("procs_at_node", [(), (1,), (1, 2), (1, 2, 3)])
+def test_runs_that_were_sent_ahead_each_run_once(tmp_path, procs_at_node, restarts):
+    """1.0 is done and 1.1 runs. 1.2, 1.3 and 1.4, since held, wait behind it. 1.5 was never sent."""
+    bench = Bench(path=stored(tmp_path, "format-1-sent-ahead"))
+    for _ in range(restarts):
+        bench.restart()
+    runs = [RunId(1, proc, 1) for proc in procs_at_node]
+    bench.connect("a", *runs)
+    for run in runs:
+        bench.exit(run)
+    bench.wait(1)
+    started, runs = [], [bench.match("b")]
+    while runs:
+        started.append(runs[0].proc)
+        bench.exit(runs[0], node="b")
+        runs = [start.run for start in bench.take(StartRun)]
+
+    assert [*procs_at_node, *started] == [1, 2, 3, 5]
+    for job in map(bench.job, ("1.2", "1.3", "1.5")):
+        assert [job[name] for name in ("JobStatus", "NumJobStarts", "JobRunCount")] == [4, 1, 1]
+    assert [bench.job("1.4").get(name, 0) for name in ("JobStatus", "NumJobStarts")] == [5, 0]
 
 
 def test_trimming_a_full_history_takes_the_same_work_however_long_it_is():

@@ -86,8 +86,8 @@ class PlayedNode:
         assert isinstance(answer, ClaimClosed), answer
         return answer.reason
 
-    def send_run(self, claim, proc=0, patience_s=None, **job):
-        return self.order(StartRun(claim, run_id(proc), JOB | job, {"ProcId": proc}, None, patience_s))
+    def send_run(self, claim, proc=0, **job):
+        return self.order(StartRun(claim, run_id(proc), JOB | job, {"ProcId": proc}, None))
 
     def run(self, proc=0, slot="slot1", **job):
         """Claim a slot and have a job running on it. Returns the claim."""

@@ -64,16 +64,19 @@ def test_a_claim_that_gets_no_run_is_soon_advertised_too():
     assert node.adverts[-1].settled == [claim]
 
 
-def test_runs_take_their_turns_while_their_patience_lasts():
+def test_a_claim_that_runs_a_job_declines_another():
     node = PlayedNode()
     claim = node.run()
-    assert node.send_run(claim, 1, patience_s=1) == []
-    assert node.order(StartRun(claim, run_id(2), None, {"ProcId": 2}, None), ReleaseClaim(claim)) == []
-    assert only(RunEnded, node.wait(2)).ending is Ending.DECLINED
-    actions = node.ended()
-    assert kinds(actions) == ["RunEnded", "Execute"]
-    assert (actions[1].job["ProcId"], actions[1].job["Owner"]) == (2, "ada")
-    node.ended(2)
+    assert only(RunEnded, node.send_run(claim, 1)).ending is Ending.DECLINED
+    assert kinds(node.ended()) == ["RunEnded"]
+    assert kinds(node.send_run(claim, 2)) == ["Execute"]
+
+
+def test_a_released_claim_keeps_its_slot_until_its_run_ends():
+    node = PlayedNode()
+    assert node.order(ReleaseClaim(node.run())) == []
+    assert sorted(node.advertised) == ["slot1@n", "slot1_1@n"]
+    assert kinds(node.ended()) == ["RunEnded"]
     assert list(node.advertised) == ["slot1@n"]
 
 
@@ -123,10 +126,10 @@ def test_a_stream_of_short_jobs_is_advertised_now_and_then():
 def test_start_is_checked_for_each_run():
     node = PlayedNode("START = ClockMin < 12 * 60 + 5")
     claim = node.run()
-    node.send_run(claim, 1)
     node.wait(600)
-    actions = node.ended()
-    assert kinds(actions) == ["RunEnded", "ClaimClosed", "RunEnded"]
+    node.ended()
+    actions = node.send_run(claim, 1)
+    assert kinds(actions) == ["ClaimClosed", "RunEnded"]
     assert actions[-1].ending is Ending.DECLINED
 
 
@@ -168,7 +171,7 @@ def test_another_schedd_cannot_touch_a_claim_or_its_run():
 
 def test_a_job_outlives_its_session_and_is_reported_in_the_next():
     node = PlayedNode()
-    node.send_run(node.run(0), 5)
+    node.run(0)
     node.run(1)
     node.claim()
     assert node.step(Lost(SCHEDD)) == []
@@ -270,12 +273,12 @@ class AnyOrder(RuleBasedStateMachine):
     def claim_and_run(self, claim, slot, victim, size):
         job = JOB | {"RequestCpus": size, "RequestGPUs": size - 1}
         self.note(self.node.order(RequestClaim(claim, f"{slot}@n", job, victim)))
-        self.run(claim, None)
+        self.run(claim)
 
-    @rule(claim=claims, patience_s=st.sampled_from([None, 1.0]))
-    def run(self, claim, patience_s):
+    @rule(claim=claims)
+    def run(self, claim):
         self.sent += 1
-        self.note(self.node.send_run(claim, self.sent, patience_s))
+        self.note(self.node.send_run(claim, self.sent))
 
     @rule(claim=claims)
     def release_claim(self, claim):
