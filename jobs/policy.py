@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from ..classads import ClassAd, Expr, is_true, nodes, unparse
 from ..config import Config
 from ..config.settings import policy as settings
-from .status import ACTIVE, HoldCode, Status
+from .status import ACTIVE, BESIDE_THE_SCHEDD, HoldCode, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
 
@@ -77,19 +77,24 @@ class Policy:
         )
 
     def on_exit(self, job: ClassAd, now: float) -> Verdict:
-        """Complete, requeue or hold, for a job whose ad already tells how it exited."""
+        """The verdict on a job whose ad already tells how it exited.
+
+        HTCondor's shadow runs periodic policy on its starter's last update, so a job in a slot can still be
+        vacated or removed. A job beside the schedd has no shadow: a removal lets it leave with its result.
+        """
         if not self._rules and not _has_any(job, _ANY_POLICY):
             return _COMPLETE
+        is_periodic = self._enabled and job.lookup("jobuniverse") not in BESIDE_THE_SCHEDD
         verdict = (
             _over_duration(job, now, _end_of_run(job, now))
+            or (self._fire("vacate", job, now) if is_periodic else None)
             or _timer_remove(job, now)
             or self._fire("hold", job, now)
             or self._fire("remove", job, now)
             or _own_verdict("hold", "OnExitHold", job, now)
         )
         if verdict:
-            # To remove a job that has exited is to let it leave with its result.
-            return verdict if verdict.action == "hold" else _COMPLETE
+            return verdict if is_periodic or verdict.action == "hold" else _COMPLETE
         if job.boolean("OnExitRemove", now, True):
             return _COMPLETE
         return Verdict("requeue", _own_reason(job, "OnExitRemove", "FALSE"), HoldCode.JOB_POLICY)

@@ -113,7 +113,7 @@ class Advertiser:
     def _avoided(self) -> WireAd:
         marks = [
             {"Machine": machine, "ClusterId": cluster.id, "Failures": len(tally.failed_procs)}
-            | {"Until": int(tally.marked_until)}
+            | {"Until": int(self._turn.to_pool(tally.marked_until))}
             for cluster, machine, tally in self._bad_nodes.marks()
         ]
         return ClassAd({"AvoidedNodes": marks}).to_wire() if marks else {}

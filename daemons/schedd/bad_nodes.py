@@ -23,7 +23,7 @@ BENEFIT_OF_SUCCESS = 4
 
 @dataclass(slots=True)
 class Tally:
-    """One node's record with one cluster."""
+    """One node's record with one cluster. Its times are on the steady clock."""
 
     running: int = 0
     completed: int = 0
@@ -36,8 +36,7 @@ class Tally:
 
 class BadNodes:
     def __init__(self, turn: Turn, settings: Settings, queue: JobQueue, groups: Autoclusters) -> None:
-        self.changes_at = NEVER
-        """On the pool's clock."""
+        self.wake_at = NEVER
         self.revision = 0
         self._turn = turn
         self._settings = settings
@@ -59,18 +58,19 @@ class BadNodes:
             self._suspects.get(cluster, {}).pop(machine, None)
         elif went_well is False and (enough := self._settings.bad_node_failures):
             tally.failed_procs.add(job.id.proc)
-            is_marked = tally.marked_until > self._turn.now
+            is_marked = tally.marked_until > self._turn.steady
             if (
                 len(tally.failed_procs) >= enough * (BENEFIT_OF_SUCCESS if tally.completed else 1)
                 and not is_marked
             ):
-                tally.accused_at = self._turn.now
+                tally.accused_at = self._turn.steady
                 self._suspects.setdefault(cluster, {})[machine] = tally
         if cluster in self._suspects:
             self._judge(cluster)
 
     def read_clock(self) -> None:
-        self.changes_at = NEVER
+        self.wake_at = NEVER
+        self.revision += bool(self._suspects)  # Marks are stored and advertised with the pool's time.
         for cluster in list(self._suspects):
             self._judge(cluster)
 
@@ -84,25 +84,33 @@ class BadNodes:
             (cluster, machine, tally)
             for cluster, suspects in self._suspects.items()
             for machine, tally in suspects.items()
-            if tally.marked_until > self._turn.now
+            if tally.marked_until > self._turn.steady
         ]
 
     def to_store(self) -> list[NodeMark]:
         return [
-            NodeMark(cluster.id, machine, set(tally.failed_procs), tally.marks, tally.marked_until)
+            NodeMark(
+                cluster.id,
+                machine,
+                set(tally.failed_procs),
+                tally.marks,
+                self._turn.to_pool(tally.marked_until),
+            )
             for cluster, machine, tally in self.marks()
         ]
 
-    def restore(self, marks: list[NodeMark]) -> None:
+    def restore(self, marks: list[NodeMark], stored_at: float) -> None:
+        """No mark gets more time than it had left when it was stored, however the clock was set since."""
         for mark in marks:
             if cluster := self._queue.clusters.get(mark.cluster):
-                tally = Tally(failed_procs=mark.failed_procs, marks=mark.marks, marked_until=mark.until)
+                until = self._turn.steady + mark.until - max(stored_at, self._turn.now)
+                tally = Tally(failed_procs=mark.failed_procs, marks=mark.marks, marked_until=until)
                 for tallies in (self._tallies, self._suspects):
                     tallies.setdefault(cluster, {})[mark.machine] = tally
         self.read_clock()
 
     def _judge(self, cluster: Cluster) -> None:
-        now, suspects, first_mark_s = self._turn.now, self._suspects[cluster], self._settings.bad_node_s
+        now, suspects, first_mark_s = self._turn.steady, self._suspects[cluster], self._settings.bad_node_s
         others = [tally for machine, tally in self._tallies[cluster].items() if machine not in suspects]
         others_complete = any(tally.completed for tally in others)
         others_untried = any(tally.running and not tally.failed_procs for tally in others)
@@ -120,7 +128,7 @@ class BadNodes:
                 until = tally.accused_at + first_mark_s
             if until > now:
                 avoided.append(machine)
-                self.changes_at = min(self.changes_at, until)
+                self.wake_at = min(self.wake_at, until)
         if not suspects:
             del self._suspects[cluster]
         self._publish(cluster, ",".join(sorted(avoided)))

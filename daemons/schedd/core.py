@@ -30,7 +30,7 @@ from .turn import Turn
 
 TIMER_SLACK_S = 0.001
 """Keeps rounding from waking the core just before a time on the pool's clock."""
-SHUTDOWN_PATIENCE_S = 3.0
+SHUTDOWN_TIMEOUT_S = 3.0
 SIGN_OF_LIFE_S = 30.0
 """The most by which a run that is lost in a crash is undercharged."""
 
@@ -94,16 +94,17 @@ class Schedd:
             assert claim.runs <= 1 or not claim.group, f"{claim.match.claim} was given two jobs at once"
 
     def _read_clock(self, jumped: bool) -> None:
-        parts, now = self.parts, self._turn.now
+        parts, now, steady = self.parts, self._turn.now, self._turn.steady
         if jumped:
             parts.queue.review(parts.queue)
             parts.watcher.sweep_now()
         if jumped or now >= parts.throttles.changes_at:
             parts.throttles.read_clock()
             parts.queue.review(run.job for run in parts.runs.by_id.values())
-        if jumped or now >= parts.bad_nodes.changes_at:
+        if jumped or steady >= parts.bad_nodes.wake_at:
             parts.bad_nodes.read_clock()
         parts.queue.review(parts.queue.timers.take_due(now))
+        parts.queue.review(parts.queue.timeouts.take_due(steady))
 
     def _apply(self, event: Event) -> None:
         parts = self.parts
@@ -132,7 +133,7 @@ class Schedd:
                 parts.follow_queue_settings()
                 self._read_clock(jumped=True)
             case flow.Shutdown():
-                self._leave_by = min(self._leave_by, self._turn.steady + SHUTDOWN_PATIENCE_S)
+                self._leave_by = min(self._leave_by, self._turn.steady + SHUTDOWN_TIMEOUT_S)
                 parts.queue.save(run.job for run in parts.runs.by_id.values())
                 parts.save_counters()
 
@@ -228,14 +229,14 @@ class Schedd:
 
     def _plan_wake(self) -> None:
         parts, turn = self.parts, self._turn
-        on_pool_clock = min(
-            parts.queue.timers.next_at, parts.throttles.changes_at, parts.bad_nodes.changes_at
-        )
+        on_pool_clock = min(parts.queue.timers.next_at, parts.throttles.changes_at)
         has_work = parts.review.is_behind or (parts.claims.hungry and self._leave_by == NEVER)
         self.wake_at = min(
             turn.steady if has_work else NEVER,
             turn.steady + RETRY_S if parts.local.has_ready else NEVER,
             turn.steady + max(0.0, on_pool_clock - turn.now) + TIMER_SLACK_S,
+            parts.queue.timeouts.next_at,
+            parts.bad_nodes.wake_at,
             parts.leases.wake_at,
             parts.watcher.wake_at,
             parts.demand.wake_at,

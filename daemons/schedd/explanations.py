@@ -103,8 +103,9 @@ class Explanations:
         if job.is_local and not self._local.may_start(job, ClassAd(self._local.counts())):
             refusers = "START_LOCAL_UNIVERSE, START_SCHEDULER_UNIVERSE or its own requirements"
             waits.append(ask.Wait("local_limit", f"it is kept back by {refusers}"))
-        for machine, until in back_off.avoided_until(job, self._turn.now).items():
+        for machine, steady in back_off.avoided_until(job, self._turn).items():
             if machine:
+                until = self._turn.to_pool(steady)
                 text = f"it ended at once on {machine}, and stays off that machine until {local_time(until)}"
                 waits.append(ask.Wait("back_off", text, until))
         return waits

@@ -2,6 +2,7 @@
 
 from ...jobs.cron import CRON_ATTRIBUTES, next_cron_time
 from ...jobs.status import HoldCode
+from ...protocol.core import NEVER
 from ...protocol.message import Failure
 from ...protocol.requests import Wait
 from . import back_off
@@ -79,19 +80,19 @@ class Gates:
         return Wait("dependency", f"it depends on jobs that have not ended: {names}") if unmet else None
 
     def _back_off(self, job: Job) -> list[Wait]:
-        now = self._turn.now
-        until = back_off.avoided_until(job, now)
-        everywhere = max(until.pop("", 0.0), back_off.paused_until(job, now))
+        turn = self._turn
+        until = back_off.avoided_until(job, turn)
+        everywhere = max(until.pop("", -NEVER), back_off.paused_until(job, turn))
         if until:
             inherited = filter(None, job.cluster.ad.get("AvoidedMachines", "").split(","))
             job.ad["AvoidedMachines"] = ",".join(sorted({*until, *inherited}))
-            self._queue.review_at(min(until.values()), job)
+            self._queue.review_at_steady(min(until.values()), job)
         else:
             job.ad.pop("AvoidedMachines")
-        wait = self._wait_until(
-            job, Wait("back_off", "its last runs ended at once, so it pauses", everywhere)
-        )
-        return [wait] if wait else []
+        if everywhere <= turn.steady:
+            return []
+        self._queue.review_at_steady(everywhere, job)
+        return [Wait("back_off", "its last runs ended at once, so it pauses", turn.to_pool(everywhere))]
 
 
 def _missed(moment: int, window_s: int) -> str:

@@ -68,6 +68,7 @@ class Job:
         "account",
         "ad",
         "attempts",
+        "attempts_ended_at",
         "cluster",
         "id",
         "last_attempt",
@@ -86,6 +87,8 @@ class Job:
         self.last_attempt = 0
         self.last_run: RunFigures | None = None
         self.attempts: tuple[Attempt, ...] = ()
+        self.attempts_ended_at: tuple[float, ...] = ()
+        """On the steady clock, for back-off."""
         self.run: Run | None = None
         self.offer: Autocluster | None = None
 
@@ -145,6 +148,7 @@ class Run:
         "bytes_in",
         "bytes_out",
         "checkpoints_saved",
+        "checkpoints_saving",
         "claim",
         "disconnected",
         "ended",
@@ -159,6 +163,7 @@ class Run:
         "record",
         "saves_left",
         "sent",
+        "start_due",
         "transfers",
         "verdict",
         "verdict_due",
@@ -185,9 +190,14 @@ class Run:
         self.saves_left = 0
         self.checkpoints_saved = 0
         """Not stored: a crash may have cut the saving of the last one short."""
+        self.checkpoints_saving: list[int] = []
+        """The numbers of those whose SaveState is unanswered."""
         self.verdict = Verdict(*record.verdict) if record.verdict else None
         """What job policy decided. It waits a moment for the run's end, so that stdout is back first."""
         self.verdict_due = NEVER
+        """On the steady clock, as are the next two."""
+        self.start_due = NEVER
+        """Until then, periodic policy waits for it to start."""
         self.kill_at = NEVER
         """When a local run's time to vacate is up. A startd keeps this time for its own."""
 

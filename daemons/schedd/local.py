@@ -1,10 +1,13 @@
 """Starting the jobs that run beside the schedd: the local and scheduler universes."""
 
-from itertools import chain, islice
-from operator import attrgetter
+from bisect import bisect_left, insort
+from heapq import merge
+from typing import NamedTuple
 
 from ...classads import ClassAd, is_true
 from ...jobs.status import Universe
+from ...matching.priority import priority_of
+from ...protocol.message import JobId
 from .effects import SpawnLocal
 from .job import Job
 from .records import RunRecord
@@ -14,9 +17,17 @@ from .throttles import Throttles
 from .turn import Turn
 
 RETRY_S = 1.0
-MOST_REFUSALS = 200
+MAX_REFUSALS = 200
 """Past this many jobs that may not start, those behind them in the same line are not asked."""
-MOST_STARTS_PER_STEP = 50
+MAX_STARTS_PER_STEP = 50
+
+
+class _Entry(NamedTuple):
+    """A ready job. These sort in the order of starting: highest priority first, then oldest."""
+
+    negated_priority: int
+    id: JobId
+    job: Job
 
 
 class LocalJobs:
@@ -26,19 +37,23 @@ class LocalJobs:
         self._throttles = throttles
         self._runs = runs
         self._running: dict[Job, None] = {}
-        self._lines: dict[tuple[str, object], dict[Job, None]] = {}
+        self._lines: dict[tuple[str, object], list[_Entry]] = {}
         """The ready jobs, by owner and universe, so that refused ones keep back only their own kind."""
+        self._entries: dict[Job, _Entry] = {}
 
     @property
     def has_ready(self) -> bool:
         return bool(self._lines)
 
     def offer(self, job: Job) -> None:
-        self._lines.setdefault(_line_of(job), {})[job] = None
+        self.withdraw(job)
+        entry = self._entries[job] = _Entry(-priority_of(job.ad, self._turn.now), job.id, job)
+        insort(self._lines.setdefault(_line_of(job), []), entry)
 
     def withdraw(self, job: Job) -> None:
-        if self._lines and job in (line := self._lines.get(_line_of(job), {})):
-            del line[job]
+        if entry := self._entries.pop(job, None):
+            line = self._lines[_line_of(job)]
+            del line[bisect_left(line, entry)]
             if not line:
                 del self._lines[_line_of(job)]
 
@@ -57,9 +72,8 @@ class LocalJobs:
 
     def start(self) -> None:
         schedd, started = ClassAd(self.counts()), 0
-        heads = chain.from_iterable(islice(line, MOST_REFUSALS) for line in self._lines.values())
-        for job in sorted(heads, key=attrgetter("id")):
-            if started == MOST_STARTS_PER_STEP:
+        for _, _, job in merge(*(line[:MAX_REFUSALS] for line in self._lines.values())):
+            if started == MAX_STARTS_PER_STEP:
                 return
             if self._throttles.room(job.queue_name, on_machine=False) and self.may_start(job, schedd):
                 self.withdraw(job)

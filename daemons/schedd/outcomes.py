@@ -21,6 +21,7 @@ from .claims import Claims
 from .job import Job, Run
 from .journal import Journal
 from .lifecycle import Lifecycle
+from .queue import JobQueue
 from .runs import Runs
 from .settings import Settings
 from .turn import Turn
@@ -28,12 +29,14 @@ from .turn import Turn
 ATTEMPTS_KEPT = 20
 MAX_TAIL_CHARACTERS = 2000
 MAX_LEFT_BEHIND = 20
+MAX_MISSED_CHECKPOINTS_LOGGED = 100
 
 
 @dataclass(eq=False, repr=False)
 class Outcomes:
     _turn: Turn
     _settings: Settings
+    _queue: JobQueue
     _journal: Journal
     _lifecycle: Lifecycle
     _claims: Claims
@@ -57,6 +60,10 @@ class Outcomes:
     def on_state_saved(self, run_id: RunId, failure: Failure | None) -> None:
         """A checkpoint that could not be saved is no reason to hold a job that has since exited."""
         run = self._runs.by_id.get(run_id)
+        if run and run.checkpoints_saving:
+            number = run.checkpoints_saving.pop(0)
+            if not failure:
+                self._log_checkpoints(run, number)
         self.on_saved(run_id, None if run and run.ended and run.ended.ending is Ending.EXITED else failure)
 
     def cancel(self, run: Run, failure: Failure | None = None) -> None:
@@ -123,6 +130,8 @@ class Outcomes:
         job, now = run.job, self._turn.now
         if exited:
             _record_exit(job, exited)
+        elif ended.state and not ended.failure:
+            self._log_output_transfer(job)
         if run.verdict and not exited:
             if run.verdict.action not in ("hold", "remove") or not run.claim:
                 self._runs.log_eviction(run, run.verdict.reason)
@@ -142,13 +151,27 @@ class Outcomes:
         job.last_run = run.figures(now)
         if run.transfers:
             job.note_transfer("Out", min(ended.at, now), now)
-            self._journal.record(job, build.file_transfer, build.OUTPUT_STARTED)
-            self._journal.record(job, build.file_transfer, build.OUTPUT_FINISHED)
+            self._log_output_transfer(job)
         verdict = self._settings.policy.on_exit(job.ad, run.late_end or now)
         if verdict.action == "requeue":
             job.ad["RequeueReason"] = verdict.reason
             self._journal.record(job, build.requeued, verdict.reason, job.last_run)
+        elif verdict.action == "vacate":
+            self._runs.log_eviction(run, verdict.reason)
         return verdict
+
+    def _log_checkpoints(self, run: Run, number: int) -> None:
+        """Log those up to this one, which is on disk. An absent schedd is sent only the last of several."""
+        unlogged = min(number - run.record.checkpoints_logged, MAX_MISSED_CHECKPOINTS_LOGGED)
+        if unlogged > 0 and run.decides:
+            run.record.checkpoints_logged = number
+            self._queue.changed(run.job)
+            for _ in range(unlogged):
+                self._log_output_transfer(run.job)
+
+    def _log_output_transfer(self, job: Job) -> None:
+        self._journal.record(job, build.file_transfer, build.OUTPUT_STARTED)
+        self._journal.record(job, build.file_transfer, build.OUTPUT_FINISHED)
 
     def _log_failure(self, run: Run, failure: Failure) -> None:
         if run.claim:
@@ -205,6 +228,7 @@ class Outcomes:
             attempt.ended if run.record.started is None else min(run.record.started, attempt.ended)
         )
         job.attempts = (*job.attempts[1 - ATTEMPTS_KEPT :], attempt)
+        job.attempts_ended_at = (*job.attempts_ended_at[1 - ATTEMPTS_KEPT :], self._turn.steady)
 
     def _prepare_next(self, run: Run, went_well: bool | None) -> None:
         job, settings = run.job, self._settings

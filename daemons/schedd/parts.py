@@ -61,7 +61,9 @@ class Parts:
         self.leases = leases = Leases(turn, claims)
         self.bad_nodes = bad_nodes = BadNodes(turn, settings, queue, groups)
         self.runs = runs = Runs(turn, settings, queue, journal, claims, throttles)
-        self.outcomes = outcomes = Outcomes(turn, settings, journal, lifecycle, claims, runs, bad_nodes)
+        self.outcomes = outcomes = Outcomes(
+            turn, settings, queue, journal, lifecycle, claims, runs, bad_nodes
+        )
         self.reports = Reports(turn, queue, journal, claims, runs, outcomes)
         self.local = local = LocalJobs(turn, settings, throttles, runs)
         self.dispatcher = Dispatcher(
@@ -109,22 +111,25 @@ class Parts:
         )
 
     def _restore(self, snapshot: Snapshot) -> None:
+        turn = self.turn
+        alive_at = snapshot.counters.alive_at or turn.now
         for number, stored in sorted(snapshot.clusters.items()):
             cluster = Cluster(number, stored.owner, stored.host, stored.size, ClassAd.from_wire(stored.ad))
             self.queue.add_cluster(cluster)
-        self.bad_nodes.restore(snapshot.counters.node_marks)
+        self.bad_nodes.restore(snapshot.counters.node_marks, alive_at)
         for job_id, record in snapshot.jobs:
             cluster = self.queue.clusters[job_id.cluster]
             job = Job(cluster, ClassAd.from_wire(record.ad, cluster.ad))
             job.last_attempt, job.attempts = record.last_attempt, record.attempts
+            job.attempts_ended_at = tuple(turn.to_steady(min(each.ended, turn.now)) for each in job.attempts)
             if record.dormant:
                 self.queue.add_dormant(job)
             else:
                 self.queue.add(job)
             if record.run:
-                self._resume(job, record.run, snapshot.counters.alive_at or self.turn.now)
+                self._resume(job, record.run, alive_at)
         everyone = chain.from_iterable(cluster.members() for cluster in self.queue.clusters.values())
-        self.dependencies.restore(everyone, snapshot.awaited, self.turn.now)
+        self.dependencies.restore(everyone, snapshot.awaited, turn.now)
         self.follow_queue_settings()
 
     def _resume(self, job: Job, record: RunRecord, alive_at: float) -> None:

@@ -33,6 +33,8 @@ class JobQueue:
         self.to_review: dict[Job, None] = {}
         self.timers = Deadlines[Job]()
         """On the pool's clock. Only a job's earliest time is kept: its review asks again for later ones."""
+        self.timeouts = Deadlines[Job]()
+        """The same, on the steady clock."""
         self.pending = Commit()
         """The next commit, but for its jobs."""
         self._unsaved: dict[Job, None] = {}
@@ -83,6 +85,9 @@ class JobQueue:
     def review_at(self, moment: float, job: Job) -> None:
         self.timers.set_by(job, moment)
 
+    def review_at_steady(self, moment: float, job: Job) -> None:
+        self.timeouts.set_by(job, moment)
+
     def set_status(self, job: Job, status: Status, now: float) -> None:
         if status is not job.status:
             self._count(job, -1)
@@ -97,6 +102,7 @@ class JobQueue:
         self.pending.departures.append(Departure(job.id, job.cluster.owner, succeeded, job.record()))
         self._unsaved.pop(job, None)
         self.timers.cancel(job)
+        self.timeouts.cancel(job)
         self._count(job, -1)
         del job.cluster.jobs[job.id.proc]
 

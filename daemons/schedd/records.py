@@ -36,6 +36,7 @@ class RunRecord(Record):
     """While it is cut off from the schedd, when it was last known to be there."""
     pauses_heard: int = 0
     checkpoints_heard: int = 0
+    checkpoints_logged: int = 0
 
 
 class JobRecord(Record):

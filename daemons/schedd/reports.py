@@ -49,7 +49,7 @@ class Reports:
         self._fail_peeks(address)
 
     def on_session_end(self, node: Node) -> None:
-        heard_at = self._turn.now - max(0.0, self._turn.steady - node.heard_at)
+        heard_at = self._turn.to_pool(min(node.heard_at, self._turn.steady))
         for run in node.runs.values():
             self._runs.note_absence(run, heard_at, "The node is silent")
         self._fail_peeks(node.address)
@@ -160,6 +160,7 @@ class Reports:
             self._queue.changed(job)
         if number > run.checkpoints_saved:
             run.checkpoints_saved = number
+            run.checkpoints_saving.append(number)
             run.saves_left += 1
             self._turn.do(SaveState(run.id, run.node, report.files))
 

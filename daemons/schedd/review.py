@@ -132,7 +132,7 @@ class Review:
         self._local.withdraw(job)
 
     def _steer(self, run: Run) -> None:
-        if run.verdict and self._turn.now >= run.verdict_due and run.decides and not run.ended:
+        if run.verdict and self._turn.steady >= run.verdict_due and run.decides and not run.ended:
             run.verdict_due = NEVER
             if self._runs.is_out_of_touch(run):
                 self._runs.stop_for(run, run.verdict)

@@ -21,7 +21,9 @@ from .settings import Settings
 from .throttles import Throttles
 from .turn import Turn
 
-VERDICT_PATIENCE_S = 2.0
+VERDICT_TIMEOUT_S = 2.0
+START_TIMEOUT_S = 2.0
+"""As in HTCondor, a rule about running jobs lets one start first, unless that takes longer than this."""
 DEFAULT_VACATE_S = 600.0
 SILENT_HEARTBEATS = 2
 CATCHING_UP_S = 0.5
@@ -45,6 +47,7 @@ class Runs:
     def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
         record.dispatched_at = record.dispatched_at or self._turn.now
         run = job.run = Run(job, record, claim)
+        run.start_due = self._turn.steady + START_TIMEOUT_S
         self.by_id[run.id] = run
         self._throttles.count(run.queue_name, bool(claim), 1)
         if claim:
@@ -116,9 +119,8 @@ class Runs:
         self._queue.changed(run.job)
         self.tell_stop(run)
         if not run.claim:
-            run.kill_at = self._turn.now + run.job.ad.real(
-                "JobMaxVacateTime", self._turn.now, DEFAULT_VACATE_S
-            )
+            vacate_s = run.job.ad.real("JobMaxVacateTime", self._turn.now, DEFAULT_VACATE_S)
+            run.kill_at = self._turn.steady + vacate_s
 
     def tell_stop(self, run: Run) -> None:
         if run.record.stop and run.sent and not run.ended:
@@ -128,7 +130,7 @@ class Runs:
                 self._turn.do(SignalLocal(run.id, run.record.stop.signal))
 
     def stop_for(self, run: Run, verdict: Verdict) -> None:
-        run.verdict, run.verdict_due = verdict, self._turn.now + VERDICT_PATIENCE_S
+        run.verdict, run.verdict_due = verdict, self._turn.steady + VERDICT_TIMEOUT_S
         self.stop(run, _STATUS_AFTER.get(verdict.action, Status.IDLE))
 
     def note_interruption(self, run: Run) -> None:
@@ -150,7 +152,7 @@ class Runs:
         run.disconnected, run.record.absent_since, run.pause_sent = False, None, None
         run.in_touch_at = self._turn.steady + CATCHING_UP_S
         if run.verdict:
-            run.verdict_due = self._turn.now + VERDICT_PATIENCE_S
+            run.verdict_due = self._turn.steady + VERDICT_TIMEOUT_S
         self.tell_stop(run)
         self._queue.changed(run.job)
 
@@ -162,11 +164,11 @@ class Runs:
         if status in (Status.HELD, Status.REMOVED):
             self.stop(run, status)
         if run.record.stop:
-            if self._turn.now >= run.kill_at:
+            if self._turn.steady >= run.kill_at:
                 self.stop(run, status, fast=True)
             for moment in (run.kill_at, run.verdict_due):
-                if moment > self._turn.now:
-                    self._queue.review_at(moment, run.job)
+                if moment > self._turn.steady:
+                    self._queue.review_at_steady(moment, run.job)
             return
         pause = run.record.suspended_by_user or self._throttles.is_frozen(run.queue_name)
         if run.record.started is not None and pause != run.pause_sent and not run.ended:

@@ -12,6 +12,13 @@ class Turn:
         self.now, self.steady = now
         self.actions: list[Action] = []
 
+    def to_pool(self, steady: float) -> float:
+        """A steady time as the pool's clock would now show it: for users to read, and for the store."""
+        return self.now + (steady - self.steady)
+
+    def to_steady(self, pool: float) -> float:
+        return self.steady + (pool - self.now)
+
     def do(self, action: Action) -> None:
         self.actions.append(action)
 

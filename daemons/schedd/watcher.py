@@ -19,8 +19,6 @@ SLICE_COST = 200_000
 COST_OF_A_VISIT = 30
 COST_PER_SECOND = 300_000
 """Keeps sweeping to about a twentieth of a core."""
-STARTING_S = 2
-"""As in HTCondor, a rule about running jobs lets one start first, unless that takes longer than this."""
 
 
 class Watcher:
@@ -100,6 +98,4 @@ class Watcher:
         return True
 
     def _is_starting(self, run: Run) -> bool:
-        now = self._turn.now
-        is_young = now < run.job.ad.integer("JobCurrentStartDate", now, 0) + STARTING_S
-        return run.record.started is None and is_young
+        return run.record.started is None and self._turn.steady < run.start_due

@@ -14,6 +14,7 @@ from roost.protocol.requests import Edit, Explain, Selection
 from schedds import EPOCH, Bench, job_id
 
 RETRY = {"OnExitRemove": "=ExitCode == 0"}
+REMOVED_IF_FAILED = {"PeriodicRemove": "=ExitCode == 1"}
 LIMITED = {"AllowedJobDuration": 1}
 
 
@@ -67,6 +68,8 @@ STORIES = {
     "a repeated result counts once": ({}, [succeed, fail], 4, "000 001 005"),
     "policy requeues it": (RETRY, [fail], 1, "000 001 004"),
     "policy holds it at its exit": ({"OnExitHold": True}, [succeed], 5, "000 001 012"),
+    "a periodic rule removes it at its exit": (RETRY | REMOVED_IF_FAILED, [fail], 3, "000 001 009"),
+    "or vacates it": ({"PeriodicVacate": "=ExitCode == 1"}, [fail], 1, "000 001 004"),
     "it is evicted": ({}, [evict], 1, "000 001 004"),
     "it is held": ({}, [hold, evict], 5, "000 001 004 012"),
     "a held job's result is not taken": ({}, [hold, succeed], 5, "000 001 004 012"),
@@ -118,6 +121,54 @@ def test_a_program_that_cannot_be_started_counts_as_a_start_and_a_missing_input_
     bench.submit()
     bench.say("a", claims.RunEnded(bench.match(), claims.Ending.FAILED, EPOCH, failure=Failure("no", code)))
     assert (bench.job()["JobStatus"], bench.job().get("NumJobStarts")) == (5, starts)
+
+
+@pytest.mark.parametrize(
+    ("settings", "attributes"),
+    [("", {"PeriodicRemove": "=JobStatus == 2"}), ("SYSTEM_PERIODIC_REMOVE = NumJobStarts > 0", {})],
+)
+def test_a_job_that_starts_and_exits_in_one_step_does_not_escape_removal(settings, attributes):
+    bench = Bench(settings)
+    bench.submit(**attributes)
+    bench.exit(bench.match())
+    assert (bench.job()["JobStatus"], bench.job()["ExitCode"], bench.events()) == (3, 0, "000 001 009")
+
+
+@pytest.mark.parametrize("universe", [7, 12])
+def test_jobs_beside_the_schedd_start_in_order_of_priority(universe):
+    closed = "START_LOCAL_UNIVERSE = false\nSTART_SCHEDULER_UNIVERSE = false"
+    bench = Bench(closed)
+    bench.submit(300, JobUniverse=universe)
+    for priority in (1, 3, 2, 3):
+        bench.submit(JobUniverse=universe, JobPrio=priority)
+    bench.ask(Edit(Selection([job_id("1.250")]), {"JobPrio": 2}))
+    bench.step(Reconfigured(Config.from_text("FULL_HOSTNAME = desk", "SCHEDD")))
+    started = [action.run[:2] for action in bench.actions if isinstance(action, effects.SpawnLocal)]
+    assert started[:7] == [(3, 0), (5, 0), (1, 250), (4, 0), (2, 0), (1, 0), (1, 1)]
+
+
+def test_each_checkpoint_is_logged_once_when_it_is_on_disk():
+    bench = Bench()
+    bench.submit()
+    run = bench.start()
+    bench.say("a", first := claims.RunCheckpointed(run, Bundle(b"x"), 1))
+    assert bench.events() == "000 001"
+    bench.step(effects.StateSaved(run))
+    assert bench.events() == "000 001 040 040"
+    restart(bench, run)
+    bench.say("a", first)
+    bench.step(effects.StateSaved(run))
+    bench.say("a", claims.RunCheckpointed(run, Bundle(b"x"), 3))
+    bench.step(effects.StateSaved(run))
+    assert bench.events() == "000 001 040 040 022 023 040 040 040 040"
+
+
+def test_what_an_evicted_job_saves_is_logged_as_a_transfer():
+    bench = Bench()
+    bench.submit()
+    bench.say("a", claims.RunEnded(run := bench.start(), claims.Ending.EVICTED, EPOCH, state=Bundle(b"x")))
+    bench.step(effects.StateSaved(run))
+    assert bench.events() == "000 001 040 040 004"
 
 
 def test_a_signal_is_named_in_the_exit_reason():

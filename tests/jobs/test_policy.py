@@ -76,7 +76,13 @@ ON_EXIT = {
         "PeriodicHold = true; OnExitHold = true; OnExitHoldSubCode = 9",
         ("hold", 3, 0),
     ),
-    "periodic remove ends retries": ("PeriodicRemove = true; OnExitRemove = false", ("complete", 0, 0)),
+    "periodic remove ends retries": ("PeriodicRemove = true; OnExitRemove = false", ("remove", 3, 0)),
+    "and completes a local job": (
+        "JobUniverse = 12; PeriodicRemove = true; OnExitRemove = false",
+        ("complete", 0, 0),
+    ),
+    "periodic vacate applies": ("PeriodicVacate = true; PeriodicHold = true", ("vacate", 3, 0)),
+    "but not in the scheduler universe": ("JobUniverse = 7; PeriodicVacate = true", ("complete", 0, 0)),
     "ran too long": ("AllowedJobDuration = 60; ActivationDuration = 70", ("hold", 46, 0)),
     "the result came late": ("AllowedJobDuration = 60; ActivationDuration = 50", ("complete", 0, 0)),
 }

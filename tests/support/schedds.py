@@ -11,7 +11,7 @@ from roost.daemons.schedd.settings import Settings
 from roost.daemons.schedd.store import Store
 from roost.protocol import claims, market, requests
 from roost.protocol.addresses import NEGOTIATOR
-from roost.protocol.core import Connected, Heard, Now, Received, Send
+from roost.protocol.core import ClockChanged, Connected, Heard, Now, Received, Send
 from roost.protocol.message import JobId
 
 EPOCH = 1_800_000_000
@@ -37,13 +37,13 @@ class Bench:
         self.config = Config.from_text(f"FULL_HOSTNAME = desk\n{settings}", "SCHEDD")
         self.store = Store(str(path), Settings(self.config).max_history)
         self.time, self.sent, self.actions, self.log = 0.0, [], [], []
-        self.claim_ids = count(1)
+        self.claim_ids, self.clock_offset_s = count(1), 0
         self.writes_logs, self.log_problem = True, ""
         self.restart()
 
     @property
     def now(self):
-        return Now(EPOCH + self.time, self.time)
+        return Now(EPOCH + self.clock_offset_s + self.time, self.time)
 
     def restart(self):
         self.core = Schedd(Settings(self.config), self.store.load(), self.store, self.now)
@@ -81,6 +81,10 @@ class Bench:
             self.time = max(self.time, self.core.wake_at)
             self.step()
         self.time = end
+
+    def move_clock(self, seconds):
+        self.clock_offset_s += seconds
+        self.step(ClockChanged())
 
     def take(self, kind):
         """The messages of this kind that were sent since it was last asked for."""
