@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ..classads import ClassAd
 from ..client.pool import Pool, Refused
+from ..jobs.status import Status
 from ..protocol.core import NEVER
 from ..protocol.message import JobId
 from ..protocol.requests import Selection
@@ -24,6 +25,8 @@ class OwnJob:
         self.id = JobId(int(cluster), int(proc))
         self._pool = pool
         self.ad = next(pool.jobs(Selection([self.id])), ClassAd()).flattened()
+        self.is_removed = self.ad.get("JobStatus") == Status.REMOVED
+        """True if the job was removed before this process began, which then only cleans up."""
         self._published: dict[str, int] = {}
         self._next_update = 0.0
 

@@ -15,6 +15,8 @@ from .effects import SubmitNode
 MAX_PARENT_NAMES_CHARS = 2000
 MOST_DESCRIPTIONS_KEPT = 1000
 SUBMITTED_BY_DAGMAN = 1
+NODES_MASK = "0,1,2,4,5,7,8,9,10,11,12,13,16,17,24,27,35,36"
+"""The codes of the events that go into the nodes log, as HTCondor lists them."""
 ACCOUNTING = {"accounting_group": "AcctGroup", "accounting_group_user": "AcctGroupUser"}
 """What nodes take from their DAG's job: each command, and the attribute that has its value."""
 
@@ -43,7 +45,11 @@ class Placer:
         }
         self._batch = own.project(_BATCH).to_wire()
         self._defaults = own.project(config[settings.DAGMAN_INHERIT_ATTRS]).to_wire() | self._batch
-        self._imposed: WireAd = {"DAGManNodesLog": nodes_log, "JobSubmitMethod": SUBMITTED_BY_DAGMAN}
+        self._imposed: WireAd = {
+            "DAGManNodesLog": nodes_log,
+            "DAGManNodesMask": NODES_MASK,
+            "JobSubmitMethod": SUBMITTED_BY_DAGMAN,
+        }
         if "ClusterId" in own:
             self._before["DAGManJobId"] = self._imposed["DAGManJobId"] = own["ClusterId"]
         self._contexts: dict[str, Context] = {}

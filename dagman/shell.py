@@ -127,7 +127,7 @@ class _Shell:
         return exit_code
 
     def _loop(self, history: History) -> int:
-        events: list[fx.Event] = [fx.Begin(history)]
+        events: list[fx.Event] = [fx.Begin(history), *([fx.Removed()] if self._own.is_removed else [])]
         while True:
             if os.path.exists(self._files.halt) != self._core.is_halted:
                 events.append(fx.Halt(not self._core.is_halted))

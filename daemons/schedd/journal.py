@@ -15,7 +15,7 @@ from typing import Concatenate, ParamSpec
 
 from ...classads import ClassAd, spent
 from ...config.text import split_list
-from ...jobs.events import JobEvent, build, format_event
+from ...jobs.events import Code, JobEvent, build, format_event
 from ...jobs.events.writer import format_for_each
 from ...protocol.addresses import Address
 from ...protocol.core import NEVER, Hangup, Send
@@ -35,7 +35,7 @@ FORGET_DELAY_S = 0.5
 MAX_SUBSCRIPTION_COST = 2000
 
 _SETS_APART = frozenset(
-    {"userlog", "dagmannodeslog", "iwd", "jobadinformationattrs"}
+    {"userlog", "dagmannodeslog", "dagmannodesmask", "iwd", "jobadinformationattrs"}
     | {"submiteventnotes", "submiteventusernotes", "dagnodename"}
 )
 """A job that has one of these in its own ad may not log what its cluster's other jobs do."""
@@ -52,6 +52,14 @@ class _Batch:
 def logs_of(job: Job) -> tuple[str, ...]:
     lookup = job.ad.lookup
     return _log_paths(lookup("iwd"), lookup("userlog"), lookup("dagmannodeslog"))
+
+
+def _logs_taking(job: Job, code: int) -> tuple[str, ...]:
+    """A DAG's nodes log takes only the events that DAGManNodesMask lists, if it lists any."""
+    lookup = job.ad.lookup
+    if isinstance(mask := lookup("dagmannodesmask"), str) and mask and str(int(code)) not in split_list(mask):
+        return _log_paths(lookup("iwd"), lookup("userlog"))
+    return logs_of(job)
 
 
 @lru_cache(maxsize=16)
@@ -96,11 +104,13 @@ class Journal:
         for peer in listeners:
             batch.news.setdefault(peer, JobEvents([])).events.append(event)
         if paths:
-            texts = [format_event(event)]
+            texts, information = [format_event(event)], []
             if isinstance(names := job.ad.lookup("jobadinformationattrs"), str) and split_list(names):
-                texts.append(format_event(build.ad_information(job.ad, event, split_list(names))))
-            for path in paths:
+                information.append(format_event(build.ad_information(job.ad, event, split_list(names))))
+            for path in _logs_taking(job, event.code):
                 batch.events.setdefault(path, []).extend(texts)
+            for path in _logs_taking(job, Code.JOB_AD_INFORMATION) if information else ():
+                batch.events.setdefault(path, []).extend(information)
             batch.jobs[job] = None
 
     def record_alike(
@@ -120,12 +130,12 @@ class Journal:
             ):
                 for job in group:
                     self.record(job, make, *args, **kwargs)
-            elif paths := logs_of(group[0]):
+            elif logs_of(group[0]):
                 event = make(group[0].ad, self._turn.now, *args, **kwargs)
                 texts = format_for_each(event, [job.id.proc for job in group])
                 batch = self._open[cluster.owner]
                 batch.jobs.update(dict.fromkeys(group))
-                for path in paths:
+                for path in _logs_taking(group[0], event.code):
                     batch.events.setdefault(path, []).extend(texts)
 
     def answer(self, peer: Address, owner: str, message: Message) -> None:

@@ -1,5 +1,6 @@
 """Starting the jobs that run beside the schedd: the local and scheduler universes."""
 
+import signal
 from bisect import bisect_left, insort
 from heapq import merge
 from typing import NamedTuple
@@ -7,11 +8,13 @@ from typing import NamedTuple
 from ...classads import ClassAd, is_true
 from ...jobs.status import Universe
 from ...matching.priority import priority_of
+from ...protocol.claims import StopRun
 from ...protocol.message import JobId
+from .dag_cleanup import CLEANUP_RUNS
 from .effects import SpawnLocal
-from .job import Job
+from .job import Job, Run
 from .records import RunRecord
-from .runs import Runs
+from .runs import DEFAULT_VACATE_S, Runs
 from .settings import Settings
 from .throttles import Throttles
 from .turn import Turn
@@ -76,14 +79,26 @@ class LocalJobs:
             if started == MAX_STARTS_PER_STEP:
                 return
             if self._throttles.room(job.queue_name, on_machine=False) and self.may_start(job, schedd):
-                self.withdraw(job)
-                job.last_attempt += 1
-                run = self._runs.add(job, RunRecord(None), None)
-                run.sent = True
-                self._runs.begin(run, {}, self._turn.now)
-                self._running[job] = None
-                self._turn.do(SpawnLocal(run.id, run.ad()))
+                self._spawn(job)
                 schedd, started = ClassAd(self.counts()), started + 1
+
+    def start_cleanup(self, job: Job) -> None:
+        """Run a removed DAG's job, whatever the throttles say, for as long as it would have to vacate."""
+        job.add(CLEANUP_RUNS, 1)
+        run = self._spawn(job)
+        # No signal is sent: it would kill a process that is still starting. DAGMan reads its JobStatus.
+        run.record.stop = StopRun(run.id, signal.SIGUSR1, keep_state=False)
+        run.kill_at = self._turn.steady + job.ad.real("JobMaxVacateTime", self._turn.now, DEFAULT_VACATE_S)
+
+    def _spawn(self, job: Job) -> Run:
+        self.withdraw(job)
+        job.last_attempt += 1
+        run = self._runs.add(job, RunRecord(None), None)
+        run.sent = True
+        self._runs.begin(run, {}, self._turn.now)
+        self._running[job] = None
+        self._turn.do(SpawnLocal(run.id, run.ad()))
+        return run
 
 
 def _line_of(job: Job) -> tuple[str, object]:

@@ -18,6 +18,7 @@ from ...protocol.requests import Attempt
 from .back_off import remember_failure
 from .bad_nodes import BadNodes
 from .claims import Claims
+from .dag_cleanup import note_dagman_exit
 from .job import Job, Run
 from .journal import Journal
 from .lifecycle import Lifecycle
@@ -115,6 +116,7 @@ class Outcomes:
         job, ended_at = run.job, run.late_end or self._turn.now
         exited = ended.exit if ended.ending is Ending.EXITED else None
         self._account(run, ended_at, committed=bool(exited))
+        note_dagman_exit(job, ended)
         verdict = self._judge(run, ended, exited) if run.decides else None
         if verdict:
             self._lifecycle.apply(job, verdict, ended_at)

@@ -12,6 +12,7 @@ from ...protocol.core import NEVER
 from ...protocol.message import Failure
 from .autoclusters import Autoclusters
 from .bad_nodes import BadNodes
+from .dag_cleanup import needs_cleanup
 from .dependencies import Dependencies, has_succeeded
 from .effects import DropJobFiles
 from .factory import Factory
@@ -106,7 +107,9 @@ class Review:
         self._dependencies.forget_cluster(cluster.id)
 
     def _review(self, job: Job) -> None:
-        if job.status in FINAL and not job.run:
+        if not job.run and needs_cleanup(job, self._turn.now):
+            self._local.start_cleanup(job)
+        elif job.status in FINAL and not job.run:
             self._finish(job, forced=False)
         elif not self._watcher.note(job):
             self._withdraw(job)

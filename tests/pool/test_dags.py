@@ -210,13 +210,62 @@ def test_removal_takes_the_nodes_and_runs_final(pool):
     ]
 
 
-def test_removing_a_held_dag_takes_its_nodes_too(pool):
-    dag = start(pool, CHAIN)
-    await_gate(pool)
+WITH_FINAL = CHAIN + 'FINAL tidy step.sub\nVARS tidy more="$(DAG_STATUS)"\n'
+
+
+def remove_while_held(pool, dag):
     hold(pool, dag)
     pool.run("condor_rm", dag)
+
+
+def remove_while_idle(pool, dag):
+    hold(pool, dag)
+    pool.run("condor_qedit", dag, "Requirements", "false")
+    pool.run("condor_release", dag)
+    pool.run("condor_rm", dag)
+
+
+def remove_by_policy_while_held(pool, dag):
+    pool.run("condor_qedit", dag, "PeriodicRemove", "JobStatus == 5")
+    pool.run("condor_hold", dag)
+
+
+def remove_by_policy_while_running(pool, dag):
+    pool.run("condor_qedit", dag, "PeriodicRemove", "true")
+
+
+def remove_while_starting(pool, dag):
+    hold(pool, dag)
+    with client(pool) as schedd:
+        for action in ("release", "remove"):
+            schedd.act(action, Selection([JobId(dag, 0)]))
+
+
+def remove_after_a_restart(pool, dag):
+    pool.run("condor_qedit", dag, "Requirements", "false")
+    pool.kill("schedd")
+    pool.wait_for(lambda: pool.run("condor_rm", dag, check=False).returncode == 0, "the schedd")
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [
+        remove_while_held,
+        remove_while_idle,
+        remove_by_policy_while_held,
+        remove_by_policy_while_running,
+        remove_while_starting,
+        remove_after_a_restart,
+    ],
+)
+def test_every_removal_leaves_a_rescue_file_and_runs_final(pool, remove):
+    dag = start(pool, WITH_FINAL)
+    await_gate(pool)
+    remove(pool, dag)
     pool.wait_until_empty()
-    assert "OtherJobRemoveRequirements" in final(pool, dag + 2, "RemoveReason")
+    assert trace(pool) == "first|gated|tidy 4"
+    assert pool.read("w.dag.rescue001").endswith("\n\nDONE first\n")
+    assert not (pool.work / "w.dag.lock").exists()
 
 
 def test_the_halt_file(pool):
