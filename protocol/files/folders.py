@@ -1,7 +1,7 @@
 """Walking and removing folders that a job has had its way with: of any depth, with any modes and links."""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 
@@ -22,22 +22,17 @@ def walk(folder: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def remove_tree(path: str) -> None:
-    """Remove a folder if it exists. Raises OSError."""
-    if os.path.lexists(path):
-        empty_tree(path)
-        os.rmdir(path)
-
-
-def empty_tree(path: str, kept: Container[str] = ()) -> None:
-    """Leave a folder empty but for the names `kept`, and with the mode 0700. Raises OSError.
+    """Remove a folder if it exists. Raises OSError.
 
     It goes by descriptors and follows no link, so root may run it on a user's folder. Each subfolder is
     first moved to the top, which keeps both the stack and the open descriptors to two levels.
     """
+    if not os.path.lexists(path):
+        return
     top = _enter(path, None)
     try:
         fresh_names = (f".{os.urandom(8).hex()}" for _ in count())
-        pending = _empty(top, top, fresh_names, kept)
+        pending = _empty(top, top, fresh_names)
         while pending:
             folder = _enter(name := pending.pop(), top)
             try:
@@ -47,14 +42,13 @@ def empty_tree(path: str, kept: Container[str] = ()) -> None:
             os.rmdir(name, dir_fd=top)
     finally:
         os.close(top)
+    os.rmdir(path)
 
 
-def _empty(folder: int, top: int, fresh_names: Iterator[str], kept: Container[str] = ()) -> list[str]:
+def _empty(folder: int, top: int, fresh_names: Iterator[str]) -> list[str]:
     """Unlink the files of a folder, and give the names that its subfolders now have at the top."""
     moved = []
     for name in os.listdir(folder):
-        if name in kept:
-            continue
         try:
             os.unlink(name, dir_fd=folder)
         except IsADirectoryError:

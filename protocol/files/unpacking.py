@@ -1,7 +1,6 @@
 """From a bundle to files in a new folder of our own making: a sandbox, a job's saved state or its spool."""
 
 import os
-from collections.abc import Container
 from contextlib import suppress
 
 from ...jobs.transfer import ancestry
@@ -17,13 +16,10 @@ Catalog = dict[bytes, tuple[int, int]]
 """The inode and size of each input at the top of a folder, by name."""
 
 
-def unpack(
-    vault: Vault | None, bundle: Bundle, folder: str, stamp: int, spare: Container[str] = ()
-) -> Catalog:
+def unpack(vault: Vault | None, bundle: Bundle, folder: str, stamp: int) -> Catalog:
     """Inputs get `stamp` as their time, which must be in the past, so that any change to one shows.
 
-    What an earlier run left is not an input: it keeps the present time. `spare` names plain files in the
-    folder that may be written over. Raises FileProblem.
+    What an earlier run left is not an input: it keeps the present time. Raises FileProblem.
     """
     catalog: Catalog = {}
     restored = False
@@ -36,7 +32,7 @@ def unpack(
             if entry.kind == Kind.FOLDER:
                 make_folders(folder, entry.name, entry.mode)
                 continue
-            target = reuse_or_create(folder, entry.name, entry.size, spare)
+            target = create(folder, entry.name)
             try:
                 write_content(entry, target, vault)
                 os.fchmod(target, entry.mode | 0o400)
@@ -64,22 +60,6 @@ def create(folder: str, name: str) -> int:
     except FileNotFoundError:
         make_folders(folder, name.rpartition("/")[0])
     return os.open(path, NEW_FILE, 0o600)
-
-
-def reuse_or_create(folder: str, name: str, size: int, spare: Container[str]) -> int:
-    """Open a file for `size` bytes. A `spare` one is written over: emptying it would make ext4 flush it."""
-    if name not in spare:
-        return create(folder, name)
-    try:
-        target = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
-        return create(folder, name)
-    try:
-        os.ftruncate(target, size)
-    except OSError:
-        os.close(target)
-        raise
-    return target
 
 
 def make_folders(folder: str, name: str, mode: int = FOLDER_MODE) -> None:

@@ -20,7 +20,7 @@ from ....jobs.transfer import NULL_FILE, STDERR, STDOUT
 from ....protocol.addresses import Address, Role, name_of
 from ....protocol.files.deputy import Credentials
 from ....protocol.files.exchange import Exchange, Host
-from ....protocol.files.pack import Kind, Vault, entries, is_small, write_all
+from ....protocol.files.pack import Vault, is_small, write_all
 from ....protocol.files.problems import (
     RECEIVE_INPUTS,
     SEND_OUTPUTS,
@@ -32,7 +32,7 @@ from ....protocol.files.problems import (
     TransferError,
 )
 from ....protocol.files.store import Holding
-from ....protocol.files.unpacking import Catalog, reuse_or_create, unpack
+from ....protocol.files.unpacking import Catalog, create, unpack
 from ....protocol.files.workers import Arguments, Crew, Result
 from ....protocol.message import Bundle, Failure, RunId
 from ...execution.accounts import Account
@@ -45,8 +45,6 @@ MAX_TRANSFERS = 8
 MAX_DOWNLOADS = 16
 MAX_READS = 4
 
-UNWRITTEN_S = 5
-"""Files this young are still only in memory, and go in microseconds."""
 CHECKPOINTS_KEPT = 2
 SCHEDD_PATIENCE_S = 60
 """After this long with no word of its inputs, a run gives its slot back."""
@@ -148,7 +146,6 @@ class Sandbox:
         self._own_files = {STDOUT, STDERR}
         self._offers: list[Offer] = []
         self._exists = False
-        self._is_small = False
 
     async def stage(self, own_files: Mapping[str, bytes]) -> None:
         """Make the folder, bring the inputs, and add the pool's own files, which are never sent back.
@@ -157,20 +154,19 @@ class Sandbox:
         """
         try:
             with Doing("making the sandbox", self.path):
-                coming = () if self._credentials else [*own_files, *self._small_files()]
-                spare = self._boxes.scratch.make(self.path, coming)
+                os.mkdir(self.path, 0o700)
                 self._exists = True
                 if self._credentials:
                     os.chown(self.path, self._credentials.uid, self._credentials.gid)
             self._stamp = int(time.time()) - 1
             if self._inputs is not None:
-                await self._unpack(self._inputs, spare)
+                await self._unpack(self._inputs)
                 await self._download()
         except FileProblem as error:
             raise self._error(RECEIVE_INPUTS, error.problem) from None
         self._own_files.update(own_files)
         for name, data in own_files.items():
-            target = reuse_or_create(self.path, name, len(data), spare)
+            target = create(self.path, name)
             try:
                 write_all(target, data)
                 os.fchmod(target, 0o644)
@@ -182,8 +178,7 @@ class Sandbox:
         try:
             found = await self._harvest(self._wanted(ended))
         except FileProblem as error:
-            found = Harvest([], error.problem, [], 0, is_small=False)
-        self._is_small = found.is_small
+            found = Harvest([], error.problem, [], 0)
         outputs, state, *_ = *found.bundles, None, None
         return Collected(
             outputs,
@@ -238,12 +233,8 @@ class Sandbox:
             return 0
 
     def remove(self) -> None:
-        if not self._exists:
-            return
-        self._exists = False
-        if self._is_small and not self._credentials and time.time() < self._stamp + UNWRITTEN_S:
-            self._boxes.scratch.recycle(self.path)
-        else:
+        if self._exists:
+            self._exists = False
             self._boxes.scratch.remove(self.path)
 
     def release(self) -> None:
@@ -274,20 +265,10 @@ class Sandbox:
                 return work(None, *arguments, **named)
         return await crew.call(work, holding or Holding(self._boxes.exchange.store), *arguments, **named)
 
-    def _small_files(self) -> list[str]:
-        """The inputs at the folder's top, if all inputs are small."""
-        found = entries(self._inputs, None) if self._inputs and is_small(self._inputs) else ()
-        try:
-            return [entry.name for entry in found if entry.kind == Kind.FILE and "/" not in entry.name]
-        except TooLarge:
-            return []
-
-    async def _unpack(self, inputs: Bundle, spare: list[str]) -> None:
+    async def _unpack(self, inputs: Bundle) -> None:
         async with self._boxes.exchange.fetched(inputs.blobs, self._schedd) as holding:
             crew, quick = self._crews.transfers, is_small(inputs)
-            self._catalog = await self._do(
-                crew, quick, unpack, holding, inputs, self.path, self._stamp, spare
-            )
+            self._catalog = await self._do(crew, quick, unpack, holding, inputs, self.path, self._stamp)
 
     async def _download(self) -> None:
         if urls := transfer.inputs_of(self._job, self._now).urls:

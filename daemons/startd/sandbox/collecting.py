@@ -17,7 +17,6 @@ from ....protocol.files.unpacking import Catalog
 from ....protocol.message import Bundle, Failure, Record
 
 MAX_QUICK_FILES = 32
-MAX_QUICK_BYTES = 1 << 20
 STDERR_TAIL_BYTES = 2048
 MAX_LEFT_BEHIND = 20
 MAX_READ_BYTES = 1 << 20
@@ -63,15 +62,12 @@ class Harvest(Record):
     problem: Problem | None
     left_behind: list[str]
     disk_kib: int
-    is_small: bool
-    """Whether removing the sandbox will be quick."""
 
 
 class _Survey(NamedTuple):
     made: dict[str, int]
     """The mode of each file, link and folder that the job made or changed."""
     disk_kib: int
-    is_small: bool
 
 
 class _OutputGatherer(Gatherer):
@@ -114,9 +110,7 @@ def harvest(vault: Vault | None, contents: Contents, wanted: list[Wanted]) -> Ha
         sent.update(os.path.normpath(source.path) for source in sources)
     left = (name for name, mode in survey.made.items() if not stat.S_ISDIR(mode) and "." not in sent)
     left_behind = sorted(islice((name for name in left if sent.isdisjoint(ancestry(name))), MAX_LEFT_BEHIND))
-    return Harvest(
-        bundles, first_problem, list(map(printable, left_behind)), survey.disk_kib, survey.is_small
-    )
+    return Harvest(bundles, first_problem, list(map(printable, left_behind)), survey.disk_kib)
 
 
 def measure(vault: Vault | None, contents: Contents) -> int:
@@ -178,10 +172,9 @@ def _automatic(vault: Vault | None, contents: Contents, survey: _Survey, plan: O
 
 def _survey(vault: Vault | None, contents: Contents) -> _Survey:
     made: dict[str, int] = {}
-    count = size = 0
+    size = 0
     stamp_ns = contents.stamp * 10**9
-    for name, status in walk(contents.folder):
-        count += 1
+    for count, (name, status) in enumerate(walk(contents.folder), 1):
         size += status.st_blocks * 512
         if count > MAX_QUICK_FILES:
             needed(vault)
@@ -190,4 +183,4 @@ def _survey(vault: Vault | None, contents: Contents) -> _Survey:
         )
         if not untouched and name not in contents.own_files:
             made[name] = status.st_mode
-    return _Survey(made, size >> 10, count <= MAX_QUICK_FILES and size <= MAX_QUICK_BYTES)
+    return _Survey(made, size >> 10)

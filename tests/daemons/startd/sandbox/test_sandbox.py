@@ -2,6 +2,7 @@ import asyncio
 import errno
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -145,28 +146,20 @@ async def test_a_sandbox_is_removed_whatever_its_modes(node):
     assert tree(Path(box.path).parent) == {}
 
 
-LEAVINGS = {
-    "a folder and an open mode": "mkdir d; touch d/old; chmod 777 .",
-    "longer files": "echo more | tee -a run.sh .job.ad same",
-    "files that cannot be written": "chmod 0 run.sh .job.ad same",
-    "links in their place": "ln -sf $HOME/same run.sh; ln -sf $HOME/same .job.ad",
-    "a second name": "echo 1 >same; ln same $HOME/linked",
-    "other kinds of file": "rm run.sh same; mkfifo run.sh; mkdir -p same/d",
-}
-
-
-@pytest.mark.parametrize("script", LEAVINGS.values(), ids=LEAVINGS)
-async def test_the_next_job_finds_nothing_of_the_last(node, script):
-    first = await node.run(f"HOME={node.home}; {script}")
-    await first.collect(Ended.STOPPED)
-    home = tree(plant(node.home, {"same": "2"}))
+async def test_a_late_writer_in_one_sandbox_does_not_reach_the_next(node):
+    first = await node.run("true")
+    folder = os.open(first.path, os.O_RDONLY)
+    still_open = os.open("same", os.O_WRONLY, dir_fd=folder)
+    await first.collect(Ended.SUCCESS)
     first.release()
-    second = await node.run("true", TransferInput="same")
-    assert tree(second.path) == QUIET | {"run.sh": "1", "same": "2", ".job.ad": "ad"}
+    second = await node.run("true")
+    os.write(still_open, b"late")
+    with suppress(FileNotFoundError):
+        os.close(os.open("late", os.O_CREAT, dir_fd=folder))
+    os.close(still_open)
+    os.close(folder)
+    assert second.path != first.path
     assert files((await second.collect(Ended.SUCCESS)).outputs) == QUIET
-    assert tree(node.home) == home
-    assert [os.stat(f"{second.path}/{name}").st_mode & 0o777 for name in (".", ".job.ad")] == [0o700, 0o644]
-    assert os.listdir(Path(second.path).parent) == [Path(second.path).name]
 
 
 @needs_root
