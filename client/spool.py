@@ -19,7 +19,7 @@ from ..protocol.files.gathering import gather_inputs
 from ..protocol.files.messages import INTERRUPTED, SPOOL_CHUNK_BYTES
 from ..protocol.files.pack import entries, write_all
 from ..protocol.files.problems import Doing, FileProblem
-from ..protocol.files.store import Identity, chunks_of, has_settled, identity_of
+from ..protocol.files.store import blob_of, chunks_of
 from ..protocol.message import Blob, Bundle, Done, JobId
 from ..protocol.requests import Selection
 from .pool import Pool, Refused
@@ -50,23 +50,16 @@ class _SpoolVault:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.job = JobId(0, 0)
-        self.sent: dict[Identity | Blob, Blob] = {}
+        self.sent: set[Blob] = set()
 
     def put(self, source: int) -> Blob:
-        identity = identity_of(source)
-        if identity in self.sent:
-            return self.sent[identity]
-        settled = has_settled(identity)
-        blob = self._send(chunks_of(source, SPOOL_CHUNK_BYTES))
-        if settled:
-            self.sent[identity] = blob
-        return blob
+        blob = blob_of(chunks_of(source, SPOOL_CHUNK_BYTES))
+        return blob if blob in self.sent else self._send(chunks_of(source, SPOOL_CHUNK_BYTES))
 
     def add(self, data: bytes) -> Blob:
-        blob = Blob(hashlib.sha256(data).hexdigest(), len(data))
-        if blob not in self.sent:
+        if (blob := blob_of([data])) not in self.sent:
             starts = range(0, len(data), SPOOL_CHUNK_BYTES)
-            self.sent[blob] = self._send(data[start : start + SPOOL_CHUNK_BYTES] for start in starts)
+            self._send(data[start : start + SPOOL_CHUNK_BYTES] for start in starts)
         return blob
 
     def read(self, blob: Blob) -> bytes:
@@ -84,6 +77,7 @@ class _SpoolVault:
             size += len(data)
         blob = Blob(checksum.hexdigest(), size)
         self.pool.call("schedd", messages.PutChunk(self.job, size, b"", blob), Done)
+        self.sent.add(blob)
         return blob
 
     def _receive(self, blob: Blob) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import PurePosixPath
 
 from ..classads import ClassAd
-from ..jobs.transfer import NULL_FILE, is_url, landing_of, stream_names
+from ..jobs.transfer import NULL_FILE, is_url, landing_of, stream_names, without_secrets
 from ..protocol.requests import Attempt
 from .connection import runs_here
 from .identity import user_name
@@ -39,7 +39,7 @@ def path_of(job: ClassAd, attribute: str, now: float) -> str:
     """Where the stream is saved. Empty if it is not."""
     named = job.string(attribute, now, "")
     if named in ("", NULL_FILE) or is_url(named):
-        return named if is_url(named) else ""
+        return without_secrets(named) if is_url(named) else ""
     sent_as = stream_names(job, now).get(attribute)
     place = landing_of(job, now).place(sent_as) if sent_as else None
     return place.named if place else os.path.join(job.string("Iwd", now, "/"), named)

@@ -18,7 +18,11 @@ STDOUT, STDERR = "_condor_stdout", "_condor_stderr"
 NO_LIMIT = -1
 MIB = 1 << 20
 
+SCRATCH_PLACEHOLDER = "#CoNdOrScRaTcHdIr#"
+"""A slot's CondorScratchDir, as in HTCondor. The path replaces it when the job starts."""
+
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_AUTHORITY = re.compile(r"(?:.*@)?(?:\[.*\]|[^:]*)(?::\d*)?")
 # Possessive, or each backslash would double the time that it takes to find no "=".
 _REMAP = re.compile(r"((?:\\.|[^=;])*+)=((?:\\.|[^;])*+)")
 
@@ -55,9 +59,9 @@ class Outputs(NamedTuple):
         """Empty if it goes to the submit side."""
         for parent in ancestry(name):
             if url := self.uploads.get(parent):
-                return url + quote(name[len(parent) :], errors="surrogateescape")
+                return url if name == parent else _url_below(url, name[len(parent) + 1 :])
         url = "" if name in (STDOUT, STDERR) else self.uploads.get("", "")
-        return url and f"{url.rstrip('/')}/{quote(name, errors='surrogateescape')}"
+        return url and _url_below(url, name)
 
 
 class Place(NamedTuple):
@@ -113,7 +117,21 @@ def uses_transfer(job: "ClassAd", slot: "ClassAd", now: float) -> bool:
     if should != "IF_NEEDED":
         return should != "NO"
     domain = job.string("FileSystemDomain", now, "").lower()
-    return is_spooled(job) or not domain or domain != slot.string("FileSystemDomain", now, "").lower()
+    if is_spooled(job) or not domain or domain != slot.string("FileSystemDomain", now, "").lower():
+        return True
+    return bool(input_urls(job, now) or output_urls(job, now))
+
+
+def input_urls(job: "ClassAd", now: float) -> tuple[str, ...]:
+    if not _mentions_url(job, now, "TransferInput", "In", "Cmd"):
+        return ()
+    return tuple(source.path for source in inputs_of(job, now).urls)
+
+
+def output_urls(job: "ClassAd", now: float) -> tuple[str, ...]:
+    if not _mentions_url(job, now, "OutputDestination", "TransferOutputRemaps", "Out", "Err"):
+        return ()
+    return tuple(_uploads(job, now, stream_names(job, now)).values())
 
 
 def is_spooled(job: "ClassAd") -> bool:
@@ -203,12 +221,13 @@ def landing_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> 
     iwd = job.string("Iwd", now, "/")
     folder = job.string("OutputDirectory", now, "")
     listing = job.string("TransferOutput", now, None)
-    streams = stream_names(job, now).items()
+    streams = stream_names(job, now)
+    streamed = {name for attribute, name in streams.items() if job.boolean(f"Stream{attribute}", now, False)}
     return Landing(
         iwd,
         join(iwd, folder) if folder else iwd,
-        {name: job.string(attribute, now, "") for attribute, name in streams},
-        frozenset(name for attribute, name in streams if job.boolean(f"Stream{attribute}", now, False)),
+        {name: job.string(attribute, now, "") for attribute, name in streams.items()},
+        frozenset(streamed and streamed - _uploads(job, now, streams).keys()),
         parse_remaps(job.string("TransferOutputRemaps", now, "")),
         None if listing is None else frozenset(s.name for s in _sources(listing, _preserves_paths(job, now))),
         _limit(job, "MaxTransferOutputMB", now, default_limit_mb),
@@ -247,6 +266,15 @@ def is_url(path: str) -> bool:
     return "://" in path and _URL.match(path) is not None
 
 
+def without_secrets(url: str) -> str:
+    """A URL as a message may show it: with no login, query or fragment."""
+    scheme, _, rest = url.partition("://")
+    rest = re.split("[?#]", rest, maxsplit=1)[0]
+    # A password with an unescaped / ? or # looks like a port, or reaches into the path.
+    is_sound = _AUTHORITY.fullmatch(rest.partition("/")[0])
+    return f"{scheme}://{rest.rpartition('@')[2] if is_sound else '...'}"
+
+
 def is_name(name: str) -> bool:
     if "/" not in name:
         return name not in ("", ".", "..") and "\0" not in name
@@ -261,13 +289,22 @@ def ancestry(name: str) -> list[str]:
     return names
 
 
+def _mentions_url(job: "ClassAd", now: float, *attributes: str) -> bool:
+    return any("://" in job.string(attribute, now, "") for attribute in attributes)
+
+
+def _url_below(url: str, name: str) -> str:
+    folder, mark, query = url.partition("?")
+    return f"{folder.rstrip('/')}/{quote(name, errors='surrogateescape')}{mark}{query}"
+
+
 def _uploads(job: "ClassAd", now: float, streams: dict[str, str]) -> dict[str, str]:
     remaps = parse_remaps(job.string("TransferOutputRemaps", now, ""))
     destination = job.string("OutputDestination", now, "")
     targets = remaps | {"": destination}
     for attribute, name in streams.items():
         path = job.string(attribute, now, "")
-        targets[name] = f"{path.rstrip('/')}/{name}" if path == destination else remaps.get(path, path)
+        targets[name] = _url_below(path, name) if path == destination else remaps.get(path, path)
     return {name: target for name, target in targets.items() if is_url(target)}
 
 
@@ -285,7 +322,9 @@ def _name_of(path: str, preserve_paths: bool) -> str:
 
 
 def _last_part(path: str) -> str:
-    return basename(path.partition("?")[0] if is_url(path) else path)
+    if is_url(path):
+        path = path.partition("?")[0].partition("://")[2].partition("/")[2]
+    return basename(path)
 
 
 def _preserves_paths(job: "ClassAd", now: float) -> bool:

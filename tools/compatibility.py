@@ -90,6 +90,9 @@ DIFFERENCES = {
         "from one that fails under `ON_SUCCESS`.",
         "A file that would pass a size limit is left out whole, not cut short.",
         "An output folder never replaces a file of its name: the job is held.",
+        "A link to a folder is transferred, and does not hold the job.",
+        "With `IF_NEEDED`, a job that has a URL runs in a sandbox on every node. A URL is never skipped.",
+        "`$$(CondorScratchDir)` is filled in for `arguments` too.",
         "A FIFO is refused, or ignored among automatic outputs, and never waited on.",
         "An automatic output replaces a link of its name in `initialdir`, and is not written through it.",
         "`condor_transfer_data` adds to the event log, and does not overwrite it. A queue super user "

@@ -16,6 +16,7 @@ from ...jobs.arguments import (
     unwrap,
 )
 from ...jobs.status import HoldCode
+from ...jobs.transfer import SCRATCH_PLACEHOLDER, input_urls, output_urls, without_secrets
 from ...protocol.message import Failure
 from .spawning import Launch
 from .trees import StartError
@@ -63,6 +64,10 @@ class Launcher:
         except ValueError as error:
             reason = f"Cannot read the job's arguments or environment: {error}"
             raise StartError(Failure(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)) from None
+        if cwd != scratch:
+            _refuse_urls(job, now)
+        arguments = [text.replace(SCRATCH_PLACEHOLDER, scratch) for text in arguments]
+        own = {name: text.replace(SCRATCH_PLACEHOLDER, scratch) for name, text in own.items()}
         environment = {
             **defaults,
             **self._environment,
@@ -84,3 +89,17 @@ class Launcher:
             core_bytes=job.integer("CoreSize", now, 0),
             stack_bytes=job.integer("StackSize", now, None),
         )
+
+
+def _refuse_urls(job: ClassAd, now: float) -> None:
+    """For a job that runs in its own folder, where its URLs would be skipped. Raises StartError."""
+    for urls, code in (
+        (input_urls(job, now), HoldCode.TRANSFER_INPUT_ERROR),
+        (output_urls(job, now), HoldCode.TRANSFER_OUTPUT_ERROR),
+    ):
+        if urls:
+            reason = (
+                f"Cannot transfer {without_secrets(urls[0])}: only a job of the vanilla universe "
+                "with should_transfer_files = YES or IF_NEEDED can use a URL"
+            )
+            raise StartError(Failure(reason, code, errno.EPROTONOSUPPORT))

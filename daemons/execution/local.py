@@ -15,8 +15,9 @@ from pathlib import Path
 from ...classads import ClassAd
 from ...classads.formats import format_long
 from ...config.settings import pool, startd
-from ...jobs.status import HoldCode
-from ...jobs.transfer import keeps_streams
+from ...jobs.matched import expand_matched
+from ...jobs.status import HoldCode, Universe
+from ...jobs.transfer import SCRATCH_PLACEHOLDER, keeps_streams
 from ...protocol.claims import Ending, RunEnded, RunPaused, RunStarted, RunUpdate
 from ...protocol.message import Failure, RunId
 from ..shell import Shell
@@ -93,6 +94,8 @@ class LocalRuns:
 
     def _prepare(self, run: RunId, job: ClassAd, scratch: str) -> Launch:
         config, now = self._shell.config, self._now()
+        if job.get("JobUniverse") == Universe.LOCAL:
+            _expand(job, now)
         iwd = job.string("Iwd", now, "/")
 
         def place(name: str) -> str:
@@ -140,3 +143,11 @@ class LocalRuns:
 
     def _now(self) -> float:
         return self._shell.clock.now().pool
+
+
+def _expand(job: ClassAd, now: float) -> None:
+    """Fill in each $$() from a slot that has only CondorScratchDir, as HTCondor does. Raises StartError."""
+    try:
+        job.update(expand_matched(job, ClassAd({"CondorScratchDir": SCRATCH_PLACEHOLDER}), now).attributes)
+    except ValueError as error:
+        raise StartError(Failure(str(error), HoldCode.UNSPECIFIED)) from None

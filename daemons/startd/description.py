@@ -7,6 +7,7 @@ from ...classads.ad import is_name
 from ...config import Config
 from ...config.settings import pool, startd
 from ...config.version import VERSION_STRING
+from ...jobs.transfer import SCRATCH_PLACEHOLDER
 from ...matching.resources import STEPS
 from ...protocol.addresses import contact
 from .effects import Facts
@@ -98,6 +99,7 @@ def _identity(config: Config) -> ClassAd:
             "UidDomain": config[pool.UID_DOMAIN],
             "FileSystemDomain": config[pool.FILESYSTEM_DOMAIN],
             "HasFileTransferPluginMethods": "file,http,https",
+            "CondorScratchDir": SCRATCH_PLACEHOLDER,
             "CondorVersion": VERSION_STRING,
             "CondorPlatform": config.expand("$CondorPlatform: $(ARCH)-$(OPSYSNAME)_$(OPSYSMAJORVER) $"),
             "Requirements": parse("START"),

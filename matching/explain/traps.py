@@ -10,6 +10,7 @@ from ...classads.references import BUILT_IN_NAMES, free_references
 from ...jobs.arguments import arguments_of, environment_of
 from ...jobs.cron import CRON_ATTRIBUTES
 from ...jobs.status import Status
+from ...jobs.transfer import is_url, without_secrets
 from ..feasibility import Survey, TooCostly, needs_machine
 from .causes import CRLF_FIX, SHEBANG_FIX
 from .findings import Finding
@@ -214,7 +215,8 @@ def shared_outputs(jobs: Sequence[ClassAd], now: float) -> Iterator[Finding]:
         files = Counter((job.string("Iwd", now, ""), job.string(attribute, now, "/dev/null")) for job in jobs)
         for (_, name), count in files.most_common(2):
             if count > 1 and not name.startswith("/dev/") and "$$" not in name:
-                text = f"{count:,} jobs have {command} = {name}, and would overwrite one another's."
+                shown = without_secrets(name) if is_url(name) else name
+                text = f"{count:,} jobs have {command} = {shown}, and would overwrite one another's."
                 yield Finding("shared_output", text, fix="Put $(Process) in the name.")
                 break
 

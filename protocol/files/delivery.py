@@ -2,7 +2,8 @@
 
 Each file is written beside its place, synced, and only then renamed, so a crash leaves the old file or
 the whole new one. The sender is not trusted: a name that the job would not send is refused, and below
-what the ad names, a link is replaced or refused but never followed.
+what the ad names, a link is replaced or refused but never followed. A link that is sent must stay
+below the path that the ad names.
 """
 
 import errno
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from ...jobs.transfer import NO_LIMIT, NULL_FILE, Landing, Place, ancestry
 from ..message import Bundle
 from .gathering import check_regular, regular_file
+from .links import make_link
 from .pack import Entry, Kind, Vault, entries, write_content
 from .problems import Doing, FileProblem, Problem, over_limit, printable, refusal
 from .syncing import sync_paths
@@ -132,6 +134,9 @@ class Delivery:
         if entry.kind == Kind.FOLDER:
             self.prepare(place, folder_mode=entry.mode | 0o700)
             return
+        if entry.kind == Kind.LINK:
+            self._link_beside(entry, place)
+            return
         path, mode = self.prepare(place), entry.mode | 0o400
         if path == NULL_FILE:
             return
@@ -152,7 +157,7 @@ class Delivery:
             self.changed_folders[os.path.dirname(path)] = os.fstat(target).st_dev
 
     def _write_beside(self, entry: Entry, path: str, mode: int) -> None:
-        folder, name = os.path.dirname(path), f".roost.{self._label}.{len(self.written)}"
+        folder, name = os.path.dirname(path), self._temporary_name()
         target = create(folder, name)
         try:
             write_content(entry, target, self._vault)
@@ -165,6 +170,21 @@ class Delivery:
         finally:
             os.close(target)
         self.written.append(_Written(f"{folder}/{name}", path, self.changed_folders[folder], not entry.size))
+
+    def _link_beside(self, entry: Entry, place: Place) -> None:
+        if not place.below or self._landing.listed is None:
+            raise refusal(errno.EPERM, "a link may come only within a folder")
+        path = self.prepare(place)
+        folder = os.path.dirname(path)
+        temporary = f"{folder}/{self._temporary_name()}"
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
+        make_link(temporary, entry.target, place.named)
+        self._note_new(temporary)
+        self.written.append(_Written(temporary, path, self.changed_folders[folder], empty=True))
+
+    def _temporary_name(self) -> str:
+        return f".roost.{self._label}.{len(self.written)}"
 
     def _make_named(self, folder: str, mode: int = FOLDER_MODE) -> None:
         """Folders are made only within the job's own, and a working folder that was deleted stays so."""

@@ -1,22 +1,33 @@
 """From files on disk to a bundle, with the rights of the calling thread's process.
 
-Nothing here waits on a FIFO or a device. Links to files are followed. A link to a folder is followed only
-when it is listed with a trailing slash, so a walk always ends.
+Nothing here waits on a FIFO or a device. A link that is listed, or that leads to a file, is followed. Any
+other link is sent as a link if it leads to a place that is sent too. If not, its folder is sent in its place.
 """
 
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from ...jobs.transfer import NO_LIMIT, Inputs, Source, is_name
 from ..message import Bundle
+from .links import is_within
 from .pack import SMALL_FILE_BYTES, Kind, Packer, Vault, needed
 from .problems import Doing, FileProblem, Problem, TooLarge, over_limit, printable, refusal
 
 READING = "reading from file"
 READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class _Folder(NamedTuple):
+    """A folder whose contents are still to be added."""
+
+    path: str
+    name: str
+    links: tuple[str, ...] = ()
+    """The real path of the folder of each link that was followed on the way to it."""
 
 
 class Gatherer:
@@ -25,11 +36,10 @@ class Gatherer:
         self._limit_bytes = limit_bytes
         self._vault = vault
         self._packer = Packer(vault)
-        self._problem: Problem | None = None
 
     def add(self, source: Source) -> None:
         path = os.path.join(self._folder, source.path)
-        with Doing(READING, path):
+        with self._reading(path):
             if source.name and not is_name(source.name):
                 raise refusal(errno.EPERM, "with preserve_relative_paths, a path may not go up with ..")
             try:
@@ -38,34 +48,67 @@ class Gatherer:
                 if source.optional:
                     return
                 raise
-        if is_folder:
-            self._add_contents(path, source.name)
+            if is_folder:
+                self._add_contents(_Folder(path, source.name))
 
-    def add_what_exists(self, sources: Iterable[Source]) -> None:
-        """Go on past a source that fails. `finish` tells of the first."""
-        for source in sources:
-            try:
-                self.add(source)
-            except FileProblem as error:
-                self._problem = self._problem or error.problem
-
-    def finish(self) -> tuple[Bundle, Problem | None]:
+    def finish(self) -> Bundle:
         with Doing("packing the files of", self._folder):
-            return self._packer.finish(), self._problem
+            return self._packer.finish()
 
-    def _add_contents(self, path: str, name: str) -> None:
-        pending = [(path, name and f"{name}/")]
+    def on_problem(self, error: FileProblem) -> None:
+        """If this returns, the other files are still added."""
+        raise error
+
+    def takes_links(self, name: str) -> bool:
+        """Whether the place to which this name is bound can hold a link."""
+        return True
+
+    def check_linked_folder(self, path: str) -> None:
+        """Raises OSError for a link to a folder that may not be followed."""
+
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[None]:
+        try:
+            with Doing(READING, path):
+                yield
+        except FileProblem as error:
+            self.on_problem(error)
+
+    def _add_contents(self, top: _Folder) -> None:
+        pending, sent = [top], {os.path.realpath(top.path): top.name}
         while pending:
-            path, prefix = pending.pop()
-            with Doing("reading from folder", path):
+            folder = pending.pop()
+            with Doing("reading from folder", folder.path):
                 # In order, so that an unchanged folder gives the same parts.
-                children = sorted(os.scandir(path), key=lambda child: child.name)
+                children = sorted(os.scandir(folder.path), key=lambda child: child.name)
             for child in children:
-                with Doing(READING, child.path):
-                    if not child.is_file() and stat.S_ISSOCK(child.stat().st_mode):
+                with self._reading(child.path):
+                    name = os.path.join(folder.name, child.name)
+                    if not child.is_file(follow_symlinks=False) and _is_socket(child.path):
                         continue
-                    if self._add(child.path, prefix + child.name):
-                        pending.append((child.path, f"{prefix}{child.name}/"))
+                    if child.is_symlink() and not os.path.isfile(child.path):
+                        pending += self._add_linked(_Folder(child.path, name, folder.links), sent)
+                    elif self._add(child.path, name):
+                        pending.append(_Folder(child.path, name, folder.links))
+
+    def _add_linked(self, link: _Folder, sent: dict[str, str]) -> list[_Folder]:
+        """Add a link that leads to no file. `sent` has the name of each tree that is sent, by real path."""
+        end, parent = os.path.realpath(link.path), os.path.dirname(link.name)
+        tree = next((tree for tree in sent if is_within(end, tree)), None)
+        is_special = os.path.exists(end) and not os.path.isdir(end)
+        if tree is not None and not is_special and self.takes_links(link.name):
+            target = os.path.relpath(f"/{sent[tree]}/{os.path.relpath(end, tree)}", f"/{parent}")
+            self.add_link(link.name, target)
+            return []
+        if not os.path.exists(link.path):
+            raise refusal(errno.ENOENT, f"it is a link to {os.readlink(link.path)}, which does not exist")
+        links = (*link.links, os.path.realpath(os.path.dirname(link.path)))
+        if any(is_within(place, end) for place in links):
+            raise refusal(errno.ELOOP, f"it is a link to {end}, which holds the link itself")
+        if not self._add(link.path, link.name):
+            return []
+        sent[end] = link.name
+        return [link._replace(path=end, links=links)]
 
     def _add(self, path: str, name: str, runnable: bool = False) -> bool:
         """Add a file, or a folder without its contents, and say whether it was a folder."""
@@ -94,12 +137,15 @@ class Gatherer:
     def _enter(self, path: str, name: str, status: os.stat_result) -> None:
         needed(self._vault)
         if os.path.islink(path):
-            raise refusal(errno.EISDIR, "transfer of symlinks to directories is not supported")
+            self.check_linked_folder(path)
         if name:
             self.add_folder(name, status.st_mode & 0o777)
 
     def add_folder(self, name: str, mode: int) -> None:
         self._packer.add(Kind.FOLDER, name, mode)
+
+    def add_link(self, name: str, target: str) -> None:
+        self._packer.add(Kind.LINK, name, 0o777, os.fsencode(target))
 
     def add_file(self, source: int, name: str, mode: int, size: int) -> None:
         if self._limit_bytes != NO_LIMIT and self._packer.size + size > self._limit_bytes:
@@ -134,7 +180,14 @@ def gather_inputs(vault: Vault | None, inputs: Inputs) -> Bundle:
     _check_iwd(inputs.iwd)
     for source in inputs.files:
         gatherer.add(source)
-    return gatherer.finish()[0]
+    return gatherer.finish()
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False
 
 
 def _check_iwd(iwd: str) -> None:

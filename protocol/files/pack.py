@@ -15,6 +15,7 @@ import msgpack
 
 from ...jobs.transfer import is_name
 from ..message import Blob, Bundle
+from .links import is_target
 from .problems import FileProblem, Problem, TooLarge
 
 INLINE_BYTES = 16 << 10
@@ -49,6 +50,8 @@ class Kind(IntEnum):
     PART = 2
     RESTORED = 3
     """The records after it are what an earlier run of the job left."""
+    LINK = 4
+    """Its content is its target."""
 
 
 class Entry(NamedTuple):
@@ -60,6 +63,11 @@ class Entry(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.content) if isinstance(self.content, bytes) else self.content.size
+
+    @property
+    def target(self) -> str:
+        """Of a link."""
+        return os.fsdecode(self.content) if isinstance(self.content, bytes) else ""
 
 
 class Packer:
@@ -166,9 +174,11 @@ def _entry(record: object) -> Entry:
             entry = Entry(kind, os.fsdecode(name), mode & 0o777, Blob(digest, size))
         case _:
             raise _damaged("a record has the wrong fields")
-    if kind in (Kind.FILE, Kind.FOLDER):
+    if kind in (Kind.FILE, Kind.FOLDER, Kind.LINK):
         if len(name) > MAX_NAME_BYTES or not is_name(entry.name):
             raise _damaged(f"{name[:200]!r} is not a name within a folder")
+        if kind == Kind.LINK and not is_target(entry.target):
+            raise _damaged(f"the link {name[:200]!r} has a target that may leave its folder")
     elif kind not in (Kind.PART, Kind.RESTORED):
         raise _damaged(f"a record is of the unknown kind {kind}")
     return entry

@@ -12,10 +12,9 @@ import os
 import re
 import shutil
 import threading
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import count
 from weakref import WeakValueDictionary
 
@@ -24,16 +23,13 @@ from ...config.settings import pool
 from ..message import Blob
 from .folders import remove_tree
 from .pack import write_all
-from .unpacking import NEW_FILE
 
 COPY_BYTES = 1 << 20
+NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 MAX_SLACK_BYTES = 256 << 20
-MAX_REMEMBERED_FILES = 50_000
 _FICLONE = 0x40049409
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _BOOT_FOLDER = re.compile(r"v1-[0-9a-f-]{36}")
-
-Identity = tuple[int, int, int, int, int]
 
 
 class Store:
@@ -46,8 +42,7 @@ class Store:
         self._max_bytes = max_bytes
         self._lock = threading.RLock()
         self._holds: Counter[str] = Counter()
-        self._hashed: dict[Identity, Blob] = {}
-        self._hashing: WeakValueDictionary[Identity, threading.Semaphore] = WeakValueDictionary()
+        self._writers: WeakValueDictionary[Blob, threading.Semaphore] = WeakValueDictionary()
         self._serials = count()
         self._freed_bytes = self._slack_bytes = 0
         os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -134,19 +129,10 @@ class Store:
                 self._holds[blob.digest] += 1
         return blob
 
-    @contextmanager
-    def sole_reader(self, identity: Identity) -> Iterator[Blob | None]:
-        """Wait for anyone else who is hashing this file, and give its hash if that is known."""
+    def writer_lock(self, blob: Blob) -> threading.Semaphore:
+        """Held while a blob is written, so that many transfers of one file make one copy."""
         with self._lock:
-            turn = self._hashing.setdefault(identity, threading.Semaphore())
-        with turn:
-            yield self._hashed.get(identity)
-
-    def remember(self, identity: Identity, blob: Blob) -> None:
-        with self._lock:
-            if len(self._hashed) >= MAX_REMEMBERED_FILES:
-                del self._hashed[next(iter(self._hashed))]
-            self._hashed[identity] = blob
+            return self._writers.setdefault(blob, threading.Semaphore())
 
 
 class Incoming:
@@ -205,22 +191,18 @@ class Holding:
             self.store.let_go(blob)
 
     def put(self, source: int) -> Blob:
-        identity = identity_of(source)
-        with self.store.sole_reader(identity) as known:
-            if known and self.claim(known):
-                return known
-            settled = has_settled(identity)
+        """The file is read every time, since its content can change while its size and times do not."""
+        blob = blob_of(self._read_while_wanted(source))
+        with self.store.writer_lock(blob):
+            if self.claim(blob):
+                return blob
             with self.store.begin() as incoming:
-                for chunk in chunks_of(source, COPY_BYTES):
-                    self._check_wanted()
+                for chunk in self._read_while_wanted(source):
                     incoming.write(chunk)
-                blob = self.admit(incoming)
-            if settled and identity_of(source) == identity and blob.size == identity[2]:
-                self.store.remember(identity, blob)
-            return blob
+                return self.admit(incoming)
 
     def add(self, data: bytes) -> Blob:
-        if self.claim(blob := Blob(hashlib.sha256(data).hexdigest(), len(data))):
+        if self.claim(blob := blob_of([data])):
             return blob
         with self.store.begin() as incoming:
             incoming.write(data)
@@ -253,21 +235,22 @@ class Holding:
         self._check_wanted()
         return blob
 
+    def _read_while_wanted(self, source: int) -> Iterator[bytes]:
+        for chunk in chunks_of(source, COPY_BYTES):
+            self._check_wanted()
+            yield chunk
+
     def _check_wanted(self) -> None:
         if self._released:
             raise OSError(errno.ECANCELED, "The transfer was given up")
 
 
-def identity_of(file: int) -> Identity:
-    status = os.fstat(file)
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def has_settled(identity: Identity) -> bool:
-    """A second write within one tick of the file system's clock would leave the identity as it is."""
-    changed_ns = identity[-1]
-    tick_ns = 20_000_000 if changed_ns % 10**9 else 2 * 10**9
-    return time.time_ns() - changed_ns > tick_ns
+def blob_of(chunks: Iterable[bytes]) -> Blob:
+    checksum, size = hashlib.sha256(), 0
+    for chunk in chunks:
+        checksum.update(chunk)
+        size += len(chunk)
+    return Blob(checksum.hexdigest(), size)
 
 
 def chunks_of(source: int, chunk_bytes: int) -> Iterator[bytes]:

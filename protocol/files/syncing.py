@@ -7,6 +7,7 @@ file system, such as a sandbox of gigabytes. So it is used only when little else
 import ctypes
 import errno
 import os
+import stat
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -39,7 +40,12 @@ def sync_paths(paths: Iterable[tuple[str, int]]) -> dict[str, OSError]:
 
 def sync_tree(folder: str) -> None:
     """Sync a folder and all that it holds. Raises OSError."""
-    paths = [(f"{folder}/{name}", status.st_dev) for name, status in walk(folder)]
+    # A link cannot be opened, and is synced with its folder.
+    paths = [
+        (f"{folder}/{name}", status.st_dev)
+        for name, status in walk(folder)
+        if not stat.S_ISLNK(status.st_mode)
+    ]
     for error in sync_paths([(folder, os.stat(folder).st_dev), *paths]).values():
         raise error
 

@@ -4,22 +4,26 @@ import os
 from contextlib import suppress
 
 from ...jobs.transfer import ancestry
-from ..message import Bundle
-from .pack import Kind, Vault, entries, write_content
+from ..message import Blob, Bundle
+from .folders import remove_tree
+from .gathering import regular_file
+from .links import make_link
+from .pack import Entry, Kind, Vault, entries, write_content
 from .problems import Doing
+from .store import COPY_BYTES, NEW_FILE, blob_of, chunks_of
 
 WRITING = "writing to file"
 FOLDER_MODE = 0o755
-NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
-Catalog = dict[bytes, tuple[int, int]]
-"""The inode and size of each input at the top of a folder, by name."""
+Catalog = dict[bytes, Blob]
+"""The content of input files, by name."""
 
 
-def unpack(vault: Vault | None, bundle: Bundle, folder: str, stamp: int) -> Catalog:
-    """Inputs get `stamp` as their time, which must be in the past, so that any change to one shows.
+def unpack(vault: Vault | None, bundle: Bundle, folder: str, stamp: int, deep: bool = False) -> Catalog:
+    """Inputs get `stamp` as their time, which must be in the past, so that a write to one shows.
 
-    What an earlier run left is not an input: it keeps the present time. Raises FileProblem.
+    What an earlier run left is not an input: it keeps the present time. The catalog has the inputs at the
+    folder's top, or with `deep` all of them. Raises FileProblem.
     """
     catalog: Catalog = {}
     restored = False
@@ -29,25 +33,47 @@ def unpack(vault: Vault | None, bundle: Bundle, folder: str, stamp: int) -> Cata
             continue
         path = f"{folder}/{entry.name}"
         with Doing(WRITING, path):
-            if entry.kind == Kind.FOLDER:
-                make_folders(folder, entry.name, entry.mode)
+            _write(entry, folder, vault)
+            if restored or entry.kind == Kind.FOLDER:
                 continue
-            target = create(folder, entry.name)
-            try:
-                write_content(entry, target, vault)
-                os.fchmod(target, entry.mode | 0o400)
-                if not restored:
-                    mark_as_input(target, entry.name, stamp, catalog)
-            finally:
-                os.close(target)
+            os.utime(path, (stamp, stamp), follow_symlinks=False)
+        if entry.kind == Kind.FILE and (deep or "/" not in entry.name):
+            content = entry.content
+            catalog[os.fsencode(entry.name)] = blob_of([content]) if isinstance(content, bytes) else content
     return catalog
 
 
-def mark_as_input(file: int, name: str, stamp: int, catalog: Catalog) -> None:
-    os.utime(file, (stamp, stamp))
-    if "/" not in name:
-        status = os.fstat(file)
-        catalog[os.fsencode(name)] = status.st_ino, status.st_size
+def was_rewritten(folder: str, name: str, catalog: Catalog) -> bool:
+    """Whether an input's content has changed. Its time may not show that: `cp -p`, or mmap on tmpfs."""
+    if (original := catalog.get(os.fsencode(name))) is None:
+        return False
+    try:
+        with regular_file(f"{folder}/{name}") as file:
+            return blob_of(chunks_of(file, COPY_BYTES)) != original
+    except OSError:  # The job has made it unreadable, so it could not be sent either.
+        return False
+
+
+def _write(entry: Entry, folder: str, vault: Vault | None) -> None:
+    """An entry replaces a link of its name, and a link replaces anything."""
+    path = f"{folder}/{entry.name}"
+    if entry.kind == Kind.FOLDER:
+        if os.path.islink(path):
+            os.unlink(path)
+        make_folders(folder, entry.name, entry.mode)
+    elif entry.kind == Kind.LINK:
+        if os.path.isdir(path) and not os.path.islink(path):
+            remove_tree(path)
+        os.close(create(folder, entry.name))  # Makes the folders above, and clears the name.
+        os.unlink(path)
+        make_link(path, entry.target, folder)
+    else:
+        target = create(folder, entry.name)
+        try:
+            write_content(entry, target, vault)
+            os.fchmod(target, entry.mode | 0o400)
+        finally:
+            os.close(target)
 
 
 def create(folder: str, name: str) -> int:

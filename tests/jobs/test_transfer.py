@@ -2,7 +2,7 @@ import pytest
 from roost.classads import ClassAd, parse
 from roost.jobs import transfer
 from roost.jobs.spooling import as_submitted, inputs_to_spool, spooled_changes
-from roost.jobs.transfer import STDERR, STDOUT, Layout, Place
+from roost.jobs.transfer import STDERR, STDOUT, Layout, Place, outputs_of, without_secrets
 
 
 def job(**attributes):
@@ -150,3 +150,22 @@ def test_a_spooled_job_reads_the_spool_and_remembers_its_own_paths():
         "TransferOutputRemaps": "c=http://h/c",
     }
     assert as_submitted(spooled).project(submitted.keys()) == submitted
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://me:secret@host:8/a/b?key=secret#secret", "https://host:8/a/b"),
+        ("https://secret@[::1]:8/a?to=me@host&key=secret", "https://[::1]:8/a"),
+        ("https://me:se@cr/et@host/a", "https://host/a"),
+        ("https://me:secret?@host/a", "https://..."),
+        ("file:///a/b", "file:///a/b"),
+    ],
+)
+def test_a_url_is_shown_without_its_secrets(url, shown):
+    assert without_secrets(url) == shown
+
+
+def test_a_name_is_added_to_a_destination_ahead_of_its_query():
+    plan = outputs_of(ClassAd({"OutputDestination": "https://host/d/?key=1"}), 0)
+    assert plan.url_for("e/é") == "https://host/d/e/%C3%A9?key=1"

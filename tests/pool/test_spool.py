@@ -107,3 +107,23 @@ def test_the_schedd_holds_a_caller_to_the_limit_too(pool):
         ):
             with pytest.raises(Refused, match="at most 100 GiB"):
                 sender.call("schedd", request, Done)
+
+
+def test_links_go_through_the_spool_both_ways(pool):
+    links = {"lib/f": "1", "lib64": "-> lib", "dangling": "-> later"}
+    plant(pool.work / "linked", links)
+    pool.write("copy.sh", "#!/bin/sh\ncp -a linked back\n")
+    text = "executable = copy.sh\ntransfer_input_files = linked\ntransfer_output_files = back\nqueue"
+    pool.wait_for_status(cluster := pool.submit(text, "-spool"), 4)
+    pool.run("condor_transfer_data", cluster)
+    assert tree(pool.work / "back") == links
+
+
+def test_an_input_that_changes_in_the_spool_under_its_old_time_comes_back(pool):
+    plant(pool.work, {"edited": "1", "same": "1"})
+    pool.write("edit.sh", "#!/bin/sh\nprintf 2 >edited; touch -r same edited\n")
+    text = "universe = local\nexecutable = edit.sh\ntransfer_input_files = edited, same\nqueue"
+    pool.wait_for_status(cluster := pool.submit(text, "-spool"), 4)
+    plant(pool.work, {"same": "newer"})
+    pool.run("condor_transfer_data", cluster)
+    assert (pool.read("edited"), pool.read("same")) == ("2", "newer")

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import threading
+import venv
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -186,3 +187,57 @@ def test_a_url_that_fails_is_named_without_its_secrets(job, web):
     assert (code, subcode) == (13, 404)
     assert f"{web}/absent:" in reason
     assert "hidden" not in reason
+
+
+IF_NEEDED = "should_transfer_files = IF_NEEDED"
+
+
+def test_a_job_with_urls_gets_a_sandbox_on_a_shared_file_system(job, web, tmp_path):
+    plant(tmp_path, {"page": "1"})
+    lines = f"transfer_input_files = {web}/page", f"output_destination = {web}/sent", f"output = {web}/out"
+    assert job.submit("cat page; cp page copy", IF_NEEDED, "stream_output = true", *lines).finish() == {}
+    assert tree(tmp_path) == {"page": "1", "out": "1", "sent/copy": "1"}
+
+
+ODD_URL = "odd://me:s3cret@host/file?key=s3cret"
+
+
+@pytest.mark.parametrize(
+    ("lines", "code"),
+    [
+        ([IF_NEEDED, f"transfer_input_files = {ODD_URL}"], 13),
+        ([IF_NEEDED, f"input = {ODD_URL}"], 13),
+        ([IF_NEEDED, f"error = {ODD_URL}"], 12),
+        ([IF_NEEDED, f"output_destination = {ODD_URL}"], 12),
+        ([IF_NEEDED, f'transfer_output_remaps = "a = {ODD_URL}"'], 12),
+        (["should_transfer_files = NO", f"output = {ODD_URL}"], 12),
+        (["universe = local", f"transfer_input_files = {ODD_URL}"], 13),
+        (["universe = scheduler", f"error = {ODD_URL}"], 12),
+    ],
+)
+def test_a_url_that_cannot_be_transferred_holds_the_job_before_it_runs(job, lines, code):
+    job.submit(f"touch {job.home}/ran", *lines).pool.wait_for_status(job.id, 5)
+    explanation = job.pool.run("roost", "why", job.id, check=False).stdout
+    found, subcode, reason = job.hold()
+    assert (found, subcode, tree(job.home)) == (code, errno.EPROTONOSUPPORT, {})
+    assert "odd://host/file" in reason
+    assert "odd://host/file" in explanation
+    assert "s3cret" not in reason + explanation + job.pool.read(job.log)
+
+
+def test_a_virtual_environment_is_an_input(job):
+    venv.create(job.home / "env", symlinks=True)
+    next(job.home.glob("env/lib/*/site-packages")).joinpath("mine.py").write_text("print('found')")
+    job.submit(
+        "env/bin/python -c 'import mine'; readlink env/lib64", "transfer_input_files = env", "output = o"
+    )
+    job.pool.run("condor_wait", job.log)
+    assert (job.home / "o").read_text() == "found\nlib\n"
+
+
+@pytest.mark.parametrize("line", ["universe = vanilla", "should_transfer_files = NO", "universe = local"])
+def test_the_scratch_folder_is_filled_in(job, line):
+    lines = "arguments = $$(CondorScratchDir)/a", "environment = PLACE=$$(CondorScratchDir)/b", "output = o"
+    output = job.submit("echo $_CONDOR_SCRATCH_DIR $1 $PLACE", line, *lines).finish()["o"]
+    scratch, *filled = output.split()
+    assert filled == [f"{scratch}/a", f"{scratch}/b"]

@@ -210,7 +210,7 @@ class JobFiles:
         landing = transfer.landing_of(action.job, action.now, self._output_limit_mb)
         past_limit = transfer.NO_LIMIT != landing.limit_bytes < action.offset + len(action.data)
         state.streams_broken |= past_limit or state.stream_backlog_bytes > MAX_STREAM_BACKLOG_BYTES
-        if name and not state.streams_broken:
+        if name and name in landing.streamed and not state.streams_broken:
             state.stream_backlog_bytes += len(action.data)
             erases = not (action.offset or transfer.streamed_so_far(action.job, action.now))
             piece = work.StreamPiece(landing, name, action.offset, action.data, erases)

@@ -169,6 +169,7 @@ class Spool:
             job.integer("StageInStart", now, 0),
             {job.string(stream, now, ""): name for stream, name in transfer.stream_names(job, now).items()},
             os.path.basename(job.string("UserLog", now, "")),
+            transfer.landing_of(job, now).listed is not None,
         )
         owner = self._owners[job.string("Owner", now, "")]
         return await owner.transfers.call(work.pack_spool, caller.holding, contents)

@@ -2,19 +2,26 @@
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import msgpack
 
 from ....jobs.transfer import NO_LIMIT, NULL_FILE, Inputs, Landing, Source
 from ....protocol.files.delivery import Delivery
 from ....protocol.files.folders import walk
-from ....protocol.files.gathering import gather_inputs, regular_file
+from ....protocol.files.gathering import READING, Gatherer, gather_inputs, regular_file
+from ....protocol.files.links import is_target
 from ....protocol.files.messages import SpooledOutputs
 from ....protocol.files.pack import Vault
 from ....protocol.files.problems import Doing, FileProblem, Problem, TooLarge
 from ....protocol.files.syncing import sync_tree
-from ....protocol.files.unpacking import WRITING, unpack
+from ....protocol.files.unpacking import WRITING, Catalog, unpack, was_rewritten
 from ....protocol.message import Bundle, Record
+
+CATALOG = "_condor_input_catalog"
+"""The file in a spool that has the checksums of its inputs."""
 
 
 class Packed(Record):
@@ -39,6 +46,8 @@ class SpoolContents(NamedTuple):
     streams: dict[str, str]
     """The names under which the files of Out and Err travel."""
     log: str
+    has_folders: bool
+    """Whether the outputs are listed, and so may be folders with links in them."""
 
 
 def pack_small(_: Vault | None, plans: Sequence[Inputs]) -> list[Packed]:
@@ -61,29 +70,41 @@ def write_stream(_: Vault | None, piece: StreamPiece) -> None:
 
 def fill_spool(vault: Vault | None, files: Bundle, folder: str, stamp: int) -> None:
     """Raises FileProblem."""
-    unpack(vault, files, folder, stamp)
-    with Doing("syncing", folder):
+    catalog = unpack(vault, files, folder, stamp, deep=True)
+    with Doing(WRITING, folder):
+        Path(folder, CATALOG).write_bytes(msgpack.encode(catalog))
         sync_tree(folder)
 
 
 def pack_spool(vault: Vault | None, contents: SpoolContents) -> SpooledOutputs:
     """All that has changed in a spool since its inputs came. Raises FileProblem."""
-
-    def gather(sources: Iterable[Source]) -> Bundle:
-        return gather_inputs(vault, Inputs(contents.folder, tuple(sources), (), NO_LIMIT))
-
-    found = dict(walk(contents.folder))
+    folder, catalog = contents.folder, _read_catalog(contents.folder)
+    found = dict(walk(folder))
     parents = {os.path.dirname(name) for name in found}
-    made = (
-        Source(name, contents.streams.get(name, name), optional=True)
-        for name, status in found.items()
-        if status.st_mtime_ns != contents.stamp * 10**9
-        and (stat.S_ISREG(status.st_mode) or (stat.S_ISDIR(status.st_mode) and name not in parents))
-        and name != contents.log
-    )
-    return SpooledOutputs(
-        gather(made), gather([Source(contents.log, "log")] if contents.log in found else [])
-    )
+    files, log = Gatherer(folder, NO_LIMIT, vault), Gatherer(folder, NO_LIMIT, vault)
+    for name, status in found.items():
+        if name == contents.log:
+            log.add(Source(name, "log"))
+        elif name == CATALOG or (
+            status.st_mtime_ns == contents.stamp * 10**9 and not was_rewritten(folder, name, catalog)
+        ):
+            continue
+        elif stat.S_ISREG(status.st_mode) or (stat.S_ISDIR(status.st_mode) and name not in parents):
+            files.add(Source(name, contents.streams.get(name, name), optional=True))
+        elif stat.S_ISLNK(status.st_mode) and contents.has_folders:
+            with Doing(READING, path := f"{folder}/{name}"):
+                if is_target(target := os.readlink(path)):
+                    files.add_link(name, target)
+    return SpooledOutputs(files.finish(), log.finish())
+
+
+def _read_catalog(folder: str) -> Catalog:
+    """Empty for a spool that has none, where the files' times alone say what has changed."""
+    with Doing(READING, path := f"{folder}/{CATALOG}"):
+        if not os.path.exists(path):
+            return {}
+        with regular_file(path) as file:
+            return msgpack.decode(os.read(file, os.fstat(file).st_size), type=Catalog)
 
 
 def _pack_small(plan: Inputs) -> Packed:

@@ -152,6 +152,7 @@ class Sandbox:
 
         Raises TransferError for the first two, and OSError.
         """
+        await self._check_uploads()
         try:
             with Doing("making the sandbox", self.path):
                 os.mkdir(self.path, 0o700)
@@ -269,6 +270,15 @@ class Sandbox:
         async with self._boxes.exchange.fetched(inputs.blobs, self._schedd) as holding:
             crew, quick = self._crews.transfers, is_small(inputs)
             self._catalog = await self._do(crew, quick, unpack, holding, inputs, self.path, self._stamp)
+
+    async def _check_uploads(self) -> None:
+        if self._inputs is not None and (urls := transfer.output_urls(self._job, self._now)):
+            from .urls import check_uploads
+
+            try:
+                check_uploads(urls)
+            except FileProblem as error:
+                raise self._error(SEND_OUTPUTS, error.problem) from None
 
     async def _download(self) -> None:
         if urls := transfer.inputs_of(self._job, self._now).urls:

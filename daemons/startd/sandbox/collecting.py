@@ -11,14 +11,17 @@ from typing import NamedTuple
 from ....jobs.transfer import NULL_FILE, STDERR, STDOUT, Outputs, Source, ancestry
 from ....protocol.files.folders import walk
 from ....protocol.files.gathering import READ_FLAGS, READING, Gatherer, regular_file
-from ....protocol.files.pack import Vault, needed
+from ....protocol.files.links import is_within
+from ....protocol.files.pack import SMALL_FILE_BYTES, Vault, needed
 from ....protocol.files.problems import Doing, FileProblem, Problem, TooLarge, printable, refusal
-from ....protocol.files.unpacking import Catalog
+from ....protocol.files.unpacking import Catalog, was_rewritten
 from ....protocol.message import Bundle, Failure, Record
 
 MAX_QUICK_FILES = 32
 STDERR_TAIL_BYTES = 2048
 MAX_LEFT_BEHIND = 20
+MAX_FAILED_UPLOADS = 5
+"""Past this, a server that is down is not tried again for each file of a large folder."""
 MAX_READ_BYTES = 1 << 20
 TRIMMED_END_BYTES = 1 << 20
 
@@ -66,16 +69,28 @@ class Harvest(Record):
 
 class _Survey(NamedTuple):
     made: dict[str, int]
-    """The mode of each file, link and folder that the job made or changed."""
+    """The mode of each file, link and folder that the job made or changed, as their times show."""
     disk_kib: int
 
 
 class _OutputGatherer(Gatherer):
-    """Sends to a URL what is bound for one, and packs the rest."""
+    """Sends to a URL what is bound for one, and packs the rest. It goes on past a file that fails."""
 
     def __init__(self, folder: str, plan: Outputs, vault: Vault | None) -> None:
         super().__init__(folder, plan.limit_bytes, vault)
+        self.problem: Problem | None = None
         self._plan = plan
+        self._failed_uploads = 0
+
+    def on_problem(self, error: FileProblem) -> None:
+        self.problem = self.problem or error.problem
+
+    def takes_links(self, name: str) -> bool:
+        return not self._plan.url_for(name)
+
+    def check_linked_folder(self, path: str) -> None:
+        if not is_within(os.path.realpath(path), os.path.realpath(self._folder)):
+            raise refusal(errno.EPERM, "it is a link to a folder outside the sandbox")
 
     def add_folder(self, name: str, mode: int) -> None:
         if not self._plan.url_for(name):
@@ -84,11 +99,19 @@ class _OutputGatherer(Gatherer):
     def add_file(self, source: int, name: str, mode: int, size: int) -> None:
         if url := self._plan.url_for(name):
             needed(self._vault)
-            from .urls import upload
-
-            upload(source, url)
+            self._upload(source, url)
         else:
             super().add_file(source, name, mode, size)
+
+    def _upload(self, source: int, url: str) -> None:
+        from .urls import upload
+
+        if self._failed_uploads < MAX_FAILED_UPLOADS:
+            try:
+                upload(source, url)
+            except FileProblem:
+                self._failed_uploads += 1
+                raise
 
 
 def harvest(vault: Vault | None, contents: Contents, wanted: list[Wanted]) -> Harvest:
@@ -147,12 +170,11 @@ def trim_streams(_: Vault | None, folder: str) -> None:
 def _gather(
     vault: Vault | None, folder: str, plan: Outputs, sources: list[Source]
 ) -> tuple[Bundle, Problem | None]:
-    gatherer = (
-        _OutputGatherer(folder, plan, vault) if plan.uploads else Gatherer(folder, plan.limit_bytes, vault)
-    )
-    gatherer.add_what_exists(sources)
+    gatherer = _OutputGatherer(folder, plan, vault)
+    for source in sources:
+        gatherer.add(source)
     try:
-        return gatherer.finish()
+        return gatherer.finish(), gatherer.problem
     except FileProblem as error:
         return Bundle(), error.problem
 
@@ -165,9 +187,18 @@ def _automatic(vault: Vault | None, contents: Contents, survey: _Survey, plan: O
         return stat.S_ISREG(mode)
 
     candidates = ((name, mode) for name, mode in survey.made.items() if "/" not in name)
-    return [
-        Source(name, name) for name, mode in candidates if name not in plan.ignored and is_file(name, mode)
-    ]
+    names = [name for name, mode in candidates if name not in plan.ignored and is_file(name, mode)]
+    others = {
+        name: blob.size
+        for key, blob in contents.inputs.items()
+        if (name := os.fsdecode(key)) not in survey.made
+        and name not in plan.ignored
+        and name not in contents.own_files
+    }
+    if sum(others.values()) > SMALL_FILE_BYTES:
+        needed(vault)
+    names += (name for name in others if was_rewritten(contents.folder, name, contents.inputs))
+    return [Source(name, name) for name in names]
 
 
 def _survey(vault: Vault | None, contents: Contents) -> _Survey:
@@ -178,8 +209,9 @@ def _survey(vault: Vault | None, contents: Contents) -> _Survey:
         size += status.st_blocks * 512
         if count > MAX_QUICK_FILES:
             needed(vault)
+        original = contents.inputs.get(os.fsencode(name))
         untouched = status.st_mtime_ns == stamp_ns and (
-            "/" in name or contents.inputs.get(os.fsencode(name)) == (status.st_ino, status.st_size)
+            "/" in name or (original.size == status.st_size if original else stat.S_ISLNK(status.st_mode))
         )
         if not untouched and name not in contents.own_files:
             made[name] = status.st_mode

@@ -41,6 +41,7 @@ def stage(tmp_path, holding, **attributes):
         ("d/", False, {"a": "1", "e/b": "2", "none": None}),
         ("d/e/b,link,large", False, {"b": "2", "link": "1", "large": LARGE}),
         ("linked/", False, {"b": "2"}),
+        ("linked", False, {"linked/b": "2"}),
         ("d/e/,d/a", True, {"d/e/b": "2", "d/a": "1"}),
     ],
 )
@@ -57,7 +58,6 @@ def test_a_sandbox_gets_a_runnable_copy(tmp_path, holding):
     ("attributes", "number", "kind"),
     [
         ({"TransferInput": "absent"}, errno.ENOENT, "file"),
-        ({"TransferInput": "linked"}, errno.EISDIR, "file"),
         ({"TransferInput": "fifo"}, errno.EINVAL, "file"),
         ({"TransferInput": "large/"}, errno.ENOTDIR, "file"),
         ({"TransferInput": "a\0b"}, errno.EPERM, "file"),

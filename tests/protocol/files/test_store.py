@@ -1,7 +1,7 @@
+import mmap
 import os
 
 import pytest
-from roost.protocol.files import store
 from roost.protocol.files.store import Holding, Store
 from roost.protocol.message import Blob
 
@@ -11,22 +11,21 @@ def put(holding, path):
         return holding.put(file.fileno())
 
 
-def test_an_unchanged_file_is_read_once(tmp_path, monkeypatch):
-    reads, chunks_of = [], store.chunks_of
-    monkeypatch.setattr(store, "has_settled", lambda _: True)
-    monkeypatch.setattr(store, "chunks_of", lambda *arguments: reads.append(1) or chunks_of(*arguments))
+def test_a_file_that_changes_through_mmap_is_stored_anew(tmp_path):
+    holding, path = Holding(Store(str(tmp_path / "store"), "schedd", 1 << 20)), tmp_path / "input"
+    path.write_text("-----")
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        for content in (b"first", b"other", b"first"):
+            memory[:] = content  # Only the first write changes the file's times.
+            assert holding.read(put(holding, path)) == content
+
+
+def test_content_that_the_store_has_is_not_written_again(tmp_path, monkeypatch):
     shelf, path = Store(str(tmp_path / "store"), "schedd", 1 << 20), tmp_path / "input"
     path.write_text("first")
-    blobs = {put(Holding(shelf), path) for _ in range(3)}
-    assert (len(blobs), len(reads)) == (1, 1)
-    path.write_text("second")
-    assert put(Holding(shelf), path) not in blobs
-
-
-def test_a_file_written_within_one_tick_is_not_trusted_to_be_unchanged(monkeypatch):
-    monkeypatch.setattr(store.time, "time_ns", lambda: 100 * 10**9)
-    changed = (100 * 10**9 - 5, 99 * 10**9, 99 * 10**9 + 1, 97 * 10**9)
-    assert [store.has_settled((0, 0, 0, 0, at)) for at in changed] == [False, False, True, True]
+    blob = put(Holding(shelf), path)
+    monkeypatch.delattr(Store, "begin")
+    assert put(Holding(shelf), path) == blob
 
 
 def test_daemons_share_blobs_and_trimming_spares_those_that_any_holds(tmp_path):

@@ -71,6 +71,31 @@ async def test_automatic_outputs_are_the_new_and_changed_files_at_the_top(node):
     assert "d/deep" in collected.left_behind
 
 
+@pytest.mark.parametrize("source", ["same", "file://{home}/same"])
+async def test_an_input_that_is_changed_under_its_old_time_is_an_output(node, source):
+    listing = f"edited,moved,{source.format(home=node.home)}"
+    box = await node.run("printf 2 >same; touch -r moved same; touch edited", TransferInput=listing)
+    assert files((await box.collect(Ended.SUCCESS)).outputs) == QUIET | {"same": "2", "edited": "1"}
+
+
+@pytest.mark.parametrize(("target", "number"), [("$HOME", errno.EPERM), ("$HOME/absent", errno.ENOENT)])
+async def test_an_output_link_that_leaves_the_sandbox_spares_the_other_files(node, target, number):
+    box = await node.run(f"HOME={node.home}; mkdir d; ln -s {target} d/a; printf 1 >d/b", TransferOutput="d")
+    collected = await box.collect(Ended.SUCCESS)
+    assert files(collected.outputs) == QUIET | {"d": "", "d/b": "1"}
+    assert collected.failure.subcode == number
+
+
+async def test_a_linked_folder_is_uploaded_as_a_copy_and_a_loop_is_refused(node):
+    box = await node.run(
+        "mkdir -p d/lib; cp same d/lib; ln -s lib d/lib64; ln -s . d/self",
+        TransferOutput="d",
+        OutputDestination=f"file://{node.folder}/sent",
+    )
+    assert (await box.collect(Ended.SUCCESS)).failure.subcode == errno.ELOOP
+    assert tree(node.folder / "sent") == {"d/lib/same": "1", "d/lib64/same": "1"}
+
+
 async def test_a_missing_output_spares_the_others_and_names_what_was_made_instead(node):
     box = await node.run("echo oops >&2; touch a reslut", TransferOutput="result,a,o")
     collected = await box.collect(Ended.SUCCESS)
