@@ -19,7 +19,7 @@ def spawned(bench):
 @pytest.mark.parametrize(("user", "universe"), [(BOB, 12), (ADA, 7)], ids=["another user's", "a DAG"])
 def test_local_jobs_that_may_not_start_keep_no_others_back(user, universe):
     bench = Bench()
-    bench.submit(local.MOST_REFUSALS, JobUniverse=12, Requirements=False)
+    bench.submit(local.MAX_REFUSALS, JobUniverse=12, Requirements=False)
     bench.submit(user=user, JobUniverse=universe)
     assert spawned(bench) == [2]
 
