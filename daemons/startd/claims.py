@@ -17,6 +17,7 @@ from ...protocol.message import Failure, Message, RunId, WireAd
 from . import policy
 from .effects import RunKey
 from .node import Node
+from .phases import CLAIM_TRANSITIONS, ClaimPhase
 from .runs import Runs
 from .slots import Slot
 from .state import Claim, Run, Schedd
@@ -60,16 +61,16 @@ class Claims:
     def close(self, claim: Claim, reason: str) -> None:
         """The schedd is told unless there is no `reason`."""
         slot = claim.slot
-        if claim.closed:
+        if not claim.is_open:
             return
-        claim.closed = True
+        self._enter(claim, ClaimPhase.CLOSING if claim.phase is ClaimPhase.BUSY else ClaimPhase.CLOSED)
         del claim.schedd.claims[claim.id]
         if reason:
             self.tell(claim.schedd, ClaimClosed(claim.id, reason))
         if slot.successor is claim:
             self._node.adverts.settle(claim.id, granted=False)
             self._set_successor(slot, None)
-        elif claim.active is None:
+        elif claim.phase is ClaimPhase.CLOSED:
             self._free(slot)
 
     def start(self, schedd: Schedd, order: StartRun) -> None:
@@ -78,10 +79,10 @@ class Claims:
             _note_cluster(schedd, order.shared)
         if order.run in schedd.runs or order.run in schedd.results:
             return
-        if claim is None or claim.slot.claim is not claim:
+        if claim is None or claim.phase is ClaimPhase.REQUESTED:
             self._answer_declined(schedd, order.run, "The claim is closed")
             return
-        if claim.active:
+        if claim.phase is ClaimPhase.BUSY:
             self._answer_declined(schedd, order.run, "The claim already runs a job")
             return
         try:
@@ -101,6 +102,7 @@ class Claims:
         if job.parent is not claim.job.parent:  # A request says only what matching needs.
             claim.job, claim.snapshot = job, None
             self._show(claim)
+        self._enter(claim, ClaimPhase.BUSY)
         self._runs.begin(run, order.inputs)
         if claim.runs_begun == 1:
             self._node.touch(claim.slot, urgent=True)
@@ -108,12 +110,22 @@ class Claims:
     def after_run(self, run: Run) -> None:
         """Close or free the claim, if that is due, before the schedd hears that its run has ended."""
         claim = run.claim
-        if claim.closed:
+        if claim.phase is ClaimPhase.CLOSING:
+            self._enter(claim, ClaimPhase.CLOSED)
             self._free(claim.slot)
-        elif run.preempted or run.reason:
+            return
+        self._enter(claim, ClaimPhase.IDLE)
+        if run.preempted or run.reason:
             self.close(claim, run.reason or policy.PREEMPTED)
         elif self._is_spent(claim, run.job):
             self.close(claim, policy.SPENT)
+
+    def _enter(self, claim: Claim, phase: ClaimPhase) -> None:
+        turn = self._turn
+        turn.transitions.record(
+            CLAIM_TRANSITIONS, claim.phase, phase, turn.now.pool, claim.id, "claim", claim.id
+        )
+        claim.phase = phase
 
     def _job_of(self, claim: Claim, order: StartRun) -> ClassAd:
         if order.shared is not None or claim.cluster is None:
@@ -162,6 +174,7 @@ class Claims:
 
     def _grant(self, claim: Claim) -> None:
         slot, now = claim.slot, self._turn.now.pool
+        self._enter(claim, ClaimPhase.IDLE)
         slot.claim, claim.granted_at = claim, self._turn.now.steady
         self._show(claim)
         slot.enter("Claimed", "Idle", now)

@@ -57,6 +57,7 @@ from .claims import Claims
 from .description import Description
 from .effects import DiskIsShort, Facts, Forget, Keep, Peek, Published, Report, RunKey, Sensed
 from .node import Node
+from .phases import ClaimPhase
 from .runs import Runs
 from .state import Run, Schedd
 from .turn import Turn
@@ -128,9 +129,10 @@ class Startd:
         assert len(claims) == self.node.claimed
         assert {claim.active for claim in claims} - {None} == set(self._runs)
         for claim in claims:
-            assert claim.closed == (claim.schedd.claims.get(claim.id) is not claim)
-            assert claim.active or not claim.closed, f"claim {claim.id} is stuck"
-            assert claim.closed or claim.schedd.connected, f"claim {claim.id} has outlived its session"
+            assert claim.is_open == (claim.schedd.claims.get(claim.id) is claim)
+            expected = (ClaimPhase.BUSY, ClaimPhase.CLOSING) if claim.active else (ClaimPhase.IDLE,)
+            assert claim.phase in expected, f"claim {claim.id} is stuck"
+            assert claim.schedd.connected or not claim.is_open, f"claim {claim.id} has outlived its session"
         known = {run for schedd in self._schedds.values() for run in schedd.runs.values()}
         assert known == set(self._runs)
 

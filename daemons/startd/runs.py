@@ -16,7 +16,8 @@ from ...protocol.message import Bundle, Failure
 from . import policy
 from .effects import Execute, Pause, Stop
 from .node import Node
-from .state import Run, Stopping
+from .phases import RUN_TRANSITIONS, RunPhase
+from .state import Run
 from .turn import Turn
 
 _TRANSFER_CODES = (
@@ -63,6 +64,8 @@ class Runs:
 
     def on_started(self, run: Run, report: RunStarted) -> None:
         run.started = report
+        if run.phase is RunPhase.STARTING:
+            self._enter(run, RunPhase.RUNNING)
         slot = run.claim.slot
         slot.ad["JobStart"] = int(report.at)
         if slot.ad.lookup("activity") == "Busy":
@@ -83,6 +86,7 @@ class Runs:
     def on_ended(self, run: Run, report: RunEnded) -> RunEnded:
         """Free the claim, and complete the report with why the run was stopped."""
         slot = run.claim.slot
+        self._enter(run, RunPhase.ENDED)
         run.claim.active = None
         del self._active[run], run.claim.schedd.runs[run.key.run]
         for timer in _TIMERS:
@@ -114,13 +118,13 @@ class Runs:
     def review(self, run: Run) -> None:
         """Do what policy now says of a run."""
         now = self._turn.now.pool
-        if run.stopping is not Stopping.NO:
-            if run.stopping is Stopping.VACATING and policy.says(run, "KILL", now):
+        if run.is_stopping:
+            if run.phase is RunPhase.VACATING and policy.says(run, "KILL", now):
                 self.stop(run, run.reason, None)
             return
         policed = run.started is not None and (self._node.polices_jobs or run.paused_by_policy)
         suspends = policed and policy.says(run, "WANT_SUSPEND", now)
-        if policed and (run.paused_at is not None or not suspends):
+        if policed and (run.phase is RunPhase.SUSPENDED or not suspends):
             run.preempted = run.preempted or policy.says(run, "PREEMPT", now)
         if (reason := self._why_retiring(run)) and self._retire(run, reason):
             return
@@ -133,9 +137,10 @@ class Runs:
     def apply_pause(self, run: Run) -> None:
         """A run is paused for as long as either its schedd or the machine wants that."""
         paused, now = run.paused_by_schedd or run.paused_by_policy, self._turn.now.pool
-        if run.started is None or run.stopping is not Stopping.NO:
+        if run.phase not in (RunPhase.RUNNING, RunPhase.SUSPENDED):
             return
-        if paused != (run.paused_at is not None):
+        if paused != (run.phase is RunPhase.SUSPENDED):
+            self._enter(run, RunPhase.SUSPENDED if paused else RunPhase.RUNNING)
             self._turn.actions.append(Pause(run.key, paused))
             if run.paused_at is not None:
                 run.paused_s += now - run.paused_at
@@ -154,7 +159,7 @@ class Runs:
         now = self._turn.now.pool
         warning = kill_signal(run.job, now) if policy.says(run, "WANT_VACATE", now, True) else None
         self.stop(run, reason, warning, keep_state=warning is not None, failure=failure)
-        if within_s is not None and run.stopping is Stopping.VACATING:
+        if within_s is not None and run.phase is RunPhase.VACATING:
             self._kill_after(run, min(within_s, policy.vacate_s(run, now)))
 
     def stop(
@@ -165,17 +170,25 @@ class Runs:
         keep_state: bool = False,
         failure: Failure | None = None,
     ) -> None:
-        if run.stopping is Stopping.KILLING or (run.stopping is Stopping.VACATING and signal is not None):
+        if run.phase is RunPhase.KILLING or (run.phase is RunPhase.VACATING and signal is not None):
             return
-        if run.stopping is Stopping.NO:
+        if not run.is_stopping:
             run.reason, run.failure = reason, failure
             if reason:
                 self._turn.actions.append(Note("stopping a job", {"run": str(run.key.run), "reason": reason}))
-        run.stopping = Stopping.KILLING if signal is None else Stopping.VACATING
+        self._enter(run, RunPhase.KILLING if signal is None else RunPhase.VACATING)
         self._turn.actions.append(Stop(run.key, signal, keep_state, policy.is_for_disk(run.failure)))
         if signal is not None:
             self._kill_after(run, policy.vacate_s(run, self._turn.now.pool))
         self._show_activity(run)
+
+    def _enter(self, run: Run, phase: RunPhase) -> None:
+        """A run's story is told with its claim's."""
+        turn = self._turn
+        turn.transitions.record(
+            RUN_TRANSITIONS, run.phase, phase, turn.now.pool, run.claim.id, "run", run.key.run
+        )
+        run.phase = phase
 
     def _kill_after(self, run: Run, wait_s: float) -> None:
         # What a job that ignored its warning leaves may be half written, so it is not kept.
@@ -195,7 +208,7 @@ class Runs:
         warns_early = reason != policy.OUTRANKED and policy.says(run, "WANT_VACATE", now, True)
         warning_s = policy.vacate_s(run, now) if warns_early else 0
         if (left_s := policy.retirement_left_s(run, now) - warning_s) > 0.001:
-            if run.paused_at is None:
+            if run.phase is not RunPhase.SUSPENDED:
                 self._turn.after(left_s, ("retirement", run), partial(self.review, run))
             return False
         self.evict(run, reason, policy.hold_by_policy(run, now) if run.preempted else None)
@@ -208,10 +221,10 @@ class Runs:
             self.stop(run, "The job's lease ran out while its schedd was out of reach", None)
 
     def _show_activity(self, run: Run) -> None:
-        if run.stopping is not Stopping.NO:
+        if run.is_stopping:
             state = "Preempting" if run.reason else "Claimed"
-            activity = "Vacating" if run.stopping is Stopping.VACATING else "Killing"
-        elif run.paused_at is not None:
+            activity = "Vacating" if run.phase is RunPhase.VACATING else "Killing"
+        elif run.phase is RunPhase.SUSPENDED:
             state, activity = "Claimed", "Suspended"
         else:
             state, activity = "Claimed", "Retiring" if self._why_retiring(run) else "Busy"

@@ -4,7 +4,6 @@ A run is its claim's one active run until it ends. Its result then belongs only 
 """
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 from msgspec.structs import replace
 
@@ -14,6 +13,7 @@ from ...protocol.claims import RunCheckpointed, RunEnded, RunPaused, RunStarted
 from ...protocol.core import NEVER
 from ...protocol.message import Failure, RunId, WireAd
 from .effects import RunKey
+from .phases import ClaimPhase, RunPhase
 from .slots import Slot
 
 PAUSES_KEPT = 100
@@ -43,18 +43,16 @@ class Claim:
     job: ClassAd
     """The one that it was asked for with, and then the latest of a new cluster."""
     granted_at: float = NEVER
-    closed: bool = False
+    phase: ClaimPhase = ClaimPhase.REQUESTED
     runs_begun: int = 0
     cluster: ClassAd | ParseError | None = None
     active: "Run | None" = None
     snapshot: ClassAd | None = None
     """The slot's ad as jobs are shown it."""
 
-
-class Stopping(Enum):
-    NO = auto()
-    VACATING = auto()
-    KILLING = auto()
+    @property
+    def is_open(self) -> bool:
+        return self.phase not in (ClaimPhase.CLOSING, ClaimPhase.CLOSED)
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +60,7 @@ class Run:
     key: RunKey
     claim: Claim
     job: ClassAd
+    phase: RunPhase = RunPhase.STARTING
     started: RunStarted | None = None
     pauses: tuple[RunPaused, ...] = ()
     checkpoint: RunCheckpointed | None = None
@@ -71,9 +70,12 @@ class Run:
     paused_s: float = 0.0
     preempted: bool = False
     """PREEMPT has been true, which cannot be undone."""
-    stopping: Stopping = Stopping.NO
     reason: str = ""
     failure: Failure | None = None
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.phase in (RunPhase.VACATING, RunPhase.KILLING)
 
     @property
     def history(self) -> tuple[RunPaused | RunCheckpointed, ...]:

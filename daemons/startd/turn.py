@@ -1,15 +1,17 @@
-"""What the parts of the core share during a step: the time, the actions so far, and the timers."""
+"""What the parts of the core share during a step: the time, the actions so far, timers and transitions."""
 
 from collections.abc import Callable, Hashable
 
 from ...protocol.core import Action, Now
 from ...protocol.deadlines import Deadlines
+from ..transitions import TransitionLog
 
 
 class Turn:
     def __init__(self) -> None:
         self.now = Now(0.0, 0.0)
         self.actions: list[Action] = []
+        self.transitions = TransitionLog()
         self._deadlines: Deadlines[Hashable] = Deadlines()
         self._callbacks: dict[Hashable, Callable[[], None]] = {}
 
