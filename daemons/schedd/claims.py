@@ -4,6 +4,8 @@ A claim belongs to an autocluster and runs its jobs one after another, until it 
 asks for it back, or the startd closes it. The negotiator counts it until its last run is over.
 """
 
+from dataclasses import dataclass, field
+
 from ...classads import ClassAd
 from ...classads.ad import is_name
 from ...matching.resources import resource_names
@@ -15,6 +17,7 @@ from ...protocol.message import RunId, WireAd
 from .autoclusters import Autocluster, Autoclusters
 from .demand import DemandReporter
 from .job import Run
+from .phases import AT_NODE, BEFORE_FIRST_JOB, CLAIM_TRANSITIONS, TAKING_JOBS, ClaimPhase
 from .throttles import Throttles
 from .turn import Turn
 
@@ -47,36 +50,21 @@ class Node:
         self.runs: dict[RunId, Run] = {}
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Claim:
-    __slots__ = (
-        "at_node",
-        "group",
-        "match",
-        "node",
-        "placement",
-        "runs",
-        "shared_version",
-        "slot",
-        "used",
-        "yielded",
-    )
-
-    def __init__(self, match: Match, node: Node, group: Autocluster | None) -> None:
-        self.match = match
-        self.node = node
-        self.group = group
-        """Whose jobs it takes. None: it takes no more."""
-        self.at_node = False
-        """Requested in the present session, and not closed by the startd."""
-        self.slot: ClassAd | None = None
-        self.placement: WireAd = {}
-        self.used = False
-        self.runs = 0
-        """At most one, except on a claim that is restored from a queue of 0.1.0."""
-        self.yielded = False
-        """The negotiator wants it back, so it closes as soon as it has its first job."""
-        self.shared_version: object = None
-        """Stands for the cluster ad that the startd last had on this claim."""
+    match: Match
+    node: Node
+    phase: ClaimPhase
+    group: Autocluster | None = None
+    """Whose jobs it takes, for as long as it takes any."""
+    slot: ClassAd | None = None
+    placement: WireAd = field(default_factory=dict)
+    runs: int = 0
+    """At most one, except on a claim that is restored from a queue of 0.1.0."""
+    yielded: bool = False
+    """The negotiator wants it back, so it closes as soon as it has its first job."""
+    shared_version: object = None
+    """Stands for the cluster ad that the startd last had on this claim."""
 
 
 class Claims:
@@ -103,18 +91,15 @@ class Claims:
             return
         group.claims += 1
         self._count_awaited(group, 1)
-        claim = self.adopt(match, group)
+        claim = self._add(Claim(match, self.node(match.node), ClaimPhase.MATCHED, group))
         if claim.node.in_step:
             self._request(claim)
 
-    def adopt(self, match: Match, group: Autocluster | None = None) -> Claim:
-        node = self.node(match.node)
-        if not node.dialled:
-            node.dialled = True
-            self._turn.do(Dial(node.address))
-        if match.claim not in self.by_id:
-            self.by_id[match.claim] = node.claims[match.claim] = Claim(match, node, group)
-        return self.by_id[match.claim]
+    def restore(self, match: Match) -> Claim:
+        """The claim of a stored run, whose session ended with the last process."""
+        return self.by_id.get(match.claim) or self._add(
+            Claim(match, self.node(match.node), ClaimPhase.DETACHED)
+        )
 
     def on_in_step(self, node: Node) -> None:
         node.in_step = True
@@ -124,20 +109,22 @@ class Claims:
     def on_granted(self, node: Node, message: ClaimGranted) -> None:
         if message.shared is not None:
             node.ad = ClassAd.from_wire(message.shared)
-        if (claim := node.claims.get(message.claim)) and claim.at_node:
+        if (claim := node.claims.get(message.claim)) and claim.phase is ClaimPhase.REQUESTED:
             claim.slot = ClassAd.from_wire(message.slot, node.ad)
             claim.placement = _placement(claim, claim.slot, self._turn.now)
+            self._enter(claim, ClaimPhase.GRANTED)
             self.hungry[claim] = None
 
     def on_closed(self, node: Node, claim_id: str) -> None:
         if claim := node.claims.get(claim_id):
-            claim.at_node = False
+            if claim.phase is not ClaimPhase.DETACHED:
+                self._enter(claim, ClaimPhase.DETACHED)
             self.close(claim)
 
     def end_session(self, node: Node, keep_unrequested: bool) -> None:
         node.in_step, node.shared_version = False, None
         for claim in list(node.claims.values()):
-            if claim.at_node or not keep_unrequested:
+            if claim.phase in AT_NODE or not keep_unrequested:
                 self.on_closed(node, claim.match.claim)
 
     def hang_up(self, node: Node) -> None:
@@ -151,30 +138,48 @@ class Claims:
             del self.nodes[node.address]
 
     def mark_used(self, claim: Claim) -> None:
-        if claim.group and not claim.used:
-            claim.used = True
-            self._count_awaited(claim.group, -1)
+        if claim.phase is ClaimPhase.GRANTED:
+            self._enter(claim, ClaimPhase.IN_USE)
 
     def close(self, claim: Claim) -> None:
-        """Give it no more jobs, and let go of it once its runs are over."""
-        if group := claim.group:
-            self.mark_used(claim)
-            claim.group = None
-            group.claims -= 1
-            self._groups.stirred[group] = None
-        if not claim.runs and claim.match.claim in self.by_id:
+        """Give it no more jobs, and let go of it once its run is over."""
+        if claim.runs:
+            if claim.phase is ClaimPhase.IN_USE:
+                self._enter(claim, ClaimPhase.CLOSING)
+        elif claim.phase is not ClaimPhase.CLOSED:
+            if claim.phase in AT_NODE:
+                self._turn.send(claim.node.address, ReleaseClaim(claim.match.claim))
+            self._enter(claim, ClaimPhase.CLOSED)
             del self.by_id[claim.match.claim], claim.node.claims[claim.match.claim]
             self._demand.on_claim_closed(claim.match.claim)
-            if claim.at_node:
-                self._turn.send(claim.node.address, ReleaseClaim(claim.match.claim))
 
     def on_yield(self, claim_id: str) -> None:
         """A claim always gets its first job, or the negotiator could take back for ever what it gives."""
         if claim := self.by_id.get(claim_id):
-            if claim.used or not claim.group:
-                self.close(claim)
-            else:
+            if claim.phase in BEFORE_FIRST_JOB:
                 claim.yielded = True
+            else:
+                self.close(claim)
+
+    def _add(self, claim: Claim) -> Claim:
+        node = claim.node
+        if not node.dialled:
+            node.dialled = True
+            self._turn.do(Dial(node.address))
+        self.by_id[claim.match.claim] = node.claims[claim.match.claim] = claim
+        return claim
+
+    def _enter(self, claim: Claim, phase: ClaimPhase) -> None:
+        """Change the phase, and with it the autocluster's counts of claims."""
+        turn, name, group = self._turn, claim.match.claim, claim.group
+        turn.transitions.record(CLAIM_TRANSITIONS, claim.phase, phase, turn.now, name, "claim", name)
+        if group and claim.phase in BEFORE_FIRST_JOB and phase not in BEFORE_FIRST_JOB:
+            self._count_awaited(group, -1)
+        if group and phase not in TAKING_JOBS:
+            claim.group = None
+            group.claims -= 1
+            self._groups.stirred[group] = None
+        claim.phase = phase
 
     def _wants_a_claim(self, group: Autocluster) -> bool:
         return group.wanted > 0 and self._throttles.room_for_matches(group.queue_name) > 0
@@ -185,8 +190,8 @@ class Claims:
         self._groups.stirred[group] = None
 
     def _request(self, claim: Claim) -> None:
-        if claim.group:
-            claim.at_node = True
+        if claim.group and claim.phase is ClaimPhase.MATCHED:
+            self._enter(claim, ClaimPhase.REQUESTED)
             match = claim.match
             self._turn.send(match.node, RequestClaim(match.claim, match.slot, claim.group.ad, match.preempts))
 

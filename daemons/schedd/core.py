@@ -1,8 +1,17 @@
 """The schedd's core: events and the time in, one commit and then actions out.
 
-A step applies its events, reviews the jobs that they changed, gives ready jobs to claims, and tells the
-negotiator what is still wanted. Whatever it changed goes in one `Commit`, which comes before every other
-action, so nothing is answered, logged or started that a crash could take back.
+The order of a step is fixed, because each stage needs the last:
+
+1. Read the clocks, so that no event is judged by a window or a timer that has passed.
+2. Answer questions. A job that leaves later in the step is in neither the queue nor the stored history.
+3. Apply the other events. They change jobs and mark them, and leave what follows to stage 5.
+4. End the runs whose leases have run out, now that every sign of life is counted, and sweep periodic policy.
+5. Review the marked jobs, so that only those which may start, as they now are, are on offer.
+6. Give offered jobs to idle claims, and start local ones.
+7. Review again, since starting a job changes it, and may hold it or let its cluster add another.
+8. Tell the negotiator what is still wanted after that, and the collector what has changed.
+9. Put all changes in one `Commit`, which comes before every other action, so nothing is answered, logged or
+   started that a crash could take back.
 """
 
 from collections.abc import Sequence
@@ -23,6 +32,7 @@ from .desk import QUESTIONS, Desk
 from .history import History
 from .local import RETRY_S
 from .parts import Parts
+from .phases import TAKING_JOBS, ClaimPhase, RunPhase
 from .records import Commit, Snapshot
 from .reports import RunReport
 from .settings import Settings
@@ -64,7 +74,6 @@ class Schedd:
         went_back = now.pool < turn.now  # Nobody announces a step of this machine's own clock.
         turn.now, turn.steady = now
         self._read_clock(jumped=went_back or any(isinstance(event, flow.ClockChanged) for event in events))
-        # Questions go first, while the queue and the history on disk still agree.
         for event in sorted(events, key=lambda event: not _is_question(event)):
             self._apply(event)
         self._settle()
@@ -91,7 +100,11 @@ class Schedd:
         assert offered == sum(group.idle for group in parts.groups.by_id.values())
         for claim in parts.claims.by_id.values():
             assert claim.runs == sum(run.claim is claim for run in claim.node.runs.values()), claim.match
-            assert claim.runs <= 1 or not claim.group, f"{claim.match.claim} was given two jobs at once"
+            assert (claim.phase in TAKING_JOBS) == bool(claim.group), claim.match
+            assert claim.runs <= 1 or claim.phase is ClaimPhase.DETACHED, claim.match
+        for run in parts.runs.by_id.values():
+            assert (run.phase is RunPhase.SAVING) == bool(run.ended), run.id
+            assert run.ended or (run.phase is RunPhase.EXECUTING) == (run.record.started is not None), run.id
 
     def _read_clock(self, jumped: bool) -> None:
         parts, now, steady = self.parts, self._turn.now, self._turn.steady
@@ -202,6 +215,7 @@ class Schedd:
         self.parts.journal.answer(event.peer, user_and_host(event.peer)[0], Done())
 
     def _settle(self) -> None:
+        """Stages 4 to 8."""
         parts = self.parts
         for node, lapsed in parts.leases.expired():
             parts.reports.give_up(node, lapsed)
@@ -247,7 +261,7 @@ class Schedd:
 
     def _is_quiet(self) -> bool:
         return not self.parts.journal.is_writing and not any(
-            run.ended for run in self.parts.runs.by_id.values()
+            run.phase is RunPhase.SAVING for run in self.parts.runs.by_id.values()
         )
 
 

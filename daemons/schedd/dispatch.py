@@ -22,6 +22,7 @@ from .job import Cluster, Job, Run
 from .leases import Leases
 from .lifecycle import Lifecycle
 from .outcomes import Outcomes
+from .phases import AT_NODE, ClaimPhase, RunPhase
 from .records import RunRecord
 from .runs import Runs
 from .settings import Settings
@@ -58,9 +59,9 @@ class Dispatcher:
 
     def on_packed(self, event: InputsPacked) -> None:
         run = self._runs.by_id.get(event.run)
-        if run is None or run.sent or not run.claim:
+        if run is None or run.phase is not RunPhase.PREPARING or not run.claim:
             return
-        if event.failure or run.record.stop or not run.claim.at_node:
+        if event.failure or run.record.stop or run.claim.phase not in AT_NODE:
             self._outcomes.cancel(run, event.failure)
         else:
             self._send(run, run.claim, event.inputs)
@@ -69,7 +70,7 @@ class Dispatcher:
         group = claim.group
         if not group or claim.runs or not self._throttles.room(group.queue_name):
             return None
-        if claim.used and self._throttles.is_limited(group.queue_name):
+        if claim.phase is ClaimPhase.IN_USE and self._throttles.is_limited(group.queue_name):
             return None  # A place in a limited queue goes to the best of all its jobs, not the claim's next.
         return self._groups.first(group)
 
@@ -110,7 +111,8 @@ class Dispatcher:
         shared = None
         if version != (claim.shared_version or claim.node.shared_version):
             shared, claim.node.shared_version = cluster.ad.to_wire(), version
-        claim.shared_version, run.sent = version, True
+        claim.shared_version = version
+        self._runs.enter(run, RunPhase.SENT)
         ad = run.ad()
         if ad.lookup("jobleaseduration") != run.record.lease_s:
             ad["JobLeaseDuration"] = run.record.lease_s

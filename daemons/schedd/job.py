@@ -16,6 +16,7 @@ from ...protocol.claims import RunEnded
 from ...protocol.core import NEVER
 from ...protocol.message import JobId, RunId
 from ...protocol.requests import Attempt
+from .phases import RunPhase
 from .records import ClusterRecord, JobRecord, RunRecord
 
 if TYPE_CHECKING:
@@ -159,10 +160,10 @@ class Run:
         "late_end",
         "node",
         "pause_sent",
+        "phase",
         "queue_name",
         "record",
         "saves_left",
-        "sent",
         "start_due",
         "transfers",
         "verdict",
@@ -176,7 +177,7 @@ class Run:
         self.claim = claim
         self.node = record.match.node if record.match else ""
         self.queue_name = job.queue_name
-        self.sent = False
+        self.phase = RunPhase.PREPARING
         self.transfers, self.bytes_in, self.bytes_out = record.transfers, record.bytes_in, 0
         self.pause_sent: bool | None = False
         """What the node was last told. None: unknown."""
@@ -185,6 +186,7 @@ class Run:
         self.disconnected = False
         """Its log has been told so."""
         self.ended: RunEnded | None = None
+        """Its node's report, from the phase SAVING on."""
         self.late_end: float | None = None
         """When it ended, if its result then waited for the schedd. That time is not the job's."""
         self.saves_left = 0
@@ -204,6 +206,11 @@ class Run:
     @property
     def machine(self) -> str:
         return self.claim.node.machine if self.claim else ""
+
+    @property
+    def is_at_node(self) -> bool:
+        """Whether it may be executing, as far as the schedd knows."""
+        return self.phase in (RunPhase.SENT, RunPhase.EXECUTING)
 
     @property
     def was_absent(self) -> bool:

@@ -13,6 +13,7 @@ from ...protocol.message import JobId
 from .dag_cleanup import CLEANUP_RUNS
 from .effects import SpawnLocal
 from .job import Job, Run
+from .phases import RunPhase
 from .records import RunRecord
 from .runs import DEFAULT_VACATE_S, Runs
 from .settings import Settings
@@ -94,7 +95,7 @@ class LocalJobs:
         self.withdraw(job)
         job.last_attempt += 1
         run = self._runs.add(job, RunRecord(None), None)
-        run.sent = True
+        self._runs.enter(run, RunPhase.SENT)
         self._runs.begin(run, {}, self._turn.now)
         self._running[job] = None
         self._turn.do(SpawnLocal(run.id, run.ad()))

@@ -31,6 +31,7 @@ from .leases import Leases
 from .lifecycle import Lifecycle
 from .local import LocalJobs
 from .outcomes import Outcomes
+from .phases import RunPhase
 from .queries import Queries
 from .queue import JobQueue
 from .records import Counters, RunRecord, Snapshot
@@ -47,7 +48,7 @@ from .watcher import Watcher
 class Parts:
     def __init__(self, turn: Turn, settings: Settings, snapshot: Snapshot, history: History) -> None:
         self.turn, self.settings = turn, settings
-        self.queue = queue = JobQueue()
+        self.queue = queue = JobQueue(turn.transitions)
         self.journal = journal = Journal(turn, snapshot.batches)
         self.lifecycle = lifecycle = Lifecycle(turn, queue, journal)
         self.throttles = throttles = Throttles(turn, settings, snapshot.counters.paused_queues)
@@ -134,9 +135,11 @@ class Parts:
 
     def _resume(self, job: Job, record: RunRecord, alive_at: float) -> None:
         """A run on a node gets a whole lease from now. A local one died with the last process."""
-        claim = self.claims.adopt(record.match) if record.match else None
+        claim = self.claims.restore(record.match) if record.match else None
         run = self.runs.add(job, record, claim)
-        run.sent = True
+        self.runs.enter(run, RunPhase.SENT)
+        if record.started is not None:
+            self.runs.enter(run, RunPhase.EXECUTING)
         if record.placement is not None:
             # Its node may have run it, so it is treated as running until the node says otherwise.
             self.runs.begin(run, record.placement, record.dispatched_at)

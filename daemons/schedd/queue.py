@@ -12,7 +12,9 @@ from itertools import islice
 from ...jobs.status import Status
 from ...protocol.deadlines import Deadlines
 from ...protocol.message import JobId
+from ..transitions import TransitionLog
 from .job import Account, Cluster, Job
+from .phases import JOB_TRANSITIONS
 from .records import Commit, Departure
 from .selector import Selector
 
@@ -20,7 +22,8 @@ _WAITING = frozenset({Status.IDLE, Status.HELD})
 
 
 class JobQueue:
-    def __init__(self) -> None:
+    def __init__(self, transitions: TransitionLog) -> None:
+        self._transitions = transitions
         self.clusters: dict[int, Cluster] = {}
         self.totals: dict[str, Counter[int]] = {}
         """By owner and status."""
@@ -90,6 +93,7 @@ class JobQueue:
 
     def set_status(self, job: Job, status: Status, now: float) -> None:
         if status is not job.status:
+            self._transitions.record(JOB_TRANSITIONS, job.status, status, now, job.id, "job", job.id)
             self._count(job, -1)
             job.ad["LastJobStatus"] = int(job.status)
             job.ad["JobStatus"] = int(status)

@@ -18,6 +18,7 @@ from .effects import SaveOutputs, SaveState, WriteStream
 from .job import Job, Run
 from .journal import Journal
 from .outcomes import Outcomes
+from .phases import RunPhase
 from .queue import JobQueue
 from .runs import Runs
 from .turn import Turn
@@ -79,11 +80,11 @@ class Reports:
 
     def on_report(self, sender: Address, report: RunReport) -> None:
         run = self._runs.by_id.get(report.run)
-        if run is None or run.node != sender or not run.sent:
+        if run is None or run.node != sender or run.phase is RunPhase.PREPARING:
             if isinstance(report, said.RunEnded) and sender:
                 self._turn.send(sender, said.ReleaseRun(report.run))
             return
-        if run.ended:
+        if run.phase is RunPhase.SAVING:
             return
         match report:
             case said.RunStarted():
@@ -125,8 +126,9 @@ class Reports:
             self.on_peeked(address, said.RunPeeked(ticket, 0, b"", "The job's node does not answer."))
 
     def _on_started(self, run: Run, report: said.RunStarted) -> None:
-        if run.record.started is not None:
+        if run.phase is not RunPhase.SENT:
             return
+        self._runs.enter(run, RunPhase.EXECUTING)
         job, now = run.job, self._turn.now
         host = contact(run.machine or job.cluster.host)
         started = _plausible(report.at, now)
@@ -180,11 +182,12 @@ class Reports:
             self._journal.record(job, build.unsuspended)
 
     def _on_ended(self, run: Run, report: said.RunEnded) -> None:
-        if report.started_at is not None and run.record.started is None:
+        if report.started_at is not None:
             self._on_started(run, said.RunStarted(run.id, report.started_at))
         for news in report.earlier:
             if news.run == run.id:
                 self.on_report(run.node, news)
+        self._runs.enter(run, RunPhase.SAVING)
         run.ended = report
         report.at = _plausible(report.at, self._turn.now)
         if run.was_absent and (moment := run.moment_of(report.at, self._turn.now)) < self._turn.now:

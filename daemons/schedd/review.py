@@ -21,6 +21,7 @@ from .job import Cluster, Job, Run
 from .lifecycle import Lifecycle
 from .local import LocalJobs
 from .outcomes import Outcomes
+from .phases import RunPhase
 from .queue import JobQueue
 from .runs import Runs
 from .turn import Turn
@@ -135,14 +136,19 @@ class Review:
         self._local.withdraw(job)
 
     def _steer(self, run: Run) -> None:
-        if run.verdict and self._turn.steady >= run.verdict_due and run.decides and not run.ended:
+        if (
+            run.verdict
+            and self._turn.steady >= run.verdict_due
+            and run.decides
+            and run.phase is not RunPhase.SAVING
+        ):
             run.verdict_due = NEVER
             if self._runs.is_out_of_touch(run):
                 self._runs.stop_for(run, run.verdict)
             elif run.verdict.action in ("hold", "remove"):
                 self._lifecycle.apply(run.job, run.verdict)
         self._runs.steer(run)
-        if run.record.stop and not run.sent:
+        if run.record.stop and run.phase is RunPhase.PREPARING:
             self._outcomes.cancel(run)
 
     def _finish(self, job: Job, forced: bool) -> None:

@@ -15,6 +15,7 @@ from .claims import Claim, Claims
 from .effects import DropRunFiles, SignalLocal
 from .job import Job, Run
 from .journal import Journal
+from .phases import RUN_TRANSITIONS, RunPhase
 from .queue import JobQueue
 from .records import RunRecord
 from .settings import Settings
@@ -55,6 +56,12 @@ class Runs:
             claim.node.runs[run.id] = run
         return run
 
+    def enter(self, run: Run, phase: RunPhase) -> None:
+        """A run's story is told with its job's."""
+        turn = self._turn
+        turn.transitions.record(RUN_TRANSITIONS, run.phase, phase, turn.now, run.job.id, "run", run.id)
+        run.phase = phase
+
     def begin(self, run: Run, placement: WireAd, at: float) -> None:
         """Make the job Running. `placement` is what its ad says of the slot."""
         job, now = run.job, int(at)
@@ -92,6 +99,7 @@ class Runs:
     def forget(self, run: Run) -> None:
         """The run is over, and what it led to is in this step's commit."""
         job, claim = run.job, run.claim
+        self.enter(run, RunPhase.FINISHED)
         del self.by_id[run.id]
         job.run = None
         _leave_slot(job)
@@ -123,7 +131,7 @@ class Runs:
             run.kill_at = self._turn.steady + vacate_s
 
     def tell_stop(self, run: Run) -> None:
-        if run.record.stop and run.sent and not run.ended:
+        if run.record.stop and run.is_at_node:
             if run.claim:
                 self._turn.send(run.node, run.record.stop)
             else:
@@ -140,7 +148,7 @@ class Runs:
 
     def note_absence(self, run: Run, since: float, reason: str) -> None:
         run.in_touch_at, run.record.absent_since = NEVER, run.record.absent_since or since
-        is_running = run.job.status in ACTIVE and run.record.started is not None and not run.ended
+        is_running = run.job.status in ACTIVE and run.phase is RunPhase.EXECUTING
         if is_running and run.claim and not run.disconnected:
             run.disconnected = True
             self._journal.record(run.job, build.disconnected, reason, contact(run.machine))
@@ -171,7 +179,7 @@ class Runs:
                     self._queue.review_at_steady(moment, run.job)
             return
         pause = run.record.suspended_by_user or self._throttles.is_frozen(run.queue_name)
-        if run.record.started is not None and pause != run.pause_sent and not run.ended:
+        if run.phase is RunPhase.EXECUTING and pause != run.pause_sent:
             run.pause_sent = pause
             if run.claim:
                 self._turn.send(run.node, PauseRun(run.id, pause))

@@ -3,14 +3,16 @@
 from ...protocol.addresses import Address
 from ...protocol.core import Action, Note, Now, Send
 from ...protocol.message import Message
+from ..transitions import TransitionLog
 
 
 class Turn:
-    __slots__ = ("actions", "now", "steady")
+    __slots__ = ("actions", "now", "steady", "transitions")
 
     def __init__(self, now: Now) -> None:
         self.now, self.steady = now
         self.actions: list[Action] = []
+        self.transitions = TransitionLog()
 
     def to_pool(self, steady: float) -> float:
         """A steady time as the pool's clock would now show it: for users to read, and for the store."""

@@ -10,6 +10,7 @@ from ...jobs.status import ACTIVE, FINAL, HoldCode, Status
 from ...protocol.core import NEVER
 from .job import Job, Run
 from .lifecycle import Lifecycle
+from .phases import RunPhase
 from .queue import JobQueue
 from .runs import Runs
 from .settings import Settings
@@ -81,7 +82,7 @@ class Watcher:
 
     def _enforce(self, job: Job) -> bool:
         run = job.run
-        if run and job.status in ACTIVE and (run.verdict or run.ended):
+        if run and job.status in ACTIVE and (run.verdict or run.phase is RunPhase.SAVING):
             return False
         verdict = self._settings.policy.periodic(job.ad, self._turn.now)
         if verdict is None:
