@@ -10,13 +10,14 @@ from ..config import Config, layout
 from ..config.errors import UserError
 from ..config.settings import pool
 from ..protocol.framing import HEADER_BYTES, MAX_MESSAGE_BYTES, Frames, frame
+from ..protocol.handshake import THIS_PRODUCT, THIS_RELEASE, UNNUMBERED, ProtocolMismatch, hello, read_hello
 from ..protocol.message import Message
 
 READ_BYTES = 1 << 20
 
 
 class Connection(Protocol):
-    """Methods raise ConnectionError once the daemon is gone."""
+    """Methods raise ConnectionError once the daemon is gone, and ProtocolMismatch for another release."""
 
     def send(self, message: Message) -> None: ...
 
@@ -40,6 +41,8 @@ class NoPool(Unreachable):
 class SocketConnection:
     def __init__(self, path: str) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
+        self._daemon = os.path.basename(path).partition(".")[0]
+        self._owes_hello = self._awaits_hello = True
         self._frames = Frames()
         self._bodies: deque[bytearray] = deque()
         try:
@@ -51,7 +54,8 @@ class SocketConnection:
 
     def send(self, message: Message) -> None:
         self._socket.settimeout(None)
-        self._socket.sendall(checked_frame(message))
+        self._socket.sendall(checked_frame(message, self._owes_hello))
+        self._owes_hello = False
 
     def receive(self, timeout_s: float | None) -> bytearray:
         self._socket.settimeout(None if timeout_s is None else max(timeout_s, 1e-6))
@@ -59,7 +63,18 @@ class SocketConnection:
             if not (data := self._socket.recv(READ_BYTES)):
                 raise ConnectionResetError
             self._bodies.extend(self._frames.feed(data))
-        return self._bodies.popleft()
+        body = self._bodies.popleft()
+        return self._unwrap(body) if self._awaits_hello else body
+
+    def _unwrap(self, body: bytearray) -> bytearray:
+        """The message in the daemon's first frame. Raises ProtocolMismatch."""
+        greeting = read_hello(body)
+        if greeting is None and THIS_PRODUCT.encode() not in body:
+            return body  # The connection itself was refused, before any request was read.
+        if greeting is None or greeting.protocol != THIS_RELEASE.protocol:
+            raise ProtocolMismatch(f"the {self._daemon}", greeting.release if greeting else UNNUMBERED)
+        self._awaits_hello = False
+        return bytearray(greeting.message)
 
     def interrupt(self) -> None:
         self._socket.shutdown(socket.SHUT_RDWR)
@@ -68,9 +83,9 @@ class SocketConnection:
         self._socket.close()
 
 
-def checked_frame(request: Message) -> bytearray:
+def checked_frame(request: Message, with_hello: bool = False) -> bytearray:
     try:
-        data = frame(request)
+        data = frame(hello(request) if with_hello else request)
     except UnicodeEncodeError as error:
         raise UserError(f"{error.object!a} is not UTF-8 text.") from None
     except OverflowError:

@@ -195,7 +195,7 @@ class PersonalPool:
 
     def _wait_until_ready(self, daemons: list[Standing]) -> None:
         """Until these daemons answer and these nodes' slots are in the collector, if that runs here."""
-        from .readiness import Probe
+        from .readiness import Probe, check_remote_collector
 
         config, titles = self.config(), set(map(_title, daemons))
 
@@ -206,6 +206,7 @@ class PersonalPool:
                     raise _failure(config, daemon, "stops as soon as it starts")
             return probe.all_ready(any(daemon.name == "collector" for daemon in standings))
 
+        check_remote_collector(config, daemons)
         probe = Probe(config, daemons)
         with probe:
             if not _poll(ready, READY_TIMEOUT_S):

@@ -6,8 +6,9 @@ from ..config import Config, layout
 from ..config.settings import pool
 from ..daemons.master.control import Standing
 from ..protocol import requests as ask
+from ..protocol.addresses import Role, login
 from ..protocol.message import Message
-from .connection import Connection, SocketConnection
+from .connection import Connection, SocketConnection, runs_here
 from .pool import Pool
 
 _QUESTIONS: dict[str, tuple[Message, type[Message]]] = {
@@ -15,6 +16,17 @@ _QUESTIONS: dict[str, tuple[Message, type[Message]]] = {
     "negotiator": (ask.QueryPriorities(), ask.Ads),
     "schedd": (ask.QueryQueues(), ask.QueueList),
 }
+
+
+def check_remote_collector(config: Config, daemons: list[Standing]) -> None:
+    """Raises ProtocolMismatch if these daemons report to another machine that will refuse them."""
+    logins = {"startd": Role.NODE, "schedd": Role.SCHEDD}
+    daemon = next((daemon for daemon in daemons if daemon.name in logins), None)
+    if daemon and not runs_here(config, "collector"):
+        from .remote import check_release
+
+        name = daemon.host if daemon.name == "startd" else config[pool.SCHEDD_NAME]
+        check_release(config, login(logins[daemon.name], name))
 
 
 class Probe(Pool):

@@ -13,14 +13,18 @@ import aiomqtt
 from msgspec import Raw
 
 from ..config import Config
+from ..config.errors import UserError
 from ..protocol import mqtt
-from ..protocol.addresses import MAIN_BOX, Address, Role, address, login_of, role_of
+from ..protocol.addresses import COLLECTOR, MAIN_BOX, Address, Role, address, login_of, role_of
 from ..protocol.bus import Bus
-from ..protocol.core import Connected, Dial, Event, Lost, Received, Send
+from ..protocol.core import Connected, Dial, Event, Incompatible, Lost, Received, Send
+from ..protocol.handshake import ProtocolMismatch
 from ..protocol.message import Message
 from ..protocol.switchboard import MAX_BACKLOG_BYTES
 from .connection import Unreachable, checked_frame, silent
 from .identity import own_login
+
+RELEASE_CHECK_TIMEOUT_S = 3
 
 
 def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s: float) -> "RemoteConnection":
@@ -31,6 +35,19 @@ def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s:
         raise silent(config, daemon) from None
     except mqtt.BrokerAway as error:
         raise Unreachable(error.problem, hint=error.hint) from None
+
+
+def check_release(config: Config, login: str) -> None:
+    """Raises ProtocolMismatch if the collector answers, and speaks another protocol.
+
+    Other failures pass, since a machine may start before its pool does.
+    """
+    try:
+        RemoteConnection(config, login, COLLECTOR, RELEASE_CHECK_TIMEOUT_S).close()
+    except ProtocolMismatch:
+        raise
+    except (OSError, UserError):
+        pass
 
 
 class RemoteConnection:
@@ -105,6 +122,8 @@ class RemoteConnection:
                         pass
                     case Connected():
                         self._connected = True
+                    case Incompatible(peer, release):
+                        self._end(ProtocolMismatch(f"the {role_of(peer)}", release))
                     case Received(message=Raw() as body) if self._unread_bytes < MAX_BACKLOG_BYTES:
                         self._bodies.append(bytearray(body))
                         self._unread_bytes += len(body)

@@ -1,6 +1,10 @@
-"""The release of HTCondor whose languages and tools Roost follows."""
+"""This release of Roost, and the release of HTCondor whose languages and tools it follows."""
 
 import os
+
+VERSION = "0.2.0"
+PROTOCOL = 1
+"""Peers work together only if theirs are equal. Raise it in any release that changes what a message means."""
 
 HTCONDOR_VERSION = (23, 9, 6)
 VERSION_STRING = "$CondorVersion: {}.{}.{} 2024-08-08 Roost $".format(*HTCONDOR_VERSION)

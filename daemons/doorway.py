@@ -12,8 +12,9 @@ from typing import cast
 from ..config import Config, layout
 from ..config.settings import pool
 from ..protocol.addresses import Address, account_name, user_address
-from ..protocol.core import Accepts, Connected, Event, Garbled, Lost
+from ..protocol.core import Accepts, Connected, Event, Garbled, Incompatible, Lost, Received
 from ..protocol.framing import Frames, Oversized, frame
+from ..protocol.handshake import THIS_RELEASE, UNNUMBERED, ProtocolMismatch, Release, hello, read_hello
 from ..protocol.message import Message, Refusal
 from ..protocol.switchboard import MAX_BACKLOG_BYTES, MAX_LINKS_PER_LOGIN, Inspector
 
@@ -62,6 +63,8 @@ class _Caller(asyncio.Protocol):
         self._doorway = doorway
         self._frames = Frames()
         self._peer = ""
+        self._greeted = False
+        self._owes_hello = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -79,10 +82,26 @@ class _Caller(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         doorway = self._doorway
         try:
-            doorway.deliver([doorway.inspector.read(self._peer, body) for body in self._frames.feed(data)])
+            doorway.deliver([self._read(body) for body in self._frames.feed(data)])
         except Oversized as error:
             doorway.deliver([Garbled(self._peer, str(error))])
             self.close()
+
+    def _read(self, body: bytearray) -> Event:
+        read = self._doorway.inspector.read
+        if self._greeted:
+            return read(self._peer, body)
+        if greeting := read_hello(body):
+            self._owes_hello = True
+            self._greeted = greeting.protocol == THIS_RELEASE.protocol
+            return read(self._peer, greeting.message) if self._greeted else self._refuse(greeting.release)
+        event = read(self._peer, body)
+        return self._refuse(UNNUMBERED) if isinstance(event, Received) else event
+
+    def _refuse(self, release: Release) -> Incompatible:
+        mismatch = ProtocolMismatch("the pool", THIS_RELEASE, "this one", release)
+        self.send(Refusal(mismatch.problem, mismatch.hint))
+        return Incompatible(self._peer, release)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._doorway.callers.pop(self._peer, None):
@@ -92,7 +111,8 @@ class _Caller(asyncio.Protocol):
         if self._transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
             self._transport.abort()
         elif not self._transport.is_closing():
-            self._transport.write(frame(message))
+            self._transport.write(frame(hello(message) if self._owes_hello else message))
+            self._owes_hello = False
 
     def close(self) -> None:
         self._transport.close()

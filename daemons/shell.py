@@ -18,7 +18,7 @@ import uvloop
 from ..config import Config, layout
 from ..config.errors import UserError
 from ..config.timezone import use_timezone
-from ..protocol.addresses import COLLECTOR, Address, Role, role_of
+from ..protocol.addresses import COLLECTOR, Address, Role, login_of, role_of
 from ..protocol.bus import Alarm, Bus
 from ..protocol.core import (
     NEVER,
@@ -31,6 +31,7 @@ from ..protocol.core import (
     Exit,
     Garbled,
     Hangup,
+    Incompatible,
     Lost,
     Note,
     Received,
@@ -38,6 +39,7 @@ from ..protocol.core import (
     Send,
     Shutdown,
 )
+from ..protocol.handshake import ProtocolMismatch, Release
 from ..protocol.market import ClockIs, ClockSeen
 from ..protocol.message import Refusal
 from .clock import PoolClock
@@ -66,6 +68,7 @@ class Shell:
         self._name = name
         self._events: list[Event] = []
         self._unanswered: set[Address] = set()
+        self._refused_users: dict[str, Release] = {}
         self._stepping = False
         self._trimmer = Trimmer()
 
@@ -165,6 +168,8 @@ class Shell:
         for event in events:
             if isinstance(event, Garbled):
                 self._refuse(event.peer, event.problem)
+            elif isinstance(event, Incompatible):
+                self._log_mismatch(event.peer, event.release)
             elif not (isinstance(event, Received) and self._receive(event)):
                 self.post(event)
             if isinstance(event, Connected | Lost) and event.peer == COLLECTOR:
@@ -172,6 +177,16 @@ class Shell:
             if isinstance(event, Lost):
                 self._unanswered.discard(event.peer)
                 self._step()  # See Switchboard.
+
+    def _log_mismatch(self, peer: Address, release: Release) -> None:
+        """Each command is a new peer, so a user is logged once for all of them."""
+        login = login_of(peer)
+        if role_of(peer) == Role.USER:
+            if self._refused_users.get(login) == release:
+                return
+            self._refused_users[login] = release
+        mismatch = ProtocolMismatch(login, release, login_of(self.address))
+        log.error("refused a peer", peer=login, problem=mismatch.problem, fix=mismatch.hint)
 
     def _show_online(self, online: bool) -> None:
         """For health checks. A full disk must not stop the daemon."""

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from ..config import Config
 from .addresses import Address
+from .handshake import Release
 from .message import Message
 
 NEVER = float("inf")
@@ -84,6 +85,13 @@ class Garbled(Event):
 
     peer: Address
     problem: str
+
+
+class Incompatible(Event):
+    """A peer speaks another protocol, and is refused. For the shell's log, not for cores."""
+
+    peer: Address
+    release: Release
 
 
 class ClockChanged(Event):

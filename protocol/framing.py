@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec import msgpack
-
-from .message import Message
+from msgspec import Raw, Struct, msgpack
 
 MAX_MESSAGE_BYTES = 128 << 20
 HEADER_BYTES = 4
@@ -16,13 +14,13 @@ class Oversized(ValueError):
     """The stream announces a message past the limit, so nothing after it can be read."""
 
 
-def append_frame(stream: bytearray, message: Message) -> None:
+def append_frame(stream: bytearray, message: Struct | Raw) -> None:
     start = len(stream)
     _encoder.encode_into(message, stream, start + HEADER_BYTES)
     stream[start : start + HEADER_BYTES] = (len(stream) - start - HEADER_BYTES).to_bytes(HEADER_BYTES)
 
 
-def frame(message: Message) -> bytearray:
+def frame(message: Struct | Raw) -> bytearray:
     stream = bytearray()
     append_frame(stream, message)
     return stream

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from .core import NEVER
 from .framing import Frames, append_frame
+from .handshake import UNNUMBERED, Release
 from .message import Message, Record
 
 PACKET_BYTES = 256 << 10
@@ -21,6 +22,8 @@ ANSWER_DELAY_S = 0.05
 
 
 class Packet(Record):
+    """Every release must be able to read these fields. New ones go after them."""
+
     epoch: int
     peer_epoch: int
     """The receiver's epoch as the sender knows it, or 0."""
@@ -33,6 +36,9 @@ class Packet(Record):
     data: bytes = b""
     wants_answer: bool = False
     closing: bool = False
+    """With `wants_answer`, a greeting to a peer that was refused."""
+    release: Release = UNNUMBERED
+    """The sender's."""
 
 
 class Link:

@@ -7,14 +7,16 @@ step the core as soon as it gives `Lost`, or what the core says for the old sess
 from collections import Counter
 from itertools import count
 
-from msgspec import DecodeError, msgpack
+from msgspec import DecodeError, Raw, msgpack, structs
 
 from .addresses import Address, login_of, role_of
-from .core import NEVER, Accepts, Connected, Event, Garbled, Heard, Lost, Received
+from .core import NEVER, Accepts, Connected, Event, Garbled, Heard, Incompatible, Lost, Received
 from .deadlines import Deadlines
 from .framing import MAX_MESSAGE_BYTES, Oversized
+from .handshake import THIS_RELEASE, UNNUMBERED, Release
 from .link import Link, Packet
 from .message import Message
+from .mismatches import RefusedPeers, notice_for_unnumbered
 
 WINDOW_BYTES = 1 << 20
 MAX_BACKLOG_BYTES = 2 * MAX_MESSAGE_BYTES
@@ -34,7 +36,7 @@ class Inspector:
     def knows(self, peer: Address) -> bool:
         return role_of(peer) in self._decoders
 
-    def read(self, peer: Address, body: bytearray) -> Received | Garbled:
+    def read(self, peer: Address, body: bytearray | Raw) -> Received | Garbled:
         try:
             return Received(peer, self._decoders[role_of(peer)].decode(body))
         except (DecodeError, UnicodeError, RecursionError) as error:
@@ -43,7 +45,12 @@ class Inspector:
 
 class Switchboard:
     def __init__(
-        self, accepts: Accepts, first_epoch: int, heartbeat_s: float, window_bytes: int = WINDOW_BYTES
+        self,
+        accepts: Accepts,
+        first_epoch: int,
+        heartbeat_s: float,
+        window_bytes: int = WINDOW_BYTES,
+        release: Release = THIS_RELEASE,
     ) -> None:
         """`first_epoch` must exceed the epochs of this address's earlier processes: use the time in ns."""
         self._inspector = Inspector(accepts)
@@ -51,6 +58,8 @@ class Switchboard:
         self._heartbeat_s = heartbeat_s
         self._patience_s = heartbeat_s * HEARTBEATS_BEFORE_LOST
         self._window_bytes = window_bytes
+        self._release = release
+        self._refused = RefusedPeers()
         self._links: dict[Address, Link] = {}
         self._links_of_login: Counter[str] = Counter()
         self._dialled: set[Address] = set()
@@ -92,12 +101,15 @@ class Switchboard:
             return [Garbled(peer, "its role may not talk to this daemon")]
         try:
             packet = _packet_decoder.decode(payload)
-        except DecodeError as error:
+        except (DecodeError, UnicodeError, RecursionError) as error:
             return [Garbled(peer, str(error))]
         link = self._links.get(peer)
         if link and packet.epoch < link.peer_epoch:
             return []
-        if packet.closing:
+        if packet.release.protocol != self._release.protocol:
+            return self._refuse(peer, packet, now)
+        self._refused.discard(peer)
+        if packet.closing and not packet.wants_answer:
             return self._lose(peer, now) if link and packet.peer_epoch == link.epoch else []
         events: list[Event] = []
         if link and link.peer_epoch not in (0, packet.epoch):
@@ -133,10 +145,27 @@ class Switchboard:
         for peer in self._stirred:
             if link := self._links.get(peer):
                 due = link.packets(now, peer in self._dialled, self._heartbeat_s)
+                if peer in self._refused:
+                    # 0.1.0 would take a plain greeting for a sign of life, and renew leases without end.
+                    due = [structs.replace(packet, closing=True) for packet in due]
                 packets += [(peer, packet) for packet in due]
                 self._watch(peer, link)
         self._stirred.clear()
+        for _, packet in packets:
+            packet.release = self._release
         return [(peer, _packet_encoder.encode(packet)) for peer, packet in packets]
+
+    def _refuse(self, peer: Address, packet: Packet, now: float) -> list[Event]:
+        """Take nothing from the packet, not even a sign of life, and answer with our own release."""
+        link = self._links.get(peer)
+        events = self._lose(peer, now) if link and link.peer_epoch else []
+        answers = [Packet(next(self._epochs), 0, now, -NEVER, closing=True)] if packet.wants_answer else []
+        if self._refused.add(peer, packet.epoch):
+            events.append(Incompatible(peer, packet.release))
+            if packet.release == UNNUMBERED:
+                answers = notice_for_unnumbered(peer, packet, self._release, next(self._epochs), now)
+        self._farewells += [(peer, answer) for answer in answers]
+        return events
 
     def _deliver(self, peer: Address, link: Link, packet: Packet, now: float) -> list[Event]:
         self._stirred[peer] = None

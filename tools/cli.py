@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 from ..config.errors import UserError
+from ..config.version import VERSION
 from .entry import command
 
 _FOLDER = os.path.join(os.path.dirname(__file__), "commands")
@@ -24,9 +25,7 @@ def run(arguments: list[str]) -> int:
             print(_help())
             return 0
         case ["--version" | "-version" | "-V", *_]:
-            from importlib.metadata import version
-
-            print(f"roost {version('roost-pool')}")
+            print(f"roost {VERSION}")
             return 0
     name = arguments[0]
     if name not in _subcommands():

@@ -19,6 +19,7 @@ from ...daemons.master import home
 from ...daemons.mosquitto.certificates import AUTHORITY
 from ...protocol.addresses import Role, name_of, role_of, user_and_host
 from ...protocol.mqtt import check_login
+from ..remote import check_release
 from . import directory
 from .invitation import Invitation
 
@@ -29,7 +30,9 @@ def join(pool_dir: Path, invitation: Invitation) -> None:
     _check_vacant(pool_dir, invitation)
     with tempfile.TemporaryDirectory() as trial:
         _install(Path(trial), invitation)
-        asyncio.run(check_login(load(home.config_path(trial)), invitation.login))
+        config = load(home.config_path(trial))
+        asyncio.run(check_login(config, invitation.login))
+        check_release(config, invitation.login)
     if invitation.role == Role.USER:
         pool_dir.mkdir(parents=True, exist_ok=True)
     else:

@@ -12,6 +12,8 @@ from typing import Any, Literal, NamedTuple
 
 from ...config import layout
 from ...config.errors import UserError
+from ...config.version import PROTOCOL, VERSION
+from ...protocol.handshake import UNNUMBERED, ProtocolMismatch, Release
 
 MAX_ORDER_BYTES = 1 << 20
 ORDER_TIMEOUT_S = 1
@@ -98,12 +100,16 @@ def take_order(listener: socket.socket, obey: Callable[[Verb, list[str] | None],
 
 
 def encode_answer(answer: Report | UserError) -> bytes:
-    return _encode({"error": vars(answer)} if isinstance(answer, UserError) else answer._asdict())
+    fields = {"error": vars(answer)} if isinstance(answer, UserError) else answer._asdict()
+    return _encode({**fields, "release": [PROTOCOL, VERSION]})
 
 
 def decode_answer(line: bytes) -> Report:
-    """Raises the UserError that the master met."""
+    """Raises the UserError that the master met, or ProtocolMismatch."""
     answer = json.loads(line)
+    release = Release(*answer["release"]) if "release" in answer else UNNUMBERED
+    if release.protocol != PROTOCOL:
+        raise ProtocolMismatch("the master", release)
     if error := answer.get("error"):
         raise UserError(error["problem"], **{key: error[key] for key in ("expected", "outcome", "hint")})
     return Report([Standing(*fields) for fields in answer["daemons"]], answer["warnings"])

@@ -12,6 +12,7 @@ from msgspec import msgpack
 from roost.config.layout import socket_address
 from roost.daemons.schedd.store import FORMAT_VERSION
 from roost.protocol.framing import MAX_MESSAGE_BYTES, frame
+from roost.protocol.handshake import hello
 from roost.protocol.requests import QueryJobs, Selection
 
 HELLO = "executable = /bin/echo\narguments = hello\noutput = hello.out\nlog = hello.log\nqueue"
@@ -66,7 +67,7 @@ def test_callers_that_stall_hold_nothing_up(pool):
     pool.submit("executable = /bin/true\nhold = true\narguments = $(Process)\nqueue 5000")
     with schedd_socket(pool) as half_spoken, schedd_socket(pool) as deaf:
         half_spoken.sendall(b"\0\0\1")
-        deaf.sendall(frame(QueryJobs(Selection())) * 200)
+        deaf.sendall(frame(hello(query := QueryJobs(Selection()))) + frame(query) * 200)
         assert "5000 held" in pool.out("condor_q", "-totals")
 
 

@@ -5,10 +5,12 @@ import random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import msgpack
 from roost.protocol import addresses
 from roost.protocol.claims import RunOutput, StopRun
-from roost.protocol.core import Connected, Garbled, Heard, Lost, Received
+from roost.protocol.core import Connected, Garbled, Heard, Incompatible, Lost, Received
 from roost.protocol.framing import MAX_MESSAGE_BYTES, Frames, Oversized, frame
+from roost.protocol.handshake import THIS_RELEASE, UNNUMBERED, Release
 from roost.protocol.message import RunId
 from roost.protocol.switchboard import HEARTBEATS_BEFORE_LOST, WINDOW_BYTES, Switchboard
 
@@ -29,9 +31,9 @@ class Wire:
         self.restart(SCHEDD)
         self.restart(NODE)
 
-    def restart(self, address):
+    def restart(self, address, release=THIS_RELEASE):
         self.boots += 1
-        self.ends[address] = Switchboard(ACCEPTS, self.boots * 10**6, HEARTBEAT_S)
+        self.ends[address] = Switchboard(ACCEPTS, self.boots * 10**6, HEARTBEAT_S, release=release)
         if address == SCHEDD:
             self.ends[SCHEDD].dial(NODE, self.now)
 
@@ -175,3 +177,41 @@ def test_any_name_stays_one_topic_level(user, host):
     peer = addresses.user_address(user, host, "box")
     assert not set(addresses.login_of(peer)) & set("/+#")
     assert addresses.user_and_host(addresses.sender_of(addresses.topic(SCHEDD, peer))) == (user, host)
+
+
+NEXT_RELEASE = Release(THIS_RELEASE.protocol + 1, "9.9.9")
+
+
+@pytest.mark.parametrize("loss", [0.0, 0.5])
+@pytest.mark.parametrize(("upgraded", "other"), [(SCHEDD, NODE), (NODE, SCHEDD)])
+def test_another_protocol_is_refused_once_on_both_sides_until_they_agree(upgraded, other, loss):
+    wire = Wire(loss=loss)
+    wire.run(5)
+    wire.restart(upgraded, NEXT_RELEASE)
+    wire.run(20)
+    settled = {address: len(events) for address, events in wire.events.items()}
+    wire.run(100)
+    for address, peer, release in [(upgraded, other, THIS_RELEASE), (other, upgraded, NEXT_RELEASE)]:
+        events = wire.events[address]
+        assert [each for each in events if isinstance(each, Incompatible)] == [Incompatible(peer, release)]
+        assert {type(each) for each in events[settled[address] :]} <= {Lost}
+    wire.restart(other, NEXT_RELEASE)
+    wire.run(10)
+    assert wire.kinds(SCHEDD)[-1] is wire.kinds(NODE)[-1] is Connected
+
+
+def test_releases_with_one_protocol_work_together():
+    wire = Wire()
+    wire.restart(NODE, Release(THIS_RELEASE.protocol, "9.9.9"))
+    wire.run(1)
+    assert wire.kinds(SCHEDD) == wire.kinds(NODE) == [Connected]
+
+
+def test_each_process_that_sends_no_number_is_told_once():
+    board, told = Switchboard(ACCEPTS, 1, HEARTBEAT_S), []
+    for epoch in (10**9, 10**9, 10**9 + 1, 2 * 10**9):
+        events = board.receive(NODE, msgpack.encode([epoch, 0, 0.0, 0.0, 0, 0, b"", True, False]), 0)
+        answers = b"".join(payload for _, payload in board.flush(0))
+        told.append((events, b"The releases differ" in answers))
+    first, again = ([Incompatible(NODE, UNNUMBERED)], True), ([], False)
+    assert told == [first, again, again, first]

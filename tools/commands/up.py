@@ -3,11 +3,11 @@
 import gc
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ...client.personal import AlreadyRunning, PersonalPool
 from ...config.nodes import machines_dir
-from ...daemons.master.control import Report
+from ...daemons.master.control import NotRunning, NotYours, Report
 from ..entry import warn
 from ._pool import export_line, is_selected, pool_parser
 
@@ -44,6 +44,8 @@ def run(arguments: list[str]) -> int:
     except AlreadyRunning as error:
         if options.foreground or not error.same_config:
             raise
+        with suppress(NotRunning, NotYours):
+            pool.daemons()  # Raises ProtocolMismatch if Roost was upgraded under the running pool.
         print(error)
     return 0
 
