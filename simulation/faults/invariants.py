@@ -7,14 +7,15 @@ from typing import Literal
 
 from ...classads import ClassAd
 from ...daemons.schedd.job import Job
+from ...daemons.schedd.queries import with_ads
 from ...daemons.schedd.records import ClusterRecord, Commit, Departure
 from ...jobs.dependencies import parse_dependencies
-from ...jobs.status import FINAL, Status
+from ...jobs.status import ACTIVE, FINAL, Status
 from ...protocol.addresses import name_of
-from ...protocol.core import Action, Event
+from ...protocol.core import Action, Event, Received
 from ...protocol.files.appending import EVENT_END
 from ...protocol.message import WHOLE_CLUSTER, JobId, RunId
-from ...protocol.requests import Selection
+from ...protocol.requests import Edit, Selection
 from ..daemon import Daemon
 from ..disk import job_of
 from ..process import Process, output_of
@@ -30,6 +31,7 @@ Invariant = Literal[
     "no overcommitment",
     "one terminal event",
     "the right output",
+    "a true history",
     "no forbidden start",
     "limits",
     "DAG order",
@@ -38,6 +40,8 @@ Invariant = Literal[
 ]
 
 MOST_STEPS_AT_ONCE = 2000
+START_ATTRIBUTES = ("Arguments", "Environment", "RequestCpus", "RequestMemory")
+"""What a process is started with. The history must say the same."""
 
 _HEADING = re.compile(rb"(000|005|009) \((\d+)\.(\d+)\.")
 
@@ -71,6 +75,10 @@ class Invariants(Observer):
         self._tries: dict[tuple[int, str, int], list[JobId]] = {}
         self._noop: set[int] = set()
         self._exited: dict[RunId, Process] = {}
+        self._shown_started: dict[JobId, RunId] = {}
+        """Jobs that users see as running or completed, as of the last commit."""
+        self._late_edits: set[tuple[RunId, str]] = set()
+        """Attributes that were edited after the run showed as started."""
         self._steps_at_once = (0.0, 0)
 
     def on_step(self, daemon: Daemon, events: Sequence[Event], actions: Sequence[Action]) -> None:
@@ -78,6 +86,9 @@ class Invariants(Observer):
         self._check_time_passes(daemon)
         if daemon is self.world.schedd:
             self._check_promises()
+            for event in events:
+                if isinstance(event, Received) and isinstance(event.message, Edit):
+                    self._note_edit(event.message)
         if validate := getattr(daemon.core, "validate", None):
             try:
                 validate()
@@ -98,6 +109,10 @@ class Invariants(Observer):
             self._check_departure(departure)
             self.departed[departure.id] = departure
         for job_id, record in commit.jobs:
+            if record.ad.get("JobStatus") in (*ACTIVE, Status.COMPLETED):
+                self._shown_started[job_id] = RunId(*job_id, record.last_attempt)
+            else:
+                self._shown_started.pop(job_id, None)
             if not record.run and job_id in self._alive and not self._is_forced(job_id):
                 raise Violation(
                     "one copy", f"the schedd gives up {self._alive[job_id].run}, which still runs"
@@ -135,7 +150,11 @@ class Invariants(Observer):
     def check_end(self) -> None:
         """The queue is empty, and all is quiet."""
         store = self.world.schedd.store
-        history = Counter(entry.id for entry in store.entries(Selection(), None, True))
+        history: Counter[JobId] = Counter()
+        for entry, ad in with_ads(store.entries(Selection(), None, True)):
+            history[entry.id] += 1
+            if ad["JobStatus"] == Status.COMPLETED and entry.id.cluster not in self._noop:
+                self._check_record(RunId(*entry.id, entry.job.last_attempt), ad)
         events = {path: self._events_in(path) for path in set(self.accepted.values())}
         for job, log in self.accepted.items():
             if job in self._discarded:
@@ -145,6 +164,20 @@ class Invariants(Observer):
             for kind in ("submit", "terminal"):
                 if not events[log][kind, job]:
                     raise Violation("one terminal event", f"{log} has no {kind} event for {job}")
+
+    def _note_edit(self, edit: Edit) -> None:
+        for job, run in self._shown_started.items():
+            if job in edit.selection.ids or JobId(job.cluster, WHOLE_CLUSTER) in edit.selection.ids:
+                self._late_edits.update((run, name) for name in edit.values)
+
+    def _check_record(self, run: RunId, record: ClassAd) -> None:
+        started_with = self._exited[run].job
+        for name in START_ATTRIBUTES:
+            used, recorded = started_with.get(name), record.get(name)
+            if used != recorded and (run, name) not in self._late_edits:
+                raise Violation(
+                    "a true history", f"{run} ran with {name} = {used!r}, and the history says {recorded!r}"
+                )
 
     def _is_forced(self, job: JobId) -> bool:
         return job in self.forced or JobId(job.cluster, WHOLE_CLUSTER) in self.forced

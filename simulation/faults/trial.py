@@ -94,6 +94,7 @@ class _Trial(Invariants):
         jobs: dict[str, Task] = {kind: partial(self._submit, kind) for kind in KINDS}
         commands: dict[str, Task] = {action: partial(users.act, action) for action in ACTIONS}
         commands |= {"edit": users.edit, "pause a queue": users.pause_queue, "drain": users.drain}
+        commands["edit short jobs"] = users.edit_short_jobs
         self._scatter(self._some(jobs, 3, favoured=("DAG", "short", "max_materialize")), 5, 0.7 * STORM_S)
         self._scatter(self._some(commands, 4), 10, STORM_S)
         self._scatter(

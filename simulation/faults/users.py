@@ -81,9 +81,11 @@ class Users:
         self._editions = 0
         self._releases: Counter[str] = Counter()
 
-    def submit(self, kind: str) -> None:
+    def submit(self, kind: str, then: Callable[[int], None] | None = None) -> None:
+        """`then` is called with the cluster's id once the submission is acknowledged."""
         owner = self._dice.choice(OWNERS)
-        self.request(self._world.schedd, owner, ask.NewClusters(), partial(self._submit_as, owner, kind))
+        on_granted = partial(self._submit_as, owner, kind, then)
+        self.request(self._world.schedd, owner, ask.NewClusters(), on_granted)
 
     def act(self, action: ask.JobAction) -> None:
         if jobs := self._some_jobs():
@@ -107,6 +109,25 @@ class Users:
                 self._invariants.edited.update(dict.fromkeys(answer.changed, edition))
 
         self.request(self._world.schedd, rules.ADMINISTRATOR, request, note)
+
+    def edit_short_jobs(self) -> None:
+        """Submit short jobs, and change what they start with while a claim works through them."""
+
+        def edit(cluster: int) -> None:
+            number = self._dice.randrange(1000)
+            changes: list[WireAd] = [
+                {"Arguments": f"--try {number}"},
+                {"Environment": f"TRY={number}"},
+                {"RequestMemory": 24 + number},
+            ]
+            request = ask.Edit(ask.Selection([JobId(cluster, WHOLE_CLUSTER)]), self._dice.choice(changes))
+            self.request(self._world.schedd, rules.ADMINISTRATOR, request)
+
+        def plan_edits(cluster: int) -> None:
+            for _ in range(3):
+                self._world.agenda.after(self._dice.random() ** 3, partial(edit, cluster))
+
+        self.submit("short", plan_edits)
 
     def pause_queue(self) -> None:
         self.request(
@@ -150,7 +171,7 @@ class Users:
         self.waiting += 1
         daemon.ask(user, request, on_answer)
 
-    def _submit_as(self, owner: str, kind: str, granted: Message) -> None:
+    def _submit_as(self, owner: str, kind: str, then: Callable[[int], None] | None, granted: Message) -> None:
         assert isinstance(granted, ask.ClustersGranted), granted
         submission, cluster = _expanded(kind), granted.first
         shared = dict(submission.cluster)
@@ -167,6 +188,8 @@ class Users:
             assert isinstance(answer, ask.Submitted), answer
             self._clusters.append((cluster, len(submission.jobs)))
             self._invariants.accepted.update((JobId(cluster, n), LOG) for n in range(len(submission.jobs)))
+            if then:
+                then(cluster)
 
         self.request(
             self._world.schedd, owner, ask.Submit([ask.ClusterAds(cluster, shared, submission.jobs)]), note

@@ -30,6 +30,11 @@ def test_each_kind_of_job_survives_crashes_and_partitions(kind):
     assert_holds(list(KINDS).index(kind), (kind, "ambush", "partition"))
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_short_jobs_run_with_the_edits_that_their_history_shows(seed):
+    assert_holds(seed, ("short", "edit short jobs"))
+
+
 def test_a_seed_tells_the_same_story_in_any_process():
     script = "from roost.simulation.faults.__main__ import main\nfor n in {}: main(['--replay', str(n)])"
 

@@ -8,7 +8,7 @@ from roost.daemons.schedd import leases
 from roost.daemons.schedd.claims import Claims
 from roost.daemons.schedd.dependencies import Dependencies
 from roost.daemons.schedd.gates import Gates
-from roost.daemons.schedd.job import Job
+from roost.daemons.schedd.job import Job, Run
 from roost.daemons.schedd.reports import Reports
 from roost.daemons.schedd.store import Store
 from roost.daemons.schedd.throttles import Throttles
@@ -41,6 +41,11 @@ def without_last_job(snapshot):
 def without_edit(record):
     record.ad.pop("Edition", None)
     return record
+
+
+def without_arguments(ad):
+    ad.pop("Arguments", None)
+    return ad
 
 
 def doubled(stock):
@@ -84,6 +89,11 @@ SABOTAGE = {
         "the right output",
         lambda patch: patch.setattr(Reports, "_on_ended", partialmethod(drop_outputs, Reports._on_ended)),
         ("plain",),
+    ),
+    "a node is sent the job as it was submitted": (
+        "a true history",
+        then(Run, "ad", without_arguments),
+        ("plain", "edit short jobs"),
     ),
     "START is ignored": (
         "no forbidden start",
