@@ -1,0 +1,77 @@
+"""A shortcut is invisible: with it on or off, starts, outputs, events and history are the same."""
+
+import pytest
+import shortcuts
+from generated_work import play
+from observations import differences
+from roost.jobs.policy import Watch
+from shortcuts import replacing
+
+SEEDS = 20
+
+
+def what_differs(seed, names):
+    fast = play(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        shortcuts.turn_off(names, patch.setattr)
+        return differences(fast, play(seed, shortcuts.settings_without(names)))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_all_shortcuts_together_are_invisible(seed):
+    assert what_differs(seed, shortcuts.SIMULATED) == {}
+
+
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(shortcuts.SIMULATED, SEEDS)))
+def test_each_shortcut_alone_is_invisible(seed, name):
+    assert what_differs(seed, [name]) == {}
+
+
+def giving(value):
+    return lambda _: lambda *arguments: value
+
+
+def ignoring_memory(real):
+    def basis(self, ad):
+        found = real(self, ad)
+        return found._replace(keys=found.keys - {"requestmemory"})
+
+    return basis
+
+
+def once_for_each_node(real):
+    def send(self, run, claim, inputs):
+        earlier = claim.node.shared_version
+        real(self, run, claim, inputs)
+        if earlier:
+            self._turn.actions[-1].message.shared = None
+
+    return send
+
+
+def minding_case(real):
+    def equals_text(attribute, text, wanted, general):
+        exact = real(attribute, text, wanted, general)
+        return lambda my, target, now: my.attrs.get(attribute.key) != text.upper() and exact(my, target, now)
+
+    return equals_text
+
+
+SABOTAGE = {
+    "submit recipe": ("jobs.submit.recipe:Recipe.changes", giving({})),
+    "specialised comparisons": ("classads.compiler:_equals_text", minding_case),
+    "autoclusters": ("daemons.schedd.autoclusters:Autoclusters._basis", ignoring_memory),
+    "cluster ad sent once": ("daemons.schedd.dispatch:Dispatcher._send", once_for_each_node),
+    "event formatted once": ("daemons.schedd.journal:_SETS_APART", lambda _: frozenset()),
+    "history prefilter": ("daemons.schedd.sieve:Sieve._spellings", giving(())),
+    "negotiator's indexes": ("matching.negotiation.index:fingerprint", giving(())),
+    "selective periodic policy": ("jobs.policy:_watch", giving(Watch.ON_CHANGE)),
+}
+"""For a shortcut, a fault in the code that only it runs."""
+
+
+@pytest.mark.parametrize("name", SABOTAGE)
+def test_a_broken_shortcut_is_noticed(monkeypatch, name):
+    shortcuts.turn_off(["expressions compiled once"], monkeypatch.setattr)  # No faulty code is kept.
+    replacing(*SABOTAGE[name])(monkeypatch.setattr)
+    assert any(what_differs(seed, [name]) for seed in range(SEEDS))

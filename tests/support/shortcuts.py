@@ -1,0 +1,178 @@
+"""Every shortcut, with a way to turn it off from outside the product.
+
+A shortcut is turned off by a setting where there is one, and otherwise by patching the code. Patches import
+their modules late, because real commands and daemons load this file too, as part of `sitecustomize`.
+"""
+
+import sys
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+
+class Shortcut(NamedTuple):
+    settings: str = ""
+    patch: Callable = lambda assign: None
+    """Takes a function like `setattr`."""
+
+
+def replacing(target, make):
+    """A patch that puts `make(real)` in the place of "module:name", which must exist."""
+
+    def patch(assign):
+        owner, _, name = target.replace(":", ":.").rpartition(".")
+        owner = resolve_name(f"roost.{owner.replace(':.', ':')}")
+        assign(owner, name, make(getattr(owner, name)))
+
+    return patch
+
+
+def together(*patches):
+    return lambda assign: [patch(assign) for patch in patches]
+
+
+def _whole_ad(_):
+    from roost.daemons.schedd.autoclusters import _Basis
+
+    def basis(self, ad):
+        values = {name.lower(): value for name, value in ad.flattened().items()}
+        return _Basis(frozenset(values), frozenset((key, type(each), each) for key, each in values.items()))
+
+    return basis
+
+
+def _offer_alone(real):
+    def offer(self, job, now):
+        self._bases[job.cluster] = self._basis(job.ad)
+        real(self, job, now)
+
+    return offer
+
+
+def _send_cluster_ad(real):
+    def send(self, run, claim, inputs):
+        claim.shared_version = claim.node.shared_version = None
+        real(self, run, claim, inputs)
+
+    return send
+
+
+def _record_each(_):
+    def record(self, jobs, *details, **named):
+        for job in jobs:
+            self.record(job, *details, **named)
+
+    return record
+
+
+def _run_every_rule(real):
+    def jobs_of(self, draft):
+        while True:
+            draft.earlier = {}
+            yield next(real(self, draft))
+
+    return jobs_of
+
+
+def _read_everything(real):
+    def init(self, ask, subject, reads, resources):
+        real(self, ask, subject, reads._replace(opaque=True, volatile=True), resources)
+
+    return init
+
+
+def _watch_always(_):
+    from roost.jobs.policy import Watch
+
+    return lambda self, job: Watch.ALWAYS
+
+
+def _one_event_each(real):
+    def step(self, events, now):
+        backlog = vars(self).setdefault("backlog", [])
+        backlog += events
+        actions = real(self, [backlog.pop(0)] if backlog else [], now)
+        if backlog:
+            self.wake_at = now.steady
+        return actions
+
+    return step
+
+
+def _general_code(_):
+    return lambda *arguments: arguments[-1]
+
+
+def _parse_anew(real):
+    def add(self, source, old):
+        expr = real(self, source, old)
+        self.entries.clear()
+        return expr
+
+    return add
+
+
+def _without_memoization(assign):
+    """Only bounded caches are shortcuts. The others make a table or a singleton once."""
+    for module in [module for name, module in sys.modules.items() if name.startswith("roost.")]:
+        for name, value in list(vars(module).items()):
+            if hasattr(type(value), "cache_info") and value.cache_info().maxsize:
+                assign(module, name, value.__wrapped__)
+
+
+def _patched(*replacements):
+    return Shortcut(patch=together(*(replacing(*each) for each in replacements)))
+
+
+IN_COMMANDS = {
+    "submit recipe": _patched(("jobs.submit.expansion:_Expansion._jobs_of", _run_every_rule)),
+    "specialised comparisons": _patched(
+        ("classads.compiler:_equals_text", _general_code),
+        ("classads.compiler:_compares_with_number", _general_code),
+        ("classads.compiler:_compares_with_request", _general_code),
+    ),
+    "expressions compiled once": _patched(
+        ("classads.expr:_Cache.add", _parse_anew), ("classads.expr:_cache", lambda real: type(real)())
+    ),
+}
+IN_DAEMONS = {
+    "claim reuse": Shortcut("CLAIM_WORKLIFE = 0"),
+    "autoclusters": _patched(
+        ("daemons.schedd.autoclusters:Autoclusters._basis", _whole_ad),
+        ("daemons.schedd.autoclusters:Autoclusters.offer", _offer_alone),
+    ),
+    "cluster ad sent once": _patched(("daemons.schedd.dispatch:Dispatcher._send", _send_cluster_ad)),
+    "event formatted once": _patched(("daemons.schedd.journal:Journal.record_alike", _record_each)),
+    "history prefilter": _patched(
+        ("daemons.schedd.sieve:Sieve.passes", lambda _: lambda self, records, *__: (True for _ in records))
+    ),
+    "negotiator's indexes": _patched(
+        ("matching.negotiation.questions:Question.__init__", _read_everything),
+        ("matching.negotiation.questions:_beyond_amounts", lambda _: lambda clause, job: clause),
+    ),
+    "selective periodic policy": _patched(("jobs.policy:Policy.watch", _watch_always)),
+    "batched commits": _patched(("daemons.schedd.core:Schedd.step", _one_event_each)),
+    "memoized functions": Shortcut(patch=_without_memoization),
+}
+SIMULATED = IN_COMMANDS | IN_DAEMONS
+"""Those in the cores, which the simulator runs."""
+
+IN_SHELLS = {
+    "deferred imports": _patched(("config.imports:defer", lambda _: lambda name, **known: None)),
+    "Unix socket": _patched(("client.connection:runs_here", lambda _: lambda config, daemon: False)),
+    "local files opened in the event loop": _patched(
+        ("daemons.execution.nearby:_far_mounts", lambda _: lambda second: {"/"})
+    ),
+    "content store": Shortcut("SHARED_FILE_STORE = false\nMAX_FILE_STORE_MB = 0"),
+}
+EVERY = IN_SHELLS | SIMULATED
+"""In the order in which they are turned off."""
+
+
+def settings_without(names):
+    return "".join(f"{EVERY[name].settings}\n" for name in names)
+
+
+def turn_off(names, assign=setattr):
+    for name in names:
+        EVERY[name].patch(assign)
