@@ -61,6 +61,15 @@ def submit(pool, text):
     return pool.submit(f"log = $(Cluster).log\n{text}\nqueue")
 
 
+@pytest.mark.parametrize(("universe", "status", "last"), [("vanilla", "3", "009"), ("local", "4", "005")])
+def test_periodic_remove_gets_a_last_look_at_a_short_job(pool, universe, status, last):
+    policy = "periodic_remove = ExitCode =?= 1\non_exit_remove = false"
+    job = submit(pool, f"universe = {universe}\nexecutable = /bin/false\n{policy}")
+    assert ended(pool, job, "JobStatus") == status
+    pool.run("condor_wait", f"{job}.log")
+    assert events(pool, job) == f"001 {last}"
+
+
 HOLDS = {
     "on_exit_hold": (
         "executable = /bin/false\non_exit_hold = ExitCode != 0\non_exit_hold_subcode = 40 + ExitCode",

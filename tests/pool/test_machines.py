@@ -152,6 +152,7 @@ def test_a_checkpointing_job_restarts_in_its_sandbox(node):
     submit(node, "steps", script, TRANSFER + "checkpoint_exit_code = 85")
     assert finish(node, "steps") == "step\n" * 3
     assert events(node, "steps") == ["001", "005"]
+    assert node.read("steps.log").count("Finished transferring output files") == 3
 
 
 def test_a_cron_program_opens_the_node_and_draining_closes_it(start_pool):

@@ -66,3 +66,23 @@ def test_a_window_opens_when_the_clock_is_set(start_pool):
     assert pool.query(night, "JobStatus") == "1"
     pool.run("roost", "clock", "set", "2027-03-01 17:59:59")
     assert started(pool, 1) == ["night0"]
+
+
+def test_each_job_of_a_claim_reads_what_the_last_one_wrote(start_pool):
+    pool = start_pool("NUM_CPUS = 1")
+    pool.write("add.sh", "#!/bin/sh\nread -r n <sum\necho $((n + 1)) >sum\n")
+    pool.write("sum", "0\n")
+    transfer = "should_transfer_files = YES\ntransfer_input_files = sum\ntransfer_output_files = sum"
+    pool.submit(f"executable = add.sh\n{transfer}\nqueue 100")
+    pool.wait_until_empty()
+    assert pool.read("sum") == "100\n"
+
+
+def test_scheduler_jobs_start_in_order_of_priority(start_pool):
+    pool = start_pool("START_SCHEDULER_UNIVERSE = TotalSchedulerJobsRunning < 1")
+    pool.write("note.sh", "#!/bin/sh\necho $1 >>order\n")
+    pool.submit(
+        "universe = scheduler\nexecutable = note.sh\narguments = $(p)\npriority = $(p)\nqueue p in 1 3 2"
+    )
+    pool.wait_until_empty()
+    assert pool.read("order").split() == ["3", "2", "1"]
