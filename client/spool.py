@@ -13,7 +13,7 @@ from ..config.errors import UserError
 from ..jobs.spooling import as_submitted, inputs_to_spool
 from ..jobs.transfer import landing_of
 from ..protocol.files import messages
-from ..protocol.files.appending import EVENT_END, append_events
+from ..protocol.files.appending import EVENT_END, merge_events
 from ..protocol.files.delivery import Delivery, commit
 from ..protocol.files.gathering import gather_inputs
 from ..protocol.files.messages import INTERRUPTED, SPOOL_CHUNK_BYTES
@@ -133,4 +133,4 @@ def _merge_log(vault: _SpoolVault, log: Bundle, path: str) -> None:
         for entry in entries(log, vault):
             text = entry.content if isinstance(entry.content, bytes) else vault.read(entry.content)
             events = [event + EVENT_END for event in text.split(EVENT_END)[:-1]]
-            append_events(path, events, only_missing=True)
+            merge_events(path, events)

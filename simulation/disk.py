@@ -4,14 +4,14 @@ Work takes time, in the order in which it was asked for. A crash loses whatever 
 leave a log with half an event.
 """
 
-import os
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
 from ..daemons.schedd import effects
+from ..daemons.schedd.files.logs import plan_append
+from ..daemons.schedd.records import LogPosition
 from ..jobs.status import HoldCode
 from ..protocol.core import Action, Event
-from ..protocol.files.appending import append_events
 from ..protocol.message import Bundle, Failure, JobId, RunId
 from .daemon import Daemon
 
@@ -28,6 +28,9 @@ class Disk:
         """How many of so many bytes, written and not synced, outlast a crash."""
         self.fails: Callable[[], bool] = bool
         """Whether the next transfer of a job's files does."""
+        self.refuses: Callable[[], bool] = bool
+        """Whether the next write to a log fails, either at once or when it is synced."""
+        self._replacements = Counter[str]()
         self._schedd = schedd
         self._backlog: deque[Action] = deque()
         self._is_busy = False
@@ -47,13 +50,17 @@ class Disk:
     def crash(self) -> None:
         """The first piece of work may have been done, in whole or in part, with nobody told."""
         if self._backlog and isinstance(first := self._backlog[0], effects.WriteLogs):
-            for path in first.events:
-                data = self._to_append(first, path)
-                self._append(path, data[: self.surviving(len(data))])
+            for path, append in first.appends.items():
+                self._write_log(path, append, self.surviving)
         elif self._backlog and self.surviving(1):
             self._carry_out(self._backlog[0])
         self._backlog.clear()
         self._is_busy = False
+
+    def replace_log(self, path: str, content: bytes) -> None:
+        """Put another file in a log's place."""
+        self.logs[path] = bytearray(content)
+        self._replacements[path] += 1
 
     def _catch_up(self) -> None:
         self._is_busy = False
@@ -78,30 +85,37 @@ class Disk:
                 self.states[job_of(run)] = action.files
                 return effects.StateSaved(run)
             case effects.WriteLogs():
-                for path in action.events:
-                    self._append(path, self._to_append(action, path))
-                return effects.LogsWritten(action.batch, action.owner)
+                results = {path: self._try_log(path, append) for path, append in action.appends.items()}
+                return effects.LogsWritten(action.owner, results)
         raise NotImplementedError(action)
 
-    def _to_append(self, action: effects.WriteLogs, path: str) -> bytes:
-        texts = [text.encode(errors="replace") for text in action.events[path]]
-        return _recovered(self.logs[path], texts) if action.recovering else b"".join(texts)
+    def _try_log(self, path: str, append: effects.LogAppend) -> effects.LogResult:
+        if not self.refuses():
+            return self._write_log(path, append, lambda size: size)
+        before = self._end(path)
+        if self.surviving(1):
+            self._write_log(path, append, lambda size: size)
+        uncertain = append.uncertain or self._end(path) != before
+        return effects.LogResult(problem="No space left on device", uncertain=uncertain)
 
-    def _append(self, path: str, data: bytes) -> None:
-        self.logs[path] += data
+    def _write_log(
+        self, path: str, append: effects.LogAppend, kept: Callable[[int], int]
+    ) -> effects.LogResult:
+        log = self.logs[path]
+        plan = plan_append(append, self._end(path), lambda size, offset: bytes(log[offset : offset + size]))
+        if isinstance(plan, effects.LogResult):
+            return plan
+        data = b"".join(plan)
+        log += data[: kept(len(data))]
         self._schedd.around.observer.on_logged(path)
+        return effects.LogResult(self._end(path))
+
+    def _end(self, path: str) -> LogPosition:
+        return LogPosition(1 + self._replacements[path], len(self.logs[path]))
 
 
 def job_of(run: RunId) -> JobId:
     return JobId(run.cluster, run.proc)
-
-
-def _recovered(log: bytearray, texts: list[bytes]) -> bytes:
-    """What the schedd's real recovery appends to such a log."""
-    with open(os.memfd_create("log"), "r+b", buffering=0) as file:
-        file.write(log)
-        append_events(f"/proc/self/fd/{file.fileno()}", texts, only_missing=True)
-        return file.read()
 
 
 def _run_of(action: Action) -> RunId | None:

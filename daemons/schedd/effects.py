@@ -1,14 +1,16 @@
 """What the schedd's core asks of the world besides messages, and what it hears back.
 
-Work on a user's files is done as that user, off the event loop. One owner's `WriteLogs` are done in order,
-and so are one job's other actions.
+Work on a user's files is done as that user, off the event loop. One job's actions are done in order.
 """
+
+from msgspec import field
 
 from ...classads import ClassAd
 from ...protocol.addresses import Address
 from ...protocol.claims import RunEnded, RunPaused, RunStarted, RunUpdate
 from ...protocol.core import Action, Event
-from ...protocol.message import Bundle, Failure, JobId, RunId, WireAd
+from ...protocol.message import Bundle, Failure, JobId, Record, RunId, WireAd
+from .records import LogPosition
 
 
 class PackInputs(Action):
@@ -84,22 +86,37 @@ class DropJobFiles(Action):
     job: JobId
 
 
+class LogAppend(Record):
+    events: list[str]
+    position: LogPosition | None = field(default_factory=LogPosition)
+    """Where the schedd's earlier events end. None: a store of format 1 did not say."""
+    uncertain: bool = False
+    """The first of the events may already be in the log, beyond `position`."""
+    relocated: bool = False
+    """Write them even if the log is no longer the file that `position` names."""
+
+
+class LogResult(Record):
+    position: LogPosition = field(default_factory=LogPosition)
+    """Where the events end."""
+    problem: str = ""
+    uncertain: bool = False
+    """Events that are still in the store may be in the log too."""
+    relocated: bool = False
+    """Nothing was written, as the log is not as expected. `position` is its end, and must be stored first."""
+
+
 class WriteLogs(Action):
     """Append events to users' logs and sync them. Answered by LogsWritten, even if a log is unwritable."""
 
-    batch: int
     owner: str
-    events: dict[str, list[str]]
-    """The text of each event, by the log's absolute path."""
-    recovering: bool = False
-    """An earlier process may have written some of these: append only what each log lacks."""
+    appends: dict[str, LogAppend]
+    """By the log's absolute path."""
 
 
 class LogsWritten(Event):
-    batch: int
     owner: str
-    problems: dict[str, str] = {}
-    """By path."""
+    results: dict[str, LogResult]
 
 
 class Spooled(Event):

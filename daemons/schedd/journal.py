@@ -1,7 +1,7 @@
 """Job events on their way to users' logs and to subscribers.
 
-An event is committed with the change that it tells of, and forgotten only once it is in its log. After a
-crash the committed ones are written again unless the log has them, so each appears exactly once.
+An event is committed with the change that it tells of, and `log_backlog` sees it into its log. Answers and
+subscribers' news wait for the first attempt to write it.
 """
 
 import os
@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import attrgetter
 from typing import Concatenate, ParamSpec
 
@@ -18,20 +18,18 @@ from ...config.text import split_list
 from ...jobs.events import Code, JobEvent, build, format_event
 from ...jobs.events.writer import format_for_each
 from ...protocol.addresses import Address
-from ...protocol.core import NEVER, Hangup, Send
+from ...protocol.core import Hangup, Send
 from ...protocol.message import Message
 from ...protocol.requests import JobEvents
-from .arrears import Arrears
-from .effects import LogsWritten, WriteLogs
+from .effects import LogsWritten
 from .job import Job
+from .log_backlog import LogBacklog
 from .records import Commit, LogBatch
 from .selector import Selector
 from .turn import Turn
 
 Details = ParamSpec("Details")
 
-FORGET_DELAY_S = 0.5
-"""How long the news that a batch is written may wait for another commit to ride on."""
 MAX_SUBSCRIPTION_COST = 2000
 
 _SETS_APART = frozenset(
@@ -47,6 +45,9 @@ class _Batch:
     jobs: dict[Job, None] = field(default_factory=dict)
     news: dict[Address, JobEvents] = field(default_factory=dict)
     answers: list[Send] = field(default_factory=list)
+    unattempted: int = 0
+    """How many of its logs have not yet taken or refused it."""
+    problems: dict[str, str] = field(default_factory=dict)
 
 
 def logs_of(job: Job) -> tuple[str, ...]:
@@ -75,17 +76,13 @@ class Journal:
         self._turn = turn
         self._open = defaultdict[str, _Batch](_Batch)
         self._writing: dict[str, dict[int, _Batch]] = {}
-        self._written: list[int] = []
-        self._forget_at = NEVER
-        self._arrears = Arrears()
-        self._last_number = unwritten[-1].number if unwritten else 0
+        self._backlog = LogBacklog(turn, unwritten)
         for batch in unwritten:
-            self._writing.setdefault(batch.owner, {})[batch.number] = _Batch(batch.events)
-            turn.do(WriteLogs(batch.number, batch.owner, batch.events, recovering=True))
+            self._writing.setdefault(batch.owner, {})[batch.number] = _Batch(unattempted=len(batch.events))
 
     @property
     def wake_at(self) -> float:
-        return min(self._forget_at, self._arrears.wake_at)
+        return self._backlog.wake_at
 
     def record(
         self,
@@ -154,50 +151,38 @@ class Journal:
 
     def on_written(self, event: LogsWritten) -> list[tuple[Job, str]]:
         """Returns the jobs whose log could not be written, each with the cause."""
-        batches = self._writing[event.owner]
-        batch = batches.pop(event.batch)
+        batches = self._writing.get(event.owner, {})
+        for number, path, problem in self._backlog.on_written(event):
+            batches[number].unattempted -= 1
+            if problem:
+                batches[number].problems[path] = problem
+        refused = []
+        for number in list(takewhile(lambda number: not batches[number].unattempted, batches)):
+            self._tell(batch := batches.pop(number))
+            refused += [
+                (job, f"{path}: {batch.problems[path]}")
+                for job in (batch.jobs if batch.problems else ())
+                for path in logs_of(job)
+                if path in batch.problems
+            ]
         if not batches:
-            del self._writing[event.owner]
-        for path, problem in event.problems.items():
-            if not self._arrears.is_failing(event.owner, path):
-                self._turn.note("cannot write an event log", path=path, problem=problem)
-        if self._arrears.settle(
-            event.owner, event.batch, batch.events, set(event.problems), self._turn.steady
-        ):
-            self._written.append(event.batch)
-            self._forget_at = min(self._forget_at, self._turn.steady + FORGET_DELAY_S)
-        self._tell(batch)
-        return [
-            (job, f"{path}: {event.problems[path]}")
-            for job in (batch.jobs if event.problems else ())
-            for path in logs_of(job)
-            if path in event.problems
-        ]
+            self._writing.pop(event.owner, None)
+        return refused
 
     @property
     def is_writing(self) -> bool:
-        return bool(self._writing or self._open)
+        return bool(self._open) or self._backlog.is_writing
 
     def flush(self, commit: Commit, force: bool) -> None:
         """Put this step's events into its commit. `force`: there will be a commit anyway."""
-        for owner in self._arrears.due(self._turn.steady):
-            self._open.setdefault(owner, _Batch())
         batches, self._open = self._open, defaultdict(_Batch)
         for owner, batch in batches.items():
-            if debt := self._arrears.take(owner):
-                batch.events |= {
-                    path: owed + batch.events.get(path, []) for path, owed in debt.events.items()
-                }
-                self._written += debt.batches
             if batch.events:
-                self._last_number += 1
-                self._writing.setdefault(owner, {})[self._last_number] = batch
-                commit.batches.append(LogBatch(self._last_number, owner, batch.events))
-                self._turn.do(WriteLogs(self._last_number, owner, batch.events, recovering=bool(debt)))
+                batch.unattempted = len(batch.events)
+                self._writing.setdefault(owner, {})[self._backlog.add(owner, batch.events)] = batch
             else:
                 self._tell(batch)
-        if force or commit.batches or self._turn.steady >= self._forget_at:
-            commit.written_batches, self._written, self._forget_at = self._written, [], NEVER
+        self._backlog.flush(commit, force)
 
     def _tell(self, batch: _Batch) -> None:
         self._turn.actions += batch.answers

@@ -69,12 +69,21 @@ class Grant(NamedTuple):
     used: bool
 
 
+class LogPosition(Record):
+    """A place in a user's log. The default is the start of a log that the schedd has not seen."""
+
+    inode: int = 0
+    offset: int = 0
+
+
 class LogBatch(Record):
     """Events that are committed, and not yet known to be in their logs."""
 
     number: int
     owner: str
     events: dict[str, list[str]]
+    positions: dict[str, LogPosition] = {}
+    """For each log whose oldest batch this is, where the schedd's written events end. Format 1 has none."""
 
 
 class NodeMark(Record):

@@ -164,7 +164,7 @@ class Store:
             ],
             "REPLACE INTO outcomes VALUES (?, ?)": [(_key(job), well) for job, well in change.outcomes],
             "DELETE FROM outcomes WHERE id BETWEEN :first AND :last": list(map(_bounds, change.unawaited)),
-            "INSERT INTO log_batches VALUES (?, ?)": [
+            "REPLACE INTO log_batches VALUES (?, ?)": [
                 (batch.number, _encode(batch)) for batch in change.batches
             ],
             "DELETE FROM log_batches WHERE number = ?": [(number,) for number in change.written_batches],

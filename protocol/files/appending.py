@@ -2,46 +2,70 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 
 from .gathering import regular_file
 from .pack import write_all
-from .store import COPY_BYTES, chunks_of
+from .store import COPY_BYTES
 
 EVENT_END = b"\n...\n"
+
+Reader = Callable[[int, int], bytes]
+"""Takes a size and an offset, as `os.pread` does."""
 
 _APPEND = os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY
 
 
-def append_events(path: str, texts: Sequence[bytes], only_missing: bool = False) -> os.stat_result:
-    """Gives the log's status from before. It is not synced. Raises OSError, and then leaves no half event."""
-    with regular_file(path, _APPEND | (os.O_RDWR if only_missing else os.O_WRONLY)) as log:
-        before = os.fstat(log)
-        data = _what_is_missing(log, texts) if only_missing else b"".join(texts)
-        if data and (written := os.write(log, data)) < len(data):
-            try:
-                write_all(log, data[written:])
-            except OSError:
-                if os.fstat(log).st_size == before.st_size + written:
-                    os.ftruncate(log, before.st_size)
-                raise
-        return before
+def open_log(path: str, readable: bool) -> AbstractContextManager[int]:
+    return regular_file(path, _APPEND | (os.O_RDWR if readable else os.O_WRONLY))
 
 
-def _what_is_missing(log: int, texts: Sequence[bytes]) -> bytes:
-    """An event is known by its text. If a crash cut the last one short, it is finished."""
-    wanted = {text.removesuffix(EVENT_END) for text in texts}
-    present: Counter[bytes] = Counter()
-    unfinished = b""
-    for chunk in chunks_of(log, COPY_BYTES):
-        *events, unfinished = (unfinished[-COPY_BYTES:] + chunk).split(EVENT_END)
-        present.update(event + EVENT_END for event in filter(wanted.__contains__, events))
-    missing = []
-    for text in texts:
-        present[text] -= 1
-        if present[text] < 0:
-            missing.append(text)
-    data = b"".join(missing)
-    if not data or data.startswith(unfinished):
-        return data[len(unfinished) :]
-    return EVENT_END + data
+def append_whole(log: int, data: bytes) -> None:
+    """Does not sync. Raises OSError, and then takes back what it wrote unless another writer has followed."""
+    if (written := os.write(log, data)) < len(data):
+        start = os.lseek(log, 0, os.SEEK_CUR) - written
+        try:
+            write_all(log, data[written:])
+        except OSError:
+            if os.fstat(log).st_size == start + written:
+                os.ftruncate(log, start)
+            raise
+
+
+def events_from(read: Reader, offset: int) -> Iterator[bytes]:
+    """A log's events from `offset` on. The last may be unfinished."""
+    unfinished = bytearray()
+    while chunk := read(COPY_BYTES, offset):
+        offset += len(chunk)
+        searched = max(len(unfinished) - len(EVENT_END), 0)
+        unfinished += chunk
+        if unfinished.find(EVENT_END, searched) >= 0:
+            *events, rest = bytes(unfinished).split(EVENT_END)
+            unfinished = bytearray(rest)
+            yield from (event + EVENT_END for event in events)
+    if unfinished:
+        yield bytes(unfinished)
+
+
+def finish_event(tail: bytes, event: bytes) -> bytes:
+    """What to append so that `event` is whole in a log that ends with the unfinished event `tail`."""
+    return event[len(tail) :] if event.startswith(tail) else EVENT_END + event
+
+
+def merge_events(path: str, events: Sequence[bytes]) -> None:
+    """Add the events of another log, so that each is there as often as in that one. Raises OSError."""
+    with open_log(path, readable=True) as log:
+        lacking, tail = Counter(events), b""
+        for found in events_from(partial(os.pread, log), 0):
+            tail = b"" if found.endswith(EVENT_END) else found
+            if found in lacking:
+                lacking[found] -= 1
+        missing = []
+        for event in reversed(events):
+            if lacking[event] > 0:
+                lacking[event] -= 1
+                missing.append(event)
+        if missing:
+            append_whole(log, finish_event(tail, b"".join(reversed(missing))))

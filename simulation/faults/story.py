@@ -49,9 +49,10 @@ def _tell(happening: object) -> str:
             return f"<- job: {_show(news)}"
         case Execute(key, _, slot):
             return f"Execute {key.run} in {slot['Name']}"
-        case effects.WriteLogs(batch, _, events, recovering):
-            heads = [text.partition(")")[0] + ")" for texts in events.values() for text in texts]
-            return f"WriteLogs {batch}{' again' * recovering}: {', '.join(heads)}"
+        case effects.WriteLogs(_, appends):
+            heads = [text.partition(")")[0] + ")" for append in appends.values() for text in append.events]
+            again = any(append.uncertain for append in appends.values())
+            return f"WriteLogs{' again' * again}: {', '.join(heads)}"
         case Commit():
             return _tell_commit(happening)
     return _show(happening)

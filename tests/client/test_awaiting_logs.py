@@ -1,6 +1,6 @@
 """The schedd's side of the promise that a job's log is whole when a wait returns."""
 
-from roost.daemons.schedd.effects import LogsWritten
+from roost.daemons.schedd.effects import LogResult, LogsWritten
 from roost.protocol.core import Received
 from roost.protocol.message import Done
 from roost.protocol.requests import AwaitLogs
@@ -16,5 +16,5 @@ def test_the_answer_waits_for_an_event_that_is_committed_but_not_written():
     bench.exit(run)
     bench.step(Received(ADA, AwaitLogs()))
     assert bench.take(Done) == []
-    bench.step(LogsWritten(3, "ada"))
+    bench.step(LogsWritten("ada", {"/log": LogResult()}))
     assert bench.take(Done) == [Done()]

@@ -414,10 +414,8 @@ def test_events_that_a_crash_may_have_cut_off_are_written_again():
     bench.exit(run)
     bench.writes_logs = True
     bench.restart()
-    recovered = [
-        action for action in bench.actions if isinstance(action, effects.WriteLogs) and action.recovering
-    ]
-    assert [text[:3] for action in recovered for text in action.events["/w/log"]] == ["005"]
+    appends = [action.appends["/w/log"] for action in bench.actions if isinstance(action, effects.WriteLogs)]
+    assert [append.events[-1][:3] for append in appends if append.uncertain] == ["005"]
     bench.wait(1)
     bench.restart()
     assert bench.events() == "000 001 005"

@@ -63,7 +63,7 @@ class PowerCut(Observer):
     world, lags = None, iter(())
 
     def on_step(self, daemon, events, actions):
-        if daemon.life == 1 and any(isinstance(a, WriteLogs) and "'005 (" in str(a.events) for a in actions):
+        if daemon.life == 1 and any(isinstance(a, WriteLogs) and "'005 (" in str(a.appends) for a in actions):
             daemon.fuse = 1 + [type(action) for action in actions].index(WriteLogs)
             self.lags = iter([5.0, 5.0])
 

@@ -1,12 +1,12 @@
 """A schedd's core on a clock that the test moves, with its store in memory and its peers scripted."""
 
-from itertools import count
+from itertools import count, dropwhile
 
 from roost.classads import ClassAd, parse
 from roost.config import Config
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.core import Schedd
-from roost.daemons.schedd.records import Commit
+from roost.daemons.schedd.records import Commit, LogPosition
 from roost.daemons.schedd.settings import Settings
 from roost.daemons.schedd.store import Store
 from roost.protocol import claims, market, requests
@@ -65,15 +65,21 @@ class Bench:
                     self.queues |= {request.id: request.queue for request in changed if request.ad}
                     self.wanted |= {request.id: request.count for request in changed}
                 case effects.WriteLogs() if self.log_problem:
-                    problems = dict.fromkeys(action.events, self.log_problem)
-                    answers.append(effects.LogsWritten(action.batch, action.owner, problems))
+                    results = dict.fromkeys(action.appends, effects.LogResult(problem=self.log_problem))
+                    answers.append(effects.LogsWritten(action.owner, results))
                 case effects.WriteLogs() if self.writes_logs:
-                    texts = [text for texts in action.events.values() for text in texts]
-                    self.log += [text for text in texts if not (action.recovering and text in self.log)]
-                    answers.append(effects.LogsWritten(action.batch, action.owner))
+                    answers.append(self.write_logs(action))
         self.sent += [action for action in actions if isinstance(action, Send)]
         if answers:
             self.step(*answers)
+
+    def write_logs(self, action):
+        """All logs are one list of events, and a position is an index in it."""
+        for append in action.appends.values():
+            written = self.log[append.position.offset :] if append.uncertain and append.position else []
+            self.log += list(dropwhile(written.__contains__, append.events))
+        result = effects.LogResult(LogPosition(1, len(self.log)))
+        return effects.LogsWritten(action.owner, dict.fromkeys(action.appends, result))
 
     def wait(self, seconds):
         end = self.time + seconds

@@ -30,6 +30,7 @@ from ..effects import (
     DropJobFiles,
     DropRunFiles,
     InputsPacked,
+    LogResult,
     LogsWritten,
     OutputsSaved,
     PackInputs,
@@ -40,7 +41,6 @@ from ..effects import (
     WriteStream,
 )
 from . import shelves, states, work
-from .logs import LogBatch
 from .owners import MAX_TRANSFERS, Owners
 from .spool import Queue, Spool
 
@@ -77,7 +77,7 @@ class JobFiles:
             self._read_limits()
         match action:
             case WriteLogs():
-                answer = self._owners[action.owner].logs.add(LogBatch(action.events, action.recovering))
+                answer = self._owners[action.owner].logs.add(action.appends)
                 answer.add_done_callback(partial(self._report_logs, action))
             case PackInputs():
                 plan = transfer.inputs_of(action.job, action.now, self._input_limit_mb)
@@ -223,12 +223,12 @@ class JobFiles:
             state.streams_broken = True
         state.stream_backlog_bytes -= len(piece.data)
 
-    def _report_logs(self, action: WriteLogs, answer: asyncio.Future[dict[str, str]]) -> None:
+    def _report_logs(self, action: WriteLogs, answer: asyncio.Future[dict[str, LogResult]]) -> None:
         try:
-            problems = answer.result()
+            results = answer.result()
         except FileProblem as error:
-            problems = dict.fromkeys(action.events, error.problem.detail)
-        self._shell.post(LogsWritten(action.batch, action.owner, problems))
+            results = dict.fromkeys(action.appends, LogResult(problem=error.problem.detail, uncertain=True))
+        self._shell.post(LogsWritten(action.owner, results))
 
     def _failure(self, leg: Leg, problem: Problem, node: Address) -> Failure:
         return leg.failure(problem, name_of(self._shell.address), name_of(node))

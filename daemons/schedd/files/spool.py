@@ -42,10 +42,9 @@ from ....protocol.files.syncing import sync_path
 from ....protocol.files.workers import Crew
 from ....protocol.message import Done, JobId, Message, Refusal
 from ...shell import Shell
-from ..effects import Fetched, Spooled
+from ..effects import Fetched, LogAppend, Spooled
 from ..room import lacks_room
 from . import work
-from .logs import LogBatch
 from .owners import Owner, Owners
 from .shelves import Shelf
 
@@ -154,7 +153,7 @@ class Spool:
             # A remote submitter's own log was out of reach, and will get this event with the rest.
             host = contact(self._shell.config[pool.FULL_HOSTNAME])
             submitted = format_event(build.submitted(job, job.integer("QDate", now, now), host))
-            await owner.logs.add(LogBatch({log: [submitted]}, recovering=False))
+            await owner.logs.add({log: LogAppend([submitted], relocated=True)})
         changes.update({"StageInStart": stamp, "StageInFinish": int(now)})
         self._shell.post(Spooled(request.job, changes.to_wire(), peer))
         return None

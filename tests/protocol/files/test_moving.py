@@ -7,7 +7,7 @@ import pytest
 from roost.classads import ClassAd
 from roost.jobs.transfer import STDOUT, inputs_of, landing_of
 from roost.protocol.files import syncing
-from roost.protocol.files.appending import append_events
+from roost.protocol.files.appending import merge_events, open_log
 from roost.protocol.files.delivery import Consignment, deliver
 from roost.protocol.files.folders import remove_tree
 from roost.protocol.files.gathering import gather_inputs
@@ -156,16 +156,16 @@ A, B = b"000 a\n...\n", b"005 b\n\tmore\n...\n"
         (b"cut sh", [A], b"cut sh\n...\n" + A),
     ],
 )
-def test_recovery_appends_only_what_a_log_lacks(tmp_path, before, events, after):
+def test_a_merge_appends_only_what_a_log_lacks(tmp_path, before, events, after):
     (log := tmp_path / "log").write_bytes(before)
-    append_events(str(log), events, only_missing=True)
+    merge_events(str(log), events)
     assert log.read_bytes() == after
 
 
 def test_a_log_that_is_a_fifo_is_refused_at_once(tmp_path):
     os.mkfifo(tmp_path / "log")
-    with pytest.raises(OSError, match="No such device"):
-        append_events(str(tmp_path / "log"), [A])
+    with pytest.raises(OSError, match="No such device"), open_log(str(tmp_path / "log"), readable=False):
+        pass
 
 
 def test_removing_a_tree_deeper_than_any_path_follows_no_link(tmp_path):
