@@ -3,6 +3,7 @@ import socket
 
 import aiomqtt
 import pytest
+from amqtt.plugins.authentication import AnonymousAuthPlugin
 from roost.config import Config
 from roost.daemons import broker
 
@@ -101,3 +102,38 @@ async def test_in_a_shared_pool_a_login_keeps_to_its_own_topics(serve):
         await sender.publish("roost/a/main/c/main", b"as c")
         await sender.publish(FROM_B, b"as b", qos=1)
         assert await take(receiver, 1) == [b"as b"]
+
+
+async def test_a_login_with_a_will_is_refused_and_its_will_is_not_sent(serve):
+    port, will = serve("SHARED_POOL = true"), aiomqtt.Will("roost/a/main/c/main", b"as c")
+    async with client(port, "a") as receiver, client(port, "b") as sender:
+        await receiver.subscribe(INBOX)
+        with pytest.raises(aiomqtt.MqttCodeError, match="Not authorized"):
+            async with aiomqtt.Client("127.0.0.1", port, username="b", password="secret of b", will=will):
+                pass
+        await sender.publish(FROM_B, b"as b", qos=1)
+        assert await take(receiver, 1) == [b"as b"]
+
+
+async def test_nobody_is_admitted_if_amqtt_admits_without_the_login_plugin(serve, monkeypatch):
+    monkeypatch.setattr(broker, "PLUGINS", (AnonymousAuthPlugin, broker.TopicPlugin))
+    reader, writer = await asyncio.open_connection("127.0.0.1", serve())
+    writer.write(b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x")
+    assert await reader.read(4) == b""
+    writer.close()
+
+
+async def test_logins_keep_to_their_topics_if_amqtt_permits_everything(serve, monkeypatch):
+    async def permit(*_, **__):
+        return True
+
+    monkeypatch.setattr(broker.TopicPlugin, "topic_filtering", permit)
+    port, to_b = serve("SHARED_POOL = true"), "roost/b/main/a/main"
+    async with client(port, "a") as a, client(port, "b") as b:
+        await a.subscribe(INBOX)
+        assert not any(code.is_failure for code in await b.subscribe([("#", 0), ("roost/b/main/+/+", 0)]))
+        await b.publish("roost/a/main/c/main", b"as c", qos=1, retain=True)
+        await b.publish(FROM_B, b"for a", qos=1)
+        assert await take(a, 1) == [b"for a"]
+        await a.publish(to_b, b"for b")
+        assert await take(b, 1) == [b"for b"]
