@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import cache
 
+from .cgroups import cpu_limit, memory_limit_bytes, own_cgroups
 from .constants import to_boolean
 from .macros import MacroTable
 from .version import HTCONDOR_VERSION
@@ -72,7 +73,13 @@ def _counted_cpus(table: MacroTable) -> str:
 
 def _cpus_limit(table: MacroTable) -> int:
     limits = [table.expand("$(DETECTED_CPUS)"), *(os.environ.get(name, "") for name in _CPU_LIMIT_VARIABLES)]
-    return min((int(limit) for limit in limits if limit.isdecimal() and int(limit)), default=_cpus())
+    cpus = min((int(limit) for limit in limits if limit.isdecimal() and int(limit)), default=_cpus())
+    return max(int(min(cpus, cpu_limit(own_cgroups()) or cpus)), 1)
+
+
+def _memory_mib() -> int:
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(physical, memory_limit_bytes(own_cgroups()) or physical) // 2**20
 
 
 def _account(key: int | str, field: str) -> str:
@@ -97,7 +104,7 @@ PREDEFINED: dict[str, Callable[[MacroTable], object]] = {
     "detected_cpus": _counted_cpus,
     "detected_cpus_limit": _cpus_limit,
     "detected_hostname": _hostname,
-    "detected_memory": lambda _: os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
+    "detected_memory": lambda _: _memory_mib(),
     "detected_physical_cpus": lambda _: _physical_cpus(),
     "hostname": lambda table: table.expand("$(FULL_HOSTNAME)").partition(".")[0],
     "hour": lambda _: 3600,
