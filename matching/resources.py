@@ -16,6 +16,9 @@ STEPS = {"Cpus": 1, "Memory": 128, "Disk": 1024}
 MAX_AMOUNT = 1e15
 ROUNDING_RULES = {name: f"modifyrequest{name.lower()}" for name in STEPS}
 
+GPU_PROBLEM = "GPUsDetectionProblem"
+"""The attribute that says why a machine with nvidia-smi offers no GPU."""
+
 _NOT_CUSTOM = frozenset({"cpus", "memory", "disk", "swap"})
 
 

@@ -79,10 +79,10 @@ class Description:
 
 def device_attribute(resource: str, device: str) -> str:
     """The name of the ad that describes one device."""
-    return f"{resource}_{_as_name(device)}"
+    return f"{resource}_{as_name(device)}"
 
 
-def _as_name(device: str) -> str:
+def as_name(device: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "_", device)
 
 
@@ -127,7 +127,7 @@ def _totals(stock: Stock, facts: Facts) -> ClassAd:
         for device in dict.fromkeys(stock.devices.get(name, ())):
             ad[device_attribute(name, device)] = {
                 **common,
-                **_nested(inventory, _as_name(device)),
+                **_nested(inventory, as_name(device)),
                 "Id": device,
             }
         ad.update({f"{name}_{key}": value for key, value in common.items()})

@@ -1,11 +1,9 @@
 """Finding out about the real machine: its disk, its devices, its load and whether someone is using it."""
 
-import csv
 import glob
 import os
 import re
 import shutil
-import subprocess
 import time
 from contextlib import suppress
 from itertools import takewhile
@@ -14,16 +12,18 @@ from pathlib import Path
 from ...classads import ClassAd, ParseError
 from ...classads.formats import read_ads
 from ...config import Config
-from ...config.constants import to_boolean, to_number
+from ...config.constants import to_boolean
 from ...config.errors import UserError
 from ...config.settings import pool, startd
 from ...jobs.arguments import split_new
+from ...matching.resources import GPU_PROBLEM
 from ...protocol.bus import steady_time
 from .effects import Facts, Sensed
+from .gpus import gpu_inventory
+from .inventory import InventoryFailed, output_of
 
 INVENTORY_TIMEOUT_S = 60
 SHORT_DISK_BYTES = 128 * 2**20
-_GPU_FIELDS = "uuid,name,compute_cap,memory.total"
 _SHOWN_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq", "avx512_vnni")
 _CPU_NUMBERS = {"CpuFamily": "cpu family", "CpuModelNumber": "model"}
 _X86_LEVELS = (
@@ -42,13 +42,17 @@ def gather_facts(config: Config) -> Facts:
         # HTCondor's own way to find GPUs is a program that only it has.
         if (command := config[setting]) and "condor_gpu_discovery" not in command:
             try:
-                ads = read_ads(_output_of(split_new(command)))
-            except (OSError, subprocess.SubprocessError, ParseError, ValueError) as error:
+                ads = read_ads(output_of(split_new(command), INVENTORY_TIMEOUT_S))
+            except InventoryFailed as error:
+                raise UserError(f"{config.where(setting.name)}: {setting.name} failed: it {error}") from None
+            except (ParseError, ValueError) as error:
                 raise UserError(f"{config.where(setting.name)}: {setting.name} failed: {error}") from None
             inventories["GPUs" if name.lower() == "gpus" else name] = ads[0] if ads else ClassAd()
     detect = config[startd.STARTD_DETECT_GPUS]
-    if "GPUs" not in inventories and detect and to_boolean(detect) is not False and (gpus := _nvidia_gpus()):
-        inventories["GPUs"] = gpus
+    if "GPUs" not in inventories and detect and to_boolean(detect) is not False and (gpus := gpu_inventory()):
+        is_configured = config[startd.MACHINE_RESOURCE.named("GPUs")]
+        if not (is_configured and GPU_PROBLEM in gpus):
+            inventories["GPUs"] = gpus
     return Facts(free_disk_kib(config[pool.EXECUTE]), inventories, _hardware())
 
 
@@ -90,41 +94,3 @@ def _hardware() -> dict[str, object]:
     if system.machine == "x86_64":
         found["Microarch"] = f"x86_64-v{1 + len(list(takewhile(flags.issuperset, _X86_LEVELS)))}"
     return found
-
-
-def _output_of(command: list[str]) -> str:
-    return subprocess.run(
-        command,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        check=True,
-        timeout=INVENTORY_TIMEOUT_S,
-    ).stdout
-
-
-def _nvidia_gpus() -> ClassAd | None:
-    """An inventory like that of condor_gpu_discovery."""
-    if shutil.which("nvidia-smi") is None:
-        return None
-    try:
-        table = _output_of(["nvidia-smi", f"--query-gpu={_GPU_FIELDS}", "--format=csv,noheader,nounits"])
-        cuda = re.search(r"CUDA Version\s*: (\d+)\.(\d+)", _output_of(["nvidia-smi"]))
-    except (OSError, subprocess.SubprocessError):
-        return None
-    inventory, ids = ClassAd(), []
-    for uuid, name, capability, memory_mib in csv.reader(table.splitlines(), skipinitialspace=True):
-        ids.append(uuid[: len("GPU-") + 8])
-        known = {"Capability": to_number(capability), "GlobalMemoryMb": to_number(memory_mib)}
-        numbers = {key: value for key, value in known.items() if value is not None}
-        inventory[ids[-1].replace("-", "_")] = {
-            "DeviceName": name,
-            "DeviceUuid": uuid[len("GPU-") :],
-            **numbers,
-        }
-    if cuda:
-        version = int(cuda[1]) * 1000 + int(cuda[2]) * 10
-        inventory["CUDAMaxSupportedVersion"] = version
-        inventory["Common"] = {"MaxSupportedVersion": version, "DriverVersion": float(f"{cuda[1]}.{cuda[2]}")}
-    inventory["DetectedGPUs"] = ",".join(ids)
-    return inventory if ids else None

@@ -6,9 +6,11 @@ from collections.abc import Callable
 
 import structlog
 
+from ...classads import ClassAd
 from ...config import Config
 from ...config.errors import UserError
 from ...config.settings import pool, startd
+from ...matching.resources import GPU_PROBLEM
 from ...protocol.addresses import COLLECTOR, Role, address
 from ...protocol.bus import steady_time
 from ...protocol.core import Action, Connected, Core, Event, Reconfigured
@@ -65,6 +67,8 @@ class StartdShell(Shell):
         if self._supervisor.swept:
             log.warning("killed what the last startd left", processes=self._supervisor.swept)
         self._facts = gather_facts(self.config)
+        if problem := self._facts.inventories.get("GPUs", ClassAd()).get(GPU_PROBLEM):
+            log.warning("offers no GPUs", problem=problem)
         self._folder = os.path.join(self.config[pool.EXECUTE], self.config[pool.FULL_HOSTNAME])
         self._sandboxes = Sandboxes(self, self._folder)
         self._executions: dict[RunKey, Execution] = {}
