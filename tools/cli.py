@@ -28,18 +28,18 @@ def run(arguments: list[str]) -> int:
             print(f"roost {VERSION}")
             return 0
     name = arguments[0]
-    if name not in _subcommands():
+    if name not in subcommands():
         raise _unknown(name)
     status: int = import_module(f".commands.{name}", __package__).run(arguments[1:])
     return status
 
 
-def _subcommands() -> list[str]:
+def subcommands() -> list[str]:
     names = {name[:-3] for name in os.listdir(_FOLDER) if name.endswith(".py") and not name.startswith("_")}
     return [*(name for name in _FIRST if name in names), *sorted(names.difference(_FIRST))]
 
 
-def _summary(name: str) -> str:
+def summary(name: str) -> str:
     """The first line of the module's docstring, after any "roost NAME:"."""
     import ast
 
@@ -52,7 +52,7 @@ def _summary(name: str) -> str:
 
 def _help() -> str:
     lines = ["Usage: roost COMMAND [options]", "", "An HTCondor-compatible batch pool.", "", "Commands:"]
-    lines += [f"  {name:<11}{_summary(name)}" for name in _subcommands()]
+    lines += [f"  {name:<11}{summary(name)}" for name in subcommands()]
     lines += [
         "",
         "`roost COMMAND --help` says more. Jobs are handled with condor_submit, condor_q and the rest.",
@@ -63,7 +63,7 @@ def _help() -> str:
 def _unknown(name: str) -> UserError:
     from difflib import get_close_matches
 
-    close = [_ALSO_KNOWN_AS[name]] if name in _ALSO_KNOWN_AS else get_close_matches(name, _subcommands(), 1)
+    close = [_ALSO_KNOWN_AS[name]] if name in _ALSO_KNOWN_AS else get_close_matches(name, subcommands(), 1)
     hint = f"Did you mean `roost {close[0]}`?" if close else "For the commands: roost --help"
     return UserError(f"roost has no command '{name}'.", hint=hint)
 

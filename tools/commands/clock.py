@@ -9,6 +9,13 @@ from ..output.units import duration
 
 
 def run(arguments: list[str]) -> int:
+    options = make_parser().parse_args(arguments)
+    with Pool() as pool:
+        print(_describe(_apply(pool, options.action, " ".join(getattr(options, "words", ())))))
+    return 0
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="roost clock",
         description="Show or move the clock that time(), ClockMin, queue windows and timestamps read. "
@@ -22,10 +29,7 @@ def run(arguments: list[str]) -> int:
     advancer = actions.add_parser("advance", help="go forward")
     advancer.add_argument("words", nargs="+", metavar="SPAN", help="such as 2h, 90m or '1 day'")
     actions.add_parser("reset", help="go back to the real time")
-    options = parser.parse_args(arguments)
-    with Pool() as pool:
-        print(_describe(_apply(pool, options.action, " ".join(getattr(options, "words", ())))))
-    return 0
+    return parser
 
 
 def _apply(pool: Pool, action: str | None, text: str) -> ClockReading:

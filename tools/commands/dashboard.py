@@ -35,6 +35,14 @@ def run(arguments: list[str]) -> int:
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = make_parser()
+    options = parser.parse_args(arguments)
+    if options.port is not None and not 0 <= options.port <= 0xFFFF:
+        parser.error("a port is a number from 0 to 65535")
+    return options
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="roost dashboard",
         description="Serve a live, read-only web page of the pool, until interrupted. "
@@ -50,10 +58,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         help="a name by which browsers may call it, besides localhost and bare addresses",
     )
     parser.add_argument("--schedd", metavar="NAME", help="show this schedd's jobs, in a pool with several")
-    options = parser.parse_args(arguments)
-    if options.port is not None and not 0 <= options.port <= 0xFFFF:
-        parser.error("a port is a number from 0 to 65535")
-    return options
+    return parser
 
 
 def _token() -> str:

@@ -1,5 +1,6 @@
 """Print the shell command that selects a pool: eval "$(roost env --dir DIR)"."""
 
+import argparse
 import os
 
 from ...client.personal import PersonalPool
@@ -8,11 +9,14 @@ from ._pool import export_line, pool_parser
 
 
 def run(arguments: list[str]) -> int:
-    parser = pool_parser("env", 'Print the shell command that selects a pool. Run it as eval "$(roost env)".')
-    pool = PersonalPool(parser.parse_args(arguments).dir)
+    pool = PersonalPool(make_parser().parse_args(arguments).dir)
     if not os.path.exists(pool.config_path):
         raise UserError(
             f"There is no pool in {pool.dir}.", hint=f"Make one with `roost up --dir {pool.dir}`."
         )
     print(export_line(pool))
     return 0
+
+
+def make_parser() -> argparse.ArgumentParser:
+    return pool_parser("env", 'Print the shell command that selects a pool. Run it as eval "$(roost env)".')

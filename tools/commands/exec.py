@@ -13,13 +13,7 @@ from ._pool import pool_parser
 
 
 def run(arguments: list[str]) -> int:
-    parser = pool_parser(
-        "exec",
-        "Run a program, with any Python, so that htcondor2, classad2, htcondor and classad are Roost's "
-        "modules, which talk to the selected pool. Its child processes inherit that.",
-    )
-    parser.usage = "%(prog)s [--dir DIR] -- COMMAND..."
-    parser.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
+    parser = make_parser()
     options = parser.parse_args(arguments)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command or not command[0]:
@@ -30,6 +24,17 @@ def run(arguments: list[str]) -> int:
         os.execvpe(command[0], command, _environment(options.dir))
     except FileNotFoundError:
         raise UserError(f"{command[0]}: command not found.") from None
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = pool_parser(
+        "exec",
+        "Run a program, with any Python, so that htcondor2, classad2, htcondor and classad are Roost's "
+        "modules, which talk to the selected pool. Its child processes inherit that.",
+    )
+    parser.usage = "%(prog)s [--dir DIR] -- COMMAND..."
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
+    return parser
 
 
 def _environment(pool_dir: str | None) -> dict[str, str]:

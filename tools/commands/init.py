@@ -13,7 +13,7 @@ from ._pool import export_line
 
 
 def run(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     pool = PersonalPool(options.dir)
     os.umask(0o022)
     listener = Endpoint(options.listen, options.port, secure=True)
@@ -28,7 +28,7 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="roost init",
         description="Set up and start a shared pool's Mosquitto, collector, negotiator and schedd, as root.",

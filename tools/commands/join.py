@@ -18,7 +18,7 @@ from ._pool import export_line, is_selected
 
 
 def run(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     invitation = read_invitation(_invitation_text(options.invitation))
     is_user = invitation.role == Role.USER
     pool = PersonalPool(options.dir or (default_pool_dir() if is_user else SHARED_DIR))
@@ -47,7 +47,7 @@ def _invitation_text(source: str) -> str:
     return sys.stdin.buffer.read(2 * MAX_INVITATION_CHARS).decode(errors="replace")
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="roost join",
         description="Take an invitation from `roost login add`. A node or schedd needs root, and starts.",

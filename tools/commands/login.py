@@ -18,7 +18,7 @@ _ROLES = ("node", "user", "schedd")
 
 
 def run(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     config = central_config(
         options.dir or (selected_dir() if os.environ.get("CONDOR_CONFIG") else SHARED_DIR)
     )
@@ -50,7 +50,7 @@ def _refuse_own(config: Config, name: str) -> None:
         raise UserError(f"{name} is the login of one of this machine's own daemons.")
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="roost login",
         description="Manage who can reach a shared pool. Run it as root, beside the broker.",

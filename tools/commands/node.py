@@ -20,7 +20,7 @@ _CHANGES = {
 
 
 def run(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     pool = PersonalPool(options.dir)
     if options.action == "add":
         warn(pool.add_node(options.host, _node_text(options)))
@@ -40,7 +40,7 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = pool_parser("node", "Change the nodes of a pool that runs on this machine.")
     parser.set_defaults(json=False)
     actions = parser.add_subparsers(dest="action", metavar="ACTION")

@@ -31,6 +31,14 @@ def run(arguments: list[str]) -> int:
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = make_parser()
+    options = parser.parse_intermixed_args(arguments)
+    if options.action and not options.name:
+        parser.error(f"name the queue, as in: roost queues {options.action} night")
+    return options
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="roost queues",
         description="List the queues, their jobs, and when each next opens or closes. "
@@ -39,10 +47,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("action", nargs="?", choices=("pause", "resume"), help="for administrators")
     parser.add_argument("name", nargs="?", metavar="NAME", help="the queue to pause or resume")
     parser.add_argument("--json", action="store_true", help="print a list with an object for each queue")
-    options = parser.parse_intermixed_args(arguments)
-    if options.action and not options.name:
-        parser.error(f"name the queue, as in: roost queues {options.action} night")
-    return options
+    return parser
 
 
 def _is_named(queue: QueueState, name: str) -> bool:

@@ -26,7 +26,7 @@ DEFAULT_TICK = "10s"
 
 
 def run(arguments: list[str]) -> int:
-    options = _parser().parse_intermixed_args(arguments)
+    options = make_parser().parse_intermixed_args(arguments)
     runs = _simulate(options)
     summaries = [summary for _, summary in runs]
     if options.json:
@@ -42,7 +42,7 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="roost simulate",
         description="Play jobs on the pool's real scheduler in virtual time. No job is executed: "

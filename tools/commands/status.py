@@ -1,5 +1,6 @@
 """List the pool's processes."""
 
+import argparse
 import json
 
 from ...client.personal import PersonalPool
@@ -9,9 +10,7 @@ from ._pool import pool_parser, print_table
 
 
 def run(arguments: list[str]) -> int:
-    parser = pool_parser("status", "List the pool's processes. Exits with 1 if there are none.")
-    parser.add_argument("--json", action="store_true", help="print a list of objects with name, host and pid")
-    options = parser.parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     pool = PersonalPool(options.dir)
     processes = pool.processes()
     if options.json:
@@ -22,6 +21,12 @@ def run(arguments: list[str]) -> int:
         print_table(("NAME", "HOST", "PID"), *processes)
         warn(_troubles(pool))
     return 0
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = pool_parser("status", "List the pool's processes. Exits with 1 if there are none.")
+    parser.add_argument("--json", action="store_true", help="print a list of objects with name, host and pid")
+    return parser
 
 
 def _troubles(pool: PersonalPool) -> list[str]:

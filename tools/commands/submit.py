@@ -56,6 +56,23 @@ def run(arguments: list[str]) -> int:
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = make_parser()
+    options = parser.parse_args(arguments)
+    if options.command[:1] == ["--"]:
+        del options.command[0]
+    if not options.command:
+        parser.error("give a command, as in: roost submit -- ./analyse data.csv")
+    if options.cpus is not None and options.cpus < 1:
+        parser.error("--cpus must be at least 1")
+    if options.memory is not None and not to_size(options.memory, MIB):
+        parser.error(f"--memory needs a size such as 512M or 4G, not '{options.memory}'")
+    if options.after:
+        # Each --after starts afresh: a bare id in one does not take the condition of the one before.
+        options.after = ",".join(f"afterok:{spec}" if spec[:1].isdigit() else spec for spec in options.after)
+    return options
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="roost submit",
         usage="%(prog)s [options] -- COMMAND...",
@@ -73,19 +90,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--name", help="what condor_q calls the job")
     parser.add_argument("--wait", action="store_true", help="wait for the end, and exit as the job did")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
-    options = parser.parse_args(arguments)
-    if options.command[:1] == ["--"]:
-        del options.command[0]
-    if not options.command:
-        parser.error("give a command, as in: roost submit -- ./analyse data.csv")
-    if options.cpus is not None and options.cpus < 1:
-        parser.error("--cpus must be at least 1")
-    if options.memory is not None and not to_size(options.memory, MIB):
-        parser.error(f"--memory needs a size such as 512M or 4G, not '{options.memory}'")
-    if options.after:
-        # Each --after starts afresh: a bare id in one does not take the condition of the one before.
-        options.after = ",".join(f"afterok:{spec}" if spec[:1].isdigit() else spec for spec in options.after)
-    return options
+    return parser
 
 
 def array_indexes(text: str) -> list[int]:

@@ -1,5 +1,6 @@
 """Start a pool, and return once every node can take jobs."""
 
+import argparse
 import gc
 import os
 from collections.abc import Iterator
@@ -15,15 +16,7 @@ NODES_NAMED = 8
 
 
 def run(arguments: list[str]) -> int:
-    parser = pool_parser(
-        "up", "Start a pool. A pool that ran before resumes its queue and its configuration."
-    )
-    parser.add_argument("--config", metavar="FOLDER", help="a folder with pool.conf, nodes/HOST.conf or both")
-    parser.add_argument("--machines", metavar="DUMP", help="nodes like those in a `condor_status -long`")
-    parser.add_argument(
-        "--foreground", action="store_true", help="stay as the pool's master, until Ctrl-C or SIGTERM"
-    )
-    options = parser.parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     pool = PersonalPool(options.dir)
     selected = is_selected(pool)
 
@@ -48,6 +41,18 @@ def run(arguments: list[str]) -> int:
             pool.daemons()  # Raises ProtocolMismatch if Roost was upgraded under the running pool.
         print(error)
     return 0
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = pool_parser(
+        "up", "Start a pool. A pool that ran before resumes its queue and its configuration."
+    )
+    parser.add_argument("--config", metavar="FOLDER", help="a folder with pool.conf, nodes/HOST.conf or both")
+    parser.add_argument("--machines", metavar="DUMP", help="nodes like those in a `condor_status -long`")
+    parser.add_argument(
+        "--foreground", action="store_true", help="stay as the pool's master, until Ctrl-C or SIGTERM"
+    )
+    return parser
 
 
 @contextmanager

@@ -21,15 +21,7 @@ SAVED_JOBS_SHOWN = 20
 
 
 def run(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="roost why", description=__doc__)
-    parser.add_argument(
-        "job", nargs="?", metavar="JOB", help="12.3, or 12 for a cluster or a DAG (default: all that wait)"
-    )
-    parser.add_argument("node", nargs="?", metavar="NODE", help="one node of that DAG")
-    parser.add_argument("--job-ad", metavar="FILE", help="the job as `condor_q -long` or -json printed it")
-    parser.add_argument("--machines", metavar="DUMP", help="the slots as `condor_status -long` or -json did")
-    add_json_option(parser)
-    options = parser.parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     job = job_id(options.job) if options.job else None
     if options.job and job is None:
         hint = f"For a submit file: roost check {options.job}"
@@ -41,6 +33,18 @@ def run(arguments: list[str]) -> int:
             reports = [_from_pool(Explainer(pool), job, options.node)]
     show(reports, options.json, as_list=len(reports) > 1)
     return 0
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="roost why", description=__doc__)
+    parser.add_argument(
+        "job", nargs="?", metavar="JOB", help="12.3, or 12 for a cluster or a DAG (default: all that wait)"
+    )
+    parser.add_argument("node", nargs="?", metavar="NODE", help="one node of that DAG")
+    parser.add_argument("--job-ad", metavar="FILE", help="the job as `condor_q -long` or -json printed it")
+    parser.add_argument("--machines", metavar="DUMP", help="the slots as `condor_status -long` or -json did")
+    add_json_option(parser)
+    return parser
 
 
 def _from_pool(explainer: Explainer, job: JobId | None, node: str | None) -> Report:
