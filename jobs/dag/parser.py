@@ -191,7 +191,7 @@ def _read_inline(opening: str, line: Line, lines: Lines) -> Inline:
 
 
 def _unknown_command(line: Line) -> UserError:
-    import difflib
+    from ...config.spelling import nearest
 
     word = line.keyword.upper()
     if word == "REJECT":
@@ -201,9 +201,7 @@ def _unknown_command(line: Line) -> UserError:
     if "=" in word or line.rest.startswith("="):
         hint = "This looks like a submit description, which is for condor_submit."
     else:
-        hint = "".join(
-            f"The nearest is {near}." for near in difflib.get_close_matches(word[:50], SYNTAX, n=1)
-        )
+        hint = f"The nearest is {meant}." if (meant := nearest(word, SYNTAX)) else ""
     return line.error(f"{quoted(line.keyword)} is not a DAG command.", hint)
 
 

@@ -115,12 +115,11 @@ class Scope:
         return node
 
     def _unknown(self, name: str, line: Line) -> UserError:
-        import difflib
+        from ...config.spelling import nearest
 
         if name.startswith("#"):
             hint = "A comment needs a line of its own."
         else:
-            known = {other.lower(): other for other in list(self.members)[:MOST_NAMES_COMPARED]}
-            nearest = difflib.get_close_matches(name[:MAX_NAME_CHARS].lower(), known, n=1)
-            hint = f"The nearest name is {known[nearest[0]]}." if nearest else "Declare it with a JOB line."
+            meant = nearest(name, list(self.members)[:MOST_NAMES_COMPARED])
+            hint = f"The nearest name is {meant}." if meant else "Declare it with a JOB line."
         return line.error(f"unknown node {quoted(name)}.", hint)

@@ -9,6 +9,7 @@ from ...config import Config
 from ...config.errors import UserError
 from ...config.settings import queues as settings
 from ...config.settings import section
+from ...config.spelling import nearest
 from .queue import Queue, mistake
 
 MAX_QUEUES = 256
@@ -37,9 +38,8 @@ def check_spellings(config: Config, queues: Mapping[str, Queue]) -> None:
         if not upper.startswith("QUEUE_") or upper.startswith(_HTCONDORS_OWN) or upper in macros:
             continue
         if (meant := _meant(upper.removeprefix("QUEUE_"), queues)) and meant.upper() != upper:
-            raise UserError(
-                f"{config.where(name)}: {name} is no queue's setting.", hint=f"Did you mean {meant}?"
-            )
+            hint = f"Did you mean {meant}?" if nearest(name, [meant]) else "docs/queues.md lists them."
+            raise UserError(f"{config.where(name)}: {name} is no queue's setting.", hint=hint)
 
 
 def _meant(name: str, queues: Mapping[str, Queue]) -> str | None:
