@@ -51,7 +51,7 @@ def _read(config: Config, setting: Setting[object], url: str, needs_host: bool =
     endpoint = _parse(url)
     if endpoint is None or (needs_host and not endpoint.host):
         raise UserError(f"{stated} is not valid.", expected="mqtt://host:port or mqtts://host:port")
-    if not (endpoint.secure or _is_loopback(endpoint.host) or config[sharing.BROKER_NETWORK_IS_PRIVATE]):
+    if not (endpoint.secure or is_loopback(endpoint.host) or config[sharing.BROKER_NETWORK_IS_PRIVATE]):
         raise UserError(
             f"{stated} would send secrets and jobs across the network in plain text.",
             hint="Use mqtts://, or set BROKER_NETWORK_IS_PRIVATE = true if no stranger can listen there.",
@@ -69,5 +69,5 @@ def _parse(text: str) -> Endpoint | None:
     return Endpoint(url.hostname or "", url.port or _PORTS[url.scheme], url.scheme == "mqtts")
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     return ip_address(host).is_loopback if is_address(host) else host == "localhost"

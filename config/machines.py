@@ -13,12 +13,12 @@ from functools import cache
 
 from ..classads import ClassAd, Expr
 from ..classads.ad import is_name
-from .advice import known_patterns
 from .dumps import read_dump
 from .errors import UserError
 from .nodes import SUFFIX, check_host
 from .predefined import PREDEFINED
 from .text import split_list
+from .unread import known_patterns
 
 _POLICY = {
     "start": "START",

@@ -14,7 +14,6 @@ _LACKING = {
     " jobshaveinstanceids krb librarian oauth pelicancache pelicanretrypolicy remote_config"
     " remote_runtime_config setjobattrfromusermap testingmode_policy_values",
     "policy": "onlyregisteredcheckpointdestinations",
-    "security": "fips",
 }
 _ARGUMENT = re.compile(r"\$\((\d{1,3})([?#+]?)(?::((?:[^()]|\([^()]*\))*))?\)")
 

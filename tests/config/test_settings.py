@@ -83,6 +83,9 @@ def test_an_unknown_time_zone_is_refused():
         ("DAGMAN_REMOVE_NODE_JOBS = false", "cannot be turned off"),
         ("ENABLE_URL_TRANSFERS = false", "cannot be turned off"),
         ("SLOT_TYPE_2_NAME_PREFIX = big", "nodes do not apply it"),
+        ("SHADOW.MAX_TRANSFER_INPUT_MB = 1", "Roost has no starter or shadow"),
+        ("STARTER.ENABLE_CHIRP = true", "STARTER.ENABLE_CHIRP has no effect"),
+        ("JOB_DEFAULT_NOTIFICATION = Error", "Roost sends no mail"),
         ("use FEATURE : OAuth", "does not have this template"),
         ("warning : mind $(MINUTE)", "f:1: mind 60"),
     ],
@@ -93,6 +96,7 @@ def test_what_will_not_happen_is_warned_of(source, warning):
 
 def test_tuning_and_own_macros_pass_in_silence():
     source = "NEGOTIATOR_INTERVAL = 1\nSEC_DEFAULT_ENCRYPTION = required\nDOCKER =\nShelf = 3"
+    source += "\nMIN_JOBS_RUNNING = 1\nSTARTD = /x\nNO = false\nEVENT_LOG = $(NO)"
     source += "\nuse POLICY : Always_Run_Jobs"
     assert advice.warnings(Config.from_text(source)) == []
 
