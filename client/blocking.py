@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from ..config.loading import CONFIG_FILE
 from ..config.settings.pool import LOCAL_DIR
 from ..jobs.status import Status
 from ..jobs.submit import Context, Submission, expand
+from ..jobs.submit.ignored import ignored_attributes
 from ..protocol.message import JobId
 from ..protocol.requests import Acted, JobAction, Selection
 from . import clock, submission
@@ -189,6 +191,8 @@ class Client:
         self, jobs: Jobs | None, values: Mapping[str, object], *, where: Where | None = None
     ) -> list[JobId]:
         """Set attributes of queued jobs. A str is a string: an expression comes from `classads.parse`."""
+        for warning in ignored_attributes(values):
+            warnings.warn(warning, stacklevel=2)
         with self.borrow() as pool:
             return _changed(pool.edit(_chosen(jobs, where), values))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from ..jobs.submit.commands import COMMANDS, NO_EFFECT, REFUSED, WARNS, WORKS
+from ..jobs.submit.ignored import WITHOUT_COMMAND
 from ..jobs.submit.rules.program import OTHER_UNIVERSES, UNIVERSES
 
 PROVIDED_TOOLS = """classad_eval condor_config_val condor_continue condor_dagman condor_drain condor_history
@@ -214,6 +215,12 @@ def page() -> str:
     for support in (WORKS, NO_EFFECT, WARNS, REFUSED):
         sections += [f"### {support.capitalize()}", _commands(support)]
     sections += [
+        "## Job attributes with no effect",
+        "These draw a warning when `+Name`, `SUBMIT_ATTRS`, `condor_qedit` or the Python API sets them, as do"
+        " the attributes of the commands above that warn or are refused. False, 0 and undefined draw none.",
+        _table(
+            "Attributes", "Why", ((_names(names.split()), note) for note, names in WITHOUT_COMMAND.items())
+        ),
         "## Tools",
         f"These work: {_names(PROVIDED_TOOLS.split())}.",
         _table(

@@ -9,10 +9,11 @@ from ..client.pool import Pool
 from ..config.errors import UserError
 from ..config.macros import Lines
 from ..config.text import read_text, split_list
+from ..jobs.submit.ignored import ignored_attributes
 from ..protocol.message import WHOLE_CLUSTER
 from ..protocol.requests import Selection
 from . import selecting
-from .entry import command
+from .entry import command, warn
 from .options import VERSION_FLAG, Flag, Options, Parser
 
 PARSER = Parser(
@@ -48,6 +49,7 @@ def run(arguments: list[str]) -> int:
         return 1
     for name in edits:
         print(f'{"Can " * ("dry-run" in options)}Set attribute "{name}" for {count} matching jobs.')
+    warn(ignored_attributes(edits))
     return 0
 
 

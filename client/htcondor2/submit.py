@@ -4,6 +4,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -95,8 +96,9 @@ class Submit(Partial, MutableMapping[str, str]):
         """The variables of each item of the queue statement, or of `qargs`. None if it has no items."""
         if qargs is not None:
             return Submit(self, qargs).itemdata()
-        text = self._macros().expand(self._queue)
-        batch = read_batch(text, Lines(self._table, _NAME), os.getcwd(), warn=lambda _: None)
+        macros = self._macros()
+        text = macros.expand(self._queue)
+        batch = read_batch(text, Lines(self._table, _NAME), os.getcwd(), warnings.warn, macros.needs_quotes)
         rows = [dict(zip(batch.names, values, strict=True)) for _, values in batch.rows]
         return iter(rows) if batch.names else None
 

@@ -8,6 +8,7 @@ from ...config import Config
 from ...config.errors import UserError
 from ...config.settings import Setting
 from ...config.settings import policy as settings
+from ..provenance import note_added_requirements
 from .editor import Editor
 from .transform import Transform
 
@@ -57,8 +58,10 @@ class SubmitRules:
         In a requirement, MY is the schedd's ad and TARGET the job's.
         """
         editor = Editor(job, now, self._config)
+        submitted = job.get("Requirements")
         for transform in self._transforms:
             transform.apply(editor)
+        note_added_requirements(job, submitted)
         return [*editor.warnings, *self._check(job, now, schedd)]
 
     def _check(self, job: ClassAd, now: float, schedd: ClassAd | None) -> Iterable[str]:

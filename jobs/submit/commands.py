@@ -11,6 +11,10 @@ NO_EFFECT = "accepted, with no effect"
 WARNS = "accepted with a warning, and no effect"
 REFUSED = "refused"
 
+NO_MAIL = "Roost sends no mail. Use condor_wait, or the job's log."
+TRUE_BY_DEFAULT = ("runasowner",)
+"""The attributes that draw their warning when they are false. Any other draws it when it is not."""
+
 
 class Command(NamedTuple):
     """`note` tells a user what becomes of a command that does not simply work, and what to do instead."""
@@ -174,8 +178,8 @@ _ROOST = [
 ]
 _WITHOUT_EFFECT = [
     *_group(
-        NO_EFFECT,
-        "Roost sends no mail. Use condor_wait, or the job's log.",
+        WARNS,
+        NO_MAIL,
         "notification JobNotification",
         "notify_user NotifyUser text",
         "email_attributes EmailAttributes list",
@@ -184,22 +188,35 @@ _WITHOUT_EFFECT = [
         NO_EFFECT,
         "It only tunes HTCondor's own machinery.",
         "keep_claim_idle KeepClaimIdle expression",
-        "copy_to_spool",
         "allow_arguments_v1",
         "allow_environment_v1",
         "jobset JobSetName name",
         "rendezvousdir",
         "starter_debug JobStarterDebug name",
+        "buffer_size",
+        "buffer_block_size",
+        "buffer_files",
+    ),
+    *_group(
+        WARNS, "The executable is read when the job starts, unless you submit with -spool.", "copy_to_spool"
+    ),
+    *_group(
+        WARNS,
+        "There is no starter. `roost why` tells what became of a run.",
         "starter_log JobStarterLog path",
     ),
-    *_group(NO_EFFECT, "The input is sent before the job starts.", "stream_input StreamIn"),
+    *_group(WARNS, "The input is sent before the job starts.", "stream_input StreamIn"),
     *_group(NO_EFFECT, "It is for Windows.", "load_profile LoadProfile boolean"),
-    *_group(NO_EFFECT, "The pool decides which account runs a job.", "run_as_owner RunAsOwner boolean"),
+    *_group(WARNS, "The pool decides which account runs a job.", "run_as_owner RunAsOwner boolean"),
     *_group(
-        NO_EFFECT,
+        WARNS,
         "Files cross the network as all else does: over TLS, where the pool uses it.",
         "encrypt_input_files EncryptInputFiles text",
         "encrypt_output_files EncryptOutputFiles text",
+    ),
+    *_group(
+        NO_EFFECT,
+        "It would only save the work of encryption.",
         "dont_encrypt_input_files DontEncryptInputFiles text",
         "dont_encrypt_output_files DontEncryptOutputFiles text",
     ),
@@ -231,9 +248,24 @@ _WITHOUT_EFFECT = [
         WARNS, "No manifest is made.", "manifest ManifestDesired boolean", "manifest_dir ManifestDir text"
     ),
     *_group(WARNS, "Jobs cannot use condor_chirp.", "want_io_proxy WantIOProxy boolean"),
-    *_group(WARNS, "Jobs have their node's network.", "want_job_networking WantJobNetworking boolean"),
+    *_group(
+        NO_EFFECT, "Jobs always have their node's network.", "want_job_networking WantJobNetworking boolean"
+    ),
     *_group(WARNS, "Jobs have their account's own group.", "primary_unix_group PrimaryUnixGroup text"),
     *_group(WARNS, "Jobs see their node's own folders.", "mount_under_scratch MountUnderScratch name"),
+    *_listed(
+        WARNS,
+        "No debugger is started beside the job.",
+        """tool_daemon_cmd tool_daemon_args tool_daemon_arguments tool_daemon_input tool_daemon_output
+        tool_daemon_error suspend_job_at_exec""",
+    ),
+    *_listed(
+        WARNS,
+        "Use transfer_input_files and transfer_output_remaps.",
+        "append_files compress_files fetch_files file_remaps local_files",
+    ),
+    *_listed(WARNS, "There are no interactive jobs.", "interactive_executable interactive_args"),
+    *_group(WARNS, "Use on_exit_remove.", "exit_requirements"),
     *_group(WARNS, "Use retry_request_memory or periodic_release.", "on_evict_checks"),
     *_group(
         WARNS,
@@ -263,18 +295,27 @@ _OTHER_UNIVERSES = [
         WARNS,
         "It is for the vm universe, which Roost lacks.",
         """vm_checkpoint vm_disk vm_macaddr vm_memory vm_networking vm_networking_type vm_no_output_vm
-        vm_type xen_initrd xen_kernel xen_kernel_params xen_root""",
+        vm_type vm_vcpus vm_vnc xen_initrd xen_kernel xen_kernel_params xen_root""",
     ),
     *_listed(
         WARNS,
         "It is for containers, which Roost does not start.",
         """container_is_common container_service_names container_target_dir docker_network_type
         docker_override_entrypoint docker_pull_policy transfer_container <service>_container_port
-        <service>_hostport""",
+        <service>_hostport docker_send_credentials""",
     ),
-    *_group(WARNS, "It is for the java universe, which Roost lacks.", "jar_files", "java_vm_args"),
     *_group(
-        WARNS, "It is for the parallel universe. For cores on one node, use request_cpus.", "machine_count"
+        WARNS,
+        "It is for the java universe, which Roost lacks.",
+        "jar_files",
+        "java_vm_args|java_vm_arguments",
+    ),
+    *_group(
+        WARNS,
+        "It is for the parallel universe. For cores on one node, use request_cpus.",
+        "machine_count|node_count",
+        "parallel_script_shadow",
+        "parallel_script_starter",
     ),
 ]
 _REFUSED = [

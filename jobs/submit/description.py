@@ -4,6 +4,7 @@ A description holds no state of any submission, so one serves any number of them
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 
 from ...config.errors import UserError
@@ -22,6 +23,7 @@ _SYNONYMS = {
     "iswindows": "0",
 }
 _FROM_CONFIGURATION = frozenset({"arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool"})
+_WITH_QUOTES = ("requirements", "rank", "shell", "transfer_output_remaps", "require_gpus", "retry_until")
 _DATE_FORMATS = {"year": "%Y", "month": "%m", "day": "%d"}
 
 
@@ -66,10 +68,27 @@ class Macros(MacroTable):
         """Define a macro, or with `+Name` an attribute."""
         self.define("MY." + name[1:] if name.startswith("+") else name, value, where)
 
+    def needs_quotes(self, variable: str) -> bool:
+        """Whether each use of a queue variable is in an expression or another place where quotes belong."""
+        key = self.key(variable)
+        if key in ("arguments", "environment"):
+            return True
+        use = re.compile(rf"\$\({re.escape(key)}[:)]", re.IGNORECASE)
+        users = [name for name, line in self.definitions.items() if use.search(line.value)]
+        if key.startswith("my.") or find_command(key):
+            users.append(key)
+        return all(map(_takes_quotes, users))
+
     @staticmethod
     def key(name: str) -> str:
         """Where `assign` keeps a name."""
         return ("my." + name[1:] if name.startswith("+") else name).lower()
+
+
+def _takes_quotes(key: str) -> bool:
+    if command := find_command(key):
+        return command.kind in ("expression", "name") or command.name in _WITH_QUOTES
+    return key.startswith("my.")
 
 
 class SubmitReader(Reader):

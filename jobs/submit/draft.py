@@ -4,6 +4,7 @@ A rule reads commands and earlier rules' attributes only through the draft, whic
 That is what lets recipe.py leave out, for the next job, every rule that would do the same again.
 """
 
+import re
 from collections.abc import Container
 
 from ...classads import ParseError
@@ -157,10 +158,12 @@ def _lines_by_command(macros: Macros) -> dict[str, Definition]:
 
 
 def _parse_advice(attribute: str, text: str, error: ParseError) -> str:
-    if "#" in text:
+    unquoted = re.sub(r'"(?:\\.|[^"\\])*"', '""', text)
+    if re.search(r"\s#", unquoted):
         return "A comment must have a line of its own."
-    if attribute in ("RequestMemory", "RequestDisk"):
+    if attribute in ("RequestMemory", "RequestDisk") and re.fullmatch(r"[\d.][\w. ]*", text):
         return "A size is a number with K, M, G or T after it, such as 2GB, or else an expression."
-    if " = " in text:
+    if re.search(r"(?<![=!<>?])=(?![=?!<>])", unquoted) and "[" not in unquoted:
         return "To compare, write == rather than =."
-    return f"{str(error).rstrip('.')}. Text needs double quotes around it."
+    is_plain_text = not re.search(r'[()"<>=&|!?{}]', text)
+    return f"{str(error).rstrip('.')}." + " Text needs double quotes around it." * is_plain_text

@@ -125,7 +125,11 @@ class _Expansion:
         self.define(self._after)
         try:
             batch = read_batch(
-                self._macros.expand(text).strip(), lines, self._context.folder, self._warnings.add
+                self._macros.expand(text).strip(),
+                lines,
+                self._context.folder,
+                self._warnings.add,
+                self._macros.needs_quotes,
             )
         except MacroError as error:
             raise _syntax_error(where, error.problem, error.expected, error.hint) from None
@@ -246,10 +250,10 @@ def _advice_for_unused(key: str) -> str:
         return f"$({key.title()}) is always part of the job's id. Choose another name."
     if command := BY_NAME.get(key):
         return command.note or "It has no effect with this job's other commands."
-    import difflib
+    from ...config.spelling import nearest
 
-    nearest = difflib.get_close_matches(key, BY_NAME, n=1, cutoff=0.75)
-    return f"The nearest command is {BY_NAME[nearest[0]].name}." if nearest else ""
+    meant = nearest(key, (name for command in BY_NAME.values() for name in (command.name, *command.aliases)))
+    return f"The nearest command is {BY_NAME[meant].name}." if meant else ""
 
 
 def _syntax_error(where: Where, problem: str, expected: str = "", hint: str = "") -> UserError:
@@ -268,5 +272,5 @@ def _unknown_line(statement: Statement) -> UserError:
         statement.where,
         f"this is not a command: {statement.text}",
         expected="NAME = VALUE, or a queue statement",
-        hint=f"Perhaps: {word} = {''.join(rest)}" if word.lower() in BY_NAME else "",
+        hint=f"Perhaps: {word} = {''.join(rest)}" if rest and word.lower() in BY_NAME else "",
     )

@@ -13,6 +13,7 @@ from ...config.constants import to_integer
 from ...config.macros import Lines, MacroError, Where
 from ...config.macros.sources import is_command, read_source
 from ...config.text import split_list
+from .rows import ROWS_COMPARED, RowChecker, first_row_warning, split_row
 
 _KEYWORD = r"(?i)(?:^|\s)(in|from|matching)(?=[\s(\[])"
 _QUALIFIER = r"(?i)(files|dirs|any)(?=[\s(\[])\s*"
@@ -31,9 +32,6 @@ _POSIX_PATTERNS = {
     "\\*": "[*]",
     "\\?": "[?]",
 }
-_SEPARATOR = r"[ \t]*,[ \t]*|[ \t]+"
-_ROWS_COMPARED = 20
-_UNIT_SEPARATOR = "\x1f"
 _FORMS = "queue [N], queue [N] NAME in (a b c), queue [N] NAMES from FILE, or queue [N] NAME matching GLOB"
 
 Warn = Callable[[str], None]
@@ -64,7 +62,13 @@ def batch_of(count: int, items: Sequence[Mapping[str, object]] | None = None) ->
     return Batch(count, names, len(items), enumerate(rows))
 
 
-def read_batch(text: str, lines: Lines | None, folder: str, warn: Warn) -> Batch:
+def read_batch(
+    text: str,
+    lines: Lines | None,
+    folder: str,
+    warn: Warn,
+    needs_quotes: Callable[[str], bool],
+) -> Batch:
     """Read what follows `queue`, and from `lines` the rest of a list in parentheses. Raises MacroError."""
     keyword = re.search(_KEYWORD, text) if not text.isdecimal() and text else None
     if keyword is None:
@@ -73,47 +77,30 @@ def read_batch(text: str, lines: Lines | None, folder: str, warn: Warn) -> Batch
     count, names = _count_and_names(text[: keyword.start()])
     wanted, selection, rest = _qualifiers(text[keyword.end() :].strip(), form)
     enclosed = _enclosed(rest[1:], lines) if rest.startswith("(") else None
+    places: list[Where] = []
     if form == "from":
         table = _table(rest, folder) if enclosed is None else enclosed
-        return _batch_of_table(count, names, table, selection, warn)
-    items = split_list(rest if enclosed is None else " ".join(line for _, line in enclosed))
+        places, items = [where for where, _ in table], [row for _, row in table]
+    else:
+        items = split_list(rest if enclosed is None else " ".join(line for _, line in enclosed))
     if form == "matching":
         items = _matches(items, wanted, folder, warn)
     indexes = range(len(items))[selection]
-    return Batch(count, names, len(indexes), _split_rows(items, (), indexes, names, warn))
+    sample = [items[index] for index in indexes[:ROWS_COMPARED]]
+    about_first = first_row_warning(sample, names) if places and sample else ""
+    if about_first:
+        warn(f"{about_first}\n  At {places[indexes[0]]}: {sample[0]}")
+    checker = RowChecker(names, sample, needs_quotes)
 
+    def rows() -> Iterator[tuple[int, Sequence[str]]]:
+        for index in indexes:
+            values = split_row(items[index], len(names))
+            is_warned_of = about_first and index == indexes[0]
+            for warning in () if is_warned_of else checker.warnings(items[index], values, index):
+                warn(f"{warning}\n  At {places[index]}: {items[index]}" if places else warning)
+            yield index, values
 
-def _batch_of_table(count: int, names: list[str], table: _Table, selection: slice, warn: Warn) -> Batch:
-    places, items = [where for where, _ in table], [row for _, row in table]
-    indexes = range(len(items))[selection]
-    if indexes and (doubt := _doubt_about_first([items[index] for index in indexes[:_ROWS_COMPARED]], names)):
-        warn(f"{doubt}\n  At {places[indexes[0]]}: {items[indexes[0]]}")
-    return Batch(count, names, len(indexes), _split_rows(items, places, indexes, names, warn), places)
-
-
-def _doubt_about_first(rows: list[str], names: list[str]) -> str:
-    """What a spreadsheet adds: a title or heading, a note of its separator, or an empty last column."""
-    row, *below = rows
-    words = split_list(row.lower().replace('"', ""))
-    if (
-        row.startswith(("# ", "sep="))
-        or words == [name.lower() for name in names]
-        or _stands_apart(row, below, len(names))
-    ):
-        return "This row looks like a heading, but makes a job. `from [1:]` skips the first row."
-    if row.endswith(",") and len(words) >= len(names):
-        return f"The comma that ends this row becomes part of $({names[-1]})."
-    return ""
-
-
-def _stands_apart(row: str, below: list[str], width: int) -> bool:
-    """Whether a table's first row has no comma or tab between values, or no digit, where the others have."""
-    if width == 1 or not below:
-        return False
-    return any(
-        not re.search(mark, row.rstrip(",")) and all(re.search(mark, other) for other in below)
-        for mark in (r"[,\t]", r"\d")
-    )
+    return Batch(count, names, len(indexes), rows(), places)
 
 
 def _invalid(cause: str) -> MacroError:
@@ -198,35 +185,3 @@ def _matches(patterns: list[str], wanted: str, folder: str, warn: Warn) -> list[
             warn(f"'{pattern}' does not match any {'directories' if wanted == 'dirs' else 'files'}.")
         found.update(dict.fromkeys(sorted(paths)))
     return list(found)
-
-
-def _split_rows(
-    items: list[str], places: Sequence[Where], indexes: range, names: list[str], warn: Warn
-) -> Iterator[tuple[int, Sequence[str]]]:
-    for index in indexes:
-        item = items[index]
-        if len(names) == 1:
-            yield index, (item,)
-            continue
-        values = _split(item, len(names))
-        for doubt in _doubts_about_values(item, names, values, index):
-            warn(f"{doubt}\n  At {places[index]}: {item}" if places else doubt)
-        yield index, values
-
-
-def _split(row: str, count: int) -> list[str]:
-    """A comma or blanks end each value, and the last takes all that is left."""
-    if _UNIT_SEPARATOR in row:
-        values = [value.strip() for value in row.split(_UNIT_SEPARATOR, count - 1)]
-    else:
-        values = re.split(_SEPARATOR, row, maxsplit=count - 1)
-    return values + [""] * (count - len(values))
-
-
-def _doubts_about_values(row: str, names: list[str], values: list[str], index: int) -> Iterator[str]:
-    if "" in values:
-        empty = ", ".join(name for name, value in zip(names, values, strict=True) if not value)
-        advice = " Only commas and blanks separate values, not semicolons." if ";" in row else ""
-        yield f"Empty value(s) for {empty} at ItemIndex={index}!{advice}"
-    if '"' in row and any(value.count('"') % 2 for value in values):
-        yield "Quotes do not keep a value together, so this row is split inside them."

@@ -65,7 +65,9 @@ def _signal(code: int | None, killer: int | None) -> Cause | None:
         return None
     whose = "" if killer else f"a program that it ran got {signal_name(number)}, "
     return Cause(
-        "signal", whose + _SIGNALS[number], "Try a larger request_memory." * (number == signal.SIGKILL)
+        "signal",
+        whose + _SIGNALS[number],
+        "If it ran out of memory, try a larger request_memory." * (number == signal.SIGKILL),
     )
 
 

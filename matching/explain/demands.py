@@ -7,10 +7,13 @@ from operator import and_
 
 from ...classads import ERROR, ClassAd, Expr, nodes
 from ...classads.references import free_references
+from ...config.spelling import nearest
+from ...jobs.provenance import may_lack_unit
 from ..feasibility import Condition, Survey
 from ..resources import device_list, requested, resource_names
 from .findings import Finding
 from .mistakes import is_set_later
+from .origins import POOL, Origin, origin_of
 from .repairs import Repairer
 from .wording import (
     NOT_DEFINED,
@@ -27,8 +30,7 @@ from .wording import (
 
 MOST_FINDINGS = 5
 MOST_SETS_TRIED = 50_000
-_SUSPECT_REQUEST = {"MB": 1_000_000, "KB": 1_000_000_000}
-"""A request of this many, about a terabyte, was probably meant in a smaller unit."""
+_CHANGE_IT = "Change that clause, or leave it out."
 
 
 def unmet_demands(survey: Survey) -> list[Finding]:
@@ -96,11 +98,15 @@ def _too_large(survey: Survey, resource: str) -> Finding:
     if not most:
         fix = f"Leave out {command}, or use a pool that has some."
         offered = {name for slot in survey.slots for name in resource_names(slot)}
+        if meant_resource := nearest(resource, offered - {resource}):
+            fix = f"You may mean request_{meant_resource.lower()}"
         details = [f"machines offer: {listed(sorted(offered), 8)}"]
         return Finding("too_large", f"It asks for {wanted}, and no machine has any.", details, fix, True)
     text = f"It asks for {wanted}, and the most on offer is {size(most, unit)}, on {machine_of(largest)}."
     fix = f"Ask for less: {_largest_that_runs(survey, resource) or request_line(resource, most)}."
-    if unit and asked >= _SUSPECT_REQUEST[unit] and (meant := _in_smaller_unit(asked, most)):
+    if resource == "Disk" and job.integer("DiskUsage", now, 0) > most:
+        fix = "Its program and inputs alone take more than that. Send less."
+    elif asked > 1024 and may_lack_unit(job, resource) and (meant := _in_smaller_unit(asked, most)):
         fix += f" With no unit it counts {unit}. You may mean {request_line(resource, meant)}"
         return Finding("wrong_unit", text, fix=fix, fatal=True)
     return Finding("too_large", text, fix=fix, fatal=True)
@@ -141,42 +147,36 @@ def _no_such_device(survey: Survey, resource: str, wanted: str) -> Finding:
 def _impossible(survey: Survey, demand: Condition, repairer: Repairer) -> Finding:
     job, clause, now = survey.job, demand.clause, survey.now
     values = both_sides(clause, job, survey.slots, now, of_slot=False)
-    if demand.name == "QueueRequirements":
+    origin = origin_of(demand, job)
+    if origin and demand.name == "QueueRequirements":
         text = (
             f"Its queue, {job.get('BatchQueue')}, runs jobs only where {written(clause)}, which is nowhere."
         )
-        return Finding("queue_machines", text, values, "Use another queue: `roost queues` lists them.", True)
+        return Finding("queue_machines", text, values, origin.fix, True)
+    if origin:
+        return _not_the_users(survey, clause, origin, values)
     is_error = clause.evaluate(job, survey.slots[0], now) is ERROR
     lead = "This requirement is an error" if is_error else "No machine meets this requirement"
     text = f"{lead}: {written(clause)}"
     repaired, mistakes = repairer.repair(clause)
     if not mistakes:
-        return Finding("no_match", text, values, _general_advice(survey, clause), fatal=True)
+        return Finding("no_match", text, values, _CHANGE_IT, fatal=True)
     values += both_sides(repaired, job, survey.slots, now, of_slot=False)
     details = [mistake.text for mistake in mistakes]
     details += [line for line in dict.fromkeys(values) if not line.endswith(NOT_DEFINED)]
-    fix = next((mistake.fix for mistake in mistakes if mistake.fix), "Change that clause, or leave it out.")
+    fix = next((mistake.fix for mistake in mistakes if mistake.fix), _CHANGE_IT)
     if repaired != clause:
         fix = f"Write {written(repaired)}" + _prospect(survey, demand, repaired)
     return Finding(mistakes[0].kind, text, details, fix, fatal=True)
 
 
-def _general_advice(survey: Survey, clause: Expr) -> str:
-    names = {name for _, name in clause.references}
-    if names == {"filesystemdomain"} and ("my", "filesystemdomain") in clause.references:
-        return "No machine shares your file system. Add should_transfer_files = YES"
-    if name := _platform_in(clause):
-        example = f"TARGET.{name} == {written(survey.slots[0].get(name))}"
-        return f"A job asks for your own {name} unless it names another: requirements = {example}"
-    return "Change that clause, or leave it out."
-
-
-def _platform_in(clause: Expr) -> str:
-    """Arch or OpSys, if the clause has the form in which submit adds those."""
+def _not_the_users(survey: Survey, clause: Expr, origin: Origin, values: list[str]) -> Finding:
+    fix = origin.fix
     match clause.node:
-        case nodes.Binary("==", nodes.Reference("Arch" | "OpSys" as name, "target"), nodes.Literal()):
-            return name
-    return ""
+        case nodes.Binary("==", nodes.Reference("Arch" | "OpSys" as name, "target")) if origin != POOL:
+            fix += f" Add requirements = TARGET.{name} == {written(survey.slots[0].get(name))}"
+    text = f"No machine meets this requirement ({origin.who}): {written(clause)}"
+    return Finding("no_match", text, values, fix, fatal=True)
 
 
 def _prospect(survey: Survey, demand: Condition, repaired: Expr) -> str:
@@ -213,12 +213,14 @@ def _conflict(survey: Survey, conditions: list[Condition], masks: dict[Condition
     for condition in conditions:
         bits = reversed(f"{masks[condition]:b}")
         meeting = machines_of(slot for slot, bit in zip(survey.slots, bits, strict=False) if bit == "1")
-        details.append(f"{_stated(survey, condition)}{_origin(condition)}: only {listed(meeting)}")
+        details.append(f"{_stated(survey, condition)}{_origin(survey, condition)}: only {listed(meeting)}")
     together = listed((_stated(survey, condition) for condition in conditions), MOST_FINDINGS)
     text = f"No machine meets {'both' if len(conditions) == 2 else 'all of'} {together}."
     resources = filter(None, (_resource_of(condition, survey) for condition in conditions))
     ways = ", and ".join(filter(None, (_largest_that_runs(survey, resource) for resource in resources)))
-    fix = f"Loosen one of them{ways and ': ' + ways}."
+    own = [_stated(survey, each) for each in conditions if not origin_of(each, survey.job)]
+    which = "one of them" if len(own) == len(conditions) else " or ".join(own[:MOST_FINDINGS])
+    fix = f"Loosen {which}{ways and ': ' + ways}." if own else ""
     return Finding("conflict", text, details, fix, fatal=True)
 
 
@@ -229,9 +231,6 @@ def _stated(survey: Survey, condition: Condition) -> str:
     return written(condition.clause)
 
 
-def _origin(condition: Condition) -> str:
-    """For a clause that the user may never have written."""
-    if condition.name == "QueueRequirements":
-        return " (its queue's rule)"
-    platform = _platform_in(condition.clause)
-    return f" (by default, your own {platform})" * bool(platform)
+def _origin(survey: Survey, condition: Condition) -> str:
+    origin = origin_of(condition, survey.job)
+    return f" ({origin.who})" if origin else ""

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 
 from ...classads import ClassAd, Expr, ParseError, nodes, parse
+from ...config.spelling import nearest
 from ..feasibility import Survey
 from .mistakes import Mistake, as_regular_expression, comparisons, values_of
-from .wording import nearest, unit_of, written
+from .wording import unit_of, written
 
 MOST_VALUES_COMPARED = 2000
 MOST_SLOTS_SEARCHED = 200
@@ -65,7 +67,7 @@ def _other_texts(
     if meant := next(full_names, None) or nearest(given, texts):
         text = f"The nearest {attribute.name} to {written(given)} is {written(meant)}."
         yield Mistake("misspelt", text, literal, nodes.Literal(meant))
-    if name := nearest(attribute.name, _holders(given, survey.slots), 0.0):
+    for name in get_close_matches(attribute.name, _holders(given, survey.slots), 1, 0):
         text = f"{written(given)} is a value of {name}, and not of {attribute.name}."
         yield Mistake("misspelt", text, attribute, nodes.Reference(name, "TARGET"))
 

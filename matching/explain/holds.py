@@ -1,17 +1,19 @@
 """Why a job is held. Where one trouble follows from another, the first is named."""
 
 import errno
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
 
 from ...classads import ClassAd, Expr
+from ...config.spelling import nearest
 from ...jobs.status import HoldCode
 from ..feasibility import may_come_true
 from .causes import CRLF_FIX, SHEBANG_FIX
 from .findings import Finding
 from .runs import Run, failure, has_failed, id_of
-from .wording import listed, nearest, written
+from .wording import listed, written
 
 _MORE = "Allow it more: condor_qedit {job} %s, then condor_release {job}"
 _OUT_OF_DISK = 104
@@ -19,21 +21,28 @@ _AGAIN = "Then run condor_release {job}"
 _HOLDS: dict[int, tuple[str, str]] = {
     HoldCode.USER_REQUEST: ("Someone held it.", "condor_release {job}"),
     HoldCode.SUBMITTED_ON_HOLD: ("It was submitted with hold = true.", "condor_release {job}"),
-    HoldCode.SPOOLING_INPUT: ("Its input files are still being sent.", ""),
+    HoldCode.SPOOLING_INPUT: (
+        "It waits until its input files have been spooled, which only its submitter can do.",
+        "Let `condor_submit -spool` finish, or call Schedd.spool(). If that has stopped: condor_rm {job},"
+        " and submit again.",
+    ),
     HoldCode.JOB_POLICY: ("Its own policy held it.", "To run it again: condor_release {job}"),
     HoldCode.JOB_POLICY_UNDEFINED: ("Its policy is undefined.", f"Correct it with condor_qedit. {_AGAIN}"),
-    HoldCode.SYSTEM_POLICY: ("The pool's policy held it.", f"Bring it within that rule. {_AGAIN}"),
-    HoldCode.STARTD_HELD_JOB: ("The machine's policy held it.", f"Bring it within that rule. {_AGAIN}"),
-    HoldCode.TRANSFER_INPUT_ERROR: ("An input could not be sent.", f"Put that right. {_AGAIN}"),
-    HoldCode.TRANSFER_OUTPUT_ERROR: ("An output could not be saved.", f"Put that right. {_AGAIN}"),
-    HoldCode.UNABLE_TO_OPEN_INPUT: ("Its `input` file cannot be read.", f"Create it. {_AGAIN}"),
-    HoldCode.UNABLE_TO_OPEN_OUTPUT: (
-        "Its `output` or `error` cannot be written.",
-        f"Make its folder. {_AGAIN}",
+    HoldCode.SYSTEM_POLICY: (
+        "The pool's policy held it.",
+        "When that rule no longer applies to it: condor_release {job}",
     ),
-    HoldCode.UNABLE_TO_INIT_USER_LOG: ("Its `log` cannot be written.", f"Make its folder. {_AGAIN}"),
-    HoldCode.IWD_ERROR: ("Its initialdir cannot be entered.", f"Create it. {_AGAIN}"),
-    HoldCode.FAILED_TO_CREATE_PROCESS: ("Its program could not be started.", f"Put that right. {_AGAIN}"),
+    HoldCode.STARTD_HELD_JOB: (
+        "The machine's policy held it.",
+        "When that rule no longer applies to it: condor_release {job}",
+    ),
+    HoldCode.TRANSFER_INPUT_ERROR: ("An input could not be sent.", ""),
+    HoldCode.TRANSFER_OUTPUT_ERROR: ("An output could not be saved.", ""),
+    HoldCode.UNABLE_TO_OPEN_INPUT: ("Its `input` file cannot be read.", ""),
+    HoldCode.UNABLE_TO_OPEN_OUTPUT: ("Its `output` or `error` cannot be written.", ""),
+    HoldCode.UNABLE_TO_INIT_USER_LOG: ("Its `log` cannot be written.", ""),
+    HoldCode.IWD_ERROR: ("Its initialdir cannot be entered.", ""),
+    HoldCode.FAILED_TO_CREATE_PROCESS: ("Its program could not be started.", ""),
     HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED: ("Its inputs are too large.", _MORE % "MaxTransferInputMB MB"),
     HoldCode.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED: (
         "Its outputs are too large.",
@@ -51,7 +60,20 @@ _HOLDS: dict[int, tuple[str, str]] = {
         "To run it anyway: condor_qedit {job} DependsOn '\"\"', then condor_release {job}",
     ),
 }
-_UNKNOWN_HOLD = ("The pool could not go on with it.", f"Put that right. {_AGAIN}")
+_UNKNOWN_HOLD = ("The pool could not go on with it.", "")
+_IF_MISSING: dict[int, str] = {
+    HoldCode.UNABLE_TO_OPEN_INPUT: "Create it.",
+    HoldCode.UNABLE_TO_OPEN_OUTPUT: "Make its folder.",
+    HoldCode.UNABLE_TO_INIT_USER_LOG: "Make its folder.",
+    HoldCode.IWD_ERROR: "Create it.",
+}
+_BY_ERRNO = {
+    errno.EACCES: "Give the job's account access to that path and the folders above it.",
+    errno.ENOSPC: "Free some space on that disk.",
+    errno.EDQUOT: "Free some of your quota on that disk.",
+    errno.EISDIR: "A folder stands where a file is expected: move it away.",
+    errno.ENOTDIR: "A file stands where a folder is expected: move it away.",
+}
 
 
 def hold_findings(
@@ -60,7 +82,7 @@ def hold_findings(
     """`releases` are the rules that may release it."""
     code, reason = job.integer("HoldReasonCode", now, 0), job.string("HoldReason", now, "")
     text, fix = _HOLDS.get(code, _UNKNOWN_HOLD)
-    cause = Finding("held", text, [reason] * bool(reason), fix)
+    cause = Finding("held", text, [reason] * bool(reason), fix or _file_fix(code, reason))
     last = runs[-1] if runs else None
     if code == HoldCode.FAILED_TO_CREATE_PROCESS:
         cause = _not_started(job, reason, now) or cause
@@ -88,6 +110,13 @@ def hold_findings(
     if release := next((rule for rule in releases if may_come_true(rule, job, now)), None):
         return [cause, Finding("release", f"It will be released when this holds: {written(release)}")]
     return [cause._replace(fatal=True)]
+
+
+def _file_fix(code: int, reason: str) -> str:
+    """Nothing, unless the reason has an error of the system's with one likely cure."""
+    fixes = _BY_ERRNO | {errno.ENOENT: _IF_MISSING.get(code, "")}
+    fix = next((fix for number, fix in fixes.items() if os.strerror(number) in reason), "")
+    return fix and f"{fix} {_AGAIN}"
 
 
 def _not_started(job: ClassAd, reason: str, now: float) -> Finding | None:
@@ -126,10 +155,10 @@ def _output_trouble(job: ClassAd, reason: str, run: Run | None, now: float) -> F
     if run and has_failed(job, run, now):
         cause = failure(job, run, now)
         text = f"{cause.text} So it never wrote {name}, and is held for the lack of that."
-        return cause._replace(text=text, fix=cause.fix or f"Put right what made it fail. {_AGAIN}")
+        return cause._replace(text=text)
     made = run.left_behind if run else []
     fix = "Have it write that file into the folder that it starts in, or correct transfer_output_files."
-    if meant := next((each for each in made if each.endswith(f"/{name}")), None) or nearest(name, made, 0.6):
+    if meant := next((each for each in made if each.endswith(f"/{name}")), None) or nearest(name, made):
         fix = f"Name {meant} in transfer_output_files, and submit again."
     details = [f"it did write: {listed(made, 8)}"] if made else []
     return Finding("missing_output", f"It ended without writing {name}.", details, fix)

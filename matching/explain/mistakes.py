@@ -9,8 +9,9 @@ from ...classads.functions import FUNCTIONS
 from ...classads.patterns import pattern_error
 from ...classads.references import BUILT_IN_NAMES
 from ...classads.rewrite import with_nodes
+from ...config.spelling import nearest
 from ..feasibility import Survey
-from .wording import counted, nearest, written
+from .wording import counted, written
 
 COUNTERS = ("NumJobStarts", "NumShadowStarts", "NumJobCompletions", "JobRunCount", "NumJobMatches")
 SET_LATER = (
@@ -87,7 +88,7 @@ def wrong_calls(clause: Expr, my: ClassAd, now: float) -> Iterator[Mistake]:
         if not isinstance(node, nodes.Call):
             continue
         if node.key not in FUNCTIONS:
-            meant = nearest(node.name, (function.name for function in FUNCTIONS.values()), 0.7)
+            meant = nearest(node.name, (function.name for function in FUNCTIONS.values()))
             call = nodes.Call(meant, node.arguments) if meant else None
             yield Mistake("unknown_function", f"There is no function {node.name}().", node, call)
         elif len(node.arguments) not in FUNCTIONS[node.key].arity:

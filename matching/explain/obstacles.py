@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from ...classads import ClassAd
+from ...jobs.provenance import ADDED_BY_POOL
 from ..feasibility import Survey, TooCostly, could_run, needs_machine
 from ..match import names_machine
 from .demands import unmet_demands
 from .findings import Finding
+from .origins import POOL
 from .refusals import refusals_for_good, refusals_for_now
 from .wording import counted, listed, machines_of, size, written
 
@@ -21,7 +23,7 @@ _TOO_COSTLY = Finding(
 def obstacles(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
     """Nothing if a free slot takes it. Some are fatal exactly when `could_run` says no."""
     if not needs_machine(job):
-        return [] if could_run(job, slots, now) else [_refuses_the_access_point(job)]
+        return [] if could_run(job, slots, now) else [_refuses_the_access_point(job, now)]
     if not slots:
         return [_NO_MACHINES]
     try:
@@ -30,9 +32,13 @@ def obstacles(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Findin
         return [_TOO_COSTLY]
 
 
-def _refuses_the_access_point(job: ClassAd) -> Finding:
+def _refuses_the_access_point(job: ClassAd, now: float) -> Finding:
     text = "Its requirements are false on the access point, where no machine's attributes are defined."
-    return Finding("no_match", text, [written(job["Requirements"])], "Leave them out.", fatal=True)
+    is_the_pools = not job.boolean(ADDED_BY_POOL, now, True)
+    fix = POOL.fix if is_the_pools else "Leave them out."
+    return Finding(
+        "no_match", text, [written(job[ADDED_BY_POOL if is_the_pools else "Requirements"])], fix, fatal=True
+    )
 
 
 def _obstacles(survey: Survey, job: ClassAd, advertised: Sequence[ClassAd]) -> list[Finding]:

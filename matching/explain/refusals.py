@@ -5,11 +5,12 @@ from itertools import chain, islice
 
 from ...classads import ClassAd, Expr, nodes
 from ...classads.references import BUILT_IN_NAMES, free_references
+from ...config.spelling import nearest
 from ..feasibility import Condition, Survey
 from .demands import then_matching
 from .findings import Finding
 from .mistakes import comparisons, is_set_later, unquoted, wrong_calls
-from .wording import both_sides, counted, listed, machines_of, moment, nearest_name, request_line, written
+from .wording import both_sides, counted, listed, machines_of, moment, request_line, written
 
 MOST_GROUPS = 3
 MOST_WINDOWS_SEARCHED = 12
@@ -121,7 +122,7 @@ def _candidates(clause: Expr, slot: ClassAd, now: float) -> Iterator[tuple[str, 
 def _command(job: ClassAd, name: str, value: object) -> str:
     if name.lower().startswith("request") and isinstance(value, int | float):
         return request_line(name[len("request") :], value)
-    similar = None if name in job else nearest_name(name, job.keys())
+    similar = None if name in job else nearest(name, job.keys())
     return f"+{name} = {written(value)}" + f" (the job has {similar})" * bool(similar)
 
 

@@ -8,10 +8,11 @@ from itertools import islice
 from ...classads import ClassAd, Expr, is_true, nodes
 from ...classads.references import BUILT_IN_NAMES, free_references
 from ...config.constants import to_number
+from ...config.spelling import nearest
 from ..feasibility import Survey
 from .guesses import guesses
 from .mistakes import Mistake, comparisons, is_set_later, unquoted, values_of, wrong_calls
-from .wording import nearest_name, written
+from .wording import written
 
 MOST_REPAIRS = 8
 MOST_GUESSES = 16
@@ -83,7 +84,7 @@ class Repairer:
     def _bare_word(self, attribute: nodes.Reference, node: nodes.Reference) -> Iterator[Mistake]:
         word, values = node.name, values_of(attribute, self._survey)
         texts = [each.lower() for each in values if isinstance(each, str)]
-        if word.lower() in texts or (texts and not nearest_name(word, self._known_names(""))):
+        if word.lower() in texts or (texts and not nearest(word, self._known_names(""))):
             text = f"With no quotes, {word} is an attribute's name, and nothing defines it."
             yield Mistake("missing_quotes", text, node, nodes.Literal(word))
         elif values and (truth := _truth(word)) is not None:
@@ -118,7 +119,7 @@ class Repairer:
             elif node.scope != "target" and is_set_later(name):
                 fix = f"Give it a value for the first run, as in ({name} ?: VALUE)"
                 yield Mistake("undefined", f"The job has no {name} until it has run.", node, fix=fix)
-            elif meant := nearest_name(name, self._known_names(node.scope)):
+            elif meant := nearest(name, self._known_names(node.scope)):
                 text = f"{owner} {name}. The nearest name is {meant}."
                 yield Mistake("misspelt", text, node, nodes.Reference(meant, node.prefix))
             elif negation := _negation_of(node, clause):

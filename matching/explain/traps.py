@@ -7,18 +7,20 @@ from contextlib import suppress
 
 from ...classads import UNDEFINED, ClassAd, Expr, Value, is_true, nodes
 from ...classads.references import BUILT_IN_NAMES, free_references
+from ...config.spelling import nearest
 from ...jobs.arguments import arguments_of, environment_of
 from ...jobs.cron import CRON_ATTRIBUTES
+from ...jobs.provenance import may_lack_unit
 from ...jobs.status import Status
 from ...jobs.transfer import is_url, without_secrets
 from ..feasibility import Survey, TooCostly, needs_machine
 from .causes import CRLF_FIX, SHEBANG_FIX
 from .findings import Finding
 from .mistakes import COUNTERS, SET_LATER, comparisons, unquoted, wrong_calls
+from .origins import origin_of
 from .repairs import Repairer
-from .wording import nearest, size, written
+from .wording import size, written
 
-TINY_MEMORY_MIB = 8
 MANY_STARTS = 100_000
 A_MINUTE_S = 60
 _POLICY = {
@@ -105,7 +107,7 @@ def _policy_mistakes(job: ClassAd, now: float) -> Iterator[Finding]:
             text = f"{command} compares JobStatus, which is a number, with {word}."
             yield Finding("wrong_type", text, fix=f"Write {status:d} for {word}")
         for node in free_references(expr.node):
-            if node.name not in known and (meant := nearest(node.name, known.keys(), 0.85)):
+            if node.name not in known and (meant := nearest(node.name, known.keys())):
                 text = f"{command} reads {node.name}, which no job has."
                 yield Finding("misspelt", text, fix=f"Write {meant}")
     for attribute, deed in (("PeriodicRemove", "removed"), ("PeriodicHold", "held")):
@@ -141,14 +143,16 @@ def _start(job: ClassAd, now: float) -> Iterator[Finding]:
 
 def _requests(job: ClassAd, now: float) -> Iterator[Finding]:
     memory, disk = job.get("RequestMemory"), job.get("RequestDisk")
-    if isinstance(memory, int) and 0 < memory <= TINY_MEMORY_MIB:
+    if isinstance(memory, int) and memory < 1024 and may_lack_unit(job, "Memory"):
         fix = f"With no unit it counts MB. You may mean request_memory = {memory} GB"
         yield Finding("wrong_unit", f"It asks for only {memory} MB of memory.", fix=fix)
     if isinstance(disk, int) and disk < (needed := job.integer("DiskUsage", now, 0)):
         text = (
             f"It asks for {size(disk, 'KB')} of disk, and its program and inputs take {size(needed, 'KB')}."
         )
-        yield Finding("wrong_unit", text, fix="Raise request_disk. With no unit it counts KB.")
+        yield Finding(
+            "wrong_unit", text, fix=f"Ask for more than that, as in request_disk = {needed // 1024 + 2} MB"
+        )
 
 
 def _arguments(job: ClassAd, now: float) -> Iterator[Finding]:
@@ -185,7 +189,7 @@ def _bare_words(survey: Survey) -> Iterator[Finding]:
 def _expressions(survey: Survey) -> Iterator[Finding]:
     repairer, job = Repairer(survey), survey.job
     for demand in survey.demands:
-        is_about_job = demand.side == "job" and not survey.reach(demand).slot
+        is_about_job = demand.side == "job" and not origin_of(demand, job) and not survey.reach(demand).slot
         if is_about_job and survey.holds(demand, survey.slots[0]):
             for mistake in repairer.shadowed(demand.clause):
                 text = f"{written(demand.clause)} holds on any machine. {mistake.text}"

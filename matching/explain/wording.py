@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from difflib import get_close_matches
 from zoneinfo import ZoneInfo
 
 from ...classads import UNDEFINED, ClassAd, Expr, Value, nodes, unparse
 from ...classads.references import free_references
+from ...config.spelling import nearest as nearest
 
 MOST_NAMED = 3
 MAX_TEXT = 200
@@ -77,20 +77,6 @@ def moment(when: float, now: float, zone: str = "") -> str:
     """Such as "Mon 2027-01-04 17:00 CET, in 3 h 20 min". With no zone, in this process's."""
     local = datetime.fromtimestamp(when).astimezone(ZoneInfo(zone) if zone else None)
     return f"{local:%a %Y-%m-%d %H:%M %Z}, in {span(when - now)}"
-
-
-def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.75) -> str | None:
-    """Whatever the case."""
-    by_key = {candidate.lower(): candidate for candidate in candidates}
-    close = get_close_matches(word.lower(), by_key, 1, cutoff)
-    return by_key[close[0]] if close else None
-
-
-def nearest_name(name: str, candidates: Sequence[str]) -> str | None:
-    """A slip of the keyboard away. GPUs is not meant for Cpus, but Arhc is for Arch."""
-    letters = sorted(name.lower())
-    shuffled = (each for each in candidates if sorted(each.lower()) == letters)
-    return nearest(name, candidates, 0.8) or nearest(name, shuffled)
 
 
 def both_sides(clause: Expr, job: ClassAd, slots: Sequence[ClassAd], now: float, of_slot: bool) -> list[str]:

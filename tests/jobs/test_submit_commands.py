@@ -158,6 +158,16 @@ WARNINGS = {
     "SUBMIT.request_cpus = 3": "Leave out SUBMIT.",
     "output = $(a)$(b)\nqueue a, b from (p,q,)": "becomes part of $(b)",
     "cluster = east\noutput = $(cluster)": "$(Cluster) is always part of the job's id",
+    "notification = Complete": "notification has no effect in Roost. Roost sends no mail.",
+    "notify_user = ada": "Roost sends no mail.",
+    '+PreCmd = "setup.sh"': "PreCmd has no effect in Roost. Run that program from",
+    'MY.postcmd = "end.sh"': 'At job.sub:2: MY.postcmd = "end.sh"',
+    '+SingularityImage = "$(Process).sif"\nqueue 100': "The job runs on the node itself.",
+    "+WantIOProxy = true": "Jobs cannot use condor_chirp.",
+    '+DockerImage = "debian"': "DockerImage has no effect",
+    "run_as_owner = false": "The pool decides which account",
+    "copy_to_spool = true": "The executable is read when the job starts",
+    "tool_daemon_cmd = gdb": "No debugger is started",
     "queue 0": 'only empty "queue" commands',
 }
 
@@ -168,10 +178,38 @@ def test_one_warning(desk, text, phrase):
     assert phrase in warning
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "notification = Never\nnotify_user = ada",
+        '+WantDocker = false\n+PreCmd =\n+JobNotification = 0\n+SingularityImage = ""\n+Colour = 3',
+        "run_as_owner = true\nstream_input = false\nwant_job_networking = false\ncopy_to_spool = False",
+    ],
+)
+def test_what_asks_for_nothing_draws_no_warning(desk, text):
+    assert desk.expand(text).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("requirements = Memory = 5", "write == rather than ="),
+        ("requirements = Memory > 5 # enough", "A comment must"),
+        ("+Note = two words", "double quotes"),
+        ("request_memory = 2 gigs", "A size is a number"),
+        ('requirements = Name == "a = #1" &&', ""),
+        ("request_memory = max({1, 2}", ""),
+    ],
+)
+def test_a_parse_error_has_only_the_advice_that_fits(desk, text, advice):
+    with pytest.raises(UserError) as refusal:
+        desk.expand(text)
+    known = ("write == rather than =", "A comment must", "double quotes", "A size is a number")
+    assert [each for each in known if each in refusal.value.hint] == [advice] * bool(advice)
+
+
 def test_a_sound_description_draws_no_warning_and_makes_no_file(desk):
-    text = (
-        "name = a\noutput = $(name).out\nlog = l\nnotify_user = ada\ninput = absent\nskip_filechecks = true"
-    )
+    text = "name = a\noutput = $(name).out\nlog = l\ninput = absent\nskip_filechecks = true"
     assert desk.expand(text).warnings == []
     assert [path.name for path in desk.folder.iterdir()] == ["job.sh"]
 

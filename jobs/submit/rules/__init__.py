@@ -24,6 +24,7 @@ _BEFORE_TABLE: tuple[Rule, ...] = (
     policy.start_after,
     policy.depends_on,
     requirements.rank,
+    attributes.appended_requirements,
     resources.cpus,
     resources.memory,
     resources.disk,

@@ -1,13 +1,15 @@
 """Attributes that need no reasoning: defaults, plain copies of commands, `+Name` lines and SUBMIT_ATTRS."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from ....classads import ParseError
+from ....classads import ClassAd, ParseError
 from ....config.constants import literal_boolean
 from ....config.settings import submit as settings
 from ....config.text import split_list
 from ....config.version import VERSION_STRING
-from ..commands import REFUSED, WARNS, Command
+from ...provenance import ADDED_BY_POOL
+from ...status import Universe
+from ..commands import NO_MAIL, REFUSED, TRUE_BY_DEFAULT, WARNS, Command
 from ..draft import Attributes, Draft
 from ..values import WireValue, full_path, to_wire, unquoted
 from . import checks
@@ -51,10 +53,23 @@ def _configured(job: Draft, forced: bool) -> Iterator[tuple[str, WireValue]]:
             if (name != entry) != forced or not (text := context.macro(name)):
                 continue
             try:
-                yield name, to_wire(text)
+                value = to_wire(text)
             except ParseError:
                 where = context.config.where(name)
                 job.warnings.add(f"{setting.name} leaves out {name}: {text} at {where} is not an expression.")
+                continue
+            for warning in _if_ignored(name, value):
+                job.warnings.add(f"{warning}\n  At {context.config.where(name)}, by {setting.name}.")
+            yield name, value
+
+
+def appended_requirements(job: Draft) -> None:
+    is_vanilla = job.get("JobUniverse") == Universe.VANILLA
+    text = (is_vanilla and job.context[settings.APPEND_REQ_VANILLA]) or job.context[
+        settings.APPEND_REQUIREMENTS
+    ]
+    if text and "my.requirements" not in job.lines:
+        job[ADDED_BY_POOL] = job.expression("requirements", "Requirements", f"({text})")
 
 
 def may_be_set(job: Draft, key: str, attribute: str) -> bool:
@@ -66,7 +81,17 @@ def may_be_set(job: Draft, key: str, attribute: str) -> bool:
 
 def custom(attributes: dict[str, str], job: Draft) -> None:
     for key, attribute in attributes.items():
-        job[attribute] = job.expression(key, attribute, job.text(key) or "undefined")
+        job[attribute] = value = job.expression(key, attribute, job.text(key) or "undefined")
+        for warning in _if_ignored(attribute, value):
+            job.warn(key, warning)
+
+
+def _if_ignored(attribute: str, value: WireValue) -> Iterable[str]:
+    from ..ignored import ignored_attributes, is_ignored
+
+    if not is_ignored(attribute):
+        return ()
+    return ignored_attributes({attribute: ClassAd.from_wire({attribute: value})[attribute]})
 
 
 def from_table(key: str, command: Command, job: Draft) -> None:
@@ -74,12 +99,20 @@ def from_table(key: str, command: Command, job: Draft) -> None:
         if (text := job.text(key)) and literal_boolean(text) is not False:
             raise job.refusal(key, f"Roost does not support {key}.", hint=command.note)
     elif command.support == WARNS:
-        if job.boolean(key) if command.kind == "boolean" else job.text(key):
+        if _asks_for_something(job, key, command):
             job.warn(key, f"{key} has no effect in Roost. {command.note}")
     elif not command.kind:
         job.macros.used.add(job.lines[key].name.lower())
     if command.kind and (value := _KINDS[command.kind](job, command)) is not None:
         job[command.attribute] = value
+
+
+def _asks_for_something(job: Draft, key: str, command: Command) -> bool:
+    text = job.text(key)
+    if not text or (command.note == NO_MAIL and job.text("notification").lower() == "never"):
+        return False
+    truth = job.boolean(key) if command.kind == "boolean" else literal_boolean(text)
+    return truth is not (command.attribute.lower() in TRUE_BY_DEFAULT)
 
 
 def _expression(job: Draft, command: Command) -> WireValue | None:

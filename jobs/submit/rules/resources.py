@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ....classads import ClassAd, parse
 from ....config.settings import Setting
 from ....config.settings import submit as settings
+from ...provenance import deliberate_attribute, is_implausible
 from ..draft import Draft
 from ..values import KIB, MIB, WireValue, operand, text_of, to_size
 
@@ -53,6 +54,9 @@ def _request(job: Draft, command: str, attribute: str, default: Setting[str], un
         raise job.refusal(command, problem, expected="one size such as 1.5GB, or a list such as 1GB, 5GB")
     if unit and (size := _size(job, command, first, unit)) is not None:
         job[attribute] = size
+        resource = attribute.removeprefix("Request")
+        if is_implausible(resource, size) and (first.strip()[-1].isalpha() or not job.text(command)):
+            job[deliberate_attribute(resource)] = size
         return rest
     job[attribute] = job.expression(command, attribute, text)
     return ""

@@ -4,6 +4,7 @@ import pytest
 from explaining import MONDAY_NOON as NOW
 from explaining import job, run, slot, text_of
 from roost.classads import parse
+from roost.jobs.status import HoldCode
 from roost.matching.explain import Finding
 from roost.matching.explain.holds import hold_findings
 from roost.matching.explain.outcomes import outcomes
@@ -79,6 +80,27 @@ def test_the_fix_for_a_hold_names_the_limit_that_was_met(advice):
     code, subcode, reason = HOLDS[advice]
     held = job(HoldReasonCode=code, HoldReasonSubCode=subcode, HoldReason=reason)
     assert advice in hold_findings(held, [], NOW)[0].fix
+
+
+@pytest.mark.parametrize(
+    ("code", "reason", "fix"),
+    [
+        (HoldCode.IWD_ERROR, "Cannot access /a: No such file or directory", "Create it."),
+        (HoldCode.IWD_ERROR, "Cannot access /a: Permission denied", "Give the job's account access"),
+        (HoldCode.TRANSFER_OUTPUT_ERROR, "writing /a: No space left on device", "Free some space"),
+        (HoldCode.TRANSFER_INPUT_ERROR, "the server answered 503", ""),
+        (HoldCode.SPOOLING_INPUT, "Spooling input data files", "Let `condor_submit -spool` finish"),
+    ],
+)
+def test_a_hold_has_a_fix_only_if_its_reason_has_one(code, reason, fix):
+    [finding] = hold_findings(job(HoldReasonCode=int(code), HoldReason=reason), [], NOW)
+    assert finding.fix.startswith(fix)
+    assert bool(finding.fix) == bool(fix)
+
+
+@pytest.mark.parametrize(("amount", "count"), [("5", 1), ("5 MB", 0), ("5120K", 0)])
+def test_a_unit_is_missed_only_where_there_is_none(amount, count):
+    assert len(traps(job(f"request_memory = {amount}"), [], NOW)) == count
 
 
 def test_a_jobs_text_cannot_steer_the_terminal():

@@ -3,7 +3,10 @@ from explaining import MONDAY_NOON as NOW
 from explaining import job, slot, text_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from roost.classads import parse
+from roost.classads import ClassAd, parse
+from roost.config import Config
+from roost.jobs.rules import SubmitRules
+from roost.jobs.submit import Context, Description, expand
 from roost.matching.explain import could_run, obstacles
 from roost.matching.match import obstacle
 
@@ -49,6 +52,13 @@ HOPELESS = {
     'requirements = "Cpus > 1"': ("wrong_type", "Write Cpus > 1, and"),
     "universe = local\nrequirements = HasMatlab =?= true": ("no_match", "false on the access point"),
     "request_memory = 2 * MemoryUsage": ("bad_request", "(MemoryUsage ?: 1024)"),
+    "requirements = HAS_MATHS": ("undefined", "No machine defines HAS_MATHS.\n"),
+    "requirements = has_matlab": ("misspelt", "Write HasMatlab"),
+    'requirements = TARGET.Arch == "PPC"': ("no_match", "Change that clause"),
+    "cuda_version = 99.1": ("no_match", "Lower cuda_version"),
+    'request_licence = "gold"': ("no_match", "Change request_licence or +Requestlicence"),
+    "request_memory = 2 TB": ("too_large", "Ask for less"),
+    "request_memroy = 2": ("too_large", "You may mean request_memory"),
     "request_cpus = 32": ("too_large", "request_cpus = 8 fits 1 machine"),
     "request_memory = 64 GB": ("too_large", "64 GB of memory, and the most on offer is 16 GB, on birch"),
     "request_memory = 4294967296": ("wrong_unit", "You may mean request_memory = 4 GB"),
@@ -70,6 +80,27 @@ def test_a_job_that_can_never_run_is_told_the_cause(commands, expected):
     assert (finding.kind, finding.fatal) == (expected[0], True)
     assert expected[1] in text_of([finding])
     assert not could_run(job(commands), POOL, NOW)
+
+
+@pytest.mark.parametrize(
+    ("own", "added", "fix"),
+    [
+        ("Cpus > 0", "TARGET.HasMatlb", "Ask the pool's administrator"),
+        ('Site == "west"', "Cpus > 0", "Change that clause"),
+        ('Site == "south"', "TARGET.HasMatlab", 'Loosen Site == "south".'),
+    ],
+)
+@pytest.mark.parametrize("how", ["transform", "append"])
+def test_only_the_users_own_clause_is_to_be_changed(tmp_path, how, own, added, fix):
+    transform = f"JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = SET Requirements $(MY.Requirements) && {added}"
+    config = Config.from_text(transform if how == "transform" else f"APPEND_REQUIREMENTS = {added}")
+    context = Context(config, now=NOW, folder=str(tmp_path), touch_files=False)
+    made = expand(Description.parse(f"executable = x\nrequirements = {own}\nqueue"), context, 1)
+    ad = ClassAd.from_wire(made.cluster)
+    SubmitRules.from_config(config).apply(ad, NOW)
+    pool = [ClassAd({"Arch": config.text("ARCH")}, each) for each in POOL[:2]]
+    (finding,) = obstacles(ad, pool, NOW)
+    assert fix in finding.fix
 
 
 def test_a_conflict_names_only_the_clauses_that_take_part():

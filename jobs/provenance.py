@@ -1,0 +1,57 @@
+"""What a job's ad records of how it came to ask for something, so that advice can name the right line."""
+
+from functools import lru_cache
+
+from ..classads import ClassAd, Expr, nodes
+
+ADDED_BY_POOL = "RequirementsAddedByPool"
+"""The clauses of Requirements that APPEND_REQUIREMENTS or a transform added."""
+
+_TINY_MEMORY_MIB = 8
+_ABOUT_A_TERABYTE = {"memory": 1_000_000, "disk": 1_000_000_000}
+
+
+def is_implausible(resource: str, amount: float) -> bool:
+    """Whether a request of so many MB of memory or KB of disk suggests that another unit was meant."""
+    key = resource.lower()
+    return (key == "memory" and 0 < amount <= _TINY_MEMORY_MIB) or amount >= _ABOUT_A_TERABYTE.get(key, 2**63)
+
+
+def deliberate_attribute(resource: str) -> str:
+    """Repeats an implausible request that was written with its unit, or that the pool chose."""
+    return f"DeliberateRequest{resource}"
+
+
+def may_lack_unit(job: ClassAd, resource: str) -> bool:
+    amount = job.get(f"Request{resource}")
+    is_deliberate = job.get(deliberate_attribute(resource)) == amount
+    return isinstance(amount, int | float) and is_implausible(resource, amount) and not is_deliberate
+
+
+def note_added_requirements(job: ClassAd, before: object) -> None:
+    """`before` is the job's Requirements as they were submitted."""
+    after = job.get("Requirements")
+    if after is not None and after != before:
+        earlier = job.get(ADDED_BY_POOL)
+        if added := _added(Expr.of(before), Expr.of(after), None if earlier is None else Expr.of(earlier)):
+            job[ADDED_BY_POOL] = added
+
+
+@lru_cache(maxsize=64)
+def _added(before: Expr, after: Expr, earlier: Expr | None) -> Expr | None:
+    own = set(map(Expr, _clauses(before.node)))
+    added = [nodes.Parentheses(clause) for clause in _clauses(after.node) if Expr(clause) not in own]
+    if added and earlier is not None:
+        added.append(nodes.Parentheses(earlier.node))
+    return Expr(nodes.Logical("&&", tuple(added)) if len(added) > 1 else added[0]) if added else None
+
+
+def _clauses(node: nodes.Node) -> list[nodes.Node]:
+    found, pending = [], [node]
+    while pending:
+        match nodes.bare(pending.pop()):
+            case nodes.Logical("&&", terms):
+                pending += reversed(terms)
+            case clause:
+                found.append(clause)
+    return found
