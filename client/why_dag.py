@@ -11,7 +11,6 @@ from ..jobs.dag.files import RunFiles
 from ..jobs.dag.history import SUBMIT_FAILED, History, Verdict
 from ..jobs.dag.options import from_arguments
 from ..jobs.dag.progress import waiting_nodes
-from ..jobs.events import LogReader
 from ..jobs.status import Status
 from ..matching.explain import Finding, Report
 from ..matching.explain.reports import OUTCOME, has_succeeded
@@ -114,7 +113,7 @@ def _failed_nodes(dagman: ClassAd, now: float) -> dict[str, int]:
     """Their statuses. None are known if the nodes log cannot be read, or is of a later run."""
     try:
         files = RunFiles(*from_arguments(arguments_of(dagman, now)), dagman.string("Iwd", now, ""))
-        history = History(LogReader(files.nodes_log).read())
+        history = History.read(files)
     except (OSError, ValueError, UserError):
         return {}
     nodes = history.nodes if history.run == dagman.get("GlobalJobId") else {}

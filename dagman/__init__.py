@@ -15,8 +15,8 @@ The shell does it all:
 shell.py       condor_dagman's loop
 placement.py   from nodes to job ads
 submitter.py   from job ads to the queue, exactly once
-recovery.py    what an earlier process left in the nodes log and the queue
-nodes_log.py   DAGMan's own entries in that log
+recovery.py    what an earlier process left in the nodes log, the journal and the queue
+nodes_log.py   DAGMan's own entries in those files
 own_job.py     the ad of the DAG's job
 processes.py   scripts' processes
 reports.py     the files that tell of a run; formats.py has their text

@@ -83,7 +83,7 @@ class RemoveJobs(NamedTuple):
 
 
 class Concluded(NamedTuple):
-    """A try has ended. This goes into the nodes log before anything later is submitted."""
+    """A try has ended. This goes into the journal before anything later is submitted."""
 
     node: Node
     try_number: int

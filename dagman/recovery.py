@@ -4,11 +4,15 @@ from collections.abc import Iterable
 
 from ..classads import ClassAd, unparse
 from ..client.pool import Pool
-from ..jobs.dag.history import History, NodeJobs
+from ..jobs.dag.files import RunFiles
+from ..jobs.dag.graph import Dag, Role
+from ..jobs.dag.history import REMOVED, History, NodeJobs, Past, Verdict, adopted, placed, reset
+from ..jobs.dag.progress import waits
 from ..jobs.events import Code, JobEvent, LogReader, build
 from ..jobs.status import ACTIVE, Status
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
+from .nodes_log import NodesLog
 
 _ATTRIBUTES = ("JobStatus", "ExitBySignal", "ExitCode", "ExitSignal")
 
@@ -18,10 +22,58 @@ def nodes_of(nodes_log: str) -> Selection:
     return Selection(constraint=f"DAGManNodesLog =?= {unparse(nodes_log)}")
 
 
-def read_history(pool: Pool, nodes_log: str) -> History:
+def read_history(pool: Pool, files: RunFiles) -> History:
     """A crash may have left half an event. The schedd must finish it before DAGMan appends anything."""
     pool.await_logs()
-    return History(LogReader(nodes_log).read())
+    return History.read(files)
+
+
+def adopt(pool: Pool, log: NodesLog) -> History:
+    """Begin a journal for a nodes log that has none, such as one that HTCondor wrote.
+
+    Its cluster ids may be another schedd's. A node whose jobs have not ended, and are not queued here under
+    its name and this log, starts over.
+    """
+    ads = pool.jobs(nodes_of(log.path), ("ClusterId", "DAGNodeName", "TotalSubmitProcs"))
+    queued = {(ad.get("DAGNodeName"), ad["ClusterId"]): ad["TotalSubmitProcs"] for ad in ads}
+    pool.await_logs()  # After the query, so that a job which has just left the queue has its end in the log.
+    events, now = list(LogReader(log.path).read()), pool.now
+    notes = [adopted(len(events), now)]
+    history = History(events, notes)
+    for name, (number, jobs, _, _) in list(history.nodes.items()):
+        if jobs and jobs.queued:
+            size = queued.get((name, jobs.cluster))
+            notes.append(placed(name, number, jobs.cluster, size, now) if size else reset(name, now))
+            history.add_note(notes[-1])
+    log.replace_notes(notes)
+    return history
+
+
+def reset_unfinished(history: History, dag: Dag, keep_failures: bool, now: float) -> list[JobEvent]:
+    """Let a new job do the work that an earlier one left. Applies the notes, and gives them for the journal.
+
+    Were removed nodes to count as failed, a FINAL node could end the DAG with 0 and none of that work done.
+    """
+    notes = [reset(name, now) for name, past in history.nodes.items() if _starts_over(past, keep_failures)]
+    for note in notes:
+        history.add_note(note)
+    if dag.final and dag.final.name in history.nodes and _can_start_a_node(dag, history):
+        notes.append(reset(dag.final.name, now))
+        history.add_note(notes[-1])
+    return notes
+
+
+def _can_start_a_node(dag: Dag, history: History) -> bool:
+    """FINAL and the nodes that have jobs aside."""
+    return any(
+        not parents and dag.nodes[name].role is Role.ORDINARY for name, parents in waits(dag, history).items()
+    )
+
+
+def _starts_over(past: Past, keep_failures: bool) -> bool:
+    if past.jobs:
+        return not past.jobs.queued and next(filter(None, past.jobs.exits.values()), 0) == REMOVED
+    return past.verdict is Verdict.FAILED and (past.status == REMOVED or not keep_failures)
 
 
 def catch_up(history: History, pool: Pool, nodes_log: str) -> None:

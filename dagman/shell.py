@@ -1,7 +1,7 @@
 """condor_dagman's loop: it sleeps until a job's event, a script's end, a signal or a timer.
 
-It has one way to deal with trouble, which is to die. When it is held, or loses the schedd, it ends by
-SIGTERM and tidies nothing. The schedd starts it again, and it carries on from the nodes log.
+When it is held, or loses the schedd, it ends by SIGTERM and cleans up nothing. The schedd starts it again,
+also if its job has been removed since, and it carries on from the nodes log and the journal.
 """
 
 import os
@@ -29,13 +29,13 @@ from ..protocol.core import NEVER
 from ..protocol.message import WHOLE_CLUSTER, JobId
 from ..protocol.requests import Selection
 from . import effects as fx
-from .core import EXIT_FAILED, Dagman
+from .core import EXIT_FAILED, EXIT_REMOVED, Dagman
 from .formats import count_table
 from .limits import Limits
 from .nodes_log import NodesLog
 from .own_job import OwnJob
 from .placement import Placer
-from .recovery import catch_up, nodes_of, read_history
+from .recovery import adopt, catch_up, nodes_of, read_history, reset_unfinished
 from .reports import Diary, Reports
 from .submitter import Submitter
 from .tasks import State
@@ -103,7 +103,7 @@ class _Shell:
         self._own = OwnJob(pool)
         self._follow_clock()
         self._core = Dagman(dag, Limits.of(config, options), self._own.id.cluster)
-        self._log = NodesLog(os.path.abspath(files.nodes_log))
+        self._log = NodesLog(files)
         self._placer = Placer(config, options, self._own.ad, self._log.path)
         self._submitter = Submitter(pool, self._placer, self._log)
         self._reports = Reports(self._core, paths, files, diary, config[settings.DAGMAN_MAX_RESCUE_NUM])
@@ -115,7 +115,12 @@ class _Shell:
             try:
                 subscription = self._pool.subscribe(nodes_of(self._log.path))
                 threading.Thread(target=self._listen, args=(subscription,), daemon=True).start()
-                history = self._history(was_cut_short=bool(lock.read()))
+                was_cut_short = bool(lock.read())
+                if (history := self._history(was_cut_short)) is None:
+                    self._diary.say("The DAG was removed, and its files are another run's.")
+                    if not was_cut_short:
+                        os.unlink(self._files.lock)
+                    return EXIT_REMOVED
                 # Only now does the lock say that the nodes log is this run's.
                 os.pwrite(lock.fileno(), f"{os.getpid():<10}\n".encode(), 0)
                 exit_code = self._loop(history)
@@ -137,21 +142,35 @@ class _Shell:
             events += self._report()
             events += self._receive(0 if events else self._patience_s())
 
-    def _history(self, was_cut_short: bool) -> History:
+    def _history(self, was_cut_short: bool) -> History | None:
+        """None if the job is removed and has nothing of its own to clean up."""
         own, now = self._own.ad, self._pool.now
         run, is_recovery = own.string("GlobalJobId", now, ""), was_cut_short or self._options.do_recovery
-        if is_recovery or own.integer("JobRunCount", now, 1) > 1:
-            history = read_history(self._pool, self._log.path)
-            # A process that was killed as it exited leaves no lock, and its job must not start afresh.
-            is_recovery = is_recovery or history.run == run
-        if is_recovery:
+        is_rerun = own.integer("JobRunCount", now, 1) > 1
+        history = read_history(self._pool, self._files) if is_recovery or is_rerun else History()
+        # A process that was killed as it exited leaves no lock, and its job must not start afresh.
+        is_own = bool(run) and history.run == run
+        if self._own.is_removed and not is_own:
+            return None
+        if is_recovery or is_own:
             self._diary.say("Running in RECOVERY mode...")
-            catch_up(history, self._pool, self._log.path)
-            self._log.add(began(history.run, now))  # It states the format of what follows.
+            history = self._recover(history, is_own)
+            self._log.add_note(began(run, now))
+            self._log.write()
         else:
             history = History()
             self._log.begin(run, now)
-        self._reports.begin(str(self._own.id), is_recovery)
+        self._reports.begin(str(self._own.id), is_recovery or is_own)
+        return history
+
+    def _recover(self, history: History, is_own: bool) -> History:
+        if not (is_own or history.is_consistent):
+            self._diary.say("Adopting the nodes log. Unfinished nodes that are not queued here start over.")
+            history = adopt(self._pool, self._log)
+        catch_up(history, self._pool, self._log.path)
+        if not is_own:
+            for note in reset_unfinished(history, self._core.dag, self._options.do_recovery, self._pool.now):
+                self._log.add_note(note)
         return history
 
     def _listen(self, subscription: Subscription) -> None:

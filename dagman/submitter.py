@@ -40,7 +40,7 @@ class Submitter:
             except UserError as error:
                 answers.append(NotPlaced(order.node, str(error)))
                 continue
-            self._log.add(
+            self._log.add_note(
                 history.placed(order.node.name, order.try_number, ads.id, len(ads.procs), granted.now)
             )
             batch.append((order, ads))

@@ -178,7 +178,7 @@ class Tries:
             self._occupy(task)
             if past.jobs.is_known:
                 self.jobs.watch(task, past.jobs)
-        elif past.verdict is Verdict.RETRIED:
+        elif (past.verdict or _verdict(task, past.status)) is Verdict.RETRIED:
             task.try_number += 1
         elif past.verdict is Verdict.SUCCEEDED:
             self._tasks.move(task, State.DONE)

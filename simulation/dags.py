@@ -1,4 +1,4 @@
-"""DAGMan's real core, as a job beside the schedd. It writes no files but its nodes log, which is simulated.
+"""DAGMan's real core, as a job beside the schedd. It writes no files but its journal, which is simulated.
 
 Scripts are not run: a POST script gives the status of its node's jobs, and any other succeeds, at once.
 """
@@ -70,6 +70,7 @@ class DagRun(Process):
         except UserError as error:
             return Failure(error.problem, HoldCode.FAILED_TO_CREATE_PROCESS)
         self._log = f"/nodes.{self.run.cluster}.log"
+        self._journal = f"/nodes.{self.run.cluster}.journal"
         self._placer = Placer(config, options, job, self._log, touch_files=False)
         self._alarm = Alarm(self.host.around.agenda, self._step)
         self._inbox: list[fx.Event] = []
@@ -119,7 +120,8 @@ class DagRun(Process):
             self._ask(ask.AwaitLogs(), self._begin)
 
     def _history(self) -> history.History:
-        return history.History(parse_events(self.host.disk.logs[self._log].decode()))
+        logs = self.host.disk.logs
+        return history.History(*(parse_events(logs[path].decode()) for path in (self._log, self._journal)))
 
     def _begin(self, _: Message) -> None:
         catch_up(past := self._history(), cast(Pool, _Lookup(self.host)), self._log)
@@ -196,7 +198,7 @@ class DagRun(Process):
         self.host.ask(self.owner, request, on_answer)
 
     def _note(self, event: JobEvent) -> None:
-        self.host.disk.logs[self._log] += format_event(event).encode()
+        self.host.disk.logs[self._journal] += format_event(event).encode()
 
 
 class _Lookup:

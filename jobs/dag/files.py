@@ -26,6 +26,7 @@ class RunFiles:
         self.error = first + ".lib.err"
         self.own_log = first + ".dagman.log"
         self.nodes_log = first + ".nodes.log"
+        self.journal = first + ".journal"
         self.metrics = first + ".metrics"
         self.halt = first + ".halt"
         self.lock = os.path.join(folder, options.lockfile) if options.lockfile else first + ".lock"

@@ -96,7 +96,7 @@ def _clear_the_way(files: RunFiles, options: DagOptions, rescue_number: int) -> 
     if options.force:
         stale += [files.output, files.error, files.own_log, files.metrics]
     if (options.force or options.load_save) and not options.do_recovery:
-        stale += [files.nodes_log, files.lock]
+        stale += [files.nodes_log, files.journal, files.lock]
     for path in stale:
         with suppress(FileNotFoundError):
             os.unlink(path)

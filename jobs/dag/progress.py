@@ -4,7 +4,6 @@ from ...classads import ClassAd
 from ...config import Config
 from ...config.errors import UserError
 from ..arguments import arguments_of
-from ..events import LogReader
 from .files import RunFiles
 from .graph import Dag, Link, Role
 from .history import History, Verdict
@@ -21,7 +20,7 @@ def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
         dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)
         if start := files.starting_point(files.own_config(dag, Config()))[0]:
             apply_rescue(dag, start)
-        return waits(dag, History(LogReader(files.nodes_log).read()))
+        return waits(dag, History.read(files))
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read the DAG's files: {error}") from None
 

@@ -11,9 +11,11 @@ from roost.client.pool import Pool
 from roost.config import load
 from roost.jobs.dag import history
 from roost.jobs.dag.progress import waiting_nodes
-from roost.jobs.events import format_event
+from roost.jobs.events import LogReader, format_event
 from roost.protocol.message import JobId
 from roost.protocol.requests import Selection
+
+from tests.support import nodes_logs as logs
 
 CHAIN = """
     JOB first  step.sub
@@ -311,6 +313,127 @@ def test_what_the_log_lacks_is_found_in_the_history(pool):
 def test_a_submission_that_was_cut_off_is_made_under_its_id(pool):
     with client(pool) as schedd:
         cluster = schedd.new_clusters().first
-    pool.write("w.dag.nodes.log", format_event(history.placed("A", 0, cluster, 1, 0)))
+    pool.write("w.dag.journal", format_event(history.placed("A", 0, cluster, 1, 0)))
     assert outcome(pool, start(pool, "JOB A step.sub", "-DoRecovery")) == "0"
     assert (trace(pool), final(pool, cluster, "DAGNodeName")) == ("A", "A")
+
+
+def test_a_held_sub_dag_is_cleaned_up_with_its_parent(pool):
+    pool.write("inner.dag", WITH_FINAL)
+    dag = start(pool, "SUBDAG EXTERNAL S inner.dag")
+    await_gate(pool)
+    pool.run("condor_hold", dag + 1)
+    pool.wait_for(lambda: "Stopping" in pool.read("inner.dag.dagman.out"), "the inner DAGMan to stop")
+    remove_while_held(pool, dag)
+    pool.wait_until_empty()
+    pool.write("go", "")
+    assert outcome(pool, start(pool, "SUBDAG EXTERNAL S inner.dag")) == "0"
+    assert trace(pool) == "first|gated|tidy 4|gated|last|tidy 0"
+
+
+@pytest.mark.parametrize("flag", ["-update_submit", "-DoRecovery"])
+def test_the_work_that_forcex_cut_short_is_done_by_the_next_run(pool, flag):
+    dag = start(pool, WITH_FINAL)
+    await_gate(pool)
+    os.kill(int(pool.read("w.dag.lock")), signal.SIGSTOP)
+    pool.run("condor_hold", dag)
+    with client(pool) as schedd:
+        for action in ("remove", "force_remove"):
+            schedd.act(action, Selection([JobId(dag, 0)]))
+    pool.wait_until_empty()
+    pool.write("go", "")
+    assert outcome(pool, start(pool, WITH_FINAL, flag)) == "0"
+    assert trace(pool).endswith("gated|last|tidy 0")
+    assert trace(pool).count("first") == 1
+
+
+def test_a_final_node_that_forcex_cut_short_waits_for_the_others_again(pool):
+    text = CHAIN + 'FINAL tidy step.sub\nVARS tidy APPEND arguments="gated final"'
+    dag = start(pool, text)
+    await_gate(pool)
+    pool.run("condor_rm", dag)
+    pool.wait_for(lambda: "final" in trace(pool), "the FINAL node")
+    pool.run("condor_rm", "-forcex", dag)
+    pool.wait_until_empty()
+    pool.write("go", "")
+    assert outcome(pool, start(pool, text)) == "0"
+    assert trace(pool) == "first|gated|gated final|gated|last|gated final"
+
+
+def test_a_removed_job_leaves_the_files_of_a_later_run_alone(pool):
+    dag = start(pool, WITH_FINAL)
+    await_gate(pool)
+    hold(pool, dag)
+    pool.write("go", "")
+    assert outcome(pool, start(pool, WITH_FINAL, "-update_submit")) == "0"
+    pool.run("condor_rm", dag)
+    pool.wait_until_empty()
+    assert trace(pool) == "first|gated|last|tidy 0"
+    assert [*pool.work.glob("*.rescue*"), *pool.work.glob("*.lock")] == []
+
+
+def test_the_nodes_log_has_the_events_that_htcondor_writes(pool):
+    pool.write("moved.sub", "executable = /bin/true\nshould_transfer_files = YES\nlog = own.log\nqueue")
+    text = """
+        JOB A moved.sub
+        JOB B moved.sub
+        JOB C moved.sub NOOP
+        SCRIPT POST B /bin/true
+        VARS A job_ad_information_attrs="Owner"
+        PARENT A CHILD B
+        PARENT B CHILD C
+    """
+    assert outcome(pool, start(pool, text)) == "0"
+    assert [event.code for event in LogReader(pool.work / "w.dag.nodes.log").read()] == [
+        0,
+        1,
+        5,
+        0,
+        1,
+        5,
+        16,
+        0,
+        5,
+    ]
+    assert {event.code for event in LogReader(pool.work / "own.log").read()} >= {0, 1, 5, 28, 40}
+
+
+@pytest.mark.parametrize("has_stale_journal", [False, True])
+def test_recovery_from_htcondors_log_whose_ids_this_schedd_gives_out_again(pool, has_stale_journal):
+    pool.write("go", "")
+    text = CHAIN + "SCRIPT POST first step.sh post"
+    if has_stale_journal:
+        outcome(pool, start(pool, text))
+        pool.write("trace", "")
+    with client(pool) as schedd:
+        dag = schedd.new_clusters().first + 1
+    log = logs.submitted(dag + 1, "first") + logs.terminated(dag + 1) + logs.submitted(dag + 2, "gated")
+    pool.write("w.dag.nodes.log", log)
+    assert outcome(pool, start(pool, text, "-DoRecovery")) == "0"
+    assert outcome(pool, start(pool, text, "-DoRecovery")) == "0"
+    assert trace(pool) == "post|gated|last"
+
+
+def test_a_lost_journal_costs_no_queued_node_a_second_run(pool):
+    dag = start(pool, CHAIN)
+    await_gate(pool)
+    hold(pool, dag)
+    (pool.work / "w.dag.journal").unlink()
+    pool.run("condor_release", dag)
+    pool.wait_for(lambda: "Adopting" in pool.read("w.dag.dagman.out"), "the recovery")
+    pool.write("go", "")
+    assert (outcome(pool, dag), trace(pool)) == ("0", "first|gated|last")
+
+
+def test_a_dag_that_was_running_under_version_0_1_is_recovered(pool):
+    dag = start(pool, CHAIN + "RETRY gated 1\nSCRIPT POST first step.sh post")
+    await_gate(pool)
+    hold(pool, dag)
+    first, gated = dag + 1, dag + 2
+    pool.write("w.dag.nodes.log", logs.of_version_0_1(pool.query(dag, "GlobalJobId"), first, gated))
+    (pool.work / "w.dag.journal").unlink()
+    pool.write("gated.broken", "")
+    pool.run("condor_release", dag)
+    pool.write("go", "")
+    assert outcome(pool, dag) == "1"
+    assert trace(pool) == "first|post|gated"  # By the log, that was its last try.
