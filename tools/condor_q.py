@@ -19,7 +19,7 @@ from . import selecting
 from .entry import command
 from .options import VERSION_FLAG, Flag, Options, Parser
 from .output.cells import all_reads
-from .output.choice import OUTPUT_FLAGS, Printer, chosen_printer, write
+from .output.choice import OUTPUT_FLAGS, STYLES, Printer, WholeAds, chosen_printer, write
 from .views import batches
 
 if TYPE_CHECKING:
@@ -128,10 +128,12 @@ class _Query:
     def show(self, label: str = "") -> None:
         options, printer = self._options, self._printer
         view = options.last("batch", *_ROW_PER_JOB)
+        if "totals" in options and printer and options.last("autoformat", "format", *STYLES):
+            self._show_summary_ad(printer)
+            return
         if "totals" in options:
-            printer = None
             self._groups(self._selection)
-            body: Iterable[str] = ()
+            body: Iterable[str] = printer.lines((), self._source) if printer else ()
         elif "factory" in options:
             printer, body = self._factory_lines(printer)
         elif printer is None and (view is None or view.name == "batch"):
@@ -148,6 +150,19 @@ class _Query:
                 from .advice import note_hopeless
 
                 note_hopeless(self._source, self._selection)
+
+    def _show_summary_ad(self, printer: Printer) -> None:
+        from .views.totals import summary_ad
+
+        scopes = {"": self._fetch_groups(self._selection, ("JobUniverse",), self._limit)}
+        scopes["Allusers"] = self._fetch_groups(Selection(), ("JobUniverse",), None)
+        if self._user != "root":
+            scopes["My"] = self._fetch_groups(Selection(owners=[self._user]), ("JobUniverse",), None)
+        if isinstance(printer, WholeAds):
+            printer = printer._replace(reads=None)
+        write(printer.lines([summary_ad(scopes, self._source.now)], self._source), self._options, printer)
+        if not isinstance(printer, WholeAds):
+            print()
 
     def _job_lines(self, printer: Printer | None) -> tuple[Printer, Iterator[str]]:
         nested = printer is None and "dag" in self._options
@@ -180,14 +195,17 @@ class _Query:
             yield job
 
     def _groups(self, selection: Selection) -> list[Group]:
-        if isinstance(self._source, Pool) and self._limit is None:
-            self._summary = self._source.summary(selection, BATCH_ATTRIBUTES)
-            groups = [Group.of_summary(group) for group in self._summary.groups]
-        else:
-            ads = self._source.jobs(selection, (*BATCH_ATTRIBUTES, "JobStatus"), self._limit)
-            groups = [Group.of_job(job) for job in ads]
+        groups = self._fetch_groups(selection, BATCH_ATTRIBUTES, self._limit)
         self._counts = batches.added(group.counts for group in groups)
         return groups
+
+    def _fetch_groups(
+        self, selection: Selection, attributes: tuple[str, ...], limit: int | None
+    ) -> list[Group]:
+        if isinstance(self._source, Pool) and limit is None:
+            self._summary = self._source.summary(selection, attributes)
+            return [Group.of_summary(group) for group in self._summary.groups]
+        return [Group.of_job(job) for job in self._source.jobs(selection, (*attributes, "JobStatus"), limit)]
 
     def _names_single_jobs(self) -> bool:
         return any(job.proc != WHOLE_CLUSTER for job in self._selection.ids)

@@ -12,7 +12,7 @@ from .advice import note_avoided_nodes
 from .entry import command
 from .options import VERSION_FLAG, Flag, Options, Parser
 from .output.cells import all_reads, source
-from .output.choice import OUTPUT_FLAGS, Printer, chosen_printer, write
+from .output.choice import OUTPUT_FLAGS, Printer, WholeAds, chosen_printer, write
 from .output.table import SortKey, in_order
 from .views import machines
 from .views.machines import View
@@ -108,6 +108,8 @@ def _show(origin: "Pool | SavedAds", options: Options, printer: Printer | None) 
     if compact and printer:
         ads = [ad for ad in ads if "DynamicSlot" not in ad]
     ads = in_order(sorted(ads, key=_natural_order), order, origin)[: options.count("limit")]
+    if "totals" in options and isinstance(printer, WholeAds):
+        ads = []  # As in HTCondor: -total hides the ads, and these formats have no totals.
     if ("totals" not in options or not shown.summary) and (ads or not shown.title):
         rows = machines.by_machine(ads, origin.now) if compact and not printer else ads
         lines = shown.lines(rows, origin)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 PARSER = Parser(
     "condor_submit [options] [NAME=VALUE...] [FILE | -]\n"
-    "NAME=VALUE is read ahead of the file. With no FILE and no -queue, or with -, standard input is read.",
+    "NAME=VALUE is read ahead of the file. With no FILE, or with -, standard input is read.\n"
+    "With -queue and either NAME=VALUE or -append, no FILE is needed, and only - reads standard input.",
     Flag("f|ile", "FILE", "Read the submit commands from FILE"),
     Flag("a|ppend", "LINE", "Add a line ahead of each queue statement, so that it wins over the file"),
     Flag("q|ueue", "WORD...", "The queue statement, for a file that has none"),
@@ -101,15 +102,15 @@ class _Request:
         self.after = Description("-append", "\n".join(appended), labels)
         style = options.last("terse", "verbose")
         self.style = style.name if style else "verbose" if self.path == "-" else ""
-        self.description = self._read()
+        self.description = self._read(has_commands=bool(self.before or appended))
 
     def _set_path(self, path: str) -> None:
         if self.path not in (None, path):
             raise PARSER.error(f"Give one submit file at a time, not both {self.path} and {path}.")
         self.path = path
 
-    def _read(self) -> Description:
-        if self.path is None and self.queue is not None:
+    def _read(self, has_commands: bool) -> Description:
+        if self.path is None and self.queue is not None and has_commands:
             return Description.parse("", "the command line")
         if self.path is None and (target := self.options.last("dry-run", "dump")):
             raise UserError(

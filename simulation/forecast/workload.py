@@ -10,6 +10,7 @@ from ...classads import ClassAd
 from ...config import Config
 from ...config.errors import UserError
 from ...config.timezone import zone_of
+from ...jobs.dag.detection import is_dag_file
 from ...jobs.submit import Context, Description, expand
 from ...protocol.message import WireAd
 from ..dags import dag_job
@@ -23,7 +24,6 @@ ARRIVAL = "SimulatedArrival"
 
 _SNIFFED_CHARS = 1 << 16
 _DUMP = re.compile(r"\A\s*[\[{<]|^\s*(QDate|MyType|GlobalJobId) = ", re.MULTILINE)
-_DAG = re.compile(r"^\s*(JOB|NODE|SPLICE|SUBDAG|FINAL|INCLUDE)[ \t]+[^\s=:]", re.MULTILINE | re.IGNORECASE)
 _QUEUE = re.compile(r"^\s*queue\b(?!\s*=)", re.MULTILINE | re.IGNORECASE)
 
 
@@ -74,7 +74,7 @@ def _kind_of(path: str) -> str:
         raise UserError(
             f"{path} is not a regular file, and must be read twice.", hint="Save it in one first."
         )
-    if path.lower().endswith(".dag") or (_DAG.search(head) and not _QUEUE.search(head)):
+    if is_dag_file(path):
         return "dag"
     return "history" if _DUMP.search(head) and not _QUEUE.search(head) else "description"
 

@@ -63,11 +63,11 @@ def test_it_waits_for_a_release(desk):
 def test_a_stuck_dag_goes_on_from_its_rescue_file(desk):
     desk.write("a.sub", TRUE + "queue")
     desk.write("b.sub", TRUE + "request_cpus = 999\nqueue")
-    desk.write("work.dag", "JOB A a.sub\nJOB B b.sub\nPARENT A CHILD B\n")
-    stuck = desk.run("roost", "run", "work.dag", check=False)
+    desk.write("work", "JOB A a.sub\nJOB B b.sub\nPARENT A CHILD B\n")
+    stuck = desk.run("roost", "run", "work", check=False)
     assert (stuck.returncode, "Node B, job 3.0 (idle): It asks for 999" in stuck.stdout) == (1, True)
     desk.write("b.sub", TRUE + "queue")
-    again = desk.out("roost", "run", "work.dag")
+    again = desk.out("roost", "run", "work")
     assert "All 2 nodes succeeded" in again
     assert "Node A" not in again
 

@@ -43,6 +43,15 @@ def checked(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.parametrize(
+    ("name", "text"), [("flow.txt", "JOB A none.sub"), ("job.dag", "executable = none\nqueue")]
+)
+def test_the_content_says_whether_a_file_is_a_dag(checked, name, text):
+    status, _, kinds = checked(name, text)
+    assert (status, kinds) == checked("usual.dag" if name == "flow.txt" else "usual.sub", text)[::2]
+    assert kinds == ["missing_file"]
+
+
 LATE = "JOB A n.sub\nPARENT A CHILD B\n"
 DAGS = {
     "sound": (LATE + "JOB B n.sub", 0, []),

@@ -13,6 +13,7 @@ from ...client.why import Explainer
 from ...config import Config, load
 from ...config.errors import UserError
 from ...config.timezone import use_timezone
+from ...jobs.dag.detection import is_dag_file
 from ...jobs.dependencies import Dependency
 from ...jobs.submit import Context
 from ...matching.explain import Report, obstacles
@@ -28,7 +29,7 @@ def run(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="roost check", description=f"{__doc__} Exits with 1 if a job could never run."
     )
-    parser.add_argument("file", metavar="FILE", help="a submit file, or a DAG whose name ends in .dag")
+    parser.add_argument("file", metavar="FILE", help="a submit file or a DAG")
     against = parser.add_mutually_exclusive_group()
     against.add_argument("--config", metavar="FOLDER", help="against the pool that this folder describes")
     against.add_argument("--machines", metavar="DUMP", help="against saved `condor_status -long` or -json")
@@ -73,4 +74,4 @@ def _has_job(pool: Pool, named: Dependency) -> bool:
 
 
 def _check(path: str, checker: Checker) -> Report:
-    return (check_dag if path.lower().endswith(".dag") else check_description)(path, checker)
+    return (check_dag if is_dag_file(path) else check_description)(path, checker)

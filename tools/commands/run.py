@@ -15,6 +15,7 @@ from ...client.temporary import TemporaryPool
 from ...client.why import Explainer, jobs_label
 from ...config.errors import UserError
 from ...config.timezone import use_timezone
+from ...jobs.dag.detection import is_dag_file
 from ...jobs.submit import Description, expand
 from ...matching.explain import Finding, Report
 from ...matching.explain.wording import counted, listed, machines_of, span
@@ -38,10 +39,10 @@ def run(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="roost run", description=f"{__doc__} Exits with 0 if all succeeded."
     )
-    parser.add_argument("file", metavar="FILE", help="a submit file, or a DAG whose name ends in .dag")
+    parser.add_argument("file", metavar="FILE", help="a submit file or a DAG")
     parser.add_argument("--config", metavar="FOLDER", help="a folder with pool.conf, nodes/HOST.conf or both")
     options = parser.parse_args(arguments)
-    description = None if options.file.lower().endswith(".dag") else Description.read(options.file)
+    description = None if is_dag_file(options.file) else Description.read(options.file)
     for number in _ENDING_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)

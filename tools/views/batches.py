@@ -36,8 +36,12 @@ def batch_lines(groups: list[Group], now: float, whole_clusters: bool) -> Iterat
     return Table(columns).arrange(rows)
 
 
+def by_state(counts: Mapping[int, int]) -> dict[str, int]:
+    return {name: _among(counts, name) for name in _TOTALS}
+
+
 def totals_line(label: str, counts: Mapping[int, int]) -> str:
-    parts = (f"{_among(counts, name)} {name}" for name in _TOTALS)
+    parts = (f"{count} {name}" for name, count in by_state(counts).items())
     return f"Total for {label}: {sum(counts.values())} jobs; {', '.join(parts)}"
 
 
