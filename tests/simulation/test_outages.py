@@ -85,5 +85,5 @@ def test_a_recovering_dag_writes_nothing_into_half_an_event(tmp_path):
     events = list(parse_events(world.schedd.disk.logs["/nodes.1.log"].decode()))
     assert world.schedd.life == 2
     assert [event.cluster for event in events if event.code == Code.JOB_TERMINATED] == [2, 3]
-    assert sum(event.code == Code.GENERIC for event in events) == 4
+    assert len(list(parse_events(world.schedd.disk.logs["/nodes.1.journal"].decode()))) == 4
     world.close()

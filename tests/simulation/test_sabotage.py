@@ -109,7 +109,7 @@ SABOTAGE = {
     "dependencies are ignored": ("no forbidden start", giving(Dependencies, "unmet", []), ("afterany",)),
     "a queue's limit is ignored": ("limits", giving(Throttles, "_room_in_queue", 99), ("narrow queue",)),
     "licences are not counted": ("limits", giving(Ledger, "caps", []), ("licensed",)),
-    "DAGMan forgets what it submitted": ("DAG order", giving(History, "_read_note", None), ("DAG", "crash")),
+    "DAGMan forgets what it submitted": ("DAG order", giving(History, "add_note", None), ("DAG", "crash")),
     "a slot loses what it lent": ("consistent cores", giving(Slot, "take_back", None), ("plain",)),
     "the schedd keeps closed claims": ("progress", giving(Claims, "on_closed", None), ("plain", "crash")),
 }

@@ -43,13 +43,9 @@ def checked(tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize(
-    ("name", "text"), [("flow.txt", "JOB A none.sub"), ("job.dag", "executable = none\nqueue")]
-)
-def test_the_content_says_whether_a_file_is_a_dag(checked, name, text):
-    status, _, kinds = checked(name, text)
-    assert (status, kinds) == checked("usual.dag" if name == "flow.txt" else "usual.sub", text)[::2]
-    assert kinds == ["missing_file"]
+def test_the_content_says_whether_a_file_is_a_dag(checked):
+    assert checked("flow.txt", "JOB A none.sub")[::2] == (1, ["missing_file"])
+    assert checked("job.dag", "executable = job.sh\nrequest_memory = 2GB\nqueue")[::2] == (1, ["too_large"])
 
 
 LATE = "JOB A n.sub\nPARENT A CHILD B\n"
