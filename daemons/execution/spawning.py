@@ -23,7 +23,7 @@ from ...jobs.status import HoldCode
 from ...protocol.message import Failure
 from .accounts import Account
 from .nearby import is_nearby
-from .tags import RLIMIT_LOCKS
+from .tags import tag_limits
 
 UMASK = 0o022
 SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
@@ -71,7 +71,7 @@ def prepare_signals() -> None:
 
 def spawn(launch: Launch, tag: int) -> tuple[int, int | None]:
     """The pid and, unless the program already runs, a pipe for `read_report`. Raises OSError."""
-    with _inherited_limit(RLIMIT_LOCKS, tag), _inherited_limit(resource.RLIMIT_CORE, launch.core_bytes):
+    with _inherited_limits({**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}):
         if _cannot_block(launch):
             with suppress(OSError, ValueError):  # The forked child tries again, and tells which step fails.
                 return _spawn_at_once(launch), None
@@ -109,12 +109,13 @@ def start_failure(launch: Launch, step: Step, number: int, subject: str = "") ->
 
 
 @contextmanager
-def _inherited_limit(which: int, value: int) -> Iterator[None]:
-    before = _set_soft_limit(which, value)
+def _inherited_limits(values: dict[int, int]) -> Iterator[None]:
+    before = {which: _set_soft_limit(which, value) for which, value in values.items()}
     try:
         yield
     finally:
-        resource.setrlimit(which, before)
+        for which, limits in before.items():
+            resource.setrlimit(which, limits)
 
 
 def _set_soft_limit(which: int, value: int) -> tuple[int, int]:

@@ -1,7 +1,8 @@
 """Whose a process is, wherever it has moved in the process tree.
 
-A job's processes inherit a tag in their soft RLIMIT_LOCKS, which Linux does not use and which survives
-`setsid` and `env -i`. Its high half names the daemon, and its low half the job.
+A job's processes inherit a tag in soft resource limits, which survive `setsid` and `env -i`. Its high half
+names the daemon, and its low half the job. A site or a job may lower any one limit, so the tag goes into each
+of three that has room for it. Linux ignores two of them, and as a real-time budget a tag is never reached.
 """
 
 import os
@@ -12,7 +13,15 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 
-RLIMIT_LOCKS = 10
+from ...config.errors import UserError
+
+_RLIMIT_RSS, _RLIMIT_LOCKS, _RLIMIT_RTTIME = 5, 10, 15
+_TAG_LIMITS = {
+    _RLIMIT_LOCKS: b"Max file locks",
+    _RLIMIT_RSS: b"Max resident set",
+    _RLIMIT_RTTIME: b"Max realtime timeout",
+}
+"""Each with its label in /proc/PID/limits."""
 SWEEP_TIMEOUT_S = 5.0
 
 
@@ -25,6 +34,16 @@ def make_tag(mark: int, serial: int) -> int:
     return mark << 32 | serial % 2**32
 
 
+def tag_limits() -> list[int]:
+    """The limits in which this process can hand down a tag. Raises UserError if there is none."""
+    if usable := [which for which in _TAG_LIMITS if resource.getrlimit(which)[1] == resource.RLIM_INFINITY]:
+        return usable
+    raise UserError(
+        "The hard limits `ulimit -x`, `-m` and `-R` are all finite, so jobs' processes cannot be tracked.",
+        hint="Have one of them set to unlimited: locks, rss or rttime in limits.conf or the service's unit.",
+    )
+
+
 def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
@@ -33,23 +52,30 @@ def tagged(mark: int, pids: Iterable[int]) -> dict[int, list[int]]:
     """Those of the pids that are one daemon's, zombies included, by tag."""
     found: dict[int, list[int]] = {}
     for pid in pids:
-        try:
-            tag = resource.prlimit(pid, RLIMIT_LOCKS)[0]
-        except ProcessLookupError:
-            continue
-        except PermissionError:
-            tag = _foreign_tag(pid)
-        if tag >> 32 == mark:
-            found.setdefault(tag, []).append(pid)
+        for tag in _soft_limits(pid):
+            if tag >> 32 == mark:
+                found.setdefault(tag, []).append(pid)
+                break
     return found
 
 
-def _foreign_tag(pid: int) -> int:
+def _soft_limits(pid: int) -> list[int]:
+    try:
+        return [resource.prlimit(pid, which)[0] for which in _TAG_LIMITS]
+    except ProcessLookupError:
+        return []
+    except PermissionError:
+        return _foreign_soft_limits(pid)
+
+
+def _foreign_soft_limits(pid: int) -> list[int]:
     """Root in a container may signal another user's process, but not ask the kernel for its limits."""
     if os.geteuid() == 0:
-        with suppress(OSError, ValueError, IndexError), open(f"/proc/{pid}/limits", "rb") as limits:
-            return int(limits.read().partition(b"Max file locks")[2].split()[0])
-    return 0
+        with suppress(OSError, IndexError), open(f"/proc/{pid}/limits", "rb") as file:
+            table = file.read()
+            values = (table.partition(label)[2].split()[0] for label in _TAG_LIMITS.values())
+            return [int(value) for value in values if value.isdigit()]
+    return []
 
 
 def signal_all(pids: Iterable[int], number: int) -> None:
