@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 _ROOST = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _LIBRARIES = {
-    *("msgspec", "pcre2", "dateutil", "six", "platformdirs", "tzdata", "typing_extensions"),
+    *("msgspec", "pcre2", "tzdata", "typing_extensions"),
     *("aiomqtt", "msgpack", "paho", "structlog"),
 }
 

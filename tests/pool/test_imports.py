@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 HEAVY = {"asyncio", "aiomqtt", "structlog", "rich", "inspect", "logging", "argparse", "dataclasses"}
 HEAVY |= {"platform", "msgspec.inspect"}
@@ -46,3 +48,43 @@ def test_a_deferred_module_is_loaded_by_its_first_use():
         import csv
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "absent\n"
+
+
+IMPORT_EVERYTHING = """if True:
+    import gc, importlib, os, pathlib, signal, sys, threading
+
+    def state():
+        handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+        hooks = sys.excepthook, sys.stdout, sys.stderr, sys.path[:], sys.getrecursionlimit()
+        own = gc.get_threshold(), gc.isenabled(), gc.get_freeze_count(), threading.active_count()
+        return handlers, hooks, own, dict(os.environ), os.getcwd()
+
+    before, known = state(), dict(sys.modules)
+    for name in sys.argv[1:]:
+        importlib.import_module(name)
+        assert state() == before, name
+        for key, module in sys.modules.items():
+            assert known.setdefault(key, module) is module, (name, key)
+            assert module is not None and not type(module).__module__.startswith("roost"), (name, key)
+    import platform
+    assert platform.python_version
+"""
+
+
+def test_importing_any_module_leaves_the_process_as_it_was():
+    root = Path(__file__).parents[2]
+    packages = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+    names = [
+        ".".join(["roost", *path.relative_to(root).with_suffix("").parts]).removesuffix(".__init__")
+        for folder in packages.values()
+        for path in sorted((root / folder).rglob("*.py"))
+        if path.parent.name != "shims"  # These are top-level modules whose job is to stand in for others.
+    ]
+    assert "roost.tools.launcher" in names
+    # The tools go first, since `defer` spares a module that is already imported.
+    subprocess.run([sys.executable, "-c", IMPORT_EVERYTHING, "roost.tools.launcher", *names], check=True)
+
+
+def test_every_script_starts_through_the_launcher():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert project["scripts"] == {name: f"roost.tools.launcher:{name}" for name in project["scripts"]}

@@ -1,0 +1,36 @@
+"""The console scripts' entry points: `roost.tools.launcher:NAME` is the command NAME.
+
+Calling one tunes the process for a quick start, and only then imports the command. Importing changes nothing,
+so a program may use any of Roost's modules as a library.
+"""
+
+import gc
+import os
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import NotRequired, Required, get_type_hints
+
+from ..config.imports import defer
+
+_FOLDER = os.path.dirname(__file__)
+
+
+def __getattr__(name: str) -> Callable[[], int]:
+    if name != "roost" and not name.startswith(("condor_", "classad_")):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return partial(_launch, "cli" if name == "roost" else name)
+
+
+def _launch(name: str) -> int:
+    # A command's objects, and its imports', live until it exits: collecting often only costs time.
+    gc.set_threshold(100_000)
+    # What importing msgspec would bring in besides, at a fifth of a quick command's time.
+    defer("typing_extensions", get_type_hints=get_type_hints, Required=Required, NotRequired=NotRequired)
+    defer("platform", system=lambda: os.uname().sysname)
+    defer("msgspec.inspect")
+    defer("msgspec.json")
+    has_module = os.path.exists(os.path.join(_FOLDER, f"{name}.py"))
+    module, function = (name, "main") if has_module else ("job_actions", name)
+    status: int = getattr(import_module(f".{module}", __package__), function)()
+    return status
