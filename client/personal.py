@@ -13,6 +13,7 @@ from ..config.settings import pool
 from ..daemons.master import control, home, pidfiles
 from ..daemons.master.control import Report, Standing, Verb
 from ..daemons.master.pidfiles import Process
+from ..daemons.pidfds import check_kernel
 
 READY_TIMEOUT_S = 60
 MASTER_STOP_TIMEOUT_S = 300
@@ -46,6 +47,8 @@ class PersonalPool:
         return load(self.config_path)
 
     def processes(self) -> list[Process]:
+        """Raises UserError if they run on another host."""
+        layout.check_pool_is_local(self.dir)
         return pidfiles.running(self.dir)
 
     def start(self, folder: AnyPath | None = None, *, fork: bool = False) -> Report:
@@ -66,9 +69,10 @@ class PersonalPool:
 
     def serve(self, folder: AnyPath | None, announce: Callable[[Report], None]) -> None:
         """Make this process the master, until a signal or `stop` ends it."""
+        folder = self._check_startable(folder)
         from ..daemons.master.main import run
 
-        run(self.dir, self._check_startable(folder), announce)
+        run(self.dir, folder, announce)
 
     def stop(self) -> bool:
         """Stop every process, also of a pool whose master was killed. Returns whether there were any."""
@@ -171,6 +175,8 @@ class PersonalPool:
         return os.path.join(added_nodes_dir(self.config()), host + SUFFIX)
 
     def _check_startable(self, folder: AnyPath | None) -> str | None:
+        check_kernel()
+        layout.check_pool_is_local(self.dir)
         if folder is not None:
             home.check_folder(folder := os.path.abspath(folder))
         if layout.lock_holder(layout.pid_path(self.dir, "master")) is not None:

@@ -13,6 +13,7 @@ from ..config.errors import UserError
 from ..config.nodes import SUFFIX, check_host
 from ..daemons.master.control import decode_answer
 from ..daemons.master.home import config_path
+from ..daemons.pidfds import check_kernel, open_pidfd
 from . import keeper
 from .blocking import Client
 from .descriptions import AnyPath, Settings, configuration_text
@@ -33,6 +34,7 @@ class TemporaryPool(Client):
         *,
         config: AnyPath | None = None,
     ) -> None:
+        check_kernel()
         if config is not None and (nodes or settings):
             raise UserError("Give either a config folder, or nodes and settings.")
         for host in nodes or ():
@@ -98,7 +100,7 @@ class TemporaryPool(Client):
         return str(folder)
 
     def _launch(self, folder: str) -> None:
-        with open(os.pidfd_open(self._owner), "rb", buffering=0) as owner:
+        with open(open_pidfd(self._owner), "rb", buffering=0) as owner:
             self._keeper = subprocess.Popen(
                 [sys.executable, "-P", "-m", keeper.__name__, self._root, folder],
                 stdin=owner,

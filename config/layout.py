@@ -5,9 +5,11 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from .errors import UserError
 from .settings import pool
+from .system import require_linux
 from .values import Config
 
 POOL_SECRET = "pool"
@@ -24,6 +26,7 @@ def socket_path(config: Config, daemon: str) -> str:
 @contextmanager
 def socket_address(path: str) -> Iterator[str]:
     """An address for the socket at `path` that fits the kernel's 108 bytes, however long the path is."""
+    require_linux()
     folder, name = os.path.split(path)
     descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
     try:
@@ -53,8 +56,52 @@ def pid_path(pool_dir: str, name: str) -> str:
     return os.path.join(master_dir(pool_dir), f"{name}.pid")
 
 
+def pid_file_names(pool_dir: str) -> list[str]:
+    folder = master_dir(pool_dir)
+    files = os.listdir(folder) if os.path.isdir(folder) else []
+    return [name.removesuffix(".pid") for name in files if name.endswith(".pid")]
+
+
+class PidRecord(NamedTuple):
+    """The lines of a pid file. `host` is the daemon's name for its machine, and `nodename` the kernel's."""
+
+    pid: str = ""
+    host: str = ""
+    nodename: str = ""
+    boot_id: str = ""
+
+
+def read_pid_file(path: str) -> PidRecord:
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return PidRecord(*file.read().splitlines()[: len(PidRecord._fields)])
+
+
+def boot_id() -> str:
+    """What tells this running kernel from any other, whatever their machines are named."""
+    return _first_line("/proc/sys/kernel/random/boot_id", "the kernel's id")
+
+
+def check_pool_is_local(pool_dir: str) -> None:
+    """Raise UserError if the folder is shared, and its pool runs on another machine or in another container.
+
+    Only a file that is still locked counts, so a pool that has crashed may start anywhere.
+    """
+    require_linux()
+    for name in pid_file_names(pool_dir):
+        if (pid := lock_holder(path := pid_path(pool_dir, name))) is None:
+            continue
+        record = read_pid_file(path)
+        if pid <= 0 or record.boot_id not in ("", boot_id()):
+            host = record.nodename or record.host
+            raise UserError(
+                f"The pool in {pool_dir} is running on {host}, another host that shares this folder.",
+                hint=f"Run this command on {host}, or start a pool here with `roost up --dir OTHER_DIR`.",
+            )
+
+
 def lock_holder(path: str) -> int | None:
     """The pid that has this file locked, which is 0 if it is in another container. Never ask of your own."""
+    require_linux()
     try:
         with open(path, "rb") as file:
             answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
@@ -65,7 +112,8 @@ def lock_holder(path: str) -> int | None:
 
 
 def pool_is_running(config: Config) -> bool:
-    """Whether there is a master, which would restart a missing daemon."""
+    """Whether there is a master, which would restart a missing daemon. See `check_pool_is_local`."""
+    check_pool_is_local(config[pool.LOCAL_DIR])
     return lock_holder(pid_path(config[pool.LOCAL_DIR], "master")) is not None
 
 

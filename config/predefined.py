@@ -1,6 +1,7 @@
 """The macros that exist before any file is read. Each is worked out only when something reads it."""
 
 import os
+import sys
 from collections.abc import Callable
 from functools import cache
 
@@ -57,7 +58,7 @@ def _release_numbers() -> list[int]:
 
 
 def _cpus() -> int:
-    return len(os.sched_getaffinity(0))
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _physical_cpus() -> int:

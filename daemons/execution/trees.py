@@ -16,6 +16,7 @@ from contextlib import suppress
 
 from ...protocol.claims import ProcessExit
 from ...protocol.message import Failure
+from ..pidfds import open_pidfd
 from ..subreaper import become_subreaper
 from .spawning import Launch, Step, prepare_signals, read_report, spawn, start_failure
 from .tags import all_pids, daemon_mark, make_tag, signal_all, sweep, tagged
@@ -53,7 +54,7 @@ class Tree:
         self._ended: asyncio.Future[None] = self._loop.create_future()
         self.pid, self._report = spawn(launch, tag)
         try:
-            self._pidfd = os.pidfd_open(self.pid)
+            self._pidfd = open_pidfd(self.pid)
         except OSError:
             self.kill()
             raise

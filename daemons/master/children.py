@@ -10,8 +10,11 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import NoReturn
 
+from ..execution.tags import all_pids, stat_fields
+
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCHLD)
 SWEEP_TIMEOUT_S = 5
+FOLDER_CHECK_INTERVAL_S = 2
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
@@ -70,12 +73,10 @@ def kill_strays(daemons: Container[int]) -> int:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return 0
-    import psutil
-
     killed, deadline = set(), time.monotonic() + SWEEP_TIMEOUT_S
     # A stray's children come to this process when it dies, and are found in the next round.
     while time.monotonic() < deadline:
-        strays = [child.pid for child in psutil.Process().children() if child.pid not in daemons]
+        strays = [pid for pid in _children() if pid not in daemons]
         if not strays:
             break
         for pid in strays:
@@ -86,3 +87,30 @@ def kill_strays(daemons: Container[int]) -> int:
             os.waitpid(pid, os.WNOHANG)
         killed.update(strays)
     return len(killed)
+
+
+def exit_when_deleted(pool_dir: str, is_deleted: Callable[[], bool]) -> None:
+    """Have this process kill its descendants and exit once the pool's folder is deleted.
+
+    It saves nothing, since a new pool may already be using the same paths. A timer signal serves the master
+    and the daemons alike, and needs no thread or event loop.
+    """
+
+    def check(*_: object) -> None:
+        if is_deleted():
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            try:
+                kill_strays(())
+                os.write(2, os.fsencode(f"Stopped, because the pool in {pool_dir} was deleted.\n"))
+            finally:
+                os._exit(1)
+
+    signal.signal(signal.SIGALRM, check)
+    signal.siginterrupt(signal.SIGALRM, False)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    signal.setitimer(signal.ITIMER_REAL, FOLDER_CHECK_INTERVAL_S, FOLDER_CHECK_INTERVAL_S)
+
+
+def _children() -> list[int]:
+    own = [b"%d" % os.getpid()]
+    return [pid for pid in all_pids() if stat_fields(pid)[1:2] == own]

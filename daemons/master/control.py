@@ -64,6 +64,7 @@ def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> Report:
         except (FileNotFoundError, ConnectionError):
             answer = b""
     if not answer:
+        layout.check_pool_is_local(pool_dir)
         raise NotRunning(pool_dir)
     return decode_answer(answer)
 

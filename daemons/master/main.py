@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 
 from ...config import layout
 from ...config.errors import UserError, describe
@@ -38,8 +38,12 @@ def run(
         supervisor.close_in_children(pid_file)
         if detached:
             _send_output_to(layout.log_path(plan.config, "stderr"))
-        report = supervisor.start(plan)
-    announce(report)
+        try:
+            announce(supervisor.start(plan))
+        except BaseException:
+            children.kill_strays(())  # Daemons that were adopted are not children, and run on.
+            raise
+    children.exit_when_deleted(pool_dir, partial(pidfiles.is_deleted, pool_dir, "master", pid_file))
     gc.enable()
     supervisor.serve()
 
@@ -62,13 +66,15 @@ def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
             os.close(unsent.pop())
 
     def send(answer: Report | UserError) -> None:
-        with suppress(BrokenPipeError), open(report_fd, "wb", closefd=False) as pipe:
+        with open(report_fd, "wb", closefd=False) as pipe:
             pipe.write(control.encode_answer(answer))
         close_report()
 
     os.register_at_fork(after_in_child=close_report)
     try:
         run(pool_dir, folder, send, detached=True)
+    except BrokenPipeError:
+        return  # The caller was interrupted, so the start is undone.
     except (UserError, OSError) as error:
         if not unsent:
             raise

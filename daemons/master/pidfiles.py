@@ -4,6 +4,7 @@ Each daemon keeps its pid file locked. The kernel drops the lock when the proces
 so there are no stale or reused pids, no daemon runs twice, and none of this needs a master.
 """
 
+import errno
 import fcntl
 import os
 import select
@@ -14,6 +15,7 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from ...config import layout
+from ..pidfds import open_pidfd, send_signal
 
 START_ORDER = ("master", "broker", "collector", "negotiator", "schedd", "startd")
 STOP_STAGES = (("startd",), ("schedd", "negotiator"), ("collector",), ("broker",))
@@ -45,11 +47,21 @@ def claim(pool_dir: str, daemon_title: str) -> int | None:
     except (BlockingIOError, PermissionError):
         os.close(descriptor)
         return None
+    sign(descriptor, "")  # At once, since the file may still name another machine.
     return descriptor
 
 
 def sign(descriptor: int, host: str) -> None:
-    os.ftruncate(descriptor, os.pwrite(descriptor, f"{os.getpid()}\n{host}\n".encode(), 0))
+    record = layout.PidRecord(str(os.getpid()), host, os.uname().nodename, layout.boot_id())
+    os.ftruncate(descriptor, os.pwrite(descriptor, os.fsencode("\n".join(record) + "\n"), 0))
+
+
+def is_deleted(pool_dir: str, daemon_title: str, descriptor: int) -> bool:
+    """Whether the pid file that this process claimed has left its path, so that no command can find it."""
+    try:
+        return not os.path.samestat(os.stat(layout.pid_path(pool_dir, daemon_title)), os.fstat(descriptor))
+    except OSError as error:  # Other errors may pass, as when a file server is away.
+        return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)
 
 
 def find(pool_dir: str, daemon_title: str) -> Process | None:
@@ -57,15 +69,12 @@ def find(pool_dir: str, daemon_title: str) -> Process | None:
     if not (pid := layout.lock_holder(path)):
         return None
     name, _, host = daemon_title.partition(".")
-    with open(path, encoding="utf-8") as file:
-        return Process(name, host or file.read().partition("\n")[2].strip(), pid)
+    return Process(name, host or layout.read_pid_file(path).host, pid)
 
 
 def running(pool_dir: str, *, with_master: bool = True) -> list[Process]:
     """In the order of starting. The master must leave itself out: looking at its own lock would drop it."""
-    folder = layout.master_dir(pool_dir)
-    files = os.listdir(folder) if os.path.isdir(folder) else []
-    titles = [name.removesuffix(".pid") for name in files if name.endswith(".pid")]
+    titles = layout.pid_file_names(pool_dir)
     found = (find(pool_dir, name) for name in titles if with_master or name != "master")
     return sorted(filter(None, found), key=lambda process: (START_ORDER.index(process.name), process.host))
 
@@ -86,26 +95,21 @@ def stop(processes: Iterable[Process], timeout_s: float) -> list[Process]:
             ask_to_stop(handle)
         stubborn = _outlasting(handles, timeout_s)
         for handle in stubborn:
-            send(handle, signal.SIGKILL)
+            send_signal(handle, signal.SIGKILL)
         _outlasting(stubborn, _KILL_TIMEOUT_S)
         return [handles[handle] for handle in stubborn]
 
 
 def ask_to_stop(pidfd: int) -> None:
-    send(pidfd, signal.SIGTERM)
-    send(pidfd, signal.SIGCONT)
-
-
-def send(pidfd: int, number: int) -> None:
-    with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(pidfd, number)
+    send_signal(pidfd, signal.SIGTERM)
+    send_signal(pidfd, signal.SIGCONT)
 
 
 def _open(processes: Iterable[Process], stack: ExitStack) -> dict[int, Process]:
     handles = {}
     for process in processes:
         with suppress(ProcessLookupError):
-            handle = os.pidfd_open(process.pid)
+            handle = open_pidfd(process.pid)
             stack.callback(os.close, handle)
             handles[handle] = process
     return handles

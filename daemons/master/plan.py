@@ -12,6 +12,7 @@ from ...config.nodes import Node, nodes_of
 from ...config.settings import Setting, pool, section, sharing
 from ...config.timezone import zone_of
 from ...protocol.addresses import Role, login
+from ..execution.tags import tag_limits
 from . import home, preload
 from .pidfiles import title
 
@@ -66,8 +67,7 @@ def read_plan(pool_dir: str) -> Plan:
     config = load(path, "MASTER")
     _check_pool(config, pool_dir)
     wanted = {name.lower() for name in config[pool.DAEMON_LIST]}
-    has_broker = config[sharing.MOSQUITTO_LISTEN] or not config[pool.BROKER_URL]
-    recipes = [Recipe("broker", load(path, "BROKER"))] if has_broker else []
+    recipes = [Recipe("broker", load(path, "BROKER"))] if has_broker(config) else []
     for name in _DAEMONS:
         if name in wanted:
             nodes = nodes_of(config) if name == "startd" else [None]
@@ -80,6 +80,11 @@ def read_plan(pool_dir: str) -> Plan:
     return Plan(config, recipes)
 
 
+def has_broker(config: Config) -> bool:
+    """Whether the master runs a broker: the embedded one, or Mosquitto."""
+    return bool(config[sharing.MOSQUITTO_LISTEN]) or not config[pool.BROKER_URL]
+
+
 def check_plan(plan: Plan) -> list[str]:
     """Import the daemons and have each check its settings. Returns the warnings."""
     warnings = advice.warnings(plan.config)
@@ -89,6 +94,8 @@ def check_plan(plan: Plan) -> list[str]:
             _check_broker(recipe)
             continue
         recipe.module.check(recipe.config)
+        if recipe.name in ("schedd", "startd"):
+            tag_limits()
         if plan.recipes[0].name != "broker":
             layout.broker_secret(recipe.config, recipe.login)
         has_own_file = recipe.node and recipe.node.path

@@ -22,11 +22,12 @@ from ...config import Config, layout, load
 from ...config.errors import UserError, describe
 from ...config.settings import pool
 from ..execution.tags import sweep
-from ..logs import trim_output
-from . import backoff, children, control, home, pidfiles
+from ..logs import start_logging, trim_output
+from ..pidfds import open_pidfd, send_signal
+from . import backoff, children, control, home, pidfiles, restart_settings
 from .control import Report, Standing, Verb
 from .pidfiles import Process
-from .plan import Plan, Recipe, check_plan, read_plan
+from .plan import Plan, Recipe, check_plan, has_broker, read_plan
 
 TRIM_LOGS_S = 60
 
@@ -39,6 +40,7 @@ class Daemon:
     host: str
     recipe: Recipe | None = None
     """None once the configuration no longer has this daemon."""
+    started_with: Config | None = None
     wanted: bool = False
     pid: int = 0
     pidfd: int = -1
@@ -61,6 +63,7 @@ class Supervisor:
     def __init__(self, pool_dir: str, config: Config) -> None:
         self._dir = pool_dir
         self._config = config
+        self._recipes: dict[str, Recipe] = {}
         self._warnings: list[str] = []
         self._daemons: dict[str, Daemon] = {}
         self._broker_socket: socket.socket | None = None
@@ -102,6 +105,7 @@ class Supervisor:
             if self._orders.fileno() in ready:
                 control.take_order(self._orders, self._obey)
             if not self._stopping:
+                self._end_unplanned()
                 self._tend()
         self._orders.close()
         for process in pidfiles.stop_in_order(self._processes(), self._config[pool.SHUTDOWN_FAST_TIMEOUT]):
@@ -138,6 +142,9 @@ class Supervisor:
         chosen = [daemon for name, daemon in self._daemons.items() if titles is None or name in titles]
         if verb == "reconfigure":
             self._notify(chosen)
+            for warning in self._restart_warnings():
+                self._warnings.append(warning)
+                log.warning(warning)
         elif verb != "report":
             log.info("ordered", to=verb, daemons=titles)
             for daemon in chosen:
@@ -152,6 +159,7 @@ class Supervisor:
         try:
             plan = read_plan(self._dir)
             self._warnings = check_plan(plan)
+            start_logging(plan.config, "master")
             self._follow(plan)
         except OSError as error:
             raise UserError(f"{describe(error)}.") from None
@@ -160,25 +168,42 @@ class Supervisor:
         daemons = [Standing(*d.process, d.wanted, d.failures) for d in self._daemons.values() if d.recipe]
         return Report(daemons, self._warnings)
 
+    def _restart_warnings(self) -> list[str]:
+        return restart_settings.warnings(
+            (daemon.name, daemon.started_with, self._recipes[name].config)
+            for name, daemon in self._daemons.items()
+            if daemon.pid and daemon.started_with and name in self._recipes
+        )
+
     def _follow(self, plan: Plan) -> None:
         """Want what the plan has, except daemons that were stopped by order, and end what it lacks."""
-        recipes = {recipe.title: recipe for recipe in plan.recipes}
+        self._config = plan.config
+        recipes = self._recipes = {recipe.title: recipe for recipe in plan.recipes}
         for name, recipe in recipes.items():
             if "broker" in recipes and name != "broker":
                 home.ensure_secret(recipe.config, recipe.login)
             daemon = self._daemons.setdefault(name, Daemon(recipe.name, recipe.host))
             daemon.wanted |= daemon.recipe is None
             daemon.recipe, daemon.host = recipe, recipe.host
+            daemon.started_with = daemon.started_with or recipe.config
+        self._end_unplanned()
+
+    def _end_unplanned(self) -> None:
+        """End the daemons that the plan lacks, but not the broker while one that started with it runs."""
+        broker_in_use = any(
+            daemon.pid and daemon.name != "broker" and daemon.started_with and has_broker(daemon.started_with)
+            for daemon in self._daemons.values()
+        )
         for name, daemon in self._daemons.items():
-            if name not in recipes:
+            if name not in self._recipes and not (name == "broker" and broker_in_use):
                 daemon.recipe, daemon.wanted = None, False
-                self._end(daemon)
-        self._config = plan.config
+                if daemon.kill_at == math.inf:
+                    self._end(daemon)
 
     def _notify(self, daemons: list[Daemon]) -> None:
         for daemon in daemons:
-            if daemon.pid and daemon.wanted and daemon.name != "broker":
-                pidfiles.send(daemon.pidfd, signal.SIGHUP)
+            if daemon.pid and daemon.wanted and daemon.recipe and not daemon.recipe.is_mosquitto:
+                send_signal(daemon.pidfd, signal.SIGHUP)
 
     def _end(self, daemon: Daemon, at_once: bool = False) -> None:
         if daemon.pid:
@@ -193,7 +218,7 @@ class Supervisor:
             if daemon.due_at > now:
                 continue
             if daemon.pid:
-                pidfiles.send(daemon.pidfd, signal.SIGKILL)
+                send_signal(daemon.pidfd, signal.SIGKILL)
                 daemon.kill_at = now + 1
             elif survivor := pidfiles.find(self._dir, name):
                 self._adopt(daemon, survivor.pid)
@@ -227,7 +252,7 @@ class Supervisor:
             log.info("adopted", daemon=daemon.process.title, pid=pid)
 
     def _watch(self, daemon: Daemon, pid: int) -> None:
-        daemon.pidfd, daemon.pid, daemon.started_at = os.pidfd_open(pid), pid, time.monotonic()
+        daemon.pidfd, daemon.pid, daemon.started_at = open_pidfd(pid), pid, time.monotonic()
 
     def _launch(self, daemon: Daemon) -> None:
         assert daemon.recipe is not None
@@ -235,6 +260,7 @@ class Supervisor:
             if daemon.name == "broker" and not daemon.recipe.is_mosquitto and self._broker_socket is None:
                 self._broker_socket = home.bind_broker(daemon.recipe.config)
             self._watch(daemon, children.fork(partial(self._become, daemon.recipe)))
+            daemon.started_with = daemon.recipe.config
         except OSError as error:
             daemon.started_at = time.monotonic()
             self._count_failure(daemon, 1)
@@ -257,15 +283,33 @@ class Supervisor:
             from ..mosquitto import main as mosquitto
 
             mosquitto.main(recipe.config, pid_file)
+        children.exit_when_deleted(self._dir, partial(pidfiles.is_deleted, self._dir, recipe.title, pid_file))
         if recipe.name == "broker":
             from .. import broker
 
             assert self._broker_socket is not None
+            signal.signal(signal.SIGHUP, lambda *_: self._reconfigure_broker(recipe))
             broker.main(recipe.config, self._broker_socket)
             return
         if self._broker_socket is not None:
             self._broker_socket.close()
         use_settings(recipe.config.text)
         checked = [recipe.config]
-        read = partial(load, home.config_path(self._dir), recipe.config.subsystem, node=recipe.node)
-        recipe.module.main(lambda: checked.pop() if checked else read())
+        try:
+            recipe.module.main(lambda: checked.pop() if checked else self._reload(recipe))
+        finally:
+            children.kill_strays(())  # After a fault, there may be no master to end its jobs.
+
+    def _reload(self, recipe: Recipe) -> Config:
+        """In the child: read its settings again, and apply those that belong to the whole process."""
+        config = load(home.config_path(self._dir), recipe.config.subsystem, node=recipe.node)
+        restart_settings.keep_old_values(recipe.name, recipe.config, config)
+        start_logging(config, recipe.title)
+        use_settings(config.text)
+        return config
+
+    def _reconfigure_broker(self, recipe: Recipe) -> None:
+        try:
+            self._reload(recipe)
+        except UserError as error:
+            log.error("kept the old settings", problem=str(error))
