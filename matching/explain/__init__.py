@@ -6,6 +6,7 @@ findings.py   findings and reports, as lines and as JSON
 obstacles.py  why no slot takes a job now
 demands.py    what the job asks that no machine has
 origins.py    clauses that the user did not write
+gpus.py       machines whose GPUs could not be detected
 mistakes.py   what is wrong with an expression wherever it stands
 repairs.py    a job's clause as it was probably meant
 guesses.py    other things that a clause may have been meant to say

@@ -97,7 +97,9 @@ def _too_large(survey: Survey, resource: str) -> Finding:
         return _no_such_device(survey, resource, wanted)
     if not most:
         fix = f"Leave out {command}, or use a pool that has some."
-        offered = {name for slot in survey.slots for name in resource_names(slot)}
+        offered = {
+            name for slot in survey.slots for name in resource_names(slot) if slot.real(name, now, 0.0)
+        }
         if meant_resource := nearest(resource, offered - {resource}):
             fix = f"You may mean request_{meant_resource.lower()}"
         details = [f"machines offer: {listed(sorted(offered), 8)}"]

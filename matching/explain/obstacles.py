@@ -8,6 +8,7 @@ from ..feasibility import Survey, TooCostly, could_run, needs_machine
 from ..match import names_machine
 from .demands import unmet_demands
 from .findings import Finding
+from .gpus import with_undetected_gpus
 from .origins import POOL
 from .refusals import refusals_for_good, refusals_for_now
 from .wording import counted, listed, machines_of, size, written
@@ -27,7 +28,7 @@ def obstacles(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Findin
     if not slots:
         return [_NO_MACHINES]
     try:
-        return _obstacles(Survey(job, slots, now), job, slots)
+        return with_undetected_gpus(_obstacles(Survey(job, slots, now), job, slots), job, slots, now)
     except TooCostly:
         return [_TOO_COSTLY]
 

@@ -127,3 +127,14 @@ def test_a_job_sees_only_what_the_pool_was_given(install, start_pool, monkeypatc
     pool.submit(f"{PRINT_DEVICES}request_gpus = {gpus_asked}\nqueue")
     pool.run("condor_wait", "job.log")
     assert pool.read("out") == f"{seen}\n"
+
+
+def test_the_log_and_why_tell_of_a_failure(install, start_pool):
+    install(NO_DRIVER)
+    pool = start_pool()
+    with_gpu, without = (
+        pool.submit(f"{PRINT_DEVICES}{ask}\nqueue") for ask in ("request_gpus = 1", "request_cpus = 99")
+    )
+    assert "nvidia-smi exited with status 9" in pool.logs()
+    assert "nvidia-smi exited with status 9" in pool.out("roost", "why", with_gpu, check=False)
+    assert "nvidia-smi" not in pool.out("roost", "why", without, check=False)
