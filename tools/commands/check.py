@@ -26,15 +26,7 @@ from ._explaining import add_json_option, read_machines, show
 
 
 def run(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="roost check", description=f"{__doc__} Exits with 1 if a job could never run."
-    )
-    parser.add_argument("file", metavar="FILE", help="a submit file or a DAG")
-    against = parser.add_mutually_exclusive_group()
-    against.add_argument("--config", metavar="FOLDER", help="against the pool that this folder describes")
-    against.add_argument("--machines", metavar="DUMP", help="against saved `condor_status -long` or -json")
-    add_json_option(parser)
-    options = parser.parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     if options.machines:
         report = _check(options.file, _checker(load(), *read_machines(options.machines), rules=False))
     elif options.config:
@@ -47,6 +39,18 @@ def run(arguments: list[str]) -> int:
         report = _against_the_pool(options.file)
     show([report], options.json)
     return int(report.never)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="roost check", description=f"{__doc__} Exits with 1 if a job could never run."
+    )
+    parser.add_argument("file", metavar="FILE", help="a submit file or a DAG")
+    against = parser.add_mutually_exclusive_group()
+    against.add_argument("--config", metavar="FOLDER", help="against the pool that this folder describes")
+    against.add_argument("--machines", metavar="DUMP", help="against saved `condor_status -long` or -json")
+    add_json_option(parser)
+    return parser
 
 
 def _checker(config: Config, slots: Sequence[ClassAd], now: float, rules: bool) -> Checker:

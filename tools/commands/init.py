@@ -37,7 +37,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--name",
         default=os.uname().nodename,
-        help="the name or IPv4 address by which other machines reach this one (default: %(default)s)",
+        help="the name or IPv4 address by which other machines reach this one (default: its host name)",
     )
     parser.add_argument(
         "--port", type=port, default=TLS_PORT, help="the broker's port (default: %(default)s)"

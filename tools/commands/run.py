@@ -36,12 +36,7 @@ class _Stopped(BaseException):
 
 
 def run(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="roost run", description=f"{__doc__} Exits with 0 if all succeeded."
-    )
-    parser.add_argument("file", metavar="FILE", help="a submit file or a DAG")
-    parser.add_argument("--config", metavar="FOLDER", help="a folder with pool.conf, nodes/HOST.conf or both")
-    options = parser.parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     description = None if is_dag_file(options.file) else Description.read(options.file)
     for number in _ENDING_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
@@ -62,6 +57,15 @@ def run(arguments: list[str]) -> int:
     finally:
         _ignore_signals()
         temporary.close()
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="roost run", description=f"{__doc__} Exits with 0 if all succeeded."
+    )
+    parser.add_argument("file", metavar="FILE", help="a submit file or a DAG")
+    parser.add_argument("--config", metavar="FOLDER", help="a folder with pool.conf, nodes/HOST.conf or both")
+    return parser
 
 
 def _stop(number: int, _: FrameType | None) -> None:
