@@ -64,8 +64,7 @@ def _prepare_one(
             own_config[setting]  # A bad value is refused now, rather than when DAGMan starts.
         the_pools = warnings(config)
         dag.warnings += (warning for warning in warnings(own_config) if warning not in the_pools)
-    chose_start = options.do_rescue_from or options.rescue_file or options.load_save
-    start, number = files.starting_point(own_config) if chose_start or not options.force else ("", 0)
+    start, number = files.starting_point(own_config) if options.names_start or not options.force else ("", 0)
     if start:
         apply_rescue(dag, start)
     if os.path.exists(files.lock):
@@ -95,7 +94,7 @@ def _clear_the_way(files: RunFiles, options: DagOptions, rescue_number: int) -> 
     stale = [files.halt]
     if options.force:
         stale += [files.output, files.error, files.own_log, files.metrics]
-    if (options.force or options.load_save) and not options.do_recovery:
+    if (options.force or options.names_start) and not options.do_recovery:
         stale += [files.nodes_log, files.journal, files.lock]
     for path in stale:
         with suppress(FileNotFoundError):

@@ -67,6 +67,11 @@ class DagOptions(NamedTuple):
             converted = _number(flag, value, may_be_negative=field == "priority")
         return self._replace(**{field: converted})
 
+    @property
+    def names_start(self) -> bool:
+        """Whether the user has named the rescue file or save point to resume from."""
+        return bool(self.do_rescue_from or self.rescue_file or self.load_save)
+
     def for_subdag(self) -> "DagOptions":
         """The options that a DAG hands down."""
         return DagOptions(update_submit=True)._replace(**{name: getattr(self, name) for name in _HANDED_DOWN})

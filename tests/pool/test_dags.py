@@ -437,3 +437,25 @@ def test_a_dag_that_was_running_under_version_0_1_is_recovered(pool):
     pool.write("go", "")
     assert outcome(pool, dag) == "1"
     assert trace(pool) == "first|post|gated"  # By the log, that was its last try.
+
+
+def test_a_named_rescue_file_wins_over_a_run_that_was_cut_short(pool):
+    pool.write("go", "")
+    assert outcome(pool, start(pool, CHAIN)) == "0"
+    pool.write("w.dag.lock", "1\n")
+    pool.write("w.dag.rescue001", "DONE first\n")
+    assert outcome(pool, start(pool, CHAIN, "-DoRescueFrom", "1")) == "0"
+    assert trace(pool) == "first|gated|last|gated|last"
+
+
+def test_a_cleanup_goes_on_after_a_restart_of_the_schedd(pool):
+    dag = start(pool, CHAIN + 'FINAL tidy step.sub\nVARS tidy APPEND arguments="gated final"')
+    await_gate(pool)
+    pool.run("condor_rm", dag)
+    pool.wait_for(lambda: "final" in trace(pool), "the FINAL node")
+    pool.kill("schedd")
+    pool.wait_for(lambda: "RECOVERY" in pool.read("w.dag.dagman.out"), "the next DAGMan")
+    pool.write("go", "")
+    assert final(pool, dag, "JobStatus", "DAG_CleanupRuns") == "3 1"
+    assert trace(pool) == "first|gated|gated final"
+    assert "Node tidy succeeded" in pool.read("w.dag.dagman.out")
