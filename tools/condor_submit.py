@@ -11,6 +11,7 @@ from ..config.errors import UserError
 from ..config.settings import submit as settings
 from ..config.text import read_text
 from ..jobs.submit import Context, Description, Submission, expand
+from ..jobs.submit.queue import STANDARD_INPUT
 from ..jobs.submit.values import unquoted
 from .entry import command, warn
 from .options import Flag, Options, Parser
@@ -119,7 +120,7 @@ class _Request:
                 hint=f"To print the job ads: condor_submit -{target.name} - FILE",
             )
         if self.path in (None, "-"):
-            return Description.parse(read_text("-"), "(stdin)")
+            return Description.parse(read_text("-"), STANDARD_INPUT)
         return Description.read(self.path)
 
     def expand(self, context: Context, cluster: int) -> Submission:

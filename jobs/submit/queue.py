@@ -15,6 +15,9 @@ from ...config.macros.sources import is_command, read_source
 from ...config.text import split_list
 from .rows import ROWS_COMPARED, RowChecker, first_row_warning, split_row
 
+STANDARD_INPUT = "(stdin)"
+"""The name of a description that is read from there."""
+
 _KEYWORD = r"(?i)(?:^|\s)(in|from|matching)(?=[\s(\[])"
 _QUALIFIER = r"(?i)(files|dirs|any)(?=[\s(\[])\s*"
 _SLICE = r"\[\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*)?)?\]"
@@ -79,7 +82,7 @@ def read_batch(
     enclosed = _enclosed(rest[1:], lines) if rest.startswith("(") else None
     places: list[Where] = []
     if form == "from":
-        table = _table(rest, folder) if enclosed is None else enclosed
+        table = _table(rest, folder, lines) if enclosed is None else enclosed
         places, items = [where for where, _ in table], [row for _, row in table]
     else:
         items = split_list(rest if enclosed is None else " ".join(line for _, line in enclosed))
@@ -160,13 +163,16 @@ def _enclosed(first: str, lines: Lines | None) -> _Table:
     )
 
 
-def _table(source: str, folder: str) -> _Table:
+def _table(source: str, folder: str, description: Lines | None) -> _Table:
     """The rows of a file, of a command's output, or with `-` of standard input. Blank ones do not count."""
     path = source if source == "-" or is_command(source) else os.path.join(folder, source)
-    try:
-        lines = Lines(read_source(path, folder), source, comments=False)
-    except OSError as error:
-        raise MacroError(f"can't open file {source}: {error.strerror}") from None
+    if source == "-" and description and description.path == STANDARD_INPUT:
+        lines = description  # What is left of standard input follows the queue statement.
+    else:
+        try:
+            lines = Lines(read_source(path, folder), source, comments=False)
+        except OSError as error:
+            raise MacroError(f"can't open file {source}: {error.strerror}") from None
     return [(lines.where, row) for row in lines if row.strip(", \t")]
 
 

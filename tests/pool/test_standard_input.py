@@ -9,6 +9,7 @@ WAYS = {
     "-file -": (HELD + "queue", "none"),
     "/dev/stdin": (HELD + "queue", "none"),
     "x=a": (HELD + "queue", "a"),
+    "-batch-name rows": (HELD + "queue x from -\na\nb\n", "a b"),
     "-queue 2": (HELD, "none none"),
     "-queue x in a,b": (HELD, "a b"),
     "-append queue": (HELD, "none"),
