@@ -9,6 +9,7 @@ from typing import Protocol
 from ..config import Config, layout
 from ..config.errors import UserError
 from ..config.settings import pool
+from ..config.system import require_linux
 from ..protocol.framing import HEADER_BYTES, MAX_MESSAGE_BYTES, Frames, frame
 from ..protocol.handshake import THIS_PRODUCT, THIS_RELEASE, UNNUMBERED, ProtocolMismatch, hello, read_hello
 from ..protocol.message import Message
@@ -103,6 +104,7 @@ def connect(config: Config, daemon: str, patience_s: float, schedd: str | None =
 
     `schedd` names a schedd other than the configuration's own.
     """
+    require_linux()
     is_other = daemon == "schedd" and schedd is not None and schedd != config[pool.SCHEDD_NAME]
     if runs_here(config, daemon) and not is_other:
         return _connect_here(config, daemon, patience_s)

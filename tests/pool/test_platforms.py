@@ -38,14 +38,17 @@ def test_a_python_without_pidfd_functions_runs_and_stops_a_pool(start_pool):
 
 
 MACOS = """
-    import os, sys, sysconfig, time
+    import os, sys, sysconfig, time, urllib.request
     sysconfig.get_config_vars()
     sys.platform = "darwin"
     del os.O_PATH, os.sched_getaffinity, time.CLOCK_BOOTTIME
 """
 OLD_KERNEL = "from roost.daemons import pidfds\npidfds._SYS_PIDFD_OPEN = 100_000"
 STARTING = [["roost", "up"], ["roost", "up", "--foreground"], ["roost", "run", "true.sub"]]
+STARTING += [["roost", "init", "--dir", "shared", "--name", "localhost"]]
 ASKING = [["roost", "down"], ["roost", "status"], ["condor_q"], ["condor_submit", "true.sub"]]
+ASKING += [["condor_q", "-name", "other"]]
+ASKING += [["roost", "join", "invitation"]]
 
 
 @pytest.mark.parametrize(

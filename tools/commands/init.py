@@ -8,12 +8,14 @@ from ...client.personal import PersonalPool
 from ...client.sharing.directory import SHARED_DIR
 from ...client.sharing.founding import found
 from ...config.endpoints import TLS_PORT, Endpoint
+from ...daemons.pidfds import check_kernel
 from ..entry import warn
 from ._pool import export_line
 
 
 def run(arguments: list[str]) -> int:
     options = make_parser().parse_args(arguments)
+    check_kernel()
     pool = PersonalPool(options.dir)
     os.umask(0o022)
     listener = Endpoint(options.listen, options.port, secure=True)

@@ -11,6 +11,7 @@ from ...client.sharing.directory import SHARED_DIR
 from ...client.sharing.invitation import MAX_INVITATION_CHARS, PREFIX, read_invitation
 from ...client.sharing.joining import join
 from ...config.predefined import default_pool_dir
+from ...config.system import require_linux
 from ...config.text import read_text
 from ...protocol.addresses import Role
 from ..entry import warn
@@ -19,6 +20,7 @@ from ._pool import export_line, is_selected
 
 def run(arguments: list[str]) -> int:
     options = make_parser().parse_args(arguments)
+    require_linux()
     invitation = read_invitation(_invitation_text(options.invitation))
     is_user = invitation.role == Role.USER
     pool = PersonalPool(options.dir or (default_pool_dir() if is_user else SHARED_DIR))
