@@ -17,6 +17,7 @@ from .origins import POOL, Origin, origin_of
 from .repairs import Repairer
 from .wording import (
     NOT_DEFINED,
+    TO_SMALLER_UNITS,
     both_sides,
     counted,
     listed,
@@ -108,7 +109,7 @@ def _too_large(survey: Survey, resource: str) -> Finding:
     fix = f"Ask for less: {_largest_that_runs(survey, resource) or request_line(resource, most)}."
     if resource == "Disk" and job.integer("DiskUsage", now, 0) > most:
         fix = "Its program and inputs alone take more than that. Send less."
-    elif asked > 1024 and may_lack_unit(job, resource) and (meant := _in_smaller_unit(asked, most)):
+    elif asked > 1024 and may_lack_unit(job, resource) and (meant := _in_smaller_unit(asked, unit, most)):
         fix += f" With no unit it counts {unit}. You may mean {request_line(resource, meant)}"
         return Finding("wrong_unit", text, fix=fix, fatal=True)
     return Finding("too_large", text, fix=fix, fatal=True)
@@ -125,8 +126,8 @@ def _bad_request(command: str, request: object, example: str) -> Finding:
     return Finding("bad_request", text, fix=fix, fatal=True)
 
 
-def _in_smaller_unit(asked: float, most: float) -> int:
-    return next((math.ceil(asked / factor) for factor in (1024, 1024**2) if asked / factor <= most), 0)
+def _in_smaller_unit(asked: float, unit: str, most: float) -> int:
+    return next((math.ceil(asked / factor) for factor in TO_SMALLER_UNITS[unit] if asked / factor <= most), 0)
 
 
 def _no_such_device(survey: Survey, resource: str, wanted: str) -> Finding:
@@ -167,8 +168,10 @@ def _impossible(survey: Survey, demand: Condition, repairer: Repairer) -> Findin
     details = [mistake.text for mistake in mistakes]
     details += [line for line in dict.fromkeys(values) if not line.endswith(NOT_DEFINED)]
     fix = next((mistake.fix for mistake in mistakes if mistake.fix), _CHANGE_IT)
-    if repaired != clause:
-        fix = f"Write {written(repaired)}" + _prospect(survey, demand, repaired)
+    if repaired != clause and (prospect := _prospect(survey, demand, repaired)):
+        fix = f"Write {written(repaired)}{prospect}"
+    elif repaired != clause:
+        details.append(f"No machine would meet {written(repaired)} either.")
     return Finding(mistakes[0].kind, text, details, fix, fatal=True)
 
 
@@ -182,6 +185,7 @@ def _not_the_users(survey: Survey, clause: Expr, origin: Origin, values: list[st
 
 
 def _prospect(survey: Survey, demand: Condition, repaired: Expr) -> str:
+    """Empty if the repair would not help."""
     terms = (each for each in survey.demands if each.side == "job")
     clauses = tuple(nodes.Parentheses((repaired if each == demand else each.clause).node) for each in terms)
     whole = Expr(nodes.Logical("&&", (*clauses, nodes.Literal(True))))
@@ -192,7 +196,7 @@ def _prospect(survey: Survey, demand: Condition, repaired: Expr) -> str:
         slot for slot in survey.slots if survey.holds(demand._replace(clause=repaired), slot)
     )
     if not meeting:
-        return ", although no machine meets that either."
+        return ""
     return f", which {len(meeting):,} of {counted(total, 'machine')} would meet."
 
 

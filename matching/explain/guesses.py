@@ -7,9 +7,10 @@ from difflib import get_close_matches
 
 from ...classads import ClassAd, Expr, ParseError, nodes, parse
 from ...config.spelling import nearest
+from ...jobs.provenance import is_implausible
 from ..feasibility import Survey
 from .mistakes import Mistake, as_regular_expression, comparisons, values_of
-from .wording import unit_of, written
+from .wording import TO_SMALLER_UNITS, unit_of, written
 
 MOST_VALUES_COMPARED = 2000
 MOST_SLOTS_SEARCHED = 200
@@ -37,7 +38,7 @@ def guesses(clause: Expr, survey: Survey) -> Iterator[Mistake]:
                 yield _allowing_undefined(node, attribute, other)
             case _, nodes.Literal(int(amount) | float(amount)) if unit := unit_of(attribute.name):
                 text = f"{attribute.name} counts {unit}, and {written(amount)} looks like another unit."
-                yield from (Mistake("wrong_unit", text, other, each) for each in _rescaled(amount))
+                yield from (Mistake("wrong_unit", text, other, each) for each in _rescaled(amount, unit))
 
 
 def _quoted_whole(node: nodes.Node) -> Iterator[Mistake]:
@@ -78,7 +79,9 @@ def _holders(text: str, slots: list[ClassAd]) -> set[str]:
     return {name for name, value in attributes if isinstance(value, str) and value.lower() == text.lower()}
 
 
-def _rescaled(amount: float) -> Iterator[nodes.Literal]:
+def _rescaled(amount: float, unit: str) -> Iterator[nodes.Literal]:
     """Only a number far from any machine's is taken for a wrong unit."""
-    factors = (1024, 1024**2) if amount <= 512 else (1 / 1024, 1 / 1024**2) if 1e6 <= amount < 2**62 else ()
-    return (nodes.Literal(round(amount * factor)) for factor in factors)
+    if amount <= 512:
+        yield from (nodes.Literal(round(amount * factor)) for factor in (1024, 1024**2))
+    elif amount < 2**62 and is_implausible("memory" if unit == "MB" else "disk", amount):
+        yield from (nodes.Literal(round(amount / factor)) for factor in TO_SMALLER_UNITS[unit])

@@ -46,7 +46,7 @@ def origin_of(condition: Condition, job: ClassAd) -> Origin | None:
         case nodes.Call("regexp", (nodes.Reference(request), nodes.Reference(name, "target"))) if (
             request == f"Request{name}"
         ):
-            fix = f"Change request_{name.lower()} or +{request}, from which that clause is made."
+            fix = f"That clause is made from the job's {request}. Change that, or leave it out."
         case _:
             read = condition.clause.references
             fix = next((fix for name, fix in _FIXES.items() if ("target", name) in read), "")

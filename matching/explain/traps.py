@@ -115,7 +115,10 @@ def _policy_mistakes(job: ClassAd, now: float) -> Iterator[Finding]:
             text = (
                 f"{_POLICY[attribute]} = {written(job[attribute])} is true already: the job would be {deed}."
             )
-            yield Finding("policy", text, fix="Limit it to running jobs: JobStatus == 2 && ...", fatal=True)
+            rule = Expr.of(job[attribute])
+            is_about_runs = rule.volatile and all(name != "jobstatus" for _, name in rule.references)
+            fix = "Limit it to running jobs: JobStatus == 2 && ..." * is_about_runs
+            yield Finding("policy", text, fix=fix, fatal=True)
 
 
 def _status_words(expr: Expr) -> Iterator[tuple[str, Status]]:

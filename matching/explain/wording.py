@@ -14,6 +14,8 @@ MAX_TEXT = 200
 NOT_DEFINED = "is not defined"
 UNITS = {"memory": "MB", "disk": "KB"}
 """What an attribute counts in, by how its name ends."""
+TO_SMALLER_UNITS = {"MB": (1024, 1024**2), "KB": (1024,)}
+"""The factors down to bytes."""
 _LARGER = {"KB": "MB", "MB": "GB", "GB": "TB"}
 
 
