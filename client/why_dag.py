@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..classads import ClassAd
 from ..config.errors import UserError
+from ..config.spelling import nearest
 from ..jobs.arguments import arguments_of
 from ..jobs.dag.files import RunFiles
 from ..jobs.dag.history import SUBMIT_FAILED, History, Verdict
@@ -14,7 +15,7 @@ from ..jobs.dag.progress import waiting_nodes
 from ..jobs.status import Status
 from ..matching.explain import Finding, Report
 from ..matching.explain.reports import OUTCOME, has_succeeded
-from ..matching.explain.wording import counted, listed, nearest
+from ..matching.explain.wording import counted, listed
 from ..protocol.message import JobId
 from ..protocol.requests import Selection
 from .ids import id_of

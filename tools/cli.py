@@ -61,10 +61,10 @@ def _help() -> str:
 
 
 def _unknown(name: str) -> UserError:
-    from difflib import get_close_matches
+    from ..config.spelling import nearest
 
-    close = [_ALSO_KNOWN_AS[name]] if name in _ALSO_KNOWN_AS else get_close_matches(name, subcommands(), 1)
-    hint = f"Did you mean `roost {close[0]}`?" if close else "For the commands: roost --help"
+    meant = _ALSO_KNOWN_AS.get(name) or nearest(name, subcommands())
+    hint = f"Did you mean `roost {meant}`?" if meant else "For the commands: roost --help"
     return UserError(f"roost has no command '{name}'.", hint=hint)
 
 

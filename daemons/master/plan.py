@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple, Protocol, cast
 
-from ...config import Config, advice, layout, load
+from ...config import Config, advice, layout, load, security
 from ...config.endpoints import broker_endpoint
 from ...config.errors import UserError
 from ...config.nodes import Node, nodes_of
@@ -133,6 +133,7 @@ def _check_shared_settings(config: Config) -> None:
     if config[pool.BROKER_URL]:
         broker_endpoint(config)
     zone_of(config)
+    security.check(config)
 
 
 def _wrong(config: Config, setting: Setting[str], expected: str) -> UserError:

@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 
 from ...classads import UNDEFINED, ClassAd, Expr, Value, nodes, unparse
 from ...classads.references import free_references
-from ...config.spelling import nearest as nearest
 
 MOST_NAMED = 3
 MAX_TEXT = 200
