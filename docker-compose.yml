@@ -1,4 +1,4 @@
-# A shared pool, with each daemon in a container of its own. See docs/compose.md.
+# A shared pool, with each daemon in a container of its own. See docs/how-to/compose.md.
 #
 #   docker compose up --wait
 #   docker compose exec submit condor_status

@@ -1,4 +1,4 @@
-"""The Python API. docs/python.md is its manual.
+"""The Python API. docs/reference/python.md is its manual.
 
     from roost.client import TemporaryPool
 

@@ -1,4 +1,4 @@
-"""The fixtures `roost_pool` and `roost_module_pool`. docs/testing-with-roost.md is their manual.
+"""The fixtures `roost_pool` and `roost_module_pool`. docs/how-to/testing-with-roost.md is their manual.
 
 pytest loads this module into every run, so until a test asks for a pool it imports nothing of Roost's and
 hooks into no test.

@@ -12,7 +12,7 @@ from .parsers import arguments_of, placeholder, subcommand_parsers, with_nested
 _INTRODUCTION = """\
 # Command reference
 
-Every command with its options, as `--help` gives them. [Commands](../commands.md) shows how to use the
+Every command with its options, as `--help` gives them. [Commands](tools.md) shows how to use the
 `condor_*` tools. To regenerate this page: `python -m roost.tools.reference > docs/reference/commands.md`."""
 
 _REPETITIONS: dict[object, str] = {"?": "[{}]", "*": "[{}...]", "+": "{}...", argparse.REMAINDER: "-- {}..."}

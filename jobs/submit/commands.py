@@ -1,4 +1,4 @@
-"""The one table of submit commands, which also generates docs/compatibility.md.
+"""The one table of submit commands, which also generates docs/reference/compatibility.md.
 
 A command with a `kind` only copies its value to its attribute; a rule in rules/ reads each of the others.
 A command may be written under its attribute's name too, as in `RequestMemory = 300`.

@@ -9,7 +9,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 
 class Finding(NamedTuple):
     kind: str
-    """For programs. docs/why.md lists the kinds."""
+    """For programs. docs/reference/why.md lists the kinds."""
     text: str
     details: Sequence[str] = ()
     fix: str = ""

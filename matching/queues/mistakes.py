@@ -38,7 +38,9 @@ def check_spellings(config: Config, queues: Mapping[str, Queue]) -> None:
         if not upper.startswith("QUEUE_") or upper.startswith(_HTCONDORS_OWN) or upper in macros:
             continue
         if (meant := _meant(upper.removeprefix("QUEUE_"), queues)) and meant.upper() != upper:
-            hint = f"Did you mean {meant}?" if nearest(name, [meant]) else "docs/queues.md lists them."
+            hint = (
+                f"Did you mean {meant}?" if nearest(name, [meant]) else "docs/reference/queues.md lists them."
+            )
             raise UserError(f"{config.where(name)}: {name} is no queue's setting.", hint=hint)
 
 

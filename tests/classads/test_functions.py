@@ -187,5 +187,5 @@ def test_user_home_can_be_turned_off(monkeypatch):
 
 
 def test_the_manual_lists_every_function():
-    words = set(re.findall(r"\w+", (Path(__file__).parents[2] / "docs/classads.md").read_text()))
+    words = set(re.findall(r"\w+", (Path(__file__).parents[2] / "docs/reference/classads.md").read_text()))
     assert {function.name for function in FUNCTIONS.values()} <= words

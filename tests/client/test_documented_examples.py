@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-RUNNERS = {"python.md": [], "testing-with-roost.md": ["-m", "pytest"]}
+RUNNERS = {"reference/python.md": [], "how-to/testing-with-roost.md": ["-m", "pytest"]}
 EXAMPLES = {
     f"{page}-{number}": (runner, text)
     for page, runner in RUNNERS.items()

@@ -143,5 +143,7 @@ def test_the_table_is_sound():
 
 
 def test_the_manual_is_up_to_date():
-    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
-    assert page == manual.regenerate(page), "run: python -m roost.config.manual docs/configuration.md"
+    page = (Path(__file__).parents[2] / "docs/reference/configuration.md").read_text()
+    assert page == manual.regenerate(page), (
+        "run: python -m roost.config.manual docs/reference/configuration.md"
+    )

@@ -9,8 +9,10 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_page_is_current():
-    page = (ROOT / "docs/compatibility.md").read_text()
-    assert page == compatibility.page(), "run: python -m roost.tools.compatibility > docs/compatibility.md"
+    page = (ROOT / "docs/reference/compatibility.md").read_text()
+    assert page == compatibility.page(), (
+        "run: python -m roost.tools.compatibility > docs/reference/compatibility.md"
+    )
 
 
 def test_the_tools_said_to_work_are_those_installed():
