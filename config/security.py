@@ -61,6 +61,11 @@ ALWAYS_ON = {
 
 DAEMON_LISTS = "ALLOW_DAEMON* ALLOW_NEGOTIATOR* ALLOW_ADVERTISE_* ALLOW_CLIENT*"
 USER_LISTS = "ALLOW_READ_* ALLOW_WRITE_* ALLOW_ADMINISTRATOR_* ALLOW_OWNER* ALLOW_DEFAULT* HOSTALLOW_*"
+_OWN_MACRO = (
+    r"(ALLOW|DENY)_(READ|WRITE|ADMINISTRATOR|DAEMON|NEGOTIATOR|CLIENT|OWNER|DEFAULT)"
+    r"(?!_(MASTER|COLLECTOR|NEGOTIATOR|SCHEDD|SHADOW|STARTD|STARTER|TOOL|SUBMIT|DAGMAN)$).+"
+)
+"""Only a subsystem's name may follow a level, so DENY_WRITE_USERS is a macro of the user's own."""
 _ANYONE = r"\*(@\*)?(/\*)?"
 _ANY_DAEMON = rf"{_ANYONE}|condor(_pool)?@[^/]+(/\*)?"
 _BY_SECRET_OR_LESS = {"IDTOKEN", "IDTOKENS", "TOKEN", "TOKENS", "PASSWORD", "CLAIMTOBE", "ANONYMOUS"}
@@ -93,6 +98,8 @@ def unapplied(config: Config) -> Iterator[Unapplied]:
 
 def _cause(setting: Unread, config: Config) -> str | None:
     if not setting.value or _NO_LIMIT.get(setting.key) == setting.value.lower():
+        return None
+    if setting.key.startswith(("ALLOW_", "DENY_")) and re.fullmatch(_OWN_MACRO, setting.key):
         return None
     if setting.fits("BIND_ALL_INTERFACES"):
         is_unmet = setting.is_off and any(not each.host for each in listeners(config))
