@@ -1,12 +1,15 @@
 """Jobs that wait for others to end. A job may depend only on earlier ones, so there are no cycles.
 
 While a queued job names a cluster, the outcomes of that cluster's jobs are stored apart from the history,
-which may drop them at any time.
+which may drop them at any time. Jobs with the same DependsOn share one `_List`, which is parsed once. A
+target's end updates only the entries that name it, and the jobs are reviewed only when their list is decided.
 """
 
+import math
+from collections import OrderedDict
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
 from ...classads import spent
 from ...jobs.dependencies import Dependency, parse_dependencies
@@ -25,16 +28,34 @@ class NeverMet(ValueError):
     """A dependency cannot be met, now or later."""
 
 
+@dataclass(slots=True, eq=False)
+class _List:
+    """One value of DependsOn, and how far it is met."""
+
+    text: str
+    syntax_error: str = ""
+    latest: Dependency | None = None
+    """The entry that names the highest id."""
+    unmet: OrderedDict[Dependency, None] = field(default_factory=OrderedDict)
+    never_met: list[Dependency] = field(default_factory=list)
+    targets: set[int] = field(default_factory=set)
+    dependents: set[int] = field(default_factory=set)
+    """The queued clusters in which some job has it."""
+    waiting: dict[Job, None] = field(default_factory=dict)
+
+
 @dataclass(slots=True)
 class _Target:
     """What is known of one cluster that jobs depend on."""
 
     ended: dict[int, bool]
     failed: int
-    waiting: dict[int | None, dict[Job, None]] = field(default_factory=dict)
-    """By the proc that they wait for. None: all."""
-    dependents: set[int] = field(default_factory=set)
-    """The queued clusters in which some job names it."""
+    watchers: dict[int | None, dict[tuple[_List, Dependency], None]] = field(default_factory=dict)
+    """The unmet entries, by the proc that they name. None: all."""
+    lists: int = 0
+    """How many lists name it."""
+    first_pending: int = 0
+    """No job below this proc is still to end."""
     is_stored: bool = False
 
 
@@ -50,10 +71,13 @@ class Dependencies:
         self._queue = queue
         self._history = history
         self._targets: dict[int, _Target] = {}
-        self._named_by: dict[int, set[int]] = {}
-        """The targets of each cluster that has any."""
+        self._lists: dict[str, _List] = {}
+        self._lists_of: dict[int, list[_List]] = {}
+        """By the cluster that has them."""
         self._loose: list[int] = []
-        """Targets that may have no dependents."""
+        """Targets that no list may name."""
+        self._checked: tuple[int, str] | None = None
+        """The cluster and text that last passed `check` in this step."""
 
     def restore(self, jobs: Iterable[Job], stored: list[int], now: float) -> None:
         self.track(jobs, now)
@@ -68,27 +92,35 @@ class Dependencies:
             if job.ad.lookup("dependson")
         }
         for dependent, text in sorted(named):
-            with suppress(ValueError):  # `unmet` has the job held for it.
-                for dependency in parse_dependencies(text):
-                    self._kept_for(dependent, dependency.cluster, now)
+            self._list_for(dependent, text, now)
 
     def check(self, job: JobId, text: str, now: float) -> None:
-        """Raise ValueError unless `text` names only jobs that exist and come before `job`."""
+        """Raise ValueError unless `text` names only jobs that exist and come before `job`.
+
+        Call it for a cluster's jobs in order: what comes before one comes before the next.
+        """
+        if self._checked == (job.cluster, text):
+            return
         for dependency in parse_dependencies(text):
             _require_earlier(job, dependency)
             if dependency.cluster != job.cluster:
                 self._ended(dependency, self._target(dependency.cluster, now))
+        self._checked = job.cluster, text
 
-    def unmet(self, job: Job, now: float) -> list[Dependency]:
-        """What the job still waits for, with a review when that may change. Raises ValueError."""
-        unmet = []
-        for dependency in parse_dependencies(_depends_on(job, now)):
-            _require_earlier(job.id, dependency)
-            target = self._kept_for(job.id.cluster, dependency.cluster, now)
-            if not self._is_met(dependency, target):
-                target.waiting.setdefault(dependency.proc, {})[job] = None
-                unmet.append(dependency)
-        return unmet
+    def unmet(self, job: Job, now: float, limit: int) -> list[Dependency]:
+        """The first that the job still waits for, with a review once that is decided. Raises ValueError."""
+        entries = self._list_for(job.id.cluster, _depends_on(job, now), now)
+        if entries.syntax_error:
+            raise ValueError(entries.syntax_error)
+        if entries.latest:
+            _require_earlier(job.id, entries.latest)
+        while entries.never_met:
+            # This raises again, unless it named a cluster that has been submitted since.
+            self._evaluate(entries, entries.never_met[0])
+            del entries.never_met[0]
+        if entries.unmet:
+            entries.waiting[job] = None
+        return list(islice(entries.unmet, limit))
 
     def on_ended(self, job: Job, went_well: bool) -> None:
         if (target := self._targets.get(job.id.cluster)) is None or job.id.proc in target.ended:
@@ -97,37 +129,82 @@ class Dependencies:
         target.failed += not went_well
         if target.is_stored:
             self._queue.pending.outcomes.append((job.id, went_well))
-        self._queue.review(target.waiting.pop(job.id.proc, ()))
+        self._update(target.watchers.pop(job.id.proc, ()))
         if (target.failed == 1 and not went_well) or not self._is_pending(job.id.cluster, None, target):
-            self._queue.review(target.waiting.pop(None, ()))
+            self._update(target.watchers.pop(None, ()))
 
     def forget_cluster(self, cluster: int) -> None:
         if target := self._targets.get(cluster):
-            while target.waiting:
-                self._queue.review(target.waiting.popitem()[1])
-        for number in self._named_by.pop(cluster, ()):
-            self._targets[number].dependents.remove(cluster)
-            self._loose.append(number)
+            for proc in list(target.watchers):
+                self._update(target.watchers.pop(proc))
+        for entries in self._lists_of.pop(cluster, ()):
+            entries.dependents.remove(cluster)
+            if not entries.dependents:
+                self._drop(entries)
 
     def trim(self) -> None:
         """Drop what no queued job names. Call before each commit."""
+        self._checked = None
         while self._loose:
             number = self._loose.pop()
-            if (target := self._targets.get(number)) and not target.dependents:
+            if (target := self._targets.get(number)) and not target.lists:
                 del self._targets[number]
                 if target.is_stored:
                     self._queue.pending.unawaited.append(number)
 
-    def _kept_for(self, dependent: int, number: int, now: float) -> _Target:
-        target = self._target(number, now)
-        target.dependents.add(dependent)
-        self._named_by.setdefault(dependent, set()).add(number)
-        if not target.is_stored:
-            target.is_stored = True
-            self._queue.pending.outcomes += [
-                (JobId(number, proc), well) for proc, well in target.ended.items()
-            ]
-        return target
+    def _list_for(self, dependent: int, text: str, now: float) -> _List:
+        if (entries := self._lists.get(text)) is None:
+            entries = self._lists[text] = self._parse(text, now)
+        if dependent not in entries.dependents:
+            entries.dependents.add(dependent)
+            self._lists_of.setdefault(dependent, []).append(entries)
+        return entries
+
+    def _parse(self, text: str, now: float) -> _List:
+        try:
+            dependencies = parse_dependencies(text)
+        except ValueError as error:
+            return _List(text, str(error))
+        entries = _List(text, latest=max(dependencies, key=_last_id, default=None))
+        entries.targets = {dependency.cluster for dependency in dependencies}
+        for number in sorted(entries.targets):
+            target = self._target(number, now)
+            target.lists += 1
+            if not target.is_stored:
+                target.is_stored = True
+                self._queue.pending.outcomes += [
+                    (JobId(number, proc), well) for proc, well in target.ended.items()
+                ]
+        self._update((entries, dependency) for dependency in dependencies)
+        return entries
+
+    def _drop(self, entries: _List) -> None:
+        del self._lists[entries.text]
+        for dependency in entries.unmet:
+            del self._targets[dependency.cluster].watchers[dependency.proc][entries, dependency]
+        for number in sorted(entries.targets):
+            self._targets[number].lists -= 1
+            self._loose.append(number)
+
+    def _update(self, watchers: Iterable[tuple[_List, Dependency]]) -> None:
+        for entries, dependency in watchers:
+            try:
+                self._evaluate(entries, dependency)
+            except NeverMet:
+                entries.unmet.pop(dependency, None)
+                entries.never_met.append(dependency)
+            if entries.waiting and (entries.never_met or not entries.unmet):
+                self._queue.review(entries.waiting)
+                entries.waiting = {}
+
+    def _evaluate(self, entries: _List, dependency: Dependency) -> None:
+        """Watch the dependency's target if it is not yet met. Raises NeverMet."""
+        target = self._targets[dependency.cluster]
+        if self._is_met(dependency, target):
+            entries.unmet.pop(dependency, None)
+        else:
+            entries.unmet[dependency] = None
+            target.watchers.setdefault(dependency.proc, {})[entries, dependency] = None
 
     def _is_met(self, dependency: Dependency, target: _Target) -> bool:
         ended = self._ended(dependency, target)
@@ -151,9 +228,13 @@ class Dependencies:
     def _is_pending(self, number: int, proc: int | None, target: _Target) -> bool:
         if (cluster := self._queue.clusters.get(number)) is None:
             return False
-        if proc is None:
-            return bool(cluster.dormant) or any(other not in target.ended for other in reversed(cluster.jobs))
-        return proc not in target.ended and (proc in cluster.jobs or cluster.has_dormant(proc))
+        if proc is not None:
+            return proc not in target.ended and (proc in cluster.jobs or cluster.has_dormant(proc))
+        while target.first_pending < cluster.size and not self._is_pending(
+            number, target.first_pending, target
+        ):
+            target.first_pending += 1
+        return target.first_pending < cluster.size
 
     def _target(self, number: int, now: float) -> _Target:
         if (target := self._targets.get(number)) is None:
@@ -175,6 +256,10 @@ def _depends_on(job: Job, now: float) -> str:
     return job.ad.string("DependsOn", now, "")
 
 
+def _last_id(dependency: Dependency) -> tuple[int, float]:
+    return dependency.cluster, math.inf if dependency.proc is None else dependency.proc
+
+
 def _require_earlier(job: JobId, dependency: Dependency) -> None:
-    if (dependency.cluster, job.proc if dependency.proc is None else dependency.proc) >= job:
+    if _last_id(dependency) >= job:
         raise NeverMet(f"{dependency} does not name a job that was submitted before {job}")

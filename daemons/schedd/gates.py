@@ -14,7 +14,7 @@ from .turn import Turn
 
 DEFERRAL_GRACE_S = 10
 """Added to DeferralWindow. HTCondor claims a slot ahead of the time, and Roost only when it has come."""
-MOST_DEPENDENCIES_SHOWN = 10
+MAX_DEPENDENCIES_SHOWN = 10
 
 _GATE_ATTRIBUTES = frozenset({"startafter", "deferraltime", "dependson", *CRON_ATTRIBUTES})
 
@@ -73,10 +73,10 @@ class Gates:
 
     def _dependency(self, job: Job) -> Wait | Failure | None:
         try:
-            unmet = self._dependencies.unmet(job, self._turn.now)
+            unmet = self._dependencies.unmet(job, self._turn.now, MAX_DEPENDENCIES_SHOWN)
         except ValueError as error:
             return Failure(f"The dependency {error}", HoldCode.DEPENDENCY_NEVER_MET)
-        names = ", ".join(map(str, unmet[:MOST_DEPENDENCIES_SHOWN]))
+        names = ", ".join(map(str, unmet))
         return Wait("dependency", f"it depends on jobs that have not ended: {names}") if unmet else None
 
     def _back_off(self, job: Job) -> list[Wait]:
