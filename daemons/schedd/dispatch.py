@@ -72,7 +72,8 @@ class Dispatcher:
             return None
         if claim.phase is ClaimPhase.IN_USE and self._throttles.is_limited(group.queue_name):
             return None  # A place in a limited queue goes to the best of all its jobs, not the claim's next.
-        return self._groups.first(group)
+        job = self._groups.first(group)
+        return None if job and self._bad_nodes.avoids(job.cluster, claim.node.machine) else job
 
     def _start(self, job: Job, claim: Claim, slot: ClassAd) -> None:
         settings, now = self._settings, self._turn.now
@@ -114,6 +115,8 @@ class Dispatcher:
         claim.shared_version = version
         self._runs.enter(run, RunPhase.SENT)
         ad = run.ad()
+        if "AvoidedMachines" in ad:  # A node that is sent a probe is avoided meanwhile, and would refuse it.
+            ad["AvoidedMachines"] = ""
         if ad.lookup("jobleaseduration") != run.record.lease_s:
             ad["JobLeaseDuration"] = run.record.lease_s
         if inputs:

@@ -384,14 +384,20 @@ def test_policy_waits_for_all_that_a_returning_node_has_to_tell():
 
 def test_a_node_stays_avoided_across_a_restart():
     bench = Bench()
-    bench.submit(20)
-    elsewhere = bench.start("a")
+    bench.submit(100)
+    run = bench.start("a")
     fail_three_on_b(bench)
-    bench.exit(elsewhere)
+    while not bench.store.load().counters.node_marks:
+        if "AvoidedMachines" not in bench.job("1.99"):
+            probe = bench.place("b")
+            assert (probe.own["AvoidedMachines"], bench.job("1.99")["AvoidedMachines"]) == ("", "b")
+            bench.exit(probe.run, 1, "b")
+        bench.exit(run)
+        run = next((start.run for start in bench.take(claims.StartRun)), None) or bench.match("a")
     bench.restart()
-    assert bench.job("1.19")["AvoidedMachines"] == "b"
+    assert bench.job("1.99")["AvoidedMachines"] == "b"
     bench.wait(121)
-    assert "AvoidedMachines" not in bench.job("1.19")
+    assert "AvoidedMachines" not in bench.job("1.99")
 
 
 def test_bytes_count_once_across_a_restart():

@@ -70,15 +70,15 @@ def test_batches_and_dags_are_counted_and_explained(pool, connect):
 def test_a_bad_node_is_marked_and_its_failed_runs_are_drawn(start_pool, connect):
     pool = start_pool(nodes={"good": 'STARTER_JOB_ENVIRONMENT = "OK=yes"', "bad": ""})
     client, watcher = connect(pool), Observer()
-    pool.write("job.sh", '#!/bin/sh\n[ "$OK" ] || exit 127\n[ $1 != 19 ] || sleep 600\n')
+    pool.write("job.sh", '#!/bin/sh\n[ "$OK" ] || exit 127\n[ $1 != 59 ] || sleep 600\n')
     cluster = pool.submit(
-        "executable = job.sh\narguments = $(Process)\non_exit_remove = ExitCode == 0\nqueue 20"
+        "executable = job.sh\narguments = $(Process)\non_exit_remove = ExitCode == 0\nqueue 60"
     )
 
     def settled():
         snapshot = watcher.look(client)
         runs = [(run[2].partition("@")[2], run[-1]) for run in snapshot.runs]
-        return runs.count(("good", "done")) == 19 and snapshot.totals["avoided"] and (snapshot, runs)
+        return runs.count(("good", "done")) == 59 and snapshot.totals["avoided"] and (snapshot, runs)
 
     snapshot, runs = pool.wait_for(settled, "the bad node to be avoided")
     marks = {node.name: [mark.cluster for mark in node.avoided] for node in snapshot.nodes}
