@@ -4,13 +4,16 @@ from collections import deque
 from collections.abc import Callable
 
 from ...jobs.events import build
-from ...jobs.status import MATERIALIZE_LIMITS, Status
+from ...jobs.status import MATERIALIZE_LIMITS
 from ...protocol.addresses import contact
 from .job import Cluster, Job
 from .journal import Journal
 from .queue import JobQueue
 from .settings import Settings
 from .turn import Turn
+
+_MODE, _REMOVED = "JobMaterializePaused", 3
+"""HTCondor's mark of a removed factory. Each remaining job has it, because any of them may leave last."""
 
 
 class Factory:
@@ -50,9 +53,14 @@ class Factory:
             cluster.dormant = deque(job for job, unwanted in verdicts if not unwanted)
             for job in (job for job, unwanted in verdicts if unwanted):
                 self._queue.discard(job)
+            if len(cluster.dormant) < len(verdicts):
+                for job in cluster.members():
+                    job.ad[_MODE] = _REMOVED
+                self._queue.save(cluster.members())
 
     def close(self, cluster: Cluster, last: Job) -> None:
-        complete = last.status is Status.COMPLETED
+        """The event says "Complete" if every job entered the queue, however the jobs ended."""
+        complete = last.ad.get(_MODE) != _REMOVED
         self._journal.record(
             last, lambda _, now: build.cluster_removed(cluster.id, now, cluster.size, 0, complete)
         )
