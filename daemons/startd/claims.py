@@ -119,6 +119,9 @@ class Claims:
             self.close(claim, run.reason or policy.PREEMPTED)
         elif self._is_spent(claim, run.job):
             self.close(claim, policy.SPENT)
+        elif reason := _explain(obstacle(run.job, claim.slot.ad, self._turn.now.pool)):
+            # The next job would be like this one, and would show as running only to be declined.
+            self.close(claim, reason)
 
     def _enter(self, claim: Claim, phase: ClaimPhase) -> None:
         turn = self._turn

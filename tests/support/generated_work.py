@@ -39,19 +39,23 @@ executable = /bin/job
 log = jobs.log
 should_transfer_files = YES
 request_memory = 128
-requirements = Machine == Home
+requirements = Machine == Home && Fits
++Fits = true
 +Home = "{home}"
 +SimulatedRuntime = {runtime}
 """
 VARIATIONS = [
-    ("arguments = {}", ["one", "$(Process)", "$$(Machine)", "$$([ProcId*2])"]),
+    ("arguments = {}", ["one", "$(Process)", "$$(Machine)", "$$([ProcId*2])", "$INT(Process)"]),
     ("environment = WHO={}", ["ada", "$(Cluster).$(Process)"]),
     ("request_memory = {}", ["128", "256", "1GB", "ProcId*100+1", "9000"]),
     ("+RequestCpus = {}", ["1", "1.0", "2"]),
     ("request_gpus = {}", ["0", "0", "1"]),
-    ("+Colour = {}", ['"red"', '"RED"', '"blue"', "1", "undefined", "Shade"]),
+    ("+Colour = {}", ['"red"', '"RED"', '"blue"', "1", "undefined", "Shade", 'eval("Shade")']),
     ("+Shade = {}", ['"red"', '"green"']),
     ("+Home = {}", ['"big"', '"BIG"', '"gpu"', '"single"']),
+    ("+Fits = {}", ["true", "TARGET.Cpus>=2", "TARGET.DynamicSlot=!=true", "ProcId%2==0"]),
+    ("initialdir = {}", ["/home", "/data/$(Process)"]),
+    ("job_machine_attrs = {}", ["Machine", "Memory"]),
     ("+SimulatedExitCode = {}", ["0", "3", "int(NumJobStarts<2)"]),
     ("max_retries = {}", ["0", "1"]),
     ("priority = {}", ["0", "5"]),

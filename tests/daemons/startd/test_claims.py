@@ -126,11 +126,19 @@ def test_a_stream_of_short_jobs_is_advertised_now_and_then():
 def test_start_is_checked_for_each_run():
     node = PlayedNode("START = ClockMin < 12 * 60 + 5")
     claim = node.run()
-    node.wait(600)
+    node.wait(299)
     node.ended()
+    node.wait(2)
     actions = node.send_run(claim, 1)
     assert kinds(actions) == ["ClaimClosed", "RunEnded"]
     assert actions[-1].ending is Ending.DECLINED
+
+
+def test_a_claim_that_would_decline_its_next_run_closes_before_the_result():
+    node = PlayedNode("START = ClockMin < 12 * 60 + 5")
+    node.run()
+    node.wait(600)
+    assert kinds(node.ended())[0] == "ClaimClosed"
 
 
 @pytest.mark.parametrize(
