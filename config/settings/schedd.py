@@ -38,13 +38,13 @@ MAX_TRANSFER_OUTPUT_MB = integer(
 BAD_NODE_FAILURES = integer(
     "BAD_NODE_FAILURES",
     3,
-    "After this many of a cluster's jobs fail in a row on a node, while other nodes complete them, "
-    "the node gets no more of that cluster for a while. 0: never.",
+    "After this many of a cluster's jobs fail in a row on a node, the node is compared with the others. "
+    "If they complete what it fails, it gets no more of that cluster for a while. 0: never.",
     minimum=0,
 )
 BAD_NODE_SECONDS = real(
     "BAD_NODE_SECONDS",
     120,
-    "That while. Each time that the node fails again it is four times as long, up to six hours.",
+    "That while. Each time that the node fails again it is four times as long, up to twelve hours.",
     minimum=0,
 )

@@ -26,7 +26,7 @@ RECENT_RESULTS = 16
 MAX_AWAITED_RESULTS = 64
 PROBE_TIMEOUT_S = 10.0
 """A node whose probe runs this long may fill its other slots."""
-MAX_WAIT_S = 6 * 3600.0
+MAX_WAIT_S = 12 * 3600.0
 WAIT_GROWTH = 4
 
 
@@ -40,7 +40,9 @@ class Trial:
     waits_until: float
     rounds: int = 1
     """Failures of the node with results of others between them. A burst of failures is one."""
-    waits: int = 1
+    failed_probes: int = 0
+    timeouts: int = 0
+    """Waits that ended before the awaited results had come. Each makes the next wait longer."""
     awaited: int = WAIT_GROWTH
     """The results of others that are still to come before the next probe."""
     has_new_results: bool = False
@@ -107,6 +109,7 @@ class BadNodes:
         tally.running += 1
         self._run_serials[job] = next(self._serials)
         if (trial := tally.trial) and not trial.is_probing and tally.avoided_until <= self._turn.steady:
+            trial.timeouts += trial.awaited > 0
             trial.is_probing, trial.waits_until = True, self._turn.steady + PROBE_TIMEOUT_S
         if job.cluster in self._suspects:
             self._judge(job.cluster)
@@ -121,9 +124,9 @@ class BadNodes:
                 self._on_success(cluster, machine, tally)
             else:
                 self._on_failure(job, machine, tally, serial)
-            for suspect in () if tally.trial else self._suspects.get(cluster, {}).values():
+            for name, suspect in () if tally.trial else self._suspects.get(cluster, {}).items():
                 if suspect.trial and serial >= suspect.trial.opened:
-                    self._compare(suspect, suspect.trial, job, serial, went_well)
+                    self._compare(name, suspect.trial, job, serial, went_well)
         if cluster in self._suspects:
             self._judge(cluster)
 
@@ -186,13 +189,16 @@ class BadNodes:
             tally.trial = None  # No other node is left to compare it with.
             return
         trial.rounds += trial.has_new_results
-        trial.waits_until = self._turn.steady + self._wait_s(trial.waits)
-        trial.waits += 1
+        trial.failed_probes += 1
+        trial.waits_until = self._turn.steady + self._wait_s(trial.timeouts)
+        if tally.marks and trial.has_new_results:
+            self._mark(job.cluster, machine, trial)
         trial.awaited = min(WAIT_GROWTH**trial.rounds, MAX_AWAITED_RESULTS)
         trial.round_began, trial.has_new_results, trial.is_probing = next(self._serials), False, False
 
-    def _compare(self, suspect: Tally, trial: Trial, job: Job, serial: int, went_well: bool) -> None:
+    def _compare(self, machine: str, trial: Trial, job: Job, serial: int, went_well: bool) -> None:
         """Count another node's result in a suspect's trial."""
+        suspect = self._suspects[job.cluster][machine]
         trial.others_completed += went_well
         trial.others_failed += not went_well
         trial.completed_elsewhere += went_well and job.id.proc in suspect.failed_procs
@@ -204,19 +210,22 @@ class BadNodes:
             return
         if trial.awaited <= 0:
             trial.waits_until = -NEVER
-        if went_well and trial.waits > 1 and self._is_proven(suspect, trial):
-            suspect.marked_until = self._turn.steady + self._wait_s(suspect.marks)
-            suspect.marks += 1
-            trial.waits, trial.waits_until = 1, -NEVER  # The next mark takes another failed probe.
-            self.revision += 1
-            machine = next(name for name, each in self._suspects[job.cluster].items() if each is suspect)
-            self._turn.note("avoiding a node", cluster=job.cluster.id, machine=machine)
+        if went_well and trial.failed_probes and not suspect.marks and self._is_proven(suspect, trial):
+            self._mark(job.cluster, machine, trial)
+
+    def _mark(self, cluster: Cluster, machine: str, trial: Trial) -> None:
+        suspect = self._suspects[cluster][machine]
+        suspect.marks = max(suspect.marks, trial.timeouts) + 1
+        suspect.marked_until = self._turn.steady + self._wait_s(suspect.marks - 1)
+        trial.waits_until = -NEVER
+        self.revision += 1
+        self._turn.note("avoiding a node", cluster=cluster.id, machine=machine)
 
     def _is_proven(self, suspect: Tally, trial: Trial) -> bool:
         """Each success begins a new streak and so a new test, for which the level is lowered."""
         failed = max(trial.rounds, trial.completed_elsewhere)
         evidence = log_evidence(failed, trial.others_failed, trial.others_completed)
-        return suspect.marks > 0 or evidence >= math.log((1 + suspect.completed) / SIGNIFICANCE)
+        return evidence >= math.log((1 + suspect.completed) / SIGNIFICANCE)
 
     def _wait_s(self, earlier_waits: int) -> float:
         return min(self._settings.bad_node_s * float(WAIT_GROWTH ** min(earlier_waits, 16)), MAX_WAIT_S)

@@ -30,6 +30,7 @@ Invariant = Literal[
     "one copy",
     "no overcommitment",
     "one terminal event",
+    "each event once",
     "the right output",
     "a true history",
     "no forbidden start",
@@ -69,6 +70,9 @@ class Invariants(Observer):
         """Clusters that a user may have removed whole, with the jobs that were not yet materialized."""
         self.departed: dict[JobId, Departure] = {}
         self._story = story
+        self._stored_batches: set[int] = set()
+        self._committed_events = Counter[tuple[str, str]]()
+        """By log and text."""
         self._discarded: set[JobId] = set()
         self._dispatched: set[RunId] = set()
         self._alive: dict[JobId, Process] = {}
@@ -99,6 +103,13 @@ class Invariants(Observer):
         self._story.add(daemon.address, "exits" if orderly else "crashes")
 
     def on_commit(self, commit: Commit) -> None:
+        for batch in commit.batches:
+            if batch.number not in self._stored_batches:
+                self._stored_batches.add(batch.number)
+                self._committed_events.update(
+                    (log, text) for log in batch.events for text in batch.events[log]
+                )
+        self._stored_batches.difference_update(commit.written_batches)
         for number, cluster in commit.clusters:
             if "DAGNodeName" in cluster.ad:
                 self._check_node(number, cluster)
@@ -178,6 +189,9 @@ class Invariants(Observer):
                 raise Violation(
                     "a true history", f"{run} ran with {name} = {used!r}, and the history says {recorded!r}"
                 )
+        for (log, text), times in self._committed_events.items():
+            if (found := self.world.schedd.disk.logs[log].count(text.encode())) != times:
+                raise Violation("each event once", f"{log} has {found} and not {times} of {text!r}")
 
     def _is_forced(self, job: JobId) -> bool:
         return job in self.forced or JobId(job.cluster, WHOLE_CLUSTER) in self.forced

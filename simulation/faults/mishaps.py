@@ -8,6 +8,7 @@ from ...daemons.schedd.effects import DropJobFiles, PackInputs, SaveOutputs, Wri
 from ...daemons.startd.effects import Execute, Keep
 from ...protocol.claims import ClaimGranted, ReleaseRun, RequestClaim, RunEnded, StartRun, StopRun
 from ...protocol.core import Action, Reconfigured, Send, Shutdown
+from ...protocol.files.appending import EVENT_END
 from ...protocol.market import Matches
 from ...protocol.requests import Acted, SetClock, Submitted
 from ..agenda import Task
@@ -28,6 +29,7 @@ _DELICATE = (
     *(SaveOutputs, ReleaseRun, DropJobFiles, WriteLogs, StopRun),
 )
 """Messages and actions that mark the turning points of a job's life."""
+_FOREIGN_EVENT = b"008 (000.000.000) 2027-01-01 00:00:00 From another program" + EVENT_END
 
 
 class Mishaps:
@@ -43,6 +45,8 @@ class Mishaps:
             "clock jump": self._jump_clock,
             "a machine's clock steps": self._step_own_clock,
             "failing transfers": self._spoil_transfers,
+            "failing logs": self._fail_log_writes,
+            "a log is changed": self._change_log,
         }
         self._world = world
         self._network = network
@@ -70,7 +74,7 @@ class Mishaps:
         self._is_healed = True
         self._ambushes.clear()
         self._network.heal()
-        self._world.schedd.disk.fails = bool
+        self._world.schedd.disk.fails = self._world.schedd.disk.refuses = bool
         for daemon in self._world.daemons:
             daemon.fuse = None
             self._revive(daemon)
@@ -127,6 +131,22 @@ class Mishaps:
         chance = self._dice.choice((0.0, 0.1, 0.5))
         self._tell(f"{chance:.0%} of transfers fail")
         self._world.schedd.disk.fails = lambda: self._dice.random() < chance
+
+    def _fail_log_writes(self) -> None:
+        chance = self._dice.choice((0.0, 0.2, 0.9))
+        self._tell(f"{chance:.0%} of writes to logs fail")
+        self._world.schedd.disk.refuses = lambda: self._dice.random() < chance
+
+    def _change_log(self) -> None:
+        disk = self._world.schedd.disk
+        if paths := [path for path, log in disk.logs.items() if log.endswith(EVENT_END)]:
+            path = self._dice.choice(paths)
+            if self._dice.random() < 0.5:
+                self._tell(f"{path} is replaced by a copy")
+                disk.replace_log(path, bytes(disk.logs[path]))
+            else:
+                self._tell(f"another program appends to {path}")
+                disk.logs[path] += _FOREIGN_EVENT
 
     def _step_own_clock(self) -> None:
         """Nobody is told. If the daemon then restarts, its links' epochs may even go back."""

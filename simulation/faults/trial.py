@@ -135,7 +135,7 @@ class _Trial(Invariants):
         found = [f"job {job.id}, {job.status.name.lower()}" for job in parts.queue]
         found += (f"cluster {number}" for number in parts.queue.clusters if not found)
         found += (f"the schedd's claim {claim}" for claim in parts.claims.by_id)
-        found += ["an event on its way to a log"] * parts.journal.is_writing
+        found += ["an event on its way to a log"] * bool(world.schedd.store.load().batches)
         for node in world.nodes:
             found += (f"{key.run} on {node.address}" for key in (*node.processes, *node.results))
             found += [f"a claim on {node.address}"] * node.core.node.claimed

@@ -15,6 +15,7 @@ from roost.daemons.schedd.turn import Turn
 from roost.protocol.core import Now
 
 SEEDS = 10
+LONG_CLUSTER_SEEDS = 2
 
 
 def play(dice, nodes, fails, jobs, good_s=1.0, failing_s=1.0, broken=lambda node, proc: False, retries=False):
@@ -80,7 +81,7 @@ PATTERNS = {
 @pytest.mark.parametrize("pattern", PATTERNS)
 @pytest.mark.parametrize("pool", POOLS)
 def test_healthy_nodes_stay_in_use(pool, pattern, failing_s):
-    for seed in range(SEEDS // 5):
+    for seed in range(LONG_CLUSTER_SEEDS):
         dice = random.Random(seed)
         codes = [PATTERNS[pattern](dice, proc) for proc in range(2000)]
         result = play(dice, POOLS[pool], codes.__getitem__, len(codes), failing_s=failing_s)
@@ -89,7 +90,7 @@ def test_healthy_nodes_stay_in_use(pool, pattern, failing_s):
 
 
 @pytest.mark.parametrize("retries", [False, True])
-@pytest.mark.parametrize("good_s", [0.02, 5, 600])
+@pytest.mark.parametrize("good_s", [0.02, 5, 3600])
 @pytest.mark.parametrize("slots", [1, 2, 8])
 def test_a_black_hole_among_three_wastes_few_starts(slots, good_s, retries):
     for seed in range(SEEDS):

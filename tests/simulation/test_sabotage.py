@@ -1,14 +1,16 @@
 """Each invariant can fire: the daemons are broken on purpose, and the fault runs must notice."""
 
-from functools import partialmethod
+from functools import partial, partialmethod
 
 import pytest
 from roost.config.settings import startd as startd_settings
 from roost.daemons.schedd import leases
 from roost.daemons.schedd.claims import Claims
 from roost.daemons.schedd.dependencies import Dependencies
+from roost.daemons.schedd.files import logs
 from roost.daemons.schedd.gates import Gates
 from roost.daemons.schedd.job import Job, Run
+from roost.daemons.schedd.records import LogPosition
 from roost.daemons.schedd.reports import Reports
 from roost.daemons.schedd.store import Store
 from roost.daemons.schedd.throttles import Throttles
@@ -17,11 +19,14 @@ from roost.daemons.startd.runs import Runs
 from roost.daemons.startd.slots import Slot
 from roost.jobs.dag.history import History
 from roost.matching.negotiation.ledger import Ledger
-from roost.protocol.files import appending
 from roost.simulation.faults.__main__ import main
 from roost.simulation.faults.trial import run_trial
 
 MOST_SEEDS = 100
+
+
+def compare_from_start(compare, events, start, read):
+    return compare(events, LogPosition(start.inode, 0), read)
 
 
 def giving(owner, name, value):
@@ -77,7 +82,7 @@ SABOTAGE = {
     ),
     "recovery writes every event again": (
         "one terminal event",
-        lambda patch: patch.setattr(appending, "_what_is_missing", lambda _, texts: b"".join(texts)),
+        lambda patch: patch.setattr(logs, "_written_part", lambda _, start, read: (0, start.offset, b"")),
         ("short", "ambush"),
     ),
     "recovery writes no event": (
@@ -106,6 +111,11 @@ SABOTAGE = {
         ("dispatch window",),
     ),
     "start_after is ignored": ("no forbidden start", giving(Gates, "_start_after", None), ("start_after",)),
+    "a log is searched from its start": (
+        "each event once",
+        lambda patch: patch.setattr(logs, "_written_part", partial(compare_from_start, logs._written_part)),
+        ("plain", "hold", "release", "failing logs"),
+    ),
     "dependencies are ignored": ("no forbidden start", giving(Dependencies, "unmet", []), ("afterany",)),
     "a queue's limit is ignored": ("limits", giving(Throttles, "_room_in_queue", 99), ("narrow queue",)),
     "licences are not counted": ("limits", giving(Ledger, "caps", []), ("licensed",)),

@@ -47,7 +47,7 @@ class Checker:
         self._negotiation = Policy(context.config) if rules else None
         self._kinds = Kinds(slots, context.now, (*FATE, *TRAPPED, "concurrencylimits"))
         self._known: dict[object, list[Finding]] = {}
-        """For each kind of job, and for each set of files that one names."""
+        """For each kind of job, and for each set of files or dependencies that one names."""
         self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
         self._exists = cache(os.path.exists)
         self._missing: set[str] = set()
@@ -81,7 +81,10 @@ class Checker:
             ]
         self.add(self._known[kind], subject)
         if "DependsOn" in job:
-            self.add(self._unknown_targets(job), subject)
+            named = job["ClusterId"], job.string("DependsOn", now, "")
+            if named not in self._known:
+                self._known[named] = list(self._unknown_targets(job))
+            self.add(self._known[named], subject)
         if not starts_late:
             folders = (str(job.lookup(name)).rpartition("/")[0] for name in ("userlog", "out", "err"))
             files = kind, *map(job.lookup, ("iwd", "in", "transferinput")), *folders
