@@ -36,7 +36,7 @@ def stand_in(name: str, module: str) -> None:
     except ImportError as error:
         raise ImportError(
             f"Roost's {name} cannot be loaded by {sys.executable}: {error}. If that Python is of another "
-            f"version than Roost's own, run: {sys.executable} -m pip install roost-pool"
+            "version than Roost's own, install Roost for it too, from the same repository or wheel."
         ) from error
 
 
