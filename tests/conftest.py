@@ -1,4 +1,4 @@
-"""Fixtures that start real pools, and leave nothing of them behind."""
+"""Each test's marker, and fixtures that start real pools and leave nothing of them behind."""
 
 import subprocess
 from contextlib import ExitStack, contextmanager
@@ -8,6 +8,45 @@ import pytest
 pytest.register_assert_rewrite("pools")
 
 from pools import LivePool  # noqa: E402
+
+MARKERS = {
+    "unit": "starts no pool and no job",
+    "simulation": "runs whole pools in virtual time",
+    "processes": "starts real pools, jobs or commands",
+    "containers": "builds and runs the Compose pool",
+}
+PROCESS_FIXTURES = {"start_pool", "start_module_pool", "roost_pool", "roost_module_pool", "small_disk"}
+# A test that uses none of those fixtures has the marker of its path, or else "unit".
+MARKER_BY_PATH = {
+    "tests/containers": "containers",
+    "tests/simulation": "simulation",
+    "tests/client": "processes",
+    "tests/daemons/execution": "processes",
+    "tests/daemons/startd/sandbox": "processes",
+    "tests/daemons/startd/test_gpus.py": "processes",
+    "tests/dashboard/test_views.py": "processes",
+    "tests/pool": "processes",
+    "tests/scenarios": "processes",
+    "tests/test_site.py": "processes",
+    "tests/tools/test_completion.py": "processes",
+}
+
+
+def pytest_configure(config):
+    assert [path for path in MARKER_BY_PATH if not (config.rootpath / path).exists()] == []
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+def marker_of(item):
+    if PROCESS_FIXTURES.intersection(item.fixturenames):
+        return "processes"
+    place = item.path.relative_to(item.config.rootpath)
+    return next((name for path, name in MARKER_BY_PATH.items() if place.is_relative_to(path)), "unit")
+
+
+def pytest_itemcollected(item):
+    item.add_marker(marker_of(item))
 
 
 @contextmanager
