@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def anchors(page):
@@ -23,9 +24,14 @@ def test_links(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in readme] == []
+def test_the_index_links_to_every_page():
+    linked = {DOCS / path for path in re.findall(r"\]\(([^)#]+)", (DOCS / "index.md").read_text())}
+    assert set(DOCS.rglob("*.md")) - linked == {DOCS / "index.md"}
+
+
+def test_no_page_installs_roost_by_name():
+    """The distribution is not on PyPI, where anyone could publish under its name."""
+    assert [page for page in PAGES if re.search(r"install\b[^`\n]* ['\"]?roost\b", page.read_text())] == []
 
 
 def test_named_tests_exist():

@@ -12,8 +12,8 @@ from .parsers import arguments_of, placeholder, subcommand_parsers, with_nested
 _INTRODUCTION = """\
 # Command reference
 
-Every command with its options, as `--help` gives them. [Commands](tools.md) shows how to use the
-`condor_*` tools. To regenerate this page: `python -m roost.tools.reference > docs/reference/commands.md`."""
+Every command with its options, as `--help` gives them. [Queue and pool tools](tools.md) has examples.
+To regenerate this page: `python -m roost.tools.reference > docs/reference/commands.md`."""
 
 _REPETITIONS: dict[object, str] = {"?": "[{}]", "*": "[{}...]", "+": "{}...", argparse.REMAINDER: "-- {}..."}
 

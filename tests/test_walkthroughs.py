@@ -1,0 +1,64 @@
+"""The tutorial, the how-to pages and Troubleshooting run as they stand, and print what they show.
+
+Each page starts in an empty folder, with no pool. A block whose lead-in ends with "as `NAME`:" is saved
+under that name. In a `console` block each `$` line is run. If output is shown it must match, with `...`
+for any text and any run of blanks for any other. If none is shown the command must succeed.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parent.parent / "docs"
+CANDIDATES = [DOCS / "tutorial.md", DOCS / "troubleshooting.md", *sorted(DOCS.glob("how-to/*.md"))]
+PAGES = [page for page in CANDIDATES if "```console" in page.read_text()]
+BLOCK = re.compile(r"(?s)(?:\bas\s`([^`\n]+)`:\n\n)?```(\w*)\n(.*?)```")
+COMMAND = re.compile(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)")
+# These only read, so they are repeated until the pool has caught up, as a reader would repeat them.
+QUERIES = ("condor_q ", "condor_history ", "roost why ", "roost queues")
+
+
+def matches(shown, printed):
+    parts = [re.escape(" ".join(part.split())) for part in shown.split("...")]
+    return re.fullmatch(".*".join(parts), " ".join(printed.split())) is not None
+
+
+def check_command(pool, command, shown):
+    def run():
+        return pool.run("bash", "-c", f"exec 2>&1; {command}", check=not shown, input="").stdout
+
+    if shown and command.startswith(QUERIES):
+        pool.wait_for(lambda: matches(shown, run()), f"`{command}` to print:\n{shown}not:\n{run()}")
+    else:
+        printed = run()
+        assert "Traceback" not in printed
+        assert not shown or matches(shown, printed), f"$ {command}\n{printed}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_page_runs_as_written(page, start_pool):
+    pool = start_pool(up=False)
+    del pool.env["CONDOR_CONFIG"]
+    pool.dir = Path(pool.env["XDG_STATE_HOME"], "roost/pool")
+    for name, language, text in BLOCK.findall(page.read_text()):
+        if name:
+            (pool.work / name).parent.mkdir(exist_ok=True)
+            (pool.work / name).write_text(text)
+        elif language == "console":
+            for command, shown in COMMAND.findall(text):
+                check_command(pool, command, shown)
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "same"),
+    [
+        ("up in ..., with  2\n", "up in /a/b, with 2\n", True),
+        ("a\n...\n", "a\n", True),
+        ("5050\n", "5051\n", False),
+        ("done\n", "done\nERROR\n", False),
+        ("1.0\n", "100\n", False),
+    ],
+)
+def test_shown_output_is_compared(shown, printed, same):
+    assert matches(shown, printed) is same
