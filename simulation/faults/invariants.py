@@ -175,6 +175,7 @@ class Invariants(Observer):
             for kind in ("submit", "terminal"):
                 if not events[log][kind, job]:
                     raise Violation("one terminal event", f"{log} has no {kind} event for {job}")
+        self._check_logs()
 
     def _note_edit(self, edit: Edit) -> None:
         for job, run in self._shown_started.items():
@@ -189,9 +190,16 @@ class Invariants(Observer):
                 raise Violation(
                     "a true history", f"{run} ran with {name} = {used!r}, and the history says {recorded!r}"
                 )
-        for (log, text), times in self._committed_events.items():
-            if (found := self.world.schedd.disk.logs[log].count(text.encode())) != times:
-                raise Violation("each event once", f"{log} has {found} and not {times} of {text!r}")
+
+    def _check_logs(self) -> None:
+        logged = Counter(
+            (path, (event + EVENT_END).decode())
+            for path, log in self.world.schedd.disk.logs.items()
+            for event in log.split(EVENT_END)
+        )
+        for (path, text), times in self._committed_events.items():
+            if (found := logged[path, text]) != times:
+                raise Violation("each event once", f"{path} has {found} and not {times} of {text!r}")
 
     def _is_forced(self, job: JobId) -> bool:
         return job in self.forced or JobId(job.cluster, WHOLE_CLUSTER) in self.forced
