@@ -7,13 +7,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness import Figure, Heading, Options, Rows, expect
+
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
-from roost.daemons.negotiator.pacing import GATHER_S
+from roost.daemons.negotiator.cycle_timer import GATHER_S
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.core import Action, Connected, Event, Now, Received, Send
-from roost.protocol.market import Advertise, Demand, Match, Matches, NodeChanged, Request, Significant
-from roost.protocol.message import WireAd
+from roost.protocol.messages.common import WireAd
+from roost.protocol.messages.matchmaking import (
+    Advertise,
+    Demand,
+    Match,
+    Matches,
+    NodeChanged,
+    Request,
+    Significant,
+)
 
 SCHEDD = address(Role.SCHEDD, "submit")
 USUAL = (

@@ -12,8 +12,9 @@ from statistics import median
 from typing import NamedTuple
 
 import psutil
+
 from roost.client import TemporaryPool
-from roost.client.personal import PersonalPool
+from roost.client.admin.personal_pool import PersonalPool
 
 PATIENCE_S = 900
 FOUR_SLOTS = "NUM_CPUS = 4\nMEMORY = 8192\n"

@@ -5,12 +5,13 @@ from contextlib import closing
 
 from harness import Bench, Heading, Options, Rows, running, side_by_side
 from msgspec.structs import replace
-from roost.config import layout
+
+from roost.config import pool_paths
 from roost.daemons.schedd.main import NAME, STORE_FILE
-from roost.daemons.schedd.records import Commit, Departure
-from roost.daemons.schedd.store import Store
-from roost.protocol.message import JobId
-from roost.protocol.requests import Selection
+from roost.daemons.schedd.storage.records import Commit, Departure
+from roost.daemons.schedd.storage.store import Store
+from roost.protocol.messages.common import JobId
+from roost.protocol.messages.requests import Selection
 
 REPEATS = 5
 CLUSTER_SIZE = 10_000
@@ -49,7 +50,7 @@ def _lookups(bench: Bench) -> dict[str, float]:
 
 
 def _copy_record(bench: Bench, owner: str, clusters: range, size: int) -> None:
-    path = os.path.join(layout.state_dir(bench.master.config(), NAME), STORE_FILE)
+    path = os.path.join(pool_paths.state_dir(bench.master.config(), NAME), STORE_FILE)
     bench.master.stop()
     with closing(Store(path, max_history=10**8)) as store:
         (real,) = store.entries(Selection([JobId(1, 0)]), None, forwards=True)

@@ -19,6 +19,7 @@ from harness import (
     side_by_side,
 )
 from mosquitto import Mosquitto, mosquitto
+
 from roost.client import Status
 
 SETTLE_S = 2

@@ -12,42 +12,43 @@ Every command imports this package, so each of its names is loaded only when it 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..config.errors import UserError as UserError
-    from ..jobs.events import Code as Code
-    from ..jobs.events import JobEvent as JobEvent
-    from ..jobs.status import Status as Status
-    from ..protocol.message import JobId as JobId
-    from .asynchronous import AsyncClient as AsyncClient
-    from .asynchronous import AsyncTemporaryPool as AsyncTemporaryPool
-    from .blocking import Client as Client
-    from .connection import NoPool as NoPool
+    from roost.base.errors import UserError as UserError
+    from roost.jobs.events import Code as Code
+    from roost.jobs.events import JobEvent as JobEvent
+    from roost.jobs.status import Status as Status
+    from roost.protocol.messages.common import JobId as JobId
+
+    from .api.asynchronous import AsyncClient as AsyncClient
+    from .api.asynchronous import AsyncTemporaryPool as AsyncTemporaryPool
+    from .api.blocking import Client as Client
+    from .api.results import Ad as Ad
+    from .api.results import Cluster as Cluster
+    from .api.results import Job as Job
+    from .api.temporary import TemporaryPool as TemporaryPool
+    from .api.waiting import EventsMissed as EventsMissed
+    from .api.waiting import JobHeld as JobHeld
+    from .api.waiting import WaitTimeout as WaitTimeout
     from .pool import Refused as Refused
-    from .results import Ad as Ad
-    from .results import Cluster as Cluster
-    from .results import Job as Job
-    from .temporary import TemporaryPool as TemporaryPool
-    from .waiting import EventsMissed as EventsMissed
-    from .waiting import JobHeld as JobHeld
-    from .waiting import WaitTimeout as WaitTimeout
+    from .transport.connection import NoPool as NoPool
 
 _HOMES = {
-    "Ad": ".results",
-    "AsyncClient": ".asynchronous",
-    "AsyncTemporaryPool": ".asynchronous",
-    "Client": ".blocking",
-    "Cluster": ".results",
-    "Code": "..jobs.events",
-    "EventsMissed": ".waiting",
-    "Job": ".results",
-    "JobEvent": "..jobs.events",
-    "JobHeld": ".waiting",
-    "JobId": "..protocol.message",
-    "NoPool": ".connection",
+    "Ad": ".api.results",
+    "AsyncClient": ".api.asynchronous",
+    "AsyncTemporaryPool": ".api.asynchronous",
+    "Client": ".api.blocking",
+    "Cluster": ".api.results",
+    "Code": "roost.jobs.events",
+    "EventsMissed": ".api.waiting",
+    "Job": ".api.results",
+    "JobEvent": "roost.jobs.events",
+    "JobHeld": ".api.waiting",
+    "JobId": "roost.protocol.messages.common",
+    "NoPool": ".transport.connection",
     "Refused": ".pool",
-    "Status": "..jobs.status",
-    "TemporaryPool": ".temporary",
-    "UserError": "..config.errors",
-    "WaitTimeout": ".waiting",
+    "Status": "roost.jobs.status",
+    "TemporaryPool": ".api.temporary",
+    "UserError": "roost.base.errors",
+    "WaitTimeout": ".api.waiting",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw __getattr__ would accept any misspelt name.

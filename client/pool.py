@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import msgpack, structs
 
-from ..classads import ClassAd
-from ..config import Config, load
-from ..config.errors import UserError
-from ..protocol import requests as ask
-from ..protocol.message import Done, JobId, Message, Refusal, WireAd
-from ..protocol.requests import Selection
-from .connection import Connection, connect, silent
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config import Config, load
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import Done, JobId, Message, Refusal, WireAd
+from roost.protocol.messages.requests import Selection
+
+from .transport.connection import Connection, connect, silent
 
 if TYPE_CHECKING:
-    from ..jobs.events import JobEvent
+    from roost.jobs.events import JobEvent
 
 Answer = TypeVar("Answer", bound=Message)
 
@@ -237,7 +238,7 @@ class Subscription:
 
     def wait(self, timeout_s: float | None = None) -> "list[JobEvent]":
         """The next events, or none if the time runs out."""
-        from ..jobs.events import JobEvent
+        from roost.jobs.events import JobEvent
 
         try:
             body = self._connection.receive(timeout_s)

@@ -12,7 +12,7 @@ import pytest
 if TYPE_CHECKING:
     from pluggy import Result
 
-    from .temporary import TemporaryPool
+    from .api.temporary import TemporaryPool
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -37,8 +37,9 @@ def roost_module_pool(request: pytest.FixtureRequest) -> "Iterator[TemporaryPool
 
 
 def _running_pool(request: pytest.FixtureRequest) -> "Iterator[TemporaryPool]":
-    from ..config.errors import UserError
-    from .temporary import TemporaryPool
+    from roost.base.errors import UserError
+
+    from .api.temporary import TemporaryPool
 
     mark = request.node.get_closest_marker("roost") or pytest.mark.roost
     try:
@@ -70,7 +71,7 @@ class _Reporter:
             report.sections.append(("Roost pool", "\n".join([*self._pool.warnings, self._state()])))
 
     def _state(self) -> str:
-        from ..config.errors import UserError
+        from roost.base.errors import UserError
 
         try:
             return self._pool.why()

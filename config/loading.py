@@ -5,19 +5,20 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..classads.site import use_settings
-from .constants import to_boolean
-from .errors import UserError
+from roost.base.errors import UserError
+from roost.base.text import split_list
+from roost.classads.site import use_settings
+
+from .literals import to_boolean
 from .macros import Reader, Where
 from .macros.functions import MacroError
 from .macros.sources import is_command, read_source
 from .predefined import default_pool_dir
 from .settings import pool
-from .text import split_list
 from .values import Config
 
 if TYPE_CHECKING:
-    from .nodes import Node
+    from .node_files import Node
 
 CONFIG_FILE = "condor_config"
 ENVIRONMENT = Where("<Environment>")

@@ -5,10 +5,11 @@ import sys
 from collections.abc import Callable
 from functools import cache
 
-from .cgroups import cpu_limit, memory_limit_bytes, own_cgroups
-from .constants import to_boolean
+from roost.base.cgroups import cpu_limit, memory_limit_bytes, own_cgroups
+from roost.base.version import HTCONDOR_VERSION
+
+from .literals import to_boolean
 from .macros import MacroTable
-from .version import HTCONDOR_VERSION
 
 _ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
 _DISTRIBUTIONS = {"almalinux": "AlmaLinux", "amzn": "AmazonLinux", "centos": "CentOS", "rhel": "RedHat"}

@@ -4,7 +4,8 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from .errors import UserError
+from roost.base.errors import UserError
+
 from .settings import pool
 from .values import Config
 

@@ -7,8 +7,9 @@ Reading a `Setting` needs no section of the table but its own.
 
 from typing import TypeVar
 
+from roost.base.errors import UserError
+
 from . import settings
-from .errors import UserError
 from .macros import WORKING_FOLDER, Definition, MacroError, MacroTable, Where
 from .predefined import PREDEFINED
 from .settings import Setting

@@ -9,14 +9,15 @@ scripts that the history shows no result of.
 
 from collections.abc import Iterable
 
-from ..jobs.dag.graph import Dag, Role
-from ..jobs.dag.history import History
-from ..jobs.events import JobEvent
+from roost.jobs.dag.graph import Dag, Role
+from roost.jobs.dag.nodes_log import History
+from roost.jobs.events import JobEvent
+
 from . import effects as fx
-from .limits import Limits
-from .tasks import OVER, DagStatus, State, Task, Tasks
-from .tries import Tries
-from .turn import Turn
+from .nodes.attempts import Tries
+from .nodes.states import OVER, DagStatus, State, Task, Tasks
+from .settings import Limits
+from .step import Turn
 
 EXIT_FAILED, EXIT_REMOVED = 1, 2
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..jobs.dag.graph import Node, Script, Stage
-from ..jobs.dag.history import History, Verdict
-from ..jobs.dag.rescue import Snapshot
-from ..jobs.events import JobEvent
+from roost.jobs.dag.graph import Node, Script, Stage
+from roost.jobs.dag.nodes_log import History, Verdict
+from roost.jobs.dag.rescue import Snapshot
+from roost.jobs.events import JobEvent
 
 
 class Begin(NamedTuple):

@@ -6,18 +6,19 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from ..classads import ClassAd, Expr
-from ..client.ids import id_of
-from ..client.pool import Pool, Refused
-from ..client.streams import owns_files
-from ..client.why import Explainer
-from ..jobs.status import Status
-from ..matching.explain import Report
-from ..protocol.message import WHOLE_CLUSTER, JobId
-from ..protocol.requests import Selection
-from . import reading
+from roost.classads import ClassAd, Expr
+from roost.client.explain.streams import owns_files
+from roost.client.explain.why import Explainer
+from roost.client.jobs.ids import id_of
+from roost.client.pool import Pool, Refused
+from roost.jobs.status import Status
+from roost.matching.explain import Report
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.protocol.messages.requests import Selection
+
+from . import job_fields
+from .job_fields import MAX_TEXT_CHARACTERS, State, clipped, name_of, state_of, text_of
 from .progress import Batch, Progress
-from .reading import MAX_TEXT_CHARACTERS, State, clipped, name_of, state_of, text_of
 
 MAX_REASONS = 8
 MAX_JOBS_OF_A_STATE = 50
@@ -25,8 +26,8 @@ MAX_JOBS_EXPLAINED = 5_000
 MAX_ATTRIBUTES = 500
 
 _ROW_READS = (
-    *reading.EXIT_READS,
-    *reading.NAME_READS,
+    *job_fields.EXIT_READS,
+    *job_fields.NAME_READS,
     *("JobStatus", "RemoteHost", "LastRemoteHost", "EnteredCurrentStatus", "HoldReason"),
 )
 _LISTED = (Status.HELD, Status.RUNNING, Status.SUSPENDED, Status.IDLE, Status.COMPLETED, Status.REMOVED)
@@ -77,14 +78,17 @@ def job_page(pool: Pool, job: JobId) -> JobPage:
     told = pool.explain(job)
     ad, now = ClassAd.from_wire(told.ad), told.now
     texts = {name: ad.string(name, now, "") for name in ("Owner", "JobBatchName", "BatchQueue", "Iwd")}
-    texts["Command"] = f"{ad.string('Cmd', now, '')} {reading.arguments_of(ad, now)}".strip()
+    texts["Command"] = f"{ad.string('Cmd', now, '')} {job_fields.arguments_of(ad, now)}".strip()
     names = sorted((name for name in ad.keys() if name.lower() not in _HIDDEN), key=str.lower)  # noqa: SIM118
     return JobPage(
         _row(ad, now),
         {name: clipped(text, MAX_TEXT_CHARACTERS) for name, text in texts.items()},
         {name: ad.integer(name, now, None) for name in _NUMBERS},
         _told(_Explainer(pool).job(job)),
-        [structs.asdict(each) | {"state": reading.state_of_attempt(each, ad, now)} for each in told.attempts],
+        [
+            structs.asdict(each) | {"state": job_fields.state_of_attempt(each, ad, now)}
+            for each in told.attempts
+        ],
         [
             (clipped(name), clipped(Expr.of(ad[name]).text(old=True), MAX_TEXT_CHARACTERS))
             for name in names[:MAX_ATTRIBUTES]

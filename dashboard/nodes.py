@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from ..classads import ClassAd
-from ..client.ids import job_id
-from ..client.pool import Pool
-from .reading import text_of
+from roost.classads import ClassAd
+from roost.client.jobs.ids import job_id
+from roost.client.pool import Pool
+
+from .job_fields import text_of
 
 _READS = (
     *("Machine", "State", "Activity", "PartitionableSlot", "Cpus", "Memory", "GPUs", "TotalLoadAvg"),

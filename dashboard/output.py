@@ -5,13 +5,14 @@ A running job's come from its node, and the schedd decides who may see them.
 
 from msgspec import Struct
 
-from ..classads import ClassAd
-from ..client.pool import Pool, Refused
-from ..client.streams import MAX_BYTES, Withheld, path_of, saved_tail
-from ..jobs.status import ACTIVE
-from ..protocol.message import JobId
-from ..protocol.requests import Peek
-from .reading import MAX_TEXT_CHARACTERS, clipped
+from roost.classads import ClassAd
+from roost.client.explain.streams import MAX_BYTES, Withheld, path_of, saved_tail
+from roost.client.pool import Pool, Refused
+from roost.jobs.status import ACTIVE
+from roost.protocol.messages.common import JobId
+from roost.protocol.messages.requests import Peek
+
+from .job_fields import MAX_TEXT_CHARACTERS, clipped
 
 
 class Stream(Struct):

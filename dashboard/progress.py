@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ..client.batches import ATTRIBUTES, Group, batches_of, progress_of
-from .reading import EXIT_READS, STATES, program_of, state_of, text_of
+from roost.client.jobs.batches import ATTRIBUTES, Group, batches_of, progress_of
+
+from .job_fields import EXIT_READS, STATES, program_of, state_of, text_of
 
 READS = (*ATTRIBUTES, *EXIT_READS, "DAG_NodesFailed", "DAG_NodesFutile", "Cmd", "BatchQueue", "NumJobStarts")
 

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ..client.ids import job_id
-from ..client.pool import Pool
-from ..config import Config
-from ..protocol.message import JobId
+from roost.client.jobs.ids import job_id
+from roost.client.pool import Pool
+from roost.config import Config
+from roost.protocol.messages.common import JobId
+
 from . import jobs, output
-from .guard import ASSETS, Guard
-from .observer import Observer
-from .sharing import Answer, SharedAnswers
+from .access import ASSETS, Guard
+from .answer_cache import Answer, SharedAnswers
+from .snapshot import Observer
 from .windows import Windows
 
 STATIC = Path(__file__).with_name("static")

@@ -10,15 +10,16 @@ from heapq import nlargest
 from itertools import islice
 from typing import NamedTuple
 
-from ..classads import ClassAd
-from ..client.batches import Group
-from ..client.ids import id_of
-from ..client.pool import ALL_JOBS, Pool, Refused
-from ..jobs.status import ACTIVE, Status
-from ..protocol.message import WHOLE_CLUSTER, JobId
-from ..protocol.requests import Selection
+from roost.classads import ClassAd
+from roost.client.jobs.batches import Group
+from roost.client.jobs.ids import id_of
+from roost.client.pool import ALL_JOBS, Pool, Refused
+from roost.jobs.status import ACTIVE, Status
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.protocol.messages.requests import Selection
+
 from . import progress
-from .reading import NAME_READS, State, state_of, state_of_attempt
+from .job_fields import NAME_READS, State, state_of, state_of_attempt
 
 MAX_ENDED_JOBS = 2_000
 MAX_RUNS = 2_000

@@ -10,13 +10,14 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from ..classads import ClassAd
-from ..client.pool import Pool
-from ..jobs.status import Universe
-from ..matching.clock import stamp_clock
-from ..matching.feasibility import Condition, Survey, TooCostly
-from ..protocol.requests import ClockReading, QueueState
-from .reading import MAX_TEXT_CHARACTERS, STATES, clipped
+from roost.classads import ClassAd
+from roost.client.pool import Pool
+from roost.jobs.status import Universe
+from roost.matching.clock import stamp_clock
+from roost.matching.feasibility import Condition, Survey, TooCostly
+from roost.protocol.messages.requests import ClockReading, QueueState
+
+from .job_fields import MAX_TEXT_CHARACTERS, STATES, clipped
 
 DAYS = 7
 MAX_NODE_ROWS = 12

@@ -7,8 +7,8 @@ are in `classads.arguments`, as ClassAd functions read them too. Malformed text 
 
 import re
 
-from ..classads import ClassAd
-from ..classads.arguments import (
+from roost.classads import ClassAd
+from roost.classads.arguments import (
     join_new,
     join_new_environment,
     split_new,

@@ -8,7 +8,7 @@ comes as much later as the clocks went forward.
 import re
 from datetime import date, datetime, time, timedelta
 
-from ..classads import UNDEFINED, ClassAd, unparse
+from roost.classads import UNDEFINED, ClassAd, unparse
 
 _FIELDS = {
     "CronMinute": range(60),

@@ -10,9 +10,10 @@ from enum import IntEnum
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from ..classads import ClassAd, Expr, is_true, nodes, unparse
-from ..config import Config
-from ..config.settings import policy as settings
+from roost.classads import ClassAd, Expr, is_true, nodes, unparse
+from roost.config import Config
+from roost.config.settings import policy as settings
+
 from .status import ACTIVE, BESIDE_THE_SCHEDD, HoldCode, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from ..classads import ClassAd, Expr, nodes
+from roost.classads import ClassAd, Expr, nodes
 
 ADDED_BY_POOL = "RequirementsAddedByPool"
 """The clauses of Requirements that APPEND_REQUIREMENTS or a transform added."""

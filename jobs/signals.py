@@ -2,7 +2,7 @@
 
 import signal
 
-from ..classads import ClassAd
+from roost.classads import ClassAd
 
 
 def kill_signal(job: ClassAd, now: float, attribute: str = "KillSig") -> int:

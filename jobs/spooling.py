@@ -6,8 +6,9 @@ attribute that changes is kept as SUBMIT_<name>, as in HTCondor.
 
 from posixpath import basename, join
 
-from ..classads import UNDEFINED, ClassAd
-from .transfer import (
+from roost.classads import UNDEFINED, ClassAd
+
+from .file_transfer import (
     STDOUT,
     Inputs,
     Source,

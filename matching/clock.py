@@ -3,7 +3,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from ..classads import ClassAd
+from roost.classads import ClassAd
 
 CLOCK_ATTRIBUTES = frozenset({"clockmin", "clockday"})
 

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, TypeGuard
 
-from ..classads import ClassAd, Expr, is_true, nodes, parse, spent
-from ..jobs.status import BESIDE_THE_SCHEDD
+from roost.classads import ClassAd, Expr, is_true, nodes, parse, spent
+from roost.jobs.status import BESIDE_THE_SCHEDD
+
 from .clock import CLOCK_ATTRIBUTES, stamp_clock
 from .match import JOB_CONDITIONS, Obstacle, obstacle
-from .negotiation.reach import Reach, in_job, in_slot, of_names
+from .negotiation.search.references import Reach, in_job, in_slot, of_names
 from .resources import has_enough, resource_names, restored
 
 MAX_UNITS = 30_000_000

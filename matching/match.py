@@ -6,7 +6,8 @@ Whether the slot is free is another question: its State answers that.
 import sys
 from typing import Literal, NamedTuple
 
-from ..classads import ClassAd
+from roost.classads import ClassAd
+
 from .resources import has_enough, resource_names
 
 JOB_CONDITIONS = ("Requirements", "QueueRequirements")

@@ -1,6 +1,6 @@
 """A request's priority: its named queue's, which comes before fair share, and within that the job's own."""
 
-from ..classads import ClassAd
+from roost.classads import ClassAd
 
 _SPAN = 2**31
 

@@ -8,7 +8,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..classads import UNDEFINED, ClassAd, Expr, is_true, nodes, parse
+from roost.classads import UNDEFINED, ClassAd, Expr, is_true, nodes, parse
 
 STEPS = {"Cpus": 1, "Memory": 128, "Disk": 1024}
 """The resources of which every job takes some, and the units in which they are handed out by default."""

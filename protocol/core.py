@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from ..config import Config
+from roost.config import Config
+
 from .addresses import Address
-from .handshake import Release
-from .message import Message
+from .messages.common import Message
+from .transport.handshake import Release
 
 NEVER = float("inf")
 

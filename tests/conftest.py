@@ -23,12 +23,12 @@ MARKER_BY_PATH = {
     "tests/client": "processes",
     "tests/daemons/execution": "processes",
     "tests/daemons/startd/sandbox": "processes",
-    "tests/daemons/startd/test_gpus.py": "processes",
+    "tests/daemons/startd/node/test_gpus.py": "processes",
     "tests/dashboard/test_views.py": "processes",
     "tests/pool": "processes",
     "tests/scenarios": "processes",
     "tests/test_site.py": "processes",
-    "tests/tools/test_completion.py": "processes",
+    "tests/tools/roost/test_completion.py": "processes",
 }
 
 

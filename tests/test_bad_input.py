@@ -5,20 +5,21 @@ import re
 from contextlib import suppress
 
 import pytest
+from submitting import NOW, Desk
+
+from roost.base.errors import MAX_LINE_CHARS, UserError
 from roost.classads import ClassAd, ParseError
 from roost.classads.formats import format_ads, read_ads
 from roost.config import Config
-from roost.config.dumps import read_dump
-from roost.config.errors import MAX_LINE_CHARS, UserError
+from roost.config.ad_dumps import read_dump
 from roost.config.macros import MacroError, sources
-from roost.jobs import cron, dependencies, matched, transfer
+from roost.jobs import cron, dependencies, file_transfer, match_expansion
 from roost.jobs.events import LogReader
-from roost.jobs.rules import SubmitRules
+from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import windows
-from roost.tools.ad_files import SavedAds
-from roost.tools.options import Given
+from roost.tools.common.ad_files import SavedAds
+from roost.tools.common.options import Given
 from roost.tools.output import cells
-from submitting import NOW, Desk
 
 AD = 'A = 1\nB = "x y"\nC = {1, 2.5}\nD = [a = 1]\nE = A > 2 ? B : undefined\n'
 TRIES = 300
@@ -47,7 +48,7 @@ def printf(text):
 
 
 def match(text):
-    matched.expand_matched(ClassAd({"Args": text}), ad(), NOW)
+    match_expansion.expand_matched(ClassAd({"Args": text}), ad(), NOW)
 
 
 PARSERS = {
@@ -60,7 +61,7 @@ PARSERS = {
     ),
     "transform": (transform, UserError, "REQUIREMENTS A > 0\nEVALSET Z A*2\nCOPY /(.*)/ O\\1\nDELETE /^C/"),
     "format": (printf, UserError, "%-5.2f\\n"),
-    "remaps": (transfer.parse_remaps, (), "a = b; c\\; = d/e"),
+    "remaps": (file_transfer.parse_remaps, (), "a = b; c\\; = d/e"),
     "match": (match, (ValueError, UserError), "$$(A) $$(Q:x) $$([A+1])"),
     "cron": (schedule, ValueError, "*/5 1-3,7 * 2 0-6/2"),
     "dependencies": (dependencies.parse_dependencies, ValueError, "afterok:12,afterany:13.0:14"),

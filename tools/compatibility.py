@@ -6,9 +6,9 @@ Submit commands and universes come from the tables that the submit language itse
 from collections.abc import Iterable
 from itertools import groupby
 
-from ..jobs.submit.commands import COMMANDS, NO_EFFECT, REFUSED, WARNS, WORKS
-from ..jobs.submit.ignored import WITHOUT_COMMAND
-from ..jobs.submit.rules.program import OTHER_UNIVERSES, UNIVERSES
+from roost.jobs.submit.commands import COMMANDS, NO_EFFECT, REFUSED, WARNS, WORKS
+from roost.jobs.submit.ignored import WITHOUT_COMMAND
+from roost.jobs.submit.rules.program import OTHER_UNIVERSES, UNIVERSES
 
 PROVIDED_TOOLS = """classad_eval condor_config_val condor_continue condor_dagman condor_drain condor_history
     condor_hold condor_prio condor_q condor_qedit condor_reconfig condor_release condor_reschedule

@@ -11,15 +11,15 @@ from functools import partial
 from importlib import import_module
 from typing import NotRequired, Required, get_type_hints
 
-from ..config.imports import defer
+from roost.base.deferred_imports import defer
 
-_FOLDER = os.path.dirname(__file__)
+_FOLDER = os.path.join(os.path.dirname(__file__), "condor")
 
 
 def __getattr__(name: str) -> Callable[[], int]:
     if name != "roost" and not name.startswith(("condor_", "classad_")):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return partial(_launch, "cli" if name == "roost" else name)
+    return partial(_launch, name)
 
 
 def _launch(name: str) -> int:
@@ -30,7 +30,15 @@ def _launch(name: str) -> int:
     defer("platform", system=lambda: os.uname().sysname)
     defer("msgspec.inspect")
     defer("msgspec.json")
-    has_module = os.path.exists(os.path.join(_FOLDER, f"{name}.py"))
-    module, function = (name, "main") if has_module else ("job_actions", name)
+    module, function = _home_of(name)
     status: int = getattr(import_module(f".{module}", __package__), function)()
     return status
+
+
+def _home_of(name: str) -> tuple[str, str]:
+    """The module and the function of a command."""
+    if name == "roost":
+        return "roost.cli", "main"
+    if os.path.exists(os.path.join(_FOLDER, f"{name}.py")):
+        return f"condor.{name}", "main"
+    return "condor.job_actions", name

@@ -5,9 +5,10 @@ import os
 import subprocess
 from collections.abc import Iterator
 
-from ..client.installation import scripts_folder
+from roost.client.admin.installation import scripts_folder
+
 from .compatibility import PROVIDED_TOOLS
-from .parsers import arguments_of, placeholder, subcommand_parsers, with_nested
+from .roost.parsers import arguments_of, placeholder, subcommand_parsers, with_nested
 
 _INTRODUCTION = """\
 # Command reference

@@ -2,8 +2,9 @@
 
 from typing import NoReturn
 
-from ...config.version import HTCONDOR_VERSION
-from ..lacking import lacking
+from roost.base.version import HTCONDOR_VERSION
+
+from ..unsupported import lacking
 from .ads import ClassAd, ClassAdException, ExprTree, Value
 from .parsing import ParserType, parseAds, parseNext, parseOne, quote, unquote
 

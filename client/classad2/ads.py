@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Any
 
-from ... import classads
-from ...classads import ERROR, UNDEFINED, AbsTime, Expr, ParseError, RelTime, formats, nodes
-from ...classads.formats.json import format_json
-from ...classads.formats.native import sorted_items
-from ...classads.references import free_references
-from ...classads.values import from_bytes
-from ..lacking import Partial
+from roost import classads
+from roost.classads import ERROR, UNDEFINED, AbsTime, Expr, ParseError, RelTime, formats, nodes
+from roost.classads.formats.json import format_json
+from roost.classads.formats.native import sorted_items
+from roost.classads.references import free_references
+from roost.classads.values import from_bytes
+
+from ..unsupported import Partial
 
 
 class ClassAdException(Exception):

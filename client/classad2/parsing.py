@@ -7,7 +7,8 @@ from enum import IntEnum
 from typing import IO
 from weakref import WeakKeyDictionary
 
-from ...classads import ParseError, formats, nodes, parse, unparse
+from roost.classads import ParseError, formats, nodes, parse, unparse
+
 from .ads import ClassAd, parsing
 
 

@@ -5,10 +5,11 @@ It has the parts that workflow tools use, on the pool that CONDOR_CONFIG selects
 
 from typing import NoReturn
 
-from ...config.version import VERSION_STRING, platform_string
-from ...jobs.status import Status as JobStatus
+from roost.base.version import VERSION_STRING, platform_string
+from roost.jobs.status import Status as JobStatus
+
 from .. import classad2 as classad
-from ..lacking import lacking
+from ..unsupported import lacking
 from .collector import Collector
 from .enums import (
     AdType,

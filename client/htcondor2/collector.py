@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from ...config.settings.pool import SCHEDD_NAME
+from roost.config.settings.pool import SCHEDD_NAME
+
 from ..classad2 import ClassAd, ExprTree
-from ..ids import check_is_selected, is_named
-from ..ids import constraint as wire_constraint
-from ..lacking import Partial
+from ..jobs.ids import check_is_selected, is_named
+from ..jobs.ids import constraint as wire_constraint
+from ..unsupported import Partial
 from .enums import AdType, DaemonType
 from .schedd import expression_of, names_of
 from .session import HTCondorException, selected, translated

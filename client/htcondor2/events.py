@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
-from ...jobs.events import JobEvent as Event
-from ...jobs.events import LogFollower, format_event
+from roost.jobs.events import JobEvent as Event
+from roost.jobs.events import LogFollower, format_event
+
 from ..classad2 import ClassAd
 from .enums import JobEventType
 from .session import HTCondorException, translated

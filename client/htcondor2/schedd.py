@@ -7,19 +7,20 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from ... import classads
-from ...config.settings.pool import SCHEDD_NAME
-from ...jobs.status import Status
-from ...protocol import requests as ask
-from ...protocol.message import WHOLE_CLUSTER
-from .. import submission
+from roost import classads
+from roost.config.settings.pool import SCHEDD_NAME
+from roost.jobs.status import Status
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import WHOLE_CLUSTER
+
+from ..api.descriptions import Item
+from ..api.results import select
 from ..classad2 import ClassAd, ClassAdException, ExprTree
-from ..descriptions import Item
-from ..identity import user_name
-from ..ids import NO_JOB, id_clause, job_id
-from ..lacking import Partial
+from ..jobs import submission
+from ..jobs.ids import NO_JOB, id_clause, job_id
 from ..pool import Pool
-from ..results import select
+from ..transport.identity import user_name
+from ..unsupported import Partial
 from .enums import JobAction, QueryOpt, TransactionFlag
 from .session import HTCondorException, selected, translated
 from .submit import Submit, SubmitResult

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from ...config import settings
-from ...config.errors import UserError
-from ...config.loading import default_path
-from ...config.macros import Where
-from ..blocking import Client
+from roost.base.errors import UserError
+from roost.config import settings
+from roost.config.loading import default_path
+from roost.config.macros import Where
+
+from ..api.blocking import Client
 
 _SET_BY_PROGRAM = Where("htcondor2.param")
 

@@ -8,15 +8,16 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
-from ... import classads
-from ...config.errors import UserError
-from ...config.macros import Lines, Where
-from ...jobs.submit import Context, Description, Submission, expand
-from ...jobs.submit.description import Macros, SubmitReader
-from ...jobs.submit.queue import read_batch
+from roost import classads
+from roost.base.errors import UserError
+from roost.config.macros import Lines, Where
+from roost.jobs.submit import Context, Description, Submission, expand
+from roost.jobs.submit.description import Macros, SubmitReader
+from roost.jobs.submit.queue import read_batch
+
+from ..api.descriptions import Item, rows_of
 from ..classad2 import ClassAd, ExprTree
-from ..descriptions import Item, rows_of
-from ..lacking import Partial
+from ..unsupported import Partial
 from .enums import SubmitMethod
 from .session import selected, translated
 
@@ -47,8 +48,8 @@ class Submit(Partial, MutableMapping[str, str]):
     @translated()
     def from_dag(filename: str, options: Mapping[str, int | bool | str] | None = None) -> "Submit":
         """The job that runs a DAG. The options are condor_submit_dag's flags."""
-        from ...jobs.dag.launch import prepare
-        from ...jobs.dag.options import DagOptions
+        from roost.jobs.dag.options import DagOptions
+        from roost.jobs.dag.submit_file import prepare
 
         return Submit(prepare([os.fspath(filename)], DagOptions.of(options or {}), selected().config).text)
 

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 
-from ..constants import literal_boolean
-from ..version import HTCONDOR_VERSION
+from roost.base.version import HTCONDOR_VERSION
+
+from ..literals import literal_boolean
 from .functions import MacroError
 from .table import MacroTable
 

@@ -8,10 +8,11 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ...classads import unparse
-from ..constants import evaluate, to_integer, to_number
-from ..errors import UserError
-from ..text import split_list
+from roost.base.errors import UserError
+from roost.base.text import split_list
+from roost.classads import unparse
+
+from ..literals import evaluate, to_integer, to_number
 
 if TYPE_CHECKING:
     from .printf import Format

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..errors import UserError
+from roost.base.errors import UserError
+
 from .conditions import Branches
 from .functions import WORKING_FOLDER, MacroError
 from .lines import Lines, Where

@@ -3,8 +3,9 @@
 import os
 import time
 
-from ..replacing import replace_file
-from ..text import BLOCK_CHARS, MAX_FILE_CHARS, read_text
+from roost.base.atomic_write import replace_file
+from roost.base.text import BLOCK_CHARS, MAX_FILE_CHARS, read_text
+
 from .functions import MacroError
 
 COMMAND_TIMEOUT_S = 60

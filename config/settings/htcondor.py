@@ -1,7 +1,7 @@
 """HTCondor's settings that Roost does not read. A row in any section of the table takes precedence.
 
 `DEFAULTS` lets configurations refer to them. `LACKING` has those that would change a result, which are warned
-of, and config/security.py those that stop a pool. All others only tune HTCondor's machinery.
+of, and config/checks/security.py those that stop a pool. All others only tune HTCondor's machinery.
 """
 
 DEFAULTS = {

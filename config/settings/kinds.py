@@ -9,9 +9,10 @@ import re
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from ...classads import Expr, parse
-from ..constants import to_boolean, to_integer, to_number
-from ..text import split_list
+from roost.base.text import split_list
+from roost.classads import Expr, parse
+
+from ..literals import to_boolean, to_integer, to_number
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)

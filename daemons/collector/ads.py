@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from ...classads import ClassAd, Expr, ParseError, is_true, spent
-from ...matching.clock import stamp_clock
-from ...matching.feasibility import could_run
-from ...protocol.addresses import Address, Role, name_of, role_of
-from ...protocol.market import Advertise
-from ...protocol.message import WireAd
-from .rollup import child_lists, reads_children
+from roost.classads import ClassAd, Expr, ParseError, is_true, spent
+from roost.matching.clock import stamp_clock
+from roost.matching.feasibility import could_run
+from roost.protocol.addresses import Address, Role, name_of, role_of
+from roost.protocol.messages.common import WireAd
+from roost.protocol.messages.matchmaking import Advertise
+
+from .child_lists import child_lists, reads_children
 
 MAX_ADS_PER_DAEMON = 20_000
 MAX_QUERY_UNITS = 5_000_000

@@ -6,11 +6,11 @@ The negotiator hears of each node's changes in the order in which they were acce
 from collections.abc import Sequence
 from itertools import islice
 
-from ...classads import ClassAd, ParseError, parse, spent
-from ...config import Config
-from ...config.access import Access
-from ...config.settings import pool
-from ...protocol.addresses import (
+from roost.classads import ClassAd, ParseError, parse, spent
+from roost.config import Config
+from roost.config.access_lists import Access
+from roost.config.settings import pool
+from roost.protocol.addresses import (
     COLLECTOR,
     MAIN_BOX,
     NEGOTIATOR,
@@ -21,7 +21,7 @@ from ...protocol.addresses import (
     user_and_host,
     with_box,
 )
-from ...protocol.core import (
+from roost.protocol.core import (
     Accepts,
     Action,
     Connected,
@@ -35,9 +35,9 @@ from ...protocol.core import (
     Send,
     Shutdown,
 )
-from ...protocol.market import Advertise, ClockSeen, NodeChanged, NodeGone
-from ...protocol.message import Done, JobId, Message, Refusal
-from ...protocol.requests import (
+from roost.protocol.messages.common import Done, JobId, Message, Refusal
+from roost.protocol.messages.matchmaking import Advertise, ClockSeen, NodeChanged, NodeGone
+from roost.protocol.messages.requests import (
     MOST_JOBS_ASKED,
     Ads,
     ClusterAds,
@@ -49,9 +49,10 @@ from ...protocol.requests import (
     QueryClock,
     SetClock,
 )
-from ..central import not_an_administrator, own_advert
+
+from ..common.central_manager import not_an_administrator, own_advert
 from .ads import MAX_QUERY_UNITS, AdStore, TooCostly
-from .timekeeper import Timekeeper
+from .pool_clock import Timekeeper
 
 _FROM_DAEMONS = Advertise | ClockSeen
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from ...config import Config
-from ...protocol.addresses import COLLECTOR
-from ...protocol.core import Action, Core
-from ..shell import Shell
+from roost.config import Config
+from roost.protocol.addresses import COLLECTOR
+from roost.protocol.core import Action, Core
+
+from ..common.shell import Shell
 from .core import Collector
-from .timekeeper import KeepOffset
+from .pool_clock import KeepOffset
 
 
 def check(config: Config) -> None:

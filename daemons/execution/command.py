@@ -4,22 +4,23 @@ import errno
 import os
 from collections.abc import Mapping
 
-from ...classads import ClassAd
-from ...config import Config
-from ...config.errors import UserError
-from ...config.settings import Setting, startd
-from ...jobs.arguments import (
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config import Config
+from roost.config.settings import Setting, startd
+from roost.jobs.arguments import (
     arguments_of,
     environment_of,
     split_new_environment,
     split_old_environment,
     unwrap,
 )
-from ...jobs.status import HoldCode
-from ...jobs.transfer import SCRATCH_PLACEHOLDER, input_urls, output_urls, without_secrets
-from ...protocol.message import Failure
+from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER, input_urls, output_urls, without_secrets
+from roost.jobs.status import HoldCode
+from roost.protocol.messages.common import Failure
+
+from .process_trees import StartError
 from .spawning import Launch
-from .trees import StartError
 
 JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
 MAX_NICE = 19

@@ -19,11 +19,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NoReturn
 
-from ...jobs.status import HoldCode
-from ...protocol.message import Failure
+from roost.jobs.status import HoldCode
+from roost.protocol.messages.common import Failure
+
 from .accounts import Account
-from .nearby import is_nearby
-from .tags import tag_limits
+from .local_paths import is_nearby
+from .process_tags import tag_limits
 
 UMASK = 0o022
 SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")

@@ -4,8 +4,9 @@ import os
 import resource
 from collections.abc import Iterable
 
-from ...protocol.message import WireAd
-from .tags import stat_fields
+from roost.protocol.messages.common import WireAd
+
+from .process_tags import stat_fields
 
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024

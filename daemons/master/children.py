@@ -10,7 +10,7 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import NoReturn
 
-from ..execution.tags import all_pids, stat_fields
+from ..execution.process_tags import all_pids, stat_fields
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCHLD)
 SWEEP_TIMEOUT_S = 5

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
-from ...config import layout
-from ...config.errors import UserError
-from ...config.version import PROTOCOL, VERSION
-from ...protocol.handshake import UNNUMBERED, ProtocolMismatch, Release
+from roost.base.errors import UserError
+from roost.base.version import PROTOCOL, VERSION
+from roost.config import pool_paths
+from roost.protocol.transport.handshake import UNNUMBERED, ProtocolMismatch, Release
 
 MAX_ORDER_BYTES = 1 << 20
 ORDER_TIMEOUT_S = 1
@@ -54,7 +54,7 @@ def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> Report:
     with socket.socket(socket.AF_UNIX) as line:
         line.settimeout(ANSWER_TIMEOUT_S)
         try:
-            with layout.socket_address(_path(pool_dir)) as address:
+            with pool_paths.socket_address(_path(pool_dir)) as address:
                 line.connect(address)
             line.sendall(_encode([verb, titles]))
             with line.makefile("rb") as answers:
@@ -64,7 +64,7 @@ def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> Report:
         except (FileNotFoundError, ConnectionError):
             answer = b""
     if not answer:
-        layout.check_pool_is_local(pool_dir)
+        pool_paths.check_pool_is_local(pool_dir)
         raise NotRunning(pool_dir)
     return decode_answer(answer)
 
@@ -74,7 +74,7 @@ def listen(pool_dir: str) -> socket.socket:
     with suppress(FileNotFoundError):
         os.unlink(path)
     listener = socket.socket(socket.AF_UNIX)
-    with layout.socket_address(path) as address:
+    with pool_paths.socket_address(path) as address:
         listener.bind(address)
     os.chmod(path, 0o600)
     listener.listen()
@@ -121,4 +121,4 @@ def _encode(value: Any) -> bytes:
 
 
 def _path(pool_dir: str) -> str:
-    return os.path.join(layout.master_dir(pool_dir), "control.sock")
+    return os.path.join(pool_paths.master_dir(pool_dir), "control.sock")

@@ -5,11 +5,12 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from ...config import layout
-from ...config.errors import UserError, describe
-from ...config.settings import pool
-from ..subreaper import become_subreaper
-from . import children, control, home, pidfiles, preload
+from roost.base.errors import UserError, describe
+from roost.config import pool_paths
+from roost.config.settings import pool
+
+from ..common.subreaper import become_subreaper
+from . import children, control, pidfiles, pool_setup, preload
 from .control import Report
 
 
@@ -18,17 +19,17 @@ def run(
 ) -> None:
     """Be the master until told to stop. `announce` is called once the daemons are started."""
     gc.disable()
-    os.makedirs(layout.master_dir(pool_dir), exist_ok=True)
+    os.makedirs(pool_paths.master_dir(pool_dir), exist_ok=True)
     if (pid_file := pidfiles.claim(pool_dir, "master")) is None:
         raise UserError(f"A pool is already running in {pool_dir}.")
     os.chdir(pool_dir)
-    os.environ["CONDOR_CONFIG"] = home.config_path(pool_dir)
+    os.environ["CONDOR_CONFIG"] = pool_setup.config_path(pool_dir)
     preload.load_shared()
-    from ..logs import start_logging
+    from ..common.logs import start_logging
     from .plan import read_plan
     from .supervisor import Supervisor
 
-    with home.configured(pool_dir, folder):
+    with pool_setup.configured(pool_dir, folder):
         plan = read_plan(pool_dir)
         pidfiles.sign(pid_file, plan.config[pool.FULL_HOSTNAME])
         start_logging(plan.config, "master")
@@ -37,7 +38,7 @@ def run(
         supervisor = Supervisor(pool_dir, plan.config)
         supervisor.close_in_children(pid_file)
         if detached:
-            _send_output_to(layout.log_path(plan.config, "stderr"))
+            _send_output_to(pool_paths.log_path(plan.config, "stderr"))
         try:
             announce(supervisor.start(plan))
         except BaseException:

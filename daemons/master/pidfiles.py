@@ -14,8 +14,9 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from ...config import layout
-from ..pidfds import open_pidfd, send_signal
+from roost.config import pool_paths
+
+from ..common.pidfds import open_pidfd, send_signal
 
 START_ORDER = ("master", "broker", "collector", "negotiator", "schedd", "startd")
 STOP_STAGES = (("startd",), ("schedd", "negotiator"), ("collector",), ("broker",))
@@ -41,7 +42,7 @@ def title(name: str, host: str) -> str:
 
 def claim(pool_dir: str, daemon_title: str) -> int | None:
     """Lock a pid file until this process ends, and give its descriptor. None if another process has it."""
-    descriptor = os.open(layout.pid_path(pool_dir, daemon_title), os.O_RDWR | os.O_CREAT, 0o644)
+    descriptor = os.open(pool_paths.pid_path(pool_dir, daemon_title), os.O_RDWR | os.O_CREAT, 0o644)
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
@@ -52,29 +53,31 @@ def claim(pool_dir: str, daemon_title: str) -> int | None:
 
 
 def sign(descriptor: int, host: str) -> None:
-    record = layout.PidRecord(str(os.getpid()), host, os.uname().nodename, layout.boot_id())
+    record = pool_paths.PidRecord(str(os.getpid()), host, os.uname().nodename, pool_paths.boot_id())
     os.ftruncate(descriptor, os.pwrite(descriptor, os.fsencode("\n".join(record) + "\n"), 0))
 
 
 def is_deleted(pool_dir: str, daemon_title: str, descriptor: int) -> bool:
     """Whether the pid file that this process claimed has left its path, so that no command can find it."""
     try:
-        return not os.path.samestat(os.stat(layout.pid_path(pool_dir, daemon_title)), os.fstat(descriptor))
+        return not os.path.samestat(
+            os.stat(pool_paths.pid_path(pool_dir, daemon_title)), os.fstat(descriptor)
+        )
     except OSError as error:  # Other errors may pass, as when a file server is away.
         return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)
 
 
 def find(pool_dir: str, daemon_title: str) -> Process | None:
-    path = layout.pid_path(pool_dir, daemon_title)
-    if not (pid := layout.lock_holder(path)):
+    path = pool_paths.pid_path(pool_dir, daemon_title)
+    if not (pid := pool_paths.lock_holder(path)):
         return None
     name, _, host = daemon_title.partition(".")
-    return Process(name, host or layout.read_pid_file(path).host, pid)
+    return Process(name, host or pool_paths.read_pid_file(path).host, pid)
 
 
 def running(pool_dir: str, *, with_master: bool = True) -> list[Process]:
     """In the order of starting. The master must leave itself out: looking at its own lock would drop it."""
-    titles = layout.pid_file_names(pool_dir)
+    titles = pool_paths.pid_file_names(pool_dir)
     found = (find(pool_dir, name) for name in titles if with_master or name != "master")
     return sorted(filter(None, found), key=lambda process: (START_ORDER.index(process.name), process.host))
 

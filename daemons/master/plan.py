@@ -5,15 +5,17 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple, Protocol, cast
 
-from ...config import Config, advice, layout, load, security
-from ...config.endpoints import broker_endpoint
-from ...config.errors import UserError
-from ...config.nodes import Node, nodes_of
-from ...config.settings import Setting, pool, section, sharing
-from ...config.timezone import zone_of
-from ...protocol.addresses import Role, login
-from ..execution.tags import tag_limits
-from . import home, preload
+from roost.base.errors import UserError
+from roost.config import Config, load, pool_paths
+from roost.config.broker_url import broker_endpoint
+from roost.config.checks import ignored_settings, security
+from roost.config.node_files import Node, nodes_of
+from roost.config.settings import Setting, pool, section, sharing
+from roost.config.timezone import zone_of
+from roost.protocol.addresses import Role, login
+
+from ..execution.process_tags import tag_limits
+from . import pool_setup, preload
 from .pidfiles import title
 
 _DAEMONS = ("collector", "negotiator", "schedd", "startd")
@@ -63,7 +65,7 @@ class Plan(NamedTuple):
 
 def read_plan(pool_dir: str) -> Plan:
     """Read every daemon's configuration, without importing any daemon."""
-    path = home.config_path(pool_dir)
+    path = pool_setup.config_path(pool_dir)
     config = load(path, "MASTER")
     _check_pool(config, pool_dir)
     wanted = {name.lower() for name in config[pool.DAEMON_LIST]}
@@ -87,7 +89,7 @@ def has_broker(config: Config) -> bool:
 
 def check_plan(plan: Plan) -> list[str]:
     """Import the daemons and have each check its settings. Returns the warnings."""
-    warnings = advice.warnings(plan.config)
+    warnings = ignored_settings.warnings(plan.config)
     for recipe in plan.recipes:
         _check_shared_settings(recipe.config)
         if recipe.name == "broker":
@@ -97,9 +99,9 @@ def check_plan(plan: Plan) -> list[str]:
         if recipe.name in ("schedd", "startd"):
             tag_limits()
         if plan.recipes[0].name != "broker":
-            layout.broker_secret(recipe.config, recipe.login)
+            pool_paths.broker_secret(recipe.config, recipe.login)
         has_own_file = recipe.node and recipe.node.path
-        warnings += advice.warnings(recipe.config) if has_own_file else recipe.config.warnings
+        warnings += ignored_settings.warnings(recipe.config) if has_own_file else recipe.config.warnings
     for name in plan.config[pool.DAEMON_LIST]:
         if name.lower() not in _DAEMONS + _IMPLIED:
             warnings.append(f"{plan.config.where('DAEMON_LIST')}: Roost has no daemon {name} to start.")
@@ -108,7 +110,7 @@ def check_plan(plan: Plan) -> list[str]:
 
 def _check_broker(recipe: Recipe) -> None:
     if recipe.is_mosquitto:
-        from ..mosquitto import main as mosquitto
+        from ..broker.mosquitto import main as mosquitto
 
         mosquitto.check(recipe.config)
     else:

@@ -4,15 +4,15 @@ import urllib  # noqa: F401  See `defer`.
 from functools import cache
 from importlib import import_module
 
-from ...config.imports import defer, withheld
+from roost.base.deferred_imports import defer, withheld
 
 _SHARED = (
-    "...classads.compiler",
-    "...classads.functions",
-    "...protocol.claims",
-    "...protocol.files.messages",
-    "...protocol.requests",
-    "..shell",
+    "roost.classads.compiler",
+    "roost.classads.functions",
+    "roost.protocol.messages.claims",
+    "roost.protocol.messages.blobs",
+    "roost.protocol.messages.requests",
+    "..common.shell",
     "concurrent.futures.thread",
     "encodings.idna",
     "hashlib",
@@ -24,7 +24,7 @@ _SHARED = (
 def load_shared() -> None:
     from msgspec import msgpack
 
-    from ...protocol.message import Message
+    from roost.protocol.messages.common import Message
 
     defer("urllib.request")  # paho's, to look for a SOCKS proxy.
     with withheld("rich", "socks"):  # structlog would draw tracebacks with the first.
@@ -36,4 +36,4 @@ def load_shared() -> None:
 
 def load_broker() -> None:
     defer("yaml")  # amqtt's, for configuration files.
-    import_module("..broker", __package__)
+    import_module("..broker.embedded", __package__)

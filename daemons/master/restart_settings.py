@@ -6,8 +6,8 @@ in a warning until the daemon restarts.
 
 from collections.abc import Iterable
 
-from ...config import Config
-from ...config.settings import Setting, pool, sharing, startd
+from roost.config import Config
+from roost.config.settings import Setting, pool, sharing, startd
 
 _EVERY_DAEMON = (pool.BROKER_URL, pool.LOG, pool.LOGINS_DIR, pool.RUN, pool.SHARED_POOL)
 _BROKER_CLIENTS = (

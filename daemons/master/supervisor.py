@@ -17,14 +17,15 @@ from functools import partial
 
 import structlog
 
-from ...classads.site import use_settings
-from ...config import Config, layout, load
-from ...config.errors import UserError, describe
-from ...config.settings import pool
-from ..execution.tags import sweep
-from ..logs import start_logging, trim_output
-from ..pidfds import open_pidfd, send_signal
-from . import backoff, children, control, home, pidfiles, restart_settings
+from roost.base.errors import UserError, describe
+from roost.classads.site import use_settings
+from roost.config import Config, load, pool_paths
+from roost.config.settings import pool
+
+from ..common.logs import start_logging, trim_output
+from ..common.pidfds import open_pidfd, send_signal
+from ..execution.process_tags import sweep
+from . import backoff, children, control, pidfiles, pool_setup, restart_settings
 from .control import Report, Standing, Verb
 from .pidfiles import Process
 from .plan import Plan, Recipe, check_plan, has_broker, read_plan
@@ -181,7 +182,7 @@ class Supervisor:
         recipes = self._recipes = {recipe.title: recipe for recipe in plan.recipes}
         for name, recipe in recipes.items():
             if "broker" in recipes and name != "broker":
-                home.ensure_secret(recipe.config, recipe.login)
+                pool_setup.ensure_secret(recipe.config, recipe.login)
             daemon = self._daemons.setdefault(name, Daemon(recipe.name, recipe.host))
             daemon.wanted |= daemon.recipe is None
             daemon.recipe, daemon.host = recipe, recipe.host
@@ -235,7 +236,7 @@ class Supervisor:
                 log.warning("a daemon died", daemon=daemon.process.title, pid=daemon.pid, status=code)
             if code is None and daemon.name in ("startd", "schedd"):
                 # It was adopted, so what it left went to init and can be known only by its tags.
-                sweep(layout.state_dir(self._config, daemon.process.title))
+                sweep(pool_paths.state_dir(self._config, daemon.process.title))
             os.close(daemon.pidfd)
             daemon.pid, daemon.kill_at = 0, math.inf
         if dead and (count := children.kill_strays({process.pid for process in self._processes()})):
@@ -258,7 +259,7 @@ class Supervisor:
         assert daemon.recipe is not None
         try:
             if daemon.name == "broker" and not daemon.recipe.is_mosquitto and self._broker_socket is None:
-                self._broker_socket = home.bind_broker(daemon.recipe.config)
+                self._broker_socket = pool_setup.bind_broker(daemon.recipe.config)
             self._watch(daemon, children.fork(partial(self._become, daemon.recipe)))
             daemon.started_with = daemon.recipe.config
         except OSError as error:
@@ -280,16 +281,16 @@ class Supervisor:
         pidfiles.sign(pid_file, recipe.host)
         children.name_process(recipe.name)
         if recipe.is_mosquitto:
-            from ..mosquitto import main as mosquitto
+            from ..broker.mosquitto import main as mosquitto
 
             mosquitto.main(recipe.config, pid_file)
         children.exit_when_deleted(self._dir, partial(pidfiles.is_deleted, self._dir, recipe.title, pid_file))
         if recipe.name == "broker":
-            from .. import broker
+            from ..broker import embedded
 
             assert self._broker_socket is not None
             signal.signal(signal.SIGHUP, lambda *_: self._reconfigure_broker(recipe))
-            broker.main(recipe.config, self._broker_socket)
+            embedded.main(recipe.config, self._broker_socket)
             return
         if self._broker_socket is not None:
             self._broker_socket.close()
@@ -302,7 +303,7 @@ class Supervisor:
 
     def _reload(self, recipe: Recipe) -> Config:
         """In the child: read its settings again, and apply those that belong to the whole process."""
-        config = load(home.config_path(self._dir), recipe.config.subsystem, node=recipe.node)
+        config = load(pool_setup.config_path(self._dir), recipe.config.subsystem, node=recipe.node)
         restart_settings.keep_old_values(recipe.name, recipe.config, config)
         start_logging(config, recipe.title)
         use_settings(config.text)

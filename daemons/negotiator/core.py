@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-from ...classads import ClassAd
-from ...config import Config
-from ...config.access import Access
-from ...matching.negotiation import Market, Plan, Policy
-from ...matching.negotiation.ledger import History
-from ...matching.negotiation.reports import accounting_ads, cycle_figures
-from ...matching.negotiation.standing import standing
-from ...protocol.addresses import COLLECTOR, Address, Role, address, role_of, user_and_host
-from ...protocol.core import (
+from roost.classads import ClassAd
+from roost.config import Config
+from roost.config.access_lists import Access
+from roost.matching.negotiation import Market, Plan, Policy
+from roost.matching.negotiation.accounting_ads import accounting_ads, cycle_figures
+from roost.matching.negotiation.fair_share.accountant import History
+from roost.matching.negotiation.queue_position import standing
+from roost.protocol.addresses import COLLECTOR, Address, Role, address, role_of, user_and_host
+from roost.protocol.core import (
     Accepts,
     Action,
     ClockChanged,
@@ -26,15 +26,16 @@ from ...protocol.core import (
     Send,
     Shutdown,
 )
-from ...protocol.market import Advertise, Demand, NodeChanged, NodeGone
-from ...protocol.message import Done, Message, Refusal
-from ...protocol.requests import Ads, NegotiatorRequest, QueryStanding, SetPriority, Standing
-from ..central import not_an_administrator, own_advert
-from .pacing import TICK_S, Pacing
-from .priorities import set_priority
+from roost.protocol.messages.common import Done, Message, Refusal
+from roost.protocol.messages.matchmaking import Advertise, Demand, NodeChanged, NodeGone
+from roost.protocol.messages.requests import Ads, NegotiatorRequest, QueryStanding, SetPriority, Standing
+
+from ..common.central_manager import not_an_administrator, own_advert
+from .cycle_timer import TICK_S, Pacing
+from .pending_matches import Unsettled
 from .schedds import Schedds
-from .store import SaveUsage
-from .unsettled import Unsettled
+from .usage_store import SaveUsage
+from .userprio import set_priority
 
 REPORT_INTERVAL_S = 60.0
 """Between saves of usage, and between updates of our ad. It needs no timer: heartbeats bring steps."""

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import structlog
 
-from ...config import Config
-from ...protocol.addresses import NEGOTIATOR
-from ...protocol.core import Action, Core
-from ..shell import Shell
+from roost.config import Config
+from roost.protocol.addresses import NEGOTIATOR
+from roost.protocol.core import Action, Core
+
+from ..common.shell import Shell
 from .core import Negotiator
-from .store import SaveUsage, UsageStore
+from .usage_store import SaveUsage, UsageStore
 
 log = structlog.get_logger()
 

@@ -6,14 +6,15 @@ A schedd that is away has no requests. Its claims go on counting for as long as 
 import math
 from collections import Counter, defaultdict, deque
 
-from ...classads import ClassAd, ParseError
-from ...matching.negotiation import Claim, Market, Plan, Request
-from ...matching.negotiation.market import NO_LIMIT, Room
-from ...protocol import market as messages
-from ...protocol.addresses import Address
-from ...protocol.core import Action, Note, Now, Send
-from ...protocol.market import Demand, Match, Matches, Significant, Yield
-from .unsettled import Unsettled
+from roost.classads import ClassAd, ParseError
+from roost.matching.negotiation import Claim, Market, Plan, Request
+from roost.matching.negotiation.state import NO_LIMIT, Room
+from roost.protocol.addresses import Address
+from roost.protocol.core import Action, Note, Now, Send
+from roost.protocol.messages import matchmaking as messages
+from roost.protocol.messages.matchmaking import Demand, Match, Matches, Significant, Yield
+
+from .pending_matches import Unsettled
 
 
 class _Session:

@@ -2,18 +2,19 @@
 
 from collections import Counter
 
-from ...classads import ClassAd
-from ...config.version import VERSION_STRING, platform_string
-from ...jobs.status import Status, Universe
-from ...protocol.addresses import COLLECTOR, contact
-from ...protocol.core import NEVER
-from ...protocol.market import Advertise
-from ...protocol.message import WireAd
-from .bad_nodes import BadNodes
-from .local import LocalJobs
-from .queue import JobQueue
+from roost.base.version import VERSION_STRING, platform_string
+from roost.classads import ClassAd
+from roost.jobs.status import Status, Universe
+from roost.protocol.addresses import COLLECTOR, contact
+from roost.protocol.core import NEVER
+from roost.protocol.messages.common import WireAd
+from roost.protocol.messages.matchmaking import Advertise
+
+from .eligibility.bad_nodes import BadNodes
+from .queue.job_queue import JobQueue
+from .runs.local_universe import LocalJobs
 from .settings import Settings
-from .turn import Turn
+from .step import Turn
 
 UPDATE_PAUSE_S = 0.5
 _COUNTED_AS = {

@@ -16,27 +16,28 @@ The order of a step is fixed, because each stage needs the last:
 
 from collections.abc import Sequence
 
-from ...classads import ClassAd, ParseError
-from ...jobs.status import ACTIVE, HoldCode, Status
-from ...protocol import claims as said
-from ...protocol import core as flow
-from ...protocol import market
-from ...protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, role_of, user_and_host
-from ...protocol.core import NEVER, Action, Event, Now
-from ...protocol.files.messages import SpoolRequest
-from ...protocol.message import Done, Failure, JobId, Message, Refusal
-from ...protocol.requests import ScheddRequest
+from roost.classads import ClassAd, ParseError
+from roost.jobs.status import ACTIVE, HoldCode, Status
+from roost.protocol import core as flow
+from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, role_of, user_and_host
+from roost.protocol.core import NEVER, Action, Event, Now
+from roost.protocol.messages import claims as said
+from roost.protocol.messages import matchmaking
+from roost.protocol.messages.blobs import SpoolRequest
+from roost.protocol.messages.common import Done, Failure, JobId, Message, Refusal
+from roost.protocol.messages.requests import ScheddRequest
+
 from . import effects
-from .claims import Node
-from .desk import QUESTIONS, Desk
-from .history import History
-from .local import RETRY_S
-from .parts import Parts
+from .claims.claims import Node
+from .components import Parts
 from .phases import TAKING_JOBS, ClaimPhase, RunPhase
-from .records import Commit, Snapshot
-from .reports import RunReport
+from .requests.handler import QUESTIONS, Desk
+from .runs.local_universe import RETRY_S
+from .runs.reports import RunReport
 from .settings import Settings
-from .turn import Turn
+from .step import Turn
+from .storage.history import History
+from .storage.records import Commit, Snapshot
 
 TIMER_SLACK_S = 0.001
 """Keeps rounding from waking the core just before a time on the pool's clock."""
@@ -49,8 +50,8 @@ class Schedd:
     accepts: flow.Accepts = {
         Role.USER: ScheddRequest | SpoolRequest,
         Role.NODE: said.FromStartd,
-        Role.NEGOTIATOR: market.Significant | market.Matches | market.Yield,
-        Role.COLLECTOR: market.ClockIs,
+        Role.NEGOTIATOR: matchmaking.Significant | matchmaking.Matches | matchmaking.Yield,
+        Role.COLLECTOR: matchmaking.ClockIs,
     }
 
     def __init__(self, settings: Settings, snapshot: Snapshot, history: History, now: Now) -> None:
@@ -168,12 +169,12 @@ class Schedd:
         match message:
             case _ if role_of(peer) == Role.USER:
                 self._desk.serve(peer, message)
-            case market.Significant():
+            case matchmaking.Significant():
                 parts.demand.on_significant(message, [claim.match for claim in parts.claims.by_id.values()])
-            case market.Matches(matches):
+            case matchmaking.Matches(matches):
                 for match in matches:
                     parts.claims.on_match(match)
-            case market.Yield(claims):
+            case matchmaking.Yield(claims):
                 for claim in claims:
                     parts.claims.on_yield(claim)
             case _ if node := parts.claims.nodes.get(peer):

@@ -5,12 +5,13 @@ Work on a user's files is done as that user, off the event loop. One job's actio
 
 from msgspec import field
 
-from ...classads import ClassAd
-from ...protocol.addresses import Address
-from ...protocol.claims import RunEnded, RunPaused, RunStarted, RunUpdate
-from ...protocol.core import Action, Event
-from ...protocol.message import Bundle, Failure, JobId, Record, RunId, WireAd
-from .records import LogPosition
+from roost.classads import ClassAd
+from roost.protocol.addresses import Address
+from roost.protocol.core import Action, Event
+from roost.protocol.messages.claims import RunEnded, RunPaused, RunStarted, RunUpdate
+from roost.protocol.messages.common import Bundle, Failure, JobId, Record, RunId, WireAd
+
+from .storage.records import LogPosition
 
 
 class PackInputs(Action):

@@ -8,20 +8,21 @@ from collections.abc import Callable
 
 import structlog
 
-from ...config import Config, layout
-from ...config.settings import pool
-from ...protocol.addresses import Role, address
-from ...protocol.core import Action, Core, Received, Send
-from ...protocol.requests import Edit, NewClusters, Submit
-from ..execution.local import LocalRuns
-from ..shell import Shell
+from roost.config import Config, pool_paths
+from roost.config.settings import pool
+from roost.protocol.addresses import Role, address
+from roost.protocol.core import Action, Core, Received, Send
+from roost.protocol.messages.requests import Edit, NewClusters, Submit
+
+from ..common.shell import Shell
+from ..execution.local_universe import LocalRuns
 from .core import Schedd
 from .effects import LocalReport, SignalLocal, SpawnLocal
 from .files.service import FileAction, JobFiles
-from .records import Commit
-from .room import lacks_room
 from .settings import Settings
-from .store import Store, check_format
+from .storage.disk_reserve import lacks_room
+from .storage.records import Commit
+from .storage.store import Store, check_format
 
 NAME = "schedd"
 STORE_FILE = "queue.sqlite"
@@ -88,7 +89,7 @@ class ScheddShell(Shell):
 
 def check(config: Config) -> None:
     Settings(config)
-    check_format(os.path.join(layout.state_dir(config, NAME), STORE_FILE))
+    check_format(os.path.join(pool_paths.state_dir(config, NAME), STORE_FILE))
 
 
 def main(load: Callable[[], Config]) -> None:

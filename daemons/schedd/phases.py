@@ -9,8 +9,9 @@ goes on until its node says that it has ended.
 
 from enum import Enum, auto
 
-from ...jobs.status import Status
-from ..transitions import Table
+from roost.jobs.status import Status
+
+from ..common.transitions import Table
 
 
 class RunPhase(Enum):

@@ -1,11 +1,11 @@
 """All that the schedd's core reads of the configuration, converted once."""
 
-from ...config import Config
-from ...config.access import Access, GroupsOf, system_groups
-from ...config.settings import policy, pool, schedd
-from ...jobs.policy import Policy
-from ...jobs.rules import SubmitRules
-from ...matching.queues import Queues
+from roost.config import Config
+from roost.config.access_lists import Access, GroupsOf, system_groups
+from roost.config.settings import policy, pool, schedd
+from roost.jobs.policy import Policy
+from roost.jobs.transforms import SubmitRules
+from roost.matching.queues import Queues
 
 
 class Settings:

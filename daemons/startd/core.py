@@ -10,29 +10,11 @@ from functools import partial
 from math import isclose
 from signal import NSIG
 
-from ...classads import Reads
-from ...config import Config
-from ...matching.clock import CLOCK_ATTRIBUTES
-from ...protocol.addresses import COLLECTOR, Address, Role
-from ...protocol.claims import (
-    Ending,
-    NodeState,
-    PauseRun,
-    PeekRun,
-    ReleaseClaim,
-    ReleaseRun,
-    RequestClaim,
-    RunCheckpointed,
-    RunEnded,
-    RunPaused,
-    RunPeeked,
-    RunStarted,
-    RunUpdate,
-    StartRun,
-    StopRun,
-    ToStartd,
-)
-from ...protocol.core import (
+from roost.classads import Reads
+from roost.config import Config
+from roost.matching.clock import CLOCK_ATTRIBUTES
+from roost.protocol.addresses import COLLECTOR, Address, Role
+from roost.protocol.core import (
     NEVER,
     Accepts,
     Action,
@@ -50,17 +32,36 @@ from ...protocol.core import (
     Reconfigured,
     Shutdown,
 )
-from ...protocol.message import Message, RunId
-from ...protocol.requests import Drain
-from . import policy
-from .claims import Claims
-from .description import Description
+from roost.protocol.messages.claims import (
+    Ending,
+    NodeState,
+    PauseRun,
+    PeekRun,
+    ReleaseClaim,
+    ReleaseRun,
+    RequestClaim,
+    RunCheckpointed,
+    RunEnded,
+    RunPaused,
+    RunPeeked,
+    RunStarted,
+    RunUpdate,
+    StartRun,
+    StopRun,
+    ToStartd,
+)
+from roost.protocol.messages.common import Message, RunId
+from roost.protocol.messages.requests import Drain
+
+from .claims import machine_policy
+from .claims.claims import Claims
+from .claims.phases import ClaimPhase
+from .claims.runs import Runs
+from .claims.state import Run, Schedd
 from .effects import DiskIsShort, Facts, Forget, Keep, Peek, Published, Report, RunKey, Sensed
-from .node import Node
-from .phases import ClaimPhase
-from .runs import Runs
-from .state import Run, Schedd
-from .turn import Turn
+from .node.node import Node
+from .node.settings import Description
+from .step import Turn
 
 KEEP_AFTER_S = 1.0
 FORGET_AFTER_S = 7 * 24 * 3600.0
@@ -281,12 +282,12 @@ class Startd:
         over = drain.how == "cancel" or (drain.resume and not self.node.claimed)
         self.node.set_drain(None if over else drain)
         if not over:
-            self._close_all(policy.DRAINING)
+            self._close_all(machine_policy.DRAINING)
         for run in self._runs:
             if drain.how == "fast":
-                self._runs.stop(run, policy.DRAINING, None)
+                self._runs.stop(run, machine_policy.DRAINING, None)
             elif drain.how == "quick":
-                self._runs.evict(run, policy.DRAINING)
+                self._runs.evict(run, machine_policy.DRAINING)
             else:
                 self._runs.review(run)
 

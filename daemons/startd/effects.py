@@ -7,11 +7,19 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from ...classads import ClassAd
-from ...protocol.addresses import Address
-from ...protocol.claims import PeekRun, RunCheckpointed, RunEnded, RunOutput, RunPaused, RunStarted, RunUpdate
-from ...protocol.core import Action, Event
-from ...protocol.message import Bundle, RunId
+from roost.classads import ClassAd
+from roost.protocol.addresses import Address
+from roost.protocol.core import Action, Event
+from roost.protocol.messages.claims import (
+    PeekRun,
+    RunCheckpointed,
+    RunEnded,
+    RunOutput,
+    RunPaused,
+    RunStarted,
+    RunUpdate,
+)
+from roost.protocol.messages.common import Bundle, RunId
 
 News = RunStarted | RunUpdate | RunPaused | RunOutput | RunCheckpointed | RunEnded
 

@@ -6,26 +6,27 @@ from collections.abc import Callable
 
 import structlog
 
-from ...classads import ClassAd
-from ...config import Config
-from ...config.errors import UserError
-from ...config.settings import pool, startd
-from ...matching.resources import GPU_PROBLEM
-from ...protocol.addresses import COLLECTOR, Role, address
-from ...protocol.bus import steady_time
-from ...protocol.core import Action, Connected, Core, Event, Reconfigured
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config import Config
+from roost.config.settings import pool, startd
+from roost.matching.resources import GPU_PROBLEM
+from roost.protocol.addresses import COLLECTOR, Role, address
+from roost.protocol.core import Action, Connected, Core, Event, Reconfigured
+from roost.protocol.transport.bus import steady_time
+
+from ..common.shell import Shell
 from ..execution.accounts import ROOT, job_account
-from ..execution.trees import Supervisor
-from ..shell import Shell
+from ..execution.process_trees import Supervisor
+from .claims.saved_results import Results, bundles_of
 from .core import Startd
-from .cron import Cron, cron_jobs
-from .description import Description
 from .effects import DiskIsShort, Execute, Facts, Forget, Keep, Pause, Peek, RunKey, Stop
-from .execution import Execution
-from .machine import free_disk_kib, gather_facts, is_disk_short, sense
-from .results import Results, bundles_of
-from .sandbox.box import Sandboxes
-from .surroundings import Surroundings
+from .node.cron import Cron, cron_jobs
+from .node.hardware import free_disk_kib, gather_facts, is_disk_short, sense
+from .node.settings import Description
+from .starter.job_environment import Surroundings
+from .starter.sandbox import Sandboxes
+from .starter.starter import Execution
 
 GLANCE_S = 1.0
 """How often a node with jobs looks at its free disk, and for jobs that it has not measured yet."""

@@ -4,7 +4,8 @@ import os
 import re
 from contextlib import suppress
 
-from ...config.text import tidy
+from roost.base.text import tidy
+
 from .line import SYNTAX
 
 SAMPLE_CHARS = 2**20

@@ -4,10 +4,11 @@ import fcntl
 import os
 from collections.abc import Sequence
 
-from ...config import Config
-from ...config.errors import UserError
-from ...config.loading import ConfigReader
-from ...config.settings import dagman as settings
+from roost.base.errors import UserError
+from roost.config import Config
+from roost.config.loading import ConfigReader
+from roost.config.settings import dagman as settings
+
 from .commands import save_path
 from .graph import Dag
 from .options import DagOptions

@@ -6,7 +6,7 @@ A PARENT line is one `Link`, whatever it names, so m parents of n children cost 
 from enum import Enum
 from typing import Literal, NamedTuple
 
-from ...config.macros import Where
+from roost.config.macros import Where
 
 Stage = Literal["PRE", "POST", "HOLD"]
 

@@ -2,8 +2,8 @@
 
 import re
 
-from ...config.errors import UserError
-from ...config.macros import Where
+from roost.base.errors import UserError
+from roost.config.macros import Where
 
 MAX_NUMBER = 2**31 - 1
 MAX_QUOTED_CHARS = 200

@@ -6,8 +6,8 @@ A flag is its field's name, in any case, with or without - and _.
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...config.constants import to_boolean
-from ...config.errors import UserError
+from roost.base.errors import UserError
+from roost.config.literals import to_boolean
 
 
 class DagOptions(NamedTuple):

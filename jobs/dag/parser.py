@@ -8,9 +8,10 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...config.errors import UserError
-from ...config.macros import Lines
-from ...config.text import read_text
+from roost.base.errors import UserError
+from roost.base.text import read_text
+from roost.config.macros import Lines
+
 from .commands import NODE_COMMANDS
 from .graph import Dag, Inline, Link, Node, Role
 from .line import SYNTAX, Line, quoted
@@ -191,7 +192,7 @@ def _read_inline(opening: str, line: Line, lines: Lines) -> Inline:
 
 
 def _unknown_command(line: Line) -> UserError:
-    from ...config.spelling import nearest
+    from roost.base.spelling import nearest
 
     word = line.keyword.upper()
     if word == "REJECT":

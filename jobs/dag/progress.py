@@ -1,12 +1,13 @@
 """Which nodes of a DAG wait for which, worked out from its files by anyone who can read them."""
 
-from ...classads import ClassAd
-from ...config import Config
-from ...config.errors import UserError
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config import Config
+
 from ..arguments import arguments_of
 from .files import RunFiles
 from .graph import Dag, Link, Role
-from .history import History, Verdict
+from .nodes_log import History, Verdict
 from .options import from_arguments
 from .parser import read_dag
 from .rescue import apply_rescue

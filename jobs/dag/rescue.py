@@ -4,9 +4,10 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...config.errors import UserError
-from ...config.macros import Lines
-from ...config.text import read_text
+from roost.base.errors import UserError
+from roost.base.text import read_text
+from roost.config.macros import Lines
+
 from .commands import NODE_COMMANDS
 from .graph import Dag, Role
 from .line import Line

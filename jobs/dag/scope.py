@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ...config.errors import UserError
+from roost.base.errors import UserError
+
 from .commands import NODE_COMMANDS, ORDINARY_ONLY
 from .graph import Dag, Inline, Link, Node, Role
 from .line import Line, quoted
@@ -115,7 +116,7 @@ class Scope:
         return node
 
     def _unknown(self, name: str, line: Line) -> UserError:
-        from ...config.spelling import nearest
+        from roost.base.spelling import nearest
 
         if name.startswith("#"):
             hint = "A comment needs a line of its own."

@@ -7,7 +7,8 @@ As in HTCondor they do nothing in a splice. Of several reports of one kind the f
 import os
 from collections.abc import Callable
 
-from ...config.text import split_list
+from roost.base.text import split_list
+
 from ..arguments import split_new_environment, split_old_environment, unwrap
 from .graph import Dag, DotFile, StatusFile
 from .line import Line

@@ -5,7 +5,8 @@ from functools import lru_cache
 from math import isfinite
 from typing import Any, NamedTuple
 
-from ...classads import ClassAd
+from roost.classads import ClassAd
+
 from .event import Code, JobEvent
 
 INPUT_STARTED, INPUT_FINISHED, OUTPUT_STARTED, OUTPUT_FINISHED = 2, 3, 5, 6

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from ...config.errors import UserError
+from roost.base.errors import UserError
+
 from .event import Code, JobEvent
 from .layout import FIELD, LAYOUTS
 from .resources import HEADING, parse_table

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ...config import Config
-from ...config.settings import Setting, pool
+from roost.config import Config
+from roost.config.settings import Setting, pool
 
 if TYPE_CHECKING:
     from datetime import tzinfo

@@ -7,10 +7,11 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from ...config.errors import UserError
-from ...config.macros import WORKING_FOLDER, MacroError, MacroTable, Reader, Statement, Where
-from ...config.settings import submit as settings
-from ...config.text import read_text, tidy
+from roost.base.errors import UserError
+from roost.base.text import read_text, tidy
+from roost.config.macros import WORKING_FOLDER, MacroError, MacroTable, Reader, Statement, Where
+from roost.config.settings import submit as settings
+
 from .commands import find_command
 from .context import Context
 
@@ -101,7 +102,7 @@ class SubmitReader(Reader):
         return path if folder == os.getcwd() else os.path.join(folder, path)
 
     def templates(self, category: str, names: str, where: Where) -> Iterator[tuple[str, str]]:
-        from ...config.templates import fill_arguments, split_uses
+        from roost.config.templates import fill_arguments, split_uses
 
         for name, arguments in split_uses(names):
             text = self._template(category, name)

@@ -7,11 +7,12 @@ That is what lets recipe.py leave out, for the next job, every rule that would d
 import re
 from collections.abc import Container
 
-from ...classads import ParseError
-from ...classads.expr import is_utf8
-from ...config.constants import evaluate, to_integer
-from ...config.errors import UserError
-from ...config.macros import Definition, MacroError, Template, template
+from roost.base.errors import UserError
+from roost.classads import ParseError
+from roost.classads.expr import is_utf8
+from roost.config.literals import evaluate, to_integer
+from roost.config.macros import Definition, MacroError, Template, template
+
 from .commands import BY_NAME
 from .description import Macros
 from .values import WireValue, to_wire

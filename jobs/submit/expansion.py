@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...classads import WireAd
-from ...config.errors import UserError
-from ...config.macros import WORKING_FOLDER, Definition, Lines, MacroError, Statement, Where
-from ...config.settings import submit as settings
+from roost.base.errors import UserError
+from roost.classads import WireAd
+from roost.config.macros import WORKING_FOLDER, Definition, Lines, MacroError, Statement, Where
+from roost.config.settings import submit as settings
+
 from .commands import BY_NAME
 from .context import Context
 from .description import Description, Macros, SubmitReader
@@ -250,7 +251,7 @@ def _advice_for_unused(key: str) -> str:
         return f"$({key.title()}) is always part of the job's id. Choose another name."
     if command := BY_NAME.get(key):
         return command.note or "It has no effect with this job's other commands."
-    from ...config.spelling import nearest
+    from roost.base.spelling import nearest
 
     meant = nearest(key, (name for command in BY_NAME.values() for name in (command.name, *command.aliases)))
     return f"The nearest command is {BY_NAME[meant].name}." if meant else ""

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...classads import UNDEFINED, Expr
+from roost.classads import UNDEFINED, Expr
+
 from .commands import COMMANDS, REFUSED, TRUE_BY_DEFAULT, WARNS
 
 WITHOUT_COMMAND = {

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from ...config.constants import to_integer
-from ...config.macros import Lines, MacroError, Where
-from ...config.macros.sources import is_command, read_source
-from ...config.text import split_list
+from roost.base.text import split_list
+from roost.config.literals import to_integer
+from roost.config.macros import Lines, MacroError, Where
+from roost.config.macros.sources import is_command, read_source
+
 from .rows import ROWS_COMPARED, RowChecker, first_row_warning, split_row
 
 STANDARD_INPUT = "(stdin)"

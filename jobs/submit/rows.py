@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from ...config.text import split_list
+from roost.base.text import split_list
 
 ROWS_COMPARED = 20
 

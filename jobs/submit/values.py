@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from ...classads import ClassAd, Expr, nodes, parse
+from roost.classads import ClassAd, Expr, nodes, parse
 
 WireValue = bool | int | float | str | bytes
 """An attribute's value as a WireAd holds it: bytes are the text of an expression."""

@@ -22,6 +22,6 @@ traps.py      what would go wrong with a job that is not submitted yet
 
 from ..feasibility import could_run
 from .findings import Finding, Report
-from .obstacles import obstacles
+from .idle.obstacles import obstacles
 
 __all__ = ["Finding", "Report", "could_run", "obstacles"]

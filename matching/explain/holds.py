@@ -6,13 +6,14 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 
-from ...classads import ClassAd, Expr
-from ...config.spelling import nearest
-from ...jobs.status import HoldCode
+from roost.base.spelling import nearest
+from roost.classads import ClassAd, Expr
+from roost.jobs.status import HoldCode
+
 from ..feasibility import may_come_true
-from .causes import CRLF_FIX, SHEBANG_FIX
+from .failed.exit_causes import CRLF_FIX, SHEBANG_FIX
+from .failed.runs import Run, failure, has_failed, id_of
 from .findings import Finding
-from .runs import Run, failure, has_failed, id_of
 from .wording import listed, written
 
 _MORE = "Allow it more: condor_qedit {job} %s, then condor_release {job}"

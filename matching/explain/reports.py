@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...classads import ClassAd, Expr
-from ...jobs.status import Status
-from ...jobs.transfer import succeeded
+from roost.classads import ClassAd, Expr
+from roost.jobs.file_transfer import succeeded
+from roost.jobs.status import Status
+
+from .failed.runs import Run, failure, has_failed, history, id_of, left_behind, node_of, requeued
 from .findings import Finding, Report
 from .holds import hold_findings
-from .runs import Run, failure, has_failed, history, id_of, left_behind, node_of, requeued
 from .wording import span
 
 OUTCOME = ("JobStatus", "ExitCode", "ExitBySignal", "JobSuccessExitCode")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from ...classads import UNDEFINED, ClassAd, Expr, Value, nodes, unparse
-from ...classads.references import free_references
+from roost.classads import UNDEFINED, ClassAd, Expr, Value, nodes, unparse
+from roost.classads.references import free_references
 
 MOST_NAMED = 3
 MAX_TEXT = 200

@@ -15,7 +15,7 @@ A set of slots is an int, with one bit for each. It is called a mask.
 """
 
 from .cycle import negotiate
-from .market import Claim, Market, Plan, Request
-from .policy import Policy
+from .settings import Policy
+from .state import Claim, Market, Plan, Request
 
 __all__ = ["Claim", "Market", "Plan", "Policy", "Request", "negotiate"]

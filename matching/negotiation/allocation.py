@@ -5,16 +5,17 @@ from functools import partial
 from heapq import heapify, heappop, heapreplace
 from operator import attrgetter
 
-from ...classads import spent
+from roost.classads import spent
+
 from ..priority import tier
-from .groups import Group
-from .ledger import Account
-from .market import Market, Plan, Request
-from .matcher import Profile, Term
+from .busy_slots import fits_after
+from .fair_share.accountant import Account
+from .fair_share.group_quotas import Group
 from .preemption import would_be_preempted
-from .prospects import fits_after
-from .rations import Rations
-from .search import Ranking, Search
+from .search.evaluation_budget import Rations
+from .search.match_cache import Profile, Term
+from .search.ranking import Ranking, Search
+from .state import Market, Plan, Request
 
 MAX_MATCHES = 10_000
 """In one cycle, so that the daemon is never busy for long."""

@@ -3,10 +3,10 @@
 from math import inf
 
 from .allocation import Allocation
-from .market import Market, Plan
+from .claim_reuse import Yielding
 from .preemption import Preemption
-from .rations import Rations
-from .yielding import Yielding
+from .search.evaluation_budget import Rations
+from .state import Market, Plan
 
 
 def negotiate(market: Market, now: float, steady: float, *, tick: bool, backlog: bool, yields: bool) -> Plan:

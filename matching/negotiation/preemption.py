@@ -7,16 +7,17 @@ looked at only on a tick.
 
 from functools import partial
 
-from ...classads import ClassAd, Expr, is_true, spent
+from roost.classads import ClassAd, Expr, is_true, spent
+
 from ..clock import stamp_clock
 from ..match import obstacle, rank
-from .index import Slot
-from .ledger import MARGIN, Account
-from .market import Claim, Market, Plan, Request
-from .questions import number
-from .rations import Rations
-from .search import Ranking, Search, rank_key
+from .fair_share.accountant import MARGIN, Account
+from .search.criteria import number
+from .search.evaluation_budget import Rations
+from .search.ranking import Ranking, Search, rank_key
+from .search.slot_index import Slot
 from .slots import Promise
+from .state import Claim, Market, Plan, Request
 
 MAX_PRIORITY_UNITS = 1_000_000
 """The evaluation work of one cycle. Submitters with the best places come first."""

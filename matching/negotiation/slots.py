@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
-from ...classads import ClassAd, Expr
+from roost.classads import ClassAd, Expr
+
 from ..resources import STEPS, Portion, portion, remainder, resource_names, usable_devices
-from .index import Index, Slot
-from .policy import Policy
-from .sizes import CARVED, Size, weigh
+from .search.request_sizes import CARVED, Size, weigh
+from .search.slot_index import Index, Slot
+from .settings import Policy
 
 OFFERED_STATES = ("Unclaimed", "Owner")
 

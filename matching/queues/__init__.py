@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from datetime import tzinfo
 from zoneinfo import ZoneInfo
 
-from ...classads import UNDEFINED, ClassAd, unparse
-from ...config import Config
-from ...config.access import GroupsOf, system_groups
-from ...config.errors import UserError
-from ...config.settings import pool
-from ...config.settings import queues as settings
+from roost.base.errors import UserError
+from roost.classads import UNDEFINED, ClassAd, unparse
+from roost.config import Config
+from roost.config.access_lists import GroupsOf, system_groups
+from roost.config.settings import pool
+from roost.config.settings import queues as settings
+
 from .calendar import Calendar
 from .queue import QUEUE_ATTRIBUTES, Queue, mistake
 
@@ -28,7 +29,7 @@ class Queues:
     def from_config(cls, config: Config, groups_of: GroupsOf = system_groups) -> "Queues":
         by_key: dict[str, Queue] = {}
         if names := config[settings.QUEUES]:
-            from .mistakes import check_names, check_routes, check_spellings
+            from .validation import check_names, check_routes, check_spellings
 
             check_names(config)
             zone = _zone(config)

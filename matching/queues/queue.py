@@ -9,14 +9,15 @@ from datetime import tzinfo
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from ...classads import ClassAd, Expr, nodes, parse
-from ...classads.rewrite import with_references
-from ...config import Config
-from ...config.access import GroupsOf, host_fits
-from ...config.errors import UserError
-from ...config.settings import Setting, pool
-from ...config.settings import queues as settings
-from ...jobs.times import read_span
+from roost.base.errors import UserError
+from roost.classads import ClassAd, Expr, nodes, parse
+from roost.classads.rewrite import with_references
+from roost.config import Config
+from roost.config.access_lists import GroupsOf, host_fits
+from roost.config.settings import Setting, pool
+from roost.config.settings import queues as settings
+from roost.jobs.times import read_span
+
 from .calendar import Calendar
 from .windows import read_dates, read_window
 

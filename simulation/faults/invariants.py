@@ -5,23 +5,24 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from ...classads import ClassAd
-from ...daemons.schedd.job import Job
-from ...daemons.schedd.queries import with_ads
-from ...daemons.schedd.records import ClusterRecord, Commit, Departure
-from ...jobs.dependencies import parse_dependencies
-from ...jobs.status import ACTIVE, FINAL, Status
-from ...protocol.addresses import name_of
-from ...protocol.core import Action, Event, Received
-from ...protocol.files.appending import EVENT_END
-from ...protocol.message import WHOLE_CLUSTER, JobId, RunId
-from ...protocol.requests import Edit, Selection
-from ..daemon import Daemon
-from ..disk import job_of
-from ..process import Process, output_of
-from ..surroundings import Observer
-from ..world import World
-from . import rules
+from roost.classads import ClassAd
+from roost.daemons.schedd.queue.job import Job
+from roost.daemons.schedd.requests.queries import with_ads
+from roost.daemons.schedd.storage.records import ClusterRecord, Commit, Departure
+from roost.jobs.dependencies import parse_dependencies
+from roost.jobs.status import ACTIVE, FINAL, Status
+from roost.protocol.addresses import name_of
+from roost.protocol.core import Action, Event, Received
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId, RunId
+from roost.protocol.messages.requests import Edit, Selection
+from roost.transfer.log_append import EVENT_END
+
+from ..daemons.disk import job_of
+from ..daemons.job_process import Process, output_of
+from ..daemons.shell import Daemon
+from ..environment import Observer
+from ..pool import World
+from . import pool_settings
 from .story import Story
 
 Invariant = Literal[
@@ -148,9 +149,9 @@ class Invariants(Observer):
             raise Violation("one copy", f"{process.run} starts after its job has left the queue")
         self._alive[job] = process
         if process.slot is not None:
-            if not rules.may_start(host, process.job["Owner"], process.host.time):
+            if not pool_settings.may_start(host, process.job["Owner"], process.host.time):
                 raise Violation("no forbidden start", f"{process.run} starts on {host}, whose START is false")
-            self._check_room(process.host, rules.MACHINES[host])
+            self._check_room(process.host, pool_settings.MACHINES[host])
         self._check_licences()
 
     def on_death(self, process: Process) -> None:
@@ -270,7 +271,7 @@ class Invariants(Observer):
 
     def _check_dispatch(self, job: Job) -> None:
         now, queue = self.world.schedd.time, self.world.schedd.core.parts.queue
-        if not rules.is_open(job.queue_name, now):
+        if not pool_settings.is_open(job.queue_name, now):
             raise Violation("no forbidden start", f"{job.id} is sent off outside its queue's window")
         if now < job.ad.get("StartAfter", 0):
             raise Violation("no forbidden start", f"{job.id} is sent off before its start_after")
@@ -280,12 +281,15 @@ class Invariants(Observer):
                 cluster.dormant or any(each.status not in FINAL for each in cluster.jobs.values())
             ):
                 raise Violation("no forbidden start", f"{job.id} is sent off before {dependency} is met")
-        if sum(bool(other.run) for other in queue if other.queue_name == "narrow") > rules.NARROW_QUEUE_JOBS:
+        if (
+            sum(bool(other.run) for other in queue if other.queue_name == "narrow")
+            > pool_settings.NARROW_QUEUE_JOBS
+        ):
             raise Violation("limits", f"with {job.id}, the queue narrow runs more than its MAX_RUNNING")
         if len(job.cluster.jobs) > job.ad.get("JobMaterializeLimit", job.cluster.size):
             raise Violation("limits", f"cluster {job.id.cluster} has more jobs than its max_materialize")
 
-    def _check_room(self, host: Daemon, machine: rules.Machine) -> None:
+    def _check_room(self, host: Daemon, machine: pool_settings.Machine) -> None:
         here = [(each.job, each.slot) for each in self._alive.values() if each.host is host and each.slot]
         for name, amount in (("Cpus", machine.cpus), ("Memory", machine.memory_mib), ("GPUs", machine.gpus)):
             if (asked := sum(_request(job, name, host.time) for job, _ in here)) > amount:
@@ -301,8 +305,8 @@ class Invariants(Observer):
             for job, process in self._alive.items()
             if "ConcurrencyLimits" in process.job and not self._is_forced(job)
         ]
-        if len(users) > rules.LICENCES:
-            raise Violation("limits", f"{', '.join(users)} share {rules.LICENCES} licences")
+        if len(users) > pool_settings.LICENCES:
+            raise Violation("limits", f"{', '.join(users)} share {pool_settings.LICENCES} licences")
 
 
 def _request(job: ClassAd, resource: str, now: float) -> int:

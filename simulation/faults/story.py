@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, structs
 
-from ...daemons.schedd import effects
-from ...daemons.schedd.records import Commit
-from ...daemons.startd.effects import Execute, Report
-from ...jobs.status import Status
-from ...protocol.addresses import login_of, name_of
-from ...protocol.core import Action, Event, Heard, Received, Send
-from ...protocol.message import JobId, RunId
-from ..agenda import Agenda
+from roost.daemons.schedd import effects
+from roost.daemons.schedd.storage.records import Commit
+from roost.daemons.startd.effects import Execute, Report
+from roost.jobs.status import Status
+from roost.protocol.addresses import login_of, name_of
+from roost.protocol.core import Action, Event, Heard, Received, Send
+from roost.protocol.messages.common import JobId, RunId
+
+from ..virtual_time import Agenda
 
 MOST_ITEMS_SHOWN = 12
 

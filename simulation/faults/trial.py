@@ -8,18 +8,19 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ...matching.negotiation import Market
-from ...protocol.core import Action, Event
-from ...protocol.requests import SetClock
-from ..agenda import Agenda, Task
-from ..daemon import Daemon
-from ..hosts import StartdHost
-from ..packets import Packets
-from ..surroundings import Surroundings
-from ..world import World
-from . import rules
+from roost.matching.negotiation import Market
+from roost.protocol.core import Action, Event
+from roost.protocol.messages.requests import SetClock
+
+from ..daemons.hosts import StartdHost
+from ..daemons.shell import Daemon
+from ..environment import Surroundings
+from ..network.faulty import Packets
+from ..pool import World
+from ..virtual_time import Agenda, Task
+from . import pool_settings
+from .injection import Mishaps
 from .invariants import Invariants, Violation
-from .mishaps import Mishaps
 from .story import Story
 from .users import ACTIONS, KINDS, Users
 
@@ -58,12 +59,17 @@ class _Trial(Invariants):
         self._agenda = agenda = Agenda()
         self.story = Story(agenda)
         super().__init__(self.story)
-        network = Packets(agenda, dice, rules.HEARTBEAT_S, dice.choice((1 << 20, 1 << 20, 1 << 12)))
+        network = Packets(agenda, dice, pool_settings.HEARTBEAT_S, dice.choice((1 << 20, 1 << 20, 1 << 12)))
         slowest_s = dice.choice((0.002, 0.002, 0.05, 0.05, 1.5, 1.5, 10.0))
         around = Surroundings(
-            agenda, network, self, dice.choice(rules.EPOCHS), seed, lambda: slowest_s * dice.random() ** 4
+            agenda,
+            network,
+            self,
+            dice.choice(pool_settings.EPOCHS),
+            seed,
+            lambda: slowest_s * dice.random() ** 4,
         )
-        self.world = World(around, rules.any_blueprint(dice), tick_s=1.0)
+        self.world = World(around, pool_settings.any_blueprint(dice), tick_s=1.0)
         self.story.add(
             "fate", f"the pool has {self.world.schedd.config.text('POLICIES') or 'its usual policy'}"
         )
@@ -121,8 +127,8 @@ class _Trial(Invariants):
                 raise Violation("progress", f"long after healing, there is still {leftovers}")
             if (world.collector.offset_s or world.schedd.error_s) and not is_clock_settled:
                 is_clock_settled = True  # Jobs may wait for a time from before the clock was set back.
-                later = SetClock(to=rules.MONDAY_NOON + LATER_THAN_ANY_JUMP_S)
-                self._users.request(world.collector, rules.ADMINISTRATOR, later)
+                later = SetClock(to=pool_settings.MONDAY_NOON + LATER_THAN_ANY_JUMP_S)
+                self._users.request(world.collector, pool_settings.ADMINISTRATOR, later)
             if world.schedd.is_up and not self._users.waiting:
                 self._users.undo_what_blocks()
             self._agenda.run_until(self._agenda.now + LOOK_EVERY_S)

@@ -6,15 +6,16 @@ from collections.abc import Callable
 from functools import cache, partial
 from random import Random
 
-from ...jobs.status import HoldCode, Status
-from ...jobs.submit import Context, Description, Submission, expand
-from ...protocol import requests as ask
-from ...protocol.addresses import name_of
-from ...protocol.message import WHOLE_CLUSTER, JobId, Message, Refusal, WireAd
-from ..daemon import Daemon
-from ..dags import dag_job
-from ..world import World
-from . import rules
+from roost.jobs.status import HoldCode, Status
+from roost.jobs.submit import Context, Description, Submission, expand
+from roost.protocol.addresses import name_of
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId, Message, Refusal, WireAd
+
+from ..daemons.dagman import dag_job
+from ..daemons.shell import Daemon
+from ..pool import World
+from . import pool_settings
 from .invariants import Invariants
 
 OWNERS = ("ada", "bob")
@@ -108,7 +109,7 @@ class Users:
             if isinstance(answer, ask.Acted):
                 self._invariants.edited.update(dict.fromkeys(answer.changed, edition))
 
-        self.request(self._world.schedd, rules.ADMINISTRATOR, request, note)
+        self.request(self._world.schedd, pool_settings.ADMINISTRATOR, request, note)
 
     def edit_short_jobs(self) -> None:
         """Submit short jobs, and change what they start with while a claim works through them."""
@@ -121,7 +122,7 @@ class Users:
                 {"RequestMemory": 24 + number},
             ]
             request = ask.Edit(ask.Selection([JobId(cluster, WHOLE_CLUSTER)]), self._dice.choice(changes))
-            self.request(self._world.schedd, rules.ADMINISTRATOR, request)
+            self.request(self._world.schedd, pool_settings.ADMINISTRATOR, request)
 
         def plan_edits(cluster: int) -> None:
             for _ in range(3):
@@ -131,19 +132,21 @@ class Users:
 
     def pause_queue(self) -> None:
         self.request(
-            self._world.schedd, rules.ADMINISTRATOR, ask.PauseQueue("usual", self._dice.random() < 0.7)
+            self._world.schedd,
+            pool_settings.ADMINISTRATOR,
+            ask.PauseQueue("usual", self._dice.random() < 0.7),
         )
 
     def drain(self) -> None:
-        machine = self._dice.choice(list(rules.MACHINES))
+        machine = self._dice.choice(list(pool_settings.MACHINES))
         drains = [ask.Drain(machine, "graceful"), ask.Drain(machine, "quick"), ask.Drain(machine, "fast")]
         drain = self._dice.choice(drains)
         drain.resume = self._dice.random() < 0.5
-        self.request(self._world.collector, rules.ADMINISTRATOR, drain)
+        self.request(self._world.collector, pool_settings.ADMINISTRATOR, drain)
 
     def undo_what_blocks(self) -> None:
         """Do only what is needed: any command makes a daemon look again at what it has overlooked."""
-        world, admin = self._world, rules.ADMINISTRATOR
+        world, admin = self._world, pool_settings.ADMINISTRATOR
         for node in world.nodes:
             if node.is_up and node.core.node.drain:
                 self.request(world.collector, admin, ask.Drain(name_of(node.address), "cancel"))
@@ -227,7 +230,9 @@ class Users:
             elif action == "release":
                 self._releases["open"] -= 1
 
-        self.request(self._world.schedd, rules.ADMINISTRATOR, ask.Act(action, ask.Selection(jobs)), note)
+        self.request(
+            self._world.schedd, pool_settings.ADMINISTRATOR, ask.Act(action, ask.Selection(jobs)), note
+        )
 
 
 @cache
@@ -236,8 +241,8 @@ def _expanded(kind: str) -> Submission:
         return Submission(
             dag_job("diamond.dag", os.path.dirname(__file__), None) | {"UserLog": LOG}, [{}], []
         )
-    config = rules.blueprint(()).schedd
+    config = pool_settings.blueprint(()).schedd
     context = Context(
-        config, now=rules.MONDAY_NOON, folder="/home", owner="ada", environment={}, touch_files=False
+        config, now=pool_settings.MONDAY_NOON, folder="/home", owner="ada", environment={}, touch_files=False
     )
     return expand(Description.parse(_EVERY_JOB + KINDS[kind], kind), context, 1)

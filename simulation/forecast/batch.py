@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...protocol.message import WireAd
+from roost.protocol.messages.common import WireAd
 
 
 class Batch(NamedTuple):

@@ -3,16 +3,17 @@
 import os
 from collections.abc import Sequence
 
-from ...classads import ClassAd
-from ...config import Config
-from ...config.errors import UserError
-from ...dagman.effects import SubmitNode
-from ...dagman.placement import Placer
-from ...jobs.dag.files import RunFiles
-from ...jobs.dag.options import DagOptions
-from ...jobs.dag.parser import read_dag
-from ...protocol.requests import ClustersGranted
-from ..process import give_runtimes
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config import Config
+from roost.dagman.effects import SubmitNode
+from roost.dagman.shell.node_ads import Placer
+from roost.jobs.dag.files import RunFiles
+from roost.jobs.dag.options import DagOptions
+from roost.jobs.dag.parser import read_dag
+from roost.protocol.messages.requests import ClustersGranted
+
+from ..daemons.job_process import give_runtimes
 
 _GRANTED = ClustersGranted(1, 0.0, "nobody", "", "")
 

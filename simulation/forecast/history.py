@@ -5,14 +5,15 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from ...classads import ClassAd
-from ...config.dumps import read_dump
-from ...config.errors import UserError
-from ...daemons.schedd.admission import SCHEDD_ONLY, SET_AT_SUBMIT
-from ...jobs.cron import CRON_ATTRIBUTES
-from ...jobs.status import BESIDE_THE_SCHEDD, Status, Universe
-from ...protocol.message import WireAd
-from ..process import EXIT_CODE, RUNTIME
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config.ad_dumps import read_dump
+from roost.daemons.schedd.requests.admission import SCHEDD_ONLY, SET_AT_SUBMIT
+from roost.jobs.cron import CRON_ATTRIBUTES
+from roost.jobs.status import BESIDE_THE_SCHEDD, Status, Universe
+from roost.protocol.messages.common import WireAd
+
+from ..daemons.job_process import EXIT_CODE, RUNTIME
 from .batch import Batch
 
 _KILLED_BY_SIGNAL = 128

@@ -5,7 +5,7 @@ from html import escape
 from importlib.resources import files
 
 from . import plots, tables
-from .playing import Played
+from .replay import Played
 from .summary import Summary
 
 MOST_ROWS_OPEN = 12

@@ -9,7 +9,7 @@ from itertools import accumulate
 from math import ceil, floor, log10
 from typing import NamedTuple
 
-from .playing import Played
+from .replay import Played
 from .summary import sorted_waits
 from .tables import span
 

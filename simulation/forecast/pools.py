@@ -2,14 +2,16 @@
 
 from tempfile import TemporaryDirectory
 
-from ...client.configured import folder_config, node_configs
-from ...config import Config, advice, load
-from ...config.machines import write_nodes
-from ...config.nodes import machines_dir
-from ...config.settings import Setting, policy, pool, startd
-from ...config.values import DEFAULT
-from ...daemons.master import home
-from ..world import Blueprint
+from roost.client.admin.configured_slots import folder_config, node_configs
+from roost.config import Config, load
+from roost.config.checks import ignored_settings
+from roost.config.machine_dumps import write_nodes
+from roost.config.node_files import machines_dir
+from roost.config.settings import Setting, policy, pool, startd
+from roost.config.values import DEFAULT
+from roost.daemons.master import pool_setup
+
+from ..pool import Blueprint
 
 
 def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> Blueprint:
@@ -17,7 +19,7 @@ def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> B
     with TemporaryDirectory() as empty, folder_config(folder or empty) as config:
         if machines:
             write_nodes(machines, machines_dir(config[pool.LOCAL_DIR]))
-        path, nodes = home.config_path(config[pool.LOCAL_DIR]), node_configs(config)
+        path, nodes = pool_setup.config_path(config[pool.LOCAL_DIR]), node_configs(config)
         collector, negotiator, schedd = (load(path, name) for name in ("COLLECTOR", "NEGOTIATOR", "SCHEDD"))
     _set_default(schedd, policy.PERIODIC_EXPR_INTERVAL, tick_s)
     for node in nodes:
@@ -27,7 +29,9 @@ def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> B
 
 def warnings_of(blueprint: Blueprint) -> list[str]:
     found = [
-        warning for config in (blueprint.schedd, *blueprint.nodes) for warning in advice.warnings(config)
+        warning
+        for config in (blueprint.schedd, *blueprint.nodes)
+        for warning in ignored_settings.warnings(config)
     ]
     for node in blueprint.nodes:
         programs = [

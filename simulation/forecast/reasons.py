@@ -4,15 +4,16 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from msgspec import Struct
 
-from ...classads import ClassAd
-from ...daemons.schedd.job import Job
-from ...jobs.status import FINAL, Status
-from ...matching.clock import stamp_clock
-from ...matching.explain import Finding, could_run, obstacles
-from ...protocol import requests as ask
-from ...protocol.message import JobId, Message
-from ..daemon import Daemon
-from ..world import World
+from roost.classads import ClassAd
+from roost.daemons.schedd.queue.job import Job
+from roost.jobs.status import FINAL, Status
+from roost.matching.clock import stamp_clock
+from roost.matching.explain import Finding, could_run, obstacles
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import JobId, Message
+
+from ..daemons.shell import Daemon
+from ..pool import World
 from .recorder import Career
 
 EXAMPLES = 5

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ...classads import ClassAd
-from ...daemons.schedd.records import Commit
-from ...jobs.status import Status
-from ...protocol.message import JobId
-from ..agenda import Agenda
-from ..disk import job_of
-from ..process import Process
-from ..surroundings import Observer
+from roost.classads import ClassAd
+from roost.daemons.schedd.storage.records import Commit
+from roost.jobs.status import Status
+from roost.protocol.messages.common import JobId
+
+from ..daemons.disk import job_of
+from ..daemons.job_process import Process
+from ..environment import Observer
+from ..virtual_time import Agenda
 
 Fate = Literal["left", "succeeded", "failed", "removed"]
 

@@ -7,9 +7,9 @@ from math import ceil
 
 from msgspec import Struct
 
-from .playing import Played
 from .reasons import Reason
 from .recorder import Career, Start
+from .replay import Played
 
 
 class Waits(Struct):

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from ...matching.explain import wording
-from ...matching.explain.wording import counted
+from roost.matching.explain import wording
+from roost.matching.explain.wording import counted
+
 from .reasons import Reason
 from .summary import Summary
 

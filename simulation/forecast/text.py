@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...matching.explain.findings import harmless
+from roost.matching.explain.findings import harmless
+
 from . import tables
 from .summary import Summary
 

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from .playing import Played
+from .replay import Played
 from .summary import Summary
 
 _HEADS = ("config", "job", "user", "slot", "cores", "submitted_s", "began_s", "ended_s", "ending")

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
-from ...classads import ClassAd
-from ...config import Config
-from ...config.errors import UserError
-from ...config.timezone import zone_of
-from ...jobs.dag.detection import is_dag_file
-from ...jobs.submit import Context, Description, expand
-from ...protocol.message import WireAd
-from ..dags import dag_job
-from ..process import LARGEST_NUMBER, LINEAGE, give_runtimes
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config import Config
+from roost.config.timezone import zone_of
+from roost.jobs.dag.detection import is_dag_file
+from roost.jobs.submit import Context, Description, expand
+from roost.protocol.messages.common import WireAd
+
+from ..daemons.dagman import dag_job
+from ..daemons.job_process import LARGEST_NUMBER, LINEAGE, give_runtimes
 from .batch import Batch
 from .dag_check import check_dag
 from .history import History, read_history

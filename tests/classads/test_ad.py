@@ -3,6 +3,7 @@ import pickle
 
 import msgpack
 import pytest
+
 from roost.classads import UNDEFINED, ClassAd, ParseError, Reads, parse
 
 

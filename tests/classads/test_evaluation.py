@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from roost.classads import ERROR, UNDEFINED, ClassAd, Expr, RelTime, is_true, parse
 from roost.classads.formats import read_new
 from roost.classads.operators import BINARY, COMPARISONS

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from roost.classads import ERROR, UNDEFINED, AbsTime, ClassAd, ParseError, RelTime, parse
 from roost.classads.formats import format_ads, format_value, read_ads
 

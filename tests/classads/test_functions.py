@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from roost.classads import ERROR, UNDEFINED, ClassAd, parse, site
 from roost.classads.functions import FUNCTIONS
 from roost.classads.patterns import pattern_error

@@ -1,6 +1,7 @@
 """Hostile input ends in ParseError or ERROR, after a bounded amount of work."""
 
 import pytest
+
 from roost.classads import ERROR, MAX_COST, ClassAd, ParseError, parse, spent
 from roost.classads.limits import MAX_DEPTH, MAX_NESTING, MAX_TEXT, MAX_TOKENS, meter
 

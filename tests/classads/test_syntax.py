@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+
 from roost.classads import AbsTime, ClassAd, Expr, ParseError, RelTime, parse
 
 PRINTED = {

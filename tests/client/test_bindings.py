@@ -16,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
+
 from roost.client import TemporaryPool
 
 PACKAGES = {"roost": "roost.client.", "htcondor": ""}

@@ -2,9 +2,10 @@ import subprocess
 import sys
 
 import pytest
+
+from roost.base.errors import UserError
 from roost.config import load
-from roost.config.errors import UserError
-from roost.config.nodes import Node, nodes_of
+from roost.config.node_files import Node, nodes_of
 from roost.config.settings import pool
 
 
@@ -76,8 +77,8 @@ def test_nodes_are_the_conf_files_or_else_the_machine(files):
 
 def test_finding_a_pool_imports_little(files):
     code = (
-        "import sys; from roost.config import layout, load;"
-        "layout.socket_path(load(sys.argv[1]), 'schedd'); print(*sys.modules)"
+        "import sys; from roost.config import load, pool_paths;"
+        "pool_paths.socket_path(load(sys.argv[1]), 'schedd'); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", code, files(main="X = 1")], text=True).split()
     assert not {"roost.config.settings.startd", "roost.config.templates"} & set(modules)

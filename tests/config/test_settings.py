@@ -2,9 +2,11 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+
+from roost.base.errors import UserError
 from roost.classads import ClassAd, parse
-from roost.config import Config, advice, manual
-from roost.config.errors import UserError
+from roost.config import Config, manual
+from roost.config.checks import ignored_settings
 from roost.config.settings import (
     boolean,
     choice,
@@ -91,14 +93,14 @@ def test_an_unknown_time_zone_is_refused():
     ],
 )
 def test_what_will_not_happen_is_warned_of(source, warning):
-    assert warning in advice.warnings(Config.from_text(source, path="f"))[-1]
+    assert warning in ignored_settings.warnings(Config.from_text(source, path="f"))[-1]
 
 
 def test_tuning_and_own_macros_pass_in_silence():
     source = "NEGOTIATOR_INTERVAL = 1\nSEC_DEFAULT_ENCRYPTION = required\nDOCKER =\nShelf = 3"
     source += "\nMIN_JOBS_RUNNING = 1\nSTARTD = /x\nNO = false\nEVENT_LOG = $(NO)"
     source += "\nuse POLICY : Always_Run_Jobs"
-    assert advice.warnings(Config.from_text(source)) == []
+    assert ignored_settings.warnings(Config.from_text(source)) == []
 
 
 def test_template_arguments():

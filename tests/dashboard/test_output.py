@@ -5,7 +5,8 @@ import time
 
 import pytest
 from needs import need
-from roost.client.streams import MAX_BYTES, Withheld, read_tail
+
+from roost.client.explain.streams import MAX_BYTES, Withheld, read_tail
 
 
 @pytest.fixture

@@ -6,13 +6,15 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from dashboards import dashboard_of
+from shared import shared_pool
+
 from roost.client.pool import Pool
 from roost.config import load
-from roost.dashboard import jobs, observer, output, timeline
-from roost.dashboard.observer import Observer
+from roost.dashboard import jobs, output, timeline
+from roost.dashboard import snapshot as observer
+from roost.dashboard.snapshot import Observer
 from roost.dashboard.windows import Windows
-from roost.protocol.message import JobId
-from shared import shared_pool
+from roost.protocol.messages.common import JobId
 
 SETTINGS = """
     TIMEZONE = Europe/Paris

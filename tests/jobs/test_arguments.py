@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from roost.classads import ClassAd
 from roost.jobs.arguments import arguments_of, environment_of, join_new, split_new, unescape_old, unwrap, wrap
 

@@ -2,6 +2,7 @@ import time
 from datetime import datetime
 
 import pytest
+
 from roost.classads import UNDEFINED, ClassAd
 from roost.jobs.cron import next_cron_time
 

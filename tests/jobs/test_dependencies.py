@@ -1,4 +1,5 @@
 import pytest
+
 from roost.jobs.dependencies import MAX_DEPENDENCIES, Dependency, format_dependencies, parse_dependencies
 
 

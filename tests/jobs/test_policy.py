@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from roost.base.errors import UserError
 from roost.classads import ClassAd, parse
 from roost.config import Config
-from roost.config.errors import UserError
 from roost.jobs.policy import Policy, Verdict, Watch, retry_larger, stays_in_queue
 
 NOW = 1000

@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from roost.jobs.times import read_span, read_time
 
 PARIS = ZoneInfo("Europe/Paris")

@@ -1,5 +1,6 @@
 import pytest
 from markets import MONDAY_NOON, ad
+
 from roost.matching.clock import stamp_clock
 from roost.matching.match import obstacle, rank, submitter_of
 from roost.matching.resources import Portion, portion, remainder, restored

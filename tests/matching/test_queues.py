@@ -4,9 +4,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config
-from roost.config.errors import UserError
 from roost.matching.match import obstacle
 from roost.matching.queues import QUEUE_ATTRIBUTES, Queues
 

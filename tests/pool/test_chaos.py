@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+
 from roost.jobs.events import ENDINGS, Code, LogReader
 
 JOBS = 1000

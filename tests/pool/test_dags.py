@@ -6,15 +6,15 @@ import signal
 from pathlib import Path
 
 import pytest
+
 from roost.classads.formats import read_ads
 from roost.client.pool import Pool
 from roost.config import load
-from roost.jobs.dag import history
+from roost.jobs.dag import nodes_log
 from roost.jobs.dag.progress import waiting_nodes
 from roost.jobs.events import LogReader, format_event
-from roost.protocol.message import JobId
-from roost.protocol.requests import Selection
-
+from roost.protocol.messages.common import JobId
+from roost.protocol.messages.requests import Selection
 from tests.support import nodes_logs as logs
 
 CHAIN = """
@@ -313,7 +313,7 @@ def test_what_the_log_lacks_is_found_in_the_history(pool):
 def test_a_submission_that_was_cut_off_is_made_under_its_id(pool):
     with client(pool) as schedd:
         cluster = schedd.new_clusters().first
-    pool.write("w.dag.journal", format_event(history.placed("A", 0, cluster, 1, 0)))
+    pool.write("w.dag.journal", format_event(nodes_log.placed("A", 0, cluster, 1, 0)))
     assert outcome(pool, start(pool, "JOB A step.sub", "-DoRecovery")) == "0"
     assert (trace(pool), final(pool, cluster, "DAGNodeName")) == ("A", "A")
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 from msgspec import msgpack
-from roost.config.layout import socket_address
-from roost.daemons.schedd.store import FORMAT_VERSION
-from roost.protocol.framing import MAX_MESSAGE_BYTES, frame
-from roost.protocol.handshake import hello
-from roost.protocol.requests import QueryJobs, Selection
+
+from roost.config.pool_paths import socket_address
+from roost.daemons.schedd.storage.store import FORMAT_VERSION
+from roost.protocol.messages.requests import QueryJobs, Selection
+from roost.protocol.transport.framing import MAX_MESSAGE_BYTES, frame
+from roost.protocol.transport.handshake import hello
 
 HELLO = "executable = /bin/echo\narguments = hello\noutput = hello.out\nlog = hello.log\nqueue"
 # Each level reads the next twice, so an evaluation would take 2**40 steps.

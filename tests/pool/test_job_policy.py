@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from roost.jobs.status import Status
 
 SETTINGS = """

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 from pools import is_alive
-from roost.client.personal import PersonalPool
+
+from roost.client.admin.personal_pool import PersonalPool
 
 DAEMONS = ["master", "broker", "collector", "negotiator", "schedd"]
 SLEEPER = "executable = /bin/sleep\narguments = 600\ntransfer_executable = false\nlog = job.log\nqueue"

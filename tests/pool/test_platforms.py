@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from pools import is_alive
-from roost.config import layout
+
+from roost.config import pool_paths
 
 CONDA = "import os, signal\nvars(os).pop('pidfd_open', 0)\nvars(signal).pop('pidfd_send_signal', 0)"
 DETACHING = "#!/bin/sh\n{limit}\nsetsid sleep 600 &\necho $! > {folder}/child\n{rest}\n"
@@ -43,7 +44,7 @@ MACOS = """
     sys.platform = "darwin"
     del os.O_PATH, os.sched_getaffinity, time.CLOCK_BOOTTIME
 """
-OLD_KERNEL = "from roost.daemons import pidfds\npidfds._SYS_PIDFD_OPEN = 100_000"
+OLD_KERNEL = "from roost.daemons.common import pidfds\npidfds._SYS_PIDFD_OPEN = 100_000"
 STARTING = [["roost", "up"], ["roost", "up", "--foreground"], ["roost", "run", "true.sub"]]
 STARTING += [["roost", "init", "--dir", "shared", "--name", "localhost"]]
 ASKING = [["roost", "down"], ["roost", "status"], ["condor_q"], ["condor_submit", "true.sub"]]
@@ -93,9 +94,9 @@ def test_daemons_and_jobs_end_when_the_folder_is_deleted(pool, has_master):
 
 def move_to_another_host(pool):
     """Rewrite the pid files as another machine would have written them."""
-    for name in layout.pid_file_names(str(pool.dir)):
-        path = layout.pid_path(str(pool.dir), name)
-        record = layout.read_pid_file(path)._replace(nodename="login2", boot_id="another")
+    for name in pool_paths.pid_file_names(str(pool.dir)):
+        path = pool_paths.pid_path(str(pool.dir), name)
+        record = pool_paths.read_pid_file(path)._replace(nodename="login2", boot_id="another")
         Path(path).write_text("\n".join(record))
 
 

@@ -6,6 +6,7 @@ import json
 import os
 
 import pytest
+
 from roost.jobs.status import Status
 
 USER, GROUP = getpass.getuser(), grp.getgrgid(os.getgid()).gr_name

@@ -3,6 +3,7 @@
 import socket
 
 import pytest
+
 from roost.config import Config
 from roost.daemons.master import restart_settings
 

@@ -4,11 +4,12 @@ import socket
 
 import pytest
 from msgspec import msgpack
-from roost.config.layout import socket_address
-from roost.config.version import PROTOCOL, VERSION
-from roost.protocol.framing import frame
-from roost.protocol.requests import NewClusters
 from shared import shared_pool
+
+from roost.base.version import PROTOCOL, VERSION
+from roost.config.pool_paths import socket_address
+from roost.protocol.messages.requests import NewClusters
+from roost.protocol.transport.framing import frame
 
 THIS = f"Roost {VERSION} (protocol {PROTOCOL})"
 NEXT = f"Roost 9.9.9 (protocol {PROTOCOL + 1})"
@@ -19,7 +20,7 @@ JOB = "executable = /bin/true\nqueue\n"
 def next_release(tmp_path):
     """The environment in which Roost's commands and daemons are of a later release."""
     (tmp_path / "sitecustomize.py").write_text(
-        "from roost.config import version\nversion.VERSION = '9.9.9'\nversion.PROTOCOL += 1\n"
+        "from roost.base import version\nversion.VERSION = '9.9.9'\nversion.PROTOCOL += 1\n"
     )
     return {"PYTHONPATH": str(tmp_path)}
 

@@ -7,11 +7,12 @@ import stat
 import psutil
 import pytest
 from msgspec import msgpack
-from roost.client.remote import RemoteConnection
-from roost.config import load
-from roost.protocol.files.messages import Chunk, NoBlob, WantChunk
-from roost.protocol.message import Blob
 from shared import shared_pool
+
+from roost.client.transport.remote import RemoteConnection
+from roost.config import load
+from roost.protocol.messages.blobs import Chunk, NoBlob, WantChunk
+from roost.protocol.messages.common import Blob
 
 HELD = 5
 NEVER = "requirements = false"

@@ -11,14 +11,15 @@ import aiomqtt
 import psutil
 import pytest
 from needs import free_port
-from roost.client.remote import RemoteConnection
-from roost.client.sharing.invitation import read_invitation
-from roost.config import load
-from roost.config.errors import UserError
-from roost.protocol import mqtt
-from roost.protocol import requests as ask
-from roost.protocol.addresses import COLLECTOR
 from shared import shared_pool
+
+from roost.base.errors import UserError
+from roost.client.admin.shared_pool.invitation import read_invitation
+from roost.client.transport.remote import RemoteConnection
+from roost.config import load
+from roost.protocol.addresses import COLLECTOR
+from roost.protocol.messages import requests as ask
+from roost.protocol.transport import mqtt
 
 SCHEDD = "schedd.localhost/main"
 

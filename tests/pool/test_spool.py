@@ -4,12 +4,13 @@ import hashlib
 import shutil
 
 import pytest
+from trees import plant, tree
+
 from roost.client.pool import Pool, Refused
 from roost.config import load
 from roost.jobs.spooling import MAX_SPOOLED_BYTES
-from roost.protocol.files import messages
-from roost.protocol.message import Blob, Bundle, Done, JobId
-from trees import plant, tree
+from roost.protocol.messages import blobs
+from roost.protocol.messages.common import Blob, Bundle, Done, JobId
 
 LARGE = "0123456789" * 250_000
 SUBMIT = """
@@ -80,12 +81,12 @@ def test_knowing_a_hash_gives_no_way_to_the_content(pool):
     job, blob = JobId(pool.submit(held), 0), Blob(hashlib.sha256(b"secret").hexdigest(), 6)
     config = load(str(pool.dir / "condor_config"))
     with Pool(config) as sender, Pool(config) as other:
-        sender.call("schedd", messages.PutChunk(job, 0, b"secret", blob), Done)
-        for request in (messages.GetChunk(blob, 0), messages.SpoolInputs(job, Bundle(b"", [blob]))):
+        sender.call("schedd", blobs.PutChunk(job, 0, b"secret", blob), Done)
+        for request in (blobs.GetChunk(blob, 0), blobs.SpoolInputs(job, Bundle(b"", [blob]))):
             with pytest.raises(Refused, match="interrupted"):
                 other.call("schedd", request, Done)
         with pytest.raises(Refused, match="checksum"):
-            other.call("schedd", messages.PutChunk(job, 0, b"forged", blob), Done)
+            other.call("schedd", blobs.PutChunk(job, 0, b"forged", blob), Done)
 
 
 def test_an_input_past_the_limit_is_refused_unread(pool):
@@ -102,8 +103,8 @@ def test_the_schedd_holds_a_caller_to_the_limit_too(pool):
     job = JobId(pool.submit("executable = /bin/true\nhold = true\n+HoldReasonCode = 16\nqueue"), 0)
     with Pool(load(str(pool.dir / "condor_config"))) as sender:
         for request in (
-            messages.PutChunk(job, MAX_SPOOLED_BYTES, b"x"),
-            messages.SpoolInputs(job, Bundle(size=MAX_SPOOLED_BYTES + 1)),
+            blobs.PutChunk(job, MAX_SPOOLED_BYTES, b"x"),
+            blobs.SpoolInputs(job, Bundle(size=MAX_SPOOLED_BYTES + 1)),
         ):
             with pytest.raises(Refused, match="at most 100 GiB"):
                 sender.call("schedd", request, Done)

@@ -7,8 +7,9 @@ import re
 import subprocess
 
 import pytest
+
 from roost.client import Client, JobId
-from roost.client.why import Explainer
+from roost.client.explain.why import Explainer
 
 NODES = {"small": "NUM_CPUS = 1", "big": 'MEMORY = 8192\nSTART = TARGET.Team =?= "optics"'}
 TOO_BIG = "executable = /bin/true\nrequest_memory = 64 GB\nqueue\n"

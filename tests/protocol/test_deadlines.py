@@ -1,5 +1,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from roost.protocol.core import NEVER
 from roost.protocol.deadlines import Deadlines
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+
 from roost.simulation.faults.__main__ import PROGRAM, main
 from roost.simulation.faults.trial import run_trial
 from roost.simulation.faults.users import KINDS

@@ -1,8 +1,9 @@
 """A dump of a real pool's slots gives nodes with the same slots."""
 
 import pytest
+
+from roost.base.errors import UserError
 from roost.classads.formats import format_ads
-from roost.config.errors import UserError
 from roost.config.settings import pool, startd
 from roost.daemons.startd.core import Startd
 from roost.protocol.core import Now

@@ -3,16 +3,17 @@
 from random import Random
 
 import pytest
+
 from roost.daemons.schedd.effects import WriteLogs
 from roost.jobs.events import Code, parse_events
-from roost.protocol.requests import ClusterAds, NewClusters, Submit
-from roost.simulation.agenda import Agenda
-from roost.simulation.dags import dag_job
-from roost.simulation.faults import rules
-from roost.simulation.packets import Packets, Weather
-from roost.simulation.surroundings import Observer, Surroundings
-from roost.simulation.wires import Wires
-from roost.simulation.world import World
+from roost.protocol.messages.requests import ClusterAds, NewClusters, Submit
+from roost.simulation.daemons.dagman import dag_job
+from roost.simulation.environment import Observer, Surroundings
+from roost.simulation.faults import pool_settings
+from roost.simulation.network.faulty import Packets, Weather
+from roost.simulation.network.reliable import Wires
+from roost.simulation.pool import World
+from roost.simulation.virtual_time import Agenda
 
 JOB = {"JobUniverse": 5, "JobStatus": 1, "SimulatedRuntime": 100, "JobLeaseDuration": 40}
 
@@ -37,8 +38,10 @@ class Starts(Observer):
 )
 def test_a_running_job_outlives_an_outage_within_its_lease(absent, for_s, starts):
     agenda, seen = Agenda(), Starts()
-    network = Packets(agenda, Random(0), rules.HEARTBEAT_S, 1 << 20)
-    world = World(Surroundings(agenda, network, seen, rules.MONDAY_NOON), rules.blueprint(()), tick_s=1)
+    network = Packets(agenda, Random(0), pool_settings.HEARTBEAT_S, 1 << 20)
+    world = World(
+        Surroundings(agenda, network, seen, pool_settings.MONDAY_NOON), pool_settings.blueprint(()), tick_s=1
+    )
     world.start()
     for request in (
         NewClusters(),
@@ -75,8 +78,8 @@ def test_a_recovering_dag_writes_nothing_into_half_an_event(tmp_path):
     (tmp_path / "job.sub").write_text("executable = x\n+SimulatedRuntime = 10\nqueue")
     (tmp_path / "two.dag").write_text("JOB a job.sub\nJOB b job.sub\nPARENT a CHILD b")
     agenda, cut = Agenda(), PowerCut()
-    around = Surroundings(agenda, Wires(), cut, rules.MONDAY_NOON, lag=lambda: next(cut.lags, 0.0))
-    cut.world = world = World(around, rules.blueprint(()), tick_s=1)
+    around = Surroundings(agenda, Wires(), cut, pool_settings.MONDAY_NOON, lag=lambda: next(cut.lags, 0.0))
+    cut.world = world = World(around, pool_settings.blueprint(()), tick_s=1)
     world.schedd.disk.surviving = lambda size: size - 30
     world.start()
     for request in (NewClusters(), Submit([ClusterAds(1, dag_job("two.dag", str(tmp_path), None), [{}])])):

@@ -3,22 +3,23 @@
 from functools import partial, partialmethod
 
 import pytest
+
 from roost.config.settings import startd as startd_settings
-from roost.daemons.schedd import leases
-from roost.daemons.schedd.claims import Claims
-from roost.daemons.schedd.dependencies import Dependencies
-from roost.daemons.schedd.files import logs
-from roost.daemons.schedd.gates import Gates
-from roost.daemons.schedd.job import Job, Run
-from roost.daemons.schedd.records import LogPosition
-from roost.daemons.schedd.reports import Reports
-from roost.daemons.schedd.store import Store
-from roost.daemons.schedd.throttles import Throttles
-from roost.daemons.startd import description
-from roost.daemons.startd.runs import Runs
-from roost.daemons.startd.slots import Slot
-from roost.jobs.dag.history import History
-from roost.matching.negotiation.ledger import Ledger
+from roost.daemons.schedd.claims import leases
+from roost.daemons.schedd.claims.claims import Claims
+from roost.daemons.schedd.eligibility.dependencies import Dependencies
+from roost.daemons.schedd.eligibility.start_conditions import Gates
+from roost.daemons.schedd.eligibility.throttles import Throttles
+from roost.daemons.schedd.files import user_log_writer
+from roost.daemons.schedd.queue.job import Job, Run
+from roost.daemons.schedd.runs.reports import Reports
+from roost.daemons.schedd.storage.records import LogPosition
+from roost.daemons.schedd.storage.store import Store
+from roost.daemons.startd.claims.runs import Runs
+from roost.daemons.startd.node import settings
+from roost.daemons.startd.node.slots import Slot
+from roost.jobs.dag.nodes_log import History
+from roost.matching.negotiation.fair_share.accountant import Ledger
 from roost.simulation.faults.__main__ import main
 from roost.simulation.faults.trial import run_trial
 
@@ -77,12 +78,14 @@ SABOTAGE = {
     "a node ignores leases": ("one copy", giving(Runs, "_check_lease", None), ("long", "partition")),
     "a node counts its cores twice": (
         "no overcommitment",
-        then(description, "node_stock", doubled),
+        then(settings, "node_stock", doubled),
         ("long lease",),
     ),
     "recovery writes every event again": (
         "one terminal event",
-        lambda patch: patch.setattr(logs, "_written_part", lambda _, start, read: (0, start.offset, b"")),
+        lambda patch: patch.setattr(
+            user_log_writer, "_written_part", lambda _, start, read: (0, start.offset, b"")
+        ),
         ("short", "ambush"),
     ),
     "recovery writes no event": (
@@ -102,7 +105,7 @@ SABOTAGE = {
     ),
     "START is ignored": (
         "no forbidden start",
-        lambda patch: patch.setitem(description.POLICY, "Start", startd_settings.WANT_VACATE),
+        lambda patch: patch.setitem(settings.POLICY, "Start", startd_settings.WANT_VACATE),
         ("long lease",),
     ),
     "windows are ignored": (
@@ -113,7 +116,9 @@ SABOTAGE = {
     "start_after is ignored": ("no forbidden start", giving(Gates, "_start_after", None), ("start_after",)),
     "a log is searched from its start": (
         "each event once",
-        lambda patch: patch.setattr(logs, "_written_part", partial(compare_from_start, logs._written_part)),
+        lambda patch: patch.setattr(
+            user_log_writer, "_written_part", partial(compare_from_start, user_log_writer._written_part)
+        ),
         ("plain", "hold", "release", "failing logs"),
     ),
     "dependencies are ignored": ("no forbidden start", giving(Dependencies, "unmet", []), ("afterany",)),

@@ -4,8 +4,9 @@ import pytest
 import shortcuts
 from generated_work import play
 from observations import differences
-from roost.jobs.policy import Watch
 from shortcuts import replacing
+
+from roost.jobs.policy import Watch
 
 SEEDS = 20
 
@@ -58,14 +59,14 @@ def minding_case(real):
 
 
 SABOTAGE = {
-    "submit recipe": ("jobs.submit.recipe:Recipe.changes", giving({})),
-    "specialised comparisons": ("classads.compiler:_equals_text", minding_case),
-    "autoclusters": ("daemons.schedd.autoclusters:Autoclusters._basis", ignoring_memory),
-    "cluster ad sent once": ("daemons.schedd.dispatch:Dispatcher._send", once_for_each_node),
-    "event formatted once": ("daemons.schedd.journal:_SETS_APART", lambda _: frozenset()),
-    "history prefilter": ("daemons.schedd.sieve:Sieve._spellings", giving(())),
-    "negotiator's indexes": ("matching.negotiation.index:fingerprint", giving(())),
-    "selective periodic policy": ("jobs.policy:_watch", giving(Watch.ON_CHANGE)),
+    "submit recipe": ("roost.jobs.submit.recipe:Recipe.changes", giving({})),
+    "specialised comparisons": ("roost.classads.compiler:_equals_text", minding_case),
+    "autoclusters": ("roost.daemons.schedd.claims.autoclusters:Autoclusters._basis", ignoring_memory),
+    "cluster ad sent once": ("roost.daemons.schedd.runs.dispatch:Dispatcher._send", once_for_each_node),
+    "event formatted once": ("roost.daemons.schedd.storage.user_log:_SETS_APART", lambda _: frozenset()),
+    "history prefilter": ("roost.daemons.schedd.storage.history_prefilter:Sieve._spellings", giving(())),
+    "negotiator's indexes": ("roost.matching.negotiation.search.slot_index:fingerprint", giving(())),
+    "selective periodic policy": ("roost.jobs.policy:_watch", giving(Watch.ON_CHANGE)),
 }
 """For a shortcut, a fault in the code that only it runs."""
 

@@ -9,8 +9,9 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from roost.config.errors import UserError
-from roost.tools.commands.simulate import run
+
+from roost.base.errors import UserError
+from roost.tools.roost.commands.simulate import run
 
 MONDAY, HOUR, DAY = "2027-03-01 00:00", 3600, 86_400
 OFFICE_HOURS = "(ClockDay >= 1 && ClockDay <= 5 && ClockMin >= 540 && ClockMin < 1020)"

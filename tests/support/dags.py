@@ -6,8 +6,8 @@ from pathlib import Path
 from roost.config import Config
 from roost.dagman import effects as fx
 from roost.dagman.core import Dagman
-from roost.dagman.limits import Limits
-from roost.jobs.dag import history
+from roost.dagman.settings import Limits
+from roost.jobs.dag import nodes_log
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
 from roost.jobs.events import Code, JobEvent, format_event, parse_events
@@ -45,7 +45,7 @@ class Play:
         """Start a new core on the log, read back from its text."""
         self.core, self.scripts = Dagman(self.dag, self.limits, job_id=1), {}
         text = "".join(map(format_event, self.log))
-        self.tell(fx.Begin(history.History(parse_events(text))), crash=crash)
+        self.tell(fx.Begin(nodes_log.History(parse_events(text))), crash=crash)
 
     def tell(self, *events, crash=None):
         """`crash` kills the core at its next submission, "before" or "after" the schedd takes it."""
@@ -101,7 +101,7 @@ class Play:
                     f"remove {name}" for name, cluster in self.queue.items() if cluster in clusters
                 ]
             case fx.Concluded(node, number, cluster, verdict, status):
-                self.log.append(history.ended(node.name, number, cluster, verdict, status, self.now))
+                self.log.append(nodes_log.ended(node.name, number, cluster, verdict, status, self.now))
             case fx.Save(snapshot, path):
                 self.saves.append(snapshot)
                 self.trace.append(" ".join([path or "rescue", *snapshot.done]))
@@ -115,7 +115,7 @@ class Play:
         if name in self.refuse:
             return fx.NotPlaced(order.node, "no", may_pass=self.refuse[name])
         cluster = order.cluster or len(self.orders) + 1
-        self.log.append(history.placed(name, order.try_number, cluster, size, self.now))
+        self.log.append(nodes_log.placed(name, order.try_number, cluster, size, self.now))
         if cluster not in self.clusters and crash != "before":
             self.clusters[cluster], self.queue[name] = set(range(size)), cluster
             self.trace.append(f"submit {name}")

@@ -6,7 +6,7 @@ from roost.classads import ClassAd, parse
 from roost.config import Config
 from roost.jobs.submit import Context, Description, expand
 from roost.matching.clock import stamp_clock
-from roost.protocol.requests import Attempt
+from roost.protocol.messages.requests import Attempt
 
 MONDAY_NOON = datetime(2027, 1, 4, 12, tzinfo=UTC).timestamp()
 _CONFIG = Config.from_text("ARCH = X86_64\nOPSYS = LINUX\nFILESYSTEM_DOMAIN = login.bio.example.org")

@@ -7,16 +7,17 @@ from functools import partial
 from random import Random
 
 import observations
+
 from roost.classads import ClassAd, unparse
 from roost.config import Config
 from roost.jobs.submit import Context, Description, expand
-from roost.protocol import requests as ask
-from roost.protocol.message import WHOLE_CLUSTER, JobId
-from roost.simulation.agenda import Agenda
-from roost.simulation.faults.rules import MONDAY_NOON
-from roost.simulation.surroundings import Observer, Surroundings
-from roost.simulation.wires import Wires
-from roost.simulation.world import Blueprint, World
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.simulation.environment import Observer, Surroundings
+from roost.simulation.faults.pool_settings import MONDAY_NOON
+from roost.simulation.network.reliable import Wires
+from roost.simulation.pool import Blueprint, World
+from roost.simulation.virtual_time import Agenda
 
 CLUSTERS = 5
 QUIET_S = 12

@@ -6,13 +6,21 @@ from itertools import count
 from roost.classads import ClassAd, Expr, nodes, parse
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
-from roost.daemons.negotiator.pacing import GATHER_S
+from roost.daemons.negotiator.cycle_timer import GATHER_S
 from roost.matching.clock import stamp_clock
 from roost.matching.match import obstacle
 from roost.matching.resources import device_list, portion, remainder, restored
 from roost.protocol.addresses import COLLECTOR, Role, address, name_of, user_address
 from roost.protocol.core import Connected, Now, Received, Send
-from roost.protocol.market import Advertise, Demand, Matches, NodeChanged, Request, Significant, Yield
+from roost.protocol.messages.matchmaking import (
+    Advertise,
+    Demand,
+    Matches,
+    NodeChanged,
+    Request,
+    Significant,
+    Yield,
+)
 
 SCHEDD = address(Role.SCHEDD, "submit")
 USER = user_address("ada", "submit", "1")

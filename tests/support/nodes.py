@@ -8,7 +8,8 @@ from roost.config import Config
 from roost.daemons.startd.core import Startd
 from roost.daemons.startd.effects import Execute, Report
 from roost.protocol.addresses import COLLECTOR, Role, address
-from roost.protocol.claims import (
+from roost.protocol.core import Connected, Heard, Now, Received, Send
+from roost.protocol.messages.claims import (
     ClaimClosed,
     ClaimGranted,
     Ending,
@@ -19,8 +20,7 @@ from roost.protocol.claims import (
     RunUpdate,
     StartRun,
 )
-from roost.protocol.core import Connected, Heard, Now, Received, Send
-from roost.protocol.message import RunId
+from roost.protocol.messages.common import RunId
 
 SCHEDD = address(Role.SCHEDD, "login")
 MONDAY_NOON_UTC = 1_799_064_000.0

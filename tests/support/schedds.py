@@ -6,13 +6,13 @@ from roost.classads import ClassAd, parse
 from roost.config import Config
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.core import Schedd
-from roost.daemons.schedd.records import Commit, LogPosition
 from roost.daemons.schedd.settings import Settings
-from roost.daemons.schedd.store import Store
-from roost.protocol import claims, market, requests
+from roost.daemons.schedd.storage.records import Commit, LogPosition
+from roost.daemons.schedd.storage.store import Store
 from roost.protocol.addresses import NEGOTIATOR
 from roost.protocol.core import ClockChanged, Connected, Heard, Now, Received, Send
-from roost.protocol.message import JobId
+from roost.protocol.messages import claims, matchmaking, requests
+from roost.protocol.messages.common import JobId
 
 EPOCH = 1_800_000_000
 JOB = {
@@ -48,7 +48,7 @@ class Bench:
     def restart(self):
         self.core = Schedd(Settings(self.config), self.store.load(), self.store, self.now)
         self.wanted, self.queues, self.rooms, self.nodes = {}, {}, {}, set()
-        self.step(Connected(NEGOTIATOR), Received(NEGOTIATOR, market.Significant(1, [])))
+        self.step(Connected(NEGOTIATOR), Received(NEGOTIATOR, matchmaking.Significant(1, [])))
 
     def step(self, *events):
         actions = self.core.step(events, self.now)
@@ -60,7 +60,7 @@ class Bench:
             match action:
                 case Commit():
                     self.store.commit(action)
-                case Send(_, market.Demand(requests=changed, rooms=rooms)):
+                case Send(_, matchmaking.Demand(requests=changed, rooms=rooms)):
                     self.rooms = rooms
                     self.queues |= {request.id: request.queue for request in changed if request.ad}
                     self.wanted |= {request.id: request.count for request in changed}
@@ -142,8 +142,8 @@ class Bench:
         request, claim = min(key for key, wanted in self.wanted.items() if wanted), f"c{next(self.claim_ids)}"
         self.wanted[request] -= 1
         self.rooms[self.queues[request]] -= 1
-        match = market.Match(claim, request, f"node.{node}/main", f"slot1@{node}", "ada@desk")
-        self.step(Received(NEGOTIATOR, market.Matches([match])))
+        match = matchmaking.Match(claim, request, f"node.{node}/main", f"slot1@{node}", "ada@desk")
+        self.step(Received(NEGOTIATOR, matchmaking.Matches([match])))
         if node not in self.nodes:
             self.connect(node)
         self.say(node, claims.ClaimGranted(claim, {"Name": f"slot1@{node}", "Machine": node, "Cpus": 1}))

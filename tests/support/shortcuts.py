@@ -21,7 +21,7 @@ def replacing(target, make):
 
     def patch(assign):
         owner, _, name = target.replace(":", ":.").rpartition(".")
-        owner = resolve_name(f"roost.{owner.replace(':.', ':')}")
+        owner = resolve_name(owner.replace(":.", ":"))
         assign(owner, name, make(getattr(owner, name)))
 
     return patch
@@ -32,7 +32,7 @@ def together(*patches):
 
 
 def _whole_ad(_):
-    from roost.daemons.schedd.autoclusters import _Basis
+    from roost.daemons.schedd.claims.autoclusters import _Basis
 
     def basis(self, ad):
         values = {name.lower(): value for name, value in ad.flattened().items()}
@@ -125,43 +125,53 @@ def _patched(*replacements):
 
 
 IN_COMMANDS = {
-    "submit recipe": _patched(("jobs.submit.expansion:_Expansion._jobs_of", _run_every_rule)),
+    "submit recipe": _patched(("roost.jobs.submit.expansion:_Expansion._jobs_of", _run_every_rule)),
     "specialised comparisons": _patched(
-        ("classads.compiler:_equals_text", _general_code),
-        ("classads.compiler:_compares_with_number", _general_code),
-        ("classads.compiler:_compares_with_request", _general_code),
+        ("roost.classads.compiler:_equals_text", _general_code),
+        ("roost.classads.compiler:_compares_with_number", _general_code),
+        ("roost.classads.compiler:_compares_with_request", _general_code),
     ),
     "expressions compiled once": _patched(
-        ("classads.expr:_Cache.add", _parse_anew), ("classads.expr:_cache", lambda real: type(real)())
+        ("roost.classads.expr:_Cache.add", _parse_anew),
+        ("roost.classads.expr:_cache", lambda real: type(real)()),
     ),
 }
 IN_DAEMONS = {
     "claim reuse": Shortcut("CLAIM_WORKLIFE = 0"),
     "autoclusters": _patched(
-        ("daemons.schedd.autoclusters:Autoclusters._basis", _whole_ad),
-        ("daemons.schedd.autoclusters:Autoclusters.offer", _offer_alone),
+        ("roost.daemons.schedd.claims.autoclusters:Autoclusters._basis", _whole_ad),
+        ("roost.daemons.schedd.claims.autoclusters:Autoclusters.offer", _offer_alone),
     ),
-    "cluster ad sent once": _patched(("daemons.schedd.dispatch:Dispatcher._send", _send_cluster_ad)),
-    "event formatted once": _patched(("daemons.schedd.journal:Journal.record_alike", _record_each)),
+    "cluster ad sent once": _patched(
+        ("roost.daemons.schedd.runs.dispatch:Dispatcher._send", _send_cluster_ad)
+    ),
+    "event formatted once": _patched(
+        ("roost.daemons.schedd.storage.user_log:Journal.record_alike", _record_each)
+    ),
     "history prefilter": _patched(
-        ("daemons.schedd.sieve:Sieve.passes", lambda _: lambda self, records, *__: (True for _ in records))
+        (
+            "roost.daemons.schedd.storage.history_prefilter:Sieve.passes",
+            lambda _: lambda self, records, *__: (True for _ in records),
+        )
     ),
     "negotiator's indexes": _patched(
-        ("matching.negotiation.questions:Question.__init__", _read_everything),
-        ("matching.negotiation.questions:_beyond_amounts", lambda _: lambda clause, job: clause),
+        ("roost.matching.negotiation.search.criteria:Question.__init__", _read_everything),
+        ("roost.matching.negotiation.search.criteria:_beyond_amounts", lambda _: lambda clause, job: clause),
     ),
-    "selective periodic policy": _patched(("jobs.policy:Policy.watch", _watch_always)),
-    "batched commits": _patched(("daemons.schedd.core:Schedd.step", _one_event_each)),
+    "selective periodic policy": _patched(("roost.jobs.policy:Policy.watch", _watch_always)),
+    "batched commits": _patched(("roost.daemons.schedd.core:Schedd.step", _one_event_each)),
     "memoized functions": Shortcut(patch=_without_memoization),
 }
 SIMULATED = IN_COMMANDS | IN_DAEMONS
 """Those in the cores, which the simulator runs."""
 
 IN_SHELLS = {
-    "deferred imports": _patched(("config.imports:defer", lambda _: lambda name, **known: None)),
-    "Unix socket": _patched(("client.connection:runs_here", lambda _: lambda config, daemon: False)),
+    "deferred imports": _patched(("roost.base.deferred_imports:defer", lambda _: lambda name, **known: None)),
+    "Unix socket": _patched(
+        ("roost.client.transport.connection:runs_here", lambda _: lambda config, daemon: False)
+    ),
     "local files opened in the event loop": _patched(
-        ("daemons.execution.nearby:_far_mounts", lambda _: lambda second: {"/"})
+        ("roost.daemons.execution.local_paths:_far_mounts", lambda _: lambda second: {"/"})
     ),
     "content store": Shortcut("SHARED_FILE_STORE = false\nMAX_FILE_STORE_MB = 0"),
 }

@@ -8,12 +8,13 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from ...client.sharing import directory
-from ...config import load
-from ...config.errors import UserError
-from ...daemons.master.home import config_path
-from ...protocol.addresses import Role, role_of, user_and_host
-from ..entry import command
+from roost.base.errors import UserError
+from roost.client.admin.shared_pool import directory
+from roost.config import load
+from roost.daemons.master.pool_setup import config_path
+from roost.protocol.addresses import Role, role_of, user_and_host
+
+from ..common.entry import command
 from . import registrar
 
 POOL_DIR = Path(directory.SHARED_DIR)

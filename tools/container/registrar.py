@@ -14,12 +14,12 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 from msgspec import DecodeError, Struct, json
 
-from ...client.sharing.invitation import checked_login
-from ...config import Config
-from ...config.endpoints import broker_endpoint
-from ...config.errors import UserError
-from ...daemons.mosquitto.logins import Logins
-from ...protocol.addresses import Role
+from roost.base.errors import UserError
+from roost.client.admin.shared_pool.invitation import checked_login
+from roost.config import Config
+from roost.config.broker_url import broker_endpoint
+from roost.daemons.broker.mosquitto.logins import Logins
+from roost.protocol.addresses import Role
 
 BROKER_SERVICE = "broker"
 PORT = 1882

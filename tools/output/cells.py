@@ -5,12 +5,13 @@ from collections.abc import Callable
 from math import isfinite
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...classads import ERROR, UNDEFINED, ClassAd, Expr, ParseError, Value, parse
-from ...config.errors import UserError
+from roost.base.errors import UserError
+from roost.classads import ERROR, UNDEFINED, ClassAd, Expr, ParseError, Value, parse
+
 from . import units
 
 if TYPE_CHECKING:
-    from ...config.macros.printf import Format
+    from roost.config.macros.printf import Format
 
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "my", "target", "parent", "currenttime"})
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
@@ -100,7 +101,7 @@ def printf(template: str, text: str, padded: bool = False) -> Cell:
 
     With `padded`, a value that does not fit the conversion still takes up its width.
     """
-    from ...config.macros.printf import Format
+    from roost.config.macros.printf import Format
 
     try:
         layout = Format.read(template)

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from ...classads import ClassAd
-from ...config.errors import UserError
-from ...config.text import split_list
-from ..options import Flag, Given, Options, integer
+from roost.base.errors import UserError
+from roost.base.text import split_list
+from roost.classads import ClassAd
+
+from ..common.options import Flag, Given, Options, integer
 from . import cells
 from .cells import Cell
 from .table import Clock, Column, Table
@@ -43,7 +44,7 @@ class WholeAds(NamedTuple):
     where: str = ""
 
     def lines(self, ads: Iterable[ClassAd], clock: Clock) -> Iterator[str]:
-        from ...classads.formats import format_ads
+        from roost.classads.formats import format_ads
 
         names = self.reads
         return format_ads(ads if names is None else (ad.project(names) for ad in ads), self.style)

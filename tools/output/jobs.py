@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from ...classads import ClassAd
-from ...jobs.status import Status
+from roost.classads import ClassAd
+from roost.jobs.status import Status
+
 from . import units
 from .cells import Cell
 from .table import Column

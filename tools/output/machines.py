@@ -1,6 +1,7 @@
 """Cells that show a slot or a daemon."""
 
-from ...classads import ClassAd
+from roost.classads import ClassAd
+
 from . import units
 from .cells import Cell, source
 from .jobs import reading

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 
-from ...classads import Value
-from ...config.errors import UserError
-from ...config.macros import Lines
-from ...config.text import read_text, split_list
+from roost.base.errors import UserError
+from roost.base.text import read_text, split_list
+from roost.classads import Value
+from roost.config.macros import Lines
+
 from . import cells, jobs, machines, units
 from .cells import Cell
 from .choice import labelled

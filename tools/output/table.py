@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from ...classads import ClassAd
+from roost.classads import ClassAd
+
 from .cells import Cell, Source, all_reads
 
 

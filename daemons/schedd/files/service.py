@@ -11,21 +11,22 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ....config.settings import pool, schedd
-from ....jobs import transfer
-from ....jobs.transfer import Inputs
-from ....protocol.addresses import Address, Role, name_of
-from ....protocol.core import Received
-from ....protocol.files import pack
-from ....protocol.files.delivery import Consignment, deliver
-from ....protocol.files.exchange import Exchange
-from ....protocol.files.gathering import gather_inputs
-from ....protocol.files.messages import SpoolRequest
-from ....protocol.files.problems import RECEIVE_OUTPUTS, SEND_INPUTS, FileProblem, Leg, Problem
-from ....protocol.files.store import Holding
-from ....protocol.files.workers import Crew
-from ....protocol.message import Blob, Bundle, Failure, JobId, RunId
-from ...shell import Shell
+from roost.config.settings import pool, schedd
+from roost.jobs import file_transfer
+from roost.jobs.file_transfer import Inputs
+from roost.protocol.addresses import Address, Role, name_of
+from roost.protocol.core import Received
+from roost.protocol.messages.blobs import SpoolRequest
+from roost.protocol.messages.common import Blob, Bundle, Failure, JobId, RunId
+from roost.transfer import pack_format
+from roost.transfer.blob_exchange import Exchange
+from roost.transfer.blob_store import Holding
+from roost.transfer.delivery import Consignment, deliver
+from roost.transfer.errors import RECEIVE_OUTPUTS, SEND_INPUTS, FileProblem, Leg, Problem
+from roost.transfer.packing import gather_inputs
+from roost.transfer.workers import Crew
+
+from ...common.shell import Shell
 from ..effects import (
     DropJobFiles,
     DropRunFiles,
@@ -40,8 +41,8 @@ from ..effects import (
     WriteLogs,
     WriteStream,
 )
-from . import shelves, states, work
-from .owners import MAX_TRANSFERS, Owners
+from . import checkpoints, job_folders, worker_tasks
+from .owner_workers import MAX_TRANSFERS, Owners
 from .spool import Queue, Spool
 
 FileAction = PackInputs | SaveOutputs | SaveState | WriteStream | DropRunFiles | DropJobFiles | WriteLogs
@@ -65,7 +66,7 @@ class JobFiles:
         self._exchange = Exchange(shell, Role.NODE)
         self._owners = Owners(shell, shell.config[pool.SHARED_POOL])
         self._own_crew = Crew(MAX_TRANSFERS)
-        self._states = shelves.Shelf(f"{shell.state_dir}/states", 0o700)
+        self._states = job_folders.Shelf(f"{shell.state_dir}/states", 0o700)
         self._spool = Spool(shell, queue, self._exchange, self._owners, self._own_crew, self._turn)
         self._runs: dict[RunId, _Run] = {}
         self._turns: WeakValueDictionary[JobId, asyncio.Lock] = WeakValueDictionary()
@@ -80,12 +81,12 @@ class JobFiles:
                 answer = self._owners[action.owner].logs.add(action.appends)
                 answer.add_done_callback(partial(self._report_logs, action))
             case PackInputs():
-                plan = transfer.inputs_of(action.job, action.now, self._input_limit_mb)
-                if streams := transfer.streamed_so_far(action.job, action.now):
+                plan = file_transfer.inputs_of(action.job, action.now, self._input_limit_mb)
+                if streams := file_transfer.streamed_so_far(action.job, action.now):
                     plan = plan._replace(files=plan.files + streams)
                 self._begin(action.run, partial(self._pack_inputs, action, plan))
             case SaveOutputs(run=run):
-                landing = transfer.landing_of(action.job, action.now, self._output_limit_mb)
+                landing = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
                 outputs = Consignment(landing, action.outputs, f"{self._label}.{run.cluster}.{run.proc}")
                 self._begin(run, partial(self._save_outputs, action, outputs))
             case DropRunFiles():
@@ -148,7 +149,7 @@ class JobFiles:
         for shelf in (self._states, self._spool.shelf):
             if job in shelf.jobs:
                 shelf.jobs.remove(job)
-                step = partial(self._own_crew.call, shelves.clear, None, shelf.path(job))
+                step = partial(self._own_crew.call, job_folders.clear, None, shelf.path(job))
                 self._shell.spawn(self._in_turn(job, step))
 
     async def _pack_inputs(self, action: PackInputs, plan: Inputs) -> None:
@@ -170,8 +171,8 @@ class JobFiles:
         self._runs[action.run].inputs = holding, action.node
         bundle = packed.bundle or await owner.transfers.call(gather_inputs, holding, plan)
         if with_state:
-            bundle = pack.with_state(
-                bundle, await self._own_crew.call(states.load, holding, self._states.path(job))
+            bundle = pack_format.with_state(
+                bundle, await self._own_crew.call(checkpoints.load, holding, self._states.path(job))
             )
         self._exchange.offer(holding, action.node)
         return bundle
@@ -181,7 +182,7 @@ class JobFiles:
         try:
             if not outputs.bundle.pack:
                 problem = None
-            elif pack.is_small(outputs.bundle):
+            elif pack_format.is_small(outputs.bundle):
                 problem = await owner.small_outputs.add(outputs)
             else:
                 async with self._exchange.fetched(_within_limit(outputs), action.node) as holding:
@@ -196,7 +197,7 @@ class JobFiles:
         self._states.jobs.add(job)
         try:
             async with self._exchange.fetched(action.files.blobs, action.node) as holding:
-                await self._own_crew.call(states.save, holding, self._states.path(job), action.files)
+                await self._own_crew.call(checkpoints.save, holding, self._states.path(job), action.files)
         except FileProblem as error:
             # A node lets go of a checkpoint once there are newer ones, and the last one saved still stands.
             if error.problem.kind != "gone":
@@ -206,19 +207,19 @@ class JobFiles:
     def _queue_stream(self, action: WriteStream) -> None:
         """When streaming fails or falls behind it stops. The run's end brings the whole, or the reason."""
         state = self._run(action.run)
-        name = transfer.stream_names(action.job, action.now).get(action.stream)
-        landing = transfer.landing_of(action.job, action.now, self._output_limit_mb)
-        past_limit = transfer.NO_LIMIT != landing.limit_bytes < action.offset + len(action.data)
+        name = file_transfer.stream_names(action.job, action.now).get(action.stream)
+        landing = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
+        past_limit = file_transfer.NO_LIMIT != landing.limit_bytes < action.offset + len(action.data)
         state.streams_broken |= past_limit or state.stream_backlog_bytes > MAX_STREAM_BACKLOG_BYTES
         if name and name in landing.streamed and not state.streams_broken:
             state.stream_backlog_bytes += len(action.data)
-            erases = not (action.offset or transfer.streamed_so_far(action.job, action.now))
-            piece = work.StreamPiece(landing, name, action.offset, action.data, erases)
+            erases = not (action.offset or file_transfer.streamed_so_far(action.job, action.now))
+            piece = worker_tasks.StreamPiece(landing, name, action.offset, action.data, erases)
             self._begin(action.run, partial(self._write_stream, action.owner, state, piece))
 
-    async def _write_stream(self, owner: str, state: _Run, piece: work.StreamPiece) -> None:
+    async def _write_stream(self, owner: str, state: _Run, piece: worker_tasks.StreamPiece) -> None:
         try:
-            await self._owners[owner].transfers.call(work.write_stream, None, piece)
+            await self._owners[owner].transfers.call(worker_tasks.write_stream, None, piece)
         except FileProblem:
             state.streams_broken = True
         state.stream_backlog_bytes -= len(piece.data)
@@ -236,9 +237,9 @@ class JobFiles:
 
 def _within_limit(outputs: Consignment) -> list[Blob]:
     """A file that alone is past the limit will be refused unread, so it need not cross the network."""
-    if outputs.landing.limit_bytes == transfer.NO_LIMIT:
+    if outputs.landing.limit_bytes == file_transfer.NO_LIMIT:
         return outputs.bundle.blobs
-    most_bytes = max(outputs.landing.limit_bytes, pack.MAX_PART_BYTES)
+    most_bytes = max(outputs.landing.limit_bytes, pack_format.MAX_PART_BYTES)
     return [blob for blob in outputs.bundle.blobs if blob.size <= most_bytes]
 
 

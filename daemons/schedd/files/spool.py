@@ -12,17 +12,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ....classads import ClassAd
-from ....config.settings import pool
-from ....jobs import transfer
-from ....jobs.events import build, format_event
-from ....jobs.spooling import MAX_SPOOLED_BYTES, spooled_changes
-from ....jobs.status import HoldCode
-from ....protocol.addresses import Address, contact, login_of, user_and_host
-from ....protocol.core import Send
-from ....protocol.files.exchange import Exchange
-from ....protocol.files.folders import remove_tree
-from ....protocol.files.messages import (
+from roost.classads import ClassAd
+from roost.config.settings import pool
+from roost.jobs import file_transfer
+from roost.jobs.events import build, format_event
+from roost.jobs.spooling import MAX_SPOOLED_BYTES, spooled_changes
+from roost.jobs.status import HoldCode
+from roost.protocol.addresses import Address, contact, login_of, user_and_host
+from roost.protocol.core import Send
+from roost.protocol.messages.blobs import (
     INTERRUPTED,
     NOT_YOURS,
     SPOOL_CHUNK_BYTES,
@@ -35,18 +33,21 @@ from ....protocol.files.messages import (
     SpoolInputs,
     SpoolRequest,
 )
-from ....protocol.files.pack import Vault
-from ....protocol.files.problems import Doing, FileProblem
-from ....protocol.files.store import Holding, Incoming
-from ....protocol.files.syncing import sync_path
-from ....protocol.files.workers import Crew
-from ....protocol.message import Done, JobId, Message, Refusal
-from ...shell import Shell
+from roost.protocol.messages.common import Done, JobId, Message, Refusal
+from roost.transfer.blob_exchange import Exchange
+from roost.transfer.blob_store import Holding, Incoming
+from roost.transfer.errors import Doing, FileProblem
+from roost.transfer.folders import remove_tree
+from roost.transfer.fsync import sync_path
+from roost.transfer.pack_format import Vault
+from roost.transfer.workers import Crew
+
+from ...common.shell import Shell
 from ..effects import Fetched, LogAppend, Spooled
-from ..room import lacks_room
-from . import work
-from .owners import Owner, Owners
-from .shelves import Shelf
+from ..storage.disk_reserve import lacks_room
+from . import worker_tasks
+from .job_folders import Shelf
+from .owner_workers import Owner, Owners
 
 IDLE_S = 60
 MAX_CALLERS_PER_LOGIN = 32
@@ -112,13 +113,13 @@ class Spool:
             if not (is_owner and self._queue.may_change(peer, request.job)):
                 return Refusal(NOT_YOURS)
             if isinstance(request, FetchOutputs | OutputsFetched):
-                if request.job not in self.shelf.jobs or not transfer.is_spooled(job):
+                if request.job not in self.shelf.jobs or not file_transfer.is_spooled(job):
                     return Refusal(f"Job {request.job} has no spooled files.")
                 if isinstance(request, FetchOutputs):
                     return await self._pack_outputs(peer, caller, request.job, job, now)
                 self._shell.post(Fetched(request.job, peer))
                 return None
-            if request.job in self.shelf.jobs and transfer.is_spooled(job):
+            if request.job in self.shelf.jobs and file_transfer.is_spooled(job):
                 return Done()
             if job.integer("HoldReasonCode", now, 0) != HoldCode.SPOOLING_INPUT:
                 return Refusal(f"Job {request.job} is not waiting for its inputs to be spooled.")
@@ -148,7 +149,7 @@ class Spool:
         owner, changes = self._owners[job.string("Owner", now, "")], spooled_changes(job, now, folder)
         self.shelf.jobs.add(request.job)
         await self._crew.call(_make_folder, None, folder, owner)
-        await owner.transfers.call(work.fill_spool, caller.holding, request.files, folder, stamp)
+        await owner.transfers.call(worker_tasks.fill_spool, caller.holding, request.files, folder, stamp)
         if log := changes.string("UserLog", now, ""):
             # A remote submitter's own log was out of reach, and will get this event with the rest.
             host = contact(self._shell.config[pool.FULL_HOSTNAME])
@@ -163,15 +164,18 @@ class Spool:
     ) -> SpooledOutputs:
         self._exchange.release(caller.holding, peer)
         caller.holding = Holding(self._exchange.store)
-        contents = work.SpoolContents(
+        contents = worker_tasks.SpoolContents(
             self.shelf.path(job_id),
             job.integer("StageInStart", now, 0),
-            {job.string(stream, now, ""): name for stream, name in transfer.stream_names(job, now).items()},
+            {
+                job.string(stream, now, ""): name
+                for stream, name in file_transfer.stream_names(job, now).items()
+            },
             os.path.basename(job.string("UserLog", now, "")),
-            transfer.landing_of(job, now).listed is not None,
+            file_transfer.landing_of(job, now).listed is not None,
         )
         owner = self._owners[job.string("Owner", now, "")]
-        return await owner.transfers.call(work.pack_spool, caller.holding, contents)
+        return await owner.transfers.call(worker_tasks.pack_spool, caller.holding, contents)
 
     def _admit(self, peer: Address) -> _Caller:
         if caller := self._callers.get(peer):

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ....classads import ClassAd, ParseError
-from ....config.constants import literal_boolean
-from ....config.settings import submit as settings
-from ....config.text import split_list
-from ....config.version import VERSION_STRING
+from roost.base.text import split_list
+from roost.base.version import VERSION_STRING
+from roost.classads import ClassAd, ParseError
+from roost.config.literals import literal_boolean
+from roost.config.settings import submit as settings
+
 from ...provenance import ADDED_BY_POOL
 from ...status import Universe
 from ..commands import NO_MAIL, REFUSED, TRUE_BY_DEFAULT, WARNS, Command

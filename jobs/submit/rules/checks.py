@@ -7,7 +7,8 @@ because the file may well be there by the time the job starts. Otherwise it is w
 import os
 import stat
 
-from ....config.settings import submit as settings
+from roost.config.settings import submit as settings
+
 from ..draft import Draft
 from ..values import KIB, full_path, url_scheme
 

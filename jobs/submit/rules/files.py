@@ -2,8 +2,9 @@
 
 from functools import partial
 
-from ....config.settings import pool
-from ....config.settings import submit as settings
+from roost.config.settings import pool
+from roost.config.settings import submit as settings
+
 from ..draft import Draft
 from ..values import KIB, split_paths, to_size, unquoted, url_scheme
 from . import checks
@@ -151,7 +152,7 @@ def plugin_methods(job: Draft) -> None:
     """The schemes of the job's URLs, which a node must be able to handle."""
     paths = [*split_paths(job.string("TransferInput")), job.string("OutputDestination")]
     if text := job.string("TransferOutputRemaps"):
-        from ...transfer import parse_remaps
+        from ...file_transfer import parse_remaps
 
         paths += parse_remaps(text).values()
     if schemes := {scheme for path in paths if (scheme := url_scheme(path))}:

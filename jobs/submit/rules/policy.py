@@ -2,10 +2,11 @@
 
 import re
 
-from ....classads import ParseError, parse
-from ....config.constants import to_integer
-from ....config.settings import submit as settings
-from ....config.text import split_list
+from roost.base.text import split_list
+from roost.classads import ParseError, parse
+from roost.config.literals import to_integer
+from roost.config.settings import submit as settings
+
 from ...status import HoldCode, Status, Universe
 from ..draft import Draft
 from ..values import operand, text_of, to_wire, unquoted

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Mapping
 
-from ....classads.expr import is_utf8
-from ....config.constants import evaluate
-from ....config.settings import submit as settings
-from ....config.text import split_list
+from roost.base.text import split_list
+from roost.classads.expr import is_utf8
+from roost.config.literals import evaluate
+from roost.config.settings import submit as settings
+
 from ... import arguments as syntax
 from ...status import Universe
 from ..draft import Draft

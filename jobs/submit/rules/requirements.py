@@ -5,9 +5,10 @@ A clause is left out when the user's own expression already speaks of the attrib
 
 from collections.abc import Iterator
 
-from ....classads import parse
-from ....config.settings import Setting
-from ....config.settings import submit as settings
+from roost.classads import parse
+from roost.config.settings import Setting
+from roost.config.settings import submit as settings
+
 from ...status import Universe
 from ..draft import Draft
 from ..values import text_of

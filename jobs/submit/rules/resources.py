@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 
-from ....classads import ClassAd, parse
-from ....config.settings import Setting
-from ....config.settings import submit as settings
+from roost.classads import ClassAd, parse
+from roost.config.settings import Setting
+from roost.config.settings import submit as settings
+
 from ...provenance import deliberate_attribute, is_implausible
 from ..draft import Draft
 from ..values import KIB, MIB, WireValue, operand, text_of, to_size

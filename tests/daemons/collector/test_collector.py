@@ -1,14 +1,15 @@
 import pytest
 from markets import MONDAY_NOON, SCHEDD, USER
+
 from roost.config import Config
 from roost.daemons.collector import ads
 from roost.daemons.collector.core import Collector
-from roost.daemons.collector.timekeeper import KeepOffset
+from roost.daemons.collector.pool_clock import KeepOffset
 from roost.protocol.addresses import NEGOTIATOR, Role, address
 from roost.protocol.core import NEVER, Connected, Lost, Note, Now, Received, Send
-from roost.protocol.market import Advertise, ClockIs, ClockSeen, NodeChanged, NodeGone
-from roost.protocol.message import Done
-from roost.protocol.requests import ClockReading, Drain, QueryAds, QueryClock, SetClock
+from roost.protocol.messages.common import Done
+from roost.protocol.messages.matchmaking import Advertise, ClockIs, ClockSeen, NodeChanged, NodeGone
+from roost.protocol.messages.requests import ClockReading, Drain, QueryAds, QueryClock, SetClock
 
 NOW = Now(MONDAY_NOON, 0.0)
 A, B = address(Role.NODE, "a"), address(Role.NODE, "b")

@@ -1,6 +1,7 @@
 import signal
 
 import pytest
+
 from roost.daemons.master.backoff import count_failure, delay_s
 
 

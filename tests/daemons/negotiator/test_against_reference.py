@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import pytest
 from markets import Bazaar
+
 from roost.classads import ClassAd, parse
 from roost.matching.match import obstacle, rank
 from roost.matching.resources import portion, remainder
-from roost.protocol.requests import SetPriority
+from roost.protocol.messages.requests import SetPriority
 
 FACTORS = {"g.ada": 1000, "g.bob": 1700, "h.cy": 1000, "h.di": 2900}
 POOL_RANKS = ["", "-100000 * Cpus - Memory", "Cpus", "Memory", "Speed", "MY.Rank", "Disk / 1000"]

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markets import Bazaar
+
 from roost.matching.clock import stamp_clock
 from roost.matching.match import obstacle
 from roost.protocol.core import NEVER, ClockChanged

@@ -1,11 +1,12 @@
 """Matches that are under way, peers that come and go, and the cost of a cycle."""
 
 from markets import SCHEDD, Bazaar
+
 from roost.classads import spent
 from roost.protocol.addresses import COLLECTOR
 from roost.protocol.core import NEVER, Connected, Lost, Note, Received
-from roost.protocol.market import Demand, Match, NodeGone, Request
-from roost.protocol.requests import QueryPriorities
+from roost.protocol.messages.matchmaking import Demand, Match, NodeGone, Request
+from roost.protocol.messages.requests import QueryPriorities
 
 COSTLY = b'size(split(strcat(Padding, TARGET.Name), "x")) < 0'
 PADDING = "x " * 10_000

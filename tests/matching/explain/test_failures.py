@@ -3,13 +3,14 @@ import signal
 import pytest
 from explaining import MONDAY_NOON as NOW
 from explaining import job, run, slot, text_of
+
 from roost.classads import parse
 from roost.jobs.status import HoldCode
 from roost.matching.explain import Finding
+from roost.matching.explain.failed.failure_patterns import outcomes
+from roost.matching.explain.failed.runs import failure
 from roost.matching.explain.holds import hold_findings
-from roost.matching.explain.outcomes import outcomes
-from roost.matching.explain.runs import failure
-from roost.matching.explain.traps import program_traps, shared_outputs, traps
+from roost.matching.explain.job_checks import program_traps, shared_outputs, traps
 
 SANDBOXED = "should_transfer_files = YES"
 SENT = job(SANDBOXED, "transfer_input_files = data/x.csv, tool.py")

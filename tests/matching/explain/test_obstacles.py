@@ -3,10 +3,11 @@ from explaining import MONDAY_NOON as NOW
 from explaining import job, slot, text_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from roost.classads import ClassAd, parse
 from roost.config import Config
-from roost.jobs.rules import SubmitRules
 from roost.jobs.submit import Context, Description, expand
+from roost.jobs.transforms import SubmitRules
 from roost.matching.explain import could_run, obstacles
 from roost.matching.match import obstacle
 

@@ -1,0 +1,64 @@
+"""The slots that a configuration would give, with no pool running. The startd's own core makes them."""
+
+import os
+import tempfile
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config import Config, load
+from roost.config.node_files import nodes_of
+from roost.config.settings import pool
+from roost.config.settings.startd import STARTD_CRON_JOBLIST
+from roost.protocol.core import Now
+
+AnyPath = str | os.PathLike[str]
+
+
+@contextmanager
+def folder_config(folder: AnyPath) -> Iterator[Config]:
+    """The configuration that `roost up --config FOLDER` would have."""
+    from roost.base.atomic_write import replace_file
+    from roost.daemons.master import pool_setup
+
+    pool_setup.check_folder(folder := os.path.abspath(folder))
+    with tempfile.TemporaryDirectory(prefix="roost-") as pool_dir:
+        replace_file(
+            pool_setup.config_path(pool_dir), os.fsencode(pool_setup.main_config(folder)), durable=False
+        )
+        yield load(pool_setup.config_path(pool_dir))
+
+
+def slots_of(config: Config, now: float) -> list[ClassAd]:
+    return [slot for own in node_configs(config) for slot in _node_slots(own, now)]
+
+
+def node_configs(config: Config, skipped: Container[object] = ()) -> list[Config]:
+    """The configuration as each node reads it, but for the hosts in `skipped`."""
+    return [load(config.sources[0], "STARTD", node=n) for n in nodes_of(config) if n.host not in skipped]
+
+
+def has_node_programs(config: Config) -> bool:
+    """Whether any node runs STARTD_CRON programs, which add to its ads once it is up."""
+    return any(own[STARTD_CRON_JOBLIST] for own in node_configs(config))
+
+
+def absent_nodes(config: Config, present: Sequence[ClassAd], now: float) -> dict[str, list[ClassAd]]:
+    """The slots of each node that this machine's master should run and the collector does not list."""
+    if "startd" not in map(str.lower, config[pool.DAEMON_LIST]):
+        return {}
+    heard = {slot.lookup("machine") for slot in present}
+    try:
+        return {own[pool.FULL_HOSTNAME]: _node_slots(own, now) for own in node_configs(config, heard)}
+    except (UserError, OSError):  # The nodes' files may be closed to this user.
+        return {}
+
+
+def _node_slots(own: Config, now: float) -> list[ClassAd]:
+    from roost.daemons.startd.core import Startd
+    from roost.daemons.startd.node.hardware import gather_facts
+
+    startd = Startd(own, gather_facts(own))
+    startd.step([], Now(now, 0.0))
+    return [slot.ad for slot in startd.node.configured]

@@ -1,0 +1,274 @@
+"""Starting, stopping and changing a pool on this machine. Each call returns once it has taken effect."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from roost.base.atomic_write import replace_file
+from roost.base.errors import UserError
+from roost.config import Config, load, pool_paths
+from roost.config.node_files import SUFFIX, added_nodes_dir, check_host
+from roost.config.settings import pool
+from roost.daemons.common.pidfds import check_kernel
+from roost.daemons.master import control, pidfiles, pool_setup
+from roost.daemons.master.control import Report, Standing, Verb
+from roost.daemons.master.pidfiles import Process
+
+READY_TIMEOUT_S = 60
+MASTER_STOP_TIMEOUT_S = 300
+LOG_LINES_SHOWN = 5
+
+_FIRST_POLL_S = 0.001
+_LONGEST_POLL_S = 0.05
+
+AnyPath = str | os.PathLike[str]
+
+
+class AlreadyRunning(UserError):
+    """`same_config` is false if the running pool has another configuration than the one asked for."""
+
+    def __init__(self, pool_dir: str, same_config: bool) -> None:
+        super().__init__(
+            f"A pool is already running in {pool_dir}" + ("." if same_config else ", with another --config."),
+            hint="" if same_config else f"Stop it first with `roost down --dir {pool_dir}`.",
+        )
+        self.same_config = same_config
+
+
+class PersonalPool:
+    """The pool in one DIR, running or not. With no DIR: the one that tools would use."""
+
+    def __init__(self, pool_dir: AnyPath | None = None) -> None:
+        self.dir = pool_setup.selected_dir() if pool_dir is None else os.path.abspath(pool_dir)
+        self.config_path = pool_setup.config_path(self.dir)
+
+    def config(self) -> Config:
+        return load(self.config_path)
+
+    def processes(self) -> list[Process]:
+        """Raises UserError if they run on another host."""
+        pool_paths.check_pool_is_local(self.dir)
+        return pidfiles.running(self.dir)
+
+    def start(self, folder: AnyPath | None = None, *, fork: bool = False) -> Report:
+        """Start the pool, configured by `folder` or as it last was, and wait until every node can take jobs.
+
+        `fork` is quicker, but only for a caller that is small and has no threads.
+        """
+        folder = self._check_startable(folder)
+        adopting = bool(self.processes())
+        report = _launch_master(self.dir, folder, fork)
+        try:
+            self._wait_until_ready(report.daemons)
+        except BaseException:
+            if not adopting:
+                self.stop()
+            raise
+        return report
+
+    def serve(self, folder: AnyPath | None, announce: Callable[[Report], None]) -> None:
+        """Make this process the master, until a signal or `stop` ends it."""
+        folder = self._check_startable(folder)
+        from roost.daemons.master.main import run
+
+        run(self.dir, folder, announce)
+
+    def stop(self) -> bool:
+        """Stop every process, also of a pool whose master was killed. Returns whether there were any."""
+        found = self.processes()
+        try:
+            pidfiles.stop([process for process in found if process.name == "master"], MASTER_STOP_TIMEOUT_S)
+            pidfiles.stop_in_order(self.processes(), float(pool.SHUTDOWN_FAST_TIMEOUT.default))
+        except PermissionError:
+            raise control.NotYours(self.dir) from None
+        if not any(process.name == "master" for process in found):
+            self._kill_abandoned_jobs()
+        return bool(found)
+
+    def daemons(self) -> list[Standing]:
+        """What the master runs or would run, including nodes that are stopped."""
+        return control.order(self.dir, "report").daemons
+
+    def nodes(self) -> list[Standing]:
+        return [daemon for daemon in self.daemons() if daemon.name == "startd"]
+
+    def select(self, name: str | None = None, hosts: Iterable[str] = ()) -> list[Standing]:
+        """The daemons of one kind, or all but the broker; with `hosts`, only those machines' daemons."""
+        daemons = self.daemons()
+        chosen = [d for d in daemons if d.name == name or (name is None and d.name != "broker")]
+        wanted = {host.rpartition("@")[2].lower() for host in hosts}
+        if unknown := wanted - {daemon.host.lower() for daemon in chosen}:
+            raise UserError(
+                f"The pool has no {name or 'daemon'} on {', '.join(sorted(unknown))}.",
+                expected=", ".join(dict.fromkeys(daemon.host for daemon in chosen)),
+            )
+        if not chosen:
+            raise UserError(f"This machine's master runs no {name or 'daemon'}.")
+        return [daemon for daemon in chosen if not wanted or daemon.host.lower() in wanted]
+
+    def reconfigure(self, daemons: list[Standing] | None = None) -> list[str]:
+        """Have the daemons read their settings again, if all pass their checks. Returns the warnings."""
+        before = {_title(daemon) for daemon in self.daemons()}
+        report = self._order("reconfigure", daemons)
+        self._wait_until_ready([daemon for daemon in report.daemons if _title(daemon) not in before])
+        return report.warnings
+
+    def restart(self, daemons: list[Standing]) -> None:
+        for stage in pidfiles.STOP_STAGES:
+            if chosen := [daemon for daemon in daemons if daemon.name in stage and daemon.wanted]:
+                self._end("restart", chosen)
+        self._wait_until_ready([daemon for daemon in daemons if daemon.wanted])
+
+    def add_node(self, host: str, settings: str = "") -> list[str]:
+        """Add a node whose file has the text `settings`. It stays until `remove_node`. Returns warnings."""
+        check_host(host)
+        if any(node.host.lower() == host.lower() for node in self.nodes()):
+            raise UserError(f"The pool already has a node named {host}.")
+        path = self._added_node_path(host)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        replace_file(path, os.fsencode(settings))
+        try:
+            report = control.order(self.dir, "start", [pidfiles.title("startd", host)])
+            node = self.select("startd", [host])
+        except UserError:
+            os.unlink(path)
+            raise
+        self._wait_until_ready(node)
+        return report.warnings
+
+    def remove_node(self, host: str) -> None:
+        (node,) = self.select("startd", [host])
+        if not os.path.exists(path := self._added_node_path(node.host)):
+            raise UserError(
+                f"{node.host} is part of the pool's configuration, not an added node.",
+                hint="Stop it with `roost node stop`, or delete its file and run condor_reconfig.",
+            )
+        self._end("stop", [node])
+        os.unlink(path)
+        self._order("reconfigure", [])
+
+    def start_node(self, host: str) -> None:
+        node = self.select("startd", [host])
+        self._order("start", node)
+        self._wait_until_ready(node)
+
+    def stop_node(self, host: str) -> None:
+        """Shut a node down in good order: its jobs are evicted, and go back to the queue at once."""
+        self._end("stop", self.select("startd", [host]))
+
+    def kill_node(self, host: str) -> None:
+        """As if the node lost power: its startd and jobs die, and nobody is told."""
+        self._end("kill", self.select("startd", [host]))
+
+    def _kill_abandoned_jobs(self) -> None:
+        """Those whose startd or schedd was killed while there was no master."""
+        from roost.daemons.execution.process_tags import sweep
+
+        with suppress(UserError, OSError):
+            config = self.config()
+            if not pool_paths.pool_is_running(config):
+                for name in os.listdir(config[pool.SPOOL]):
+                    sweep(pool_paths.state_dir(config, name))
+
+    def _added_node_path(self, host: str) -> str:
+        return os.path.join(added_nodes_dir(self.config()), host + SUFFIX)
+
+    def _check_startable(self, folder: AnyPath | None) -> str | None:
+        check_kernel()
+        pool_paths.check_pool_is_local(self.dir)
+        if folder is not None:
+            pool_setup.check_folder(folder := os.path.abspath(folder))
+        if pool_paths.lock_holder(pool_paths.pid_path(self.dir, "master")) is not None:
+            raise AlreadyRunning(self.dir, folder is None or pool_setup.is_configured_by(self.dir, folder))
+        return folder
+
+    def _order(self, verb: Verb, daemons: list[Standing] | None) -> Report:
+        try:
+            return control.order(self.dir, verb, None if daemons is None else list(map(_title, daemons)))
+        except control.NotRunning:
+            raise
+        except UserError as error:
+            error.outcome = "The pool goes on with its old settings."
+            raise
+
+    def _end(self, verb: Verb, daemons: list[Standing]) -> None:
+        """Order daemons to end, and wait until the master has cleared up after them."""
+        titles = set(map(_title, daemons))
+        pids = {d.pid for d in self._order(verb, daemons).daemons if _title(d) in titles and d.pid}
+        if not _poll(lambda: pids.isdisjoint(d.pid for d in self.daemons()), MASTER_STOP_TIMEOUT_S):
+            raise UserError(f"{', '.join(sorted(titles))} did not stop.")
+
+    def _wait_until_ready(self, daemons: list[Standing]) -> None:
+        """Until these daemons answer and these nodes' slots are in the collector, if that runs here."""
+        from .readiness import Probe, check_remote_collector
+
+        config, titles = self.config(), set(map(_title, daemons))
+
+        def ready() -> bool:
+            standings = self.daemons()
+            for daemon in standings:
+                if _title(daemon) in titles and daemon.failures > 1:
+                    raise _failure(config, daemon, "stops as soon as it starts")
+            return probe.all_ready(any(daemon.name == "collector" for daemon in standings))
+
+        check_remote_collector(config, daemons)
+        probe = Probe(config, daemons)
+        with probe:
+            if not _poll(ready, READY_TIMEOUT_S):
+                late = probe.pending[0]
+                raise _failure(config, late, f"was not ready within {READY_TIMEOUT_S} seconds")
+
+
+def _title(daemon: Standing) -> str:
+    return pidfiles.title(daemon.name, daemon.host)
+
+
+def _poll(condition: Callable[[], bool], timeout_s: float) -> bool:
+    deadline, pause_s = time.monotonic() + timeout_s, _FIRST_POLL_S
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause_s)
+        pause_s = min(pause_s * 1.1, _LONGEST_POLL_S)
+    return True
+
+
+def _failure(config: Config, daemon: Standing, what: str) -> UserError:
+    path, lines = pool_paths.log_path(config, _title(daemon)), []
+    with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+        lines = file.read().splitlines()[-LOG_LINES_SHOWN:]
+    return UserError(
+        f"The {daemon.name} on {daemon.host} {what}.",
+        outcome="\n  ".join(lines),
+        hint=f"The logs are in {config[pool.LOG]}.",
+    )
+
+
+def _launch_master(pool_dir: str, folder: str | None, fork: bool) -> Report:
+    reader, writer = os.pipe()
+    with open(reader, "rb") as answers:
+        try:
+            (_fork_master if fork else _spawn_master)(pool_dir, folder, writer)
+        finally:
+            os.close(writer)
+        answer = answers.readline()
+    if not answer:
+        raise UserError("The master stopped as it started.", hint=f"Its logs are in {pool_dir}/log.")
+    return control.decode_answer(answer)
+
+
+def _fork_master(pool_dir: str, folder: str | None, report_fd: int) -> None:
+    from roost.daemons.master import children, main
+
+    from . import readiness  # noqa: F401  Imported before the fork, so that both sides need do it only once.
+
+    os.waitpid(os.fork() or children.run_and_exit(lambda: main.detach(pool_dir, folder, report_fd)), 0)
+
+
+def _spawn_master(pool_dir: str, folder: str | None, report_fd: int) -> None:
+    import subprocess
+    import sys
+
+    command = [sys.executable, "-P", "-m", "roost.daemons.master", pool_dir, folder or "", str(report_fd)]
+    subprocess.run(command, pass_fds=[report_fd], stdin=subprocess.DEVNULL, check=False)

@@ -1,0 +1,62 @@
+"""Whether daemons that were just started are ready for work."""
+
+import os
+
+from roost.config import Config, pool_paths
+from roost.config.settings import pool
+from roost.daemons.master.control import Standing
+from roost.protocol.addresses import Role, login
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import Message
+
+from ..pool import Pool
+from ..transport.connection import Connection, SocketConnection, runs_here
+
+_QUESTIONS: dict[str, tuple[Message, type[Message]]] = {
+    "collector": (ask.QueryClock(), ask.ClockReading),
+    "negotiator": (ask.QueryPriorities(), ask.Ads),
+    "schedd": (ask.QueryQueues(), ask.QueueList),
+}
+
+
+def check_remote_collector(config: Config, daemons: list[Standing]) -> None:
+    """Raises ProtocolMismatch if these daemons report to another machine that will refuse them."""
+    logins = {"startd": Role.NODE, "schedd": Role.SCHEDD}
+    daemon = next((daemon for daemon in daemons if daemon.name in logins), None)
+    if daemon and not runs_here(config, "collector"):
+        from ..transport.remote import check_release
+
+        name = daemon.host if daemon.name == "startd" else config[pool.SCHEDD_NAME]
+        check_release(config, login(logins[daemon.name], name))
+
+
+class Probe(Pool):
+    """A client that never waits for a daemon to appear. `pending` has those not yet seen ready."""
+
+    def __init__(self, config: Config, daemons: list[Standing]) -> None:
+        super().__init__(config)
+        self.pending = [daemon for daemon in daemons if daemon.name != "broker"]
+
+    def connect(self, daemon: str) -> Connection:
+        return SocketConnection(pool_paths.socket_path(self.config, daemon))
+
+    def all_ready(self, has_collector: bool) -> bool:
+        """Nodes are ready once their slots are in the collector. One that is elsewhere is not asked."""
+        try:
+            while self.pending and self.pending[0].name != "startd":
+                self.call(self.pending[0].name, *_QUESTIONS[self.pending[0].name])
+                if has_collector and not self._is_online(self.pending[0].name):
+                    return False
+                del self.pending[0]
+            if self.pending and has_collector:
+                seen = {str(ad.get("Machine")).lower() for ad in self.ads(attributes=["Machine"])}
+                self.pending = [daemon for daemon in self.pending if daemon.host.lower() not in seen]
+        except (FileNotFoundError, ConnectionError):
+            return False
+        return not (self.pending and has_collector)
+
+    def _is_online(self, daemon: str) -> bool:
+        """A daemon answers on its socket even while an external broker is down."""
+        if daemon == "collector" or not self.config[pool.BROKER_URL]:
+            return True
+        return os.path.exists(pool_paths.online_path(self.config, daemon))

@@ -1,0 +1,90 @@
+"""The administrator's side: a pool's central machine, and the invitations that it issues."""
+
+import os
+import socket
+from pathlib import Path
+from typing import get_args
+
+from roost.base.errors import UserError
+from roost.config import Config, load
+from roost.config.broker_url import Endpoint, is_address, public_endpoint
+from roost.config.node_files import check_host
+from roost.config.settings import pool, sharing
+from roost.daemons.broker.mosquitto.certificates import AUTHORITY, ensure_certificates
+from roost.daemons.broker.mosquitto.logins import Logins
+from roost.daemons.broker.mosquitto.main import check_machine
+from roost.daemons.master import pool_setup
+from roost.daemons.master.plan import read_plan
+from roost.protocol.addresses import Role
+
+from . import directory
+from .invitation import Invitation, PoolSetting, checked_login
+
+
+def found(pool_dir: Path, name: str, listener: Endpoint, with_node: bool) -> None:
+    """Set up a broker, collector, negotiator and schedd, on a machine that others reach as `name`."""
+    check_host(name)
+    if os.path.exists(path := pool_setup.config_path(str(pool_dir))):
+        raise UserError(
+            f"There is already a pool in {pool_dir}.", hint=f"Start it with `roost up --dir {pool_dir}`."
+        )
+    check_machine()
+    _check_free(listener)
+    directory.make_daemons_dir(pool_dir)
+    is_everywhere = listener.host in ("", "0.0.0.0", "::")
+    settings = {
+        "DAEMON_LIST": "MASTER COLLECTOR NEGOTIATOR SCHEDD" + " STARTD" * with_node,
+        "NETWORK_HOSTNAME": name,
+        "MOSQUITTO_LISTEN": listener,
+        "BROKER_PUBLIC_URL": listener._replace(host=name),
+        "BROKER_URL": listener._replace(host="localhost") if is_everywhere else listener,
+        "BROKER_CA_FILE": f"$(CONFIG_ROOT)/{AUTHORITY}",
+    }
+    directory.write_config(pool_dir, "roost init", settings)
+    try:
+        plan = read_plan(str(pool_dir))
+        ensure_certificates(plan.config)
+        logins = Logins(plan.config)
+        for recipe in plan.recipes:
+            if recipe.name != "broker":
+                directory.keep_secret(pool_dir, recipe.login, logins.issue(recipe.login, replace=True), 0, 0)
+    except BaseException:
+        os.unlink(path)
+        raise
+
+
+def central_config(pool_dir: str) -> Config:
+    """The configuration in DIR, if that is where a shared pool's broker runs."""
+    path = pool_setup.config_path(pool_dir)
+    if not os.path.exists(path) or not (config := load(path, "BROKER"))[sharing.MOSQUITTO_LISTEN]:
+        raise UserError(
+            f"{pool_dir} is not the folder of a shared pool's broker.",
+            hint="Run this on the machine where `roost init` was run, with the same --dir.",
+        )
+    return config
+
+
+def invite(config: Config, role: Role, name: str, replace: bool = False) -> Invitation:
+    login = checked_login(role, name)
+    settings: dict[PoolSetting, str] = {
+        setting: value for setting in get_args(PoolSetting) if (value := config.text(setting))
+    }
+    endpoint = public_endpoint(config)
+    settings |= {"BROKER_URL": str(endpoint), "SCHEDD_NAME": config[pool.SCHEDD_NAME]}
+    if endpoint.secure:
+        settings.pop("BROKER_NETWORK_IS_PRIVATE", None)
+    authority = ensure_certificates(config)
+    return Invitation(role, name, Logins(config).issue(login, replace), authority, settings)
+
+
+def _check_free(listener: Endpoint) -> None:
+    if listener.host and not is_address(listener.host):
+        raise UserError(f"Cannot listen on '{listener.host}'.", expected="one of this machine's IP addresses")
+    family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
+    try:
+        socket.create_server((listener.host, listener.port), family=family).close()
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on {listener}: {os.strerror(error.errno or 0)}.",
+            hint="Choose another --port or --listen.",
+        ) from None

@@ -1,0 +1,41 @@
+"""Starts a temporary pool, and clears it away if its owner dies first, even by SIGKILL.
+
+`python -m roost.client.api.temporary_cleanup ROOT FOLDER`. Standard input is a pidfd of the owner, and standard output gets
+one line, when the pool is ready or has failed to start.
+"""
+
+import os
+import select
+import shutil
+import sys
+from contextlib import suppress
+
+from roost.base.errors import UserError
+from roost.daemons.master.control import Report, encode_answer
+
+from ..admin.personal_pool import PersonalPool
+
+
+def pool_dir(root: str) -> str:
+    return os.path.join(root, "pool")
+
+
+def clear_away(root: str) -> None:
+    PersonalPool(pool_dir(root)).stop()
+    shutil.rmtree(root, ignore_errors=True)
+
+
+def _keep(root: str, folder: str) -> None:
+    answer: Report | UserError
+    try:
+        answer = PersonalPool(pool_dir(root)).start(folder, fork=True)
+    except UserError as error:
+        answer = error
+    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb") as pipe:
+        pipe.write(encode_answer(answer))
+    select.select([sys.stdin], [], [])
+    clear_away(root)
+
+
+if __name__ == "__main__":
+    _keep(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Asking a pool why jobs wait or failed."""

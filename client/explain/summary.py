@@ -1,0 +1,63 @@
+"""The queue in a few lines, with why its jobs wait: for timeouts and failed tests."""
+
+import posixpath
+from collections.abc import Iterator
+from itertools import groupby
+
+from roost.base.errors import UserError
+from roost.jobs.status import Status
+from roost.protocol.messages.requests import Selection
+
+from ..api.results import Job, fetched
+from ..pool import ALL_JOBS, Pool
+
+MAX_GROUPS_SHOWN = 20
+MAX_ENDED_SHOWN = 10
+
+_SHOWN = ("Cmd", "RemoteHost", "DAGNodeName")
+_ALIKE_IF_EQUAL = ("ClusterId", "JobStatus", "HoldReason", "RequestCpus", "RequestMemory", "Requirements")
+
+
+def describe_jobs(pool: Pool, selection: Selection = ALL_JOBS) -> list[str]:
+    """Those in the queue, and those that have lately left it, with why the first of them to fail did."""
+    lines = describe_queue(pool, selection)
+    ended = [Job(ad, pool.now) for ad in pool.history(selection, fetched(_SHOWN), MAX_ENDED_SHOWN)]
+    failed = next((job for job in reversed(ended) if not job.succeeded), None)
+    lines += ["Latest to end:"] * bool(ended)
+    for job in ended:
+        lines += [f"{job.id}  {_name(job)}  {job.state}", *(_reasons(pool, job) if job is failed else ())]
+    return lines
+
+
+def describe_queue(pool: Pool, selection: Selection) -> list[str]:
+    """A line for each run of like jobs, and under it why the first of them waits."""
+    ads = pool.jobs(selection, fetched([*_SHOWN, *_ALIKE_IF_EQUAL]))
+    lines: list[str] = []
+    for shown, (_, alike) in enumerate(groupby(ads, lambda ad: [ad.get(name) for name in _ALIKE_IF_EQUAL])):
+        if shown == MAX_GROUPS_SHOWN:
+            return [*lines, "... and more. condor_q lists them all."]
+        lines += _describe(pool, [Job(ad, pool.now) for ad in alike])
+    return lines or ["No job is queued."]
+
+
+def _describe(pool: Pool, jobs: list[Job]) -> Iterator[str]:
+    first = jobs[0]
+    ids = f"{first.id} to {jobs[-1].id} ({len(jobs):,} jobs)" if jobs[1:] else first.id
+    place = f" on {first['RemoteHost']}" if "RemoteHost" in first and not jobs[1:] else ""
+    yield f"{ids}  {_name(first)}  {first.status.name.lower()}{place}"
+    if first.status in (Status.IDLE, Status.HELD):
+        yield from _reasons(pool, first)
+
+
+def _reasons(pool: Pool, job: Job) -> list[str]:
+    from .why import Explainer
+
+    try:
+        reasons = Explainer(pool).job(job.id).lines()
+    except UserError as error:
+        reasons = [error.problem]
+    return [f"    {line}" for line in reasons if line]
+
+
+def _name(job: Job) -> str:
+    return posixpath.basename(str(job.get("DAGNodeName") or job.get("Cmd", "")))

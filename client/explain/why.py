@@ -1,0 +1,202 @@
+"""Asks a pool what it knows of a job or a cluster, and puts that together with `matching.explain`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.jobs.dependencies import parse_dependencies
+from roost.jobs.policy import Policy
+from roost.jobs.status import MATERIALIZE_LIMITS, Status
+from roost.matching.explain import Finding, Report, could_run, obstacles
+from roost.matching.explain.failed.failure_patterns import outcomes
+from roost.matching.explain.failed.runs import has_failed
+from roost.matching.explain.reports import OUTCOME, Case, has_succeeded, job_report
+from roost.matching.explain.similar_jobs import alike
+from roost.matching.explain.wording import counted, listed, moment, sentence
+from roost.matching.feasibility import needs_machine
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+
+from ..admin.configured_slots import absent_nodes
+from ..jobs.ids import id_of
+from ..pool import Pool
+from .streams import Withheld, path_of, saved_tail
+
+STDERR_BYTES_READ = 2000
+KINDS_SHOWN = 3
+DEPENDENCIES_FOLLOWED = 3
+"""Both how many of one job's, and how far down a chain."""
+_WAITING = f"JobStatus == {Status.IDLE:d} || JobStatus == {Status.HELD:d}"
+
+
+class Explainer:
+    """Reads the machines once, so use a new one for each look at the pool."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+
+    @cached_property
+    def slots(self) -> list[ClassAd]:
+        return self.pool.ads()
+
+    def may_read_files(self, job: ClassAd) -> bool:
+        """Whether to open files that this job's ad names, as for a DAG. A server has reason not to."""
+        return True
+
+    def job(self, job_id: JobId, depth: int = 0) -> Report:
+        known = self.pool.explain(job_id)
+        job = ClassAd.from_wire(known.ad)
+        status = job.get("JobStatus")
+        waits = self._waits(job, known, depth) if status == Status.IDLE else []
+        releases = Policy.from_config(self.pool.config).release_rules(job, known.now)
+        self._read_local_stderr(job, known.attempts)
+        report = job_report(Case(job, known.attempts, waits, releases), known.now)
+        if "DAG_NodesTotal" in job:
+            from .why_dag import dag_report
+
+            return dag_report(self, job, report)
+        return report
+
+    def cluster(self, cluster: int) -> Report:
+        """A cluster of one job is explained as that job."""
+        whole = ask.Selection([JobId(cluster, WHOLE_CLUSTER)])
+        sample = next(self.pool.jobs(whole, limit=1), None) or next(self.pool.history(whole, limit=1), None)
+        if sample is None:
+            raise UserError(
+                f"Cluster {cluster} is in neither the queue nor the history.", hint="See `condor_q`."
+            )
+        if sample.get("TotalSubmitProcs") == 1:
+            return self.job(id_of(sample))
+        headline = f"Cluster {cluster} has {self._tally(whole, sample)}."
+        runs, now = self.pool.attempts(cluster), self.pool.now
+        findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster)
+        for ids in islice(self.kinds(whole), KINDS_SHOWN):
+            findings += self.group(ids)
+        return Report(str(cluster), "cluster", headline, findings)
+
+    def group(self, ids: Sequence[JobId]) -> list[Finding]:
+        """About one of the `kinds`. In a queue that moves, its first jobs may have started since."""
+        for job in dict.fromkeys((ids[0], ids[-1])):
+            if (report := self.job(job)).status in ("idle", "held"):
+                return report.about(jobs_label([job, *ids[1:]]))
+        return []
+
+    def kinds(self, selection: ask.Selection) -> list[list[JobId]]:
+        """The idle and held jobs, in groups that wait for the same reasons. The largest comes first."""
+        constraint = f"({selection.constraint or 'true'}) && ({_WAITING})"
+        jobs = self.pool.jobs(ask.Selection(selection.ids, selection.owners, constraint))
+        groups = alike(jobs, self.slots, self.pool.now)
+        return sorted(([id_of(job) for job in group] for group in groups), key=len, reverse=True)
+
+    def obstacles(self, job: ClassAd, now: float) -> list[Finding]:
+        """As `explain.obstacles`, but a job that fits a node which is not up is only waiting for that."""
+        found = obstacles(job, self.slots, now)
+        if any(finding.fatal for finding in found):
+            absent = absent_nodes(self.pool.config, self.slots, now)
+            if hosts := [host for host, slots in absent.items() if could_run(job, slots, now)]:
+                text = f"It fits only {listed(hosts)}, and the pool does not hear from there."
+                return [Finding("node_down", text, fix=f"roost node start {hosts[0]}")]
+        return found
+
+    def _read_local_stderr(self, job: ClassAd, attempts: list[ask.Attempt]) -> None:
+        """A run on the access point has no node to report the end of its stderr."""
+        now = self.pool.now
+        if attempts and not needs_machine(job) and has_failed(job, attempts[-1], now):
+            with suppress(Withheld):
+                _, tail = saved_tail(self.pool, job, path_of(job, "Err", now), attempts)
+                attempts[-1].stderr_tail = tail[-STDERR_BYTES_READ:].decode(errors="replace")
+
+    def _tally(self, cluster: ask.Selection, sample: ClassAd) -> str:
+        queued = sum((Counter(group.counts) for group in self.pool.summary(cluster).groups), Counter[int]())
+        counts = Counter(succeeded=0, failed=0)
+        counts.update(_fate(ad, self.pool.now) for ad in self.pool.history(cluster, OUTCOME))
+        counts.update({Status(status).name.lower(): count for status, count in sorted(queued.items())})
+        total = sample.integer("TotalSubmitProcs", self.pool.now, 0)
+        is_factory = queued and any(name in sample for name in MATERIALIZE_LIMITS)
+        counts["not queued yet" if is_factory else "no longer in the history"] = total - counts.total()
+        parts = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
+        return f"{counted(total, 'job')}: {parts}"
+
+    def _waits(self, job: ClassAd, known: ask.Explanation, depth: int) -> list[Finding]:
+        found = self.obstacles(job, known.now)
+        if marks := avoided_nodes(self.pool, job["ClusterId"]) if "AvoidedMachines" in job else []:
+            found = marks + [finding for finding in found if finding.kind != "avoided"]
+        gates = [
+            self._dependency(job, wait, depth) if wait.kind == "dependency" else _gate(wait)
+            for wait in known.waits
+            if wait.kind != "back_off" or not any(finding.kind == "avoided" for finding in found)
+        ]
+        if any(gate.kind != "back_off" for gate in gates):  # Which machines are free matters only after that.
+            found = [finding for finding in found if finding.fatal or finding.kind == "node_down"]
+        elif known.request is not None and not any(each.fatal or each.kind == "node_down" for each in found):
+            found += self._standing(known, known.request, any(each.kind == "busy" for each in found))
+        return [finding for finding in gates + found if finding.fatal] or gates + found
+
+    def _standing(self, known: ask.Explanation, request: int, is_busy: bool) -> list[Finding]:
+        try:
+            standing = self.pool.standing(known.schedd, request)
+        except UserError:  # It has been matched since, or the negotiator has not heard of it yet.
+            standing = ask.Standing(0)
+        found = [_reason(kind, text) for kind, text in standing.reasons]
+        ahead = standing.jobs_ahead + known.ahead
+        if ahead or is_busy:
+            verb = "is" if ahead == 1 else "are"
+            text = f"{counted(ahead, 'job')} {verb} ahead of it in line." if ahead else "It is next in line."
+            found.insert(0, Finding("in_line", text))
+        return found
+
+    def _dependency(self, job: ClassAd, wait: ask.Wait, depth: int) -> Finding:
+        """It can never run if what it depends on cannot."""
+        named = parse_dependencies(job.string("DependsOn", self.pool.now, ""))
+        ids = [JobId(each.cluster, WHOLE_CLUSTER if each.proc is None else each.proc) for each in named]
+        others = self.pool.jobs(ask.Selection(ids), ["JobStatus"], DEPENDENCIES_FOLLOWED)
+        reports = []
+        for other in list(others) if depth < DEPENDENCIES_FOLLOWED else ():
+            with suppress(UserError):
+                reports.append(self.job(id_of(other), depth + 1))
+        stuck = next((report for report in reports if report.never), None)
+        fix = f"See `roost why {stuck.subject}`." if stuck else ""
+        return Finding(wait.kind, sentence(wait.text), [each.headline for each in reports], fix, bool(stuck))
+
+
+def _fate(job: ClassAd, now: float) -> str:
+    if job["JobStatus"] == Status.REMOVED:
+        return "removed"
+    return "succeeded" if has_succeeded(job, now) else "failed"
+
+
+def _reason(kind: str, text: str) -> Finding:
+    if kind == "over_limit":
+        return Finding(kind, sentence(text), fix="Ask for less in concurrency_limits.", fatal=True)
+    return Finding(kind, sentence(f"by fair share, {text}" if kind == "fair_share" else text))
+
+
+def _gate(wait: ask.Wait) -> Finding:
+    return Finding(wait.kind, sentence(wait.text), fatal=wait.kind == "window" and wait.until is None)
+
+
+def jobs_label(ids: Sequence[JobId]) -> str:
+    return f"Job {ids[0]}" + (f" and {len(ids) - 1:,} more like it" if len(ids) > 1 else "")
+
+
+def avoided_nodes(pool: Pool, cluster: int | None = None) -> list[Finding]:
+    """The nodes that the schedds keep a cluster's jobs off, or any cluster's."""
+    found = []
+    for schedd in pool.ads("Scheduler", "AvoidedNodes isnt undefined", ["AvoidedNodes"]):
+        marks = schedd.evaluate("AvoidedNodes", pool.now)
+        for mark in marks if isinstance(marks, list) else ():
+            if isinstance(mark, ClassAd) and cluster in (None, mark["ClusterId"]):
+                found.append(_avoided(mark, pool.now))
+    return found
+
+
+def _avoided(mark: ClassAd, now: float) -> Finding:
+    text = (
+        f"{mark['Machine']} failed {counted(mark['Failures'], 'job')} of cluster {mark['ClusterId']} while "
+        f"other machines completed theirs. It gets no more of them until {moment(mark['Until'], now)}."
+    )
+    return Finding("avoided", text)

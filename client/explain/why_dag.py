@@ -1,0 +1,178 @@
+"""Why a DAG, or one node of it, waits or failed."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from roost.base.errors import UserError
+from roost.base.spelling import nearest
+from roost.classads import ClassAd
+from roost.jobs.arguments import arguments_of
+from roost.jobs.dag.files import RunFiles
+from roost.jobs.dag.nodes_log import SUBMIT_FAILED, History, Verdict
+from roost.jobs.dag.options import from_arguments
+from roost.jobs.dag.progress import waiting_nodes
+from roost.jobs.status import Status
+from roost.matching.explain import Finding, Report
+from roost.matching.explain.reports import OUTCOME, has_succeeded
+from roost.matching.explain.wording import counted, listed
+from roost.protocol.messages.common import JobId
+from roost.protocol.messages.requests import Selection
+
+from ..jobs.ids import id_of
+from ..pool import Pool
+
+if TYPE_CHECKING:
+    from .why import Explainer
+
+NODES_SHOWN = 3
+_OUTCOME = ("DAGNodeName", *OUTCOME)
+_COUNTS = {"Done": "done", "Failed": "failed", "Queued": "in the queue", "Futile": "never to run"}
+
+
+def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
+    """`own` is the report on the job that runs the DAG."""
+    status, now = dagman["JobStatus"], explainer.pool.now
+    total = dagman.integer("DAG_NodesTotal", now, 0)
+    if status not in (Status.RUNNING, Status.COMPLETED) or not total:
+        return own
+    nodes = _nodes_of(dagman["ClusterId"])
+    findings = []
+    if dagman.integer("DAG_NodesFailed", now, 0):
+        findings += _failures(explainer, dagman)
+    if status == Status.RUNNING:
+        findings += _about_nodes(explainer, (ids[0] for ids in explainer.kinds(nodes)))
+        findings += _waiting(_parents_by_node(dagman, now)) if explainer.may_read_files(dagman) else []
+    counts = {word: dagman.integer(f"DAG_Nodes{name}", now, 0) for name, word in _COUNTS.items()}
+    counts["not started"] = total - sum(counts.values())
+    tally = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
+    state = "is running" if status == Status.RUNNING else own.status
+    headline = f"DAG {dagman['ClusterId']} {state}. Of its {counted(total, 'node')}: {tally}."
+    return own._replace(headline=headline, findings=findings)
+
+
+def node_report(explainer: "Explainer", cluster: int, name: str) -> Report:
+    pool = explainer.pool
+    dagman = ClassAd.from_wire(pool.explain(JobId(cluster, 0)).ad)
+    if "DAG_NodesTotal" not in dagman:
+        raise UserError(
+            f"Job {cluster}.0 does not run a DAG.", hint=f"For the job itself: roost why {cluster}"
+        )
+    waiting, nodes = waiting_nodes(dagman, pool.now), _nodes_of(cluster)
+    jobs = {job.get("DAGNodeName"): id_of(job) for job in pool.history(nodes, _OUTCOME, forwards=True)}
+    jobs |= {job.get("DAGNodeName"): id_of(job) for job in pool.jobs(nodes, _OUTCOME)}
+    if name in (statuses := _failed_nodes(dagman, pool.now)):
+        failure = _failure(explainer, dagman, name, statuses[name], _latest_jobs(pool, nodes).get(name))
+        return Report(name, "failed", f"Node {name} of DAG {cluster} failed.", failure)
+    if name in jobs and not waiting.get(name):
+        report = explainer.cluster(jobs[name].cluster)
+        return report._replace(headline=f"Node {name}: {report.headline}")
+    if name not in waiting:
+        meant = nearest(name, map(str, [*waiting, *jobs]))
+        raise UserError(
+            f"DAG {cluster} has no node {name} that has a job or waits for one.",
+            hint=f"Did you mean {meant}?" if meant else "",
+        )
+    blockers = _first_unfinished(name, waiting)
+    findings = _waiting({name: waiting[name]})
+    findings += _about_nodes(explainer, (jobs[each] for each in blockers if each in jobs))
+    state = "has not been submitted yet" if dagman["JobStatus"] == Status.RUNNING else "was never submitted"
+    return Report(name, "waiting", f"Node {name} of DAG {cluster} {state}.", findings)
+
+
+def _failures(explainer: "Explainer", dagman: ClassAd) -> list[Finding]:
+    """A script can fail a node, or forgive its job, so the nodes log has the last word if it can be read."""
+    pool = explainer.pool
+    jobs = _latest_jobs(pool, _nodes_of(dagman["ClusterId"]))
+    statuses = _failed_nodes(dagman, pool.now) if explainer.may_read_files(dagman) else {}
+    if statuses:
+        shown = islice(statuses.items(), NODES_SHOWN)
+        return [
+            each
+            for name, status in shown
+            for each in _failure(explainer, dagman, name, status, jobs.get(name))
+        ]
+    text = "A node failed in its PRE or POST script, or could not be submitted."
+    failed = (id_of(job) for job in jobs.values() if not has_succeeded(job, pool.now))
+    return _about_nodes(explainer, failed) or [Finding("dag_script", text, fix="See the .dagman.out file.")]
+
+
+def _failure(
+    explainer: "Explainer", dagman: ClassAd, name: str, status: int, job: ClassAd | None
+) -> list[Finding]:
+    """`job` is the node's latest."""
+    now = explainer.pool.now
+    if status == SUBMIT_FAILED:
+        fix = f"`roost check {from_arguments(arguments_of(dagman, now))[0][0]}` says why."
+        return [Finding("dag_submit", f"Node {name} could not be submitted.", fix=fix)]
+    if job is not None and not has_succeeded(job, now):
+        return _about_nodes(explainer, [id_of(job)])
+    text = f"Node {name}: its {'PRE' if job is None else 'POST'} script failed with status {status}."
+    return [Finding("dag_script", text, fix=f"What it wrote to stderr is in {dagman.string('Err', now, '')}")]
+
+
+def _failed_nodes(dagman: ClassAd, now: float) -> dict[str, int]:
+    """Their statuses. None are known if the nodes log cannot be read, or is of a later run."""
+    try:
+        files = RunFiles(*from_arguments(arguments_of(dagman, now)), dagman.string("Iwd", now, ""))
+        history = History.read(files)
+    except (OSError, ValueError, UserError):
+        return {}
+    nodes = history.nodes if history.run == dagman.get("GlobalJobId") else {}
+    return {name: past.status for name, past in nodes.items() if past.verdict is Verdict.FAILED}
+
+
+def _latest_jobs(pool: Pool, nodes: Selection) -> dict[object, ClassAd]:
+    """For each node, a job of its last try: the first that did not succeed, if any did not."""
+    jobs: dict[object, ClassAd] = {}
+    for job in pool.history(nodes, _OUTCOME, forwards=True):
+        kept = jobs.get(name := job.get("DAGNodeName"))
+        if kept is None or kept["ClusterId"] < job["ClusterId"] or has_succeeded(kept, pool.now):
+            jobs[name] = job
+    return jobs
+
+
+def _nodes_of(cluster: int) -> Selection:
+    return Selection(constraint=f"DAGManJobId == {cluster}")
+
+
+def _parents_by_node(dagman: ClassAd, now: float) -> dict[str, list[str]]:
+    try:
+        return waiting_nodes(dagman, now)
+    except UserError:  # Another user's DAG, or one on another machine.
+        return {}
+
+
+def _first_unfinished(name: str, waiting: dict[str, list[str]]) -> list[str]:
+    """The node's ancestors that do not themselves wait for a parent."""
+    found, seen = list(waiting[name]), set(waiting[name])
+    for ancestor in found:
+        found += [parent for parent in waiting.get(ancestor, ()) if parent not in seen]
+        seen.update(waiting.get(ancestor, ()))
+    return [ancestor for ancestor in found if not waiting.get(ancestor)]
+
+
+def _waiting(parents_by_node: dict[str, list[str]]) -> list[Finding]:
+    held_back = [(name, parents) for name, parents in parents_by_node.items() if parents]
+    findings = [
+        Finding(
+            "dag_parent", f"Node {name} waits for its parent{'s' * (len(parents) > 1)} {listed(parents)}."
+        )
+        for name, parents in held_back[:NODES_SHOWN]
+    ]
+    if more := held_back[NODES_SHOWN:]:
+        findings.append(Finding("dag_parent", f"So do {listed(name for name, _ in more)}, for theirs."))
+    if ready := [name for name, parents in parents_by_node.items() if not parents]:
+        text = (
+            f"No parent holds back {listed(ready)}: it is a PRE script, a limit such as -maxjobs, or FINAL."
+        )
+        findings.append(Finding("dag_throttle", text))
+    return findings
+
+
+def _about_nodes(explainer: "Explainer", jobs: Iterable[JobId]) -> list[Finding]:
+    findings = []
+    for job in islice(jobs, NODES_SHOWN):
+        name = explainer.pool.explain(job).ad.get("DAGNodeName")
+        findings += explainer.job(job).about(f"Node {name}, job {job}")
+    return findings

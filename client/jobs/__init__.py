@@ -1,0 +1,1 @@
+"""Submitting jobs and DAGs, spooling their files, and naming them."""

@@ -1,0 +1,27 @@
+"""Queueing the job that runs a DAG."""
+
+import os
+
+from roost.base.errors import UserError
+from roost.jobs.dag.submit_file import Prepared
+from roost.jobs.submit import Description, expand
+
+from ..pool import Pool
+from .submission import Unconfirmed, submit
+
+
+def submit_prepared(pool: Pool, prepared: Prepared, folder: str = "") -> int:
+    """Gives the job's cluster, and adds to `prepared.warnings`. Raises UserError."""
+    description = Description.parse(prepared.text, prepared.path)
+    try:
+        submission = submit(
+            pool, lambda context, cluster: expand(description, context, cluster), folder=folder
+        )
+    except Unconfirmed:
+        raise
+    except UserError as error:
+        os.unlink(prepared.path)  # Or it would pass for an earlier run's, and stop the next attempt.
+        error.outcome = "The DAG was not submitted."
+        raise
+    prepared.warnings.extend(submission.warnings)
+    return int(submission.cluster["ClusterId"])

@@ -1,0 +1,137 @@
+"""Sending a job's inputs to the schedd's spool, and fetching its outputs from there.
+
+Files of any size go in chunks, one request each, so it works on any connection and in bounded memory.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.jobs.file_transfer import landing_of
+from roost.jobs.spooling import as_submitted, inputs_to_spool
+from roost.protocol.messages import blobs
+from roost.protocol.messages.blobs import INTERRUPTED, SPOOL_CHUNK_BYTES
+from roost.protocol.messages.common import Blob, Bundle, Done, JobId
+from roost.protocol.messages.requests import Selection
+from roost.transfer.blob_store import blob_of, chunks_of
+from roost.transfer.delivery import Delivery, commit
+from roost.transfer.errors import Doing, FileProblem
+from roost.transfer.log_append import EVENT_END, merge_events
+from roost.transfer.pack_format import entries, write_all
+from roost.transfer.packing import gather_inputs
+
+from ..pool import Pool, Refused
+
+ATTEMPTS = 3
+
+
+def upload_inputs(pool: Pool, jobs: Iterable[ClassAd]) -> None:
+    """Spool the inputs of jobs that were submitted held for it, which releases them. Raises UserError."""
+    vault = _SpoolVault(pool)
+    for job in jobs:
+        _for_job(vault, job, _upload, "spool the inputs")
+
+
+def only_spooled(selection: Selection) -> Selection:
+    constraint = f"SUBMIT_Iwd isnt undefined && ({selection.constraint or 'true'})"
+    return Selection(selection.ids, selection.owners, constraint)
+
+
+def fetch_outputs(pool: Pool, job: ClassAd) -> None:
+    """Put what a spooled job has made so far where its submit file said. `job` is its whole ad."""
+    _for_job(_SpoolVault(pool), job, _fetch, "fetch the outputs")
+
+
+class _SpoolVault:
+    """The schedd's store, as one connection sees it. A file that several jobs share is sent once."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.job = JobId(0, 0)
+        self.sent: set[Blob] = set()
+
+    def put(self, source: int) -> Blob:
+        blob = blob_of(chunks_of(source, SPOOL_CHUNK_BYTES))
+        return blob if blob in self.sent else self._send(chunks_of(source, SPOOL_CHUNK_BYTES))
+
+    def add(self, data: bytes) -> Blob:
+        if (blob := blob_of([data])) not in self.sent:
+            starts = range(0, len(data), SPOOL_CHUNK_BYTES)
+            self._send(data[start : start + SPOOL_CHUNK_BYTES] for start in starts)
+        return blob
+
+    def read(self, blob: Blob) -> bytes:
+        return b"".join(self._receive(blob))
+
+    def copy(self, blob: Blob, target: int) -> None:
+        for data in self._receive(blob):
+            write_all(target, data)
+
+    def _send(self, chunks: Iterable[bytes]) -> Blob:
+        checksum, size = hashlib.sha256(), 0
+        for data in chunks:
+            self.pool.call("schedd", blobs.PutChunk(self.job, size, data), Done)
+            checksum.update(data)
+            size += len(data)
+        blob = Blob(checksum.hexdigest(), size)
+        self.pool.call("schedd", blobs.PutChunk(self.job, size, b"", blob), Done)
+        self.sent.add(blob)
+        return blob
+
+    def _receive(self, blob: Blob) -> Iterator[bytes]:
+        checksum = hashlib.sha256()
+        for offset in range(0, blob.size, SPOOL_CHUNK_BYTES):
+            data = self.pool.call("schedd", blobs.GetChunk(blob, offset), blobs.Chunk).data
+            checksum.update(data)
+            yield data
+        if checksum.hexdigest() != blob.digest:
+            raise ValueError("Its content does not match its checksum")
+
+
+def _for_job(
+    vault: _SpoolVault, job: ClassAd, work: Callable[[_SpoolVault, ClassAd], None], what: str
+) -> None:
+    number = partial(job.integer, now=vault.pool.now, default=0)
+    vault.job = JobId(number("ClusterId"), number("ProcId"))
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            return work(vault, job)
+        except FileProblem as error:
+            raise UserError(f"Cannot {what} of job {vault.job}: {error}") from None
+        except Refused as error:
+            if error.problem != INTERRUPTED or attempt == ATTEMPTS:
+                raise
+            vault.sent.clear()
+    return None
+
+
+def _upload(vault: _SpoolVault, job: ClassAd) -> None:
+    files = gather_inputs(vault, inputs_to_spool(job, vault.pool.now))
+    vault.pool.call("schedd", blobs.SpoolInputs(vault.job, files), Done)
+
+
+def _fetch(vault: _SpoolVault, job: ClassAd) -> None:
+    pool, submitted = vault.pool, as_submitted(job)
+    landing = landing_of(submitted, pool.now)
+    spooled = pool.call("schedd", blobs.FetchOutputs(vault.job), blobs.SpooledOutputs)
+    with Delivery(landing, f"{os.getpid()}", vault) as delivery:
+        # A job that ran in its spool leaves more there than its outputs.
+        delivery.write(entry for entry in entries(spooled.files, vault) if landing.place(entry.name))
+        commit([delivery])
+    if delivery.problem:
+        raise FileProblem(delivery.problem)
+    if log := submitted.string("UserLog", pool.now, ""):
+        _merge_log(vault, spooled.log, os.path.join(landing.iwd, log))
+    pool.call("schedd", blobs.OutputsFetched(vault.job), Done)
+
+
+def _merge_log(vault: _SpoolVault, log: Bundle, path: str) -> None:
+    """Other jobs may share the user's log, so it gains the events that it lacks and loses none."""
+    with Doing("writing to file", path):
+        for entry in entries(log, vault):
+            text = entry.content if isinstance(entry.content, bytes) else vault.read(entry.content)
+            events = [event + EVENT_END for event in text.split(EVENT_END)[:-1]]
+            merge_events(path, events)

@@ -1,0 +1,74 @@
+"""The steps of a submission, for the commands, the API and the bindings alike."""
+
+from collections.abc import Callable
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.config.settings.pool import FILESYSTEM_DOMAIN
+from roost.jobs.submit import Context, Submission
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.protocol.messages.requests import ClusterAds, Selection
+
+from ..pool import Pool, Refused
+from ..transport.connection import Unreachable, runs_here
+
+
+class Unconfirmed(Unreachable):
+    """The schedd may have queued the jobs before it fell silent."""
+
+
+def submit(
+    pool: Pool,
+    make_jobs: Callable[[Context, int], Submission],
+    *,
+    folder: str | None = None,
+    spool: bool = False,
+    check_files: bool = True,
+    allow_crlf_script: bool = False,
+) -> Submission:
+    """Queue all the jobs that `make_jobs(context, cluster_id)` gives, or none. The options are a Context's.
+
+    With `spool` the jobs are held until `send_inputs`. The result has the schedd's warnings too.
+    """
+    granted = pool.new_clusters()
+    context = Context(
+        pool.config,
+        now=granted.now,
+        owner=granted.owner,
+        zone=granted.timezone,
+        folder=folder,
+        spool=spool,
+        check_files=check_files,
+        allow_crlf_script=allow_crlf_script,
+    )
+    submission = make_jobs(context, granted.first)
+    if submission.jobs:
+        try:
+            warnings = pool.submit([ClusterAds(granted.first, submission.cluster, submission.jobs)])
+        except Refused as error:
+            error.problem = f"Failed to commit job submission into the queue.\nERROR: {error.problem}"
+            raise
+        except Unreachable as error:
+            outcome = f"Cluster {granted.first} may have been queued: see `condor_q` before submitting again."
+            raise Unconfirmed(error.problem, outcome=outcome, hint=error.hint) from None
+        submission.warnings.extend(warnings)
+        if not (spool or runs_here(pool.config, "schedd") or FILESYSTEM_DOMAIN in pool.config):
+            submission.warnings.append(
+                f"The schedd {granted.schedd} will look for these jobs' files on its own machine. To send"
+                " them, submit with -spool. If both see the same files, set FILESYSTEM_DOMAIN."
+            )
+    return submission
+
+
+def send_inputs(pool: Pool, submission: Submission) -> None:
+    """Spool the inputs, which releases the jobs. Jobs that cannot have them do not stay in the queue."""
+    from .spool import upload_inputs
+
+    shared = ClassAd.from_wire(submission.cluster)
+    try:
+        upload_inputs(pool, (ClassAd.from_wire(job, shared) for job in submission.jobs))
+    except UserError as error:
+        cluster = JobId(shared["ClusterId"], WHOLE_CLUSTER)
+        pool.act("remove", Selection([cluster]), "its input files could not be spooled")
+        error.outcome = f"Cluster {cluster} was removed."
+        raise

@@ -1,0 +1,1 @@
+"""Connections to a pool's daemons, and who the caller is on them."""

@@ -1,0 +1,145 @@
+"""A line to a daemon on another machine, through the broker.
+
+The bus runs on a thread of its own, so that the session's heartbeats go on while the caller is busy or idle.
+A session rides out a broker that restarts. It ends when the daemon's does, or when the login is refused.
+"""
+
+import asyncio
+import os
+import threading
+from collections import deque
+
+import aiomqtt
+from msgspec import Raw
+
+from roost.base.errors import UserError
+from roost.config import Config
+from roost.protocol.addresses import COLLECTOR, MAIN_BOX, Address, Role, address, login_of, role_of
+from roost.protocol.core import Connected, Dial, Event, Incompatible, Lost, Received, Send
+from roost.protocol.messages.common import Message
+from roost.protocol.transport import mqtt
+from roost.protocol.transport.bus import Bus
+from roost.protocol.transport.handshake import ProtocolMismatch
+from roost.protocol.transport.sessions import MAX_BACKLOG_BYTES
+
+from .connection import Unreachable, checked_frame, silent
+from .identity import own_login
+
+RELEASE_CHECK_TIMEOUT_S = 3
+
+
+def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s: float) -> "RemoteConnection":
+    peer = address(Role.SCHEDD, schedd) if daemon == Role.SCHEDD else f"{daemon}/{MAIN_BOX}"
+    try:
+        return RemoteConnection(config, own_login(config), peer, patience_s)
+    except TimeoutError:
+        raise silent(config, daemon) from None
+    except mqtt.BrokerAway as error:
+        raise Unreachable(error.problem, hint=error.hint) from None
+
+
+def check_release(config: Config, login: str) -> None:
+    """Raises ProtocolMismatch if the collector answers, and speaks another protocol.
+
+    Other failures pass, since a machine may start before its pool does.
+    """
+    try:
+        RemoteConnection(config, login, COLLECTOR, RELEASE_CHECK_TIMEOUT_S).close()
+    except ProtocolMismatch:
+        raise
+    except (OSError, UserError):
+        pass
+
+
+class RemoteConnection:
+    def __init__(self, config: Config, user: str, daemon: Address, patience_s: float) -> None:
+        """Raises UserError if the broker is out of reach, and TimeoutError if the daemon is."""
+        self._config = config
+        self._address = f"{user}/{os.urandom(8).hex()}"
+        self._daemon = daemon
+        self._changed = threading.Condition()
+        self._connected = False
+        self._ending: Exception | None = None
+        self._bodies: deque[bytearray] = deque()
+        self._unread_bytes = 0
+        # Not uvloop, which crashes the process if it wakes while the interpreter exits.
+        self._loop = asyncio.SelectorEventLoop()
+        self._closing = asyncio.Event()
+        self._thread = threading.Thread(target=self._run, name="roost-bus", daemon=True)
+        self._thread.start()
+        try:
+            with self._changed:
+                self._changed.wait_for(lambda: self._connected or self._ending, patience_s)
+                if not self._connected:
+                    raise self._ending or TimeoutError
+        except BaseException:
+            self.close()
+            raise
+
+    def send(self, message: Message) -> None:
+        checked_frame(message)
+        with self._changed:
+            if self._ending:
+                raise self._ending
+            self._loop.call_soon_threadsafe(self._bus.perform, Send(self._daemon, message))
+
+    def receive(self, timeout_s: float | None) -> bytearray:
+        with self._changed:
+            self._changed.wait_for(lambda: self._bodies or self._ending, timeout_s)
+            if not self._bodies:
+                raise self._ending or TimeoutError
+            self._unread_bytes -= len(self._bodies[0])
+            return self._bodies.popleft()
+
+    def interrupt(self) -> None:
+        self._end(ConnectionResetError())
+
+    def close(self) -> None:
+        self.interrupt()
+        self._thread.join()
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            try:
+                runner.run(self._serve())
+            except* Exception as errors:
+                self._end(errors.exceptions[0])
+
+    async def _serve(self) -> None:
+        accepts = {role_of(self._daemon): Raw}
+        self._bus = Bus(self._config, self._address, accepts, self._deliver, self._on_outage)
+        self._bus.perform(Dial(self._daemon))
+        async with asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(self._bus.run())
+            await self._closing.wait()
+            await self._bus.say_farewell()
+            running.cancel()
+
+    def _deliver(self, events: list[Event]) -> None:
+        with self._changed:
+            for event in events:
+                match event:
+                    case _ if self._ending or getattr(event, "peer", None) != self._daemon:
+                        pass
+                    case Connected():
+                        self._connected = True
+                    case Incompatible(peer, release):
+                        self._end(ProtocolMismatch(f"the {role_of(peer)}", release))
+                    case Received(message=Raw() as body) if self._unread_bytes < MAX_BACKLOG_BYTES:
+                        self._bodies.append(bytearray(body))
+                        self._unread_bytes += len(body)
+                    case Received() | Lost() if self._connected:
+                        self._end(ConnectionResetError())
+            self._changed.notify()
+
+    def _on_outage(self, error: aiomqtt.MqttError) -> None:
+        problem = mqtt.explain(error, self._config, login_of(self._address))
+        if not self._connected or isinstance(problem, mqtt.LoginRefused):
+            self._end(problem)
+
+    def _end(self, reason: Exception) -> None:
+        with self._changed:
+            if self._ending is None:
+                self._ending = reason
+                self._loop.call_soon_threadsafe(self._closing.set)
+                self._changed.notify()

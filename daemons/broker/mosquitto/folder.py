@@ -1,0 +1,61 @@
+"""DIR/broker: the files that Mosquitto reads once it has given up root."""
+
+import fcntl
+import os
+import pwd
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from roost.base.atomic_write import replace_file
+from roost.base.errors import UserError
+from roost.config import Config
+from roost.config.settings import pool
+
+ACCOUNT = "mosquitto"
+PASSWORDS, ACL = "passwords", "acl"
+CERTIFICATE, KEY = "broker.crt", "broker.key"
+
+
+def broker_account() -> pwd.struct_passwd:
+    """Left to itself Mosquitto would fall back on `nobody`, which jobs run as."""
+    try:
+        return pwd.getpwnam(ACCOUNT)
+    except KeyError:
+        raise UserError(
+            f"This machine has no account {ACCOUNT} for the broker to run as.",
+            hint=f"Install Mosquitto from the system's packages, or run `useradd --system {ACCOUNT}`.",
+        ) from None
+
+
+def write_secret(path: Path, text: str, uid: int, gid: int) -> None:
+    """Replace a file, whole and durably, with one that only this account can read."""
+    replace_file(path, text.encode(), 0o600, owner=(uid, gid))
+
+
+class Folder:
+    def __init__(self, config: Config) -> None:
+        if os.geteuid() != 0:
+            raise UserError("Only root can run a shared pool's broker, or manage its logins.")
+        self.path = Path(config[pool.LOCAL_DIR], "broker")
+        self._account = broker_account()
+        self.path.mkdir(mode=0o750, exist_ok=True)
+        os.chown(self.path, 0, self._account.pw_gid)
+        self.path.chmod(0o750)
+
+    def read(self, name: str) -> str:
+        """Empty if the file is not there."""
+        path = self.path / name
+        return path.read_text(encoding="utf-8") if path.exists() else ""
+
+    def write(self, name: str, text: str) -> None:
+        write_secret(self.path / name, text, self._account.pw_uid, self._account.pw_gid)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)

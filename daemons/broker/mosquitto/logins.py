@@ -1,0 +1,80 @@
+"""Issuing and revoking logins. A change is on disk, and the broker has been told, when a call returns."""
+
+import hashlib
+import os
+import secrets
+import signal
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from roost.base.errors import UserError
+from roost.config import Config, pool_paths
+from roost.config.settings import pool
+from roost.protocol.addresses import inbox, topic
+
+from .folder import ACL, PASSWORDS, Folder
+
+# What mosquitto_passwd uses. A secret is random, so more rounds would add nothing.
+_SALT_BYTES = 12
+_ROUNDS = 101
+
+
+class Logins:
+    def __init__(self, config: Config) -> None:
+        self._folder = Folder(config)
+        self._pid_path = pool_paths.pid_path(config[pool.LOCAL_DIR], "broker")
+
+    def names(self) -> list[str]:
+        return sorted(self._read())
+
+    def issue(self, login: str, replace: bool = False) -> str:
+        """A new secret, which is kept nowhere. With `replace`, whoever has the old one is cut off."""
+        secret = secrets.token_hex()
+        with self._editing() as hashes:
+            if login in hashes and not replace:
+                raise UserError(
+                    f"There is already a login {login}.",
+                    hint="To cut off its holder and issue it again, use `roost login add --replace`.",
+                )
+            hashes[login] = _hashed(secret)
+        return secret
+
+    def revoke(self, login: str) -> None:
+        with self._editing() as hashes:
+            if hashes.pop(login, None) is None:
+                raise UserError(f"There is no login {login}.", hint="`roost login list` shows them.")
+
+    def write_files(self) -> None:
+        """The password file and the ACL, as a broker that is about to start needs them."""
+        with self._folder.locked():
+            self._write(self._read())
+
+    def _read(self) -> dict[str, str]:
+        return dict(line.split(":", 1) for line in self._folder.read(PASSWORDS).split())
+
+    def _write(self, hashes: dict[str, str]) -> None:
+        self._folder.write(PASSWORDS, "".join(f"{login}:{hashed}\n" for login, hashed in hashes.items()))
+        self._folder.write(ACL, "".join(map(_rights, hashes)))
+
+    @contextmanager
+    def _editing(self) -> Iterator[dict[str, str]]:
+        with self._folder.locked():
+            yield (hashes := self._read())
+            self._write(hashes)
+        if pid := pool_paths.lock_holder(self._pid_path):
+            # Mosquitto reads the files again, and drops each client whose password no longer holds.
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGHUP)
+
+
+def _rights(login: str) -> str:
+    """A login reads only its own inbox, and writes only under its own name."""
+    boxes = f"{login}/+"
+    return f"user {login}\ntopic read {inbox(boxes)}\ntopic write {topic('+/+', boxes)}\n\n"
+
+
+def _hashed(secret: str) -> str:
+    salt = os.urandom(_SALT_BYTES)
+    digest = hashlib.pbkdf2_hmac("sha512", secret.encode(), salt, _ROUNDS)
+    return f"$7${_ROUNDS}${b64encode(salt).decode()}${b64encode(digest).decode()}"

@@ -1,0 +1,77 @@
+"""Becoming Mosquitto."""
+
+import os
+import shutil
+from typing import NoReturn
+
+from roost.base.errors import UserError
+from roost.config import Config, pool_paths
+from roost.config.broker_url import Endpoint, broker_endpoint, listeners, public_endpoint
+from roost.config.settings import pool, sharing
+from roost.protocol.transport.link import PACKET_BYTES
+
+from .certificates import ensure_certificates
+from .folder import ACCOUNT, ACL, CERTIFICATE, KEY, PASSWORDS, Folder, broker_account
+from .logins import Logins
+
+MAX_PACKET_BYTES = 4 * PACKET_BYTES
+MAX_QUEUED_BYTES = 64 << 20
+
+_CONFIGURATION = "mosquitto.conf"
+_SETTINGS = f"""\
+# Written at each start of the broker.
+user {ACCOUNT}
+allow_anonymous false
+password_file {PASSWORDS}
+acl_file {ACL}
+set_tcp_nodelay true
+max_packet_size {MAX_PACKET_BYTES}
+max_queued_bytes {MAX_QUEUED_BYTES}
+retain_available false
+persistent_client_expiration 1h
+sys_interval 0
+log_dest stderr
+log_timestamp_format %Y-%m-%dT%H:%M:%S
+connection_messages false
+"""
+
+
+def check_machine() -> str:
+    """Raise UserError unless Mosquitto can be run here. Returns its path."""
+    program = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin:/usr/local/sbin")
+    if not program or not shutil.which("openssl"):
+        raise UserError(
+            f"A shared pool's broker needs {'openssl' if program else 'Mosquitto'}, which is not installed.",
+            hint="On Debian or Ubuntu: apt install mosquitto openssl",
+        )
+    broker_account()
+    return program
+
+
+def check(config: Config) -> None:
+    if not (config[pool.SHARED_POOL] and config[pool.BROKER_URL]):
+        where = config.where(sharing.MOSQUITTO_LISTEN.name)
+        raise UserError(f"{where}: MOSQUITTO_LISTEN needs SHARED_POOL = true and a BROKER_URL.")
+    check_machine()
+    Folder(config)
+    for read in (listeners, broker_endpoint, public_endpoint):
+        read(config)
+
+
+def main(config: Config, pid_file: int) -> NoReturn:
+    """Mosquitto inherits `pid_file`, and so its lock."""
+    folder = Folder(config)
+    ensure_certificates(config)
+    Logins(config).write_files()
+    folder.write(_CONFIGURATION, _SETTINGS + "".join(map(_listener, listeners(config))))
+    if not config[pool.LOG_TO_STDERR]:
+        with open(pool_paths.log_path(config, "broker"), "ab") as log:
+            os.dup2(log.fileno(), 2)
+    os.set_inheritable(pid_file, True)
+    os.chdir(folder.path)  # Its paths are relative, so any character in DIR will do.
+    os.execv(check_machine(), ["mosquitto", "-c", _CONFIGURATION])
+
+
+def _listener(endpoint: Endpoint) -> str:
+    tls = f"certfile {CERTIFICATE}\nkeyfile {KEY}\n" if endpoint.secure else ""
+    return f"\nlistener {endpoint.port} {endpoint.host}\nmax_qos 0\n{tls}"

@@ -1,0 +1,1 @@
+"""What the daemons' processes share: the shell around a core, its socket, clock and log."""

@@ -1,0 +1,29 @@
+"""What the collector and the negotiator both say."""
+
+from roost.base.version import VERSION_STRING, platform_string
+from roost.config import Config
+from roost.config.settings import pool
+from roost.protocol.addresses import contact
+from roost.protocol.messages.common import Refusal, WireAd
+from roost.protocol.messages.matchmaking import Advertise
+
+
+def own_advert(my_type: str, config: Config, started: float, figures: WireAd) -> Advertise:
+    host = config[pool.FULL_HOSTNAME]
+    ad = {
+        "MyType": my_type,
+        "Name": host,
+        "Machine": host,
+        "DaemonStartTime": int(started),
+        "MyAddress": contact(host),
+        "CondorVersion": VERSION_STRING,
+        "CondorPlatform": platform_string(),
+    }
+    return Advertise({}, {host: ad | figures})
+
+
+def not_an_administrator(user: str, deed: str) -> Refusal:
+    return Refusal(
+        f"Only an administrator may {deed}, and {user} is not one.",
+        "Administrators are named in ALLOW_ADMINISTRATOR or, without that, in QUEUE_SUPER_USERS.",
+    )

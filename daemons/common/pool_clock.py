@@ -1,0 +1,23 @@
+"""The pool's clock as one daemon reads it: the real time plus an offset that the collector hands out."""
+
+import time
+from pathlib import Path
+
+from roost.base.atomic_write import replace_file
+from roost.protocol.core import Now
+from roost.protocol.transport.bus import steady_time
+
+
+class PoolClock:
+    """The offset is kept on disk, so that a restarted daemon is right before it reaches the collector."""
+
+    def __init__(self, folder: str) -> None:
+        self._file = Path(folder, "clock")
+        self.offset_s = float(self._file.read_text()) if self._file.exists() else 0.0
+
+    def now(self) -> Now:
+        return Now(time.time() + self.offset_s, steady_time())
+
+    def set(self, offset_s: float) -> None:
+        self.offset_s = offset_s
+        replace_file(self._file, repr(offset_s).encode())

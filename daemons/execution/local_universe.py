@@ -1,0 +1,154 @@
+"""Jobs of the local and scheduler universes: run in their Iwd, and reported as a startd would.
+
+Each `start` is answered by exactly one RunEnded, unless the daemon stops first.
+"""
+
+import asyncio
+import errno
+import os
+import shutil
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from roost.classads import ClassAd
+from roost.classads.formats import format_long
+from roost.config.settings import pool, startd
+from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER, keeps_streams
+from roost.jobs.match_expansion import expand_matched
+from roost.jobs.status import HoldCode, Universe
+from roost.protocol.messages.claims import Ending, RunEnded, RunPaused, RunStarted, RunUpdate
+from roost.protocol.messages.common import Failure, RunId
+
+from ..common.shell import Shell
+from .accounts import ROOT, Account, job_account
+from .command import JOB_AD, Launcher
+from .process_trees import StartError, Supervisor, Tree
+from .spawning import Launch
+
+Report = RunStarted | RunUpdate | RunPaused | RunEnded
+
+
+@dataclass(slots=True)
+class _Run:
+    tree: Tree | None = None
+    stopped: bool = False
+
+
+class LocalRuns:
+    """Make it in `Shell.start`. It first kills what the last process of this daemon left running."""
+
+    def __init__(self, shell: Shell, report: Callable[[Report], None]) -> None:
+        self._shell = shell
+        self._report = report
+        self._supervisor = Supervisor(shell.state_dir)
+        self._folder = os.path.join(shell.config[pool.EXECUTE], "local.universe")
+        self._runs: dict[RunId, _Run] = {}
+        self._watching = False
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def start(self, run: RunId, job: ClassAd) -> None:
+        self._runs[run] = _Run()
+        self._shell.spawn(self._see_through(run, job.flattened()))
+        if not self._watching:
+            self._watching = True
+            self._shell.spawn(self._watch())
+
+    def signal(self, run: RunId, number: int | None) -> None:
+        """SIGSTOP and SIGCONT pause and continue the tree, None kills it, and others ask it to end."""
+        if (state := self._runs.get(run)) is None:
+            return
+        if number in (signal.SIGSTOP, signal.SIGCONT):
+            paused = number == signal.SIGSTOP
+            self._report(RunPaused(run, paused, state.tree.pause(paused) if state.tree else 0))
+            return
+        state.stopped = True
+        if state.tree:
+            state.tree.pause(False)
+            state.tree.signal(number or signal.SIGKILL)
+
+    def close(self) -> None:
+        """Kill whatever still runs. For `Shell.finish`."""
+        self._supervisor.close()
+
+    async def _see_through(self, run: RunId, job: ClassAd) -> None:
+        scratch = os.path.join(self._folder, f"dir_{run.cluster}_{run.proc}_{run.attempt}")
+        try:
+            ended = await self._run(run, job, scratch)
+        except StartError as error:
+            ended = RunEnded(run, Ending.FAILED, self._now(), error.failure.reason, failure=error.failure)
+        del self._runs[run]
+        self._report(ended)
+        await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+
+    async def _run(self, run: RunId, job: ClassAd, scratch: str) -> RunEnded:
+        state = self._runs[run]
+        if state.stopped:
+            return RunEnded(run, Ending.DECLINED, self._now())
+        tree = state.tree = self._supervisor.start(self._prepare(run, job, scratch))
+        await tree.started()
+        self._report(RunStarted(run, self._now(), scratch))
+        status = await tree.ended()
+        ending = Ending.EVICTED if state.stopped else Ending.EXITED
+        return RunEnded(run, ending, self._now(), exit=status, usage=tree.usage.attributes())
+
+    def _prepare(self, run: RunId, job: ClassAd, scratch: str) -> Launch:
+        config, now = self._shell.config, self._now()
+        if job.get("JobUniverse") == Universe.LOCAL:
+            _expand(job, now)
+        iwd = job.string("Iwd", now, "/")
+
+        def place(name: str) -> str:
+            return os.path.join(iwd, job.string(name, now, "") or os.devnull)
+
+        defaults = {"CONDOR_CONFIG": config.sources[0]} if config.sources else {}
+        imposed = {"CONDOR_ID": f"{run.cluster}.{run.proc}"}
+        launch = Launcher(config).launch(job, now, place("Cmd"), iwd, scratch, defaults, imposed)
+        launch.stdin, launch.stdout, launch.stderr = place("In"), place("Out"), place("Err")
+        launch.append = keeps_streams(job, now)
+        try:
+            launch.account = self._account(job.string("Owner", now, ""))
+            self._make_scratch(scratch, job, launch.account)
+        except (LookupError, OSError) as error:
+            number = getattr(error, "errno", None) or errno.EPERM
+            raise StartError(
+                Failure(f"Cannot start the job: {error}", HoldCode.FAILED_TO_CREATE_PROCESS, number)
+            ) from None
+        return launch
+
+    def _account(self, owner: str) -> Account | None:
+        if not self._shell.config[pool.SHARED_POOL]:
+            return None
+        if os.geteuid() != ROOT:
+            raise LookupError("the schedd of a shared pool must be root to run a job as its owner")
+        return job_account(owner)
+
+    def _make_scratch(self, scratch: str, job: ClassAd, account: Account | None) -> None:
+        os.makedirs(self._folder, exist_ok=True)
+        os.chmod(self._folder, 0o711)
+        os.mkdir(scratch, 0o700)
+        Path(scratch, JOB_AD).write_text(format_long(job), encoding="utf-8", errors="surrogateescape")
+        if account:
+            for path in (os.path.join(scratch, JOB_AD), scratch):
+                os.chown(path, account.uid, account.gid)
+
+    async def _watch(self) -> None:
+        while self._runs:
+            await asyncio.sleep(self._shell.config[startd.POLLING_INTERVAL])
+            self._supervisor.measure()
+            for run, state in list(self._runs.items()):
+                if state.tree and not state.tree.is_loading:
+                    self._report(RunUpdate(run, state.tree.usage.attributes()))
+        self._watching = False
+
+    def _now(self) -> float:
+        return self._shell.clock.now().pool
+
+
+def _expand(job: ClassAd, now: float) -> None:
+    """Fill in each $$() from a slot that has only CondorScratchDir, as HTCondor does. Raises StartError."""
+    try:
+        job.update(expand_matched(job, ClassAd({"CondorScratchDir": SCRATCH_PLACEHOLDER}), now).attributes)
+    except ValueError as error:
+        raise StartError(Failure(str(error), HoldCode.UNSPECIFIED)) from None

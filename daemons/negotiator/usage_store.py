@@ -1,0 +1,52 @@
+"""Submitters' usage and priority settings on disk: one small file, replaced whole."""
+
+from pathlib import Path
+
+import msgspec
+
+from roost.base.atomic_write import replace_file
+from roost.base.errors import UserError
+from roost.matching.negotiation.fair_share.accountant import History
+from roost.protocol.core import Action
+
+FORMAT = 1
+
+
+class SaveUsage(Action):
+    histories: dict[str, History]
+    promised: bool = False
+    """An answer follows that says it is on disk. Otherwise a full disk must not stop matching."""
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+class _Contents(_Header):
+    submitters: dict[str, History]
+
+
+class UsageStore:
+    def __init__(self, folder: str) -> None:
+        self._file = Path(folder, "usage.json")
+
+    def load(self) -> dict[str, History]:
+        if not self._file.exists():
+            return {}
+        data = self._file.read_bytes()
+        try:
+            if (found := msgspec.json.decode(data, type=_Header).format) != FORMAT:
+                raise UserError(
+                    f"{self._file} has format {found}, and this version of Roost reads format {FORMAT}.",
+                    outcome="The file was left as it is.",
+                    hint="Run the version of Roost that wrote it.",
+                )
+            return msgspec.json.decode(data, type=_Contents).submitters
+        except msgspec.DecodeError as error:
+            raise UserError(
+                f"{self._file} is damaged: {error}.",
+                hint="Restore it, or remove it to start with no past usage and default priority factors.",
+            ) from None
+
+    def save(self, histories: dict[str, History]) -> None:
+        replace_file(self._file, msgspec.json.encode(_Contents(FORMAT, histories)))

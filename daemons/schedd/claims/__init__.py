@@ -1,0 +1,1 @@
+"""Getting slots: asking the negotiator for matches, and holding claims under their leases."""

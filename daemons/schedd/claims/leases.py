@@ -1,0 +1,39 @@
+"""When a silent node's runs may be given up.
+
+The startd stops a job one lease after the last of its packets that it knows to have arrived. That is never
+later than when the schedd last heard it, so after a lease and a margin the job is certainly gone.
+"""
+
+from roost.protocol.core import NEVER
+
+from ..queue.job import Run
+from ..step import Turn
+from .claims import Claims, Node
+
+KILL_MARGIN_S = 2.0
+
+
+class Leases:
+    def __init__(self, turn: Turn, claims: Claims) -> None:
+        self.wake_at = NEVER
+        self._turn = turn
+        self._claims = claims
+
+    def watch(self, node: Node, lease_s: float) -> None:
+        self.wake_at = min(self.wake_at, node.heard_at + lease_s + KILL_MARGIN_S)
+
+    def expired(self) -> list[tuple[Node, list[Run]]]:
+        if self._turn.steady < self.wake_at:
+            return []
+        self.wake_at = NEVER
+        found = []
+        for node in self._claims.nodes.values():
+            lapsed = []
+            for run in node.runs.values():
+                if self._turn.steady >= node.heard_at + run.record.lease_s + KILL_MARGIN_S:
+                    lapsed.append(run)
+                else:
+                    self.watch(node, run.record.lease_s)
+            if lapsed:
+                found.append((node, lapsed))
+        return found

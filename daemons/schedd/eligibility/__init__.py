@@ -1,0 +1,1 @@
+"""What an idle job must wait for before it may start, and where it may not run."""

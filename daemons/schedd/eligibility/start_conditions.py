@@ -1,0 +1,103 @@
+"""What an idle job must wait for before it is offered to machines: a time, other jobs, or a pause."""
+
+from roost.jobs.cron import CRON_ATTRIBUTES, next_cron_time
+from roost.jobs.status import HoldCode
+from roost.protocol.core import NEVER
+from roost.protocol.messages.common import Failure
+from roost.protocol.messages.requests import Wait
+
+from ..queue.job import Job
+from ..queue.job_queue import JobQueue
+from ..step import Turn
+from . import back_off
+from .dependencies import Dependencies
+from .throttles import local_time
+
+DEFERRAL_GRACE_S = 10
+"""Added to DeferralWindow. HTCondor claims a slot ahead of the time, and Roost only when it has come."""
+MAX_DEPENDENCIES_SHOWN = 10
+
+_GATE_ATTRIBUTES = frozenset({"startafter", "deferraltime", "dependson", *CRON_ATTRIBUTES})
+
+
+class Gates:
+    def __init__(self, turn: Turn, queue: JobQueue, dependencies: Dependencies) -> None:
+        self._turn = turn
+        self._queue = queue
+        self._dependencies = dependencies
+
+    def waits(self, job: Job) -> list[Wait] | Failure:
+        """Nothing if the job is ready, or a failure if it never will be. Arranges its next review."""
+        waits = self._back_off(job) if job.attempts else []
+        own, shared = job.ad.attrs.keys(), job.cluster.ad.attrs.keys()
+        if own.isdisjoint(_GATE_ATTRIBUTES) and shared.isdisjoint(_GATE_ATTRIBUTES):
+            return waits
+        for gate in (self._start_after, self._deferral, self._dependency):
+            found = gate(job)
+            if isinstance(found, Failure):
+                return found
+            if found:
+                waits.append(found)
+        return waits
+
+    def _wait_until(self, job: Job, wait: Wait) -> Wait | None:
+        if wait.until is None or wait.until <= self._turn.now:
+            return None
+        self._queue.review_at(wait.until, job)
+        return wait
+
+    def _start_after(self, job: Job) -> Wait | None:
+        moment = job.ad.integer("StartAfter", self._turn.now, 0)
+        return self._wait_until(
+            job, Wait("start_after", f"it may not start before {local_time(moment)}", moment)
+        )
+
+    def _deferral(self, job: Job) -> Wait | Failure | None:
+        ad, now = job.ad, self._turn.now
+        moment = ad.integer("DeferralTime", now, None)
+        window_s = ad.integer("DeferralWindow", now, 0)
+        is_spent = moment is not None and ad.integer("JobCurrentStartExecutingDate", now, -1) >= moment
+        is_missed = moment is not None and now > moment + window_s + DEFERRAL_GRACE_S
+        if moment is None or is_spent or is_missed:
+            try:
+                following = next_cron_time(ad, now)
+            except ValueError as error:
+                return Failure(str(error), HoldCode.INVALID_CRON_SETTINGS)
+            if following is None and is_missed and not is_spent:
+                return Failure(_missed(moment or 0, window_s), HoldCode.MISSED_DEFERRED_EXECUTION_TIME)
+            if following is None:
+                return None
+            ad["DeferralTime"] = moment = following
+            self._queue.save([job])
+        self._queue.review_at(moment + window_s + DEFERRAL_GRACE_S + 1, job)
+        return self._wait_until(job, Wait("deferral", f"it is deferred until {local_time(moment)}", moment))
+
+    def _dependency(self, job: Job) -> Wait | Failure | None:
+        try:
+            unmet = self._dependencies.unmet(job, self._turn.now, MAX_DEPENDENCIES_SHOWN)
+        except ValueError as error:
+            return Failure(f"The dependency {error}", HoldCode.DEPENDENCY_NEVER_MET)
+        names = ", ".join(map(str, unmet))
+        return Wait("dependency", f"it depends on jobs that have not ended: {names}") if unmet else None
+
+    def _back_off(self, job: Job) -> list[Wait]:
+        turn = self._turn
+        until = back_off.avoided_until(job, turn)
+        everywhere = max(until.pop("", -NEVER), back_off.paused_until(job, turn))
+        if until:
+            inherited = filter(None, job.cluster.ad.get("AvoidedMachines", "").split(","))
+            job.ad["AvoidedMachines"] = ",".join(sorted({*until, *inherited}))
+            self._queue.review_at_steady(min(until.values()), job)
+        else:
+            job.ad.pop("AvoidedMachines")
+        if everywhere <= turn.steady:
+            return []
+        self._queue.review_at_steady(everywhere, job)
+        return [Wait("back_off", "its last runs ended at once, so it pauses", turn.to_pool(everywhere))]
+
+
+def _missed(moment: int, window_s: int) -> str:
+    return (
+        f"Job missed deferred execution time of {local_time(moment)} by more than its deferral_window"
+        f" of {window_s} seconds"
+    )

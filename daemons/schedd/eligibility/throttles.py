@@ -1,0 +1,100 @@
+"""How many more jobs may start now, by each named queue's windows, pause and limit, and the schedd's own."""
+
+import time
+from collections import Counter
+
+from roost.matching.queues import Queue
+from roost.protocol.core import NEVER
+from roost.protocol.messages.requests import Wait
+
+from ..settings import Settings
+from ..step import Turn
+
+UNLIMITED = 2**31
+
+
+class Throttles:
+    def __init__(self, turn: Turn, settings: Settings, paused: list[str]) -> None:
+        self._settings = settings
+        self.paused = set(paused)
+        """By lower-case name."""
+        self.changes_at = -NEVER
+        """On the pool's clock: when a window next opens or closes."""
+        self._turn = turn
+        self._running: Counter[str] = Counter()
+        self._awaited: Counter[str] = Counter()
+        self._all_running = self._all_awaited = 0
+        self._closed: set[str] = set()
+        self._frozen: set[str] = set()
+
+    def read_clock(self) -> None:
+        now, queues = self._turn.now, list(self._settings.queues)
+        self._closed = {queue.name for queue in queues if not queue.dispatch.is_open(now)}
+        self._frozen = {queue.name for queue in queues if not queue.run.is_open(now)}
+        changes = (calendar.next_change(now) for queue in queues for calendar in (queue.dispatch, queue.run))
+        self.changes_at = min((change for change in changes if change is not None), default=NEVER)
+
+    def pause(self, queue: Queue, paused: bool) -> None:
+        (self.paused.add if paused else self.paused.discard)(queue.name.lower())
+
+    def count(self, name: str, on_machine: bool, change: int) -> None:
+        self._all_running += change * on_machine
+        self._running[name] += change
+
+    def count_awaited(self, name: str, change: int) -> None:
+        """Of claims that are matched and have not had their first job."""
+        self._all_awaited += change
+        self._awaited[name] += change
+
+    def is_limited(self, name: str) -> bool:
+        queue = self._settings.queues.get(name) if name else None
+        return queue is not None and queue.max_running is not None
+
+    def is_frozen(self, name: str) -> bool:
+        """Whether the queue is outside its RUN_WINDOW."""
+        return name in self._frozen
+
+    def room(self, name: str, on_machine: bool = True) -> int:
+        in_schedd = self._settings.max_running - self._all_running if on_machine else UNLIMITED
+        return max(0, min(in_schedd, self._room_in_queue(name)))
+
+    def room_for_matches(self, name: str) -> int:
+        in_schedd = self._settings.max_running - self._all_running - self._all_awaited
+        return max(0, min(in_schedd, self._room_in_queue(name) - self._awaited[name]))
+
+    def waits(self, name: str, on_machine: bool) -> list[Wait]:
+        """Why there is no room."""
+        waits = []
+        if on_machine and self._all_running >= self._settings.max_running:
+            waits.append(
+                Wait("queue_full", f"the schedd runs {self._all_running} jobs, its MAX_JOBS_RUNNING")
+            )
+        if not name:
+            return waits
+        if (queue := self._settings.queues.get(name)) is None:
+            return [*waits, Wait("paused", f"its queue, {name}, is no longer one of QUEUES")]
+        if name.lower() in self.paused:
+            waits.append(Wait("paused", f"its queue is paused, until `roost queues resume {name}`"))
+        if name in self._closed:
+            opens = queue.dispatch.next_change(self._turn.now)
+            when = "and will not open again" if opens is None else f"until {local_time(opens)}"
+            waits.append(
+                Wait("window", f"its queue, {name}, is closed {when} (open: {queue.dispatch})", opens)
+            )
+        if queue.max_running is not None and self._running[name] >= queue.max_running:
+            limit = f"QUEUE_{name}_MAX_RUNNING = {queue.max_running}"
+            waits.append(Wait("queue_full", f"its queue already runs all the jobs that it may ({limit})"))
+        return waits
+
+    def _room_in_queue(self, name: str) -> int:
+        if not name:
+            return UNLIMITED
+        queue = self._settings.queues.get(name)
+        if queue is None or name in self._closed or name.lower() in self.paused:
+            return 0
+        return UNLIMITED if queue.max_running is None else queue.max_running - self._running[name]
+
+
+def local_time(moment: float) -> str:
+    latest = 253402128000  # The year 9999.
+    return time.strftime("%a %Y-%m-%d %H:%M:%S %Z", time.localtime(max(0, min(moment, latest))))

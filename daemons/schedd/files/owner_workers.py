@@ -1,0 +1,113 @@
+"""Each owner's workers. One owner's hung mount or large transfer never delays another's files."""
+
+import asyncio
+import errno
+import hashlib
+import os
+import pwd
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Generic, TypeVar
+
+from roost.transfer import delivery
+from roost.transfer.blob_exchange import Host
+from roost.transfer.errors import FileProblem, Problem
+from roost.transfer.pack_format import Vault
+from roost.transfer.user_process import Credentials
+from roost.transfer.workers import Crew
+
+from . import user_log_writer, worker_tasks
+
+MAX_TRANSFERS = 8
+MAX_BATCH = 256
+FIRST_GUEST_UID = 1 << 30
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_WORK_MODULES = (delivery.__name__, user_log_writer.__name__, worker_tasks.__name__)
+
+
+class Batcher(Generic[Item, Answer]):
+    """Hands a worker all that has come since it was last free, in order, which is what groups syncs."""
+
+    def __init__(
+        self, host: Host, crew: Crew, do_all: Callable[[Vault | None, Sequence[Item]], list[Answer]]
+    ) -> None:
+        self._host = host
+        self._crew = crew
+        self._do_all = do_all
+        self._waiting: list[tuple[Item, asyncio.Future[Answer]]] = []
+        self._busy = False
+
+    def add(self, item: Item) -> asyncio.Future[Answer]:
+        """The future raises FileProblem if the worker itself fails."""
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, answer))
+        if not self._busy:
+            self._busy = True
+            self._host.spawn(self._drain())
+        return answer
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch = [pair for pair in self._waiting[:MAX_BATCH] if not pair[1].cancelled()]
+            del self._waiting[:MAX_BATCH]
+            try:
+                results = await self._crew.call(self._do_all, None, [item for item, _ in batch])
+            except FileProblem as error:
+                for _, answer in batch:
+                    if not answer.cancelled():
+                        answer.set_exception(error)
+            else:
+                for (_, answer), result in zip(batch, results, strict=True):
+                    if not answer.cancelled():
+                        answer.set_result(result)
+        self._busy = False
+
+
+class Owner:
+    def __init__(self, host: Host, name: str, shared: bool) -> None:
+        self.credentials: Callable[[], Credentials | None] = (
+            partial(credentials_of, name) if shared else lambda: None
+        )
+        self.transfers = Crew(MAX_TRANSFERS, self.credentials)
+        self._small = Crew(3, self.credentials)  # A lane for each batcher.
+        self.small_inputs = Batcher(host, self._small, worker_tasks.pack_small)
+        self.small_outputs = Batcher(host, self._small, delivery.deliver)
+        self.logs = Batcher(host, self._small, user_log_writer.write_logs)
+
+    def abandon(self) -> None:
+        self.transfers.abandon()
+        self._small.abandon()
+
+
+class Owners(dict[str, Owner]):
+    def __init__(self, host: Host, shared: bool) -> None:
+        self._host = host
+        self._shared = shared
+
+    def __missing__(self, name: str) -> Owner:
+        owner = self[name] = Owner(self._host, name, self._shared)
+        return owner
+
+
+def credentials_of(owner: str) -> Credentials | None:
+    """None if they are the schedd's own. Raises FileProblem.
+
+    A remote user with no account here gets a uid that owns nothing but that user's spool.
+    """
+    try:
+        entry = pwd.getpwnam(owner)
+        uid, gid, groups = entry.pw_uid, entry.pw_gid, tuple(os.getgrouplist(owner, entry.pw_gid))
+    except KeyError:
+        guest = FIRST_GUEST_UID + int.from_bytes(hashlib.sha256(owner.encode()).digest()) % FIRST_GUEST_UID
+        # The socket names a caller by number when its uid has no name.
+        uid, gid, groups = int(owner) if owner.isdecimal() else guest, guest, ()
+    if uid == os.geteuid():
+        return None
+    if os.geteuid() != 0:
+        raise FileProblem(
+            Problem(f"the schedd is not root, so it cannot work on the files of {owner}", errno.EPERM)
+        )
+    return Credentials(uid, gid, groups, _WORK_MODULES)

@@ -1,0 +1,1 @@
+"""The job queue: each job's status, and what follows when a job changes."""

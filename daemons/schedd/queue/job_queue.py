@@ -1,0 +1,160 @@
+"""The jobs in the queue, and what has changed among them since the last commit.
+
+Whoever changes a job calls `changed`. That has it stored, and has `Review` work out what follows: whether
+it is offered to machines, stopped, watched by policy or moved to the history.
+"""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from roost.jobs.status import Status
+from roost.protocol.deadlines import Deadlines
+from roost.protocol.messages.common import JobId
+
+from ...common.transitions import TransitionLog
+from ..phases import JOB_TRANSITIONS
+from ..requests.selector import Selector
+from ..storage.records import Commit, Departure
+from .job import Account, Cluster, Job
+
+_WAITING = frozenset({Status.IDLE, Status.HELD})
+
+
+class JobQueue:
+    def __init__(self, transitions: TransitionLog) -> None:
+        self._transitions = transitions
+        self.clusters: dict[int, Cluster] = {}
+        self.totals: dict[str, Counter[int]] = {}
+        """By owner and status."""
+        self.accounts: dict[tuple[Account, Status], int] = {}
+        """The same jobs, by whom they are charged to. It holds no zero."""
+        self.dormant_totals: Counter[str] = Counter()
+        """By owner. Dormant jobs are in no other count, but take as much memory as the rest."""
+        self.revision = 0
+        """Grows whenever those counts change."""
+        self.to_review: dict[Job, None] = {}
+        self.timers = Deadlines[Job]()
+        """On the pool's clock. Only a job's earliest time is kept: its review asks again for later ones."""
+        self.timeouts = Deadlines[Job]()
+        """The same, on the steady clock."""
+        self.pending = Commit()
+        """The next commit, but for its jobs."""
+        self._unsaved: dict[Job, None] = {}
+        self._order: list[int] = []
+
+    def __iter__(self) -> Iterator[Job]:
+        return (job for cluster in self.clusters.values() for job in cluster.jobs.values())
+
+    @property
+    def size(self) -> int:
+        return sum(counts.total() for counts in self.totals.values())
+
+    def get(self, job: JobId) -> Job | None:
+        cluster = self.clusters.get(job[0])
+        return cluster.jobs.get(job[1]) if cluster else None
+
+    def add_cluster(self, cluster: Cluster) -> None:
+        self.clusters[cluster.id] = cluster
+        insort(self._order, cluster.id)
+
+    def add(self, job: Job) -> None:
+        job.cluster.jobs[job.id.proc] = job
+        job.settle_account()
+        self._count(job, 1)
+        self.to_review[job] = None
+
+    def add_dormant(self, job: Job) -> None:
+        assert job.cluster.dormant is not None
+        job.cluster.dormant.append(job)
+        self.dormant_totals[job.cluster.owner] += 1
+
+    def changed(self, job: Job) -> None:
+        self._unsaved[job] = self.to_review[job] = None
+
+    def recount(self, job: Job) -> None:
+        """After an edit, which may have charged the job to someone else."""
+        self._count(job, -1)
+        job.settle_account()
+        self._count(job, 1)
+
+    def save(self, jobs: Iterable[Job]) -> None:
+        self._unsaved.update(dict.fromkeys(jobs))
+
+    def review(self, jobs: Iterable[Job]) -> None:
+        """Look again at jobs that are as they were, in a world that is not."""
+        self.to_review.update(dict.fromkeys(jobs))
+
+    def review_at(self, moment: float, job: Job) -> None:
+        self.timers.set_by(job, moment)
+
+    def review_at_steady(self, moment: float, job: Job) -> None:
+        self.timeouts.set_by(job, moment)
+
+    def set_status(self, job: Job, status: Status, now: float) -> None:
+        if status is not job.status:
+            self._transitions.record(JOB_TRANSITIONS, job.status, status, now, job.id, "job", job.id)
+            self._count(job, -1)
+            job.ad["LastJobStatus"] = int(job.status)
+            job.ad["JobStatus"] = int(status)
+            job.ad["EnteredCurrentStatus"] = int(now)
+            job.status = status
+            self._count(job, 1)
+        self.changed(job)
+
+    def depart(self, job: Job, succeeded: bool) -> None:
+        self.pending.departures.append(Departure(job.id, job.cluster.owner, succeeded, job.record()))
+        self._unsaved.pop(job, None)
+        self.timers.cancel(job)
+        self.timeouts.cancel(job)
+        self._count(job, -1)
+        del job.cluster.jobs[job.id.proc]
+
+    def discard(self, dormant: Job) -> None:
+        self._unsaved.pop(dormant, None)
+        self.dormant_totals[dormant.cluster.owner] -= 1
+        self.pending.discarded.append(dormant.id)
+
+    def drop_cluster(self, cluster: Cluster) -> None:
+        del self.clusters[cluster.id]
+        del self._order[bisect_left(self._order, cluster.id)]
+
+    def take_commit(self) -> Commit:
+        commit, self.pending = self.pending, Commit()
+        commit.jobs = [(job.id, job.record()) for job in self._unsaved]
+        self._unsaved = {}
+        return commit
+
+    def named_clusters(self, selector: Selector, first: int = 0) -> Iterator[tuple[Cluster, set[int] | None]]:
+        """Clusters in order of id, each with the procs that the selector names, or None for all."""
+        numbers = sorted(selector.procs) if selector.procs and not selector.owners else self._order
+        for number in islice(numbers, bisect_left(numbers, first), None):
+            if cluster := self.clusters.get(number):
+                procs = selector.named_procs(number, cluster.owner)
+                if procs is None or procs:
+                    yield cluster, procs
+
+    def scan(self, selector: Selector, after: JobId | None = None) -> Iterator[Job]:
+        """The jobs that the selector names, in order of id. Its constraint is left to the caller."""
+        for cluster, procs in self.named_clusters(selector, after.cluster if after else 0):
+            first = max(after.proc + 1, 0) if after and after.cluster == cluster.id else 0
+            if procs is None and not first:
+                yield from cluster.jobs.values()
+            else:
+                wanted = (
+                    range(first, cluster.size) if procs is None else sorted(p for p in procs if p >= first)
+                )
+                yield from filter(None, map(cluster.jobs.get, wanted))
+
+    def _count(self, job: Job, change: int) -> None:
+        owner = job.cluster.owner
+        if (counts := self.totals.get(owner)) is None:
+            counts = self.totals[owner] = Counter()
+        counts[job.status] += change
+        if job.status in _WAITING:
+            job.cluster.waiting += change
+        key = job.account, job.status
+        if count := self.accounts.pop(key, 0) + change:
+            self.accounts[key] = count
+        self.revision += 1

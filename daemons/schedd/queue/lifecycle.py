@@ -1,0 +1,113 @@
+"""The changes of a job's status, each with its attributes and its event.
+
+None of these touches a run. `Review` sees that a held or removed job still has one, and has it stopped.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from roost.classads import ClassAd, Expr
+from roost.jobs.events import build
+from roost.jobs.policy import Verdict
+from roost.jobs.status import ENDED_MARK, HoldCode, Status
+from roost.protocol.messages.common import Failure
+
+from ..step import Turn
+from ..storage.user_log import Journal
+from .job import Job
+from .job_queue import JobQueue
+
+MAX_REASON_CHARACTERS = 4000
+HOLD_ATTRIBUTES = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+
+# By key, the name under which an attribute is kept once it no longer holds.
+_OF_A_HOLD = {name.lower(): f"Last{name}" for name in HOLD_ATTRIBUTES}
+_OF_A_RELEASE = {"releasereason": "LastReleaseReason"}
+
+
+class Lifecycle:
+    def __init__(self, turn: Turn, queue: JobQueue, journal: Journal) -> None:
+        self._turn = turn
+        self._queue = queue
+        self._journal = journal
+
+    def hold(self, jobs: Sequence[Job], why: Failure) -> None:
+        values = (why.reason[:MAX_REASON_CHARACTERS], why.code, why.subcode)
+        self._enter(jobs, Status.HELD, dict(zip(HOLD_ATTRIBUTES, values, strict=True)), _OF_A_RELEASE)
+        for job in jobs:
+            count_hold(job.ad, why.code, self._turn.now)
+        self._journal.record_alike(jobs, build.held)
+
+    def release(self, jobs: Sequence[Job], reason: str) -> None:
+        self._enter(jobs, Status.IDLE, {"ReleaseReason": reason[:MAX_REASON_CHARACTERS]}, _OF_A_HOLD)
+        self._journal.record_alike(jobs, build.released)
+
+    def remove(self, jobs: Sequence[Job], reason: str) -> None:
+        """The event waits for `mark_ended`, when nothing of the job runs any more."""
+        self._enter(jobs, Status.REMOVED, {"RemoveReason": reason[:MAX_REASON_CHARACTERS]}, _OF_A_HOLD)
+
+    def complete(self, job: Job, at: float) -> None:
+        job.ad["CompletionDate"] = int(at)
+        self._queue.set_status(job, Status.COMPLETED, at)
+
+    def complete_unrun(self, job: Job) -> None:
+        """noop_job: end as the job says that it would have."""
+        now = self._turn.now
+        if signal := job.ad.integer("NoopJobExitSignal", now, 0):
+            job.ad.update({"ExitBySignal": True, "ExitSignal": signal})
+        else:
+            job.ad.update({"ExitBySignal": False, "ExitCode": job.ad.integer("NoopJobExitCode", now, 0)})
+        self.complete(job, now)
+
+    def requeue(self, job: Job) -> None:
+        self._queue.set_status(job, Status.IDLE, self._turn.now)
+
+    def mark_ended(self, job: Job) -> None:
+        """Record the one terminal event."""
+        job.ad[ENDED_MARK] = int(self._turn.now)
+        if job.status is Status.COMPLETED:
+            self._journal.record(job, build.terminated, job.last_run)
+        else:
+            self._journal.record(job, build.aborted)
+        self._queue.save([job])
+
+    def apply(self, job: Job, verdict: Verdict, ended_at: float | None = None) -> None:
+        job.ad.update(verdict.changes)
+        match verdict.action:
+            case "complete":
+                self.complete(job, ended_at or self._turn.now)
+            case "hold":
+                self.hold([job], Failure(verdict.reason, verdict.code, verdict.subcode))
+            case "release":
+                self.release([job], verdict.reason)
+            case "remove":
+                self.remove([job], verdict.reason)
+            case "requeue" | "vacate":
+                self.requeue(job)
+
+    def _enter(
+        self, jobs: Sequence[Job], status: Status, values: dict[str, object], outdated: dict[str, str]
+    ) -> None:
+        changes = dict(ClassAd(values).items())  # Converted once, for all the jobs.
+        for job in jobs:
+            ad = job.ad
+            for key, name in outdated.items():
+                if key in ad.attrs:
+                    ad[name] = ad.pop(key)
+            ad.update(changes)
+            self._queue.set_status(job, status, self._turn.now)
+
+
+def count_hold(job: ClassAd, code: int, now: float) -> None:
+    job["NumHolds"] = min(job.integer("NumHolds", now, 0), 2**62) + 1
+    job["NumHoldsByReason"] = _with_one_more(job.lookup("numholdsbyreason"), code)
+
+
+@lru_cache(maxsize=64)
+def _with_one_more(earlier: object, code: int) -> Expr:
+    """Shared, because a whole cluster is often held at once."""
+    value = earlier.evaluate(None, None, 0) if isinstance(earlier, Expr) else None
+    counts = value.flattened() if isinstance(value, ClassAd) else ClassAd()
+    name = HoldCode.name_of(code)
+    counts[name] = min(counts.integer(name, 0, 0), 2**62) + 1
+    return Expr.of(counts)

@@ -1,0 +1,103 @@
+"""Running periodic policy on just the jobs that it could affect.
+
+A job whose policy reads only its own ad is checked when that changes. One whose policy reads the time is
+swept, a slice in each step, and the pause between sweeps stretches with the work that they take.
+"""
+
+from roost.classads import spent
+from roost.jobs.policy import Watch
+from roost.jobs.status import ACTIVE, FINAL, HoldCode, Status
+from roost.protocol.core import NEVER
+
+from ..phases import RunPhase
+from ..runs.runs import Runs
+from ..settings import Settings
+from ..step import Turn
+from .job import Job, Run
+from .job_queue import JobQueue
+from .lifecycle import Lifecycle
+
+SLICE_COST = 200_000
+COST_OF_A_VISIT = 30
+COST_PER_SECOND = 300_000
+"""Keeps sweeping to about a twentieth of a core."""
+
+
+class Watcher:
+    def __init__(
+        self, turn: Turn, settings: Settings, queue: JobQueue, lifecycle: Lifecycle, runs: Runs
+    ) -> None:
+        self._turn = turn
+        self._settings = settings
+        self._queue = queue
+        self._lifecycle = lifecycle
+        self._runs = runs
+        self._timed: dict[Job, None] = {}
+        self._due: dict[Job, None] = {}
+        self._resting: dict[Job, None] = {}
+        """Those that policy has just acted on. Two rules that undo each other do so only once a sweep."""
+        self._sweep_at = -NEVER
+        self._cost = 0
+
+    @property
+    def wake_at(self) -> float:
+        return -NEVER if self._due else self._sweep_at if self._timed or self._resting else NEVER
+
+    def note(self, job: Job) -> bool:
+        """Follow a changed job. Returns false if policy has changed it again."""
+        is_barred = (
+            job.status is Status.HELD and job.ad.get("HoldReasonCode") == HoldCode.EXPRESSIONS_TOO_COSTLY
+        )
+        level = Watch.NONE if is_barred else self._settings.policy.watch(job.ad)
+        is_timed = level is Watch.ALWAYS or (level is Watch.RUNNING and job.status in ACTIVE)
+        if is_timed or job.status in FINAL:
+            self._timed[job] = None
+        else:
+            self._timed.pop(job, None)
+        return level is Watch.NONE or job in self._resting or not self._enforce(job)
+
+    def forget(self, job: Job) -> None:
+        for jobs in (self._timed, self._due, self._resting):
+            jobs.pop(job, None)
+
+    def sweep_now(self) -> None:
+        self._sweep_at = -NEVER
+
+    def sweep(self) -> None:
+        if not self._due:
+            if self._turn.steady < self._sweep_at or not (self._timed or self._resting):
+                return
+            self._due, self._resting, self._cost = self._timed | self._resting, {}, 0
+        start, visits = spent(), 0
+        while self._due and spent() - start + visits * COST_OF_A_VISIT < SLICE_COST:
+            job, _ = self._due.popitem()
+            visits += 1
+            if job.status in FINAL:
+                self._queue.review([job])
+            else:
+                self._enforce(job)
+        self._cost += spent() - start + visits * COST_OF_A_VISIT
+        self._sweep_at = self._turn.steady + max(
+            self._settings.policy.interval_s, self._cost / COST_PER_SECOND
+        )
+
+    def _enforce(self, job: Job) -> bool:
+        run = job.run
+        if run and job.status in ACTIVE and (run.verdict or run.phase is RunPhase.SAVING):
+            return False
+        verdict = self._settings.policy.periodic(job.ad, self._turn.now)
+        if verdict is None:
+            return False
+        if not self._resting and not self._due:
+            self._sweep_at = max(self._sweep_at, self._turn.steady + self._settings.policy.interval_s)
+        self._resting[job] = None
+        if run and run.decides and (self._is_starting(run) or self._runs.is_out_of_touch(run)):
+            return False
+        if run and job.status not in (Status.HELD, Status.REMOVED) and not run.record.stop:
+            self._runs.stop_for(run, verdict)
+        elif verdict.action != "vacate":
+            self._lifecycle.apply(job, verdict)
+        return True
+
+    def _is_starting(self, run: Run) -> bool:
+        return run.record.started is None and self._turn.steady < run.start_due

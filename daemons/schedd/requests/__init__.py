@@ -1,0 +1,1 @@
+"""Users' requests: submitting, changing and querying jobs."""

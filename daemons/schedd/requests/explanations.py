@@ -1,0 +1,126 @@
+"""The schedd's share of `roost why` and `roost queues`: the same waits that keep a job from being offered."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from msgspec import structs
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.jobs.status import Status
+from roost.jobs.times import DAY_S
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import WHOLE_CLUSTER, Failure, JobId
+
+from ..claims.autoclusters import Autoclusters
+from ..eligibility import back_off
+from ..eligibility.start_conditions import Gates
+from ..eligibility.throttles import Throttles, local_time
+from ..queue.job import Job, Run
+from ..queue.job_queue import JobQueue
+from ..runs.local_universe import LocalJobs
+from ..settings import Settings
+from ..step import Turn
+from ..storage.history import History
+from .queries import with_ads
+from .selector import Selector
+
+MOST_JOBS_TABULATED = 20_000
+
+
+@dataclass(eq=False, repr=False)
+class Explanations:
+    _turn: Turn
+    _settings: Settings
+    _queue: JobQueue
+    _history: History
+    _groups: Autoclusters
+    _gates: Gates
+    _throttles: Throttles
+    _local: LocalJobs
+
+    def explain(self, job_id: JobId, may_see: Callable[[str], bool]) -> ask.Explanation:
+        selection, now, name = ask.Selection([job_id]), self._turn.now, self._settings.name
+        if job := next(self._queue.scan(Selector(selection)), None):
+            attempts = _shown(job.attempts, may_see(job.cluster.owner))
+            explanation = ask.Explanation(job.ad.flattened().to_wire(), True, now, attempts, schedd=name)
+            if job.status is Status.IDLE and not job.run:
+                explanation.waits = self._waits(job)
+                explanation.request = job.offer.id if job.offer else None
+                explanation.ahead = self._groups.ahead_of(job)
+            elif job.status is Status.IDLE and job.run:
+                explanation.waits = [_wait_for_last_run(job.run)]
+            return explanation
+        for entry, ad in with_ads(self._history.entries(selection, None, False)):
+            attempts = _shown(entry.job.attempts, may_see(entry.cluster.owner))
+            return ask.Explanation(ad.flattened().to_wire(), False, now, attempts, schedd=name)
+        cluster = self._queue.clusters.get(job_id.cluster)
+        if cluster and cluster.has_dormant(job_id.proc):
+            raise UserError(
+                f"Job {job_id} is not in the queue yet: max_materialize or max_idle holds it back."
+            )
+        raise UserError(f"Job {job_id} is in neither the queue nor the history.", hint="See `condor_q`.")
+
+    def attempts(self, number: int, may_see: Callable[[str], bool]) -> ask.Attempts:
+        selection = ask.Selection([JobId(number, WHOLE_CLUSTER)])
+        queued = ((job.id, job.cluster.owner, job.attempts) for job in self._queue.scan(Selector(selection)))
+        entries = self._history.entries(selection, None, False)
+        gone = ((entry.id, entry.cluster.owner, entry.job.attempts) for entry in entries)
+        tried = (found for jobs in (queued, gone) for found in jobs if found[2])
+        return ask.Attempts(
+            {
+                job.proc: _shown(attempts, may_see(owner))
+                for job, owner, attempts in islice(tried, MOST_JOBS_TABULATED)
+            }
+        )
+
+    def queues(self) -> ask.QueueList:
+        now, queues = self._turn.now, self._settings.queues
+        counts: dict[str, Counter[int]] = {queue.name: Counter() for queue in queues}
+        for job in self._queue if queues else ():
+            if job.queue_name in counts:
+                counts[job.queue_name][job.status] += 1
+        states = [
+            ask.QueueState(
+                queue.name,
+                dict(counts[queue.name]),
+                queue is queues.default,
+                queue.name.lower() in self._throttles.paused,
+                queue.dispatch.is_open(now),
+                queue.dispatch.next_change(now),
+                list(queue.dispatch.open_spans(now - DAY_S, now + 7 * DAY_S)),
+                list(queue.routes_to),
+            )
+            for queue in queues
+        ]
+        return ask.QueueList(states, now, self._settings.timezone)
+
+    def _waits(self, job: Job) -> list[ask.Wait]:
+        gates = self._gates.waits(job)
+        waits = [] if isinstance(gates, Failure) else gates
+        waits += self._throttles.waits(job.queue_name, not job.is_local)
+        if job.is_local and not self._local.may_start(job, ClassAd(self._local.counts())):
+            refusers = "START_LOCAL_UNIVERSE, START_SCHEDULER_UNIVERSE or its own requirements"
+            waits.append(ask.Wait("local_limit", f"it is kept back by {refusers}"))
+        for machine, steady in back_off.avoided_until(job, self._turn).items():
+            if machine:
+                until = self._turn.to_pool(steady)
+                text = f"it ended at once on {machine}, and stays off that machine until {local_time(until)}"
+                waits.append(ask.Wait("back_off", text, until))
+        return waits
+
+
+def _wait_for_last_run(run: Run) -> ask.Wait:
+    """A job that was held and then released is idle while its run is still being stopped."""
+    if run.claim and not run.claim.node.in_step:
+        lease = f"its lease of {run.record.lease_s:g} s"
+        return ask.Wait("node", f"its last run is on {run.machine}, which is silent, and waits out {lease}")
+    return ask.Wait("node", "its last run is being stopped")
+
+
+def _shown(attempts: Iterable[ask.Attempt], in_full: bool) -> list[ask.Attempt]:
+    if in_full:
+        return list(attempts)
+    return [structs.replace(attempt, stderr_tail="", left_behind=[]) for attempt in attempts]

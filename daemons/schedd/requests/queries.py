@@ -1,0 +1,161 @@
+"""Reading the queue and the history. A page ends when it is full or has cost enough."""
+
+from collections.abc import Iterable, Iterator
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd, Expr, spent
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import JobId, WireAd
+
+from ..queue.job import Cluster, Job
+from ..queue.job_queue import JobQueue
+from ..step import Turn
+from ..storage.history import History
+from ..storage.history_prefilter import Sieve
+from ..storage.records import MAX_SERIAL, HistoryEntry
+from .admission import size_of
+from .selector import Selector
+
+PAGE_COST = 500_000
+PAGE_JOBS = 10_000
+PAGE_WHOLE_ADS = 2_000
+PAGE_BYTES = 16 << 20
+"""Ads may be large, and a page must fit in one message."""
+PAGE_VISITS = 100_000
+HISTORY_PAGE_VISITS = 5_000
+HISTORY_PAGE_SPAN = 25_000
+"""In places of the history, for a search whose sieve lets few records through."""
+_IDS = ("ClusterId", "ProcId")
+
+
+class _Projection:
+    """Some attributes of one cluster's jobs, with all that they read."""
+
+    def __init__(self, shared: ClassAd, names: list[str] | None) -> None:
+        self._names = None if names is None else [*names, *_IDS]
+        self.keys = frozenset() if self._names is None else shared.reads(self._names).own
+        self._spellings: dict[str, str] = {}
+        self.shared = (shared if names is None else shared.project(self.keys)).to_wire()
+
+    def own(self, ad: ClassAd) -> WireAd:
+        if self._names is None:
+            return ad.to_wire()
+        wire, attrs, spellings = {}, ad.attrs, self._spellings
+        for key in self.keys & attrs.keys():
+            if type(value := attrs[key]) is Expr:
+                return ad.project(ad.reads(self._names).own).to_wire()
+            wire[spellings.get(key) or spellings.setdefault(key, ad.spelling(key))] = value
+        return wire
+
+
+class _Parcel:
+    """Jobs' ads as they are sent: what neighbours of one cluster share goes once, with any `extra`."""
+
+    def __init__(self, names: list[str] | None, limit: int | None, extra: WireAd) -> None:
+        self.clusters: list[ask.ClusterAds] = []
+        self._names = names
+        self._extra = extra
+        self._room = min(limit or PAGE_JOBS, PAGE_WHOLE_ADS if names is None else PAGE_JOBS)
+        self._room_bytes = PAGE_BYTES
+        self._parent: ClassAd | None = None
+
+    def add(self, ad: ClassAd) -> bool:
+        """Says whether there is room for more."""
+        if ad.parent is not None and ad.parent is not self._parent:
+            self._begin_cluster(ad.parent)
+        self.clusters[-1].procs.append(own := self._projection.own(ad))
+        self._room -= 1
+        self._room_bytes -= size_of(own)
+        return self._room > 0 and self._room_bytes > 0
+
+    def _begin_cluster(self, parent: ClassAd) -> None:
+        self._parent = parent
+        self._projection = projection = _Projection(parent, self._names)
+        shared = projection.shared | {
+            name: value
+            for name, value in self._extra.items()
+            if self._names is None or name.lower() in projection.keys
+        }
+        self.clusters.append(ask.ClusterAds(parent["ClusterId"], shared, []))
+        self._room_bytes -= size_of(shared)
+
+
+class _Page:
+    """The selected jobs of one page. Afterwards, `more_after` says where the next begins."""
+
+    def __init__(self, queue: JobQueue, selection: ask.Selection, after: JobId | None, now: float) -> None:
+        self.more_after: JobId | None = None
+        self.has_room = True
+        """For the reader to clear."""
+        self._selector = Selector(selection)
+        self._jobs = queue.scan(self._selector, after)
+        self._now = now
+
+    def __iter__(self) -> Iterator[Job]:
+        selector, now, budget = self._selector, self._now, spent() + PAGE_COST
+        for visits, job in enumerate(self._jobs, 1):
+            if selector.constraint is None or selector.admits(job.ad, now):
+                yield job
+            if not self.has_room or visits >= PAGE_VISITS or (selector.constraint and spent() > budget):
+                self.more_after = job.id
+                return
+
+
+class Queries:
+    def __init__(self, turn: Turn, queue: JobQueue, history: History) -> None:
+        self._turn = turn
+        self._queue = queue
+        self._history = history
+
+    def jobs(self, request: ask.QueryJobs) -> ask.JobPage:
+        now = self._turn.now
+        page = _Page(self._queue, request.selection, request.after, now)
+        parcel = _Parcel(request.attributes, request.limit, {"ServerTime": int(now)})
+        for job in page:
+            page.has_room = parcel.add(job.ad)
+        return ask.JobPage(parcel.clusters, page.more_after, now)
+
+    def summary(self, request: ask.Summarize, schedd: str) -> ask.SummaryPage:
+        now, groups = self._turn.now, dict[object, ask.JobGroup]()
+        page = _Page(self._queue, request.selection, request.after, now)
+        current: Cluster | None = None
+        room_bytes = PAGE_BYTES
+        for job in page:
+            if job.cluster is not current:
+                current = job.cluster
+                keys = current.ad.reads([*request.attributes, "ClusterId"]).own
+            own = () if keys.isdisjoint(job.ad.attrs) else tuple(map(job.ad.attrs.get, keys))
+            if (group := groups.get((current, own))) is None:
+                ad = job.ad.project(job.ad.reads(keys).own).to_wire()
+                group = groups[current, own] = ask.JobGroup(ad, {}, job.id.proc, job.id.proc)
+                room_bytes -= size_of(ad)
+                page.has_room = room_bytes > 0
+            group.counts[job.status] = group.counts.get(job.status, 0) + 1
+            group.last_proc = job.id.proc
+        totals = {owner: dict(+counts) for owner, counts in self._queue.totals.items() if counts.total()}
+        return ask.SummaryPage(list(groups.values()), page.more_after, now, totals, schedd)
+
+    def history(self, request: ask.QueryHistory) -> ask.HistoryPage:
+        if request.after is not None and not 0 <= request.after <= MAX_SERIAL:
+            raise UserError(f"{request.after} is not a place in the history.")
+        selector, now, budget = Selector(request.selection), self._turn.now, spent() + PAGE_COST
+        parcel, has_room = _Parcel(request.attributes, request.limit, {}), True
+        sieve = Sieve(selector.constraint, now, budget) if selector.constraint else None
+        entries = self._history.entries(selector.named, request.after, request.forwards, sieve)
+        for visits, (entry, ad) in enumerate(with_ads(entries), 1):
+            if visits == 1:
+                first = entry.serial
+            if selector.names(entry.id, entry.cluster.owner) and selector.admits(ad, now):
+                has_room = parcel.add(ad)
+            has_gone_far = visits >= HISTORY_PAGE_VISITS or abs(entry.serial - first) >= HISTORY_PAGE_SPAN
+            if not has_room or has_gone_far or spent() > budget:
+                return ask.HistoryPage(parcel.clusters, entry.serial, now)
+        return ask.HistoryPage(parcel.clusters, None, now)
+
+
+def with_ads(entries: Iterable[HistoryEntry]) -> Iterator[tuple[HistoryEntry, ClassAd]]:
+    shared: dict[int, ClassAd] = {}
+    for entry in entries:
+        if entry.id.cluster not in shared:
+            shared[entry.id.cluster] = ClassAd.from_wire(entry.cluster.ad)
+        yield entry, ClassAd.from_wire(entry.job.ad, shared[entry.id.cluster])

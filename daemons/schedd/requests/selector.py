@@ -1,0 +1,58 @@
+"""A caller's `Selection`, checked and made ready for scanning."""
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd, Expr, ParseError, is_true, nodes, parse
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.protocol.messages.requests import Selection
+
+MAX_ID = 2**31 - 1
+
+
+class Selector:
+    def __init__(self, selection: Selection) -> None:
+        try:
+            self.constraint: Expr | None = parse(selection.constraint) if selection.constraint else None
+        except ParseError as error:
+            raise UserError(f"The constraint is not a ClassAd expression: {error}") from None
+        if self.constraint and not (selection.ids or selection.owners):
+            clusters = sorted(_only_clusters(self.constraint.node))
+            selection = Selection([JobId(cluster, WHOLE_CLUSTER) for cluster in clusters])
+        self.named = selection
+        """Its ids and owners name every job that can be selected, or else it has none."""
+        self.owners = {owner.partition("@")[0] for owner in selection.owners}
+        self.procs: dict[int, set[int]] = {}
+        for cluster, proc in selection.ids:
+            if not (0 <= cluster <= MAX_ID and WHOLE_CLUSTER <= proc <= MAX_ID):
+                raise UserError(f"{cluster}.{proc} is not a job id.")
+            self.procs.setdefault(cluster, set()).add(proc)
+
+    def named_procs(self, cluster: int, owner: str) -> set[int] | None:
+        """Which of a cluster's jobs the ids and owners name. None: all."""
+        if owner in self.owners or not (self.owners or self.procs):
+            return None
+        procs = self.procs.get(cluster, set())
+        return None if WHOLE_CLUSTER in procs else procs
+
+    def names(self, job: JobId, owner: str) -> bool:
+        procs = self.named_procs(job.cluster, owner)
+        return procs is None or job.proc in procs
+
+    def admits(self, ad: ClassAd, now: float) -> bool:
+        return self.constraint is None or is_true(self.constraint.evaluate(ad, None, now))
+
+
+def _only_clusters(constraint: nodes.Node) -> set[int]:
+    """The clusters outside which a constraint cannot hold, if it says. Many scripts name their jobs so."""
+    match constraint:
+        case nodes.Parentheses(inner):
+            return _only_clusters(inner)
+        case nodes.Binary(
+            "==" | "=?=", nodes.Reference(key="clusterid", scope="" | "my"), nodes.Literal(number)
+        ):
+            return {int(number)} if isinstance(number, int) and 0 <= number <= MAX_ID else set()
+        case nodes.Logical("&&", terms):
+            return next(filter(None, map(_only_clusters, terms)), set())
+        case nodes.Logical("||", terms):
+            choices = list(map(_only_clusters, terms))
+            return set[int]().union(*choices) if all(choices) else set()
+    return set()

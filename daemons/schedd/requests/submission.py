@@ -1,0 +1,197 @@
+"""Taking in new jobs. Everything is checked before anything changes, so a submission is all or nothing."""
+
+from msgspec import msgpack
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd, spent
+from roost.jobs.status import HoldCode, Status, Universe
+from roost.protocol.messages.common import JobId, WireAd
+from roost.protocol.messages.requests import ClusterAds, ClustersGranted
+
+from ..eligibility.dependencies import Dependencies
+from ..queue.job import Cluster, Job
+from ..queue.job_queue import JobQueue
+from ..queue.late_materialization import Factory
+from ..queue.lifecycle import HOLD_ATTRIBUTES, count_hold
+from ..settings import Settings
+from ..step import Turn
+from ..storage.records import Grant
+from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery, refuse_too_large, size_of
+from .selector import MAX_ID
+
+MAX_CLUSTERS_PER_GRANT = 1000
+GRANTS_KEPT_PER_OWNER = 5000
+MAX_SUBMISSION_COST = 30_000_000
+HUGE_CLUSTER_JOBS = 30_000
+
+_CHECKED = SCHEDD_ONLY | SET_AT_SUBMIT | {"jobuniverse", "dependson"}
+
+
+class Submissions:
+    def __init__(
+        self,
+        turn: Turn,
+        settings: Settings,
+        queue: JobQueue,
+        factory: Factory,
+        dependencies: Dependencies,
+        next_cluster: int,
+        grants: list[Grant],
+    ) -> None:
+        self.next_cluster = next_cluster
+        self._turn = turn
+        self._settings = settings
+        self._queue = queue
+        self._factory = factory
+        self._dependencies = dependencies
+        self._used: dict[str, dict[int, bool]] = {}
+        for grant in grants:
+            self._used.setdefault(grant.owner, {})[grant.cluster] = grant.used
+
+    def grant(self, owner: str, count: int) -> ClustersGranted:
+        if not 1 <= count <= min(MAX_CLUSTERS_PER_GRANT, MAX_ID - self.next_cluster):
+            raise UserError(f"Cluster ids are given out 1 to {MAX_CLUSTERS_PER_GRANT} at a time.")
+        first, self.next_cluster = self.next_cluster, self.next_cluster + count
+        used, commit = self._used.setdefault(owner, {}), self._queue.pending
+        for cluster in range(first, first + count):
+            used[cluster] = False
+            commit.grants.append(Grant(cluster, owner, False))
+        while len(used) > GRANTS_KEPT_PER_OWNER:
+            commit.expired_grants.append(oldest := next(iter(used)))
+            del used[oldest]
+        return ClustersGranted(first, self._turn.now, owner, self._settings.name, self._settings.timezone)
+
+    def submit(self, owner: str, host: str, clusters: list[ClusterAds]) -> list[str]:
+        """Returns warnings."""
+        used = self._used.get(owner, {})
+        if len({ads.id for ads in clusters}) < len(clusters) or any(ads.id not in used for ads in clusters):
+            raise UserError("The cluster id was not given to you, or too long ago.", hint="Submit again.")
+        fresh = [ads for ads in clusters if not used[ads.id]]  # The rest are repeats of a lost answer.
+        self._check_room(owner, sum(len(ads.procs) for ads in fresh))
+        warnings: dict[str, None] = {}
+        budget = spent() + MAX_SUBMISSION_COST
+        prepared = [self._prepare(owner, host, ads, warnings, budget) for ads in fresh]
+        for cluster, jobs in prepared:
+            used[cluster.id] = True
+            self._queue.pending.grants.append(Grant(cluster.id, owner, True))
+            self._queue.pending.clusters.append((cluster.id, cluster.record()))
+            self._queue.add_cluster(cluster)
+            if cluster.dormant is None:
+                self._factory.enter(jobs)
+            else:
+                self._factory.open(cluster, jobs)
+            self._dependencies.track(jobs, self._turn.now)
+        return list(warnings)
+
+    def _check_room(self, owner: str, count: int) -> None:
+        settings = self._settings
+        if settings.shared_pool and owner == "root":
+            raise UserError(
+                "Submitting jobs as root is not allowed in a shared pool.", hint="Use another account."
+            )
+        sizes = self._queue.dormant_totals.copy()
+        sizes.update({name: counts.total() for name, counts in self._queue.totals.items()})
+        for name, limit, queued in (
+            ("MAX_JOBS_PER_OWNER", settings.max_jobs_per_owner, sizes[owner]),
+            ("MAX_JOBS_SUBMITTED", settings.max_jobs, sizes.total()),
+        ):
+            if queued + count > limit:
+                raise UserError(
+                    f"Number of submitted jobs would exceed {name} ({limit}): {queued} are in the queue.",
+                    hint="Wait for some to finish, or ask the administrator to raise it.",
+                )
+
+    def _prepare(
+        self, owner: str, host: str, ads: ClusterAds, warnings: dict[str, None], budget: int
+    ) -> tuple[Cluster, list[Job]]:
+        if not ads.procs:
+            raise UserError(f"Cluster {ads.id} has no jobs.")
+        sizes = list(map(size_of, ads.procs))
+        largest = sizes.index(max(sizes))
+        refuse_too_large(JobId(ads.id, largest), ads.shared, ads.procs[largest])
+        shared = ClassAd.from_wire(ads.shared)
+        refuse_forgery(shared, owner)
+        shared.pop("ProcId")
+        shared.update(self._identity(owner, ads))
+        cluster = Cluster(ads.id, owner, host, len(ads.procs), shared)
+        wires = map(_detached, ads.procs) if cluster.size > HUGE_CLUSTER_JOBS else ads.procs
+        own_ads = [ClassAd.from_wire(wire, shared) for wire in wires]
+        for proc, ad in enumerate(own_ads):
+            ad["ProcId"] = proc
+            if not proc or not _CHECKED.isdisjoint(ad.attrs):
+                self._check(cluster, ad, proc)
+        if self._settings.rules or self._settings.queues or "BatchQueue" in shared:
+            self._apply_rules(cluster, own_ads, warnings, budget)
+        schedd, queued_at = self._settings.name, int(self._turn.now)
+        for proc, ad in enumerate(own_ads):
+            ad["GlobalJobId"] = f"{schedd}#{ads.id}.{proc}#{queued_at}"
+            if ad.lookup("jobstatus") != Status.IDLE:
+                _take_hold(ad, queued_at)
+        for name in HOLD_ATTRIBUTES:
+            shared.pop(name)
+        return cluster, [Job(cluster, ad) for ad in own_ads]
+
+    def _identity(self, owner: str, ads: ClusterAds) -> dict[str, object]:
+        now = int(self._turn.now)
+        return {
+            "MyType": "Job",
+            "Owner": owner,
+            "User": f"{owner}@{self._settings.uid_domain}",
+            "ClusterId": ads.id,
+            "QDate": now,
+            "EnteredCurrentStatus": now,
+            "TotalSubmitProcs": len(ads.procs),
+        }
+
+    def _check(self, cluster: Cluster, ad: ClassAd, proc: int) -> None:
+        refuse_forgery(ad, cluster.owner)
+        for key in SET_AT_SUBMIT:
+            ad.pop(key)
+        if ad.get("JobUniverse") not in tuple(Universe):
+            raise UserError("JobUniverse must be that of the vanilla, local or scheduler universe.")
+        if text := ad.string("DependsOn", self._turn.now, ""):
+            try:
+                self._dependencies.check(JobId(cluster.id, proc), text, self._turn.now)
+            except ValueError as error:
+                raise UserError(
+                    f"depends_on: {error}.", hint="See `condor_q` and `condor_history`."
+                ) from None
+
+    def _apply_rules(
+        self, cluster: Cluster, ads: list[ClassAd], warnings: dict[str, None], budget: int
+    ) -> None:
+        rules, queues, now = self._settings.rules, self._settings.queues, self._turn.now
+        schedd, placed = ClassAd({"Name": self._settings.name, "TotalJobAds": self._queue.size}), []
+        for ad in ads:
+            if spent() > budget:
+                raise UserError(
+                    "The jobs' expressions cost too much to check.", hint="Submit fewer at a time."
+                )
+            if rules:
+                warnings.update(dict.fromkeys(rules.apply(ad, now, schedd)))
+                for key in SET_AT_SUBMIT:
+                    ad.pop(key)
+            if queue := queues.admit(ad, cluster.owner, cluster.host, now):
+                placed.append((ad, queue))
+        if placed:
+            place_in_queue(cluster.ad, usual := placed[0][1])
+            for ad, queue in placed:
+                if queue is not usual or "batchqueue" in ad.attrs:
+                    place_in_queue(ad, queue)
+
+
+def _detached(wire: WireAd) -> WireAd:
+    """A copy with strings of its own. The message's would pin all of its memory while the job stays."""
+    copy: WireAd = msgpack.decode(msgpack.encode(wire))
+    return copy
+
+
+def _take_hold(ad: ClassAd, now: float) -> None:
+    """A hold becomes the job's own, so that a release can take it away."""
+    if ad.lookup("jobstatus") != Status.HELD:
+        raise UserError("A new job's JobStatus must be idle or held.")
+    for name in HOLD_ATTRIBUTES:
+        if (value := ad.get(name)) is not None:
+            ad[name] = value
+    if (code := ad.integer("HoldReasonCode", now, 0)) != HoldCode.SPOOLING_INPUT:
+        count_hold(ad, code, now)

@@ -1,0 +1,1 @@
+"""A job's runs, from dispatch to outcome."""

@@ -1,0 +1,107 @@
+"""Starting the jobs that run beside the schedd: the local and scheduler universes."""
+
+import signal
+from bisect import bisect_left, insort
+from heapq import merge
+from typing import NamedTuple
+
+from roost.classads import ClassAd, is_true
+from roost.jobs.status import Universe
+from roost.matching.priority import priority_of
+from roost.protocol.messages.claims import StopRun
+from roost.protocol.messages.common import JobId
+
+from ..effects import SpawnLocal
+from ..eligibility.throttles import Throttles
+from ..phases import RunPhase
+from ..queue.dag_cleanup import CLEANUP_RUNS
+from ..queue.job import Job, Run
+from ..settings import Settings
+from ..step import Turn
+from ..storage.records import RunRecord
+from .runs import DEFAULT_VACATE_S, Runs
+
+RETRY_S = 1.0
+MAX_REFUSALS = 200
+"""Past this many jobs that may not start, those behind them in the same line are not asked."""
+MAX_STARTS_PER_STEP = 50
+
+
+class _Entry(NamedTuple):
+    """A ready job. These sort in the order of starting: highest priority first, then oldest."""
+
+    negated_priority: int
+    id: JobId
+    job: Job
+
+
+class LocalJobs:
+    def __init__(self, turn: Turn, settings: Settings, throttles: Throttles, runs: Runs) -> None:
+        self._turn = turn
+        self._settings = settings
+        self._throttles = throttles
+        self._runs = runs
+        self._running: dict[Job, None] = {}
+        self._lines: dict[tuple[str, object], list[_Entry]] = {}
+        """The ready jobs, by owner and universe, so that refused ones keep back only their own kind."""
+        self._entries: dict[Job, _Entry] = {}
+
+    @property
+    def has_ready(self) -> bool:
+        return bool(self._lines)
+
+    def offer(self, job: Job) -> None:
+        self.withdraw(job)
+        entry = self._entries[job] = _Entry(-priority_of(job.ad, self._turn.now), job.id, job)
+        insort(self._lines.setdefault(_line_of(job), []), entry)
+
+    def withdraw(self, job: Job) -> None:
+        if entry := self._entries.pop(job, None):
+            line = self._lines[_line_of(job)]
+            del line[bisect_left(line, entry)]
+            if not line:
+                del self._lines[_line_of(job)]
+
+    def counts(self) -> dict[str, int]:
+        self._running = {job: None for job in self._running if job.run}
+        local = sum(job.ad.lookup("jobuniverse") == Universe.LOCAL for job in self._running)
+        return {"TotalLocalJobsRunning": local, "TotalSchedulerJobsRunning": len(self._running) - local}
+
+    def may_start(self, job: Job, schedd: ClassAd) -> bool:
+        """Requirements that are undefined ask about a slot, which such a job does without."""
+        settings, now = self._settings, self._turn.now
+        is_local = job.ad.lookup("jobuniverse") == Universe.LOCAL
+        rule = settings.start_local if is_local else settings.start_scheduler
+        is_allowed = is_true(rule.evaluate(schedd, job.ad, now))
+        return is_allowed and job.ad.boolean("Requirements", now, True, schedd)
+
+    def start(self) -> None:
+        schedd, started = ClassAd(self.counts()), 0
+        for _, _, job in merge(*(line[:MAX_REFUSALS] for line in self._lines.values())):
+            if started == MAX_STARTS_PER_STEP:
+                return
+            if self._throttles.room(job.queue_name, on_machine=False) and self.may_start(job, schedd):
+                self._spawn(job)
+                schedd, started = ClassAd(self.counts()), started + 1
+
+    def start_cleanup(self, job: Job) -> None:
+        """Run a removed DAG's job, whatever the throttles say, for as long as it would have to vacate."""
+        job.add(CLEANUP_RUNS, 1)
+        run = self._spawn(job)
+        # No signal is sent: it would kill a process that is still starting. DAGMan reads its JobStatus.
+        run.record.stop = StopRun(run.id, signal.SIGUSR1, keep_state=False)
+        run.kill_at = self._turn.steady + job.ad.real("JobMaxVacateTime", self._turn.now, DEFAULT_VACATE_S)
+
+    def _spawn(self, job: Job) -> Run:
+        self.withdraw(job)
+        job.last_attempt += 1
+        run = self._runs.add(job, RunRecord(None), None)
+        self._runs.enter(run, RunPhase.SENT)
+        self._runs.begin(run, {}, self._turn.now)
+        self._running[job] = None
+        self._turn.do(SpawnLocal(run.id, run.ad()))
+        return run
+
+
+def _line_of(job: Job) -> tuple[str, object]:
+    return job.cluster.owner, job.ad.lookup("jobuniverse")

@@ -1,0 +1,274 @@
+"""What the end of a run makes of its job.
+
+Outputs are on disk before anything here is decided, and the node is released only after the decision is
+committed. A run that is over is forgotten, so only one attempt's result is ever accepted.
+"""
+
+import signal
+from dataclasses import dataclass
+
+from roost.jobs.events import build
+from roost.jobs.file_transfer import succeeded
+from roost.jobs.match_expansion import rotated_history
+from roost.jobs.policy import Verdict, retry_larger
+from roost.jobs.status import ACTIVE, HoldCode, Status
+from roost.protocol.messages.claims import Ending, ProcessExit, RunEnded
+from roost.protocol.messages.common import Failure, RunId
+from roost.protocol.messages.requests import Attempt
+
+from ..claims.claims import Claims
+from ..eligibility.back_off import remember_failure
+from ..eligibility.bad_nodes import BadNodes
+from ..queue.dag_cleanup import note_dagman_exit
+from ..queue.job import Job, Run
+from ..queue.job_queue import JobQueue
+from ..queue.lifecycle import Lifecycle
+from ..settings import Settings
+from ..step import Turn
+from ..storage.user_log import Journal
+from .runs import Runs
+
+ATTEMPTS_KEPT = 20
+MAX_TAIL_CHARACTERS = 2000
+MAX_LEFT_BEHIND = 20
+MAX_MISSED_CHECKPOINTS_LOGGED = 100
+
+
+@dataclass(eq=False, repr=False)
+class Outcomes:
+    _turn: Turn
+    _settings: Settings
+    _queue: JobQueue
+    _journal: Journal
+    _lifecycle: Lifecycle
+    _claims: Claims
+    _runs: Runs
+    _bad_nodes: BadNodes
+
+    def on_saved(self, run_id: RunId, failure: Failure | None, lost: bool = False) -> None:
+        if (run := self._runs.by_id.get(run_id)) is None:
+            return
+        run.saves_left -= 1
+        if run.ended is None:
+            if failure and run.decides:
+                self._runs.stop_for(run, Verdict("hold", failure.reason, failure.code, failure.subcode))
+        elif lost:
+            self.lose(run, "The node no longer has the job's outputs")
+        else:
+            run.ended.failure = run.ended.failure or failure
+            if not run.saves_left:
+                self.conclude(run, run.ended)
+
+    def on_state_saved(self, run_id: RunId, failure: Failure | None) -> None:
+        """A checkpoint that could not be saved is no reason to hold a job that has since exited."""
+        run = self._runs.by_id.get(run_id)
+        if run and run.checkpoints_saving:
+            number = run.checkpoints_saving.pop(0)
+            if not failure:
+                self._log_checkpoints(run, number)
+        self.on_saved(run_id, None if run and run.ended and run.ended.ending is Ending.EXITED else failure)
+
+    def cancel(self, run: Run, failure: Failure | None = None) -> None:
+        """End a run that never began."""
+        if run.record.started is None and not (failure or run.ended or run.record.stop):
+            self._runs.take_back(run)
+        if run.decides and run.verdict:
+            self._lifecycle.apply(run.job, run.verdict)
+        elif run.decides and failure:
+            # HTCondor finds inputs too large before the job has a slot.
+            if failure.code != HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED:
+                self._log_failure(run, failure)
+            self._lifecycle.hold([run.job], failure)
+        elif run.decides:
+            self._lifecycle.requeue(run.job)
+        self._close(run, None)
+
+    def lose(self, run: Run, reason: str) -> None:
+        """End a run of which no result will come. It is charged for as long as it is known to have run."""
+        if run.record.started is not None:
+            until = run.record.absent_since or self._turn.now
+            self._account(run, until, committed=False)
+            self._remember(run, Attempt(0, "", 0, until, "lost", reason=reason))
+            if run.decides and run.claim:
+                self._journal.record(run.job, build.reconnect_failed, reason)
+            elif run.decides:
+                self._runs.log_eviction(run, reason)
+        self.cancel(run)
+
+    def abandon(self, run: Run) -> None:
+        """Kill a removed job's run and wait for no word of it."""
+        self._runs.stop(run, Status.REMOVED, fast=True)
+        if run.claim:
+            self._claims.close(run.claim)
+        self._close(run, None)
+
+    def note_late_end(self, run: Run, ended: RunEnded, moment: float) -> None:
+        """A job does not escape its limits by passing them while the schedd is away."""
+        run.late_end = moment
+        if run.job.status in ACTIVE and not ended.failure:
+            verdict = self._settings.policy.periodic(run.job.ad, moment)
+            if verdict and verdict.action == "hold":
+                run.verdict, ended.ending = verdict, Ending.EVICTED
+
+    def conclude(self, run: Run, ended: RunEnded) -> None:
+        if ended.ending is Ending.DECLINED:
+            self._declined(run, ended)
+            return
+        job, ended_at = run.job, run.late_end or self._turn.now
+        exited = ended.exit if ended.ending is Ending.EXITED else None
+        self._account(run, ended_at, committed=bool(exited))
+        note_dagman_exit(job, ended)
+        verdict = self._judge(run, ended, exited) if run.decides else None
+        if verdict:
+            self._lifecycle.apply(job, verdict, ended_at)
+        elif job.status is Status.REMOVED and run.record.started is not None and not run.verdict:
+            self._runs.log_eviction(run)
+        went_well = self._went_well(run, ended, exited) if verdict else None
+        self._remember(run, _attempt(ended, exited, verdict))
+        if job.status is not Status.COMPLETED:
+            self._prepare_next(run, went_well)
+        self._close(run, went_well)
+
+    def _judge(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
+        job, now = run.job, self._turn.now
+        if exited:
+            _record_exit(job, exited)
+        elif ended.state and not ended.failure:
+            self._log_output_transfer(job)
+        if run.verdict and not exited:
+            if run.verdict.action not in ("hold", "remove") or not run.claim:
+                self._runs.log_eviction(run, run.verdict.reason)
+            return run.verdict
+        if failure := ended.failure:
+            if failure.code == HoldCode.FAILED_TO_CREATE_PROCESS and run.record.started is None:
+                job.add("NumJobStarts", 1)  # As in HTCondor, or a rule that counts starts would never end.
+            self._log_failure(run, failure)
+            hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
+            return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
+        if not exited:
+            job.ad.update({"LastVacateTime": int(run.late_end or now), "VacateReason": ended.reason})
+            if run.record.started is not None:
+                self._runs.log_eviction(run, ended.reason)
+            return Verdict("requeue", ended.reason)
+        job.add("NumJobCompletions", 1)
+        job.last_run = run.figures(now)
+        if run.transfers:
+            job.note_transfer("Out", min(ended.at, now), now)
+            self._log_output_transfer(job)
+        verdict = self._settings.policy.on_exit(job.ad, run.late_end or now)
+        if verdict.action == "requeue":
+            job.ad["RequeueReason"] = verdict.reason
+            self._journal.record(job, build.requeued, verdict.reason, job.last_run)
+        elif verdict.action == "vacate":
+            self._runs.log_eviction(run, verdict.reason)
+        return verdict
+
+    def _log_checkpoints(self, run: Run, number: int) -> None:
+        """Log those up to this one, which is on disk. An absent schedd is sent only the last of several."""
+        unlogged = min(number - run.record.checkpoints_logged, MAX_MISSED_CHECKPOINTS_LOGGED)
+        if unlogged > 0 and run.decides:
+            run.record.checkpoints_logged = number
+            self._queue.changed(run.job)
+            for _ in range(unlogged):
+                self._log_output_transfer(run.job)
+
+    def _log_output_transfer(self, job: Job) -> None:
+        self._journal.record(job, build.file_transfer, build.OUTPUT_STARTED)
+        self._journal.record(job, build.file_transfer, build.OUTPUT_FINISHED)
+
+    def _log_failure(self, run: Run, failure: Failure) -> None:
+        if run.claim:
+            self._journal.record(run.job, build.remote_error, failure.reason, failure.code, failure.subcode)
+        if run.claim or run.record.started is not None:
+            self._runs.log_eviction(run, failure.reason)
+
+    def _went_well(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> bool | None:
+        """None when the run says nothing about its node."""
+        if exited:
+            return not ended.failure and succeeded(
+                run.job.ad, (exited.code, exited.by_signal), self._turn.now
+            )
+        return False if ended.ending is Ending.FAILED else None
+
+    def _declined(self, run: Run, ended: RunEnded) -> None:
+        if run.claim and not run.record.stop:
+            # Counted as an attempt so that a node that always declines is backed off from.
+            self._remember(run, _attempt(ended, None, None))
+            self._claims.close(run.claim)
+        self.cancel(run)
+
+    def _account(self, run: Run, until: float, committed: bool) -> None:
+        job, now = run.job, self._turn.now
+        job.end_suspension(until)
+        took_s = run.figures(until).seconds
+        slot_s = took_s * (run.record.match.weight if run.record.match else 1.0)
+        job.ad.update(
+            {
+                "LastRemoteWallClockTime": float(took_s),
+                "ActivationDuration": took_s,
+                "ActivationExecutionDuration": took_s,
+            }
+        )
+        job.add("RemoteWallClockTime", float(took_s))
+        job.add("CumulativeSlotTime", slot_s)
+        for kind in ("User", "Sys"):
+            job.add(f"CumulativeRemote{kind}Cpu", job.ad.real(f"Remote{kind}Cpu", now, 0.0))
+        if run.claim:
+            job.add("BytesSent", float(run.bytes_out))
+            job.add("BytesRecvd", 0.0)
+        suspended_s = job.ad.pop("UncommittedSuspensionTime", 0)
+        if committed:
+            job.add("CommittedTime", took_s)
+            job.add("CommittedSlotTime", slot_s)
+            if isinstance(suspended_s, int) and suspended_s:
+                job.add("CommittedSuspensionTime", suspended_s)
+
+    def _remember(self, run: Run, attempt: Attempt) -> None:
+        job = run.job
+        attempt.number = job.attempts[-1].number + 1 if job.attempts else 1
+        attempt.slot = job.text("RemoteHost")
+        attempt.started = (
+            attempt.ended if run.record.started is None else min(run.record.started, attempt.ended)
+        )
+        job.attempts = (*job.attempts[1 - ATTEMPTS_KEPT :], attempt)
+        job.attempts_ended_at = (*job.attempts_ended_at[1 - ATTEMPTS_KEPT :], self._turn.steady)
+
+    def _prepare_next(self, run: Run, went_well: bool | None) -> None:
+        job, settings = run.job, self._settings
+        job.ad.update(
+            rotated_history(job.ad, self._turn.now, settings.machine_attrs, settings.machine_attrs_history)
+        )
+        if went_well is False and run.claim:
+            remember_failure(job, run.machine)
+
+    def _close(self, run: Run, went_well: bool | None) -> None:
+        if run.claim:
+            self._bad_nodes.on_end(run.job, run.machine, went_well)
+        self._runs.forget(run)
+
+
+def _record_exit(job: Job, exited: ProcessExit) -> None:
+    kept, dropped = ("ExitSignal", "ExitCode") if exited.by_signal else ("ExitCode", "ExitSignal")
+    job.ad.pop(dropped)
+    job.ad[kept] = exited.code
+    job.ad["ExitBySignal"] = exited.by_signal
+    if exited.by_signal:
+        name = signal.strsignal(exited.code) if 0 < exited.code < signal.NSIG else None
+        job.ad["ExitReason"] = f"died on signal {exited.code} ({name or 'Unknown signal'})"
+        job.ad["JobCoreDumped"] = exited.core_dumped
+    else:
+        job.ad.pop("ExitReason")
+
+
+def _attempt(ended: RunEnded, exited: ProcessExit | None, verdict: Verdict | None) -> Attempt:
+    reason = (verdict.reason if verdict else "") or ended.reason
+    attempt = Attempt(0, "", 0, ended.at, "failed" if ended.ending is Ending.FAILED else "evicted")
+    attempt.reason = reason[:MAX_TAIL_CHARACTERS]
+    attempt.stderr_tail = ended.stderr_tail[-MAX_TAIL_CHARACTERS:]
+    attempt.left_behind = ended.left_behind[:MAX_LEFT_BEHIND]
+    if exited:
+        attempt.outcome = "exited"
+        attempt.exit_code, attempt.exit_signal = (
+            (None, exited.code) if exited.by_signal else (exited.code, None)
+        )
+    return attempt

@@ -1,0 +1,198 @@
+"""The runs under way, and keeping each in line with its job: stopped, paused or going on."""
+
+import signal
+from dataclasses import dataclass, field
+
+from roost.jobs.events import build
+from roost.jobs.policy import Verdict
+from roost.jobs.signals import kill_signal
+from roost.jobs.status import ACTIVE, Status
+from roost.protocol.addresses import contact
+from roost.protocol.core import NEVER
+from roost.protocol.messages.claims import PauseRun, ReleaseRun, StopRun
+from roost.protocol.messages.common import RunId, WireAd
+
+from ..claims.claims import Claim, Claims
+from ..effects import DropRunFiles, SignalLocal
+from ..eligibility.throttles import Throttles
+from ..phases import RUN_TRANSITIONS, RunPhase
+from ..queue.job import Job, Run
+from ..queue.job_queue import JobQueue
+from ..settings import Settings
+from ..step import Turn
+from ..storage.records import RunRecord
+from ..storage.user_log import Journal
+
+VERDICT_TIMEOUT_S = 2.0
+START_TIMEOUT_S = 2.0
+"""As in HTCondor, a rule about running jobs lets one start first, unless that takes longer than this."""
+DEFAULT_VACATE_S = 600.0
+SILENT_HEARTBEATS = 2
+CATCHING_UP_S = 0.5
+"""What a node has to tell after an absence may take several steps to arrive."""
+_DISPATCH_COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
+_SIGNAL_ATTRIBUTES = {Status.HELD: "HoldKillSig", Status.REMOVED: "RemoveKillSig"}
+_STATUS_AFTER = {"hold": Status.HELD, "remove": Status.REMOVED}
+_WHILE_RUNNING = ("ShadowBday", "RemoteSlotID")
+
+
+@dataclass(eq=False, repr=False)
+class Runs:
+    _turn: Turn
+    _settings: Settings
+    _queue: JobQueue
+    _journal: Journal
+    _claims: Claims
+    _throttles: Throttles
+    by_id: dict[RunId, Run] = field(default_factory=dict)
+
+    def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
+        record.dispatched_at = record.dispatched_at or self._turn.now
+        run = job.run = Run(job, record, claim)
+        run.start_due = self._turn.steady + START_TIMEOUT_S
+        self.by_id[run.id] = run
+        self._throttles.count(run.queue_name, bool(claim), 1)
+        if claim:
+            claim.runs += 1
+            claim.node.runs[run.id] = run
+        return run
+
+    def enter(self, run: Run, phase: RunPhase) -> None:
+        """A run's story is told with its job's."""
+        turn = self._turn
+        turn.transitions.record(RUN_TRANSITIONS, run.phase, phase, turn.now, run.job.id, "run", run.id)
+        run.phase = phase
+
+    def begin(self, run: Run, placement: WireAd, at: float) -> None:
+        """Make the job Running. `placement` is what its ad says of the slot."""
+        job, now = run.job, int(at)
+        job.ad.update_wire(placement)
+        if (last_start := job.ad.get("JobCurrentStartDate")) is None:
+            job.ad["JobStartDate"] = now
+        else:
+            job.ad["JobLastStartDate"] = last_start
+        job.ad.update(
+            {"JobCurrentStartDate": now, "ShadowBday": now, "LastMatchTime": now, "CurrentHosts": 1}
+        )
+        for counter in _DISPATCH_COUNTERS:
+            job.add(counter, 1)
+        is_wanted = job.status is Status.IDLE and not run.record.stop
+        self._queue.set_status(job, Status.RUNNING if is_wanted else job.status, now)
+
+    def take_back(self, run: Run) -> None:
+        """Undo `begin` for a run that never reached its node, which says nothing about the job."""
+        job = run.job
+        for counter in _DISPATCH_COUNTERS:
+            job.add(counter, -1)
+        if (last_start := job.ad.pop("JobLastStartDate")) is None:
+            job.ad.pop("JobStartDate")
+            job.ad.pop("JobCurrentStartDate")
+        else:
+            job.ad["JobCurrentStartDate"] = last_start
+
+    def is_out_of_touch(self, run: Run) -> bool:
+        """Whether it may have ended, paused or checkpointed unheard, so that policy cannot judge it."""
+        if run.claim is None:
+            return False
+        overdue_at = run.claim.node.heard_at + SILENT_HEARTBEATS * self._settings.heartbeat_s
+        return not run.in_touch_at <= self._turn.steady <= overdue_at
+
+    def forget(self, run: Run) -> None:
+        """The run is over, and what it led to is in this step's commit."""
+        job, claim = run.job, run.claim
+        self.enter(run, RunPhase.FINISHED)
+        del self.by_id[run.id]
+        job.run = None
+        _leave_slot(job)
+        self._queue.changed(job)
+        self._throttles.count(run.queue_name, bool(claim), -1)
+        self._turn.do(DropRunFiles(run.id))
+        if claim:
+            claim.runs -= 1
+            del claim.node.runs[run.id]
+            self._claims.hungry[claim] = None
+            if run.ended:
+                self._turn.send(run.node, ReleaseRun(run.id))
+
+    def stop(self, run: Run, status: Status, fast: bool = False) -> None:
+        """Have the run ended, because its job is to have this status."""
+        earlier = run.record.stop
+        if earlier and (earlier.signal is None or not fast):
+            return
+        number = (
+            None
+            if fast
+            else kill_signal(run.job.ad, self._turn.now, _SIGNAL_ATTRIBUTES.get(status, "KillSig"))
+        )
+        run.record.stop = StopRun(run.id, number, keep_state=status is not Status.REMOVED)
+        self._queue.changed(run.job)
+        self.tell_stop(run)
+        if not run.claim:
+            vacate_s = run.job.ad.real("JobMaxVacateTime", self._turn.now, DEFAULT_VACATE_S)
+            run.kill_at = self._turn.steady + vacate_s
+
+    def tell_stop(self, run: Run) -> None:
+        if run.record.stop and run.is_at_node:
+            if run.claim:
+                self._turn.send(run.node, run.record.stop)
+            else:
+                self._turn.do(SignalLocal(run.id, run.record.stop.signal))
+
+    def stop_for(self, run: Run, verdict: Verdict) -> None:
+        run.verdict, run.verdict_due = verdict, self._turn.steady + VERDICT_TIMEOUT_S
+        self.stop(run, _STATUS_AFTER.get(verdict.action, Status.IDLE))
+
+    def note_interruption(self, run: Run) -> None:
+        """Call before a user's hold takes effect, so that the log has the eviction first."""
+        if run.record.started is not None and run.job.status in ACTIVE:
+            self.log_eviction(run)
+
+    def note_absence(self, run: Run, since: float, reason: str) -> None:
+        run.in_touch_at, run.record.absent_since = NEVER, run.record.absent_since or since
+        is_running = run.job.status in ACTIVE and run.phase is RunPhase.EXECUTING
+        if is_running and run.claim and not run.disconnected:
+            run.disconnected = True
+            self._journal.record(run.job, build.disconnected, reason, contact(run.machine))
+
+    def note_return(self, run: Run) -> None:
+        """Its node still has it, and may have missed the last orders."""
+        if run.disconnected:
+            self._journal.record(run.job, build.reconnected, contact(run.machine))
+        run.disconnected, run.record.absent_since, run.pause_sent = False, None, None
+        run.in_touch_at = self._turn.steady + CATCHING_UP_S
+        if run.verdict:
+            run.verdict_due = self._turn.steady + VERDICT_TIMEOUT_S
+        self.tell_stop(run)
+        self._queue.changed(run.job)
+
+    def log_eviction(self, run: Run, reason: str = "") -> None:
+        self._journal.record(run.job, build.evicted, reason, run=run.figures(self._turn.now))
+
+    def steer(self, run: Run) -> None:
+        status = run.job.status
+        if status in (Status.HELD, Status.REMOVED):
+            self.stop(run, status)
+        if run.record.stop:
+            if self._turn.steady >= run.kill_at:
+                self.stop(run, status, fast=True)
+            for moment in (run.kill_at, run.verdict_due):
+                if moment > self._turn.steady:
+                    self._queue.review_at_steady(moment, run.job)
+            return
+        pause = run.record.suspended_by_user or self._throttles.is_frozen(run.queue_name)
+        if run.phase is RunPhase.EXECUTING and pause != run.pause_sent:
+            run.pause_sent = pause
+            if run.claim:
+                self._turn.send(run.node, PauseRun(run.id, pause))
+            else:
+                self._turn.do(SignalLocal(run.id, signal.SIGSTOP if pause else signal.SIGCONT))
+
+
+def _leave_slot(job: Job) -> None:
+    ad = job.ad
+    ad["CurrentHosts"] = 0
+    for name in ("RemoteHost", "PublicClaimId"):
+        if (value := ad.pop(name)) is not None:
+            ad[f"Last{name}"] = value
+    for name in _WHILE_RUNNING:
+        ad.pop(name)

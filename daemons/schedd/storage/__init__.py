@@ -1,0 +1,1 @@
+"""What the schedd keeps on disk: the queue, the history and users' event logs."""

@@ -1,0 +1,17 @@
+"""Keeping room on the schedd's disks, without which no queued job could finish."""
+
+import shutil
+
+from roost.config import Config
+from roost.config.settings import schedd
+from roost.protocol.messages.common import Refusal
+
+
+def lacks_room(config: Config, folder: str, size: int) -> Refusal | None:
+    free = shutil.disk_usage(folder).free
+    if free >= (config[schedd.RESERVED_SPOOL_MB] << 20) + size:
+        return None
+    return Refusal(
+        f"The disk that holds the schedd's files, {folder}, has only {free >> 20} MB free.",
+        "Free some space there and try again. Queued jobs are not affected.",
+    )

@@ -1,0 +1,70 @@
+"""Ruling out records of the history for a constraint, by decoding only the attributes that it names."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from msgspec import ValidationError, defstruct, msgpack
+from msgspec.structs import astuple
+
+from roost.classads import ClassAd, Expr, is_true, spent
+from roost.classads.ad import is_name
+
+from .records import ClusterRecord
+
+MOST_NAMES = 20
+
+_Plain = int | float | str | bool | None
+
+
+class Sieve:
+    """When in doubt it lets a record through, as when an attribute is an expression or spelt two ways."""
+
+    def __init__(self, constraint: Expr, now: float, budget: int) -> None:
+        """Once `spent` has passed the budget, every record goes through."""
+        self._constraint = constraint
+        self._budget = budget
+        self._now = now
+        self._keys = {key for _, key in constraint.analysis.dependencies if is_name(key)}
+        self._is_blind = (
+            constraint.opaque or len(self._keys) > MOST_NAMES or b"random" in constraint.wire.lower()
+        )
+
+    def passes(
+        self, records: Sequence[bytes], clusters: Sequence[int], read: Callable[[int], ClusterRecord]
+    ) -> Iterator[bool]:
+        """For each encoded JobRecord and the number of its cluster, whether the constraint may hold."""
+        names = self._spellings(b"".join(records))
+        keys, decode = [name.lower() for name in names], _decoder(names)
+        is_clear = not self._is_blind and len(set(keys)) == len(keys)
+        ads = {number: self._inheriting(read(number)) if is_clear else None for number in set(clusters)}
+        for record, number in zip(records, clusters, strict=True):
+            if (ad := ads[number]) is None or spent() > self._budget:
+                yield True
+                continue
+            try:
+                ad.attrs = dict(zip(keys, astuple(decode(record).ad), strict=True))
+            except ValidationError:  # An expression.
+                yield True
+            else:
+                yield is_true(self._constraint.evaluate(ad, None, self._now))
+
+    def _spellings(self, records: bytes) -> tuple[str, ...]:
+        found = {
+            encoded[-len(key) :].decode()
+            for key in (() if self._is_blind else self._keys)
+            for encoded in re.findall(re.escape(msgpack.encode(key)), records, re.IGNORECASE)
+        }
+        return tuple(sorted(found))
+
+    def _inheriting(self, cluster: ClusterRecord) -> ClassAd | None:
+        shared = {name: value for name, value in cluster.ad.items() if name.lower() in self._keys}
+        return None if bytes in map(type, shared.values()) else ClassAd(parent=ClassAd.from_wire(shared))
+
+
+@lru_cache(maxsize=8)
+def _decoder(names: tuple[str, ...]) -> Callable[[bytes], Any]:
+    fields = {f"field{number}": name for number, name in enumerate(names)}
+    excerpt = defstruct("Excerpt", [(field, _Plain, None) for field in fields], rename=fields, gc=False)
+    return msgpack.Decoder(defstruct("Job", [("ad", excerpt)], array_like=True, gc=False)).decode

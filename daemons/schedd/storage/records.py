@@ -1,0 +1,141 @@
+"""What the schedd keeps on disk, as values: the core gives a `Commit`, and starts from a `Snapshot`."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from roost.jobs import policy
+from roost.protocol.core import Action
+from roost.protocol.messages.claims import StopRun
+from roost.protocol.messages.common import JobId, Record, WireAd
+from roost.protocol.messages.matchmaking import Match
+from roost.protocol.messages.requests import Attempt
+
+MAX_SERIAL = 2**63 - 1
+"""Beyond every place in the history."""
+
+
+class RunRecord(Record):
+    """What a restarted schedd must know to see a run through."""
+
+    match: Match | None
+    """None: it runs beside the schedd."""
+    lease_s: float = 0.0
+    placement: WireAd | None = None
+    """Set only by 0.1.0, for a run that waited behind another: what the job's ad has yet to gain."""
+    expanded: WireAd = {}
+    """The attributes whose $$() were filled in for this run."""
+    started: float | None = None
+    """On its node's clock."""
+    stop: StopRun | None = None
+    suspended_by_user: bool = False
+    transfers: bool = False
+    bytes_in: int = 0
+    verdict: tuple[policy.Action, str, int, int] | None = None
+    dispatched_at: float = 0.0
+    absent_since: float | None = None
+    """While it is cut off from the schedd, when it was last known to be there."""
+    pauses_heard: int = 0
+    checkpoints_heard: int = 0
+    checkpoints_logged: int = 0
+
+
+class JobRecord(Record):
+    ad: WireAd
+    last_attempt: int = 0
+    attempts: tuple[Attempt, ...] = ()
+    run: RunRecord | None = None
+    dormant: bool = False
+
+
+class ClusterRecord(Record):
+    owner: str
+    host: str
+    size: int
+    ad: WireAd
+
+
+class Departure(NamedTuple):
+    """A job that goes from the queue to the history."""
+
+    id: JobId
+    owner: str
+    succeeded: bool
+    job: JobRecord
+
+
+class Grant(NamedTuple):
+    cluster: int
+    owner: str
+    used: bool
+
+
+class LogPosition(Record):
+    """A place in a user's log. The default is the start of a log that the schedd has not seen."""
+
+    inode: int = 0
+    offset: int = 0
+
+
+class LogBatch(Record):
+    """Events that are committed, and not yet known to be in their logs."""
+
+    number: int
+    owner: str
+    events: dict[str, list[str]]
+    positions: dict[str, LogPosition] = {}
+    """For each log whose oldest batch this is, where the schedd's written events end. Format 1 has none."""
+
+
+class NodeMark(Record):
+    """A node that gets no jobs of a cluster for now."""
+
+    cluster: int
+    machine: str
+    failed_procs: set[int]
+    marks: int
+    until: float
+
+
+class Counters(Record):
+    next_cluster: int = 1
+    paused_queues: list[str] = []
+    alive_at: float = 0.0
+    """When these were written, which is not long before the process ended if it had runs."""
+    node_marks: list[NodeMark] = []
+
+
+class Commit(Action):
+    """Write all of this or none, durably, before any later action is begun."""
+
+    counters: Counters | None = None
+    grants: list[Grant] = []
+    expired_grants: list[int] = []
+    clusters: list[tuple[int, ClusterRecord]] = []
+    jobs: list[tuple[JobId, JobRecord]] = []
+    departures: list[Departure] = []
+    discarded: list[JobId] = []
+    """Jobs that were removed while dormant, and leave no history."""
+    outcomes: list[tuple[JobId, bool]] = []
+    """Whether jobs that others depend on succeeded, kept however the history is trimmed."""
+    unawaited: list[int] = []
+    """Clusters whose outcomes need be kept no longer."""
+    batches: list[LogBatch] = []
+    written_batches: list[int] = []
+
+
+class Snapshot(NamedTuple):
+    counters: Counters
+    grants: list[Grant]
+    clusters: dict[int, ClusterRecord]
+    jobs: Iterator[tuple[JobId, JobRecord]]
+    """In order of id."""
+    batches: list[LogBatch]
+    awaited: list[int]
+    """The clusters of which outcomes are kept."""
+
+
+class HistoryEntry(NamedTuple):
+    serial: int
+    id: JobId
+    cluster: ClusterRecord
+    job: JobRecord

@@ -1,0 +1,229 @@
+"""The queue and the history, in one SQLite file. A commit that returns is on disk."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import lru_cache
+from heapq import merge
+from itertools import compress, groupby, islice
+
+from msgspec import msgpack
+
+from roost.base.errors import UserError
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.protocol.messages.requests import Selection
+
+from .history_prefilter import Sieve
+from .records import (
+    MAX_SERIAL,
+    ClusterRecord,
+    Commit,
+    Counters,
+    Grant,
+    HistoryEntry,
+    JobRecord,
+    LogBatch,
+    Snapshot,
+)
+
+FORMAT_VERSION = 1
+SIFTED_AT_ONCE = 500
+MOST_NAMES_BY_INDEX = 1000
+
+_PROC_BITS = 32
+_LAST_PROC = (1 << _PROC_BITS) - 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE counters (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE grants (cluster INTEGER PRIMARY KEY, owner TEXT NOT NULL, used INTEGER NOT NULL);
+CREATE TABLE clusters (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE jobs (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE history (
+    serial INTEGER PRIMARY KEY, id INTEGER NOT NULL, owner TEXT NOT NULL, succeeded INTEGER NOT NULL,
+    record BLOB NOT NULL
+);
+CREATE INDEX history_by_id ON history (id);
+CREATE INDEX history_by_cluster ON history (id >> {_PROC_BITS});
+CREATE INDEX history_by_owner ON history (owner);
+CREATE TABLE log_batches (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_OUTCOMES = "CREATE TABLE IF NOT EXISTS outcomes (id INTEGER PRIMARY KEY, succeeded INTEGER NOT NULL)"
+"""A store may lack this table, since the schedd fills it from the history when it starts."""
+
+_Row = tuple[int, int, bytes]
+
+_encode = msgpack.Encoder().encode
+_decode_job = msgpack.Decoder(JobRecord).decode
+_decode_cluster = msgpack.Decoder(ClusterRecord).decode
+
+
+def _key(job: JobId) -> int:
+    return job.cluster << _PROC_BITS | job.proc
+
+
+def _job_id(key: int) -> JobId:
+    return JobId(key >> _PROC_BITS, key & _LAST_PROC)
+
+
+def _bounds(cluster: int) -> dict[str, int]:
+    """The first and last keys that its jobs can have."""
+    return {"first": _key(JobId(cluster, 0)), "last": _key(JobId(cluster, _LAST_PROC))}
+
+
+def _lookups(selection: Selection) -> list[tuple[str, object]]:
+    """Conditions on the history, each with its value, that together find all that is named."""
+    lookups: list[tuple[str, object]] = [("owner = ?", name.partition("@")[0]) for name in selection.owners]
+    lookups += [
+        (f"id >> {_PROC_BITS} = ?", job.cluster) if job.proc == WHOLE_CLUSTER else ("id = ?", _key(job))
+        for job in selection.ids
+    ]
+    return lookups if 0 < len(lookups) <= MOST_NAMES_BY_INDEX else [("?", True)]
+
+
+def check_format(path: str) -> None:
+    """Refuse a store that a later release wrote, without changing a byte of it."""
+    try:
+        with open(path, "rb") as file:
+            header = file.read(64)
+    except FileNotFoundError:
+        return
+    if header and not header.startswith(b"SQLite format 3\0"):
+        raise _unusable(path, "it is not an SQLite database")
+    _require_known(path, int.from_bytes(header[60:64]))  # Where SQLite keeps user_version.
+
+
+def _unusable(path: str, cause: object) -> UserError:
+    return UserError(
+        f"{path} cannot be used: {cause}.",
+        outcome="The queue and the history are untouched.",
+        hint="Close any program that has it open. If it is damaged, restore it or move it away.",
+    )
+
+
+def _require_known(path: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} is in format {version}, and this Roost reads formats up to {FORMAT_VERSION}.",
+            outcome="The queue and the history are untouched.",
+            hint="Upgrade Roost, or use another --dir.",
+        )
+
+
+class Store:
+    def __init__(self, path: str, max_history: int) -> None:
+        check_format(path)
+        self.max_history = max_history
+        self._cluster = lru_cache(maxsize=256)(self._read_cluster)
+        try:
+            self._db = sqlite3.connect(path)
+            self._prepare(path)
+        except sqlite3.DatabaseError as error:
+            raise _unusable(path, error) from None
+
+    def _prepare(self, path: str) -> None:
+        # Keeps a second schedd out, and spares each transaction its file locks.
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        _require_known(path, version)
+        if not version:
+            self._db.executescript(_SCHEMA)
+        self._db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
+        )
+        self._db.execute(_OUTCOMES)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def load(self) -> Snapshot:
+        query = self._db.execute
+        counters = [msgpack.decode(row[0], type=Counters) for row in query("SELECT record FROM counters")]
+        queued = f"SELECT id, record FROM clusters WHERE id IN (SELECT id >> {_PROC_BITS} FROM jobs)"
+        return Snapshot(
+            counters[0] if counters else Counters(),
+            [Grant(cluster, owner, bool(used)) for cluster, owner, used in query("SELECT * FROM grants")],
+            {cluster: _decode_cluster(record) for cluster, record in query(queued)},
+            ((_job_id(key), _decode_job(record)) for key, record in query("SELECT * FROM jobs ORDER BY id")),
+            [msgpack.decode(row[1], type=LogBatch) for row in query("SELECT * FROM log_batches ORDER BY 1")],
+            [cluster for (cluster,) in query(f"SELECT DISTINCT id >> {_PROC_BITS} FROM outcomes")],
+        )
+
+    def commit(self, change: Commit) -> None:
+        left = [*(departure.id for departure in change.departures), *change.discarded]
+        statements: dict[str, Sequence[Sequence[object] | dict[str, int]]] = {
+            "REPLACE INTO counters VALUES (1, ?)": [(_encode(change.counters),)] if change.counters else [],
+            "REPLACE INTO grants VALUES (?, ?, ?)": change.grants,
+            "DELETE FROM grants WHERE cluster = ?": [(cluster,) for cluster in change.expired_grants],
+            "INSERT INTO clusters VALUES (?, ?)": [(key, _encode(record)) for key, record in change.clusters],
+            "REPLACE INTO jobs VALUES (?, ?)": [(_key(job), _encode(record)) for job, record in change.jobs],
+            "DELETE FROM jobs WHERE id = ?": [(_key(job),) for job in left],
+            "INSERT INTO history VALUES (NULL, ?, ?, ?, ?)": [
+                (_key(job), owner, succeeded, _encode(record))
+                for job, owner, succeeded, record in change.departures
+            ],
+            "REPLACE INTO outcomes VALUES (?, ?)": [(_key(job), well) for job, well in change.outcomes],
+            "DELETE FROM outcomes WHERE id BETWEEN :first AND :last": list(map(_bounds, change.unawaited)),
+            "REPLACE INTO log_batches VALUES (?, ?)": [
+                (batch.number, _encode(batch)) for batch in change.batches
+            ],
+            "DELETE FROM log_batches WHERE number = ?": [(number,) for number in change.written_batches],
+        }
+        with self._db:
+            for statement, rows in statements.items():
+                if rows:
+                    self._db.executemany(statement, rows)
+            if change.departures:
+                self._trim_history()
+
+    def entries(
+        self, selection: Selection, after: int | None, forwards: bool, sieve: Sieve | None = None
+    ) -> Iterator[HistoryEntry]:
+        """Each id and owner has its rows from an index that holds them in order, so nothing is sorted."""
+        beyond, order = (">", "ASC") if forwards else ("<", "DESC")
+        if after is None:
+            after = 0 if forwards else MAX_SERIAL
+        query = f"SELECT serial, id, record FROM history WHERE {{}} AND serial {beyond} ? ORDER BY 1 {order}"
+        with ExitStack() as cursors:
+            first, *others = (
+                cursors.enter_context(closing(self._db.execute(query.format(test), (value, after))))
+                for test, value in _lookups(selection)
+            )
+            rows = (
+                (row for row, _ in groupby(merge(first, *others, reverse=not forwards))) if others else first
+            )
+            for number, key, record in self._sifted(rows, sieve) if sieve else rows:
+                job = _job_id(key)
+                yield HistoryEntry(number, job, self._cluster(job.cluster), _decode_job(record))
+
+    def outcomes(self, cluster: int) -> list[tuple[int, bool]]:
+        of_the_cluster = "SELECT id, succeeded FROM {} WHERE id BETWEEN :first AND :last"
+        query = " UNION ALL ".join(map(of_the_cluster.format, ("history", "outcomes")))
+        return [(key & _LAST_PROC, bool(well)) for key, well in self._db.execute(query, _bounds(cluster))]
+
+    def _sifted(self, rows: Iterator[_Row], sieve: Sieve) -> Iterator[_Row]:
+        while some := list(islice(rows, SIFTED_AT_ONCE)):
+            last = some.pop()
+            clusters = [row[1] >> _PROC_BITS for row in some]
+            yield from compress(some, sieve.passes([row[2] for row in some], clusters, self._cluster))
+            yield last
+
+    def _read_cluster(self, cluster: int) -> ClusterRecord:
+        (record,) = self._db.execute("SELECT record FROM clusters WHERE id = ?", (cluster,)).fetchone()
+        return _decode_cluster(record)
+
+    def _trim_history(self) -> None:
+        (newest,) = self._db.execute("SELECT max(serial) FROM history").fetchone()
+        if (cut := newest - self.max_history) < 1:
+            return
+        # With DISTINCT, SQLite would walk the whole index of clusters.
+        old = self._db.execute("SELECT id FROM history WHERE serial <= ?", (cut,))
+        clusters = {key >> _PROC_BITS for (key,) in old}
+        self._db.execute("DELETE FROM history WHERE serial <= ?", (cut,))
+        self._db.executemany(
+            "DELETE FROM clusters WHERE id = :cluster"
+            " AND NOT EXISTS (SELECT 1 FROM history WHERE id BETWEEN :first AND :last)"
+            " AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN :first AND :last)",
+            [{"cluster": cluster, **_bounds(cluster)} for cluster in clusters],
+        )

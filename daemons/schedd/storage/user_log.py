@@ -1,0 +1,206 @@
+"""Job events on their way to users' logs and to subscribers.
+
+An event is committed with the change that it tells of, and `log_backlog` sees it into its log. Answers and
+subscribers' news wait for the first attempt to write it.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import groupby, takewhile
+from operator import attrgetter
+from typing import Concatenate, ParamSpec
+
+from roost.base.text import split_list
+from roost.classads import ClassAd, spent
+from roost.jobs.events import Code, JobEvent, build, format_event
+from roost.jobs.events.writer import format_for_each
+from roost.protocol.addresses import Address
+from roost.protocol.core import Hangup, Send
+from roost.protocol.messages.common import Message
+from roost.protocol.messages.requests import JobEvents
+
+from ..effects import LogsWritten
+from ..queue.job import Job
+from ..requests.selector import Selector
+from ..step import Turn
+from .records import Commit, LogBatch
+from .user_log_backlog import LogBacklog
+
+Details = ParamSpec("Details")
+
+MAX_SUBSCRIPTION_COST = 2000
+
+_SETS_APART = frozenset(
+    {"userlog", "dagmannodeslog", "dagmannodesmask", "iwd", "jobadinformationattrs"}
+    | {"submiteventnotes", "submiteventusernotes", "dagnodename"}
+)
+"""A job that has one of these in its own ad may not log what its cluster's other jobs do."""
+
+
+@dataclass(slots=True)
+class _Batch:
+    events: dict[str, list[str]] = field(default_factory=dict)
+    jobs: dict[Job, None] = field(default_factory=dict)
+    news: dict[Address, JobEvents] = field(default_factory=dict)
+    answers: list[Send] = field(default_factory=list)
+    unattempted: int = 0
+    """How many of its logs have not yet taken or refused it."""
+    problems: dict[str, str] = field(default_factory=dict)
+
+
+def logs_of(job: Job) -> tuple[str, ...]:
+    lookup = job.ad.lookup
+    return _log_paths(lookup("iwd"), lookup("userlog"), lookup("dagmannodeslog"))
+
+
+def _logs_taking(job: Job, code: int) -> tuple[str, ...]:
+    """A DAG's nodes log takes only the events that DAGManNodesMask lists, if it lists any."""
+    lookup = job.ad.lookup
+    if isinstance(mask := lookup("dagmannodesmask"), str) and mask and str(int(code)) not in split_list(mask):
+        return _log_paths(lookup("iwd"), lookup("userlog"))
+    return logs_of(job)
+
+
+@lru_cache(maxsize=16)
+def _log_paths(iwd: object, *names: object) -> tuple[str, ...]:
+    folder = iwd if isinstance(iwd, str) else ""
+    paths = (os.path.join(folder, name) for name in names if name and isinstance(name, str))
+    return tuple(path for path in dict.fromkeys(paths) if path != os.devnull)
+
+
+class Journal:
+    def __init__(self, turn: Turn, unwritten: list[LogBatch]) -> None:
+        self.subscribers: dict[Address, Selector] = {}
+        self._turn = turn
+        self._open = defaultdict[str, _Batch](_Batch)
+        self._writing: dict[str, dict[int, _Batch]] = {}
+        self._backlog = LogBacklog(turn, unwritten)
+        for batch in unwritten:
+            self._writing.setdefault(batch.owner, {})[batch.number] = _Batch(unattempted=len(batch.events))
+
+    @property
+    def wake_at(self) -> float:
+        return self._backlog.wake_at
+
+    def record(
+        self,
+        job: Job,
+        make: Callable[Concatenate[ClassAd, float, Details], JobEvent],
+        *args: Details.args,
+        **kwargs: Details.kwargs,
+    ) -> None:
+        """Make an event from the job as it stands, unless nobody would see it."""
+        paths = logs_of(job)
+        listeners = self._listeners(job) if self.subscribers else ()
+        if not (paths or listeners):
+            return
+        event = make(job.ad, self._turn.now, *args, **kwargs)
+        batch = self._open[job.cluster.owner]
+        for peer in listeners:
+            batch.news.setdefault(peer, JobEvents([])).events.append(event)
+        if paths:
+            texts, information = [format_event(event)], []
+            if isinstance(names := job.ad.lookup("jobadinformationattrs"), str) and split_list(names):
+                information.append(format_event(build.ad_information(job.ad, event, split_list(names))))
+            for path in _logs_taking(job, event.code):
+                batch.events.setdefault(path, []).extend(texts)
+            for path in _logs_taking(job, Code.JOB_AD_INFORMATION) if information else ():
+                batch.events.setdefault(path, []).extend(information)
+            batch.jobs[job] = None
+
+    def record_alike(
+        self,
+        jobs: Iterable[Job],
+        make: Callable[Concatenate[ClassAd, float, Details], JobEvent],
+        *args: Details.args,
+        **kwargs: Details.kwargs,
+    ) -> None:
+        """As `record` for jobs to which the same has happened. A cluster's event is made only once."""
+        for cluster, members in groupby(jobs, attrgetter("cluster")):
+            group = list(members)
+            if (
+                self.subscribers
+                or "jobadinformationattrs" in cluster.ad.attrs
+                or not all(_SETS_APART.isdisjoint(job.ad.attrs) for job in group)
+            ):
+                for job in group:
+                    self.record(job, make, *args, **kwargs)
+            elif logs_of(group[0]):
+                event = make(group[0].ad, self._turn.now, *args, **kwargs)
+                texts = format_for_each(event, [job.id.proc for job in group])
+                batch = self._open[cluster.owner]
+                batch.jobs.update(dict.fromkeys(group))
+                for path in _logs_taking(group[0], event.code):
+                    batch.events.setdefault(path, []).extend(texts)
+
+    def answer(self, peer: Address, owner: str, message: Message) -> None:
+        """Answer once the events that this step has recorded for `owner` are in their logs."""
+        if (batch := self._open.get(owner)) and batch.events:
+            batch.answers.append(Send(peer, message))
+        else:
+            self._turn.send(peer, message)
+
+    def answer_when_written(self, peer: Address, owner: str, message: Message) -> None:
+        """As `answer`, but the events of earlier steps count too."""
+        if writing := self._writing.get(owner):
+            writing[max(writing)].answers.append(Send(peer, message))
+        else:
+            self.answer(peer, owner, message)
+
+    def on_written(self, event: LogsWritten) -> list[tuple[Job, str]]:
+        """Returns the jobs whose log could not be written, each with the cause."""
+        batches = self._writing.get(event.owner, {})
+        for number, path, problem in self._backlog.on_written(event):
+            batches[number].unattempted -= 1
+            if problem:
+                batches[number].problems[path] = problem
+        refused = []
+        for number in list(takewhile(lambda number: not batches[number].unattempted, batches)):
+            self._tell(batch := batches.pop(number))
+            refused += [
+                (job, f"{path}: {batch.problems[path]}")
+                for job in (batch.jobs if batch.problems else ())
+                for path in logs_of(job)
+                if path in batch.problems
+            ]
+        if not batches:
+            self._writing.pop(event.owner, None)
+        return refused
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._open) or self._backlog.is_writing
+
+    def flush(self, commit: Commit, force: bool) -> None:
+        """Put this step's events into its commit. `force`: there will be a commit anyway."""
+        batches, self._open = self._open, defaultdict(_Batch)
+        for owner, batch in batches.items():
+            if batch.events:
+                batch.unattempted = len(batch.events)
+                self._writing.setdefault(owner, {})[self._backlog.add(owner, batch.events)] = batch
+            else:
+                self._tell(batch)
+        self._backlog.flush(commit, force)
+
+    def _tell(self, batch: _Batch) -> None:
+        self._turn.actions += batch.answers
+        for peer, news in batch.news.items():
+            if peer in self.subscribers:
+                self._turn.send(peer, news)
+
+    def _listeners(self, job: Job) -> list[Address]:
+        listeners, costly = [], []
+        for peer, selector in self.subscribers.items():
+            before = spent()
+            if selector.names(job.id, job.cluster.owner) and selector.admits(job.ad, self._turn.now):
+                listeners.append(peer)
+            if spent() - before > MAX_SUBSCRIPTION_COST:
+                costly.append(peer)
+        for peer in costly:
+            del self.subscribers[peer]
+            self._turn.note("dropped a subscription whose constraint costs too much", peer=peer)
+            self._turn.do(Hangup(peer))
+        return listeners

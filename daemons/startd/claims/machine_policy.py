@@ -1,0 +1,90 @@
+"""What the machine's policy and the job's own ad say of an active run. Nothing here changes anything."""
+
+from roost.classads import ClassAd, Expr
+from roost.jobs.status import HoldCode
+from roost.protocol.core import NEVER
+from roost.protocol.messages.claims import DEFAULT_LEASE_S
+from roost.protocol.messages.common import Failure
+
+from .state import Run
+
+MEMORY_SUBCODE, DISK_SUBCODE = 102, 104
+
+DRAINING = "The machine is being drained"
+PREEMPTED = "The machine's PREEMPT expression became true"
+OUTRANKED = "Preempted for a job with a better right to the slot"
+SPENT = "CLAIM_WORKLIFE is over"
+
+
+def says(run: Run, expression: str, now: float, default: bool = False) -> bool:
+    return run.claim.slot.ad.boolean(expression, now, default, run.job)
+
+
+def lease_s(job: ClassAd, now: float) -> float:
+    seconds = job.real("JobLeaseDuration", now, 0.0)
+    return seconds if seconds > 0 else DEFAULT_LEASE_S
+
+
+def worklife_s(slot: ClassAd, job: ClassAd, now: float) -> float:
+    seconds = slot.integer("CLAIM_WORKLIFE", now, -1, job)
+    return NEVER if seconds < 0 else seconds
+
+
+def retirement_left_s(run: Run, now: float) -> float:
+    """A job may ask for less than the machine offers. Time spent suspended does not count."""
+    slot = run.claim.slot.ad
+    offered = slot.integer("MaxJobRetirementTime", now, 0, run.job)
+    allowed = min(offered, run.job.integer("MaxJobRetirementTime", now, offered, slot))
+    ran_s = (now if run.paused_at is None else run.paused_at) - run.started.at if run.started else 0
+    return max(allowed - (ran_s - run.paused_s), 0)
+
+
+def vacate_s(run: Run, now: float) -> float:
+    """A job gets more than the machine offers only out of its retirement time."""
+    slot, job = run.claim.slot.ad, run.job
+    offered = slot.integer("MachineMaxVacateTime", now, 0, job)
+    asked = job.integer("JobMaxVacateTime", now, job.integer("KillSigTimeout", now, offered, slot), slot)
+    return max(min(asked, max(offered, retirement_left_s(run, now))), 0)
+
+
+def hold_by_policy(run: Run, now: float) -> Failure | None:
+    if not says(run, "WANT_HOLD", now):
+        return None
+    slot = run.claim.slot.ad
+    reason = slot.string("WANT_HOLD_REASON", now, "", run.job) or (
+        "The startd put this job on hold. (At preemption time, WANT_HOLD evaluated to true: "
+        f"WANT_HOLD = {Expr.of(slot['WANT_HOLD']).text(old=True)})"
+    )
+    return Failure(reason, HoldCode.STARTD_HELD_JOB, slot.integer("WANT_HOLD_SUBCODE", now, 0, run.job))
+
+
+def disk_overrun_kib(run: Run, now: float) -> float:
+    return run.job.integer("DiskUsage", now, 0) - run.claim.slot.amounts["Disk"]
+
+
+def outgrown(run: Run, disk_overrun_mib: int, now: float) -> Failure | None:
+    """A job is kept strictly within its slot only if it has said how much to ask for next."""
+    memory_mib, used_mib = run.claim.slot.amounts["Memory"], run.job.integer("MemoryUsage", now, 0)
+    if "RetryRequestMemory" in run.job and used_mib > memory_mib:
+        reason = (
+            f"The job used {used_mib} MB of memory, and its slot has {memory_mib} MB. Raise request_memory."
+        )
+        return Failure(reason, HoldCode.JOB_OUT_OF_RESOURCES, MEMORY_SUBCODE)
+    allowed_mib = 0 if "RetryRequestDisk" in run.job else disk_overrun_mib
+    if 0 <= allowed_mib * 1024 < disk_overrun_kib(run, now):
+        return disk_failure(run.job.integer("DiskUsage", now, 0), run.claim.slot.amounts["Disk"])
+    return None
+
+
+def disk_failure(used_kib: float, slot_kib: float, disk_is_short: bool = False) -> Failure:
+    circumstance = ", on a node whose disk is nearly full" if disk_is_short else ""
+    return Failure(
+        f"The job's sandbox, with its standard output and error, grew to {used_kib / 1024:.0f} MB, and its "
+        f"slot has {slot_kib / 1024:.0f} MB of disk{circumstance}. Write less, or raise request_disk.",
+        HoldCode.JOB_OUT_OF_RESOURCES,
+        DISK_SUBCODE,
+    )
+
+
+def is_for_disk(failure: Failure | None) -> bool:
+    return bool(failure and failure.code == HoldCode.JOB_OUT_OF_RESOURCES and failure.subcode == DISK_SUBCODE)

@@ -1,0 +1,1 @@
+"""The machine as the pool sees it: its hardware, its slots and their ads."""

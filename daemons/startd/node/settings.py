@@ -1,0 +1,178 @@
+"""A node as its settings describe it: its slots, and the attributes that they start with."""
+
+import re
+
+from roost.base.version import VERSION_STRING
+from roost.classads import ClassAd, Expr, ParseError, parse
+from roost.classads.ad import is_name
+from roost.config import Config
+from roost.config.settings import pool, startd
+from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER
+from roost.matching.resources import STEPS
+from roost.protocol.addresses import contact
+
+from ..effects import Facts
+from .resources import SlotPlan, Stock, node_stock, slot_plans
+
+POLICY = {
+    "Start": startd.START,
+    "Rank": startd.RANK,
+    "IsOwner": startd.IS_OWNER,
+    "SlotWeight": startd.SLOT_WEIGHT,
+    "WANT_SUSPEND": startd.WANT_SUSPEND,
+    "SUSPEND": startd.SUSPEND,
+    "CONTINUE": startd.CONTINUE,
+    "PREEMPT": startd.PREEMPT,
+    "WANT_VACATE": startd.WANT_VACATE,
+    "KILL": startd.KILL,
+    "WANT_HOLD": startd.WANT_HOLD,
+    "WANT_HOLD_REASON": startd.WANT_HOLD_REASON,
+    "WANT_HOLD_SUBCODE": startd.WANT_HOLD_SUBCODE,
+    "MaxJobRetirementTime": startd.MAX_JOB_RETIREMENT_TIME,
+    "MachineMaxVacateTime": startd.MACHINE_MAX_VACATE_TIME,
+    "CLAIM_WORKLIFE": startd.CLAIM_WORKLIFE,
+    **{f"ModifyRequest{name}": startd.MODIFY_REQUEST_EXPR.named(name) for name in STEPS},
+}
+"""By the attribute that each becomes."""
+
+_TEXTS = ("Arch", "OpSys", "OpSysAndVer", "OpSysLegacy", "OpSysLongName", "OpSysName", "OpSysShortName")
+_NUMBERS = {
+    "OpSysMajorVer": "OPSYSMAJORVER",
+    "OpSysVer": "OPSYSVER",
+    "DetectedCpus": "DETECTED_CPUS",
+    "DetectedMemory": "DETECTED_MEMORY",
+}
+_ABILITIES = ("HasFileTransfer", "HasJobDeferral", "HasReconnect", "HasSelfCheckpointTransfers")
+_JOB_ATTRIBUTES = ("GlobalJobId", "JobUniverse", "NiceUser", "ImageSize", "ExecutableSize", "DiskUsage")
+DEFAULT_TICK_S = 1.0
+
+
+class Description:
+    """Raises UserError for settings that no node could run on."""
+
+    def __init__(self, config: Config, facts: Facts) -> None:
+        self.host = config[pool.FULL_HOSTNAME]
+        self.stock = node_stock(config, facts)
+        self.plans = slot_plans(config, self.stock)
+        self.shared = _identity(config)
+        self.shared.update(facts.hardware)
+        self.shared.update(_totals(self.stock, facts))
+        self.shared.update({name: expr for name, row in POLICY.items() if (expr := config[row]) is not None})
+        self.shared.update(_expressions(config, config[startd.STARTD_ATTRS], ("",)))
+        self.fixed = {"Machine": self.host, "TimeZone": config[pool.TIMEZONE]}
+        """What other daemons rely on, and no setting or program may replace."""
+        self.latches = _expressions(config, config[startd.STARTD_LATCH_EXPRS], ("",))
+        particular = any(re.match(r"slot(_type_)?\d+_", name, re.IGNORECASE) for name in config.names())
+        self.own = [
+            _own_attributes(config, slot_id, plan) if particular else {}
+            for slot_id, plan in enumerate(self.plans, 1)
+        ]
+        """What the settings give to each configured slot alone."""
+        self.job_attributes = (*_JOB_ATTRIBUTES, *filter(is_name, config[startd.STARTD_JOB_ATTRS]))
+        self.slot_attributes = tuple(filter(is_name, config[startd.STARTD_SLOT_ATTRS]))
+        self.fixed_load = config[startd.LOAD_AVG]
+        self.fixed_idle_s = config[startd.KEYBOARD_IDLE]
+        self.disk_overrun_mib = config[startd.DISK_OVERRUN_MB]
+        is_set = startd.POLLING_INTERVAL in config
+        self.tick_s = config[startd.POLLING_INTERVAL] if is_set else DEFAULT_TICK_S
+        """How often a policy that reads the time is evaluated."""
+
+
+def device_attribute(resource: str, device: str) -> str:
+    """The name of the ad that describes one device."""
+    return f"{resource}_{as_name(device)}"
+
+
+def as_name(device: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "_", device)
+
+
+def _identity(config: Config) -> ClassAd:
+    ad = ClassAd({"MyType": "Machine", "TargetType": "Job"})
+    ad.update({name: config.text(name) or "" for name in _TEXTS})
+    ad.update(
+        {name: int(n) for name, macro in _NUMBERS.items() if (n := config.text(macro) or "").isdecimal()}
+    )
+    ad.update(dict.fromkeys(_ABILITIES, True))
+    ad.update(
+        {
+            **dict.fromkeys(("MyAddress", "StartdIpAddr"), contact(config[pool.FULL_HOSTNAME])),
+            "UidDomain": config[pool.UID_DOMAIN],
+            "FileSystemDomain": config[pool.FILESYSTEM_DOMAIN],
+            "HasFileTransferPluginMethods": "file,http,https",
+            "CondorScratchDir": SCRATCH_PLACEHOLDER,
+            "CondorVersion": VERSION_STRING,
+            "CondorPlatform": config.expand("$CondorPlatform: $(ARCH)-$(OPSYSNAME)_$(OPSYSMAJORVER) $"),
+            "Requirements": parse("START"),
+            "TotalJobRunTime": parse("time() - JobStart - TotalJobSuspendTime"),
+            "TotalJobSuspendTime": parse(
+                'PastJobSuspendTime + (Activity == "Suspended" ? time() - EnteredCurrentActivity : 0)'
+            ),
+            "CurrentRank": 0.0,
+            "CondorLoadAvg": 0.0,
+            "VirtualMemory": 0,
+        }
+    )
+    return ad
+
+
+def _totals(stock: Stock, facts: Facts) -> ClassAd:
+    custom = [name for name in stock.amounts if name not in STEPS]
+    ad = ClassAd({"MachineResources": " ".join([*STEPS, "Swap", *custom])})
+    ad.update({"Total" + name: amount for name, amount in stock.amounts.items()})
+    ad["TotalCpus"] = float(stock.amounts["Cpus"])
+    inventories = {name.lower(): inventory for name, inventory in facts.inventories.items()}
+    for name in custom:
+        inventory = inventories.get(name.lower(), ClassAd()).copy()
+        common = _nested(inventory, "Common")
+        for device in dict.fromkeys(stock.devices.get(name, ())):
+            ad[device_attribute(name, device)] = {
+                **common,
+                **_nested(inventory, as_name(device)),
+                "Id": device,
+            }
+        ad.update({f"{name}_{key}": value for key, value in common.items()})
+        ad["Detected" + name] = stock.amounts[name]
+        ad.update(inventory)
+    return ad
+
+
+def _nested(inventory: ClassAd, name: str) -> dict[str, object]:
+    """Take a nested ad out of an inventory."""
+    value = inventory.evaluate(name, 0.0)
+    if not isinstance(value, ClassAd):
+        return {}
+    inventory.pop(name)
+    return dict(value.items())
+
+
+def _own_attributes(config: Config, slot_id: int, plan: SlotPlan) -> dict[str, Expr]:
+    prefixes = (f"SLOT{slot_id}_", f"SLOT_TYPE_{plan.type_id}_")
+    listed = [name for each in prefixes for name in (config.text(f"{each}STARTD_ATTRS") or "").split(",")]
+    own = _expressions(config, config[startd.STARTD_ATTRS], prefixes)
+    own |= _expressions(config, tuple(" ".join(listed).split()), (*prefixes, ""))
+    for attribute, row in POLICY.items():
+        if found := _expressions(config, (row.name,), prefixes):
+            own[attribute] = found[row.name]
+    return own
+
+
+def _expressions(config: Config, names: tuple[str, ...], prefixes: tuple[str, ...]) -> dict[str, Expr]:
+    """The value of each name, under the first prefix with which it is defined."""
+    found = {}
+    for name in (name.lstrip("+") for name in names):
+        macro = next((prefix + name for prefix in prefixes if config.text(prefix + name)), None)
+        if macro is None:
+            continue
+        text = config.text(macro) or ""
+        try:
+            if not is_name(name):
+                raise ParseError("an attribute cannot have this name")
+            found[name] = parse(text, old=True)
+        except ParseError as error:
+            # HTCondor runs such a configuration too.
+            config.warnings.append(
+                f"{config.where(macro)}: {macro} = {text} is left out of the slots' ads: {error.reason}. "
+                "A text needs double quotes."
+            )
+    return found

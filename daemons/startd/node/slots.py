@@ -1,0 +1,122 @@
+"""A slot and its ad. A partitionable slot and its dynamic ones always add up to what it was planned with."""
+
+import heapq
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from roost.classads import ClassAd, parse
+from roost.matching.resources import Portion
+
+from .resources import SlotPlan
+from .settings import device_attribute
+
+if TYPE_CHECKING:
+    from ..claims.state import Claim
+
+_OWN = frozenset(
+    {
+        "name",
+        "machine",
+        "timezone",
+        "slotid",
+        "dslotid",
+        "state",
+        "activity",
+        "partitionableslot",
+        "dynamicslot",
+    }
+)
+
+
+class Slot:
+    def __init__(self, name: str, slot_id: int, plan: SlotPlan, shared: ClassAd, kind: str) -> None:
+        self.name = name
+        self.id = slot_id
+        self.plan = plan
+        self.ad = ClassAd(
+            {"Name": name, "SlotID": slot_id, "SlotTypeID": plan.type_id, "SlotType": kind}, shared
+        )
+        self.parent: Slot | None = None
+        self.children: dict[int, Slot] = {}
+        self.claim: Claim | None = None
+        self.successor: Claim | None = None
+        """A claim that waits for the present one to make way."""
+        self.amounts: dict[str, float] = dict(plan.stock.amounts)
+        self.devices = {name: list(ids) for name, ids in plan.stock.devices.items()}
+        self._free_numbers: list[int] = []
+        self._layers: dict[str, Mapping[str, Any]] = {}
+        if kind != "Static":
+            self.ad[f"{kind}Slot"] = True
+        self.ad.update({"TotalSlot" + name: amount for name, amount in self.amounts.items()})
+        self.ad.update({"Assigned" + name: ",".join(ids) for name, ids in self.devices.items() if ids})
+        self._show_stock()
+
+    def show(self, layer: str, attributes: Mapping[str, Any]) -> None:
+        """Replace a named group of attributes, such as those of the claim or of the job."""
+        for name in self._layers.get(layer, ()):
+            if name not in attributes:
+                self.ad.pop(name)
+        self._layers[layer] = attributes
+        self.ad.update(attributes)
+
+    def keeps(self, name: str) -> bool:
+        """Whether an attribute is one that only the slot itself may set."""
+        key = name.lower()
+        stock = key.removeprefix("assigned").removeprefix("available")
+        return key in _OWN or any(stock == resource.lower() for resource in self.amounts)
+
+    @property
+    def job_load(self) -> float:
+        return float(self.shown("usage").get("CondorLoadAvg", 0.0))
+
+    def shown(self, layer: str) -> Mapping[str, Any]:
+        return self._layers.get(layer, {})
+
+    def enter(self, state: str, activity: str, now: float) -> bool:
+        """Says whether that is a change."""
+        ad = self.ad
+        if ad.lookup("state") != state:
+            ad["State"], ad["EnteredCurrentState"] = state, int(now)
+        elif ad.lookup("activity") == activity:
+            return False
+        ad["Activity"], ad["EnteredCurrentActivity"] = activity, int(now)
+        return True
+
+    def carve(self, portion: Portion) -> "Slot":
+        number = heapq.heappop(self._free_numbers) if self._free_numbers else len(self.children) + 1
+        taken: dict[str, list[str]] = {name: [] for name in self.devices}
+        for name, positions in portion.devices.items():
+            taken[name] = [self.devices[name][at] for at in positions]
+            self.devices[name] = [each for at, each in enumerate(self.devices[name]) if at not in positions]
+        amounts = {name: portion.amounts.get(name, 0) for name in self.amounts}
+        plan = SlotPlan(self.plan.type_id, False, self.plan.stock._replace(amounts=amounts, devices=taken))
+        assert self.ad.parent is not None
+        child = Slot(self.name.replace("@", f"_{number}@", 1), self.id, plan, self.ad.parent, "Dynamic")
+        child.parent = self
+        child.ad.update({"DSlotId": number, "ParentSlotId": self.id})
+        child.show("settings", self.shown("settings"))
+        self.children[number] = child
+        self._add(amounts, -1)
+        return child
+
+    def take_back(self, child: "Slot") -> None:
+        number = child.ad["DSlotId"]
+        del self.children[number]
+        heapq.heappush(self._free_numbers, number)
+        for name, ids in child.devices.items():
+            self.devices[name] = sorted(self.devices[name] + ids, key=self.plan.stock.devices[name].index)
+        self._add(child.amounts, 1)
+
+    def _add(self, amounts: Mapping[str, float], sign: int) -> None:
+        for name, amount in amounts.items():
+            # Rounding keeps fractions of a custom resource from drifting.
+            left = round(self.amounts[name] + sign * amount, 9)
+            self.amounts[name] = int(left) if left % 1 == 0 else left
+        self._show_stock()
+
+    def _show_stock(self) -> None:
+        self.ad.update(self.amounts)
+        for name, ids in self.devices.items():
+            self.ad["Available" + name] = parse("{" + ",".join(device_attribute(name, i) for i in ids) + "}")
+        if self.plan.partitionable:
+            self.ad["NumDynamicSlots"] = len(self.children)

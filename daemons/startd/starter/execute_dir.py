@@ -1,0 +1,52 @@
+"""The node's folder of sandboxes: naming them, and removing them without holding up the loop.
+
+No folder or name is used twice, so a process that outlives one run cannot write into another's sandbox.
+"""
+
+import asyncio
+import os
+from itertools import count
+
+import structlog
+
+from roost.protocol.messages.common import RunId
+from roost.transfer.blob_exchange import Host
+from roost.transfer.folders import remove_tree
+from roost.transfer.pack_format import Vault
+from roost.transfer.workers import Crew
+
+MAX_REMOVALS = 2
+
+log = structlog.get_logger()
+
+
+class Scratch:
+    def __init__(self, host: Host, folder: str) -> None:
+        self._host = host
+        self._prefix = f"{folder}/dir_{os.urandom(3).hex()}_"
+        self._serials = count(1)
+        self._remover = Crew(MAX_REMOVALS)
+        self._removals: set[asyncio.Task[None]] = set()
+        os.makedirs(folder, exist_ok=True)
+        os.chmod(folder, 0o711)
+        for name in os.listdir(folder):
+            self.remove(f"{folder}/{name}")
+
+    def new_path(self, run: RunId) -> str:
+        return f"{self._prefix}{next(self._serials)}_{run.cluster}.{run.proc}"
+
+    def remove(self, path: str) -> None:
+        task = self._host.spawn(self._remover.call(_remove, None, path))
+        self._removals.add(task)
+        task.add_done_callback(self._removals.discard)
+
+    async def finish(self) -> None:
+        if self._removals:
+            await asyncio.wait(self._removals)
+
+
+def _remove(_: Vault | None, path: str) -> None:
+    try:
+        remove_tree(path)
+    except OSError as error:
+        log.warning("cannot remove a sandbox", path=path, problem=str(error))

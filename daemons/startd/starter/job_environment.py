@@ -1,0 +1,115 @@
+"""What a slot gives each of its jobs: variables, an account, and the two ads in the sandbox.
+
+Most of it is the same for job after job, so it is worked out once for each slot's ad and each cluster.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from roost.base.errors import UserError
+from roost.base.text import split_list
+from roost.classads import ClassAd
+from roost.classads.formats.native import Neighbours, format_long
+from roost.config import Config
+from roost.config.settings import pool, startd
+from roost.matching.resources import resource_names
+
+from ...execution.accounts import Account, job_account
+from ...execution.command import JOB_AD, MACHINE_AD, Launcher
+
+GPU_VARIABLES = "GPU_DEVICE_ORDINAL=/(CUDA|OCL)// CUDA_VISIBLE_DEVICES=/CUDA//"
+NO_GPU = "10000"
+_RULE = re.compile(r"(\w+)(?:=(\S)(.*?)\2(.*?)\2)?")
+
+
+class DeviceVariable(NamedTuple):
+    name: str
+    pattern: "re.Pattern[str]"
+    replacement: str
+
+
+class Surroundings:
+    """Raises UserError for settings that no job could start with."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.launcher = Launcher(config)
+        self.is_shared = config[pool.SHARED_POOL]
+        self.thread_variables = tuple(config[startd.STARTER_NUM_THREADS_ENV_VARS])
+        self.device_variables = {"gpus": _device_variables(GPU_VARIABLES)}
+        self.without_device = {"gpus": NO_GPU}
+        for name in config.members(startd.ENVIRONMENT_FOR_ASSIGNED):
+            setting = startd.ENVIRONMENT_FOR_ASSIGNED.named(name)
+            try:
+                self.device_variables[name.lower()] = _device_variables(config[setting])
+            except re.error as error:
+                raise UserError(f"{config.where(setting.name)}: a pattern is not valid: {error}.") from None
+        for name in config.members(startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED):
+            self.without_device[name.lower()] = config[startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED.named(name)]
+        self._berths: dict[str, Berth] = {}
+        self.job_ads, self.machine_ads = Neighbours(), Neighbours()
+
+    def berth(self, slot: ClassAd) -> "Berth":
+        berth = self._berths.get(slot["Name"])
+        if berth is None or berth.slot is not slot:
+            berth = self._berths[slot["Name"]] = Berth(self, slot)
+        return berth
+
+
+class Berth:
+    """The surroundings of one slot."""
+
+    def __init__(self, surroundings: Surroundings, slot: ClassAd) -> None:
+        self.slot = slot
+        self.launcher = surroundings.launcher
+        self.defaults = _thread_counts(surroundings.thread_variables, slot["Cpus"])
+        self.imposed = {"_CONDOR_SLOT": slot["Name"].partition("@")[0], "_CONDOR_JOB_PIDS": ""}
+        self._surroundings = surroundings
+        for resource in resource_names(slot):
+            if "Available" + resource in slot:
+                self._show_devices(resource)
+
+    def ad_files(self, job: ClassAd) -> dict[str, bytes]:
+        around = self._surroundings
+        return {JOB_AD: _encoded(job, around.job_ads), MACHINE_AD: _encoded(self.slot, around.machine_ads)}
+
+    def account(self, job: ClassAd, now: float) -> Account | None:
+        """None: the daemon's own. Raises LookupError."""
+        if not self._surroundings.is_shared:
+            return None
+        if job.string("User", now, "").lower().endswith(f"@{self.slot['UidDomain']}".lower()):
+            try:
+                return job_account(job.string("Owner", now, ""))
+            except LookupError:
+                pass
+        config, number = self._surroundings.config, self.imposed["_CONDOR_SLOT"].removeprefix("slot")
+        setting = startd.SLOT_USER.named(number)
+        return job_account(
+            config[setting if setting in config else startd.SLOT_USER.named(self.slot["SlotID"])]
+        )
+
+    def _show_devices(self, resource: str) -> None:
+        devices = split_list(self.slot.string("Assigned" + resource, 0.0, ""))
+        none = self._surroundings.without_device.get(resource.lower(), "")
+        if devices or none:
+            self.imposed[f"_CONDOR_Assigned{resource}"] = ",".join(devices) or none
+        for name, pattern, replacement in self._surroundings.device_variables.get(resource.lower(), ()):
+            self.imposed[name] = ",".join(pattern.sub(replacement, each, 1) for each in devices) or none
+
+
+@lru_cache
+def _thread_counts(variables: tuple[str, ...], cpus: int) -> Mapping[str, str]:
+    return dict.fromkeys(variables, str(cpus))
+
+
+def _device_variables(text: str) -> list[DeviceVariable]:
+    return [
+        DeviceVariable(name, re.compile(pattern), replacement.replace("\\", r"\\"))
+        for name, _, pattern, replacement in _RULE.findall(text)
+    ]
+
+
+def _encoded(ad: ClassAd, neighbours: Neighbours) -> bytes:
+    return format_long(ad, neighbours.field_texts).encode(errors="surrogateescape")

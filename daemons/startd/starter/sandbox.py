@@ -1,0 +1,320 @@
+"""A run's scratch folder, from staging its inputs to removing it.
+
+Small work is done inline, and the rest in a worker. When the job has an account of its own, all that
+follows a path in the sandbox is done in a worker with that account's rights, so the job's links gain it
+nothing. The daemon itself only makes the folder, creates files at its top, and removes it.
+"""
+
+import asyncio
+import errno
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Concatenate, NamedTuple
+
+from roost.classads import ClassAd
+from roost.jobs import file_transfer
+from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT
+from roost.jobs.status import HoldCode
+from roost.protocol.addresses import Address, Role, name_of
+from roost.protocol.messages.common import Bundle, Failure, RunId
+from roost.transfer.blob_exchange import Exchange, Host
+from roost.transfer.blob_store import Holding
+from roost.transfer.errors import (
+    RECEIVE_INPUTS,
+    SEND_OUTPUTS,
+    Doing,
+    FileProblem,
+    Leg,
+    Problem,
+    TooLarge,
+    TransferError,
+)
+from roost.transfer.pack_format import Vault, is_small, write_all
+from roost.transfer.unpacking import Catalog, create, unpack
+from roost.transfer.user_process import Credentials
+from roost.transfer.workers import Arguments, Crew, Result
+
+from ...execution.accounts import Account
+from . import output_files
+from .execute_dir import Scratch
+from .output_files import Collected, Contents, Ended, Harvest, Wanted
+
+# At once, for each account.
+MAX_TRANSFERS = 8
+MAX_DOWNLOADS = 16
+MAX_READS = 4
+
+CHECKPOINTS_KEPT = 2
+SCHEDD_PATIENCE_S = 60
+"""After this long with no word of its inputs, a run gives its slot back."""
+
+_WORK_MODULES = (output_files.__name__, "roost.transfer.urls", "encodings.idna")
+
+
+class Crews(NamedTuple):
+    """Apart, so that a slow web server or a large output never delays a look at a running job."""
+
+    transfers: Crew
+    downloads: Crew
+    reads: Crew
+
+
+class Offer(NamedTuple):
+    """Blobs that a schedd may fetch."""
+
+    exchange: Exchange
+    holding: Holding
+    schedd: Address
+
+    def release(self) -> None:
+        self.exchange.release(self.holding, self.schedd)
+
+
+class Sandboxes:
+    def __init__(self, host: Host, folder: str) -> None:
+        """Whatever is in `folder` is removed, so end the jobs of an earlier process first."""
+        self.host = host
+        self.exchange = Exchange(host, Role.SCHEDD, SCHEDD_PATIENCE_S)
+        self.scratch = Scratch(host, folder)
+        self._crews: dict[Credentials | None, Crews] = {}
+
+    def new(
+        self,
+        schedd: Address,
+        run: RunId,
+        job: ClassAd,
+        now: float,
+        inputs: Bundle | None,
+        account: Account | None = None,
+    ) -> "Sandbox":
+        credentials = (
+            Credentials(account.uid, account.gid, account.groups, _WORK_MODULES) if account else None
+        )
+        return Sandbox(self, self.scratch.new_path(run), schedd, job, now, inputs, credentials)
+
+    def offer_again(self, schedd: Address, bundles: Iterable[Bundle]) -> Offer:
+        """Serve what an earlier process collected, as far as the store still has it."""
+        offer = self.new_offer(schedd)
+        for bundle in bundles:
+            for blob in bundle.blobs:
+                if not offer.holding.claim(blob):
+                    self.exchange.listen()  # To say that it is gone.
+        self.exchange.offer(offer.holding, schedd)
+        return offer
+
+    async def finish(self) -> None:
+        for crews in self._crews.values():
+            for crew in crews:
+                crew.abandon()
+        await self.scratch.finish()
+
+    def new_offer(self, schedd: Address) -> Offer:
+        return Offer(self.exchange, Holding(self.exchange.store), schedd)
+
+    def crews(self, credentials: Credentials | None) -> Crews:
+        if credentials not in self._crews:
+            sizes = MAX_TRANSFERS, MAX_DOWNLOADS, MAX_READS
+            self._crews[credentials] = Crews(*(Crew(size, lambda: credentials) for size in sizes))
+        return self._crews[credentials]
+
+
+class Sandbox:
+    def __init__(
+        self,
+        boxes: Sandboxes,
+        path: str,
+        schedd: Address,
+        job: ClassAd,
+        now: float,
+        inputs: Bundle | None,
+        credentials: Credentials | None,
+    ) -> None:
+        self.path = path
+        layout = file_transfer.layout_of(job, now, None if inputs is None else path)
+        self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
+        self.appends = file_transfer.keeps_streams(job, now)
+        """Whether stdout and stderr go on from what an earlier run left."""
+        self._boxes = boxes
+        self._schedd = schedd
+        self._job = job
+        self._now = now
+        self._inputs = inputs
+        self._credentials = credentials
+        self._catalog: Catalog = {}
+        self._stamp = 0
+        self._own_files = {STDOUT, STDERR}
+        self._offers: list[Offer] = []
+        self._exists = False
+
+    async def stage(self, own_files: Mapping[str, bytes]) -> None:
+        """Make the folder, bring the inputs, and add the pool's own files, which are never sent back.
+
+        Raises TransferError for the first two, and OSError.
+        """
+        await self._check_uploads()
+        try:
+            with Doing("making the sandbox", self.path):
+                os.mkdir(self.path, 0o700)
+                self._exists = True
+                if self._credentials:
+                    os.chown(self.path, self._credentials.uid, self._credentials.gid)
+            self._stamp = int(time.time()) - 1
+            if self._inputs is not None:
+                await self._unpack(self._inputs)
+                await self._download()
+        except FileProblem as error:
+            raise self._error(RECEIVE_INPUTS, error.problem) from None
+        self._own_files.update(own_files)
+        for name, data in own_files.items():
+            target = create(self.path, name)
+            try:
+                write_all(target, data)
+                os.fchmod(target, 0o644)
+            finally:
+                os.close(target)
+
+    async def collect(self, ended: Ended) -> Collected:
+        """Call it once the job's processes are dead."""
+        try:
+            found = await self._harvest(self._wanted(ended))
+        except FileProblem as error:
+            found = Harvest([], error.problem, [], 0)
+        outputs, state, *_ = *found.bundles, None, None
+        return Collected(
+            outputs,
+            None if found.problem else state,
+            self._error(SEND_OUTPUTS, found.problem).failure if found.problem else None,
+            "" if ended is Ended.SUCCESS and not found.problem else await self._stderr_tail(),
+            found.left_behind if outputs and ended in (Ended.SUCCESS, Ended.FAILURE) else [],
+            found.disk_kib,
+        )
+
+    async def checkpoint(self) -> Bundle:
+        """The files from which the job can start again. Raises TransferError."""
+        if self._inputs is None:
+            return Bundle()
+        plan = file_transfer.outputs_of(self._job, self._now, checkpoint=True)._replace(uploads={})
+        try:
+            found = await self._harvest([Wanted(plan, streams=True, files=True)])
+            if found.problem:
+                raise FileProblem(found.problem)
+        except FileProblem as error:
+            reason = f"Starter failed to upload checkpoint: {error}"
+            raise TransferError(Failure(reason, HoldCode.FAILED_TO_CHECKPOINT, -1)) from None
+        while len(self._offers) > CHECKPOINTS_KEPT:
+            self._offers.pop(0).release()
+        return found.bundles[0]
+
+    async def read(self, file: str, stream: bool, offset: int, max_bytes: int) -> tuple[int, bytes]:
+        """Part of "Out" or "Err", or of a file in the sandbox, and its offset. Raises OSError."""
+        if stream:
+            path = self.stderr if file == "Err" else self.stdout
+        elif file_transfer.is_name(name := file.removeprefix("./")):
+            path = f"{self.cwd}/{name}"
+        else:
+            raise OSError(errno.EPERM, f"{file} is not within the job's folder")
+        is_near = path == NULL_FILE or os.path.dirname(path) == self.path
+        try:
+            return await self._do(
+                self._crews.reads, is_near, output_files.read_part, None, path, offset, max_bytes
+            )
+        except FileProblem as error:
+            raise OSError(error.problem.number, error.problem.detail) from None
+
+    async def trim_streams(self) -> None:
+        """For a job that is stopped for printing too much, before `collect`."""
+        with suppress(FileProblem):
+            await self._crews.transfers.call(output_files.trim_streams, None, self.path)
+
+    async def disk_kib(self) -> int:
+        try:
+            return await self._do(self._crews.reads, True, output_files.measure, None, self._contents)
+        except FileProblem:
+            return 0
+
+    def remove(self) -> None:
+        if self._exists:
+            self._exists = False
+            self._boxes.scratch.remove(self.path)
+
+    def release(self) -> None:
+        """Remove the folder, and stop serving what was collected from it."""
+        self.remove()
+        while self._offers:
+            self._offers.pop().release()
+
+    @property
+    def _crews(self) -> Crews:
+        return self._boxes.crews(self._credentials)
+
+    @property
+    def _contents(self) -> Contents:
+        return Contents(self.path, self._catalog, self._stamp, frozenset(self._own_files))
+
+    async def _do(
+        self,
+        crew: Crew,
+        may_be_quick: bool,
+        work: Callable[Concatenate[Vault | None, Arguments], Result],
+        holding: Holding | None,
+        *arguments: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
+        if may_be_quick and not self._credentials:
+            with suppress(TooLarge):
+                return work(None, *arguments, **named)
+        return await crew.call(work, holding or Holding(self._boxes.exchange.store), *arguments, **named)
+
+    async def _unpack(self, inputs: Bundle) -> None:
+        async with self._boxes.exchange.fetched(inputs.blobs, self._schedd) as holding:
+            crew, quick = self._crews.transfers, is_small(inputs)
+            self._catalog = await self._do(crew, quick, unpack, holding, inputs, self.path, self._stamp)
+
+    async def _check_uploads(self) -> None:
+        if self._inputs is not None and (urls := file_transfer.output_urls(self._job, self._now)):
+            from roost.transfer.urls import check_uploads
+
+            try:
+                check_uploads(urls)
+            except FileProblem as error:
+                raise self._error(SEND_OUTPUTS, error.problem) from None
+
+    async def _download(self) -> None:
+        if urls := file_transfer.inputs_of(self._job, self._now).urls:
+            from roost.transfer.urls import download
+
+            # A server may take a minute to answer, and a run that is stopped does not wait for it.
+            work = self._crews.downloads.call(download, None, urls, self.path, self._stamp)
+            self._catalog |= await asyncio.shield(work)
+
+    def _wanted(self, ended: Ended) -> list[Wanted]:
+        if self._inputs is None:
+            return []
+        plan = file_transfer.outputs_of(self._job, self._now)
+        when = file_transfer.when_to_transfer(self._job, self._now)
+        files_are_due = ended is Ended.SUCCESS or (ended is Ended.FAILURE and when != "ON_SUCCESS")
+        wanted = [Wanted(plan, streams=True, files=files_are_due)]
+        if ended is Ended.EVICTED and when == "ON_EXIT_OR_EVICT":
+            wanted.append(Wanted(plan._replace(uploads={}), self.appends, files=True))
+        return wanted
+
+    async def _harvest(self, wanted: list[Wanted]) -> Harvest:
+        self._offers.append(offer := self._boxes.new_offer(self._schedd))
+        found = await self._do(
+            self._crews.transfers, True, output_files.harvest, offer.holding, self._contents, wanted
+        )
+        offer.exchange.offer(offer.holding, self._schedd)
+        return found
+
+    async def _stderr_tail(self) -> str:
+        try:
+            _, data = await self.read("Err", True, -1, output_files.STDERR_TAIL_BYTES)
+        except OSError:
+            return ""
+        return data.decode(errors="replace")
+
+    def _error(self, leg: Leg, problem: Problem) -> TransferError:
+        failure = leg.failure(problem, name_of(self._schedd), name_of(self._boxes.host.address))
+        return TransferError(failure, passing=problem.kind == "gone")

@@ -1,0 +1,42 @@
+"""Nodes that wait to be submitted: by priority, then in order of arrival, within their categories' limits."""
+
+from collections import Counter
+from collections.abc import Mapping
+from heapq import heappop, heappush
+from itertools import count
+
+from .states import Task
+
+_Entry = tuple[int, int, Task]
+
+
+class ReadyQueue:
+    """A node whose category is full is set aside, so that it is not looked at again until there is room."""
+
+    def __init__(self, category_limits: Mapping[str, int]) -> None:
+        self._limits = category_limits
+        self._heap: list[_Entry] = []
+        self._set_aside: dict[str, list[_Entry]] = {category: [] for category in category_limits}
+        self._used: Counter[str] = Counter()
+        self._arrivals = count(1)
+
+    def add(self, task: Task, first: bool) -> None:
+        arrival = next(self._arrivals)
+        heappush(self._heap, (-task.node.priority, -arrival if first else arrival, task))
+
+    def take(self) -> Task | None:
+        while self._heap:
+            entry = heappop(self._heap)
+            category = entry[2].node.category
+            if category not in self._limits or self._used[category] < self._limits[category]:
+                return entry[2]
+            heappush(self._set_aside[category], entry)
+        return None
+
+    def occupy(self, task: Task) -> None:
+        self._used[task.node.category] += 1
+
+    def vacate(self, task: Task) -> None:
+        self._used[task.node.category] -= 1
+        if waiting := self._set_aside.get(task.node.category):
+            heappush(self._heap, heappop(waiting))

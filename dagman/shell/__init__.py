@@ -1,0 +1,1 @@
+"""The condor_dagman process around the core: submissions, scripts, recovery and status files."""

@@ -1,0 +1,294 @@
+"""condor_dagman's loop: it sleeps until a job's event, a script's end, a signal or a timer.
+
+When it is held, or loses the schedd, it ends by SIGTERM and cleans up nothing. The schedd starts it again,
+also if its job has been removed since, and it carries on from the nodes log and the journal.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from roost.base.errors import UserError
+from roost.client.pool import Pool, Refused, Subscription
+from roost.client.transport.connection import Unreachable
+from roost.config import Config
+from roost.config.settings import dagman as settings
+from roost.config.timezone import use_timezone
+from roost.jobs.dag.files import RunFiles
+from roost.jobs.dag.nodes_log import History, began
+from roost.jobs.dag.options import DagOptions
+from roost.jobs.dag.parser import read_dag
+from roost.jobs.dag.rescue import apply_rescue
+from roost.protocol.core import NEVER
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.protocol.messages.requests import Selection
+
+from .. import effects as fx
+from ..core import EXIT_FAILED, EXIT_REMOVED, Dagman
+from ..nodes.states import State
+from ..settings import Limits
+from .dagman_job import OwnJob
+from .node_ads import Placer
+from .nodes_log import NodesLog
+from .recovery import adopt, catch_up, nodes_of, read_history, reset_unfinished
+from .status_files import Diary, Reports
+from .status_formats import count_table
+from .submitter import Submitter
+
+if TYPE_CHECKING:
+    from .script_runner import ScriptRunner
+
+HALT_CHECK_S = 1.0
+"""Only while halted: how soon the halt file's removal is noticed."""
+TABLE_INTERVAL_S = 5.0
+
+_LOST_SCHEDD = "it lost the schedd"
+
+
+class _Interruption(NamedTuple):
+    cause: str
+
+
+_Mail = Sequence[fx.Event] | fx.Say | _Interruption
+
+
+def run_dag(paths: Sequence[str], options: DagOptions, config: Config) -> int:
+    """Run a DAG from the current folder, on the main thread, and give the exit code."""
+    use_timezone(config)
+    files = RunFiles(paths, options)
+    diary = Diary(files.diary)
+    diary.say(f"** condor_dagman pid {os.getpid()} STARTING UP for {' '.join(paths)}")
+    try:
+        with Pool(config) as pool:
+            exit_code = _Shell(paths, options, files, pool, diary).run()
+    except (UserError, OSError) as error:
+        diary.say(f"ERROR: {error}", _last_line(EXIT_FAILED))
+        raise
+    else:
+        diary.say(_last_line(exit_code))
+    finally:
+        diary.write()
+    return exit_code
+
+
+def _last_line(exit_code: int) -> str:
+    job = os.environ.get("CONDOR_ID")
+    name = f"condor_scheduniv_exec.{job}" if job else "condor_dagman"
+    return f"**** {name} (condor_DAGMAN) pid {os.getpid()} EXITING WITH STATUS {exit_code}"
+
+
+class _Shell:
+    def __init__(
+        self, paths: Sequence[str], options: DagOptions, files: RunFiles, pool: Pool, diary: Diary
+    ) -> None:
+        self._inbox: SimpleQueue[_Mail] = SimpleQueue()
+        signal.signal(signal.SIGUSR1, lambda *_: self._inbox.put([fx.Removed()]))
+        signal.signal(signal.SIGTERM, lambda *_: self._inbox.put(_Interruption("it was asked to stop")))
+        self._options = options
+        self._files = files
+        self._pool = pool
+        self._diary = diary
+        dag = read_dag(paths, options.use_dag_dir)
+        config = files.own_config(dag, pool.config)
+        start, self._rescue_number = files.starting_point(config)
+        if start:
+            diary.say(f"Resuming from {start}.")
+            apply_rescue(dag, start)
+        diary.say(*(f"WARNING: {warning}" for warning in dag.warnings))
+        self._own = OwnJob(pool)
+        self._follow_clock()
+        self._core = Dagman(dag, Limits.of(config, options), self._own.id.cluster)
+        self._log = NodesLog(files)
+        self._placer = Placer(config, options, self._own.ad, self._log.path)
+        self._submitter = Submitter(pool, self._placer, self._log)
+        self._reports = Reports(self._core, paths, files, diary, config[settings.DAGMAN_MAX_RESCUE_NUM])
+        self._warned: set[str] = set()
+        self._next_table = 0.0
+
+    def run(self) -> int:
+        with open(self._files.take_lock(), "r+b", buffering=0) as lock:
+            try:
+                subscription = self._pool.subscribe(nodes_of(self._log.path))
+                threading.Thread(target=self._listen, args=(subscription,), daemon=True).start()
+                was_cut_short = bool(lock.read())
+                if (history := self._history(was_cut_short)) is None:
+                    self._diary.say("The DAG was removed, and its files are another run's.")
+                    if not was_cut_short:
+                        os.unlink(self._files.lock)
+                    return EXIT_REMOVED
+                # Only now does the lock say that the nodes log is this run's.
+                os.pwrite(lock.fileno(), f"{os.getpid():<10}\n".encode(), 0)
+                exit_code = self._loop(history)
+            except (Unreachable, ConnectionError):
+                self._die(_LOST_SCHEDD)
+            self._wind_up()
+            with suppress(FileNotFoundError):
+                os.unlink(self._files.lock)
+        return exit_code
+
+    def _loop(self, history: History) -> int:
+        events: list[fx.Event] = [fx.Begin(history), *([fx.Removed()] if self._own.is_removed else [])]
+        while True:
+            if os.path.exists(self._files.halt) != self._core.is_halted:
+                events.append(fx.Halt(not self._core.is_halted))
+            events = self._perform(self._core.step(events, time.monotonic()))
+            if self._core.exit_code is not None:
+                return self._core.exit_code
+            events += self._report()
+            events += self._receive(0 if events else self._patience_s())
+
+    def _history(self, was_cut_short: bool) -> History | None:
+        """None if the job is removed and has nothing of its own to clean up."""
+        own, now = self._own.ad, self._pool.now
+        run, is_recovery = own.string("GlobalJobId", now, ""), was_cut_short or self._options.do_recovery
+        is_rerun = own.integer("JobRunCount", now, 1) > 1
+        history = read_history(self._pool, self._files) if is_recovery or is_rerun else History()
+        # A process that was killed as it exited leaves no lock, and its job must not start afresh.
+        is_own = bool(run) and history.run == run
+        if self._own.is_removed and not is_own:
+            return None
+        if is_recovery or is_own:
+            self._diary.say("Running in RECOVERY mode...")
+            history = self._recover(history, is_own)
+            self._log.add_note(began(run, now))
+            self._log.write()
+        else:
+            history = History()
+            self._log.begin(run, now)
+        self._reports.begin(str(self._own.id), is_recovery or is_own)
+        return history
+
+    def _recover(self, history: History, is_own: bool) -> History:
+        if not (is_own or history.is_consistent):
+            self._diary.say("Adopting the nodes log. Unfinished nodes that are not queued here start over.")
+            history = adopt(self._pool, self._log)
+        catch_up(history, self._pool, self._log.path)
+        if not is_own:
+            for note in reset_unfinished(history, self._core.dag, self._options.do_recovery, self._pool.now):
+                self._log.add_note(note)
+        return history
+
+    def _listen(self, subscription: Subscription) -> None:
+        try:
+            while True:
+                self._inbox.put(subscription.wait())
+        except (OSError, UserError):
+            self._inbox.put(_Interruption(_LOST_SCHEDD))
+
+    def _patience_s(self) -> float | None:
+        wake_at = min(self._core.wake_at, self._reports.due_at, self._own.due_at(self._core))
+        patience_s = min(wake_at - time.monotonic(), HALT_CHECK_S if self._core.is_halted else NEVER)
+        return None if patience_s == NEVER else max(patience_s, 0)
+
+    def _receive(self, timeout_s: float | None) -> list[fx.Event]:
+        events: list[fx.Event] = []
+        with suppress(Empty):
+            while True:
+                mail, timeout_s = self._inbox.get(timeout=timeout_s), 0
+                if isinstance(mail, _Interruption):
+                    self._die(mail.cause)
+                elif isinstance(mail, fx.Say):
+                    self._diary.say(mail.text)
+                else:
+                    events += mail
+        return events
+
+    def _perform(self, actions: list[fx.Action]) -> list[fx.Event]:
+        """Gives the answers to the submissions, which are made last and together."""
+        orders = []
+        for action in actions:
+            match action:
+                case fx.Say(text):
+                    self._diary.say(text)
+                case fx.SubmitNode():
+                    orders.append(action)
+                case fx.Concluded():
+                    self._log.add_conclusion(action, self._diary.now)
+                case fx.RunScript():
+                    self._log.write()
+                    self._scripts.start(action)
+                case fx.KillScripts():
+                    self._scripts.kill_all()
+                case fx.RemoveJobs(clusters, reason):
+                    self._log.write()
+                    self._remove(clusters, reason)
+                case fx.Milestone():
+                    self._reports.note(action)
+                case fx.Save():
+                    self._reports.save(action)
+        answers = self._submit(orders) if orders else []
+        self._log.write()
+        return answers
+
+    def _submit(self, orders: list[fx.SubmitNode]) -> list[fx.Event]:
+        answers = self._submitter.submit(orders)
+        self._follow_clock()
+        for warning in self._placer.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._diary.say(f"WARNING: {warning}")
+        self._placer.warnings.clear()
+        return answers
+
+    def _remove(self, clusters: list[int], reason: str) -> None:
+        try:
+            self._pool.act(
+                "remove", Selection([JobId(cluster, WHOLE_CLUSTER) for cluster in clusters]), reason
+            )
+        except Refused as refusal:
+            self._diary.say(f"ERROR: cannot remove jobs: {refusal}")
+
+    @cached_property
+    def _scripts(self) -> "ScriptRunner":
+        from .script_runner import ScriptRunner
+
+        return ScriptRunner(lambda news: self._inbox.put(news if isinstance(news, fx.Say) else [news]))
+
+    def _report(self) -> list[fx.Event]:
+        """What can wait until the submissions are made. Gives any throttles that have been edited."""
+        now, throttle = time.monotonic(), None
+        if now >= self._own.due_at(self._core):
+            throttle = self._own.edited_throttles(self._core)
+            self._follow_clock()
+            self._own.publish(self._core)
+            if now >= self._next_table:
+                self._next_table = now + TABLE_INTERVAL_S
+                self._diary.say(*count_table(self._core))
+        self._reports.refresh()
+        self._diary.write()
+        return [throttle] if throttle else []
+
+    def _follow_clock(self) -> None:
+        self._diary.offset_s = self._pool.now - time.time()
+
+    def _wind_up(self) -> None:
+        core, own = self._core, self._own
+        self._diary.say(*count_table(core))
+        if failed := [task for task in core.tasks if task.state is State.ERROR]:
+            self._diary.say("ERROR: the following job(s) failed:")
+            self._diary.say(*(f"  {task.node.name} ({task.node.where}): {task.details}" for task in failed))
+        elif not core.exit_code:
+            self._diary.say("All jobs Completed!")
+        with suppress(UserError):
+            own.publish(core)
+        self._reports.end(
+            {
+                "dagman_id": str(own.id.cluster),
+                "parent_dagman_id": str(own.ad.get("DAGManJobId") or ""),
+                "rescue_dag_number": self._rescue_number,
+            }
+        )
+
+    def _die(self, cause: str) -> NoReturn:
+        self._diary.say(f"Stopping, with the nodes left in the queue, because {cause}.")
+        self._diary.write()
+        self._scripts.kill_all()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+        raise AssertionError("SIGTERM did not end the process")

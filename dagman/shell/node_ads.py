@@ -1,0 +1,158 @@
+"""From a node to its cluster of job ads."""
+
+import os
+
+from roost.base.errors import UserError, describe
+from roost.classads import ClassAd, WireAd
+from roost.config import Config
+from roost.config.settings import dagman as settings
+from roost.jobs.dag.graph import Node
+from roost.jobs.dag.options import DagOptions
+from roost.jobs.submit import Context, Description, expand
+from roost.protocol.messages.requests import ClusterAds, ClustersGranted
+
+from ..effects import SubmitNode
+
+MAX_PARENT_NAMES_CHARS = 2000
+MOST_DESCRIPTIONS_KEPT = 1000
+SUBMITTED_BY_DAGMAN = 1
+NODES_MASK = "0,1,2,4,5,7,8,9,10,11,12,13,16,17,24,27,35,36"
+"""The codes of the events that go into the nodes log, as HTCondor lists them."""
+ACCOUNTING = {"accounting_group": "AcctGroup", "accounting_group_user": "AcctGroupUser"}
+"""What nodes take from their DAG's job: each command, and the attribute that has its value."""
+
+_BATCH = ("JobBatchName", "JobBatchId")
+
+
+class Placer:
+    """`own` is the ad of the DAG's job, or empty. `warnings` are for the caller to take."""
+
+    def __init__(
+        self, config: Config, options: DagOptions, own: ClassAd, nodes_log: str, touch_files: bool = True
+    ) -> None:
+        self.warnings: list[str] = []
+        self._config = config
+        self._options = options
+        self._touch_files = touch_files
+        self._priority = (
+            config[settings.DAGMAN_DEFAULT_PRIORITY] if options.priority is None else options.priority
+        )
+        self._append_vars = config[settings.DAGMAN_DEFAULT_APPEND_VARS]
+        self._one_job_each = config[settings.DAGMAN_PROHIBIT_MULTI_JOBS]
+        self._records_retry = "retry" in map(str.lower, config[settings.DAGMAN_NODE_RECORD_INFO])
+        self._after = {"log": ""} if config[settings.DAGMAN_SUPPRESS_JOB_LOGS] else {}
+        self._before: dict[str, object] = {
+            command: own[name] for command, name in ACCOUNTING.items() if name in own
+        }
+        self._batch = own.project(_BATCH).to_wire()
+        self._defaults = own.project(config[settings.DAGMAN_INHERIT_ATTRS]).to_wire() | self._batch
+        self._imposed: WireAd = {
+            "DAGManNodesLog": nodes_log,
+            "DAGManNodesMask": NODES_MASK,
+            "JobSubmitMethod": SUBMITTED_BY_DAGMAN,
+        }
+        if "ClusterId" in own:
+            self._before["DAGManJobId"] = self._imposed["DAGManJobId"] = own["ClusterId"]
+        self._contexts: dict[str, Context] = {}
+        self._descriptions: dict[str, tuple[object, Description]] = {}
+
+    def ads(self, order: SubmitNode, cluster: int, granted: ClustersGranted) -> ClusterAds:
+        """`granted` gives the time and the owner. Raises UserError."""
+        node, parents = order.node, _parent_names(order.node)
+        before, after = self._macros(order, parents)
+        try:
+            shared, jobs, warnings = expand(
+                self._description(order),
+                self._context(node.folder, granted),
+                cluster,
+                before=before,
+                after=after,
+                warn_unused=False,
+            )
+        except OSError as error:
+            raise UserError(f"{describe(error)}.") from None
+        if not jobs:
+            raise UserError(f"{node.source} queues no jobs.")
+        if len(jobs) > 1 and self._one_job_each:
+            raise UserError(f"{node.source} queues {len(jobs)} jobs, against DAGMAN_PROHIBIT_MULTI_JOBS.")
+        self.warnings += warnings
+        shared = self._defaults | shared | self._imposed | (self._batch if node.is_subdag else {})
+        shared.update(
+            DAGNodeName=node.name, SubmitEventNotes=f"DAG Node: {node.name}", DAGParentNodeNames=parents
+        )
+        if self._records_retry:
+            shared["DAGManNodeRetry"] = order.try_number
+        return ClusterAds(cluster, shared, jobs)
+
+    def priority_of(self, node: Node) -> int:
+        return self._priority + node.priority
+
+    def _macros(self, order: SubmitNode, parents: str) -> tuple[dict[str, object], dict[str, object]]:
+        """Those that are read before the description, and after it."""
+        node = order.node
+        before = self._before | {
+            "JOB": node.name,
+            "NODE_NAME": node.name,
+            "DAG_NODE_NAME": node.name,
+            "RETRY": order.try_number,
+            "DAG_STATUS": order.dag_status,
+            "FAILED_COUNT": order.failed_count,
+            "DAG_PARENT_NAMES": parents,
+        }
+        after: dict[str, object] = {**self._after}
+        is_inline = node.inline is not None  # As in HTCondor, the DAG's values win over such a description's.
+        if priority := self.priority_of(node):
+            (after if is_inline else before)["priority"] = priority
+        for name, value, append in node.variables.values():
+            is_appended = self._append_vars or is_inline if append is None else append
+            (after if is_appended else before)[name] = value
+        return before, after
+
+    def _context(self, folder: str, granted: ClustersGranted) -> Context:
+        if (context := self._contexts.get(folder)) is None:
+            context = self._contexts[folder] = Context(
+                self._config,
+                now=granted.now,
+                folder=folder,
+                owner=granted.owner,
+                zone=granted.timezone,
+                touch_files=self._touch_files,
+            )
+        context.now = granted.now
+        return context
+
+    def _description(self, order: SubmitNode) -> Description:
+        node = order.node
+        if node.inline:
+            return Description.parse(node.inline.text, f"{node.inline.where}, in its description")
+        if node.is_subdag:
+            return self._subdag_description(order)
+        # A script or an earlier node may have written the file anew.
+        status = os.stat(path := os.path.join(node.folder, node.source))
+        version = (status.st_ino, status.st_size, status.st_ctime_ns)
+        if path not in self._descriptions or self._descriptions[path][0] != version:
+            if len(self._descriptions) == MOST_DESCRIPTIONS_KEPT:
+                self._descriptions.clear()
+            self._descriptions[path] = version, Description.read(path)
+        return self._descriptions[path][1]
+
+    def _subdag_description(self, order: SubmitNode) -> Description:
+        from roost.jobs.dag.files import RunFiles
+        from roost.jobs.dag.submit_file import prepare
+
+        node, options = order.node, self._options.for_subdag()
+        if order.cluster is not None:  # It may be running, so its files must stay as they are.
+            return Description.read(RunFiles([node.source], options, node.folder).description)
+        options = options._replace(
+            force=options.force and not order.try_number, priority=self.priority_of(node) or None
+        )
+        prepared = prepare([node.source], options, self._config, node.folder)
+        return Description.parse(prepared.text, prepared.path)
+
+
+def _parent_names(node: Node) -> str:
+    """As in HTCondor, a list that is too long is left out."""
+    if any(len(link.parents) > MAX_PARENT_NAMES_CHARS // 2 for link in node.links_in):
+        return ""
+    names = ",".join(parent.name for parent in node.parents())
+    return names if len(names) <= MAX_PARENT_NAMES_CHARS else ""

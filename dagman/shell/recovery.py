@@ -1,0 +1,117 @@
+"""Finding out where an earlier DAGMan left off. Subscribe first, so that nothing later is missed."""
+
+from collections.abc import Iterable
+
+from roost.classads import ClassAd, unparse
+from roost.client.pool import Pool
+from roost.jobs.dag.files import RunFiles
+from roost.jobs.dag.graph import Dag, Role
+from roost.jobs.dag.nodes_log import REMOVED, History, NodeJobs, Past, Verdict, adopted, placed, reset
+from roost.jobs.dag.progress import waits
+from roost.jobs.events import Code, JobEvent, LogReader, build
+from roost.jobs.status import ACTIVE, Status
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.protocol.messages.requests import Selection
+
+from .nodes_log import NodesLog
+
+_ATTRIBUTES = ("JobStatus", "ExitBySignal", "ExitCode", "ExitSignal")
+
+
+def nodes_of(nodes_log: str) -> Selection:
+    """Not by DAGManJobId: a DAG that is submitted again takes over the nodes of one that was cut short."""
+    return Selection(constraint=f"DAGManNodesLog =?= {unparse(nodes_log)}")
+
+
+def read_history(pool: Pool, files: RunFiles) -> History:
+    """A crash may have left half an event. The schedd must finish it before DAGMan appends anything."""
+    pool.await_logs()
+    return History.read(files)
+
+
+def adopt(pool: Pool, log: NodesLog) -> History:
+    """Begin a journal for a nodes log that has none, such as one that HTCondor wrote.
+
+    Its cluster ids may be another schedd's. A node whose jobs have not ended, and are not queued here under
+    its name and this log, starts over.
+    """
+    ads = pool.jobs(nodes_of(log.path), ("ClusterId", "DAGNodeName", "TotalSubmitProcs"))
+    queued = {(ad.get("DAGNodeName"), ad["ClusterId"]): ad["TotalSubmitProcs"] for ad in ads}
+    pool.await_logs()  # After the query, so that a job which has just left the queue has its end in the log.
+    events, now = list(LogReader(log.path).read()), pool.now
+    notes = [adopted(len(events), now)]
+    history = History(events, notes)
+    for name, (number, jobs, _, _) in list(history.nodes.items()):
+        if jobs and jobs.queued:
+            size = queued.get((name, jobs.cluster))
+            notes.append(placed(name, number, jobs.cluster, size, now) if size else reset(name, now))
+            history.add_note(notes[-1])
+    log.replace_notes(notes)
+    return history
+
+
+def reset_unfinished(history: History, dag: Dag, keep_failures: bool, now: float) -> list[JobEvent]:
+    """Let a new job do the work that an earlier one left. Applies the notes, and gives them for the journal.
+
+    Were removed nodes to count as failed, a FINAL node could end the DAG with 0 and none of that work done.
+    """
+    notes = [reset(name, now) for name, past in history.nodes.items() if _starts_over(past, keep_failures)]
+    for note in notes:
+        history.add_note(note)
+    if dag.final and dag.final.name in history.nodes and _can_start_a_node(dag, history):
+        notes.append(reset(dag.final.name, now))
+        history.add_note(notes[-1])
+    return notes
+
+
+def _can_start_a_node(dag: Dag, history: History) -> bool:
+    """FINAL and the nodes that have jobs aside."""
+    return any(
+        not parents and dag.nodes[name].role is Role.ORDINARY for name, parents in waits(dag, history).items()
+    )
+
+
+def _starts_over(past: Past, keep_failures: bool) -> bool:
+    if past.jobs:
+        return not past.jobs.queued and next(filter(None, past.jobs.exits.values()), 0) == REMOVED
+    return past.verdict is Verdict.FAILED and (past.status == REMOVED or not keep_failures)
+
+
+def catch_up(history: History, pool: Pool, nodes_log: str) -> None:
+    """Add what the schedd had committed, but not yet written to the log, when the subscription began."""
+    unfinished = {jobs.cluster: jobs for _, jobs, _, _ in history.nodes.values() if jobs and jobs.queued}
+    if not unfinished:
+        return
+    selection = nodes_of(nodes_log)
+    selection.ids = [JobId(cluster, WHOLE_CLUSTER) for cluster in unfinished]
+    queued = _apply(pool.jobs(selection, _ATTRIBUTES), unfinished, pool.now)
+    selection.ids = [
+        job for job in selection.ids if queued.get(job.cluster, 0) < unfinished[job.cluster].queued
+    ]
+    if selection.ids:
+        _apply(pool.history(selection, _ATTRIBUTES), unfinished, pool.now)
+    for cluster, jobs in unfinished.items():
+        if jobs.is_known and cluster not in queued:  # The history has forgotten them, or the pool is another.
+            jobs.remove_the_rest()
+
+
+def _apply(ads: Iterable[ClassAd], clusters: dict[int, NodeJobs], now: float) -> dict[int, int]:
+    """Gives how many of each cluster's ads were of jobs that have not ended."""
+    live: dict[int, int] = {}
+    for ad in ads:
+        event = _latest_event(ad, now)
+        jobs = clusters[event.cluster]
+        jobs.apply(event)
+        live[event.cluster] = live.get(event.cluster, 0) + (event.proc not in jobs.exits)
+    return live
+
+
+def _latest_event(ad: ClassAd, now: float) -> JobEvent:
+    status = ad.integer("JobStatus", now, 0)
+    if status == Status.COMPLETED:
+        return build.terminated(ad, now)
+    if status == Status.REMOVED:
+        return build.aborted(ad, now)
+    if status == Status.HELD:
+        return build.held(ad, now)
+    return build.released(ad, now)._replace(code=Code.EXECUTE if status in ACTIVE else Code.JOB_RELEASED)

@@ -1,0 +1,159 @@
+"""The files that tell of a run. Apart from a rescue file, one that cannot be written does not stop it."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+
+from msgspec import json
+
+from roost.base.atomic_write import replace_file
+from roost.base.text import read_text
+from roost.jobs.dag.files import RunFiles
+from roost.jobs.dag.graph import DotFile, Node
+from roost.jobs.dag.rescue import format_rescue
+from roost.protocol.core import NEVER
+
+from ..core import Dagman
+from ..effects import Milestone, Save
+from . import status_formats
+
+LEAST_INTERVAL_S = 1
+
+
+class Diary:
+    """The .dagman.out file. `offset_s` is how far the pool's clock is ahead of this machine's."""
+
+    def __init__(self, path: str) -> None:
+        self.offset_s = 0.0
+        self._path = path
+        self._lines: list[str] = []
+
+    @property
+    def now(self) -> float:
+        return time.time() + self.offset_s
+
+    def say(self, *lines: str) -> None:
+        self._lines += lines
+
+    def write(self) -> None:
+        if self._lines:
+            stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(self.now))
+            with suppress(OSError):
+                _append(self._path, (f"{stamp} {line}\n" for line in self._lines))
+            self._lines.clear()
+
+
+class Reports:
+    def __init__(
+        self, core: Dagman, paths: Sequence[str], files: RunFiles, diary: Diary, max_rescue: int
+    ) -> None:
+        self._core = core
+        self._paths = paths
+        self._files = files
+        self._diary = diary
+        self._max_rescue = max_rescue
+        self._started = diary.now
+        self._shown_changes = -1
+        self._next_status = 0.0
+        self._dot_numbers = count()
+        self._job_states: list[str] = []
+        self._sequence_numbers: dict[tuple[Node, int], int] = {}
+        self._next_sequence_number = count(1)
+
+    def begin(self, job: str, is_recovery: bool) -> None:
+        dag = self._core.dag
+        if dag.jobstate_log:
+            with suppress(OSError), open(dag.jobstate_log, encoding="utf-8", errors="replace") as earlier:
+                ends = (line.rpartition(" ")[2].strip() for line in earlier)
+                self._next_sequence_number = count(max(map(int, filter(str.isdecimal, ends)), default=0) + 1)
+        self._internal(f"DAGMAN_STARTED {job}", *(("RECOVERY_STARTED", "RECOVERY_FINISHED") * is_recovery))
+        if dag.dot_file:
+            self._write_dot(dag.dot_file)
+
+    def note(self, milestone: Milestone) -> None:
+        node, try_number, name, value = milestone
+        if (node, try_number) not in self._sequence_numbers:
+            self._sequence_numbers[node, try_number] = next(self._next_sequence_number)
+        self._job_states.append(f"{node.name} {name} {value} - - {self._sequence_numbers[node, try_number]}")
+
+    def save(self, action: Save) -> None:
+        text = [format_rescue(action.snapshot, self._paths, self._diary.now)]
+        if action.path:
+            with self._at_best(action.path):
+                os.makedirs(os.path.dirname(action.path), exist_ok=True)
+                if os.path.exists(action.path):
+                    os.replace(action.path, action.path + ".old")
+                _replace(action.path, text)
+        elif self._max_rescue:
+            path = self._files.rescue(min(max(self._files.rescue_numbers(), default=0) + 1, self._max_rescue))
+            self._diary.say(f"Writing Rescue DAG to {path}...")
+            _replace(path, text, durable=True)
+
+    @property
+    def due_at(self) -> float:
+        """When `refresh` next has something to do, by time.monotonic()."""
+        status_file, dot_file = self._core.dag.status_file, self._core.dag.dot_file
+        if status_file and status_file.always:
+            return self._next_status
+        is_wanted = status_file or (dot_file and dot_file.update)
+        return self._next_status if is_wanted and self._shown_changes != self._core.tasks.changes else NEVER
+
+    def refresh(self) -> None:
+        """Write the job state log, and the status and DOT files if they are due."""
+        dag, now = self._core.dag, self._diary.now
+        if self._job_states:
+            with self._at_best(dag.jobstate_log):
+                _append(dag.jobstate_log, (f"{int(now)} {line}\n" for line in self._job_states))
+            self._job_states.clear()
+        if (started := time.monotonic()) < self.due_at and self._core.exit_code is None:
+            return
+        interval_s = max(dag.status_file.interval_s if dag.status_file else 0, LEAST_INTERVAL_S)
+        if dag.status_file:
+            with self._at_best(dag.status_file.path):
+                _replace(
+                    dag.status_file.path, status_formats.node_status(self._core, self._paths, now, interval_s)
+                )
+        if dag.dot_file and dag.dot_file.update:
+            self._write_dot(dag.dot_file)
+        self._shown_changes = self._core.tasks.changes
+        # However large the DAG, these files take at most a tenth of the time.
+        self._next_status = started + max(interval_s, 10 * (time.monotonic() - started))
+
+    def end(self, identity: Mapping[str, object]) -> None:
+        self._internal(f"DAGMAN_FINISHED {self._core.exit_code}")
+        self.refresh()
+        metrics = json.encode(status_formats.metrics(self._core, identity, self._started, self._diary.now))
+        with self._at_best(self._files.metrics):
+            _replace(
+                self._files.metrics, [json.format(metrics, indent=4).decode().replace('": ', '":'), "\n"]
+            )
+
+    def _internal(self, *texts: str) -> None:
+        if self._core.dag.jobstate_log:
+            self._job_states += (f"INTERNAL *** {text} ***" for text in texts)
+
+    def _write_dot(self, dot: DotFile) -> None:
+        numbered = (f"{dot.path}.{number}" for number in self._dot_numbers)
+        path = dot.path if dot.overwrite else next(path for path in numbered if not os.path.exists(path))
+        with self._at_best(path):
+            _replace(
+                path, status_formats.dot(self._core, dot.header and read_text(dot.header), self._diary.now)
+            )
+
+    @contextmanager
+    def _at_best(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._diary.say(f"WARNING: cannot write {path}: {error}")
+
+
+def _append(path: str, texts: Iterable[str]) -> None:
+    with open(path, "a", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines(texts)
+
+
+def _replace(path: str, texts: Iterable[str], durable: bool = False) -> None:
+    replace_file(path, "".join(texts).encode(errors="backslashreplace"), 0o666, durable=durable)

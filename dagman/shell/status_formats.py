@@ -1,0 +1,169 @@
+"""The state of a run as HTCondor shows it: in the DAG's job ad, the node status file, DOT and metrics."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from roost.base.version import HTCONDOR_VERSION
+from roost.classads import unparse
+from roost.jobs.dag.graph import Role
+
+from ..core import Dagman
+from ..nodes.states import State, Task
+
+MOST_EDGES_PER_LINK = 10_000
+THROTTLE_ATTRIBUTES = {
+    "max_jobs": "DAGMan_MaxJobs",
+    "max_idle": "DAGMan_MaxIdle",
+    "max_pre": "DAGMan_MaxPreScripts",
+    "max_post": "DAGMan_MaxPostScripts",
+    "max_hold": "DAGMan_MaxHoldScripts",
+}
+
+# A state's name in the job ad and in the node status file, in the order of `count_table`'s columns.
+_COUNTS = {
+    State.DONE: ("Done", "Done"),
+    State.PRERUN: ("Prerun", "Pre"),
+    State.SUBMITTED: ("Queued", "Queued"),
+    State.POSTRUN: ("Postrun", "Post"),
+    State.READY: ("Ready", "Ready"),
+    State.NOT_READY: ("Unready", "Unready"),
+    State.ERROR: ("Failed", "Failed"),
+    State.FUTILE: ("Futile", "Futile"),
+}
+_DOT_STYLES = {
+    State.PRERUN: ("Pre", "shape=ellipse style=dotted"),
+    State.SUBMITTED: ("R", "shape=ellipse peripheries=2"),
+    State.POSTRUN: ("Post", "shape=ellipse style=dotted"),
+    State.DONE: ("Done", "shape=ellipse style=bold"),
+    State.ERROR: ("E", "shape=box"),
+}
+
+
+def job_attributes(core: Dagman) -> dict[str, int]:
+    jobs = core.tries.jobs
+    return {
+        "DAG_Status": int(core.status),
+        "DAG_InRecovery": 0,
+        "DAG_NodesTotal": core.tasks.total,
+        **{f"DAG_Nodes{names[0]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
+        "DAG_NodesHoldrun": len(core.tries.scripts["HOLD"].running),
+        "DAG_JobsSubmitted": jobs.submitted,
+        "DAG_JobsIdle": jobs.idle - jobs.held,
+        "DAG_JobsHeld": jobs.held,
+        "DAG_JobsRunning": jobs.running,
+        "DAG_JobsCompleted": jobs.succeeded,
+    }
+
+
+def count_table(core: Dagman) -> list[str]:
+    """Monitors find this table in the .dagman.out file by its heading, spaces included."""
+    return [
+        f"DAG status: {int(core.status)} (DAG_STATUS_{core.status.name})",
+        f"Of {core.tasks.total} nodes total:",
+        " Done     Pre   Queued    Post   Ready   Un-Ready   Failed   Futile",
+        "  ===     ===      ===     ===     ===        ===      ===      ===",
+        "{:5} {:7} {:8} {:7} {:7} {:10} {:8} {:8}".format(*(core.tasks.counts[state] for state in _COUNTS)),
+        f"{core.tries.jobs.held} job proc(s) currently held",
+    ]
+
+
+def node_status(core: Dagman, paths: Sequence[str], now: float, interval_s: int) -> Iterator[str]:
+    is_over = core.exit_code is not None
+    yield _ad(
+        Type="DagStatus",
+        DagFiles=list(paths),
+        Timestamp=int(now),
+        DagStatus=(State.ERROR if core.exit_code else State.DONE) if is_over else State.SUBMITTED,
+        NodesTotal=core.tasks.total,
+        **{f"Nodes{names[1]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
+        JobProcsHeld=core.tries.jobs.held,
+        JobProcsIdle=core.tries.jobs.idle,
+    )
+    for task in core.tasks:
+        yield _ad(
+            Type="NodeStatus",
+            Node=task.node.name,
+            NodeStatus=task.state,
+            StatusDetails=_details(task),
+            RetryCount=task.try_number,
+            JobProcsQueued=task.jobs.queued if task.jobs else 0,
+            JobProcsHeld=len(task.jobs.held) if task.jobs else 0,
+        )
+    yield _ad(Type="StatusEnd", EndTime=int(now), NextUpdate=0 if is_over else int(now) + interval_s)
+
+
+def _details(task: Task) -> str:
+    if task.jobs and task.state is State.SUBMITTED:
+        return "not_idle" if task.jobs.running else "idle"
+    return task.details if task.state in (State.ERROR, State.FUTILE) else ""
+
+
+def _ad(**attributes: str | int | list[str]) -> str:
+    return "[\n" + "".join(f"  {name} = {_value(value)}\n" for name, value in attributes.items()) + "]\n"
+
+
+def _value(value: str | int | list[str]) -> str:
+    if isinstance(value, State):
+        return f'{int(value)}; /* "STATUS_{value.name}" */'
+    if isinstance(value, list):
+        return "{\n    " + ",\n    ".join(map(unparse, value)) + "\n  };"
+    return f"{unparse(value)};"
+
+
+def dot(core: Dagman, header: str, now: float) -> Iterator[str]:
+    yield f'digraph DAG {{\n    label="DAGMan Job status at {time.ctime(now)}";\n\n{header}'
+    for task in core.tasks:
+        mark, style = _DOT_STYLES.get(task.state, ("I", "shape=ellipse"))
+        yield f"    {_dot_name(task.node.name)} [{style} label={_dot_name(f'{task.node.name} ({mark})')}];\n"
+    yield "\n"
+    for number, link in enumerate(core.dag.links):
+        parents, children = (
+            [_dot_name(node.name) for node in side] for side in (link.parents, link.children)
+        )
+        sides = [(parents, children)]
+        if len(parents) * len(children) > max(MOST_EDGES_PER_LINK, len(parents) + len(children)):
+            join = f'"join {number}"'  # No node's name has a space.
+            yield f"    {join} [shape=point];\n"
+            sides = [(parents, [join]), ([join], children)]
+        style = " [style=dashed]" if link.weak else ""
+        yield from (
+            f"    {tail} -> {head}{style};\n" for tails, heads in sides for tail in tails for head in heads
+        )
+    yield "}\n"
+
+
+def _dot_name(name: str) -> str:
+    return '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: float) -> dict[str, object]:
+    """HTCondor's two versions of this file call nodes "jobs" and "nodes". Readers of either find theirs."""
+    states: dict[str, Counter[State]] = {"": Counter(), "dag_": Counter(), "service_": Counter()}
+    for task in core.tasks:
+        kind = "service_" if task.node.role is Role.SERVICE else "dag_" if task.node.is_subdag else ""
+        states[kind][task.state] += 1
+    counts = {}
+    for kind, word in (("", "jobs"), ("dag_", "jobs"), *((kind, "nodes") for kind in states)):
+        counts[f"{kind}{word}"] = states[kind].total()
+        counts[f"{kind}{word}_failed"] = states[kind][State.ERROR]
+        counts[f"{kind}{word}_succeeded"] = states[kind][State.DONE]
+    everything = sum(states.values(), Counter())
+    return {
+        "client": "condor_dagman",
+        "version": ".".join(map(str, HTCONDOR_VERSION)),
+        "type": "metrics",
+        "start_time": round(started, 3),
+        "end_time": round(now, 3),
+        "duration": round(now - started, 3),
+        "exitcode": core.exit_code,
+        **identity,
+        "has_final_node": core.dag.final is not None,
+        **counts,
+        "total_jobs": core.tasks.total,
+        "total_jobs_run": core.tasks.counts[State.DONE] + core.tasks.counts[State.ERROR],
+        "total_nodes": everything.total(),
+        "total_nodes_run": everything[State.DONE] + everything[State.ERROR],
+        "jobs_submitted": core.tries.jobs.submitted,
+        "DagStatus": int(core.status),
+    }

@@ -1,0 +1,97 @@
+"""One answer for all viewers, made off the event loop and only when somebody asks.
+
+An answer that was slow to make is kept for longer, so the pool's share of the work stays small at any size.
+"""
+
+import asyncio
+import json
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from http import HTTPStatus
+from math import inf
+from queue import SimpleQueue
+from typing import NamedTuple
+
+import msgspec
+
+from roost.base.errors import UserError
+from roost.client.pool import Pool, Refused
+
+MIN_KEEP_S = 1.0
+MAX_KEEP_S = 30.0
+KEEP_PER_SECOND_OF_WORK = 10
+MAX_ANSWERS = 200
+
+Question = Callable[[Pool], object]
+
+
+class Answer(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    """JSON."""
+
+    @classmethod
+    def of(cls, value: object, status: HTTPStatus = HTTPStatus.OK) -> "Answer":
+        return cls(status, json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode())
+
+    @classmethod
+    def failure(cls, status: HTTPStatus, problem: str, hint: str = "") -> "Answer":
+        return cls.of({"problem": problem, "hint": hint}, status)
+
+
+@dataclass
+class _Entry:
+    question: Question
+    keep_s: float
+    answer: Future[Answer]
+    stale_at: float = inf
+
+
+class SharedAnswers:
+    """Asks one Pool one question at a time, on a thread that never delays the program's exit."""
+
+    def __init__(self, pool: Pool, clock: Callable[[], float] = time.monotonic) -> None:
+        self._pool = pool
+        self._clock = clock
+        self._entries: dict[Hashable, _Entry] = {}
+        self._unanswered = SimpleQueue[_Entry]()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    async def get(self, key: Hashable, question: Question, keep_s: float = MIN_KEEP_S) -> Answer:
+        now = self._clock()
+        self._entries = {key: entry for key, entry in self._entries.items() if entry.stale_at > now}
+        if key not in self._entries:
+            if len(self._entries) >= MAX_ANSWERS:
+                return Answer.failure(HTTPStatus.TOO_MANY_REQUESTS, "Too many pages are open at once.")
+            entry = self._entries[key] = _Entry(question, keep_s, Future())
+            # A viewer who leaves must not cancel it for the others.
+            entry.answer.set_running_or_notify_cancel()
+            self._unanswered.put(entry)
+        return await asyncio.wrap_future(self._entries[key].answer)
+
+    def _work(self) -> None:
+        while True:
+            entry, began = self._unanswered.get(), self._clock()
+            try:
+                answer = self._ask(entry.question)
+            except Exception as error:
+                entry.stale_at = self._clock() + entry.keep_s
+                entry.answer.set_exception(error)
+            else:
+                # The time spent waiting for a pool that is away is not work.
+                took_s = self._clock() - began if answer.status is HTTPStatus.OK else 0
+                rest_s = min(took_s * KEEP_PER_SECOND_OF_WORK, MAX_KEEP_S)
+                entry.stale_at = self._clock() + max(entry.keep_s, rest_s)
+                entry.answer.set_result(answer)
+
+    def _ask(self, question: Question) -> Answer:
+        try:
+            return Answer.of(question(self._pool))
+        except UserError as error:
+            status = HTTPStatus.NOT_FOUND if isinstance(error, Refused) else HTTPStatus.SERVICE_UNAVAILABLE
+            return Answer.failure(status, error.problem, error.hint)
+        except OSError as error:
+            return Answer.failure(HTTPStatus.SERVICE_UNAVAILABLE, f"The pool cannot be reached: {error}")

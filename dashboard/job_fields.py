@@ -1,0 +1,63 @@
+"""What the page says of a job's ad, any part of which its owner may have written."""
+
+import posixpath
+from typing import Literal
+
+from roost.classads import ClassAd
+from roost.jobs.file_transfer import succeeded
+from roost.jobs.status import Status
+from roost.matching.explain.failed.runs import has_failed
+from roost.protocol.messages.requests import Attempt
+
+MAX_NAME_CHARACTERS = 120
+MAX_TEXT_CHARACTERS = 2_000
+
+EXIT_READS = ("ExitCode", "ExitBySignal", "JobSuccessExitCode")
+NAME_READS = ("DAGNodeName", "JobDescription", "Cmd", "Arguments", "Args")
+
+State = Literal["idle", "running", "suspended", "held", "removed", "done", "failed", "evicted"]
+"""Of a job, or of one of its runs."""
+
+STATES: dict[int, State] = {
+    Status.IDLE: "idle",
+    Status.RUNNING: "running",
+    Status.TRANSFERRING_OUTPUT: "running",
+    Status.SUSPENDED: "suspended",
+    Status.HELD: "held",
+    Status.REMOVED: "removed",
+    Status.COMPLETED: "done",
+}
+
+
+def clipped(text: str, most: int = MAX_NAME_CHARACTERS) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def text_of(ad: ClassAd, name: str, now: float) -> str:
+    return clipped(ad.string(name, now, ""))
+
+
+def state_of(job: ClassAd, now: float, status: int = 0) -> State:
+    """`status` is for an ad that stands for a group of jobs, and has none of its own."""
+    state = STATES[status or job["JobStatus"]]
+    ending = job.integer("ExitCode", now, 0), job.boolean("ExitBySignal", now, False)
+    return "failed" if state == "done" and not succeeded(job, ending, now) else state
+
+
+def state_of_attempt(attempt: Attempt, job: ClassAd, now: float) -> State:
+    if has_failed(job, attempt, now):
+        return "failed"
+    return "done" if attempt.outcome == "exited" else "evicted"
+
+
+def program_of(job: ClassAd, now: float) -> str:
+    return clipped(posixpath.basename(job.string("Cmd", now, "")))
+
+
+def arguments_of(job: ClassAd, now: float) -> str:
+    return job.string("Arguments", now, "") or job.string("Args", now, "")
+
+
+def name_of(job: ClassAd, now: float) -> str:
+    given = job.string("DAGNodeName", now, "") or job.string("JobDescription", now, "")
+    return clipped(given or f"{program_of(job, now)} {arguments_of(job, now)}".strip())

@@ -1,0 +1,102 @@
+"""Why no slot takes a job now."""
+
+from collections.abc import Sequence
+
+from roost.classads import ClassAd
+from roost.jobs.provenance import ADDED_BY_POOL
+
+from ...feasibility import Survey, TooCostly, could_run, needs_machine
+from ...match import names_machine
+from ..findings import Finding
+from ..wording import counted, listed, machines_of, size, written
+from .gpus import with_undetected_gpus
+from .machine_refusals import refusals_for_good, refusals_for_now
+from .origins import POOL
+from .unmet_requirements import unmet_demands
+
+FREE_STATES = ("Unclaimed", "Owner", "Backfill", None)
+
+_NO_MACHINES = Finding("no_machines", "The pool has no machines at present.", fix="See `roost node list`.")
+_TOO_COSTLY = Finding(
+    "too_costly", "Its expressions take too much work to evaluate on all machines.", fix="Simplify them."
+)
+
+
+def obstacles(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
+    """Nothing if a free slot takes it. Some are fatal exactly when `could_run` says no."""
+    if not needs_machine(job):
+        return [] if could_run(job, slots, now) else [_refuses_the_access_point(job, now)]
+    if not slots:
+        return [_NO_MACHINES]
+    try:
+        return with_undetected_gpus(_obstacles(Survey(job, slots, now), job, slots), job, slots, now)
+    except TooCostly:
+        return [_TOO_COSTLY]
+
+
+def _refuses_the_access_point(job: ClassAd, now: float) -> Finding:
+    text = "Its requirements are false on the access point, where no machine's attributes are defined."
+    is_the_pools = not job.boolean(ADDED_BY_POOL, now, True)
+    fix = POOL.fix if is_the_pools else "Leave them out."
+    return Finding(
+        "no_match", text, [written(job[ADDED_BY_POOL if is_the_pools else "Requirements"])], fix, fatal=True
+    )
+
+
+def _obstacles(survey: Survey, job: ClassAd, advertised: Sequence[ClassAd]) -> list[Finding]:
+    def is_avoided(slot: ClassAd) -> bool:
+        return names_machine(job, "AvoidedMachines", slot, survey.now)
+
+    if any(is_free(slot) and survey.fits(slot) and not is_avoided(slot) for slot in advertised):
+        return []
+    fitting, others = list[ClassAd](), list[ClassAd]()
+    for slot in survey.slots:
+        (fitting if survey.fits(slot) else others).append(slot)
+    later = list(filter(survey.could_take, others))
+    if not fitting and not later:
+        fitting = list(filter(survey.fits, advertised))
+    if not fitting and not later:
+        return unmet_demands(survey) or refusals_for_good(survey)
+    findings = []
+    if avoided := machines_of(filter(is_avoided, fitting)):
+        text = f"It stays off {listed(avoided)} for a while, because runs failed or ended at once there."
+        findings.append(Finding("avoided", text))
+    usable = [slot for slot in fitting if not is_avoided(slot)]
+    if draining := machines_of(filter(_is_draining, usable)):
+        fix = f"Wait, or run `condor_drain -cancel {draining[0]}`."
+        findings.append(Finding("draining", f"It fits {listed(draining)}, now being drained.", fix=fix))
+    if busy := machines_of(slot for slot in usable if not _is_draining(slot)):
+        findings.append(_busy(survey, busy, advertised))
+    return findings + refusals_for_now(survey, later)
+
+
+def is_free(slot: ClassAd) -> bool:
+    return slot.lookup("state") in FREE_STATES
+
+
+def _is_draining(slot: ClassAd) -> bool:
+    return slot.lookup("state") == "Drained" or slot.lookup("draining") is True
+
+
+def _busy(survey: Survey, machines: list[str], advertised: Sequence[ClassAd]) -> Finding:
+    job, now, named = survey.job, survey.now, set(machines)
+    slots = [slot for slot in advertised if slot.lookup("machine") in named]
+    text = (
+        f"The one machine that fits it, {machines[0]}, is busy."
+        if len(machines) == 1
+        else f"The {len(machines):,} machines that fit it are busy: {listed(machines)}."
+    )
+    details = []
+    if claimed := [slot for slot in slots if not is_free(slot)]:
+        users = (slot.string("RemoteOwner", now, "").partition("@")[0] or "someone" for slot in claimed)
+        details.append(f"in use: {counted(len(claimed), 'slot')}, by {listed(users)}")
+    if free := list(filter(is_free, slots)):
+        roomiest = max(free, key=lambda slot: (slot.real("Cpus", now, 0.0), slot.real("Memory", now, 0.0)))
+        asked = (job.real(f"Request{name}", now, 1.0, roomiest) for name in ("Cpus", "Memory"))
+        left = (roomiest.real(name, now, 0.0) for name in ("Cpus", "Memory"))
+        details.append(f"it asks for {_room(*asked)}; the most that is free is {_room(*left)}")
+    return Finding("busy", text, details)
+
+
+def _room(cpus: float, memory_mib: float) -> str:
+    return f"{size(cpus, 'core' if cpus == 1 else 'cores')} and {size(memory_mib, 'MB')}"

@@ -1,0 +1,1 @@
+"""Fair share: each submitter's usage and priority, and accounting groups' quotas."""

@@ -1,0 +1,1 @@
+"""Finding the best slot for a job quickly, by indexing slots and caching evaluations."""

@@ -1,0 +1,96 @@
+"""The best slots for one profile, in turn, during one cycle.
+
+Profiles with the same ranks share one ranking, and each goes down it once. A rank is evaluated only among the
+slots that the more important ranks leave tied, and tests only for the slot that is in the lead.
+
+A slot that a match makes worse moves down the ranking. One that a match makes better keeps its place until
+the next cycle, so no search has to turn back.
+"""
+
+from bisect import bisect_right, insort
+
+from .match_cache import Profile
+from .slot_index import Index, Slot
+
+Key = tuple[float, ...]
+
+
+def any_fit(profile: Profile, mask: int, index: Index, now: float) -> Slot | None:
+    while mask := mask & ~profile.refused:
+        slot = index.any_of(mask)
+        if profile.passes(profile.tests, slot, now):
+            return slot
+    return None
+
+
+def rank_key(profile: Profile, slot: Slot, now: float) -> Key:
+    """Lower is better."""
+    return tuple([profile.answer(term, slot, now) for term in profile.ranks])
+
+
+class Ranking:
+    """Slots, in ties. A key that is short of some ranks stands for slots that have yet to be told apart."""
+
+    def __init__(self, mask: int) -> None:
+        self.ties: dict[Key, int] = {(): mask}
+        self._keys: list[Key] = [()]
+
+    def after(self, key: Key, wanted: int) -> Key | None:
+        """The next tie that has one of the wanted slots."""
+        keys, ties = self._keys, self.ties
+        for at in range(bisect_right(keys, key), len(keys) if wanted else 0):
+            if ties[keys[at]] & wanted:
+                return keys[at]
+        return None
+
+    def move_down(self, mask: int, key: Key, worse: Key) -> None:
+        self.ties[key] ^= mask
+        if worse in self.ties:
+            self.ties[worse] |= mask
+        else:
+            self.ties[worse] = mask
+            insort(self._keys, worse)
+
+
+class Search:
+    def __init__(self, profile: Profile, ranking: Ranking, offered: int, index: Index, now: float) -> None:
+        self._profile = profile
+        self._ranking = ranking
+        self._index = index
+        self._now = now
+        self._key: Key | None = () if any_fit(profile, offered, index, now) else None
+        self._round = 0
+        """The slots of the present tie that come before the others."""
+
+    def best(self, offered: int) -> Slot | None:
+        """The best of the offered slots that fits. One that is once left out may never come up again."""
+        profile, ranking, now = self._profile, self._ranking, self._now
+        while (key := self._key) is not None:
+            tie = ranking.ties[key] & offered
+            self._round &= tie
+            if not self._round:
+                self._round = tie & ~profile.refused
+            if not self._round:
+                self._key = ranking.after(key, offered & ~profile.refused)
+            elif len(key) < len(profile.ranks):
+                parts = profile.split(profile.ranks[len(key)], self._round, self._index, now)
+                for value, part in parts.items():
+                    ranking.move_down(part, key, (*key, value))
+            elif not profile.fits(slot := self._index.first_of(self._round), now):
+                self._round &= ~profile.refused
+            elif self._has_worsened(slot, key):
+                ranking.move_down(slot.bit, key, rank_key(profile, slot, now))
+            else:
+                return slot
+        return None
+
+    def rotate(self, slot: Slot) -> None:
+        """Put the slot that `best` gave behind the others of its tie."""
+        self._round ^= slot.bit
+
+    def _has_worsened(self, slot: Slot, key: Key) -> bool:
+        for level, term in enumerate(self._profile.ranks):
+            present: float = self._profile.answer(term, slot, self._now)
+            if present != key[level]:
+                return present > key[level]
+        return False

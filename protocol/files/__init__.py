@@ -1,5 +1,0 @@
-"""Moving files: packs, the store of large files, the workers that touch users' paths, and the exchange."""
-
-from .problems import TransferError
-
-__all__ = ["TransferError"]

@@ -1,0 +1,1 @@
+"""The messages that daemons and tools exchange, by who talks to whom."""

@@ -1,0 +1,349 @@
+"""Between tools and daemons. Each request gets one answer, which may be a `Refusal`.
+
+Long answers come in pages that the caller asks for in turn, so a caller that stalls holds nothing.
+"""
+
+from typing import Any, Literal
+
+from .common import JobId, Message, Record, WireAd
+
+JobAction = Literal[
+    "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"
+]
+Obstacle = Literal["not_found", "denied", "wrong_status", "already_done"]
+MOST_JOBS_ASKED = 32
+
+
+class Selection(Record):
+    """Jobs that one of `ids` or `owners` names, or all if both are empty, for which `constraint` is true."""
+
+    ids: list[JobId] = []
+    """A proc of WHOLE_CLUSTER names the cluster."""
+    owners: list[str] = []
+    constraint: str = ""
+    """In the new ClassAd syntax."""
+
+
+class ClusterAds(Record):
+    id: int
+    shared: WireAd
+    procs: list[WireAd]
+    """What each job adds to `shared`, with its ProcId."""
+
+
+class NewClusters(Message):
+    count: int = 1
+
+
+class ClustersGranted(Message):
+    """Cluster ids from `first` on are the caller's. Each also makes a repeated Submit harmless."""
+
+    first: int
+    now: float
+    owner: str
+    schedd: str
+    timezone: str
+    """Empty: the machine's own."""
+
+
+class Submit(Message):
+    """Queue all of these jobs or none."""
+
+    clusters: list[ClusterAds]
+
+
+class Submitted(Message):
+    warnings: list[str] = []
+
+
+class QueryJobs(Message):
+    selection: Selection
+    attributes: list[str] | None = None
+    """These, what they read, ClusterId and ProcId. None: all."""
+    limit: int | None = None
+    after: JobId | None = None
+
+
+class JobPage(Message):
+    clusters: list[ClusterAds]
+    more_after: JobId | None
+    now: float
+
+
+class Summarize(Message):
+    """Count jobs by status, in groups that share a cluster and the values of `attributes`."""
+
+    selection: Selection
+    attributes: list[str]
+    after: JobId | None = None
+
+
+class JobGroup(Record):
+    ad: WireAd
+    counts: dict[int, int]
+    """By JobStatus."""
+    first_proc: int
+    last_proc: int
+
+
+class SummaryPage(Message):
+    groups: list[JobGroup]
+    """A group that spans pages appears in each."""
+    more_after: JobId | None
+    now: float
+    totals: dict[str, dict[int, int]]
+    """The whole queue, by owner and JobStatus."""
+    schedd: str
+
+
+class QueryHistory(Message):
+    selection: Selection
+    attributes: list[str] | None = None
+    limit: int | None = None
+    forwards: bool = False
+    after: int | None = None
+
+
+class HistoryPage(Message):
+    clusters: list[ClusterAds]
+    """In order, so a cluster can come more than once."""
+    more_after: int | None
+    now: float
+
+
+class Act(Message):
+    action: JobAction
+    selection: Selection
+    reason: str = ""
+    """Empty: HTCondor's "via condor_rm (by user ...)" and the like."""
+    subcode: int = 0
+
+
+class Edit(Message):
+    selection: Selection
+    values: WireAd
+    add_priority: int = 0
+
+
+class Acted(Message):
+    changed: list[JobId]
+    unchanged: list[tuple[JobId, Obstacle]]
+    """Selected jobs that were left alone, and ids that name no job."""
+
+
+class Subscribe(Message):
+    """Answered by Done, and then by JobEvents until the connection ends. Use it for nothing else."""
+
+    selection: Selection
+
+
+class AwaitLogs(Message):
+    """Answered by Done once the events so far of the caller's jobs are in their logs."""
+
+
+class JobEvents(Message):
+    """Events that are committed and in their jobs' logs, each with the fields of a `JobEvent`."""
+
+    events: list[tuple[int, int, int, float, dict[str, Any]]]
+
+
+class Attempt(Record):
+    """One finished run of a job."""
+
+    number: int
+    slot: str
+    started: float
+    ended: float
+    outcome: Literal["exited", "evicted", "failed", "lost"]
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    reason: str = ""
+    stderr_tail: str = ""
+    """Shown only to those who may change the job, as is `left_behind`."""
+    left_behind: list[str] = []
+
+
+class Wait(Record):
+    """A reason, other than matching, why an idle job is not offered to machines."""
+
+    kind: Literal[
+        "start_after",
+        "deferral",
+        "dependency",
+        "window",
+        "paused",
+        "queue_full",
+        "local_limit",
+        "node",
+        "back_off",
+    ]
+    text: str
+    until: float | None = None
+
+
+class Explain(Message):
+    """What the schedd knows of a job, in the queue or in the history."""
+
+    job: JobId
+
+
+class Explanation(Message):
+    ad: WireAd
+    in_queue: bool
+    now: float
+    attempts: list[Attempt]
+    waits: list[Wait] = []
+    request: int | None = None
+    """The job's autocluster, for QueryStanding."""
+    ahead: int = 0
+    """The submitter's idle jobs of the same autocluster that come first."""
+    schedd: str = ""
+
+
+class QueryAttempts(Message):
+    """The attempts of a cluster's jobs, queued or not."""
+
+    cluster: int
+
+
+class Attempts(Message):
+    by_proc: dict[int, list[Attempt]]
+
+
+class Peek(Message):
+    """Part of a running job's file. The fields are those of `claims.PeekRun`."""
+
+    job: JobId
+    file: str = "Out"
+    stream: bool = True
+    offset: int = -1
+    max_bytes: int = 1024
+
+
+class FilePart(Message):
+    offset: int
+    data: bytes
+
+
+class QueryQueues(Message):
+    pass
+
+
+class QueueState(Record):
+    name: str
+    counts: dict[int, int]
+    """By JobStatus."""
+    default: bool
+    paused: bool
+    open: bool
+    changes_at: float | None
+    """When it next opens or closes."""
+    open_spans: list[tuple[float, float]]
+    """When jobs may start, from a day ago to a week ahead."""
+    routes_to: list[str] = []
+
+
+class QueueList(Message):
+    queues: list[QueueState]
+    now: float
+    timezone: str
+
+
+class PauseQueue(Message):
+    name: str
+    paused: bool
+
+
+class QueryAds(Message):
+    """To the collector."""
+
+    type: str = "Machine"
+    """A MyType, or "Any"."""
+    constraint: str = ""
+    attributes: list[str] | None = None
+
+
+class Ads(Message):
+    ads: list[WireAd]
+    now: float
+
+
+class CouldRun(Message):
+    """To the collector: could any machine ever take these jobs? Only the first MOST_JOBS_ASKED count."""
+
+    clusters: list[ClusterAds]
+
+
+class Hopeless(Message):
+    jobs: list[JobId]
+    """Those that none could."""
+
+
+class Drain(Message):
+    """To the collector, which passes it to the machine's startd."""
+
+    machine: str
+    how: Literal["graceful", "quick", "fast", "cancel"] = "graceful"
+    resume: bool = False
+    """Take jobs again once the machine is empty."""
+    reason: str = ""
+
+
+class QueryClock(Message):
+    """To the collector."""
+
+
+class SetClock(Message):
+    """To the collector, which answers once the daemons follow. With neither field: the real time."""
+
+    to: float | None = None
+    advance_s: float | None = None
+
+
+class ClockReading(Message):
+    now: float
+    offset_s: float
+    timezone: str
+
+
+class QueryPriorities(Message):
+    """To the negotiator. Answered by Ads: HTCondor's accounting ads, one for each submitter and group."""
+
+
+class SetPriority(Message):
+    submitter: str
+    what: Literal["factor", "priority", "ceiling", "floor", "usage", "reset", "reset_all", "delete"]
+    value: float = 0.0
+
+
+class QueryStanding(Message):
+    """To the negotiator: what keeps a request that fits some machine from getting it."""
+
+    schedd: str
+    request: int
+
+
+class Standing(Message):
+    jobs_ahead: int
+    """Waiting jobs that could use the same machines and would be served first."""
+    reasons: list[tuple[Literal["fair_share", "quota", "limit", "over_limit", "ceiling"], str]] = []
+
+
+ScheddRequest = (
+    NewClusters
+    | Submit
+    | QueryJobs
+    | Summarize
+    | QueryHistory
+    | Act
+    | Edit
+    | Subscribe
+    | AwaitLogs
+    | Explain
+    | QueryAttempts
+    | Peek
+    | QueryQueues
+    | PauseQueue
+)
+CollectorRequest = QueryAds | CouldRun | Drain | QueryClock | SetClock
+NegotiatorRequest = QueryPriorities | SetPriority | QueryStanding

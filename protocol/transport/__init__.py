@@ -1,0 +1,1 @@
+"""How messages travel: framed on links, in sessions, through the MQTT broker."""

@@ -1,0 +1,154 @@
+"""One address's connection to the MQTT broker, kept up for as long as `run` is awaited.
+
+Packets go at QoS 0 in a clean session: the links repeat whatever the broker or a reconnection loses.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+import aiomqtt
+
+from roost.config import Config
+from roost.config.settings import pool
+
+from ..addresses import Address, inbox, login_of, sender_of, topic
+from ..core import NEVER, Accepts, Dial, Event, Hangup, Send
+from . import mqtt
+from .sessions import WINDOW_BYTES, Switchboard
+
+FIRST_RECONNECT_S = 0.01
+LONGEST_RECONNECT_S = 1.0
+FAREWELL_S = 0.2
+PACKETS_KEPT_OFFLINE = 16
+
+
+def steady_time() -> float:
+    """Never steps, and counts while the machine sleeps, as a lease must."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Alarm:
+    """Calls back at a steady time. It may call early, which spares a new timer for every postponement."""
+
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback = callback
+        self._at = NEVER
+        self._timer: asyncio.Handle | None = None
+
+    def ring_by(self, at: float) -> None:
+        if at >= self._at:
+            return
+        if self._timer:
+            self._timer.cancel()
+        loop, wait_s = asyncio.get_running_loop(), at - steady_time()
+        self._at = at
+        # uvloop rounds a delay to milliseconds, and would spin on one that rounds to nothing.
+        self._timer = (
+            loop.call_later(wait_s + 0.001, self._ring) if wait_s > 0 else loop.call_soon(self._ring)
+        )
+
+    def _ring(self) -> None:
+        self._at, self._timer = NEVER, None
+        self._callback()
+
+
+class Bus:
+    def __init__(
+        self,
+        config: Config,
+        address: Address,
+        accepts: Accepts,
+        deliver: Callable[[list[Event]], None],
+        on_outage: Callable[[aiomqtt.MqttError], None],
+        window_bytes: int = WINDOW_BYTES,
+    ) -> None:
+        """`on_outage` is told once of each cause that keeps the broker out of reach, or the login refused."""
+        self._config = config
+        self._address = address
+        self._deliver = deliver
+        self._on_outage = on_outage
+        self._switchboard = Switchboard(
+            accepts, time.time_ns(), config[pool.HEARTBEAT_INTERVAL], window_bytes
+        )
+        self._alarm = Alarm(self._pump)
+        self._outbox: deque[tuple[Address, bytes]] = deque()
+        self._has_mail = asyncio.Event()
+        self._all_sent = asyncio.Event()
+        self._online = False
+
+    def perform(self, action: Send | Dial | Hangup) -> None:
+        if isinstance(action, Send):
+            self._switchboard.send(action.peer, action.message)
+        elif isinstance(action, Dial):
+            self._switchboard.dial(action.peer, steady_time())
+        else:
+            self._switchboard.hang_up(action.peer, steady_time())
+        self._alarm.ring_by(steady_time())
+
+    async def run(self) -> None:
+        pause_s, told = FIRST_RECONNECT_S, ""
+        while True:
+            try:
+                async with self._client() as client, asyncio.TaskGroup() as tasks:
+                    await client.subscribe(inbox(self._address))
+                    self._online, pause_s, told = True, FIRST_RECONNECT_S, ""
+                    tasks.create_task(self._publish(client))
+                    # Messages bypass this iterator, which is here to raise when the connection breaks.
+                    await anext(client.messages)
+            except* aiomqtt.MqttError as errors:
+                if isinstance(error := errors.exceptions[0], aiomqtt.MqttError) and str(error) != told:
+                    told = str(error)
+                    self._on_outage(error)
+            self._online = False
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 2, LONGEST_RECONNECT_S)
+
+    async def say_farewell(self) -> None:
+        """Send what is queued and tell every peer, so that none has to wait for our silence."""
+        self._pump()
+        self._switchboard.hang_up_all(steady_time())
+        self._pump()
+        if self._online and self._has_mail.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_sent.wait(), FAREWELL_S)
+
+    def _client(self) -> aiomqtt.Client:
+        receive = self._receive
+
+        class Handover(asyncio.Queue[aiomqtt.Message]):
+            """Spares each message the task and three turns of the loop that `Client.messages` costs."""
+
+            def put_nowait(self, item: aiomqtt.Message) -> None:
+                asyncio.get_running_loop().call_soon(receive, item)
+
+        return mqtt.client(self._config, login_of(self._address), Handover)
+
+    def _receive(self, message: aiomqtt.Message) -> None:
+        sender = sender_of(message.topic.value)
+        if events := self._switchboard.receive(sender, message.payload, steady_time()):
+            self._deliver(events)
+        self._alarm.ring_by(-NEVER)
+
+    def _pump(self) -> None:
+        if events := self._switchboard.expire(steady_time()):
+            self._deliver(events)
+        if packets := self._switchboard.flush(steady_time()):
+            self._outbox += packets
+            while not self._online and len(self._outbox) > PACKETS_KEPT_OFFLINE:
+                self._outbox.popleft()
+            self._all_sent.clear()
+            self._has_mail.set()
+        self._alarm.ring_by(self._switchboard.wake_at)
+
+    async def _publish(self, client: aiomqtt.Client) -> None:
+        while await self._has_mail.wait():
+            while self._outbox:
+                peer, payload = self._outbox.popleft()
+                # aiomqtt's own timeout is `wait_for`, which in Python 3.11 can swallow a cancellation.
+                # With none it is a plain await, and the keep-alive still finds a broker that has stalled.
+                await client.publish(topic(peer, self._address), payload, timeout=NEVER)
+            self._has_mail.clear()
+            self._all_sent.set()

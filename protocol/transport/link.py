@@ -1,0 +1,148 @@
+"""A reliable byte stream between two addresses, over packets that may be lost, repeated or late.
+
+Each end of a link has an epoch, larger than any that its address used before. A session is one pair of
+epochs: data counts only in a packet that names both, so nothing from an earlier session or an earlier
+process is ever delivered. The sender repeats from the first unanswered byte, and keeps at most a window
+of bytes unanswered, which is all that the broker is ever asked to queue.
+"""
+
+from collections.abc import Iterator
+
+from ..core import NEVER
+from ..messages.common import Message, Record
+from .framing import Frames, append_frame
+from .handshake import UNNUMBERED, Release
+
+PACKET_BYTES = 256 << 10
+FIRST_HELLO_RETRY_S = 0.01
+FIRST_RETRY_S = 0.25
+LONGEST_RETRY_S = 2.0
+ANSWER_DELAY_S = 0.05
+"""Long enough for most answers to ride on a reply, short enough to come before a retry."""
+
+
+class Packet(Record):
+    """Every release must be able to read these fields. New ones go after them."""
+
+    epoch: int
+    peer_epoch: int
+    """The receiver's epoch as the sender knows it, or 0."""
+    sent_at: float
+    echo: float
+    """The latest `sent_at` that the sender has had from the receiver."""
+    received: int = 0
+    """How many of the receiver's bytes the sender has."""
+    offset: int = 0
+    data: bytes = b""
+    wants_answer: bool = False
+    closing: bool = False
+    """With `wants_answer`, a greeting to a peer that was refused."""
+    release: Release = UNNUMBERED
+    """The sender's."""
+
+
+class Link:
+    """One end of one session."""
+
+    def __init__(self, epoch: int, peer_epoch: int, window_bytes: int, now: float) -> None:
+        self.epoch = epoch
+        self.peer_epoch = peer_epoch
+        self.established = False
+        self.heard_at = now
+        self.confirmed_at = -NEVER
+        self._window_bytes = window_bytes
+        self._echo = -NEVER
+        self._frames = Frames()
+        self._received = 0
+        self._reported = 0
+        self._answer_at = NEVER
+        self._backlog = bytearray()
+        self._answered = 0
+        self._sent = 0
+        self._retry_at = NEVER
+        self._retry_s = FIRST_RETRY_S
+        self._ping_at = now
+        self._ping_retry_s = FIRST_HELLO_RETRY_S
+
+    @property
+    def backlog_bytes(self) -> int:
+        return len(self._backlog)
+
+    def send(self, message: Message) -> None:
+        append_frame(self._backlog, message)
+
+    def receive(self, packet: Packet, now: float, heartbeat_s: float) -> Iterator[bytearray]:
+        """Take a packet of the peer's current epoch. Gives the bodies of the messages that it completes."""
+        self.heard_at = now
+        self._echo = max(self._echo, packet.sent_at)
+        if packet.peer_epoch != self.epoch:
+            self._answer_at = now
+            return iter(())
+        self.established = True
+        if packet.wants_answer:
+            self._answer_at = now
+        if self.confirmed_at < packet.echo <= now:
+            self.confirmed_at = packet.echo
+            self._ping_at = packet.echo + heartbeat_s
+            self._ping_retry_s = FIRST_RETRY_S
+        self._take_answer(packet.received, now)
+        return self._frames.feed(self._take_data(packet, now))
+
+    def due_at(self, dialled: bool) -> float:
+        return min(self._answer_at, self._retry_at, self._ping_at if dialled else NEVER)
+
+    def packets(self, now: float, dialled: bool, heartbeat_s: float) -> list[Packet]:
+        """What to publish now."""
+        ping = dialled and now >= self._ping_at
+        if ping:
+            self._ping_at = now + min(self._ping_retry_s, heartbeat_s)
+            self._ping_retry_s = min(self._ping_retry_s * 2, LONGEST_RETRY_S)
+        pieces = self._pieces(now)
+        if not pieces and (ping or now >= self._answer_at):
+            pieces = [(self._sent, b"")]
+        if pieces:
+            self._answer_at, self._reported = NEVER, self._received
+        wants_answer = ping or not self.established
+        return [
+            Packet(self.epoch, self.peer_epoch, now, self._echo, self._received, offset, data, wants_answer)
+            for offset, data in pieces
+        ]
+
+    def farewell(self, now: float) -> Packet:
+        return Packet(self.epoch, self.peer_epoch, now, self._echo, closing=True)
+
+    def _take_answer(self, received: int, now: float) -> None:
+        if not self._answered < received <= self._answered + len(self._backlog):
+            return
+        del self._backlog[: received - self._answered]
+        self._answered = received
+        self._sent = max(self._sent, received)
+        self._retry_s = FIRST_RETRY_S
+        self._retry_at = now + self._retry_s if self._sent > received else NEVER
+
+    def _take_data(self, packet: Packet, now: float) -> bytes:
+        if not packet.data:
+            return b""
+        # After a gap nothing is kept: the sender goes back to the first unanswered byte.
+        fresh = packet.data[self._received - packet.offset :] if packet.offset <= self._received else b""
+        self._received += len(fresh)
+        urgent = self._received - self._reported >= self._window_bytes // 4
+        self._answer_at = min(self._answer_at, now if urgent else now + ANSWER_DELAY_S)
+        return fresh
+
+    def _pieces(self, now: float) -> list[tuple[int, bytes]]:
+        if now >= self._retry_at:
+            self._sent, self._retry_at = self._answered, NEVER
+            self._retry_s = min(self._retry_s * 2, LONGEST_RETRY_S)
+        # A peer that is merely slow gets one packet again, not a whole window.
+        window = self._window_bytes if self._retry_s == FIRST_RETRY_S else PACKET_BYTES
+        begin, end = self._sent - self._answered, min(len(self._backlog), window)
+        if begin >= end:
+            return []
+        self._sent = self._answered + end
+        self._retry_at = min(self._retry_at, now + self._retry_s)
+        with memoryview(self._backlog) as backlog:
+            return [
+                (self._answered + start, bytes(backlog[start : min(start + PACKET_BYTES, end)]))
+                for start in range(begin, end, PACKET_BYTES)
+            ]

@@ -1,0 +1,1 @@
+"""The simulated counterparts of the daemons' processes, jobs' processes and the disk."""

@@ -1,0 +1,166 @@
+"""Each daemon's own actions, and what it keeps on disk: the counterparts of `daemons/*/main.py`."""
+
+from collections import deque
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from signal import SIGCONT, SIGSTOP
+
+from roost.config import Config
+from roost.config.settings import pool
+from roost.config.settings.schedd import MAX_HISTORY_JOBS
+from roost.daemons.collector.core import Collector
+from roost.daemons.collector.pool_clock import KeepOffset
+from roost.daemons.negotiator.core import Negotiator
+from roost.daemons.negotiator.usage_store import SaveUsage
+from roost.daemons.schedd.core import Schedd
+from roost.daemons.schedd.effects import LocalReport, SignalLocal, SpawnLocal
+from roost.daemons.schedd.settings import Settings
+from roost.daemons.schedd.storage.records import Commit
+from roost.daemons.schedd.storage.store import Store
+from roost.daemons.startd.core import Startd
+from roost.daemons.startd.effects import Execute, Forget, Keep, News, Pause, Report, RunKey, Stop
+from roost.matching.negotiation.fair_share.accountant import History
+from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, address
+from roost.protocol.core import Action, Connected, Event, Now
+from roost.protocol.messages.claims import RunCheckpointed, RunEnded, RunOutput
+from roost.protocol.messages.common import RunId
+
+from ..environment import Surroundings
+from .disk import Disk
+from .job_process import Process
+from .shell import Daemon
+
+
+class CollectorHost(Daemon):
+    core: Collector
+
+    def __init__(self, around: Surroundings, config: Config) -> None:
+        super().__init__(around, COLLECTOR, config)
+
+    def load(self) -> Collector:
+        return Collector(self.config, self.offset_s)
+
+    def perform(self, action: Action) -> None:
+        assert isinstance(action, KeepOffset)
+        self.set_clock(action.offset_s)
+
+
+class NegotiatorHost(Daemon):
+    core: Negotiator
+
+    def __init__(self, around: Surroundings, config: Config, tick_s: float) -> None:
+        super().__init__(around, NEGOTIATOR, config)
+        self._tick_s = tick_s
+        self._usage: dict[str, History] = {}
+
+    def load(self) -> Negotiator:
+        return Negotiator(self.config, deepcopy(self._usage), f"c{self.life}", self._tick_s)
+
+    def perform(self, action: Action) -> None:
+        assert isinstance(action, SaveUsage)
+        self._usage = action.histories
+
+
+class ScheddHost(Daemon):
+    core: Schedd
+
+    def __init__(self, around: Surroundings, config: Config, spawn: "Spawn") -> None:
+        super().__init__(around, address(Role.SCHEDD, config[pool.SCHEDD_NAME]), config)
+        self.store = Store(":memory:", config[MAX_HISTORY_JOBS])
+        self.disk = Disk(self)
+        self.processes: dict[RunId, Process] = {}
+        self.may_crash = True
+        """If not, nothing will read a queued job's record back, and a change to one alone is not stored."""
+        self._spawn = spawn
+
+    def load(self) -> Schedd:
+        return Schedd(Settings(self.config), self.store.load(), self.store, Now(self.time, self.steady))
+
+    def perform(self, action: Action) -> None:
+        if isinstance(action, Commit):
+            if self.may_crash or action.clusters or action.departures:
+                self.store.commit(action)
+            self.around.observer.on_commit(action)
+        elif isinstance(action, SpawnLocal):
+            self.processes[action.run] = self._spawn(self, action, self._report)
+        elif not isinstance(action, SignalLocal):
+            self.disk.perform(action)
+        elif process := self.processes.get(action.run):
+            if action.signal in (SIGSTOP, SIGCONT):
+                process.pause(action.signal == SIGSTOP)
+            else:
+                process.stop(action.signal, keep_state=False)
+
+    def clear_up(self) -> None:
+        self.disk.crash()
+        while self.processes:
+            self.processes.popitem()[1].kill()
+
+    def _report(self, news: News) -> None:
+        assert not isinstance(news, RunOutput | RunCheckpointed)
+        if isinstance(news, RunEnded):
+            del self.processes[news.run]
+        self.post(LocalReport(news))
+
+
+Spawn = Callable[[ScheddHost, SpawnLocal, Callable[[News], None]], Process]
+
+
+class StartdHost(Daemon):
+    core: Startd
+
+    def __init__(self, around: Surroundings, config: Config) -> None:
+        super().__init__(around, address(Role.NODE, config[pool.FULL_HOSTNAME]), config)
+        self.processes: dict[RunKey, Process] = {}
+        self.results: dict[RunKey, RunEnded] = {}
+        """Those on disk."""
+        self._served: dict[Address, None] = {}
+        self._unwritten: deque[tuple[RunKey, RunEnded | None]] = deque()
+
+    def load(self) -> Startd:
+        kept = [(key.schedd, result) for key, result in self.results.items()]
+        return Startd(self.config, kept=kept, schedds=list(self._served))
+
+    def post(self, event: Event) -> None:
+        super().post(event)
+        if type(event) is Connected and event.peer != COLLECTOR:
+            self.later(self.around.lag(), partial(self._served.setdefault, event.peer))
+
+    def perform(self, action: Action) -> None:
+        match action:
+            case Execute(key, job, slot, inputs):
+                report = partial(self._report, key.schedd)
+                self.processes[key] = Process(self, key.run, job, slot, inputs, report)
+            case Forget(key):
+                self.processes.pop(key, None)
+                if key in self.results or self._unwritten:
+                    self._write(key, None)
+            case Stop(key, signal, keep_state):
+                self.processes[key].stop(signal, keep_state)
+            case Pause(key, paused):
+                self.processes[key].pause(paused)
+            case Keep(schedd, result):
+                self._write(RunKey(schedd, result.run), result)
+            case _:
+                super().perform(action)
+
+    def clear_up(self) -> None:
+        """The master kills what a startd leaves."""
+        self._unwritten.clear()
+        while self.processes:
+            self.processes.popitem()[1].kill()
+
+    def _report(self, schedd: Address, news: News) -> None:
+        self.post(Report(schedd, news))
+
+    def _write(self, key: RunKey, result: RunEnded | None) -> None:
+        self._unwritten.append((key, result))
+        self.later(self.around.lag(), self._sync_one)
+
+    def _sync_one(self) -> None:
+        key, result = self._unwritten.popleft()
+        if result:
+            self.results[key] = result
+        else:
+            self.results.pop(key, None)

@@ -1,0 +1,214 @@
+"""A job's processes, played by the `Simulated...` attributes of its ad. Each run ends in one RunEnded.
+
+A job's files are one number: how many seconds of its work are done.
+"""
+
+import random
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import partial
+from signal import SIGKILL
+
+from roost.base.errors import UserError
+from roost.classads import UNDEFINED, ClassAd, Expr, unparse
+from roost.daemons.startd.effects import News
+from roost.jobs.status import HoldCode
+from roost.protocol.core import NEVER
+from roost.protocol.messages.claims import (
+    Ending,
+    ProcessExit,
+    RunCheckpointed,
+    RunEnded,
+    RunPaused,
+    RunStarted,
+    RunUpdate,
+)
+from roost.protocol.messages.common import Bundle, Failure, RunId, WireAd
+
+from ..virtual_time import Task
+from .shell import Daemon
+
+RUNTIME = "SimulatedRuntime"
+EXIT_CODE = "SimulatedExitCode"
+CHECKPOINT_INTERVAL = "SimulatedCheckpointInterval"
+VACATE_TIME = "SimulatedVacateTime"
+MEMORY = "SimulatedMemory"
+LINEAGE = "SimulatedLineage"
+"""Names a cluster by its submission and DAG nodes. Beside a DAG, its id depends on the policy."""
+
+LARGEST_NUMBER = 10 * 366 * 86_400
+"""As seconds, ten years."""
+SHORTEST_CHECKPOINT_INTERVAL_S = 1.0
+
+
+class Stage(Enum):
+    STAGING = auto()
+    RUNNING = auto()
+    DEAD = auto()
+
+
+class Process:
+    def __init__(
+        self,
+        host: Daemon,
+        run: RunId,
+        job: ClassAd,
+        slot: ClassAd | None,
+        inputs: Bundle | None,
+        report: Callable[[News], None],
+    ) -> None:
+        """With no `slot` it runs beside the schedd. With no `inputs` it uses a shared file system."""
+        self.host = host
+        self.run = run
+        self.job = job
+        self.slot = slot
+        self.stage = Stage.STAGING
+        self.launched_at = host.around.agenda.now
+        self.exit: ProcessExit | None = None
+        self.was_stopped = False
+        self.saved_s = self.done_s = float(inputs.pack or 0) if inputs else 0.0
+        self.transfers = inputs is not None
+        self._report = report
+        self._working_since: float | None = None
+        self._work_s = self._interval_s = NEVER
+        self._vacate_s, self._memory_mib, self._exit_code = 0.0, 0, 0
+        self._plan = 0
+        host.around.observer.on_launch(self)
+        self._next(host.around.lag(), self._start)
+
+    @property
+    def is_working(self) -> bool:
+        return self._working_since is not None
+
+    def stop(self, signal: int | None, keep_state: bool) -> None:
+        if self.stage is Stage.DEAD:
+            return
+        self.was_stopped = True
+        self._rest()
+        wait_s = self._vacate_s if signal else 0.0
+        self._next(wait_s, partial(self._evict, signal or SIGKILL, keep_state and signal is not None))
+
+    def pause(self, paused: bool) -> None:
+        if self.stage is Stage.RUNNING and not self.was_stopped:
+            self._rest()
+            self._report(RunPaused(self.run, paused, 1))
+            if not paused:
+                self.work()
+
+    def kill(self) -> None:
+        """Nobody is told."""
+        if self.stage is not Stage.DEAD:
+            self._rest()
+            self.stage = Stage.DEAD
+            self.host.around.observer.on_death(self)
+
+    def prepare(self) -> Failure | None:
+        """Work out what the program will do, or why it cannot be started."""
+        try:
+            self._work_s = self._number(RUNTIME)
+            self._exit_code = int(self._number(EXIT_CODE, 0, each_run=True)) % 256
+            self._vacate_s, self._memory_mib = self._number(VACATE_TIME, 0), int(self._number(MEMORY, 0))
+            if self.transfers and (interval_s := self._number(CHECKPOINT_INTERVAL, 0)):
+                self._interval_s = max(interval_s, SHORTEST_CHECKPOINT_INTERVAL_S)
+        except ValueError as error:
+            return Failure(str(error), HoldCode.FAILED_TO_CREATE_PROCESS)
+        return None
+
+    def work(self) -> None:
+        self._working_since = self.host.around.agenda.now
+        left_s, until_checkpoint_s = self._work_s - self.done_s, self.saved_s + self._interval_s - self.done_s
+        if until_checkpoint_s < left_s:
+            self._next(max(until_checkpoint_s, 0.0), self._checkpoint)
+        else:
+            self._next(max(left_s, 0.0), partial(self.leave, self._exit_code))
+
+    def leave(self, code: int) -> None:
+        self.exit = ProcessExit(code)
+        self._end(RunEnded(self.run, Ending.EXITED, self.host.time, exit=self.exit))
+
+    def _start(self) -> None:
+        if failure := self.prepare():
+            self._end(RunEnded(self.run, Ending.FAILED, self.host.time, failure.reason, failure=failure))
+            return
+        self.stage = Stage.RUNNING
+        self.host.around.observer.on_start(self)
+        self._report(RunStarted(self.run, self.host.time))
+        if memory_mib := self._memory_mib:
+            self._report(
+                RunUpdate(self.run, {"MemoryUsage": memory_mib, "ResidentSetSize": memory_mib << 10})
+            )
+        self.work()
+
+    def _checkpoint(self) -> None:
+        self._rest()
+        self._report(RunCheckpointed(self.run, self._save()))
+        self.work()
+
+    def _evict(self, signal: int, keep_state: bool) -> None:
+        result = RunEnded(self.run, Ending.EVICTED, self.host.time)
+        if self.stage is Stage.RUNNING:
+            result.exit = ProcessExit(signal, by_signal=True)
+            if keep_state and self.transfers and self.job.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
+                result.state = self._save() if self._interval_s < NEVER else Bundle()
+        self._end(result)
+
+    def _end(self, result: RunEnded) -> None:
+        if self.transfers and self.stage is Stage.RUNNING:
+            result.outputs = output_of(self.run)
+        self.kill()
+        self.host.later(self.host.around.lag(), partial(self._report, result))
+
+    def _save(self) -> Bundle:
+        self.saved_s = self.done_s
+        return Bundle(repr(self.done_s).encode())
+
+    def _rest(self) -> None:
+        self._plan += 1
+        if self._working_since is not None:
+            self.done_s += self.host.around.agenda.now - self._working_since
+            self._working_since = None
+
+    def _next(self, wait_s: float, task: Task) -> None:
+        self.host.around.agenda.after(wait_s, partial(self._if_planned, self._plan, task))
+
+    def _if_planned(self, plan: int, task: Task) -> None:
+        if plan == self._plan:
+            task()
+
+    def _number(self, name: str, default: float | None = None, each_run: bool = False) -> float:
+        """A job draws the same random numbers under any policy, so that a comparison is fair."""
+        value = self.job.get(name, UNDEFINED)
+        if isinstance(value, Expr):
+            who = self.run if each_run else (self.job.get(LINEAGE, self.run.cluster), self.run.proc)
+            random.seed(f"{self.host.around.seed} {name} {who}")
+            value = value.evaluate(self.job, self.slot, self.host.time)
+        return default if value is UNDEFINED and default is not None else _checked(name, value)
+
+
+def output_of(run: RunId) -> Bundle:
+    return Bundle(b"%d" % run.attempt)
+
+
+def give_runtimes(source: str, shared: WireAd, procs: list[WireAd], default_s: int | None) -> None:
+    """Raise UserError unless each job of a cluster says how long it takes, or gets the default."""
+    name = next((name for name in shared if name.lower() == RUNTIME.lower()), RUNTIME)
+    for ad in (shared, *procs):
+        value = ad.get(name, shared.get(name, b"undefined"))
+        if value == b"undefined" and default_s is not None:
+            ad[name] = default_s
+        elif value == b"undefined":
+            raise UserError(
+                f"{source} does not say how long its jobs run.",
+                hint=f"Add `+{RUNTIME} = 3600`, in seconds, or give all such jobs a time with --runtime 1h.",
+            )
+        elif not isinstance(value, bytes):
+            try:
+                _checked(RUNTIME, value)
+            except ValueError as error:
+                raise UserError(f"{source}: {error}.", hint="An hour is 3600, or 60 * 60.") from None
+
+
+def _checked(name: str, value: object) -> float:
+    if isinstance(value, int | float) and 0 <= value <= LARGEST_NUMBER:
+        return value
+    raise ValueError(f"{name} is {unparse(Expr.of(value))}, and not a number from 0 to {LARGEST_NUMBER:,}")

@@ -1,0 +1,188 @@
+"""What `daemons.shell.Shell` does around a core, in virtual time.
+
+A crash takes the core and all work under way. Only what a subclass keeps as its disk outlasts it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+
+from roost.config import Config
+from roost.config.settings import pool
+from roost.protocol.addresses import Address, user_address
+from roost.protocol.core import (
+    Action,
+    ClockChanged,
+    Core,
+    Dial,
+    Event,
+    Exit,
+    Hangup,
+    Lost,
+    Note,
+    Now,
+    Received,
+    Send,
+)
+from roost.protocol.messages.common import Message
+from roost.protocol.messages.matchmaking import ClockIs, ClockSeen
+from roost.protocol.messages.requests import Selection, Subscribe
+
+from ..environment import Surroundings
+from ..virtual_time import Alarm, Task
+
+OnAnswer = Callable[[Message | None], object]
+"""None: the daemon was not there, or went away before it answered."""
+
+
+class Daemon:
+    core: Core
+
+    def __init__(self, around: Surroundings, address: Address, config: Config) -> None:
+        self.around = around
+        self.address = address
+        self.config = config
+        self.is_up = False
+        self.life = 0
+        """How many times it has been started."""
+        self.uptime_s = 0.0
+        """Its machine's steady clock at the agenda's zero."""
+        self.error_s = 0.0
+        """How wrong its machine's own clock is."""
+        self.offset_s = 0.0
+        """Of the pool's clock. It is kept on disk."""
+        self.fuse: int | None = None
+        """It crashes once it has carried out this many more actions."""
+        self._host = config[pool.FULL_HOSTNAME]
+        self._agenda = around.agenda
+        self._alarm = Alarm(around.agenda, self._wake)
+        self._events: list[Event] = []
+        self._callers: dict[Address, OnAnswer] = {}
+        self._subscribers: set[Address] = set()
+        self._boxes = count(1)
+
+    def load(self) -> Core:
+        """Make the core from what is on disk."""
+        raise NotImplementedError
+
+    def perform(self, action: Action) -> None:
+        """Carry out an action of this daemon's own."""
+        raise NotImplementedError(action)
+
+    def clear_up(self) -> None:
+        """End what cannot outlive the process."""
+
+    @property
+    def steady(self) -> float:
+        return self.uptime_s + self._agenda.now
+
+    @property
+    def time(self) -> float:
+        """On the pool's clock, as this daemon reads it."""
+        return self.around.epoch + self._agenda.now + self.error_s + self.offset_s
+
+    def start(self) -> None:
+        self.is_up, self.life = True, self.life + 1
+        self.core = self.load()
+        self._line = self.around.network.connect(self)
+        self._step()
+
+    def end(self, orderly: bool = False) -> None:
+        self.is_up, self.fuse, self._events = False, None, []
+        self._line.close(orderly)
+        self.clear_up()
+        callers, self._callers = self._callers, {}
+        for on_answer in callers.values():
+            on_answer(None)
+        self.around.observer.on_exit(self, orderly)
+
+    def later(self, wait_s: float, task: Task) -> None:
+        """Unless the process has ended by then."""
+        self._agenda.after(wait_s, partial(self._if_alive, self.life, task))
+
+    def post(self, event: Event) -> None:
+        if not self._events:
+            self._agenda.after(0.0, self._step_if_stirred)
+        self._events.append(event)
+
+    def deliver(self, event: Event) -> None:
+        """Take an event from the network."""
+        if not self.is_up:
+            return
+        if type(event) is Received and type(event.message) is ClockIs:
+            self.set_clock(event.message.offset_s)
+            self._step()
+            self._line.perform(Send(event.peer, ClockSeen(self.offset_s)))
+            return
+        self.post(event)
+        if type(event) is Lost:
+            self._step()  # See Switchboard.
+
+    def ask(self, user: str, request: Message, on_answer: OnAnswer) -> None:
+        """As a tool does over the daemon's socket."""
+        if not self.is_up:
+            on_answer(None)
+            return
+        self._call(user, request, on_answer)
+
+    def subscribe(self, user: str, selection: Selection, on_news: OnAnswer) -> Address:
+        """`on_news` gets the answer and all that follows it, until `hang_up`."""
+        caller = self._call(user, Subscribe(selection), on_news)
+        self._subscribers.add(caller)
+        return caller
+
+    def hang_up(self, caller: Address) -> None:
+        self._subscribers.discard(caller)
+        if self._callers.pop(caller, None) and self.is_up:
+            self.post(Lost(caller))
+
+    def set_clock(self, offset_s: float) -> None:
+        if offset_s != self.offset_s:
+            self.offset_s = offset_s
+            self.post(ClockChanged())
+
+    def _call(self, user: str, request: Message, on_answer: OnAnswer) -> Address:
+        caller = user_address(user, self._host, str(next(self._boxes)))
+        self._callers[caller] = on_answer
+        self.post(Received(caller, request))
+        return caller
+
+    def _answer(self, caller: Address, message: Message) -> None:
+        (self._callers[caller] if caller in self._subscribers else self._callers.pop(caller))(message)
+
+    def _if_alive(self, life: int, task: Task) -> None:
+        if self.is_up and life == self.life:
+            task()
+
+    def _step_if_stirred(self) -> None:
+        if self._events and self.is_up:
+            self._step()
+
+    def _wake(self) -> None:
+        if self.is_up and self.core.wake_at <= self.steady:
+            self._step()
+        elif self.is_up:
+            self._alarm.ring_by(self.core.wake_at - self.uptime_s)
+
+    def _step(self) -> None:
+        events, self._events = self._events, []
+        actions = self.core.step(events, Now(self.time, self.steady))
+        self.around.observer.on_step(self, events, actions)
+        for action in actions:
+            if self.fuse == 0:
+                break
+            if type(action) is Exit:
+                self.end(orderly=True)
+                return
+            if self.fuse:
+                self.fuse -= 1
+            if type(action) is Send and action.peer in self._callers:
+                self._answer(action.peer, action.message)
+            elif isinstance(action, Send | Dial | Hangup):
+                self._line.perform(action)
+            elif type(action) is not Note:
+                self.perform(action)
+        if self.fuse == 0:
+            self.end()
+        else:
+            self._alarm.ring_by(self.core.wake_at - self.uptime_s)

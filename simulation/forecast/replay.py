@@ -1,0 +1,165 @@
+"""Playing a workload on a pool with no faults, until the queue is empty or nothing more can happen."""
+
+import gc
+import random
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from roost.daemons.schedd.eligibility.dependencies import has_succeeded
+from roost.daemons.schedd.storage.records import ClusterRecord, Commit
+from roost.jobs.status import FINAL
+from roost.protocol.addresses import COLLECTOR, name_of
+from roost.protocol.core import NEVER, Lost
+from roost.protocol.messages import requests as ask
+from roost.protocol.messages.common import JobId, Message, Refusal, WireAd
+
+from ..daemons.dagman import DagRun, is_dag
+from ..daemons.disk import job_of
+from ..daemons.job_process import Process
+from ..environment import Surroundings
+from ..network.reliable import Wires
+from ..pool import Blueprint, World
+from ..virtual_time import Agenda
+from .batch import Batch
+from .reasons import Reason, Reasons
+from .recorder import Career, Recorder, Start
+from .workload import Workload
+
+PATIENCE_S = 8 * 86_400
+"""A week and a day with no job at work: any weekly rule has had its turn."""
+LOOK_EVERY_S = 3600.0
+MOST_STARTS = 500
+
+
+class Played(NamedTuple):
+    start: float
+    cores: dict[str, float]
+    """By node."""
+    jobs: list[Career]
+    starts: list[Start]
+    never_ran: list[Reason]
+    unfinished: list[Reason]
+    cut_off_s: float | None
+    """When the time that was asked for ran out, if there was still work."""
+
+
+def play(blueprint: Blueprint, workload: Workload, seed: int, tick_s: float, span_s: float = NEVER) -> Played:
+    """Raises UserError for settings that a daemon cannot work with."""
+    random.seed(seed)  # That of the ClassAd function.
+    player, thresholds = _Player(blueprint, workload, seed, tick_s), gc.get_threshold()
+    gc.set_threshold(200_000, 50, 100)  # Jobs are many and long-lived.
+    try:
+        return player.play(span_s)
+    finally:
+        gc.set_threshold(*thresholds)
+        player.world.close()
+
+
+class _Player(Recorder):
+    def __init__(self, blueprint: Blueprint, workload: Workload, seed: int, tick_s: float) -> None:
+        super().__init__(agenda := Agenda())
+        self.world = World(Surroundings(agenda, Wires(), self, workload.start, seed), blueprint, tick_s)
+        self._workload = workload
+        self._reasons = Reasons(self.world, self.queued)
+        self._granted: dict[int, Batch] = {}
+        self._dags: dict[int, DagRun] = {}
+
+    def play(self, span_s: float) -> Played:
+        self.world.schedd.may_crash = False
+        self.world.start()
+        self.world.schedd.post(Lost(COLLECTOR))  # It then keeps no ad there, which nobody would read.
+        self._agenda.run_until(0.0)
+        for batch in self._workload.batches:
+            self._agenda.at(batch.after_s, partial(self._ask_for_id, batch))
+        is_cut_off = not self._run(span_s)
+        self.close()
+        self._take_stock()
+        never_ran, unfinished = self._reasons.find(self.unqueued, is_cut_off)
+        cores = {name_of(n.address): n.core.node.description.stock.amounts["Cpus"] for n in self.world.nodes}
+        jobs = [*self.queued.values(), *self.unqueued]
+        cut_off_s = span_s if is_cut_off else None
+        return Played(self._workload.start, cores, jobs, self.starts, never_ran, unfinished, cut_off_s)
+
+    def on_start(self, process: Process) -> None:
+        super().on_start(process)
+        if isinstance(process, DagRun):
+            self._dags[process.run.cluster] = process
+        elif process.run.attempt >= MOST_STARTS:
+            reason = f"It has started {MOST_STARTS} times without ending, so the simulation holds it"
+            hold = ask.Act("hold", ask.Selection([job_of(process.run)]), reason)
+            self.world.schedd.ask(process.job["Owner"], hold, lambda _: None)
+
+    def on_commit(self, commit: Commit) -> None:
+        for number, cluster in commit.clusters:
+            if is_dag(cluster.ad):
+                continue
+            batch = self._granted.pop(number, None) or self._of_dag(cluster)
+            self.queued.update(
+                (JobId(number, proc), job) for proc, job in enumerate(self._careers(number, batch))
+            )
+        super().on_commit(commit)
+
+    def _run(self, span_s: float) -> bool:
+        """Says whether it came to its end within the span."""
+        agenda, queue = self._agenda, self.world.schedd.core.parts.queue
+        expected_s, done_s = self._workload.batches[-1].after_s, 0.0
+        while agenda.now < span_s:
+            agenda.run_until(min(agenda.now + LOOK_EVERY_S, span_s))
+            if not queue.clusters and agenda.now >= self._workload.batches[-1].after_s:
+                return True
+            done_before_s, done_s = done_s, sum(process.done_s for process in self.running)
+            if done_s != done_before_s or any(process.is_working for process in self.running):
+                expected_s = max(expected_s, agenda.now)
+            elif agenda.now >= max(self.active_at, expected_s) + PATIENCE_S:
+                expected_s = self._reasons.last_opening() - self._workload.start
+                if expected_s <= agenda.now:
+                    return True
+        return False
+
+    def _ask_for_id(self, batch: Batch) -> None:
+        self.world.schedd.ask(batch.owner, ask.NewClusters(), partial(self._submit, batch))
+
+    def _submit(self, batch: Batch, granted: Message | None) -> None:
+        if not isinstance(granted, ask.ClustersGranted):
+            self._note_refusal(0, batch, granted)
+            return
+        self._granted[granted.first] = batch
+        request = ask.Submit([ask.ClusterAds(granted.first, batch.shared, batch.procs)])
+        self.world.schedd.ask(batch.owner, request, partial(self._note_refusal, granted.first, batch))
+
+    def _note_refusal(self, cluster: int, batch: Batch, answer: Message | None) -> None:
+        if isinstance(answer, Refusal):
+            for job in self._careers(cluster, batch):
+                job.reason = f"The schedd refuses it: {answer.problem} {answer.hint}".rstrip()
+                job.ended_s = job.submitted_s
+                self.unqueued.append(job)
+
+    def _of_dag(self, cluster: ClusterRecord) -> Batch:
+        source = self._dags[cluster.ad["DAGManJobId"]].path
+        node = cluster.ad["DAGNodeName"]
+        names = [node] if cluster.size == 1 else [f"{node}.{proc}" for proc in range(cluster.size)]
+        return Batch(source, cluster.owner, self._agenda.now, cluster.ad, [{}] * cluster.size, names)
+
+    def _careers(self, cluster: int, batch: Batch) -> Iterator[Career]:
+        for proc, own in enumerate(batch.procs):
+            name = batch.names[proc] if batch.names else f"{cluster}.{proc}"
+            yield Career(
+                name, batch.source, _user(own) or _user(batch.shared) or batch.owner, self._agenda.now
+            )
+
+    def _take_stock(self) -> None:
+        schedd = self.world.schedd
+        for job in schedd.core.parts.queue:
+            if job.status in FINAL:  # LeaveJobInQueue keeps it.
+                self.on_end(job.id, has_succeeded(job, schedd.time), job.ad.to_wire())
+        for dag in self._dags.values():
+            self.unqueued += (
+                Career(name, dag.path, dag.owner, dag.launched_at, ended_s=dag.launched_at, reason=reason)
+                for name, reason in dag.unsubmitted()
+            )
+
+
+def _user(ad: WireAd) -> str:
+    """Whom the negotiator charges."""
+    return group if isinstance(group := ad.get("AccountingGroup"), str) else ""

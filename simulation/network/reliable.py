@@ -1,0 +1,59 @@
+"""A network on which nothing is lost or late, so it needs neither packets nor heartbeats."""
+
+from roost.protocol.addresses import Address
+from roost.protocol.core import NEVER, Connected, Dial, Hangup, Heard, Lost, Received, Send
+
+from ..daemons.shell import Daemon
+
+
+class Wires:
+    def __init__(self) -> None:
+        self.ends: dict[Address, Wire] = {}
+
+    def connect(self, daemon: Daemon) -> "Wire":
+        end = self.ends[daemon.address] = Wire(self, daemon)
+        for other in self.ends.values():
+            if daemon.address in other.dialled:
+                other.open(end)
+        return end
+
+
+class Wire:
+    def __init__(self, wires: Wires, daemon: Daemon) -> None:
+        self.dialled: set[Address] = set()
+        self._wires = wires
+        self._daemon = daemon
+        self._sessions: dict[Address, Wire] = {}
+
+    def perform(self, action: Send | Dial | Hangup) -> None:
+        other = self._sessions.get(action.peer)
+        if isinstance(action, Send):
+            if other:
+                other._daemon.deliver(Received(self._daemon.address, action.message))
+        elif isinstance(action, Dial):
+            self.dialled.add(action.peer)
+            if not other and action.peer in self._wires.ends:
+                self.open(self._wires.ends[action.peer])
+        else:
+            self.dialled.discard(action.peer)
+            if other:
+                self._part_from(other)
+
+    def open(self, other: "Wire") -> None:
+        for near, far in ((self, other), (other, self)):
+            peer = far._daemon.address
+            near._sessions[peer] = far
+            near._daemon.post(Heard(peer, NEVER, NEVER))  # So no lease ever runs out.
+            near._daemon.post(Connected(peer))
+
+    def close(self, orderly: bool) -> None:
+        del self._wires.ends[self._daemon.address]
+        for other in list(self._sessions.values()):
+            self._part_from(other)
+
+    def _part_from(self, other: "Wire") -> None:
+        address = self._daemon.address
+        del self._sessions[other._daemon.address], other._sessions[address]
+        other._daemon.post(Lost(address))
+        if address in other.dialled and address in self._wires.ends:
+            other.open(self)

@@ -1,0 +1,52 @@
+"""Virtual time. What is due at the same moment happens in the order in which it was planned."""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+
+from roost.protocol.core import NEVER
+
+Task = Callable[[], object]
+
+ROUNDING_S = 1e-6
+"""An alarm rings this much late, so that a clock with another origin has certainly reached its time."""
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._heap: list[tuple[float, int, Task]] = []
+        self._serials = count()
+
+    def at(self, moment: float, task: Task) -> None:
+        heappush(self._heap, (max(moment, self.now), next(self._serials), task))
+
+    def after(self, wait_s: float, task: Task) -> None:
+        heappush(self._heap, (self.now + wait_s, next(self._serials), task))
+
+    def run_until(self, moment: float) -> None:
+        heap = self._heap
+        while heap and heap[0][0] <= moment:
+            self.now, _, task = heappop(heap)
+            task()
+        self.now = max(self.now, moment)
+
+
+class Alarm:
+    """Calls back once, at the earliest of the times that it has been given since it last rang."""
+
+    def __init__(self, agenda: Agenda, callback: Task) -> None:
+        self._agenda = agenda
+        self._callback = callback
+        self._at = NEVER
+
+    def ring_by(self, moment: float) -> None:
+        moment = max(moment + ROUNDING_S, self._agenda.now)
+        if moment < self._at:
+            self._at = moment
+            self._agenda.at(moment, self._ring)
+
+    def _ring(self) -> None:
+        if self._agenda.now >= self._at:
+            self._at = NEVER
+            self._callback()

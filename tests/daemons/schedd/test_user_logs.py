@@ -1,0 +1,193 @@
+"""Each event is in its log exactly once: the schedd's core and its log writer, on real files."""
+
+import errno
+import os
+import random
+import shutil
+
+import pytest
+from schedds import ADA, Bench, job_id
+
+from roost.daemons.schedd.effects import LogAppend, LogsWritten, WriteLogs
+from roost.daemons.schedd.files import user_log_writer
+from roost.daemons.schedd.storage import user_log_backlog
+from roost.daemons.schedd.storage.records import Commit, LogPosition
+from roost.protocol.core import Received
+from roost.protocol.messages import requests
+
+FOREIGN = b"008 (000.000.000) 2027-01-15 08:00:00 another writer\n...\n"
+
+
+class FileBench(Bench):
+    """Its clock stands still unless a test waits, so each hold of a job has the same text."""
+
+    def write_logs(self, action):
+        return LogsWritten(action.owner, *user_log_writer.write_logs(None, [action.appends]))
+
+    def tell(self, action, job="1.0"):
+        self.step(Received(ADA, requests.Act(action, requests.Selection([job_id(job)]))))
+        self.sent.clear()
+
+    def last_write(self):
+        return next(action for action in reversed(self.actions) if isinstance(action, WriteLogs))
+
+    def commits(self):
+        return sum(isinstance(action, Commit) for action in self.actions)
+
+
+@pytest.fixture(autouse=True)
+def no_sync(monkeypatch):
+    monkeypatch.setattr(user_log_writer, "sync_paths", lambda paths: {})
+
+
+def codes(log):
+    *events, rest = log.read_bytes().replace(FOREIGN, b"").decode().split("\n...\n")
+    assert not rest
+    return [event[:3] for event in events]
+
+
+def append(log, data):
+    with log.open("ab") as file:
+        file.write(data)
+
+
+def replace_with_copy(log):
+    os.replace(shutil.copy(log, f"{log}.new"), log)
+
+
+def test_a_log_that_fails_costs_the_others_nothing(tmp_path):
+    bench, log = FileBench(), tmp_path / "log"
+    bench.submit(UserLog=str(log))
+    bench.submit(UserLog=str(tmp_path / "gone" / "log"))
+    bench.actions.clear()
+    for action in ["hold", "release"] * 10:
+        bench.tell(action)
+    assert codes(log) == ["000", *["012", "013"] * 10]
+    writes = [action.appends for action in bench.actions if isinstance(action, WriteLogs)]
+    assert [(list(each), each[str(log)].uncertain) for each in writes] == [([str(log)], False)] * 20
+    assert bench.commits() == 20
+    (tmp_path / "gone").mkdir()
+    bench.wait(3)
+    assert codes(tmp_path / "gone" / "log") == ["000", "012"]
+    assert bench.store.load().batches == []
+
+
+def test_another_writer_costs_no_commit(tmp_path):
+    bench, log = FileBench(), tmp_path / "log"
+    bench.submit(UserLog=str(log))
+    append(log, FOREIGN)
+    before = bench.commits()
+    bench.tell("hold")
+    assert (codes(log), bench.commits()) == (["000", "012"], before + 1)
+
+
+CHANGES = {
+    "nothing": lambda log: None,
+    "another writer": lambda log: append(log, FOREIGN),
+    "truncation": lambda log: log.write_bytes(b""),
+    "deletion": lambda log: log.unlink(),
+    "a copy": replace_with_copy,
+}
+
+
+@pytest.mark.parametrize("written", [False, True])
+@pytest.mark.parametrize("after", CHANGES)
+@pytest.mark.parametrize("before", CHANGES)
+def test_a_crash_around_a_write_leaves_the_event_there_once(tmp_path, before, after, written):
+    bench, log = FileBench(), tmp_path / "log"
+    bench.submit(UserLog=str(log))
+    for action in ("hold", "release"):
+        bench.tell(action)
+    CHANGES[before](log)
+    bench.writes_logs = False
+    bench.tell("hold")
+    while written and (answer := bench.write_logs(bench.last_write())).results[str(log)].relocated:
+        bench.step(answer)
+    log.touch()
+    CHANGES[after](log)
+    bench.writes_logs = True
+    bench.restart()
+    is_emptied = {before, after} & {"truncation", "deletion"}
+    assert codes(log) == (["012"] if is_emptied else ["000", "012", "013", "012"])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_identical_events_survive_crashes_and_failures(tmp_path, monkeypatch, seed):
+    dice, bench, log = random.Random(seed), FileBench(), tmp_path / "log"
+    log.write_bytes(FOREIGN * dice.randrange(2))
+    bench.submit(UserLog=str(log), JobStatus=5)
+    expected, append_whole = codes(log), user_log_writer.append_whole
+
+    def cut_short(descriptor, data):
+        append_whole(descriptor, data[: dice.choice((0, len(data), dice.randrange(len(data))))])
+        raise OSError(errno.EIO, "Input/output error")
+
+    for _ in range(30):
+        is_held = bench.job()["JobStatus"] == 5
+        with monkeypatch.context() as patch:
+            if fails := dice.random() < 0.4:
+                patch.setattr(user_log_writer, "append_whole", cut_short)
+            bench.tell("release" if is_held else "hold")
+        expected.append("013" if is_held else "012")
+        if is_held and fails and bench.job()["JobStatus"] == 5:  # The failure has held it again.
+            expected.append("012")
+        if log.read_bytes().endswith(b"\n...\n") and dice.random() < 0.3:
+            append(log, FOREIGN)
+        if dice.random() < 0.3:
+            bench.restart()
+    bench.wait(5)
+    assert codes(log) == expected
+    assert bench.store.load().batches == []
+
+
+def test_a_write_whose_sync_fails_is_not_repeated(tmp_path, monkeypatch):
+    bench, log = FileBench(), tmp_path / "log"
+    bench.submit(UserLog=str(log))
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            user_log_writer, "sync_paths", lambda _: {str(log): OSError(errno.EIO, "Input/output error")}
+        )
+        bench.tell("hold")
+    assert bench.store.load().batches
+    bench.wait(5)
+    assert (codes(log), bench.store.load().batches) == (["000", "012"], [])
+
+
+def test_a_failing_log_keeps_its_latest_events_for_a_day(tmp_path, monkeypatch):
+    monkeypatch.setattr(user_log_backlog, "MAX_FAILED_EVENTS", 3)
+    bench = FileBench()
+    bench.submit(UserLog=str(tmp_path / "gone" / "log"))
+    bench.tell("release")
+    bench.tell("remove")
+    bench.wait(1)
+    stored = [text[:3] for batch in bench.store.load().batches for text in next(iter(batch.events.values()))]
+    assert stored == ["013", "012", "009"]
+    bench.wait(1.2 * user_log_backlog.RETRY_TIMEOUT_S)
+    assert bench.store.load().batches == []
+
+
+HELD, RELEASED, OTHER = (
+    "012 (001.000.000) a\n...\n",
+    "013 (001.000.000) a\n...\n",
+    "012 (002.000.000) a\n...\n",
+)
+FORMAT_1 = {
+    "unwritten": ("", [HELD], HELD),
+    "written": (HELD + OTHER, [HELD], HELD + OTHER),
+    "written in part": (HELD + RELEASED[:9], [HELD, RELEASED], HELD + RELEASED),
+    "the same as an earlier one": (HELD + RELEASED, [HELD], HELD + RELEASED + HELD),
+}
+
+
+@pytest.mark.parametrize(("before", "events", "after"), FORMAT_1.values(), ids=FORMAT_1)
+def test_events_from_a_store_without_positions(tmp_path, before, events, after):
+    (log := tmp_path / "log").write_text(before)
+    user_log_writer.write_logs(None, [{str(log): LogAppend(events, None, uncertain=True)}])
+    assert log.read_text() == after
+
+
+def test_a_log_that_the_schedd_has_not_seen_is_not_searched(tmp_path):
+    (log := tmp_path / "log").write_text(OTHER + HELD)
+    (results,) = user_log_writer.write_logs(None, [{str(log): LogAppend([HELD], uncertain=True)}])
+    result = results[str(log)]
+    assert (result.relocated, result.position) == (True, LogPosition(log.stat().st_ino, len(OTHER + HELD)))

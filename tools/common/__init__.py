@@ -1,0 +1,1 @@
+"""What the commands share: their entry, flags, selection of jobs and saved ads."""

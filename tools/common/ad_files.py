@@ -1,0 +1,50 @@
+"""Ads that come from a file and not from a pool: saved output, or an event log replayed."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from roost.classads import ClassAd
+from roost.config.ad_dumps import read_dump
+from roost.protocol.messages.requests import Selection
+
+from ..output.choice import style_of
+from .job_selection import selector
+from .options import Given
+
+
+class SavedAds:
+    """Answers the queries that a `Pool` would."""
+
+    def __init__(self, ads: list[ClassAd], now: float | None = None) -> None:
+        self._ads = ads
+        self.now = time.time() if now is None else now
+
+    @classmethod
+    def read(cls, given: Given) -> "SavedAds":
+        """The file that a flag names: an event log for -userlog, else ads. "-" is standard input."""
+        path = given.values[0]
+        if given.name == "userlog":
+            from .event_replay import ads_from_log
+
+            return cls(ads_from_log(path))
+        return cls(read_dump(path, style_of(given)))
+
+    def jobs(
+        self, selection: Selection, attributes: Sequence[str] | None = None, limit: int | None = None
+    ) -> Iterator[ClassAd]:
+        return islice(self._matching(self._ads, selection), limit)
+
+    def history(
+        self, selection: Selection, attributes: Sequence[str] | None, limit: int | None, forwards: bool
+    ) -> Iterator[ClassAd]:
+        ads = self._ads if forwards else reversed(self._ads)
+        return islice(self._matching(ads, selection), limit)
+
+    def ads(self, my_type: str, constraint: str, attributes: Sequence[str] | None) -> list[ClassAd]:
+        """A file is taken to hold the type of ad that is asked for."""
+        return list(self._matching(self._ads, Selection(constraint=constraint)))
+
+    def _matching(self, ads: Iterable[ClassAd], selection: Selection) -> Iterator[ClassAd]:
+        is_selected = selector(selection)
+        return (ad for ad in ads if is_selected(ad, self.now))

@@ -1,0 +1,71 @@
+"""What HTCondor's commands add when jobs can never run or a node is avoided.
+
+When all is well each costs one small question to the collector, and the explainer is not imported.
+Advice never makes a command fail or wait.
+"""
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from roost.base.errors import UserError
+from roost.client.pool import Pool
+from roost.protocol.messages.common import JobId, WireAd
+from roost.protocol.messages.requests import MOST_JOBS_ASKED, ClusterAds, Selection
+
+if TYPE_CHECKING:
+    from roost.matching.explain import Report
+
+MOST_EXPLAINED = 2
+_DEMANDS = ("Requirements", "RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs")
+
+
+def warn_of_hopeless(pool: Pool, owner: str, cluster: WireAd, jobs: list[WireAd]) -> None:
+    """For condor_submit. Jobs that differ only in attributes of the user's own count as one."""
+    own_demands = (job for job in jobs if not job.keys().isdisjoint(_DEMANDS))
+    kinds = {tuple(map(job.get, _DEMANDS)): job for job in own_demands}
+    sample = list({id(job): job for job in (jobs[0], jobs[-1], *reversed(kinds.values()))}.values())
+    ads = ClusterAds(cluster["ClusterId"], cluster | {"Owner": owner}, sample[:MOST_JOBS_ASKED])
+    with suppress(UserError):
+        for report in islice(_confirmed(pool, pool.hopeless([ads])), MOST_EXPLAINED):
+            _, *lines = report.lines()
+            headline = f"WARNING: Job {report.subject} was submitted, but will never start as things stand."
+            print(headline, *lines, sep="\n", file=sys.stderr)
+
+
+def note_hopeless(pool: Pool, selection: Selection) -> None:
+    """For condor_q, under its table."""
+    from roost.jobs.status import Status
+
+    idle = f"({selection.constraint or 'true'}) && JobStatus == {Status.IDLE:d}"
+    with suppress(UserError):
+        groups = pool.summary(Selection(selection.ids, selection.owners, idle), _DEMANDS).groups
+        firsts = [JobId(group.ad["ClusterId"], group.first_proc) for group in groups[:MOST_JOBS_ASKED]]
+        jobs = pool.jobs(Selection(firsts)) if firsts else ()
+        ads = [ClusterAds(job["ClusterId"], {}, [job.flattened().to_wire()]) for job in jobs]
+        for report in islice(_confirmed(pool, pool.hopeless(ads) if ads else []), MOST_EXPLAINED):
+            cause = report.findings[0].lines()[0].rstrip(".:")
+            print(f"Job {report.subject} will never start. {cause}. See `roost why {report.subject}`.")
+
+
+def note_avoided_nodes(pool: Pool) -> None:
+    """For condor_status, on stderr."""
+    with suppress(UserError):
+        if pool.ads("Scheduler", "AvoidedNodes isnt undefined", []):
+            from roost.client.explain.why import avoided_nodes
+
+            sys.stdout.flush()
+            for finding in avoided_nodes(pool):
+                print("Avoided:", *finding.lines(), file=sys.stderr)
+
+
+def _confirmed(pool: Pool, suspects: list[JobId]) -> "Iterable[Report]":
+    """The schedd's ad decides, since a transform may have changed the job."""
+    if not suspects:
+        return ()
+    from roost.client.explain.why import Explainer
+
+    reports = map(Explainer(pool).job, sorted(suspects))
+    return (report for report in reports if report.status == "idle" and report.never)

@@ -1,0 +1,246 @@
+"""condor_q: the jobs in the queue."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from roost.classads import ClassAd
+from roost.client.jobs.batches import ATTRIBUTES as BATCH_ATTRIBUTES
+from roost.client.jobs.batches import Group
+from roost.client.pool import Pool
+from roost.config.settings import pool as settings
+from roost.jobs.status import Status
+from roost.protocol.messages.common import WHOLE_CLUSTER
+from roost.protocol.messages.requests import Selection, SummaryPage
+
+from ..common import job_selection
+from ..common.entry import command
+from ..common.options import VERSION_FLAG, Flag, Options, Parser
+from ..output.cells import all_reads
+from ..output.choice import OUTPUT_FLAGS, STYLES, Printer, WholeAds, chosen_printer, write
+from .views import batches
+
+if TYPE_CHECKING:
+    from ..common.ad_files import SavedAds
+
+PARSER = Parser(
+    "condor_q [options] [CLUSTER | CLUSTER.PROC | OWNER]...\nShow the jobs in the queue.",
+    job_selection.CONSTRAINT_FLAG,
+    Flag("al|lusers all-u|sers", help="Everyone's jobs, in a pool that several users share"),
+    Flag("s|ubmitter", "OWNER", "This user's jobs"),
+    Flag("g|lobal", help="Ask every schedd of the pool"),
+    Flag("sched|d-constraint", "EXPR", "Ask every schedd for which EXPR is true"),
+    Flag("j|obads", "FILE", "Read jobs from saved -long, -json or -xml output"),
+    Flag("u|serlog", "FILE", "Read jobs from an event log"),
+    Flag("lim|it", "N", "Show at most N jobs"),
+    Flag("ba|tch pro|gress", help="A row for each DAG, batch or cluster (the default)"),
+    Flag("nob|atch", help="A row for each job"),
+    Flag("da|g", help="With -nobatch, show nodes under their DAG"),
+    Flag("ho|ld held", help="Held jobs, and why"),
+    Flag("hold-c|odes holdc|odes", help="Held jobs, with their hold codes"),
+    Flag("r|un", help="Running jobs, and where"),
+    Flag("idl|e", help="Idle jobs, and what they ask for"),
+    Flag("io", help="The bytes that each job has transferred"),
+    Flag("fac|tory", help="A row for each cluster that has max_materialize or max_idle"),
+    Flag("tot|als", help="Only the totals"),
+    Flag("cp|utime", help="Show CPU time in place of run time"),
+    Flag("cur|rentrun", help="Show the time of the latest run (the default)"),
+    Flag("cum|ulative-time", help="Show the time of all runs together"),
+    Flag("an|alyze an|alyse", help="Say why jobs are not running"),
+    Flag("be|tter-analyze be|tter-analyse", help="The same, clause by clause"),
+    Flag("re|verse-analyze", help="Analyze which jobs each slot accepts"),
+    Flag("ma|chine", "NAME", "Analyze only this machine or slot"),
+    Flag("mc|onstraint", "EXPR", "Analyze only the slots for which EXPR is true"),
+    *OUTPUT_FLAGS,
+    *job_selection.SCHEDD_FLAGS,
+    VERSION_FLAG,
+    *map(Flag, ("str|eam-results", "e|xpert", "nouserprios", "verb|ose")),
+    Flag("gr|id goo|dput", refused="It has no grid or standard universe."),
+    Flag("autocluster jobset", refused="Use -af with the attributes that you need."),
+    Flag("unmatchable slotads userprios", refused="Use `roost why`."),
+    rivals=("hold", "idle", "run"),
+)
+
+_STATUS_FILTERS = {
+    "hold": "JobStatus == 5",
+    "hold-codes": "JobStatus == 5",
+    "idle": "JobStatus == 1",
+    "run": "JobStatus == 2 || JobStatus == 6 || JobStatus == 7",
+}
+_ROW_PER_JOB = ("nobatch", "io", *_STATUS_FILTERS)
+
+
+def run(arguments: list[str]) -> int:
+    options = PARSER.parse(arguments)
+    printer = chosen_printer(options, of_jobs=True, implied=("ClusterId", "ProcId"))
+    if file := options.last("jobads", "userlog"):
+        from ..common.ad_files import SavedAds
+
+        _Query(SavedAds.read(file), options, printer).show(f"{file.name.title()}: {file.values[0]}")
+        return 0
+    for pool in _schedds(options):
+        with pool:
+            query = _Query(pool, options, printer)
+            if options.last("analyze", "better-analyze", "reverse-analyze"):
+                from .analysis import report
+
+                print(query.title("").partition(" @ ")[0])
+                report(pool, query.jobs(None), options)
+            else:
+                query.show()
+    return 0
+
+
+def _schedds(options: Options) -> list[Pool]:
+    pool = job_selection.open_pool(options)
+    if not options.last("global", "schedd-constraint"):
+        return [pool]
+    with pool:
+        ads = pool.ads("Scheduler", job_selection.conjunction(options.values("schedd-constraint")), ["Name"])
+    return [Pool(pool.config, name) for name in sorted(ad["Name"] for ad in ads)]
+
+
+class _Query:
+    """One command line, put to one schedd or file."""
+
+    def __init__(self, source: "Pool | SavedAds", options: Options, printer: Printer | None) -> None:
+        self._source = source
+        self._options = options
+        self._printer = printer
+        self._limit = options.count("limit")
+        self._counts: Counter[int] = Counter()
+        self._summary: SummaryPage | None = None
+        words = options.words + options.values("submitter")
+        shared = isinstance(source, Pool) and source.config[settings.SHARED_POOL]
+        self._user = job_selection.caller() if shared and "allusers" not in options else "root"
+        filters = [_STATUS_FILTERS.get(given.name, "") for given in options]
+        self._selection = job_selection.selection_of(
+            words or ([] if self._user == "root" else [self._user]),
+            [*options.values("constraint"), *filters, printer.where if printer else ""],
+        )
+
+    def jobs(self, attributes: tuple[str, ...] | None) -> Iterator[ClassAd]:
+        selection = self._with_nodes() if "dag" in self._options else self._selection
+        return self._source.jobs(selection, attributes, self._limit)
+
+    def show(self, label: str = "") -> None:
+        options, printer = self._options, self._printer
+        view = options.last("batch", *_ROW_PER_JOB)
+        if "totals" in options and printer and options.last("autoformat", "format", *STYLES):
+            self._show_summary_ad(printer)
+            return
+        if "totals" in options:
+            self._groups(self._selection)
+            body: Iterable[str] = printer.lines((), self._source) if printer else ()
+        elif "factory" in options:
+            printer, body = self._factory_lines(printer)
+        elif printer is None and (view is None or view.name == "batch"):
+            partial = self._selection.constraint or self._limit is not None or self._names_single_jobs()
+            body = batches.batch_lines(self._groups(self._with_nodes()), self._source.now, not partial)
+        else:
+            printer, body = self._job_lines(printer)
+        if printer is None or printer.title:
+            print(self.title(label))
+        write(body, options, printer)
+        if printer is None or printer.summary:
+            print("" if "totals" in options else "\n", " \n".join(self._totals()), "\n", sep="")
+            if self._counts[Status.IDLE] and isinstance(self._source, Pool) and sys.stdout.isatty():
+                from ..common.advice import note_hopeless
+
+                note_hopeless(self._source, self._selection)
+
+    def _show_summary_ad(self, printer: Printer) -> None:
+        from .views.totals import summary_ad
+
+        scopes = {"": self._fetch_groups(self._selection, ("JobUniverse",), self._limit)}
+        scopes["Allusers"] = self._fetch_groups(Selection(), ("JobUniverse",), None)
+        if self._user != "root":
+            scopes["My"] = self._fetch_groups(Selection(owners=[self._user]), ("JobUniverse",), None)
+        if isinstance(printer, WholeAds):
+            printer = printer._replace(reads=None)
+        write(printer.lines([summary_ad(scopes, self._source.now)], self._source), self._options, printer)
+        if not isinstance(printer, WholeAds):
+            print()
+
+    def _job_lines(self, printer: Printer | None) -> tuple[Printer, Iterator[str]]:
+        nested = printer is None and "dag" in self._options
+        if printer is None:
+            from .views.queue import job_table
+
+            printer = job_table(self._options)
+        if printer.summary:
+            ads = self._counted(self.jobs(all_reads(printer.reads, ("JobStatus",))))
+        else:
+            ads = self.jobs(printer.reads)
+        if nested:
+            from .views.queue import under_their_dags
+
+            ads = under_their_dags(ads)
+        return printer, printer.lines(ads, self._source)
+
+    def _factory_lines(self, printer: Printer | None) -> tuple[Printer, Iterator[str]]:
+        from .views import factories
+
+        printer, named = printer or factories.factory_table(), self._selection
+        constraint = job_selection.conjunction([named.constraint, factories.IS_FACTORY])
+        reads = all_reads(printer.reads, factories.COUNTED_FROM)
+        queued = self._source.jobs(Selection(named.ids, named.owners, constraint), reads, None)
+        return printer, printer.lines(islice(factories.factories_of(queued), self._limit), self._source)
+
+    def _counted(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
+        for job in ads:
+            self._counts[job.get("JobStatus", 0)] += 1
+            yield job
+
+    def _groups(self, selection: Selection) -> list[Group]:
+        groups = self._fetch_groups(selection, BATCH_ATTRIBUTES, self._limit)
+        self._counts = batches.added(group.counts for group in groups)
+        return groups
+
+    def _fetch_groups(
+        self, selection: Selection, attributes: tuple[str, ...], limit: int | None
+    ) -> list[Group]:
+        if isinstance(self._source, Pool) and limit is None:
+            self._summary = self._source.summary(selection, attributes)
+            return [Group.of_summary(group) for group in self._summary.groups]
+        return [Group.of_job(job) for job in self._source.jobs(selection, (*attributes, "JobStatus"), limit)]
+
+    def _names_single_jobs(self) -> bool:
+        return any(job.proc != WHOLE_CLUSTER for job in self._selection.ids)
+
+    def _with_nodes(self) -> Selection:
+        """The selection, and the nodes of each DAG that it names by id, to any depth."""
+        named = self._selection
+        ids, found = list(named.ids), Selection(named.ids)
+        while found.ids or found.constraint:
+            groups = self._groups(found)
+            ids += [group.first._replace(proc=WHOLE_CLUSTER) for group in groups if found.constraint]
+            dags = [group.first.cluster for group in groups if group.is_dag]
+            clauses = (f"(DAGManJobId == {dag} && ClusterId > {dag})" for dag in dags)
+            found = Selection(constraint=" || ".join(clauses))
+        self._counts.clear()
+        return Selection(list(dict.fromkeys(ids)), named.owners, named.constraint)
+
+    def _overview(self) -> SummaryPage | None:
+        if self._summary is None and isinstance(self._source, Pool):
+            self._summary = job_selection.overview(self._source)
+        return self._summary
+
+    def title(self, label: str) -> str:
+        if overview := self._overview():
+            label = f"Schedd: {overview.schedd} : <{overview.schedd.rpartition('@')[2]}?..."
+        return f"\n\n-- {label} @ {time.strftime('%m/%d/%y %H:%M:%S', time.localtime(self._source.now))}"
+
+    def _totals(self) -> list[str]:
+        totals: dict[str, Mapping[int, int]] = {"query": self._counts}
+        if overview := self._overview():
+            if self._user != "root":
+                totals[self._user] = overview.totals.get(self._user, {})
+            totals["all users"] = batches.added(overview.totals.values())
+        return [batches.totals_line(label, counts) for label, counts in totals.items()]
+
+
+main = command(run)

@@ -1,0 +1,135 @@
+"""condor_wait: wait until an event log shows its jobs to have ended. It needs no pool."""
+
+import sys
+import time
+
+from roost.jobs.events import ENDINGS, Code, JobEvent, LogFollower, format_event
+
+from ..common.entry import command
+from ..common.options import VERSION_FLAG, Flag, Options, Parser, integer
+
+PARSER = Parser(
+    "condor_wait [options] LOG [CLUSTER[.PROC]]\n"
+    "Wait until the jobs in an event log have ended, well or badly. Exits with 1 if time runs out.",
+    Flag("w|ait", "SECONDS", "Give up after this long; 0 only reads what the log holds now"),
+    Flag("n|um", "N", "Wait only until N jobs have ended"),
+    Flag("event-id", "CODE", "Wait for an event with this number; -event-id:N waits for N of them"),
+    Flag("all|events", help="Read to the end of the log, or until -wait is over"),
+    Flag("s|tatus", help="Say when each job is submitted, starts and ends"),
+    Flag("e|cho", help="Print each event; -echo:json and -echo:xml print them as ads"),
+    Flag("l|og", "LOG", "Another way to name the log"),
+    VERSION_FLAG,
+    Flag("d|ebug"),
+)
+
+_NEWS: dict[int, str] = {
+    Code.SUBMIT: "submitted",
+    Code.EXECUTE: "executing on host {}",
+    Code.JOB_TERMINATED: "completed",
+    Code.JOB_ABORTED: "aborted",
+}
+# A cluster whose jobs are made late stands for those that are yet to come.
+_OPENINGS = frozenset({Code.SUBMIT, Code.CLUSTER_SUBMIT})
+_CLOSINGS = ENDINGS | {Code.CLUSTER_REMOVE}
+
+
+class _Tally:
+    """What the log has shown so far of the jobs that are waited for."""
+
+    def __init__(self, options: Options, job: tuple[int, ...]) -> None:
+        self._job = job
+        self._echo = options.last("echo")
+        self._status = "status" in options
+        self._endless = "allevents" in options
+        self._open: set[tuple[int, int]] = set()
+        self._counted: frozenset[int] = ENDINGS
+        self._seen = 0
+        self._needed = options.integer("num")
+        # HTCondor's own spelling, which scripts look for.
+        self._success = f"Specifed number of jobs ({self._needed}) done."
+        if awaited := options.last("event-id"):
+            code, self._needed = (
+                integer(awaited.values[0], "-event-id"),
+                integer(awaited.suffix or "1", "-event-id:"),
+            )
+            self._counted, self._success = frozenset({code}), f"Got {self._needed} events of id {code}"
+        if self._needed is not None and self._needed < 1:
+            raise PARSER.error("-num must be greater than zero")
+
+    def add(self, event: JobEvent) -> None:
+        key = event.cluster, event.proc
+        if key[: len(self._job)] != self._job:
+            return
+        if event.code in _OPENINGS:
+            self._open.add(key)
+        elif event.code in _CLOSINGS:
+            self._open.discard(key)
+        self._seen += event.code in self._counted
+        if self._echo:
+            sys.stdout.write(_echoed(event, self._echo.suffix.lower()))
+        if self._status and (news := _NEWS.get(event.code)):
+            print(f"{event.cluster}.{event.proc}.0", news.format(event.details.get("ExecuteHost")))
+
+    def verdict(self) -> str | None:
+        """What to say if the wait is over."""
+        if self._needed is not None:
+            return self._success if self._seen >= self._needed else None
+        return None if self._open or self._endless else "All jobs done."
+
+
+def run(arguments: list[str]) -> int:
+    options = PARSER.parse(arguments)
+    words = options.values("log") + options.words
+    if not 1 <= len(words) <= 2:
+        raise PARSER.error("condor_wait takes one log, and at most one job or cluster.")
+    tally = _Tally(options, _job(words[1]) if words[1:] else ())
+    patience_s = options.integer("wait")
+    if patience_s is None and "allevents" in options:
+        patience_s = 0
+    try:
+        open(words[0], "rb").close()
+    except OSError as error:
+        print(f"Couldn't open {words[0]}: {error.strerror}", file=sys.stderr)
+        return 1
+    with LogFollower(words[0], details=bool(options.last("echo", "status"))) as log:
+        return _wait(log, tally, patience_s)
+
+
+def _wait(log: LogFollower, tally: _Tally, patience_s: int | None) -> int:
+    deadline = time.monotonic() + (float("inf") if patience_s is None else patience_s)
+    for event in log.read():
+        tally.add(event)
+    while not (verdict := tally.verdict()):
+        if patience_s == 0:
+            return 0
+        if (remaining_s := deadline - time.monotonic()) <= 0:
+            print("Time expired.")
+            return 1
+        sys.stdout.flush()
+        for event in log.wait(remaining_s):
+            tally.add(event)
+    print(verdict)
+    return 0
+
+
+def _job(text: str) -> tuple[int, ...]:
+    """A cluster, or a cluster and a proc. -1 stands for any."""
+    try:
+        numbers = [int(part) for part in text.split(".")[:2]]
+    except ValueError:
+        raise PARSER.error(f"Couldn't understand job number: {text}") from None
+    return tuple(numbers[: numbers.index(-1)] if -1 in numbers else numbers)
+
+
+def _echoed(event: JobEvent, style: str) -> str:
+    if style not in ("json", "xml"):
+        return format_event(event)
+    from roost.classads import ClassAd
+    from roost.classads.formats.json import format_json
+    from roost.classads.formats.xml import format_xml
+
+    ad = ClassAd(event.attributes())
+    return format_json(ad) + "\n" if style == "json" else format_xml(ad)
+
+
+main = command(run)

@@ -1,0 +1,26 @@
+"""condor_q -totals as an ad, for the output flags that scripts use."""
+
+from collections.abc import Iterable, Mapping
+
+from roost.classads import ClassAd
+from roost.client.jobs.batches import Group
+from roost.jobs.status import Universe
+
+from .batches import added, by_state
+
+
+def summary_ad(scopes: Mapping[str, Iterable[Group]], now: float) -> ClassAd:
+    """Each scope's name begins its attributes. Jobs of the scheduler universe are counted apart."""
+    ad = ClassAd({"MyType": "Summary", "ServerTime": int(now), "ErrorCode": 0})
+    for scope, groups in scopes.items():
+        kinds: dict[str, list[Mapping[int, int]]] = {"": [], "Scheduler": []}
+        for group in groups:
+            kinds["Scheduler" if group.ad.get("JobUniverse") == Universe.SCHEDULER else ""].append(
+                group.counts
+            )
+        for kind, each in kinds.items():
+            counts = added(each)
+            totals = {"jobs": counts.total(), **by_state(counts)}
+            ad.update({f"{scope}{kind}{name.title()}": count for name, count in totals.items()})
+        ad.pop(f"{scope}SchedulerSuspended")  # HTCondor has none.
+    return ad

@@ -1,0 +1,133 @@
+"""What would go wrong with a DAG's nodes. Their jobs are made as DAGMan makes them, and nothing is written.
+
+A node that has a parent or a PRE script *starts late*: a file that it lacks now may be there by then.
+"""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from roost.base.errors import UserError
+from roost.base.text import read_text
+from roost.classads import ClassAd
+from roost.dagman.effects import SubmitNode
+from roost.dagman.shell.node_ads import Placer
+from roost.jobs.dag.files import RunFiles
+from roost.jobs.dag.graph import Node, Role
+from roost.jobs.dag.options import DagOptions
+from roost.jobs.dag.parser import read_dag
+from roost.jobs.dag.rescue import apply_rescue
+from roost.matching.explain import Finding, Report
+from roost.matching.explain.job_checks import shared_outputs
+from roost.protocol.messages.requests import ClustersGranted
+
+from .jobs import Checker, program_flaws, sent_program
+
+_READS_FILES = re.compile(r"(?im)^\s*(include\b|queue\b.*\b(from|matching)\b)")
+
+
+def check_dag(path: str, checker: Checker) -> Report:
+    """Raises UserError for a DAG that condor_submit_dag would refuse."""
+    walk = _Walk(checker)
+    walk.check(path, "", "", False)
+    while walk.subdags:
+        node, name, starts_late = walk.subdags.popleft()
+        try:
+            walk.check(node.source, node.folder, f"{name}/", starts_late)
+        except UserError as error:
+            checker.add([_refusal(error)], name)
+    return checker.report(path, "node", walk.total, "can run")
+
+
+class _Walk:
+    def __init__(self, checker: Checker) -> None:
+        self.total = 0
+        self.subdags: deque[tuple[Node, str, bool]] = deque()
+        self._checker = checker
+        self._seen: set[tuple[str, str]] = set()
+        self._granted = ClustersGranted(1, checker.context.now, checker.context.owner, "", "")
+
+    def check(self, path: str, folder: str, prefix: str, all_late: bool) -> None:
+        """One DAG. A SUBDAG that several nodes run is checked for the first."""
+        place = os.path.realpath(folder), os.path.realpath(os.path.join(folder, path))
+        if place in self._seen:
+            return
+        self._seen.add(place)
+        dag, options = read_dag([path], False, folder), DagOptions()
+        files = RunFiles([path], options, folder)
+        config = files.own_config(dag, self._checker.context.config)
+        if rescue := files.starting_point(config)[0]:
+            apply_rescue(dag, rescue)
+            self._checker.add([Finding("rescue", f"It would skip the nodes that {rescue} lists as done.")])
+        self._checker.add_warnings(dag.warnings)
+        own = ClassAd({"ClusterId": 1})
+        placers = {late: Placer(config, options, own, files.nodes_log, not late) for late in (False, True)}
+        self.total += len(dag.nodes)
+        for node in (node for node in dag.nodes.values() if not node.done):
+            has_forerunner = all_late or bool(node.links_in) or node.role is Role.FINAL
+            self._checker.add(_scripts(node, has_forerunner), prefix + node.name)
+            if not node.noop:
+                starts_late = has_forerunner or "PRE" in node.scripts
+                self._check_node(node, prefix + node.name, starts_late, placers[starts_late])
+
+    def _check_node(self, node: Node, name: str, starts_late: bool, placer: Placer) -> None:
+        checker, source = self._checker, os.path.join(node.folder, node.source)
+        if not (node.inline or os.path.exists(source)):
+            checker.add([_absent(source, starts_late)], name)
+        elif node.is_subdag:
+            self.subdags.append((node, name, starts_late))
+        else:
+            try:
+                self._check_jobs(node, name, starts_late, placer)
+            except UserError as error:
+                checker.add([_refusal(error, may_pass=starts_late and _reads_files(node, source))], name)
+            checker.add_warnings(placer.warnings, name)
+            placer.warnings.clear()
+
+    def _check_jobs(self, node: Node, name: str, starts_late: bool, placer: Placer) -> None:
+        checker, now = self._checker, self._granted.now
+        ads = placer.ads(SubmitNode(node, 0, 0, 0), self._granted.first, self._granted)
+        jobs = checker.admit(ads.shared, ads.procs, placer.warnings)
+        for job in jobs:
+            checker.add_job(job, name, starts_late)
+        checker.add(shared_outputs(jobs, now), name)
+        if starts_late and (program := sent_program(jobs[0], now)) and not os.path.exists(program):
+            checker.add([_absent(program, may_come=True)], name)
+
+
+def _scripts(node: Node, has_forerunner: bool) -> Iterator[Finding]:
+    for stage, script in node.scripts.items():
+        path = os.path.join(node.folder, script.words[0])
+        flaws = program_flaws(path)
+        if not os.path.exists(path):
+            flaws = [_absent(path, may_come=has_forerunner or stage != "PRE")]
+        elif not os.access(path, os.X_OK):
+            flaws.append(
+                Finding("not_executable", f"{path} is not executable.", fix=f"chmod +x {path}", fatal=True)
+            )
+        for flaw in flaws:
+            yield flaw._replace(text=f"{stage} script: {flaw.text}", fatal=flaw.fatal and stage != "HOLD")
+
+
+def _absent(path: str, may_come: bool) -> Finding:
+    if may_come:
+        return Finding("not_yet", f"{path} does not exist yet, so an earlier step must write it.")
+    return Finding(
+        "missing_file", f"{path} does not exist.", fix="Create it, or correct its name.", fatal=True
+    )
+
+
+def _reads_files(node: Node, source: str) -> bool:
+    """Whether its description takes commands or items from other files."""
+    try:
+        return bool(_READS_FILES.search(node.inline.text if node.inline else read_text(source)))
+    except (OSError, UserError):
+        return False
+
+
+def _refusal(error: UserError, may_pass: bool = False) -> Finding:
+    details = [line.strip() for line in str(error).splitlines()]
+    if may_pass:
+        return Finding("not_yet", f"Unless an earlier step writes what it reads: {details[0]}", details[1:])
+    return Finding("invalid", details[0], details[1:], fatal=True)

@@ -1,0 +1,229 @@
+"""What would go wrong with jobs, found without submitting them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+
+from roost.classads import ClassAd, WireAd
+from roost.config.settings import pool as settings
+from roost.jobs.dependencies import Dependency, parse_dependencies
+from roost.jobs.file_transfer import is_url, listed_inputs, sent_path, uses_transfer
+from roost.jobs.status import Status
+from roost.jobs.submit import Context, Description, expand
+from roost.jobs.transforms import SubmitRules
+from roost.matching.concurrency_limits import limits_of
+from roost.matching.explain import Finding, Report
+from roost.matching.explain.job_checks import TRAPPED, program_traps, shared_outputs, traps
+from roost.matching.explain.similar_jobs import FATE, Kinds
+from roost.matching.explain.wording import counted, listed, machines_of
+from roost.matching.feasibility import Survey, TooCostly, needs_machine
+from roost.matching.negotiation.settings import Policy
+from roost.matching.queues import Queues
+
+KINDS_SHOWN = 5
+_PROGRAM_BYTES = 256
+_PASSING = ("busy", "draining")
+_ABOUT_ATTRIBUTES = ("refused", "undefined", "misspelt", "no_match", "conflict")
+_DELAYS = ("DependsOn", "StartAfter", "DeferralTime")
+
+Obstacles = Callable[[ClassAd, float], list[Finding]]
+
+
+class Checker:
+    """Gathers findings, each with the subjects that it is about: numbers of jobs, or names of nodes."""
+
+    def __init__(self, context: Context, slots: Sequence[ClassAd], obstacles: Obstacles, rules: bool) -> None:
+        """With `rules`, the configuration's transforms, queues and limits apply."""
+        self.context = context
+        self.slots = slots
+        self.ads_may_grow = False
+        """Set it if the slots will have attributes that they lack now."""
+        self.has_job: Callable[[Dependency], bool] = lambda _: True
+        """Set it if there is a queue and a history to look in."""
+        self._obstacles = obstacles
+        self._rules = SubmitRules.from_config(context.config) if rules else None
+        self._queues = Queues.from_config(context.config) if rules else None
+        self._negotiation = Policy(context.config) if rules else None
+        self._kinds = Kinds(slots, context.now, (*FATE, *TRAPPED, "concurrencylimits"))
+        self._known: dict[object, list[Finding]] = {}
+        """For each kind of job, and for each set of files or dependencies that one names."""
+        self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
+        self._exists = cache(os.path.exists)
+        self._missing: set[str] = set()
+
+    def admit(self, cluster: WireAd, procs: list[WireAd], warnings: list[str]) -> list[ClassAd]:
+        """The jobs as the schedd would queue them. Adds to `warnings`, and raises UserError as it would."""
+        context, now = self.context, self.context.now
+        shared = ClassAd.from_wire(cluster)
+        shared.update({"Owner": context.owner, "User": f"{context.owner}@{context[settings.UID_DOMAIN]}"})
+        shared.update({"QDate": int(now), "EnteredCurrentStatus": int(now)})
+        jobs = [ClassAd.from_wire(wire, shared) for wire in procs]
+        for job in jobs:
+            warnings += self._rules.apply(job, now) if self._rules else ()
+            host = context[settings.FULL_HOSTNAME]
+            if self._queues is not None and (queue := self._queues.admit(job, context.owner, host, now)):
+                job.update(queue.attributes)
+        return jobs
+
+    def add_job(self, job: ClassAd, subject: object, starts_late: bool = False) -> None:
+        """Before a job that `starts_late`, something else may write its inputs."""
+        kind, now = self._kinds.of(job), self.context.now
+        if kind not in self._known:
+            waits = [finding for finding in self._obstacles(job, now) if finding.kind not in _PASSING]
+            told = {finding.fix for finding in waits if finding.fix}
+            others = [finding for finding in traps(job, self.slots, now) if finding.fix not in told]
+            self._known[kind] = [
+                *waits,
+                *self._over_limits(job),
+                *others,
+                *program_flaws(sent_program(job, now)),
+            ]
+        self.add(self._known[kind], subject)
+        if "DependsOn" in job:
+            named = job["ClusterId"], job.string("DependsOn", now, "")
+            if named not in self._known:
+                self._known[named] = list(self._unknown_targets(job))
+            self.add(self._known[named], subject)
+        if not starts_late:
+            folders = (str(job.lookup(name)).rpartition("/")[0] for name in ("userlog", "out", "err"))
+            files = kind, *map(job.lookup, ("iwd", "in", "transferinput")), *folders
+            if files not in self._known:
+                self._known[files] = [] if _is_delayed(job) else list(self._missing_files(job))
+            self.add(self._known[files], subject)
+
+    def add_warnings(self, warnings: Iterable[str], subject: object = None) -> None:
+        """But for those that a finding already tells of."""
+        for text, *details in (map(str.strip, warning.splitlines()) for warning in warnings):
+            quoted = text.partition('"')[2].partition('"')[0]
+            if self._missing.isdisjoint((quoted, os.path.dirname(quoted))):
+                self.add([Finding("warning", text, details)], subject)
+
+    def add(self, findings: Iterable[Finding], subject: object = None) -> None:
+        """With no subject, they are about the whole file."""
+        for finding in map(_unless_published, findings) if self.ads_may_grow else findings:
+            self._found.setdefault((finding.kind, finding.text), (finding, {}))[1][subject] = None
+
+    def report(self, path: str, noun: str, total: int, prospect: str) -> Report:
+        """`prospect` is what the headline says of the subjects if all could run."""
+        found = sorted(self._found.values(), key=lambda pair: not pair[0].fatal)
+        findings = [_naming(finding, list(subjects), noun, total) for finding, subjects in found]
+        doomed = len({subject for finding, subjects in found if finding.fatal for subject in subjects})
+        whole = f"the {noun}" if total == 1 else f"all {counted(total, noun)}"
+        if doomed:
+            headline = (
+                f"{whole if doomed >= total else f'{doomed:,} of {counted(total, noun)}'} would never run"
+            )
+        else:
+            headline = f"{whole} {prospect}" if total else "it queues no jobs"
+        return Report(path, "never" if doomed else "ok", f"{path}: {headline}.", _abridged(findings))
+
+    def _over_limits(self, job: ClassAd) -> Iterator[Finding]:
+        for name, units in limits_of(job, None, self.context.now).items():
+            if self._negotiation and units > (allowed := self._negotiation.limit(name)):
+                text = f"It needs {units:g} of the concurrency limit {name}, which is {allowed:g}."
+                yield Finding("over_limit", text, fix="Ask for less in concurrency_limits.", fatal=True)
+
+    def _unknown_targets(self, job: ClassAd) -> Iterator[Finding]:
+        with suppress(ValueError):  # Only a +DependsOn can be malformed here, and the schedd says how.
+            for dependency in parse_dependencies(job.string("DependsOn", self.context.now, "")):
+                if dependency.cluster != job["ClusterId"] and not self.has_job(dependency):
+                    text = f"{dependency} names a job that is in neither the queue nor the history."
+                    yield Finding("dependency", text, fix="Correct depends_on.", fatal=True)
+
+    def _missing_files(self, job: ClassAd) -> Iterator[Finding]:
+        """A job that runs where its files lie needs none sent, and one in a sandbox has its folders made."""
+        now, iwd = self.context.now, job.string("Iwd", self.context.now, "")
+
+        def lacking(*names: str) -> list[str]:
+            paths = (os.path.join(iwd, name) for name in names if "$$" not in name and not is_url(name))
+            return [path for path in paths if not self._exists(path)]
+
+        def is_everywhere(sandboxed: bool) -> bool:
+            if not needs_machine(job):
+                return not sandboxed
+            return all(uses_transfer(job, slot, now) == sandboxed for slot in self.slots)
+
+        inputs = lacking(sent_path(job, "In", now))
+        if (sent := lacking(*(source.path for source in listed_inputs(job, now)))) and is_everywhere(
+            sandboxed=True
+        ):
+            inputs += sent
+        log, *streams = (os.path.dirname(job.string(name, now, "")) for name in ("UserLog", "Out", "Err"))
+        folders = lacking(log)
+        if (written := lacking(*streams)) and is_everywhere(sandboxed=False):
+            folders += written
+        self._missing.update(inputs, folders)
+        for path in inputs:
+            text = f"Its input {path} does not exist, so it would be held."
+            yield Finding("missing_input", text, fix="Create it, or correct its name.", fatal=True)
+        for path in folders:
+            text = f"There is no folder {path} for its output or log, so it would be held."
+            yield Finding("missing_folder", text, fix=f"mkdir -p {path}", fatal=True)
+
+
+def check_description(path: str, checker: Checker) -> Report:
+    """Raises UserError as a submit would."""
+    cluster, procs, warnings = expand(Description.read(path), checker.context, 1)
+    jobs, now = checker.admit(cluster, procs, warnings), checker.context.now
+    for job in jobs:
+        checker.add_job(job, job["ProcId"])
+    checker.add(shared_outputs(jobs, now))
+    checker.add_warnings(warnings)
+    return checker.report(path, "job", len(jobs), _prospect(jobs, checker.slots, now))
+
+
+def sent_program(job: ClassAd, now: float) -> str:
+    """The path of the job's executable. Empty if that is a path on the machines, or depends on which."""
+    path = sent_path(job, "Cmd", now)
+    return "" if not path or "$$" in path else os.path.join(job.string("Iwd", now, ""), path)
+
+
+def program_flaws(path: str) -> list[Finding]:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return list(program_traps(os.path.basename(path), file.read(_PROGRAM_BYTES)))
+    return []
+
+
+def _is_delayed(job: ClassAd) -> bool:
+    return job.get("JobStatus") == Status.HELD or any(name in job for name in _DELAYS)
+
+
+def _unless_published(finding: Finding) -> Finding:
+    if not (finding.fatal and finding.kind in _ABOUT_ATTRIBUTES):
+        return finding
+    caveat = "A STARTD_CRON program may change that once the pool runs."
+    return finding._replace(details=[*finding.details, caveat], fatal=False)
+
+
+def _naming(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:
+    if None in subjects or len(subjects) == total:
+        return finding
+    return finding._replace(
+        text=f"{noun.title()}{'s' * (len(subjects) > 1)} {listed(subjects)}: {finding.text}"
+    )
+
+
+def _abridged(findings: list[Finding]) -> list[Finding]:
+    """A sweep over a request can give the same kind of finding for each of its jobs."""
+    kinds: dict[str, list[Finding]] = {}
+    for finding in findings:
+        kinds.setdefault(finding.kind, []).append(finding)
+    shown = [finding for same in kinds.values() for finding in same[:KINDS_SHOWN]]
+    hidden = len(findings) - len(shown)
+    return shown + [Finding("more", f"And {hidden:,} more like those.")] * bool(hidden)
+
+
+def _prospect(jobs: list[ClassAd], slots: Sequence[ClassAd], now: float) -> str:
+    if not (jobs and slots and needs_machine(jobs[0])):
+        return "can be submitted"
+    with suppress(TooCostly):
+        survey = Survey(jobs[0], slots, now)
+        if fitting := machines_of(filter(survey.fits, survey.slots)):
+            first, total = (
+                "it" if len(jobs) == 1 else "the first",
+                counted(len(machines_of(slots)), "machine"),
+            )
+            return f"can run, and {first} fits {len(fitting):,} of {total} at present"
+    return "can run, but not at present"

@@ -1,0 +1,272 @@
+"""Large files by content hash, shared by the daemons of one machine and read by nobody else.
+
+`cache/` has every blob. A daemon that needs one also links it into a folder of its own, so a blob with one
+link is needed by no one, and its ctime says since when. Nothing is synced: a store lasts one boot.
+All of it may be called from any thread.
+"""
+
+import errno
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count
+from weakref import WeakValueDictionary
+
+from roost.config import Config
+from roost.config.settings import pool
+from roost.protocol.messages.common import Blob
+
+from .folders import remove_tree
+from .pack_format import write_all
+
+COPY_BYTES = 1 << 20
+NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL
+MAX_SLACK_BYTES = 256 << 20
+_FICLONE = 0x40049409
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_BOOT_FOLDER = re.compile(r"v1-[0-9a-f-]{36}")
+
+
+class Store:
+    def __init__(self, folder: str, holder: str, max_bytes: int) -> None:
+        """`holder` names this daemon. What its last process held is let go."""
+        with open("/proc/sys/kernel/random/boot_id", encoding="utf-8") as file:
+            boot = f"v1-{file.read().strip()}"
+        self._cache = f"{folder}/{boot}/cache"
+        self._own = f"{folder}/{boot}/held-by-{holder}"
+        self._max_bytes = max_bytes
+        self._lock = threading.RLock()
+        self._holds: Counter[str] = Counter()
+        self._writers: WeakValueDictionary[Blob, threading.Semaphore] = WeakValueDictionary()
+        self._serials = count()
+        self._freed_bytes = self._slack_bytes = 0
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        for name in filter(_BOOT_FOLDER.fullmatch, set(os.listdir(folder)) - {boot}):
+            with suppress(OSError):  # Another daemon may be at it too.
+                remove_tree(f"{folder}/{name}")
+        with suppress(FileExistsError):
+            os.mkdir(f"{folder}/{boot}", 0o700)
+        os.makedirs(self._cache, exist_ok=True)
+        self.was_in_use = os.path.isdir(self._own) and bool(os.listdir(self._own))
+        remove_tree(self._own)
+        os.mkdir(self._own)
+
+    @classmethod
+    def of(cls, config: Config, login: str) -> "Store":
+        folder = config[pool.FILE_STORE]
+        private = "" if config[pool.SHARED_FILE_STORE] else f"/{login}"
+        return cls(folder + private, login, config[pool.MAX_FILE_STORE_MB] << 20)
+
+    def path(self, blob: Blob) -> str:
+        """Valid while this daemon holds the blob."""
+        return f"{self._own}/{blob.digest}"
+
+    def hold(self, blob: Blob) -> bool:
+        """Keep a blob until `let_go`, if it is there."""
+        if not _DIGEST.fullmatch(blob.digest):
+            return False
+        with self._lock:
+            cached = f"{self._cache}/{blob.digest}"
+            try:
+                if os.stat(self.path(blob) if blob.digest in self._holds else cached).st_size != blob.size:
+                    return False
+                if blob.digest not in self._holds:
+                    os.link(cached, self.path(blob))
+            except FileNotFoundError:
+                return False
+            self._holds[blob.digest] += 1
+            return True
+
+    def let_go(self, blob: Blob) -> None:
+        with self._lock:
+            self._holds[blob.digest] -= 1
+            if not self._holds[blob.digest]:
+                del self._holds[blob.digest]
+                self._freed_bytes += blob.size
+                with suppress(FileNotFoundError):
+                    os.unlink(self.path(blob))
+
+    def take_turn_to_trim(self) -> bool:
+        """Trimming reads the whole cache, so after the first time it waits until enough has been let go."""
+        with self._lock:
+            is_due = self._freed_bytes > self._slack_bytes
+            if is_due:
+                self._freed_bytes, self._slack_bytes = 0, min(self._max_bytes // 16, MAX_SLACK_BYTES)
+            return is_due
+
+    def trim(self) -> None:
+        """Delete blobs that no one holds, the longest unused first, until the store is within its size.
+
+        On a disk that is filling up, its size is at most half of the room that there is for it.
+        """
+        found = []
+        for entry in os.scandir(self._cache):
+            with suppress(FileNotFoundError):
+                found.append((entry.stat(), entry.path))
+        size = sum(status.st_size for status, _ in found)
+        excess = size - min(self._max_bytes, (size + shutil.disk_usage(self._cache).free) // 2)
+        for status, path in sorted(found, key=lambda pair: pair[0].st_ctime_ns):
+            if excess > 0 and status.st_nlink == 1:
+                excess -= status.st_size
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+
+    def begin(self) -> "Incoming":
+        return Incoming(f"{self._own}/incoming.{next(self._serials)}")
+
+    def admit(self, incoming: "Incoming") -> Blob:
+        """Hold what has been written."""
+        blob, cached = incoming.blob, f"{self._cache}/{incoming.blob.digest}"
+        with self._lock:
+            if not self.hold(blob):
+                os.link(incoming.path, self.path(blob))
+                os.rename(incoming.path, cached)
+                self._holds[blob.digest] += 1
+        return blob
+
+    def writer_lock(self, blob: Blob) -> threading.Semaphore:
+        """Held while a blob is written, so that many transfers of one file make one copy."""
+        with self._lock:
+            return self._writers.setdefault(blob, threading.Semaphore())
+
+
+class Incoming:
+    """A blob that is being written. It vanishes on `close` unless the store has admitted it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.size = 0
+        self._hash = hashlib.sha256()
+        self._file = open(os.open(path, NEW_FILE, 0o400), "wb", buffering=0)  # noqa: SIM115
+
+    def __enter__(self) -> "Incoming":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def blob(self) -> Blob:
+        return Blob(self._hash.hexdigest(), self.size)
+
+    def write(self, data: bytes) -> None:
+        write_all(self._file.fileno(), data)
+        self._hash.update(data)
+        self.size += len(data)
+
+    def close(self) -> None:
+        self._file.close()
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+
+class Holding:
+    """The blobs of one transfer: a `Vault` that reaches no others. Releasing it stops work in progress."""
+
+    __slots__ = ("_lock", "_released", "blobs", "store")
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.blobs: set[Blob] = set()
+        self._released = False
+        self._lock = threading.Lock()
+
+    def claim(self, blob: Blob) -> bool:
+        """Add a blob if the store has it."""
+        return blob in self.blobs or (self.store.hold(blob) and bool(self._take(blob)))
+
+    def admit(self, incoming: Incoming) -> Blob:
+        return self._take(self.store.admit(incoming))
+
+    def release(self) -> None:
+        with self._lock:
+            self._released = True
+            blobs, self.blobs = self.blobs, set()
+        for blob in blobs:
+            self.store.let_go(blob)
+
+    def put(self, source: int) -> Blob:
+        """The file is read every time, since its content can change while its size and times do not."""
+        blob = blob_of(self._read_while_wanted(source))
+        with self.store.writer_lock(blob):
+            if self.claim(blob):
+                return blob
+            with self.store.begin() as incoming:
+                for chunk in self._read_while_wanted(source):
+                    incoming.write(chunk)
+                return self.admit(incoming)
+
+    def add(self, data: bytes) -> Blob:
+        if self.claim(blob := blob_of([data])):
+            return blob
+        with self.store.begin() as incoming:
+            incoming.write(data)
+            return self.admit(incoming)
+
+    def open(self, blob: Blob) -> int:
+        self._check_wanted()
+        if blob not in self.blobs:
+            raise OSError(errno.ENOENT, "Its content was not sent")
+        return os.open(self.store.path(blob), os.O_RDONLY)
+
+    def read(self, blob: Blob, offset: int = 0, max_bytes: int | None = None) -> bytes:
+        source = self.open(blob)
+        try:
+            return os.pread(source, blob.size if max_bytes is None else max_bytes, offset)
+        finally:
+            os.close(source)
+
+    def copy(self, blob: Blob, target: int) -> None:
+        copy_and_close(self.open(blob), target)
+
+    def _take(self, blob: Blob) -> Blob:
+        """Take over one hold on a blob."""
+        with self._lock:
+            spare = self._released or blob in self.blobs
+            if not spare:
+                self.blobs.add(blob)
+        if spare:
+            self.store.let_go(blob)
+        self._check_wanted()
+        return blob
+
+    def _read_while_wanted(self, source: int) -> Iterator[bytes]:
+        for chunk in chunks_of(source, COPY_BYTES):
+            self._check_wanted()
+            yield chunk
+
+    def _check_wanted(self) -> None:
+        if self._released:
+            raise OSError(errno.ECANCELED, "The transfer was given up")
+
+
+def blob_of(chunks: Iterable[bytes]) -> Blob:
+    checksum, size = hashlib.sha256(), 0
+    for chunk in chunks:
+        checksum.update(chunk)
+        size += len(chunk)
+    return Blob(checksum.hexdigest(), size)
+
+
+def chunks_of(source: int, chunk_bytes: int) -> Iterator[bytes]:
+    offset = 0
+    while chunk := os.pread(source, chunk_bytes, offset):
+        offset += len(chunk)
+        yield chunk
+
+
+def copy_and_close(source: int, target: int) -> None:
+    """The copy shares blocks, until either is written, on the file systems that can."""
+    try:
+        fcntl.ioctl(target, _FICLONE, source)
+    except OSError:
+        while os.sendfile(target, source, None, 1 << 30):
+            pass
+    finally:
+        os.close(source)

@@ -1,0 +1,238 @@
+"""From a bundle to the places that a job ad names, with the rights of the calling thread's process.
+
+Each file is written beside its place, synced, and only then renamed, so a crash leaves the old file or
+the whole new one. The sender is not trusted: a name that the job would not send is refused, and below
+what the ad names, a link is replaced or refused but never followed. A link that is sent must stay
+below the path that the ad names.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, Landing, Place, ancestry
+from roost.protocol.messages.common import Bundle
+
+from .errors import Doing, FileProblem, Problem, over_limit, printable, refusal
+from .fsync import sync_paths
+from .links import make_link
+from .pack_format import Entry, Kind, Vault, entries, write_content
+from .packing import check_regular, regular_file
+from .unpacking import FOLDER_MODE, WRITING, create, make_folders
+
+MAX_LINKS = 40
+
+
+class Consignment(NamedTuple):
+    landing: Landing
+    bundle: Bundle
+    label: str
+    """Names the temporary files. A repeat after a crash has the same label, and so leaves none behind."""
+
+
+class _Written(NamedTuple):
+    temporary: str
+    path: str
+    device: int
+    empty: bool
+
+
+def deliver(vault: Vault | None, consignments: Sequence[Consignment]) -> list[Problem | None]:
+    """Save what can be saved of several jobs' outputs, with shared syncs. Gives each job's first problem."""
+    deliveries = [Delivery(job.landing, job.label, vault) for job in consignments]
+    for delivery, job in zip(deliveries, consignments, strict=True):
+        delivery.write(entries(job.bundle, vault))
+    commit(deliveries)
+    return [delivery.problem for delivery in deliveries]
+
+
+def commit(deliveries: Sequence["Delivery"]) -> None:
+    files = [file for delivery in deliveries for file in delivery.written if not file.empty]
+    errors = sync_paths((file.temporary, file.device) for file in files)
+    for delivery in deliveries:
+        delivery.rename(errors)
+    errors = sync_paths({pair for delivery in deliveries for pair in delivery.changed_folders.items()})
+    for delivery in deliveries:
+        for folder in errors.keys() & delivery.changed_folders:
+            delivery.fail(folder, errors[folder])
+
+
+class Delivery:
+    def __init__(self, landing: Landing, label: str, vault: Vault | None) -> None:
+        self.problem: Problem | None = None
+        self.written: list[_Written] = []
+        self.changed_folders: dict[str, int] = {}
+        self._landing = landing
+        self._label = label
+        self._vault = vault
+        self._checked: set[str] = set()
+        self._size = 0
+
+    def __enter__(self) -> "Delivery":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Remove what was written and, through an interruption, not renamed."""
+        for file in self.written:
+            with suppress(OSError):
+                os.unlink(file.temporary)
+
+    def write(self, outputs: Iterable[Entry]) -> None:
+        try:
+            for entry in outputs:
+                self._try(entry)
+        except FileProblem as error:
+            self.problem = self.problem or error.problem
+
+    def rename(self, sync_errors: dict[str, OSError]) -> None:
+        for file in self.written:
+            try:
+                if file.temporary in sync_errors:
+                    raise sync_errors[file.temporary]
+                os.rename(file.temporary, file.path)
+            except OSError as error:
+                self.fail(file.path, error)
+                with suppress(OSError):
+                    os.unlink(file.temporary)
+        self.written.clear()
+
+    def fail(self, path: str, error: OSError) -> None:
+        self.problem = self.problem or Doing(WRITING, path).problem(error)
+
+    def prepare(self, place: Place, folder_mode: int | None = None) -> str:
+        """Make the folders for a file, or for a folder of this mode, and give its path. Raises OSError."""
+        if not place.below and folder_mode is None:
+            self._make_named(os.path.dirname(place.named))
+            return _past_links(place.named)
+        self._make_named(place.named, (not place.below and folder_mode) or FOLDER_MODE)
+        below = place.below if folder_mode else place.below.rpartition("/")[0]
+        if below and f"{place.named}/{below}" not in self._checked:
+            for name in reversed(ancestry(below)):
+                self._make_plain(
+                    f"{place.named}/{name}", (name == place.below and folder_mode) or FOLDER_MODE
+                )
+        return f"{place.named}/{place.below}"
+
+    def _try(self, entry: Entry) -> None:
+        place = self._landing.place(entry.name) if entry.kind != Kind.RESTORED else None
+        if place is None:
+            detail = f"{printable(entry.name)} was sent, but is not one of the job's outputs"
+            raise FileProblem(Problem(detail, errno.EPERM))
+        try:
+            if self._landing.limit_bytes != NO_LIMIT and self._size + entry.size > self._landing.limit_bytes:
+                raise over_limit(entry.name, self._landing.limit_bytes)
+            with Doing(WRITING, f"{place.named}/{place.below}" if place.below else place.named):
+                if place.named != NULL_FILE:
+                    self._write(entry, place)
+            self._size += entry.size
+        except FileProblem as error:
+            self.problem = self.problem or error.problem
+
+    def _write(self, entry: Entry, place: Place) -> None:
+        if entry.kind == Kind.FOLDER:
+            self.prepare(place, folder_mode=entry.mode | 0o700)
+            return
+        if entry.kind == Kind.LINK:
+            self._link_beside(entry, place)
+            return
+        path, mode = self.prepare(place), entry.mode | 0o400
+        if path == NULL_FILE:
+            return
+        if not place.below and (status := _regular_status(path)):
+            if entry.name in self._landing.streamed or not os.access(os.path.dirname(path), os.W_OK):
+                self._overwrite(entry, path)
+                return
+            if entry.name in self._landing.streams:  # Its mode is the node's choice, not the job's.
+                mode = status.st_mode & 0o777
+        self._write_beside(entry, path, mode)
+
+    def _overwrite(self, entry: Entry, path: str) -> None:
+        """For a stream that someone may be following with `tail -f`, or a file that cannot be replaced."""
+        with regular_file(path, os.O_WRONLY | os.O_NONBLOCK) as target:
+            write_content(entry, target, self._vault)
+            os.ftruncate(target, entry.size)
+            os.fsync(target)
+            self.changed_folders[os.path.dirname(path)] = os.fstat(target).st_dev
+
+    def _write_beside(self, entry: Entry, path: str, mode: int) -> None:
+        folder, name = os.path.dirname(path), self._temporary_name()
+        target = create(folder, name)
+        try:
+            write_content(entry, target, self._vault)
+            os.fchmod(target, mode)
+            if folder not in self.changed_folders:
+                self.changed_folders[folder] = os.fstat(target).st_dev
+        except BaseException:
+            os.unlink(f"{folder}/{name}")
+            raise
+        finally:
+            os.close(target)
+        self.written.append(_Written(f"{folder}/{name}", path, self.changed_folders[folder], not entry.size))
+
+    def _link_beside(self, entry: Entry, place: Place) -> None:
+        if not place.below or self._landing.listed is None:
+            raise refusal(errno.EPERM, "a link may come only within a folder")
+        path = self.prepare(place)
+        folder = os.path.dirname(path)
+        temporary = f"{folder}/{self._temporary_name()}"
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
+        make_link(temporary, entry.target, place.named)
+        self._note_new(temporary)
+        self.written.append(_Written(temporary, path, self.changed_folders[folder], empty=True))
+
+    def _temporary_name(self) -> str:
+        return f".roost.{self._label}.{len(self.written)}"
+
+    def _make_named(self, folder: str, mode: int = FOLDER_MODE) -> None:
+        """Folders are made only within the job's own, and a working folder that was deleted stays so."""
+        if folder in self._checked:
+            return
+        landing = self._landing
+        if not os.path.isdir(folder):
+            if not f"{folder}/".startswith((f"{landing.iwd}/", f"{landing.folder}/")):
+                raise refusal(errno.ENOENT)
+            base = landing.iwd if f"{folder}/".startswith(f"{landing.iwd}/") else ""
+            os.stat(f"{base}/")
+            make_folders(base, name := folder[len(base) + 1 :], mode)
+            for made in ancestry(name):
+                self._note_new(f"{base}/{made}")
+        self._checked.add(folder)
+
+    def _make_plain(self, folder: str, mode: int) -> None:
+        if folder in self._checked:
+            return
+        try:
+            os.mkdir(folder, mode)
+            self._note_new(folder)
+        except FileExistsError:
+            if not stat.S_ISDIR(os.lstat(folder).st_mode):
+                raise refusal(errno.ENOTDIR, f"{folder} is a file or a link") from None
+        self._checked.add(folder)
+
+    def _note_new(self, folder: str) -> None:
+        parent = os.path.dirname(folder)
+        self.changed_folders[parent] = os.stat(parent).st_dev
+
+
+def _regular_status(path: str) -> os.stat_result | None:
+    """None if there is no such file. Raises OSError if it is not a regular one."""
+    try:
+        check_regular(status := os.stat(path))
+    except FileNotFoundError:
+        return None
+    return status
+
+
+def _past_links(path: str) -> str:
+    """Where a chain of links ends. Those in /proc, as behind /dev/stdout, lead to our own files."""
+    for _ in range(MAX_LINKS):
+        if not os.path.islink(path):
+            return path
+        if os.lstat(path).st_dev == os.stat("/proc").st_dev:
+            raise refusal(errno.EPERM, "it names one of a process's open files")
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    raise refusal(errno.ELOOP)

@@ -1,0 +1,71 @@
+"""Appending whole events to a log that others may be reading and appending to."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+
+from .blob_store import COPY_BYTES
+from .pack_format import write_all
+from .packing import regular_file
+
+EVENT_END = b"\n...\n"
+
+Reader = Callable[[int, int], bytes]
+"""Takes a size and an offset, as `os.pread` does."""
+
+_APPEND = os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY
+
+
+def open_log(path: str, readable: bool) -> AbstractContextManager[int]:
+    return regular_file(path, _APPEND | (os.O_RDWR if readable else os.O_WRONLY))
+
+
+def append_whole(log: int, data: bytes) -> None:
+    """Does not sync. Raises OSError, and then takes back what it wrote unless another writer has followed."""
+    if (written := os.write(log, data)) < len(data):
+        start = os.lseek(log, 0, os.SEEK_CUR) - written
+        try:
+            write_all(log, data[written:])
+        except OSError:
+            if os.fstat(log).st_size == start + written:
+                os.ftruncate(log, start)
+            raise
+
+
+def events_from(read: Reader, offset: int) -> Iterator[bytes]:
+    """A log's events from `offset` on. The last may be unfinished."""
+    unfinished = bytearray()
+    while chunk := read(COPY_BYTES, offset):
+        offset += len(chunk)
+        searched = max(len(unfinished) - len(EVENT_END), 0)
+        unfinished += chunk
+        if unfinished.find(EVENT_END, searched) >= 0:
+            *events, rest = bytes(unfinished).split(EVENT_END)
+            unfinished = bytearray(rest)
+            yield from (event + EVENT_END for event in events)
+    if unfinished:
+        yield bytes(unfinished)
+
+
+def finish_event(tail: bytes, event: bytes) -> bytes:
+    """What to append so that `event` is whole in a log that ends with the unfinished event `tail`."""
+    return event[len(tail) :] if event.startswith(tail) else EVENT_END + event
+
+
+def merge_events(path: str, events: Sequence[bytes]) -> None:
+    """Add the events of another log, so that each is there as often as in that one. Raises OSError."""
+    with open_log(path, readable=True) as log:
+        lacking, tail = Counter(events), b""
+        for found in events_from(partial(os.pread, log), 0):
+            tail = b"" if found.endswith(EVENT_END) else found
+            if found in lacking:
+                lacking[found] -= 1
+        missing = []
+        for event in reversed(events):
+            if lacking[event] > 0:
+                lacking[event] -= 1
+                missing.append(event)
+        if missing:
+            append_whole(log, finish_event(tail, b"".join(reversed(missing))))

@@ -1,0 +1,200 @@
+"""From files on disk to a bundle, with the rights of the calling thread's process.
+
+Nothing here waits on a FIFO or a device. A link that is listed, or that leads to a file, is followed. Any
+other link is sent as a link if it leads to a place that is sent too. If not, its folder is sent in its place.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from roost.jobs.file_transfer import NO_LIMIT, Inputs, Source, is_name
+from roost.protocol.messages.common import Bundle
+
+from .errors import Doing, FileProblem, Problem, TooLarge, over_limit, printable, refusal
+from .links import is_within
+from .pack_format import SMALL_FILE_BYTES, Kind, Packer, Vault, needed
+
+READING = "reading from file"
+READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class _Folder(NamedTuple):
+    """A folder whose contents are still to be added."""
+
+    path: str
+    name: str
+    links: tuple[str, ...] = ()
+    """The real path of the folder of each link that was followed on the way to it."""
+
+
+class Gatherer:
+    def __init__(self, folder: str, limit_bytes: int, vault: Vault | None) -> None:
+        self._folder = folder
+        self._limit_bytes = limit_bytes
+        self._vault = vault
+        self._packer = Packer(vault)
+
+    def add(self, source: Source) -> None:
+        path = os.path.join(self._folder, source.path)
+        with self._reading(path):
+            if source.name and not is_name(source.name):
+                raise refusal(errno.EPERM, "with preserve_relative_paths, a path may not go up with ..")
+            try:
+                is_folder = self._add(path, source.name, source.runnable)
+            except FileNotFoundError:
+                if source.optional:
+                    return
+                raise
+            if is_folder:
+                self._add_contents(_Folder(path, source.name))
+
+    def finish(self) -> Bundle:
+        with Doing("packing the files of", self._folder):
+            return self._packer.finish()
+
+    def on_problem(self, error: FileProblem) -> None:
+        """If this returns, the other files are still added."""
+        raise error
+
+    def takes_links(self, name: str) -> bool:
+        """Whether the place to which this name is bound can hold a link."""
+        return True
+
+    def check_linked_folder(self, path: str) -> None:
+        """Raises OSError for a link to a folder that may not be followed."""
+
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[None]:
+        try:
+            with Doing(READING, path):
+                yield
+        except FileProblem as error:
+            self.on_problem(error)
+
+    def _add_contents(self, top: _Folder) -> None:
+        pending, sent = [top], {os.path.realpath(top.path): top.name}
+        while pending:
+            folder = pending.pop()
+            with Doing("reading from folder", folder.path):
+                # In order, so that an unchanged folder gives the same parts.
+                children = sorted(os.scandir(folder.path), key=lambda child: child.name)
+            for child in children:
+                with self._reading(child.path):
+                    name = os.path.join(folder.name, child.name)
+                    if not child.is_file(follow_symlinks=False) and _is_socket(child.path):
+                        continue
+                    if child.is_symlink() and not os.path.isfile(child.path):
+                        pending += self._add_linked(_Folder(child.path, name, folder.links), sent)
+                    elif self._add(child.path, name):
+                        pending.append(_Folder(child.path, name, folder.links))
+
+    def _add_linked(self, link: _Folder, sent: dict[str, str]) -> list[_Folder]:
+        """Add a link that leads to no file. `sent` has the name of each tree that is sent, by real path."""
+        end, parent = os.path.realpath(link.path), os.path.dirname(link.name)
+        tree = next((tree for tree in sent if is_within(end, tree)), None)
+        is_special = os.path.exists(end) and not os.path.isdir(end)
+        if tree is not None and not is_special and self.takes_links(link.name):
+            target = os.path.relpath(f"/{sent[tree]}/{os.path.relpath(end, tree)}", f"/{parent}")
+            self.add_link(link.name, target)
+            return []
+        if not os.path.exists(link.path):
+            raise refusal(errno.ENOENT, f"it is a link to {os.readlink(link.path)}, which does not exist")
+        links = (*link.links, os.path.realpath(os.path.dirname(link.path)))
+        if any(is_within(place, end) for place in links):
+            raise refusal(errno.ELOOP, f"it is a link to {end}, which holds the link itself")
+        if not self._add(link.path, link.name):
+            return []
+        sent[end] = link.name
+        return [link._replace(path=end, links=links)]
+
+    def _add(self, path: str, name: str, runnable: bool = False) -> bool:
+        """Add a file, or a folder without its contents, and say whether it was a folder."""
+        source = self._open(path)
+        try:
+            status = os.fstat(source)
+            if stat.S_ISDIR(status.st_mode) and not runnable:
+                self._enter(path, name, status)
+                return True
+            check_regular(status)
+            self.add_file(source, name, status.st_mode & 0o777 | (0o755 if runnable else 0), status.st_size)
+            return False
+        finally:
+            os.close(source)
+
+    def _open(self, path: str) -> int:
+        if self._vault:
+            return os.open(path, READ_FLAGS)
+        try:
+            return os.open(path, READ_FLAGS | os.O_NOFOLLOW)
+        except OSError as error:
+            if error.errno == errno.ELOOP:  # A link may lead to a mount that hangs.
+                raise TooLarge from None
+            raise
+
+    def _enter(self, path: str, name: str, status: os.stat_result) -> None:
+        needed(self._vault)
+        if os.path.islink(path):
+            self.check_linked_folder(path)
+        if name:
+            self.add_folder(name, status.st_mode & 0o777)
+
+    def add_folder(self, name: str, mode: int) -> None:
+        self._packer.add(Kind.FOLDER, name, mode)
+
+    def add_link(self, name: str, target: str) -> None:
+        self._packer.add(Kind.LINK, name, 0o777, os.fsencode(target))
+
+    def add_file(self, source: int, name: str, mode: int, size: int) -> None:
+        if self._limit_bytes != NO_LIMIT and self._packer.size + size > self._limit_bytes:
+            raise over_limit(name, self._limit_bytes)
+        if size <= SMALL_FILE_BYTES and len(data := os.read(source, size + 1)) == size:
+            self._packer.add(Kind.FILE, name, mode, data)
+        else:
+            self._packer.add(Kind.FILE, name, mode, needed(self._vault).put(source))
+
+
+@contextmanager
+def regular_file(path: str, flags: int = READ_FLAGS) -> Iterator[int]:
+    """`flags` must include O_NONBLOCK."""
+    descriptor = os.open(path, flags, 0o644)
+    try:
+        check_regular(os.fstat(descriptor))
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def check_regular(status: os.stat_result) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise refusal(errno.EISDIR)
+    if not stat.S_ISREG(status.st_mode):
+        raise refusal(errno.EINVAL, "it is a FIFO, a socket or a device, not a regular file")
+
+
+def gather_inputs(vault: Vault | None, inputs: Inputs) -> Bundle:
+    """Raises FileProblem."""
+    gatherer = Gatherer(inputs.iwd, inputs.limit_bytes, vault)
+    _check_iwd(inputs.iwd)
+    for source in inputs.files:
+        gatherer.add(source)
+    return gatherer.finish()
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _check_iwd(iwd: str) -> None:
+    with Doing("using the folder", iwd):
+        try:
+            os.stat(f"{iwd}/.")
+        except OSError as error:
+            detail = printable(f"Cannot access initial working directory {iwd}: {error.strerror}")
+            raise FileProblem(Problem(detail, error.errno or 0, "iwd")) from None

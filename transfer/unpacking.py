@@ -1,0 +1,96 @@
+"""From a bundle to files in a new folder of our own making: a sandbox, a job's saved state or its spool."""
+
+import os
+from contextlib import suppress
+
+from roost.jobs.file_transfer import ancestry
+from roost.protocol.messages.common import Blob, Bundle
+
+from .blob_store import COPY_BYTES, NEW_FILE, blob_of, chunks_of
+from .errors import Doing
+from .folders import remove_tree
+from .links import make_link
+from .pack_format import Entry, Kind, Vault, entries, write_content
+from .packing import regular_file
+
+WRITING = "writing to file"
+FOLDER_MODE = 0o755
+
+Catalog = dict[bytes, Blob]
+"""The content of input files, by name."""
+
+
+def unpack(vault: Vault | None, bundle: Bundle, folder: str, stamp: int, deep: bool = False) -> Catalog:
+    """Inputs get `stamp` as their time, which must be in the past, so that a write to one shows.
+
+    What an earlier run left is not an input: it keeps the present time. The catalog has the inputs at the
+    folder's top, or with `deep` all of them. Raises FileProblem.
+    """
+    catalog: Catalog = {}
+    restored = False
+    for entry in entries(bundle, vault):
+        if entry.kind == Kind.RESTORED:
+            restored = True
+            continue
+        path = f"{folder}/{entry.name}"
+        with Doing(WRITING, path):
+            _write(entry, folder, vault)
+            if restored or entry.kind == Kind.FOLDER:
+                continue
+            os.utime(path, (stamp, stamp), follow_symlinks=False)
+        if entry.kind == Kind.FILE and (deep or "/" not in entry.name):
+            content = entry.content
+            catalog[os.fsencode(entry.name)] = blob_of([content]) if isinstance(content, bytes) else content
+    return catalog
+
+
+def was_rewritten(folder: str, name: str, catalog: Catalog) -> bool:
+    """Whether an input's content has changed. Its time may not show that: `cp -p`, or mmap on tmpfs."""
+    if (original := catalog.get(os.fsencode(name))) is None:
+        return False
+    try:
+        with regular_file(f"{folder}/{name}") as file:
+            return blob_of(chunks_of(file, COPY_BYTES)) != original
+    except OSError:  # The job has made it unreadable, so it could not be sent either.
+        return False
+
+
+def _write(entry: Entry, folder: str, vault: Vault | None) -> None:
+    """An entry replaces a link of its name, and a link replaces anything."""
+    path = f"{folder}/{entry.name}"
+    if entry.kind == Kind.FOLDER:
+        if os.path.islink(path):
+            os.unlink(path)
+        make_folders(folder, entry.name, entry.mode)
+    elif entry.kind == Kind.LINK:
+        if os.path.isdir(path) and not os.path.islink(path):
+            remove_tree(path)
+        os.close(create(folder, entry.name))  # Makes the folders above, and clears the name.
+        os.unlink(path)
+        make_link(path, entry.target, folder)
+    else:
+        target = create(folder, entry.name)
+        try:
+            write_content(entry, target, vault)
+            os.fchmod(target, entry.mode | 0o400)
+        finally:
+            os.close(target)
+
+
+def create(folder: str, name: str) -> int:
+    """Open a new file in place of any that has the name. It never writes through a link of that name."""
+    path = f"{folder}/{name}"
+    try:
+        return os.open(path, NEW_FILE, 0o600)
+    except FileExistsError:
+        os.unlink(path)
+    except FileNotFoundError:
+        make_folders(folder, name.rpartition("/")[0])
+    return os.open(path, NEW_FILE, 0o600)
+
+
+def make_folders(folder: str, name: str, mode: int = FOLDER_MODE) -> None:
+    """Make `name` and what is missing above it, but never `folder` itself."""
+    for parent in reversed(ancestry(name)):
+        with suppress(FileExistsError):
+            os.mkdir(f"{folder}/{parent}", (mode if parent == name else FOLDER_MODE) | 0o700)

@@ -1,0 +1,218 @@
+"""A child process that does file work with one account's rights and no others.
+
+It is a fresh program, so it holds none of the daemon's secrets or descriptors, and a path through
+/proc/self leads nowhere. It cannot open the store: it passes the daemon the files that it has opened, and
+is passed the blobs of its holding. Orders are pickled, since the daemon is trusted; reports are not.
+"""
+
+import errno
+import os
+import pickle
+import socket
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
+
+from msgspec import DecodeError, Raw, msgpack
+
+from roost.protocol.messages.common import Blob, Message
+from roost.protocol.transport.framing import HEADER_BYTES, MAX_MESSAGE_BYTES
+
+from .blob_store import Holding, copy_and_close
+from .errors import FileProblem, Problem, TooLarge
+
+if TYPE_CHECKING:
+    import subprocess
+
+UMASK = 0o022
+
+
+class Credentials(NamedTuple):
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+    modules: tuple[str, ...] = ()
+    """All that the work imports. It is loaded first, as the account may be unable to read Python's files."""
+
+
+class _Put(Message):
+    """Comes with the file's descriptor."""
+
+
+class _Add(Message):
+    data: bytes
+
+
+class _Open(Message):
+    blob: Blob
+
+
+class _Finished(Message):
+    result: Raw
+
+
+class _Failed(Message):
+    problem: Problem | None
+    """None: TooLarge."""
+
+
+_reports = msgpack.Decoder(_Put | _Add | _Open | _Finished | _Failed)
+
+
+class Deputy:
+    """The daemon's end, used by one thread. The child starts on first need, and again if it was killed."""
+
+    def __init__(self, find_credentials: Callable[[], Credentials | None]) -> None:
+        self._find_credentials = find_credentials
+        self._child: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def __enter__(self) -> "Deputy":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._dismiss()
+
+    def do(self, work: Callable[..., Any], holding: Holding | None, arguments: tuple[Any, ...]) -> Any:
+        if self._child and self._child[0].poll() is not None:
+            self._dismiss()
+        if not self._child and (credentials := self._find_credentials()) is None:
+            return work(holding, *arguments)
+        try:
+            self._child = self._child or _start(credentials)
+            line = self._child[1]
+            _send(line, pickle.dumps((work, holding is not None, arguments)))
+            return msgpack.decode(_attend(line, holding), type=_result_type(work))
+        except (OSError, EOFError, DecodeError) as error:
+            self._dismiss()
+            detail = f"the process that works on the job's files stopped: {error or 'it was killed'}"
+            raise FileProblem(Problem(detail, errno.EIO)) from None
+
+    def _dismiss(self) -> None:
+        if self._child:
+            (process, line), self._child = self._child, None
+            line.close()
+            process.kill()
+            process.wait()
+
+
+def _start(credentials: Credentials | None) -> "tuple[subprocess.Popen[bytes], socket.socket]":
+    import subprocess
+
+    ours, theirs = socket.socketpair()
+    with theirs:
+        command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()"]
+        process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, cwd="/")
+    _send(ours, pickle.dumps(credentials))
+    return process, ours
+
+
+def _attend(line: socket.socket, holding: Holding | None) -> Raw:
+    """Be the child's vault until it reports."""
+    while True:
+        body, descriptors = _receive(line)
+        try:
+            report = _reports.decode(body)
+            if isinstance(report, _Finished):
+                return report.result
+            if isinstance(report, _Failed):
+                raise FileProblem(report.problem) if report.problem else TooLarge()
+            if holding is None:
+                raise DecodeError("it asked for a store that it was not given")
+            answer = _answer(report, holding, descriptors)
+            _send(line, pickle.dumps(answer), descriptors[:1] if answer is None else ())
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+
+def _answer(request: _Put | _Add | _Open, holding: Holding, descriptors: list[int]) -> Blob | OSError | None:
+    try:
+        if isinstance(request, _Open):
+            descriptors.insert(0, holding.open(request.blob))
+            return None
+        return holding.add(request.data) if isinstance(request, _Add) else holding.put(descriptors[0])
+    except OSError as error:
+        return error
+
+
+@cache
+def _result_type(work: Callable[..., Any]) -> Any:
+    return get_type_hints(work)["return"]
+
+
+class _DaemonsVault:
+    def __init__(self, line: socket.socket) -> None:
+        self._line = line
+
+    def put(self, source: int) -> Blob:
+        return self._ask(_Put(), [source])[0]
+
+    def add(self, data: bytes) -> Blob:
+        return self._ask(_Add(data))[0]
+
+    def read(self, blob: Blob) -> bytes:
+        with open(self._ask(_Open(blob))[1][0], "rb") as file:
+            return file.read()
+
+    def copy(self, blob: Blob, target: int) -> None:
+        copy_and_close(self._ask(_Open(blob))[1][0], target)
+
+    def _ask(self, request: Message, descriptors: Sequence[int] = ()) -> tuple[Blob, list[int]]:
+        _send(self._line, msgpack.encode(request), descriptors)
+        body, received = _receive(self._line)
+        if isinstance(answer := pickle.loads(body), OSError):
+            raise answer
+        return answer, received
+
+
+def main() -> None:
+    line = socket.socket(fileno=sys.stdin.fileno())
+    credentials = pickle.loads(_receive(line)[0])
+    for name in credentials.modules:
+        import_module(name)
+    os.umask(UMASK)
+    # The daemon's stderr may be its log, which /proc/self/fd/2 must not lead to.
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
+    os.setgroups(credentials.groups)
+    os.setgid(credentials.gid)
+    os.setuid(credentials.uid)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            _send(line, msgpack.encode(_work(line)))
+
+
+def _work(line: socket.socket) -> _Finished | _Failed:
+    order = _receive(line)[0]
+    try:
+        work, has_vault, arguments = pickle.loads(order)
+        return _Finished(Raw(msgpack.encode(work(_DaemonsVault(line) if has_vault else None, *arguments))))
+    except FileProblem as error:
+        return _Failed(error.problem)
+    except TooLarge:
+        return _Failed(None)
+    except Exception as error:
+        fault = "".join(traceback.format_exception_only(error)).strip()
+        return _Failed(Problem(f"a fault in the file worker: {fault!a}", errno.EIO))
+
+
+def _send(line: socket.socket, body: bytes, descriptors: Sequence[int] = ()) -> None:
+    data = len(body).to_bytes(HEADER_BYTES) + body
+    if rest := data[socket.send_fds(line, [data], descriptors) :]:
+        line.sendall(rest)
+
+
+def _receive(line: socket.socket) -> tuple[bytes, list[int]]:
+    header, descriptors, _, _ = socket.recv_fds(line, HEADER_BYTES, 1)
+    size = int.from_bytes(header)
+    if len(header) < HEADER_BYTES or size > MAX_MESSAGE_BYTES:
+        raise EOFError
+    body = bytearray()
+    while len(body) < size:
+        if not (more := line.recv(size - len(body), socket.MSG_WAITALL)):
+            raise EOFError
+        body += more
+    return bytes(body), descriptors
