@@ -20,8 +20,8 @@ from roost.protocol.messages.matchmaking import (
     Match,
     Matches,
     NodeChanged,
-    Request,
-    Significant,
+    ResourceRequest,
+    SignificantAttributes,
 )
 
 SCHEDD = address(Role.SCHEDD, "submit")
@@ -47,7 +47,7 @@ class Rig:
         for action in actions:
             self._count(action)
 
-    def demand(self, requests: list[Request], patience_s: float = 0.0) -> float:
+    def demand(self, requests: list[ResourceRequest], patience_s: float = 0.0) -> float:
         """The CPU time until the core has nothing more to do within `patience_s`."""
         started, self.longest_step_s = time.process_time(), 0.0
         self.step([Received(SCHEDD, Demand(self.version, self.matches, requests))])
@@ -67,7 +67,7 @@ class Rig:
 
     def _count(self, action: Action) -> None:
         match action:
-            case Send(_, Significant(version)):
+            case Send(_, SignificantAttributes(version)):
                 self.version = version
             case Send(_, Matches(matches)):
                 self.matches += len(matches)
@@ -113,12 +113,12 @@ def job(wish: str, **attributes: object) -> WireAd:
     return usual | attributes | {"Requirements": f"{wish} && {USUAL}".encode()}
 
 
-def autoclusters(count: int) -> list[Request]:
+def autoclusters(count: int) -> list[ResourceRequest]:
     """A hundred jobs in each, from fifty users. One in twenty fits nowhere."""
     chance = random.Random(2)
     wishes = ["true"] * 10 + ["TARGET.HasR"] * 5 + ["TARGET.Rack != Avoid"] * 4 + ["TARGET.Absent"]
     return [
-        Request(
+        ResourceRequest(
             number,
             100,
             job(
@@ -143,10 +143,10 @@ def full_cycle(options: Options, kind: str, hosts: int, slots_each: int) -> Rows
         f"{100 * len(requests):,} jobs in {len(requests):,} autoclusters, {hosts * slots_each:,} {kind} slots"
     )
     yield rig.figure(what, rig.demand(requests, patience_s=5), goal=2)
-    rig.core.market.slots.validate()
+    rig.core.pool_state.slots.validate()
     expect(rig.matches >= hosts * slots_each, True, "whether every slot was matched")
     rig.demand([])
-    yield rig.figure("then one more request", rig.demand([Request(-1, 1, job("true"), "late@pool")]))
+    yield rig.figure("then one more request", rig.demand([ResourceRequest(-1, 1, job("true"), "late@pool")]))
 
 
 def variant(options: Options, what: str, settings: str = "", memory_spread: int = 1) -> Rows:
@@ -159,21 +159,21 @@ def variant(options: Options, what: str, settings: str = "", memory_spread: int 
 def crowded() -> Rows:
     rig = Rig(list(machines(1, 200, partitionable=False)))
     wish = 'regexp(strcat("^rack", MY.Rack), TARGET.Name)'
-    stuck = [Request(n, 1, job(wish, Rack=n), "ada@pool", first_job=(1, n)) for n in range(2000)]
-    good = Request(2000, 1, job("true"), "ada@pool", first_job=(2, 0))
+    stuck = [ResourceRequest(n, 1, job(wish, Rack=n), "ada@pool", first_job=(1, n)) for n in range(2000)]
+    good = ResourceRequest(2000, 1, job("true"), "ada@pool", first_job=(2, 0))
     yield rig.figure("One job behind 2,000 unmatchable ones, 200 slots", rig.demand([*stuck, good]))
     yield rig.figure("then ruling those out, in the background", rig.demand([], patience_s=5))
-    yield rig.figure("then one more job", rig.demand([Request(2000, 1, first_job=(3, 0))]))
+    yield rig.figure("then one more job", rig.demand([ResourceRequest(2000, 1, first_job=(3, 0))]))
     expect(rig.matches, 2, "the count of matches")
 
 
 def turnover(claims: int = 2000) -> Rows:
     """Claims end one by one on a full pool that two users share, while a large job waits in vain."""
     rig = Rig(list(machines(100, 1, partitionable=True)))
-    rig.demand([Request(n, 10**6, job("true"), f"user{n}@pool", first_job=(n, 0)) for n in (1, 2)])
+    rig.demand([ResourceRequest(n, 10**6, job("true"), f"user{n}@pool", first_job=(n, 0)) for n in (1, 2)])
     running = deque(rig.latest)
     rig.step([granted(match) for match in running])
-    rig.demand([Request(0, 1, job("true", RequestCpus=8), "user1@pool", first_job=(0, 0))])
+    rig.demand([ResourceRequest(0, 1, job("true", RequestCpus=8), "user1@pool", first_job=(0, 0))])
     started, rig.longest_step_s = time.process_time(), 0.0
     for _ in range(claims):
         rig.now, rig.latest = Now(rig.now.pool + 6, rig.now.steady + 6), []

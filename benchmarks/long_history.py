@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from roost.config import pool_paths
 from roost.daemons.schedd.main import NAME, STORE_FILE
-from roost.daemons.schedd.storage.records import Commit, Departure
-from roost.daemons.schedd.storage.store import Store
+from roost.daemons.schedd.storage.records import Commit, HistoryTransfer
+from roost.daemons.schedd.storage.store import QueueStore
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Selection
 
@@ -52,12 +52,14 @@ def _lookups(bench: Bench) -> dict[str, float]:
 def _copy_record(bench: Bench, owner: str, clusters: range, size: int) -> None:
     path = os.path.join(pool_paths.state_dir(bench.master.config(), NAME), STORE_FILE)
     bench.master.stop()
-    with closing(Store(path, max_history=10**8)) as store:
+    with closing(QueueStore(path, max_history=10**8)) as store:
         (real,) = store.entries(Selection([JobId(1, 0)]), None, forwards=True)
         jobs = [replace(real.job, ad=real.job.ad | {"ProcId": proc}) for proc in range(size)]
         for number in clusters:
             shared = real.cluster.ad | {"ClusterId": number, "Owner": owner}
             cluster = replace(real.cluster, owner=owner, size=size, ad=shared)
-            departures = [Departure(JobId(number, proc), owner, False, job) for proc, job in enumerate(jobs)]
+            departures = [
+                HistoryTransfer(JobId(number, proc), owner, False, job) for proc, job in enumerate(jobs)
+            ]
             store.commit(Commit(clusters=[(number, cluster)], departures=departures))
     bench.master.start()

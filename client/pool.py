@@ -137,7 +137,7 @@ class Pool:
         try:
             with closing(connect(self.config, "collector", 0)) as connection:
                 connection.send(ask.CouldRun(clusters))
-                return _read(connection.receive(ADVICE_PATIENCE_S), ask.Hopeless).jobs
+                return _read(connection.receive(ADVICE_PATIENCE_S), ask.UnmatchableJobs).jobs
         except (OSError, UserError):
             return []
 
@@ -157,8 +157,8 @@ class Pool:
     def set_priority(self, request: ask.SetPriority) -> None:
         self.call("negotiator", request, Done)
 
-    def standing(self, schedd: str, request: int) -> ask.Standing:
-        return self.call("negotiator", ask.QueryStanding(schedd, request), ask.Standing)
+    def standing(self, schedd: str, request: int) -> ask.QueuePosition:
+        return self.call("negotiator", ask.QueryQueuePosition(schedd, request), ask.QueuePosition)
 
     def connect(self, daemon: str) -> Connection:
         return connect(self.config, daemon, RESTART_PATIENCE_S, self.schedd)

@@ -7,7 +7,7 @@ def lacking(name: str) -> AttributeError:
     return AttributeError(f"{name} is not among the parts of HTCondor's bindings that Roost provides")
 
 
-class Partial:
+class PartlySupported:
     """A class of the bindings that has only some of the real one's methods."""
 
     __slots__ = ()

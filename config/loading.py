@@ -10,7 +10,7 @@ from roost.base.text import split_list
 from roost.classads.site import use_settings
 
 from .literals import to_boolean
-from .macros import Reader, Where
+from .macros import Location, Reader
 from .macros.functions import MacroError
 from .macros.sources import is_command, read_source
 from .predefined import default_pool_dir
@@ -18,10 +18,10 @@ from .settings import pool
 from .values import Config
 
 if TYPE_CHECKING:
-    from .node_files import Node
+    from .node_files import NodeFile
 
 CONFIG_FILE = "condor_config"
-ENVIRONMENT = Where("<Environment>")
+ENVIRONMENT = Location("<Environment>")
 MAX_LOCAL_FILES = 10_000
 
 _VARIABLE_PREFIX = "_CONDOR_"
@@ -112,12 +112,12 @@ class ConfigReader(Reader):
                 category, _, name = key.removeprefix(_AUTO_USE).partition("_")
                 self.read(f"use {category} : {name}", str(self.config.where(key)))
 
-    def locate(self, path: str, where: Where) -> str:
+    def locate(self, path: str, where: Location) -> str:
         """Beside the file that names it, since daemons have no working folder of the user's."""
         beside = os.path.join(os.path.dirname(where.path), path)
         return beside if os.path.exists(beside) else path
 
-    def templates(self, category: str, names: str, where: Where) -> Iterator[tuple[str, str]]:
+    def templates(self, category: str, names: str, where: Location) -> Iterator[tuple[str, str]]:
         from .templates import instantiate
 
         return instantiate(category, names, where)
@@ -146,7 +146,7 @@ def load(
     path: str | os.PathLike[str] | None = None,
     subsystem: str = "TOOL",
     local_name: str | None = None,
-    node: "Node | None" = None,
+    node: "NodeFile | None" = None,
 ) -> Config:
     """Read a configuration, as a node sees it if one is given. The default pool's file need not exist."""
     config = Config(subsystem, local_name)
@@ -166,6 +166,6 @@ def load(
     reader.read_environment()
     reader.read_automatic_templates()
     if node and node.path:
-        config.define(pool.FULL_HOSTNAME.name, node.host, Where(node.path))
+        config.define(pool.FULL_HOSTNAME.name, node.host, Location(node.path))
     use_settings(config.text)
     return config

@@ -13,19 +13,19 @@ SUFFIX = ".conf"
 _HOST = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
 
 
-class Node(NamedTuple):
+class NodeFile(NamedTuple):
     """`path` is the node's own file. The machine's own node has none."""
 
     host: str
     path: str | None = None
 
 
-def nodes_of(config: Config) -> list[Node]:
+def nodes_of(config: Config) -> list[NodeFile]:
     """Those of --machines and of the configuration, then those that `roost node add` made."""
     files = _files_in(machines_dir(config[pool.LOCAL_DIR])) | _files_in(config[pool.NODE_CONFIG_DIR])
     nodes = files or {config[pool.FULL_HOSTNAME]: None}
     added = _files_in(added_nodes_dir(config))
-    return [Node(host, path) for host, path in (nodes | added).items()]
+    return [NodeFile(host, path) for host, path in (nodes | added).items()]
 
 
 def machines_dir(pool_dir: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from .macros import MacroError, Where
+from .macros import Location, MacroError
 
 _LACKING = {
     "feature": "adstash assignaccountinggroup childcollector commoncloudattributesaws"
@@ -50,7 +50,7 @@ def exists(title: str) -> bool:
     return category in catalogue() and (not name or name in catalogue()[category])
 
 
-def instantiate(category: str, uses: str, where: Where) -> Iterator[tuple[str, str]]:
+def instantiate(category: str, uses: str, where: Location) -> Iterator[tuple[str, str]]:
     """The text of each template that a `use` line names, and what to call it in messages."""
     templates = catalogue().get(category.lower())
     if templates is None:

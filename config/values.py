@@ -10,13 +10,13 @@ from typing import TypeVar
 from roost.base.errors import UserError
 
 from . import settings
-from .macros import WORKING_FOLDER, Definition, MacroError, MacroTable, Where
+from .macros import WORKING_FOLDER, Definition, Location, MacroError, MacroTable
 from .predefined import PREDEFINED
 from .settings import Setting
 
 T = TypeVar("T")
 
-DEFAULT = Where("<Default>")
+DEFAULT = Location("<Default>")
 
 
 class Config(MacroTable):
@@ -67,7 +67,7 @@ class Config(MacroTable):
         definition = Definition(name, self.lookup(name.lower()) or "", self.where(name))
         return self.expand_definition(definition).strip() or None
 
-    def where(self, name: str) -> Where:
+    def where(self, name: str) -> Location:
         definition = self.definition(name)
         return DEFAULT if definition is None else definition.where
 
@@ -108,7 +108,7 @@ class Config(MacroTable):
 
         return DEFAULTS.get(name.upper())
 
-    def define(self, name: str, value: str, where: Where) -> None:
+    def define(self, name: str, value: str, where: Location) -> None:
         if name.upper() == "SUBSYSTEM":
             self.warnings.append(f"{where}: {name} cannot be set.")
         else:

@@ -3,33 +3,33 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from roost.jobs.dag.graph import Node, Script, Stage
-from roost.jobs.dag.nodes_log import History, Verdict
-from roost.jobs.dag.rescue import Snapshot
+from roost.jobs.dag.graph import DagNode, Script, Stage
+from roost.jobs.dag.nodes_log import NodeResult, NodesLogState
+from roost.jobs.dag.rescue import RescueState
 from roost.jobs.events import JobEvent
 
 
 class Begin(NamedTuple):
     """The first event. A fresh run has an empty history."""
 
-    history: History
+    history: NodesLogState
 
 
-class Placed(NamedTuple):
-    node: Node
+class NodeSubmitted(NamedTuple):
+    node: DagNode
     cluster: int
     size: int
 
 
-class NotPlaced(NamedTuple):
-    node: Node
+class NodeSubmitFailed(NamedTuple):
+    node: DagNode
     problem: str
     may_pass: bool = False
     """The schedd refused, and might not next time."""
 
 
 class ScriptEnded(NamedTuple):
-    node: Node
+    node: DagNode
     stage: Stage
     status: int
 
@@ -50,13 +50,13 @@ class Removed(NamedTuple):
     """The DAG's own job is being removed."""
 
 
-Event = Begin | JobEvent | Placed | NotPlaced | ScriptEnded | Halt | Throttle | Removed
+Event = Begin | JobEvent | NodeSubmitted | NodeSubmitFailed | ScriptEnded | Halt | Throttle | Removed
 
 
 class SubmitNode(NamedTuple):
-    """Answer with Placed or NotPlaced in the next step, ahead of any event of its jobs."""
+    """Answer with Placed or NodeSubmitFailed in the next step, ahead of any event of its jobs."""
 
-    node: Node
+    node: DagNode
     try_number: int
     dag_status: int
     failed_count: int
@@ -67,7 +67,7 @@ class SubmitNode(NamedTuple):
 class RunScript(NamedTuple):
     """Answer with ScriptEnded. The script's macros are filled in."""
 
-    node: Node
+    node: DagNode
     stage: Stage
     script: Script
     try_number: int
@@ -82,35 +82,35 @@ class RemoveJobs(NamedTuple):
     reason: str
 
 
-class Concluded(NamedTuple):
+class AttemptEnded(NamedTuple):
     """A try has ended. This goes into the journal before anything later is submitted."""
 
-    node: Node
+    node: DagNode
     try_number: int
     cluster: int
-    verdict: Verdict
+    verdict: NodeResult
     status: int
     decided_by: Stage | None
     """None: its jobs."""
 
 
-class Milestone(NamedTuple):
+class JobStateLine(NamedTuple):
     """A line of the job state log, given only if the DAG has one."""
 
-    node: Node
+    node: DagNode
     try_number: int
     name: str
     value: str
 
 
-class Say(NamedTuple):
+class DebugLine(NamedTuple):
     text: str
 
 
-class Save(NamedTuple):
+class WriteRescue(NamedTuple):
     """Write a save point or, with no `path`, the next rescue file."""
 
-    snapshot: Snapshot
+    snapshot: RescueState
     path: str = ""
 
 
@@ -120,4 +120,14 @@ class Finish(NamedTuple):
     exit_code: int
 
 
-Action = SubmitNode | RunScript | KillScripts | RemoveJobs | Concluded | Milestone | Say | Save | Finish
+Action = (
+    SubmitNode
+    | RunScript
+    | KillScripts
+    | RemoveJobs
+    | AttemptEnded
+    | JobStateLine
+    | DebugLine
+    | WriteRescue
+    | Finish
+)

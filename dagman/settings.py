@@ -7,7 +7,7 @@ from roost.config.settings import dagman as settings
 from roost.jobs.dag.options import DagOptions
 
 
-class Limits(NamedTuple):
+class DagmanSettings(NamedTuple):
     """A maximum of 0 is none. Fields that a flag can set have its name."""
 
     max_idle: int
@@ -25,7 +25,7 @@ class Limits(NamedTuple):
     reset_retries: bool
 
     @classmethod
-    def of(cls, config: Config, options: DagOptions) -> "Limits":
+    def of(cls, config: Config, options: DagOptions) -> "DagmanSettings":
         configured = cls(
             max_idle=config[settings.DAGMAN_MAX_JOBS_IDLE],
             max_jobs=config[settings.DAGMAN_MAX_JOBS_SUBMITTED],

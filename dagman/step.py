@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from roost.protocol.deadlines import Deadlines
 
-from .effects import Action, Milestone, Say
-from .nodes.states import Task
-from .settings import Limits
+from .effects import Action, DebugLine, JobStateLine
+from .nodes.states import NodeProgress
+from .settings import DagmanSettings
 
 
-class Turn:
-    def __init__(self, limits: Limits, wants_milestones: bool) -> None:
+class DagmanStep:
+    def __init__(self, limits: DagmanSettings, wants_milestones: bool) -> None:
         self.limits = limits
         self.now = 0.0
         self.actions: list[Action] = []
@@ -21,12 +21,12 @@ class Turn:
         self.actions.append(action)
 
     def say(self, text: str) -> None:
-        self.do(Say(text))
+        self.do(DebugLine(text))
 
-    def note(self, task: Task, name: str, value: str = "") -> None:
+    def note(self, task: NodeProgress, name: str, value: str = "") -> None:
         if self._wants_milestones:
             last_job = f"{task.jobs.cluster}.{task.jobs.size - 1}" if task.jobs else "-"
-            self.do(Milestone(task.node, task.try_number, name, value or last_job))
+            self.do(JobStateLine(task.node, task.try_number, name, value or last_job))
 
     @property
     def wake_at(self) -> float:

@@ -37,7 +37,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessControl:
     def __init__(self, token: str, names: Iterable[str] = ()) -> None:
         """`names` are those by which the server may be called, besides localhost and any address."""
         self._token = token

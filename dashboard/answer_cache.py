@@ -50,7 +50,7 @@ class _Entry:
     stale_at: float = inf
 
 
-class SharedAnswers:
+class AnswerCache:
     """Asks one Pool one question at a time, on a thread that never delays the program's exit."""
 
     def __init__(self, pool: Pool, clock: Callable[[], float] = time.monotonic) -> None:

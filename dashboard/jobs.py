@@ -18,7 +18,7 @@ from roost.protocol.messages.requests import Selection
 
 from . import job_fields
 from .job_fields import MAX_TEXT_CHARACTERS, State, clipped, name_of, state_of, text_of
-from .progress import Batch, Progress
+from .progress import BatchRow, Progress
 
 MAX_REASONS = 8
 MAX_JOBS_OF_A_STATE = 50
@@ -48,7 +48,7 @@ class JobRow(Struct):
     note: str
 
 
-class JobPage(Struct):
+class JobDetails(Struct):
     job: JobRow
     texts: dict[str, str]
     numbers: dict[str, int | None]
@@ -57,13 +57,13 @@ class JobPage(Struct):
     attributes: list[tuple[str, str]]
 
 
-class BatchPage(Struct):
+class BatchDetails(Struct):
     progress: Progress
     why: dict[str, Any]
     jobs: list[JobRow]
 
 
-class Reason(Struct):
+class BatchReason(Struct):
     job: str
     text: str
     needs_help: bool
@@ -74,13 +74,13 @@ class _Explainer(Explainer):
         return owns_files(self.pool, job)
 
 
-def job_page(pool: Pool, job: JobId) -> JobPage:
+def job_page(pool: Pool, job: JobId) -> JobDetails:
     told = pool.explain(job)
     ad, now = ClassAd.from_wire(told.ad), told.now
     texts = {name: ad.string(name, now, "") for name in ("Owner", "JobBatchName", "BatchQueue", "Iwd")}
     texts["Command"] = f"{ad.string('Cmd', now, '')} {job_fields.arguments_of(ad, now)}".strip()
     names = sorted((name for name in ad.keys() if name.lower() not in _HIDDEN), key=str.lower)  # noqa: SIM118
-    return JobPage(
+    return JobDetails(
         _row(ad, now),
         {name: clipped(text, MAX_TEXT_CHARACTERS) for name, text in texts.items()},
         {name: ad.integer(name, now, None) for name in _NUMBERS},
@@ -96,7 +96,7 @@ def job_page(pool: Pool, job: JobId) -> JobPage:
     )
 
 
-def batch_page(pool: Pool, batches: list[Batch], cluster: int) -> BatchPage:
+def batch_page(pool: Pool, batches: list[BatchRow], cluster: int) -> BatchDetails:
     batch = next((batch for batch in batches if cluster in batch.clusters), None)
     if batch is None:
         raise Refused(
@@ -110,10 +110,10 @@ def batch_page(pool: Pool, batches: list[Batch], cluster: int) -> BatchPage:
     ads = queued + [job for jobs in ended.values() for job in jobs[:MAX_JOBS_OF_A_STATE]]
     why = _explain_batch(_Explainer(pool), batch, cluster, ads)
     rows = sorted((_row(job, pool.now) for job in ads), key=lambda row: row.state not in ("held", "failed"))
-    return BatchPage(batch.progress, _told(why), rows)
+    return BatchDetails(batch.progress, _told(why), rows)
 
 
-def reasons(pool: Pool, batches: list[Batch]) -> dict[int, Reason]:
+def reasons(pool: Pool, batches: list[BatchRow]) -> dict[int, BatchReason]:
     """For the first few batches that have a held job, or idle jobs and none running."""
     found, explainer = {}, _Explainer(pool)
     for batch in islice(filter(_is_stuck, batches), MAX_REASONS):
@@ -123,11 +123,11 @@ def reasons(pool: Pool, batches: list[Batch]) -> dict[int, Reason]:
             text = clipped(
                 report.findings[0].text if report.findings else report.headline, MAX_TEXT_CHARACTERS
             )
-            found[batch.progress.id] = Reason(str(id_of(job)), text, report.never)
+            found[batch.progress.id] = BatchReason(str(id_of(job)), text, report.never)
     return found
 
 
-def _explain_batch(explainer: Explainer, batch: Batch, cluster: int, listed: list[ClassAd]) -> Report:
+def _explain_batch(explainer: Explainer, batch: BatchRow, cluster: int, listed: list[ClassAd]) -> Report:
     """Explaining a cluster reads all of its jobs, so for a large batch one job has to speak for the rest."""
     if batch.progress.is_dag or batch.progress.total <= MAX_JOBS_EXPLAINED or not listed:
         return explainer.cluster(cluster)
@@ -135,12 +135,12 @@ def _explain_batch(explainer: Explainer, batch: Batch, cluster: int, listed: lis
     return explainer.job(id_of(next(waiting, listed[0])))
 
 
-def _is_stuck(batch: Batch) -> bool:
+def _is_stuck(batch: BatchRow) -> bool:
     counts = batch.progress.counts
     return "held" in counts or ("idle" in counts and "running" not in counts)
 
 
-def _queued(pool: Pool, batch: Batch, status: Status, limit: int) -> Iterable[ClassAd]:
+def _queued(pool: Pool, batch: BatchRow, status: Status, limit: int) -> Iterable[ClassAd]:
     clusters = sorted({group.first.cluster for group in batch.queued if status in group.counts})[:limit]
     selection = Selection(
         [JobId(cluster, WHOLE_CLUSTER) for cluster in clusters], [], f"JobStatus == {status:d}"

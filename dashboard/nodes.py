@@ -16,7 +16,7 @@ _READS = (
 )
 
 
-class Slot(Struct, omit_defaults=True):
+class SlotRow(Struct, omit_defaults=True):
     name: str
     cpus: int
     memory_mib: int
@@ -42,7 +42,7 @@ class Avoidance(Struct):
     until: int
 
 
-class Node(Struct):
+class NodeRow(Struct):
     name: str
     platform: str
     load: str
@@ -50,11 +50,11 @@ class Node(Struct):
     closed: bool
     """Its START is false for any job."""
     avoided: list[Avoidance]
-    slots: list[Slot]
+    slots: list[SlotRow]
     """A partitionable slot has only what is left of it."""
 
 
-def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[Node]:
+def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[NodeRow]:
     """In order of name. `batch_of` gives each cluster's batch."""
     families: dict[str, list[ClassAd]] = {}
     for ad in pool.ads("Machine", attributes=_READS):
@@ -63,7 +63,7 @@ def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[Nod
     for machine, avoidance in _avoidances(pool, schedd):
         avoided.setdefault(machine, []).append(avoidance)
     return [
-        Node(
+        NodeRow(
             machine,
             f"{text_of(ads[0], 'OpSys', now)} {text_of(ads[0], 'Arch', now)}",
             f"{ads[0].real('TotalLoadAvg', now, 0.0):.1f}",
@@ -81,8 +81,8 @@ def _is_closed(slot: ClassAd, now: float) -> bool:
     return slot.evaluate("Start", now) is False and not slot.reads(["Start"]).other
 
 
-def _slot(ad: ClassAd, now: float, schedd: str, batch_of: Mapping[int, int]) -> Slot:
-    slot = Slot(
+def _slot(ad: ClassAd, now: float, schedd: str, batch_of: Mapping[int, int]) -> SlotRow:
+    slot = SlotRow(
         text_of(ad, "Name", now).partition("@")[0],
         ad.integer("Cpus", now, 0),
         ad.integer("Memory", now, 0),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from roost.client.jobs.batches import ATTRIBUTES, Group, batches_of, progress_of
+from roost.client.jobs.batches import ATTRIBUTES, BatchGroup, batches_of, progress_of
 
 from .job_fields import EXIT_READS, STATES, program_of, state_of, text_of
 
@@ -31,10 +31,10 @@ class Progress(Struct):
     """Jobs that count as done although they ended too long ago for the page to know how."""
 
 
-class Batch(NamedTuple):
+class BatchRow(NamedTuple):
     progress: Progress
-    queued: list[Group]
-    ended: list[Group]
+    queued: list[BatchGroup]
+    ended: list[BatchGroup]
     """One for each job."""
 
     @property
@@ -42,23 +42,25 @@ class Batch(NamedTuple):
         return {group.first.cluster for group in (*self.queued, *self.ended)}
 
 
-def read_batches(queued: list[Group], ended: Iterable[Group], now: float) -> list[Batch]:
+def read_batches(queued: list[BatchGroup], ended: Iterable[BatchGroup], now: float) -> list[BatchRow]:
     """Those at work come first, then those held, those that wait and those that are over, newest first."""
     in_queue = set(map(id, queued))
     batches = []
     for groups in batches_of([*queued, *ended], now):
         present = [group for group in groups if id(group) in in_queue]
         past = [group for group in groups if id(group) not in in_queue]
-        batches.append(Batch(_progress(groups, present, past, now), present, past))
+        batches.append(BatchRow(_progress(groups, present, past, now), present, past))
     return sorted(batches, key=_urgency)
 
 
-def _urgency(batch: Batch) -> tuple[bool, bool, bool, int]:
+def _urgency(batch: BatchRow) -> tuple[bool, bool, bool, int]:
     counts = batch.progress.counts
     return batch.progress.is_over, "running" not in counts, "held" not in counts, -batch.progress.id
 
 
-def _progress(groups: list[Group], queued: list[Group], ended: list[Group], now: float) -> Progress:
+def _progress(
+    groups: list[BatchGroup], queued: list[BatchGroup], ended: list[BatchGroup], now: float
+) -> Progress:
     lead, counts = groups[0], Counter[str]()
     for group in queued:
         for status, count in group.counts.items():

@@ -16,9 +16,9 @@ from roost.config import Config
 from roost.protocol.messages.common import JobId
 
 from . import jobs, output
-from .access import ASSETS, Guard
-from .answer_cache import Answer, SharedAnswers
-from .snapshot import Observer
+from .access import ASSETS, AccessControl
+from .answer_cache import Answer, AnswerCache
+from .snapshot import SnapshotReader
 from .windows import Windows
 
 STATIC = Path(__file__).with_name("static")
@@ -28,11 +28,11 @@ SHUTDOWN_S = 0.25
 
 class Routes:
     def __init__(self, config: Config, schedd: str | None) -> None:
-        self._observer = Observer()
+        self._observer = SnapshotReader()
         self._windows = Windows()
-        self._answers = SharedAnswers(Pool(config, schedd))
+        self._answers = AnswerCache(Pool(config, schedd))
         # A node or a disk that hangs must not stop the rest of the page.
-        self._outputs = SharedAnswers(Pool(config, schedd))
+        self._outputs = AnswerCache(Pool(config, schedd))
 
     def table(self) -> list[web.AbstractRouteDef]:
         job = r"{id:[0-9]{1,10}\.[0-9]{1,10}}"
@@ -80,7 +80,7 @@ class Routes:
         return await self._answers.get("pool", self._observer.look)
 
 
-def application(config: Config, guard: Guard, schedd: str | None = None) -> web.Application:
+def application(config: Config, guard: AccessControl, schedd: str | None = None) -> web.Application:
     app = web.Application()
     guard.protect(app)
     app.add_routes(Routes(config, schedd).table())

@@ -5,20 +5,20 @@ from collections import Counter
 from msgspec import Struct
 
 from roost.client.admin.clock import moment_of
-from roost.client.jobs.batches import Group
+from roost.client.jobs.batches import BatchGroup
 from roost.client.pool import ALL_JOBS, Pool
 from roost.protocol.messages.requests import ClockReading
 
 from .job_fields import STATES
-from .nodes import Node, read_nodes
-from .progress import READS, Batch, Progress, read_batches
+from .nodes import NodeRow, read_nodes
+from .progress import READS, BatchRow, Progress, read_batches
 from .timeline import Bar, Timeline
 
 MAX_BATCHES = 200
 MAX_SLOTS = 2_000
 
 
-class Clock(Struct):
+class ClockView(Struct):
     now: float
     shifted: bool
     """`roost clock` has moved it."""
@@ -28,28 +28,28 @@ class Clock(Struct):
     utc_offset_s: float
 
 
-class Snapshot(Struct):
+class PoolSnapshot(Struct):
     schedd: str
-    clock: Clock
+    clock: ClockView
     jobs: dict[str, int]
     """The whole queue, by state."""
     totals: dict[str, int]
     """The whole pool, of which the lists may hold only a part."""
-    nodes: list[Node]
+    nodes: list[NodeRow]
     batches: list[Progress]
     runs: list[Bar]
     has_older_runs: bool
 
 
-class Observer:
+class SnapshotReader:
     def __init__(self) -> None:
-        self.batches: list[Batch] = []
+        self.batches: list[BatchRow] = []
         """As of the last look. It is replaced, never changed."""
         self._timeline = Timeline()
 
-    def look(self, pool: Pool) -> Snapshot:
+    def look(self, pool: Pool) -> PoolSnapshot:
         summary = pool.summary(ALL_JOBS, READS)
-        queued = list(map(Group.of_summary, summary.groups))
+        queued = list(map(BatchGroup.of_summary, summary.groups))
         self._timeline.update(pool, queued)
         # A job that ended between the two questions is in both answers, which the next look puts right.
         self.batches = read_batches(queued, self._timeline.ended, pool.now)
@@ -58,7 +58,7 @@ class Observer:
         jobs = Counter[str]()
         for counts in summary.totals.values():
             jobs.update({STATES[status]: count for status, count in counts.items()})
-        return Snapshot(
+        return PoolSnapshot(
             summary.schedd,
             _clock(pool.clock()),
             dict(jobs),
@@ -70,13 +70,13 @@ class Observer:
         )
 
 
-def _clock(reading: ClockReading) -> Clock:
+def _clock(reading: ClockReading) -> ClockView:
     local = moment_of(reading)
     offset_s = offset.total_seconds() if (offset := local.utcoffset()) else 0
-    return Clock(reading.now, bool(reading.offset_s), reading.timezone, local.tzname() or "", offset_s)
+    return ClockView(reading.now, bool(reading.offset_s), reading.timezone, local.tzname() or "", offset_s)
 
 
-def _totals(nodes: list[Node]) -> dict[str, int]:
+def _totals(nodes: list[NodeRow]) -> dict[str, int]:
     slots = [slot for node in nodes for slot in node.slots]
     claimed = [slot for slot in slots if slot.is_claimed]
     return {
@@ -89,7 +89,7 @@ def _totals(nodes: list[Node]) -> dict[str, int]:
     }
 
 
-def _shown(nodes: list[Node]) -> list[Node]:
+def _shown(nodes: list[NodeRow]) -> list[NodeRow]:
     """As many whole nodes as there is room for, the avoided ones before any other."""
     shown, room = [], MAX_SLOTS
     for node in sorted(nodes, key=lambda node: not node.avoided):

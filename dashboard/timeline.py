@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from roost.classads import ClassAd
-from roost.client.jobs.batches import Group
+from roost.client.jobs.batches import BatchGroup
 from roost.client.jobs.ids import id_of
 from roost.client.pool import ALL_JOBS, Pool, Refused
 from roost.jobs.status import ACTIVE, Status
@@ -35,7 +35,7 @@ _ENDED_READS = (
 _HAS_EARLIER_RUNS = f"NumJobStarts > ({' || '.join(f'JobStatus == {status:d}' for status in ACTIVE)} ? 1 : 0)"
 
 
-class Run(NamedTuple):
+class TimelineRun(NamedTuple):
     slot: str
     started: float
     ended: float
@@ -48,15 +48,15 @@ Bar = tuple[str, int, str, float, float, State]
 
 class Timeline:
     def __init__(self) -> None:
-        self.ended: deque[Group] = deque(maxlen=MAX_ENDED_JOBS)
+        self.ended: deque[BatchGroup] = deque(maxlen=MAX_ENDED_JOBS)
         """The end of the history, oldest first."""
-        self._runs: dict[JobId, list[Run]] = {}
+        self._runs: dict[JobId, list[TimelineRun]] = {}
         self._wanted: dict[JobId, None] = {}
         """Jobs whose attempts are yet to be fetched."""
         self._runs_known: dict[JobId, int] = {}
         """Of queued jobs."""
 
-    def update(self, pool: Pool, queued: Iterable[Group]) -> None:
+    def update(self, pool: Pool, queued: Iterable[BatchGroup]) -> None:
         for job in reversed(self._newly_ended(pool)):
             self._note_ended(job, pool.now)
         self._note_reruns(pool, queued)
@@ -95,17 +95,19 @@ class Timeline:
         return news
 
     def _note_ended(self, job: ClassAd, now: float) -> None:
-        self.ended.append(Group.of_job(job))
+        self.ended.append(BatchGroup.of_job(job))
         starts, slot = job.integer("NumJobStarts", now, 0), job.string("LastRemoteHost", now, "")
         if not (starts and slot):
             return
         if job.get("JobStatus") == Status.COMPLETED:
             times = (job.integer(name, now, 0) for name in ("JobCurrentStartDate", "EnteredCurrentStatus"))
-            self._runs.setdefault(id_of(job), [Run(slot, next(times), next(times), state_of(job, now))])
+            self._runs.setdefault(
+                id_of(job), [TimelineRun(slot, next(times), next(times), state_of(job, now))]
+            )
         if starts > 1 or job.get("JobStatus") != Status.COMPLETED or id_of(job) in self._runs_known:
             self._wanted[id_of(job)] = None
 
-    def _note_reruns(self, pool: Pool, queued: Iterable[Group]) -> None:
+    def _note_reruns(self, pool: Pool, queued: Iterable[BatchGroup]) -> None:
         """The summary says which clusters have such jobs, which spares the schedd a search of the rest."""
         clusters = {
             JobId(group.first.cluster, WHOLE_CLUSTER)
@@ -123,14 +125,14 @@ def _runs_over(job: ClassAd, status: int, now: float) -> int:
     return job.integer("NumJobStarts", now, 0) - (status in ACTIVE)
 
 
-def _attempts(pool: Pool, job_id: JobId) -> Iterator[Run]:
+def _attempts(pool: Pool, job_id: JobId) -> Iterator[TimelineRun]:
     told = pool.explain(job_id)
     job = ClassAd.from_wire(told.ad)
     for attempt in told.attempts:
         if attempt.slot:
             state = state_of_attempt(attempt, job, told.now)
-            yield Run(attempt.slot, round(attempt.started, 1), round(attempt.ended, 1), state)
+            yield TimelineRun(attempt.slot, round(attempt.started, 1), round(attempt.ended, 1), state)
 
 
-def _last_end(runs: list[Run]) -> float:
+def _last_end(runs: list[TimelineRun]) -> float:
     return runs[-1].ended if runs else 0

@@ -14,7 +14,7 @@ from roost.classads import ClassAd
 from roost.client.pool import Pool
 from roost.jobs.status import Universe
 from roost.matching.clock import stamp_clock
-from roost.matching.feasibility import Condition, Survey, TooCostly
+from roost.matching.feasibility import Condition, Feasibility, TooCostly
 from roost.protocol.messages.requests import ClockReading, QueueState
 
 from .job_fields import MAX_TEXT_CHARACTERS, STATES, clipped
@@ -65,7 +65,7 @@ class Windows:
         week = midnights[0], midnights[-1]
         rows = [_queue_row(queue, week) for queue in pool.queues().queues if not queue.routes_to]
         slots = pool.ads("Machine", "DynamicSlot =!= true", ["Machine", "Requirements", "Start", "TimeZone"])
-        policies = _by_policy(Survey(ClassAd(_PLAIN_JOB), slots, reading.now))
+        policies = _by_policy(Feasibility(ClassAd(_PLAIN_JOB), slots, reading.now))
         known, self._known = self._known, {}
         for policy, (timed, alike) in list(policies.items())[:MAX_NODE_ROWS]:
             key = policy, week, reading.now // RECHECK_S
@@ -87,7 +87,7 @@ def _queue_row(queue: QueueState, week: Span) -> Row:
     return Row("queue", [queue.name], spans, paused=queue.paused, idle=idle)
 
 
-def _by_policy(survey: Survey) -> dict[object, tuple[list[Condition], list[ClassAd]]]:
+def _by_policy(survey: Feasibility) -> dict[object, tuple[list[Condition], list[ClassAd]]]:
     """The slots that read the clock, with the clauses that do."""
     policies: dict[object, tuple[list[Condition], list[ClassAd]]] = {}
     for slot in survey.slots:
@@ -99,12 +99,12 @@ def _by_policy(survey: Survey) -> dict[object, tuple[list[Condition], list[Class
 
 def _open_spans(timed: list[Condition], slot: ClassAd, week: Span) -> list[Span] | None:
     try:
-        return list(_search(Survey(ClassAd(_PLAIN_JOB), [slot], week[0]), timed, slot.copy(), week))
+        return list(_search(Feasibility(ClassAd(_PLAIN_JOB), [slot], week[0]), timed, slot.copy(), week))
     except TooCostly:
         return None
 
 
-def _search(survey: Survey, timed: list[Condition], slot: ClassAd, week: Span) -> Iterator[Span]:
+def _search(survey: Feasibility, timed: list[Condition], slot: ClassAd, week: Span) -> Iterator[Span]:
     def is_open(moment: int) -> bool:
         stamp_clock(slot, moment)
         return all(survey.holds(condition, slot, moment) for condition in timed)

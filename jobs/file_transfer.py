@@ -27,7 +27,7 @@ _AUTHORITY = re.compile(r"(?:.*@)?(?:\[.*\]|[^:]*)(?::\d*)?")
 _REMAP = re.compile(r"((?:\\.|[^=;])*+)=((?:\\.|[^;])*+)")
 
 
-class Source(NamedTuple):
+class TransferSource(NamedTuple):
     """A file or folder to send, as one entry of a transfer list says."""
 
     path: str
@@ -40,14 +40,14 @@ class Source(NamedTuple):
 
 class Inputs(NamedTuple):
     iwd: str
-    files: tuple[Source, ...]
-    urls: tuple[Source, ...]
+    files: tuple[TransferSource, ...]
+    urls: tuple[TransferSource, ...]
     limit_bytes: int
 
 
 class Outputs(NamedTuple):
-    streams: tuple[Source, ...]
-    listed: tuple[Source, ...] | None
+    streams: tuple[TransferSource, ...]
+    listed: tuple[TransferSource, ...] | None
     """None: the files at the top of the sandbox that are new or changed."""
     ignored: frozenset[str]
     """Names that are sent only if they are listed."""
@@ -64,7 +64,7 @@ class Outputs(NamedTuple):
         return url and _url_below(url, name)
 
 
-class Place(NamedTuple):
+class OutputPath(NamedTuple):
     """Where an output lands. Links may be followed in `named`, but not in what the sender adds to it."""
 
     named: str
@@ -72,7 +72,7 @@ class Place(NamedTuple):
     below: str = ""
 
 
-class Landing(NamedTuple):
+class OutputDestinations(NamedTuple):
     """Where a job's outputs go on the submit side."""
 
     iwd: str
@@ -84,10 +84,10 @@ class Landing(NamedTuple):
     listed: frozenset[str] | None
     limit_bytes: int
 
-    def place(self, name: str) -> Place | None:
+    def place(self, name: str) -> OutputPath | None:
         """None if the job sends nothing of this name."""
         if path := self.streams.get(name):
-            return Place(join(self.folder, self.remaps.get(path, path)))
+            return OutputPath(join(self.folder, self.remaps.get(path, path)))
         parents, listed = ancestry(name), self.listed
         anchor = next((parent for parent in parents if parent in listed), "") if listed else ""
         expected = len(parents) == 1 if listed is None else anchor in listed
@@ -95,13 +95,13 @@ class Landing(NamedTuple):
             return None
         for parent in parents:
             if parent in self.remaps:
-                return Place(join(self.folder, self.remaps[parent]), name[len(parent) + 1 :])
+                return OutputPath(join(self.folder, self.remaps[parent]), name[len(parent) + 1 :])
         if anchor:
-            return Place(join(self.folder, anchor), name[len(anchor) + 1 :])
-        return Place(self.folder, name)
+            return OutputPath(join(self.folder, anchor), name[len(anchor) + 1 :])
+        return OutputPath(self.folder, name)
 
 
-class Layout(NamedTuple):
+class JobPaths(NamedTuple):
     """The absolute paths with which a job's process starts."""
 
     cwd: str
@@ -153,33 +153,33 @@ def keeps_streams(job: "ClassAd", now: float) -> bool:
     return "SuccessCheckpointExitCode" in job or not job.boolean("EraseOutputAndErrorOnRestart", now, True)
 
 
-def streamed_so_far(job: "ClassAd", now: float) -> tuple[Source, ...]:
+def streamed_so_far(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
     """Streamed files that must not be erased. They go back to the sandbox, where the job adds to them."""
     if job.boolean("EraseOutputAndErrorOnRestart", now, True):
         return ()
     landing = landing_of(job, now)
     places = ((name, landing.place(name)) for name in sorted(landing.streamed))
-    return tuple(Source(place.named, name, optional=True) for name, place in places if place)
+    return tuple(TransferSource(place.named, name, optional=True) for name, place in places if place)
 
 
 def inputs_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> Inputs:
     """Of two inputs with one name, the later wins."""
     sources = listed_inputs(job, now)
     if stdin := sent_path(job, "In", now):
-        sources += (Source(stdin, _last_part(stdin)),)
+        sources += (TransferSource(stdin, _last_part(stdin)),)
     if executable := sent_path(job, "Cmd", now):
-        sources += (Source(executable, _last_part(executable), runnable=True),)
+        sources += (TransferSource(executable, _last_part(executable), runnable=True),)
     urls = tuple(source for source in sources if is_url(source.path))
     files = tuple(source for source in sources if source not in urls) if urls else sources
     limit_bytes = _limit(job, "MaxTransferInputMB", now, default_limit_mb)
     return Inputs(job.string("Iwd", now, "/"), files, urls, limit_bytes)
 
 
-def listed_inputs(job: "ClassAd", now: float) -> tuple[Source, ...]:
+def listed_inputs(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
     return _sources(job.string("TransferInput", now, ""), _preserves_paths(job, now))
 
 
-def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> Layout:
+def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> JobPaths:
     """With no `sandbox`, the job runs on a shared file system."""
     base = sandbox or job.string("Iwd", now, "/")
     cwd = sandbox or job.string("RemoteIwd", now, "") or base
@@ -192,7 +192,7 @@ def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> Layout:
             return f"{cwd}/{_last_part(sent)}"
         return join(cwd if attribute == "Cmd" else base, job.string(attribute, now, "") or NULL_FILE)
 
-    return Layout(cwd, place("Cmd"), place("In"), place("Out"), place("Err"))
+    return JobPaths(cwd, place("Cmd"), place("In"), place("Out"), place("Err"))
 
 
 def outputs_of(job: "ClassAd", now: float, checkpoint: bool = False) -> Outputs:
@@ -209,7 +209,7 @@ def outputs_of(job: "ClassAd", now: float, checkpoint: bool = False) -> Outputs:
     names = sorted(set(streams.values()))
     ignored = {STDOUT, STDERR, basename(sent_path(job, "Cmd", now)), basename(job.string("UserLog", now, ""))}
     return Outputs(
-        tuple(Source(name, name, optional=True) for name in names),
+        tuple(TransferSource(name, name, optional=True) for name in names),
         listed,
         frozenset(ignored),
         _limit(job, "MaxTransferOutputMB", now, NO_LIMIT),
@@ -217,13 +217,13 @@ def outputs_of(job: "ClassAd", now: float, checkpoint: bool = False) -> Outputs:
     )
 
 
-def landing_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> Landing:
+def landing_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> OutputDestinations:
     iwd = job.string("Iwd", now, "/")
     folder = job.string("OutputDirectory", now, "")
     listing = job.string("TransferOutput", now, None)
     streams = stream_names(job, now)
     streamed = {name for attribute, name in streams.items() if job.boolean(f"Stream{attribute}", now, False)}
-    return Landing(
+    return OutputDestinations(
         iwd,
         join(iwd, folder) if folder else iwd,
         {name: job.string(attribute, now, "") for attribute, name in streams.items()},
@@ -309,9 +309,9 @@ def _uploads(job: "ClassAd", now: float, streams: dict[str, str]) -> dict[str, s
 
 
 @lru_cache(maxsize=64)
-def _sources(listing: str, preserve_paths: bool) -> tuple[Source, ...]:
+def _sources(listing: str, preserve_paths: bool) -> tuple[TransferSource, ...]:
     paths = filter(None, map(str.strip, listing.split(",")))
-    return tuple(Source(path, _name_of(path, preserve_paths)) for path in paths)
+    return tuple(TransferSource(path, _name_of(path, preserve_paths)) for path in paths)
 
 
 def _name_of(path: str, preserve_paths: bool) -> str:

@@ -41,8 +41,8 @@ class Verdict(NamedTuple):
     """Attributes to set in the job."""
 
 
-class Watch(IntEnum):
-    """When `Policy.periodic` can give a verdict. Each level includes those before it."""
+class CheckFrequency(IntEnum):
+    """When `JobPolicy.periodic` can give a verdict. Each level includes those before it."""
 
     NONE = 0
     ON_CHANGE = 1
@@ -62,7 +62,7 @@ class _SystemRule(NamedTuple):
     subcode: Expr | None
 
 
-class Policy:
+class JobPolicy:
     def __init__(self, rules: Iterable[_SystemRule], interval_s: float, max_releases: int) -> None:
         self._rules = tuple(rules)
         self._max_releases = max_releases
@@ -70,7 +70,7 @@ class Policy:
         self.interval_s = interval_s or 1.0
 
     @classmethod
-    def from_config(cls, config: Config) -> "Policy":
+    def from_config(cls, config: Config) -> "JobPolicy":
         return cls(
             (rule for action in _ATTRIBUTES for rule in _system_rules(config, action)),
             config[settings.PERIODIC_EXPR_INTERVAL],
@@ -116,21 +116,25 @@ class Policy:
             return self._fire("remove", job, now)
         return _timer_remove(job, now) or self._fire("hold", job, now) or self._fire("remove", job, now)
 
-    def watch(self, job: ClassAd) -> Watch:
+    def watch(self, job: ClassAd) -> CheckFrequency:
         """This holds whatever the job's status. Ask again when its expressions are edited."""
         if not self._rules and not _has_any(job, _PERIODIC):
-            return Watch.NONE
+            return CheckFrequency.NONE
         present = {key for key in _PERIODIC if job.lookup(key) is not None}
         if "timerremove" in present:
-            return Watch.ALWAYS
+            return CheckFrequency.ALWAYS
         level = (
-            Watch.RUNNING if present & _TIME_LIMITS else Watch.ON_CHANGE if present & _RETRIES else Watch.NONE
+            CheckFrequency.RUNNING
+            if present & _TIME_LIMITS
+            else CheckFrequency.ON_CHANGE
+            if present & _RETRIES
+            else CheckFrequency.NONE
         )
         for action, name in _ATTRIBUTES.items():
             if isinstance(when := job.get(name), Expr):
                 level = max(level, _watch(action, when, job))
             elif is_true(when):
-                level = max(level, Watch.ON_CHANGE)
+                level = max(level, CheckFrequency.ON_CHANGE)
         for rule in self._rules:
             level = max(level, _watch(rule.action, rule.when, job))
         return level
@@ -211,14 +215,20 @@ def _never(when: Expr) -> bool:
     return isinstance(when.node, nodes.Literal) and not is_true(when.node.value)
 
 
-def _watch(action: Action, when: Expr, job: ClassAd) -> Watch:
+def _watch(action: Action, when: Expr, job: ClassAd) -> CheckFrequency:
     if _never(when):
-        return Watch.NONE
+        return CheckFrequency.NONE
     if not (when.volatile or when.opaque):
         reads = job.reads(key for _, key in when.analysis.dependencies)
         if not (reads.volatile or reads.opaque):
-            return Watch.ON_CHANGE if reads.own.isdisjoint(_RUNNING_TOTALS) else Watch.RUNNING
-    return Watch.RUNNING if action == "vacate" or _only_while_running(when.node) else Watch.ALWAYS
+            return (
+                CheckFrequency.ON_CHANGE if reads.own.isdisjoint(_RUNNING_TOTALS) else CheckFrequency.RUNNING
+            )
+    return (
+        CheckFrequency.RUNNING
+        if action == "vacate" or _only_while_running(when.node)
+        else CheckFrequency.ALWAYS
+    )
 
 
 def _only_while_running(node: nodes.Node) -> bool:

@@ -11,7 +11,7 @@ from roost.classads import UNDEFINED, ClassAd
 from .file_transfer import (
     STDOUT,
     Inputs,
-    Source,
+    TransferSource,
     inputs_of,
     is_name,
     is_spooled,
@@ -71,12 +71,12 @@ def as_submitted(job: ClassAd) -> ClassAd:
     return submitted
 
 
-def _in_spool(source: Source, number: int) -> Source:
+def _in_spool(source: TransferSource, number: int) -> TransferSource:
     """A folder's loose contents get a folder again, since their names could not all stand in a list."""
     return source if source.name else source._replace(name=f"_condor_input{number}")
 
 
-def _spooled_path(source: Source, number: int) -> str:
+def _spooled_path(source: TransferSource, number: int) -> str:
     if is_url(source.path):
         return source.path
     return source.name or f"{_in_spool(source, number).name}/"

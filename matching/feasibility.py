@@ -13,7 +13,7 @@ from roost.jobs.status import BESIDE_THE_SCHEDD
 
 from .clock import CLOCK_ATTRIBUTES, stamp_clock
 from .match import JOB_CONDITIONS, Obstacle, obstacle
-from .negotiation.search.references import Reach, in_job, in_slot, of_names
+from .negotiation.search.references import References, in_job, in_slot, of_names
 from .resources import has_enough, resource_names, restored
 
 MAX_UNITS = 30_000_000
@@ -51,7 +51,7 @@ def could_run(job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = M
         return _could_run_beside_the_schedd(job, now)
     if not slots:
         return True
-    survey = Survey(job, slots, now, units)
+    survey = Feasibility(job, slots, now, units)
     try:
         return any(map(survey.fits, slots)) or any(map(survey.could_take, survey.slots))
     except TooCostly:
@@ -65,7 +65,7 @@ def _could_run_beside_the_schedd(job: ClassAd, now: float) -> bool:
     return may_change or job.boolean("Requirements", now, True)
 
 
-class Survey:
+class Feasibility:
     """One job against a pool. Pass its methods only that pool's slots. Any may raise TooCostly."""
 
     def __init__(self, job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> None:
@@ -74,7 +74,7 @@ class Survey:
         self.now = now
         self._advertised = slots
         self._limit = spent() + units
-        self._reaches: dict[Condition, Reach] = {}
+        self._reaches: dict[Condition, References] = {}
         self._definitions: dict[str, list[Expr]] = {}
         self._answers: dict[object, bool] = {}
         self._obstacles: dict[int, Obstacle | None] = {}
@@ -160,7 +160,7 @@ class Survey:
                 return moment
         return None
 
-    def reach(self, condition: Condition) -> Reach:
+    def reach(self, condition: Condition) -> References:
         """All that it can read, with this job and any of the slots."""
         if condition not in self._reaches:
             is_slots = condition.side == "slot"
@@ -173,7 +173,7 @@ class Survey:
         requests = [f"{verb}{each.name}" for each in self.demands for verb in ("Request", "Require")]
         return self._closure(of_names([*JOB_CONDITIONS, *requests], ["Requirements"])).job
 
-    def likeness(self, reach: Reach, slot: ClassAd) -> object:
+    def likeness(self, reach: References, slot: ClassAd) -> object:
         """Equal for slots that differ in nothing lasting that `reach` reads."""
         if reach.opaque:
             return id(slot)
@@ -191,8 +191,8 @@ class Survey:
         read = self._closure(of_names(slot=["Requirements"])).slot
         return [name for name in read if name in ("requirements", "start") or self._defined_as(name)]
 
-    def _closure(self, found: Reach) -> Reach:
-        done = Reach()
+    def _closure(self, found: References) -> References:
+        done = References()
         while not done.covers(found):
             fresh_job, fresh_slot, done = found.job - done.job, found.slot - done.slot, found
             for expr in map(self.job.lookup, fresh_job):
@@ -251,7 +251,7 @@ class Survey:
 def may_come_true(expr: Expr, job: ClassAd, now: float) -> bool:
     """Whether an expression about a job alone is true, or can become so as time passes."""
     try:
-        return Survey(job, [], now).may_hold(Condition("job", "", expr), ClassAd())
+        return Feasibility(job, [], now).may_hold(Condition("job", "", expr), ClassAd())
     except TooCostly:
         return True
 
@@ -289,21 +289,21 @@ def _is_own(node: nodes.Node) -> TypeGuard[nodes.Reference]:
     return isinstance(node, nodes.Reference) and node.scope != "target"
 
 
-def _reads_time(reach: Reach) -> bool:
+def _reads_time(reach: References) -> bool:
     return reach.volatile or not reach.slot.isdisjoint(CLOCK_ATTRIBUTES)
 
 
-def _reads_readings(reach: Reach) -> bool:
+def _reads_readings(reach: References) -> bool:
     """STARTD_SLOT_ATTRS publishes another slot's State as slot2_State."""
     return any(name.rpartition("_")[2] in READINGS for name in reach.slot)
 
 
-def _is_weekly(reach: Reach) -> bool:
+def _is_weekly(reach: References) -> bool:
     return not reach.volatile and not _reads_readings(reach)
 
 
 @lru_cache(maxsize=1024)
-def _changes(reach: Reach) -> bool:
+def _changes(reach: References) -> bool:
     return _reads_time(reach) or _reads_readings(reach)
 
 

@@ -22,7 +22,7 @@ GPU_PROBLEM = "GPUsDetectionProblem"
 _NOT_CUSTOM = frozenset({"cpus", "memory", "disk", "swap"})
 
 
-class Portion(NamedTuple):
+class ResourceShare(NamedTuple):
     amounts: dict[str, float]
     """For each of the slot's resources. A whole amount is an int."""
     devices: dict[str, list[int]]
@@ -74,7 +74,7 @@ def device_list(slot: ClassAd, resource: str) -> tuple[nodes.Node, ...]:
     return listed.node.members if isinstance(listed, Expr) and isinstance(listed.node, nodes.List) else ()
 
 
-def portion(job: ClassAd, slot: ClassAd, now: float) -> Portion:
+def portion(job: ClassAd, slot: ClassAd, now: float) -> ResourceShare:
     """What a job that fits a partitionable slot takes of it. It is rounded up only if that fits too."""
     stocks = {name: _stock(slot, name, now) for name in resource_names(slot)}
     # A request that reads the time or draws a number may have grown since it was found to fit.
@@ -91,10 +91,10 @@ def portion(job: ClassAd, slot: ClassAd, now: float) -> Portion:
             devices[name] = usable_devices(job, slot, name, now)[:count]
         else:
             amounts[name] = _plain(amount)
-    return Portion(amounts, devices)
+    return ResourceShare(amounts, devices)
 
 
-def usual_portion(job: ClassAd, slot: ClassAd, now: float) -> Portion | None:
+def usual_portion(job: ClassAd, slot: ClassAd, now: float) -> ResourceShare | None:
     """What `portion` gives whenever the slot has that much. None if it would depend on what is left."""
     amounts = {name: requested(job, slot, name, now) for name in resource_names(slot)}
     if any(amount for name, amount in amounts.items() if name not in STEPS):
@@ -104,7 +104,7 @@ def usual_portion(job: ClassAd, slot: ClassAd, now: float) -> Portion | None:
         if not amounts[name] <= rounded < MAX_AMOUNT:
             return None
         amounts[name] = math.ceil(rounded)
-    return Portion(amounts, {})
+    return ResourceShare(amounts, {})
 
 
 def _rounded(job: ClassAd, slot: ClassAd, resource: str, amount: float, now: float) -> float:
@@ -116,7 +116,7 @@ def _rounded(job: ClassAd, slot: ClassAd, resource: str, amount: float, now: flo
     return value if isinstance(value, int | float) and value >= 1 else amount
 
 
-def remainder(slot: ClassAd, taken: Portion, now: float) -> ClassAd:
+def remainder(slot: ClassAd, taken: ResourceShare, now: float) -> ClassAd:
     """A partitionable slot's ad as it will be once the portion has been carved from it."""
     left = slot.copy()
     for name, amount in taken.amounts.items():

@@ -81,7 +81,7 @@ class Lost(Event):
     peer: Address
 
 
-class Garbled(Event):
+class BadMessage(Event):
     """A peer sent what it may not, or what cannot be read. For the shell's log, not for cores."""
 
     peer: Address
@@ -127,7 +127,7 @@ class Hangup(Action):
     peer: Address
 
 
-class Note(Action):
+class Log(Action):
     """A line for the daemon's log."""
 
     text: str

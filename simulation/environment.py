@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Protocol
 from roost.daemons.schedd.storage.records import Commit
 from roost.protocol.core import Action, Dial, Event, Hangup, Send
 
-from .virtual_time import Agenda
+from .virtual_time import VirtualClock
 
 if TYPE_CHECKING:
-    from .daemons.job_process import Process
-    from .daemons.shell import Daemon
+    from .daemons.job_process import SimulatedProcess
+    from .daemons.shell import SimulatedShell
 
 
-class Line(Protocol):
+class SimulatedConnection(Protocol):
     """One process's connection to the others."""
 
     def perform(self, action: Send | Dial | Hangup) -> None: ...
@@ -24,16 +24,16 @@ class Line(Protocol):
 
 
 class Network(Protocol):
-    def connect(self, daemon: "Daemon") -> Line: ...
+    def connect(self, daemon: "SimulatedShell") -> SimulatedConnection: ...
 
 
 class Observer:
     """Is told what happens, and changes none of it."""
 
-    def on_step(self, daemon: "Daemon", events: Sequence[Event], actions: Sequence[Action]) -> None:
+    def on_step(self, daemon: "SimulatedShell", events: Sequence[Event], actions: Sequence[Action]) -> None:
         """A core has decided. Its actions are still to be carried out."""
 
-    def on_exit(self, daemon: "Daemon", orderly: bool) -> None:
+    def on_exit(self, daemon: "SimulatedShell", orderly: bool) -> None:
         """A daemon's process is gone."""
 
     def on_commit(self, commit: Commit) -> None:
@@ -42,19 +42,19 @@ class Observer:
     def on_logged(self, path: str) -> None:
         """A user's log has grown."""
 
-    def on_launch(self, process: "Process") -> None:
+    def on_launch(self, process: "SimulatedProcess") -> None:
         """A job has been given its slot."""
 
-    def on_start(self, process: "Process") -> None:
+    def on_start(self, process: "SimulatedProcess") -> None:
         """Its program begins."""
 
-    def on_death(self, process: "Process") -> None:
+    def on_death(self, process: "SimulatedProcess") -> None:
         """Nothing of it runs any more."""
 
 
 @dataclass
-class Surroundings:
-    agenda: Agenda
+class Environment:
+    virtual_clock: VirtualClock
     network: Network
     observer: Observer
     epoch: float

@@ -6,11 +6,11 @@ from roost.config import Config
 
 from .daemons.dagman import local_process
 from .daemons.hosts import CollectorHost, NegotiatorHost, ScheddHost, StartdHost
-from .daemons.shell import Daemon
-from .environment import Surroundings
+from .daemons.shell import SimulatedShell
+from .environment import Environment
 
 
-class Blueprint(NamedTuple):
+class PoolConfigs(NamedTuple):
     """The configuration, as each daemon reads it."""
 
     collector: Config
@@ -19,16 +19,16 @@ class Blueprint(NamedTuple):
     nodes: list[Config]
 
 
-class World:
-    def __init__(self, around: Surroundings, blueprint: Blueprint, tick_s: float) -> None:
+class SimulatedPool:
+    def __init__(self, around: Environment, blueprint: PoolConfigs, tick_s: float) -> None:
         """`tick_s` is how often the negotiator looks again at expressions that read the time."""
         self.around = around
-        self.agenda = around.agenda
+        self.virtual_clock = around.virtual_clock
         self.collector = CollectorHost(around, blueprint.collector)
         self.negotiator = NegotiatorHost(around, blueprint.negotiator, tick_s)
         self.schedd = ScheddHost(around, blueprint.schedd, local_process)
         self.nodes = [StartdHost(around, config) for config in blueprint.nodes]
-        self.daemons: list[Daemon] = [self.collector, self.negotiator, self.schedd, *self.nodes]
+        self.daemons: list[SimulatedShell] = [self.collector, self.negotiator, self.schedd, *self.nodes]
 
     def start(self) -> None:
         """Raises UserError for settings that a daemon cannot work with."""

@@ -12,7 +12,7 @@ ROUNDING_S = 1e-6
 """An alarm rings this much late, so that a clock with another origin has certainly reached its time."""
 
 
-class Agenda:
+class VirtualClock:
     def __init__(self) -> None:
         self.now = 0.0
         self._heap: list[tuple[float, int, Task]] = []
@@ -32,21 +32,21 @@ class Agenda:
         self.now = max(self.now, moment)
 
 
-class Alarm:
+class VirtualAlarm:
     """Calls back once, at the earliest of the times that it has been given since it last rang."""
 
-    def __init__(self, agenda: Agenda, callback: Task) -> None:
-        self._agenda = agenda
+    def __init__(self, virtual_clock: VirtualClock, callback: Task) -> None:
+        self._virtual_clock = virtual_clock
         self._callback = callback
         self._at = NEVER
 
     def ring_by(self, moment: float) -> None:
-        moment = max(moment + ROUNDING_S, self._agenda.now)
+        moment = max(moment + ROUNDING_S, self._virtual_clock.now)
         if moment < self._at:
             self._at = moment
-            self._agenda.at(moment, self._ring)
+            self._virtual_clock.at(moment, self._ring)
 
     def _ring(self) -> None:
-        if self._agenda.now >= self._at:
+        if self._virtual_clock.now >= self._at:
             self._at = NEVER
             self._callback()

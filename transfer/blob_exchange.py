@@ -20,8 +20,8 @@ from roost.protocol.messages.blobs import CHUNK_BYTES, BetweenDaemons, Chunk, No
 from roost.protocol.messages.common import Blob
 from roost.protocol.transport.bus import Bus
 
-from .blob_store import Holding, Store
-from .errors import Doing, FileProblem, Problem
+from .blob_store import BlobStore, TransferBlobs
+from .errors import FileOperation, FileProblem, Problem
 
 CHUNKS_IN_FLIGHT = 16
 BLOBS_IN_FLIGHT = 16
@@ -29,7 +29,7 @@ BLOBS_PER_TURN = 200
 LINGER_S = 10
 
 
-class Host(Protocol):
+class ExchangeHost(Protocol):
     """The daemon in which an exchange runs."""
 
     config: Config
@@ -51,26 +51,26 @@ class _Line:
         self.hangup: asyncio.TimerHandle | None = None
 
 
-class Exchange:
-    def __init__(self, host: Host, peers: Role, patience_s: float | None = None) -> None:
+class BlobExchange:
+    def __init__(self, host: ExchangeHost, peers: Role, patience_s: float | None = None) -> None:
         """With no `patience_s`, a fetch waits for as long as its peer is away."""
-        self.store = Store.of(host.config, login_of(host.address))
+        self.store = BlobStore.of(host.config, login_of(host.address))
         self._host = host
         self._peers = peers
         self._patience_s = patience_s
         self._bus: Bus | None = None
         self._lines: dict[Address, _Line] = {}
-        self._offers: dict[str, set[Holding]] = {}
+        self._offers: dict[str, set[TransferBlobs]] = {}
         if self.store.was_in_use:  # Someone may still be asking, and is owed an answer.
             self.listen()
 
-    def offer(self, holding: Holding, peer: Address) -> None:
+    def offer(self, holding: TransferBlobs, peer: Address) -> None:
         """Serve a holding's blobs to a peer until it is released."""
         if holding.blobs:
             self._offers.setdefault(login_of(peer), set()).add(holding)
             self.listen()
 
-    def release(self, holding: Holding, peer: Address) -> None:
+    def release(self, holding: TransferBlobs, peer: Address) -> None:
         self._offers.get(login_of(peer), set()).discard(holding)
         if len(holding.blobs) <= BLOBS_PER_TURN:
             holding.release()
@@ -80,9 +80,9 @@ class Exchange:
         asyncio.get_running_loop().run_in_executor(None, self._release_and_trim, holding)
 
     @asynccontextmanager
-    async def fetched(self, blobs: list[Blob], peer: Address) -> AsyncIterator[Holding]:
+    async def fetched(self, blobs: list[Blob], peer: Address) -> AsyncIterator[TransferBlobs]:
         """Hold blobs, asking a peer for those that the store lacks. Raises FileProblem."""
-        holding = Holding(self.store)
+        holding = TransferBlobs(self.store)
         try:
             if blobs and (missing := await _claim_all(holding, blobs)):
                 await self._fetch_all(holding, missing, with_box(peer, FILES_BOX))
@@ -90,11 +90,11 @@ class Exchange:
         finally:
             self.release(holding, peer)
 
-    def _release_and_trim(self, holding: Holding) -> None:
+    def _release_and_trim(self, holding: TransferBlobs) -> None:
         holding.release()
         self.store.trim()
 
-    async def _fetch_all(self, holding: Holding, blobs: list[Blob], peer: Address) -> None:
+    async def _fetch_all(self, holding: TransferBlobs, blobs: list[Blob], peer: Address) -> None:
         line = self._dial(peer)
         queue = iter(blobs)
         try:
@@ -108,14 +108,14 @@ class Exchange:
             if not line.fetches:
                 line.hangup = asyncio.get_running_loop().call_later(LINGER_S, self._hang_up, peer)
 
-    async def _fetch_each(self, holding: Holding, queue: Iterator[Blob], peer: Address) -> None:
+    async def _fetch_each(self, holding: TransferBlobs, queue: Iterator[Blob], peer: Address) -> None:
         for blob in queue:
             async with self._lines[peer].turns.setdefault(blob, asyncio.Lock()):
-                with Doing("writing to", "the file store"):
+                with FileOperation("writing to", "the file store"):
                     if not holding.claim(blob):
                         await self._download(holding, blob, peer)
 
-    async def _download(self, holding: Holding, blob: Blob, peer: Address) -> None:
+    async def _download(self, holding: TransferBlobs, blob: Blob, peer: Address) -> None:
         coming: deque[asyncio.Task[bytes | None]] = deque()
         with self.store.begin() as incoming:
             try:
@@ -199,10 +199,10 @@ class Exchange:
             answer.set_result(data)
 
 
-async def _claim_all(holding: Holding, blobs: list[Blob]) -> list[Blob]:
+async def _claim_all(holding: TransferBlobs, blobs: list[Blob]) -> list[Blob]:
     """Gives those that the store lacks."""
     missing = []
-    with Doing("using", "the file store"):
+    with FileOperation("using", "the file store"):
         for start in range(0, len(blobs), BLOBS_PER_TURN):
             missing += [blob for blob in blobs[start : start + BLOBS_PER_TURN] if not holding.claim(blob)]
             await asyncio.sleep(0)

@@ -33,7 +33,7 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 _BOOT_FOLDER = re.compile(r"v1-[0-9a-f-]{36}")
 
 
-class Store:
+class BlobStore:
     def __init__(self, folder: str, holder: str, max_bytes: int) -> None:
         """`holder` names this daemon. What its last process held is let go."""
         with open("/proc/sys/kernel/random/boot_id", encoding="utf-8") as file:
@@ -58,7 +58,7 @@ class Store:
         os.mkdir(self._own)
 
     @classmethod
-    def of(cls, config: Config, login: str) -> "Store":
+    def of(cls, config: Config, login: str) -> "BlobStore":
         folder = config[pool.FILE_STORE]
         private = "" if config[pool.SHARED_FILE_STORE] else f"/{login}"
         return cls(folder + private, login, config[pool.MAX_FILE_STORE_MB] << 20)
@@ -166,12 +166,12 @@ class Incoming:
             os.unlink(self.path)
 
 
-class Holding:
+class TransferBlobs:
     """The blobs of one transfer: a `Vault` that reaches no others. Releasing it stops work in progress."""
 
     __slots__ = ("_lock", "_released", "blobs", "store")
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: BlobStore) -> None:
         self.store = store
         self.blobs: set[Blob] = set()
         self._released = False

@@ -13,21 +13,21 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, Landing, Place, ancestry
+from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, OutputDestinations, OutputPath, ancestry
 from roost.protocol.messages.common import Bundle
 
-from .errors import Doing, FileProblem, Problem, over_limit, printable, refusal
+from .errors import FileOperation, FileProblem, Problem, over_limit, printable, refusal
 from .fsync import sync_paths
 from .links import make_link
-from .pack_format import Entry, Kind, Vault, entries, write_content
+from .pack_format import BlobAccess, EntryKind, PackEntry, entries, write_content
 from .packing import check_regular, regular_file
 from .unpacking import FOLDER_MODE, WRITING, create, make_folders
 
 MAX_LINKS = 40
 
 
-class Consignment(NamedTuple):
-    landing: Landing
+class OutputTransfer(NamedTuple):
+    landing: OutputDestinations
     bundle: Bundle
     label: str
     """Names the temporary files. A repeat after a crash has the same label, and so leaves none behind."""
@@ -40,11 +40,11 @@ class _Written(NamedTuple):
     empty: bool
 
 
-def deliver(vault: Vault | None, consignments: Sequence[Consignment]) -> list[Problem | None]:
+def deliver(blob_access: BlobAccess | None, consignments: Sequence[OutputTransfer]) -> list[Problem | None]:
     """Save what can be saved of several jobs' outputs, with shared syncs. Gives each job's first problem."""
-    deliveries = [Delivery(job.landing, job.label, vault) for job in consignments]
+    deliveries = [Delivery(job.landing, job.label, blob_access) for job in consignments]
     for delivery, job in zip(deliveries, consignments, strict=True):
-        delivery.write(entries(job.bundle, vault))
+        delivery.write(entries(job.bundle, blob_access))
     commit(deliveries)
     return [delivery.problem for delivery in deliveries]
 
@@ -61,13 +61,13 @@ def commit(deliveries: Sequence["Delivery"]) -> None:
 
 
 class Delivery:
-    def __init__(self, landing: Landing, label: str, vault: Vault | None) -> None:
+    def __init__(self, landing: OutputDestinations, label: str, blob_access: BlobAccess | None) -> None:
         self.problem: Problem | None = None
         self.written: list[_Written] = []
         self.changed_folders: dict[str, int] = {}
         self._landing = landing
         self._label = label
-        self._vault = vault
+        self._blob_access = blob_access
         self._checked: set[str] = set()
         self._size = 0
 
@@ -80,7 +80,7 @@ class Delivery:
             with suppress(OSError):
                 os.unlink(file.temporary)
 
-    def write(self, outputs: Iterable[Entry]) -> None:
+    def write(self, outputs: Iterable[PackEntry]) -> None:
         try:
             for entry in outputs:
                 self._try(entry)
@@ -100,9 +100,9 @@ class Delivery:
         self.written.clear()
 
     def fail(self, path: str, error: OSError) -> None:
-        self.problem = self.problem or Doing(WRITING, path).problem(error)
+        self.problem = self.problem or FileOperation(WRITING, path).problem(error)
 
-    def prepare(self, place: Place, folder_mode: int | None = None) -> str:
+    def prepare(self, place: OutputPath, folder_mode: int | None = None) -> str:
         """Make the folders for a file, or for a folder of this mode, and give its path. Raises OSError."""
         if not place.below and folder_mode is None:
             self._make_named(os.path.dirname(place.named))
@@ -116,26 +116,26 @@ class Delivery:
                 )
         return f"{place.named}/{place.below}"
 
-    def _try(self, entry: Entry) -> None:
-        place = self._landing.place(entry.name) if entry.kind != Kind.RESTORED else None
+    def _try(self, entry: PackEntry) -> None:
+        place = self._landing.place(entry.name) if entry.kind != EntryKind.RESTORED else None
         if place is None:
             detail = f"{printable(entry.name)} was sent, but is not one of the job's outputs"
             raise FileProblem(Problem(detail, errno.EPERM))
         try:
             if self._landing.limit_bytes != NO_LIMIT and self._size + entry.size > self._landing.limit_bytes:
                 raise over_limit(entry.name, self._landing.limit_bytes)
-            with Doing(WRITING, f"{place.named}/{place.below}" if place.below else place.named):
+            with FileOperation(WRITING, f"{place.named}/{place.below}" if place.below else place.named):
                 if place.named != NULL_FILE:
                     self._write(entry, place)
             self._size += entry.size
         except FileProblem as error:
             self.problem = self.problem or error.problem
 
-    def _write(self, entry: Entry, place: Place) -> None:
-        if entry.kind == Kind.FOLDER:
+    def _write(self, entry: PackEntry, place: OutputPath) -> None:
+        if entry.kind == EntryKind.FOLDER:
             self.prepare(place, folder_mode=entry.mode | 0o700)
             return
-        if entry.kind == Kind.LINK:
+        if entry.kind == EntryKind.LINK:
             self._link_beside(entry, place)
             return
         path, mode = self.prepare(place), entry.mode | 0o400
@@ -149,19 +149,19 @@ class Delivery:
                 mode = status.st_mode & 0o777
         self._write_beside(entry, path, mode)
 
-    def _overwrite(self, entry: Entry, path: str) -> None:
+    def _overwrite(self, entry: PackEntry, path: str) -> None:
         """For a stream that someone may be following with `tail -f`, or a file that cannot be replaced."""
         with regular_file(path, os.O_WRONLY | os.O_NONBLOCK) as target:
-            write_content(entry, target, self._vault)
+            write_content(entry, target, self._blob_access)
             os.ftruncate(target, entry.size)
             os.fsync(target)
             self.changed_folders[os.path.dirname(path)] = os.fstat(target).st_dev
 
-    def _write_beside(self, entry: Entry, path: str, mode: int) -> None:
+    def _write_beside(self, entry: PackEntry, path: str, mode: int) -> None:
         folder, name = os.path.dirname(path), self._temporary_name()
         target = create(folder, name)
         try:
-            write_content(entry, target, self._vault)
+            write_content(entry, target, self._blob_access)
             os.fchmod(target, mode)
             if folder not in self.changed_folders:
                 self.changed_folders[folder] = os.fstat(target).st_dev
@@ -172,7 +172,7 @@ class Delivery:
             os.close(target)
         self.written.append(_Written(f"{folder}/{name}", path, self.changed_folders[folder], not entry.size))
 
-    def _link_beside(self, entry: Entry, place: Place) -> None:
+    def _link_beside(self, entry: PackEntry, place: OutputPath) -> None:
         if not place.below or self._landing.listed is None:
             raise refusal(errno.EPERM, "a link may come only within a folder")
         path = self.prepare(place)

@@ -47,7 +47,7 @@ class TransferError(Exception):
         self.passing = passing
 
 
-class Leg(NamedTuple):
+class TransferSide(NamedTuple):
     """One end of one direction of a transfer."""
 
     inputs: bool
@@ -66,11 +66,17 @@ class Leg(NamedTuple):
         return Failure(reason, _HOLD_CODES[self.inputs, problem.kind == "limit"], problem.number)
 
 
-SEND_INPUTS, RECEIVE_INPUTS = Leg(inputs=True, sending=True), Leg(inputs=True, sending=False)
-SEND_OUTPUTS, RECEIVE_OUTPUTS = Leg(inputs=False, sending=True), Leg(inputs=False, sending=False)
+SEND_INPUTS, RECEIVE_INPUTS = (
+    TransferSide(inputs=True, sending=True),
+    TransferSide(inputs=True, sending=False),
+)
+SEND_OUTPUTS, RECEIVE_OUTPUTS = (
+    TransferSide(inputs=False, sending=True),
+    TransferSide(inputs=False, sending=False),
+)
 
 
-class Doing:
+class FileOperation:
     """Within it, a failed system call becomes a FileProblem such as "reading from file X: (errno 2) ..."."""
 
     __slots__ = ("_action", "_path")

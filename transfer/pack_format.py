@@ -28,7 +28,7 @@ MAX_BLOBS = 200_000
 MAX_NAME_BYTES = 4096
 
 
-class Vault(Protocol):
+class BlobAccess(Protocol):
     """Where one transfer's blobs are kept. Methods raise OSError, and may take long.
 
     Work that is given None for a vault must be quick, and raises TooLarge rather than go on.
@@ -45,7 +45,7 @@ class Vault(Protocol):
         """Write the content to an open file."""
 
 
-class Kind(IntEnum):
+class EntryKind(IntEnum):
     FILE = 0
     FOLDER = 1
     PART = 2
@@ -55,7 +55,7 @@ class Kind(IntEnum):
     """Its content is its target."""
 
 
-class Entry(NamedTuple):
+class PackEntry(NamedTuple):
     kind: int
     name: str
     mode: int
@@ -72,16 +72,16 @@ class Entry(NamedTuple):
 
 
 class Packer:
-    def __init__(self, vault: Vault | None) -> None:
+    def __init__(self, blob_access: BlobAccess | None) -> None:
         self.size = 0
-        self._vault = vault
+        self._blob_access = blob_access
         self._encode = msgpack.Packer().pack
         self._records = bytearray()
         self._parts = bytearray()
         self._blobs: dict[Blob, None] = {}
         self._count = 0
 
-    def add(self, kind: Kind, name: str, mode: int, content: bytes | Blob = b"") -> None:
+    def add(self, kind: EntryKind, name: str, mode: int, content: bytes | Blob = b"") -> None:
         self._count += 1
         if self._count > MAX_FILES or len(self._blobs) >= MAX_BLOBS:
             limits = f"{MAX_FILES:,} files, of which {MAX_BLOBS:,} may be over {SMALL_FILE_BYTES >> 10} KB"
@@ -92,7 +92,7 @@ class Packer:
             self.size += content.size
             self._blobs[content] = None
         self._records += self._encode((int(kind), os.fsencode(name), mode, content))
-        if len(self._records) > (PART_BYTES if self._vault else INLINE_BYTES):
+        if len(self._records) > (PART_BYTES if self._blob_access else INLINE_BYTES):
             self._cut_part()
 
     def finish(self) -> Bundle:
@@ -101,16 +101,16 @@ class Packer:
         return Bundle(bytes(self._parts + self._records), list(self._blobs), self.size)
 
     def _cut_part(self) -> None:
-        blob = needed(self._vault).add(bytes(self._records))
+        blob = needed(self._blob_access).add(bytes(self._records))
         self._blobs[blob] = None
-        self._parts += self._encode((int(Kind.PART), b"", 0, blob))
+        self._parts += self._encode((int(EntryKind.PART), b"", 0, blob))
         self._records.clear()
 
 
-def needed(vault: Vault | None) -> Vault:
-    if vault is None:
+def needed(blob_access: BlobAccess | None) -> BlobAccess:
+    if blob_access is None:
         raise TooLarge
-    return vault
+    return blob_access
 
 
 def is_small(bundle: Bundle) -> bool:
@@ -119,27 +119,27 @@ def is_small(bundle: Bundle) -> bool:
 
 
 def with_state(inputs: Bundle, state: Bundle) -> Bundle:
-    divider = msgpack.packb((int(Kind.RESTORED), b"", 0, b""))
+    divider = msgpack.packb((int(EntryKind.RESTORED), b"", 0, b""))
     blobs = list(dict.fromkeys(inputs.blobs + state.blobs))
     return Bundle(inputs.pack + divider + state.pack, blobs, inputs.size + state.size)
 
 
-def entries(bundle: Bundle, vault: Vault | None) -> Iterator[Entry]:
+def entries(bundle: Bundle, blob_access: BlobAccess | None) -> Iterator[PackEntry]:
     """All but the PART records, which are read in their place. Names are safe to join to a folder."""
     count = 0
     for record in _records(bundle.pack):
-        for entry in _part(record.content, vault) if record.kind == Kind.PART else (record,):
+        for entry in _part(record.content, blob_access) if record.kind == EntryKind.PART else (record,):
             count += 1
-            if entry.kind == Kind.PART or count > 2 * MAX_FILES:  # Inputs and state.
+            if entry.kind == EntryKind.PART or count > 2 * MAX_FILES:  # Inputs and state.
                 raise _damaged("it has too many records")
             yield entry
 
 
-def write_content(entry: Entry, target: int, vault: Vault | None) -> None:
+def write_content(entry: PackEntry, target: int, blob_access: BlobAccess | None) -> None:
     if isinstance(entry.content, bytes):
         write_all(target, entry.content)
     else:
-        needed(vault).copy(entry.content, target)
+        needed(blob_access).copy(entry.content, target)
 
 
 def write_all(target: int, data: bytes) -> None:
@@ -147,16 +147,16 @@ def write_all(target: int, data: bytes) -> None:
         data = data[os.write(target, data) :]
 
 
-def _part(blob: bytes | Blob, vault: Vault | None) -> Iterator[Entry]:
+def _part(blob: bytes | Blob, blob_access: BlobAccess | None) -> Iterator[PackEntry]:
     if isinstance(blob, bytes) or blob.size > MAX_PART_BYTES:
         raise _damaged("a part is not as it should be")
     try:
-        return _records(needed(vault).read(blob))
+        return _records(needed(blob_access).read(blob))
     except OSError as error:
         raise _damaged(f"a part cannot be read: {error.strerror}") from None
 
 
-def _records(pack: bytes) -> Iterator[Entry]:
+def _records(pack: bytes) -> Iterator[PackEntry]:
     reader = msgpack.Unpacker(use_list=False, max_buffer_size=len(pack) + 1, max_array_len=4, max_map_len=0)
     reader.feed(pack)
     while reader.tell() < len(pack):
@@ -167,20 +167,20 @@ def _records(pack: bytes) -> Iterator[Entry]:
         yield _entry(record)
 
 
-def _entry(record: object) -> Entry:
+def _entry(record: object) -> PackEntry:
     match record:
         case (int(kind), bytes(name), int(mode), bytes(data)):
-            entry = Entry(kind, os.fsdecode(name), mode & 0o777, data)
+            entry = PackEntry(kind, os.fsdecode(name), mode & 0o777, data)
         case (int(kind), bytes(name), int(mode), (str(digest), int(size))) if size >= 0:
-            entry = Entry(kind, os.fsdecode(name), mode & 0o777, Blob(digest, size))
+            entry = PackEntry(kind, os.fsdecode(name), mode & 0o777, Blob(digest, size))
         case _:
             raise _damaged("a record has the wrong fields")
-    if kind in (Kind.FILE, Kind.FOLDER, Kind.LINK):
+    if kind in (EntryKind.FILE, EntryKind.FOLDER, EntryKind.LINK):
         if len(name) > MAX_NAME_BYTES or not is_name(entry.name):
             raise _damaged(f"{name[:200]!r} is not a name within a folder")
-        if kind == Kind.LINK and not is_target(entry.target):
+        if kind == EntryKind.LINK and not is_target(entry.target):
             raise _damaged(f"the link {name[:200]!r} has a target that may leave its folder")
-    elif kind not in (Kind.PART, Kind.RESTORED):
+    elif kind not in (EntryKind.PART, EntryKind.RESTORED):
         raise _damaged(f"a record is of the unknown kind {kind}")
     return entry
 

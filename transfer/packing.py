@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from roost.jobs.file_transfer import NO_LIMIT, Inputs, Source, is_name
+from roost.jobs.file_transfer import NO_LIMIT, Inputs, TransferSource, is_name
 from roost.protocol.messages.common import Bundle
 
-from .errors import Doing, FileProblem, Problem, TooLarge, over_limit, printable, refusal
+from .errors import FileOperation, FileProblem, Problem, TooLarge, over_limit, printable, refusal
 from .links import is_within
-from .pack_format import SMALL_FILE_BYTES, Kind, Packer, Vault, needed
+from .pack_format import SMALL_FILE_BYTES, BlobAccess, EntryKind, Packer, needed
 
 READING = "reading from file"
 READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
@@ -32,13 +32,13 @@ class _Folder(NamedTuple):
 
 
 class Gatherer:
-    def __init__(self, folder: str, limit_bytes: int, vault: Vault | None) -> None:
+    def __init__(self, folder: str, limit_bytes: int, blob_access: BlobAccess | None) -> None:
         self._folder = folder
         self._limit_bytes = limit_bytes
-        self._vault = vault
-        self._packer = Packer(vault)
+        self._blob_access = blob_access
+        self._packer = Packer(blob_access)
 
-    def add(self, source: Source) -> None:
+    def add(self, source: TransferSource) -> None:
         path = os.path.join(self._folder, source.path)
         with self._reading(path):
             if source.name and not is_name(source.name):
@@ -53,7 +53,7 @@ class Gatherer:
                 self._add_contents(_Folder(path, source.name))
 
     def finish(self) -> Bundle:
-        with Doing("packing the files of", self._folder):
+        with FileOperation("packing the files of", self._folder):
             return self._packer.finish()
 
     def on_problem(self, error: FileProblem) -> None:
@@ -70,7 +70,7 @@ class Gatherer:
     @contextmanager
     def _reading(self, path: str) -> Iterator[None]:
         try:
-            with Doing(READING, path):
+            with FileOperation(READING, path):
                 yield
         except FileProblem as error:
             self.on_problem(error)
@@ -79,7 +79,7 @@ class Gatherer:
         pending, sent = [top], {os.path.realpath(top.path): top.name}
         while pending:
             folder = pending.pop()
-            with Doing("reading from folder", folder.path):
+            with FileOperation("reading from folder", folder.path):
                 # In order, so that an unchanged folder gives the same parts.
                 children = sorted(os.scandir(folder.path), key=lambda child: child.name)
             for child in children:
@@ -126,7 +126,7 @@ class Gatherer:
             os.close(source)
 
     def _open(self, path: str) -> int:
-        if self._vault:
+        if self._blob_access:
             return os.open(path, READ_FLAGS)
         try:
             return os.open(path, READ_FLAGS | os.O_NOFOLLOW)
@@ -136,25 +136,25 @@ class Gatherer:
             raise
 
     def _enter(self, path: str, name: str, status: os.stat_result) -> None:
-        needed(self._vault)
+        needed(self._blob_access)
         if os.path.islink(path):
             self.check_linked_folder(path)
         if name:
             self.add_folder(name, status.st_mode & 0o777)
 
     def add_folder(self, name: str, mode: int) -> None:
-        self._packer.add(Kind.FOLDER, name, mode)
+        self._packer.add(EntryKind.FOLDER, name, mode)
 
     def add_link(self, name: str, target: str) -> None:
-        self._packer.add(Kind.LINK, name, 0o777, os.fsencode(target))
+        self._packer.add(EntryKind.LINK, name, 0o777, os.fsencode(target))
 
     def add_file(self, source: int, name: str, mode: int, size: int) -> None:
         if self._limit_bytes != NO_LIMIT and self._packer.size + size > self._limit_bytes:
             raise over_limit(name, self._limit_bytes)
         if size <= SMALL_FILE_BYTES and len(data := os.read(source, size + 1)) == size:
-            self._packer.add(Kind.FILE, name, mode, data)
+            self._packer.add(EntryKind.FILE, name, mode, data)
         else:
-            self._packer.add(Kind.FILE, name, mode, needed(self._vault).put(source))
+            self._packer.add(EntryKind.FILE, name, mode, needed(self._blob_access).put(source))
 
 
 @contextmanager
@@ -175,9 +175,9 @@ def check_regular(status: os.stat_result) -> None:
         raise refusal(errno.EINVAL, "it is a FIFO, a socket or a device, not a regular file")
 
 
-def gather_inputs(vault: Vault | None, inputs: Inputs) -> Bundle:
+def gather_inputs(blob_access: BlobAccess | None, inputs: Inputs) -> Bundle:
     """Raises FileProblem."""
-    gatherer = Gatherer(inputs.iwd, inputs.limit_bytes, vault)
+    gatherer = Gatherer(inputs.iwd, inputs.limit_bytes, blob_access)
     _check_iwd(inputs.iwd)
     for source in inputs.files:
         gatherer.add(source)
@@ -192,7 +192,7 @@ def _is_socket(path: str) -> bool:
 
 
 def _check_iwd(iwd: str) -> None:
-    with Doing("using the folder", iwd):
+    with FileOperation("using the folder", iwd):
         try:
             os.stat(f"{iwd}/.")
         except OSError as error:

@@ -7,10 +7,10 @@ from roost.jobs.file_transfer import ancestry
 from roost.protocol.messages.common import Blob, Bundle
 
 from .blob_store import COPY_BYTES, NEW_FILE, blob_of, chunks_of
-from .errors import Doing
+from .errors import FileOperation
 from .folders import remove_tree
 from .links import make_link
-from .pack_format import Entry, Kind, Vault, entries, write_content
+from .pack_format import BlobAccess, EntryKind, PackEntry, entries, write_content
 from .packing import regular_file
 
 WRITING = "writing to file"
@@ -20,7 +20,9 @@ Catalog = dict[bytes, Blob]
 """The content of input files, by name."""
 
 
-def unpack(vault: Vault | None, bundle: Bundle, folder: str, stamp: int, deep: bool = False) -> Catalog:
+def unpack(
+    blob_access: BlobAccess | None, bundle: Bundle, folder: str, stamp: int, deep: bool = False
+) -> Catalog:
     """Inputs get `stamp` as their time, which must be in the past, so that a write to one shows.
 
     What an earlier run left is not an input: it keeps the present time. The catalog has the inputs at the
@@ -28,17 +30,17 @@ def unpack(vault: Vault | None, bundle: Bundle, folder: str, stamp: int, deep: b
     """
     catalog: Catalog = {}
     restored = False
-    for entry in entries(bundle, vault):
-        if entry.kind == Kind.RESTORED:
+    for entry in entries(bundle, blob_access):
+        if entry.kind == EntryKind.RESTORED:
             restored = True
             continue
         path = f"{folder}/{entry.name}"
-        with Doing(WRITING, path):
-            _write(entry, folder, vault)
-            if restored or entry.kind == Kind.FOLDER:
+        with FileOperation(WRITING, path):
+            _write(entry, folder, blob_access)
+            if restored or entry.kind == EntryKind.FOLDER:
                 continue
             os.utime(path, (stamp, stamp), follow_symlinks=False)
-        if entry.kind == Kind.FILE and (deep or "/" not in entry.name):
+        if entry.kind == EntryKind.FILE and (deep or "/" not in entry.name):
             content = entry.content
             catalog[os.fsencode(entry.name)] = blob_of([content]) if isinstance(content, bytes) else content
     return catalog
@@ -55,14 +57,14 @@ def was_rewritten(folder: str, name: str, catalog: Catalog) -> bool:
         return False
 
 
-def _write(entry: Entry, folder: str, vault: Vault | None) -> None:
+def _write(entry: PackEntry, folder: str, blob_access: BlobAccess | None) -> None:
     """An entry replaces a link of its name, and a link replaces anything."""
     path = f"{folder}/{entry.name}"
-    if entry.kind == Kind.FOLDER:
+    if entry.kind == EntryKind.FOLDER:
         if os.path.islink(path):
             os.unlink(path)
         make_folders(folder, entry.name, entry.mode)
-    elif entry.kind == Kind.LINK:
+    elif entry.kind == EntryKind.LINK:
         if os.path.isdir(path) and not os.path.islink(path):
             remove_tree(path)
         os.close(create(folder, entry.name))  # Makes the folders above, and clears the name.
@@ -71,7 +73,7 @@ def _write(entry: Entry, folder: str, vault: Vault | None) -> None:
     else:
         target = create(folder, entry.name)
         try:
-            write_content(entry, target, vault)
+            write_content(entry, target, blob_access)
             os.fchmod(target, entry.mode | 0o400)
         finally:
             os.close(target)

@@ -6,21 +6,21 @@ from collections.abc import Iterable
 from functools import partial
 from urllib.parse import unquote
 
-from roost.jobs.file_transfer import Source, is_name, without_secrets
+from roost.jobs.file_transfer import TransferSource, is_name, without_secrets
 
 from . import http
 from .blob_store import COPY_BYTES, blob_of, chunks_of
-from .errors import Doing, refusal
-from .pack_format import Vault, write_all
+from .errors import FileOperation, refusal
+from .pack_format import BlobAccess, write_all
 from .packing import regular_file
 from .unpacking import Catalog, create
 
 
-def download(_: Vault | None, sources: tuple[Source, ...], folder: str, stamp: int) -> Catalog:
+def download(_: BlobAccess | None, sources: tuple[TransferSource, ...], folder: str, stamp: int) -> Catalog:
     """Raises FileProblem."""
     catalog: Catalog = {}
     for source in sources:
-        with Doing("downloading", without_secrets(source.path)):
+        with FileOperation("downloading", without_secrets(source.path)):
             path = _file_path(source.path)
             if not is_name(source.name):
                 raise refusal(errno.EISDIR, "a URL must name a file")
@@ -42,13 +42,13 @@ def download(_: Vault | None, sources: tuple[Source, ...], folder: str, stamp: i
 def check_uploads(urls: tuple[str, ...]) -> None:
     """Refuse a scheme before the job runs, and not when its outputs are due. Raises FileProblem."""
     for url in urls:
-        with Doing("uploading to", without_secrets(url)):
+        with FileOperation("uploading to", without_secrets(url)):
             _file_path(url)
 
 
 def upload(source: int, url: str) -> None:
     """Copy to a file:// URL, or PUT to a web server. Raises FileProblem."""
-    with Doing("uploading to", without_secrets(url)):
+    with FileOperation("uploading to", without_secrets(url)):
         if path := _file_path(url):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with regular_file(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK) as target:

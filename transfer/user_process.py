@@ -22,7 +22,7 @@ from msgspec import DecodeError, Raw, msgpack
 from roost.protocol.messages.common import Blob, Message
 from roost.protocol.transport.framing import HEADER_BYTES, MAX_MESSAGE_BYTES
 
-from .blob_store import Holding, copy_and_close
+from .blob_store import TransferBlobs, copy_and_close
 from .errors import FileProblem, Problem, TooLarge
 
 if TYPE_CHECKING:
@@ -63,20 +63,20 @@ class _Failed(Message):
 _reports = msgpack.Decoder(_Put | _Add | _Open | _Finished | _Failed)
 
 
-class Deputy:
+class UserProcess:
     """The daemon's end, used by one thread. The child starts on first need, and again if it was killed."""
 
     def __init__(self, find_credentials: Callable[[], Credentials | None]) -> None:
         self._find_credentials = find_credentials
         self._child: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def __enter__(self) -> "Deputy":
+    def __enter__(self) -> "UserProcess":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._dismiss()
 
-    def do(self, work: Callable[..., Any], holding: Holding | None, arguments: tuple[Any, ...]) -> Any:
+    def do(self, work: Callable[..., Any], holding: TransferBlobs | None, arguments: tuple[Any, ...]) -> Any:
         if self._child and self._child[0].poll() is not None:
             self._dismiss()
         if not self._child and (credentials := self._find_credentials()) is None:
@@ -110,7 +110,7 @@ def _start(credentials: Credentials | None) -> "tuple[subprocess.Popen[bytes], s
     return process, ours
 
 
-def _attend(line: socket.socket, holding: Holding | None) -> Raw:
+def _attend(line: socket.socket, holding: TransferBlobs | None) -> Raw:
     """Be the child's vault until it reports."""
     while True:
         body, descriptors = _receive(line)
@@ -129,7 +129,9 @@ def _attend(line: socket.socket, holding: Holding | None) -> Raw:
                 os.close(descriptor)
 
 
-def _answer(request: _Put | _Add | _Open, holding: Holding, descriptors: list[int]) -> Blob | OSError | None:
+def _answer(
+    request: _Put | _Add | _Open, holding: TransferBlobs, descriptors: list[int]
+) -> Blob | OSError | None:
     try:
         if isinstance(request, _Open):
             descriptors.insert(0, holding.open(request.blob))
@@ -144,7 +146,7 @@ def _result_type(work: Callable[..., Any]) -> Any:
     return get_type_hints(work)["return"]
 
 
-class _DaemonsVault:
+class _RemoteBlobs:
     def __init__(self, line: socket.socket) -> None:
         self._line = line
 
@@ -189,7 +191,7 @@ def _work(line: socket.socket) -> _Finished | _Failed:
     order = _receive(line)[0]
     try:
         work, has_vault, arguments = pickle.loads(order)
-        return _Finished(Raw(msgpack.encode(work(_DaemonsVault(line) if has_vault else None, *arguments))))
+        return _Finished(Raw(msgpack.encode(work(_RemoteBlobs(line) if has_vault else None, *arguments))))
     except FileProblem as error:
         return _Failed(error.problem)
     except TooLarge:

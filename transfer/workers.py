@@ -1,7 +1,7 @@
 """Threads, and for another account processes, in which a daemon's work on users' files is done.
 
 A lane is a thread that does one piece of work at a time. For another account it hands the work to a child
-process (see `deputy`). Threads are daemonic, so a mount that hangs cannot keep the daemon from stopping.
+process (see `user_process`). Threads are daemonic, so a mount that hangs cannot keep the daemon from stopping.
 """
 
 import asyncio
@@ -11,9 +11,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from .blob_store import Holding
-from .pack_format import Vault
-from .user_process import Credentials, Deputy
+from .blob_store import TransferBlobs
+from .pack_format import BlobAccess
+from .user_process import Credentials, UserProcess
 
 IDLE_S = 30
 
@@ -22,10 +22,10 @@ Result = TypeVar("Result")
 FindCredentials = Callable[[], Credentials | None]
 """Called in a lane, since looking up an account may block. None: the daemon's own. Raises FileProblem."""
 
-_Order = tuple[Callable[..., Any], Holding | None, tuple[Any, ...], "asyncio.Future[Any]"]
+_Order = tuple[Callable[..., Any], TransferBlobs | None, tuple[Any, ...], "asyncio.Future[Any]"]
 
 
-class Crew:
+class WorkerPool:
     """Lanes for one account, started when needed and ended when idle."""
 
     def __init__(self, max_lanes: int, find_credentials: FindCredentials = lambda: None) -> None:
@@ -36,8 +36,8 @@ class Crew:
 
     async def call(
         self,
-        work: Callable[Concatenate[Vault | None, Arguments], Result],
-        holding: Holding | None,
+        work: Callable[Concatenate[BlobAccess | None, Arguments], Result],
+        holding: TransferBlobs | None,
         *arguments: Arguments.args,
         **_: Arguments.kwargs,
     ) -> Result:
@@ -70,17 +70,17 @@ class Crew:
         return orders
 
     def _serve(self, orders: SimpleQueue[_Order | None]) -> None:
-        with Deputy(self._find_credentials) as deputy:
-            while self._serve_next(orders, deputy):
+        with UserProcess(self._find_credentials) as user_process:
+            while self._serve_next(orders, user_process):
                 pass
 
-    def _serve_next(self, orders: SimpleQueue[_Order | None], deputy: Deputy) -> bool:
+    def _serve_next(self, orders: SimpleQueue[_Order | None], user_process: UserProcess) -> bool:
         if (order := orders.get()) is None:
             return False
         work, holding, arguments, done = order
         result, failure = None, None
         try:
-            result = deputy.do(work, holding, arguments)
+            result = user_process.do(work, holding, arguments)
         except Exception as error:
             failure = error
         with suppress(RuntimeError):  # The loop has closed.

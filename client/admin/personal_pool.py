@@ -12,8 +12,8 @@ from roost.config.node_files import SUFFIX, added_nodes_dir, check_host
 from roost.config.settings import pool
 from roost.daemons.common.pidfds import check_kernel
 from roost.daemons.master import control, pidfiles, pool_setup
-from roost.daemons.master.control import Report, Standing, Verb
-from roost.daemons.master.pidfiles import Process
+from roost.daemons.master.control import DaemonStatus, MasterStatus, Verb
+from roost.daemons.master.pidfiles import PoolProcess
 
 READY_TIMEOUT_S = 60
 MASTER_STOP_TIMEOUT_S = 300
@@ -46,12 +46,12 @@ class PersonalPool:
     def config(self) -> Config:
         return load(self.config_path)
 
-    def processes(self) -> list[Process]:
+    def processes(self) -> list[PoolProcess]:
         """Raises UserError if they run on another host."""
         pool_paths.check_pool_is_local(self.dir)
         return pidfiles.running(self.dir)
 
-    def start(self, folder: AnyPath | None = None, *, fork: bool = False) -> Report:
+    def start(self, folder: AnyPath | None = None, *, fork: bool = False) -> MasterStatus:
         """Start the pool, configured by `folder` or as it last was, and wait until every node can take jobs.
 
         `fork` is quicker, but only for a caller that is small and has no threads.
@@ -67,7 +67,7 @@ class PersonalPool:
             raise
         return report
 
-    def serve(self, folder: AnyPath | None, announce: Callable[[Report], None]) -> None:
+    def serve(self, folder: AnyPath | None, announce: Callable[[MasterStatus], None]) -> None:
         """Make this process the master, until a signal or `stop` ends it."""
         folder = self._check_startable(folder)
         from roost.daemons.master.main import run
@@ -86,14 +86,14 @@ class PersonalPool:
             self._kill_abandoned_jobs()
         return bool(found)
 
-    def daemons(self) -> list[Standing]:
+    def daemons(self) -> list[DaemonStatus]:
         """What the master runs or would run, including nodes that are stopped."""
         return control.order(self.dir, "report").daemons
 
-    def nodes(self) -> list[Standing]:
+    def nodes(self) -> list[DaemonStatus]:
         return [daemon for daemon in self.daemons() if daemon.name == "startd"]
 
-    def select(self, name: str | None = None, hosts: Iterable[str] = ()) -> list[Standing]:
+    def select(self, name: str | None = None, hosts: Iterable[str] = ()) -> list[DaemonStatus]:
         """The daemons of one kind, or all but the broker; with `hosts`, only those machines' daemons."""
         daemons = self.daemons()
         chosen = [d for d in daemons if d.name == name or (name is None and d.name != "broker")]
@@ -107,14 +107,14 @@ class PersonalPool:
             raise UserError(f"This machine's master runs no {name or 'daemon'}.")
         return [daemon for daemon in chosen if not wanted or daemon.host.lower() in wanted]
 
-    def reconfigure(self, daemons: list[Standing] | None = None) -> list[str]:
+    def reconfigure(self, daemons: list[DaemonStatus] | None = None) -> list[str]:
         """Have the daemons read their settings again, if all pass their checks. Returns the warnings."""
         before = {_title(daemon) for daemon in self.daemons()}
         report = self._order("reconfigure", daemons)
         self._wait_until_ready([daemon for daemon in report.daemons if _title(daemon) not in before])
         return report.warnings
 
-    def restart(self, daemons: list[Standing]) -> None:
+    def restart(self, daemons: list[DaemonStatus]) -> None:
         for stage in pidfiles.STOP_STAGES:
             if chosen := [daemon for daemon in daemons if daemon.name in stage and daemon.wanted]:
                 self._end("restart", chosen)
@@ -183,7 +183,7 @@ class PersonalPool:
             raise AlreadyRunning(self.dir, folder is None or pool_setup.is_configured_by(self.dir, folder))
         return folder
 
-    def _order(self, verb: Verb, daemons: list[Standing] | None) -> Report:
+    def _order(self, verb: Verb, daemons: list[DaemonStatus] | None) -> MasterStatus:
         try:
             return control.order(self.dir, verb, None if daemons is None else list(map(_title, daemons)))
         except control.NotRunning:
@@ -192,14 +192,14 @@ class PersonalPool:
             error.outcome = "The pool goes on with its old settings."
             raise
 
-    def _end(self, verb: Verb, daemons: list[Standing]) -> None:
+    def _end(self, verb: Verb, daemons: list[DaemonStatus]) -> None:
         """Order daemons to end, and wait until the master has cleared up after them."""
         titles = set(map(_title, daemons))
         pids = {d.pid for d in self._order(verb, daemons).daemons if _title(d) in titles and d.pid}
         if not _poll(lambda: pids.isdisjoint(d.pid for d in self.daemons()), MASTER_STOP_TIMEOUT_S):
             raise UserError(f"{', '.join(sorted(titles))} did not stop.")
 
-    def _wait_until_ready(self, daemons: list[Standing]) -> None:
+    def _wait_until_ready(self, daemons: list[DaemonStatus]) -> None:
         """Until these daemons answer and these nodes' slots are in the collector, if that runs here."""
         from .readiness import Probe, check_remote_collector
 
@@ -220,7 +220,7 @@ class PersonalPool:
                 raise _failure(config, late, f"was not ready within {READY_TIMEOUT_S} seconds")
 
 
-def _title(daemon: Standing) -> str:
+def _title(daemon: DaemonStatus) -> str:
     return pidfiles.title(daemon.name, daemon.host)
 
 
@@ -234,7 +234,7 @@ def _poll(condition: Callable[[], bool], timeout_s: float) -> bool:
     return True
 
 
-def _failure(config: Config, daemon: Standing, what: str) -> UserError:
+def _failure(config: Config, daemon: DaemonStatus, what: str) -> UserError:
     path, lines = pool_paths.log_path(config, _title(daemon)), []
     with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
         lines = file.read().splitlines()[-LOG_LINES_SHOWN:]
@@ -245,7 +245,7 @@ def _failure(config: Config, daemon: Standing, what: str) -> UserError:
     )
 
 
-def _launch_master(pool_dir: str, folder: str | None, fork: bool) -> Report:
+def _launch_master(pool_dir: str, folder: str | None, fork: bool) -> MasterStatus:
     reader, writer = os.pipe()
     with open(reader, "rb") as answers:
         try:

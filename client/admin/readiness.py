@@ -4,7 +4,7 @@ import os
 
 from roost.config import Config, pool_paths
 from roost.config.settings import pool
-from roost.daemons.master.control import Standing
+from roost.daemons.master.control import DaemonStatus
 from roost.protocol.addresses import Role, login
 from roost.protocol.messages import requests as ask
 from roost.protocol.messages.common import Message
@@ -19,7 +19,7 @@ _QUESTIONS: dict[str, tuple[Message, type[Message]]] = {
 }
 
 
-def check_remote_collector(config: Config, daemons: list[Standing]) -> None:
+def check_remote_collector(config: Config, daemons: list[DaemonStatus]) -> None:
     """Raises ProtocolMismatch if these daemons report to another machine that will refuse them."""
     logins = {"startd": Role.NODE, "schedd": Role.SCHEDD}
     daemon = next((daemon for daemon in daemons if daemon.name in logins), None)
@@ -33,7 +33,7 @@ def check_remote_collector(config: Config, daemons: list[Standing]) -> None:
 class Probe(Pool):
     """A client that never waits for a daemon to appear. `pending` has those not yet seen ready."""
 
-    def __init__(self, config: Config, daemons: list[Standing]) -> None:
+    def __init__(self, config: Config, daemons: list[DaemonStatus]) -> None:
         super().__init__(config)
         self.pending = [daemon for daemon in daemons if daemon.name != "broker"]
 

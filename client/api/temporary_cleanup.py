@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 
 from roost.base.errors import UserError
-from roost.daemons.master.control import Report, encode_answer
+from roost.daemons.master.control import MasterStatus, encode_answer
 
 from ..admin.personal_pool import PersonalPool
 
@@ -26,7 +26,7 @@ def clear_away(root: str) -> None:
 
 
 def _keep(root: str, folder: str) -> None:
-    answer: Report | UserError
+    answer: MasterStatus | UserError
     try:
         answer = PersonalPool(pool_dir(root)).start(folder, fork=True)
     except UserError as error:

@@ -16,7 +16,7 @@ from roost.classads.formats.native import sorted_items
 from roost.classads.references import free_references
 from roost.classads.values import from_bytes
 
-from ..unsupported import Partial
+from ..unsupported import PartlySupported
 
 
 class ClassAdException(Exception):
@@ -36,7 +36,7 @@ def parsing() -> Iterator[None]:
         raise ClassAdException(f"Unable to parse: {error}") from None
 
 
-class ExprTree(Partial):
+class ExprTree(PartlySupported):
     """An expression in the new syntax. `expr` is Roost's own form of it."""
 
     __slots__ = ("expr",)
@@ -69,7 +69,7 @@ class ExprTree(Partial):
         return ExprTree, (self.expr,)
 
 
-class ClassAd(Partial, MutableMapping[str, Any]):
+class ClassAd(PartlySupported, MutableMapping[str, Any]):
     """Made from a dict, or from text in the new syntax. `ad` is Roost's own form of it."""
 
     __slots__ = ("ad",)

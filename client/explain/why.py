@@ -9,12 +9,12 @@ from itertools import islice
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.jobs.dependencies import parse_dependencies
-from roost.jobs.policy import Policy
+from roost.jobs.policy import JobPolicy
 from roost.jobs.status import MATERIALIZE_LIMITS, Status
 from roost.matching.explain import Finding, Report, could_run, obstacles
 from roost.matching.explain.failed.failure_patterns import outcomes
 from roost.matching.explain.failed.runs import has_failed
-from roost.matching.explain.reports import OUTCOME, Case, has_succeeded, job_report
+from roost.matching.explain.reports import OUTCOME, JobFacts, has_succeeded, job_report
 from roost.matching.explain.similar_jobs import alike
 from roost.matching.explain.wording import counted, listed, moment, sentence
 from roost.matching.feasibility import needs_machine
@@ -52,9 +52,9 @@ class Explainer:
         job = ClassAd.from_wire(known.ad)
         status = job.get("JobStatus")
         waits = self._waits(job, known, depth) if status == Status.IDLE else []
-        releases = Policy.from_config(self.pool.config).release_rules(job, known.now)
+        releases = JobPolicy.from_config(self.pool.config).release_rules(job, known.now)
         self._read_local_stderr(job, known.attempts)
-        report = job_report(Case(job, known.attempts, waits, releases), known.now)
+        report = job_report(JobFacts(job, known.attempts, waits, releases), known.now)
         if "DAG_NodesTotal" in job:
             from .why_dag import dag_report
 
@@ -140,7 +140,7 @@ class Explainer:
         try:
             standing = self.pool.standing(known.schedd, request)
         except UserError:  # It has been matched since, or the negotiator has not heard of it yet.
-            standing = ask.Standing(0)
+            standing = ask.QueuePosition(0)
         found = [_reason(kind, text) for kind, text in standing.reasons]
         ahead = standing.jobs_ahead + known.ahead
         if ahead or is_busy:
@@ -149,7 +149,7 @@ class Explainer:
             found.insert(0, Finding("in_line", text))
         return found
 
-    def _dependency(self, job: ClassAd, wait: ask.Wait, depth: int) -> Finding:
+    def _dependency(self, job: ClassAd, wait: ask.WaitReason, depth: int) -> Finding:
         """It can never run if what it depends on cannot."""
         named = parse_dependencies(job.string("DependsOn", self.pool.now, ""))
         ids = [JobId(each.cluster, WHOLE_CLUSTER if each.proc is None else each.proc) for each in named]
@@ -175,7 +175,7 @@ def _reason(kind: str, text: str) -> Finding:
     return Finding(kind, sentence(f"by fair share, {text}" if kind == "fair_share" else text))
 
 
-def _gate(wait: ask.Wait) -> Finding:
+def _gate(wait: ask.WaitReason) -> Finding:
     return Finding(wait.kind, sentence(wait.text), fatal=wait.kind == "window" and wait.until is None)
 
 

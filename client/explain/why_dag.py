@@ -9,7 +9,7 @@ from roost.base.spelling import nearest
 from roost.classads import ClassAd
 from roost.jobs.arguments import arguments_of
 from roost.jobs.dag.files import RunFiles
-from roost.jobs.dag.nodes_log import SUBMIT_FAILED, History, Verdict
+from roost.jobs.dag.nodes_log import SUBMIT_FAILED, NodeResult, NodesLogState
 from roost.jobs.dag.options import from_arguments
 from roost.jobs.dag.progress import waiting_nodes
 from roost.jobs.status import Status
@@ -115,11 +115,11 @@ def _failed_nodes(dagman: ClassAd, now: float) -> dict[str, int]:
     """Their statuses. None are known if the nodes log cannot be read, or is of a later run."""
     try:
         files = RunFiles(*from_arguments(arguments_of(dagman, now)), dagman.string("Iwd", now, ""))
-        history = History.read(files)
+        history = NodesLogState.read(files)
     except (OSError, ValueError, UserError):
         return {}
     nodes = history.nodes if history.run == dagman.get("GlobalJobId") else {}
-    return {name: past.status for name, past in nodes.items() if past.verdict is Verdict.FAILED}
+    return {name: past.status for name, past in nodes.items() if past.verdict is NodeResult.FAILED}
 
 
 def _latest_jobs(pool: Pool, nodes: Selection) -> dict[object, ClassAd]:

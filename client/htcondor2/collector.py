@@ -7,7 +7,7 @@ from roost.config.settings.pool import SCHEDD_NAME
 from ..classad2 import ClassAd, ExprTree
 from ..jobs.ids import check_is_selected, is_named
 from ..jobs.ids import constraint as wire_constraint
-from ..unsupported import Partial
+from ..unsupported import PartlySupported
 from .enums import AdType, DaemonType
 from .schedd import expression_of, names_of
 from .session import HTCondorException, selected, translated
@@ -24,7 +24,7 @@ _MY_TYPES = {
 _LOCATION = ("MyType", "Name", "Machine", "MyAddress", "CondorVersion", "CondorPlatform")
 
 
-class Collector(Partial):
+class Collector(PartlySupported):
     """That of the selected pool. `pool` may name its host, and no other."""
 
     @translated()

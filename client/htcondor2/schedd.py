@@ -20,7 +20,7 @@ from ..jobs import submission
 from ..jobs.ids import NO_JOB, id_clause, job_id
 from ..pool import Pool
 from ..transport.identity import user_name
-from ..unsupported import Partial
+from ..unsupported import PartlySupported
 from .enums import JobAction, QueryOpt, TransactionFlag
 from .session import HTCondorException, selected, translated
 from .submit import Submit, SubmitResult
@@ -48,7 +48,7 @@ _TOTALS: dict[ask.Obstacle, str] = {
 }
 
 
-class Schedd(Partial):
+class Schedd(PartlySupported):
     """The pool's own schedd, or the one of an ad that `Collector.locate` gave."""
 
     @translated()

@@ -11,11 +11,11 @@ from typing import Any
 from roost.base.errors import UserError
 from roost.config import settings
 from roost.config.loading import default_path
-from roost.config.macros import Where
+from roost.config.macros import Location
 
 from ..api.blocking import Client
 
-_SET_BY_PROGRAM = Where("htcondor2.param")
+_SET_BY_PROGRAM = Location("htcondor2.param")
 
 
 class HTCondorException(Exception):

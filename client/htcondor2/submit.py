@@ -10,21 +10,21 @@ from typing import Any
 
 from roost import classads
 from roost.base.errors import UserError
-from roost.config.macros import Lines, Where
+from roost.config.macros import Lines, Location
 from roost.jobs.submit import Context, Description, Submission, expand
 from roost.jobs.submit.description import Macros, SubmitReader
 from roost.jobs.submit.queue import read_batch
 
 from ..api.descriptions import Item, rows_of
 from ..classad2 import ClassAd, ExprTree
-from ..unsupported import Partial
+from ..unsupported import PartlySupported
 from .enums import SubmitMethod
 from .session import selected, translated
 
 _NAME = "<Submit>"
 
 
-class Submit(Partial, MutableMapping[str, str]):
+class Submit(PartlySupported, MutableMapping[str, str]):
     """Made from a dict, keywords, or the text of a submit file up to its first queue statement."""
 
     def __init__(
@@ -132,7 +132,7 @@ class Submit(Partial, MutableMapping[str, str]):
     def _macros(self) -> Macros:
         macros = Macros(Context(selected().config, now=time.time()), {})
         for name, value in self._commands.values():
-            macros.assign(name, value, Where(_NAME))
+            macros.assign(name, value, Location(_NAME))
         return macros
 
     def _read(self, text: str) -> None:
@@ -169,7 +169,7 @@ def _text_of(key: str, value: object) -> str:
     return str(value)
 
 
-class SubmitResult(Partial):
+class SubmitResult(PartlySupported):
     """`submission` has the jobs only while they wait to be spooled."""
 
     def __init__(self, submission: Submission, spool: bool) -> None:

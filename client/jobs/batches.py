@@ -15,7 +15,7 @@ ATTRIBUTES = (
 )
 
 
-class Group(NamedTuple):
+class BatchGroup(NamedTuple):
     """Jobs of one cluster that agree on ATTRIBUTES."""
 
     ad: ClassAd
@@ -24,13 +24,13 @@ class Group(NamedTuple):
     last: JobId
 
     @classmethod
-    def of_summary(cls, group: JobGroup) -> "Group":
+    def of_summary(cls, group: JobGroup) -> "BatchGroup":
         ad = ClassAd.from_wire(group.ad)
         cluster = ad["ClusterId"]
         return cls(ad, group.counts, JobId(cluster, group.first_proc), JobId(cluster, group.last_proc))
 
     @classmethod
-    def of_job(cls, job: ClassAd) -> "Group":
+    def of_job(cls, job: ClassAd) -> "BatchGroup":
         only = JobId(job.integer("ClusterId", 0, 0), job.integer("ProcId", 0, 0))
         return cls(job, {job.integer("JobStatus", 0, 0): 1}, only, only)
 
@@ -39,9 +39,9 @@ class Group(NamedTuple):
         return "DAG_NodesTotal" in self.ad
 
 
-def batches_of(groups: list[Group], now: float) -> Iterable[list[Group]]:
+def batches_of(groups: list[BatchGroup], now: float) -> Iterable[list[BatchGroup]]:
     """A DAG is older than its nodes, so in order of id its batch is known before they come."""
-    batches: dict[object, list[Group]] = {}
+    batches: dict[object, list[BatchGroup]] = {}
     key_of_dag: dict[int, object] = {}
     for group in sorted(groups, key=lambda group: group.first):
         ad, cluster = group.ad, group.first.cluster
@@ -52,7 +52,7 @@ def batches_of(groups: list[Group], now: float) -> Iterable[list[Group]]:
     return batches.values()
 
 
-def progress_of(batch: list[Group], now: float) -> tuple[int, int]:
+def progress_of(batch: list[BatchGroup], now: float) -> tuple[int, int]:
     """How many nodes or jobs are done, and how many there are in all."""
     if dags := [group.ad for group in batch if group.is_dag]:
         done = sum(dag.integer("DAG_NodesDone", now, 0) for dag in dags)
@@ -63,7 +63,7 @@ def progress_of(batch: list[Group], now: float) -> tuple[int, int]:
     return max(made - queued, 0), sum(group.ad.integer("TotalSubmitProcs", now, 0) for group in latest)
 
 
-def _made_so_far(latest: Group, now: float) -> int:
+def _made_so_far(latest: BatchGroup, now: float) -> int:
     """Jobs that max_materialize or max_idle holds back enter the queue in order, and are not done."""
     if any(name in latest.ad for name in MATERIALIZE_LIMITS):
         return latest.last.proc + 1

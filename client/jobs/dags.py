@@ -3,14 +3,14 @@
 import os
 
 from roost.base.errors import UserError
-from roost.jobs.dag.submit_file import Prepared
+from roost.jobs.dag.submit_file import DagSubmitFile
 from roost.jobs.submit import Description, expand
 
 from ..pool import Pool
 from .submission import Unconfirmed, submit
 
 
-def submit_prepared(pool: Pool, prepared: Prepared, folder: str = "") -> int:
+def submit_prepared(pool: Pool, prepared: DagSubmitFile, folder: str = "") -> int:
     """Gives the job's cluster, and adds to `prepared.warnings`. Raises UserError."""
     description = Description.parse(prepared.text, prepared.path)
     try:

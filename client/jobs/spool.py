@@ -18,7 +18,7 @@ from roost.protocol.messages.common import Blob, Bundle, Done, JobId
 from roost.protocol.messages.requests import Selection
 from roost.transfer.blob_store import blob_of, chunks_of
 from roost.transfer.delivery import Delivery, commit
-from roost.transfer.errors import Doing, FileProblem
+from roost.transfer.errors import FileOperation, FileProblem
 from roost.transfer.log_append import EVENT_END, merge_events
 from roost.transfer.pack_format import entries, write_all
 from roost.transfer.packing import gather_inputs
@@ -30,9 +30,9 @@ ATTEMPTS = 3
 
 def upload_inputs(pool: Pool, jobs: Iterable[ClassAd]) -> None:
     """Spool the inputs of jobs that were submitted held for it, which releases them. Raises UserError."""
-    vault = _SpoolVault(pool)
+    blob_access = _SpoolVault(pool)
     for job in jobs:
-        _for_job(vault, job, _upload, "spool the inputs")
+        _for_job(blob_access, job, _upload, "spool the inputs")
 
 
 def only_spooled(selection: Selection) -> Selection:
@@ -92,46 +92,46 @@ class _SpoolVault:
 
 
 def _for_job(
-    vault: _SpoolVault, job: ClassAd, work: Callable[[_SpoolVault, ClassAd], None], what: str
+    blob_access: _SpoolVault, job: ClassAd, work: Callable[[_SpoolVault, ClassAd], None], what: str
 ) -> None:
-    number = partial(job.integer, now=vault.pool.now, default=0)
-    vault.job = JobId(number("ClusterId"), number("ProcId"))
+    number = partial(job.integer, now=blob_access.pool.now, default=0)
+    blob_access.job = JobId(number("ClusterId"), number("ProcId"))
     for attempt in range(1, ATTEMPTS + 1):
         try:
-            return work(vault, job)
+            return work(blob_access, job)
         except FileProblem as error:
-            raise UserError(f"Cannot {what} of job {vault.job}: {error}") from None
+            raise UserError(f"Cannot {what} of job {blob_access.job}: {error}") from None
         except Refused as error:
             if error.problem != INTERRUPTED or attempt == ATTEMPTS:
                 raise
-            vault.sent.clear()
+            blob_access.sent.clear()
     return None
 
 
-def _upload(vault: _SpoolVault, job: ClassAd) -> None:
-    files = gather_inputs(vault, inputs_to_spool(job, vault.pool.now))
-    vault.pool.call("schedd", blobs.SpoolInputs(vault.job, files), Done)
+def _upload(blob_access: _SpoolVault, job: ClassAd) -> None:
+    files = gather_inputs(blob_access, inputs_to_spool(job, blob_access.pool.now))
+    blob_access.pool.call("schedd", blobs.SpoolInputs(blob_access.job, files), Done)
 
 
-def _fetch(vault: _SpoolVault, job: ClassAd) -> None:
-    pool, submitted = vault.pool, as_submitted(job)
+def _fetch(blob_access: _SpoolVault, job: ClassAd) -> None:
+    pool, submitted = blob_access.pool, as_submitted(job)
     landing = landing_of(submitted, pool.now)
-    spooled = pool.call("schedd", blobs.FetchOutputs(vault.job), blobs.SpooledOutputs)
-    with Delivery(landing, f"{os.getpid()}", vault) as delivery:
+    spooled = pool.call("schedd", blobs.FetchOutputs(blob_access.job), blobs.SpooledOutputs)
+    with Delivery(landing, f"{os.getpid()}", blob_access) as delivery:
         # A job that ran in its spool leaves more there than its outputs.
-        delivery.write(entry for entry in entries(spooled.files, vault) if landing.place(entry.name))
+        delivery.write(entry for entry in entries(spooled.files, blob_access) if landing.place(entry.name))
         commit([delivery])
     if delivery.problem:
         raise FileProblem(delivery.problem)
     if log := submitted.string("UserLog", pool.now, ""):
-        _merge_log(vault, spooled.log, os.path.join(landing.iwd, log))
-    pool.call("schedd", blobs.OutputsFetched(vault.job), Done)
+        _merge_log(blob_access, spooled.log, os.path.join(landing.iwd, log))
+    pool.call("schedd", blobs.OutputsFetched(blob_access.job), Done)
 
 
-def _merge_log(vault: _SpoolVault, log: Bundle, path: str) -> None:
+def _merge_log(blob_access: _SpoolVault, log: Bundle, path: str) -> None:
     """Other jobs may share the user's log, so it gains the events that it lacks and loses none."""
-    with Doing("writing to file", path):
-        for entry in entries(log, vault):
-            text = entry.content if isinstance(entry.content, bytes) else vault.read(entry.content)
+    with FileOperation("writing to file", path):
+        for entry in entries(log, blob_access):
+            text = entry.content if isinstance(entry.content, bytes) else blob_access.read(entry.content)
             events = [event + EVENT_END for event in text.split(EVENT_END)[:-1]]
             merge_events(path, events)

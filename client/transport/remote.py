@@ -34,7 +34,7 @@ def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s:
         return RemoteConnection(config, own_login(config), peer, patience_s)
     except TimeoutError:
         raise silent(config, daemon) from None
-    except mqtt.BrokerAway as error:
+    except mqtt.BrokerUnreachable as error:
         raise Unreachable(error.problem, hint=error.hint) from None
 
 

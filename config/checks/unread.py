@@ -9,7 +9,7 @@ from typing import NamedTuple
 from roost.base.errors import UserError
 
 from ..literals import literal_boolean
-from ..macros import Where
+from ..macros import Location
 from ..settings import every_setting
 from ..values import Config
 
@@ -24,7 +24,7 @@ class Unread(NamedTuple):
     key: str
     """In upper case, without any prefix."""
     value: str
-    where: Where
+    where: Location
 
     @property
     def is_off(self) -> bool:

@@ -1,23 +1,23 @@
 """The macro language that configuration and submit files share."""
 
 from .functions import WORKING_FOLDER, Lookup, MacroError
-from .lines import Lines, Where
+from .lines import Lines, Location
 from .reader import Reader, Statement
 from .table import Definition, MacroTable
-from .templates import Reads, Template, expand, template
+from .templates import MacroReads, Template, expand, template
 
 __all__ = [
     "WORKING_FOLDER",
     "Definition",
     "Lines",
+    "Location",
     "Lookup",
     "MacroError",
+    "MacroReads",
     "MacroTable",
     "Reader",
-    "Reads",
     "Statement",
     "Template",
-    "Where",
     "expand",
     "template",
 ]

@@ -8,7 +8,7 @@ from roost.base.text import check_characters, tidy
 _BLANKS = " \t\f\v\x1c\x1d\x1e\x85\u1680\u2028\u2029\u205f"
 
 
-class Where(NamedTuple):
+class Location(NamedTuple):
     """The place of a line. Line 0 stands for a source that has no lines, such as the environment."""
 
     path: str
@@ -33,8 +33,8 @@ class Lines:
         self._next = self._start = 0
 
     @property
-    def where(self) -> Where:
-        return Where(self.path, self._start)
+    def where(self) -> Location:
+        return Location(self.path, self._start)
 
     def __iter__(self) -> "Lines":
         return self

@@ -12,7 +12,7 @@ from roost.base.errors import UserError
 
 from .conditions import Branches
 from .functions import WORKING_FOLDER, MacroError
-from .lines import Lines, Where
+from .lines import Lines, Location
 from .sources import CommandFailed, is_command, read_cached, read_source
 from .table import MacroTable
 
@@ -28,7 +28,7 @@ class Statement(NamedTuple):
     """A line that the shared language does not know, such as `queue`. Take its table from `lines`."""
 
     text: str
-    where: Where
+    where: Location
     lines: Lines
 
 
@@ -62,9 +62,9 @@ class Reader:
             except MacroError as error:
                 raise error.at(where) from None
         if branches.unclosed_line:
-            raise UserError(f"{Where(path, branches.unclosed_line)}: this if has no endif.")
+            raise UserError(f"{Location(path, branches.unclosed_line)}: this if has no endif.")
 
-    def templates(self, category: str, names: str, where: Where) -> Iterator[tuple[str, str]]:
+    def templates(self, category: str, names: str, where: Location) -> Iterator[tuple[str, str]]:
         """For `use CATEGORY : NAMES`, each template's text and its name in messages. For subclasses."""
         raise MacroError(f"there are no templates in the category {category}.")
 
@@ -72,11 +72,11 @@ class Reader:
         """For `if defined use CATEGORY[:NAME]`. For subclasses."""
         return False
 
-    def locate(self, path: str, where: Where) -> str:
+    def locate(self, path: str, where: Location) -> str:
         """The file that `include : path` means. For subclasses."""
         return path
 
-    def _statement(self, line: str, where: Where, lines: Lines) -> Iterator[Statement]:
+    def _statement(self, line: str, where: Location, lines: Lines) -> Iterator[Statement]:
         assignment = _ASSIGNMENT.match(line)
         if assignment and not (self.submit and assignment[1].lower() == "queue"):
             self._assign(assignment[1], assignment[2].strip(), assignment[3], where, lines)
@@ -97,7 +97,7 @@ class Reader:
         else:
             self.warnings.append(f"{where}: {self.table.expand(body).strip()}")
 
-    def _assign(self, name: str, operator: str, value: str, where: Where, lines: Lines) -> None:
+    def _assign(self, name: str, operator: str, value: str, where: Location, lines: Lines) -> None:
         name = self.table.expand(name)
         if operator == "@=":
             value = _block(value, lines)
@@ -112,7 +112,7 @@ class Reader:
             value = old + (f" {joint} " if len(joint) == 2 else joint or " ") + value
         self.table.define(name, value, where)
 
-    def _include(self, options: list[str], source: str, where: Where) -> Iterator[Statement]:
+    def _include(self, options: list[str], source: str, where: Location) -> Iterator[Statement]:
         words = [option.lower() for option in options]
         optional = words[:1] in (["ifexist"], ["ifexists"])
         cache = ""

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from .lines import Where
+from .lines import Location
 from .templates import expand, expand_self
 
 
 class Definition(NamedTuple):
     name: str
     value: str
-    where: Where
+    where: Location
 
 
 class MacroTable:
@@ -23,7 +23,7 @@ class MacroTable:
         definition = self.definitions.get(name)
         return None if definition is None else definition.value
 
-    def define(self, name: str, value: str, where: Where) -> None:
+    def define(self, name: str, value: str, where: Location) -> None:
         """Set a macro. References to itself take its old value now; all others are expanded when read."""
         key = name.lower()
         if "$" in value:

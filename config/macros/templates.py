@@ -22,7 +22,7 @@ _OPENING = re.compile(r"\$(\$?\w*)(\(?)")
 _REFERENCE = re.compile(r"([\w./]*)(?::((?:[\w./$ ,\\:]|\([^)]*\))*+))?\)", re.ASCII)
 
 
-class Reads(NamedTuple):
+class MacroReads(NamedTuple):
     """The macros that a text depends on. `volatile` means that it may differ even when they do not."""
 
     names: frozenset[str]
@@ -140,7 +140,7 @@ class Template:
         """The text with every macro replaced. `lookup` gives unexpanded values. Raises MacroError."""
         return _Expansion(lookup).join(self.parts) if self.constant is None else self.constant
 
-    def reads(self, lookup: Lookup) -> Reads:
+    def reads(self, lookup: Lookup) -> MacroReads:
         """Every name, defined or not, that expanding this may look up, directly or through other macros."""
         names: set[str] = set()
         volatile = False
@@ -155,7 +155,7 @@ class Template:
             for name in found - names:
                 names.add(name)
                 pending += template(lookup(name) or "").parts
-        return Reads(frozenset(names), volatile)
+        return MacroReads(frozenset(names), volatile)
 
     def bind(self, lookup: Lookup, varying: Container[str]) -> "Template":
         """This template with everything expanded now that does not depend on the `varying` macros."""

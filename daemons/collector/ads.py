@@ -28,7 +28,7 @@ _TYPES: dict[str, tuple[str, ...]] = {
 }
 
 
-class TooCostly(Exception):
+class QueryTooCostly(Exception):
     """A query has used up MAX_QUERY_UNITS."""
 
 
@@ -38,10 +38,10 @@ class Publisher:
     def __init__(self) -> None:
         self.shared = ClassAd()
         self.shared_wire: WireAd = {}
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, StoredAd] = {}
 
 
-class Entry:
+class StoredAd:
     __slots__ = ("ad", "minute", "publisher", "type", "wire")
 
     def __init__(self, publisher: Publisher, wire: WireAd, ad: ClassAd) -> None:
@@ -57,11 +57,11 @@ class Entry:
             stamp_clock(self.ad, now)
         return self.ad
 
-    def with_children(self, now: float) -> "Entry":
+    def with_children(self, now: float) -> "StoredAd":
         lists = child_lists(self.ad, (entry.ad for entry in self.publisher.entries.values()), now)
         ad = self.ad.copy()
         ad.update(lists)
-        return Entry(self.publisher, self.wire | lists.to_wire(), ad)
+        return StoredAd(self.publisher, self.wire | lists.to_wire(), ad)
 
     def whole(self, now: float) -> WireAd:
         wire = self.publisher.shared_wire | _times(now) | self.wire
@@ -122,7 +122,7 @@ class AdStore:
     def query(
         self, my_type: str, constraint: Expr | None, names: list[str] | None, now: float
     ) -> list[WireAd]:
-        """Sorted by name. Raises TooCostly."""
+        """Sorted by name. Raises QueryTooCostly."""
         limit = spent() + MAX_QUERY_UNITS
         wanted = None if names is None else {"name", "mytype", *map(str.lower, names)}
         found = []
@@ -138,7 +138,7 @@ class AdStore:
                 found.append(entry.whole(now) if wanted is None else _projected(entry, wanted, now))
                 limit -= len(wanted or ())
             if spent() > limit:
-                raise TooCostly
+                raise QueryTooCostly
         return found
 
     def totals(self, now: float) -> WireAd:
@@ -159,7 +159,7 @@ class AdStore:
             return True
         return len(few) == FIRST_SLOTS and could_run(job, [*few, *slots], now, MAX_ADVICE_UNITS)
 
-    def _of_type(self, my_type: str) -> Iterator[Entry]:
+    def _of_type(self, my_type: str) -> Iterator[StoredAd]:
         if self._order is None:
             self._order = sorted(
                 (name, peer) for peer, each in self.publishers.items() for name in each.entries
@@ -175,12 +175,12 @@ def _times(now: float) -> WireAd:
     return {"MyCurrentTime": int(now), "LastHeardFrom": int(now)}
 
 
-def _projected(entry: Entry, names: set[str], now: float) -> WireAd:
+def _projected(entry: StoredAd, names: set[str], now: float) -> WireAd:
     reads = entry.ad.reads(names)
     return entry.whole(now) if reads.opaque else entry.ad.project(sorted(reads.own)).to_wire()
 
 
-def _checked(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: float) -> Entry:
+def _checked(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: float) -> StoredAd:
     """Raises ValueError for an ad that is malformed, or that the peer may not send."""
     if name not in publisher.entries and len(publisher.entries) >= MAX_ADS_PER_DAEMON:
         raise ValueError(f"a daemon may have at most {MAX_ADS_PER_DAEMON:,} ads")
@@ -199,6 +199,6 @@ def _checked(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: 
             raise ValueError(f"its Name must end in @{owner}")
         if isinstance(ad.get("TimeZone"), Expr):
             raise ValueError("its TimeZone must be a plain string")
-    entry = Entry(publisher, wire, ad)
+    entry = StoredAd(publisher, wire, ad)
     entry.stamped(now)
     return entry

@@ -27,8 +27,8 @@ from roost.protocol.core import (
     Connected,
     Event,
     Exit,
+    Log,
     Lost,
-    Note,
     Now,
     Received,
     Reconfigured,
@@ -44,15 +44,15 @@ from roost.protocol.messages.requests import (
     CollectorRequest,
     CouldRun,
     Drain,
-    Hopeless,
     QueryAds,
     QueryClock,
     SetClock,
+    UnmatchableJobs,
 )
 
 from ..common.central_manager import not_an_administrator, own_advert
-from .ads import MAX_QUERY_UNITS, AdStore, TooCostly
-from .pool_clock import Timekeeper
+from .ads import MAX_QUERY_UNITS, AdStore, QueryTooCostly
+from .pool_clock import ClockSource
 
 _FROM_DAEMONS = Advertise | ClockSeen
 
@@ -68,7 +68,7 @@ class Collector:
         self._config = config
         self._access = Access.from_config(config)
         self._store = AdStore()
-        self._clock = Timekeeper(offset_s, config[pool.TIMEZONE])
+        self._clock = ClockSource(offset_s, config[pool.TIMEZONE])
         self._has_negotiator = False
         self._real_time = self._started = 0.0
 
@@ -115,17 +115,15 @@ class Collector:
             self._has_negotiator = False
         if not self._store.forget(peer):
             return []
-        return [Note("forgot a daemon's ads", {"peer": peer}), *self._relay(peer, NodeGone(peer))]
+        return [Log("forgot a daemon's ads", {"peer": peer}), *self._relay(peer, NodeGone(peer))]
 
     def _on_advertise(self, peer: Address, change: Advertise, now: Now) -> list[Action]:
         if peer != with_box(peer, MAIN_BOX):
-            return [Note("refused ads", {"peer": peer, "problem": "only a daemon's main box may advertise"})]
+            return [Log("refused ads", {"peer": peer, "problem": "only a daemon's main box may advertise"})]
         accepted, problems = self._store.apply(peer, change, now.pool)
         actions = self._relay(peer, NodeChanged(peer, accepted))
         if problems:
-            actions.append(
-                Note("refused ads", {"peer": peer, "count": len(problems), "problem": problems[0]})
-            )
+            actions.append(Log("refused ads", {"peer": peer, "count": len(problems), "problem": problems[0]}))
         return actions
 
     def _relay(self, peer: Address, news: Message) -> list[Action]:
@@ -159,7 +157,7 @@ class Collector:
             return Ads(self._store.query(request.type, constraint, request.attributes, now), now)
         except ParseError as error:
             return Refusal(f"The constraint is not valid: {error}")
-        except TooCostly:
+        except QueryTooCostly:
             return Refusal(
                 "The query takes too much work to answer for all ads.",
                 "Ask for fewer attributes, or start the constraint with a clause that rules out most ads.",
@@ -175,7 +173,7 @@ class Collector:
                     hopeless.append(JobId(cluster.id, job.integer("ProcId", now, 0)))
         except ParseError as error:
             return Refusal(f"A job's ad is not valid: {error}")
-        return Hopeless(hopeless)
+        return UnmatchableJobs(hopeless)
 
     def _drain(self, caller: Address, request: Drain) -> list[Action]:
         node = address(Role.NODE, request.machine.rpartition("@")[2])

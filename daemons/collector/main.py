@@ -8,7 +8,7 @@ from roost.protocol.core import Action, Core
 
 from ..common.shell import Shell
 from .core import Collector
-from .pool_clock import KeepOffset
+from .pool_clock import SaveOffset
 
 
 def check(config: Config) -> None:
@@ -24,7 +24,7 @@ class _CollectorShell(Shell):
         return Collector(self.config, self.clock.offset_s)
 
     def perform(self, action: Action) -> None:
-        assert isinstance(action, KeepOffset)
+        assert isinstance(action, SaveOffset)
         self.set_clock(action.offset_s)
 
     def check(self, config: Config) -> None:

@@ -11,13 +11,13 @@ LATEST_TIME = 221_845_392_000
 """The start of the year 9000, which leaves the clock room to run before dates end."""
 
 
-class KeepOffset(Action):
+class SaveOffset(Action):
     """Put the offset on disk, and follow it."""
 
     offset_s: float
 
 
-class Timekeeper:
+class ClockSource:
     def __init__(self, offset_s: float, timezone: str) -> None:
         self.offset_s = offset_s
         self.timezone = timezone
@@ -57,7 +57,7 @@ class Timekeeper:
         self.offset_s = offset_s
         self._lagging = set(self._daemons)
         self._callers[caller] = now.steady + FOLLOW_TIMEOUT_S
-        return [KeepOffset(offset_s), *(Send(daemon, ClockIs(offset_s)) for daemon in self._daemons)]
+        return [SaveOffset(offset_s), *(Send(daemon, ClockIs(offset_s)) for daemon in self._daemons)]
 
     def answers(self, real_time: float, now: Now) -> list[Action]:
         due = [caller for caller, until in self._callers.items() if not self._lagging or now.steady >= until]

@@ -12,7 +12,7 @@ from typing import cast
 from roost.config import Config, pool_paths
 from roost.config.settings import pool
 from roost.protocol.addresses import Address, account_name, user_address
-from roost.protocol.core import Accepts, Connected, Event, Garbled, Incompatible, Lost, Received
+from roost.protocol.core import Accepts, BadMessage, Connected, Event, Incompatible, Lost, Received
 from roost.protocol.messages.common import Message, Refusal
 from roost.protocol.transport.framing import Frames, Oversized, frame
 from roost.protocol.transport.handshake import (
@@ -23,14 +23,14 @@ from roost.protocol.transport.handshake import (
     hello,
     read_hello,
 )
-from roost.protocol.transport.sessions import MAX_BACKLOG_BYTES, MAX_LINKS_PER_LOGIN, Inspector
+from roost.protocol.transport.sessions import MAX_BACKLOG_BYTES, MAX_LINKS_PER_LOGIN, MessageDecoder
 
 _CREDENTIALS = struct.Struct("iII")
 
 
-class Doorway:
+class CommandSocket:
     def __init__(self, config: Config, accepts: Accepts, deliver: Callable[[list[Event]], None]) -> None:
-        self.inspector = Inspector(accepts)
+        self.inspector = MessageDecoder(accepts)
         self.deliver = deliver
         self.callers: dict[Address, _Caller] = {}
         self._shared = config[pool.SHARED_POOL]
@@ -65,9 +65,9 @@ class Doorway:
 
 
 class _Caller(asyncio.Protocol):
-    def __init__(self, doorway: Doorway) -> None:
+    def __init__(self, command_socket: CommandSocket) -> None:
         self.uid = -1
-        self._doorway = doorway
+        self._command_socket = command_socket
         self._frames = Frames()
         self._peer = ""
         self._greeted = False
@@ -78,24 +78,24 @@ class _Caller(asyncio.Protocol):
         connection = transport.get_extra_info("socket")
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         _, self.uid, _ = _CREDENTIALS.unpack(credentials)
-        admitted = self._doorway.admit(self, self.uid)
+        admitted = self._command_socket.admit(self, self.uid)
         if isinstance(admitted, Refusal):
             self.send(admitted)
             self.close()
         else:
             self._peer = admitted
-            self._doorway.deliver([Connected(admitted)])
+            self._command_socket.deliver([Connected(admitted)])
 
     def data_received(self, data: bytes) -> None:
-        doorway = self._doorway
+        command_socket = self._command_socket
         try:
-            doorway.deliver([self._read(body) for body in self._frames.feed(data)])
+            command_socket.deliver([self._read(body) for body in self._frames.feed(data)])
         except Oversized as error:
-            doorway.deliver([Garbled(self._peer, str(error))])
+            command_socket.deliver([BadMessage(self._peer, str(error))])
             self.close()
 
     def _read(self, body: bytearray) -> Event:
-        read = self._doorway.inspector.read
+        read = self._command_socket.inspector.read
         if self._greeted:
             return read(self._peer, body)
         if greeting := read_hello(body):
@@ -111,8 +111,8 @@ class _Caller(asyncio.Protocol):
         return Incompatible(self._peer, release)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._doorway.callers.pop(self._peer, None):
-            self._doorway.deliver([Lost(self._peer)])
+        if self._command_socket.callers.pop(self._peer, None):
+            self._command_socket.deliver([Lost(self._peer)])
 
     def send(self, message: Message) -> None:
         if self._transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:

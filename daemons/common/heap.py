@@ -10,7 +10,7 @@ QUIET_S = 0.05
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # Other C libraries need no telling.
 
 
-class Trimmer:
+class HeapTrimmer:
     def __init__(self) -> None:
         self._alarm = Alarm(self._trim_if_quiet)
         self._quiet_at = 0.0

@@ -22,17 +22,17 @@ from roost.protocol.addresses import COLLECTOR, Address, Role, login_of, role_of
 from roost.protocol.core import (
     NEVER,
     Action,
+    BadMessage,
     ClockChanged,
     Connected,
     Core,
     Dial,
     Event,
     Exit,
-    Garbled,
     Hangup,
     Incompatible,
+    Log,
     Lost,
-    Note,
     Received,
     Reconfigured,
     Send,
@@ -43,8 +43,8 @@ from roost.protocol.messages.matchmaking import ClockIs, ClockSeen
 from roost.protocol.transport.bus import Alarm, Bus
 from roost.protocol.transport.handshake import ProtocolMismatch, Release
 
-from .command_socket import Doorway
-from .heap import Trimmer
+from .command_socket import CommandSocket
+from .heap import HeapTrimmer
 from .logs import start_logging
 from .pool_clock import PoolClock
 
@@ -71,7 +71,7 @@ class Shell:
         self._unanswered: set[Address] = set()
         self._refused_users: dict[str, Release] = {}
         self._stepping = False
-        self._trimmer = Trimmer()
+        self._trimmer = HeapTrimmer()
 
     def start(self) -> Core:
         """Read the disk and make the core. The loop is running, and `spawn` works."""
@@ -116,7 +116,7 @@ class Shell:
 
     def send(self, action: Send | Dial | Hangup) -> None:
         self._unanswered.discard(action.peer)
-        caller = self._doorway.callers.get(action.peer)
+        caller = self._command_socket.callers.get(action.peer)
         if caller is None:
             self._bus.perform(action)
         elif isinstance(action, Send):
@@ -159,15 +159,15 @@ class Shell:
         if self.address != COLLECTOR:
             accepts[Role.COLLECTOR] = accepts.get(Role.COLLECTOR, ClockIs) | ClockIs
         self._bus = Bus(self.config, self.address, accepts, self._deliver, self.on_outage)
-        self._doorway = Doorway(self.config, accepts, self._deliver)
+        self._command_socket = CommandSocket(self.config, accepts, self._deliver)
         self._show_online(False)
         self.spawn(self._bus.run())
         if self.has_socket:
-            self.spawn(self._doorway.serve(pool_paths.socket_path(self.config, self._name)))
+            self.spawn(self._command_socket.serve(pool_paths.socket_path(self.config, self._name)))
 
     def _deliver(self, events: list[Event]) -> None:
         for event in events:
-            if isinstance(event, Garbled):
+            if isinstance(event, BadMessage):
                 self._refuse(event.peer, event.problem)
             elif isinstance(event, Incompatible):
                 self._log_mismatch(event.peer, event.release)
@@ -226,7 +226,7 @@ class Shell:
         for action in self._core.step(events, now):
             if isinstance(action, Send | Dial | Hangup):
                 self.send(action)
-            elif isinstance(action, Note):
+            elif isinstance(action, Log):
                 log.info(action.text, **action.details)
             elif isinstance(action, Exit):
                 self._ended.set_result(None)

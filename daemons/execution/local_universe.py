@@ -24,7 +24,7 @@ from roost.protocol.messages.common import Failure, RunId
 from ..common.shell import Shell
 from .accounts import ROOT, Account, job_account
 from .command import JOB_AD, Launcher
-from .process_trees import StartError, Supervisor, Tree
+from .process_trees import ProcessTree, ProcessTrees, StartError
 from .spawning import Launch
 
 Report = RunStarted | RunUpdate | RunPaused | RunEnded
@@ -32,7 +32,7 @@ Report = RunStarted | RunUpdate | RunPaused | RunEnded
 
 @dataclass(slots=True)
 class _Run:
-    tree: Tree | None = None
+    tree: ProcessTree | None = None
     stopped: bool = False
 
 
@@ -42,7 +42,7 @@ class LocalRuns:
     def __init__(self, shell: Shell, report: Callable[[Report], None]) -> None:
         self._shell = shell
         self._report = report
-        self._supervisor = Supervisor(shell.state_dir)
+        self._supervisor = ProcessTrees(shell.state_dir)
         self._folder = os.path.join(shell.config[pool.EXECUTE], "local.universe")
         self._runs: dict[RunId, _Run] = {}
         self._watching = False

@@ -20,7 +20,7 @@ from roost.protocol.messages.common import Failure
 from ..common.pidfds import open_pidfd
 from ..common.subreaper import become_subreaper
 from .process_tags import all_pids, daemon_mark, make_tag, signal_all, sweep, tagged
-from .spawning import Launch, Step, prepare_signals, read_report, spawn, start_failure
+from .spawning import Launch, StartStage, prepare_signals, read_report, spawn, start_failure
 from .usage import Usage
 
 MAX_DESCRIPTORS = 65536
@@ -39,10 +39,10 @@ class StartError(Exception):
         self.failure = failure
 
 
-class Tree:
+class ProcessTree:
     """One program and all that it starts."""
 
-    def __init__(self, supervisor: "Supervisor", launch: Launch, tag: int, usage: Usage) -> None:
+    def __init__(self, supervisor: "ProcessTrees", launch: Launch, tag: int, usage: Usage) -> None:
         self.tag = tag
         self.usage = usage
         self.born_at = time.monotonic()
@@ -135,7 +135,7 @@ class Tree:
         self._supervisor.clear(self)
 
 
-class Supervisor:
+class ProcessTrees:
     """All of one daemon's trees. Making one kills what an earlier process with this `state_dir` left."""
 
     def __init__(self, state_dir: str) -> None:
@@ -150,18 +150,18 @@ class Supervisor:
         self._state_dir = state_dir
         self._mark = daemon_mark(state_dir)
         self._serials = itertools.count(1)
-        self._trees: dict[int, Tree] = {}
-        self._dying: list[Tree] = []
+        self._trees: dict[int, ProcessTree] = {}
+        self._dying: list[ProcessTree] = []
         self._next_listing_at = 0.0
         self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
 
-    def start(self, launch: Launch, usage: Usage | None = None) -> Tree:
+    def start(self, launch: Launch, usage: Usage | None = None) -> ProcessTree:
         """Raises StartError. The tree adds to `usage`, if that is given."""
         tag = make_tag(self._mark, next(self._serials))
         try:
-            tree = self._trees[tag] = Tree(self, launch, tag, usage or Usage(time.monotonic()))
+            tree = self._trees[tag] = ProcessTree(self, launch, tag, usage or Usage(time.monotonic()))
         except OSError as error:
-            raise StartError(start_failure(launch, Step.EXECUTE, error.errno or 0)) from None
+            raise StartError(start_failure(launch, StartStage.EXECUTE, error.errno or 0)) from None
         return tree
 
     def measure(self) -> None:
@@ -177,11 +177,11 @@ class Supervisor:
                 with suppress(ChildProcessError):
                     os.waitpid(pid, os.WNOHANG)
 
-    def members(self, tree: Tree) -> list[int]:
+    def members(self, tree: ProcessTree) -> list[int]:
         candidates = self._pids_since(tree)
         return tagged(self._mark, all_pids() if candidates is None else candidates).get(tree.tag, [])
 
-    def clear(self, tree: Tree) -> None:
+    def clear(self, tree: ProcessTree) -> None:
         """Kill what a tree's first process has left, and then finish the tree."""
         candidates = self._pids_since(tree)
         if candidates is not None and tree.tag not in tagged(self._mark, candidates):
@@ -196,7 +196,7 @@ class Supervisor:
             sweep(self._state_dir)
         os.close(self._loadavg)
 
-    def _pids_since(self, tree: Tree) -> range | None:
+    def _pids_since(self, tree: ProcessTree) -> range | None:
         """Every pid that the tree can have, if they are few."""
         newest = int(os.pread(self._loadavg, 128, 0).split()[-1])
         if 0 <= newest - tree.pid <= FEW_PIDS and time.monotonic() - tree.born_at < YOUNG_S:
@@ -221,6 +221,6 @@ class Supervisor:
         if self._dying:
             self._plan_listing()
 
-    def _finish(self, tree: Tree) -> None:
+    def _finish(self, tree: ProcessTree) -> None:
         del self._trees[tree.tag]
         tree.finish()

@@ -53,7 +53,7 @@ class Launch:
     """A folder that the daemon has just filled, so that nothing in it can block."""
 
 
-class Step(IntEnum):
+class StartStage(IntEnum):
     """What a start can fail at."""
 
     EXECUTE = HoldCode.FAILED_TO_CREATE_PROCESS
@@ -85,16 +85,16 @@ def read_report(pipe: int, launch: Launch) -> Failure | None:
     if not report:
         return None
     step, number, subject = os.fsdecode(report).split(" ", 2)
-    return start_failure(launch, Step(int(step)), int(number), subject)
+    return start_failure(launch, StartStage(int(step)), int(number), subject)
 
 
-def start_failure(launch: Launch, step: Step, number: int, subject: str = "") -> Failure:
+def start_failure(launch: Launch, step: StartStage, number: int, subject: str = "") -> Failure:
     """`subject` is the path that failed or, when executing, the script's interpreter."""
     cause = os.strerror(number)
-    if step is Step.FOLDER:
+    if step is StartStage.FOLDER:
         reason = f"Cannot access initial working directory {subject}: {cause}"
-    elif step is not Step.EXECUTE:
-        stream = "input" if step is Step.INPUT else "output" if subject == launch.stdout else "error"
+    elif step is not StartStage.EXECUTE:
+        stream = "input" if step is StartStage.INPUT else "output" if subject == launch.stdout else "error"
         reason = f"Failed to open '{subject}' as standard {stream}: {cause} (errno {number})"
     else:
         arguments = f" with arguments {' '.join(launch.argv[1:])[:1000]}" if launch.argv[1:] else ""
@@ -199,20 +199,20 @@ def _spawn_aside(launch: Launch) -> tuple[int, int]:
 
 def _become(launch: Launch, report: int) -> NoReturn:
     """In the forked child: turn into the job, or write the step and errno that prevented it."""
-    step, subject = Step.EXECUTE, ""
+    step, subject = StartStage.EXECUTE, ""
     try:
         report = _leave_daemon(launch, report)
-        step, subject = Step.FOLDER, launch.cwd
+        step, subject = StartStage.FOLDER, launch.cwd
         os.chdir(launch.cwd)
-        step, subject = Step.INPUT, launch.stdin
+        step, subject = StartStage.INPUT, launch.stdin
         _place(os.open(launch.stdin, os.O_RDONLY), 0)
         for number, stream in ((1, launch.stdout), (2, launch.stderr)):
-            step, subject = Step.OUTPUT, str(stream)
+            step, subject = StartStage.OUTPUT, str(stream)
             if number == 2 and stream == launch.stdout:
                 os.dup2(1, 2)
             elif isinstance(stream, str):
                 _place(_open_output(stream, launch.append), number)
-        step, subject = Step.EXECUTE, _interpreter(launch.argv[0])
+        step, subject = StartStage.EXECUTE, _interpreter(launch.argv[0])
         _execute(launch)
     except (OSError, ValueError) as error:
         cause = getattr(error, "errno", None) or errno.EINVAL

@@ -22,7 +22,7 @@ ANSWER_TIMEOUT_S = 120
 Verb = Literal["report", "reconfigure", "restart", "start", "stop", "kill"]
 
 
-class Standing(NamedTuple):
+class DaemonStatus(NamedTuple):
     """One daemon as its master sees it. `pid` is 0 while it is not running."""
 
     name: str
@@ -32,8 +32,8 @@ class Standing(NamedTuple):
     failures: int
 
 
-class Report(NamedTuple):
-    daemons: list[Standing]
+class MasterStatus(NamedTuple):
+    daemons: list[DaemonStatus]
     warnings: list[str]
 
 
@@ -49,7 +49,7 @@ class NotYours(UserError):
         super().__init__(f"The pool in {pool_dir} belongs to another user.")
 
 
-def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> Report:
+def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> MasterStatus:
     """Have the master do something to the daemons with these titles, or to all. It does not wait for them."""
     with socket.socket(socket.AF_UNIX) as line:
         line.settimeout(ANSWER_TIMEOUT_S)
@@ -81,7 +81,7 @@ def listen(pool_dir: str) -> socket.socket:
     return listener
 
 
-def take_order(listener: socket.socket, obey: Callable[[Verb, list[str] | None], Report]) -> None:
+def take_order(listener: socket.socket, obey: Callable[[Verb, list[str] | None], MasterStatus]) -> None:
     """Serve one caller. One that stalls or talks nonsense is dropped."""
     line, _ = listener.accept()
     line.settimeout(ORDER_TIMEOUT_S)
@@ -91,7 +91,7 @@ def take_order(listener: socket.socket, obey: Callable[[Verb, list[str] | None],
                 verb, titles = json.loads(orders.readline(MAX_ORDER_BYTES))
         except (OSError, ValueError, TypeError):
             return
-        answer: Report | UserError
+        answer: MasterStatus | UserError
         try:
             answer = obey(verb, titles)
         except UserError as error:
@@ -100,12 +100,12 @@ def take_order(listener: socket.socket, obey: Callable[[Verb, list[str] | None],
             line.sendall(encode_answer(answer))
 
 
-def encode_answer(answer: Report | UserError) -> bytes:
+def encode_answer(answer: MasterStatus | UserError) -> bytes:
     fields = {"error": vars(answer)} if isinstance(answer, UserError) else answer._asdict()
     return _encode({**fields, "release": [PROTOCOL, VERSION]})
 
 
-def decode_answer(line: bytes) -> Report:
+def decode_answer(line: bytes) -> MasterStatus:
     """Raises the UserError that the master met, or ProtocolMismatch."""
     answer = json.loads(line)
     release = Release(*answer["release"]) if "release" in answer else UNNUMBERED
@@ -113,7 +113,7 @@ def decode_answer(line: bytes) -> Report:
         raise ProtocolMismatch("the master", release)
     if error := answer.get("error"):
         raise UserError(error["problem"], **{key: error[key] for key in ("expected", "outcome", "hint")})
-    return Report([Standing(*fields) for fields in answer["daemons"]], answer["warnings"])
+    return MasterStatus([DaemonStatus(*fields) for fields in answer["daemons"]], answer["warnings"])
 
 
 def _encode(value: Any) -> bytes:

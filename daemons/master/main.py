@@ -11,11 +11,11 @@ from roost.config.settings import pool
 
 from ..common.subreaper import become_subreaper
 from . import children, control, pidfiles, pool_setup, preload
-from .control import Report
+from .control import MasterStatus
 
 
 def run(
-    pool_dir: str, folder: str | None, announce: Callable[[Report], None], detached: bool = False
+    pool_dir: str, folder: str | None, announce: Callable[[MasterStatus], None], detached: bool = False
 ) -> None:
     """Be the master until told to stop. `announce` is called once the daemons are started."""
     gc.disable()
@@ -66,7 +66,7 @@ def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
         while unsent:
             os.close(unsent.pop())
 
-    def send(answer: Report | UserError) -> None:
+    def send(answer: MasterStatus | UserError) -> None:
         with open(report_fd, "wb", closefd=False) as pipe:
             pipe.write(control.encode_answer(answer))
         close_report()

@@ -25,7 +25,7 @@ STOP_STAGES = (("startd",), ("schedd", "negotiator"), ("collector",), ("broker",
 _KILL_TIMEOUT_S = 10
 
 
-class Process(NamedTuple):
+class PoolProcess(NamedTuple):
     name: str
     host: str
     pid: int
@@ -67,22 +67,22 @@ def is_deleted(pool_dir: str, daemon_title: str, descriptor: int) -> bool:
         return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)
 
 
-def find(pool_dir: str, daemon_title: str) -> Process | None:
+def find(pool_dir: str, daemon_title: str) -> PoolProcess | None:
     path = pool_paths.pid_path(pool_dir, daemon_title)
     if not (pid := pool_paths.lock_holder(path)):
         return None
     name, _, host = daemon_title.partition(".")
-    return Process(name, host or pool_paths.read_pid_file(path).host, pid)
+    return PoolProcess(name, host or pool_paths.read_pid_file(path).host, pid)
 
 
-def running(pool_dir: str, *, with_master: bool = True) -> list[Process]:
+def running(pool_dir: str, *, with_master: bool = True) -> list[PoolProcess]:
     """In the order of starting. The master must leave itself out: looking at its own lock would drop it."""
     titles = pool_paths.pid_file_names(pool_dir)
     found = (find(pool_dir, name) for name in titles if with_master or name != "master")
     return sorted(filter(None, found), key=lambda process: (START_ORDER.index(process.name), process.host))
 
 
-def stop_in_order(processes: list[Process], timeout_s: float) -> list[Process]:
+def stop_in_order(processes: list[PoolProcess], timeout_s: float) -> list[PoolProcess]:
     """Stop daemons stage by stage, and return those that had to be killed."""
     killed = []
     for stage in STOP_STAGES:
@@ -90,7 +90,7 @@ def stop_in_order(processes: list[Process], timeout_s: float) -> list[Process]:
     return killed
 
 
-def stop(processes: Iterable[Process], timeout_s: float) -> list[Process]:
+def stop(processes: Iterable[PoolProcess], timeout_s: float) -> list[PoolProcess]:
     """Ask processes to end and wait until they have. Returns those that had to be killed."""
     with ExitStack() as stack:
         handles = _open(processes, stack)
@@ -108,7 +108,7 @@ def ask_to_stop(pidfd: int) -> None:
     send_signal(pidfd, signal.SIGCONT)
 
 
-def _open(processes: Iterable[Process], stack: ExitStack) -> dict[int, Process]:
+def _open(processes: Iterable[PoolProcess], stack: ExitStack) -> dict[int, PoolProcess]:
     handles = {}
     for process in processes:
         with suppress(ProcessLookupError):

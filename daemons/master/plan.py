@@ -9,7 +9,7 @@ from roost.base.errors import UserError
 from roost.config import Config, load, pool_paths
 from roost.config.broker_url import broker_endpoint
 from roost.config.checks import ignored_settings, security
-from roost.config.node_files import Node, nodes_of
+from roost.config.node_files import NodeFile, nodes_of
 from roost.config.settings import Setting, pool, section, sharing
 from roost.config.timezone import zone_of
 from roost.protocol.addresses import Role, login
@@ -28,12 +28,12 @@ class DaemonModule(Protocol):
     def main(self, load: Callable[[], Config]) -> None: ...
 
 
-class Recipe(NamedTuple):
+class DaemonSpec(NamedTuple):
     """How to start one daemon. `config` is the last that passed its check."""
 
     name: str
     config: Config
-    node: Node | None = None
+    node: NodeFile | None = None
 
     @property
     def host(self) -> str:
@@ -58,28 +58,28 @@ class Recipe(NamedTuple):
         return cast(DaemonModule, import_module(f"..{self.name}.main", __package__))
 
 
-class Plan(NamedTuple):
+class MasterPlan(NamedTuple):
     config: Config
-    recipes: list[Recipe]
+    recipes: list[DaemonSpec]
 
 
-def read_plan(pool_dir: str) -> Plan:
+def read_plan(pool_dir: str) -> MasterPlan:
     """Read every daemon's configuration, without importing any daemon."""
     path = pool_setup.config_path(pool_dir)
     config = load(path, "MASTER")
     _check_pool(config, pool_dir)
     wanted = {name.lower() for name in config[pool.DAEMON_LIST]}
-    recipes = [Recipe("broker", load(path, "BROKER"))] if has_broker(config) else []
+    recipes = [DaemonSpec("broker", load(path, "BROKER"))] if has_broker(config) else []
     for name in _DAEMONS:
         if name in wanted:
             nodes = nodes_of(config) if name == "startd" else [None]
-            recipes += [Recipe(name, load(path, name.upper(), node=node), node) for node in nodes]
+            recipes += [DaemonSpec(name, load(path, name.upper(), node=node), node) for node in nodes]
     if not recipes:
         raise UserError(
             f"{path} names a pool on other machines, and no daemon to run on this one.",
             hint="Tools reach that pool as it is. For a pool of your own, choose another --dir.",
         )
-    return Plan(config, recipes)
+    return MasterPlan(config, recipes)
 
 
 def has_broker(config: Config) -> bool:
@@ -87,7 +87,7 @@ def has_broker(config: Config) -> bool:
     return bool(config[sharing.MOSQUITTO_LISTEN]) or not config[pool.BROKER_URL]
 
 
-def check_plan(plan: Plan) -> list[str]:
+def check_plan(plan: MasterPlan) -> list[str]:
     """Import the daemons and have each check its settings. Returns the warnings."""
     warnings = ignored_settings.warnings(plan.config)
     for recipe in plan.recipes:
@@ -108,7 +108,7 @@ def check_plan(plan: Plan) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-def _check_broker(recipe: Recipe) -> None:
+def _check_broker(recipe: DaemonSpec) -> None:
     if recipe.is_mosquitto:
         from ..broker.mosquitto import main as mosquitto
 

@@ -26,9 +26,9 @@ from ..common.logs import start_logging, trim_output
 from ..common.pidfds import open_pidfd, send_signal
 from ..execution.process_tags import sweep
 from . import backoff, children, control, pidfiles, pool_setup, restart_settings
-from .control import Report, Standing, Verb
-from .pidfiles import Process
-from .plan import Plan, Recipe, check_plan, has_broker, read_plan
+from .control import DaemonStatus, MasterStatus, Verb
+from .pidfiles import PoolProcess
+from .plan import DaemonSpec, MasterPlan, check_plan, has_broker, read_plan
 
 TRIM_LOGS_S = 60
 
@@ -36,10 +36,10 @@ log = structlog.get_logger()
 
 
 @dataclass
-class Daemon:
+class SupervisedDaemon:
     name: str
     host: str
-    recipe: Recipe | None = None
+    recipe: DaemonSpec | None = None
     """None once the configuration no longer has this daemon."""
     started_with: Config | None = None
     wanted: bool = False
@@ -52,8 +52,8 @@ class Daemon:
     failures: int = 0
 
     @property
-    def process(self) -> Process:
-        return Process(self.name, self.host, self.pid)
+    def process(self) -> PoolProcess:
+        return PoolProcess(self.name, self.host, self.pid)
 
     @property
     def due_at(self) -> float:
@@ -64,9 +64,9 @@ class Supervisor:
     def __init__(self, pool_dir: str, config: Config) -> None:
         self._dir = pool_dir
         self._config = config
-        self._recipes: dict[str, Recipe] = {}
+        self._recipes: dict[str, DaemonSpec] = {}
         self._warnings: list[str] = []
-        self._daemons: dict[str, Daemon] = {}
+        self._daemons: dict[str, SupervisedDaemon] = {}
         self._broker_socket: socket.socket | None = None
         self._stopping = False
         self._own = ExitStack()
@@ -81,11 +81,11 @@ class Supervisor:
     def close_in_children(self, descriptor: int) -> None:
         self._own.callback(os.close, descriptor)
 
-    def start(self, plan: Plan) -> Report:
+    def start(self, plan: MasterPlan) -> MasterStatus:
         """Start the plan's daemons, adopting those that outlived an earlier master."""
         self._warnings = check_plan(plan)
         for process in pidfiles.running(self._dir, with_master=False):
-            daemon = self._daemons[process.title] = Daemon(process.name, process.host)
+            daemon = self._daemons[process.title] = SupervisedDaemon(process.name, process.host)
             self._adopt(daemon, process.pid)
         self._follow(plan)
         self._notify(list(self._daemons.values()))
@@ -115,7 +115,7 @@ class Supervisor:
         children.kill_strays(())
         log.info("stopped")
 
-    def _processes(self) -> list[Process]:
+    def _processes(self) -> list[PoolProcess]:
         return [daemon.process for daemon in self._daemons.values() if daemon.pid]
 
     def _wait(self) -> set[int]:
@@ -137,7 +137,7 @@ class Supervisor:
             except UserError as error:
                 log.error("kept the old settings", problem=str(error))
 
-    def _obey(self, verb: Verb, titles: list[str] | None) -> Report:
+    def _obey(self, verb: Verb, titles: list[str] | None) -> MasterStatus:
         if verb in ("reconfigure", "restart", "start"):
             self._read_again()
         chosen = [daemon for name, daemon in self._daemons.items() if titles is None or name in titles]
@@ -165,9 +165,9 @@ class Supervisor:
         except OSError as error:
             raise UserError(f"{describe(error)}.") from None
 
-    def _report(self) -> Report:
-        daemons = [Standing(*d.process, d.wanted, d.failures) for d in self._daemons.values() if d.recipe]
-        return Report(daemons, self._warnings)
+    def _report(self) -> MasterStatus:
+        daemons = [DaemonStatus(*d.process, d.wanted, d.failures) for d in self._daemons.values() if d.recipe]
+        return MasterStatus(daemons, self._warnings)
 
     def _restart_warnings(self) -> list[str]:
         return restart_settings.warnings(
@@ -176,14 +176,14 @@ class Supervisor:
             if daemon.pid and daemon.started_with and name in self._recipes
         )
 
-    def _follow(self, plan: Plan) -> None:
+    def _follow(self, plan: MasterPlan) -> None:
         """Want what the plan has, except daemons that were stopped by order, and end what it lacks."""
         self._config = plan.config
         recipes = self._recipes = {recipe.title: recipe for recipe in plan.recipes}
         for name, recipe in recipes.items():
             if "broker" in recipes and name != "broker":
                 pool_setup.ensure_secret(recipe.config, recipe.login)
-            daemon = self._daemons.setdefault(name, Daemon(recipe.name, recipe.host))
+            daemon = self._daemons.setdefault(name, SupervisedDaemon(recipe.name, recipe.host))
             daemon.wanted |= daemon.recipe is None
             daemon.recipe, daemon.host = recipe, recipe.host
             daemon.started_with = daemon.started_with or recipe.config
@@ -201,12 +201,12 @@ class Supervisor:
                 if daemon.kill_at == math.inf:
                     self._end(daemon)
 
-    def _notify(self, daemons: list[Daemon]) -> None:
+    def _notify(self, daemons: list[SupervisedDaemon]) -> None:
         for daemon in daemons:
             if daemon.pid and daemon.wanted and daemon.recipe and not daemon.recipe.is_mosquitto:
                 send_signal(daemon.pidfd, signal.SIGHUP)
 
-    def _end(self, daemon: Daemon, at_once: bool = False) -> None:
+    def _end(self, daemon: SupervisedDaemon, at_once: bool = False) -> None:
         if daemon.pid:
             patience_s = 0 if at_once else self._config[pool.SHUTDOWN_FAST_TIMEOUT]
             daemon.kill_at = min(daemon.kill_at, time.monotonic() + patience_s)
@@ -242,20 +242,20 @@ class Supervisor:
         if dead and (count := children.kill_strays({process.pid for process in self._processes()})):
             log.warning("killed processes that a daemon left", count=count)
 
-    def _count_failure(self, daemon: Daemon, code: int | None) -> None:
+    def _count_failure(self, daemon: SupervisedDaemon, code: int | None) -> None:
         now, ceiling_s = time.monotonic(), self._config[pool.MASTER_BACKOFF_CEILING]
         daemon.failures = backoff.count_failure(daemon.failures, now - daemon.started_at)
         daemon.start_at = now + backoff.delay_s(daemon.failures, code, ceiling_s)
 
-    def _adopt(self, daemon: Daemon, pid: int) -> None:
+    def _adopt(self, daemon: SupervisedDaemon, pid: int) -> None:
         with suppress(ProcessLookupError):
             self._watch(daemon, pid)
             log.info("adopted", daemon=daemon.process.title, pid=pid)
 
-    def _watch(self, daemon: Daemon, pid: int) -> None:
+    def _watch(self, daemon: SupervisedDaemon, pid: int) -> None:
         daemon.pidfd, daemon.pid, daemon.started_at = open_pidfd(pid), pid, time.monotonic()
 
-    def _launch(self, daemon: Daemon) -> None:
+    def _launch(self, daemon: SupervisedDaemon) -> None:
         assert daemon.recipe is not None
         try:
             if daemon.name == "broker" and not daemon.recipe.is_mosquitto and self._broker_socket is None:
@@ -269,7 +269,7 @@ class Supervisor:
         else:
             log.info("started", daemon=daemon.process.title, pid=daemon.pid)
 
-    def _become(self, recipe: Recipe) -> None:
+    def _become(self, recipe: DaemonSpec) -> None:
         """In the child."""
         self._own.close()
         logging.shutdown()
@@ -301,7 +301,7 @@ class Supervisor:
         finally:
             children.kill_strays(())  # After a fault, there may be no master to end its jobs.
 
-    def _reload(self, recipe: Recipe) -> Config:
+    def _reload(self, recipe: DaemonSpec) -> Config:
         """In the child: read its settings again, and apply those that belong to the whole process."""
         config = load(pool_setup.config_path(self._dir), recipe.config.subsystem, node=recipe.node)
         restart_settings.keep_old_values(recipe.name, recipe.config, config)
@@ -309,7 +309,7 @@ class Supervisor:
         use_settings(config.text)
         return config
 
-    def _reconfigure_broker(self, recipe: Recipe) -> None:
+    def _reconfigure_broker(self, recipe: DaemonSpec) -> None:
         try:
             self._reload(recipe)
         except UserError as error:

@@ -6,10 +6,10 @@ from itertools import count
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.config.access_lists import Access
-from roost.matching.negotiation import Market, Plan, Policy
+from roost.matching.negotiation import CyclePlan, NegotiatorSettings, PoolState
 from roost.matching.negotiation.accounting_ads import accounting_ads, cycle_figures
-from roost.matching.negotiation.fair_share.accountant import History
-from roost.matching.negotiation.queue_position import standing
+from roost.matching.negotiation.fair_share.accountant import UsageRecord
+from roost.matching.negotiation.queue_position import queue_position
 from roost.protocol.addresses import COLLECTOR, Address, Role, address, role_of, user_and_host
 from roost.protocol.core import (
     Accepts,
@@ -28,11 +28,17 @@ from roost.protocol.core import (
 )
 from roost.protocol.messages.common import Done, Message, Refusal
 from roost.protocol.messages.matchmaking import Advertise, Demand, NodeChanged, NodeGone
-from roost.protocol.messages.requests import Ads, NegotiatorRequest, QueryStanding, SetPriority, Standing
+from roost.protocol.messages.requests import (
+    Ads,
+    NegotiatorRequest,
+    QueryQueuePosition,
+    QueuePosition,
+    SetPriority,
+)
 
 from ..common.central_manager import not_an_administrator, own_advert
-from .cycle_timer import TICK_S, Pacing
-from .pending_matches import Unsettled
+from .cycle_timer import TICK_S, CycleTimer
+from .pending_matches import PendingMatches
 from .schedds import Schedds
 from .usage_store import SaveUsage
 from .userprio import set_priority
@@ -43,7 +49,7 @@ REPORT_INTERVAL_S = 60.0
 
 class Negotiator:
     def __init__(
-        self, config: Config, histories: Mapping[str, History], instance: str, tick_s: float = TICK_S
+        self, config: Config, histories: Mapping[str, UsageRecord], instance: str, tick_s: float = TICK_S
     ) -> None:
         """`instance` is part of each claim's id, and must differ from that of any earlier negotiator."""
         self.accepts: Accepts = {
@@ -53,20 +59,22 @@ class Negotiator:
         }
         self._config = config
         self._access = Access.from_config(config)
-        self.market = Market(Policy(config), histories, (f"{instance}#{serial}" for serial in count(1)))
-        self._unsettled = Unsettled(self.market)
-        self._schedds = Schedds(self.market, self._unsettled)
-        self._pacing = Pacing(self.market, tick_s)
+        self.pool_state = PoolState(
+            NegotiatorSettings(config), histories, (f"{instance}#{serial}" for serial in count(1))
+        )
+        self._unsettled = PendingMatches(self.pool_state)
+        self._schedds = Schedds(self.pool_state, self._unsettled)
+        self._cycle_timer = CycleTimer(self.pool_state, tick_s)
         self._shared: dict[Address, ClassAd] = {}
         self._started: float | None = None
         self._save_at = 0.0
         self._unsaved = False
-        self._last_cycle = self._advertised = 0.0, Plan()
+        self._last_cycle = self._advertised = 0.0, CyclePlan()
         self._advertise_at = 0.0
 
     @property
     def wake_at(self) -> float:
-        return min(self._pacing.wake_at, self._unsettled.wake_at)
+        return min(self._cycle_timer.wake_at, self._unsettled.wake_at)
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         actions: list[Action] = []
@@ -76,7 +84,7 @@ class Negotiator:
         for event in events:
             actions += self._apply(event, now)
         actions += self._cycle(now)
-        self._unsaved |= bool(self.market.claims)
+        self._unsaved |= bool(self.pool_state.claims)
         if self._unsaved and now.steady >= self._save_at:
             actions.append(self._save(now))
         if self._last_cycle is not self._advertised and now.steady >= self._advertise_at:
@@ -84,18 +92,18 @@ class Negotiator:
         return actions
 
     def validate(self) -> None:
-        self.market.validate()
+        self.pool_state.validate()
 
     def _cycle(self, now: Now, hurry: bool = False) -> list[Action]:
-        market = self.market
+        pool_state = self.pool_state
         expired = self._unsettled.expire(now.steady)
-        market.refresh(now.pool)
-        if expired or (market.slots.changed and (market.requests or market.claims)):
-            self._pacing.stir(now)
+        pool_state.refresh(now.pool)
+        if expired or (pool_state.slots.changed and (pool_state.requests or pool_state.claims)):
+            self._cycle_timer.stir(now)
         actions = self._schedds.announce_significant()
-        if self._pacing.is_due(now, hurry or expired):
+        if self._cycle_timer.is_due(now, hurry or expired):
             self._unsettled.shun(now.steady)
-            plan = self._pacing.run(now)
+            plan = self._cycle_timer.run(now)
             self._last_cycle = now.pool, plan
             actions += self._schedds.deliver(plan, now)
             actions += self._schedds.announce_significant()
@@ -104,7 +112,7 @@ class Negotiator:
     def _apply(self, event: Event, now: Now) -> list[Action]:
         match event:
             case Received(schedd, Demand() as demand):
-                self._pacing.stir(now)
+                self._cycle_timer.stir(now)
                 return self._schedds.on_demand(schedd, demand, now)
             case Received(_, NodeChanged(node, change)):
                 self._on_node_changed(node, change, now)
@@ -121,20 +129,20 @@ class Negotiator:
                 return [self._schedds.on_connected(peer, now)]
             case Lost(peer) if role_of(peer) == Role.SCHEDD:
                 self._schedds.on_lost(peer, now)
-                self._pacing.stir(now)
+                self._cycle_timer.stir(now)
             case ClockChanged():
-                self._pacing.stir(now, tick=True)
+                self._cycle_timer.stir(now, tick=True)
             case Reconfigured(config):
                 self._access = Access.from_config(config)
-                self.market.configure(Policy(config))
-                self._pacing.stir(now, tick=True)
+                self.pool_state.configure(NegotiatorSettings(config))
+                self._cycle_timer.stir(now, tick=True)
             case Shutdown():
                 return [self._save(now), Exit()] if self._unsaved else [Exit()]
         return []
 
     def _on_node_changed(self, node: Address, change: Advertise, now: Now) -> None:
         """The collector has checked these ads."""
-        slots = self.market.slots
+        slots = self.pool_state.slots
         for name in change.gone:
             slots.withdraw(node, name)
         shared = self._shared.setdefault(node, ClassAd())
@@ -150,12 +158,12 @@ class Negotiator:
         for claim in change.settled:
             self._unsettled.on_settled(node, claim, claim not in refused, now.steady)
         if self._schedds.drop_orphans(node, now) or change.settled:
-            self._pacing.stir(now)
+            self._cycle_timer.stir(now)
 
     def _forget(self, node: Address) -> None:
         self._shared.pop(node, None)
-        for name in list(self.market.slots.of_node(node)):
-            self.market.slots.withdraw(node, name)
+        for name in list(self.pool_state.slots.of_node(node)):
+            self.pool_state.slots.withdraw(node, name)
 
     def _on_request(self, caller: Address, request: Message, now: Now) -> list[Action]:
         user, host = user_and_host(caller)
@@ -163,27 +171,27 @@ class Negotiator:
             return [Send(caller, Refusal(problem))]
         # Answers describe the market as it is after the events before them.
         actions = self._cycle(now, hurry=True)
-        if isinstance(request, QueryStanding):
-            waiting = self.market.requests.get((address(Role.SCHEDD, request.schedd), request.request))
-            found = standing(self.market, waiting, now.pool, now.steady) if waiting else (0, [])
-            answer: Message = Standing(*found)
+        if isinstance(request, QueryQueuePosition):
+            waiting = self.pool_state.requests.get((address(Role.SCHEDD, request.schedd), request.request))
+            found = queue_position(self.pool_state, waiting, now.pool, now.steady) if waiting else (0, [])
+            answer: Message = QueuePosition(*found)
         elif not isinstance(request, SetPriority):
-            answer = Ads(accounting_ads(self.market, now.pool), now.pool)
+            answer = Ads(accounting_ads(self.pool_state, now.pool), now.pool)
         elif not self._access.is_administrator(user, host):
             answer = not_an_administrator(user, "change priorities")
-        elif refusal := set_priority(self.market.ledger, request, now.pool):
+        elif refusal := set_priority(self.pool_state.accountant, request, now.pool):
             answer = refusal
         else:
-            self._pacing.stir(now)
+            self._cycle_timer.stir(now)
             actions.append(self._save(now, promised=True))
             answer = Done()
         return [*actions, Send(caller, answer)]
 
     def _advertise(self, now: Now) -> Send:
         self._advertised, self._advertise_at = self._last_cycle, now.steady + REPORT_INTERVAL_S
-        figures = cycle_figures(self.market, *self._last_cycle)
+        figures = cycle_figures(self.pool_state, *self._last_cycle)
         return Send(COLLECTOR, own_advert("Negotiator", self._config, self._started or now.pool, figures))
 
     def _save(self, now: Now, promised: bool = False) -> SaveUsage:
         self._unsaved, self._save_at = False, now.steady + REPORT_INTERVAL_S
-        return SaveUsage(self.market.ledger.histories(now.pool), promised)
+        return SaveUsage(self.pool_state.accountant.histories(now.pool), promised)

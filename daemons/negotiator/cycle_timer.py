@@ -5,7 +5,7 @@ hands brings three pieces of news in a row, and one look at everybody's rights d
 """
 
 from roost.classads import spent
-from roost.matching.negotiation import Market, Plan, negotiate
+from roost.matching.negotiation import CyclePlan, PoolState, negotiate
 from roost.protocol.core import NEVER, Now
 
 TICK_S = 1.0
@@ -19,9 +19,9 @@ SECONDS_PER_UNIT = 5e-7
 _UNITS_PER_REQUEST = 10
 
 
-class Pacing:
-    def __init__(self, market: Market, tick_s: float) -> None:
-        self._market = market
+class CycleTimer:
+    def __init__(self, pool_state: PoolState, tick_s: float) -> None:
+        self._pool_state = pool_state
         self._tick_s = tick_s
         self._stirred = False
         self._tick_at = -NEVER
@@ -39,15 +39,15 @@ class Pacing:
             self._tick_at = -NEVER
 
     def is_due(self, now: Now, hurry: bool) -> bool:
-        return (self._stirred and (hurry or bool(self._market.slots.free))) or now.steady >= self.wake_at
+        return (self._stirred and (hurry or bool(self._pool_state.slots.free))) or now.steady >= self.wake_at
 
-    def run(self, now: Now) -> Plan:
+    def run(self, now: Now) -> CyclePlan:
         """One cycle. When the backlog's turn and news come together, the backlog follows in the next step."""
         has_news = self._stirred or now.steady >= self._cycle_at
         tick = has_news and now.steady >= self._tick_at
         is_early, before = now.steady < self.wake_at, spent()
-        plan = negotiate(self._market, *now, tick=tick, backlog=not has_news, yields=not is_early)
-        busy_s = (spent() - before + _UNITS_PER_REQUEST * len(self._market.requests)) * SECONDS_PER_UNIT
+        plan = negotiate(self._pool_state, *now, tick=tick, backlog=not has_news, yields=not is_early)
+        busy_s = (spent() - before + _UNITS_PER_REQUEST * len(self._pool_state.requests)) * SECONDS_PER_UNIT
         if tick:
             self._tick_at = now.steady + max(self._tick_s, busy_s / TICK_SHARE)
         if not plan.backlog:
@@ -56,7 +56,7 @@ class Pacing:
             self._backlog_at = now.steady + BACKLOG_PAUSE_S + 2 * busy_s
         self._stirred = False
         self._cycle_at = min(
-            self._cycle_at if is_early and self._market.claims else NEVER,
+            self._cycle_at if is_early and self._pool_state.claims else NEVER,
             now.steady if plan.unfinished else plan.wake_at,
             self._tick_at if plan.awaits_tick else NEVER,
             now.steady + 60.001 - now.pool % 60 if plan.awaits_minute else NEVER,

@@ -6,8 +6,8 @@ One refusal is an ordinary race, and costs nothing. More in a row bring a pause 
 
 from msgspec import Struct
 
-from roost.matching.negotiation import Claim, Market
-from roost.matching.negotiation.search.match_cache import Profile
+from roost.matching.negotiation import AccountedClaim, PoolState
+from roost.matching.negotiation.search.match_cache import JobProfile
 from roost.protocol.core import NEVER
 
 FIRST_PAUSE_S = 0.1
@@ -33,9 +33,9 @@ class _Record(Struct):
     until: float
 
 
-class Unsettled:
-    def __init__(self, market: Market) -> None:
-        self._market = market
+class PendingMatches:
+    def __init__(self, pool_state: PoolState) -> None:
+        self._pool_state = pool_state
         self._pending: dict[str, _Pending] = {}
         """In order of their timeouts."""
         self._records: dict[_Pair, _Record] = {}
@@ -49,10 +49,10 @@ class Unsettled:
         first = next(iter(self._pending.values()), None)
         return min(self._pause_ends_at, first.until if first else NEVER)
 
-    def add(self, claim: Claim, profile: Profile, steady: float) -> None:
+    def add(self, claim: AccountedClaim, profile: JobProfile, steady: float) -> None:
         pair = _Pair(profile.identity, claim.node, claim.slot)
         record = self._records.get(pair) if self._records else None
-        until = steady + self._market.policy.match_timeout_s
+        until = steady + self._pool_state.policy.match_timeout_s
         self._pending[claim.id] = _Pending(pair, record.refusals if record else 0, until)
 
     def on_settled(self, node: str, claim: str, granted: bool, steady: float) -> None:
@@ -60,7 +60,7 @@ class Unsettled:
         if pending is None or pending.pair.node != node:
             return
         del self._pending[claim]
-        self._market.slots.redeem(node, pending.pair.slot, claim)
+        self._pool_state.slots.redeem(node, pending.pair.slot, claim)
         if granted:
             self._records.pop(pending.pair, None)
         else:
@@ -79,28 +79,28 @@ class Unsettled:
             claim, pending = first
             del self._pending[claim]
             # The job that it displaces may take long to retire.
-            if (known := self._market.claims.get(claim)) and self._market.is_preempting(known):
-                pending.until = steady + self._market.policy.match_timeout_s
+            if (known := self._pool_state.claims.get(claim)) and self._pool_state.is_preempting(known):
+                pending.until = steady + self._pool_state.policy.match_timeout_s
                 self._pending[claim] = pending
             else:
-                self._market.slots.redeem(pending.pair.node, pending.pair.slot, claim)
+                self._pool_state.slots.redeem(pending.pair.node, pending.pair.slot, claim)
         return True
 
     def shun(self, steady: float) -> None:
         """Tell the market which pairs to avoid in the coming cycle."""
-        market = self._market
-        market.shunned = {}
+        pool_state = self._pool_state
+        pool_state.shunned = {}
         self._pause_ends_at = NEVER
         for pair, record in list(self._records.items()):
             if steady >= record.until + FORGIVEN_AFTER_S:
                 del self._records[pair]
             elif steady < record.until:
                 profile, slot = (
-                    market.matcher.profiles.get(pair.job),
-                    market.slots.of_node(pair.node).get(pair.slot),
+                    pool_state.matcher.profiles.get(pair.job),
+                    pool_state.slots.of_node(pair.node).get(pair.slot),
                 )
                 if profile and slot:
-                    market.shunned[profile] = market.shunned.get(profile, 0) | slot.bit
+                    pool_state.shunned[profile] = pool_state.shunned.get(profile, 0) | slot.bit
                     self._pause_ends_at = min(self._pause_ends_at, record.until)
 
     def _count_refusal(self, pending: _Pending, steady: float) -> None:

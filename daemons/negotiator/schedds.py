@@ -7,26 +7,26 @@ import math
 from collections import Counter, defaultdict, deque
 
 from roost.classads import ClassAd, ParseError
-from roost.matching.negotiation import Claim, Market, Plan, Request
-from roost.matching.negotiation.state import NO_LIMIT, Room
+from roost.matching.negotiation import AccountedClaim, CyclePlan, PoolState, WaitingRequest
+from roost.matching.negotiation.state import NO_LIMIT, QueueCapacity
 from roost.protocol.addresses import Address
-from roost.protocol.core import Action, Note, Now, Send
+from roost.protocol.core import Action, Log, Now, Send
 from roost.protocol.messages import matchmaking as messages
-from roost.protocol.messages.matchmaking import Demand, Match, Matches, Significant, Yield
+from roost.protocol.messages.matchmaking import Demand, Match, Matches, SignificantAttributes, Yield
 
-from .pending_matches import Unsettled
+from .pending_matches import PendingMatches
 
 
 class _Session:
     def __init__(self) -> None:
         self.has_spoken = False
         self._matches_seen = 0
-        self._unseen: deque[Request] = deque()
+        self._unseen: deque[WaitingRequest] = deque()
         self.unseen_by_request: Counter[int] = Counter()
-        self._unseen_by_room: Counter[Room] = Counter()
-        self.rooms: defaultdict[str, Room] = defaultdict(Room)
+        self._unseen_by_room: Counter[QueueCapacity] = Counter()
+        self.rooms: defaultdict[str, QueueCapacity] = defaultdict(QueueCapacity)
 
-    def on_match_sent(self, request: Request) -> None:
+    def on_match_sent(self, request: WaitingRequest) -> None:
         self._unseen.append(request)
         self.unseen_by_request[request.id] += 1
         self._unseen_by_room[request.room] += 1
@@ -47,12 +47,12 @@ class _Session:
 
 
 class Schedds:
-    def __init__(self, market: Market, unsettled: Unsettled) -> None:
-        self._market = market
+    def __init__(self, pool_state: PoolState, unsettled: PendingMatches) -> None:
+        self._pool_state = pool_state
         self._unsettled = unsettled
         self._sessions: dict[Address, _Session] = {}
-        self._orphans: dict[str, Claim] = {}
-        self._significant = Significant(1, sorted(market.matcher.questioner.significant))
+        self._orphans: dict[str, AccountedClaim] = {}
+        self._significant = SignificantAttributes(1, sorted(pool_state.matcher.questioner.significant))
 
     def on_connected(self, schedd: Address, now: Now) -> Send:
         self.on_lost(schedd, now)
@@ -62,64 +62,64 @@ class Schedds:
     def on_lost(self, schedd: Address, now: Now) -> None:
         if self._sessions.pop(schedd, None) is None:
             return
-        market = self._market
-        market.paused.discard(schedd)
-        for key in [key for key in market.requests if key[0] == schedd]:
-            market.remove_request(*key)
-        for claim in [claim for claim in market.claims.values() if claim.schedd == schedd]:
+        pool_state = self._pool_state
+        pool_state.paused.discard(schedd)
+        for key in [key for key in pool_state.requests if key[0] == schedd]:
+            pool_state.remove_request(*key)
+        for claim in [claim for claim in pool_state.claims.values() if claim.schedd == schedd]:
             self._orphans[claim.id] = claim
-            is_known = market.slots.of_node(claim.node) and claim.id not in self._unsettled
-            if is_known and not market.slots.carrier(claim.node, claim.id):
+            is_known = pool_state.slots.of_node(claim.node) and claim.id not in self._unsettled
+            if is_known and not pool_state.slots.carrier(claim.node, claim.id):
                 self._drop(claim, now)  # It ended before the schedd's silence was noticed.
 
     def drop_orphans(self, node: Address, now: Now) -> bool:
         """Close the claims of absent schedds that have gone from this node, and say if there were any."""
-        slots = self._market.slots
+        slots = self._pool_state.slots
         gone = [c for c in self._orphans.values() if c.node == node and not slots.carrier(node, c.id)]
         for claim in gone:
             self._drop(claim, now)
         return bool(gone)
 
     def on_demand(self, schedd: Address, demand: Demand, now: Now) -> list[Action]:
-        market, session = self._market, self._sessions[schedd]
+        pool_state, session = self._pool_state, self._sessions[schedd]
         session.on_matches_seen(demand.matches_seen)
         session.on_rooms(demand.rooms)
         if demand.version == self._significant.version:
-            market.paused.discard(schedd)
+            pool_state.paused.discard(schedd)
         else:
-            market.paused.add(schedd)
+            pool_state.paused.add(schedd)
         if not session.has_spoken:
             session.has_spoken = True
             self._take_stock(schedd, demand.held, now)
         for claim_id in demand.closed:
-            if (claim := market.claims.get(claim_id)) and claim.schedd == schedd:
-                market.close_claim(claim, now.pool)
+            if (claim := pool_state.claims.get(claim_id)) and claim.schedd == schedd:
+                pool_state.close_claim(claim, now.pool)
                 self._unsettled.on_closed(claim_id, now.steady)
-                if served := market.requests.get((schedd, claim.request)):
+                if served := pool_state.requests.get((schedd, claim.request)):
                     served.longest_claim_s = max(served.longest_claim_s, now.steady - claim.since)
         notes: list[Action] = []
         for request in demand.requests:
             try:
                 self._on_request(schedd, request)
             except ParseError as error:
-                market.remove_request(schedd, request.id)
-                notes.append(Note("refused a request", {"peer": schedd, "problem": str(error)}))
+                pool_state.remove_request(schedd, request.id)
+                notes.append(Log("refused a request", {"peer": schedd, "problem": str(error)}))
         return notes
 
     def announce_significant(self) -> list[Action]:
         """If machines now read more of a job, all requests wait until they have been formed again."""
-        names = self._market.matcher.questioner.significant
+        names = self._pool_state.matcher.questioner.significant
         if len(names) == len(self._significant.names):
             return []
-        self._significant = Significant(self._significant.version + 1, sorted(names))
-        self._market.paused.update(self._sessions)
+        self._significant = SignificantAttributes(self._significant.version + 1, sorted(names))
+        self._pool_state.paused.update(self._sessions)
         return [Send(schedd, self._significant) for schedd in self._sessions]
 
-    def deliver(self, plan: Plan, now: Now) -> list[Action]:
+    def deliver(self, plan: CyclePlan, now: Now) -> list[Action]:
         matches: defaultdict[Address, list[Match]] = defaultdict(list)
         for claim, profile in plan.matches:
             claim.since = now.steady
-            self._sessions[claim.schedd].on_match_sent(self._market.requests[claim.schedd, claim.request])
+            self._sessions[claim.schedd].on_match_sent(self._pool_state.requests[claim.schedd, claim.request])
             self._unsettled.add(claim, profile, now.steady)
             matches[claim.schedd].append(_as_match(claim))
         yields: defaultdict[Address, list[str]] = defaultdict(list)
@@ -130,38 +130,38 @@ class Schedds:
             *(Send(schedd, Yield(some)) for schedd, some in yields.items() if schedd in self._sessions),
         ]
 
-    def _drop(self, orphan: Claim, now: Now) -> None:
+    def _drop(self, orphan: AccountedClaim, now: Now) -> None:
         del self._orphans[orphan.id]
-        self._market.close_claim(orphan, now.pool)
+        self._pool_state.close_claim(orphan, now.pool)
 
-    def _on_request(self, schedd: Address, told: messages.Request) -> None:
-        market, session = self._market, self._sessions[schedd]
+    def _on_request(self, schedd: Address, told: messages.ResourceRequest) -> None:
+        pool_state, session = self._pool_state, self._sessions[schedd]
         if told.count <= 0:
-            market.remove_request(schedd, told.id)
+            pool_state.remove_request(schedd, told.id)
             return
         if told.ad is not None:
             job = ClassAd.from_wire(told.ad)
-            market.add_request(schedd, told.id, told.submitter, job, session.rooms[told.queue])
-        if request := market.requests.get((schedd, told.id)):
+            pool_state.add_request(schedd, told.id, told.submitter, job, session.rooms[told.queue])
+        if request := pool_state.requests.get((schedd, told.id)):
             request.jobs = max(0, told.count - session.unseen_by_request[told.id])
             request.order = -told.priority, *told.first_job
 
     def _take_stock(self, schedd: Address, held: list[Match], now: Now) -> None:
         """The schedd's word replaces what is remembered of its claims. A Yield may have been lost."""
-        market, kept = self._market, {match.claim for match in held}
+        pool_state, kept = self._pool_state, {match.claim for match in held}
         for claim in [claim for claim in self._orphans.values() if claim.schedd == schedd]:
             del self._orphans[claim.id]
             if claim.id in kept:
-                market.allow_reuse(claim)
+                pool_state.allow_reuse(claim)
             else:
-                market.close_claim(claim, now.pool)
+                pool_state.close_claim(claim, now.pool)
         for match in held:
             amounts = (match.weight, *match.limits.values())
-            if match.claim not in market.claims and all(0 <= amount < math.inf for amount in amounts):
-                market.add_claim(_as_claim(schedd, match, now.steady), now.pool)
+            if match.claim not in pool_state.claims and all(0 <= amount < math.inf for amount in amounts):
+                pool_state.add_claim(_as_claim(schedd, match, now.steady), now.pool)
 
 
-def _as_match(claim: Claim) -> Match:
+def _as_match(claim: AccountedClaim) -> Match:
     return Match(
         claim.id,
         claim.request,
@@ -174,8 +174,8 @@ def _as_match(claim: Claim) -> Match:
     )
 
 
-def _as_claim(schedd: Address, match: Match, steady: float) -> Claim:
-    return Claim(
+def _as_claim(schedd: Address, match: Match, steady: float) -> AccountedClaim:
+    return AccountedClaim(
         match.claim,
         schedd,
         match.request,

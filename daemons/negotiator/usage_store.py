@@ -6,14 +6,14 @@ import msgspec
 
 from roost.base.atomic_write import replace_file
 from roost.base.errors import UserError
-from roost.matching.negotiation.fair_share.accountant import History
+from roost.matching.negotiation.fair_share.accountant import UsageRecord
 from roost.protocol.core import Action
 
 FORMAT = 1
 
 
 class SaveUsage(Action):
-    histories: dict[str, History]
+    histories: dict[str, UsageRecord]
     promised: bool = False
     """An answer follows that says it is on disk. Otherwise a full disk must not stop matching."""
 
@@ -23,14 +23,14 @@ class _Header(msgspec.Struct):
 
 
 class _Contents(_Header):
-    submitters: dict[str, History]
+    submitters: dict[str, UsageRecord]
 
 
 class UsageStore:
     def __init__(self, folder: str) -> None:
         self._file = Path(folder, "usage.json")
 
-    def load(self) -> dict[str, History]:
+    def load(self) -> dict[str, UsageRecord]:
         if not self._file.exists():
             return {}
         data = self._file.read_bytes()
@@ -48,5 +48,5 @@ class UsageStore:
                 hint="Restore it, or remove it to start with no past usage and default priority factors.",
             ) from None
 
-    def save(self, histories: dict[str, History]) -> None:
+    def save(self, histories: dict[str, UsageRecord]) -> None:
         replace_file(self._file, msgspec.json.encode(_Contents(FORMAT, histories)))

@@ -13,8 +13,8 @@ from roost.protocol.messages.matchmaking import Advertise
 from .eligibility.bad_nodes import BadNodes
 from .queue.job_queue import JobQueue
 from .runs.local_universe import LocalJobs
-from .settings import Settings
-from .step import Turn
+from .settings import ScheddSettings
+from .step import ScheddStep
 
 UPDATE_PAUSE_S = 0.5
 _COUNTED_AS = {
@@ -32,14 +32,19 @@ _SUBMITTER_COUNTS = (
 
 class Advertiser:
     def __init__(
-        self, turn: Turn, settings: Settings, queue: JobQueue, local: LocalJobs, bad_nodes: BadNodes
+        self,
+        step: ScheddStep,
+        settings: ScheddSettings,
+        queue: JobQueue,
+        local: LocalJobs,
+        bad_nodes: BadNodes,
     ) -> None:
-        self._turn = turn
+        self._step = step
         self._settings = settings
         self._queue = queue
         self._local = local
         self._bad_nodes = bad_nodes
-        self._started = int(turn.now)
+        self._started = int(step.now)
         self._told: dict[str, WireAd] | None = None
         self._told_revision = (-1, -1)
         self._next_at = -NEVER
@@ -53,15 +58,15 @@ class Advertiser:
         self._told_revision, self._next_at = (-1, -1), -NEVER
 
     def flush(self) -> None:
-        if self._told is None or self._turn.steady < self.wake_at:
+        if self._told is None or self._step.steady < self.wake_at:
             return
         ads = self._ads()
         changed = {name: ad for name, ad in ads.items() if ad != self._told.get(name)}
         gone = [name for name in self._told if name not in ads]
         if changed or gone:
-            self._turn.send(COLLECTOR, Advertise(None if self._told else self._shared(), changed, gone))
+            self._step.send(COLLECTOR, Advertise(None if self._told else self._shared(), changed, gone))
         self._told, self._told_revision = ads, self._revision
-        self._next_at = self._turn.steady + UPDATE_PAUSE_S
+        self._next_at = self._step.steady + UPDATE_PAUSE_S
 
     @property
     def _revision(self) -> tuple[int, int]:
@@ -114,7 +119,7 @@ class Advertiser:
     def _avoided(self) -> WireAd:
         marks = [
             {"Machine": machine, "ClusterId": cluster.id, "Failures": len(tally.failed_procs)}
-            | {"Until": int(self._turn.to_pool(tally.marked_until))}
+            | {"Until": int(self._step.to_pool(tally.marked_until))}
             for cluster, machine, tally in self._bad_nodes.marks()
         ]
         return ClassAd({"AvoidedNodes": marks}).to_wire() if marks else {}

@@ -20,66 +20,68 @@ from .claims.demand import DemandReporter
 from .claims.leases import Leases
 from .eligibility.bad_nodes import BadNodes
 from .eligibility.dependencies import Dependencies
-from .eligibility.start_conditions import Gates
+from .eligibility.start_conditions import StartConditions
 from .eligibility.throttles import Throttles
 from .phases import RunPhase
 from .queue.job import Cluster, Job
 from .queue.job_queue import JobQueue
-from .queue.late_materialization import Factory
+from .queue.late_materialization import JobFactory
 from .queue.lifecycle import Lifecycle
-from .queue.periodic_policy import Watcher
-from .queue.reconciler import Review
+from .queue.periodic_policy import PeriodicPolicy
+from .queue.reconciler import Reconciler
 from .requests.admission import refresh_queues
 from .requests.explanations import Explanations
-from .requests.job_actions import Commands
+from .requests.job_actions import JobActions
 from .requests.queries import Queries
 from .requests.submission import Submissions
 from .runs.dispatch import Dispatcher
 from .runs.local_universe import LocalJobs
 from .runs.outcomes import Outcomes
-from .runs.reports import Reports
+from .runs.reports import RunReports
 from .runs.runs import Runs
-from .settings import Settings
-from .step import Turn
+from .settings import ScheddSettings
+from .step import ScheddStep
 from .storage.history import History
 from .storage.records import Counters, RunRecord, Snapshot
-from .storage.user_log import Journal
+from .storage.user_log import UserLogs
 
 
-class Parts:
-    def __init__(self, turn: Turn, settings: Settings, snapshot: Snapshot, history: History) -> None:
-        self.turn, self.settings = turn, settings
-        self.queue = queue = JobQueue(turn.transitions)
-        self.journal = journal = Journal(turn, snapshot.batches)
-        self.lifecycle = lifecycle = Lifecycle(turn, queue, journal)
-        self.throttles = throttles = Throttles(turn, settings, snapshot.counters.paused_queues)
+class Components:
+    def __init__(
+        self, step: ScheddStep, settings: ScheddSettings, snapshot: Snapshot, history: History
+    ) -> None:
+        self.step, self.settings = step, settings
+        self.queue = queue = JobQueue(step.transitions)
+        self.user_logs = user_logs = UserLogs(step, snapshot.batches)
+        self.lifecycle = lifecycle = Lifecycle(step, queue, user_logs)
+        self.throttles = throttles = Throttles(step, settings, snapshot.counters.paused_queues)
         self.dependencies = dependencies = Dependencies(queue, history)
-        self.factory = factory = Factory(turn, settings, queue, journal)
-        gates = Gates(turn, queue, dependencies)
+        self.factory = factory = JobFactory(step, settings, queue, user_logs)
+        start_conditions = StartConditions(step, queue, dependencies)
 
         self.groups = groups = Autoclusters(queue, settings.uid_domain)
-        self.demand = demand = DemandReporter(turn, groups, throttles)
-        self.claims = claims = Claims(turn, groups, demand, throttles)
-        self.leases = leases = Leases(turn, claims)
-        self.bad_nodes = bad_nodes = BadNodes(turn, settings, queue, groups)
-        self.runs = runs = Runs(turn, settings, queue, journal, claims, throttles)
+        self.demand = demand = DemandReporter(step, groups, throttles)
+        self.claims = claims = Claims(step, groups, demand, throttles)
+        self.leases = leases = Leases(step, claims)
+        self.bad_nodes = bad_nodes = BadNodes(step, settings, queue, groups)
+        self.runs = runs = Runs(step, settings, queue, user_logs, claims, throttles)
         self.outcomes = outcomes = Outcomes(
-            turn, settings, queue, journal, lifecycle, claims, runs, bad_nodes
+            step, settings, queue, user_logs, lifecycle, claims, runs, bad_nodes
         )
-        self.reports = Reports(turn, queue, journal, claims, runs, outcomes)
-        self.local = local = LocalJobs(turn, settings, throttles, runs)
+        self.reports = RunReports(step, queue, user_logs, claims, runs, outcomes)
+        self.local = local = LocalJobs(step, settings, throttles, runs)
         self.dispatcher = Dispatcher(
-            turn, settings, lifecycle, groups, throttles, claims, runs, leases, bad_nodes, outcomes
+            step, settings, lifecycle, groups, throttles, claims, runs, leases, bad_nodes, outcomes
         )
-        self.watcher = watcher = Watcher(turn, settings, queue, lifecycle, runs)
-        self.review = review = Review(
-            turn,
+        self.periodic_policy = periodic_policy = PeriodicPolicy(step, settings, queue, lifecycle, runs)
+        self.review = review = Reconciler(
+            step,
             queue,
             lifecycle,
             groups,
             local,
-            gates,
-            watcher,
+            start_conditions,
+            periodic_policy,
             runs,
             outcomes,
             dependencies,
@@ -89,14 +91,16 @@ class Parts:
 
         next_cluster = snapshot.counters.next_cluster
         self.submissions = Submissions(
-            turn, settings, queue, factory, dependencies, next_cluster, snapshot.grants
+            step, settings, queue, factory, dependencies, next_cluster, snapshot.grants
         )
-        self.commands = Commands(
-            turn, settings, queue, journal, lifecycle, runs, review, factory, dependencies
+        self.commands = JobActions(
+            step, settings, queue, user_logs, lifecycle, runs, review, factory, dependencies
         )
-        self.queries = Queries(turn, queue, history)
-        self.explanations = Explanations(turn, settings, queue, history, groups, gates, throttles, local)
-        self.advertiser = Advertiser(turn, settings, queue, local, bad_nodes)
+        self.queries = Queries(step, queue, history)
+        self.explanations = Explanations(
+            step, settings, queue, history, groups, start_conditions, throttles, local
+        )
+        self.advertiser = Advertiser(step, settings, queue, local, bad_nodes)
         self._restore(snapshot)
 
     def follow_queue_settings(self) -> None:
@@ -108,13 +112,13 @@ class Parts:
         self.queue.pending.counters = Counters(
             self.submissions.next_cluster,
             sorted(self.throttles.paused),
-            self.turn.now,
+            self.step.now,
             self.bad_nodes.to_store(),
         )
 
     def _restore(self, snapshot: Snapshot) -> None:
-        turn = self.turn
-        alive_at = snapshot.counters.alive_at or turn.now
+        step = self.step
+        alive_at = snapshot.counters.alive_at or step.now
         for number, stored in sorted(snapshot.clusters.items()):
             cluster = Cluster(number, stored.owner, stored.host, stored.size, ClassAd.from_wire(stored.ad))
             self.queue.add_cluster(cluster)
@@ -123,7 +127,7 @@ class Parts:
             cluster = self.queue.clusters[job_id.cluster]
             job = Job(cluster, ClassAd.from_wire(record.ad, cluster.ad))
             job.last_attempt, job.attempts = record.last_attempt, record.attempts
-            job.attempts_ended_at = tuple(turn.to_steady(min(each.ended, turn.now)) for each in job.attempts)
+            job.attempts_ended_at = tuple(step.to_steady(min(each.ended, step.now)) for each in job.attempts)
             if record.dormant:
                 self.queue.add_dormant(job)
             else:
@@ -131,7 +135,7 @@ class Parts:
             if record.run:
                 self._resume(job, record.run, alive_at)
         everyone = chain.from_iterable(cluster.members() for cluster in self.queue.clusters.values())
-        self.dependencies.restore(everyone, snapshot.awaited, turn.now)
+        self.dependencies.restore(everyone, snapshot.awaited, step.now)
         self.follow_queue_settings()
 
     def _resume(self, job: Job, record: RunRecord, alive_at: float) -> None:

@@ -28,14 +28,14 @@ from roost.protocol.messages.common import Done, Failure, JobId, Message, Refusa
 from roost.protocol.messages.requests import ScheddRequest
 
 from . import effects
-from .claims.claims import Node
-from .components import Parts
+from .claims.claims import StartdPeer
+from .components import Components
 from .phases import TAKING_JOBS, ClaimPhase, RunPhase
-from .requests.handler import QUESTIONS, Desk
+from .requests.handler import READ_ONLY_REQUESTS, RequestHandler
 from .runs.local_universe import RETRY_S
 from .runs.reports import RunReport
-from .settings import Settings
-from .step import Turn
+from .settings import ScheddSettings
+from .step import ScheddStep
 from .storage.history import History
 from .storage.records import Commit, Snapshot
 
@@ -50,16 +50,16 @@ class Schedd:
     accepts: flow.Accepts = {
         Role.USER: ScheddRequest | SpoolRequest,
         Role.NODE: said.FromStartd,
-        Role.NEGOTIATOR: matchmaking.Significant | matchmaking.Matches | matchmaking.Yield,
+        Role.NEGOTIATOR: matchmaking.SignificantAttributes | matchmaking.Matches | matchmaking.Yield,
         Role.COLLECTOR: matchmaking.ClockIs,
     }
 
-    def __init__(self, settings: Settings, snapshot: Snapshot, history: History, now: Now) -> None:
+    def __init__(self, settings: ScheddSettings, snapshot: Snapshot, history: History, now: Now) -> None:
         self.wake_at = -NEVER
-        self._turn = Turn(now)
-        self._turn.actions += [flow.Dial(COLLECTOR), flow.Dial(NEGOTIATOR)]
-        self.parts = Parts(self._turn, settings, snapshot, history)
-        self._desk = Desk(self.parts)
+        self._step = ScheddStep(now)
+        self._step.actions += [flow.Dial(COLLECTOR), flow.Dial(NEGOTIATOR)]
+        self.parts = Components(self._step, settings, snapshot, history)
+        self._requests = RequestHandler(self.parts)
         self._leave_by = NEVER
         self._counters_due, self._saved_marks = now.steady + SIGN_OF_LIFE_S, self.parts.bad_nodes.revision
 
@@ -68,20 +68,20 @@ class Schedd:
         return job.ad if job else None
 
     def may_change(self, peer: Address, job_id: JobId) -> bool:
-        return self._desk.may_change(peer, job_id)
+        return self._requests.may_change(peer, job_id)
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
-        turn = self._turn
-        went_back = now.pool < turn.now  # Nobody announces a step of this machine's own clock.
-        turn.now, turn.steady = now
+        step = self._step
+        went_back = now.pool < step.now  # Nobody announces a step of this machine's own clock.
+        step.now, step.steady = now
         self._read_clock(jumped=went_back or any(isinstance(event, flow.ClockChanged) for event in events))
         for event in sorted(events, key=lambda event: not _is_question(event)):
             self._apply(event)
         self._settle()
         commit = self._take_commit()
         self._plan_wake()
-        actions, turn.actions = turn.actions, []
-        if turn.steady >= self._leave_by or (self._leave_by < NEVER and self._is_quiet()):
+        actions, step.actions = step.actions, []
+        if step.steady >= self._leave_by or (self._leave_by < NEVER and self._is_quiet()):
             actions.append(flow.Exit())
         return [commit, *actions] if commit else actions
 
@@ -108,10 +108,10 @@ class Schedd:
             assert run.ended or (run.phase is RunPhase.EXECUTING) == (run.record.started is not None), run.id
 
     def _read_clock(self, jumped: bool) -> None:
-        parts, now, steady = self.parts, self._turn.now, self._turn.steady
+        parts, now, steady = self.parts, self._step.now, self._step.steady
         if jumped:
             parts.queue.review(parts.queue)
-            parts.watcher.sweep_now()
+            parts.periodic_policy.sweep_now()
         if jumped or now >= parts.throttles.changes_at:
             parts.throttles.read_clock()
             parts.queue.review(run.job for run in parts.runs.by_id.values())
@@ -147,7 +147,7 @@ class Schedd:
                 parts.follow_queue_settings()
                 self._read_clock(jumped=True)
             case flow.Shutdown():
-                self._leave_by = min(self._leave_by, self._turn.steady + SHUTDOWN_TIMEOUT_S)
+                self._leave_by = min(self._leave_by, self._step.steady + SHUTDOWN_TIMEOUT_S)
                 parts.queue.save(run.job for run in parts.runs.by_id.values())
                 parts.save_counters()
 
@@ -158,7 +158,7 @@ class Schedd:
         elif peer == NEGOTIATOR:
             parts.demand.end_session()
         elif role == Role.USER:
-            parts.journal.subscribers.pop(peer, None)
+            parts.user_logs.subscribers.pop(peer, None)
         elif role == Role.NODE and is_open:
             parts.reports.on_session_start(peer)
         elif node := parts.claims.nodes.get(peer):
@@ -168,8 +168,8 @@ class Schedd:
         parts = self.parts
         match message:
             case _ if role_of(peer) == Role.USER:
-                self._desk.serve(peer, message)
-            case matchmaking.Significant():
+                self._requests.serve(peer, message)
+            case matchmaking.SignificantAttributes():
                 parts.demand.on_significant(message, [claim.match for claim in parts.claims.by_id.values()])
             case matchmaking.Matches(matches):
                 for match in matches:
@@ -180,7 +180,7 @@ class Schedd:
             case _ if node := parts.claims.nodes.get(peer):
                 self._hear_node(node, message)
 
-    def _hear_node(self, node: Node, message: Message) -> None:
+    def _hear_node(self, node: StartdPeer, message: Message) -> None:
         parts, peer = self.parts, node.address
         match message:
             case _ if isinstance(message, RunReport):
@@ -189,7 +189,7 @@ class Schedd:
                 try:
                     parts.claims.on_granted(node, message)
                 except ParseError as error:
-                    self._turn.note("refused a slot's ad", node=peer, problem=str(error))
+                    self._step.note("refused a slot's ad", node=peer, problem=str(error))
                     if claim := node.claims.get(message.claim):
                         parts.claims.close(claim)
             case said.ClaimClosed():
@@ -200,27 +200,27 @@ class Schedd:
                 parts.reports.on_peeked(peer, message)
 
     def _on_logs_written(self, event: effects.LogsWritten) -> None:
-        for job, problem in self.parts.journal.on_written(event):
+        for job, problem in self.parts.user_logs.on_written(event):
             if job.is_queued and job.status is Status.IDLE:
                 why = Failure(f"Failed to initialize user log to {problem}", HoldCode.UNABLE_TO_INIT_USER_LOG)
                 self.parts.lifecycle.hold([job], why)
 
     def _on_spool(self, event: effects.Spooled | effects.Fetched) -> None:
         if (job := self.parts.queue.get(event.job)) is None:
-            self._turn.send(event.peer, Refusal(f"Job {event.job} has left the queue."))
+            self._step.send(event.peer, Refusal(f"Job {event.job} has left the queue."))
             return
         if isinstance(event, effects.Spooled):
             self.parts.commands.on_spooled(job, event.changes)
         else:
             self.parts.commands.on_fetched(job)
-        self.parts.journal.answer(event.peer, user_and_host(event.peer)[0], Done())
+        self.parts.user_logs.answer(event.peer, user_and_host(event.peer)[0], Done())
 
     def _settle(self) -> None:
         """Stages 4 to 8."""
         parts = self.parts
         for node, lapsed in parts.leases.expired():
             parts.reports.give_up(node, lapsed)
-        parts.watcher.sweep()
+        parts.periodic_policy.sweep()
         parts.review.work_off_backlog()
         parts.review.catch_up()
         if self._leave_by == NEVER:
@@ -232,36 +232,36 @@ class Schedd:
         parts.advertiser.flush()
 
     def _take_commit(self) -> Commit | None:
-        parts, steady = self.parts, self._turn.steady
+        parts, steady = self.parts, self._step.steady
         has_new_marks = parts.bad_nodes.revision != self._saved_marks
         if has_new_marks or (parts.runs.by_id and steady >= self._counters_due):
             self._counters_due, self._saved_marks = steady + SIGN_OF_LIFE_S, parts.bad_nodes.revision
             parts.save_counters()
         parts.dependencies.trim()
         commit = parts.queue.take_commit()
-        parts.journal.flush(commit, force=commit != _NOTHING or self._leave_by < NEVER)
+        parts.user_logs.flush(commit, force=commit != _NOTHING or self._leave_by < NEVER)
         return None if commit == _NOTHING else commit
 
     def _plan_wake(self) -> None:
-        parts, turn = self.parts, self._turn
+        parts, step = self.parts, self._step
         on_pool_clock = min(parts.queue.timers.next_at, parts.throttles.changes_at)
         has_work = parts.review.is_behind or (parts.claims.hungry and self._leave_by == NEVER)
         self.wake_at = min(
-            turn.steady if has_work else NEVER,
-            turn.steady + RETRY_S if parts.local.has_ready else NEVER,
-            turn.steady + max(0.0, on_pool_clock - turn.now) + TIMER_SLACK_S,
+            step.steady if has_work else NEVER,
+            step.steady + RETRY_S if parts.local.has_ready else NEVER,
+            step.steady + max(0.0, on_pool_clock - step.now) + TIMER_SLACK_S,
             parts.queue.timeouts.next_at,
             parts.bad_nodes.wake_at,
             parts.leases.wake_at,
-            parts.watcher.wake_at,
+            parts.periodic_policy.wake_at,
             parts.demand.wake_at,
             parts.advertiser.wake_at,
-            parts.journal.wake_at,
+            parts.user_logs.wake_at,
             self._leave_by,
         )
 
     def _is_quiet(self) -> bool:
-        return not self.parts.journal.is_writing and not any(
+        return not self.parts.user_logs.is_writing and not any(
             run.phase is RunPhase.SAVING for run in self.parts.runs.by_id.values()
         )
 
@@ -270,4 +270,4 @@ _NOTHING = Commit()
 
 
 def _is_question(event: Event) -> bool:
-    return isinstance(event, flow.Received) and isinstance(event.message, QUESTIONS)
+    return isinstance(event, flow.Received) and isinstance(event.message, READ_ONLY_REQUESTS)

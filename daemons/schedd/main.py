@@ -19,10 +19,10 @@ from ..execution.local_universe import LocalRuns
 from .core import Schedd
 from .effects import LocalReport, SignalLocal, SpawnLocal
 from .files.service import FileAction, JobFiles
-from .settings import Settings
-from .storage.disk_reserve import lacks_room
+from .settings import ScheddSettings
+from .storage.disk_reserve import check_disk_reserve
 from .storage.records import Commit
-from .storage.store import Store, check_format
+from .storage.store import QueueStore, check_format
 
 NAME = "schedd"
 STORE_FILE = "queue.sqlite"
@@ -34,9 +34,9 @@ log = structlog.get_logger()
 
 class ScheddShell(Shell):
     def start(self) -> Core:
-        self._settings = Settings(self.config)
+        self._settings = ScheddSettings(self.config)
         self._local = LocalRuns(self, lambda report: self.post(LocalReport(report)))
-        self._store = Store(os.path.join(self.state_dir, STORE_FILE), self._settings.max_history)
+        self._store = QueueStore(os.path.join(self.state_dir, STORE_FILE), self._settings.max_history)
         core = Schedd(self._settings, self._store.load(), self._store, self.clock.now())
         self._files = JobFiles(self, core)
         self._files.keep_only(job.id for job in core.parts.queue)
@@ -45,7 +45,7 @@ class ScheddShell(Shell):
         return core
 
     def check(self, config: Config) -> None:
-        Settings(config)
+        ScheddSettings(config)
 
     def perform(self, action: Action) -> None:
         if isinstance(action, Commit):
@@ -62,7 +62,7 @@ class ScheddShell(Shell):
     def intercept(self, event: Received) -> bool:
         if isinstance(request := event.message, (NewClusters, Submit, Edit)):
             jobs = sum(len(ads.procs) for ads in request.clusters) if isinstance(request, Submit) else 0
-            if refusal := lacks_room(self.config, self.state_dir, jobs * BYTES_PER_QUEUED_JOB):
+            if refusal := check_disk_reserve(self.config, self.state_dir, jobs * BYTES_PER_QUEUED_JOB):
                 self.send(Send(event.peer, refusal))
                 return True
         return self._files.intercept(event)
@@ -88,7 +88,7 @@ class ScheddShell(Shell):
 
 
 def check(config: Config) -> None:
-    Settings(config)
+    ScheddSettings(config)
     check_format(os.path.join(pool_paths.state_dir(config, NAME), STORE_FILE))
 
 

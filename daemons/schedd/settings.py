@@ -3,12 +3,12 @@
 from roost.config import Config
 from roost.config.access_lists import Access, GroupsOf, system_groups
 from roost.config.settings import policy, pool, schedd
-from roost.jobs.policy import Policy
+from roost.jobs.policy import JobPolicy
 from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import Queues
 
 
-class Settings:
+class ScheddSettings:
     """Raises UserError for a setting that is not valid."""
 
     def __init__(self, config: Config, groups_of: GroupsOf = system_groups) -> None:
@@ -34,6 +34,6 @@ class Settings:
         self.bad_node_failures = config[schedd.BAD_NODE_FAILURES]
         self.bad_node_s = config[schedd.BAD_NODE_SECONDS]
         self.access = Access.from_config(config, self._groups_of)
-        self.policy = Policy.from_config(config)
+        self.policy = JobPolicy.from_config(config)
         self.rules = SubmitRules.from_config(config)
         self.queues = Queues.from_config(config, self._groups_of)

@@ -1,13 +1,13 @@
 """The step in progress: its time, and the actions that it has gathered so far."""
 
 from roost.protocol.addresses import Address
-from roost.protocol.core import Action, Note, Now, Send
+from roost.protocol.core import Action, Log, Now, Send
 from roost.protocol.messages.common import Message
 
 from ..common.transitions import TransitionLog
 
 
-class Turn:
+class ScheddStep:
     __slots__ = ("actions", "now", "steady", "transitions")
 
     def __init__(self, now: Now) -> None:
@@ -29,4 +29,4 @@ class Turn:
         self.actions.append(Send(peer, message))
 
     def note(self, text: str, **details: object) -> None:
-        self.actions.append(Note(text, details))
+        self.actions.append(Log(text, details))

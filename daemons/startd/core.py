@@ -25,8 +25,8 @@ from roost.protocol.core import (
     Exit,
     Hangup,
     Heard,
+    Log,
     Lost,
-    Note,
     Now,
     Received,
     Reconfigured,
@@ -54,14 +54,24 @@ from roost.protocol.messages.common import Message, RunId
 from roost.protocol.messages.requests import Drain
 
 from .claims import machine_policy
-from .claims.claims import Claims
-from .claims.phases import ClaimPhase
-from .claims.runs import Runs
-from .claims.state import Run, Schedd
-from .effects import DiskIsShort, Facts, Forget, Keep, Peek, Published, Report, RunKey, Sensed
+from .claims.claims import SlotClaims
+from .claims.phases import SlotClaimPhase
+from .claims.runs import ActiveRuns
+from .claims.state import ScheddPeer, SlotRun
+from .effects import (
+    CronPublished,
+    DeleteResult,
+    DiskIsShort,
+    MachineFacts,
+    MachineMeasured,
+    PeekFile,
+    RunKey,
+    RunReported,
+    SaveResult,
+)
 from .node.node import Node
-from .node.settings import Description
-from .step import Turn
+from .node.settings import NodeSettings
+from .step import StartdStep
 
 KEEP_AFTER_S = 1.0
 FORGET_AFTER_S = 7 * 24 * 3600.0
@@ -75,37 +85,37 @@ class Startd:
     def __init__(
         self,
         config: Config,
-        facts: Facts | None = None,
+        facts: MachineFacts | None = None,
         kept: Iterable[tuple[Address, RunEnded]] = (),
         schedds: Iterable[Address] = (),
     ) -> None:
         """Raises UserError.
 
-        `kept` is what `Keep` put on disk and `Forget` has not deleted. `schedds` are those that the last
+        `kept` is what `SaveResult` put on disk and `DeleteResult` has not deleted. `schedds` are those that the last
         process served: they are told at once that its jobs are gone, not at their next heartbeat.
         """
-        self._facts = facts or Facts()
-        self._turn = turn = Turn()
-        self.node = Node(turn, Description(config, self._facts))
-        self._runs = Runs(turn, self.node)
-        self._claims = Claims(turn, self.node, self._runs)
-        self._schedds = {address: Schedd(address) for address in schedds}
-        self._absent: dict[Address, Schedd] = {}
+        self._facts = facts or MachineFacts()
+        self._step = step = StartdStep()
+        self.node = Node(step, NodeSettings(config, self._facts))
+        self._runs = ActiveRuns(step, self.node)
+        self._claims = SlotClaims(step, self.node, self._runs)
+        self._schedds = {address: ScheddPeer(address) for address in schedds}
+        self._absent: dict[Address, ScheddPeer] = {}
         self._stopping = False
         for address, result in kept:
             self._schedd(address).results[result.run] = result
 
     @property
     def wake_at(self) -> float:
-        return self._turn.wake_at
+        return self._step.wake_at
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
-        turn = self._turn
-        turn.now, turn.actions = now, []
+        step = self._step
+        step.now, step.actions = now, []
         if not self.node.slots:
             self._open()
         self.node.keep_time()
-        turn.ring()
+        step.ring()
         for event in events:
             self._apply(event)
         self._hang_up_on_absent()
@@ -113,7 +123,7 @@ class Startd:
         self.node.adverts.end_step()
         if self._stopping:
             self._wind_up()
-        return turn.actions
+        return step.actions
 
     def validate(self) -> None:
         """Raise AssertionError if an invariant is broken."""
@@ -131,7 +141,9 @@ class Startd:
         assert {claim.active for claim in claims} - {None} == set(self._runs)
         for claim in claims:
             assert claim.is_open == (claim.schedd.claims.get(claim.id) is claim)
-            expected = (ClaimPhase.BUSY, ClaimPhase.CLOSING) if claim.active else (ClaimPhase.IDLE,)
+            expected = (
+                (SlotClaimPhase.BUSY, SlotClaimPhase.CLOSING) if claim.active else (SlotClaimPhase.IDLE,)
+            )
             assert claim.phase in expected, f"claim {claim.id} is stuck"
             assert claim.schedd.connected or not claim.is_open, f"claim {claim.id} has outlived its session"
         known = {run for schedd in self._schedds.values() for run in schedd.runs.values()}
@@ -139,14 +151,14 @@ class Startd:
 
     def _open(self) -> None:
         self.node.open()
-        self._turn.actions += map(Dial, [COLLECTOR, *self._schedds])
+        self._step.actions += map(Dial, [COLLECTOR, *self._schedds])
         for schedd in self._schedds.values():
             for run in schedd.results:
                 self._forget_in_the_end(schedd, run)
 
     def _apply(self, event: Event) -> None:
         match event:
-            case Report(schedd=address, message=message):
+            case RunReported(schedd=address, message=message):
                 self._on_report(self._schedds[address], message.run, message)
             case Received(message=Drain() as drain):
                 self._on_drain(drain)
@@ -168,10 +180,10 @@ class Startd:
 
     def _on_machine_event(self, event: Event) -> None:
         match event:
-            case Sensed():
+            case MachineMeasured():
                 if self.node.sense(event):
                     self._review()
-            case Published():
+            case CronPublished():
                 self.node.publish(event)
                 self._review()
             case DiskIsShort():
@@ -179,9 +191,9 @@ class Startd:
             case ClockChanged():
                 self._review()
             case Reconfigured(config=config):
-                self.node.describe(Description(config, self._facts))
+                self.node.describe(NodeSettings(config, self._facts))
                 if self.node.is_outdated:
-                    self._turn.actions.append(Note("the slots will change once none is claimed"))
+                    self._step.actions.append(Log("the slots will change once none is claimed"))
                 self._review()
             case Shutdown():
                 self._stopping = True
@@ -190,23 +202,23 @@ class Startd:
                 for run in self._runs:
                     self._runs.evict(run, reason, within_s=SHUTDOWN_VACATE_S)
 
-    def _schedd(self, address: Address) -> Schedd:
+    def _schedd(self, address: Address) -> ScheddPeer:
         if (schedd := self._schedds.get(address)) is None:
-            schedd = self._schedds[address] = Schedd(address)
+            schedd = self._schedds[address] = ScheddPeer(address)
         return schedd
 
-    def _on_connected(self, schedd: Schedd) -> None:
+    def _on_connected(self, schedd: ScheddPeer) -> None:
         self._end_session(schedd)
         schedd.connected, schedd.node_ad = True, None
         del self._absent[schedd.address]
-        self._turn.actions.append(Dial(schedd.address))
+        self._step.actions.append(Dial(schedd.address))
         news: list[Message | None] = [NodeState([*schedd.runs, *schedd.results])]
         for run in schedd.runs.values():
             news += [run.started, *run.history]
         for message in filter(None, [*news, *schedd.results.values()]):
             self._claims.tell(schedd, message)
 
-    def _end_session(self, schedd: Schedd) -> None:
+    def _end_session(self, schedd: ScheddPeer) -> None:
         schedd.connected = False
         self._absent[schedd.address] = schedd
         # Latest first, so that no slot is handed to a claim that is about to be closed.
@@ -216,9 +228,9 @@ class Startd:
     def _hang_up_on_absent(self) -> None:
         for schedd in [each for each in self._absent.values() if not (each.runs or each.results)]:
             del self._absent[schedd.address], self._schedds[schedd.address]
-            self._turn.actions.append(Hangup(schedd.address))
+            self._step.actions.append(Hangup(schedd.address))
 
-    def _on_order(self, schedd: Schedd, message: Message) -> None:
+    def _on_order(self, schedd: ScheddPeer, message: Message) -> None:
         match message:
             case StartRun():
                 self._claims.start(schedd, message)
@@ -236,19 +248,19 @@ class Startd:
                 self._runs.apply_pause(run)
             case PeekRun():
                 if (run := schedd.runs.get(message.run)) and run.started:
-                    self._turn.actions.append(Peek(run.key, message))
+                    self._step.actions.append(PeekFile(run.key, message))
                 else:
                     self._claims.tell(schedd, RunPeeked(message.ticket, 0, b"", "The job is not running."))
 
-    def _on_report(self, schedd: Schedd, run_id: RunId, message: Message) -> None:
+    def _on_report(self, schedd: ScheddPeer, run_id: RunId, message: Message) -> None:
         run = schedd.runs[run_id]
         if isinstance(message, RunEnded):
             self._on_ended(schedd, run, message)
             return
         if isinstance(message, RunPaused):
-            message = run.note_pause(message, self._turn.now.pool)
+            message = run.note_pause(message, self._step.now.pool)
         elif isinstance(message, RunCheckpointed):
-            message = run.note_checkpoint(message, self._turn.now.pool)
+            message = run.note_checkpoint(message, self._step.now.pool)
         self._claims.tell(schedd, message)
         match message:
             case RunStarted():
@@ -256,27 +268,27 @@ class Startd:
             case RunUpdate():
                 self._runs.on_usage(run, message)
 
-    def _on_ended(self, schedd: Schedd, run: Run, report: RunEnded) -> None:
+    def _on_ended(self, schedd: ScheddPeer, run: SlotRun, report: RunEnded) -> None:
         result = schedd.results[report.run] = self._runs.on_ended(run, report)
         self._claims.after_run(run)
         self._claims.tell(schedd, result)
         if result.ending is Ending.DECLINED:
             self._forget(schedd, result.run)
         else:
-            self._turn.after(KEEP_AFTER_S, run.key, partial(self._keep, schedd, result))
+            self._step.after(KEEP_AFTER_S, run.key, partial(self._keep, schedd, result))
 
-    def _keep(self, schedd: Schedd, result: RunEnded) -> None:
-        self._turn.actions.append(Keep(schedd.address, result))
+    def _keep(self, schedd: ScheddPeer, result: RunEnded) -> None:
+        self._step.actions.append(SaveResult(schedd.address, result))
         self._forget_in_the_end(schedd, result.run)
 
-    def _forget_in_the_end(self, schedd: Schedd, run: RunId) -> None:
-        self._turn.after(FORGET_AFTER_S, RunKey(schedd.address, run), partial(self._forget, schedd, run))
+    def _forget_in_the_end(self, schedd: ScheddPeer, run: RunId) -> None:
+        self._step.after(FORGET_AFTER_S, RunKey(schedd.address, run), partial(self._forget, schedd, run))
 
-    def _forget(self, schedd: Schedd, run: RunId) -> None:
+    def _forget(self, schedd: ScheddPeer, run: RunId) -> None:
         if schedd.results.pop(run, None) is not None:
             key = RunKey(schedd.address, run)
-            self._turn.cancel(key)
-            self._turn.actions.append(Forget(key))
+            self._step.cancel(key)
+            self._step.actions.append(DeleteResult(key))
 
     def _on_drain(self, drain: Drain) -> None:
         over = drain.how == "cancel" or (drain.resume and not self.node.claimed)
@@ -297,7 +309,7 @@ class Startd:
                 self._claims.close(claim, reason)
 
     def _review(self) -> None:
-        self._turn.cancel("review")
+        self._step.cancel("review")
         self.node.latch()
         self.node.review_idle(self.node.configured)
         for run in self._runs:
@@ -309,14 +321,14 @@ class Startd:
         if self._runs:
             wait_s = min(wait_s, self._until_it_may_change(self.node.job_policy_reads))
         if wait_s == NEVER:
-            self._turn.cancel("review")
-        elif (at := self._turn.now.steady + wait_s) < self._turn.due_at("review"):
-            self._turn.at(at, "review", self._review)
+            self._step.cancel("review")
+        elif (at := self._step.now.steady + wait_s) < self._step.due_at("review"):
+            self._step.at(at, "review", self._review)
 
     def _until_it_may_change(self, reads: Reads) -> float:
         wait_s = self.node.description.tick_s if reads.volatile or reads.opaque else NEVER
         if not CLOCK_ATTRIBUTES.isdisjoint(reads.own):
-            wait_s = min(wait_s, max(60 - self._turn.now.pool % 60, 0.001))
+            wait_s = min(wait_s, max(60 - self._step.now.pool % 60, 0.001))
         return wait_s
 
     def _wind_up(self) -> None:
@@ -324,11 +336,11 @@ class Startd:
             return
         if not any(schedd.connected and schedd.results for schedd in self._schedds.values()):
             self._exit()
-        elif self._turn.due_at("exit") == NEVER:
-            self._turn.after(SHUTDOWN_RELEASE_S, "exit", self._exit)
+        elif self._step.due_at("exit") == NEVER:
+            self._step.after(SHUTDOWN_RELEASE_S, "exit", self._exit)
 
     def _exit(self) -> None:
         self._stopping = False
         for schedd in self._schedds.values():
-            self._turn.actions += (Keep(schedd.address, result) for result in schedd.results.values())
-        self._turn.actions.append(Exit())
+            self._step.actions += (SaveResult(schedd.address, result) for result in schedd.results.values())
+        self._step.actions.append(Exit())

@@ -1,6 +1,6 @@
 """What the startd's core asks of the machine, and what it hears back.
 
-The real shell runs processes; a simulator need only answer `Execute` with two `Report`s and obey `Stop`.
+The real shell runs processes; a simulator need only answer `Execute` with two `RunReported`s and obey `Stop`.
 """
 
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from roost.protocol.messages.common import Bundle, RunId
 News = RunStarted | RunUpdate | RunPaused | RunOutput | RunCheckpointed | RunEnded
 
 
-class Facts(NamedTuple):
+class MachineFacts(NamedTuple):
     """What is found out about the machine before its core is made."""
 
     free_disk_kib: int = 2**30
@@ -67,34 +67,34 @@ class Pause(Action):
     paused: bool
 
 
-class Peek(Action):
+class PeekFile(Action):
     """Send the schedd its RunPeeked."""
 
     key: RunKey
     request: PeekRun
 
 
-class Keep(Action):
+class SaveResult(Action):
     """Put a result on disk, for the core that is made after a restart."""
 
     schedd: Address
     result: RunEnded
 
 
-class Forget(Action):
+class DeleteResult(Action):
     """Delete all that is left of an ended run."""
 
     key: RunKey
 
 
-class Report(Event):
+class RunReported(Event):
     """News of a run, in the form in which the core passes it on."""
 
     schedd: Address
     message: News
 
 
-class Sensed(Event):
+class MachineMeasured(Event):
     """A measurement of the machine."""
 
     load: float
@@ -106,7 +106,7 @@ class DiskIsShort(Event):
     """The sandboxes' disk is nearly full. The runs' DiskUsage has just been reported."""
 
 
-class Published(Event):
+class CronPublished(Event):
     """What a STARTD_CRON program printed. It replaces the last from the same source."""
 
     source: str

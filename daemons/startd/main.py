@@ -17,16 +17,26 @@ from roost.protocol.transport.bus import steady_time
 
 from ..common.shell import Shell
 from ..execution.accounts import ROOT, job_account
-from ..execution.process_trees import Supervisor
-from .claims.saved_results import Results, bundles_of
+from ..execution.process_trees import ProcessTrees
+from .claims.saved_results import SavedResults, bundles_of
 from .core import Startd
-from .effects import DiskIsShort, Execute, Facts, Forget, Keep, Pause, Peek, RunKey, Stop
+from .effects import (
+    DeleteResult,
+    DiskIsShort,
+    Execute,
+    MachineFacts,
+    Pause,
+    PeekFile,
+    RunKey,
+    SaveResult,
+    Stop,
+)
 from .node.cron import Cron, cron_jobs
 from .node.hardware import free_disk_kib, gather_facts, is_disk_short, sense
-from .node.settings import Description
-from .starter.job_environment import Surroundings
+from .node.settings import NodeSettings
+from .starter.job_environment import NodeEnvironment
 from .starter.sandbox import Sandboxes
-from .starter.starter import Execution
+from .starter.starter import Starter
 
 GLANCE_S = 1.0
 """How often a node with jobs looks at its free disk, and for jobs that it has not measured yet."""
@@ -35,10 +45,10 @@ SUDDEN_LOSS_KIB = 256 * 1024
 log = structlog.get_logger()
 
 
-def check(config: Config, facts: Facts | None = None) -> None:
+def check(config: Config, facts: MachineFacts | None = None) -> None:
     """Raise UserError if no node could run on these settings."""
-    Description(config, facts or gather_facts(config))
-    Surroundings(config)
+    NodeSettings(config, facts or gather_facts(config))
+    NodeEnvironment(config)
     cron_jobs(config)
     if not config[pool.SHARED_POOL]:
         return
@@ -64,7 +74,7 @@ class StartdShell(Shell):
     has_socket = False
 
     def start(self) -> Core:
-        self._supervisor = Supervisor(self.state_dir)
+        self._supervisor = ProcessTrees(self.state_dir)
         if self._supervisor.swept:
             log.warning("killed what the last startd left", processes=self._supervisor.swept)
         self._facts = gather_facts(self.config)
@@ -72,9 +82,9 @@ class StartdShell(Shell):
             log.warning("offers no GPUs", problem=problem)
         self._folder = os.path.join(self.config[pool.EXECUTE], self.config[pool.FULL_HOSTNAME])
         self._sandboxes = Sandboxes(self, self._folder)
-        self._executions: dict[RunKey, Execution] = {}
+        self._executions: dict[RunKey, Starter] = {}
         self._has_work = asyncio.Event()
-        self._results = Results(self.state_dir)
+        self._results = SavedResults(self.state_dir)
         kept = self._results.load()
         self._offers = {
             RunKey(schedd, result.run): self._sandboxes.offer_again(schedd, bundles_of(result))
@@ -105,20 +115,20 @@ class StartdShell(Shell):
     def perform(self, action: Action) -> None:
         match action:
             case Execute():
-                berth = self._surroundings.berth(action.slot)
-                self._executions[action.key] = Execution(
-                    self, self._supervisor, self._sandboxes, berth, action
+                slot_environment = self._surroundings.slot_environment(action.slot)
+                self._executions[action.key] = Starter(
+                    self, self._supervisor, self._sandboxes, slot_environment, action
                 )
                 self._has_work.set()
-            case Forget():
+            case DeleteResult():
                 self._forget(action.key)
             case Stop():
                 self._executions[action.key].stop(action)
             case Pause():
                 self._executions[action.key].pause(action.paused)
-            case Peek():
+            case PeekFile():
                 self.spawn(self._executions[action.key].peek(action.request))
-            case Keep():
+            case SaveResult():
                 self._results.keep(action.schedd, action.result)
             case _:
                 super().perform(action)
@@ -130,7 +140,7 @@ class StartdShell(Shell):
         await self._sandboxes.finish()
 
     def _configure(self) -> None:
-        self._surroundings = Surroundings(self.config)
+        self._surroundings = NodeEnvironment(self.config)
         self._polling_s = self.config[startd.POLLING_INTERVAL]
         self._console_devices = self.config[startd.CONSOLE_DEVICES]
         self._cron.configure(cron_jobs(self.config))

@@ -8,7 +8,7 @@ from roost.protocol.deadlines import Deadlines
 from ..common.transitions import TransitionLog
 
 
-class Turn:
+class StartdStep:
     def __init__(self) -> None:
         self.now = Now(0.0, 0.0)
         self.actions: list[Action] = []

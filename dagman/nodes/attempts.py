@@ -7,23 +7,31 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from roost.jobs.dag.graph import Dag, Role, Stage, Tolerance
-from roost.jobs.dag.nodes_log import NOT_RUN, REMOVED, SUBMIT_FAILED, History, NodeJobs, Past, Verdict
+from roost.jobs.dag.graph import Dag, NodeType, Stage, Tolerance
+from roost.jobs.dag.nodes_log import (
+    NOT_RUN,
+    REMOVED,
+    SUBMIT_FAILED,
+    LatestAttempt,
+    NodeJobs,
+    NodeResult,
+    NodesLogState,
+)
 from roost.jobs.events import Code, JobEvent
 
 from .. import effects as fx
 from ..settings import has_room
-from ..step import Turn
-from .queued_jobs import Watchlist
+from ..step import DagmanStep
+from .queued_jobs import QueuedJobs
 from .ready_queue import ReadyQueue
 from .script_queue import ScriptQueue, filled_in
-from .states import NO_PRE_SCRIPT, UNDER_WAY, DagStatus, State, Task, Tasks
+from .states import NO_PRE_SCRIPT, UNDER_WAY, DagStatus, NodeProgress, NodeStates, NodeStatus
 
 MOST_SUBMITS_PER_STEP = 50
 """So that the first nodes of a wide DAG run while the rest are being submitted."""
 
 
-class Tries:
+class NodeAttempts:
     """`on_over` is called for each node that is done, or has failed for good.
 
     `on_pre_passed` is called before a node goes on from its PRE script to its jobs, and may stop it.
@@ -31,48 +39,48 @@ class Tries:
 
     def __init__(
         self,
-        turn: Turn,
-        tasks: Tasks,
+        step: DagmanStep,
+        tasks: NodeStates,
         dag: Dag,
         job_id: int,
         dag_status: Callable[[], DagStatus],
-        on_over: Callable[[Task], None],
-        on_pre_passed: Callable[[Task], None],
+        on_over: Callable[[NodeProgress], None],
+        on_pre_passed: Callable[[NodeProgress], None],
     ) -> None:
-        self.jobs = Watchlist()
+        self.jobs = QueuedJobs()
         self.scripts: dict[Stage, ScriptQueue] = {stage: ScriptQueue() for stage in ("PRE", "POST", "HOLD")}
-        self._turn = turn
+        self._step = step
         self._tasks = tasks
         self._job_id = job_id
         self._dag_status = dag_status
         self._on_over = on_over
         self._on_pre_passed = on_pre_passed
-        self._unstarted: deque[Task] = deque()
+        self._unstarted: deque[NodeProgress] = deque()
         self._ready = ReadyQueue(dag.category_limits)
 
-    def restore(self, history: History) -> None:
+    def restore(self, history: NodesLogState) -> None:
         """Put each task where the history left it. Nothing follows from that until `resume`."""
         self.jobs.count_earlier(history.clusters.values())
         for task in self._tasks:
             if task.node.done:
-                self._tasks.move(task, State.DONE)
+                self._tasks.move(task, NodeStatus.DONE)
             elif past := history.nodes.get(task.node.name):
                 self._restore(task, past)
 
     def resume(self) -> None:
         for task in self._tasks:
-            if task.jobs and task.jobs.is_known and task.state is State.SUBMITTED:
+            if task.jobs and task.jobs.is_known and task.state is NodeStatus.SUBMITTED:
                 self._review_jobs(task, task.jobs)
-            elif task.jobs and task.state is State.SUBMITTED:
+            elif task.jobs and task.state is NodeStatus.SUBMITTED:
                 self._submit(task, task.jobs.cluster)
 
-    def queue(self, tasks: Iterable[Task]) -> None:
+    def queue(self, tasks: Iterable[NodeProgress]) -> None:
         for task in tasks:
-            self._tasks.move(task, State.READY)
+            self._tasks.move(task, NodeStatus.READY)
             self._unstarted.append(task)
 
     def start_what_can(self, is_halted: bool) -> None:
-        limits = self._turn.limits
+        limits = self._step.limits
         while self._unstarted and not is_halted:
             self._start(self._unstarted.popleft())
         maxima: dict[Stage, int] = {"PRE": limits.max_pre, "POST": limits.max_post, "HOLD": limits.max_hold}
@@ -88,10 +96,10 @@ class Tries:
     def are_under_way(self, is_halted: bool) -> bool:
         """Services aside. A PRE script that a halt keeps from running is not."""
         counts = self._tasks.counts
-        in_pre = self.scripts["PRE"].running if is_halted else counts[State.PRERUN]
-        return bool(in_pre or counts[State.SUBMITTED] or counts[State.POSTRUN])
+        in_pre = self.scripts["PRE"].running if is_halted else counts[NodeStatus.PRERUN]
+        return bool(in_pre or counts[NodeStatus.SUBMITTED] or counts[NodeStatus.POSTRUN])
 
-    def stop(self, tasks: Iterable[Task]) -> None:
+    def stop(self, tasks: Iterable[NodeProgress]) -> None:
         """Start nothing that waits, and end what these have under way, which then counts as never begun."""
         stopped, clusters = [task for task in tasks if task.state in UNDER_WAY], []
         for task in stopped:
@@ -99,38 +107,38 @@ class Tries:
                 clusters.append(task.jobs.cluster)
                 self.jobs.forget(task.jobs)
             task.jobs = None
-            self._tasks.move(task, State.READY)
-        nodes, actions = {task.node for task in stopped}, self._turn.actions
+            self._tasks.move(task, NodeStatus.READY)
+        nodes, actions = {task.node for task in stopped}, self._step.actions
         actions[:] = (
-            step for step in actions if not (isinstance(step, fx.SubmitNode) and step.node in nodes)
+            each for each in actions if not (isinstance(each, fx.SubmitNode) and each.node in nodes)
         )
         if clusters:
-            self._turn.do(fx.RemoveJobs(clusters, "DAG Abort: DAG is ending."))
+            self._step.do(fx.RemoveJobs(clusters, "DAG Abort: DAG is ending."))
         if any(queue.running for queue in self.scripts.values()):
-            self._turn.do(fx.KillScripts())
+            self._step.do(fx.KillScripts())
         for queue in self.scripts.values():
             queue.waiting.clear()
             queue.running.clear()
         self._unstarted.clear()
         self._ready = ReadyQueue({})
-        self._turn.cancel_timers()
+        self._step.cancel_timers()
 
-    def on_placed(self, task: Task, cluster: int, size: int) -> None:
+    def on_placed(self, task: NodeProgress, cluster: int, size: int) -> None:
         task.jobs = NodeJobs(cluster, size)
         self.jobs.submitted += size
         self.jobs.watch(task, task.jobs)
-        self._turn.say(f"Submitting HTCondor Node {task.node.name} job(s)...")
-        self._turn.say(f"\tassigned HTCondor ID ({cluster}.0.0)")
+        self._step.say(f"Submitting HTCondor Node {task.node.name} job(s)...")
+        self._step.say(f"\tassigned HTCondor ID ({cluster}.0.0)")
 
-    def on_not_placed(self, task: Task, problem: str, may_pass: bool) -> None:
-        if task.state is not State.SUBMITTED:
+    def on_not_placed(self, task: NodeProgress, problem: str, may_pass: bool) -> None:
+        if task.state is not NodeStatus.SUBMITTED:
             return
         task.jobs = None
         task.refusals += 1
-        self._turn.say(f"ERROR: node {task.node.name} was not submitted: {problem}")
-        self._turn.note(task, "SUBMIT_FAILURE")
-        if may_pass and task.refusals < self._turn.limits.max_submit_attempts:
-            self._turn.later(2 ** (task.refusals - 1), partial(self._submit, task))
+        self._step.say(f"ERROR: node {task.node.name} was not submitted: {problem}")
+        self._step.note(task, "SUBMIT_FAILURE")
+        if may_pass and task.refusals < self._step.limits.max_submit_attempts:
+            self._step.later(2 ** (task.refusals - 1), partial(self._submit, task))
         else:
             task.details = f"Job submit failed: {problem}"
             self._ready.vacate(task)
@@ -142,28 +150,28 @@ class Tries:
             return
         self._tasks.changes += 1
         job = f"{event.cluster}.{event.proc}"
-        self._turn.note(task, Code(event.code).name, job)
+        self._step.note(task, Code(event.code).name, job)
         if event.code == Code.JOB_HELD:
-            self._turn.say(f"Node {task.node.name} job {job} is held: {event.details.get('HoldReason')}")
+            self._step.say(f"Node {task.node.name} job {job} is held: {event.details.get('HoldReason')}")
             if "HOLD" in task.node.scripts:
                 self.scripts["HOLD"].waiting.append(task)
-            if task.jobs.holds == self._turn.limits.max_job_holds:
-                self._turn.do(fx.RemoveJobs([event.cluster], "DAG Limit: the node was held too often."))
+            if task.jobs.holds == self._step.limits.max_job_holds:
+                self._step.do(fx.RemoveJobs([event.cluster], "DAG Limit: the node was held too often."))
         elif event.proc in task.jobs.exits or event.code == Code.CLUSTER_REMOVE:
             self._review_jobs(task, task.jobs)
 
-    def on_script_ended(self, task: Task, stage: Stage, status: int) -> None:
+    def on_script_ended(self, task: NodeProgress, stage: Stage, status: int) -> None:
         script, queue = task.node.scripts[stage], self.scripts[stage]
         if task not in queue.running:
             return
         queue.running.remove(task)
-        self._turn.say(f"{stage} Script of node {task.node.name} {_outcome(status)}.")
+        self._step.say(f"{stage} Script of node {task.node.name} {_outcome(status)}.")
         if status == script.defer_status:
-            self._turn.later(script.defer_s, partial(queue.waiting.append, task))
+            self._step.later(script.defer_s, partial(queue.waiting.append, task))
             return
         if stage == "POST":
-            self._turn.note(task, "POST_SCRIPT_TERMINATED")
-        self._turn.note(task, f"{stage}_SCRIPT_{'FAILURE' if status else 'SUCCESS'}")
+            self._step.note(task, "POST_SCRIPT_TERMINATED")
+        self._step.note(task, f"{stage}_SCRIPT_{'FAILURE' if status else 'SUCCESS'}")
         if stage != "HOLD":
             task.details = f"{stage} Script {_outcome(status)}"
         if stage == "POST":
@@ -171,7 +179,7 @@ class Tries:
         elif stage == "PRE":
             self._after_pre(task, status)
 
-    def _restore(self, task: Task, past: Past) -> None:
+    def _restore(self, task: NodeProgress, past: LatestAttempt) -> None:
         task.try_number, task.status = past.number, past.status
         if past.jobs:
             task.jobs = past.jobs
@@ -179,50 +187,50 @@ class Tries:
             self._occupy(task)
             if past.jobs.is_known:
                 self.jobs.watch(task, past.jobs)
-        elif (past.verdict or _verdict(task, past.status)) is Verdict.RETRIED:
+        elif (past.verdict or _verdict(task, past.status)) is NodeResult.RETRIED:
             task.try_number += 1
-        elif past.verdict is Verdict.SUCCEEDED:
-            self._tasks.move(task, State.DONE)
+        elif past.verdict is NodeResult.SUCCEEDED:
+            self._tasks.move(task, NodeStatus.DONE)
         else:
             task.details = f"Node failed with status {past.status}"
-            self._tasks.move(task, State.ERROR)
+            self._tasks.move(task, NodeStatus.ERROR)
 
-    def _start(self, task: Task) -> None:
+    def _start(self, task: NodeProgress) -> None:
         task.pre_status, task.refusals, task.is_given_up = NO_PRE_SCRIPT, 0, False
         if task.node.save_file and not task.try_number:
-            self._turn.do(fx.Save(self._tasks.snapshot(reset_retries=True), task.node.save_file))
+            self._step.do(fx.WriteRescue(self._tasks.snapshot(reset_retries=True), task.node.save_file))
         if "PRE" in task.node.scripts:
-            self._tasks.move(task, State.PRERUN)
+            self._tasks.move(task, NodeStatus.PRERUN)
             self.scripts["PRE"].waiting.append(task)
         else:
             self._offer(task)
 
-    def _run_script(self, task: Task, stage: Stage) -> None:
+    def _run_script(self, task: NodeProgress, stage: Stage) -> None:
         script = filled_in(task, stage, self._tasks, self._job_id, self._dag_status())
-        self._turn.say(f"Running {stage} script of Node {task.node.name}: {' '.join(script.words)}")
-        self._turn.note(task, f"{stage}_SCRIPT_STARTED")
-        self._turn.do(fx.RunScript(task.node, stage, script, task.try_number))
+        self._step.say(f"Running {stage} script of Node {task.node.name}: {' '.join(script.words)}")
+        self._step.note(task, f"{stage}_SCRIPT_STARTED")
+        self._step.do(fx.RunScript(task.node, stage, script, task.try_number))
 
-    def _after_pre(self, task: Task, status: int) -> None:
+    def _after_pre(self, task: NodeProgress, status: int) -> None:
         node, task.pre_status = task.node, status
         if status == 0:
             task.status = 0
             self._on_pre_passed(task)
-            if task.state is State.PRERUN:
+            if task.state is NodeStatus.PRERUN:
                 self._offer(task)
         elif status == node.pre_skip:
             self._conclude(task, 0, "PRE")
-        elif self._turn.limits.always_run_post and "POST" in node.scripts and not node.abort_for(status):
+        elif self._step.limits.always_run_post and "POST" in node.scripts and not node.abort_for(status):
             self._after_jobs(task, NOT_RUN)
         else:
             self._conclude(task, status, "PRE")
 
-    def _offer(self, task: Task) -> None:
-        limits = self._turn.limits
+    def _offer(self, task: NodeProgress) -> None:
+        limits = self._step.limits
         if task.node.noop:
             self._after_jobs(task, 0)
-        elif task.node.role is Role.ORDINARY:
-            self._tasks.move(task, State.READY)
+        elif task.node.role is NodeType.ORDINARY:
+            self._tasks.move(task, NodeStatus.READY)
             self._ready.add(task, first=limits.retry_first if task.try_number else limits.depth_first)
         else:
             self._occupy(task)
@@ -230,21 +238,21 @@ class Tries:
 
     def _may_submit(self, placing: int) -> bool:
         """One node always may, or a service's idle job could stall the DAG."""
-        limits, queued = self._turn.limits, self._tasks.counts[State.SUBMITTED]
+        limits, queued = self._step.limits, self._tasks.counts[NodeStatus.SUBMITTED]
         return not queued or (
             has_room(queued, limits.max_jobs) and has_room(self.jobs.idle + placing, limits.max_idle)
         )
 
-    def _occupy(self, task: Task) -> None:
+    def _occupy(self, task: NodeProgress) -> None:
         self._ready.occupy(task)
-        self._tasks.move(task, State.SUBMITTED)
+        self._tasks.move(task, NodeStatus.SUBMITTED)
 
-    def _submit(self, task: Task, cluster: int | None = None) -> None:
-        status, failed = int(self._dag_status()), self._tasks.counts[State.ERROR]
-        self._turn.do(fx.SubmitNode(task.node, task.try_number, status, failed, cluster))
+    def _submit(self, task: NodeProgress, cluster: int | None = None) -> None:
+        status, failed = int(self._dag_status()), self._tasks.counts[NodeStatus.ERROR]
+        self._step.do(fx.SubmitNode(task.node, task.try_number, status, failed, cluster))
 
-    def _review_jobs(self, task: Task, jobs: NodeJobs) -> None:
-        limits = self._turn.limits
+    def _review_jobs(self, task: NodeProgress, jobs: NodeJobs) -> None:
+        limits = self._step.limits
         tolerance = task.node.tolerance or Tolerance(limits.tolerated_failures)
         allowed = jobs.size * tolerance.failures // 100 if tolerance.is_percentage else tolerance.failures
         has_failed = jobs.failures > allowed
@@ -254,45 +262,45 @@ class Tries:
             proc, status = next(end for end in jobs.exits.items() if end[1]) if has_failed else (0, 0)
             ending = f"proc ({jobs.cluster}.{proc}.0) {_outcome(status)}"
             task.details = f"Job {ending}"
-            self._turn.say(f"Node {task.node.name} job {ending}.")
-            self._turn.note(task, "JOB_FAILURE" if status else "JOB_SUCCESS", str(status))
+            self._step.say(f"Node {task.node.name} job {ending}.")
+            self._step.note(task, "JOB_FAILURE" if status else "JOB_SUCCESS", str(status))
             self._after_jobs(task, status)
         elif has_failed and not task.is_given_up:
             task.is_given_up = True
             if limits.fail_fast if tolerance.fail_fast is None else tolerance.fail_fast:
                 reason = f"Node Error: another job of DAG node {task.node.name} failed."
-                self._turn.do(fx.RemoveJobs([jobs.cluster], reason))
+                self._step.do(fx.RemoveJobs([jobs.cluster], reason))
 
-    def _after_jobs(self, task: Task, status: int) -> None:
+    def _after_jobs(self, task: NodeProgress, status: int) -> None:
         task.status = status
         if "POST" in task.node.scripts:
-            self._tasks.move(task, State.POSTRUN)
+            self._tasks.move(task, NodeStatus.POSTRUN)
             self.scripts["POST"].waiting.append(task)
         else:
             self._conclude(task, status, None)
 
-    def _conclude(self, task: Task, status: int, decided_by: Stage | None) -> None:
+    def _conclude(self, task: NodeProgress, status: int, decided_by: Stage | None) -> None:
         node, cluster, verdict = task.node, task.jobs.cluster if task.jobs else 0, _verdict(task, status)
         task.status, task.jobs = status, None
-        self._turn.do(fx.Concluded(node, task.try_number, cluster, verdict, status, decided_by))
-        if verdict is Verdict.RETRIED:
+        self._step.do(fx.AttemptEnded(node, task.try_number, cluster, verdict, status, decided_by))
+        if verdict is NodeResult.RETRIED:
             task.try_number += 1
-            self._turn.say(f"Retrying node {node.name} (retry #{task.try_number} of {node.retries})...")
+            self._step.say(f"Retrying node {node.name} (retry #{task.try_number} of {node.retries})...")
             self.queue([task])
             return
         if task.try_number:
             task.details += f" (after {task.try_number} node retries)"
-        self._turn.say(f"Node {node.name} " + (f"failed: {task.details}" if status else "succeeded."))
-        self._tasks.move(task, State.ERROR if status else State.DONE)
+        self._step.say(f"Node {node.name} " + (f"failed: {task.details}" if status else "succeeded."))
+        self._tasks.move(task, NodeStatus.ERROR if status else NodeStatus.DONE)
         self._on_over(task)
 
 
-def _verdict(task: Task, status: int) -> Verdict:
+def _verdict(task: NodeProgress, status: int) -> NodeResult:
     if status == 0:
-        return Verdict.SUCCEEDED
+        return NodeResult.SUCCEEDED
     was_refused = task.status == SUBMIT_FAILED  # `status` may be that of a POST script that ran after it.
     is_hopeless = was_refused or status == task.node.unless_exit or task.node.abort_for(status)
-    return Verdict.FAILED if is_hopeless or task.try_number >= task.node.retries else Verdict.RETRIED
+    return NodeResult.FAILED if is_hopeless or task.try_number >= task.node.retries else NodeResult.RETRIED
 
 
 def _outcome(status: int) -> str:

@@ -5,23 +5,23 @@ from collections.abc import Iterable
 from roost.jobs.dag.nodes_log import NodeJobs
 from roost.jobs.events import JobEvent
 
-from .states import Task
+from .states import NodeProgress
 
 
-class Watchlist:
+class QueuedJobs:
     """`idle` includes `held`. `submitted` and `succeeded` count every try's jobs."""
 
     def __init__(self) -> None:
         self.idle = self.running = self.held = 0
         self.submitted = self.succeeded = 0
-        self._watched: dict[int, tuple[Task, NodeJobs]] = {}
+        self._watched: dict[int, tuple[NodeProgress, NodeJobs]] = {}
 
     def count_earlier(self, clusters: Iterable[NodeJobs]) -> None:
         for jobs in clusters:
             self.submitted += jobs.size * jobs.is_known
             self._count_ended(jobs, 1)
 
-    def watch(self, task: Task, jobs: NodeJobs) -> None:
+    def watch(self, task: NodeProgress, jobs: NodeJobs) -> None:
         self._watched[jobs.cluster] = task, jobs
         self._count_queued(jobs, 1)
 
@@ -29,7 +29,7 @@ class Watchlist:
         if self._watched.pop(jobs.cluster, None):
             self._count_queued(jobs, -1)
 
-    def apply(self, event: JobEvent) -> Task | None:
+    def apply(self, event: JobEvent) -> NodeProgress | None:
         """The task for which this is news, if any."""
         if event.cluster not in self._watched:
             return None

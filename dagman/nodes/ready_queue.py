@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from heapq import heappop, heappush
 from itertools import count
 
-from .states import Task
+from .states import NodeProgress
 
-_Entry = tuple[int, int, Task]
+_Entry = tuple[int, int, NodeProgress]
 
 
 class ReadyQueue:
@@ -20,11 +20,11 @@ class ReadyQueue:
         self._used: Counter[str] = Counter()
         self._arrivals = count(1)
 
-    def add(self, task: Task, first: bool) -> None:
+    def add(self, task: NodeProgress, first: bool) -> None:
         arrival = next(self._arrivals)
         heappush(self._heap, (-task.node.priority, -arrival if first else arrival, task))
 
-    def take(self) -> Task | None:
+    def take(self) -> NodeProgress | None:
         while self._heap:
             entry = heappop(self._heap)
             category = entry[2].node.category
@@ -33,10 +33,10 @@ class ReadyQueue:
             heappush(self._set_aside[category], entry)
         return None
 
-    def occupy(self, task: Task) -> None:
+    def occupy(self, task: NodeProgress) -> None:
         self._used[task.node.category] += 1
 
-    def vacate(self, task: Task) -> None:
+    def vacate(self, task: NodeProgress) -> None:
         self._used[task.node.category] -= 1
         if waiting := self._set_aside.get(task.node.category):
             heappush(self._heap, heappop(waiting))

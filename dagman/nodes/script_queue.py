@@ -6,24 +6,24 @@ from roost.jobs.dag.graph import Script, Stage
 from roost.jobs.dag.nodes_log import REMOVED, NodeJobs
 
 from ..settings import has_room
-from .states import DagStatus, State, Task, Tasks
+from .states import DagStatus, NodeProgress, NodeStates, NodeStatus
 
 
 class ScriptQueue:
     """The scripts of one stage. A HOLD script may be there several times for one node."""
 
     def __init__(self) -> None:
-        self.waiting: deque[Task] = deque()
-        self.running: list[Task] = []
+        self.waiting: deque[NodeProgress] = deque()
+        self.running: list[NodeProgress] = []
 
-    def take(self, maximum: int) -> Task | None:
+    def take(self, maximum: int) -> NodeProgress | None:
         if not (self.waiting and has_room(len(self.running), maximum)):
             return None
         self.running.append(task := self.waiting.popleft())
         return task
 
 
-def filled_in(task: Task, stage: Stage, tasks: Tasks, dag_id: int, status: DagStatus) -> Script:
+def filled_in(task: NodeProgress, stage: Stage, tasks: NodeStates, dag_id: int, status: DagStatus) -> Script:
     """A macro counts only as a whole word, in any case."""
     node, script = task.node, task.node.scripts[stage]
     macros: dict[str, object] = {
@@ -34,10 +34,10 @@ def filled_in(task: Task, stage: Stage, tasks: Tasks, dag_id: int, status: DagSt
         "$DAGID": dag_id,
         "$DAG_STATUS": int(status),
         "$NODE_COUNT": tasks.total,
-        "$QUEUED_COUNT": tasks.counts[State.SUBMITTED],
-        "$DONE_COUNT": tasks.counts[State.DONE],
-        "$FAILED_COUNT": tasks.counts[State.ERROR],
-        "$FUTILE_COUNT": tasks.counts[State.FUTILE],
+        "$QUEUED_COUNT": tasks.counts[NodeStatus.SUBMITTED],
+        "$DONE_COUNT": tasks.counts[NodeStatus.DONE],
+        "$FAILED_COUNT": tasks.counts[NodeStatus.ERROR],
+        "$FUTILE_COUNT": tasks.counts[NodeStatus.FUTILE],
     }
     if stage != "PRE":
         macros |= _outcome_macros(task, task.jobs or NodeJobs(-1, 0))
@@ -45,7 +45,7 @@ def filled_in(task: Task, stage: Stage, tasks: Tasks, dag_id: int, status: DagSt
     return script._replace(words=[program, *(str(macros.get(word.upper(), word)) for word in arguments)])
 
 
-def _outcome_macros(task: Task, jobs: NodeJobs) -> dict[str, object]:
+def _outcome_macros(task: NodeProgress, jobs: NodeJobs) -> dict[str, object]:
     counts = sorted(Counter(status for status in jobs.exits.values() if status != REMOVED).items())
     by_proc = (jobs.exits.get(proc, REMOVED) for proc in range(jobs.size))
     return {

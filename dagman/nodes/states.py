@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Iterator
 from enum import IntEnum
 
-from roost.jobs.dag.graph import Dag, Link, Node, Role
+from roost.jobs.dag.graph import Dag, DagNode, Edge, NodeType
 from roost.jobs.dag.nodes_log import NodeJobs
-from roost.jobs.dag.rescue import Snapshot
+from roost.jobs.dag.rescue import RescueState
 
 NO_PRE_SCRIPT = -1
 
 
-class State(IntEnum):
+class NodeStatus(IntEnum):
     """As the node status file numbers and names them."""
 
     NOT_READY = 0
@@ -39,11 +39,11 @@ class DagStatus(IntEnum):
     HALTED = 6
 
 
-UNDER_WAY = (State.PRERUN, State.SUBMITTED, State.POSTRUN)
-OVER = (State.DONE, State.ERROR)
+UNDER_WAY = (NodeStatus.PRERUN, NodeStatus.SUBMITTED, NodeStatus.POSTRUN)
+OVER = (NodeStatus.DONE, NodeStatus.ERROR)
 
 
-class Task:
+class NodeProgress:
     """A node in this run. `status` is that of the latest part of its try to end, and `details` tells it."""
 
     __slots__ = (
@@ -59,9 +59,9 @@ class Task:
         "unmet",
     )
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: DagNode) -> None:
         self.node = node
-        self.state = State.NOT_READY
+        self.state = NodeStatus.NOT_READY
         self.unmet = len(node.links_in)
         self.try_number = self.status = self.refusals = 0
         self.pre_status = NO_PRE_SCRIPT
@@ -70,67 +70,67 @@ class Task:
         self.details = ""
 
 
-class Tasks:
+class NodeStates:
     """`counts` leaves services out."""
 
     def __init__(self, dag: Dag) -> None:
-        self._tasks = {node: Task(node) for node in dag.nodes.values()}
+        self._tasks = {node: NodeProgress(node) for node in dag.nodes.values()}
         self._unmet_parents = {link: len(link.parents) for link in dag.links}
         self.total = dag.size
-        self.counts = Counter({State.NOT_READY: self.total})
+        self.counts = Counter({NodeStatus.NOT_READY: self.total})
         self.changes = 0
         """Grows with each change of state, so that a report can tell whether it is stale."""
 
-    def __getitem__(self, node: Node) -> Task:
+    def __getitem__(self, node: DagNode) -> NodeProgress:
         return self._tasks[node]
 
-    def __iter__(self) -> Iterator[Task]:
+    def __iter__(self) -> Iterator[NodeProgress]:
         return iter(self._tasks.values())
 
-    def move(self, task: Task, state: State) -> None:
-        if task.node.role is not Role.SERVICE:
+    def move(self, task: NodeProgress, state: NodeStatus) -> None:
+        if task.node.role is not NodeType.SERVICE:
             self.counts[task.state] -= 1
             self.counts[state] += 1
         task.state = state
         self.changes += 1
 
-    def follow(self, task: Task) -> list[Task]:
+    def follow(self, task: NodeProgress) -> list[NodeProgress]:
         """The tasks that this one's end lets start. Those that now never can become futile."""
         freed = []
         for link in task.node.links_out:
             if link not in self._unmet_parents:
                 continue
-            if task.state is not State.DONE and not link.weak:
+            if task.state is not NodeStatus.DONE and not link.weak:
                 self._abandon(link)
                 continue
             self._unmet_parents[link] -= 1
             for child in () if self._unmet_parents[link] else map(self._tasks.__getitem__, link.children):
                 child.unmet -= 1
-                if not child.unmet and child.state is State.NOT_READY:
+                if not child.unmet and child.state is NodeStatus.NOT_READY:
                     freed.append(child)
         return sorted(freed, key=lambda child: child.node.number)
 
-    def _abandon(self, first: Link) -> None:
+    def _abandon(self, first: Edge) -> None:
         links = [first]
         while links:
             if self._unmet_parents.pop(link := links.pop(), None) is None:
                 continue
             for child in map(self._tasks.__getitem__, link.children):
-                if child.state is State.NOT_READY:
-                    self.move(child, State.FUTILE)
+                if child.state is NodeStatus.NOT_READY:
+                    self.move(child, NodeStatus.FUTILE)
                     child.details = "Had an ancestor node fail"
                     links += child.node.links_out
 
-    def snapshot(self, reset_retries: bool) -> Snapshot:
-        snapshot = Snapshot(self.total, [], [], {})
+    def snapshot(self, reset_retries: bool) -> RescueState:
+        snapshot = RescueState(self.total, [], [], {})
         for task in self:
-            node, has_failed = task.node, task.state is State.ERROR
-            if has_failed and node.role is not Role.SERVICE:
+            node, has_failed = task.node, task.state is NodeStatus.ERROR
+            if has_failed and node.role is not NodeType.SERVICE:
                 snapshot.failed.append(node.name)
-            if node.role is not Role.ORDINARY:
+            if node.role is not NodeType.ORDINARY:
                 continue
             has_served = has_failed and node.links_out and all(link.weak for link in node.links_out)
-            if task.state is State.DONE or has_served:
+            if task.state is NodeStatus.DONE or has_served:
                 snapshot.done.append(node.name)
             elif node.retries:
                 left = node.retries - (0 if reset_retries else task.try_number)

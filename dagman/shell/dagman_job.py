@@ -18,7 +18,7 @@ from .status_formats import THROTTLE_ATTRIBUTES, job_attributes
 UPDATE_INTERVAL_S = 0.25
 
 
-class OwnJob:
+class DagmanJob:
     """Run by hand, DAGMan has no job. Then `ad` is empty and nothing is published."""
 
     def __init__(self, pool: Pool) -> None:

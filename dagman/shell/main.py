@@ -21,7 +21,7 @@ from roost.config import Config
 from roost.config.settings import dagman as settings
 from roost.config.timezone import use_timezone
 from roost.jobs.dag.files import RunFiles
-from roost.jobs.dag.nodes_log import History, began
+from roost.jobs.dag.nodes_log import NodesLogState, began
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
 from roost.jobs.dag.rescue import apply_rescue
@@ -31,15 +31,15 @@ from roost.protocol.messages.requests import Selection
 
 from .. import effects as fx
 from ..core import EXIT_FAILED, EXIT_REMOVED, Dagman
-from ..nodes.states import State
-from ..settings import Limits
-from .dagman_job import OwnJob
-from .node_ads import Placer
+from ..nodes.states import NodeStatus
+from ..settings import DagmanSettings
+from .dagman_job import DagmanJob
+from .node_ads import NodeAdBuilder
 from .nodes_log import NodesLog
 from .recovery import adopt, catch_up, nodes_of, read_history, reset_unfinished
-from .status_files import Diary, Reports
+from .status_files import DebugLog, StatusFiles
 from .status_formats import count_table
-from .submitter import Submitter
+from .submitter import NodeSubmitter
 
 if TYPE_CHECKING:
     from .script_runner import ScriptRunner
@@ -55,25 +55,25 @@ class _Interruption(NamedTuple):
     cause: str
 
 
-_Mail = Sequence[fx.Event] | fx.Say | _Interruption
+_Mail = Sequence[fx.Event] | fx.DebugLine | _Interruption
 
 
 def run_dag(paths: Sequence[str], options: DagOptions, config: Config) -> int:
     """Run a DAG from the current folder, on the main thread, and give the exit code."""
     use_timezone(config)
     files = RunFiles(paths, options)
-    diary = Diary(files.diary)
-    diary.say(f"** condor_dagman pid {os.getpid()} STARTING UP for {' '.join(paths)}")
+    debug_log = DebugLog(files.debug_log)
+    debug_log.say(f"** condor_dagman pid {os.getpid()} STARTING UP for {' '.join(paths)}")
     try:
         with Pool(config) as pool:
-            exit_code = _Shell(paths, options, files, pool, diary).run()
+            exit_code = _Shell(paths, options, files, pool, debug_log).run()
     except (UserError, OSError) as error:
-        diary.say(f"ERROR: {error}", _last_line(EXIT_FAILED))
+        debug_log.say(f"ERROR: {error}", _last_line(EXIT_FAILED))
         raise
     else:
-        diary.say(_last_line(exit_code))
+        debug_log.say(_last_line(exit_code))
     finally:
-        diary.write()
+        debug_log.write()
     return exit_code
 
 
@@ -85,7 +85,7 @@ def _last_line(exit_code: int) -> str:
 
 class _Shell:
     def __init__(
-        self, paths: Sequence[str], options: DagOptions, files: RunFiles, pool: Pool, diary: Diary
+        self, paths: Sequence[str], options: DagOptions, files: RunFiles, pool: Pool, debug_log: DebugLog
     ) -> None:
         self._inbox: SimpleQueue[_Mail] = SimpleQueue()
         signal.signal(signal.SIGUSR1, lambda *_: self._inbox.put([fx.Removed()]))
@@ -93,21 +93,23 @@ class _Shell:
         self._options = options
         self._files = files
         self._pool = pool
-        self._diary = diary
+        self._debug_log = debug_log
         dag = read_dag(paths, options.use_dag_dir)
         config = files.own_config(dag, pool.config)
         start, self._rescue_number = files.starting_point(config)
         if start:
-            diary.say(f"Resuming from {start}.")
+            debug_log.say(f"Resuming from {start}.")
             apply_rescue(dag, start)
-        diary.say(*(f"WARNING: {warning}" for warning in dag.warnings))
-        self._own = OwnJob(pool)
+        debug_log.say(*(f"WARNING: {warning}" for warning in dag.warnings))
+        self._own = DagmanJob(pool)
         self._follow_clock()
-        self._core = Dagman(dag, Limits.of(config, options), self._own.id.cluster)
+        self._core = Dagman(dag, DagmanSettings.of(config, options), self._own.id.cluster)
         self._log = NodesLog(files)
-        self._placer = Placer(config, options, self._own.ad, self._log.path)
-        self._submitter = Submitter(pool, self._placer, self._log)
-        self._reports = Reports(self._core, paths, files, diary, config[settings.DAGMAN_MAX_RESCUE_NUM])
+        self._placer = NodeAdBuilder(config, options, self._own.ad, self._log.path)
+        self._submitter = NodeSubmitter(pool, self._placer, self._log)
+        self._reports = StatusFiles(
+            self._core, paths, files, debug_log, config[settings.DAGMAN_MAX_RESCUE_NUM]
+        )
         self._warned: set[str] = set()
         self._next_table = 0.0
 
@@ -118,7 +120,7 @@ class _Shell:
                 threading.Thread(target=self._listen, args=(subscription,), daemon=True).start()
                 was_cut_short = bool(lock.read())
                 if (history := self._history(was_cut_short)) is None:
-                    self._diary.say("The DAG was removed, and its files are another run's.")
+                    self._debug_log.say("The DAG was removed, and its files are another run's.")
                     if not was_cut_short:
                         os.unlink(self._files.lock)
                     return EXIT_REMOVED
@@ -132,7 +134,7 @@ class _Shell:
                 os.unlink(self._files.lock)
         return exit_code
 
-    def _loop(self, history: History) -> int:
+    def _loop(self, history: NodesLogState) -> int:
         events: list[fx.Event] = [fx.Begin(history), *([fx.Removed()] if self._own.is_removed else [])]
         while True:
             if os.path.exists(self._files.halt) != self._core.is_halted:
@@ -143,30 +145,32 @@ class _Shell:
             events += self._report()
             events += self._receive(0 if events else self._patience_s())
 
-    def _history(self, was_cut_short: bool) -> History | None:
+    def _history(self, was_cut_short: bool) -> NodesLogState | None:
         """None if the job is removed and has nothing of its own to clean up."""
         own, now = self._own.ad, self._pool.now
         run, is_recovery = own.string("GlobalJobId", now, ""), was_cut_short or self._options.do_recovery
         is_rerun = own.integer("JobRunCount", now, 1) > 1
-        history = read_history(self._pool, self._files) if is_recovery or is_rerun else History()
+        history = read_history(self._pool, self._files) if is_recovery or is_rerun else NodesLogState()
         # A process that was killed as it exited leaves no lock, and its job must not start afresh.
         is_own = bool(run) and history.run == run
         if self._own.is_removed and not is_own:
             return None
         if is_recovery or is_own:
-            self._diary.say("Running in RECOVERY mode...")
+            self._debug_log.say("Running in RECOVERY mode...")
             history = self._recover(history, is_own)
             self._log.add_note(began(run, now))
             self._log.write()
         else:
-            history = History()
+            history = NodesLogState()
             self._log.begin(run, now)
         self._reports.begin(str(self._own.id), is_recovery or is_own)
         return history
 
-    def _recover(self, history: History, is_own: bool) -> History:
+    def _recover(self, history: NodesLogState, is_own: bool) -> NodesLogState:
         if not (is_own or history.is_consistent):
-            self._diary.say("Adopting the nodes log. Unfinished nodes that are not queued here start over.")
+            self._debug_log.say(
+                "Adopting the nodes log. Unfinished nodes that are not queued here start over."
+            )
             history = adopt(self._pool, self._log)
         catch_up(history, self._pool, self._log.path)
         if not is_own:
@@ -193,8 +197,8 @@ class _Shell:
                 mail, timeout_s = self._inbox.get(timeout=timeout_s), 0
                 if isinstance(mail, _Interruption):
                     self._die(mail.cause)
-                elif isinstance(mail, fx.Say):
-                    self._diary.say(mail.text)
+                elif isinstance(mail, fx.DebugLine):
+                    self._debug_log.say(mail.text)
                 else:
                     events += mail
         return events
@@ -204,12 +208,12 @@ class _Shell:
         orders = []
         for action in actions:
             match action:
-                case fx.Say(text):
-                    self._diary.say(text)
+                case fx.DebugLine(text):
+                    self._debug_log.say(text)
                 case fx.SubmitNode():
                     orders.append(action)
-                case fx.Concluded():
-                    self._log.add_conclusion(action, self._diary.now)
+                case fx.AttemptEnded():
+                    self._log.add_conclusion(action, self._debug_log.now)
                 case fx.RunScript():
                     self._log.write()
                     self._scripts.start(action)
@@ -218,9 +222,9 @@ class _Shell:
                 case fx.RemoveJobs(clusters, reason):
                     self._log.write()
                     self._remove(clusters, reason)
-                case fx.Milestone():
+                case fx.JobStateLine():
                     self._reports.note(action)
-                case fx.Save():
+                case fx.WriteRescue():
                     self._reports.save(action)
         answers = self._submit(orders) if orders else []
         self._log.write()
@@ -232,7 +236,7 @@ class _Shell:
         for warning in self._placer.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
-                self._diary.say(f"WARNING: {warning}")
+                self._debug_log.say(f"WARNING: {warning}")
         self._placer.warnings.clear()
         return answers
 
@@ -242,13 +246,13 @@ class _Shell:
                 "remove", Selection([JobId(cluster, WHOLE_CLUSTER) for cluster in clusters]), reason
             )
         except Refused as refusal:
-            self._diary.say(f"ERROR: cannot remove jobs: {refusal}")
+            self._debug_log.say(f"ERROR: cannot remove jobs: {refusal}")
 
     @cached_property
     def _scripts(self) -> "ScriptRunner":
         from .script_runner import ScriptRunner
 
-        return ScriptRunner(lambda news: self._inbox.put(news if isinstance(news, fx.Say) else [news]))
+        return ScriptRunner(lambda news: self._inbox.put(news if isinstance(news, fx.DebugLine) else [news]))
 
     def _report(self) -> list[fx.Event]:
         """What can wait until the submissions are made. Gives any throttles that have been edited."""
@@ -259,22 +263,24 @@ class _Shell:
             self._own.publish(self._core)
             if now >= self._next_table:
                 self._next_table = now + TABLE_INTERVAL_S
-                self._diary.say(*count_table(self._core))
+                self._debug_log.say(*count_table(self._core))
         self._reports.refresh()
-        self._diary.write()
+        self._debug_log.write()
         return [throttle] if throttle else []
 
     def _follow_clock(self) -> None:
-        self._diary.offset_s = self._pool.now - time.time()
+        self._debug_log.offset_s = self._pool.now - time.time()
 
     def _wind_up(self) -> None:
         core, own = self._core, self._own
-        self._diary.say(*count_table(core))
-        if failed := [task for task in core.tasks if task.state is State.ERROR]:
-            self._diary.say("ERROR: the following job(s) failed:")
-            self._diary.say(*(f"  {task.node.name} ({task.node.where}): {task.details}" for task in failed))
+        self._debug_log.say(*count_table(core))
+        if failed := [task for task in core.tasks if task.state is NodeStatus.ERROR]:
+            self._debug_log.say("ERROR: the following job(s) failed:")
+            self._debug_log.say(
+                *(f"  {task.node.name} ({task.node.where}): {task.details}" for task in failed)
+            )
         elif not core.exit_code:
-            self._diary.say("All jobs Completed!")
+            self._debug_log.say("All jobs Completed!")
         with suppress(UserError):
             own.publish(core)
         self._reports.end(
@@ -286,8 +292,8 @@ class _Shell:
         )
 
     def _die(self, cause: str) -> NoReturn:
-        self._diary.say(f"Stopping, with the nodes left in the queue, because {cause}.")
-        self._diary.write()
+        self._debug_log.say(f"Stopping, with the nodes left in the queue, because {cause}.")
+        self._debug_log.write()
         self._scripts.kill_all()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)

@@ -6,7 +6,7 @@ from roost.base.errors import UserError, describe
 from roost.classads import ClassAd, WireAd
 from roost.config import Config
 from roost.config.settings import dagman as settings
-from roost.jobs.dag.graph import Node
+from roost.jobs.dag.graph import DagNode
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.submit import Context, Description, expand
 from roost.protocol.messages.requests import ClusterAds, ClustersGranted
@@ -24,7 +24,7 @@ ACCOUNTING = {"accounting_group": "AcctGroup", "accounting_group_user": "AcctGro
 _BATCH = ("JobBatchName", "JobBatchId")
 
 
-class Placer:
+class NodeAdBuilder:
     """`own` is the ad of the DAG's job, or empty. `warnings` are for the caller to take."""
 
     def __init__(
@@ -84,7 +84,7 @@ class Placer:
             shared["DAGManNodeRetry"] = order.try_number
         return ClusterAds(cluster, shared, jobs)
 
-    def priority_of(self, node: Node) -> int:
+    def priority_of(self, node: DagNode) -> int:
         return self._priority + node.priority
 
     def _macros(self, order: SubmitNode, parents: str) -> tuple[dict[str, object], dict[str, object]]:
@@ -150,7 +150,7 @@ class Placer:
         return Description.parse(prepared.text, prepared.path)
 
 
-def _parent_names(node: Node) -> str:
+def _parent_names(node: DagNode) -> str:
     """As in HTCondor, a list that is too long is left out."""
     if any(len(link.parents) > MAX_PARENT_NAMES_CHARS // 2 for link in node.links_in):
         return ""

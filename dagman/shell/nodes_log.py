@@ -7,7 +7,7 @@ from roost.jobs.dag import nodes_log
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.events import JobEvent, build, format_event
 
-from ..effects import Concluded
+from ..effects import AttemptEnded
 
 NO_JOB_PROC = 2**31 - 1
 """With cluster 0, the id that HTCondor gives the events of a node that has no job."""
@@ -31,7 +31,7 @@ class NodesLog:
     def add_note(self, note: JobEvent) -> None:
         self._notes.append(note)
 
-    def add_conclusion(self, action: Concluded, now: float) -> None:
+    def add_conclusion(self, action: AttemptEnded, now: float) -> None:
         node, number, cluster, verdict, status, decided_by = action
         self.add_note(nodes_log.ended(node.name, number, cluster, verdict, status, now))
         proc = 0 if cluster else NO_JOB_PROC
@@ -39,7 +39,7 @@ class NodesLog:
             self._events += _noop_events(node.name, now)
         if decided_by == "POST":
             self._events.append(build.post_script_terminated(cluster, proc, now, node.name, status))
-        elif decided_by == "PRE" and verdict is nodes_log.Verdict.SUCCEEDED:
+        elif decided_by == "PRE" and verdict is nodes_log.NodeResult.SUCCEEDED:
             self._events.append(build.pre_skip(cluster, proc, now, node.name))
 
     def write(self, sync: bool = False) -> None:

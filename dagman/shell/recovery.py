@@ -5,8 +5,17 @@ from collections.abc import Iterable
 from roost.classads import ClassAd, unparse
 from roost.client.pool import Pool
 from roost.jobs.dag.files import RunFiles
-from roost.jobs.dag.graph import Dag, Role
-from roost.jobs.dag.nodes_log import REMOVED, History, NodeJobs, Past, Verdict, adopted, placed, reset
+from roost.jobs.dag.graph import Dag, NodeType
+from roost.jobs.dag.nodes_log import (
+    REMOVED,
+    LatestAttempt,
+    NodeJobs,
+    NodeResult,
+    NodesLogState,
+    adopted,
+    placed,
+    reset,
+)
 from roost.jobs.dag.progress import waits
 from roost.jobs.events import Code, JobEvent, LogReader, build
 from roost.jobs.status import ACTIVE, Status
@@ -23,13 +32,13 @@ def nodes_of(nodes_log: str) -> Selection:
     return Selection(constraint=f"DAGManNodesLog =?= {unparse(nodes_log)}")
 
 
-def read_history(pool: Pool, files: RunFiles) -> History:
+def read_history(pool: Pool, files: RunFiles) -> NodesLogState:
     """A crash may have left half an event. The schedd must finish it before DAGMan appends anything."""
     pool.await_logs()
-    return History.read(files)
+    return NodesLogState.read(files)
 
 
-def adopt(pool: Pool, log: NodesLog) -> History:
+def adopt(pool: Pool, log: NodesLog) -> NodesLogState:
     """Begin a journal for a nodes log that has none, such as one that HTCondor wrote.
 
     Its cluster ids may be another schedd's. A node whose jobs have not ended, and are not queued here under
@@ -40,7 +49,7 @@ def adopt(pool: Pool, log: NodesLog) -> History:
     pool.await_logs()  # After the query, so that a job which has just left the queue has its end in the log.
     events, now = list(LogReader(log.path).read()), pool.now
     notes = [adopted(len(events), now)]
-    history = History(events, notes)
+    history = NodesLogState(events, notes)
     for name, (number, jobs, _, _) in list(history.nodes.items()):
         if jobs and jobs.queued:
             size = queued.get((name, jobs.cluster))
@@ -50,7 +59,7 @@ def adopt(pool: Pool, log: NodesLog) -> History:
     return history
 
 
-def reset_unfinished(history: History, dag: Dag, keep_failures: bool, now: float) -> list[JobEvent]:
+def reset_unfinished(history: NodesLogState, dag: Dag, keep_failures: bool, now: float) -> list[JobEvent]:
     """Let a new job do the work that an earlier one left. Applies the notes, and gives them for the journal.
 
     Were removed nodes to count as failed, a FINAL node could end the DAG with 0 and none of that work done.
@@ -64,20 +73,21 @@ def reset_unfinished(history: History, dag: Dag, keep_failures: bool, now: float
     return notes
 
 
-def _can_start_a_node(dag: Dag, history: History) -> bool:
+def _can_start_a_node(dag: Dag, history: NodesLogState) -> bool:
     """FINAL and the nodes that have jobs aside."""
     return any(
-        not parents and dag.nodes[name].role is Role.ORDINARY for name, parents in waits(dag, history).items()
+        not parents and dag.nodes[name].role is NodeType.ORDINARY
+        for name, parents in waits(dag, history).items()
     )
 
 
-def _starts_over(past: Past, keep_failures: bool) -> bool:
+def _starts_over(past: LatestAttempt, keep_failures: bool) -> bool:
     if past.jobs:
         return not past.jobs.queued and next(filter(None, past.jobs.exits.values()), 0) == REMOVED
-    return past.verdict is Verdict.FAILED and (past.status == REMOVED or not keep_failures)
+    return past.verdict is NodeResult.FAILED and (past.status == REMOVED or not keep_failures)
 
 
-def catch_up(history: History, pool: Pool, nodes_log: str) -> None:
+def catch_up(history: NodesLogState, pool: Pool, nodes_log: str) -> None:
     """Add what the schedd had committed, but not yet written to the log, when the subscription began."""
     unfinished = {jobs.cluster: jobs for _, jobs, _, _ in history.nodes.values() if jobs and jobs.queued}
     if not unfinished:

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from shutil import copyfileobj
 from typing import IO
 
-from ..effects import RunScript, Say, ScriptEnded
+from ..effects import DebugLine, RunScript, ScriptEnded
 
 CANNOT_RUN = 1
 
@@ -19,7 +19,7 @@ CANNOT_RUN = 1
 class ScriptRunner:
     """A script's output is dropped and its errors go to DAGMan's own, unless DEBUG names a file for them."""
 
-    def __init__(self, report: Callable[[ScriptEnded | Say], None]) -> None:
+    def __init__(self, report: Callable[[ScriptEnded | DebugLine], None]) -> None:
         self._report = report
         self._running: set[int] = set()
         self._debug_files = threading.Lock()
@@ -40,7 +40,7 @@ class ScriptRunner:
                 )
                 files.pop_all()
         except OSError as error:
-            self._report(Say(f"ERROR: cannot run {error.filename or program}: {error.strerror}."))
+            self._report(DebugLine(f"ERROR: cannot run {error.filename or program}: {error.strerror}."))
             self._report(ScriptEnded(order.node, order.stage, CANNOT_RUN))
             return
         self._running.add(process.pid)
@@ -60,7 +60,7 @@ class ScriptRunner:
             try:
                 self._keep_output(order, status, captured)
             except OSError as error:
-                self._report(Say(f"WARNING: cannot write {order.script.debug_file}: {error.strerror}."))
+                self._report(DebugLine(f"WARNING: cannot write {order.script.debug_file}: {error.strerror}."))
         self._report(ScriptEnded(order.node, order.stage, status))
 
     def _keep_output(self, order: RunScript, status: int, captured: IO[bytes]) -> None:

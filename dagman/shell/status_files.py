@@ -11,18 +11,18 @@ from msgspec import json
 from roost.base.atomic_write import replace_file
 from roost.base.text import read_text
 from roost.jobs.dag.files import RunFiles
-from roost.jobs.dag.graph import DotFile, Node
+from roost.jobs.dag.graph import DagNode, DotFile
 from roost.jobs.dag.rescue import format_rescue
 from roost.protocol.core import NEVER
 
 from ..core import Dagman
-from ..effects import Milestone, Save
+from ..effects import JobStateLine, WriteRescue
 from . import status_formats
 
 LEAST_INTERVAL_S = 1
 
 
-class Diary:
+class DebugLog:
     """The .dagman.out file. `offset_s` is how far the pool's clock is ahead of this machine's."""
 
     def __init__(self, path: str) -> None:
@@ -45,21 +45,21 @@ class Diary:
             self._lines.clear()
 
 
-class Reports:
+class StatusFiles:
     def __init__(
-        self, core: Dagman, paths: Sequence[str], files: RunFiles, diary: Diary, max_rescue: int
+        self, core: Dagman, paths: Sequence[str], files: RunFiles, debug_log: DebugLog, max_rescue: int
     ) -> None:
         self._core = core
         self._paths = paths
         self._files = files
-        self._diary = diary
+        self._debug_log = debug_log
         self._max_rescue = max_rescue
-        self._started = diary.now
+        self._started = debug_log.now
         self._shown_changes = -1
         self._next_status = 0.0
         self._dot_numbers = count()
         self._job_states: list[str] = []
-        self._sequence_numbers: dict[tuple[Node, int], int] = {}
+        self._sequence_numbers: dict[tuple[DagNode, int], int] = {}
         self._next_sequence_number = count(1)
 
     def begin(self, job: str, is_recovery: bool) -> None:
@@ -72,14 +72,14 @@ class Reports:
         if dag.dot_file:
             self._write_dot(dag.dot_file)
 
-    def note(self, milestone: Milestone) -> None:
+    def note(self, milestone: JobStateLine) -> None:
         node, try_number, name, value = milestone
         if (node, try_number) not in self._sequence_numbers:
             self._sequence_numbers[node, try_number] = next(self._next_sequence_number)
         self._job_states.append(f"{node.name} {name} {value} - - {self._sequence_numbers[node, try_number]}")
 
-    def save(self, action: Save) -> None:
-        text = [format_rescue(action.snapshot, self._paths, self._diary.now)]
+    def save(self, action: WriteRescue) -> None:
+        text = [format_rescue(action.snapshot, self._paths, self._debug_log.now)]
         if action.path:
             with self._at_best(action.path):
                 os.makedirs(os.path.dirname(action.path), exist_ok=True)
@@ -88,7 +88,7 @@ class Reports:
                 _replace(action.path, text)
         elif self._max_rescue:
             path = self._files.rescue(min(max(self._files.rescue_numbers(), default=0) + 1, self._max_rescue))
-            self._diary.say(f"Writing Rescue DAG to {path}...")
+            self._debug_log.say(f"Writing Rescue DAG to {path}...")
             _replace(path, text, durable=True)
 
     @property
@@ -102,7 +102,7 @@ class Reports:
 
     def refresh(self) -> None:
         """Write the job state log, and the status and DOT files if they are due."""
-        dag, now = self._core.dag, self._diary.now
+        dag, now = self._core.dag, self._debug_log.now
         if self._job_states:
             with self._at_best(dag.jobstate_log):
                 _append(dag.jobstate_log, (f"{int(now)} {line}\n" for line in self._job_states))
@@ -124,7 +124,9 @@ class Reports:
     def end(self, identity: Mapping[str, object]) -> None:
         self._internal(f"DAGMAN_FINISHED {self._core.exit_code}")
         self.refresh()
-        metrics = json.encode(status_formats.metrics(self._core, identity, self._started, self._diary.now))
+        metrics = json.encode(
+            status_formats.metrics(self._core, identity, self._started, self._debug_log.now)
+        )
         with self._at_best(self._files.metrics):
             _replace(
                 self._files.metrics, [json.format(metrics, indent=4).decode().replace('": ', '":'), "\n"]
@@ -139,7 +141,8 @@ class Reports:
         path = dot.path if dot.overwrite else next(path for path in numbered if not os.path.exists(path))
         with self._at_best(path):
             _replace(
-                path, status_formats.dot(self._core, dot.header and read_text(dot.header), self._diary.now)
+                path,
+                status_formats.dot(self._core, dot.header and read_text(dot.header), self._debug_log.now),
             )
 
     @contextmanager
@@ -147,7 +150,7 @@ class Reports:
         try:
             yield
         except OSError as error:
-            self._diary.say(f"WARNING: cannot write {path}: {error}")
+            self._debug_log.say(f"WARNING: cannot write {path}: {error}")
 
 
 def _append(path: str, texts: Iterable[str]) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from roost.base.version import HTCONDOR_VERSION
 from roost.classads import unparse
-from roost.jobs.dag.graph import Role
+from roost.jobs.dag.graph import NodeType
 
 from ..core import Dagman
-from ..nodes.states import State, Task
+from ..nodes.states import NodeProgress, NodeStatus
 
 MOST_EDGES_PER_LINK = 10_000
 THROTTLE_ATTRIBUTES = {
@@ -22,21 +22,21 @@ THROTTLE_ATTRIBUTES = {
 
 # A state's name in the job ad and in the node status file, in the order of `count_table`'s columns.
 _COUNTS = {
-    State.DONE: ("Done", "Done"),
-    State.PRERUN: ("Prerun", "Pre"),
-    State.SUBMITTED: ("Queued", "Queued"),
-    State.POSTRUN: ("Postrun", "Post"),
-    State.READY: ("Ready", "Ready"),
-    State.NOT_READY: ("Unready", "Unready"),
-    State.ERROR: ("Failed", "Failed"),
-    State.FUTILE: ("Futile", "Futile"),
+    NodeStatus.DONE: ("Done", "Done"),
+    NodeStatus.PRERUN: ("Prerun", "Pre"),
+    NodeStatus.SUBMITTED: ("Queued", "Queued"),
+    NodeStatus.POSTRUN: ("Postrun", "Post"),
+    NodeStatus.READY: ("Ready", "Ready"),
+    NodeStatus.NOT_READY: ("Unready", "Unready"),
+    NodeStatus.ERROR: ("Failed", "Failed"),
+    NodeStatus.FUTILE: ("Futile", "Futile"),
 }
 _DOT_STYLES = {
-    State.PRERUN: ("Pre", "shape=ellipse style=dotted"),
-    State.SUBMITTED: ("R", "shape=ellipse peripheries=2"),
-    State.POSTRUN: ("Post", "shape=ellipse style=dotted"),
-    State.DONE: ("Done", "shape=ellipse style=bold"),
-    State.ERROR: ("E", "shape=box"),
+    NodeStatus.PRERUN: ("Pre", "shape=ellipse style=dotted"),
+    NodeStatus.SUBMITTED: ("R", "shape=ellipse peripheries=2"),
+    NodeStatus.POSTRUN: ("Post", "shape=ellipse style=dotted"),
+    NodeStatus.DONE: ("Done", "shape=ellipse style=bold"),
+    NodeStatus.ERROR: ("E", "shape=box"),
 }
 
 
@@ -74,7 +74,9 @@ def node_status(core: Dagman, paths: Sequence[str], now: float, interval_s: int)
         Type="DagStatus",
         DagFiles=list(paths),
         Timestamp=int(now),
-        DagStatus=(State.ERROR if core.exit_code else State.DONE) if is_over else State.SUBMITTED,
+        DagStatus=(NodeStatus.ERROR if core.exit_code else NodeStatus.DONE)
+        if is_over
+        else NodeStatus.SUBMITTED,
         NodesTotal=core.tasks.total,
         **{f"Nodes{names[1]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
         JobProcsHeld=core.tries.jobs.held,
@@ -93,10 +95,10 @@ def node_status(core: Dagman, paths: Sequence[str], now: float, interval_s: int)
     yield _ad(Type="StatusEnd", EndTime=int(now), NextUpdate=0 if is_over else int(now) + interval_s)
 
 
-def _details(task: Task) -> str:
-    if task.jobs and task.state is State.SUBMITTED:
+def _details(task: NodeProgress) -> str:
+    if task.jobs and task.state is NodeStatus.SUBMITTED:
         return "not_idle" if task.jobs.running else "idle"
-    return task.details if task.state in (State.ERROR, State.FUTILE) else ""
+    return task.details if task.state in (NodeStatus.ERROR, NodeStatus.FUTILE) else ""
 
 
 def _ad(**attributes: str | int | list[str]) -> str:
@@ -104,7 +106,7 @@ def _ad(**attributes: str | int | list[str]) -> str:
 
 
 def _value(value: str | int | list[str]) -> str:
-    if isinstance(value, State):
+    if isinstance(value, NodeStatus):
         return f'{int(value)}; /* "STATUS_{value.name}" */'
     if isinstance(value, list):
         return "{\n    " + ",\n    ".join(map(unparse, value)) + "\n  };"
@@ -139,15 +141,15 @@ def _dot_name(name: str) -> str:
 
 def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: float) -> dict[str, object]:
     """HTCondor's two versions of this file call nodes "jobs" and "nodes". Readers of either find theirs."""
-    states: dict[str, Counter[State]] = {"": Counter(), "dag_": Counter(), "service_": Counter()}
+    states: dict[str, Counter[NodeStatus]] = {"": Counter(), "dag_": Counter(), "service_": Counter()}
     for task in core.tasks:
-        kind = "service_" if task.node.role is Role.SERVICE else "dag_" if task.node.is_subdag else ""
+        kind = "service_" if task.node.role is NodeType.SERVICE else "dag_" if task.node.is_subdag else ""
         states[kind][task.state] += 1
     counts = {}
     for kind, word in (("", "jobs"), ("dag_", "jobs"), *((kind, "nodes") for kind in states)):
         counts[f"{kind}{word}"] = states[kind].total()
-        counts[f"{kind}{word}_failed"] = states[kind][State.ERROR]
-        counts[f"{kind}{word}_succeeded"] = states[kind][State.DONE]
+        counts[f"{kind}{word}_failed"] = states[kind][NodeStatus.ERROR]
+        counts[f"{kind}{word}_succeeded"] = states[kind][NodeStatus.DONE]
     everything = sum(states.values(), Counter())
     return {
         "client": "condor_dagman",
@@ -161,9 +163,9 @@ def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: f
         "has_final_node": core.dag.final is not None,
         **counts,
         "total_jobs": core.tasks.total,
-        "total_jobs_run": core.tasks.counts[State.DONE] + core.tasks.counts[State.ERROR],
+        "total_jobs_run": core.tasks.counts[NodeStatus.DONE] + core.tasks.counts[NodeStatus.ERROR],
         "total_nodes": everything.total(),
-        "total_nodes_run": everything[State.DONE] + everything[State.ERROR],
+        "total_nodes_run": everything[NodeStatus.DONE] + everything[NodeStatus.ERROR],
         "jobs_submitted": core.tries.jobs.submitted,
         "DagStatus": int(core.status),
     }

@@ -12,8 +12,8 @@ from roost.client.transport.connection import Unreachable
 from roost.jobs.dag import nodes_log
 from roost.protocol.messages.requests import ClusterAds
 
-from ..effects import Event, NotPlaced, Placed, SubmitNode
-from .node_ads import Placer
+from ..effects import Event, NodeSubmitFailed, NodeSubmitted, SubmitNode
+from .node_ads import NodeAdBuilder
 from .nodes_log import NodesLog
 
 MOST_JOBS_PER_REQUEST = 10_000
@@ -21,8 +21,8 @@ MOST_JOBS_PER_REQUEST = 10_000
 _Made = tuple[SubmitNode, ClusterAds]
 
 
-class Submitter:
-    def __init__(self, pool: Pool, placer: Placer, log: NodesLog) -> None:
+class NodeSubmitter:
+    def __init__(self, pool: Pool, placer: NodeAdBuilder, log: NodesLog) -> None:
         self._pool = pool
         self._placer = placer
         self._log = log
@@ -32,14 +32,14 @@ class Submitter:
         try:
             granted = self._pool.new_clusters(len(orders))
         except Refused as refusal:
-            return [NotPlaced(order.node, str(refusal), may_pass=True) for order in orders]
+            return [NodeSubmitFailed(order.node, str(refusal), may_pass=True) for order in orders]
         new_ids, answers = count(granted.first), list[Event]()
         batch, jobs = list[_Made](), 0
         for order in orders:
             try:
                 ads = self._placer.ads(order, order.cluster or next(new_ids), granted)
             except UserError as error:
-                answers.append(NotPlaced(order.node, str(error)))
+                answers.append(NodeSubmitFailed(order.node, str(error)))
                 continue
             self._log.add_note(
                 nodes_log.placed(order.node.name, order.try_number, ads.id, len(ads.procs), granted.now)
@@ -59,5 +59,5 @@ class Submitter:
         except UserError as refusal:
             if len(batch) > 1:  # A request is all or nothing, and one node must not fail the others.
                 return [answer for made in batch for answer in self._send([made])]
-            return [NotPlaced(batch[0][0].node, str(refusal), may_pass=True)]
-        return [Placed(order.node, ads.id, len(ads.procs)) for order, ads in batch]
+            return [NodeSubmitFailed(batch[0][0].node, str(refusal), may_pass=True)]
+        return [NodeSubmitted(order.node, ads.id, len(ads.procs)) for order, ads in batch]

@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable
 from typing import cast
 
-from .graph import Abort, Node, Script, Stage, Tolerance, Variable
-from .line import Line, quoted
+from .graph import Abort, DagNode, Script, Stage, Tolerance, Variable
+from .line import DagLine, quoted
 
 MAX_EXIT_CODE = 255
 SAVE_FOLDER = "save_files"
 
-Change = Callable[[Node], None]
+Change = Callable[[DagNode], None]
 
 _VARIABLE = re.compile(r'(\+?[\w.]+)\s*=\s*"((?:[^"\\]|\\.)*+)"\s*', re.ASCII)
 _ESCAPE = re.compile(r'\\(["\\])')
@@ -24,7 +24,7 @@ def _setting(**values: object) -> Change:
     return lambda node: vars(node).update(values)
 
 
-def _vars(line: Line) -> tuple[str, Change]:
+def _vars(line: DagLine) -> tuple[str, Change]:
     name = line.word("the node")
     append = {"APPEND": True, "PREPEND": False}.get(line.option("APPEND", "PREPEND"))
     variables, position = {}, 0
@@ -42,7 +42,7 @@ def _vars(line: Line) -> tuple[str, Change]:
     return name, lambda node: node.variables.update(variables)
 
 
-def _script(line: Line) -> tuple[str, Change]:
+def _script(line: DagLine) -> tuple[str, Change]:
     script = Script([])
     if line.option("DEFER"):
         script = script._replace(defer_status=line.number("the status"), defer_s=line.number("the time", 0))
@@ -56,32 +56,32 @@ def _script(line: Line) -> tuple[str, Change]:
     return name, lambda node: node.scripts.update({stage: script})
 
 
-def _retry(line: Line) -> tuple[str, Change]:
+def _retry(line: DagLine) -> tuple[str, Change]:
     name, retries = line.word("the node"), line.number("the number of retries", 0)
     if line.option("UNLESS-EXIT"):
         return name, _setting(retries=retries, unless_exit=line.number("the status"))
     return name, _setting(retries=retries)
 
 
-def _abort(line: Line) -> tuple[str, Change]:
+def _abort(line: DagLine) -> tuple[str, Change]:
     name, status = line.word("the node"), line.number("the status")
     if line.option("RETURN"):
         return name, _setting(abort=Abort(status, line.number("the exit code", 0, MAX_EXIT_CODE)))
     return name, _setting(abort=Abort(status, status if 0 <= status <= MAX_EXIT_CODE else 1))
 
 
-def _tolerance(line: Line) -> tuple[str, Change]:
+def _tolerance(line: DagLine) -> tuple[str, Change]:
     name, is_percentage = line.word("the node"), "%" in line.rest
     failures = line.number("the percentage", 0, 100, "%") if is_percentage else line.number("the number", 0)
     fail_fast = {"FAIL-FAST": True, "WAIT": False}.get(line.option("FAIL-FAST", "WAIT"))
     return name, _setting(tolerance=Tolerance(failures, is_percentage, fail_fast))
 
 
-def _save_point(line: Line) -> tuple[str, Change]:
+def _save_point(line: DagLine) -> tuple[str, Change]:
     name = line.word("the node")
     given = line.path("the file") if line.rest else ""
 
-    def change(node: Node) -> None:
+    def change(node: DagNode) -> None:
         node.save_file = save_path(given or f"{node.name}-{os.path.basename(line.where.path)}.save")
 
     return name, change
@@ -91,7 +91,7 @@ def save_path(name: str) -> str:
     return name if os.path.dirname(name) else os.path.join(SAVE_FOLDER, name)
 
 
-NODE_COMMANDS: dict[str, Callable[[Line], tuple[str, Change]]] = {
+NODE_COMMANDS: dict[str, Callable[[DagLine], tuple[str, Change]]] = {
     "VARS": _vars,
     "SCRIPT": _script,
     "RETRY": _retry,

@@ -32,7 +32,7 @@ class RunFiles:
         self.halt = first + ".halt"
         self.lock = os.path.join(folder, options.lockfile) if options.lockfile else first + ".lock"
         moved = os.path.join(folder, options.outfile_dir, os.path.basename(first))
-        self.diary = (moved if options.outfile_dir else first) + ".dagman.out"
+        self.debug_log = (moved if options.outfile_dir else first) + ".dagman.out"
 
     def rescue(self, number: int) -> str:
         return f"{self._rescue_stem}{number:03d}"

@@ -1,17 +1,17 @@
 """A DAG as its files describe it. Nothing here changes once it runs.
 
-A PARENT line is one `Link`, whatever it names, so m parents of n children cost m + n.
+A PARENT line is one `Edge`, whatever it names, so m parents of n children cost m + n.
 """
 
 from enum import Enum
 from typing import Literal, NamedTuple
 
-from roost.config.macros import Where
+from roost.config.macros import Location
 
 Stage = Literal["PRE", "POST", "HOLD"]
 
 
-class Role(Enum):
+class NodeType(Enum):
     ORDINARY = "JOB"
     FINAL = "FINAL"
     SERVICE = "SERVICE"
@@ -31,7 +31,7 @@ class Inline(NamedTuple):
     """A submit description that stands in a DAG file."""
 
     text: str
-    where: Where
+    where: Location
 
 
 class Variable(NamedTuple):
@@ -52,14 +52,14 @@ class Tolerance(NamedTuple):
     fail_fast: bool | None = None
 
 
-class Node:
+class DagNode:
     """`name` has its splices' names before it. `source` is a file in `folder`, unless there is `inline`.
 
     `number` is its place in the order of declaration. Nodes that become ready together keep that order.
     """
 
     # Most nodes keep most of these, so they cost nothing until they are set.
-    role = Role.ORDINARY
+    role = NodeType.ORDINARY
     inline: Inline | None = None
     is_subdag = False
     noop = False
@@ -73,7 +73,7 @@ class Node:
     tolerance: Tolerance | None = None
     save_file = ""
 
-    def __init__(self, number: int, name: str, source: str, folder: str, where: Where) -> None:
+    def __init__(self, number: int, name: str, source: str, folder: str, where: Location) -> None:
         self.number = number
         self.name = name
         self.source = source
@@ -81,8 +81,8 @@ class Node:
         self.where = where
         self.variables: dict[str, Variable] = {}
         self.scripts: dict[Stage, Script] = {}
-        self.links_in: list[Link] = []
-        self.links_out: list[Link] = []
+        self.links_in: list[Edge] = []
+        self.links_out: list[Edge] = []
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
@@ -90,16 +90,16 @@ class Node:
     def abort_for(self, status: int) -> Abort | None:
         return self.abort if self.abort and self.abort.status == status else None
 
-    def parents(self) -> "list[Node]":
+    def parents(self) -> "list[DagNode]":
         return sorted({up for link in self.links_in for up in link.parents}, key=lambda up: up.number)
 
 
-class Link:
+class Edge:
     """Every child waits for every parent: for its success or, if `weak`, only for its end."""
 
     __slots__ = ("children", "parents", "weak", "where")
 
-    def __init__(self, parents: list[Node], children: list[Node], weak: bool, where: Where) -> None:
+    def __init__(self, parents: list[DagNode], children: list[DagNode], weak: bool, where: Location) -> None:
         self.parents = parents
         self.children = children
         self.weak = weak
@@ -121,9 +121,9 @@ class StatusFile(NamedTuple):
 
 class Dag:
     def __init__(self) -> None:
-        self.nodes: dict[str, Node] = {}
-        self.links: list[Link] = []
-        self.final: Node | None = None
+        self.nodes: dict[str, DagNode] = {}
+        self.links: list[Edge] = []
+        self.final: DagNode | None = None
         self.category_limits: dict[str, int] = {}
         self.config_file = ""
         self.job_attributes: dict[str, str] = {}
@@ -137,22 +137,22 @@ class Dag:
     @property
     def size(self) -> int:
         """As in HTCondor, services do not count."""
-        return sum(node.role is not Role.SERVICE for node in self.nodes.values())
+        return sum(node.role is not NodeType.SERVICE for node in self.nodes.values())
 
-    def connect(self, link: Link) -> None:
+    def connect(self, link: Edge) -> None:
         self.links.append(link)
         for parent in link.parents:
             parent.links_out.append(link)
         for child in link.children:
             child.links_in.append(link)
 
-    def find_cycle(self) -> list[tuple[Node, Link]]:
+    def find_cycle(self) -> list[tuple[DagNode, Edge]]:
         """Nodes, each with its link to the next, the last of which leads to the first. Empty if none do."""
         stuck = self._never_ready()
         if not stuck:
             return []
         # Each stuck node has a stuck parent, so a walk from parent to parent must come round.
-        node, trail = next(iter(stuck)), dict[Node, Link]()
+        node, trail = next(iter(stuck)), dict[DagNode, Edge]()
         while True:
             node, link = next((up, link) for link in node.links_in for up in link.parents if up in stuck)
             if node in trail:
@@ -161,7 +161,7 @@ class Dag:
                 return [(node, link), *((member, trail[member]) for member in later)]
             trail[node] = link
 
-    def _never_ready(self) -> dict[Node, int]:
+    def _never_ready(self) -> dict[DagNode, int]:
         unmet_links = {node: len(node.links_in) for node in self.nodes.values()}
         unmet_parents = {link: len(link.parents) for link in self.links}
         ready = [node for node, count in unmet_links.items() if not count]

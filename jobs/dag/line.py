@@ -3,7 +3,7 @@
 import re
 
 from roost.base.errors import UserError
-from roost.config.macros import Where
+from roost.config.macros import Location
 
 MAX_NUMBER = 2**31 - 1
 MAX_QUOTED_CHARS = 200
@@ -41,12 +41,12 @@ _QUOTED_PATH = re.compile(r"""(["'])(.+?)\1(?:\s+|$)""")
 _SPELLINGS = {keyword.replace("-", "_"): keyword for keyword in SYNTAX}
 
 
-class Line:
+class DagLine:
     """Keywords may be in any case, and - and _ in them are alike. `rest` is what has not been taken yet."""
 
     __slots__ = ("keyword", "rest", "where")
 
-    def __init__(self, text: str, where: Where) -> None:
+    def __init__(self, text: str, where: Location) -> None:
         self.rest = text
         self.where = where
         first = self.word("a command")

@@ -31,7 +31,7 @@ _ENDED = _TRY + r"(succeeded|failed|is retried) with status (-?\d+)"
 _STOPS = frozenset({Code.JOB_EVICTED, Code.SHADOW_EXCEPTION, Code.JOB_RECONNECT_FAILED, Code.JOB_RELEASED})
 
 
-class Verdict(Enum):
+class NodeResult(Enum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     RETRIED = "is retried"
@@ -99,21 +99,21 @@ class NodeJobs:
             self.end(proc, REMOVED)
 
 
-class Past(NamedTuple):
+class LatestAttempt(NamedTuple):
     """A node's latest try. It has a verdict, or `jobs`, or only the `status` of a POST script that failed."""
 
     number: int
     jobs: NodeJobs | None = None
-    verdict: Verdict | None = None
+    verdict: NodeResult | None = None
     status: int = 0
 
 
-class History:
+class NodesLogState:
     """`run` names the latest job to run the DAG, and `clusters` has the jobs of every try."""
 
     def __init__(self, events: Iterable[JobEvent] = (), notes: Iterable[JobEvent] = ()) -> None:
         self.run = ""
-        self.nodes: dict[str, Past] = {}
+        self.nodes: dict[str, LatestAttempt] = {}
         self.clusters: dict[int, NodeJobs] = {}
         self._placed: dict[int, str] = {}
         self._succeeded: set[int] = set()
@@ -132,17 +132,17 @@ class History:
         """False if the notes are missing, or are those of another nodes log."""
 
     @classmethod
-    def read(cls, files: RunFiles) -> "History":
+    def read(cls, files: RunFiles) -> "NodesLogState":
         return cls(LogReader(files.nodes_log).read(), LogReader(files.journal).read())
 
     def add_note(self, note: JobEvent) -> None:
         text, cluster = note.details.get("Info", ""), note.cluster
         if placed := re.fullmatch(_PLACED, text):
             jobs = self.clusters[cluster] = NodeJobs(cluster, int(placed[3]))
-            self.nodes[placed[1]], self._placed[cluster] = Past(int(placed[2]), jobs), placed[1]
+            self.nodes[placed[1]], self._placed[cluster] = LatestAttempt(int(placed[2]), jobs), placed[1]
         elif ended := re.fullmatch(_ENDED, text):
-            self.nodes[ended[1]] = Past(int(ended[2]), None, Verdict(ended[3]), int(ended[4]))
-            if Verdict(ended[3]) is Verdict.SUCCEEDED and self._placed.get(cluster) == ended[1]:
+            self.nodes[ended[1]] = LatestAttempt(int(ended[2]), None, NodeResult(ended[3]), int(ended[4]))
+            if NodeResult(ended[3]) is NodeResult.SUCCEEDED and self._placed.get(cluster) == ended[1]:
                 self._succeeded.add(cluster)
         elif reset := re.fullmatch(_RESET, text):
             self.nodes.pop(reset[1], None)
@@ -172,7 +172,9 @@ class History:
                 past = self.nodes.get(name)
                 number = past.number + (past.jobs is None) if past else 0
                 status = 0 if event.code == Code.PRESKIP else _status_of(event)
-                self.nodes[name] = Past(number, None, None if status else Verdict.SUCCEEDED, status)
+                self.nodes[name] = LatestAttempt(
+                    number, None, None if status else NodeResult.SUCCEEDED, status
+                )
             elif cluster and (jobs := self.clusters.get(cluster)):
                 if event.code == Code.CLUSTER_REMOVE and cluster in factories:
                     factories.remove(cluster)
@@ -187,7 +189,7 @@ class History:
         # Until a factory is complete, one more job stands for those that it has yet to make.
         jobs = NodeJobs(event.cluster, 1 + is_factory)
         jobs.is_known = True
-        self.nodes[name] = Past(past.number + 1 if past else 0, jobs)
+        self.nodes[name] = LatestAttempt(past.number + 1 if past else 0, jobs)
         if event.cluster:
             self.clusters[event.cluster] = jobs
         else:  # A NOOP node.
@@ -222,7 +224,7 @@ def placed(node: str, number: int, cluster: int, size: int, now: float) -> JobEv
     return _note(cluster, now, f"DAGMan node {node} try {number} has {size} job(s)")
 
 
-def ended(node: str, number: int, cluster: int, verdict: Verdict, status: int, now: float) -> JobEvent:
+def ended(node: str, number: int, cluster: int, verdict: NodeResult, status: int, now: float) -> JobEvent:
     return _note(cluster, now, f"DAGMan node {node} try {number} {verdict.value} with status {status}")
 
 

@@ -13,8 +13,8 @@ from roost.base.text import read_text
 from roost.config.macros import Lines
 
 from .commands import NODE_COMMANDS
-from .graph import Dag, Inline, Link, Node, Role
-from .line import SYNTAX, Line, quoted
+from .graph import Dag, DagNode, Edge, Inline, NodeType
+from .line import SYNTAX, DagLine, quoted
 from .scope import Scope
 from .settings import DAG_COMMANDS
 
@@ -25,7 +25,7 @@ MAX_TOTAL_CHARS = 256 * 2**20
 MOST_NAMES_SHOWN = 12
 
 _DEFERRED = frozenset({*NODE_COMMANDS, "CATEGORY", "MAXJOBS", "PARENT", "WEAK"})
-_ROLES = {"FINAL": Role.FINAL, "SERVICE": Role.SERVICE}
+_ROLES = {"FINAL": NodeType.FINAL, "SERVICE": NodeType.SERVICE}
 _LACKING = {
     "PROVISIONER": "Use a SERVICE node, or a node that all the others wait for.",
     **dict.fromkeys(("CONNECT", "PIN_IN", "PIN_OUT"), "Name the nodes instead: PARENT A+last CHILD B+first"),
@@ -38,7 +38,7 @@ class _Source(NamedTuple):
     lines: Lines
     real_path: str
     scope: Scope
-    deferred: list[Line]
+    deferred: list[DagLine]
 
 
 def read_dag(paths: Sequence[str], use_dag_dir: bool = False, folder: str = "") -> Dag:
@@ -70,13 +70,13 @@ class _Reader:
             source = self._stack[-1]
             if (text := next(source.lines, None)) is None:
                 self._close()
-            elif (line := Line(text, source.lines.where)).keyword in _DEFERRED:
+            elif (line := DagLine(text, source.lines.where)).keyword in _DEFERRED:
                 source.deferred.append(line)
             else:
                 self._declare(line, source)
                 line.end()
 
-    def _open(self, path: str, scope: Scope, deferred: list[Line], named_by: Line | None) -> None:
+    def _open(self, path: str, scope: Scope, deferred: list[DagLine], named_by: DagLine | None) -> None:
         refusal = named_by.error if named_by else UserError
         real_path = os.path.realpath(path)
         if real_path in self._open_paths:
@@ -104,13 +104,13 @@ class _Reader:
                 scope.apply(line)
         scope.close()
 
-    def _connect(self, link: Link, line: Line) -> None:
+    def _connect(self, link: Edge, line: DagLine) -> None:
         self._link_ends += len(link.parents) + len(link.children)
         if self._link_ends > MAX_LINK_ENDS:
             raise line.error(f"the PARENT lines name over {MAX_LINK_ENDS:,} nodes in all.")
         self.dag.connect(link)
 
-    def _declare(self, line: Line, source: _Source) -> None:
+    def _declare(self, line: DagLine, source: _Source) -> None:
         scope = source.scope
         match line.keyword:
             case "JOB" | "NODE" | "FINAL" | "SERVICE" | "SUBDAG":
@@ -133,12 +133,14 @@ class _Reader:
             case keyword:
                 DAG_COMMANDS[keyword](self.dag, line, scope.folder)
 
-    def _add_node(self, line: Line, source: _Source) -> None:
+    def _add_node(self, line: DagLine, source: _Source) -> None:
         scope = source.scope
         if is_subdag := line.keyword == "SUBDAG":
             line.choice("EXTERNAL")
         name = scope.new_name(line)
-        node = Node(len(self.dag.nodes), scope.prefix + name, line.path("the file"), scope.folder, line.where)
+        node = DagNode(
+            len(self.dag.nodes), scope.prefix + name, line.path("the file"), scope.folder, line.where
+        )
         if is_subdag:
             node.is_subdag = True
         elif node.source.startswith(("{", "@=")):
@@ -150,7 +152,7 @@ class _Reader:
                 node.folder = os.path.join(scope.folder, line.path("the folder"))
             elif option == "NOOP":
                 node.noop = True
-            elif node.role is Role.ORDINARY:
+            elif node.role is NodeType.ORDINARY:
                 node.done = True
             else:
                 raise line.malformed(f"a {line.keyword} node cannot be DONE.")
@@ -158,23 +160,23 @@ class _Reader:
             raise line.error(f"the DAG has over {MAX_NODES:,} nodes.", "Split it with SUBDAG EXTERNAL.")
         scope.members[name] = self.dag.nodes[node.name] = node
 
-    def _give_role(self, node: Node, line: Line, scope: Scope) -> None:
+    def _give_role(self, node: DagNode, line: DagLine, scope: Scope) -> None:
         node.role = _ROLES[line.keyword]
-        if node.role is Role.FINAL:
+        if node.role is NodeType.FINAL:
             if scope.is_splice:
                 raise line.error("a splice cannot have a FINAL node.", "Make it a SUBDAG EXTERNAL.")
             if self.dag.final:
                 raise line.error(f"a DAG has one FINAL node, and there is one at {self.dag.final.where}.")
             self.dag.final = node
 
-    def _add_description(self, line: Line, source: _Source) -> None:
+    def _add_description(self, line: DagLine, source: _Source) -> None:
         name, descriptions = line.word("the name"), source.scope.descriptions
         if name in descriptions:
             raise line.error(f"{name} is already the name of the description at {descriptions[name].where}.")
         descriptions[name] = _read_inline(line.word("{"), line, source.lines)
 
 
-def _read_inline(opening: str, line: Line, lines: Lines) -> Inline:
+def _read_inline(opening: str, line: DagLine, lines: Lines) -> Inline:
     """Take a description's lines. What follows its closing word is added to `line`."""
     if opening != "{" and not (opening.startswith("@=") and opening[2:]):
         raise line.malformed("a description opens with { or @=TAG, and its commands follow on later lines.")
@@ -191,7 +193,7 @@ def _read_inline(opening: str, line: Line, lines: Lines) -> Inline:
     raise line.error(f"this description has no closing {closing}.")
 
 
-def _unknown_command(line: Line) -> UserError:
+def _unknown_command(line: DagLine) -> UserError:
     from roost.base.spelling import nearest
 
     word = line.keyword.upper()
@@ -206,7 +208,7 @@ def _unknown_command(line: Line) -> UserError:
     return line.error(f"{quoted(line.keyword)} is not a DAG command.", hint)
 
 
-def _cycle_error(cycle: list[tuple[Node, Link]], links: list[Link]) -> UserError:
+def _cycle_error(cycle: list[tuple[DagNode, Edge]], links: list[Edge]) -> UserError:
     """Blames the line that was read last, as the one that closed the cycle."""
     position = {link: index for index, link in enumerate(links)}
     last = max(range(len(cycle)), key=lambda index: position[cycle[index][1]])

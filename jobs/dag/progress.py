@@ -6,8 +6,8 @@ from roost.config import Config
 
 from ..arguments import arguments_of
 from .files import RunFiles
-from .graph import Dag, Link, Role
-from .nodes_log import History, Verdict
+from .graph import Dag, Edge, NodeType
+from .nodes_log import NodeResult, NodesLogState
 from .options import from_arguments
 from .parser import read_dag
 from .rescue import apply_rescue
@@ -21,26 +21,26 @@ def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
         dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)
         if start := files.starting_point(files.own_config(dag, Config()))[0]:
             apply_rescue(dag, start)
-        return waits(dag, History.read(files))
+        return waits(dag, NodesLogState.read(files))
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read the DAG's files: {error}") from None
 
 
-def waits(dag: Dag, history: History) -> dict[str, list[str]]:
+def waits(dag: Dag, history: NodesLogState) -> dict[str, list[str]]:
     """For each node that has neither ended nor been submitted, the parents that keep it from starting.
 
     The FINAL node has no parents to list. Nodes of one PARENT line may share a list.
     """
     verdicts = {name: past.verdict for name, past in history.nodes.items()}
-    verdicts |= {name: Verdict.SUCCEEDED for name, node in dag.nodes.items() if node.done}
+    verdicts |= {name: NodeResult.SUCCEEDED for name, node in dag.nodes.items() if node.done}
 
-    def unmet(link: Link) -> list[str]:
-        enough = (Verdict.SUCCEEDED, Verdict.FAILED) if link.weak else (Verdict.SUCCEEDED,)
+    def unmet(link: Edge) -> list[str]:
+        enough = (NodeResult.SUCCEEDED, NodeResult.FAILED) if link.weak else (NodeResult.SUCCEEDED,)
         return [parent.name for parent in link.parents if verdicts.get(parent.name) not in enough]
 
     by_link, waiting = {link: unmet(link) for link in dag.links}, {}
     for name, node in dag.nodes.items():
-        if node.role is not Role.SERVICE and verdicts.get(name, Verdict.RETRIED) is Verdict.RETRIED:
+        if node.role is not NodeType.SERVICE and verdicts.get(name, NodeResult.RETRIED) is NodeResult.RETRIED:
             lists = [by_link[link] for link in node.links_in]
             waiting[name] = lists[0] if len(lists) == 1 else list({up: None for ups in lists for up in ups})
     return waiting

@@ -9,11 +9,11 @@ from roost.base.text import read_text
 from roost.config.macros import Lines
 
 from .commands import NODE_COMMANDS
-from .graph import Dag, Role
-from .line import Line
+from .graph import Dag, NodeType
+from .line import DagLine
 
 
-class Snapshot(NamedTuple):
+class RescueState(NamedTuple):
     total: int
     done: list[str]
     failed: list[str]
@@ -21,7 +21,7 @@ class Snapshot(NamedTuple):
     """For nodes that are not done, how many a new run gives them, and their UNLESS-EXIT."""
 
 
-def format_rescue(snapshot: Snapshot, paths: Sequence[str], now: float) -> str:
+def format_rescue(snapshot: RescueState, paths: Sequence[str], now: float) -> str:
     lines = [
         "# Rescue DAG file, created after running",
         f"#   the {' '.join(paths)} DAG file",
@@ -49,12 +49,12 @@ def apply_rescue(dag: Dag, path: str) -> None:
     except OSError as error:
         raise UserError(f"Cannot resume from {path}: {error.strerror}.") from None
     for text in lines:
-        line = Line(text, lines.where)
+        line = DagLine(text, lines.where)
         if line.keyword not in ("DONE", "RETRY"):
             raise line.error("a rescue file has only DONE and RETRY lines.")
         name, change = NODE_COMMANDS[line.keyword](line)
         line.end()
-        if (node := dag.nodes.get(name)) and node.role is Role.ORDINARY:
+        if (node := dag.nodes.get(name)) and node.role is NodeType.ORDINARY:
             change(node)
         else:
             dag.warnings.append(f"{line.where}: the DAG no longer has the node {name}.")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from roost.base.errors import UserError
 
 from .commands import NODE_COMMANDS, ORDINARY_ONLY
-from .graph import Dag, Inline, Link, Node, Role
-from .line import Line, quoted
+from .graph import Dag, DagNode, Edge, Inline, NodeType
+from .line import DagLine, quoted
 
 MAX_NAME_CHARS = 1000
 MOST_NAMES_COMPARED = 2000
@@ -22,24 +22,24 @@ class Scope:
         self.prefix = prefix
         self.folder = folder
         self.is_splice = is_splice
-        self.members: dict[str, Node | Scope] = {}
+        self.members: dict[str, DagNode | Scope] = {}
         self.descriptions: dict[str, Inline] = {}
-        self.first_nodes: list[Node] = []
-        self.last_nodes: list[Node] = []
+        self.first_nodes: list[DagNode] = []
+        self.last_nodes: list[DagNode] = []
         self._dag = dag
 
-    def new_name(self, line: Line) -> str:
+    def new_name(self, line: DagLine) -> str:
         name = line.word("the name")
         if name.upper() in _RESERVED or "+" in name:
             raise line.error(f"{name} cannot be a name.", "PARENT, CHILD, ALL_NODES and + are reserved.")
         if len(self.prefix) + len(name) > MAX_NAME_CHARS:
             raise line.error(f"with its splices' names, this name has over {MAX_NAME_CHARS:,} characters.")
         if (earlier := self.members.get(name)) is not None:
-            what = f"the node at {earlier.where}" if isinstance(earlier, Node) else "a splice"
+            what = f"the node at {earlier.where}" if isinstance(earlier, DagNode) else "a splice"
             raise line.error(f"{name} is already the name of {what}.")
         return name
 
-    def apply(self, line: Line) -> None:
+    def apply(self, line: DagLine) -> None:
         """Carry out a command about a node or a category. Every name must have been declared."""
         if line.keyword == "MAXJOBS":
             category = self._category(line)
@@ -54,7 +54,7 @@ class Scope:
                 change(node)
         line.end()
 
-    def link(self, line: Line) -> Link:
+    def link(self, line: DagLine) -> Edge:
         if weak := line.keyword == "WEAK":
             line.choice("PARENT")
         names = line.words()
@@ -65,7 +65,7 @@ class Scope:
             self._ends(names[:middle], line, True),
             self._ends(names[middle + 1 :], line, False),
         )
-        return Link(parents, children, weak, line.where)
+        return Edge(parents, children, weak, line.where)
 
     def close(self) -> None:
         """Give nodes the descriptions that they name, and note where a link to or from a splice goes."""
@@ -76,17 +76,17 @@ class Scope:
                 continue
             if member.source in self.descriptions and not member.is_subdag:
                 member.inline = self.descriptions[member.source]
-            if member.role is Role.ORDINARY and not member.links_in:
+            if member.role is NodeType.ORDINARY and not member.links_in:
                 self.first_nodes.append(member)
-            if member.role is Role.ORDINARY and not member.links_out:
+            if member.role is NodeType.ORDINARY and not member.links_out:
                 self.last_nodes.append(member)
 
-    def _category(self, line: Line) -> str:
+    def _category(self, line: DagLine) -> str:
         name = line.word("the category")
         return name if name.startswith("+") else self.prefix + name
 
-    def _ends(self, names: list[str], line: Line, as_parents: bool) -> list[Node]:
-        nodes: list[Node] = []
+    def _ends(self, names: list[str], line: DagLine, as_parents: bool) -> list[DagNode]:
+        nodes: list[DagNode] = []
         for name in dict.fromkeys(names):
             if isinstance(splice := self.members.get(name), Scope):
                 if not splice.first_nodes:
@@ -96,14 +96,16 @@ class Scope:
                 nodes.append(self._node(name, line))
         return nodes
 
-    def _targets(self, name: str, line: Line) -> Iterable[Node]:
+    def _targets(self, name: str, line: DagLine) -> Iterable[DagNode]:
         if name.upper() != ALL_NODES:
             return (self._node(name, line),)
         return [
-            node for node in self.members.values() if isinstance(node, Node) and node.role is Role.ORDINARY
+            node
+            for node in self.members.values()
+            if isinstance(node, DagNode) and node.role is NodeType.ORDINARY
         ]
 
-    def _node(self, name: str, line: Line) -> Node:
+    def _node(self, name: str, line: DagLine) -> DagNode:
         node = self.members.get(name) or self._dag.nodes.get(self.prefix + name)
         if node is None:
             raise self._unknown(name, line)
@@ -111,11 +113,11 @@ class Scope:
             raise line.error(
                 f"{line.keyword} cannot apply to the splice {name}.", "Make it a SUBDAG EXTERNAL."
             )
-        if node.role is not Role.ORDINARY and line.keyword in ORDINARY_ONLY:
+        if node.role is not NodeType.ORDINARY and line.keyword in ORDINARY_ONLY:
             raise line.error(f"{line.keyword} cannot name {name}, which is a {node.role.value} node.")
         return node
 
-    def _unknown(self, name: str, line: Line) -> UserError:
+    def _unknown(self, name: str, line: DagLine) -> UserError:
         from roost.base.spelling import nearest
 
         if name.startswith("#"):

@@ -11,7 +11,7 @@ from roost.base.text import split_list
 
 from ..arguments import split_new_environment, split_old_environment, unwrap
 from .graph import Dag, DotFile, StatusFile
-from .line import Line
+from .line import DagLine
 
 DEFAULT_STATUS_INTERVAL_S = 60
 
@@ -24,21 +24,21 @@ def parse_environment(text: str) -> dict[str, str]:
     return split_old_environment(text, text[0] if is_delimited else ";")
 
 
-def _config(dag: Dag, line: Line, folder: str) -> None:
+def _config(dag: Dag, line: DagLine, folder: str) -> None:
     path = os.path.abspath(os.path.join(folder, line.path("the file")))
     if dag.config_file not in ("", path):
         raise line.error(f"a DAG has one configuration file, and {dag.config_file} is named already.")
     dag.config_file = path
 
 
-def _set_job_attr(dag: Dag, line: Line, _: str) -> None:
+def _set_job_attr(dag: Dag, line: DagLine, _: str) -> None:
     name, _, value = map(str.strip, line.rest.partition("="))
     if not (name.isidentifier() and value):
         raise line.malformed("this sets no attribute.")
     dag.job_attributes[name], line.rest = value, ""
 
 
-def _env(dag: Dag, line: Line, _: str) -> None:
+def _env(dag: Dag, line: DagLine, _: str) -> None:
     verb = line.choice("GET", "SET")
     if not line.rest:
         raise line.malformed("the variables are missing.")
@@ -52,7 +52,7 @@ def _env(dag: Dag, line: Line, _: str) -> None:
     line.rest = ""
 
 
-def _dot(dag: Dag, line: Line, _: str) -> None:
+def _dot(dag: Dag, line: DagLine, _: str) -> None:
     dot = DotFile(line.path("the file"), update=False, overwrite=True, header="")
     while option := line.option("UPDATE", "DONT-UPDATE", "OVERWRITE", "DONT-OVERWRITE", "INCLUDE"):
         if option == "INCLUDE":
@@ -64,19 +64,19 @@ def _dot(dag: Dag, line: Line, _: str) -> None:
     dag.dot_file = dag.dot_file or dot
 
 
-def _node_status_file(dag: Dag, line: Line, _: str) -> None:
+def _node_status_file(dag: Dag, line: DagLine, _: str) -> None:
     path = line.path("the file")
     interval_s = line.number("the time", 0) if line.rest[:1].isdecimal() else DEFAULT_STATUS_INTERVAL_S
     status_file = StatusFile(path, interval_s, always=bool(line.option("ALWAYS-UPDATE")))
     dag.status_file = dag.status_file or status_file
 
 
-def _jobstate_log(dag: Dag, line: Line, _: str) -> None:
+def _jobstate_log(dag: Dag, line: DagLine, _: str) -> None:
     path = line.path("the file")
     dag.jobstate_log = dag.jobstate_log or path
 
 
-DAG_COMMANDS: dict[str, Callable[[Dag, Line, str], None]] = {
+DAG_COMMANDS: dict[str, Callable[[Dag, DagLine, str], None]] = {
     "CONFIG": _config,
     "SET_JOB_ATTR": _set_job_attr,
     "ENV": _env,

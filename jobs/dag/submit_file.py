@@ -30,7 +30,7 @@ _INHERITED = (
 )
 
 
-class Prepared(NamedTuple):
+class DagSubmitFile(NamedTuple):
     """`text` has been written to `path`. `rescue_number` is 0 unless the run resumes from a rescue file."""
 
     path: str
@@ -40,7 +40,7 @@ class Prepared(NamedTuple):
     rescue_number: int
 
 
-def prepare(paths: Sequence[str], options: DagOptions, config: Config, folder: str = "") -> Prepared:
+def prepare(paths: Sequence[str], options: DagOptions, config: Config, folder: str = "") -> DagSubmitFile:
     """Check a DAG that is to run from `folder`, and write its description. Raises UserError."""
     dag, prepared = _prepare_one(paths, options, config, folder)
     pending, seen = [dag] if options.do_recurse else [], {os.path.realpath(prepared.path)}
@@ -55,7 +55,7 @@ def prepare(paths: Sequence[str], options: DagOptions, config: Config, folder: s
 
 def _prepare_one(
     paths: Sequence[str], options: DagOptions, config: Config, folder: str
-) -> tuple[Dag, Prepared]:
+) -> tuple[Dag, DagSubmitFile]:
     dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)
     own_config = files.own_config(dag, config)
     if own_config is not config:
@@ -72,7 +72,7 @@ def _prepare_one(
         os.close(files.take_lock())
     if not (options.force or start or options.update_submit or options.do_recovery):
         _refuse_earlier_run(files)
-    if not os.path.isdir(os.path.dirname(files.diary) or os.curdir):
+    if not os.path.isdir(os.path.dirname(files.debug_log) or os.curdir):
         raise UserError(f"-outfile_dir {options.outfile_dir} is not a folder.")
     if options.update_submit and not options.force:
         options = _with_earlier_throttles(options, files.description)
@@ -80,7 +80,7 @@ def _prepare_one(
     _clear_the_way(files, options, number)
     with open(files.description, "w", encoding="utf-8", errors="surrogateescape") as file:
         file.write(text)
-    return dag, Prepared(files.description, text, dag.warnings, files, number)
+    return dag, DagSubmitFile(files.description, text, dag.warnings, files, number)
 
 
 def _refuse_earlier_run(files: RunFiles) -> None:

@@ -14,7 +14,7 @@ _NO_USAGE = "Usr 0 00:00:00, Sys 0 00:00:00"
 _NO_ADDRESS = "<0.0.0.0:0>"
 
 
-class RunFigures(NamedTuple):
+class RunTotals(NamedTuple):
     """Of one run. A job's ad has only the sums over all its runs."""
 
     seconds: int
@@ -47,18 +47,18 @@ def executing(job: ClassAd, now: float, host: str, scratch_dir: str = "") -> Job
     return _event(Code.EXECUTE, job, now, details)
 
 
-def evicted(job: ClassAd, now: float, reason: str = "", run: RunFigures | None = None) -> JobEvent:
+def evicted(job: ClassAd, now: float, reason: str = "", run: RunTotals | None = None) -> JobEvent:
     details = {"Checkpointed": False, "TerminatedAndRequeued": False} | _run(job, now, run)
     return _event(Code.JOB_EVICTED, job, now, details | _resource_table(job, now, run) | _reason(reason))
 
 
-def requeued(job: ClassAd, now: float, reason: str, run: RunFigures | None = None) -> JobEvent:
+def requeued(job: ClassAd, now: float, reason: str, run: RunTotals | None = None) -> JobEvent:
     """The job ended by itself, and its policy put it back in the queue."""
     details = {"Checkpointed": False, "TerminatedAndRequeued": True} | _run(job, now, run) | _exit(job, now)
     return _event(Code.JOB_EVICTED, job, now, details | _reason(reason))
 
 
-def terminated(job: ClassAd, now: float, run: RunFigures | None = None) -> JobEvent:
+def terminated(job: ClassAd, now: float, run: RunTotals | None = None) -> JobEvent:
     """Reads ExitBySignal, ExitCode, ExitSignal, the CPU and byte counts, and the resources' attributes."""
     totals = {
         "TotalRemoteUsage": _cpu_usage(
@@ -198,7 +198,7 @@ def _exit(job: ClassAd, now: float) -> dict[str, Any]:
     return _status(-job.integer("ExitSignal", now, 1)) | ({"CoreFile": core} if core else {})
 
 
-def _run(job: ClassAd, now: float, run: RunFigures | None) -> dict[str, Any]:
+def _run(job: ClassAd, now: float, run: RunTotals | None) -> dict[str, Any]:
     return {
         "RunRemoteUsage": _cpu_usage(job, now, "Remote"),
         "RunLocalUsage": _NO_USAGE,
@@ -240,7 +240,7 @@ def _listed_resources(listing: str) -> list[_Resource]:
     ]
 
 
-def _resource_table(job: ClassAd, now: float, run: RunFigures | None) -> dict[str, Any]:
+def _resource_table(job: ClassAd, now: float, run: RunTotals | None) -> dict[str, Any]:
     """Empty for a job that ran in no slot."""
     table: dict[str, Any] = {}
     for name, provisioned, request, usage, assigned in _resources(job, now):

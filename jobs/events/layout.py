@@ -14,7 +14,7 @@ from .event import Code
 FIELD = r"\{(\w+)(:d|:\.0f)?\}"
 
 
-class Line:
+class EventLine:
     def __init__(self, template: str, **facts: Any) -> None:
         self.template = template
         self.facts = facts
@@ -24,114 +24,119 @@ class Line:
         return [name for name, _ in re.findall(FIELD, self.template)]
 
 
-def _usage(span: str) -> tuple[Line, ...]:
-    return tuple(Line(f"\t\t{{{span}{side}Usage}}  -  {span} {side} Usage") for side in ("Remote", "Local"))
+def _usage(span: str) -> tuple[EventLine, ...]:
+    return tuple(
+        EventLine(f"\t\t{{{span}{side}Usage}}  -  {span} {side} Usage") for side in ("Remote", "Local")
+    )
 
 
 _RUN_BYTES = (
-    Line("\t{SentBytes:.0f}  -  Run Bytes Sent By Job"),
-    Line("\t{ReceivedBytes:.0f}  -  Run Bytes Received By Job"),
+    EventLine("\t{SentBytes:.0f}  -  Run Bytes Sent By Job"),
+    EventLine("\t{ReceivedBytes:.0f}  -  Run Bytes Received By Job"),
 )
 _EXIT = (
-    Line("\t(1) Normal termination (return value {ReturnValue:d})", TerminatedNormally=True),
-    Line("\t(0) Abnormal termination (signal {TerminatedBySignal:d})", TerminatedNormally=False),
+    EventLine("\t(1) Normal termination (return value {ReturnValue:d})", TerminatedNormally=True),
+    EventLine("\t(0) Abnormal termination (signal {TerminatedBySignal:d})", TerminatedNormally=False),
 )
 _CORE = (
-    Line("\t(1) Corefile in: {CoreFile}"),
-    Line("\t(0) No core file", TerminatedNormally=False, CoreFile=None),
+    EventLine("\t(1) Corefile in: {CoreFile}"),
+    EventLine("\t(0) No core file", TerminatedNormally=False, CoreFile=None),
 )
-_NOTES = (Line("    {LogNotes}"), Line("    {UserNotes}"))
-_HOLD_CODES = Line("\tCode {HoldReasonCode:d} Subcode {HoldReasonSubCode:d}")
+_NOTES = (EventLine("    {LogNotes}"), EventLine("    {UserNotes}"))
+_HOLD_CODES = EventLine("\tCode {HoldReasonCode:d} Subcode {HoldReasonSubCode:d}")
 
-LAYOUTS: dict[int, tuple[Line, ...]] = {
-    Code.SUBMIT: (Line("Job submitted from host: {SubmitHost}"), *_NOTES),
-    Code.EXECUTE: (Line("Job executing on host: {ExecuteHost}"), Line("\tSlotName: {SlotName}")),
-    Code.EXECUTABLE_ERROR: (Line("({ExecuteErrorType:d}) Job file not executable."),),
+LAYOUTS: dict[int, tuple[EventLine, ...]] = {
+    Code.SUBMIT: (EventLine("Job submitted from host: {SubmitHost}"), *_NOTES),
+    Code.EXECUTE: (EventLine("Job executing on host: {ExecuteHost}"), EventLine("\tSlotName: {SlotName}")),
+    Code.EXECUTABLE_ERROR: (EventLine("({ExecuteErrorType:d}) Job file not executable."),),
     Code.JOB_EVICTED: (
-        Line("Job was evicted. Code {ReasonCode:d} Subcode {ReasonSubCode:d}"),
-        Line("Job was evicted.", ReasonCode=None),
-        Line("\t(0) Job terminated and was requeued", TerminatedAndRequeued=True, Checkpointed=False),
-        Line("\t(1) Job was checkpointed.", TerminatedAndRequeued=False, Checkpointed=True),
-        Line("\t(0) CPU times", TerminatedAndRequeued=False, Checkpointed=False),
+        EventLine("Job was evicted. Code {ReasonCode:d} Subcode {ReasonSubCode:d}"),
+        EventLine("Job was evicted.", ReasonCode=None),
+        EventLine("\t(0) Job terminated and was requeued", TerminatedAndRequeued=True, Checkpointed=False),
+        EventLine("\t(1) Job was checkpointed.", TerminatedAndRequeued=False, Checkpointed=True),
+        EventLine("\t(0) CPU times", TerminatedAndRequeued=False, Checkpointed=False),
         *_usage("Run"),
         *_RUN_BYTES,
         *_EXIT,
         *_CORE,
-        Line("\tReason: {Reason}", TerminatedAndRequeued=False),
-        Line("\t{Reason}", TerminatedAndRequeued=True),
+        EventLine("\tReason: {Reason}", TerminatedAndRequeued=False),
+        EventLine("\t{Reason}", TerminatedAndRequeued=True),
     ),
     Code.JOB_TERMINATED: (
-        Line("Job terminated."),
+        EventLine("Job terminated."),
         *_EXIT,
         *_CORE,
         *_usage("Run"),
         *_usage("Total"),
         *_RUN_BYTES,
-        Line("\t{TotalSentBytes:.0f}  -  Total Bytes Sent By Job"),
-        Line("\t{TotalReceivedBytes:.0f}  -  Total Bytes Received By Job"),
+        EventLine("\t{TotalSentBytes:.0f}  -  Total Bytes Sent By Job"),
+        EventLine("\t{TotalReceivedBytes:.0f}  -  Total Bytes Received By Job"),
     ),
     Code.IMAGE_SIZE: (
-        Line("Image size of job updated: {Size:d}"),
-        Line("\t{MemoryUsage:d}  -  MemoryUsage of job (MB)"),
-        Line("\t{ResidentSetSize:d}  -  ResidentSetSize of job (KB)"),
-        Line("\t{ProportionalSetSize:d}  -  ProportionalSetSize of job (KB)"),
+        EventLine("Image size of job updated: {Size:d}"),
+        EventLine("\t{MemoryUsage:d}  -  MemoryUsage of job (MB)"),
+        EventLine("\t{ResidentSetSize:d}  -  ResidentSetSize of job (KB)"),
+        EventLine("\t{ProportionalSetSize:d}  -  ProportionalSetSize of job (KB)"),
     ),
-    Code.SHADOW_EXCEPTION: (Line("Shadow exception!"), Line("\t{Message}"), *_RUN_BYTES),
-    Code.GENERIC: (Line("{Info}"),),
-    Code.JOB_ABORTED: (Line("Job was aborted."), Line("\t{Reason}")),
+    Code.SHADOW_EXCEPTION: (EventLine("Shadow exception!"), EventLine("\t{Message}"), *_RUN_BYTES),
+    Code.GENERIC: (EventLine("{Info}"),),
+    Code.JOB_ABORTED: (EventLine("Job was aborted."), EventLine("\t{Reason}")),
     Code.JOB_SUSPENDED: (
-        Line("Job was suspended."),
-        Line("\tNumber of processes actually suspended: {NumberOfPIDs:d}"),
+        EventLine("Job was suspended."),
+        EventLine("\tNumber of processes actually suspended: {NumberOfPIDs:d}"),
     ),
-    Code.JOB_UNSUSPENDED: (Line("Job was unsuspended."),),
-    Code.JOB_HELD: (Line("Job was held."), Line("\t{HoldReason}"), _HOLD_CODES),
-    Code.JOB_RELEASED: (Line("Job was released."), Line("\t{Reason}")),
+    Code.JOB_UNSUSPENDED: (EventLine("Job was unsuspended."),),
+    Code.JOB_HELD: (EventLine("Job was held."), EventLine("\t{HoldReason}"), _HOLD_CODES),
+    Code.JOB_RELEASED: (EventLine("Job was released."), EventLine("\t{Reason}")),
     Code.POST_SCRIPT_TERMINATED: (
-        Line("POST Script terminated."),
+        EventLine("POST Script terminated."),
         *_EXIT,
-        Line("    DAG Node: {DAGNodeName}"),
+        EventLine("    DAG Node: {DAGNodeName}"),
     ),
     Code.REMOTE_ERROR: (
-        Line("Error from {Daemon} on {ExecuteHost}:"),
-        Line("\t{ErrorMsg}"),
+        EventLine("Error from {Daemon} on {ExecuteHost}:"),
+        EventLine("\t{ErrorMsg}"),
         _HOLD_CODES,
     ),
     Code.JOB_DISCONNECTED: (
-        Line("Job disconnected, attempting to reconnect"),
-        Line("    {DisconnectReason}"),
-        Line("    Trying to reconnect to {StartdName} {StartdAddr}"),
+        EventLine("Job disconnected, attempting to reconnect"),
+        EventLine("    {DisconnectReason}"),
+        EventLine("    Trying to reconnect to {StartdName} {StartdAddr}"),
     ),
     Code.JOB_RECONNECTED: (
-        Line("Job reconnected to {StartdName}"),
-        Line("    startd address: {StartdAddr}"),
-        Line("    starter address: {StarterAddr}"),
+        EventLine("Job reconnected to {StartdName}"),
+        EventLine("    startd address: {StartdAddr}"),
+        EventLine("    starter address: {StarterAddr}"),
     ),
     Code.JOB_RECONNECT_FAILED: (
-        Line("Job reconnection failed"),
-        Line("    {Reason}"),
-        Line("    Can not reconnect to {StartdName}, rescheduling job"),
+        EventLine("Job reconnection failed"),
+        EventLine("    {Reason}"),
+        EventLine("    Can not reconnect to {StartdName}, rescheduling job"),
     ),
-    Code.JOB_AD_INFORMATION: (Line("Job ad information event triggered."),),
+    Code.JOB_AD_INFORMATION: (EventLine("Job ad information event triggered."),),
     Code.ATTRIBUTE_UPDATE: (
-        Line("Changing job attribute {Attribute} from {PriorValue} to {Value}"),
-        Line("Setting job attribute {Attribute} to {Value}", PriorValue=None),
+        EventLine("Changing job attribute {Attribute} from {PriorValue} to {Value}"),
+        EventLine("Setting job attribute {Attribute} to {Value}", PriorValue=None),
     ),
-    Code.PRESKIP: (Line("PRE script return value is PRE_SKIP value"), Line("    {SkipEventLogNotes}")),
-    Code.CLUSTER_SUBMIT: (Line("Cluster submitted from host: {SubmitHost}"), *_NOTES),
+    Code.PRESKIP: (
+        EventLine("PRE script return value is PRE_SKIP value"),
+        EventLine("    {SkipEventLogNotes}"),
+    ),
+    Code.CLUSTER_SUBMIT: (EventLine("Cluster submitted from host: {SubmitHost}"), *_NOTES),
     Code.CLUSTER_REMOVE: (
-        Line("Cluster removed"),
-        Line("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tIncomplete", Completion=0),
-        Line("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tPaused", Completion=2),
-        Line("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tComplete", Completion=1),
+        EventLine("Cluster removed"),
+        EventLine("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tIncomplete", Completion=0),
+        EventLine("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tPaused", Completion=2),
+        EventLine("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tComplete", Completion=1),
     ),
     Code.FILE_TRANSFER: (
-        Line("Entered queue to transfer input files", Type=1),
-        Line("Started transferring input files", Type=2),
-        Line("Finished transferring input files", Type=3),
-        Line("Entered queue to transfer output files", Type=4),
-        Line("Started transferring output files", Type=5),
-        Line("Finished transferring output files", Type=6),
-        Line("\tSeconds spent in queue: {QueueingDelay:d}"),
-        Line("\tTransferring to host: {Host}"),
+        EventLine("Entered queue to transfer input files", Type=1),
+        EventLine("Started transferring input files", Type=2),
+        EventLine("Finished transferring input files", Type=3),
+        EventLine("Entered queue to transfer output files", Type=4),
+        EventLine("Started transferring output files", Type=5),
+        EventLine("Finished transferring output files", Type=6),
+        EventLine("\tSeconds spent in queue: {QueueingDelay:d}"),
+        EventLine("\tTransferring to host: {Host}"),
     ),
 }

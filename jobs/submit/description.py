@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from roost.base.errors import UserError
 from roost.base.text import read_text, tidy
-from roost.config.macros import WORKING_FOLDER, MacroError, MacroTable, Reader, Statement, Where
+from roost.config.macros import WORKING_FOLDER, Location, MacroError, MacroTable, Reader, Statement
 from roost.config.settings import submit as settings
 
 from .commands import find_command
@@ -41,7 +41,7 @@ class Macros(MacroTable):
         self.commands: dict[str, None] = {}
         """Every name ever defined that is more than a macro: a command or a `+Name`."""
 
-    def define(self, name: str, value: str, where: Where) -> None:
+    def define(self, name: str, value: str, where: Location) -> None:
         super().define(name, value, where)
         key = name.lower()
         if key.startswith("my.") or find_command(key):
@@ -65,7 +65,7 @@ class Macros(MacroTable):
             return datetime.fromtimestamp(self.context.now, self.context.zone).strftime(_DATE_FORMATS[name])
         return _SYNONYMS.get(name)
 
-    def assign(self, name: str, value: str, where: Where) -> None:
+    def assign(self, name: str, value: str, where: Location) -> None:
         """Define a macro, or with `+Name` an attribute."""
         self.define("MY." + name[1:] if name.startswith("+") else name, value, where)
 
@@ -97,11 +97,11 @@ class SubmitReader(Reader):
         super().__init__(macros, submit=True)
         self.macros = macros
 
-    def locate(self, path: str, where: Where) -> str:
+    def locate(self, path: str, where: Location) -> str:
         folder = self.macros.context.folder
         return path if folder == os.getcwd() else os.path.join(folder, path)
 
-    def templates(self, category: str, names: str, where: Where) -> Iterator[tuple[str, str]]:
+    def templates(self, category: str, names: str, where: Location) -> Iterator[tuple[str, str]]:
         from roost.config.templates import fill_arguments, split_uses
 
         for name, arguments in split_uses(names):
@@ -156,7 +156,7 @@ class Description:
 
     def statements(self, reader: SubmitReader) -> Iterator[Statement]:
         """Define the macros in turn, yielding each line that is no definition."""
-        where = Where(self.name)
+        where = Location(self.name)
         for name, value in self._assignments.items():
             reader.macros.assign(name, value.strip(), where)
         if self.text:

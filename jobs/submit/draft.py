@@ -38,7 +38,7 @@ class Warnings:
         )
 
 
-class Known:
+class RuleCache:
     """What rules have found out, and need not find out again for another job of the submission."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Known:
 class Draft:
     """Serves the jobs of one queue statement. `varying` are the macros that differ among them."""
 
-    def __init__(self, macros: Macros, varying: Container[str], warnings: Warnings, known: Known) -> None:
+    def __init__(self, macros: Macros, varying: Container[str], warnings: Warnings, known: RuleCache) -> None:
         self.context = macros.context
         self.macros = macros
         self.warnings = warnings

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from roost.base.errors import UserError
 from roost.classads import WireAd
-from roost.config.macros import WORKING_FOLDER, Definition, Lines, MacroError, Statement, Where
+from roost.config.macros import WORKING_FOLDER, Definition, Lines, Location, MacroError, Statement
 from roost.config.settings import submit as settings
 
 from .commands import BY_NAME
 from .context import Context
 from .description import Description, Macros, SubmitReader
-from .draft import Draft, Known, Warnings
-from .queue import Batch, batch_of, read_batch
-from .recipe import ABSENT, Recipe, difference
+from .draft import Draft, RuleCache, Warnings
+from .queue import QueueRows, batch_of, read_batch
+from .recipe import ABSENT, JobTemplate, difference
 from .rules import rules_for
 
 MAX_JOBS = 1_000_000
@@ -23,7 +23,7 @@ MAX_DIFFERING_CHARS = 128 * 2**20
 _JOB_NUMBERS = ("process", "procid", "step", "row", "itemindex")
 _NOT_DEFINABLE = ("cluster", "process")
 _DAG_KEYWORDS = frozenset({"job", "parent", "splice", "subdag", "vars", "script", "submit-description"})
-_IN_COMMANDS = Where("<commands>")
+_IN_COMMANDS = Location("<commands>")
 _DAG_MACROS = frozenset({"job", "retry", "dag_status", "failed_count"})
 
 Commands = Description | Mapping[str, object]
@@ -62,13 +62,13 @@ def expand(
     if count is not None or items is not None:
         next(statements, None)
         expansion.define(after)
-        expansion.add(batch_of(1 if count is None else count, items), Where(description.name))
+        expansion.add(batch_of(1 if count is None else count, items), Location(description.name))
     elif queue is not None:
         if statement := next(statements, None):
             raise _syntax_error(
                 statement.where, "-queue argument conflicts with queue statement in submit file"
             )
-        expansion.queue(queue, Where("-queue"), None)
+        expansion.queue(queue, Location("-queue"), None)
     else:
         for statement in statements:
             expansion.queue(statement.text[len("queue") :], statement.where, statement.lines)
@@ -98,7 +98,7 @@ class _Expansion:
         self._macros = Macros(context, built_in)
         self._reader = SubmitReader(self._macros)
         self._warnings = Warnings()
-        self._known = Known()
+        self._known = RuleCache()
         self._cluster: WireAd = {}
         self._jobs: list[WireAd] = []
         self._differing_chars = 0
@@ -122,7 +122,7 @@ class _Expansion:
             if statement.lines.where.line >= self._description.last_line:
                 return  # HTCondor stops here too, and so lets an `if` around the rest of a file go unclosed.
 
-    def queue(self, text: str, where: Where, lines: Lines | None) -> None:
+    def queue(self, text: str, where: Location, lines: Lines | None) -> None:
         self.define(self._after)
         try:
             batch = read_batch(
@@ -136,7 +136,7 @@ class _Expansion:
             raise _syntax_error(where, error.problem, error.expected, error.hint) from None
         self.add(batch, where)
 
-    def add(self, batch: Batch, where: Where) -> None:
+    def add(self, batch: QueueRows, where: Location) -> None:
         macros = self._macros
         size = batch.count_ * batch.row_count
         self._check_size(len(self._jobs) + size, where)
@@ -155,7 +155,7 @@ class _Expansion:
                 self._warnings.add(f"the Queue variable '{name}' was unused by condor_submit. Is it a typo?")
         macros.row, macros.definitions, macros.folder = {}, dict(self._queued_with), self._context.folder
 
-    def _add_jobs(self, batch: Batch, keys: list[str], draft: Draft) -> None:
+    def _add_jobs(self, batch: QueueRows, keys: list[str], draft: Draft) -> None:
         jobs = self._jobs_of(draft)
         for index, values in batch.rows:
             self._macros.row = dict(zip(keys, values, strict=True))
@@ -177,7 +177,7 @@ class _Expansion:
         for proc in itertools.count(len(self._jobs)):
             numbers["process"] = numbers["procid"] = str(proc)
             if recipe is None:
-                recipe = Recipe(draft, rules_for(draft, self._cluster))
+                recipe = JobTemplate(draft, rules_for(draft, self._cluster))
                 recipe.first["ClusterId"] = self._cluster_id
                 common = difference(recipe.first, self._cluster) if self._cluster else {}
                 self._cluster = self._cluster or recipe.first
@@ -198,7 +198,7 @@ class _Expansion:
             )
         self._jobs.append(job)
 
-    def _check_size(self, size: int, where: Where) -> None:
+    def _check_size(self, size: int, where: Location) -> None:
         limits = {
             "-maxjobs": self._max_jobs or 0,
             settings.SUBMIT_MAX_PROCS_IN_CLUSTER.name: self._context[settings.SUBMIT_MAX_PROCS_IN_CLUSTER],
@@ -257,7 +257,7 @@ def _advice_for_unused(key: str) -> str:
     return f"The nearest command is {BY_NAME[meant].name}." if meant else ""
 
 
-def _syntax_error(where: Where, problem: str, expected: str = "", hint: str = "") -> UserError:
+def _syntax_error(where: Location, problem: str, expected: str = "", hint: str = "") -> UserError:
     place = f"on Line {where.line} of submit file" if where.line else f"in {where}"
     return UserError(f"{place}: {problem}\n  At {where}.", expected=expected, hint=hint)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from roost.base.text import split_list
 from roost.config.literals import to_integer
-from roost.config.macros import Lines, MacroError, Where
+from roost.config.macros import Lines, Location, MacroError
 from roost.config.macros.sources import is_command, read_source
 
 from .rows import ROWS_COMPARED, RowChecker, first_row_warning, split_row
@@ -39,10 +39,10 @@ _POSIX_PATTERNS = {
 _FORMS = "queue [N], queue [N] NAME in (a b c), queue [N] NAMES from FILE, or queue [N] NAME matching GLOB"
 
 Warn = Callable[[str], None]
-_Table = list[tuple[Where, str]]
+_Table = list[tuple[Location, str]]
 
 
-class Batch(NamedTuple):
+class QueueRows(NamedTuple):
     """`count` jobs for each row. A row is an index, and the values of `names`; `rows` gives them once.
 
     `places` has, by index, where each row of a table stands.
@@ -52,18 +52,18 @@ class Batch(NamedTuple):
     names: Sequence[str]
     row_count: int
     rows: Iterator[tuple[int, Sequence[str]]]
-    places: Sequence[Where] = ()
+    places: Sequence[Location] = ()
 
 
-def batch_of(count: int, items: Sequence[Mapping[str, object]] | None = None) -> Batch:
+def batch_of(count: int, items: Sequence[Mapping[str, object]] | None = None) -> QueueRows:
     """The batch for a count, and for a program's own table if it has one."""
     if count < 0:
         raise _invalid(f"the count {count} is negative")
     if items is None:
-        return Batch(count, (), 1, iter([(0, ())]))
+        return QueueRows(count, (), 1, iter([(0, ())]))
     names = list(dict.fromkeys(name for item in items for name in item))
     rows = ([str(item.get(name, "")) for name in names] for item in items)
-    return Batch(count, names, len(items), enumerate(rows))
+    return QueueRows(count, names, len(items), enumerate(rows))
 
 
 def read_batch(
@@ -72,7 +72,7 @@ def read_batch(
     folder: str,
     warn: Warn,
     needs_quotes: Callable[[str], bool],
-) -> Batch:
+) -> QueueRows:
     """Read what follows `queue`, and from `lines` the rest of a list in parentheses. Raises MacroError."""
     keyword = re.search(_KEYWORD, text) if not text.isdecimal() and text else None
     if keyword is None:
@@ -81,7 +81,7 @@ def read_batch(
     count, names = _count_and_names(text[: keyword.start()])
     wanted, selection, rest = _qualifiers(text[keyword.end() :].strip(), form)
     enclosed = _enclosed(rest[1:], lines) if rest.startswith("(") else None
-    places: list[Where] = []
+    places: list[Location] = []
     if form == "from":
         table = _table(rest, folder, lines) if enclosed is None else enclosed
         places, items = [where for where, _ in table], [row for _, row in table]
@@ -104,7 +104,7 @@ def read_batch(
                 warn(f"{warning}\n  At {places[index]}: {items[index]}" if places else warning)
             yield index, values
 
-    return Batch(count, names, len(indexes), rows(), places)
+    return QueueRows(count, names, len(indexes), rows(), places)
 
 
 def _invalid(cause: str) -> MacroError:
@@ -150,7 +150,7 @@ def _qualifiers(text: str, form: str) -> tuple[str, slice, str]:
 
 def _enclosed(first: str, lines: Lines | None) -> _Table:
     """`first` is what follows the opening parenthesis on its line."""
-    where = lines.where if lines else Where("-queue")
+    where = lines.where if lines else Location("-queue")
     table = [(where, first.removesuffix(")").strip())] if first.strip(" \t)") else []
     if first.endswith(")"):
         return table

@@ -25,7 +25,7 @@ class _Step(NamedTuple):
     written: Attributes
 
 
-class Recipe:
+class JobTemplate:
     """`first` is the whole ad of the job that the draft's macros describe when the recipe is made."""
 
     def __init__(self, draft: Draft, rules: Iterable[Rule]) -> None:

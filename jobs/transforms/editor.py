@@ -9,9 +9,9 @@ import re
 from roost.classads import UNDEFINED, ClassAd, Expr, unparse
 from roost.classads.ad import is_name
 from roost.config import Config
-from roost.config.macros import Definition, MacroTable, Where
+from roost.config.macros import Definition, Location, MacroTable
 
-from .steps import Step
+from .steps import TransformStep
 
 EVALUATED = "my.evaluated."
 """`$(MY.X)` is an attribute as written. With this prefix in place of `MY.`, it is the attribute's value."""
@@ -37,7 +37,7 @@ class Editor(MacroTable):
         own = super().lookup(name)
         return self._config.lookup(name) if own is None else own
 
-    def perform(self, step: Step, where: Where) -> None:
+    def perform(self, step: TransformStep, where: Location) -> None:
         if step.value is None:
             self._move(step)
         elif step.keyword == "EVALMACRO":
@@ -48,7 +48,7 @@ class Editor(MacroTable):
         elif step.keyword == "SET" or self._get(step.name) is None:
             self._set(step.name, step.value)
 
-    def _move(self, step: Step) -> None:
+    def _move(self, step: TransformStep) -> None:
         """COPY, RENAME or DELETE. All values are read before any is written."""
         moves = [(old, new, value) for old, new in self._pairs(step) if (value := self._get(old)) is not None]
         if step.keyword != "DELETE":
@@ -60,7 +60,7 @@ class Editor(MacroTable):
             if new:
                 self._set(new, value)
 
-    def _pairs(self, step: Step) -> list[tuple[str, str]]:
+    def _pairs(self, step: TransformStep) -> list[tuple[str, str]]:
         if step.pattern is None:
             return [(step.name, step.new_name)]
         matches = ((name, step.pattern.search(name)) for name in self.job)

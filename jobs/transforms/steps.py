@@ -25,7 +25,7 @@ _OPERANDS = re.compile(
 )
 
 
-class Step(NamedTuple):
+class TransformStep(NamedTuple):
     """A command acts on `name`, or on the attributes that `pattern` fits."""
 
     keyword: str
@@ -44,7 +44,7 @@ def split_keyword(line: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=1024)
-def read_step(keyword: str, operands: str) -> Step:
+def read_step(keyword: str, operands: str) -> TransformStep:
     """Operands have their macros expanded. Raises MacroError."""
     found = _OPERANDS.fullmatch(operands.strip())
     moves = keyword in ("COPY", "RENAME")
@@ -52,13 +52,13 @@ def read_step(keyword: str, operands: str) -> Step:
         raise _misuse(keyword, operands)
     name, pattern, rest = found.group("name", "pattern", "rest")
     if pattern and (moves or keyword == "DELETE"):
-        return Step(keyword, "", _compiled(pattern), new_name=rest)
+        return TransformStep(keyword, "", _compiled(pattern), new_name=rest)
     if not is_name(name) or (moves and not is_name(rest)):
         raise _misuse(keyword, operands)
     return (
-        Step(keyword, name, new_name=rest)
+        TransformStep(keyword, name, new_name=rest)
         if moves or not rest
-        else Step(keyword, name, value=expression(rest))
+        else TransformStep(keyword, name, value=expression(rest))
     )
 
 

@@ -11,10 +11,10 @@ from roost.base.errors import UserError
 from roost.classads import Expr, ParseError, is_true, nodes, parse
 from roost.classads.rewrite import with_references
 from roost.config import Config
-from roost.config.macros import Definition, Lines, MacroError, Reader, Where
+from roost.config.macros import Definition, Lines, Location, MacroError, Reader
 
 from .editor import EVALUATED, Editor
-from .steps import Step, expression, read_step, split_keyword
+from .steps import TransformStep, expression, read_step, split_keyword
 
 _SHARED_SYNTAX = re.compile(r"(?i)(if|elif|else|endif)\b|[^\s=:]+\s*@?=|(error|warning)\s*:")
 _MACRO = re.compile(r"(?<!\$)\$\w*\(")
@@ -26,7 +26,7 @@ class Transform:
     def __init__(self, definition: Definition, config: Config) -> None:
         self._place = f"{definition.where}: {definition.name}"
         self._requirements = ""
-        self._steps: list[Step] = []
+        self._steps: list[TransformStep] = []
         self._is_plain = True
         text = definition.value
         if text.lstrip().startswith("["):
@@ -39,7 +39,7 @@ class Transform:
             return
         if self._is_plain:
             for step in self._steps:
-                editor.perform(step, Where(self._place))
+                editor.perform(step, Location(self._place))
             return
         reader = Reader(editor)
         for line, where, _ in reader.statements(self._text, self._place):

@@ -11,7 +11,7 @@ from roost.classads.patterns import pattern_error
 from roost.classads.references import BUILT_IN_NAMES
 from roost.classads.rewrite import with_nodes
 
-from ..feasibility import Survey
+from ..feasibility import Feasibility
 from .wording import counted, written
 
 COUNTERS = ("NumJobStarts", "NumShadowStarts", "NumJobCompletions", "JobRunCount", "NumJobMatches")
@@ -63,7 +63,7 @@ def comparisons(clause: Expr) -> Iterator[Comparison]:
                 yield from (Comparison(node, "member", attribute, member) for member in members)
 
 
-def values_of(node: nodes.Node, survey: Survey) -> list[Value]:
+def values_of(node: nodes.Node, survey: Feasibility) -> list[Value]:
     """The texts, numbers and booleans that a part of the job's clause comes to on the slots."""
     expr = Expr(node)
     values = (expr.evaluate(survey.job, slot, survey.now) for slot in survey.slots)

@@ -12,7 +12,7 @@ from roost.jobs.status import HoldCode
 
 from ..feasibility import may_come_true
 from .failed.exit_causes import CRLF_FIX, SHEBANG_FIX
-from .failed.runs import Run, failure, has_failed, id_of
+from .failed.runs import PastRun, failure, has_failed, id_of
 from .findings import Finding
 from .wording import listed, written
 
@@ -78,7 +78,7 @@ _BY_ERRNO = {
 
 
 def hold_findings(
-    job: ClassAd, runs: Sequence[Run], now: float, releases: Iterable[Expr] = ()
+    job: ClassAd, runs: Sequence[PastRun], now: float, releases: Iterable[Expr] = ()
 ) -> list[Finding]:
     """`releases` are the rules that may release it."""
     code, reason = job.integer("HoldReasonCode", now, 0), job.string("HoldReason", now, "")
@@ -145,7 +145,7 @@ def _missing(reason: str, action: str) -> str:
     return found[1] if found else ""
 
 
-def _output_trouble(job: ClassAd, reason: str, run: Run | None, now: float) -> Finding | None:
+def _output_trouble(job: ClassAd, reason: str, run: PastRun | None, now: float) -> Finding | None:
     if path := _missing(reason, "writing to file"):
         text = f"Its output could not be saved, because there is no folder {posixpath.dirname(path)}."
         return Finding("missing_folder", text, fix=f"Create it. {_AGAIN}")

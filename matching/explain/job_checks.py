@@ -14,7 +14,7 @@ from roost.jobs.file_transfer import is_url, without_secrets
 from roost.jobs.provenance import may_lack_unit
 from roost.jobs.status import Status
 
-from ..feasibility import Survey, TooCostly, needs_machine
+from ..feasibility import Feasibility, TooCostly, needs_machine
 from .expression_checks import COUNTERS, SET_LATER, comparisons, unquoted, wrong_calls
 from .failed.exit_causes import CRLF_FIX, SHEBANG_FIX
 from .findings import Finding
@@ -45,7 +45,7 @@ def traps(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
     tests = (_missed_signals, _endless, _policy_mistakes, _start, _requests, _arguments, _environment)
     found = [finding for test in tests for finding in test(job, now)]
     if slots and needs_machine(job):
-        survey = Survey(job, slots, now)
+        survey = Feasibility(job, slots, now)
         with suppress(TooCostly):  # `obstacles` reports that.
             found += [*_machine_macros(survey), *_expressions(survey), *_bare_words(survey)]
     return found
@@ -182,7 +182,7 @@ def _environment(job: ClassAd, now: float) -> Iterator[Finding]:
                 yield Finding("no_shell", text, fix=f"Write $ENV({found[1]}) for its value where you submit.")
 
 
-def _bare_words(survey: Survey) -> Iterator[Finding]:
+def _bare_words(survey: Feasibility) -> Iterator[Finding]:
     for name, value in survey.job.items():
         if isinstance(value, Expr) and not name.lower().startswith(("request", "requirements", "rank")):
             for mistake in unquoted(nodes.Reference(name), survey.job, survey.slots[0]):
@@ -190,7 +190,7 @@ def _bare_words(survey: Survey) -> Iterator[Finding]:
                     yield Finding(mistake.kind, mistake.text, fix=mistake.fix)
 
 
-def _expressions(survey: Survey) -> Iterator[Finding]:
+def _expressions(survey: Feasibility) -> Iterator[Finding]:
     repairer, job = Repairer(survey), survey.job
     for demand in survey.demands:
         is_about_job = demand.side == "job" and not origin_of(demand, job) and not survey.reach(demand).slot
@@ -206,7 +206,7 @@ def _expressions(survey: Survey) -> Iterator[Finding]:
         yield Finding("rank", text, [mistake.text for mistake in mistakes], fix)
 
 
-def _machine_macros(survey: Survey) -> Iterator[Finding]:
+def _machine_macros(survey: Feasibility) -> Iterator[Finding]:
     texts = (value for _, value in survey.job.items() if isinstance(value, str))
     for name in dict.fromkeys(name for text in texts for name in re.findall(r"\$\$\((\w+)\)", text)):
         if not name.lower().startswith(_OWN_MACROS) and not any(

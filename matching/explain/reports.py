@@ -7,7 +7,7 @@ from roost.classads import ClassAd, Expr
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.status import Status
 
-from .failed.runs import Run, failure, has_failed, history, id_of, left_behind, node_of, requeued
+from .failed.runs import PastRun, failure, has_failed, history, id_of, left_behind, node_of, requeued
 from .findings import Finding, Report
 from .holds import hold_findings
 from .wording import span
@@ -16,16 +16,16 @@ OUTCOME = ("JobStatus", "ExitCode", "ExitBySignal", "JobSuccessExitCode")
 """What `has_succeeded` reads."""
 
 
-class Case(NamedTuple):
+class JobFacts(NamedTuple):
     job: ClassAd
-    runs: Sequence[Run] = ()
+    runs: Sequence[PastRun] = ()
     waits: Sequence[Finding] = ()
     """Why it does not start, if it is idle."""
     releases: Sequence[Expr] = ()
     """The rules that may release it, if it is held."""
 
 
-def job_report(case: Case, now: float) -> Report:
+def job_report(case: JobFacts, now: float) -> Report:
     job, runs = case.job, case.runs
     last = runs[-1] if runs else None
     failed = [failure(job, last, now)] if last and has_failed(job, last, now) else []

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from roost.classads import ClassAd
 
-from ..feasibility import Survey
+from ..feasibility import Feasibility
 
 FATE = ("jobstatus", "holdreasoncode", "holdreasonsubcode", "dependson", "startafter", "batchqueue")
 """Beyond what matching reads, this is what makes one job wait where another does not."""
 
 
-class Kinds:
+class SimilarJobs:
     """Jobs of one cluster are of a kind if they agree on all that matching reads, and on `also`."""
 
     def __init__(self, slots: Sequence[ClassAd], now: float, also: Sequence[str]) -> None:
@@ -20,14 +20,14 @@ class Kinds:
     def of(self, job: ClassAd) -> object:
         shape = job.get("ClusterId"), job.lookup("requirements")
         if shape not in self._names:
-            self._names[shape] = (*self._also, *Survey(job, self._slots, self._now).significant())
+            self._names[shape] = (*self._also, *Feasibility(job, self._slots, self._now).significant())
         return shape, *map(job.lookup, self._names[shape])
 
 
 def alike(
     jobs: Iterable[ClassAd], slots: Sequence[ClassAd], now: float, also: Sequence[str] = FATE
 ) -> Iterator[list[ClassAd]]:
-    kinds, groups = Kinds(slots, now, also), dict[object, list[ClassAd]]()
+    kinds, groups = SimilarJobs(slots, now, also), dict[object, list[ClassAd]]()
     for job in jobs:
         groups.setdefault(kinds.of(job), []).append(job)
     return iter(groups.values())

@@ -15,7 +15,7 @@ A set of slots is an int, with one bit for each. It is called a mask.
 """
 
 from .cycle import negotiate
-from .settings import Policy
-from .state import Claim, Market, Plan, Request
+from .settings import NegotiatorSettings
+from .state import AccountedClaim, CyclePlan, PoolState, WaitingRequest
 
-__all__ = ["Claim", "Market", "Plan", "Policy", "Request", "negotiate"]
+__all__ = ["AccountedClaim", "CyclePlan", "NegotiatorSettings", "PoolState", "WaitingRequest", "negotiate"]

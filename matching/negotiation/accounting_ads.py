@@ -4,19 +4,19 @@ from collections import defaultdict
 
 from roost.classads import WireAd
 
-from .fair_share.accountant import Account
-from .fair_share.group_quotas import Group
-from .state import Claim, Market, Plan, Request
+from .fair_share.accountant import Submitter
+from .fair_share.group_quotas import AccountingGroup
+from .state import AccountedClaim, CyclePlan, PoolState, WaitingRequest
 
 
-def cycle_figures(market: Market, ended: float, plan: Plan) -> dict[str, int]:
+def cycle_figures(pool_state: PoolState, ended: float, plan: CyclePlan) -> dict[str, int]:
     """For the negotiator's own ad, under HTCondor's names."""
-    waiting = [request for request in market.requests.values() if request.count]
+    waiting = [request for request in pool_state.requests.values() if request.count]
     left = sum(request.count for request in waiting)
-    active: list[Request | Claim] = [*waiting, *market.claims.values()]
+    active: list[WaitingRequest | AccountedClaim] = [*waiting, *pool_state.claims.values()]
     figures = {
         "End": int(ended),
-        "TotalSlots": len(market.slots.index),
+        "TotalSlots": len(pool_state.slots.index),
         "ActiveSubmitterCount": len({each.submitter for each in active}),
         "NumSchedulers": len({each.schedd for each in active}),
         "NumJobsConsidered": left + len(plan.matches),
@@ -26,24 +26,24 @@ def cycle_figures(market: Market, ended: float, plan: Plan) -> dict[str, int]:
     return {f"LastNegotiationCycle{name}0": figure for name, figure in figures.items()} if ended else {}
 
 
-def accounting_ads(market: Market, now: float) -> list[WireAd]:
+def accounting_ads(pool_state: PoolState, now: float) -> list[WireAd]:
     """HTCondor's: one for each group, then one for each submitter."""
-    ledger = market.ledger
-    wanted: defaultdict[Account, float] = defaultdict(float)
-    for request in market.requests.values():
-        wanted[ledger.account(request.submitter, now)] += request.count * request.weight
-    accounts = [ledger.account(name, now) for name in sorted(ledger.accounts)]
+    accountant = pool_state.accountant
+    wanted: defaultdict[Submitter, float] = defaultdict(float)
+    for request in pool_state.requests.values():
+        wanted[accountant.account(request.submitter, now)] += request.count * request.weight
+    accounts = [accountant.account(name, now) for name in sorted(accountant.accounts)]
     ads = []
-    for group in ledger.tree.groups.values():
+    for group in accountant.tree.groups.values():
         members = [account for account in accounts if account.group is group]
-        ads.append(_group_ad(market, group, members, sum(a.used + wanted[a] for a in members), now))
+        ads.append(_group_ad(pool_state, group, members, sum(a.used + wanted[a] for a in members), now))
         pull = {account: 1 / account.priority for account in members if account.claims or wanted[account]}
         total = sum(pull.values())
         ads += [_submitter_ad(a, pull[a] / total if a in pull else 0.0, now) for a in members]
     return sorted(ads, key=lambda ad: not ad["IsAccountingGroup"])
 
 
-def _usage(name: str, group: Group, accounts: list[Account], now: float) -> WireAd:
+def _usage(name: str, group: AccountingGroup, accounts: list[Submitter], now: float) -> WireAd:
     histories = [account.history for account in accounts]
     return {
         "MyType": "Accounting",
@@ -59,7 +59,7 @@ def _usage(name: str, group: Group, accounts: list[Account], now: float) -> Wire
     }
 
 
-def _submitter_ad(account: Account, share: float, now: float) -> WireAd:
+def _submitter_ad(account: Submitter, share: float, now: float) -> WireAd:
     history = account.history
     return _usage(account.name, account.group, [account], now) | {
         "IsAccountingGroup": False,
@@ -72,9 +72,11 @@ def _submitter_ad(account: Account, share: float, now: float) -> WireAd:
     }
 
 
-def _group_ad(market: Market, group: Group, members: list[Account], requested: float, now: float) -> WireAd:
+def _group_ad(
+    pool_state: PoolState, group: AccountingGroup, members: list[Submitter], requested: float, now: float
+) -> WireAd:
     rule = group.rule
-    factor = rule.factor or market.policy.default_factor
+    factor = rule.factor or pool_state.policy.default_factor
     surplus = "regroup" if rule.autoregroup else "byquota" if rule.accepts_surplus else "no"
     return _usage(group.name, group, members, now) | {
         "IsAccountingGroup": True,

@@ -9,13 +9,13 @@ from roost.classads import spent
 
 from ..priority import tier
 from .busy_slots import fits_after
-from .fair_share.accountant import Account
-from .fair_share.group_quotas import Group
+from .fair_share.accountant import Submitter
+from .fair_share.group_quotas import AccountingGroup
 from .preemption import would_be_preempted
-from .search.evaluation_budget import Rations
-from .search.match_cache import Profile, Term
+from .search.evaluation_budget import EvaluationBudget
+from .search.match_cache import JobProfile, Term
 from .search.ranking import Ranking, Search
-from .state import Market, Plan, Request
+from .state import CyclePlan, PoolState, WaitingRequest
 
 MAX_MATCHES = 10_000
 """In one cycle, so that the daemon is never busy for long."""
@@ -26,23 +26,27 @@ _Line = list[tuple[tuple[bool, float], str]]
 
 
 class Allocation:
-    def __init__(self, market: Market, rations: Rations, plan: Plan, now: float, steady: float) -> None:
-        self._market = market
-        self._rations = rations
+    def __init__(
+        self, pool_state: PoolState, budget: EvaluationBudget, plan: CyclePlan, now: float, steady: float
+    ) -> None:
+        self._pool_state = pool_state
+        self._budget = budget
         self._plan = plan
         self._now = now
-        self._searches: dict[Profile | Request, Search] = {}
+        self._searches: dict[JobProfile | WaitingRequest, Search] = {}
         self._rankings: dict[tuple[Term, ...], Ranking] = {}
-        self._excluded = dict(market.shunned)
-        self._too_heavy: dict[Request, int] = {}
+        self._excluded = dict(pool_state.shunned)
+        self._too_heavy: dict[WaitingRequest, int] = {}
         """Static slots that would take a request's submitter past a cap. It then searches on its own."""
         self._steady = steady
-        self._kept = market.kept(steady)
+        self._kept = pool_state.kept(steady)
         self._reserved = self._kept.total()
 
     def run(self) -> None:
-        tiers: defaultdict[float, defaultdict[str, list[Request]]] = defaultdict(lambda: defaultdict(list))
-        for name, queue in self._rations.queues.items() if self._market.slots.free else ():
+        tiers: defaultdict[float, defaultdict[str, list[WaitingRequest]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for name, queue in self._budget.queues.items() if self._pool_state.slots.free else ():
             for request in queue:
                 if self._offered(request) & ~request.profile.refused:
                     tiers[tier(-request.order[0])][name].append(request)
@@ -53,30 +57,30 @@ class Allocation:
 
     def _drop_idle_reservations(self) -> None:
         """If the job fits now or the slot is empty, what it lacks is not room: perhaps it is at a quota."""
-        market = self._market
-        for name, held in list(market.reservations.items()):
-            slot, profile = market.slots.of_node(held.node).get(held.slot), held.request.profile
-            if not (slot and slot.bit & self._reserved & market.slots.free) or profile.slow:
+        pool_state = self._pool_state
+        for name, held in list(pool_state.reservations.items()):
+            slot, profile = pool_state.slots.of_node(held.node).get(held.slot), held.request.profile
+            if not (slot and slot.bit & self._reserved & pool_state.slots.free) or profile.slow:
                 continue
-            if not market.slots.children(slot) or fits_after(profile.job, slot.ad, [], self._now):
-                del market.reservations[name]
+            if not pool_state.slots.children(slot) or fits_after(profile.job, slot.ad, [], self._now):
+                del pool_state.reservations[name]
                 self._plan.unfinished = True
 
-    def _share_out(self, queues: dict[str, list[Request]]) -> None:
-        market, ledger = self._market, self._market.ledger
-        lines: defaultdict[Group, _Line] = defaultdict(list)
+    def _share_out(self, queues: dict[str, list[WaitingRequest]]) -> None:
+        pool_state, accountant = self._pool_state, self._pool_state.accountant
+        lines: defaultdict[AccountingGroup, _Line] = defaultdict(list)
         for name, queue in queues.items():
             queue.sort(key=attrgetter("order"), reverse=True)
-            account = ledger.account(name, self._now)
+            account = accountant.account(name, self._now)
             lines[account.group].append((account.score(), name))
         for line in lines.values():
             heapify(line)
-        while lines and market.slots.free:
+        while lines and pool_state.slots.free:
             if len(self._plan.matches) >= MAX_MATCHES:
                 self._plan.unfinished = True
                 return
             group = self._next_group(lines)
-            account = ledger.accounts[lines[group][0][1]]
+            account = accountant.accounts[lines[group][0][1]]
             if self._serve(account, queues[account.name]):
                 heapreplace(lines[group], (account.score(), account.name))
             else:
@@ -84,42 +88,42 @@ class Allocation:
                 if not lines[group]:
                     del lines[group]
 
-    def _next_group(self, lines: dict[Group, _Line]) -> Group:
+    def _next_group(self, lines: dict[AccountingGroup, _Line]) -> AccountingGroup:
         if len(lines) == 1:
             return next(iter(lines))
-        ledger = self._market.ledger
-        return min(lines, key=lambda group: ledger.place(ledger.accounts[lines[group][0][1]]))
+        accountant = self._pool_state.accountant
+        return min(lines, key=lambda group: accountant.place(accountant.accounts[lines[group][0][1]]))
 
-    def _serve(self, account: Account, queue: list[Request]) -> bool:
+    def _serve(self, account: Submitter, queue: list[WaitingRequest]) -> bool:
         """Make one match, if the submitter can have one. The queue has its first request last."""
-        if self._market.ledger.caps(account, _ANY_WEIGHT, {}):
+        if self._pool_state.accountant.caps(account, _ANY_WEIGHT, {}):
             return False
         while queue:
             request = queue[-1]
-            if request.count and self._rations.attempt(request, partial(self._match, account, request)):
+            if request.count and self._budget.attempt(request, partial(self._match, account, request)):
                 return True
             queue.pop()
         return False
 
-    def _match(self, account: Account, request: Request) -> bool:
-        market, profile, now = self._market, request.profile, self._now
-        if profile.limits and market.ledger.caps(account, 0, profile.fixed_limits()):
+    def _match(self, account: Submitter, request: WaitingRequest) -> bool:
+        pool_state, profile, now = self._pool_state, request.profile, self._now
+        if profile.limits and pool_state.accountant.caps(account, 0, profile.fixed_limits()):
             return False
         while slot := (search := self._search(request)).best(self._offered(request)):
-            if market.favourites and would_be_preempted(market, profile.job, slot, now):
+            if pool_state.favourites and would_be_preempted(pool_state, profile.job, slot, now):
                 self._exclude(profile, slot.bit)
                 continue
             limits, before = profile.limits_on(slot, now), spent()
-            promise = market.slots.quote(slot, profile.job, profile.size_on(slot, now), now)
+            promise = pool_state.slots.quote(slot, profile.job, profile.size_on(slot, now), now)
             request.weight = promise.weight
-            caps = market.ledger.caps(account, request.weight, limits)
+            caps = pool_state.accountant.caps(account, request.weight, limits)
             if not caps:
-                self._plan.matches.append((market.grant(request, slot, promise, limits, now), profile))
-                if promise.portion and not market.policy.depth_first:
+                self._plan.matches.append((pool_state.grant(request, slot, promise, limits, now), profile))
+                if promise.portion and not pool_state.policy.depth_first:
                     search.rotate(slot)
                 if slot.bit & self._reserved:
-                    market.reservations.pop(request.submitter, None)
-                    self._kept = market.kept(self._steady)
+                    pool_state.reservations.pop(request.submitter, None)
+                    self._kept = pool_state.kept(self._steady)
                     self._plan.unfinished = True
                 profile.waste(spent() - before, fruitful=True)
                 return True
@@ -128,14 +132,14 @@ class Allocation:
             elif promise.portion:
                 break
             else:
-                self._too_heavy[request] = market.slots.as_heavy_as(slot)
+                self._too_heavy[request] = pool_state.slots.as_heavy_as(slot)
         return False
 
-    def _exclude(self, profile: Profile, mask: int) -> None:
+    def _exclude(self, profile: JobProfile, mask: int) -> None:
         self._excluded[profile] = self._excluded.get(profile, 0) | mask
 
-    def _offered(self, request: Request) -> int:
-        profile, offered = request.profile, self._market.slots.free
+    def _offered(self, request: WaitingRequest) -> int:
+        profile, offered = request.profile, self._pool_state.slots.free
         if profile in self._excluded:
             offered &= ~self._excluded[profile]
         if request in self._too_heavy:
@@ -144,8 +148,8 @@ class Allocation:
             offered &= ~self._reserved | self._kept.get(profile, 0)
         return offered
 
-    def _search(self, request: Request) -> Search:
-        profile, slots = request.profile, self._market.slots
+    def _search(self, request: WaitingRequest) -> Search:
+        profile, slots = request.profile, self._pool_state.slots
         seeker = request if request in self._too_heavy else profile
         if seeker not in self._searches:
             ranking = self._rankings.setdefault(tuple(profile.ranks), Ranking(slots.free))

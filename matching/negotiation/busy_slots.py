@@ -5,12 +5,12 @@ from roost.classads import ClassAd, spent
 from ..clock import stamp_clock
 from ..match import obstacle
 from ..resources import restored
-from .search.match_cache import EVALUATION_UNITS, Profile
-from .search.slot_index import Slot
+from .search.match_cache import EVALUATION_UNITS, JobProfile
+from .search.slot_index import IndexedSlot
 from .slots import Slots
 
 
-def suits(slots: Slots, profile: Profile, host: Slot, now: float) -> bool:
+def suits(slots: Slots, profile: JobProfile, host: IndexedSlot, now: float) -> bool:
     """Whether the job would fit a static or partitionable slot if that had no claims."""
     if host.bit & (profile.barred | profile.cramped):
         return False
@@ -32,7 +32,7 @@ def suits(slots: Slots, profile: Profile, host: Slot, now: float) -> bool:
     return fits
 
 
-def fits_after(job: ClassAd, host: ClassAd, leaving: list[Slot], now: float) -> bool:
+def fits_after(job: ClassAd, host: ClassAd, leaving: list[IndexedSlot], now: float) -> bool:
     """Whether the job would fit a partitionable slot once these dynamic slots have returned to it."""
     ad = restored(host, [slot.ad for slot in leaving], now)
     stamp_clock(ad, now)

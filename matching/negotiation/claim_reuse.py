@@ -16,11 +16,11 @@ from roost.classads import spent
 from ..priority import tier
 from ..resources import requested, resource_names
 from .busy_slots import fits_after, suits
-from .fair_share.accountant import MARGIN, Account, Place
-from .search.evaluation_budget import Rations
+from .fair_share.accountant import MARGIN, FairShareRank, Submitter
+from .search.evaluation_budget import EvaluationBudget
 from .search.ranking import any_fit
-from .search.slot_index import Slot, fingerprint
-from .state import Claim, Holding, Market, Plan, Request, Reservation
+from .search.slot_index import IndexedSlot, fingerprint
+from .state import AccountedClaim, CyclePlan, PoolState, Reservation, ReusableClaims, WaitingRequest
 
 RESERVATION_SPACING = 10
 """A submitter whose reservation ran out gets the next after this many times its length."""
@@ -28,37 +28,39 @@ RESERVATION_SPACING = 10
 _ORDER = attrgetter("order")
 
 
-class Yielding:
-    def __init__(self, market: Market, rations: Rations, plan: Plan, now: float, steady: float) -> None:
-        self._market = market
-        self._rations = rations
+class ClaimReuseCheck:
+    def __init__(
+        self, pool_state: PoolState, budget: EvaluationBudget, plan: CyclePlan, now: float, steady: float
+    ) -> None:
+        self._pool_state = pool_state
+        self._budget = budget
         self._plan = plan
         self._now = now
         self._steady = steady
-        self._holdings: defaultdict[str, list[Holding]] = defaultdict(list)
-        self._tiers: defaultdict[float, list[Holding]] = defaultdict(list)
-        self._lines: defaultdict[object, list[tuple[Place, Holding]]] = defaultdict(list)
+        self._holdings: defaultdict[str, list[ReusableClaims]] = defaultdict(list)
+        self._tiers: defaultdict[float, list[ReusableClaims]] = defaultdict(list)
+        self._lines: defaultdict[object, list[tuple[FairShareRank, ReusableClaims]]] = defaultdict(list)
         """With where each holder would stand after giving up a claim. A line has the weakest first."""
-        self._places: dict[tuple[str, float], Place] = {}
+        self._places: dict[tuple[str, float], FairShareRank] = {}
 
     def run(self) -> None:
-        market, ledger = self._market, self._market.ledger
-        for name, held in list(market.reservations.items()):
+        pool_state, accountant = self._pool_state, self._pool_state.accountant
+        for name, held in list(pool_state.reservations.items()):
             if self._steady >= held.rested_at or not held.request.count:
-                del market.reservations[name]
-        for holding in list(market.holdings.values()):
+                del pool_state.reservations[name]
+        for holding in list(pool_state.holdings.values()):
             # While a job is being preempted, both claims count against their limits.
-            account = ledger.accounts[holding.submitter]
-            if not market.preemptions and ledger.is_overdrawn(account, holding.sample.limits):
+            account = accountant.accounts[holding.submitter]
+            if not pool_state.preemptions and accountant.is_overdrawn(account, holding.sample.limits):
                 self._yield(list(holding.claims.values()))
             else:
                 self._file(holding)
         for line in self._lines.values():
             line.sort(key=itemgetter(0), reverse=True)
-        for name, queue in self._rations.queues.items():
-            self._serve(ledger.account(name, self._now), queue)
+        for name, queue in self._budget.queues.items():
+            self._serve(accountant.account(name, self._now), queue)
 
-    def _file(self, holding: Holding) -> None:
+    def _file(self, holding: ReusableClaims) -> None:
         """Places that differ only within a group can be sorted, so no submitter is compared with all."""
         self._holdings[holding.submitter].append(holding)
         if holding.request:
@@ -66,7 +68,7 @@ class Yielding:
         place = self._place(holding.submitter, holding.sample.weight)
         self._lines[place.group, place.path].append((place, holding))
 
-    def _serve(self, account: Account, queue: list[Request]) -> None:
+    def _serve(self, account: Submitter, queue: list[WaitingRequest]) -> None:
         others = self._weaker_than(account)
         own = sorted(self._holdings.get(account.name, ()), key=_ORDER, reverse=True)
         if not others:
@@ -80,9 +82,9 @@ class Yielding:
             below = (holding for other, held in self._tiers.items() if other < level for holding in held)
             rivals = {holding for holding in (*peers, *below, *self._younger(request, own)) if holding.claims}
             if request.count and rivals:
-                self._rations.attempt(request, partial(self._contest, account, request, rivals))
+                self._budget.attempt(request, partial(self._contest, account, request, rivals))
 
-    def _weaker_than(self, account: Account) -> list[Holding]:
+    def _weaker_than(self, account: Submitter) -> list[ReusableClaims]:
         mine, margin = self._place(account.name, 0), _margin_of(account)
         return [
             holding
@@ -91,54 +93,59 @@ class Yielding:
             if holding.claims and holding.submitter != account.name
         ]
 
-    def _younger(self, request: Request, youngest_first: list[Holding]) -> list[Holding]:
+    def _younger(self, request: WaitingRequest, youngest_first: list[ReusableClaims]) -> list[ReusableClaims]:
         """Requests of one cluster often interleave, and would trade claims after each job to no purpose."""
-        is_served = (request.schedd, request.id, request.submitter) in self._market.holdings
+        is_served = (request.schedd, request.id, request.submitter) in self._pool_state.holdings
         compared = 2 if is_served else 3
         return list(takewhile(lambda h: request.order[:compared] < h.order[:compared], youngest_first))
 
-    def _has_right(self, account: Account, holder: str, given_up: float) -> bool:
+    def _has_right(self, account: Submitter, holder: str, given_up: float) -> bool:
         mine, theirs = self._place(account.name, 0), self._place(holder, given_up)
         return holder == account.name or mine.is_before(theirs, _margin_of(account))
 
-    def _outranks(self, request: Request, claim: Claim) -> bool:
+    def _outranks(self, request: WaitingRequest, claim: AccountedClaim) -> bool:
         """A queue of higher priority comes before fair share."""
-        holding = self._market.holding_of(claim)
+        holding = self._pool_state.holding_of(claim)
         return bool(holding and holding.request and _tier_of(holding) < _tier_of(request))
 
-    def _place(self, name: str, less: float) -> Place:
+    def _place(self, name: str, less: float) -> FairShareRank:
         if (name, less) not in self._places:
-            ledger = self._market.ledger
-            self._places[name, less] = ledger.place(ledger.account(name, self._now), less)
+            accountant = self._pool_state.accountant
+            self._places[name, less] = accountant.place(accountant.account(name, self._now), less)
         return self._places[name, less]
 
-    def _contest(self, account: Account, request: Request, rivals: set[Holding]) -> None:
-        market, profile, survey = self._market, request.profile, request.survey
+    def _contest(self, account: Submitter, request: WaitingRequest, rivals: set[ReusableClaims]) -> None:
+        pool_state, profile, survey = self._pool_state, request.profile, request.survey
         # With a free slot that fits, only a cap can be in the way.
-        offered = market.slots.free & ~market.shunned.get(profile, 0)
-        free = any_fit(profile, offered, market.slots.index, self._now)
-        if caps := market.ledger.caps(account, request.weight, profile.fixed_limits()):
-            rivals = {h for h in rivals if market.ledger.eases(caps, h.submitter, h.sample.limits)}
-        hosts = survey.unexamined(rivals) & market.slots.hosts
+        offered = pool_state.slots.free & ~pool_state.shunned.get(profile, 0)
+        free = any_fit(profile, offered, pool_state.slots.index, self._now)
+        if caps := pool_state.accountant.caps(account, request.weight, profile.fixed_limits()):
+            rivals = {h for h in rivals if pool_state.accountant.eases(caps, h.submitter, h.sample.limits)}
+        hosts = survey.unexamined(rivals) & pool_state.slots.hosts
         if not free:
             hosts &= ~(profile.barred | profile.cramped)
-        for host in market.slots.index.each_of(hosts):
-            if free or suits(market.slots, profile, host, self._now):
+        for host in pool_state.slots.index.each_of(hosts):
+            if free or suits(pool_state.slots, profile, host, self._now):
                 before = spent()
                 self._examine(account, request, rivals, host, free)
                 profile.waste(spent() - before, fruitful=True)
-        may_reserve = market.policy.reservation_s and account.name not in market.reservations
+        may_reserve = pool_state.policy.reservation_s and account.name not in pool_state.reservations
         if survey.crowded and may_reserve and not caps:
             self._gather(account, request, rivals)
 
     def _examine(
-        self, account: Account, request: Request, rivals: set[Holding], host: Slot, free: Slot | None
+        self,
+        account: Submitter,
+        request: WaitingRequest,
+        rivals: set[ReusableClaims],
+        host: IndexedSlot,
+        free: IndexedSlot | None,
     ) -> None:
-        market, profile, survey = self._market, request.profile, request.survey
-        caps = market.ledger.caps(account, request.weight, profile.limits_on(free or host, self._now))
+        pool_state, profile, survey = self._pool_state, request.profile, request.survey
+        caps = pool_state.accountant.caps(account, request.weight, profile.limits_on(free or host, self._now))
         room: dict[object, bool] = {}
         for claim, slot in self._claims_on(host, rivals):
-            if caps and not market.ledger.eases(caps, claim.submitter, claim.limits):
+            if caps and not pool_state.accountant.eases(caps, claim.submitter, claim.limits):
                 continue
             if self._is_favoured_over(request, slot):
                 continue
@@ -150,17 +157,23 @@ class Yielding:
         if not caps:  # A cap comes and goes with claims elsewhere.
             survey.examined |= host.bit
 
-    def _is_favoured_over(self, request: Request, slot: Slot) -> bool:
+    def _is_favoured_over(self, request: WaitingRequest, slot: IndexedSlot) -> bool:
         """A slot whose Rank prefers its present jobs would only preempt the request's to get them back."""
         profile = request.profile
-        if not (self._market.policy.preempts and profile.preference and slot.bit & self._market.slots.choosy):
+        if not (
+            self._pool_state.policy.preempts
+            and profile.preference
+            and slot.bit & self._pool_state.slots.choosy
+        ):
             return False
         return bool(profile.answer(profile.preference, slot, self._now) < 0)
 
-    def _makes_room(self, request: Request, host: Slot, slot: Slot, known: dict[object, bool]) -> bool:
+    def _makes_room(
+        self, request: WaitingRequest, host: IndexedSlot, slot: IndexedSlot, known: dict[object, bool]
+    ) -> bool:
         """A costly job is given the benefit of the doubt."""
         profile = request.profile
-        if not suits(self._market.slots, profile, host, self._now):
+        if not suits(self._pool_state.slots, profile, host, self._now):
             return False
         if slot is host or profile.costly:
             return True
@@ -169,12 +182,12 @@ class Yielding:
             known[size] = fits_after(profile.job, host.ad, [slot], self._now)
         return known[size]
 
-    def _gather(self, account: Account, request: Request, rivals: set[Holding]) -> None:
+    def _gather(self, account: Submitter, request: WaitingRequest, rivals: set[ReusableClaims]) -> None:
         """Keep a slot for a job that needs several claims to end, if small jobs are waiting to refill it."""
-        market, job, now = self._market, request.profile.job, self._now
+        pool_state, job, now = self._pool_state, request.profile.job, self._now
         eager = {holding for holding in rivals if holding.request and holding.request.count}
-        open_hosts = market.slots.partitionable & ~market.kept(self._steady).total() if eager else 0
-        for host in market.slots.index.each_of(request.survey.crowded & open_hosts):
+        open_hosts = pool_state.slots.partitionable & ~pool_state.kept(self._steady).total() if eager else 0
+        for host in pool_state.slots.index.each_of(request.survey.crowded & open_hosts):
             cores = requested(job, host.ad, "Cpus", now)
             taken = {
                 claim.id: claim
@@ -184,41 +197,47 @@ class Yielding:
             }
             leaving = [
                 slot
-                for slot in market.slots.children(host)
-                if not (claim := market.claim_on(slot)) or claim.id in taken or not market.holding_of(claim)
+                for slot in pool_state.slots.children(host)
+                if not (claim := pool_state.claim_on(slot))
+                or claim.id in taken
+                or not pool_state.holding_of(claim)
             ]
             if self._claims_on(host, eager) and fits_after(job, host.ad, leaving, now):
                 self._reserve(request, host, list(taken.values()))
                 return
             request.survey.crowded ^= host.bit
 
-    def _reserve(self, request: Request, host: Slot, in_the_way: list[Claim]) -> None:
+    def _reserve(self, request: WaitingRequest, host: IndexedSlot, in_the_way: list[AccountedClaim]) -> None:
         """For as long as such claims have been seen to last. Any less, and the request might starve."""
-        market = self._market
-        theirs = (market.requests.get((claim.schedd, claim.request)) for claim in in_the_way)
-        length_s = max([market.policy.reservation_s, *(each.longest_claim_s for each in theirs if each)])
+        pool_state = self._pool_state
+        theirs = (pool_state.requests.get((claim.schedd, claim.request)) for claim in in_the_way)
+        length_s = max([pool_state.policy.reservation_s, *(each.longest_claim_s for each in theirs if each)])
         until = self._steady + length_s
         rested_at = until + RESERVATION_SPACING * length_s
-        market.reservations[request.submitter] = Reservation(request, host.node, host.name, until, rested_at)
+        pool_state.reservations[request.submitter] = Reservation(
+            request, host.node, host.name, until, rested_at
+        )
         self._yield(in_the_way)
 
-    def _claims_on(self, host: Slot, rivals: set[Holding]) -> list[tuple[Claim, Slot]]:
-        market = self._market
+    def _claims_on(
+        self, host: IndexedSlot, rivals: set[ReusableClaims]
+    ) -> list[tuple[AccountedClaim, IndexedSlot]]:
+        pool_state = self._pool_state
         return [
             (claim, slot)
-            for slot in (host, *market.slots.children(host))
-            if (claim := market.claim_on(slot)) and market.holding_of(claim) in rivals
+            for slot in (host, *pool_state.slots.children(host))
+            if (claim := pool_state.claim_on(slot)) and pool_state.holding_of(claim) in rivals
         ]
 
-    def _yield(self, claims: list[Claim]) -> None:
+    def _yield(self, claims: list[AccountedClaim]) -> None:
         for claim in claims:
-            self._market.stop_reuse(claim)
+            self._pool_state.stop_reuse(claim)
         self._plan.yields += claims
 
 
-def _margin_of(account: Account) -> float:
+def _margin_of(account: Submitter) -> float:
     return MARGIN if account.claims else 1.0
 
 
-def _tier_of(wish: Request | Holding) -> float:
+def _tier_of(wish: WaitingRequest | ReusableClaims) -> float:
     return tier(-wish.order[0])

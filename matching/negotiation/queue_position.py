@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Literal
 
 from .busy_slots import suits
-from .fair_share.accountant import Account, Cap
-from .search.match_cache import Overrun
-from .search.slot_index import Slot
-from .state import Market, Request
+from .fair_share.accountant import Cap, Submitter
+from .search.match_cache import BudgetExceeded
+from .search.slot_index import IndexedSlot
+from .state import PoolState, WaitingRequest
 
 MAX_STANDING_UNITS = 500_000
 """Past this much fruitless work, the count of jobs ahead is a lower bound."""
@@ -20,81 +20,85 @@ _BINDING_UNITS = 200
 Reason = tuple[Literal["fair_share", "quota", "limit", "over_limit", "ceiling"], str]
 
 
-def standing(market: Market, request: Request, now: float, steady: float) -> tuple[int, list[Reason]]:
+def queue_position(
+    pool_state: PoolState, request: WaitingRequest, now: float, steady: float
+) -> tuple[int, list[Reason]]:
     """How many waiting jobs would get the request's slots first, and why it waits."""
-    inquiry = _Inquiry(market, now)
-    account = market.ledger.account(request.submitter, now)
-    hosts = list(inquiry.suited(request, market.slots.hosts))
+    inquiry = _Inquiry(pool_state, now)
+    account = pool_state.accountant.account(request.submitter, now)
+    hosts = list(inquiry.suited(request, pool_state.slots.hosts))
     reasons = [_reason(cap) for cap in inquiry.caps(account, request, hosts)]
     suited = sum(host.bit for host in hosts)
-    kept = market.kept(steady)
-    for_others = suited & market.slots.free & kept.total() & ~kept[request.profile]
+    kept = pool_state.kept(steady)
+    for_others = suited & pool_state.slots.free & kept.total() & ~kept[request.profile]
     reasons += [
         ("fair_share", f"{slot.name} is kept for a larger job whose turn it is")
-        for slot in market.slots.index.each_of(for_others)
+        for slot in pool_state.slots.index.each_of(for_others)
     ]
     rivals = inquiry.rivals(request, suited)
     ahead = rivals.pop(request.submitter, 0)
     for name, count in rivals.items():
-        rival = market.ledger.account(name, now)
-        if turns := _turns_before(market, rival, account, count):
+        rival = pool_state.accountant.account(name, now)
+        if turns := _turns_before(pool_state, rival, account, count):
             ahead += turns
             reasons.append(("fair_share", f"{_position(rival)} comes before {_position(account)}"))
     return ahead, reasons
 
 
 class _Inquiry:
-    def __init__(self, market: Market, now: float) -> None:
-        self._market = market
+    def __init__(self, pool_state: PoolState, now: float) -> None:
+        self._pool_state = pool_state
         self._now = now
         self._units = MAX_STANDING_UNITS
 
-    def suited(self, request: Request, mask: int) -> Iterator[Slot]:
-        profile, slots = request.profile, self._market.slots
+    def suited(self, request: WaitingRequest, mask: int) -> Iterator[IndexedSlot]:
+        profile, slots = request.profile, self._pool_state.slots
         while self._units > 0 and (mask := mask & ~(profile.barred | profile.cramped)):
             if not profile.terms:
-                self._market.matcher.bind(profile)
+                self._pool_state.matcher.bind(profile)
                 self._units -= _BINDING_UNITS
             host, fits = slots.index.any_of(mask), False
             mask ^= host.bit
             profile.allowance = self._units
-            with suppress(Overrun):
+            with suppress(BudgetExceeded):
                 fits = suits(slots, profile, host, self._now)
             self._units = profile.allowance
             if fits:
                 yield host
 
-    def rivals(self, request: Request, mask: int) -> Counter[str]:
+    def rivals(self, request: WaitingRequest, mask: int) -> Counter[str]:
         """By submitter, the waiting jobs that could use these slots, but for the request's own later ones."""
         jobs: Counter[str] = Counter()
-        for other in self._market.waiting():
+        for other in self._pool_state.waiting():
             is_behind = other.submitter == request.submitter and other.order >= request.order
             if not is_behind and any(self.suited(other, mask)):
                 jobs[other.submitter] += other.count
         return jobs
 
-    def caps(self, account: Account, request: Request, hosts: list[Slot]) -> list[Cap]:
+    def caps(self, account: Submitter, request: WaitingRequest, hosts: list[IndexedSlot]) -> list[Cap]:
         """The caps that are in the way, unless there is a slot for which none is."""
-        profile, ledger, caps = request.profile, self._market.ledger, []
+        profile, accountant, caps = request.profile, self._pool_state.accountant, []
         profile.allowance = MAX_STANDING_UNITS
-        with suppress(Overrun):
+        with suppress(BudgetExceeded):
             for host in hosts:
-                if not (here := ledger.caps(account, request.weight, profile.limits_on(host, self._now))):
+                if not (here := accountant.caps(account, request.weight, profile.limits_on(host, self._now))):
                     return []
                 caps += here
         return list(dict.fromkeys(caps))
 
 
-def _turns_before(market: Market, rival: Account, account: Account, most: int) -> int:
+def _turns_before(pool_state: PoolState, rival: Submitter, account: Submitter, most: int) -> int:
     """How many cores the rival would get before the account gets one."""
-    ledger = market.ledger
-    if ledger.caps(rival, 1, {}):
+    accountant = pool_state.accountant
+    if accountant.caps(rival, 1, {}):
         return 0
-    place = ledger.place(account)
-    return bisect_left(range(most), True, key=lambda more: not ledger.place(rival, -more).is_before(place))
+    place = accountant.place(account)
+    return bisect_left(
+        range(most), True, key=lambda more: not accountant.place(rival, -more).is_before(place)
+    )
 
 
-def _position(account: Account) -> str:
+def _position(account: Submitter) -> str:
     return f"{account.name} (priority {account.priority:.2f}, {account.used:g} in use)"
 
 

@@ -20,7 +20,7 @@ class GroupRule:
     factor: float | None = None
 
 
-class Policy:
+class NegotiatorSettings:
     def __init__(self, config: Config) -> None:
         """Raises UserError for settings that cannot work."""
         self.pre_job_rank = config[settings.NEGOTIATOR_PRE_JOB_RANK]

@@ -6,26 +6,26 @@ from msgspec import Struct
 
 from roost.classads import ClassAd, Expr
 
-from ..resources import STEPS, Portion, portion, remainder, resource_names, usable_devices
-from .search.request_sizes import CARVED, Size, weigh
-from .search.slot_index import Index, Slot
-from .settings import Policy
+from ..resources import STEPS, ResourceShare, portion, remainder, resource_names, usable_devices
+from .search.request_sizes import CARVED, RequestSize, weigh
+from .search.slot_index import IndexedSlot, SlotIndex
+from .settings import NegotiatorSettings
 
 OFFERED_STATES = ("Unclaimed", "Owner")
 
 
-class Promise(Struct, gc=False):
+class UnsettledMatch(Struct, gc=False):
     job: ClassAd
-    portion: Portion | None
+    portion: ResourceShare | None
     """None: the whole slot."""
     weight: float
-    size: Size | None = None
+    size: RequestSize | None = None
     """The same as the portion, if that is the job's usual one."""
 
 
 class Slots:
-    def __init__(self, policy: Policy) -> None:
-        self.index = Index()
+    def __init__(self, policy: NegotiatorSettings) -> None:
+        self.index = SlotIndex()
         self.free = 0
         self.claimed = 0
         """Slots whose claim could be preempted."""
@@ -40,28 +40,28 @@ class Slots:
         self.custom_resources: set[str] = set()
         self._policy = policy
         self._by_weight: dict[float, int] = {}
-        self._nodes: defaultdict[str, dict[str, Slot]] = defaultdict(dict)
-        self._promises: dict[tuple[str, str], dict[str, Promise]] = {}
-        self._outdated: dict[Slot, None] = {}
-        self._carriers: dict[tuple[str, object], Slot] = {}
-        self._parents: dict[tuple[str, object], Slot] = {}
-        self._children: defaultdict[tuple[str, object], dict[Slot, None]] = defaultdict(dict)
+        self._nodes: defaultdict[str, dict[str, IndexedSlot]] = defaultdict(dict)
+        self._promises: dict[tuple[str, str], dict[str, UnsettledMatch]] = {}
+        self._outdated: dict[IndexedSlot, None] = {}
+        self._carriers: dict[tuple[str, object], IndexedSlot] = {}
+        self._parents: dict[tuple[str, object], IndexedSlot] = {}
+        self._children: defaultdict[tuple[str, object], dict[IndexedSlot, None]] = defaultdict(dict)
 
-    def of_node(self, node: str) -> dict[str, Slot]:
+    def of_node(self, node: str) -> dict[str, IndexedSlot]:
         return self._nodes.get(node, {})
 
-    def carrier(self, node: str, claim: str) -> Slot | None:
+    def carrier(self, node: str, claim: str) -> IndexedSlot | None:
         """The slot that says it has this claim."""
         return self._carriers.get((node, claim))
 
-    def host(self, slot: Slot) -> Slot | None:
+    def host(self, slot: IndexedSlot) -> IndexedSlot | None:
         """The slot that is offered again when this one's claim ends."""
         return slot if slot.bit & self.hosts else self._parents.get(_family(slot))
 
-    def children(self, host: Slot) -> list[Slot]:
+    def children(self, host: IndexedSlot) -> list[IndexedSlot]:
         return list(self._children.get(_family(host), ())) if host.bit & self.partitionable else []
 
-    def as_heavy_as(self, slot: Slot) -> int:
+    def as_heavy_as(self, slot: IndexedSlot) -> int:
         """The slots that are taken whole, and weigh at least as much as this one."""
         heavy = sum(mask for weight, mask in self._by_weight.items() if weight >= slot.weight)
         return heavy & ~self.partitionable
@@ -70,7 +70,7 @@ class Slots:
         """Takes effect at the next `refresh`."""
         slot = self._nodes[node].get(name)
         if slot is None:
-            slot = self._nodes[node][name] = Slot(node, name, ad)
+            slot = self._nodes[node][name] = IndexedSlot(node, name, ad)
             self.index.add(slot)
             self.changed |= slot.bit
         else:
@@ -92,7 +92,7 @@ class Slots:
             if not self._nodes[node]:
                 del self._nodes[node]
 
-    def configure(self, policy: Policy) -> None:
+    def configure(self, policy: NegotiatorSettings) -> None:
         self._policy = policy
         self._outdated |= dict.fromkeys(self.index.each_of(self.index.everything))
 
@@ -109,18 +109,18 @@ class Slots:
             self._set_weight(slot, weigh(slot.advertised, self._policy.uses_slot_weights, now))
         self._outdated.clear()
 
-    def quote(self, slot: Slot, job: ClassAd, size: Size | None, now: float) -> Promise:
+    def quote(self, slot: IndexedSlot, job: ClassAd, size: RequestSize | None, now: float) -> UnsettledMatch:
         """What the job would take of a slot that fits it."""
         if not slot.bit & self.partitionable:
-            return Promise(job, None, slot.weight)
+            return UnsettledMatch(job, None, slot.weight)
         if size:
-            return Promise(job, size.portion, size.weight, size)
+            return UnsettledMatch(job, size.portion, size.weight, size)
         taken = portion(job, slot.ad, now)
-        return Promise(
+        return UnsettledMatch(
             job, taken, weigh(ClassAd(taken.amounts, slot.ad), self._policy.uses_slot_weights, now)
         )
 
-    def promise(self, slot: Slot, claim: str, promise: Promise, now: float) -> None:
+    def promise(self, slot: IndexedSlot, claim: str, promise: UnsettledMatch, now: float) -> None:
         self._promises.setdefault((slot.node, slot.name), {})[claim] = promise
         taken = promise.portion
         if promise.size:
@@ -157,7 +157,7 @@ class Slots:
                 assert not slot.bit & self.free, f"{name} is both promised and on offer"
                 assert sum(promise.portion is None for promise in promises.values()) <= 1
 
-    def _show(self, slot: Slot, ad: ClassAd) -> bool:
+    def _show(self, slot: IndexedSlot, ad: ClassAd) -> bool:
         """Says whether that is news to matching, which tries a dynamic slot only for preemption."""
         former, slot.ad = slot.ad, ad
         if slot.bit & self.hosts or slot.bit & self.choosy or self._policy.preemption_requirements:
@@ -165,7 +165,7 @@ class Slots:
         self.index.unclass(slot)
         return False
 
-    def _set_weight(self, slot: Slot, weight: float) -> None:
+    def _set_weight(self, slot: IndexedSlot, weight: float) -> None:
         if weight == slot.weight:
             return
         if slot.weight and (others := self._by_weight.pop(slot.weight) ^ slot.bit):
@@ -175,7 +175,7 @@ class Slots:
         self.weight += weight - slot.weight
         slot.weight = weight
 
-    def _offer(self, slot: Slot, free: bool, claimed: bool) -> bool:
+    def _offer(self, slot: IndexedSlot, free: bool, claimed: bool) -> bool:
         """Says whether that is news."""
         news = False
         if free != bool(self.free & slot.bit):
@@ -186,7 +186,7 @@ class Slots:
             news = True
         return news
 
-    def _list(self, slot: Slot) -> None:
+    def _list(self, slot: IndexedSlot) -> None:
         ad = slot.advertised
         if ad.lookup("dynamicslot") is True:
             self._children[_family(slot)][slot] = None
@@ -201,7 +201,7 @@ class Slots:
             self._carriers[slot.node, claim] = slot
         self.custom_resources.update(map(str.lower, resource_names(ad)[len(STEPS) :]))
 
-    def _unlist(self, slot: Slot) -> None:
+    def _unlist(self, slot: IndexedSlot) -> None:
         family, claim = _family(slot), (slot.node, slot.advertised.lookup("publicclaimid"))
         if self._carriers.get(claim) is slot:
             del self._carriers[claim]
@@ -217,7 +217,7 @@ class Slots:
         self.choosy &= others
 
 
-def _family(slot: Slot) -> tuple[str, object]:
+def _family(slot: IndexedSlot) -> tuple[str, object]:
     return slot.node, slot.advertised.lookup("slotid")
 
 
@@ -225,7 +225,7 @@ def _has_cores(ad: ClassAd, now: float) -> bool:
     return ad.real("Cpus", now, 0.0) >= 1
 
 
-def _less(ad: ClassAd, promises: list[Promise], now: float) -> ClassAd:
+def _less(ad: ClassAd, promises: list[UnsettledMatch], now: float) -> ClassAd:
     amounts: Counter[str] = Counter()
     for promise in promises:
         if taken := promise.portion:
@@ -233,5 +233,5 @@ def _less(ad: ClassAd, promises: list[Promise], now: float) -> ClassAd:
             # The list may have changed since the promise, so choose again, as the node will.
             for name, positions in taken.devices.items():
                 chosen = usable_devices(promise.job, ad, name, now)[: len(positions)]
-                ad = remainder(ad, Portion({}, {name: chosen}), now)
-    return remainder(ad, Portion(dict(amounts), {}), now) if amounts else ad
+                ad = remainder(ad, ResourceShare({}, {name: chosen}), now)
+    return remainder(ad, ResourceShare(dict(amounts), {}), now) if amounts else ad

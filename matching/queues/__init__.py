@@ -15,25 +15,25 @@ from roost.config.settings import pool
 from roost.config.settings import queues as settings
 
 from .calendar import Calendar
-from .queue import QUEUE_ATTRIBUTES, Queue, mistake
+from .queue import QUEUE_ATTRIBUTES, NamedQueue, mistake
 
-__all__ = ["QUEUE_ATTRIBUTES", "Calendar", "Queue", "Queues"]
+__all__ = ["QUEUE_ATTRIBUTES", "Calendar", "NamedQueue", "Queues"]
 
 
 class Queues:
-    def __init__(self, by_key: dict[str, Queue], default: Queue | None) -> None:
+    def __init__(self, by_key: dict[str, NamedQueue], default: NamedQueue | None) -> None:
         self._by_key = by_key
         self.default = default
 
     @classmethod
     def from_config(cls, config: Config, groups_of: GroupsOf = system_groups) -> "Queues":
-        by_key: dict[str, Queue] = {}
+        by_key: dict[str, NamedQueue] = {}
         if names := config[settings.QUEUES]:
             from .validation import check_names, check_routes, check_spellings
 
             check_names(config)
             zone = _zone(config)
-            by_key = {name.lower(): Queue(name, config, zone, groups_of) for name in names}
+            by_key = {name.lower(): NamedQueue(name, config, zone, groups_of) for name in names}
             check_spellings(config, by_key)
             check_routes(config, by_key)
         return cls(by_key, _default(config, by_key))
@@ -41,13 +41,13 @@ class Queues:
     def __bool__(self) -> bool:
         return bool(self._by_key)
 
-    def __iter__(self) -> Iterator[Queue]:
+    def __iter__(self) -> Iterator[NamedQueue]:
         return iter(self._by_key.values())
 
-    def get(self, name: str) -> Queue | None:
+    def get(self, name: str) -> NamedQueue | None:
         return self._by_key.get(name.lower())
 
-    def admit(self, job: ClassAd, user: str, host: str, now: float) -> Queue | None:
+    def admit(self, job: ClassAd, user: str, host: str, now: float) -> NamedQueue | None:
         """The queue in which the job will run. Raises UserError with the rule that refuses it."""
         queue = self._asked_for(job, now)
         if queue is None:
@@ -58,13 +58,13 @@ class Queues:
                 f"The queue {queue.name} takes only routed jobs: QUEUE_{queue.name}_DIRECT is false.",
                 hint=f"Submit to {' or '.join(routers)}." if routers else "",
             )
-        refusals: dict[Queue, str] = {}
+        refusals: dict[NamedQueue, str] = {}
         if taker := self._route(queue, job, user, host, now, refusals):
             return taker
         reasons = "; ".join(filter(None, refusals.values()))
         raise UserError(f"The queue {queue.name} does not take this job from {user} on {host}: {reasons}.")
 
-    def _asked_for(self, job: ClassAd, now: float) -> Queue | None:
+    def _asked_for(self, job: ClassAd, now: float) -> NamedQueue | None:
         name = job.evaluate("BatchQueue", now)
         if name is UNDEFINED or name == "":
             return self.default
@@ -77,8 +77,8 @@ class Queues:
         )
 
     def _route(
-        self, queue: Queue, job: ClassAd, user: str, host: str, now: float, tried: dict[Queue, str]
-    ) -> Queue | None:
+        self, queue: NamedQueue, job: ClassAd, user: str, host: str, now: float, tried: dict[NamedQueue, str]
+    ) -> NamedQueue | None:
         """Depth first. `tried` gathers each queue's refusal, and keeps any from being asked twice."""
         if queue in tried:
             return None
@@ -99,7 +99,7 @@ def _zone(config: Config) -> tzinfo | None:
         raise mistake(config, pool.TIMEZONE, "there is no such zone", "a name such as Europe/Paris") from None
 
 
-def _default(config: Config, by_key: dict[str, Queue]) -> Queue | None:
+def _default(config: Config, by_key: dict[str, NamedQueue]) -> NamedQueue | None:
     name = config[settings.DEFAULT_QUEUE]
     if not name:
         queue = next((queue for queue in by_key.values() if queue.direct), None)

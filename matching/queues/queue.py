@@ -36,7 +36,7 @@ _WINDOW = "days, hours or both, such as Mon-Fri 18:00-08:00, Sat-Sun"
 _DATES = "dates such as 2027-03-26, 2027-08-02..2027-08-13, and *-12-25 for every year"
 
 
-class Queue:
+class NamedQueue:
     def __init__(self, name: str, config: Config, zone: tzinfo | None, groups_of: GroupsOf) -> None:
         self.name = name
         self._groups_of = groups_of

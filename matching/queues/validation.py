@@ -11,7 +11,7 @@ from roost.config import Config
 from roost.config.settings import queues as settings
 from roost.config.settings import section
 
-from .queue import Queue, mistake
+from .queue import NamedQueue, mistake
 
 MAX_QUEUES = 256
 
@@ -30,7 +30,7 @@ def check_names(config: Config) -> None:
             raise mistake(config, settings.QUEUES, f"{name} is not a name", "letters, digits and _")
 
 
-def check_spellings(config: Config, queues: Mapping[str, Queue]) -> None:
+def check_spellings(config: Config, queues: Mapping[str, NamedQueue]) -> None:
     """A misspelt access list would leave its queue open to all. Settings of a retired queue may stay."""
     values = " ".join(definition.value for definition in config.definitions.values())
     macros = set(re.findall(r"\((\w+)", values.upper()))
@@ -45,7 +45,7 @@ def check_spellings(config: Config, queues: Mapping[str, Queue]) -> None:
             raise UserError(f"{config.where(name)}: {name} is no queue's setting.", hint=hint)
 
 
-def _meant(name: str, queues: Mapping[str, Queue]) -> str | None:
+def _meant(name: str, queues: Mapping[str, NamedQueue]) -> str | None:
     for suffix in _SUFFIXES:
         if name.endswith(f"_{suffix}"):
             close = get_close_matches(name.removesuffix(f"_{suffix}").lower(), queues, 1, 0.75)
@@ -58,7 +58,7 @@ def _meant(name: str, queues: Mapping[str, Queue]) -> str | None:
     return None
 
 
-def check_routes(config: Config, queues: Mapping[str, Queue]) -> None:
+def check_routes(config: Config, queues: Mapping[str, NamedQueue]) -> None:
     routes = {key: [name.lower() for name in queue.routes_to] for key, queue in queues.items()}
     for queue in queues.values():
         for name in queue.routes_to:

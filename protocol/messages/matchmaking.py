@@ -39,14 +39,14 @@ class ClockSeen(Message):
     offset_s: float
 
 
-class Significant(Message):
+class SignificantAttributes(Message):
     """The job attributes that machines and the negotiator read. First in a session, and it only grows."""
 
     version: int
     names: list[str]
 
 
-class Request(Record):
+class ResourceRequest(Record):
     """One autocluster: jobs of one submitter that no expression in the pool can tell apart."""
 
     id: int
@@ -80,9 +80,9 @@ class Demand(Message):
     """What has changed at a schedd. Counts allow for the first `matches_seen` matches of this session."""
 
     version: int
-    """Of the `Significant` that the requests were formed with."""
+    """Of the `SignificantAttributes` that the requests were formed with."""
     matches_seen: int
-    requests: list[Request] = []
+    requests: list[ResourceRequest] = []
     closed: list[str] = []
     held: list[Match] = []
     """In a session's first Demand: the claims that the schedd already has."""

@@ -163,7 +163,7 @@ class Attempt(Record):
     left_behind: list[str] = []
 
 
-class Wait(Record):
+class WaitReason(Record):
     """A reason, other than matching, why an idle job is not offered to machines."""
 
     kind: Literal[
@@ -192,9 +192,9 @@ class Explanation(Message):
     in_queue: bool
     now: float
     attempts: list[Attempt]
-    waits: list[Wait] = []
+    waits: list[WaitReason] = []
     request: int | None = None
-    """The job's autocluster, for QueryStanding."""
+    """The job's autocluster, for QueryQueuePosition."""
     ahead: int = 0
     """The submitter's idle jobs of the same autocluster that come first."""
     schedd: str = ""
@@ -274,7 +274,7 @@ class CouldRun(Message):
     clusters: list[ClusterAds]
 
 
-class Hopeless(Message):
+class UnmatchableJobs(Message):
     jobs: list[JobId]
     """Those that none could."""
 
@@ -316,14 +316,14 @@ class SetPriority(Message):
     value: float = 0.0
 
 
-class QueryStanding(Message):
+class QueryQueuePosition(Message):
     """To the negotiator: what keeps a request that fits some machine from getting it."""
 
     schedd: str
     request: int
 
 
-class Standing(Message):
+class QueuePosition(Message):
     jobs_ahead: int
     """Waiting jobs that could use the same machines and would be served first."""
     reasons: list[tuple[Literal["fair_share", "quota", "limit", "over_limit", "ceiling"], str]] = []
@@ -346,4 +346,4 @@ ScheddRequest = (
     | PauseQueue
 )
 CollectorRequest = QueryAds | CouldRun | Drain | QueryClock | SetClock
-NegotiatorRequest = QueryPriorities | SetPriority | QueryStanding
+NegotiatorRequest = QueryPriorities | SetPriority | QueryQueuePosition

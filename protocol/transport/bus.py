@@ -17,7 +17,7 @@ from roost.config.settings import pool
 from ..addresses import Address, inbox, login_of, sender_of, topic
 from ..core import NEVER, Accepts, Dial, Event, Hangup, Send
 from . import mqtt
-from .sessions import WINDOW_BYTES, Switchboard
+from .sessions import WINDOW_BYTES, Sessions
 
 FIRST_RECONNECT_S = 0.01
 LONGEST_RECONNECT_S = 1.0
@@ -70,9 +70,7 @@ class Bus:
         self._address = address
         self._deliver = deliver
         self._on_outage = on_outage
-        self._switchboard = Switchboard(
-            accepts, time.time_ns(), config[pool.HEARTBEAT_INTERVAL], window_bytes
-        )
+        self._sessions = Sessions(accepts, time.time_ns(), config[pool.HEARTBEAT_INTERVAL], window_bytes)
         self._alarm = Alarm(self._pump)
         self._outbox: deque[tuple[Address, bytes]] = deque()
         self._has_mail = asyncio.Event()
@@ -81,11 +79,11 @@ class Bus:
 
     def perform(self, action: Send | Dial | Hangup) -> None:
         if isinstance(action, Send):
-            self._switchboard.send(action.peer, action.message)
+            self._sessions.send(action.peer, action.message)
         elif isinstance(action, Dial):
-            self._switchboard.dial(action.peer, steady_time())
+            self._sessions.dial(action.peer, steady_time())
         else:
-            self._switchboard.hang_up(action.peer, steady_time())
+            self._sessions.hang_up(action.peer, steady_time())
         self._alarm.ring_by(steady_time())
 
     async def run(self) -> None:
@@ -109,7 +107,7 @@ class Bus:
     async def say_farewell(self) -> None:
         """Send what is queued and tell every peer, so that none has to wait for our silence."""
         self._pump()
-        self._switchboard.hang_up_all(steady_time())
+        self._sessions.hang_up_all(steady_time())
         self._pump()
         if self._online and self._has_mail.is_set():
             with suppress(TimeoutError):
@@ -128,20 +126,20 @@ class Bus:
 
     def _receive(self, message: aiomqtt.Message) -> None:
         sender = sender_of(message.topic.value)
-        if events := self._switchboard.receive(sender, message.payload, steady_time()):
+        if events := self._sessions.receive(sender, message.payload, steady_time()):
             self._deliver(events)
         self._alarm.ring_by(-NEVER)
 
     def _pump(self) -> None:
-        if events := self._switchboard.expire(steady_time()):
+        if events := self._sessions.expire(steady_time()):
             self._deliver(events)
-        if packets := self._switchboard.flush(steady_time()):
+        if packets := self._sessions.flush(steady_time()):
             self._outbox += packets
             while not self._online and len(self._outbox) > PACKETS_KEPT_OFFLINE:
                 self._outbox.popleft()
             self._all_sent.clear()
             self._has_mail.set()
-        self._alarm.ring_by(self._switchboard.wake_at)
+        self._alarm.ring_by(self._sessions.wake_at)
 
     async def _publish(self, client: aiomqtt.Client) -> None:
         while await self._has_mail.wait():

@@ -50,7 +50,7 @@ class _Client(aiomqtt.Client):
         super()._on_disconnect(*arguments, **named)
 
 
-class BrokerAway(UserError):
+class BrokerUnreachable(UserError):
     """The broker did not answer, and may later."""
 
 
@@ -95,7 +95,7 @@ def explain(error: aiomqtt.MqttError, config: Config, login: str) -> UserError:
             outcome="The login was not sent.",
             hint="If the pool was made anew or renamed, ask its administrator for a new invitation.",
         )
-    return BrokerAway(
+    return BrokerUnreachable(
         f"Cannot reach the pool's broker at {endpoint}: {getattr(cause, 'strerror', None) or error}.",
         hint="Check that the pool is up, and that no firewall closes that port.",
     )

@@ -10,7 +10,7 @@ from itertools import count
 from msgspec import DecodeError, Raw, msgpack, structs
 
 from ..addresses import Address, login_of, role_of
-from ..core import NEVER, Accepts, Connected, Event, Garbled, Heard, Incompatible, Lost, Received
+from ..core import NEVER, Accepts, BadMessage, Connected, Event, Heard, Incompatible, Lost, Received
 from ..deadlines import Deadlines
 from ..messages.common import Message
 from .framing import MAX_MESSAGE_BYTES, Oversized
@@ -27,7 +27,7 @@ _packet_encoder = msgpack.Encoder()
 _packet_decoder = msgpack.Decoder(Packet)
 
 
-class Inspector:
+class MessageDecoder:
     """Reads a message only as what its sender's role may send."""
 
     def __init__(self, accepts: Accepts) -> None:
@@ -36,14 +36,14 @@ class Inspector:
     def knows(self, peer: Address) -> bool:
         return role_of(peer) in self._decoders
 
-    def read(self, peer: Address, body: bytearray | Raw) -> Received | Garbled:
+    def read(self, peer: Address, body: bytearray | Raw) -> Received | BadMessage:
         try:
             return Received(peer, self._decoders[role_of(peer)].decode(body))
         except (DecodeError, UnicodeError, RecursionError) as error:
-            return Garbled(peer, str(error))
+            return BadMessage(peer, str(error))
 
 
-class Switchboard:
+class Sessions:
     def __init__(
         self,
         accepts: Accepts,
@@ -53,7 +53,7 @@ class Switchboard:
         release: Release = THIS_RELEASE,
     ) -> None:
         """`first_epoch` must exceed the epochs of this address's earlier processes: use the time in ns."""
-        self._inspector = Inspector(accepts)
+        self._inspector = MessageDecoder(accepts)
         self._epochs = count(first_epoch)
         self._heartbeat_s = heartbeat_s
         self._patience_s = heartbeat_s * HEARTBEATS_BEFORE_LOST
@@ -98,11 +98,11 @@ class Switchboard:
 
     def receive(self, peer: Address, payload: bytes, now: float) -> list[Event]:
         if not self._inspector.knows(peer):
-            return [Garbled(peer, "its role may not talk to this daemon")]
+            return [BadMessage(peer, "its role may not talk to this daemon")]
         try:
             packet = _packet_decoder.decode(payload)
         except (DecodeError, UnicodeError, RecursionError) as error:
-            return [Garbled(peer, str(error))]
+            return [BadMessage(peer, str(error))]
         link = self._links.get(peer)
         if link and packet.epoch < link.peer_epoch:
             return []
@@ -123,7 +123,7 @@ class Switchboard:
         elif self._links_of_login[login_of(peer)] < MAX_LINKS_PER_LOGIN:
             link = self._open(peer, packet.epoch, now)
         else:
-            return [Garbled(peer, f"its login already has {MAX_LINKS_PER_LOGIN} sessions")]
+            return [BadMessage(peer, f"its login already has {MAX_LINKS_PER_LOGIN} sessions")]
         return events + self._deliver(peer, link, packet, now)
 
     def expire(self, now: float) -> list[Event]:
@@ -177,7 +177,7 @@ class Switchboard:
         try:
             events.extend(self._inspector.read(peer, body) for body in bodies)
         except Oversized as error:
-            events += [Garbled(peer, str(error)), *self._lose(peer, now)]
+            events += [BadMessage(peer, str(error)), *self._lose(peer, now)]
         return events
 
     def _watch(self, peer: Address, link: Link) -> None:

@@ -17,9 +17,9 @@ from roost.daemons.schedd.requests.selector import Selector
 from roost.daemons.startd.effects import News
 from roost.dagman import effects as fx
 from roost.dagman.core import Dagman
-from roost.dagman.nodes.states import State
-from roost.dagman.settings import Limits
-from roost.dagman.shell.node_ads import ACCOUNTING, Placer
+from roost.dagman.nodes.states import NodeStatus
+from roost.dagman.settings import DagmanSettings
+from roost.dagman.shell.node_ads import ACCOUNTING, NodeAdBuilder
 from roost.dagman.shell.recovery import catch_up, nodes_of
 from roost.jobs.dag import nodes_log as history
 from roost.jobs.dag.files import RunFiles
@@ -30,16 +30,18 @@ from roost.jobs.status import HoldCode, Status, Universe
 from roost.protocol.messages import requests as ask
 from roost.protocol.messages.common import WHOLE_CLUSTER, Failure, JobId, Message, Refusal, WireAd
 
-from ..virtual_time import Alarm
+from ..virtual_time import VirtualAlarm
 from .hosts import ScheddHost
-from .job_process import LINEAGE, Process, Stage, give_runtimes
+from .job_process import LINEAGE, SimulatedProcess, Stage, give_runtimes
 
 FILE, FOLDER, DEFAULT_RUNTIME = "SimulatedDag", "SimulatedDagFolder", "SimulatedDefaultRuntime"
 _PRIORITY = "SimulatedDagPriority"
 
 
-def local_process(schedd: ScheddHost, order: SpawnLocal, report: Callable[[News], None]) -> Process:
-    return (DagRun if is_dag(order.job) else Process)(schedd, order.run, order.job, None, None, report)
+def local_process(schedd: ScheddHost, order: SpawnLocal, report: Callable[[News], None]) -> SimulatedProcess:
+    return (DagRun if is_dag(order.job) else SimulatedProcess)(
+        schedd, order.run, order.job, None, None, report
+    )
 
 
 def is_dag(ad: WireAd | ClassAd) -> bool:
@@ -58,7 +60,7 @@ def dag_job(path: str, folder: str, runtime_s: int | None) -> WireAd:
     return ClassAd(attributes | own | ({} if runtime_s is None else {DEFAULT_RUNTIME: runtime_s})).to_wire()
 
 
-class DagRun(Process):
+class DagRun(SimulatedProcess):
     host: ScheddHost
 
     def prepare(self) -> Failure | None:
@@ -67,13 +69,13 @@ class DagRun(Process):
         try:
             dag = read_dag([self.path], folder=job[FOLDER])
             config = RunFiles([self.path], options, job[FOLDER]).own_config(dag, self.host.config)
-            self._core = Dagman(dag, Limits.of(config, options), self.run.cluster)
+            self._core = Dagman(dag, DagmanSettings.of(config, options), self.run.cluster)
         except UserError as error:
             return Failure(error.problem, HoldCode.FAILED_TO_CREATE_PROCESS)
         self._log = f"/nodes.{self.run.cluster}.log"
-        self._journal = f"/nodes.{self.run.cluster}.journal"
-        self._placer = Placer(config, options, job, self._log, touch_files=False)
-        self._alarm = Alarm(self.host.around.agenda, self._step)
+        self._user_logs = f"/nodes.{self.run.cluster}.journal"
+        self._placer = NodeAdBuilder(config, options, job, self._log, touch_files=False)
+        self._alarm = VirtualAlarm(self.host.around.virtual_clock, self._step)
         self._inbox: list[fx.Event] = []
         self._answers: list[fx.Event] = []
         self._unanswered = 1  # The subscription.
@@ -105,12 +107,12 @@ class DagRun(Process):
         """The nodes that never had jobs, each with the reason."""
         tried = self._history().nodes
         for task in (task for task in self._core.tasks if not task.node.noop):
-            if task.state is State.FUTILE:
+            if task.state is NodeStatus.FUTILE:
                 yield task.node.name, "A node that it depends on failed."
-            elif task.state in (State.NOT_READY, State.READY) and task.node.name not in tried:
+            elif task.state in (NodeStatus.NOT_READY, NodeStatus.READY) and task.node.name not in tried:
                 over = self._core.exit_code is not None
                 yield task.node.name, "The DAG ended first." if over else "It waits for nodes that never end."
-            elif task.state is State.ERROR and task.status == history.SUBMIT_FAILED:
+            elif task.state is NodeStatus.ERROR and task.status == history.SUBMIT_FAILED:
                 yield task.node.name, task.details
 
     def _on_news(self, news: Message | None) -> None:
@@ -120,9 +122,11 @@ class DagRun(Process):
         elif news:
             self._ask(ask.AwaitLogs(), self._begin)
 
-    def _history(self) -> history.History:
+    def _history(self) -> history.NodesLogState:
         logs = self.host.disk.logs
-        return history.History(*(parse_events(logs[path].decode()) for path in (self._log, self._journal)))
+        return history.NodesLogState(
+            *(parse_events(logs[path].decode()) for path in (self._log, self._user_logs))
+        )
 
     def _begin(self, _: Message) -> None:
         catch_up(past := self._history(), cast(Pool, _Lookup(self.host)), self._log)
@@ -137,7 +141,7 @@ class DagRun(Process):
         if self.stage is not Stage.RUNNING or self.was_stopped or self._is_paused or self._unanswered:
             return
         events, self._answers, self._inbox = self._answers + self._inbox, [], []
-        actions = self._core.step(events, self.host.around.agenda.now)
+        actions = self._core.step(events, self.host.around.virtual_clock.now)
         for action in actions:
             self._perform(action)
         if orders := [action for action in actions if isinstance(action, fx.SubmitNode)]:
@@ -147,7 +151,7 @@ class DagRun(Process):
 
     def _perform(self, action: fx.Action) -> None:
         match action:
-            case fx.Concluded(node, number, cluster, verdict, status):
+            case fx.AttemptEnded(node, number, cluster, verdict, status):
                 self._note(history.ended(node.name, number, cluster, verdict, status, self.host.time))
             case fx.RunScript(node, stage):
                 status = self._core.tasks[node].status if stage == "POST" else 0
@@ -165,7 +169,7 @@ class DagRun(Process):
                     raise UserError(cast(Refusal, granted).problem)
                 ads = self._ads(order, order.cluster or granted.first + fresh, granted)
             except UserError as error:
-                self._answer(fx.NotPlaced(order.node, error.problem))
+                self._answer(fx.NodeSubmitFailed(order.node, error.problem))
                 continue
             self._note(history.placed(order.node.name, order.try_number, ads.id, len(ads.procs), granted.now))
             self._ask(ask.Submit([ads]), partial(self._on_submitted, order, ads))
@@ -187,9 +191,9 @@ class DagRun(Process):
 
     def _on_submitted(self, order: fx.SubmitNode, ads: ask.ClusterAds, answer: Message) -> None:
         if isinstance(answer, Refusal):
-            self._answer(fx.NotPlaced(order.node, answer.problem, may_pass=True))
+            self._answer(fx.NodeSubmitFailed(order.node, answer.problem, may_pass=True))
         else:
-            self._answer(fx.Placed(order.node, ads.id, len(ads.procs)))
+            self._answer(fx.NodeSubmitted(order.node, ads.id, len(ads.procs)))
 
     def _ask(self, request: Message, then: Callable[[Message], None]) -> None:
         def on_answer(answer: Message | None) -> None:
@@ -199,7 +203,7 @@ class DagRun(Process):
         self.host.ask(self.owner, request, on_answer)
 
     def _note(self, event: JobEvent) -> None:
-        self.host.disk.logs[self._journal] += format_event(event).encode()
+        self.host.disk.logs[self._user_logs] += format_event(event).encode()
 
 
 class _Lookup:

@@ -14,14 +14,14 @@ from roost.jobs.status import HoldCode
 from roost.protocol.core import Action, Event
 from roost.protocol.messages.common import Bundle, Failure, JobId, RunId
 
-from .shell import Daemon
+from .shell import SimulatedShell
 
 _UNREADABLE = Failure("An input cannot be read", HoldCode.TRANSFER_INPUT_ERROR)
 _UNWRITABLE = Failure("An output cannot be written", HoldCode.TRANSFER_OUTPUT_ERROR)
 
 
 class Disk:
-    def __init__(self, schedd: Daemon) -> None:
+    def __init__(self, schedd: SimulatedShell) -> None:
         self.logs: defaultdict[str, bytearray] = defaultdict(bytearray)
         self.outputs: dict[JobId, Bundle] = {}
         self.states: dict[JobId, Bundle] = {}

@@ -10,49 +10,58 @@ from roost.config import Config
 from roost.config.settings import pool
 from roost.config.settings.schedd import MAX_HISTORY_JOBS
 from roost.daemons.collector.core import Collector
-from roost.daemons.collector.pool_clock import KeepOffset
+from roost.daemons.collector.pool_clock import SaveOffset
 from roost.daemons.negotiator.core import Negotiator
 from roost.daemons.negotiator.usage_store import SaveUsage
 from roost.daemons.schedd.core import Schedd
 from roost.daemons.schedd.effects import LocalReport, SignalLocal, SpawnLocal
-from roost.daemons.schedd.settings import Settings
+from roost.daemons.schedd.settings import ScheddSettings
 from roost.daemons.schedd.storage.records import Commit
-from roost.daemons.schedd.storage.store import Store
+from roost.daemons.schedd.storage.store import QueueStore
 from roost.daemons.startd.core import Startd
-from roost.daemons.startd.effects import Execute, Forget, Keep, News, Pause, Report, RunKey, Stop
-from roost.matching.negotiation.fair_share.accountant import History
+from roost.daemons.startd.effects import (
+    DeleteResult,
+    Execute,
+    News,
+    Pause,
+    RunKey,
+    RunReported,
+    SaveResult,
+    Stop,
+)
+from roost.matching.negotiation.fair_share.accountant import UsageRecord
 from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, address
 from roost.protocol.core import Action, Connected, Event, Now
 from roost.protocol.messages.claims import RunCheckpointed, RunEnded, RunOutput
 from roost.protocol.messages.common import RunId
 
-from ..environment import Surroundings
+from ..environment import Environment
 from .disk import Disk
-from .job_process import Process
-from .shell import Daemon
+from .job_process import SimulatedProcess
+from .shell import SimulatedShell
 
 
-class CollectorHost(Daemon):
+class CollectorHost(SimulatedShell):
     core: Collector
 
-    def __init__(self, around: Surroundings, config: Config) -> None:
+    def __init__(self, around: Environment, config: Config) -> None:
         super().__init__(around, COLLECTOR, config)
 
     def load(self) -> Collector:
         return Collector(self.config, self.offset_s)
 
     def perform(self, action: Action) -> None:
-        assert isinstance(action, KeepOffset)
+        assert isinstance(action, SaveOffset)
         self.set_clock(action.offset_s)
 
 
-class NegotiatorHost(Daemon):
+class NegotiatorHost(SimulatedShell):
     core: Negotiator
 
-    def __init__(self, around: Surroundings, config: Config, tick_s: float) -> None:
+    def __init__(self, around: Environment, config: Config, tick_s: float) -> None:
         super().__init__(around, NEGOTIATOR, config)
         self._tick_s = tick_s
-        self._usage: dict[str, History] = {}
+        self._usage: dict[str, UsageRecord] = {}
 
     def load(self) -> Negotiator:
         return Negotiator(self.config, deepcopy(self._usage), f"c{self.life}", self._tick_s)
@@ -62,20 +71,20 @@ class NegotiatorHost(Daemon):
         self._usage = action.histories
 
 
-class ScheddHost(Daemon):
+class ScheddHost(SimulatedShell):
     core: Schedd
 
-    def __init__(self, around: Surroundings, config: Config, spawn: "Spawn") -> None:
+    def __init__(self, around: Environment, config: Config, spawn: "Spawn") -> None:
         super().__init__(around, address(Role.SCHEDD, config[pool.SCHEDD_NAME]), config)
-        self.store = Store(":memory:", config[MAX_HISTORY_JOBS])
+        self.store = QueueStore(":memory:", config[MAX_HISTORY_JOBS])
         self.disk = Disk(self)
-        self.processes: dict[RunId, Process] = {}
+        self.processes: dict[RunId, SimulatedProcess] = {}
         self.may_crash = True
         """If not, nothing will read a queued job's record back, and a change to one alone is not stored."""
         self._spawn = spawn
 
     def load(self) -> Schedd:
-        return Schedd(Settings(self.config), self.store.load(), self.store, Now(self.time, self.steady))
+        return Schedd(ScheddSettings(self.config), self.store.load(), self.store, Now(self.time, self.steady))
 
     def perform(self, action: Action) -> None:
         if isinstance(action, Commit):
@@ -104,15 +113,15 @@ class ScheddHost(Daemon):
         self.post(LocalReport(news))
 
 
-Spawn = Callable[[ScheddHost, SpawnLocal, Callable[[News], None]], Process]
+Spawn = Callable[[ScheddHost, SpawnLocal, Callable[[News], None]], SimulatedProcess]
 
 
-class StartdHost(Daemon):
+class StartdHost(SimulatedShell):
     core: Startd
 
-    def __init__(self, around: Surroundings, config: Config) -> None:
+    def __init__(self, around: Environment, config: Config) -> None:
         super().__init__(around, address(Role.NODE, config[pool.FULL_HOSTNAME]), config)
-        self.processes: dict[RunKey, Process] = {}
+        self.processes: dict[RunKey, SimulatedProcess] = {}
         self.results: dict[RunKey, RunEnded] = {}
         """Those on disk."""
         self._served: dict[Address, None] = {}
@@ -131,8 +140,8 @@ class StartdHost(Daemon):
         match action:
             case Execute(key, job, slot, inputs):
                 report = partial(self._report, key.schedd)
-                self.processes[key] = Process(self, key.run, job, slot, inputs, report)
-            case Forget(key):
+                self.processes[key] = SimulatedProcess(self, key.run, job, slot, inputs, report)
+            case DeleteResult(key):
                 self.processes.pop(key, None)
                 if key in self.results or self._unwritten:
                     self._write(key, None)
@@ -140,7 +149,7 @@ class StartdHost(Daemon):
                 self.processes[key].stop(signal, keep_state)
             case Pause(key, paused):
                 self.processes[key].pause(paused)
-            case Keep(schedd, result):
+            case SaveResult(schedd, result):
                 self._write(RunKey(schedd, result.run), result)
             case _:
                 super().perform(action)
@@ -152,7 +161,7 @@ class StartdHost(Daemon):
             self.processes.popitem()[1].kill()
 
     def _report(self, schedd: Address, news: News) -> None:
-        self.post(Report(schedd, news))
+        self.post(RunReported(schedd, news))
 
     def _write(self, key: RunKey, result: RunEnded | None) -> None:
         self._unwritten.append((key, result))

@@ -26,7 +26,7 @@ from roost.protocol.messages.claims import (
 from roost.protocol.messages.common import Bundle, Failure, RunId, WireAd
 
 from ..virtual_time import Task
-from .shell import Daemon
+from .shell import SimulatedShell
 
 RUNTIME = "SimulatedRuntime"
 EXIT_CODE = "SimulatedExitCode"
@@ -47,10 +47,10 @@ class Stage(Enum):
     DEAD = auto()
 
 
-class Process:
+class SimulatedProcess:
     def __init__(
         self,
-        host: Daemon,
+        host: SimulatedShell,
         run: RunId,
         job: ClassAd,
         slot: ClassAd | None,
@@ -63,7 +63,7 @@ class Process:
         self.job = job
         self.slot = slot
         self.stage = Stage.STAGING
-        self.launched_at = host.around.agenda.now
+        self.launched_at = host.around.virtual_clock.now
         self.exit: ProcessExit | None = None
         self.was_stopped = False
         self.saved_s = self.done_s = float(inputs.pack or 0) if inputs else 0.0
@@ -115,7 +115,7 @@ class Process:
         return None
 
     def work(self) -> None:
-        self._working_since = self.host.around.agenda.now
+        self._working_since = self.host.around.virtual_clock.now
         left_s, until_checkpoint_s = self._work_s - self.done_s, self.saved_s + self._interval_s - self.done_s
         if until_checkpoint_s < left_s:
             self._next(max(until_checkpoint_s, 0.0), self._checkpoint)
@@ -165,11 +165,11 @@ class Process:
     def _rest(self) -> None:
         self._plan += 1
         if self._working_since is not None:
-            self.done_s += self.host.around.agenda.now - self._working_since
+            self.done_s += self.host.around.virtual_clock.now - self._working_since
             self._working_since = None
 
     def _next(self, wait_s: float, task: Task) -> None:
-        self.host.around.agenda.after(wait_s, partial(self._if_planned, self._plan, task))
+        self.host.around.virtual_clock.after(wait_s, partial(self._if_planned, self._plan, task))
 
     def _if_planned(self, plan: int, task: Task) -> None:
         if plan == self._plan:

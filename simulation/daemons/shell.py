@@ -18,8 +18,8 @@ from roost.protocol.core import (
     Event,
     Exit,
     Hangup,
+    Log,
     Lost,
-    Note,
     Now,
     Received,
     Send,
@@ -28,17 +28,17 @@ from roost.protocol.messages.common import Message
 from roost.protocol.messages.matchmaking import ClockIs, ClockSeen
 from roost.protocol.messages.requests import Selection, Subscribe
 
-from ..environment import Surroundings
-from ..virtual_time import Alarm, Task
+from ..environment import Environment
+from ..virtual_time import Task, VirtualAlarm
 
 OnAnswer = Callable[[Message | None], object]
 """None: the daemon was not there, or went away before it answered."""
 
 
-class Daemon:
+class SimulatedShell:
     core: Core
 
-    def __init__(self, around: Surroundings, address: Address, config: Config) -> None:
+    def __init__(self, around: Environment, address: Address, config: Config) -> None:
         self.around = around
         self.address = address
         self.config = config
@@ -54,8 +54,8 @@ class Daemon:
         self.fuse: int | None = None
         """It crashes once it has carried out this many more actions."""
         self._host = config[pool.FULL_HOSTNAME]
-        self._agenda = around.agenda
-        self._alarm = Alarm(around.agenda, self._wake)
+        self._virtual_clock = around.virtual_clock
+        self._alarm = VirtualAlarm(around.virtual_clock, self._wake)
         self._events: list[Event] = []
         self._callers: dict[Address, OnAnswer] = {}
         self._subscribers: set[Address] = set()
@@ -74,12 +74,12 @@ class Daemon:
 
     @property
     def steady(self) -> float:
-        return self.uptime_s + self._agenda.now
+        return self.uptime_s + self._virtual_clock.now
 
     @property
     def time(self) -> float:
         """On the pool's clock, as this daemon reads it."""
-        return self.around.epoch + self._agenda.now + self.error_s + self.offset_s
+        return self.around.epoch + self._virtual_clock.now + self.error_s + self.offset_s
 
     def start(self) -> None:
         self.is_up, self.life = True, self.life + 1
@@ -98,11 +98,11 @@ class Daemon:
 
     def later(self, wait_s: float, task: Task) -> None:
         """Unless the process has ended by then."""
-        self._agenda.after(wait_s, partial(self._if_alive, self.life, task))
+        self._virtual_clock.after(wait_s, partial(self._if_alive, self.life, task))
 
     def post(self, event: Event) -> None:
         if not self._events:
-            self._agenda.after(0.0, self._step_if_stirred)
+            self._virtual_clock.after(0.0, self._step_if_stirred)
         self._events.append(event)
 
     def deliver(self, event: Event) -> None:
@@ -180,7 +180,7 @@ class Daemon:
                 self._answer(action.peer, action.message)
             elif isinstance(action, Send | Dial | Hangup):
                 self._line.perform(action)
-            elif type(action) is not Note:
+            elif type(action) is not Log:
                 self.perform(action)
         if self.fuse == 0:
             self.end()

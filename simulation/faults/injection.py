@@ -5,16 +5,16 @@ from functools import partial
 from random import Random
 
 from roost.daemons.schedd.effects import DropJobFiles, PackInputs, SaveOutputs, WriteLogs
-from roost.daemons.startd.effects import Execute, Keep
+from roost.daemons.startd.effects import Execute, SaveResult
 from roost.protocol.core import Action, Reconfigured, Send, Shutdown
 from roost.protocol.messages.claims import ClaimGranted, ReleaseRun, RequestClaim, RunEnded, StartRun, StopRun
 from roost.protocol.messages.matchmaking import Matches
 from roost.protocol.messages.requests import Acted, SetClock, Submitted
 from roost.transfer.log_append import EVENT_END
 
-from ..daemons.shell import Daemon
-from ..network.faulty import Packets, Weather
-from ..pool import World
+from ..daemons.shell import SimulatedShell
+from ..network.faulty import FaultRates, FaultyNetwork
+from ..pool import SimulatedPool
 from ..virtual_time import Task
 from . import pool_settings
 from .story import Story
@@ -26,15 +26,28 @@ LONGEST_ABSENCE_S = 20.0
 LONGEST_FUSE = 25
 
 _DELICATE = (
-    *(Submitted, Acted, Matches, RequestClaim, ClaimGranted, PackInputs, StartRun, Execute, RunEnded, Keep),
+    *(
+        Submitted,
+        Acted,
+        Matches,
+        RequestClaim,
+        ClaimGranted,
+        PackInputs,
+        StartRun,
+        Execute,
+        RunEnded,
+        SaveResult,
+    ),
     *(SaveOutputs, ReleaseRun, DropJobFiles, WriteLogs, StopRun),
 )
 """Messages and actions that mark the turning points of a job's life."""
 _FOREIGN_EVENT = b"008 (000.000.000) 2027-01-01 00:00:00 From another program" + EVENT_END
 
 
-class Mishaps:
-    def __init__(self, world: World, network: Packets, dice: Random, users: Users, story: Story) -> None:
+class FaultInjector:
+    def __init__(
+        self, world: SimulatedPool, network: FaultyNetwork, dice: Random, users: Users, story: Story
+    ) -> None:
         self.kinds: dict[str, Task] = {
             "weather": self._change_weather,
             "partition": self._partition,
@@ -57,7 +70,7 @@ class Mishaps:
         self._is_healed = False
         self._ambushes: list[type] = []
 
-    def on_step(self, daemon: Daemon, actions: Sequence[Action]) -> None:
+    def on_step(self, daemon: SimulatedShell, actions: Sequence[Action]) -> None:
         """Spring an ambush: the daemon crashes somewhere among these actions."""
         for action in actions if self._ambushes else ():
             if (kind := type(action.message if isinstance(action, Send) else action)) in self._ambushes:
@@ -65,10 +78,10 @@ class Mishaps:
                 daemon.fuse = self._dice.randint(0, len(actions))
                 return
 
-    def on_exit(self, daemon: Daemon) -> None:
+    def on_exit(self, daemon: SimulatedShell) -> None:
         """The master brings it back, mostly at once."""
         absence_s = 0.01 + (0 if self._is_healed else LONGEST_ABSENCE_S * self._dice.random() ** 4)
-        self._world.agenda.after(absence_s, partial(self._revive, daemon))
+        self._world.virtual_clock.after(absence_s, partial(self._revive, daemon))
 
     def heal(self) -> None:
         self._tell("all is well from here on")
@@ -80,22 +93,22 @@ class Mishaps:
             daemon.fuse = None
             self._revive(daemon)
 
-    def _revive(self, daemon: Daemon) -> None:
+    def _revive(self, daemon: SimulatedShell) -> None:
         if not daemon.is_up:
             self._tell(f"{daemon.address} starts")
             if not self._is_healed and self._dice.random() < 0.15:
                 daemon.fuse = self._dice.randrange(LONGEST_FUSE)  # It may crash again as it recovers.
             daemon.start()
 
-    def _victim(self) -> Daemon:
+    def _victim(self) -> SimulatedShell:
         """The schedd has the most to lose."""
         return self._dice.choice([self._world.schedd] * 2 + self._world.daemons)
 
     def _change_weather(self) -> None:
         chances = (round(self._dice.choice((0, 0.6)) * self._dice.random(), 2) for _ in range(3))
         loss, repeat, lateness = chances
-        self._network.weather = Weather(loss, repeat, lateness, self._dice.choice((0.05, 1.0, 15.0)))
-        self._tell(str(self._network.weather))
+        self._network.fault_rates = FaultRates(loss, repeat, lateness, self._dice.choice((0.05, 1.0, 15.0)))
+        self._tell(str(self._network.fault_rates))
 
     def _partition(self) -> None:
         dice, one = self._dice, self._victim().address
@@ -104,7 +117,7 @@ class Mishaps:
         for other in rest if dice.random() < 0.5 else dice.sample(rest, 2):
             ways = [(one, other), (other, one)]
             for sender, receiver in ways if dice.random() < 0.6 else dice.sample(ways, 1):
-                self._network.cut(sender, receiver, self._world.agenda.now + span_s, clogged)
+                self._network.cut(sender, receiver, self._world.virtual_clock.now + span_s, clogged)
                 self._tell(f"{sender} to {receiver} is {'clogged' if clogged else 'cut'} for {span_s:.1f} s")
 
     def _crash(self) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 from roost.classads import ClassAd
 from roost.daemons.schedd.queue.job import Job
 from roost.daemons.schedd.requests.queries import with_ads
-from roost.daemons.schedd.storage.records import ClusterRecord, Commit, Departure
+from roost.daemons.schedd.storage.records import ClusterRecord, Commit, HistoryTransfer
 from roost.jobs.dependencies import parse_dependencies
 from roost.jobs.status import ACTIVE, FINAL, Status
 from roost.protocol.addresses import name_of
@@ -18,10 +18,10 @@ from roost.protocol.messages.requests import Edit, Selection
 from roost.transfer.log_append import EVENT_END
 
 from ..daemons.disk import job_of
-from ..daemons.job_process import Process, output_of
-from ..daemons.shell import Daemon
+from ..daemons.job_process import SimulatedProcess, output_of
+from ..daemons.shell import SimulatedShell
 from ..environment import Observer
-from ..pool import World
+from ..pool import SimulatedPool
 from . import pool_settings
 from .story import Story
 
@@ -55,7 +55,7 @@ class Violation(Exception):
 
 
 class Invariants(Observer):
-    world: World
+    world: SimulatedPool
 
     def __init__(self, story: Story) -> None:
         self.accepted: dict[JobId, str] = {}
@@ -69,24 +69,24 @@ class Invariants(Observer):
         """Jobs for which a user may have given up waiting that their runs end."""
         self.discardable: set[int] = set()
         """Clusters that a user may have removed whole, with the jobs that were not yet materialized."""
-        self.departed: dict[JobId, Departure] = {}
+        self.departed: dict[JobId, HistoryTransfer] = {}
         self._story = story
         self._stored_batches: set[int] = set()
         self._committed_events = Counter[tuple[str, str]]()
         """By log and text."""
         self._discarded: set[JobId] = set()
         self._dispatched: set[RunId] = set()
-        self._alive: dict[JobId, Process] = {}
+        self._alive: dict[JobId, SimulatedProcess] = {}
         self._tries: dict[tuple[int, str, int], list[JobId]] = {}
         self._noop: set[int] = set()
-        self._exited: dict[RunId, Process] = {}
+        self._exited: dict[RunId, SimulatedProcess] = {}
         self._shown_started: dict[JobId, RunId] = {}
         """Jobs that users see as running or completed, as of the last commit."""
         self._late_edits: set[tuple[RunId, str]] = set()
         """Attributes that were edited after the run showed as started."""
         self._steps_at_once = (0.0, 0)
 
-    def on_step(self, daemon: Daemon, events: Sequence[Event], actions: Sequence[Action]) -> None:
+    def on_step(self, daemon: SimulatedShell, events: Sequence[Event], actions: Sequence[Action]) -> None:
         self._story.add(daemon.address, *events, *actions)
         self._check_time_passes(daemon)
         if daemon is self.world.schedd:
@@ -100,7 +100,7 @@ class Invariants(Observer):
             except AssertionError as error:
                 raise Violation("consistent cores", f"{daemon.address}: {error}") from error
 
-    def on_exit(self, daemon: Daemon, orderly: bool) -> None:
+    def on_exit(self, daemon: SimulatedShell, orderly: bool) -> None:
         self._story.add(daemon.address, "exits" if orderly else "crashes")
 
     def on_commit(self, commit: Commit) -> None:
@@ -139,7 +139,7 @@ class Invariants(Observer):
             if times > 1:
                 raise Violation("one terminal event", f"{path} has {times} {kind} events for {job}")
 
-    def on_launch(self, process: Process) -> None:
+    def on_launch(self, process: SimulatedProcess) -> None:
         job, host = job_of(process.run), name_of(process.host.address)
         if other := self._alive.get(job):
             raise Violation(
@@ -154,7 +154,7 @@ class Invariants(Observer):
             self._check_room(process.host, pool_settings.MACHINES[host])
         self._check_licences()
 
-    def on_death(self, process: Process) -> None:
+    def on_death(self, process: SimulatedProcess) -> None:
         del self._alive[job_of(process.run)]
         if process.exit:
             self._exited[process.run] = process
@@ -212,8 +212,8 @@ class Invariants(Observer):
             for found in filter(None, map(_HEADING.match, whole))
         )
 
-    def _check_time_passes(self, daemon: Daemon) -> None:
-        (since, steps), now = self._steps_at_once, self.world.agenda.now
+    def _check_time_passes(self, daemon: SimulatedShell) -> None:
+        (since, steps), now = self._steps_at_once, self.world.virtual_clock.now
         self._steps_at_once = (since, steps + 1) if now < since + 0.01 else (now, 0)
         if steps > MOST_STEPS_AT_ONCE:
             raise Violation("progress", f"{daemon.address} spins")
@@ -242,7 +242,7 @@ class Invariants(Observer):
                 "no job lost", f"{job} was acknowledged, and is in neither the queue nor the history"
             )
 
-    def _check_departure(self, departure: Departure) -> None:
+    def _check_departure(self, departure: HistoryTransfer) -> None:
         job, ad = departure.id, departure.job.ad
         if job in self.departed:
             raise Violation("one terminal event", f"{job} leaves the queue a second time")
@@ -289,7 +289,7 @@ class Invariants(Observer):
         if len(job.cluster.jobs) > job.ad.get("JobMaterializeLimit", job.cluster.size):
             raise Violation("limits", f"cluster {job.id.cluster} has more jobs than its max_materialize")
 
-    def _check_room(self, host: Daemon, machine: pool_settings.Machine) -> None:
+    def _check_room(self, host: SimulatedShell, machine: pool_settings.Machine) -> None:
         here = [(each.job, each.slot) for each in self._alive.values() if each.host is host and each.slot]
         for name, amount in (("Cpus", machine.cpus), ("Memory", machine.memory_mib), ("GPUs", machine.gpus)):
             if (asked := sum(_request(job, name, host.time) for job, _ in here)) > amount:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roost.config import Config
 
-from ..pool import Blueprint
+from ..pool import PoolConfigs
 
 MONDAY_NOON = 1_803_902_400
 """2027-03-01 12:00 UTC."""
@@ -78,18 +78,18 @@ def is_open(queue: str, now: float) -> bool:
     return queue not in ("shifts", "thawed") or now // 60 % 1440 != 12 * 60 + 1
 
 
-def any_blueprint(dice: Random) -> Blueprint:
+def any_blueprint(dice: Random) -> PoolConfigs:
     return blueprint(tuple(name for name in POLICIES if dice.random() < 0.25))
 
 
 @cache
-def blueprint(policies: tuple[str, ...]) -> Blueprint:
+def blueprint(policies: tuple[str, ...]) -> PoolConfigs:
     text = f"POLICIES = {', '.join(policies)}\n{_POOL}" + "".join(POLICIES[name] for name in policies)
     nodes = [
         f"{text}FULL_HOSTNAME = {host}\nNUM_CPUS = {node.cpus}\nMEMORY = {node.memory_mib}\n{node.settings}"
         for host, node in MACHINES.items()
     ]
-    return Blueprint(
+    return PoolConfigs(
         Config.from_text(text, "COLLECTOR"),
         Config.from_text(text, "NEGOTIATOR"),
         Config.from_text(text, "SCHEDD"),

@@ -6,24 +6,24 @@ from msgspec import Struct, structs
 
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.storage.records import Commit
-from roost.daemons.startd.effects import Execute, Report
+from roost.daemons.startd.effects import Execute, RunReported
 from roost.jobs.status import Status
 from roost.protocol.addresses import login_of, name_of
 from roost.protocol.core import Action, Event, Heard, Received, Send
 from roost.protocol.messages.common import JobId, RunId
 
-from ..virtual_time import Agenda
+from ..virtual_time import VirtualClock
 
 MOST_ITEMS_SHOWN = 12
 
 
 class Story:
-    def __init__(self, agenda: Agenda) -> None:
-        self._agenda = agenda
+    def __init__(self, virtual_clock: VirtualClock) -> None:
+        self._virtual_clock = virtual_clock
         self._entries: list[tuple[float, str, Sequence[object]]] = []
 
     def add(self, who: str, *happenings: str | Event | Action) -> None:
-        self._entries.append((self._agenda.now, who, happenings))
+        self._entries.append((self._virtual_clock.now, who, happenings))
 
     def lines(self) -> Iterator[str]:
         for moment, who, happenings in self._entries:
@@ -46,7 +46,7 @@ def _tell(happening: object) -> str:
             return f"<- {_name(peer)}: {_show(message)}"
         case Send(peer, message):
             return f"-> {_name(peer)}: {_show(message)}"
-        case Report(message=news) | effects.LocalReport(news):
+        case RunReported(message=news) | effects.LocalReport(news):
             return f"<- job: {_show(news)}"
         case Execute(key, _, slot):
             return f"Execute {key.run} in {slot['Name']}"

@@ -8,18 +8,18 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from roost.matching.negotiation import Market
+from roost.matching.negotiation import PoolState
 from roost.protocol.core import Action, Event
 from roost.protocol.messages.requests import SetClock
 
 from ..daemons.hosts import StartdHost
-from ..daemons.shell import Daemon
-from ..environment import Surroundings
-from ..network.faulty import Packets
-from ..pool import World
-from ..virtual_time import Agenda, Task
+from ..daemons.shell import SimulatedShell
+from ..environment import Environment
+from ..network.faulty import FaultyNetwork
+from ..pool import SimulatedPool
+from ..virtual_time import Task, VirtualClock
 from . import pool_settings
-from .injection import Mishaps
+from .injection import FaultInjector
 from .invariants import Invariants, Violation
 from .story import Story
 from .users import ACTIONS, KINDS, Users
@@ -32,23 +32,23 @@ LATER_THAN_ANY_JUMP_S = 30 * 86_400
 _SEEN = ("State", "Cpus", "Memory", "Requirements")
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     seed: int
     failure: Exception | None
     """A Violation, or whatever a core raised."""
     story: Story
 
 
-def run_trial(seed: int, focus: Collection[str] = ()) -> Outcome:
+def run_trial(seed: int, focus: Collection[str] = ()) -> TrialResult:
     """`focus` names kinds of job, command or mishap, which are then taken in place of the seed's choice."""
     trial = _Trial(seed, focus)
     try:
         trial.run()
     except Exception as failure:
-        return Outcome(seed, failure, trial.story)
+        return TrialResult(seed, failure, trial.story)
     finally:
         trial.world.close()
-    return Outcome(seed, None, trial.story)
+    return TrialResult(seed, None, trial.story)
 
 
 class _Trial(Invariants):
@@ -56,25 +56,27 @@ class _Trial(Invariants):
         self._focus = focus
         random.seed(seed)  # That of the ClassAd function.
         self._dice = dice = random.Random(seed)
-        self._agenda = agenda = Agenda()
-        self.story = Story(agenda)
+        self._virtual_clock = virtual_clock = VirtualClock()
+        self.story = Story(virtual_clock)
         super().__init__(self.story)
-        network = Packets(agenda, dice, pool_settings.HEARTBEAT_S, dice.choice((1 << 20, 1 << 20, 1 << 12)))
+        network = FaultyNetwork(
+            virtual_clock, dice, pool_settings.HEARTBEAT_S, dice.choice((1 << 20, 1 << 20, 1 << 12))
+        )
         slowest_s = dice.choice((0.002, 0.002, 0.05, 0.05, 1.5, 1.5, 10.0))
-        around = Surroundings(
-            agenda,
+        around = Environment(
+            virtual_clock,
             network,
             self,
             dice.choice(pool_settings.EPOCHS),
             seed,
             lambda: slowest_s * dice.random() ** 4,
         )
-        self.world = World(around, pool_settings.any_blueprint(dice), tick_s=1.0)
+        self.world = SimulatedPool(around, pool_settings.any_blueprint(dice), tick_s=1.0)
         self.story.add(
             "fate", f"the pool has {self.world.schedd.config.text('POLICIES') or 'its usual policy'}"
         )
         self._users = Users(self.world, dice, self)
-        self._mishaps = Mishaps(self.world, network, dice, self._users, self.story)
+        self._mishaps = FaultInjector(self.world, network, dice, self._users, self.story)
         self.world.schedd.disk.surviving = lambda size: dice.choice((0, size, dice.randint(0, size)))
         for daemon in self.world.daemons:
             daemon.uptime_s = 1e5 * dice.random()
@@ -82,16 +84,16 @@ class _Trial(Invariants):
     def run(self) -> None:
         self._plan_storm()
         self.world.start()
-        self._agenda.run_until(STORM_S)
+        self._virtual_clock.run_until(STORM_S)
         self._mishaps.heal()
         self._drain()
         self.check_end()
 
-    def on_step(self, daemon: Daemon, events: Sequence[Event], actions: Sequence[Action]) -> None:
+    def on_step(self, daemon: SimulatedShell, events: Sequence[Event], actions: Sequence[Action]) -> None:
         super().on_step(daemon, events, actions)
         self._mishaps.on_step(daemon, actions)
 
-    def on_exit(self, daemon: Daemon, orderly: bool) -> None:
+    def on_exit(self, daemon: SimulatedShell, orderly: bool) -> None:
         super().on_exit(daemon, orderly)
         self._mishaps.on_exit(daemon)
 
@@ -114,7 +116,7 @@ class _Trial(Invariants):
 
     def _scatter(self, tasks: Sequence[Task], most: int, within_s: float) -> None:
         for _ in range(self._dice.randint(most // 2, most) * self._dice.choice((1, 1, 1, 3))):
-            self._agenda.at(within_s * self._dice.random(), self._dice.choice(tasks))
+            self._virtual_clock.at(within_s * self._dice.random(), self._dice.choice(tasks))
 
     def _submit(self, kind: str) -> None:
         self.story.add("fate", f"someone submits jobs of the kind '{kind}'")
@@ -123,7 +125,7 @@ class _Trial(Invariants):
     def _drain(self) -> None:
         world, is_clock_settled = self.world, False
         while leftovers := self._leftovers():
-            if self._agenda.now > STORM_S + MOST_DRAINING_S:
+            if self._virtual_clock.now > STORM_S + MOST_DRAINING_S:
                 raise Violation("progress", f"long after healing, there is still {leftovers}")
             if (world.collector.offset_s or world.schedd.error_s) and not is_clock_settled:
                 is_clock_settled = True  # Jobs may wait for a time from before the clock was set back.
@@ -131,7 +133,7 @@ class _Trial(Invariants):
                 self._users.request(world.collector, pool_settings.ADMINISTRATOR, later)
             if world.schedd.is_up and not self._users.waiting:
                 self._users.undo_what_blocks()
-            self._agenda.run_until(self._agenda.now + LOOK_EVERY_S)
+            self._virtual_clock.run_until(self._virtual_clock.now + LOOK_EVERY_S)
 
     def _leftovers(self) -> str:
         world = self.world
@@ -145,17 +147,17 @@ class _Trial(Invariants):
         for node in world.nodes:
             found += (f"{key.run} on {node.address}" for key in (*node.processes, *node.results))
             found += [f"a claim on {node.address}"] * node.core.node.claimed
-        market = world.negotiator.core.market
-        found += (f"the negotiator's claim {claim}" for claim in market.claims)
-        found += (f"the negotiator's request {request}" for _, request in market.requests)
-        found += (f"a wrong view of {node.address}" for node in world.nodes if not _is_seen(node, market))
+        pool_state = world.negotiator.core.pool_state
+        found += (f"the negotiator's claim {claim}" for claim in pool_state.claims)
+        found += (f"the negotiator's request {request}" for _, request in pool_state.requests)
+        found += (f"a wrong view of {node.address}" for node in world.nodes if not _is_seen(node, pool_state))
         return "; ".join(found)
 
 
-def _is_seen(node: StartdHost, market: Market) -> bool:
+def _is_seen(node: StartdHost, pool_state: PoolState) -> bool:
     """Whether the negotiator has the node's idle slots as they are, and on offer."""
-    seen, slots = market.slots.of_node(node.address), node.core.node.slots
+    seen, slots = pool_state.slots.of_node(node.address), node.core.node.slots
     return seen.keys() == slots.keys() and all(
-        seen[name].bit & market.slots.free and all(seen[name].ad[key] == slot.ad[key] for key in _SEEN)
+        seen[name].bit & pool_state.slots.free and all(seen[name].ad[key] == slot.ad[key] for key in _SEEN)
         for name, slot in slots.items()
     )

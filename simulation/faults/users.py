@@ -13,8 +13,8 @@ from roost.protocol.messages import requests as ask
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId, Message, Refusal, WireAd
 
 from ..daemons.dagman import dag_job
-from ..daemons.shell import Daemon
-from ..pool import World
+from ..daemons.shell import SimulatedShell
+from ..pool import SimulatedPool
 from . import pool_settings
 from .invariants import Invariants
 
@@ -72,7 +72,7 @@ _HELD_FOR_GOOD = (HoldCode.DEPENDENCY_NEVER_MET, HoldCode.MISSED_DEFERRED_EXECUT
 
 
 class Users:
-    def __init__(self, world: World, dice: Random, invariants: Invariants) -> None:
+    def __init__(self, world: SimulatedPool, dice: Random, invariants: Invariants) -> None:
         self.waiting = 0
         """Requests that are still to be answered."""
         self._world = world
@@ -93,10 +93,10 @@ class Users:
             self._act(action, jobs)
             if action == "force_remove":
                 self._act("remove", jobs)
-                self._world.agenda.after(self._dice.random(), partial(self._act, action, jobs))
+                self._world.virtual_clock.after(self._dice.random(), partial(self._act, action, jobs))
             elif action in ("hold", "suspend") and self._dice.random() < 0.7:
                 undo: ask.JobAction = "release" if action == "hold" else "continue"
-                self._world.agenda.after(5 * self._dice.random() ** 3, partial(self._act, undo, jobs))
+                self._world.virtual_clock.after(5 * self._dice.random() ** 3, partial(self._act, undo, jobs))
 
     def edit(self) -> None:
         if not (jobs := self._some_jobs()) or self.waiting:  # Two edits at once may land in either order.
@@ -126,7 +126,7 @@ class Users:
 
         def plan_edits(cluster: int) -> None:
             for _ in range(3):
-                self._world.agenda.after(self._dice.random() ** 3, partial(edit, cluster))
+                self._world.virtual_clock.after(self._dice.random() ** 3, partial(edit, cluster))
 
         self.submit("short", plan_edits)
 
@@ -161,11 +161,15 @@ class Users:
                 self._act("continue", [job.id])
 
     def request(
-        self, daemon: Daemon, user: str, request: Message, then: Callable[[Message], None] | None = None
+        self,
+        daemon: SimulatedShell,
+        user: str,
+        request: Message,
+        then: Callable[[Message], None] | None = None,
     ) -> None:
         def on_answer(answer: Message | None) -> None:
             if answer is None or (isinstance(request, ask.Submit) and self._dice.random() < LOST_ANSWERS):
-                self._world.agenda.after(RETRY_S, partial(daemon.ask, user, request, on_answer))
+                self._world.virtual_clock.after(RETRY_S, partial(daemon.ask, user, request, on_answer))
                 return
             self.waiting -= 1
             if then:

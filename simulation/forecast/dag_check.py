@@ -7,7 +7,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.dagman.effects import SubmitNode
-from roost.dagman.shell.node_ads import Placer
+from roost.dagman.shell.node_ads import NodeAdBuilder
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
@@ -26,7 +26,7 @@ def check_dag(
     if whole_path in within:
         raise UserError(f"{path} is a sub-DAG of itself, and only a script could end that.")
     own_config = RunFiles([path], DagOptions(), folder).own_config(dag, config)
-    placer = Placer(own_config, DagOptions(), ClassAd(), os.devnull, touch_files=False)
+    placer = NodeAdBuilder(own_config, DagOptions(), ClassAd(), os.devnull, touch_files=False)
     warnings = list(dag.warnings)
     to_run = (node for node in dag.nodes.values() if not (node.noop or node.done))
     for node in {(node.folder, node.source, node.inline): node for node in to_run}.values():

@@ -35,7 +35,7 @@ _OF_THE_PAST = re.compile(
 """What became of a job, and what ties it to others. Its retries are not played again either."""
 
 
-class History(NamedTuple):
+class HistoryWorkload(NamedTuple):
     path: str
     jobs: list[ClassAd]
     """Those that ran, in the order in which they were submitted."""
@@ -61,7 +61,7 @@ class History(NamedTuple):
         return batches
 
 
-def read_history(path: str) -> History:
+def read_history(path: str) -> HistoryWorkload:
     ads = read_dump(path)
     if not ads or not all("QDate" in ad and "ClusterId" in ad for ad in ads):
         raise UserError(
@@ -72,7 +72,7 @@ def read_history(path: str) -> History:
     if not jobs:
         raise UserError(f"None of the jobs in {path} ever ran, so nothing says how long they take.")
     jobs.sort(key=lambda job: (_submitted(job), job.integer("ClusterId", 0, 0), job.integer("ProcId", 0, 0)))
-    return History(path, jobs, len(ads) - len(jobs))
+    return HistoryWorkload(path, jobs, len(ads) - len(jobs))
 
 
 def _submitted(job: ClassAd) -> int:

@@ -11,10 +11,10 @@ from roost.config.settings import Setting, policy, pool, startd
 from roost.config.values import DEFAULT
 from roost.daemons.master import pool_setup
 
-from ..pool import Blueprint
+from ..pool import PoolConfigs
 
 
-def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> Blueprint:
+def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> PoolConfigs:
     """Policy that reads the time is evaluated each `tick_s`, unless the folder sets its own intervals."""
     with TemporaryDirectory() as empty, folder_config(folder or empty) as config:
         if machines:
@@ -24,10 +24,10 @@ def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> B
     _set_default(schedd, policy.PERIODIC_EXPR_INTERVAL, tick_s)
     for node in nodes:
         _set_default(node, startd.POLLING_INTERVAL, tick_s)
-    return Blueprint(collector, negotiator, schedd, nodes)
+    return PoolConfigs(collector, negotiator, schedd, nodes)
 
 
-def warnings_of(blueprint: Blueprint) -> list[str]:
+def warnings_of(blueprint: PoolConfigs) -> list[str]:
     found = [
         warning
         for config in (blueprint.schedd, *blueprint.nodes)

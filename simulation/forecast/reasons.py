@@ -12,9 +12,9 @@ from roost.matching.explain import Finding, could_run, obstacles
 from roost.protocol.messages import requests as ask
 from roost.protocol.messages.common import JobId, Message
 
-from ..daemons.shell import Daemon
-from ..pool import World
-from .recorder import Career
+from ..daemons.shell import SimulatedShell
+from ..pool import SimulatedPool
+from .recorder import JobOutcome
 
 EXAMPLES = 5
 
@@ -32,7 +32,7 @@ class Reason(Struct):
 
 
 class Reasons:
-    def __init__(self, world: World, careers: dict[JobId, Career]) -> None:
+    def __init__(self, world: SimulatedPool, careers: dict[JobId, JobOutcome]) -> None:
         self._world = world
         self._careers = careers
         self._awaited: set[tuple[JobId, str]] = set()
@@ -51,7 +51,7 @@ class Reasons:
                     moments.append(wait.until)
         return max(moments, default=0.0)
 
-    def find(self, unqueued: Sequence[Career], is_cut_off: bool) -> tuple[list[Reason], list[Reason]]:
+    def find(self, unqueued: Sequence[JobOutcome], is_cut_off: bool) -> tuple[list[Reason], list[Reason]]:
         """For the jobs that never started, and for those that started and never completed."""
         lines: dict[JobId, list[str]] = {}
         slots = self._slots()
@@ -73,10 +73,10 @@ class Reasons:
         groups: dict[Hashable, list[Job]] = {}
         for job in self._world.schedd.core.parts.queue:
             if job.status not in FINAL and job.id in self._careers:
-                gates = (
+                start_conditions = (
                     job.ad.get(name) for name in ("HoldReason", "StartAfter", "DeferralTime", "DependsOn")
                 )
-                groups.setdefault((job.status, job.offer or job.cluster, *gates), []).append(job)
+                groups.setdefault((job.status, job.offer or job.cluster, *start_conditions), []).append(job)
         return iter(groups.values())
 
     def _why(self, job: Job, slots: list[ClassAd], is_cut_off: bool) -> list[str]:
@@ -94,9 +94,9 @@ class Reasons:
         return [line for finding in findings for line in finding.lines()]
 
     def _caps(self, job: Job, explanation: ask.Explanation) -> list[Finding]:
-        question = ask.QueryStanding(explanation.schedd, explanation.request or 0)
+        question = ask.QueryQueuePosition(explanation.schedd, explanation.request or 0)
         standing = self._ask(self._world.negotiator, job.cluster.owner, question)
-        reasons = standing.reasons if isinstance(standing, ask.Standing) else []
+        reasons = standing.reasons if isinstance(standing, ask.QueuePosition) else []
         return [Finding("capped", _CAPPED, [text for _, text in reasons])]
 
     def _explain(self, job: Job) -> ask.Explanation:
@@ -108,14 +108,14 @@ class Reasons:
             stamp_clock(node.core.node.ad, node.time)
         return [slot.ad.flattened() for node in self._world.nodes for slot in node.core.node.slots.values()]
 
-    def _ask(self, daemon: Daemon, user: str, request: Message) -> Message | None:
+    def _ask(self, daemon: SimulatedShell, user: str, request: Message) -> Message | None:
         answers: list[Message | None] = []
         daemon.ask(user, request, answers.append)
-        self._world.agenda.run_until(self._world.agenda.now)
+        self._world.virtual_clock.run_until(self._world.virtual_clock.now)
         return answers[0]
 
 
-def _count(reasons: dict[Hashable, Reason], job: Career, lines: list[str]) -> None:
+def _count(reasons: dict[Hashable, Reason], job: JobOutcome, lines: list[str]) -> None:
     key = (job.source, *lines)
     reason = reasons.get(key) or reasons.setdefault(key, Reason(0, [], job.source, lines[0], lines[1:]))
     reason.jobs += 1

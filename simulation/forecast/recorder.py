@@ -9,15 +9,15 @@ from roost.jobs.status import Status
 from roost.protocol.messages.common import JobId
 
 from ..daemons.disk import job_of
-from ..daemons.job_process import Process
+from ..daemons.job_process import SimulatedProcess
 from ..environment import Observer
-from ..virtual_time import Agenda
+from ..virtual_time import VirtualClock
 
 Fate = Literal["left", "succeeded", "failed", "removed"]
 
 
 @dataclass(slots=True, eq=False)
-class Career:
+class JobOutcome:
     """What became of one job."""
 
     name: str
@@ -35,7 +35,7 @@ class Career:
 
 @dataclass(slots=True)
 class Start:
-    job: Career
+    job: JobOutcome
     node: str
     """Empty: beside the schedd."""
     slot: str
@@ -49,17 +49,17 @@ class Start:
 
 
 class Recorder(Observer):
-    def __init__(self, agenda: Agenda) -> None:
-        self.queued: dict[JobId, Career] = {}
+    def __init__(self, virtual_clock: VirtualClock) -> None:
+        self.queued: dict[JobId, JobOutcome] = {}
         """Every job that the schedd took, but for DAGs' own."""
-        self.unqueued: list[Career] = []
+        self.unqueued: list[JobOutcome] = []
         self.starts: list[Start] = []
-        self.running: dict[Process, tuple[Start, float]] = {}
+        self.running: dict[SimulatedProcess, tuple[Start, float]] = {}
         self.active_at = 0.0
-        self._agenda = agenda
+        self._virtual_clock = virtual_clock
 
-    def on_start(self, process: Process) -> None:
-        now = self.active_at = self._agenda.now
+    def on_start(self, process: SimulatedProcess) -> None:
+        now = self.active_at = self._virtual_clock.now
         if (job := self.queued.get(job_of(process.run))) is None:
             return
         if job.first_start_s is None:
@@ -72,10 +72,10 @@ class Recorder(Observer):
         self.starts.append(job.last)
         self.running[process] = job.last, process.saved_s
 
-    def on_death(self, process: Process) -> None:
+    def on_death(self, process: SimulatedProcess) -> None:
         if found := self.running.pop(process, None):
             start, saved_before_s = found
-            start.ended_s = self.active_at = self._agenda.now
+            start.ended_s = self.active_at = self._virtual_clock.now
             start.ending = f"exit {process.exit.code}" if process.exit else "evicted"
             start.kept_s = process.saved_s - saved_before_s
             start.is_wasted = not start.kept_s
@@ -87,7 +87,7 @@ class Recorder(Observer):
     def on_end(self, job_id: JobId, succeeded: bool, ad: dict[str, object]) -> None:
         if (job := self.queued.get(job_id)) is None:
             return
-        job.ended_s = self._agenda.now
+        job.ended_s = self._virtual_clock.now
         if ad["JobStatus"] == Status.REMOVED:
             job.fate, job.reason = "removed", str(ad.get("RemoveReason", ""))
             return
@@ -98,7 +98,7 @@ class Recorder(Observer):
     def close(self) -> None:
         """What still runs is cut off, and may yet have come to something."""
         for start, _ in self.running.values():
-            start.ended_s = self._agenda.now
+            start.ended_s = self._virtual_clock.now
             start.kept_s = start.ended_s - start.began_s
 
 

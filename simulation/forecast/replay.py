@@ -16,14 +16,14 @@ from roost.protocol.messages.common import JobId, Message, Refusal, WireAd
 
 from ..daemons.dagman import DagRun, is_dag
 from ..daemons.disk import job_of
-from ..daemons.job_process import Process
-from ..environment import Surroundings
-from ..network.reliable import Wires
-from ..pool import Blueprint, World
-from ..virtual_time import Agenda
+from ..daemons.job_process import SimulatedProcess
+from ..environment import Environment
+from ..network.reliable import ReliableNetwork
+from ..pool import PoolConfigs, SimulatedPool
+from ..virtual_time import VirtualClock
 from .batch import Batch
 from .reasons import Reason, Reasons
-from .recorder import Career, Recorder, Start
+from .recorder import JobOutcome, Recorder, Start
 from .workload import Workload
 
 PATIENCE_S = 8 * 86_400
@@ -36,7 +36,7 @@ class Played(NamedTuple):
     start: float
     cores: dict[str, float]
     """By node."""
-    jobs: list[Career]
+    jobs: list[JobOutcome]
     starts: list[Start]
     never_ran: list[Reason]
     unfinished: list[Reason]
@@ -44,7 +44,9 @@ class Played(NamedTuple):
     """When the time that was asked for ran out, if there was still work."""
 
 
-def play(blueprint: Blueprint, workload: Workload, seed: int, tick_s: float, span_s: float = NEVER) -> Played:
+def play(
+    blueprint: PoolConfigs, workload: Workload, seed: int, tick_s: float, span_s: float = NEVER
+) -> Played:
     """Raises UserError for settings that a daemon cannot work with."""
     random.seed(seed)  # That of the ClassAd function.
     player, thresholds = _Player(blueprint, workload, seed, tick_s), gc.get_threshold()
@@ -57,9 +59,11 @@ def play(blueprint: Blueprint, workload: Workload, seed: int, tick_s: float, spa
 
 
 class _Player(Recorder):
-    def __init__(self, blueprint: Blueprint, workload: Workload, seed: int, tick_s: float) -> None:
-        super().__init__(agenda := Agenda())
-        self.world = World(Surroundings(agenda, Wires(), self, workload.start, seed), blueprint, tick_s)
+    def __init__(self, blueprint: PoolConfigs, workload: Workload, seed: int, tick_s: float) -> None:
+        super().__init__(virtual_clock := VirtualClock())
+        self.world = SimulatedPool(
+            Environment(virtual_clock, ReliableNetwork(), self, workload.start, seed), blueprint, tick_s
+        )
         self._workload = workload
         self._reasons = Reasons(self.world, self.queued)
         self._granted: dict[int, Batch] = {}
@@ -69,9 +73,9 @@ class _Player(Recorder):
         self.world.schedd.may_crash = False
         self.world.start()
         self.world.schedd.post(Lost(COLLECTOR))  # It then keeps no ad there, which nobody would read.
-        self._agenda.run_until(0.0)
+        self._virtual_clock.run_until(0.0)
         for batch in self._workload.batches:
-            self._agenda.at(batch.after_s, partial(self._ask_for_id, batch))
+            self._virtual_clock.at(batch.after_s, partial(self._ask_for_id, batch))
         is_cut_off = not self._run(span_s)
         self.close()
         self._take_stock()
@@ -81,7 +85,7 @@ class _Player(Recorder):
         cut_off_s = span_s if is_cut_off else None
         return Played(self._workload.start, cores, jobs, self.starts, never_ran, unfinished, cut_off_s)
 
-    def on_start(self, process: Process) -> None:
+    def on_start(self, process: SimulatedProcess) -> None:
         super().on_start(process)
         if isinstance(process, DagRun):
             self._dags[process.run.cluster] = process
@@ -102,18 +106,18 @@ class _Player(Recorder):
 
     def _run(self, span_s: float) -> bool:
         """Says whether it came to its end within the span."""
-        agenda, queue = self._agenda, self.world.schedd.core.parts.queue
+        virtual_clock, queue = self._virtual_clock, self.world.schedd.core.parts.queue
         expected_s, done_s = self._workload.batches[-1].after_s, 0.0
-        while agenda.now < span_s:
-            agenda.run_until(min(agenda.now + LOOK_EVERY_S, span_s))
-            if not queue.clusters and agenda.now >= self._workload.batches[-1].after_s:
+        while virtual_clock.now < span_s:
+            virtual_clock.run_until(min(virtual_clock.now + LOOK_EVERY_S, span_s))
+            if not queue.clusters and virtual_clock.now >= self._workload.batches[-1].after_s:
                 return True
             done_before_s, done_s = done_s, sum(process.done_s for process in self.running)
             if done_s != done_before_s or any(process.is_working for process in self.running):
-                expected_s = max(expected_s, agenda.now)
-            elif agenda.now >= max(self.active_at, expected_s) + PATIENCE_S:
+                expected_s = max(expected_s, virtual_clock.now)
+            elif virtual_clock.now >= max(self.active_at, expected_s) + PATIENCE_S:
                 expected_s = self._reasons.last_opening() - self._workload.start
-                if expected_s <= agenda.now:
+                if expected_s <= virtual_clock.now:
                     return True
         return False
 
@@ -139,13 +143,13 @@ class _Player(Recorder):
         source = self._dags[cluster.ad["DAGManJobId"]].path
         node = cluster.ad["DAGNodeName"]
         names = [node] if cluster.size == 1 else [f"{node}.{proc}" for proc in range(cluster.size)]
-        return Batch(source, cluster.owner, self._agenda.now, cluster.ad, [{}] * cluster.size, names)
+        return Batch(source, cluster.owner, self._virtual_clock.now, cluster.ad, [{}] * cluster.size, names)
 
-    def _careers(self, cluster: int, batch: Batch) -> Iterator[Career]:
+    def _careers(self, cluster: int, batch: Batch) -> Iterator[JobOutcome]:
         for proc, own in enumerate(batch.procs):
             name = batch.names[proc] if batch.names else f"{cluster}.{proc}"
-            yield Career(
-                name, batch.source, _user(own) or _user(batch.shared) or batch.owner, self._agenda.now
+            yield JobOutcome(
+                name, batch.source, _user(own) or _user(batch.shared) or batch.owner, self._virtual_clock.now
             )
 
     def _take_stock(self) -> None:
@@ -155,7 +159,7 @@ class _Player(Recorder):
                 self.on_end(job.id, has_succeeded(job, schedd.time), job.ad.to_wire())
         for dag in self._dags.values():
             self.unqueued += (
-                Career(name, dag.path, dag.owner, dag.launched_at, ended_s=dag.launched_at, reason=reason)
+                JobOutcome(name, dag.path, dag.owner, dag.launched_at, ended_s=dag.launched_at, reason=reason)
                 for name, reason in dag.unsubmitted()
             )
 

@@ -8,7 +8,7 @@ from math import ceil
 from msgspec import Struct
 
 from .reasons import Reason
-from .recorder import Career, Start
+from .recorder import JobOutcome, Start
 from .replay import Played
 
 
@@ -21,7 +21,7 @@ class Waits(Struct):
     max: float = 0.0
 
 
-class User(Struct):
+class UserSummary(Struct):
     name: str
     jobs: int
     completed: int
@@ -31,7 +31,7 @@ class User(Struct):
     finished_s: float
 
 
-class Node(Struct):
+class NodeSummary(Struct):
     name: str
     cores: float
     starts: int
@@ -57,8 +57,8 @@ class Summary(Struct):
     wasted_core_s: float
     use: float
     wait_s: Waits
-    users: list[User]
-    nodes: list[Node]
+    users: list[UserSummary]
+    nodes: list[NodeSummary]
     never_ran_reasons: list[Reason]
     unfinished_reasons: list[Reason]
 
@@ -89,12 +89,12 @@ def summarize(played: Played, config: str, seed: int) -> Summary:
     )
 
 
-def sorted_waits(jobs: Iterable[Career]) -> list[float]:
+def sorted_waits(jobs: Iterable[JobOutcome]) -> list[float]:
     return sorted(job.first_start_s - job.submitted_s for job in jobs if job.first_start_s is not None)
 
 
-def _users(played: Played) -> list[User]:
-    jobs, starts = defaultdict[str, list[Career]](list), defaultdict[str, list[Start]](list)
+def _users(played: Played) -> list[UserSummary]:
+    jobs, starts = defaultdict[str, list[JobOutcome]](list), defaultdict[str, list[Start]](list)
     for job in played.jobs:
         jobs[job.user].append(job)
     for start in played.starts:
@@ -103,11 +103,13 @@ def _users(played: Played) -> list[User]:
     for name, own in sorted(jobs.items()):
         core_s, last_s = _core_s(starts[name]), max((start.ended_s for start in starts[name]), default=0.0)
         share = _fraction(core_s, total_s)
-        users.append(User(name, len(own), _completed(own), core_s, share, _waits(own), round(last_s, 2)))
+        users.append(
+            UserSummary(name, len(own), _completed(own), core_s, share, _waits(own), round(last_s, 2))
+        )
     return sorted(users, key=lambda user: -user.core_s)
 
 
-def _nodes(played: Played, makespan_s: float) -> list[Node]:
+def _nodes(played: Played, makespan_s: float) -> list[NodeSummary]:
     starts = defaultdict[str, list[Start]](list)
     for start in played.starts:
         starts[start.node].append(start)
@@ -115,12 +117,12 @@ def _nodes(played: Played, makespan_s: float) -> list[Node]:
     for name, cores in played.cores.items():
         core_s, wasted = _core_s(starts[name]), sum(start.is_wasted for start in starts[name])
         nodes.append(
-            Node(name, cores, len(starts[name]), wasted, core_s, _fraction(core_s, cores * makespan_s))
+            NodeSummary(name, cores, len(starts[name]), wasted, core_s, _fraction(core_s, cores * makespan_s))
         )
     return nodes
 
 
-def _completed(jobs: Sequence[Career]) -> int:
+def _completed(jobs: Sequence[JobOutcome]) -> int:
     return sum(job.fate in ("succeeded", "failed") for job in jobs)
 
 
@@ -132,7 +134,7 @@ def _fraction(part: float, whole: float) -> float:
     return round(part / whole, 4) if whole else 0.0
 
 
-def _waits(jobs: Sequence[Career]) -> Waits:
+def _waits(jobs: Sequence[JobOutcome]) -> Waits:
     if not (waits := sorted_waits(jobs)):
         return Waits()
     quantiles = (waits[ceil(share * len(waits)) - 1] for share in (0.5, 0.9, 1))

@@ -18,7 +18,7 @@ from ..daemons.dagman import dag_job
 from ..daemons.job_process import LARGEST_NUMBER, LINEAGE, give_runtimes
 from .batch import Batch
 from .dag_check import check_dag
-from .history import History, read_history
+from .history import HistoryWorkload, read_history
 
 OWNER = "SimulatedOwner"
 ARRIVAL = "SimulatedArrival"
@@ -80,7 +80,7 @@ def _kind_of(path: str) -> str:
     return "history" if _DUMP.search(head) and not _QUEUE.search(head) else "description"
 
 
-def _add_history(workload: Workload, history: History, origin: float) -> None:
+def _add_history(workload: Workload, history: HistoryWorkload, origin: float) -> None:
     workload.batches.extend(history.batches(origin, workload.start))
     if history.skipped:
         workload.warnings.append(

@@ -3,27 +3,27 @@
 from roost.protocol.addresses import Address
 from roost.protocol.core import NEVER, Connected, Dial, Hangup, Heard, Lost, Received, Send
 
-from ..daemons.shell import Daemon
+from ..daemons.shell import SimulatedShell
 
 
-class Wires:
+class ReliableNetwork:
     def __init__(self) -> None:
-        self.ends: dict[Address, Wire] = {}
+        self.ends: dict[Address, ReliableConnection] = {}
 
-    def connect(self, daemon: Daemon) -> "Wire":
-        end = self.ends[daemon.address] = Wire(self, daemon)
+    def connect(self, daemon: SimulatedShell) -> "ReliableConnection":
+        end = self.ends[daemon.address] = ReliableConnection(self, daemon)
         for other in self.ends.values():
             if daemon.address in other.dialled:
                 other.open(end)
         return end
 
 
-class Wire:
-    def __init__(self, wires: Wires, daemon: Daemon) -> None:
+class ReliableConnection:
+    def __init__(self, wires: ReliableNetwork, daemon: SimulatedShell) -> None:
         self.dialled: set[Address] = set()
         self._wires = wires
         self._daemon = daemon
-        self._sessions: dict[Address, Wire] = {}
+        self._sessions: dict[Address, ReliableConnection] = {}
 
     def perform(self, action: Send | Dial | Hangup) -> None:
         other = self._sessions.get(action.peer)
@@ -39,7 +39,7 @@ class Wire:
             if other:
                 self._part_from(other)
 
-    def open(self, other: "Wire") -> None:
+    def open(self, other: "ReliableConnection") -> None:
         for near, far in ((self, other), (other, self)):
             peer = far._daemon.address
             near._sessions[peer] = far
@@ -51,7 +51,7 @@ class Wire:
         for other in list(self._sessions.values()):
             self._part_from(other)
 
-    def _part_from(self, other: "Wire") -> None:
+    def _part_from(self, other: "ReliableConnection") -> None:
         address = self._daemon.address
         del self._sessions[other._daemon.address], other._sessions[address]
         other._daemon.post(Lost(address))

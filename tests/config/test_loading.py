@@ -5,7 +5,7 @@ import pytest
 
 from roost.base.errors import UserError
 from roost.config import load
-from roost.config.node_files import Node, nodes_of
+from roost.config.node_files import NodeFile, nodes_of
 from roost.config.settings import pool
 
 
@@ -34,7 +34,7 @@ def test_the_order_of_sources(files, monkeypatch):
         node="X = $(X) $(HOSTNAME)",
         **{"d__9~": "X = backup"},
     )
-    node = Node("ash.example", str(main.with_name("node")))
+    node = NodeFile("ash.example", str(main.with_name("node")))
     assert load(main, node=node).text("X") == "included main 10 9 one two ash env"
 
 
@@ -67,7 +67,7 @@ def test_only_the_default_pool_may_have_no_file(tmp_path, monkeypatch):
 
 def test_nodes_are_the_conf_files_or_else_the_machine(files):
     main = files(main="NETWORK_HOSTNAME = here")
-    assert nodes_of(load(main)) == [Node("here")]
+    assert nodes_of(load(main)) == [NodeFile("here")]
     files(**{"nodes__b.conf": "", "nodes__a.conf": "", "nodes__a.conf~": "", "nodes__notes": ""})
     assert [node.host for node in nodes_of(load(main))] == ["a", "b"]
     files(**{"nodes__a copy.conf": ""})

@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from roost.dagman import effects as fx
-from roost.dagman.nodes.states import State
+from roost.dagman.nodes.states import NodeStatus
 from roost.dagman.shell import status_formats
-from roost.jobs.dag.nodes_log import History
+from roost.jobs.dag.nodes_log import NodesLogState
 from roost.jobs.dag.progress import waits
 from roost.jobs.events import Code
 
@@ -234,7 +234,7 @@ def test_counts_and_waits():
     play = Play(dag_of(DIAMOND))
     play.end("A")
     play.event("C", Code.EXECUTE)
-    assert waits(play.dag, History(play.log)) == {"D": ["B", "C"]}
+    assert waits(play.dag, NodesLogState(play.log)) == {"D": ["B", "C"]}
     play.end("B", 1)
     counts = {name: count for name, count in status_formats.job_attributes(play.core).items() if count}
     nodes = {f"DAG_Nodes{name}": 1 for name in ("Done", "Queued", "Failed", "Futile")} | {"DAG_NodesTotal": 4}
@@ -244,7 +244,9 @@ def test_counts_and_waits():
     )
 
 
-@pytest.mark.parametrize(("first", "state"), [("JOB n0 n NOOP", State.DONE), ("JOB n0 n", State.FUTILE)])
+@pytest.mark.parametrize(
+    ("first", "state"), [("JOB n0 n NOOP", NodeStatus.DONE), ("JOB n0 n", NodeStatus.FUTILE)]
+)
 def test_a_long_chain_does_not_recurse(first, state):
     rest = "".join(f"JOB n{n} n NOOP\nPARENT n{n - 1} CHILD n{n}\n" for n in range(1, 5000))
     play = Play(dag_of(f"{first}\n{rest}"))

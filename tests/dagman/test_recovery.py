@@ -7,7 +7,7 @@ from roost.dagman.core import Dagman
 from roost.dagman.shell.nodes_log import NodesLog
 from roost.dagman.shell.recovery import adopt, read_history, reset_unfinished
 from roost.jobs.dag.files import RunFiles
-from roost.jobs.dag.nodes_log import History, Verdict, placed
+from roost.jobs.dag.nodes_log import NodeResult, NodesLogState, placed
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.events import Code, JobEvent, format_event
 from tests.support import nodes_logs as logs
@@ -78,5 +78,5 @@ def test_what_follows_from_htcondors_nodes_log(tmp_path, files, more, log, expec
 
 def test_the_notes_of_format_1_are_read():
     notes = ["DAGMan log format 1 for job j", "DAG Node: a try 2 succeeded with status 0"]
-    history = History(JobEvent(Code.GENERIC, 7, 0, 0.0, {"Info": note}) for note in notes)
-    assert (history.run, history.nodes["a"].verdict) == ("j", Verdict.SUCCEEDED)
+    history = NodesLogState(JobEvent(Code.GENERIC, 7, 0, 0.0, {"Info": note}) for note in notes)
+    assert (history.run, history.nodes["a"].verdict) == ("j", NodeResult.SUCCEEDED)

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from roost.base.errors import UserError
-from roost.dashboard.answer_cache import MAX_ANSWERS, MAX_KEEP_S, MIN_KEEP_S, SharedAnswers
+from roost.dashboard.answer_cache import MAX_ANSWERS, MAX_KEEP_S, MIN_KEEP_S, AnswerCache
 
 
 class World:
@@ -12,7 +12,7 @@ class World:
 
     def __init__(self, takes_s=0.0, error=None):
         self.now, self.asked, self.takes_s, self.error = 0.0, 0, takes_s, error
-        self.answers = SharedAnswers(None, lambda: self.now)
+        self.answers = AnswerCache(None, lambda: self.now)
 
     def question(self, _):
         self.now += self.takes_s
@@ -41,7 +41,7 @@ async def test_viewers_share_an_answer_for_longer_the_more_it_cost(takes_s, erro
 
 
 async def test_a_viewer_who_leaves_does_not_spoil_the_answer():
-    answers, go = SharedAnswers(None), threading.Event()
+    answers, go = AnswerCache(None), threading.Event()
     leaving, staying = (asyncio.create_task(answers.get("key", lambda _: go.wait())) for _ in range(2))
     await asyncio.sleep(0)
     leaving.cancel()

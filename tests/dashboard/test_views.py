@@ -12,7 +12,7 @@ from roost.client.pool import Pool
 from roost.config import load
 from roost.dashboard import jobs, output, timeline
 from roost.dashboard import snapshot as observer
-from roost.dashboard.snapshot import Observer
+from roost.dashboard.snapshot import SnapshotReader
 from roost.dashboard.windows import Windows
 from roost.protocol.messages.common import JobId
 
@@ -39,7 +39,7 @@ def progress(snapshot):
 
 
 def test_batches_and_dags_are_counted_and_explained(pool, connect):
-    client, watcher = connect(pool), Observer()
+    client, watcher = connect(pool), SnapshotReader()
     pool.write("exit.sh", "#!/bin/sh\nexit $1\n")
     pool.write("node.sub", "executable = exit.sh\narguments = $(code)\nqueue\n")
     codes = {"a": 0, "b": 1, "c": 0}
@@ -71,7 +71,7 @@ def test_batches_and_dags_are_counted_and_explained(pool, connect):
 
 def test_a_bad_node_is_marked_and_its_failed_runs_are_drawn(start_pool, connect):
     pool = start_pool(nodes={"good": 'STARTER_JOB_ENVIRONMENT = "OK=yes"', "bad": ""})
-    client, watcher = connect(pool), Observer()
+    client, watcher = connect(pool), SnapshotReader()
     pool.write("job.sh", '#!/bin/sh\n[ "$OK" ] || exit 127\n[ $1 != 59 ] || sleep 600\n')
     cluster = pool.submit(
         "executable = job.sh\narguments = $(Process)\non_exit_remove = ExitCode == 0\nqueue 60"
@@ -95,7 +95,7 @@ def test_a_snapshot_is_bounded_and_says_what_it_lacks(pool, connect, monkeypatch
         (observer, "MAX_BATCHES", 1),
     ]:
         monkeypatch.setattr(module, limit, value)
-    client, watcher = connect(pool), Observer()
+    client, watcher = connect(pool), SnapshotReader()
     for count, unseen, batches in [(1, 0, 1), (3, 0, 2), (8, 3, 1)]:
         pool.submit(f"executable = /bin/true\nqueue {count}")
         pool.wait_until_empty()
@@ -127,7 +127,7 @@ def test_a_node_is_closed_only_if_it_is_to_every_job(start_pool, connect):
     pool = start_pool(
         nodes={"choosy": "START = IsShort =?= true", "open": "", "shut": "START = ClockMin < 0"}
     )
-    assert [node.closed for node in Observer().look(connect(pool)).nodes] == [False, False, True]
+    assert [node.closed for node in SnapshotReader().look(connect(pool)).nodes] == [False, False, True]
 
 
 def test_an_edited_ad_does_not_show_another_file(pool, connect):

@@ -2,7 +2,7 @@ import pytest
 
 from roost.classads import ClassAd, parse
 from roost.jobs import file_transfer
-from roost.jobs.file_transfer import STDERR, STDOUT, Layout, Place, outputs_of, without_secrets
+from roost.jobs.file_transfer import STDERR, STDOUT, JobPaths, OutputPath, outputs_of, without_secrets
 from roost.jobs.spooling import as_submitted, inputs_to_spool, spooled_changes
 
 
@@ -84,28 +84,32 @@ def test_inputs_are_the_list_then_stdin_then_the_executable():
     ],
 )
 def test_where_the_process_starts(attributes, sandbox, layout):
-    assert file_transfer.layout_of(job(**attributes), 0, sandbox) == Layout(*layout)
+    assert file_transfer.layout_of(job(**attributes), 0, sandbox) == JobPaths(*layout)
 
 
 PLACES = {
-    "automatic": ({}, "a", Place("/w", "a")),
+    "automatic": ({}, "a", OutputPath("/w", "a")),
     "automatic is only the top": ({}, "d/a", None),
-    "stdout": ({"Out": "logs/o"}, STDOUT, Place("/w/logs/o")),
-    "stdout remapped": ({"Out": "o", "TransferOutputRemaps": "o=/x/o"}, STDOUT, Place("/x/o")),
-    "listed": ({"TransferOutput": "d/a"}, "a", Place("/w/a")),
+    "stdout": ({"Out": "logs/o"}, STDOUT, OutputPath("/w/logs/o")),
+    "stdout remapped": ({"Out": "o", "TransferOutputRemaps": "o=/x/o"}, STDOUT, OutputPath("/x/o")),
+    "listed": ({"TransferOutput": "d/a"}, "a", OutputPath("/w/a")),
     "not listed": ({"TransferOutput": "a"}, ".bashrc", None),
     "nothing listed": ({"TransferOutput": ""}, "a", None),
-    "in a listed folder": ({"TransferOutput": "d"}, "d/e/f", Place("/w/d", "e/f")),
-    "a folder's contents": ({"TransferOutput": "d/"}, "e/f", Place("/w", "e/f")),
-    "preserved": ({"TransferOutput": "d/a", "PreserveRelativePaths": True}, "d/a", Place("/w/d/a")),
+    "in a listed folder": ({"TransferOutput": "d"}, "d/e/f", OutputPath("/w/d", "e/f")),
+    "a folder's contents": ({"TransferOutput": "d/"}, "e/f", OutputPath("/w", "e/f")),
+    "preserved": ({"TransferOutput": "d/a", "PreserveRelativePaths": True}, "d/a", OutputPath("/w/d/a")),
     "beside a preserved one": ({"TransferOutput": "d/a", "PreserveRelativePaths": True}, "d/b", None),
     "remapped folder": (
         {"TransferOutput": "d", "TransferOutputRemaps": "d=x/y"},
         "d/f",
-        Place("/w/x/y", "f"),
+        OutputPath("/w/x/y", "f"),
     ),
     "a remap alone sends nothing": ({"TransferOutput": "a", "TransferOutputRemaps": "b=c"}, "b", None),
-    "output_directory": ({"OutputDirectory": "out", "TransferOutputRemaps": "a=b"}, "a", Place("/w/out/b")),
+    "output_directory": (
+        {"OutputDirectory": "out", "TransferOutputRemaps": "a=b"},
+        "a",
+        OutputPath("/w/out/b"),
+    ),
 }
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from roost.base.errors import UserError
 from roost.classads import ClassAd, parse
 from roost.config import Config
-from roost.jobs.policy import Policy, Verdict, Watch, retry_larger, stays_in_queue
+from roost.jobs.policy import CheckFrequency, JobPolicy, Verdict, retry_larger, stays_in_queue
 
 NOW = 1000
 RUNNING = "JobStatus = 2; JobCurrentStartDate = 900; JobCurrentStartExecutingDate = 950;"
@@ -16,7 +16,7 @@ def job(text):
 
 
 def policy(text=""):
-    return Policy.from_config(Config.from_text(text))
+    return JobPolicy.from_config(Config.from_text(text))
 
 
 def outcome(verdict):
@@ -157,19 +157,19 @@ def test_a_job_that_outgrows_its_memory_tries_the_next_size(present, following):
 
 
 WATCHES = {
-    "": Watch.NONE,
-    "PeriodicHold = false; PeriodicRemove = undefined": Watch.NONE,
-    "PeriodicHold = true": Watch.ON_CHANGE,
-    "PeriodicRelease = NumHolds < 3": Watch.ON_CHANGE,
-    "RetryRequestDisk = {1}": Watch.ON_CHANGE,
-    "AllowedJobDuration = 500": Watch.RUNNING,
-    "PeriodicRemove = RemoteWallClockTime > 2000": Watch.RUNNING,
-    "PeriodicVacate = time() > 2000": Watch.RUNNING,
-    "PeriodicHold = (JobStatus == 2) && time() > 2000": Watch.RUNNING,
-    "PeriodicHold = JobStatus == 2 || time() > 2000": Watch.ALWAYS,
-    "PeriodicRemove = Age > 2000; Age = CurrentTime": Watch.ALWAYS,
-    'PeriodicRemove = eval("time() > 2000")': Watch.ALWAYS,
-    "TimerRemove = 2000": Watch.ALWAYS,
+    "": CheckFrequency.NONE,
+    "PeriodicHold = false; PeriodicRemove = undefined": CheckFrequency.NONE,
+    "PeriodicHold = true": CheckFrequency.ON_CHANGE,
+    "PeriodicRelease = NumHolds < 3": CheckFrequency.ON_CHANGE,
+    "RetryRequestDisk = {1}": CheckFrequency.ON_CHANGE,
+    "AllowedJobDuration = 500": CheckFrequency.RUNNING,
+    "PeriodicRemove = RemoteWallClockTime > 2000": CheckFrequency.RUNNING,
+    "PeriodicVacate = time() > 2000": CheckFrequency.RUNNING,
+    "PeriodicHold = (JobStatus == 2) && time() > 2000": CheckFrequency.RUNNING,
+    "PeriodicHold = JobStatus == 2 || time() > 2000": CheckFrequency.ALWAYS,
+    "PeriodicRemove = Age > 2000; Age = CurrentTime": CheckFrequency.ALWAYS,
+    'PeriodicRemove = eval("time() > 2000")': CheckFrequency.ALWAYS,
+    "TimerRemove = 2000": CheckFrequency.ALWAYS,
 }
 
 
@@ -180,8 +180,8 @@ def test_watch(text, watch):
 
 def test_a_system_rule_is_watched_through_the_jobs_attributes():
     rules = policy("SYSTEM_PERIODIC_REMOVE = Age > 5\nSYSTEM_PERIODIC_HOLD = false")
-    assert rules.watch(job("Age = 1")) is Watch.ON_CHANGE
-    assert rules.watch(job("Age = time()")) is Watch.ALWAYS
+    assert rules.watch(job("Age = 1")) is CheckFrequency.ON_CHANGE
+    assert rules.watch(job("Age = time()")) is CheckFrequency.ALWAYS
 
 
 @settings(derandomize=True, max_examples=150)
@@ -189,9 +189,9 @@ def test_a_system_rule_is_watched_through_the_jobs_attributes():
 def test_time_changes_no_verdict_of_a_job_that_has_no_timer(texts, status):
     ad = job(";".join([*texts, f"JobStatus = {status}; JobCurrentStartDate = 900; NumHolds = 1"]))
     rules = policy()
-    if rules.watch(ad) < (Watch.RUNNING if status in (2, 7) else Watch.ALWAYS):
+    if rules.watch(ad) < (CheckFrequency.RUNNING if status in (2, 7) else CheckFrequency.ALWAYS):
         assert rules.periodic(ad, NOW) == rules.periodic(ad, 5000)
-    if rules.watch(ad) is Watch.NONE:
+    if rules.watch(ad) is CheckFrequency.NONE:
         assert rules.periodic(ad, 5000) is None
 
 

@@ -3,7 +3,7 @@ from markets import MONDAY_NOON, ad
 
 from roost.matching.clock import stamp_clock
 from roost.matching.match import obstacle, rank, submitter_of
-from roost.matching.resources import Portion, portion, remainder, restored
+from roost.matching.resources import ResourceShare, portion, remainder, restored
 
 GPUS = {
     "MachineResources": "Cpus Memory Disk Swap GPUs",
@@ -68,7 +68,7 @@ PORTIONS = {
 @pytest.mark.parametrize(("job", "machine", "expected"), PORTIONS.values(), ids=PORTIONS)
 def test_portion(job, machine, expected):
     amounts = dict(zip(("Cpus", "Memory", "Disk"), expected, strict=True))
-    assert portion(ad(**job), slot(**machine), 0) == Portion(amounts, {})
+    assert portion(ad(**job), slot(**machine), 0) == ResourceShare(amounts, {})
 
 
 def test_a_chosen_device_leaves_the_slot_and_returns():

@@ -39,7 +39,7 @@ def trusting_sizes(real, known={}):
     return put
 
 if is_pool:
-    shortcuts.replacing("roost.transfer.blob_store:Holding.put", trusting_sizes)(setattr)
+    shortcuts.replacing("roost.transfer.blob_store:TransferBlobs.put", trusting_sizes)(setattr)
 """
 PROGRAM = """
     #!/bin/sh

@@ -8,12 +8,12 @@ from roost.daemons.schedd.effects import WriteLogs
 from roost.jobs.events import Code, parse_events
 from roost.protocol.messages.requests import ClusterAds, NewClusters, Submit
 from roost.simulation.daemons.dagman import dag_job
-from roost.simulation.environment import Observer, Surroundings
+from roost.simulation.environment import Environment, Observer
 from roost.simulation.faults import pool_settings
-from roost.simulation.network.faulty import Packets, Weather
-from roost.simulation.network.reliable import Wires
-from roost.simulation.pool import World
-from roost.simulation.virtual_time import Agenda
+from roost.simulation.network.faulty import FaultRates, FaultyNetwork
+from roost.simulation.network.reliable import ReliableNetwork
+from roost.simulation.pool import SimulatedPool
+from roost.simulation.virtual_time import VirtualClock
 
 JOB = {"JobUniverse": 5, "JobStatus": 1, "SimulatedRuntime": 100, "JobLeaseDuration": 40}
 
@@ -37,10 +37,12 @@ class Starts(Observer):
     ],
 )
 def test_a_running_job_outlives_an_outage_within_its_lease(absent, for_s, starts):
-    agenda, seen = Agenda(), Starts()
-    network = Packets(agenda, Random(0), pool_settings.HEARTBEAT_S, 1 << 20)
-    world = World(
-        Surroundings(agenda, network, seen, pool_settings.MONDAY_NOON), pool_settings.blueprint(()), tick_s=1
+    virtual_clock, seen = VirtualClock(), Starts()
+    network = FaultyNetwork(virtual_clock, Random(0), pool_settings.HEARTBEAT_S, 1 << 20)
+    world = SimulatedPool(
+        Environment(virtual_clock, network, seen, pool_settings.MONDAY_NOON),
+        pool_settings.blueprint(()),
+        tick_s=1,
     )
     world.start()
     for request in (
@@ -48,14 +50,14 @@ def test_a_running_job_outlives_an_outage_within_its_lease(absent, for_s, starts
         Submit([ClusterAds(1, JOB | {"Requirements": b'Machine == "alder"'}, [{}])]),
     ):
         world.schedd.ask("ada", request, lambda _: None)
-    agenda.run_until(10)
+    virtual_clock.run_until(10)
     if absent == "broker":
-        network.weather = Weather(loss=1)
-        agenda.after(for_s, network.heal)
+        network.fault_rates = FaultRates(loss=1)
+        virtual_clock.after(for_s, network.heal)
     else:
         getattr(world, absent).end()
-        agenda.after(for_s, getattr(world, absent).start)
-    agenda.run_until(220)
+        virtual_clock.after(for_s, getattr(world, absent).start)
+    virtual_clock.run_until(220)
     assert (seen.count, world.schedd.store.outcomes(1)) == (starts, [(0, True)])
     world.close()
 
@@ -71,20 +73,22 @@ class PowerCut(Observer):
             self.lags = iter([5.0, 5.0])
 
     def on_exit(self, daemon, orderly):
-        self.world.agenda.after(1, daemon.start)
+        self.world.virtual_clock.after(1, daemon.start)
 
 
 def test_a_recovering_dag_writes_nothing_into_half_an_event(tmp_path):
     (tmp_path / "job.sub").write_text("executable = x\n+SimulatedRuntime = 10\nqueue")
     (tmp_path / "two.dag").write_text("JOB a job.sub\nJOB b job.sub\nPARENT a CHILD b")
-    agenda, cut = Agenda(), PowerCut()
-    around = Surroundings(agenda, Wires(), cut, pool_settings.MONDAY_NOON, lag=lambda: next(cut.lags, 0.0))
-    cut.world = world = World(around, pool_settings.blueprint(()), tick_s=1)
+    virtual_clock, cut = VirtualClock(), PowerCut()
+    around = Environment(
+        virtual_clock, ReliableNetwork(), cut, pool_settings.MONDAY_NOON, lag=lambda: next(cut.lags, 0.0)
+    )
+    cut.world = world = SimulatedPool(around, pool_settings.blueprint(()), tick_s=1)
     world.schedd.disk.surviving = lambda size: size - 30
     world.start()
     for request in (NewClusters(), Submit([ClusterAds(1, dag_job("two.dag", str(tmp_path), None), [{}])])):
         world.schedd.ask("ada", request, lambda _: None)
-    agenda.run_until(60)
+    virtual_clock.run_until(60)
     events = list(parse_events(world.schedd.disk.logs["/nodes.1.log"].decode()))
     assert world.schedd.life == 2
     assert [event.cluster for event in events if event.code == Code.JOB_TERMINATED] == [2, 3]

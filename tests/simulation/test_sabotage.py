@@ -8,18 +8,18 @@ from roost.config.settings import startd as startd_settings
 from roost.daemons.schedd.claims import leases
 from roost.daemons.schedd.claims.claims import Claims
 from roost.daemons.schedd.eligibility.dependencies import Dependencies
-from roost.daemons.schedd.eligibility.start_conditions import Gates
+from roost.daemons.schedd.eligibility.start_conditions import StartConditions
 from roost.daemons.schedd.eligibility.throttles import Throttles
 from roost.daemons.schedd.files import user_log_writer
 from roost.daemons.schedd.queue.job import Job, Run
-from roost.daemons.schedd.runs.reports import Reports
+from roost.daemons.schedd.runs.reports import RunReports
 from roost.daemons.schedd.storage.records import LogPosition
-from roost.daemons.schedd.storage.store import Store
-from roost.daemons.startd.claims.runs import Runs
+from roost.daemons.schedd.storage.store import QueueStore
+from roost.daemons.startd.claims.runs import ActiveRuns
 from roost.daemons.startd.node import settings
 from roost.daemons.startd.node.slots import Slot
-from roost.jobs.dag.nodes_log import History
-from roost.matching.negotiation.fair_share.accountant import Ledger
+from roost.jobs.dag.nodes_log import NodesLogState
+from roost.matching.negotiation.fair_share.accountant import Accountant
 from roost.simulation.faults.__main__ import main
 from roost.simulation.faults.trial import run_trial
 
@@ -64,7 +64,11 @@ def drop_outputs(reports, real, run, report):
 
 
 SABOTAGE = {
-    "a restart forgets a job": ("no job lost", then(Store, "load", without_last_job), ("plain", "crash")),
+    "a restart forgets a job": (
+        "no job lost",
+        then(QueueStore, "load", without_last_job),
+        ("plain", "crash"),
+    ),
     "an edit is not stored": (
         "no command undone",
         then(Job, "record", without_edit),
@@ -75,7 +79,7 @@ SABOTAGE = {
         lambda patch: patch.setattr(leases, "KILL_MARGIN_S", -3.0),
         ("long", "partition"),
     ),
-    "a node ignores leases": ("one copy", giving(Runs, "_check_lease", None), ("long", "partition")),
+    "a node ignores leases": ("one copy", giving(ActiveRuns, "_check_lease", None), ("long", "partition")),
     "a node counts its cores twice": (
         "no overcommitment",
         then(settings, "node_stock", doubled),
@@ -90,12 +94,14 @@ SABOTAGE = {
     ),
     "recovery writes no event": (
         "one terminal event",
-        then(Store, "load", lambda snapshot: snapshot._replace(batches=[])),
+        then(QueueStore, "load", lambda snapshot: snapshot._replace(batches=[])),
         ("short", "ambush"),
     ),
     "outputs are not saved": (
         "the right output",
-        lambda patch: patch.setattr(Reports, "_on_ended", partialmethod(drop_outputs, Reports._on_ended)),
+        lambda patch: patch.setattr(
+            RunReports, "_on_ended", partialmethod(drop_outputs, RunReports._on_ended)
+        ),
         ("plain",),
     ),
     "a node is sent the job as it was submitted": (
@@ -113,7 +119,11 @@ SABOTAGE = {
         giving(Throttles, "_room_in_queue", 99),
         ("dispatch window",),
     ),
-    "start_after is ignored": ("no forbidden start", giving(Gates, "_start_after", None), ("start_after",)),
+    "start_after is ignored": (
+        "no forbidden start",
+        giving(StartConditions, "_start_after", None),
+        ("start_after",),
+    ),
     "a log is searched from its start": (
         "each event once",
         lambda patch: patch.setattr(
@@ -123,8 +133,12 @@ SABOTAGE = {
     ),
     "dependencies are ignored": ("no forbidden start", giving(Dependencies, "unmet", []), ("afterany",)),
     "a queue's limit is ignored": ("limits", giving(Throttles, "_room_in_queue", 99), ("narrow queue",)),
-    "licences are not counted": ("limits", giving(Ledger, "caps", []), ("licensed",)),
-    "DAGMan forgets what it submitted": ("DAG order", giving(History, "add_note", None), ("DAG", "crash")),
+    "licences are not counted": ("limits", giving(Accountant, "caps", []), ("licensed",)),
+    "DAGMan forgets what it submitted": (
+        "DAG order",
+        giving(NodesLogState, "add_note", None),
+        ("DAG", "crash"),
+    ),
     "a slot loses what it lent": ("consistent cores", giving(Slot, "take_back", None), ("plain",)),
     "the schedd keeps closed claims": ("progress", giving(Claims, "on_closed", None), ("plain", "crash")),
 }

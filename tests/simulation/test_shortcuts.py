@@ -6,7 +6,7 @@ from generated_work import play
 from observations import differences
 from shortcuts import replacing
 
-from roost.jobs.policy import Watch
+from roost.jobs.policy import CheckFrequency
 
 SEEDS = 20
 
@@ -59,14 +59,17 @@ def minding_case(real):
 
 
 SABOTAGE = {
-    "submit recipe": ("roost.jobs.submit.recipe:Recipe.changes", giving({})),
+    "submit recipe": ("roost.jobs.submit.recipe:JobTemplate.changes", giving({})),
     "specialised comparisons": ("roost.classads.compiler:_equals_text", minding_case),
     "autoclusters": ("roost.daemons.schedd.claims.autoclusters:Autoclusters._basis", ignoring_memory),
     "cluster ad sent once": ("roost.daemons.schedd.runs.dispatch:Dispatcher._send", once_for_each_node),
     "event formatted once": ("roost.daemons.schedd.storage.user_log:_SETS_APART", lambda _: frozenset()),
-    "history prefilter": ("roost.daemons.schedd.storage.history_prefilter:Sieve._spellings", giving(())),
+    "history prefilter": (
+        "roost.daemons.schedd.storage.history_prefilter:HistoryPrefilter._spellings",
+        giving(()),
+    ),
     "negotiator's indexes": ("roost.matching.negotiation.search.slot_index:fingerprint", giving(())),
-    "selective periodic policy": ("roost.jobs.policy:_watch", giving(Watch.ON_CHANGE)),
+    "selective periodic policy": ("roost.jobs.policy:_watch", giving(CheckFrequency.ON_CHANGE)),
 }
 """For a shortcut, a fault in the code that only it runs."""
 

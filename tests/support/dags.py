@@ -6,13 +6,13 @@ from pathlib import Path
 from roost.config import Config
 from roost.dagman import effects as fx
 from roost.dagman.core import Dagman
-from roost.dagman.settings import Limits
+from roost.dagman.settings import DagmanSettings
 from roost.jobs.dag import nodes_log
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
 from roost.jobs.events import Code, JobEvent, format_event, parse_events
 
-DEFAULT_LIMITS = Limits.of(Config.from_text(""), DagOptions())
+DEFAULT_LIMITS = DagmanSettings.of(Config.from_text(""), DagOptions())
 
 
 def dag_of(text, folder=Path(), **others):
@@ -45,7 +45,7 @@ class Play:
         """Start a new core on the log, read back from its text."""
         self.core, self.scripts = Dagman(self.dag, self.limits, job_id=1), {}
         text = "".join(map(format_event, self.log))
-        self.tell(fx.Begin(nodes_log.History(parse_events(text))), crash=crash)
+        self.tell(fx.Begin(nodes_log.NodesLogState(parse_events(text))), crash=crash)
 
     def tell(self, *events, crash=None):
         """`crash` kills the core at its next submission, "before" or "after" the schedd takes it."""
@@ -100,9 +100,9 @@ class Play:
                 self.trace += [
                     f"remove {name}" for name, cluster in self.queue.items() if cluster in clusters
                 ]
-            case fx.Concluded(node, number, cluster, verdict, status):
+            case fx.AttemptEnded(node, number, cluster, verdict, status):
                 self.log.append(nodes_log.ended(node.name, number, cluster, verdict, status, self.now))
-            case fx.Save(snapshot, path):
+            case fx.WriteRescue(snapshot, path):
                 self.saves.append(snapshot)
                 self.trace.append(" ".join([path or "rescue", *snapshot.done]))
             case fx.Finish(exit_code):
@@ -113,7 +113,7 @@ class Play:
         self.orders.append(order)
         name, size = order.node.name, self.sizes.get(order.node.name, 1)
         if name in self.refuse:
-            return fx.NotPlaced(order.node, "no", may_pass=self.refuse[name])
+            return fx.NodeSubmitFailed(order.node, "no", may_pass=self.refuse[name])
         cluster = order.cluster or len(self.orders) + 1
         self.log.append(nodes_log.placed(name, order.try_number, cluster, size, self.now))
         if cluster not in self.clusters and crash != "before":
@@ -121,4 +121,4 @@ class Play:
             self.trace.append(f"submit {name}")
         if crash:
             self.core = None
-        return fx.Placed(order.node, cluster, size)
+        return fx.NodeSubmitted(order.node, cluster, size)

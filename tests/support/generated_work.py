@@ -13,11 +13,11 @@ from roost.config import Config
 from roost.jobs.submit import Context, Description, expand
 from roost.protocol.messages import requests as ask
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
-from roost.simulation.environment import Observer, Surroundings
+from roost.simulation.environment import Environment, Observer
 from roost.simulation.faults.pool_settings import MONDAY_NOON
-from roost.simulation.network.reliable import Wires
-from roost.simulation.pool import Blueprint, World
-from roost.simulation.virtual_time import Agenda
+from roost.simulation.network.reliable import ReliableNetwork
+from roost.simulation.pool import PoolConfigs, SimulatedPool
+from roost.simulation.virtual_time import VirtualClock
 
 CLUSTERS = 5
 QUIET_S = 12
@@ -108,14 +108,16 @@ def play(seed, settings=""):
 
 class _Session(Observer):
     def __init__(self, seed, settings):
-        self.dice, self.agenda, self.seen = Random(seed), Agenda(), {}
+        self.dice, self.virtual_clock, self.seen = Random(seed), VirtualClock(), {}
         self.on_first_start, self.running, self.busy_at = {}, 0, 0.0
         nodes = [f"{settings}FULL_HOSTNAME = {host}\n{text}" for host, text in MACHINES.items()]
-        blueprint = Blueprint(
+        blueprint = PoolConfigs(
             *(Config.from_text(settings, daemon) for daemon in ("COLLECTOR", "NEGOTIATOR", "SCHEDD")),
             [Config.from_text(text, "STARTD") for text in nodes],
         )
-        self.world = World(Surroundings(self.agenda, Wires(), self, MONDAY_NOON, seed), blueprint, tick_s=1)
+        self.world = SimulatedPool(
+            Environment(self.virtual_clock, ReliableNetwork(), self, MONDAY_NOON, seed), blueprint, tick_s=1
+        )
 
     def run(self):
         self.world.start()
@@ -164,14 +166,14 @@ class _Session(Observer):
         answers = []
         self.world.schedd.ask("ada", request, answers.append)
         while not answers:
-            self.agenda.run_until(self.agenda.now + 0.001)
+            self.virtual_clock.run_until(self.virtual_clock.now + 0.001)
         assert not hasattr(answers[0], "problem"), answers[0]
         return answers[0]
 
     def settle(self):
-        self.busy_at = self.agenda.now
-        while self.running or self.agenda.now < self.busy_at + QUIET_S:
-            self.agenda.run_until(self.agenda.now + 1)
+        self.busy_at = self.virtual_clock.now
+        while self.running or self.virtual_clock.now < self.busy_at + QUIET_S:
+            self.virtual_clock.run_until(self.virtual_clock.now + 1)
 
     def on_launch(self, process):
         self.running += 1
@@ -182,10 +184,10 @@ class _Session(Observer):
         self.seen[f"{cluster}.{proc} {label}"] = process.host.address
         self.seen |= observations.attributes(label, f"{cluster}.{proc}", _texts(process.job))
         for request in self.on_first_start.pop((cluster, proc), ()):
-            self.agenda.after(0, partial(self.world.schedd.ask, "ada", request, lambda _: None))
+            self.virtual_clock.after(0, partial(self.world.schedd.ask, "ada", request, lambda _: None))
 
     def on_death(self, process):
-        self.running, self.busy_at = self.running - 1, self.agenda.now
+        self.running, self.busy_at = self.running - 1, self.virtual_clock.now
 
     def observe(self):
         disk = self.world.schedd.disk

@@ -17,8 +17,8 @@ from roost.protocol.messages.matchmaking import (
     Demand,
     Matches,
     NodeChanged,
-    Request,
-    Significant,
+    ResourceRequest,
+    SignificantAttributes,
     Yield,
 )
 
@@ -73,14 +73,16 @@ class Bazaar:
         id_ = next(self._ids)
         job = ad(**{"RequestCpus": 1, "RequestMemory": 128, "Requirements": True} | attributes)
         self.jobs[id_] = job
-        request = Request(id_, jobs, job.to_wire(), f"{user}@pool", priority, first or (id_, 0), queue)
+        request = ResourceRequest(
+            id_, jobs, job.to_wire(), f"{user}@pool", priority, first or (id_, 0), queue
+        )
         self._demand(requests=[request])
         if step:
             self.step()
         return id_
 
     def update(self, request, jobs, priority=0, first=None):
-        self._demand(requests=[Request(request, jobs, None, "", priority, first or (request, 0))])
+        self._demand(requests=[ResourceRequest(request, jobs, None, "", priority, first or (request, 0))])
         self.step()
 
     def close(self, *claims, step=True):
@@ -134,7 +136,7 @@ class Bazaar:
 
     def _perform(self, action):
         match action:
-            case Send(_, Significant() as significant):
+            case Send(_, SignificantAttributes() as significant):
                 self.significant = significant
                 self._demand()
             case Send(_, Matches(matches)):
@@ -151,7 +153,7 @@ class Bazaar:
         slot, job, host = self.slots[match.slot], self.jobs[match.request], name_of(match.node)
         if self.refusing:
             self._advertise(host, settled=[match.claim], refused=[match.claim])
-            self._demand(closed=[match.claim], requests=[Request(match.request, 1)])
+            self._demand(closed=[match.claim], requests=[ResourceRequest(match.request, 1)])
             return
         stamp_clock(slot, self.now.pool)
         assert obstacle(job, slot, self.now.pool) is None

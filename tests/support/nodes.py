@@ -6,7 +6,7 @@ from roost.classads import ClassAd
 from roost.classads.formats import format_value
 from roost.config import Config
 from roost.daemons.startd.core import Startd
-from roost.daemons.startd.effects import Execute, Report
+from roost.daemons.startd.effects import Execute, RunReported
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.core import Connected, Heard, Now, Received, Send
 from roost.protocol.messages.claims import (
@@ -97,13 +97,15 @@ class PlayedNode:
         return claim
 
     def started(self, proc=0):
-        return self.step(Report(SCHEDD, RunStarted(run_id(proc), self.now.pool)))
+        return self.step(RunReported(SCHEDD, RunStarted(run_id(proc), self.now.pool)))
 
     def used(self, proc=0, **usage):
-        return self.step(Report(SCHEDD, RunUpdate(run_id(proc), usage)))
+        return self.step(RunReported(SCHEDD, RunUpdate(run_id(proc), usage)))
 
     def ended(self, proc=0, ending=Ending.EXITED):
-        return self.step(Report(SCHEDD, RunEnded(run_id(proc), ending, self.now.pool, exit=ProcessExit(0))))
+        return self.step(
+            RunReported(SCHEDD, RunEnded(run_id(proc), ending, self.now.pool, exit=ProcessExit(0)))
+        )
 
     def shows(self, slot, *names):
         """What the collector would say, once it has heard all."""
@@ -122,7 +124,7 @@ class PlayedNode:
 
 
 def kinds(actions):
-    return [name for action in actions if (name := type(action).__name__) != "Note"]
+    return [name for action in actions if (name := type(action).__name__) != "Log"]
 
 
 def only(kind, actions):

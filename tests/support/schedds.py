@@ -6,9 +6,9 @@ from roost.classads import ClassAd, parse
 from roost.config import Config
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.core import Schedd
-from roost.daemons.schedd.settings import Settings
+from roost.daemons.schedd.settings import ScheddSettings
 from roost.daemons.schedd.storage.records import Commit, LogPosition
-from roost.daemons.schedd.storage.store import Store
+from roost.daemons.schedd.storage.store import QueueStore
 from roost.protocol.addresses import NEGOTIATOR
 from roost.protocol.core import ClockChanged, Connected, Heard, Now, Received, Send
 from roost.protocol.messages import claims, matchmaking, requests
@@ -35,7 +35,7 @@ def ad(attributes):
 class Bench:
     def __init__(self, settings="", path=":memory:"):
         self.config = Config.from_text(f"FULL_HOSTNAME = desk\n{settings}", "SCHEDD")
-        self.store = Store(str(path), Settings(self.config).max_history)
+        self.store = QueueStore(str(path), ScheddSettings(self.config).max_history)
         self.time, self.sent, self.actions, self.log = 0.0, [], [], []
         self.claim_ids, self.clock_offset_s = count(1), 0
         self.writes_logs, self.log_problem = True, ""
@@ -46,9 +46,9 @@ class Bench:
         return Now(EPOCH + self.clock_offset_s + self.time, self.time)
 
     def restart(self):
-        self.core = Schedd(Settings(self.config), self.store.load(), self.store, self.now)
+        self.core = Schedd(ScheddSettings(self.config), self.store.load(), self.store, self.now)
         self.wanted, self.queues, self.rooms, self.nodes = {}, {}, {}, set()
-        self.step(Connected(NEGOTIATOR), Received(NEGOTIATOR, matchmaking.Significant(1, [])))
+        self.step(Connected(NEGOTIATOR), Received(NEGOTIATOR, matchmaking.SignificantAttributes(1, [])))
 
     def step(self, *events):
         actions = self.core.step(events, self.now)

@@ -82,9 +82,9 @@ def _read_everything(real):
 
 
 def _watch_always(_):
-    from roost.jobs.policy import Watch
+    from roost.jobs.policy import CheckFrequency
 
-    return lambda self, job: Watch.ALWAYS
+    return lambda self, job: CheckFrequency.ALWAYS
 
 
 def _one_event_each(real):
@@ -146,19 +146,19 @@ IN_DAEMONS = {
         ("roost.daemons.schedd.runs.dispatch:Dispatcher._send", _send_cluster_ad)
     ),
     "event formatted once": _patched(
-        ("roost.daemons.schedd.storage.user_log:Journal.record_alike", _record_each)
+        ("roost.daemons.schedd.storage.user_log:UserLogs.record_alike", _record_each)
     ),
     "history prefilter": _patched(
         (
-            "roost.daemons.schedd.storage.history_prefilter:Sieve.passes",
+            "roost.daemons.schedd.storage.history_prefilter:HistoryPrefilter.passes",
             lambda _: lambda self, records, *__: (True for _ in records),
         )
     ),
     "negotiator's indexes": _patched(
-        ("roost.matching.negotiation.search.criteria:Question.__init__", _read_everything),
+        ("roost.matching.negotiation.search.criteria:Criterion.__init__", _read_everything),
         ("roost.matching.negotiation.search.criteria:_beyond_amounts", lambda _: lambda clause, job: clause),
     ),
-    "selective periodic policy": _patched(("roost.jobs.policy:Policy.watch", _watch_always)),
+    "selective periodic policy": _patched(("roost.jobs.policy:JobPolicy.watch", _watch_always)),
     "batched commits": _patched(("roost.daemons.schedd.core:Schedd.step", _one_event_each)),
     "memoized functions": Shortcut(patch=_without_memoization),
 }

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from roost.protocol.messages.common import Blob
-from roost.transfer.blob_store import Holding, Store
+from roost.transfer.blob_store import BlobStore, TransferBlobs
 
 
 def put(holding, path):
@@ -13,7 +13,7 @@ def put(holding, path):
 
 
 def test_a_file_that_changes_through_mmap_is_stored_anew(tmp_path):
-    holding, path = Holding(Store(str(tmp_path / "store"), "schedd", 1 << 20)), tmp_path / "input"
+    holding, path = TransferBlobs(BlobStore(str(tmp_path / "store"), "schedd", 1 << 20)), tmp_path / "input"
     path.write_text("-----")
     with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
         for content in (b"first", b"other", b"first"):
@@ -22,57 +22,57 @@ def test_a_file_that_changes_through_mmap_is_stored_anew(tmp_path):
 
 
 def test_content_that_the_store_has_is_not_written_again(tmp_path, monkeypatch):
-    shelf, path = Store(str(tmp_path / "store"), "schedd", 1 << 20), tmp_path / "input"
+    shelf, path = BlobStore(str(tmp_path / "store"), "schedd", 1 << 20), tmp_path / "input"
     path.write_text("first")
-    blob = put(Holding(shelf), path)
-    monkeypatch.delattr(Store, "begin")
-    assert put(Holding(shelf), path) == blob
+    blob = put(TransferBlobs(shelf), path)
+    monkeypatch.delattr(BlobStore, "begin")
+    assert put(TransferBlobs(shelf), path) == blob
 
 
 def test_daemons_share_blobs_and_trimming_spares_those_that_any_holds(tmp_path):
-    schedd, node = (Store(str(tmp_path), name, max_bytes=0) for name in ("schedd", "node"))
-    sent, received = Holding(schedd), Holding(node)
+    schedd, node = (BlobStore(str(tmp_path), name, max_bytes=0) for name in ("schedd", "node"))
+    sent, received = TransferBlobs(schedd), TransferBlobs(node)
     needed, spare = sent.add(b"needed"), sent.add(b"spare")
     assert received.claim(needed)
     sent.release()
     assert [schedd.take_turn_to_trim(), schedd.take_turn_to_trim()] == [True, False]
     schedd.trim()
     assert received.read(needed) == b"needed"
-    assert (Holding(schedd).claim(needed), Holding(schedd).claim(spare)) == (True, False)
+    assert (TransferBlobs(schedd).claim(needed), TransferBlobs(schedd).claim(spare)) == (True, False)
 
 
 def test_trimming_stops_at_the_size(tmp_path):
-    shelf = Store(str(tmp_path), "schedd", max_bytes=25)
-    holding = Holding(shelf)
+    shelf = BlobStore(str(tmp_path), "schedd", max_bytes=25)
+    holding = TransferBlobs(shelf)
     blobs = [holding.add(bytes([number]) * 10) for number in range(5)]
     holding.release()
     shelf.trim()
-    assert sum(Holding(shelf).claim(blob) for blob in blobs) == 2
+    assert sum(TransferBlobs(shelf).claim(blob) for blob in blobs) == 2
 
 
 def test_a_holding_reaches_only_its_own_blobs(tmp_path):
-    shelf = Store(str(tmp_path), "schedd", 100)
-    blob = Holding(shelf).add(b"secret")
+    shelf = BlobStore(str(tmp_path), "schedd", 100)
+    blob = TransferBlobs(shelf).add(b"secret")
     with pytest.raises(FileNotFoundError):
-        Holding(shelf).read(blob)
-    assert not Holding(shelf).claim(Blob(f"../cache/{blob.digest}", blob.size))
-    assert not Holding(shelf).claim(blob._replace(size=1))
+        TransferBlobs(shelf).read(blob)
+    assert not TransferBlobs(shelf).claim(Blob(f"../cache/{blob.digest}", blob.size))
+    assert not TransferBlobs(shelf).claim(blob._replace(size=1))
 
 
 def test_a_released_holding_keeps_nothing_more(tmp_path):
-    holding = Holding(Store(str(tmp_path), "schedd", 100))
+    holding = TransferBlobs(BlobStore(str(tmp_path), "schedd", 100))
     holding.release()
     with pytest.raises(OSError, match="given up"):
         holding.add(b"late")
-    assert not Store(str(tmp_path), "schedd", 100).was_in_use
+    assert not BlobStore(str(tmp_path), "schedd", 100).was_in_use
 
 
 def test_a_restart_lets_go_but_keeps_the_cache_and_a_reboot_does_not(tmp_path):
     earlier_boot = tmp_path / "v1-00000000-0000-0000-0000-000000000000"
     earlier_boot.mkdir()
-    blob = Holding(Store(str(tmp_path), "node", 100)).add(b"output")
-    again = Store(str(tmp_path), "node", 100)
+    blob = TransferBlobs(BlobStore(str(tmp_path), "node", 100)).add(b"output")
+    again = BlobStore(str(tmp_path), "node", 100)
     assert again.was_in_use
     assert not os.path.exists(again.path(blob))
-    assert Holding(again).claim(blob)
+    assert TransferBlobs(again).claim(blob)
     assert not earlier_boot.exists()

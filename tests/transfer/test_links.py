@@ -11,17 +11,17 @@ from trees import plant, tree
 from roost.classads import ClassAd
 from roost.daemons.schedd.files import checkpoints
 from roost.jobs.file_transfer import inputs_of, landing_of
-from roost.transfer.blob_store import Holding, Store
-from roost.transfer.delivery import Consignment, deliver
+from roost.transfer.blob_store import BlobStore, TransferBlobs
+from roost.transfer.delivery import OutputTransfer, deliver
 from roost.transfer.errors import FileProblem
-from roost.transfer.pack_format import Kind, Packer, with_state
+from roost.transfer.pack_format import EntryKind, Packer, with_state
 from roost.transfer.packing import gather_inputs
 from roost.transfer.unpacking import unpack
 
 
 @pytest.fixture
 def holding(tmp_path):
-    return Holding(Store(str(tmp_path / "store"), "test", 0))
+    return TransferBlobs(BlobStore(str(tmp_path / "store"), "test", 0))
 
 
 def gather(holding, home, files, listing="d"):
@@ -34,14 +34,14 @@ def gather(holding, home, files, listing="d"):
 def bundle(*entries):
     packer = Packer(None)
     for name, text in entries:
-        kind = Kind.LINK if text.startswith("-> ") else Kind.FILE
+        kind = EntryKind.LINK if text.startswith("-> ") else EntryKind.FILE
         packer.add(kind, name, 0o644, text.removeprefix("-> ").encode())
     return packer.finish()
 
 
 def deliver_to(iwd, files, holding=None, **attributes):
     landing = landing_of(ClassAd({"Iwd": str(iwd)} | attributes), 0)
-    return deliver(holding, [Consignment(landing, files, "test")])[0]
+    return deliver(holding, [OutputTransfer(landing, files, "test")])[0]
 
 
 # What is sent, and what differs in what arrives.

@@ -9,12 +9,12 @@ from trees import plant, tree
 from roost.classads import ClassAd
 from roost.jobs.file_transfer import STDOUT, inputs_of, landing_of
 from roost.transfer import fsync
-from roost.transfer.blob_store import Holding, Store
-from roost.transfer.delivery import Consignment, deliver
+from roost.transfer.blob_store import BlobStore, TransferBlobs
+from roost.transfer.delivery import OutputTransfer, deliver
 from roost.transfer.errors import FileProblem
 from roost.transfer.folders import remove_tree
 from roost.transfer.log_append import merge_events, open_log
-from roost.transfer.pack_format import Kind, Packer
+from roost.transfer.pack_format import EntryKind, Packer
 from roost.transfer.packing import gather_inputs
 from roost.transfer.unpacking import unpack
 
@@ -24,7 +24,7 @@ HOME = {"d/a": "1", "d/e/b": "2", "d/none": None, "large": LARGE, "link": "-> d/
 
 @pytest.fixture
 def holding(tmp_path):
-    return Holding(Store(str(tmp_path / "store"), "test", 0))
+    return TransferBlobs(BlobStore(str(tmp_path / "store"), "test", 0))
 
 
 def stage(tmp_path, holding, **attributes):
@@ -77,8 +77,8 @@ def test_inputs_that_cannot_be_sent(tmp_path, holding, attributes, number, kind)
 def consignment(iwd, files, **attributes):
     packer = Packer(None)
     for name, text in files.items():
-        packer.add(Kind.FOLDER if text is None else Kind.FILE, name, 0o644, (text or "").encode())
-    return Consignment(landing_of(ClassAd({"Iwd": str(iwd)} | attributes), 0), packer.finish(), "test")
+        packer.add(EntryKind.FOLDER if text is None else EntryKind.FILE, name, 0o644, (text or "").encode())
+    return OutputTransfer(landing_of(ClassAd({"Iwd": str(iwd)} | attributes), 0), packer.finish(), "test")
 
 
 AROUND = {"w/link": "-> ../far/file", "w/linked": "-> ../far", "w/folder": None, "far/file": "old"}

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from roost.jobs.file_transfer import is_name
 from roost.protocol.messages.common import Bundle
 from roost.transfer import pack_format
-from roost.transfer.blob_store import Holding, Store
+from roost.transfer.blob_store import BlobStore, TransferBlobs
 from roost.transfer.errors import FileProblem, TooLarge
-from roost.transfer.pack_format import Entry, Kind, Packer, entries
+from roost.transfer.pack_format import EntryKind, PackEntry, Packer, entries
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 names = (
@@ -21,8 +21,8 @@ names = (
 def test_names_of_any_bytes_come_back(files):
     packer = Packer(None)
     for file in files:
-        packer.add(Kind.FILE, *file)
-    assert list(entries(packer.finish(), None)) == [Entry(Kind.FILE, *file) for file in files]
+        packer.add(EntryKind.FILE, *file)
+    assert list(entries(packer.finish(), None)) == [PackEntry(EntryKind.FILE, *file) for file in files]
 
 
 @quick
@@ -35,7 +35,7 @@ def test_a_damaged_pack_is_refused_or_gives_safe_names(data):
         read = list(entries(Bundle(bytes(sound)), None))
     except (FileProblem, TooLarge):
         return
-    assert all(is_name(entry.name) for entry in read if entry.kind != Kind.RESTORED)
+    assert all(is_name(entry.name) for entry in read if entry.kind != EntryKind.RESTORED)
 
 
 @pytest.mark.parametrize("name", [b"../x", b"/etc/x", b"a/../../x", b"a//b", b"", b".", b"a\0b", b"x" * 5000])
@@ -45,10 +45,10 @@ def test_a_name_that_leaves_its_folder_is_refused(name):
 
 
 def test_many_files_travel_in_parts(tmp_path):
-    holding = Holding(Store(str(tmp_path), "a", 0))
+    holding = TransferBlobs(BlobStore(str(tmp_path), "a", 0))
     packer = Packer(holding)
     for number in range(3000):
-        packer.add(Kind.FILE, str(number), 0o644, b"x" * 1000)
+        packer.add(EntryKind.FILE, str(number), 0o644, b"x" * 1000)
     bundle = packer.finish()
     assert len(bundle.pack) < pack_format.INLINE_BYTES
     assert [blob.size <= pack_format.MAX_PART_BYTES for blob in bundle.blobs] == [True] * 3
@@ -57,12 +57,12 @@ def test_many_files_travel_in_parts(tmp_path):
 
 def test_the_quick_way_stops_at_the_inline_size():
     with pytest.raises(TooLarge):
-        Packer(None).add(Kind.FILE, "a", 0o644, bytes(pack_format.INLINE_BYTES))
+        Packer(None).add(EntryKind.FILE, "a", 0o644, bytes(pack_format.INLINE_BYTES))
 
 
 def test_too_many_files_are_refused(monkeypatch):
     monkeypatch.setattr(pack_format, "MAX_FILES", 1)
     packer = Packer(None)
-    packer.add(Kind.FILE, "a", 0)
+    packer.add(EntryKind.FILE, "a", 0)
     with pytest.raises(OSError, match="may have 1 files"):
-        packer.add(Kind.FILE, "b", 0)
+        packer.add(EntryKind.FILE, "b", 0)

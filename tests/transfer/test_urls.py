@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from roost.jobs.file_transfer import Source
+from roost.jobs.file_transfer import TransferSource
 from roost.transfer import http, urls
 from roost.transfer.errors import FileProblem
 
@@ -68,7 +68,7 @@ def move(request, tmp_path):
     """Moves BODY to or from a URL, and gives what arrived."""
 
     def get(url, _):
-        urls.download(None, (Source(url, "file"),), str(tmp_path), 1)
+        urls.download(None, (TransferSource(url, "file"),), str(tmp_path), 1)
         return (tmp_path / "file").read_bytes()
 
     def put(url, server):

@@ -10,11 +10,11 @@ from trees import needs_root, nobody, open_folder, plant
 from roost.classads import ClassAd
 from roost.jobs.file_transfer import inputs_of, landing_of
 from roost.transfer import delivery
-from roost.transfer.blob_store import Holding, Store
+from roost.transfer.blob_store import BlobStore, TransferBlobs
 from roost.transfer.errors import FileProblem, TooLarge
 from roost.transfer.packing import gather_inputs
 from roost.transfer.user_process import Credentials
-from roost.transfer.workers import Crew
+from roost.transfer.workers import WorkerPool
 
 LARGE = "x" * 200_000
 
@@ -24,12 +24,12 @@ def wait_for(_, event):
 
 
 async def test_work_that_hangs_leaves_other_lanes_free_and_is_not_overtaken():
-    crew, stuck, free = Crew(2), threading.Event(), threading.Event()
+    worker_pool, stuck, free = WorkerPool(2), threading.Event(), threading.Event()
     free.set()
-    hung = asyncio.create_task(crew.call(wait_for, None, stuck))
+    hung = asyncio.create_task(worker_pool.call(wait_for, None, stuck))
     await asyncio.sleep(0)
     hung.cancel()
-    await crew.call(wait_for, None, free)
+    await worker_pool.call(wait_for, None, free)
     assert not hung.done()
     stuck.set()
     with pytest.raises(asyncio.CancelledError):
@@ -47,37 +47,41 @@ def home():
 
 @pytest.fixture
 def holding(tmp_path):
-    return Holding(Store(str(tmp_path), "test", 0))
+    return TransferBlobs(BlobStore(str(tmp_path), "test", 0))
 
 
 @pytest.fixture
-def crew():
-    return Crew(1, lambda: Credentials(*nobody(), (), (delivery.__name__,)))
+def worker_pool():
+    return WorkerPool(1, lambda: Credentials(*nobody(), (), (delivery.__name__,)))
 
 
 def inputs(home, listing):
     return inputs_of(ClassAd({"Iwd": str(home), "TransferInput": listing}), 0)
 
 
-async def deliver(crew, holding, home, bundle, remap):
+async def deliver(worker_pool, holding, home, bundle, remap):
     landing = landing_of(ClassAd({"Iwd": str(home), "TransferOutputRemaps": f"large={remap}"}), 0)
-    [problem] = await crew.call(delivery.deliver, holding, [delivery.Consignment(landing, bundle, "test")])
+    [problem] = await worker_pool.call(
+        delivery.deliver, holding, [delivery.OutputTransfer(landing, bundle, "test")]
+    )
     return problem and problem.number
 
 
 @needs_root
-async def test_another_account_moves_large_files_through_a_store_that_it_cannot_read(crew, holding, home):
+async def test_another_account_moves_large_files_through_a_store_that_it_cannot_read(
+    worker_pool, holding, home
+):
     with pytest.raises(TooLarge):
-        await crew.call(gather_inputs, None, inputs(home, "large"))
-    bundle = await crew.call(gather_inputs, holding, inputs(home, "large"))
-    assert await deliver(crew, holding, home, bundle, "copy") is None
+        await worker_pool.call(gather_inputs, None, inputs(home, "large"))
+    bundle = await worker_pool.call(gather_inputs, holding, inputs(home, "large"))
+    assert await deliver(worker_pool, holding, home, bundle, "copy") is None
     assert (home / "copy").read_text() == LARGE
     assert (home / "copy").stat().st_uid == nobody()[0]
 
 
 @needs_root
-async def test_no_path_reaches_past_the_account(crew, holding, home):
-    bundle = await crew.call(gather_inputs, holding, inputs(home, "large"))
+async def test_no_path_reaches_past_the_account(worker_pool, holding, home):
+    bundle = await worker_pool.call(gather_inputs, holding, inputs(home, "large"))
     stored = holding.store.path(bundle.blobs[0])
     for path in (
         "link",
@@ -88,18 +92,18 @@ async def test_no_path_reaches_past_the_account(crew, holding, home):
         f"/proc/{os.getpid()}/fd/1",
     ):
         with pytest.raises(FileProblem) as caught:
-            await crew.call(gather_inputs, holding, inputs(home, path))
+            await worker_pool.call(gather_inputs, holding, inputs(home, path))
         assert caught.value.problem.number == errno.EACCES, path
     for path in ("link", "../secret", "../new"):
-        assert await deliver(crew, holding, home, bundle, path) == errno.EACCES, path
+        assert await deliver(worker_pool, holding, home, bundle, path) == errno.EACCES, path
     assert (home.parent / "secret").read_text() == "s"
 
 
 @needs_root
-async def test_a_worker_that_its_owner_kills_is_replaced(crew, holding, home):
+async def test_a_worker_that_its_owner_kills_is_replaced(worker_pool, holding, home):
     earlier = set(psutil.Process().children())
-    first = await crew.call(gather_inputs, holding, inputs(home, "large"))
+    first = await worker_pool.call(gather_inputs, holding, inputs(home, "large"))
     [worker] = set(psutil.Process().children()) - earlier
     worker.kill()
     worker.wait()
-    assert await crew.call(gather_inputs, holding, inputs(home, "large")) == first
+    assert await worker_pool.call(gather_inputs, holding, inputs(home, "large")) == first

@@ -8,7 +8,7 @@ from roost.base.errors import UserError
 from roost.classads import UNDEFINED, unparse
 from roost.config import Config, load
 from roost.config.literals import evaluate
-from roost.config.macros import Definition, Where
+from roost.config.macros import Definition, Location
 from roost.config.values import DEFAULT
 
 from ..common.entry import command, warn
@@ -169,7 +169,7 @@ def _assignment(name: str, value: str) -> str:
     return "\n".join([f"{name} @=end", *(f"   {line}" for line in value.split("\n")), "@end"])
 
 
-def _place(where: Where) -> str:
+def _place(where: Location) -> str:
     return f"{where.path}, line {where.line}" if where.line else where.path
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from roost.classads import ClassAd
 from roost.client.jobs.batches import ATTRIBUTES as BATCH_ATTRIBUTES
-from roost.client.jobs.batches import Group
+from roost.client.jobs.batches import BatchGroup
 from roost.client.pool import Pool
 from roost.config.settings import pool as settings
 from roost.jobs.status import Status
@@ -195,18 +195,20 @@ class _Query:
             self._counts[job.get("JobStatus", 0)] += 1
             yield job
 
-    def _groups(self, selection: Selection) -> list[Group]:
+    def _groups(self, selection: Selection) -> list[BatchGroup]:
         groups = self._fetch_groups(selection, BATCH_ATTRIBUTES, self._limit)
         self._counts = batches.added(group.counts for group in groups)
         return groups
 
     def _fetch_groups(
         self, selection: Selection, attributes: tuple[str, ...], limit: int | None
-    ) -> list[Group]:
+    ) -> list[BatchGroup]:
         if isinstance(self._source, Pool) and limit is None:
             self._summary = self._source.summary(selection, attributes)
-            return [Group.of_summary(group) for group in self._summary.groups]
-        return [Group.of_job(job) for job in self._source.jobs(selection, (*attributes, "JobStatus"), limit)]
+            return [BatchGroup.of_summary(group) for group in self._summary.groups]
+        return [
+            BatchGroup.of_job(job) for job in self._source.jobs(selection, (*attributes, "JobStatus"), limit)
+        ]
 
     def _names_single_jobs(self) -> bool:
         return any(job.proc != WHOLE_CLUSTER for job in self._selection.ids)

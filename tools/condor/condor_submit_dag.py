@@ -3,7 +3,7 @@
 from roost.base.errors import UserError
 from roost.config import load
 from roost.jobs.dag.options import DagOptions
-from roost.jobs.dag.submit_file import Prepared, prepare
+from roost.jobs.dag.submit_file import DagSubmitFile, prepare
 
 from ..common.entry import command, warn
 from ..common.options import VERSION_FLAG, Flag, Parser
@@ -85,11 +85,11 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _report(prepared: Prepared, outcome: str) -> None:
+def _report(prepared: DagSubmitFile, outcome: str) -> None:
     files = prepared.files
     rows = {
         "File for submitting this DAG to HTCondor": files.description,
-        "Log of DAGMan debugging messages": files.diary,
+        "Log of DAGMan debugging messages": files.debug_log,
         "Log of HTCondor library output": files.output,
         "Log of HTCondor library error messages": files.error,
         "Log of the life of condor_dagman itself": files.own_log,

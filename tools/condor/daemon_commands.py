@@ -2,7 +2,7 @@
 
 from roost.base.errors import UserError
 from roost.client.admin.personal_pool import PersonalPool
-from roost.daemons.master.control import Standing
+from roost.daemons.master.control import DaemonStatus
 
 from ..common.options import Flag, Options
 
@@ -33,7 +33,7 @@ def hosts_of(options: Options) -> list[str]:
     return options.values("name") + options.words
 
 
-def chosen(pool: PersonalPool, options: Options) -> list[Standing]:
+def chosen(pool: PersonalPool, options: Options) -> list[DaemonStatus]:
     """An order to the master stands for all its daemons."""
     kind = kind_of(options)
     return pool.select(None if kind == "master" else kind, hosts_of(options))

@@ -13,7 +13,7 @@ from roost.classads import ClassAd
 from ..common.options import Flag, Given, Options, integer
 from . import cells
 from .cells import Cell
-from .table import Clock, Column, Table
+from .table import AdClock, Column, Table
 
 OUTPUT_FLAGS = (
     Flag(
@@ -43,7 +43,7 @@ class WholeAds(NamedTuple):
     summary: bool = False
     where: str = ""
 
-    def lines(self, ads: Iterable[ClassAd], clock: Clock) -> Iterator[str]:
+    def lines(self, ads: Iterable[ClassAd], clock: AdClock) -> Iterator[str]:
         from roost.classads.formats import format_ads
 
         names = self.reads

@@ -9,7 +9,7 @@ from roost.classads import ClassAd
 from .cells import Cell, Source, all_reads
 
 
-class Clock(Protocol):
+class AdClock(Protocol):
     """Where ads come from. Its time is read for each ad, because it is known only once one has come."""
 
     now: float
@@ -50,7 +50,7 @@ class Table(NamedTuple):
         cells = (column.cell.reads for column in self.columns)
         return all_reads(*cells, *(key.source.reads for key in self.order))
 
-    def lines(self, ads: Iterable[ClassAd], clock: Clock) -> Iterator[str]:
+    def lines(self, ads: Iterable[ClassAd], clock: AdClock) -> Iterator[str]:
         cells = [(column.cell.text, column.absent) for column in self.columns]
         rows = (
             [absent if (found := text(ad, clock.now)) is None else found for text, absent in cells]
@@ -85,7 +85,7 @@ def text_column(heading: str, width: int = -1, fit: bool = True, gap: str | None
     return Column(heading, Cell(lambda _ad, _now: None, ()), width, fit, gap=gap)
 
 
-def in_order(ads: Iterable[ClassAd], keys: Sequence[SortKey], clock: Clock) -> list[ClassAd]:
+def in_order(ads: Iterable[ClassAd], keys: Sequence[SortKey], clock: AdClock) -> list[ClassAd]:
     ordered = list(ads)
     for key in reversed(keys):
         ordered.sort(key=partial(_rank, key.source, clock.now), reverse=key.descending)

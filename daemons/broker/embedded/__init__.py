@@ -21,8 +21,8 @@ from amqtt.contexts import BrokerConfig, ListenerConfig, ListenerType
 from roost.config import Config
 
 from ...common.logs import start_logging
-from .access import Access
-from .connection import LISTENER, Connection
+from .access import TopicAccess
+from .connection import LISTENER, BrokerConnection
 from .plugins import LoginPlugin, TopicPlugin
 from .router import Router
 
@@ -39,9 +39,9 @@ async def serve(config: Config, listener: socket.socket) -> None:
         )
     )
     await broker.start()
-    router, loop = Router(Access(config)), asyncio.get_running_loop()
+    router, loop = Router(TopicAccess(config)), asyncio.get_running_loop()
     server = await loop.create_server(
-        lambda: Connection(broker, router), sock=listener, backlog=socket.SOMAXCONN
+        lambda: BrokerConnection(broker, router), sock=listener, backlog=socket.SOMAXCONN
     )
     async with server:
         log.info("started", port=listener.getsockname()[1])

@@ -10,7 +10,7 @@ from roost.protocol.addresses import TOPIC_ROOT
 _RECEIVER_LEVEL, _SENDER_LEVEL, _LEVELS = 1, 3, 5
 
 
-class Access:
+class TopicAccess:
     """In a shared pool a login reads only its own inbox, and writes only under its own name."""
 
     def __init__(self, config: Config) -> None:

@@ -23,13 +23,13 @@ _PLAIN_PUBLISH = 0x30
 _PACKET_TYPE_MASK = 0xF0
 _LOGIN_ACCEPTED = b"\x20\x02\x00\x00", b"\x20\x02\x01\x00"
 
-current_connection: ContextVar["Connection"] = ContextVar("current_connection")
+current_connection: ContextVar["BrokerConnection"] = ContextVar("current_connection")
 """Tells a plugin which connection amqtt is asking about. A client id would not: the client chooses it."""
 
 log = structlog.get_logger()
 
 
-class Connection(asyncio.Protocol, WriterAdapter):
+class BrokerConnection(asyncio.Protocol, WriterAdapter):
     def __init__(self, broker: Broker, router: Router) -> None:
         self.login: str | None = None
         """Set by the login plugin. Until then nothing is routed from or to this client."""

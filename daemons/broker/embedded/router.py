@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from paho.mqtt.matcher import MQTTMatcher
 
-from .access import Access
+from .access import TopicAccess
 
 MAX_CACHED_ROUTES = 10_000
 
@@ -15,7 +15,7 @@ class Receiver(Protocol):
 
 
 class Router:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: TopicAccess) -> None:
         self.access = access
         self._patterns: defaultdict[Receiver, set[str]] = defaultdict(set)
         self._receivers: dict[str, set[Receiver]] = {}

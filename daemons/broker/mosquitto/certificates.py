@@ -13,7 +13,7 @@ from roost.config import Config
 from roost.config.broker_url import broker_endpoint, is_address, public_endpoint
 from roost.config.settings import pool
 
-from .folder import CERTIFICATE, KEY, Folder, write_secret
+from .folder import CERTIFICATE, KEY, BrokerFolder, write_secret
 
 AUTHORITY = "authority.crt"
 """In DIR, where all may read it."""
@@ -37,7 +37,7 @@ subjectAltName = {}
 
 def ensure_certificates(config: Config) -> str:
     """Make what is missing or has the wrong names, and return the authority's certificate."""
-    folder, authority = Folder(config), Path(config[pool.LOCAL_DIR], AUTHORITY)
+    folder, authority = BrokerFolder(config), Path(config[pool.LOCAL_DIR], AUTHORITY)
     authority_key = folder.path / _AUTHORITY_KEY
     extensions = _BROKER_EXTENSIONS.format(
         _names([public_endpoint(config).host, broker_endpoint(config).host])

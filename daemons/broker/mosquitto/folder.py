@@ -33,7 +33,7 @@ def write_secret(path: Path, text: str, uid: int, gid: int) -> None:
     replace_file(path, text.encode(), 0o600, owner=(uid, gid))
 
 
-class Folder:
+class BrokerFolder:
     def __init__(self, config: Config) -> None:
         if os.geteuid() != 0:
             raise UserError("Only root can run a shared pool's broker, or manage its logins.")

@@ -13,7 +13,7 @@ from roost.config import Config, pool_paths
 from roost.config.settings import pool
 from roost.protocol.addresses import inbox, topic
 
-from .folder import ACL, PASSWORDS, Folder
+from .folder import ACL, PASSWORDS, BrokerFolder
 
 # What mosquitto_passwd uses. A secret is random, so more rounds would add nothing.
 _SALT_BYTES = 12
@@ -22,7 +22,7 @@ _ROUNDS = 101
 
 class Logins:
     def __init__(self, config: Config) -> None:
-        self._folder = Folder(config)
+        self._folder = BrokerFolder(config)
         self._pid_path = pool_paths.pid_path(config[pool.LOCAL_DIR], "broker")
 
     def names(self) -> list[str]:

@@ -11,7 +11,7 @@ from roost.config.settings import pool, sharing
 from roost.protocol.transport.link import PACKET_BYTES
 
 from .certificates import ensure_certificates
-from .folder import ACCOUNT, ACL, CERTIFICATE, KEY, PASSWORDS, Folder, broker_account
+from .folder import ACCOUNT, ACL, CERTIFICATE, KEY, PASSWORDS, BrokerFolder, broker_account
 from .logins import Logins
 
 MAX_PACKET_BYTES = 4 * PACKET_BYTES
@@ -53,14 +53,14 @@ def check(config: Config) -> None:
         where = config.where(sharing.MOSQUITTO_LISTEN.name)
         raise UserError(f"{where}: MOSQUITTO_LISTEN needs SHARED_POOL = true and a BROKER_URL.")
     check_machine()
-    Folder(config)
+    BrokerFolder(config)
     for read in (listeners, broker_endpoint, public_endpoint):
         read(config)
 
 
 def main(config: Config, pid_file: int) -> NoReturn:
     """Mosquitto inherits `pid_file`, and so its lock."""
-    folder = Folder(config)
+    folder = BrokerFolder(config)
     ensure_certificates(config)
     Logins(config).write_files()
     folder.write(_CONFIGURATION, _SETTINGS + "".join(map(_listener, listeners(config))))

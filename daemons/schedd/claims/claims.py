@@ -18,12 +18,12 @@ from roost.protocol.messages.matchmaking import Match
 from ..eligibility.throttles import Throttles
 from ..phases import AT_NODE, BEFORE_FIRST_JOB, CLAIM_TRANSITIONS, TAKING_JOBS, ClaimPhase
 from ..queue.job import Run
-from ..step import Turn
+from ..step import ScheddStep
 from .autoclusters import Autocluster, Autoclusters
 from .demand import DemandReporter
 
 
-class Node:
+class StartdPeer:
     __slots__ = (
         "ad",
         "address",
@@ -54,7 +54,7 @@ class Node:
 @dataclass(slots=True, eq=False, repr=False)
 class Claim:
     match: Match
-    node: Node
+    node: StartdPeer
     phase: ClaimPhase
     group: Autocluster | None = None
     """Whose jobs it takes, for as long as it takes any."""
@@ -70,19 +70,21 @@ class Claim:
 
 class Claims:
     def __init__(
-        self, turn: Turn, groups: Autoclusters, demand: DemandReporter, throttles: Throttles
+        self, step: ScheddStep, groups: Autoclusters, demand: DemandReporter, throttles: Throttles
     ) -> None:
-        self.nodes: dict[Address, Node] = {}
+        self.nodes: dict[Address, StartdPeer] = {}
         self.by_id: dict[str, Claim] = {}
         self.hungry: dict[Claim, None] = {}
         """Those that may have room for a job."""
-        self._turn = turn
+        self._step = step
         self._groups = groups
         self._demand = demand
         self._throttles = throttles
 
-    def node(self, address: Address) -> Node:
-        return self.nodes.get(address) or self.nodes.setdefault(address, Node(address, self._turn.steady))
+    def node(self, address: Address) -> StartdPeer:
+        return self.nodes.get(address) or self.nodes.setdefault(
+            address, StartdPeer(address, self._step.steady)
+        )
 
     def on_match(self, match: Match) -> None:
         self._demand.on_match(match)
@@ -102,39 +104,39 @@ class Claims:
             Claim(match, self.node(match.node), ClaimPhase.DETACHED)
         )
 
-    def on_in_step(self, node: Node) -> None:
+    def on_in_step(self, node: StartdPeer) -> None:
         node.in_step = True
         for claim in node.claims.values():
             self._request(claim)
 
-    def on_granted(self, node: Node, message: ClaimGranted) -> None:
+    def on_granted(self, node: StartdPeer, message: ClaimGranted) -> None:
         if message.shared is not None:
             node.ad = ClassAd.from_wire(message.shared)
         if (claim := node.claims.get(message.claim)) and claim.phase is ClaimPhase.REQUESTED:
             claim.slot = ClassAd.from_wire(message.slot, node.ad)
-            claim.placement = _placement(claim, claim.slot, self._turn.now)
+            claim.placement = _placement(claim, claim.slot, self._step.now)
             self._enter(claim, ClaimPhase.GRANTED)
             self.hungry[claim] = None
 
-    def on_closed(self, node: Node, claim_id: str) -> None:
+    def on_closed(self, node: StartdPeer, claim_id: str) -> None:
         if claim := node.claims.get(claim_id):
             if claim.phase is not ClaimPhase.DETACHED:
                 self._enter(claim, ClaimPhase.DETACHED)
             self.close(claim)
 
-    def end_session(self, node: Node, keep_unrequested: bool) -> None:
+    def end_session(self, node: StartdPeer, keep_unrequested: bool) -> None:
         node.in_step, node.shared_version = False, None
         for claim in list(node.claims.values()):
             if claim.phase in AT_NODE or not keep_unrequested:
                 self.on_closed(node, claim.match.claim)
 
-    def hang_up(self, node: Node) -> None:
+    def hang_up(self, node: StartdPeer) -> None:
         """End the session, so that nothing still on its way can arrive. Dial again if jobs run there."""
         self.end_session(node, keep_unrequested=False)
-        self._turn.do(Hangup(node.address))
+        self._step.do(Hangup(node.address))
         node.dialled = bool(node.runs)
         if node.runs:
-            self._turn.do(Dial(node.address))
+            self._step.do(Dial(node.address))
         else:
             del self.nodes[node.address]
 
@@ -149,7 +151,7 @@ class Claims:
                 self._enter(claim, ClaimPhase.CLOSING)
         elif claim.phase is not ClaimPhase.CLOSED:
             if claim.phase in AT_NODE:
-                self._turn.send(claim.node.address, ReleaseClaim(claim.match.claim))
+                self._step.send(claim.node.address, ReleaseClaim(claim.match.claim))
             self._enter(claim, ClaimPhase.CLOSED)
             del self.by_id[claim.match.claim], claim.node.claims[claim.match.claim]
             self._demand.on_claim_closed(claim.match.claim)
@@ -166,14 +168,14 @@ class Claims:
         node = claim.node
         if not node.dialled:
             node.dialled = True
-            self._turn.do(Dial(node.address))
+            self._step.do(Dial(node.address))
         self.by_id[claim.match.claim] = node.claims[claim.match.claim] = claim
         return claim
 
     def _enter(self, claim: Claim, phase: ClaimPhase) -> None:
         """Change the phase, and with it the autocluster's counts of claims."""
-        turn, name, group = self._turn, claim.match.claim, claim.group
-        turn.transitions.record(CLAIM_TRANSITIONS, claim.phase, phase, turn.now, name, "claim", name)
+        step, name, group = self._step, claim.match.claim, claim.group
+        step.transitions.record(CLAIM_TRANSITIONS, claim.phase, phase, step.now, name, "claim", name)
         if group and claim.phase in BEFORE_FIRST_JOB and phase not in BEFORE_FIRST_JOB:
             self._count_awaited(group, -1)
         if group and phase not in TAKING_JOBS:
@@ -194,7 +196,7 @@ class Claims:
         if claim.group and claim.phase is ClaimPhase.MATCHED:
             self._enter(claim, ClaimPhase.REQUESTED)
             match = claim.match
-            self._turn.send(match.node, RequestClaim(match.claim, match.slot, claim.group.ad, match.preempts))
+            self._step.send(match.node, RequestClaim(match.claim, match.slot, claim.group.ad, match.preempts))
 
 
 def _placement(claim: Claim, slot: ClassAd, now: float) -> WireAd:

@@ -6,11 +6,11 @@ goes a few times a second: the worst that the delay can cause is a match that is
 
 from roost.protocol.addresses import NEGOTIATOR
 from roost.protocol.core import NEVER
-from roost.protocol.messages.matchmaking import Demand, Match, Request, Significant
+from roost.protocol.messages.matchmaking import Demand, Match, ResourceRequest, SignificantAttributes
 
 from ..eligibility.throttles import Throttles
 from ..requests.admission import size_of
-from ..step import Turn
+from ..step import ScheddStep
 from .autoclusters import Autocluster, Autoclusters
 
 UNHURRIED_S = 0.2
@@ -19,9 +19,9 @@ MAX_NEW_ADS_BYTES = 8 << 20
 
 
 class DemandReporter:
-    def __init__(self, turn: Turn, groups: Autoclusters, throttles: Throttles) -> None:
+    def __init__(self, step: ScheddStep, groups: Autoclusters, throttles: Throttles) -> None:
         self.wake_at = NEVER
-        self._turn = turn
+        self._step = step
         self._groups = groups
         self._throttles = throttles
         self._version: int | None = None
@@ -42,7 +42,7 @@ class DemandReporter:
         self._untold.clear()
         self._closed.clear()
 
-    def on_significant(self, message: Significant, held: list[Match]) -> None:
+    def on_significant(self, message: SignificantAttributes, held: list[Match]) -> None:
         self._groups.heed(message.names)
         if self._version is None:
             self._held = held
@@ -66,16 +66,16 @@ class DemandReporter:
         self._take_stock()
         if self._version is None:
             return
-        if self._urgent or self._closed or self._turn.steady >= self.wake_at or self._has_new_room():
+        if self._urgent or self._closed or self._step.steady >= self.wake_at or self._has_new_room():
             requests = self._take_requests()
             self._rooms = {name: self._throttles.room_for_matches(name) for name in self._rooms}
             demand = Demand(
                 self._version, self._matches_seen, requests, self._closed, self._held, self._rooms.copy()
             )
-            self._turn.send(NEGOTIATOR, demand)
+            self._step.send(NEGOTIATOR, demand)
             self._closed, self._held = [], []
             self._urgent = False
-            self.wake_at = self._turn.steady + UNHURRIED_S if self._untold else NEVER
+            self.wake_at = self._step.steady + UNHURRIED_S if self._untold else NEVER
 
     def _has_new_room(self) -> bool:
         """Whether a queue has opened or filled. Other changes can wait for the next Demand."""
@@ -94,9 +94,9 @@ class DemandReporter:
             if wanted > (believed or 0) or (believed and not wanted):
                 self._urgent = True
             elif wanted != believed or not wanted:  # A new first job alone rides on the next Demand.
-                self.wake_at = min(self.wake_at, self._turn.steady + UNHURRIED_S)
+                self.wake_at = min(self.wake_at, self._step.steady + UNHURRIED_S)
 
-    def _take_requests(self) -> list[Request]:
+    def _take_requests(self) -> list[ResourceRequest]:
         """New requests for which there is no room stay untold."""
         untold, self._untold = self._untold, {}
         requests, room_bytes = [], MAX_NEW_ADS_BYTES
@@ -108,13 +108,13 @@ class DemandReporter:
                 room_bytes -= size_of(request.ad) if request.ad else 0
         return requests
 
-    def _request(self, group: Autocluster) -> Request | None:
+    def _request(self, group: Autocluster) -> ResourceRequest | None:
         known, first = self._believed.pop(group.id, None) is not None, self._groups.first(group)
         if not (first and group.wanted):
-            return Request(group.id, 0) if known else None
+            return ResourceRequest(group.id, 0) if known else None
         self._believed[group.id] = group.wanted
         self._rooms.setdefault(group.queue_name, 0)
         ad = None if known else group.ad
-        return Request(
+        return ResourceRequest(
             group.id, group.wanted, ad, group.submitter, group.priority, first.id, group.queue_name
         )

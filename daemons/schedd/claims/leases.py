@@ -7,30 +7,30 @@ later than when the schedd last heard it, so after a lease and a margin the job 
 from roost.protocol.core import NEVER
 
 from ..queue.job import Run
-from ..step import Turn
-from .claims import Claims, Node
+from ..step import ScheddStep
+from .claims import Claims, StartdPeer
 
 KILL_MARGIN_S = 2.0
 
 
 class Leases:
-    def __init__(self, turn: Turn, claims: Claims) -> None:
+    def __init__(self, step: ScheddStep, claims: Claims) -> None:
         self.wake_at = NEVER
-        self._turn = turn
+        self._step = step
         self._claims = claims
 
-    def watch(self, node: Node, lease_s: float) -> None:
+    def watch(self, node: StartdPeer, lease_s: float) -> None:
         self.wake_at = min(self.wake_at, node.heard_at + lease_s + KILL_MARGIN_S)
 
-    def expired(self) -> list[tuple[Node, list[Run]]]:
-        if self._turn.steady < self.wake_at:
+    def expired(self) -> list[tuple[StartdPeer, list[Run]]]:
+        if self._step.steady < self.wake_at:
             return []
         self.wake_at = NEVER
         found = []
         for node in self._claims.nodes.values():
             lapsed = []
             for run in node.runs.values():
-                if self._turn.steady >= node.heard_at + run.record.lease_s + KILL_MARGIN_S:
+                if self._step.steady >= node.heard_at + run.record.lease_s + KILL_MARGIN_S:
                     lapsed.append(run)
                 else:
                     self.watch(node, run.record.lease_s)

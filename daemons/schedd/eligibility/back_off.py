@@ -12,7 +12,7 @@ from roost.protocol.core import NEVER
 from roost.protocol.messages.requests import Attempt
 
 from ..queue.job import Job
-from ..step import Turn
+from ..step import ScheddStep
 
 QUICK_S = 10.0
 FIRST_DELAY_S = 0.2
@@ -28,17 +28,17 @@ def remember_failure(job: Job, machine: str) -> None:
     job.ad["FailedMachines"] = ",".join(sorted([*others[1 - MAX_FAILED_MACHINES :], machine]))
 
 
-def avoided_until(job: Job, turn: Turn) -> dict[str, float]:
+def avoided_until(job: Job, step: ScheddStep) -> dict[str, float]:
     """By machine. A local job's machine is the empty string."""
-    streak = _quick_streak(job, turn.now)
+    streak = _quick_streak(job, step.now)
     delay_s = min(FIRST_DELAY_S * 2 ** (len(streak) - 1), LONGEST_DELAY_S)
     until = {attempt.slot.partition("@")[2]: ended_at + delay_s for attempt, ended_at in reversed(streak)}
-    return {machine: moment for machine, moment in until.items() if moment > turn.steady}
+    return {machine: moment for machine, moment in until.items() if moment > step.steady}
 
 
-def paused_until(job: Job, turn: Turn) -> float:
+def paused_until(job: Job, step: ScheddStep) -> float:
     """A large pool has more machines than a job remembers, so a long streak also pauses it everywhere."""
-    is_long = len(_quick_streak(job, turn.now)) >= STREAK_BEFORE_PAUSE
+    is_long = len(_quick_streak(job, step.now)) >= STREAK_BEFORE_PAUSE
     return job.attempts_ended_at[-1] + PAUSE_S if is_long else -NEVER
 
 

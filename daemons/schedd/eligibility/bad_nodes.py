@@ -17,8 +17,8 @@ from roost.protocol.core import NEVER
 from ..claims.autoclusters import Autoclusters
 from ..queue.job import Cluster, Job
 from ..queue.job_queue import JobQueue
-from ..settings import Settings
-from ..step import Turn
+from ..settings import ScheddSettings
+from ..step import ScheddStep
 from ..storage.records import NodeMark
 
 SIGNIFICANCE = 0.001
@@ -86,10 +86,12 @@ def log_evidence(node_failed: int, others_failed: int, others_completed: int) ->
 
 
 class BadNodes:
-    def __init__(self, turn: Turn, settings: Settings, queue: JobQueue, groups: Autoclusters) -> None:
+    def __init__(
+        self, step: ScheddStep, settings: ScheddSettings, queue: JobQueue, groups: Autoclusters
+    ) -> None:
         self.wake_at = NEVER
         self.revision = 0
-        self._turn = turn
+        self._step = step
         self._settings = settings
         self._queue = queue
         self._groups = groups
@@ -102,16 +104,16 @@ class BadNodes:
     def avoids(self, cluster: Cluster, machine: str) -> bool:
         """AvoidedMachines says the same, but only once the cluster's jobs have been reviewed."""
         tally = self._suspects.get(cluster, {}).get(machine)
-        return tally is not None and tally.avoided_until > self._turn.steady
+        return tally is not None and tally.avoided_until > self._step.steady
 
     def on_start(self, job: Job, machine: str) -> None:
         tallies = self._tallies.setdefault(job.cluster, {})
         tally = tallies.get(machine) or tallies.setdefault(machine, Tally())
         tally.running += 1
         self._run_serials[job] = next(self._serials)
-        if (trial := tally.trial) and not trial.is_probing and tally.avoided_until <= self._turn.steady:
+        if (trial := tally.trial) and not trial.is_probing and tally.avoided_until <= self._step.steady:
             trial.timeouts += trial.awaited > 0
-            trial.is_probing, trial.waits_until = True, self._turn.steady + PROBE_TIMEOUT_S
+            trial.is_probing, trial.waits_until = True, self._step.steady + PROBE_TIMEOUT_S
         if job.cluster in self._suspects:
             self._judge(job.cluster)
 
@@ -147,7 +149,7 @@ class BadNodes:
             (cluster, machine, tally)
             for cluster, suspects in self._suspects.items()
             for machine, tally in suspects.items()
-            if tally.marked_until > self._turn.steady
+            if tally.marked_until > self._step.steady
         ]
 
     def to_store(self) -> list[NodeMark]:
@@ -157,7 +159,7 @@ class BadNodes:
                 machine,
                 set(tally.failed_procs),
                 tally.marks,
-                self._turn.to_pool(tally.marked_until),
+                self._step.to_pool(tally.marked_until),
             )
             for cluster, machine, tally in self.marks()
         ]
@@ -166,7 +168,7 @@ class BadNodes:
         """No mark gets more time than it had left when it was stored, however the clock was set since."""
         for mark in marks:
             if cluster := self._queue.clusters.get(mark.cluster):
-                until = self._turn.steady + mark.until - max(stored_at, self._turn.now)
+                until = self._step.steady + mark.until - max(stored_at, self._step.now)
                 tally = Tally(failed_procs=mark.failed_procs, marks=mark.marks, marked_until=until)
                 tally.trial = Trial(0, 0, -NEVER, awaited=0)
                 for tallies in (self._tallies, self._suspects):
@@ -174,7 +176,7 @@ class BadNodes:
         self.read_clock()
 
     def _on_success(self, cluster: Cluster, machine: str, tally: Tally) -> None:
-        self.revision += tally.marked_until > self._turn.steady
+        self.revision += tally.marked_until > self._step.steady
         tally.completed += 1
         tally.failed_procs.clear()
         tally.trial, tally.marks, tally.marked_until = None, 0, -NEVER
@@ -191,7 +193,7 @@ class BadNodes:
             return
         trial.rounds += trial.has_new_results
         trial.failed_probes += 1
-        trial.waits_until = self._turn.steady + self._wait_s(trial.timeouts)
+        trial.waits_until = self._step.steady + self._wait_s(trial.timeouts)
         if tally.marks and trial.has_new_results:
             self._mark(job.cluster, machine, trial)
         trial.awaited = min(WAIT_GROWTH**trial.rounds, MAX_AWAITED_RESULTS)
@@ -207,7 +209,7 @@ class BadNodes:
             return
         trial.has_new_results = True
         trial.awaited -= 1
-        if trial.is_probing or suspect.marked_until > self._turn.steady:
+        if trial.is_probing or suspect.marked_until > self._step.steady:
             return
         if trial.awaited <= 0:
             trial.waits_until = -NEVER
@@ -217,10 +219,10 @@ class BadNodes:
     def _mark(self, cluster: Cluster, machine: str, trial: Trial) -> None:
         suspect = self._suspects[cluster][machine]
         suspect.marks = max(suspect.marks, trial.timeouts) + 1
-        suspect.marked_until = self._turn.steady + self._wait_s(suspect.marks - 1)
+        suspect.marked_until = self._step.steady + self._wait_s(suspect.marks - 1)
         trial.waits_until = -NEVER
         self.revision += 1
-        self._turn.note("avoiding a node", cluster=cluster.id, machine=machine)
+        self._step.note("avoiding a node", cluster=cluster.id, machine=machine)
 
     def _is_proven(self, suspect: Tally, trial: Trial) -> bool:
         """Each success begins a new streak and so a new test, for which the level is lowered."""
@@ -236,7 +238,7 @@ class BadNodes:
         return [tally for machine, tally in self._tallies[cluster].items() if machine not in suspects]
 
     def _judge(self, cluster: Cluster) -> None:
-        now, suspects, peers = self._turn.steady, self._suspects[cluster], self._peers(cluster)
+        now, suspects, peers = self._step.steady, self._suspects[cluster], self._peers(cluster)
         failed = sum(peer.recent_failures.count(True) for peer in peers)
         peers_rate = failed / (1 + sum(len(peer.recent_failures) for peer in peers))
         peers_run = any(peer.running for peer in peers)

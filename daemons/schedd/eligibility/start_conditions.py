@@ -4,11 +4,11 @@ from roost.jobs.cron import CRON_ATTRIBUTES, next_cron_time
 from roost.jobs.status import HoldCode
 from roost.protocol.core import NEVER
 from roost.protocol.messages.common import Failure
-from roost.protocol.messages.requests import Wait
+from roost.protocol.messages.requests import WaitReason
 
 from ..queue.job import Job
 from ..queue.job_queue import JobQueue
-from ..step import Turn
+from ..step import ScheddStep
 from . import back_off
 from .dependencies import Dependencies
 from .throttles import local_time
@@ -20,13 +20,13 @@ MAX_DEPENDENCIES_SHOWN = 10
 _GATE_ATTRIBUTES = frozenset({"startafter", "deferraltime", "dependson", *CRON_ATTRIBUTES})
 
 
-class Gates:
-    def __init__(self, turn: Turn, queue: JobQueue, dependencies: Dependencies) -> None:
-        self._turn = turn
+class StartConditions:
+    def __init__(self, step: ScheddStep, queue: JobQueue, dependencies: Dependencies) -> None:
+        self._step = step
         self._queue = queue
         self._dependencies = dependencies
 
-    def waits(self, job: Job) -> list[Wait] | Failure:
+    def waits(self, job: Job) -> list[WaitReason] | Failure:
         """Nothing if the job is ready, or a failure if it never will be. Arranges its next review."""
         waits = self._back_off(job) if job.attempts else []
         own, shared = job.ad.attrs.keys(), job.cluster.ad.attrs.keys()
@@ -40,20 +40,20 @@ class Gates:
                 waits.append(found)
         return waits
 
-    def _wait_until(self, job: Job, wait: Wait) -> Wait | None:
-        if wait.until is None or wait.until <= self._turn.now:
+    def _wait_until(self, job: Job, wait: WaitReason) -> WaitReason | None:
+        if wait.until is None or wait.until <= self._step.now:
             return None
         self._queue.review_at(wait.until, job)
         return wait
 
-    def _start_after(self, job: Job) -> Wait | None:
-        moment = job.ad.integer("StartAfter", self._turn.now, 0)
+    def _start_after(self, job: Job) -> WaitReason | None:
+        moment = job.ad.integer("StartAfter", self._step.now, 0)
         return self._wait_until(
-            job, Wait("start_after", f"it may not start before {local_time(moment)}", moment)
+            job, WaitReason("start_after", f"it may not start before {local_time(moment)}", moment)
         )
 
-    def _deferral(self, job: Job) -> Wait | Failure | None:
-        ad, now = job.ad, self._turn.now
+    def _deferral(self, job: Job) -> WaitReason | Failure | None:
+        ad, now = job.ad, self._step.now
         moment = ad.integer("DeferralTime", now, None)
         window_s = ad.integer("DeferralWindow", now, 0)
         is_spent = moment is not None and ad.integer("JobCurrentStartExecutingDate", now, -1) >= moment
@@ -70,30 +70,32 @@ class Gates:
             ad["DeferralTime"] = moment = following
             self._queue.save([job])
         self._queue.review_at(moment + window_s + DEFERRAL_GRACE_S + 1, job)
-        return self._wait_until(job, Wait("deferral", f"it is deferred until {local_time(moment)}", moment))
+        return self._wait_until(
+            job, WaitReason("deferral", f"it is deferred until {local_time(moment)}", moment)
+        )
 
-    def _dependency(self, job: Job) -> Wait | Failure | None:
+    def _dependency(self, job: Job) -> WaitReason | Failure | None:
         try:
-            unmet = self._dependencies.unmet(job, self._turn.now, MAX_DEPENDENCIES_SHOWN)
+            unmet = self._dependencies.unmet(job, self._step.now, MAX_DEPENDENCIES_SHOWN)
         except ValueError as error:
             return Failure(f"The dependency {error}", HoldCode.DEPENDENCY_NEVER_MET)
         names = ", ".join(map(str, unmet))
-        return Wait("dependency", f"it depends on jobs that have not ended: {names}") if unmet else None
+        return WaitReason("dependency", f"it depends on jobs that have not ended: {names}") if unmet else None
 
-    def _back_off(self, job: Job) -> list[Wait]:
-        turn = self._turn
-        until = back_off.avoided_until(job, turn)
-        everywhere = max(until.pop("", -NEVER), back_off.paused_until(job, turn))
+    def _back_off(self, job: Job) -> list[WaitReason]:
+        step = self._step
+        until = back_off.avoided_until(job, step)
+        everywhere = max(until.pop("", -NEVER), back_off.paused_until(job, step))
         if until:
             inherited = filter(None, job.cluster.ad.get("AvoidedMachines", "").split(","))
             job.ad["AvoidedMachines"] = ",".join(sorted({*until, *inherited}))
             self._queue.review_at_steady(min(until.values()), job)
         else:
             job.ad.pop("AvoidedMachines")
-        if everywhere <= turn.steady:
+        if everywhere <= step.steady:
             return []
         self._queue.review_at_steady(everywhere, job)
-        return [Wait("back_off", "its last runs ended at once, so it pauses", turn.to_pool(everywhere))]
+        return [WaitReason("back_off", "its last runs ended at once, so it pauses", step.to_pool(everywhere))]
 
 
 def _missed(moment: int, window_s: int) -> str:

@@ -3,24 +3,24 @@
 import time
 from collections import Counter
 
-from roost.matching.queues import Queue
+from roost.matching.queues import NamedQueue
 from roost.protocol.core import NEVER
-from roost.protocol.messages.requests import Wait
+from roost.protocol.messages.requests import WaitReason
 
-from ..settings import Settings
-from ..step import Turn
+from ..settings import ScheddSettings
+from ..step import ScheddStep
 
 UNLIMITED = 2**31
 
 
 class Throttles:
-    def __init__(self, turn: Turn, settings: Settings, paused: list[str]) -> None:
+    def __init__(self, step: ScheddStep, settings: ScheddSettings, paused: list[str]) -> None:
         self._settings = settings
         self.paused = set(paused)
         """By lower-case name."""
         self.changes_at = -NEVER
         """On the pool's clock: when a window next opens or closes."""
-        self._turn = turn
+        self._step = step
         self._running: Counter[str] = Counter()
         self._awaited: Counter[str] = Counter()
         self._all_running = self._all_awaited = 0
@@ -28,13 +28,13 @@ class Throttles:
         self._frozen: set[str] = set()
 
     def read_clock(self) -> None:
-        now, queues = self._turn.now, list(self._settings.queues)
+        now, queues = self._step.now, list(self._settings.queues)
         self._closed = {queue.name for queue in queues if not queue.dispatch.is_open(now)}
         self._frozen = {queue.name for queue in queues if not queue.run.is_open(now)}
         changes = (calendar.next_change(now) for queue in queues for calendar in (queue.dispatch, queue.run))
         self.changes_at = min((change for change in changes if change is not None), default=NEVER)
 
-    def pause(self, queue: Queue, paused: bool) -> None:
+    def pause(self, queue: NamedQueue, paused: bool) -> None:
         (self.paused.add if paused else self.paused.discard)(queue.name.lower())
 
     def count(self, name: str, on_machine: bool, change: int) -> None:
@@ -62,28 +62,30 @@ class Throttles:
         in_schedd = self._settings.max_running - self._all_running - self._all_awaited
         return max(0, min(in_schedd, self._room_in_queue(name) - self._awaited[name]))
 
-    def waits(self, name: str, on_machine: bool) -> list[Wait]:
+    def waits(self, name: str, on_machine: bool) -> list[WaitReason]:
         """Why there is no room."""
         waits = []
         if on_machine and self._all_running >= self._settings.max_running:
             waits.append(
-                Wait("queue_full", f"the schedd runs {self._all_running} jobs, its MAX_JOBS_RUNNING")
+                WaitReason("queue_full", f"the schedd runs {self._all_running} jobs, its MAX_JOBS_RUNNING")
             )
         if not name:
             return waits
         if (queue := self._settings.queues.get(name)) is None:
-            return [*waits, Wait("paused", f"its queue, {name}, is no longer one of QUEUES")]
+            return [*waits, WaitReason("paused", f"its queue, {name}, is no longer one of QUEUES")]
         if name.lower() in self.paused:
-            waits.append(Wait("paused", f"its queue is paused, until `roost queues resume {name}`"))
+            waits.append(WaitReason("paused", f"its queue is paused, until `roost queues resume {name}`"))
         if name in self._closed:
-            opens = queue.dispatch.next_change(self._turn.now)
+            opens = queue.dispatch.next_change(self._step.now)
             when = "and will not open again" if opens is None else f"until {local_time(opens)}"
             waits.append(
-                Wait("window", f"its queue, {name}, is closed {when} (open: {queue.dispatch})", opens)
+                WaitReason("window", f"its queue, {name}, is closed {when} (open: {queue.dispatch})", opens)
             )
         if queue.max_running is not None and self._running[name] >= queue.max_running:
             limit = f"QUEUE_{name}_MAX_RUNNING = {queue.max_running}"
-            waits.append(Wait("queue_full", f"its queue already runs all the jobs that it may ({limit})"))
+            waits.append(
+                WaitReason("queue_full", f"its queue already runs all the jobs that it may ({limit})")
+            )
         return waits
 
     def _room_in_queue(self, name: str) -> int:

@@ -6,24 +6,24 @@ number by a rename, after it is synced, so the highest is always whole. Runs wit
 
 import os
 
-from roost.jobs.file_transfer import NO_LIMIT, Inputs, Source
+from roost.jobs.file_transfer import NO_LIMIT, Inputs, TransferSource
 from roost.protocol.messages.common import Bundle
-from roost.transfer.errors import Doing
+from roost.transfer.errors import FileOperation
 from roost.transfer.folders import remove_tree
 from roost.transfer.fsync import sync_path, sync_tree
-from roost.transfer.pack_format import Vault
+from roost.transfer.pack_format import BlobAccess
 from roost.transfer.packing import gather_inputs
 from roost.transfer.unpacking import unpack
 
 
-def save(vault: Vault | None, folder: str, files: Bundle) -> None:
+def save(blob_access: BlobAccess | None, folder: str, files: Bundle) -> None:
     """Raises FileProblem, and then the earlier state stands."""
     draft = f"{folder}/draft"
-    with Doing("saving the job's state in", folder):
+    with FileOperation("saving the job's state in", folder):
         os.makedirs(folder, exist_ok=True)
         remove_tree(draft)
         os.mkdir(draft)
-        unpack(vault, files, draft, stamp=0)
+        unpack(blob_access, files, draft, stamp=0)
         sync_tree(draft)
         earlier = _generations(folder)
         os.rename(draft, f"{folder}/{max(earlier, default=0) + 1}")
@@ -33,13 +33,15 @@ def save(vault: Vault | None, folder: str, files: Bundle) -> None:
             remove_tree(f"{folder}/{generation}")
 
 
-def load(vault: Vault | None, folder: str) -> Bundle:
+def load(blob_access: BlobAccess | None, folder: str) -> Bundle:
     """Raises FileProblem."""
-    with Doing("reading the job's state from", folder):
+    with FileOperation("reading the job's state from", folder):
         generations = _generations(folder) if os.path.isdir(folder) else []
     if not generations:
         return Bundle()
-    return gather_inputs(vault, Inputs(folder, (Source(f"{max(generations)}/", ""),), (), NO_LIMIT))
+    return gather_inputs(
+        blob_access, Inputs(folder, (TransferSource(f"{max(generations)}/", ""),), (), NO_LIMIT)
+    )
 
 
 def _generations(folder: str) -> list[int]:

@@ -7,12 +7,12 @@ import structlog
 
 from roost.protocol.messages.common import JobId
 from roost.transfer.folders import remove_tree
-from roost.transfer.pack_format import Vault
+from roost.transfer.pack_format import BlobAccess
 
 log = structlog.get_logger()
 
 
-class Shelf:
+class JobFolders:
     """It knows which jobs have a folder, so that the many with none cost no system call."""
 
     def __init__(self, folder: str, mode: int) -> None:
@@ -26,7 +26,7 @@ class Shelf:
         return f"{self._folder}/{job}"
 
 
-def clear(_: Vault | None, path: str) -> None:
+def clear(_: BlobAccess | None, path: str) -> None:
     try:
         remove_tree(path)
     except OSError as error:

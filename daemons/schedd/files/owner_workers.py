@@ -10,11 +10,11 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from roost.transfer import delivery
-from roost.transfer.blob_exchange import Host
+from roost.transfer.blob_exchange import ExchangeHost
 from roost.transfer.errors import FileProblem, Problem
-from roost.transfer.pack_format import Vault
+from roost.transfer.pack_format import BlobAccess
 from roost.transfer.user_process import Credentials
-from roost.transfer.workers import Crew
+from roost.transfer.workers import WorkerPool
 
 from . import user_log_writer, worker_tasks
 
@@ -32,10 +32,13 @@ class Batcher(Generic[Item, Answer]):
     """Hands a worker all that has come since it was last free, in order, which is what groups syncs."""
 
     def __init__(
-        self, host: Host, crew: Crew, do_all: Callable[[Vault | None, Sequence[Item]], list[Answer]]
+        self,
+        host: ExchangeHost,
+        worker_pool: WorkerPool,
+        do_all: Callable[[BlobAccess | None, Sequence[Item]], list[Answer]],
     ) -> None:
         self._host = host
-        self._crew = crew
+        self._worker_pool = worker_pool
         self._do_all = do_all
         self._waiting: list[tuple[Item, asyncio.Future[Answer]]] = []
         self._busy = False
@@ -54,7 +57,7 @@ class Batcher(Generic[Item, Answer]):
             batch = [pair for pair in self._waiting[:MAX_BATCH] if not pair[1].cancelled()]
             del self._waiting[:MAX_BATCH]
             try:
-                results = await self._crew.call(self._do_all, None, [item for item, _ in batch])
+                results = await self._worker_pool.call(self._do_all, None, [item for item, _ in batch])
             except FileProblem as error:
                 for _, answer in batch:
                     if not answer.cancelled():
@@ -67,12 +70,12 @@ class Batcher(Generic[Item, Answer]):
 
 
 class Owner:
-    def __init__(self, host: Host, name: str, shared: bool) -> None:
+    def __init__(self, host: ExchangeHost, name: str, shared: bool) -> None:
         self.credentials: Callable[[], Credentials | None] = (
             partial(credentials_of, name) if shared else lambda: None
         )
-        self.transfers = Crew(MAX_TRANSFERS, self.credentials)
-        self._small = Crew(3, self.credentials)  # A lane for each batcher.
+        self.transfers = WorkerPool(MAX_TRANSFERS, self.credentials)
+        self._small = WorkerPool(3, self.credentials)  # A lane for each batcher.
         self.small_inputs = Batcher(host, self._small, worker_tasks.pack_small)
         self.small_outputs = Batcher(host, self._small, delivery.deliver)
         self.logs = Batcher(host, self._small, user_log_writer.write_logs)
@@ -83,7 +86,7 @@ class Owner:
 
 
 class Owners(dict[str, Owner]):
-    def __init__(self, host: Host, shared: bool) -> None:
+    def __init__(self, host: ExchangeHost, shared: bool) -> None:
         self._host = host
         self._shared = shared
 

@@ -19,12 +19,12 @@ from roost.protocol.core import Received
 from roost.protocol.messages.blobs import SpoolRequest
 from roost.protocol.messages.common import Blob, Bundle, Failure, JobId, RunId
 from roost.transfer import pack_format
-from roost.transfer.blob_exchange import Exchange
-from roost.transfer.blob_store import Holding
-from roost.transfer.delivery import Consignment, deliver
-from roost.transfer.errors import RECEIVE_OUTPUTS, SEND_INPUTS, FileProblem, Leg, Problem
+from roost.transfer.blob_exchange import BlobExchange
+from roost.transfer.blob_store import TransferBlobs
+from roost.transfer.delivery import OutputTransfer, deliver
+from roost.transfer.errors import RECEIVE_OUTPUTS, SEND_INPUTS, FileProblem, Problem, TransferSide
 from roost.transfer.packing import gather_inputs
-from roost.transfer.workers import Crew
+from roost.transfer.workers import WorkerPool
 
 from ...common.shell import Shell
 from ..effects import (
@@ -43,7 +43,7 @@ from ..effects import (
 )
 from . import checkpoints, job_folders, worker_tasks
 from .owner_workers import MAX_TRANSFERS, Owners
-from .spool import Queue, Spool
+from .spool import QueueAccess, Spool
 
 FileAction = PackInputs | SaveOutputs | SaveState | WriteStream | DropRunFiles | DropJobFiles | WriteLogs
 
@@ -55,19 +55,19 @@ Step = Callable[[], Coroutine[Any, Any, None]]
 @dataclass(slots=True)
 class _Run:
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
-    inputs: tuple[Holding, Address] | None = None
+    inputs: tuple[TransferBlobs, Address] | None = None
     stream_backlog_bytes: int = 0
     streams_broken: bool = False
 
 
 class JobFiles:
-    def __init__(self, shell: Shell, queue: Queue) -> None:
+    def __init__(self, shell: Shell, queue: QueueAccess) -> None:
         self._shell = shell
-        self._exchange = Exchange(shell, Role.NODE)
+        self._exchange = BlobExchange(shell, Role.NODE)
         self._owners = Owners(shell, shell.config[pool.SHARED_POOL])
-        self._own_crew = Crew(MAX_TRANSFERS)
-        self._states = job_folders.Shelf(f"{shell.state_dir}/states", 0o700)
-        self._spool = Spool(shell, queue, self._exchange, self._owners, self._own_crew, self._turn)
+        self._own_crew = WorkerPool(MAX_TRANSFERS)
+        self._states = job_folders.JobFolders(f"{shell.state_dir}/states", 0o700)
+        self._spool = Spool(shell, queue, self._exchange, self._owners, self._own_crew, self._step)
         self._runs: dict[RunId, _Run] = {}
         self._turns: WeakValueDictionary[JobId, asyncio.Lock] = WeakValueDictionary()
         self._label = f"{zlib.crc32(f'{shell.address}{shell.state_dir}'.encode(errors='replace')):x}"
@@ -87,7 +87,7 @@ class JobFiles:
                 self._begin(action.run, partial(self._pack_inputs, action, plan))
             case SaveOutputs(run=run):
                 landing = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
-                outputs = Consignment(landing, action.outputs, f"{self._label}.{run.cluster}.{run.proc}")
+                outputs = OutputTransfer(landing, action.outputs, f"{self._label}.{run.cluster}.{run.proc}")
                 self._begin(run, partial(self._save_outputs, action, outputs))
             case DropRunFiles():
                 self._drop_run(action.run)
@@ -131,11 +131,11 @@ class JobFiles:
         tasks.add(task := self._shell.spawn(self._in_turn(_job_of(run), step)))
         task.add_done_callback(tasks.discard)
 
-    def _turn(self, job: JobId) -> asyncio.Lock:
+    def _step(self, job: JobId) -> asyncio.Lock:
         return self._turns.setdefault(job, asyncio.Lock())
 
     async def _in_turn(self, job: JobId, step: Step) -> None:
-        async with self._turn(job):
+        async with self._step(job):
             await step()
 
     def _drop_run(self, run: RunId) -> None:
@@ -167,7 +167,7 @@ class JobFiles:
         with_state = action.with_state and job in self._states.jobs
         if packed.bundle and not with_state:
             return packed.bundle
-        holding = Holding(self._exchange.store)
+        holding = TransferBlobs(self._exchange.store)
         self._runs[action.run].inputs = holding, action.node
         bundle = packed.bundle or await owner.transfers.call(gather_inputs, holding, plan)
         if with_state:
@@ -177,7 +177,7 @@ class JobFiles:
         self._exchange.offer(holding, action.node)
         return bundle
 
-    async def _save_outputs(self, action: SaveOutputs, outputs: Consignment) -> None:
+    async def _save_outputs(self, action: SaveOutputs, outputs: OutputTransfer) -> None:
         owner = self._owners[action.owner]
         try:
             if not outputs.bundle.pack:
@@ -231,11 +231,11 @@ class JobFiles:
             results = dict.fromkeys(action.appends, LogResult(problem=error.problem.detail, uncertain=True))
         self._shell.post(LogsWritten(action.owner, results))
 
-    def _failure(self, leg: Leg, problem: Problem, node: Address) -> Failure:
+    def _failure(self, leg: TransferSide, problem: Problem, node: Address) -> Failure:
         return leg.failure(problem, name_of(self._shell.address), name_of(node))
 
 
-def _within_limit(outputs: Consignment) -> list[Blob]:
+def _within_limit(outputs: OutputTransfer) -> list[Blob]:
     """A file that alone is past the limit will be refused unread, so it need not cross the network."""
     if outputs.landing.limit_bytes == file_transfer.NO_LIMIT:
         return outputs.bundle.blobs

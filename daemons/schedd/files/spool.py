@@ -34,34 +34,34 @@ from roost.protocol.messages.blobs import (
     SpoolRequest,
 )
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
-from roost.transfer.blob_exchange import Exchange
-from roost.transfer.blob_store import Holding, Incoming
-from roost.transfer.errors import Doing, FileProblem
+from roost.transfer.blob_exchange import BlobExchange
+from roost.transfer.blob_store import Incoming, TransferBlobs
+from roost.transfer.errors import FileOperation, FileProblem
 from roost.transfer.folders import remove_tree
 from roost.transfer.fsync import sync_path
-from roost.transfer.pack_format import Vault
-from roost.transfer.workers import Crew
+from roost.transfer.pack_format import BlobAccess
+from roost.transfer.workers import WorkerPool
 
 from ...common.shell import Shell
 from ..effects import Fetched, LogAppend, Spooled
-from ..storage.disk_reserve import lacks_room
+from ..storage.disk_reserve import check_disk_reserve
 from . import worker_tasks
-from .job_folders import Shelf
+from .job_folders import JobFolders
 from .owner_workers import Owner, Owners
 
 IDLE_S = 60
 MAX_CALLERS_PER_LOGIN = 32
 
 
-class Queue(Protocol):
+class QueueAccess(Protocol):
     def job_ad(self, job: JobId, /) -> ClassAd | None: ...
 
     def may_change(self, peer: Address, job: JobId, /) -> bool: ...
 
 
 @dataclass(slots=True)
-class _Caller:
-    holding: Holding
+class _SpoolClient:
+    holding: TransferBlobs
     incoming: Incoming | None = None
     expiry: asyncio.TimerHandle | None = None
     """None while a request is being carried out."""
@@ -71,21 +71,21 @@ class Spool:
     def __init__(
         self,
         shell: Shell,
-        queue: Queue,
-        exchange: Exchange,
+        queue: QueueAccess,
+        exchange: BlobExchange,
         owners: Owners,
-        crew: Crew,
-        turn: Callable[[JobId], asyncio.Lock],
+        worker_pool: WorkerPool,
+        step: Callable[[JobId], asyncio.Lock],
     ) -> None:
-        """`crew` has the schedd's own rights, and `turn` orders the work on a job's files."""
-        self.shelf = Shelf(f"{shell.config[pool.SPOOL]}/jobs", 0o711)
+        """`worker_pool` has the schedd's own rights, and `step` orders the work on a job's files."""
+        self.shelf = JobFolders(f"{shell.config[pool.SPOOL]}/jobs", 0o711)
         self._shell = shell
         self._queue = queue
         self._exchange = exchange
         self._owners = owners
-        self._crew = crew
-        self._turn = turn
-        self._callers: dict[Address, _Caller] = {}
+        self._worker_pool = worker_pool
+        self._step = step
+        self._callers: dict[Address, _SpoolClient] = {}
 
     async def answer(self, peer: Address, request: SpoolRequest) -> None:
         caller = self._admit(peer)
@@ -100,11 +100,11 @@ class Spool:
         else:
             self._forget(peer)
 
-    async def _carry_out(self, peer: Address, caller: _Caller, request: SpoolRequest) -> Message | None:
+    async def _carry_out(self, peer: Address, caller: _SpoolClient, request: SpoolRequest) -> Message | None:
         """None: the core answers, once it has committed the change."""
         if isinstance(request, GetChunk):
             return _get_chunk(caller, request)
-        async with self._turn(request.job):
+        async with self._step(request.job):
             job, now = self._queue.job_ad(request.job), self._shell.clock.now().pool
             if job is None:
                 return Refusal(f"Job {request.job} is not in the queue.")
@@ -137,18 +137,18 @@ class Spool:
             folder, before, more = config[pool.SPOOL], 0, request.files.size
         if before + more > MAX_SPOOLED_BYTES:
             return Refusal(f"A job may spool at most {MAX_SPOOLED_BYTES >> 30} GiB of inputs.")
-        with Doing("measuring the room in", folder):
-            return lacks_room(config, folder, more)
+        with FileOperation("measuring the room in", folder):
+            return check_disk_reserve(config, folder, more)
 
     async def _spool_inputs(
-        self, peer: Address, caller: _Caller, request: SpoolInputs, job: ClassAd, now: float
+        self, peer: Address, caller: _SpoolClient, request: SpoolInputs, job: ClassAd, now: float
     ) -> Refusal | None:
         if not caller.holding.blobs.issuperset(request.files.blobs):
             return Refusal(INTERRUPTED)
         folder, stamp = self.shelf.path(request.job), int(time.time()) - 1
         owner, changes = self._owners[job.string("Owner", now, "")], spooled_changes(job, now, folder)
         self.shelf.jobs.add(request.job)
-        await self._crew.call(_make_folder, None, folder, owner)
+        await self._worker_pool.call(_make_folder, None, folder, owner)
         await owner.transfers.call(worker_tasks.fill_spool, caller.holding, request.files, folder, stamp)
         if log := changes.string("UserLog", now, ""):
             # A remote submitter's own log was out of reach, and will get this event with the rest.
@@ -160,10 +160,10 @@ class Spool:
         return None
 
     async def _pack_outputs(
-        self, peer: Address, caller: _Caller, job_id: JobId, job: ClassAd, now: float
+        self, peer: Address, caller: _SpoolClient, job_id: JobId, job: ClassAd, now: float
     ) -> SpooledOutputs:
         self._exchange.release(caller.holding, peer)
-        caller.holding = Holding(self._exchange.store)
+        caller.holding = TransferBlobs(self._exchange.store)
         contents = worker_tasks.SpoolContents(
             self.shelf.path(job_id),
             job.integer("StageInStart", now, 0),
@@ -177,7 +177,7 @@ class Spool:
         owner = self._owners[job.string("Owner", now, "")]
         return await owner.transfers.call(worker_tasks.pack_spool, caller.holding, contents)
 
-    def _admit(self, peer: Address) -> _Caller:
+    def _admit(self, peer: Address) -> _SpoolClient:
         if caller := self._callers.get(peer):
             if caller.expiry:
                 caller.expiry.cancel()
@@ -188,7 +188,7 @@ class Spool:
         ]
         if len(idle) >= MAX_CALLERS_PER_LOGIN:
             self._forget(idle[0])
-        return self._callers.setdefault(peer, _Caller(Holding(self._exchange.store)))
+        return self._callers.setdefault(peer, _SpoolClient(TransferBlobs(self._exchange.store)))
 
     def _forget(self, peer: Address) -> None:
         if caller := self._callers.pop(peer, None):
@@ -199,8 +199,8 @@ class Spool:
             self._exchange.release(caller.holding, peer)
 
 
-def _put_chunk(caller: _Caller, chunk: PutChunk) -> Done | Refusal:
-    with Doing("writing to", "the file store"):
+def _put_chunk(caller: _SpoolClient, chunk: PutChunk) -> Done | Refusal:
+    with FileOperation("writing to", "the file store"):
         if chunk.offset == 0:
             if caller.incoming:
                 caller.incoming.close()
@@ -219,18 +219,18 @@ def _put_chunk(caller: _Caller, chunk: PutChunk) -> Done | Refusal:
     return Done()
 
 
-def _get_chunk(caller: _Caller, request: GetChunk) -> Chunk | Refusal:
+def _get_chunk(caller: _SpoolClient, request: GetChunk) -> Chunk | Refusal:
     if request.blob not in caller.holding.blobs or not 0 <= request.offset < request.blob.size:
         return Refusal(INTERRUPTED)
-    with Doing("reading from", "the file store"):
+    with FileOperation("reading from", "the file store"):
         return Chunk(
             request.blob, request.offset, caller.holding.read(request.blob, request.offset, SPOOL_CHUNK_BYTES)
         )
 
 
-def _make_folder(_: Vault | None, folder: str, owner: Owner) -> None:
+def _make_folder(_: BlobAccess | None, folder: str, owner: Owner) -> None:
     credentials = owner.credentials()
-    with Doing("making", folder):
+    with FileOperation("making", folder):
         remove_tree(folder)
         os.mkdir(folder, 0o700)
         if credentials:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from roost.transfer.errors import printable
 from roost.transfer.fsync import sync_paths
 from roost.transfer.log_append import EVENT_END, Reader, append_whole, events_from, finish_event, open_log
-from roost.transfer.pack_format import Vault
+from roost.transfer.pack_format import BlobAccess
 
 from ..effects import LogAppend, LogResult
 from ..storage.records import LogPosition
@@ -25,7 +25,7 @@ _JOB_OF_EVENT = re.compile(rb"(?!008|016)\d{3} (\(\d+\.\d+)")
 """Events 008 and 016 are DAGMan's."""
 
 
-def write_logs(_: Vault | None, writes: Sequence[dict[str, LogAppend]]) -> list[dict[str, LogResult]]:
+def write_logs(_: BlobAccess | None, writes: Sequence[dict[str, LogAppend]]) -> list[dict[str, LogResult]]:
     """Append all, then sync each log once."""
     devices: dict[str, int] = {}
     results = [{path: _append(path, append, devices) for path, append in write.items()} for write in writes]

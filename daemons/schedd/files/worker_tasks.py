@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from msgspec import msgpack
 
-from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, Inputs, Landing, Source
+from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, Inputs, OutputDestinations, TransferSource
 from roost.protocol.messages.blobs import SpooledOutputs
 from roost.protocol.messages.common import Bundle, Record
 from roost.transfer.delivery import Delivery
-from roost.transfer.errors import Doing, FileProblem, Problem, TooLarge
+from roost.transfer.errors import FileOperation, FileProblem, Problem, TooLarge
 from roost.transfer.folders import walk
 from roost.transfer.fsync import sync_tree
 from roost.transfer.links import is_target
-from roost.transfer.pack_format import Vault
+from roost.transfer.pack_format import BlobAccess
 from roost.transfer.packing import READING, Gatherer, gather_inputs, regular_file
 from roost.transfer.unpacking import WRITING, Catalog, unpack, was_rewritten
 
@@ -32,7 +32,7 @@ class Packed(Record):
 
 
 class StreamPiece(NamedTuple):
-    landing: Landing
+    landing: OutputDestinations
     name: str
     offset: int
     data: bytes
@@ -50,49 +50,49 @@ class SpoolContents(NamedTuple):
     """Whether the outputs are listed, and so may be folders with links in them."""
 
 
-def pack_small(_: Vault | None, plans: Sequence[Inputs]) -> list[Packed]:
+def pack_small(_: BlobAccess | None, plans: Sequence[Inputs]) -> list[Packed]:
     """Jobs of a cluster often have the same inputs, which are then read once."""
     packed = {plan: _pack_small(plan) for plan in set(plans)}
     return [packed[plan] for plan in plans]
 
 
-def write_stream(_: Vault | None, piece: StreamPiece) -> None:
+def write_stream(_: BlobAccess | None, piece: StreamPiece) -> None:
     """Not synced, as the whole stream comes again when the run ends. Raises FileProblem."""
     place = piece.landing.place(piece.name)
     if place is None or place.named == NULL_FILE:
         return
     flags = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | (os.O_TRUNC if piece.erases else 0)
-    with Doing(WRITING, place.named):
+    with FileOperation(WRITING, place.named):
         path = Delivery(piece.landing, "", None).prepare(place)
         with regular_file(path, flags) as target:
             os.pwrite(target, piece.data, piece.offset)
 
 
-def fill_spool(vault: Vault | None, files: Bundle, folder: str, stamp: int) -> None:
+def fill_spool(blob_access: BlobAccess | None, files: Bundle, folder: str, stamp: int) -> None:
     """Raises FileProblem."""
-    catalog = unpack(vault, files, folder, stamp, deep=True)
-    with Doing(WRITING, folder):
+    catalog = unpack(blob_access, files, folder, stamp, deep=True)
+    with FileOperation(WRITING, folder):
         Path(folder, CATALOG).write_bytes(msgpack.encode(catalog))
         sync_tree(folder)
 
 
-def pack_spool(vault: Vault | None, contents: SpoolContents) -> SpooledOutputs:
+def pack_spool(blob_access: BlobAccess | None, contents: SpoolContents) -> SpooledOutputs:
     """All that has changed in a spool since its inputs came. Raises FileProblem."""
     folder, catalog = contents.folder, _read_catalog(contents.folder)
     found = dict(walk(folder))
     parents = {os.path.dirname(name) for name in found}
-    files, log = Gatherer(folder, NO_LIMIT, vault), Gatherer(folder, NO_LIMIT, vault)
+    files, log = Gatherer(folder, NO_LIMIT, blob_access), Gatherer(folder, NO_LIMIT, blob_access)
     for name, status in found.items():
         if name == contents.log:
-            log.add(Source(name, "log"))
+            log.add(TransferSource(name, "log"))
         elif name == CATALOG or (
             status.st_mtime_ns == contents.stamp * 10**9 and not was_rewritten(folder, name, catalog)
         ):
             continue
         elif stat.S_ISREG(status.st_mode) or (stat.S_ISDIR(status.st_mode) and name not in parents):
-            files.add(Source(name, contents.streams.get(name, name), optional=True))
+            files.add(TransferSource(name, contents.streams.get(name, name), optional=True))
         elif stat.S_ISLNK(status.st_mode) and contents.has_folders:
-            with Doing(READING, path := f"{folder}/{name}"):
+            with FileOperation(READING, path := f"{folder}/{name}"):
                 if is_target(target := os.readlink(path)):
                     files.add_link(name, target)
     return SpooledOutputs(files.finish(), log.finish())
@@ -100,7 +100,7 @@ def pack_spool(vault: Vault | None, contents: SpoolContents) -> SpooledOutputs:
 
 def _read_catalog(folder: str) -> Catalog:
     """Empty for a spool that has none, where the files' times alone say what has changed."""
-    with Doing(READING, path := f"{folder}/{CATALOG}"):
+    with FileOperation(READING, path := f"{folder}/{CATALOG}"):
         if not os.path.exists(path):
             return {}
         with regular_file(path) as file:

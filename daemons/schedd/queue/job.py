@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import structs
 
 from roost.classads import ClassAd
-from roost.jobs.events.build import RunFigures
+from roost.jobs.events.build import RunTotals
 from roost.jobs.policy import Verdict
 from roost.jobs.status import ACTIVE, BESIDE_THE_SCHEDD, ENDED_MARK, MATERIALIZE_LIMITS, Status
 from roost.protocol.core import NEVER
@@ -87,7 +87,7 @@ class Job:
         self.status = _STATUSES[ad["JobStatus"]]
         self.account = cluster.account
         self.last_attempt = 0
-        self.last_run: RunFigures | None = None
+        self.last_run: RunTotals | None = None
         self.attempts: tuple[Attempt, ...] = ()
         self.attempts_ended_at: tuple[float, ...] = ()
         """On the steady clock, for back-off."""
@@ -233,11 +233,11 @@ class Run:
         moment = self._began(now) + at - self.record.started
         return moment if at >= self.record.started and moment < now - PROMPT_S else now
 
-    def figures(self, now: float) -> RunFigures:
+    def figures(self, now: float) -> RunTotals:
         if self.record.started is None:
-            return RunFigures(0, self.bytes_in, self.bytes_out)
+            return RunTotals(0, self.bytes_in, self.bytes_out)
         took_s = self.ended.at - self.record.started if self.ended else int(now) - self._began(now)
-        return RunFigures(max(0, int(took_s)), self.bytes_in, self.bytes_out)
+        return RunTotals(max(0, int(took_s)), self.bytes_in, self.bytes_out)
 
     def _began(self, now: float) -> float:
         """On the schedd's own clock."""

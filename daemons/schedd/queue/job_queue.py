@@ -16,7 +16,7 @@ from roost.protocol.messages.common import JobId
 from ...common.transitions import TransitionLog
 from ..phases import JOB_TRANSITIONS
 from ..requests.selector import Selector
-from ..storage.records import Commit, Departure
+from ..storage.records import Commit, HistoryTransfer
 from .job import Account, Cluster, Job
 
 _WAITING = frozenset({Status.IDLE, Status.HELD})
@@ -104,7 +104,7 @@ class JobQueue:
         self.changed(job)
 
     def depart(self, job: Job, succeeded: bool) -> None:
-        self.pending.departures.append(Departure(job.id, job.cluster.owner, succeeded, job.record()))
+        self.pending.departures.append(HistoryTransfer(job.id, job.cluster.owner, succeeded, job.record()))
         self._unsaved.pop(job, None)
         self.timers.cancel(job)
         self.timeouts.cancel(job)

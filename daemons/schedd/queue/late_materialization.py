@@ -7,9 +7,9 @@ from roost.jobs.events import build
 from roost.jobs.status import MATERIALIZE_LIMITS
 from roost.protocol.addresses import contact
 
-from ..settings import Settings
-from ..step import Turn
-from ..storage.user_log import Journal
+from ..settings import ScheddSettings
+from ..step import ScheddStep
+from ..storage.user_log import UserLogs
 from .job import Cluster, Job
 from .job_queue import JobQueue
 
@@ -17,31 +17,33 @@ _MODE, _REMOVED = "JobMaterializePaused", 3
 """HTCondor's mark of a removed factory. Each remaining job has it, because any of them may leave last."""
 
 
-class Factory:
-    def __init__(self, turn: Turn, settings: Settings, queue: JobQueue, journal: Journal) -> None:
-        self._turn = turn
+class JobFactory:
+    def __init__(
+        self, step: ScheddStep, settings: ScheddSettings, queue: JobQueue, user_logs: UserLogs
+    ) -> None:
+        self._step = step
         self._host = contact(settings.machine)
         self._queue = queue
-        self._journal = journal
+        self._user_logs = user_logs
 
     def enter(self, jobs: list[Job]) -> None:
         """Put jobs of one cluster in the queue, with their submit events."""
         for job in jobs:
             self._queue.add(job)
         self._queue.save(jobs)
-        self._journal.record_alike(jobs, build.submitted, self._host)
+        self._user_logs.record_alike(jobs, build.submitted, self._host)
 
     def open(self, cluster: Cluster, jobs: list[Job]) -> None:
         for job in jobs:
             self._queue.add_dormant(job)
         self._queue.save(jobs)
-        self._journal.record(jobs[0], lambda _, now: build.cluster_submitted(cluster.id, now, self._host))
+        self._user_logs.record(jobs[0], lambda _, now: build.cluster_submitted(cluster.id, now, self._host))
         self.top_up(cluster)
 
     def top_up(self, cluster: Cluster) -> None:
         if not cluster.dormant:
             return
-        ad, now = cluster.dormant[0].ad, self._turn.now
+        ad, now = cluster.dormant[0].ad, self._step.now
         most, most_idle = (max(1, ad.integer(name, now, cluster.size)) for name in MATERIALIZE_LIMITS)
         room = min(most - len(cluster.jobs), most_idle - cluster.waiting, len(cluster.dormant))
         if room > 0:
@@ -62,6 +64,6 @@ class Factory:
     def close(self, cluster: Cluster, last: Job) -> None:
         """The event says "Complete" if every job entered the queue, however the jobs ended."""
         complete = last.ad.get(_MODE) != _REMOVED
-        self._journal.record(
+        self._user_logs.record(
             last, lambda _, now: build.cluster_removed(cluster.id, now, cluster.size, 0, complete)
         )

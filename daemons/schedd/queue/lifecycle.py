@@ -12,8 +12,8 @@ from roost.jobs.policy import Verdict
 from roost.jobs.status import ENDED_MARK, HoldCode, Status
 from roost.protocol.messages.common import Failure
 
-from ..step import Turn
-from ..storage.user_log import Journal
+from ..step import ScheddStep
+from ..storage.user_log import UserLogs
 from .job import Job
 from .job_queue import JobQueue
 
@@ -26,21 +26,21 @@ _OF_A_RELEASE = {"releasereason": "LastReleaseReason"}
 
 
 class Lifecycle:
-    def __init__(self, turn: Turn, queue: JobQueue, journal: Journal) -> None:
-        self._turn = turn
+    def __init__(self, step: ScheddStep, queue: JobQueue, user_logs: UserLogs) -> None:
+        self._step = step
         self._queue = queue
-        self._journal = journal
+        self._user_logs = user_logs
 
     def hold(self, jobs: Sequence[Job], why: Failure) -> None:
         values = (why.reason[:MAX_REASON_CHARACTERS], why.code, why.subcode)
         self._enter(jobs, Status.HELD, dict(zip(HOLD_ATTRIBUTES, values, strict=True)), _OF_A_RELEASE)
         for job in jobs:
-            count_hold(job.ad, why.code, self._turn.now)
-        self._journal.record_alike(jobs, build.held)
+            count_hold(job.ad, why.code, self._step.now)
+        self._user_logs.record_alike(jobs, build.held)
 
     def release(self, jobs: Sequence[Job], reason: str) -> None:
         self._enter(jobs, Status.IDLE, {"ReleaseReason": reason[:MAX_REASON_CHARACTERS]}, _OF_A_HOLD)
-        self._journal.record_alike(jobs, build.released)
+        self._user_logs.record_alike(jobs, build.released)
 
     def remove(self, jobs: Sequence[Job], reason: str) -> None:
         """The event waits for `mark_ended`, when nothing of the job runs any more."""
@@ -52,7 +52,7 @@ class Lifecycle:
 
     def complete_unrun(self, job: Job) -> None:
         """noop_job: end as the job says that it would have."""
-        now = self._turn.now
+        now = self._step.now
         if signal := job.ad.integer("NoopJobExitSignal", now, 0):
             job.ad.update({"ExitBySignal": True, "ExitSignal": signal})
         else:
@@ -60,22 +60,22 @@ class Lifecycle:
         self.complete(job, now)
 
     def requeue(self, job: Job) -> None:
-        self._queue.set_status(job, Status.IDLE, self._turn.now)
+        self._queue.set_status(job, Status.IDLE, self._step.now)
 
     def mark_ended(self, job: Job) -> None:
         """Record the one terminal event."""
-        job.ad[ENDED_MARK] = int(self._turn.now)
+        job.ad[ENDED_MARK] = int(self._step.now)
         if job.status is Status.COMPLETED:
-            self._journal.record(job, build.terminated, job.last_run)
+            self._user_logs.record(job, build.terminated, job.last_run)
         else:
-            self._journal.record(job, build.aborted)
+            self._user_logs.record(job, build.aborted)
         self._queue.save([job])
 
     def apply(self, job: Job, verdict: Verdict, ended_at: float | None = None) -> None:
         job.ad.update(verdict.changes)
         match verdict.action:
             case "complete":
-                self.complete(job, ended_at or self._turn.now)
+                self.complete(job, ended_at or self._step.now)
             case "hold":
                 self.hold([job], Failure(verdict.reason, verdict.code, verdict.subcode))
             case "release":
@@ -95,7 +95,7 @@ class Lifecycle:
                 if key in ad.attrs:
                     ad[name] = ad.pop(key)
             ad.update(changes)
-            self._queue.set_status(job, status, self._turn.now)
+            self._queue.set_status(job, status, self._step.now)
 
 
 def count_hold(job: ClassAd, code: int, now: float) -> None:

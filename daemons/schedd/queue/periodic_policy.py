@@ -5,14 +5,14 @@ swept, a slice in each step, and the pause between sweeps stretches with the wor
 """
 
 from roost.classads import spent
-from roost.jobs.policy import Watch
+from roost.jobs.policy import CheckFrequency
 from roost.jobs.status import ACTIVE, FINAL, HoldCode, Status
 from roost.protocol.core import NEVER
 
 from ..phases import RunPhase
 from ..runs.runs import Runs
-from ..settings import Settings
-from ..step import Turn
+from ..settings import ScheddSettings
+from ..step import ScheddStep
 from .job import Job, Run
 from .job_queue import JobQueue
 from .lifecycle import Lifecycle
@@ -23,11 +23,11 @@ COST_PER_SECOND = 300_000
 """Keeps sweeping to about a twentieth of a core."""
 
 
-class Watcher:
+class PeriodicPolicy:
     def __init__(
-        self, turn: Turn, settings: Settings, queue: JobQueue, lifecycle: Lifecycle, runs: Runs
+        self, step: ScheddStep, settings: ScheddSettings, queue: JobQueue, lifecycle: Lifecycle, runs: Runs
     ) -> None:
-        self._turn = turn
+        self._step = step
         self._settings = settings
         self._queue = queue
         self._lifecycle = lifecycle
@@ -48,13 +48,15 @@ class Watcher:
         is_barred = (
             job.status is Status.HELD and job.ad.get("HoldReasonCode") == HoldCode.EXPRESSIONS_TOO_COSTLY
         )
-        level = Watch.NONE if is_barred else self._settings.policy.watch(job.ad)
-        is_timed = level is Watch.ALWAYS or (level is Watch.RUNNING and job.status in ACTIVE)
+        level = CheckFrequency.NONE if is_barred else self._settings.policy.watch(job.ad)
+        is_timed = level is CheckFrequency.ALWAYS or (
+            level is CheckFrequency.RUNNING and job.status in ACTIVE
+        )
         if is_timed or job.status in FINAL:
             self._timed[job] = None
         else:
             self._timed.pop(job, None)
-        return level is Watch.NONE or job in self._resting or not self._enforce(job)
+        return level is CheckFrequency.NONE or job in self._resting or not self._enforce(job)
 
     def forget(self, job: Job) -> None:
         for jobs in (self._timed, self._due, self._resting):
@@ -65,7 +67,7 @@ class Watcher:
 
     def sweep(self) -> None:
         if not self._due:
-            if self._turn.steady < self._sweep_at or not (self._timed or self._resting):
+            if self._step.steady < self._sweep_at or not (self._timed or self._resting):
                 return
             self._due, self._resting, self._cost = self._timed | self._resting, {}, 0
         start, visits = spent(), 0
@@ -77,7 +79,7 @@ class Watcher:
             else:
                 self._enforce(job)
         self._cost += spent() - start + visits * COST_OF_A_VISIT
-        self._sweep_at = self._turn.steady + max(
+        self._sweep_at = self._step.steady + max(
             self._settings.policy.interval_s, self._cost / COST_PER_SECOND
         )
 
@@ -85,11 +87,11 @@ class Watcher:
         run = job.run
         if run and job.status in ACTIVE and (run.verdict or run.phase is RunPhase.SAVING):
             return False
-        verdict = self._settings.policy.periodic(job.ad, self._turn.now)
+        verdict = self._settings.policy.periodic(job.ad, self._step.now)
         if verdict is None:
             return False
         if not self._resting and not self._due:
-            self._sweep_at = max(self._sweep_at, self._turn.steady + self._settings.policy.interval_s)
+            self._sweep_at = max(self._sweep_at, self._step.steady + self._settings.policy.interval_s)
         self._resting[job] = None
         if run and run.decides and (self._is_starting(run) or self._runs.is_out_of_touch(run)):
             return False
@@ -100,4 +102,4 @@ class Watcher:
         return True
 
     def _is_starting(self, run: Run) -> bool:
-        return run.record.started is None and self._turn.steady < run.start_due
+        return run.record.started is None and self._step.steady < run.start_due

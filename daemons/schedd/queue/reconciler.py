@@ -15,18 +15,18 @@ from ..claims.autoclusters import Autoclusters
 from ..effects import DropJobFiles
 from ..eligibility.bad_nodes import BadNodes
 from ..eligibility.dependencies import Dependencies, has_succeeded
-from ..eligibility.start_conditions import Gates
+from ..eligibility.start_conditions import StartConditions
 from ..phases import RunPhase
 from ..runs.local_universe import LocalJobs
 from ..runs.outcomes import Outcomes
 from ..runs.runs import Runs
-from ..step import Turn
+from ..step import ScheddStep
 from .dag_cleanup import needs_cleanup
 from .job import Cluster, Job, Run
 from .job_queue import JobQueue
-from .late_materialization import Factory
+from .late_materialization import JobFactory
 from .lifecycle import Lifecycle
-from .periodic_policy import Watcher
+from .periodic_policy import PeriodicPolicy
 
 # In the units of `classads.spent`. An ordinary job costs under a hundred.
 MAX_JOB_COST = 20_000
@@ -36,18 +36,18 @@ FOLLOWERS_COST = 10_000_000
 
 
 @dataclass(eq=False, repr=False)
-class Review:
-    _turn: Turn
+class Reconciler:
+    _step: ScheddStep
     _queue: JobQueue
     _lifecycle: Lifecycle
     _groups: Autoclusters
     _local: LocalJobs
-    _gates: Gates
-    _watcher: Watcher
+    _start_conditions: StartConditions
+    _periodic_policy: PeriodicPolicy
     _runs: Runs
     _outcomes: Outcomes
     _dependencies: Dependencies
-    _factory: Factory
+    _factory: JobFactory
     _bad_nodes: BadNodes
     _backlog: deque[Job] = field(default_factory=deque)
     _visits: int = 0
@@ -109,28 +109,28 @@ class Review:
         self._dependencies.forget_cluster(cluster.id)
 
     def _review(self, job: Job) -> None:
-        if not job.run and needs_cleanup(job, self._turn.now):
+        if not job.run and needs_cleanup(job, self._step.now):
             self._local.start_cleanup(job)
         elif job.status in FINAL and not job.run:
             self._finish(job, forced=False)
-        elif not self._watcher.note(job):
+        elif not self._periodic_policy.note(job):
             self._withdraw(job)
         elif job.run:
             self._withdraw(job)
             self._steer(job.run)
         elif job.status is not Status.IDLE:
             self._withdraw(job)
-        elif waits := self._gates.waits(job):
+        elif waits := self._start_conditions.waits(job):
             self._withdraw(job)
             if isinstance(waits, Failure):
                 self._lifecycle.hold([job], waits)
-        elif job.ad.lookup("isnoopjob") and job.ad.boolean("IsNoopJob", self._turn.now, False):
+        elif job.ad.lookup("isnoopjob") and job.ad.boolean("IsNoopJob", self._step.now, False):
             self._withdraw(job)
             self._lifecycle.complete_unrun(job)
         elif job.is_local:
             self._local.offer(job)
         else:
-            self._groups.offer(job, self._turn.now)
+            self._groups.offer(job, self._step.now)
 
     def _withdraw(self, job: Job) -> None:
         self._groups.withdraw(job)
@@ -139,7 +139,7 @@ class Review:
     def _steer(self, run: Run) -> None:
         if (
             run.verdict
-            and self._turn.steady >= run.verdict_due
+            and self._step.steady >= run.verdict_due
             and run.decides
             and run.phase is not RunPhase.SAVING
         ):
@@ -153,7 +153,7 @@ class Review:
             self._outcomes.cancel(run)
 
     def _finish(self, job: Job, forced: bool) -> None:
-        now = self._turn.now
+        now = self._step.now
         self._withdraw(job)
         went_well = has_succeeded(job, now)
         if not job.has_ended:
@@ -162,11 +162,11 @@ class Review:
             if job.status is Status.REMOVED:
                 self._remove_followers(job)
         if not forced and stays_in_queue(job.ad, now):
-            self._watcher.note(job)
+            self._periodic_policy.note(job)
             return
-        self._watcher.forget(job)
+        self._periodic_policy.forget(job)
         self._queue.depart(job, went_well)
-        self._turn.do(DropJobFiles(job.id))
+        self._step.do(DropJobFiles(job.id))
         if not job.cluster.jobs:
             self._factory.top_up(job.cluster)
         if not job.cluster.jobs:
@@ -180,7 +180,7 @@ class Review:
                 rule = parse(rule, old=True)
         if not isinstance(rule, Expr):
             return
-        now, budget = self._turn.now, spent() + FOLLOWERS_COST
+        now, budget = self._step.now, spent() + FOLLOWERS_COST
         cause = f"<OtherJobRemoveRequirements = {rule.text(old=True)}>"
         reason = f"removed because {cause} fired when job ({leader.id}) was removed"
 

@@ -7,7 +7,7 @@ from msgspec import msgpack
 from roost.base.errors import UserError
 from roost.classads import UNDEFINED, ClassAd
 from roost.jobs.status import ENDED_MARK
-from roost.matching.queues import QUEUE_ATTRIBUTES, Queue
+from roost.matching.queues import QUEUE_ATTRIBUTES, NamedQueue
 from roost.protocol.messages.common import JobId, WireAd
 
 from ..queue.job import Cluster
@@ -48,7 +48,7 @@ def refuse_too_large(job: JobId, shared: WireAd, own: WireAd) -> None:
         )
 
 
-def place_in_queue(ad: ClassAd, queue: Queue) -> None:
+def place_in_queue(ad: ClassAd, queue: NamedQueue) -> None:
     """Give an ad its queue's attributes, and hide those that it inherits from another queue."""
     for key in QUEUE_ATTRIBUTES:
         ad.pop(key)
@@ -57,7 +57,7 @@ def place_in_queue(ad: ClassAd, queue: Queue) -> None:
     ad.update(queue.attributes)
 
 
-def refresh_queues(cluster: Cluster, find: Callable[[str], Queue | None]) -> None:
+def refresh_queues(cluster: Cluster, find: Callable[[str], NamedQueue | None]) -> None:
     """Bring queued jobs in line with their queues' present settings."""
     for ad in (cluster.ad, *(job.ad for job in cluster.members())):
         if isinstance(name := ad.attrs.get("batchqueue"), str) and (queue := find(name)):

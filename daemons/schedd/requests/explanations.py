@@ -16,13 +16,13 @@ from roost.protocol.messages.common import WHOLE_CLUSTER, Failure, JobId
 
 from ..claims.autoclusters import Autoclusters
 from ..eligibility import back_off
-from ..eligibility.start_conditions import Gates
+from ..eligibility.start_conditions import StartConditions
 from ..eligibility.throttles import Throttles, local_time
 from ..queue.job import Job, Run
 from ..queue.job_queue import JobQueue
 from ..runs.local_universe import LocalJobs
-from ..settings import Settings
-from ..step import Turn
+from ..settings import ScheddSettings
+from ..step import ScheddStep
 from ..storage.history import History
 from .queries import with_ads
 from .selector import Selector
@@ -32,17 +32,17 @@ MOST_JOBS_TABULATED = 20_000
 
 @dataclass(eq=False, repr=False)
 class Explanations:
-    _turn: Turn
-    _settings: Settings
+    _step: ScheddStep
+    _settings: ScheddSettings
     _queue: JobQueue
     _history: History
     _groups: Autoclusters
-    _gates: Gates
+    _start_conditions: StartConditions
     _throttles: Throttles
     _local: LocalJobs
 
     def explain(self, job_id: JobId, may_see: Callable[[str], bool]) -> ask.Explanation:
-        selection, now, name = ask.Selection([job_id]), self._turn.now, self._settings.name
+        selection, now, name = ask.Selection([job_id]), self._step.now, self._settings.name
         if job := next(self._queue.scan(Selector(selection)), None):
             attempts = _shown(job.attempts, may_see(job.cluster.owner))
             explanation = ask.Explanation(job.ad.flattened().to_wire(), True, now, attempts, schedd=name)
@@ -77,7 +77,7 @@ class Explanations:
         )
 
     def queues(self) -> ask.QueueList:
-        now, queues = self._turn.now, self._settings.queues
+        now, queues = self._step.now, self._settings.queues
         counts: dict[str, Counter[int]] = {queue.name: Counter() for queue in queues}
         for job in self._queue if queues else ():
             if job.queue_name in counts:
@@ -97,27 +97,29 @@ class Explanations:
         ]
         return ask.QueueList(states, now, self._settings.timezone)
 
-    def _waits(self, job: Job) -> list[ask.Wait]:
-        gates = self._gates.waits(job)
-        waits = [] if isinstance(gates, Failure) else gates
+    def _waits(self, job: Job) -> list[ask.WaitReason]:
+        start_conditions = self._start_conditions.waits(job)
+        waits = [] if isinstance(start_conditions, Failure) else start_conditions
         waits += self._throttles.waits(job.queue_name, not job.is_local)
         if job.is_local and not self._local.may_start(job, ClassAd(self._local.counts())):
             refusers = "START_LOCAL_UNIVERSE, START_SCHEDULER_UNIVERSE or its own requirements"
-            waits.append(ask.Wait("local_limit", f"it is kept back by {refusers}"))
-        for machine, steady in back_off.avoided_until(job, self._turn).items():
+            waits.append(ask.WaitReason("local_limit", f"it is kept back by {refusers}"))
+        for machine, steady in back_off.avoided_until(job, self._step).items():
             if machine:
-                until = self._turn.to_pool(steady)
+                until = self._step.to_pool(steady)
                 text = f"it ended at once on {machine}, and stays off that machine until {local_time(until)}"
-                waits.append(ask.Wait("back_off", text, until))
+                waits.append(ask.WaitReason("back_off", text, until))
         return waits
 
 
-def _wait_for_last_run(run: Run) -> ask.Wait:
+def _wait_for_last_run(run: Run) -> ask.WaitReason:
     """A job that was held and then released is idle while its run is still being stopped."""
     if run.claim and not run.claim.node.in_step:
         lease = f"its lease of {run.record.lease_s:g} s"
-        return ask.Wait("node", f"its last run is on {run.machine}, which is silent, and waits out {lease}")
-    return ask.Wait("node", "its last run is being stopped")
+        return ask.WaitReason(
+            "node", f"its last run is on {run.machine}, which is silent, and waits out {lease}"
+        )
+    return ask.WaitReason("node", "its last run is being stopped")
 
 
 def _shown(attempts: Iterable[ask.Attempt], in_full: bool) -> list[ask.Attempt]:

@@ -8,17 +8,24 @@ from roost.protocol.addresses import Address, user_and_host
 from roost.protocol.messages import requests as ask
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 
-from ..components import Parts
+from ..components import Components
 from .selector import Selector
 
-QUESTIONS = (ask.QueryJobs, ask.Summarize, ask.QueryHistory, ask.Explain, ask.QueryAttempts, ask.QueryQueues)
+READ_ONLY_REQUESTS = (
+    ask.QueryJobs,
+    ask.Summarize,
+    ask.QueryHistory,
+    ask.Explain,
+    ask.QueryAttempts,
+    ask.QueryQueues,
+)
 """Requests that change nothing."""
-_READS = (*QUESTIONS, ask.Subscribe, ask.AwaitLogs)
+_READS = (*READ_ONLY_REQUESTS, ask.Subscribe, ask.AwaitLogs)
 """Those for which the right to read is enough."""
 
 
-class Desk:
-    def __init__(self, parts: Parts) -> None:
+class RequestHandler:
+    def __init__(self, parts: Components) -> None:
         self._parts = parts
 
     def may_change(self, peer: Address, job_id: JobId) -> bool:
@@ -36,14 +43,14 @@ class Desk:
             answer = self._read(peer, user, request) if only_reads else self._write(peer, user, host, request)
         except UserError as error:
             advice = " ".join(filter(None, (error.expected and f"Expected: {error.expected}.", error.hint)))
-            parts.turn.send(peer, Refusal(error.problem, advice))
+            parts.step.send(peer, Refusal(error.problem, advice))
         except ParseError as error:
-            parts.turn.send(peer, Refusal(f"An attribute cannot be read: {error}"))
+            parts.step.send(peer, Refusal(f"An attribute cannot be read: {error}"))
         else:
             if answer and only_reads:
-                parts.turn.send(peer, answer)
+                parts.step.send(peer, answer)
             elif answer:
-                parts.journal.answer(peer, user, answer)
+                parts.user_logs.answer(peer, user, answer)
 
     def _read(self, peer: Address, user: str, request: Message) -> Message | None:
         parts = self._parts
@@ -59,10 +66,10 @@ class Desk:
             case ask.QueryAttempts():
                 return parts.explanations.attempts(request.cluster, partial(parts.commands.may_change, user))
             case ask.Subscribe():
-                parts.journal.subscribers[peer] = Selector(request.selection)
+                parts.user_logs.subscribers[peer] = Selector(request.selection)
                 return Done()
             case ask.AwaitLogs():
-                parts.journal.answer_when_written(peer, user, Done())
+                parts.user_logs.answer_when_written(peer, user, Done())
                 return None
         return parts.explanations.queues()
 

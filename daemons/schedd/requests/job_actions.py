@@ -10,20 +10,20 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd, spent, unparse
 from roost.jobs.events import build
 from roost.jobs.status import ACTIVE, FINAL, HoldCode, Status
-from roost.matching.queues import Queue
+from roost.matching.queues import NamedQueue
 from roost.protocol.messages.common import WHOLE_CLUSTER, Failure, JobId, WireAd
 from roost.protocol.messages.requests import Act, Acted, Edit, JobAction, Obstacle, Selection
 
 from ..eligibility.dependencies import Dependencies
 from ..queue.job import Job
 from ..queue.job_queue import JobQueue
-from ..queue.late_materialization import Factory
+from ..queue.late_materialization import JobFactory
 from ..queue.lifecycle import Lifecycle
-from ..queue.reconciler import Review
+from ..queue.reconciler import Reconciler
 from ..runs.runs import Runs
-from ..settings import Settings
-from ..step import Turn
-from ..storage.user_log import Journal
+from ..settings import ScheddSettings
+from ..step import ScheddStep
+from ..storage.user_log import UserLogs
 from .admission import NOT_EDITABLE, place_in_queue, refuse_too_large, size_of
 from .selector import Selector
 
@@ -43,15 +43,15 @@ _TOOLS: dict[JobAction, str] = {
 
 
 @dataclass(eq=False, repr=False)
-class Commands:
-    _turn: Turn
-    _settings: Settings
+class JobActions:
+    _step: ScheddStep
+    _settings: ScheddSettings
     _queue: JobQueue
-    _journal: Journal
+    _user_logs: UserLogs
     _lifecycle: Lifecycle
     _runs: Runs
-    _review: Review
-    _factory: Factory
+    _review: Reconciler
+    _factory: JobFactory
     _dependencies: Dependencies
 
     def may_change(self, user: str, owner: str) -> bool:
@@ -74,7 +74,7 @@ class Commands:
         return result
 
     def edit(self, user: str, host: str, request: Edit) -> Acted:
-        values, now = ClassAd.from_wire(request.values), self._turn.now
+        values, now = ClassAd.from_wire(request.values), self._step.now
         if protected := NOT_EDITABLE & values.attrs.keys():
             raise UserError(f'Attribute "{values.spelling(min(protected))}" may not be changed.')
         jobs, dormant, result = self._select(user, request.selection)
@@ -110,7 +110,7 @@ class Commands:
             self._lifecycle.release([job], "Data files spooled")
 
     def on_fetched(self, job: Job) -> None:
-        job.ad["StageOutFinish"] = int(self._turn.now)
+        job.ad["StageOutFinish"] = int(self._step.now)
         self._queue.changed(job)
 
     def _log_priorities(self, jobs: list[Job], before: Sequence[object]) -> None:
@@ -120,22 +120,22 @@ class Commands:
                 changed[earlier, present].append(job)
         for (old, new), alike in changed.items():
             prior = None if old is None else unparse(old, old=True)
-            self._journal.record_alike(
+            self._user_logs.record_alike(
                 alike, build.attribute_update, "JobPrio", prior, unparse(new, old=True)
             )
 
-    def _queue_after(self, job: Job, values: ClassAd, user: str, host: str) -> Queue | None:
+    def _queue_after(self, job: Job, values: ClassAd, user: str, host: str) -> NamedQueue | None:
         """The queue to which the edit moves the job, if any. Raises if that breaks a rule."""
         if job.run:
             raise UserError(f"Job {job.id} cannot change queue while it runs.", hint="Hold the job first.")
         edited, owner = job.ad.copy(), job.cluster.owner
         edited.update(values)
         origin = host if user == owner else job.cluster.host
-        return self._settings.queues.admit(edited, owner, origin, self._turn.now)
+        return self._settings.queues.admit(edited, owner, origin, self._step.now)
 
     def _select(self, user: str, selection: Selection) -> tuple[list[Job], dict[Job, None], Acted]:
         """The caller's queued and dormant jobs among the selected, and a result that lists the rest."""
-        selector, now, budget = Selector(selection), self._turn.now, spent() + MAX_SELECTION_COST
+        selector, now, budget = Selector(selection), self._step.now, spent() + MAX_SELECTION_COST
         jobs, dormant, result = [], dict[Job, None](), Acted([], [])
 
         def admits(job: Job) -> bool:

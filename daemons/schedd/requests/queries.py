@@ -9,9 +9,9 @@ from roost.protocol.messages.common import JobId, WireAd
 
 from ..queue.job import Cluster, Job
 from ..queue.job_queue import JobQueue
-from ..step import Turn
+from ..step import ScheddStep
 from ..storage.history import History
-from ..storage.history_prefilter import Sieve
+from ..storage.history_prefilter import HistoryPrefilter
 from ..storage.records import MAX_SERIAL, HistoryEntry
 from .admission import size_of
 from .selector import Selector
@@ -102,13 +102,13 @@ class _Page:
 
 
 class Queries:
-    def __init__(self, turn: Turn, queue: JobQueue, history: History) -> None:
-        self._turn = turn
+    def __init__(self, step: ScheddStep, queue: JobQueue, history: History) -> None:
+        self._step = step
         self._queue = queue
         self._history = history
 
     def jobs(self, request: ask.QueryJobs) -> ask.JobPage:
-        now = self._turn.now
+        now = self._step.now
         page = _Page(self._queue, request.selection, request.after, now)
         parcel = _Parcel(request.attributes, request.limit, {"ServerTime": int(now)})
         for job in page:
@@ -116,7 +116,7 @@ class Queries:
         return ask.JobPage(parcel.clusters, page.more_after, now)
 
     def summary(self, request: ask.Summarize, schedd: str) -> ask.SummaryPage:
-        now, groups = self._turn.now, dict[object, ask.JobGroup]()
+        now, groups = self._step.now, dict[object, ask.JobGroup]()
         page = _Page(self._queue, request.selection, request.after, now)
         current: Cluster | None = None
         room_bytes = PAGE_BYTES
@@ -138,10 +138,10 @@ class Queries:
     def history(self, request: ask.QueryHistory) -> ask.HistoryPage:
         if request.after is not None and not 0 <= request.after <= MAX_SERIAL:
             raise UserError(f"{request.after} is not a place in the history.")
-        selector, now, budget = Selector(request.selection), self._turn.now, spent() + PAGE_COST
+        selector, now, budget = Selector(request.selection), self._step.now, spent() + PAGE_COST
         parcel, has_room = _Parcel(request.attributes, request.limit, {}), True
-        sieve = Sieve(selector.constraint, now, budget) if selector.constraint else None
-        entries = self._history.entries(selector.named, request.after, request.forwards, sieve)
+        prefilter = HistoryPrefilter(selector.constraint, now, budget) if selector.constraint else None
+        entries = self._history.entries(selector.named, request.after, request.forwards, prefilter)
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
             if visits == 1:
                 first = entry.serial

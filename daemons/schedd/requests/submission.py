@@ -11,10 +11,10 @@ from roost.protocol.messages.requests import ClusterAds, ClustersGranted
 from ..eligibility.dependencies import Dependencies
 from ..queue.job import Cluster, Job
 from ..queue.job_queue import JobQueue
-from ..queue.late_materialization import Factory
+from ..queue.late_materialization import JobFactory
 from ..queue.lifecycle import HOLD_ATTRIBUTES, count_hold
-from ..settings import Settings
-from ..step import Turn
+from ..settings import ScheddSettings
+from ..step import ScheddStep
 from ..storage.records import Grant
 from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery, refuse_too_large, size_of
 from .selector import MAX_ID
@@ -30,16 +30,16 @@ _CHECKED = SCHEDD_ONLY | SET_AT_SUBMIT | {"jobuniverse", "dependson"}
 class Submissions:
     def __init__(
         self,
-        turn: Turn,
-        settings: Settings,
+        step: ScheddStep,
+        settings: ScheddSettings,
         queue: JobQueue,
-        factory: Factory,
+        factory: JobFactory,
         dependencies: Dependencies,
         next_cluster: int,
         grants: list[Grant],
     ) -> None:
         self.next_cluster = next_cluster
-        self._turn = turn
+        self._step = step
         self._settings = settings
         self._queue = queue
         self._factory = factory
@@ -59,7 +59,7 @@ class Submissions:
         while len(used) > GRANTS_KEPT_PER_OWNER:
             commit.expired_grants.append(oldest := next(iter(used)))
             del used[oldest]
-        return ClustersGranted(first, self._turn.now, owner, self._settings.name, self._settings.timezone)
+        return ClustersGranted(first, self._step.now, owner, self._settings.name, self._settings.timezone)
 
     def submit(self, owner: str, host: str, clusters: list[ClusterAds]) -> list[str]:
         """Returns warnings."""
@@ -80,7 +80,7 @@ class Submissions:
                 self._factory.enter(jobs)
             else:
                 self._factory.open(cluster, jobs)
-            self._dependencies.track(jobs, self._turn.now)
+            self._dependencies.track(jobs, self._step.now)
         return list(warnings)
 
     def _check_room(self, owner: str, count: int) -> None:
@@ -122,7 +122,7 @@ class Submissions:
                 self._check(cluster, ad, proc)
         if self._settings.rules or self._settings.queues or "BatchQueue" in shared:
             self._apply_rules(cluster, own_ads, warnings, budget)
-        schedd, queued_at = self._settings.name, int(self._turn.now)
+        schedd, queued_at = self._settings.name, int(self._step.now)
         for proc, ad in enumerate(own_ads):
             ad["GlobalJobId"] = f"{schedd}#{ads.id}.{proc}#{queued_at}"
             if ad.lookup("jobstatus") != Status.IDLE:
@@ -132,7 +132,7 @@ class Submissions:
         return cluster, [Job(cluster, ad) for ad in own_ads]
 
     def _identity(self, owner: str, ads: ClusterAds) -> dict[str, object]:
-        now = int(self._turn.now)
+        now = int(self._step.now)
         return {
             "MyType": "Job",
             "Owner": owner,
@@ -149,9 +149,9 @@ class Submissions:
             ad.pop(key)
         if ad.get("JobUniverse") not in tuple(Universe):
             raise UserError("JobUniverse must be that of the vanilla, local or scheduler universe.")
-        if text := ad.string("DependsOn", self._turn.now, ""):
+        if text := ad.string("DependsOn", self._step.now, ""):
             try:
-                self._dependencies.check(JobId(cluster.id, proc), text, self._turn.now)
+                self._dependencies.check(JobId(cluster.id, proc), text, self._step.now)
             except ValueError as error:
                 raise UserError(
                     f"depends_on: {error}.", hint="See `condor_q` and `condor_history`."
@@ -160,7 +160,7 @@ class Submissions:
     def _apply_rules(
         self, cluster: Cluster, ads: list[ClassAd], warnings: dict[str, None], budget: int
     ) -> None:
-        rules, queues, now = self._settings.rules, self._settings.queues, self._turn.now
+        rules, queues, now = self._settings.rules, self._settings.queues, self._step.now
         schedd, placed = ClassAd({"Name": self._settings.name, "TotalJobAds": self._queue.size}), []
         for ad in ads:
             if spent() > budget:

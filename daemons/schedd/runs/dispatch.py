@@ -24,8 +24,8 @@ from ..eligibility.throttles import Throttles
 from ..phases import AT_NODE, ClaimPhase, RunPhase
 from ..queue.job import Cluster, Job, Run
 from ..queue.lifecycle import Lifecycle
-from ..settings import Settings
-from ..step import Turn
+from ..settings import ScheddSettings
+from ..step import ScheddStep
 from ..storage.records import RunRecord
 from .outcomes import Outcomes
 from .runs import Runs
@@ -37,8 +37,8 @@ _CHANGING = ("avoidedmachines", *QUEUE_ATTRIBUTES)
 
 @dataclass(eq=False, repr=False)
 class Dispatcher:
-    _turn: Turn
-    _settings: Settings
+    _step: ScheddStep
+    _settings: ScheddSettings
     _lifecycle: Lifecycle
     _groups: Autoclusters
     _throttles: Throttles
@@ -77,7 +77,7 @@ class Dispatcher:
         return None if job and self._bad_nodes.avoids(job.cluster, claim.node.machine) else job
 
     def _start(self, job: Job, claim: Claim, slot: ClassAd) -> None:
-        settings, now = self._settings, self._turn.now
+        settings, now = self._settings, self._step.now
         try:
             expanded, kept = expand_matched(job.ad, slot, now) if self._needs_expansion(job) else ({}, {})
         except ValueError as error:
@@ -98,7 +98,7 @@ class Dispatcher:
         ad = run.ad()
         run.transfers = uses_transfer(ad, slot, now)
         if run.transfers:
-            self._turn.do(PackInputs(run.id, job.cluster.owner, run.node, ad, now, job.last_attempt > 1))
+            self._step.do(PackInputs(run.id, job.cluster.owner, run.node, ad, now, job.last_attempt > 1))
         else:
             self._send(run, claim, None)
 
@@ -123,4 +123,4 @@ class Dispatcher:
         if inputs:
             run.bytes_in = inputs.size
             run.job.add("BytesRecvd", float(inputs.size))
-        self._turn.send(run.node, StartRun(claim.match.claim, run.id, shared, ad.to_wire(), inputs))
+        self._step.send(run.node, StartRun(claim.match.claim, run.id, shared, ad.to_wire(), inputs))

@@ -16,8 +16,8 @@ from ..eligibility.throttles import Throttles
 from ..phases import RunPhase
 from ..queue.dag_cleanup import CLEANUP_RUNS
 from ..queue.job import Job, Run
-from ..settings import Settings
-from ..step import Turn
+from ..settings import ScheddSettings
+from ..step import ScheddStep
 from ..storage.records import RunRecord
 from .runs import DEFAULT_VACATE_S, Runs
 
@@ -36,8 +36,8 @@ class _Entry(NamedTuple):
 
 
 class LocalJobs:
-    def __init__(self, turn: Turn, settings: Settings, throttles: Throttles, runs: Runs) -> None:
-        self._turn = turn
+    def __init__(self, step: ScheddStep, settings: ScheddSettings, throttles: Throttles, runs: Runs) -> None:
+        self._step = step
         self._settings = settings
         self._throttles = throttles
         self._runs = runs
@@ -52,7 +52,7 @@ class LocalJobs:
 
     def offer(self, job: Job) -> None:
         self.withdraw(job)
-        entry = self._entries[job] = _Entry(-priority_of(job.ad, self._turn.now), job.id, job)
+        entry = self._entries[job] = _Entry(-priority_of(job.ad, self._step.now), job.id, job)
         insort(self._lines.setdefault(_line_of(job), []), entry)
 
     def withdraw(self, job: Job) -> None:
@@ -69,7 +69,7 @@ class LocalJobs:
 
     def may_start(self, job: Job, schedd: ClassAd) -> bool:
         """Requirements that are undefined ask about a slot, which such a job does without."""
-        settings, now = self._settings, self._turn.now
+        settings, now = self._settings, self._step.now
         is_local = job.ad.lookup("jobuniverse") == Universe.LOCAL
         rule = settings.start_local if is_local else settings.start_scheduler
         is_allowed = is_true(rule.evaluate(schedd, job.ad, now))
@@ -90,16 +90,16 @@ class LocalJobs:
         run = self._spawn(job)
         # No signal is sent: it would kill a process that is still starting. DAGMan reads its JobStatus.
         run.record.stop = StopRun(run.id, signal.SIGUSR1, keep_state=False)
-        run.kill_at = self._turn.steady + job.ad.real("JobMaxVacateTime", self._turn.now, DEFAULT_VACATE_S)
+        run.kill_at = self._step.steady + job.ad.real("JobMaxVacateTime", self._step.now, DEFAULT_VACATE_S)
 
     def _spawn(self, job: Job) -> Run:
         self.withdraw(job)
         job.last_attempt += 1
         run = self._runs.add(job, RunRecord(None), None)
         self._runs.enter(run, RunPhase.SENT)
-        self._runs.begin(run, {}, self._turn.now)
+        self._runs.begin(run, {}, self._step.now)
         self._running[job] = None
-        self._turn.do(SpawnLocal(run.id, run.ad()))
+        self._step.do(SpawnLocal(run.id, run.ad()))
         return run
 
 

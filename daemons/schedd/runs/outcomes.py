@@ -23,9 +23,9 @@ from ..queue.dag_cleanup import note_dagman_exit
 from ..queue.job import Job, Run
 from ..queue.job_queue import JobQueue
 from ..queue.lifecycle import Lifecycle
-from ..settings import Settings
-from ..step import Turn
-from ..storage.user_log import Journal
+from ..settings import ScheddSettings
+from ..step import ScheddStep
+from ..storage.user_log import UserLogs
 from .runs import Runs
 
 ATTEMPTS_KEPT = 20
@@ -36,10 +36,10 @@ MAX_MISSED_CHECKPOINTS_LOGGED = 100
 
 @dataclass(eq=False, repr=False)
 class Outcomes:
-    _turn: Turn
-    _settings: Settings
+    _step: ScheddStep
+    _settings: ScheddSettings
     _queue: JobQueue
-    _journal: Journal
+    _user_logs: UserLogs
     _lifecycle: Lifecycle
     _claims: Claims
     _runs: Runs
@@ -86,11 +86,11 @@ class Outcomes:
     def lose(self, run: Run, reason: str) -> None:
         """End a run of which no result will come. It is charged for as long as it is known to have run."""
         if run.record.started is not None:
-            until = run.record.absent_since or self._turn.now
+            until = run.record.absent_since or self._step.now
             self._account(run, until, committed=False)
             self._remember(run, Attempt(0, "", 0, until, "lost", reason=reason))
             if run.decides and run.claim:
-                self._journal.record(run.job, build.reconnect_failed, reason)
+                self._user_logs.record(run.job, build.reconnect_failed, reason)
             elif run.decides:
                 self._runs.log_eviction(run, reason)
         self.cancel(run)
@@ -114,7 +114,7 @@ class Outcomes:
         if ended.ending is Ending.DECLINED:
             self._declined(run, ended)
             return
-        job, ended_at = run.job, run.late_end or self._turn.now
+        job, ended_at = run.job, run.late_end or self._step.now
         exited = ended.exit if ended.ending is Ending.EXITED else None
         self._account(run, ended_at, committed=bool(exited))
         note_dagman_exit(job, ended)
@@ -130,7 +130,7 @@ class Outcomes:
         self._close(run, went_well)
 
     def _judge(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
-        job, now = run.job, self._turn.now
+        job, now = run.job, self._step.now
         if exited:
             _record_exit(job, exited)
         elif ended.state and not ended.failure:
@@ -158,7 +158,7 @@ class Outcomes:
         verdict = self._settings.policy.on_exit(job.ad, run.late_end or now)
         if verdict.action == "requeue":
             job.ad["RequeueReason"] = verdict.reason
-            self._journal.record(job, build.requeued, verdict.reason, job.last_run)
+            self._user_logs.record(job, build.requeued, verdict.reason, job.last_run)
         elif verdict.action == "vacate":
             self._runs.log_eviction(run, verdict.reason)
         return verdict
@@ -173,12 +173,12 @@ class Outcomes:
                 self._log_output_transfer(run.job)
 
     def _log_output_transfer(self, job: Job) -> None:
-        self._journal.record(job, build.file_transfer, build.OUTPUT_STARTED)
-        self._journal.record(job, build.file_transfer, build.OUTPUT_FINISHED)
+        self._user_logs.record(job, build.file_transfer, build.OUTPUT_STARTED)
+        self._user_logs.record(job, build.file_transfer, build.OUTPUT_FINISHED)
 
     def _log_failure(self, run: Run, failure: Failure) -> None:
         if run.claim:
-            self._journal.record(run.job, build.remote_error, failure.reason, failure.code, failure.subcode)
+            self._user_logs.record(run.job, build.remote_error, failure.reason, failure.code, failure.subcode)
         if run.claim or run.record.started is not None:
             self._runs.log_eviction(run, failure.reason)
 
@@ -186,7 +186,7 @@ class Outcomes:
         """None when the run says nothing about its node."""
         if exited:
             return not ended.failure and succeeded(
-                run.job.ad, (exited.code, exited.by_signal), self._turn.now
+                run.job.ad, (exited.code, exited.by_signal), self._step.now
             )
         return False if ended.ending is Ending.FAILED else None
 
@@ -198,7 +198,7 @@ class Outcomes:
         self.cancel(run)
 
     def _account(self, run: Run, until: float, committed: bool) -> None:
-        job, now = run.job, self._turn.now
+        job, now = run.job, self._step.now
         job.end_suspension(until)
         took_s = run.figures(until).seconds
         slot_s = took_s * (run.record.match.weight if run.record.match else 1.0)
@@ -231,12 +231,12 @@ class Outcomes:
             attempt.ended if run.record.started is None else min(run.record.started, attempt.ended)
         )
         job.attempts = (*job.attempts[1 - ATTEMPTS_KEPT :], attempt)
-        job.attempts_ended_at = (*job.attempts_ended_at[1 - ATTEMPTS_KEPT :], self._turn.steady)
+        job.attempts_ended_at = (*job.attempts_ended_at[1 - ATTEMPTS_KEPT :], self._step.steady)
 
     def _prepare_next(self, run: Run, went_well: bool | None) -> None:
         job, settings = run.job, self._settings
         job.ad.update(
-            rotated_history(job.ad, self._turn.now, settings.machine_attrs, settings.machine_attrs_history)
+            rotated_history(job.ad, self._step.now, settings.machine_attrs, settings.machine_attrs_history)
         )
         if went_well is False and run.claim:
             remember_failure(job, run.machine)

@@ -14,13 +14,13 @@ from roost.protocol.messages import claims as said
 from roost.protocol.messages.common import Refusal, WireAd
 from roost.protocol.messages.requests import FilePart, Peek
 
-from ..claims.claims import Claims, Node
+from ..claims.claims import Claims, StartdPeer
 from ..effects import SaveOutputs, SaveState, WriteStream
 from ..phases import RunPhase
 from ..queue.job import Job, Run
 from ..queue.job_queue import JobQueue
-from ..step import Turn
-from ..storage.user_log import Journal
+from ..step import ScheddStep
+from ..storage.user_log import UserLogs
 from .outcomes import Outcomes
 from .runs import Runs
 
@@ -35,10 +35,10 @@ _MEASURED = r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|ResidentSetSize
 
 
 @dataclass(eq=False, repr=False)
-class Reports:
-    _turn: Turn
+class RunReports:
+    _step: ScheddStep
     _queue: JobQueue
-    _journal: Journal
+    _user_logs: UserLogs
     _claims: Claims
     _runs: Runs
     _outcomes: Outcomes
@@ -50,8 +50,8 @@ class Reports:
         self._claims.end_session(self._claims.node(address), keep_unrequested=True)
         self._fail_peeks(address)
 
-    def on_session_end(self, node: Node) -> None:
-        heard_at = self._turn.to_pool(min(node.heard_at, self._turn.steady))
+    def on_session_end(self, node: StartdPeer) -> None:
+        heard_at = self._step.to_pool(min(node.heard_at, self._step.steady))
         for run in node.runs.values():
             self._runs.note_absence(run, heard_at, "The node is silent")
         self._fail_peeks(node.address)
@@ -60,11 +60,11 @@ class Reports:
         else:
             self._claims.hang_up(node)
 
-    def on_node_state(self, node: Node, state: said.NodeState) -> None:
+    def on_node_state(self, node: StartdPeer, state: said.NodeState) -> None:
         present = set(state.runs)
         for run_id in state.runs:
             if run_id not in node.runs:
-                self._turn.send(node.address, said.StopRun(run_id, None))
+                self._step.send(node.address, said.StopRun(run_id, None))
         for run in list(node.runs.values()):
             if run.id in present:
                 self._runs.note_return(run)
@@ -72,7 +72,7 @@ class Reports:
                 self._outcomes.lose(run, "The node no longer has the job")
         self._claims.on_in_step(node)
 
-    def give_up(self, node: Node, lapsed: list[Run]) -> None:
+    def give_up(self, node: StartdPeer, lapsed: list[Run]) -> None:
         for run in lapsed:
             lease = f"JobLeaseDuration ({run.record.lease_s:g} seconds)"
             self._outcomes.lose(run, f"Job disconnected too long: {lease} expired")
@@ -83,7 +83,7 @@ class Reports:
         run = self._runs.by_id.get(report.run)
         if run is None or run.node != sender or run.phase is RunPhase.PREPARING:
             if isinstance(report, said.RunEnded) and sender:
-                self._turn.send(sender, said.ReleaseRun(report.run))
+                self._step.send(sender, said.ReleaseRun(report.run))
             return
         if run.phase is RunPhase.SAVING:
             return
@@ -97,8 +97,8 @@ class Reports:
             case said.RunPaused():
                 self._on_paused(run, report)
             case said.RunOutput(stream="Out" | "Err"):
-                owner, now = run.job.cluster.owner, self._turn.now
-                self._turn.do(
+                owner, now = run.job.cluster.owner, self._step.now
+                self._step.do(
                     WriteStream(run.id, owner, run.ad(), now, report.stream, report.offset, report.data)
                 )
             case said.RunCheckpointed():
@@ -107,18 +107,18 @@ class Reports:
     def peek(self, caller: Address, job: Job, request: Peek) -> None:
         run = job.run
         if not (run and run.claim and run.claim.node.in_step and job.status in ACTIVE):
-            self._turn.send(caller, Refusal(f"Job {job.id} is not running on a machine."))
+            self._step.send(caller, Refusal(f"Job {job.id} is not running on a machine."))
             return
         ticket = next(self._tickets)
         self._peeks[ticket] = (caller, run.node)
         order = said.PeekRun(ticket, run.id, request.file, request.stream, request.offset, request.max_bytes)
-        self._turn.send(run.node, order)
+        self._step.send(run.node, order)
 
     def on_peeked(self, sender: Address, part: said.RunPeeked) -> None:
         caller, node = self._peeks.get(part.ticket, ("", ""))
         if node == sender:
             del self._peeks[part.ticket]
-            self._turn.send(
+            self._step.send(
                 caller, Refusal(part.problem) if part.problem else FilePart(part.offset, part.data)
             )
 
@@ -130,7 +130,7 @@ class Reports:
         if run.phase is not RunPhase.SENT:
             return
         self._runs.enter(run, RunPhase.EXECUTING)
-        job, now = run.job, self._turn.now
+        job, now = run.job, self._step.now
         host = contact(run.machine or job.cluster.host)
         started = _plausible(report.at, now)
         moment = min(max(started, run.record.dispatched_at), now) if run.was_absent else now
@@ -142,9 +142,9 @@ class Reports:
         self._queue.changed(job)
         if job.status in ACTIVE or job.status is Status.REMOVED:  # A hold has been logged already.
             if run.transfers:
-                self._journal.record(job, build.file_transfer, build.INPUT_STARTED, host)
-                self._journal.record(job, build.file_transfer, build.INPUT_FINISHED)
-            self._journal.record(job, build.executing, host, report.scratch_dir)
+                self._user_logs.record(job, build.file_transfer, build.INPUT_STARTED, host)
+                self._user_logs.record(job, build.file_transfer, build.INPUT_FINISHED)
+            self._user_logs.record(job, build.executing, host, report.scratch_dir)
 
     def _on_update(self, run: Run, usage: WireAd) -> None:
         job = run.job
@@ -152,12 +152,12 @@ class Reports:
         _take_usage(job, usage)
         self._queue.review([job])  # Not worth a commit: the node will say it again.
         if job.ad.lookup("residentsetsize") != memory_before and job.status in ACTIVE and run.claim:
-            self._journal.record(job, build.image_size)
+            self._user_logs.record(job, build.image_size)
 
     def _on_checkpointed(self, run: Run, report: said.RunCheckpointed) -> None:
         job, number = run.job, min(report.number, _MOST_COUNTED)
         if (fresh := number - run.record.checkpoints_heard) > 0:
-            run.record.checkpoints_heard, moment = number, int(run.moment_of(report.at, self._turn.now))
+            run.record.checkpoints_heard, moment = number, int(run.moment_of(report.at, self._step.now))
             job.add("CheckpointNumber", fresh - ("CheckpointNumber" not in job.ad))  # The first is 0.
             job.ad.update({"TransferOutFinished": moment, "LastCheckpointTime": moment})
             self._queue.changed(job)
@@ -165,22 +165,22 @@ class Reports:
             run.checkpoints_saved = number
             run.checkpoints_saving.append(number)
             run.saves_left += 1
-            self._turn.do(SaveState(run.id, run.node, report.files))
+            self._step.do(SaveState(run.id, run.node, report.files))
 
     def _on_paused(self, run: Run, report: said.RunPaused) -> None:
         if 0 < report.number <= run.record.pauses_heard:
             return
         run.record.pauses_heard = report.number
-        job, now = run.job, run.moment_of(report.at, self._turn.now)
+        job, now = run.job, run.moment_of(report.at, self._step.now)
         if report.paused and job.status is Status.RUNNING:
             job.add("TotalSuspensions", 1)
             job.ad["LastSuspensionTime"] = int(now)
             self._queue.set_status(job, Status.SUSPENDED, now)
-            self._journal.record(job, build.suspended, report.processes)
+            self._user_logs.record(job, build.suspended, report.processes)
         elif not report.paused and job.status is Status.SUSPENDED:
             job.end_suspension(now)
             self._queue.set_status(job, Status.RUNNING, now)
-            self._journal.record(job, build.unsuspended)
+            self._user_logs.record(job, build.unsuspended)
 
     def _on_ended(self, run: Run, report: said.RunEnded) -> None:
         if report.started_at is not None:
@@ -190,18 +190,18 @@ class Reports:
                 self.on_report(run.node, news)
         self._runs.enter(run, RunPhase.SAVING)
         run.ended = report
-        report.at = _plausible(report.at, self._turn.now)
-        if run.was_absent and (moment := run.moment_of(report.at, self._turn.now)) < self._turn.now:
+        report.at = _plausible(report.at, self._step.now)
+        if run.was_absent and (moment := run.moment_of(report.at, self._step.now)) < self._step.now:
             self._outcomes.note_late_end(run, report, moment)
         self._on_update(run, report.usage)
         if report.outputs and run.claim:
             run.saves_left += 1
             run.bytes_out = report.outputs.size
             owner = run.job.cluster.owner
-            self._turn.do(SaveOutputs(run.id, owner, run.node, run.ad(), self._turn.now, report.outputs))
+            self._step.do(SaveOutputs(run.id, owner, run.node, run.ad(), self._step.now, report.outputs))
         if report.state and run.claim and run.job.status is not Status.REMOVED:
             run.saves_left += 1
-            self._turn.do(SaveState(run.id, run.node, report.state))
+            self._step.do(SaveState(run.id, run.node, report.state))
         if not run.saves_left:
             self._outcomes.conclude(run, report)
 

@@ -18,10 +18,10 @@ from ..eligibility.throttles import Throttles
 from ..phases import RUN_TRANSITIONS, RunPhase
 from ..queue.job import Job, Run
 from ..queue.job_queue import JobQueue
-from ..settings import Settings
-from ..step import Turn
+from ..settings import ScheddSettings
+from ..step import ScheddStep
 from ..storage.records import RunRecord
-from ..storage.user_log import Journal
+from ..storage.user_log import UserLogs
 
 VERDICT_TIMEOUT_S = 2.0
 START_TIMEOUT_S = 2.0
@@ -38,18 +38,18 @@ _WHILE_RUNNING = ("ShadowBday", "RemoteSlotID")
 
 @dataclass(eq=False, repr=False)
 class Runs:
-    _turn: Turn
-    _settings: Settings
+    _step: ScheddStep
+    _settings: ScheddSettings
     _queue: JobQueue
-    _journal: Journal
+    _user_logs: UserLogs
     _claims: Claims
     _throttles: Throttles
     by_id: dict[RunId, Run] = field(default_factory=dict)
 
     def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
-        record.dispatched_at = record.dispatched_at or self._turn.now
+        record.dispatched_at = record.dispatched_at or self._step.now
         run = job.run = Run(job, record, claim)
-        run.start_due = self._turn.steady + START_TIMEOUT_S
+        run.start_due = self._step.steady + START_TIMEOUT_S
         self.by_id[run.id] = run
         self._throttles.count(run.queue_name, bool(claim), 1)
         if claim:
@@ -59,8 +59,8 @@ class Runs:
 
     def enter(self, run: Run, phase: RunPhase) -> None:
         """A run's story is told with its job's."""
-        turn = self._turn
-        turn.transitions.record(RUN_TRANSITIONS, run.phase, phase, turn.now, run.job.id, "run", run.id)
+        step = self._step
+        step.transitions.record(RUN_TRANSITIONS, run.phase, phase, step.now, run.job.id, "run", run.id)
         run.phase = phase
 
     def begin(self, run: Run, placement: WireAd, at: float) -> None:
@@ -95,7 +95,7 @@ class Runs:
         if run.claim is None:
             return False
         overdue_at = run.claim.node.heard_at + SILENT_HEARTBEATS * self._settings.heartbeat_s
-        return not run.in_touch_at <= self._turn.steady <= overdue_at
+        return not run.in_touch_at <= self._step.steady <= overdue_at
 
     def forget(self, run: Run) -> None:
         """The run is over, and what it led to is in this step's commit."""
@@ -106,13 +106,13 @@ class Runs:
         _leave_slot(job)
         self._queue.changed(job)
         self._throttles.count(run.queue_name, bool(claim), -1)
-        self._turn.do(DropRunFiles(run.id))
+        self._step.do(DropRunFiles(run.id))
         if claim:
             claim.runs -= 1
             del claim.node.runs[run.id]
             self._claims.hungry[claim] = None
             if run.ended:
-                self._turn.send(run.node, ReleaseRun(run.id))
+                self._step.send(run.node, ReleaseRun(run.id))
 
     def stop(self, run: Run, status: Status, fast: bool = False) -> None:
         """Have the run ended, because its job is to have this status."""
@@ -122,24 +122,24 @@ class Runs:
         number = (
             None
             if fast
-            else kill_signal(run.job.ad, self._turn.now, _SIGNAL_ATTRIBUTES.get(status, "KillSig"))
+            else kill_signal(run.job.ad, self._step.now, _SIGNAL_ATTRIBUTES.get(status, "KillSig"))
         )
         run.record.stop = StopRun(run.id, number, keep_state=status is not Status.REMOVED)
         self._queue.changed(run.job)
         self.tell_stop(run)
         if not run.claim:
-            vacate_s = run.job.ad.real("JobMaxVacateTime", self._turn.now, DEFAULT_VACATE_S)
-            run.kill_at = self._turn.steady + vacate_s
+            vacate_s = run.job.ad.real("JobMaxVacateTime", self._step.now, DEFAULT_VACATE_S)
+            run.kill_at = self._step.steady + vacate_s
 
     def tell_stop(self, run: Run) -> None:
         if run.record.stop and run.is_at_node:
             if run.claim:
-                self._turn.send(run.node, run.record.stop)
+                self._step.send(run.node, run.record.stop)
             else:
-                self._turn.do(SignalLocal(run.id, run.record.stop.signal))
+                self._step.do(SignalLocal(run.id, run.record.stop.signal))
 
     def stop_for(self, run: Run, verdict: Verdict) -> None:
-        run.verdict, run.verdict_due = verdict, self._turn.steady + VERDICT_TIMEOUT_S
+        run.verdict, run.verdict_due = verdict, self._step.steady + VERDICT_TIMEOUT_S
         self.stop(run, _STATUS_AFTER.get(verdict.action, Status.IDLE))
 
     def note_interruption(self, run: Run) -> None:
@@ -152,40 +152,40 @@ class Runs:
         is_running = run.job.status in ACTIVE and run.phase is RunPhase.EXECUTING
         if is_running and run.claim and not run.disconnected:
             run.disconnected = True
-            self._journal.record(run.job, build.disconnected, reason, contact(run.machine))
+            self._user_logs.record(run.job, build.disconnected, reason, contact(run.machine))
 
     def note_return(self, run: Run) -> None:
         """Its node still has it, and may have missed the last orders."""
         if run.disconnected:
-            self._journal.record(run.job, build.reconnected, contact(run.machine))
+            self._user_logs.record(run.job, build.reconnected, contact(run.machine))
         run.disconnected, run.record.absent_since, run.pause_sent = False, None, None
-        run.in_touch_at = self._turn.steady + CATCHING_UP_S
+        run.in_touch_at = self._step.steady + CATCHING_UP_S
         if run.verdict:
-            run.verdict_due = self._turn.steady + VERDICT_TIMEOUT_S
+            run.verdict_due = self._step.steady + VERDICT_TIMEOUT_S
         self.tell_stop(run)
         self._queue.changed(run.job)
 
     def log_eviction(self, run: Run, reason: str = "") -> None:
-        self._journal.record(run.job, build.evicted, reason, run=run.figures(self._turn.now))
+        self._user_logs.record(run.job, build.evicted, reason, run=run.figures(self._step.now))
 
     def steer(self, run: Run) -> None:
         status = run.job.status
         if status in (Status.HELD, Status.REMOVED):
             self.stop(run, status)
         if run.record.stop:
-            if self._turn.steady >= run.kill_at:
+            if self._step.steady >= run.kill_at:
                 self.stop(run, status, fast=True)
             for moment in (run.kill_at, run.verdict_due):
-                if moment > self._turn.steady:
+                if moment > self._step.steady:
                     self._queue.review_at_steady(moment, run.job)
             return
         pause = run.record.suspended_by_user or self._throttles.is_frozen(run.queue_name)
         if run.phase is RunPhase.EXECUTING and pause != run.pause_sent:
             run.pause_sent = pause
             if run.claim:
-                self._turn.send(run.node, PauseRun(run.id, pause))
+                self._step.send(run.node, PauseRun(run.id, pause))
             else:
-                self._turn.do(SignalLocal(run.id, signal.SIGSTOP if pause else signal.SIGCONT))
+                self._step.do(SignalLocal(run.id, signal.SIGSTOP if pause else signal.SIGCONT))
 
 
 def _leave_slot(job: Job) -> None:

@@ -7,7 +7,7 @@ from roost.config.settings import schedd
 from roost.protocol.messages.common import Refusal
 
 
-def lacks_room(config: Config, folder: str, size: int) -> Refusal | None:
+def check_disk_reserve(config: Config, folder: str, size: int) -> Refusal | None:
     free = shutil.disk_usage(folder).free
     if free >= (config[schedd.RESERVED_SPOOL_MB] << 20) + size:
         return None

@@ -5,13 +5,17 @@ from typing import Protocol
 
 from roost.protocol.messages.requests import Selection
 
-from .history_prefilter import Sieve
+from .history_prefilter import HistoryPrefilter
 from .records import HistoryEntry
 
 
 class History(Protocol):
     def entries(
-        self, selection: Selection, after: int | None, forwards: bool, sieve: Sieve | None = None
+        self,
+        selection: Selection,
+        after: int | None,
+        forwards: bool,
+        prefilter: HistoryPrefilter | None = None,
     ) -> Iterator[HistoryEntry]:
         """At least those that the selection's ids and owners name, by the order in which they left.
 

@@ -18,7 +18,7 @@ MOST_NAMES = 20
 _Plain = int | float | str | bool | None
 
 
-class Sieve:
+class HistoryPrefilter:
     """When in doubt it lets a record through, as when an attribute is an expression or spelt two ways."""
 
     def __init__(self, constraint: Expr, now: float, budget: int) -> None:

@@ -54,7 +54,7 @@ class ClusterRecord(Record):
     ad: WireAd
 
 
-class Departure(NamedTuple):
+class HistoryTransfer(NamedTuple):
     """A job that goes from the queue to the history."""
 
     id: JobId
@@ -112,7 +112,7 @@ class Commit(Action):
     expired_grants: list[int] = []
     clusters: list[tuple[int, ClusterRecord]] = []
     jobs: list[tuple[JobId, JobRecord]] = []
-    departures: list[Departure] = []
+    departures: list[HistoryTransfer] = []
     discarded: list[JobId] = []
     """Jobs that were removed while dormant, and leave no history."""
     outcomes: list[tuple[JobId, bool]] = []

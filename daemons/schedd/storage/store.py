@@ -13,7 +13,7 @@ from roost.base.errors import UserError
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
-from .history_prefilter import Sieve
+from .history_prefilter import HistoryPrefilter
 from .records import (
     MAX_SERIAL,
     ClusterRecord,
@@ -111,7 +111,7 @@ def _require_known(path: str, version: int) -> None:
         )
 
 
-class Store:
+class QueueStore:
     def __init__(self, path: str, max_history: int) -> None:
         check_format(path)
         self.max_history = max_history
@@ -178,7 +178,11 @@ class Store:
                 self._trim_history()
 
     def entries(
-        self, selection: Selection, after: int | None, forwards: bool, sieve: Sieve | None = None
+        self,
+        selection: Selection,
+        after: int | None,
+        forwards: bool,
+        prefilter: HistoryPrefilter | None = None,
     ) -> Iterator[HistoryEntry]:
         """Each id and owner has its rows from an index that holds them in order, so nothing is sorted."""
         beyond, order = (">", "ASC") if forwards else ("<", "DESC")
@@ -193,7 +197,7 @@ class Store:
             rows = (
                 (row for row, _ in groupby(merge(first, *others, reverse=not forwards))) if others else first
             )
-            for number, key, record in self._sifted(rows, sieve) if sieve else rows:
+            for number, key, record in self._sifted(rows, prefilter) if prefilter else rows:
                 job = _job_id(key)
                 yield HistoryEntry(number, job, self._cluster(job.cluster), _decode_job(record))
 
@@ -202,11 +206,11 @@ class Store:
         query = " UNION ALL ".join(map(of_the_cluster.format, ("history", "outcomes")))
         return [(key & _LAST_PROC, bool(well)) for key, well in self._db.execute(query, _bounds(cluster))]
 
-    def _sifted(self, rows: Iterator[_Row], sieve: Sieve) -> Iterator[_Row]:
+    def _sifted(self, rows: Iterator[_Row], prefilter: HistoryPrefilter) -> Iterator[_Row]:
         while some := list(islice(rows, SIFTED_AT_ONCE)):
             last = some.pop()
             clusters = [row[1] >> _PROC_BITS for row in some]
-            yield from compress(some, sieve.passes([row[2] for row in some], clusters, self._cluster))
+            yield from compress(some, prefilter.passes([row[2] for row in some], clusters, self._cluster))
             yield last
 
     def _read_cluster(self, cluster: int) -> ClusterRecord:

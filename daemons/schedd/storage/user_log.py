@@ -25,7 +25,7 @@ from roost.protocol.messages.requests import JobEvents
 from ..effects import LogsWritten
 from ..queue.job import Job
 from ..requests.selector import Selector
-from ..step import Turn
+from ..step import ScheddStep
 from .records import Commit, LogBatch
 from .user_log_backlog import LogBacklog
 
@@ -71,13 +71,13 @@ def _log_paths(iwd: object, *names: object) -> tuple[str, ...]:
     return tuple(path for path in dict.fromkeys(paths) if path != os.devnull)
 
 
-class Journal:
-    def __init__(self, turn: Turn, unwritten: list[LogBatch]) -> None:
+class UserLogs:
+    def __init__(self, step: ScheddStep, unwritten: list[LogBatch]) -> None:
         self.subscribers: dict[Address, Selector] = {}
-        self._turn = turn
+        self._step = step
         self._open = defaultdict[str, _Batch](_Batch)
         self._writing: dict[str, dict[int, _Batch]] = {}
-        self._backlog = LogBacklog(turn, unwritten)
+        self._backlog = LogBacklog(step, unwritten)
         for batch in unwritten:
             self._writing.setdefault(batch.owner, {})[batch.number] = _Batch(unattempted=len(batch.events))
 
@@ -97,7 +97,7 @@ class Journal:
         listeners = self._listeners(job) if self.subscribers else ()
         if not (paths or listeners):
             return
-        event = make(job.ad, self._turn.now, *args, **kwargs)
+        event = make(job.ad, self._step.now, *args, **kwargs)
         batch = self._open[job.cluster.owner]
         for peer in listeners:
             batch.news.setdefault(peer, JobEvents([])).events.append(event)
@@ -129,7 +129,7 @@ class Journal:
                 for job in group:
                     self.record(job, make, *args, **kwargs)
             elif logs_of(group[0]):
-                event = make(group[0].ad, self._turn.now, *args, **kwargs)
+                event = make(group[0].ad, self._step.now, *args, **kwargs)
                 texts = format_for_each(event, [job.id.proc for job in group])
                 batch = self._open[cluster.owner]
                 batch.jobs.update(dict.fromkeys(group))
@@ -141,7 +141,7 @@ class Journal:
         if (batch := self._open.get(owner)) and batch.events:
             batch.answers.append(Send(peer, message))
         else:
-            self._turn.send(peer, message)
+            self._step.send(peer, message)
 
     def answer_when_written(self, peer: Address, owner: str, message: Message) -> None:
         """As `answer`, but the events of earlier steps count too."""
@@ -186,21 +186,21 @@ class Journal:
         self._backlog.flush(commit, force)
 
     def _tell(self, batch: _Batch) -> None:
-        self._turn.actions += batch.answers
+        self._step.actions += batch.answers
         for peer, news in batch.news.items():
             if peer in self.subscribers:
-                self._turn.send(peer, news)
+                self._step.send(peer, news)
 
     def _listeners(self, job: Job) -> list[Address]:
         listeners, costly = [], []
         for peer, selector in self.subscribers.items():
             before = spent()
-            if selector.names(job.id, job.cluster.owner) and selector.admits(job.ad, self._turn.now):
+            if selector.names(job.id, job.cluster.owner) and selector.admits(job.ad, self._step.now):
                 listeners.append(peer)
             if spent() - before > MAX_SUBSCRIPTION_COST:
                 costly.append(peer)
         for peer in costly:
             del self.subscribers[peer]
-            self._turn.note("dropped a subscription whose constraint costs too much", peer=peer)
-            self._turn.do(Hangup(peer))
+            self._step.note("dropped a subscription whose constraint costs too much", peer=peer)
+            self._step.do(Hangup(peer))
         return listeners

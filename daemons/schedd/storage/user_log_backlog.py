@@ -12,7 +12,7 @@ from roost.protocol.core import NEVER
 from roost.protocol.deadlines import Deadlines
 
 from ..effects import LogAppend, LogResult, LogsWritten, WriteLogs
-from ..step import Turn
+from ..step import ScheddStep
 from .records import Commit, LogBatch, LogPosition
 
 FORGET_DELAY_S = 0.5
@@ -51,8 +51,8 @@ class _Log:
 
 
 class LogBacklog:
-    def __init__(self, turn: Turn, stored: list[LogBatch]) -> None:
-        self._turn = turn
+    def __init__(self, step: ScheddStep, stored: list[LogBatch]) -> None:
+        self._step = step
         self._logs: dict[tuple[str, str], _Log] = {}
         self._idle_positions = OrderedDict[tuple[str, str], LogPosition]()
         self._ready: dict[str, dict[str, _Log]] = {}
@@ -89,16 +89,16 @@ class LogBacklog:
 
     def flush(self, commit: Commit, force: bool) -> None:
         """Store what has changed, and start each owner's next write. `force`: there is a commit anyway."""
-        if force or self._turn.steady >= self._store_at:
+        if force or self._step.steady >= self._store_at:
             commit.batches = [batch for batch in self._changed.values() if batch.events]
             commit.written_batches = [number for number, batch in self._changed.items() if not batch.events]
             self._changed, self._store_at = {}, NEVER
-        for key in self._retries.take_due(self._turn.steady):
+        for key in self._retries.take_due(self._step.steady):
             self._make_ready(self._logs[key])
         for owner in [owner for owner in self._ready if owner not in self._busy_owners]:
             self._busy_owners.add(owner)
             appends = {path: self._send(log) for path, log in self._ready.pop(owner).items()}
-            self._turn.do(WriteLogs(owner, appends))
+            self._step.do(WriteLogs(owner, appends))
 
     def on_written(self, event: LogsWritten) -> list[Attempted]:
         self._busy_owners.remove(event.owner)
@@ -114,8 +114,8 @@ class LogBacklog:
             elif log.unattempted or not result.problem:
                 self._make_ready(log)
             else:
-                failing_s = self._turn.steady - log.failing_since
-                self._retries.set_by((log.owner, path), self._turn.steady + RETRY_S + failing_s / 10)
+                failing_s = self._step.steady - log.failing_since
+                self._retries.set_by((log.owner, path), self._step.steady + RETRY_S + failing_s / 10)
         return attempted
 
     def _enqueue(self, log: _Log, batch: LogBatch) -> None:
@@ -150,10 +150,10 @@ class LogBacklog:
 
     def _on_failure(self, log: _Log, result: LogResult) -> int:
         """Returns the number of the newest batch that the failure concerns."""
-        now = self._turn.steady
+        now = self._step.steady
         if log.failing_since == NEVER:
             log.failing_since = now
-            self._turn.note("cannot write an event log", path=log.path, problem=result.problem)
+            self._step.note("cannot write an event log", path=log.path, problem=result.problem)
         excess = log.size - (MAX_FAILED_EVENTS if now < log.failing_since + RETRY_TIMEOUT_S else 0)
         count = 0
         while excess > 0 and count < len(log.batches) and log.batches[count].number <= log.newest_when_sent:
@@ -172,7 +172,7 @@ class LogBacklog:
         del log.batches[:count]
         if log.batches and log.position:
             log.batches[0].positions[log.path] = log.position
-        self._store_at = min(self._store_at, self._turn.steady + FORGET_DELAY_S)
+        self._store_at = min(self._store_at, self._step.steady + FORGET_DELAY_S)
 
     def _retire(self, log: _Log) -> None:
         del self._logs[log.owner, log.path]

@@ -18,26 +18,26 @@ from roost.protocol.messages.common import Failure, Message, RunId, WireAd
 from ..effects import RunKey
 from ..node.node import Node
 from ..node.slots import Slot
-from ..step import Turn
+from ..step import StartdStep
 from . import machine_policy
-from .phases import CLAIM_TRANSITIONS, ClaimPhase
-from .runs import Runs
-from .state import Claim, Run, Schedd
+from .phases import CLAIM_TRANSITIONS, SlotClaimPhase
+from .runs import ActiveRuns
+from .state import ScheddPeer, SlotClaim, SlotRun
 
 
-class Claims:
-    def __init__(self, turn: Turn, node: Node, runs: Runs) -> None:
+class SlotClaims:
+    def __init__(self, step: StartdStep, node: Node, runs: ActiveRuns) -> None:
         self.refusal = ""
         """Once set, why no claim is granted any more."""
-        self._turn = turn
+        self._step = step
         self._node = node
         self._runs = runs
 
-    def tell(self, schedd: Schedd, message: Message) -> None:
+    def tell(self, schedd: ScheddPeer, message: Message) -> None:
         if schedd.connected:
-            self._turn.actions.append(Send(schedd.address, message))
+            self._step.actions.append(Send(schedd.address, message))
 
-    def request(self, schedd: Schedd, request: RequestClaim) -> None:
+    def request(self, schedd: ScheddPeer, request: RequestClaim) -> None:
         if request.claim in schedd.claims:
             return
         slot = self._node.slots.get(request.slot)
@@ -51,39 +51,41 @@ class Claims:
         elif reason := self._why_taken(slot, job, request.preempts) or self._why_unfit(slot, job):
             self._refuse(schedd, request.claim, reason)
         else:
-            claim = schedd.claims[request.claim] = Claim(request.claim, schedd, slot, job)
+            claim = schedd.claims[request.claim] = SlotClaim(request.claim, schedd, slot, job)
             if slot.claim is not None:
                 self._queue_behind(claim, slot.claim)
             else:
-                taken = portion(job, slot.ad, self._turn.now.pool) if slot.plan.partitionable else None
+                taken = portion(job, slot.ad, self._step.now.pool) if slot.plan.partitionable else None
                 claim.slot = self._node.occupy(slot, taken)
                 self._grant(claim)
 
-    def close(self, claim: Claim, reason: str) -> None:
+    def close(self, claim: SlotClaim, reason: str) -> None:
         """The schedd is told unless there is no `reason`."""
         slot = claim.slot
         if not claim.is_open:
             return
-        self._enter(claim, ClaimPhase.CLOSING if claim.phase is ClaimPhase.BUSY else ClaimPhase.CLOSED)
+        self._enter(
+            claim, SlotClaimPhase.CLOSING if claim.phase is SlotClaimPhase.BUSY else SlotClaimPhase.CLOSED
+        )
         del claim.schedd.claims[claim.id]
         if reason:
             self.tell(claim.schedd, ClaimClosed(claim.id, reason))
         if slot.successor is claim:
             self._node.adverts.settle(claim.id, granted=False)
             self._set_successor(slot, None)
-        elif claim.phase is ClaimPhase.CLOSED:
+        elif claim.phase is SlotClaimPhase.CLOSED:
             self._free(slot)
 
-    def start(self, schedd: Schedd, order: StartRun) -> None:
-        now, claim = self._turn.now.pool, schedd.claims.get(order.claim)
+    def start(self, schedd: ScheddPeer, order: StartRun) -> None:
+        now, claim = self._step.now.pool, schedd.claims.get(order.claim)
         if order.shared is not None:
             _note_cluster(schedd, order.shared)
         if order.run in schedd.runs or order.run in schedd.results:
             return
-        if claim is None or claim.phase is ClaimPhase.REQUESTED:
+        if claim is None or claim.phase is SlotClaimPhase.REQUESTED:
             self._answer_declined(schedd, order.run, "The claim is closed")
             return
-        if claim.phase is ClaimPhase.BUSY:
+        if claim.phase is SlotClaimPhase.BUSY:
             self._answer_declined(schedd, order.run, "The claim already runs a job")
             return
         try:
@@ -95,7 +97,7 @@ class Claims:
             )
             self.tell(schedd, RunEnded(order.run, Ending.FAILED, now, failure=failure))
             return
-        run = Run(RunKey(schedd.address, order.run), claim, job)
+        run = SlotRun(RunKey(schedd.address, order.run), claim, job)
         if reason := self._why_not_next(claim, run):
             self.close(claim, reason)
             self._answer_declined(schedd, order.run, reason)
@@ -103,56 +105,56 @@ class Claims:
         if job.parent is not claim.job.parent:  # A request says only what matching needs.
             claim.job, claim.snapshot = job, None
             self._show(claim)
-        self._enter(claim, ClaimPhase.BUSY)
+        self._enter(claim, SlotClaimPhase.BUSY)
         self._runs.begin(run, order.inputs)
         if claim.runs_begun == 1:
             self._node.touch(claim.slot, urgent=True)
 
-    def after_run(self, run: Run) -> None:
+    def after_run(self, run: SlotRun) -> None:
         """Close or free the claim, if that is due, before the schedd hears that its run has ended."""
         claim = run.claim
-        if claim.phase is ClaimPhase.CLOSING:
-            self._enter(claim, ClaimPhase.CLOSED)
+        if claim.phase is SlotClaimPhase.CLOSING:
+            self._enter(claim, SlotClaimPhase.CLOSED)
             self._free(claim.slot)
             return
-        self._enter(claim, ClaimPhase.IDLE)
+        self._enter(claim, SlotClaimPhase.IDLE)
         if run.preempted or run.reason:
             self.close(claim, run.reason or machine_policy.PREEMPTED)
         elif self._is_spent(claim, run.job):
             self.close(claim, machine_policy.SPENT)
-        elif reason := _explain(obstacle(run.job, claim.slot.ad, self._turn.now.pool)):
+        elif reason := _explain(obstacle(run.job, claim.slot.ad, self._step.now.pool)):
             # The next job would be like this one, and would show as running only to be declined.
             self.close(claim, reason)
 
-    def _enter(self, claim: Claim, phase: ClaimPhase) -> None:
-        turn = self._turn
-        turn.transitions.record(
-            CLAIM_TRANSITIONS, claim.phase, phase, turn.now.pool, claim.id, "claim", claim.id
+    def _enter(self, claim: SlotClaim, phase: SlotClaimPhase) -> None:
+        step = self._step
+        step.transitions.record(
+            CLAIM_TRANSITIONS, claim.phase, phase, step.now.pool, claim.id, "claim", claim.id
         )
         claim.phase = phase
 
-    def _job_of(self, claim: Claim, order: StartRun) -> ClassAd:
+    def _job_of(self, claim: SlotClaim, order: StartRun) -> ClassAd:
         if order.shared is not None or claim.cluster is None:
             claim.cluster = claim.schedd.last_cluster
         if not isinstance(claim.cluster, ClassAd):
             raise ParseError(str(claim.cluster or "its cluster's ad is missing"))
         return ClassAd.from_wire(order.own, claim.cluster)
 
-    def _answer_declined(self, schedd: Schedd, run: RunId, reason: str) -> None:
-        self.tell(schedd, RunEnded(run, Ending.DECLINED, self._turn.now.pool, reason))
+    def _answer_declined(self, schedd: ScheddPeer, run: RunId, reason: str) -> None:
+        self.tell(schedd, RunEnded(run, Ending.DECLINED, self._step.now.pool, reason))
 
-    def _is_spent(self, claim: Claim, job: ClassAd) -> bool:
-        age_s = self._turn.now.steady - claim.granted_at
+    def _is_spent(self, claim: SlotClaim, job: ClassAd) -> bool:
+        age_s = self._step.now.steady - claim.granted_at
         return claim.runs_begun > 0 and age_s >= machine_policy.worklife_s(
-            claim.slot.ad, job, self._turn.now.pool
+            claim.slot.ad, job, self._step.now.pool
         )
 
-    def _why_not_next(self, claim: Claim, run: Run) -> str:
+    def _why_not_next(self, claim: SlotClaim, run: SlotRun) -> str:
         if self._is_spent(claim, run.job):
             return machine_policy.SPENT
-        if self._runs.lease_ends_at(run) <= self._turn.now.steady:
+        if self._runs.lease_ends_at(run) <= self._step.now.steady:
             return "The schedd has been silent for longer than the job's lease"
-        slot, now = claim.slot.ad, self._turn.now.pool
+        slot, now = claim.slot.ad, self._step.now.pool
         found = obstacle(run.job, slot, now)
         # The first job was matched with the partitionable slot, and may ask for what only that one has.
         if found == Obstacle("job", "Requirements") and not claim.runs_begun and claim.slot.parent:
@@ -164,7 +166,7 @@ class Claims:
             return ""
         if slot.claim.id != preempts:
             return "The slot is claimed"
-        rival, now = slot.successor, self._turn.now.pool
+        rival, now = slot.successor, self._step.now.pool
         if rival and rank(slot.ad, job, now) <= rank(slot.ad, rival.job, now):
             return "Another job is already waiting for the slot"
         return ""
@@ -172,16 +174,16 @@ class Claims:
     def _why_unfit(self, slot: Slot, job: ClassAd) -> str:
         if self._node.drain:
             return machine_policy.DRAINING
-        return self.refusal or _explain(obstacle(job, slot.ad, self._turn.now.pool))
+        return self.refusal or _explain(obstacle(job, slot.ad, self._step.now.pool))
 
-    def _refuse(self, schedd: Schedd, claim: str, reason: str) -> None:
+    def _refuse(self, schedd: ScheddPeer, claim: str, reason: str) -> None:
         self.tell(schedd, ClaimClosed(claim, reason))
         self._node.adverts.settle(claim, granted=False)
 
-    def _grant(self, claim: Claim) -> None:
-        slot, now = claim.slot, self._turn.now.pool
-        self._enter(claim, ClaimPhase.IDLE)
-        slot.claim, claim.granted_at = claim, self._turn.now.steady
+    def _grant(self, claim: SlotClaim) -> None:
+        slot, now = claim.slot, self._step.now.pool
+        self._enter(claim, SlotClaimPhase.IDLE)
+        slot.claim, claim.granted_at = claim, self._step.now.steady
         self._show(claim)
         slot.enter("Claimed", "Idle", now)
         self._node.touch(slot)
@@ -191,8 +193,8 @@ class Claims:
         clock = self._node.ad.project(sorted(CLOCK_ATTRIBUTES))
         self.tell(schedd, ClaimGranted(claim.id, clock.to_wire() | slot.ad.to_wire(), shared))
 
-    def _show(self, claim: Claim) -> None:
-        slot, user, now = claim.slot, self._user_of(claim), self._turn.now.pool
+    def _show(self, claim: SlotClaim) -> None:
+        slot, user, now = claim.slot, self._user_of(claim), self._step.now.pool
         shown = {
             "PublicClaimId": claim.id,
             "RemoteOwner": user,
@@ -207,21 +209,21 @@ class Claims:
             shown["RemoteGroup"] = shown["RemoteNegotiatingGroup"] = group
         slot.show("claim", shown)
 
-    def _user_of(self, claim: Claim) -> str:
-        job, now = claim.job, self._turn.now.pool
+    def _user_of(self, claim: SlotClaim) -> str:
+        job, now = claim.job, self._step.now.pool
         return job.string("User", now, "") or f"{job.string('Owner', now, '')}@{self._node.ad['UidDomain']}"
 
-    def _queue_behind(self, claim: Claim, holder: Claim) -> None:
+    def _queue_behind(self, claim: SlotClaim, holder: SlotClaim) -> None:
         if rival := claim.slot.successor:
             self.close(rival, "A job of higher rank is waiting for the slot")
         self._set_successor(claim.slot, claim)
         self.close(holder, machine_policy.OUTRANKED)
 
-    def _set_successor(self, slot: Slot, claim: Claim | None) -> None:
+    def _set_successor(self, slot: Slot, claim: SlotClaim | None) -> None:
         slot.successor = claim
         shown: dict[str, object] = {}
         if claim:
-            user, preference = self._user_of(claim), rank(slot.ad, claim.job, self._turn.now.pool)
+            user, preference = self._user_of(claim), rank(slot.ad, claim.job, self._step.now.pool)
             shown = {"PreemptingOwner": user, "PreemptingUser": user, "PreemptingRank": preference}
         slot.show("successor", shown)
         self._node.touch(slot, urgent=True)
@@ -241,7 +243,7 @@ class Claims:
         self._node.vacate(slot)
 
 
-def _note_cluster(schedd: Schedd, wire: WireAd) -> None:
+def _note_cluster(schedd: ScheddPeer, wire: WireAd) -> None:
     try:
         if (cluster := ClassAd.from_wire(wire)) != schedd.last_cluster:
             schedd.last_cluster = cluster

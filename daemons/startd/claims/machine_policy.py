@@ -6,7 +6,7 @@ from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import DEFAULT_LEASE_S
 from roost.protocol.messages.common import Failure
 
-from .state import Run
+from .state import SlotRun
 
 MEMORY_SUBCODE, DISK_SUBCODE = 102, 104
 
@@ -16,7 +16,7 @@ OUTRANKED = "Preempted for a job with a better right to the slot"
 SPENT = "CLAIM_WORKLIFE is over"
 
 
-def says(run: Run, expression: str, now: float, default: bool = False) -> bool:
+def says(run: SlotRun, expression: str, now: float, default: bool = False) -> bool:
     return run.claim.slot.ad.boolean(expression, now, default, run.job)
 
 
@@ -30,7 +30,7 @@ def worklife_s(slot: ClassAd, job: ClassAd, now: float) -> float:
     return NEVER if seconds < 0 else seconds
 
 
-def retirement_left_s(run: Run, now: float) -> float:
+def retirement_left_s(run: SlotRun, now: float) -> float:
     """A job may ask for less than the machine offers. Time spent suspended does not count."""
     slot = run.claim.slot.ad
     offered = slot.integer("MaxJobRetirementTime", now, 0, run.job)
@@ -39,7 +39,7 @@ def retirement_left_s(run: Run, now: float) -> float:
     return max(allowed - (ran_s - run.paused_s), 0)
 
 
-def vacate_s(run: Run, now: float) -> float:
+def vacate_s(run: SlotRun, now: float) -> float:
     """A job gets more than the machine offers only out of its retirement time."""
     slot, job = run.claim.slot.ad, run.job
     offered = slot.integer("MachineMaxVacateTime", now, 0, job)
@@ -47,7 +47,7 @@ def vacate_s(run: Run, now: float) -> float:
     return max(min(asked, max(offered, retirement_left_s(run, now))), 0)
 
 
-def hold_by_policy(run: Run, now: float) -> Failure | None:
+def hold_by_policy(run: SlotRun, now: float) -> Failure | None:
     if not says(run, "WANT_HOLD", now):
         return None
     slot = run.claim.slot.ad
@@ -58,11 +58,11 @@ def hold_by_policy(run: Run, now: float) -> Failure | None:
     return Failure(reason, HoldCode.STARTD_HELD_JOB, slot.integer("WANT_HOLD_SUBCODE", now, 0, run.job))
 
 
-def disk_overrun_kib(run: Run, now: float) -> float:
+def disk_overrun_kib(run: SlotRun, now: float) -> float:
     return run.job.integer("DiskUsage", now, 0) - run.claim.slot.amounts["Disk"]
 
 
-def outgrown(run: Run, disk_overrun_mib: int, now: float) -> Failure | None:
+def outgrown(run: SlotRun, disk_overrun_mib: int, now: float) -> Failure | None:
     """A job is kept strictly within its slot only if it has said how much to ask for next."""
     memory_mib, used_mib = run.claim.slot.amounts["Memory"], run.job.integer("MemoryUsage", now, 0)
     if "RetryRequestMemory" in run.job and used_mib > memory_mib:

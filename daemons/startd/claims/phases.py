@@ -9,7 +9,7 @@ from enum import Enum, auto
 from ...common.transitions import Table
 
 
-class ClaimPhase(Enum):
+class SlotClaimPhase(Enum):
     REQUESTED = auto()
     """It waits for the claim that it preempts to give up the slot."""
     IDLE = auto()
@@ -19,7 +19,7 @@ class ClaimPhase(Enum):
     CLOSED = auto()
 
 
-class RunPhase(Enum):
+class SlotRunPhase(Enum):
     STARTING = auto()
     """Its sandbox is being filled."""
     RUNNING = auto()
@@ -30,19 +30,34 @@ class RunPhase(Enum):
     ENDED = auto()
 
 
-CLAIM_TRANSITIONS: Table[ClaimPhase] = {
-    ClaimPhase.REQUESTED: {ClaimPhase.IDLE, ClaimPhase.CLOSED},
-    ClaimPhase.IDLE: {ClaimPhase.BUSY, ClaimPhase.CLOSED},
-    ClaimPhase.BUSY: {ClaimPhase.IDLE, ClaimPhase.CLOSING},
-    ClaimPhase.CLOSING: {ClaimPhase.CLOSED},
-    ClaimPhase.CLOSED: set(),
+CLAIM_TRANSITIONS: Table[SlotClaimPhase] = {
+    SlotClaimPhase.REQUESTED: {SlotClaimPhase.IDLE, SlotClaimPhase.CLOSED},
+    SlotClaimPhase.IDLE: {SlotClaimPhase.BUSY, SlotClaimPhase.CLOSED},
+    SlotClaimPhase.BUSY: {SlotClaimPhase.IDLE, SlotClaimPhase.CLOSING},
+    SlotClaimPhase.CLOSING: {SlotClaimPhase.CLOSED},
+    SlotClaimPhase.CLOSED: set(),
 }
 
-RUN_TRANSITIONS: Table[RunPhase] = {
-    RunPhase.STARTING: {RunPhase.RUNNING, RunPhase.VACATING, RunPhase.KILLING, RunPhase.ENDED},
-    RunPhase.RUNNING: {RunPhase.SUSPENDED, RunPhase.VACATING, RunPhase.KILLING, RunPhase.ENDED},
-    RunPhase.SUSPENDED: {RunPhase.RUNNING, RunPhase.VACATING, RunPhase.KILLING, RunPhase.ENDED},
-    RunPhase.VACATING: {RunPhase.KILLING, RunPhase.ENDED},
-    RunPhase.KILLING: {RunPhase.ENDED},
-    RunPhase.ENDED: set(),
+RUN_TRANSITIONS: Table[SlotRunPhase] = {
+    SlotRunPhase.STARTING: {
+        SlotRunPhase.RUNNING,
+        SlotRunPhase.VACATING,
+        SlotRunPhase.KILLING,
+        SlotRunPhase.ENDED,
+    },
+    SlotRunPhase.RUNNING: {
+        SlotRunPhase.SUSPENDED,
+        SlotRunPhase.VACATING,
+        SlotRunPhase.KILLING,
+        SlotRunPhase.ENDED,
+    },
+    SlotRunPhase.SUSPENDED: {
+        SlotRunPhase.RUNNING,
+        SlotRunPhase.VACATING,
+        SlotRunPhase.KILLING,
+        SlotRunPhase.ENDED,
+    },
+    SlotRunPhase.VACATING: {SlotRunPhase.KILLING, SlotRunPhase.ENDED},
+    SlotRunPhase.KILLING: {SlotRunPhase.ENDED},
+    SlotRunPhase.ENDED: set(),
 }

@@ -29,7 +29,7 @@ def bundles_of(result: RunEnded) -> list[Bundle]:
     return [bundle for bundle in (result.outputs, result.state, *checkpoints) if bundle]
 
 
-class Results:
+class SavedResults:
     def __init__(self, state_dir: str) -> None:
         self._folder = Path(state_dir, "results")
         self._folder.mkdir(exist_ok=True)

@@ -15,20 +15,20 @@ from roost.protocol.messages.common import Failure, RunId, WireAd
 
 from ..effects import RunKey
 from ..node.slots import Slot
-from .phases import ClaimPhase, RunPhase
+from .phases import SlotClaimPhase, SlotRunPhase
 
 PAUSES_KEPT = 100
 
 
 @dataclass(slots=True, eq=False)
-class Schedd:
+class ScheddPeer:
     address: Address
     connected: bool = False
     confirmed_at: float = -NEVER
     """Leases count from here."""
-    claims: dict[str, "Claim"] = field(default_factory=dict)
+    claims: dict[str, "SlotClaim"] = field(default_factory=dict)
     """Those of this session that have not been closed, granted or not."""
-    runs: dict[RunId, "Run"] = field(default_factory=dict)
+    runs: dict[RunId, "SlotRun"] = field(default_factory=dict)
     results: dict[RunId, RunEnded] = field(default_factory=dict)
     last_cluster: ClassAd | ParseError | None = None
     """The cluster ad that it last sent. Claims that run one cluster's jobs share it."""
@@ -37,31 +37,31 @@ class Schedd:
 
 
 @dataclass(slots=True, eq=False)
-class Claim:
+class SlotClaim:
     id: str
-    schedd: Schedd
+    schedd: ScheddPeer
     slot: Slot
     job: ClassAd
     """The one that it was asked for with, and then the latest of a new cluster."""
     granted_at: float = NEVER
-    phase: ClaimPhase = ClaimPhase.REQUESTED
+    phase: SlotClaimPhase = SlotClaimPhase.REQUESTED
     runs_begun: int = 0
     cluster: ClassAd | ParseError | None = None
-    active: "Run | None" = None
+    active: "SlotRun | None" = None
     snapshot: ClassAd | None = None
     """The slot's ad as jobs are shown it."""
 
     @property
     def is_open(self) -> bool:
-        return self.phase not in (ClaimPhase.CLOSING, ClaimPhase.CLOSED)
+        return self.phase not in (SlotClaimPhase.CLOSING, SlotClaimPhase.CLOSED)
 
 
 @dataclass(slots=True, eq=False)
-class Run:
+class SlotRun:
     key: RunKey
-    claim: Claim
+    claim: SlotClaim
     job: ClassAd
-    phase: RunPhase = RunPhase.STARTING
+    phase: SlotRunPhase = SlotRunPhase.STARTING
     started: RunStarted | None = None
     pauses: tuple[RunPaused, ...] = ()
     checkpoint: RunCheckpointed | None = None
@@ -76,7 +76,7 @@ class Run:
 
     @property
     def is_stopping(self) -> bool:
-        return self.phase in (RunPhase.VACATING, RunPhase.KILLING)
+        return self.phase in (SlotRunPhase.VACATING, SlotRunPhase.KILLING)
 
     @property
     def history(self) -> tuple[RunPaused | RunCheckpointed, ...]:

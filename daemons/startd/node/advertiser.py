@@ -5,16 +5,16 @@ from roost.protocol.core import NEVER, Send
 from roost.protocol.messages.common import WireAd
 from roost.protocol.messages.matchmaking import Advertise
 
-from ..step import Turn
+from ..step import StartdStep
 from .slots import Slot
 
 DELAY_S = 0.25
 
 
-class Adverts:
-    def __init__(self, turn: Turn) -> None:
+class SlotAdvertiser:
+    def __init__(self, step: StartdStep) -> None:
         self.connected = False
-        self._turn = turn
+        self._step = step
         self._shared: WireAd | None = None
         self._changed: dict[str, Slot | None] = {}
         self._settled: dict[str, bool] = {}
@@ -39,8 +39,8 @@ class Adverts:
     def end_step(self) -> None:
         if self._urgent:
             self._send()
-        elif self._changed and self._turn.due_at(self) == NEVER:
-            self._turn.after(DELAY_S, self, self._hurry)
+        elif self._changed and self._step.due_at(self) == NEVER:
+            self._step.after(DELAY_S, self, self._hurry)
 
     def _hurry(self) -> None:
         self._urgent = True
@@ -54,7 +54,7 @@ class Adverts:
                 settled=list(self._settled),
                 refused=[claim for claim, granted in self._settled.items() if not granted],
             )
-            self._turn.actions.append(Send(COLLECTOR, advert))
+            self._step.actions.append(Send(COLLECTOR, advert))
             self._settled = {}
         self._shared, self._changed, self._urgent = None, {}, False
-        self._turn.cancel(self)
+        self._step.cancel(self)

@@ -18,9 +18,9 @@ from roost.jobs.arguments import split_new, split_old, unwrap
 
 from ...common.shell import Shell
 from ...execution.command import environment_setting
-from ...execution.process_trees import StartError, Supervisor
+from ...execution.process_trees import ProcessTrees, StartError
 from ...execution.spawning import Launch
-from ..effects import Published
+from ..effects import CronPublished
 
 MAX_LINE_BYTES = 64 * 1024
 MAX_ATTRIBUTES = 1000
@@ -80,10 +80,10 @@ def _cron_job(config: Config, name: str) -> CronJob:
     )
 
 
-class Output:
+class CronOutput:
     """A program's lines. One that starts with a dash ends an ad, and may go on to name it."""
 
-    def __init__(self, job: CronJob, publish: Callable[[Published], None]) -> None:
+    def __init__(self, job: CronJob, publish: Callable[[CronPublished], None]) -> None:
         self._job = job
         self._publish = publish
         self._ad = ClassAd()
@@ -106,18 +106,20 @@ class Output:
         source, slot_id = f"{self._job.name.lower()} {tag}", ad.pop("SlotID")
         if ad and (source in self._sources or len(self._sources) < MAX_ATTRIBUTES):
             self._sources.add(source)
-            self._publish(Published(source, ad, (slot_id,) if type(slot_id) is int else self._job.slot_ids))
+            self._publish(
+                CronPublished(source, ad, (slot_id,) if type(slot_id) is int else self._job.slot_ids)
+            )
 
     def withdraw(self) -> None:
         for source in self._sources:
-            self._publish(Published(source, ClassAd()))
+            self._publish(CronPublished(source, ClassAd()))
 
 
 class Cron:
-    def __init__(self, shell: Shell, supervisor: Supervisor) -> None:
+    def __init__(self, shell: Shell, supervisor: ProcessTrees) -> None:
         self._shell = shell
         self._supervisor = supervisor
-        self._running: dict[str, tuple[CronJob, Output, asyncio.Task[None]]] = {}
+        self._running: dict[str, tuple[CronJob, CronOutput, asyncio.Task[None]]] = {}
 
     def configure(self, jobs: dict[str, CronJob]) -> None:
         for name, (job, output, task) in list(self._running.items()):
@@ -127,10 +129,10 @@ class Cron:
                 output.withdraw()
         for name, job in jobs.items():
             if name not in self._running:
-                output = Output(job, self._shell.post)
+                output = CronOutput(job, self._shell.post)
                 self._running[name] = job, output, self._shell.spawn(self._repeat(job, output))
 
-    async def _repeat(self, job: CronJob, output: Output) -> None:
+    async def _repeat(self, job: CronJob, output: CronOutput) -> None:
         loop, periodic = asyncio.get_running_loop(), job.mode == "Periodic"
         while True:
             due_at = loop.time() + job.period_s
@@ -144,7 +146,7 @@ class Cron:
                 return
             await asyncio.sleep(due_at - loop.time() if periodic else job.period_s)
 
-    async def _run(self, job: CronJob, output: Output) -> None:
+    async def _run(self, job: CronJob, output: CronOutput) -> None:
         reading, writing = os.pipe()
         lines = asyncio.StreamReader(MAX_LINE_BYTES)
         with os.fdopen(reading, "rb", 0) as pipe:

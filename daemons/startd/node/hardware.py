@@ -19,7 +19,7 @@ from roost.jobs.arguments import split_new
 from roost.matching.resources import GPU_PROBLEM
 from roost.protocol.transport.bus import steady_time
 
-from ..effects import Facts, Sensed
+from ..effects import MachineFacts, MachineMeasured
 from .gpus import gpu_inventory
 from .inventory import InventoryFailed, output_of
 
@@ -35,7 +35,7 @@ _X86_LEVELS = (
 """What x86-64-v2, v3 and v4 each add."""
 
 
-def gather_facts(config: Config) -> Facts:
+def gather_facts(config: Config) -> MachineFacts:
     """Raises UserError if an inventory command fails."""
     inventories = {}
     for name in config.members(startd.MACHINE_RESOURCE_INVENTORY):
@@ -54,7 +54,7 @@ def gather_facts(config: Config) -> Facts:
         is_configured = config[startd.MACHINE_RESOURCE.named("GPUs")]
         if not (is_configured and GPU_PROBLEM in gpus):
             inventories["GPUs"] = gpus
-    return Facts(free_disk_kib(config[pool.EXECUTE]), inventories, _hardware())
+    return MachineFacts(free_disk_kib(config[pool.EXECUTE]), inventories, _hardware())
 
 
 def free_disk_kib(folder: str) -> int:
@@ -70,10 +70,10 @@ def is_disk_short(folder: str) -> bool:
     return False
 
 
-def sense(console_devices: tuple[str, ...]) -> Sensed:
+def sense(console_devices: tuple[str, ...]) -> MachineMeasured:
     console_s = _idle_s([os.path.join("/dev", name) for name in console_devices])
     terminals_s = _idle_s(glob.glob("/dev/pts/[0-9]*") + glob.glob("/dev/tty[1-9]"))
-    return Sensed(round(os.getloadavg()[0], 2), min(console_s, terminals_s), console_s)
+    return MachineMeasured(round(os.getloadavg()[0], 2), min(console_s, terminals_s), console_s)
 
 
 def _idle_s(devices: list[str]) -> int:

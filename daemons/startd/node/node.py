@@ -5,13 +5,13 @@ from typing import Any
 
 from roost.classads import ClassAd, Reads, WireAd
 from roost.matching.clock import stamp_clock
-from roost.matching.resources import Portion
+from roost.matching.resources import ResourceShare
 from roost.protocol.messages.requests import Drain
 
-from ..effects import Published, Sensed
-from ..step import Turn
-from .advertiser import Adverts
-from .settings import Description
+from ..effects import CronPublished, MachineMeasured
+from ..step import StartdStep
+from .advertiser import SlotAdvertiser
+from .settings import NodeSettings
 from .slots import Slot
 
 NOTABLE_LOAD = 0.1
@@ -22,12 +22,12 @@ _JOB_POLICY = ("WANT_SUSPEND", "SUSPEND", "CONTINUE", "PREEMPT", "KILL", "MaxJob
 
 
 class Node:
-    def __init__(self, turn: Turn, description: Description) -> None:
+    def __init__(self, step: StartdStep, description: NodeSettings) -> None:
         self.description = description
         self.ad = ClassAd()
         self.wire: WireAd = {}
         """`ad` as peers are sent it: without the clock, so that it stays the same from minute to minute."""
-        self.adverts = Adverts(turn)
+        self.adverts = SlotAdvertiser(step)
         self.slots: dict[str, Slot] = {}
         self.configured: list[Slot] = []
         self.claimed = 0
@@ -37,22 +37,22 @@ class Node:
         self.polices_jobs = False
         """Whether SUSPEND or PREEMPT can ever be true."""
         self.job_policy_reads = self.idle_policy_reads = Reads(frozenset(), frozenset(), False, False)
-        self._turn = turn
+        self._step = step
         self._status: dict[str, dict[str, Any]] = {}
-        self._published: dict[str, Published] = {}
-        self._reading = Sensed(0.0, NOBODY_TYPES_S, NOBODY_TYPES_S)
+        self._published: dict[str, CronPublished] = {}
+        self._reading = MachineMeasured(0.0, NOBODY_TYPES_S, NOBODY_TYPES_S)
         self._read_at = -STALE_READING_S
         self._reads_readings = False
         self._minute: float | None = None
 
     def open(self) -> None:
-        self._status["start"] = {"DaemonStartTime": int(self._turn.now.pool)}
+        self._status["start"] = {"DaemonStartTime": int(self._step.now.pool)}
         self.describe(self.description)
 
-    def describe(self, description: Description) -> None:
+    def describe(self, description: NodeSettings) -> None:
         """Apply new settings. Other slots than the present ones have to wait until none is claimed."""
         self.description = description
-        self._status["settings"] = {"DaemonLastReconfigTime": int(self._turn.now.pool)}
+        self._status["settings"] = {"DaemonLastReconfigTime": int(self._step.now.pool)}
         if self.is_outdated and not self.claimed:
             self._make_slots()
         self._compose()
@@ -63,9 +63,9 @@ class Node:
         return [slot.plan for slot in self.configured] != self.description.plans
 
     def keep_time(self) -> None:
-        if (minute := self._turn.now.pool // 60) != self._minute:
+        if (minute := self._step.now.pool // 60) != self._minute:
             self._minute = minute
-            stamp_clock(self.ad, self._turn.now.pool)
+            stamp_clock(self.ad, self._step.now.pool)
             self.edition = self.ad.copy()
 
     def advertise_all(self) -> None:
@@ -74,20 +74,20 @@ class Node:
             self.adverts.change(slot)
 
     def enter(self, slot: Slot, state: str, activity: str, urgent: bool = False) -> None:
-        if slot.enter(state, activity, self._turn.now.pool):
+        if slot.enter(state, activity, self._step.now.pool):
             self.touch(slot, urgent)
 
     def touch(self, slot: Slot, urgent: bool = False) -> None:
         """Note that a slot's ad has changed."""
         self.adverts.change(slot, urgent)
         if self.description.slot_attributes and slot.parent is None:
-            names, now = self.description.slot_attributes, self._turn.now.pool
+            names, now = self.description.slot_attributes, self._step.now.pool
             shown = {
                 f"slot{slot.id}_{name}": slot.ad.evaluate(name, now) for name in names if name in slot.ad
             }
             self._set_status(slot.name, shown)
 
-    def occupy(self, slot: Slot, portion: Portion | None) -> Slot:
+    def occupy(self, slot: Slot, portion: ResourceShare | None) -> Slot:
         """The slot for a new claim: this one, or a portion of it."""
         self.claimed += 1
         if portion is None:
@@ -113,7 +113,7 @@ class Node:
             self.describe(self.description)
 
     def set_drain(self, drain: Drain | None) -> None:
-        now, before = int(self._turn.now.pool), self._status.get("drain", {})
+        now, before = int(self._step.now.pool), self._status.get("drain", {})
         started = before["LastDrainStartTime"] if self.drain else now
         if drain:
             shown = {"Requirements": False, "Draining": True, "DrainReason": drain.reason or "by command"}
@@ -132,12 +132,12 @@ class Node:
             if self.drain:
                 self.enter(slot, "Drained", "Retiring" if self.claimed else "Idle", urgent=True)
             else:
-                is_owner = slot.ad.boolean("IsOwner", self._turn.now.pool, False)
+                is_owner = slot.ad.boolean("IsOwner", self._step.now.pool, False)
                 self.enter(slot, "Owner" if is_owner else "Unclaimed", "Idle", urgent=True)
 
     def latch(self) -> None:
         """Record the values of STARTD_LATCH_EXPRS, and when they last changed."""
-        now = self._turn.now.pool
+        now = self._step.now.pool
         for name, expr in self.description.latches.items():
             for slot in self.slots.values():
                 value = expr.evaluate(slot.ad, None, now)
@@ -146,9 +146,9 @@ class Node:
                     slot.show(f"latch {name}", {f"{name}Value": value, f"{name}Time": int(now)})
                     self.touch(slot)
 
-    def sense(self, reading: Sensed) -> bool:
+    def sense(self, reading: MachineMeasured) -> bool:
         """Take in a measurement, unless it is not worth an advertisement, and say which."""
-        last, now = self._reading, self._turn.now.steady
+        last, now = self._reading, self._step.now.steady
         if reading == last or not (
             self._reads_readings
             or abs(reading.load - last.load) >= NOTABLE_LOAD
@@ -159,7 +159,7 @@ class Node:
         self._show_reading()
         return True
 
-    def publish(self, output: Published) -> None:
+    def publish(self, output: CronPublished) -> None:
         if self._published.get(output.source) != output:
             self._published[output.source] = output
             if not output.attributes:

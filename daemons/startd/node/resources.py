@@ -14,7 +14,7 @@ from roost.config.literals import to_number
 from roost.config.settings import startd
 from roost.matching.resources import STEPS
 
-from ..effects import Facts
+from ..effects import MachineFacts
 
 MAX_SLOTS = 100_000
 _BY_INITIAL = {"c": "Cpus", "m": "Memory", "r": "Memory", "d": "Disk", "s": "Swap", "v": "Swap"}
@@ -25,7 +25,7 @@ Shares = dict[str, Fraction]
 """By resource, what one slot is given. It gets an equal part of what is left of any other."""
 
 
-class Stock(NamedTuple):
+class NodeResources(NamedTuple):
     amounts: dict[str, float]
     devices: dict[str, list[str]]
     """The ids, for the resources that are made of devices."""
@@ -34,16 +34,16 @@ class Stock(NamedTuple):
 class SlotPlan(NamedTuple):
     type_id: int
     partitionable: bool
-    stock: Stock
+    stock: NodeResources
 
 
-def node_stock(config: Config, facts: Facts) -> Stock:
+def node_stock(config: Config, facts: MachineFacts) -> NodeResources:
     cpus = min(config[startd.NUM_CPUS], config[startd.MAX_NUM_CPUS] or config[startd.NUM_CPUS])
     memory_mib = config[startd.MEMORY] - config[startd.RESERVED_MEMORY]
     if memory_mib < 1:
         raise UserError(f"{config.where('RESERVED_MEMORY')}: RESERVED_MEMORY leaves no memory for jobs.")
     disk_kib = (config[startd.DISK] or facts.free_disk_kib) - 1024 * config[startd.RESERVED_DISK]
-    stock = Stock({"Cpus": cpus, "Memory": memory_mib, "Disk": max(disk_kib, 0)}, {})
+    stock = NodeResources({"Cpus": cpus, "Memory": memory_mib, "Disk": max(disk_kib, 0)}, {})
     for name, text in _custom_resources(config, facts).items():
         if not is_name(name) or name.capitalize() in (*STEPS, "Swap"):
             where = config.where(startd.MACHINE_RESOURCE.named(name).name)
@@ -57,7 +57,7 @@ def node_stock(config: Config, facts: Facts) -> Stock:
     return stock
 
 
-def _custom_resources(config: Config, facts: Facts) -> dict[str, str]:
+def _custom_resources(config: Config, facts: MachineFacts) -> dict[str, str]:
     """By name, a count or a list of ids. A setting prevails over an inventory."""
     found = {
         name.lower(): (name, str(ad.get("Detected" + name, 0))) for name, ad in facts.inventories.items()
@@ -70,7 +70,7 @@ def _custom_resources(config: Config, facts: Facts) -> dict[str, str]:
     return dict(pair for key, pair in sorted(found.items()) if key in wanted)
 
 
-def slot_plans(config: Config, total: Stock) -> list[SlotPlan]:
+def slot_plans(config: Config, total: NodeResources) -> list[SlotPlan]:
     """The configured slots, in the order of their ids."""
     types = _slot_types(config)
     where = config.where(f"NUM_SLOTS_TYPE_{types[0][0]}" if types[0][0] else "NUM_SLOTS")
@@ -78,7 +78,7 @@ def slot_plans(config: Config, total: Stock) -> list[SlotPlan]:
         raise UserError(f"{where}: a node can have at most {MAX_SLOTS} slots.")
     shares = {type_id: _shares(config, type_id, total) for type_id, _, _ in types}
     slots = [(type_id, partitionable) for type_id, count, partitionable in types for _ in range(count)]
-    plans = [SlotPlan(type_id, partitionable, Stock({}, {})) for type_id, partitionable in slots]
+    plans = [SlotPlan(type_id, partitionable, NodeResources({}, {})) for type_id, partitionable in slots]
     for name, whole in total.amounts.items():
         amounts = _divide(name, int(whole), [shares[type_id].get(name) for type_id, _ in slots])
         if sum(amounts) > whole:
@@ -115,7 +115,7 @@ def _divide(name: str, whole: int, shares: list[Fraction | None]) -> list[int]:
     return [automatic if share is None else amounts[share] for share in shares]
 
 
-def _shares(config: Config, type_id: int, total: Stock) -> Shares:
+def _shares(config: Config, type_id: int, total: NodeResources) -> Shares:
     setting = startd.SLOT_TYPE.named(type_id)
     text = " ".join(config[setting].split())
     names = {name.lower(): name for name in total.amounts}
@@ -136,7 +136,7 @@ def _shares(config: Config, type_id: int, total: Stock) -> Shares:
         ) from None
 
 
-def _amount(name: str, value: str, total: Stock) -> Fraction:
+def _amount(name: str, value: str, total: NodeResources) -> Fraction:
     form = re.fullmatch(r"(\d+/\d+|\d+|\d*\.\d+)(%|[kmgt]|)b?", value)
     if form is None or (form[2].isalpha() and name not in _BASE_UNIT):
         raise ValueError(f"{value} is no amount of {name}")

@@ -11,8 +11,8 @@ from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER
 from roost.matching.resources import STEPS
 from roost.protocol.addresses import contact
 
-from ..effects import Facts
-from .resources import SlotPlan, Stock, node_stock, slot_plans
+from ..effects import MachineFacts
+from .resources import NodeResources, SlotPlan, node_stock, slot_plans
 
 POLICY = {
     "Start": startd.START,
@@ -47,10 +47,10 @@ _JOB_ATTRIBUTES = ("GlobalJobId", "JobUniverse", "NiceUser", "ImageSize", "Execu
 DEFAULT_TICK_S = 1.0
 
 
-class Description:
+class NodeSettings:
     """Raises UserError for settings that no node could run on."""
 
-    def __init__(self, config: Config, facts: Facts) -> None:
+    def __init__(self, config: Config, facts: MachineFacts) -> None:
         self.host = config[pool.FULL_HOSTNAME]
         self.stock = node_stock(config, facts)
         self.plans = slot_plans(config, self.stock)
@@ -116,7 +116,7 @@ def _identity(config: Config) -> ClassAd:
     return ad
 
 
-def _totals(stock: Stock, facts: Facts) -> ClassAd:
+def _totals(stock: NodeResources, facts: MachineFacts) -> ClassAd:
     custom = [name for name in stock.amounts if name not in STEPS]
     ad = ClassAd({"MachineResources": " ".join([*STEPS, "Swap", *custom])})
     ad.update({"Total" + name: amount for name, amount in stock.amounts.items()})

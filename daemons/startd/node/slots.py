@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from roost.classads import ClassAd, parse
-from roost.matching.resources import Portion
+from roost.matching.resources import ResourceShare
 
 from .resources import SlotPlan
 from .settings import device_attribute
 
 if TYPE_CHECKING:
-    from ..claims.state import Claim
+    from ..claims.state import SlotClaim
 
 _OWN = frozenset(
     {
@@ -38,8 +38,8 @@ class Slot:
         )
         self.parent: Slot | None = None
         self.children: dict[int, Slot] = {}
-        self.claim: Claim | None = None
-        self.successor: Claim | None = None
+        self.claim: SlotClaim | None = None
+        self.successor: SlotClaim | None = None
         """A claim that waits for the present one to make way."""
         self.amounts: dict[str, float] = dict(plan.stock.amounts)
         self.devices = {name: list(ids) for name, ids in plan.stock.devices.items()}
@@ -82,7 +82,7 @@ class Slot:
         ad["Activity"], ad["EnteredCurrentActivity"] = activity, int(now)
         return True
 
-    def carve(self, portion: Portion) -> "Slot":
+    def carve(self, portion: ResourceShare) -> "Slot":
         number = heapq.heappop(self._free_numbers) if self._free_numbers else len(self.children) + 1
         taken: dict[str, list[str]] = {name: [] for name in self.devices}
         for name, positions in portion.devices.items():

@@ -10,22 +10,22 @@ from itertools import count
 import structlog
 
 from roost.protocol.messages.common import RunId
-from roost.transfer.blob_exchange import Host
+from roost.transfer.blob_exchange import ExchangeHost
 from roost.transfer.folders import remove_tree
-from roost.transfer.pack_format import Vault
-from roost.transfer.workers import Crew
+from roost.transfer.pack_format import BlobAccess
+from roost.transfer.workers import WorkerPool
 
 MAX_REMOVALS = 2
 
 log = structlog.get_logger()
 
 
-class Scratch:
-    def __init__(self, host: Host, folder: str) -> None:
+class ExecuteDir:
+    def __init__(self, host: ExchangeHost, folder: str) -> None:
         self._host = host
         self._prefix = f"{folder}/dir_{os.urandom(3).hex()}_"
         self._serials = count(1)
-        self._remover = Crew(MAX_REMOVALS)
+        self._remover = WorkerPool(MAX_REMOVALS)
         self._removals: set[asyncio.Task[None]] = set()
         os.makedirs(folder, exist_ok=True)
         os.chmod(folder, 0o711)
@@ -45,7 +45,7 @@ class Scratch:
             await asyncio.wait(self._removals)
 
 
-def _remove(_: Vault | None, path: str) -> None:
+def _remove(_: BlobAccess | None, path: str) -> None:
     try:
         remove_tree(path)
     except OSError as error:

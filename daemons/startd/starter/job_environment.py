@@ -30,7 +30,7 @@ class DeviceVariable(NamedTuple):
     replacement: str
 
 
-class Surroundings:
+class NodeEnvironment:
     """Raises UserError for settings that no job could start with."""
 
     def __init__(self, config: Config) -> None:
@@ -48,20 +48,20 @@ class Surroundings:
                 raise UserError(f"{config.where(setting.name)}: a pattern is not valid: {error}.") from None
         for name in config.members(startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED):
             self.without_device[name.lower()] = config[startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED.named(name)]
-        self._berths: dict[str, Berth] = {}
+        self._slot_environments: dict[str, SlotEnvironment] = {}
         self.job_ads, self.machine_ads = Neighbours(), Neighbours()
 
-    def berth(self, slot: ClassAd) -> "Berth":
-        berth = self._berths.get(slot["Name"])
-        if berth is None or berth.slot is not slot:
-            berth = self._berths[slot["Name"]] = Berth(self, slot)
-        return berth
+    def slot_environment(self, slot: ClassAd) -> "SlotEnvironment":
+        slot_environment = self._slot_environments.get(slot["Name"])
+        if slot_environment is None or slot_environment.slot is not slot:
+            slot_environment = self._slot_environments[slot["Name"]] = SlotEnvironment(self, slot)
+        return slot_environment
 
 
-class Berth:
+class SlotEnvironment:
     """The surroundings of one slot."""
 
-    def __init__(self, surroundings: Surroundings, slot: ClassAd) -> None:
+    def __init__(self, surroundings: NodeEnvironment, slot: ClassAd) -> None:
         self.slot = slot
         self.launcher = surroundings.launcher
         self.defaults = _thread_counts(surroundings.thread_variables, slot["Cpus"])

@@ -8,12 +8,12 @@ from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
-from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT, Outputs, Source, ancestry
+from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT, Outputs, TransferSource, ancestry
 from roost.protocol.messages.common import Bundle, Failure, Record
-from roost.transfer.errors import Doing, FileProblem, Problem, TooLarge, printable, refusal
+from roost.transfer.errors import FileOperation, FileProblem, Problem, TooLarge, printable, refusal
 from roost.transfer.folders import walk
 from roost.transfer.links import is_within
-from roost.transfer.pack_format import SMALL_FILE_BYTES, Vault, needed
+from roost.transfer.pack_format import SMALL_FILE_BYTES, BlobAccess, needed
 from roost.transfer.packing import READ_FLAGS, READING, Gatherer, regular_file
 from roost.transfer.unpacking import Catalog, was_rewritten
 
@@ -60,7 +60,7 @@ class Wanted(NamedTuple):
     files: bool
 
 
-class Harvest(Record):
+class OutputRequest(Record):
     bundles: list[Bundle]
     problem: Problem | None
     left_behind: list[str]
@@ -76,8 +76,8 @@ class _Survey(NamedTuple):
 class _OutputGatherer(Gatherer):
     """Sends to a URL what is bound for one, and packs the rest. It goes on past a file that fails."""
 
-    def __init__(self, folder: str, plan: Outputs, vault: Vault | None) -> None:
-        super().__init__(folder, plan.limit_bytes, vault)
+    def __init__(self, folder: str, plan: Outputs, blob_access: BlobAccess | None) -> None:
+        super().__init__(folder, plan.limit_bytes, blob_access)
         self.problem: Problem | None = None
         self._plan = plan
         self._failed_uploads = 0
@@ -98,7 +98,7 @@ class _OutputGatherer(Gatherer):
 
     def add_file(self, source: int, name: str, mode: int, size: int) -> None:
         if url := self._plan.url_for(name):
-            needed(self._vault)
+            needed(self._blob_access)
             self._upload(source, url)
         else:
             super().add_file(source, name, mode, size)
@@ -114,48 +114,48 @@ class _OutputGatherer(Gatherer):
                 raise
 
 
-def harvest(vault: Vault | None, contents: Contents, wanted: list[Wanted]) -> Harvest:
+def harvest(blob_access: BlobAccess | None, contents: Contents, wanted: list[Wanted]) -> OutputRequest:
     """Whatever can be sent is, and the first problem is given. Raises TooLarge only."""
     with suppress(OSError):
         os.chmod(contents.folder, 0o700)  # The job may have locked it.
-    survey = _survey(vault, contents)
+    survey = _survey(blob_access, contents)
     bundles, first_problem = [], None
     sent: set[str] = set()
     for plan, streams, files in wanted:
         sources = list(plan.streams if streams else ())
         if files:
-            sources += _automatic(vault, contents, survey, plan) if plan.listed is None else plan.listed
+            sources += _automatic(blob_access, contents, survey, plan) if plan.listed is None else plan.listed
         if any("/" in source.path for source in sources):
-            needed(vault)  # It may lead out of the sandbox, to a mount that hangs.
-        bundle, problem = _gather(vault, contents.folder, plan, sources)
+            needed(blob_access)  # It may lead out of the sandbox, to a mount that hangs.
+        bundle, problem = _gather(blob_access, contents.folder, plan, sources)
         bundles.append(bundle)
         first_problem = first_problem or problem
         sent.update(os.path.normpath(source.path) for source in sources)
     left = (name for name, mode in survey.made.items() if not stat.S_ISDIR(mode) and "." not in sent)
     left_behind = sorted(islice((name for name in left if sent.isdisjoint(ancestry(name))), MAX_LEFT_BEHIND))
-    return Harvest(bundles, first_problem, list(map(printable, left_behind)), survey.disk_kib)
+    return OutputRequest(bundles, first_problem, list(map(printable, left_behind)), survey.disk_kib)
 
 
-def measure(vault: Vault | None, contents: Contents) -> int:
+def measure(blob_access: BlobAccess | None, contents: Contents) -> int:
     """The sandbox's size in KiB."""
-    return _survey(vault, contents).disk_kib
+    return _survey(blob_access, contents).disk_kib
 
 
-def read_part(vault: Vault | None, path: str, offset: int, max_bytes: int) -> tuple[int, bytes]:
+def read_part(blob_access: BlobAccess | None, path: str, offset: int, max_bytes: int) -> tuple[int, bytes]:
     """A negative offset asks for the end. Gives the offset too. Raises FileProblem."""
     max_bytes = min(max(max_bytes, 0), MAX_READ_BYTES)
-    with Doing(READING, path):
+    with FileOperation(READING, path):
         if path == NULL_FILE:
             raise refusal(errno.ENOENT, "the job does not keep this stream")
-        if vault is None and os.path.islink(path):
+        if blob_access is None and os.path.islink(path):
             raise TooLarge
-        with regular_file(path, READ_FLAGS | (0 if vault else os.O_NOFOLLOW)) as source:
+        with regular_file(path, READ_FLAGS | (0 if blob_access else os.O_NOFOLLOW)) as source:
             size = os.fstat(source).st_size
             start = max(size - max_bytes, 0) if offset < 0 else min(offset, size)
             return start, os.pread(source, max_bytes, start)
 
 
-def trim_streams(_: Vault | None, folder: str) -> None:
+def trim_streams(_: BlobAccess | None, folder: str) -> None:
     """Keep only the two ends of a long stdout or stderr."""
     for name in (STDOUT, STDERR):
         flags = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
@@ -168,9 +168,9 @@ def trim_streams(_: Vault | None, folder: str) -> None:
 
 
 def _gather(
-    vault: Vault | None, folder: str, plan: Outputs, sources: list[Source]
+    blob_access: BlobAccess | None, folder: str, plan: Outputs, sources: list[TransferSource]
 ) -> tuple[Bundle, Problem | None]:
-    gatherer = _OutputGatherer(folder, plan, vault)
+    gatherer = _OutputGatherer(folder, plan, blob_access)
     for source in sources:
         gatherer.add(source)
     try:
@@ -179,10 +179,12 @@ def _gather(
         return Bundle(), error.problem
 
 
-def _automatic(vault: Vault | None, contents: Contents, survey: _Survey, plan: Outputs) -> list[Source]:
+def _automatic(
+    blob_access: BlobAccess | None, contents: Contents, survey: _Survey, plan: Outputs
+) -> list[TransferSource]:
     def is_file(name: str, mode: int) -> bool:
         if stat.S_ISLNK(mode):
-            needed(vault)
+            needed(blob_access)
             return os.path.isfile(f"{contents.folder}/{name}")
         return stat.S_ISREG(mode)
 
@@ -196,19 +198,19 @@ def _automatic(vault: Vault | None, contents: Contents, survey: _Survey, plan: O
         and name not in contents.own_files
     }
     if sum(others.values()) > SMALL_FILE_BYTES:
-        needed(vault)
+        needed(blob_access)
     names += (name for name in others if was_rewritten(contents.folder, name, contents.inputs))
-    return [Source(name, name) for name in names]
+    return [TransferSource(name, name) for name in names]
 
 
-def _survey(vault: Vault | None, contents: Contents) -> _Survey:
+def _survey(blob_access: BlobAccess | None, contents: Contents) -> _Survey:
     made: dict[str, int] = {}
     size = 0
     stamp_ns = contents.stamp * 10**9
     for count, (name, status) in enumerate(walk(contents.folder), 1):
         size += status.st_blocks * 512
         if count > MAX_QUICK_FILES:
-            needed(vault)
+            needed(blob_access)
         original = contents.inputs.get(os.fsencode(name))
         untouched = status.st_mtime_ns == stamp_ns and (
             "/" in name or (original.size == status.st_size if original else stat.S_ISLNK(status.st_mode))

@@ -19,27 +19,27 @@ from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT
 from roost.jobs.status import HoldCode
 from roost.protocol.addresses import Address, Role, name_of
 from roost.protocol.messages.common import Bundle, Failure, RunId
-from roost.transfer.blob_exchange import Exchange, Host
-from roost.transfer.blob_store import Holding
+from roost.transfer.blob_exchange import BlobExchange, ExchangeHost
+from roost.transfer.blob_store import TransferBlobs
 from roost.transfer.errors import (
     RECEIVE_INPUTS,
     SEND_OUTPUTS,
-    Doing,
+    FileOperation,
     FileProblem,
-    Leg,
     Problem,
     TooLarge,
     TransferError,
+    TransferSide,
 )
-from roost.transfer.pack_format import Vault, is_small, write_all
+from roost.transfer.pack_format import BlobAccess, is_small, write_all
 from roost.transfer.unpacking import Catalog, create, unpack
 from roost.transfer.user_process import Credentials
-from roost.transfer.workers import Arguments, Crew, Result
+from roost.transfer.workers import Arguments, Result, WorkerPool
 
 from ...execution.accounts import Account
 from . import output_files
-from .execute_dir import Scratch
-from .output_files import Collected, Contents, Ended, Harvest, Wanted
+from .execute_dir import ExecuteDir
+from .output_files import Collected, Contents, Ended, OutputRequest, Wanted
 
 # At once, for each account.
 MAX_TRANSFERS = 8
@@ -53,19 +53,19 @@ SCHEDD_PATIENCE_S = 60
 _WORK_MODULES = (output_files.__name__, "roost.transfer.urls", "encodings.idna")
 
 
-class Crews(NamedTuple):
+class SandboxWorkers(NamedTuple):
     """Apart, so that a slow web server or a large output never delays a look at a running job."""
 
-    transfers: Crew
-    downloads: Crew
-    reads: Crew
+    transfers: WorkerPool
+    downloads: WorkerPool
+    reads: WorkerPool
 
 
 class Offer(NamedTuple):
     """Blobs that a schedd may fetch."""
 
-    exchange: Exchange
-    holding: Holding
+    exchange: BlobExchange
+    holding: TransferBlobs
     schedd: Address
 
     def release(self) -> None:
@@ -73,12 +73,12 @@ class Offer(NamedTuple):
 
 
 class Sandboxes:
-    def __init__(self, host: Host, folder: str) -> None:
+    def __init__(self, host: ExchangeHost, folder: str) -> None:
         """Whatever is in `folder` is removed, so end the jobs of an earlier process first."""
         self.host = host
-        self.exchange = Exchange(host, Role.SCHEDD, SCHEDD_PATIENCE_S)
-        self.scratch = Scratch(host, folder)
-        self._crews: dict[Credentials | None, Crews] = {}
+        self.exchange = BlobExchange(host, Role.SCHEDD, SCHEDD_PATIENCE_S)
+        self.scratch = ExecuteDir(host, folder)
+        self._worker_pools: dict[Credentials | None, SandboxWorkers] = {}
 
     def new(
         self,
@@ -105,19 +105,21 @@ class Sandboxes:
         return offer
 
     async def finish(self) -> None:
-        for crews in self._crews.values():
-            for crew in crews:
-                crew.abandon()
+        for worker_pools in self._worker_pools.values():
+            for worker_pool in worker_pools:
+                worker_pool.abandon()
         await self.scratch.finish()
 
     def new_offer(self, schedd: Address) -> Offer:
-        return Offer(self.exchange, Holding(self.exchange.store), schedd)
+        return Offer(self.exchange, TransferBlobs(self.exchange.store), schedd)
 
-    def crews(self, credentials: Credentials | None) -> Crews:
-        if credentials not in self._crews:
+    def worker_pools(self, credentials: Credentials | None) -> SandboxWorkers:
+        if credentials not in self._worker_pools:
             sizes = MAX_TRANSFERS, MAX_DOWNLOADS, MAX_READS
-            self._crews[credentials] = Crews(*(Crew(size, lambda: credentials) for size in sizes))
-        return self._crews[credentials]
+            self._worker_pools[credentials] = SandboxWorkers(
+                *(WorkerPool(size, lambda: credentials) for size in sizes)
+            )
+        return self._worker_pools[credentials]
 
 
 class Sandbox:
@@ -155,7 +157,7 @@ class Sandbox:
         """
         await self._check_uploads()
         try:
-            with Doing("making the sandbox", self.path):
+            with FileOperation("making the sandbox", self.path):
                 os.mkdir(self.path, 0o700)
                 self._exists = True
                 if self._credentials:
@@ -180,7 +182,7 @@ class Sandbox:
         try:
             found = await self._harvest(self._wanted(ended))
         except FileProblem as error:
-            found = Harvest([], error.problem, [], 0)
+            found = OutputRequest([], error.problem, [], 0)
         outputs, state, *_ = *found.bundles, None, None
         return Collected(
             outputs,
@@ -218,7 +220,7 @@ class Sandbox:
         is_near = path == NULL_FILE or os.path.dirname(path) == self.path
         try:
             return await self._do(
-                self._crews.reads, is_near, output_files.read_part, None, path, offset, max_bytes
+                self._worker_pools.reads, is_near, output_files.read_part, None, path, offset, max_bytes
             )
         except FileProblem as error:
             raise OSError(error.problem.number, error.problem.detail) from None
@@ -226,11 +228,11 @@ class Sandbox:
     async def trim_streams(self) -> None:
         """For a job that is stopped for printing too much, before `collect`."""
         with suppress(FileProblem):
-            await self._crews.transfers.call(output_files.trim_streams, None, self.path)
+            await self._worker_pools.transfers.call(output_files.trim_streams, None, self.path)
 
     async def disk_kib(self) -> int:
         try:
-            return await self._do(self._crews.reads, True, output_files.measure, None, self._contents)
+            return await self._do(self._worker_pools.reads, True, output_files.measure, None, self._contents)
         except FileProblem:
             return 0
 
@@ -246,8 +248,8 @@ class Sandbox:
             self._offers.pop().release()
 
     @property
-    def _crews(self) -> Crews:
-        return self._boxes.crews(self._credentials)
+    def _worker_pools(self) -> SandboxWorkers:
+        return self._boxes.worker_pools(self._credentials)
 
     @property
     def _contents(self) -> Contents:
@@ -255,22 +257,26 @@ class Sandbox:
 
     async def _do(
         self,
-        crew: Crew,
+        worker_pool: WorkerPool,
         may_be_quick: bool,
-        work: Callable[Concatenate[Vault | None, Arguments], Result],
-        holding: Holding | None,
+        work: Callable[Concatenate[BlobAccess | None, Arguments], Result],
+        holding: TransferBlobs | None,
         *arguments: Arguments.args,
         **named: Arguments.kwargs,
     ) -> Result:
         if may_be_quick and not self._credentials:
             with suppress(TooLarge):
                 return work(None, *arguments, **named)
-        return await crew.call(work, holding or Holding(self._boxes.exchange.store), *arguments, **named)
+        return await worker_pool.call(
+            work, holding or TransferBlobs(self._boxes.exchange.store), *arguments, **named
+        )
 
     async def _unpack(self, inputs: Bundle) -> None:
         async with self._boxes.exchange.fetched(inputs.blobs, self._schedd) as holding:
-            crew, quick = self._crews.transfers, is_small(inputs)
-            self._catalog = await self._do(crew, quick, unpack, holding, inputs, self.path, self._stamp)
+            worker_pool, quick = self._worker_pools.transfers, is_small(inputs)
+            self._catalog = await self._do(
+                worker_pool, quick, unpack, holding, inputs, self.path, self._stamp
+            )
 
     async def _check_uploads(self) -> None:
         if self._inputs is not None and (urls := file_transfer.output_urls(self._job, self._now)):
@@ -286,7 +292,7 @@ class Sandbox:
             from roost.transfer.urls import download
 
             # A server may take a minute to answer, and a run that is stopped does not wait for it.
-            work = self._crews.downloads.call(download, None, urls, self.path, self._stamp)
+            work = self._worker_pools.downloads.call(download, None, urls, self.path, self._stamp)
             self._catalog |= await asyncio.shield(work)
 
     def _wanted(self, ended: Ended) -> list[Wanted]:
@@ -300,10 +306,10 @@ class Sandbox:
             wanted.append(Wanted(plan._replace(uploads={}), self.appends, files=True))
         return wanted
 
-    async def _harvest(self, wanted: list[Wanted]) -> Harvest:
+    async def _harvest(self, wanted: list[Wanted]) -> OutputRequest:
         self._offers.append(offer := self._boxes.new_offer(self._schedd))
         found = await self._do(
-            self._crews.transfers, True, output_files.harvest, offer.holding, self._contents, wanted
+            self._worker_pools.transfers, True, output_files.harvest, offer.holding, self._contents, wanted
         )
         offer.exchange.offer(offer.holding, self._schedd)
         return found
@@ -315,6 +321,6 @@ class Sandbox:
             return ""
         return data.decode(errors="replace")
 
-    def _error(self, leg: Leg, problem: Problem) -> TransferError:
+    def _error(self, leg: TransferSide, problem: Problem) -> TransferError:
         failure = leg.failure(problem, name_of(self._schedd), name_of(self._boxes.host.address))
         return TransferError(failure, passing=problem.kind == "gone")

@@ -26,12 +26,12 @@ from roost.transfer import TransferError
 
 from ...common.shell import Shell
 from ...execution.command import MACHINE_AD
-from ...execution.process_trees import StartError, Supervisor, Tree
+from ...execution.process_trees import ProcessTree, ProcessTrees, StartError
 from ...execution.spawning import Launch
 from ..claims.machine_policy import disk_failure, is_for_disk
-from ..effects import Execute, News, Report, Stop
+from ..effects import Execute, News, RunReported, Stop
 from ..node.hardware import is_disk_short
-from .job_environment import Berth
+from .job_environment import SlotEnvironment
 from .output_files import Ended
 from .sandbox import Sandbox, Sandboxes
 
@@ -42,19 +42,24 @@ SHORTEST_CHECKPOINT_CYCLE_S = 0.5
 """Or a job that always exits at once with its checkpoint code would keep two daemons busy."""
 
 
-class Execution:
+class Starter:
     def __init__(
-        self, shell: Shell, supervisor: Supervisor, sandboxes: Sandboxes, berth: Berth, order: Execute
+        self,
+        shell: Shell,
+        supervisor: ProcessTrees,
+        sandboxes: Sandboxes,
+        slot_environment: SlotEnvironment,
+        order: Execute,
     ) -> None:
         self.key = order.key
         self.box: Sandbox | None = None
         self.is_measured = False
         self._shell = shell
         self._supervisor = supervisor
-        self._berth = berth
+        self._slot_environment = slot_environment
         self._job = order.job
         self._transfers = order.inputs is not None
-        self._tree: Tree | None = None
+        self._tree: ProcessTree | None = None
         self._staging = self._paused = self._over = False
         self._stop: Stop | None = None
         self._began_at = time.monotonic()
@@ -132,14 +137,14 @@ class Execution:
 
     async def _prepare(self, sandboxes: Sandboxes, order: Execute) -> Launch | None:
         """None if the run was stopped meanwhile."""
-        job, berth, now = self._job, self._berth, self._now()
+        job, slot_environment, now = self._job, self._slot_environment, self._now()
         if self._stop:
             return None
         try:
-            account = berth.account(job, now)
+            account = slot_environment.account(job, now)
             box = self.box = sandboxes.new(*self.key, job, now, order.inputs, account)
             self._staging = True
-            await box.stage(berth.ad_files(job))
+            await box.stage(slot_environment.ad_files(job))
         except asyncio.CancelledError:
             if self._stop is None:
                 raise
@@ -154,9 +159,16 @@ class Execution:
             ) from None
         finally:
             self._staging = False
-        imposed = {**berth.imposed, "_CONDOR_MACHINE_AD": f"{box.path}/{MACHINE_AD}"}
-        launch = berth.launcher.launch(
-            job, now, box.executable, box.cwd, box.path, berth.defaults, imposed, berth.slot
+        imposed = {**slot_environment.imposed, "_CONDOR_MACHINE_AD": f"{box.path}/{MACHINE_AD}"}
+        launch = slot_environment.launcher.launch(
+            job,
+            now,
+            box.executable,
+            box.cwd,
+            box.path,
+            slot_environment.defaults,
+            imposed,
+            slot_environment.slot,
         )
         launch.stdin, launch.stdout, launch.stderr = box.stdin, box.stdout, box.stderr
         launch.account, launch.fresh_folder, launch.append = account, box.path, box.appends
@@ -196,7 +208,7 @@ class Execution:
             left_behind=collected.left_behind,
         )
 
-    async def _start(self, launch: Launch) -> Tree:
+    async def _start(self, launch: Launch) -> ProcessTree:
         tree = self._tree = self._supervisor.start(launch, self._tree.usage if self._tree else None)
         await tree.started()
         if self._paused:
@@ -207,7 +219,7 @@ class Execution:
         """A job can fill the disk, and fail of that, between two measurements."""
         if status.code == 0 or self._stop or not is_disk_short(box.path):
             return None
-        self._disk_kib, slot_kib = await box.disk_kib(), self._berth.slot["Disk"]
+        self._disk_kib, slot_kib = await box.disk_kib(), self._slot_environment.slot["Disk"]
         return disk_failure(self._disk_kib, slot_kib, True) if self._disk_kib > slot_kib else None
 
     def _how_it_ended(self, status: ProcessExit, now: float) -> Ended:
@@ -254,7 +266,7 @@ class Execution:
         return usage
 
     def _report(self, message: News) -> None:
-        self._shell.post(Report(self.key.schedd, message))
+        self._shell.post(RunReported(self.key.schedd, message))
 
     def _now(self) -> float:
         return self._shell.clock.now().pool

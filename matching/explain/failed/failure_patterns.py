@@ -7,7 +7,7 @@ from roost.classads import ClassAd
 
 from ..findings import Finding
 from ..wording import counted, listed
-from .runs import Run, ending, failure, has_failed, node_of
+from .runs import PastRun, ending, failure, has_failed, node_of
 
 ROWS_SHOWN = 20
 MOSTLY = 0.8
@@ -16,7 +16,7 @@ WORSE = 3
 LEAST_JOBS_TO_BLAME = 3
 
 
-def outcomes(job: ClassAd, runs_by_proc: Mapping[int, Sequence[Run]], now: float) -> list[Finding]:
+def outcomes(job: ClassAd, runs_by_proc: Mapping[int, Sequence[PastRun]], now: float) -> list[Finding]:
     """`job` is any one of the cluster's."""
     runs = [run for each in runs_by_proc.values() for run in each]
     if not runs:
@@ -35,7 +35,7 @@ def outcomes(job: ClassAd, runs_by_proc: Mapping[int, Sequence[Run]], now: float
     return [table, _pattern(failed, succeeded, sorted(procs)), example]
 
 
-def _table(runs: list[Run], succeeded: list[Run], failed: list[Run]) -> list[str]:
+def _table(runs: list[PastRun], succeeded: list[PastRun], failed: list[PastRun]) -> list[str]:
     total, good = Counter(map(node_of, runs)), Counter(map(node_of, succeeded))
     bad: dict[str, Counter[str]] = {node: Counter() for node in total}
     for run in failed:
@@ -49,7 +49,7 @@ def _table(runs: list[Run], succeeded: list[Run], failed: list[Run]) -> list[str
     return lines + [f"and {len(nodes) - ROWS_SHOWN:,} more"] * (len(nodes) > ROWS_SHOWN)
 
 
-def _pattern(failed: list[Run], succeeded: list[Run], procs: list[int]) -> Finding:
+def _pattern(failed: list[PastRun], succeeded: list[PastRun], procs: list[int]) -> Finding:
     places, endings = Counter(map(node_of, failed)), Counter(map(ending, failed))
     sound = Counter(map(node_of, succeeded))
     (worst, there), how = places.most_common(1)[0], listed(endings)

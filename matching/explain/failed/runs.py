@@ -14,7 +14,7 @@ RUNS_SHOWN = 5
 STDERR_LINES_SHOWN = 5
 
 
-class Run(Protocol):
+class PastRun(Protocol):
     """One finished attempt, as the schedd keeps it."""
 
     number: int
@@ -35,24 +35,24 @@ def id_of(job: ClassAd) -> str:
     return f"{job.get('ClusterId', '?')}.{job.get('ProcId', 0)}"
 
 
-def node_of(run: Run) -> str:
+def node_of(run: PastRun) -> str:
     return run.slot.partition("@")[2] or "the access point"
 
 
-def has_failed(job: ClassAd, run: Run, now: float) -> bool:
+def has_failed(job: ClassAd, run: PastRun, now: float) -> bool:
     """A run that was evicted or lost did not fail."""
     if run.outcome != "exited":
         return run.outcome == "failed"
     return not succeeded(job, (run.exit_code or 0, run.exit_signal is not None), now)
 
 
-def ending(run: Run) -> str:
+def ending(run: PastRun) -> str:
     if run.outcome != "exited":
         return "could not start" if run.outcome == "failed" else run.outcome
     return f"exit {run.exit_code}" if run.exit_signal is None else signal_name(run.exit_signal)
 
 
-def failure(job: ClassAd, run: Run, now: float) -> Finding:
+def failure(job: ClassAd, run: PastRun, now: float) -> Finding:
     """The cause of a run that failed, with the end of its stderr."""
     if run.outcome != "exited":
         return Finding("not_started", f"It could not start on {node_of(run)}.", [run.reason])
@@ -72,13 +72,13 @@ def _unknown(job: ClassAd, now: float) -> Cause:
     return Cause("failed", f"its success_exit_code is {wanted}" if wanted else "")
 
 
-def requeued(run: Run) -> list[Finding]:
+def requeued(run: PastRun) -> list[Finding]:
     """For a job that is to run again, or does."""
     is_by_policy = run.outcome == "exited" and "OnExitRemove" in run.reason
     return [Finding("requeued", "Its own policy put it back in the queue.", [run.reason])] * is_by_policy
 
 
-def history(runs: Sequence[Run]) -> Finding:
+def history(runs: Sequence[PastRun]) -> Finding:
     shown = runs[-RUNS_SHOWN:]
     width = max(len(node_of(run)) for run in shown)
     details = [
@@ -90,7 +90,7 @@ def history(runs: Sequence[Run]) -> Finding:
     return Finding("attempts", f"It has had {counted(runs[-1].number, 'attempt')}{latest}:", details)
 
 
-def left_behind(run: Run) -> list[Finding]:
+def left_behind(run: PastRun) -> list[Finding]:
     if not run.left_behind:
         return []
     text = f"It wrote files that were not brought back, and are gone: {listed(run.left_behind, 8)}"

@@ -9,7 +9,7 @@ from roost.base.spelling import nearest
 from roost.classads import ClassAd, Expr, ParseError, nodes, parse
 from roost.jobs.provenance import is_implausible
 
-from ...feasibility import Survey
+from ...feasibility import Feasibility
 from ..expression_checks import Mistake, as_regular_expression, comparisons, values_of
 from ..wording import TO_SMALLER_UNITS, unit_of, written
 
@@ -18,7 +18,7 @@ MOST_SLOTS_SEARCHED = 200
 _ORDER = {"regexp": "the pattern first", "stringlistmember": "the list last", "member": "the list last"}
 
 
-def guesses(clause: Expr, survey: Survey) -> Iterator[Mistake]:
+def guesses(clause: Expr, survey: Feasibility) -> Iterator[Mistake]:
     """The likeliest first."""
     yield from _quoted_whole(clause.node)
     for node in clause.node.walk():
@@ -57,7 +57,7 @@ def _allowing_undefined(node: nodes.Node, attribute: nodes.Reference, other: nod
 
 
 def _other_texts(
-    node: nodes.Node, attribute: nodes.Reference, literal: nodes.Node, given: str, survey: Survey
+    node: nodes.Node, attribute: nodes.Reference, literal: nodes.Node, given: str, survey: Feasibility
 ) -> Iterator[Mistake]:
     if re.search(r"[*?]", given):
         pattern = nodes.Literal(f"^{as_regular_expression(given)}$")

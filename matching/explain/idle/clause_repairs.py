@@ -10,7 +10,7 @@ from roost.classads import ClassAd, Expr, is_true, nodes
 from roost.classads.references import BUILT_IN_NAMES, free_references
 from roost.config.literals import to_number
 
-from ...feasibility import Survey
+from ...feasibility import Feasibility
 from ..expression_checks import Mistake, comparisons, is_set_later, unquoted, values_of, wrong_calls
 from ..wording import written
 from .clause_guesses import guesses
@@ -20,7 +20,7 @@ MOST_GUESSES = 16
 
 
 class Repairer:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Feasibility) -> None:
         self._survey = survey
         self._job, self._slots, self._now = survey.job, survey.slots, survey.now
 

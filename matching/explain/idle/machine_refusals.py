@@ -7,7 +7,7 @@ from roost.base.spelling import nearest
 from roost.classads import ClassAd, Expr, nodes
 from roost.classads.references import BUILT_IN_NAMES, free_references
 
-from ...feasibility import Condition, Survey
+from ...feasibility import Condition, Feasibility
 from ..expression_checks import comparisons, is_set_later, unquoted, wrong_calls
 from ..findings import Finding
 from ..wording import both_sides, counted, listed, machines_of, moment, request_line, written
@@ -21,7 +21,7 @@ _GIVEN = BUILT_IN_NAMES | {"owner", "user", "jobuniverse", "imagesize", "diskusa
 Group = tuple[Condition | None, list[ClassAd]]
 
 
-def refusals_for_good(survey: Survey) -> list[Finding]:
+def refusals_for_good(survey: Feasibility) -> list[Finding]:
     """For a job that no slot could ever take, although some have all that it asks for."""
     suitable = filter(survey.suits, survey.slots)
     return [
@@ -30,7 +30,7 @@ def refusals_for_good(survey: Survey) -> list[Finding]:
     ]
 
 
-def refusals_for_now(survey: Survey, slots: list[ClassAd]) -> list[Finding]:
+def refusals_for_now(survey: Feasibility, slots: list[ClassAd]) -> list[Finding]:
     """For slots that could take the job at another time. The one that opens first comes first."""
     groups = _by_first_failure(survey, slots, survey.holds)[:MOST_WINDOWS_SEARCHED]
     share = MOST_WINDOWS_SEARCHED // max(len(groups), 1)
@@ -39,7 +39,7 @@ def refusals_for_now(survey: Survey, slots: list[ClassAd]) -> list[Finding]:
 
 
 def _by_first_failure(
-    survey: Survey, slots: Iterable[ClassAd], test: Callable[[Condition, ClassAd], bool]
+    survey: Feasibility, slots: Iterable[ClassAd], test: Callable[[Condition, ClassAd], bool]
 ) -> list[Group]:
     """The largest group first."""
     groups: dict[Condition | None, list[ClassAd]] = {}
@@ -49,7 +49,7 @@ def _by_first_failure(
     return sorted(groups.items(), key=lambda group: -len(group[1]))
 
 
-def _values(survey: Survey, condition: Condition, slots: list[ClassAd]) -> list[str]:
+def _values(survey: Feasibility, condition: Condition, slots: list[ClassAd]) -> list[str]:
     return both_sides(condition.clause, survey.job, slots, survey.now, of_slot=condition.side == "slot")
 
 
@@ -59,7 +59,7 @@ def _source(condition: Condition) -> str:
     return "START" if condition.name.lower() == "start" else condition.name
 
 
-def _refusal(survey: Survey, condition: Condition, slots: list[ClassAd]) -> Finding:
+def _refusal(survey: Feasibility, condition: Condition, slots: list[ClassAd]) -> Finding:
     machines = machines_of(slots)
     verb = "refuses" if len(machines) == 1 else "refuse"
     text = (
@@ -70,7 +70,7 @@ def _refusal(survey: Survey, condition: Condition, slots: list[ClassAd]) -> Find
     return Finding("refused", text, mistakes + _values(survey, condition, slots), fix, fatal=True)
 
 
-def _remedy(survey: Survey, condition: Condition, slot: ClassAd) -> str:
+def _remedy(survey: Feasibility, condition: Condition, slot: ClassAd) -> str:
     job, settable = survey.job, _settable(condition.clause, slot)
     if mistake := next((each for node in settable for each in unquoted(node, job, slot)), None):
         return mistake.fix
@@ -93,13 +93,13 @@ def _settable(clause: Expr, slot: ClassAd) -> list[nodes.Reference]:
     ]
 
 
-def _changes_that_satisfy(survey: Survey, slot: ClassAd) -> dict[str, object]:
+def _changes_that_satisfy(survey: Feasibility, slot: ClassAd) -> dict[str, object]:
     """For each clause of the slot that refuses the job, an attribute with which it would not."""
     changes: dict[str, object] = {}
     for term in survey.terms(slot):
         trials = (changes | {name: value} for name, value in _candidates(term.clause, slot, survey.now))
         for trial in () if survey.may_hold(term, slot) else chain([changes], trials):
-            if Survey(ClassAd(trial, survey.job), [slot], survey.now).may_hold(term, slot):
+            if Feasibility(ClassAd(trial, survey.job), [slot], survey.now).may_hold(term, slot):
                 changes = trial
                 break
     return changes
@@ -127,7 +127,7 @@ def _command(job: ClassAd, name: str, value: object) -> str:
     return f"+{name} = {written(value)}" + f" (the job has {similar})" * bool(similar)
 
 
-def _never_open(survey: Survey, slots: list[ClassAd]) -> Finding:
+def _never_open(survey: Feasibility, slots: list[ClassAd]) -> Finding:
     return Finding(
         "never_open",
         f"It fits {listed(machines_of(slots))}, but no minute of the week meets all the conditions on time.",
@@ -137,7 +137,9 @@ def _never_open(survey: Survey, slots: list[ClassAd]) -> Finding:
     )
 
 
-def _wait(survey: Survey, condition: Condition, slots: list[ClassAd], most: int) -> tuple[float, Finding]:
+def _wait(
+    survey: Feasibility, condition: Condition, slots: list[ClassAd], most: int
+) -> tuple[float, Finding]:
     reach, now, machines = survey.reach(condition), survey.now, listed(machines_of(slots))
     details = [f"{_source(condition)}: {written(condition.clause)}", *_values(survey, condition, slots)]
     kinds = {(survey.likeness(reach, slot), slot.lookup("timezone")): slot for slot in reversed(slots)}

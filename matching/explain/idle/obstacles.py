@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from roost.classads import ClassAd
 from roost.jobs.provenance import ADDED_BY_POOL
 
-from ...feasibility import Survey, TooCostly, could_run, needs_machine
+from ...feasibility import Feasibility, TooCostly, could_run, needs_machine
 from ...match import names_machine
 from ..findings import Finding
 from ..wording import counted, listed, machines_of, size, written
@@ -29,7 +29,7 @@ def obstacles(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Findin
     if not slots:
         return [_NO_MACHINES]
     try:
-        return with_undetected_gpus(_obstacles(Survey(job, slots, now), job, slots), job, slots, now)
+        return with_undetected_gpus(_obstacles(Feasibility(job, slots, now), job, slots), job, slots, now)
     except TooCostly:
         return [_TOO_COSTLY]
 
@@ -43,7 +43,7 @@ def _refuses_the_access_point(job: ClassAd, now: float) -> Finding:
     )
 
 
-def _obstacles(survey: Survey, job: ClassAd, advertised: Sequence[ClassAd]) -> list[Finding]:
+def _obstacles(survey: Feasibility, job: ClassAd, advertised: Sequence[ClassAd]) -> list[Finding]:
     def is_avoided(slot: ClassAd) -> bool:
         return names_machine(job, "AvoidedMachines", slot, survey.now)
 
@@ -78,7 +78,7 @@ def _is_draining(slot: ClassAd) -> bool:
     return slot.lookup("state") == "Drained" or slot.lookup("draining") is True
 
 
-def _busy(survey: Survey, machines: list[str], advertised: Sequence[ClassAd]) -> Finding:
+def _busy(survey: Feasibility, machines: list[str], advertised: Sequence[ClassAd]) -> Finding:
     job, now, named = survey.job, survey.now, set(machines)
     slots = [slot for slot in advertised if slot.lookup("machine") in named]
     text = (

@@ -10,7 +10,7 @@ from roost.classads import ERROR, ClassAd, Expr, nodes
 from roost.classads.references import free_references
 from roost.jobs.provenance import may_lack_unit
 
-from ...feasibility import Condition, Survey
+from ...feasibility import Condition, Feasibility
 from ...resources import device_list, requested, resource_names
 from ..expression_checks import is_set_later
 from ..findings import Finding
@@ -35,7 +35,7 @@ MOST_SETS_TRIED = 50_000
 _CHANGE_IT = "Change that clause, or leave it out."
 
 
-def unmet_demands(survey: Survey) -> list[Finding]:
+def unmet_demands(survey: Feasibility) -> list[Finding]:
     """Nothing if some slot has all that the job asks for."""
     if any(map(survey.suits, survey.slots)):
         return []
@@ -50,34 +50,34 @@ def unmet_demands(survey: Survey) -> list[Finding]:
     ]
 
 
-def then_matching(survey: Survey, changes: dict[str, object]) -> int:
+def then_matching(survey: Feasibility, changes: dict[str, object]) -> int:
     """How many machines could take the job if it had these attributes."""
-    changed = Survey(ClassAd(changes, survey.job), survey.slots, survey.now)
+    changed = Feasibility(ClassAd(changes, survey.job), survey.slots, survey.now)
     return len(machines_of(filter(changed.could_take, changed.slots)))
 
 
-def _largest_that_runs(survey: Survey, resource: str) -> str:
+def _largest_that_runs(survey: Feasibility, resource: str) -> str:
     """Such as "request_cpus = 4 fits 2 machines". Empty if asking for less is not enough."""
 
     def stock(slot: ClassAd) -> int:
         return slot.integer(resource, survey.now, 0)
 
     request = f"Request{resource}"
-    modest = Survey(ClassAd({request: 1}, survey.job), survey.slots, survey.now)
+    modest = Feasibility(ClassAd({request: 1}, survey.job), survey.slots, survey.now)
     takers = filter(modest.could_take, sorted(modest.slots, key=stock, reverse=True))
     if not (most := stock(next(takers, ClassAd()))):
         return ""
-    largest = Survey(survey.job, [slot for slot in survey.slots if stock(slot) >= most], survey.now)
+    largest = Feasibility(survey.job, [slot for slot in survey.slots if stock(slot) >= most], survey.now)
     count = then_matching(largest, {request: most})
     return f"{request_line(resource, most)} fits {counted(count, 'machine')}" if count else ""
 
 
-def _mask(survey: Survey, demand: Condition) -> int:
+def _mask(survey: Feasibility, demand: Condition) -> int:
     """A bit for each slot that can meet it."""
     return int("".join(["01"[survey.may_hold(demand, slot)] for slot in reversed(survey.slots)]), 2)
 
 
-def _resource_of(demand: Condition, survey: Survey) -> str:
+def _resource_of(demand: Condition, survey: Feasibility) -> str:
     """The resource whose request is all that a condition tests, as in the clauses that submit adds."""
     match demand.clause.node:
         case nodes.Binary(">=", nodes.Reference(name, "target"), nodes.Reference(request)):
@@ -87,7 +87,7 @@ def _resource_of(demand: Condition, survey: Survey) -> str:
     return ""
 
 
-def _too_large(survey: Survey, resource: str) -> Finding:
+def _too_large(survey: Feasibility, resource: str) -> Finding:
     job, now, command, unit = survey.job, survey.now, f"request_{resource.lower()}", unit_of(resource)
     largest = max(survey.slots, key=lambda slot: slot.real(resource, now, 0.0))
     most, asked = largest.real(resource, now, 0.0), requested(job, largest, resource, now)
@@ -131,7 +131,7 @@ def _in_smaller_unit(asked: float, unit: str, most: float) -> int:
     return next((math.ceil(asked / factor) for factor in TO_SMALLER_UNITS[unit] if asked / factor <= most), 0)
 
 
-def _no_such_device(survey: Survey, resource: str, wanted: str) -> Finding:
+def _no_such_device(survey: Feasibility, resource: str, wanted: str) -> Finding:
     test = Expr.of(survey.job.get(f"Require{resource}"))
     devices = (
         (slot, Expr(device).evaluate(slot, None, survey.now))
@@ -148,7 +148,7 @@ def _no_such_device(survey: Survey, resource: str, wanted: str) -> Finding:
     )
 
 
-def _impossible(survey: Survey, demand: Condition, repairer: Repairer) -> Finding:
+def _impossible(survey: Feasibility, demand: Condition, repairer: Repairer) -> Finding:
     job, clause, now = survey.job, demand.clause, survey.now
     values = both_sides(clause, job, survey.slots, now, of_slot=False)
     origin = origin_of(demand, job)
@@ -176,7 +176,7 @@ def _impossible(survey: Survey, demand: Condition, repairer: Repairer) -> Findin
     return Finding(mistakes[0].kind, text, details, fix, fatal=True)
 
 
-def _not_the_users(survey: Survey, clause: Expr, origin: Origin, values: list[str]) -> Finding:
+def _not_the_users(survey: Feasibility, clause: Expr, origin: Origin, values: list[str]) -> Finding:
     fix = origin.fix
     match clause.node:
         case nodes.Binary("==", nodes.Reference("Arch" | "OpSys" as name, "target")) if origin != POOL:
@@ -185,7 +185,7 @@ def _not_the_users(survey: Survey, clause: Expr, origin: Origin, values: list[st
     return Finding("no_match", text, values, fix, fatal=True)
 
 
-def _prospect(survey: Survey, demand: Condition, repaired: Expr) -> str:
+def _prospect(survey: Feasibility, demand: Condition, repaired: Expr) -> str:
     """Empty if the repair would not help."""
     terms = (each for each in survey.demands if each.side == "job")
     clauses = tuple(nodes.Parentheses((repaired if each == demand else each.clause).node) for each in terms)
@@ -215,7 +215,7 @@ def _smallest_conflict(masks: dict[Condition, int]) -> list[Condition]:
     return [condition for condition in masks if condition in kept]
 
 
-def _conflict(survey: Survey, conditions: list[Condition], masks: dict[Condition, int]) -> Finding:
+def _conflict(survey: Feasibility, conditions: list[Condition], masks: dict[Condition, int]) -> Finding:
     details = []
     for condition in conditions:
         bits = reversed(f"{masks[condition]:b}")
@@ -231,13 +231,13 @@ def _conflict(survey: Survey, conditions: list[Condition], masks: dict[Condition
     return Finding("conflict", text, details, fix, fatal=True)
 
 
-def _stated(survey: Survey, condition: Condition) -> str:
+def _stated(survey: Feasibility, condition: Condition) -> str:
     if resource := _resource_of(condition, survey):
         amount = requested(survey.job, survey.slots[0], resource, survey.now)
         return f"request_{resource.lower()} = {size(amount, unit_of(resource))}"
     return written(condition.clause)
 
 
-def _origin(survey: Survey, condition: Condition) -> str:
+def _origin(survey: Feasibility, condition: Condition) -> str:
     origin = origin_of(condition, survey.job)
     return f" ({origin.who})" if origin else ""

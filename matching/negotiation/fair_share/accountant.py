@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from ...concurrency_limits import Limits
-from ..settings import Policy
-from .group_quotas import Group, GroupTree, Path
+from ..settings import NegotiatorSettings
+from .group_quotas import AccountingGroup, GroupTree, Path
 
 BEST_PRIORITY = 0.5
 MARGIN = 1.05
@@ -22,7 +22,7 @@ FORGET_AFTER_S = 90 * 86400
 _SLACK = 1e-9
 
 
-class History(Struct):
+class UsageRecord(Struct):
     """What is kept of a submitter from one start to the next."""
 
     updated: float
@@ -36,8 +36,10 @@ class History(Struct):
     ceiling: float | None = None
 
 
-class Account:
-    def __init__(self, name: str, history: History, group: Group, default_factor: float) -> None:
+class Submitter:
+    def __init__(
+        self, name: str, history: UsageRecord, group: AccountingGroup, default_factor: float
+    ) -> None:
         self.name = name
         self.history = history
         self.group = group
@@ -60,7 +62,7 @@ class Account:
         return used >= (self.history.floor or 0), (used + 1) * self.priority
 
 
-class Place(NamedTuple):
+class FairShareRank(NamedTuple):
     """A submitter's place in line. Lower is served first."""
 
     has_floor: bool
@@ -68,7 +70,7 @@ class Place(NamedTuple):
     score: float
     group: str
 
-    def is_before(self, other: "Place", margin: float = 1.0) -> bool:
+    def is_before(self, other: "FairShareRank", margin: float = 1.0) -> bool:
         """Levels of the tree that both share do not count, so `other` may allow for a claim given up."""
         if self.has_floor != other.has_floor:
             return other.has_floor
@@ -87,16 +89,16 @@ class Cap(NamedTuple):
     """Of a limit, by the job in question."""
 
 
-class Ledger:
-    def __init__(self, policy: Policy, histories: Mapping[str, History]) -> None:
-        self.accounts: dict[str, Account] = {}
+class Accountant:
+    def __init__(self, policy: NegotiatorSettings, histories: Mapping[str, UsageRecord]) -> None:
+        self.accounts: dict[str, Submitter] = {}
         self.limits_used: dict[str, float] = {}
         self._pool_weight = 0.0
         self.configure(policy)
         for name, history in histories.items():
             self._open(name, history)
 
-    def configure(self, policy: Policy) -> None:
+    def configure(self, policy: NegotiatorSettings) -> None:
         self.policy = policy
         self.tree = GroupTree(policy.groups, policy.group_order)
         self.tree.root.divide(self._pool_weight, policy.oversubscribes)
@@ -109,9 +111,9 @@ class Ledger:
             self._pool_weight = pool_weight
             self.tree.root.divide(pool_weight, self.policy.oversubscribes)
 
-    def account(self, name: str, now: float) -> Account:
+    def account(self, name: str, now: float) -> Submitter:
         """The submitter's account, up to date. If the clock was set back, no time has passed."""
-        account = self.accounts.get(name) or self._open(name, History(now))
+        account = self.accounts.get(name) or self._open(name, UsageRecord(now))
         history = account.history
         elapsed_s, history.updated = now - history.updated, now
         if elapsed_s > 0:
@@ -138,12 +140,12 @@ class Ledger:
         account.used += weight
         account.group.book(weight)
 
-    def place(self, account: Account, less: float = 0.0) -> Place:
+    def place(self, account: Submitter, less: float = 0.0) -> FairShareRank:
         """Where the submitter would stand after giving up `less`."""
         has_floor, score = account.score(less)
-        return Place(has_floor, self.tree.path(account.group, less), score, account.group.name)
+        return FairShareRank(has_floor, self.tree.path(account.group, less), score, account.group.name)
 
-    def caps(self, account: Account, weight: float, limits: Limits) -> list[Cap]:
+    def caps(self, account: Submitter, weight: float, limits: Limits) -> list[Cap]:
         """Those that so much more would pass."""
         caps = []
         ceiling = account.history.ceiling
@@ -164,11 +166,11 @@ class Ledger:
         touched = {"ceiling": [holder], "quota": groups, "limit": list(limits)}
         return all(cap.name in touched[cap.kind] for cap in caps)
 
-    def is_overdrawn(self, account: Account, limits: Limits) -> bool:
+    def is_overdrawn(self, account: Submitter, limits: Limits) -> bool:
         """Whether a cap has been lowered beneath what is in use."""
         return bool(self.caps(account, 0, dict.fromkeys(limits, 0)))
 
-    def histories(self, now: float) -> dict[str, History]:
+    def histories(self, now: float) -> dict[str, UsageRecord]:
         """What is worth keeping. A submitter that is long idle and has no settings is forgotten."""
         for name in list(self.accounts):
             history = self.account(name, now).history
@@ -193,7 +195,7 @@ class Ledger:
             unbooked[limit] -= units
         assert all(abs(amount) < 1e-6 for amount in unbooked.values()), "the books and the claims differ"
 
-    def _book(self, name: str, sign: int, weight: float, limits: Limits, now: float) -> Account:
+    def _book(self, name: str, sign: int, weight: float, limits: Limits, now: float) -> Submitter:
         account = self.account(name, now)
         account.claims += sign
         account.used = account.used + sign * weight if account.claims else 0.0
@@ -204,11 +206,11 @@ class Ledger:
                 self.limits_used[limit] = used
         return account
 
-    def _open(self, name: str, history: History) -> Account:
-        account = self.accounts[name] = Account(name, history, *self._membership(name))
+    def _open(self, name: str, history: UsageRecord) -> Submitter:
+        account = self.accounts[name] = Submitter(name, history, *self._membership(name))
         return account
 
-    def _membership(self, name: str) -> tuple[Group, float]:
+    def _membership(self, name: str) -> tuple[AccountingGroup, float]:
         group = self.tree.group_of(name)
         if name.startswith(f"{self.policy.nice_group}."):
             return group, self.policy.nice_factor

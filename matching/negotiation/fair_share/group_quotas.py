@@ -20,13 +20,13 @@ Path = tuple[tuple[float, str], ...]
 """For each level of the tree, how far a group is into its quota, and the group's name."""
 
 
-class Group:
-    def __init__(self, rule: GroupRule, parent: "Group | None") -> None:
+class AccountingGroup:
+    def __init__(self, rule: GroupRule, parent: "AccountingGroup | None") -> None:
         self.rule = rule
         self.name = rule.name
-        self.lineage: tuple[Group, ...] = (*parent.lineage, self) if parent else ()
+        self.lineage: tuple[AccountingGroup, ...] = (*parent.lineage, self) if parent else ()
         """From the top of the tree to this group, without the root."""
-        self.children: list[Group] = []
+        self.children: list[AccountingGroup] = []
         self.quota = 0.0
         self.own_quota = 0.0
         """What the subgroups leave for this group's own submitters."""
@@ -52,7 +52,7 @@ class Group:
         for group in self.lineage:
             group.used += weight
 
-    def full_groups(self, weight: float) -> "list[Group]":
+    def full_groups(self, weight: float) -> "list[AccountingGroup]":
         """This group and those above it, if they would pass their quotas with so much more and may not."""
         return [
             group
@@ -65,20 +65,20 @@ class Group:
 class GroupTree:
     def __init__(self, rules: list[GroupRule], order: Expr | None) -> None:
         self._order = order
-        self.root = Group(GroupRule(NO_GROUP, 0.0, accepts_surplus=True), None)
+        self.root = AccountingGroup(GroupRule(NO_GROUP, 0.0, accepts_surplus=True), None)
         self.groups = {"": self.root}
         for rule in rules:
             key = rule.name.lower()
-            self.groups[key] = Group(rule, self.groups[key.rpartition(".")[0]])
+            self.groups[key] = AccountingGroup(rule, self.groups[key.rpartition(".")[0]])
 
-    def group_of(self, submitter: str) -> Group:
+    def group_of(self, submitter: str) -> AccountingGroup:
         """The deepest group that `group.subgroup.user@domain` names."""
         key = submitter.partition("@")[0].rpartition(".")[0].lower()
         while key not in self.groups:
             key = key.rpartition(".")[0]
         return self.groups[key]
 
-    def path(self, group: Group, less: float = 0.0) -> Path:
+    def path(self, group: AccountingGroup, less: float = 0.0) -> Path:
         """Where the group would stand with one more core, after giving up `less`. Lower is served first."""
         if group.rule.autoregroup and group.full_groups(1 - less):
             group = self.root
@@ -93,7 +93,7 @@ class GroupTree:
         return tuple(levels)
 
 
-def _sort_key(order: Expr, group: Group, less: float) -> float:
+def _sort_key(order: Expr, group: AccountingGroup, less: float) -> float:
     ad = ClassAd({"AccountingGroup": group.name, "GroupResourcesInUse": group.own_used - less})
     ad["GroupQuota"] = ad["GroupResourcesAllocated"] = group.own_quota
     key = order.evaluate(ad, None, 0)

@@ -14,11 +14,11 @@ from ...clock import CLOCK_ATTRIBUTES
 from ...concurrency_limits import Limits, limits_of
 from ...match import JOB_ATTRIBUTES, JOB_CONDITIONS, holds, names_machine, rank
 from ...resources import ROUNDING_RULES, STEPS, has_enough, resource_names
-from ..settings import Policy
+from ..settings import NegotiatorSettings
 from . import references
-from .references import Reach
+from .references import References
 from .request_sizes import CARVED, size_of
-from .slot_index import Index
+from .slot_index import SlotIndex
 
 MAX_CACHED = 2_500
 
@@ -28,8 +28,8 @@ Ask = Callable[[Any, ClassAd, ClassAd, float], Any]
 """From a subject, a job, a slot and the time to an answer that is never None."""
 
 
-class Question:
-    def __init__(self, ask: Ask, subject: object, reads: Reach, resources: set[str]) -> None:
+class Criterion:
+    def __init__(self, ask: Ask, subject: object, reads: References, resources: set[str]) -> None:
         self.ask = ask
         self.subject = subject
         self.volatile = reads.volatile
@@ -41,30 +41,30 @@ class Question:
         self.slot_names = None if reads.opaque else reads.slot - CLOCK_ATTRIBUTES | zone
 
 
-class Questionnaire(NamedTuple):
-    conditions: list[Question]
-    amounts: list[Question]
+class Criteria(NamedTuple):
+    conditions: list[Criterion]
+    amounts: list[Criterion]
     """Whether a slot has enough cores, memory and disk."""
-    size: Question
-    ranks: list[Question]
+    size: Criterion
+    ranks: list[Criterion]
     """In order of importance. Lower answers are better."""
-    limits: Question | None
-    preference: Question
+    limits: Criterion | None
+    preference: Criterion
     """1, 0 or -1, as a claimed slot likes the job better than its present one, as well, or less."""
 
 
-class Questioner:
-    def __init__(self, index: Index, policy: Policy) -> None:
+class CriteriaBuilder:
+    def __init__(self, index: SlotIndex, policy: NegotiatorSettings) -> None:
         self._index = index
         self._policy = policy
         self._custom: set[str] = set()
         self._resources = {name.lower() for name in STEPS}
-        self._questions: dict[object, Question] = {}
-        self._questionnaires: dict[object, Questionnaire] = {}
+        self._questions: dict[object, Criterion] = {}
+        self._questionnaires: dict[object, Criteria] = {}
         self.significant = set(JOB_ATTRIBUTES)
         """The job attributes that any question may read. It only grows."""
 
-    def review(self, policy: Policy, custom_resources: set[str]) -> None:
+    def review(self, policy: NegotiatorSettings, custom_resources: set[str]) -> None:
         """Forget the questions so far, because what they read has changed."""
         self._policy = policy
         self._custom = set(custom_resources)
@@ -80,7 +80,7 @@ class Questioner:
         self.significant |= roots.job
         self._closure(roots, ClassAd())
 
-    def questionnaire(self, job: ClassAd) -> Questionnaire:
+    def criteria(self, job: ClassAd) -> Criteria:
         """Jobs that differ only in plain values get the same one."""
         shape = tuple([(name, type(value) is Expr and value) for name, value in job.attrs.items()])
         if shape not in self._questionnaires:
@@ -90,12 +90,12 @@ class Questioner:
             self._questionnaires[shape] = self._compose(job)
         return self._questionnaires[shape]
 
-    def _compose(self, job: ClassAd) -> Questionnaire:
-        def question(ask: Ask, subject: object, seed: Reach) -> Question:
+    def _compose(self, job: ClassAd) -> Criteria:
+        def question(ask: Ask, subject: object, seed: References) -> Criterion:
             return self._question(ask, subject, self._closure(seed, job))
 
         limits = references.of_names(job=("ConcurrencyLimits", "ConcurrencyLimitsExpr"))
-        return Questionnaire(
+        return Criteria(
             [question(*test) for test in self._conditions(job)],
             [question(_has_enough, name, references.of_names([f"Request{name}"], [name])) for name in STEPS],
             self._question(size_of, self._policy.uses_slot_weights, self._size_reach(job)),
@@ -104,13 +104,13 @@ class Questioner:
             question(_preference, None, references.of_names(slot=("Rank", "CurrentRank"))),
         )
 
-    def _question(self, ask: Ask, subject: object, reads: Reach) -> Question:
+    def _question(self, ask: Ask, subject: object, reads: References) -> Criterion:
         key = ask, subject, reads
         if key not in self._questions:
-            self._questions[key] = Question(*key, self._resources)
+            self._questions[key] = Criterion(*key, self._resources)
         return self._questions[key]
 
-    def _size_reach(self, job: ClassAd) -> Reach:
+    def _size_reach(self, job: ClassAd) -> References:
         rules = self._closure(references.of_names(slot=ROUNDING_RULES.values()), job)
         either = rules.job | rules.slot  # A slot holds the rules, but they have the job as MY.
         requests = [f"Request{name}" for name in (*STEPS, *self._custom)]
@@ -119,8 +119,8 @@ class Questioner:
         # A weight reads the amounts of the piece, not those that the slot has left.
         return amounts.union(weight._replace(slot=weight.slot - CARVED))
 
-    def _conditions(self, job: ClassAd) -> list[tuple[Ask, object, Reach]]:
-        tests: list[tuple[Ask, object, Reach]] = [
+    def _conditions(self, job: ClassAd) -> list[tuple[Ask, object, References]]:
+        tests: list[tuple[Ask, object, References]] = [
             (_accepts, None, references.of_names(slot=["Requirements"]))
         ]
         for name in JOB_CONDITIONS:
@@ -139,8 +139,8 @@ class Questioner:
                 tests.append((_has_enough_custom, name, reads._replace(opaque=f"require{name}" in job)))
         return tests
 
-    def _ranks(self, job: ClassAd) -> list[tuple[Ask, object, Reach]]:
-        levels: list[tuple[Ask, object, Reach]] = []
+    def _ranks(self, job: ClassAd) -> list[tuple[Ask, object, References]]:
+        levels: list[tuple[Ask, object, References]] = []
         if "FailedMachines" in job:
             levels.append(
                 (_is_listed, "FailedMachines", references.of_names(["FailedMachines"], ["Machine"]))
@@ -153,8 +153,8 @@ class Questioner:
             levels.append((_pool_rank, after, references.in_slot(after, None)))
         return levels
 
-    def _closure(self, found: Reach, job: ClassAd) -> Reach:
-        done = Reach()
+    def _closure(self, found: References, job: ClassAd) -> References:
+        done = References()
         while not done.covers(found):
             fresh_job, fresh_slot = found.job - done.job, found.slot - done.slot
             done = found

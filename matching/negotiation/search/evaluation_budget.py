@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from operator import attrgetter
 
-from ..state import Market, Plan, Request
-from .match_cache import Overrun, Profile
+from ..state import CyclePlan, PoolState, WaitingRequest
+from .match_cache import BudgetExceeded, JobProfile
 
 CYCLE_UNITS = 500_000
-PURSE_UNITS = 100_000
-BACKLOG_PURSE_UNITS = 30_000
+SUBMITTER_UNITS = 100_000
+BACKLOG_SUBMITTER_UNITS = 30_000
 LEAST_ALLOWANCE_UNITS = 40
 HEAD_ALLOWANCE_UNITS = 3_000
 HEAD_TURNS = 8
@@ -24,23 +24,25 @@ BACKLOG_TURNS = 16
 BINDING_UNITS = 100
 
 
-class _Purse:
+class _SubmitterBudget:
     def __init__(self, units: int) -> None:
         self.units = units
         self.turns = 0
 
 
-class Rations:
-    def __init__(self, market: Market, waiting: list[Request], plan: Plan, backlog: bool) -> None:
-        self._market = market
+class EvaluationBudget:
+    def __init__(
+        self, pool_state: PoolState, waiting: list[WaitingRequest], plan: CyclePlan, backlog: bool
+    ) -> None:
+        self._pool_state = pool_state
         self._plan = plan
         self._units = CYCLE_UNITS
-        self._purses: dict[tuple[str, bool], _Purse] = {}
-        self._admitted: dict[Profile, _Purse] = {}
-        self._chosen: set[Profile] = set()
-        self.queues: defaultdict[str, list[Request]] = defaultdict(list)
+        self._submitter_budgets: dict[tuple[str, bool], _SubmitterBudget] = {}
+        self._admitted: dict[JobProfile, _SubmitterBudget] = {}
+        self._chosen: set[JobProfile] = set()
+        self.queues: defaultdict[str, list[WaitingRequest]] = defaultdict(list)
         """The requests that take part in this cycle, by submitter."""
-        self._slow: list[Request] = []
+        self._slow: list[WaitingRequest] = []
         for request in waiting:
             profile = request.profile
             (self._slow if profile.slow else self.queues[request.submitter]).append(request)
@@ -51,7 +53,7 @@ class Rations:
                 request.profile.owed = True
 
     def _choose_backlog(self) -> None:
-        owed: defaultdict[str, list[Profile]] = defaultdict(list)
+        owed: defaultdict[str, list[JobProfile]] = defaultdict(list)
         for request in self._slow:
             if request.profile.owed:
                 owed[request.submitter].append(request.profile)
@@ -65,7 +67,7 @@ class Rations:
                 request.profile.owed = False
                 self.queues[request.submitter].append(request)
 
-    def attempt(self, request: Request, work: Callable[[], bool | None]) -> bool:
+    def attempt(self, request: WaitingRequest, work: Callable[[], bool | None]) -> bool:
         """Do the work if the request may have a turn, and say if it succeeded. An overrun ends it quietly."""
         profile, succeeded = request.profile, False
         if profile.overran if profile in self._admitted else not self._admit(request):
@@ -73,7 +75,7 @@ class Rations:
         profile.overran, before = False, profile.allowance
         try:
             succeeded = bool(work())
-        except Overrun:
+        except BudgetExceeded:
             profile.overran = profile.owed = self._plan.backlog = True
         if wasted := before - profile.allowance:
             self._pay(self._admitted[profile], wasted)
@@ -81,27 +83,28 @@ class Rations:
             self._defer_siblings(request)
         return succeeded
 
-    def _admit(self, request: Request) -> bool:
+    def _admit(self, request: WaitingRequest) -> bool:
         profile = request.profile
-        purse = self._purses.setdefault(
-            (request.submitter, profile.slow), _Purse(BACKLOG_PURSE_UNITS if profile.slow else PURSE_UNITS)
+        submitter_budget = self._submitter_budgets.setdefault(
+            (request.submitter, profile.slow),
+            _SubmitterBudget(BACKLOG_SUBMITTER_UNITS if profile.slow else SUBMITTER_UNITS),
         )
-        if min(purse.units, self._units) <= 0:
+        if min(submitter_budget.units, self._units) <= 0:
             profile.owed = profile.slow
             self._plan.unfinished |= not profile.slow
             return False
-        purse.turns += 1
-        least = HEAD_ALLOWANCE_UNITS if purse.turns <= HEAD_TURNS else LEAST_ALLOWANCE_UNITS
-        part = max(least, PURSE_UNITS // len(self.queues[request.submitter]))
-        profile.allowance = purse.units if profile.slow else part
-        profile.last_turn = self._market.cycles
-        self._admitted[profile] = purse
+        submitter_budget.turns += 1
+        least = HEAD_ALLOWANCE_UNITS if submitter_budget.turns <= HEAD_TURNS else LEAST_ALLOWANCE_UNITS
+        part = max(least, SUBMITTER_UNITS // len(self.queues[request.submitter]))
+        profile.allowance = submitter_budget.units if profile.slow else part
+        profile.last_turn = self._pool_state.cycles
+        self._admitted[profile] = submitter_budget
         if not profile.terms:
-            self._market.matcher.bind(profile)
-            self._pay(purse, BINDING_UNITS)
+            self._pool_state.matcher.bind(profile)
+            self._pay(submitter_budget, BINDING_UNITS)
         return True
 
-    def _defer_siblings(self, costly: Request) -> None:
+    def _defer_siblings(self, costly: WaitingRequest) -> None:
         """Untried requests from the same cluster will cost as much, and finding that out is the delay."""
         for request in self.queues[costly.submitter]:
             if not request.profile.terms and request.order[1] == costly.order[1]:
@@ -113,6 +116,6 @@ class Rations:
             profile.overran &= profile.owed
         self._plan.backlog |= any(request.profile.owed for request in self._slow)
 
-    def _pay(self, purse: _Purse, units: int) -> None:
-        purse.units -= units
+    def _pay(self, submitter_budget: _SubmitterBudget, units: int) -> None:
+        submitter_budget.units -= units
         self._units -= units

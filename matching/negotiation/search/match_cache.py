@@ -12,34 +12,34 @@ from roost.classads import ClassAd, spent
 
 from ...clock import stamp_clock
 from ...concurrency_limits import Limits
-from ..settings import Policy
-from .criteria import Question, Questioner
-from .request_sizes import Size
-from .slot_index import Index, Partition, Slot, SlotClass, fingerprint
+from ..settings import NegotiatorSettings
+from .criteria import CriteriaBuilder, Criterion
+from .request_sizes import RequestSize
+from .slot_index import IndexedSlot, Partition, SlotClass, SlotIndex, fingerprint
 
 EVALUATION_UNITS = 20
 """What an evaluation costs besides its expression, in the units of `classads.spent`."""
 COSTLY_UNITS = 5_000
 
 
-class Overrun(Exception):
+class BudgetExceeded(Exception):
     """A profile has used up its allowance. What it has learnt is kept."""
 
 
 class Term:
     __slots__ = ("answers", "job", "key", "partition", "question", "refused", "users")
 
-    def __init__(self, key: object, question: Question, job: ClassAd, partition: Partition) -> None:
+    def __init__(self, key: object, question: Criterion, job: ClassAd, partition: Partition) -> None:
         self.key = key
         self.question = question
         self.job = job
         self.partition = partition
         self.answers: dict[SlotClass, Any] = {}
         self.refused = 0
-        self.users: set[Profile] = set()
+        self.users: set[JobProfile] = set()
 
 
-class Profile:
+class JobProfile:
     """A job ad as matching sees it. Requests with equal ads share one."""
 
     def __init__(self, job: ClassAd, identity: object) -> None:
@@ -77,7 +77,7 @@ class Profile:
         """Whether it is served only in cycles of the backlog."""
         return self.overran or self.costly
 
-    def answer(self, term: Term, slot: Slot, now: float) -> Any:
+    def answer(self, term: Term, slot: IndexedSlot, now: float) -> Any:
         if term.partition.outdated:
             term.partition.settle()
         home = slot.classes[term.partition]
@@ -88,7 +88,7 @@ class Profile:
             self.waste(units, fruitful=True)
         return answer
 
-    def limits_on(self, slot: Slot, now: float) -> Limits:
+    def limits_on(self, slot: IndexedSlot, now: float) -> Limits:
         return self.answer(self.limits, slot, now) if self.limits else {}
 
     def fixed_limits(self) -> Limits:
@@ -99,15 +99,15 @@ class Profile:
         limits: Limits = next(iter(term.answers.values()))
         return limits
 
-    def size_on(self, slot: Slot, now: float) -> Size | None:
+    def size_on(self, slot: IndexedSlot, now: float) -> RequestSize | None:
         """What the job takes of the slot, if it is plain that the slot has that much."""
-        size: Size | None = self.answer(self.size, slot, now) if self.size else None
+        size: RequestSize | None = self.answer(self.size, slot, now) if self.size else None
         return size if size and size.is_within(slot.ad) else None
 
-    def fits(self, slot: Slot, now: float) -> bool:
+    def fits(self, slot: IndexedSlot, now: float) -> bool:
         return self.passes(self.conditions if self.size_on(slot, now) else self.tests, slot, now)
 
-    def passes(self, tests: list[Term], slot: Slot, now: float) -> bool:
+    def passes(self, tests: list[Term], slot: IndexedSlot, now: float) -> bool:
         """If not, `refused` has gained the slot, and all others that fail in the same way."""
         classes = slot.classes
         for term in tests:
@@ -134,7 +134,7 @@ class Profile:
             return False
         return True
 
-    def split(self, term: Term, mask: int, index: Index, now: float) -> dict[Any, int]:
+    def split(self, term: Term, mask: int, index: SlotIndex, now: float) -> dict[Any, int]:
         """The slots of a mask, by the term's answer for them."""
         parts: dict[Any, int] = {}
         while mask:
@@ -153,10 +153,10 @@ class Profile:
             return
         self.allowance -= units
         if self.allowance < 0:
-            raise Overrun
+            raise BudgetExceeded
 
 
-def _evaluate(term: Term, slot: Slot, now: float) -> tuple[Any, int]:
+def _evaluate(term: Term, slot: IndexedSlot, now: float) -> tuple[Any, int]:
     question, before = term.question, spent()
     if question.reads_clock:
         stamp_clock(slot.ad, now)
@@ -167,39 +167,39 @@ def _may_preempt(term: Term) -> bool:
     return bool(term.answers) and next(iter(term.users)).preference is term
 
 
-class Matcher:
-    def __init__(self, index: Index, policy: Policy) -> None:
+class MatchCache:
+    def __init__(self, index: SlotIndex, policy: NegotiatorSettings) -> None:
         self.index = index
-        self.questioner = Questioner(index, policy)
-        self.profiles: dict[object, Profile] = {}
+        self.questioner = CriteriaBuilder(index, policy)
+        self.profiles: dict[object, JobProfile] = {}
         self._terms: dict[object, Term] = {}
         self._terms_of: defaultdict[Partition, set[Term]] = defaultdict(set)
         self._timed: set[Term] = set()
         self._minute = 0.0
         index.link("timezone")
 
-    def enter(self, job: ClassAd) -> Profile:
+    def enter(self, job: ClassAd) -> JobProfile:
         key = *job.attrs, *fingerprint(job, job.attrs)
-        profile = self.profiles.get(key) or self.profiles.setdefault(key, Profile(job, key))
+        profile = self.profiles.get(key) or self.profiles.setdefault(key, JobProfile(job, key))
         profile.requests += 1
         return profile
 
-    def leave(self, profile: Profile) -> None:
+    def leave(self, profile: JobProfile) -> None:
         profile.requests -= 1
         if not profile.requests:
             del self.profiles[profile.identity]
             self._unbind(profile)
 
-    def review(self, policy: Policy, custom_resources: set[str]) -> None:
+    def review(self, policy: NegotiatorSettings, custom_resources: set[str]) -> None:
         """Start afresh, with new settings or with slots that read more."""
         for profile in self.profiles.values():
             self._unbind(profile)
         self.questioner.review(policy, custom_resources)
         self.index.links_grew = False
 
-    def bind(self, profile: Profile) -> None:
+    def bind(self, profile: JobProfile) -> None:
         grew = self.index.links_grew  # An attribute that nothing read before changes no earlier term.
-        asked = self.questioner.questionnaire(profile.job)
+        asked = self.questioner.criteria(profile.job)
         self.index.links_grew = grew
         # A test with few classes rules out many slots at a time.
         tests = [self._term(question, profile) for question in (*asked.conditions, *asked.amounts)]
@@ -260,7 +260,7 @@ class Matcher:
             if not term.question.reads_resources:
                 profile.barred &= rest
 
-    def _term(self, question: Question, profile: Profile) -> Term:
+    def _term(self, question: Criterion, profile: JobProfile) -> Term:
         job = profile.job
         key = question, profile if question.job_names is None else fingerprint(job, question.job_names)
         term = self._terms.get(key)
@@ -275,7 +275,7 @@ class Matcher:
             profile.terms.append(term)
         return term
 
-    def _unbind(self, profile: Profile) -> None:
+    def _unbind(self, profile: JobProfile) -> None:
         for term in profile.terms:
             term.users.remove(profile)
             if not term.users:

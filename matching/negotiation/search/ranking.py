@@ -9,13 +9,13 @@ the next cycle, so no search has to turn back.
 
 from bisect import bisect_right, insort
 
-from .match_cache import Profile
-from .slot_index import Index, Slot
+from .match_cache import JobProfile
+from .slot_index import IndexedSlot, SlotIndex
 
 Key = tuple[float, ...]
 
 
-def any_fit(profile: Profile, mask: int, index: Index, now: float) -> Slot | None:
+def any_fit(profile: JobProfile, mask: int, index: SlotIndex, now: float) -> IndexedSlot | None:
     while mask := mask & ~profile.refused:
         slot = index.any_of(mask)
         if profile.passes(profile.tests, slot, now):
@@ -23,7 +23,7 @@ def any_fit(profile: Profile, mask: int, index: Index, now: float) -> Slot | Non
     return None
 
 
-def rank_key(profile: Profile, slot: Slot, now: float) -> Key:
+def rank_key(profile: JobProfile, slot: IndexedSlot, now: float) -> Key:
     """Lower is better."""
     return tuple([profile.answer(term, slot, now) for term in profile.ranks])
 
@@ -53,7 +53,9 @@ class Ranking:
 
 
 class Search:
-    def __init__(self, profile: Profile, ranking: Ranking, offered: int, index: Index, now: float) -> None:
+    def __init__(
+        self, profile: JobProfile, ranking: Ranking, offered: int, index: SlotIndex, now: float
+    ) -> None:
         self._profile = profile
         self._ranking = ranking
         self._index = index
@@ -62,7 +64,7 @@ class Search:
         self._round = 0
         """The slots of the present tie that come before the others."""
 
-    def best(self, offered: int) -> Slot | None:
+    def best(self, offered: int) -> IndexedSlot | None:
         """The best of the offered slots that fits. One that is once left out may never come up again."""
         profile, ranking, now = self._profile, self._ranking, self._now
         while (key := self._key) is not None:
@@ -84,11 +86,11 @@ class Search:
                 return slot
         return None
 
-    def rotate(self, slot: Slot) -> None:
+    def rotate(self, slot: IndexedSlot) -> None:
         """Put the slot that `best` gave behind the others of its tie."""
         self._round ^= slot.bit
 
-    def _has_worsened(self, slot: Slot, key: Key) -> bool:
+    def _has_worsened(self, slot: IndexedSlot, key: Key) -> bool:
         for level, term in enumerate(self._profile.ranks):
             present: float = self._profile.answer(term, slot, self._now)
             if present != key[level]:

@@ -10,18 +10,18 @@ from typing import NamedTuple
 from roost.classads import ClassAd, Expr, nodes
 
 
-class Reach(NamedTuple):
+class References(NamedTuple):
     job: frozenset[str] = frozenset()
     slot: frozenset[str] = frozenset()
     volatile: bool = False
     opaque: bool = False
     """It may read anything, or draws a number, so no two ads are alike to it."""
 
-    def covers(self, other: "Reach") -> bool:
+    def covers(self, other: "References") -> bool:
         return self.union(other) == self
 
-    def union(self, other: "Reach") -> "Reach":
-        return Reach(
+    def union(self, other: "References") -> "References":
+        return References(
             self.job | other.job,
             self.slot | other.slot,
             self.volatile or other.volatile,
@@ -29,11 +29,11 @@ class Reach(NamedTuple):
         )
 
 
-def of_names(job: Iterable[str] = (), slot: Iterable[str] = ()) -> Reach:
-    return Reach(frozenset(map(str.lower, job)), frozenset(map(str.lower, slot)))
+def of_names(job: Iterable[str] = (), slot: Iterable[str] = ()) -> References:
+    return References(frozenset(map(str.lower, job)), frozenset(map(str.lower, slot)))
 
 
-def in_job(expr: Expr, job: ClassAd | None) -> Reach:
+def in_job(expr: Expr, job: ClassAd | None) -> References:
     """What an expression reads directly, with a job as MY. With no job: with any job."""
     own, other = set(), set()
     for scope, name in expr.analysis.dependencies:
@@ -42,9 +42,9 @@ def in_job(expr: Expr, job: ClassAd | None) -> Reach:
         if scope == "target" or not (scope or (job is not None and job.lookup(name) is not None)):
             other.add(name)
     random = expr.volatile and any(isinstance(n, nodes.Call) and n.key == "random" for n in expr.node.walk())
-    return Reach(frozenset(own), frozenset(other), expr.volatile, expr.opaque or random)
+    return References(frozenset(own), frozenset(other), expr.volatile, expr.opaque or random)
 
 
-def in_slot(expr: Expr, slot: ClassAd | None) -> Reach:
+def in_slot(expr: Expr, slot: ClassAd | None) -> References:
     mirrored = in_job(expr, slot)
     return mirrored._replace(job=mirrored.slot, slot=mirrored.job)

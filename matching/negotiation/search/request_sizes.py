@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from roost.classads import ClassAd
 
-from ...resources import MAX_AMOUNT, STEPS, Portion, usual_portion
+from ...resources import MAX_AMOUNT, STEPS, ResourceShare, usual_portion
 
 CARVED = frozenset(map(str.lower, STEPS))
 """The attributes that taking a size changes."""
 
 
-class Size:
-    def __init__(self, portion: Portion, weight: float) -> None:
+class RequestSize:
+    def __init__(self, portion: ResourceShare, weight: float) -> None:
         self.portion = portion
         self.weight = weight
         self._amounts = [(name.lower(), portion.amounts[name]) for name in STEPS]
@@ -32,9 +32,9 @@ class Size:
             stocks[key] -= amount
 
 
-def size_of(uses_weights: bool, job: ClassAd, slot: ClassAd, now: float) -> Size | Literal[False]:
+def size_of(uses_weights: bool, job: ClassAd, slot: ClassAd, now: float) -> RequestSize | Literal[False]:
     taken = usual_portion(job, slot, now)
-    return Size(taken, weigh(ClassAd(taken.amounts, slot), uses_weights, now)) if taken else False
+    return RequestSize(taken, weigh(ClassAd(taken.amounts, slot), uses_weights, now)) if taken else False
 
 
 def weigh(slot: ClassAd, uses_weights: bool, now: float) -> float:

@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Iterator
 from roost.classads import ClassAd, Expr
 
 from . import references
-from .references import Reach
+from .references import References
 
 MAX_UNUSED_PARTITIONS = 64
 
 
-class Slot:
+class IndexedSlot:
     __slots__ = ("ad", "advertised", "bit", "classes", "name", "node", "weight")
 
     def __init__(self, node: str, name: str, ad: ClassAd) -> None:
@@ -41,7 +41,7 @@ class Partition:
         """None: each version of each slot is a class of its own."""
         self.classes: dict[object, SlotClass] = {}
         """Empty ones are kept for a while, because slots often return to earlier values."""
-        self.outdated: dict[Slot, None] = {}
+        self.outdated: dict[IndexedSlot, None] = {}
         """Slots that are classed again when a class is next needed. A run of changes then costs one."""
         self.moved = 0
         """The slots that have come, gone or changed class since the matcher last looked."""
@@ -52,7 +52,7 @@ class Partition:
             self.place(slot)
         self.outdated.clear()
 
-    def place(self, slot: Slot) -> None:
+    def place(self, slot: IndexedSlot) -> None:
         key = object() if self.names is None else fingerprint(slot.ad, self.names)
         home = self.classes.get(key)
         if home is None:
@@ -63,50 +63,50 @@ class Partition:
         home.mask = home.mask | slot.bit if home.mask else slot.bit
         slot.classes[self] = home
 
-    def remove(self, slot: Slot) -> None:
+    def remove(self, slot: IndexedSlot) -> None:
         slot.classes.pop(self).mask ^= slot.bit
         self.outdated.pop(slot, None)
         self.moved |= slot.bit
 
 
-class Index:
+class SlotIndex:
     def __init__(self) -> None:
         self.everything = 0
-        self.classed: dict[Slot, None] = {}
+        self.classed: dict[IndexedSlot, None] = {}
         self.partitions: dict[frozenset[str] | None, Partition] = {}
-        self.links: dict[str, Reach] = {}
+        self.links: dict[str, References] = {}
         """For each attribute that anything reads, what it reads in turn."""
         self.links_grew = False
-        self._slots: dict[int, Slot] = {}
+        self._slots: dict[int, IndexedSlot] = {}
         self._readers: dict[frozenset[str], list[Partition]] = {}
         """The partitions that read any of these names. Worked out once in a cycle."""
 
     def __len__(self) -> int:
         return len(self._slots)
 
-    def any_of(self, mask: int) -> Slot:
+    def any_of(self, mask: int) -> IndexedSlot:
         return self._slots[mask.bit_length()]
 
-    def first_of(self, mask: int) -> Slot:
+    def first_of(self, mask: int) -> IndexedSlot:
         return self._slots[(mask & -mask).bit_length()]
 
-    def each_of(self, mask: int) -> Iterator[Slot]:
+    def each_of(self, mask: int) -> Iterator[IndexedSlot]:
         while mask:
             slot = self.first_of(mask)
             mask ^= slot.bit
             yield slot
 
-    def add(self, slot: Slot) -> None:
+    def add(self, slot: IndexedSlot) -> None:
         slot.bit = (self.everything + 1) & ~self.everything
         self.everything |= slot.bit
         self._slots[slot.bit.bit_length()] = slot
 
-    def remove(self, slot: Slot) -> None:
+    def remove(self, slot: IndexedSlot) -> None:
         self.unclass(slot)
         del self._slots[slot.bit.bit_length()]
         self.everything ^= slot.bit
 
-    def classify(self, slot: Slot, former: ClassAd) -> bool:
+    def classify(self, slot: IndexedSlot, former: ClassAd) -> bool:
         """Class a slot by its new ad, and say whether anything that is read has changed."""
         ad = slot.ad
         if slot not in self.classed:
@@ -122,13 +122,13 @@ class Index:
             self._link(ad, names)
         return self.regroup(slot, changed)
 
-    def unclass(self, slot: Slot) -> None:
+    def unclass(self, slot: IndexedSlot) -> None:
         if slot in self.classed:
             del self.classed[slot]
             for partition in self.partitions.values():
                 partition.remove(slot)
 
-    def regroup(self, slot: Slot, changed: frozenset[str]) -> bool:
+    def regroup(self, slot: IndexedSlot, changed: frozenset[str]) -> bool:
         readers = self._readers.get(changed)
         if readers is None:
             readers = [each for names, each in self.partitions.items() if names is None or names & changed]
@@ -137,10 +137,10 @@ class Index:
             partition.outdated[slot] = None
         return bool(readers)
 
-    def link(self, name: str) -> Reach:
+    def link(self, name: str) -> References:
         """What this attribute reads in any slot. From now on, changes to it are noticed."""
         if name not in self.links:
-            self.links[name] = Reach()
+            self.links[name] = References()
             for slot in self.classed:
                 self._link(slot.ad, (name,))
         return self.links[name]

@@ -4,9 +4,9 @@ from markets import MONDAY_NOON, SCHEDD, USER
 from roost.config import Config
 from roost.daemons.collector import ads
 from roost.daemons.collector.core import Collector
-from roost.daemons.collector.pool_clock import KeepOffset
+from roost.daemons.collector.pool_clock import SaveOffset
 from roost.protocol.addresses import NEGOTIATOR, Role, address
-from roost.protocol.core import NEVER, Connected, Lost, Note, Now, Received, Send
+from roost.protocol.core import NEVER, Connected, Log, Lost, Now, Received, Send
 from roost.protocol.messages.common import Done
 from roost.protocol.messages.matchmaking import Advertise, ClockIs, ClockSeen, NodeChanged, NodeGone
 from roost.protocol.messages.requests import ClockReading, Drain, QueryAds, QueryClock, SetClock
@@ -115,7 +115,7 @@ def test_a_bad_ad_is_logged_and_removes_the_slot(change):
     core.step([Connected(NEGOTIATOR)], NOW)
     relayed, note = core.step([Received(A, change)], NOW)
     assert (relayed.message.change.ads, relayed.message.change.gone) == ({}, ["slot1@a"])
-    assert isinstance(note, Note)
+    assert isinstance(note, Log)
     assert names(core) == ["slot1@b"]
 
 
@@ -145,11 +145,11 @@ def test_a_shared_pool_needs_an_administrator(request_):
 def test_setting_the_clock_is_answered_once_every_daemon_follows():
     core, later = collector(), Now(MONDAY_NOON + 60, 0)
     told = core.step([Received(USER, SetClock(advance_s=60))], NOW)
-    assert told == [KeepOffset(60), Send(B, ClockIs(60)), Send(A, ClockIs(60))]
+    assert told == [SaveOffset(60), Send(B, ClockIs(60)), Send(A, ClockIs(60))]
     assert core.step([Received(A, ClockSeen(60)), Received(B, ClockSeen(0))], later) == []
     assert core.step([Received(B, ClockSeen(60))], later) == [Send(USER, ClockReading(later.pool, 60, ""))]
     assert core.step([Connected(SCHEDD)], later) == [Send(SCHEDD, ClockIs(60))]
-    assert core.step([Received(USER, SetClock())], later)[0] == KeepOffset(0)
+    assert core.step([Received(USER, SetClock())], later)[0] == SaveOffset(0)
 
 
 def test_a_silent_daemon_delays_the_answer_by_two_seconds():

@@ -12,7 +12,7 @@ import pytest
 from roost.daemons.execution import process_trees
 from roost.daemons.execution.accounts import job_account
 from roost.daemons.execution.process_tags import sweep
-from roost.daemons.execution.process_trees import StartError, Supervisor
+from roost.daemons.execution.process_trees import ProcessTrees, StartError
 from roost.daemons.execution.spawning import Launch
 from roost.protocol.messages.claims import ProcessExit
 
@@ -28,7 +28,7 @@ def _stop_adopting_orphans():
 
 @pytest.fixture
 def supervisor(tmp_path):
-    supervisor = Supervisor(str(tmp_path))
+    supervisor = ProcessTrees(str(tmp_path))
     yield supervisor
     supervisor.close()
 
@@ -75,7 +75,7 @@ async def test_how_a_program_ended(supervisor, script, body, status):
 
 async def test_a_job_inherits_no_signal_settings_and_no_descriptor(script, tmp_path):
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    supervisor = Supervisor(str(tmp_path))
+    supervisor = ProcessTrees(str(tmp_path))
     with (tmp_path / "secret").open("w") as secret:
         os.set_inheritable(secret.fileno(), True)
         await run(

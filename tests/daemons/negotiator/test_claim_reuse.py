@@ -9,7 +9,7 @@ from roost.classads import ClassAd
 from roost.config import Config
 from roost.matching.priority import priority_of
 from roost.protocol.core import Reconfigured
-from roost.protocol.messages.requests import QueryStanding, SetPriority
+from roost.protocol.messages.requests import QueryQueuePosition, SetPriority
 
 
 def turn_over(pool):
@@ -153,7 +153,7 @@ def test_the_small_ones_are_told_so():
     pool = crowded_by_small_jobs()
     pool.close(pool.yielded[0])
     reason = "fair_share", "slot1@a is kept for a larger job whose turn it is"
-    assert reason in pool.ask(QueryStanding("submit", 1)).reasons
+    assert reason in pool.ask(QueryQueuePosition("submit", 1)).reasons
 
 
 def test_it_is_not_kept_for_a_job_that_can_no_longer_use_it():
@@ -213,7 +213,7 @@ def test_running_jobs_are_classed_only_once_something_could_preempt_them(by_rank
     pool.node("a", Cpus=2)
     pool.want(2, "ada")
     pool.want(1, "bob", Urgent=True)
-    assert [slot.name for slot in pool.core.market.slots.index.classed] == ["slot1@a"]
+    assert [slot.name for slot in pool.core.pool_state.slots.index.classed] == ["slot1@a"]
     if by_rank:
         for name in list(pool.slots):
             pool.set(name, Rank=b"TARGET.Urgent is true")
@@ -278,12 +278,12 @@ def test_one_look_at_rights_serves_for_all_the_news_of_a_slot_that_changes_hands
     pool.node("a", Cpus=2)
     pool.want(10)
     first, _ = pool.claims
-    cycles = pool.core.market.cycles
+    cycles = pool.core.pool_state.cycles
     pool.want(5, user="bob", step=False)
     pool.close(first, step=False)
     pool.react()
-    assert (pool.held(), pool.core.market.cycles - cycles) == ({"ada": 1, "bob": 1}, 1)
-    assert (pool.advance(1), pool.core.market.cycles - cycles) == (1, 2)
+    assert (pool.held(), pool.core.pool_state.cycles - cycles) == ({"ada": 1, "bob": 1}, 1)
+    assert (pool.advance(1), pool.core.pool_state.cycles - cycles) == (1, 2)
 
 
 def test_ceaseless_news_does_not_put_off_a_yield():

@@ -9,7 +9,7 @@ from roost.daemons.negotiator.main import check
 from roost.daemons.negotiator.usage_store import SaveUsage, UsageStore
 from roost.protocol.core import Shutdown
 from roost.protocol.messages.common import Done, Refusal
-from roost.protocol.messages.requests import QueryPriorities, QueryStanding, SetPriority, Standing
+from roost.protocol.messages.requests import QueryPriorities, QueryQueuePosition, QueuePosition, SetPriority
 
 TREE = """
 GROUP_NAMES = physics, physics.hep, physics.lep, chem
@@ -201,9 +201,9 @@ def test_standing_names_the_cap():
     pool.node("a", Cpus=30)
     limited, grouped = pool.want(5, ConcurrencyLimits="solver"), pool.want(11, "chem.x")
     reason = "the concurrency limit solver is 2, with 2 in use"
-    assert ("limit", reason) in pool.ask(QueryStanding("submit", limited)).reasons
+    assert ("limit", reason) in pool.ask(QueryQueuePosition("submit", limited)).reasons
     reason = "the quota of the group chem is 10, with 10 in use"
-    assert ("quota", reason) in pool.ask(QueryStanding("submit", grouped)).reasons
+    assert ("quota", reason) in pool.ask(QueryQueuePosition("submit", grouped)).reasons
 
 
 def test_standing_counts_the_jobs_that_would_go_first():
@@ -213,8 +213,8 @@ def test_standing_counts_the_jobs_that_would_go_first():
     pool.want(50, RequestCpus=64)
     mine = pool.want(1)
     pool.want(20)
-    assert pool.ask(QueryStanding("submit", mine)) == Standing(3)
+    assert pool.ask(QueryQueuePosition("submit", mine)) == QueuePosition(3)
     pool.want(2, "bob")
-    standing = pool.ask(QueryStanding("submit", mine))
+    standing = pool.ask(QueryQueuePosition("submit", mine))
     assert (standing.jobs_ahead, [kind for kind, _ in standing.reasons]) == (5, ["fair_share"])
-    assert pool.ask(QueryStanding("submit", 999)) == Standing(0)
+    assert pool.ask(QueryQueuePosition("submit", 999)) == QueuePosition(0)

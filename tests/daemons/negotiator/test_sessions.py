@@ -4,8 +4,8 @@ from markets import SCHEDD, Bazaar
 
 from roost.classads import spent
 from roost.protocol.addresses import COLLECTOR
-from roost.protocol.core import NEVER, Connected, Lost, Note, Received
-from roost.protocol.messages.matchmaking import Demand, Match, NodeGone, Request
+from roost.protocol.core import NEVER, Connected, Log, Lost, Received
+from roost.protocol.messages.matchmaking import Demand, Match, NodeGone, ResourceRequest
 from roost.protocol.messages.requests import QueryPriorities
 
 COSTLY = b'size(split(strcat(Padding, TARGET.Name), "x")) < 0'
@@ -34,9 +34,9 @@ def test_a_count_allows_for_matches_that_the_schedd_has_not_seen():
     pool = Bazaar()
     pool.node("a", Cpus=8)
     request = pool.want(3)
-    tell(pool, seen=0, requests=[Request(request, 4)])
+    tell(pool, seen=0, requests=[ResourceRequest(request, 4)])
     assert len(pool.matches) == 3 + 1
-    tell(pool, seen=3, requests=[Request(request, 4)])
+    tell(pool, seen=3, requests=[ResourceRequest(request, 4)])
     assert len(pool.matches) == 3 + 4
 
 
@@ -70,9 +70,9 @@ def test_a_node_that_keeps_refusing_is_asked_less_and_less():
 def test_a_malformed_request_is_logged_and_the_rest_are_served():
     pool = Bazaar()
     pool.node("a")
-    tell(pool, requests=[Request(77, 1, {"Requirements": b"1 +"}, "ada@pool")])
+    tell(pool, requests=[ResourceRequest(77, 1, {"Requirements": b"1 +"}, "ada@pool")])
     pool.want(1)
-    assert [action.text for action in pool.other_actions if isinstance(action, Note)] == ["refused a request"]
+    assert [action.text for action in pool.other_actions if isinstance(action, Log)] == ["refused a request"]
     assert len(pool.matches) == 1
 
 

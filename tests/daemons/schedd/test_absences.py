@@ -23,10 +23,10 @@ from roost.protocol.messages.requests import (
     Selection,
     Submit,
 )
-from roost.simulation.environment import Observer, Surroundings
-from roost.simulation.network.faulty import Packets, Weather
-from roost.simulation.pool import Blueprint, World
-from roost.simulation.virtual_time import Agenda
+from roost.simulation.environment import Environment, Observer
+from roost.simulation.network.faulty import FaultRates, FaultyNetwork
+from roost.simulation.pool import PoolConfigs, SimulatedPool
+from roost.simulation.virtual_time import VirtualClock
 
 SETTINGS = """
 FULL_HOSTNAME = desk
@@ -43,7 +43,7 @@ SUSPEND = $(Age) == 2 || $(Age) == 10
 CONTINUE = !($(Age) >= 2 && $(Age) < 8 || $(Age) >= 10 && $(Age) < 16)
 PREEMPT = TARGET.Evicted =?= true && TARGET.NumJobStarts == 0 && $(Age) >= 12
 """
-BLUEPRINT = Blueprint(
+BLUEPRINT = PoolConfigs(
     *(Config.from_text(SETTINGS, daemon) for daemon in ("COLLECTOR", "NEGOTIATOR", "SCHEDD")),
     [Config.from_text(f"{SETTINGS}FULL_HOSTNAME = a", "STARTD")],
 )
@@ -116,10 +116,10 @@ class Telling(Observer):
     """One run of a story."""
 
     def __init__(self, story):
-        self.agenda, self.steps, self.starts, self.away_s = Agenda(), [], 0, 0.3
-        self.network = Packets(self.agenda, Random(0), 3.0, 1 << 20)
-        around = Surroundings(self.agenda, self.network, self, EPOCH, lag=lambda: 0.05 / story.jobs)
-        self.world = World(around, BLUEPRINT, tick_s=1)
+        self.virtual_clock, self.steps, self.starts, self.away_s = VirtualClock(), [], 0, 0.3
+        self.network = FaultyNetwork(self.virtual_clock, Random(0), 3.0, 1 << 20)
+        around = Environment(self.virtual_clock, self.network, self, EPOCH, lag=lambda: 0.05 / story.jobs)
+        self.world = SimulatedPool(around, BLUEPRINT, tick_s=1)
         self.schedd = self.world.schedd
         self.world.start()
         self._ask(NewClusters())
@@ -127,16 +127,16 @@ class Telling(Observer):
         first = Selection([JobId(1, 0)])
         for moment, what in story.commands:
             request = Act(what, first) if isinstance(what, str) else Edit(first, what)
-            self.agenda.at(moment, partial(self._ask, request))
+            self.virtual_clock.at(moment, partial(self._ask, request))
 
     def on_commit(self, commit):
-        self.steps += [self.agenda.now] * bool(commit.jobs)
+        self.steps += [self.virtual_clock.now] * bool(commit.jobs)
 
     def on_start(self, process):
         self.starts += 1
 
     def on_exit(self, daemon, orderly):
-        self.agenda.after(self.away_s, daemon.start)
+        self.virtual_clock.after(self.away_s, daemon.start)
 
     def kill(self):
         self.schedd.end()
@@ -145,8 +145,8 @@ class Telling(Observer):
         self.schedd.post(Shutdown())
 
     def cut_off(self):
-        self.network.weather = Weather(loss=1)
-        self.agenda.after(self.away_s, self.network.heal)
+        self.network.fault_rates = FaultRates(loss=1)
+        self.virtual_clock.after(self.away_s, self.network.heal)
 
     def reconfigure(self):
         for daemon in self.world.daemons:
@@ -154,11 +154,11 @@ class Telling(Observer):
 
     def result(self):
         """Every attribute of every job, and every detail of its events."""
-        self.agenda.run_until(END_S)
+        self.virtual_clock.run_until(END_S)
         pages, found = [], {"starts": str(self.starts)}
         for query in (QueryJobs, QueryHistory):
             self.schedd.ask("ada", query(Selection()), pages.append)
-        self.agenda.run_until(END_S + 1)
+        self.virtual_clock.run_until(END_S + 1)
         for cluster in (cluster for page in pages for cluster in page.clusters):
             for job in (ClassAd.from_wire(cluster.shared | own) for own in cluster.procs):
                 found |= {(job["ProcId"], name.lower()): value for name, value in job.items()}
@@ -174,7 +174,7 @@ class Telling(Observer):
     def _ask(self, request):
         def try_again(answer):
             if answer is None:
-                self.agenda.after(0.1, partial(self._ask, request))
+                self.virtual_clock.after(0.1, partial(self._ask, request))
 
         self.schedd.ask("ada", request, try_again)
 
@@ -182,7 +182,7 @@ class Telling(Observer):
 def differences(name, mishap, moment, away_s):
     usual, telling = undisturbed(name)[0], Telling(STORIES[name])
     telling.away_s = away_s
-    telling.agenda.at(moment, getattr(telling, mishap))
+    telling.virtual_clock.at(moment, getattr(telling, mishap))
     found = telling.result()
     pairs = {key: (usual.get(key), found.get(key)) for key in usual | found}
     return {key: pair for key, pair in pairs.items() if not is_alike(key[-1], *pair)}
@@ -229,7 +229,7 @@ def test_a_limit_that_is_passed_in_an_absence_holds_the_job_all_the_same(name):
 def test_a_nodes_wrong_clock_does_not_date_a_late_result(error_s):
     telling = Telling(STORIES["within its duration"])
     telling.world.nodes[0].error_s, telling.away_s = error_s, LONG_S
-    telling.agenda.at(1, telling.kill)
+    telling.virtual_clock.at(1, telling.kill)
     assert telling.result()[0, "completiondate"] == EPOCH + 10
 
 
@@ -238,8 +238,8 @@ def test_a_nodes_wrong_clock_does_not_date_a_late_result(error_s):
 def test_a_run_that_is_lost_in_an_absence_is_not_charged_for_it(universe, mishap, ran_s):
     telling = Telling(Story({"JobUniverse": universe, "SimulatedRuntime": 1000}))
     telling.away_s = LONG_S
-    telling.agenda.at(45, getattr(telling, mishap))
-    telling.agenda.at(46, telling.world.nodes[0].end)
+    telling.virtual_clock.at(45, getattr(telling, mishap))
+    telling.virtual_clock.at(46, telling.world.nodes[0].end)
     if universe == 12:  # A real schedd is woken by each measurement of a local job.
-        telling.agenda.at(31, partial(telling.schedd.post, Heard("", 0, 0)))
+        telling.virtual_clock.at(31, partial(telling.schedd.post, Heard("", 0, 0)))
     assert telling.result()[0, "remotewallclocktime"] == pytest.approx(ran_s, abs=3)

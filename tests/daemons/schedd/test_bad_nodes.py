@@ -12,7 +12,7 @@ import pytest
 from roost.classads import ClassAd
 from roost.daemons.schedd.eligibility.bad_nodes import BadNodes, log_evidence
 from roost.daemons.schedd.queue.job import Cluster, Job
-from roost.daemons.schedd.step import Turn
+from roost.daemons.schedd.step import ScheddStep
 from roost.protocol.core import Now
 
 SEEDS = 10
@@ -21,7 +21,7 @@ LONG_CLUSTER_SEEDS = 2
 
 def play(dice, nodes, fails, jobs, good_s=1.0, failing_s=1.0, broken=lambda node, proc: False, retries=False):
     """`nodes` gives each one's slots and slowness. A job for which `fails` holds fails on every node."""
-    turn, cluster = Turn(Now(0.0, 0.0)), Cluster(1, "ada", "desk", jobs, ClassAd())
+    turn, cluster = ScheddStep(Now(0.0, 0.0)), Cluster(1, "ada", "desk", jobs, ClassAd())
     bad_nodes = BadNodes(turn, SimpleNamespace(bad_node_failures=3, bad_node_s=120), Mock(), Mock())
     idle = deque(Job(cluster, ClassAd({"ProcId": proc, "JobStatus": 1})) for proc in range(jobs))
     free = [node for node, (slots, _) in nodes.items() for _ in range(slots)]

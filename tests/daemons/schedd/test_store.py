@@ -8,8 +8,8 @@ import pytest
 from schedds import Bench, job_id
 
 from roost.base.errors import UserError
-from roost.daemons.schedd.storage.records import Commit, Departure, JobRecord
-from roost.daemons.schedd.storage.store import FORMAT_VERSION, Store
+from roost.daemons.schedd.storage.records import Commit, HistoryTransfer, JobRecord
+from roost.daemons.schedd.storage.store import FORMAT_VERSION, QueueStore
 from roost.protocol.messages import requests as ask
 from roost.protocol.messages.claims import StartRun
 from roost.protocol.messages.common import JobId, RunId
@@ -27,7 +27,7 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
 
     assert bench.events() == "012 022"
     finished = bench.ask(ask.Explain(job_id("1.0")))
-    assert (finished.in_queue, finished.ad["Note"], finished.attempts[0].stderr_tail) == (
+    assert (finished.in_queue, finished.ad["Log"], finished.attempts[0].stderr_tail) == (
         False,
         "finished",
         "oops",
@@ -37,7 +37,7 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
 
     bench.connect("a", run := RunId(2, 0, 1))
     bench.exit(run)
-    assert [bench.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Note")] == [4, 1, "running"]
+    assert [bench.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Log")] == [4, 1, "running"]
 
     assert bench.job("3.0")["JobStatus"] == 5
     bench.act("remove", "3.0")
@@ -70,10 +70,10 @@ def test_runs_that_were_sent_ahead_each_run_once(tmp_path, procs_at_node, restar
 
 def test_trimming_a_full_history_takes_the_same_work_however_long_it_is():
     def departures(clusters):
-        return Commit(departures=[Departure(JobId(n, 0), "ada", True, JobRecord({})) for n in clusters])
+        return Commit(departures=[HistoryTransfer(JobId(n, 0), "ada", True, JobRecord({})) for n in clusters])
 
     def steps_with(length):
-        store, steps = Store(":memory:", length), []
+        store, steps = QueueStore(":memory:", length), []
         store.commit(departures(range(length)))
         store._db.set_progress_handler(lambda: steps.append(1), 1)
         store.commit(departures([length]))
@@ -86,5 +86,5 @@ def test_trimming_a_full_history_takes_the_same_work_however_long_it_is():
 def test_a_damaged_store_is_named_and_left_as_it_is(tmp_path, content):
     (path := tmp_path / "queue.sqlite").write_bytes(content)
     with pytest.raises(UserError, match=r"queue\.sqlite cannot be used: .*not .* database"):
-        Store(str(path), 10)
+        QueueStore(str(path), 10)
     assert path.read_bytes() == content

@@ -14,7 +14,7 @@ from roost.jobs.dag.graph import Abort, DotFile, Script, StatusFile, Variable
 from roost.jobs.dag.line import SYNTAX
 from roost.jobs.dag.options import DagOptions, from_arguments, to_arguments
 from roost.jobs.dag.parser import read_dag
-from roost.jobs.dag.rescue import Snapshot, apply_rescue, format_rescue
+from roost.jobs.dag.rescue import RescueState, apply_rescue, format_rescue
 from roost.jobs.dag.submit_file import prepare
 from roost.jobs.submit import Context, Description, expand
 
@@ -225,7 +225,7 @@ def test_a_cycle_is_refused_exactly_when_there_is_one(edges):
 
 
 def test_a_rescue_file_reads_back():
-    Path("r").write_text(format_rescue(Snapshot(3, ["A", "gone"], ["B"], {"B": (2, 7)}), ["main.dag"], 0))
+    Path("r").write_text(format_rescue(RescueState(3, ["A", "gone"], ["B"], {"B": (2, 7)}), ["main.dag"], 0))
     apply_rescue(dag := dag_of(PAIR), "r")
     assert [(n.done, n.retries, n.unless_exit) for n in dag.nodes.values()] == [
         (True, 0, None),

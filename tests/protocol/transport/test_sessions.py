@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 
 from roost.protocol import addresses
-from roost.protocol.core import Connected, Garbled, Heard, Incompatible, Lost, Received
+from roost.protocol.core import BadMessage, Connected, Heard, Incompatible, Lost, Received
 from roost.protocol.messages.claims import RunOutput, StopRun
 from roost.protocol.messages.common import RunId
 from roost.protocol.transport.framing import MAX_MESSAGE_BYTES, Frames, Oversized, frame
 from roost.protocol.transport.handshake import THIS_RELEASE, UNNUMBERED, Release
-from roost.protocol.transport.sessions import HEARTBEATS_BEFORE_LOST, WINDOW_BYTES, Switchboard
+from roost.protocol.transport.sessions import HEARTBEATS_BEFORE_LOST, WINDOW_BYTES, Sessions
 
 SCHEDD, NODE = "schedd.s/main", "node.n/main"
 ACCEPTS = {"schedd": RunOutput, "node": RunOutput}
@@ -34,7 +34,7 @@ class Wire:
 
     def restart(self, address, release=THIS_RELEASE):
         self.boots += 1
-        self.ends[address] = Switchboard(ACCEPTS, self.boots * 10**6, HEARTBEAT_S, release=release)
+        self.ends[address] = Sessions(ACCEPTS, self.boots * 10**6, HEARTBEAT_S, release=release)
         if address == SCHEDD:
             self.ends[SCHEDD].dial(NODE, self.now)
 
@@ -147,15 +147,15 @@ def test_a_role_is_heard_only_in_its_own_messages():
     wire.ends[NODE].send(SCHEDD, StopRun(RunId(1, 0, 1), None))
     wire.ends[NODE].send(SCHEDD, numbered(7))
     wire.run(1)
-    assert wire.kinds(SCHEDD) == [Connected, Garbled, Received]
-    assert [type(event) for event in wire.ends[SCHEDD].receive("user.u@h/x", b"", 2)] == [Garbled]
+    assert wire.kinds(SCHEDD) == [Connected, BadMessage, Received]
+    assert [type(event) for event in wire.ends[SCHEDD].receive("user.u@h/x", b"", 2)] == [BadMessage]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.binary(max_size=60))
 def test_any_payload_is_refused_or_read(payload):
-    events = Switchboard(ACCEPTS, 1, HEARTBEAT_S).receive(NODE, payload, 0)
-    assert all(isinstance(event, Garbled | Heard) for event in events)
+    events = Sessions(ACCEPTS, 1, HEARTBEAT_S).receive(NODE, payload, 0)
+    assert all(isinstance(event, BadMessage | Heard) for event in events)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)
@@ -209,7 +209,7 @@ def test_releases_with_one_protocol_work_together():
 
 
 def test_each_process_that_sends_no_number_is_told_once():
-    board, told = Switchboard(ACCEPTS, 1, HEARTBEAT_S), []
+    board, told = Sessions(ACCEPTS, 1, HEARTBEAT_S), []
     for epoch in (10**9, 10**9, 10**9 + 1, 2 * 10**9):
         events = board.receive(NODE, msgpack.encode([epoch, 0, 0.0, 0.0, 0, 0, b"", True, False]), 0)
         answers = b"".join(payload for _, payload in board.flush(0))

@@ -9,7 +9,7 @@ from roost.classads import ClassAd, Expr
 from roost.jobs.status import ACTIVE, Status
 from roost.matching.explain.idle.obstacles import is_free
 from roost.matching.explain.similar_jobs import alike
-from roost.matching.feasibility import Survey, needs_machine
+from roost.matching.feasibility import Feasibility, needs_machine
 from roost.matching.match import obstacle
 
 from .steps import Steps, definitions, wrapped
@@ -65,7 +65,9 @@ def analysis(job: ClassAd, slots: Sequence[ClassAd], now: float, better: bool) -
     elif status == Status.IDLE:
         yield from ("No successful match recorded.", "")
     # What HTCondor calls machines here are the slots as configured, each partitionable one whole.
-    yield from _summary(label, Counter(_outcome(job, slot, now) for slot in Survey(job, slots, now).slots))
+    yield from _summary(
+        label, Counter(_outcome(job, slot, now) for slot in Feasibility(job, slots, now).slots)
+    )
 
 
 def _requirements(

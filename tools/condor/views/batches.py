@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from roost.client.jobs.batches import Group, batches_of, progress_of
+from roost.client.jobs.batches import BatchGroup, batches_of, progress_of
 from roost.jobs.status import Status
 from roost.protocol.messages.common import JobId
 
@@ -20,7 +20,7 @@ _TOTALS = {
 }
 
 
-def batch_lines(groups: list[Group], now: float, whole_clusters: bool) -> Iterator[str]:
+def batch_lines(groups: list[BatchGroup], now: float, whole_clusters: bool) -> Iterator[str]:
     """Without `whole_clusters`, a job that is not in `groups` may not be done."""
     rows = [_row(batch, now, whole_clusters) for batch in batches_of(groups, now)]
     columns = [
@@ -63,7 +63,7 @@ def _among(counts: Mapping[int, int], *names: str) -> int:
     return sum(counts.get(status, 0) for name in names for status in _TOTALS[name])
 
 
-def _row(batch: list[Group], now: float, whole_clusters: bool) -> list[str]:
+def _row(batch: list[BatchGroup], now: float, whole_clusters: bool) -> list[str]:
     lead = batch[0].ad
     work = [group for group in batch if not group.is_dag]
     # A DAG that is itself held, or yet to start, would otherwise show no count at all.

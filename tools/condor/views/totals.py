@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from roost.classads import ClassAd
-from roost.client.jobs.batches import Group
+from roost.client.jobs.batches import BatchGroup
 from roost.jobs.status import Universe
 
 from .batches import added, by_state
 
 
-def summary_ad(scopes: Mapping[str, Iterable[Group]], now: float) -> ClassAd:
+def summary_ad(scopes: Mapping[str, Iterable[BatchGroup]], now: float) -> ClassAd:
     """Each scope's name begins its attributes. Jobs of the scheduler universe are counted apart."""
     ad = ClassAd({"MyType": "Summary", "ServerTime": int(now), "ErrorCode": 0})
     for scope, groups in scopes.items():

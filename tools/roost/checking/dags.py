@@ -12,9 +12,9 @@ from roost.base.errors import UserError
 from roost.base.text import read_text
 from roost.classads import ClassAd
 from roost.dagman.effects import SubmitNode
-from roost.dagman.shell.node_ads import Placer
+from roost.dagman.shell.node_ads import NodeAdBuilder
 from roost.jobs.dag.files import RunFiles
-from roost.jobs.dag.graph import Node, Role
+from roost.jobs.dag.graph import DagNode, NodeType
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
 from roost.jobs.dag.rescue import apply_rescue
@@ -43,7 +43,7 @@ def check_dag(path: str, checker: Checker) -> Report:
 class _Walk:
     def __init__(self, checker: Checker) -> None:
         self.total = 0
-        self.subdags: deque[tuple[Node, str, bool]] = deque()
+        self.subdags: deque[tuple[DagNode, str, bool]] = deque()
         self._checker = checker
         self._seen: set[tuple[str, str]] = set()
         self._granted = ClustersGranted(1, checker.context.now, checker.context.owner, "", "")
@@ -62,16 +62,18 @@ class _Walk:
             self._checker.add([Finding("rescue", f"It would skip the nodes that {rescue} lists as done.")])
         self._checker.add_warnings(dag.warnings)
         own = ClassAd({"ClusterId": 1})
-        placers = {late: Placer(config, options, own, files.nodes_log, not late) for late in (False, True)}
+        placers = {
+            late: NodeAdBuilder(config, options, own, files.nodes_log, not late) for late in (False, True)
+        }
         self.total += len(dag.nodes)
         for node in (node for node in dag.nodes.values() if not node.done):
-            has_forerunner = all_late or bool(node.links_in) or node.role is Role.FINAL
+            has_forerunner = all_late or bool(node.links_in) or node.role is NodeType.FINAL
             self._checker.add(_scripts(node, has_forerunner), prefix + node.name)
             if not node.noop:
                 starts_late = has_forerunner or "PRE" in node.scripts
                 self._check_node(node, prefix + node.name, starts_late, placers[starts_late])
 
-    def _check_node(self, node: Node, name: str, starts_late: bool, placer: Placer) -> None:
+    def _check_node(self, node: DagNode, name: str, starts_late: bool, placer: NodeAdBuilder) -> None:
         checker, source = self._checker, os.path.join(node.folder, node.source)
         if not (node.inline or os.path.exists(source)):
             checker.add([_absent(source, starts_late)], name)
@@ -85,7 +87,7 @@ class _Walk:
             checker.add_warnings(placer.warnings, name)
             placer.warnings.clear()
 
-    def _check_jobs(self, node: Node, name: str, starts_late: bool, placer: Placer) -> None:
+    def _check_jobs(self, node: DagNode, name: str, starts_late: bool, placer: NodeAdBuilder) -> None:
         checker, now = self._checker, self._granted.now
         ads = placer.ads(SubmitNode(node, 0, 0, 0), self._granted.first, self._granted)
         jobs = checker.admit(ads.shared, ads.procs, placer.warnings)
@@ -96,7 +98,7 @@ class _Walk:
             checker.add([_absent(program, may_come=True)], name)
 
 
-def _scripts(node: Node, has_forerunner: bool) -> Iterator[Finding]:
+def _scripts(node: DagNode, has_forerunner: bool) -> Iterator[Finding]:
     for stage, script in node.scripts.items():
         path = os.path.join(node.folder, script.words[0])
         flaws = program_flaws(path)
@@ -118,7 +120,7 @@ def _absent(path: str, may_come: bool) -> Finding:
     )
 
 
-def _reads_files(node: Node, source: str) -> bool:
+def _reads_files(node: DagNode, source: str) -> bool:
     """Whether its description takes commands or items from other files."""
     try:
         return bool(_READS_FILES.search(node.inline.text if node.inline else read_text(source)))

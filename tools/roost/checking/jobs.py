@@ -15,10 +15,10 @@ from roost.jobs.transforms import SubmitRules
 from roost.matching.concurrency_limits import limits_of
 from roost.matching.explain import Finding, Report
 from roost.matching.explain.job_checks import TRAPPED, program_traps, shared_outputs, traps
-from roost.matching.explain.similar_jobs import FATE, Kinds
+from roost.matching.explain.similar_jobs import FATE, SimilarJobs
 from roost.matching.explain.wording import counted, listed, machines_of
-from roost.matching.feasibility import Survey, TooCostly, needs_machine
-from roost.matching.negotiation.settings import Policy
+from roost.matching.feasibility import Feasibility, TooCostly, needs_machine
+from roost.matching.negotiation.settings import NegotiatorSettings
 from roost.matching.queues import Queues
 
 KINDS_SHOWN = 5
@@ -44,8 +44,8 @@ class Checker:
         self._obstacles = obstacles
         self._rules = SubmitRules.from_config(context.config) if rules else None
         self._queues = Queues.from_config(context.config) if rules else None
-        self._negotiation = Policy(context.config) if rules else None
-        self._kinds = Kinds(slots, context.now, (*FATE, *TRAPPED, "concurrencylimits"))
+        self._negotiation = NegotiatorSettings(context.config) if rules else None
+        self._kinds = SimilarJobs(slots, context.now, (*FATE, *TRAPPED, "concurrencylimits"))
         self._known: dict[object, list[Finding]] = {}
         """For each kind of job, and for each set of files or dependencies that one names."""
         self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
@@ -219,7 +219,7 @@ def _prospect(jobs: list[ClassAd], slots: Sequence[ClassAd], now: float) -> str:
     if not (jobs and slots and needs_machine(jobs[0])):
         return "can be submitted"
     with suppress(TooCostly):
-        survey = Survey(jobs[0], slots, now)
+        survey = Feasibility(jobs[0], slots, now)
         if fitting := machines_of(filter(survey.fits, survey.slots)):
             first, total = (
                 "it" if len(jobs) == 1 else "the first",

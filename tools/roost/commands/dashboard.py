@@ -26,11 +26,11 @@ def run(arguments: list[str]) -> int:
 
     import uvloop
 
-    from roost.dashboard.access import Guard
+    from roost.dashboard.access import AccessControl
     from roost.dashboard.server import application, serve
 
     with _listen(options.host, options.port) as listener:
-        app = application(config, Guard(token, [options.host, *options.allow_host]), options.schedd)
+        app = application(config, AccessControl(token, [options.host, *options.allow_host]), options.schedd)
         uvloop.run(serve(app, listener, lambda: _announce(listener, token)))
     return 0
 

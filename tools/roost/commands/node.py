@@ -7,7 +7,7 @@ import os
 from roost.base.errors import UserError
 from roost.base.text import read_text
 from roost.client.admin.personal_pool import PersonalPool
-from roost.daemons.master.control import Standing
+from roost.daemons.master.control import DaemonStatus
 
 from ...common.entry import warn
 from ._pool import add_dir_option, pool_parser, print_table
@@ -68,7 +68,7 @@ def _node_text(options: argparse.Namespace) -> str:
     return "\n".join([*([read_text(options.file)] if options.file else []), *options.settings, ""])
 
 
-def _state(node: Standing) -> str:
+def _state(node: DaemonStatus) -> str:
     if node.wanted:
         return "running" if node.pid else "restarting"
     return "stopping" if node.pid else "stopped"

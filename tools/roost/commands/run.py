@@ -23,7 +23,7 @@ from roost.protocol.messages.common import JobId
 
 from ...common.entry import warn
 from ..running.progress import display
-from ..running.watch import KINDS_SHOWN, Watch
+from ..running.watch import KINDS_SHOWN, RunMonitor
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KILLED_BASE = 128
@@ -95,7 +95,7 @@ def _run(temporary: TemporaryPool, path: str, description: Description | None) -
     began = time.monotonic()
     with temporary.borrow() as pool:
         with display(os.path.basename(path)) as shown:
-            watch = Watch(pool, shown, is_dag=description is None)
+            watch = RunMonitor(pool, shown, is_dag=description is None)
             cluster, size = _submit(temporary, pool, path, description)
             what = counted(size, "job") if description else "the DAG"
             shown.say(f"Running {what} on {listed(machines_of(pool.ads(attributes=['Machine'])))}.")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from roost.client.admin.personal_pool import AlreadyRunning, PersonalPool
 from roost.config.node_files import machines_dir
-from roost.daemons.master.control import NotRunning, NotYours, Report
+from roost.daemons.master.control import MasterStatus, NotRunning, NotYours
 
 from ...common.entry import warn
 from ._pool import export_line, is_selected, pool_parser
@@ -21,7 +21,7 @@ def run(arguments: list[str]) -> int:
     pool = PersonalPool(options.dir)
     selected = is_selected(pool)
 
-    def announce(report: Report) -> None:
+    def announce(report: MasterStatus) -> None:
         warn(_layout_warnings(options.config) + report.warnings)
         print(f"The pool is up in {pool.dir}{_describe_nodes(report)}.", flush=selected)
         if not selected:
@@ -85,7 +85,7 @@ def _machines(pool: PersonalPool, dump: str | None, replace: bool) -> Iterator[N
     rmtree(earlier, ignore_errors=True)
 
 
-def _describe_nodes(report: Report) -> str:
+def _describe_nodes(report: MasterStatus) -> str:
     hosts = [daemon.host for daemon in report.daemons if daemon.name == "startd"]
     if not hosts:
         return ""

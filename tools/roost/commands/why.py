@@ -8,9 +8,9 @@ from roost.client.explain.why import Explainer
 from roost.client.jobs.ids import job_id
 from roost.client.pool import ALL_JOBS
 from roost.config import Config
-from roost.jobs.policy import Policy
+from roost.jobs.policy import JobPolicy
 from roost.matching.explain import Report, obstacles
-from roost.matching.explain.reports import Case, job_report
+from roost.matching.explain.reports import JobFacts, job_report
 from roost.matching.explain.wording import counted
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 
@@ -77,9 +77,9 @@ def _from_files(wanted: JobId | None, job_file: str | None, dump: str | None) ->
     else:
         with job_selection.open_pool() as pool:
             slots, now = pool.ads(), pool.now
-    reports, policy = [], Policy.from_config(Config())
+    reports, policy = [], JobPolicy.from_config(Config())
     for job in _jobs(wanted, job_file)[:SAVED_JOBS_SHOWN]:
-        case = Case(job, waits=obstacles(job, slots, now), releases=policy.release_rules(job, now))
+        case = JobFacts(job, waits=obstacles(job, slots, now), releases=policy.release_rules(job, now))
         reports.append(job_report(case, now))
     return reports
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 LINE_EVERY_S = 2.0
 
 
-class Tally(NamedTuple):
+class ProgressCounts(NamedTuple):
     """Of jobs, or of a DAG's nodes."""
 
     total: int
@@ -30,7 +30,7 @@ class Tally(NamedTuple):
 class Display(Protocol):
     def say(self, line: str) -> None: ...
 
-    def show(self, tally: Tally) -> None: ...
+    def show(self, tally: ProgressCounts) -> None: ...
 
 
 @contextmanager
@@ -54,14 +54,14 @@ def display(label: str) -> Iterator[Display]:
 
 class _Lines:
     def __init__(self) -> None:
-        self._shown: Tally | None = None
+        self._shown: ProgressCounts | None = None
         self._last_line_at = time.monotonic()
 
     def say(self, line: str) -> None:
         print(line, flush=True)
         self._last_line_at = time.monotonic()
 
-    def show(self, tally: Tally) -> None:
+    def show(self, tally: ProgressCounts) -> None:
         if tally != self._shown and tally.total and time.monotonic() > self._last_line_at + LINE_EVERY_S:
             self._shown = tally
             self.say(f"So far: {tally}")
@@ -75,6 +75,6 @@ class _Bar:
     def say(self, line: str) -> None:
         self._bar.console.out(line, highlight=False)
 
-    def show(self, tally: Tally) -> None:
+    def show(self, tally: ProgressCounts) -> None:
         ended = tally.succeeded + tally.failed
         self._bar.update(self._task, total=tally.total or None, completed=ended, tally=str(tally))

@@ -20,7 +20,7 @@ from roost.matching.explain.findings import harmless
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
-from .progress import Display, Tally
+from .progress import Display, ProgressCounts
 
 LOOK_EVERY_S = 0.1
 FIRST_QUIET_S = 0.3
@@ -36,7 +36,7 @@ _ENDED = "(JobStatus == 3 || JobStatus == 4)"
 _ENDED_WELL = "JobStatus == 4 && ExitBySignal isnt true && (ExitCode ?: 0) == (JobSuccessExitCode ?: 0)"
 
 
-class Watch:
+class RunMonitor:
     """Make it before submitting, so that it misses no event."""
 
     def __init__(self, pool: Pool, display: Display, is_dag: bool) -> None:
@@ -69,11 +69,11 @@ class Watch:
                     return stuck
                 patience_s, quiet_since = min(2 * patience_s, LONGEST_QUIET_S), time.monotonic()
 
-    def outcome(self) -> Tally:
+    def outcome(self) -> ProgressCounts:
         """From the jobs' ads, which miss nothing."""
         if self._is_dag:
             return self._tally(self._counts())
-        return Tally(self._size, len(self._jobs_where(_ENDED_WELL)), len(self.failed_jobs()))
+        return ProgressCounts(self._size, len(self._jobs_where(_ENDED_WELL)), len(self.failed_jobs()))
 
     def failed_jobs(self) -> list[JobId]:
         return self._jobs_where(f"{_ENDED} && !({_ENDED_WELL})")
@@ -136,14 +136,14 @@ class Watch:
         totals = self._pool.summary(Selection([NO_JOB])).totals
         return sum(map(Counter, totals.values()), Counter[int]())
 
-    def _tally(self, counts: Counter[int]) -> Tally:
+    def _tally(self, counts: Counter[int]) -> ProgressCounts:
         running, held = sum(counts[status] for status in ACTIVE), counts[Status.HELD]
         if not self._is_dag:
-            return Tally(self._size, self._ended[True], self._ended[False], running, held)
+            return ProgressCounts(self._size, self._ended[True], self._ended[False], running, held)
         dagman = self._first_job()
         total, done, failed = (dagman.integer(name, self._pool.now, 0) for name in _DAG_COUNTS[:3])
         self._size = total
-        return Tally(total, done, failed, max(running - 1, 0), held)
+        return ProgressCounts(total, done, failed, max(running - 1, 0), held)
 
     def _is_working(self, counts: Counter[int]) -> bool:
         running = sum(counts[status] for status in ACTIVE)

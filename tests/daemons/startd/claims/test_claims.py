@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from nodes import JOB, SCHEDD, PlayedNode, kinds, only, run_id
 
-from roost.daemons.startd.effects import Execute, Forget, Keep, Report, RunKey, Stop
+from roost.daemons.startd.effects import DeleteResult, Execute, RunKey, RunReported, SaveResult, Stop
 from roost.daemons.startd.node.advertiser import DELAY_S
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.core import NEVER, Connected, Dial, Heard, Lost, Shutdown
@@ -38,7 +38,7 @@ def test_a_job_runs_and_leaves_nothing():
     assert kinds(node.started()) == ["RunStarted"]
     assert node.shows("slot1_1", "Activity", "JobId") == "Busy 1.0"
     assert kinds(node.ended()) == ["RunEnded"]
-    assert node.order(ReleaseRun(run_id(0)), ReleaseClaim(claim)) == [Forget(KEY)]
+    assert node.order(ReleaseRun(run_id(0)), ReleaseClaim(claim)) == [DeleteResult(KEY)]
     assert (list(node.advertised), node.core.wake_at) == (["slot1@n"], NEVER)
 
 
@@ -156,7 +156,7 @@ def test_a_failed_start_names_the_slot():
     node = PlayedNode()
     node.send_run(node.claim())
     failed = RunEnded(run_id(0), Ending.FAILED, 0.0, failure=Failure("No.", 6, 2))
-    assert only(RunEnded, node.step(Report(SCHEDD, failed))).failure == Failure(
+    assert only(RunEnded, node.step(RunReported(SCHEDD, failed))).failure == Failure(
         "Error from slot1_1@n: No.", 6, 2
     )
 
@@ -233,11 +233,11 @@ def test_an_unreleased_result_goes_to_disk_and_is_told_after_a_restart():
     node = PlayedNode()
     node.run()
     (result,) = node.ended()
-    assert node.wait(1) == [Keep(SCHEDD, result)]
+    assert node.wait(1) == [SaveResult(SCHEDD, result)]
     restarted = PlayedNode(kept=[(SCHEDD, result)])
     assert restarted.greeting[:2] == [Dial(COLLECTOR), Dial(SCHEDD)]
     assert restarted.greeting[-2:] == [NodeState([run_id(0)]), result]
-    assert restarted.order(ReleaseRun(run_id(0))) == [Forget(KEY)]
+    assert restarted.order(ReleaseRun(run_id(0))) == [DeleteResult(KEY)]
 
 
 @pytest.mark.parametrize(("released", "last"), [(True, ["Forget", "Exit"]), (False, ["Keep", "Exit"])])
@@ -310,7 +310,7 @@ class AnyOrder(RuleBasedStateMachine):
             self.note(self.node.ended(run.proc))
         else:
             self.executing[run] = True
-            self.note(self.node.step(Report(SCHEDD, RunStarted(run, self.node.now.pool))))
+            self.note(self.node.step(RunReported(SCHEDD, RunStarted(run, self.node.now.pool))))
 
     @rule(reconnects=st.booleans())
     def session(self, reconnects):

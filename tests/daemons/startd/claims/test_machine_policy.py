@@ -3,7 +3,7 @@ from signal import SIGTERM, SIGUSR1
 import pytest
 from nodes import SCHEDD, PlayedNode, kinds, only, run_id
 
-from roost.daemons.startd.effects import DiskIsShort, Pause, RunKey, Sensed, Stop
+from roost.daemons.startd.effects import DiskIsShort, MachineMeasured, Pause, RunKey, Stop
 from roost.protocol.addresses import COLLECTOR
 from roost.protocol.core import ClockChanged
 from roost.protocol.messages.claims import ClaimGranted, Ending, PauseRun, ReleaseClaim, RunEnded, StopRun
@@ -141,10 +141,10 @@ def test_working_hours_preempt_on_the_minute_and_follow_the_clock():
 def test_the_desktop_policy_yields_to_the_keyboard():
     node = PlayedNode("use POLICY: Desktop")
     node.run(JobUniverse=5)
-    assert only(Pause, node.step(Sensed(0.0, 1, 1))).paused
+    assert only(Pause, node.step(MachineMeasured(0.0, 1, 1))).paused
     assert node.shows("slot1", "State", "CpuBusyValue") == "Owner 0"
     node.wait(400)
-    assert not only(Pause, node.step(Sensed(0.0, 400, 400))).paused
+    assert not only(Pause, node.step(MachineMeasured(0.0, 400, 400))).paused
 
 
 def test_policy_does_not_continue_what_the_user_suspended():

@@ -3,25 +3,25 @@ from msgspec import msgpack
 from nodes import SCHEDD, run_id
 
 from roost.base.errors import UserError
-from roost.daemons.startd.claims.saved_results import Results
+from roost.daemons.startd.claims.saved_results import SavedResults
 from roost.daemons.startd.effects import RunKey
 from roost.protocol.messages.claims import Ending, RunEnded
 
 
 def test_the_next_process_finds_what_was_kept_and_not_forgotten(tmp_path):
-    results, ended = Results(str(tmp_path)), [RunEnded(run_id(n), Ending.EXITED, 1.0) for n in (0, 1)]
+    results, ended = SavedResults(str(tmp_path)), [RunEnded(run_id(n), Ending.EXITED, 1.0) for n in (0, 1)]
     results.note_schedd(SCHEDD)
     for result in ended:
         results.keep(SCHEDD, result)
     results.forget(RunKey(SCHEDD, run_id(0)))
     results.close()
     (tmp_path / "results" / "damaged.result").write_bytes(b"\x92")
-    again = Results(str(tmp_path))
+    again = SavedResults(str(tmp_path))
     assert (again.load(), again.last_schedds()) == ([(SCHEDD, ended[1])], [SCHEDD])
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):
-    results, newer = Results(str(tmp_path)), tmp_path / "results" / "newer.result"
+    results, newer = SavedResults(str(tmp_path)), tmp_path / "results" / "newer.result"
     newer.write_bytes(msgpack.encode((2, "unknown")))
     with pytest.raises(UserError, match="newer Roost"):
         results.load()

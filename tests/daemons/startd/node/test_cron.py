@@ -2,14 +2,14 @@ import pytest
 from nodes import node_config
 
 from roost.base.errors import UserError
-from roost.daemons.startd.node.cron import Output, cron_jobs
+from roost.daemons.startd.node.cron import CronOutput, cron_jobs
 
 PROBE = "use FEATURE: StartdCronPeriodic(probe, 5m, /opt/probe)\n"
 
 
 def published(settings, text):
     found = []
-    output = Output(cron_jobs(node_config(PROBE + settings))["probe"], found.append)
+    output = CronOutput(cron_jobs(node_config(PROBE + settings))["probe"], found.append)
     for line in text.splitlines(keepends=True):
         output.add(line)
     output.end()

@@ -7,7 +7,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.classads.formats import read_ads
 from roost.daemons.startd.core import Startd
-from roost.daemons.startd.effects import Facts, Published, Sensed
+from roost.daemons.startd.effects import CronPublished, MachineFacts, MachineMeasured
 from roost.protocol.addresses import COLLECTOR
 from roost.protocol.core import NEVER, Connected, Lost, Reconfigured
 from roost.protocol.messages.claims import ReleaseClaim
@@ -87,7 +87,7 @@ def test_each_device_goes_to_one_job_that_accepts_it():
     (inventory,) = read_ads(
         'DetectedGPUs = "GPU-a, GPU-b"\nGPU_a = [Capability = 6]\nGPU_b = [Capability = 8]'
     )
-    node = PlayedNode(facts=Facts(inventories={"GPUs": inventory}))
+    node = PlayedNode(facts=MachineFacts(inventories={"GPUs": inventory}))
     choosy = {"RequestGPUs": 1, "RequireGPUs": b"Capability > 7"}
     claim = node.claim(**choosy)
     assert "GPUs" in node.refusal(**choosy)
@@ -124,8 +124,8 @@ def test_an_attribute_that_is_no_expression_is_left_out_with_a_warning():
 def test_a_program_cannot_change_what_a_slot_is():
     node = PlayedNode()
     for slot_ids in ((), (1,)):
-        node.step(Published("a", ClassAd({"Cpus": 99, "State": 1, "TimeZone": "Nowhere"}), slot_ids))
-        node.step(Published("a", ClassAd({"Heat": 1}), slot_ids))
+        node.step(CronPublished("a", ClassAd({"Cpus": 99, "State": 1, "TimeZone": "Nowhere"}), slot_ids))
+        node.step(CronPublished("a", ClassAd({"Heat": 1}), slot_ids))
     assert node.shows("slot1", "Cpus", "State", "TimeZone") == "4 Unclaimed UTC"
 
 
@@ -142,11 +142,12 @@ def test_slots_can_read_each_other():
 def test_a_programs_output_replaces_its_last():
     node = PlayedNode("NUM_SLOTS_TYPE_1 = 2\nHealthy = false\nSTARTD_ATTRS = Healthy")
     node.step(
-        Published("a", ClassAd({"Healthy": True, "Heat": 3})), Published("b", ClassAd({"Fan": 1}), (2,))
+        CronPublished("a", ClassAd({"Healthy": True, "Heat": 3})),
+        CronPublished("b", ClassAd({"Fan": 1}), (2,)),
     )
     assert node.shows("slot1", "Healthy", "Heat", "Fan") == "true 3 undefined"
     assert node.shows("slot2", "Fan") == "1"
-    node.step(Published("a", ClassAd({"Heat": 4})), Published("b", ClassAd()))
+    node.step(CronPublished("a", ClassAd({"Heat": 4})), CronPublished("b", ClassAd()))
     assert node.shows("slot2", "Healthy", "Heat", "Fan") == "false 4 undefined"
 
 
@@ -154,23 +155,23 @@ def test_load_that_is_not_the_jobs_falls_on_free_slots_first():
     node = PlayedNode("use FEATURE: StaticSlots")
     node.run()
     node.used(CpusUsage=1.0)
-    node.step(Sensed(2.5, 7, 9))
+    node.step(MachineMeasured(2.5, 7, 9))
     assert [node.shows(f"slot{n}", "LoadAvg") for n in (1, 2, 3, 4)] == ["1.0", "1.0", "0.5", "0.0"]
     assert node.shows("slot1", "TotalLoadAvg", "CondorLoadAvg", "KeyboardIdle") == "2.5 1.0 7"
 
 
 def test_fixed_readings_prevail():
     node = PlayedNode("LOAD_AVG = 9\nKEYBOARD_IDLE = 3")
-    node.step(Sensed(0.5, 100, 100))
+    node.step(MachineMeasured(0.5, 100, 100))
     assert node.shows("slot1", "LoadAvg", "TotalLoadAvg", "KeyboardIdle") == "9.0 9.0 3"
 
 
 def test_an_idle_node_is_silent_and_sets_no_timer():
     node = PlayedNode("START = ClockMin > 600")
-    node.step(Sensed(0.0, 10, 10))
+    node.step(MachineMeasured(0.0, 10, 10))
     node.adverts.clear()
     node.wait(5)
-    node.step(Sensed(0.02, 15, 15))
+    node.step(MachineMeasured(0.02, 15, 15))
     assert (node.adverts, node.core.wake_at) == ([], NEVER)
 
 

@@ -8,13 +8,13 @@ from roost.classads import ClassAd
 from roost.classads.formats import read_ads
 from roost.daemons.startd.effects import Execute
 from roost.daemons.startd.node.hardware import gather_facts
-from roost.daemons.startd.starter.job_environment import Surroundings
+from roost.daemons.startd.starter.job_environment import NodeEnvironment
 
 
-def berth(settings="", facts=None, **job):
+def slot_environment(settings="", facts=None, **job):
     node = PlayedNode(settings, facts=facts)
     execute = only(Execute, node.send_run(node.claim(**job), **job))
-    return Surroundings(node_config(settings)).berth(execute.slot)
+    return NodeEnvironment(node_config(settings)).slot_environment(execute.slot)
 
 
 GPUS = "MACHINE_RESOURCE_GPUs = CUDA0, CUDA1\n"
@@ -36,12 +36,12 @@ DEVICES = {
 
 @pytest.mark.parametrize(("settings", "job", "expected"), DEVICES.values(), ids=DEVICES)
 def test_a_job_is_told_its_devices(settings, job, expected):
-    imposed = berth(settings, **job).imposed
+    imposed = slot_environment(settings, **job).imposed
     assert {name: imposed.get(name) for name in expected} == expected
 
 
 def test_each_job_ad_is_whole_although_the_clusters_part_is_cached():
-    place, cluster = berth(), ClassAd({"Cmd": "a", "Args": "shared"})
+    place, cluster = slot_environment(), ClassAd({"Cmd": "a", "Args": "shared"})
     for own in ({"ProcId": 0}, {"ProcId": 1}, {"ProcId": 2, "Args": "own"}, {"ProcId": 3}):
         job = ClassAd(own, cluster)
         text = place.ad_files(job)[".job.ad"].decode()
@@ -60,7 +60,7 @@ ACCOUNTS = {
 @pytest.mark.parametrize(("settings", "owner", "domain", "expected"), ACCOUNTS.values(), ids=ACCOUNTS)
 def test_whose_account_a_job_gets(settings, owner, domain, expected):
     job = ClassAd({"Owner": owner, "User": f"{owner}@{domain}"})
-    account = berth("SHARED_POOL = true\n" + settings).account(job, 0.0)
+    account = slot_environment("SHARED_POOL = true\n" + settings).account(job, 0.0)
     assert (account and account.name) == expected
 
 
@@ -72,7 +72,9 @@ def test_gpus_are_found_with_nvidia_smi(tmp_path, monkeypatch):
     )
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    place = berth(facts=gather_facts(node_config()), RequestGPUs=1, RequireGPUs=b"GlobalMemoryMb > 9000")
+    place = slot_environment(
+        facts=gather_facts(node_config()), RequestGPUs=1, RequireGPUs=b"GlobalMemoryMb > 9000"
+    )
     assert (place.imposed["CUDA_VISIBLE_DEVICES"], place.slot["CUDAMaxSupportedVersion"]) == (
         "GPU-4567ef01",
         12020,
