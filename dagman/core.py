@@ -3,8 +3,8 @@
 The ordinary nodes are over when none is under way and none can start, or at once on an abort or a removal.
 Then the FINAL node, if there is one, runs alone and has the last word.
 
-Given the `NodesLogState` of any earlier moment, a new core carries on from there. It repeats no job, and only the
-scripts that the history shows no result of.
+Given the `NodesLogState` of any earlier moment, a new core carries on from there. It repeats no job,
+and only the scripts that the history shows no result of.
 """
 
 from collections.abc import Iterable

@@ -4,6 +4,7 @@ import posixpath
 from typing import Literal
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.status import Status
 from roost.matching.explain.failed.runs import has_failed
@@ -12,8 +13,8 @@ from roost.protocol.messages.requests import Attempt
 MAX_NAME_CHARACTERS = 120
 MAX_TEXT_CHARACTERS = 2_000
 
-EXIT_READS = ("ExitCode", "ExitBySignal", "JobSuccessExitCode")
-NAME_READS = ("DAGNodeName", "JobDescription", "Cmd", "Arguments", "Args")
+EXIT_READS = (attr.EXIT_CODE, attr.EXIT_BY_SIGNAL, "JobSuccessExitCode")
+NAME_READS = (attr.DAG_NODE_NAME, "JobDescription", attr.CMD, "Arguments", "Args")
 
 State = Literal["idle", "running", "suspended", "held", "removed", "done", "failed", "evicted"]
 """Of a job, or of one of its runs."""
@@ -39,8 +40,8 @@ def text_of(ad: ClassAd, name: str, now: float) -> str:
 
 def state_of(job: ClassAd, now: float, status: int = 0) -> State:
     """`status` is for an ad that stands for a group of jobs, and has none of its own."""
-    state = STATES[status or job["JobStatus"]]
-    ending = job.integer("ExitCode", now, 0), job.boolean("ExitBySignal", now, False)
+    state = STATES[status or job[attr.JOB_STATUS]]
+    ending = job.integer(attr.EXIT_CODE, now, 0), job.boolean(attr.EXIT_BY_SIGNAL, now, False)
     return "failed" if state == "done" and not succeeded(job, ending, now) else state
 
 
@@ -51,7 +52,7 @@ def state_of_attempt(attempt: Attempt, job: ClassAd, now: float) -> State:
 
 
 def program_of(job: ClassAd, now: float) -> str:
-    return clipped(posixpath.basename(job.string("Cmd", now, "")))
+    return clipped(posixpath.basename(job.string(attr.CMD, now, "")))
 
 
 def arguments_of(job: ClassAd, now: float) -> str:
@@ -59,5 +60,5 @@ def arguments_of(job: ClassAd, now: float) -> str:
 
 
 def name_of(job: ClassAd, now: float) -> str:
-    given = job.string("DAGNodeName", now, "") or job.string("JobDescription", now, "")
+    given = job.string(attr.DAG_NODE_NAME, now, "") or job.string("JobDescription", now, "")
     return clipped(given or f"{program_of(job, now)} {arguments_of(job, now)}".strip())

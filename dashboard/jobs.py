@@ -11,6 +11,7 @@ from roost.client.explain.streams import owns_files
 from roost.client.explain.why import Explainer
 from roost.client.jobs.ids import id_of
 from roost.client.pool import Pool, Refused
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.matching.explain import Report
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
@@ -28,12 +29,12 @@ MAX_ATTRIBUTES = 500
 _ROW_READS = (
     *job_fields.EXIT_READS,
     *job_fields.NAME_READS,
-    *("JobStatus", "RemoteHost", "LastRemoteHost", "EnteredCurrentStatus", "HoldReason"),
+    *(attr.JOB_STATUS, attr.REMOTE_HOST, "LastRemoteHost", attr.ENTERED_CURRENT_STATUS, attr.HOLD_REASON),
 )
 _LISTED = (Status.HELD, Status.RUNNING, Status.SUSPENDED, Status.IDLE, Status.COMPLETED, Status.REMOVED)
 _NUMBERS = (
-    *("QDate", "JobCurrentStartDate", "RemoteWallClockTime", "DAGManJobId"),
-    *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs", "MemoryUsage", "DiskUsage"),
+    *(attr.Q_DATE, attr.JOB_CURRENT_START_DATE, attr.REMOTE_WALL_CLOCK_TIME, attr.DAGMAN_JOB_ID),
+    *(attr.REQUEST_CPUS, attr.REQUEST_MEMORY, attr.REQUEST_DISK, "RequestGPUs", "MemoryUsage", "DiskUsage"),
 )
 _HIDDEN = ("environment", "env")
 """With `getenv`, these hold the submitter's secrets."""
@@ -77,8 +78,8 @@ class _Explainer(Explainer):
 def job_page(pool: Pool, job: JobId) -> JobDetails:
     told = pool.explain(job)
     ad, now = ClassAd.from_wire(told.ad), told.now
-    texts = {name: ad.string(name, now, "") for name in ("Owner", "JobBatchName", "BatchQueue", "Iwd")}
-    texts["Command"] = f"{ad.string('Cmd', now, '')} {job_fields.arguments_of(ad, now)}".strip()
+    texts = {name: ad.string(name, now, "") for name in (attr.OWNER, "JobBatchName", "BatchQueue", attr.IWD)}
+    texts["Command"] = f"{ad.string(attr.CMD, now, '')} {job_fields.arguments_of(ad, now)}".strip()
     names = sorted((name for name in ad.keys() if name.lower() not in _HIDDEN), key=str.lower)  # noqa: SIM118
     return JobDetails(
         _row(ad, now),
@@ -131,7 +132,7 @@ def _explain_batch(explainer: Explainer, batch: BatchRow, cluster: int, listed: 
     """Explaining a cluster reads all of its jobs, so for a large batch one job has to speak for the rest."""
     if batch.progress.is_dag or batch.progress.total <= MAX_JOBS_EXPLAINED or not listed:
         return explainer.cluster(cluster)
-    waiting = (job for job in listed if job.get("JobStatus") in (Status.HELD, Status.IDLE))
+    waiting = (job for job in listed if job.get(attr.JOB_STATUS) in (Status.HELD, Status.IDLE))
     return explainer.job(id_of(next(waiting, listed[0])))
 
 
@@ -151,13 +152,18 @@ def _queued(pool: Pool, batch: BatchRow, status: Status, limit: int) -> Iterable
 def _row(job: ClassAd, now: float) -> JobRow:
     state, note = state_of(job, now), ""
     if state == "held":
-        note = text_of(job, "HoldReason", now)
+        note = text_of(job, attr.HOLD_REASON, now)
     elif state == "failed":
-        killed = job.boolean("ExitBySignal", now, False)
-        note = "killed by a signal" if killed else f"exit {job.integer('ExitCode', now, 0)}"
-    slot = text_of(job, "RemoteHost", now) or text_of(job, "LastRemoteHost", now)
+        killed = job.boolean(attr.EXIT_BY_SIGNAL, now, False)
+        note = "killed by a signal" if killed else f"exit {job.integer(attr.EXIT_CODE, now, 0)}"
+    slot = text_of(job, attr.REMOTE_HOST, now) or text_of(job, "LastRemoteHost", now)
     return JobRow(
-        str(id_of(job)), name_of(job, now), state, slot, job.integer("EnteredCurrentStatus", now, 0), note
+        str(id_of(job)),
+        name_of(job, now),
+        state,
+        slot,
+        job.integer(attr.ENTERED_CURRENT_STATUS, now, 0),
+        note,
     )
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from roost.classads import ClassAd
 from roost.client.jobs.ids import job_id
 from roost.client.pool import Pool
+from roost.jobs import attributes as attr
 
 from .job_fields import text_of
 
@@ -103,5 +104,5 @@ def _avoidances(pool: Pool, schedd: str) -> Iterator[tuple[str, Avoidance]]:
         marks = ad.evaluate("AvoidedNodes", pool.now)
         for mark in marks if ad["Name"] == schedd and isinstance(marks, list) else ():
             if isinstance(mark, ClassAd):
-                numbers = (mark.integer(name, pool.now, 0) for name in ("ClusterId", "Failures", "Until"))
+                numbers = (mark.integer(name, pool.now, 0) for name in (attr.CLUSTER_ID, "Failures", "Until"))
                 yield mark.string("Machine", pool.now, ""), Avoidance(*numbers)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from roost.classads import ClassAd
 from roost.client.explain.streams import MAX_BYTES, Withheld, path_of, saved_tail
 from roost.client.pool import Pool, Refused
+from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Peek
@@ -33,7 +34,7 @@ def streams(pool: Pool, job: JobId) -> list[Stream]:
         try:
             if not path:
                 raise Withheld(f"The job does not keep its {name}.")
-            if told.in_queue and ad.get("JobStatus") in ACTIVE:
+            if told.in_queue and ad.get(attr.JOB_STATUS) in ACTIVE:
                 part = pool.peek(Peek(job, attribute, max_bytes=MAX_BYTES))
                 stream.skipped_bytes, data = part.offset, part.data
             else:

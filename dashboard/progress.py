@@ -7,10 +7,19 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from roost.client.jobs.batches import ATTRIBUTES, BatchGroup, batches_of, progress_of
+from roost.jobs import attributes as attr
 
 from .job_fields import EXIT_READS, STATES, program_of, state_of, text_of
 
-READS = (*ATTRIBUTES, *EXIT_READS, "DAG_NodesFailed", "DAG_NodesFutile", "Cmd", "BatchQueue", "NumJobStarts")
+READS = (
+    *ATTRIBUTES,
+    *EXIT_READS,
+    "DAG_NodesFailed",
+    "DAG_NodesFutile",
+    attr.CMD,
+    "BatchQueue",
+    attr.NUM_JOB_STARTS,
+)
 
 _UNDER_WAY = ("running", "suspended", "idle", "held")
 
@@ -79,11 +88,11 @@ def _progress(
     return Progress(
         lead.first.cluster,
         text_of(lead.ad, "JobBatchName", now) or program_of(lead.ad, now),
-        text_of(lead.ad, "Owner", now),
+        text_of(lead.ad, attr.OWNER, now),
         text_of(lead.ad, "BatchQueue", now),
         bool(dags),
         is_over,
-        lead.ad.integer("QDate", now, 0),
+        lead.ad.integer(attr.Q_DATE, now, 0),
         total,
         dict(+counts),
         0 if dags else done,

@@ -14,6 +14,7 @@ from roost.classads import ClassAd
 from roost.client.jobs.batches import BatchGroup
 from roost.client.jobs.ids import id_of
 from roost.client.pool import ALL_JOBS, Pool, Refused
+from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE, Status
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
@@ -30,7 +31,13 @@ USUAL_NEWS = 20
 _ENDED_READS = (
     *progress.READS,
     *NAME_READS,
-    *("JobStatus", "GlobalJobId", "LastRemoteHost", "JobCurrentStartDate", "EnteredCurrentStatus"),
+    *(
+        attr.JOB_STATUS,
+        "GlobalJobId",
+        "LastRemoteHost",
+        attr.JOB_CURRENT_START_DATE,
+        attr.ENTERED_CURRENT_STATUS,
+    ),
 )
 _HAS_EARLIER_RUNS = f"NumJobStarts > ({' || '.join(f'JobStatus == {status:d}' for status in ACTIVE)} ? 1 : 0)"
 
@@ -96,15 +103,18 @@ class Timeline:
 
     def _note_ended(self, job: ClassAd, now: float) -> None:
         self.ended.append(BatchGroup.of_job(job))
-        starts, slot = job.integer("NumJobStarts", now, 0), job.string("LastRemoteHost", now, "")
+        starts, slot = job.integer(attr.NUM_JOB_STARTS, now, 0), job.string("LastRemoteHost", now, "")
         if not (starts and slot):
             return
-        if job.get("JobStatus") == Status.COMPLETED:
-            times = (job.integer(name, now, 0) for name in ("JobCurrentStartDate", "EnteredCurrentStatus"))
+        if job.get(attr.JOB_STATUS) == Status.COMPLETED:
+            times = (
+                job.integer(name, now, 0)
+                for name in (attr.JOB_CURRENT_START_DATE, attr.ENTERED_CURRENT_STATUS)
+            )
             self._runs.setdefault(
                 id_of(job), [TimelineRun(slot, next(times), next(times), state_of(job, now))]
             )
-        if starts > 1 or job.get("JobStatus") != Status.COMPLETED or id_of(job) in self._runs_known:
+        if starts > 1 or job.get(attr.JOB_STATUS) != Status.COMPLETED or id_of(job) in self._runs_known:
             self._wanted[id_of(job)] = None
 
     def _note_reruns(self, pool: Pool, queued: Iterable[BatchGroup]) -> None:
@@ -115,14 +125,18 @@ class Timeline:
             if any(_runs_over(group.ad, status, pool.now) > 0 for status in group.counts)
         }
         selection = Selection(list(clusters), constraint=_HAS_EARLIER_RUNS)
-        jobs = pool.jobs(selection, ["NumJobStarts", "JobStatus"], MAX_RERUNS_LISTED) if clusters else ()
-        known = {id_of(job): _runs_over(job, job["JobStatus"], pool.now) for job in jobs}
+        jobs = (
+            pool.jobs(selection, [attr.NUM_JOB_STARTS, attr.JOB_STATUS], MAX_RERUNS_LISTED)
+            if clusters
+            else ()
+        )
+        known = {id_of(job): _runs_over(job, job[attr.JOB_STATUS], pool.now) for job in jobs}
         self._wanted |= {job: None for job, count in known.items() if self._runs_known.get(job) != count}
         self._runs_known = known
 
 
 def _runs_over(job: ClassAd, status: int, now: float) -> int:
-    return job.integer("NumJobStarts", now, 0) - (status in ACTIVE)
+    return job.integer(attr.NUM_JOB_STARTS, now, 0) - (status in ACTIVE)
 
 
 def _attempts(pool: Pool, job_id: JobId) -> Iterator[TimelineRun]:

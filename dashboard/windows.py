@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from roost.classads import ClassAd
 from roost.client.pool import Pool
+from roost.jobs import attributes as attr
 from roost.jobs.status import Universe
 from roost.matching.clock import stamp_clock
 from roost.matching.feasibility import Condition, Feasibility, TooCostly
@@ -27,11 +28,11 @@ RECHECK_S = 600
 Span = tuple[float, float]
 
 _PLAIN_JOB = {
-    "JobUniverse": int(Universe.VANILLA),
-    "Owner": "nobody",
-    "RequestCpus": 1,
-    "RequestMemory": 128,
-    "RequestDisk": 1024,
+    attr.JOB_UNIVERSE: int(Universe.VANILLA),
+    attr.OWNER: "nobody",
+    attr.REQUEST_CPUS: 1,
+    attr.REQUEST_MEMORY: 128,
+    attr.REQUEST_DISK: 1024,
 }
 
 

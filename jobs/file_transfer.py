@@ -10,6 +10,8 @@ from posixpath import basename, join, normpath
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
+from . import attributes as attr
+
 if TYPE_CHECKING:
     from roost.classads import ClassAd
 
@@ -123,7 +125,7 @@ def uses_transfer(job: "ClassAd", slot: "ClassAd", now: float) -> bool:
 
 
 def input_urls(job: "ClassAd", now: float) -> tuple[str, ...]:
-    if not _mentions_url(job, now, "TransferInput", "In", "Cmd"):
+    if not _mentions_url(job, now, "TransferInput", "In", attr.CMD):
         return ()
     return tuple(source.path for source in inputs_of(job, now).urls)
 
@@ -167,12 +169,12 @@ def inputs_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> I
     sources = listed_inputs(job, now)
     if stdin := sent_path(job, "In", now):
         sources += (TransferSource(stdin, _last_part(stdin)),)
-    if executable := sent_path(job, "Cmd", now):
+    if executable := sent_path(job, attr.CMD, now):
         sources += (TransferSource(executable, _last_part(executable), runnable=True),)
     urls = tuple(source for source in sources if is_url(source.path))
     files = tuple(source for source in sources if source not in urls) if urls else sources
     limit_bytes = _limit(job, "MaxTransferInputMB", now, default_limit_mb)
-    return Inputs(job.string("Iwd", now, "/"), files, urls, limit_bytes)
+    return Inputs(job.string(attr.IWD, now, "/"), files, urls, limit_bytes)
 
 
 def listed_inputs(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
@@ -181,7 +183,7 @@ def listed_inputs(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
 
 def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> JobPaths:
     """With no `sandbox`, the job runs on a shared file system."""
-    base = sandbox or job.string("Iwd", now, "/")
+    base = sandbox or job.string(attr.IWD, now, "/")
     cwd = sandbox or job.string("RemoteIwd", now, "") or base
     streams = stream_names(job, now) if sandbox else {}
 
@@ -190,9 +192,9 @@ def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> JobPaths:
             return f"{cwd}/{streams[attribute]}"
         if sandbox and (sent := sent_path(job, attribute, now)):
             return f"{cwd}/{_last_part(sent)}"
-        return join(cwd if attribute == "Cmd" else base, job.string(attribute, now, "") or NULL_FILE)
+        return join(cwd if attribute == attr.CMD else base, job.string(attribute, now, "") or NULL_FILE)
 
-    return JobPaths(cwd, place("Cmd"), place("In"), place("Out"), place("Err"))
+    return JobPaths(cwd, place(attr.CMD), place("In"), place("Out"), place("Err"))
 
 
 def outputs_of(job: "ClassAd", now: float, checkpoint: bool = False) -> Outputs:
@@ -207,7 +209,12 @@ def outputs_of(job: "ClassAd", now: float, checkpoint: bool = False) -> Outputs:
     # stderr goes first, so that it is never the one that a size limit leaves out.
     streams = stream_names(job, now)
     names = sorted(set(streams.values()))
-    ignored = {STDOUT, STDERR, basename(sent_path(job, "Cmd", now)), basename(job.string("UserLog", now, ""))}
+    ignored = {
+        STDOUT,
+        STDERR,
+        basename(sent_path(job, attr.CMD, now)),
+        basename(job.string(attr.USER_LOG, now, "")),
+    }
     return Outputs(
         tuple(TransferSource(name, name, optional=True) for name in names),
         listed,
@@ -218,7 +225,7 @@ def outputs_of(job: "ClassAd", now: float, checkpoint: bool = False) -> Outputs:
 
 
 def landing_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> OutputDestinations:
-    iwd = job.string("Iwd", now, "/")
+    iwd = job.string(attr.IWD, now, "/")
     folder = job.string("OutputDirectory", now, "")
     listing = job.string("TransferOutput", now, None)
     streams = stream_names(job, now)
@@ -239,7 +246,7 @@ def stream_names(job: "ClassAd", now: float) -> dict[str, str]:
     out, err = sent_path(job, "Out", now), sent_path(job, "Err", now)
     names = {"Out": STDOUT} if out else {}
     if err:
-        iwd = job.string("Iwd", now, "/")
+        iwd = job.string(attr.IWD, now, "/")
         same = out and normpath(join(iwd, out)) == normpath(join(iwd, err))
         names["Err"] = STDOUT if same else STDERR
     return names
@@ -248,7 +255,7 @@ def stream_names(job: "ClassAd", now: float) -> dict[str, str]:
 def sent_path(job: "ClassAd", attribute: str, now: float) -> str:
     """The path in Cmd, In, Out or Err if that file is transferred, and otherwise ""."""
     path = job.string(attribute, now, "")
-    switch = "TransferExecutable" if attribute == "Cmd" else f"Transfer{attribute}"
+    switch = "TransferExecutable" if attribute == attr.CMD else f"Transfer{attribute}"
     return path if path and path != NULL_FILE and job.boolean(switch, now, True) else ""
 
 

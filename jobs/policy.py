@@ -14,6 +14,7 @@ from roost.classads import ClassAd, Expr, is_true, nodes, unparse
 from roost.config import Config
 from roost.config.settings import policy as settings
 
+from . import attributes as attr
 from .status import ACTIVE, BESIDE_THE_SCHEDD, HoldCode, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
@@ -101,7 +102,7 @@ class JobPolicy:
         return Verdict("requeue", _own_reason(job, "OnExitRemove", "FALSE"), HoldCode.JOB_POLICY)
 
     def periodic(self, job: ClassAd, now: float) -> Verdict | None:
-        status = job.get("JobStatus")
+        status = job.get(attr.JOB_STATUS)
         if status == Status.REMOVED:
             return None
         if status == Status.HELD:
@@ -151,8 +152,8 @@ class JobPolicy:
         return verdict or (self._fire("vacate", job, now) if self._enabled else None)
 
     def _while_held(self, job: ClassAd, now: float) -> Verdict | None:
-        code = job.integer("HoldReasonCode", now, 0)
-        if retry := retry_larger(job, code, job.integer("HoldReasonSubCode", now, 0), now):
+        code = job.integer(attr.HOLD_REASON_CODE, now, 0)
+        if retry := retry_larger(job, code, job.integer(attr.HOLD_REASON_SUBCODE, now, 0), now):
             return retry._replace(action="release")
         if code == HoldCode.SPOOLING_INPUT or not self._enabled:
             return None
@@ -163,7 +164,7 @@ class JobPolicy:
         return release or self._fire("remove", job, now)
 
     def _stays_held(self, job: ClassAd, now: float) -> bool:
-        is_by_user = job.integer("HoldReasonCode", now, 0) == HoldCode.USER_REQUEST
+        is_by_user = job.integer(attr.HOLD_REASON_CODE, now, 0) == HoldCode.USER_REQUEST
         return is_by_user or 0 <= self._max_releases <= job.integer("NumHolds", now, 0)
 
     def _fire(self, action: Action, job: ClassAd, now: float) -> Verdict | None:
@@ -275,9 +276,9 @@ def _timer_remove(job: ClassAd, now: float) -> Verdict | None:
 def _with_present_run(job: ClassAd, now: float) -> ClassAd:
     """The ad's totals count only what is over, but policy sees the run and the suspension under way too."""
     seen = job.copy()
-    running_s = int(now) - job.integer("JobCurrentStartDate", now, int(now))
-    seen["RemoteWallClockTime"] = job.real("RemoteWallClockTime", now, 0.0) + running_s
-    if job.get("JobStatus") == Status.SUSPENDED:
+    running_s = int(now) - job.integer(attr.JOB_CURRENT_START_DATE, now, int(now))
+    seen[attr.REMOTE_WALL_CLOCK_TIME] = job.real(attr.REMOTE_WALL_CLOCK_TIME, now, 0.0) + running_s
+    if job.get(attr.JOB_STATUS) == Status.SUSPENDED:
         suspended_s = int(now) - job.integer("LastSuspensionTime", now, int(now))
         seen["CumulativeSuspensionTime"] = job.real("CumulativeSuspensionTime", now, 0.0) + suspended_s
     return seen
@@ -285,11 +286,13 @@ def _with_present_run(job: ClassAd, now: float) -> ClassAd:
 
 def _end_of_run(job: ClassAd, now: float) -> float:
     """A result may wait for its schedd, and that time is not the job's."""
-    return min(now, job.real("JobCurrentStartDate", now, now) + job.real("ActivationDuration", now, now))
+    return min(
+        now, job.real(attr.JOB_CURRENT_START_DATE, now, now) + job.real("ActivationDuration", now, now)
+    )
 
 
 def _over_duration(job: ClassAd, now: float, ran_until: float) -> Verdict | None:
-    started = job.integer("JobCurrentStartDate", now, None)
+    started = job.integer(attr.JOB_CURRENT_START_DATE, now, None)
     if started is None:
         return None
     limit = job.integer("AllowedJobDuration", now, None)
@@ -312,10 +315,10 @@ def _over_duration(job: ClassAd, now: float, ran_until: float) -> Verdict | None
 def _over_queue_limit(job: ClassAd, now: float) -> Verdict | None:
     """Time spent suspended does not count, or a RUN_WINDOW would use the limit up."""
     limit = job.integer("QueueMaxRuntime", now, None)
-    if limit is None or job.get("JobStatus") == Status.SUSPENDED:
+    if limit is None or job.get(attr.JOB_STATUS) == Status.SUSPENDED:
         return None
     suspended_s = job.real("UncommittedSuspensionTime", now, 0.0)
-    if now - job.real("JobCurrentStartDate", now, now) - suspended_s < limit:
+    if now - job.real(attr.JOB_CURRENT_START_DATE, now, now) - suspended_s < limit:
         return None
     rule = f"QUEUE_{job.string('BatchQueue', now, '')}_MAX_RUNTIME"
     return Verdict(

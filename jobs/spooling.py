@@ -8,6 +8,7 @@ from posixpath import basename, join
 
 from roost.classads import UNDEFINED, ClassAd
 
+from . import attributes as attr
 from .file_transfer import (
     STDOUT,
     Inputs,
@@ -39,12 +40,12 @@ def inputs_to_spool(job: ClassAd, now: float) -> Inputs:
 
 def spooled_changes(job: ClassAd, now: float, folder: str) -> ClassAd:
     """The attributes to set once the inputs are in `folder`."""
-    wanted: dict[str, object] = {"Iwd": folder, "OutputDirectory": UNDEFINED}
+    wanted: dict[str, object] = {attr.IWD: folder, "OutputDirectory": UNDEFINED}
     if listed := listed_inputs(job, now):
         wanted["TransferInput"] = ",".join(
             _spooled_path(source, number) for number, source in enumerate(listed)
         )
-    for attribute in ("Cmd", "In"):
+    for attribute in (attr.CMD, "In"):
         if (path := sent_path(job, attribute, now)) and not is_url(path):
             wanted[attribute] = basename(path)
     for attribute, name in stream_names(job, now).items():
@@ -53,12 +54,12 @@ def spooled_changes(job: ClassAd, now: float, folder: str) -> ClassAd:
             wanted[attribute] = (
                 wanted.get("Out", job.get("Out")) if attribute == "Err" and name == STDOUT else name
             )
-    if is_name(log := basename(job.string("UserLog", now, ""))):
-        wanted["UserLog"] = join(folder, log)
+    if is_name(log := basename(job.string(attr.USER_LOG, now, ""))):
+        wanted[attr.USER_LOG] = join(folder, log)
     wanted["TransferOutputRemaps"] = _url_remaps(job.string("TransferOutputRemaps", now, "")) or UNDEFINED
     changes = ClassAd()
     for name, value in wanted.items():
-        if name == "Iwd" or (name in job and job[name] != value):
+        if name == attr.IWD or (name in job and job[name] != value):
             changes.update({name: value, SAVED + name: job.get(name, "/")})
     return changes
 

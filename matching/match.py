@@ -7,6 +7,7 @@ import sys
 from typing import Literal, NamedTuple
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 
 from .resources import has_enough, resource_names
 
@@ -73,4 +74,4 @@ def rank(ad: ClassAd, other: ClassAd, now: float) -> float:
 
 def submitter_of(job: ClassAd, domain: str, now: float) -> str:
     """The name that a job's usage is charged to, such as `physics.ada@example.org`."""
-    return f"{job.string('AccountingGroup', now, '') or job.string('Owner', now, '')}@{domain}"
+    return f"{job.string('AccountingGroup', now, '') or job.string(attr.OWNER, now, '')}@{domain}"

@@ -1,7 +1,8 @@
 """Threads, and for another account processes, in which a daemon's work on users' files is done.
 
 A lane is a thread that does one piece of work at a time. For another account it hands the work to a child
-process (see `user_process`). Threads are daemonic, so a mount that hangs cannot keep the daemon from stopping.
+process (see `user_process`). Threads are daemonic, so a mount that hangs cannot keep the daemon from
+stopping.
 """
 
 import asyncio

@@ -14,6 +14,7 @@ from roost.base.errors import UserError
 from roost.config import Config, load
 from roost.config.loading import CONFIG_FILE
 from roost.config.settings.pool import LOCAL_DIR
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.jobs.submit import Context, Submission, expand
 from roost.jobs.submit.ignored import ignored_attributes
@@ -112,7 +113,7 @@ class Client:
             made = submission.submit(pool, make_jobs, folder=home, spool=spool)
             if spool:
                 submission.send_inputs(pool, made)
-        return Cluster(made.cluster.get("ClusterId", 0), len(made.jobs), tuple(made.warnings))
+        return Cluster(made.cluster.get(attr.CLUSTER_ID, 0), len(made.jobs), tuple(made.warnings))
 
     def submit_dag(
         self, path: AnyPath, /, *, folder: AnyPath | None = None, **options: bool | int | str

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
@@ -13,13 +14,13 @@ from roost.protocol.messages.requests import Selection
 from ..jobs.ids import NO_JOB, constraint, id_of, job_id
 
 _JOB_ATTRIBUTES = (
-    "ClusterId",
-    "ProcId",
-    "JobStatus",
-    "ExitBySignal",
-    "ExitCode",
-    "ExitSignal",
-    "HoldReason",
+    attr.CLUSTER_ID,
+    attr.PROC_ID,
+    attr.JOB_STATUS,
+    attr.EXIT_BY_SIGNAL,
+    attr.EXIT_CODE,
+    attr.EXIT_SIGNAL,
+    attr.HOLD_REASON,
     "JobSuccessExitCode",
 )
 """What the properties of a Job read."""
@@ -60,19 +61,19 @@ class Job(Ad):
 
     @property
     def status(self) -> Status:
-        return Status(self["JobStatus"])
+        return Status(self[attr.JOB_STATUS])
 
     @property
     def exit_signal(self) -> int | None:
         """The signal that ended the job, if it completed that way."""
-        by_signal = self.status is Status.COMPLETED and self.get("ExitBySignal")
-        return self.ad.integer("ExitSignal", self.now, None) if by_signal else None
+        by_signal = self.status is Status.COMPLETED and self.get(attr.EXIT_BY_SIGNAL)
+        return self.ad.integer(attr.EXIT_SIGNAL, self.now, None) if by_signal else None
 
     @property
     def exit_code(self) -> int | None:
         """None unless the job completed by exiting."""
-        exited = self.status is Status.COMPLETED and not self.get("ExitBySignal")
-        return self.ad.integer("ExitCode", self.now, None) if exited else None
+        exited = self.status is Status.COMPLETED and not self.get(attr.EXIT_BY_SIGNAL)
+        return self.ad.integer(attr.EXIT_CODE, self.now, None) if exited else None
 
     @property
     def succeeded(self) -> bool:
@@ -80,7 +81,7 @@ class Job(Ad):
 
     @property
     def hold_reason(self) -> str | None:
-        return self.ad.string("HoldReason", self.now, None)
+        return self.ad.string(attr.HOLD_REASON, self.now, None)
 
     @property
     def state(self) -> str:

@@ -1,7 +1,7 @@
 """Starts a temporary pool, and clears it away if its owner dies first, even by SIGKILL.
 
-`python -m roost.client.api.temporary_cleanup ROOT FOLDER`. Standard input is a pidfd of the owner, and standard output gets
-one line, when the pool is ready or has failed to start.
+`python -m roost.client.api.temporary_cleanup ROOT FOLDER`. Standard input is a pidfd of the owner.
+Standard output gets one line, when the pool is ready or has failed to start.
 """
 
 import os

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Self
 
 from roost.base.errors import UserError
+from roost.jobs import attributes as attr
 from roost.jobs.events import Code, JobEvent
 from roost.jobs.status import ENDED_MARK, FINAL, Status
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
@@ -140,11 +141,11 @@ class Wait(_Listener):
         self._earlier |= self._pending
         self._pending.clear()
         with self._borrow() as pool:
-            for ad in pool.jobs(self._selection, ["JobStatus", "HoldReason", ENDED_MARK]):
-                job, status = id_of(ad), ad["JobStatus"]
+            for ad in pool.jobs(self._selection, [attr.JOB_STATUS, attr.HOLD_REASON, ENDED_MARK]):
+                job, status = id_of(ad), ad[attr.JOB_STATUS]
                 if status in FINAL and ENDED_MARK not in ad:
                     status = None  # Its processes are still being stopped.
-                self._note(job, status, ad.get("HoldReason"))
+                self._note(job, status, ad.get(attr.HOLD_REASON))
         return bool(self._pending)
 
     def _listen(self) -> None:
@@ -152,7 +153,7 @@ class Wait(_Listener):
             events = self._next_events(self._deadline)
             for code, cluster, proc, _, details in events:
                 if code in _STATUS_AFTER:
-                    self._note(JobId(cluster, proc), _STATUS_AFTER[code], details.get("HoldReason"))
+                    self._note(JobId(cluster, proc), _STATUS_AFTER[code], details.get(attr.HOLD_REASON))
             if self._pending and (not events or _has_passed(self._deadline)):
                 count = len(self._pending)
                 raise self._timeout(

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import PurePosixPath
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import NULL_FILE, is_url, landing_of, stream_names, without_secrets
 from roost.protocol.messages.requests import Attempt
 
@@ -33,7 +34,7 @@ class Withheld(Exception):
 def owns_files(pool: Pool, job: ClassAd) -> bool:
     """Whether the job's paths are this machine's, and were chosen by this account."""
     is_here = not pool.schedd and runs_here(pool.config, "schedd")
-    return is_here and job.get("Owner") == user_name(pool.config)
+    return is_here and job.get(attr.OWNER) == user_name(pool.config)
 
 
 def path_of(job: ClassAd, attribute: str, now: float) -> str:
@@ -43,7 +44,7 @@ def path_of(job: ClassAd, attribute: str, now: float) -> str:
         return without_secrets(named) if is_url(named) else ""
     sent_as = stream_names(job, now).get(attribute)
     place = landing_of(job, now).place(sent_as) if sent_as else None
-    return place.named if place else os.path.join(job.string("Iwd", now, "/"), named)
+    return place.named if place else os.path.join(job.string(attr.IWD, now, "/"), named)
 
 
 def saved_tail(pool: Pool, job: ClassAd, path: str, attempts: list[Attempt]) -> tuple[int, bytes]:
@@ -54,7 +55,7 @@ def saved_tail(pool: Pool, job: ClassAd, path: str, attempts: list[Attempt]) -> 
     last = attempts[-1]
     # The pool's clock may have been moved before the run, or after it.
     spans = [(last.started - by - EARLY_S, last.ended - by + LATE_S) for by in (0, pool.clock().offset_s)]
-    return read_tail(job.string("Iwd", 0, "/"), path, spans)
+    return read_tail(job.string(attr.IWD, 0, "/"), path, spans)
 
 
 def read_tail(folder: str, path: str, spans: list[Span]) -> tuple[int, bytes]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from roost.base.errors import UserError
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.messages.requests import Selection
 
@@ -14,8 +15,15 @@ from ..pool import ALL_JOBS, Pool
 MAX_GROUPS_SHOWN = 20
 MAX_ENDED_SHOWN = 10
 
-_SHOWN = ("Cmd", "RemoteHost", "DAGNodeName")
-_ALIKE_IF_EQUAL = ("ClusterId", "JobStatus", "HoldReason", "RequestCpus", "RequestMemory", "Requirements")
+_SHOWN = (attr.CMD, attr.REMOTE_HOST, attr.DAG_NODE_NAME)
+_ALIKE_IF_EQUAL = (
+    attr.CLUSTER_ID,
+    attr.JOB_STATUS,
+    attr.HOLD_REASON,
+    attr.REQUEST_CPUS,
+    attr.REQUEST_MEMORY,
+    "Requirements",
+)
 
 
 def describe_jobs(pool: Pool, selection: Selection = ALL_JOBS) -> list[str]:
@@ -43,7 +51,7 @@ def describe_queue(pool: Pool, selection: Selection) -> list[str]:
 def _describe(pool: Pool, jobs: list[Job]) -> Iterator[str]:
     first = jobs[0]
     ids = f"{first.id} to {jobs[-1].id} ({len(jobs):,} jobs)" if jobs[1:] else first.id
-    place = f" on {first['RemoteHost']}" if "RemoteHost" in first and not jobs[1:] else ""
+    place = f" on {first[attr.REMOTE_HOST]}" if attr.REMOTE_HOST in first and not jobs[1:] else ""
     yield f"{ids}  {_name(first)}  {first.status.name.lower()}{place}"
     if first.status in (Status.IDLE, Status.HELD):
         yield from _reasons(pool, first)
@@ -60,4 +68,4 @@ def _reasons(pool: Pool, job: Job) -> list[str]:
 
 
 def _name(job: Job) -> str:
-    return posixpath.basename(str(job.get("DAGNodeName") or job.get("Cmd", "")))
+    return posixpath.basename(str(job.get(attr.DAG_NODE_NAME) or job.get(attr.CMD, "")))

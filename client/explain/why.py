@@ -8,6 +8,7 @@ from itertools import islice
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.dependencies import parse_dependencies
 from roost.jobs.policy import JobPolicy
 from roost.jobs.status import MATERIALIZE_LIMITS, Status
@@ -50,7 +51,7 @@ class Explainer:
     def job(self, job_id: JobId, depth: int = 0) -> Report:
         known = self.pool.explain(job_id)
         job = ClassAd.from_wire(known.ad)
-        status = job.get("JobStatus")
+        status = job.get(attr.JOB_STATUS)
         waits = self._waits(job, known, depth) if status == Status.IDLE else []
         releases = JobPolicy.from_config(self.pool.config).release_rules(job, known.now)
         self._read_local_stderr(job, known.attempts)
@@ -123,7 +124,7 @@ class Explainer:
 
     def _waits(self, job: ClassAd, known: ask.Explanation, depth: int) -> list[Finding]:
         found = self.obstacles(job, known.now)
-        if marks := avoided_nodes(self.pool, job["ClusterId"]) if "AvoidedMachines" in job else []:
+        if marks := avoided_nodes(self.pool, job[attr.CLUSTER_ID]) if "AvoidedMachines" in job else []:
             found = marks + [finding for finding in found if finding.kind != "avoided"]
         gates = [
             self._dependency(job, wait, depth) if wait.kind == "dependency" else _gate(wait)
@@ -153,7 +154,7 @@ class Explainer:
         """It can never run if what it depends on cannot."""
         named = parse_dependencies(job.string("DependsOn", self.pool.now, ""))
         ids = [JobId(each.cluster, WHOLE_CLUSTER if each.proc is None else each.proc) for each in named]
-        others = self.pool.jobs(ask.Selection(ids), ["JobStatus"], DEPENDENCIES_FOLLOWED)
+        others = self.pool.jobs(ask.Selection(ids), [attr.JOB_STATUS], DEPENDENCIES_FOLLOWED)
         reports = []
         for other in list(others) if depth < DEPENDENCIES_FOLLOWED else ():
             with suppress(UserError):
@@ -164,7 +165,7 @@ class Explainer:
 
 
 def _fate(job: ClassAd, now: float) -> str:
-    if job["JobStatus"] == Status.REMOVED:
+    if job[attr.JOB_STATUS] == Status.REMOVED:
         return "removed"
     return "succeeded" if has_succeeded(job, now) else "failed"
 
@@ -189,14 +190,15 @@ def avoided_nodes(pool: Pool, cluster: int | None = None) -> list[Finding]:
     for schedd in pool.ads("Scheduler", "AvoidedNodes isnt undefined", ["AvoidedNodes"]):
         marks = schedd.evaluate("AvoidedNodes", pool.now)
         for mark in marks if isinstance(marks, list) else ():
-            if isinstance(mark, ClassAd) and cluster in (None, mark["ClusterId"]):
+            if isinstance(mark, ClassAd) and cluster in (None, mark[attr.CLUSTER_ID]):
                 found.append(_avoided(mark, pool.now))
     return found
 
 
 def _avoided(mark: ClassAd, now: float) -> Finding:
     text = (
-        f"{mark['Machine']} failed {counted(mark['Failures'], 'job')} of cluster {mark['ClusterId']} while "
+        f"{mark['Machine']} failed {counted(mark['Failures'], 'job')} "
+        f"of cluster {mark[attr.CLUSTER_ID]} while "
         f"other machines completed theirs. It gets no more of them until {moment(mark['Until'], now)}."
     )
     return Finding("avoided", text)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from roost.base.errors import UserError
 from roost.base.spelling import nearest
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.arguments import arguments_of
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.nodes_log import SUBMIT_FAILED, NodeResult, NodesLogState
@@ -26,17 +27,17 @@ if TYPE_CHECKING:
     from .why import Explainer
 
 NODES_SHOWN = 3
-_OUTCOME = ("DAGNodeName", *OUTCOME)
+_OUTCOME = (attr.DAG_NODE_NAME, *OUTCOME)
 _COUNTS = {"Done": "done", "Failed": "failed", "Queued": "in the queue", "Futile": "never to run"}
 
 
 def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
     """`own` is the report on the job that runs the DAG."""
-    status, now = dagman["JobStatus"], explainer.pool.now
+    status, now = dagman[attr.JOB_STATUS], explainer.pool.now
     total = dagman.integer("DAG_NodesTotal", now, 0)
     if status not in (Status.RUNNING, Status.COMPLETED) or not total:
         return own
-    nodes = _nodes_of(dagman["ClusterId"])
+    nodes = _nodes_of(dagman[attr.CLUSTER_ID])
     findings = []
     if dagman.integer("DAG_NodesFailed", now, 0):
         findings += _failures(explainer, dagman)
@@ -47,7 +48,7 @@ def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
     counts["not started"] = total - sum(counts.values())
     tally = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
     state = "is running" if status == Status.RUNNING else own.status
-    headline = f"DAG {dagman['ClusterId']} {state}. Of its {counted(total, 'node')}: {tally}."
+    headline = f"DAG {dagman[attr.CLUSTER_ID]} {state}. Of its {counted(total, 'node')}: {tally}."
     return own._replace(headline=headline, findings=findings)
 
 
@@ -59,8 +60,8 @@ def node_report(explainer: "Explainer", cluster: int, name: str) -> Report:
             f"Job {cluster}.0 does not run a DAG.", hint=f"For the job itself: roost why {cluster}"
         )
     waiting, nodes = waiting_nodes(dagman, pool.now), _nodes_of(cluster)
-    jobs = {job.get("DAGNodeName"): id_of(job) for job in pool.history(nodes, _OUTCOME, forwards=True)}
-    jobs |= {job.get("DAGNodeName"): id_of(job) for job in pool.jobs(nodes, _OUTCOME)}
+    jobs = {job.get(attr.DAG_NODE_NAME): id_of(job) for job in pool.history(nodes, _OUTCOME, forwards=True)}
+    jobs |= {job.get(attr.DAG_NODE_NAME): id_of(job) for job in pool.jobs(nodes, _OUTCOME)}
     if name in (statuses := _failed_nodes(dagman, pool.now)):
         failure = _failure(explainer, dagman, name, statuses[name], _latest_jobs(pool, nodes).get(name))
         return Report(name, "failed", f"Node {name} of DAG {cluster} failed.", failure)
@@ -76,14 +77,16 @@ def node_report(explainer: "Explainer", cluster: int, name: str) -> Report:
     blockers = _first_unfinished(name, waiting)
     findings = _waiting({name: waiting[name]})
     findings += _about_nodes(explainer, (jobs[each] for each in blockers if each in jobs))
-    state = "has not been submitted yet" if dagman["JobStatus"] == Status.RUNNING else "was never submitted"
+    state = (
+        "has not been submitted yet" if dagman[attr.JOB_STATUS] == Status.RUNNING else "was never submitted"
+    )
     return Report(name, "waiting", f"Node {name} of DAG {cluster} {state}.", findings)
 
 
 def _failures(explainer: "Explainer", dagman: ClassAd) -> list[Finding]:
     """A script can fail a node, or forgive its job, so the nodes log has the last word if it can be read."""
     pool = explainer.pool
-    jobs = _latest_jobs(pool, _nodes_of(dagman["ClusterId"]))
+    jobs = _latest_jobs(pool, _nodes_of(dagman[attr.CLUSTER_ID]))
     statuses = _failed_nodes(dagman, pool.now) if explainer.may_read_files(dagman) else {}
     if statuses:
         shown = islice(statuses.items(), NODES_SHOWN)
@@ -114,7 +117,7 @@ def _failure(
 def _failed_nodes(dagman: ClassAd, now: float) -> dict[str, int]:
     """Their statuses. None are known if the nodes log cannot be read, or is of a later run."""
     try:
-        files = RunFiles(*from_arguments(arguments_of(dagman, now)), dagman.string("Iwd", now, ""))
+        files = RunFiles(*from_arguments(arguments_of(dagman, now)), dagman.string(attr.IWD, now, ""))
         history = NodesLogState.read(files)
     except (OSError, ValueError, UserError):
         return {}
@@ -126,8 +129,8 @@ def _latest_jobs(pool: Pool, nodes: Selection) -> dict[object, ClassAd]:
     """For each node, a job of its last try: the first that did not succeed, if any did not."""
     jobs: dict[object, ClassAd] = {}
     for job in pool.history(nodes, _OUTCOME, forwards=True):
-        kept = jobs.get(name := job.get("DAGNodeName"))
-        if kept is None or kept["ClusterId"] < job["ClusterId"] or has_succeeded(kept, pool.now):
+        kept = jobs.get(name := job.get(attr.DAG_NODE_NAME))
+        if kept is None or kept[attr.CLUSTER_ID] < job[attr.CLUSTER_ID] or has_succeeded(kept, pool.now):
             jobs[name] = job
     return jobs
 
@@ -173,6 +176,6 @@ def _waiting(parents_by_node: dict[str, list[str]]) -> list[Finding]:
 def _about_nodes(explainer: "Explainer", jobs: Iterable[JobId]) -> list[Finding]:
     findings = []
     for job in islice(jobs, NODES_SHOWN):
-        name = explainer.pool.explain(job).ad.get("DAGNodeName")
+        name = explainer.pool.explain(job).ad.get(attr.DAG_NODE_NAME)
         findings += explainer.job(job).about(f"Node {name}, job {job}")
     return findings

@@ -11,6 +11,7 @@ from typing import Any
 from roost import classads
 from roost.base.errors import UserError
 from roost.config.macros import Lines, Location
+from roost.jobs import attributes as attr
 from roost.jobs.submit import Context, Description, Submission, expand
 from roost.jobs.submit.description import Macros, SubmitReader
 from roost.jobs.submit.queue import read_batch
@@ -178,7 +179,7 @@ class SubmitResult(PartlySupported):
         self.submission = submission if spool else None
 
     def cluster(self) -> int:
-        return int(self._shared["ClusterId"])
+        return int(self._shared[attr.CLUSTER_ID])
 
     def first_proc(self) -> int:
         return 0

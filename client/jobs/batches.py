@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.status import MATERIALIZE_LIMITS
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import JobGroup
 
 ATTRIBUTES = (
-    *("ClusterId", "Owner", "QDate", "JobBatchName", "JobBatchId", "TotalSubmitProcs"),
+    *(attr.CLUSTER_ID, attr.OWNER, attr.Q_DATE, "JobBatchName", "JobBatchId", "TotalSubmitProcs"),
     *MATERIALIZE_LIMITS,
-    *("DAGManJobId", "DAG_NodesTotal", "DAG_NodesDone"),
+    *(attr.DAGMAN_JOB_ID, "DAG_NodesTotal", "DAG_NodesDone"),
 )
 
 
@@ -26,13 +27,13 @@ class BatchGroup(NamedTuple):
     @classmethod
     def of_summary(cls, group: JobGroup) -> "BatchGroup":
         ad = ClassAd.from_wire(group.ad)
-        cluster = ad["ClusterId"]
+        cluster = ad[attr.CLUSTER_ID]
         return cls(ad, group.counts, JobId(cluster, group.first_proc), JobId(cluster, group.last_proc))
 
     @classmethod
     def of_job(cls, job: ClassAd) -> "BatchGroup":
-        only = JobId(job.integer("ClusterId", 0, 0), job.integer("ProcId", 0, 0))
-        return cls(job, {job.integer("JobStatus", 0, 0): 1}, only, only)
+        only = JobId(job.integer(attr.CLUSTER_ID, 0, 0), job.integer(attr.PROC_ID, 0, 0))
+        return cls(job, {job.integer(attr.JOB_STATUS, 0, 0): 1}, only, only)
 
     @property
     def is_dag(self) -> bool:
@@ -46,8 +47,8 @@ def batches_of(groups: list[BatchGroup], now: float) -> Iterable[list[BatchGroup
     for group in sorted(groups, key=lambda group: group.first):
         ad, cluster = group.ad, group.first.cluster
         name = ad.string("JobBatchId", now, "") or ad.string("JobBatchName", now, "")
-        own_key = (ad.string("Owner", now, ""), name) if name and not group.is_dag else cluster
-        key = key_of_dag[cluster] = key_of_dag.get(ad.integer("DAGManJobId", now, -1), own_key)
+        own_key = (ad.string(attr.OWNER, now, ""), name) if name and not group.is_dag else cluster
+        key = key_of_dag[cluster] = key_of_dag.get(ad.integer(attr.DAGMAN_JOB_ID, now, -1), own_key)
         batches.setdefault(key, []).append(group)
     return batches.values()
 

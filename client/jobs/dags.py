@@ -3,6 +3,7 @@
 import os
 
 from roost.base.errors import UserError
+from roost.jobs import attributes as attr
 from roost.jobs.dag.submit_file import DagSubmitFile
 from roost.jobs.submit import Description, expand
 
@@ -24,4 +25,4 @@ def submit_prepared(pool: Pool, prepared: DagSubmitFile, folder: str = "") -> in
         error.outcome = "The DAG was not submitted."
         raise
     prepared.warnings.extend(submission.warnings)
-    return int(submission.cluster["ClusterId"])
+    return int(submission.cluster[attr.CLUSTER_ID])

@@ -3,6 +3,7 @@
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr, ParseError, parse
 from roost.config import Config
+from roost.jobs import attributes as attr
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 
 MAX_ID_DIGITS = 10
@@ -24,7 +25,7 @@ def id_clause(job: JobId) -> str:
 
 
 def id_of(job: ClassAd) -> JobId:
-    return JobId(job["ClusterId"], job["ProcId"])
+    return JobId(job[attr.CLUSTER_ID], job[attr.PROC_ID])
 
 
 def constraint(where: str | Expr | None) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import landing_of
 from roost.jobs.spooling import as_submitted, inputs_to_spool
 from roost.protocol.messages import blobs
@@ -95,7 +96,7 @@ def _for_job(
     blob_access: _SpoolVault, job: ClassAd, work: Callable[[_SpoolVault, ClassAd], None], what: str
 ) -> None:
     number = partial(job.integer, now=blob_access.pool.now, default=0)
-    blob_access.job = JobId(number("ClusterId"), number("ProcId"))
+    blob_access.job = JobId(number(attr.CLUSTER_ID), number(attr.PROC_ID))
     for attempt in range(1, ATTEMPTS + 1):
         try:
             return work(blob_access, job)
@@ -123,7 +124,7 @@ def _fetch(blob_access: _SpoolVault, job: ClassAd) -> None:
         commit([delivery])
     if delivery.problem:
         raise FileProblem(delivery.problem)
-    if log := submitted.string("UserLog", pool.now, ""):
+    if log := submitted.string(attr.USER_LOG, pool.now, ""):
         _merge_log(blob_access, spooled.log, os.path.join(landing.iwd, log))
     pool.call("schedd", blobs.OutputsFetched(blob_access.job), Done)
 

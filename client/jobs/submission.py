@@ -5,6 +5,7 @@ from collections.abc import Callable
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config.settings.pool import FILESYSTEM_DOMAIN
+from roost.jobs import attributes as attr
 from roost.jobs.submit import Context, Submission
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import ClusterAds, Selection
@@ -68,7 +69,7 @@ def send_inputs(pool: Pool, submission: Submission) -> None:
     try:
         upload_inputs(pool, (ClassAd.from_wire(job, shared) for job in submission.jobs))
     except UserError as error:
-        cluster = JobId(shared["ClusterId"], WHOLE_CLUSTER)
+        cluster = JobId(shared[attr.CLUSTER_ID], WHOLE_CLUSTER)
         pool.act("remove", Selection([cluster]), "its input files could not be spooled")
         error.outcome = f"Cluster {cluster} was removed."
         raise

@@ -10,6 +10,7 @@ from roost.classads import ClassAd, ParseError, parse, spent
 from roost.config import Config
 from roost.config.access_lists import Access
 from roost.config.settings import pool
+from roost.jobs import attributes as attr
 from roost.protocol.addresses import (
     COLLECTOR,
     MAIN_BOX,
@@ -170,7 +171,7 @@ class Collector:
             for cluster, proc in asked:
                 job = ClassAd.from_wire(cluster.shared | proc)
                 if spent() < limit and not self._store.could_run(job, now):
-                    hopeless.append(JobId(cluster.id, job.integer("ProcId", now, 0)))
+                    hopeless.append(JobId(cluster.id, job.integer(attr.PROC_ID, now, 0)))
         except ParseError as error:
             return Refusal(f"A job's ad is not valid: {error}")
         return UnmatchableJobs(hopeless)

@@ -15,6 +15,7 @@ from pathlib import Path
 from roost.classads import ClassAd
 from roost.classads.formats import format_long
 from roost.config.settings import pool, startd
+from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER, keeps_streams
 from roost.jobs.match_expansion import expand_matched
 from roost.jobs.status import HoldCode, Universe
@@ -95,20 +96,20 @@ class LocalRuns:
 
     def _prepare(self, run: RunId, job: ClassAd, scratch: str) -> Launch:
         config, now = self._shell.config, self._now()
-        if job.get("JobUniverse") == Universe.LOCAL:
+        if job.get(attr.JOB_UNIVERSE) == Universe.LOCAL:
             _expand(job, now)
-        iwd = job.string("Iwd", now, "/")
+        iwd = job.string(attr.IWD, now, "/")
 
         def place(name: str) -> str:
             return os.path.join(iwd, job.string(name, now, "") or os.devnull)
 
         defaults = {"CONDOR_CONFIG": config.sources[0]} if config.sources else {}
         imposed = {"CONDOR_ID": f"{run.cluster}.{run.proc}"}
-        launch = Launcher(config).launch(job, now, place("Cmd"), iwd, scratch, defaults, imposed)
+        launch = Launcher(config).launch(job, now, place(attr.CMD), iwd, scratch, defaults, imposed)
         launch.stdin, launch.stdout, launch.stderr = place("In"), place("Out"), place("Err")
         launch.append = keeps_streams(job, now)
         try:
-            launch.account = self._account(job.string("Owner", now, ""))
+            launch.account = self._account(job.string(attr.OWNER, now, ""))
             self._make_scratch(scratch, job, launch.account)
         except (LookupError, OSError) as error:
             number = getattr(error, "errno", None) or errno.EPERM

@@ -4,6 +4,7 @@ from collections import Counter
 
 from roost.base.version import VERSION_STRING, platform_string
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status, Universe
 from roost.protocol.addresses import COLLECTOR, contact
 from roost.protocol.core import NEVER
@@ -118,7 +119,7 @@ class Advertiser:
 
     def _avoided(self) -> WireAd:
         marks = [
-            {"Machine": machine, "ClusterId": cluster.id, "Failures": len(tally.failed_procs)}
+            {"Machine": machine, attr.CLUSTER_ID: cluster.id, "Failures": len(tally.failed_procs)}
             | {"Until": int(self._step.to_pool(tally.marked_until))}
             for cluster, machine, tally in self._bad_nodes.marks()
         ]

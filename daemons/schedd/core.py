@@ -17,6 +17,7 @@ The order of a step is fixed, because each stage needs the last:
 from collections.abc import Sequence
 
 from roost.classads import ClassAd, ParseError
+from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE, HoldCode, Status
 from roost.protocol import core as flow
 from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, role_of, user_and_host
@@ -94,7 +95,7 @@ class Schedd:
         assert dormant == parts.queue.dormant_totals.total()
         assert {job.run for job in jobs if job.run} == set(parts.runs.by_id.values())
         for job in jobs:
-            assert job.ad["JobStatus"] == job.status, job.id
+            assert job.ad[attr.JOB_STATUS] == job.status, job.id
             assert job.run or job.status not in ACTIVE, f"{job.id} runs nowhere"
             assert not job.offer or (job.status is Status.IDLE and not job.run), f"{job.id} is offered"
         offered = sum(bool(job.offer) for job in jobs)

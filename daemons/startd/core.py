@@ -91,8 +91,8 @@ class Startd:
     ) -> None:
         """Raises UserError.
 
-        `kept` is what `SaveResult` put on disk and `DeleteResult` has not deleted. `schedds` are those that the last
-        process served: they are told at once that its jobs are gone, not at their next heartbeat.
+        `kept` is what `SaveResult` put on disk and `DeleteResult` has not deleted.
+        `schedds` are those that the last process served: they are told at once that its jobs are gone, not at their next heartbeat.
         """
         self._facts = facts or MachineFacts()
         self._step = step = StartdStep()

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from roost.jobs import attributes as attr
 from roost.jobs.dag.graph import Dag, NodeType, Stage, Tolerance
 from roost.jobs.dag.nodes_log import (
     NOT_RUN,
@@ -152,7 +153,7 @@ class NodeAttempts:
         job = f"{event.cluster}.{event.proc}"
         self._step.note(task, Code(event.code).name, job)
         if event.code == Code.JOB_HELD:
-            self._step.say(f"Node {task.node.name} job {job} is held: {event.details.get('HoldReason')}")
+            self._step.say(f"Node {task.node.name} job {job} is held: {event.details.get(attr.HOLD_REASON)}")
             if "HOLD" in task.node.scripts:
                 self.scripts["HOLD"].waiting.append(task)
             if task.jobs.holds == self._step.limits.max_job_holds:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from roost.classads import ClassAd
 from roost.client.pool import Pool, Refused
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.core import NEVER
 from roost.protocol.messages.common import JobId
@@ -26,7 +27,7 @@ class DagmanJob:
         self.id = JobId(int(cluster), int(proc))
         self._pool = pool
         self.ad = next(pool.jobs(Selection([self.id])), ClassAd()).flattened()
-        self.is_removed = self.ad.get("JobStatus") == Status.REMOVED
+        self.is_removed = self.ad.get(attr.JOB_STATUS) == Status.REMOVED
         """True if the job was removed before this process began, which then only cleans up."""
         self._published: dict[str, int] = {}
         self._next_update = 0.0

@@ -20,6 +20,7 @@ from roost.client.transport.connection import Unreachable
 from roost.config import Config
 from roost.config.settings import dagman as settings
 from roost.config.timezone import use_timezone
+from roost.jobs import attributes as attr
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.nodes_log import NodesLogState, began
 from roost.jobs.dag.options import DagOptions
@@ -286,7 +287,7 @@ class _Shell:
         self._reports.end(
             {
                 "dagman_id": str(own.id.cluster),
-                "parent_dagman_id": str(own.ad.get("DAGManJobId") or ""),
+                "parent_dagman_id": str(own.ad.get(attr.DAGMAN_JOB_ID) or ""),
                 "rescue_dag_number": self._rescue_number,
             }
         )

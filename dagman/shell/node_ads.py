@@ -6,6 +6,7 @@ from roost.base.errors import UserError, describe
 from roost.classads import ClassAd, WireAd
 from roost.config import Config
 from roost.config.settings import dagman as settings
+from roost.jobs import attributes as attr
 from roost.jobs.dag.graph import DagNode
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.submit import Context, Description, expand
@@ -51,8 +52,8 @@ class NodeAdBuilder:
             "DAGManNodesMask": NODES_MASK,
             "JobSubmitMethod": SUBMITTED_BY_DAGMAN,
         }
-        if "ClusterId" in own:
-            self._before["DAGManJobId"] = self._imposed["DAGManJobId"] = own["ClusterId"]
+        if attr.CLUSTER_ID in own:
+            self._before[attr.DAGMAN_JOB_ID] = self._imposed[attr.DAGMAN_JOB_ID] = own[attr.CLUSTER_ID]
         self._contexts: dict[str, Context] = {}
         self._descriptions: dict[str, tuple[object, Description]] = {}
 

@@ -3,6 +3,7 @@
 import os
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.dag import nodes_log
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.events import JobEvent, build, format_event
@@ -52,7 +53,9 @@ class NodesLog:
 
 
 def _noop_events(node: str, now: float) -> list[JobEvent]:
-    job = ClassAd({"ClusterId": 0, "ProcId": NO_JOB_PROC, "DAGNodeName": node, "ExitCode": 0})
+    job = ClassAd(
+        {attr.CLUSTER_ID: 0, attr.PROC_ID: NO_JOB_PROC, attr.DAG_NODE_NAME: node, attr.EXIT_CODE: 0}
+    )
     return [build.submitted(job, now, "<dummy-submit-for-noop-job>"), build.terminated(job, now)]
 
 

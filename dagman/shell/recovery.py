@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from roost.classads import ClassAd, unparse
 from roost.client.pool import Pool
+from roost.jobs import attributes as attr
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.graph import Dag, NodeType
 from roost.jobs.dag.nodes_log import (
@@ -24,7 +25,7 @@ from roost.protocol.messages.requests import Selection
 
 from .nodes_log import NodesLog
 
-_ATTRIBUTES = ("JobStatus", "ExitBySignal", "ExitCode", "ExitSignal")
+_ATTRIBUTES = (attr.JOB_STATUS, attr.EXIT_BY_SIGNAL, attr.EXIT_CODE, attr.EXIT_SIGNAL)
 
 
 def nodes_of(nodes_log: str) -> Selection:
@@ -44,8 +45,8 @@ def adopt(pool: Pool, log: NodesLog) -> NodesLogState:
     Its cluster ids may be another schedd's. A node whose jobs have not ended, and are not queued here under
     its name and this log, starts over.
     """
-    ads = pool.jobs(nodes_of(log.path), ("ClusterId", "DAGNodeName", "TotalSubmitProcs"))
-    queued = {(ad.get("DAGNodeName"), ad["ClusterId"]): ad["TotalSubmitProcs"] for ad in ads}
+    ads = pool.jobs(nodes_of(log.path), (attr.CLUSTER_ID, attr.DAG_NODE_NAME, "TotalSubmitProcs"))
+    queued = {(ad.get(attr.DAG_NODE_NAME), ad[attr.CLUSTER_ID]): ad["TotalSubmitProcs"] for ad in ads}
     pool.await_logs()  # After the query, so that a job which has just left the queue has its end in the log.
     events, now = list(LogReader(log.path).read()), pool.now
     notes = [adopted(len(events), now)]
@@ -117,7 +118,7 @@ def _apply(ads: Iterable[ClassAd], clusters: dict[int, NodeJobs], now: float) ->
 
 
 def _latest_event(ad: ClassAd, now: float) -> JobEvent:
-    status = ad.integer("JobStatus", now, 0)
+    status = ad.integer(attr.JOB_STATUS, now, 0)
     if status == Status.COMPLETED:
         return build.terminated(ad, now)
     if status == Status.REMOVED:

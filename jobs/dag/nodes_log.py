@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from roost.base.errors import UserError
 
+from .. import attributes as attr
 from ..events import Code, JobEvent, LogReader
 from .files import RunFiles
 
@@ -200,7 +201,7 @@ def _node_of(event: JobEvent) -> str:
     """The node that a submit, POST script or PRE_SKIP event names."""
     notes = event.details.get("LogNotes") or event.details.get("SkipEventLogNotes") or ""
     named = notes.removeprefix("DAG Node: ") if notes.startswith("DAG Node: ") else ""
-    return str(event.details.get("DAGNodeName", named))
+    return str(event.details.get(attr.DAG_NODE_NAME, named))
 
 
 def _status_of(event: JobEvent) -> int:

@@ -4,6 +4,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config
 
+from .. import attributes as attr
 from ..arguments import arguments_of
 from .files import RunFiles
 from .graph import Dag, Edge, NodeType
@@ -15,7 +16,7 @@ from .rescue import apply_rescue
 
 def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
     """`waits`, for the DAG that this job runs. Raises UserError if its files cannot be read."""
-    folder = dagman.string("Iwd", now, "")
+    folder = dagman.string(attr.IWD, now, "")
     try:
         paths, options = from_arguments(arguments_of(dagman, now))
         dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)

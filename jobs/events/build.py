@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from roost.classads import ClassAd
 
+from .. import attributes as attr
 from .event import Code, JobEvent
 
 INPUT_STARTED, INPUT_FINISHED, OUTPUT_STARTED, OUTPUT_FINISHED = 2, 3, 5, 6
@@ -27,7 +28,7 @@ def submitted(job: ClassAd, now: float, host: str) -> JobEvent:
     details = {"SubmitHost": host}
     if notes := job.string("SubmitEventNotes", now, ""):
         details["LogNotes"] = notes
-    elif node := job.string("DAGNodeName", now, ""):
+    elif node := job.string(attr.DAG_NODE_NAME, now, ""):
         details["LogNotes"] = f"DAG Node: {node}"
     if notes := job.string("SubmitEventUserNotes", now, ""):
         details["UserNotes"] = notes
@@ -37,7 +38,7 @@ def submitted(job: ClassAd, now: float, host: str) -> JobEvent:
 def executing(job: ClassAd, now: float, host: str, scratch_dir: str = "") -> JobEvent:
     """Reads RemoteHost, and <Resource>Provisioned for each of ProvisionedResources."""
     details: dict[str, Any] = {"ExecuteHost": host}
-    if slot := job.string("RemoteHost", now, ""):
+    if slot := job.string(attr.REMOTE_HOST, now, ""):
         details["SlotName"] = slot
     properties = _numbers(job, now, {each.name: each.provisioned for each in _resources(job, now)})
     if scratch_dir:
@@ -86,7 +87,10 @@ def remote_error(job: ClassAd, now: float, reason: str, code: int, subcode: int)
         "ErrorMsg": reason.removeprefix(f"Error from {slot}: "),
     }
     return _event(
-        Code.REMOTE_ERROR, job, now, details | {"HoldReasonCode": code, "HoldReasonSubCode": subcode}
+        Code.REMOTE_ERROR,
+        job,
+        now,
+        details | {attr.HOLD_REASON_CODE: code, attr.HOLD_REASON_SUBCODE: subcode},
     )
 
 
@@ -104,9 +108,9 @@ def unsuspended(job: ClassAd, now: float) -> JobEvent:
 
 def held(job: ClassAd, now: float) -> JobEvent:
     details = {
-        "HoldReason": job.string("HoldReason", now, "") or "Reason unspecified",
-        "HoldReasonCode": job.integer("HoldReasonCode", now, 0),
-        "HoldReasonSubCode": job.integer("HoldReasonSubCode", now, 0),
+        attr.HOLD_REASON: job.string(attr.HOLD_REASON, now, "") or "Reason unspecified",
+        attr.HOLD_REASON_CODE: job.integer(attr.HOLD_REASON_CODE, now, 0),
+        attr.HOLD_REASON_SUBCODE: job.integer(attr.HOLD_REASON_SUBCODE, now, 0),
     }
     return _event(Code.JOB_HELD, job, now, details)
 
@@ -166,7 +170,9 @@ def cluster_removed(cluster: int, now: float, jobs: int, items: int, complete: b
 
 def post_script_terminated(cluster: int, proc: int, now: float, node: str, status: int) -> JobEvent:
     """`status` is the script's exit code, or minus the signal that ended it."""
-    return JobEvent(Code.POST_SCRIPT_TERMINATED, cluster, proc, now, _status(status) | {"DAGNodeName": node})
+    return JobEvent(
+        Code.POST_SCRIPT_TERMINATED, cluster, proc, now, _status(status) | {attr.DAG_NODE_NAME: node}
+    )
 
 
 def pre_skip(cluster: int, proc: int, now: float, node: str) -> JobEvent:
@@ -174,7 +180,7 @@ def pre_skip(cluster: int, proc: int, now: float, node: str) -> JobEvent:
 
 
 def _event(code: Code, job: ClassAd, now: float, details: dict[str, Any]) -> JobEvent:
-    return JobEvent(code, job.get("ClusterId", 0), job.get("ProcId", 0), now, details)
+    return JobEvent(code, job.get(attr.CLUSTER_ID, 0), job.get(attr.PROC_ID, 0), now, details)
 
 
 def _reason(reason: str) -> dict[str, Any]:
@@ -182,7 +188,7 @@ def _reason(reason: str) -> dict[str, Any]:
 
 
 def _slot_name(job: ClassAd, now: float) -> str:
-    return job.string("RemoteHost", now, "") or job.string("LastRemoteHost", now, "unknown")
+    return job.string(attr.REMOTE_HOST, now, "") or job.string("LastRemoteHost", now, "unknown")
 
 
 def _status(status: int) -> dict[str, Any]:
@@ -192,10 +198,10 @@ def _status(status: int) -> dict[str, Any]:
 
 
 def _exit(job: ClassAd, now: float) -> dict[str, Any]:
-    if not job.boolean("ExitBySignal", now, False):
-        return _status(job.integer("ExitCode", now, 0))
+    if not job.boolean(attr.EXIT_BY_SIGNAL, now, False):
+        return _status(job.integer(attr.EXIT_CODE, now, 0))
     core = job.string("JobCoreFileName", now, "")
-    return _status(-job.integer("ExitSignal", now, 1)) | ({"CoreFile": core} if core else {})
+    return _status(-job.integer(attr.EXIT_SIGNAL, now, 1)) | ({"CoreFile": core} if core else {})
 
 
 def _run(job: ClassAd, now: float, run: RunTotals | None) -> dict[str, Any]:

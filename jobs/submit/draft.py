@@ -13,6 +13,7 @@ from roost.classads.expr import is_utf8
 from roost.config.literals import evaluate, to_integer
 from roost.config.macros import Definition, MacroError, Template, template
 
+from .. import attributes as attr
 from .commands import BY_NAME
 from .description import Macros
 from .values import WireValue, to_wire
@@ -162,7 +163,7 @@ def _parse_advice(attribute: str, text: str, error: ParseError) -> str:
     unquoted = re.sub(r'"(?:\\.|[^"\\])*"', '""', text)
     if re.search(r"\s#", unquoted):
         return "A comment must have a line of its own."
-    if attribute in ("RequestMemory", "RequestDisk") and re.fullmatch(r"[\d.][\w. ]*", text):
+    if attribute in (attr.REQUEST_MEMORY, attr.REQUEST_DISK) and re.fullmatch(r"[\d.][\w. ]*", text):
         return "A size is a number with K, M, G or T after it, such as 2GB, or else an expression."
     if re.search(r"(?<![=!<>?])=(?![=?!<>])", unquoted) and "[" not in unquoted:
         return "To compare, write == rather than =."

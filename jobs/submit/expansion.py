@@ -9,6 +9,7 @@ from roost.classads import WireAd
 from roost.config.macros import WORKING_FOLDER, Definition, Lines, Location, MacroError, Statement
 from roost.config.settings import submit as settings
 
+from .. import attributes as attr
 from .commands import BY_NAME
 from .context import Context
 from .description import Description, Macros, SubmitReader
@@ -178,12 +179,12 @@ class _Expansion:
             numbers["process"] = numbers["procid"] = str(proc)
             if recipe is None:
                 recipe = JobTemplate(draft, rules_for(draft, self._cluster))
-                recipe.first["ClusterId"] = self._cluster_id
+                recipe.first[attr.CLUSTER_ID] = self._cluster_id
                 common = difference(recipe.first, self._cluster) if self._cluster else {}
                 self._cluster = self._cluster or recipe.first
-                yield {"ProcId": proc, **common}
+                yield {attr.PROC_ID: proc, **common}
             else:
-                yield {"ProcId": proc, **common, **recipe.changes()}
+                yield {attr.PROC_ID: proc, **common, **recipe.changes()}
 
     def _add_job(self, job: WireAd) -> None:
         for name, value in job.items():

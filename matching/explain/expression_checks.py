@@ -10,18 +10,46 @@ from roost.classads.functions import FUNCTIONS
 from roost.classads.patterns import pattern_error
 from roost.classads.references import BUILT_IN_NAMES
 from roost.classads.rewrite import with_nodes
+from roost.jobs import attributes as attr
 
 from ..feasibility import Feasibility
 from .wording import counted, written
 
-COUNTERS = ("NumJobStarts", "NumShadowStarts", "NumJobCompletions", "JobRunCount", "NumJobMatches")
+COUNTERS = (attr.NUM_JOB_STARTS, "NumShadowStarts", "NumJobCompletions", "JobRunCount", "NumJobMatches")
 SET_LATER = (
     *COUNTERS,
-    *("ExitCode", "ExitSignal", "ExitBySignal", "ExitStatus", "JobStatus", "LastJobStatus", "NumHolds"),
-    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "LastHoldReason", "LastHoldReasonCode", "QDate"),
-    *("EnteredCurrentStatus", "JobStartDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
-    *("RemoteWallClockTime", "RemoteUserCpu", "RemoteSysCpu", "MemoryUsage", "ResidentSetSize", "CpusUsage"),
-    *("RemoteHost", "LastRemoteHost", "CompletionDate", "LastRemoteWallClockTime", "NumShadowExceptions"),
+    *(
+        attr.EXIT_CODE,
+        attr.EXIT_SIGNAL,
+        attr.EXIT_BY_SIGNAL,
+        "ExitStatus",
+        attr.JOB_STATUS,
+        "LastJobStatus",
+        "NumHolds",
+    ),
+    *(
+        attr.HOLD_REASON,
+        attr.HOLD_REASON_CODE,
+        attr.HOLD_REASON_SUBCODE,
+        "LastHoldReason",
+        "LastHoldReasonCode",
+        attr.Q_DATE,
+    ),
+    *(
+        attr.ENTERED_CURRENT_STATUS,
+        "JobStartDate",
+        attr.JOB_CURRENT_START_DATE,
+        "JobCurrentStartExecutingDate",
+    ),
+    *(
+        attr.REMOTE_WALL_CLOCK_TIME,
+        "RemoteUserCpu",
+        "RemoteSysCpu",
+        "MemoryUsage",
+        "ResidentSetSize",
+        "CpusUsage",
+    ),
+    *(attr.REMOTE_HOST, "LastRemoteHost", "CompletionDate", "LastRemoteWallClockTime", "NumShadowExceptions"),
     *("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "LastHoldReasonSubCode", "JobLastStartDate"),
     *("ResidentSetSize_RAW", "GPUsUsage", "GPUsMemoryUsage", "LastMatchTime", "LastVacateTime"),
 )

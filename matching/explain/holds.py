@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from roost.base.spelling import nearest
 from roost.classads import ClassAd, Expr
+from roost.jobs import attributes as attr
 from roost.jobs.status import HoldCode
 
 from ..feasibility import may_come_true
@@ -81,7 +82,7 @@ def hold_findings(
     job: ClassAd, runs: Sequence[PastRun], now: float, releases: Iterable[Expr] = ()
 ) -> list[Finding]:
     """`releases` are the rules that may release it."""
-    code, reason = job.integer("HoldReasonCode", now, 0), job.string("HoldReason", now, "")
+    code, reason = job.integer(attr.HOLD_REASON_CODE, now, 0), job.string(attr.HOLD_REASON, now, "")
     text, fix = _HOLDS.get(code, _UNKNOWN_HOLD)
     cause = Finding("held", text, [reason] * bool(reason), fix or _file_fix(code, reason))
     last = runs[-1] if runs else None
@@ -91,7 +92,7 @@ def hold_findings(
         cause = Finding("missing_input", f"Its input {path} does not exist.", fix=f"Create it. {_AGAIN}")
     elif code == HoldCode.TRANSFER_OUTPUT_ERROR:
         cause = _output_trouble(job, reason, last, now) or cause
-    elif code == HoldCode.JOB_OUT_OF_RESOURCES and job.get("HoldReasonSubCode") == _OUT_OF_DISK:
+    elif code == HoldCode.JOB_OUT_OF_RESOURCES and job.get(attr.HOLD_REASON_SUBCODE) == _OUT_OF_DISK:
         cause = cause._replace(fix=_MORE % "RequestDisk KB")
     elif code == HoldCode.JOB_DURATION_EXCEEDED and "its queue's limit" in reason:
         cause = cause._replace(fix="Submit it to a queue that allows more: `roost queues` lists them.")
@@ -121,8 +122,8 @@ def _file_fix(code: int, reason: str) -> str:
 
 
 def _not_started(job: ClassAd, reason: str, now: float) -> Finding | None:
-    program = posixpath.basename(job.string("Cmd", now, ""))
-    number = job.integer("HoldReasonSubCode", now, 0)
+    program = posixpath.basename(job.string(attr.CMD, now, ""))
+    number = job.integer(attr.HOLD_REASON_SUBCODE, now, 0)
     if "Windows line endings" in reason:
         return Finding("crlf", f"{program} has Windows (CRLF) line ends.", fix=CRLF_FIX)
     if found := re.search(r"invalid interpreter \((.*?)\)", reason):
@@ -132,11 +133,11 @@ def _not_started(job: ClassAd, reason: str, now: float) -> Finding | None:
         text = f"{program} has no #! line, or is a program for another kind of machine."
         return Finding("no_shebang", text, fix=f"{SHEBANG_FIX} {_AGAIN}")
     if number == errno.EACCES:
-        fix = f"chmod +x {job.string('Cmd', now, '')}, then condor_release {{job}}"
+        fix = f"chmod +x {job.string(attr.CMD, now, '')}, then condor_release {{job}}"
         return Finding("not_executable", f"{program} is not executable.", fix=fix)
     if number == errno.ENOENT:
         fix = "Give the path that it has on the machines, or send it with transfer_executable = true."
-        return Finding("no_program", f"The machine has no {job.string('Cmd', now, '')}.", fix=fix)
+        return Finding("no_program", f"The machine has no {job.string(attr.CMD, now, '')}.", fix=fix)
     return None
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from roost.base.spelling import nearest
 from roost.classads import UNDEFINED, ClassAd, Expr, Value, is_true, nodes
 from roost.classads.references import BUILT_IN_NAMES, free_references
+from roost.jobs import attributes as attr
 from roost.jobs.arguments import arguments_of, environment_of
 from roost.jobs.cron import CRON_ATTRIBUTES
 from roost.jobs.file_transfer import is_url, without_secrets
@@ -53,8 +54,8 @@ def traps(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
 
 def _after(job: ClassAd, rule: object, code: int | None, now: float, starts: int = 1) -> Value:
     """A rule's value once a run has ended with this code, or by a signal."""
-    ending = {"ExitSignal": 9} if code is None else {"ExitCode": code}
-    ended = ClassAd({**ending, **dict.fromkeys(COUNTERS, starts), "ExitBySignal": code is None}, job)
+    ending = {attr.EXIT_SIGNAL: 9} if code is None else {attr.EXIT_CODE: code}
+    ended = ClassAd({**ending, **dict.fromkeys(COUNTERS, starts), attr.EXIT_BY_SIGNAL: code is None}, job)
     return Expr.of(rule).evaluate(ended, None, now)
 
 
@@ -132,7 +133,7 @@ def _status_words(expr: Expr) -> Iterator[tuple[str, Status]]:
 
 
 def _start(job: ClassAd, now: float) -> Iterator[Finding]:
-    if job.get("JobStatus") == Status.HELD:
+    if job.get(attr.JOB_STATUS) == Status.HELD:
         yield Finding("held", "With hold = true, it waits until it is released.")
     moment = job.integer("DeferralTime", now, None)
     is_repeated = any(name in job for name in CRON_ATTRIBUTES)
@@ -146,7 +147,7 @@ def _start(job: ClassAd, now: float) -> Iterator[Finding]:
 
 
 def _requests(job: ClassAd, now: float) -> Iterator[Finding]:
-    memory, disk = job.get("RequestMemory"), job.get("RequestDisk")
+    memory, disk = job.get(attr.REQUEST_MEMORY), job.get(attr.REQUEST_DISK)
     if isinstance(memory, int) and memory < 1024 and may_lack_unit(job, "Memory"):
         fix = f"With no unit it counts MB. You may mean request_memory = {memory} GB"
         yield Finding("wrong_unit", f"It asks for only {memory} MB of memory.", fix=fix)
@@ -166,7 +167,7 @@ def _arguments(job: ClassAd, now: float) -> Iterator[Finding]:
         yield Finding("wrong_arguments", f"Its arguments cannot be read: {error}", fatal=True)
         return
     for_a_shell = (word for word in words if word in _SHELL_OPERATORS or word.startswith(("~/", "$HOME/")))
-    if not job.string("Cmd", now, "").endswith(_SHELLS) and (word := next(for_a_shell, None)):
+    if not job.string(attr.CMD, now, "").endswith(_SHELLS) and (word := next(for_a_shell, None)):
         text = f"No shell reads `arguments`, so the program gets {word} just as it stands."
         fix = "Use `input` and `output`, or put the command in a script."
         yield Finding(
@@ -220,7 +221,9 @@ def _machine_macros(survey: Feasibility) -> Iterator[Finding]:
 
 def shared_outputs(jobs: Sequence[ClassAd], now: float) -> Iterator[Finding]:
     for attribute, command in (("Out", "output"), ("Err", "error")):
-        files = Counter((job.string("Iwd", now, ""), job.string(attribute, now, "/dev/null")) for job in jobs)
+        files = Counter(
+            (job.string(attr.IWD, now, ""), job.string(attribute, now, "/dev/null")) for job in jobs
+        )
         for (_, name), count in files.most_common(2):
             if count > 1 and not name.startswith("/dev/") and "$$" not in name:
                 shown = without_secrets(name) if is_url(name) else name

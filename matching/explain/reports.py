@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from roost.classads import ClassAd, Expr
+from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.status import Status
 
@@ -12,7 +13,7 @@ from .findings import Finding, Report
 from .holds import hold_findings
 from .wording import span
 
-OUTCOME = ("JobStatus", "ExitCode", "ExitBySignal", "JobSuccessExitCode")
+OUTCOME = (attr.JOB_STATUS, attr.EXIT_CODE, attr.EXIT_BY_SIGNAL, "JobSuccessExitCode")
 """What `has_succeeded` reads."""
 
 
@@ -31,10 +32,10 @@ def job_report(case: JobFacts, now: float) -> Report:
     failed = [failure(job, last, now)] if last and has_failed(job, last, now) else []
     earlier = [finding._replace(text=f"Its last run: {finding.text}") for finding in failed]
     again = earlier or (requeued(last) if last else [])
-    since = span(now - job.real("EnteredCurrentStatus", now, now))
-    host = job.string("RemoteHost", now, "the access point")
+    since = span(now - job.real(attr.ENTERED_CURRENT_STATUS, now, now))
+    host = job.string(attr.REMOTE_HOST, now, "the access point")
     findings: list[Finding]
-    match job.get("JobStatus"):
+    match job.get(attr.JOB_STATUS):
         case Status.HELD:
             status, state, findings = "held", "is held", hold_findings(job, runs, now, case.releases)
         case Status.RUNNING | Status.TRANSFERRING_OUTPUT:
@@ -64,8 +65,8 @@ def job_report(case: JobFacts, now: float) -> Report:
 
 
 def has_succeeded(job: ClassAd, now: float) -> bool:
-    ending = job.integer("ExitCode", now, 0), job.boolean("ExitBySignal", now, False)
-    return job.get("JobStatus") == Status.COMPLETED and succeeded(job, ending, now)
+    ending = job.integer(attr.EXIT_CODE, now, 0), job.boolean(attr.EXIT_BY_SIGNAL, now, False)
+    return job.get(attr.JOB_STATUS) == Status.COMPLETED and succeeded(job, ending, now)
 
 
 def _idle_state(waits: Sequence[Finding], since: str) -> str:

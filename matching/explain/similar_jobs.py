@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 
 from ..feasibility import Feasibility
 
@@ -18,7 +19,7 @@ class SimilarJobs:
         self._names: dict[object, tuple[str, ...]] = {}
 
     def of(self, job: ClassAd) -> object:
-        shape = job.get("ClusterId"), job.lookup("requirements")
+        shape = job.get(attr.CLUSTER_ID), job.lookup("requirements")
         if shape not in self._names:
             self._names[shape] = (*self._also, *Feasibility(job, self._slots, self._now).significant())
         return shape, *map(job.lookup, self._names[shape])

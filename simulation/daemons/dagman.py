@@ -21,6 +21,7 @@ from roost.dagman.nodes.states import NodeStatus
 from roost.dagman.settings import DagmanSettings
 from roost.dagman.shell.node_ads import ACCOUNTING, NodeAdBuilder
 from roost.dagman.shell.recovery import catch_up, nodes_of
+from roost.jobs import attributes as attr
 from roost.jobs.dag import nodes_log as history
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.options import DagOptions
@@ -55,7 +56,12 @@ def dag_job(path: str, folder: str, runtime_s: int | None) -> WireAd:
         attributes = {name: parse(text, old=True) for name, text in texts.items()}
     except ParseError as error:
         raise UserError(f"{path}: a SET_JOB_ATTR value is no expression: {error}") from None
-    own = {FILE: path, FOLDER: folder, "JobUniverse": int(Universe.SCHEDULER), "JobStatus": int(Status.IDLE)}
+    own = {
+        FILE: path,
+        FOLDER: folder,
+        attr.JOB_UNIVERSE: int(Universe.SCHEDULER),
+        attr.JOB_STATUS: int(Status.IDLE),
+    }
     own["RemoveKillSig"] = "SIGUSR1"
     return ClassAd(attributes | own | ({} if runtime_s is None else {DEFAULT_RUNTIME: runtime_s})).to_wire()
 
@@ -65,7 +71,7 @@ class DagRun(SimulatedProcess):
 
     def prepare(self) -> Failure | None:
         job, options = self.job, DagOptions(priority=self.job.get(_PRIORITY))
-        self.path, self.owner = job[FILE], job["Owner"]
+        self.path, self.owner = job[FILE], job[attr.OWNER]
         try:
             dag = read_dag([self.path], folder=job[FOLDER])
             config = RunFiles([self.path], options, job[FOLDER]).own_config(dag, self.host.config)
@@ -180,7 +186,7 @@ class DagRun(SimulatedProcess):
             shared = self.job.project(ACCOUNTING.values()).to_wire() | dag_job(
                 node.source, node.folder, runtime_s
             )
-            shared |= {"DAGManNodesLog": self._log, "DAGNodeName": node.name}
+            shared |= {"DAGManNodesLog": self._log, attr.DAG_NODE_NAME: node.name}
             shared[_PRIORITY] = self._placer.priority_of(node)
             ads = ask.ClusterAds(cluster, shared, [{}])
         else:

@@ -9,6 +9,7 @@ from roost.classads import ClassAd
 from roost.daemons.schedd.queue.job import Job
 from roost.daemons.schedd.requests.queries import with_ads
 from roost.daemons.schedd.storage.records import ClusterRecord, Commit, HistoryTransfer
+from roost.jobs import attributes as attr
 from roost.jobs.dependencies import parse_dependencies
 from roost.jobs.status import ACTIVE, FINAL, Status
 from roost.protocol.addresses import name_of
@@ -42,7 +43,7 @@ Invariant = Literal[
 ]
 
 MOST_STEPS_AT_ONCE = 2000
-START_ATTRIBUTES = ("Arguments", "Environment", "RequestCpus", "RequestMemory")
+START_ATTRIBUTES = ("Arguments", "Environment", attr.REQUEST_CPUS, attr.REQUEST_MEMORY)
 """What a process is started with. The history must say the same."""
 
 _HEADING = re.compile(rb"(000|005|009) \((\d+)\.(\d+)\.")
@@ -112,7 +113,7 @@ class Invariants(Observer):
                 )
         self._stored_batches.difference_update(commit.written_batches)
         for number, cluster in commit.clusters:
-            if "DAGNodeName" in cluster.ad:
+            if attr.DAG_NODE_NAME in cluster.ad:
                 self._check_node(number, cluster)
             elif "IsNoopJob" in cluster.ad:
                 self._noop.add(number)
@@ -121,7 +122,7 @@ class Invariants(Observer):
             self._check_departure(departure)
             self.departed[departure.id] = departure
         for job_id, record in commit.jobs:
-            if record.ad.get("JobStatus") in (*ACTIVE, Status.COMPLETED):
+            if record.ad.get(attr.JOB_STATUS) in (*ACTIVE, Status.COMPLETED):
                 self._shown_started[job_id] = RunId(*job_id, record.last_attempt)
             else:
                 self._shown_started.pop(job_id, None)
@@ -149,7 +150,7 @@ class Invariants(Observer):
             raise Violation("one copy", f"{process.run} starts after its job has left the queue")
         self._alive[job] = process
         if process.slot is not None:
-            if not pool_settings.may_start(host, process.job["Owner"], process.host.time):
+            if not pool_settings.may_start(host, process.job[attr.OWNER], process.host.time):
                 raise Violation("no forbidden start", f"{process.run} starts on {host}, whose START is false")
             self._check_room(process.host, pool_settings.MACHINES[host])
         self._check_licences()
@@ -165,7 +166,7 @@ class Invariants(Observer):
         history: Counter[JobId] = Counter()
         for entry, ad in with_ads(store.entries(Selection(), None, True)):
             history[entry.id] += 1
-            if ad["JobStatus"] == Status.COMPLETED and entry.id.cluster not in self._noop:
+            if ad[attr.JOB_STATUS] == Status.COMPLETED and entry.id.cluster not in self._noop:
                 self._check_record(RunId(*entry.id, entry.job.last_attempt), ad)
         events = {path: self._events_in(path) for path in set(self.accepted.values())}
         for job, log in self.accepted.items():
@@ -248,7 +249,7 @@ class Invariants(Observer):
             raise Violation("one terminal event", f"{job} leaves the queue a second time")
         if job in self._alive and not self._is_forced(job):
             raise Violation("one copy", f"{job} leaves the queue while {self._alive[job].run} runs")
-        if ad["JobStatus"] != Status.COMPLETED or job.cluster in self._noop:
+        if ad[attr.JOB_STATUS] != Status.COMPLETED or job.cluster in self._noop:
             return
         run = RunId(*job, departure.job.last_attempt)
         if run not in self._exited:
@@ -257,7 +258,7 @@ class Invariants(Observer):
             raise Violation("the right output", f"{run} completed, but its output is not what the user has")
 
     def _check_node(self, number: int, cluster: ClusterRecord) -> None:
-        dag, node, attempt = (cluster.ad[name] for name in ("DAGManJobId", "DAGNodeName", "Try"))
+        dag, node, attempt = (cluster.ad[name] for name in (attr.DAGMAN_JOB_ID, attr.DAG_NODE_NAME, "Try"))
         if (dag, node, attempt) in self._tries:
             raise Violation("DAG order", f"try {attempt} of node {node} is submitted a second time")
         for parent in filter(None, cluster.ad["DAGParentNodeNames"].split(",")):
@@ -267,7 +268,7 @@ class Invariants(Observer):
             ):
                 raise Violation("DAG order", f"node {node} is submitted before {parent} has succeeded")
         jobs = self._tries[dag, node, attempt] = [JobId(number, proc) for proc in range(cluster.size)]
-        self.accepted.update(dict.fromkeys(jobs, str(cluster.ad["UserLog"])))
+        self.accepted.update(dict.fromkeys(jobs, str(cluster.ad[attr.USER_LOG])))
 
     def _check_dispatch(self, job: Job) -> None:
         now, queue = self.world.schedd.time, self.world.schedd.core.parts.queue

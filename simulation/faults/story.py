@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.storage.records import Commit
 from roost.daemons.startd.effects import Execute, RunReported
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.addresses import login_of, name_of
 from roost.protocol.core import Action, Event, Heard, Received, Send
@@ -61,7 +62,7 @@ def _tell(happening: object) -> str:
 
 def _tell_commit(commit: Commit) -> str:
     changes = [
-        f"{job} {Status(record.ad.get('JobStatus', Status.IDLE)).name.lower()}"
+        f"{job} {Status(record.ad.get(attr.JOB_STATUS, Status.IDLE)).name.lower()}"
         + (f" with {RunId(*job, record.last_attempt)}" if record.run else "")
         for job, record in commit.jobs
     ]

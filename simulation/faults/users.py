@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from random import Random
 
+from roost.jobs import attributes as attr
 from roost.jobs.status import HoldCode, Status
 from roost.jobs.submit import Context, Description, Submission, expand
 from roost.protocol.addresses import name_of
@@ -102,7 +103,7 @@ class Users:
         if not (jobs := self._some_jobs()) or self.waiting:  # Two edits at once may land in either order.
             return
         self._editions = edition = self._editions + 1
-        changes: list[WireAd] = [{"JobPrio": edition}, {"RequestMemory": 1024}, {"BatchQueue": "narrow"}]
+        changes: list[WireAd] = [{"JobPrio": edition}, {attr.REQUEST_MEMORY: 1024}, {"BatchQueue": "narrow"}]
         request = ask.Edit(ask.Selection(jobs), {"Edition": edition, **self._dice.choice(changes)})
 
         def note(answer: Message) -> None:
@@ -119,7 +120,7 @@ class Users:
             changes: list[WireAd] = [
                 {"Arguments": f"--try {number}"},
                 {"Environment": f"TRY={number}"},
-                {"RequestMemory": 24 + number},
+                {attr.REQUEST_MEMORY: 24 + number},
             ]
             request = ask.Edit(ask.Selection([JobId(cluster, WHOLE_CLUSTER)]), self._dice.choice(changes))
             self.request(self._world.schedd, pool_settings.ADMINISTRATOR, request)
@@ -153,7 +154,7 @@ class Users:
         if world.schedd.core.parts.throttles.paused:
             self.request(world.schedd, admin, ask.PauseQueue("usual", False))
         for job in list(world.schedd.core.parts.queue):
-            if job.status is Status.COMPLETED or job.ad.get("HoldReasonCode") in _HELD_FOR_GOOD:
+            if job.status is Status.COMPLETED or job.ad.get(attr.HOLD_REASON_CODE) in _HELD_FOR_GOOD:
                 self._act("remove", [job.id])
             elif job.status is Status.HELD:
                 self._act("release", [job.id])
@@ -243,7 +244,7 @@ class Users:
 def _expanded(kind: str) -> Submission:
     if kind == "DAG":
         return Submission(
-            dag_job("diamond.dag", os.path.dirname(__file__), None) | {"UserLog": LOG}, [{}], []
+            dag_job("diamond.dag", os.path.dirname(__file__), None) | {attr.USER_LOG: LOG}, [{}], []
         )
     config = pool_settings.blueprint(()).schedd
     context = Context(

@@ -9,6 +9,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config.ad_dumps import read_dump
 from roost.daemons.schedd.requests.admission import SCHEDD_ONLY, SET_AT_SUBMIT
+from roost.jobs import attributes as attr
 from roost.jobs.cron import CRON_ATTRIBUTES
 from roost.jobs.status import BESIDE_THE_SCHEDD, Status, Universe
 from roost.protocol.messages.common import WireAd
@@ -47,7 +48,9 @@ class HistoryWorkload(NamedTuple):
 
     def batches(self, origin: float, start: float) -> list[Batch]:
         """What was submitted at `origin` is submitted again at `start`."""
-        clusters = groupby(self.jobs, key=lambda job: (_submitted(job), job.get("ClusterId"), _owner(job)))
+        clusters = groupby(
+            self.jobs, key=lambda job: (_submitted(job), job.get(attr.CLUSTER_ID), _owner(job))
+        )
         batches = []
         for (submitted, _, owner), members in clusters:
             jobs = list(members)
@@ -56,14 +59,14 @@ class HistoryWorkload(NamedTuple):
                 name: value for name, value in first.items() if all(ad.get(name) == value for ad in others)
             }
             procs = [{name: value for name, value in ad.items() if name not in shared} for ad in ads]
-            names = [f"{job.get('ClusterId')}.{job.get('ProcId', 0)}" for job in jobs]
+            names = [f"{job.get(attr.CLUSTER_ID)}.{job.get(attr.PROC_ID, 0)}" for job in jobs]
             batches.append(Batch(self.path, owner, submitted - origin, shared, procs, names))
         return batches
 
 
 def read_history(path: str) -> HistoryWorkload:
     ads = read_dump(path)
-    if not ads or not all("QDate" in ad and "ClusterId" in ad for ad in ads):
+    if not ads or not all(attr.Q_DATE in ad and attr.CLUSTER_ID in ad for ad in ads):
         raise UserError(
             f"{path} holds ads that are not those of jobs: each needs a ClusterId and a QDate.",
             hint="Make it with `condor_history -long > FILE`. A dump of machines goes after --machines.",
@@ -71,24 +74,28 @@ def read_history(path: str) -> HistoryWorkload:
     jobs = [ad for ad in ads if _runtime_s(ad) is not None]
     if not jobs:
         raise UserError(f"None of the jobs in {path} ever ran, so nothing says how long they take.")
-    jobs.sort(key=lambda job: (_submitted(job), job.integer("ClusterId", 0, 0), job.integer("ProcId", 0, 0)))
+    jobs.sort(
+        key=lambda job: (_submitted(job), job.integer(attr.CLUSTER_ID, 0, 0), job.integer(attr.PROC_ID, 0, 0))
+    )
     return HistoryWorkload(path, jobs, len(ads) - len(jobs))
 
 
 def _submitted(job: ClassAd) -> int:
-    return job.integer("QDate", 0, 0)
+    return job.integer(attr.Q_DATE, 0, 0)
 
 
 def _owner(job: ClassAd) -> str:
-    return job.string("Owner", 0, "") or "unknown"
+    return job.string(attr.OWNER, 0, "") or "unknown"
 
 
 def _runtime_s(job: ClassAd) -> float | None:
     """Of its last run, without the time that it was suspended."""
-    if not any(job.real(name, 0, 0.0) for name in ("NumJobStarts", "JobStartDate", "RemoteWallClockTime")):
+    if not any(
+        job.real(name, 0, 0.0) for name in (attr.NUM_JOB_STARTS, "JobStartDate", attr.REMOTE_WALL_CLOCK_TIME)
+    ):
         return None
-    began, ended = job.real("JobCurrentStartDate", 0, 0.0), job.real("CompletionDate", 0, 0.0)
-    took_s = ended - began if 0 < began <= ended else job.real("RemoteWallClockTime", 0, 0.0)
+    began, ended = job.real(attr.JOB_CURRENT_START_DATE, 0, 0.0), job.real("CompletionDate", 0, 0.0)
+    took_s = ended - began if 0 < began <= ended else job.real(attr.REMOTE_WALL_CLOCK_TIME, 0, 0.0)
     took_s = job.real("LastRemoteWallClockTime", 0, took_s)
     return max(0.0, took_s - job.real("CommittedSuspensionTime", 0, 0.0))
 
@@ -98,14 +105,20 @@ def _as_new(job: ClassAd, shift_s: float) -> WireAd:
     for name in _MOMENTS:
         if type(moment := ad.get(name)) is int:
             ad[name] = moment + int(shift_s)
-    by_signal = job.boolean("ExitBySignal", 0, False)
-    code = _KILLED_BY_SIGNAL + job.integer("ExitSignal", 0, 0) if by_signal else job.integer("ExitCode", 0, 0)
+    by_signal = job.boolean(attr.EXIT_BY_SIGNAL, 0, False)
+    code = (
+        _KILLED_BY_SIGNAL + job.integer(attr.EXIT_SIGNAL, 0, 0)
+        if by_signal
+        else job.integer(attr.EXIT_CODE, 0, 0)
+    )
     universe = (
-        job.get("JobUniverse") if job.get("JobUniverse") in BESIDE_THE_SCHEDD else int(Universe.VANILLA)
+        job.get(attr.JOB_UNIVERSE)
+        if job.get(attr.JOB_UNIVERSE) in BESIDE_THE_SCHEDD
+        else int(Universe.VANILLA)
     )
     return ad | {
-        "JobStatus": int(Status.IDLE),
-        "JobUniverse": universe,
+        attr.JOB_STATUS: int(Status.IDLE),
+        attr.JOB_UNIVERSE: universe,
         RUNTIME: _runtime_s(job),
         EXIT_CODE: code,
     }

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from roost.classads import ClassAd
 from roost.daemons.schedd.queue.job import Job
+from roost.jobs import attributes as attr
 from roost.jobs.status import FINAL, Status
 from roost.matching.clock import stamp_clock
 from roost.matching.explain import Finding, could_run, obstacles
@@ -74,14 +75,14 @@ class Reasons:
         for job in self._world.schedd.core.parts.queue:
             if job.status not in FINAL and job.id in self._careers:
                 start_conditions = (
-                    job.ad.get(name) for name in ("HoldReason", "StartAfter", "DeferralTime", "DependsOn")
+                    job.ad.get(name) for name in (attr.HOLD_REASON, "StartAfter", "DeferralTime", "DependsOn")
                 )
                 groups.setdefault((job.status, job.offer or job.cluster, *start_conditions), []).append(job)
         return iter(groups.values())
 
     def _why(self, job: Job, slots: list[ClassAd], is_cut_off: bool) -> list[str]:
         if job.status is Status.HELD:
-            return [f"It is held: {job.text('HoldReason')}"]
+            return [f"It is held: {job.text(attr.HOLD_REASON)}"]
         if job.run:
             return [f"It was still {job.status.name.lower()} when the simulation ended."]
         explanation = self._explain(job)

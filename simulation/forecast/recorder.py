@@ -5,6 +5,7 @@ from typing import Literal
 
 from roost.classads import ClassAd
 from roost.daemons.schedd.storage.records import Commit
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.messages.common import JobId
 
@@ -88,7 +89,7 @@ class Recorder(Observer):
         if (job := self.queued.get(job_id)) is None:
             return
         job.ended_s = self._virtual_clock.now
-        if ad["JobStatus"] == Status.REMOVED:
+        if ad[attr.JOB_STATUS] == Status.REMOVED:
             job.fate, job.reason = "removed", str(ad.get("RemoveReason", ""))
             return
         job.fate = "succeeded" if succeeded else "failed"

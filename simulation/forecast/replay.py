@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from roost.daemons.schedd.eligibility.dependencies import has_succeeded
 from roost.daemons.schedd.storage.records import ClusterRecord, Commit
+from roost.jobs import attributes as attr
 from roost.jobs.status import FINAL
 from roost.protocol.addresses import COLLECTOR, name_of
 from roost.protocol.core import NEVER, Lost
@@ -92,7 +93,7 @@ class _Player(Recorder):
         elif process.run.attempt >= MOST_STARTS:
             reason = f"It has started {MOST_STARTS} times without ending, so the simulation holds it"
             hold = ask.Act("hold", ask.Selection([job_of(process.run)]), reason)
-            self.world.schedd.ask(process.job["Owner"], hold, lambda _: None)
+            self.world.schedd.ask(process.job[attr.OWNER], hold, lambda _: None)
 
     def on_commit(self, commit: Commit) -> None:
         for number, cluster in commit.clusters:
@@ -140,8 +141,8 @@ class _Player(Recorder):
                 self.unqueued.append(job)
 
     def _of_dag(self, cluster: ClusterRecord) -> Batch:
-        source = self._dags[cluster.ad["DAGManJobId"]].path
-        node = cluster.ad["DAGNodeName"]
+        source = self._dags[cluster.ad[attr.DAGMAN_JOB_ID]].path
+        node = cluster.ad[attr.DAG_NODE_NAME]
         names = [node] if cluster.size == 1 else [f"{node}.{proc}" for proc in range(cluster.size)]
         return Batch(source, cluster.owner, self._virtual_clock.now, cluster.ad, [{}] * cluster.size, names)
 

@@ -10,6 +10,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.config.timezone import zone_of
+from roost.jobs import attributes as attr
 from roost.jobs.dag.detection import is_dag_file
 from roost.jobs.submit import Context, Description, expand
 from roost.protocol.messages.common import WireAd
@@ -94,20 +95,20 @@ def _add_description(workload: Workload, path: str, context: Context, runtime_s:
     if not procs:
         raise UserError(f"{path} queues no jobs.", hint="End it with a line such as `queue 10`.")
     give_runtimes(path, shared, procs, runtime_s)
-    shared.pop("UserLog", None)
+    shared.pop(attr.USER_LOG, None)
     workload.batches.append(_batch(path, context, shared, procs))
 
 
 def _batch(path: str, context: Context, shared: WireAd, procs: list[WireAd]) -> Batch:
-    for name in (OWNER, ARRIVAL, "Owner"):
+    for name in (OWNER, ARRIVAL, attr.OWNER):
         if any(key.lower() == name.lower() for proc in procs for key in proc):
             raise UserError(
                 f"{path}: {name} differs between its jobs, which are submitted together.",
                 hint="Give each submission a file of its own, or make jobs wait with start_after.",
             )
     ad = ClassAd.from_wire(shared)
-    owner = ad.string(OWNER if OWNER in ad or "Owner" not in ad else "Owner", context.now, "")
-    if not re.fullmatch(r"[\w.$-]{1,100}", owner) and (OWNER in ad or "Owner" in ad):
+    owner = ad.string(OWNER if OWNER in ad or attr.OWNER not in ad else attr.OWNER, context.now, "")
+    if not re.fullmatch(r"[\w.$-]{1,100}", owner) and (OWNER in ad or attr.OWNER in ad):
         raise UserError(
             f"{path}: {OWNER} is no user's name.", expected='a name in double quotes, such as "ada"'
         )

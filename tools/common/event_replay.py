@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.events import Code, JobEvent, LogReader
 from roost.jobs.status import ACTIVE, Status
 
@@ -20,16 +21,16 @@ STATUS_AFTER: dict[int, int] = {
     Code.JOB_RELEASED: Status.IDLE,
     Code.JOB_RECONNECT_FAILED: Status.IDLE,
 }
-_HOLD_DETAILS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+_HOLD_DETAILS = (attr.HOLD_REASON, attr.HOLD_REASON_CODE, attr.HOLD_REASON_SUBCODE)
 _KEPT_DETAILS = (*_HOLD_DETAILS, "SubmitHost", "MemoryUsage", "ResidentSetSize", "DiskUsage")
 _ATTRIBUTE_OF_DETAIL = {name: name for name in _KEPT_DETAILS} | {
     "Size": "ImageSize",
-    "SlotName": "RemoteHost",
-    "ReturnValue": "ExitCode",
-    "TerminatedBySignal": "ExitSignal",
-    "RequestCpus": "RequestCpus",
-    "RequestMemory": "RequestMemory",
-    "RequestDisk": "RequestDisk",
+    "SlotName": attr.REMOTE_HOST,
+    "ReturnValue": attr.EXIT_CODE,
+    "TerminatedBySignal": attr.EXIT_SIGNAL,
+    attr.REQUEST_CPUS: attr.REQUEST_CPUS,
+    attr.REQUEST_MEMORY: attr.REQUEST_MEMORY,
+    attr.REQUEST_DISK: attr.REQUEST_DISK,
 }
 
 
@@ -37,16 +38,21 @@ def ads_from_log(path: str) -> list[ClassAd]:
     """In order of id. A log names no owner, so that is the file's."""
     from pathlib import Path
 
-    shared = ClassAd({"MyType": "Job", "Cmd": "???", "JobPrio": 0, "UserLog": path})
+    shared = ClassAd({"MyType": "Job", attr.CMD: "???", "JobPrio": 0, attr.USER_LOG: path})
     try:
-        shared["Owner"] = Path(path).owner()
+        shared[attr.OWNER] = Path(path).owner()
     except KeyError:
-        shared["Owner"] = str(os.stat(path).st_uid)
+        shared[attr.OWNER] = str(os.stat(path).st_uid)
     jobs: dict[tuple[int, int], dict[str, Any]] = {}
     for event in LogReader(path).read():
         key = event.cluster, event.proc
         if key not in jobs and event.code in STATUS_AFTER:
-            jobs[key] = {"ClusterId": key[0], "ProcId": key[1], "QDate": int(event.time), "NumJobStarts": 0}
+            jobs[key] = {
+                attr.CLUSTER_ID: key[0],
+                attr.PROC_ID: key[1],
+                attr.Q_DATE: int(event.time),
+                attr.NUM_JOB_STARTS: 0,
+            }
         if key in jobs:
             _apply(event, jobs[key])
     return [ClassAd(jobs[key], shared) for key in sorted(jobs)]
@@ -57,15 +63,17 @@ def _apply(event: JobEvent, job: dict[str, Any]) -> None:
     job.update({name: details[detail] for detail, name in _ATTRIBUTE_OF_DETAIL.items() if detail in details})
     if (status := STATUS_AFTER.get(event.code)) is None:
         return
-    if "RemoteHost" in job and status not in ACTIVE:
-        job["LastRemoteHost"] = job.pop("RemoteHost")
-        job["LastRemoteWallClockTime"] = float(now - job.get("JobCurrentStartDate", now))
-        job["RemoteWallClockTime"] = job.get("RemoteWallClockTime", 0) + job["LastRemoteWallClockTime"]
-    job.update(LastJobStatus=job.get("JobStatus", 0), JobStatus=status, EnteredCurrentStatus=now)
+    if attr.REMOTE_HOST in job and status not in ACTIVE:
+        job["LastRemoteHost"] = job.pop(attr.REMOTE_HOST)
+        job["LastRemoteWallClockTime"] = float(now - job.get(attr.JOB_CURRENT_START_DATE, now))
+        job[attr.REMOTE_WALL_CLOCK_TIME] = (
+            job.get(attr.REMOTE_WALL_CLOCK_TIME, 0) + job["LastRemoteWallClockTime"]
+        )
+    job.update(LastJobStatus=job.get(attr.JOB_STATUS, 0), JobStatus=status, EnteredCurrentStatus=now)
     match event.code:
         case Code.EXECUTE:
-            job.update(JobCurrentStartDate=now, NumJobStarts=job["NumJobStarts"] + 1)
-            job.setdefault("RemoteHost", details.get("ExecuteHost", ""))
+            job.update(JobCurrentStartDate=now, NumJobStarts=job[attr.NUM_JOB_STARTS] + 1)
+            job.setdefault(attr.REMOTE_HOST, details.get("ExecuteHost", ""))
         case Code.JOB_TERMINATED:
             job.update(CompletionDate=now, ExitBySignal="TerminatedBySignal" in details)
         case Code.JOB_ABORTED:

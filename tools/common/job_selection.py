@@ -10,6 +10,7 @@ from roost.client.jobs.ids import is_named as is_named
 from roost.client.jobs.ids import job_id as job_id
 from roost.client.pool import Pool
 from roost.config.timezone import use_timezone
+from roost.jobs import attributes as attr
 from roost.protocol.messages.common import WHOLE_CLUSTER
 from roost.protocol.messages.requests import Selection, SummaryPage
 
@@ -65,9 +66,9 @@ def selector(selection: Selection) -> Callable[[ClassAd, float], bool]:
     constraint = parse(selection.constraint or "true")
 
     def is_selected(job: ClassAd, now: float) -> bool:
-        cluster, proc = job.integer("ClusterId", now, -1), job.integer("ProcId", now, -1)
+        cluster, proc = job.integer(attr.CLUSTER_ID, now, -1), job.integer(attr.PROC_ID, now, -1)
         by_id = not ids.isdisjoint([(cluster, proc), (cluster, WHOLE_CLUSTER)])
-        named = by_id or job.string("Owner", now, "").lower() in owners or not (ids or owners)
+        named = by_id or job.string(attr.OWNER, now, "").lower() in owners or not (ids or owners)
         return named and is_true(constraint.evaluate(job, None, now))
 
     return is_selected

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from roost.classads import ClassAd, Expr, is_true, parse
 from roost.client.pool import ALL_JOBS, Pool
+from roost.jobs import attributes as attr
 
 from ..common import job_selection
 from ..common.entry import command
@@ -71,7 +72,9 @@ def _jobs(source: "Pool | SavedAds", options: Options, printer: Printer) -> Iter
         return source.history(selection, printer.reads, limit, forwards)
     # The job that ends the scan need not be a selected one, so here the selecting is done on this side.
     is_selected, end = job_selection.selector(selection), stop or parse("false")
-    selected_by = all_reads(("ClusterId", "ProcId", "Owner"), reads_of(parse(selection.constraint or "true")))
+    selected_by = all_reads(
+        (attr.CLUSTER_ID, attr.PROC_ID, attr.OWNER), reads_of(parse(selection.constraint or "true"))
+    )
     ads = source.history(ALL_JOBS, all_reads(printer.reads, selected_by, reads_of(end)), scan_limit, forwards)
     scanned = takewhile(lambda job: not is_true(end.evaluate(job, None, source.now)), ads)
     return islice((job for job in scanned if is_selected(job, source.now)), limit)

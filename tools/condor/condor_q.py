@@ -12,6 +12,7 @@ from roost.client.jobs.batches import ATTRIBUTES as BATCH_ATTRIBUTES
 from roost.client.jobs.batches import BatchGroup
 from roost.client.pool import Pool
 from roost.config.settings import pool as settings
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.messages.common import WHOLE_CLUSTER
 from roost.protocol.messages.requests import Selection, SummaryPage
@@ -75,7 +76,7 @@ _ROW_PER_JOB = ("nobatch", "io", *_STATUS_FILTERS)
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
-    printer = chosen_printer(options, of_jobs=True, implied=("ClusterId", "ProcId"))
+    printer = chosen_printer(options, of_jobs=True, implied=(attr.CLUSTER_ID, attr.PROC_ID))
     if file := options.last("jobads", "userlog"):
         from ..common.ad_files import SavedAds
 
@@ -155,10 +156,10 @@ class _Query:
     def _show_summary_ad(self, printer: Printer) -> None:
         from .views.totals import summary_ad
 
-        scopes = {"": self._fetch_groups(self._selection, ("JobUniverse",), self._limit)}
-        scopes["Allusers"] = self._fetch_groups(Selection(), ("JobUniverse",), None)
+        scopes = {"": self._fetch_groups(self._selection, (attr.JOB_UNIVERSE,), self._limit)}
+        scopes["Allusers"] = self._fetch_groups(Selection(), (attr.JOB_UNIVERSE,), None)
         if self._user != "root":
-            scopes["My"] = self._fetch_groups(Selection(owners=[self._user]), ("JobUniverse",), None)
+            scopes["My"] = self._fetch_groups(Selection(owners=[self._user]), (attr.JOB_UNIVERSE,), None)
         if isinstance(printer, WholeAds):
             printer = printer._replace(reads=None)
         write(printer.lines([summary_ad(scopes, self._source.now)], self._source), self._options, printer)
@@ -172,7 +173,7 @@ class _Query:
 
             printer = job_table(self._options)
         if printer.summary:
-            ads = self._counted(self.jobs(all_reads(printer.reads, ("JobStatus",))))
+            ads = self._counted(self.jobs(all_reads(printer.reads, (attr.JOB_STATUS,))))
         else:
             ads = self.jobs(printer.reads)
         if nested:
@@ -192,7 +193,7 @@ class _Query:
 
     def _counted(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
         for job in ads:
-            self._counts[job.get("JobStatus", 0)] += 1
+            self._counts[job.get(attr.JOB_STATUS, 0)] += 1
             yield job
 
     def _groups(self, selection: Selection) -> list[BatchGroup]:
@@ -207,7 +208,8 @@ class _Query:
             self._summary = self._source.summary(selection, attributes)
             return [BatchGroup.of_summary(group) for group in self._summary.groups]
         return [
-            BatchGroup.of_job(job) for job in self._source.jobs(selection, (*attributes, "JobStatus"), limit)
+            BatchGroup.of_job(job)
+            for job in self._source.jobs(selection, (*attributes, attr.JOB_STATUS), limit)
         ]
 
     def _names_single_jobs(self) -> bool:

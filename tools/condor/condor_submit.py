@@ -10,6 +10,7 @@ from roost.base.text import read_text
 from roost.classads import Expr, parse
 from roost.config import Config, load
 from roost.config.settings import submit as settings
+from roost.jobs import attributes as attr
 from roost.jobs.submit import Context, Description, Submission, expand
 from roost.jobs.submit.queue import STANDARD_INPUT
 from roost.jobs.submit.values import unquoted
@@ -188,7 +189,7 @@ def _rehearse(request: _Request, config: Config, flag: str, path: str) -> None:
     submission = request.expand(context, 1)
     if submission.jobs:
         now = int(time.time())
-        submission.cluster.setdefault("Owner", b"undefined")
+        submission.cluster.setdefault(attr.OWNER, b"undefined")
         submission.cluster.update(QDate=now, EnteredCurrentStatus=now)
     if path == "-":
         sys.stdout.writelines(_blocks(submission))
@@ -207,7 +208,7 @@ def _blocks(submission: Submission) -> Iterator[str]:
     for job in submission.jobs:
         yield (
             _lines((submission.cluster | job).items(), "=")
-            if job["ProcId"] == 0
+            if job[attr.PROC_ID] == 0
             else "\n" + _lines(job.items(), "=")
         )
 
@@ -220,7 +221,7 @@ def _lines(attributes: Iterable[tuple[str, object]], equals: str) -> str:
 
 
 def _report(request: _Request, submission: Submission, heading: str, verb: str) -> None:
-    count, cluster = len(submission.jobs), submission.cluster.get("ClusterId")
+    count, cluster = len(submission.jobs), submission.cluster.get(attr.CLUSTER_ID)
     if request.style == "terse":
         if count:
             print(f"{cluster}.0 - {cluster}.{count - 1}")
@@ -228,7 +229,7 @@ def _report(request: _Request, submission: Submission, heading: str, verb: str) 
         print("" if request.path == "-" else heading)
         for job in submission.jobs:
             ad = sorted((submission.cluster | job).items(), key=lambda item: item[0].lower())
-            print(f"** Proc {cluster}.{job['ProcId']}:\n{_lines(ad, ' = ')}")
+            print(f"** Proc {cluster}.{job[attr.PROC_ID]}:\n{_lines(ad, ' = ')}")
     else:
         print(heading + "." * count)
         if count:

@@ -5,6 +5,7 @@ import time
 
 from roost.base.errors import UserError
 from roost.client.pool import Pool, Refused
+from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE, Status
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Peek, Selection
@@ -52,7 +53,7 @@ def _requests(job: JobId, options: Options) -> list[Peek]:
 
 
 def _status(pool: Pool, job: JobId) -> int | None:
-    return next((ad["JobStatus"] for ad in pool.jobs(Selection([job]), ["JobStatus"])), None)
+    return next((ad[attr.JOB_STATUS] for ad in pool.jobs(Selection([job]), [attr.JOB_STATUS])), None)
 
 
 def _await_run(pool: Pool, job: JobId, patient: bool) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.events import JobEvent, LogFollower
 from roost.jobs.status import FINAL, Status
 from roost.protocol.messages.common import JobId
@@ -97,22 +98,25 @@ class _Watch:
             self._discover(options, clause)
 
     def _discover(self, options: Options, clause: str) -> None:
-        names = ["UserLog", "DAGManNodesLog", "Iwd", "JobBatchName"]
+        names = [attr.USER_LOG, "DAGManNodesLog", attr.IWD, "JobBatchName"]
         with job_selection.open_pool(options) as pool:
             groups = pool.summary(job_selection.selection_of([], [clause]), names).groups
         for job in (ClassAd.from_wire(group.ad) for group in groups):
-            batch, folder = shown.batch_name.text(job, pool.now) or "", job.string("Iwd", pool.now, "")
+            batch, folder = shown.batch_name.text(job, pool.now) or "", job.string(attr.IWD, pool.now, "")
             if nodes_log := job.string("DAGManNodesLog", pool.now, ""):
                 self.whole_logs[os.path.join(folder, nodes_log)] = batch
-            elif log := job.string("UserLog", pool.now, ""):
+            elif log := job.string(attr.USER_LOG, pool.now, ""):
                 self.logs.add(os.path.join(folder, log))
-                self.batch_of_cluster[job["ClusterId"]] = batch
+                self.batch_of_cluster[job[attr.CLUSTER_ID]] = batch
                 if log.endswith(".dagman.log"):
                     self.whole_logs[os.path.join(folder, log.removesuffix("dagman.log") + "nodes.log")] = (
                         batch
                     )
             else:
-                print(f"WARNING: Cluster {job['ClusterId']} has no log, so it is not shown.", file=sys.stderr)
+                print(
+                    f"WARNING: Cluster {job[attr.CLUSTER_ID]} has no log, so it is not shown.",
+                    file=sys.stderr,
+                )
         self.logs.update(self.whole_logs)
 
     def add(self, log: str, events: Iterable[JobEvent]) -> None:

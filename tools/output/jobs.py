@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 
 from . import units
@@ -30,15 +31,20 @@ def words(name: str) -> Cell:
     return Cell(lambda job, now: one_line(job.string(name, now, "")) or None, (name,))
 
 
-JOB_ID = Cell(lambda job, _: f"{job.get('ClusterId')}.{job.get('ProcId')}", ("ClusterId", "ProcId"))
+JOB_ID = Cell(
+    lambda job, _: f"{job.get(attr.CLUSTER_ID)}.{job.get(attr.PROC_ID)}", (attr.CLUSTER_ID, attr.PROC_ID)
+)
 ID_COLUMN = Column(
-    " ID", Cell(lambda job, _: f"{job.get('ClusterId')!s:>4}.{job.get('ProcId')}", JOB_ID.reads), -8, fit=True
+    " ID",
+    Cell(lambda job, _: f"{job.get(attr.CLUSTER_ID)!s:>4}.{job.get(attr.PROC_ID)}", JOB_ID.reads),
+    -8,
+    fit=True,
 )
 
 
-@reading("JobStatus", "TransferringInput", "TransferringOutput")
+@reading(attr.JOB_STATUS, "TransferringInput", "TransferringOutput")
 def status(job: ClassAd, now: float) -> str:
-    code = job.integer("JobStatus", now, 0)
+    code = job.integer(attr.JOB_STATUS, now, 0)
     if code == Status.RUNNING and job.boolean("TransferringInput", now, False):
         return "<"
     if code == Status.RUNNING and job.boolean("TransferringOutput", now, False):
@@ -46,28 +52,28 @@ def status(job: ClassAd, now: float) -> str:
     return STATUS_LETTERS.get(code, "?")
 
 
-_RUN_ATTRIBUTES = ("JobStatus", "JobCurrentStartDate", "ShadowBday")
+_RUN_ATTRIBUTES = (attr.JOB_STATUS, attr.JOB_CURRENT_START_DATE, "ShadowBday")
 
 
 def _current_run_s(job: ClassAd, now: float) -> float:
-    if job.get("JobStatus") not in (Status.RUNNING, Status.TRANSFERRING_OUTPUT, Status.SUSPENDED):
+    if job.get(attr.JOB_STATUS) not in (Status.RUNNING, Status.TRANSFERRING_OUTPUT, Status.SUSPENDED):
         return 0
-    started = job.integer("ShadowBday", now, 0) or job.integer("JobCurrentStartDate", now, 0)
+    started = job.integer("ShadowBday", now, 0) or job.integer(attr.JOB_CURRENT_START_DATE, now, 0)
     return now - started if started else 0
 
 
-@reading("RemoteWallClockTime", *_RUN_ATTRIBUTES)
+@reading(attr.REMOTE_WALL_CLOCK_TIME, *_RUN_ATTRIBUTES)
 def total_run_time(job: ClassAd, now: float) -> str:
-    return units.duration(job.integer("RemoteWallClockTime", now, 0) + _current_run_s(job, now))
+    return units.duration(job.integer(attr.REMOTE_WALL_CLOCK_TIME, now, 0) + _current_run_s(job, now))
 
 
-@reading("RemoteWallClockTime", "LastRemoteWallClockTime", *_RUN_ATTRIBUTES)
+@reading(attr.REMOTE_WALL_CLOCK_TIME, "LastRemoteWallClockTime", *_RUN_ATTRIBUTES)
 def run_time(job: ClassAd, now: float) -> str:
     """Of the present run, or else of the last one."""
     if current_s := _current_run_s(job, now):
         return units.duration(current_s)
     last_s = job.integer("LastRemoteWallClockTime", now, None)
-    return units.duration(job.integer("RemoteWallClockTime", now, 0) if last_s is None else last_s)
+    return units.duration(job.integer(attr.REMOTE_WALL_CLOCK_TIME, now, 0) if last_s is None else last_s)
 
 
 @reading("MemoryUsage", "ImageSize")
@@ -81,34 +87,36 @@ def _with_arguments(program: str, job: ClassAd, now: float) -> str:
     return one_line(f"{program} {arguments}" if arguments else program)
 
 
-@reading("Cmd", "Arguments", "Args")
+@reading(attr.CMD, "Arguments", "Args")
 def command_line(job: ClassAd, now: float) -> str:
-    return _with_arguments(job.string("Cmd", now, "???"), job, now)
+    return _with_arguments(job.string(attr.CMD, now, "???"), job, now)
 
 
-@reading("JobDescription", "MATCH_EXP_JobDescription", "Cmd", "Arguments", "Args")
+@reading("JobDescription", "MATCH_EXP_JobDescription", attr.CMD, "Arguments", "Args")
 def description(job: ClassAd, now: float) -> str:
     if text := job.string("MATCH_EXP_JobDescription", now, "") or job.string("JobDescription", now, ""):
         return one_line(f"({text})")
-    return _with_arguments(job.string("Cmd", now, "???").rpartition("/")[2], job, now)
+    return _with_arguments(job.string(attr.CMD, now, "???").rpartition("/")[2], job, now)
 
 
-@reading("JobBatchName", "ClusterId")
+@reading("JobBatchName", attr.CLUSTER_ID)
 def batch_name(job: ClassAd, now: float) -> str:
-    return one_line(job.string("JobBatchName", now, "")) or f"ID: {job.get('ClusterId')}"
+    return one_line(job.string("JobBatchName", now, "")) or f"ID: {job.get(attr.CLUSTER_ID)}"
 
 
-@reading("Owner", "DAGManJobId", "DAGNodeName")
+@reading(attr.OWNER, attr.DAGMAN_JOB_ID, attr.DAG_NODE_NAME)
 def owner_or_node(job: ClassAd, now: float) -> str | None:
-    if "DAGManJobId" in job and (node := job.string("DAGNodeName", now, "")):
+    if attr.DAGMAN_JOB_ID in job and (node := job.string(attr.DAG_NODE_NAME, now, "")):
         return one_line(" " * job.integer(DAG_DEPTH, now, 1) + f"|-{node}")
-    return job.string("Owner", now, None)
+    return job.string(attr.OWNER, now, None)
 
 
-@reading("RemoteHost", "JobUniverse", "GlobalJobId")
+@reading(attr.REMOTE_HOST, attr.JOB_UNIVERSE, "GlobalJobId")
 def remote_host(job: ClassAd, now: float) -> str | None:
     """A job of the local or scheduler universe runs where its schedd does."""
-    return job.string("RemoteHost", now, "") or job.string("GlobalJobId", now, "").partition("#")[0] or None
+    return (
+        job.string(attr.REMOTE_HOST, now, "") or job.string("GlobalJobId", now, "").partition("#")[0] or None
+    )
 
 
 @reading("TransferringInput", "TransferringOutput", "TransferQueued")

@@ -7,6 +7,7 @@ from roost.base.errors import UserError
 from roost.base.text import read_text, split_list
 from roost.classads import Value
 from roost.config.macros import Lines
+from roost.jobs import attributes as attr
 
 from . import cells, jobs, machines, units
 from .cells import Cell
@@ -36,7 +37,7 @@ _OF_WHOLE_AD = {
     "JOB_ID": jobs.JOB_ID,
     "JOB_STATUS": jobs.status,
     "MEMORY_USAGE": jobs.memory_mib,
-    "OWNER": jobs.words("Owner"),
+    "OWNER": jobs.words(attr.OWNER),
     "PLATFORM": machines.platform,
     "REMOTE_HOST": jobs.remote_host,
 }

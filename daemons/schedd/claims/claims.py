@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from roost.classads import ClassAd
 from roost.classads.ad import is_name
+from roost.jobs import attributes as attr
 from roost.matching.resources import resource_names
 from roost.protocol.addresses import Address, name_of
 from roost.protocol.core import Dial, Hangup
@@ -205,7 +206,7 @@ def _placement(claim: Claim, slot: ClassAd, now: float) -> WireAd:
         name for name in resource_names(slot) if is_name(f"{name}Provisioned") and name.lower() != "swap"
     ]
     placement: WireAd = {
-        "RemoteHost": slot.string("Name", now, claim.match.slot),
+        attr.REMOTE_HOST: slot.string("Name", now, claim.match.slot),
         "RemoteSlotID": slot.integer("SlotID", now, 1),
         "PublicClaimId": claim.match.claim,
     }

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from roost.classads import spent
+from roost.jobs import attributes as attr
 from roost.jobs.dependencies import Dependency, parse_dependencies
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.status import Status
@@ -63,8 +64,8 @@ class _Target:
 def has_succeeded(job: Job, now: float) -> bool:
     if job.status is Status.REMOVED and "CompletionDate" not in job.ad:
         return False
-    by_signal = job.ad.boolean("ExitBySignal", now, False)
-    return succeeded(job.ad, (job.ad.integer("ExitCode", now, -1), by_signal), now)
+    by_signal = job.ad.boolean(attr.EXIT_BY_SIGNAL, now, False)
+    return succeeded(job.ad, (job.ad.integer(attr.EXIT_CODE, now, -1), by_signal), now)
 
 
 class Dependencies:

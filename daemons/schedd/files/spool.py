@@ -14,6 +14,7 @@ from typing import Protocol
 
 from roost.classads import ClassAd
 from roost.config.settings import pool
+from roost.jobs import attributes as attr
 from roost.jobs import file_transfer
 from roost.jobs.events import build, format_event
 from roost.jobs.spooling import MAX_SPOOLED_BYTES, spooled_changes
@@ -109,7 +110,7 @@ class Spool:
             if job is None:
                 return Refusal(f"Job {request.job} is not in the queue.")
             # Not even a super user, whose tool would write wherever the owner's ad says.
-            is_owner = user_and_host(peer)[0] == job.string("Owner", now, "")
+            is_owner = user_and_host(peer)[0] == job.string(attr.OWNER, now, "")
             if not (is_owner and self._queue.may_change(peer, request.job)):
                 return Refusal(NOT_YOURS)
             if isinstance(request, FetchOutputs | OutputsFetched):
@@ -121,7 +122,7 @@ class Spool:
                 return None
             if request.job in self.shelf.jobs and file_transfer.is_spooled(job):
                 return Done()
-            if job.integer("HoldReasonCode", now, 0) != HoldCode.SPOOLING_INPUT:
+            if job.integer(attr.HOLD_REASON_CODE, now, 0) != HoldCode.SPOOLING_INPUT:
                 return Refusal(f"Job {request.job} is not waiting for its inputs to be spooled.")
             if refusal := self._too_much(request):
                 return refusal
@@ -146,14 +147,14 @@ class Spool:
         if not caller.holding.blobs.issuperset(request.files.blobs):
             return Refusal(INTERRUPTED)
         folder, stamp = self.shelf.path(request.job), int(time.time()) - 1
-        owner, changes = self._owners[job.string("Owner", now, "")], spooled_changes(job, now, folder)
+        owner, changes = self._owners[job.string(attr.OWNER, now, "")], spooled_changes(job, now, folder)
         self.shelf.jobs.add(request.job)
         await self._worker_pool.call(_make_folder, None, folder, owner)
         await owner.transfers.call(worker_tasks.fill_spool, caller.holding, request.files, folder, stamp)
-        if log := changes.string("UserLog", now, ""):
+        if log := changes.string(attr.USER_LOG, now, ""):
             # A remote submitter's own log was out of reach, and will get this event with the rest.
             host = contact(self._shell.config[pool.FULL_HOSTNAME])
-            submitted = format_event(build.submitted(job, job.integer("QDate", now, now), host))
+            submitted = format_event(build.submitted(job, job.integer(attr.Q_DATE, now, now), host))
             await owner.logs.add({log: LogAppend([submitted], relocated=True)})
         changes.update({"StageInStart": stamp, "StageInFinish": int(now)})
         self._shell.post(Spooled(request.job, changes.to_wire(), peer))
@@ -171,10 +172,10 @@ class Spool:
                 job.string(stream, now, ""): name
                 for stream, name in file_transfer.stream_names(job, now).items()
             },
-            os.path.basename(job.string("UserLog", now, "")),
+            os.path.basename(job.string(attr.USER_LOG, now, "")),
             file_transfer.landing_of(job, now).listed is not None,
         )
-        owner = self._owners[job.string("Owner", now, "")]
+        owner = self._owners[job.string(attr.OWNER, now, "")]
         return await owner.transfers.call(worker_tasks.pack_spool, caller.holding, contents)
 
     def _admit(self, peer: Address) -> _SpoolClient:

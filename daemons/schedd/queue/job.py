@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import structs
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.events.build import RunTotals
 from roost.jobs.policy import Verdict
 from roost.jobs.status import ACTIVE, BESIDE_THE_SCHEDD, ENDED_MARK, MATERIALIZE_LIMITS, Status
@@ -81,10 +82,10 @@ class Job:
     )
 
     def __init__(self, cluster: Cluster, ad: ClassAd) -> None:
-        self.id = JobId(cluster.id, ad["ProcId"])
+        self.id = JobId(cluster.id, ad[attr.PROC_ID])
         self.cluster = cluster
         self.ad = ad
-        self.status = _STATUSES[ad["JobStatus"]]
+        self.status = _STATUSES[ad[attr.JOB_STATUS]]
         self.account = cluster.account
         self.last_attempt = 0
         self.last_run: RunTotals | None = None

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.deadlines import Deadlines
 from roost.protocol.messages.common import JobId
@@ -97,8 +98,8 @@ class JobQueue:
             self._transitions.record(JOB_TRANSITIONS, job.status, status, now, job.id, "job", job.id)
             self._count(job, -1)
             job.ad["LastJobStatus"] = int(job.status)
-            job.ad["JobStatus"] = int(status)
-            job.ad["EnteredCurrentStatus"] = int(now)
+            job.ad[attr.JOB_STATUS] = int(status)
+            job.ad[attr.ENTERED_CURRENT_STATUS] = int(now)
             job.status = status
             self._count(job, 1)
         self.changed(job)

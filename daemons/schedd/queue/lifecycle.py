@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from roost.classads import ClassAd, Expr
+from roost.jobs import attributes as attr
 from roost.jobs.events import build
 from roost.jobs.policy import Verdict
 from roost.jobs.status import ENDED_MARK, HoldCode, Status
@@ -18,7 +19,7 @@ from .job import Job
 from .job_queue import JobQueue
 
 MAX_REASON_CHARACTERS = 4000
-HOLD_ATTRIBUTES = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+HOLD_ATTRIBUTES = (attr.HOLD_REASON, attr.HOLD_REASON_CODE, attr.HOLD_REASON_SUBCODE)
 
 # By key, the name under which an attribute is kept once it no longer holds.
 _OF_A_HOLD = {name.lower(): f"Last{name}" for name in HOLD_ATTRIBUTES}
@@ -54,9 +55,11 @@ class Lifecycle:
         """noop_job: end as the job says that it would have."""
         now = self._step.now
         if signal := job.ad.integer("NoopJobExitSignal", now, 0):
-            job.ad.update({"ExitBySignal": True, "ExitSignal": signal})
+            job.ad.update({attr.EXIT_BY_SIGNAL: True, attr.EXIT_SIGNAL: signal})
         else:
-            job.ad.update({"ExitBySignal": False, "ExitCode": job.ad.integer("NoopJobExitCode", now, 0)})
+            job.ad.update(
+                {attr.EXIT_BY_SIGNAL: False, attr.EXIT_CODE: job.ad.integer("NoopJobExitCode", now, 0)}
+            )
         self.complete(job, now)
 
     def requeue(self, job: Job) -> None:

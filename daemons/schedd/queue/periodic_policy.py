@@ -5,6 +5,7 @@ swept, a slice in each step, and the pause between sweeps stretches with the wor
 """
 
 from roost.classads import spent
+from roost.jobs import attributes as attr
 from roost.jobs.policy import CheckFrequency
 from roost.jobs.status import ACTIVE, FINAL, HoldCode, Status
 from roost.protocol.core import NEVER
@@ -46,7 +47,7 @@ class PeriodicPolicy:
     def note(self, job: Job) -> bool:
         """Follow a changed job. Returns false if policy has changed it again."""
         is_barred = (
-            job.status is Status.HELD and job.ad.get("HoldReasonCode") == HoldCode.EXPRESSIONS_TOO_COSTLY
+            job.status is Status.HELD and job.ad.get(attr.HOLD_REASON_CODE) == HoldCode.EXPRESSIONS_TOO_COSTLY
         )
         level = CheckFrequency.NONE if is_barred else self._settings.policy.watch(job.ad)
         is_timed = level is CheckFrequency.ALWAYS or (

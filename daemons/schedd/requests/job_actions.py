@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, spent, unparse
+from roost.jobs import attributes as attr
 from roost.jobs.events import build
 from roost.jobs.status import ACTIVE, FINAL, HoldCode, Status
 from roost.matching.queues import NamedQueue
@@ -106,7 +107,7 @@ class JobActions:
     def on_spooled(self, job: Job, changes: WireAd) -> None:
         job.ad.update_wire(changes)
         self._queue.changed(job)
-        if job.status is Status.HELD and job.ad.get("HoldReasonCode") == HoldCode.SPOOLING_INPUT:
+        if job.status is Status.HELD and job.ad.get(attr.HOLD_REASON_CODE) == HoldCode.SPOOLING_INPUT:
             self._lifecycle.release([job], "Data files spooled")
 
     def on_fetched(self, job: Job) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr, spent
+from roost.jobs import attributes as attr
 from roost.protocol.messages import requests as ask
 from roost.protocol.messages.common import JobId, WireAd
 
@@ -25,7 +26,7 @@ PAGE_VISITS = 100_000
 HISTORY_PAGE_VISITS = 5_000
 HISTORY_PAGE_SPAN = 25_000
 """In places of the history, for a search whose sieve lets few records through."""
-_IDS = ("ClusterId", "ProcId")
+_IDS = (attr.CLUSTER_ID, attr.PROC_ID)
 
 
 class _Projection:
@@ -76,7 +77,7 @@ class _Parcel:
             for name, value in self._extra.items()
             if self._names is None or name.lower() in projection.keys
         }
-        self.clusters.append(ask.ClusterAds(parent["ClusterId"], shared, []))
+        self.clusters.append(ask.ClusterAds(parent[attr.CLUSTER_ID], shared, []))
         self._room_bytes -= size_of(shared)
 
 
@@ -123,7 +124,7 @@ class Queries:
         for job in page:
             if job.cluster is not current:
                 current = job.cluster
-                keys = current.ad.reads([*request.attributes, "ClusterId"]).own
+                keys = current.ad.reads([*request.attributes, attr.CLUSTER_ID]).own
             own = () if keys.isdisjoint(job.ad.attrs) else tuple(map(job.ad.attrs.get, keys))
             if (group := groups.get((current, own))) is None:
                 ad = job.ad.project(job.ad.reads(keys).own).to_wire()

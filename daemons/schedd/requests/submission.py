@@ -4,6 +4,7 @@ from msgspec import msgpack
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, spent
+from roost.jobs import attributes as attr
 from roost.jobs.status import HoldCode, Status, Universe
 from roost.protocol.messages.common import JobId, WireAd
 from roost.protocol.messages.requests import ClusterAds, ClustersGranted
@@ -111,13 +112,13 @@ class Submissions:
         refuse_too_large(JobId(ads.id, largest), ads.shared, ads.procs[largest])
         shared = ClassAd.from_wire(ads.shared)
         refuse_forgery(shared, owner)
-        shared.pop("ProcId")
+        shared.pop(attr.PROC_ID)
         shared.update(self._identity(owner, ads))
         cluster = Cluster(ads.id, owner, host, len(ads.procs), shared)
         wires = map(_detached, ads.procs) if cluster.size > HUGE_CLUSTER_JOBS else ads.procs
         own_ads = [ClassAd.from_wire(wire, shared) for wire in wires]
         for proc, ad in enumerate(own_ads):
-            ad["ProcId"] = proc
+            ad[attr.PROC_ID] = proc
             if not proc or not _CHECKED.isdisjoint(ad.attrs):
                 self._check(cluster, ad, proc)
         if self._settings.rules or self._settings.queues or "BatchQueue" in shared:
@@ -135,11 +136,11 @@ class Submissions:
         now = int(self._step.now)
         return {
             "MyType": "Job",
-            "Owner": owner,
+            attr.OWNER: owner,
             "User": f"{owner}@{self._settings.uid_domain}",
-            "ClusterId": ads.id,
-            "QDate": now,
-            "EnteredCurrentStatus": now,
+            attr.CLUSTER_ID: ads.id,
+            attr.Q_DATE: now,
+            attr.ENTERED_CURRENT_STATUS: now,
             "TotalSubmitProcs": len(ads.procs),
         }
 
@@ -147,7 +148,7 @@ class Submissions:
         refuse_forgery(ad, cluster.owner)
         for key in SET_AT_SUBMIT:
             ad.pop(key)
-        if ad.get("JobUniverse") not in tuple(Universe):
+        if ad.get(attr.JOB_UNIVERSE) not in tuple(Universe):
             raise UserError("JobUniverse must be that of the vanilla, local or scheduler universe.")
         if text := ad.string("DependsOn", self._step.now, ""):
             try:
@@ -193,5 +194,5 @@ def _take_hold(ad: ClassAd, now: float) -> None:
     for name in HOLD_ATTRIBUTES:
         if (value := ad.get(name)) is not None:
             ad[name] = value
-    if (code := ad.integer("HoldReasonCode", now, 0)) != HoldCode.SPOOLING_INPUT:
+    if (code := ad.integer(attr.HOLD_REASON_CODE, now, 0)) != HoldCode.SPOOLING_INPUT:
         count_hold(ad, code, now)

@@ -7,6 +7,7 @@ committed. A run that is over is forgotten, so only one attempt's result is ever
 import signal
 from dataclasses import dataclass
 
+from roost.jobs import attributes as attr
 from roost.jobs.events import build
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.match_expansion import rotated_history
@@ -141,7 +142,9 @@ class Outcomes:
             return run.verdict
         if failure := ended.failure:
             if failure.code == HoldCode.FAILED_TO_CREATE_PROCESS and run.record.started is None:
-                job.add("NumJobStarts", 1)  # As in HTCondor, or a rule that counts starts would never end.
+                job.add(
+                    attr.NUM_JOB_STARTS, 1
+                )  # As in HTCondor, or a rule that counts starts would never end.
             self._log_failure(run, failure)
             hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
             return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
@@ -209,7 +212,7 @@ class Outcomes:
                 "ActivationExecutionDuration": took_s,
             }
         )
-        job.add("RemoteWallClockTime", float(took_s))
+        job.add(attr.REMOTE_WALL_CLOCK_TIME, float(took_s))
         job.add("CumulativeSlotTime", slot_s)
         for kind in ("User", "Sys"):
             job.add(f"CumulativeRemote{kind}Cpu", job.ad.real(f"Remote{kind}Cpu", now, 0.0))
@@ -226,7 +229,7 @@ class Outcomes:
     def _remember(self, run: Run, attempt: Attempt) -> None:
         job = run.job
         attempt.number = job.attempts[-1].number + 1 if job.attempts else 1
-        attempt.slot = job.text("RemoteHost")
+        attempt.slot = job.text(attr.REMOTE_HOST)
         attempt.started = (
             attempt.ended if run.record.started is None else min(run.record.started, attempt.ended)
         )
@@ -248,10 +251,12 @@ class Outcomes:
 
 
 def _record_exit(job: Job, exited: ProcessExit) -> None:
-    kept, dropped = ("ExitSignal", "ExitCode") if exited.by_signal else ("ExitCode", "ExitSignal")
+    kept, dropped = (
+        (attr.EXIT_SIGNAL, attr.EXIT_CODE) if exited.by_signal else (attr.EXIT_CODE, attr.EXIT_SIGNAL)
+    )
     job.ad.pop(dropped)
     job.ad[kept] = exited.code
-    job.ad["ExitBySignal"] = exited.by_signal
+    job.ad[attr.EXIT_BY_SIGNAL] = exited.by_signal
     if exited.by_signal:
         name = signal.strsignal(exited.code) if 0 < exited.code < signal.NSIG else None
         job.ad["ExitReason"] = f"died on signal {exited.code} ({name or 'Unknown signal'})"

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import count
 
 from roost.classads import parse
+from roost.jobs import attributes as attr
 from roost.jobs.events import build
 from roost.jobs.status import ACTIVE, Status
 from roost.protocol.addresses import Address, contact
@@ -136,9 +137,9 @@ class RunReports:
         moment = min(max(started, run.record.dispatched_at), now) if run.was_absent else now
         run.record.started = started
         job.ad["JobCurrentStartExecutingDate"] = int(moment)
-        job.add("NumJobStarts", 1)
+        job.add(attr.NUM_JOB_STARTS, 1)
         if run.transfers:
-            job.note_transfer("In", job.ad.integer("JobCurrentStartDate", now, int(moment)), moment)
+            job.note_transfer("In", job.ad.integer(attr.JOB_CURRENT_START_DATE, now, int(moment)), moment)
         self._queue.changed(job)
         if job.status in ACTIVE or job.status is Status.REMOVED:  # A hold has been logged already.
             if run.transfers:

@@ -3,6 +3,7 @@
 import signal
 from dataclasses import dataclass, field
 
+from roost.jobs import attributes as attr
 from roost.jobs.events import build
 from roost.jobs.policy import Verdict
 from roost.jobs.signals import kill_signal
@@ -67,12 +68,12 @@ class Runs:
         """Make the job Running. `placement` is what its ad says of the slot."""
         job, now = run.job, int(at)
         job.ad.update_wire(placement)
-        if (last_start := job.ad.get("JobCurrentStartDate")) is None:
+        if (last_start := job.ad.get(attr.JOB_CURRENT_START_DATE)) is None:
             job.ad["JobStartDate"] = now
         else:
             job.ad["JobLastStartDate"] = last_start
         job.ad.update(
-            {"JobCurrentStartDate": now, "ShadowBday": now, "LastMatchTime": now, "CurrentHosts": 1}
+            {attr.JOB_CURRENT_START_DATE: now, "ShadowBday": now, "LastMatchTime": now, "CurrentHosts": 1}
         )
         for counter in _DISPATCH_COUNTERS:
             job.add(counter, 1)
@@ -86,9 +87,9 @@ class Runs:
             job.add(counter, -1)
         if (last_start := job.ad.pop("JobLastStartDate")) is None:
             job.ad.pop("JobStartDate")
-            job.ad.pop("JobCurrentStartDate")
+            job.ad.pop(attr.JOB_CURRENT_START_DATE)
         else:
-            job.ad["JobCurrentStartDate"] = last_start
+            job.ad[attr.JOB_CURRENT_START_DATE] = last_start
 
     def is_out_of_touch(self, run: Run) -> bool:
         """Whether it may have ended, paused or checkpointed unheard, so that policy cannot judge it."""
@@ -191,7 +192,7 @@ class Runs:
 def _leave_slot(job: Job) -> None:
     ad = job.ad
     ad["CurrentHosts"] = 0
-    for name in ("RemoteHost", "PublicClaimId"):
+    for name in (attr.REMOTE_HOST, "PublicClaimId"):
         if (value := ad.pop(name)) is not None:
             ad[f"Last{name}"] = value
     for name in _WHILE_RUNNING:

@@ -7,6 +7,7 @@ from roost.classads import ClassAd, Expr, ParseError, parse
 from roost.classads.ad import is_name
 from roost.config import Config
 from roost.config.settings import pool, startd
+from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER
 from roost.matching.resources import STEPS
 from roost.protocol.addresses import contact
@@ -43,7 +44,7 @@ _NUMBERS = {
     "DetectedMemory": "DETECTED_MEMORY",
 }
 _ABILITIES = ("HasFileTransfer", "HasJobDeferral", "HasReconnect", "HasSelfCheckpointTransfers")
-_JOB_ATTRIBUTES = ("GlobalJobId", "JobUniverse", "NiceUser", "ImageSize", "ExecutableSize", "DiskUsage")
+_JOB_ATTRIBUTES = ("GlobalJobId", attr.JOB_UNIVERSE, "NiceUser", "ImageSize", "ExecutableSize", "DiskUsage")
 DEFAULT_TICK_S = 1.0
 
 

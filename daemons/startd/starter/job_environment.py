@@ -14,6 +14,7 @@ from roost.classads import ClassAd
 from roost.classads.formats.native import Neighbours, format_long
 from roost.config import Config
 from roost.config.settings import pool, startd
+from roost.jobs import attributes as attr
 from roost.matching.resources import resource_names
 
 from ...execution.accounts import Account, job_account
@@ -81,7 +82,7 @@ class SlotEnvironment:
             return None
         if job.string("User", now, "").lower().endswith(f"@{self.slot['UidDomain']}".lower()):
             try:
-                return job_account(job.string("Owner", now, ""))
+                return job_account(job.string(attr.OWNER, now, ""))
             except LookupError:
                 pass
         config, number = self._surroundings.config, self.imposed["_CONDOR_SLOT"].removeprefix("slot")

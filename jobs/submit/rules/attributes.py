@@ -8,6 +8,7 @@ from roost.classads import ClassAd, ParseError
 from roost.config.literals import literal_boolean
 from roost.config.settings import submit as settings
 
+from ... import attributes as attr
 from ...provenance import ADDED_BY_POOL
 from ...status import Universe
 from ..commands import NO_MAIL, REFUSED, TRUE_BY_DEFAULT, WARNS, Command
@@ -24,7 +25,7 @@ _DEFAULTS: Attributes = {
     "TargetType": "Machine",
     "MinHosts": 1,
     "MaxHosts": 1,
-    "ExitBySignal": False,
+    attr.EXIT_BY_SIGNAL: False,
     "LeaveJobInQueue": False,
     "JobSubmitMethod": 0,
     **dict.fromkeys(_COUNTERS.split(), 0),
@@ -65,7 +66,7 @@ def _configured(job: Draft, forced: bool) -> Iterator[tuple[str, WireValue]]:
 
 
 def appended_requirements(job: Draft) -> None:
-    is_vanilla = job.get("JobUniverse") == Universe.VANILLA
+    is_vanilla = job.get(attr.JOB_UNIVERSE) == Universe.VANILLA
     text = (is_vanilla and job.context[settings.APPEND_REQ_VANILLA]) or job.context[
         settings.APPEND_REQUIREMENTS
     ]
@@ -131,7 +132,7 @@ def _count(job: Draft, command: Command) -> int | None:
 
 def _path(job: Draft, command: Command) -> str | None:
     text = job.text(command.name)
-    return full_path(job.string("Iwd"), text) if text else None
+    return full_path(job.string(attr.IWD), text) if text else None
 
 
 def _log(job: Draft, command: Command) -> str | None:

@@ -9,6 +9,7 @@ import stat
 
 from roost.config.settings import submit as settings
 
+from ... import attributes as attr
 from ..draft import Draft
 from ..values import KIB, full_path, url_scheme
 
@@ -65,7 +66,7 @@ def _fatal(job: Draft, problem: str, hint: str) -> None:
 
 
 def readable(job: Draft, command: str, name: str) -> None:
-    if _is_checked(job, name) and not os.access(path := full_path(job.string("Iwd"), name), os.R_OK):
+    if _is_checked(job, name) and not os.access(path := full_path(job.string(attr.IWD), name), os.R_OK):
         cause = "Permission denied" if os.path.exists(path) else "No such file or directory"
         _report(job, command, f'Can\'t open "{path}" for reading ({cause})')
 
@@ -74,7 +75,7 @@ def writable(job: Draft, command: str, name: str, words: str = "Can't open") -> 
     """Only the folder is looked at, which is once for the many jobs that write into it."""
     if not _is_checked(job, name):
         return
-    path = full_path(job.string("Iwd"), name)
+    path = full_path(job.string(attr.IWD), name)
     folder = path.rstrip("/").rpartition("/")[0] or "/"
     if folder in job.known.writable_folders:
         return
@@ -106,7 +107,7 @@ def size_kib(job: Draft, name: str) -> int:
     """The size of a file or of all in a folder; 0 for what cannot be seen from here."""
     if not job.context.touch_files or url_scheme(name):
         return 0
-    path = full_path(job.string("Iwd"), name)
+    path = full_path(job.string(attr.IWD), name)
     if path not in job.known.sizes_kib:
         job.known.sizes_kib[path] = -(-_size(path) // KIB)
     return job.known.sizes_kib[path]

@@ -5,6 +5,7 @@ from functools import partial
 from roost.config.settings import pool
 from roost.config.settings import submit as settings
 
+from ... import attributes as attr
 from ..draft import Draft
 from ..values import KIB, split_paths, to_size, unquoted, url_scheme
 from . import checks
@@ -104,7 +105,7 @@ def _check_nothing_to_transfer(job: Draft) -> None:
 
 
 def sizes(job: Draft) -> None:
-    executable_kib = job["ExecutableSize"] = checks.size_kib(job, job.string("Cmd"))
+    executable_kib = job["ExecutableSize"] = checks.size_kib(job, job.string(attr.CMD))
     job["ImageSize"] = _positive_size(job, "image_size") or executable_kib
     inputs = [
         *split_paths(job.string("TransferInput")),

@@ -7,6 +7,7 @@ from roost.classads import ParseError, parse
 from roost.config.literals import to_integer
 from roost.config.settings import submit as settings
 
+from ... import attributes as attr
 from ...status import HoldCode, Status, Universe
 from ..draft import Draft
 from ..values import operand, text_of, to_wire, unquoted
@@ -34,15 +35,15 @@ _DEFERRAL_MARGINS = (
 
 def status(job: Draft) -> None:
     hold, spool = job.boolean("hold"), job.context.spool
-    job["JobStatus"] = int(Status.HELD if hold or spool else Status.IDLE)
+    job[attr.JOB_STATUS] = int(Status.HELD if hold or spool else Status.IDLE)
     if hold and spool:
         raise job.refusal("hold", "Cannot set hold to 'true' when using -remote or -spool")
     if hold:
-        job["HoldReasonCode"] = int(HoldCode.SUBMITTED_ON_HOLD)
-        job["HoldReason"] = "submitted on hold at user's request"
+        job[attr.HOLD_REASON_CODE] = int(HoldCode.SUBMITTED_ON_HOLD)
+        job[attr.HOLD_REASON] = "submitted on hold at user's request"
     elif spool:
-        job["HoldReasonCode"] = int(HoldCode.SPOOLING_INPUT)
-        job["HoldReason"] = "Spooling input data files"
+        job[attr.HOLD_REASON_CODE] = int(HoldCode.SPOOLING_INPUT)
+        job[attr.HOLD_REASON] = "Spooling input data files"
         job["LeaveJobInQueue"] = _KEEP_FOR_TEN_DAYS
 
 
@@ -118,7 +119,7 @@ def lease(job: Draft) -> None:
     seconds = job.get("JobLeaseDuration")
     if seconds is None:
         text = job.context[settings.JOB_DEFAULT_LEASE_DURATION]
-        if text and job.get("JobUniverse") == Universe.VANILLA:
+        if text and job.get(attr.JOB_UNIVERSE) == Universe.VANILLA:
             job["JobLeaseDuration"] = job.expression("job_lease_duration", "JobLeaseDuration", text)
     elif isinstance(seconds, int | float) and 0 < seconds < MIN_LEASE_S:
         problem = (
@@ -137,7 +138,7 @@ def deferral(job: Draft) -> None:
     _seconds(job, "deferral_time", "DeferralTime")
     if not any(job.has(attribute) for attribute in _DEFERRING):
         return
-    if job.get("JobUniverse") == Universe.SCHEDULER and job.has("DeferralTime"):
+    if job.get(attr.JOB_UNIVERSE) == Universe.SCHEDULER and job.has("DeferralTime"):
         problem = "DeferralTime does not work for scheduler universe jobs."
         raise job.refusal("deferral_time", problem, hint="Use the local universe, or start_after.")
     for margin, attribute, default in _DEFERRAL_MARGINS:

@@ -9,6 +9,7 @@ from roost.config.literals import evaluate
 from roost.config.settings import submit as settings
 
 from ... import arguments as syntax
+from ... import attributes as attr
 from ...status import Universe
 from ..draft import Draft
 from ..values import full_path
@@ -49,20 +50,20 @@ def universe(job: Draft) -> None:
     if name not in UNIVERSES:
         problem = f"I don't know about the '{text}' universe."
         raise job.refusal("universe", problem, expected="vanilla, local or scheduler")
-    job["JobUniverse"] = UNIVERSES[name]
+    job[attr.JOB_UNIVERSE] = UNIVERSES[name]
 
 
 def initial_dir(job: Draft) -> None:
     folder = job.macros.folder = job.context.folder
     text = job.text("initialdir")
-    path = job["Iwd"] = job.macros.folder = full_path(folder, text) if text else folder
+    path = job[attr.IWD] = job.macros.folder = full_path(folder, text) if text else folder
     if text and job.context.touch_files and not os.access(path + "/.", os.X_OK):
         raise job.refusal("initialdir", f"No such directory: {path}", hint=f"To make it: mkdir -p {path}")
 
 
 def executable(job: Draft) -> None:
     if job.text("shell"):
-        job["Cmd"], job["TransferExecutable"] = "/bin/sh", False
+        job[attr.CMD], job["TransferExecutable"] = "/bin/sh", False
         return
     name = job.text("executable")
     if not name:
@@ -75,11 +76,11 @@ def executable(job: Draft) -> None:
     # HTCondor looks only at the first letter, and so transfers the program when told `no` or `0`.
     transfer = job.text("transfer_executable").strip()
     if transfer.lower().startswith("f"):
-        job["Cmd"], job["TransferExecutable"] = name, False
+        job[attr.CMD], job["TransferExecutable"] = name, False
         return
     if transfer.lower() in ("no", "0"):
         job.warn("transfer_executable", "The executable will be transferred. Only `false` leaves it behind.")
-    path = job["Cmd"] = full_path(job.context.folder, name)
+    path = job[attr.CMD] = full_path(job.context.folder, name)
     checks.executable(job, name, path)
 
 
@@ -166,7 +167,7 @@ def _fits(name: str, patterns: list[str]) -> bool:
 
 
 def signals(job: Draft) -> None:
-    if job.get("JobUniverse") != Universe.VANILLA:
+    if job.get(attr.JOB_UNIVERSE) != Universe.VANILLA:
         job["KillSig"] = "SIGTERM"
     for command, attribute in _SIGNAL_COMMANDS.items():
         if text := job.text(command).strip():

@@ -9,12 +9,13 @@ from roost.classads import parse
 from roost.config.settings import Setting
 from roost.config.settings import submit as settings
 
+from ... import attributes as attr
 from ...status import Universe
 from ..draft import Draft
 from ..values import text_of
 
 _OPSYS = {"opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"}
-_STANDARD_REQUESTS = ("RequestCpus", "RequestDisk", "RequestMemory")
+_STANDARD_REQUESTS = (attr.REQUEST_CPUS, attr.REQUEST_DISK, attr.REQUEST_MEMORY)
 _SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 _RECENT_VERSION = 'versioncmp(split(TARGET.CondorVersion)[1],"8.9.7") >= 0'
 
@@ -27,7 +28,7 @@ def rank(job: Draft) -> None:
 
 
 def _configured(job: Draft, for_vanilla: Setting[str], for_all: Setting[str]) -> str:
-    is_vanilla = job.get("JobUniverse") == Universe.VANILLA
+    is_vanilla = job.get(attr.JOB_UNIVERSE) == Universe.VANILLA
     return (job.context[for_vanilla] if is_vanilla else "") or job.context[for_all]
 
 
@@ -49,7 +50,7 @@ def requirements(requests: list[str], job: Draft) -> None:
     clauses += _platform(job, mentioned)
     clauses += _standard_resources(job, mentioned)
     clauses += _other_resources(job, mentioned, requests)
-    if job.get("JobUniverse") == Universe.VANILLA:
+    if job.get(attr.JOB_UNIVERSE) == Universe.VANILLA:
         clauses += _transfer(job, mentioned)
     clauses += _features(job, mentioned)
     job["Requirements"] = " && ".join(clauses).encode()
@@ -63,13 +64,13 @@ def _platform(job: Draft, mentioned: set[str]) -> Iterator[str]:
 
 
 def _standard_resources(job: Draft, mentioned: set[str]) -> Iterator[str]:
-    if _may_exceed(job, "RequestDisk", 0):
+    if _may_exceed(job, attr.REQUEST_DISK, 0):
         yield "(TARGET.Disk >= RequestDisk)"
-    elif not job.has("RequestDisk") and "disk" not in mentioned:
+    elif not job.has(attr.REQUEST_DISK) and "disk" not in mentioned:
         yield "(TARGET.Disk >= DiskUsage)"
-    if _may_exceed(job, "RequestMemory", 1):
+    if _may_exceed(job, attr.REQUEST_MEMORY, 1):
         yield "(TARGET.Memory >= RequestMemory)"
-    if _may_exceed(job, "RequestCpus", 1) and "cpus" not in mentioned:
+    if _may_exceed(job, attr.REQUEST_CPUS, 1) and "cpus" not in mentioned:
         yield "(TARGET.Cpus >= RequestCpus)"
 
 

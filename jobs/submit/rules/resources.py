@@ -7,6 +7,7 @@ from roost.classads import ClassAd, parse
 from roost.config.settings import Setting
 from roost.config.settings import submit as settings
 
+from ... import attributes as attr
 from ...provenance import deliberate_attribute, is_implausible
 from ..draft import Draft
 from ..values import KIB, MIB, WireValue, operand, text_of, to_size
@@ -29,19 +30,19 @@ _GPU_BOUNDS = (
 
 
 def cpus(job: Draft) -> None:
-    _request(job, "request_cpus", "RequestCpus", settings.JOB_DEFAULT_REQUESTCPUS)
+    _request(job, "request_cpus", attr.REQUEST_CPUS, settings.JOB_DEFAULT_REQUESTCPUS)
 
 
 def memory(job: Draft) -> None:
-    steps = _request(job, "request_memory", "RequestMemory", settings.JOB_DEFAULT_REQUESTMEMORY, MIB)
-    _retry_sizes(job, "retry_request_memory", "RequestMemory", MIB, steps)
+    steps = _request(job, "request_memory", attr.REQUEST_MEMORY, settings.JOB_DEFAULT_REQUESTMEMORY, MIB)
+    _retry_sizes(job, "retry_request_memory", attr.REQUEST_MEMORY, MIB, steps)
     if not job.has("RetryRequestMemory"):
         _growing_memory(job)
 
 
 def disk(job: Draft) -> None:
-    steps = _request(job, "request_disk", "RequestDisk", settings.JOB_DEFAULT_REQUESTDISK, KIB)
-    _retry_sizes(job, "retry_request_disk", "RequestDisk", KIB, steps)
+    steps = _request(job, "request_disk", attr.REQUEST_DISK, settings.JOB_DEFAULT_REQUESTDISK, KIB)
+    _retry_sizes(job, "retry_request_disk", attr.REQUEST_DISK, KIB, steps)
 
 
 def _request(job: Draft, command: str, attribute: str, default: Setting[str], unit: int = 0) -> str:
@@ -96,17 +97,19 @@ def _growing_memory(job: Draft) -> None:
     increase, maximum = job.text("retry_request_memory_increase"), job.text("retry_request_memory_max")
     if not increase:
         if maximum:
-            _retry_sizes(job, "retry_request_memory_max", "RequestMemory", MIB, maximum)
+            _retry_sizes(job, "retry_request_memory_max", attr.REQUEST_MEMORY, MIB, maximum)
         return
     command = "retry_request_memory_increase"
-    size, ceiling = job.get("RequestMemory"), to_size(maximum, MIB)
+    size, ceiling = job.get(attr.REQUEST_MEMORY), to_size(maximum, MIB)
     if not isinstance(size, int) or (maximum and ceiling is None):
         raise job.refusal(command, f"{command} needs sizes such as 2GB in request_memory and in its maximum.")
     step = _size(job, command, increase, MIB)
-    growth = job.expression(command, "RequestMemory", increase if step is None else f"RequestMemory + {step}")
+    growth = job.expression(
+        command, attr.REQUEST_MEMORY, increase if step is None else f"RequestMemory + {step}"
+    )
     sizes: list[WireValue] = []
     while not sizes or (ceiling is not None and size < ceiling):
-        ad = ClassAd.from_wire({"RequestMemory": size, "Next": growth})
+        ad = ClassAd.from_wire({attr.REQUEST_MEMORY: size, "Next": growth})
         larger = ad.integer("Next", job.context.now, 0)
         if larger <= size or not (step or "requestmemory" in increase.lower()):
             problem = f"{command} must be a positive number or an expression that references RequestMemory"
@@ -117,7 +120,7 @@ def _growing_memory(job: Draft) -> None:
             )
         size = min(larger, ceiling or larger)
         sizes.append(size)
-    _set_retries(job, "RequestMemory", sizes)
+    _set_retries(job, attr.REQUEST_MEMORY, sizes)
 
 
 def _set_retries(job: Draft, attribute: str, sizes: list[WireValue]) -> None:

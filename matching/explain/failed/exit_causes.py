@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.arguments import environment_of
 from roost.jobs.file_transfer import listed_inputs
 
@@ -136,7 +137,9 @@ def _missing_file(job: ClassAd, path: str, now: float) -> Cause:
     folder, name = posixpath.split(posixpath.normpath(path))
     if not _has_sandbox(job):
         fix = (
-            "" if path.startswith("/") else f"It ran in {job.string('Iwd', now, '')}, which initialdir sets."
+            ""
+            if path.startswith("/")
+            else f"It ran in {job.string(attr.IWD, now, '')}, which initialdir sets."
         )
     elif name in _input_names(job, now):
         fix = f"Inputs arrive at the top of its sandbox: have it open {name}" if folder else ""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 
 from ..findings import Finding
 from ..wording import counted, listed
@@ -30,7 +31,7 @@ def outcomes(job: ClassAd, runs_by_proc: Mapping[int, Sequence[PastRun]], now: f
     in_order = ((proc, run) for proc in sorted(runs_by_proc) for run in runs_by_proc[proc])
     proc, run = next((proc, run) for proc, run in in_order if ending(run) == usual)
     example = failure(job, run, now)
-    example = example._replace(text=f"Job {job.get('ClusterId')}.{proc}, for one: {example.text}")
+    example = example._replace(text=f"Job {job.get(attr.CLUSTER_ID)}.{proc}, for one: {example.text}")
     procs = [proc for proc, each in runs_by_proc.items() if any(has_failed(job, run, now) for run in each)]
     return [table, _pattern(failed, succeeded, sorted(procs)), example]
 

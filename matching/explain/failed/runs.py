@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import NULL_FILE, succeeded
 
 from ..findings import Finding
@@ -32,7 +33,7 @@ class PastRun(Protocol):
 
 
 def id_of(job: ClassAd) -> str:
-    return f"{job.get('ClusterId', '?')}.{job.get('ProcId', 0)}"
+    return f"{job.get(attr.CLUSTER_ID, '?')}.{job.get(attr.PROC_ID, 0)}"
 
 
 def node_of(run: PastRun) -> str:

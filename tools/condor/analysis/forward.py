@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
 from roost.classads import ClassAd, Expr
+from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE, Status
 from roost.matching.explain.idle.obstacles import is_free
 from roost.matching.explain.similar_jobs import alike
@@ -49,18 +50,20 @@ _TO_SEE_WHY = (
 
 
 def analysis(job: ClassAd, slots: Sequence[ClassAd], now: float, better: bool) -> Iterator[str]:
-    cluster, proc, status = job["ClusterId"], job["ProcId"], job.get("JobStatus")
+    cluster, proc, status = job[attr.CLUSTER_ID], job[attr.PROC_ID], job.get(attr.JOB_STATUS)
     label = f"{cluster:03d}.{proc:03d}:"
     if better or status == Status.IDLE:
         yield from _requirements(job, f"{cluster}.{proc:03d}", slots, now, better)
     if state := _STATES.get(status):
         yield from ("", f"{label}  Job is {state}.", "")
     if status == Status.HELD:
-        yield from (f"Hold reason: {job.string('HoldReason', now, '')}", "")
+        yield from (f"Hold reason: {job.string(attr.HOLD_REASON, now, '')}", "")
     if not needs_machine(job):
         yield from ("", f"{label}  This job runs on the access point, and is not matched with machines.", "")
         return
-    if matched_at := job.integer("LastMatchTime", now, None) or job.integer("JobCurrentStartDate", now, None):
+    if matched_at := job.integer("LastMatchTime", now, None) or job.integer(
+        attr.JOB_CURRENT_START_DATE, now, None
+    ):
         yield from (f"Last successful match: {time.ctime(matched_at)}", "")
     elif status == Status.IDLE:
         yield from ("No successful match recorded.", "")
@@ -93,7 +96,7 @@ def _outcome(job: ClassAd, slot: ClassAd, now: float) -> Outcome:
         return Outcome.AVAILABLE
     if "RemoteUser" not in slot:
         return Outcome.REJECTS
-    is_yours = slot.string("RemoteUser", now, "").partition("@")[0] == job.get("Owner")
+    is_yours = slot.string("RemoteUser", now, "").partition("@")[0] == job.get(attr.OWNER)
     return Outcome.RUNS_YOURS if is_yours else Outcome.SERVES_OTHERS
 
 
@@ -115,13 +118,14 @@ def table(jobs: Iterable[ClassAd], slots: Sequence[ClassAd], now: float) -> Iter
     yield " JobId        Members/Idle Requirements Rejects Job  Users Job  Other User Available Owner"
     yield "------------- ------------ ------------ ----------- ----------- ---------- --------- -----"
     for group in alike(jobs, slots, now, also=()):
-        job, statuses = group[0], Counter(each.get("JobStatus") for each in group)
+        job, statuses = group[0], Counter(each.get(attr.JOB_STATUS) for each in group)
         counts = Counter(_outcome(job, slot, now) for slot in slots)
         running = sum(statuses[status] for status in ACTIVE)
         yours = f"{counts[Outcome.RUNS_YOURS]}" + f"/{running}" * bool(running)
         matching = len(slots) - counts[Outcome.REJECTED]
-        name, members = f"{job['ClusterId']}.{job['ProcId']}", f"{len(group)}/{statuses[Status.IDLE]}"
+        name, members = f"{job[attr.CLUSTER_ID]}.{job[attr.PROC_ID]}", f"{len(group)}/{statuses[Status.IDLE]}"
         yield (
             f"{name:<13} {members:<12} {matching:12} {counts[Outcome.REJECTS]:11} "
-            f"{yours:>11} {counts[Outcome.SERVES_OTHERS]:10} {counts[Outcome.AVAILABLE]:9} {job.get('Owner')}"
+            f"{yours:>11} {counts[Outcome.SERVES_OTHERS]:10} {counts[Outcome.AVAILABLE]:9} "
+            f"{job.get(attr.OWNER)}"
         )

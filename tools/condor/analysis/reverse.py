@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from roost.classads import ClassAd, Expr
+from roost.jobs import attributes as attr
 from roost.matching.explain.similar_jobs import alike
 from roost.matching.match import JOB_CONDITIONS, holds
 from roost.matching.resources import has_enough, resource_names
@@ -33,7 +34,10 @@ def analysis(slots: Sequence[ClassAd], jobs: list[ClassAd], now: float) -> Itera
         yield from ("This slot defines the following attributes:", "")
         yield from (*definitions(slot, reads.own - {"start"}, units=False), "")
         if len(jobs) == 1:
-            yield from (f"Job {jobs[0]['ClusterId']}.{jobs[0]['ProcId']} has the following attributes:", "")
+            yield from (
+                f"Job {jobs[0][attr.CLUSTER_ID]}.{jobs[0][attr.PROC_ID]} has the following attributes:",
+                "",
+            )
             yield from (*definitions(jobs[0], reads.other, "TARGET.", units=False), "")
         yield from ("The Requirements expression for this slot reduces to these conditions:", "")
         yield from (*Steps(slot, [group[0] for group in groups], now).lines("Clusters"), "")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from roost.client.jobs.batches import BatchGroup, batches_of, progress_of
+from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.messages.common import JobId
 
@@ -78,9 +79,9 @@ def _row(batch: list[BatchGroup], now: float, whole_clusters: bool) -> list[str]
         total,
     )
     return [
-        jobs.one_line(lead.string("Owner", now, "???")),
+        jobs.one_line(lead.string(attr.OWNER, now, "???")),
         jobs.batch_name.text(lead, now) or "",
-        units.date(lead.integer("QDate", now, -1)),
+        units.date(lead.integer(attr.Q_DATE, now, -1)),
         *(str(number or "_") for number in numbers),
         id_range(min(group.first for group in work or batch), max(group.last for group in work or batch)),
     ]

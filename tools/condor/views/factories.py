@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE, Status
 
 from ...output import jobs, units
@@ -11,7 +12,7 @@ from ...output.cells import number, printf
 from ...output.table import Column, Table
 
 IS_FACTORY = "JobMaterializeLimit =!= undefined || JobMaterializeMaxIdle =!= undefined"
-COUNTED_FROM = ("ClusterId", "ProcId", "JobStatus")
+COUNTED_FROM = (attr.CLUSTER_ID, attr.PROC_ID, attr.JOB_STATUS)
 
 
 def factory_table() -> Table:
@@ -25,9 +26,9 @@ def factory_table() -> Table:
     }
     return Table(
         [
-            Column(" ID", printf("%4d.", "ClusterId"), -8, fit=True),
-            Column("OWNER", jobs.words("Owner"), -14, fit=True, absent="???"),
-            Column("SUBMITTED", number("QDate", units.date), 11, absent="???"),
+            Column(" ID", printf("%4d.", attr.CLUSTER_ID), -8, fit=True),
+            Column("OWNER", jobs.words(attr.OWNER), -14, fit=True, absent="???"),
+            Column("SUBMITTED", number(attr.Q_DATE, units.date), 11, absent="???"),
             *(Column(heading, printf("%d", source), 6) for heading, source in counts.items()),
             Column("MODE", printf("%s", '"Norm"'), -4),
         ],
@@ -37,14 +38,14 @@ def factory_table() -> Table:
 
 def factories_of(queued: Iterable[ClassAd]) -> Iterator[ClassAd]:
     """An ad for each cluster: that of its latest job, with the counts. `queued` is in order of id."""
-    for _, members in groupby(queued, key=lambda job: job.get("ClusterId")):
+    for _, members in groupby(queued, key=lambda job: job.get(attr.CLUSTER_ID)):
         cluster = list(members)
-        statuses = [job.integer("JobStatus", 0, 0) for job in cluster]
+        statuses = [job.integer(attr.JOB_STATUS, 0, 0) for job in cluster]
         counts = {
             "JobsPresent": len(cluster),
             "JobsRunning": sum(status in ACTIVE for status in statuses),
             "JobsIdle": statuses.count(Status.IDLE),
             "JobsHeld": statuses.count(Status.HELD),
-            "JobMaterializeNextProcId": cluster[-1].integer("ProcId", 0, 0) + 1,
+            "JobMaterializeNextProcId": cluster[-1].integer(attr.PROC_ID, 0, 0) + 1,
         }
         yield ClassAd(counts, cluster[-1].flattened())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from roost.classads import ClassAd
+from roost.jobs import attributes as attr
 
 from ...common.options import Options
 from ...output import jobs, units
@@ -10,8 +11,8 @@ from ...output.cells import Cell, number, plain, printf
 from ...output.jobs import ID_COLUMN
 from ...output.table import Column, Table
 
-_OWNER = Column("OWNER", jobs.words("Owner"), -14, fit=True, absent="???")
-_SUBMITTED = Column("SUBMITTED", number("QDate", units.date), 11, absent="???")
+_OWNER = Column("OWNER", jobs.words(attr.OWNER), -14, fit=True, absent="???")
+_SUBMITTED = Column("SUBMITTED", number(attr.Q_DATE, units.date), 11, absent="???")
 _STATUS = Column("ST", jobs.status, -2)
 
 
@@ -52,20 +53,20 @@ def _time_column(options: Options) -> Column:
 
 
 def _hold_columns(codes: bool) -> Iterator[Column]:
-    yield Column("HELD_SINCE", number("EnteredCurrentStatus", units.date), -11, absent="???")
+    yield Column("HELD_SINCE", number(attr.ENTERED_CURRENT_STATUS, units.date), -11, absent="???")
     if codes:
-        yield Column("CODE", printf("%d", "HoldReasonCode"), 4, absent="?")
-        yield Column("/SUB", printf("/%d", "HoldReasonSubCode"), -4, gap="")
-    yield Column("HOLD_REASON", jobs.words("HoldReason"), 0)
+        yield Column("CODE", printf("%d", attr.HOLD_REASON_CODE), 4, absent="?")
+        yield Column("/SUB", printf("/%d", attr.HOLD_REASON_SUBCODE), -4, gap="")
+    yield Column("HOLD_REASON", jobs.words(attr.HOLD_REASON), 0)
 
 
 def _idle_columns() -> list[Column]:
-    universe = number("JobUniverse", lambda code: jobs.UNIVERSES.get(int(code), "Unknown"))
+    universe = number(attr.JOB_UNIVERSE, lambda code: jobs.UNIVERSES.get(int(code), "Unknown"))
     return [
         Column("UNIVERSE", universe, -9),
-        Column("CPUS", printf("%d", "RequestCpus"), 4, absent="?"),
-        Column("MEMORY", printf("%d", "RequestMemory"), 6, absent="?"),
-        Column("STARTS", printf("%d", "NumJobStarts"), 6, absent="0"),
+        Column("CPUS", printf("%d", attr.REQUEST_CPUS), 4, absent="?"),
+        Column("MEMORY", printf("%d", attr.REQUEST_MEMORY), 6, absent="?"),
+        Column("STARTS", printf("%d", attr.NUM_JOB_STARTS), 6, absent="0"),
         Column("LAST_HOST", plain("LastRemoteHost"), 0),
     ]
 
@@ -73,7 +74,7 @@ def _idle_columns() -> list[Column]:
 def _io_columns() -> list[Column]:
     rate = "(BytesRecvd + BytesSent) / max({RemoteWallClockTime, 1})"
     return [
-        Column("RUNS", printf("%d", "NumJobStarts"), 4, absent="?"),
+        Column("RUNS", printf("%d", attr.NUM_JOB_STARTS), 4, absent="?"),
         _STATUS,
         Column(" INPUT", number("BytesRecvd", units.size), -6, fit=True, absent="?"),
         Column(" OUTPUT", number("BytesSent", units.size), -7, fit=True, absent="?"),
@@ -85,32 +86,32 @@ def _io_columns() -> list[Column]:
 def under_their_dags(ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
     """Each DAG's nodes straight after it, with the names of those in a sub-DAG set further in."""
     every = list(ads)
-    clusters = {job.get("ClusterId") for job in every}
+    clusters = {job.get(attr.CLUSTER_ID) for job in every}
     nodes: dict[object, list[ClassAd]] = {}
     for job in every:
-        dag = job.get("DAGManJobId")
+        dag = job.get(attr.DAGMAN_JOB_ID)
         # A DAG is older than its nodes, which rules out a loop.
-        is_node = dag in clusters and isinstance(dag, int) and dag < job.integer("ClusterId", 0, 0)
+        is_node = dag in clusters and isinstance(dag, int) and dag < job.integer(attr.CLUSTER_ID, 0, 0)
         nodes.setdefault(dag if is_node else None, []).append(job)
     pending = [(job, 0) for job in reversed(nodes.pop(None, []))]
     while pending:
         job, depth = pending.pop()
         job[jobs.DAG_DEPTH] = depth
         yield job
-        pending += [(node, depth + 1) for node in reversed(nodes.pop(job.get("ClusterId"), []))]
+        pending += [(node, depth + 1) for node in reversed(nodes.pop(job.get(attr.CLUSTER_ID), []))]
 
 
 def history_table() -> Table:
     def seconds(job: ClassAd, now: float) -> str | None:
-        total = job.integer("RemoteWallClockTime", now, 0)
-        return units.duration(total) if total or job.integer("NumJobStarts", now, 0) else None
+        total = job.integer(attr.REMOTE_WALL_CLOCK_TIME, now, 0)
+        return units.duration(total) if total or job.integer(attr.NUM_JOB_STARTS, now, 0) else None
 
     return Table(
         [
             Column(" ID", jobs.JOB_ID, -7),
             _OWNER._replace(fit=False),
             _SUBMITTED._replace(heading="SUBMITTED  "),
-            Column("RUN_TIME", Cell(seconds, ("RemoteWallClockTime", "NumJobStarts")), -12),
+            Column("RUN_TIME", Cell(seconds, (attr.REMOTE_WALL_CLOCK_TIME, attr.NUM_JOB_STARTS)), -12),
             _STATUS,
             Column("COMPLETED", number("CompletionDate", lambda when: units.date(when) if when else ""), -11),
             Column("CMD", jobs.command_line, -15),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from roost.classads import ClassAd
 from roost.client.jobs.batches import BatchGroup
+from roost.jobs import attributes as attr
 from roost.jobs.status import Universe
 
 from .batches import added, by_state
@@ -15,7 +16,7 @@ def summary_ad(scopes: Mapping[str, Iterable[BatchGroup]], now: float) -> ClassA
     for scope, groups in scopes.items():
         kinds: dict[str, list[Mapping[int, int]]] = {"": [], "Scheduler": []}
         for group in groups:
-            kinds["Scheduler" if group.ad.get("JobUniverse") == Universe.SCHEDULER else ""].append(
+            kinds["Scheduler" if group.ad.get(attr.JOB_UNIVERSE) == Universe.SCHEDULER else ""].append(
                 group.counts
             )
         for kind, each in kinds.items():

@@ -13,6 +13,7 @@ from roost.base.text import read_text
 from roost.classads import ClassAd
 from roost.dagman.effects import SubmitNode
 from roost.dagman.shell.node_ads import NodeAdBuilder
+from roost.jobs import attributes as attr
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.graph import DagNode, NodeType
 from roost.jobs.dag.options import DagOptions
@@ -61,7 +62,7 @@ class _Walk:
             apply_rescue(dag, rescue)
             self._checker.add([Finding("rescue", f"It would skip the nodes that {rescue} lists as done.")])
         self._checker.add_warnings(dag.warnings)
-        own = ClassAd({"ClusterId": 1})
+        own = ClassAd({attr.CLUSTER_ID: 1})
         placers = {
             late: NodeAdBuilder(config, options, own, files.nodes_log, not late) for late in (False, True)
         }

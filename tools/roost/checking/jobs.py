@@ -7,6 +7,7 @@ from functools import cache
 
 from roost.classads import ClassAd, WireAd
 from roost.config.settings import pool as settings
+from roost.jobs import attributes as attr
 from roost.jobs.dependencies import Dependency, parse_dependencies
 from roost.jobs.file_transfer import is_url, listed_inputs, sent_path, uses_transfer
 from roost.jobs.status import Status
@@ -56,8 +57,8 @@ class Checker:
         """The jobs as the schedd would queue them. Adds to `warnings`, and raises UserError as it would."""
         context, now = self.context, self.context.now
         shared = ClassAd.from_wire(cluster)
-        shared.update({"Owner": context.owner, "User": f"{context.owner}@{context[settings.UID_DOMAIN]}"})
-        shared.update({"QDate": int(now), "EnteredCurrentStatus": int(now)})
+        shared.update({attr.OWNER: context.owner, "User": f"{context.owner}@{context[settings.UID_DOMAIN]}"})
+        shared.update({attr.Q_DATE: int(now), attr.ENTERED_CURRENT_STATUS: int(now)})
         jobs = [ClassAd.from_wire(wire, shared) for wire in procs]
         for job in jobs:
             warnings += self._rules.apply(job, now) if self._rules else ()
@@ -81,7 +82,7 @@ class Checker:
             ]
         self.add(self._known[kind], subject)
         if "DependsOn" in job:
-            named = job["ClusterId"], job.string("DependsOn", now, "")
+            named = job[attr.CLUSTER_ID], job.string("DependsOn", now, "")
             if named not in self._known:
                 self._known[named] = list(self._unknown_targets(job))
             self.add(self._known[named], subject)
@@ -127,13 +128,13 @@ class Checker:
     def _unknown_targets(self, job: ClassAd) -> Iterator[Finding]:
         with suppress(ValueError):  # Only a +DependsOn can be malformed here, and the schedd says how.
             for dependency in parse_dependencies(job.string("DependsOn", self.context.now, "")):
-                if dependency.cluster != job["ClusterId"] and not self.has_job(dependency):
+                if dependency.cluster != job[attr.CLUSTER_ID] and not self.has_job(dependency):
                     text = f"{dependency} names a job that is in neither the queue nor the history."
                     yield Finding("dependency", text, fix="Correct depends_on.", fatal=True)
 
     def _missing_files(self, job: ClassAd) -> Iterator[Finding]:
         """A job that runs where its files lie needs none sent, and one in a sandbox has its folders made."""
-        now, iwd = self.context.now, job.string("Iwd", self.context.now, "")
+        now, iwd = self.context.now, job.string(attr.IWD, self.context.now, "")
 
         def lacking(*names: str) -> list[str]:
             paths = (os.path.join(iwd, name) for name in names if "$$" not in name and not is_url(name))
@@ -149,7 +150,7 @@ class Checker:
             sandboxed=True
         ):
             inputs += sent
-        log, *streams = (os.path.dirname(job.string(name, now, "")) for name in ("UserLog", "Out", "Err"))
+        log, *streams = (os.path.dirname(job.string(name, now, "")) for name in (attr.USER_LOG, "Out", "Err"))
         folders = lacking(log)
         if (written := lacking(*streams)) and is_everywhere(sandboxed=False):
             folders += written
@@ -167,7 +168,7 @@ def check_description(path: str, checker: Checker) -> Report:
     cluster, procs, warnings = expand(Description.read(path), checker.context, 1)
     jobs, now = checker.admit(cluster, procs, warnings), checker.context.now
     for job in jobs:
-        checker.add_job(job, job["ProcId"])
+        checker.add_job(job, job[attr.PROC_ID])
     checker.add(shared_outputs(jobs, now))
     checker.add_warnings(warnings)
     return checker.report(path, "job", len(jobs), _prospect(jobs, checker.slots, now))
@@ -175,8 +176,8 @@ def check_description(path: str, checker: Checker) -> Report:
 
 def sent_program(job: ClassAd, now: float) -> str:
     """The path of the job's executable. Empty if that is a path on the machines, or depends on which."""
-    path = sent_path(job, "Cmd", now)
-    return "" if not path or "$$" in path else os.path.join(job.string("Iwd", now, ""), path)
+    path = sent_path(job, attr.CMD, now)
+    return "" if not path or "$$" in path else os.path.join(job.string(attr.IWD, now, ""), path)
 
 
 def program_flaws(path: str) -> list[Finding]:
@@ -187,7 +188,7 @@ def program_flaws(path: str) -> list[Finding]:
 
 
 def _is_delayed(job: ClassAd) -> bool:
-    return job.get("JobStatus") == Status.HELD or any(name in job for name in _DELAYS)
+    return job.get(attr.JOB_STATUS) == Status.HELD or any(name in job for name in _DELAYS)
 
 
 def _unless_published(finding: Finding) -> Finding:

@@ -15,6 +15,7 @@ from roost.client.explain.why import Explainer, jobs_label
 from roost.client.jobs.submission import submit
 from roost.client.pool import ALL_JOBS, Pool
 from roost.config.timezone import use_timezone
+from roost.jobs import attributes as attr
 from roost.jobs.dag.detection import is_dag_file
 from roost.jobs.submit import Description, expand
 from roost.matching.explain import Finding, Report
@@ -133,7 +134,7 @@ def _submit(
     warn(submission.warnings)
     if not submission.jobs:
         raise UserError(f"{path} queues no jobs.")
-    return submission.cluster["ClusterId"], len(submission.jobs)
+    return submission.cluster[attr.CLUSTER_ID], len(submission.jobs)
 
 
 def _failures(explainer: Explainer, failed: list[JobId], is_dag: bool) -> list[Finding]:

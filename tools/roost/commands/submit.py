@@ -12,6 +12,7 @@ from roost.base.errors import UserError
 from roost.client.jobs.submission import submit
 from roost.client.pool import Pool
 from roost.config import load
+from roost.jobs import attributes as attr
 from roost.jobs.arguments import join_new, wrap
 from roost.jobs.submit import MAX_JOBS, Context, Description, Submission, expand
 from roost.jobs.submit.values import MIB, to_size
@@ -51,7 +52,7 @@ def run(arguments: list[str]) -> int:
     with Pool(load(subsystem="SUBMIT")) as pool:
         submission = submit(pool, make_jobs)
     warn(submission.warnings)
-    cluster = submission.cluster["ClusterId"]
+    cluster = submission.cluster[attr.CLUSTER_ID]
     print(JobId(cluster, 0 if indexes is None else WHOLE_CLUSTER), flush=True)
     return _wait(cluster) if options.wait else 0
 

@@ -8,6 +8,7 @@ from roost.client.explain.why import Explainer
 from roost.client.jobs.ids import job_id
 from roost.client.pool import ALL_JOBS
 from roost.config import Config
+from roost.jobs import attributes as attr
 from roost.jobs.policy import JobPolicy
 from roost.matching.explain import Report, obstacles
 from roost.matching.explain.reports import JobFacts, job_report
@@ -99,4 +100,4 @@ def _jobs(wanted: JobId | None, job_file: str | None) -> list[ClassAd]:
 
 
 def _names_of(job: ClassAd) -> list[JobId]:
-    return [JobId(job.get("ClusterId"), proc) for proc in (job.get("ProcId"), WHOLE_CLUSTER)]
+    return [JobId(job.get(attr.CLUSTER_ID), proc) for proc in (job.get(attr.PROC_ID), WHOLE_CLUSTER)]

@@ -12,6 +12,7 @@ from roost.client.admin.configured_slots import has_node_programs
 from roost.client.explain.why import Explainer, jobs_label
 from roost.client.jobs.ids import NO_JOB
 from roost.client.pool import ALL_JOBS, Pool, Subscription
+from roost.jobs import attributes as attr
 from roost.jobs.events import Code, JobEvent
 from roost.jobs.status import ACTIVE, FINAL, Status
 from roost.matching.explain import Finding
@@ -81,8 +82,8 @@ class RunMonitor:
     def _jobs_where(self, constraint: str) -> list[JobId]:
         """Of the submitted cluster, in the queue or the history."""
         own = Selection([JobId(self._cluster, WHOLE_CLUSTER)], constraint=constraint)
-        ads = (*self._pool.jobs(own, ["ProcId"]), *self._pool.history(own, ["ProcId"]))
-        return sorted({JobId(self._cluster, ad["ProcId"]) for ad in ads})
+        ads = (*self._pool.jobs(own, [attr.PROC_ID]), *self._pool.history(own, [attr.PROC_ID]))
+        return sorted({JobId(self._cluster, ad[attr.PROC_ID]) for ad in ads})
 
     def _first_job(self) -> ClassAd:
         first, names = Selection([JobId(self._cluster, 0)]), [*_DAG_COUNTS, "JobSuccessExitCode"]

@@ -240,7 +240,9 @@ def test_an_unreleased_result_goes_to_disk_and_is_told_after_a_restart():
     assert restarted.order(ReleaseRun(run_id(0))) == [DeleteResult(KEY)]
 
 
-@pytest.mark.parametrize(("released", "last"), [(True, ["Forget", "Exit"]), (False, ["Keep", "Exit"])])
+@pytest.mark.parametrize(
+    ("released", "last"), [(True, ["DeleteResult", "Exit"]), (False, ["SaveResult", "Exit"])]
+)
 def test_shutdown_evicts_reports_and_waits_briefly(released, last):
     node = PlayedNode()
     node.run()
