@@ -16,7 +16,7 @@ import psutil
 from roost.client import TemporaryPool
 from roost.client.admin.personal_pool import PersonalPool
 
-PATIENCE_S = 900
+TIMEOUT_S = 900
 FOUR_SLOTS = "NUM_CPUS = 4\nMEMORY = 8192\n"
 SMALL_JOB = "request_memory = 64\nrequest_disk = 1024\nshould_transfer_files = YES\n"
 
@@ -70,7 +70,7 @@ def output_of(*command: str, folder: Path | None = None, env: Mapping[str, str] 
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=PATIENCE_S,
+        timeout=TIMEOUT_S,
     )
     if done.returncode:
         raise WrongResult(f"{command[-1]} ended with {done.returncode}: {done.stdout[-500:]}{done.stderr}")

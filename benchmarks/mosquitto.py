@@ -17,7 +17,7 @@ from harness import Skipped, WrongResult, expect, output_of
 
 HOST = "127.0.0.1"
 LOGIN, SCHEDD = "pool", "submit"
-START_PATIENCE_S = 10
+START_TIMEOUT_S = 10
 MESSAGE_BYTES = 256 << 10
 MESSAGES_UNDER_WAY = 16
 
@@ -87,7 +87,7 @@ def free_port() -> int:
 
 
 def _await_listener(port: int) -> None:
-    deadline = time.monotonic() + START_PATIENCE_S
+    deadline = time.monotonic() + START_TIMEOUT_S
     while time.monotonic() < deadline:
         with socket.socket() as probe:
             if probe.connect_ex((HOST, port)) == 0:

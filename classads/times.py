@@ -8,7 +8,7 @@ from .values import AbsTime, RelTime, truncate
 
 # Beyond these, the C library's calendar overflows its year.
 _LAST_SECOND = 1 << 55
-_LONGEST_TEXT = 100
+_MAX_TEXT = 100
 _DAYS_TO_1970 = 719_469
 
 
@@ -60,7 +60,7 @@ def format_time(value: AbsTime | RelTime) -> str:
 
 def parse_absolute(text: str) -> AbsTime | None:
     """A year and up to five fields of two digits or one, with anything between them, and perhaps a zone."""
-    if len(text) > _LONGEST_TEXT:
+    if len(text) > _MAX_TEXT:
         return None
     zone = re.search(r"(?a)(?:[zZ]\s*|([-+])(\d\d):?(\d\d))\Z", text)
     date = re.fullmatch(
@@ -79,7 +79,7 @@ def parse_absolute(text: str) -> AbsTime | None:
 
 def parse_relative(text: str) -> RelTime | None:
     """`[-][days+][[hours:]minutes:]seconds`, or the same with the letters d, h, m and s."""
-    if len(text) > _LONGEST_TEXT:
+    if len(text) > _MAX_TEXT:
         return None
     # Read backwards, because which field a colon ends depends on how many follow it.
     pattern = (

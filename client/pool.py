@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer", bound=Message)
 
-RESTART_PATIENCE_S = 20
-ANSWER_PATIENCE_S = 300
-ADVICE_PATIENCE_S = 1
+RESTART_TIMEOUT_S = 20
+ANSWER_TIMEOUT_S = 300
+ADVICE_TIMEOUT_S = 1
 ALL_JOBS = Selection()
 
 
@@ -137,7 +137,7 @@ class Pool:
         try:
             with closing(connect(self.config, "collector", 0)) as connection:
                 connection.send(ask.CouldRun(clusters))
-                return _read(connection.receive(ADVICE_PATIENCE_S), ask.UnmatchableJobs).jobs
+                return _read(connection.receive(ADVICE_TIMEOUT_S), ask.UnmatchableJobs).jobs
         except (OSError, UserError):
             return []
 
@@ -161,7 +161,7 @@ class Pool:
         return self.call("negotiator", ask.QueryQueuePosition(schedd, request), ask.QueuePosition)
 
     def connect(self, daemon: str) -> Connection:
-        return connect(self.config, daemon, RESTART_PATIENCE_S, self.schedd)
+        return connect(self.config, daemon, RESTART_TIMEOUT_S, self.schedd)
 
     def call(self, daemon: str, request: Message, answer: type[Answer], repeat: bool = True) -> Answer:
         """One request and its answer. If the daemon restarts meanwhile, ask again where that is harmless."""
@@ -172,7 +172,7 @@ class Pool:
             try:
                 connection.send(request)
                 sent = True
-                body = connection.receive(ANSWER_PATIENCE_S)
+                body = connection.receive(ANSWER_TIMEOUT_S)
             except ConnectionError:
                 connection.close()
                 if sent and not repeat:
@@ -218,7 +218,7 @@ class Subscription:
         self._connection = connection
         try:
             connection.send(ask.Subscribe(selection))
-            _read(connection.receive(ANSWER_PATIENCE_S), Done)
+            _read(connection.receive(ANSWER_TIMEOUT_S), Done)
         except BaseException:
             connection.close()
             raise

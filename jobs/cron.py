@@ -20,7 +20,7 @@ _FIELDS = {
 CRON_ATTRIBUTES = frozenset(map(str.lower, _FIELDS))
 
 _ITEM = r"(?:\*|(\d{1,4})(?:-(\d{1,4}))?)(?:/([1-9]\d{0,3}))?"
-_LONGEST_GAP_DAYS = 8 * 366  # From one 29 February to the next, across a century.
+_MAX_GAP_DAYS = 8 * 366  # From one 29 February to the next, across a century.
 
 
 def schedule_of(job: ClassAd, now: float) -> dict[str, object]:
@@ -39,7 +39,7 @@ def next_cron_time(job: ClassAd, now: float) -> int | None:
     elif len(days) == len(_FIELDS["CronDayOfMonth"]):
         days.clear()
     today = date.fromtimestamp(now)
-    for day in (today + timedelta(count) for count in range(_LONGEST_GAP_DAYS)):
+    for day in (today + timedelta(count) for count in range(_MAX_GAP_DAYS)):
         if day.month in months and (day.day in days or day.isoweekday() % 7 in weekdays):
             for hour in sorted(hours):
                 if _moment(day, hour, max(minutes)) > now:

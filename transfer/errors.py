@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import Literal, NamedTuple
 
 from roost.jobs.status import HoldCode
-from roost.protocol.messages.common import Failure, Record
+from roost.protocol.messages.common import Failure, WireRecord
 
 Kind = Literal["file", "iwd", "limit", "gone"]
 """gone: the peer no longer has the content, which is no fault of the job."""
@@ -21,7 +21,7 @@ _HOLD_CODES = {
 }
 
 
-class Problem(Record):
+class Problem(WireRecord):
     detail: str
     number: int = 0
     """An errno."""

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 from .folders import walk
 
-FEWEST_FOR_SYNCFS = 8
+MIN_FOR_SYNCFS = 8
 DIRTY_BYTES_PER_FSYNC = 256 << 10
 """About what a disk writes in the time of one fsync."""
 
@@ -29,7 +29,7 @@ def sync_paths(paths: Iterable[tuple[str, int]]) -> dict[str, OSError]:
         by_device[device].append(path)
     errors: dict[str, OSError] = {}
     for group in by_device.values():
-        if len(group) < FEWEST_FOR_SYNCFS or not _sync_whole(group):
+        if len(group) < MIN_FOR_SYNCFS or not _sync_whole(group):
             for path in group:
                 try:
                     sync_path(path)

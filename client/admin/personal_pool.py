@@ -20,7 +20,7 @@ MASTER_STOP_TIMEOUT_S = 300
 LOG_LINES_SHOWN = 5
 
 _FIRST_POLL_S = 0.001
-_LONGEST_POLL_S = 0.05
+_MAX_POLL_S = 0.05
 
 AnyPath = str | os.PathLike[str]
 
@@ -230,7 +230,7 @@ def _poll(condition: Callable[[], bool], timeout_s: float) -> bool:
         if time.monotonic() > deadline:
             return False
         time.sleep(pause_s)
-        pause_s = min(pause_s * 1.1, _LONGEST_POLL_S)
+        pause_s = min(pause_s * 1.1, _MAX_POLL_S)
     return True
 
 

@@ -39,7 +39,7 @@ from roost.protocol.core import (
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 from roost.protocol.messages.matchmaking import Advertise, ClockSeen, NodeChanged, NodeGone
 from roost.protocol.messages.requests import (
-    MOST_JOBS_ASKED,
+    MAX_JOBS_ASKED,
     Ads,
     ClusterAds,
     CollectorRequest,
@@ -165,7 +165,7 @@ class Collector:
             )
 
     def _hopeless(self, clusters: list[ClusterAds], now: float) -> Message:
-        asked = islice(((each, proc) for each in clusters for proc in each.procs), MOST_JOBS_ASKED)
+        asked = islice(((each, proc) for each in clusters for proc in each.procs), MAX_JOBS_ASKED)
         hopeless, limit = [], spent() + MAX_QUERY_UNITS
         try:
             for cluster, proc in asked:

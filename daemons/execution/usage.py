@@ -11,7 +11,7 @@ from .process_tags import stat_fields
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _USER, _SYSTEM, _CHILDREN_USER, _CHILDREN_SYSTEM, _VIRTUAL_BYTES, _RESIDENT_PAGES = 11, 12, 13, 14, 20, 21
-_SHORTEST_RATE_S = 0.5
+_MIN_RATE_S = 0.5
 MEMORY_USAGE = b"((ResidentSetSize + 1023) / 1024)"
 
 
@@ -38,7 +38,7 @@ class Usage:
         self.resident_kib = max(self.resident_kib, total(_RESIDENT_PAGES) * _PAGE_KIB)
         self.image_kib = max(self.image_kib, total(_VIRTUAL_BYTES) // 1024)
         since_s, used_s = self._rate_since
-        if now_s - since_s >= _SHORTEST_RATE_S:
+        if now_s - since_s >= _MIN_RATE_S:
             self.cpus = round((self.user_s + self.system_s - used_s) / (now_s - since_s), 2)
             self._rate_since = (now_s, self.user_s + self.system_s)
 

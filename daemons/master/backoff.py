@@ -4,7 +4,7 @@ import signal
 
 STEADY_AFTER_S = 10
 FIRST_DELAY_S = 0.1
-LONGEST_DELAY_AFTER_KILL_S = 1
+MAX_DELAY_AFTER_KILL_S = 1
 
 _KILLED = (None, 0, -signal.SIGKILL, -signal.SIGTERM)
 
@@ -22,5 +22,5 @@ def delay_s(failures: int, exit_code: int | None, ceiling_s: float) -> float:
     if failures <= 1:
         return 0
     if exit_code in _KILLED:
-        ceiling_s = min(ceiling_s, LONGEST_DELAY_AFTER_KILL_S)
+        ceiling_s = min(ceiling_s, MAX_DELAY_AFTER_KILL_S)
     return min(FIRST_DELAY_S * 2.0 ** min(failures - 2, 32), ceiling_s)

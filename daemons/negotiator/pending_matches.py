@@ -11,7 +11,7 @@ from roost.matching.negotiation.search.match_cache import JobProfile
 from roost.protocol.core import NEVER
 
 FIRST_PAUSE_S = 0.1
-LONGEST_PAUSE_S = 60.0
+MAX_PAUSE_S = 60.0
 FORGIVEN_AFTER_S = 600.0
 
 
@@ -105,5 +105,5 @@ class PendingMatches:
 
     def _count_refusal(self, pending: _Pending, steady: float) -> None:
         before = pending.refusals
-        pause_s = min(LONGEST_PAUSE_S, FIRST_PAUSE_S * 2 ** min(before - 1, 20)) if before else 0.0
+        pause_s = min(MAX_PAUSE_S, FIRST_PAUSE_S * 2 ** min(before - 1, 20)) if before else 0.0
         self._records[pending.pair] = _Record(before + 1, steady + pause_s)

@@ -9,7 +9,7 @@ from roost.classads import ClassAd
 from roost.protocol.addresses import Address
 from roost.protocol.core import Action, Event
 from roost.protocol.messages.claims import RunEnded, RunPaused, RunStarted, RunUpdate
-from roost.protocol.messages.common import Bundle, Failure, JobId, Record, RunId, WireAd
+from roost.protocol.messages.common import Bundle, Failure, JobId, RunId, WireAd, WireRecord
 
 from .storage.records import LogPosition
 
@@ -87,7 +87,7 @@ class DropJobFiles(Action):
     job: JobId
 
 
-class LogAppend(Record):
+class LogAppend(WireRecord):
     events: list[str]
     position: LogPosition | None = field(default_factory=LogPosition)
     """Where the schedd's earlier events end. None: a store of format 1 did not say."""
@@ -97,7 +97,7 @@ class LogAppend(Record):
     """Write them even if the log is no longer the file that `position` names."""
 
 
-class LogResult(Record):
+class LogResult(WireRecord):
     position: LogPosition = field(default_factory=LogPosition)
     """Where the events end."""
     problem: str = ""

@@ -69,7 +69,7 @@ from .effects import (
     RunReported,
     SaveResult,
 )
-from .node.node import Node
+from .node.node import ExecuteNode
 from .node.settings import NodeSettings
 from .step import StartdStep
 
@@ -92,11 +92,12 @@ class Startd:
         """Raises UserError.
 
         `kept` is what `SaveResult` put on disk and `DeleteResult` has not deleted.
-        `schedds` are those that the last process served: they are told at once that its jobs are gone, not at their next heartbeat.
+        `schedds` are those that the last process served: they are told at once that its jobs are gone, not
+        at their next heartbeat.
         """
         self._facts = facts or MachineFacts()
         self._step = step = StartdStep()
-        self.node = Node(step, NodeSettings(config, self._facts))
+        self.node = ExecuteNode(step, NodeSettings(config, self._facts))
         self._runs = ActiveRuns(step, self.node)
         self._claims = SlotClaims(step, self.node, self._runs)
         self._schedds = {address: ScheddPeer(address) for address in schedds}

@@ -28,7 +28,7 @@ from .ready_queue import ReadyQueue
 from .script_queue import ScriptQueue, filled_in
 from .states import NO_PRE_SCRIPT, UNDER_WAY, DagStatus, NodeProgress, NodeStates, NodeStatus
 
-MOST_SUBMITS_PER_STEP = 50
+MAX_SUBMITS_PER_STEP = 50
 """So that the first nodes of a wide DAG run while the rest are being submitted."""
 
 
@@ -88,7 +88,7 @@ class NodeAttempts:
         for stage, queue in self.scripts.items():
             while not (is_halted and stage == "PRE") and (task := queue.take(maxima[stage])):
                 self._run_script(task, stage)
-        for placing in range(0 if is_halted else MOST_SUBMITS_PER_STEP):
+        for placing in range(0 if is_halted else MAX_SUBMITS_PER_STEP):
             if not (self._may_submit(placing) and (task := self._ready.take())):
                 break
             self._occupy(task)

@@ -15,7 +15,7 @@ from roost.protocol.messages.requests import ClusterAds, ClustersGranted
 from ..effects import SubmitNode
 
 MAX_PARENT_NAMES_CHARS = 2000
-MOST_DESCRIPTIONS_KEPT = 1000
+MAX_DESCRIPTIONS_KEPT = 1000
 SUBMITTED_BY_DAGMAN = 1
 NODES_MASK = "0,1,2,4,5,7,8,9,10,11,12,13,16,17,24,27,35,36"
 """The codes of the events that go into the nodes log, as HTCondor lists them."""
@@ -132,7 +132,7 @@ class NodeAdBuilder:
         status = os.stat(path := os.path.join(node.folder, node.source))
         version = (status.st_ino, status.st_size, status.st_ctime_ns)
         if path not in self._descriptions or self._descriptions[path][0] != version:
-            if len(self._descriptions) == MOST_DESCRIPTIONS_KEPT:
+            if len(self._descriptions) == MAX_DESCRIPTIONS_KEPT:
                 self._descriptions.clear()
             self._descriptions[path] = version, Description.read(path)
         return self._descriptions[path][1]

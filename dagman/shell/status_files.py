@@ -19,7 +19,7 @@ from ..core import Dagman
 from ..effects import JobStateLine, WriteRescue
 from . import status_formats
 
-LEAST_INTERVAL_S = 1
+MIN_INTERVAL_S = 1
 
 
 class DebugLog:
@@ -109,7 +109,7 @@ class StatusFiles:
             self._job_states.clear()
         if (started := time.monotonic()) < self.due_at and self._core.exit_code is None:
             return
-        interval_s = max(dag.status_file.interval_s if dag.status_file else 0, LEAST_INTERVAL_S)
+        interval_s = max(dag.status_file.interval_s if dag.status_file else 0, MIN_INTERVAL_S)
         if dag.status_file:
             with self._at_best(dag.status_file.path):
                 _replace(

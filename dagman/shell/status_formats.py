@@ -11,7 +11,7 @@ from roost.jobs.dag.graph import NodeType
 from ..core import Dagman
 from ..nodes.states import NodeProgress, NodeStatus
 
-MOST_EDGES_PER_LINK = 10_000
+MAX_EDGES_PER_LINK = 10_000
 THROTTLE_ATTRIBUTES = {
     "max_jobs": "DAGMan_MaxJobs",
     "max_idle": "DAGMan_MaxIdle",
@@ -124,7 +124,7 @@ def dot(core: Dagman, header: str, now: float) -> Iterator[str]:
             [_dot_name(node.name) for node in side] for side in (link.parents, link.children)
         )
         sides = [(parents, children)]
-        if len(parents) * len(children) > max(MOST_EDGES_PER_LINK, len(parents) + len(children)):
+        if len(parents) * len(children) > max(MAX_EDGES_PER_LINK, len(parents) + len(children)):
             join = f'"join {number}"'  # No node's name has a space.
             yield f"    {join} [shape=point];\n"
             sides = [(parents, [join]), ([join], children)]

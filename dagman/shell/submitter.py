@@ -16,7 +16,7 @@ from ..effects import Event, NodeSubmitFailed, NodeSubmitted, SubmitNode
 from .node_ads import NodeAdBuilder
 from .nodes_log import NodesLog
 
-MOST_JOBS_PER_REQUEST = 10_000
+MAX_JOBS_PER_REQUEST = 10_000
 
 _Made = tuple[SubmitNode, ClusterAds]
 
@@ -45,7 +45,7 @@ class NodeSubmitter:
                 nodes_log.placed(order.node.name, order.try_number, ads.id, len(ads.procs), granted.now)
             )
             batch.append((order, ads))
-            if (jobs := jobs + len(ads.procs)) >= MOST_JOBS_PER_REQUEST:
+            if (jobs := jobs + len(ads.procs)) >= MAX_JOBS_PER_REQUEST:
                 answers += self._send(batch)
                 batch, jobs = [], 0
         return answers + self._send(batch) if batch else answers

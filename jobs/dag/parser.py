@@ -22,7 +22,7 @@ MAX_NODES = 1_000_000
 MAX_LINK_ENDS = 20_000_000
 MAX_FILES = 100_000
 MAX_TOTAL_CHARS = 256 * 2**20
-MOST_NAMES_SHOWN = 12
+MAX_NAMES_SHOWN = 12
 
 _DEFERRED = frozenset({*NODE_COMMANDS, "CATEGORY", "MAXJOBS", "PARENT", "WEAK"})
 _ROLES = {"FINAL": NodeType.FINAL, "SERVICE": NodeType.SERVICE}
@@ -213,8 +213,8 @@ def _cycle_error(cycle: list[tuple[DagNode, Edge]], links: list[Edge]) -> UserEr
     position = {link: index for index, link in enumerate(links)}
     last = max(range(len(cycle)), key=lambda index: position[cycle[index][1]])
     names = [node.name for node, _ in (*cycle[last + 1 :], *cycle[: last + 1])]
-    if len(names) > MOST_NAMES_SHOWN:
-        names[MOST_NAMES_SHOWN // 2 : -MOST_NAMES_SHOWN // 2] = ["..."]
+    if len(names) > MAX_NAMES_SHOWN:
+        names[MAX_NAMES_SHOWN // 2 : -MAX_NAMES_SHOWN // 2] = ["..."]
     return UserError(
         f"{cycle[last][1].where}: this line closes a cycle: {' -> '.join([*names, names[0]])}.",
         hint="Each of these nodes would wait for the one before it, so none could start.",

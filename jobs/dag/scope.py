@@ -9,7 +9,7 @@ from .graph import Dag, DagNode, Edge, Inline, NodeType
 from .line import DagLine, quoted
 
 MAX_NAME_CHARS = 1000
-MOST_NAMES_COMPARED = 2000
+MAX_NAMES_COMPARED = 2000
 
 ALL_NODES = "ALL_NODES"
 _RESERVED = frozenset({"PARENT", "CHILD", ALL_NODES})
@@ -123,6 +123,6 @@ class Scope:
         if name.startswith("#"):
             hint = "A comment needs a line of its own."
         else:
-            meant = nearest(name, list(self.members)[:MOST_NAMES_COMPARED])
+            meant = nearest(name, list(self.members)[:MAX_NAMES_COMPARED])
             hint = f"The nearest name is {meant}." if meant else "Declare it with a JOB line."
         return line.error(f"unknown node {quoted(name)}.", hint)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from roost.classads import UNDEFINED, ClassAd, Expr, Value, nodes, unparse
 from roost.classads.references import free_references
 
-MOST_NAMED = 3
+MAX_NAMED = 3
 MAX_TEXT = 200
 NOT_DEFINED = "is not defined"
 UNITS = {"memory": "MB", "disk": "KB"}
@@ -22,7 +22,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: Iterable[object], most: int = MOST_NAMED) -> str:
+def listed(names: Iterable[object], most: int = MAX_NAMED) -> str:
     """Such as "a, b, c and 12 more"."""
     words = list(dict.fromkeys(map(str, names)))
     if len(words) > most + 1:
@@ -117,11 +117,11 @@ def _spread(name: str, job: ClassAd, slots: Sequence[ClassAd], now: float) -> st
 
 def _range(name: str, values: Sequence[Value]) -> str:
     numbers = {value for value in values if isinstance(value, int | float) and not isinstance(value, bool)}
-    if len(numbers) > MOST_NAMED:
+    if len(numbers) > MAX_NAMED:
         return f"is from {written(min(numbers))} to {written(max(numbers))} {unit_of(name)}".rstrip()
     counts = Counter(value if isinstance(value, str | int | float) else Expr.of(value) for value in values)
-    texts = [written(value) for value, _ in counts.most_common(MOST_NAMED)]
-    others = f" or {len(counts) - MOST_NAMED:,} more" if len(counts) > MOST_NAMED else ""
+    texts = [written(value) for value, _ in counts.most_common(MAX_NAMED)]
+    others = f" or {len(counts) - MAX_NAMED:,} more" if len(counts) > MAX_NAMED else ""
     return f"= {' or '.join(texts)}{others} {unit_of(name) if numbers else ''}".rstrip()
 
 

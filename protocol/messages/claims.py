@@ -6,7 +6,7 @@ A startd keeps an ended run, and reports it again in each new session, until the
 
 from enum import IntEnum
 
-from .common import Bundle, Failure, Message, Record, RunId, WireAd
+from .common import Bundle, Failure, Message, RunId, WireAd, WireRecord
 
 DEFAULT_LEASE_S = 2400.0
 """For a job with no JobLeaseDuration."""
@@ -163,7 +163,7 @@ class Ending(IntEnum):
     """It was never begun, and may run anywhere at no cost."""
 
 
-class ProcessExit(Record):
+class ProcessExit(WireRecord):
     code: int
     """The exit code or, with `by_signal`, the signal's number."""
     by_signal: bool = False

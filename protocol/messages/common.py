@@ -14,7 +14,7 @@ class Message(Struct, tag=True, tag_field="_kind", array_like=True, gc=False):
     """On the wire, an array of the class's name and its fields. New fields go last, with a default."""
 
 
-class Record(Struct, array_like=True, gc=False):
+class WireRecord(Struct, array_like=True, gc=False):
     """A value inside a message."""
 
 
@@ -37,7 +37,7 @@ class RunId(NamedTuple):
         return f"{self.cluster}.{self.proc}#{self.attempt}"
 
 
-class Failure(Record):
+class Failure(WireRecord):
     """Why a job must be held, with HTCondor's hold code and subcode."""
 
     reason: str
@@ -52,7 +52,7 @@ class Blob(NamedTuple):
     size: int
 
 
-class Bundle(Record):
+class Bundle(WireRecord):
     """Files on their way to or from a sandbox. Only `protocol.files` looks inside."""
 
     pack: bytes = b""

@@ -1,7 +1,7 @@
 """Matchmaking: ads reach the negotiator through the collector; schedds send it demand and get matches."""
 
 from ..addresses import Address
-from .common import Message, Record, WireAd
+from .common import Message, WireAd, WireRecord
 
 
 class Advertise(Message):
@@ -46,7 +46,7 @@ class SignificantAttributes(Message):
     names: list[str]
 
 
-class ResourceRequest(Record):
+class ResourceRequest(WireRecord):
     """One autocluster: jobs of one submitter that no expression in the pool can tell apart."""
 
     id: int
@@ -62,7 +62,7 @@ class ResourceRequest(Record):
     """Sent with the ad."""
 
 
-class Match(Record):
+class Match(WireRecord):
     """A claim. It counts against its submitter and its limits until the schedd reports it closed."""
 
     claim: str

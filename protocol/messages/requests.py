@@ -5,16 +5,16 @@ Long answers come in pages that the caller asks for in turn, so a caller that st
 
 from typing import Any, Literal
 
-from .common import JobId, Message, Record, WireAd
+from .common import JobId, Message, WireAd, WireRecord
 
 JobAction = Literal[
     "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"
 ]
 Obstacle = Literal["not_found", "denied", "wrong_status", "already_done"]
-MOST_JOBS_ASKED = 32
+MAX_JOBS_ASKED = 32
 
 
-class Selection(Record):
+class Selection(WireRecord):
     """Jobs that one of `ids` or `owners` names, or all if both are empty, for which `constraint` is true."""
 
     ids: list[JobId] = []
@@ -24,7 +24,7 @@ class Selection(Record):
     """In the new ClassAd syntax."""
 
 
-class ClusterAds(Record):
+class ClusterAds(WireRecord):
     id: int
     shared: WireAd
     procs: list[WireAd]
@@ -78,7 +78,7 @@ class Summarize(Message):
     after: JobId | None = None
 
 
-class JobGroup(Record):
+class JobGroup(WireRecord):
     ad: WireAd
     counts: dict[int, int]
     """By JobStatus."""
@@ -147,7 +147,7 @@ class JobEvents(Message):
     events: list[tuple[int, int, int, float, dict[str, Any]]]
 
 
-class Attempt(Record):
+class Attempt(WireRecord):
     """One finished run of a job."""
 
     number: int
@@ -163,7 +163,7 @@ class Attempt(Record):
     left_behind: list[str] = []
 
 
-class WaitReason(Record):
+class WaitReason(WireRecord):
     """A reason, other than matching, why an idle job is not offered to machines."""
 
     kind: Literal[
@@ -229,7 +229,7 @@ class QueryQueues(Message):
     pass
 
 
-class QueueState(Record):
+class QueueState(WireRecord):
     name: str
     counts: dict[int, int]
     """By JobStatus."""
@@ -269,7 +269,7 @@ class Ads(Message):
 
 
 class CouldRun(Message):
-    """To the collector: could any machine ever take these jobs? Only the first MOST_JOBS_ASKED count."""
+    """To the collector: could any machine ever take these jobs? Only the first MAX_JOBS_ASKED count."""
 
     clusters: list[ClusterAds]
 

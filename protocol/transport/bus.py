@@ -20,7 +20,7 @@ from . import mqtt
 from .sessions import WINDOW_BYTES, Sessions
 
 FIRST_RECONNECT_S = 0.01
-LONGEST_RECONNECT_S = 1.0
+MAX_RECONNECT_S = 1.0
 FAREWELL_S = 0.2
 PACKETS_KEPT_OFFLINE = 16
 
@@ -102,7 +102,7 @@ class Bus:
                     self._on_outage(error)
             self._online = False
             await asyncio.sleep(pause_s)
-            pause_s = min(pause_s * 2, LONGEST_RECONNECT_S)
+            pause_s = min(pause_s * 2, MAX_RECONNECT_S)
 
     async def say_farewell(self) -> None:
         """Send what is queued and tell every peer, so that none has to wait for our silence."""

@@ -8,7 +8,7 @@ from msgspec import DecodeError, Raw, Struct, msgpack
 from roost.base.errors import UserError
 from roost.base.version import PROTOCOL, VERSION
 
-from ..messages.common import Record
+from ..messages.common import WireRecord
 
 MAX_VERSION_CHARS = 40
 _PRODUCT = "Roost "
@@ -39,7 +39,7 @@ class ProtocolMismatch(UserError):
         )
 
 
-class Hello(Record):
+class Hello(WireRecord):
     """The first frame each way on a Unix socket.
 
     It encloses the first message, so that it costs no round trip, and so that a peer which cannot read it

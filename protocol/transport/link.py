@@ -9,19 +9,19 @@ of bytes unanswered, which is all that the broker is ever asked to queue.
 from collections.abc import Iterator
 
 from ..core import NEVER
-from ..messages.common import Message, Record
+from ..messages.common import Message, WireRecord
 from .framing import Frames, append_frame
 from .handshake import UNNUMBERED, Release
 
 PACKET_BYTES = 256 << 10
 FIRST_HELLO_RETRY_S = 0.01
 FIRST_RETRY_S = 0.25
-LONGEST_RETRY_S = 2.0
+MAX_RETRY_S = 2.0
 ANSWER_DELAY_S = 0.05
 """Long enough for most answers to ride on a reply, short enough to come before a retry."""
 
 
-class Packet(Record):
+class Packet(WireRecord):
     """Every release must be able to read these fields. New ones go after them."""
 
     epoch: int
@@ -96,7 +96,7 @@ class Link:
         ping = dialled and now >= self._ping_at
         if ping:
             self._ping_at = now + min(self._ping_retry_s, heartbeat_s)
-            self._ping_retry_s = min(self._ping_retry_s * 2, LONGEST_RETRY_S)
+            self._ping_retry_s = min(self._ping_retry_s * 2, MAX_RETRY_S)
         pieces = self._pieces(now)
         if not pieces and (ping or now >= self._answer_at):
             pieces = [(self._sent, b"")]
@@ -133,7 +133,7 @@ class Link:
     def _pieces(self, now: float) -> list[tuple[int, bytes]]:
         if now >= self._retry_at:
             self._sent, self._retry_at = self._answered, NEVER
-            self._retry_s = min(self._retry_s * 2, LONGEST_RETRY_S)
+            self._retry_s = min(self._retry_s * 2, MAX_RETRY_S)
         # A peer that is merely slow gets one packet again, not a whole window.
         window = self._window_bytes if self._retry_s == FIRST_RETRY_S else PACKET_BYTES
         begin, end = self._sent - self._answered, min(len(self._backlog), window)

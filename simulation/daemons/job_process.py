@@ -36,9 +36,9 @@ MEMORY = "SimulatedMemory"
 LINEAGE = "SimulatedLineage"
 """Names a cluster by its submission and DAG nodes. Beside a DAG, its id depends on the policy."""
 
-LARGEST_NUMBER = 10 * 366 * 86_400
+MAX_NUMBER = 10 * 366 * 86_400
 """As seconds, ten years."""
-SHORTEST_CHECKPOINT_INTERVAL_S = 1.0
+MIN_CHECKPOINT_INTERVAL_S = 1.0
 
 
 class Stage(Enum):
@@ -109,7 +109,7 @@ class SimulatedProcess:
             self._exit_code = int(self._number(EXIT_CODE, 0, each_run=True)) % 256
             self._vacate_s, self._memory_mib = self._number(VACATE_TIME, 0), int(self._number(MEMORY, 0))
             if self.transfers and (interval_s := self._number(CHECKPOINT_INTERVAL, 0)):
-                self._interval_s = max(interval_s, SHORTEST_CHECKPOINT_INTERVAL_S)
+                self._interval_s = max(interval_s, MIN_CHECKPOINT_INTERVAL_S)
         except ValueError as error:
             return Failure(str(error), HoldCode.FAILED_TO_CREATE_PROCESS)
         return None
@@ -209,6 +209,6 @@ def give_runtimes(source: str, shared: WireAd, procs: list[WireAd], default_s: i
 
 
 def _checked(name: str, value: object) -> float:
-    if isinstance(value, int | float) and 0 <= value <= LARGEST_NUMBER:
+    if isinstance(value, int | float) and 0 <= value <= MAX_NUMBER:
         return value
-    raise ValueError(f"{name} is {unparse(Expr.of(value))}, and not a number from 0 to {LARGEST_NUMBER:,}")
+    raise ValueError(f"{name} is {unparse(Expr.of(value))}, and not a number from 0 to {MAX_NUMBER:,}")

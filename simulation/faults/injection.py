@@ -20,10 +20,10 @@ from . import pool_settings
 from .story import Story
 from .users import Users
 
-LONGEST_PARTITION_S = 25.0
+MAX_PARTITION_S = 25.0
 """Longer than most leases, and than the silence that ends a session."""
-LONGEST_ABSENCE_S = 20.0
-LONGEST_FUSE = 25
+MAX_ABSENCE_S = 20.0
+MAX_FUSE = 25
 
 _DELICATE = (
     *(
@@ -80,7 +80,7 @@ class FaultInjector:
 
     def on_exit(self, daemon: SimulatedShell) -> None:
         """The master brings it back, mostly at once."""
-        absence_s = 0.01 + (0 if self._is_healed else LONGEST_ABSENCE_S * self._dice.random() ** 4)
+        absence_s = 0.01 + (0 if self._is_healed else MAX_ABSENCE_S * self._dice.random() ** 4)
         self._world.virtual_clock.after(absence_s, partial(self._revive, daemon))
 
     def heal(self) -> None:
@@ -97,7 +97,7 @@ class FaultInjector:
         if not daemon.is_up:
             self._tell(f"{daemon.address} starts")
             if not self._is_healed and self._dice.random() < 0.15:
-                daemon.fuse = self._dice.randrange(LONGEST_FUSE)  # It may crash again as it recovers.
+                daemon.fuse = self._dice.randrange(MAX_FUSE)  # It may crash again as it recovers.
             daemon.start()
 
     def _victim(self) -> SimulatedShell:
@@ -113,7 +113,7 @@ class FaultInjector:
     def _partition(self) -> None:
         dice, one = self._dice, self._victim().address
         rest = [daemon.address for daemon in self._world.daemons if daemon.address != one]
-        span_s, clogged = LONGEST_PARTITION_S * dice.random(), dice.random() < 0.4
+        span_s, clogged = MAX_PARTITION_S * dice.random(), dice.random() < 0.4
         for other in rest if dice.random() < 0.5 else dice.sample(rest, 2):
             ways = [(one, other), (other, one)]
             for sender, receiver in ways if dice.random() < 0.6 else dice.sample(ways, 1):
@@ -125,7 +125,7 @@ class FaultInjector:
             daemon.end()
 
     def _light_fuse(self) -> None:
-        self._victim().fuse = self._dice.randrange(LONGEST_FUSE)
+        self._victim().fuse = self._dice.randrange(MAX_FUSE)
 
     def _lay_ambush(self) -> None:
         self._ambushes.append(self._dice.choice(_DELICATE))

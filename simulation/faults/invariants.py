@@ -42,7 +42,7 @@ Invariant = Literal[
     "progress",
 ]
 
-MOST_STEPS_AT_ONCE = 2000
+MAX_STEPS_AT_ONCE = 2000
 START_ATTRIBUTES = ("Arguments", "Environment", attr.REQUEST_CPUS, attr.REQUEST_MEMORY)
 """What a process is started with. The history must say the same."""
 
@@ -216,7 +216,7 @@ class Invariants(Observer):
     def _check_time_passes(self, daemon: SimulatedShell) -> None:
         (since, steps), now = self._steps_at_once, self.world.virtual_clock.now
         self._steps_at_once = (since, steps + 1) if now < since + 0.01 else (now, 0)
-        if steps > MOST_STEPS_AT_ONCE:
+        if steps > MAX_STEPS_AT_ONCE:
             raise Violation("progress", f"{daemon.address} spins")
 
     def _check_promises(self) -> None:

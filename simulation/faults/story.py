@@ -15,7 +15,7 @@ from roost.protocol.messages.common import JobId, RunId
 
 from ..virtual_time import VirtualClock
 
-MOST_ITEMS_SHOWN = 12
+MAX_ITEMS_SHOWN = 12
 
 
 class Story:
@@ -80,8 +80,8 @@ def _show(value: object) -> str:
         case RunId() | JobId():
             return str(value)
         case list() | tuple():
-            items = [text for item in value[:MOST_ITEMS_SHOWN] if (text := _show(item))]
-            return f"[{', '.join(items)}{', ...' * (len(value) > MOST_ITEMS_SHOWN)}]" if items else ""
+            items = [text for item in value[:MAX_ITEMS_SHOWN] if (text := _show(item))]
+            return f"[{', '.join(items)}{', ...' * (len(value) > MAX_ITEMS_SHOWN)}]" if items else ""
         case dict():
             return _show(list(value)) if all("@" in str(key) for key in value) else ""
         case float():

@@ -26,7 +26,7 @@ from .users import ACTIONS, KINDS, Users
 
 STORM_S = 35.0
 LOOK_EVERY_S = 2.0
-MOST_DRAINING_S = 900.0
+MAX_DRAINING_S = 900.0
 LATER_THAN_ANY_JUMP_S = 30 * 86_400
 
 _SEEN = ("State", "Cpus", "Memory", "Requirements")
@@ -125,7 +125,7 @@ class _Trial(Invariants):
     def _drain(self) -> None:
         world, is_clock_settled = self.world, False
         while leftovers := self._leftovers():
-            if self._virtual_clock.now > STORM_S + MOST_DRAINING_S:
+            if self._virtual_clock.now > STORM_S + MAX_DRAINING_S:
                 raise Violation("progress", f"long after healing, there is still {leftovers}")
             if (world.collector.offset_s or world.schedd.error_s) and not is_clock_settled:
                 is_clock_settled = True  # Jobs may wait for a time from before the clock was set back.

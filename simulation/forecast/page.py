@@ -8,8 +8,8 @@ from . import plots, tables
 from .replay import Played
 from .summary import Summary
 
-MOST_ROWS_OPEN = 12
-MOST_REASONS = 200
+MAX_ROWS_OPEN = 12
+MAX_REASONS = 200
 
 _FULL_WIDTH = 1080
 _TILES = ("Completed", "Never ran", "Makespan", "Use of the cores", "Median wait", "Wasted starts")
@@ -95,11 +95,11 @@ def _legend(users: Sequence[str]) -> str:
 def _problems(run: Summary) -> str:
     items = []
     for title, reasons in tables.problems(run):
-        for reason in reasons[:MOST_REASONS]:
+        for reason in reasons[:MAX_REASONS]:
             who, details = escape(tables.who(reason)), escape("\n".join(reason.details))
             items.append(f"<li><p><b>{title}</b> {who}</p>{escape(reason.reason)}<pre>{details}</pre></li>")
-        if len(reasons) > MOST_REASONS:
-            items.append(f"<li>And {len(reasons) - MOST_REASONS:,} more reasons, in --json.</li>")
+        if len(reasons) > MAX_REASONS:
+            items.append(f"<li>And {len(reasons) - MAX_REASONS:,} more reasons, in --json.</li>")
     return f"<ul>{''.join(items)}</ul>" if items else "Every job completed."
 
 
@@ -108,7 +108,7 @@ def _table(rows: Sequence[tables.Row], noun: str) -> str:
     lines = ["".join(f"<th>{head}</th>" for head in heads)]
     lines += ("".join(map(_cell, heads, row)) for row in body)
     table = f'<div class="table"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
-    if len(body) <= MOST_ROWS_OPEN:
+    if len(body) <= MAX_ROWS_OPEN:
         return table
     return f"<details><summary>All {len(body):,} {noun}</summary>{table}</details>"
 

@@ -15,7 +15,7 @@ from .tables import span
 
 BINS = 240
 HEAT_BINS = 96
-MOST_HEAT_ROWS = 48
+MAX_HEAT_ROWS = 48
 COLOURS = 8
 """The last is for all other users."""
 
@@ -89,7 +89,7 @@ def wait_curves(played: Played, frame: Frame, longest_s: float) -> str:
 def heat(played: Played, frame: Frame) -> str:
     """A row for each node, or for each few of many."""
     names = list(played.cores)
-    each = ceil(len(names) / MOST_HEAT_ROWS)
+    each = ceil(len(names) / MAX_HEAT_ROWS)
     groups = [names[first : first + each] for first in range(0, len(names), each)]
     intervals = defaultdict(list)
     for start in played.starts:

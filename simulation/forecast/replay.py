@@ -27,10 +27,10 @@ from .reasons import Reason, Reasons
 from .recorder import JobOutcome, Recorder, Start
 from .workload import Workload
 
-PATIENCE_S = 8 * 86_400
+TIMEOUT_S = 8 * 86_400
 """A week and a day with no job at work: any weekly rule has had its turn."""
 LOOK_EVERY_S = 3600.0
-MOST_STARTS = 500
+MAX_STARTS = 500
 
 
 class Played(NamedTuple):
@@ -90,8 +90,8 @@ class _Player(Recorder):
         super().on_start(process)
         if isinstance(process, DagRun):
             self._dags[process.run.cluster] = process
-        elif process.run.attempt >= MOST_STARTS:
-            reason = f"It has started {MOST_STARTS} times without ending, so the simulation holds it"
+        elif process.run.attempt >= MAX_STARTS:
+            reason = f"It has started {MAX_STARTS} times without ending, so the simulation holds it"
             hold = ask.Act("hold", ask.Selection([job_of(process.run)]), reason)
             self.world.schedd.ask(process.job[attr.OWNER], hold, lambda _: None)
 
@@ -116,7 +116,7 @@ class _Player(Recorder):
             done_before_s, done_s = done_s, sum(process.done_s for process in self.running)
             if done_s != done_before_s or any(process.is_working for process in self.running):
                 expected_s = max(expected_s, virtual_clock.now)
-            elif virtual_clock.now >= max(self.active_at, expected_s) + PATIENCE_S:
+            elif virtual_clock.now >= max(self.active_at, expected_s) + TIMEOUT_S:
                 expected_s = self._reasons.last_opening() - self._workload.start
                 if expected_s <= virtual_clock.now:
                     return True

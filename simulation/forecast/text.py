@@ -7,8 +7,8 @@ from roost.matching.explain.findings import harmless
 from . import tables
 from .summary import Summary
 
-MOST_ROWS = 20
-MOST_REASONS = 10
+MAX_ROWS = 20
+MAX_REASONS = 10
 
 
 def report(runs: Sequence[Summary]) -> str:
@@ -26,14 +26,14 @@ def _lines(runs: Sequence[Summary]) -> Iterator[str]:
             yield from ("", f"== {run.config}")
         for table in (tables.users(run), tables.nodes(run)):
             yield ""
-            yield from _table(table[: 1 + MOST_ROWS])
-            yield from _more(len(table) - 1 - MOST_ROWS, "")
+            yield from _table(table[: 1 + MAX_ROWS])
+            yield from _more(len(table) - 1 - MAX_ROWS, "")
         for title, reasons in tables.problems(run):
             yield from ("", f"{title}:")
-            for reason in reasons[:MOST_REASONS]:
+            for reason in reasons[:MAX_REASONS]:
                 yield f"  {tables.who(reason)}"
                 yield from (f"    {line}" for line in (reason.reason, *reason.details))
-            yield from _more(len(reasons) - MOST_REASONS, "  ")
+            yield from _more(len(reasons) - MAX_REASONS, "  ")
 
 
 def _more(number: int, indent: str) -> list[str]:

@@ -16,7 +16,7 @@ from roost.jobs.submit import Context, Description, expand
 from roost.protocol.messages.common import WireAd
 
 from ..daemons.dagman import dag_job
-from ..daemons.job_process import LARGEST_NUMBER, LINEAGE, give_runtimes
+from ..daemons.job_process import LINEAGE, MAX_NUMBER, give_runtimes
 from .batch import Batch
 from .dag_check import check_dag
 from .history import HistoryWorkload, read_history
@@ -113,7 +113,7 @@ def _batch(path: str, context: Context, shared: WireAd, procs: list[WireAd]) -> 
             f"{path}: {OWNER} is no user's name.", expected='a name in double quotes, such as "ada"'
         )
     after_s = ad.real(ARRIVAL, context.now, -1.0) if ARRIVAL in ad else 0.0
-    if not 0 <= after_s <= LARGEST_NUMBER:
+    if not 0 <= after_s <= MAX_NUMBER:
         raise UserError(
             f"{path}: {ARRIVAL} is not valid.", expected="seconds after the start, up to ten years"
         )

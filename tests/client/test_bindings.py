@@ -20,7 +20,7 @@ import pytest
 from roost.client import TemporaryPool
 
 PACKAGES = {"roost": "roost.client.", "htcondor": ""}
-PATIENCE_S = 90
+TIMEOUT_S = 90
 SAMPLE = '[a = 1; b = a + 1; l = {1, a, "x", [q = 1]}; n = [x = 1]; u = undefined; r = 1.5; s = "q\\"x"]'
 
 
@@ -60,7 +60,7 @@ def column(schedd, result, name):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (value := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -218,10 +218,10 @@ def test_jobs_are_followed_through_their_log_into_the_history(htcondor, schedd):
         first = next(log.events(stop_after=0))
         resumed = pickle.loads(pickle.dumps(log))
     assert (first.type, first.cluster, first.proc) == (htcondor.JobEventType.SUBMIT, cluster, 0)
-    assert abs(first.timestamp - time.time()) < PATIENCE_S
+    assert abs(first.timestamp - time.time()) < TIMEOUT_S
     assert str(first).startswith(f"000 ({cluster:03}.000.000) ")
     assert next(resumed).proc == 1
-    ends = (e for e in resumed.events(PATIENCE_S) if e.type is htcondor.JobEventType.JOB_TERMINATED)
+    ends = (e for e in resumed.events(TIMEOUT_S) if e.type is htcondor.JobEventType.JOB_TERMINATED)
     assert {end.proc: end["returnvalue"] for end in islice(ends, 3)} == {0: 0, 1: 1, 2: 2}
     assert list(resumed.events(stop_after=0)) == []
 

@@ -9,7 +9,7 @@ import textwrap
 import time
 
 import pytest
-from pools import PATIENCE_S, is_alive
+from pools import TIMEOUT_S, is_alive
 
 PRELUDE = """
 import json, os, subprocess, sys
@@ -116,7 +116,7 @@ def test_a_killed_run_leaves_nothing(suite, tmp_path):
         """
     )
     assert done.returncode == -signal.SIGKILL
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while remains(tmp_path) and time.monotonic() < deadline:
         time.sleep(0.02)
     assert remains(tmp_path) == []

@@ -227,7 +227,7 @@ GATED = f'until [ -e {GATE} ]; do sleep 0.2; done; echo "job $1 on $NODE"'
 """A job that runs until `open_gate` lets it end."""
 NODE_OR_LAB = "requirements = IsDesktop =!= true"
 LAB_FIRST = f"{NODE_OR_LAB} && (HasBc =?= true || NumJobStarts > 0)"
-SHORTEST_LEASE = "\njob_lease_duration = 20"
+MIN_LEASE = "\njob_lease_duration = 20"
 
 
 async def open_gate(pool, *services):
@@ -242,7 +242,7 @@ async def start_four(pool, folder):
 
 
 async def test_the_jobs_of_a_killed_node_run_elsewhere(pool):
-    jobs = await pool.submit("killed", GATED, LAB_FIRST + SHORTEST_LEASE, count=2)
+    jobs = await pool.submit("killed", GATED, LAB_FIRST + MIN_LEASE, count=2)
     assert await jobs.running() == [pool.container("lab")] * 2
     await pool.compose("kill", "lab")
     try:
@@ -258,7 +258,7 @@ async def test_the_jobs_of_a_killed_node_run_elsewhere(pool):
 async def test_a_node_that_is_cut_off_keeps_a_job_only_within_its_lease(pool):
     lab, network = pool.container("lab"), f"{pool.project}_default"
     patient = await pool.submit("patient", GATED, LAB_FIRST + "\njob_lease_duration = 600")
-    hasty = await pool.submit("hasty", f"echo $$ > /tmp/hasty; {GATED}", LAB_FIRST + SHORTEST_LEASE)
+    hasty = await pool.submit("hasty", f"echo $$ > /tmp/hasty; {GATED}", LAB_FIRST + MIN_LEASE)
     assert await patient.running() == await hasty.running() == [lab]
     await run("docker", "network", "disconnect", network, lab)
     try:

@@ -23,7 +23,7 @@ from roost.matching.negotiation.fair_share.accountant import Accountant
 from roost.simulation.faults.__main__ import main
 from roost.simulation.faults.trial import run_trial
 
-MOST_SEEDS = 100
+MAX_SEEDS = 100
 
 
 def compare_from_start(compare, events, start, read):
@@ -147,12 +147,12 @@ SABOTAGE = {
 @pytest.mark.parametrize(("invariant", "sabotage", "focus"), SABOTAGE.values(), ids=SABOTAGE)
 def test_sabotage_is_noticed(monkeypatch, invariant, sabotage, focus):
     sabotage(monkeypatch)
-    failures = (run_trial(seed, focus).failure for seed in range(MOST_SEEDS))
+    failures = (run_trial(seed, focus).failure for seed in range(MAX_SEEDS))
     assert any(getattr(failure, "invariant", None) == invariant for failure in failures)
 
 
 def test_a_failure_replays_from_its_seed(monkeypatch, capsys):
     giving(Slot, "take_back", None)(monkeypatch)
-    seed, failure, _ = next(outcome for outcome in map(run_trial, range(MOST_SEEDS)) if outcome.failure)
+    seed, failure, _ = next(outcome for outcome in map(run_trial, range(MAX_SEEDS)) if outcome.failure)
     assert main(["--replay", str(seed)]) == 1
     assert capsys.readouterr().out.endswith(f"Seed {seed}: {failure}\n")

@@ -14,7 +14,7 @@ from contextlib import suppress
 from base_image import ROOT, base_image
 from needs import free_port
 
-PATIENCE_S = 90
+TIMEOUT_S = 90
 POLL_S = 0.5
 LOG_LINES_SHOWN = 25
 
@@ -59,7 +59,7 @@ class ComposePool:
         return await run("docker", "compose", *arguments, env=self.env, **options)
 
     async def up(self, *arguments):
-        done = await self.compose("up", "--wait", "--wait-timeout", PATIENCE_S, *arguments, check=False)
+        done = await self.compose("up", "--wait", "--wait-timeout", TIMEOUT_S, *arguments, check=False)
         assert done.returncode == 0, f"{done.stdout[-4000:]}{done.stderr[-4000:]}\n{await self.logs()}"
 
     async def remove(self):
@@ -98,7 +98,7 @@ class ComposePool:
         return Cluster(self, folder, int(printed.partition(".")[0]), count)
 
     async def wait_for(self, condition, what):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not (value := await condition()):
             assert time.monotonic() < deadline, f"gave up waiting for {what}\n{await self.logs()}"
             await asyncio.sleep(POLL_S)
@@ -129,7 +129,7 @@ class Cluster:
 
     async def outputs(self):
         """Wait for the jobs, check that each ended once and well, and give what they printed."""
-        await self.pool.sh(f"condor_wait -wait {PATIENCE_S} {self.folder}/log", check=False)
+        await self.pool.sh(f"condor_wait -wait {TIMEOUT_S} {self.folder}/log", check=False)
         log = await self.pool.sh(f"cat {self.folder}/log")
         endings = sorted(line.split()[1] for line in log.splitlines() if line[:4] in ("005 ", "009 "))
         expected = [f"({self.number:03}.{proc:03}.000)" for proc in range(self.count)]

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 SMALL_NODE = "NUM_CPUS = 4\nMEMORY = 4096\n"
-PATIENCE_S = 30
+TIMEOUT_S = 30
 LOG_LINES_SHOWN = 25
 
 
@@ -58,7 +58,7 @@ class LivePool:
         path = self.work / name
         return path.read_text() if path.exists() else ""
 
-    def run(self, *command, check=True, env=None, timeout=PATIENCE_S, **options):
+    def run(self, *command, check=True, env=None, timeout=TIMEOUT_S, **options):
         """Run a command on this pool. Unless `check` is false, a failure fails the test."""
         words = list(map(str, command))
         options = {"cwd": self.work, "env": self.env | (env or {})} | options
@@ -83,7 +83,7 @@ class LivePool:
         """What -af prints of a job or cluster, such as "2 slot1@a"."""
         return self.out(tool, job, "-af", *attributes)
 
-    def wait_for(self, condition, what="a condition", timeout=PATIENCE_S, longest_pause=0.25):
+    def wait_for(self, condition, what="a condition", timeout=TIMEOUT_S, longest_pause=0.25):
         """Poll until `condition()` is true, and give its value."""
         deadline, pause = time.monotonic() + timeout, 0.01
         while not (value := condition()):
@@ -97,7 +97,7 @@ class LivePool:
         """Until the job, or every job of the cluster, is queued with this JobStatus."""
         self.wait_for(lambda: set(self.query(job, "JobStatus").split()) == {str(status)}, f"{job}: {status}")
 
-    def wait_until_empty(self, timeout=PATIENCE_S):
+    def wait_until_empty(self, timeout=TIMEOUT_S):
         self.wait_for(lambda: not self.out("condor_q", "-af", "ClusterId"), "an empty queue", timeout)
 
     def pids(self):

@@ -14,12 +14,12 @@ from roost.base.errors import UserError
 from roost.client.pool import Pool
 from roost.jobs import attributes as attr
 from roost.protocol.messages.common import JobId, WireAd
-from roost.protocol.messages.requests import MOST_JOBS_ASKED, ClusterAds, Selection
+from roost.protocol.messages.requests import MAX_JOBS_ASKED, ClusterAds, Selection
 
 if TYPE_CHECKING:
     from roost.matching.explain import Report
 
-MOST_EXPLAINED = 2
+MAX_EXPLAINED = 2
 _DEMANDS = ("Requirements", attr.REQUEST_CPUS, attr.REQUEST_MEMORY, attr.REQUEST_DISK, "RequestGPUs")
 
 
@@ -28,9 +28,9 @@ def warn_of_hopeless(pool: Pool, owner: str, cluster: WireAd, jobs: list[WireAd]
     own_demands = (job for job in jobs if not job.keys().isdisjoint(_DEMANDS))
     kinds = {tuple(map(job.get, _DEMANDS)): job for job in own_demands}
     sample = list({id(job): job for job in (jobs[0], jobs[-1], *reversed(kinds.values()))}.values())
-    ads = ClusterAds(cluster[attr.CLUSTER_ID], cluster | {attr.OWNER: owner}, sample[:MOST_JOBS_ASKED])
+    ads = ClusterAds(cluster[attr.CLUSTER_ID], cluster | {attr.OWNER: owner}, sample[:MAX_JOBS_ASKED])
     with suppress(UserError):
-        for report in islice(_confirmed(pool, pool.hopeless([ads])), MOST_EXPLAINED):
+        for report in islice(_confirmed(pool, pool.hopeless([ads])), MAX_EXPLAINED):
             _, *lines = report.lines()
             headline = f"WARNING: Job {report.subject} was submitted, but will never start as things stand."
             print(headline, *lines, sep="\n", file=sys.stderr)
@@ -43,10 +43,10 @@ def note_hopeless(pool: Pool, selection: Selection) -> None:
     idle = f"({selection.constraint or 'true'}) && JobStatus == {Status.IDLE:d}"
     with suppress(UserError):
         groups = pool.summary(Selection(selection.ids, selection.owners, idle), _DEMANDS).groups
-        firsts = [JobId(group.ad[attr.CLUSTER_ID], group.first_proc) for group in groups[:MOST_JOBS_ASKED]]
+        firsts = [JobId(group.ad[attr.CLUSTER_ID], group.first_proc) for group in groups[:MAX_JOBS_ASKED]]
         jobs = pool.jobs(Selection(firsts)) if firsts else ()
         ads = [ClusterAds(job[attr.CLUSTER_ID], {}, [job.flattened().to_wire()]) for job in jobs]
-        for report in islice(_confirmed(pool, pool.hopeless(ads) if ads else []), MOST_EXPLAINED):
+        for report in islice(_confirmed(pool, pool.hopeless(ads) if ads else []), MAX_EXPLAINED):
             cause = report.findings[0].lines()[0].rstrip(".:")
             print(f"Job {report.subject} will never start. {cause}. See `roost why {report.subject}`.")
 

@@ -16,7 +16,7 @@ from ..step import ScheddStep
 
 QUICK_S = 10.0
 FIRST_DELAY_S = 0.2
-LONGEST_DELAY_S = 300.0
+MAX_DELAY_S = 300.0
 STREAK_BEFORE_PAUSE = 20
 PAUSE_S = 1.0
 MAX_FAILED_MACHINES = 500
@@ -31,7 +31,7 @@ def remember_failure(job: Job, machine: str) -> None:
 def avoided_until(job: Job, step: ScheddStep) -> dict[str, float]:
     """By machine. A local job's machine is the empty string."""
     streak = _quick_streak(job, step.now)
-    delay_s = min(FIRST_DELAY_S * 2 ** (len(streak) - 1), LONGEST_DELAY_S)
+    delay_s = min(FIRST_DELAY_S * 2 ** (len(streak) - 1), MAX_DELAY_S)
     until = {attempt.slot.partition("@")[2]: ended_at + delay_s for attempt, ended_at in reversed(streak)}
     return {machine: moment for machine, moment in until.items() if moment > step.steady}
 

@@ -10,7 +10,7 @@ from msgspec import msgpack
 
 from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, Inputs, OutputDestinations, TransferSource
 from roost.protocol.messages.blobs import SpooledOutputs
-from roost.protocol.messages.common import Bundle, Record
+from roost.protocol.messages.common import Bundle, WireRecord
 from roost.transfer.delivery import Delivery
 from roost.transfer.errors import FileOperation, FileProblem, Problem, TooLarge
 from roost.transfer.folders import walk
@@ -24,7 +24,7 @@ CATALOG = "_condor_input_catalog"
 """The file in a spool that has the checksums of its inputs."""
 
 
-class Packed(Record):
+class Packed(WireRecord):
     """With neither field, the inputs are not small."""
 
     bundle: Bundle | None = None

@@ -27,7 +27,7 @@ from ..storage.history import History
 from .queries import with_ads
 from .selector import Selector
 
-MOST_JOBS_TABULATED = 20_000
+MAX_JOBS_TABULATED = 20_000
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +72,7 @@ class Explanations:
         return ask.Attempts(
             {
                 job.proc: _shown(attempts, may_see(owner))
-                for job, owner, attempts in islice(tried, MOST_JOBS_TABULATED)
+                for job, owner, attempts in islice(tried, MAX_JOBS_TABULATED)
             }
         )
 

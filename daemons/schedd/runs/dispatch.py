@@ -30,7 +30,7 @@ from ..storage.records import RunRecord
 from .outcomes import Outcomes
 from .runs import Runs
 
-SHORTEST_LEASE_HEARTBEATS = 3
+MIN_LEASE_HEARTBEATS = 3
 _CHANGING = ("avoidedmachines", *QUEUE_ATTRIBUTES)
 """All that can change in a cluster's ad."""
 
@@ -86,7 +86,7 @@ class Dispatcher:
         kept |= match_changes(job.ad, slot, now, settings.machine_attrs, settings.machine_attrs_history)
         lease_s = job.ad.real("JobLeaseDuration", now, 0.0)
         lease_s = max(
-            lease_s if lease_s > 0 else DEFAULT_LEASE_S, SHORTEST_LEASE_HEARTBEATS * settings.heartbeat_s
+            lease_s if lease_s > 0 else DEFAULT_LEASE_S, MIN_LEASE_HEARTBEATS * settings.heartbeat_s
         )
         record = RunRecord(claim.match, lease_s, expanded=ClassAd(expanded).to_wire() if expanded else {})
         job.last_attempt += 1

@@ -30,7 +30,7 @@ RunReport = (
 )
 
 _MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
-_MOST_COUNTED = 2**31
+_MAX_COUNTED = 2**31
 _SIZES = frozenset({"ResidentSetSize", "ImageSize", "DiskUsage"})
 _MEASURED = r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|ResidentSetSize|ImageSize"
 
@@ -156,7 +156,7 @@ class RunReports:
             self._user_logs.record(job, build.image_size)
 
     def _on_checkpointed(self, run: Run, report: said.RunCheckpointed) -> None:
-        job, number = run.job, min(report.number, _MOST_COUNTED)
+        job, number = run.job, min(report.number, _MAX_COUNTED)
         if (fresh := number - run.record.checkpoints_heard) > 0:
             run.record.checkpoints_heard, moment = number, int(run.moment_of(report.at, self._step.now))
             job.add("CheckpointNumber", fresh - ("CheckpointNumber" not in job.ad))  # The first is 0.

@@ -13,7 +13,7 @@ from roost.classads.ad import is_name
 
 from .records import ClusterRecord
 
-MOST_NAMES = 20
+MAX_NAMES = 20
 
 _Plain = int | float | str | bool | None
 
@@ -28,7 +28,7 @@ class HistoryPrefilter:
         self._now = now
         self._keys = {key for _, key in constraint.analysis.dependencies if is_name(key)}
         self._is_blind = (
-            constraint.opaque or len(self._keys) > MOST_NAMES or b"random" in constraint.wire.lower()
+            constraint.opaque or len(self._keys) > MAX_NAMES or b"random" in constraint.wire.lower()
         )
 
     def passes(

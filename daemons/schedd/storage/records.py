@@ -6,7 +6,7 @@ from typing import NamedTuple
 from roost.jobs import policy
 from roost.protocol.core import Action
 from roost.protocol.messages.claims import StopRun
-from roost.protocol.messages.common import JobId, Record, WireAd
+from roost.protocol.messages.common import JobId, WireAd, WireRecord
 from roost.protocol.messages.matchmaking import Match
 from roost.protocol.messages.requests import Attempt
 
@@ -14,7 +14,7 @@ MAX_SERIAL = 2**63 - 1
 """Beyond every place in the history."""
 
 
-class RunRecord(Record):
+class RunRecord(WireRecord):
     """What a restarted schedd must know to see a run through."""
 
     match: Match | None
@@ -39,7 +39,7 @@ class RunRecord(Record):
     checkpoints_logged: int = 0
 
 
-class JobRecord(Record):
+class JobRecord(WireRecord):
     ad: WireAd
     last_attempt: int = 0
     attempts: tuple[Attempt, ...] = ()
@@ -47,7 +47,7 @@ class JobRecord(Record):
     dormant: bool = False
 
 
-class ClusterRecord(Record):
+class ClusterRecord(WireRecord):
     owner: str
     host: str
     size: int
@@ -69,14 +69,14 @@ class Grant(NamedTuple):
     used: bool
 
 
-class LogPosition(Record):
+class LogPosition(WireRecord):
     """A place in a user's log. The default is the start of a log that the schedd has not seen."""
 
     inode: int = 0
     offset: int = 0
 
 
-class LogBatch(Record):
+class LogBatch(WireRecord):
     """Events that are committed, and not yet known to be in their logs."""
 
     number: int
@@ -86,7 +86,7 @@ class LogBatch(Record):
     """For each log whose oldest batch this is, where the schedd's written events end. Format 1 has none."""
 
 
-class NodeMark(Record):
+class NodeMark(WireRecord):
     """A node that gets no jobs of a cluster for now."""
 
     cluster: int
@@ -96,7 +96,7 @@ class NodeMark(Record):
     until: float
 
 
-class Counters(Record):
+class Counters(WireRecord):
     next_cluster: int = 1
     paused_queues: list[str] = []
     alive_at: float = 0.0

@@ -28,7 +28,7 @@ from .records import (
 
 FORMAT_VERSION = 1
 SIFTED_AT_ONCE = 500
-MOST_NAMES_BY_INDEX = 1000
+MAX_NAMES_BY_INDEX = 1000
 
 _PROC_BITS = 32
 _LAST_PROC = (1 << _PROC_BITS) - 1
@@ -79,7 +79,7 @@ def _lookups(selection: Selection) -> list[tuple[str, object]]:
         (f"id >> {_PROC_BITS} = ?", job.cluster) if job.proc == WHOLE_CLUSTER else ("id = ?", _key(job))
         for job in selection.ids
     ]
-    return lookups if 0 < len(lookups) <= MOST_NAMES_BY_INDEX else [("?", True)]
+    return lookups if 0 < len(lookups) <= MAX_NAMES_BY_INDEX else [("?", True)]
 
 
 def check_format(path: str) -> None:

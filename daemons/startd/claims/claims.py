@@ -16,7 +16,7 @@ from roost.protocol.messages.claims import ClaimClosed, ClaimGranted, Ending, Re
 from roost.protocol.messages.common import Failure, Message, RunId, WireAd
 
 from ..effects import RunKey
-from ..node.node import Node
+from ..node.node import ExecuteNode
 from ..node.slots import Slot
 from ..step import StartdStep
 from . import machine_policy
@@ -26,7 +26,7 @@ from .state import ScheddPeer, SlotClaim, SlotRun
 
 
 class SlotClaims:
-    def __init__(self, step: StartdStep, node: Node, runs: ActiveRuns) -> None:
+    def __init__(self, step: StartdStep, node: ExecuteNode, runs: ActiveRuns) -> None:
         self.refusal = ""
         """Once set, why no claim is granted any more."""
         self._step = step

@@ -15,7 +15,7 @@ from roost.protocol.messages.claims import Ending, RunEnded, RunStarted, RunUpda
 from roost.protocol.messages.common import Bundle, Failure
 
 from ..effects import Execute, Pause, Stop
-from ..node.node import Node
+from ..node.node import ExecuteNode
 from ..step import StartdStep
 from . import machine_policy
 from .phases import RUN_TRANSITIONS, SlotRunPhase
@@ -33,7 +33,7 @@ _TIMERS = ("lease", "retirement", "vacate")
 
 
 class ActiveRuns:
-    def __init__(self, step: StartdStep, node: Node) -> None:
+    def __init__(self, step: StartdStep, node: ExecuteNode) -> None:
         self._step = step
         self._node = node
         self._active: dict[SlotRun, None] = {}

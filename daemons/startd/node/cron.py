@@ -24,7 +24,7 @@ from ..effects import CronPublished
 
 MAX_LINE_BYTES = 64 * 1024
 MAX_ATTRIBUTES = 1000
-SHORTEST_PERIOD_S = 1
+MIN_PERIOD_S = 1
 _UNIT_S = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 log = structlog.get_logger()
@@ -72,7 +72,7 @@ def _cron_job(config: Config, name: str) -> CronJob:
         {**os.environ, **environment_setting(config, startd.STARTD_CRON_ENV.named(name))},
         config[startd.STARTD_CRON_CWD.named(name)] or "/",
         mode,
-        max(int(form[1]) * _UNIT_S[form[2]], SHORTEST_PERIOD_S),
+        max(int(form[1]) * _UNIT_S[form[2]], MIN_PERIOD_S),
         config[startd.STARTD_CRON_KILL.named(name)],
         config[startd.STARTD_CRON_RECONFIG_RERUN.named(name)],
         config[startd.STARTD_CRON_PREFIX.named(name)],

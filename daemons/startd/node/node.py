@@ -21,7 +21,7 @@ _READINGS = frozenset({"loadavg", "totalloadavg", "keyboardidle", "consoleidle"}
 _JOB_POLICY = ("WANT_SUSPEND", "SUSPEND", "CONTINUE", "PREEMPT", "KILL", "MaxJobRetirementTime")
 
 
-class Node:
+class ExecuteNode:
     def __init__(self, step: StartdStep, description: NodeSettings) -> None:
         self.description = description
         self.ad = ClassAd()

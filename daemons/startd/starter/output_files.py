@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT, Outputs, TransferSource, ancestry
-from roost.protocol.messages.common import Bundle, Failure, Record
+from roost.protocol.messages.common import Bundle, Failure, WireRecord
 from roost.transfer.errors import FileOperation, FileProblem, Problem, TooLarge, printable, refusal
 from roost.transfer.folders import walk
 from roost.transfer.links import is_within
@@ -60,7 +60,7 @@ class Wanted(NamedTuple):
     files: bool
 
 
-class OutputRequest(Record):
+class OutputRequest(WireRecord):
     bundles: list[Bundle]
     problem: Problem | None
     left_behind: list[str]

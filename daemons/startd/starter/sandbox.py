@@ -47,7 +47,7 @@ MAX_DOWNLOADS = 16
 MAX_READS = 4
 
 CHECKPOINTS_KEPT = 2
-SCHEDD_PATIENCE_S = 60
+SCHEDD_TIMEOUT_S = 60
 """After this long with no word of its inputs, a run gives its slot back."""
 
 _WORK_MODULES = (output_files.__name__, "roost.transfer.urls", "encodings.idna")
@@ -76,7 +76,7 @@ class Sandboxes:
     def __init__(self, host: ExchangeHost, folder: str) -> None:
         """Whatever is in `folder` is removed, so end the jobs of an earlier process first."""
         self.host = host
-        self.exchange = BlobExchange(host, Role.SCHEDD, SCHEDD_PATIENCE_S)
+        self.exchange = BlobExchange(host, Role.SCHEDD, SCHEDD_TIMEOUT_S)
         self.scratch = ExecuteDir(host, folder)
         self._worker_pools: dict[Credentials | None, SandboxWorkers] = {}
 

@@ -38,7 +38,7 @@ from .sandbox import Sandbox, Sandboxes
 FIRST_MEASURE_S = 0.5
 STREAM_EVERY_S = 0.25
 STREAM_BYTES = 256 * 1024
-SHORTEST_CHECKPOINT_CYCLE_S = 0.5
+MIN_CHECKPOINT_CYCLE_S = 0.5
 """Or a job that always exits at once with its checkpoint code would keep two daemons busy."""
 
 
@@ -183,7 +183,7 @@ class Starter:
             self._start_streaming()
         began, status, failure = time.monotonic(), await tree.ended(), None
         while self._is_checkpoint(status) and not self._stop and not (failure := await self._checkpoint(box)):
-            await asyncio.sleep(began + SHORTEST_CHECKPOINT_CYCLE_S - time.monotonic())
+            await asyncio.sleep(began + MIN_CHECKPOINT_CYCLE_S - time.monotonic())
             if not self._stop:
                 began, launch.append = time.monotonic(), True
                 tree = await self._start(launch)

@@ -14,7 +14,7 @@ ROWS_SHOWN = 20
 MOSTLY = 0.8
 WORSE = 3
 """A machine that also completes jobs is blamed only if it fails this many times as often as the others."""
-LEAST_JOBS_TO_BLAME = 3
+MIN_JOBS_TO_BLAME = 3
 
 
 def outcomes(job: ClassAd, runs_by_proc: Mapping[int, Sequence[PastRun]], now: float) -> list[Finding]:
@@ -66,7 +66,7 @@ def _pattern(failed: list[PastRun], succeeded: list[PastRun], procs: list[int]) 
     else:
         text = f"{every} {how}, in {'job' if len(procs) == 1 else 'jobs'} {listed(procs, 8)}."
         return Finding("failures", text)
-    if len(procs) < LEAST_JOBS_TO_BLAME:  # So few may be at fault themselves.
+    if len(procs) < MIN_JOBS_TO_BLAME:  # So few may be at fault themselves.
         return Finding("failures", text)
     clauses = " && ".join(f'Machine != "{node}"' for node in suspects[:3])
     return Finding("bad_node", text, fix=f"Repair {listed(suspects)}, or add requirements = {clauses}")

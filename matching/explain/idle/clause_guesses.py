@@ -13,8 +13,8 @@ from ...feasibility import Feasibility
 from ..expression_checks import Mistake, as_regular_expression, comparisons, values_of
 from ..wording import TO_SMALLER_UNITS, unit_of, written
 
-MOST_VALUES_COMPARED = 2000
-MOST_SLOTS_SEARCHED = 200
+MAX_VALUES_COMPARED = 2000
+MAX_SLOTS_SEARCHED = 200
 _ORDER = {"regexp": "the pattern first", "stringlistmember": "the list last", "member": "the list last"}
 
 
@@ -64,7 +64,7 @@ def _other_texts(
         yield Mistake(
             "wrong_type", "== knows no wildcards.", node, nodes.Call("regexp", (pattern, attribute))
         )
-    texts = [each for each in values_of(attribute, survey) if isinstance(each, str)][:MOST_VALUES_COMPARED]
+    texts = [each for each in values_of(attribute, survey) if isinstance(each, str)][:MAX_VALUES_COMPARED]
     full_names = (text for text in texts if text.lower().startswith(given.lower() + "."))
     if meant := next(full_names, None) or nearest(given, texts):
         text = f"The nearest {attribute.name} to {written(given)} is {written(meant)}."
@@ -76,7 +76,7 @@ def _other_texts(
 
 def _holders(text: str, slots: list[ClassAd]) -> set[str]:
     """The attributes that have this value on some slot."""
-    attributes = (pair for slot in slots[:MOST_SLOTS_SEARCHED] for pair in slot.items())
+    attributes = (pair for slot in slots[:MAX_SLOTS_SEARCHED] for pair in slot.items())
     return {name for name, value in attributes if isinstance(value, str) and value.lower() == text.lower()}
 
 

@@ -15,8 +15,8 @@ from ..expression_checks import Mistake, comparisons, is_set_later, unquoted, va
 from ..wording import written
 from .clause_guesses import guesses
 
-MOST_REPAIRS = 8
-MOST_GUESSES = 16
+MAX_REPAIRS = 8
+MAX_GUESSES = 16
 
 
 class Repairer:
@@ -29,7 +29,7 @@ class Repairer:
         found: dict[str, Mistake] = {}
         sure: list[Callable[[Expr], Iterator[Mistake]]] = [self._calls, self._quotes, self._names]
         for finder in (*sure, self.shadowed, self._guesses):
-            for _ in range(MOST_REPAIRS):
+            for _ in range(MAX_REPAIRS):
                 if finder not in sure and self._is_met(clause):
                     break
                 mistake = next((each for each in finder(clause) if each.text not in found), None)
@@ -131,7 +131,7 @@ class Repairer:
                 yield Mistake("undefined", f"{owner} {name}.", node, fix="" if node.scope == "my" else fix)
 
     def _guesses(self, clause: Expr) -> Iterator[Mistake]:
-        tried = islice(guesses(clause, self._survey), MOST_GUESSES)
+        tried = islice(guesses(clause, self._survey), MAX_GUESSES)
         return (guess for guess in tried if self._is_met(guess.mended(clause)))
 
 

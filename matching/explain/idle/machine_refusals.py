@@ -13,9 +13,9 @@ from ..findings import Finding
 from ..wording import both_sides, counted, listed, machines_of, moment, request_line, written
 from .unmet_requirements import then_matching
 
-MOST_GROUPS = 3
-MOST_WINDOWS_SEARCHED = 12
-MOST_CANDIDATES = 20
+MAX_GROUPS = 3
+MAX_WINDOWS_SEARCHED = 12
+MAX_CANDIDATES = 20
 _GIVEN = BUILT_IN_NAMES | {"owner", "user", "jobuniverse", "imagesize", "diskusage", "clusterid", "procid"}
 
 Group = tuple[Condition | None, list[ClassAd]]
@@ -26,16 +26,16 @@ def refusals_for_good(survey: Feasibility) -> list[Finding]:
     suitable = filter(survey.suits, survey.slots)
     return [
         _refusal(survey, condition, slots) if condition else _never_open(survey, slots)
-        for condition, slots in _by_first_failure(survey, suitable, survey.may_hold)[:MOST_GROUPS]
+        for condition, slots in _by_first_failure(survey, suitable, survey.may_hold)[:MAX_GROUPS]
     ]
 
 
 def refusals_for_now(survey: Feasibility, slots: list[ClassAd]) -> list[Finding]:
     """For slots that could take the job at another time. The one that opens first comes first."""
-    groups = _by_first_failure(survey, slots, survey.holds)[:MOST_WINDOWS_SEARCHED]
-    share = MOST_WINDOWS_SEARCHED // max(len(groups), 1)
+    groups = _by_first_failure(survey, slots, survey.holds)[:MAX_WINDOWS_SEARCHED]
+    share = MAX_WINDOWS_SEARCHED // max(len(groups), 1)
     waits = [_wait(survey, condition, alike, share) for condition, alike in groups if condition]
-    return [finding for _, finding in sorted(waits, key=lambda wait: wait[0])[:MOST_GROUPS]]
+    return [finding for _, finding in sorted(waits, key=lambda wait: wait[0])[:MAX_GROUPS]]
 
 
 def _by_first_failure(
@@ -107,7 +107,7 @@ def _changes_that_satisfy(survey: Feasibility, slot: ClassAd) -> dict[str, objec
 
 def _candidates(clause: Expr, slot: ClassAd, now: float) -> Iterator[tuple[str, object]]:
     settable, compared = _settable(clause, slot), set()
-    for _, _, attribute, other in islice(comparisons(clause), MOST_CANDIDATES):
+    for _, _, attribute, other in islice(comparisons(clause), MAX_CANDIDATES):
         if any(node.key == attribute.key for node in settable):
             compared.add(attribute.key)
             match Expr(other).evaluate(slot, None, now):

@@ -30,8 +30,8 @@ from ..wording import (
 from .clause_repairs import Repairer
 from .origins import POOL, Origin, origin_of
 
-MOST_FINDINGS = 5
-MOST_SETS_TRIED = 50_000
+MAX_FINDINGS = 5
+MAX_SETS_TRIED = 50_000
 _CHANGE_IT = "Change that clause, or leave it out."
 
 
@@ -46,7 +46,7 @@ def unmet_demands(survey: Feasibility) -> list[Finding]:
     repairer = Repairer(survey)
     return [
         _too_large(survey, subject) if isinstance(subject, str) else _impossible(survey, demand, repairer)
-        for subject, demand in islice(impossible.items(), MOST_FINDINGS)
+        for subject, demand in islice(impossible.items(), MAX_FINDINGS)
     ]
 
 
@@ -206,7 +206,7 @@ def _smallest_conflict(masks: dict[Condition, int]) -> list[Condition]:
     by_mask = {mask: condition for condition, mask in reversed(masks.items())}
     candidates = [mask for mask, condition in reversed(by_mask.items())]
     sets = (chosen for count in range(2, len(candidates) + 1) for chosen in combinations(candidates, count))
-    smallest = next((chosen for chosen in islice(sets, MOST_SETS_TRIED) if not reduce(and_, chosen)), None)
+    smallest = next((chosen for chosen in islice(sets, MAX_SETS_TRIED) if not reduce(and_, chosen)), None)
     if smallest is None:  # Settle for a set from which none can be left out.
         for mask in list(candidates):
             if not reduce(and_, (other for other in candidates if other != mask), -1):
@@ -221,12 +221,12 @@ def _conflict(survey: Feasibility, conditions: list[Condition], masks: dict[Cond
         bits = reversed(f"{masks[condition]:b}")
         meeting = machines_of(slot for slot, bit in zip(survey.slots, bits, strict=False) if bit == "1")
         details.append(f"{_stated(survey, condition)}{_origin(survey, condition)}: only {listed(meeting)}")
-    together = listed((_stated(survey, condition) for condition in conditions), MOST_FINDINGS)
+    together = listed((_stated(survey, condition) for condition in conditions), MAX_FINDINGS)
     text = f"No machine meets {'both' if len(conditions) == 2 else 'all of'} {together}."
     resources = filter(None, (_resource_of(condition, survey) for condition in conditions))
     ways = ", and ".join(filter(None, (_largest_that_runs(survey, resource) for resource in resources)))
     own = [_stated(survey, each) for each in conditions if not origin_of(each, survey.job)]
-    which = "one of them" if len(own) == len(conditions) else " or ".join(own[:MOST_FINDINGS])
+    which = "one of them" if len(own) == len(conditions) else " or ".join(own[:MAX_FINDINGS])
     fix = f"Loosen {which}{ways and ': ' + ways}." if own else ""
     return Finding("conflict", text, details, fix, fatal=True)
 

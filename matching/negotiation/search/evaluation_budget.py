@@ -15,7 +15,7 @@ from .match_cache import BudgetExceeded, JobProfile
 CYCLE_UNITS = 500_000
 SUBMITTER_UNITS = 100_000
 BACKLOG_SUBMITTER_UNITS = 30_000
-LEAST_ALLOWANCE_UNITS = 40
+MIN_ALLOWANCE_UNITS = 40
 HEAD_ALLOWANCE_UNITS = 3_000
 HEAD_TURNS = 8
 """The first requests of a long queue get more than their part, so that they keep their order."""
@@ -94,7 +94,7 @@ class EvaluationBudget:
             self._plan.unfinished |= not profile.slow
             return False
         submitter_budget.turns += 1
-        least = HEAD_ALLOWANCE_UNITS if submitter_budget.turns <= HEAD_TURNS else LEAST_ALLOWANCE_UNITS
+        least = HEAD_ALLOWANCE_UNITS if submitter_budget.turns <= HEAD_TURNS else MIN_ALLOWANCE_UNITS
         part = max(least, SUBMITTER_UNITS // len(self.queues[request.submitter]))
         profile.allowance = submitter_budget.units if profile.slow else part
         profile.last_turn = self._pool_state.cycles

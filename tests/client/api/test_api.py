@@ -31,7 +31,7 @@ from roost.client.admin.personal_pool import PersonalPool
 NODES = {"alder": {"NUM_CPUS": 4, "MEMORY": 2048, "+Site": "north"}, "birch": "NUM_CPUS = 4\nMEMORY = 1024"}
 TRUE = {"executable": "/bin/true"}
 SLEEP = {"executable": "/bin/sleep", "arguments": "600"}
-PATIENCE_S = 30
+TIMEOUT_S = 30
 
 
 def shell(script, **commands):
@@ -49,7 +49,7 @@ def pool(shared_pool, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield shared_pool
     shared_pool.remove(where="true")
-    shared_pool.wait(timeout=PATIENCE_S, allow_holds=True)
+    shared_pool.wait(timeout=TIMEOUT_S, allow_holds=True)
 
 
 def test_the_package_loads_nothing_until_a_name_is_used():
@@ -90,14 +90,14 @@ def test_a_dag_runs_in_order(pool):
     step = f"executable = /bin/sh\narguments = \"-c 'echo $(JOB) >> {os.getcwd()}/steps'\"\nqueue\n"
     Path("step.sub").write_text(step)
     Path("two.dag").write_text("JOB B step.sub\nJOB A step.sub\nPARENT A CHILD B\n")
-    (dagman,) = pool.wait(pool.submit_dag("two.dag", maxjobs=1), timeout=PATIENCE_S)
+    (dagman,) = pool.wait(pool.submit_dag("two.dag", maxjobs=1), timeout=TIMEOUT_S)
     assert (dagman.succeeded, Path("steps").read_text()) == (True, "A\nB\n")
 
 
 def test_spooled_outputs_come_on_request(pool):
     Path("in").write_text("hello")
     cluster = pool.submit(shell("cat in > copy", transfer_input_files=["in"]), spool=True)
-    pool.wait(cluster, timeout=PATIENCE_S)
+    pool.wait(cluster, timeout=TIMEOUT_S)
     assert not Path("copy").exists()
     assert (pool.retrieve(cluster), Path("copy").read_text()) == ([cluster[0]], "hello")
 
@@ -114,7 +114,7 @@ def test_each_kind_of_ending_is_told_apart(pool):
 
 
 def test_a_wait_covers_jobs_that_a_factory_has_yet_to_make(pool):
-    jobs = pool.wait(pool.submit(TRUE | {"max_materialize": 1}, count=5), timeout=PATIENCE_S)
+    jobs = pool.wait(pool.submit(TRUE | {"max_materialize": 1}, count=5), timeout=TIMEOUT_S)
     assert [job.succeeded for job in jobs] == [True] * 5
 
 
@@ -183,7 +183,7 @@ def test_a_mistake_is_named(pool, call, message):
 
 
 def test_events_come_in_order_until_the_stream_is_closed(pool):
-    with pool.events(where="Watched", timeout=PATIENCE_S) as events:
+    with pool.events(where="Watched", timeout=TIMEOUT_S) as events:
         pool.submit(TRUE)
         cluster = pool.submit(shell("exit 2") | {"+Watched": True})
         seen = []
@@ -197,7 +197,7 @@ def test_events_come_in_order_until_the_stream_is_closed(pool):
 
 
 def test_a_stream_owns_up_to_a_restart_and_goes_on(pool):
-    with pool.events(timeout=PATIENCE_S) as events:
+    with pool.events(timeout=TIMEOUT_S) as events:
         pool.restart("schedd")
         with pytest.raises(EventsMissed):
             next(events)
@@ -210,7 +210,7 @@ def test_a_wait_sees_what_ended_while_the_schedd_was_dead(pool):
     cluster = pool.submit(shell(f"cat {os.path.abspath('gate')}; exit 7"))
     (schedd,) = (process for process in PersonalPool(pool.dir).processes() if process.name == "schedd")
     with ThreadPoolExecutor() as threads:
-        waiting = threads.submit(pool.wait, cluster, timeout=PATIENCE_S)
+        waiting = threads.submit(pool.wait, cluster, timeout=TIMEOUT_S)
         with open("gate", "w"):
             os.kill(schedd.pid, signal.SIGKILL)
         assert waiting.result()[0].exit_code == 7
@@ -221,7 +221,7 @@ def test_threads_share_a_client(pool):
 
     def run(code):
         together.wait()
-        return pool.wait(pool.submit(shell(f"exit {code}")), timeout=PATIENCE_S)[0].exit_code
+        return pool.wait(pool.submit(shell(f"exit {code}")), timeout=TIMEOUT_S)[0].exit_code
 
     with ThreadPoolExecutor(12) as threads:
         assert list(threads.map(run, range(12))) == list(range(12))
@@ -233,21 +233,21 @@ def test_the_clock_moves_in_the_pools_zone(pool):
     assert "16:00" in pool.why(cluster)
     assert pool.advance_clock("3h").hour == 12
     assert pool.advance_clock(timedelta(hours=5)).hour == pool.now().hour == 17
-    assert pool.wait(cluster, timeout=PATIENCE_S)[0].succeeded
+    assert pool.wait(cluster, timeout=TIMEOUT_S)[0].succeeded
     assert pool.set_clock(None).year == datetime.now().year
 
 
 def test_a_job_moves_on_when_its_node_stops(pool):
     assert [slot["Machine"] for slot in pool.slots(where='Site == "north" && PartitionableSlot')] == ["alder"]
     cluster = pool.submit(SLEEP | {"requirements": "Site isnt undefined", "hold": True})
-    with pool.events(cluster, timeout=PATIENCE_S) as events:
+    with pool.events(cluster, timeout=TIMEOUT_S) as events:
         pool.release(cluster)
         # A job is Running a moment before its program starts, and only a started one is evicted.
         assert next(e for e in events if e.code == Code.EXECUTE).details["SlotName"].endswith("@alder")
         pool.stop_node("alder")
         assert Code.JOB_EVICTED in (event.code for event in events)
     pool.add_node("dogwood", {"NUM_CPUS": 1, "+Site": "south"})
-    assert pool.wait(cluster, until=Status.RUNNING, timeout=PATIENCE_S)[0]["RemoteHost"].endswith("@dogwood")
+    assert pool.wait(cluster, until=Status.RUNNING, timeout=TIMEOUT_S)[0]["RemoteHost"].endswith("@dogwood")
     pool.start_node("alder")
 
 

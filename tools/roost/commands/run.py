@@ -28,8 +28,8 @@ from ..running.watch import KINDS_SHOWN, RunMonitor
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KILLED_BASE = 128
-REMOVAL_PATIENCE_S = 3
-MOST_FAILURES_READ = 1000
+REMOVAL_TIMEOUT_S = 3
+MAX_FAILURES_READ = 1000
 
 
 class _Stopped(BaseException):
@@ -86,7 +86,7 @@ def _remove_what_is_left(temporary: TemporaryPool) -> None:
     _ignore_signals()
     with suppress(UserError), Pool(temporary.config) as pool:
         if pool.act("remove", ALL_JOBS, "roost run ended").changed:
-            temporary.wait(timeout=REMOVAL_PATIENCE_S, attributes=())
+            temporary.wait(timeout=REMOVAL_TIMEOUT_S, attributes=())
 
 
 def _run(temporary: TemporaryPool, path: str, description: Description | None) -> int:
@@ -142,7 +142,7 @@ def _failures(explainer: Explainer, failed: list[JobId], is_dag: bool) -> list[F
     if is_dag:
         return [finding for job in failed for finding in explainer.job(job).findings]
     groups: dict[object, tuple[Report, list[JobId]]] = {}
-    for job in failed[:MOST_FAILURES_READ]:
+    for job in failed[:MAX_FAILURES_READ]:
         report = explainer.job(job)
         groups.setdefault(report.findings[0].text if report.findings else "", (report, []))[1].append(job)
     return [

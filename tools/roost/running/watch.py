@@ -25,12 +25,12 @@ from .progress import Display, ProgressCounts
 
 LOOK_EVERY_S = 0.1
 FIRST_QUIET_S = 0.3
-LONGEST_QUIET_S = 30.0
+MAX_QUIET_S = 30.0
 """How long nothing happens before the waiting jobs are explained. It doubles each time."""
 DAG_QUIET_S = 1.5
 CRON_QUIET_S = 10.0
 """A node's STARTD_CRON programs may yet publish what a job needs."""
-MOST_EVENT_LINES = 60
+MAX_EVENT_LINES = 60
 KINDS_SHOWN = 3
 _DAG_COUNTS = tuple(f"DAG_Nodes{name}" for name in ("Total", "Done", "Failed", "Prerun", "Postrun"))
 _ENDED = "(JobStatus == 3 || JobStatus == 4)"
@@ -49,7 +49,7 @@ class RunMonitor:
         self._ended = Counter[bool]()
         self._places: dict[JobId, str] = {}
         self._names: dict[int, str] = {}
-        self._lines_left = MOST_EVENT_LINES
+        self._lines_left = MAX_EVENT_LINES
         self._told: set[str] = set()
 
     def follow(self, cluster: int, size: int) -> list[Finding]:
@@ -68,7 +68,7 @@ class RunMonitor:
             if time.monotonic() > quiet_since + patience_s and not self._is_working(counts):
                 if stuck := self._stuck():
                     return stuck
-                patience_s, quiet_since = min(2 * patience_s, LONGEST_QUIET_S), time.monotonic()
+                patience_s, quiet_since = min(2 * patience_s, MAX_QUIET_S), time.monotonic()
 
     def outcome(self) -> ProgressCounts:
         """From the jobs' ads, which miss nothing."""
@@ -128,7 +128,7 @@ class RunMonitor:
             case Code.JOB_HELD:
                 news = "is held"
         # In a long run, only trouble is news.
-        if news and self._lines_left and not (went_well and self._size > MOST_EVENT_LINES):
+        if news and self._lines_left and not (went_well and self._size > MAX_EVENT_LINES):
             self._lines_left -= 1
             name = self._names.get(job.cluster)  # A POST script may yet decide otherwise for the node.
             self._display.say(harmless(f"Job {job}{f' of node {name}' if name else ''} {news}."))
