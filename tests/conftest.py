@@ -22,7 +22,7 @@ MARKER_BY_PATH = {
     "tests/simulation": "simulation",
     "tests/client": "processes",
     "tests/daemons/execution": "processes",
-    "tests/daemons/startd/sandbox": "processes",
+    "tests/daemons/startd/starter": "processes",
     "tests/daemons/startd/node/test_gpus.py": "processes",
     "tests/dashboard/test_views.py": "processes",
     "tests/pool": "processes",

@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and the tests that it names exist."""
+"""The manual's links lead somewhere, and the tests and files that it names exist."""
 
 import re
 from pathlib import Path
@@ -32,6 +32,13 @@ def test_the_index_links_to_every_page():
 def test_no_page_installs_roost_by_name():
     """The distribution is not on PyPI, where anyone could publish under its name."""
     assert [page for page in PAGES if re.search(r"install\b[^`\n]* ['\"]?roost\b", page.read_text())] == []
+
+
+def test_named_source_paths_exist():
+    named = {path for page in PAGES for path in re.findall(r"`([\w./-]+/\w+\.py)`", page.read_text())}
+    named |= set(re.findall(r"`([\w./-]+/)`", (ROOT / "CONTRIBUTING.md").read_text()))
+    assert named
+    assert sorted(path for path in named if not (ROOT / path).exists()) == []
 
 
 def test_named_tests_exist():
