@@ -168,3 +168,24 @@ class Bench:
 def job_id(text):
     cluster, _, proc = text.partition(".")
     return JobId(int(cluster), int(proc or -1))
+
+
+def fail_three_on_b(bench):
+    run = bench.start("b")
+    for _ in range(3):
+        bench.exit(run, 1, "b")
+        run = next((start.run for start in bench.take(claims.StartRun)), None)
+
+
+def get_node_b_marked(bench):
+    """Run a cluster of 100 jobs, which fail only on the node b, until b is marked as bad."""
+    bench.submit(100)
+    run = bench.start("a")
+    fail_three_on_b(bench)
+    while not bench.store.load().counters.node_marks:
+        if "AvoidedMachines" not in bench.job("1.99"):
+            probe = bench.place("b")
+            assert (probe.own["AvoidedMachines"], bench.job("1.99")["AvoidedMachines"]) == ("", "b")
+            bench.exit(probe.run, 1, "b")
+        bench.exit(run)
+        run = next((start.run for start in bench.take(claims.StartRun)), None) or bench.match("a")

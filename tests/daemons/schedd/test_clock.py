@@ -1,7 +1,7 @@
 """Setting the pool's clock moves what users wrote in terms of time, and no time-out."""
 
 import pytest
-from schedds import EPOCH, Bench
+from schedds import EPOCH, Bench, get_node_b_marked
 
 from roost.daemons.schedd import effects
 from roost.protocol.core import Now
@@ -61,12 +61,8 @@ def back_off_of_a_local_job(bench):
 
 
 def bad_node_mark(bench):
-    bench.submit(20)
-    elsewhere, run = bench.start("a"), bench.start("b")
-    bench.exit(run, 1, "b")
-    bench.take(claims.StartRun)
-    bench.exit(elsewhere)
-    return 120, lambda: "AvoidedMachines" not in bench.job("1.19")
+    get_node_b_marked(bench)
+    return 120, lambda: "AvoidedMachines" not in bench.job("1.99")
 
 
 TIMEOUTS = [
@@ -82,7 +78,7 @@ TIMEOUTS = [
 @pytest.mark.parametrize("jump_s", [-86_400, 86_400])
 @pytest.mark.parametrize("begin", TIMEOUTS)
 def test_a_timeout_keeps_its_length_when_the_clock_is_set(begin, jump_s):
-    bench = Bench("BAD_NODE_FAILURES = 1\nPERIODIC_EXPR_INTERVAL = 1")
+    bench = Bench("PERIODIC_EXPR_INTERVAL = 1")
     length_s, is_over = begin(bench)
     bench.move_clock(jump_s)
     bench.wait(length_s - 0.1)
@@ -92,7 +88,7 @@ def test_a_timeout_keeps_its_length_when_the_clock_is_set(begin, jump_s):
 
 
 def test_a_restart_after_the_clock_went_back_does_not_lengthen_a_mark():
-    bench = Bench("BAD_NODE_FAILURES = 1")
+    bench = Bench()
     length_s, is_over = bad_node_mark(bench)
     bench.clock_offset_s = -86_400
     bench.restart()

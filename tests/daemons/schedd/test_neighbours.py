@@ -64,8 +64,8 @@ def test_an_edit_that_would_write_too_much_is_refused(monkeypatch):
     monkeypatch.setattr(job_actions, "MAX_EDIT_BYTES", 5000)
     bench = Bench()
     bench.submit(10)
-    assert isinstance(bench.ask(ask.Edit(EVERYTHING, {"Log": "x" * 1000})), Refusal)
-    assert "Log" not in bench.job()
+    assert isinstance(bench.ask(ask.Edit(EVERYTHING, {"Note": "x" * 1000})), Refusal)
+    assert "Note" not in bench.job()
 
 
 def test_the_search_for_many_leaders_followers_is_spread_over_steps(monkeypatch):

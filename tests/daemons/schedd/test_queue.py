@@ -38,7 +38,7 @@ REFUSED = {
     "a running job": ({"JobStatus": 2}, "JobStatus"),
     "another universe": ({"JobUniverse": 9}, "universe"),
     "a queue's attribute": ({"QueueNice": 0}, "QueueNice"),
-    "too large an ad": ({"Log": "x" * MAX_AD_BYTES}, "Its largest attribute is Note"),
+    "too large an ad": ({"Note": "x" * MAX_AD_BYTES}, "Its largest attribute is Note"),
     "a broken expression": ({"Rank": b"1 +"}, "Rank"),
     "an unknown dependency": ({"DependsOn": "afterok:1.7"}, "afterok:1.7"),
     "a dependency on itself": ({"DependsOn": "afterok:1"}, "afterok:1"),
@@ -101,7 +101,7 @@ def test_jobs_share_a_request_unless_something_that_matters_differs():
     bench = Bench()
     for _ in range(2):
         bench.submit(3, Requirements="=TARGET.Memory > Need", Need=1)
-    bench.ask(ask.Edit(ask.Selection([job_id("1.0")]), {"Log": 5}))
+    bench.ask(ask.Edit(ask.Selection([job_id("1.0")]), {"Note": 5}))
     bench.ask(ask.Edit(ask.Selection([job_id("1.1")]), {"Need": 5}))
     bench.wait(1)
     assert sorted(bench.wanted.values()) == [1, 5]
@@ -263,7 +263,7 @@ def test_large_ads_are_spread_over_pages(monkeypatch):
     for _ in range(3):
         bench.submit(Note="x" * 10_000)
     assert bench.ask(ask.QueryJobs(EVERYTHING)).more_after == job_id("2.0")
-    assert bench.ask(ask.Summarize(EVERYTHING, ["Log"])).more_after == job_id("2.0")
+    assert bench.ask(ask.Summarize(EVERYTHING, ["Note"])).more_after == job_id("2.0")
     bench.ask(ask.Act("remove", EVERYTHING))
     assert [cluster.id for cluster in bench.ask(ask.QueryHistory(EVERYTHING)).clusters] == [3, 2]
 
@@ -293,7 +293,7 @@ def test_a_constraint_finds_in_the_history_what_it_found_in_the_queue(monkeypatc
         {spelling: 2.0},
         {},
         {"Size": b"1 + 1"},
-        {"Log": "size"},
+        {"Note": "size"},
         {"Flag": True},
         {"Size": 9},
     ]

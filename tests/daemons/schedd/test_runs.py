@@ -1,7 +1,7 @@
 """A job's way through the schedd's core: claims, runs, leases and restarts."""
 
 import pytest
-from schedds import EPOCH, Bench, job_id
+from schedds import EPOCH, Bench, fail_three_on_b, get_node_b_marked, job_id
 
 from roost.classads import spent
 from roost.config import Config
@@ -356,13 +356,6 @@ def test_a_failed_job_stays_off_its_node_for_longer_each_time():
     assert bench.job()["FailedMachines"] == "a"
 
 
-def fail_three_on_b(bench):
-    run = bench.start("b")
-    for _ in range(3):
-        bench.exit(run, 1, "b")
-        run = next((start.run for start in bench.take(claims.StartRun)), None)
-
-
 @pytest.mark.parametrize(("code_elsewhere", "avoided"), [(0, "b"), (1, None)])
 def test_a_failing_node_waits_for_the_verdict_of_the_others(code_elsewhere, avoided):
     bench = Bench()
@@ -389,16 +382,7 @@ def test_policy_waits_for_all_that_a_returning_node_has_to_tell():
 
 def test_a_node_stays_avoided_across_a_restart():
     bench = Bench()
-    bench.submit(100)
-    run = bench.start("a")
-    fail_three_on_b(bench)
-    while not bench.store.load().counters.node_marks:
-        if "AvoidedMachines" not in bench.job("1.99"):
-            probe = bench.place("b")
-            assert (probe.own["AvoidedMachines"], bench.job("1.99")["AvoidedMachines"]) == ("", "b")
-            bench.exit(probe.run, 1, "b")
-        bench.exit(run)
-        run = next((start.run for start in bench.take(claims.StartRun)), None) or bench.match("a")
+    get_node_b_marked(bench)
     bench.restart()
     assert bench.job("1.99")["AvoidedMachines"] == "b"
     bench.wait(121)

@@ -27,7 +27,7 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
 
     assert bench.events() == "012 022"
     finished = bench.ask(ask.Explain(job_id("1.0")))
-    assert (finished.in_queue, finished.ad["Log"], finished.attempts[0].stderr_tail) == (
+    assert (finished.in_queue, finished.ad["Note"], finished.attempts[0].stderr_tail) == (
         False,
         "finished",
         "oops",
@@ -37,7 +37,7 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
 
     bench.connect("a", run := RunId(2, 0, 1))
     bench.exit(run)
-    assert [bench.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Log")] == [4, 1, "running"]
+    assert [bench.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Note")] == [4, 1, "running"]
 
     assert bench.job("3.0")["JobStatus"] == 5
     bench.act("remove", "3.0")

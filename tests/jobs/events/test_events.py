@@ -154,10 +154,10 @@ HOSTILE = [
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(HOSTILE) | st.text(max_size=5), min_size=1).map("".join))
 def test_users_text_cannot_forge_an_event(text):
-    job = ClassAd({"HoldReason": text, "DAGNodeName": text, "Log": text, "AssignedDongles": text}, RAN)
+    job = ClassAd({"HoldReason": text, "DAGNodeName": text, "Note": text, "AssignedDongles": text}, RAN)
     held = build.held(job, NOW)
     events = [held, build.submitted(job, NOW, HOST), build.terminated(job, NOW)]
-    events.append(build.ad_information(job, held, ["Log"]))
+    events.append(build.ad_information(job, held, ["Note"]))
     log = "".join(map(format_event, events))
     assert [event.code for event in parse_events(log)] == [event.code for event in events]
     assert log.splitlines().count("...") == len(events)
