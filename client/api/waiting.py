@@ -13,7 +13,7 @@ from typing import Self
 
 from roost.base.errors import UserError
 from roost.jobs import attributes as attr
-from roost.jobs.events import Code, JobEvent
+from roost.jobs.events import STATUS_AFTER, Code, JobEvent
 from roost.jobs.status import ENDED_MARK, FINAL, Status
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
@@ -24,20 +24,6 @@ from ..pool import Pool, Subscription
 from .results import Job, Jobs, fetched, select
 
 Borrow = Callable[[], AbstractContextManager[Pool]]
-
-_STATUS_AFTER: dict[int, Status] = {
-    Code.SUBMIT: Status.IDLE,
-    Code.EXECUTE: Status.RUNNING,
-    Code.JOB_EVICTED: Status.IDLE,
-    Code.SHADOW_EXCEPTION: Status.IDLE,
-    Code.JOB_RECONNECT_FAILED: Status.IDLE,
-    Code.JOB_TERMINATED: Status.COMPLETED,
-    Code.JOB_ABORTED: Status.REMOVED,
-    Code.JOB_SUSPENDED: Status.SUSPENDED,
-    Code.JOB_UNSUSPENDED: Status.RUNNING,
-    Code.JOB_HELD: Status.HELD,
-    Code.JOB_RELEASED: Status.IDLE,
-}
 
 
 class WaitTimeout(UserError, TimeoutError):
@@ -152,8 +138,8 @@ class Wait(_Listener):
         while self._pending:
             events = self._next_events(self._deadline)
             for code, cluster, proc, _, details in events:
-                if code in _STATUS_AFTER:
-                    self._note(JobId(cluster, proc), _STATUS_AFTER[code], details.get(attr.HOLD_REASON))
+                if code in STATUS_AFTER:
+                    self._note(JobId(cluster, proc), STATUS_AFTER[code], details.get(attr.HOLD_REASON))
             if self._pending and (not events or _has_passed(self._deadline)):
                 count = len(self._pending)
                 raise self._timeout(

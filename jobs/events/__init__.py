@@ -3,9 +3,18 @@
 `build` is the only module here that needs ClassAds, so it is imported by name and not from here.
 """
 
-from .event import ENDINGS, Code, JobEvent
+from .event import ENDINGS, STATUS_AFTER, Code, JobEvent
 from .follow import LogFollower
 from .reader import LogReader, parse_events
 from .writer import format_event
 
-__all__ = ["ENDINGS", "Code", "JobEvent", "LogFollower", "LogReader", "format_event", "parse_events"]
+__all__ = [
+    "ENDINGS",
+    "STATUS_AFTER",
+    "Code",
+    "JobEvent",
+    "LogFollower",
+    "LogReader",
+    "format_event",
+    "parse_events",
+]

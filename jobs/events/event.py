@@ -4,6 +4,8 @@ import time
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from ..status import Status
+
 
 class Code(IntEnum):
     """HTCondor's event numbers. A log may hold others, which are read with no details."""
@@ -35,6 +37,20 @@ class Code(IntEnum):
 
 
 ENDINGS = frozenset({Code.JOB_TERMINATED, Code.JOB_ABORTED})
+STATUS_AFTER: dict[int, Status] = {
+    Code.SUBMIT: Status.IDLE,
+    Code.EXECUTE: Status.RUNNING,
+    Code.JOB_EVICTED: Status.IDLE,
+    Code.SHADOW_EXCEPTION: Status.IDLE,
+    Code.JOB_RECONNECT_FAILED: Status.IDLE,
+    Code.JOB_TERMINATED: Status.COMPLETED,
+    Code.JOB_ABORTED: Status.REMOVED,
+    Code.JOB_SUSPENDED: Status.SUSPENDED,
+    Code.JOB_UNSUSPENDED: Status.RUNNING,
+    Code.JOB_HELD: Status.HELD,
+    Code.JOB_RELEASED: Status.IDLE,
+}
+"""The status in which an event leaves its job. The other events do not change the status."""
 
 # The other types are named as their codes are: SUBMIT is a SubmitEvent.
 _IRREGULAR_TYPES: dict[int, str] = {

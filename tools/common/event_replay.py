@@ -5,22 +5,9 @@ from typing import Any
 
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
-from roost.jobs.events import Code, JobEvent, LogReader
-from roost.jobs.status import ACTIVE, Status
+from roost.jobs.events import STATUS_AFTER, Code, JobEvent, LogReader
+from roost.jobs.status import ACTIVE
 
-STATUS_AFTER: dict[int, int] = {
-    Code.SUBMIT: Status.IDLE,
-    Code.EXECUTE: Status.RUNNING,
-    Code.JOB_EVICTED: Status.IDLE,
-    Code.JOB_TERMINATED: Status.COMPLETED,
-    Code.SHADOW_EXCEPTION: Status.IDLE,
-    Code.JOB_ABORTED: Status.REMOVED,
-    Code.JOB_SUSPENDED: Status.SUSPENDED,
-    Code.JOB_UNSUSPENDED: Status.RUNNING,
-    Code.JOB_HELD: Status.HELD,
-    Code.JOB_RELEASED: Status.IDLE,
-    Code.JOB_RECONNECT_FAILED: Status.IDLE,
-}
 _HOLD_DETAILS = (attr.HOLD_REASON, attr.HOLD_REASON_CODE, attr.HOLD_REASON_SUBCODE)
 _KEPT_DETAILS = (*_HOLD_DETAILS, "SubmitHost", "MemoryUsage", "ResidentSetSize", "DiskUsage")
 _ATTRIBUTE_OF_DETAIL = {name: name for name in _KEPT_DETAILS} | {

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
-from roost.jobs.events import JobEvent, LogFollower
+from roost.jobs.events import STATUS_AFTER, JobEvent, LogFollower
 from roost.jobs.status import FINAL, Status
 from roost.protocol.messages.common import JobId
 
 from ..common import job_selection
 from ..common.entry import command
-from ..common.event_replay import STATUS_AFTER
 from ..common.options import VERSION_FLAG, Flag, Options, Parser, integer
 from ..output import jobs as shown
 from ..output.cells import quote
