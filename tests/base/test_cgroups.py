@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from needs import need
+from prerequisites import need
 
 from roost.base.cgroups import cpu_limit, memory_limit_bytes, own_cgroups
 from roost.config import Config, predefined

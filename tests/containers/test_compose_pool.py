@@ -12,7 +12,7 @@ from urllib.request import urlopen
 
 import pytest
 from compose import ComposePool, docker_answers, run
-from needs import need
+from prerequisites import need
 
 pytestmark = pytest.mark.timeout(900)  # The first test also builds the images.
 

@@ -1,7 +1,7 @@
 from collections import Counter
 
 import pytest
-from dags import Play, dag_of, jobs
+from dagman_harness import DagmanHarness, dag_of, jobs
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -100,15 +100,15 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("text", "statuses", "trace"), STORIES.values(), ids=STORIES)
 def test_story(text, statuses, trace):
-    assert Play(dag_of(text)).run(statuses) == trace
+    assert DagmanHarness(dag_of(text)).run(statuses) == trace
 
 
 def test_post_may_run_after_a_failed_pre():
     text = jobs("A") + "SCRIPT PRE A pre\nSCRIPT POST A post $RETURN $PRE_SCRIPT_RETURN $JOBID"
-    play = Play(dag_of(text), always_run_post=True)
-    play.end_script("PRE", "A", 5)
-    assert play.scripts["POST", "A"] == ["post", "-1004", "5", "-1.-1"]
-    assert play.run() == "PRE A, POST A, exit 0"
+    harness = DagmanHarness(dag_of(text), always_run_post=True)
+    harness.end_script("PRE", "A", 5)
+    assert harness.scripts["POST", "A"] == ["post", "-1004", "5", "-1.-1"]
+    assert harness.run() == "PRE A, POST A, exit 0"
 
 
 def test_script_macros_are_whole_words():
@@ -116,13 +116,13 @@ def test_script_macros_are_whole_words():
         "$job $RETURN x=$RETURN $JOBID $EXIT_CODES $EXIT_CODE_COUNTS $EXIT_CODE_LIST"
         " $JOB_ABORT_COUNT $SUCCESS"
     )
-    play = Play(dag_of(jobs("A") + f"SCRIPT POST A post {macros}"), sizes={"A": 4})
-    play.end("A", 0, proc=3)
-    play.end("A", 7, proc=1)
-    assert play.trace == ["submit A", "remove A"]
-    play.end("A", 0, proc=0)
-    play.event("A", Code.JOB_ABORTED, proc=2)
-    assert " ".join(play.scripts["POST", "A"]) == "post A 7 x=$RETURN 2.3 0,7 0:2,7:1 0,7,,0 1 False"
+    harness = DagmanHarness(dag_of(jobs("A") + f"SCRIPT POST A post {macros}"), sizes={"A": 4})
+    harness.end("A", 0, proc=3)
+    harness.end("A", 7, proc=1)
+    assert harness.trace == ["submit A", "remove A"]
+    harness.end("A", 0, proc=0)
+    harness.event("A", Code.JOB_ABORTED, proc=2)
+    assert " ".join(harness.scripts["POST", "A"]) == "post A 7 x=$RETURN 2.3 0,7 0:2,7:1 0,7,,0 1 False"
 
 
 @pytest.mark.parametrize(
@@ -130,113 +130,115 @@ def test_script_macros_are_whole_words():
     [("2", "exit 0"), ("50%", "exit 0"), ("1 WAIT", "rescue, exit 1"), ("1", "remove A, rescue, exit 1")],
 )
 def test_tolerance(tolerance, trace):
-    play = Play(dag_of(jobs("A") + f"TOLERANCE A {tolerance}"), sizes={"A": 4})
-    assert play.run({"A": [1, 1]}) == f"submit A, {trace}"
+    harness = DagmanHarness(dag_of(jobs("A") + f"TOLERANCE A {tolerance}"), sizes={"A": 4})
+    assert harness.run({"A": [1, 1]}) == f"submit A, {trace}"
 
 
 def test_a_deferred_script_gives_up_its_turn():
-    play = Play(dag_of(jobs("A B") + "SCRIPT DEFER 4 30 PRE ALL_NODES pre"), max_pre=1)
-    play.end_script("PRE", "A", 4)
-    play.end_script("PRE", "B")
-    play.wait(29)
-    assert (play.scripts, play.core.wake_at) == ({}, 30)
-    play.wait(1)
-    assert play.run() == "PRE A, PRE B, submit B, PRE A, submit A, exit 0"
+    harness = DagmanHarness(dag_of(jobs("A B") + "SCRIPT DEFER 4 30 PRE ALL_NODES pre"), max_pre=1)
+    harness.end_script("PRE", "A", 4)
+    harness.end_script("PRE", "B")
+    harness.wait(29)
+    assert (harness.scripts, harness.core.wake_at) == ({}, 30)
+    harness.wait(1)
+    assert harness.run() == "PRE A, PRE B, submit B, PRE A, submit A, exit 0"
 
 
 def test_holds_run_a_script_and_end_in_removal():
-    play = Play(dag_of(jobs("A") + "SCRIPT HOLD A tell"), max_job_holds=2)
-    play.event("A", Code.JOB_HELD)
-    play.end_script("HOLD", "A", 1)
-    play.event("A", Code.JOB_RELEASED)
-    play.event("A", Code.JOB_HELD)
-    assert play.trace == ["submit A", "HOLD A", "remove A", "HOLD A"]
+    harness = DagmanHarness(dag_of(jobs("A") + "SCRIPT HOLD A tell"), max_job_holds=2)
+    harness.event("A", Code.JOB_HELD)
+    harness.end_script("HOLD", "A", 1)
+    harness.event("A", Code.JOB_RELEASED)
+    harness.event("A", Code.JOB_HELD)
+    assert harness.trace == ["submit A", "HOLD A", "remove A", "HOLD A"]
 
 
 def test_jobs_that_never_materialized_end_with_their_cluster():
-    play = Play(dag_of(jobs("A")), sizes={"A": 3})
-    play.event("A", Code.JOB_ABORTED)
-    play.event("A", Code.CLUSTER_REMOVE, proc=-1)
-    assert play.core.exit_code == 1
+    harness = DagmanHarness(dag_of(jobs("A")), sizes={"A": 3})
+    harness.event("A", Code.JOB_ABORTED)
+    harness.event("A", Code.CLUSTER_REMOVE, proc=-1)
+    assert harness.core.exit_code == 1
 
 
 def test_max_jobs_and_categories():
     text = jobs("A B C D E") + "CATEGORY A big\nCATEGORY B big\nMAXJOBS big 1"
-    play = Play(dag_of(text), max_jobs=3)
-    assert list(play.queue) == ["A", "C", "D"]
-    play.end("C")
-    assert list(play.queue) == ["A", "D", "E"]
-    play.end("A")
-    assert list(play.queue) == ["D", "E", "B"]
+    harness = DagmanHarness(dag_of(text), max_jobs=3)
+    assert list(harness.queue) == ["A", "C", "D"]
+    harness.end("C")
+    assert list(harness.queue) == ["A", "D", "E"]
+    harness.end("A")
+    assert list(harness.queue) == ["D", "E", "B"]
 
 
 def test_max_idle_counts_jobs_that_do_not_run():
-    play = Play(dag_of(jobs("A B C D")), max_idle=2)
-    play.event("A", Code.EXECUTE)
-    assert list(play.queue) == ["A", "B", "C"]
-    play.event("A", Code.JOB_EVICTED)
-    play.event("B", Code.EXECUTE)
-    assert list(play.queue) == ["A", "B", "C"]
-    play.tell(fx.Throttle({"max_idle": 3}))
-    assert list(play.queue) == ["A", "B", "C", "D"]
+    harness = DagmanHarness(dag_of(jobs("A B C D")), max_idle=2)
+    harness.event("A", Code.EXECUTE)
+    assert list(harness.queue) == ["A", "B", "C"]
+    harness.event("A", Code.JOB_EVICTED)
+    harness.event("B", Code.EXECUTE)
+    assert list(harness.queue) == ["A", "B", "C"]
+    harness.tell(fx.Throttle({"max_idle": 3}))
+    assert list(harness.queue) == ["A", "B", "C", "D"]
 
 
 def test_an_idle_service_does_not_stall_the_dag():
-    assert Play(dag_of(CHAIN + "SERVICE service n.sub"), max_idle=1).run().endswith("exit 0")
+    assert DagmanHarness(dag_of(CHAIN + "SERVICE service n.sub"), max_idle=1).run().endswith("exit 0")
 
 
 def test_a_refusal_is_tried_again_later_and_a_bad_description_is_not():
-    play = Play(dag_of(jobs("A B") + "RETRY B 3"), refuse={"A": True, "B": False}, max_submit_attempts=3)
+    harness = DagmanHarness(
+        dag_of(jobs("A B") + "RETRY B 3"), refuse={"A": True, "B": False}, max_submit_attempts=3
+    )
     for wake_at in (1, 3):
-        assert play.core.wake_at == wake_at
-        play.wait(wake_at - play.now)
-    assert Counter(order.node.name for order in play.orders) == {"A": 3, "B": 1}
-    assert play.trace == ["rescue", "exit 1"]
+        assert harness.core.wake_at == wake_at
+        harness.wait(wake_at - harness.now)
+    assert Counter(order.node.name for order in harness.orders) == {"A": 3, "B": 1}
+    assert harness.trace == ["rescue", "exit 1"]
 
 
 def test_a_node_that_cannot_be_submitted_is_not_retried_after_its_post_script():
-    play = Play(dag_of(jobs("A") + "RETRY A 3\nSCRIPT POST A post"), refuse={"A": False})
-    assert play.run({"POST A": [1]}) == "POST A, rescue, exit 1"
+    harness = DagmanHarness(dag_of(jobs("A") + "RETRY A 3\nSCRIPT POST A post"), refuse={"A": False})
+    assert harness.run({"POST A": [1]}) == "POST A, rescue, exit 1"
 
 
 def test_a_halt_lets_post_scripts_run_and_then_ends_the_dag():
-    play = Play(dag_of(CHAIN + "SCRIPT POST A post"))
-    play.tell(fx.Halt(True))
-    assert play.run() == "submit A, POST A, rescue A, exit 1"
+    harness = DagmanHarness(dag_of(CHAIN + "SCRIPT POST A post"))
+    harness.tell(fx.Halt(True))
+    assert harness.run() == "submit A, POST A, rescue A, exit 1"
 
 
 def test_a_halt_can_be_lifted():
-    play = Play(dag_of(DIAMOND + jobs("E") + "PARENT B CHILD E"))
-    play.end("A")
-    play.tell(fx.Halt(True))
-    play.end("B")
-    assert list(play.queue) == ["C"]
-    play.tell(fx.Halt(False))
-    assert list(play.queue) == ["C", "E"]
+    harness = DagmanHarness(dag_of(DIAMOND + jobs("E") + "PARENT B CHILD E"))
+    harness.end("A")
+    harness.tell(fx.Halt(True))
+    harness.end("B")
+    assert list(harness.queue) == ["C"]
+    harness.tell(fx.Halt(False))
+    assert list(harness.queue) == ["C", "E"]
 
 
 def test_final_is_told_of_a_removal():
-    play = Play(dag_of(CHAIN + FINAL))
-    play.tell(fx.Removed())
-    assert play.trace == ["submit A", "rescue", "remove A", "submit F"]
-    assert (play.orders[-1].dag_status, play.orders[-1].failed_count) == (4, 0)
+    harness = DagmanHarness(dag_of(CHAIN + FINAL))
+    harness.tell(fx.Removed())
+    assert harness.trace == ["submit A", "rescue", "remove A", "submit F"]
+    assert (harness.orders[-1].dag_status, harness.orders[-1].failed_count) == (4, 0)
 
 
 @pytest.mark.parametrize(("reset", "left"), [(True, 3), (False, 2)])
 def test_a_rescue_file_has_the_retries(reset, left):
-    play = Play(dag_of(CHAIN + "RETRY A 3"), reset_retries=reset)
-    play.end("A", 1)
-    play.tell(fx.Removed())
-    assert play.saves[0].retries == {"A": (left, None)}
+    harness = DagmanHarness(dag_of(CHAIN + "RETRY A 3"), reset_retries=reset)
+    harness.end("A", 1)
+    harness.tell(fx.Removed())
+    assert harness.saves[0].retries == {"A": (left, None)}
 
 
 def test_counts_and_waits():
-    play = Play(dag_of(DIAMOND))
-    play.end("A")
-    play.event("C", Code.EXECUTE)
-    assert waits(play.dag, NodesLogState(play.log)) == {"D": ["B", "C"]}
-    play.end("B", 1)
-    counts = {name: count for name, count in status_formats.job_attributes(play.core).items() if count}
+    harness = DagmanHarness(dag_of(DIAMOND))
+    harness.end("A")
+    harness.event("C", Code.EXECUTE)
+    assert waits(harness.dag, NodesLogState(harness.log)) == {"D": ["B", "C"]}
+    harness.end("B", 1)
+    counts = {name: count for name, count in status_formats.job_attributes(harness.core).items() if count}
     nodes = {f"DAG_Nodes{name}": 1 for name in ("Done", "Queued", "Failed", "Futile")} | {"DAG_NodesTotal": 4}
     assert (
         counts
@@ -249,9 +251,9 @@ def test_counts_and_waits():
 )
 def test_a_long_chain_does_not_recurse(first, state):
     rest = "".join(f"JOB n{n} n NOOP\nPARENT n{n - 1} CHILD n{n}\n" for n in range(1, 5000))
-    play = Play(dag_of(f"{first}\n{rest}"))
-    play.run({"n0": [1]})
-    assert play.core.tasks[play.dag.nodes["n4999"]].state is state
+    harness = DagmanHarness(dag_of(f"{first}\n{rest}"))
+    harness.run({"n0": [1]})
+    assert harness.core.tasks[harness.dag.nodes["n4999"]].state is state
 
 
 @st.composite
@@ -268,26 +270,30 @@ def dag_texts(draw):
 
 def play_out(dag, failing, choose, crash):
     """What fails depends only on the node, the stage and the try, so every order gives one result."""
-    play = Play(dag, max_jobs=2)
-    while not play.core or play.core.exit_code is None:
-        if not play.core and (not play.queue or choose([True, False])):
-            play.restart(crash=crash(["before", "after"]))
+    harness = DagmanHarness(dag, max_jobs=2)
+    while not harness.core or harness.core.exit_code is None:
+        if not harness.core and (not harness.queue or choose([True, False])):
+            harness.restart(crash=crash(["before", "after"]))
             continue
-        scripts = list(play.scripts) if play.core else []
-        stage, name = choose([*scripts, *(("job", name) for name in play.queue)])
-        tries = [order.try_number for order in play.orders if order.node.name == name]
-        try_number = tries[-1] if stage == "job" else play.core.tasks[dag.nodes[name]].try_number
+        scripts = list(harness.scripts) if harness.core else []
+        stage, name = choose([*scripts, *(("job", name) for name in harness.queue)])
+        tries = [order.try_number for order in harness.orders if order.node.name == name]
+        try_number = tries[-1] if stage == "job" else harness.core.tasks[dag.nodes[name]].try_number
         status = int((stage, name, try_number) in failing)
         if crash(["now"]):
-            play.core = None
+            harness.core = None
         if stage == "job":
-            play.end(name, status, crash=crash(["before", "after"]))
+            harness.end(name, status, crash=crash(["before", "after"]))
         else:
-            play.end_script(stage, name, status, crash=crash(["before", "after"]))
-        assert len(play.queue) <= 2
-        assert sum(dag.nodes[name].category == "c" for name in play.queue) <= 1
-    states = {task.node.name: task.state for task in play.core.tasks}
-    return play.core.exit_code, states, Counter(step for step in play.trace if step.startswith("submit"))
+            harness.end_script(stage, name, status, crash=crash(["before", "after"]))
+        assert len(harness.queue) <= 2
+        assert sum(dag.nodes[name].category == "c" for name in harness.queue) <= 1
+    states = {task.node.name: task.state for task in harness.core.tasks}
+    return (
+        harness.core.exit_code,
+        states,
+        Counter(step for step in harness.trace if step.startswith("submit")),
+    )
 
 
 FAILURES = st.tuples(

@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import pytest
+from dagman_harness import DEFAULT_LIMITS, dag_of, jobs
 
 from roost.dagman import effects as fx
 from roost.dagman.core import Dagman
@@ -11,7 +12,6 @@ from roost.jobs.dag.nodes_log import NodeResult, NodesLogState, placed
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.events import Code, JobEvent, format_event
 from tests.support import nodes_logs as logs
-from tests.support.dags import DEFAULT_LIMITS, dag_of, jobs
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from dashboards import dashboard_of
-from needs import need
+from prerequisites import need
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 

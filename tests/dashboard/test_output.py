@@ -4,7 +4,7 @@ import os
 import time
 
 import pytest
-from needs import need
+from prerequisites import need
 
 from roost.client.explain.streams import MAX_BYTES, Withheld, read_tail
 

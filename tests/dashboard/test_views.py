@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from dashboards import dashboard_of
-from shared import shared_pool
+from shared_pools import shared_pool
 
 from roost.client.pool import Pool
 from roost.config import load

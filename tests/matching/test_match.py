@@ -1,5 +1,5 @@
 import pytest
-from markets import MONDAY_NOON, ad
+from negotiator_harness import MONDAY_NOON, ad
 
 from roost.matching.clock import stamp_clock
 from roost.matching.match import obstacle, rank, submitter_of

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 from msgspec import msgpack
-from shared import shared_pool
+from shared_pools import shared_pool
 
 from roost.base.version import PROTOCOL, VERSION
 from roost.config.pool_paths import socket_address

@@ -7,7 +7,7 @@ import stat
 import psutil
 import pytest
 from msgspec import msgpack
-from shared import shared_pool
+from shared_pools import shared_pool
 
 from roost.client.transport.remote import RemoteConnection
 from roost.config import load

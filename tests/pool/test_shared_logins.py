@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import aiomqtt
 import psutil
 import pytest
-from needs import free_port
-from shared import shared_pool
+from prerequisites import free_port
+from shared_pools import shared_pool
 
 from roost.base.errors import UserError
 from roost.client.admin.shared_pool.invitation import read_invitation

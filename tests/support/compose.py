@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 
 from base_image import ROOT, base_image
-from needs import free_port
+from prerequisites import free_port
 
 TIMEOUT_S = 90
 POLL_S = 0.5

@@ -2,7 +2,7 @@
 
 import sys
 
-from shared import shared_pool
+from shared_pools import shared_pool
 
 PROGRAM = """
 import asyncio, sys, threading

@@ -1,5 +1,5 @@
 import pytest
-from markets import MONDAY_NOON, SCHEDD, USER
+from negotiator_harness import MONDAY_NOON, SCHEDD, USER
 
 from roost.config import Config
 from roost.daemons.collector import ads

@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from schedds import EPOCH, Bench, job_id
+from schedd_harness import EPOCH, ScheddHarness, job_id
 
 from roost.daemons.common import transitions
 from roost.daemons.common.transitions import InvalidTransition, TransitionLog
@@ -40,13 +40,13 @@ def test_every_state_is_reached_from_the_first_and_leads_to_the_last(table):
 
 
 def test_an_illegal_transition_reports_the_story_of_its_own_job():
-    bench = Bench()
-    bench.submit(2)
-    bench.start()
-    bench.act("hold", "1.1")
-    bench.wait(1)
-    bench.act("remove")
-    parts = bench.core.parts
+    harness = ScheddHarness()
+    harness.submit(2)
+    harness.start()
+    harness.act("hold", "1.1")
+    harness.wait(1)
+    harness.act("remove")
+    parts = harness.core.parts
     with pytest.raises(InvalidTransition) as caught:
         parts.lifecycle.requeue(parts.queue.get(job_id("1.0")))
     assert str(caught.value).splitlines() == [
@@ -97,30 +97,30 @@ MOVES = st.one_of(
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.sampled_from(POLICIES), st.lists(MOVES, min_size=5, max_size=25))
 def test_no_order_of_reports_and_commands_makes_an_illegal_transition(policy, moves):
-    bench = Bench()
-    bench.submit(**policy)
-    bench.connect("a")
-    bench.step(
+    harness = ScheddHarness()
+    harness.submit(**policy)
+    harness.connect("a")
+    harness.step(
         Received(
             NEGOTIATOR, matchmaking.Matches([matchmaking.Match("c1", 1, "node.a/main", "slot1@a", "ada")])
         )
     )
     for move in [0, *moves]:
-        job = bench.core.parts.queue.get(job_id("1.0"))
+        job = harness.core.parts.queue.get(job_id("1.0"))
         run = RunId(1, 0, job.last_attempt if job else 1)
         if move in COMMANDS:
-            bench.act(move)
+            harness.act(move)
         elif move == "wait":
-            bench.wait(3)
+            harness.wait(3)
         elif move == "files" and job and job.run:
             saved = [effects.OutputsSaved(run)] * job.run.saves_left
-            bench.step(effects.InputsPacked(run, Bundle()), *saved)
+            harness.step(effects.InputsPacked(run, Bundle()), *saved)
         elif move == "yield":
-            bench.step(Received(NEGOTIATOR, matchmaking.Yield(["c1"])))
+            harness.step(Received(NEGOTIATOR, matchmaking.Yield(["c1"])))
         elif move == "cut off":
-            bench.step(Lost("node.a/main"))
+            harness.step(Lost("node.a/main"))
         elif move == "restart":
-            bench.restart()
+            harness.restart()
         elif isinstance(move, int):
-            bench.say("a", reports(run)[move])
-    assert bench.events().count("005") + bench.events().count("009") <= 1
+            harness.say("a", reports(run)[move])
+    assert harness.events().count("005") + harness.events().count("009") <= 1

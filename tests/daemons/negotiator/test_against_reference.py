@@ -6,7 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import pytest
-from markets import Bazaar
+from negotiator_harness import NegotiatorHarness
 
 from roost.classads import ClassAd, parse
 from roost.matching.match import obstacle, rank
@@ -128,7 +128,7 @@ def add_wish(pool, reference, chance):
 def test_each_match_is_the_next_in_turn_on_a_best_slot(seed):
     chance = random.Random(seed)
     reference = Reference(chance)
-    pool = Bazaar(f"{reference.settings()}\nNEGOTIATOR_DEPTH_FIRST = {chance.random() < 0.3}")
+    pool = NegotiatorHarness(f"{reference.settings()}\nNEGOTIATOR_DEPTH_FIRST = {chance.random() < 0.3}")
     for user, factor in FACTORS.items():
         pool.ask(SetPriority(f"{user}@pool", "factor", factor))
     for host in "abcdefgh":

@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from markets import Bazaar
+from negotiator_harness import NegotiatorHarness
 
 from roost.classads import ClassAd
 from roost.config import Config
@@ -20,7 +20,7 @@ def turn_over(pool):
 
 @pytest.mark.parametrize("static", [0, 5])
 def test_a_newcomer_gets_its_share_and_then_nothing_churns(static):
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", static, **({} if static else {"Cpus": 5}))
     ada = pool.want(99, "ada")
     assert not pool.yielded
@@ -34,7 +34,7 @@ def test_a_newcomer_gets_its_share_and_then_nothing_churns(static):
 
 
 def test_only_claims_that_the_request_could_use_yield():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", HasR=True, Cpus=2)
     pool.node("b", Cpus=2)
     pool.want(99, "ada")
@@ -46,7 +46,7 @@ def test_only_claims_that_the_request_could_use_yield():
 
 
 def test_a_worse_placed_submitter_takes_nothing():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(99, "ada")
     pool.want(99, "nice-user.bob")
@@ -58,7 +58,7 @@ def test_a_worse_placed_submitter_takes_nothing():
     [(0, (9, 0), False), (1, (9, 0), True), (0, (4, 0), True), (-1, (4, 0), False)],
 )
 def test_a_submitters_own_better_request(priority, first, yields):
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=1)
     pool.want(99, first=(5, 0))
     pool.want(1, priority=priority, first=first)
@@ -66,7 +66,7 @@ def test_a_submitters_own_better_request(priority, first, yields):
 
 
 def test_a_requeued_job_gets_a_busy_node_when_it_avoids_the_free_one():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("good", Cpus=1)
     pool.want(99, first=(1, 5), AvoidedMachines="bad")
     pool.node("bad", Cpus=1)
@@ -76,7 +76,7 @@ def test_a_requeued_job_gets_a_busy_node_when_it_avoids_the_free_one():
 
 
 def test_interleaved_requests_of_one_cluster_keep_their_claims():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     even, odd = pool.want(1, first=(1, 0)), pool.want(1, first=(1, 1))
     pool.node("a", Cpus=2)
     pool.update(even, 9, first=(1, 2))
@@ -86,7 +86,7 @@ def test_interleaved_requests_of_one_cluster_keep_their_claims():
 
 
 def test_a_claim_yields_its_limit():
-    pool = Bazaar("SOLVER_LIMIT = 2")
+    pool = NegotiatorHarness("SOLVER_LIMIT = 2")
     pool.node("a", Cpus=8)
     pool.want(99, "ada", ConcurrencyLimits="solver")
     pool.want(3, "ada")
@@ -97,7 +97,9 @@ def test_a_claim_yields_its_limit():
 
 
 def test_surplus_goes_back_to_its_owner():
-    pool = Bazaar("GROUP_NAMES = a b\nGROUP_QUOTA_a = 1\nGROUP_QUOTA_b = 3\nGROUP_ACCEPT_SURPLUS_a = true")
+    pool = NegotiatorHarness(
+        "GROUP_NAMES = a b\nGROUP_QUOTA_a = 1\nGROUP_QUOTA_b = 3\nGROUP_ACCEPT_SURPLUS_a = true"
+    )
     pool.node("n")
     pool.want(99, "a.x")
     pool.want(99, "b.y")
@@ -106,7 +108,7 @@ def test_surplus_goes_back_to_its_owner():
 
 
 def test_a_lowered_ceiling_or_limit_takes_effect_as_jobs_end():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(99, ConcurrencyLimits="solver")
     pool.ask(SetPriority("ada@pool", "ceiling", 3))
@@ -118,7 +120,7 @@ def test_a_lowered_ceiling_or_limit_takes_effect_as_jobs_end():
 
 
 def crowded_by_small_jobs():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(99, "ada")
     pool.advance(60)
@@ -137,7 +139,7 @@ def test_a_slot_is_kept_for_a_large_job_while_small_ones_end():
 
 @pytest.mark.parametrize(("gap_s", "held"), [(800, {"bob": 1}), (1300, {"ada": 4})])
 def test_it_is_kept_for_as_long_as_the_small_ones_have_been_seen_to_last(gap_s, held):
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(99, "ada")
     pool.advance(3600)
@@ -174,7 +176,7 @@ def test_but_not_for_long_while_none_has_ended():
 @pytest.mark.parametrize("static", [0, 4])
 @pytest.mark.parametrize(("config", "taken"), [("", 3), ("NEGOTIATOR_CONSIDER_PREEMPTION = false", 0)])
 def test_a_machine_preempts_for_a_job_that_it_ranks_higher(static, config, taken):
-    pool = Bazaar(config)
+    pool = NegotiatorHarness(config)
     pool.node("a", static, Rank=b'TARGET.Team is "optics"')
     pool.want(4, "ada")
     pool.want(3, "bob")
@@ -184,7 +186,7 @@ def test_a_machine_preempts_for_a_job_that_it_ranks_higher(static, config, taken
 
 
 def test_no_job_is_started_only_to_be_preempted_again():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=1, Rank=b"TARGET.Team is 1")
     pool.want(99, "ada")
     pool.want(2, "eve", Team=1)
@@ -195,7 +197,9 @@ def test_no_job_is_started_only_to_be_preempted_again():
 
 
 def test_priority_preempts_once_it_is_allowed_and_only_up_to_a_fair_share():
-    pool = Bazaar("PREEMPTION_REQUIREMENTS = time() > Since + 600 && RemoteUserPrio > SubmitterUserPrio")
+    pool = NegotiatorHarness(
+        "PREEMPTION_REQUIREMENTS = time() > Since + 600 && RemoteUserPrio > SubmitterUserPrio"
+    )
     pool.node("a", Since=int(pool.now.pool))
     pool.want(99, "ada")
     pool.advance(590)
@@ -209,7 +213,7 @@ def test_priority_preempts_once_it_is_allowed_and_only_up_to_a_fair_share():
 
 @pytest.mark.parametrize("by_rank", [True, False])
 def test_running_jobs_are_classed_only_once_something_could_preempt_them(by_rank):
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=2)
     pool.want(2, "ada")
     pool.want(1, "bob", Urgent=True)
@@ -244,7 +248,7 @@ WISHES = st.tuples(
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(SETTINGS, st.lists(WISHES, min_size=2, max_size=6))
 def test_shares_come_to_rest(config, wishes):
-    pool = Bazaar(config)
+    pool = NegotiatorHarness(config)
     pool.node("a", HasR=True)
     pool.node("b", static=4, Rank=b"TARGET.Team is 1")
     pool.node("c")
@@ -265,7 +269,7 @@ def test_shares_come_to_rest(config, wishes):
 
 
 def test_a_queue_of_higher_priority_comes_before_fair_share():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(99, "ada", priority=priority_of(ClassAd({"JobPrio": 10**12}), 0))
     pool.want(6, "bob", priority=priority_of(ClassAd({"QueuePriority": 1, "JobPrio": -5}), 0))
@@ -274,7 +278,7 @@ def test_a_queue_of_higher_priority_comes_before_fair_share():
 
 
 def test_one_look_at_rights_serves_for_all_the_news_of_a_slot_that_changes_hands():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=2)
     pool.want(10)
     first, _ = pool.claims
@@ -287,7 +291,7 @@ def test_one_look_at_rights_serves_for_all_the_news_of_a_slot_that_changes_hands
 
 
 def test_ceaseless_news_does_not_put_off_a_yield():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=2)
     pool.want(10)
     for _ in range(5):

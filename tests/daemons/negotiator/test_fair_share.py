@@ -1,7 +1,7 @@
 """Fair share, groups and limits."""
 
 import pytest
-from markets import Bazaar
+from negotiator_harness import NegotiatorHarness
 
 from roost.base.errors import UserError
 from roost.config import Config
@@ -70,7 +70,7 @@ SHARES = {
 
 @pytest.mark.parametrize(("config", "demand", "expected"), SHARES.values(), ids=SHARES)
 def test_shares_of_thirty_cores(config, demand, expected):
-    pool = Bazaar(config)
+    pool = NegotiatorHarness(config)
     for user, jobs in demand.items():
         pool.want(jobs, user)
     pool.node("a", Cpus=30)
@@ -83,7 +83,7 @@ def test_shares_of_thirty_cores(config, demand, expected):
     [("factor", 2000, 4), ("priority", 1.5, 3), ("ceiling", 2, 2), ("floor", 9, 9)],
 )
 def test_an_administrators_settings(what, value, cores):
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     assert pool.ask(SetPriority("ada@pool", what, value)) == Done()
     pool.want(MANY, "ada")
     pool.want(MANY, "bob")
@@ -102,14 +102,14 @@ def test_an_administrators_settings(what, value, cores):
     ],
 )
 def test_refused_settings(config, request_, problem):
-    answer = Bazaar(config).ask(request_)
+    answer = NegotiatorHarness(config).ask(request_)
     assert isinstance(answer, Refusal)
     assert problem in answer.problem
 
 
 @pytest.mark.parametrize(("config", "held"), [("", (2, 8)), ("NEGOTIATOR_USE_SLOT_WEIGHTS = false", (3, 4))])
 def test_shares_are_of_slot_weight(config, held):
-    pool = Bazaar(config)
+    pool = NegotiatorHarness(config)
     pool.want(MANY, "ada", RequestCpus=4)
     pool.want(MANY, "bob")
     pool.node("a", Cpus=16, SlotWeight=b"Cpus")
@@ -117,7 +117,7 @@ def test_shares_are_of_slot_weight(config, held):
 
 
 def test_a_slot_that_is_too_heavy_for_the_quota_does_not_hide_a_lighter_one():
-    pool = Bazaar("GROUP_NAMES = g\nGROUP_QUOTA_g = 1")
+    pool = NegotiatorHarness("GROUP_NAMES = g\nGROUP_QUOTA_g = 1")
     pool.node("heavy", static=2, Cpus=2)
     pool.node("divisible", Cpus=8)
     pool.want(3, "g.ada", step=False)
@@ -130,7 +130,7 @@ def accounts(pool):
 
 
 def test_usage_builds_up_decays_and_outlives_a_restart(tmp_path):
-    pool = Bazaar("PRIORITY_HALFLIFE = 100")
+    pool = NegotiatorHarness("PRIORITY_HALFLIFE = 100")
     pool.node("a", Cpus=8)
     pool.want(2, RequestCpus=4)
     pool.advance(100)
@@ -140,7 +140,7 @@ def test_usage_builds_up_decays_and_outlives_a_restart(tmp_path):
     pool.step(Shutdown())
     store = UsageStore(tmp_path)
     store.save([action for action in pool.other_actions if isinstance(action, SaveUsage)][-1].histories)
-    pool = Bazaar("PRIORITY_HALFLIFE = 100", store.load())
+    pool = NegotiatorHarness("PRIORITY_HALFLIFE = 100", store.load())
     pool.advance(200)
     assert accounts(pool)["ada@pool"]["Priority"] == 2125
 
@@ -154,7 +154,7 @@ def test_a_store_that_cannot_be_read_is_left_alone(tmp_path, content, problem):
 
 
 def test_a_groups_accounting_ad():
-    pool = Bazaar(TREE + "GROUP_PRIO_FACTOR_chem = 7")
+    pool = NegotiatorHarness(TREE + "GROUP_PRIO_FACTOR_chem = 7")
     pool.node("a", Cpus=30)
     pool.want(12, "chem.x")
     ads = accounts(pool)
@@ -180,7 +180,7 @@ LIMITS = {
 
 @pytest.mark.parametrize(("config", "limits", "running"), LIMITS.values(), ids=LIMITS)
 def test_concurrency_limits(config, limits, running):
-    pool = Bazaar(config)
+    pool = NegotiatorHarness(config)
     pool.node("a", Cpus=8)
     pool.want(MANY, ConcurrencyLimits=limits)
     assert len(pool.claims) == running
@@ -189,7 +189,7 @@ def test_concurrency_limits(config, limits, running):
 
 
 def test_limits_that_depend_on_the_slot():
-    pool = Bazaar("EAST_LIMIT = 1\nWEST_LIMIT = 2")
+    pool = NegotiatorHarness("EAST_LIMIT = 1\nWEST_LIMIT = 2")
     pool.node("a", Network="east")
     pool.node("b", Network="west")
     pool.want(MANY, ConcurrencyLimitsExpr=b"TARGET.Network")
@@ -197,7 +197,7 @@ def test_limits_that_depend_on_the_slot():
 
 
 def test_standing_names_the_cap():
-    pool = Bazaar(TREE + "SOLVER_LIMIT = 2")
+    pool = NegotiatorHarness(TREE + "SOLVER_LIMIT = 2")
     pool.node("a", Cpus=30)
     limited, grouped = pool.want(5, ConcurrencyLimits="solver"), pool.want(11, "chem.x")
     reason = "the concurrency limit solver is 2, with 2 in use"
@@ -207,7 +207,7 @@ def test_standing_names_the_cap():
 
 
 def test_standing_counts_the_jobs_that_would_go_first():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(7)
     pool.want(50, RequestCpus=64)

@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from markets import Bazaar
+from negotiator_harness import NegotiatorHarness
 
 from roost.matching.clock import stamp_clock
 from roost.matching.match import obstacle
@@ -22,7 +22,7 @@ RANKS = {
 
 @pytest.mark.parametrize(("config", "job", "host"), RANKS.values(), ids=RANKS)
 def test_ranks(config, job, host):
-    pool = Bazaar(config)
+    pool = NegotiatorHarness(config)
     pool.node("slow", Speed=1, Rank=b'TARGET.Team is "optics"')
     pool.node("small", Speed=2, Cpus=2)
     pool.node("quick", Speed=3)
@@ -40,7 +40,7 @@ FILLING = {
 
 @pytest.mark.parametrize(("config", "cores", "hosts"), FILLING.values(), ids=FILLING)
 def test_partitionable_slots_are_filled(config, cores, hosts):
-    pool = Bazaar(config)
+    pool = NegotiatorHarness(config)
     pool.node("a", Cpus=4)
     pool.node("b", Cpus=cores)
     pool.want(4)
@@ -48,7 +48,7 @@ def test_partitionable_slots_are_filled(config, cores, hosts):
 
 
 def test_priority_comes_before_age_and_a_small_job_passes_a_large_one():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     large, old, young, urgent = (
         pool.want(1, RequestCpus=8),
         pool.want(1),
@@ -62,7 +62,7 @@ def test_priority_comes_before_age_and_a_small_job_passes_a_large_one():
 
 
 def test_devices_are_promised_once():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     devices = {"AvailableGPUs": b"{Old, New}", "Old": b"[Capability = 5]", "New": b"[Capability = 8]"}
     pool.node("a", MachineResources="Cpus Memory Disk GPUs", GPUs=2, **devices)
     pool.answering = False
@@ -73,7 +73,7 @@ def test_devices_are_promised_once():
 
 
 def test_a_change_to_what_a_request_reads_indirectly_wakes_it():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Good=b"Stock > TARGET.Need", Stock=1)
     pool.want(1, Requirements=b"TARGET.Good", Need=b"TARGET.Base + 1")
     pool.set("slot1@a", Stock=5)
@@ -83,7 +83,7 @@ def test_a_change_to_what_a_request_reads_indirectly_wakes_it():
 
 
 def test_a_refusal_does_not_follow_a_carved_slot_to_others_like_it():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.answering = False
     for host, cores in {"a": 2, "b": 3, "c": 4}.items():
         pool.node(host, Cpus=cores, HasR=host == "c", Start=b"Cpus < 4 || TARGET.RequestMemory > 128")
@@ -96,14 +96,14 @@ def test_a_refusal_does_not_follow_a_carved_slot_to_others_like_it():
 
 @pytest.mark.parametrize("amount", [1e300, 2**62, float("nan"), "much"])
 def test_an_absurd_request_fits_nowhere(amount):
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(1, RequestMemory=amount)
     assert not pool.matches
 
 
 def test_schedds_learn_what_machines_read():
-    pool = Bazaar("NEGOTIATOR_POST_JOB_RANK = TARGET.Taste")
+    pool = NegotiatorHarness("NEGOTIATOR_POST_JOB_RANK = TARGET.Taste")
     first = pool.significant
     assert {"requirements", "avoidedmachines", "taste"} <= set(first.names)
     pool.node("a", Start=b"Allowed", Allowed=b'Team == "x"', MachineResources="Dongles", Dongles=1)
@@ -112,7 +112,7 @@ def test_schedds_learn_what_machines_read():
 
 
 def test_a_window_opens_on_the_minute_in_the_nodes_zone():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Start=b"ClockMin >= 13 * 60 + 2", TimeZone="Europe/Paris")
     pool.want(1)
     assert (pool.advance(119), pool.matches) == (1, [])
@@ -122,7 +122,7 @@ def test_a_window_opens_on_the_minute_in_the_nodes_zone():
 
 
 def test_a_request_that_reads_the_time_is_tried_each_second():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(1, Requirements=b"time() >= Due", Due=int(pool.now.pool) + 5)
     assert (pool.advance(4.5), pool.matches) == (4, [])
@@ -132,7 +132,7 @@ def test_a_request_that_reads_the_time_is_tried_each_second():
 
 
 def test_a_jump_of_the_clock_is_followed_at_once():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Start=b"ClockDay == 2")
     pool.want(1, Requirements=b"time() >= Due", Due=int(pool.now.pool) + 5)
     pool.now = pool.now._replace(pool=pool.now.pool + 86400)
@@ -141,7 +141,7 @@ def test_a_jump_of_the_clock_is_followed_at_once():
 
 
 def test_waiting_for_an_ad_to_change_takes_no_timer():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Start=b"ClockMin >= 0 && time() > 0")
     pool.want(1, Requirements=b"HasR")
     pool.want(9)
@@ -188,7 +188,7 @@ STEPS = st.one_of(
 @given(st.lists(STEPS, min_size=5, max_size=25))
 def test_every_match_fits_and_no_job_that_fits_waits(steps):
     """The scripted nodes check each match with `obstacle`, which knows nothing of the caches."""
-    pool = Bazaar("NEGOTIATOR_RESERVATION_TIME = 0")
+    pool = NegotiatorHarness("NEGOTIATOR_RESERVATION_TIME = 0")
     pool.node("a", Speed=2)
     pool.node("b", static=2, Cpus=2, Speed=1)
     pool.node("c", Speed=1, HasR=True)

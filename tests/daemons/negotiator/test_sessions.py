@@ -1,6 +1,6 @@
 """Matches that are under way, peers that come and go, and the cost of a cycle."""
 
-from markets import SCHEDD, Bazaar
+from negotiator_harness import SCHEDD, NegotiatorHarness
 
 from roost.classads import spent
 from roost.protocol.addresses import COLLECTOR
@@ -17,7 +17,7 @@ def tell(pool, *, seen=0, version=None, **fields):
 
 
 def test_a_match_holds_its_slot_until_it_times_out():
-    pool = Bazaar("MATCH_TIMEOUT = 30")
+    pool = NegotiatorHarness("MATCH_TIMEOUT = 30")
     pool.answering = False
     pool.node("a", Cpus=2)
     pool.node("b", static=1)
@@ -31,7 +31,7 @@ def test_a_match_holds_its_slot_until_it_times_out():
 
 
 def test_a_count_allows_for_matches_that_the_schedd_has_not_seen():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=8)
     request = pool.want(3)
     tell(pool, seen=0, requests=[ResourceRequest(request, 4)])
@@ -41,7 +41,7 @@ def test_a_count_allows_for_matches_that_the_schedd_has_not_seen():
 
 
 def test_the_requests_of_a_limited_queue_share_its_room():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=16)
     pool.rooms = {"short": 3}
     pool.want(5, "ada", queue="short", step=False)
@@ -55,7 +55,7 @@ def test_the_requests_of_a_limited_queue_share_its_room():
 
 
 def test_a_node_that_keeps_refusing_is_asked_less_and_less():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.refusing = True
     pool.want(1)
@@ -68,7 +68,7 @@ def test_a_node_that_keeps_refusing_is_asked_less_and_less():
 
 
 def test_a_malformed_request_is_logged_and_the_rest_are_served():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     tell(pool, requests=[ResourceRequest(77, 1, {"Requirements": b"1 +"}, "ada@pool")])
     pool.want(1)
@@ -77,7 +77,7 @@ def test_a_malformed_request_is_logged_and_the_rest_are_served():
 
 
 def test_requests_formed_before_machines_read_more_must_wait():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=1, Start=b"TARGET.Team isnt 1")
     request = pool.want(2)
     tell(pool, seen=1, version=pool.significant.version - 1)
@@ -92,7 +92,7 @@ def in_use(pool):
 
 
 def test_an_absent_schedds_claims_count_while_their_node_shows_them():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.want(9)
     pool.step(Lost(SCHEDD))
@@ -102,7 +102,7 @@ def test_an_absent_schedds_claims_count_while_their_node_shows_them():
 
 
 def test_a_claim_that_ended_before_its_schedd_was_missed_stops_counting():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=4)
     pool.want(2)
     pool._vacate(pool.matches[0].claim)
@@ -112,7 +112,7 @@ def test_a_claim_that_ended_before_its_schedd_was_missed_stops_counting():
 
 
 def test_a_schedd_that_is_lost_twice_before_it_speaks_has_its_claim_closed_once():
-    pool = Bazaar("MATCH_TIMEOUT = 30")
+    pool = NegotiatorHarness("MATCH_TIMEOUT = 30")
     pool.answering = False
     pool.node("a")
     pool.want(1)
@@ -124,7 +124,7 @@ def test_a_schedd_that_is_lost_twice_before_it_speaks_has_its_claim_closed_once(
 
 
 def test_claims_go_on_counting_while_the_broker_is_away():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", Cpus=4)
     pool.want(2)
     pool.step(Lost(COLLECTOR), Lost(SCHEDD))
@@ -132,7 +132,7 @@ def test_claims_go_on_counting_while_the_broker_is_away():
 
 
 def test_a_returning_schedd_says_which_claims_it_has():
-    pool = Bazaar("SOLVER_LIMIT = 3")
+    pool = NegotiatorHarness("SOLVER_LIMIT = 3")
     pool.node("a", Cpus=8)
     pool.want(1)
     older = Match("older", 5, pool.matches[0].node, "slot1@a", "ada@pool", 2, {"solver": 2})
@@ -144,7 +144,7 @@ def test_a_returning_schedd_says_which_claims_it_has():
 
 
 def test_slots_are_forgotten_with_the_collector():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a")
     pool.step(Lost(COLLECTOR))
     pool.want(1)
@@ -161,7 +161,7 @@ def work_of(deed):
 
 
 def test_an_unmatchable_request_is_not_evaluated_until_what_it_reads_changes():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", static=20)
     wish = {"Requirements": b"regexp(Pattern, TARGET.Name)", "Pattern": "^rack"}
     assert work_of(lambda: pool.want(1, **wish)) > 0
@@ -171,7 +171,7 @@ def test_an_unmatchable_request_is_not_evaluated_until_what_it_reads_changes():
 
 def test_a_clause_is_evaluated_once_for_alike_slots():
     def work(slots):
-        pool = Bazaar()
+        pool = NegotiatorHarness()
         pool.node("a", static=slots)
         return work_of(lambda: pool.want(1, Requirements=b'TARGET.Machine == "b"'))
 
@@ -179,7 +179,7 @@ def test_a_clause_is_evaluated_once_for_alike_slots():
 
 
 def test_a_job_behind_many_unmatchable_ones_does_not_wait_for_them():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", static=100)
     for rack in range(600):
         pool.want(1, step=False, Rack=rack, Requirements=b'regexp(strcat("^rack", Rack), TARGET.Name)')
@@ -190,7 +190,7 @@ def test_a_job_behind_many_unmatchable_ones_does_not_wait_for_them():
 
 
 def test_a_long_queue_of_different_jobs_keeps_its_order():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", static=20)
     queue = [
         pool.want(1, step=False, Serial=serial, Requirements=b"TARGET.SlotID + Serial == Serial + 1")
@@ -204,7 +204,7 @@ def test_a_long_queue_of_different_jobs_keeps_its_order():
 
 
 def test_a_costly_request_is_served_in_slices_after_the_others():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", static=30)
     wish = {"Requirements": COSTLY + b" || TARGET.SlotID == 1", "Padding": PADDING}
     first_slice = work_of(lambda: pool.want(1, **wish))
@@ -216,7 +216,7 @@ def test_a_costly_request_is_served_in_slices_after_the_others():
 
 
 def test_a_costly_request_that_reads_the_time_gets_its_turn():
-    pool = Bazaar()
+    pool = NegotiatorHarness()
     pool.node("a", static=2)
     due = int(pool.now.pool) + 10
     pool.want(1, Requirements=COSTLY + b" || time() > Due", Padding=PADDING, Due=due)

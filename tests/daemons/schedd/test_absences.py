@@ -6,7 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 import pytest
-from schedds import EPOCH, JOB, ad
+from schedd_harness import EPOCH, JOB, ad
 
 from roost.classads import ClassAd
 from roost.config import Config

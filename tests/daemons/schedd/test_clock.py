@@ -1,7 +1,7 @@
 """Setting the pool's clock moves what users wrote in terms of time, and no time-out."""
 
 import pytest
-from schedds import EPOCH, Bench, get_node_b_marked
+from schedd_harness import EPOCH, ScheddHarness, get_node_b_marked
 
 from roost.daemons.schedd import effects
 from roost.protocol.core import Now
@@ -16,53 +16,53 @@ GATES = {
 
 @pytest.mark.parametrize(("settings", "attributes"), GATES.values(), ids=GATES)
 def test_a_job_waits_again_when_the_clock_goes_back_unannounced(monkeypatch, settings, attributes):
-    bench = Bench(settings)
-    bench.submit(**attributes)
-    assert bench.demand() == 1
-    monkeypatch.setattr(Bench, "now", Now(EPOCH - 30, 1.0))
-    bench.step()
-    assert bench.demand() == 0
+    harness = ScheddHarness(settings)
+    harness.submit(**attributes)
+    assert harness.demand() == 1
+    monkeypatch.setattr(ScheddHarness, "now", Now(EPOCH - 30, 1.0))
+    harness.step()
+    assert harness.demand() == 0
 
 
-def done(bench, kind):
-    return [action for action in bench.actions if isinstance(action, kind)]
+def done(harness, kind):
+    return [action for action in harness.actions if isinstance(action, kind)]
 
 
-def local_vacate_time(bench):
-    bench.submit(JobUniverse=12, JobMaxVacateTime=20)
-    bench.act("remove")
-    return 20, lambda: done(bench, effects.SignalLocal)[-1].signal is None
+def local_vacate_time(harness):
+    harness.submit(JobUniverse=12, JobMaxVacateTime=20)
+    harness.act("remove")
+    return 20, lambda: done(harness, effects.SignalLocal)[-1].signal is None
 
 
-def wait_for_stdout(bench):
-    bench.submit(PeriodicHold="=NumJobStarts > 0")
-    bench.start()
-    return 2, lambda: bench.job()["JobStatus"] == 5
+def wait_for_stdout(harness):
+    harness.submit(PeriodicHold="=NumJobStarts > 0")
+    harness.start()
+    return 2, lambda: harness.job()["JobStatus"] == 5
 
 
-def wait_for_the_start(bench):
-    bench.submit(PeriodicHold="=JobStatus == 2")
-    bench.match()
-    return 2, lambda: bool(bench.take(claims.StopRun))
+def wait_for_the_start(harness):
+    harness.submit(PeriodicHold="=JobStatus == 2")
+    harness.match()
+    return 2, lambda: bool(harness.take(claims.StopRun))
 
 
-def back_off_from_a_machine(bench):
-    bench.submit(OnExitRemove=False)
-    bench.exit(bench.start())
-    return 0.2, lambda: "AvoidedMachines" not in bench.job()
+def back_off_from_a_machine(harness):
+    harness.submit(OnExitRemove=False)
+    harness.exit(harness.start())
+    return 0.2, lambda: "AvoidedMachines" not in harness.job()
 
 
-def back_off_of_a_local_job(bench):
-    bench.submit(JobUniverse=12, OnExitRemove=False)
-    run, now = done(bench, effects.SpawnLocal)[0].run, bench.now.pool
+def back_off_of_a_local_job(harness):
+    harness.submit(JobUniverse=12, OnExitRemove=False)
+    run, now = done(harness, effects.SpawnLocal)[0].run, harness.now.pool
     ended = claims.RunEnded(run, claims.Ending.EXITED, now, exit=claims.ProcessExit(0), started_at=now)
-    bench.step(effects.LocalReport(ended))
-    return 0.2, lambda: len(done(bench, effects.SpawnLocal)) == 2
+    harness.step(effects.LocalReport(ended))
+    return 0.2, lambda: len(done(harness, effects.SpawnLocal)) == 2
 
 
-def bad_node_mark(bench):
-    get_node_b_marked(bench)
-    return 120, lambda: "AvoidedMachines" not in bench.job("1.99")
+def bad_node_mark(harness):
+    get_node_b_marked(harness)
+    return 120, lambda: "AvoidedMachines" not in harness.job("1.99")
 
 
 TIMEOUTS = [
@@ -78,20 +78,20 @@ TIMEOUTS = [
 @pytest.mark.parametrize("jump_s", [-86_400, 86_400])
 @pytest.mark.parametrize("begin", TIMEOUTS)
 def test_a_timeout_keeps_its_length_when_the_clock_is_set(begin, jump_s):
-    bench = Bench("PERIODIC_EXPR_INTERVAL = 1")
-    length_s, is_over = begin(bench)
-    bench.move_clock(jump_s)
-    bench.wait(length_s - 0.1)
+    harness = ScheddHarness("PERIODIC_EXPR_INTERVAL = 1")
+    length_s, is_over = begin(harness)
+    harness.move_clock(jump_s)
+    harness.wait(length_s - 0.1)
     assert not is_over()
-    bench.wait(1.2)
+    harness.wait(1.2)
     assert is_over()
 
 
 def test_a_restart_after_the_clock_went_back_does_not_lengthen_a_mark():
-    bench = Bench()
-    length_s, is_over = bad_node_mark(bench)
-    bench.clock_offset_s = -86_400
-    bench.restart()
+    harness = ScheddHarness()
+    length_s, is_over = bad_node_mark(harness)
+    harness.clock_offset_s = -86_400
+    harness.restart()
     assert not is_over()
-    bench.wait(length_s + 1)
+    harness.wait(length_s + 1)
     assert is_over()

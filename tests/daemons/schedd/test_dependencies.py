@@ -4,43 +4,45 @@ import random
 from unittest.mock import patch
 
 import pytest
-from schedds import JOB, Bench, job_id
+from schedd_harness import JOB, ScheddHarness, job_id
 
 from roost.daemons.schedd.eligibility import dependencies
 from roost.jobs.dependencies import CONDITIONS
 from roost.protocol.messages import requests
 
 
-def submit_each_with(bench, waiters, attributes):
-    cluster = bench.ask(requests.NewClusters()).first
-    bench.ask(
+def submit_each_with(harness, waiters, attributes):
+    cluster = harness.ask(requests.NewClusters()).first
+    harness.ask(
         requests.Submit([requests.ClusterAds(cluster, JOB, [dict(attributes) for _ in range(waiters)])])
     )
 
 
 SUBMISSIONS = {
-    "one cluster": lambda bench, waiters, text: bench.submit(waiters, DependsOn=text),
-    "in each job's ad": lambda bench, waiters, text: submit_each_with(bench, waiters, {"DependsOn": text}),
+    "one cluster": lambda harness, waiters, text: harness.submit(waiters, DependsOn=text),
+    "in each job's ad": lambda harness, waiters, text: submit_each_with(
+        harness, waiters, {"DependsOn": text}
+    ),
 }
 
 
 @pytest.mark.parametrize("submit", SUBMISSIONS.values(), ids=SUBMISSIONS)
 def test_the_work_grows_with_the_list_and_not_with_the_jobs_that_share_it(submit):
     waiters, targets = 30, 50
-    bench, is_met = Bench(), dependencies.Dependencies._is_met
-    bench.submit(targets, JobStatus=5)
+    harness, is_met = ScheddHarness(), dependencies.Dependencies._is_met
+    harness.submit(targets, JobStatus=5)
     with (
         patch.object(dependencies, "parse_dependencies", wraps=dependencies.parse_dependencies) as parses,
         patch.object(dependencies.Dependencies, "_is_met", autospec=True, side_effect=is_met) as checks,
     ):
-        submit(bench, waiters, ",".join(f"afterany:1.{proc}" for proc in range(targets)))
-        bench.restart()
+        submit(harness, waiters, ",".join(f"afterany:1.{proc}" for proc in range(targets)))
+        harness.restart()
         for proc in range(targets):
-            assert bench.demand() == 0
-            (wait,) = bench.ask(requests.Explain(job_id("2.0"))).waits
+            assert harness.demand() == 0
+            (wait,) = harness.ask(requests.Explain(job_id("2.0"))).waits
             assert f"not ended: afterany:1.{proc}" in wait.text
-            bench.act("remove", f"1.{proc}")
-    assert bench.demand() == waiters
+            harness.act("remove", f"1.{proc}")
+    assert harness.demand() == waiters
     assert (parses.call_count, checks.call_count) == (3, 3 * targets)
 
 
@@ -56,23 +58,23 @@ def verdict(entries, outcomes, size):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_jobs_wait_start_and_are_held_as_the_rules_say(seed):
-    dice, bench, size = random.Random(seed), Bench(), 4
-    bench.submit(size)
-    runs, outcomes, lists = [bench.start() for _ in range(size)], {}, {}
+    dice, harness, size = random.Random(seed), ScheddHarness(), 4
+    harness.submit(size)
+    runs, outcomes, lists = [harness.start() for _ in range(size)], {}, {}
     choices = [(condition, proc) for condition in CONDITIONS for proc in (None, *range(size))]
     shared = [dice.sample(choices, dice.randint(1, 3)) for _ in range(3)]
     for run in dice.sample(runs, size):
         for entries in dice.choices(shared, k=2):
             text = ",".join(f"{word}:1" + ("" if proc is None else f".{proc}") for word, proc in entries)
-            cluster = bench.core.parts.submissions.next_cluster
-            bench.submit(DependsOn=text, JobPrio=1)
+            cluster = harness.core.parts.submissions.next_cluster
+            harness.submit(DependsOn=text, JobPrio=1)
             lists[f"{cluster}.0"] = entries
         if dice.random() < 0.5:
             del lists[job := dice.choice(list(lists))]
-            bench.act("remove", job)
+            harness.act("remove", job)
         outcomes[run.proc] = dice.random() < 0.7
-        bench.exit(run, int(not outcomes[run.proc]))
+        harness.exit(run, int(not outcomes[run.proc]))
         for job, entries in lists.items():
-            queued = bench.core.parts.queue.get(job_id(job))
+            queued = harness.core.parts.queue.get(job_id(job))
             state = "ready" if queued.offer else "held" if queued.status == 5 else "waits"
             assert state == verdict(entries, outcomes, size), (job, entries, outcomes)

@@ -1,7 +1,7 @@
 """What one user submits or asks must not stop the schedd, or starve another user."""
 
 import pytest
-from schedds import ADA, BOB, JOB, Bench
+from schedd_harness import ADA, BOB, JOB, ScheddHarness
 
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.claims import demand
@@ -17,76 +17,76 @@ from roost.protocol.transport.framing import frame
 EVERYTHING = ask.Selection()
 
 
-def spawned(bench):
-    return [action.run.cluster for action in bench.actions if isinstance(action, effects.SpawnLocal)]
+def spawned(harness):
+    return [action.run.cluster for action in harness.actions if isinstance(action, effects.SpawnLocal)]
 
 
 @pytest.mark.parametrize(("user", "universe"), [(BOB, 12), (ADA, 7)], ids=["another user's", "a DAG"])
 def test_local_jobs_that_may_not_start_keep_no_others_back(user, universe):
-    bench = Bench()
-    bench.submit(local_universe.MAX_REFUSALS, JobUniverse=12, Requirements=False)
-    bench.submit(user=user, JobUniverse=universe)
-    assert spawned(bench) == [2]
+    harness = ScheddHarness()
+    harness.submit(local_universe.MAX_REFUSALS, JobUniverse=12, Requirements=False)
+    harness.submit(user=user, JobUniverse=universe)
+    assert spawned(harness) == [2]
 
 
 def test_local_jobs_of_several_users_start_in_order_of_submission():
-    bench = Bench("START_LOCAL_UNIVERSE = TotalLocalJobsRunning < 1")
+    harness = ScheddHarness("START_LOCAL_UNIVERSE = TotalLocalJobsRunning < 1")
     for user in (ADA, ADA, BOB, ADA):
-        bench.submit(user=user, JobUniverse=12)
+        harness.submit(user=user, JobUniverse=12)
     for job in ("1.0", "2.0", "3.0"):
-        bench.act("remove", job, BOB if job == "3.0" else ADA)
-        bench.act("force_remove", job, BOB if job == "3.0" else ADA)
-    assert spawned(bench) == [1, 2, 3, 4]
+        harness.act("remove", job, BOB if job == "3.0" else ADA)
+        harness.act("force_remove", job, BOB if job == "3.0" else ADA)
+    assert spawned(harness) == [1, 2, 3, 4]
 
 
 def test_jobs_that_max_materialize_holds_back_count_against_the_limit():
-    bench = Bench("MAX_JOBS_PER_OWNER = 10")
-    assert bench.submit(8, JobMaterializeLimit=1) == ask.Submitted()
-    bench.restart()
-    assert "MAX_JOBS_PER_OWNER" in bench.submit(3, JobMaterializeLimit=1).problem
-    bench.act("remove", "1.0")
-    assert bench.submit(3, JobMaterializeLimit=1) == ask.Submitted()
-    bench.act("remove", "1")
-    assert bench.submit(7) == ask.Submitted()
+    harness = ScheddHarness("MAX_JOBS_PER_OWNER = 10")
+    assert harness.submit(8, JobMaterializeLimit=1) == ask.Submitted()
+    harness.restart()
+    assert "MAX_JOBS_PER_OWNER" in harness.submit(3, JobMaterializeLimit=1).problem
+    harness.act("remove", "1.0")
+    assert harness.submit(3, JobMaterializeLimit=1) == ask.Submitted()
+    harness.act("remove", "1")
+    assert harness.submit(7) == ask.Submitted()
 
 
 def test_the_demand_of_very_many_kinds_of_job_goes_in_several_messages(monkeypatch):
     monkeypatch.setattr(demand, "MAX_NEW_ADS_BYTES", 2000)
-    bench = Bench()
+    harness = ScheddHarness()
     procs = [{"JobPrio": number} for number in range(200)]
-    bench.ask(ask.Submit([ask.ClusterAds(bench.ask(ask.NewClusters()).first, JOB, procs)]))
-    bench.wait(10)
-    assert max(len(frame(message)) for message in bench.take(matchmaking.Demand)) < 4000
-    assert bench.demand() == 200
+    harness.ask(ask.Submit([ask.ClusterAds(harness.ask(ask.NewClusters()).first, JOB, procs)]))
+    harness.wait(10)
+    assert max(len(frame(message)) for message in harness.take(matchmaking.Demand)) < 4000
+    assert harness.demand() == 200
 
 
 def test_an_edit_that_would_write_too_much_is_refused(monkeypatch):
     monkeypatch.setattr(job_actions, "MAX_EDIT_BYTES", 5000)
-    bench = Bench()
-    bench.submit(10)
-    assert isinstance(bench.ask(ask.Edit(EVERYTHING, {"Note": "x" * 1000})), Refusal)
-    assert "Note" not in bench.job()
+    harness = ScheddHarness()
+    harness.submit(10)
+    assert isinstance(harness.ask(ask.Edit(EVERYTHING, {"Note": "x" * 1000})), Refusal)
+    assert "Note" not in harness.job()
 
 
 def test_the_search_for_many_leaders_followers_is_spread_over_steps(monkeypatch):
     monkeypatch.setattr(reconciler, "STEP_COST", 20_000)
-    bench = Bench()
-    bench.submit(300, OtherJobRemoveRequirements="=DAGManJobId =?= 1")
-    bench.core.step([Received(ADA, ask.Act("remove", EVERYTHING))], bench.now)
-    assert bench.core.parts.review.is_behind
-    bench.core.step([], bench.now)
-    assert not bench.core.parts.review.is_behind
+    harness = ScheddHarness()
+    harness.submit(300, OtherJobRemoveRequirements="=DAGManJobId =?= 1")
+    harness.core.step([Received(ADA, ask.Act("remove", EVERYTHING))], harness.now)
+    assert harness.core.parts.review.is_behind
+    harness.core.step([], harness.now)
+    assert not harness.core.parts.review.is_behind
 
 
 def test_a_place_in_the_history_that_no_store_could_have_is_refused():
-    assert isinstance(Bench().ask(ask.QueryHistory(EVERYTHING, after=2**63)), Refusal)
+    assert isinstance(ScheddHarness().ask(ask.QueryHistory(EVERYTHING, after=2**63)), Refusal)
 
 
 def test_whole_ads_of_many_clusters_come_in_pages_that_a_message_can_hold(monkeypatch):
     monkeypatch.setattr(queries, "PAGE_WHOLE_ADS", 2)
-    bench = Bench()
+    harness = ScheddHarness()
     for _ in range(3):
-        bench.submit()
-    first = bench.ask(ask.QueryJobs(EVERYTHING))
-    rest = bench.ask(ask.QueryJobs(EVERYTHING, after=first.more_after))
+        harness.submit()
+    first = harness.ask(ask.QueryJobs(EVERYTHING))
+    rest = harness.ask(ask.QueryJobs(EVERYTHING, after=first.more_after))
     assert [[cluster.id for cluster in page.clusters] for page in (first, rest)] == [[1, 2], [3]]

@@ -1,7 +1,7 @@
 """A job's way through the schedd's core: claims, runs, leases and restarts."""
 
 import pytest
-from schedds import EPOCH, Bench, fail_three_on_b, get_node_b_marked, job_id
+from schedd_harness import EPOCH, ScheddHarness, fail_three_on_b, get_node_b_marked, job_id
 
 from roost.classads import spent
 from roost.config import Config
@@ -19,49 +19,49 @@ REMOVED_IF_FAILED = {"PeriodicRemove": "=ExitCode == 1"}
 LIMITED = {"AllowedJobDuration": 1}
 
 
-def hold(bench, run):
-    bench.act("hold")
+def hold(harness, run):
+    harness.act("hold")
 
 
-def release(bench, run):
-    bench.act("release")
+def release(harness, run):
+    harness.act("release")
 
 
-def remove(bench, run):
-    bench.act("remove")
+def remove(harness, run):
+    harness.act("remove")
 
 
-def vacate(bench, run):
-    bench.act("vacate")
+def vacate(harness, run):
+    harness.act("vacate")
 
 
-def succeed(bench, run):
-    bench.exit(run, 0)
+def succeed(harness, run):
+    harness.exit(run, 0)
 
 
-def fail(bench, run):
-    bench.exit(run, 1)
+def fail(harness, run):
+    harness.exit(run, 1)
 
 
-def evict(bench, run):
-    bench.evict(run)
+def evict(harness, run):
+    harness.evict(run)
 
 
-def restart(bench, run):
-    bench.restart()
-    bench.connect("a", run)
+def restart(harness, run):
+    harness.restart()
+    harness.connect("a", run)
 
 
-def node_restarts(bench, run):
-    bench.connect("a")
+def node_restarts(harness, run):
+    harness.connect("a")
 
 
-def cut_off(bench, run):
-    bench.step(Lost("node.a/main"))
+def cut_off(harness, run):
+    harness.step(Lost("node.a/main"))
 
 
-def two_seconds(bench, run):
-    bench.wait(2.5)
+def two_seconds(harness, run):
+    harness.wait(2.5)
 
 
 STORIES = {
@@ -97,31 +97,33 @@ STORIES = {
 
 @pytest.mark.parametrize(("attributes", "steps", "status", "events"), STORIES.values(), ids=STORIES)
 def test_running_job(attributes, steps, status, events):
-    bench = Bench()
-    bench.submit(**attributes)
-    run = bench.start()
+    harness = ScheddHarness()
+    harness.submit(**attributes)
+    run = harness.start()
     for step in steps:
-        step(bench, run)
-    assert (bench.job()["JobStatus"], bench.events()) == (status, events)
-    assert bench.demand() == (status == 1)
+        step(harness, run)
+    assert (harness.job()["JobStatus"], harness.events()) == (status, events)
+    assert harness.demand() == (status == 1)
 
 
 def test_outputs_are_saved_before_the_job_ends_and_the_node_is_released():
-    bench = Bench()
-    bench.submit()
-    run = bench.start()
-    bench.exit(run, outputs=Bundle(b"x"))
-    assert (bench.job()["JobStatus"], bench.take(claims.ReleaseRun)) == (2, [])
-    bench.step(effects.OutputsSaved(run))
-    assert (bench.job()["JobStatus"], bench.take(claims.ReleaseRun)) == (4, [claims.ReleaseRun(run)])
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
+    harness.exit(run, outputs=Bundle(b"x"))
+    assert (harness.job()["JobStatus"], harness.take(claims.ReleaseRun)) == (2, [])
+    harness.step(effects.OutputsSaved(run))
+    assert (harness.job()["JobStatus"], harness.take(claims.ReleaseRun)) == (4, [claims.ReleaseRun(run)])
 
 
 @pytest.mark.parametrize(("code", "starts"), [(6, 1), (13, None)])
 def test_a_program_that_cannot_be_started_counts_as_a_start_and_a_missing_input_does_not(code, starts):
-    bench = Bench()
-    bench.submit()
-    bench.say("a", claims.RunEnded(bench.match(), claims.Ending.FAILED, EPOCH, failure=Failure("no", code)))
-    assert (bench.job()["JobStatus"], bench.job().get("NumJobStarts")) == (5, starts)
+    harness = ScheddHarness()
+    harness.submit()
+    harness.say(
+        "a", claims.RunEnded(harness.match(), claims.Ending.FAILED, EPOCH, failure=Failure("no", code))
+    )
+    assert (harness.job()["JobStatus"], harness.job().get("NumJobStarts")) == (5, starts)
 
 
 @pytest.mark.parametrize(
@@ -129,84 +131,86 @@ def test_a_program_that_cannot_be_started_counts_as_a_start_and_a_missing_input_
     [("", {"PeriodicRemove": "=JobStatus == 2"}), ("SYSTEM_PERIODIC_REMOVE = NumJobStarts > 0", {})],
 )
 def test_a_job_that_starts_and_exits_in_one_step_does_not_escape_removal(settings, attributes):
-    bench = Bench(settings)
-    bench.submit(**attributes)
-    bench.exit(bench.match())
-    assert (bench.job()["JobStatus"], bench.job()["ExitCode"], bench.events()) == (3, 0, "000 001 009")
+    harness = ScheddHarness(settings)
+    harness.submit(**attributes)
+    harness.exit(harness.match())
+    assert (harness.job()["JobStatus"], harness.job()["ExitCode"], harness.events()) == (3, 0, "000 001 009")
 
 
 @pytest.mark.parametrize("universe", [7, 12])
 def test_jobs_beside_the_schedd_start_in_order_of_priority(universe):
     closed = "START_LOCAL_UNIVERSE = false\nSTART_SCHEDULER_UNIVERSE = false"
-    bench = Bench(closed)
-    bench.submit(300, JobUniverse=universe)
+    harness = ScheddHarness(closed)
+    harness.submit(300, JobUniverse=universe)
     for priority in (1, 3, 2, 3):
-        bench.submit(JobUniverse=universe, JobPrio=priority)
-    bench.ask(Edit(Selection([job_id("1.250")]), {"JobPrio": 2}))
-    bench.step(Reconfigured(Config.from_text("FULL_HOSTNAME = desk", "SCHEDD")))
-    started = [action.run[:2] for action in bench.actions if isinstance(action, effects.SpawnLocal)]
+        harness.submit(JobUniverse=universe, JobPrio=priority)
+    harness.ask(Edit(Selection([job_id("1.250")]), {"JobPrio": 2}))
+    harness.step(Reconfigured(Config.from_text("FULL_HOSTNAME = desk", "SCHEDD")))
+    started = [action.run[:2] for action in harness.actions if isinstance(action, effects.SpawnLocal)]
     assert started[:7] == [(3, 0), (5, 0), (1, 250), (4, 0), (2, 0), (1, 0), (1, 1)]
 
 
 def test_each_checkpoint_is_logged_once_when_it_is_on_disk():
-    bench = Bench()
-    bench.submit()
-    run = bench.start()
-    bench.say("a", first := claims.RunCheckpointed(run, Bundle(b"x"), 1))
-    assert bench.events() == "000 001"
-    bench.step(effects.StateSaved(run))
-    assert bench.events() == "000 001 040 040"
-    restart(bench, run)
-    bench.say("a", first)
-    bench.step(effects.StateSaved(run))
-    bench.say("a", claims.RunCheckpointed(run, Bundle(b"x"), 3))
-    bench.step(effects.StateSaved(run))
-    assert bench.events() == "000 001 040 040 022 023 040 040 040 040"
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
+    harness.say("a", first := claims.RunCheckpointed(run, Bundle(b"x"), 1))
+    assert harness.events() == "000 001"
+    harness.step(effects.StateSaved(run))
+    assert harness.events() == "000 001 040 040"
+    restart(harness, run)
+    harness.say("a", first)
+    harness.step(effects.StateSaved(run))
+    harness.say("a", claims.RunCheckpointed(run, Bundle(b"x"), 3))
+    harness.step(effects.StateSaved(run))
+    assert harness.events() == "000 001 040 040 022 023 040 040 040 040"
 
 
 def test_what_an_evicted_job_saves_is_logged_as_a_transfer():
-    bench = Bench()
-    bench.submit()
-    bench.say("a", claims.RunEnded(run := bench.start(), claims.Ending.EVICTED, EPOCH, state=Bundle(b"x")))
-    bench.step(effects.StateSaved(run))
-    assert bench.events() == "000 001 040 040 004"
+    harness = ScheddHarness()
+    harness.submit()
+    harness.say(
+        "a", claims.RunEnded(run := harness.start(), claims.Ending.EVICTED, EPOCH, state=Bundle(b"x"))
+    )
+    harness.step(effects.StateSaved(run))
+    assert harness.events() == "000 001 040 040 004"
 
 
 def test_a_signal_is_named_in_the_exit_reason():
-    bench = Bench()
-    bench.submit()
+    harness = ScheddHarness()
+    harness.submit()
     killed = claims.ProcessExit(11, by_signal=True)
-    bench.say("a", claims.RunEnded(bench.start(), claims.Ending.EXITED, EPOCH, exit=killed))
-    assert bench.job()["ExitReason"] == "died on signal 11 (Segmentation fault)"
+    harness.say("a", claims.RunEnded(harness.start(), claims.Ending.EXITED, EPOCH, exit=killed))
+    assert harness.job()["ExitReason"] == "died on signal 11 (Segmentation fault)"
 
 
 def test_waiting_for_spooled_files_is_not_counted_as_a_hold():
-    bench = Bench()
-    bench.submit(JobStatus=5, HoldReasonCode=16)
-    assert "NumHolds" not in bench.job()
+    harness = ScheddHarness()
+    harness.submit(JobStatus=5, HoldReasonCode=16)
+    assert "NumHolds" not in harness.job()
 
 
 def test_outputs_that_cannot_be_saved_hold_the_job():
-    bench = Bench()
-    bench.submit()
-    bench.exit(run := bench.start(), outputs=Bundle(b"x"))
-    bench.step(effects.OutputsSaved(run, Failure("no room", 12, 28)))
-    job = bench.job()
+    harness = ScheddHarness()
+    harness.submit()
+    harness.exit(run := harness.start(), outputs=Bundle(b"x"))
+    harness.step(effects.OutputsSaved(run, Failure("no room", 12, 28)))
+    job = harness.job()
     assert [job[name] for name in ("JobStatus", "HoldReasonCode", "HoldReasonSubCode")] == [5, 12, 28]
 
 
 def test_a_claim_gets_each_job_when_the_last_ones_outputs_are_saved():
-    bench = Bench()
-    bench.submit(40)
-    runs = [bench.match()]
+    harness = ScheddHarness()
+    harness.submit(40)
+    runs = [harness.match()]
     for _ in range(40):
         (run,) = runs
-        bench.exit(run, outputs=Bundle(b"x"))
-        assert bench.take(claims.StartRun) == []
-        bench.step(effects.OutputsSaved(run))
-        runs = [start.run for start in bench.take(claims.StartRun)]
-    assert (runs, bench.take(claims.ReleaseClaim)) == ([], [claims.ReleaseClaim("c1")])
-    assert bench.events().count("005") == 40
+        harness.exit(run, outputs=Bundle(b"x"))
+        assert harness.take(claims.StartRun) == []
+        harness.step(effects.OutputsSaved(run))
+        runs = [start.run for start in harness.take(claims.StartRun)]
+    assert (runs, harness.take(claims.ReleaseClaim)) == ([], [claims.ReleaseClaim("c1")])
+    assert harness.events().count("005") == 40
 
 
 EDITS = {
@@ -217,321 +221,328 @@ EDITS = {
 
 @pytest.mark.parametrize(("values", "started_with"), EDITS.values(), ids=EDITS)
 def test_an_edit_between_the_match_and_the_start_is_honoured(values, started_with):
-    bench = Bench()
-    bench.submit(Arguments="old")
-    bench.step(
+    harness = ScheddHarness()
+    harness.submit(Arguments="old")
+    harness.step(
         Received(
             NEGOTIATOR, matchmaking.Matches([matchmaking.Match("c", 1, "node.a/main", "s@a", "ada@desk")])
         )
     )
-    bench.connect("a")
-    bench.ask(Edit(Selection([job_id("1.0")]), values))
-    bench.say("a", claims.ClaimGranted("c", {"Name": "s@a"}))
-    assert [(start.shared | start.own)["Arguments"] for start in bench.take(claims.StartRun)] == started_with
-    assert len(bench.take(claims.ReleaseClaim)) == 1 - len(started_with)
+    harness.connect("a")
+    harness.ask(Edit(Selection([job_id("1.0")]), values))
+    harness.say("a", claims.ClaimGranted("c", {"Name": "s@a"}))
+    assert [
+        (start.shared | start.own)["Arguments"] for start in harness.take(claims.StartRun)
+    ] == started_with
+    assert len(harness.take(claims.ReleaseClaim)) == 1 - len(started_with)
 
 
 def test_a_dead_node_keeps_only_the_job_that_it_ran():
-    bench = Bench()
-    bench.submit(9)
-    bench.exit(bench.match())
-    bench.step(Lost("node.a/main"))
-    bench.wait(1)
-    assert bench.demand() == 7
+    harness = ScheddHarness()
+    harness.submit(9)
+    harness.exit(harness.match())
+    harness.step(Lost("node.a/main"))
+    harness.wait(1)
+    assert harness.demand() == 7
 
 
 def test_a_claim_takes_no_job_once_the_window_has_closed():
-    bench = Bench("TIMEZONE = UTC\nQUEUES = day\nQUEUE_day_DISPATCH_WINDOW = 00:00-08:01")
-    bench.submit(40)
-    bench.wait(59.9)
-    bench.exit(bench.match())
-    (last,) = bench.take(claims.StartRun)
-    bench.wait(0.2)
-    bench.exit(last.run)
-    assert (bench.take(claims.StartRun), bench.demand()) == ([], 0)
+    harness = ScheddHarness("TIMEZONE = UTC\nQUEUES = day\nQUEUE_day_DISPATCH_WINDOW = 00:00-08:01")
+    harness.submit(40)
+    harness.wait(59.9)
+    harness.exit(harness.match())
+    (last,) = harness.take(claims.StartRun)
+    harness.wait(0.2)
+    harness.exit(last.run)
+    assert (harness.take(claims.StartRun), harness.demand()) == ([], 0)
 
 
 @pytest.mark.parametrize("limit", ["QUEUES = day\nQUEUE_day_MAX_RUNNING = 1", "MAX_JOBS_RUNNING = 1"])
 def test_a_limit_on_running_jobs_sends_its_room_and_no_request_again(limit):
-    bench = Bench(limit)
+    harness = ScheddHarness(limit)
     for priority in range(20):
-        bench.submit(JobPrio=priority)
-    bench.take(matchmaking.Demand)
+        harness.submit(JobPrio=priority)
+    harness.take(matchmaking.Demand)
     for _ in range(3):
-        assert bench.demand() == 1
-        run = bench.start()
-        assert bench.demand() == 0
-        bench.exit(run)
-    told = [request for demand in bench.take(matchmaking.Demand) for request in demand.requests]
+        assert harness.demand() == 1
+        run = harness.start()
+        assert harness.demand() == 0
+        harness.exit(run)
+    told = [request for demand in harness.take(matchmaking.Demand) for request in demand.requests]
     assert {(request.id, request.ad) for request in told} == {(1, None), (2, None), (3, None)}
 
 
 def test_a_match_past_a_queues_limit_is_handed_back_without_a_claim():
-    bench = Bench("QUEUES = day\nQUEUE_day_MAX_RUNNING = 1")
-    bench.submit(2)
-    bench.start()
+    harness = ScheddHarness("QUEUES = day\nQUEUE_day_MAX_RUNNING = 1")
+    harness.submit(2)
+    harness.start()
     late = matchmaking.Match("late", 1, "node.a/main", "slot1@a", "ada@desk")
-    bench.sent.clear()
-    bench.step(Received(NEGOTIATOR, matchmaking.Matches([late])))
-    (demand,) = [action.message for action in bench.sent]
+    harness.sent.clear()
+    harness.step(Received(NEGOTIATOR, matchmaking.Matches([late])))
+    (demand,) = [action.message for action in harness.sent]
     assert (demand.closed, [request.count for request in demand.requests]) == (["late"], [1])
 
 
 @pytest.mark.parametrize("code", [0, 1])
 def test_a_quick_cron_job_keeps_to_its_schedule(code):
-    bench = Bench()
-    bench.submit(CronMinute="*", OnExitRemove=False)
-    bench.wait(1)
+    harness = ScheddHarness()
+    harness.submit(CronMinute="*", OnExitRemove=False)
+    harness.wait(1)
     for minute in range(25):
-        bench.wait(60)
-        assert (bench.demand(), bench.job().get("AvoidedMachines")) == (1, None), minute
-        bench.exit(bench.start(), code)
+        harness.wait(60)
+        assert (harness.demand(), harness.job().get("AvoidedMachines")) == (1, None), minute
+        harness.exit(harness.start(), code)
 
 
 def test_a_job_that_moved_no_files_counts_no_bytes():
-    bench = Bench()
-    bench.submit()
-    bench.exit(bench.start())
-    assert (bench.job()["BytesSent"], bench.job()["BytesRecvd"]) == (0.0, 0.0)
+    harness = ScheddHarness()
+    harness.submit()
+    harness.exit(harness.start())
+    assert (harness.job()["BytesSent"], harness.job()["BytesRecvd"]) == (0.0, 0.0)
 
 
 def test_a_yielded_claim_takes_no_more_jobs():
-    bench = Bench()
-    bench.submit(2)
-    run = bench.start()
-    bench.step(Received(NEGOTIATOR, matchmaking.Yield(["c1"])))
-    assert bench.take(claims.ReleaseClaim) == []
-    bench.exit(run)
-    assert (bench.take(claims.StartRun), bench.take(claims.ReleaseClaim)) == ([], [claims.ReleaseClaim("c1")])
+    harness = ScheddHarness()
+    harness.submit(2)
+    run = harness.start()
+    harness.step(Received(NEGOTIATOR, matchmaking.Yield(["c1"])))
+    assert harness.take(claims.ReleaseClaim) == []
+    harness.exit(run)
+    assert (harness.take(claims.StartRun), harness.take(claims.ReleaseClaim)) == (
+        [],
+        [claims.ReleaseClaim("c1")],
+    )
 
 
 @pytest.mark.parametrize("restarted_at", [None, 50])
 def test_a_silent_node_keeps_its_job_for_a_whole_lease(restarted_at):
-    bench = Bench()
-    bench.submit(JobLeaseDuration=60)
-    bench.start()
-    bench.step(Lost("node.a/main"))
+    harness = ScheddHarness()
+    harness.submit(JobLeaseDuration=60)
+    harness.start()
+    harness.step(Lost("node.a/main"))
     if restarted_at:
-        bench.wait(restarted_at)
-        bench.restart()
-    bench.wait(60)
-    assert bench.job()["JobStatus"] == 2
-    bench.wait(KILL_MARGIN_S)
-    assert (bench.job()["JobStatus"], bench.demand()) == (1, 1)
-    assert Hangup("node.a/main") in bench.actions
+        harness.wait(restarted_at)
+        harness.restart()
+    harness.wait(60)
+    assert harness.job()["JobStatus"] == 2
+    harness.wait(KILL_MARGIN_S)
+    assert (harness.job()["JobStatus"], harness.demand()) == (1, 1)
+    assert Hangup("node.a/main") in harness.actions
 
 
 def test_a_run_that_was_given_up_is_killed_when_its_node_returns():
-    bench = Bench()
-    bench.submit(JobLeaseDuration=20)
-    run = bench.start()
-    bench.wait(30)
-    bench.connect("a", run)
-    assert bench.take(claims.StopRun) == [claims.StopRun(run, None)]
+    harness = ScheddHarness()
+    harness.submit(JobLeaseDuration=20)
+    run = harness.start()
+    harness.wait(30)
+    harness.connect("a", run)
+    assert harness.take(claims.StopRun) == [claims.StopRun(run, None)]
 
 
 def test_a_node_is_believed_only_about_its_own_runs_and_their_use():
-    bench = Bench()
-    bench.submit()
-    run = bench.start()
-    bench.connect("b")
-    bench.exit(run, node="b")
-    bench.say("a", claims.RunUpdate(run, {"Owner": "root", "JobStatus": 4, "DiskUsage": 7}))
-    job = bench.job()
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
+    harness.connect("b")
+    harness.exit(run, node="b")
+    harness.say("a", claims.RunUpdate(run, {"Owner": "root", "JobStatus": 4, "DiskUsage": 7}))
+    job = harness.job()
     assert (job["JobStatus"], job["Owner"], job["DiskUsage"]) == (2, "ada", 7)
 
 
 def test_a_failed_job_stays_off_its_node_for_longer_each_time():
-    bench = Bench()
-    bench.submit(**RETRY)
+    harness = ScheddHarness()
+    harness.submit(**RETRY)
     delays = []
     for _ in range(4):
-        bench.exit(bench.start(), 1)
-        failed_at = bench.time
-        assert (bench.job()["AvoidedMachines"], bench.demand()) == ("a", 1)
-        while "AvoidedMachines" in bench.job():
-            bench.wait(0.1)
-        delays.append(bench.time - failed_at)
+        harness.exit(harness.start(), 1)
+        failed_at = harness.time
+        assert (harness.job()["AvoidedMachines"], harness.demand()) == ("a", 1)
+        while "AvoidedMachines" in harness.job():
+            harness.wait(0.1)
+        delays.append(harness.time - failed_at)
     assert delays == pytest.approx([0.2, 0.4, 0.8, 1.6], abs=0.11)
-    assert bench.job()["FailedMachines"] == "a"
+    assert harness.job()["FailedMachines"] == "a"
 
 
 @pytest.mark.parametrize(("code_elsewhere", "avoided"), [(0, "b"), (1, None)])
 def test_a_failing_node_waits_for_the_verdict_of_the_others(code_elsewhere, avoided):
-    bench = Bench()
-    bench.submit(20)
-    elsewhere = bench.start("a")
-    fail_three_on_b(bench)
-    assert bench.job("1.19")["AvoidedMachines"] == "b"
-    bench.exit(elsewhere, code_elsewhere)
-    assert bench.job("1.19").get("AvoidedMachines") == avoided
-    bench.wait(121)
-    assert "AvoidedMachines" not in bench.job("1.19")
+    harness = ScheddHarness()
+    harness.submit(20)
+    elsewhere = harness.start("a")
+    fail_three_on_b(harness)
+    assert harness.job("1.19")["AvoidedMachines"] == "b"
+    harness.exit(elsewhere, code_elsewhere)
+    assert harness.job("1.19").get("AvoidedMachines") == avoided
+    harness.wait(121)
+    assert "AvoidedMachines" not in harness.job("1.19")
 
 
 def test_policy_waits_for_all_that_a_returning_node_has_to_tell():
-    bench = Bench()
-    bench.submit(AllowedJobDuration=5)
-    run = bench.start()
-    bench.time = 10
-    restart(bench, run)
-    assert bench.take(claims.StopRun) == []
-    bench.wait(1.5)
-    assert len(bench.take(claims.StopRun)) == 1
+    harness = ScheddHarness()
+    harness.submit(AllowedJobDuration=5)
+    run = harness.start()
+    harness.time = 10
+    restart(harness, run)
+    assert harness.take(claims.StopRun) == []
+    harness.wait(1.5)
+    assert len(harness.take(claims.StopRun)) == 1
 
 
 def test_a_node_stays_avoided_across_a_restart():
-    bench = Bench()
-    get_node_b_marked(bench)
-    bench.restart()
-    assert bench.job("1.99")["AvoidedMachines"] == "b"
-    bench.wait(121)
-    assert "AvoidedMachines" not in bench.job("1.99")
+    harness = ScheddHarness()
+    get_node_b_marked(harness)
+    harness.restart()
+    assert harness.job("1.99")["AvoidedMachines"] == "b"
+    harness.wait(121)
+    assert "AvoidedMachines" not in harness.job("1.99")
 
 
 def test_bytes_count_once_across_a_restart():
-    bench = Bench()
-    bench.submit()
-    run = bench.match()
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.match()
     for _ in range(2):
-        bench.restart()
-        bench.connect("a", run)
-        bench.exit(run, outputs=Bundle(b"x", size=7))
-    bench.step(effects.OutputsSaved(run))
-    assert bench.job()["BytesSent"] == 7
+        harness.restart()
+        harness.connect("a", run)
+        harness.exit(run, outputs=Bundle(b"x", size=7))
+    harness.step(effects.OutputsSaved(run))
+    assert harness.job()["BytesSent"] == 7
 
 
 def test_events_that_a_crash_may_have_cut_off_are_written_again():
-    bench = Bench()
-    bench.submit()
-    run = bench.start()
-    bench.writes_logs = False
-    bench.exit(run)
-    bench.writes_logs = True
-    bench.restart()
-    appends = [action.appends["/w/log"] for action in bench.actions if isinstance(action, effects.WriteLogs)]
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
+    harness.writes_logs = False
+    harness.exit(run)
+    harness.writes_logs = True
+    harness.restart()
+    appends = [
+        action.appends["/w/log"] for action in harness.actions if isinstance(action, effects.WriteLogs)
+    ]
     assert [append.events[-1][:3] for append in appends if append.uncertain] == ["005"]
-    bench.wait(1)
-    bench.restart()
-    assert bench.events() == "000 001 005"
+    harness.wait(1)
+    harness.restart()
+    assert harness.events() == "000 001 005"
 
 
 @pytest.mark.parametrize("restarts", [False, True])
 def test_events_that_a_full_disk_refused_come_later_and_in_order(restarts):
-    bench = Bench()
-    bench.submit()
-    run = bench.match()
-    bench.log_problem = "No space left on device"
-    bench.say("a", claims.RunStarted(run, bench.now.pool))
-    bench.wait(30)
-    bench.exit(run)
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.match()
+    harness.log_problem = "No space left on device"
+    harness.say("a", claims.RunStarted(run, harness.now.pool))
+    harness.wait(30)
+    harness.exit(run)
     if restarts:
-        bench.restart()
-    bench.log_problem = ""
-    bench.wait(30)
-    assert bench.events() == "000 001 005"
-    assert bench.store.load().batches == []
+        harness.restart()
+    harness.log_problem = ""
+    harness.wait(30)
+    assert harness.events() == "000 001 005"
+    assert harness.store.load().batches == []
 
 
 def test_a_released_job_says_which_node_it_waits_for():
-    bench = Bench()
-    bench.submit()
-    run = bench.start()
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
     for step in (cut_off, hold, release):
-        step(bench, run)
-    (wait,) = bench.ask(Explain(job_id("1.0"))).waits
+        step(harness, run)
+    (wait,) = harness.ask(Explain(job_id("1.0"))).waits
     assert "is on a, which is silent" in wait.text
 
 
 def test_a_start_that_a_restarted_schedd_missed_is_told_by_the_end():
-    bench = Bench()
-    bench.submit()
-    run = bench.match()
-    bench.restart()
-    bench.connect("a", run)
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.match()
+    harness.restart()
+    harness.connect("a", run)
     exited = claims.ProcessExit(0)
-    bench.say("a", claims.RunEnded(run, claims.Ending.EXITED, EPOCH + 1, exit=exited, started_at=EPOCH))
-    assert (bench.events(), bench.job()["NumJobStarts"]) == ("000 001 005", 1)
+    harness.say("a", claims.RunEnded(run, claims.Ending.EXITED, EPOCH + 1, exit=exited, started_at=EPOCH))
+    assert (harness.events(), harness.job()["NumJobStarts"]) == ("000 001 005", 1)
 
 
 def test_a_node_is_sent_a_clusters_ad_again_only_when_that_has_changed():
     settings = "FULL_HOSTNAME = desk\nQUEUES = q\nQUEUE_q_NICE = "
-    bench = Bench(f"{settings}5")
-    bench.submit(3, BatchQueue="q")
-    first, second = bench.place(), bench.place()
-    bench.step(Reconfigured(Config.from_text(f"{settings}19", "SCHEDD")))
-    bench.wait(1)
-    assert (first.shared["QueueNice"], second.shared, bench.place().shared["QueueNice"]) == (5, None, 19)
+    harness = ScheddHarness(f"{settings}5")
+    harness.submit(3, BatchQueue="q")
+    first, second = harness.place(), harness.place()
+    harness.step(Reconfigured(Config.from_text(f"{settings}19", "SCHEDD")))
+    harness.wait(1)
+    assert (first.shared["QueueNice"], second.shared, harness.place().shared["QueueNice"]) == (5, None, 19)
 
 
 def test_costly_dependencies_do_not_stall_a_restart():
-    bench = Bench()
-    bench.submit(50, DependsOn='=regexp("^(a+)+$", strcat("' + "a" * 40 + '", ProcId)) ? "" : ""')
+    harness = ScheddHarness()
+    harness.submit(50, DependsOn='=regexp("^(a+)+$", strcat("' + "a" * 40 + '", ProcId)) ? "" : ""')
     before = spent()
-    bench.restart()
+    harness.restart()
     assert spent() - before < 2 * MAX_TRACKING_UNITS
 
 
-def pass_time(bench, seconds):
+def pass_time(harness, seconds):
     for _ in range(seconds):
-        bench.wait(1)
-        bench.say("a")
+        harness.wait(1)
+        harness.say("a")
 
 
-def end_unheard(bench, run, ending=claims.Ending.EXITED, **fields):
+def end_unheard(harness, run, ending=claims.Ending.EXITED, **fields):
     """The run ends now, and a restarted schedd hears of it five seconds later."""
-    ended = claims.RunEnded(run, ending, bench.now.pool, exit=claims.ProcessExit(0), **fields)
-    bench.restart()
-    bench.wait(5)
-    bench.connect("a", run)
-    bench.say("a", ended)
+    ended = claims.RunEnded(run, ending, harness.now.pool, exit=claims.ProcessExit(0), **fields)
+    harness.restart()
+    harness.wait(5)
+    harness.connect("a", run)
+    harness.say("a", ended)
 
 
 def test_saving_a_late_result_does_not_count_against_the_job():
-    bench = Bench()
-    bench.submit(AllowedJobDuration=60)
-    run = bench.start()
-    pass_time(bench, 40)
-    end_unheard(bench, run, outputs=Bundle(b"x", [], 1))
-    pass_time(bench, 30)
-    bench.step(effects.OutputsSaved(run, None))
-    assert (bench.job()["JobStatus"], bench.job()["CompletionDate"]) == (4, EPOCH + 40)
+    harness = ScheddHarness()
+    harness.submit(AllowedJobDuration=60)
+    run = harness.start()
+    pass_time(harness, 40)
+    end_unheard(harness, run, outputs=Bundle(b"x", [], 1))
+    pass_time(harness, 30)
+    harness.step(effects.OutputsSaved(run, None))
+    assert (harness.job()["JobStatus"], harness.job()["CompletionDate"]) == (4, EPOCH + 40)
 
 
 def test_a_late_result_keeps_the_failure_that_its_node_found():
-    bench = Bench()
+    harness = ScheddHarness()
     rule = "=JobStatus == 2 && MemoryUsage > RequestMemory"
-    bench.submit(RequestMemory=128, RetryRequestMemory=1024, PeriodicHold=rule)
+    harness.submit(RequestMemory=128, RetryRequestMemory=1024, PeriodicHold=rule)
     outgrown = {"failure": Failure("memory", 34, 102), "usage": {"ResidentSetSize": 500_000}}
-    end_unheard(bench, bench.start(), claims.Ending.EVICTED, **outgrown)
-    assert (bench.job()["JobStatus"], bench.job()["RequestMemory"]) == (1, 1024)
+    end_unheard(harness, harness.start(), claims.Ending.EVICTED, **outgrown)
+    assert (harness.job()["JobStatus"], harness.job()["RequestMemory"]) == (1, 1024)
 
 
 def test_a_checkpoint_that_cannot_be_saved_does_not_hold_a_job_that_has_exited():
-    bench = Bench()
-    bench.submit()
-    run = bench.start()
-    end_unheard(bench, run, earlier=(claims.RunCheckpointed(run, Bundle(b"x")),))
-    bench.step(effects.StateSaved(run, Failure("The disk is full", 12, 28)))
-    assert bench.job()["JobStatus"] == 4
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
+    end_unheard(harness, run, earlier=(claims.RunCheckpointed(run, Bundle(b"x")),))
+    harness.step(effects.StateSaved(run, Failure("The disk is full", 12, 28)))
+    assert harness.job()["JobStatus"] == 4
 
 
 @pytest.mark.parametrize("error_s", [-3600, 0, 3600])
 def test_a_lost_run_is_timed_by_the_schedds_clock(error_s):
-    bench = Bench()
-    bench.submit()
-    bench.say("a", claims.RunStarted(bench.match(), bench.now.pool + error_s))
-    pass_time(bench, 100)
-    bench.step(Lost("node.a/main"))
-    bench.connect("a")
-    assert bench.job()["RemoteWallClockTime"] == 100
+    harness = ScheddHarness()
+    harness.submit()
+    harness.say("a", claims.RunStarted(harness.match(), harness.now.pool + error_s))
+    pass_time(harness, 100)
+    harness.step(Lost("node.a/main"))
+    harness.connect("a")
+    assert harness.job()["RemoteWallClockTime"] == 100
 
 
 def test_a_node_cannot_date_an_end_before_its_start():
-    bench = Bench()
-    bench.submit()
-    run = bench.start()
-    bench.restart()
-    bench.connect("a", run)
-    bench.say("a", claims.RunEnded(run, claims.Ending.EXITED, 5.0, exit=claims.ProcessExit(0)))
-    assert bench.job()["CompletionDate"] == EPOCH
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
+    harness.restart()
+    harness.connect("a", run)
+    harness.say("a", claims.RunEnded(run, claims.Ending.EXITED, 5.0, exit=claims.ProcessExit(0)))
+    assert harness.job()["CompletionDate"] == EPOCH

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from schedds import Bench, job_id
+from schedd_harness import ScheddHarness, job_id
 
 from roost.base.errors import UserError
 from roost.daemons.schedd.storage.records import Commit, HistoryTransfer, JobRecord
@@ -23,49 +23,49 @@ def stored(folder, name):
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_stored_queue_and_history_open_whole(tmp_path, version):
-    bench = Bench("QUEUES = day", stored(tmp_path, f"format-{version}"))
+    harness = ScheddHarness("QUEUES = day", stored(tmp_path, f"format-{version}"))
 
-    assert bench.events() == "012 022"
-    finished = bench.ask(ask.Explain(job_id("1.0")))
+    assert harness.events() == "012 022"
+    finished = harness.ask(ask.Explain(job_id("1.0")))
     assert (finished.in_queue, finished.ad["Note"], finished.attempts[0].stderr_tail) == (
         False,
         "finished",
         "oops",
     )
-    assert bench.ask(ask.QueryQueues()).queues[0].paused
-    assert bench.ask(ask.NewClusters()).first == 4
+    assert harness.ask(ask.QueryQueues()).queues[0].paused
+    assert harness.ask(ask.NewClusters()).first == 4
 
-    bench.connect("a", run := RunId(2, 0, 1))
-    bench.exit(run)
-    assert [bench.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Note")] == [4, 1, "running"]
+    harness.connect("a", run := RunId(2, 0, 1))
+    harness.exit(run)
+    assert [harness.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Note")] == [4, 1, "running"]
 
-    assert bench.job("3.0")["JobStatus"] == 5
-    bench.act("remove", "3.0")
-    assert bench.job("3.1").evaluate("Twice", 0) == 2
+    assert harness.job("3.0")["JobStatus"] == 5
+    harness.act("remove", "3.0")
+    assert harness.job("3.1").evaluate("Twice", 0) == 2
 
 
 @pytest.mark.parametrize("restarts", [0, 1])
 @pytest.mark.parametrize("procs_at_node", [(), (1,), (1, 2), (1, 2, 3)])
 def test_runs_that_were_sent_ahead_each_run_once(tmp_path, procs_at_node, restarts):
     """1.0 is done and 1.1 runs. 1.2, 1.3 and 1.4, since held, wait behind it. 1.5 was never sent."""
-    bench = Bench(path=stored(tmp_path, "format-1-sent-ahead"))
+    harness = ScheddHarness(path=stored(tmp_path, "format-1-sent-ahead"))
     for _ in range(restarts):
-        bench.restart()
+        harness.restart()
     runs = [RunId(1, proc, 1) for proc in procs_at_node]
-    bench.connect("a", *runs)
+    harness.connect("a", *runs)
     for run in runs:
-        bench.exit(run)
-    bench.wait(1)
-    started, runs = [], [bench.match("b")]
+        harness.exit(run)
+    harness.wait(1)
+    started, runs = [], [harness.match("b")]
     while runs:
         started.append(runs[0].proc)
-        bench.exit(runs[0], node="b")
-        runs = [start.run for start in bench.take(StartRun)]
+        harness.exit(runs[0], node="b")
+        runs = [start.run for start in harness.take(StartRun)]
 
     assert [*procs_at_node, *started] == [1, 2, 3, 5]
-    for job in map(bench.job, ("1.2", "1.3", "1.5")):
+    for job in map(harness.job, ("1.2", "1.3", "1.5")):
         assert [job[name] for name in ("JobStatus", "NumJobStarts", "JobRunCount")] == [4, 1, 1]
-    assert [bench.job("1.4").get(name, 0) for name in ("JobStatus", "NumJobStarts")] == [5, 0]
+    assert [harness.job("1.4").get(name, 0) for name in ("JobStatus", "NumJobStarts")] == [5, 0]
 
 
 def test_trimming_a_full_history_takes_the_same_work_however_long_it_is():

@@ -6,7 +6,7 @@ import random
 import shutil
 
 import pytest
-from schedds import ADA, Bench, job_id
+from schedd_harness import ADA, ScheddHarness, job_id
 
 from roost.daemons.schedd.effects import LogAppend, LogsWritten, WriteLogs
 from roost.daemons.schedd.files import user_log_writer
@@ -18,7 +18,7 @@ from roost.protocol.messages import requests
 FOREIGN = b"008 (000.000.000) 2027-01-15 08:00:00 another writer\n...\n"
 
 
-class FileBench(Bench):
+class FileBench(ScheddHarness):
     """Its clock stands still unless a test waits, so each hold of a job has the same text."""
 
     def write_logs(self, action):
@@ -56,29 +56,29 @@ def replace_with_copy(log):
 
 
 def test_a_log_that_fails_costs_the_others_nothing(tmp_path):
-    bench, log = FileBench(), tmp_path / "log"
-    bench.submit(UserLog=str(log))
-    bench.submit(UserLog=str(tmp_path / "gone" / "log"))
-    bench.actions.clear()
+    harness, log = FileBench(), tmp_path / "log"
+    harness.submit(UserLog=str(log))
+    harness.submit(UserLog=str(tmp_path / "gone" / "log"))
+    harness.actions.clear()
     for action in ["hold", "release"] * 10:
-        bench.tell(action)
+        harness.tell(action)
     assert codes(log) == ["000", *["012", "013"] * 10]
-    writes = [action.appends for action in bench.actions if isinstance(action, WriteLogs)]
+    writes = [action.appends for action in harness.actions if isinstance(action, WriteLogs)]
     assert [(list(each), each[str(log)].uncertain) for each in writes] == [([str(log)], False)] * 20
-    assert bench.commits() == 20
+    assert harness.commits() == 20
     (tmp_path / "gone").mkdir()
-    bench.wait(3)
+    harness.wait(3)
     assert codes(tmp_path / "gone" / "log") == ["000", "012"]
-    assert bench.store.load().batches == []
+    assert harness.store.load().batches == []
 
 
 def test_another_writer_costs_no_commit(tmp_path):
-    bench, log = FileBench(), tmp_path / "log"
-    bench.submit(UserLog=str(log))
+    harness, log = FileBench(), tmp_path / "log"
+    harness.submit(UserLog=str(log))
     append(log, FOREIGN)
-    before = bench.commits()
-    bench.tell("hold")
-    assert (codes(log), bench.commits()) == (["000", "012"], before + 1)
+    before = harness.commits()
+    harness.tell("hold")
+    assert (codes(log), harness.commits()) == (["000", "012"], before + 1)
 
 
 CHANGES = {
@@ -94,28 +94,28 @@ CHANGES = {
 @pytest.mark.parametrize("after", CHANGES)
 @pytest.mark.parametrize("before", CHANGES)
 def test_a_crash_around_a_write_leaves_the_event_there_once(tmp_path, before, after, written):
-    bench, log = FileBench(), tmp_path / "log"
-    bench.submit(UserLog=str(log))
+    harness, log = FileBench(), tmp_path / "log"
+    harness.submit(UserLog=str(log))
     for action in ("hold", "release"):
-        bench.tell(action)
+        harness.tell(action)
     CHANGES[before](log)
-    bench.writes_logs = False
-    bench.tell("hold")
-    while written and (answer := bench.write_logs(bench.last_write())).results[str(log)].relocated:
-        bench.step(answer)
+    harness.writes_logs = False
+    harness.tell("hold")
+    while written and (answer := harness.write_logs(harness.last_write())).results[str(log)].relocated:
+        harness.step(answer)
     log.touch()
     CHANGES[after](log)
-    bench.writes_logs = True
-    bench.restart()
+    harness.writes_logs = True
+    harness.restart()
     is_emptied = {before, after} & {"truncation", "deletion"}
     assert codes(log) == (["012"] if is_emptied else ["000", "012", "013", "012"])
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_identical_events_survive_crashes_and_failures(tmp_path, monkeypatch, seed):
-    dice, bench, log = random.Random(seed), FileBench(), tmp_path / "log"
+    dice, harness, log = random.Random(seed), FileBench(), tmp_path / "log"
     log.write_bytes(FOREIGN * dice.randrange(2))
-    bench.submit(UserLog=str(log), JobStatus=5)
+    harness.submit(UserLog=str(log), JobStatus=5)
     expected, append_whole = codes(log), user_log_writer.append_whole
 
     def cut_short(descriptor, data):
@@ -123,47 +123,49 @@ def test_identical_events_survive_crashes_and_failures(tmp_path, monkeypatch, se
         raise OSError(errno.EIO, "Input/output error")
 
     for _ in range(30):
-        is_held = bench.job()["JobStatus"] == 5
+        is_held = harness.job()["JobStatus"] == 5
         with monkeypatch.context() as patch:
             if fails := dice.random() < 0.4:
                 patch.setattr(user_log_writer, "append_whole", cut_short)
-            bench.tell("release" if is_held else "hold")
+            harness.tell("release" if is_held else "hold")
         expected.append("013" if is_held else "012")
-        if is_held and fails and bench.job()["JobStatus"] == 5:  # The failure has held it again.
+        if is_held and fails and harness.job()["JobStatus"] == 5:  # The failure has held it again.
             expected.append("012")
         if log.read_bytes().endswith(b"\n...\n") and dice.random() < 0.3:
             append(log, FOREIGN)
         if dice.random() < 0.3:
-            bench.restart()
-    bench.wait(5)
+            harness.restart()
+    harness.wait(5)
     assert codes(log) == expected
-    assert bench.store.load().batches == []
+    assert harness.store.load().batches == []
 
 
 def test_a_write_whose_sync_fails_is_not_repeated(tmp_path, monkeypatch):
-    bench, log = FileBench(), tmp_path / "log"
-    bench.submit(UserLog=str(log))
+    harness, log = FileBench(), tmp_path / "log"
+    harness.submit(UserLog=str(log))
     with monkeypatch.context() as patch:
         patch.setattr(
             user_log_writer, "sync_paths", lambda _: {str(log): OSError(errno.EIO, "Input/output error")}
         )
-        bench.tell("hold")
-    assert bench.store.load().batches
-    bench.wait(5)
-    assert (codes(log), bench.store.load().batches) == (["000", "012"], [])
+        harness.tell("hold")
+    assert harness.store.load().batches
+    harness.wait(5)
+    assert (codes(log), harness.store.load().batches) == (["000", "012"], [])
 
 
 def test_a_failing_log_keeps_its_latest_events_for_a_day(tmp_path, monkeypatch):
     monkeypatch.setattr(user_log_backlog, "MAX_FAILED_EVENTS", 3)
-    bench = FileBench()
-    bench.submit(UserLog=str(tmp_path / "gone" / "log"))
-    bench.tell("release")
-    bench.tell("remove")
-    bench.wait(1)
-    stored = [text[:3] for batch in bench.store.load().batches for text in next(iter(batch.events.values()))]
+    harness = FileBench()
+    harness.submit(UserLog=str(tmp_path / "gone" / "log"))
+    harness.tell("release")
+    harness.tell("remove")
+    harness.wait(1)
+    stored = [
+        text[:3] for batch in harness.store.load().batches for text in next(iter(batch.events.values()))
+    ]
     assert stored == ["013", "012", "009"]
-    bench.wait(1.2 * user_log_backlog.RETRY_TIMEOUT_S)
-    assert bench.store.load().batches == []
+    harness.wait(1.2 * user_log_backlog.RETRY_TIMEOUT_S)
+    assert harness.store.load().batches == []
 
 
 HELD, RELEASED, OTHER = (

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from dags import dag_of, jobs
+from dagman_harness import dag_of, jobs
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
-from nodes import JOB, SCHEDD, PlayedNode, kinds, only, run_id
+from startd_harness import JOB, SCHEDD, StartdHarness, kinds, only, run_id
 
 from roost.daemons.startd.effects import DeleteResult, Execute, RunKey, RunReported, SaveResult, Stop
 from roost.daemons.startd.node.advertiser import DELAY_S
@@ -29,7 +29,7 @@ KEY = RunKey(SCHEDD, run_id(0))
 
 
 def test_a_job_runs_and_leaves_nothing():
-    node = PlayedNode()
+    node = StartdHarness()
     claim = node.claim()
     execute = only(Execute, node.send_run(claim))
     (advert,) = node.adverts[1:]
@@ -53,20 +53,20 @@ REFUSALS = {
 
 @pytest.mark.parametrize(("text", "slot", "job", "reason"), REFUSALS.values(), ids=REFUSALS)
 def test_a_claim_is_checked_again(text, slot, job, reason):
-    node = PlayedNode(text)
+    node = StartdHarness(text)
     assert reason in node.refusal(slot, **job)
     assert (node.adverts[-1].settled, node.adverts[-1].refused) == (["c1"], ["c1"])
 
 
 def test_a_claim_that_gets_no_run_is_soon_advertised_too():
-    node = PlayedNode()
+    node = StartdHarness()
     claim = node.claim()
     node.wait(DELAY_S)
     assert node.adverts[-1].settled == [claim]
 
 
 def test_a_claim_that_runs_a_job_declines_another():
-    node = PlayedNode()
+    node = StartdHarness()
     claim = node.run()
     assert only(RunEnded, node.send_run(claim, 1)).ending is Ending.DECLINED
     assert kinds(node.ended()) == ["RunEnded"]
@@ -74,7 +74,7 @@ def test_a_claim_that_runs_a_job_declines_another():
 
 
 def test_a_released_claim_keeps_its_slot_until_its_run_ends():
-    node = PlayedNode()
+    node = StartdHarness()
     assert node.order(ReleaseClaim(node.run())) == []
     assert sorted(node.advertised) == ["slot1@n", "slot1_1@n"]
     assert kinds(node.ended()) == ["RunEnded"]
@@ -82,7 +82,7 @@ def test_a_released_claim_keeps_its_slot_until_its_run_ends():
 
 
 def test_the_nodes_ad_is_sent_once_for_each_session_and_not_each_minute():
-    node = PlayedNode()
+    node = StartdHarness()
     first, second = (only(ClaimGranted, node.ask()) for _ in range(2))
     assert (first.shared["Machine"], second.shared, second.slot["Name"]) == ("n", None, "slot1_2@n")
     node.wait(60)
@@ -102,7 +102,7 @@ CLUSTER_ADS = {
 
 @pytest.mark.parametrize(("orders", "command"), CLUSTER_ADS.values(), ids=CLUSTER_ADS)
 def test_a_run_with_no_cluster_ad_has_an_earlier_one(orders, command):
-    node = PlayedNode()
+    node = StartdHarness()
     for _ in range(3):
         node.claim()
     for proc, (claim, sent) in enumerate(orders):
@@ -114,7 +114,7 @@ def test_a_run_with_no_cluster_ad_has_an_earlier_one(orders, command):
 
 
 def test_a_stream_of_short_jobs_is_advertised_now_and_then():
-    node = PlayedNode()
+    node = StartdHarness()
     claim = node.claim()
     node.adverts.clear()
     for proc in range(100):
@@ -125,7 +125,7 @@ def test_a_stream_of_short_jobs_is_advertised_now_and_then():
 
 
 def test_start_is_checked_for_each_run():
-    node = PlayedNode("START = ClockMin < 12 * 60 + 5")
+    node = StartdHarness("START = ClockMin < 12 * 60 + 5")
     claim = node.run()
     node.wait(299)
     node.ended()
@@ -136,7 +136,7 @@ def test_start_is_checked_for_each_run():
 
 
 def test_a_claim_that_would_decline_its_next_run_closes_before_the_result():
-    node = PlayedNode("START = ClockMin < 12 * 60 + 5")
+    node = StartdHarness("START = ClockMin < 12 * 60 + 5")
     node.run()
     node.wait(600)
     assert kinds(node.ended())[0] == "ClaimClosed"
@@ -146,14 +146,14 @@ def test_a_claim_that_would_decline_its_next_run_closes_before_the_result():
     ("worklife", "expected"), [(0, ["ClaimClosed"]), (9, ["ClaimClosed"]), (11, []), (-1, [])]
 )
 def test_the_end_of_the_worklife_is_told_before_the_result(worklife, expected):
-    node = PlayedNode(f"CLAIM_WORKLIFE = {worklife}")
+    node = StartdHarness(f"CLAIM_WORKLIFE = {worklife}")
     node.run()
     node.wait(10)
     assert kinds(node.ended()) == [*expected, "RunEnded"]
 
 
 def test_a_failed_start_names_the_slot():
-    node = PlayedNode()
+    node = StartdHarness()
     node.send_run(node.claim())
     failed = RunEnded(run_id(0), Ending.FAILED, 0.0, failure=Failure("No.", 6, 2))
     assert only(RunEnded, node.step(RunReported(SCHEDD, failed))).failure == Failure(
@@ -162,14 +162,14 @@ def test_a_failed_start_names_the_slot():
 
 
 def test_an_unreadable_job_fails_alone():
-    node = PlayedNode()
+    node = StartdHarness()
     claim = node.claim()
     assert only(RunEnded, node.send_run(claim, Rank=b"((")).ending is Ending.FAILED
     assert kinds(node.send_run(claim, 1)) == ["Execute"]
 
 
 def test_another_schedd_cannot_touch_a_claim_or_its_run():
-    node, other = PlayedNode(), address(Role.SCHEDD, "other")
+    node, other = StartdHarness(), address(Role.SCHEDD, "other")
     claim = node.run()
     node.step(Heard(other, 0.0, 0.0), Connected(other))
     orders = StopRun(run_id(0), None), PauseRun(run_id(0), True), ReleaseClaim(claim)
@@ -179,7 +179,7 @@ def test_another_schedd_cannot_touch_a_claim_or_its_run():
 
 
 def test_a_job_outlives_its_session_and_is_reported_in_the_next():
-    node = PlayedNode()
+    node = StartdHarness()
     node.run(0)
     node.run(1)
     node.claim()
@@ -193,18 +193,18 @@ def test_a_job_outlives_its_session_and_is_reported_in_the_next():
 
 
 def test_an_absent_schedd_with_no_runs_is_no_longer_dialled():
-    assert kinds(PlayedNode().step(Lost(SCHEDD))) == ["Hangup"]
+    assert kinds(StartdHarness().step(Lost(SCHEDD))) == ["Hangup"]
 
 
 def test_a_restarted_node_dials_the_schedds_that_it_served():
     other = address(Role.SCHEDD, "other")
-    node = PlayedNode(schedds=[other])
+    node = StartdHarness(schedds=[other])
     assert Dial(other) in node.greeting
     assert kinds(node.step(Lost(other))) == ["Hangup"]
 
 
 def test_a_lease_counts_from_the_last_confirmed_packet():
-    node = PlayedNode()
+    node = StartdHarness()
     node.run(JobLeaseDuration=30)
     node.wait(20)
     node.step(Heard(SCHEDD, 20.0, 15.0))
@@ -215,7 +215,7 @@ def test_a_lease_counts_from_the_last_confirmed_packet():
 
 @pytest.mark.parametrize("lease_s", [0.3, 7.5])
 def test_a_lease_is_exactly_as_long_as_the_schedds(lease_s):
-    node = PlayedNode()
+    node = StartdHarness()
     node.step(Heard(SCHEDD, 0.0, 0.0))
     node.run(JobLeaseDuration=lease_s)
     assert not any(isinstance(action, Stop) for action in node.wait(lease_s - 0.01))
@@ -223,18 +223,18 @@ def test_a_lease_is_exactly_as_long_as_the_schedds(lease_s):
 
 
 def test_a_late_renewal_does_not_revive_a_lease():
-    node = PlayedNode()
+    node = StartdHarness()
     node.run(JobLeaseDuration=30)
     node.elapsed_s = 31.0
     assert kinds(node.step(Heard(SCHEDD, 31.0, 31.0))) == ["Stop"]
 
 
 def test_an_unreleased_result_goes_to_disk_and_is_told_after_a_restart():
-    node = PlayedNode()
+    node = StartdHarness()
     node.run()
     (result,) = node.ended()
     assert node.wait(1) == [SaveResult(SCHEDD, result)]
-    restarted = PlayedNode(kept=[(SCHEDD, result)])
+    restarted = StartdHarness(kept=[(SCHEDD, result)])
     assert restarted.greeting[:2] == [Dial(COLLECTOR), Dial(SCHEDD)]
     assert restarted.greeting[-2:] == [NodeState([run_id(0)]), result]
     assert restarted.order(ReleaseRun(run_id(0))) == [DeleteResult(KEY)]
@@ -244,7 +244,7 @@ def test_an_unreleased_result_goes_to_disk_and_is_told_after_a_restart():
     ("released", "last"), [(True, ["DeleteResult", "Exit"]), (False, ["SaveResult", "Exit"])]
 )
 def test_shutdown_evicts_reports_and_waits_briefly(released, last):
-    node = PlayedNode()
+    node = StartdHarness()
     node.run()
     assert kinds(node.step(Shutdown())) == ["ClaimClosed", "Stop"]
     assert "shutting down" in node.refusal()
@@ -260,7 +260,7 @@ class AnyOrder(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.node = PlayedNode(
+        self.node = StartdHarness(
             "MACHINE_RESOURCE_GPUs = x y\nRANK = RequestCpus\nMaxJobRetirementTime = 700\n"
             "CLAIM_WORKLIFE = 300\nPREEMPT = time() - JobStart > 200\nPOLLING_INTERVAL = 100"
         )

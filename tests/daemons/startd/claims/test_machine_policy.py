@@ -1,7 +1,7 @@
 from signal import SIGTERM, SIGUSR1
 
 import pytest
-from nodes import SCHEDD, PlayedNode, kinds, only, run_id
+from startd_harness import SCHEDD, StartdHarness, kinds, only, run_id
 
 from roost.daemons.startd.effects import DiskIsShort, MachineMeasured, Pause, RunKey, Stop
 from roost.protocol.addresses import COLLECTOR
@@ -72,13 +72,13 @@ def timeline(node, seconds):
 
 @pytest.mark.parametrize(("text", "job", "expected"), STORIES.values(), ids=STORIES)
 def test_what_befalls_a_job(text, job, expected):
-    node = PlayedNode(text)
+    node = StartdHarness(text)
     node.run(**job)
     assert timeline(node, 30) == expected
 
 
 def test_preemption_shows_and_ends_the_claim():
-    node = PlayedNode(PREEMPT + "MaxJobRetirementTime = 20\nMachineMaxVacateTime = 4")
+    node = StartdHarness(PREEMPT + "MaxJobRetirementTime = 20\nMachineMaxVacateTime = 4")
     node.run()
     node.wait(6)
     assert node.shows("slot1_1", "State", "Activity") == "Claimed Retiring"
@@ -90,7 +90,7 @@ def test_preemption_shows_and_ends_the_claim():
 
 
 def test_a_job_over_its_memory_is_held_by_the_stock_policy():
-    node = PlayedNode("use POLICY: Hold_If_Memory_Exceeded")
+    node = StartdHarness("use POLICY: Hold_If_Memory_Exceeded")
     node.run()
     assert kinds(node.used(MemoryUsage=128)) == ["RunUpdate"]
     assert kinds(node.used(MemoryUsage=129)) == ["RunUpdate", "Stop"]
@@ -109,7 +109,7 @@ OUTGROWN = {
 
 @pytest.mark.parametrize(("text", "job", "usage", "subcode"), OUTGROWN.values(), ids=OUTGROWN)
 def test_a_job_that_outgrows_its_slot(text, job, usage, subcode):
-    node = PlayedNode(text)
+    node = StartdHarness(text)
     node.run(**job)
     assert ("Stop" in kinds(node.used(**usage))) == (subcode is not None)
     failure = only(RunEnded, node.ended(ending=Ending.EVICTED)).failure
@@ -117,7 +117,7 @@ def test_a_job_that_outgrows_its_slot(text, job, usage, subcode):
 
 
 def test_a_full_disk_costs_only_the_job_furthest_beyond_its_request():
-    node = PlayedNode()
+    node = StartdHarness()
     node.run(0, RequestDisk=900_000)
     node.run(1)
     node.used(0, DiskUsage=800_000)
@@ -127,7 +127,7 @@ def test_a_full_disk_costs_only_the_job_furthest_beyond_its_request():
 
 
 def test_working_hours_preempt_on_the_minute_and_follow_the_clock():
-    node = PlayedNode("use POLICY: Desktop_Hours(13, 17)")
+    node = StartdHarness("use POLICY: Desktop_Hours(13, 17)")
     node.run(JobLeaseDuration=9999)
     assert node.wait(3599) == []
     assert kinds(node.wait(1.1)) == ["Stop"]
@@ -139,7 +139,7 @@ def test_working_hours_preempt_on_the_minute_and_follow_the_clock():
 
 
 def test_the_desktop_policy_yields_to_the_keyboard():
-    node = PlayedNode("use POLICY: Desktop")
+    node = StartdHarness("use POLICY: Desktop")
     node.run(JobUniverse=5)
     assert only(Pause, node.step(MachineMeasured(0.0, 1, 1))).paused
     assert node.shows("slot1", "State", "CpuBusyValue") == "Owner 0"
@@ -148,7 +148,7 @@ def test_the_desktop_policy_yields_to_the_keyboard():
 
 
 def test_policy_does_not_continue_what_the_user_suspended():
-    node = PlayedNode(SUSPEND)
+    node = StartdHarness(SUSPEND)
     node.run()
     assert kinds(node.order(PauseRun(run_id(0), True))) == ["Pause"]
     assert timeline(node, 10) == {}
@@ -156,7 +156,7 @@ def test_policy_does_not_continue_what_the_user_suspended():
 
 
 def test_a_stop_by_the_schedd_gets_harder_and_keeps_the_claim():
-    node, key = PlayedNode(), RunKey(SCHEDD, run_id(0))
+    node, key = StartdHarness(), RunKey(SCHEDD, run_id(0))
     node.run(JobMaxVacateTime=2)
     assert node.order(StopRun(run_id(0), 10, True), StopRun(run_id(0), 15)) == [Stop(key, 10, True)]
     assert node.wait(2) == [Stop(key, None, False)]
@@ -165,7 +165,7 @@ def test_a_stop_by_the_schedd_gets_harder_and_keeps_the_claim():
 
 @pytest.mark.parametrize(("text", "slot"), [("", "slot1_1"), ("NUM_SLOTS_TYPE_1 = 1", "slot1")])
 def test_a_preferred_job_gets_the_slot_once_it_is_empty(text, slot):
-    node = PlayedNode("RANK = Boss ?: 0\n" + text)
+    node = StartdHarness("RANK = Boss ?: 0\n" + text)
     victim = node.run()
     assert "claimed" in node.refusal(slot, Boss=1)
     assert sorted(kinds(node.ask(slot, victim, Boss=1))) == ["ClaimClosed", "Stop"]
@@ -177,7 +177,7 @@ def test_a_preferred_job_gets_the_slot_once_it_is_empty(text, slot):
 
 
 def test_a_retiring_job_is_spared_if_its_rival_leaves():
-    node = PlayedNode("RANK = Boss ?: 0\nMaxJobRetirementTime = 10\nWANT_VACATE = false")
+    node = StartdHarness("RANK = Boss ?: 0\nMaxJobRetirementTime = 10\nWANT_VACATE = false")
     node.ask("slot1_1", node.run(), Boss=1)
     assert node.shows("slot1_1", "Activity", "PreemptingRank") == "Retiring 1.0"
     node.order(ReleaseClaim("c2"))
@@ -187,7 +187,7 @@ def test_a_retiring_job_is_spared_if_its_rival_leaves():
 @pytest.mark.parametrize(("how", "expected"), [("graceful", []), ("quick", [TERM]), ("fast", [KILL])])
 @pytest.mark.parametrize(("resume", "after"), [(True, "Unclaimed Idle true"), (False, "Drained Idle false")])
 def test_draining(how, expected, resume, after):
-    node = PlayedNode("MaxJobRetirementTime = 3600")
+    node = StartdHarness("MaxJobRetirementTime = 3600")
     node.run()
     actions = node.order(Drain("n", how, resume), peer=COLLECTOR)
     assert [action.signal for action in actions if isinstance(action, Stop)] == expected

@@ -1,6 +1,6 @@
 import pytest
 from msgspec import msgpack
-from nodes import SCHEDD, run_id
+from startd_harness import SCHEDD, run_id
 
 from roost.base.errors import UserError
 from roost.daemons.startd.claims.saved_results import SavedResults

@@ -1,5 +1,5 @@
 import pytest
-from nodes import node_config
+from startd_harness import node_config
 
 from roost.base.errors import UserError
 from roost.daemons.startd.node.cron import CronOutput, cron_jobs

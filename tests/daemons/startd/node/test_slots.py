@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nodes import PlayedNode, node_config
+from startd_harness import StartdHarness, node_config
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
@@ -34,7 +34,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize(("text", "slots"), LAYOUTS.values(), ids=LAYOUTS)
 def test_layout(text, slots):
-    node = PlayedNode(text)
+    node = StartdHarness(text)
     shown = [node.shows(name[:-2], "SlotType", "Cpus", "Memory", "Disk") for name in node.advertised]
     assert shown == slots
 
@@ -63,7 +63,7 @@ def test_a_mistake_is_refused_with_its_line(text, problem):
 @given(st.text("cpumdisk=,/%. 0124GB", max_size=20), st.integers(1, 4))
 def test_a_slot_type_is_refused_or_fits_the_node(spec, count):
     try:
-        node = PlayedNode(f"SLOT_TYPE_1 = {spec}\nNUM_SLOTS_TYPE_1 = {count}")
+        node = StartdHarness(f"SLOT_TYPE_1 = {spec}\nNUM_SLOTS_TYPE_1 = {count}")
     except UserError:
         return
     for name, total in (("Cpus", 4), ("Memory", 4096), ("Disk", 1048576)):
@@ -71,7 +71,7 @@ def test_a_slot_type_is_refused_or_fits_the_node(spec, count):
 
 
 def test_a_portion_is_carved_and_given_back():
-    node = PlayedNode("MACHINE_RESOURCE_Dongles = 2")
+    node = StartdHarness("MACHINE_RESOURCE_Dongles = 2")
     first = node.claim(RequestCpus=2, RequestMemory=200, RequestDongles=2)
     node.claim()
     assert node.shows("slot1_1", "Cpus", "Memory", "Disk", "Dongles", "State") == "2 256 1024 2 Claimed"
@@ -87,7 +87,7 @@ def test_each_device_goes_to_one_job_that_accepts_it():
     (inventory,) = read_ads(
         'DetectedGPUs = "GPU-a, GPU-b"\nGPU_a = [Capability = 6]\nGPU_b = [Capability = 8]'
     )
-    node = PlayedNode(facts=MachineFacts(inventories={"GPUs": inventory}))
+    node = StartdHarness(facts=MachineFacts(inventories={"GPUs": inventory}))
     choosy = {"RequestGPUs": 1, "RequireGPUs": b"Capability > 7"}
     claim = node.claim(**choosy)
     assert "GPUs" in node.refusal(**choosy)
@@ -98,14 +98,14 @@ def test_each_device_goes_to_one_job_that_accepts_it():
 
 
 def test_static_slots_share_out_the_devices_that_are_online():
-    node = PlayedNode(
+    node = StartdHarness(
         "MACHINE_RESOURCE_Cams = a b c\nOFFLINE_MACHINE_RESOURCE_Cams = b\nNUM_SLOTS_TYPE_1 = 2"
     )
     assert [node.shows(f"slot{n}", "Cams", "AssignedCams") for n in (1, 2)] == ["1 a", "1 c"]
 
 
 def test_settings_become_attributes_of_the_node_or_of_one_slot():
-    node = PlayedNode(
+    node = StartdHarness(
         'use FEATURE: StaticSlots\nOPSYS = WINDOWS\nRoom = "a"\nSLOT2_Room = "b"\n'
         "STARTD_ATTRS = Room, Unset\nSLOT3_START = false"
     )
@@ -122,7 +122,7 @@ def test_an_attribute_that_is_no_expression_is_left_out_with_a_warning():
 
 
 def test_a_program_cannot_change_what_a_slot_is():
-    node = PlayedNode()
+    node = StartdHarness()
     for slot_ids in ((), (1,)):
         node.step(CronPublished("a", ClassAd({"Cpus": 99, "State": 1, "TimeZone": "Nowhere"}), slot_ids))
         node.step(CronPublished("a", ClassAd({"Heat": 1}), slot_ids))
@@ -130,7 +130,7 @@ def test_a_program_cannot_change_what_a_slot_is():
 
 
 def test_slots_can_read_each_other():
-    node = PlayedNode(
+    node = StartdHarness(
         'NUM_SLOTS_TYPE_1 = 2\nSTARTD_SLOT_ATTRS = State\nSTART = SlotID == 1 || slot1_State != "Claimed"'
     )
     claim = node.claim("slot1")
@@ -140,7 +140,7 @@ def test_slots_can_read_each_other():
 
 
 def test_a_programs_output_replaces_its_last():
-    node = PlayedNode("NUM_SLOTS_TYPE_1 = 2\nHealthy = false\nSTARTD_ATTRS = Healthy")
+    node = StartdHarness("NUM_SLOTS_TYPE_1 = 2\nHealthy = false\nSTARTD_ATTRS = Healthy")
     node.step(
         CronPublished("a", ClassAd({"Healthy": True, "Heat": 3})),
         CronPublished("b", ClassAd({"Fan": 1}), (2,)),
@@ -152,7 +152,7 @@ def test_a_programs_output_replaces_its_last():
 
 
 def test_load_that_is_not_the_jobs_falls_on_free_slots_first():
-    node = PlayedNode("use FEATURE: StaticSlots")
+    node = StartdHarness("use FEATURE: StaticSlots")
     node.run()
     node.used(CpusUsage=1.0)
     node.step(MachineMeasured(2.5, 7, 9))
@@ -161,13 +161,13 @@ def test_load_that_is_not_the_jobs_falls_on_free_slots_first():
 
 
 def test_fixed_readings_prevail():
-    node = PlayedNode("LOAD_AVG = 9\nKEYBOARD_IDLE = 3")
+    node = StartdHarness("LOAD_AVG = 9\nKEYBOARD_IDLE = 3")
     node.step(MachineMeasured(0.5, 100, 100))
     assert node.shows("slot1", "LoadAvg", "TotalLoadAvg", "KeyboardIdle") == "9.0 9.0 3"
 
 
 def test_an_idle_node_is_silent_and_sets_no_timer():
-    node = PlayedNode("START = ClockMin > 600")
+    node = StartdHarness("START = ClockMin > 600")
     node.step(MachineMeasured(0.0, 10, 10))
     node.adverts.clear()
     node.wait(5)
@@ -176,7 +176,7 @@ def test_an_idle_node_is_silent_and_sets_no_timer():
 
 
 def test_a_new_collector_session_hears_everything():
-    node = PlayedNode()
+    node = StartdHarness()
     node.step(Lost(COLLECTOR))
     claim = node.claim()
     node.step(Connected(COLLECTOR))
@@ -186,7 +186,7 @@ def test_a_new_collector_session_hears_everything():
 
 
 def test_new_policy_applies_at_once_and_new_slots_once_the_node_is_empty():
-    node = PlayedNode()
+    node = StartdHarness()
     claim = node.claim()
     node.step(Reconfigured(node_config("START = false\nNUM_SLOTS_TYPE_1 = 2")))
     assert node.shows("slot1", "Start", "SlotType") == "false Partitionable"

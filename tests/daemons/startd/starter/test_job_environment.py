@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from nodes import PlayedNode, node_config, only
+from startd_harness import StartdHarness, node_config, only
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
@@ -12,7 +12,7 @@ from roost.daemons.startd.starter.job_environment import NodeEnvironment
 
 
 def slot_environment(settings="", facts=None, **job):
-    node = PlayedNode(settings, facts=facts)
+    node = StartdHarness(settings, facts=facts)
     execute = only(Execute, node.send_run(node.claim(**job), **job))
     return NodeEnvironment(node_config(settings)).slot_environment(execute.slot)
 
@@ -84,6 +84,6 @@ def test_gpus_are_found_with_nvidia_smi(tmp_path, monkeypatch):
 
 def test_an_inventory_command():
     facts = gather_facts(node_config("MACHINE_RESOURCE_INVENTORY_Seats = /bin/echo DetectedSeats = 3"))
-    assert PlayedNode(facts=facts).shows("slot1", "Seats") == "3"
+    assert StartdHarness(facts=facts).shows("slot1", "Seats") == "3"
     with pytest.raises(UserError, match="MACHINE_RESOURCE_INVENTORY_Seats failed"):
         gather_facts(node_config("MACHINE_RESOURCE_INVENTORY_Seats = /bin/false"))

@@ -32,7 +32,7 @@ def ad(attributes):
     return ClassAd({k: parse(v[1:]) if isinstance(v, str) and v.startswith("=") else v for k, v in pairs})
 
 
-class Bench:
+class ScheddHarness:
     def __init__(self, settings="", path=":memory:"):
         self.config = Config.from_text(f"FULL_HOSTNAME = desk\n{settings}", "SCHEDD")
         self.store = QueueStore(str(path), ScheddSettings(self.config).max_history)
@@ -170,22 +170,22 @@ def job_id(text):
     return JobId(int(cluster), int(proc or -1))
 
 
-def fail_three_on_b(bench):
-    run = bench.start("b")
+def fail_three_on_b(harness):
+    run = harness.start("b")
     for _ in range(3):
-        bench.exit(run, 1, "b")
-        run = next((start.run for start in bench.take(claims.StartRun)), None)
+        harness.exit(run, 1, "b")
+        run = next((start.run for start in harness.take(claims.StartRun)), None)
 
 
-def get_node_b_marked(bench):
+def get_node_b_marked(harness):
     """Run a cluster of 100 jobs, which fail only on the node b, until b is marked as bad."""
-    bench.submit(100)
-    run = bench.start("a")
-    fail_three_on_b(bench)
-    while not bench.store.load().counters.node_marks:
-        if "AvoidedMachines" not in bench.job("1.99"):
-            probe = bench.place("b")
-            assert (probe.own["AvoidedMachines"], bench.job("1.99")["AvoidedMachines"]) == ("", "b")
-            bench.exit(probe.run, 1, "b")
-        bench.exit(run)
-        run = next((start.run for start in bench.take(claims.StartRun)), None) or bench.match("a")
+    harness.submit(100)
+    run = harness.start("a")
+    fail_three_on_b(harness)
+    while not harness.store.load().counters.node_marks:
+        if "AvoidedMachines" not in harness.job("1.99"):
+            probe = harness.place("b")
+            assert (probe.own["AvoidedMachines"], harness.job("1.99")["AvoidedMachines"]) == ("", "b")
+            harness.exit(probe.run, 1, "b")
+        harness.exit(run)
+        run = next((start.run for start in harness.take(claims.StartRun)), None) or harness.match("a")

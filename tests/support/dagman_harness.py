@@ -26,7 +26,7 @@ def jobs(names):
     return "".join(f"JOB {name} n.sub\n" for name in names.split())
 
 
-class Play:
+class DagmanHarness:
     """`trace` has what happened in words, such as "submit A", "PRE A" and "exit 0".
 
     `queue` has each queued node's cluster, and `scripts` the words of each running (stage, node).

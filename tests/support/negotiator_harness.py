@@ -33,7 +33,7 @@ def ad(**attributes):
     return ClassAd({k: parse(v) if isinstance(v, bytes) else v for k, v in attributes.items()})
 
 
-class Bazaar:
+class NegotiatorHarness:
     def __init__(self, settings="", histories=None):
         self.core = Negotiator(Config.from_text(settings), histories or {}, "test")
         self.now = Now(MONDAY_NOON, 0.0)

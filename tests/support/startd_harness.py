@@ -36,7 +36,7 @@ def run_id(proc):
     return RunId(1, proc, 1)
 
 
-class PlayedNode:
+class StartdHarness:
     """Each method is one or more steps, and returns the actions, with messages to schedds unwrapped."""
 
     def __init__(self, settings="", **options):

@@ -13,8 +13,8 @@ import textwrap
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from needs import free_port, need, need_other_accounts
 from pools import SMALL_NODE, LivePool
+from prerequisites import free_port, need, need_other_accounts
 
 
 class User:
