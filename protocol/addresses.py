@@ -12,8 +12,8 @@ from urllib.parse import unquote
 Address = str
 
 TOPIC_ROOT = "roost"
-MAIN_BOX = "main"
-FILES_BOX = "files"
+MAIN_CHANNEL = "main"
+FILES_CHANNEL = "files"
 
 
 class Role(StrEnum):
@@ -24,8 +24,8 @@ class Role(StrEnum):
     USER = "user"
 
 
-COLLECTOR: Address = f"{Role.COLLECTOR}/{MAIN_BOX}"
-NEGOTIATOR: Address = f"{Role.NEGOTIATOR}/{MAIN_BOX}"
+COLLECTOR: Address = f"{Role.COLLECTOR}/{MAIN_CHANNEL}"
+NEGOTIATOR: Address = f"{Role.NEGOTIATOR}/{MAIN_CHANNEL}"
 
 
 def login(role: Role, name: str) -> str:
@@ -33,7 +33,7 @@ def login(role: Role, name: str) -> str:
     return f"{role}." + re.sub(r"[\x00-\x20%/+#:\x7f]", lambda found: f"%{ord(found[0]):02X}", name)
 
 
-def address(role: Role, name: str, box: str = MAIN_BOX) -> Address:
+def address(role: Role, name: str, box: str = MAIN_CHANNEL) -> Address:
     return f"{login(role, name)}/{box}"
 
 
@@ -67,7 +67,7 @@ def user_and_host(peer: Address) -> tuple[str, str]:
     return user, host
 
 
-def with_box(peer: Address, box: str) -> Address:
+def with_channel(peer: Address, box: str) -> Address:
     return f"{login_of(peer)}/{box}"
 
 

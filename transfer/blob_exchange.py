@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from roost.config import Config
-from roost.protocol.addresses import FILES_BOX, Address, Role, login_of, with_box
+from roost.protocol.addresses import FILES_CHANNEL, Address, Role, login_of, with_channel
 from roost.protocol.core import Connected, Dial, Event, Hangup, Received, Send
 from roost.protocol.messages.blobs import CHUNK_BYTES, BetweenDaemons, Chunk, NoBlob, WantChunk
 from roost.protocol.messages.common import Blob
@@ -85,7 +85,7 @@ class BlobExchange:
         holding = TransferBlobs(self.store)
         try:
             if blobs and (missing := await _claim_all(holding, blobs)):
-                await self._fetch_all(holding, missing, with_box(peer, FILES_BOX))
+                await self._fetch_all(holding, missing, with_channel(peer, FILES_CHANNEL))
             yield holding
         finally:
             self.release(holding, peer)
@@ -166,7 +166,7 @@ class BlobExchange:
         """Connect, if that has not been needed before."""
         if self._bus is None:
             host, accepts = self._host, {self._peers.value: BetweenDaemons}
-            address, window_bytes = with_box(host.address, FILES_BOX), CHUNKS_IN_FLIGHT * CHUNK_BYTES
+            address, window_bytes = with_channel(host.address, FILES_CHANNEL), CHUNKS_IN_FLIGHT * CHUNK_BYTES
             self._bus = Bus(host.config, address, accepts, self._deliver, host.on_outage, window_bytes)
             host.spawn(self._bus.run())
         return self._bus

@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from roost.base.errors import UserError
 from roost.config import Config
-from roost.protocol.addresses import COLLECTOR, MAIN_BOX, Address, Role, address, login_of, role_of
+from roost.protocol.addresses import COLLECTOR, MAIN_CHANNEL, Address, Role, address, login_of, role_of
 from roost.protocol.core import Connected, Dial, Event, Incompatible, Lost, Received, Send
 from roost.protocol.messages.common import Message
 from roost.protocol.transport import mqtt
@@ -29,7 +29,7 @@ RELEASE_CHECK_TIMEOUT_S = 3
 
 
 def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s: float) -> "RemoteConnection":
-    peer = address(Role.SCHEDD, schedd) if daemon == Role.SCHEDD else f"{daemon}/{MAIN_BOX}"
+    peer = address(Role.SCHEDD, schedd) if daemon == Role.SCHEDD else f"{daemon}/{MAIN_CHANNEL}"
     try:
         return RemoteConnection(config, own_login(config), peer, patience_s)
     except TimeoutError:
@@ -112,7 +112,7 @@ class RemoteConnection:
         async with asyncio.TaskGroup() as tasks:
             running = tasks.create_task(self._bus.run())
             await self._closing.wait()
-            await self._bus.say_farewell()
+            await self._bus.close()
             running.cancel()
 
     def _deliver(self, events: list[Event]) -> None:

@@ -13,14 +13,14 @@ from roost.config.settings import pool
 from roost.jobs import attributes as attr
 from roost.protocol.addresses import (
     COLLECTOR,
-    MAIN_BOX,
+    MAIN_CHANNEL,
     NEGOTIATOR,
     Address,
     Role,
     address,
     role_of,
     user_and_host,
-    with_box,
+    with_channel,
 )
 from roost.protocol.core import (
     Accepts,
@@ -119,7 +119,7 @@ class Collector:
         return [Log("forgot a daemon's ads", {"peer": peer}), *self._relay(peer, NodeGone(peer))]
 
     def _on_advertise(self, peer: Address, change: Advertise, now: Now) -> list[Action]:
-        if peer != with_box(peer, MAIN_BOX):
+        if peer != with_channel(peer, MAIN_CHANNEL):
             return [Log("refused ads", {"peer": peer, "problem": "only a daemon's main box may advertise"})]
         accepted, problems = self._store.apply(peer, change, now.pool)
         actions = self._relay(peer, NodeChanged(peer, accepted))

@@ -147,7 +147,7 @@ class Shell:
             self._step()
             await self._ended
             await self.finish()
-            await self._bus.say_farewell()
+            await self._bus.close()
             while self._tasks:  # A library that is just finishing a wait can miss one cancellation.
                 for task in self._tasks:
                     task.cancel()

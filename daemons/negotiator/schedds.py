@@ -83,7 +83,7 @@ class Schedds:
     def on_demand(self, schedd: Address, demand: Demand, now: Now) -> list[Action]:
         pool_state, session = self._pool_state, self._sessions[schedd]
         session.on_matches_seen(demand.matches_seen)
-        session.on_rooms(demand.rooms)
+        session.on_rooms(demand.capacities)
         if demand.version == self._significant.version:
             pool_state.paused.discard(schedd)
         else:

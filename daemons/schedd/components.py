@@ -74,7 +74,7 @@ class Components:
             step, settings, lifecycle, groups, throttles, claims, runs, leases, bad_nodes, outcomes
         )
         self.periodic_policy = periodic_policy = PeriodicPolicy(step, settings, queue, lifecycle, runs)
-        self.review = review = Reconciler(
+        self.reconciler = review = Reconciler(
             step,
             queue,
             lifecycle,

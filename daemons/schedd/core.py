@@ -59,13 +59,16 @@ class Schedd:
         self.wake_at = -NEVER
         self._step = ScheddStep(now)
         self._step.actions += [flow.Dial(COLLECTOR), flow.Dial(NEGOTIATOR)]
-        self.parts = Components(self._step, settings, snapshot, history)
-        self._requests = RequestHandler(self.parts)
+        self.components = Components(self._step, settings, snapshot, history)
+        self._requests = RequestHandler(self.components)
         self._leave_by = NEVER
-        self._counters_due, self._saved_marks = now.steady + SIGN_OF_LIFE_S, self.parts.bad_nodes.revision
+        self._counters_due, self._saved_marks = (
+            now.steady + SIGN_OF_LIFE_S,
+            self.components.bad_nodes.revision,
+        )
 
     def job_ad(self, job_id: JobId) -> ClassAd | None:
-        job = self.parts.queue.get(job_id)
+        job = self.components.queue.get(job_id)
         return job.ad if job else None
 
     def may_change(self, peer: Address, job_id: JobId) -> bool:
@@ -88,7 +91,7 @@ class Schedd:
 
     def validate(self) -> None:
         """Check what must hold between steps. For tests and the simulator."""
-        parts = self.parts
+        parts = self.components
         jobs = list(parts.queue)
         assert len(jobs) == parts.queue.size
         dormant = sum(len(cluster.dormant or ()) for cluster in parts.queue.clusters.values())
@@ -109,7 +112,7 @@ class Schedd:
             assert run.ended or (run.phase is RunPhase.EXECUTING) == (run.record.started is not None), run.id
 
     def _read_clock(self, jumped: bool) -> None:
-        parts, now, steady = self.parts, self._step.now, self._step.steady
+        parts, now, steady = self.components, self._step.now, self._step.steady
         if jumped:
             parts.queue.review(parts.queue)
             parts.periodic_policy.sweep_now()
@@ -122,7 +125,7 @@ class Schedd:
         parts.queue.review(parts.queue.timeouts.take_due(steady))
 
     def _apply(self, event: Event) -> None:
-        parts = self.parts
+        parts = self.components
         match event:
             case flow.Received(peer, message):
                 self._receive(peer, message)
@@ -153,7 +156,7 @@ class Schedd:
                 parts.save_counters()
 
     def _on_session(self, peer: Address, is_open: bool) -> None:
-        parts, role = self.parts, role_of(peer)
+        parts, role = self.components, role_of(peer)
         if peer == COLLECTOR:
             parts.advertiser.on_session(is_open)
         elif peer == NEGOTIATOR:
@@ -166,7 +169,7 @@ class Schedd:
             parts.reports.on_session_end(node)
 
     def _receive(self, peer: Address, message: Message) -> None:
-        parts = self.parts
+        parts = self.components
         match message:
             case _ if role_of(peer) == Role.USER:
                 self._requests.serve(peer, message)
@@ -182,7 +185,7 @@ class Schedd:
                 self._hear_node(node, message)
 
     def _hear_node(self, node: StartdPeer, message: Message) -> None:
-        parts, peer = self.parts, node.address
+        parts, peer = self.components, node.address
         match message:
             case _ if isinstance(message, RunReport):
                 parts.reports.on_report(peer, message)
@@ -201,39 +204,39 @@ class Schedd:
                 parts.reports.on_peeked(peer, message)
 
     def _on_logs_written(self, event: effects.LogsWritten) -> None:
-        for job, problem in self.parts.user_logs.on_written(event):
+        for job, problem in self.components.user_logs.on_written(event):
             if job.is_queued and job.status is Status.IDLE:
                 why = Failure(f"Failed to initialize user log to {problem}", HoldCode.UNABLE_TO_INIT_USER_LOG)
-                self.parts.lifecycle.hold([job], why)
+                self.components.lifecycle.hold([job], why)
 
     def _on_spool(self, event: effects.Spooled | effects.Fetched) -> None:
-        if (job := self.parts.queue.get(event.job)) is None:
+        if (job := self.components.queue.get(event.job)) is None:
             self._step.send(event.peer, Refusal(f"Job {event.job} has left the queue."))
             return
         if isinstance(event, effects.Spooled):
-            self.parts.commands.on_spooled(job, event.changes)
+            self.components.commands.on_spooled(job, event.changes)
         else:
-            self.parts.commands.on_fetched(job)
-        self.parts.user_logs.answer(event.peer, user_and_host(event.peer)[0], Done())
+            self.components.commands.on_fetched(job)
+        self.components.user_logs.answer(event.peer, user_and_host(event.peer)[0], Done())
 
     def _settle(self) -> None:
         """Stages 4 to 8."""
-        parts = self.parts
+        parts = self.components
         for node, lapsed in parts.leases.expired():
             parts.reports.give_up(node, lapsed)
         parts.periodic_policy.sweep()
-        parts.review.work_off_backlog()
-        parts.review.catch_up()
+        parts.reconciler.work_off_backlog()
+        parts.reconciler.catch_up()
         if self._leave_by == NEVER:
             parts.dispatcher.feed_claims()
             if parts.local.has_ready:
                 parts.local.start()
-        parts.review.catch_up()
+        parts.reconciler.catch_up()
         parts.demand.flush()
         parts.advertiser.flush()
 
     def _take_commit(self) -> Commit | None:
-        parts, steady = self.parts, self._step.steady
+        parts, steady = self.components, self._step.steady
         has_new_marks = parts.bad_nodes.revision != self._saved_marks
         if has_new_marks or (parts.runs.by_id and steady >= self._counters_due):
             self._counters_due, self._saved_marks = steady + SIGN_OF_LIFE_S, parts.bad_nodes.revision
@@ -244,9 +247,9 @@ class Schedd:
         return None if commit == _NOTHING else commit
 
     def _plan_wake(self) -> None:
-        parts, step = self.parts, self._step
+        parts, step = self.components, self._step
         on_pool_clock = min(parts.queue.timers.next_at, parts.throttles.changes_at)
-        has_work = parts.review.is_behind or (parts.claims.hungry and self._leave_by == NEVER)
+        has_work = parts.reconciler.is_behind or (parts.claims.hungry and self._leave_by == NEVER)
         self.wake_at = min(
             step.steady if has_work else NEVER,
             step.steady + RETRY_S if parts.local.has_ready else NEVER,
@@ -262,8 +265,8 @@ class Schedd:
         )
 
     def _is_quiet(self) -> bool:
-        return not self.parts.user_logs.is_writing and not any(
-            run.phase is RunPhase.SAVING for run in self.parts.runs.by_id.values()
+        return not self.components.user_logs.is_writing and not any(
+            run.phase is RunPhase.SAVING for run in self.components.runs.by_id.values()
         )
 
 

@@ -39,7 +39,7 @@ class ScheddShell(Shell):
         self._store = QueueStore(os.path.join(self.state_dir, STORE_FILE), self._settings.max_history)
         core = Schedd(self._settings, self._store.load(), self._store, self.clock.now())
         self._files = JobFiles(self, core)
-        self._files.keep_only(job.id for job in core.parts.queue)
+        self._files.keep_only(job.id for job in core.components.queue)
         # Jobs are many and long-lived: by default, garbage collection would walk them again and again.
         gc.set_threshold(50_000, 20, 100)
         return core

@@ -251,7 +251,7 @@ class Startd:
                 if (run := schedd.runs.get(message.run)) and run.started:
                     self._step.actions.append(PeekFile(run.key, message))
                 else:
-                    self._claims.tell(schedd, RunPeeked(message.ticket, 0, b"", "The job is not running."))
+                    self._claims.tell(schedd, RunPeeked(message.peek_id, 0, b"", "The job is not running."))
 
     def _on_report(self, schedd: ScheddPeer, run_id: RunId, message: Message) -> None:
         run = schedd.runs[run_id]

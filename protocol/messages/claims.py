@@ -66,7 +66,7 @@ class ReleaseRun(Message):
 class PeekRun(Message):
     """Read part of a file in a running job's sandbox. Answered by RunPeeked."""
 
-    ticket: int
+    peek_id: int
     run: RunId
     file: str
     """A path in the sandbox, or "Out" or "Err" when `stream` is set."""
@@ -146,7 +146,7 @@ class RunCheckpointed(Message):
 
 
 class RunPeeked(Message):
-    ticket: int
+    peek_id: int
     offset: int
     data: bytes
     problem: str = ""

@@ -86,7 +86,7 @@ class Demand(Message):
     closed: list[str] = []
     held: list[Match] = []
     """In a session's first Demand: the claims that the schedd already has."""
-    rooms: dict[str, int] = {}
+    capacities: dict[str, int] = {}
     """For every queue that has a limit, how many more matches its requests may get between them."""
 
 

@@ -104,7 +104,7 @@ class Bus:
             await asyncio.sleep(pause_s)
             pause_s = min(pause_s * 2, MAX_RECONNECT_S)
 
-    async def say_farewell(self) -> None:
+    async def close(self) -> None:
         """Send what is queued and tell every peer, so that none has to wait for our silence."""
         self._pump()
         self._sessions.hang_up_all(steady_time())

@@ -220,7 +220,7 @@ class _Lookup:
         self._schedd = schedd
 
     def jobs(self, selection: ask.Selection, _: Sequence[str]) -> list[ClassAd]:
-        return [job.ad for job in self._schedd.core.parts.queue.scan(Selector(selection))]
+        return [job.ad for job in self._schedd.core.components.queue.scan(Selector(selection))]
 
     def history(self, selection: ask.Selection, _: Sequence[str]) -> list[ClassAd]:
         return [ad for _, ad in with_ads(self._schedd.store.entries(selection, None, False))]

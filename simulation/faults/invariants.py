@@ -130,7 +130,7 @@ class Invariants(Observer):
                 raise Violation(
                     "one copy", f"the schedd gives up {self._alive[job_id].run}, which still runs"
                 )
-            job = self.world.schedd.core.parts.queue.get(job_id)
+            job = self.world.schedd.core.components.queue.get(job_id)
             if job and job.run and job.run.id not in self._dispatched:
                 self._dispatched.add(job.run.id)
                 self._check_dispatch(job)
@@ -220,7 +220,7 @@ class Invariants(Observer):
             raise Violation("progress", f"{daemon.address} spins")
 
     def _check_promises(self) -> None:
-        queue = self.world.schedd.core.parts.queue
+        queue = self.world.schedd.core.components.queue
         for job_id in self.accepted:
             if job := queue.get(job_id):
                 if job_id in self.removed and job.status not in FINAL:
@@ -235,7 +235,7 @@ class Invariants(Observer):
     def _check_is_stored(self, job: JobId) -> None:
         """One that has left in this step is on disk until the commit that follows."""
         schedd = self.world.schedd
-        cluster = schedd.core.parts.queue.clusters.get(job.cluster)
+        cluster = schedd.core.components.queue.clusters.get(job.cluster)
         if cluster and any(dormant.id == job for dormant in cluster.dormant or ()):
             return
         if all(stored != job for stored, _ in schedd.store.load().jobs):
@@ -271,7 +271,7 @@ class Invariants(Observer):
         self.accepted.update(dict.fromkeys(jobs, str(cluster.ad[attr.USER_LOG])))
 
     def _check_dispatch(self, job: Job) -> None:
-        now, queue = self.world.schedd.time, self.world.schedd.core.parts.queue
+        now, queue = self.world.schedd.time, self.world.schedd.core.components.queue
         if not pool_settings.is_open(job.queue_name, now):
             raise Violation("no forbidden start", f"{job.id} is sent off outside its queue's window")
         if now < job.ad.get("StartAfter", 0):

@@ -139,10 +139,10 @@ class _Trial(Invariants):
         world = self.world
         if self._users.waiting or not all(daemon.is_up for daemon in world.daemons):
             return "a daemon that does not answer"
-        parts = world.schedd.core.parts
-        found = [f"job {job.id}, {job.status.name.lower()}" for job in parts.queue]
-        found += (f"cluster {number}" for number in parts.queue.clusters if not found)
-        found += (f"the schedd's claim {claim}" for claim in parts.claims.by_id)
+        components = world.schedd.core.components
+        found = [f"job {job.id}, {job.status.name.lower()}" for job in components.queue]
+        found += (f"cluster {number}" for number in components.queue.clusters if not found)
+        found += (f"the schedd's claim {claim}" for claim in components.claims.by_id)
         found += ["an event on its way to a log"] * bool(world.schedd.store.load().batches)
         for node in world.nodes:
             found += (f"{key.run} on {node.address}" for key in (*node.processes, *node.results))

@@ -151,9 +151,9 @@ class Users:
         for node in world.nodes:
             if node.is_up and node.core.node.drain:
                 self.request(world.collector, admin, ask.Drain(name_of(node.address), "cancel"))
-        if world.schedd.core.parts.throttles.paused:
+        if world.schedd.core.components.throttles.paused:
             self.request(world.schedd, admin, ask.PauseQueue("usual", False))
-        for job in list(world.schedd.core.parts.queue):
+        for job in list(world.schedd.core.components.queue):
             if job.status is Status.COMPLETED or job.ad.get(attr.HOLD_REASON_CODE) in _HELD_FOR_GOOD:
                 self._act("remove", [job.id])
             elif job.status is Status.HELD:
@@ -206,7 +206,7 @@ class Users:
     def _some_jobs(self) -> list[JobId]:
         """A job or a cluster, more likely one that runs."""
         dice, schedd = self._dice, self._world.schedd
-        if schedd.is_up and (runs := list(schedd.core.parts.runs.by_id)) and dice.random() < 0.6:
+        if schedd.is_up and (runs := list(schedd.core.components.runs.by_id)) and dice.random() < 0.6:
             run = dice.choice(runs)
             return [JobId(run.cluster, run.proc)]
         if not self._clusters:

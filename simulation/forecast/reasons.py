@@ -72,7 +72,7 @@ class Reasons:
 
     def _alike(self) -> Iterator[list[Job]]:
         groups: dict[Hashable, list[Job]] = {}
-        for job in self._world.schedd.core.parts.queue:
+        for job in self._world.schedd.core.components.queue:
             if job.status not in FINAL and job.id in self._careers:
                 start_conditions = (
                     job.ad.get(name) for name in (attr.HOLD_REASON, "StartAfter", "DeferralTime", "DependsOn")

@@ -107,7 +107,7 @@ class _Player(Recorder):
 
     def _run(self, span_s: float) -> bool:
         """Says whether it came to its end within the span."""
-        virtual_clock, queue = self._virtual_clock, self.world.schedd.core.parts.queue
+        virtual_clock, queue = self._virtual_clock, self.world.schedd.core.components.queue
         expected_s, done_s = self._workload.batches[-1].after_s, 0.0
         while virtual_clock.now < span_s:
             virtual_clock.run_until(min(virtual_clock.now + LOOK_EVERY_S, span_s))
@@ -155,7 +155,7 @@ class _Player(Recorder):
 
     def _take_stock(self) -> None:
         schedd = self.world.schedd
-        for job in schedd.core.parts.queue:
+        for job in schedd.core.components.queue:
             if job.status in FINAL:  # LeaveJobInQueue keeps it.
                 self.on_end(job.id, has_succeeded(job, schedd.time), job.ad.to_wire())
         for dag in self._dags.values():

@@ -45,7 +45,7 @@ def once_for_each_node(real):
         earlier = claim.node.shared_version
         real(self, run, claim, inputs)
         if earlier:
-            self._turn.actions[-1].message.shared = None
+            self._step.actions[-1].message.shared = None
 
     return send
 
@@ -63,7 +63,10 @@ SABOTAGE = {
     "specialised comparisons": ("roost.classads.compiler:_equals_text", minding_case),
     "autoclusters": ("roost.daemons.schedd.claims.autoclusters:Autoclusters._basis", ignoring_memory),
     "cluster ad sent once": ("roost.daemons.schedd.runs.dispatch:Dispatcher._send", once_for_each_node),
-    "event formatted once": ("roost.daemons.schedd.storage.user_log:_SETS_APART", lambda _: frozenset()),
+    "event formatted once": (
+        "roost.daemons.schedd.storage.user_log:_PER_JOB_ATTRIBUTES",
+        lambda _: frozenset(),
+    ),
     "history prefilter": (
         "roost.daemons.schedd.storage.history_prefilter:HistoryPrefilter._spellings",
         giving(()),

@@ -132,7 +132,7 @@ class _Session(Observer):
         for action in ("release", "hold", "remove"):
             self.ask(ask.Act(action, ask.Selection(constraint="true")))
             self.settle()
-        assert not self.world.schedd.core.parts.queue.size
+        assert not self.world.schedd.core.components.queue.size
         self.observe()
         return self.seen
 

@@ -199,5 +199,7 @@ class NegotiatorHarness:
 
     def _demand(self, **fields):
         self._events.append(
-            Received(SCHEDD, Demand(self.significant.version, self._seen, rooms=dict(self.rooms), **fields))
+            Received(
+                SCHEDD, Demand(self.significant.version, self._seen, capacities=dict(self.rooms), **fields)
+            )
         )

@@ -60,7 +60,7 @@ class ScheddHarness:
             match action:
                 case Commit():
                     self.store.commit(action)
-                case Send(_, matchmaking.Demand(requests=changed, rooms=rooms)):
+                case Send(_, matchmaking.Demand(requests=changed, capacities=rooms)):
                     self.rooms = rooms
                     self.queues |= {request.id: request.queue for request in changed if request.ad}
                     self.wanted |= {request.id: request.count for request in changed}

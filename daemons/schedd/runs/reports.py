@@ -116,9 +116,9 @@ class RunReports:
         self._step.send(run.node, order)
 
     def on_peeked(self, sender: Address, part: said.RunPeeked) -> None:
-        caller, node = self._peeks.get(part.ticket, ("", ""))
+        caller, node = self._peeks.get(part.peek_id, ("", ""))
         if node == sender:
-            del self._peeks[part.ticket]
+            del self._peeks[part.peek_id]
             self._step.send(
                 caller, Refusal(part.problem) if part.problem else FilePart(part.offset, part.data)
             )

@@ -33,7 +33,7 @@ Details = ParamSpec("Details")
 
 MAX_SUBSCRIPTION_COST = 2000
 
-_SETS_APART = frozenset(
+_PER_JOB_ATTRIBUTES = frozenset(
     {"userlog", "dagmannodeslog", "dagmannodesmask", "iwd", "jobadinformationattrs"}
     | {"submiteventnotes", "submiteventusernotes", "dagnodename"}
 )
@@ -124,7 +124,7 @@ class UserLogs:
             if (
                 self.subscribers
                 or "jobadinformationattrs" in cluster.ad.attrs
-                or not all(_SETS_APART.isdisjoint(job.ad.attrs) for job in group)
+                or not all(_PER_JOB_ATTRIBUTES.isdisjoint(job.ad.attrs) for job in group)
             ):
                 for job in group:
                     self.record(job, make, *args, **kwargs)

@@ -104,9 +104,9 @@ class Starter:
         assert self.box is not None
         try:
             part = await self.box.read(request.file, request.stream, request.offset, request.max_bytes)
-            answer = RunPeeked(request.ticket, *part)
+            answer = RunPeeked(request.peek_id, *part)
         except OSError as error:
-            answer = RunPeeked(request.ticket, 0, b"", error.strerror or str(error))
+            answer = RunPeeked(request.peek_id, 0, b"", error.strerror or str(error))
         self._shell.send(Send(self.key.schedd, answer))
 
     async def report_usage(self) -> None:

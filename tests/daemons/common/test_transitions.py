@@ -46,9 +46,9 @@ def test_an_illegal_transition_reports_the_story_of_its_own_job():
     harness.act("hold", "1.1")
     harness.wait(1)
     harness.act("remove")
-    parts = harness.core.parts
+    components = harness.core.components
     with pytest.raises(InvalidTransition) as caught:
-        parts.lifecycle.requeue(parts.queue.get(job_id("1.0")))
+        components.lifecycle.requeue(components.queue.get(job_id("1.0")))
     assert str(caught.value).splitlines() == [
         "1800000001.000 job 1.0: REMOVED -> IDLE is not allowed. Before it came:",
         "  1800000000.000 job 1.0: IDLE -> RUNNING",
@@ -106,7 +106,7 @@ def test_no_order_of_reports_and_commands_makes_an_illegal_transition(policy, mo
         )
     )
     for move in [0, *moves]:
-        job = harness.core.parts.queue.get(job_id("1.0"))
+        job = harness.core.components.queue.get(job_id("1.0"))
         run = RunId(1, 0, job.last_attempt if job else 1)
         if move in COMMANDS:
             harness.act(move)

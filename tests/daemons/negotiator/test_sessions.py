@@ -48,7 +48,7 @@ def test_the_requests_of_a_limited_queue_share_its_room():
     pool.want(5, "bob", queue="short", step=False)
     pool.want(4, "cy")
     assert pool.held() == {"ada": 2, "bob": 1, "cy": 4}
-    tell(pool, rooms={"short": 4})
+    tell(pool, capacities={"short": 4})
     assert pool.held() == {"ada": 2, "bob": 2, "cy": 4}
     tell(pool, seen=8)
     assert pool.held() == {"ada": 5, "bob": 5, "cy": 4}

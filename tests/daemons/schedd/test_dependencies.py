@@ -66,7 +66,7 @@ def test_jobs_wait_start_and_are_held_as_the_rules_say(seed):
     for run in dice.sample(runs, size):
         for entries in dice.choices(shared, k=2):
             text = ",".join(f"{word}:1" + ("" if proc is None else f".{proc}") for word, proc in entries)
-            cluster = harness.core.parts.submissions.next_cluster
+            cluster = harness.core.components.submissions.next_cluster
             harness.submit(DependsOn=text, JobPrio=1)
             lists[f"{cluster}.0"] = entries
         if dice.random() < 0.5:
@@ -75,6 +75,6 @@ def test_jobs_wait_start_and_are_held_as_the_rules_say(seed):
         outcomes[run.proc] = dice.random() < 0.7
         harness.exit(run, int(not outcomes[run.proc]))
         for job, entries in lists.items():
-            queued = harness.core.parts.queue.get(job_id(job))
+            queued = harness.core.components.queue.get(job_id(job))
             state = "ready" if queued.offer else "held" if queued.status == 5 else "waits"
             assert state == verdict(entries, outcomes, size), (job, entries, outcomes)

@@ -73,9 +73,9 @@ def test_the_search_for_many_leaders_followers_is_spread_over_steps(monkeypatch)
     harness = ScheddHarness()
     harness.submit(300, OtherJobRemoveRequirements="=DAGManJobId =?= 1")
     harness.core.step([Received(ADA, ask.Act("remove", EVERYTHING))], harness.now)
-    assert harness.core.parts.review.is_behind
+    assert harness.core.components.reconciler.is_behind
     harness.core.step([], harness.now)
-    assert not harness.core.parts.review.is_behind
+    assert not harness.core.components.reconciler.is_behind
 
 
 def test_a_place_in_the_history_that_no_store_could_have_is_refused():
