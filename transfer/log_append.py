@@ -11,6 +11,9 @@ from .pack_format import write_all
 from .packing import regular_file
 
 EVENT_END = b"\n...\n"
+FRAGMENT_END = b"\n999 (the event above was cut short)" + EVENT_END
+"""Closes an unfinished event. The line that looks like a header makes Roost's reader skip the fragment,
+and the dots keep HTCondor's reader from taking the next event for the rest of it."""
 
 Reader = Callable[[int, int], bytes]
 """Takes a size and an offset, as `os.pread` does."""
@@ -49,9 +52,16 @@ def events_from(read: Reader, offset: int) -> Iterator[bytes]:
         yield bytes(unfinished)
 
 
+def fragment_size(read: Reader, size: int) -> int:
+    """The length of the unfinished event at the end of a log of `size` bytes, or 0 if it has none."""
+    start = max(size - COPY_BYTES, 0)
+    tail = read(size - start, start).rpartition(EVENT_END)[2]
+    return len(tail) if tail[:1].isdigit() and not tail.endswith(b"...\r\n") else 0
+
+
 def finish_event(tail: bytes, event: bytes) -> bytes:
     """What to append so that `event` is whole in a log that ends with the unfinished event `tail`."""
-    return event[len(tail) :] if event.startswith(tail) else EVENT_END + event
+    return event[len(tail) :] if event.startswith(tail) else FRAGMENT_END + event
 
 
 def merge_events(path: str, events: Sequence[bytes]) -> None:

@@ -1,6 +1,5 @@
 """What must hold whatever goes wrong. The checks rest on what users were told and on what really runs."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
@@ -11,6 +10,7 @@ from roost.daemons.schedd.requests.queries import with_ads
 from roost.daemons.schedd.storage.records import ClusterRecord, Commit, HistoryTransfer
 from roost.jobs import attributes as attr
 from roost.jobs.dependencies import parse_dependencies
+from roost.jobs.events import Code, parse_events
 from roost.jobs.status import ACTIVE, FINAL, Status
 from roost.protocol.addresses import name_of
 from roost.protocol.core import Action, Event, Received
@@ -46,7 +46,11 @@ MAX_STEPS_AT_ONCE = 2000
 START_ATTRIBUTES = ("Arguments", "Environment", attr.REQUEST_CPUS, attr.REQUEST_MEMORY)
 """What a process is started with. The history must say the same."""
 
-_HEADING = re.compile(rb"(000|005|009) \((\d+)\.(\d+)\.")
+_EVENT_KINDS: dict[int, str] = {
+    Code.SUBMIT: "submit",
+    Code.JOB_TERMINATED: "terminal",
+    Code.JOB_ABORTED: "terminal",
+}
 
 
 class Violation(Exception):
@@ -207,10 +211,12 @@ class Invariants(Observer):
         return job in self.forced or JobId(job.cluster, WHOLE_CLUSTER) in self.forced
 
     def _events_in(self, path: str) -> Counter[tuple[str, JobId]]:
-        *whole, _ = self.world.schedd.disk.logs[path].split(EVENT_END)
+        """Count the submit and terminal events that a reader of the log finds."""
+        events = parse_events(self.world.schedd.disk.logs[path].decode(), details=False)
         return Counter(
-            ("submit" if found[1] == b"000" else "terminal", JobId(int(found[2]), int(found[3])))
-            for found in filter(None, map(_HEADING.match, whole))
+            (_EVENT_KINDS[event.code], JobId(event.cluster, event.proc))
+            for event in events
+            if event.code in _EVENT_KINDS
         )
 
     def _check_time_passes(self, daemon: SimulatedShell) -> None:

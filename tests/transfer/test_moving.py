@@ -154,7 +154,7 @@ A, B = b"000 a\n...\n", b"005 b\n\tmore\n...\n"
         (A + B, [A, B], A + B),
         (A, [A, A], A + A),
         (A + B[:8], [A, B], A + B),
-        (b"cut sh", [A], b"cut sh\n...\n" + A),
+        (b"cut sh", [A], b"cut sh\n999 (the event above was cut short)\n...\n" + A),
     ],
 )
 def test_a_merge_appends_only_what_a_log_lacks(tmp_path, before, events, after):

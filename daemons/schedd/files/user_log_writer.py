@@ -12,7 +12,15 @@ from typing import NamedTuple
 
 from roost.transfer.errors import printable
 from roost.transfer.fsync import sync_paths
-from roost.transfer.log_append import EVENT_END, Reader, append_whole, events_from, finish_event, open_log
+from roost.transfer.log_append import (
+    EVENT_END,
+    Reader,
+    append_whole,
+    events_from,
+    finish_event,
+    fragment_size,
+    open_log,
+)
 from roost.transfer.pack_format import BlobAccess
 
 from ..effects import LogAppend, LogResult
@@ -50,7 +58,9 @@ def plan_append(append: LogAppend, end: LogPosition, read: Reader) -> Iterator[b
     # A second move in a row is not waited out: some file systems give a new inode number at each look.
     if is_same_file or start.offset == end.offset or append.relocated:
         return _chunks(append.events)
-    return LogResult(end, relocated=True)
+    # A position before a crash's fragment makes the next attempt a recovery, which closes that fragment.
+    fragment = fragment_size(read, end.offset)
+    return LogResult(LogPosition(end.inode, end.offset - fragment), relocated=True, uncertain=fragment > 0)
 
 
 def _append(path: str, append: LogAppend, devices: dict[str, int]) -> LogResult:
@@ -59,7 +69,8 @@ def _append(path: str, append: LogAppend, devices: dict[str, int]) -> LogResult:
     try:
         with open_log(path, readable=uncertain) as log:
             before = os.fstat(log)
-            plan = plan_append(append, LogPosition(before.st_ino, before.st_size), partial(os.pread, log))
+            read = partial(os.pread, log) if uncertain else partial(_read_if_allowed, path)
+            plan = plan_append(append, LogPosition(before.st_ino, before.st_size), read)
             if not isinstance(plan, LogResult):
                 try:
                     for chunk in plan:
@@ -74,6 +85,15 @@ def _append(path: str, append: LogAppend, devices: dict[str, int]) -> LogResult:
         if append.uncertain or not before.st_size:  # A new file is not on the disk until its folder is.
             devices[os.path.dirname(path)] = before.st_dev
     return plan
+
+
+def _read_if_allowed(path: str, size: int, offset: int) -> bytes:
+    """A log that its owner may write but not read counts as empty."""
+    try:
+        with open_log(path, readable=True) as log:
+            return os.pread(log, size, offset)
+    except PermissionError:
+        return b""
 
 
 class _WrittenPart(NamedTuple):
