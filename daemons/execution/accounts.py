@@ -1,4 +1,4 @@
-"""Whose account a job of a shared pool runs under. It is never root's."""
+"""The Unix accounts under which the jobs of a shared pool run. None is ever root."""
 
 import os
 import pwd
@@ -17,7 +17,10 @@ class Account(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def job_account(name: str) -> Account:
-    """Raises LookupError unless jobs may run under this name. Only successes are remembered."""
+    """Look up the account for a job. Raises LookupError if it is missing or has root's rights.
+
+    Only successful look-ups are cached.
+    """
     try:
         entry = pwd.getpwnam(name)
     except (KeyError, ValueError):

@@ -1,4 +1,4 @@
-"""Telling, without the risk of waiting, whether opening a user's path could make the daemon wait."""
+"""Deciding, without blocking, whether the daemon can open a user's path without blocking."""
 
 import os
 import re
@@ -8,20 +8,20 @@ from functools import lru_cache
 
 LOCAL_FILE_SYSTEMS = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
 MAX_FILE_BYTES = 32 << 20
-"""Emptying or loading a larger file takes a while."""
+"""Truncating or executing a larger file would stall the daemon."""
 
 
-def is_nearby(path: str) -> bool:
+def is_quick_to_open(path: str) -> bool:
     """Whether the path is a folder, a small file or nothing at all, on a local disk and through no link."""
-    far, reached, status = _far_mounts(int(time.monotonic())), "", None
-    if "/" in far:
+    remote, prefix, status = _far_mounts(int(time.monotonic())), "", None
+    if "/" in remote:
         return False
     for part in filter(None, path.split("/")):
-        reached = os.path.normpath(f"{reached.rstrip('/')}/{part}")  # Sound, since no link has been passed.
-        if reached in far:
+        prefix = os.path.normpath(f"{prefix.rstrip('/')}/{part}")  # Sound, since no link has been passed.
+        if prefix in remote:
             return False
         try:
-            status = os.lstat(reached)
+            status = os.lstat(prefix)
         except (OSError, ValueError) as error:
             return isinstance(error, FileNotFoundError)
         if not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
@@ -31,6 +31,7 @@ def is_nearby(path: str) -> bool:
 
 @lru_cache(maxsize=1)
 def _far_mounts(_second: int) -> frozenset[str]:
+    """The mount points that are not on a local disk. The argument expires the cache each second."""
     with open("/proc/self/mounts", encoding="utf-8", errors="surrogateescape") as table:
         kinds = {_unescaped(fields[1]): fields[2] for fields in (line.split(" ") for line in table)}
     return frozenset(point for point, kind in kinds.items() if kind not in LOCAL_FILE_SYSTEMS)

@@ -24,11 +24,11 @@ from roost.protocol.messages.common import Failure, RunId
 
 from ..common.shell import Shell
 from .accounts import ROOT, Account, job_account
-from .command import JOB_AD, Launcher
+from .launcher import JOB_AD, Launcher
 from .process_trees import ProcessTree, ProcessTrees, StartError
 from .spawning import Launch
 
-Report = RunStarted | RunUpdate | RunPaused | RunEnded
+LocalRunReport = RunStarted | RunUpdate | RunPaused | RunEnded
 
 
 @dataclass(slots=True)
@@ -38,23 +38,26 @@ class _Run:
 
 
 class LocalRuns:
-    """Make it in `Shell.start`. It first kills what the last process of this daemon left running."""
+    """Runs the schedd's local and scheduler universe jobs.
 
-    def __init__(self, shell: Shell, report: Callable[[Report], None]) -> None:
+    Create it in `Shell.start`. It first kills what the last process of this daemon left running.
+    """
+
+    def __init__(self, shell: Shell, report: Callable[[LocalRunReport], None]) -> None:
         self._shell = shell
         self._report = report
-        self._supervisor = ProcessTrees(shell.state_dir)
+        self._trees = ProcessTrees(shell.state_dir)
         self._folder = os.path.join(shell.config[pool.EXECUTE], "local.universe")
         self._runs: dict[RunId, _Run] = {}
-        self._watching = False
+        self._polling = False
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def start(self, run: RunId, job: ClassAd) -> None:
         self._runs[run] = _Run()
-        self._shell.spawn(self._see_through(run, job.flattened()))
-        if not self._watching:
-            self._watching = True
-            self._shell.spawn(self._watch())
+        self._shell.spawn(self._run_and_report(run, job.flattened()))
+        if not self._polling:
+            self._polling = True
+            self._shell.spawn(self._poll_usage())
 
     def signal(self, run: RunId, number: int | None) -> None:
         """SIGSTOP and SIGCONT pause and continue the tree, None kills it, and others ask it to end."""
@@ -70,10 +73,10 @@ class LocalRuns:
             state.tree.signal(number or signal.SIGKILL)
 
     def close(self) -> None:
-        """Kill whatever still runs. For `Shell.finish`."""
-        self._supervisor.close()
+        """Kill whatever still runs. Call it from `Shell.finish`."""
+        self._trees.close()
 
-    async def _see_through(self, run: RunId, job: ClassAd) -> None:
+    async def _run_and_report(self, run: RunId, job: ClassAd) -> None:
         scratch = os.path.join(self._folder, f"dir_{run.cluster}_{run.proc}_{run.attempt}")
         try:
             ended = await self._run(run, job, scratch)
@@ -87,7 +90,7 @@ class LocalRuns:
         state = self._runs[run]
         if state.stopped:
             return RunEnded(run, Ending.DECLINED, self._now())
-        tree = state.tree = self._supervisor.start(self._prepare(run, job, scratch))
+        tree = state.tree = self._trees.start(self._prepare(run, job, scratch))
         await tree.started()
         self._report(RunStarted(run, self._now(), scratch))
         status = await tree.ended()
@@ -97,16 +100,16 @@ class LocalRuns:
     def _prepare(self, run: RunId, job: ClassAd, scratch: str) -> Launch:
         config, now = self._shell.config, self._now()
         if job.get(attr.JOB_UNIVERSE) == Universe.LOCAL:
-            _expand(job, now)
+            _expand_matched(job, now)
         iwd = job.string(attr.IWD, now, "/")
 
-        def place(name: str) -> str:
+        def resolve(name: str) -> str:
             return os.path.join(iwd, job.string(name, now, "") or os.devnull)
 
         defaults = {"CONDOR_CONFIG": config.sources[0]} if config.sources else {}
         imposed = {"CONDOR_ID": f"{run.cluster}.{run.proc}"}
-        launch = Launcher(config).launch(job, now, place(attr.CMD), iwd, scratch, defaults, imposed)
-        launch.stdin, launch.stdout, launch.stderr = place("In"), place("Out"), place("Err")
+        launch = Launcher(config).launch(job, now, resolve(attr.CMD), iwd, scratch, defaults, imposed)
+        launch.stdin, launch.stdout, launch.stderr = resolve("In"), resolve("Out"), resolve("Err")
         launch.append = keeps_streams(job, now)
         try:
             launch.account = self._account(job.string(attr.OWNER, now, ""))
@@ -134,20 +137,20 @@ class LocalRuns:
             for path in (os.path.join(scratch, JOB_AD), scratch):
                 os.chown(path, account.uid, account.gid)
 
-    async def _watch(self) -> None:
+    async def _poll_usage(self) -> None:
         while self._runs:
             await asyncio.sleep(self._shell.config[startd.POLLING_INTERVAL])
-            self._supervisor.measure()
+            self._trees.measure()
             for run, state in list(self._runs.items()):
-                if state.tree and not state.tree.is_loading:
+                if state.tree and not state.tree.is_starting:
                     self._report(RunUpdate(run, state.tree.usage.attributes()))
-        self._watching = False
+        self._polling = False
 
     def _now(self) -> float:
         return self._shell.clock.now().pool
 
 
-def _expand(job: ClassAd, now: float) -> None:
+def _expand_matched(job: ClassAd, now: float) -> None:
     """Fill in each $$() from a slot that has only CondorScratchDir, as HTCondor does. Raises StartError."""
     try:
         job.update(expand_matched(job, ClassAd({"CondorScratchDir": SCRATCH_PLACEHOLDER}), now).attributes)

@@ -1,8 +1,9 @@
-"""Whose a process is, wherever it has moved in the process tree.
+"""Tags that tell which job a process belongs to, wherever it has moved in the process tree.
 
 A job's processes inherit a tag in soft resource limits, which survive `setsid` and `env -i`. Its high half
-names the daemon, and its low half the job. A site or a job may lower any one limit, so the tag goes into each
-of three that has room for it. Linux ignores two of them, and as a real-time budget a tag is never reached.
+(the prefix) names the daemon, and its low half the job. A site or a job may lower any one limit, so the tag
+goes into each of three whose hard limit allows it. Linux ignores two of them, and as a real-time budget a tag
+is never reached.
 """
 
 import os
@@ -21,21 +22,21 @@ _TAG_LIMITS = {
     _RLIMIT_RSS: b"Max resident set",
     _RLIMIT_RTTIME: b"Max realtime timeout",
 }
-"""Each with its label in /proc/PID/limits."""
+"""The limits that carry a tag, each with its label in /proc/PID/limits."""
 SWEEP_TIMEOUT_S = 5.0
 
 
-def daemon_mark(state_dir: str) -> int:
-    """The high half for the daemon that keeps its state in this folder: the same after a restart."""
+def tag_prefix(state_dir: str) -> int:
+    """The high half of the tags of the daemon with this state folder. It is the same after a restart."""
     return zlib.crc32(os.fsencode(os.path.realpath(state_dir))) >> 2 | 1 << 30
 
 
-def make_tag(mark: int, serial: int) -> int:
-    return mark << 32 | serial % 2**32
+def make_tag(prefix: int, serial: int) -> int:
+    return prefix << 32 | serial % 2**32
 
 
 def tag_limits() -> list[int]:
-    """The limits in which this process can hand down a tag. Raises UserError if there is none."""
+    """The limits in which this process can pass on a tag. Raises UserError if there is none."""
     if usable := [which for which in _TAG_LIMITS if resource.getrlimit(which)[1] == resource.RLIM_INFINITY]:
         return usable
     raise UserError(
@@ -48,12 +49,12 @@ def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def tagged(mark: int, pids: Iterable[int]) -> dict[int, list[int]]:
-    """Those of the pids that are one daemon's, zombies included, by tag."""
+def pids_by_tag(prefix: int, pids: Iterable[int]) -> dict[int, list[int]]:
+    """Group by tag those pids, zombies included, whose tag has this prefix."""
     found: dict[int, list[int]] = {}
     for pid in pids:
         for tag in _soft_limits(pid):
-            if tag >> 32 == mark:
+            if tag >> 32 == prefix:
                 found.setdefault(tag, []).append(pid)
                 break
     return found
@@ -69,7 +70,7 @@ def _soft_limits(pid: int) -> list[int]:
 
 
 def _foreign_soft_limits(pid: int) -> list[int]:
-    """Root in a container may signal another user's process, but not ask the kernel for its limits."""
+    """Read the limits from /proc: root in a container may signal any process, but not call prlimit on it."""
     if os.geteuid() == 0:
         with suppress(OSError, IndexError), open(f"/proc/{pid}/limits", "rb") as file:
             table = file.read()
@@ -94,14 +95,14 @@ def stat_fields(pid: int) -> list[bytes]:
 
 
 def sweep(state_dir: str) -> int:
-    """Kill all that a dead daemon's jobs left, wait until they are dead, and say how many there were."""
-    mark, deadline = daemon_mark(state_dir), time.monotonic() + SWEEP_TIMEOUT_S
+    """Kill all that a dead daemon's jobs left, wait until they are dead, and return how many there were."""
+    prefix, deadline = tag_prefix(state_dir), time.monotonic() + SWEEP_TIMEOUT_S
     killed: set[int] = set()
     while time.monotonic() < deadline:
-        pids = [pid for pids in tagged(mark, all_pids()).values() for pid in pids]
+        pids = [pid for pids in pids_by_tag(prefix, all_pids()).values() for pid in pids]
         signal_all(pids, signal.SIGKILL)
-        if not (living := [pid for pid in pids if stat_fields(pid)[:1] not in ([], [b"Z"])]):
+        if not (alive := [pid for pid in pids if stat_fields(pid)[:1] not in ([], [b"Z"])]):
             break
-        killed.update(living)
+        killed.update(alive)
         time.sleep(0.002)
     return len(killed)

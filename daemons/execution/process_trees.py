@@ -1,8 +1,8 @@
-"""Jobs' process trees. A tree ends when its first process does, and then none of it is left.
+"""Jobs' process trees. A tree ends when its first process does, and the rest of it is then killed.
 
-The daemon is a child subreaper, so what a job detaches returns to it, and is known by its tag. A short job's
-processes are among the few pids given out since it began. For the others, one listing of /proc serves all
-trees that are waiting, and takes a bounded share of the time.
+The daemon is a child subreaper, so a process that a job detaches becomes the daemon's child, and is known by
+its tag. A short job's processes are among the few pids given out since it began, so only those are probed.
+For other jobs, one scan of /proc serves all trees that are ending, and takes a bounded share of the time.
 """
 
 import asyncio
@@ -19,21 +19,23 @@ from roost.protocol.messages.common import Failure
 
 from ..common.pidfds import open_pidfd
 from ..common.subreaper import become_subreaper
-from .process_tags import all_pids, daemon_mark, make_tag, signal_all, sweep, tagged
-from .spawning import Launch, StartStage, prepare_signals, read_report, spawn, start_failure
+from .process_tags import all_pids, make_tag, pids_by_tag, signal_all, sweep, tag_prefix
+from .spawning import Launch, StartStage, prepare_signals, read_start_failure, spawn, start_failure
 from .usage import Usage
 
 MAX_DESCRIPTORS = 65536
-YOUNG_S = 2.0
-"""Pids do not come full circle in less time than this."""
-FEW_PIDS = 256
-LISTING_SHARE = 0.05
-UNKILLABLE_S = 30.0
+MIN_PID_WRAP_S = 2.0
+"""The kernel's pids do not wrap around in less time than this."""
+MAX_PROBED_PIDS = 256
+MAX_SCAN_TIME_SHARE = 0.05
+KILL_TIMEOUT_S = 30.0
 """After this long a process that SIGKILL has not ended is given up on."""
 _PAUSE_ROUNDS = 5
 
 
 class StartError(Exception):
+    """A job's program could not be started. `failure` gives the hold reason."""
+
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.reason)
         self.failure = failure
@@ -42,18 +44,18 @@ class StartError(Exception):
 class ProcessTree:
     """One program and all that it starts."""
 
-    def __init__(self, supervisor: "ProcessTrees", launch: Launch, tag: int, usage: Usage) -> None:
+    def __init__(self, owner: "ProcessTrees", launch: Launch, tag: int, usage: Usage) -> None:
         self.tag = tag
         self.usage = usage
-        self.born_at = time.monotonic()
+        self.started_at = time.monotonic()
         self.exited_at = 0.0
         self.exit: ProcessExit | None = None
-        """Of the first process, once it is reaped and its pid may be another's."""
-        self._supervisor = supervisor
+        """How the first process ended. Once this is set, `pid` may have been reused."""
+        self._owner = owner
         self._launch = launch
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
-        self.pid, self._report = spawn(launch, tag)
+        self.pid, self._error_pipe = spawn(launch, tag)
         try:
             self._pidfd = open_pidfd(self.pid)
         except OSError:
@@ -63,32 +65,33 @@ class ProcessTree:
 
     async def started(self) -> None:
         """Wait until the program is loaded or its process is killed. Raises StartError."""
-        if (report := self._report) is None:
+        if (pipe := self._error_pipe) is None:
             return
         readable = asyncio.Event()
-        self._loop.add_reader(report, readable.set)
+        self._loop.add_reader(pipe, readable.set)
         try:
             await readable.wait()
-            failure = read_report(report, self._launch)
+            failure = read_start_failure(pipe, self._launch)
         finally:
-            self._loop.remove_reader(report)
-            os.close(report)
-            self._report = None
+            self._loop.remove_reader(pipe)
+            os.close(pipe)
+            self._error_pipe = None
         if failure:
             raise StartError(failure)
 
     @property
-    def is_loading(self) -> bool:
-        return self._report is not None
+    def is_starting(self) -> bool:
+        """True from the fork until the program is executed."""
+        return self._error_pipe is not None
 
     async def ended(self) -> ProcessExit:
-        """Wait until no process is left, and say how the first one ended."""
+        """Wait until no process is left, and return how the first one ended."""
         await self._ended
         assert self.exit is not None
         return self.exit
 
     def signal(self, number: int) -> None:
-        """Signal the first process only: passing a warning on is the job's business."""
+        """Signal the first process only: the job decides whether to pass the signal on."""
         if self.exit is None:
             signal_all([self.pid], number)
 
@@ -96,18 +99,18 @@ class ProcessTree:
         self.signal(signal.SIGKILL)
 
     def pause(self, paused: bool) -> int:
-        """Stop or continue every process, and say how many there are."""
+        """Stop or continue every process, and return how many there are."""
         done: set[int] = set()
-        for _ in range(_PAUSE_ROUNDS):  # One that is not stopped yet may fork.
-            if not (found := set(self._supervisor.members(self)) - done):
+        for _ in range(_PAUSE_ROUNDS):  # A process that is not stopped yet may fork.
+            if not (found := set(self._owner.members(self)) - done):
                 break
             signal_all(found, signal.SIGSTOP if paused else signal.SIGCONT)
             done |= found
         return len(done)
 
     def reap(self, pids: Iterable[int]) -> list[int]:
-        """Bury the orphans among these that have died, and return the rest."""
-        living = []
+        """Reap the dead orphans among these pids, and return the other pids."""
+        alive = []
         for pid in pids:
             reaped = 0
             if pid != self.pid or self.exit is not None:
@@ -116,8 +119,8 @@ class ProcessTree:
             if reaped:
                 self.usage.add_reaped(used)
             else:
-                living.append(pid)
-        return living
+                alive.append(pid)
+        return alive
 
     def finish(self) -> None:
         if not self._ended.done():
@@ -132,14 +135,17 @@ class ProcessTree:
         code = os.waitstatus_to_exitcode(status)
         self.exit = ProcessExit(abs(code), code < 0, os.WCOREDUMP(status))
         self.exited_at = time.monotonic()
-        self._supervisor.clear(self)
+        self._owner.kill_remaining(self)
 
 
 class ProcessTrees:
-    """All of one daemon's trees. Making one kills what an earlier process with this `state_dir` left."""
+    """Starts, measures and cleans up all process trees of one daemon.
+
+    Creating it kills what an earlier process with this `state_dir` left.
+    """
 
     def __init__(self, state_dir: str) -> None:
-        self.swept = sweep(state_dir)
+        self.leftovers_killed = sweep(state_dir)
         become_subreaper()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
@@ -148,16 +154,16 @@ class ProcessTrees:
         resource.setrlimit(resource.RLIMIT_STACK, (stack, stack))
         prepare_signals()
         self._state_dir = state_dir
-        self._mark = daemon_mark(state_dir)
+        self._prefix = tag_prefix(state_dir)
         self._serials = itertools.count(1)
         self._trees: dict[int, ProcessTree] = {}
         self._dying: list[ProcessTree] = []
-        self._next_listing_at = 0.0
+        self._next_scan_at = 0.0
         self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
 
     def start(self, launch: Launch, usage: Usage | None = None) -> ProcessTree:
-        """Raises StartError. The tree adds to `usage`, if that is given."""
-        tag = make_tag(self._mark, next(self._serials))
+        """Start a program, whose tree adds to `usage` if that is given. Raises StartError."""
+        tag = make_tag(self._prefix, next(self._serials))
         try:
             tree = self._trees[tag] = ProcessTree(self, launch, tag, usage or Usage(time.monotonic()))
         except OSError as error:
@@ -165,11 +171,11 @@ class ProcessTrees:
         return tree
 
     def measure(self) -> None:
-        """Bring every tree's usage up to date, and kill any process whose tree is over."""
-        found, now_s = tagged(self._mark, all_pids()), time.monotonic()
+        """Bring every tree's usage up to date, and kill any process whose tree has ended."""
+        found, now_s = pids_by_tag(self._prefix, all_pids()), time.monotonic()
         for tag, pids in found.items():
             if tree := self._trees.get(tag):
-                if not tree.is_loading:
+                if not tree.is_starting:
                     tree.usage.sample(tree.reap(pids), now_s)
                 continue
             signal_all(pids, signal.SIGKILL)
@@ -179,16 +185,16 @@ class ProcessTrees:
 
     def members(self, tree: ProcessTree) -> list[int]:
         candidates = self._pids_since(tree)
-        return tagged(self._mark, all_pids() if candidates is None else candidates).get(tree.tag, [])
+        return pids_by_tag(self._prefix, all_pids() if candidates is None else candidates).get(tree.tag, [])
 
-    def clear(self, tree: ProcessTree) -> None:
+    def kill_remaining(self, tree: ProcessTree) -> None:
         """Kill what a tree's first process has left, and then finish the tree."""
         candidates = self._pids_since(tree)
-        if candidates is not None and tree.tag not in tagged(self._mark, candidates):
+        if candidates is not None and tree.tag not in pids_by_tag(self._prefix, candidates):
             self._finish(tree)
             return
         if not self._dying:
-            self._plan_listing()
+            self._schedule_scan()
         self._dying.append(tree)
 
     def close(self) -> None:
@@ -199,27 +205,27 @@ class ProcessTrees:
     def _pids_since(self, tree: ProcessTree) -> range | None:
         """Every pid that the tree can have, if they are few."""
         newest = int(os.pread(self._loadavg, 128, 0).split()[-1])
-        if 0 <= newest - tree.pid <= FEW_PIDS and time.monotonic() - tree.born_at < YOUNG_S:
+        if 0 <= newest - tree.pid <= MAX_PROBED_PIDS and time.monotonic() - tree.started_at < MIN_PID_WRAP_S:
             return range(tree.pid, newest + 1)
         return None
 
-    def _plan_listing(self) -> None:
-        asyncio.get_running_loop().call_later(self._next_listing_at - time.monotonic(), self._clear_dying)
+    def _schedule_scan(self) -> None:
+        asyncio.get_running_loop().call_later(self._next_scan_at - time.monotonic(), self._kill_dying)
 
-    def _clear_dying(self) -> None:
+    def _kill_dying(self) -> None:
         began_s = time.thread_time()
-        found, now_s = tagged(self._mark, all_pids()), time.monotonic()
-        self._next_listing_at = now_s + (time.thread_time() - began_s) / LISTING_SHARE
+        found, now_s = pids_by_tag(self._prefix, all_pids()), time.monotonic()
+        self._next_scan_at = now_s + (time.thread_time() - began_s) / MAX_SCAN_TIME_SHARE
         dying, self._dying = self._dying, []
         for tree in dying:
             pids = found.get(tree.tag, [])
             signal_all(tree.reap(pids), signal.SIGKILL)
-            if pids and now_s - tree.exited_at < UNKILLABLE_S:
+            if pids and now_s - tree.exited_at < KILL_TIMEOUT_S:
                 self._dying.append(tree)
             else:
                 self._finish(tree)
         if self._dying:
-            self._plan_listing()
+            self._schedule_scan()
 
     def _finish(self, tree: ProcessTree) -> None:
         del self._trees[tree.tag]

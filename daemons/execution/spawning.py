@@ -1,6 +1,6 @@
-"""Making a job's first process, without ever waiting on a user's path.
+"""Starting a job's first process, without ever blocking on a user's path.
 
-`Popen` is quick, but holds the daemon until the program is loaded, so it is used only when all that it
+`Popen` is quick, but blocks the daemon until the program is loaded, so it is used only when all that it
 touches is the daemon's own, the system's or on a local disk. Otherwise a forked child opens the files, with
 the job's rights, and takes as long as it needs. Either way the process leads a new session, has default
 signal handling and holds no descriptor but its three streams.
@@ -23,14 +23,14 @@ from roost.jobs.status import HoldCode
 from roost.protocol.messages.common import Failure
 
 from .accounts import Account
-from .local_paths import is_nearby
+from .local_paths import is_quick_to_open
 from .process_tags import tag_limits
 
 UMASK = 0o022
 SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
-_REPORT_FD = 3
+_ERROR_PIPE_FD = 3
 _BUSY_RETRIES = 100
-_HANDLED = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
+_HANDLED_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
 
 
 @dataclass(slots=True)
@@ -47,14 +47,14 @@ class Launch:
     account: Account | None = None
     nice: int = 0
     core_bytes: int = 0
-    """Negative: no limit."""
+    """A negative value means no limit."""
     stack_bytes: int | None = None
-    fresh_folder: str | None = None
+    new_sandbox: str | None = None
     """A folder that the daemon has just filled, so that nothing in it can block."""
 
 
 class StartStage(IntEnum):
-    """What a start can fail at."""
+    """The stages at which a start can fail, as their hold codes."""
 
     EXECUTE = HoldCode.FAILED_TO_CREATE_PROCESS
     OUTPUT = HoldCode.UNABLE_TO_OPEN_OUTPUT
@@ -71,30 +71,30 @@ def prepare_signals() -> None:
 
 
 def spawn(launch: Launch, tag: int) -> tuple[int, int | None]:
-    """The pid and, unless the program already runs, a pipe for `read_report`. Raises OSError."""
+    """The pid and, unless the program already runs, a pipe for `read_start_failure`. Raises OSError."""
     with _inherited_limits({**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}):
         if _cannot_block(launch):
-            with suppress(OSError, ValueError):  # The forked child tries again, and tells which step fails.
-                return _spawn_at_once(launch), None
-        return _spawn_aside(launch)
+            with suppress(OSError, ValueError):  # The forked child tries again, and tells which stage fails.
+                return _spawn_with_popen(launch), None
+        return _spawn_with_fork(launch)
 
 
-def read_report(pipe: int, launch: Launch) -> Failure | None:
-    """Once the pipe is readable: why the program did not start, if it did not."""
-    report = os.read(pipe, 2 * 4096)
-    if not report:
+def read_start_failure(pipe: int, launch: Launch) -> Failure | None:
+    """Why the program did not start, or None if it did. Call it once the pipe is readable."""
+    message = os.read(pipe, 2 * 4096)
+    if not message:
         return None
-    step, number, subject = os.fsdecode(report).split(" ", 2)
-    return start_failure(launch, StartStage(int(step)), int(number), subject)
+    stage, number, subject = os.fsdecode(message).split(" ", 2)
+    return start_failure(launch, StartStage(int(stage)), int(number), subject)
 
 
-def start_failure(launch: Launch, step: StartStage, number: int, subject: str = "") -> Failure:
-    """`subject` is the path that failed or, when executing, the script's interpreter."""
+def start_failure(launch: Launch, stage: StartStage, number: int, subject: str = "") -> Failure:
+    """The hold reason for an errno. `subject` is the path that failed, or the script's interpreter."""
     cause = os.strerror(number)
-    if step is StartStage.FOLDER:
+    if stage is StartStage.FOLDER:
         reason = f"Cannot access initial working directory {subject}: {cause}"
-    elif step is not StartStage.EXECUTE:
-        stream = "input" if step is StartStage.INPUT else "output" if subject == launch.stdout else "error"
+    elif stage is not StartStage.EXECUTE:
+        stream = "input" if stage is StartStage.INPUT else "output" if subject == launch.stdout else "error"
         reason = f"Failed to open '{subject}' as standard {stream}: {cause} (errno {number})"
     else:
         arguments = f" with arguments {' '.join(launch.argv[1:])[:1000]}" if launch.argv[1:] else ""
@@ -106,7 +106,7 @@ def start_failure(launch: Launch, step: StartStage, number: int, subject: str = 
             reason += ". The script has Windows line endings: run dos2unix on it"
         elif number == errno.ENOEXEC:
             reason += ". A script needs a first line such as #!/bin/sh"
-    return Failure(reason.encode(errors="replace").decode(), int(step), number)
+    return Failure(reason.encode(errors="replace").decode(), int(stage), number)
 
 
 @contextmanager
@@ -120,7 +120,7 @@ def _inherited_limits(values: dict[int, int]) -> Iterator[None]:
 
 
 def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
-    """As near as the hard limit allows. Returns both as they were."""
+    """Set a soft limit as near to `value` as the hard one allows. Returns the old pair of limits."""
     soft, hard = resource.getrlimit(which)
     resource.setrlimit(which, (hard if value < 0 or 0 <= hard < value else value, hard))
     return soft, hard
@@ -129,10 +129,12 @@ def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
 def _cannot_block(launch: Launch) -> bool:
     if launch.account or launch.nice or launch.append or launch.stack_bytes:
         return False
-    known = (os.devnull, *SYSTEM_FOLDERS, *([f"{launch.fresh_folder}/"] if launch.fresh_folder else []))
+    known = (os.devnull, *SYSTEM_FOLDERS, *([f"{launch.new_sandbox}/"] if launch.new_sandbox else []))
 
     def is_quick(path: str | int) -> bool:
-        return isinstance(path, str) and ((path.startswith(known) and "/../" not in path) or is_nearby(path))
+        return isinstance(path, str) and (
+            (path.startswith(known) and "/../" not in path) or is_quick_to_open(path)
+        )
 
     if not all(map(is_quick, (launch.cwd + "/", launch.argv[0], launch.stdin, launch.stdout, launch.stderr))):
         return False
@@ -158,7 +160,7 @@ def _open_output(path: str, append: bool) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else os.O_TRUNC), 0o666 & ~UMASK)
 
 
-def _spawn_at_once(launch: Launch) -> int:
+def _spawn_with_popen(launch: Launch) -> int:
     streams = [os.open(launch.stdin, os.O_RDONLY)]
     try:
         for path in dict.fromkeys((launch.stdout, launch.stderr)):
@@ -180,14 +182,14 @@ def _spawn_at_once(launch: Launch) -> int:
     return process.pid
 
 
-def _spawn_aside(launch: Launch) -> tuple[int, int]:
+def _spawn_with_fork(launch: Launch) -> tuple[int, int]:
     reading, writing = os.pipe()
     # Until it has reset its handlers, a signal to the child would reach the daemon's loop.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED_SIGNALS)
     try:
         pid = os.fork()
         if pid == 0:
-            _become(launch, writing)
+            _run_child(launch, writing)
     except OSError:
         os.close(reading)
         raise
@@ -197,32 +199,32 @@ def _spawn_aside(launch: Launch) -> tuple[int, int]:
     return pid, reading
 
 
-def _become(launch: Launch, report: int) -> NoReturn:
-    """In the forked child: turn into the job, or write the step and errno that prevented it."""
-    step, subject = StartStage.EXECUTE, ""
+def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
+    """In the forked child: execute the job, or write the stage and errno that prevented it."""
+    stage, subject = StartStage.EXECUTE, ""
     try:
-        report = _leave_daemon(launch, report)
-        step, subject = StartStage.FOLDER, launch.cwd
+        error_pipe = _prepare_child(launch, error_pipe)
+        stage, subject = StartStage.FOLDER, launch.cwd
         os.chdir(launch.cwd)
-        step, subject = StartStage.INPUT, launch.stdin
-        _place(os.open(launch.stdin, os.O_RDONLY), 0)
+        stage, subject = StartStage.INPUT, launch.stdin
+        _redirect(os.open(launch.stdin, os.O_RDONLY), 0)
         for number, stream in ((1, launch.stdout), (2, launch.stderr)):
-            step, subject = StartStage.OUTPUT, str(stream)
+            stage, subject = StartStage.OUTPUT, str(stream)
             if number == 2 and stream == launch.stdout:
                 os.dup2(1, 2)
             elif isinstance(stream, str):
-                _place(_open_output(stream, launch.append), number)
-        step, subject = StartStage.EXECUTE, _interpreter(launch.argv[0])
+                _redirect(_open_output(stream, launch.append), number)
+        stage, subject = StartStage.EXECUTE, _interpreter(launch.argv[0])
         _execute(launch)
     except (OSError, ValueError) as error:
         cause = getattr(error, "errno", None) or errno.EINVAL
-        os.write(report, os.fsencode(f"{step:d} {cause} {subject}")[:4096])
+        os.write(error_pipe, os.fsencode(f"{stage:d} {cause} {subject}")[:4096])
     finally:
         os._exit(127)
 
 
-def _leave_daemon(launch: Launch, report: int) -> int:
-    """Give up the daemon's descriptors, signals and rights. Returns where the report pipe now is."""
+def _prepare_child(launch: Launch, error_pipe: int) -> int:
+    """Give up the daemon's descriptors, signals and rights. Returns the error pipe's new descriptor."""
     gc.disable()
     os.setsid()
     for number, stream in ((1, launch.stdout), (2, launch.stderr)):
@@ -240,16 +242,16 @@ def _leave_daemon(launch: Launch, report: int) -> int:
         os.setgid(account.gid)
         os.setuid(account.uid)
     os.umask(UMASK)
-    for number in _HANDLED:
+    for number in _HANDLED_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    if report != _REPORT_FD:
-        os.dup2(report, _REPORT_FD, inheritable=False)
-    os.closerange(_REPORT_FD + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
-    return _REPORT_FD
+    if error_pipe != _ERROR_PIPE_FD:
+        os.dup2(error_pipe, _ERROR_PIPE_FD, inheritable=False)
+    os.closerange(_ERROR_PIPE_FD + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+    return _ERROR_PIPE_FD
 
 
-def _place(descriptor: int, number: int) -> None:
+def _redirect(descriptor: int, number: int) -> None:
     os.set_inheritable(os.dup2(descriptor, number), True)
 
 

@@ -1,4 +1,4 @@
-"""What a job's processes have used, living and dead. No figure but `cpus` ever goes down."""
+"""The CPU time and memory that a job's processes have used."""
 
 import os
 import resource
@@ -11,11 +11,13 @@ from .process_tags import stat_fields
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _USER, _SYSTEM, _CHILDREN_USER, _CHILDREN_SYSTEM, _VIRTUAL_BYTES, _RESIDENT_PAGES = 11, 12, 13, 14, 20, 21
-_MIN_RATE_S = 0.5
+_MIN_RATE_INTERVAL_S = 0.5
 MEMORY_USAGE = b"((ResidentSetSize + 1023) / 1024)"
 
 
 class Usage:
+    """Totals and peaks over a run's live and reaped processes. No figure but `cpus` ever goes down."""
+
     def __init__(self, now_s: float) -> None:
         self.user_s = self.system_s = 0.0
         self.resident_kib = self.image_kib = 0
@@ -23,7 +25,7 @@ class Usage:
         self.cpus = 0.0
         """Cores in use between the last two samples."""
         self._reaped_user_s = self._reaped_system_s = 0.0
-        self._rate_since = (now_s, 0.0)
+        self._rate_baseline = (now_s, 0.0)
 
     def sample(self, pids: Iterable[int], now_s: float) -> None:
         rows = [fields for pid in pids if (fields := stat_fields(pid))]
@@ -37,16 +39,16 @@ class Usage:
         )
         self.resident_kib = max(self.resident_kib, total(_RESIDENT_PAGES) * _PAGE_KIB)
         self.image_kib = max(self.image_kib, total(_VIRTUAL_BYTES) // 1024)
-        since_s, used_s = self._rate_since
-        if now_s - since_s >= _MIN_RATE_S:
+        since_s, used_s = self._rate_baseline
+        if now_s - since_s >= _MIN_RATE_INTERVAL_S:
             self.cpus = round((self.user_s + self.system_s - used_s) / (now_s - since_s), 2)
-            self._rate_since = (now_s, self.user_s + self.system_s)
+            self._rate_baseline = (now_s, self.user_s + self.system_s)
 
     def add_reaped(self, used: resource.struct_rusage) -> None:
         self._reaped_user_s += used.ru_utime
         self._reaped_system_s += used.ru_stime
         self._count_cpu(0.0, 0.0)
-        # A child starts with the daemon's peak as its own, so only a higher one says anything.
+        # A child starts with the daemon's peak as its own, so only a higher peak is the job's.
         if used.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024:
             self.resident_kib = max(self.resident_kib, used.ru_maxrss)
 

@@ -1,7 +1,7 @@
 """The startd's core: events and the time in, actions out.
 
 Timers come before events in each step, so a lease that has run out is never renewed by what arrives late.
-An ended run's result is kept, and told again in each session, until its schedd releases it.
+An ended run's result is kept, and sent again in each session, until its schedd releases it.
 """
 
 from collections import Counter
@@ -73,13 +73,15 @@ from .node.node import ExecuteNode
 from .node.settings import NodeSettings
 from .step import StartdStep
 
-KEEP_AFTER_S = 1.0
-FORGET_AFTER_S = 7 * 24 * 3600.0
+SAVE_RESULT_AFTER_S = 1.0
+RESULT_EXPIRY_S = 7 * 24 * 3600.0
 SHUTDOWN_VACATE_S = 2.0
 SHUTDOWN_RELEASE_S = 1.0
 
 
 class Startd:
+    """The startd's core: it grants claims, tracks runs and applies the machine's policy, with no I/O."""
+
     accepts: Accepts = {Role.SCHEDD: ToStartd, Role.COLLECTOR: Drain}
 
     def __init__(
@@ -89,7 +91,7 @@ class Startd:
         kept: Iterable[tuple[Address, RunEnded]] = (),
         schedds: Iterable[Address] = (),
     ) -> None:
-        """Raises UserError.
+        """Raises UserError for settings that no node could run on.
 
         `kept` is what `SaveResult` put on disk and `DeleteResult` has not deleted.
         `schedds` are those that the last process served: they are told at once that its jobs are gone, not
@@ -101,7 +103,7 @@ class Startd:
         self._runs = ActiveRuns(step, self.node)
         self._claims = SlotClaims(step, self.node, self._runs)
         self._schedds = {address: ScheddPeer(address) for address in schedds}
-        self._absent: dict[Address, ScheddPeer] = {}
+        self._disconnected: dict[Address, ScheddPeer] = {}
         self._stopping = False
         for address, result in kept:
             self._schedd(address).results[result.run] = result
@@ -115,28 +117,30 @@ class Startd:
         step.now, step.actions = now, []
         if not self.node.slots:
             self._open()
-        self.node.keep_time()
-        step.ring()
+        self.node.update_clock()
+        step.run_due_timers()
         for event in events:
             self._apply(event)
-        self._hang_up_on_absent()
-        self._plan_review()
-        self.node.adverts.end_step()
+        self._hang_up_on_disconnected()
+        self._schedule_policy_check()
+        self.node.advertiser.end_step()
         if self._stopping:
-            self._wind_up()
+            self._exit_when_done()
         return step.actions
 
     def validate(self) -> None:
         """Raise AssertionError if an invariant is broken."""
         for slot in self.node.configured:
             family = [slot, *slot.children.values()]
-            for name, planned in slot.plan.stock.amounts.items():
+            for name, planned in slot.spec.resources.amounts.items():
                 amounts = [member.amounts[name] for member in family]
                 assert min(amounts) >= 0, f"{slot.name} is short of {name}"
                 assert isclose(sum(amounts), planned), f"{slot.name} has lost track of its {name}"
-            for name, ids in slot.plan.stock.devices.items():
+            for name, ids in slot.spec.resources.devices.items():
                 assert Counter(i for member in family for i in member.devices[name]) == Counter(ids)
-            assert all(child.claim for child in slot.children.values()), f"{slot.name} has an unused part"
+            assert all(child.claim for child in slot.children.values()), (
+                f"{slot.name} has an unclaimed dynamic slot"
+            )
         claims = [slot.claim for slot in self.node.slots.values() if slot.claim]
         assert len(claims) == self.node.claimed
         assert {claim.active for claim in claims} - {None} == set(self._runs)
@@ -155,7 +159,7 @@ class Startd:
         self._step.actions += map(Dial, [COLLECTOR, *self._schedds])
         for schedd in self._schedds.values():
             for run in schedd.results:
-                self._forget_in_the_end(schedd, run)
+                self._schedule_expiry(schedd, run)
 
     def _apply(self, event: Event) -> None:
         match event:
@@ -165,12 +169,12 @@ class Startd:
                 self._on_drain(drain)
             case Received(peer=peer, message=message):
                 if (schedd := self._schedds.get(peer)) and schedd.connected:
-                    self._on_order(schedd, message)
+                    self._on_schedd_message(schedd, message)
             case Heard(peer=peer, confirmed_at=confirmed_at) if peer != COLLECTOR:
                 schedd = self._schedd(peer)
                 schedd.confirmed_at = max(schedd.confirmed_at, confirmed_at)
             case Connected(peer=peer) | Lost(peer=peer) if peer == COLLECTOR:
-                self.node.adverts.connected = isinstance(event, Connected)
+                self.node.advertiser.connected = isinstance(event, Connected)
                 self.node.advertise_all()
             case Connected(peer=peer):
                 self._on_connected(self._schedd(peer))
@@ -182,20 +186,20 @@ class Startd:
     def _on_machine_event(self, event: Event) -> None:
         match event:
             case MachineMeasured():
-                if self.node.sense(event):
-                    self._review()
+                if self.node.on_measurement(event):
+                    self._apply_policy()
             case CronPublished():
-                self.node.publish(event)
-                self._review()
+                self.node.on_cron_output(event)
+                self._apply_policy()
             case DiskIsShort():
-                self._runs.relieve_disk()
+                self._runs.hold_largest_disk_user()
             case ClockChanged():
-                self._review()
+                self._apply_policy()
             case Reconfigured(config=config):
-                self.node.describe(NodeSettings(config, self._facts))
-                if self.node.is_outdated:
+                self.node.apply_settings(NodeSettings(config, self._facts))
+                if self.node.has_outdated_slots:
                     self._step.actions.append(Log("the slots will change once none is claimed"))
-                self._review()
+                self._apply_policy()
             case Shutdown():
                 self._stopping = True
                 self._claims.refusal = reason = "The node is shutting down"
@@ -211,32 +215,32 @@ class Startd:
     def _on_connected(self, schedd: ScheddPeer) -> None:
         self._end_session(schedd)
         schedd.connected, schedd.node_ad = True, None
-        del self._absent[schedd.address]
+        del self._disconnected[schedd.address]
         self._step.actions.append(Dial(schedd.address))
-        news: list[Message | None] = [NodeState([*schedd.runs, *schedd.results])]
+        messages: list[Message | None] = [NodeState([*schedd.runs, *schedd.results])]
         for run in schedd.runs.values():
-            news += [run.started, *run.history]
-        for message in filter(None, [*news, *schedd.results.values()]):
-            self._claims.tell(schedd, message)
+            messages += [run.started, *run.history]
+        for message in filter(None, [*messages, *schedd.results.values()]):
+            self._claims.send(schedd, message)
 
     def _end_session(self, schedd: ScheddPeer) -> None:
         schedd.connected = False
-        self._absent[schedd.address] = schedd
+        self._disconnected[schedd.address] = schedd
         # Latest first, so that no slot is handed to a claim that is about to be closed.
         for claim in reversed(list(schedd.claims.values())):
             self._claims.close(claim, "")
 
-    def _hang_up_on_absent(self) -> None:
-        for schedd in [each for each in self._absent.values() if not (each.runs or each.results)]:
-            del self._absent[schedd.address], self._schedds[schedd.address]
+    def _hang_up_on_disconnected(self) -> None:
+        for schedd in [each for each in self._disconnected.values() if not (each.runs or each.results)]:
+            del self._disconnected[schedd.address], self._schedds[schedd.address]
             self._step.actions.append(Hangup(schedd.address))
 
-    def _on_order(self, schedd: ScheddPeer, message: Message) -> None:
+    def _on_schedd_message(self, schedd: ScheddPeer, message: Message) -> None:
         match message:
             case StartRun():
                 self._claims.start(schedd, message)
             case ReleaseRun():
-                self._forget(schedd, message.run)
+                self._delete_result(schedd, message.run)
             case RequestClaim():
                 self._claims.request(schedd, message)
             case ReleaseClaim() if claim := schedd.claims.get(message.claim):
@@ -251,7 +255,7 @@ class Startd:
                 if (run := schedd.runs.get(message.run)) and run.started:
                     self._step.actions.append(PeekFile(run.key, message))
                 else:
-                    self._claims.tell(schedd, RunPeeked(message.peek_id, 0, b"", "The job is not running."))
+                    self._claims.send(schedd, RunPeeked(message.peek_id, 0, b"", "The job is not running."))
 
     def _on_report(self, schedd: ScheddPeer, run_id: RunId, message: Message) -> None:
         run = schedd.runs[run_id]
@@ -259,10 +263,10 @@ class Startd:
             self._on_ended(schedd, run, message)
             return
         if isinstance(message, RunPaused):
-            message = run.note_pause(message, self._step.now.pool)
+            message = run.record_pause(message, self._step.now.pool)
         elif isinstance(message, RunCheckpointed):
-            message = run.note_checkpoint(message, self._step.now.pool)
-        self._claims.tell(schedd, message)
+            message = run.record_checkpoint(message, self._step.now.pool)
+        self._claims.send(schedd, message)
         match message:
             case RunStarted():
                 self._runs.on_started(run, message)
@@ -272,29 +276,31 @@ class Startd:
     def _on_ended(self, schedd: ScheddPeer, run: SlotRun, report: RunEnded) -> None:
         result = schedd.results[report.run] = self._runs.on_ended(run, report)
         self._claims.after_run(run)
-        self._claims.tell(schedd, result)
+        self._claims.send(schedd, result)
         if result.ending is Ending.DECLINED:
-            self._forget(schedd, result.run)
+            self._delete_result(schedd, result.run)
         else:
-            self._step.after(KEEP_AFTER_S, run.key, partial(self._keep, schedd, result))
+            self._step.after(SAVE_RESULT_AFTER_S, run.key, partial(self._save_result, schedd, result))
 
-    def _keep(self, schedd: ScheddPeer, result: RunEnded) -> None:
+    def _save_result(self, schedd: ScheddPeer, result: RunEnded) -> None:
         self._step.actions.append(SaveResult(schedd.address, result))
-        self._forget_in_the_end(schedd, result.run)
+        self._schedule_expiry(schedd, result.run)
 
-    def _forget_in_the_end(self, schedd: ScheddPeer, run: RunId) -> None:
-        self._step.after(FORGET_AFTER_S, RunKey(schedd.address, run), partial(self._forget, schedd, run))
+    def _schedule_expiry(self, schedd: ScheddPeer, run: RunId) -> None:
+        self._step.after(
+            RESULT_EXPIRY_S, RunKey(schedd.address, run), partial(self._delete_result, schedd, run)
+        )
 
-    def _forget(self, schedd: ScheddPeer, run: RunId) -> None:
+    def _delete_result(self, schedd: ScheddPeer, run: RunId) -> None:
         if schedd.results.pop(run, None) is not None:
             key = RunKey(schedd.address, run)
             self._step.cancel(key)
             self._step.actions.append(DeleteResult(key))
 
     def _on_drain(self, drain: Drain) -> None:
-        over = drain.how == "cancel" or (drain.resume and not self.node.claimed)
-        self.node.set_drain(None if over else drain)
-        if not over:
+        is_over = drain.how == "cancel" or (drain.resume and not self.node.claimed)
+        self.node.set_drain(None if is_over else drain)
+        if not is_over:
             self._close_all(machine_policy.DRAINING)
         for run in self._runs:
             if drain.how == "fast":
@@ -302,37 +308,37 @@ class Startd:
             elif drain.how == "quick":
                 self._runs.evict(run, machine_policy.DRAINING)
             else:
-                self._runs.review(run)
+                self._runs.apply_policy(run)
 
     def _close_all(self, reason: str) -> None:
         for schedd in self._schedds.values():
             for claim in reversed(list(schedd.claims.values())):
                 self._claims.close(claim, reason)
 
-    def _review(self) -> None:
-        self._step.cancel("review")
-        self.node.latch()
-        self.node.review_idle(self.node.configured)
+    def _apply_policy(self) -> None:
+        self._step.cancel("policy")
+        self.node.update_latches()
+        self.node.update_idle_states(self.node.configured)
         for run in self._runs:
-            self._runs.review(run)
+            self._runs.apply_policy(run)
 
-    def _plan_review(self) -> None:
+    def _schedule_policy_check(self) -> None:
         """Set a timer only while some policy that is in force reads the time."""
-        wait_s = self._until_it_may_change(self.node.idle_policy_reads)
+        wait_s = self._seconds_until_change(self.node.idle_policy_reads)
         if self._runs:
-            wait_s = min(wait_s, self._until_it_may_change(self.node.job_policy_reads))
+            wait_s = min(wait_s, self._seconds_until_change(self.node.job_policy_reads))
         if wait_s == NEVER:
-            self._step.cancel("review")
-        elif (at := self._step.now.steady + wait_s) < self._step.due_at("review"):
-            self._step.at(at, "review", self._review)
+            self._step.cancel("policy")
+        elif (at := self._step.now.steady + wait_s) < self._step.due_at("policy"):
+            self._step.at(at, "policy", self._apply_policy)
 
-    def _until_it_may_change(self, reads: Reads) -> float:
-        wait_s = self.node.description.tick_s if reads.volatile or reads.opaque else NEVER
+    def _seconds_until_change(self, reads: Reads) -> float:
+        wait_s = self.node.settings.policy_interval_s if reads.volatile or reads.opaque else NEVER
         if not CLOCK_ATTRIBUTES.isdisjoint(reads.own):
             wait_s = min(wait_s, max(60 - self._step.now.pool % 60, 0.001))
         return wait_s
 
-    def _wind_up(self) -> None:
+    def _exit_when_done(self) -> None:
         if self._runs:
             return
         if not any(schedd.connected and schedd.results for schedd in self._schedds.values()):

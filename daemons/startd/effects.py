@@ -1,4 +1,4 @@
-"""What the startd's core asks of the machine, and what it hears back.
+"""The actions that the startd's core asks of its shell, and the events that the shell reports back.
 
 The real shell runs processes; a simulator need only answer `Execute` with two `RunReported`s and obey `Stop`.
 """
@@ -21,7 +21,7 @@ from roost.protocol.messages.claims import (
 )
 from roost.protocol.messages.common import Bundle, RunId
 
-News = RunStarted | RunUpdate | RunPaused | RunOutput | RunCheckpointed | RunEnded
+RunReport = RunStarted | RunUpdate | RunPaused | RunOutput | RunCheckpointed | RunEnded
 
 
 class MachineFacts(NamedTuple):
@@ -45,7 +45,7 @@ class Execute(Action):
     key: RunKey
     job: ClassAd
     slot: ClassAd
-    """Never changed afterwards, and the same object for as long as the slot stays as it is."""
+    """The slot's ad. It is never changed afterwards, and is the same object until the slot changes."""
     inputs: Bundle | None
 
 
@@ -54,10 +54,10 @@ class Stop(Action):
 
     key: RunKey
     signal: int | None
-    """None: kill them all."""
+    """None kills all the processes."""
     keep_state: bool
-    overgrown: bool = False
-    """It wrote too much, so only the two ends of its stdout and stderr are sent."""
+    trim_streams: bool = False
+    """The job wrote too much, so only the two ends of its stdout and stderr are sent."""
 
 
 class Pause(Action):
@@ -88,14 +88,14 @@ class DeleteResult(Action):
 
 
 class RunReported(Event):
-    """News of a run, in the form in which the core passes it on."""
+    """A report on a run, in the form in which the core passes it on."""
 
     schedd: Address
-    message: News
+    message: RunReport
 
 
 class MachineMeasured(Event):
-    """A measurement of the machine."""
+    """The machine's load and idle times, as just measured."""
 
     load: float
     keyboard_idle_s: int
@@ -112,4 +112,4 @@ class CronPublished(Event):
     source: str
     attributes: ClassAd
     slot_ids: tuple[int, ...] = ()
-    """Empty: for all slots."""
+    """Empty means all slots."""

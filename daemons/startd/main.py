@@ -1,4 +1,4 @@
-"""The startd's process: the core's actions carried out on the real machine, and that machine watched."""
+"""The startd's shell: it carries out the core's actions on the real machine, and measures that machine."""
 
 import asyncio
 import os
@@ -32,13 +32,13 @@ from .effects import (
     Stop,
 )
 from .node.cron import Cron, cron_jobs
-from .node.hardware import free_disk_kib, gather_facts, is_disk_short, sense
+from .node.hardware import free_disk_kib, gather_facts, is_disk_short, measure_machine
 from .node.settings import NodeSettings
 from .starter.job_environment import NodeEnvironment
 from .starter.sandbox import Sandboxes
 from .starter.starter import Starter
 
-GLANCE_S = 1.0
+DISK_CHECK_INTERVAL_S = 1.0
 """How often a node with jobs looks at its free disk, and for jobs that it has not measured yet."""
 SUDDEN_LOSS_KIB = 256 * 1024
 
@@ -71,18 +71,20 @@ def main(load: Callable[[], Config]) -> None:
 
 
 class StartdShell(Shell):
+    """The startd's process. It owns the starters, sandboxes, saved results and STARTD_CRON jobs."""
+
     has_socket = False
 
     def start(self) -> Core:
-        self._supervisor = ProcessTrees(self.state_dir)
-        if self._supervisor.swept:
-            log.warning("killed what the last startd left", processes=self._supervisor.swept)
+        self._trees = ProcessTrees(self.state_dir)
+        if self._trees.leftovers_killed:
+            log.warning("killed what the last startd left", processes=self._trees.leftovers_killed)
         self._facts = gather_facts(self.config)
         if problem := self._facts.inventories.get("GPUs", ClassAd()).get(GPU_PROBLEM):
             log.warning("offers no GPUs", problem=problem)
         self._folder = os.path.join(self.config[pool.EXECUTE], self.config[pool.FULL_HOSTNAME])
         self._sandboxes = Sandboxes(self, self._folder)
-        self._executions: dict[RunKey, Starter] = {}
+        self._starters: dict[RunKey, Starter] = {}
         self._has_work = asyncio.Event()
         self._results = SavedResults(self.state_dir)
         kept = self._results.load()
@@ -90,9 +92,9 @@ class StartdShell(Shell):
             RunKey(schedd, result.run): self._sandboxes.offer_again(schedd, bundles_of(result))
             for schedd, result in kept
         }
-        self._cron = Cron(self, self._supervisor)
+        self._cron = Cron(self, self._trees)
         self._configure()
-        self.post(sense(self._console_devices))
+        self.post(measure_machine(self._console_devices))
         self.spawn(self._watch_machine())
         self.spawn(self._watch_jobs())
         return Startd(self.config, self._facts, kept, self._results.last_schedds())
@@ -105,66 +107,66 @@ class StartdShell(Shell):
     def post(self, event: Event) -> None:
         super().post(event)
         if isinstance(event, Connected) and event.peer != COLLECTOR:
-            self._results.note_schedd(event.peer)
-            for key, execution in self._executions.items():
+            self._results.record_schedd(event.peer)
+            for key, starter in self._starters.items():
                 if key.schedd == event.peer:
-                    execution.report_afresh()
+                    starter.resend_reports()
         elif isinstance(event, Reconfigured):
             self._configure()
 
     def perform(self, action: Action) -> None:
         match action:
             case Execute():
-                slot_environment = self._surroundings.slot_environment(action.slot)
-                self._executions[action.key] = Starter(
-                    self, self._supervisor, self._sandboxes, slot_environment, action
+                slot_environment = self._node_environment.slot_environment(action.slot)
+                self._starters[action.key] = Starter(
+                    self, self._trees, self._sandboxes, slot_environment, action
                 )
                 self._has_work.set()
             case DeleteResult():
                 self._forget(action.key)
             case Stop():
-                self._executions[action.key].stop(action)
+                self._starters[action.key].stop(action)
             case Pause():
-                self._executions[action.key].pause(action.paused)
+                self._starters[action.key].pause(action.paused)
             case PeekFile():
-                self.spawn(self._executions[action.key].peek(action.request))
+                self.spawn(self._starters[action.key].peek(action.request))
             case SaveResult():
-                self._results.keep(action.schedd, action.result)
+                self._results.save(action.schedd, action.result)
             case _:
                 super().perform(action)
 
     async def finish(self) -> None:
         self._cron.configure({})
-        self._supervisor.close()
+        self._trees.close()
         self._results.close()
         await self._sandboxes.finish()
 
     def _configure(self) -> None:
-        self._surroundings = NodeEnvironment(self.config)
+        self._node_environment = NodeEnvironment(self.config)
         self._polling_s = self.config[startd.POLLING_INTERVAL]
         self._console_devices = self.config[startd.CONSOLE_DEVICES]
         self._cron.configure(cron_jobs(self.config))
 
     def _forget(self, key: RunKey) -> None:
-        self._results.forget(key)
-        if execution := self._executions.pop(key, None):
-            if execution.box:
-                execution.box.release()
+        self._results.delete(key)
+        if starter := self._starters.pop(key, None):
+            if starter.sandbox:
+                starter.sandbox.release()
         else:
             self._offers.pop(key).release()
 
     async def _watch_machine(self) -> None:
         while True:
             await asyncio.sleep(self._polling_s)
-            self.post(sense(self._console_devices))
+            self.post(measure_machine(self._console_devices))
 
     async def _watch_jobs(self) -> None:
         """Measure all jobs at each poll, a new one soon, and all at once when the disk is filling fast."""
         measured_at, free_then_kib = steady_time(), self._facts.free_disk_kib
         while await self._has_work.wait():
-            await asyncio.sleep(min(GLANCE_S, self._polling_s))
-            running = [each for each in self._executions.values() if each.is_running]
-            if not self._executions:
+            await asyncio.sleep(min(DISK_CHECK_INTERVAL_S, self._polling_s))
+            running = [each for each in self._starters.values() if each.is_running]
+            if not self._starters:
                 self._has_work.clear()
             free_kib, is_short = free_disk_kib(self._folder), is_disk_short(self._folder)
             is_filling = is_short or free_then_kib - free_kib > SUDDEN_LOSS_KIB
@@ -172,10 +174,12 @@ class StartdShell(Shell):
             if is_due:
                 measured_at, free_then_kib = steady_time(), free_kib
             if not is_filling:
-                running = [each for each in running if each.is_settled and (is_due or not each.is_measured)]
+                running = [
+                    each for each in running if each.is_measurable and (is_due or not each.is_measured)
+                ]
             if running:
-                self._supervisor.measure()
-            for execution in running:
-                await execution.report_usage()
+                self._trees.measure()
+            for starter in running:
+                await starter.report_usage()
             if is_short:
                 self.post(DiskIsShort())

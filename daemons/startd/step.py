@@ -1,4 +1,4 @@
-"""What the parts of the core share during a step: the time, the actions so far, timers and transitions."""
+"""What the core's components share during a step: the time, the actions so far, timers and transitions."""
 
 from collections.abc import Callable, Hashable
 
@@ -9,6 +9,8 @@ from ..common.transitions import TransitionLog
 
 
 class StartdStep:
+    """The context of the current step, and the named timers that outlast it."""
+
     def __init__(self) -> None:
         self.now = Now(0.0, 0.0)
         self.actions: list[Action] = []
@@ -35,7 +37,7 @@ class StartdStep:
     def wake_at(self) -> float:
         return self._deadlines.next_at
 
-    def ring(self) -> None:
+    def run_due_timers(self) -> None:
         """Call back the timers that are due."""
         for name in self._deadlines.take_due(self.now.steady):
             self._callbacks.pop(name)()

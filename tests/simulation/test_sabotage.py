@@ -82,7 +82,7 @@ SABOTAGE = {
     "a node ignores leases": ("one copy", giving(ActiveRuns, "_check_lease", None), ("long", "partition")),
     "a node counts its cores twice": (
         "no overcommitment",
-        then(settings, "node_stock", doubled),
+        then(settings, "node_resources", doubled),
         ("long lease",),
     ),
     "recovery writes every event again": (
@@ -139,7 +139,7 @@ SABOTAGE = {
         giving(NodesLogState, "add_note", None),
         ("DAG", "crash"),
     ),
-    "a slot loses what it lent": ("consistent cores", giving(Slot, "take_back", None), ("plain",)),
+    "a slot loses what it lent": ("consistent cores", giving(Slot, "merge_back", None), ("plain",)),
     "the schedd keeps closed claims": ("progress", giving(Claims, "on_closed", None), ("plain", "crash")),
 }
 
@@ -152,7 +152,7 @@ def test_sabotage_is_noticed(monkeypatch, invariant, sabotage, focus):
 
 
 def test_a_failure_replays_from_its_seed(monkeypatch, capsys):
-    giving(Slot, "take_back", None)(monkeypatch)
+    giving(Slot, "merge_back", None)(monkeypatch)
     seed, failure, _ = next(outcome for outcome in map(run_trial, range(MAX_SEEDS)) if outcome.failure)
     assert main(["--replay", str(seed)]) == 1
     assert capsys.readouterr().out.endswith(f"Seed {seed}: {failure}\n")

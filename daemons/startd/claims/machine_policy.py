@@ -1,4 +1,4 @@
-"""What the machine's policy and the job's own ad say of an active run. Nothing here changes anything."""
+"""Evaluating the machine's policy and resource limits for an active run. No function here changes state."""
 
 from roost.classads import ClassAd, Expr
 from roost.jobs.status import HoldCode
@@ -13,10 +13,11 @@ MEMORY_SUBCODE, DISK_SUBCODE = 102, 104
 DRAINING = "The machine is being drained"
 PREEMPTED = "The machine's PREEMPT expression became true"
 OUTRANKED = "Preempted for a job with a better right to the slot"
-SPENT = "CLAIM_WORKLIFE is over"
+WORKLIFE_OVER = "CLAIM_WORKLIFE is over"
 
 
-def says(run: SlotRun, expression: str, now: float, default: bool = False) -> bool:
+def is_true(run: SlotRun, expression: str, now: float, default: bool = False) -> bool:
+    """Evaluate a policy expression of the slot's ad against the run's job."""
     return run.claim.slot.ad.boolean(expression, now, default, run.job)
 
 
@@ -31,7 +32,10 @@ def worklife_s(slot: ClassAd, job: ClassAd, now: float) -> float:
 
 
 def retirement_left_s(run: SlotRun, now: float) -> float:
-    """A job may ask for less than the machine offers. Time spent suspended does not count."""
+    """The retirement time that remains to a run.
+
+    A job may ask for less than the machine offers. Time spent suspended does not count.
+    """
     slot = run.claim.slot.ad
     offered = slot.integer("MaxJobRetirementTime", now, 0, run.job)
     allowed = min(offered, run.job.integer("MaxJobRetirementTime", now, offered, slot))
@@ -40,7 +44,10 @@ def retirement_left_s(run: SlotRun, now: float) -> float:
 
 
 def vacate_s(run: SlotRun, now: float) -> float:
-    """A job gets more than the machine offers only out of its retirement time."""
+    """The time between a run's soft kill signal and SIGKILL.
+
+    A job gets more than the machine offers only out of its retirement time.
+    """
     slot, job = run.claim.slot.ad, run.job
     offered = slot.integer("MachineMaxVacateTime", now, 0, job)
     asked = job.integer("JobMaxVacateTime", now, job.integer("KillSigTimeout", now, offered, slot), slot)
@@ -48,7 +55,7 @@ def vacate_s(run: SlotRun, now: float) -> float:
 
 
 def hold_by_policy(run: SlotRun, now: float) -> Failure | None:
-    if not says(run, "WANT_HOLD", now):
+    if not is_true(run, "WANT_HOLD", now):
         return None
     slot = run.claim.slot.ad
     reason = slot.string("WANT_HOLD_REASON", now, "", run.job) or (
@@ -62,8 +69,11 @@ def disk_overrun_kib(run: SlotRun, now: float) -> float:
     return run.job.integer("DiskUsage", now, 0) - run.claim.slot.amounts["Disk"]
 
 
-def outgrown(run: SlotRun, disk_overrun_mib: int, now: float) -> Failure | None:
-    """A job is kept strictly within its slot only if it has said how much to ask for next."""
+def resource_limit_failure(run: SlotRun, disk_overrun_mib: int, now: float) -> Failure | None:
+    """The hold for a job that uses more memory or disk than it may, if it does.
+
+    A job is kept strictly within its slot only if it has said how much to ask for next.
+    """
     memory_mib, used_mib = run.claim.slot.amounts["Memory"], run.job.integer("MemoryUsage", now, 0)
     if "RetryRequestMemory" in run.job and used_mib > memory_mib:
         reason = (

@@ -1,7 +1,7 @@
 """The phases of the startd's claims and runs, and which may follow which.
 
-Only `Claims._enter` and `Runs._enter` change a phase. What a slot advertises as its State and Activity
-follows from these, and from draining and preemption.
+Only `SlotClaims._enter` and `ActiveRuns._enter` change a phase. What a slot advertises as its State and
+Activity follows from these, and from draining and preemption.
 """
 
 from enum import Enum, auto
@@ -11,21 +11,21 @@ from ...common.transitions import Table
 
 class SlotClaimPhase(Enum):
     REQUESTED = auto()
-    """It waits for the claim that it preempts to give up the slot."""
+    """Waiting for the claim that it preempts to give up the slot."""
     IDLE = auto()
     BUSY = auto()
     CLOSING = auto()
-    """It takes no more runs, and keeps its slot until the present one ends."""
+    """The claim takes no more runs, and keeps its slot until its active run ends."""
     CLOSED = auto()
 
 
 class SlotRunPhase(Enum):
     STARTING = auto()
-    """Its sandbox is being filled."""
+    """The inputs are being staged into the sandbox."""
     RUNNING = auto()
     SUSPENDED = auto()
     VACATING = auto()
-    """It has had its signal, and has its time to vacate."""
+    """The job has been sent its soft kill signal, and has its vacate time to exit."""
     KILLING = auto()
     ENDED = auto()
 

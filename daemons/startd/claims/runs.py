@@ -27,12 +27,14 @@ _TRANSFER_CODES = (
     HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED,
     HoldCode.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED,
 )
-"""Their reasons already say where they arose."""
-_SHOWN_USAGE = ("ImageSize", "ResidentSetSize", "MemoryUsage", "DiskUsage", "CpusUsage")
+"""Hold codes whose reasons already name the machine, so the slot's name is not added."""
+_PUBLISHED_USAGE = ("ImageSize", "ResidentSetSize", "MemoryUsage", "DiskUsage", "CpusUsage")
 _TIMERS = ("lease", "retirement", "vacate")
 
 
 class ActiveRuns:
+    """The node's active runs. It suspends, evicts and kills them as policy and leases require."""
+
     def __init__(self, step: StartdStep, node: ExecuteNode) -> None:
         self._step = step
         self._node = node
@@ -52,15 +54,19 @@ class ActiveRuns:
         claim.active = claim.schedd.runs[run.key.run] = run
         claim.runs_begun += 1
         self._active[run] = None
-        if claim.snapshot is None or claim.snapshot.parent is not node.edition:
+        if claim.snapshot is None or claim.snapshot.parent is not node.ad_snapshot:
             claim.snapshot = claim.slot.ad.copy()
-            claim.snapshot.parent = node.edition
+            claim.snapshot.parent = node.ad_snapshot
         self._step.actions.append(Execute(run.key, run.job, claim.snapshot, inputs))
         job = run.job
-        shown = {name: job.evaluate(name, now) for name in node.description.job_attributes if name in job}
+        attributes = {
+            name: job.evaluate(name, now) for name in node.description.job_attributes if name in job
+        }
         job_id = f"{run.key.run.cluster}.{run.key.run.proc}"
-        claim.slot.show("job", {**shown, "JobId": job_id, "JobStart": int(now), "PastJobSuspendTime": 0})
-        self._show_activity(run)
+        claim.slot.set_layer(
+            "job", {**attributes, "JobId": job_id, "JobStart": int(now), "PastJobSuspendTime": 0}
+        )
+        self._publish_activity(run)
         self._check_lease(run)
 
     def on_started(self, run: SlotRun, report: RunStarted) -> None:
@@ -72,17 +78,19 @@ class ActiveRuns:
         if slot.ad.lookup("activity") == "Busy":
             slot.ad["EnteredCurrentActivity"] = int(report.at)
         self.apply_pause(run)
-        self.review(run)
+        self.apply_policy(run)
 
     def on_usage(self, run: SlotRun, report: RunUpdate) -> None:
         now, slot = self._step.now.pool, run.claim.slot
         run.job.update_wire(report.usage)
-        shown = {name: run.job.evaluate(name, now) for name in _SHOWN_USAGE if name in report.usage}
-        slot.show("usage", {**shown, "CondorLoadAvg": run.job.real("CpusUsage", now, 0.0)})
-        self._node.touch(slot)
-        if failure := machine_policy.outgrown(run, self._node.description.disk_overrun_mib, now):
+        attributes = {name: run.job.evaluate(name, now) for name in _PUBLISHED_USAGE if name in report.usage}
+        slot.set_layer("usage", {**attributes, "CondorLoadAvg": run.job.real("CpusUsage", now, 0.0)})
+        self._node.mark_changed(slot)
+        if failure := machine_policy.resource_limit_failure(
+            run, self._node.description.disk_overrun_mib, now
+        ):
             self.stop(run, failure.reason, None, failure=failure)
-        self.review(run)
+        self.apply_policy(run)
 
     def on_ended(self, run: SlotRun, report: RunEnded) -> RunEnded:
         """Free the claim, and complete the report with why the run was stopped."""
@@ -92,9 +100,9 @@ class ActiveRuns:
         del self._active[run], run.claim.schedd.runs[run.key.run]
         for timer in _TIMERS:
             self._step.cancel((timer, run))
-        slot.show("usage", {})
-        slot.show("job", {})
-        self._node.enter(slot, "Claimed", "Idle")
+        slot.set_layer("usage", {})
+        slot.set_layer("job", {})
+        self._node.set_state(slot, "Claimed", "Idle")
         if run.started:
             report = replace(report, started_at=run.started.at, earlier=run.history)
         if report.ending is Ending.EVICTED:
@@ -107,8 +115,8 @@ class ActiveRuns:
             )
         return report
 
-    def relieve_disk(self) -> None:
-        """Hold the job that is furthest beyond its slot's disk. While that one is ending, no other is."""
+    def hold_largest_disk_user(self) -> None:
+        """Hold the job that is furthest over its slot's disk. No other is held while that one is ending."""
         now = self._step.now.pool
         run = max(self._active, key=lambda run: machine_policy.disk_overrun_kib(run, now), default=None)
         if run and machine_policy.disk_overrun_kib(run, now) > 0:
@@ -116,27 +124,27 @@ class ActiveRuns:
             failure = machine_policy.disk_failure(used_kib, slot_kib, disk_is_short=True)
             self.stop(run, failure.reason, None, failure=failure)
 
-    def review(self, run: SlotRun) -> None:
-        """Do what policy now says of a run."""
+    def apply_policy(self, run: SlotRun) -> None:
+        """Evaluate KILL, PREEMPT, retirement, SUSPEND and CONTINUE for a run, and act on them."""
         now = self._step.now.pool
         if run.is_stopping:
-            if run.phase is SlotRunPhase.VACATING and machine_policy.says(run, "KILL", now):
+            if run.phase is SlotRunPhase.VACATING and machine_policy.is_true(run, "KILL", now):
                 self.stop(run, run.reason, None)
             return
-        policed = run.started is not None and (self._node.polices_jobs or run.paused_by_policy)
-        suspends = policed and machine_policy.says(run, "WANT_SUSPEND", now)
-        if policed and (run.phase is SlotRunPhase.SUSPENDED or not suspends):
-            run.preempted = run.preempted or machine_policy.says(run, "PREEMPT", now)
+        has_policy = run.started is not None and (self._node.can_suspend_or_preempt or run.paused_by_policy)
+        suspends = has_policy and machine_policy.is_true(run, "WANT_SUSPEND", now)
+        if has_policy and (run.phase is SlotRunPhase.SUSPENDED or not suspends):
+            run.preempted = run.preempted or machine_policy.is_true(run, "PREEMPT", now)
         if (reason := self._why_retiring(run)) and self._retire(run, reason):
             return
         if run.paused_by_policy:
-            run.paused_by_policy = not machine_policy.says(run, "CONTINUE", now)
+            run.paused_by_policy = not machine_policy.is_true(run, "CONTINUE", now)
         elif suspends:
-            run.paused_by_policy = machine_policy.says(run, "SUSPEND", now)
+            run.paused_by_policy = machine_policy.is_true(run, "SUSPEND", now)
         self.apply_pause(run)
 
     def apply_pause(self, run: SlotRun) -> None:
-        """A run is paused for as long as either its schedd or the machine wants that."""
+        """Suspend or continue a run. It is suspended while either its schedd or the machine wants that."""
         paused, now = run.paused_by_schedd or run.paused_by_policy, self._step.now.pool
         if run.phase not in (SlotRunPhase.RUNNING, SlotRunPhase.SUSPENDED):
             return
@@ -149,17 +157,21 @@ class ActiveRuns:
             run.paused_at = now if paused else None
             if not paused and self._why_retiring(run):
                 self._step.after(
-                    self._node.description.tick_s, ("retirement", run), partial(self.review, run)
+                    self._node.description.policy_interval_s,
+                    ("retirement", run),
+                    partial(self.apply_policy, run),
                 )
-        self._show_activity(run)
+        self._publish_activity(run)
 
     def evict(
         self, run: SlotRun, reason: str, failure: Failure | None = None, within_s: float | None = None
     ) -> None:
-        """Send a run away for the machine's sake, with a warning if policy grants one."""
+        """Evict a run for the machine's own reasons, with a soft kill signal if WANT_VACATE allows."""
         now = self._step.now.pool
-        warning = kill_signal(run.job, now) if machine_policy.says(run, "WANT_VACATE", now, True) else None
-        self.stop(run, reason, warning, keep_state=warning is not None, failure=failure)
+        soft_signal = (
+            kill_signal(run.job, now) if machine_policy.is_true(run, "WANT_VACATE", now, True) else None
+        )
+        self.stop(run, reason, soft_signal, keep_state=soft_signal is not None, failure=failure)
         if within_s is not None and run.phase is SlotRunPhase.VACATING:
             self._kill_after(run, min(within_s, machine_policy.vacate_s(run, now)))
 
@@ -181,10 +193,10 @@ class ActiveRuns:
         self._step.actions.append(Stop(run.key, signal, keep_state, machine_policy.is_for_disk(run.failure)))
         if signal is not None:
             self._kill_after(run, machine_policy.vacate_s(run, self._step.now.pool))
-        self._show_activity(run)
+        self._publish_activity(run)
 
     def _enter(self, run: SlotRun, phase: SlotRunPhase) -> None:
-        """A run's story is told with its claim's."""
+        """Change a run's phase. The transition is logged under its claim's id."""
         step = self._step
         step.transitions.record(
             RUN_TRANSITIONS, run.phase, phase, step.now.pool, run.claim.id, "run", run.key.run
@@ -192,27 +204,27 @@ class ActiveRuns:
         run.phase = phase
 
     def _kill_after(self, run: SlotRun, wait_s: float) -> None:
-        # What a job that ignored its warning leaves may be half written, so it is not kept.
+        # What a job that ignored its soft kill signal leaves may be half written, so it is not kept.
         self._step.after(wait_s, ("vacate", run), partial(self.stop, run, run.reason, None))
 
     def _why_retiring(self, run: SlotRun) -> str:
         if run.preempted:
             return machine_policy.PREEMPTED
-        if run.claim.slot.successor is not None:
+        if run.claim.slot.preempting_claim is not None:
             return machine_policy.OUTRANKED
         return machine_policy.DRAINING if self._node.drain else ""
 
     def _retire(self, run: SlotRun, reason: str) -> bool:
-        """Evict the run if its retirement time, less its time to vacate, is up. Says whether it did."""
+        """Evict the run if its retirement time, less its time to vacate, is up. Returns whether it did."""
         now = self._step.now.pool
-        # HTCondor matches a rival only once retirement is over, so the warning does not come out of it.
-        warns_early = reason != machine_policy.OUTRANKED and machine_policy.says(
+        # HTCondor matches a rival only once retirement is over, so the vacate time comes on top of it.
+        signals_early = reason != machine_policy.OUTRANKED and machine_policy.is_true(
             run, "WANT_VACATE", now, True
         )
-        warning_s = machine_policy.vacate_s(run, now) if warns_early else 0
-        if (left_s := machine_policy.retirement_left_s(run, now) - warning_s) > 0.001:
+        vacate_s = machine_policy.vacate_s(run, now) if signals_early else 0
+        if (left_s := machine_policy.retirement_left_s(run, now) - vacate_s) > 0.001:
             if run.phase is not SlotRunPhase.SUSPENDED:
-                self._step.after(left_s, ("retirement", run), partial(self.review, run))
+                self._step.after(left_s, ("retirement", run), partial(self.apply_policy, run))
             return False
         self.evict(run, reason, machine_policy.hold_by_policy(run, now) if run.preempted else None)
         return True
@@ -223,7 +235,7 @@ class ActiveRuns:
         else:
             self.stop(run, "The job's lease ran out while its schedd was out of reach", None)
 
-    def _show_activity(self, run: SlotRun) -> None:
+    def _publish_activity(self, run: SlotRun) -> None:
         if run.is_stopping:
             state = "Preempting" if run.reason else "Claimed"
             activity = "Vacating" if run.phase is SlotRunPhase.VACATING else "Killing"
@@ -231,4 +243,4 @@ class ActiveRuns:
             state, activity = "Claimed", "Suspended"
         else:
             state, activity = "Claimed", "Retiring" if self._why_retiring(run) else "Busy"
-        self._node.enter(run.claim.slot, state, activity)
+        self._node.set_state(run.claim.slot, state, activity)

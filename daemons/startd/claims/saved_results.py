@@ -1,4 +1,4 @@
-"""What a startd leaves for its successor: unreleased results, and which schedds it served.
+"""The state that survives a restart of the startd.
 
 Each result is one file, whole or absent. Writing is done off the loop.
 """
@@ -25,11 +25,13 @@ log = structlog.get_logger()
 
 
 def bundles_of(result: RunEnded) -> list[Bundle]:
-    checkpoints = (news.files for news in result.earlier if isinstance(news, RunCheckpointed))
+    checkpoints = (report.files for report in result.earlier if isinstance(report, RunCheckpointed))
     return [bundle for bundle in (result.outputs, result.state, *checkpoints) if bundle]
 
 
 class SavedResults:
+    """The results on disk that schedds have not released yet, and the list of schedds served."""
+
     def __init__(self, state_dir: str) -> None:
         self._folder = Path(state_dir, "results")
         self._folder.mkdir(exist_ok=True)
@@ -57,17 +59,17 @@ class SavedResults:
     def last_schedds(self) -> list[Address]:
         return self._schedds_file.read_text("utf-8", "replace").split() if self._schedds_file.exists() else []
 
-    def note_schedd(self, schedd: Address) -> None:
+    def record_schedd(self, schedd: Address) -> None:
         if schedd not in self._schedds:
             self._schedds.add(schedd)
             self._writer.submit(self._schedds_file.write_text, "\n".join(sorted(self._schedds)), "utf-8")
 
-    def keep(self, schedd: Address, result: RunEnded) -> None:
+    def save(self, schedd: Address, result: RunEnded) -> None:
         if (key := RunKey(schedd, result.run)) not in self._on_disk:
             self._on_disk.add(key)
             self._writer.submit(self._write, key, msgpack.encode((FORMAT_VERSION, (schedd, result))))
 
-    def forget(self, key: RunKey) -> None:
+    def delete(self, key: RunKey) -> None:
         if key in self._on_disk:
             self._on_disk.remove(key)
             self._writer.submit(self._path(key).unlink, missing_ok=True)

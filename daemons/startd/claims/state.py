@@ -22,12 +22,14 @@ PAUSES_KEPT = 100
 
 @dataclass(slots=True, eq=False)
 class ScheddPeer:
+    """A schedd that this node serves, with its claims, active runs and unreleased results."""
+
     address: Address
     connected: bool = False
     confirmed_at: float = -NEVER
-    """Leases count from here."""
+    """The steady time at which the schedd was last known to be in touch. Leases count from it."""
     claims: dict[str, "SlotClaim"] = field(default_factory=dict)
-    """Those of this session that have not been closed, granted or not."""
+    """This session's open claims, granted or not."""
     runs: dict[RunId, "SlotRun"] = field(default_factory=dict)
     results: dict[RunId, RunEnded] = field(default_factory=dict)
     last_cluster: ClassAd | ParseError | None = None
@@ -38,18 +40,20 @@ class ScheddPeer:
 
 @dataclass(slots=True, eq=False)
 class SlotClaim:
+    """A schedd's right to run jobs on one slot, one after another."""
+
     id: str
     schedd: ScheddPeer
     slot: Slot
     job: ClassAd
-    """The one that it was asked for with, and then the latest of a new cluster."""
+    """The job that the claim was requested with, and later the first job of each new cluster."""
     granted_at: float = NEVER
     phase: SlotClaimPhase = SlotClaimPhase.REQUESTED
     runs_begun: int = 0
     cluster: ClassAd | ParseError | None = None
     active: "SlotRun | None" = None
     snapshot: ClassAd | None = None
-    """The slot's ad as jobs are shown it."""
+    """The copy of the slot's ad that runs are started with."""
 
     @property
     def is_open(self) -> bool:
@@ -58,6 +62,8 @@ class SlotClaim:
 
 @dataclass(slots=True, eq=False)
 class SlotRun:
+    """One attempt to run a job on a claim."""
+
     key: RunKey
     claim: SlotClaim
     job: ClassAd
@@ -70,7 +76,7 @@ class SlotRun:
     paused_at: float | None = None
     paused_s: float = 0.0
     preempted: bool = False
-    """PREEMPT has been true, which cannot be undone."""
+    """True once PREEMPT has been true, which cannot be undone."""
     reason: str = ""
     failure: Failure | None = None
 
@@ -83,11 +89,11 @@ class SlotRun:
         """What a schedd that was away must be told, besides the run's start and end."""
         return (*self.pauses, self.checkpoint) if self.checkpoint else self.pauses
 
-    def note_pause(self, report: RunPaused, now: float) -> RunPaused:
+    def record_pause(self, report: RunPaused, now: float) -> RunPaused:
         report = replace(report, number=self.pauses[-1].number + 1 if self.pauses else 1, at=now)
         self.pauses = (*self.pauses[1 - PAUSES_KEPT :], report)
         return report
 
-    def note_checkpoint(self, report: RunCheckpointed, now: float) -> RunCheckpointed:
+    def record_checkpoint(self, report: RunCheckpointed, now: float) -> RunCheckpointed:
         self.checkpoint = replace(report, number=self.checkpoint.number + 1 if self.checkpoint else 1, at=now)
         return self.checkpoint

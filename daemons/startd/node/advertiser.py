@@ -1,4 +1,4 @@
-"""What the collector has yet to hear. What would change a match goes at once; the rest may wait a little."""
+"""Sending the slots' ads to the collector."""
 
 from roost.protocol.addresses import COLLECTOR
 from roost.protocol.core import NEVER, Send
@@ -12,6 +12,8 @@ DELAY_S = 0.25
 
 
 class SlotAdvertiser:
+    """Batches changes to the slots' ads. One that could affect a match is sent at once, others in DELAY_S."""
+
     def __init__(self, step: StartdStep) -> None:
         self.connected = False
         self._step = step
@@ -32,7 +34,10 @@ class SlotAdvertiser:
         self._urgent = True
 
     def settle(self, claim: str, granted: bool) -> None:
-        """The negotiator already counts on a grant, so that can go with the news of its first run."""
+        """Report the outcome of a claim request.
+
+        The negotiator already counts on a grant, so a grant can wait for the update about its first run.
+        """
         self._settled[claim] = granted
         self._urgent |= not granted
 
@@ -40,9 +45,9 @@ class SlotAdvertiser:
         if self._urgent:
             self._send()
         elif self._changed and self._step.due_at(self) == NEVER:
-            self._step.after(DELAY_S, self, self._hurry)
+            self._step.after(DELAY_S, self, self._mark_urgent)
 
-    def _hurry(self) -> None:
+    def _mark_urgent(self) -> None:
         self._urgent = True
 
     def _send(self) -> None:

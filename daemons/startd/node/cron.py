@@ -17,7 +17,7 @@ from roost.config.settings import startd
 from roost.jobs.arguments import split_new, split_old, unwrap
 
 from ...common.shell import Shell
-from ...execution.command import environment_setting
+from ...execution.launcher import environment_setting
 from ...execution.process_trees import ProcessTrees, StartError
 from ...execution.spawning import Launch
 from ..effects import CronPublished
@@ -44,28 +44,28 @@ class CronJob(NamedTuple):
 
 
 def cron_jobs(config: Config) -> dict[str, CronJob]:
-    """Raises UserError."""
+    """The jobs of STARTD_CRON_JOBLIST, by lower-case name. Raises UserError."""
     return {name.lower(): _cron_job(config, name) for name in config[startd.STARTD_CRON_JOBLIST]}
 
 
 def _cron_job(config: Config, name: str) -> CronJob:
-    def mistake(part: str, problem: str) -> UserError:
+    def invalid(part: str, problem: str) -> UserError:
         setting = f"STARTD_CRON_{name}_{part}"
         where = config.where(setting if config.text(setting) else "STARTD_CRON_JOBLIST")
         return UserError(f"{where}: {setting} {problem}.")
 
     mode, text = config[startd.STARTD_CRON_MODE.named(name)], config[startd.STARTD_CRON_ARGS.named(name)]
     if not (program := config[startd.STARTD_CRON_EXECUTABLE.named(name)]):
-        raise mistake("EXECUTABLE", "is not set")
+        raise invalid("EXECUTABLE", "is not set")
     period = config[startd.STARTD_CRON_PERIOD.named(name)] or ("" if mode == "Periodic" else "0")
     if not (form := re.fullmatch(r"(\d+)\s*([smh]?)", period.lower())):
-        raise mistake("PERIOD", "must be a time such as 30, 30s, 5m or 1h")
+        raise invalid("PERIOD", "must be a time such as 30, 30s, 5m or 1h")
     if not all(each.isdecimal() for each in config[startd.STARTD_CRON_SLOTS.named(name)]):
-        raise mistake("SLOTS", "must be a list of numbers")
+        raise invalid("SLOTS", "must be a list of numbers")
     try:
         arguments = split_new(unwrap(text)) if text.startswith('"') else split_old(text)
     except ValueError as error:
-        raise mistake("ARGS", f"is not valid: {error}") from None
+        raise invalid("ARGS", f"is not valid: {error}") from None
     return CronJob(
         name,
         [program, *arguments],
@@ -81,7 +81,7 @@ def _cron_job(config: Config, name: str) -> CronJob:
 
 
 class CronOutput:
-    """A program's lines. One that starts with a dash ends an ad, and may go on to name it."""
+    """Parses a cron job's output into ads. A line that starts with a dash ends an ad, and may name it."""
 
     def __init__(self, job: CronJob, publish: Callable[[CronPublished], None]) -> None:
         self._job = job
@@ -116,9 +116,11 @@ class CronOutput:
 
 
 class Cron:
-    def __init__(self, shell: Shell, supervisor: ProcessTrees) -> None:
+    """Runs the configured STARTD_CRON jobs on their schedules."""
+
+    def __init__(self, shell: Shell, trees: ProcessTrees) -> None:
         self._shell = shell
-        self._supervisor = supervisor
+        self._trees = trees
         self._running: dict[str, tuple[CronJob, CronOutput, asyncio.Task[None]]] = {}
 
     def configure(self, jobs: dict[str, CronJob]) -> None:
@@ -151,7 +153,7 @@ class Cron:
         lines = asyncio.StreamReader(MAX_LINE_BYTES)
         with os.fdopen(reading, "rb", 0) as pipe:
             with os.fdopen(writing, "wb", 0):
-                tree = self._supervisor.start(Launch(job.argv, job.environment, job.cwd, stdout=writing))
+                tree = self._trees.start(Launch(job.argv, job.environment, job.cwd, stdout=writing))
             loop, transport = asyncio.get_running_loop(), None
             try:
                 await tree.started()

@@ -44,11 +44,11 @@ class Device(NamedTuple):
 class Gpu(NamedTuple):
     uuid: str
     devices: list[Device]
-    """Itself, or in MIG mode its instances."""
+    """The GPU itself, or in MIG mode its instances."""
 
 
 def gpu_inventory() -> ClassAd | None:
-    """None on a machine without nvidia-smi. If there is no device to offer, GPU_PROBLEM says why."""
+    """The inventory, or None without nvidia-smi. If there is no device to offer, GPU_PROBLEM says why."""
     if shutil.which("nvidia-smi") is None:
         return None
     try:
@@ -70,7 +70,7 @@ def gpu_inventory() -> ClassAd | None:
 
 
 def read_gpus(table: str, listing: str, banner: str) -> list[Gpu]:
-    """From the output of the query, of `nvidia-smi -L` and of `nvidia-smi`. Raises InventoryFailed."""
+    """Parse the output of the query, of `nvidia-smi -L` and of `nvidia-smi`. Raises InventoryFailed."""
     gpus = []
     for line in table.splitlines():
         fields = [field.strip() for field in line.split(",")]
@@ -101,7 +101,7 @@ def visible_devices(gpus: list[Gpu], visible: str | None) -> list[Device]:
 
 
 def _named_by(entry: str, gpus: list[Gpu]) -> list[Device] | None:
-    """None for an invalid entry. A GPU in MIG mode stands for all its instances."""
+    """The devices that an entry names, or None if it is invalid. A GPU in MIG mode names its instances."""
     if index := re.match(r"\+?([0-9]{1,9})(?![0-9])", entry):  # CUDA ignores what follows the digits.
         return gpus[int(index[1])].devices if int(index[1]) < len(gpus) else None
     if entry.startswith("GPU-"):

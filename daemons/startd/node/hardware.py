@@ -25,7 +25,7 @@ from .inventory import InventoryFailed, output_of
 
 INVENTORY_TIMEOUT_S = 60
 SHORT_DISK_BYTES = 128 * 2**20
-_SHOWN_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq", "avx512_vnni")
+_PUBLISHED_CPU_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq", "avx512_vnni")
 _CPU_NUMBERS = {"CpuFamily": "cpu family", "CpuModelNumber": "model"}
 _X86_LEVELS = (
     ("cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"),
@@ -36,7 +36,7 @@ _X86_LEVELS = (
 
 
 def gather_facts(config: Config) -> MachineFacts:
-    """Raises UserError if an inventory command fails."""
+    """Detect the machine's disk, devices and CPU. Raises UserError if an inventory command fails."""
     inventories = {}
     for name in config.members(startd.MACHINE_RESOURCE_INVENTORY):
         setting = startd.MACHINE_RESOURCE_INVENTORY.named(name)
@@ -58,7 +58,7 @@ def gather_facts(config: Config) -> MachineFacts:
 
 
 def free_disk_kib(folder: str) -> int:
-    """On the disk where the folder is, or will be."""
+    """The free space on the disk where the folder is, or will be."""
     existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
     return shutil.disk_usage(existing).free // 1024
 
@@ -70,14 +70,14 @@ def is_disk_short(folder: str) -> bool:
     return False
 
 
-def sense(console_devices: tuple[str, ...]) -> MachineMeasured:
+def measure_machine(console_devices: tuple[str, ...]) -> MachineMeasured:
     console_s = _idle_s([os.path.join("/dev", name) for name in console_devices])
     terminals_s = _idle_s(glob.glob("/dev/pts/[0-9]*") + glob.glob("/dev/tty[1-9]"))
     return MachineMeasured(round(os.getloadavg()[0], 2), min(console_s, terminals_s), console_s)
 
 
 def _idle_s(devices: list[str]) -> int:
-    """Since the last of these was read from, or else since the machine started."""
+    """Seconds since any of the devices was read from, or else since the machine started."""
     idle_s = steady_time()
     for device in devices:
         with suppress(OSError):
@@ -89,7 +89,7 @@ def _hardware() -> dict[str, object]:
     with open("/proc/cpuinfo", encoding="utf-8") as lines:
         first = dict(re.findall(r"(.*?)\s*: (.*)", "".join(takewhile(str.strip, lines))))
     flags, system = set(first.get("flags", "").split()), os.uname()
-    found: dict[str, object] = {f"has_{flag}": True for flag in _SHOWN_FLAGS if flag in flags}
+    found: dict[str, object] = {f"has_{flag}": True for flag in _PUBLISHED_CPU_FLAGS if flag in flags}
     found |= {name: int(first[key]) for name, key in _CPU_NUMBERS.items() if first.get(key, "").isdecimal()}
     found |= {f"Utsname{part.title()}": getattr(system, part) for part in ("sysname", "release", "machine")}
     if system.machine == "x86_64":

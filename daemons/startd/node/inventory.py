@@ -6,7 +6,7 @@ import subprocess
 
 
 class InventoryFailed(Exception):
-    """Its text completes a sentence that begins with the program's name."""
+    """An inventory program failed. The text completes a sentence that begins with the program's name."""
 
 
 class InventoryTimedOut(InventoryFailed):

@@ -1,4 +1,4 @@
-"""The node: its slots, and the ad that they inherit, made of settings, measurements and programs' output."""
+"""The node's slots and ads, built from settings, measurements, draining and STARTD_CRON output."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,233 +14,243 @@ from .advertiser import SlotAdvertiser
 from .settings import NodeSettings
 from .slots import Slot
 
-NOTABLE_LOAD = 0.1
-STALE_READING_S = 60.0
-NOBODY_TYPES_S = 2**31 - 1
-_READINGS = frozenset({"loadavg", "totalloadavg", "keyboardidle", "consoleidle"})
+MIN_LOAD_CHANGE = 0.1
+MAX_MEASUREMENT_AGE_S = 60.0
+NEVER_TYPED_IDLE_S = 2**31 - 1
+_MEASURED_ATTRIBUTES = frozenset({"loadavg", "totalloadavg", "keyboardidle", "consoleidle"})
 _JOB_POLICY = ("WANT_SUSPEND", "SUSPEND", "CONTINUE", "PREEMPT", "KILL", "MaxJobRetirementTime")
 
 
 class ExecuteNode:
-    def __init__(self, step: StartdStep, description: NodeSettings) -> None:
-        self.description = description
+    """The node's slots, and the node ad that each slot's ad inherits from."""
+
+    def __init__(self, step: StartdStep, settings: NodeSettings) -> None:
+        self.settings = settings
         self.ad = ClassAd()
         self.wire: WireAd = {}
         """`ad` as peers are sent it: without the clock, so that it stays the same from minute to minute."""
-        self.adverts = SlotAdvertiser(step)
+        self.advertiser = SlotAdvertiser(step)
         self.slots: dict[str, Slot] = {}
         self.configured: list[Slot] = []
         self.claimed = 0
         self.drain: Drain | None = None
-        self.edition = ClassAd()
+        self.ad_snapshot = ClassAd()
         """A copy of `ad`, replaced whenever a slot's ad changes other than by its own claim."""
-        self.polices_jobs = False
+        self.can_suspend_or_preempt = False
         """Whether SUSPEND or PREEMPT can ever be true."""
         self.job_policy_reads = self.idle_policy_reads = Reads(frozenset(), frozenset(), False, False)
         self._step = step
         self._status: dict[str, dict[str, Any]] = {}
-        self._published: dict[str, CronPublished] = {}
-        self._reading = MachineMeasured(0.0, NOBODY_TYPES_S, NOBODY_TYPES_S)
-        self._read_at = -STALE_READING_S
-        self._reads_readings = False
+        self._cron_outputs: dict[str, CronPublished] = {}
+        self._measurement = MachineMeasured(0.0, NEVER_TYPED_IDLE_S, NEVER_TYPED_IDLE_S)
+        self._measured_at = -MAX_MEASUREMENT_AGE_S
+        self._policy_reads_measurements = False
         self._minute: float | None = None
 
     def open(self) -> None:
         self._status["start"] = {"DaemonStartTime": int(self._step.now.pool)}
-        self.describe(self.description)
+        self.apply_settings(self.settings)
 
-    def describe(self, description: NodeSettings) -> None:
-        """Apply new settings. Other slots than the present ones have to wait until none is claimed."""
-        self.description = description
+    def apply_settings(self, settings: NodeSettings) -> None:
+        """Apply new settings. A change to the slot layout waits until no slot is claimed."""
+        self.settings = settings
         self._status["settings"] = {"DaemonLastReconfigTime": int(self._step.now.pool)}
-        if self.is_outdated and not self.claimed:
+        if self.has_outdated_slots and not self.claimed:
             self._make_slots()
-        self._compose()
-        self._show_reading()
+        self._rebuild_ads()
+        self._publish_measurement()
 
     @property
-    def is_outdated(self) -> bool:
-        return [slot.plan for slot in self.configured] != self.description.plans
+    def has_outdated_slots(self) -> bool:
+        return [slot.spec for slot in self.configured] != self.settings.specs
 
-    def keep_time(self) -> None:
+    def update_clock(self) -> None:
         if (minute := self._step.now.pool // 60) != self._minute:
             self._minute = minute
             stamp_clock(self.ad, self._step.now.pool)
-            self.edition = self.ad.copy()
+            self.ad_snapshot = self.ad.copy()
 
     def advertise_all(self) -> None:
-        self.adverts.change_shared(self.wire)
+        self.advertiser.change_shared(self.wire)
         for slot in self.slots.values():
-            self.adverts.change(slot)
+            self.advertiser.change(slot)
 
-    def enter(self, slot: Slot, state: str, activity: str, urgent: bool = False) -> None:
+    def set_state(self, slot: Slot, state: str, activity: str, urgent: bool = False) -> None:
         if slot.enter(state, activity, self._step.now.pool):
-            self.touch(slot, urgent)
+            self.mark_changed(slot, urgent)
 
-    def touch(self, slot: Slot, urgent: bool = False) -> None:
-        """Note that a slot's ad has changed."""
-        self.adverts.change(slot, urgent)
-        if self.description.slot_attributes and slot.parent is None:
-            names, now = self.description.slot_attributes, self._step.now.pool
-            shown = {
+    def mark_changed(self, slot: Slot, urgent: bool = False) -> None:
+        """Advertise a slot whose ad has changed, and republish its STARTD_SLOT_ATTRS."""
+        self.advertiser.change(slot, urgent)
+        if self.settings.slot_attributes and slot.parent is None:
+            names, now = self.settings.slot_attributes, self._step.now.pool
+            attributes = {
                 f"slot{slot.id}_{name}": slot.ad.evaluate(name, now) for name in names if name in slot.ad
             }
-            self._set_status(slot.name, shown)
+            self._set_status(slot.name, attributes)
 
-    def occupy(self, slot: Slot, portion: ResourceShare | None) -> Slot:
-        """The slot for a new claim: this one, or a portion of it."""
+    def occupy(self, slot: Slot, share: ResourceShare | None) -> Slot:
+        """The slot for a new claim: this one, or a dynamic slot with `share` of it."""
         self.claimed += 1
-        if portion is None:
+        if share is None:
             return slot
-        child = slot.carve(portion)
+        child = slot.split_off(share)
         child.ad["LoadAvg"] = 0.0
         self.slots[child.name] = child
-        self.touch(slot)
+        self.mark_changed(slot)
         return child
 
-    def vacate(self, slot: Slot) -> None:
+    def release(self, slot: Slot) -> None:
+        """Free a slot whose claim has closed. A dynamic slot returns to its partitionable slot."""
         self.claimed -= 1
         if slot.parent is None:
-            self.review_idle([slot])
+            self.update_idle_states([slot])
         else:
-            slot.parent.take_back(slot)
+            slot.parent.merge_back(slot)
             del self.slots[slot.name]
-            self.adverts.remove(slot)
-            self.touch(slot.parent, urgent=True)
+            self.advertiser.remove(slot)
+            self.mark_changed(slot.parent, urgent=True)
         if not self.claimed and self.drain:
             self.set_drain(None if self.drain.resume else self.drain)
-        if not self.claimed and self.is_outdated:
-            self.describe(self.description)
+        if not self.claimed and self.has_outdated_slots:
+            self.apply_settings(self.settings)
 
     def set_drain(self, drain: Drain | None) -> None:
         now, before = int(self._step.now.pool), self._status.get("drain", {})
         started = before["LastDrainStartTime"] if self.drain else now
         if drain:
-            shown = {"Requirements": False, "Draining": True, "DrainReason": drain.reason or "by command"}
+            attributes = {
+                "Requirements": False,
+                "Draining": True,
+                "DrainReason": drain.reason or "by command",
+            }
             self._set_status(
-                "drain", {**shown, "DrainingRequestId": str(started), "LastDrainStartTime": started}
+                "drain", {**attributes, "DrainingRequestId": str(started), "LastDrainStartTime": started}
             )
         elif self.drain:
             self._set_status("drain", {"LastDrainStartTime": started, "LastDrainStopTime": now})
         self.drain = drain
-        self.review_idle(self.configured)
+        self.update_idle_states(self.configured)
 
-    def review_idle(self, slots: Iterable[Slot]) -> None:
+    def update_idle_states(self, slots: Iterable[Slot]) -> None:
+        """Set each unclaimed slot to Drained, Owner or Unclaimed."""
         for slot in slots:
             if slot.claim is not None:
                 continue
             if self.drain:
-                self.enter(slot, "Drained", "Retiring" if self.claimed else "Idle", urgent=True)
+                self.set_state(slot, "Drained", "Retiring" if self.claimed else "Idle", urgent=True)
             else:
                 is_owner = slot.ad.boolean("IsOwner", self._step.now.pool, False)
-                self.enter(slot, "Owner" if is_owner else "Unclaimed", "Idle", urgent=True)
+                self.set_state(slot, "Owner" if is_owner else "Unclaimed", "Idle", urgent=True)
 
-    def latch(self) -> None:
+    def update_latches(self) -> None:
         """Record the values of STARTD_LATCH_EXPRS, and when they last changed."""
         now = self._step.now.pool
-        for name, expr in self.description.latches.items():
+        for name, expr in self.settings.latches.items():
             for slot in self.slots.values():
                 value = expr.evaluate(slot.ad, None, now)
                 value = int(value) if isinstance(value, bool) else value
-                if slot.shown(f"latch {name}").get(f"{name}Value") != value:
-                    slot.show(f"latch {name}", {f"{name}Value": value, f"{name}Time": int(now)})
-                    self.touch(slot)
+                if slot.layer(f"latch {name}").get(f"{name}Value") != value:
+                    slot.set_layer(f"latch {name}", {f"{name}Value": value, f"{name}Time": int(now)})
+                    self.mark_changed(slot)
 
-    def sense(self, reading: MachineMeasured) -> bool:
-        """Take in a measurement, unless it is not worth an advertisement, and say which."""
-        last, now = self._reading, self._step.now.steady
-        if reading == last or not (
-            self._reads_readings
-            or abs(reading.load - last.load) >= NOTABLE_LOAD
-            or now >= self._read_at + STALE_READING_S
+    def on_measurement(self, measurement: MachineMeasured) -> bool:
+        """Publish a measurement, unless it is not worth an advertisement. Returns whether it did."""
+        last, now = self._measurement, self._step.now.steady
+        if measurement == last or not (
+            self._policy_reads_measurements
+            or abs(measurement.load - last.load) >= MIN_LOAD_CHANGE
+            or now >= self._measured_at + MAX_MEASUREMENT_AGE_S
         ):
             return False
-        self._reading, self._read_at = reading, now
-        self._show_reading()
+        self._measurement, self._measured_at = measurement, now
+        self._publish_measurement()
         return True
 
-    def publish(self, output: CronPublished) -> None:
-        if self._published.get(output.source) != output:
-            self._published[output.source] = output
+    def on_cron_output(self, output: CronPublished) -> None:
+        if self._cron_outputs.get(output.source) != output:
+            self._cron_outputs[output.source] = output
             if not output.attributes:
-                del self._published[output.source]
-            self._compose()
+                del self._cron_outputs[output.source]
+            self._rebuild_ads()
 
     def _make_slots(self) -> None:
         for slot in self.configured:
-            self.adverts.remove(slot)
+            self.advertiser.remove(slot)
             self._status.pop(slot.name, None)
-        host = self.description.host
+        host = self.settings.host
         self.configured = [
-            Slot(f"slot{n}@{host}", n, plan, self.ad, "Partitionable" if plan.partitionable else "Static")
-            for n, plan in enumerate(self.description.plans, 1)
+            Slot(f"slot{n}@{host}", n, spec, self.ad, "Partitionable" if spec.partitionable else "Static")
+            for n, spec in enumerate(self.settings.specs, 1)
         ]
         self.slots = {slot.name: slot for slot in self.configured}
-        self.review_idle(self.configured)
+        self.update_idle_states(self.configured)
 
     def _set_status(self, layer: str, attributes: dict[str, Any]) -> None:
         if self._status.get(layer) != attributes:
             self._status[layer] = attributes
-            self._compose_shared()
+            self._rebuild_node_ad()
 
-    def _compose_shared(self) -> None:
+    def _rebuild_node_ad(self) -> None:
         ad = self.ad
         ad.attrs.clear()
         ad["TotalSlots"] = len(self.configured)
-        ad.update(self.description.shared)
-        for output in self._published.values():
+        ad.update(self.settings.shared)
+        for output in self._cron_outputs.values():
             if not output.slot_ids:
                 ad.update(output.attributes)
         for attributes in self._status.values():
             ad.update(attributes)
-        ad.update(self.description.fixed)
+        ad.update(self.settings.fixed)
         self.wire = ad.to_wire()
         self._minute = None
-        self.keep_time()
-        self.adverts.change_shared(self.wire)
+        self.update_clock()
+        self.advertiser.change_shared(self.wire)
 
-    def _compose(self) -> None:
-        self._compose_shared()
+    def _rebuild_ads(self) -> None:
+        self._rebuild_node_ad()
         for slot in self.slots.values():
-            if (attributes := self._own_attributes(slot)) != slot.shown("settings"):
-                slot.show("settings", attributes)
-                self.touch(slot, urgent=True)
+            if (attributes := self._own_attributes(slot)) != slot.layer("settings"):
+                slot.set_layer("settings", attributes)
+                self.mark_changed(slot, urgent=True)
         # Slots with no attributes of their own are all alike.
-        ads = [self.ad, *(slot.ad for slot in self.configured if slot.shown("settings"))]
-        self.polices_jobs = any(ad["SUSPEND"] is not False or ad["PREEMPT"] is not False for ad in ads)
+        ads = [self.ad, *(slot.ad for slot in self.configured if slot.layer("settings"))]
+        self.can_suspend_or_preempt = any(
+            ad["SUSPEND"] is not False or ad["PREEMPT"] is not False for ad in ads
+        )
         self.job_policy_reads = _reads(ads, _JOB_POLICY)
         self.idle_policy_reads = _reads(ads, ("IsOwner",))
         read = _reads(ads, ("Start", "IsOwner", *_JOB_POLICY)).own
-        self._reads_readings = bool(self.description.latches or read & _READINGS)
+        self._policy_reads_measurements = bool(self.settings.latches or read & _MEASURED_ATTRIBUTES)
 
     def _own_attributes(self, slot: Slot) -> Mapping[str, Any]:
-        own = self.description.own
+        own = self.settings.own
         attributes: dict[str, Any] = dict(own[slot.id - 1]) if slot.id <= len(own) else {}
-        for output in self._published.values():
+        for output in self._cron_outputs.values():
             if slot.id in output.slot_ids:
                 attributes.update(output.attributes.items())
-        return {name: value for name, value in attributes.items() if not slot.keeps(name)}
+        return {name: value for name, value in attributes.items() if not slot.is_reserved(name)}
 
-    def _show_reading(self) -> None:
-        """As in HTCondor, load that is not the jobs' is dealt out by cores, to free slots first."""
-        described, reading = self.description, self._reading
+    def _publish_measurement(self) -> None:
+        """As in HTCondor, load that is not the jobs' is divided by cores, to free slots first."""
+        settings, measurement = self.settings, self._measurement
         jobs_load = sum(slot.job_load for slot in self.slots.values())
-        other = max(reading.load - jobs_load, 0.0) if described.fixed_load is None else described.fixed_load
-        idle_s = described.fixed_idle_s
-        readings = {
+        other = max(measurement.load - jobs_load, 0.0) if settings.fixed_load is None else settings.fixed_load
+        idle_s = settings.fixed_idle_s
+        attributes = {
             "TotalLoadAvg": round(other + jobs_load, 2),
             "TotalCondorLoadAvg": round(float(jobs_load), 2),
-            "KeyboardIdle": reading.keyboard_idle_s if idle_s is None else idle_s,
-            "ConsoleIdle": reading.console_idle_s if idle_s is None else idle_s,
+            "KeyboardIdle": measurement.keyboard_idle_s if idle_s is None else idle_s,
+            "ConsoleIdle": measurement.console_idle_s if idle_s is None else idle_s,
         }
-        self._set_status("readings", readings)
+        self._set_status("readings", attributes)
         excess = max(other - sum(slot.amounts["Cpus"] for slot in self.slots.values()), 0.0)
         for slot in sorted(self.slots.values(), key=lambda slot: slot.claim is not None):
-            share = min(other, slot.amounts["Cpus"] + excess)
-            other, excess = other - share, 0.0
-            if (load := round(float(share + slot.job_load), 2)) != slot.ad.get("LoadAvg"):
+            slot_load = min(other, slot.amounts["Cpus"] + excess)
+            other, excess = other - slot_load, 0.0
+            if (load := round(float(slot_load + slot.job_load), 2)) != slot.ad.get("LoadAvg"):
                 slot.ad["LoadAvg"] = load
-                self.touch(slot, urgent=slot.claim is None)
+                self.mark_changed(slot, urgent=slot.claim is None)
 
 
 def _reads(ads: list[ClassAd], names: Iterable[str]) -> Reads:

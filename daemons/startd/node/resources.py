@@ -26,35 +26,39 @@ Shares = dict[str, Fraction]
 
 
 class NodeResources(NamedTuple):
+    """The resources of a node or of one slot."""
+
     amounts: dict[str, float]
     devices: dict[str, list[str]]
     """The ids, for the resources that are made of devices."""
 
 
-class SlotPlan(NamedTuple):
+class SlotSpec(NamedTuple):
+    """The type and resources that a slot is created with."""
+
     type_id: int
     partitionable: bool
-    stock: NodeResources
+    resources: NodeResources
 
 
-def node_stock(config: Config, facts: MachineFacts) -> NodeResources:
+def node_resources(config: Config, facts: MachineFacts) -> NodeResources:
     cpus = min(config[startd.NUM_CPUS], config[startd.MAX_NUM_CPUS] or config[startd.NUM_CPUS])
     memory_mib = config[startd.MEMORY] - config[startd.RESERVED_MEMORY]
     if memory_mib < 1:
         raise UserError(f"{config.where('RESERVED_MEMORY')}: RESERVED_MEMORY leaves no memory for jobs.")
     disk_kib = (config[startd.DISK] or facts.free_disk_kib) - 1024 * config[startd.RESERVED_DISK]
-    stock = NodeResources({"Cpus": cpus, "Memory": memory_mib, "Disk": max(disk_kib, 0)}, {})
+    resources = NodeResources({"Cpus": cpus, "Memory": memory_mib, "Disk": max(disk_kib, 0)}, {})
     for name, text in _custom_resources(config, facts).items():
         if not is_name(name) or name.capitalize() in (*STEPS, "Swap"):
             where = config.where(startd.MACHINE_RESOURCE.named(name).name)
             raise UserError(f"{where}: {name} cannot be the name of a custom resource.")
         if (number := to_number(text)) is not None and 0 <= number < math.inf:
-            stock.amounts[name] = int(number)
+            resources.amounts[name] = int(number)
             continue
         offline = config[startd.OFFLINE_MACHINE_RESOURCE.named(name)]
-        stock.devices[name] = sorted(each for each in split_list(text.strip('"')) if each not in offline)
-        stock.amounts[name] = len(stock.devices[name])
-    return stock
+        resources.devices[name] = sorted(each for each in split_list(text.strip('"')) if each not in offline)
+        resources.amounts[name] = len(resources.devices[name])
+    return resources
 
 
 def _custom_resources(config: Config, facts: MachineFacts) -> dict[str, str]:
@@ -70,7 +74,7 @@ def _custom_resources(config: Config, facts: MachineFacts) -> dict[str, str]:
     return dict(pair for key, pair in sorted(found.items()) if key in wanted)
 
 
-def slot_plans(config: Config, total: NodeResources) -> list[SlotPlan]:
+def slot_specs(config: Config, total: NodeResources) -> list[SlotSpec]:
     """The configured slots, in the order of their ids."""
     types = _slot_types(config)
     where = config.where(f"NUM_SLOTS_TYPE_{types[0][0]}" if types[0][0] else "NUM_SLOTS")
@@ -78,7 +82,7 @@ def slot_plans(config: Config, total: NodeResources) -> list[SlotPlan]:
         raise UserError(f"{where}: a node can have at most {MAX_SLOTS} slots.")
     shares = {type_id: _shares(config, type_id, total) for type_id, _, _ in types}
     slots = [(type_id, partitionable) for type_id, count, partitionable in types for _ in range(count)]
-    plans = [SlotPlan(type_id, partitionable, NodeResources({}, {})) for type_id, partitionable in slots]
+    specs = [SlotSpec(type_id, partitionable, NodeResources({}, {})) for type_id, partitionable in slots]
     for name, whole in total.amounts.items():
         amounts = _divide(name, int(whole), [shares[type_id].get(name) for type_id, _ in slots])
         if sum(amounts) > whole:
@@ -87,11 +91,11 @@ def slot_plans(config: Config, total: NodeResources) -> list[SlotPlan]:
                 hint="Ask for fewer or smaller slots, or claim a larger node with NUM_CPUS, MEMORY or DISK.",
             )
         devices = iter(total.devices.get(name, ()))
-        for plan, amount in zip(plans, amounts, strict=True):
-            plan.stock.amounts[name] = amount
+        for spec, amount in zip(specs, amounts, strict=True):
+            spec.resources.amounts[name] = amount
             if name in total.devices:
-                plan.stock.devices[name] = [next(devices) for _ in range(amount)]
-    return plans
+                spec.resources.devices[name] = [next(devices) for _ in range(amount)]
+    return specs
 
 
 def _slot_types(config: Config) -> list[tuple[int, int, bool]]:

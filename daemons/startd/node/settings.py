@@ -13,7 +13,7 @@ from roost.matching.resources import STEPS
 from roost.protocol.addresses import contact
 
 from ..effects import MachineFacts
-from .resources import NodeResources, SlotPlan, node_stock, slot_plans
+from .resources import NodeResources, SlotSpec, node_resources, slot_specs
 
 POLICY = {
     "Start": startd.START,
@@ -34,7 +34,7 @@ POLICY = {
     "CLAIM_WORKLIFE": startd.CLAIM_WORKLIFE,
     **{f"ModifyRequest{name}": startd.MODIFY_REQUEST_EXPR.named(name) for name in STEPS},
 }
-"""By the attribute that each becomes."""
+"""The policy settings, by the slot attribute that each becomes."""
 
 _TEXTS = ("Arch", "OpSys", "OpSysAndVer", "OpSysLegacy", "OpSysLongName", "OpSysName", "OpSysShortName")
 _NUMBERS = {
@@ -43,30 +43,32 @@ _NUMBERS = {
     "DetectedCpus": "DETECTED_CPUS",
     "DetectedMemory": "DETECTED_MEMORY",
 }
-_ABILITIES = ("HasFileTransfer", "HasJobDeferral", "HasReconnect", "HasSelfCheckpointTransfers")
+_CAPABILITIES = ("HasFileTransfer", "HasJobDeferral", "HasReconnect", "HasSelfCheckpointTransfers")
 _JOB_ATTRIBUTES = ("GlobalJobId", attr.JOB_UNIVERSE, "NiceUser", "ImageSize", "ExecutableSize", "DiskUsage")
-DEFAULT_TICK_S = 1.0
+DEFAULT_POLICY_INTERVAL_S = 1.0
 
 
 class NodeSettings:
-    """Raises UserError for settings that no node could run on."""
+    """The startd's configuration, parsed into slots and attributes. Raises UserError if it is invalid."""
 
     def __init__(self, config: Config, facts: MachineFacts) -> None:
         self.host = config[pool.FULL_HOSTNAME]
-        self.stock = node_stock(config, facts)
-        self.plans = slot_plans(config, self.stock)
+        self.resources = node_resources(config, facts)
+        self.specs = slot_specs(config, self.resources)
         self.shared = _identity(config)
         self.shared.update(facts.hardware)
-        self.shared.update(_totals(self.stock, facts))
+        self.shared.update(_totals(self.resources, facts))
         self.shared.update({name: expr for name, row in POLICY.items() if (expr := config[row]) is not None})
         self.shared.update(_expressions(config, config[startd.STARTD_ATTRS], ("",)))
         self.fixed = {"Machine": self.host, "TimeZone": config[pool.TIMEZONE]}
         """What other daemons rely on, and no setting or program may replace."""
         self.latches = _expressions(config, config[startd.STARTD_LATCH_EXPRS], ("",))
-        particular = any(re.match(r"slot(_type_)?\d+_", name, re.IGNORECASE) for name in config.names())
+        has_slot_settings = any(
+            re.match(r"slot(_type_)?\d+_", name, re.IGNORECASE) for name in config.names()
+        )
         self.own = [
-            _own_attributes(config, slot_id, plan) if particular else {}
-            for slot_id, plan in enumerate(self.plans, 1)
+            _own_attributes(config, slot_id, spec) if has_slot_settings else {}
+            for slot_id, spec in enumerate(self.specs, 1)
         ]
         """What the settings give to each configured slot alone."""
         self.job_attributes = (*_JOB_ATTRIBUTES, *filter(is_name, config[startd.STARTD_JOB_ATTRS]))
@@ -75,7 +77,7 @@ class NodeSettings:
         self.fixed_idle_s = config[startd.KEYBOARD_IDLE]
         self.disk_overrun_mib = config[startd.DISK_OVERRUN_MB]
         is_set = startd.POLLING_INTERVAL in config
-        self.tick_s = config[startd.POLLING_INTERVAL] if is_set else DEFAULT_TICK_S
+        self.policy_interval_s = config[startd.POLLING_INTERVAL] if is_set else DEFAULT_POLICY_INTERVAL_S
         """How often a policy that reads the time is evaluated."""
 
 
@@ -94,7 +96,7 @@ def _identity(config: Config) -> ClassAd:
     ad.update(
         {name: int(n) for name, macro in _NUMBERS.items() if (n := config.text(macro) or "").isdecimal()}
     )
-    ad.update(dict.fromkeys(_ABILITIES, True))
+    ad.update(dict.fromkeys(_CAPABILITIES, True))
     ad.update(
         {
             **dict.fromkeys(("MyAddress", "StartdIpAddr"), contact(config[pool.FULL_HOSTNAME])),
@@ -117,23 +119,23 @@ def _identity(config: Config) -> ClassAd:
     return ad
 
 
-def _totals(stock: NodeResources, facts: MachineFacts) -> ClassAd:
-    custom = [name for name in stock.amounts if name not in STEPS]
+def _totals(resources: NodeResources, facts: MachineFacts) -> ClassAd:
+    custom = [name for name in resources.amounts if name not in STEPS]
     ad = ClassAd({"MachineResources": " ".join([*STEPS, "Swap", *custom])})
-    ad.update({"Total" + name: amount for name, amount in stock.amounts.items()})
-    ad["TotalCpus"] = float(stock.amounts["Cpus"])
+    ad.update({"Total" + name: amount for name, amount in resources.amounts.items()})
+    ad["TotalCpus"] = float(resources.amounts["Cpus"])
     inventories = {name.lower(): inventory for name, inventory in facts.inventories.items()}
     for name in custom:
         inventory = inventories.get(name.lower(), ClassAd()).copy()
         common = _nested(inventory, "Common")
-        for device in dict.fromkeys(stock.devices.get(name, ())):
+        for device in dict.fromkeys(resources.devices.get(name, ())):
             ad[device_attribute(name, device)] = {
                 **common,
                 **_nested(inventory, as_name(device)),
                 "Id": device,
             }
         ad.update({f"{name}_{key}": value for key, value in common.items()})
-        ad["Detected" + name] = stock.amounts[name]
+        ad["Detected" + name] = resources.amounts[name]
         ad.update(inventory)
     return ad
 
@@ -147,8 +149,8 @@ def _nested(inventory: ClassAd, name: str) -> dict[str, object]:
     return dict(value.items())
 
 
-def _own_attributes(config: Config, slot_id: int, plan: SlotPlan) -> dict[str, Expr]:
-    prefixes = (f"SLOT{slot_id}_", f"SLOT_TYPE_{plan.type_id}_")
+def _own_attributes(config: Config, slot_id: int, spec: SlotSpec) -> dict[str, Expr]:
+    prefixes = (f"SLOT{slot_id}_", f"SLOT_TYPE_{spec.type_id}_")
     listed = [name for each in prefixes for name in (config.text(f"{each}STARTD_ATTRS") or "").split(",")]
     own = _expressions(config, config[startd.STARTD_ATTRS], prefixes)
     own |= _expressions(config, tuple(" ".join(listed).split()), (*prefixes, ""))

@@ -1,4 +1,4 @@
-"""The node's folder of sandboxes: naming them, and removing them without holding up the loop.
+"""The execute directory: naming sandboxes, and removing them without blocking the event loop.
 
 No folder or name is used twice, so a process that outlives one run cannot write into another's sandbox.
 """
@@ -21,6 +21,8 @@ log = structlog.get_logger()
 
 
 class ExecuteDir:
+    """The node's folder under EXECUTE. Creating it removes the sandboxes of an earlier process."""
+
     def __init__(self, host: ExchangeHost, folder: str) -> None:
         self._host = host
         self._prefix = f"{folder}/dir_{os.urandom(3).hex()}_"

@@ -18,21 +18,23 @@ from roost.jobs import attributes as attr
 from roost.matching.resources import resource_names
 
 from ...execution.accounts import Account, job_account
-from ...execution.command import JOB_AD, MACHINE_AD, Launcher
+from ...execution.launcher import JOB_AD, MACHINE_AD, Launcher
 
 GPU_VARIABLES = "GPU_DEVICE_ORDINAL=/(CUDA|OCL)// CUDA_VISIBLE_DEVICES=/CUDA//"
 NO_GPU = "10000"
-_RULE = re.compile(r"(\w+)(?:=(\S)(.*?)\2(.*?)\2)?")
+_DEVICE_VARIABLE_RULE = re.compile(r"(\w+)(?:=(\S)(.*?)\2(.*?)\2)?")
 
 
 class DeviceVariable(NamedTuple):
+    """A variable that lists the assigned devices, and the substitution that is applied to each id."""
+
     name: str
     pattern: "re.Pattern[str]"
     replacement: str
 
 
 class NodeEnvironment:
-    """Raises UserError for settings that no job could start with."""
+    """The node's settings for jobs' environments. Raises UserError if no job could start with them."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -40,7 +42,7 @@ class NodeEnvironment:
         self.is_shared = config[pool.SHARED_POOL]
         self.thread_variables = tuple(config[startd.STARTER_NUM_THREADS_ENV_VARS])
         self.device_variables = {"gpus": _device_variables(GPU_VARIABLES)}
-        self.without_device = {"gpus": NO_GPU}
+        self.unassigned_values = {"gpus": NO_GPU}
         for name in config.members(startd.ENVIRONMENT_FOR_ASSIGNED):
             setting = startd.ENVIRONMENT_FOR_ASSIGNED.named(name)
             try:
@@ -48,7 +50,7 @@ class NodeEnvironment:
             except re.error as error:
                 raise UserError(f"{config.where(setting.name)}: a pattern is not valid: {error}.") from None
         for name in config.members(startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED):
-            self.without_device[name.lower()] = config[startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED.named(name)]
+            self.unassigned_values[name.lower()] = config[startd.ENVIRONMENT_VALUE_FOR_UNASSIGNED.named(name)]
         self._slot_environments: dict[str, SlotEnvironment] = {}
         self.job_ads, self.machine_ads = Neighbours(), Neighbours()
 
@@ -60,44 +62,44 @@ class NodeEnvironment:
 
 
 class SlotEnvironment:
-    """The surroundings of one slot."""
+    """The variables, account and ad files that one slot gives its jobs."""
 
-    def __init__(self, surroundings: NodeEnvironment, slot: ClassAd) -> None:
+    def __init__(self, node_environment: NodeEnvironment, slot: ClassAd) -> None:
         self.slot = slot
-        self.launcher = surroundings.launcher
-        self.defaults = _thread_counts(surroundings.thread_variables, slot["Cpus"])
+        self.launcher = node_environment.launcher
+        self.defaults = _thread_counts(node_environment.thread_variables, slot["Cpus"])
         self.imposed = {"_CONDOR_SLOT": slot["Name"].partition("@")[0], "_CONDOR_JOB_PIDS": ""}
-        self._surroundings = surroundings
+        self._node_environment = node_environment
         for resource in resource_names(slot):
             if "Available" + resource in slot:
-                self._show_devices(resource)
+                self._set_device_variables(resource)
 
     def ad_files(self, job: ClassAd) -> dict[str, bytes]:
-        around = self._surroundings
-        return {JOB_AD: _encoded(job, around.job_ads), MACHINE_AD: _encoded(self.slot, around.machine_ads)}
+        node = self._node_environment
+        return {JOB_AD: _encoded(job, node.job_ads), MACHINE_AD: _encoded(self.slot, node.machine_ads)}
 
     def account(self, job: ClassAd, now: float) -> Account | None:
-        """None: the daemon's own. Raises LookupError."""
-        if not self._surroundings.is_shared:
+        """The account to run the job under, or None for the daemon's own. Raises LookupError."""
+        if not self._node_environment.is_shared:
             return None
         if job.string("User", now, "").lower().endswith(f"@{self.slot['UidDomain']}".lower()):
             try:
                 return job_account(job.string(attr.OWNER, now, ""))
             except LookupError:
                 pass
-        config, number = self._surroundings.config, self.imposed["_CONDOR_SLOT"].removeprefix("slot")
+        config, number = self._node_environment.config, self.imposed["_CONDOR_SLOT"].removeprefix("slot")
         setting = startd.SLOT_USER.named(number)
         return job_account(
             config[setting if setting in config else startd.SLOT_USER.named(self.slot["SlotID"])]
         )
 
-    def _show_devices(self, resource: str) -> None:
+    def _set_device_variables(self, resource: str) -> None:
         devices = split_list(self.slot.string("Assigned" + resource, 0.0, ""))
-        none = self._surroundings.without_device.get(resource.lower(), "")
-        if devices or none:
-            self.imposed[f"_CONDOR_Assigned{resource}"] = ",".join(devices) or none
-        for name, pattern, replacement in self._surroundings.device_variables.get(resource.lower(), ()):
-            self.imposed[name] = ",".join(pattern.sub(replacement, each, 1) for each in devices) or none
+        unassigned = self._node_environment.unassigned_values.get(resource.lower(), "")
+        if devices or unassigned:
+            self.imposed[f"_CONDOR_Assigned{resource}"] = ",".join(devices) or unassigned
+        for name, pattern, replacement in self._node_environment.device_variables.get(resource.lower(), ()):
+            self.imposed[name] = ",".join(pattern.sub(replacement, each, 1) for each in devices) or unassigned
 
 
 @lru_cache
@@ -108,7 +110,7 @@ def _thread_counts(variables: tuple[str, ...], cpus: int) -> Mapping[str, str]:
 def _device_variables(text: str) -> list[DeviceVariable]:
     return [
         DeviceVariable(name, re.compile(pattern), replacement.replace("\\", r"\\"))
-        for name, _, pattern, replacement in _RULE.findall(text)
+        for name, _, pattern, replacement in _DEVICE_VARIABLE_RULE.findall(text)
     ]
 
 

@@ -1,4 +1,8 @@
-"""What a sandbox holds when its job has stopped, and which of it is sent. Runs with the job's rights."""
+"""Finding, packing and reading a sandbox's output files. This code runs with the job's rights.
+
+A function that is given no `BlobAccess` runs inline in the daemon, and raises TooLarge if the work needs a
+worker.
+"""
 
 import errno
 import os
@@ -26,7 +30,9 @@ MAX_READ_BYTES = 1 << 20
 TRIMMED_END_BYTES = 1 << 20
 
 
-class Ended(Enum):
+class Outcome(Enum):
+    """How a run ended, which decides the files that are sent back."""
+
     SUCCESS = auto()
     FAILURE = auto()
     EVICTED = auto()
@@ -34,7 +40,9 @@ class Ended(Enum):
     STOPPED = auto()
 
 
-class Collected(NamedTuple):
+class CollectedOutputs(NamedTuple):
+    """What a sandbox contributes to its run's RunEnded."""
+
     outputs: Bundle | None
     state: Bundle | None
     failure: Failure | None
@@ -43,38 +51,40 @@ class Collected(NamedTuple):
     disk_kib: int
 
 
-class Contents(NamedTuple):
+class StagedSandbox(NamedTuple):
     """What was put in a sandbox before its job began."""
 
     folder: str
     inputs: Catalog
-    stamp: int
-    own_files: frozenset[str]
+    input_mtime: int
+    internal_files: frozenset[str]
 
 
-class Wanted(NamedTuple):
-    """One bundle's worth of a sandbox."""
+class BundleRequest(NamedTuple):
+    """Which parts of a sandbox go into one bundle."""
 
     plan: Outputs
     streams: bool
     files: bool
 
 
-class OutputRequest(WireRecord):
+class PackedOutputs(WireRecord):
+    """The result of `pack_outputs`, with one bundle for each request."""
+
     bundles: list[Bundle]
     problem: Problem | None
     left_behind: list[str]
     disk_kib: int
 
 
-class _Survey(NamedTuple):
-    made: dict[str, int]
+class _SandboxScan(NamedTuple):
+    changed: dict[str, int]
     """The mode of each file, link and folder that the job made or changed, as their times show."""
     disk_kib: int
 
 
 class _OutputGatherer(Gatherer):
-    """Sends to a URL what is bound for one, and packs the rest. It goes on past a file that fails."""
+    """Uploads the outputs that have a URL, and packs the rest. It goes on past a file that fails."""
 
     def __init__(self, folder: str, plan: Outputs, blob_access: BlobAccess | None) -> None:
         super().__init__(folder, plan.limit_bytes, blob_access)
@@ -114,35 +124,39 @@ class _OutputGatherer(Gatherer):
                 raise
 
 
-def harvest(blob_access: BlobAccess | None, contents: Contents, wanted: list[Wanted]) -> OutputRequest:
-    """Whatever can be sent is, and the first problem is given. Raises TooLarge only."""
+def pack_outputs(
+    blob_access: BlobAccess | None, staged: StagedSandbox, requests: list[BundleRequest]
+) -> PackedOutputs:
+    """Pack every requested file that can be sent, and give the first problem. Raises only TooLarge."""
     with suppress(OSError):
-        os.chmod(contents.folder, 0o700)  # The job may have locked it.
-    survey = _survey(blob_access, contents)
+        os.chmod(staged.folder, 0o700)  # The job may have locked it.
+    scan = _scan(blob_access, staged)
     bundles, first_problem = [], None
     sent: set[str] = set()
-    for plan, streams, files in wanted:
+    for plan, streams, files in requests:
         sources = list(plan.streams if streams else ())
         if files:
-            sources += _automatic(blob_access, contents, survey, plan) if plan.listed is None else plan.listed
+            sources += (
+                _detect_outputs(blob_access, staged, scan, plan) if plan.listed is None else plan.listed
+            )
         if any("/" in source.path for source in sources):
             needed(blob_access)  # It may lead out of the sandbox, to a mount that hangs.
-        bundle, problem = _gather(blob_access, contents.folder, plan, sources)
+        bundle, problem = _gather(blob_access, staged.folder, plan, sources)
         bundles.append(bundle)
         first_problem = first_problem or problem
         sent.update(os.path.normpath(source.path) for source in sources)
-    left = (name for name, mode in survey.made.items() if not stat.S_ISDIR(mode) and "." not in sent)
+    left = (name for name, mode in scan.changed.items() if not stat.S_ISDIR(mode) and "." not in sent)
     left_behind = sorted(islice((name for name in left if sent.isdisjoint(ancestry(name))), MAX_LEFT_BEHIND))
-    return OutputRequest(bundles, first_problem, list(map(printable, left_behind)), survey.disk_kib)
+    return PackedOutputs(bundles, first_problem, list(map(printable, left_behind)), scan.disk_kib)
 
 
-def measure(blob_access: BlobAccess | None, contents: Contents) -> int:
+def measure(blob_access: BlobAccess | None, staged: StagedSandbox) -> int:
     """The sandbox's size in KiB."""
-    return _survey(blob_access, contents).disk_kib
+    return _scan(blob_access, staged).disk_kib
 
 
-def read_part(blob_access: BlobAccess | None, path: str, offset: int, max_bytes: int) -> tuple[int, bytes]:
-    """A negative offset asks for the end. Gives the offset too. Raises FileProblem."""
+def read_range(blob_access: BlobAccess | None, path: str, offset: int, max_bytes: int) -> tuple[int, bytes]:
+    """Return the offset and the bytes read. A negative offset asks for the end. Raises FileProblem."""
     max_bytes = min(max(max_bytes, 0), MAX_READ_BYTES)
     with FileOperation(READING, path):
         if path == NULL_FILE:
@@ -179,42 +193,44 @@ def _gather(
         return Bundle(), error.problem
 
 
-def _automatic(
-    blob_access: BlobAccess | None, contents: Contents, survey: _Survey, plan: Outputs
+def _detect_outputs(
+    blob_access: BlobAccess | None, staged: StagedSandbox, scan: _SandboxScan, plan: Outputs
 ) -> list[TransferSource]:
+    """The top-level files that the job made or changed, for a job without transfer_output_files."""
+
     def is_file(name: str, mode: int) -> bool:
         if stat.S_ISLNK(mode):
             needed(blob_access)
-            return os.path.isfile(f"{contents.folder}/{name}")
+            return os.path.isfile(f"{staged.folder}/{name}")
         return stat.S_ISREG(mode)
 
-    candidates = ((name, mode) for name, mode in survey.made.items() if "/" not in name)
+    candidates = ((name, mode) for name, mode in scan.changed.items() if "/" not in name)
     names = [name for name, mode in candidates if name not in plan.ignored and is_file(name, mode)]
     others = {
         name: blob.size
-        for key, blob in contents.inputs.items()
-        if (name := os.fsdecode(key)) not in survey.made
+        for key, blob in staged.inputs.items()
+        if (name := os.fsdecode(key)) not in scan.changed
         and name not in plan.ignored
-        and name not in contents.own_files
+        and name not in staged.internal_files
     }
     if sum(others.values()) > SMALL_FILE_BYTES:
         needed(blob_access)
-    names += (name for name in others if was_rewritten(contents.folder, name, contents.inputs))
+    names += (name for name in others if was_rewritten(staged.folder, name, staged.inputs))
     return [TransferSource(name, name) for name in names]
 
 
-def _survey(blob_access: BlobAccess | None, contents: Contents) -> _Survey:
-    made: dict[str, int] = {}
+def _scan(blob_access: BlobAccess | None, staged: StagedSandbox) -> _SandboxScan:
+    changed: dict[str, int] = {}
     size = 0
-    stamp_ns = contents.stamp * 10**9
-    for count, (name, status) in enumerate(walk(contents.folder), 1):
+    stamp_ns = staged.input_mtime * 10**9
+    for count, (name, status) in enumerate(walk(staged.folder), 1):
         size += status.st_blocks * 512
         if count > MAX_QUICK_FILES:
             needed(blob_access)
-        original = contents.inputs.get(os.fsencode(name))
+        original = staged.inputs.get(os.fsencode(name))
         untouched = status.st_mtime_ns == stamp_ns and (
             "/" in name or (original.size == status.st_size if original else stat.S_ISLNK(status.st_mode))
         )
-        if not untouched and name not in contents.own_files:
-            made[name] = status.st_mode
-    return _Survey(made, size >> 10)
+        if not untouched and name not in staged.internal_files:
+            changed[name] = status.st_mode
+    return _SandboxScan(changed, size >> 10)

@@ -39,45 +39,47 @@ from roost.transfer.workers import Arguments, Result, WorkerPool
 from ...execution.accounts import Account
 from . import output_files
 from .execute_dir import ExecuteDir
-from .output_files import Collected, Contents, Ended, OutputRequest, Wanted
+from .output_files import BundleRequest, CollectedOutputs, Outcome, PackedOutputs, StagedSandbox
 
-# At once, for each account.
+# The most workers of each kind for one account.
 MAX_TRANSFERS = 8
 MAX_DOWNLOADS = 16
 MAX_READS = 4
 
 CHECKPOINTS_KEPT = 2
 SCHEDD_TIMEOUT_S = 60
-"""After this long with no word of its inputs, a run gives its slot back."""
+"""A run gives its slot back if the schedd sends nothing of its inputs for this long."""
 
 _WORK_MODULES = (output_files.__name__, "roost.transfer.urls", "encodings.idna")
 
 
 class SandboxWorkers(NamedTuple):
-    """Apart, so that a slow web server or a large output never delays a look at a running job."""
+    """Separate pools, so that a slow web server or a large output never delays reading a job's files."""
 
     transfers: WorkerPool
     downloads: WorkerPool
     reads: WorkerPool
 
 
-class Offer(NamedTuple):
+class BlobOffer(NamedTuple):
     """Blobs that a schedd may fetch."""
 
     exchange: BlobExchange
-    holding: TransferBlobs
+    blobs: TransferBlobs
     schedd: Address
 
     def release(self) -> None:
-        self.exchange.release(self.holding, self.schedd)
+        self.exchange.release(self.blobs, self.schedd)
 
 
 class Sandboxes:
+    """Creates the node's sandboxes, and owns the workers and the blob exchange that they share."""
+
     def __init__(self, host: ExchangeHost, folder: str) -> None:
         """Whatever is in `folder` is removed, so end the jobs of an earlier process first."""
         self.host = host
         self.exchange = BlobExchange(host, Role.SCHEDD, SCHEDD_TIMEOUT_S)
-        self.scratch = ExecuteDir(host, folder)
+        self.execute_dir = ExecuteDir(host, folder)
         self._worker_pools: dict[Credentials | None, SandboxWorkers] = {}
 
     def new(
@@ -92,26 +94,26 @@ class Sandboxes:
         credentials = (
             Credentials(account.uid, account.gid, account.groups, _WORK_MODULES) if account else None
         )
-        return Sandbox(self, self.scratch.new_path(run), schedd, job, now, inputs, credentials)
+        return Sandbox(self, self.execute_dir.new_path(run), schedd, job, now, inputs, credentials)
 
-    def offer_again(self, schedd: Address, bundles: Iterable[Bundle]) -> Offer:
+    def offer_again(self, schedd: Address, bundles: Iterable[Bundle]) -> BlobOffer:
         """Serve what an earlier process collected, as far as the store still has it."""
         offer = self.new_offer(schedd)
         for bundle in bundles:
             for blob in bundle.blobs:
-                if not offer.holding.claim(blob):
-                    self.exchange.listen()  # To say that it is gone.
-        self.exchange.offer(offer.holding, schedd)
+                if not offer.blobs.claim(blob):
+                    self.exchange.listen()  # To tell the schedd that the blob is gone.
+        self.exchange.offer(offer.blobs, schedd)
         return offer
 
     async def finish(self) -> None:
         for worker_pools in self._worker_pools.values():
             for worker_pool in worker_pools:
                 worker_pool.abandon()
-        await self.scratch.finish()
+        await self.execute_dir.finish()
 
-    def new_offer(self, schedd: Address) -> Offer:
-        return Offer(self.exchange, TransferBlobs(self.exchange.store), schedd)
+    def new_offer(self, schedd: Address) -> BlobOffer:
+        return BlobOffer(self.exchange, TransferBlobs(self.exchange.store), schedd)
 
     def worker_pools(self, credentials: Credentials | None) -> SandboxWorkers:
         if credentials not in self._worker_pools:
@@ -123,9 +125,11 @@ class Sandboxes:
 
 
 class Sandbox:
+    """One run's scratch folder, and the transfers into and out of it."""
+
     def __init__(
         self,
-        boxes: Sandboxes,
+        sandboxes: Sandboxes,
         path: str,
         schedd: Address,
         job: ClassAd,
@@ -138,22 +142,22 @@ class Sandbox:
         self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
         self.appends = file_transfer.keeps_streams(job, now)
         """Whether stdout and stderr go on from what an earlier run left."""
-        self._boxes = boxes
+        self._sandboxes = sandboxes
         self._schedd = schedd
         self._job = job
         self._now = now
         self._inputs = inputs
         self._credentials = credentials
         self._catalog: Catalog = {}
-        self._stamp = 0
-        self._own_files = {STDOUT, STDERR}
-        self._offers: list[Offer] = []
+        self._input_mtime = 0
+        self._internal_files = {STDOUT, STDERR}
+        self._offers: list[BlobOffer] = []
         self._exists = False
 
-    async def stage(self, own_files: Mapping[str, bytes]) -> None:
+    async def stage(self, internal_files: Mapping[str, bytes]) -> None:
         """Make the folder, bring the inputs, and add the pool's own files, which are never sent back.
 
-        Raises TransferError for the first two, and OSError.
+        Raises TransferError for the folder and the inputs, and OSError for the pool's files.
         """
         await self._check_uploads()
         try:
@@ -162,14 +166,14 @@ class Sandbox:
                 self._exists = True
                 if self._credentials:
                     os.chown(self.path, self._credentials.uid, self._credentials.gid)
-            self._stamp = int(time.time()) - 1
+            self._input_mtime = int(time.time()) - 1
             if self._inputs is not None:
                 await self._unpack(self._inputs)
                 await self._download()
         except FileProblem as error:
             raise self._error(RECEIVE_INPUTS, error.problem) from None
-        self._own_files.update(own_files)
-        for name, data in own_files.items():
+        self._internal_files.update(internal_files)
+        for name, data in internal_files.items():
             target = create(self.path, name)
             try:
                 write_all(target, data)
@@ -177,20 +181,20 @@ class Sandbox:
             finally:
                 os.close(target)
 
-    async def collect(self, ended: Ended) -> Collected:
-        """Call it once the job's processes are dead."""
+    async def collect(self, outcome: Outcome) -> CollectedOutputs:
+        """Pack the outputs that are due, once the job's processes are dead."""
         try:
-            found = await self._harvest(self._wanted(ended))
+            packed = await self._pack_outputs(self._bundle_requests(outcome))
         except FileProblem as error:
-            found = OutputRequest([], error.problem, [], 0)
-        outputs, state, *_ = *found.bundles, None, None
-        return Collected(
+            packed = PackedOutputs([], error.problem, [], 0)
+        outputs, state, *_ = *packed.bundles, None, None
+        return CollectedOutputs(
             outputs,
-            None if found.problem else state,
-            self._error(SEND_OUTPUTS, found.problem).failure if found.problem else None,
-            "" if ended is Ended.SUCCESS and not found.problem else await self._stderr_tail(),
-            found.left_behind if outputs and ended in (Ended.SUCCESS, Ended.FAILURE) else [],
-            found.disk_kib,
+            None if packed.problem else state,
+            self._error(SEND_OUTPUTS, packed.problem).failure if packed.problem else None,
+            "" if outcome is Outcome.SUCCESS and not packed.problem else await self._stderr_tail(),
+            packed.left_behind if outputs and outcome in (Outcome.SUCCESS, Outcome.FAILURE) else [],
+            packed.disk_kib,
         )
 
     async def checkpoint(self) -> Bundle:
@@ -199,15 +203,15 @@ class Sandbox:
             return Bundle()
         plan = file_transfer.outputs_of(self._job, self._now, checkpoint=True)._replace(uploads={})
         try:
-            found = await self._harvest([Wanted(plan, streams=True, files=True)])
-            if found.problem:
-                raise FileProblem(found.problem)
+            packed = await self._pack_outputs([BundleRequest(plan, streams=True, files=True)])
+            if packed.problem:
+                raise FileProblem(packed.problem)
         except FileProblem as error:
             reason = f"Starter failed to upload checkpoint: {error}"
             raise TransferError(Failure(reason, HoldCode.FAILED_TO_CHECKPOINT, -1)) from None
         while len(self._offers) > CHECKPOINTS_KEPT:
             self._offers.pop(0).release()
-        return found.bundles[0]
+        return packed.bundles[0]
 
     async def read(self, file: str, stream: bool, offset: int, max_bytes: int) -> tuple[int, bytes]:
         """Part of "Out" or "Err", or of a file in the sandbox, and its offset. Raises OSError."""
@@ -217,29 +221,31 @@ class Sandbox:
             path = f"{self.cwd}/{name}"
         else:
             raise OSError(errno.EPERM, f"{file} is not within the job's folder")
-        is_near = path == NULL_FILE or os.path.dirname(path) == self.path
+        is_at_top = path == NULL_FILE or os.path.dirname(path) == self.path
         try:
-            return await self._do(
-                self._worker_pools.reads, is_near, output_files.read_part, None, path, offset, max_bytes
+            return await self._run_inline_or_in_worker(
+                self._worker_pools.reads, is_at_top, output_files.read_range, None, path, offset, max_bytes
             )
         except FileProblem as error:
             raise OSError(error.problem.number, error.problem.detail) from None
 
     async def trim_streams(self) -> None:
-        """For a job that is stopped for printing too much, before `collect`."""
+        """Shorten the stdout and stderr of a job that printed too much. Call it before `collect`."""
         with suppress(FileProblem):
             await self._worker_pools.transfers.call(output_files.trim_streams, None, self.path)
 
     async def disk_kib(self) -> int:
         try:
-            return await self._do(self._worker_pools.reads, True, output_files.measure, None, self._contents)
+            return await self._run_inline_or_in_worker(
+                self._worker_pools.reads, True, output_files.measure, None, self._staged
+            )
         except FileProblem:
             return 0
 
     def remove(self) -> None:
         if self._exists:
             self._exists = False
-            self._boxes.scratch.remove(self.path)
+            self._sandboxes.execute_dir.remove(self.path)
 
     def release(self) -> None:
         """Remove the folder, and stop serving what was collected from it."""
@@ -249,18 +255,18 @@ class Sandbox:
 
     @property
     def _worker_pools(self) -> SandboxWorkers:
-        return self._boxes.worker_pools(self._credentials)
+        return self._sandboxes.worker_pools(self._credentials)
 
     @property
-    def _contents(self) -> Contents:
-        return Contents(self.path, self._catalog, self._stamp, frozenset(self._own_files))
+    def _staged(self) -> StagedSandbox:
+        return StagedSandbox(self.path, self._catalog, self._input_mtime, frozenset(self._internal_files))
 
-    async def _do(
+    async def _run_inline_or_in_worker(
         self,
         worker_pool: WorkerPool,
         may_be_quick: bool,
         work: Callable[Concatenate[BlobAccess | None, Arguments], Result],
-        holding: TransferBlobs | None,
+        blobs: TransferBlobs | None,
         *arguments: Arguments.args,
         **named: Arguments.kwargs,
     ) -> Result:
@@ -268,14 +274,14 @@ class Sandbox:
             with suppress(TooLarge):
                 return work(None, *arguments, **named)
         return await worker_pool.call(
-            work, holding or TransferBlobs(self._boxes.exchange.store), *arguments, **named
+            work, blobs or TransferBlobs(self._sandboxes.exchange.store), *arguments, **named
         )
 
     async def _unpack(self, inputs: Bundle) -> None:
-        async with self._boxes.exchange.fetched(inputs.blobs, self._schedd) as holding:
+        async with self._sandboxes.exchange.fetched(inputs.blobs, self._schedd) as blobs:
             worker_pool, quick = self._worker_pools.transfers, is_small(inputs)
-            self._catalog = await self._do(
-                worker_pool, quick, unpack, holding, inputs, self.path, self._stamp
+            self._catalog = await self._run_inline_or_in_worker(
+                worker_pool, quick, unpack, blobs, inputs, self.path, self._input_mtime
             )
 
     async def _check_uploads(self) -> None:
@@ -292,27 +298,27 @@ class Sandbox:
             from roost.transfer.urls import download
 
             # A server may take a minute to answer, and a run that is stopped does not wait for it.
-            work = self._worker_pools.downloads.call(download, None, urls, self.path, self._stamp)
+            work = self._worker_pools.downloads.call(download, None, urls, self.path, self._input_mtime)
             self._catalog |= await asyncio.shield(work)
 
-    def _wanted(self, ended: Ended) -> list[Wanted]:
+    def _bundle_requests(self, outcome: Outcome) -> list[BundleRequest]:
         if self._inputs is None:
             return []
         plan = file_transfer.outputs_of(self._job, self._now)
         when = file_transfer.when_to_transfer(self._job, self._now)
-        files_are_due = ended is Ended.SUCCESS or (ended is Ended.FAILURE and when != "ON_SUCCESS")
-        wanted = [Wanted(plan, streams=True, files=files_are_due)]
-        if ended is Ended.EVICTED and when == "ON_EXIT_OR_EVICT":
-            wanted.append(Wanted(plan._replace(uploads={}), self.appends, files=True))
-        return wanted
+        files_are_due = outcome is Outcome.SUCCESS or (outcome is Outcome.FAILURE and when != "ON_SUCCESS")
+        requests = [BundleRequest(plan, streams=True, files=files_are_due)]
+        if outcome is Outcome.EVICTED and when == "ON_EXIT_OR_EVICT":
+            requests.append(BundleRequest(plan._replace(uploads={}), self.appends, files=True))
+        return requests
 
-    async def _harvest(self, wanted: list[Wanted]) -> OutputRequest:
-        self._offers.append(offer := self._boxes.new_offer(self._schedd))
-        found = await self._do(
-            self._worker_pools.transfers, True, output_files.harvest, offer.holding, self._contents, wanted
+    async def _pack_outputs(self, requests: list[BundleRequest]) -> PackedOutputs:
+        self._offers.append(offer := self._sandboxes.new_offer(self._schedd))
+        packed = await self._run_inline_or_in_worker(
+            self._worker_pools.transfers, True, output_files.pack_outputs, offer.blobs, self._staged, requests
         )
-        offer.exchange.offer(offer.holding, self._schedd)
-        return found
+        offer.exchange.offer(offer.blobs, self._schedd)
+        return packed
 
     async def _stderr_tail(self) -> str:
         try:
@@ -321,6 +327,6 @@ class Sandbox:
             return ""
         return data.decode(errors="replace")
 
-    def _error(self, leg: TransferSide, problem: Problem) -> TransferError:
-        failure = leg.failure(problem, name_of(self._schedd), name_of(self._boxes.host.address))
+    def _error(self, side: TransferSide, problem: Problem) -> TransferError:
+        failure = side.failure(problem, name_of(self._schedd), name_of(self._sandboxes.host.address))
         return TransferError(failure, passing=problem.kind == "gone")

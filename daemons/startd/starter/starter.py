@@ -1,4 +1,4 @@
-"""One run on the real machine: its sandbox, its processes and its reports. It always ends in one RunEnded."""
+"""The starter: one run's sandbox, processes and reports."""
 
 import asyncio
 import errno
@@ -25,103 +25,108 @@ from roost.protocol.messages.common import Failure, WireAd
 from roost.transfer import TransferError
 
 from ...common.shell import Shell
-from ...execution.command import MACHINE_AD
+from ...execution.launcher import MACHINE_AD
 from ...execution.process_trees import ProcessTree, ProcessTrees, StartError
 from ...execution.spawning import Launch
 from ..claims.machine_policy import disk_failure, is_for_disk
 from ..effects import Execute, News, RunReported, Stop
 from ..node.hardware import is_disk_short
 from .job_environment import SlotEnvironment
-from .output_files import Ended
+from .output_files import Outcome
 from .sandbox import Sandbox, Sandboxes
 
 FIRST_MEASURE_S = 0.5
-STREAM_EVERY_S = 0.25
+STREAM_INTERVAL_S = 0.25
 STREAM_BYTES = 256 * 1024
 MIN_CHECKPOINT_CYCLE_S = 0.5
-"""Or a job that always exits at once with its checkpoint code would keep two daemons busy."""
+"""Without this, a job that always exits at once with its checkpoint code would keep two daemons busy."""
 
 
 class Starter:
+    """Carries out one `Execute`: stages the inputs, runs the job and collects its outputs.
+
+    It always ends by reporting exactly one RunEnded.
+    """
+
     def __init__(
         self,
         shell: Shell,
-        supervisor: ProcessTrees,
+        trees: ProcessTrees,
         sandboxes: Sandboxes,
         slot_environment: SlotEnvironment,
-        order: Execute,
+        action: Execute,
     ) -> None:
-        self.key = order.key
-        self.box: Sandbox | None = None
+        self.key = action.key
+        self.sandbox: Sandbox | None = None
         self.is_measured = False
         self._shell = shell
-        self._supervisor = supervisor
+        self._trees = trees
         self._slot_environment = slot_environment
-        self._job = order.job
-        self._transfers = order.inputs is not None
+        self._job = action.job
+        self._transfers = action.inputs is not None
         self._tree: ProcessTree | None = None
-        self._staging = self._paused = self._over = False
+        self._staging = self._paused = self._ended = False
         self._stop: Stop | None = None
         self._began_at = time.monotonic()
         self._disk_kib = 0
         self._reported_usage: WireAd = {}
         self._streamed: dict[str, int] = {}
-        self._task = shell.spawn(self._see_through(sandboxes, order))
+        self._task = shell.spawn(self._run_and_report(sandboxes, action))
 
     @property
     def is_running(self) -> bool:
-        return self._tree is not None and not self._tree.is_loading and not self._over
+        return self._tree is not None and not self._tree.is_starting and not self._ended
 
     @property
-    def is_settled(self) -> bool:
-        """Whether it has run long enough for a measurement to say anything."""
+    def is_measurable(self) -> bool:
+        """Whether the job has run long enough for a measurement to be useful."""
         return time.monotonic() - self._began_at >= FIRST_MEASURE_S
 
-    def stop(self, order: Stop) -> None:
+    def stop(self, action: Stop) -> None:
         tree = self._tree
         if tree and tree.exit and not self._is_checkpoint(tree.exit):
             return
-        self._stop = order
+        self._stop = action
         if self._staging:
             self._task.cancel()
         elif tree:
-            tree.signal(order.signal or signal.SIGKILL)
+            tree.signal(action.signal or signal.SIGKILL)
             if self._paused:
                 self._paused = False
                 tree.pause(False)
 
     def pause(self, paused: bool) -> None:
-        if self._tree and not self._over:
+        if self._tree and not self._ended:
             self._paused = paused
             self._report(RunPaused(self.key.run, paused, self._tree.pause(paused)))
 
-    def report_afresh(self) -> None:
-        """What was sent in an earlier session may not have arrived."""
+    def resend_reports(self) -> None:
+        """Send usage and streamed output again: what an earlier session sent may not have arrived."""
         self._streamed = dict.fromkeys(self._streamed, 0)
         self._reported_usage = {}
 
     async def peek(self, request: PeekRun) -> None:
-        assert self.box is not None
+        assert self.sandbox is not None
         try:
-            part = await self.box.read(request.file, request.stream, request.offset, request.max_bytes)
+            part = await self.sandbox.read(request.file, request.stream, request.offset, request.max_bytes)
             answer = RunPeeked(request.peek_id, *part)
         except OSError as error:
             answer = RunPeeked(request.peek_id, 0, b"", error.strerror or str(error))
         self._shell.send(Send(self.key.schedd, answer))
 
     async def report_usage(self) -> None:
-        """The supervisor has just measured the processes."""
-        if self.box and self.is_running:
-            self.is_measured = self.is_settled
-            self._disk_kib = await self.box.disk_kib()
+        """Report the usage if it has changed. Call it after `ProcessTrees.measure`."""
+        if self.sandbox and self.is_running:
+            self.is_measured = self.is_measurable
+            self._disk_kib = await self.sandbox.disk_kib()
         if self.is_running and (usage := self._usage()) != self._reported_usage:
             self._reported_usage = usage
             self._report(RunUpdate(self.key.run, usage))
 
-    async def _see_through(self, sandboxes: Sandboxes, order: Execute) -> None:
+    async def _run_and_report(self, sandboxes: Sandboxes, action: Execute) -> None:
         run = self.key.run
         try:
-            launch = await self._prepare(sandboxes, order)
+            launch = await self._prepare(sandboxes, action)
             result = await self._run(launch) if launch else RunEnded(run, Ending.EVICTED, self._now())
         except TransferError as error:
             ending, failure = (Ending.DECLINED, None) if error.passing else (Ending.FAILED, error.failure)
@@ -130,21 +135,21 @@ class Starter:
             if self._tree:
                 await self._tree.ended()
             result = RunEnded(run, Ending.FAILED, self._now(), error.failure.reason, failure=error.failure)
-        self._over = True
+        self._ended = True
         self._report(result)
-        if self.box:
-            self.box.remove()
+        if self.sandbox:
+            self.sandbox.remove()
 
-    async def _prepare(self, sandboxes: Sandboxes, order: Execute) -> Launch | None:
-        """None if the run was stopped meanwhile."""
+    async def _prepare(self, sandboxes: Sandboxes, action: Execute) -> Launch | None:
+        """Stage the sandbox and build the job's `Launch`. Returns None if the run was stopped meanwhile."""
         job, slot_environment, now = self._job, self._slot_environment, self._now()
         if self._stop:
             return None
         try:
             account = slot_environment.account(job, now)
-            box = self.box = sandboxes.new(*self.key, job, now, order.inputs, account)
+            sandbox = self.sandbox = sandboxes.new(*self.key, job, now, action.inputs, account)
             self._staging = True
-            await box.stage(slot_environment.ad_files(job))
+            await sandbox.stage(slot_environment.ad_files(job))
         except asyncio.CancelledError:
             if self._stop is None:
                 raise
@@ -159,45 +164,49 @@ class Starter:
             ) from None
         finally:
             self._staging = False
-        imposed = {**slot_environment.imposed, "_CONDOR_MACHINE_AD": f"{box.path}/{MACHINE_AD}"}
+        imposed = {**slot_environment.imposed, "_CONDOR_MACHINE_AD": f"{sandbox.path}/{MACHINE_AD}"}
         launch = slot_environment.launcher.launch(
             job,
             now,
-            box.executable,
-            box.cwd,
-            box.path,
+            sandbox.executable,
+            sandbox.cwd,
+            sandbox.path,
             slot_environment.defaults,
             imposed,
             slot_environment.slot,
         )
-        launch.stdin, launch.stdout, launch.stderr = box.stdin, box.stdout, box.stderr
-        launch.account, launch.fresh_folder, launch.append = account, box.path, box.appends
+        launch.stdin, launch.stdout, launch.stderr = sandbox.stdin, sandbox.stdout, sandbox.stderr
+        launch.account, launch.new_sandbox, launch.append = account, sandbox.path, sandbox.appends
         return launch
 
     async def _run(self, launch: Launch) -> RunEnded:
-        box, run = self.box, self.key.run
-        assert box is not None
+        sandbox, run = self.sandbox, self.key.run
+        assert sandbox is not None
         tree = await self._start(launch)
         if not self._stop:
-            self._report(RunStarted(run, self._now(), box.path))
+            self._report(RunStarted(run, self._now(), sandbox.path))
             self._start_streaming()
         began, status, failure = time.monotonic(), await tree.ended(), None
-        while self._is_checkpoint(status) and not self._stop and not (failure := await self._checkpoint(box)):
+        while (
+            self._is_checkpoint(status)
+            and not self._stop
+            and not (failure := await self._checkpoint(sandbox))
+        ):
             await asyncio.sleep(began + MIN_CHECKPOINT_CYCLE_S - time.monotonic())
             if not self._stop:
                 began, launch.append = time.monotonic(), True
                 tree = await self._start(launch)
                 status = await tree.ended()
-        self._over, now = True, self._now()
-        failure = failure or await self._filled_the_disk(box, status)
-        if is_for_disk(failure) or (self._stop and self._stop.overgrown):
-            await box.trim_streams()
-        how = self._how_it_ended(status, now) if failure is None else Ended.STOPPED
-        collected = await box.collect(how)
+        self._ended, now = True, self._now()
+        failure = failure or await self._disk_full_failure(sandbox, status)
+        if is_for_disk(failure) or (self._stop and self._stop.trim_streams):
+            await sandbox.trim_streams()
+        outcome = self._outcome(status, now) if failure is None else Outcome.STOPPED
+        collected = await sandbox.collect(outcome)
         self._disk_kib = max(self._disk_kib, collected.disk_kib)
         return RunEnded(
             run,
-            Ending.EXITED if how in (Ended.SUCCESS, Ended.FAILURE) else Ending.EVICTED,
+            Ending.EXITED if outcome in (Outcome.SUCCESS, Outcome.FAILURE) else Ending.EVICTED,
             now,
             exit=status,
             failure=failure or collected.failure,
@@ -209,32 +218,34 @@ class Starter:
         )
 
     async def _start(self, launch: Launch) -> ProcessTree:
-        tree = self._tree = self._supervisor.start(launch, self._tree.usage if self._tree else None)
+        tree = self._tree = self._trees.start(launch, self._tree.usage if self._tree else None)
         await tree.started()
         if self._paused:
             tree.pause(True)
         return tree
 
-    async def _filled_the_disk(self, box: Sandbox, status: ProcessExit) -> Failure | None:
-        """A job can fill the disk, and fail of that, between two measurements."""
-        if status.code == 0 or self._stop or not is_disk_short(box.path):
+    async def _disk_full_failure(self, sandbox: Sandbox, status: ProcessExit) -> Failure | None:
+        """The failure of a job that filled the disk, and died of that, between two measurements."""
+        if status.code == 0 or self._stop or not is_disk_short(sandbox.path):
             return None
-        self._disk_kib, slot_kib = await box.disk_kib(), self._slot_environment.slot["Disk"]
+        self._disk_kib, slot_kib = await sandbox.disk_kib(), self._slot_environment.slot["Disk"]
         return disk_failure(self._disk_kib, slot_kib, True) if self._disk_kib > slot_kib else None
 
-    def _how_it_ended(self, status: ProcessExit, now: float) -> Ended:
+    def _outcome(self, status: ProcessExit, now: float) -> Outcome:
         if self._stop:
-            return Ended.EVICTED if self._stop.keep_state else Ended.STOPPED
-        return Ended.SUCCESS if succeeded(self._job, (status.code, status.by_signal), now) else Ended.FAILURE
+            return Outcome.EVICTED if self._stop.keep_state else Outcome.STOPPED
+        return (
+            Outcome.SUCCESS if succeeded(self._job, (status.code, status.by_signal), now) else Outcome.FAILURE
+        )
 
     def _is_checkpoint(self, status: ProcessExit) -> bool:
         name = "SuccessCheckpointExitSignal" if status.by_signal else "SuccessCheckpointExitCode"
         return name in self._job and self._job.integer(name, self._now(), None) == status.code
 
-    async def _checkpoint(self, box: Sandbox) -> Failure | None:
+    async def _checkpoint(self, sandbox: Sandbox) -> Failure | None:
         try:
             if self._transfers:
-                self._report(RunCheckpointed(self.key.run, await box.checkpoint()))
+                self._report(RunCheckpointed(self.key.run, await sandbox.checkpoint()))
         except TransferError as error:
             return error.failure
         return None
@@ -245,18 +256,18 @@ class Starter:
             self._shell.spawn(self._stream())
 
     async def _stream(self) -> None:
-        assert self.box is not None
-        while not self._over:
+        assert self.sandbox is not None
+        while not self._ended:
             for stream in list(self._streamed):
                 offsets = self._streamed
                 try:
-                    offset, data = await self.box.read(stream, True, offsets[stream], STREAM_BYTES)
+                    offset, data = await self.sandbox.read(stream, True, offsets[stream], STREAM_BYTES)
                 except OSError:
                     continue
-                if data and offsets is self._streamed and not self._over:
+                if data and offsets is self._streamed and not self._ended:
                     offsets[stream] = offset + len(data)
                     self._report(RunOutput(self.key.run, stream, offset, data))
-            await asyncio.sleep(STREAM_EVERY_S)
+            await asyncio.sleep(STREAM_INTERVAL_S)
 
     def _usage(self) -> WireAd:
         assert self._tree is not None

@@ -32,8 +32,8 @@ def folder(tmp_path, monkeypatch):
     ],
 )
 def test_what_is_nearby(folder, name, expected):
-    assert local_paths.is_nearby(f"{folder}/{name}") is expected
+    assert local_paths.is_quick_to_open(f"{folder}/{name}") is expected
 
 
 def test_a_file_system_that_is_no_disk_is_not():
-    assert not local_paths.is_nearby("/proc/version")
+    assert not local_paths.is_quick_to_open("/proc/version")

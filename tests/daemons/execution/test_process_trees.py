@@ -27,10 +27,10 @@ def _stop_adopting_orphans():
 
 
 @pytest.fixture
-def supervisor(tmp_path):
-    supervisor = ProcessTrees(str(tmp_path))
-    yield supervisor
-    supervisor.close()
+def trees(tmp_path):
+    trees = ProcessTrees(str(tmp_path))
+    yield trees
+    trees.close()
 
 
 @pytest.fixture(params=["at once", "aside"])
@@ -41,13 +41,13 @@ def script(request, tmp_path):
         program.chmod(0o755)
         fields = {"cwd": str(tmp_path), "stdout": str(tmp_path / "out"), **fields}
         fresh = str(tmp_path) if request.param == "at once" else None
-        return Launch([str(program)], {}, fresh_folder=fresh, **fields)
+        return Launch([str(program)], {}, new_sandbox=fresh, **fields)
 
     return make
 
 
-async def run(supervisor, launch):
-    tree = supervisor.start(launch)
+async def run(trees, launch):
+    tree = trees.start(launch)
     try:
         await tree.started()
     finally:
@@ -69,20 +69,18 @@ async def printed(path):
 @pytest.mark.parametrize(
     ("body", "status"), [("exit 3", ProcessExit(3)), ("kill -9 $$", ProcessExit(9, True))]
 )
-async def test_how_a_program_ended(supervisor, script, body, status):
-    assert await run(supervisor, script(body)) == status
+async def test_how_a_program_ended(trees, script, body, status):
+    assert await run(trees, script(body)) == status
 
 
 async def test_a_job_inherits_no_signal_settings_and_no_descriptor(script, tmp_path):
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    supervisor = ProcessTrees(str(tmp_path))
+    trees = ProcessTrees(str(tmp_path))
     with (tmp_path / "secret").open("w") as secret:
         os.set_inheritable(secret.fileno(), True)
-        await run(
-            supervisor, script("ls -l /proc/$$/fd/; umask; exec grep -E 'Sig(Blk|Ign)' /proc/self/status")
-        )
+        await run(trees, script("ls -l /proc/$$/fd/; umask; exec grep -E 'Sig(Blk|Ign)' /proc/self/status"))
     signal.signal(signal.SIGHUP, before)
-    supervisor.close()
+    trees.close()
     text = (tmp_path / "out").read_text()
     assert "secret" not in text
     assert "socket" not in text
@@ -103,31 +101,31 @@ FAILURES = {
 
 
 @pytest.mark.parametrize(("fields", "code", "subcode", "text"), FAILURES.values(), ids=FAILURES)
-async def test_a_failed_start_has_htcondors_codes(supervisor, script, fields, code, subcode, text):
+async def test_a_failed_start_has_htcondors_codes(trees, script, fields, code, subcode, text):
     with pytest.raises(StartError) as caught:
-        await run(supervisor, script("true", **fields))
+        await run(trees, script("true", **fields))
     assert (caught.value.failure.code, caught.value.failure.subcode) == (code, subcode)
     assert text in caught.value.failure.reason
 
 
-async def test_a_fifo_holds_up_only_its_own_job(supervisor, script, tmp_path):
+async def test_a_fifo_holds_up_only_its_own_job(trees, script, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     launch = script("true", stdout=str(tmp_path / "fifo"))
-    launch.fresh_folder = None
-    stuck = supervisor.start(launch)
-    assert await run(supervisor, script("exit 4")) == ProcessExit(4)
+    launch.new_sandbox = None
+    stuck = trees.start(launch)
+    assert await run(trees, script("exit 4")) == ProcessExit(4)
     stuck.signal(signal.SIGTERM)
     await stuck.started()
     assert await stuck.ended() == ProcessExit(signal.SIGTERM, True)
 
 
-@pytest.mark.parametrize("young_s", [process_trees.YOUNG_S, 0])
-async def test_what_a_job_detaches_ends_with_it(supervisor, script, tmp_path, monkeypatch, young_s):
+@pytest.mark.parametrize("young_s", [process_trees.MIN_PID_WRAP_S, 0])
+async def test_what_a_job_detaches_ends_with_it(trees, script, tmp_path, monkeypatch, young_s):
     monkeypatch.setattr(process_trees, "YOUNG_S", young_s)
-    neighbour = supervisor.start(Launch(["/bin/sleep", "300"], {}, "/"))
+    neighbour = trees.start(Launch(["/bin/sleep", "300"], {}, "/"))
     await neighbour.started()
     await run(
-        supervisor, script("(env -i setsid sh -c 'echo $$; exec sleep 300' &); until [ -s out ]; do :; done")
+        trees, script("(env -i setsid sh -c 'echo $$; exec sleep 300' &); until [ -s out ]; do :; done")
     )
     assert not psutil.pid_exists(int((tmp_path / "out").read_text()))
     assert neighbour.exit is None
@@ -135,37 +133,37 @@ async def test_what_a_job_detaches_ends_with_it(supervisor, script, tmp_path, mo
     await neighbour.ended()
 
 
-async def test_the_whole_tree_is_paused_and_measured(supervisor, script, tmp_path):
+async def test_the_whole_tree_is_paused_and_measured(trees, script, tmp_path):
     hog = "import os, time; held = b'x' * (60 << 20); print(os.getpid(), flush=True); time.sleep(300)"
-    tree = supervisor.start(script(f'setsid {sys.executable} -S -c "{hog}" & wait'))
+    tree = trees.start(script(f'setsid {sys.executable} -S -c "{hog}" & wait'))
     await tree.started()
     child = psutil.Process(int((await printed(tmp_path / "out"))[0]))
     assert tree.pause(True) == 2
     await until(lambda: child.status() == psutil.STATUS_STOPPED)
     tree.pause(False)
     await until(lambda: child.status() != psutil.STATUS_STOPPED)
-    supervisor.measure()
+    trees.measure()
     assert 60 < tree.usage.resident_kib / 1024 < 100
     tree.kill()
     await tree.ended()
     assert tree.usage.user_s + tree.usage.system_s > 0
 
 
-async def test_a_small_job_is_not_charged_with_the_daemons_memory(supervisor, script):
-    tree = supervisor.start(script("true"))
+async def test_a_small_job_is_not_charged_with_the_daemons_memory(trees, script):
+    tree = trees.start(script("true"))
     await tree.started()
     await tree.ended()
     assert tree.usage.resident_kib < 10_000
 
 
-async def test_nice_and_limits(supervisor, script, tmp_path):
-    await run(supervisor, script("nice; ulimit -c; ulimit -s", nice=19, stack_bytes=2**20))
+async def test_nice_and_limits(trees, script, tmp_path):
+    await run(trees, script("nice; ulimit -c; ulimit -s", nice=19, stack_bytes=2**20))
     assert (tmp_path / "out").read_text().split() == ["19", "0", "1024"]
 
 
-async def test_a_sweep_kills_one_daemons_jobs_and_nothing_else(supervisor, tmp_path):
+async def test_a_sweep_kills_one_daemons_jobs_and_nothing_else(trees, tmp_path):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:  # noqa: ASYNC220
-        tree = supervisor.start(Launch(["/bin/sleep", "300"], {}, "/"))
+        tree = trees.start(Launch(["/bin/sleep", "300"], {}, "/"))
         await tree.started()
         sweep(str(tmp_path / "another"))
         assert psutil.Process(tree.pid).status() != psutil.STATUS_ZOMBIE
@@ -175,12 +173,12 @@ async def test_a_sweep_kills_one_daemons_jobs_and_nothing_else(supervisor, tmp_p
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can change accounts")
-async def test_a_job_has_only_its_accounts_rights(supervisor, tmp_path):
+async def test_a_job_has_only_its_accounts_rights(trees, tmp_path):
     nobody = job_account("nobody")
     check = f'[ "$(id -u) $(id -G)" = "{nobody.uid} {nobody.gid}" ]'
-    assert await run(supervisor, Launch(["/bin/sh", "-c", check], {}, "/", account=nobody)) == ProcessExit(0)
+    assert await run(trees, Launch(["/bin/sh", "-c", check], {}, "/", account=nobody)) == ProcessExit(0)
     with pytest.raises(StartError, match="Permission denied"):
-        await run(supervisor, Launch(["/bin/true"], {}, "/", stdout=str(tmp_path / "out"), account=nobody))
+        await run(trees, Launch(["/bin/true"], {}, "/", stdout=str(tmp_path / "out"), account=nobody))
 
 
 @pytest.mark.parametrize("name", ["root", "no such user", ""])

@@ -10,10 +10,10 @@ from roost.protocol.messages.claims import Ending, RunEnded
 
 def test_the_next_process_finds_what_was_kept_and_not_forgotten(tmp_path):
     results, ended = SavedResults(str(tmp_path)), [RunEnded(run_id(n), Ending.EXITED, 1.0) for n in (0, 1)]
-    results.note_schedd(SCHEDD)
+    results.record_schedd(SCHEDD)
     for result in ended:
-        results.keep(SCHEDD, result)
-    results.forget(RunKey(SCHEDD, run_id(0)))
+        results.save(SCHEDD, result)
+    results.delete(RunKey(SCHEDD, run_id(0)))
     results.close()
     (tmp_path / "results" / "damaged.result").write_bytes(b"\x92")
     again = SavedResults(str(tmp_path))

@@ -28,7 +28,7 @@ _SCRATCH_VARIABLES = ("TMPDIR", "TEMP", "TMP", "APPTAINER_CACHEDIR", "SINGULARIT
 
 
 def environment_setting(config: Config, setting: Setting[str]) -> dict[str, str]:
-    """A setting that is written like a submit file's `environment`."""
+    """Parse a setting that is written like a submit file's `environment`."""
     text = config[setting]
     try:
         return split_new_environment(unwrap(text)) if text.startswith('"') else split_old_environment(text)
@@ -39,7 +39,7 @@ def environment_setting(config: Config, setting: Setting[str]) -> dict[str, str]
 
 
 class Launcher:
-    """What a machine's settings add to every job."""
+    """Builds a job's `Launch` from its ad and the machine's environment, wrapper and renice settings."""
 
     def __init__(self, config: Config) -> None:
         inherited = os.environ if config[startd.JOB_INHERITS_STARTER_ENVIRONMENT] else {}
@@ -59,20 +59,25 @@ class Launcher:
         imposed: Mapping[str, str],
         slot: ClassAd | None = None,
     ) -> Launch:
-        """The job may override `defaults`, not `imposed`. The caller sets the streams. Raises StartError."""
+        """The job's `Launch`, on which the caller sets the streams. Raises StartError.
+
+        The job's own variables override `defaults`, and `imposed` overrides them.
+        """
         try:
-            arguments, own = arguments_of(job, now), environment_of(job, now)
+            arguments, job_variables = arguments_of(job, now), environment_of(job, now)
         except ValueError as error:
             reason = f"Cannot read the job's arguments or environment: {error}"
             raise StartError(Failure(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)) from None
         if cwd != scratch:
             _refuse_urls(job, now)
         arguments = [text.replace(SCRATCH_PLACEHOLDER, scratch) for text in arguments]
-        own = {name: text.replace(SCRATCH_PLACEHOLDER, scratch) for name, text in own.items()}
+        job_variables = {
+            name: text.replace(SCRATCH_PLACEHOLDER, scratch) for name, text in job_variables.items()
+        }
         environment = {
             **defaults,
             **self._environment,
-            **own,
+            **job_variables,
             **imposed,
             **dict.fromkeys(_SCRATCH_VARIABLES, scratch),
             "BATCH_SYSTEM": "HTCondor",
@@ -93,7 +98,7 @@ class Launcher:
 
 
 def _refuse_urls(job: ClassAd, now: float) -> None:
-    """For a job that runs in its own folder, where its URLs would be skipped. Raises StartError."""
+    """Raise StartError if a job that runs without file transfer names URLs, which would be skipped."""
     for urls, code in (
         (input_urls(job, now), HoldCode.TRANSFER_INPUT_ERROR),
         (output_urls(job, now), HoldCode.TRANSFER_OUTPUT_ERROR),
