@@ -163,13 +163,13 @@ class PersonalPool:
 
     def _kill_abandoned_jobs(self) -> None:
         """Those whose startd or schedd was killed while there was no master."""
-        from roost.daemons.execution.process_tags import sweep
+        from roost.daemons.execution.process_tags import kill_leftovers
 
         with suppress(UserError, OSError):
             config = self.config()
             if not pool_paths.pool_is_running(config):
                 for name in os.listdir(config[pool.SPOOL]):
-                    sweep(pool_paths.state_dir(config, name))
+                    kill_leftovers(pool_paths.state_dir(config, name))
 
     def _added_node_path(self, host: str) -> str:
         return os.path.join(added_nodes_dir(self.config()), host + SUFFIX)

@@ -13,7 +13,7 @@ MAX_FILE_BYTES = 32 << 20
 
 def is_quick_to_open(path: str) -> bool:
     """Whether the path is a folder, a small file or nothing at all, on a local disk and through no link."""
-    remote, prefix, status = _far_mounts(int(time.monotonic())), "", None
+    remote, prefix, status = _remote_mounts(int(time.monotonic())), "", None
     if "/" in remote:
         return False
     for part in filter(None, path.split("/")):
@@ -30,7 +30,7 @@ def is_quick_to_open(path: str) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _far_mounts(_second: int) -> frozenset[str]:
+def _remote_mounts(_second: int) -> frozenset[str]:
     """The mount points that are not on a local disk. The argument expires the cache each second."""
     with open("/proc/self/mounts", encoding="utf-8", errors="surrogateescape") as table:
         kinds = {_unescaped(fields[1]): fields[2] for fields in (line.split(" ") for line in table)}

@@ -23,7 +23,7 @@ _TAG_LIMITS = {
     _RLIMIT_RTTIME: b"Max realtime timeout",
 }
 """The limits that carry a tag, each with its label in /proc/PID/limits."""
-SWEEP_TIMEOUT_S = 5.0
+KILL_LEFTOVERS_TIMEOUT_S = 5.0
 
 
 def tag_prefix(state_dir: str) -> int:
@@ -94,9 +94,9 @@ def stat_fields(pid: int) -> list[bytes]:
         return []
 
 
-def sweep(state_dir: str) -> int:
+def kill_leftovers(state_dir: str) -> int:
     """Kill all that a dead daemon's jobs left, wait until they are dead, and return how many there were."""
-    prefix, deadline = tag_prefix(state_dir), time.monotonic() + SWEEP_TIMEOUT_S
+    prefix, deadline = tag_prefix(state_dir), time.monotonic() + KILL_LEFTOVERS_TIMEOUT_S
     killed: set[int] = set()
     while time.monotonic() < deadline:
         pids = [pid for pids in pids_by_tag(prefix, all_pids()).values() for pid in pids]

@@ -19,7 +19,7 @@ from roost.protocol.messages.common import Failure
 
 from ..common.pidfds import open_pidfd
 from ..common.subreaper import become_subreaper
-from .process_tags import all_pids, make_tag, pids_by_tag, signal_all, sweep, tag_prefix
+from .process_tags import all_pids, kill_leftovers, make_tag, pids_by_tag, signal_all, tag_prefix
 from .spawning import Launch, StartStage, prepare_signals, read_start_failure, spawn, start_failure
 from .usage import Usage
 
@@ -145,7 +145,7 @@ class ProcessTrees:
     """
 
     def __init__(self, state_dir: str) -> None:
-        self.leftovers_killed = sweep(state_dir)
+        self.leftovers_killed = kill_leftovers(state_dir)
         become_subreaper()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
@@ -199,7 +199,7 @@ class ProcessTrees:
 
     def close(self) -> None:
         if self._trees:
-            sweep(self._state_dir)
+            kill_leftovers(self._state_dir)
         os.close(self._loadavg)
 
     def _pids_since(self, tree: ProcessTree) -> range | None:

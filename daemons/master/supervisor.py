@@ -24,7 +24,7 @@ from roost.config.settings import pool
 
 from ..common.logs import start_logging, trim_output
 from ..common.pidfds import open_pidfd, send_signal
-from ..execution.process_tags import sweep
+from ..execution.process_tags import kill_leftovers
 from . import backoff, children, control, pidfiles, pool_setup, restart_settings
 from .control import DaemonStatus, MasterStatus, Verb
 from .pidfiles import PoolProcess
@@ -236,7 +236,7 @@ class Supervisor:
                 log.warning("a daemon died", daemon=daemon.process.title, pid=daemon.pid, status=code)
             if code is None and daemon.name in ("startd", "schedd"):
                 # It was adopted, so what it left went to init and can be known only by its tags.
-                sweep(pool_paths.state_dir(self._config, daemon.process.title))
+                kill_leftovers(pool_paths.state_dir(self._config, daemon.process.title))
             os.close(daemon.pidfd)
             daemon.pid, daemon.kill_at = 0, math.inf
         if dead and (count := children.kill_strays({process.pid for process in self._processes()})):

@@ -14,7 +14,7 @@ from roost.client.pool import Pool
 from roost.daemons.schedd.effects import SpawnLocal
 from roost.daemons.schedd.requests.queries import with_ads
 from roost.daemons.schedd.requests.selector import Selector
-from roost.daemons.startd.effects import News
+from roost.daemons.startd.effects import RunReport
 from roost.dagman import effects as fx
 from roost.dagman.core import Dagman
 from roost.dagman.nodes.states import NodeStatus
@@ -39,7 +39,9 @@ FILE, FOLDER, DEFAULT_RUNTIME = "SimulatedDag", "SimulatedDagFolder", "Simulated
 _PRIORITY = "SimulatedDagPriority"
 
 
-def local_process(schedd: ScheddHost, order: SpawnLocal, report: Callable[[News], None]) -> SimulatedProcess:
+def local_process(
+    schedd: ScheddHost, order: SpawnLocal, report: Callable[[RunReport], None]
+) -> SimulatedProcess:
     return (DagRun if is_dag(order.job) else SimulatedProcess)(
         schedd, order.run, order.job, None, None, report
     )

@@ -22,9 +22,9 @@ from roost.daemons.startd.core import Startd
 from roost.daemons.startd.effects import (
     DeleteResult,
     Execute,
-    News,
     Pause,
     RunKey,
+    RunReport,
     RunReported,
     SaveResult,
     Stop,
@@ -106,14 +106,14 @@ class ScheddHost(SimulatedShell):
         while self.processes:
             self.processes.popitem()[1].kill()
 
-    def _report(self, news: News) -> None:
+    def _report(self, news: RunReport) -> None:
         assert not isinstance(news, RunOutput | RunCheckpointed)
         if isinstance(news, RunEnded):
             del self.processes[news.run]
         self.post(LocalReport(news))
 
 
-Spawn = Callable[[ScheddHost, SpawnLocal, Callable[[News], None]], SimulatedProcess]
+Spawn = Callable[[ScheddHost, SpawnLocal, Callable[[RunReport], None]], SimulatedProcess]
 
 
 class StartdHost(SimulatedShell):
@@ -160,7 +160,7 @@ class StartdHost(SimulatedShell):
         while self.processes:
             self.processes.popitem()[1].kill()
 
-    def _report(self, schedd: Address, news: News) -> None:
+    def _report(self, schedd: Address, news: RunReport) -> None:
         self.post(RunReported(schedd, news))
 
     def _write(self, key: RunKey, result: RunEnded | None) -> None:

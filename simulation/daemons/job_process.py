@@ -11,7 +11,7 @@ from signal import SIGKILL
 
 from roost.base.errors import UserError
 from roost.classads import UNDEFINED, ClassAd, Expr, unparse
-from roost.daemons.startd.effects import News
+from roost.daemons.startd.effects import RunReport
 from roost.jobs.status import HoldCode
 from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import (
@@ -55,7 +55,7 @@ class SimulatedProcess:
         job: ClassAd,
         slot: ClassAd | None,
         inputs: Bundle | None,
-        report: Callable[[News], None],
+        report: Callable[[RunReport], None],
     ) -> None:
         """With no `slot` it runs beside the schedd. With no `inputs` it uses a shared file system."""
         self.host = host

@@ -81,7 +81,7 @@ class _Player(Recorder):
         self.close()
         self._take_stock()
         never_ran, unfinished = self._reasons.find(self.unqueued, is_cut_off)
-        cores = {name_of(n.address): n.core.node.description.stock.amounts["Cpus"] for n in self.world.nodes}
+        cores = {name_of(n.address): n.core.node.settings.resources.amounts["Cpus"] for n in self.world.nodes}
         jobs = [*self.queued.values(), *self.unqueued]
         cut_off_s = span_s if is_cut_off else None
         return Played(self._workload.start, cores, jobs, self.starts, never_ran, unfinished, cut_off_s)

@@ -171,7 +171,7 @@ IN_SHELLS = {
         ("roost.client.transport.connection:runs_here", lambda _: lambda config, daemon: False)
     ),
     "local files opened in the event loop": _patched(
-        ("roost.daemons.execution.local_paths:_far_mounts", lambda _: lambda second: {"/"})
+        ("roost.daemons.execution.local_paths:_remote_mounts", lambda _: lambda second: {"/"})
     ),
     "content store": Shortcut("SHARED_FILE_STORE = false\nMAX_FILE_STORE_MB = 0"),
 }

@@ -59,9 +59,7 @@ class ActiveRuns:
             claim.snapshot.parent = node.ad_snapshot
         self._step.actions.append(Execute(run.key, run.job, claim.snapshot, inputs))
         job = run.job
-        attributes = {
-            name: job.evaluate(name, now) for name in node.description.job_attributes if name in job
-        }
+        attributes = {name: job.evaluate(name, now) for name in node.settings.job_attributes if name in job}
         job_id = f"{run.key.run.cluster}.{run.key.run.proc}"
         claim.slot.set_layer(
             "job", {**attributes, "JobId": job_id, "JobStart": int(now), "PastJobSuspendTime": 0}
@@ -86,9 +84,7 @@ class ActiveRuns:
         attributes = {name: run.job.evaluate(name, now) for name in _PUBLISHED_USAGE if name in report.usage}
         slot.set_layer("usage", {**attributes, "CondorLoadAvg": run.job.real("CpusUsage", now, 0.0)})
         self._node.mark_changed(slot)
-        if failure := machine_policy.resource_limit_failure(
-            run, self._node.description.disk_overrun_mib, now
-        ):
+        if failure := machine_policy.resource_limit_failure(run, self._node.settings.disk_overrun_mib, now):
             self.stop(run, failure.reason, None, failure=failure)
         self.apply_policy(run)
 
@@ -157,7 +153,7 @@ class ActiveRuns:
             run.paused_at = now if paused else None
             if not paused and self._why_retiring(run):
                 self._step.after(
-                    self._node.description.policy_interval_s,
+                    self._node.settings.policy_interval_s,
                     ("retirement", run),
                     partial(self.apply_policy, run),
                 )

@@ -64,8 +64,8 @@ class Slot:
     def is_reserved(self, name: str) -> bool:
         """Whether an attribute is one that only the slot itself may set."""
         key = name.lower()
-        resources = key.removeprefix("assigned").removeprefix("available")
-        return key in _RESERVED_ATTRIBUTES or any(resources == resource.lower() for resource in self.amounts)
+        bare_name = key.removeprefix("assigned").removeprefix("available")
+        return key in _RESERVED_ATTRIBUTES or any(bare_name == resource.lower() for resource in self.amounts)
 
     @property
     def job_load(self) -> float:

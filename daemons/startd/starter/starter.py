@@ -29,7 +29,7 @@ from ...execution.launcher import MACHINE_AD
 from ...execution.process_trees import ProcessTree, ProcessTrees, StartError
 from ...execution.spawning import Launch
 from ..claims.machine_policy import disk_failure, is_for_disk
-from ..effects import Execute, News, RunReported, Stop
+from ..effects import Execute, RunReport, RunReported, Stop
 from ..node.hardware import is_disk_short
 from .job_environment import SlotEnvironment
 from .output_files import Outcome
@@ -276,7 +276,7 @@ class Starter:
             usage["DiskUsage"] = self._disk_kib
         return usage
 
-    def _report(self, message: News) -> None:
+    def _report(self, message: RunReport) -> None:
         self._shell.post(RunReported(self.key.schedd, message))
 
     def _now(self) -> float:

@@ -7,7 +7,7 @@ from roost.daemons.execution import local_paths
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(local_paths, "_far_mounts", lambda _: {str(tmp_path / "nfs")})
+    monkeypatch.setattr(local_paths, "_remote_mounts", lambda _: {str(tmp_path / "nfs")})
     (tmp_path / "nfs").mkdir()
     (tmp_path / "small").touch()
     (tmp_path / "link").symlink_to("nfs")
@@ -31,7 +31,7 @@ def folder(tmp_path, monkeypatch):
         ("./nfs/file", False),
     ],
 )
-def test_what_is_nearby(folder, name, expected):
+def test_which_paths_are_quick_to_open(folder, name, expected):
     assert local_paths.is_quick_to_open(f"{folder}/{name}") is expected
 
 

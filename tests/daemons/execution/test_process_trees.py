@@ -11,7 +11,7 @@ import pytest
 
 from roost.daemons.execution import process_trees
 from roost.daemons.execution.accounts import job_account
-from roost.daemons.execution.process_tags import sweep
+from roost.daemons.execution.process_tags import kill_leftovers
 from roost.daemons.execution.process_trees import ProcessTrees, StartError
 from roost.daemons.execution.spawning import Launch
 from roost.protocol.messages.claims import ProcessExit
@@ -33,14 +33,14 @@ def trees(tmp_path):
     trees.close()
 
 
-@pytest.fixture(params=["at once", "aside"])
+@pytest.fixture(params=["popen", "fork"])
 def script(request, tmp_path):
     def make(body, first_line="#!/bin/sh\n", **fields):
         program = tmp_path / "job"
         program.write_text(first_line + body)
         program.chmod(0o755)
         fields = {"cwd": str(tmp_path), "stdout": str(tmp_path / "out"), **fields}
-        fresh = str(tmp_path) if request.param == "at once" else None
+        fresh = str(tmp_path) if request.param == "popen" else None
         return Launch([str(program)], {}, new_sandbox=fresh, **fields)
 
     return make
@@ -119,9 +119,9 @@ async def test_a_fifo_holds_up_only_its_own_job(trees, script, tmp_path):
     assert await stuck.ended() == ProcessExit(signal.SIGTERM, True)
 
 
-@pytest.mark.parametrize("young_s", [process_trees.MIN_PID_WRAP_S, 0])
-async def test_what_a_job_detaches_ends_with_it(trees, script, tmp_path, monkeypatch, young_s):
-    monkeypatch.setattr(process_trees, "YOUNG_S", young_s)
+@pytest.mark.parametrize("wrap_s", [process_trees.MIN_PID_WRAP_S, 0])
+async def test_what_a_job_detaches_ends_with_it(trees, script, tmp_path, monkeypatch, wrap_s):
+    monkeypatch.setattr(process_trees, "MIN_PID_WRAP_S", wrap_s)
     neighbour = trees.start(Launch(["/bin/sleep", "300"], {}, "/"))
     await neighbour.started()
     await run(
@@ -161,13 +161,13 @@ async def test_nice_and_limits(trees, script, tmp_path):
     assert (tmp_path / "out").read_text().split() == ["19", "0", "1024"]
 
 
-async def test_a_sweep_kills_one_daemons_jobs_and_nothing_else(trees, tmp_path):
+async def test_killing_leftovers_ends_one_daemons_jobs_and_nothing_else(trees, tmp_path):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:  # noqa: ASYNC220
         tree = trees.start(Launch(["/bin/sleep", "300"], {}, "/"))
         await tree.started()
-        sweep(str(tmp_path / "another"))
+        kill_leftovers(str(tmp_path / "another"))
         assert psutil.Process(tree.pid).status() != psutil.STATUS_ZOMBIE
-        sweep(str(tmp_path))
+        kill_leftovers(str(tmp_path))
         assert await tree.ended() == ProcessExit(signal.SIGKILL, True)
         assert bystander.poll() is None
 

@@ -32,7 +32,7 @@ def test_a_job_runs_and_leaves_nothing():
     node = StartdHarness()
     claim = node.claim()
     execute = only(Execute, node.send_run(claim))
-    (advert,) = node.advertiser[1:]
+    (advert,) = node.adverts[1:]
     assert (advert.settled, advert.ads["slot1_1@n"]["Activity"]) == ([claim], "Busy")
     assert (execute.job["ProcId"], execute.job["Owner"], execute.slot["Memory"]) == (0, "ada", 128)
     assert kinds(node.started()) == ["RunStarted"]
@@ -55,14 +55,14 @@ REFUSALS = {
 def test_a_claim_is_checked_again(text, slot, job, reason):
     node = StartdHarness(text)
     assert reason in node.refusal(slot, **job)
-    assert (node.advertiser[-1].settled, node.advertiser[-1].refused) == (["c1"], ["c1"])
+    assert (node.adverts[-1].settled, node.adverts[-1].refused) == (["c1"], ["c1"])
 
 
 def test_a_claim_that_gets_no_run_is_soon_advertised_too():
     node = StartdHarness()
     claim = node.claim()
     node.wait(DELAY_S)
-    assert node.advertiser[-1].settled == [claim]
+    assert node.adverts[-1].settled == [claim]
 
 
 def test_a_claim_that_runs_a_job_declines_another():
@@ -116,12 +116,12 @@ def test_a_run_with_no_cluster_ad_has_an_earlier_one(orders, command):
 def test_a_stream_of_short_jobs_is_advertised_now_and_then():
     node = StartdHarness()
     claim = node.claim()
-    node.advertiser.clear()
+    node.adverts.clear()
     for proc in range(100):
         node.send_run(claim, proc)
         node.wait(0.01)
         node.ended(proc)
-    assert 1 <= len(node.advertiser) <= 4
+    assert 1 <= len(node.adverts) <= 4
 
 
 def test_start_is_checked_for_each_run():

@@ -169,11 +169,11 @@ def test_a_preferred_job_gets_the_slot_once_it_is_empty(text, slot):
     victim = node.run()
     assert "claimed" in node.refusal(slot, Boss=1)
     assert sorted(kinds(node.ask(slot, victim, Boss=1))) == ["ClaimClosed", "Stop"]
-    assert node.advertiser[-1].settled == []
+    assert node.adverts[-1].settled == []
     assert "already waiting" in node.refusal(slot, victim, Boss=1)
     granted = only(ClaimGranted, node.ended(ending=Ending.EVICTED))
     assert (granted.slot["Name"], granted.slot["CurrentRank"]) == (f"{slot}@n", 1.0)
-    assert node.advertiser[-1].settled == [granted.claim]
+    assert node.adverts[-1].settled == [granted.claim]
 
 
 def test_a_retiring_job_is_spared_if_its_rival_leaves():

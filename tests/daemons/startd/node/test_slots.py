@@ -78,7 +78,7 @@ def test_a_portion_is_carved_and_given_back():
     assert node.shows("slot1", "Cpus", "Memory", "Dongles", "State") == "1 3712 0 Unclaimed"
     assert "Dongles" in node.refusal(RequestDongles=1)
     node.order(ReleaseClaim(first))
-    assert node.advertiser[-1].gone == ["slot1_1@n"]
+    assert node.adverts[-1].gone == ["slot1_1@n"]
     node.run(RequestDongles=1)
     assert sorted(node.advertised) == ["slot1@n", "slot1_1@n", "slot1_2@n"]
 
@@ -169,10 +169,10 @@ def test_fixed_readings_prevail():
 def test_an_idle_node_is_silent_and_sets_no_timer():
     node = StartdHarness("START = ClockMin > 600")
     node.step(MachineMeasured(0.0, 10, 10))
-    node.advertiser.clear()
+    node.adverts.clear()
     node.wait(5)
     node.step(MachineMeasured(0.02, 15, 15))
-    assert (node.advertiser, node.core.wake_at) == ([], NEVER)
+    assert (node.adverts, node.core.wake_at) == ([], NEVER)
 
 
 def test_a_new_collector_session_hears_everything():
@@ -180,7 +180,7 @@ def test_a_new_collector_session_hears_everything():
     node.step(Lost(COLLECTOR))
     claim = node.claim()
     node.step(Connected(COLLECTOR))
-    advert = node.advertiser[-1]
+    advert = node.adverts[-1]
     assert (advert.shared["TimeZone"], sorted(advert.ads)) == ("UTC", ["slot1@n", "slot1_1@n"])
     assert advert.settled == [claim]
 
