@@ -10,7 +10,7 @@ from harness import Figure, Heading, Options, Rows, expect
 
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
-from roost.daemons.negotiator.cycle_timer import GATHER_S
+from roost.daemons.negotiator.cycle_timer import DEBOUNCE_S
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.core import Action, Connected, Event, Now, Received, Send
 from roost.protocol.messages.common import WireAd
@@ -31,7 +31,7 @@ USUAL = (
 )
 
 
-class Rig:
+class TimedNegotiator:
     def __init__(self, nodes: list[Event], settings: str = "") -> None:
         self.core = Negotiator(Config.from_text(settings), {}, "bench")
         self.now = Now(1.8e9, 0.0)
@@ -47,19 +47,19 @@ class Rig:
         for action in actions:
             self._count(action)
 
-    def demand(self, requests: list[ResourceRequest], patience_s: float = 0.0) -> float:
+    def demand(self, requests: list[ResourceRequest], timeout_s: float = 0.0) -> float:
         """The CPU time until the core has nothing more to do within `patience_s`."""
         started, self.longest_step_s = time.process_time(), 0.0
         self.step([Received(SCHEDD, Demand(self.version, self.matches, requests))])
         self.pause()
-        while self.core.wake_at <= self.now.steady + patience_s:
+        while self.core.wake_at <= self.now.steady + timeout_s:
             self.now = self.now._replace(steady=max(self.now.steady, self.core.wake_at))
             self.step([])
         return time.process_time() - started
 
     def pause(self) -> None:
-        """Let the core do what it puts off for a moment after news."""
-        self.now = self.now._replace(steady=self.now.steady + GATHER_S)
+        """Let the core do what it postpones for the debounce after an event."""
+        self.now = self.now._replace(steady=self.now.steady + DEBOUNCE_S)
         self.step([])
 
     def figure(self, what: str, seconds: float, goal: float | None = None) -> Figure:
@@ -138,57 +138,71 @@ def autoclusters(count: int) -> list[ResourceRequest]:
 
 def full_cycle(options: Options, kind: str, hosts: int, slots_each: int) -> Rows:
     hosts, requests = options.size(hosts), autoclusters(options.size(1000))
-    rig = Rig(list(machines(hosts, slots_each, kind != "static")))
+    negotiator = TimedNegotiator(list(machines(hosts, slots_each, kind != "static")))
     what = (
         f"{100 * len(requests):,} jobs in {len(requests):,} autoclusters, {hosts * slots_each:,} {kind} slots"
     )
-    yield rig.figure(what, rig.demand(requests, patience_s=5), goal=2)
-    rig.core.pool_state.slots.validate()
-    expect(rig.matches >= hosts * slots_each, True, "whether every slot was matched")
-    rig.demand([])
-    yield rig.figure("then one more request", rig.demand([ResourceRequest(-1, 1, job("true"), "late@pool")]))
+    yield negotiator.figure(what, negotiator.demand(requests, timeout_s=5), goal=2)
+    negotiator.core.pool_state.slots.validate()
+    expect(negotiator.matches >= hosts * slots_each, True, "whether every slot was matched")
+    negotiator.demand([])
+    yield negotiator.figure(
+        "then one more request", negotiator.demand([ResourceRequest(-1, 1, job("true"), "late@pool")])
+    )
 
 
 def variant(options: Options, what: str, settings: str = "", memory_spread: int = 1) -> Rows:
     hosts = options.size(10_000)
-    rig = Rig(list(machines(hosts, 1, True, memory_spread)), settings)
-    yield rig.figure(f"The same, {what}", rig.demand(autoclusters(options.size(1000)), patience_s=5))
-    expect(rig.matches >= hosts, True, "whether every slot was matched")
+    negotiator = TimedNegotiator(list(machines(hosts, 1, True, memory_spread)), settings)
+    yield negotiator.figure(
+        f"The same, {what}", negotiator.demand(autoclusters(options.size(1000)), timeout_s=5)
+    )
+    expect(negotiator.matches >= hosts, True, "whether every slot was matched")
 
 
 def crowded() -> Rows:
-    rig = Rig(list(machines(1, 200, partitionable=False)))
+    negotiator = TimedNegotiator(list(machines(1, 200, partitionable=False)))
     wish = 'regexp(strcat("^rack", MY.Rack), TARGET.Name)'
     stuck = [ResourceRequest(n, 1, job(wish, Rack=n), "ada@pool", first_job=(1, n)) for n in range(2000)]
     good = ResourceRequest(2000, 1, job("true"), "ada@pool", first_job=(2, 0))
-    yield rig.figure("One job behind 2,000 unmatchable ones, 200 slots", rig.demand([*stuck, good]))
-    yield rig.figure("then ruling those out, in the background", rig.demand([], patience_s=5))
-    yield rig.figure("then one more job", rig.demand([ResourceRequest(2000, 1, first_job=(3, 0))]))
-    expect(rig.matches, 2, "the count of matches")
+    yield negotiator.figure(
+        "One job behind 2,000 unmatchable ones, 200 slots", negotiator.demand([*stuck, good])
+    )
+    yield negotiator.figure("then ruling those out, in the background", negotiator.demand([], timeout_s=5))
+    yield negotiator.figure(
+        "then one more job", negotiator.demand([ResourceRequest(2000, 1, first_job=(3, 0))])
+    )
+    expect(negotiator.matches, 2, "the count of matches")
 
 
 def turnover(claims: int = 2000) -> Rows:
     """Claims end one by one on a full pool that two users share, while a large job waits in vain."""
-    rig = Rig(list(machines(100, 1, partitionable=True)))
-    rig.demand([ResourceRequest(n, 10**6, job("true"), f"user{n}@pool", first_job=(n, 0)) for n in (1, 2)])
-    running = deque(rig.latest)
-    rig.step([granted(match) for match in running])
-    rig.demand([ResourceRequest(0, 1, job("true", RequestCpus=8), "user1@pool", first_job=(0, 0))])
-    started, rig.longest_step_s = time.process_time(), 0.0
+    negotiator = TimedNegotiator(list(machines(100, 1, partitionable=True)))
+    negotiator.demand(
+        [ResourceRequest(n, 10**6, job("true"), f"user{n}@pool", first_job=(n, 0)) for n in (1, 2)]
+    )
+    running = deque(negotiator.latest)
+    negotiator.step([granted(match) for match in running])
+    negotiator.demand([ResourceRequest(0, 1, job("true", RequestCpus=8), "user1@pool", first_job=(0, 0))])
+    started, negotiator.longest_step_s = time.process_time(), 0.0
     for _ in range(claims):
-        rig.now, rig.latest = Now(rig.now.pool + 6, rig.now.steady + 6), []
+        negotiator.now, negotiator.latest = Now(negotiator.now.pool + 6, negotiator.now.steady + 6), []
         ended = running.popleft()
-        rig.step([Received(SCHEDD, Demand(rig.version, rig.matches, closed=[ended.claim]))])
-        rig.step([node_says(ended, cpus=1, gone=[ended.claim])])
-        for match in list(rig.latest):
+        negotiator.step(
+            [Received(SCHEDD, Demand(negotiator.version, negotiator.matches, closed=[ended.claim]))]
+        )
+        negotiator.step([node_update(ended, cpus=1, gone=[ended.claim])])
+        for match in list(negotiator.latest):
             running.append(match)
-            rig.step([granted(match)])
-        rig.pause()
-    yield rig.figure(f"{claims:,} claims end and are replaced, 1,000 cores", time.process_time() - started)
-    expect(rig.matches > claims, True, "whether claims were replaced")
+            negotiator.step([granted(match)])
+        negotiator.pause()
+    yield negotiator.figure(
+        f"{claims:,} claims end and are replaced, 1,000 cores", time.process_time() - started
+    )
+    expect(negotiator.matches > claims, True, "whether claims were replaced")
 
 
-def node_says(match: Match, cpus: int, **news: Any) -> Event:
+def node_update(match: Match, cpus: int, **news: Any) -> Event:
     left = {"SlotID": 1, "PartitionableSlot": True, "Cpus": cpus, "Memory": 2048, "Disk": 10**7}
     change = Advertise(None, **news)
     change.ads[match.slot] = left
@@ -198,7 +212,7 @@ def node_says(match: Match, cpus: int, **news: Any) -> Event:
 def granted(match: Match) -> Event:
     piece = {"SlotID": 1, "DynamicSlot": True, "State": "Claimed", "PublicClaimId": match.claim}
     size = {"Cpus": 1, "Memory": 128, "Disk": 1024}
-    return node_says(match, cpus=0, ads={match.claim: piece | size}, settled=[match.claim])
+    return node_update(match, cpus=0, ads={match.claim: piece | size}, settled=[match.claim])
 
 
 def measure(options: Options) -> Rows:

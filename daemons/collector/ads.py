@@ -1,4 +1,4 @@
-"""The ads of the daemons that are in session. Each was checked on arrival, and belongs to its sender."""
+"""The collector's store of ads. Each ad is validated on arrival, and lasts for its sender's session."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,8 +16,8 @@ from .child_lists import child_lists, reads_children
 MAX_ADS_PER_DAEMON = 20_000
 MAX_QUERY_UNITS = 5_000_000
 """Evaluation work for one query: several hundred operators on each of 10,000 ads."""
-MAX_ADVICE_UNITS = 1_000_000
-"""For whether one job could ever run. Past that, the answer is yes."""
+MAX_FEASIBILITY_UNITS = 1_000_000
+"""Evaluation work to decide whether one job could ever run. Past it, the answer is yes."""
 FIRST_SLOTS = 16
 
 _TYPES: dict[str, tuple[str, ...]] = {
@@ -33,7 +33,7 @@ class QueryTooCostly(Exception):
 
 
 class Publisher:
-    """One daemon's ads."""
+    """One daemon's ads, and the attributes that they share."""
 
     def __init__(self) -> None:
         self.shared = ClassAd()
@@ -42,6 +42,8 @@ class Publisher:
 
 
 class StoredAd:
+    """An ad in both its parsed and its wire form."""
+
     __slots__ = ("ad", "minute", "publisher", "type", "wire")
 
     def __init__(self, publisher: Publisher, wire: WireAd, ad: ClassAd) -> None:
@@ -52,6 +54,7 @@ class StoredAd:
         self.minute: float | None = None
 
     def stamped(self, now: float) -> ClassAd:
+        """The ad, with ClockMin and ClockDay up to date if it is a slot's."""
         if self.type == "machine" and self.minute != now // 60:
             self.minute = now // 60
             stamp_clock(self.ad, now)
@@ -63,20 +66,25 @@ class StoredAd:
         ad.update(lists)
         return StoredAd(self.publisher, self.wire | lists.to_wire(), ad)
 
-    def whole(self, now: float) -> WireAd:
-        wire = self.publisher.shared_wire | _times(now) | self.wire
+    def to_full_wire(self, now: float) -> WireAd:
+        wire = self.publisher.shared_wire | _timestamps(now) | self.wire
         if self.type == "machine":
             wire.update(ClockMin=self.ad["ClockMin"], ClockDay=self.ad["ClockDay"])
         return wire
 
 
 class AdStore:
+    """Every connected daemon's ads, and the queries over them."""
+
     def __init__(self) -> None:
         self.publishers: dict[Address, Publisher] = {}
         self._order: list[tuple[str, Address]] | None = None
 
     def apply(self, peer: Address, change: Advertise, now: float) -> tuple[Advertise, list[str]]:
-        """Returns the change as it was accepted, and why any of it was not. A refused ad removes its last."""
+        """Store a change. Return the accepted part, and the reasons for refusing the rest.
+
+        A refused ad also removes its previous version.
+        """
         publisher = self.publishers.setdefault(peer, Publisher())
         accepted = Advertise(None, {}, [], change.settled, change.refused)
         problems: list[str] = []
@@ -92,7 +100,7 @@ class AdStore:
         for name, wire in wires.items():
             is_new = name not in publisher.entries
             try:
-                publisher.entries[name] = _checked(peer, publisher, name, wire, now)
+                publisher.entries[name] = _validated(peer, publisher, name, wire, now)
             except ValueError as error:
                 problems.append(f"{name}: {error}")
                 if publisher.entries.pop(name, None):
@@ -107,13 +115,13 @@ class AdStore:
         return accepted, problems
 
     def forget(self, peer: Address) -> bool:
-        """Says whether there was anything to forget."""
+        """Drop a daemon's ads, and return whether it had published any."""
         if self.publishers.pop(peer, None) is None:
             return False
         self._order = None
         return True
 
-    def as_it_stands(self, peer: Address) -> Advertise:
+    def snapshot(self, peer: Address) -> Advertise:
         publisher = self.publishers[peer]
         return Advertise(
             publisher.shared_wire, {name: entry.wire for name, entry in publisher.entries.items()}
@@ -122,27 +130,27 @@ class AdStore:
     def query(
         self, my_type: str, constraint: Expr | None, names: list[str] | None, now: float
     ) -> list[WireAd]:
-        """Sorted by name. Raises QueryTooCostly."""
+        """The matching ads, sorted by name and projected onto `names`. Raises QueryTooCostly."""
         limit = spent() + MAX_QUERY_UNITS
         wanted = None if names is None else {"name", "mytype", *map(str.lower, names)}
         found = []
         tested = [name for _, name in constraint.references] if constraint else []
         lists_children = wanted is None or reads_children([*wanted, *tested])
         for publisher in self.publishers.values():
-            publisher.shared.update(_times(now))
+            publisher.shared.update(_timestamps(now))
         for entry in self._of_type(my_type.lower()):
             if lists_children and entry.ad.lookup("partitionableslot") is True:
                 entry = entry.with_children(now)
             ad = entry.stamped(now)
             if constraint is None or is_true(constraint.evaluate(ad, None, now)):
-                found.append(entry.whole(now) if wanted is None else _projected(entry, wanted, now))
+                found.append(entry.to_full_wire(now) if wanted is None else _projected(entry, wanted, now))
                 limit -= len(wanted or ())
             if spent() > limit:
                 raise QueryTooCostly
         return found
 
     def totals(self, now: float) -> WireAd:
-        """For the collector's own ad."""
+        """The pool's totals of slots and jobs, for the collector's own ad."""
         states = Counter(entry.ad.string("State", now, "") for entry in self._of_type("machine"))
         totals = {f"Hosts{state}": states[state] for state in ("Claimed", "Unclaimed", "Owner")}
         for jobs in ("RunningJobs", "IdleJobs"):
@@ -152,12 +160,12 @@ class AdStore:
         return totals | {"HostsTotal": states.total()}
 
     def could_run(self, job: ClassAd, now: float) -> bool:
-        """Nearly every job fits one of the first few slots, which spares a look at the rest."""
+        """Whether any slot could ever run the job. The first few are tried alone, as most jobs fit one."""
         slots = (entry.stamped(now) for entry in self._of_type("machine"))
         few = list(islice(slots, FIRST_SLOTS))
-        if could_run(job, few, now, MAX_ADVICE_UNITS):
+        if could_run(job, few, now, MAX_FEASIBILITY_UNITS):
             return True
-        return len(few) == FIRST_SLOTS and could_run(job, [*few, *slots], now, MAX_ADVICE_UNITS)
+        return len(few) == FIRST_SLOTS and could_run(job, [*few, *slots], now, MAX_FEASIBILITY_UNITS)
 
     def _of_type(self, my_type: str) -> Iterator[StoredAd]:
         if self._order is None:
@@ -170,18 +178,18 @@ class AdStore:
                 yield entry
 
 
-def _times(now: float) -> WireAd:
+def _timestamps(now: float) -> WireAd:
     """A daemon that is in session has just been heard from, and its ads are current."""
     return {"MyCurrentTime": int(now), "LastHeardFrom": int(now)}
 
 
 def _projected(entry: StoredAd, names: set[str], now: float) -> WireAd:
     reads = entry.ad.reads(names)
-    return entry.whole(now) if reads.opaque else entry.ad.project(sorted(reads.own)).to_wire()
+    return entry.to_full_wire(now) if reads.opaque else entry.ad.project(sorted(reads.own)).to_wire()
 
 
-def _checked(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: float) -> StoredAd:
-    """Raises ValueError for an ad that is malformed, or that the peer may not send."""
+def _validated(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: float) -> StoredAd:
+    """The parsed ad. Raises ValueError if it is malformed, or if the peer may not send it."""
     if name not in publisher.entries and len(publisher.entries) >= MAX_ADS_PER_DAEMON:
         raise ValueError(f"a daemon may have at most {MAX_ADS_PER_DAEMON:,} ads")
     ad = ClassAd.from_wire(wire, publisher.shared)

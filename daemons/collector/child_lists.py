@@ -1,6 +1,6 @@
 """A partitionable slot's `Child*` lists, made from its dynamic slots' ads when a query reads one.
 
-Were nodes to advertise them, each claim would send and check lists as long as the node is wide.
+If startds advertised them, each new claim would send lists with an entry for every dynamic slot.
 """
 
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ def reads_children(names: Iterable[str]) -> bool:
 
 
 def child_lists(parent: ClassAd, slots: Iterable[ClassAd], now: float) -> ClassAd:
-    """`slots` are all those of the parent's node."""
+    """The parent's Child* attributes. `slots` are all the slots of its node."""
     children = [slot for slot in slots if slot.get("ParentSlotId") == parent.get("SlotID", "")]
     resources = [name for name in resource_names(parent) if name.isidentifier() and name != "Swap"]
     return ClassAd(

@@ -1,6 +1,6 @@
 """The collector's core. It holds a daemon's ads for as long as its session lasts, and nothing else.
 
-The negotiator hears of each node's changes in the order in which they were accepted.
+Each node's changes are relayed to the negotiator in the order in which they were accepted.
 """
 
 from collections.abc import Sequence
@@ -59,6 +59,8 @@ _FROM_DAEMONS = Advertise | ClockSeen
 
 
 class Collector:
+    """The collector's state machine: it stores ads, answers queries, and keeps the pool's clock."""
+
     def __init__(self, config: Config, offset_s: float = 0.0) -> None:
         self.accepts: Accepts = {
             Role.NODE: _FROM_DAEMONS,
@@ -81,7 +83,7 @@ class Collector:
         self._real_time = now.pool - self._clock.offset_s
         self._started = self._started or now.pool
         actions = [action for event in events for action in self._apply(event, now)]
-        return actions + self._clock.answers(self._real_time, now)
+        return actions + self._clock.due_replies(self._real_time, now)
 
     def _apply(self, event: Event, now: Now) -> list[Action]:
         match event:
@@ -107,7 +109,7 @@ class Collector:
         if daemon == NEGOTIATOR:
             self._has_negotiator = True
             for peer in self._store.publishers:
-                actions += self._relay(peer, NodeChanged(peer, self._store.as_it_stands(peer)))
+                actions += self._relay(peer, NodeChanged(peer, self._store.snapshot(peer)))
         return actions
 
     def _on_lost(self, peer: Address) -> list[Action]:
@@ -127,8 +129,8 @@ class Collector:
             actions.append(Log("refused ads", {"peer": peer, "count": len(problems), "problem": problems[0]}))
         return actions
 
-    def _relay(self, peer: Address, news: Message) -> list[Action]:
-        return [Send(NEGOTIATOR, news)] if self._has_negotiator and role_of(peer) == Role.NODE else []
+    def _relay(self, peer: Address, change: Message) -> list[Action]:
+        return [Send(NEGOTIATOR, change)] if self._has_negotiator and role_of(peer) == Role.NODE else []
 
     def _on_request(self, caller: Address, request: Message, now: Now) -> list[Action]:
         user, host = user_and_host(caller)
@@ -138,15 +140,15 @@ class Collector:
             case QueryAds():
                 return [Send(caller, self._query(request, self._real_time + self._clock.offset_s))]
             case CouldRun(clusters):
-                return [Send(caller, self._hopeless(clusters, now.pool))]
+                return [Send(caller, self._unmatchable_jobs(clusters, now.pool))]
             case QueryClock():
                 return [Send(caller, self._clock.reading(self._real_time))]
             case SetClock() if self._access.is_administrator(user, host):
                 return self._clock.set(caller, request, self._real_time, now)
             case Drain() if self._access.is_administrator(user, host):
                 return self._drain(caller, request)
-        deed = "drain a machine" if isinstance(request, Drain) else "set the pool's clock"
-        return [Send(caller, not_an_administrator(user, deed))]
+        operation = "drain a machine" if isinstance(request, Drain) else "set the pool's clock"
+        return [Send(caller, not_an_administrator(user, operation))]
 
     def _query(self, request: QueryAds, now: float) -> Message:
         if request.type.lower() in ("collector", "any"):
@@ -164,17 +166,17 @@ class Collector:
                 "Ask for fewer attributes, or start the constraint with a clause that rules out most ads.",
             )
 
-    def _hopeless(self, clusters: list[ClusterAds], now: float) -> Message:
+    def _unmatchable_jobs(self, clusters: list[ClusterAds], now: float) -> Message:
         asked = islice(((each, proc) for each in clusters for proc in each.procs), MAX_JOBS_ASKED)
-        hopeless, limit = [], spent() + MAX_QUERY_UNITS
+        unmatchable, limit = [], spent() + MAX_QUERY_UNITS
         try:
             for cluster, proc in asked:
                 job = ClassAd.from_wire(cluster.shared | proc)
                 if spent() < limit and not self._store.could_run(job, now):
-                    hopeless.append(JobId(cluster.id, job.integer(attr.PROC_ID, now, 0)))
+                    unmatchable.append(JobId(cluster.id, job.integer(attr.PROC_ID, now, 0)))
         except ParseError as error:
             return Refusal(f"A job's ad is not valid: {error}")
-        return UnmatchableJobs(hopeless)
+        return UnmatchableJobs(unmatchable)
 
     def _drain(self, caller: Address, request: Drain) -> list[Action]:
         node = address(Role.NODE, request.machine.rpartition("@")[2])

@@ -7,24 +7,26 @@ from roost.protocol.messages.matchmaking import ClockIs
 from roost.protocol.messages.requests import ClockReading, SetClock
 
 FOLLOW_TIMEOUT_S = 2.0
-LATEST_TIME = 221_845_392_000
+MAX_TIME = 221_845_392_000
 """The start of the year 9000, which leaves the clock room to run before dates end."""
 
 
 class SaveOffset(Action):
-    """Put the offset on disk, and follow it."""
+    """Store the clock's offset on disk, and apply it to the collector's own clock."""
 
     offset_s: float
 
 
 class ClockSource:
+    """Sends the offset to every daemon. SetClock is answered once all have confirmed it, or on a timeout."""
+
     def __init__(self, offset_s: float, timezone: str) -> None:
         self.offset_s = offset_s
         self.timezone = timezone
         self._daemons: dict[Address, None] = {}
         self._lagging: set[Address] = set()
         self._callers: dict[Address, float] = {}
-        """Who has set the clock, and until when they can wait for their answers."""
+        """The callers of SetClock that await a reply, with their deadlines."""
 
     @property
     def wake_at(self) -> float:
@@ -52,14 +54,14 @@ class ClockSource:
             offset_s = request.to - real_time
         else:
             offset_s = 0.0 if request.advance_s is None else self.offset_s + request.advance_s
-        if not 0 <= real_time + offset_s <= LATEST_TIME:
+        if not 0 <= real_time + offset_s <= MAX_TIME:
             return [Send(caller, Refusal("The pool's clock can show only the years 1970 to 8999."))]
         self.offset_s = offset_s
         self._lagging = set(self._daemons)
         self._callers[caller] = now.steady + FOLLOW_TIMEOUT_S
         return [SaveOffset(offset_s), *(Send(daemon, ClockIs(offset_s)) for daemon in self._daemons)]
 
-    def answers(self, real_time: float, now: Now) -> list[Action]:
+    def due_replies(self, real_time: float, now: Now) -> list[Action]:
         due = [caller for caller, until in self._callers.items() if not self._lagging or now.steady >= until]
         for caller in due:
             del self._callers[caller]

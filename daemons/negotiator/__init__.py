@@ -1,1 +1,1 @@
-"""The negotiator: it keeps the market current, runs cycles on it, and tells schedds the outcome."""
+"""The negotiator daemon: it tracks slots and requests, runs negotiation cycles, and sends schedds matches."""

@@ -1,4 +1,4 @@
-"""The negotiator's core. Events change the market, and a step ends with one cycle if any of them matters."""
+"""The negotiator's core. Events update the pool state, and a step ends with a cycle if one is due."""
 
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -7,7 +7,7 @@ from roost.classads import ClassAd
 from roost.config import Config
 from roost.config.access_lists import Access
 from roost.matching.negotiation import CyclePlan, NegotiatorSettings, PoolState
-from roost.matching.negotiation.accounting_ads import accounting_ads, cycle_figures
+from roost.matching.negotiation.accounting_ads import accounting_ads, cycle_statistics
 from roost.matching.negotiation.fair_share.accountant import UsageRecord
 from roost.matching.negotiation.queue_position import queue_position
 from roost.protocol.addresses import COLLECTOR, Address, Role, address, role_of, user_and_host
@@ -44,12 +44,14 @@ from .usage_store import SaveUsage
 from .userprio import set_priority
 
 REPORT_INTERVAL_S = 60.0
-"""Between saves of usage, and between updates of our ad. It needs no timer: heartbeats bring steps."""
+"""Between saves of usage, and between updates of the negotiator's ad. Heartbeats bring the steps for both."""
 
 
 class Negotiator:
+    """The negotiator's state machine: slot ads and schedds' demand come in, matches and yields go out."""
+
     def __init__(
-        self, config: Config, histories: Mapping[str, UsageRecord], instance: str, tick_s: float = TICK_S
+        self, config: Config, usage_records: Mapping[str, UsageRecord], instance: str, tick_s: float = TICK_S
     ) -> None:
         """`instance` is part of each claim's id, and must differ from that of any earlier negotiator."""
         self.accepts: Accepts = {
@@ -60,12 +62,13 @@ class Negotiator:
         self._config = config
         self._access = Access.from_config(config)
         self.pool_state = PoolState(
-            NegotiatorSettings(config), histories, (f"{instance}#{serial}" for serial in count(1))
+            NegotiatorSettings(config), usage_records, (f"{instance}#{serial}" for serial in count(1))
         )
-        self._unsettled = PendingMatches(self.pool_state)
-        self._schedds = Schedds(self.pool_state, self._unsettled)
+        self._pending_matches = PendingMatches(self.pool_state)
+        self._schedds = Schedds(self.pool_state, self._pending_matches)
         self._cycle_timer = CycleTimer(self.pool_state, tick_s)
-        self._shared: dict[Address, ClassAd] = {}
+        self._shared_ads: dict[Address, ClassAd] = {}
+        """For each node, the attributes that all its slot ads have in common."""
         self._started: float | None = None
         self._save_at = 0.0
         self._unsaved = False
@@ -74,7 +77,7 @@ class Negotiator:
 
     @property
     def wake_at(self) -> float:
-        return min(self._cycle_timer.wake_at, self._unsettled.wake_at)
+        return min(self._cycle_timer.wake_at, self._pending_matches.wake_at)
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         actions: list[Action] = []
@@ -94,15 +97,15 @@ class Negotiator:
     def validate(self) -> None:
         self.pool_state.validate()
 
-    def _cycle(self, now: Now, hurry: bool = False) -> list[Action]:
+    def _cycle(self, now: Now, at_once: bool = False) -> list[Action]:
         pool_state = self.pool_state
-        expired = self._unsettled.expire(now.steady)
+        expired = self._pending_matches.expire(now.steady)
         pool_state.refresh(now.pool)
         if expired or (pool_state.slots.changed and (pool_state.requests or pool_state.claims)):
-            self._cycle_timer.stir(now)
+            self._cycle_timer.request_cycle(now)
         actions = self._schedds.announce_significant()
-        if self._cycle_timer.is_due(now, hurry or expired):
-            self._unsettled.shun(now.steady)
+        if self._cycle_timer.is_due(now, at_once or expired):
+            self._pending_matches.apply_backoff(now.steady)
             plan = self._cycle_timer.run(now)
             self._last_cycle = now.pool, plan
             actions += self._schedds.deliver(plan, now)
@@ -112,42 +115,42 @@ class Negotiator:
     def _apply(self, event: Event, now: Now) -> list[Action]:
         match event:
             case Received(schedd, Demand() as demand):
-                self._cycle_timer.stir(now)
+                self._cycle_timer.request_cycle(now)
                 return self._schedds.on_demand(schedd, demand, now)
             case Received(_, NodeChanged(node, change)):
                 self._on_node_changed(node, change, now)
             case Received(_, NodeGone(node)):
-                self._forget(node)
+                self._forget_node(node)
                 self._schedds.drop_orphans(node, now)
             case Received(caller, request):
                 return self._on_request(caller, request, now)
             case Connected(peer) | Lost(peer) if peer == COLLECTOR:
-                for node in list(self._shared):
-                    self._forget(node)
+                for node in list(self._shared_ads):
+                    self._forget_node(node)
                 return [self._advertise(now)] if isinstance(event, Connected) else []
             case Connected(peer) if role_of(peer) == Role.SCHEDD:
                 return [self._schedds.on_connected(peer, now)]
             case Lost(peer) if role_of(peer) == Role.SCHEDD:
                 self._schedds.on_lost(peer, now)
-                self._cycle_timer.stir(now)
+                self._cycle_timer.request_cycle(now)
             case ClockChanged():
-                self._cycle_timer.stir(now, tick=True)
+                self._cycle_timer.request_cycle(now, tick=True)
             case Reconfigured(config):
                 self._access = Access.from_config(config)
                 self.pool_state.configure(NegotiatorSettings(config))
-                self._cycle_timer.stir(now, tick=True)
+                self._cycle_timer.request_cycle(now, tick=True)
             case Shutdown():
                 return [self._save(now), Exit()] if self._unsaved else [Exit()]
         return []
 
     def _on_node_changed(self, node: Address, change: Advertise, now: Now) -> None:
-        """The collector has checked these ads."""
+        """Apply a node's changed ads, which the collector has already validated."""
         slots = self.pool_state.slots
         for name in change.gone:
             slots.withdraw(node, name)
-        shared = self._shared.setdefault(node, ClassAd())
+        shared = self._shared_ads.setdefault(node, ClassAd())
         if change.shared is not None:
-            shared = self._shared[node] = ClassAd.from_wire(change.shared)
+            shared = self._shared_ads[node] = ClassAd.from_wire(change.shared)
             for name, slot in slots.of_node(node).items():
                 ad = slot.advertised.copy()
                 ad.parent = shared
@@ -156,12 +159,12 @@ class Negotiator:
             slots.advertise(node, name, ClassAd.from_wire(wire, shared))
         refused = set(change.refused)
         for claim in change.settled:
-            self._unsettled.on_settled(node, claim, claim not in refused, now.steady)
+            self._pending_matches.on_settled(node, claim, claim not in refused, now.steady)
         if self._schedds.drop_orphans(node, now) or change.settled:
-            self._cycle_timer.stir(now)
+            self._cycle_timer.request_cycle(now)
 
-    def _forget(self, node: Address) -> None:
-        self._shared.pop(node, None)
+    def _forget_node(self, node: Address) -> None:
+        self._shared_ads.pop(node, None)
         for name in list(self.pool_state.slots.of_node(node)):
             self.pool_state.slots.withdraw(node, name)
 
@@ -169,8 +172,8 @@ class Negotiator:
         user, host = user_and_host(caller)
         if problem := self._access.read_refusal(user, host):
             return [Send(caller, Refusal(problem))]
-        # Answers describe the market as it is after the events before them.
-        actions = self._cycle(now, hurry=True)
+        # Run any pending cycle first, so that the answer reflects every earlier event.
+        actions = self._cycle(now, at_once=True)
         if isinstance(request, QueryQueuePosition):
             waiting = self.pool_state.requests.get((address(Role.SCHEDD, request.schedd), request.request))
             found = queue_position(self.pool_state, waiting, now.pool, now.steady) if waiting else (0, [])
@@ -182,16 +185,16 @@ class Negotiator:
         elif refusal := set_priority(self.pool_state.accountant, request, now.pool):
             answer = refusal
         else:
-            self._cycle_timer.stir(now)
-            actions.append(self._save(now, promised=True))
+            self._cycle_timer.request_cycle(now)
+            actions.append(self._save(now, must_succeed=True))
             answer = Done()
         return [*actions, Send(caller, answer)]
 
     def _advertise(self, now: Now) -> Send:
         self._advertised, self._advertise_at = self._last_cycle, now.steady + REPORT_INTERVAL_S
-        figures = cycle_figures(self.pool_state, *self._last_cycle)
-        return Send(COLLECTOR, own_advert("Negotiator", self._config, self._started or now.pool, figures))
+        statistics = cycle_statistics(self.pool_state, *self._last_cycle)
+        return Send(COLLECTOR, own_advert("Negotiator", self._config, self._started or now.pool, statistics))
 
-    def _save(self, now: Now, promised: bool = False) -> SaveUsage:
+    def _save(self, now: Now, must_succeed: bool = False) -> SaveUsage:
         self._unsaved, self._save_at = False, now.steady + REPORT_INTERVAL_S
-        return SaveUsage(self.pool_state.accountant.histories(now.pool), promised)
+        return SaveUsage(self.pool_state.accountant.usage_records(now.pool), must_succeed)

@@ -1,7 +1,7 @@
-"""When a cycle is due. With nothing to wait for, there is no timer.
+"""When the next negotiation cycle is due. An idle pool sets no timer.
 
-A free slot is handed out at once. Which claims must yield is settled a moment later: a slot that changes
-hands brings three pieces of news in a row, and one look at everybody's rights does for them all.
+A free slot is matched at once. Which claims must yield is decided DEBOUNCE_S later, because a slot that
+passes to another submitter causes three events in a row, and one check covers them all.
 """
 
 from roost.classads import spent
@@ -9,21 +9,25 @@ from roost.matching.negotiation import CyclePlan, PoolState, negotiate
 from roost.protocol.core import NEVER, Now
 
 TICK_S = 1.0
+"""The least time between ticks: cycles that evaluate time-dependent expressions again."""
 TICK_SHARE = 0.1
-"""The tick stretches, so that expressions which read the time take no more than this share of it."""
-GATHER_S = 0.01
+"""Ticks are spaced out so that they take at most this fraction of the negotiator's time."""
+DEBOUNCE_S = 0.01
 BACKLOG_PAUSE_S = 0.01
 SECONDS_PER_UNIT = 5e-7
-"""Roughly what evaluation takes. Cores read no clock, so they judge their load by the meter."""
+"""The rough cost of one unit of `classads.spent`. Cores read no clock, so they estimate their load from it.
+"""
 
 _UNITS_PER_REQUEST = 10
 
 
 class CycleTimer:
+    """Decides when to run a cycle and of which kind, and runs it."""
+
     def __init__(self, pool_state: PoolState, tick_s: float) -> None:
         self._pool_state = pool_state
         self._tick_s = tick_s
-        self._stirred = False
+        self._requested = False
         self._tick_at = -NEVER
         self._backlog_at = NEVER
         self._cycle_at = NEVER
@@ -32,29 +36,32 @@ class CycleTimer:
     def wake_at(self) -> float:
         return min(self._cycle_at, self._backlog_at)
 
-    def stir(self, now: Now, tick: bool = False) -> None:
-        self._stirred = True
-        self._cycle_at = min(self._cycle_at, now.steady + GATHER_S)
+    def request_cycle(self, now: Now, tick: bool = False) -> None:
+        """Note a change that needs a cycle. With `tick`, that cycle is also a tick."""
+        self._requested = True
+        self._cycle_at = min(self._cycle_at, now.steady + DEBOUNCE_S)
         if tick:
             self._tick_at = -NEVER
 
-    def is_due(self, now: Now, hurry: bool) -> bool:
-        return (self._stirred and (hurry or bool(self._pool_state.slots.free))) or now.steady >= self.wake_at
+    def is_due(self, now: Now, at_once: bool) -> bool:
+        return (
+            self._requested and (at_once or bool(self._pool_state.slots.free))
+        ) or now.steady >= self.wake_at
 
     def run(self, now: Now) -> CyclePlan:
-        """One cycle. When the backlog's turn and news come together, the backlog follows in the next step."""
-        has_news = self._stirred or now.steady >= self._cycle_at
-        tick = has_news and now.steady >= self._tick_at
+        """Run one cycle. If both a change and the backlog are due, the backlog waits for the next step."""
+        has_changes = self._requested or now.steady >= self._cycle_at
+        tick = has_changes and now.steady >= self._tick_at
         is_early, before = now.steady < self.wake_at, spent()
-        plan = negotiate(self._pool_state, *now, tick=tick, backlog=not has_news, yields=not is_early)
+        plan = negotiate(self._pool_state, *now, tick=tick, backlog=not has_changes, yields=not is_early)
         busy_s = (spent() - before + _UNITS_PER_REQUEST * len(self._pool_state.requests)) * SECONDS_PER_UNIT
         if tick:
             self._tick_at = now.steady + max(self._tick_s, busy_s / TICK_SHARE)
         if not plan.backlog:
             self._backlog_at = NEVER
-        elif not has_news or self._backlog_at == NEVER:
+        elif not has_changes or self._backlog_at == NEVER:
             self._backlog_at = now.steady + BACKLOG_PAUSE_S + 2 * busy_s
-        self._stirred = False
+        self._requested = False
         self._cycle_at = min(
             self._cycle_at if is_early and self._pool_state.claims else NEVER,
             now.steady if plan.unfinished else plan.wake_at,

@@ -34,7 +34,7 @@ class _NegotiatorShell(Shell):
         try:
             self._store.save(action.histories)
         except OSError as error:
-            if action.promised:
+            if action.must_succeed:
                 raise
             log.warning("could not save usage", problem=str(error))
 

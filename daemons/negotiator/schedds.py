@@ -1,6 +1,7 @@
-"""Sessions with schedds: their demand goes into the market, and matches and yields go back.
+"""The negotiator's sessions with schedds: resource requests come in, and matches and yields go back.
 
-A schedd that is away has no requests. Its claims go on counting for as long as their slots show them.
+A disconnected schedd has no requests. Its claims become orphans, which count towards usage for as long as
+their slots advertise them.
 """
 
 import math
@@ -18,41 +19,47 @@ from .pending_matches import PendingMatches
 
 
 class _Session:
+    """One connected schedd. Its counts are corrected for the matches that it had not yet seen."""
+
     def __init__(self) -> None:
-        self.has_spoken = False
+        self.has_sent_demand = False
         self._matches_seen = 0
         self._unseen: deque[WaitingRequest] = deque()
         self.unseen_by_request: Counter[int] = Counter()
-        self._unseen_by_room: Counter[QueueCapacity] = Counter()
-        self.rooms: defaultdict[str, QueueCapacity] = defaultdict(QueueCapacity)
+        self._unseen_by_capacity: Counter[QueueCapacity] = Counter()
+        self.capacities: defaultdict[str, QueueCapacity] = defaultdict(QueueCapacity)
 
     def on_match_sent(self, request: WaitingRequest) -> None:
         self._unseen.append(request)
         self.unseen_by_request[request.id] += 1
-        self._unseen_by_room[request.room] += 1
+        self._unseen_by_capacity[request.capacity] += 1
 
     def on_matches_seen(self, total: int) -> None:
         while self._unseen and self._matches_seen < total:
             self._matches_seen += 1
             request = self._unseen.popleft()
-            self._unseen_by_room[request.room] -= 1
+            self._unseen_by_capacity[request.capacity] -= 1
             self.unseen_by_request[request.id] -= 1
             if not self.unseen_by_request[request.id]:
                 del self.unseen_by_request[request.id]
 
-    def on_rooms(self, told: dict[str, int]) -> None:
-        for queue in self.rooms.keys() | told.keys():
-            room = self.rooms[queue]
-            room.left = max(0, told.get(queue, NO_LIMIT) - self._unseen_by_room[room])
+    def on_capacities(self, by_queue: dict[str, int]) -> None:
+        for queue in self.capacities.keys() | by_queue.keys():
+            capacity = self.capacities[queue]
+            capacity.left = max(0, by_queue.get(queue, NO_LIMIT) - self._unseen_by_capacity[capacity])
 
 
 class Schedds:
-    def __init__(self, pool_state: PoolState, unsettled: PendingMatches) -> None:
+    """Applies each schedd's demand to the pool state, and sends it its part of each cycle's plan."""
+
+    def __init__(self, pool_state: PoolState, pending_matches: PendingMatches) -> None:
         self._pool_state = pool_state
-        self._unsettled = unsettled
+        self._pending_matches = pending_matches
         self._sessions: dict[Address, _Session] = {}
         self._orphans: dict[str, AccountedClaim] = {}
-        self._significant = SignificantAttributes(1, sorted(pool_state.matcher.questioner.significant))
+        self._significant = SignificantAttributes(
+            1, sorted(pool_state.match_cache.criteria_builder.significant)
+        )
 
     def on_connected(self, schedd: Address, now: Now) -> Send:
         self.on_lost(schedd, now)
@@ -68,14 +75,14 @@ class Schedds:
             pool_state.remove_request(*key)
         for claim in [claim for claim in pool_state.claims.values() if claim.schedd == schedd]:
             self._orphans[claim.id] = claim
-            is_known = pool_state.slots.of_node(claim.node) and claim.id not in self._unsettled
-            if is_known and not pool_state.slots.carrier(claim.node, claim.id):
-                self._drop(claim, now)  # It ended before the schedd's silence was noticed.
+            is_known = pool_state.slots.of_node(claim.node) and claim.id not in self._pending_matches
+            if is_known and not pool_state.slots.with_claim(claim.node, claim.id):
+                self._drop(claim, now)  # The claim ended before the schedd's session timed out.
 
     def drop_orphans(self, node: Address, now: Now) -> bool:
-        """Close the claims of absent schedds that have gone from this node, and say if there were any."""
+        """Close the orphaned claims that this node no longer advertises. Return whether there were any."""
         slots = self._pool_state.slots
-        gone = [c for c in self._orphans.values() if c.node == node and not slots.carrier(node, c.id)]
+        gone = [c for c in self._orphans.values() if c.node == node and not slots.with_claim(node, c.id)]
         for claim in gone:
             self._drop(claim, now)
         return bool(gone)
@@ -83,32 +90,32 @@ class Schedds:
     def on_demand(self, schedd: Address, demand: Demand, now: Now) -> list[Action]:
         pool_state, session = self._pool_state, self._sessions[schedd]
         session.on_matches_seen(demand.matches_seen)
-        session.on_rooms(demand.capacities)
+        session.on_capacities(demand.capacities)
         if demand.version == self._significant.version:
             pool_state.paused.discard(schedd)
         else:
             pool_state.paused.add(schedd)
-        if not session.has_spoken:
-            session.has_spoken = True
-            self._take_stock(schedd, demand.held, now)
+        if not session.has_sent_demand:
+            session.has_sent_demand = True
+            self._resync_claims(schedd, demand.held, now)
         for claim_id in demand.closed:
             if (claim := pool_state.claims.get(claim_id)) and claim.schedd == schedd:
                 pool_state.close_claim(claim, now.pool)
-                self._unsettled.on_closed(claim_id, now.steady)
+                self._pending_matches.on_closed(claim_id, now.steady)
                 if served := pool_state.requests.get((schedd, claim.request)):
                     served.longest_claim_s = max(served.longest_claim_s, now.steady - claim.since)
-        notes: list[Action] = []
+        logs: list[Action] = []
         for request in demand.requests:
             try:
                 self._on_request(schedd, request)
             except ParseError as error:
                 pool_state.remove_request(schedd, request.id)
-                notes.append(Log("refused a request", {"peer": schedd, "problem": str(error)}))
-        return notes
+                logs.append(Log("refused a request", {"peer": schedd, "problem": str(error)}))
+        return logs
 
     def announce_significant(self) -> list[Action]:
-        """If machines now read more of a job, all requests wait until they have been formed again."""
-        names = self._pool_state.matcher.questioner.significant
+        """If the significant attributes have grown, send them, and pause each schedd until it reclusters."""
+        names = self._pool_state.match_cache.criteria_builder.significant
         if len(names) == len(self._significant.names):
             return []
         self._significant = SignificantAttributes(self._significant.version + 1, sorted(names))
@@ -120,38 +127,38 @@ class Schedds:
         for claim, profile in plan.matches:
             claim.since = now.steady
             self._sessions[claim.schedd].on_match_sent(self._pool_state.requests[claim.schedd, claim.request])
-            self._unsettled.add(claim, profile, now.steady)
+            self._pending_matches.add(claim, profile, now.steady)
             matches[claim.schedd].append(_as_match(claim))
         yields: defaultdict[Address, list[str]] = defaultdict(list)
         for claim in plan.yields:
             yields[claim.schedd].append(claim.id)
         return [
-            *(Send(schedd, Matches(some)) for schedd, some in matches.items()),
-            *(Send(schedd, Yield(some)) for schedd, some in yields.items() if schedd in self._sessions),
+            *(Send(schedd, Matches(batch)) for schedd, batch in matches.items()),
+            *(Send(schedd, Yield(batch)) for schedd, batch in yields.items() if schedd in self._sessions),
         ]
 
     def _drop(self, orphan: AccountedClaim, now: Now) -> None:
         del self._orphans[orphan.id]
         self._pool_state.close_claim(orphan, now.pool)
 
-    def _on_request(self, schedd: Address, told: messages.ResourceRequest) -> None:
+    def _on_request(self, schedd: Address, update: messages.ResourceRequest) -> None:
         pool_state, session = self._pool_state, self._sessions[schedd]
-        if told.count <= 0:
-            pool_state.remove_request(schedd, told.id)
+        if update.count <= 0:
+            pool_state.remove_request(schedd, update.id)
             return
-        if told.ad is not None:
-            job = ClassAd.from_wire(told.ad)
-            pool_state.add_request(schedd, told.id, told.submitter, job, session.rooms[told.queue])
-        if request := pool_state.requests.get((schedd, told.id)):
-            request.jobs = max(0, told.count - session.unseen_by_request[told.id])
-            request.order = -told.priority, *told.first_job
+        if update.ad is not None:
+            job = ClassAd.from_wire(update.ad)
+            pool_state.add_request(schedd, update.id, update.submitter, job, session.capacities[update.queue])
+        if request := pool_state.requests.get((schedd, update.id)):
+            request.jobs = max(0, update.count - session.unseen_by_request[update.id])
+            request.order = -update.priority, *update.first_job
 
-    def _take_stock(self, schedd: Address, held: list[Match], now: Now) -> None:
-        """The schedd's word replaces what is remembered of its claims. A Yield may have been lost."""
-        pool_state, kept = self._pool_state, {match.claim for match in held}
+    def _resync_claims(self, schedd: Address, held: list[Match], now: Now) -> None:
+        """Replace a schedd's orphans with the claims it reports, all reusable: a Yield may be lost."""
+        pool_state, held_ids = self._pool_state, {match.claim for match in held}
         for claim in [claim for claim in self._orphans.values() if claim.schedd == schedd]:
             del self._orphans[claim.id]
-            if claim.id in kept:
+            if claim.id in held_ids:
                 pool_state.allow_reuse(claim)
             else:
                 pool_state.close_claim(claim, now.pool)

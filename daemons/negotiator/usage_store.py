@@ -14,8 +14,8 @@ FORMAT = 1
 
 class SaveUsage(Action):
     histories: dict[str, UsageRecord]
-    promised: bool = False
-    """An answer follows that says it is on disk. Otherwise a full disk must not stop matching."""
+    must_succeed: bool = False
+    """True if a reply will report the change as saved. A periodic save may fail without stopping matching."""
 
 
 class _Header(msgspec.Struct):
@@ -48,5 +48,5 @@ class UsageStore:
                 hint="Restore it, or remove it to start with no past usage and default priority factors.",
             ) from None
 
-    def save(self, histories: dict[str, UsageRecord]) -> None:
-        replace_file(self._file, msgspec.json.encode(_Contents(FORMAT, histories)))
+    def save(self, usage_records: dict[str, UsageRecord]) -> None:
+        replace_file(self._file, msgspec.json.encode(_Contents(FORMAT, usage_records)))

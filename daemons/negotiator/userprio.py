@@ -1,4 +1,4 @@
-"""`condor_userprio`'s changes to the ledger."""
+"""The changes that `condor_userprio` makes to submitters' priorities and usage."""
 
 from roost.matching.negotiation.fair_share.accountant import BEST_PRIORITY, Accountant, UsageRecord
 from roost.protocol.messages.common import Refusal
@@ -8,40 +8,40 @@ MAX_VALUE = 1e18
 
 
 def set_priority(accountant: Accountant, request: SetPriority, now: float) -> Refusal | None:
-    """A submitter need not have been seen yet to be given a factor, a floor or a ceiling."""
+    """Apply the change or refuse it. A factor, floor or ceiling may be set for a submitter not yet seen."""
     name, value = request.submitter, request.value
     if request.what == "reset_all":
         for each in accountant.accounts:
-            _reset(accountant.account(each, now).history, now)
+            _reset(accountant.account(each, now).usage, now)
         return None
-    if refusal := _objection(accountant, request):
+    if refusal := _refusal(accountant, request):
         return refusal
     account = accountant.account(name, now)
-    history = account.history
+    usage = account.usage
     match request.what:
         case "factor":
-            history.factor = value
+            usage.factor = value
         case "priority":
-            history.real_priority = value
+            usage.real_priority = value
         case "ceiling":
-            history.ceiling = None if value < 0 else value
+            usage.ceiling = None if value < 0 else value
         case "floor":
-            history.floor = value if value > 0 else None
+            usage.floor = value if value > 0 else None
         case "usage":
-            history.usage_s = history.weighted_usage_s = value
+            usage.usage_s = usage.weighted_usage_s = value
         case "reset":
-            _reset(history, now)
+            _reset(usage, now)
         case "delete" if account.claims:
-            account.history = UsageRecord(now)
+            account.usage = UsageRecord(now)
         case "delete":
             del accountant.accounts[name]
     return None
 
 
-def _objection(accountant: Accountant, request: SetPriority) -> Refusal | None:
-    least = {"factor": 1, "priority": BEST_PRIORITY, "usage": 0}.get(request.what, -1)
-    if not least <= request.value <= MAX_VALUE:
-        return Refusal(f"The {request.what} must be from {least} to {MAX_VALUE:g}, not {request.value:g}.")
+def _refusal(accountant: Accountant, request: SetPriority) -> Refusal | None:
+    minimum = {"factor": 1, "priority": BEST_PRIORITY, "usage": 0}.get(request.what, -1)
+    if not minimum <= request.value <= MAX_VALUE:
+        return Refusal(f"The {request.what} must be from {minimum} to {MAX_VALUE:g}, not {request.value:g}.")
     if "@" not in request.submitter:
         return Refusal(
             f"{request.submitter} is not a submitter's full name, such as ada@example.org.",
@@ -52,7 +52,7 @@ def _objection(accountant: Accountant, request: SetPriority) -> Refusal | None:
     return None
 
 
-def _reset(history: UsageRecord, now: float) -> None:
-    history.real_priority = BEST_PRIORITY
-    history.usage_s = history.weighted_usage_s = 0.0
-    history.first_used = now
+def _reset(usage: UsageRecord, now: float) -> None:
+    usage.real_priority = BEST_PRIORITY
+    usage.usage_s = usage.weighted_usage_s = 0.0
+    usage.first_used = now

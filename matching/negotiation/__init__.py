@@ -1,17 +1,20 @@
-"""The negotiation cycle: `negotiate(market, now, steady, ...) -> Plan`.
+"""The negotiation cycle: `negotiate(pool_state, now, steady, ...) -> CyclePlan`.
 
-    policy     the settings                          cycle       the three stages below, in turn
-    slots      the ads, less what is promised        allocation  who gets the free slots
-    market     requests and claims                   preemption  which jobs must make way
-    ledger     usage, fair share and caps            yielding    which claims must not be reused
-    groups     the tree of quotas                    search      the best slot for one request
-    questions  matching, in small parts              prospects   whether a job could use a busy slot
-    reach      what each part can read               rations     how much work a request may cause
-    index      slots, in classes by what is read     standing    why a request waits
-    matcher    the answers so far                    reports     ads for users
-    sizes      what a job takes of a slot
+A cycle has three stages: `allocation`, `preemption` and `claim_reuse`. They read and update `state`, order
+submitters by `fair_share`, and find slots through `search`.
 
-A set of slots is an int, with one bit for each. It is called a mask.
+    mask         a set of slots, as an int with one bit for each
+    base slot    a static or partitionable slot, as opposed to a dynamic one
+    request      idle jobs of one submitter that matching cannot tell apart
+    job profile  a request's job ad, with its cached evaluations
+    promise      the resources set aside for a match that the startd has yet to grant
+    cap          a submitter's ceiling, a group's quota or a concurrency limit
+    tier         the priority of a named queue, which comes before fair share
+    yield        of a claim: to end with its current job, and not be reused
+    reservation  a partitionable slot kept for one large job while smaller claims on it end
+    unit         the measure of evaluation work, from `classads.spent`
+    tick         a cycle that evaluates time-dependent expressions again
+    backlog      requests that overran their evaluation budget, and continue in cycles of their own
 """
 
 from .cycle import negotiate

@@ -1,20 +1,20 @@
-"""The market as HTCondor's ads describe it."""
+"""The Accounting ads that `condor_userprio` shows, and the cycle statistics in the negotiator's ad."""
 
 from collections import defaultdict
 
 from roost.classads import WireAd
 
-from .fair_share.accountant import Submitter
+from .fair_share.accountant import SubmitterAccount
 from .fair_share.group_quotas import AccountingGroup
 from .state import AccountedClaim, CyclePlan, PoolState, WaitingRequest
 
 
-def cycle_figures(pool_state: PoolState, ended: float, plan: CyclePlan) -> dict[str, int]:
-    """For the negotiator's own ad, under HTCondor's names."""
+def cycle_statistics(pool_state: PoolState, ended: float, plan: CyclePlan) -> dict[str, int]:
+    """The LastNegotiationCycle* attributes. There are none before the first cycle."""
     waiting = [request for request in pool_state.requests.values() if request.count]
     left = sum(request.count for request in waiting)
     active: list[WaitingRequest | AccountedClaim] = [*waiting, *pool_state.claims.values()]
-    figures = {
+    statistics = {
         "End": int(ended),
         "TotalSlots": len(pool_state.slots.index),
         "ActiveSubmitterCount": len({each.submitter for each in active}),
@@ -23,13 +23,13 @@ def cycle_figures(pool_state: PoolState, ended: float, plan: CyclePlan) -> dict[
         "Matches": len(plan.matches),
         "Rejections": left,
     }
-    return {f"LastNegotiationCycle{name}0": figure for name, figure in figures.items()} if ended else {}
+    return {f"LastNegotiationCycle{name}0": value for name, value in statistics.items()} if ended else {}
 
 
 def accounting_ads(pool_state: PoolState, now: float) -> list[WireAd]:
-    """HTCondor's: one for each group, then one for each submitter."""
+    """One Accounting ad for each group, then one for each submitter."""
     accountant = pool_state.accountant
-    wanted: defaultdict[Submitter, float] = defaultdict(float)
+    wanted: defaultdict[SubmitterAccount, float] = defaultdict(float)
     for request in pool_state.requests.values():
         wanted[accountant.account(request.submitter, now)] += request.count * request.weight
     accounts = [accountant.account(name, now) for name in sorted(accountant.accounts)]
@@ -37,50 +37,61 @@ def accounting_ads(pool_state: PoolState, now: float) -> list[WireAd]:
     for group in accountant.tree.groups.values():
         members = [account for account in accounts if account.group is group]
         ads.append(_group_ad(pool_state, group, members, sum(a.used + wanted[a] for a in members), now))
-        pull = {account: 1 / account.priority for account in members if account.claims or wanted[account]}
-        total = sum(pull.values())
-        ads += [_submitter_ad(a, pull[a] / total if a in pull else 0.0, now) for a in members]
+        inverse_priority = {
+            account: 1 / account.priority for account in members if account.claims or wanted[account]
+        }
+        total = sum(inverse_priority.values())
+        ads += [
+            _submitter_ad(a, inverse_priority[a] / total if a in inverse_priority else 0.0, now)
+            for a in members
+        ]
     return sorted(ads, key=lambda ad: not ad["IsAccountingGroup"])
 
 
-def _usage(name: str, group: AccountingGroup, accounts: list[Submitter], now: float) -> WireAd:
-    histories = [account.history for account in accounts]
+def _usage_attributes(
+    name: str, group: AccountingGroup, accounts: list[SubmitterAccount], now: float
+) -> WireAd:
+    usage_records = [account.usage for account in accounts]
     return {
         "MyType": "Accounting",
         "Name": name,
         "AccountingGroup": group.name,
         "ResourcesUsed": sum(account.claims for account in accounts),
         "WeightedResourcesUsed": float(sum(account.used for account in accounts)),
-        "AccumulatedUsage": float(sum(history.usage_s for history in histories)),
-        "WeightedAccumulatedUsage": float(sum(history.weighted_usage_s for history in histories)),
-        "BeginUsageTime": int(min((h.first_used for h in histories if h.first_used), default=0)),
-        "LastUsageTime": int(max((history.last_used for history in histories), default=0)),
+        "AccumulatedUsage": float(sum(usage.usage_s for usage in usage_records)),
+        "WeightedAccumulatedUsage": float(sum(usage.weighted_usage_s for usage in usage_records)),
+        "BeginUsageTime": int(min((each.first_used for each in usage_records if each.first_used), default=0)),
+        "LastUsageTime": int(max((usage.last_used for usage in usage_records), default=0)),
         "LastUpdate": int(now),
     }
 
 
-def _submitter_ad(account: Submitter, share: float, now: float) -> WireAd:
-    history = account.history
-    return _usage(account.name, account.group, [account], now) | {
+def _submitter_ad(account: SubmitterAccount, share: float, now: float) -> WireAd:
+    usage = account.usage
+    return _usage_attributes(account.name, account.group, [account], now) | {
         "IsAccountingGroup": False,
         "Priority": account.priority,
         "PriorityFactor": account.factor,
-        "Ceiling": -1 if history.ceiling is None else int(history.ceiling),
-        "Floor": int(history.floor or 0),
+        "Ceiling": -1 if usage.ceiling is None else int(usage.ceiling),
+        "Floor": int(usage.floor or 0),
         "SubmitterShare": share,
         "SubmitterLimit": share * account.group.own_quota,
     }
 
 
 def _group_ad(
-    pool_state: PoolState, group: AccountingGroup, members: list[Submitter], requested: float, now: float
+    pool_state: PoolState,
+    group: AccountingGroup,
+    members: list[SubmitterAccount],
+    requested: float,
+    now: float,
 ) -> WireAd:
     rule = group.rule
-    factor = rule.factor or pool_state.policy.default_factor
+    factor = rule.factor or pool_state.settings.default_factor
     surplus = "regroup" if rule.autoregroup else "byquota" if rule.accepts_surplus else "no"
-    return _usage(group.name, group, members, now) | {
+    return _usage_attributes(group.name, group, members, now) | {
         "IsAccountingGroup": True,
-        "Priority": factor * max(0.5, sum(account.history.real_priority for account in members)),
+        "Priority": factor * max(0.5, sum(account.usage.real_priority for account in members)),
         "PriorityFactor": factor,
         "ConfigQuota": rule.quota,
         "EffectiveQuota": group.own_quota,

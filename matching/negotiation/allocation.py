@@ -1,4 +1,4 @@
-"""Hand out free slots: to the submitter whose turn it is, for its first request that one fits."""
+"""The first stage of a cycle: match free slots to requests, in fair-share order."""
 
 from collections import defaultdict
 from functools import partial
@@ -9,7 +9,7 @@ from roost.classads import spent
 
 from ..priority import tier
 from .busy_slots import fits_after
-from .fair_share.accountant import Submitter
+from .fair_share.accountant import SubmitterAccount
 from .fair_share.group_quotas import AccountingGroup
 from .preemption import would_be_preempted
 from .search.evaluation_budget import EvaluationBudget
@@ -18,14 +18,20 @@ from .search.ranking import Ranking, Search
 from .state import CyclePlan, PoolState, WaitingRequest
 
 MAX_MATCHES = 10_000
-"""In one cycle, so that the daemon is never busy for long."""
+"""The limit for one cycle, so that the daemon is never unresponsive for long."""
 
 _ANY_WEIGHT = 1e-6
 
-_Line = list[tuple[tuple[bool, float], str]]
+_SubmitterHeap = list[tuple[tuple[bool, float], str]]
+"""One accounting group's submitters as (score, name), with the next to be served on top."""
 
 
 class Allocation:
+    """Gives one slot at a time to the best-ranked submitter, for its first request that a free slot fits.
+
+    Named queues of higher priority are served in full before those of lower priority.
+    """
+
     def __init__(
         self, pool_state: PoolState, budget: EvaluationBudget, plan: CyclePlan, now: float, steady: float
     ) -> None:
@@ -35,12 +41,13 @@ class Allocation:
         self._now = now
         self._searches: dict[JobProfile | WaitingRequest, Search] = {}
         self._rankings: dict[tuple[Term, ...], Ranking] = {}
-        self._excluded = dict(pool_state.shunned)
+        self._excluded = dict(pool_state.backed_off)
         self._too_heavy: dict[WaitingRequest, int] = {}
-        """Static slots that would take a request's submitter past a cap. It then searches on its own."""
+        """For a request, the static slots whose weight would exceed a cap. Such a request has its own search.
+        """
         self._steady = steady
-        self._kept = pool_state.kept(steady)
-        self._reserved = self._kept.total()
+        self._reserved_by_profile = pool_state.reserved_slots(steady)
+        self._reserved = self._reserved_by_profile.total()
 
     def run(self) -> None:
         tiers: defaultdict[float, defaultdict[str, list[WaitingRequest]]] = defaultdict(
@@ -51,51 +58,56 @@ class Allocation:
                 if self._offered(request) & ~request.profile.refused:
                     tiers[tier(-request.order[0])][name].append(request)
         for level in sorted(tiers, reverse=True):
-            self._share_out(tiers[level])
+            self._allocate_tier(tiers[level])
         if not self._plan.unfinished:
             self._drop_idle_reservations()
 
     def _drop_idle_reservations(self) -> None:
-        """If the job fits now or the slot is empty, what it lacks is not room: perhaps it is at a quota."""
+        """Cancel a reservation whose slot is empty or fits the job: something else, such as a quota, blocks
+        it.
+        """
         pool_state = self._pool_state
-        for name, held in list(pool_state.reservations.items()):
-            slot, profile = pool_state.slots.of_node(held.node).get(held.slot), held.request.profile
+        for name, reservation in list(pool_state.reservations.items()):
+            slot, profile = (
+                pool_state.slots.of_node(reservation.node).get(reservation.slot),
+                reservation.request.profile,
+            )
             if not (slot and slot.bit & self._reserved & pool_state.slots.free) or profile.slow:
                 continue
             if not pool_state.slots.children(slot) or fits_after(profile.job, slot.ad, [], self._now):
                 del pool_state.reservations[name]
                 self._plan.unfinished = True
 
-    def _share_out(self, queues: dict[str, list[WaitingRequest]]) -> None:
+    def _allocate_tier(self, queues: dict[str, list[WaitingRequest]]) -> None:
         pool_state, accountant = self._pool_state, self._pool_state.accountant
-        lines: defaultdict[AccountingGroup, _Line] = defaultdict(list)
+        heaps: defaultdict[AccountingGroup, _SubmitterHeap] = defaultdict(list)
         for name, queue in queues.items():
             queue.sort(key=attrgetter("order"), reverse=True)
             account = accountant.account(name, self._now)
-            lines[account.group].append((account.score(), name))
-        for line in lines.values():
-            heapify(line)
-        while lines and pool_state.slots.free:
+            heaps[account.group].append((account.score(), name))
+        for heap in heaps.values():
+            heapify(heap)
+        while heaps and pool_state.slots.free:
             if len(self._plan.matches) >= MAX_MATCHES:
                 self._plan.unfinished = True
                 return
-            group = self._next_group(lines)
-            account = accountant.accounts[lines[group][0][1]]
+            group = self._next_group(heaps)
+            account = accountant.accounts[heaps[group][0][1]]
             if self._serve(account, queues[account.name]):
-                heapreplace(lines[group], (account.score(), account.name))
+                heapreplace(heaps[group], (account.score(), account.name))
             else:
-                heappop(lines[group])
-                if not lines[group]:
-                    del lines[group]
+                heappop(heaps[group])
+                if not heaps[group]:
+                    del heaps[group]
 
-    def _next_group(self, lines: dict[AccountingGroup, _Line]) -> AccountingGroup:
-        if len(lines) == 1:
-            return next(iter(lines))
+    def _next_group(self, heaps: dict[AccountingGroup, _SubmitterHeap]) -> AccountingGroup:
+        if len(heaps) == 1:
+            return next(iter(heaps))
         accountant = self._pool_state.accountant
-        return min(lines, key=lambda group: accountant.place(accountant.accounts[lines[group][0][1]]))
+        return min(heaps, key=lambda group: accountant.fair_rank(accountant.accounts[heaps[group][0][1]]))
 
-    def _serve(self, account: Submitter, queue: list[WaitingRequest]) -> bool:
-        """Make one match, if the submitter can have one. The queue has its first request last."""
+    def _serve(self, account: SubmitterAccount, queue: list[WaitingRequest]) -> bool:
+        """Make one match for the submitter if possible. `queue` is sorted with the first request last."""
         if self._pool_state.accountant.caps(account, _ANY_WEIGHT, {}):
             return False
         while queue:
@@ -105,29 +117,29 @@ class Allocation:
             queue.pop()
         return False
 
-    def _match(self, account: Submitter, request: WaitingRequest) -> bool:
+    def _match(self, account: SubmitterAccount, request: WaitingRequest) -> bool:
         pool_state, profile, now = self._pool_state, request.profile, self._now
         if profile.limits and pool_state.accountant.caps(account, 0, profile.fixed_limits()):
             return False
         while slot := (search := self._search(request)).best(self._offered(request)):
-            if pool_state.favourites and would_be_preempted(pool_state, profile.job, slot, now):
+            if pool_state.rank_preemptors and would_be_preempted(pool_state, profile.job, slot, now):
                 self._exclude(profile, slot.bit)
                 continue
             limits, before = profile.limits_on(slot, now), spent()
-            promise = pool_state.slots.quote(slot, profile.job, profile.size_on(slot, now), now)
+            promise = pool_state.slots.prepare_promise(slot, profile.job, profile.size_on(slot, now), now)
             request.weight = promise.weight
             caps = pool_state.accountant.caps(account, request.weight, limits)
             if not caps:
                 self._plan.matches.append((pool_state.grant(request, slot, promise, limits, now), profile))
-                if promise.portion and not pool_state.policy.depth_first:
+                if promise.portion and not pool_state.settings.depth_first:
                     search.rotate(slot)
                 if slot.bit & self._reserved:
                     pool_state.reservations.pop(request.submitter, None)
-                    self._kept = pool_state.kept(self._steady)
+                    self._reserved_by_profile = pool_state.reserved_slots(self._steady)
                     self._plan.unfinished = True
-                profile.waste(spent() - before, fruitful=True)
+                profile.charge(spent() - before, productive=True)
                 return True
-            if caps[0].kind == "limit" and profile.limits:  # They may depend on the slot.
+            if caps[0].kind == "limit" and profile.limits:  # The job's limits may differ on other slots.
                 self._exclude(profile, slot.classes[profile.limits.partition].mask)
             elif promise.portion:
                 break
@@ -145,13 +157,13 @@ class Allocation:
         if request in self._too_heavy:
             offered &= ~self._too_heavy[request]
         if self._reserved:
-            offered &= ~self._reserved | self._kept.get(profile, 0)
+            offered &= ~self._reserved | self._reserved_by_profile.get(profile, 0)
         return offered
 
     def _search(self, request: WaitingRequest) -> Search:
         profile, slots = request.profile, self._pool_state.slots
-        seeker = request if request in self._too_heavy else profile
-        if seeker not in self._searches:
+        key = request if request in self._too_heavy else profile
+        if key not in self._searches:
             ranking = self._rankings.setdefault(tuple(profile.ranks), Ranking(slots.free))
-            self._searches[seeker] = Search(profile, ranking, self._offered(request), slots.index, self._now)
-        return self._searches[seeker]
+            self._searches[key] = Search(profile, ranking, self._offered(request), slots.index, self._now)
+        return self._searches[key]

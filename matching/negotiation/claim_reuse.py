@@ -1,8 +1,9 @@
-"""Which claims must take no more jobs, because a waiting request has a better right to what they hold.
+"""The last stage of a cycle: which claims must yield, that is, start no further job.
 
-A request has the better right if the allocation would give it the slot once the claim has ended. Nobody
-knows which job will end first, so every such claim yields. That costs each a trip to the negotiator.
-A request looks at a slot's claims once, and again only when the slot or its rights have changed.
+A schedd reuses a claim for job after job. A claim yields if the allocation would give its slot to a waiting
+request once the claim has ended. Nobody knows which job will end first, so every such claim yields, at the
+cost of one more match each. A request examines a slot's claims once, and again only when the slot or the
+request's rivals have changed.
 """
 
 from collections import defaultdict
@@ -15,20 +16,26 @@ from roost.classads import spent
 
 from ..priority import tier
 from ..resources import requested, resource_names
-from .busy_slots import fits_after, suits
-from .fair_share.accountant import MARGIN, FairShareRank, Submitter
+from .busy_slots import could_use, fits_after
+from .fair_share.accountant import PRIORITY_MARGIN, FairShareRank, SubmitterAccount
 from .search.evaluation_budget import EvaluationBudget
 from .search.ranking import any_fit
 from .search.slot_index import IndexedSlot, fingerprint
-from .state import AccountedClaim, CyclePlan, PoolState, Reservation, ReusableClaims, WaitingRequest
+from .state import AccountedClaim, ClaimSet, CyclePlan, PoolState, Reservation, WaitingRequest
 
 RESERVATION_SPACING = 10
-"""A submitter whose reservation ran out gets the next after this many times its length."""
+"""After a reservation expires, its submitter waits this many times its length for the next."""
 
 _ORDER = attrgetter("order")
 
 
 class ClaimReuseCheck:
+    """Finds the claims that must yield, and reserves partitionable slots for jobs that need several to end.
+
+    A request's rivals are the claim sets that it comes before: by queue priority, by fair share or, for the
+    same submitter, by job order.
+    """
+
     def __init__(
         self, pool_state: PoolState, budget: EvaluationBudget, plan: CyclePlan, now: float, steady: float
     ) -> None:
@@ -37,196 +44,229 @@ class ClaimReuseCheck:
         self._plan = plan
         self._now = now
         self._steady = steady
-        self._holdings: defaultdict[str, list[ReusableClaims]] = defaultdict(list)
-        self._tiers: defaultdict[float, list[ReusableClaims]] = defaultdict(list)
-        self._lines: defaultdict[object, list[tuple[FairShareRank, ReusableClaims]]] = defaultdict(list)
-        """With where each holder would stand after giving up a claim. A line has the weakest first."""
-        self._places: dict[tuple[str, float], FairShareRank] = {}
+        self._by_submitter: defaultdict[str, list[ClaimSet]] = defaultdict(list)
+        self._tiers: defaultdict[float, list[ClaimSet]] = defaultdict(list)
+        self._by_group: defaultdict[object, list[tuple[FairShareRank, ClaimSet]]] = defaultdict(list)
+        """By group, the claim sets with their holders' ranks after giving up one claim, worst first."""
+        self._fair_ranks: dict[tuple[str, float], FairShareRank] = {}
 
     def run(self) -> None:
         pool_state, accountant = self._pool_state, self._pool_state.accountant
-        for name, held in list(pool_state.reservations.items()):
-            if self._steady >= held.rested_at or not held.request.count:
+        for name, reservation in list(pool_state.reservations.items()):
+            if self._steady >= reservation.next_allowed_at or not reservation.request.count:
                 del pool_state.reservations[name]
-        for holding in list(pool_state.holdings.values()):
+        for claim_set in list(pool_state.claim_sets.values()):
             # While a job is being preempted, both claims count against their limits.
-            account = accountant.accounts[holding.submitter]
-            if not pool_state.preemptions and accountant.is_overdrawn(account, holding.sample.limits):
-                self._yield(list(holding.claims.values()))
+            account = accountant.accounts[claim_set.submitter]
+            if not pool_state.preemptions and accountant.is_over_cap(account, claim_set.sample.limits):
+                self._yield(list(claim_set.claims.values()))
             else:
-                self._file(holding)
-        for line in self._lines.values():
-            line.sort(key=itemgetter(0), reverse=True)
+                self._index(claim_set)
+        for ranked in self._by_group.values():
+            ranked.sort(key=itemgetter(0), reverse=True)
         for name, queue in self._budget.queues.items():
             self._serve(accountant.account(name, self._now), queue)
 
-    def _file(self, holding: ReusableClaims) -> None:
-        """Places that differ only within a group can be sorted, so no submitter is compared with all."""
-        self._holdings[holding.submitter].append(holding)
-        if holding.request:
-            self._tiers[_tier_of(holding)].append(holding)
-        place = self._place(holding.submitter, holding.sample.weight)
-        self._lines[place.group, place.path].append((place, holding))
+    def _index(self, claim_set: ClaimSet) -> None:
+        """Index a claim set. Ranks within a group can be sorted, which spares comparing all pairs."""
+        self._by_submitter[claim_set.submitter].append(claim_set)
+        if claim_set.request:
+            self._tiers[_tier_of(claim_set)].append(claim_set)
+        fair_rank = self._fair_rank(claim_set.submitter, claim_set.sample.weight)
+        self._by_group[fair_rank.group, fair_rank.path].append((fair_rank, claim_set))
 
-    def _serve(self, account: Submitter, queue: list[WaitingRequest]) -> None:
-        others = self._weaker_than(account)
-        own = sorted(self._holdings.get(account.name, ()), key=_ORDER, reverse=True)
+    def _serve(self, account: SubmitterAccount, queue: list[WaitingRequest]) -> None:
+        others = self._ranked_behind(account)
+        own = sorted(self._by_submitter.get(account.name, ()), key=_ORDER, reverse=True)
         if not others:
-            youngest, lowest = own[0].order if own else None, min(self._tiers, default=inf)
-            queue = [
-                each for each in queue if (youngest and each.order < youngest) or _tier_of(each) > lowest
-            ]
+            latest, lowest = own[0].order if own else None, min(self._tiers, default=inf)
+            queue = [each for each in queue if (latest and each.order < latest) or _tier_of(each) > lowest]
         for request in sorted(queue, key=_ORDER):
             level = _tier_of(request)
-            peers = (holding for holding in others if _tier_of(holding) <= level)
-            below = (holding for other, held in self._tiers.items() if other < level for holding in held)
-            rivals = {holding for holding in (*peers, *below, *self._younger(request, own)) if holding.claims}
+            peers = (claim_set for claim_set in others if _tier_of(claim_set) <= level)
+            below = (claim_set for other, sets in self._tiers.items() if other < level for claim_set in sets)
+            rivals = {
+                claim_set
+                for claim_set in (*peers, *below, *self._later_in_order(request, own))
+                if claim_set.claims
+            }
             if request.count and rivals:
-                self._budget.attempt(request, partial(self._contest, account, request, rivals))
+                self._budget.attempt(request, partial(self._yield_to, account, request, rivals))
 
-    def _weaker_than(self, account: Submitter) -> list[ReusableClaims]:
-        mine, margin = self._place(account.name, 0), _margin_of(account)
+    def _ranked_behind(self, account: SubmitterAccount) -> list[ClaimSet]:
+        mine, margin = self._fair_rank(account.name, 0), _margin_of(account)
         return [
-            holding
-            for line in self._lines.values()
-            for _, holding in takewhile(lambda theirs: mine.is_before(theirs[0], margin), line)
-            if holding.claims and holding.submitter != account.name
+            claim_set
+            for ranked in self._by_group.values()
+            for _, claim_set in takewhile(lambda theirs: mine.is_before(theirs[0], margin), ranked)
+            if claim_set.claims and claim_set.submitter != account.name
         ]
 
-    def _younger(self, request: WaitingRequest, youngest_first: list[ReusableClaims]) -> list[ReusableClaims]:
-        """Requests of one cluster often interleave, and would trade claims after each job to no purpose."""
-        is_served = (request.schedd, request.id, request.submitter) in self._pool_state.holdings
-        compared = 2 if is_served else 3
-        return list(takewhile(lambda h: request.order[:compared] < h.order[:compared], youngest_first))
+    def _later_in_order(self, request: WaitingRequest, latest_first: list[ClaimSet]) -> list[ClaimSet]:
+        """The submitter's own claim sets that come after the request in job order.
 
-    def _has_right(self, account: Submitter, holder: str, given_up: float) -> bool:
-        mine, theirs = self._place(account.name, 0), self._place(holder, given_up)
+        A request that has claims ignores proc ids. Requests of one cluster often interleave, and would
+        otherwise trade claims after each job.
+        """
+        is_served = (request.schedd, request.id, request.submitter) in self._pool_state.claim_sets
+        compared = 2 if is_served else 3
+        return list(takewhile(lambda each: request.order[:compared] < each.order[:compared], latest_first))
+
+    def _is_ahead_of(self, account: SubmitterAccount, holder: str, given_up: float) -> bool:
+        mine, theirs = self._fair_rank(account.name, 0), self._fair_rank(holder, given_up)
         return holder == account.name or mine.is_before(theirs, _margin_of(account))
 
-    def _outranks(self, request: WaitingRequest, claim: AccountedClaim) -> bool:
-        """A queue of higher priority comes before fair share."""
-        holding = self._pool_state.holding_of(claim)
-        return bool(holding and holding.request and _tier_of(holding) < _tier_of(request))
+    def _has_higher_tier(self, request: WaitingRequest, claim: AccountedClaim) -> bool:
+        """Whether the request's named queue has a higher priority than the claim's."""
+        claim_set = self._pool_state.claim_set_of(claim)
+        return bool(claim_set and claim_set.request and _tier_of(claim_set) < _tier_of(request))
 
-    def _place(self, name: str, less: float) -> FairShareRank:
-        if (name, less) not in self._places:
+    def _fair_rank(self, name: str, less: float) -> FairShareRank:
+        if (name, less) not in self._fair_ranks:
             accountant = self._pool_state.accountant
-            self._places[name, less] = accountant.place(accountant.account(name, self._now), less)
-        return self._places[name, less]
+            self._fair_ranks[name, less] = accountant.fair_rank(accountant.account(name, self._now), less)
+        return self._fair_ranks[name, less]
 
-    def _contest(self, account: Submitter, request: WaitingRequest, rivals: set[ReusableClaims]) -> None:
-        pool_state, profile, survey = self._pool_state, request.profile, request.survey
+    def _yield_to(self, account: SubmitterAccount, request: WaitingRequest, rivals: set[ClaimSet]) -> None:
+        pool_state, profile, rival_claims = self._pool_state, request.profile, request.rival_claims
         # With a free slot that fits, only a cap can be in the way.
-        offered = pool_state.slots.free & ~pool_state.shunned.get(profile, 0)
-        free = any_fit(profile, offered, pool_state.slots.index, self._now)
+        offered = pool_state.slots.free & ~pool_state.backed_off.get(profile, 0)
+        free_slot = any_fit(profile, offered, pool_state.slots.index, self._now)
         if caps := pool_state.accountant.caps(account, request.weight, profile.fixed_limits()):
-            rivals = {h for h in rivals if pool_state.accountant.eases(caps, h.submitter, h.sample.limits)}
-        hosts = survey.unexamined(rivals) & pool_state.slots.hosts
-        if not free:
-            hosts &= ~(profile.barred | profile.cramped)
-        for host in pool_state.slots.index.each_of(hosts):
-            if free or suits(pool_state.slots, profile, host, self._now):
+            rivals = {
+                each
+                for each in rivals
+                if pool_state.accountant.would_relieve(caps, each.submitter, each.sample.limits)
+            }
+        base_slots = rival_claims.unexamined(rivals) & pool_state.slots.base_slots
+        if not free_slot:
+            base_slots &= ~(profile.incompatible | profile.too_small)
+        for base_slot in pool_state.slots.index.each_of(base_slots):
+            if free_slot or could_use(pool_state.slots, profile, base_slot, self._now):
                 before = spent()
-                self._examine(account, request, rivals, host, free)
-                profile.waste(spent() - before, fruitful=True)
-        may_reserve = pool_state.policy.reservation_s and account.name not in pool_state.reservations
-        if survey.crowded and may_reserve and not caps:
-            self._gather(account, request, rivals)
+                self._examine(account, request, rivals, base_slot, free_slot)
+                profile.charge(spent() - before, productive=True)
+        may_reserve = pool_state.settings.reservation_s and account.name not in pool_state.reservations
+        if rival_claims.fragmented and may_reserve and not caps:
+            self._try_to_reserve(account, request, rivals)
 
     def _examine(
         self,
-        account: Submitter,
+        account: SubmitterAccount,
         request: WaitingRequest,
-        rivals: set[ReusableClaims],
-        host: IndexedSlot,
-        free: IndexedSlot | None,
+        rivals: set[ClaimSet],
+        base_slot: IndexedSlot,
+        free_slot: IndexedSlot | None,
     ) -> None:
-        pool_state, profile, survey = self._pool_state, request.profile, request.survey
-        caps = pool_state.accountant.caps(account, request.weight, profile.limits_on(free or host, self._now))
-        room: dict[object, bool] = {}
-        for claim, slot in self._claims_on(host, rivals):
-            if caps and not pool_state.accountant.eases(caps, claim.submitter, claim.limits):
+        pool_state, profile, rival_claims = self._pool_state, request.profile, request.rival_claims
+        caps = pool_state.accountant.caps(
+            account, request.weight, profile.limits_on(free_slot or base_slot, self._now)
+        )
+        fits_by_size: dict[object, bool] = {}
+        for claim, slot in self._claims_on(base_slot, rivals):
+            if caps and not pool_state.accountant.would_relieve(caps, claim.submitter, claim.limits):
                 continue
-            if self._is_favoured_over(request, slot):
+            if self._slot_prefers_current_job(request, slot):
                 continue
-            if self._outranks(request, claim) or self._has_right(account, claim.submitter, claim.weight):
-                if (free and caps) or self._makes_room(request, host, slot, room):
+            if self._has_higher_tier(request, claim) or self._is_ahead_of(
+                account, claim.submitter, claim.weight
+            ):
+                if (free_slot and caps) or self._frees_enough(request, base_slot, slot, fits_by_size):
                     self._yield([claim])
                 elif not caps:
-                    survey.crowded |= host.bit
-        if not caps:  # A cap comes and goes with claims elsewhere.
-            survey.examined |= host.bit
+                    rival_claims.fragmented |= base_slot.bit
+        if not caps:  # A cap depends on claims elsewhere, so a capped result is not cached.
+            rival_claims.examined |= base_slot.bit
 
-    def _is_favoured_over(self, request: WaitingRequest, slot: IndexedSlot) -> bool:
-        """A slot whose Rank prefers its present jobs would only preempt the request's to get them back."""
+    def _slot_prefers_current_job(self, request: WaitingRequest, slot: IndexedSlot) -> bool:
+        """Whether the slot's Rank prefers its current jobs, which would then preempt the request's."""
         profile = request.profile
         if not (
-            self._pool_state.policy.preempts
+            self._pool_state.settings.preempts
             and profile.preference
-            and slot.bit & self._pool_state.slots.choosy
+            and slot.bit & self._pool_state.slots.with_rank
         ):
             return False
         return bool(profile.answer(profile.preference, slot, self._now) < 0)
 
-    def _makes_room(
-        self, request: WaitingRequest, host: IndexedSlot, slot: IndexedSlot, known: dict[object, bool]
+    def _frees_enough(
+        self,
+        request: WaitingRequest,
+        base_slot: IndexedSlot,
+        slot: IndexedSlot,
+        fits_by_size: dict[object, bool],
     ) -> bool:
-        """A costly job is given the benefit of the doubt."""
+        """Whether the job would fit once this slot's claim ends. A costly job is assumed to."""
         profile = request.profile
-        if not suits(self._pool_state.slots, profile, host, self._now):
+        if not could_use(self._pool_state.slots, profile, base_slot, self._now):
             return False
-        if slot is host or profile.costly:
+        if slot is base_slot or profile.costly:
             return True
-        names = [prefix + name.lower() for name in resource_names(host.ad) for prefix in ("", "available")]
-        if (size := fingerprint(slot.ad, names)) not in known:
-            known[size] = fits_after(profile.job, host.ad, [slot], self._now)
-        return known[size]
+        names = [
+            prefix + name.lower() for name in resource_names(base_slot.ad) for prefix in ("", "available")
+        ]
+        if (size := fingerprint(slot.ad, names)) not in fits_by_size:
+            fits_by_size[size] = fits_after(profile.job, base_slot.ad, [slot], self._now)
+        return fits_by_size[size]
 
-    def _gather(self, account: Submitter, request: WaitingRequest, rivals: set[ReusableClaims]) -> None:
-        """Keep a slot for a job that needs several claims to end, if small jobs are waiting to refill it."""
+    def _try_to_reserve(
+        self, account: SubmitterAccount, request: WaitingRequest, rivals: set[ClaimSet]
+    ) -> None:
+        """Reserve a slot for a job that needs several claims to end, if small jobs would refill it."""
         pool_state, job, now = self._pool_state, request.profile.job, self._now
-        eager = {holding for holding in rivals if holding.request and holding.request.count}
-        open_hosts = pool_state.slots.partitionable & ~pool_state.kept(self._steady).total() if eager else 0
-        for host in pool_state.slots.index.each_of(request.survey.crowded & open_hosts):
-            cores = requested(job, host.ad, "Cpus", now)
+        refilling = {claim_set for claim_set in rivals if claim_set.request and claim_set.request.count}
+        unreserved = (
+            pool_state.slots.partitionable & ~pool_state.reserved_slots(self._steady).total()
+            if refilling
+            else 0
+        )
+        for base_slot in pool_state.slots.index.each_of(request.rival_claims.fragmented & unreserved):
+            cores = requested(job, base_slot.ad, "Cpus", now)
             taken = {
                 claim.id: claim
-                for claim, slot in self._claims_on(host, rivals)
-                if (self._outranks(request, claim) or self._has_right(account, claim.submitter, cores))
-                and not self._is_favoured_over(request, slot)
+                for claim, slot in self._claims_on(base_slot, rivals)
+                if (
+                    self._has_higher_tier(request, claim)
+                    or self._is_ahead_of(account, claim.submitter, cores)
+                )
+                and not self._slot_prefers_current_job(request, slot)
             }
             leaving = [
                 slot
-                for slot in pool_state.slots.children(host)
+                for slot in pool_state.slots.children(base_slot)
                 if not (claim := pool_state.claim_on(slot))
                 or claim.id in taken
-                or not pool_state.holding_of(claim)
+                or not pool_state.claim_set_of(claim)
             ]
-            if self._claims_on(host, eager) and fits_after(job, host.ad, leaving, now):
-                self._reserve(request, host, list(taken.values()))
+            if self._claims_on(base_slot, refilling) and fits_after(job, base_slot.ad, leaving, now):
+                self._reserve(request, base_slot, list(taken.values()))
                 return
-            request.survey.crowded ^= host.bit
+            request.rival_claims.fragmented ^= base_slot.bit
 
-    def _reserve(self, request: WaitingRequest, host: IndexedSlot, in_the_way: list[AccountedClaim]) -> None:
-        """For as long as such claims have been seen to last. Any less, and the request might starve."""
+    def _reserve(
+        self, request: WaitingRequest, base_slot: IndexedSlot, in_the_way: list[AccountedClaim]
+    ) -> None:
+        """Reserve the slot for as long as its claims have been seen to last, so the request cannot starve."""
         pool_state = self._pool_state
         theirs = (pool_state.requests.get((claim.schedd, claim.request)) for claim in in_the_way)
-        length_s = max([pool_state.policy.reservation_s, *(each.longest_claim_s for each in theirs if each)])
+        length_s = max(
+            [pool_state.settings.reservation_s, *(each.longest_claim_s for each in theirs if each)]
+        )
         until = self._steady + length_s
-        rested_at = until + RESERVATION_SPACING * length_s
+        next_allowed_at = until + RESERVATION_SPACING * length_s
         pool_state.reservations[request.submitter] = Reservation(
-            request, host.node, host.name, until, rested_at
+            request, base_slot.node, base_slot.name, until, next_allowed_at
         )
         self._yield(in_the_way)
 
     def _claims_on(
-        self, host: IndexedSlot, rivals: set[ReusableClaims]
+        self, base_slot: IndexedSlot, rivals: set[ClaimSet]
     ) -> list[tuple[AccountedClaim, IndexedSlot]]:
         pool_state = self._pool_state
         return [
             (claim, slot)
-            for slot in (host, *pool_state.slots.children(host))
-            if (claim := pool_state.claim_on(slot)) and pool_state.holding_of(claim) in rivals
+            for slot in (base_slot, *pool_state.slots.children(base_slot))
+            if (claim := pool_state.claim_on(slot)) and pool_state.claim_set_of(claim) in rivals
         ]
 
     def _yield(self, claims: list[AccountedClaim]) -> None:
@@ -235,9 +275,9 @@ class ClaimReuseCheck:
         self._plan.yields += claims
 
 
-def _margin_of(account: Submitter) -> float:
-    return MARGIN if account.claims else 1.0
+def _margin_of(account: SubmitterAccount) -> float:
+    return PRIORITY_MARGIN if account.claims else 1.0
 
 
-def _tier_of(wish: WaitingRequest | ReusableClaims) -> float:
-    return tier(-wish.order[0])
+def _tier_of(requester: WaitingRequest | ClaimSet) -> float:
+    return tier(-requester.order[0])

@@ -1,4 +1,4 @@
-"""One cycle: free slots first, then preemption, then an end to the reuse of claims."""
+"""One negotiation cycle: match free slots, then preempt, then stop the reuse of claims."""
 
 from math import inf
 
@@ -12,27 +12,28 @@ from .state import CyclePlan, PoolState
 def negotiate(
     pool_state: PoolState, now: float, steady: float, *, tick: bool, backlog: bool, yields: bool
 ) -> CyclePlan:
-    """Decide who gets what. The plan is booked in the market, and only has to be told to the schedds.
+    """Run a cycle. Its plan is already applied to `pool_state`, and remains to be sent to the schedds.
 
-    On a `tick`, expressions that read the time are evaluated again. Slow requests take part only in a cycle
-    of the `backlog`. Without `yields`, whether claims may be reused is left to a later cycle.
+    On a `tick`, expressions that read the time are evaluated again. Slow requests take part only in a
+    `backlog` cycle. Without `yields`, the check of claim reuse is left to a later cycle.
     """
     pool_state.cycles += 1
     pool_state.refresh(now)
-    pool_state.matcher.refresh(pool_state.take_changes())
-    pool_state.matcher.expire(now, tick, pool_state.slots.free)
+    pool_state.match_cache.refresh(pool_state.take_changes())
+    pool_state.match_cache.expire(now, tick, pool_state.slots.free)
     plan = CyclePlan()
     budget = EvaluationBudget(pool_state, pool_state.waiting(), plan, backlog)
     Allocation(pool_state, budget, plan, now, steady).run()
     if pool_state.claims and not plan.unfinished:
-        if pool_state.policy.preempts:
+        if pool_state.settings.preempts:
             Preemption(pool_state, budget, plan, now).run(tick)
         if yields:
             ClaimReuseCheck(pool_state, budget, plan, now, steady).run()
     plan.wake_at = min(
-        (held.until for held in pool_state.reservations.values() if held.until > steady), default=inf
+        (reservation.until for reservation in pool_state.reservations.values() if reservation.until > steady),
+        default=inf,
     )
     budget.finish()
-    awaits_tick, plan.awaits_minute = pool_state.matcher.awaits()
+    awaits_tick, plan.awaits_minute = pool_state.match_cache.awaits()
     plan.awaits_tick |= awaits_tick
     return plan

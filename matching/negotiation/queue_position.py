@@ -1,4 +1,4 @@
-"""What stands between a waiting request and a slot that it could use."""
+"""Why a waiting request has no slot yet: the jobs ahead of it, and the quotas and limits that block it."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
 
-from .busy_slots import suits
-from .fair_share.accountant import Cap, Submitter
+from .busy_slots import could_use
+from .fair_share.accountant import Cap, SubmitterAccount
 from .search.match_cache import BudgetExceeded
 from .search.slot_index import IndexedSlot
 from .state import PoolState, WaitingRequest
 
-MAX_STANDING_UNITS = 500_000
-"""Past this much fruitless work, the count of jobs ahead is a lower bound."""
+MAX_QUERY_UNITS = 500_000
+"""The evaluation work for one query. Once it is spent, the count of jobs ahead is a lower bound."""
 
 _BINDING_UNITS = 200
 
@@ -24,81 +24,89 @@ def queue_position(
     pool_state: PoolState, request: WaitingRequest, now: float, steady: float
 ) -> tuple[int, list[Reason]]:
     """How many waiting jobs would get the request's slots first, and why it waits."""
-    inquiry = _Inquiry(pool_state, now)
+    query = _Query(pool_state, now)
     account = pool_state.accountant.account(request.submitter, now)
-    hosts = list(inquiry.suited(request, pool_state.slots.hosts))
-    reasons = [_reason(cap) for cap in inquiry.caps(account, request, hosts)]
-    suited = sum(host.bit for host in hosts)
-    kept = pool_state.kept(steady)
-    for_others = suited & pool_state.slots.free & kept.total() & ~kept[request.profile]
+    base_slots = list(query.usable(request, pool_state.slots.base_slots))
+    reasons = [_reason(cap) for cap in query.caps(account, request, base_slots)]
+    usable = sum(base_slot.bit for base_slot in base_slots)
+    reserved_slots = pool_state.reserved_slots(steady)
+    for_others = usable & pool_state.slots.free & reserved_slots.total() & ~reserved_slots[request.profile]
     reasons += [
         ("fair_share", f"{slot.name} is kept for a larger job whose turn it is")
         for slot in pool_state.slots.index.each_of(for_others)
     ]
-    rivals = inquiry.rivals(request, suited)
+    rivals = query.rivals(request, usable)
     ahead = rivals.pop(request.submitter, 0)
     for name, count in rivals.items():
         rival = pool_state.accountant.account(name, now)
-        if turns := _turns_before(pool_state, rival, account, count):
-            ahead += turns
-            reasons.append(("fair_share", f"{_position(rival)} comes before {_position(account)}"))
+        if cores := _cores_before(pool_state, rival, account, count):
+            ahead += cores
+            reasons.append(("fair_share", f"{_describe(rival)} comes before {_describe(account)}"))
     return ahead, reasons
 
 
-class _Inquiry:
+class _Query:
+    """The evaluations of one query, which share MAX_QUERY_UNITS."""
+
     def __init__(self, pool_state: PoolState, now: float) -> None:
         self._pool_state = pool_state
         self._now = now
-        self._units = MAX_STANDING_UNITS
+        self._units = MAX_QUERY_UNITS
 
-    def suited(self, request: WaitingRequest, mask: int) -> Iterator[IndexedSlot]:
+    def usable(self, request: WaitingRequest, mask: int) -> Iterator[IndexedSlot]:
         profile, slots = request.profile, self._pool_state.slots
-        while self._units > 0 and (mask := mask & ~(profile.barred | profile.cramped)):
+        while self._units > 0 and (mask := mask & ~(profile.incompatible | profile.too_small)):
             if not profile.terms:
-                self._pool_state.matcher.bind(profile)
+                self._pool_state.match_cache.bind(profile)
                 self._units -= _BINDING_UNITS
-            host, fits = slots.index.any_of(mask), False
-            mask ^= host.bit
+            base_slot, fits = slots.index.any_of(mask), False
+            mask ^= base_slot.bit
             profile.allowance = self._units
             with suppress(BudgetExceeded):
-                fits = suits(slots, profile, host, self._now)
+                fits = could_use(slots, profile, base_slot, self._now)
             self._units = profile.allowance
             if fits:
-                yield host
+                yield base_slot
 
     def rivals(self, request: WaitingRequest, mask: int) -> Counter[str]:
-        """By submitter, the waiting jobs that could use these slots, but for the request's own later ones."""
+        """By submitter, the waiting jobs that could use these slots, except its own later ones."""
         jobs: Counter[str] = Counter()
         for other in self._pool_state.waiting():
             is_behind = other.submitter == request.submitter and other.order >= request.order
-            if not is_behind and any(self.suited(other, mask)):
+            if not is_behind and any(self.usable(other, mask)):
                 jobs[other.submitter] += other.count
         return jobs
 
-    def caps(self, account: Submitter, request: WaitingRequest, hosts: list[IndexedSlot]) -> list[Cap]:
-        """The caps that are in the way, unless there is a slot for which none is."""
+    def caps(
+        self, account: SubmitterAccount, request: WaitingRequest, base_slots: list[IndexedSlot]
+    ) -> list[Cap]:
+        """The caps that block the request, or none if any slot is free of them."""
         profile, accountant, caps = request.profile, self._pool_state.accountant, []
-        profile.allowance = MAX_STANDING_UNITS
+        profile.allowance = MAX_QUERY_UNITS
         with suppress(BudgetExceeded):
-            for host in hosts:
-                if not (here := accountant.caps(account, request.weight, profile.limits_on(host, self._now))):
+            for base_slot in base_slots:
+                if not (
+                    here := accountant.caps(account, request.weight, profile.limits_on(base_slot, self._now))
+                ):
                     return []
                 caps += here
         return list(dict.fromkeys(caps))
 
 
-def _turns_before(pool_state: PoolState, rival: Submitter, account: Submitter, most: int) -> int:
+def _cores_before(
+    pool_state: PoolState, rival: SubmitterAccount, account: SubmitterAccount, max_cores: int
+) -> int:
     """How many cores the rival would get before the account gets one."""
     accountant = pool_state.accountant
     if accountant.caps(rival, 1, {}):
         return 0
-    place = accountant.place(account)
+    fair_rank = accountant.fair_rank(account)
     return bisect_left(
-        range(most), True, key=lambda more: not accountant.place(rival, -more).is_before(place)
+        range(max_cores), True, key=lambda more: not accountant.fair_rank(rival, -more).is_before(fair_rank)
     )
 
 
-def _position(account: Submitter) -> str:
+def _describe(account: SubmitterAccount) -> str:
     return f"{account.name} (priority {account.priority:.2f}, {account.used:g} in use)"
 
 

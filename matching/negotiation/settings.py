@@ -12,6 +12,8 @@ from roost.config.settings import negotiator as settings
 
 @dataclass(frozen=True)
 class GroupRule:
+    """An accounting group's GROUP_* settings. A dynamic quota is a fraction of the parent's."""
+
     name: str
     quota: float
     dynamic: bool = False
@@ -21,8 +23,9 @@ class GroupRule:
 
 
 class NegotiatorSettings:
+    """The parsed settings. Building them raises UserError for any that cannot work."""
+
     def __init__(self, config: Config) -> None:
-        """Raises UserError for settings that cannot work."""
         self.pre_job_rank = config[settings.NEGOTIATOR_PRE_JOB_RANK]
         self.post_job_rank = config[settings.NEGOTIATOR_POST_JOB_RANK]
         self.depth_first = config[settings.NEGOTIATOR_DEPTH_FIRST]
@@ -63,13 +66,14 @@ class NegotiatorSettings:
 
 
 def _unless_never(condition: Expr | None) -> Expr | None:
+    """The condition, or None if it is a constant that is never true."""
     if condition is None or condition.references or condition.volatile or condition.opaque:
         return condition
     return condition if is_true(condition.evaluate(None, None, 0)) else None
 
 
 def _group_rules(config: Config) -> list[GroupRule]:
-    """Each group comes after its parent."""
+    """The groups of GROUP_NAMES, each after its parent."""
     names = {name.lower(): name for name in config[settings.GROUP_NAMES]}
     for key, name in names.items():
         if "." in key and key.rpartition(".")[0] not in names:

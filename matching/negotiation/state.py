@@ -1,7 +1,7 @@
-"""All that a cycle decides on: slots, requests, claims and the ledger.
+"""The state that a cycle reads and updates: slots, requests, claims and usage.
 
-Each claim is charged to the ledger exactly once, from its match until it is closed. While one is being
-preempted, the slot's weight counts for its successor alone.
+Each claim is charged to the accountant exactly once, from its match until it is closed. While a claim is
+being preempted, the slot's weight counts only for the preempting claim.
 """
 
 import math
@@ -22,7 +22,7 @@ from .fair_share.accountant import Accountant, UsageRecord
 from .search.match_cache import JobProfile, MatchCache
 from .search.slot_index import IndexedSlot
 from .settings import NegotiatorSettings
-from .slots import Slots, UnsettledMatch
+from .slots import Promise, Slots
 
 Order = tuple[float, int, int]
 """Minus the job priority, then the first job's cluster and proc. Lower is served first."""
@@ -32,21 +32,21 @@ NO_LIMIT = sys.maxsize
 
 
 class RivalClaims:
-    """What a waiting request has found out about the claims to which it has the better right."""
+    """The progress of a waiting request through the claims that should yield to it."""
 
-    __slots__ = ("_rivals", "crowded", "examined")
+    __slots__ = ("_rivals", "examined", "fragmented")
 
     def __init__(self) -> None:
-        self._rivals: set[ReusableClaims] = set()
+        self._rivals: set[ClaimSet] = set()
         self.examined = 0
-        self.crowded = 0
-        """Partitionable slots on which the end of one such claim would not make room."""
+        self.fragmented = 0
+        """Partitionable slots on which the end of one rival claim would not free enough."""
 
-    def unexamined(self, rivals: "set[ReusableClaims]") -> int:
-        for holding in rivals - self._rivals:
-            self.examined &= ~holding.hosts
+    def unexamined(self, rivals: "set[ClaimSet]") -> int:
+        for claim_set in rivals - self._rivals:
+            self.examined &= ~claim_set.base_slots
         self._rivals = rivals
-        return reduce(or_, (holding.hosts for holding in rivals), 0) & ~self.examined
+        return reduce(or_, (claim_set.base_slots for claim_set in rivals), 0) & ~self.examined
 
 
 @dataclass(slots=True, eq=False)
@@ -58,28 +58,30 @@ class QueueCapacity:
 
 @dataclass(slots=True, eq=False)
 class WaitingRequest:
-    """Jobs of one submitter that are alike."""
+    """A schedd's resource request: idle jobs of one submitter that matching cannot tell apart."""
 
     schedd: str
     id: int
     submitter: str
     profile: JobProfile
-    room: QueueCapacity
+    capacity: QueueCapacity
     jobs: int = 0
     order: Order = LAST
     weight: float = 1.0
-    """That of the last slot that it was offered."""
+    """The slot weight of the last match that was tried for the request."""
     longest_claim_s: float = 0.0
-    """Of those that have ended."""
-    survey: RivalClaims = field(default_factory=RivalClaims)
+    """The duration of the longest of the request's closed claims."""
+    rival_claims: RivalClaims = field(default_factory=RivalClaims)
 
     @property
     def count(self) -> int:
-        """How many more matches it can use."""
-        return self.jobs if self.jobs < self.room.left else self.room.left
+        """How many more matches the request can use."""
+        return self.jobs if self.jobs < self.capacity.left else self.capacity.left
 
 
 class AccountedClaim(Struct, eq=False, gc=False):
+    """A claim as the negotiator knows it, from the match until the schedd closes it."""
+
     id: str
     schedd: str
     request: int
@@ -89,20 +91,21 @@ class AccountedClaim(Struct, eq=False, gc=False):
     weight: float
     limits: Limits
     preempts: str = ""
+    """The id of the claim that this one displaces, if any."""
     since: float = 0.0
-    """The steady time at which it was handed out, or found."""
+    """The steady time at which the claim was matched, or first reported by its schedd."""
 
 
 @dataclass(slots=True, eq=False)
-class ReusableClaims:
-    """The claims that one request may reuse."""
+class ClaimSet:
+    """The claims of one request that have not been told to yield."""
 
     submitter: str
     request: WaitingRequest | None
-    """It may have been withdrawn. None: the claims are older than the negotiator's memory."""
+    """The request, even if since withdrawn. None if the claims predate this negotiator."""
     claims: dict[str, AccountedClaim] = field(default_factory=dict)
-    hosts: int = 0
-    """The static and partitionable slots on which it has claims, and perhaps some more."""
+    base_slots: int = 0
+    """A superset of the base slots that these claims are on."""
 
     @property
     def order(self) -> Order:
@@ -120,18 +123,20 @@ class Reservation(NamedTuple):
     node: str
     slot: str
     until: float
-    rested_at: float
-    """If it runs out, when the submitter may have the next."""
+    next_allowed_at: float
+    """When the submitter may have another reservation, if this one expires unused."""
 
 
 @dataclass
 class CyclePlan:
+    """What a cycle decided, and when the next one is needed."""
+
     matches: list[tuple[AccountedClaim, JobProfile]] = field(default_factory=list)
     yields: list[AccountedClaim] = field(default_factory=list)
     unfinished: bool = False
     """The cycle stopped early, and another should follow at once."""
     backlog: bool = False
-    """Slow requests are waiting for a cycle of the backlog."""
+    """Slow requests are waiting for a backlog cycle."""
     awaits_tick: bool = False
     awaits_minute: bool = False
     wake_at: float = math.inf
@@ -139,92 +144,94 @@ class CyclePlan:
 
 
 class PoolState:
+    """Everything that the negotiator knows of the pool. It lasts from cycle to cycle."""
+
     def __init__(
-        self, policy: NegotiatorSettings, histories: Mapping[str, UsageRecord], claim_ids: Iterator[str]
+        self, settings: NegotiatorSettings, usage_records: Mapping[str, UsageRecord], claim_ids: Iterator[str]
     ) -> None:
-        self.slots = Slots(policy)
-        self.matcher = MatchCache(self.slots.index, policy)
-        self.accountant = Accountant(policy, histories)
+        self.slots = Slots(settings)
+        self.match_cache = MatchCache(self.slots.index, settings)
+        self.accountant = Accountant(settings, usage_records)
         self.requests: dict[tuple[str, int], WaitingRequest] = {}
         self.claims: dict[str, AccountedClaim] = {}
-        self.holdings: dict[tuple[str, int, str], ReusableClaims] = {}
+        self.claim_sets: dict[tuple[str, int, str], ClaimSet] = {}
         self.preemptions: dict[str, AccountedClaim] = {}
-        """For each claim that has yet to make way, the one that waits for it."""
+        """The preempting claims, by the id of their victims."""
         self.reservations: dict[str, Reservation] = {}
-        """By submitter. One that has run out is kept for a while, and bars the next."""
-        self.favourites: dict[tuple[str, str], WaitingRequest] = {}
+        """By submitter. An expired reservation stays until its `next_allowed_at`."""
+        self.rank_preemptors: dict[tuple[str, str], WaitingRequest] = {}
         """By node and slot, the last request for which the slot's Rank preempted a job."""
-        self.shunned: dict[JobProfile, int] = {}
-        """Slots whose nodes have refused a profile lately."""
+        self.backed_off: dict[JobProfile, int] = {}
+        """For each job profile, the slots to avoid because their startds recently refused it."""
         self.paused: set[str] = set()
-        """Schedds whose requests are out of date."""
+        """Schedds whose requests were formed with outdated significant attributes."""
         self.cycles = 0
         self._claim_ids = claim_ids
         self._resource_count = 0
-        self.configure(policy)
+        self.configure(settings)
 
-    def configure(self, policy: NegotiatorSettings) -> None:
-        self.policy = policy
-        self.accountant.configure(policy)
-        self.slots.configure(policy)
-        self.matcher.review(policy, self.slots.custom_resources)
+    def configure(self, settings: NegotiatorSettings) -> None:
+        self.settings = settings
+        self.accountant.configure(settings)
+        self.slots.configure(settings)
+        self.match_cache.reset(settings, self.slots.custom_resources)
 
     def refresh(self, now: float) -> None:
-        """Take in the changes to slots."""
+        """Apply the slot ads that have arrived since the last call."""
         self.slots.refresh(now)
         self.accountant.resize(round(self.slots.weight, 6))
-        if self.slots.index.links_grew or len(self.slots.custom_resources) > self._resource_count:
+        if self.slots.index.references_grew or len(self.slots.custom_resources) > self._resource_count:
             self._resource_count = len(self.slots.custom_resources)
-            self.matcher.review(self.policy, self.slots.custom_resources)
+            self.match_cache.reset(self.settings, self.slots.custom_resources)
             self.slots.changed |= self.slots.index.everything
 
     def take_changes(self) -> int:
         """The slots that have changed since the last cycle, or whose dynamic slots have."""
         slots = self.slots
         changed, slots.changed = slots.changed, 0
-        for slot in slots.index.each_of(changed & slots.index.everything if self.holdings else 0):
+        for slot in slots.index.each_of(changed & slots.index.everything if self.claim_sets else 0):
             claim = self.claim_on(slot)
-            if claim and (holding := self.holding_of(claim)) and (host := slots.host(slot)):
-                holding.hosts |= host.bit
-                changed |= host.bit
+            if claim and (claim_set := self.claim_set_of(claim)) and (base_slot := slots.base_slot(slot)):
+                claim_set.base_slots |= base_slot.bit
+                changed |= base_slot.bit
         if changed:
             for request in self.requests.values():
-                if request.survey.examined & changed:
-                    request.survey.examined &= ~changed
+                if request.rival_claims.examined & changed:
+                    request.rival_claims.examined &= ~changed
         return changed
 
-    def kept(self, steady: float) -> Counter[JobProfile]:
+    def reserved_slots(self, steady: float) -> Counter[JobProfile]:
         """The reserved slots, by profile. The masks do not overlap, so their total has them all."""
         masks: Counter[JobProfile] = Counter()
-        for held in self.reservations.values():
-            slot = self.slots.of_node(held.node).get(held.slot)
-            if slot and steady < held.until and held.request.count:
-                masks[held.request.profile] |= slot.bit
+        for reservation in self.reservations.values():
+            slot = self.slots.of_node(reservation.node).get(reservation.slot)
+            if slot and steady < reservation.until and reservation.request.count:
+                masks[reservation.request.profile] |= slot.bit
         return masks
 
     def add_request(
-        self, schedd: str, request_id: int, submitter: str, job: ClassAd, room: QueueCapacity
+        self, schedd: str, request_id: int, submitter: str, job: ClassAd, capacity: QueueCapacity
     ) -> WaitingRequest:
-        request = WaitingRequest(schedd, request_id, submitter, self.matcher.enter(job), room)
+        request = WaitingRequest(schedd, request_id, submitter, self.match_cache.acquire(job), capacity)
         self.remove_request(schedd, request_id)
         self.requests[schedd, request_id] = request
-        if holding := self.holdings.get((schedd, request_id, submitter)):
-            holding.request = request
+        if claim_set := self.claim_sets.get((schedd, request_id, submitter)):
+            claim_set.request = request
         return request
 
     def remove_request(self, schedd: str, request_id: int) -> None:
         if request := self.requests.pop((schedd, request_id), None):
             request.jobs = 0
-            self.matcher.leave(request.profile)
+            self.match_cache.release(request.profile)
 
     def waiting(self) -> list[WaitingRequest]:
-        """Requests that want slots, but for those that no slot could ever serve as the pool stands."""
-        hosts = self.slots.hosts
+        """The requests that want slots, except paused ones and those incompatible with every slot."""
+        base_slots = self.slots.base_slots
         return [
             request
             for request in self.requests.values()
             if request.count > 0
-            and request.profile.barred & hosts != hosts
+            and request.profile.incompatible & base_slots != base_slots
             and request.schedd not in self.paused
         ]
 
@@ -232,7 +239,7 @@ class PoolState:
         self,
         request: WaitingRequest,
         slot: IndexedSlot,
-        promise: UnsettledMatch,
+        promise: Promise,
         limits: Limits,
         now: float,
         preempts: str = "",
@@ -240,7 +247,7 @@ class PoolState:
         parties = request.schedd, request.id, request.submitter, slot.node, slot.name
         claim = AccountedClaim(next(self._claim_ids), *parties, request.weight, limits, preempts)
         request.jobs -= 1
-        request.room.left -= 1
+        request.capacity.left -= 1
         self.slots.promise(slot, claim.id, promise, now)
         self.add_claim(claim, now)
         return claim
@@ -254,14 +261,14 @@ class PoolState:
             self.accountant.adjust(victim.submitter, -victim.weight, now)
 
     def close_claim(self, claim: AccountedClaim, now: float) -> None:
-        self.accountant.release(claim.submitter, self._booked(claim), claim.limits, now)
+        self.accountant.release(claim.submitter, self._charged_weight(claim), claim.limits, now)
         del self.claims[claim.id]
         self.preemptions.pop(claim.id, None)
         if self.is_preempting(claim):
             victim = self.claims[claim.preempts]
             del self.preemptions[victim.id]
             self.accountant.adjust(victim.submitter, victim.weight, now)
-        self.slots.redeem(claim.node, claim.slot, claim.id)
+        self.slots.drop_promise(claim.node, claim.slot, claim.id)
         self.stop_reuse(claim)
 
     def is_preempting(self, claim: AccountedClaim) -> bool:
@@ -271,33 +278,33 @@ class PoolState:
         claim = self.claims.get(slot.advertised.get("PublicClaimId"))
         return claim if claim and claim.node == slot.node else None
 
-    def holding_of(self, claim: AccountedClaim) -> ReusableClaims | None:
-        """None once the claim has been told to yield."""
-        holding = self.holdings.get((claim.schedd, claim.request, claim.submitter))
-        return holding if holding and claim.id in holding.claims else None
+    def claim_set_of(self, claim: AccountedClaim) -> ClaimSet | None:
+        """The claim's set, or None once the claim has been told to yield."""
+        claim_set = self.claim_sets.get((claim.schedd, claim.request, claim.submitter))
+        return claim_set if claim_set and claim.id in claim_set.claims else None
 
     def allow_reuse(self, claim: AccountedClaim) -> None:
         key = claim.schedd, claim.request, claim.submitter
-        if key not in self.holdings:
-            self.holdings[key] = ReusableClaims(claim.submitter, self.requests.get(key[:2]))
-        self.holdings[key].claims[claim.id] = claim
-        if slot := self.slots.carrier(claim.node, claim.id):
+        if key not in self.claim_sets:
+            self.claim_sets[key] = ClaimSet(claim.submitter, self.requests.get(key[:2]))
+        self.claim_sets[key].claims[claim.id] = claim
+        if slot := self.slots.with_claim(claim.node, claim.id):
             self.slots.changed |= slot.bit
 
     def stop_reuse(self, claim: AccountedClaim) -> None:
-        if holding := self.holding_of(claim):
-            del holding.claims[claim.id]
-            if not holding.claims:
-                del self.holdings[claim.schedd, claim.request, claim.submitter]
+        if claim_set := self.claim_set_of(claim):
+            del claim_set.claims[claim.id]
+            if not claim_set.claims:
+                del self.claim_sets[claim.schedd, claim.request, claim.submitter]
 
     def validate(self) -> None:
         self.slots.validate()
         self.accountant.validate(
-            [(claim.submitter, self._booked(claim), claim.limits) for claim in self.claims.values()]
+            [(claim.submitter, self._charged_weight(claim), claim.limits) for claim in self.claims.values()]
         )
-        assert all(holding.claims.keys() <= self.claims.keys() for holding in self.holdings.values())
+        assert all(claim_set.claims.keys() <= self.claims.keys() for claim_set in self.claim_sets.values())
         assert self.preemptions.keys() <= self.claims.keys()
         assert all(request.count >= 0 for request in self.requests.values())
 
-    def _booked(self, claim: AccountedClaim) -> float:
+    def _charged_weight(self, claim: AccountedClaim) -> float:
         return 0.0 if claim.id in self.preemptions else claim.weight

@@ -6,7 +6,7 @@ from itertools import count
 from roost.classads import ClassAd, Expr, nodes, parse
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
-from roost.daemons.negotiator.cycle_timer import GATHER_S
+from roost.daemons.negotiator.cycle_timer import DEBOUNCE_S
 from roost.matching.clock import stamp_clock
 from roost.matching.match import obstacle
 from roost.matching.resources import device_list, portion, remainder, restored
@@ -34,8 +34,8 @@ def ad(**attributes):
 
 
 class NegotiatorHarness:
-    def __init__(self, settings="", histories=None):
-        self.core = Negotiator(Config.from_text(settings), histories or {}, "test")
+    def __init__(self, settings="", usage_records=None):
+        self.core = Negotiator(Config.from_text(settings), usage_records or {}, "test")
         self.now = Now(MONDAY_NOON, 0.0)
         self.refusing = False
         self.answering = True
@@ -109,14 +109,14 @@ class NegotiatorHarness:
             self.react()
 
     def step(self, *events):
-        """Until all is quiet, and the negotiator has had its moment to think of yields."""
+        """Deliver the events, then let the debounce pass so that yields are decided too."""
         self.react(*events)
-        if self.core.wake_at <= self.now.steady + GATHER_S:
+        if self.core.wake_at <= self.now.steady + DEBOUNCE_S:
             self.now = self.now._replace(steady=self.core.wake_at)
             self.react()
 
     def react(self, *events):
-        """Until all is quiet, with the clock standing still."""
+        """Deliver the events and all that they cause, without advancing the clock."""
         self._events += events
         for _ in range(1000):
             events, self._events = self._events, []

@@ -1,4 +1,4 @@
-"""Who uses how much: decaying usage, fair share, ceilings, quotas and concurrency limits.
+"""The accountant: decaying usage, user priorities, ceilings, group quotas and concurrency limits.
 
 The next core goes to the submitter with the lowest (cores held + 1) x priority, so shares settle in inverse
 proportion to priority. Usage is brought up to date when it is read or changed, and needs no timer.
@@ -15,15 +15,15 @@ from ..settings import NegotiatorSettings
 from .group_quotas import AccountingGroup, GroupTree, Path
 
 BEST_PRIORITY = 0.5
-MARGIN = 1.05
-"""How much better one must stand to take from another. Priorities drift, and shares must not flap."""
+PRIORITY_MARGIN = 1.05
+"""The factor by which a score must beat another's to take a slot from it, so that shares do not flap."""
 FORGET_AFTER_S = 90 * 86400
 
-_SLACK = 1e-9
+_EPSILON = 1e-9
 
 
 class UsageRecord(Struct):
-    """What is kept of a submitter from one start to the next."""
+    """A submitter's usage and priority settings, as stored across restarts."""
 
     updated: float
     real_priority: float = BEST_PRIORITY
@@ -36,34 +36,35 @@ class UsageRecord(Struct):
     ceiling: float | None = None
 
 
-class Submitter:
-    def __init__(
-        self, name: str, history: UsageRecord, group: AccountingGroup, default_factor: float
-    ) -> None:
+class SubmitterAccount:
+    """A submitter's stored usage, its group, and the claims that it holds now."""
+
+    def __init__(self, name: str, usage: UsageRecord, group: AccountingGroup, default_factor: float) -> None:
         self.name = name
-        self.history = history
+        self.usage = usage
         self.group = group
         self.default_factor = default_factor
         self.claims = 0
         self.used = 0.0
+        """The total slot weight of the submitter's claims."""
 
     @property
     def factor(self) -> float:
-        return self.history.factor or self.default_factor
+        return self.usage.factor or self.default_factor
 
     @property
     def priority(self) -> float:
         """HTCondor's effective priority. Lower is better."""
-        return self.history.real_priority * self.factor
+        return self.usage.real_priority * self.factor
 
     def score(self, less: float = 0.0) -> tuple[bool, float]:
-        """Whether it has its floor, and its place within its group. Lower is served first."""
+        """(Has its floor, score within its group), after giving up `less`. Lower is served first."""
         used = self.used - less
-        return used >= (self.history.floor or 0), (used + 1) * self.priority
+        return used >= (self.usage.floor or 0), (used + 1) * self.priority
 
 
 class FairShareRank(NamedTuple):
-    """A submitter's place in line. Lower is served first."""
+    """A submitter's position in the fair-share order. Lower is served first."""
 
     has_floor: bool
     path: Path
@@ -71,7 +72,7 @@ class FairShareRank(NamedTuple):
     group: str
 
     def is_before(self, other: "FairShareRank", margin: float = 1.0) -> bool:
-        """Levels of the tree that both share do not count, so `other` may allow for a claim given up."""
+        """Compare ranks, skipping common ancestor groups, whose usage `other` may have reduced by a claim."""
         if self.has_floor != other.has_floor:
             return other.has_floor
         for mine, theirs in zip(self.path, other.path, strict=False) if self.group != other.group else ():
@@ -81,137 +82,143 @@ class FairShareRank(NamedTuple):
 
 
 class Cap(NamedTuple):
+    """A ceiling, group quota or concurrency limit that blocks a match."""
+
     kind: Literal["ceiling", "quota", "limit"]
     name: str
     used: float
     allowed: float
     wanted: float = 0.0
-    """Of a limit, by the job in question."""
+    """For a concurrency limit, the units that the job asks for."""
 
 
 class Accountant:
-    def __init__(self, policy: NegotiatorSettings, histories: Mapping[str, UsageRecord]) -> None:
-        self.accounts: dict[str, Submitter] = {}
+    """Charges claims to submitters, groups and concurrency limits, and ranks submitters by fair share."""
+
+    def __init__(self, settings: NegotiatorSettings, usage_records: Mapping[str, UsageRecord]) -> None:
+        self.accounts: dict[str, SubmitterAccount] = {}
         self.limits_used: dict[str, float] = {}
         self._pool_weight = 0.0
-        self.configure(policy)
-        for name, history in histories.items():
-            self._open(name, history)
+        self.configure(settings)
+        for name, usage in usage_records.items():
+            self._open(name, usage)
 
-    def configure(self, policy: NegotiatorSettings) -> None:
-        self.policy = policy
-        self.tree = GroupTree(policy.groups, policy.group_order)
-        self.tree.root.divide(self._pool_weight, policy.oversubscribes)
+    def configure(self, settings: NegotiatorSettings) -> None:
+        self.settings = settings
+        self.tree = GroupTree(settings.groups, settings.group_order)
+        self.tree.root.divide(self._pool_weight, settings.oversubscribes)
         for account in self.accounts.values():
             account.group, account.default_factor = self._membership(account.name)
-            account.group.book(account.used)
+            account.group.add_usage(account.used)
 
     def resize(self, pool_weight: float) -> None:
         if pool_weight != self._pool_weight:
             self._pool_weight = pool_weight
-            self.tree.root.divide(pool_weight, self.policy.oversubscribes)
+            self.tree.root.divide(pool_weight, self.settings.oversubscribes)
 
-    def account(self, name: str, now: float) -> Submitter:
+    def account(self, name: str, now: float) -> SubmitterAccount:
         """The submitter's account, up to date. If the clock was set back, no time has passed."""
         account = self.accounts.get(name) or self._open(name, UsageRecord(now))
-        history = account.history
-        elapsed_s, history.updated = now - history.updated, now
+        usage = account.usage
+        elapsed_s, usage.updated = now - usage.updated, now
         if elapsed_s > 0:
-            kept = 0.5 ** (elapsed_s / self.policy.halflife_s)
-            history.real_priority = max(
-                BEST_PRIORITY, history.real_priority * kept + account.used * (1 - kept)
-            )
-            history.usage_s += account.claims * elapsed_s
-            history.weighted_usage_s += account.used * elapsed_s
+            decay = 0.5 ** (elapsed_s / self.settings.halflife_s)
+            usage.real_priority = max(BEST_PRIORITY, usage.real_priority * decay + account.used * (1 - decay))
+            usage.usage_s += account.claims * elapsed_s
+            usage.weighted_usage_s += account.used * elapsed_s
         if account.claims:
-            history.last_used = now
+            usage.last_used = now
         return account
 
     def charge(self, name: str, weight: float, limits: Limits, now: float) -> None:
-        history = self._book(name, 1, weight, limits, now).history
-        history.first_used = history.first_used or now
+        usage = self._count_claim(name, 1, weight, limits, now).usage
+        usage.first_used = usage.first_used or now
 
     def release(self, name: str, weight: float, limits: Limits, now: float) -> None:
-        self._book(name, -1, weight, limits, now)
+        self._count_claim(name, -1, weight, limits, now)
 
     def adjust(self, name: str, weight: float, now: float) -> None:
         """Add to the weight of the submitter's claims."""
         account = self.account(name, now)
         account.used += weight
-        account.group.book(weight)
+        account.group.add_usage(weight)
 
-    def place(self, account: Submitter, less: float = 0.0) -> FairShareRank:
-        """Where the submitter would stand after giving up `less`."""
+    def fair_rank(self, account: SubmitterAccount, less: float = 0.0) -> FairShareRank:
+        """The submitter's rank after giving up `less` slot weight."""
         has_floor, score = account.score(less)
         return FairShareRank(has_floor, self.tree.path(account.group, less), score, account.group.name)
 
-    def caps(self, account: Submitter, weight: float, limits: Limits) -> list[Cap]:
-        """Those that so much more would pass."""
+    def caps(self, account: SubmitterAccount, weight: float, limits: Limits) -> list[Cap]:
+        """The caps that a further claim of this weight and these limits would exceed."""
         caps = []
-        ceiling = account.history.ceiling
-        if ceiling is not None and account.used + weight > ceiling + _SLACK:
+        ceiling = account.usage.ceiling
+        if ceiling is not None and account.used + weight > ceiling + _EPSILON:
             caps.append(Cap("ceiling", account.name, account.used, ceiling))
         if account.group.lineage and not account.group.rule.autoregroup:
-            full = account.group.full_groups(weight - _SLACK)
+            full = account.group.full_groups(weight - _EPSILON)
             caps += [Cap("quota", group.name, group.used, group.quota) for group in full]
         for name, units in limits.items():
-            used, allowed = self.limits_used.get(name, 0.0), self.policy.limit(name)
-            if used + units > allowed + _SLACK:
+            used, allowed = self.limits_used.get(name, 0.0), self.settings.limit(name)
+            if used + units > allowed + _EPSILON:
                 caps.append(Cap("limit", name, used, allowed, units))
         return caps
 
-    def eases(self, caps: list[Cap], holder: str, limits: Limits) -> bool:
-        """Whether the end of a claim of this submitter, with these limits, makes room under all the caps."""
+    def would_relieve(self, caps: list[Cap], holder: str, limits: Limits) -> bool:
+        """Whether ending a claim of `holder` with these limits would lower the use of every cap."""
         groups = [group.name for group in self.accounts[holder].group.lineage]
         touched = {"ceiling": [holder], "quota": groups, "limit": list(limits)}
         return all(cap.name in touched[cap.kind] for cap in caps)
 
-    def is_overdrawn(self, account: Submitter, limits: Limits) -> bool:
+    def is_over_cap(self, account: SubmitterAccount, limits: Limits) -> bool:
         """Whether a cap has been lowered beneath what is in use."""
         return bool(self.caps(account, 0, dict.fromkeys(limits, 0)))
 
-    def histories(self, now: float) -> dict[str, UsageRecord]:
-        """What is worth keeping. A submitter that is long idle and has no settings is forgotten."""
+    def usage_records(self, now: float) -> dict[str, UsageRecord]:
+        """The records to store. A submitter that is long idle and has no settings is forgotten."""
         for name in list(self.accounts):
-            history = self.account(name, now).history
-            unset = history.factor is history.floor is history.ceiling is None
-            if unset and history.real_priority == BEST_PRIORITY and history.last_used < now - FORGET_AFTER_S:
+            usage = self.account(name, now).usage
+            unset = usage.factor is usage.floor is usage.ceiling is None
+            if unset and usage.real_priority == BEST_PRIORITY and usage.last_used < now - FORGET_AFTER_S:
                 del self.accounts[name]
-        return {name: account.history for name, account in self.accounts.items()}
+        return {name: account.usage for name, account in self.accounts.items()}
 
     def validate(self, claims: list[tuple[str, float, Limits]]) -> None:
-        unbooked: defaultdict[object, float] = defaultdict(float)
+        discrepancy: defaultdict[object, float] = defaultdict(float)
         for name, weight, limits in claims:
             account = self.accounts[name]
             for holder in (account, *account.group.lineage):
-                unbooked[holder] += weight
+                discrepancy[holder] += weight
             for limit, units in limits.items():
-                unbooked[limit] += units
+                discrepancy[limit] += units
         for account in self.accounts.values():
-            unbooked[account] -= account.used
+            discrepancy[account] -= account.used
         for group in self.tree.groups.values():
-            unbooked[group] -= group.used
+            discrepancy[group] -= group.used
         for limit, units in self.limits_used.items():
-            unbooked[limit] -= units
-        assert all(abs(amount) < 1e-6 for amount in unbooked.values()), "the books and the claims differ"
+            discrepancy[limit] -= units
+        assert all(abs(amount) < 1e-6 for amount in discrepancy.values()), (
+            "the accounts and the claims differ"
+        )
 
-    def _book(self, name: str, sign: int, weight: float, limits: Limits, now: float) -> Submitter:
+    def _count_claim(
+        self, name: str, sign: int, weight: float, limits: Limits, now: float
+    ) -> SubmitterAccount:
         account = self.account(name, now)
         account.claims += sign
         account.used = account.used + sign * weight if account.claims else 0.0
-        account.group.book(sign * weight)
+        account.group.add_usage(sign * weight)
         for limit, units in limits.items():
             used = self.limits_used.pop(limit, 0.0) + sign * units
-            if used > _SLACK:
+            if used > _EPSILON:
                 self.limits_used[limit] = used
         return account
 
-    def _open(self, name: str, history: UsageRecord) -> Submitter:
-        account = self.accounts[name] = Submitter(name, history, *self._membership(name))
+    def _open(self, name: str, usage: UsageRecord) -> SubmitterAccount:
+        account = self.accounts[name] = SubmitterAccount(name, usage, *self._membership(name))
         return account
 
     def _membership(self, name: str) -> tuple[AccountingGroup, float]:
         group = self.tree.group_of(name)
-        if name.startswith(f"{self.policy.nice_group}."):
-            return group, self.policy.nice_factor
-        return group, group.rule.factor or self.policy.default_factor
+        if name.startswith(f"{self.settings.nice_group}."):
+            return group, self.settings.nice_factor
+        return group, group.rule.factor or self.settings.default_factor

@@ -1,7 +1,8 @@
-"""The tree of accounting groups, with each one's quota and present use.
+"""Hierarchical group quotas: the tree of accounting groups, with each one's quota and current usage.
 
-A group's quota covers its subgroups and its own submitters. Surplus needs no sharing out: whoever is least
-far into a quota is served first, so what is left when the others are satisfied is the surplus.
+A group's quota covers its subgroups and its own submitters. Surplus is not distributed separately: the group
+that has used the least of its quota is served first, so the surplus is what remains when the others are
+satisfied.
 """
 
 import math
@@ -17,7 +18,7 @@ _WITHOUT_QUOTA = 1e12
 """Ranks a group with no quota behind any that has one."""
 
 Path = tuple[tuple[float, str], ...]
-"""For each level of the tree, how far a group is into its quota, and the group's name."""
+"""For each level of the tree, the fraction of the group's quota in use, and the group's name."""
 
 
 class AccountingGroup:
@@ -36,7 +37,7 @@ class AccountingGroup:
             parent.children.append(self)
 
     def divide(self, quota: float, oversubscribe: bool) -> None:
-        """Fixed quotas come first, and fractions are of what they leave."""
+        """Set the quotas of this subtree. Static quotas come first, and dynamic ones share what is left."""
         self.quota = quota
         fixed = sum(child.rule.quota for child in self.children if not child.rule.dynamic)
         fractions = sum(child.rule.quota for child in self.children if child.rule.dynamic)
@@ -47,13 +48,13 @@ class AccountingGroup:
             child.divide(child.rule.quota * scale, oversubscribe)
         self.own_quota = max(0.0, quota - sum(child.quota for child in self.children))
 
-    def book(self, weight: float) -> None:
+    def add_usage(self, weight: float) -> None:
         self.own_used += weight
         for group in self.lineage:
             group.used += weight
 
     def full_groups(self, weight: float) -> "list[AccountingGroup]":
-        """This group and those above it, if they would pass their quotas with so much more and may not."""
+        """This group and its ancestors, where `weight` more would exceed a quota that accepts no surplus."""
         return [
             group
             for group in self.lineage
@@ -79,11 +80,11 @@ class GroupTree:
         return self.groups[key]
 
     def path(self, group: AccountingGroup, less: float = 0.0) -> Path:
-        """Where the group would stand with one more core, after giving up `less`. Lower is served first."""
+        """The group's sort key with one more core, after giving up `less`. Lower is served first."""
         if group.rule.autoregroup and group.full_groups(1 - less):
             group = self.root
-        own = _fullness(group.own_used - less, group.own_quota)
-        levels = [(_fullness(level.used - less, level.quota), level.name) for level in group.lineage]
+        own = _quota_fraction(group.own_used - less, group.own_quota)
+        levels = [(_quota_fraction(level.used - less, level.quota), level.name) for level in group.lineage]
         # Submitters in no group come after every group that is within its quota.
         levels.append((own, "") if levels else (max(own, math.nextafter(1, 2)), NO_GROUP))
         if self._order:
@@ -100,5 +101,5 @@ def _sort_key(order: Expr, group: AccountingGroup, less: float) -> float:
     return key if isinstance(key, int | float) and key == key else sys.float_info.max
 
 
-def _fullness(used: float, quota: float) -> float:
+def _quota_fraction(used: float, quota: float) -> float:
     return (used + 1) / quota if quota > 0 else _WITHOUT_QUOTA + used

@@ -1,6 +1,7 @@
-"""Matching, taken apart into questions about a job and a slot that each read as little as possible.
+"""Matching, split into criteria that each read as few job and slot attributes as possible.
 
-The tests together say what `match.obstacle` says.
+The less a criterion reads, the more jobs and slots share one evaluation of it. A job's conditions and amounts
+together give the same result as `match.obstacle`.
 """
 
 import math
@@ -17,31 +18,35 @@ from ...resources import ROUNDING_RULES, STEPS, has_enough, resource_names
 from ..settings import NegotiatorSettings
 from . import references
 from .references import References
-from .request_sizes import CARVED, size_of
+from .request_sizes import STANDARD_RESOURCES, size_of
 from .slot_index import SlotIndex
 
 MAX_CACHED = 2_500
 
 _AMOUNT_CLAUSES = {parse(f"TARGET.{name} >= Request{name}"): f"Request{name}" for name in STEPS}
 
-Ask = Callable[[Any, ClassAd, ClassAd, float], Any]
-"""From a subject, a job, a slot and the time to an answer that is never None."""
+Evaluator = Callable[[Any, ClassAd, ClassAd, float], Any]
+"""Computes a criterion from its subject, a job, a slot and the time. The result is never None."""
 
 
 class Criterion:
-    def __init__(self, ask: Ask, subject: object, reads: References, resources: set[str]) -> None:
-        self.ask = ask
+    """A function of a job and a slot, such as a clause of Requirements, with the attributes it reads."""
+
+    def __init__(self, evaluate: Evaluator, subject: object, reads: References, resources: set[str]) -> None:
+        self.evaluate = evaluate
         self.subject = subject
         self.volatile = reads.volatile
         self.reads_clock = reads.opaque or not reads.slot.isdisjoint(CLOCK_ATTRIBUTES)
         self.reads_resources = reads.opaque or not reads.slot.isdisjoint(resources)
-        """Then the answer for a partitionable slot may change when a claim on it ends."""
+        """If true, the answer for a partitionable slot may change when a claim on it ends."""
         self.job_names = None if reads.opaque else reads.job
         zone = {"timezone"} if self.reads_clock else set()
         self.slot_names = None if reads.opaque else reads.slot - CLOCK_ATTRIBUTES | zone
 
 
 class Criteria(NamedTuple):
+    """All that the negotiator evaluates between one job and a slot."""
+
     conditions: list[Criterion]
     amounts: list[Criterion]
     """Whether a slot has enough cores, memory and disk."""
@@ -50,77 +55,79 @@ class Criteria(NamedTuple):
     """In order of importance. Lower answers are better."""
     limits: Criterion | None
     preference: Criterion
-    """1, 0 or -1, as a claimed slot likes the job better than its present one, as well, or less."""
+    """1, 0 or -1 as a claimed slot ranks the job above, equal to or below its current job."""
 
 
 class CriteriaBuilder:
-    def __init__(self, index: SlotIndex, policy: NegotiatorSettings) -> None:
+    """Builds and caches jobs' criteria, and collects the significant attributes."""
+
+    def __init__(self, index: SlotIndex, settings: NegotiatorSettings) -> None:
         self._index = index
-        self._policy = policy
+        self._settings = settings
         self._custom: set[str] = set()
         self._resources = {name.lower() for name in STEPS}
-        self._questions: dict[object, Criterion] = {}
-        self._questionnaires: dict[object, Criteria] = {}
+        self._criterion_cache: dict[object, Criterion] = {}
+        self._criteria_cache: dict[object, Criteria] = {}
         self.significant = set(JOB_ATTRIBUTES)
-        """The job attributes that any question may read. It only grows."""
+        """The job attributes that any criterion may read. The set only grows."""
 
-    def review(self, policy: NegotiatorSettings, custom_resources: set[str]) -> None:
-        """Forget the questions so far, because what they read has changed."""
-        self._policy = policy
+    def reset(self, settings: NegotiatorSettings, custom_resources: set[str]) -> None:
+        """Drop the cached criteria, because what they read has changed."""
+        self._settings = settings
         self._custom = set(custom_resources)
         self._resources |= self._custom | {f"available{name}" for name in self._custom}
-        self._questions.clear()
-        self._questionnaires.clear()
+        self._criterion_cache.clear()
+        self._criteria_cache.clear()
         self.significant |= {verb + name for verb in ("request", "require") for name in self._custom}
         roots = references.of_names(slot=("Requirements", "Rank", "SlotWeight"))
-        for expr in (policy.pre_job_rank, policy.post_job_rank, policy.preemption_requirements):
+        for expr in (settings.pre_job_rank, settings.post_job_rank, settings.preemption_requirements):
             roots = roots.union(references.in_slot(expr, None)) if expr else roots
-        if policy.preemption_requirements and policy.preemption_rank:
-            roots = roots.union(references.in_slot(policy.preemption_rank, None))
+        if settings.preemption_requirements and settings.preemption_rank:
+            roots = roots.union(references.in_slot(settings.preemption_rank, None))
         self.significant |= roots.job
         self._closure(roots, ClassAd())
 
     def criteria(self, job: ClassAd) -> Criteria:
-        """Jobs that differ only in plain values get the same one."""
+        """The job's criteria. Jobs that differ only in literal values share them."""
         shape = tuple([(name, type(value) is Expr and value) for name, value in job.attrs.items()])
-        if shape not in self._questionnaires:
-            if len(self._questionnaires) + len(self._questions) > MAX_CACHED:
-                self._questionnaires.clear()
-                self._questions.clear()
-            self._questionnaires[shape] = self._compose(job)
-        return self._questionnaires[shape]
+        if shape not in self._criteria_cache:
+            if len(self._criteria_cache) + len(self._criterion_cache) > MAX_CACHED:
+                self._criteria_cache.clear()
+                self._criterion_cache.clear()
+            self._criteria_cache[shape] = self._compose(job)
+        return self._criteria_cache[shape]
 
     def _compose(self, job: ClassAd) -> Criteria:
-        def question(ask: Ask, subject: object, seed: References) -> Criterion:
-            return self._question(ask, subject, self._closure(seed, job))
+        def criterion(evaluate: Evaluator, subject: object, seed: References) -> Criterion:
+            return self._criterion(evaluate, subject, self._closure(seed, job))
 
         limits = references.of_names(job=("ConcurrencyLimits", "ConcurrencyLimitsExpr"))
         return Criteria(
-            [question(*test) for test in self._conditions(job)],
-            [question(_has_enough, name, references.of_names([f"Request{name}"], [name])) for name in STEPS],
-            self._question(size_of, self._policy.uses_slot_weights, self._size_reach(job)),
-            [question(*level) for level in self._ranks(job)],
-            None if limits.job.isdisjoint(job.attrs) else question(_limits, None, limits),
-            question(_preference, None, references.of_names(slot=("Rank", "CurrentRank"))),
+            [criterion(*test) for test in self._conditions(job)],
+            [criterion(_has_enough, name, references.of_names([f"Request{name}"], [name])) for name in STEPS],
+            self._criterion(size_of, self._settings.uses_slot_weights, self._size_references(job)),
+            [criterion(*level) for level in self._ranks(job)],
+            None if limits.job.isdisjoint(job.attrs) else criterion(_limits, None, limits),
+            criterion(_preference, None, references.of_names(slot=("Rank", "CurrentRank"))),
         )
 
-    def _question(self, ask: Ask, subject: object, reads: References) -> Criterion:
-        key = ask, subject, reads
-        if key not in self._questions:
-            self._questions[key] = Criterion(*key, self._resources)
-        return self._questions[key]
+    def _criterion(self, evaluate: Evaluator, subject: object, reads: References) -> Criterion:
+        key = evaluate, subject, reads
+        if key not in self._criterion_cache:
+            self._criterion_cache[key] = Criterion(*key, self._resources)
+        return self._criterion_cache[key]
 
-    def _size_reach(self, job: ClassAd) -> References:
+    def _size_references(self, job: ClassAd) -> References:
         rules = self._closure(references.of_names(slot=ROUNDING_RULES.values()), job)
         either = rules.job | rules.slot  # A slot holds the rules, but they have the job as MY.
         requests = [f"Request{name}" for name in (*STEPS, *self._custom)]
         amounts = self._closure(references.of_names([*requests, *either], ["MachineResources", *either]), job)
         weight = self._closure(references.of_names(slot=["SlotWeight"]), job)
-        # A weight reads the amounts of the piece, not those that the slot has left.
-        return amounts.union(weight._replace(slot=weight.slot - CARVED))
+        # SlotWeight reads the new dynamic slot's amounts, not what the parent has left.
+        return amounts.union(weight._replace(slot=weight.slot - STANDARD_RESOURCES))
 
-    def _conditions(self, job: ClassAd) -> list[tuple[Ask, object, References]]:
-        tests: list[tuple[Ask, object, References]] = [
+    def _conditions(self, job: ClassAd) -> list[tuple[Evaluator, object, References]]:
+        tests: list[tuple[Evaluator, object, References]] = [
             (_accepts, None, references.of_names(slot=["Requirements"]))
         ]
         for name in JOB_CONDITIONS:
@@ -139,21 +146,22 @@ class CriteriaBuilder:
                 tests.append((_has_enough_custom, name, reads._replace(opaque=f"require{name}" in job)))
         return tests
 
-    def _ranks(self, job: ClassAd) -> list[tuple[Ask, object, References]]:
-        levels: list[tuple[Ask, object, References]] = []
+    def _ranks(self, job: ClassAd) -> list[tuple[Evaluator, object, References]]:
+        levels: list[tuple[Evaluator, object, References]] = []
         if "FailedMachines" in job:
             levels.append(
                 (_is_listed, "FailedMachines", references.of_names(["FailedMachines"], ["Machine"]))
             )
-        if before := self._policy.pre_job_rank:
+        if before := self._settings.pre_job_rank:
             levels.append((_pool_rank, before, references.in_slot(before, None)))
         if isinstance(job.get("Rank"), Expr):
             levels.append((_job_rank, None, references.of_names(["Rank"])))
-        if after := self._policy.post_job_rank:
+        if after := self._settings.post_job_rank:
             levels.append((_pool_rank, after, references.in_slot(after, None)))
         return levels
 
     def _closure(self, found: References, job: ClassAd) -> References:
+        """Extend `found` with everything that its attributes read, directly or not."""
         done = References()
         while not done.covers(found):
             fresh_job, fresh_slot = found.job - done.job, found.slot - done.slot
@@ -162,14 +170,14 @@ class CriteriaBuilder:
                 if isinstance(expr := job.lookup(name), Expr):
                     found = found.union(references.in_job(expr, job))
             for name in fresh_slot - CLOCK_ATTRIBUTES:
-                link = self._index.link(name)
-                self.significant |= link.job
-                found = found.union(link)
+                reads = self._index.track(name)
+                self.significant |= reads.job
+                found = found.union(reads)
         return found
 
 
 def number(value: object) -> float:
-    """What is no number counts as 0."""
+    """The value as a float, or 0 if it is not a number."""
     return float(value) if isinstance(value, int | float) and not math.isnan(value) else 0.0
 
 
@@ -179,7 +187,7 @@ def _clauses(condition: Expr) -> list[Expr]:
 
 
 def _beyond_amounts(clause: Expr, job: ClassAd) -> Expr | None:
-    """What a clause asks that the tests of amounts do not. condor_submit adds some that only repeat them."""
+    """The part of a clause that the amount criteria do not cover. condor_submit adds clauses that they do."""
     request = _AMOUNT_CLAUSES.get(clause)
     if request is None or request not in job:
         return clause

@@ -1,7 +1,7 @@
-"""How much fruitless work each request may cause, so that a costly one delays nobody else.
+"""Limits on evaluation that leads to no match, so that an expensive request delays no other.
 
-Each submitter has a purse for the cycle, which its requests share. A request that overruns its part is slow:
-the others go past it, and it goes on in cycles of the backlog, which the daemon spaces out.
+Each submitter has a budget for the cycle, which its requests share. A request that overruns its allowance is
+slow: other requests pass it, and it continues in backlog cycles, which the daemon spaces out.
 """
 
 import heapq
@@ -17,20 +17,22 @@ SUBMITTER_UNITS = 100_000
 BACKLOG_SUBMITTER_UNITS = 30_000
 MIN_ALLOWANCE_UNITS = 40
 HEAD_ALLOWANCE_UNITS = 3_000
-HEAD_TURNS = 8
-"""The first requests of a long queue get more than their part, so that they keep their order."""
-BACKLOG_TURNS = 16
-"""For each submitter, in one cycle."""
+HEAD_REQUESTS = 8
+"""This many requests at the head of a long queue get a larger allowance, so that they keep their order."""
+MAX_BACKLOG_PROFILES = 16
+"""How many of a submitter's slow job profiles take part in one backlog cycle."""
 BINDING_UNITS = 100
 
 
 class _SubmitterBudget:
     def __init__(self, units: int) -> None:
         self.units = units
-        self.turns = 0
+        self.admitted = 0
 
 
 class EvaluationBudget:
+    """Chooses the requests that take part in one cycle, and meters their evaluation."""
+
     def __init__(
         self, pool_state: PoolState, waiting: list[WaitingRequest], plan: CyclePlan, backlog: bool
     ) -> None:
@@ -50,25 +52,27 @@ class EvaluationBudget:
             self._choose_backlog()
         else:
             for request in self._slow:
-                request.profile.owed = True
+                request.profile.backlog_due = True
 
     def _choose_backlog(self) -> None:
-        owed: defaultdict[str, list[JobProfile]] = defaultdict(list)
+        backlog_due: defaultdict[str, list[JobProfile]] = defaultdict(list)
         for request in self._slow:
-            if request.profile.owed:
-                owed[request.submitter].append(request.profile)
+            if request.profile.backlog_due:
+                backlog_due[request.submitter].append(request.profile)
         self._chosen = {
             profile
-            for profiles in owed.values()
-            for profile in heapq.nsmallest(BACKLOG_TURNS, profiles, key=attrgetter("last_turn"))
+            for profiles in backlog_due.values()
+            for profile in heapq.nsmallest(
+                MAX_BACKLOG_PROFILES, profiles, key=attrgetter("last_admitted_cycle")
+            )
         }
         for request in self._slow:
             if request.profile in self._chosen:
-                request.profile.owed = False
+                request.profile.backlog_due = False
                 self.queues[request.submitter].append(request)
 
     def attempt(self, request: WaitingRequest, work: Callable[[], bool | None]) -> bool:
-        """Do the work if the request may have a turn, and say if it succeeded. An overrun ends it quietly."""
+        """Run `work` if the request has budget left, and return whether it succeeded. An overrun is False."""
         profile, succeeded = request.profile, False
         if profile.overran if profile in self._admitted else not self._admit(request):
             return False
@@ -76,9 +80,9 @@ class EvaluationBudget:
         try:
             succeeded = bool(work())
         except BudgetExceeded:
-            profile.overran = profile.owed = self._plan.backlog = True
-        if wasted := before - profile.allowance:
-            self._pay(self._admitted[profile], wasted)
+            profile.overran = profile.backlog_due = self._plan.backlog = True
+        if charged := before - profile.allowance:
+            self._spend(self._admitted[profile], charged)
         if profile.costly and profile not in self._chosen:
             self._defer_siblings(request)
         return succeeded
@@ -90,32 +94,32 @@ class EvaluationBudget:
             _SubmitterBudget(BACKLOG_SUBMITTER_UNITS if profile.slow else SUBMITTER_UNITS),
         )
         if min(submitter_budget.units, self._units) <= 0:
-            profile.owed = profile.slow
+            profile.backlog_due = profile.slow
             self._plan.unfinished |= not profile.slow
             return False
-        submitter_budget.turns += 1
-        least = HEAD_ALLOWANCE_UNITS if submitter_budget.turns <= HEAD_TURNS else MIN_ALLOWANCE_UNITS
-        part = max(least, SUBMITTER_UNITS // len(self.queues[request.submitter]))
-        profile.allowance = submitter_budget.units if profile.slow else part
-        profile.last_turn = self._pool_state.cycles
+        submitter_budget.admitted += 1
+        minimum = HEAD_ALLOWANCE_UNITS if submitter_budget.admitted <= HEAD_REQUESTS else MIN_ALLOWANCE_UNITS
+        share = max(minimum, SUBMITTER_UNITS // len(self.queues[request.submitter]))
+        profile.allowance = submitter_budget.units if profile.slow else share
+        profile.last_admitted_cycle = self._pool_state.cycles
         self._admitted[profile] = submitter_budget
         if not profile.terms:
-            self._pool_state.matcher.bind(profile)
-            self._pay(submitter_budget, BINDING_UNITS)
+            self._pool_state.match_cache.bind(profile)
+            self._spend(submitter_budget, BINDING_UNITS)
         return True
 
     def _defer_siblings(self, costly: WaitingRequest) -> None:
-        """Untried requests from the same cluster will cost as much, and finding that out is the delay."""
+        """Send the cluster's untried requests to the backlog unevaluated: they are likely to cost as much."""
         for request in self.queues[costly.submitter]:
             if not request.profile.terms and request.order[1] == costly.order[1]:
-                request.profile.overran = request.profile.owed = self._plan.backlog = True
+                request.profile.overran = request.profile.backlog_due = self._plan.backlog = True
 
     def finish(self) -> None:
         for profile in self._chosen:
-            # One that turned out to have nothing left to do takes its place in line again.
-            profile.overran &= profile.owed
-        self._plan.backlog |= any(request.profile.owed for request in self._slow)
+            # A profile that has finished its work returns to ordinary cycles.
+            profile.overran &= profile.backlog_due
+        self._plan.backlog |= any(request.profile.backlog_due for request in self._slow)
 
-    def _pay(self, submitter_budget: _SubmitterBudget, units: int) -> None:
+    def _spend(self, submitter_budget: _SubmitterBudget, units: int) -> None:
         submitter_budget.units -= units
         self._units -= units

@@ -1,8 +1,7 @@
-"""What is known of jobs and slots, so that nothing is evaluated twice.
+"""The cache of evaluations between jobs and slots, which lasts from cycle to cycle.
 
-A term is a question together with the job values that it reads, and all jobs with those values share it.
-It is evaluated when an answer is needed, once for each class of slots. A refusal stands until the slot
-changes class or, for a term that reads the time, until the next tick or minute.
+A term is evaluated when its answer is needed, once for each class of slots. A refusal stays cached until the
+slot changes class or, for a term that reads the time, until the next tick or minute.
 """
 
 from collections import defaultdict
@@ -20,18 +19,21 @@ from .slot_index import IndexedSlot, Partition, SlotClass, SlotIndex, fingerprin
 EVALUATION_UNITS = 20
 """What an evaluation costs besides its expression, in the units of `classads.spent`."""
 COSTLY_UNITS = 5_000
+"""One evaluation above this marks its job profile as costly."""
 
 
 class BudgetExceeded(Exception):
-    """A profile has used up its allowance. What it has learnt is kept."""
+    """A job profile has used up its allowance for this cycle. Its cached answers are kept."""
 
 
 class Term:
-    __slots__ = ("answers", "job", "key", "partition", "question", "refused", "users")
+    """A criterion with the job values that it reads, and its answers. All jobs with those values share it."""
 
-    def __init__(self, key: object, question: Criterion, job: ClassAd, partition: Partition) -> None:
+    __slots__ = ("answers", "criterion", "job", "key", "partition", "refused", "users")
+
+    def __init__(self, key: object, criterion: Criterion, job: ClassAd, partition: Partition) -> None:
         self.key = key
-        self.question = question
+        self.criterion = criterion
         self.job = job
         self.partition = partition
         self.answers: dict[SlotClass, Any] = {}
@@ -40,59 +42,61 @@ class Term:
 
 
 class JobProfile:
-    """A job ad as matching sees it. Requests with equal ads share one."""
+    """A job ad with its terms and what is known of which slots fit. Requests with equal ads share one."""
 
     def __init__(self, job: ClassAd, identity: object) -> None:
         self.job = job
         self.identity = identity
         self.requests = 0
         self.terms: list[Term] = []
-        """Empty until the profile is first needed."""
+        """Every term of the profile. Empty until `MatchCache.bind`."""
         self.tests: list[Term] = []
+        """The terms that must all be true for a slot to fit."""
         self.conditions: list[Term] = []
-        """The tests that are left for a slot that covers the job's size."""
+        """The tests without those of amounts, for a slot that is known to have the job's size."""
         self.size: Term | None = None
         self.ranks: list[Term] = []
         self.limits: Term | None = None
         self.preference: Term | None = None
         self.refused = 0
-        """Slots that are known not to fit as they stand."""
-        self.barred = 0
-        """Those that refuse for a reason other than their resources."""
-        self.cramped = 0
+        """Slots that are known not to fit now."""
+        self.incompatible = 0
+        """The refused slots whose reason is not their free resources."""
+        self.too_small = 0
         """Slots that are known not to fit even with no claims on them."""
-        self.suited = 0
-        """Slots that are known to fit then."""
+        self.usable = 0
+        """Slots that are known to fit once they have no claims."""
         self.allowance = 0
-        """Units that evaluations may still waste in this cycle."""
+        """The evaluation units that the profile may still be charged in this cycle."""
         self.overran = False
-        """Its last turn ended early."""
+        """True if the profile's last attempt ran out of allowance."""
         self.costly = False
-        self.owed = False
-        """It is slow, and something has happened since its last full turn."""
-        self.last_turn = 0
+        self.backlog_due = False
+        """True if the profile is slow, and the pool has changed since its last complete attempt."""
+        self.last_admitted_cycle = 0
 
     @property
     def slow(self) -> bool:
-        """Whether it is served only in cycles of the backlog."""
+        """Whether the profile is served only in backlog cycles."""
         return self.overran or self.costly
 
     def answer(self, term: Term, slot: IndexedSlot, now: float) -> Any:
+        """The term's value for the slot, evaluated at most once for the slot's class."""
         if term.partition.outdated:
             term.partition.settle()
-        home = slot.classes[term.partition]
-        answer = term.answers.get(home)
+        slot_class = slot.classes[term.partition]
+        answer = term.answers.get(slot_class)
         if answer is None:
             answer, units = _evaluate(term, slot, now)
-            term.answers[home] = answer
-            self.waste(units, fruitful=True)
+            term.answers[slot_class] = answer
+            self.charge(units, productive=True)
         return answer
 
     def limits_on(self, slot: IndexedSlot, now: float) -> Limits:
         return self.answer(self.limits, slot, now) if self.limits else {}
 
     def fixed_limits(self) -> Limits:
-        """The limits, if they are known and the same on any slot. Otherwise none."""
+        """The job's concurrency limits if they are known and do not depend on the slot, or else none."""
         term = self.limits
         if term is None or term.partition.names != frozenset() or not term.answers:
             return {}
@@ -108,29 +112,29 @@ class JobProfile:
         return self.passes(self.conditions if self.size_on(slot, now) else self.tests, slot, now)
 
     def passes(self, tests: list[Term], slot: IndexedSlot, now: float) -> bool:
-        """If not, `refused` has gained the slot, and all others that fail in the same way."""
+        """Whether the slot passes the tests. A failure adds the slot's whole class to `refused`."""
         classes = slot.classes
         for term in tests:
             if term.partition.outdated:
                 term.partition.settle()
-            home = classes[term.partition]
-            answer = term.answers.get(home)
+            slot_class = classes[term.partition]
+            answer = term.answers.get(slot_class)
             if answer:
                 continue
             units = 0
-            is_alone = home.mask == slot.bit  # Then a bit in `refused` is record enough.
+            is_alone = slot_class.mask == slot.bit  # A class of one needs only its bit in `refused`.
             if answer is None and not (is_alone and term.refused & slot.bit):
                 answer, units = _evaluate(term, slot, now)
                 if answer or not is_alone:
-                    term.answers[home] = answer
+                    term.answers[slot_class] = answer
             if answer:
-                self.waste(units, fruitful=True)
+                self.charge(units, productive=True)
                 continue
-            term.refused |= home.mask
+            term.refused |= slot_class.mask
             self.refused |= term.refused
-            if not term.question.reads_resources:
-                self.barred |= term.refused
-            self.waste(units, fruitful=False)
+            if not term.criterion.reads_resources:
+                self.incompatible |= term.refused
+            self.charge(units, productive=False)
             return False
         return True
 
@@ -145,11 +149,11 @@ class JobProfile:
             parts[answer] = parts[answer] | part if answer in parts else part
         return parts
 
-    def waste(self, units: int, fruitful: bool) -> None:
-        """Work that leads to a match is free unless it is costly."""
+    def charge(self, units: int, productive: bool) -> None:
+        """Charge work to the allowance, or raise BudgetExceeded. Productive work is free unless costly."""
         if units > COSTLY_UNITS:
             self.costly = True
-        elif fruitful or not units:
+        elif productive or not units:
             return
         self.allowance -= units
         if self.allowance < 0:
@@ -157,10 +161,10 @@ class JobProfile:
 
 
 def _evaluate(term: Term, slot: IndexedSlot, now: float) -> tuple[Any, int]:
-    question, before = term.question, spent()
-    if question.reads_clock:
+    criterion, before = term.criterion, spent()
+    if criterion.reads_clock:
         stamp_clock(slot.ad, now)
-    return question.ask(question.subject, term.job, slot.ad, now), spent() - before + EVALUATION_UNITS
+    return criterion.evaluate(criterion.subject, term.job, slot.ad, now), spent() - before + EVALUATION_UNITS
 
 
 def _may_preempt(term: Term) -> bool:
@@ -168,107 +172,114 @@ def _may_preempt(term: Term) -> bool:
 
 
 class MatchCache:
-    def __init__(self, index: SlotIndex, policy: NegotiatorSettings) -> None:
+    """Owns the job profiles and their terms, and invalidates answers when slots or the time change."""
+
+    def __init__(self, index: SlotIndex, settings: NegotiatorSettings) -> None:
         self.index = index
-        self.questioner = CriteriaBuilder(index, policy)
+        self.criteria_builder = CriteriaBuilder(index, settings)
         self.profiles: dict[object, JobProfile] = {}
         self._terms: dict[object, Term] = {}
         self._terms_of: defaultdict[Partition, set[Term]] = defaultdict(set)
         self._timed: set[Term] = set()
         self._minute = 0.0
-        index.link("timezone")
+        index.track("timezone")
 
-    def enter(self, job: ClassAd) -> JobProfile:
+    def acquire(self, job: ClassAd) -> JobProfile:
         key = *job.attrs, *fingerprint(job, job.attrs)
         profile = self.profiles.get(key) or self.profiles.setdefault(key, JobProfile(job, key))
         profile.requests += 1
         return profile
 
-    def leave(self, profile: JobProfile) -> None:
+    def release(self, profile: JobProfile) -> None:
         profile.requests -= 1
         if not profile.requests:
             del self.profiles[profile.identity]
             self._unbind(profile)
 
-    def review(self, policy: NegotiatorSettings, custom_resources: set[str]) -> None:
-        """Start afresh, with new settings or with slots that read more."""
+    def reset(self, settings: NegotiatorSettings, custom_resources: set[str]) -> None:
+        """Drop every term, because the settings have changed or slots read more attributes."""
         for profile in self.profiles.values():
             self._unbind(profile)
-        self.questioner.review(policy, custom_resources)
-        self.index.links_grew = False
+        self.criteria_builder.reset(settings, custom_resources)
+        self.index.references_grew = False
 
     def bind(self, profile: JobProfile) -> None:
-        grew = self.index.links_grew  # An attribute that nothing read before changes no earlier term.
-        asked = self.questioner.criteria(profile.job)
-        self.index.links_grew = grew
+        """Give a profile its terms. This waits until a cycle first needs the profile."""
+        grew = self.index.references_grew  # An attribute that nothing read before changes no earlier term.
+        criteria = self.criteria_builder.criteria(profile.job)
+        self.index.references_grew = grew
         # A test with few classes rules out many slots at a time.
-        tests = [self._term(question, profile) for question in (*asked.conditions, *asked.amounts)]
+        tests = [self._term(criterion, profile) for criterion in (*criteria.conditions, *criteria.amounts)]
         profile.tests = sorted(tests, key=lambda term: len(term.partition.classes))
-        profile.conditions = [term for term in profile.tests if term.question not in asked.amounts]
-        profile.size = self._term(asked.size, profile)
-        profile.ranks = [self._term(question, profile) for question in asked.ranks]
-        profile.limits = self._term(asked.limits, profile) if asked.limits else None
-        profile.preference = self._term(asked.preference, profile)
+        profile.conditions = [term for term in profile.tests if term.criterion not in criteria.amounts]
+        profile.size = self._term(criteria.size, profile)
+        profile.ranks = [self._term(criterion, profile) for criterion in criteria.ranks]
+        profile.limits = self._term(criteria.limits, profile) if criteria.limits else None
+        profile.preference = self._term(criteria.preference, profile)
 
     def refresh(self, changed: int) -> None:
-        """Forget what may no longer hold of slots. `changed` has those whose ads or claims have changed."""
+        """Invalidate answers about changed slots. `changed` has those whose ads or claims have changed."""
         for partition in self.index.partitions.values():
             partition.settle()
             if moved := partition.moved:
                 partition.moved = 0
-                self._revise(partition, moved)
+                self._invalidate_moved(partition, moved)
         if changed:
             for profile in self.profiles.values():
-                if profile.cramped or profile.suited:
-                    profile.cramped &= ~changed
-                    profile.suited &= ~changed
+                if profile.too_small or profile.usable:
+                    profile.too_small &= ~changed
+                    profile.usable &= ~changed
         self.index.drop_unused()
 
     def expire(self, now: float, tick: bool, free: int) -> None:
-        """Forget what depends on the time, unless a slow profile is midway through the pool."""
+        """Invalidate answers that depend on the time, unless a slow profile is midway through the pool."""
         is_new_minute, self._minute = now // 60 != self._minute, now // 60
         for term in self._timed if tick or is_new_minute else ():
-            is_due = tick if term.question.volatile else is_new_minute
+            is_due = tick if term.criterion.volatile else is_new_minute
             if is_due and not all(user.overran and free & ~user.refused for user in term.users):
                 term.answers.clear()
-                self._pardon(term, term.refused)
+                self._clear_refusals(term, term.refused)
                 for profile in term.users:
-                    profile.cramped = profile.suited = 0
+                    profile.too_small = profile.usable = 0
 
     def awaits(self) -> tuple[bool, bool]:
         """Whether the next tick, and whether the next minute, may let a job start."""
-        pending = [term.question for term in self._timed if term.refused or _may_preempt(term)]
-        return any(question.volatile for question in pending), any(
-            question.reads_clock for question in pending
+        pending = [term.criterion for term in self._timed if term.refused or _may_preempt(term)]
+        return any(criterion.volatile for criterion in pending), any(
+            criterion.reads_clock for criterion in pending
         )
 
-    def _revise(self, partition: Partition, moved: int) -> None:
+    def _invalidate_moved(self, partition: Partition, moved: int) -> None:
         terms = self._terms_of.get(partition, ())
         for term in terms:
             if term.refused & moved:
-                self._pardon(term, moved)
+                self._clear_refusals(term, moved)
         if len(partition.classes) > 2 * len(self.index) + 256:
-            partition.classes = {key: home for key, home in partition.classes.items() if home.mask}
+            partition.classes = {
+                key: slot_class for key, slot_class in partition.classes.items() if slot_class.mask
+            }
             for term in terms:
-                term.answers = {home: answer for home, answer in term.answers.items() if home.mask}
+                term.answers = {
+                    slot_class: answer for slot_class, answer in term.answers.items() if slot_class.mask
+                }
 
-    def _pardon(self, term: Term, mask: int) -> None:
+    def _clear_refusals(self, term: Term, mask: int) -> None:
         rest = ~mask
         term.refused &= rest
         for profile in term.users:
             profile.refused &= rest
-            if not term.question.reads_resources:
-                profile.barred &= rest
+            if not term.criterion.reads_resources:
+                profile.incompatible &= rest
 
-    def _term(self, question: Criterion, profile: JobProfile) -> Term:
+    def _term(self, criterion: Criterion, profile: JobProfile) -> Term:
         job = profile.job
-        key = question, profile if question.job_names is None else fingerprint(job, question.job_names)
+        key = criterion, profile if criterion.job_names is None else fingerprint(job, criterion.job_names)
         term = self._terms.get(key)
         if term is None:
-            term = self._terms[key] = Term(key, question, job, self.index.partition(question.slot_names))
+            term = self._terms[key] = Term(key, criterion, job, self.index.partition(criterion.slot_names))
             term.partition.users += 1
             self._terms_of[term.partition].add(term)
-            if question.volatile or question.reads_clock:
+            if criterion.volatile or criterion.reads_clock:
                 self._timed.add(term)
         if profile not in term.users:
             term.users.add(profile)
@@ -286,4 +297,4 @@ class MatchCache:
                 if not term.partition.users:
                     del self._terms_of[term.partition]
         profile.terms = []
-        profile.refused = profile.barred = profile.cramped = profile.suited = 0
+        profile.refused = profile.incompatible = profile.too_small = profile.usable = 0

@@ -1,10 +1,10 @@
-"""The best slots for one profile, in turn, during one cycle.
+"""The search for a job profile's best slots, in rank order, during one cycle.
 
-Profiles with the same ranks share one ranking, and each goes down it once. A rank is evaluated only among the
-slots that the more important ranks leave tied, and tests only for the slot that is in the lead.
+Profiles with the same rank terms share one ranking, and each walks down it once. A rank is evaluated only
+among the slots that the more important ranks leave tied, and tests only for the leading slot.
 
-A slot that a match makes worse moves down the ranking. One that a match makes better keeps its place until
-the next cycle, so no search has to turn back.
+A slot that a match makes worse moves down the ranking. One that a match makes better keeps its position until
+the next cycle, so no search has to go back.
 """
 
 from bisect import bisect_right, insort
@@ -24,12 +24,12 @@ def any_fit(profile: JobProfile, mask: int, index: SlotIndex, now: float) -> Ind
 
 
 def rank_key(profile: JobProfile, slot: IndexedSlot, now: float) -> Key:
-    """Lower is better."""
+    """The slot's sort key for this profile. Lower is better."""
     return tuple([profile.answer(term, slot, now) for term in profile.ranks])
 
 
 class Ranking:
-    """Slots, in ties. A key that is short of some ranks stands for slots that have yet to be told apart."""
+    """Slots sorted lazily into ties. A key with too few ranks holds slots not yet sorted further."""
 
     def __init__(self, mask: int) -> None:
         self.ties: dict[Key, int] = {(): mask}
@@ -53,6 +53,8 @@ class Ranking:
 
 
 class Search:
+    """One job profile's cursor in a ranking."""
+
     def __init__(
         self, profile: JobProfile, ranking: Ranking, offered: int, index: SlotIndex, now: float
     ) -> None:
@@ -62,10 +64,10 @@ class Search:
         self._now = now
         self._key: Key | None = () if any_fit(profile, offered, index, now) else None
         self._round = 0
-        """The slots of the present tie that come before the others."""
+        """The slots of the current tie that are left in this round-robin pass."""
 
     def best(self, offered: int) -> IndexedSlot | None:
-        """The best of the offered slots that fits. One that is once left out may never come up again."""
+        """The best offered slot that fits. One that a call leaves out may be skipped for good."""
         profile, ranking, now = self._profile, self._ranking, self._now
         while (key := self._key) is not None:
             tie = ranking.ties[key] & offered

@@ -11,11 +11,14 @@ from roost.classads import ClassAd, Expr, nodes
 
 
 class References(NamedTuple):
+    """The lower-case names of the job and slot attributes that an expression may read."""
+
     job: frozenset[str] = frozenset()
     slot: frozenset[str] = frozenset()
     volatile: bool = False
+    """True if the value may change with no change to either ad, as with time()."""
     opaque: bool = False
-    """It may read anything, or draws a number, so no two ads are alike to it."""
+    """True if the expression may read any attribute or calls random(), so no two ads can share a result."""
 
     def covers(self, other: "References") -> bool:
         return self.union(other) == self
@@ -46,5 +49,6 @@ def in_job(expr: Expr, job: ClassAd | None) -> References:
 
 
 def in_slot(expr: Expr, slot: ClassAd | None) -> References:
+    """What an expression reads directly, with a slot as MY. With no slot: with any slot."""
     mirrored = in_job(expr, slot)
     return mirrored._replace(job=mirrored.slot, slot=mirrored.job)

@@ -1,7 +1,7 @@
-"""Slots, grouped by the values of the attributes that some expression reads.
+"""Slots, grouped into classes by the values of the attributes that an expression reads.
 
-Slots of one class are alike to that expression, so one evaluation answers for all of them. A slot that
-no job could be given has its bit, and no classes.
+An expression cannot tell the slots of one class apart, so one evaluation answers for all of them. A slot that
+no job could be given has a bit, but no classes.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -15,6 +15,8 @@ MAX_UNUSED_PARTITIONS = 64
 
 
 class IndexedSlot:
+    """A slot with its bit in every mask, and its class in each partition."""
+
     __slots__ = ("ad", "advertised", "bit", "classes", "name", "node", "weight")
 
     def __init__(self, node: str, name: str, ad: ClassAd) -> None:
@@ -22,13 +24,15 @@ class IndexedSlot:
         self.name = name
         self.advertised = ad
         self.ad = ad
-        """What it advertised, less what has been promised."""
+        """The advertised ad, less the resources promised to pending matches."""
         self.bit = 0
         self.weight = 0.0
         self.classes: dict[Partition, SlotClass] = {}
 
 
 class SlotClass:
+    """The slots that have equal values for one partition's attributes."""
+
     __slots__ = ("mask",)
 
     def __init__(self) -> None:
@@ -36,15 +40,18 @@ class SlotClass:
 
 
 class Partition:
+    """A division of all classified slots into classes, by the values of one set of attributes."""
+
     def __init__(self, names: frozenset[str] | None) -> None:
         self.names = names
-        """None: each version of each slot is a class of its own."""
+        """The attributes. With None, each version of each slot is a class of its own."""
         self.classes: dict[object, SlotClass] = {}
-        """Empty ones are kept for a while, because slots often return to earlier values."""
+        """By fingerprint. Empty classes are kept for a while, because slots often return to earlier values.
+        """
         self.outdated: dict[IndexedSlot, None] = {}
-        """Slots that are classed again when a class is next needed. A run of changes then costs one."""
+        """Slots to classify again when a class is next needed, so that a run of changes is handled once."""
         self.moved = 0
-        """The slots that have come, gone or changed class since the matcher last looked."""
+        """The slots that have come, gone or changed class since the last `MatchCache.refresh`."""
         self.users = 0
 
     def settle(self) -> None:
@@ -54,14 +61,14 @@ class Partition:
 
     def place(self, slot: IndexedSlot) -> None:
         key = object() if self.names is None else fingerprint(slot.ad, self.names)
-        home = self.classes.get(key)
-        if home is None:
-            home = self.classes[key] = SlotClass()
+        slot_class = self.classes.get(key)
+        if slot_class is None:
+            slot_class = self.classes[key] = SlotClass()
         if former := slot.classes.get(self):
             former.mask ^= slot.bit
         self.moved |= slot.bit
-        home.mask = home.mask | slot.bit if home.mask else slot.bit
-        slot.classes[self] = home
+        slot_class.mask = slot_class.mask | slot.bit if slot_class.mask else slot.bit
+        slot.classes[self] = slot_class
 
     def remove(self, slot: IndexedSlot) -> None:
         slot.classes.pop(self).mask ^= slot.bit
@@ -70,16 +77,18 @@ class Partition:
 
 
 class SlotIndex:
+    """Gives each slot a bit, and keeps a partition for each set of attributes that a criterion reads."""
+
     def __init__(self) -> None:
         self.everything = 0
-        self.classed: dict[IndexedSlot, None] = {}
+        self.classified: dict[IndexedSlot, None] = {}
         self.partitions: dict[frozenset[str] | None, Partition] = {}
-        self.links: dict[str, References] = {}
-        """For each attribute that anything reads, what it reads in turn."""
-        self.links_grew = False
+        self.tracked: dict[str, References] = {}
+        """For each slot attribute that anything reads, what it reads in turn."""
+        self.references_grew = False
         self._slots: dict[int, IndexedSlot] = {}
         self._readers: dict[frozenset[str], list[Partition]] = {}
-        """The partitions that read any of these names. Worked out once in a cycle."""
+        """For a set of names, the partitions that read any of them. Cached for one cycle."""
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -102,33 +111,33 @@ class SlotIndex:
         self._slots[slot.bit.bit_length()] = slot
 
     def remove(self, slot: IndexedSlot) -> None:
-        self.unclass(slot)
+        self.unclassify(slot)
         del self._slots[slot.bit.bit_length()]
         self.everything ^= slot.bit
 
     def classify(self, slot: IndexedSlot, former: ClassAd) -> bool:
-        """Class a slot by its new ad, and say whether anything that is read has changed."""
+        """Classify a slot by its new ad, and return whether any tracked attribute has changed."""
         ad = slot.ad
-        if slot not in self.classed:
-            self.classed[slot] = None
-            self._link(ad, self.links)
+        if slot not in self.classified:
+            self.classified[slot] = None
+            self._add_references(ad, self.tracked)
             for partition in self.partitions.values():
                 partition.place(slot)
             return True
-        names = self.links.keys()
+        names = self.tracked.keys()
         suspects = names & {*ad.attrs, *former.attrs} if ad.parent is former.parent else names
         changed = frozenset(name for name in suspects if not _same(former.lookup(name), ad.lookup(name)))
         if not all(_is_plain(former.lookup(name)) and _is_plain(ad.lookup(name)) for name in changed):
-            self._link(ad, names)
-        return self.regroup(slot, changed)
+            self._add_references(ad, names)
+        return self.mark_changed(slot, changed)
 
-    def unclass(self, slot: IndexedSlot) -> None:
-        if slot in self.classed:
-            del self.classed[slot]
+    def unclassify(self, slot: IndexedSlot) -> None:
+        if slot in self.classified:
+            del self.classified[slot]
             for partition in self.partitions.values():
                 partition.remove(slot)
 
-    def regroup(self, slot: IndexedSlot, changed: frozenset[str]) -> bool:
+    def mark_changed(self, slot: IndexedSlot, changed: frozenset[str]) -> bool:
         readers = self._readers.get(changed)
         if readers is None:
             readers = [each for names, each in self.partitions.items() if names is None or names & changed]
@@ -137,26 +146,26 @@ class SlotIndex:
             partition.outdated[slot] = None
         return bool(readers)
 
-    def link(self, name: str) -> References:
-        """What this attribute reads in any slot. From now on, changes to it are noticed."""
-        if name not in self.links:
-            self.links[name] = References()
-            for slot in self.classed:
-                self._link(slot.ad, (name,))
-        return self.links[name]
+    def track(self, name: str) -> References:
+        """Track changes to this slot attribute from now on, and return what it reads in any slot."""
+        if name not in self.tracked:
+            self.tracked[name] = References()
+            for slot in self.classified:
+                self._add_references(slot.ad, (name,))
+        return self.tracked[name]
 
     def partition(self, names: frozenset[str] | None) -> Partition:
         partition = self.partitions.get(names)
         if partition is None:
             partition = self.partitions[names] = Partition(names)
             self._readers.clear()
-            for slot in self.classed:
+            for slot in self.classified:
                 partition.place(slot)
             partition.moved = 0
         return partition
 
     def drop_unused(self) -> None:
-        """Some are kept for the next job, since making one costs a pass over the pool."""
+        """Drop unused partitions, but keep the newest: building one costs a pass over the pool."""
         self._readers.clear()
         if None in self.partitions and not self.partitions[None].users:
             self._drop(self.partitions[None])
@@ -167,25 +176,25 @@ class SlotIndex:
 
     def _drop(self, partition: Partition) -> None:
         del self.partitions[partition.names]
-        for slot in self.classed:
+        for slot in self.classified:
             del slot.classes[partition]
 
-    def _link(self, ad: ClassAd, names: Iterable[str]) -> None:
+    def _add_references(self, ad: ClassAd, names: Iterable[str]) -> None:
         for name in names:
             expr = ad.lookup(name)
-            if isinstance(expr, Expr) and not self.links[name].covers(more := references.in_slot(expr, ad)):
-                self.links[name] = self.links[name].union(more)
-                self.links_grew = True
+            if isinstance(expr, Expr) and not self.tracked[name].covers(more := references.in_slot(expr, ad)):
+                self.tracked[name] = self.tracked[name].union(more)
+                self.references_grew = True
 
 
 def fingerprint(ad: ClassAd, names: Collection[str]) -> tuple[object, ...]:
-    """Equal for ads that hold the same under these names. To Python, 1, 1.0 and true would be the same."""
+    """A key that is equal for ads with equal values. It includes types, since Python has 1 == 1.0 == True."""
     values = [*map(ad.lookup, names)]
     return *values, *map(type, values)
 
 
 def _is_plain(value: object) -> bool:
-    """A change from one such value to another cannot make an expression read more."""
+    """Whether the value is a literal. A change between literals cannot make an expression read more."""
     return value is not None and not isinstance(value, Expr)
 
 

@@ -40,7 +40,7 @@ def test_a_count_allows_for_matches_that_the_schedd_has_not_seen():
     assert len(pool.matches) == 3 + 4
 
 
-def test_the_requests_of_a_limited_queue_share_its_room():
+def test_the_requests_of_a_limited_queue_share_its_capacity():
     pool = NegotiatorHarness()
     pool.node("a", Cpus=16)
     pool.rooms = {"short": 3}
@@ -215,7 +215,7 @@ def test_a_costly_request_is_served_in_slices_after_the_others():
     assert pool.core.wake_at == NEVER
 
 
-def test_a_costly_request_that_reads_the_time_gets_its_turn():
+def test_a_costly_request_that_reads_the_time_is_still_served():
     pool = NegotiatorHarness()
     pool.node("a", static=2)
     due = int(pool.now.pool) + 10

@@ -45,7 +45,7 @@ def test_only_claims_that_the_request_could_use_yield():
     assert [pool.claims[claim].slot for claim in pool.yielded] == ["slot1@a"] * 2
 
 
-def test_a_worse_placed_submitter_takes_nothing():
+def test_a_worse_ranked_submitter_takes_nothing():
     pool = NegotiatorHarness()
     pool.node("a")
     pool.want(99, "ada")
@@ -129,7 +129,7 @@ def crowded_by_small_jobs():
     return pool
 
 
-def test_a_slot_is_kept_for_a_large_job_while_small_ones_end():
+def test_a_slot_is_reserved_for_a_large_job_while_small_ones_end():
     pool = crowded_by_small_jobs()
     for claim in list(pool.yielded):
         pool.advance(1)
@@ -138,7 +138,7 @@ def test_a_slot_is_kept_for_a_large_job_while_small_ones_end():
 
 
 @pytest.mark.parametrize(("gap_s", "held"), [(800, {"bob": 1}), (1300, {"ada": 4})])
-def test_it_is_kept_for_as_long_as_the_small_ones_have_been_seen_to_last(gap_s, held):
+def test_a_reservation_lasts_as_long_as_small_claims_have_been_seen_to_last(gap_s, held):
     pool = NegotiatorHarness()
     pool.node("a")
     pool.want(99, "ada")
@@ -151,21 +151,21 @@ def test_it_is_kept_for_as_long_as_the_small_ones_have_been_seen_to_last(gap_s, 
     assert pool.held() == held
 
 
-def test_the_small_ones_are_told_so():
+def test_the_queue_position_of_small_jobs_names_the_reservation():
     pool = crowded_by_small_jobs()
     pool.close(pool.yielded[0])
     reason = "fair_share", "slot1@a is kept for a larger job whose turn it is"
     assert reason in pool.ask(QueryQueuePosition("submit", 1)).reasons
 
 
-def test_it_is_not_kept_for_a_job_that_can_no_longer_use_it():
+def test_a_slot_is_not_reserved_for_a_job_that_can_no_longer_use_it():
     pool = crowded_by_small_jobs()
     pool.ask(SetPriority("bob@pool", "ceiling", 1))
     turn_over(pool)
     assert pool.held() == {"ada": 4}
 
 
-def test_but_not_for_long_while_none_has_ended():
+def test_a_reservation_is_short_while_no_claim_has_ended():
     pool = crowded_by_small_jobs()
     pool.close(pool.yielded[0])
     assert pool.held() == {"ada": 3}
@@ -212,12 +212,12 @@ def test_priority_preempts_once_it_is_allowed_and_only_up_to_a_fair_share():
 
 
 @pytest.mark.parametrize("by_rank", [True, False])
-def test_running_jobs_are_classed_only_once_something_could_preempt_them(by_rank):
+def test_running_jobs_are_classified_only_once_something_could_preempt_them(by_rank):
     pool = NegotiatorHarness()
     pool.node("a", Cpus=2)
     pool.want(2, "ada")
     pool.want(1, "bob", Urgent=True)
-    assert [slot.name for slot in pool.core.pool_state.slots.index.classed] == ["slot1@a"]
+    assert [slot.name for slot in pool.core.pool_state.slots.index.classified] == ["slot1@a"]
     if by_rank:
         for name in list(pool.slots):
             pool.set(name, Rank=b"TARGET.Urgent is true")
@@ -277,7 +277,7 @@ def test_a_queue_of_higher_priority_comes_before_fair_share():
     assert (pool.held(), pool.yielded) == ({"bob": 4}, [])
 
 
-def test_one_look_at_rights_serves_for_all_the_news_of_a_slot_that_changes_hands():
+def test_one_reuse_check_covers_all_the_events_of_a_reassigned_slot():
     pool = NegotiatorHarness()
     pool.node("a", Cpus=2)
     pool.want(10)
@@ -290,7 +290,7 @@ def test_one_look_at_rights_serves_for_all_the_news_of_a_slot_that_changes_hands
     assert (pool.advance(1), pool.core.pool_state.cycles - cycles) == (1, 2)
 
 
-def test_ceaseless_news_does_not_put_off_a_yield():
+def test_a_stream_of_events_does_not_postpone_a_yield():
     pool = NegotiatorHarness()
     pool.node("a", Cpus=2)
     pool.want(10)

@@ -196,7 +196,7 @@ def test_limits_that_depend_on_the_slot():
     assert pool.hosts() == ["a", "b", "b"]
 
 
-def test_standing_names_the_cap():
+def test_the_queue_position_names_the_cap():
     pool = NegotiatorHarness(TREE + "SOLVER_LIMIT = 2")
     pool.node("a", Cpus=30)
     limited, grouped = pool.want(5, ConcurrencyLimits="solver"), pool.want(11, "chem.x")
@@ -206,7 +206,7 @@ def test_standing_names_the_cap():
     assert ("quota", reason) in pool.ask(QueryQueuePosition("submit", grouped)).reasons
 
 
-def test_standing_counts_the_jobs_that_would_go_first():
+def test_the_queue_position_counts_the_jobs_that_would_go_first():
     pool = NegotiatorHarness()
     pool.node("a")
     pool.want(7)
