@@ -144,16 +144,49 @@ class Job:
         return JobRecord(self.ad.to_wire(), self.last_attempt, self.attempts, run, not self.is_queued)
 
 
+class PendingSaves:
+    """Counts a run's SaveOutputs and SaveState actions that have not been answered yet."""
+
+    __slots__ = ("_checkpoints", "_count", "_last_checkpoint")
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._checkpoints: list[int] = []
+        self._last_checkpoint = 0
+        """Not stored, since a crash may have interrupted the saving of the last checkpoint."""
+
+    def __bool__(self) -> bool:
+        return self._count != 0
+
+    def add(self) -> None:
+        self._count += 1
+
+    def finish(self) -> None:
+        self._count -= 1
+
+    def add_checkpoint(self, number: int) -> bool:
+        """Count the saving of a checkpoint. Returns false, and counts nothing, if it is a repeat."""
+        if number <= self._last_checkpoint:
+            return False
+        self._last_checkpoint = number
+        self._checkpoints.append(number)
+        self.add()
+        return True
+
+    def pop_checkpoint(self) -> int | None:
+        """Return the number of the checkpoint that the next StateSaved is about, if it is about one."""
+        return self._checkpoints.pop(0) if self._checkpoints else None
+
+
 class Run:
-    """One attempt at a job, from its dispatch until its result is committed."""
+    """One attempt at a job, from its dispatch until its result is committed.
+
+    Only `Runs` assigns these fields. What must survive a restart is in `record`.
+    """
 
     __slots__ = (
-        "bytes_in",
-        "bytes_out",
-        "checkpoints_saved",
-        "checkpoints_saving",
         "claim",
-        "disconnected",
+        "disconnect_logged",
         "ended",
         "id",
         "in_touch_at",
@@ -165,14 +198,13 @@ class Run:
         "phase",
         "queue_name",
         "record",
-        "saves_left",
+        "saves",
         "start_due",
-        "transfers",
         "verdict",
         "verdict_due",
     )
 
-    def __init__(self, job: Job, record: RunRecord, claim: "Claim | None") -> None:
+    def __init__(self, job: Job, record: RunRecord, claim: "Claim | None", start_due: float) -> None:
         self.id = RunId(*job.id, job.last_attempt)
         self.job = job
         self.record = record
@@ -180,30 +212,35 @@ class Run:
         self.node = record.match.node if record.match else ""
         self.queue_name = job.queue_name
         self.phase = RunPhase.PREPARING
-        self.transfers, self.bytes_in, self.bytes_out = record.transfers, record.bytes_in, 0
-        self.pause_sent: bool | None = False
-        """What the node was last told. None: unknown."""
+        self.start_due = start_due
+        """The steady time until which periodic policy waits for the run to start."""
+
+        # Contact with the startd.
         self.in_touch_at = -NEVER
-        """On the steady clock: when all that happened in its last absence will have been heard."""
-        self.disconnected = False
-        """Its log has been told so."""
-        self.ended: RunEnded | None = None
-        """Its node's report, from the phase SAVING on."""
-        self.late_end: float | None = None
-        """When it ended, if its result then waited for the schedd. That time is not the job's."""
-        self.saves_left = 0
-        self.checkpoints_saved = 0
-        """Not stored: a crash may have cut the saving of the last one short."""
-        self.checkpoints_saving: list[int] = []
-        """The numbers of those whose SaveState is unanswered."""
+        """The steady time by which the startd will have reported all that the last disconnection hid."""
+        self.disconnect_logged = False
+        """True from the disconnect event in the job's user log until the reconnect event."""
+
+        # Suspending and stopping.
+        self.pause_sent: bool | None = False
+        """Whether the startd was last told to suspend the run. None: unknown."""
         self.verdict = Verdict(*record.verdict) if record.verdict else None
-        """What job policy decided. It waits a moment for the run's end, so that stdout is back first."""
+        """What job policy decided. It waits briefly for the run's end, so that stdout is back first."""
         self.verdict_due = NEVER
-        """On the steady clock, as are the next two."""
-        self.start_due = NEVER
-        """Until then, periodic policy waits for it to start."""
+        """The steady time at which the verdict applies even if the run has not ended."""
         self.kill_at = NEVER
-        """When a local run's time to vacate is up. A startd keeps this time for its own."""
+        """The steady time at which a local run is killed. On a node, the startd keeps this time."""
+
+        # The result.
+        self.ended: RunEnded | None = None
+        """The startd's final report, from the phase SAVING on."""
+        self.late_end: float | None = None
+        """When the run ended, if its result then waited for the schedd. The job is not charged the wait."""
+        self.saves = PendingSaves()
+
+    @property
+    def bytes_out(self) -> int:
+        return self.ended.outputs.size if self.claim and self.ended and self.ended.outputs else 0
 
     @property
     def machine(self) -> str:
@@ -225,7 +262,7 @@ class Run:
 
     def to_store(self) -> RunRecord:
         verdict = self.verdict[:4] if self.verdict else None
-        return structs.replace(self.record, transfers=self.transfers, bytes_in=self.bytes_in, verdict=verdict)
+        return structs.replace(self.record, verdict=verdict)
 
     def moment_of(self, at: float | None, now: float) -> float:
         """When something happened that its node dates `at`. That clock is trusted only for spans."""
@@ -236,9 +273,9 @@ class Run:
 
     def figures(self, now: float) -> RunTotals:
         if self.record.started is None:
-            return RunTotals(0, self.bytes_in, self.bytes_out)
+            return RunTotals(0, self.record.bytes_in, self.bytes_out)
         took_s = self.ended.at - self.record.started if self.ended else int(now) - self._began(now)
-        return RunTotals(max(0, int(took_s)), self.bytes_in, self.bytes_out)
+        return RunTotals(max(0, int(took_s)), self.record.bytes_in, self.bytes_out)
 
     def _began(self, now: float) -> float:
         """On the schedd's own clock."""

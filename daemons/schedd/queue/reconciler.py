@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from roost.classads import Expr, ParseError, is_true, parse, spent
 from roost.jobs.policy import stays_in_queue
 from roost.jobs.status import FINAL, HoldCode, Status
-from roost.protocol.core import NEVER
 from roost.protocol.messages.common import Failure
 
 from ..claims.autoclusters import Autoclusters
@@ -137,17 +136,8 @@ class Reconciler:
         self._local.withdraw(job)
 
     def _steer(self, run: Run) -> None:
-        if (
-            run.verdict
-            and self._step.steady >= run.verdict_due
-            and run.decides
-            and run.phase is not RunPhase.SAVING
-        ):
-            run.verdict_due = NEVER
-            if self._runs.is_out_of_touch(run):
-                self._runs.stop_for(run, run.verdict)
-            elif run.verdict.action in ("hold", "remove"):
-                self._lifecycle.apply(run.job, run.verdict)
+        if verdict := self._runs.take_due_verdict(run):
+            self._lifecycle.apply(run.job, verdict)
         self._runs.steer(run)
         if run.record.stop and run.phase is RunPhase.PREPARING:
             self._outcomes.cancel(run)

@@ -180,8 +180,7 @@ class JobActions:
                 self._lifecycle.release(jobs, reason)
             case "suspend" | "continue":
                 for run in runs:
-                    run.record.suspended_by_user = request.action == "suspend"
-                    self._queue.changed(run.job)
+                    self._runs.set_suspended(run, request.action == "suspend")
             case "vacate" | "vacate_fast":
                 for run in runs:
                     self._runs.stop(run, Status.IDLE, fast=request.action == "vacate_fast")

@@ -96,8 +96,8 @@ class Dispatcher:
         self._bad_nodes.on_start(job, claim.node.machine)
         self._runs.begin(run, claim.placement | ClassAd(kept).to_wire(), now)
         ad = run.ad()
-        run.transfers = uses_transfer(ad, slot, now)
-        if run.transfers:
+        run.record.transfers = uses_transfer(ad, slot, now)
+        if run.record.transfers:
             self._step.do(PackInputs(run.id, job.cluster.owner, run.node, ad, now, job.last_attempt > 1))
         else:
             self._send(run, claim, None)
@@ -121,6 +121,6 @@ class Dispatcher:
         if ad.lookup("jobleaseduration") != run.record.lease_s:
             ad["JobLeaseDuration"] = run.record.lease_s
         if inputs:
-            run.bytes_in = inputs.size
+            run.record.bytes_in = inputs.size
             run.job.add("BytesRecvd", float(inputs.size))
         self._step.send(run.node, StartRun(claim.match.claim, run.id, shared, ad.to_wire(), inputs))

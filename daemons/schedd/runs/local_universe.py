@@ -1,6 +1,5 @@
 """Starting the jobs that run beside the schedd: the local and scheduler universes."""
 
-import signal
 from bisect import bisect_left, insort
 from heapq import merge
 from typing import NamedTuple
@@ -8,7 +7,6 @@ from typing import NamedTuple
 from roost.classads import ClassAd, is_true
 from roost.jobs.status import Universe
 from roost.matching.priority import priority_of
-from roost.protocol.messages.claims import StopRun
 from roost.protocol.messages.common import JobId
 
 from ..effects import SpawnLocal
@@ -19,7 +17,7 @@ from ..queue.job import Job, Run
 from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.records import RunRecord
-from .runs import DEFAULT_VACATE_S, Runs
+from .runs import Runs
 
 RETRY_S = 1.0
 MAX_REFUSALS = 200
@@ -87,10 +85,8 @@ class LocalJobs:
     def start_cleanup(self, job: Job) -> None:
         """Run a removed DAG's job, whatever the throttles say, for as long as it would have to vacate."""
         job.add(CLEANUP_RUNS, 1)
-        run = self._spawn(job)
-        # No signal is sent: it would kill a process that is still starting. DAGMan reads its JobStatus.
-        run.record.stop = StopRun(run.id, signal.SIGUSR1, keep_state=False)
-        run.kill_at = self._step.steady + job.ad.real("JobMaxVacateTime", self._step.now, DEFAULT_VACATE_S)
+        # A signal would kill a process that is still starting. DAGMan reads its JobStatus instead.
+        self._runs.stop_without_signal(self._spawn(job))
 
     def _spawn(self, job: Job) -> Run:
         self.withdraw(job)

@@ -12,7 +12,7 @@ from roost.jobs.events import build
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.match_expansion import rotated_history
 from roost.jobs.policy import Verdict, retry_larger
-from roost.jobs.status import ACTIVE, HoldCode, Status
+from roost.jobs.status import HoldCode, Status
 from roost.protocol.messages.claims import Ending, ProcessExit, RunEnded
 from roost.protocol.messages.common import Failure, RunId
 from roost.protocol.messages.requests import Attempt
@@ -49,7 +49,7 @@ class Outcomes:
     def on_saved(self, run_id: RunId, failure: Failure | None, lost: bool = False) -> None:
         if (run := self._runs.by_id.get(run_id)) is None:
             return
-        run.saves_left -= 1
+        run.saves.finish()
         if run.ended is None:
             if failure and run.decides:
                 self._runs.stop_for(run, Verdict("hold", failure.reason, failure.code, failure.subcode))
@@ -57,16 +57,14 @@ class Outcomes:
             self.lose(run, "The node no longer has the job's outputs")
         else:
             run.ended.failure = run.ended.failure or failure
-            if not run.saves_left:
+            if not run.saves:
                 self.conclude(run, run.ended)
 
     def on_state_saved(self, run_id: RunId, failure: Failure | None) -> None:
         """A checkpoint that could not be saved is no reason to hold a job that has since exited."""
         run = self._runs.by_id.get(run_id)
-        if run and run.checkpoints_saving:
-            number = run.checkpoints_saving.pop(0)
-            if not failure:
-                self._log_checkpoints(run, number)
+        if run and (number := run.saves.pop_checkpoint()) and not failure:
+            self._log_checkpoints(run, number)
         self.on_saved(run_id, None if run and run.ended and run.ended.ending is Ending.EXITED else failure)
 
     def cancel(self, run: Run, failure: Failure | None = None) -> None:
@@ -102,14 +100,6 @@ class Outcomes:
         if run.claim:
             self._claims.close(run.claim)
         self._close(run, None)
-
-    def note_late_end(self, run: Run, ended: RunEnded, moment: float) -> None:
-        """A job does not escape its limits by passing them while the schedd is away."""
-        run.late_end = moment
-        if run.job.status in ACTIVE and not ended.failure:
-            verdict = self._settings.policy.periodic(run.job.ad, moment)
-            if verdict and verdict.action == "hold":
-                run.verdict, ended.ending = verdict, Ending.EVICTED
 
     def conclude(self, run: Run, ended: RunEnded) -> None:
         if ended.ending is Ending.DECLINED:
@@ -155,7 +145,7 @@ class Outcomes:
             return Verdict("requeue", ended.reason)
         job.add("NumJobCompletions", 1)
         job.last_run = run.figures(now)
-        if run.transfers:
+        if run.record.transfers:
             job.note_transfer("Out", min(ended.at, now), now)
             self._log_output_transfer(job)
         verdict = self._settings.policy.on_exit(job.ad, run.late_end or now)

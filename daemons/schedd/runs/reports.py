@@ -138,11 +138,11 @@ class RunReports:
         run.record.started = started
         job.ad["JobCurrentStartExecutingDate"] = int(moment)
         job.add(attr.NUM_JOB_STARTS, 1)
-        if run.transfers:
+        if run.record.transfers:
             job.note_transfer("In", job.ad.integer(attr.JOB_CURRENT_START_DATE, now, int(moment)), moment)
         self._queue.changed(job)
         if job.status in ACTIVE or job.status is Status.REMOVED:  # A hold has been logged already.
-            if run.transfers:
+            if run.record.transfers:
                 self._user_logs.record(job, build.file_transfer, build.INPUT_STARTED, host)
                 self._user_logs.record(job, build.file_transfer, build.INPUT_FINISHED)
             self._user_logs.record(job, build.executing, host, report.scratch_dir)
@@ -162,10 +162,7 @@ class RunReports:
             job.add("CheckpointNumber", fresh - ("CheckpointNumber" not in job.ad))  # The first is 0.
             job.ad.update({"TransferOutFinished": moment, "LastCheckpointTime": moment})
             self._queue.changed(job)
-        if number > run.checkpoints_saved:
-            run.checkpoints_saved = number
-            run.checkpoints_saving.append(number)
-            run.saves_left += 1
+        if run.saves.add_checkpoint(number):
             self._step.do(SaveState(run.id, run.node, report.files))
 
     def _on_paused(self, run: Run, report: said.RunPaused) -> None:
@@ -189,21 +186,17 @@ class RunReports:
         for news in report.earlier:
             if news.run == run.id:
                 self.on_report(run.node, news)
-        self._runs.enter(run, RunPhase.SAVING)
-        run.ended = report
         report.at = _plausible(report.at, self._step.now)
-        if run.was_absent and (moment := run.moment_of(report.at, self._step.now)) < self._step.now:
-            self._outcomes.note_late_end(run, report, moment)
+        self._runs.note_end(run, report)
         self._on_update(run, report.usage)
         if report.outputs and run.claim:
-            run.saves_left += 1
-            run.bytes_out = report.outputs.size
+            run.saves.add()
             owner = run.job.cluster.owner
             self._step.do(SaveOutputs(run.id, owner, run.node, run.ad(), self._step.now, report.outputs))
         if report.state and run.claim and run.job.status is not Status.REMOVED:
-            run.saves_left += 1
+            run.saves.add()
             self._step.do(SaveState(run.id, run.node, report.state))
-        if not run.saves_left:
+        if not run.saves:
             self._outcomes.conclude(run, report)
 
 

@@ -10,7 +10,7 @@ from roost.jobs.signals import kill_signal
 from roost.jobs.status import ACTIVE, Status
 from roost.protocol.addresses import contact
 from roost.protocol.core import NEVER
-from roost.protocol.messages.claims import PauseRun, ReleaseRun, StopRun
+from roost.protocol.messages.claims import Ending, PauseRun, ReleaseRun, RunEnded, StopRun
 from roost.protocol.messages.common import RunId, WireAd
 
 from ..claims.claims import Claim, Claims
@@ -49,8 +49,7 @@ class Runs:
 
     def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
         record.dispatched_at = record.dispatched_at or self._step.now
-        run = job.run = Run(job, record, claim)
-        run.start_due = self._step.steady + START_TIMEOUT_S
+        run = job.run = Run(job, record, claim, self._step.steady + START_TIMEOUT_S)
         self.by_id[run.id] = run
         self._throttles.count(run.queue_name, bool(claim), 1)
         if claim:
@@ -129,8 +128,12 @@ class Runs:
         self._queue.changed(run.job)
         self.tell_stop(run)
         if not run.claim:
-            vacate_s = run.job.ad.real("JobMaxVacateTime", self._step.now, DEFAULT_VACATE_S)
-            run.kill_at = self._step.steady + vacate_s
+            self._schedule_kill(run)
+
+    def stop_without_signal(self, run: Run) -> None:
+        """Give a local run its time to vacate, and then kill it, without signalling it first."""
+        run.record.stop = StopRun(run.id, signal.SIGUSR1, keep_state=False)
+        self._schedule_kill(run)
 
     def tell_stop(self, run: Run) -> None:
         if run.record.stop and run.is_at_node:
@@ -143,6 +146,34 @@ class Runs:
         run.verdict, run.verdict_due = verdict, self._step.steady + VERDICT_TIMEOUT_S
         self.stop(run, _STATUS_AFTER.get(verdict.action, Status.IDLE))
 
+    def take_due_verdict(self, run: Run) -> Verdict | None:
+        """Return a hold or removal that has waited long enough for the run's end, to be applied now."""
+        verdict = run.verdict
+        is_due = self._step.steady >= run.verdict_due
+        if not (verdict and is_due and run.decides) or run.phase is RunPhase.SAVING:
+            return None
+        run.verdict_due = NEVER
+        if self.is_out_of_touch(run):
+            self.stop_for(run, verdict)
+            return None
+        return verdict if verdict.action in _STATUS_AFTER else None
+
+    def set_suspended(self, run: Run, suspended: bool) -> None:
+        run.record.suspended_by_user = suspended
+        self._queue.changed(run.job)
+
+    def note_end(self, run: Run, ended: RunEnded) -> None:
+        """Keep the final report. A job that passed a limit while the schedd was away is still held."""
+        self.enter(run, RunPhase.SAVING)
+        run.ended, now = ended, self._step.now
+        if not run.was_absent or (moment := run.moment_of(ended.at, now)) >= now:
+            return
+        run.late_end = moment
+        if run.job.status in ACTIVE and not ended.failure:
+            verdict = self._settings.policy.periodic(run.job.ad, moment)
+            if verdict and verdict.action == "hold":
+                run.verdict, ended.ending = verdict, Ending.EVICTED
+
     def note_interruption(self, run: Run) -> None:
         """Call before a user's hold takes effect, so that the log has the eviction first."""
         if run.record.started is not None and run.job.status in ACTIVE:
@@ -151,15 +182,15 @@ class Runs:
     def note_absence(self, run: Run, since: float, reason: str) -> None:
         run.in_touch_at, run.record.absent_since = NEVER, run.record.absent_since or since
         is_running = run.job.status in ACTIVE and run.phase is RunPhase.EXECUTING
-        if is_running and run.claim and not run.disconnected:
-            run.disconnected = True
+        if is_running and run.claim and not run.disconnect_logged:
+            run.disconnect_logged = True
             self._user_logs.record(run.job, build.disconnected, reason, contact(run.machine))
 
     def note_return(self, run: Run) -> None:
         """Its node still has it, and may have missed the last orders."""
-        if run.disconnected:
+        if run.disconnect_logged:
             self._user_logs.record(run.job, build.reconnected, contact(run.machine))
-        run.disconnected, run.record.absent_since, run.pause_sent = False, None, None
+        run.disconnect_logged, run.record.absent_since, run.pause_sent = False, None, None
         run.in_touch_at = self._step.steady + CATCHING_UP_S
         if run.verdict:
             run.verdict_due = self._step.steady + VERDICT_TIMEOUT_S
@@ -187,6 +218,10 @@ class Runs:
                 self._step.send(run.node, PauseRun(run.id, pause))
             else:
                 self._step.do(SignalLocal(run.id, signal.SIGSTOP if pause else signal.SIGCONT))
+
+    def _schedule_kill(self, run: Run) -> None:
+        vacate_s = run.job.ad.real("JobMaxVacateTime", self._step.now, DEFAULT_VACATE_S)
+        run.kill_at = self._step.steady + vacate_s
 
 
 def _leave_slot(job: Job) -> None:

@@ -113,7 +113,7 @@ def test_no_order_of_reports_and_commands_makes_an_illegal_transition(policy, mo
         elif move == "wait":
             harness.wait(3)
         elif move == "files" and job and job.run:
-            saved = [effects.OutputsSaved(run)] * job.run.saves_left
+            saved = [effects.OutputsSaved(run)] * job.run.saves.count
             harness.step(effects.InputsPacked(run, Bundle()), *saved)
         elif move == "yield":
             harness.step(Received(NEGOTIATOR, matchmaking.Yield(["c1"])))
