@@ -1,1 +1,1 @@
-"""Messages, their encoding, the links that carry them, and file transfer."""
+"""The messages between daemons and tools, their encoding, and the transport that carries them."""

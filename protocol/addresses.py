@@ -1,7 +1,7 @@
-"""Who a message is from and for.
+"""The addresses of daemons and tools, and the MQTT topics between them.
 
-An address is `LOGIN/BOX`. The login starts with a role, and the broker lets a client publish only under
-its own login, so a receiver may trust both. The box tells one login's connections apart.
+An address is `LOGIN/CHANNEL`. The login starts with a role, and the broker lets a client publish only under
+its own login, so a receiver may trust both. The channel tells one login's connections apart.
 """
 
 import pwd
@@ -33,21 +33,21 @@ def login(role: Role, name: str) -> str:
     return f"{role}." + re.sub(r"[\x00-\x20%/+#:\x7f]", lambda found: f"%{ord(found[0]):02X}", name)
 
 
-def address(role: Role, name: str, box: str = MAIN_CHANNEL) -> Address:
-    return f"{login(role, name)}/{box}"
+def address(role: Role, name: str, channel: str = MAIN_CHANNEL) -> Address:
+    return f"{login(role, name)}/{channel}"
 
 
 def account_name(uid: int) -> str:
-    """Containers often run under a uid that has no name."""
+    """Return a uid's user name, or its number if it has none, as is common in containers."""
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
         return str(uid)
 
 
-def user_address(user: str, host: str, box: str) -> Address:
-    """A user's login records the host it was issued for, because MQTT hides a sender's network address."""
-    return address(Role.USER, f"{user}@{host}", box)
+def user_address(user: str, host: str, channel: str) -> Address:
+    """Return a tool's address. It names the login's host, as MQTT hides a sender's network address."""
+    return address(Role.USER, f"{user}@{host}", channel)
 
 
 def login_of(peer: Address) -> str:
@@ -67,12 +67,12 @@ def user_and_host(peer: Address) -> tuple[str, str]:
     return user, host
 
 
-def with_channel(peer: Address, box: str) -> Address:
-    return f"{login_of(peer)}/{box}"
+def with_channel(peer: Address, channel: str) -> Address:
+    return f"{login_of(peer)}/{channel}"
 
 
 def contact(host: str) -> str:
-    """A daemon's address as HTCondor's logs and ads give it. Only the alias means anything here."""
+    """Return a daemon's sinful string, for logs and ads. Only its alias means anything in Roost."""
     return f"<0.0.0.0:0?alias={host}>"
 
 

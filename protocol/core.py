@@ -1,10 +1,10 @@
-"""The seam between a daemon's core and whatever runs it: a real shell or the simulator.
+"""The interface between a daemon's core and whatever runs it: a real shell or the simulator.
 
 A core is synchronous and touches no clock, socket or disk. It is given events and the time, and returns
 actions, which are carried out in order.
 
 Cores talk in sessions. Between `Connected` and `Lost`, a peer's messages arrive once each and in order.
-When a session ends, what was on its way may be gone, so on `Connected` each side says again all that the
+When a session ends, what was on its way may be gone, so on `Connected` each side sends again all that the
 other needs to know. A message sent outside a session is dropped.
 """
 
@@ -41,6 +41,8 @@ class Action(Struct):
 
 
 class Core(Protocol):
+    """A daemon's state machine."""
+
     accepts: Accepts
 
     @property
@@ -63,10 +65,10 @@ class Received(Event):
 
 
 class Heard(Event):
-    """A sign of life, in or out of a session. Leases count from these two steady times.
+    """A packet came from the peer, in or out of a session. Leases count from these two steady times.
 
-    The side that must stop a job counts from `confirmed_at`, and the side that would start it elsewhere
-    from `heard_at`. One's `confirmed_at` is never later than the other's `heard_at`.
+    The side that must stop a job counts from `confirmed_at`, and the side that would start it elsewhere from
+    `heard_at`. One's `confirmed_at` is never later than the other's `heard_at`.
     """
 
     peer: Address
@@ -104,7 +106,7 @@ class Reconfigured(Event):
 
 
 class Shutdown(Event):
-    """Wind up, then return `Exit`."""
+    """The daemon is asked to stop. Its core finishes its work, and then returns `Exit`."""
 
 
 class Send(Action):

@@ -13,10 +13,12 @@ _STALE_ALLOWED = 64
 
 
 class Deadlines(Generic[Key]):
+    """A heap of timers, at most one for each key."""
+
     def __init__(self) -> None:
         self._live: dict[Key, tuple[float, int, Key]] = {}
         self._heap: list[tuple[float, int, Key]] = []
-        """Also has entries that were moved or cancelled, until they come to the top or are many."""
+        """Moved and cancelled entries stay here until they come to the top or are many."""
         self._serials = count()
 
     @property
@@ -36,7 +38,7 @@ class Deadlines(Generic[Key]):
             heappush(self._heap, entry)
 
     def set_by(self, key: Key, moment: float) -> None:
-        """Unless the key is due earlier."""
+        """Set the key's deadline, unless it already has an earlier one."""
         if moment < self.due_at(key):
             self.set(key, moment)
 
@@ -45,7 +47,7 @@ class Deadlines(Generic[Key]):
             self._heap = sorted(self._live.values())
 
     def take_due(self, now: float) -> Iterator[Key]:
-        """Earliest first, then in the order set. Those set meanwhile come too, if they are due."""
+        """Remove and yield the due keys, earliest first, even those that are set during the iteration."""
         while self.next_at <= now:
             key = heappop(self._heap)[2]
             del self._live[key]

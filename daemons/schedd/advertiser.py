@@ -17,14 +17,14 @@ from .runs.local_universe import LocalJobs
 from .settings import ScheddSettings
 from .step import ScheddStep
 
-UPDATE_PAUSE_S = 0.5
+MIN_UPDATE_INTERVAL_S = 0.5
 _COUNTED_AS = {
     Status.IDLE: "Idle",
     Status.RUNNING: "Running",
     Status.SUSPENDED: "Running",
     Status.HELD: "Held",
 }
-_APART: dict[object, str] = {Universe.LOCAL: "Local", Universe.SCHEDULER: "Scheduler"}
+_UNIVERSE_PREFIXES: dict[object, str] = {Universe.LOCAL: "Local", Universe.SCHEDULER: "Scheduler"}
 _SUBMITTER_COUNTS = (
     *("IdleJobs", "RunningJobs", "HeldJobs"),
     *("LocalJobsIdle", "LocalJobsRunning", "SchedulerJobsIdle", "SchedulerJobsRunning"),
@@ -32,6 +32,8 @@ _SUBMITTER_COUNTS = (
 
 
 class Advertiser:
+    """Sends the collector the Scheduler and Submitter ads that have changed."""
+
     def __init__(
         self,
         step: ScheddStep,
@@ -46,28 +48,28 @@ class Advertiser:
         self._local = local
         self._bad_nodes = bad_nodes
         self._started = int(step.now)
-        self._told: dict[str, WireAd] | None = None
-        self._told_revision = (-1, -1)
+        self._sent: dict[str, WireAd] | None = None
+        self._sent_revision = (-1, -1)
         self._next_at = -NEVER
 
     @property
     def wake_at(self) -> float:
-        return NEVER if self._told is None or self._told_revision == self._revision else self._next_at
+        return NEVER if self._sent is None or self._sent_revision == self._revision else self._next_at
 
     def on_session(self, is_open: bool) -> None:
-        self._told = {} if is_open else None
-        self._told_revision, self._next_at = (-1, -1), -NEVER
+        self._sent = {} if is_open else None
+        self._sent_revision, self._next_at = (-1, -1), -NEVER
 
     def flush(self) -> None:
-        if self._told is None or self._step.steady < self.wake_at:
+        if self._sent is None or self._step.steady < self.wake_at:
             return
         ads = self._ads()
-        changed = {name: ad for name, ad in ads.items() if ad != self._told.get(name)}
-        gone = [name for name in self._told if name not in ads]
+        changed = {name: ad for name, ad in ads.items() if ad != self._sent.get(name)}
+        gone = [name for name in self._sent if name not in ads]
         if changed or gone:
-            self._step.send(COLLECTOR, Advertise(None if self._told else self._shared(), changed, gone))
-        self._told, self._told_revision = ads, self._revision
-        self._next_at = self._step.steady + UPDATE_PAUSE_S
+            self._step.send(COLLECTOR, Advertise(None if self._sent else self._shared(), changed, gone))
+        self._sent, self._sent_revision = ads, self._revision
+        self._next_at = self._step.steady + MIN_UPDATE_INTERVAL_S
 
     @property
     def _revision(self) -> tuple[int, int]:
@@ -107,14 +109,14 @@ class Advertiser:
         return {name: ad | {"Name": name} for name, ad in ads.items()}
 
     def _submitters(self) -> dict[str, dict[str, int]]:
-        """As in HTCondor, jobs that need no slot are counted apart, unless they are held."""
+        """Count jobs by submitter. As in HTCondor, jobs that need no slot have counts of their own."""
         submitters: dict[str, dict[str, int]] = {}
         for ((name, universe), status), count in self._queue.accounts.items():
             if name not in submitters:
                 submitters[name] = dict.fromkeys(_SUBMITTER_COUNTS, 0)
-            if word := _COUNTED_AS.get(status):
-                place = _APART.get(universe) if status != Status.HELD else None
-                submitters[name][f"{place}Jobs{word}" if place else f"{word}Jobs"] += count
+            if state := _COUNTED_AS.get(status):
+                prefix = _UNIVERSE_PREFIXES.get(universe) if status != Status.HELD else None
+                submitters[name][f"{prefix}Jobs{state}" if prefix else f"{state}Jobs"] += count
         return submitters
 
     def _avoided(self) -> WireAd:

@@ -1,12 +1,12 @@
-"""The parts of the schedd's core, wired together and filled from the disk.
+"""The components of the schedd's core, wired together and restored from the store.
 
-submissions, commands ─► queue ◄─ outcomes ◄─ reports ◄─ nodes
-                           │ changed jobs
-                           ▼
-                         review ─► autoclusters ─► demand ─► negotiator
-                                        │ ready jobs            │ matches
-                                        ▼                       ▼
-                                    dispatcher ◄───────────── claims
+submissions, job actions ─► queue ◄─ outcomes ◄─ run reports ◄─ startds
+                              │ changed jobs
+                              ▼
+                         reconciler ─► autoclusters ─► demand ─► negotiator
+                                            │ ready jobs             │ matches
+                                            ▼                        ▼
+                                        dispatcher ◄────────────── claims
 """
 
 from itertools import chain
@@ -47,6 +47,8 @@ from .storage.user_log import UserLogs
 
 
 class Components:
+    """Holds every component of the core. The constructor restores the queue from a snapshot."""
+
     def __init__(
         self, step: ScheddStep, settings: ScheddSettings, snapshot: Snapshot, history: History
     ) -> None:
@@ -59,11 +61,11 @@ class Components:
         self.factory = factory = JobFactory(step, settings, queue, user_logs)
         start_conditions = StartConditions(step, queue, dependencies)
 
-        self.groups = groups = Autoclusters(queue, settings.uid_domain)
-        self.demand = demand = DemandReporter(step, groups, throttles)
-        self.claims = claims = Claims(step, groups, demand, throttles)
+        self.autoclusters = autoclusters = Autoclusters(queue, settings.uid_domain)
+        self.demand = demand = DemandReporter(step, autoclusters, throttles)
+        self.claims = claims = Claims(step, autoclusters, demand, throttles)
         self.leases = leases = Leases(step, claims)
-        self.bad_nodes = bad_nodes = BadNodes(step, settings, queue, groups)
+        self.bad_nodes = bad_nodes = BadNodes(step, settings, queue, autoclusters)
         self.runs = runs = Runs(step, settings, queue, user_logs, claims, throttles)
         self.outcomes = outcomes = Outcomes(
             step, settings, queue, user_logs, lifecycle, claims, runs, bad_nodes
@@ -71,14 +73,14 @@ class Components:
         self.reports = RunReports(step, queue, user_logs, claims, runs, outcomes)
         self.local = local = LocalJobs(step, settings, throttles, runs)
         self.dispatcher = Dispatcher(
-            step, settings, lifecycle, groups, throttles, claims, runs, leases, bad_nodes, outcomes
+            step, settings, lifecycle, autoclusters, throttles, claims, runs, leases, bad_nodes, outcomes
         )
         self.periodic_policy = periodic_policy = PeriodicPolicy(step, settings, queue, lifecycle, runs)
-        self.reconciler = review = Reconciler(
+        self.reconciler = reconciler = Reconciler(
             step,
             queue,
             lifecycle,
-            groups,
+            autoclusters,
             local,
             start_conditions,
             periodic_policy,
@@ -93,20 +95,20 @@ class Components:
         self.submissions = Submissions(
             step, settings, queue, factory, dependencies, next_cluster, snapshot.grants
         )
-        self.commands = JobActions(
-            step, settings, queue, user_logs, lifecycle, runs, review, factory, dependencies
+        self.job_actions = JobActions(
+            step, settings, queue, user_logs, lifecycle, runs, reconciler, factory, dependencies
         )
         self.queries = Queries(step, queue, history)
         self.explanations = Explanations(
-            step, settings, queue, history, groups, start_conditions, throttles, local
+            step, settings, queue, history, autoclusters, start_conditions, throttles, local
         )
         self.advertiser = Advertiser(step, settings, queue, local, bad_nodes)
         self._restore(snapshot)
 
-    def follow_queue_settings(self) -> None:
+    def apply_queue_settings(self) -> None:
         for cluster in self.queue.clusters.values() if self.settings.queues else ():
             refresh_queues(cluster, self.settings.queues.get)
-            self.groups.forget_cluster(cluster)
+            self.autoclusters.forget_cluster(cluster)
 
     def save_counters(self) -> None:
         self.queue.pending.counters = Counters(
@@ -134,12 +136,12 @@ class Components:
                 self.queue.add(job)
             if record.run:
                 self._resume(job, record.run, alive_at)
-        everyone = chain.from_iterable(cluster.members() for cluster in self.queue.clusters.values())
-        self.dependencies.restore(everyone, snapshot.awaited, step.now)
-        self.follow_queue_settings()
+        all_jobs = chain.from_iterable(cluster.members() for cluster in self.queue.clusters.values())
+        self.dependencies.restore(all_jobs, snapshot.awaited, step.now)
+        self.apply_queue_settings()
 
     def _resume(self, job: Job, record: RunRecord, alive_at: float) -> None:
-        """A run on a node gets a whole lease from now. A local one died with the last process."""
+        """Restore a stored run. One on a node gets a new lease, and a local one died with the last schedd."""
         claim = self.claims.restore(record.match) if record.match else None
         run = self.runs.add(job, record, claim)
         self.runs.enter(run, RunPhase.SENT)
@@ -149,7 +151,7 @@ class Components:
             # Its node may have run it, so it is treated as running until the node says otherwise.
             self.runs.begin(run, record.placement, record.dispatched_at)
             record.placement = None
-        self.runs.note_absence(run, alive_at, "The schedd was restarted")
+        self.runs.note_disconnect(run, alive_at, "The schedd was restarted")
         if claim:
             self.leases.watch(claim.node, record.lease_s)
             self.bad_nodes.on_start(job, run.machine)

@@ -1,4 +1,4 @@
-"""What the schedd's core asks of the world besides messages, and what it hears back.
+"""The schedd's actions other than messages (file work and local jobs), and the events that answer them.
 
 Work on a user's files is done as that user, off the event loop. One job's actions are done in order.
 """
@@ -23,7 +23,7 @@ class PackInputs(Action):
     job: ClassAd
     now: float
     with_state: bool
-    """Add what `SaveState` last kept for this job."""
+    """Whether to add the files that `SaveState` last kept for this job."""
 
 
 class InputsPacked(Event):
@@ -47,7 +47,7 @@ class OutputsSaved(Event):
     run: RunId
     failure: Failure | None = None
     lost: bool = False
-    """The node no longer has them, which is not the job's fault."""
+    """True if the node no longer has the outputs, which is not the job's fault."""
 
 
 class SaveState(Action):
@@ -88,6 +88,8 @@ class DropJobFiles(Action):
 
 
 class LogAppend(WireRecord):
+    """Events to append to one user log."""
+
     events: list[str]
     position: LogPosition | None = field(default_factory=LogPosition)
     """Where the schedd's earlier events end. None: a store of format 1 did not say."""
@@ -98,6 +100,8 @@ class LogAppend(WireRecord):
 
 
 class LogResult(WireRecord):
+    """The result of a `LogAppend`."""
+
     position: LogPosition = field(default_factory=LogPosition)
     """Where the events end."""
     problem: str = ""
@@ -129,7 +133,7 @@ class Spooled(Event):
 
 
 class Fetched(Event):
-    """`peer` has a spooled job's outputs."""
+    """The tool at `peer` has fetched a spooled job's outputs."""
 
     job: JobId
     peer: Address

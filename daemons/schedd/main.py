@@ -33,6 +33,8 @@ log = structlog.get_logger()
 
 
 class ScheddShell(Shell):
+    """Runs the core in a process, and carries out its commits, file work and local jobs."""
+
     def start(self) -> Core:
         self._settings = ScheddSettings(self.config)
         self._local = LocalRuns(self, lambda report: self.post(LocalReport(report)))
@@ -73,7 +75,7 @@ class ScheddShell(Shell):
         self._store.close()
 
     def _commit(self, change: Commit) -> None:
-        """The core is already ahead of the disk, so with no room nothing may go on. Jobs run on meanwhile."""
+        """Block while the disk is full, since the core is ahead of the store. Jobs keep running."""
         self._store.max_history = self._settings.max_history
         while True:
             try:

@@ -9,14 +9,14 @@ from roost.matching.queues import Queues
 
 
 class ScheddSettings:
-    """Raises UserError for a setting that is not valid."""
+    """The schedd's settings, parsed. An invalid one raises UserError."""
 
     def __init__(self, config: Config, groups_of: GroupsOf = system_groups) -> None:
         self._groups_of = groups_of
         self.read(config)
 
     def read(self, config: Config) -> None:
-        """Every part of the core holds this one object, so all see new settings at once."""
+        """Read the settings again. All components share this object, so they see new values at once."""
         self.name = config[pool.SCHEDD_NAME]
         self.machine = config[pool.FULL_HOSTNAME]
         self.uid_domain = config[pool.UID_DOMAIN]

@@ -8,6 +8,8 @@ from ..common.transitions import TransitionLog
 
 
 class ScheddStep:
+    """The current step's time and the actions gathered so far, shared by all components."""
+
     __slots__ = ("actions", "now", "steady", "transitions")
 
     def __init__(self, now: Now) -> None:
@@ -16,7 +18,7 @@ class ScheddStep:
         self.transitions = TransitionLog()
 
     def to_pool(self, steady: float) -> float:
-        """A steady time as the pool's clock would now show it: for users to read, and for the store."""
+        """Convert a steady time to the pool's clock, for display and for the store."""
         return self.now + (steady - self.steady)
 
     def to_steady(self, pool: float) -> float:
@@ -29,4 +31,5 @@ class ScheddStep:
         self.actions.append(Send(peer, message))
 
     def note(self, text: str, **details: object) -> None:
+        """Write a line to the daemon's log."""
         self.actions.append(Log(text, details))

@@ -1,4 +1,4 @@
-"""Messages that carry blobs: between daemons' file boxes, and between a tool and a schedd's spool."""
+"""Messages that carry blobs: between daemons' file channels, and between a tool and a schedd's spool."""
 
 from .common import Blob, Bundle, JobId, Message
 
@@ -7,7 +7,7 @@ SPOOL_CHUNK_BYTES = 1 << 20
 
 
 class WantChunk(Message):
-    """Answered by Chunk or NoBlob. It is asked again in each new session until then."""
+    """Ask a daemon for part of a blob. Repeated in each session until Chunk or NoBlob answers."""
 
     blob: Blob
     offset: int
@@ -20,7 +20,7 @@ class Chunk(Message):
 
 
 class NoBlob(Message):
-    """The sender does not have it, or not for this receiver."""
+    """The sender does not have the blob, or may not give it to this receiver."""
 
     blob: Blob
     offset: int
@@ -49,7 +49,7 @@ class SpoolInputs(Message):
 
 
 class FetchOutputs(Message):
-    """Answered by SpooledOutputs."""
+    """Ask for a spooled job's outputs. Answered by SpooledOutputs."""
 
     job: JobId
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 from .common import Bundle, Failure, Message, RunId, WireAd, WireRecord
 
 DEFAULT_LEASE_S = 2400.0
-"""For a job with no JobLeaseDuration."""
+"""The lease of a job with no JobLeaseDuration."""
 
 
 class RequestClaim(Message):
@@ -53,12 +53,14 @@ class StopRun(Message):
 
 
 class PauseRun(Message):
+    """Suspend or continue a run's processes."""
+
     run: RunId
     paused: bool
 
 
 class ReleaseRun(Message):
-    """The schedd has all that it wants of an ended run: forget it and its files."""
+    """The schedd has committed an ended run's result, so the startd may forget the run and its files."""
 
     run: RunId
 
@@ -79,8 +81,8 @@ class PeekRun(Message):
 class NodeState(Message):
     """A startd's first message in a session: all of this schedd's runs that it has begun or still holds.
 
-    No other run will ever start. What it has told of them, or could not, follows again: of a run under way
-    its RunStarted, its latest RunPaused messages and its last RunCheckpointed, and of the others RunEnded.
+    No other run will ever start. Their reports follow again: for an active run its RunStarted, its latest
+    RunPaused messages and its last RunCheckpointed, and for an ended one its RunEnded.
     """
 
     runs: list[RunId]
@@ -115,13 +117,13 @@ class RunUpdate(Message):
 
 
 class RunPaused(Message):
-    """The job's processes were stopped or continued, on the schedd's word or by machine policy."""
+    """The job's processes were suspended or continued, by PauseRun or by machine policy."""
 
     run: RunId
     paused: bool
     processes: int = 0
     number: int = 0
-    """Its place among those of its run, by which a repeat is known. 0: it is never repeated."""
+    """Counts the run's RunPaused messages, so that repeats are known. 0: it is never repeated."""
     at: float | None = None
 
 
@@ -141,7 +143,7 @@ class RunCheckpointed(Message):
     run: RunId
     files: Bundle
     number: int = 1
-    """How many its run has made."""
+    """How many checkpoints the run has made."""
     at: float | None = None
 
 
@@ -153,14 +155,16 @@ class RunPeeked(Message):
 
 
 class Ending(IntEnum):
+    """How a run ended."""
+
     EXITED = 1
-    """By itself. With a failure, its outputs could not all be collected."""
+    """The job exited by itself. With a failure, its outputs could not all be collected."""
     EVICTED = 2
-    """By StopRun, machine policy, draining, shutdown or its lease. With a failure, policy wants it held."""
+    """Stopped by StopRun, machine policy, draining, shutdown or its lease. A failure asks for a hold."""
     FAILED = 3
-    """It could not be started, and the failure says why."""
+    """The job could not be started, and the failure says why."""
     DECLINED = 4
-    """It was never begun, and may run anywhere at no cost."""
+    """The startd never began the run, so the job may run anywhere at no cost."""
 
 
 class ProcessExit(WireRecord):
@@ -171,6 +175,8 @@ class ProcessExit(WireRecord):
 
 
 class RunEnded(Message):
+    """A run's final report. It is repeated in each session until ReleaseRun."""
+
     run: RunId
     ending: Ending
     at: float
@@ -183,13 +189,13 @@ class RunEnded(Message):
     state: Bundle | None = None
     """For the job's next run: what ON_EXIT_OR_EVICT saves."""
     stderr_tail: str = ""
-    """Only of a run that did not exit with 0."""
+    """The end of stderr, only for a run that did not exit with 0."""
     left_behind: list[str] = []
     """Some of what the job made in its sandbox and did not send back."""
     started_at: float | None = None
-    """From its RunStarted, which a schedd that was away has not had."""
+    """The time in the run's RunStarted, which a disconnected schedd has missed."""
     earlier: tuple[RunPaused | RunCheckpointed, ...] = ()
-    """What else such a schedd may have missed."""
+    """Other reports that a disconnected schedd may have missed."""
 
 
 ToStartd = RequestClaim | ReleaseClaim | StartRun | StopRun | PauseRun | ReleaseRun | PeekRun

@@ -53,7 +53,7 @@ class Blob(NamedTuple):
 
 
 class Bundle(WireRecord):
-    """Files on their way to or from a sandbox. Only `protocol.files` looks inside."""
+    """Files on their way to or from a sandbox. Only `roost.transfer` looks inside."""
 
     pack: bytes = b""
     """Names, modes and the content of small files."""

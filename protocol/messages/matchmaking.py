@@ -59,7 +59,7 @@ class ResourceRequest(WireRecord):
     first_job: tuple[int, int] = (0, 0)
     """Orders requests of equal priority."""
     queue: str = ""
-    """Sent with the ad."""
+    """The jobs' named queue. Sent with the ad."""
 
 
 class Match(WireRecord):
@@ -80,7 +80,7 @@ class Demand(Message):
     """What has changed at a schedd. Counts allow for the first `matches_seen` matches of this session."""
 
     version: int
-    """Of the `SignificantAttributes` that the requests were formed with."""
+    """The version of the `SignificantAttributes` that the requests were formed with."""
     matches_seen: int
     requests: list[ResourceRequest] = []
     closed: list[str] = []
@@ -91,6 +91,8 @@ class Demand(Message):
 
 
 class Matches(Message):
+    """From the negotiator to a schedd: the new matches for its requests."""
+
     matches: list[Match]
 
 

@@ -11,6 +11,7 @@ JobAction = Literal[
     "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"
 ]
 Obstacle = Literal["not_found", "denied", "wrong_status", "already_done"]
+"""Why an action left a job unchanged."""
 MAX_JOBS_ASKED = 32
 
 
@@ -32,6 +33,8 @@ class ClusterAds(WireRecord):
 
 
 class NewClusters(Message):
+    """Ask for cluster ids to submit with. Answered by ClustersGranted."""
+
     count: int = 1
 
 
@@ -57,9 +60,11 @@ class Submitted(Message):
 
 
 class QueryJobs(Message):
+    """Ask for the ads of queued jobs. Answered by JobPage."""
+
     selection: Selection
     attributes: list[str] | None = None
-    """These, what they read, ClusterId and ProcId. None: all."""
+    """The projection, to which what it reads, ClusterId and ProcId are added. None: all attributes."""
     limit: int | None = None
     after: JobId | None = None
 
@@ -97,6 +102,8 @@ class SummaryPage(Message):
 
 
 class QueryHistory(Message):
+    """Ask for the ads of jobs that have left the queue. Answered by HistoryPage."""
+
     selection: Selection
     attributes: list[str] | None = None
     limit: int | None = None
@@ -112,6 +119,8 @@ class HistoryPage(Message):
 
 
 class Act(Message):
+    """Remove, hold, release, suspend, continue or vacate jobs. Answered by Acted."""
+
     action: JobAction
     selection: Selection
     reason: str = ""
@@ -120,6 +129,8 @@ class Act(Message):
 
 
 class Edit(Message):
+    """Set attributes of jobs, or add to their priority. Answered by Acted."""
+
     selection: Selection
     values: WireAd
     add_priority: int = 0
@@ -132,13 +143,16 @@ class Acted(Message):
 
 
 class Subscribe(Message):
-    """Answered by Done, and then by JobEvents until the connection ends. Use it for nothing else."""
+    """Follow jobs' events, on a connection that is used for nothing else.
+
+    Answered by Done, and then by JobEvents until the connection ends.
+    """
 
     selection: Selection
 
 
 class AwaitLogs(Message):
-    """Answered by Done once the events so far of the caller's jobs are in their logs."""
+    """Wait until the events so far of the caller's jobs are in their user logs. Answered by Done."""
 
 
 class JobEvents(Message):
@@ -182,7 +196,7 @@ class WaitReason(WireRecord):
 
 
 class Explain(Message):
-    """What the schedd knows of a job, in the queue or in the history."""
+    """Ask what the schedd knows of a job, in the queue or in the history. Answered by Explanation."""
 
     job: JobId
 
@@ -226,7 +240,7 @@ class FilePart(Message):
 
 
 class QueryQueues(Message):
-    pass
+    """Ask for the state of the named queues. Answered by QueueList."""
 
 
 class QueueState(WireRecord):
@@ -255,7 +269,7 @@ class PauseQueue(Message):
 
 
 class QueryAds(Message):
-    """To the collector."""
+    """Ask the collector for ads. Answered by Ads."""
 
     type: str = "Machine"
     """A MyType, or "Any"."""
@@ -276,11 +290,11 @@ class CouldRun(Message):
 
 class UnmatchableJobs(Message):
     jobs: list[JobId]
-    """Those that none could."""
+    """The jobs that no machine could ever run."""
 
 
 class Drain(Message):
-    """To the collector, which passes it to the machine's startd."""
+    """Drain a machine, or cancel its draining. The collector passes this to the machine's startd."""
 
     machine: str
     how: Literal["graceful", "quick", "fast", "cancel"] = "graceful"
@@ -290,11 +304,11 @@ class Drain(Message):
 
 
 class QueryClock(Message):
-    """To the collector."""
+    """Ask the collector for the pool's time. Answered by ClockReading."""
 
 
 class SetClock(Message):
-    """To the collector, which answers once the daemons follow. With neither field: the real time."""
+    """Set the pool's clock, or reset it with neither field. The collector answers once daemons follow."""
 
     to: float | None = None
     advance_s: float | None = None
@@ -307,7 +321,7 @@ class ClockReading(Message):
 
 
 class QueryPriorities(Message):
-    """To the negotiator. Answered by Ads: HTCondor's accounting ads, one for each submitter and group."""
+    """Ask the negotiator for each submitter's and group's accounting ad. Answered by Ads."""
 
 
 class SetPriority(Message):

@@ -21,12 +21,12 @@ from .sessions import WINDOW_BYTES, Sessions
 
 FIRST_RECONNECT_S = 0.01
 MAX_RECONNECT_S = 1.0
-FAREWELL_S = 0.2
+CLOSE_TIMEOUT_S = 0.2
 PACKETS_KEPT_OFFLINE = 16
 
 
 def steady_time() -> float:
-    """Never steps, and counts while the machine sleeps, as a lease must."""
+    """Read a clock that never jumps and that counts while the machine sleeps, as a lease needs."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
@@ -56,6 +56,8 @@ class Alarm:
 
 
 class Bus:
+    """Runs one address's `Sessions` over an MQTT connection, and reconnects when that breaks."""
+
     def __init__(
         self,
         config: Config,
@@ -65,7 +67,7 @@ class Bus:
         on_outage: Callable[[aiomqtt.MqttError], None],
         window_bytes: int = WINDOW_BYTES,
     ) -> None:
-        """`on_outage` is told once of each cause that keeps the broker out of reach, or the login refused."""
+        """`on_outage` is called once for each new cause of failing to connect or to log in."""
         self._config = config
         self._address = address
         self._deliver = deliver
@@ -73,7 +75,7 @@ class Bus:
         self._sessions = Sessions(accepts, time.time_ns(), config[pool.HEARTBEAT_INTERVAL], window_bytes)
         self._alarm = Alarm(self._pump)
         self._outbox: deque[tuple[Address, bytes]] = deque()
-        self._has_mail = asyncio.Event()
+        self._has_outgoing = asyncio.Event()
         self._all_sent = asyncio.Event()
         self._online = False
 
@@ -87,42 +89,42 @@ class Bus:
         self._alarm.ring_by(steady_time())
 
     async def run(self) -> None:
-        pause_s, told = FIRST_RECONNECT_S, ""
+        pause_s, last_error = FIRST_RECONNECT_S, ""
         while True:
             try:
                 async with self._client() as client, asyncio.TaskGroup() as tasks:
                     await client.subscribe(inbox(self._address))
-                    self._online, pause_s, told = True, FIRST_RECONNECT_S, ""
+                    self._online, pause_s, last_error = True, FIRST_RECONNECT_S, ""
                     tasks.create_task(self._publish(client))
                     # Messages bypass this iterator, which is here to raise when the connection breaks.
                     await anext(client.messages)
             except* aiomqtt.MqttError as errors:
-                if isinstance(error := errors.exceptions[0], aiomqtt.MqttError) and str(error) != told:
-                    told = str(error)
+                if isinstance(error := errors.exceptions[0], aiomqtt.MqttError) and str(error) != last_error:
+                    last_error = str(error)
                     self._on_outage(error)
             self._online = False
             await asyncio.sleep(pause_s)
             pause_s = min(pause_s * 2, MAX_RECONNECT_S)
 
     async def close(self) -> None:
-        """Send what is queued and tell every peer, so that none has to wait for our silence."""
+        """Send what is queued and close every session, so that no peer has to wait for a time-out."""
         self._pump()
         self._sessions.hang_up_all(steady_time())
         self._pump()
-        if self._online and self._has_mail.is_set():
+        if self._online and self._has_outgoing.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._all_sent.wait(), FAREWELL_S)
+                await asyncio.wait_for(self._all_sent.wait(), CLOSE_TIMEOUT_S)
 
     def _client(self) -> aiomqtt.Client:
         receive = self._receive
 
-        class Handover(asyncio.Queue[aiomqtt.Message]):
+        class DirectDelivery(asyncio.Queue[aiomqtt.Message]):
             """Spares each message the task and three turns of the loop that `Client.messages` costs."""
 
             def put_nowait(self, item: aiomqtt.Message) -> None:
                 asyncio.get_running_loop().call_soon(receive, item)
 
-        return mqtt.client(self._config, login_of(self._address), Handover)
+        return mqtt.client(self._config, login_of(self._address), DirectDelivery)
 
     def _receive(self, message: aiomqtt.Message) -> None:
         sender = sender_of(message.topic.value)
@@ -138,15 +140,15 @@ class Bus:
             while not self._online and len(self._outbox) > PACKETS_KEPT_OFFLINE:
                 self._outbox.popleft()
             self._all_sent.clear()
-            self._has_mail.set()
+            self._has_outgoing.set()
         self._alarm.ring_by(self._sessions.wake_at)
 
     async def _publish(self, client: aiomqtt.Client) -> None:
-        while await self._has_mail.wait():
+        while await self._has_outgoing.wait():
             while self._outbox:
                 peer, payload = self._outbox.popleft()
                 # aiomqtt's own timeout is `wait_for`, which in Python 3.11 can swallow a cancellation.
                 # With none it is a plain await, and the keep-alive still finds a broker that has stalled.
                 await client.publish(topic(peer, self._address), payload, timeout=NEVER)
-            self._has_mail.clear()
+            self._has_outgoing.clear()
             self._all_sent.set()

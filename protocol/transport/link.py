@@ -2,8 +2,8 @@
 
 Each end of a link has an epoch, larger than any that its address used before. A session is one pair of
 epochs: data counts only in a packet that names both, so nothing from an earlier session or an earlier
-process is ever delivered. The sender repeats from the first unanswered byte, and keeps at most a window
-of bytes unanswered, which is all that the broker is ever asked to queue.
+process is ever delivered. The sender repeats from the first unacknowledged byte, and keeps at most a
+window of bytes unacknowledged, which is all that the broker is ever asked to queue.
 """
 
 from collections.abc import Iterator
@@ -17,12 +17,12 @@ PACKET_BYTES = 256 << 10
 FIRST_HELLO_RETRY_S = 0.01
 FIRST_RETRY_S = 0.25
 MAX_RETRY_S = 2.0
-ANSWER_DELAY_S = 0.05
-"""Long enough for most answers to ride on a reply, short enough to come before a retry."""
+ACK_DELAY_S = 0.05
+"""Long enough for most acknowledgements to go with a reply, and shorter than a retry."""
 
 
 class Packet(WireRecord):
-    """Every release must be able to read these fields. New ones go after them."""
+    """One MQTT payload. Every release must be able to read these fields, so new ones go last."""
 
     epoch: int
     peer_epoch: int
@@ -34,15 +34,15 @@ class Packet(WireRecord):
     """How many of the receiver's bytes the sender has."""
     offset: int = 0
     data: bytes = b""
-    wants_answer: bool = False
+    wants_ack: bool = False
     closing: bool = False
-    """With `wants_answer`, a greeting to a peer that was refused."""
+    """The sender ends the session. With `wants_ack`, this is instead a greeting to a refused peer."""
     release: Release = UNNUMBERED
-    """The sender's."""
+    """The sender's release."""
 
 
 class Link:
-    """One end of one session."""
+    """One end of one session: a go-back-N sender and receiver."""
 
     def __init__(self, epoch: int, peer_epoch: int, window_bytes: int, now: float) -> None:
         self.epoch = epoch
@@ -55,9 +55,9 @@ class Link:
         self._frames = Frames()
         self._received = 0
         self._reported = 0
-        self._answer_at = NEVER
+        self._ack_at = NEVER
         self._backlog = bytearray()
-        self._answered = 0
+        self._acked = 0
         self._sent = 0
         self._retry_at = NEVER
         self._retry_s = FIRST_RETRY_S
@@ -76,46 +76,46 @@ class Link:
         self.heard_at = now
         self._echo = max(self._echo, packet.sent_at)
         if packet.peer_epoch != self.epoch:
-            self._answer_at = now
+            self._ack_at = now
             return iter(())
         self.established = True
-        if packet.wants_answer:
-            self._answer_at = now
+        if packet.wants_ack:
+            self._ack_at = now
         if self.confirmed_at < packet.echo <= now:
             self.confirmed_at = packet.echo
             self._ping_at = packet.echo + heartbeat_s
             self._ping_retry_s = FIRST_RETRY_S
-        self._take_answer(packet.received, now)
+        self._take_ack(packet.received, now)
         return self._frames.feed(self._take_data(packet, now))
 
     def due_at(self, dialled: bool) -> float:
-        return min(self._answer_at, self._retry_at, self._ping_at if dialled else NEVER)
+        return min(self._ack_at, self._retry_at, self._ping_at if dialled else NEVER)
 
     def packets(self, now: float, dialled: bool, heartbeat_s: float) -> list[Packet]:
-        """What to publish now."""
+        """Return the packets to publish now."""
         ping = dialled and now >= self._ping_at
         if ping:
             self._ping_at = now + min(self._ping_retry_s, heartbeat_s)
             self._ping_retry_s = min(self._ping_retry_s * 2, MAX_RETRY_S)
         pieces = self._pieces(now)
-        if not pieces and (ping or now >= self._answer_at):
+        if not pieces and (ping or now >= self._ack_at):
             pieces = [(self._sent, b"")]
         if pieces:
-            self._answer_at, self._reported = NEVER, self._received
-        wants_answer = ping or not self.established
+            self._ack_at, self._reported = NEVER, self._received
+        wants_ack = ping or not self.established
         return [
-            Packet(self.epoch, self.peer_epoch, now, self._echo, self._received, offset, data, wants_answer)
+            Packet(self.epoch, self.peer_epoch, now, self._echo, self._received, offset, data, wants_ack)
             for offset, data in pieces
         ]
 
-    def farewell(self, now: float) -> Packet:
+    def closing_packet(self, now: float) -> Packet:
         return Packet(self.epoch, self.peer_epoch, now, self._echo, closing=True)
 
-    def _take_answer(self, received: int, now: float) -> None:
-        if not self._answered < received <= self._answered + len(self._backlog):
+    def _take_ack(self, received: int, now: float) -> None:
+        if not self._acked < received <= self._acked + len(self._backlog):
             return
-        del self._backlog[: received - self._answered]
-        self._answered = received
+        del self._backlog[: received - self._acked]
+        self._acked = received
         self._sent = max(self._sent, received)
         self._retry_s = FIRST_RETRY_S
         self._retry_at = now + self._retry_s if self._sent > received else NEVER
@@ -123,26 +123,26 @@ class Link:
     def _take_data(self, packet: Packet, now: float) -> bytes:
         if not packet.data:
             return b""
-        # After a gap nothing is kept: the sender goes back to the first unanswered byte.
+        # After a gap nothing is kept: the sender goes back to the first unacknowledged byte.
         fresh = packet.data[self._received - packet.offset :] if packet.offset <= self._received else b""
         self._received += len(fresh)
         urgent = self._received - self._reported >= self._window_bytes // 4
-        self._answer_at = min(self._answer_at, now if urgent else now + ANSWER_DELAY_S)
+        self._ack_at = min(self._ack_at, now if urgent else now + ACK_DELAY_S)
         return fresh
 
     def _pieces(self, now: float) -> list[tuple[int, bytes]]:
         if now >= self._retry_at:
-            self._sent, self._retry_at = self._answered, NEVER
+            self._sent, self._retry_at = self._acked, NEVER
             self._retry_s = min(self._retry_s * 2, MAX_RETRY_S)
         # A peer that is merely slow gets one packet again, not a whole window.
         window = self._window_bytes if self._retry_s == FIRST_RETRY_S else PACKET_BYTES
-        begin, end = self._sent - self._answered, min(len(self._backlog), window)
+        begin, end = self._sent - self._acked, min(len(self._backlog), window)
         if begin >= end:
             return []
-        self._sent = self._answered + end
+        self._sent = self._acked + end
         self._retry_at = min(self._retry_at, now + self._retry_s)
         with memoryview(self._backlog) as backlog:
             return [
-                (self._answered + start, bytes(backlog[start : min(start + PACKET_BYTES, end)]))
+                (self._acked + start, bytes(backlog[start : min(start + PACKET_BYTES, end)]))
                 for start in range(begin, end, PACKET_BYTES)
             ]

@@ -24,7 +24,7 @@ class LoginRefused(UserError):
 
 
 class _Client(aiomqtt.Client):
-    """Mends two races that aiomqtt has with a broker that dies."""
+    """An aiomqtt client, with fixes for two races that it has when the broker dies."""
 
     async def __aenter__(self) -> "_Client":
         self._loop_thread = threading.get_ident()
@@ -102,7 +102,7 @@ def explain(error: aiomqtt.MqttError, config: Config, login: str) -> UserError:
 
 
 def _verifier(config: Config) -> ssl.SSLContext:
-    """Checks both the certificate's authority and its name."""
+    """Return a TLS context that checks both the certificate's authority and its name."""
     authority = config[pool.BROKER_CA_FILE]
     try:
         return ssl.create_default_context(cafile=authority or None)

@@ -1,7 +1,7 @@
 """All of one address's links: turns a core's actions into packets, and packets into its events.
 
 It does no I/O. `Bus` runs it on a broker, and the simulator on a network of its own. Whoever runs it must
-step the core as soon as it gives `Lost`, or what the core says for the old session could enter the next.
+step the core as soon as it gives `Lost`, or what the core sends for the old session could enter the next.
 """
 
 from collections import Counter
@@ -44,6 +44,8 @@ class MessageDecoder:
 
 
 class Sessions:
+    """The links of one address, by peer."""
+
     def __init__(
         self,
         accepts: Accepts,
@@ -53,43 +55,43 @@ class Sessions:
         release: Release = THIS_RELEASE,
     ) -> None:
         """`first_epoch` must exceed the epochs of this address's earlier processes: use the time in ns."""
-        self._inspector = MessageDecoder(accepts)
+        self._decoder = MessageDecoder(accepts)
         self._epochs = count(first_epoch)
         self._heartbeat_s = heartbeat_s
-        self._patience_s = heartbeat_s * HEARTBEATS_BEFORE_LOST
+        self._timeout_s = heartbeat_s * HEARTBEATS_BEFORE_LOST
         self._window_bytes = window_bytes
         self._release = release
         self._refused = RefusedPeers()
         self._links: dict[Address, Link] = {}
         self._links_of_login: Counter[str] = Counter()
         self._dialled: set[Address] = set()
-        self._stirred: dict[Address, None] = {}
-        self._farewells: list[tuple[Address, Packet]] = []
-        self._looks: Deadlines[Address] = Deadlines()
+        self._to_flush: dict[Address, None] = {}
+        self._closing_packets: list[tuple[Address, Packet]] = []
+        self._timers: Deadlines[Address] = Deadlines()
 
     @property
     def wake_at(self) -> float:
         """When `expire` and `flush` are next due. It may be early, never late."""
-        return self._looks.next_at
+        return self._timers.next_at
 
     def send(self, peer: Address, message: Message) -> None:
         link = self._links.get(peer)
         if link and link.established:
             link.send(message)
-            self._stirred[peer] = None
+            self._to_flush[peer] = None
             if link.backlog_bytes > MAX_BACKLOG_BYTES:
-                self._looks.set_by(peer, -NEVER)
+                self._timers.set_by(peer, -NEVER)
 
     def dial(self, peer: Address, now: float) -> None:
         self._dialled.add(peer)
         if peer not in self._links:
             self._open(peer, 0, now)
-        self._stirred[peer] = None
+        self._to_flush[peer] = None
 
     def hang_up(self, peer: Address, now: float) -> None:
         self._dialled.discard(peer)
         if peer in self._links:
-            self._farewells.append((peer, self._links[peer].farewell(now)))
+            self._closing_packets.append((peer, self._links[peer].closing_packet(now)))
             self._close(peer, now)
 
     def hang_up_all(self, now: float) -> None:
@@ -97,7 +99,7 @@ class Sessions:
             self.hang_up(peer, now)
 
     def receive(self, peer: Address, payload: bytes, now: float) -> list[Event]:
-        if not self._inspector.knows(peer):
+        if not self._decoder.knows(peer):
             return [BadMessage(peer, "its role may not talk to this daemon")]
         try:
             packet = _packet_decoder.decode(payload)
@@ -109,7 +111,7 @@ class Sessions:
         if packet.release.protocol != self._release.protocol:
             return self._refuse(peer, packet, now)
         self._refused.discard(peer)
-        if packet.closing and not packet.wants_answer:
+        if packet.closing and not packet.wants_ack:
             return self._lose(peer, now) if link and packet.peer_epoch == link.epoch else []
         events: list[Event] = []
         if link and link.peer_epoch not in (0, packet.epoch):
@@ -129,28 +131,28 @@ class Sessions:
     def expire(self, now: float) -> list[Event]:
         """End the sessions of peers that are silent or do not read. Call `flush` after it."""
         events: list[Event] = []
-        for peer in self._looks.take_due(now):
+        for peer in self._timers.take_due(now):
             link = self._links[peer]
-            if now >= link.heard_at + self._patience_s or link.backlog_bytes > MAX_BACKLOG_BYTES:
+            if now >= link.heard_at + self._timeout_s or link.backlog_bytes > MAX_BACKLOG_BYTES:
                 events += self._lose(peer, now)
             elif now >= link.due_at(peer in self._dialled):
-                self._stirred[peer] = None
+                self._to_flush[peer] = None
             else:
-                self._watch(peer, link)
+                self._set_timer(peer, link)
         return events
 
     def flush(self, now: float) -> list[tuple[Address, bytes]]:
         """The payloads to publish, each with its receiver."""
-        packets, self._farewells = self._farewells, []
-        for peer in self._stirred:
+        packets, self._closing_packets = self._closing_packets, []
+        for peer in self._to_flush:
             if link := self._links.get(peer):
                 due = link.packets(now, peer in self._dialled, self._heartbeat_s)
                 if peer in self._refused:
                     # 0.1.0 would take a plain greeting for a sign of life, and renew leases without end.
                     due = [structs.replace(packet, closing=True) for packet in due]
                 packets += [(peer, packet) for packet in due]
-                self._watch(peer, link)
-        self._stirred.clear()
+                self._set_timer(peer, link)
+        self._to_flush.clear()
         for _, packet in packets:
             packet.release = self._release
         return [(peer, _packet_encoder.encode(packet)) for peer, packet in packets]
@@ -159,29 +161,29 @@ class Sessions:
         """Take nothing from the packet, not even a sign of life, and answer with our own release."""
         link = self._links.get(peer)
         events = self._lose(peer, now) if link and link.peer_epoch else []
-        answers = [Packet(next(self._epochs), 0, now, -NEVER, closing=True)] if packet.wants_answer else []
+        answers = [Packet(next(self._epochs), 0, now, -NEVER, closing=True)] if packet.wants_ack else []
         if self._refused.add(peer, packet.epoch):
             events.append(Incompatible(peer, packet.release))
             if packet.release == UNNUMBERED:
                 answers = notice_for_unnumbered(peer, packet, self._release, next(self._epochs), now)
-        self._farewells += [(peer, answer) for answer in answers]
+        self._closing_packets += [(peer, answer) for answer in answers]
         return events
 
     def _deliver(self, peer: Address, link: Link, packet: Packet, now: float) -> list[Event]:
-        self._stirred[peer] = None
+        self._to_flush[peer] = None
         was_established = link.established
         bodies = link.receive(packet, now, self._heartbeat_s)
         events: list[Event] = [Heard(peer, now, link.confirmed_at)]
         if link.established and not was_established:
             events.append(Connected(peer))
         try:
-            events.extend(self._inspector.read(peer, body) for body in bodies)
+            events.extend(self._decoder.read(peer, body) for body in bodies)
         except Oversized as error:
             events += [BadMessage(peer, str(error)), *self._lose(peer, now)]
         return events
 
-    def _watch(self, peer: Address, link: Link) -> None:
-        self._looks.set_by(peer, min(link.due_at(peer in self._dialled), link.heard_at + self._patience_s))
+    def _set_timer(self, peer: Address, link: Link) -> None:
+        self._timers.set_by(peer, min(link.due_at(peer in self._dialled), link.heard_at + self._timeout_s))
 
     def _open(self, peer: Address, peer_epoch: int, now: float) -> Link:
         link = self._links[peer] = Link(next(self._epochs), peer_epoch, self._window_bytes, now)
@@ -190,7 +192,7 @@ class Sessions:
 
     def _close(self, peer: Address, now: float) -> None:
         del self._links[peer]
-        self._looks.cancel(peer)
+        self._timers.cancel(peer)
         login = login_of(peer)
         self._links_of_login[login] -= 1
         if not self._links_of_login[login]:
@@ -199,6 +201,6 @@ class Sessions:
             self.dial(peer, now)
 
     def _lose(self, peer: Address, now: float) -> list[Event]:
-        worth_telling = self._links[peer].established or peer in self._dialled
+        should_report = self._links[peer].established or peer in self._dialled
         self._close(peer, now)
-        return [Lost(peer)] if worth_telling else []
+        return [Lost(peer)] if should_report else []

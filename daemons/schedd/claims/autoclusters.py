@@ -1,4 +1,4 @@
-"""Jobs that are ready to start, in groups that no expression in the pool can tell apart."""
+"""Autoclusters: the ready jobs, in groups that no expression in the pool can tell apart."""
 
 from collections.abc import Hashable, Iterable
 from heapq import heappop, heappush
@@ -17,13 +17,15 @@ _SCHEDD_ATTRIBUTES = frozenset({"owner", "accountinggroup", "jobprio", "batchque
 
 
 class Autocluster:
+    """Ready jobs with equal significant attributes. The negotiator sees them as one request."""
+
     __slots__ = (
         "ad",
-        "awaited",
         "claims",
         "heap",
         "id",
         "idle",
+        "pending_claims",
         "priority",
         "queue_name",
         "signature",
@@ -41,29 +43,31 @@ class Autocluster:
         self.queue_name = queue
         self.idle = 0
         self.heap: list[JobId] = []
-        """Its jobs, oldest first, among ids that have since left it."""
+        """The ids of its jobs, oldest first. Ids of jobs that have left are removed lazily."""
         self.claims = 0
-        self.awaited = 0
+        self.pending_claims = 0
         """Claims that are matched and have not had their first job."""
 
     @property
     def wanted(self) -> int:
-        """How many more claims it could use."""
-        return max(0, self.idle - self.awaited)
+        """How many more claims the autocluster could use."""
+        return max(0, self.idle - self.pending_claims)
 
 
 class _Basis(NamedTuple):
-    """The attributes that matter in one ad, and their values."""
+    """The significant attributes of one ad, with all that they read, and their values."""
 
     keys: frozenset[str]
     values: frozenset[tuple[str, type, object]]
 
 
 class Autoclusters:
+    """Sorts the jobs that are offered to machines into autoclusters."""
+
     def __init__(self, queue: JobQueue, uid_domain: str) -> None:
         self.by_id: dict[int, Autocluster] = {}
-        self.stirred: dict[Autocluster, None] = {}
-        """Those whose demand may have changed."""
+        self.changed: dict[Autocluster, None] = {}
+        """The autoclusters whose demand may have changed in this step."""
         self._queue = queue
         self._uid_domain = uid_domain
         self._significant = JOB_ATTRIBUTES | _SCHEDD_ATTRIBUTES
@@ -81,38 +85,40 @@ class Autoclusters:
             if any(kind is Expr for _, kind, _ in own):
                 basis, own = self._basis(job.ad), ()
         signature = (basis.values, own)
-        group = self._by_signature.get(signature) or self._form(signature, job, basis.keys, now)
-        if group is not job.offer:
+        autocluster = self._by_signature.get(signature) or self._create(signature, job, basis.keys, now)
+        if autocluster is not job.offer:
             self.withdraw(job)
-            job.offer = group
-            group.idle += 1
-            heappush(group.heap, job.id)
-            self.stirred[group] = None
+            job.offer = autocluster
+            autocluster.idle += 1
+            heappush(autocluster.heap, job.id)
+            self.changed[autocluster] = None
 
     def withdraw(self, job: Job) -> None:
-        if group := job.offer:
+        if autocluster := job.offer:
             job.offer = None
-            group.idle -= 1
-            self.stirred[group] = None
+            autocluster.idle -= 1
+            self.changed[autocluster] = None
 
-    def first(self, group: Autocluster) -> Job | None:
-        while group.heap:
-            if job := self._member(group, group.heap[0]):
+    def first(self, autocluster: Autocluster) -> Job | None:
+        while autocluster.heap:
+            if job := self._member(autocluster, autocluster.heap[0]):
                 return job
-            heappop(group.heap)
+            heappop(autocluster.heap)
         return None
 
     def ahead_of(self, job: Job) -> int:
-        """Counted from the nearer end, since most who ask have just submitted the job."""
-        if not (group := job.offer):
+        """Count the jobs ahead in the autocluster, from the nearer end: most who ask have just submitted."""
+        if not (autocluster := job.offer):
             return 0
-        behind = set(filter(job.id.__lt__, group.heap))
-        if 2 * len(behind) < len(group.heap):
-            return group.idle - 1 - sum(1 for other in behind if self._member(group, other))
-        return sum(1 for other in set(filter(job.id.__gt__, group.heap)) if self._member(group, other))
+        behind = set(filter(job.id.__lt__, autocluster.heap))
+        if 2 * len(behind) < len(autocluster.heap):
+            return autocluster.idle - 1 - sum(1 for other in behind if self._member(autocluster, other))
+        return sum(
+            1 for other in set(filter(job.id.__gt__, autocluster.heap)) if self._member(autocluster, other)
+        )
 
-    def heed(self, names: Iterable[str]) -> None:
-        """Tell jobs apart by these attributes too."""
+    def add_significant(self, names: Iterable[str]) -> None:
+        """Add significant attributes, and have the offered jobs sorted again if any is new."""
         significant = self._significant | {name.lower() for name in names}
         if significant == self._significant:
             return
@@ -122,26 +128,28 @@ class Autoclusters:
         offered = [job for job in self._queue if job.offer]
         for job in offered:
             self.withdraw(job)
-        self._queue.review(offered)
+        self._queue.reconcile(offered)
 
     def forget_cluster(self, cluster: Cluster) -> None:
         """Call when the cluster's own ad changes, and when it leaves."""
         self._bases.pop(cluster, None)
 
-    def tidy(self, group: Autocluster) -> None:
-        """Call at the end of a step that stirred it."""
-        if len(group.heap) > 2 * group.idle + 64:
-            group.heap = sorted(
-                {member for member in group.heap if self._member(group, member)} if group.idle else ()
+    def prune(self, autocluster: Autocluster) -> None:
+        """Compact an autocluster's heap, and drop it if unused. Call at the end of a step that changed it."""
+        if len(autocluster.heap) > 2 * autocluster.idle + 64:
+            autocluster.heap = sorted(
+                {member for member in autocluster.heap if self._member(autocluster, member)}
+                if autocluster.idle
+                else ()
             )
-        if not (group.idle or group.claims):
-            self.by_id.pop(group.id, None)
-            if self._by_signature.get(group.signature) is group:
-                del self._by_signature[group.signature]
+        if not (autocluster.idle or autocluster.claims):
+            self.by_id.pop(autocluster.id, None)
+            if self._by_signature.get(autocluster.signature) is autocluster:
+                del self._by_signature[autocluster.signature]
 
-    def _member(self, group: Autocluster, job_id: JobId) -> Job | None:
+    def _member(self, autocluster: Autocluster, job_id: JobId) -> Job | None:
         job = self._queue.get(job_id)
-        return job if job and job.offer is group else None
+        return job if job and job.offer is autocluster else None
 
     def _basis(self, ad: ClassAd) -> _Basis:
         keys = ad.reads(self._significant).own
@@ -152,8 +160,8 @@ class Autoclusters:
             keys, frozenset((key, type(value), value) for key, value in values if value is not None)
         )
 
-    def _form(self, signature: Hashable, job: Job, keys: frozenset[str], now: float) -> Autocluster:
-        group = Autocluster(
+    def _create(self, signature: Hashable, job: Job, keys: frozenset[str], now: float) -> Autocluster:
+        autocluster = Autocluster(
             next(self._numbers),
             signature,
             job.ad.project(sorted(keys)).to_wire(),
@@ -161,8 +169,8 @@ class Autoclusters:
             priority_of(job.ad, now),
             job.queue_name,
         )
-        self.by_id[group.id] = self._by_signature[signature] = group
-        return group
+        self.by_id[autocluster.id] = self._by_signature[signature] = autocluster
+        return autocluster
 
 
 def _uses_eval(expr: Expr) -> bool:

@@ -25,13 +25,15 @@ from .demand import DemandReporter
 
 
 class StartdPeer:
+    """The schedd's view of one startd: the session, and its claims and runs there."""
+
     __slots__ = (
         "ad",
         "address",
         "claims",
         "dialled",
         "heard_at",
-        "in_step",
+        "is_synced",
         "machine",
         "runs",
         "shared_version",
@@ -42,43 +44,47 @@ class StartdPeer:
         self.machine = name_of(address)
         self.heard_at = now
         self.dialled = False
-        self.in_step = False
-        """In a session in which it has said what it runs."""
+        self.is_synced = False
+        """True once the startd has sent its NodeState in the current session."""
         self.ad: ClassAd | None = None
-        """What its slots inherit."""
+        """The attributes that the node's slots inherit."""
         self.shared_version: object = None
-        """Stands for the cluster ad that was last sent in this session."""
+        """Identifies the cluster ad that was last sent in this session."""
         self.claims: dict[str, Claim] = {}
         self.runs: dict[RunId, Run] = {}
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Claim:
+    """The right to run jobs in one slot."""
+
     match: Match
     node: StartdPeer
     phase: ClaimPhase
-    group: Autocluster | None = None
-    """Whose jobs it takes, for as long as it takes any."""
+    autocluster: Autocluster | None = None
+    """The autocluster whose jobs the claim runs. None once it takes no more."""
     slot: ClassAd | None = None
     placement: WireAd = field(default_factory=dict)
     runs: int = 0
-    """At most one, except on a claim that is restored from a queue of 0.1.0."""
+    """The number of runs: at most one, except on a claim that is restored from a queue of 0.1.0."""
     yielded: bool = False
-    """The negotiator wants it back, so it closes as soon as it has its first job."""
+    """True if the negotiator wants the claim back. It closes as soon as it has its first job."""
     shared_version: object = None
-    """Stands for the cluster ad that the startd last had on this claim."""
+    """Identifies the cluster ad that the startd last had on this claim."""
 
 
 class Claims:
+    """Requests, tracks and releases the schedd's claims, and keeps a session with their startds."""
+
     def __init__(
-        self, step: ScheddStep, groups: Autoclusters, demand: DemandReporter, throttles: Throttles
+        self, step: ScheddStep, autoclusters: Autoclusters, demand: DemandReporter, throttles: Throttles
     ) -> None:
         self.nodes: dict[Address, StartdPeer] = {}
         self.by_id: dict[str, Claim] = {}
-        self.hungry: dict[Claim, None] = {}
-        """Those that may have room for a job."""
+        self.needing_jobs: dict[Claim, None] = {}
+        """The claims that may be free for a job, for the dispatcher to look at."""
         self._step = step
-        self._groups = groups
+        self._autoclusters = autoclusters
         self._demand = demand
         self._throttles = throttles
 
@@ -89,24 +95,24 @@ class Claims:
 
     def on_match(self, match: Match) -> None:
         self._demand.on_match(match)
-        group = self._groups.by_id.get(match.request)
-        if not (group and self._wants_a_claim(group)) or match.claim in self.by_id:
+        autocluster = self._autoclusters.by_id.get(match.request)
+        if not (autocluster and self._wants_a_claim(autocluster)) or match.claim in self.by_id:
             self._demand.on_claim_closed(match.claim)
             return
-        group.claims += 1
-        self._count_awaited(group, 1)
-        claim = self._add(Claim(match, self.node(match.node), ClaimPhase.MATCHED, group))
-        if claim.node.in_step:
+        autocluster.claims += 1
+        self._count_pending(autocluster, 1)
+        claim = self._add(Claim(match, self.node(match.node), ClaimPhase.MATCHED, autocluster))
+        if claim.node.is_synced:
             self._request(claim)
 
     def restore(self, match: Match) -> Claim:
-        """The claim of a stored run, whose session ended with the last process."""
+        """Return the claim of a stored run. It is detached, as its session ended with the last schedd."""
         return self.by_id.get(match.claim) or self._add(
             Claim(match, self.node(match.node), ClaimPhase.DETACHED)
         )
 
-    def on_in_step(self, node: StartdPeer) -> None:
-        node.in_step = True
+    def on_synced(self, node: StartdPeer) -> None:
+        node.is_synced = True
         for claim in node.claims.values():
             self._request(claim)
 
@@ -117,7 +123,7 @@ class Claims:
             claim.slot = ClassAd.from_wire(message.slot, node.ad)
             claim.placement = _placement(claim, claim.slot, self._step.now)
             self._enter(claim, ClaimPhase.GRANTED)
-            self.hungry[claim] = None
+            self.needing_jobs[claim] = None
 
     def on_closed(self, node: StartdPeer, claim_id: str) -> None:
         if claim := node.claims.get(claim_id):
@@ -126,7 +132,7 @@ class Claims:
             self.close(claim)
 
     def end_session(self, node: StartdPeer, keep_unrequested: bool) -> None:
-        node.in_step, node.shared_version = False, None
+        node.is_synced, node.shared_version = False, None
         for claim in list(node.claims.values()):
             if claim.phase in AT_NODE or not keep_unrequested:
                 self.on_closed(node, claim.match.claim)
@@ -146,7 +152,7 @@ class Claims:
             self._enter(claim, ClaimPhase.IN_USE)
 
     def close(self, claim: Claim) -> None:
-        """Give it no more jobs, and let go of it once its run is over."""
+        """Give a claim no more jobs, and release it once its run is over."""
         if claim.runs:
             if claim.phase is ClaimPhase.IN_USE:
                 self._enter(claim, ClaimPhase.CLOSING)
@@ -158,7 +164,7 @@ class Claims:
             self._demand.on_claim_closed(claim.match.claim)
 
     def on_yield(self, claim_id: str) -> None:
-        """A claim always gets its first job, or the negotiator could take back for ever what it gives."""
+        """Give a claim back, but only after its first job, or the negotiator could take back every match."""
         if claim := self.by_id.get(claim_id):
             if claim.phase in BEFORE_FIRST_JOB:
                 claim.yielded = True
@@ -175,33 +181,35 @@ class Claims:
 
     def _enter(self, claim: Claim, phase: ClaimPhase) -> None:
         """Change the phase, and with it the autocluster's counts of claims."""
-        step, name, group = self._step, claim.match.claim, claim.group
+        step, name, autocluster = self._step, claim.match.claim, claim.autocluster
         step.transitions.record(CLAIM_TRANSITIONS, claim.phase, phase, step.now, name, "claim", name)
-        if group and claim.phase in BEFORE_FIRST_JOB and phase not in BEFORE_FIRST_JOB:
-            self._count_awaited(group, -1)
-        if group and phase not in TAKING_JOBS:
-            claim.group = None
-            group.claims -= 1
-            self._groups.stirred[group] = None
+        if autocluster and claim.phase in BEFORE_FIRST_JOB and phase not in BEFORE_FIRST_JOB:
+            self._count_pending(autocluster, -1)
+        if autocluster and phase not in TAKING_JOBS:
+            claim.autocluster = None
+            autocluster.claims -= 1
+            self._autoclusters.changed[autocluster] = None
         claim.phase = phase
 
-    def _wants_a_claim(self, group: Autocluster) -> bool:
-        return group.wanted > 0 and self._throttles.room_for_matches(group.queue_name) > 0
+    def _wants_a_claim(self, autocluster: Autocluster) -> bool:
+        return autocluster.wanted > 0 and self._throttles.capacity_for_matches(autocluster.queue_name) > 0
 
-    def _count_awaited(self, group: Autocluster, change: int) -> None:
-        group.awaited += change
-        self._throttles.count_awaited(group.queue_name, change)
-        self._groups.stirred[group] = None
+    def _count_pending(self, autocluster: Autocluster, change: int) -> None:
+        autocluster.pending_claims += change
+        self._throttles.count_pending_claims(autocluster.queue_name, change)
+        self._autoclusters.changed[autocluster] = None
 
     def _request(self, claim: Claim) -> None:
-        if claim.group and claim.phase is ClaimPhase.MATCHED:
+        if claim.autocluster and claim.phase is ClaimPhase.MATCHED:
             self._enter(claim, ClaimPhase.REQUESTED)
             match = claim.match
-            self._step.send(match.node, RequestClaim(match.claim, match.slot, claim.group.ad, match.preempts))
+            self._step.send(
+                match.node, RequestClaim(match.claim, match.slot, claim.autocluster.ad, match.preempts)
+            )
 
 
 def _placement(claim: Claim, slot: ClassAd, now: float) -> WireAd:
-    """What a job's ad says of the slot that it runs in."""
+    """Return the attributes that describe the slot in a running job's ad."""
     resources = [
         name for name in resource_names(slot) if is_name(f"{name}Provisioned") and name.lower() != "swap"
     ]

@@ -1,7 +1,7 @@
-"""When a silent node's runs may be given up.
+"""Job leases: when the schedd may give up the runs on a silent node.
 
 The startd stops a job one lease after the last of its packets that it knows to have arrived. That is never
-later than when the schedd last heard it, so after a lease and a margin the job is certainly gone.
+later than when the schedd last heard from it, so after a lease and a margin the job is certainly gone.
 """
 
 from roost.protocol.core import NEVER
@@ -14,6 +14,8 @@ KILL_MARGIN_S = 2.0
 
 
 class Leases:
+    """Finds the runs whose leases have expired."""
+
     def __init__(self, step: ScheddStep, claims: Claims) -> None:
         self.wake_at = NEVER
         self._step = step

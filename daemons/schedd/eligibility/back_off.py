@@ -1,4 +1,4 @@
-"""Keeping a job that ends at once from spinning on the same machines.
+"""Exponential back-off for a job that ends at once, so that it does not spin on the same machines.
 
 After each quick end the job stays off that machine for a time that doubles, and is free to try any other
 at once. All of it follows from the job's stored attempts, so a restart changes nothing. The times that
@@ -23,13 +23,13 @@ MAX_FAILED_MACHINES = 500
 
 
 def remember_failure(job: Job, machine: str) -> None:
-    """The negotiator offers a job the machines in FailedMachines last."""
+    """Add the machine to FailedMachines, whose slots the negotiator offers the job last."""
     others = [name for name in job.text("FailedMachines").split(",") if name and name != machine]
     job.ad["FailedMachines"] = ",".join(sorted([*others[1 - MAX_FAILED_MACHINES :], machine]))
 
 
 def avoided_until(job: Job, step: ScheddStep) -> dict[str, float]:
-    """By machine. A local job's machine is the empty string."""
+    """Return until when the job avoids each machine. A local job's machine is the empty string."""
     streak = _quick_streak(job, step.now)
     delay_s = min(FIRST_DELAY_S * 2 ** (len(streak) - 1), MAX_DELAY_S)
     until = {attempt.slot.partition("@")[2]: ended_at + delay_s for attempt, ended_at in reversed(streak)}
@@ -37,13 +37,13 @@ def avoided_until(job: Job, step: ScheddStep) -> dict[str, float]:
 
 
 def paused_until(job: Job, step: ScheddStep) -> float:
-    """A large pool has more machines than a job remembers, so a long streak also pauses it everywhere."""
+    """Return until when a long streak pauses the job everywhere, as it remembers only so many machines."""
     is_long = len(_quick_streak(job, step.now)) >= STREAK_BEFORE_PAUSE
     return job.attempts_ended_at[-1] + PAUSE_S if is_long else -NEVER
 
 
 def _quick_streak(job: Job, now: float) -> list[tuple[Attempt, float]]:
-    """The attempts, latest first, each with the steady time of its end."""
+    """Return the latest unbroken series of quick attempts, newest first, with their steady end times."""
     is_scheduled = bool(schedule_of(job.ad, now))
 
     def is_quick(attempt: Attempt) -> bool:

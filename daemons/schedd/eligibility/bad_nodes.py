@@ -33,7 +33,7 @@ WAIT_GROWTH = 4
 
 @dataclass(slots=True)
 class Trial:
-    """A node's comparison with the others. Of theirs, only runs that began after it opened count."""
+    """A comparison of a suspect node with the others. Only their runs that began after it opened count."""
 
     opened: int
     """The serial number of the first such run."""
@@ -86,15 +86,17 @@ def log_evidence(node_failed: int, others_failed: int, others_completed: int) ->
 
 
 class BadNodes:
+    """Detects black holes: nodes that fail a cluster's jobs. Publishes them in AvoidedMachines."""
+
     def __init__(
-        self, step: ScheddStep, settings: ScheddSettings, queue: JobQueue, groups: Autoclusters
+        self, step: ScheddStep, settings: ScheddSettings, queue: JobQueue, autoclusters: Autoclusters
     ) -> None:
         self.wake_at = NEVER
         self.revision = 0
         self._step = step
         self._settings = settings
         self._queue = queue
-        self._groups = groups
+        self._autoclusters = autoclusters
         self._tallies: dict[Cluster, dict[str, Tally]] = {}
         self._suspects: dict[Cluster, dict[str, Tally]] = {}
         """The nodes with a streak of BAD_NODE_FAILURES or more."""
@@ -102,7 +104,7 @@ class BadNodes:
         self._run_serials: dict[Job, int] = {}
 
     def avoids(self, cluster: Cluster, machine: str) -> bool:
-        """AvoidedMachines says the same, but only once the cluster's jobs have been reviewed."""
+        """Whether the cluster avoids the machine. AvoidedMachines lags until its jobs are reconciled."""
         tally = self._suspects.get(cluster, {}).get(machine)
         return tally is not None and tally.avoided_until > self._step.steady
 
@@ -115,29 +117,29 @@ class BadNodes:
             trial.timeouts += trial.awaited > 0
             trial.is_probing, trial.waits_until = True, self._step.steady + PROBE_TIMEOUT_S
         if job.cluster in self._suspects:
-            self._judge(job.cluster)
+            self._update_avoided(job.cluster)
 
-    def on_end(self, job: Job, machine: str, went_well: bool | None) -> None:
+    def on_end(self, job: Job, machine: str, job_succeeded: bool | None) -> None:
         cluster, serial = job.cluster, self._run_serials.pop(job)
         tally = self._tallies[cluster][machine]
         tally.running -= 1
-        if went_well is not None and self._settings.bad_node_failures:
-            tally.recent_failures.append(not went_well)
-            if went_well:
+        if job_succeeded is not None and self._settings.bad_node_failures:
+            tally.recent_failures.append(not job_succeeded)
+            if job_succeeded:
                 self._on_success(cluster, machine, tally)
             else:
                 self._on_failure(job, machine, tally, serial)
             for name, suspect in () if tally.trial else self._suspects.get(cluster, {}).items():
                 if suspect.trial and serial >= suspect.trial.opened:
-                    self._compare(name, suspect.trial, job, serial, went_well)
+                    self._compare(name, suspect.trial, job, serial, job_succeeded)
         if cluster in self._suspects:
-            self._judge(cluster)
+            self._update_avoided(cluster)
 
     def read_clock(self) -> None:
         self.wake_at = NEVER
         self.revision += bool(self._suspects)  # Marks are stored and advertised with the pool's time.
         for cluster in list(self._suspects):
-            self._judge(cluster)
+            self._update_avoided(cluster)
 
     def forget_cluster(self, cluster: Cluster) -> None:
         self._tallies.pop(cluster, None)
@@ -165,7 +167,7 @@ class BadNodes:
         ]
 
     def restore(self, marks: list[NodeMark], stored_at: float) -> None:
-        """No mark gets more time than it had left when it was stored, however the clock was set since."""
+        """Restore marks, each with no more time than it had left when stored, however the clock was set."""
         for mark in marks:
             if cluster := self._queue.clusters.get(mark.cluster):
                 until = self._step.steady + mark.until - max(stored_at, self._step.now)
@@ -199,12 +201,12 @@ class BadNodes:
         trial.awaited = min(WAIT_GROWTH**trial.rounds, MAX_AWAITED_RESULTS)
         trial.round_began, trial.has_new_results, trial.is_probing = next(self._serials), False, False
 
-    def _compare(self, machine: str, trial: Trial, job: Job, serial: int, went_well: bool) -> None:
+    def _compare(self, machine: str, trial: Trial, job: Job, serial: int, job_succeeded: bool) -> None:
         """Count another node's result in a suspect's trial."""
         suspect = self._suspects[job.cluster][machine]
-        trial.others_completed += went_well
-        trial.others_failed += not went_well
-        trial.completed_elsewhere += went_well and job.id.proc in suspect.failed_procs
+        trial.others_completed += job_succeeded
+        trial.others_failed += not job_succeeded
+        trial.completed_elsewhere += job_succeeded and job.id.proc in suspect.failed_procs
         if serial < trial.round_began:
             return
         trial.has_new_results = True
@@ -213,7 +215,7 @@ class BadNodes:
             return
         if trial.awaited <= 0:
             trial.waits_until = -NEVER
-        if went_well and trial.failed_probes and not suspect.marks and self._is_proven(suspect, trial):
+        if job_succeeded and trial.failed_probes and not suspect.marks and self._is_proven(suspect, trial):
             self._mark(job.cluster, machine, trial)
 
     def _mark(self, cluster: Cluster, machine: str, trial: Trial) -> None:
@@ -225,7 +227,7 @@ class BadNodes:
         self._step.note("avoiding a node", cluster=cluster.id, machine=machine)
 
     def _is_proven(self, suspect: Tally, trial: Trial) -> bool:
-        """Each success begins a new streak and so a new test, for which the level is lowered."""
+        """Whether the evidence is significant. Each success began a new test, which lowers the level."""
         failed = max(trial.rounds, trial.completed_elsewhere)
         evidence = log_evidence(failed, trial.others_failed, trial.others_completed)
         return evidence >= math.log((1 + suspect.completed) / SIGNIFICANCE)
@@ -237,7 +239,7 @@ class BadNodes:
         suspects = self._suspects[cluster]
         return [tally for machine, tally in self._tallies[cluster].items() if machine not in suspects]
 
-    def _judge(self, cluster: Cluster) -> None:
+    def _update_avoided(self, cluster: Cluster) -> None:
         now, suspects, peers = self._step.steady, self._suspects[cluster], self._peers(cluster)
         failed = sum(peer.recent_failures.count(True) for peer in peers)
         peers_rate = failed / (1 + sum(len(peer.recent_failures) for peer in peers))
@@ -267,5 +269,5 @@ class BadNodes:
             cluster.ad["AvoidedMachines"] = avoided
         else:
             del cluster.ad["AvoidedMachines"]
-        self._groups.forget_cluster(cluster)
-        self._queue.review(job for job in cluster.jobs.values() if job.offer)
+        self._autoclusters.forget_cluster(cluster)
+        self._queue.reconcile(job for job in cluster.jobs.values() if job.offer)

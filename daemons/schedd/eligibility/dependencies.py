@@ -1,8 +1,8 @@
 """Jobs that wait for others to end. A job may depend only on earlier ones, so there are no cycles.
 
 While a queued job names a cluster, the outcomes of that cluster's jobs are stored apart from the history,
-which may drop them at any time. Jobs with the same DependsOn share one `_List`, which is parsed once. A
-target's end updates only the entries that name it, and the jobs are reviewed only when their list is decided.
+which may drop them at any time. Jobs with the same DependsOn share one list, which is parsed once. A
+target's end updates only the entries that name it, and the jobs are reconciled once their list is decided.
 """
 
 import math
@@ -23,7 +23,7 @@ from ..queue.job_queue import JobQueue
 from ..storage.history import History
 
 MAX_TRACKING_UNITS = 1_000_000
-"""Past this, dependencies that are expressions are read only when their jobs are reviewed."""
+"""Past this cost, dependencies that are expressions are read only when their jobs are reconciled."""
 
 
 class NeverMet(ValueError):
@@ -31,7 +31,7 @@ class NeverMet(ValueError):
 
 
 @dataclass(slots=True, eq=False)
-class _List:
+class _DependencyList:
     """One value of DependsOn, and how far it is met."""
 
     text: str
@@ -42,7 +42,7 @@ class _List:
     never_met: list[Dependency] = field(default_factory=list)
     targets: set[int] = field(default_factory=set)
     dependents: set[int] = field(default_factory=set)
-    """The queued clusters in which some job has it."""
+    """The queued clusters in which some job has this list."""
     waiting: dict[Job, None] = field(default_factory=dict)
 
 
@@ -52,10 +52,10 @@ class _Target:
 
     ended: dict[int, bool]
     failed: int
-    watchers: dict[int | None, dict[tuple[_List, Dependency], None]] = field(default_factory=dict)
+    watchers: dict[int | None, dict[tuple[_DependencyList, Dependency], None]] = field(default_factory=dict)
     """The unmet entries, by the proc that they name. None: all."""
     lists: int = 0
-    """How many lists name it."""
+    """How many lists name this cluster."""
     first_pending: int = 0
     """No job below this proc is still to end."""
     is_stored: bool = False
@@ -69,15 +69,17 @@ def has_succeeded(job: Job, now: float) -> bool:
 
 
 class Dependencies:
+    """Tracks which entries of each job's DependsOn are met."""
+
     def __init__(self, queue: JobQueue, history: History) -> None:
         self._queue = queue
         self._history = history
         self._targets: dict[int, _Target] = {}
-        self._lists: dict[str, _List] = {}
-        self._lists_of: dict[int, list[_List]] = {}
-        """By the cluster that has them."""
-        self._loose: list[int] = []
-        """Targets that no list may name."""
+        self._lists: dict[str, _DependencyList] = {}
+        self._lists_of: dict[int, list[_DependencyList]] = {}
+        """The lists, by the cluster whose jobs have them."""
+        self._maybe_unused: list[int] = []
+        """Targets that `trim` drops if no list names them."""
         self._checked: tuple[int, str] | None = None
         """The cluster and text that last passed `check` in this step."""
 
@@ -110,7 +112,10 @@ class Dependencies:
         self._checked = job.cluster, text
 
     def unmet(self, job: Job, now: float, limit: int) -> list[Dependency]:
-        """The first that the job still waits for, with a review once that is decided. Raises ValueError."""
+        """Return the first unmet dependencies, and have the job reconciled once its list is decided.
+
+        Raises ValueError if the list is invalid or can never be met.
+        """
         entries = self._list_for(job.id.cluster, _depends_on(job, now), now)
         if entries.syntax_error:
             raise ValueError(entries.syntax_error)
@@ -124,15 +129,15 @@ class Dependencies:
             entries.waiting[job] = None
         return list(islice(entries.unmet, limit))
 
-    def on_ended(self, job: Job, went_well: bool) -> None:
+    def on_ended(self, job: Job, job_succeeded: bool) -> None:
         if (target := self._targets.get(job.id.cluster)) is None or job.id.proc in target.ended:
             return
-        target.ended[job.id.proc] = went_well
-        target.failed += not went_well
+        target.ended[job.id.proc] = job_succeeded
+        target.failed += not job_succeeded
         if target.is_stored:
-            self._queue.pending.outcomes.append((job.id, went_well))
+            self._queue.pending.outcomes.append((job.id, job_succeeded))
         self._update(target.watchers.pop(job.id.proc, ()))
-        if (target.failed == 1 and not went_well) or not self._is_pending(job.id.cluster, None, target):
+        if (target.failed == 1 and not job_succeeded) or not self._is_pending(job.id.cluster, None, target):
             self._update(target.watchers.pop(None, ()))
 
     def forget_cluster(self, cluster: int) -> None:
@@ -147,14 +152,14 @@ class Dependencies:
     def trim(self) -> None:
         """Drop what no queued job names. Call before each commit."""
         self._checked = None
-        while self._loose:
-            number = self._loose.pop()
+        while self._maybe_unused:
+            number = self._maybe_unused.pop()
             if (target := self._targets.get(number)) and not target.lists:
                 del self._targets[number]
                 if target.is_stored:
                     self._queue.pending.unawaited.append(number)
 
-    def _list_for(self, dependent: int, text: str, now: float) -> _List:
+    def _list_for(self, dependent: int, text: str, now: float) -> _DependencyList:
         if (entries := self._lists.get(text)) is None:
             entries = self._lists[text] = self._parse(text, now)
         if dependent not in entries.dependents:
@@ -162,12 +167,12 @@ class Dependencies:
             self._lists_of.setdefault(dependent, []).append(entries)
         return entries
 
-    def _parse(self, text: str, now: float) -> _List:
+    def _parse(self, text: str, now: float) -> _DependencyList:
         try:
             dependencies = parse_dependencies(text)
         except ValueError as error:
-            return _List(text, str(error))
-        entries = _List(text, latest=max(dependencies, key=_last_id, default=None))
+            return _DependencyList(text, str(error))
+        entries = _DependencyList(text, latest=max(dependencies, key=_last_id, default=None))
         entries.targets = {dependency.cluster for dependency in dependencies}
         for number in sorted(entries.targets):
             target = self._target(number, now)
@@ -175,20 +180,20 @@ class Dependencies:
             if not target.is_stored:
                 target.is_stored = True
                 self._queue.pending.outcomes += [
-                    (JobId(number, proc), well) for proc, well in target.ended.items()
+                    (JobId(number, proc), job_succeeded) for proc, job_succeeded in target.ended.items()
                 ]
         self._update((entries, dependency) for dependency in dependencies)
         return entries
 
-    def _drop(self, entries: _List) -> None:
+    def _drop(self, entries: _DependencyList) -> None:
         del self._lists[entries.text]
         for dependency in entries.unmet:
             del self._targets[dependency.cluster].watchers[dependency.proc][entries, dependency]
         for number in sorted(entries.targets):
             self._targets[number].lists -= 1
-            self._loose.append(number)
+            self._maybe_unused.append(number)
 
-    def _update(self, watchers: Iterable[tuple[_List, Dependency]]) -> None:
+    def _update(self, watchers: Iterable[tuple[_DependencyList, Dependency]]) -> None:
         for entries, dependency in watchers:
             try:
                 self._evaluate(entries, dependency)
@@ -196,10 +201,10 @@ class Dependencies:
                 entries.unmet.pop(dependency, None)
                 entries.never_met.append(dependency)
             if entries.waiting and (entries.never_met or not entries.unmet):
-                self._queue.review(entries.waiting)
+                self._queue.reconcile(entries.waiting)
                 entries.waiting = {}
 
-    def _evaluate(self, entries: _List, dependency: Dependency) -> None:
+    def _evaluate(self, entries: _DependencyList, dependency: Dependency) -> None:
         """Watch the dependency's target if it is not yet met. Raises NeverMet."""
         target = self._targets[dependency.cluster]
         if self._is_met(dependency, target):
@@ -240,7 +245,7 @@ class Dependencies:
 
     def _target(self, number: int, now: float) -> _Target:
         if (target := self._targets.get(number)) is None:
-            self._loose.append(number)
+            self._maybe_unused.append(number)
             ended = dict(self._history.outcomes(number))
             leaving = self._queue.pending.departures
             ended.update((gone.id.proc, gone.succeeded) for gone in leaving if gone.id.cluster == number)
@@ -249,7 +254,7 @@ class Dependencies:
                     (proc, has_succeeded(job, now)) for proc, job in cluster.jobs.items() if job.has_ended
                 )
             target = self._targets[number] = _Target(
-                ended, sum(not went_well for went_well in ended.values())
+                ended, sum(not job_succeeded for job_succeeded in ended.values())
             )
         return target
 

@@ -17,23 +17,25 @@ DEFERRAL_GRACE_S = 10
 """Added to DeferralWindow. HTCondor claims a slot ahead of the time, and Roost only when it has come."""
 MAX_DEPENDENCIES_SHOWN = 10
 
-_GATE_ATTRIBUTES = frozenset({"startafter", "deferraltime", "dependson", *CRON_ATTRIBUTES})
+_CONDITION_ATTRIBUTES = frozenset({"startafter", "deferraltime", "dependson", *CRON_ATTRIBUTES})
 
 
 class StartConditions:
+    """Checks a job's start_after, deferral time, cron schedule, dependencies and back-off."""
+
     def __init__(self, step: ScheddStep, queue: JobQueue, dependencies: Dependencies) -> None:
         self._step = step
         self._queue = queue
         self._dependencies = dependencies
 
     def waits(self, job: Job) -> list[WaitReason] | Failure:
-        """Nothing if the job is ready, or a failure if it never will be. Arranges its next review."""
+        """Return why the job must wait, or a failure if it can never start. Schedules its next check."""
         waits = self._back_off(job) if job.attempts else []
         own, shared = job.ad.attrs.keys(), job.cluster.ad.attrs.keys()
-        if own.isdisjoint(_GATE_ATTRIBUTES) and shared.isdisjoint(_GATE_ATTRIBUTES):
+        if own.isdisjoint(_CONDITION_ATTRIBUTES) and shared.isdisjoint(_CONDITION_ATTRIBUTES):
             return waits
-        for gate in (self._start_after, self._deferral, self._dependency):
-            found = gate(job)
+        for condition in (self._start_after, self._deferral, self._dependency):
+            found = condition(job)
             if isinstance(found, Failure):
                 return found
             if found:
@@ -43,7 +45,7 @@ class StartConditions:
     def _wait_until(self, job: Job, wait: WaitReason) -> WaitReason | None:
         if wait.until is None or wait.until <= self._step.now:
             return None
-        self._queue.review_at(wait.until, job)
+        self._queue.reconcile_at(wait.until, job)
         return wait
 
     def _start_after(self, job: Job) -> WaitReason | None:
@@ -69,7 +71,7 @@ class StartConditions:
                 return None
             ad["DeferralTime"] = moment = following
             self._queue.save([job])
-        self._queue.review_at(moment + window_s + DEFERRAL_GRACE_S + 1, job)
+        self._queue.reconcile_at(moment + window_s + DEFERRAL_GRACE_S + 1, job)
         return self._wait_until(
             job, WaitReason("deferral", f"it is deferred until {local_time(moment)}", moment)
         )
@@ -89,12 +91,12 @@ class StartConditions:
         if until:
             inherited = filter(None, job.cluster.ad.get("AvoidedMachines", "").split(","))
             job.ad["AvoidedMachines"] = ",".join(sorted({*until, *inherited}))
-            self._queue.review_at_steady(min(until.values()), job)
+            self._queue.reconcile_at_steady(min(until.values()), job)
         else:
             job.ad.pop("AvoidedMachines")
         if everywhere <= step.steady:
             return []
-        self._queue.review_at_steady(everywhere, job)
+        self._queue.reconcile_at_steady(everywhere, job)
         return [WaitReason("back_off", "its last runs ended at once, so it pauses", step.to_pool(everywhere))]
 
 

@@ -1,4 +1,4 @@
-"""How many more jobs may start now, by each named queue's windows, pause and limit, and the schedd's own."""
+"""Limits on starting jobs: MAX_JOBS_RUNNING, and each named queue's windows, pause and MAX_RUNNING."""
 
 import time
 from collections import Counter
@@ -14,16 +14,18 @@ UNLIMITED = 2**31
 
 
 class Throttles:
+    """Counts running jobs and pending claims, and says how many more jobs each queue may start."""
+
     def __init__(self, step: ScheddStep, settings: ScheddSettings, paused: list[str]) -> None:
         self._settings = settings
         self.paused = set(paused)
-        """By lower-case name."""
+        """The lower-case names of the paused queues."""
         self.changes_at = -NEVER
         """On the pool's clock: when a window next opens or closes."""
         self._step = step
         self._running: Counter[str] = Counter()
-        self._awaited: Counter[str] = Counter()
-        self._all_running = self._all_awaited = 0
+        self._pending_claims: Counter[str] = Counter()
+        self._all_running = self._all_pending_claims = 0
         self._closed: set[str] = set()
         self._frozen: set[str] = set()
 
@@ -41,10 +43,10 @@ class Throttles:
         self._all_running += change * on_machine
         self._running[name] += change
 
-    def count_awaited(self, name: str, change: int) -> None:
-        """Of claims that are matched and have not had their first job."""
-        self._all_awaited += change
-        self._awaited[name] += change
+    def count_pending_claims(self, name: str, change: int) -> None:
+        """Count claims that are matched and have not had their first job."""
+        self._all_pending_claims += change
+        self._pending_claims[name] += change
 
     def is_limited(self, name: str) -> bool:
         queue = self._settings.queues.get(name) if name else None
@@ -54,16 +56,16 @@ class Throttles:
         """Whether the queue is outside its RUN_WINDOW."""
         return name in self._frozen
 
-    def room(self, name: str, on_machine: bool = True) -> int:
+    def capacity(self, name: str, on_machine: bool = True) -> int:
         in_schedd = self._settings.max_running - self._all_running if on_machine else UNLIMITED
         return max(0, min(in_schedd, self._room_in_queue(name)))
 
-    def room_for_matches(self, name: str) -> int:
-        in_schedd = self._settings.max_running - self._all_running - self._all_awaited
-        return max(0, min(in_schedd, self._room_in_queue(name) - self._awaited[name]))
+    def capacity_for_matches(self, name: str) -> int:
+        in_schedd = self._settings.max_running - self._all_running - self._all_pending_claims
+        return max(0, min(in_schedd, self._room_in_queue(name) - self._pending_claims[name]))
 
     def waits(self, name: str, on_machine: bool) -> list[WaitReason]:
-        """Why there is no room."""
+        """Return the reasons why the queue may start no job."""
         waits = []
         if on_machine and self._all_running >= self._settings.max_running:
             waits.append(

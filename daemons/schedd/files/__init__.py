@@ -1,1 +1,1 @@
-"""Jobs' files on the submit side. `service` is the daemon's side; `work` and `logs` may run in a worker."""
+"""Jobs' files on the submit side: transfers, the spool, checkpoints and writing user logs."""

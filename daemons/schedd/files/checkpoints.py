@@ -1,4 +1,4 @@
-"""What each job's next run starts from: its last checkpoint, or what ON_EXIT_OR_EVICT saved.
+"""Checkpoints, and the files that ON_EXIT_OR_EVICT saves, from which a job's next run starts.
 
 A job's folder holds numbered generations, each a plain tree that only the schedd reads. One gets its
 number by a rename, after it is synced, so the highest is always whole. Runs with the schedd's own rights.
@@ -17,7 +17,7 @@ from roost.transfer.unpacking import unpack
 
 
 def save(blob_access: BlobAccess | None, folder: str, files: Bundle) -> None:
-    """Raises FileProblem, and then the earlier state stands."""
+    """Store the files as the newest generation. On FileProblem, the earlier one is kept."""
     draft = f"{folder}/draft"
     with FileOperation("saving the job's state in", folder):
         os.makedirs(folder, exist_ok=True)
@@ -34,7 +34,7 @@ def save(blob_access: BlobAccess | None, folder: str, files: Bundle) -> None:
 
 
 def load(blob_access: BlobAccess | None, folder: str) -> Bundle:
-    """Raises FileProblem."""
+    """Pack the newest generation, or nothing if there is none. Raises FileProblem."""
     with FileOperation("reading the job's state from", folder):
         generations = _generations(folder) if os.path.isdir(folder) else []
     if not generations:

@@ -13,7 +13,7 @@ log = structlog.get_logger()
 
 
 class JobFolders:
-    """It knows which jobs have a folder, so that the many with none cost no system call."""
+    """A folder of per-job folders. It lists them in memory, so a job with none costs no system call."""
 
     def __init__(self, folder: str, mode: int) -> None:
         self._folder = folder

@@ -29,7 +29,7 @@ _WORK_MODULES = (delivery.__name__, user_log_writer.__name__, worker_tasks.__nam
 
 
 class Batcher(Generic[Item, Answer]):
-    """Hands a worker all that has come since it was last free, in order, which is what groups syncs."""
+    """Passes a worker, in order, all the items that came while it was busy, so that they share syncs."""
 
     def __init__(
         self,
@@ -69,13 +69,15 @@ class Batcher(Generic[Item, Answer]):
         self._busy = False
 
 
-class Owner:
+class OwnerWorkers:
+    """The workers that read and write one user's files, with that user's rights."""
+
     def __init__(self, host: ExchangeHost, name: str, shared: bool) -> None:
         self.credentials: Callable[[], Credentials | None] = (
             partial(credentials_of, name) if shared else lambda: None
         )
         self.transfers = WorkerPool(MAX_TRANSFERS, self.credentials)
-        self._small = WorkerPool(3, self.credentials)  # A lane for each batcher.
+        self._small = WorkerPool(3, self.credentials)  # A worker for each batcher.
         self.small_inputs = Batcher(host, self._small, worker_tasks.pack_small)
         self.small_outputs = Batcher(host, self._small, delivery.deliver)
         self.logs = Batcher(host, self._small, user_log_writer.write_logs)
@@ -85,18 +87,20 @@ class Owner:
         self._small.abandon()
 
 
-class Owners(dict[str, Owner]):
+class WorkersByOwner(dict[str, OwnerWorkers]):
+    """Creates each owner's workers on first use."""
+
     def __init__(self, host: ExchangeHost, shared: bool) -> None:
         self._host = host
         self._shared = shared
 
-    def __missing__(self, name: str) -> Owner:
-        owner = self[name] = Owner(self._host, name, self._shared)
+    def __missing__(self, name: str) -> OwnerWorkers:
+        owner = self[name] = OwnerWorkers(self._host, name, self._shared)
         return owner
 
 
 def credentials_of(owner: str) -> Credentials | None:
-    """None if they are the schedd's own. Raises FileProblem.
+    """Return the owner's credentials, or None if they are the schedd's own. Raises FileProblem.
 
     A remote user with no account here gets a uid that owns nothing but that user's spool.
     """

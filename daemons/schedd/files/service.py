@@ -42,14 +42,14 @@ from ..effects import (
     WriteStream,
 )
 from . import checkpoints, job_folders, worker_tasks
-from .owner_workers import MAX_TRANSFERS, Owners
+from .owner_workers import MAX_TRANSFERS, WorkersByOwner
 from .spool import QueueAccess, Spool
 
 FileAction = PackInputs | SaveOutputs | SaveState | WriteStream | DropRunFiles | DropJobFiles | WriteLogs
 
 MAX_STREAM_BACKLOG_BYTES = 16 << 20
 
-Step = Callable[[], Coroutine[Any, Any, None]]
+Work = Callable[[], Coroutine[Any, Any, None]]
 
 
 @dataclass(slots=True)
@@ -61,15 +61,17 @@ class _Run:
 
 
 class JobFiles:
+    """Carries out the core's file actions in workers, and passes spool requests to the `Spool`."""
+
     def __init__(self, shell: Shell, queue: QueueAccess) -> None:
         self._shell = shell
         self._exchange = BlobExchange(shell, Role.NODE)
-        self._owners = Owners(shell, shell.config[pool.SHARED_POOL])
-        self._own_crew = WorkerPool(MAX_TRANSFERS)
+        self._owners = WorkersByOwner(shell, shell.config[pool.SHARED_POOL])
+        self._schedd_workers = WorkerPool(MAX_TRANSFERS)
         self._states = job_folders.JobFolders(f"{shell.state_dir}/states", 0o700)
-        self._spool = Spool(shell, queue, self._exchange, self._owners, self._own_crew, self._step)
+        self._spool = Spool(shell, queue, self._exchange, self._owners, self._schedd_workers, self._job_lock)
         self._runs: dict[RunId, _Run] = {}
-        self._turns: WeakValueDictionary[JobId, asyncio.Lock] = WeakValueDictionary()
+        self._job_locks: WeakValueDictionary[JobId, asyncio.Lock] = WeakValueDictionary()
         self._label = f"{zlib.crc32(f'{shell.address}{shell.state_dir}'.encode(errors='replace')):x}"
         self._read_limits()
 
@@ -99,7 +101,7 @@ class JobFiles:
                 self._queue_stream(action)
 
     def intercept(self, event: Received) -> bool:
-        """Take a request for the spool, and say so."""
+        """Handle the message if it is a spool request, and return whether it was."""
         if isinstance(event.message, SpoolRequest):
             self._shell.spawn(self._spool.answer(event.peer, event.message))
             return True
@@ -107,7 +109,7 @@ class JobFiles:
 
     def keep_only(self, jobs: Iterable[JobId]) -> None:
         """Delete what a crash left of jobs that are no longer queued."""
-        if strays := self._states.jobs | self._spool.shelf.jobs:
+        if strays := self._states.jobs | self._spool.folders.jobs:
             for job in strays.difference(jobs):
                 self._drop_job(job)
 
@@ -116,7 +118,7 @@ class JobFiles:
             self._drop_run(run)
         for owner in self._owners.values():
             owner.abandon()
-        self._own_crew.abandon()
+        self._schedd_workers.abandon()
 
     def _read_limits(self) -> None:
         self._config = self._shell.config
@@ -126,17 +128,17 @@ class JobFiles:
     def _run(self, run: RunId) -> _Run:
         return self._runs.get(run) or self._runs.setdefault(run, _Run())
 
-    def _begin(self, run: RunId, step: Step) -> None:
+    def _begin(self, run: RunId, work: Work) -> None:
         tasks = self._run(run).tasks
-        tasks.add(task := self._shell.spawn(self._in_turn(_job_of(run), step)))
+        tasks.add(task := self._shell.spawn(self._run_locked(_job_of(run), work)))
         task.add_done_callback(tasks.discard)
 
-    def _step(self, job: JobId) -> asyncio.Lock:
-        return self._turns.setdefault(job, asyncio.Lock())
+    def _job_lock(self, job: JobId) -> asyncio.Lock:
+        return self._job_locks.setdefault(job, asyncio.Lock())
 
-    async def _in_turn(self, job: JobId, step: Step) -> None:
-        async with self._step(job):
-            await step()
+    async def _run_locked(self, job: JobId, work: Work) -> None:
+        async with self._job_lock(job):
+            await work()
 
     def _drop_run(self, run: RunId) -> None:
         if state := self._runs.pop(run, None):
@@ -146,11 +148,11 @@ class JobFiles:
                 self._exchange.release(*state.inputs)
 
     def _drop_job(self, job: JobId) -> None:
-        for shelf in (self._states, self._spool.shelf):
-            if job in shelf.jobs:
-                shelf.jobs.remove(job)
-                step = partial(self._own_crew.call, job_folders.clear, None, shelf.path(job))
-                self._shell.spawn(self._in_turn(job, step))
+        for folders in (self._states, self._spool.folders):
+            if job in folders.jobs:
+                folders.jobs.remove(job)
+                work = partial(self._schedd_workers.call, job_folders.clear, None, folders.path(job))
+                self._shell.spawn(self._run_locked(job, work))
 
     async def _pack_inputs(self, action: PackInputs, plan: Inputs) -> None:
         try:
@@ -167,14 +169,15 @@ class JobFiles:
         with_state = action.with_state and job in self._states.jobs
         if packed.bundle and not with_state:
             return packed.bundle
-        holding = TransferBlobs(self._exchange.store)
-        self._runs[action.run].inputs = holding, action.node
-        bundle = packed.bundle or await owner.transfers.call(gather_inputs, holding, plan)
+        transfer_blobs = TransferBlobs(self._exchange.store)
+        self._runs[action.run].inputs = transfer_blobs, action.node
+        bundle = packed.bundle or await owner.transfers.call(gather_inputs, transfer_blobs, plan)
         if with_state:
             bundle = pack_format.with_state(
-                bundle, await self._own_crew.call(checkpoints.load, holding, self._states.path(job))
+                bundle,
+                await self._schedd_workers.call(checkpoints.load, transfer_blobs, self._states.path(job)),
             )
-        self._exchange.offer(holding, action.node)
+        self._exchange.offer(transfer_blobs, action.node)
         return bundle
 
     async def _save_outputs(self, action: SaveOutputs, outputs: OutputTransfer) -> None:
@@ -185,8 +188,8 @@ class JobFiles:
             elif pack_format.is_small(outputs.bundle):
                 problem = await owner.small_outputs.add(outputs)
             else:
-                async with self._exchange.fetched(_within_limit(outputs), action.node) as holding:
-                    [problem] = await owner.transfers.call(deliver, holding, [outputs])
+                async with self._exchange.fetched(_within_limit(outputs), action.node) as transfer_blobs:
+                    [problem] = await owner.transfers.call(deliver, transfer_blobs, [outputs])
         except FileProblem as error:
             problem = error.problem
         failure = self._failure(RECEIVE_OUTPUTS, problem, action.node) if problem else None
@@ -196,8 +199,10 @@ class JobFiles:
         job, failure = _job_of(action.run), None
         self._states.jobs.add(job)
         try:
-            async with self._exchange.fetched(action.files.blobs, action.node) as holding:
-                await self._own_crew.call(checkpoints.save, holding, self._states.path(job), action.files)
+            async with self._exchange.fetched(action.files.blobs, action.node) as transfer_blobs:
+                await self._schedd_workers.call(
+                    checkpoints.save, transfer_blobs, self._states.path(job), action.files
+                )
         except FileProblem as error:
             # A node lets go of a checkpoint once there are newer ones, and the last one saved still stands.
             if error.problem.kind != "gone":
@@ -205,7 +210,7 @@ class JobFiles:
         self._shell.post(StateSaved(action.run, failure))
 
     def _queue_stream(self, action: WriteStream) -> None:
-        """When streaming fails or falls behind it stops. The run's end brings the whole, or the reason."""
+        """Queue streamed output. Streaming stops if it fails or lags: the run's end brings the whole file."""
         state = self._run(action.run)
         name = file_transfer.stream_names(action.job, action.now).get(action.stream)
         landing = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
@@ -231,16 +236,16 @@ class JobFiles:
             results = dict.fromkeys(action.appends, LogResult(problem=error.problem.detail, uncertain=True))
         self._shell.post(LogsWritten(action.owner, results))
 
-    def _failure(self, leg: TransferSide, problem: Problem, node: Address) -> Failure:
-        return leg.failure(problem, name_of(self._shell.address), name_of(node))
+    def _failure(self, side: TransferSide, problem: Problem, node: Address) -> Failure:
+        return side.failure(problem, name_of(self._shell.address), name_of(node))
 
 
 def _within_limit(outputs: OutputTransfer) -> list[Blob]:
     """A file that alone is past the limit will be refused unread, so it need not cross the network."""
     if outputs.landing.limit_bytes == file_transfer.NO_LIMIT:
         return outputs.bundle.blobs
-    most_bytes = max(outputs.landing.limit_bytes, pack_format.MAX_PART_BYTES)
-    return [blob for blob in outputs.bundle.blobs if blob.size <= most_bytes]
+    max_bytes = max(outputs.landing.limit_bytes, pack_format.MAX_PART_BYTES)
+    return [blob for blob in outputs.bundle.blobs if blob.size <= max_bytes]
 
 
 def _job_of(run: RunId) -> JobId:

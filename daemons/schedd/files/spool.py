@@ -48,10 +48,10 @@ from ..effects import Fetched, LogAppend, Spooled
 from ..storage.disk_reserve import check_disk_reserve
 from . import worker_tasks
 from .job_folders import JobFolders
-from .owner_workers import Owner, Owners
+from .owner_workers import OwnerWorkers, WorkersByOwner
 
-IDLE_S = 60
-MAX_CALLERS_PER_LOGIN = 32
+IDLE_TIMEOUT_S = 60
+MAX_CLIENTS_PER_LOGIN = 32
 
 
 class QueueAccess(Protocol):
@@ -62,50 +62,52 @@ class QueueAccess(Protocol):
 
 @dataclass(slots=True)
 class _SpoolClient:
-    holding: TransferBlobs
+    transfer_blobs: TransferBlobs
     incoming: Incoming | None = None
     expiry: asyncio.TimerHandle | None = None
     """None while a request is being carried out."""
 
 
 class Spool:
+    """Serves remote submission and condor_transfer_data."""
+
     def __init__(
         self,
         shell: Shell,
         queue: QueueAccess,
         exchange: BlobExchange,
-        owners: Owners,
+        owners: WorkersByOwner,
         worker_pool: WorkerPool,
-        step: Callable[[JobId], asyncio.Lock],
+        job_lock: Callable[[JobId], asyncio.Lock],
     ) -> None:
-        """`worker_pool` has the schedd's own rights, and `step` orders the work on a job's files."""
-        self.shelf = JobFolders(f"{shell.config[pool.SPOOL]}/jobs", 0o711)
+        """`worker_pool` has the schedd's own rights, and `job_lock` orders the work on a job's files."""
+        self.folders = JobFolders(f"{shell.config[pool.SPOOL]}/jobs", 0o711)
         self._shell = shell
         self._queue = queue
         self._exchange = exchange
         self._owners = owners
         self._worker_pool = worker_pool
-        self._step = step
-        self._callers: dict[Address, _SpoolClient] = {}
+        self._job_lock = job_lock
+        self._clients: dict[Address, _SpoolClient] = {}
 
     async def answer(self, peer: Address, request: SpoolRequest) -> None:
-        caller = self._admit(peer)
+        client = self._admit(peer)
         try:
-            answer = await self._carry_out(peer, caller, request)
+            answer = await self._carry_out(peer, client, request)
         except FileProblem as error:
             answer = Refusal(f"The schedd cannot use the job's spool: {error}")
         if answer:
             self._shell.send(Send(peer, answer))
-        if caller.holding.blobs or caller.incoming:
-            caller.expiry = asyncio.get_running_loop().call_later(IDLE_S, self._forget, peer)
+        if client.transfer_blobs.blobs or client.incoming:
+            client.expiry = asyncio.get_running_loop().call_later(IDLE_TIMEOUT_S, self._forget, peer)
         else:
             self._forget(peer)
 
-    async def _carry_out(self, peer: Address, caller: _SpoolClient, request: SpoolRequest) -> Message | None:
-        """None: the core answers, once it has committed the change."""
+    async def _carry_out(self, peer: Address, client: _SpoolClient, request: SpoolRequest) -> Message | None:
+        """Return the answer, or None if the core will answer once it has committed the change."""
         if isinstance(request, GetChunk):
-            return _get_chunk(caller, request)
-        async with self._step(request.job):
+            return _get_chunk(client, request)
+        async with self._job_lock(request.job):
             job, now = self._queue.job_ad(request.job), self._shell.clock.now().pool
             if job is None:
                 return Refusal(f"Job {request.job} is not in the queue.")
@@ -114,23 +116,23 @@ class Spool:
             if not (is_owner and self._queue.may_change(peer, request.job)):
                 return Refusal(NOT_YOURS)
             if isinstance(request, FetchOutputs | OutputsFetched):
-                if request.job not in self.shelf.jobs or not file_transfer.is_spooled(job):
+                if request.job not in self.folders.jobs or not file_transfer.is_spooled(job):
                     return Refusal(f"Job {request.job} has no spooled files.")
                 if isinstance(request, FetchOutputs):
-                    return await self._pack_outputs(peer, caller, request.job, job, now)
+                    return await self._pack_outputs(peer, client, request.job, job, now)
                 self._shell.post(Fetched(request.job, peer))
                 return None
-            if request.job in self.shelf.jobs and file_transfer.is_spooled(job):
+            if request.job in self.folders.jobs and file_transfer.is_spooled(job):
                 return Done()
             if job.integer(attr.HOLD_REASON_CODE, now, 0) != HoldCode.SPOOLING_INPUT:
                 return Refusal(f"Job {request.job} is not waiting for its inputs to be spooled.")
-            if refusal := self._too_much(request):
+            if refusal := self._check_size(request):
                 return refusal
             if isinstance(request, PutChunk):
-                return _put_chunk(caller, request)
-            return await self._spool_inputs(peer, caller, request, job, now)
+                return _put_chunk(client, request)
+            return await self._spool_inputs(peer, client, request, job, now)
 
-    def _too_much(self, request: PutChunk | SpoolInputs) -> Refusal | None:
+    def _check_size(self, request: PutChunk | SpoolInputs) -> Refusal | None:
         config = self._shell.config
         if isinstance(request, PutChunk):
             folder, before, more = config[pool.FILE_STORE], request.offset, len(request.data)
@@ -142,15 +144,17 @@ class Spool:
             return check_disk_reserve(config, folder, more)
 
     async def _spool_inputs(
-        self, peer: Address, caller: _SpoolClient, request: SpoolInputs, job: ClassAd, now: float
+        self, peer: Address, client: _SpoolClient, request: SpoolInputs, job: ClassAd, now: float
     ) -> Refusal | None:
-        if not caller.holding.blobs.issuperset(request.files.blobs):
+        if not client.transfer_blobs.blobs.issuperset(request.files.blobs):
             return Refusal(INTERRUPTED)
-        folder, stamp = self.shelf.path(request.job), int(time.time()) - 1
+        folder, stamp = self.folders.path(request.job), int(time.time()) - 1
         owner, changes = self._owners[job.string(attr.OWNER, now, "")], spooled_changes(job, now, folder)
-        self.shelf.jobs.add(request.job)
+        self.folders.jobs.add(request.job)
         await self._worker_pool.call(_make_folder, None, folder, owner)
-        await owner.transfers.call(worker_tasks.fill_spool, caller.holding, request.files, folder, stamp)
+        await owner.transfers.call(
+            worker_tasks.fill_spool, client.transfer_blobs, request.files, folder, stamp
+        )
         if log := changes.string(attr.USER_LOG, now, ""):
             # A remote submitter's own log was out of reach, and will get this event with the rest.
             host = contact(self._shell.config[pool.FULL_HOSTNAME])
@@ -161,12 +165,12 @@ class Spool:
         return None
 
     async def _pack_outputs(
-        self, peer: Address, caller: _SpoolClient, job_id: JobId, job: ClassAd, now: float
+        self, peer: Address, client: _SpoolClient, job_id: JobId, job: ClassAd, now: float
     ) -> SpooledOutputs:
-        self._exchange.release(caller.holding, peer)
-        caller.holding = TransferBlobs(self._exchange.store)
+        self._exchange.release(client.transfer_blobs, peer)
+        client.transfer_blobs = TransferBlobs(self._exchange.store)
         contents = worker_tasks.SpoolContents(
-            self.shelf.path(job_id),
+            self.folders.path(job_id),
             job.integer("StageInStart", now, 0),
             {
                 job.string(stream, now, ""): name
@@ -176,60 +180,64 @@ class Spool:
             file_transfer.landing_of(job, now).listed is not None,
         )
         owner = self._owners[job.string(attr.OWNER, now, "")]
-        return await owner.transfers.call(worker_tasks.pack_spool, caller.holding, contents)
+        return await owner.transfers.call(worker_tasks.pack_spool, client.transfer_blobs, contents)
 
     def _admit(self, peer: Address) -> _SpoolClient:
-        if caller := self._callers.get(peer):
-            if caller.expiry:
-                caller.expiry.cancel()
-            caller.expiry = None
-            return caller
+        if client := self._clients.get(peer):
+            if client.expiry:
+                client.expiry.cancel()
+            client.expiry = None
+            return client
         idle = [
-            other for other, its in self._callers.items() if its.expiry and login_of(other) == login_of(peer)
+            other
+            for other, state in self._clients.items()
+            if state.expiry and login_of(other) == login_of(peer)
         ]
-        if len(idle) >= MAX_CALLERS_PER_LOGIN:
+        if len(idle) >= MAX_CLIENTS_PER_LOGIN:
             self._forget(idle[0])
-        return self._callers.setdefault(peer, _SpoolClient(TransferBlobs(self._exchange.store)))
+        return self._clients.setdefault(peer, _SpoolClient(TransferBlobs(self._exchange.store)))
 
     def _forget(self, peer: Address) -> None:
-        if caller := self._callers.pop(peer, None):
-            if caller.expiry:
-                caller.expiry.cancel()
-            if caller.incoming:
-                caller.incoming.close()
-            self._exchange.release(caller.holding, peer)
+        if client := self._clients.pop(peer, None):
+            if client.expiry:
+                client.expiry.cancel()
+            if client.incoming:
+                client.incoming.close()
+            self._exchange.release(client.transfer_blobs, peer)
 
 
-def _put_chunk(caller: _SpoolClient, chunk: PutChunk) -> Done | Refusal:
+def _put_chunk(client: _SpoolClient, chunk: PutChunk) -> Done | Refusal:
     with FileOperation("writing to", "the file store"):
         if chunk.offset == 0:
-            if caller.incoming:
-                caller.incoming.close()
-            caller.incoming = caller.holding.store.begin()
-        if caller.incoming is None or caller.incoming.size != chunk.offset:
+            if client.incoming:
+                client.incoming.close()
+            client.incoming = client.transfer_blobs.store.begin()
+        if client.incoming is None or client.incoming.size != chunk.offset:
             return Refusal(INTERRUPTED)
         if len(chunk.data) > SPOOL_CHUNK_BYTES:
             return Refusal(f"A chunk may have at most {SPOOL_CHUNK_BYTES} bytes.")
-        caller.incoming.write(chunk.data)
+        client.incoming.write(chunk.data)
         if chunk.completes:
-            with caller.incoming as incoming:
-                caller.incoming = None
+            with client.incoming as incoming:
+                client.incoming = None
                 if incoming.blob != chunk.completes:
                     return Refusal("A file's content does not match its checksum.")
-                caller.holding.admit(incoming)
+                client.transfer_blobs.admit(incoming)
     return Done()
 
 
-def _get_chunk(caller: _SpoolClient, request: GetChunk) -> Chunk | Refusal:
-    if request.blob not in caller.holding.blobs or not 0 <= request.offset < request.blob.size:
+def _get_chunk(client: _SpoolClient, request: GetChunk) -> Chunk | Refusal:
+    if request.blob not in client.transfer_blobs.blobs or not 0 <= request.offset < request.blob.size:
         return Refusal(INTERRUPTED)
     with FileOperation("reading from", "the file store"):
         return Chunk(
-            request.blob, request.offset, caller.holding.read(request.blob, request.offset, SPOOL_CHUNK_BYTES)
+            request.blob,
+            request.offset,
+            client.transfer_blobs.read(request.blob, request.offset, SPOOL_CHUNK_BYTES),
         )
 
 
-def _make_folder(_: BlobAccess | None, folder: str, owner: Owner) -> None:
+def _make_folder(_: BlobAccess | None, folder: str, owner: OwnerWorkers) -> None:
     credentials = owner.credentials()
     with FileOperation("making", folder):
         remove_tree(folder)

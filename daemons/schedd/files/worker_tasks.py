@@ -1,4 +1,4 @@
-"""Work on a job's paths, with the owner's rights. What takes a list does many jobs' small work at once."""
+"""File work that runs in a worker with the owner's rights: small inputs, streamed output and the spool."""
 
 import os
 import stat
@@ -25,7 +25,7 @@ CATALOG = "_condor_input_catalog"
 
 
 class Packed(WireRecord):
-    """With neither field, the inputs are not small."""
+    """The result of `pack_small`. With neither field set, the inputs are too large for it."""
 
     bundle: Bundle | None = None
     problem: Problem | None = None
@@ -42,7 +42,7 @@ class StreamPiece(NamedTuple):
 class SpoolContents(NamedTuple):
     folder: str
     stamp: int
-    """The time that its inputs were given."""
+    """The modification time that the spooled inputs were given."""
     streams: dict[str, str]
     """The names under which the files of Out and Err travel."""
     log: str
@@ -51,13 +51,13 @@ class SpoolContents(NamedTuple):
 
 
 def pack_small(_: BlobAccess | None, plans: Sequence[Inputs]) -> list[Packed]:
-    """Jobs of a cluster often have the same inputs, which are then read once."""
+    """Pack many jobs' small inputs. Those that jobs share, as in a cluster, are read once."""
     packed = {plan: _pack_small(plan) for plan in set(plans)}
     return [packed[plan] for plan in plans]
 
 
 def write_stream(_: BlobAccess | None, piece: StreamPiece) -> None:
-    """Not synced, as the whole stream comes again when the run ends. Raises FileProblem."""
+    """Write streamed output, unsynced, as it all comes again when the run ends. Raises FileProblem."""
     place = piece.landing.place(piece.name)
     if place is None or place.named == NULL_FILE:
         return
@@ -69,7 +69,7 @@ def write_stream(_: BlobAccess | None, piece: StreamPiece) -> None:
 
 
 def fill_spool(blob_access: BlobAccess | None, files: Bundle, folder: str, stamp: int) -> None:
-    """Raises FileProblem."""
+    """Unpack a job's inputs into its spool, with their checksums, and sync. Raises FileProblem."""
     catalog = unpack(blob_access, files, folder, stamp, deep=True)
     with FileOperation(WRITING, folder):
         Path(folder, CATALOG).write_bytes(msgpack.encode(catalog))
@@ -77,7 +77,7 @@ def fill_spool(blob_access: BlobAccess | None, files: Bundle, folder: str, stamp
 
 
 def pack_spool(blob_access: BlobAccess | None, contents: SpoolContents) -> SpooledOutputs:
-    """All that has changed in a spool since its inputs came. Raises FileProblem."""
+    """Pack all that has changed in a spool since its inputs came. Raises FileProblem."""
     folder, catalog = contents.folder, _read_catalog(contents.folder)
     found = dict(walk(folder))
     parents = {os.path.dirname(name) for name in found}
@@ -99,7 +99,7 @@ def pack_spool(blob_access: BlobAccess | None, contents: SpoolContents) -> Spool
 
 
 def _read_catalog(folder: str) -> Catalog:
-    """Empty for a spool that has none, where the files' times alone say what has changed."""
+    """Read the inputs' checksums. Without a catalog, the files' times alone say what has changed."""
     with FileOperation(READING, path := f"{folder}/{CATALOG}"):
         if not os.path.exists(path):
             return {}

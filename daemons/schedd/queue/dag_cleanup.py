@@ -1,4 +1,4 @@
-"""When a removed DAG's job runs once more, so that DAGMan writes its rescue file and runs FINAL.
+"""Running a removed DAGMan job once more, so that it writes its rescue DAG and runs its FINAL node.
 
 A running DAGMan does both on its removal signal. One that was held, idle or killed has had no chance to.
 """

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from ..claims.claims import Claim
 
 
-PROMPT_S = 2.0
-"""News that is no older than this counts as happening when it arrives."""
+MAX_REPORT_DELAY_S = 2.0
+"""A report that is no older than this is dated by its arrival."""
 _STATUSES = {int(status): status for status in Status}
 
 Account = tuple[str, object]
@@ -35,7 +35,10 @@ Account = tuple[str, object]
 
 
 class Cluster:
-    """`ad` is what the jobs share. It is stored once, so an edit goes into each job's own ad."""
+    """The jobs of one submission, and the ad that they share.
+
+    The cluster's ad is stored once, so an edit goes into each job's own ad.
+    """
 
     __slots__ = ("account", "ad", "dormant", "host", "id", "jobs", "owner", "size", "waiting")
 
@@ -46,15 +49,15 @@ class Cluster:
         self.size = size
         self.ad = ad
         self.account: Account = (owner, 0)
-        """That of the job last added, which the next one most likely shares."""
+        """The account of the job last added, which the next job most likely shares."""
         self.jobs: dict[int, Job] = {}
         self.waiting = 0
-        """How many of them are idle or held, which is what max_idle limits."""
+        """How many jobs are idle or held, which is what max_idle limits."""
         self.dormant = deque[Job]() if any(name in ad for name in MATERIALIZE_LIMITS) else None
-        """Jobs that max_materialize or max_idle keeps out of the queue for now. None: no such limit."""
+        """Jobs that are not materialized yet, because of max_materialize or max_idle. None: no limit."""
 
     def members(self) -> Iterator["Job"]:
-        """Queued or dormant."""
+        """Iterate over the queued jobs and then the dormant ones."""
         return chain(self.jobs.values(), self.dormant or ())
 
     def has_dormant(self, proc: int) -> bool:
@@ -67,6 +70,8 @@ class Cluster:
 
 
 class Job:
+    """A job in the queue. Its ad inherits from its cluster's."""
+
     __slots__ = (
         "account",
         "ad",
@@ -91,13 +96,14 @@ class Job:
         self.last_run: RunTotals | None = None
         self.attempts: tuple[Attempt, ...] = ()
         self.attempts_ended_at: tuple[float, ...] = ()
-        """On the steady clock, for back-off."""
+        """When each of `attempts` ended, on the steady clock, for back-off."""
         self.run: Run | None = None
         self.offer: Autocluster | None = None
+        """The autocluster in which the job is offered to machines, while it is ready to start."""
 
     @property
     def is_queued(self) -> bool:
-        """False for one that is dormant or has left."""
+        """False for a job that is dormant or has left the queue."""
         return self.id.proc in self.cluster.jobs
 
     @property
@@ -113,11 +119,11 @@ class Job:
         return self.text("BatchQueue")
 
     def text(self, name: str) -> str:
-        """An attribute that counts only as a plain string, so that reading it never costs an evaluation."""
+        """Return an attribute if it is a literal string, or else "". This never costs an evaluation."""
         value = self.ad.get(name)
         return value if isinstance(value, str) else ""
 
-    def settle_account(self) -> None:
+    def update_account(self) -> None:
         cluster = self.cluster
         account = (self.text("AccountingGroup") or cluster.owner, self.ad.lookup("jobuniverse"))
         if account != cluster.account:
@@ -125,13 +131,14 @@ class Job:
         self.account = cluster.account
 
     def add(self, name: str, amount: float) -> None:
+        """Add to a numeric attribute, or set it if it holds no usable number."""
         value = self.ad.get(name)
         self.ad[name] = value + amount if isinstance(value, int | float) and abs(value) < 2**62 else amount
 
-    def note_transfer(self, way: Literal["In", "Out"], started: float, finished: float) -> None:
+    def note_transfer(self, direction: Literal["In", "Out"], started: float, finished: float) -> None:
         ad = self.ad
-        ad[f"Transfer{way}Started"] = ad[f"JobCurrentStartTransfer{way}putDate"] = int(started)
-        ad[f"Transfer{way}Finished"] = ad[f"JobCurrentFinishTransfer{way}putDate"] = int(finished)
+        ad[f"Transfer{direction}Started"] = ad[f"JobCurrentStartTransfer{direction}putDate"] = int(started)
+        ad[f"Transfer{direction}Finished"] = ad[f"JobCurrentFinishTransfer{direction}putDate"] = int(finished)
 
     def end_suspension(self, now: float) -> None:
         if since := self.ad.integer("LastSuspensionTime", now, 0):
@@ -147,22 +154,22 @@ class Job:
 class PendingSaves:
     """Counts a run's SaveOutputs and SaveState actions that have not been answered yet."""
 
-    __slots__ = ("_checkpoints", "_count", "_last_checkpoint")
+    __slots__ = ("_checkpoints", "_last_checkpoint", "count")
 
     def __init__(self) -> None:
-        self._count = 0
+        self.count = 0
         self._checkpoints: list[int] = []
         self._last_checkpoint = 0
         """Not stored, since a crash may have interrupted the saving of the last checkpoint."""
 
     def __bool__(self) -> bool:
-        return self._count != 0
+        return self.count != 0
 
     def add(self) -> None:
-        self._count += 1
+        self.count += 1
 
     def finish(self) -> None:
-        self._count -= 1
+        self.count -= 1
 
     def add_checkpoint(self, number: int) -> bool:
         """Count the saving of a checkpoint. Returns false, and counts nothing, if it is a repeat."""
@@ -248,41 +255,41 @@ class Run:
 
     @property
     def is_at_node(self) -> bool:
-        """Whether it may be executing, as far as the schedd knows."""
+        """Whether the run may be executing, as far as the schedd knows."""
         return self.phase in (RunPhase.SENT, RunPhase.EXECUTING)
 
     @property
-    def was_absent(self) -> bool:
+    def was_disconnected(self) -> bool:
         return self.in_touch_at > -NEVER
 
     @property
-    def decides(self) -> bool:
-        """Whether its end decides what becomes of the job, which no user has held or removed meanwhile."""
+    def decides_outcome(self) -> bool:
+        """Whether the run's end decides the job's status, as the job was not held or removed meanwhile."""
         return self.job.status in ACTIVE
 
     def to_store(self) -> RunRecord:
         verdict = self.verdict[:4] if self.verdict else None
         return structs.replace(self.record, verdict=verdict)
 
-    def moment_of(self, at: float | None, now: float) -> float:
-        """When something happened that its node dates `at`. That clock is trusted only for spans."""
+    def schedd_time_of(self, at: float | None, now: float) -> float:
+        """Convert a time on the node's clock, which is trusted only for spans, to the schedd's."""
         if at is None or self.record.started is None:
             return now
         moment = self._began(now) + at - self.record.started
-        return moment if at >= self.record.started and moment < now - PROMPT_S else now
+        return moment if at >= self.record.started and moment < now - MAX_REPORT_DELAY_S else now
 
-    def figures(self, now: float) -> RunTotals:
+    def totals(self, now: float) -> RunTotals:
         if self.record.started is None:
             return RunTotals(0, self.record.bytes_in, self.bytes_out)
         took_s = self.ended.at - self.record.started if self.ended else int(now) - self._began(now)
         return RunTotals(max(0, int(took_s)), self.record.bytes_in, self.bytes_out)
 
     def _began(self, now: float) -> float:
-        """On the schedd's own clock."""
+        """Return when the run began to execute, on the schedd's clock."""
         return self.job.ad.real("JobCurrentStartExecutingDate", now, now)
 
     def ad(self) -> ClassAd:
-        """The job as this run sees it."""
+        """Return the job's ad with this run's $$() expansions."""
         ad = self.job.ad.copy()
         ad.update_wire(self.record.expanded)
         return ad

@@ -1,6 +1,6 @@
 """The jobs in the queue, and what has changed among them since the last commit.
 
-Whoever changes a job calls `changed`. That has it stored, and has `Review` work out what follows: whether
+Whoever changes a job calls `changed`. That has it stored, and has the `Reconciler` work out whether
 it is offered to machines, stopped, watched by policy or moved to the history.
 """
 
@@ -24,24 +24,26 @@ _WAITING = frozenset({Status.IDLE, Status.HELD})
 
 
 class JobQueue:
+    """The clusters and jobs in memory, their counts, and the changes for the next commit."""
+
     def __init__(self, transitions: TransitionLog) -> None:
         self._transitions = transitions
         self.clusters: dict[int, Cluster] = {}
         self.totals: dict[str, Counter[int]] = {}
-        """By owner and status."""
+        """Job counts by owner and status."""
         self.accounts: dict[tuple[Account, Status], int] = {}
-        """The same jobs, by whom they are charged to. It holds no zero."""
+        """Job counts by account and status. No count is zero."""
         self.dormant_totals: Counter[str] = Counter()
-        """By owner. Dormant jobs are in no other count, but take as much memory as the rest."""
+        """Dormant jobs by owner. They are in no other count, but take as much memory as the rest."""
         self.revision = 0
-        """Grows whenever those counts change."""
-        self.to_review: dict[Job, None] = {}
+        """Grows whenever the counts change."""
+        self.to_reconcile: dict[Job, None] = {}
         self.timers = Deadlines[Job]()
-        """On the pool's clock. Only a job's earliest time is kept: its review asks again for later ones."""
+        """When to reconcile jobs, on the pool's clock. Reconciling a job sets its next time again."""
         self.timeouts = Deadlines[Job]()
-        """The same, on the steady clock."""
+        """As `timers`, on the steady clock."""
         self.pending = Commit()
-        """The next commit, but for its jobs."""
+        """The next commit, to which `take_commit` adds the changed jobs."""
         self._unsaved: dict[Job, None] = {}
         self._order: list[int] = []
 
@@ -62,9 +64,9 @@ class JobQueue:
 
     def add(self, job: Job) -> None:
         job.cluster.jobs[job.id.proc] = job
-        job.settle_account()
+        job.update_account()
         self._count(job, 1)
-        self.to_review[job] = None
+        self.to_reconcile[job] = None
 
     def add_dormant(self, job: Job) -> None:
         assert job.cluster.dormant is not None
@@ -72,25 +74,25 @@ class JobQueue:
         self.dormant_totals[job.cluster.owner] += 1
 
     def changed(self, job: Job) -> None:
-        self._unsaved[job] = self.to_review[job] = None
+        self._unsaved[job] = self.to_reconcile[job] = None
 
     def recount(self, job: Job) -> None:
-        """After an edit, which may have charged the job to someone else."""
+        """Update the counts after an edit, which may have changed the job's accounting group."""
         self._count(job, -1)
-        job.settle_account()
+        job.update_account()
         self._count(job, 1)
 
     def save(self, jobs: Iterable[Job]) -> None:
         self._unsaved.update(dict.fromkeys(jobs))
 
-    def review(self, jobs: Iterable[Job]) -> None:
-        """Look again at jobs that are as they were, in a world that is not."""
-        self.to_review.update(dict.fromkeys(jobs))
+    def reconcile(self, jobs: Iterable[Job]) -> None:
+        """Have unchanged jobs reconciled, because something that they depend on has changed."""
+        self.to_reconcile.update(dict.fromkeys(jobs))
 
-    def review_at(self, moment: float, job: Job) -> None:
+    def reconcile_at(self, moment: float, job: Job) -> None:
         self.timers.set_by(job, moment)
 
-    def review_at_steady(self, moment: float, job: Job) -> None:
+    def reconcile_at_steady(self, moment: float, job: Job) -> None:
         self.timeouts.set_by(job, moment)
 
     def set_status(self, job: Job, status: Status, now: float) -> None:
@@ -105,6 +107,7 @@ class JobQueue:
         self.changed(job)
 
     def depart(self, job: Job, succeeded: bool) -> None:
+        """Move a job from the queue to the history."""
         self.pending.departures.append(HistoryTransfer(job.id, job.cluster.owner, succeeded, job.record()))
         self._unsaved.pop(job, None)
         self.timers.cancel(job)

@@ -1,4 +1,4 @@
-"""max_materialize and max_idle: a cluster's jobs wait out of sight, dormant, and enter the queue in turn."""
+"""Late materialization: under max_materialize or max_idle, jobs stay dormant until the queue has space."""
 
 from collections import deque
 from collections.abc import Callable
@@ -13,11 +13,13 @@ from ..storage.user_log import UserLogs
 from .job import Cluster, Job
 from .job_queue import JobQueue
 
-_MODE, _REMOVED = "JobMaterializePaused", 3
+_PAUSE_MODE, _REMOVED = "JobMaterializePaused", 3
 """HTCondor's mark of a removed factory. Each remaining job has it, because any of them may leave last."""
 
 
 class JobFactory:
+    """Puts new jobs in the queue, at once or as their cluster's limits allow."""
+
     def __init__(
         self, step: ScheddStep, settings: ScheddSettings, queue: JobQueue, user_logs: UserLogs
     ) -> None:
@@ -34,21 +36,24 @@ class JobFactory:
         self._user_logs.record_alike(jobs, build.submitted, self._host)
 
     def open(self, cluster: Cluster, jobs: list[Job]) -> None:
+        """Add a cluster's jobs as dormant, and materialize the first ones."""
         for job in jobs:
             self._queue.add_dormant(job)
         self._queue.save(jobs)
         self._user_logs.record(jobs[0], lambda _, now: build.cluster_submitted(cluster.id, now, self._host))
-        self.top_up(cluster)
+        self.materialize(cluster)
 
-    def top_up(self, cluster: Cluster) -> None:
+    def materialize(self, cluster: Cluster) -> None:
         if not cluster.dormant:
             return
         ad, now = cluster.dormant[0].ad, self._step.now
-        most, most_idle = (max(1, ad.integer(name, now, cluster.size)) for name in MATERIALIZE_LIMITS)
-        room = min(most - len(cluster.jobs), most_idle - cluster.waiting, len(cluster.dormant))
-        if room > 0:
-            self._queue.dormant_totals[cluster.owner] -= room
-            self.enter([cluster.dormant.popleft() for _ in range(room)])
+        max_materialized, max_idle = (
+            max(1, ad.integer(name, now, cluster.size)) for name in MATERIALIZE_LIMITS
+        )
+        count = min(max_materialized - len(cluster.jobs), max_idle - cluster.waiting, len(cluster.dormant))
+        if count > 0:
+            self._queue.dormant_totals[cluster.owner] -= count
+            self.enter([cluster.dormant.popleft() for _ in range(count)])
 
     def discard(self, cluster: Cluster, is_unwanted: Callable[[Job], bool]) -> None:
         if cluster.dormant:
@@ -58,12 +63,12 @@ class JobFactory:
                 self._queue.discard(job)
             if len(cluster.dormant) < len(verdicts):
                 for job in cluster.members():
-                    job.ad[_MODE] = _REMOVED
+                    job.ad[_PAUSE_MODE] = _REMOVED
                 self._queue.save(cluster.members())
 
     def close(self, cluster: Cluster, last: Job) -> None:
-        """The event says "Complete" if every job entered the queue, however the jobs ended."""
-        complete = last.ad.get(_MODE) != _REMOVED
+        """Log the cluster's removal: "Complete" if every job was materialized, however the jobs ended."""
+        complete = last.ad.get(_PAUSE_MODE) != _REMOVED
         self._user_logs.record(
             last, lambda _, now: build.cluster_removed(cluster.id, now, cluster.size, 0, complete)
         )

@@ -1,6 +1,6 @@
 """The changes of a job's status, each with its attributes and its event.
 
-None of these touches a run. `Review` sees that a held or removed job still has one, and has it stopped.
+None of these touches a run. The `Reconciler` sees that a held or removed job still has one, and stops it.
 """
 
 from collections.abc import Sequence
@@ -21,12 +21,14 @@ from .job_queue import JobQueue
 MAX_REASON_CHARACTERS = 4000
 HOLD_ATTRIBUTES = (attr.HOLD_REASON, attr.HOLD_REASON_CODE, attr.HOLD_REASON_SUBCODE)
 
-# By key, the name under which an attribute is kept once it no longer holds.
-_OF_A_HOLD = {name.lower(): f"Last{name}" for name in HOLD_ATTRIBUTES}
-_OF_A_RELEASE = {"releasereason": "LastReleaseReason"}
+# By lower-case name, the Last* attribute that keeps a value once it no longer applies.
+_LAST_HOLD_NAMES = {name.lower(): f"Last{name}" for name in HOLD_ATTRIBUTES}
+_LAST_RELEASE_NAMES = {"releasereason": "LastReleaseReason"}
 
 
 class Lifecycle:
+    """Holds, releases, removes, completes and requeues jobs."""
+
     def __init__(self, step: ScheddStep, queue: JobQueue, user_logs: UserLogs) -> None:
         self._step = step
         self._queue = queue
@@ -34,25 +36,25 @@ class Lifecycle:
 
     def hold(self, jobs: Sequence[Job], why: Failure) -> None:
         values = (why.reason[:MAX_REASON_CHARACTERS], why.code, why.subcode)
-        self._enter(jobs, Status.HELD, dict(zip(HOLD_ATTRIBUTES, values, strict=True)), _OF_A_RELEASE)
+        self._enter(jobs, Status.HELD, dict(zip(HOLD_ATTRIBUTES, values, strict=True)), _LAST_RELEASE_NAMES)
         for job in jobs:
             count_hold(job.ad, why.code, self._step.now)
         self._user_logs.record_alike(jobs, build.held)
 
     def release(self, jobs: Sequence[Job], reason: str) -> None:
-        self._enter(jobs, Status.IDLE, {"ReleaseReason": reason[:MAX_REASON_CHARACTERS]}, _OF_A_HOLD)
+        self._enter(jobs, Status.IDLE, {"ReleaseReason": reason[:MAX_REASON_CHARACTERS]}, _LAST_HOLD_NAMES)
         self._user_logs.record_alike(jobs, build.released)
 
     def remove(self, jobs: Sequence[Job], reason: str) -> None:
-        """The event waits for `mark_ended`, when nothing of the job runs any more."""
-        self._enter(jobs, Status.REMOVED, {"RemoveReason": reason[:MAX_REASON_CHARACTERS]}, _OF_A_HOLD)
+        """Mark jobs as removed. `mark_ended` logs the event, once nothing of the job runs."""
+        self._enter(jobs, Status.REMOVED, {"RemoveReason": reason[:MAX_REASON_CHARACTERS]}, _LAST_HOLD_NAMES)
 
     def complete(self, job: Job, at: float) -> None:
         job.ad["CompletionDate"] = int(at)
         self._queue.set_status(job, Status.COMPLETED, at)
 
     def complete_unrun(self, job: Job) -> None:
-        """noop_job: end as the job says that it would have."""
+        """Complete a noop_job with the exit code or signal that it asks for."""
         now = self._step.now
         if signal := job.ad.integer("NoopJobExitSignal", now, 0):
             job.ad.update({attr.EXIT_BY_SIGNAL: True, attr.EXIT_SIGNAL: signal})
@@ -108,7 +110,7 @@ def count_hold(job: ClassAd, code: int, now: float) -> None:
 
 @lru_cache(maxsize=64)
 def _with_one_more(earlier: object, code: int) -> Expr:
-    """Shared, because a whole cluster is often held at once."""
+    """Return NumHoldsByReason with one more hold. Cached, as a whole cluster is often held at once."""
     value = earlier.evaluate(None, None, 0) if isinstance(earlier, Expr) else None
     counts = value.flattened() if isinstance(value, ClassAd) else ClassAd()
     name = HoldCode.name_of(code)

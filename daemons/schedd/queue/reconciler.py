@@ -1,4 +1,4 @@
-"""Working out what follows from each changed job. Reviewing a job twice does no harm."""
+"""Acting on each changed job: offer it to machines, make it wait, stop its run or move it to the history."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -31,15 +31,17 @@ from .periodic_policy import PeriodicPolicy
 MAX_JOB_COST = 20_000
 STEP_COST = 500_000
 BACKLOG_COST = 50_000
-FOLLOWERS_COST = 10_000_000
+MAX_OTHER_JOBS_COST = 10_000_000
 
 
 @dataclass(eq=False, repr=False)
 class Reconciler:
+    """Brings the rest of the schedd in line with each changed job. Doing so twice is harmless."""
+
     _step: ScheddStep
     _queue: JobQueue
     _lifecycle: Lifecycle
-    _groups: Autoclusters
+    _autoclusters: Autoclusters
     _local: LocalJobs
     _start_conditions: StartConditions
     _periodic_policy: PeriodicPolicy
@@ -53,48 +55,48 @@ class Reconciler:
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._queue.to_review or self._backlog)
+        return bool(self._queue.to_reconcile or self._backlog)
 
-    def catch_up(self) -> None:
-        """Review the changed jobs. Those that there is no time for go to the backlog, and may not start."""
+    def reconcile_changed(self) -> None:
+        """Reconcile the changed jobs. Those past the step's budget go to the backlog, and may not start."""
         queue, budget = self._queue, self._spent() + STEP_COST
-        while queue.to_review:
-            jobs, queue.to_review = iter(queue.to_review), {}
-            self._review_some(jobs, budget)
+        while queue.to_reconcile:
+            jobs, queue.to_reconcile = iter(queue.to_reconcile), {}
+            self._reconcile_within(jobs, budget)
             for job in jobs:
                 self._withdraw(job)
                 self._backlog.append(job)
 
-    def work_off_backlog(self) -> None:
-        self._review_some(
+    def reconcile_backlog(self) -> None:
+        self._reconcile_within(
             (self._backlog.popleft() for _ in range(len(self._backlog))), self._spent() + BACKLOG_COST
         )
 
-    def force_out(self, job: Job) -> None:
+    def force_remove(self, job: Job) -> None:
         """Take a removed job from the queue, whatever still runs and whatever LeaveJobInQueue says."""
         if job.run:
             self._outcomes.abandon(job.run)
         self._finish(job, forced=True)
-        self._factory.top_up(job.cluster)
+        self._factory.materialize(job.cluster)
 
     def _spent(self) -> int:
-        """Looking for followers is work even where it evaluates nothing."""
+        """Return the work done so far, which includes the jobs visited for OtherJobRemoveRequirements."""
         return spent() + self._visits
 
-    def _review_some(self, jobs: Iterator[Job], budget: int) -> None:
+    def _reconcile_within(self, jobs: Iterator[Job], budget: int) -> None:
         factories: dict[Cluster, None] = {}
         while (before := self._spent()) < budget and (job := next(jobs, None)):
             if job.is_queued:
-                self._review(job)
+                self._reconcile(job)
                 if job.status is Status.IDLE and self._spent() - before > MAX_JOB_COST:
                     self._hold_for_cost(job.cluster)
                 if job.cluster.dormant:
                     factories[job.cluster] = None
         for cluster in factories:
-            self._factory.top_up(cluster)
+            self._factory.materialize(cluster)
 
     def _hold_for_cost(self, cluster: Cluster) -> None:
-        """The others are held unseen: to find that each costs as much is the stall to be avoided."""
+        """Hold the whole cluster without evaluating its other jobs, which would stall the schedd."""
         reason = f"The expressions of a job in this cluster take over {MAX_JOB_COST} steps to evaluate"
         idle = [job for job in cluster.jobs.values() if job.status is Status.IDLE]
         self._lifecycle.hold(idle, Failure(reason, HoldCode.EXPRESSIONS_TOO_COSTLY))
@@ -103,11 +105,11 @@ class Reconciler:
         if cluster.dormant is not None:
             self._factory.close(cluster, last)
         self._queue.drop_cluster(cluster)
-        self._groups.forget_cluster(cluster)
+        self._autoclusters.forget_cluster(cluster)
         self._bad_nodes.forget_cluster(cluster)
         self._dependencies.forget_cluster(cluster.id)
 
-    def _review(self, job: Job) -> None:
+    def _reconcile(self, job: Job) -> None:
         if not job.run and needs_cleanup(job, self._step.now):
             self._local.start_cleanup(job)
         elif job.status in FINAL and not job.run:
@@ -116,7 +118,7 @@ class Reconciler:
             self._withdraw(job)
         elif job.run:
             self._withdraw(job)
-            self._steer(job.run)
+            self._reconcile_run(job.run)
         elif job.status is not Status.IDLE:
             self._withdraw(job)
         elif waits := self._start_conditions.waits(job):
@@ -129,58 +131,58 @@ class Reconciler:
         elif job.is_local:
             self._local.offer(job)
         else:
-            self._groups.offer(job, self._step.now)
+            self._autoclusters.offer(job, self._step.now)
 
     def _withdraw(self, job: Job) -> None:
-        self._groups.withdraw(job)
+        self._autoclusters.withdraw(job)
         self._local.withdraw(job)
 
-    def _steer(self, run: Run) -> None:
+    def _reconcile_run(self, run: Run) -> None:
         if verdict := self._runs.take_due_verdict(run):
             self._lifecycle.apply(run.job, verdict)
-        self._runs.steer(run)
+        self._runs.sync_with_job(run)
         if run.record.stop and run.phase is RunPhase.PREPARING:
             self._outcomes.cancel(run)
 
     def _finish(self, job: Job, forced: bool) -> None:
         now = self._step.now
         self._withdraw(job)
-        went_well = has_succeeded(job, now)
+        job_succeeded = has_succeeded(job, now)
         if not job.has_ended:
             self._lifecycle.mark_ended(job)
-            self._dependencies.on_ended(job, went_well)
+            self._dependencies.on_ended(job, job_succeeded)
             if job.status is Status.REMOVED:
-                self._remove_followers(job)
+                self._remove_other_jobs(job)
         if not forced and stays_in_queue(job.ad, now):
             self._periodic_policy.note(job)
             return
         self._periodic_policy.forget(job)
-        self._queue.depart(job, went_well)
+        self._queue.depart(job, job_succeeded)
         self._step.do(DropJobFiles(job.id))
         if not job.cluster.jobs:
-            self._factory.top_up(job.cluster)
+            self._factory.materialize(job.cluster)
         if not job.cluster.jobs:
             self._drop(job.cluster, job)
 
-    def _remove_followers(self, leader: Job) -> None:
-        """OtherJobRemoveRequirements is how the nodes of a DAG go with it."""
-        rule = leader.ad.lookup("otherjobremoverequirements")
+    def _remove_other_jobs(self, removed: Job) -> None:
+        """Remove the owner's jobs that match OtherJobRemoveRequirements, such as a DAG's nodes."""
+        rule = removed.ad.lookup("otherjobremoverequirements")
         if isinstance(rule, str):  # As condor_submit_dag writes it.
             with suppress(ParseError):
                 rule = parse(rule, old=True)
         if not isinstance(rule, Expr):
             return
-        now, budget = self._step.now, spent() + FOLLOWERS_COST
+        now, budget = self._step.now, spent() + MAX_OTHER_JOBS_COST
         cause = f"<OtherJobRemoveRequirements = {rule.text(old=True)}>"
-        reason = f"removed because {cause} fired when job ({leader.id}) was removed"
+        reason = f"removed because {cause} fired when job ({removed.id}) was removed"
 
-        def follows(job: Job) -> bool:
+        def matches(job: Job) -> bool:
             return job.status not in FINAL and spent() < budget and is_true(rule.evaluate(job.ad, None, now))
 
         self._visits += len(self._queue.clusters)
         for cluster in self._queue.clusters.values():
-            if cluster.owner == leader.cluster.owner:
+            if cluster.owner == removed.cluster.owner:
                 self._visits += len(cluster.jobs)
-                self._factory.discard(cluster, follows)
-                if followers := list(filter(follows, cluster.jobs.values())):
-                    self._lifecycle.remove(followers, reason)
+                self._factory.discard(cluster, matches)
+                if matching := list(filter(matches, cluster.jobs.values())):
+                    self._lifecycle.remove(matching, reason)

@@ -21,7 +21,7 @@ SCHEDD_ONLY = frozenset(
     {"avoidedmachines", "remotehost", "publicclaimid", ENDED_MARK.lower(), *QUEUE_ATTRIBUTES, *_RUN_TIMES}
     - {"batchqueue"}
 )
-"""Never a user's to set."""
+"""Attributes that a user may never set."""
 NOT_EDITABLE = SCHEDD_ONLY | _IDENTITY | {"jobstatus", "jobuniverse", "lastsuspensiontime"}
 SET_AT_SUBMIT = frozenset(_IDENTITY - {"procid", "mytype", "targettype"})
 
@@ -38,7 +38,7 @@ def size_of(ad: WireAd) -> int:
 
 
 def refuse_too_large(job: JobId, shared: WireAd, own: WireAd) -> None:
-    """`shared` counts whole, since it travels with the job even where `own` overrides it."""
+    """Enforce MAX_AD_BYTES. All of `shared` counts, since it travels even where `own` overrides it."""
     if (size := size_of(shared) + size_of(own)) > MAX_AD_BYTES:
         largest, _ = max((*shared.items(), *own.items()), key=lambda pair: size_of(dict([pair])))
         raise UserError(

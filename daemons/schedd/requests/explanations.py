@@ -1,4 +1,4 @@
-"""The schedd's share of `roost why` and `roost queues`: the same waits that keep a job from being offered."""
+"""The schedd's answers to `roost why` and `roost queues`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.jobs.status import Status
 from roost.jobs.times import DAY_S
-from roost.protocol.messages import requests as ask
+from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER, Failure, JobId
 
 from ..claims.autoclusters import Autoclusters
@@ -32,30 +32,32 @@ MAX_JOBS_TABULATED = 20_000
 
 @dataclass(eq=False, repr=False)
 class Explanations:
+    """Explains why a job waits, with the same checks that keep it from being offered."""
+
     _step: ScheddStep
     _settings: ScheddSettings
     _queue: JobQueue
     _history: History
-    _groups: Autoclusters
+    _autoclusters: Autoclusters
     _start_conditions: StartConditions
     _throttles: Throttles
     _local: LocalJobs
 
-    def explain(self, job_id: JobId, may_see: Callable[[str], bool]) -> ask.Explanation:
-        selection, now, name = ask.Selection([job_id]), self._step.now, self._settings.name
+    def explain(self, job_id: JobId, may_see: Callable[[str], bool]) -> requests.Explanation:
+        selection, now, name = requests.Selection([job_id]), self._step.now, self._settings.name
         if job := next(self._queue.scan(Selector(selection)), None):
             attempts = _shown(job.attempts, may_see(job.cluster.owner))
-            explanation = ask.Explanation(job.ad.flattened().to_wire(), True, now, attempts, schedd=name)
+            explanation = requests.Explanation(job.ad.flattened().to_wire(), True, now, attempts, schedd=name)
             if job.status is Status.IDLE and not job.run:
                 explanation.waits = self._waits(job)
                 explanation.request = job.offer.id if job.offer else None
-                explanation.ahead = self._groups.ahead_of(job)
+                explanation.ahead = self._autoclusters.ahead_of(job)
             elif job.status is Status.IDLE and job.run:
                 explanation.waits = [_wait_for_last_run(job.run)]
             return explanation
         for entry, ad in with_ads(self._history.entries(selection, None, False)):
             attempts = _shown(entry.job.attempts, may_see(entry.cluster.owner))
-            return ask.Explanation(ad.flattened().to_wire(), False, now, attempts, schedd=name)
+            return requests.Explanation(ad.flattened().to_wire(), False, now, attempts, schedd=name)
         cluster = self._queue.clusters.get(job_id.cluster)
         if cluster and cluster.has_dormant(job_id.proc):
             raise UserError(
@@ -63,27 +65,27 @@ class Explanations:
             )
         raise UserError(f"Job {job_id} is in neither the queue nor the history.", hint="See `condor_q`.")
 
-    def attempts(self, number: int, may_see: Callable[[str], bool]) -> ask.Attempts:
-        selection = ask.Selection([JobId(number, WHOLE_CLUSTER)])
+    def attempts(self, number: int, may_see: Callable[[str], bool]) -> requests.Attempts:
+        selection = requests.Selection([JobId(number, WHOLE_CLUSTER)])
         queued = ((job.id, job.cluster.owner, job.attempts) for job in self._queue.scan(Selector(selection)))
         entries = self._history.entries(selection, None, False)
         gone = ((entry.id, entry.cluster.owner, entry.job.attempts) for entry in entries)
         tried = (found for jobs in (queued, gone) for found in jobs if found[2])
-        return ask.Attempts(
+        return requests.Attempts(
             {
                 job.proc: _shown(attempts, may_see(owner))
                 for job, owner, attempts in islice(tried, MAX_JOBS_TABULATED)
             }
         )
 
-    def queues(self) -> ask.QueueList:
+    def queues(self) -> requests.QueueList:
         now, queues = self._step.now, self._settings.queues
         counts: dict[str, Counter[int]] = {queue.name: Counter() for queue in queues}
         for job in self._queue if queues else ():
             if job.queue_name in counts:
                 counts[job.queue_name][job.status] += 1
         states = [
-            ask.QueueState(
+            requests.QueueState(
                 queue.name,
                 dict(counts[queue.name]),
                 queue is queues.default,
@@ -95,34 +97,34 @@ class Explanations:
             )
             for queue in queues
         ]
-        return ask.QueueList(states, now, self._settings.timezone)
+        return requests.QueueList(states, now, self._settings.timezone)
 
-    def _waits(self, job: Job) -> list[ask.WaitReason]:
+    def _waits(self, job: Job) -> list[requests.WaitReason]:
         start_conditions = self._start_conditions.waits(job)
         waits = [] if isinstance(start_conditions, Failure) else start_conditions
         waits += self._throttles.waits(job.queue_name, not job.is_local)
         if job.is_local and not self._local.may_start(job, ClassAd(self._local.counts())):
-            refusers = "START_LOCAL_UNIVERSE, START_SCHEDULER_UNIVERSE or its own requirements"
-            waits.append(ask.WaitReason("local_limit", f"it is kept back by {refusers}"))
+            causes = "START_LOCAL_UNIVERSE, START_SCHEDULER_UNIVERSE or its own requirements"
+            waits.append(requests.WaitReason("local_limit", f"it is kept back by {causes}"))
         for machine, steady in back_off.avoided_until(job, self._step).items():
             if machine:
                 until = self._step.to_pool(steady)
                 text = f"it ended at once on {machine}, and stays off that machine until {local_time(until)}"
-                waits.append(ask.WaitReason("back_off", text, until))
+                waits.append(requests.WaitReason("back_off", text, until))
         return waits
 
 
-def _wait_for_last_run(run: Run) -> ask.WaitReason:
+def _wait_for_last_run(run: Run) -> requests.WaitReason:
     """A job that was held and then released is idle while its run is still being stopped."""
-    if run.claim and not run.claim.node.in_step:
+    if run.claim and not run.claim.node.is_synced:
         lease = f"its lease of {run.record.lease_s:g} s"
-        return ask.WaitReason(
+        return requests.WaitReason(
             "node", f"its last run is on {run.machine}, which is silent, and waits out {lease}"
         )
-    return ask.WaitReason("node", "its last run is being stopped")
+    return requests.WaitReason("node", "its last run is being stopped")
 
 
-def _shown(attempts: Iterable[ask.Attempt], in_full: bool) -> list[ask.Attempt]:
+def _shown(attempts: Iterable[requests.Attempt], in_full: bool) -> list[requests.Attempt]:
     if in_full:
         return list(attempts)
     return [structs.replace(attempt, stderr_tail="", left_behind=[]) for attempt in attempts]

@@ -30,9 +30,9 @@ from .selector import Selector
 
 MAX_SELECTION_COST = 10_000_000
 MAX_EDIT_BYTES = 512 << 20
-"""The new values' size times the number of jobs, each of which is stored with its own copy."""
+"""The limit on the new values' size times the number of jobs, since each job stores a copy."""
 SMALL_EDIT_BYTES = 1024
-"""For less, it is not worth measuring each job."""
+"""An edit up to this size is not checked against each job's size limit."""
 MAX_PRIORITY = 2**31 - 1
 
 _TOOLS: dict[JobAction, str] = {
@@ -45,13 +45,15 @@ _TOOLS: dict[JobAction, str] = {
 
 @dataclass(eq=False, repr=False)
 class JobActions:
+    """Carries out condor_rm, condor_hold, condor_qedit and the like on the selected jobs."""
+
     _step: ScheddStep
     _settings: ScheddSettings
     _queue: JobQueue
     _user_logs: UserLogs
     _lifecycle: Lifecycle
     _runs: Runs
-    _review: Reconciler
+    _reconciler: Reconciler
     _factory: JobFactory
     _dependencies: Dependencies
 
@@ -170,7 +172,7 @@ class JobActions:
                 self._lifecycle.remove(jobs, reason)
             case "force_remove":
                 for job in jobs:
-                    self._review.force_out(job)
+                    self._reconciler.force_remove(job)
             case "hold":
                 for run in runs:
                     self._runs.note_interruption(run)

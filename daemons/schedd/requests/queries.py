@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr, spent
 from roost.jobs import attributes as attr
-from roost.protocol.messages import requests as ask
+from roost.protocol.messages import requests
 from roost.protocol.messages.common import JobId, WireAd
 
 from ..queue.job import Cluster, Job
@@ -25,7 +25,7 @@ PAGE_BYTES = 16 << 20
 PAGE_VISITS = 100_000
 HISTORY_PAGE_VISITS = 5_000
 HISTORY_PAGE_SPAN = 25_000
-"""In places of the history, for a search whose sieve lets few records through."""
+"""How many history entries a page may span, for a search whose prefilter lets few through."""
 _IDS = (attr.CLUSTER_ID, attr.PROC_ID)
 
 
@@ -49,25 +49,25 @@ class _Projection:
         return wire
 
 
-class _Parcel:
-    """Jobs' ads as they are sent: what neighbours of one cluster share goes once, with any `extra`."""
+class _AdBatch:
+    """The ads of one page. What consecutive jobs of a cluster share is sent once, with any `extra`."""
 
     def __init__(self, names: list[str] | None, limit: int | None, extra: WireAd) -> None:
-        self.clusters: list[ask.ClusterAds] = []
+        self.clusters: list[requests.ClusterAds] = []
         self._names = names
         self._extra = extra
-        self._room = min(limit or PAGE_JOBS, PAGE_WHOLE_ADS if names is None else PAGE_JOBS)
-        self._room_bytes = PAGE_BYTES
+        self._jobs_left = min(limit or PAGE_JOBS, PAGE_WHOLE_ADS if names is None else PAGE_JOBS)
+        self._bytes_left = PAGE_BYTES
         self._parent: ClassAd | None = None
 
     def add(self, ad: ClassAd) -> bool:
-        """Says whether there is room for more."""
+        """Add a job's ad, and return whether more will fit."""
         if ad.parent is not None and ad.parent is not self._parent:
             self._begin_cluster(ad.parent)
         self.clusters[-1].procs.append(own := self._projection.own(ad))
-        self._room -= 1
-        self._room_bytes -= size_of(own)
-        return self._room > 0 and self._room_bytes > 0
+        self._jobs_left -= 1
+        self._bytes_left -= size_of(own)
+        return self._jobs_left > 0 and self._bytes_left > 0
 
     def _begin_cluster(self, parent: ClassAd) -> None:
         self._parent = parent
@@ -77,17 +77,19 @@ class _Parcel:
             for name, value in self._extra.items()
             if self._names is None or name.lower() in projection.keys
         }
-        self.clusters.append(ask.ClusterAds(parent[attr.CLUSTER_ID], shared, []))
-        self._room_bytes -= size_of(shared)
+        self.clusters.append(requests.ClusterAds(parent[attr.CLUSTER_ID], shared, []))
+        self._bytes_left -= size_of(shared)
 
 
 class _Page:
     """The selected jobs of one page. Afterwards, `more_after` says where the next begins."""
 
-    def __init__(self, queue: JobQueue, selection: ask.Selection, after: JobId | None, now: float) -> None:
+    def __init__(
+        self, queue: JobQueue, selection: requests.Selection, after: JobId | None, now: float
+    ) -> None:
         self.more_after: JobId | None = None
-        self.has_room = True
-        """For the reader to clear."""
+        self.wants_more = True
+        """The caller clears this to end the page."""
         self._selector = Selector(selection)
         self._jobs = queue.scan(self._selector, after)
         self._now = now
@@ -97,30 +99,32 @@ class _Page:
         for visits, job in enumerate(self._jobs, 1):
             if selector.constraint is None or selector.admits(job.ad, now):
                 yield job
-            if not self.has_room or visits >= PAGE_VISITS or (selector.constraint and spent() > budget):
+            if not self.wants_more or visits >= PAGE_VISITS or (selector.constraint and spent() > budget):
                 self.more_after = job.id
                 return
 
 
 class Queries:
+    """Answers condor_q and condor_history, a page at a time."""
+
     def __init__(self, step: ScheddStep, queue: JobQueue, history: History) -> None:
         self._step = step
         self._queue = queue
         self._history = history
 
-    def jobs(self, request: ask.QueryJobs) -> ask.JobPage:
+    def jobs(self, request: requests.QueryJobs) -> requests.JobPage:
         now = self._step.now
         page = _Page(self._queue, request.selection, request.after, now)
-        parcel = _Parcel(request.attributes, request.limit, {"ServerTime": int(now)})
+        batch = _AdBatch(request.attributes, request.limit, {"ServerTime": int(now)})
         for job in page:
-            page.has_room = parcel.add(job.ad)
-        return ask.JobPage(parcel.clusters, page.more_after, now)
+            page.wants_more = batch.add(job.ad)
+        return requests.JobPage(batch.clusters, page.more_after, now)
 
-    def summary(self, request: ask.Summarize, schedd: str) -> ask.SummaryPage:
-        now, groups = self._step.now, dict[object, ask.JobGroup]()
+    def summary(self, request: requests.Summarize, schedd: str) -> requests.SummaryPage:
+        now, groups = self._step.now, dict[object, requests.JobGroup]()
         page = _Page(self._queue, request.selection, request.after, now)
         current: Cluster | None = None
-        room_bytes = PAGE_BYTES
+        bytes_left = PAGE_BYTES
         for job in page:
             if job.cluster is not current:
                 current = job.cluster
@@ -128,30 +132,30 @@ class Queries:
             own = () if keys.isdisjoint(job.ad.attrs) else tuple(map(job.ad.attrs.get, keys))
             if (group := groups.get((current, own))) is None:
                 ad = job.ad.project(job.ad.reads(keys).own).to_wire()
-                group = groups[current, own] = ask.JobGroup(ad, {}, job.id.proc, job.id.proc)
-                room_bytes -= size_of(ad)
-                page.has_room = room_bytes > 0
+                group = groups[current, own] = requests.JobGroup(ad, {}, job.id.proc, job.id.proc)
+                bytes_left -= size_of(ad)
+                page.wants_more = bytes_left > 0
             group.counts[job.status] = group.counts.get(job.status, 0) + 1
             group.last_proc = job.id.proc
         totals = {owner: dict(+counts) for owner, counts in self._queue.totals.items() if counts.total()}
-        return ask.SummaryPage(list(groups.values()), page.more_after, now, totals, schedd)
+        return requests.SummaryPage(list(groups.values()), page.more_after, now, totals, schedd)
 
-    def history(self, request: ask.QueryHistory) -> ask.HistoryPage:
+    def history(self, request: requests.QueryHistory) -> requests.HistoryPage:
         if request.after is not None and not 0 <= request.after <= MAX_SERIAL:
             raise UserError(f"{request.after} is not a place in the history.")
         selector, now, budget = Selector(request.selection), self._step.now, spent() + PAGE_COST
-        parcel, has_room = _Parcel(request.attributes, request.limit, {}), True
+        batch, wants_more = _AdBatch(request.attributes, request.limit, {}), True
         prefilter = HistoryPrefilter(selector.constraint, now, budget) if selector.constraint else None
         entries = self._history.entries(selector.named, request.after, request.forwards, prefilter)
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
             if visits == 1:
                 first = entry.serial
             if selector.names(entry.id, entry.cluster.owner) and selector.admits(ad, now):
-                has_room = parcel.add(ad)
+                wants_more = batch.add(ad)
             has_gone_far = visits >= HISTORY_PAGE_VISITS or abs(entry.serial - first) >= HISTORY_PAGE_SPAN
-            if not has_room or has_gone_far or spent() > budget:
-                return ask.HistoryPage(parcel.clusters, entry.serial, now)
-        return ask.HistoryPage(parcel.clusters, None, now)
+            if not wants_more or has_gone_far or spent() > budget:
+                return requests.HistoryPage(batch.clusters, entry.serial, now)
+        return requests.HistoryPage(batch.clusters, None, now)
 
 
 def with_ads(entries: Iterable[HistoryEntry]) -> Iterator[tuple[HistoryEntry, ClassAd]]:

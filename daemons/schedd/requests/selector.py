@@ -9,6 +9,8 @@ MAX_ID = 2**31 - 1
 
 
 class Selector:
+    """Tests jobs against a `Selection`: its ids, its owners and its constraint."""
+
     def __init__(self, selection: Selection) -> None:
         try:
             self.constraint: Expr | None = parse(selection.constraint) if selection.constraint else None
@@ -18,7 +20,7 @@ class Selector:
             clusters = sorted(_only_clusters(self.constraint.node))
             selection = Selection([JobId(cluster, WHOLE_CLUSTER) for cluster in clusters])
         self.named = selection
-        """Its ids and owners name every job that can be selected, or else it has none."""
+        """A selection whose ids and owners cover every job that can match. With neither, any job can."""
         self.owners = {owner.partition("@")[0] for owner in selection.owners}
         self.procs: dict[int, set[int]] = {}
         for cluster, proc in selection.ids:
@@ -42,7 +44,7 @@ class Selector:
 
 
 def _only_clusters(constraint: nodes.Node) -> set[int]:
-    """The clusters outside which a constraint cannot hold, if it says. Many scripts name their jobs so."""
+    """Return the clusters to which a constraint limits itself, if any. Many scripts name jobs so."""
     match constraint:
         case nodes.Parentheses(inner):
             return _only_clusters(inner)

@@ -29,6 +29,8 @@ _CHECKED = SCHEDD_ONLY | SET_AT_SUBMIT | {"jobuniverse", "dependson"}
 
 
 class Submissions:
+    """Gives out cluster ids, and checks and queues the jobs that are submitted with them."""
+
     def __init__(
         self,
         step: ScheddStep,
@@ -63,12 +65,12 @@ class Submissions:
         return ClustersGranted(first, self._step.now, owner, self._settings.name, self._settings.timezone)
 
     def submit(self, owner: str, host: str, clusters: list[ClusterAds]) -> list[str]:
-        """Returns warnings."""
+        """Queue all of the jobs or none, and return the warnings for the submitter."""
         used = self._used.get(owner, {})
         if len({ads.id for ads in clusters}) < len(clusters) or any(ads.id not in used for ads in clusters):
             raise UserError("The cluster id was not given to you, or too long ago.", hint="Submit again.")
         fresh = [ads for ads in clusters if not used[ads.id]]  # The rest are repeats of a lost answer.
-        self._check_room(owner, sum(len(ads.procs) for ads in fresh))
+        self._check_limits(owner, sum(len(ads.procs) for ads in fresh))
         warnings: dict[str, None] = {}
         budget = spent() + MAX_SUBMISSION_COST
         prepared = [self._prepare(owner, host, ads, warnings, budget) for ads in fresh]
@@ -84,7 +86,7 @@ class Submissions:
             self._dependencies.track(jobs, self._step.now)
         return list(warnings)
 
-    def _check_room(self, owner: str, count: int) -> None:
+    def _check_limits(self, owner: str, count: int) -> None:
         settings = self._settings
         if settings.shared_pool and owner == "root":
             raise UserError(
@@ -182,13 +184,13 @@ class Submissions:
 
 
 def _detached(wire: WireAd) -> WireAd:
-    """A copy with strings of its own. The message's would pin all of its memory while the job stays."""
+    """Copy an ad with its strings. The originals would pin the whole message's memory while the job stays."""
     copy: WireAd = msgpack.decode(msgpack.encode(wire))
     return copy
 
 
 def _take_hold(ad: ClassAd, now: float) -> None:
-    """A hold becomes the job's own, so that a release can take it away."""
+    """Copy a submitted hold from the cluster's ad to the job's, so that a release can remove it."""
     if ad.lookup("jobstatus") != Status.HELD:
         raise UserError("A new job's JobStatus must be idle or held.")
     for name in HOLD_ATTRIBUTES:

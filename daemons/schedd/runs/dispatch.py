@@ -1,8 +1,8 @@
-"""Putting ready jobs on claims.
+"""Dispatch: starting ready jobs on claims.
 
 A claim runs one job at a time, and is given the next only when the last one's outputs are saved. So a job
 starts with its inputs and its ad as they are then, and no idle job is tied to a node. A run is committed
-before its node hears of it.
+before it is sent to the startd.
 """
 
 from dataclasses import dataclass
@@ -31,16 +31,18 @@ from .outcomes import Outcomes
 from .runs import Runs
 
 MIN_LEASE_HEARTBEATS = 3
-_CHANGING = ("avoidedmachines", *QUEUE_ATTRIBUTES)
-"""All that can change in a cluster's ad."""
+_MUTABLE_CLUSTER_ATTRIBUTES = ("avoidedmachines", *QUEUE_ATTRIBUTES)
+"""All that can change in a cluster's ad after submission."""
 
 
 @dataclass(eq=False, repr=False)
 class Dispatcher:
+    """Picks the next job for each free claim, has its inputs packed, and sends it to the startd."""
+
     _step: ScheddStep
     _settings: ScheddSettings
     _lifecycle: Lifecycle
-    _groups: Autoclusters
+    _autoclusters: Autoclusters
     _throttles: Throttles
     _claims: Claims
     _runs: Runs
@@ -49,11 +51,11 @@ class Dispatcher:
     _outcomes: Outcomes
     _last_cluster: tuple[Cluster | None, bool] = (None, False)
 
-    def feed_claims(self) -> None:
-        hungry, self._claims.hungry = self._claims.hungry, {}
-        for claim in hungry:
+    def start_jobs(self) -> None:
+        needing_jobs, self._claims.needing_jobs = self._claims.needing_jobs, {}
+        for claim in needing_jobs:
             while claim.slot and (job := self._next_job(claim)):
-                self._groups.withdraw(job)
+                self._autoclusters.withdraw(job)
                 self._start(job, claim, claim.slot)
             if not claim.runs or claim.yielded:
                 self._claims.close(claim)
@@ -68,12 +70,12 @@ class Dispatcher:
             self._send(run, run.claim, event.inputs)
 
     def _next_job(self, claim: Claim) -> Job | None:
-        group = claim.group
-        if not group or claim.runs or not self._throttles.room(group.queue_name):
+        autocluster = claim.autocluster
+        if not autocluster or claim.runs or not self._throttles.capacity(autocluster.queue_name):
             return None
-        if claim.phase is ClaimPhase.IN_USE and self._throttles.is_limited(group.queue_name):
+        if claim.phase is ClaimPhase.IN_USE and self._throttles.is_limited(autocluster.queue_name):
             return None  # A place in a limited queue goes to the best of all its jobs, not the claim's next.
-        job = self._groups.first(group)
+        job = self._autoclusters.first(autocluster)
         return None if job and self._bad_nodes.avoids(job.cluster, claim.node.machine) else job
 
     def _start(self, job: Job, claim: Claim, slot: ClassAd) -> None:
@@ -109,7 +111,7 @@ class Dispatcher:
 
     def _send(self, run: Run, claim: Claim, inputs: Bundle | None) -> None:
         cluster = run.job.cluster
-        version = (cluster.id, *map(cluster.ad.lookup, _CHANGING))
+        version = (cluster.id, *map(cluster.ad.lookup, _MUTABLE_CLUSTER_ATTRIBUTES))
         shared = None
         if version != (claim.shared_version or claim.node.shared_version):
             shared, claim.node.shared_version = cluster.ad.to_wire(), version

@@ -21,7 +21,7 @@ from .runs import Runs
 
 RETRY_S = 1.0
 MAX_REFUSALS = 200
-"""Past this many jobs that may not start, those behind them in the same line are not asked."""
+"""Past this many jobs that may not start, later ones of the same owner and universe are skipped."""
 MAX_STARTS_PER_STEP = 50
 
 
@@ -34,31 +34,33 @@ class _Entry(NamedTuple):
 
 
 class LocalJobs:
+    """Starts ready local and scheduler universe jobs, in order of priority."""
+
     def __init__(self, step: ScheddStep, settings: ScheddSettings, throttles: Throttles, runs: Runs) -> None:
         self._step = step
         self._settings = settings
         self._throttles = throttles
         self._runs = runs
         self._running: dict[Job, None] = {}
-        self._lines: dict[tuple[str, object], list[_Entry]] = {}
-        """The ready jobs, by owner and universe, so that refused ones keep back only their own kind."""
+        self._ready: dict[tuple[str, object], list[_Entry]] = {}
+        """The ready jobs by owner and universe, so that refused ones delay only their own kind."""
         self._entries: dict[Job, _Entry] = {}
 
     @property
     def has_ready(self) -> bool:
-        return bool(self._lines)
+        return bool(self._ready)
 
     def offer(self, job: Job) -> None:
         self.withdraw(job)
         entry = self._entries[job] = _Entry(-priority_of(job.ad, self._step.now), job.id, job)
-        insort(self._lines.setdefault(_line_of(job), []), entry)
+        insort(self._ready.setdefault(_ready_key(job), []), entry)
 
     def withdraw(self, job: Job) -> None:
         if entry := self._entries.pop(job, None):
-            line = self._lines[_line_of(job)]
-            del line[bisect_left(line, entry)]
-            if not line:
-                del self._lines[_line_of(job)]
+            entries = self._ready[_ready_key(job)]
+            del entries[bisect_left(entries, entry)]
+            if not entries:
+                del self._ready[_ready_key(job)]
 
     def counts(self) -> dict[str, int]:
         self._running = {job: None for job in self._running if job.run}
@@ -66,7 +68,7 @@ class LocalJobs:
         return {"TotalLocalJobsRunning": local, "TotalSchedulerJobsRunning": len(self._running) - local}
 
     def may_start(self, job: Job, schedd: ClassAd) -> bool:
-        """Requirements that are undefined ask about a slot, which such a job does without."""
+        """Whether policy lets the job start. Undefined Requirements pass, as they ask about a slot."""
         settings, now = self._settings, self._step.now
         is_local = job.ad.lookup("jobuniverse") == Universe.LOCAL
         rule = settings.start_local if is_local else settings.start_scheduler
@@ -75,10 +77,10 @@ class LocalJobs:
 
     def start(self) -> None:
         schedd, started = ClassAd(self.counts()), 0
-        for _, _, job in merge(*(line[:MAX_REFUSALS] for line in self._lines.values())):
+        for _, _, job in merge(*(entries[:MAX_REFUSALS] for entries in self._ready.values())):
             if started == MAX_STARTS_PER_STEP:
                 return
-            if self._throttles.room(job.queue_name, on_machine=False) and self.may_start(job, schedd):
+            if self._throttles.capacity(job.queue_name, on_machine=False) and self.may_start(job, schedd):
                 self._spawn(job)
                 schedd, started = ClassAd(self.counts()), started + 1
 
@@ -99,5 +101,5 @@ class LocalJobs:
         return run
 
 
-def _line_of(job: Job) -> tuple[str, object]:
+def _ready_key(job: Job) -> tuple[str, object]:
     return job.cluster.owner, job.ad.lookup("jobuniverse")

@@ -1,4 +1,4 @@
-"""What the end of a run makes of its job.
+"""Deciding what becomes of a job when its run ends: completed, held, removed or requeued.
 
 Outputs are on disk before anything here is decided, and the node is released only after the decision is
 committed. A run that is over is forgotten, so only one attempt's result is ever accepted.
@@ -37,6 +37,8 @@ MAX_MISSED_CHECKPOINTS_LOGGED = 100
 
 @dataclass(eq=False, repr=False)
 class Outcomes:
+    """Ends runs: does their accounting, applies exit policy and logs their events."""
+
     _step: ScheddStep
     _settings: ScheddSettings
     _queue: JobQueue
@@ -51,7 +53,7 @@ class Outcomes:
             return
         run.saves.finish()
         if run.ended is None:
-            if failure and run.decides:
+            if failure and run.decides_outcome:
                 self._runs.stop_for(run, Verdict("hold", failure.reason, failure.code, failure.subcode))
         elif lost:
             self.lose(run, "The node no longer has the job's outputs")
@@ -61,7 +63,7 @@ class Outcomes:
                 self.conclude(run, run.ended)
 
     def on_state_saved(self, run_id: RunId, failure: Failure | None) -> None:
-        """A checkpoint that could not be saved is no reason to hold a job that has since exited."""
+        """Take the answer to a SaveState. Its failure does not hold a job that has since exited."""
         run = self._runs.by_id.get(run_id)
         if run and (number := run.saves.pop_checkpoint()) and not failure:
             self._log_checkpoints(run, number)
@@ -70,15 +72,15 @@ class Outcomes:
     def cancel(self, run: Run, failure: Failure | None = None) -> None:
         """End a run that never began."""
         if run.record.started is None and not (failure or run.ended or run.record.stop):
-            self._runs.take_back(run)
-        if run.decides and run.verdict:
+            self._runs.undo_begin(run)
+        if run.decides_outcome and run.verdict:
             self._lifecycle.apply(run.job, run.verdict)
-        elif run.decides and failure:
+        elif run.decides_outcome and failure:
             # HTCondor finds inputs too large before the job has a slot.
             if failure.code != HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED:
                 self._log_failure(run, failure)
             self._lifecycle.hold([run.job], failure)
-        elif run.decides:
+        elif run.decides_outcome:
             self._lifecycle.requeue(run.job)
         self._close(run, None)
 
@@ -87,21 +89,22 @@ class Outcomes:
         if run.record.started is not None:
             until = run.record.absent_since or self._step.now
             self._account(run, until, committed=False)
-            self._remember(run, Attempt(0, "", 0, until, "lost", reason=reason))
-            if run.decides and run.claim:
+            self._record_attempt(run, Attempt(0, "", 0, until, "lost", reason=reason))
+            if run.decides_outcome and run.claim:
                 self._user_logs.record(run.job, build.reconnect_failed, reason)
-            elif run.decides:
+            elif run.decides_outcome:
                 self._runs.log_eviction(run, reason)
         self.cancel(run)
 
     def abandon(self, run: Run) -> None:
-        """Kill a removed job's run and wait for no word of it."""
+        """Kill a removed job's run, and forget it without waiting for its end."""
         self._runs.stop(run, Status.REMOVED, fast=True)
         if run.claim:
             self._claims.close(run.claim)
         self._close(run, None)
 
     def conclude(self, run: Run, ended: RunEnded) -> None:
+        """End a run whose final report has come and whose outputs are saved."""
         if ended.ending is Ending.DECLINED:
             self._declined(run, ended)
             return
@@ -109,18 +112,18 @@ class Outcomes:
         exited = ended.exit if ended.ending is Ending.EXITED else None
         self._account(run, ended_at, committed=bool(exited))
         note_dagman_exit(job, ended)
-        verdict = self._judge(run, ended, exited) if run.decides else None
+        verdict = self._decide(run, ended, exited) if run.decides_outcome else None
         if verdict:
             self._lifecycle.apply(job, verdict, ended_at)
         elif job.status is Status.REMOVED and run.record.started is not None and not run.verdict:
             self._runs.log_eviction(run)
-        went_well = self._went_well(run, ended, exited) if verdict else None
-        self._remember(run, _attempt(ended, exited, verdict))
+        job_succeeded = self._job_succeeded(run, ended, exited) if verdict else None
+        self._record_attempt(run, _attempt(ended, exited, verdict))
         if job.status is not Status.COMPLETED:
-            self._prepare_next(run, went_well)
-        self._close(run, went_well)
+            self._prepare_next(run, job_succeeded)
+        self._close(run, job_succeeded)
 
-    def _judge(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
+    def _decide(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> Verdict:
         job, now = run.job, self._step.now
         if exited:
             _record_exit(job, exited)
@@ -132,9 +135,8 @@ class Outcomes:
             return run.verdict
         if failure := ended.failure:
             if failure.code == HoldCode.FAILED_TO_CREATE_PROCESS and run.record.started is None:
-                job.add(
-                    attr.NUM_JOB_STARTS, 1
-                )  # As in HTCondor, or a rule that counts starts would never end.
+                # As in HTCondor. Otherwise a policy that counts starts would retry for ever.
+                job.add(attr.NUM_JOB_STARTS, 1)
             self._log_failure(run, failure)
             hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
             return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
@@ -144,7 +146,7 @@ class Outcomes:
                 self._runs.log_eviction(run, ended.reason)
             return Verdict("requeue", ended.reason)
         job.add("NumJobCompletions", 1)
-        job.last_run = run.figures(now)
+        job.last_run = run.totals(now)
         if run.record.transfers:
             job.note_transfer("Out", min(ended.at, now), now)
             self._log_output_transfer(job)
@@ -157,9 +159,9 @@ class Outcomes:
         return verdict
 
     def _log_checkpoints(self, run: Run, number: int) -> None:
-        """Log those up to this one, which is on disk. An absent schedd is sent only the last of several."""
+        """Log the checkpoints up to `number`, now on disk. After a disconnection only the last is sent."""
         unlogged = min(number - run.record.checkpoints_logged, MAX_MISSED_CHECKPOINTS_LOGGED)
-        if unlogged > 0 and run.decides:
+        if unlogged > 0 and run.decides_outcome:
             run.record.checkpoints_logged = number
             self._queue.changed(run.job)
             for _ in range(unlogged):
@@ -175,8 +177,8 @@ class Outcomes:
         if run.claim or run.record.started is not None:
             self._runs.log_eviction(run, failure.reason)
 
-    def _went_well(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> bool | None:
-        """None when the run says nothing about its node."""
+    def _job_succeeded(self, run: Run, ended: RunEnded, exited: ProcessExit | None) -> bool | None:
+        """Whether the run succeeded, or None if it says nothing about its node's health."""
         if exited:
             return not ended.failure and succeeded(
                 run.job.ad, (exited.code, exited.by_signal), self._step.now
@@ -186,14 +188,14 @@ class Outcomes:
     def _declined(self, run: Run, ended: RunEnded) -> None:
         if run.claim and not run.record.stop:
             # Counted as an attempt so that a node that always declines is backed off from.
-            self._remember(run, _attempt(ended, None, None))
+            self._record_attempt(run, _attempt(ended, None, None))
             self._claims.close(run.claim)
         self.cancel(run)
 
     def _account(self, run: Run, until: float, committed: bool) -> None:
         job, now = run.job, self._step.now
         job.end_suspension(until)
-        took_s = run.figures(until).seconds
+        took_s = run.totals(until).seconds
         slot_s = took_s * (run.record.match.weight if run.record.match else 1.0)
         job.ad.update(
             {
@@ -216,7 +218,7 @@ class Outcomes:
             if isinstance(suspended_s, int) and suspended_s:
                 job.add("CommittedSuspensionTime", suspended_s)
 
-    def _remember(self, run: Run, attempt: Attempt) -> None:
+    def _record_attempt(self, run: Run, attempt: Attempt) -> None:
         job = run.job
         attempt.number = job.attempts[-1].number + 1 if job.attempts else 1
         attempt.slot = job.text(attr.REMOTE_HOST)
@@ -226,17 +228,17 @@ class Outcomes:
         job.attempts = (*job.attempts[1 - ATTEMPTS_KEPT :], attempt)
         job.attempts_ended_at = (*job.attempts_ended_at[1 - ATTEMPTS_KEPT :], self._step.steady)
 
-    def _prepare_next(self, run: Run, went_well: bool | None) -> None:
+    def _prepare_next(self, run: Run, job_succeeded: bool | None) -> None:
         job, settings = run.job, self._settings
         job.ad.update(
             rotated_history(job.ad, self._step.now, settings.machine_attrs, settings.machine_attrs_history)
         )
-        if went_well is False and run.claim:
+        if job_succeeded is False and run.claim:
             remember_failure(job, run.machine)
 
-    def _close(self, run: Run, went_well: bool | None) -> None:
+    def _close(self, run: Run, job_succeeded: bool | None) -> None:
         if run.claim:
-            self._bad_nodes.on_end(run.job, run.machine, went_well)
+            self._bad_nodes.on_end(run.job, run.machine, job_succeeded)
         self._runs.forget(run)
 
 

@@ -1,4 +1,4 @@
-"""What nodes say of their runs. A node is believed only about runs that it was given, and only in numbers."""
+"""Startds' reports on their runs. A startd is trusted only about its own runs, and only for numbers."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from roost.jobs import attributes as attr
 from roost.jobs.events import build
 from roost.jobs.status import ACTIVE, Status
 from roost.protocol.addresses import Address, contact
-from roost.protocol.messages import claims as said
+from roost.protocol.messages import claims as claim_messages
 from roost.protocol.messages.common import Refusal, WireAd
 from roost.protocol.messages.requests import FilePart, Peek
 
@@ -26,7 +26,12 @@ from .outcomes import Outcomes
 from .runs import Runs
 
 RunReport = (
-    said.RunStarted | said.RunUpdate | said.RunPaused | said.RunOutput | said.RunCheckpointed | said.RunEnded
+    claim_messages.RunStarted
+    | claim_messages.RunUpdate
+    | claim_messages.RunPaused
+    | claim_messages.RunOutput
+    | claim_messages.RunCheckpointed
+    | claim_messages.RunEnded
 )
 
 _MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
@@ -37,15 +42,17 @@ _MEASURED = r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|ResidentSetSize
 
 @dataclass(eq=False, repr=False)
 class RunReports:
+    """Applies the reports of startds and local jobs to the runs, and relays condor_tail's requests."""
+
     _step: ScheddStep
     _queue: JobQueue
     _user_logs: UserLogs
     _claims: Claims
     _runs: Runs
     _outcomes: Outcomes
-    _tickets: Iterator[int] = field(default_factory=count)
+    _peek_ids: Iterator[int] = field(default_factory=count)
     _peeks: dict[int, tuple[Address, Address]] = field(default_factory=dict)
-    """By ticket, who asked and which node is to answer."""
+    """By peek id, the tool that asked and the node that is to answer."""
 
     def on_session_start(self, address: Address) -> None:
         self._claims.end_session(self._claims.node(address), keep_unrequested=True)
@@ -54,26 +61,26 @@ class RunReports:
     def on_session_end(self, node: StartdPeer) -> None:
         heard_at = self._step.to_pool(min(node.heard_at, self._step.steady))
         for run in node.runs.values():
-            self._runs.note_absence(run, heard_at, "The node is silent")
+            self._runs.note_disconnect(run, heard_at, "The node is silent")
         self._fail_peeks(node.address)
         if node.runs:
             self._claims.end_session(node, keep_unrequested=False)
         else:
             self._claims.hang_up(node)
 
-    def on_node_state(self, node: StartdPeer, state: said.NodeState) -> None:
+    def on_node_state(self, node: StartdPeer, state: claim_messages.NodeState) -> None:
         present = set(state.runs)
         for run_id in state.runs:
             if run_id not in node.runs:
-                self._step.send(node.address, said.StopRun(run_id, None))
+                self._step.send(node.address, claim_messages.StopRun(run_id, None))
         for run in list(node.runs.values()):
             if run.id in present:
-                self._runs.note_return(run)
+                self._runs.note_reconnect(run)
             else:
                 self._outcomes.lose(run, "The node no longer has the job")
-        self._claims.on_in_step(node)
+        self._claims.on_synced(node)
 
-    def give_up(self, node: StartdPeer, lapsed: list[Run]) -> None:
+    def on_leases_expired(self, node: StartdPeer, lapsed: list[Run]) -> None:
         for run in lapsed:
             lease = f"JobLeaseDuration ({run.record.lease_s:g} seconds)"
             self._outcomes.lose(run, f"Job disconnected too long: {lease} expired")
@@ -83,39 +90,41 @@ class RunReports:
     def on_report(self, sender: Address, report: RunReport) -> None:
         run = self._runs.by_id.get(report.run)
         if run is None or run.node != sender or run.phase is RunPhase.PREPARING:
-            if isinstance(report, said.RunEnded) and sender:
-                self._step.send(sender, said.ReleaseRun(report.run))
+            if isinstance(report, claim_messages.RunEnded) and sender:
+                self._step.send(sender, claim_messages.ReleaseRun(report.run))
             return
         if run.phase is RunPhase.SAVING:
             return
         match report:
-            case said.RunStarted():
+            case claim_messages.RunStarted():
                 self._on_started(run, report)
-            case said.RunEnded():
+            case claim_messages.RunEnded():
                 self._on_ended(run, report)
-            case said.RunUpdate():
+            case claim_messages.RunUpdate():
                 self._on_update(run, report.usage)
-            case said.RunPaused():
+            case claim_messages.RunPaused():
                 self._on_paused(run, report)
-            case said.RunOutput(stream="Out" | "Err"):
+            case claim_messages.RunOutput(stream="Out" | "Err"):
                 owner, now = run.job.cluster.owner, self._step.now
                 self._step.do(
                     WriteStream(run.id, owner, run.ad(), now, report.stream, report.offset, report.data)
                 )
-            case said.RunCheckpointed():
+            case claim_messages.RunCheckpointed():
                 self._on_checkpointed(run, report)
 
     def peek(self, caller: Address, job: Job, request: Peek) -> None:
         run = job.run
-        if not (run and run.claim and run.claim.node.in_step and job.status in ACTIVE):
+        if not (run and run.claim and run.claim.node.is_synced and job.status in ACTIVE):
             self._step.send(caller, Refusal(f"Job {job.id} is not running on a machine."))
             return
-        ticket = next(self._tickets)
-        self._peeks[ticket] = (caller, run.node)
-        order = said.PeekRun(ticket, run.id, request.file, request.stream, request.offset, request.max_bytes)
-        self._step.send(run.node, order)
+        peek_id = next(self._peek_ids)
+        self._peeks[peek_id] = (caller, run.node)
+        message = claim_messages.PeekRun(
+            peek_id, run.id, request.file, request.stream, request.offset, request.max_bytes
+        )
+        self._step.send(run.node, message)
 
-    def on_peeked(self, sender: Address, part: said.RunPeeked) -> None:
+    def on_peeked(self, sender: Address, part: claim_messages.RunPeeked) -> None:
         caller, node = self._peeks.get(part.peek_id, ("", ""))
         if node == sender:
             del self._peeks[part.peek_id]
@@ -124,17 +133,19 @@ class RunReports:
             )
 
     def _fail_peeks(self, address: Address) -> None:
-        for ticket in [ticket for ticket, (_, node) in self._peeks.items() if node == address]:
-            self.on_peeked(address, said.RunPeeked(ticket, 0, b"", "The job's node does not answer."))
+        for peek_id in [peek_id for peek_id, (_, node) in self._peeks.items() if node == address]:
+            self.on_peeked(
+                address, claim_messages.RunPeeked(peek_id, 0, b"", "The job's node does not answer.")
+            )
 
-    def _on_started(self, run: Run, report: said.RunStarted) -> None:
+    def _on_started(self, run: Run, report: claim_messages.RunStarted) -> None:
         if run.phase is not RunPhase.SENT:
             return
         self._runs.enter(run, RunPhase.EXECUTING)
         job, now = run.job, self._step.now
         host = contact(run.machine or job.cluster.host)
         started = _plausible(report.at, now)
-        moment = min(max(started, run.record.dispatched_at), now) if run.was_absent else now
+        moment = min(max(started, run.record.dispatched_at), now) if run.was_disconnected else now
         run.record.started = started
         job.ad["JobCurrentStartExecutingDate"] = int(moment)
         job.add(attr.NUM_JOB_STARTS, 1)
@@ -151,25 +162,28 @@ class RunReports:
         job = run.job
         memory_before = job.ad.lookup("residentsetsize")
         _take_usage(job, usage)
-        self._queue.review([job])  # Not worth a commit: the node will say it again.
+        self._queue.reconcile([job])  # Not worth a commit: the startd reports it again.
         if job.ad.lookup("residentsetsize") != memory_before and job.status in ACTIVE and run.claim:
             self._user_logs.record(job, build.image_size)
 
-    def _on_checkpointed(self, run: Run, report: said.RunCheckpointed) -> None:
+    def _on_checkpointed(self, run: Run, report: claim_messages.RunCheckpointed) -> None:
         job, number = run.job, min(report.number, _MAX_COUNTED)
-        if (fresh := number - run.record.checkpoints_heard) > 0:
-            run.record.checkpoints_heard, moment = number, int(run.moment_of(report.at, self._step.now))
+        if (fresh := number - run.record.checkpoints_reported) > 0:
+            run.record.checkpoints_reported, moment = (
+                number,
+                int(run.schedd_time_of(report.at, self._step.now)),
+            )
             job.add("CheckpointNumber", fresh - ("CheckpointNumber" not in job.ad))  # The first is 0.
             job.ad.update({"TransferOutFinished": moment, "LastCheckpointTime": moment})
             self._queue.changed(job)
         if run.saves.add_checkpoint(number):
             self._step.do(SaveState(run.id, run.node, report.files))
 
-    def _on_paused(self, run: Run, report: said.RunPaused) -> None:
-        if 0 < report.number <= run.record.pauses_heard:
+    def _on_paused(self, run: Run, report: claim_messages.RunPaused) -> None:
+        if 0 < report.number <= run.record.pauses_reported:
             return
-        run.record.pauses_heard = report.number
-        job, now = run.job, run.moment_of(report.at, self._step.now)
+        run.record.pauses_reported = report.number
+        job, now = run.job, run.schedd_time_of(report.at, self._step.now)
         if report.paused and job.status is Status.RUNNING:
             job.add("TotalSuspensions", 1)
             job.ad["LastSuspensionTime"] = int(now)
@@ -180,12 +194,12 @@ class RunReports:
             self._queue.set_status(job, Status.RUNNING, now)
             self._user_logs.record(job, build.unsuspended)
 
-    def _on_ended(self, run: Run, report: said.RunEnded) -> None:
+    def _on_ended(self, run: Run, report: claim_messages.RunEnded) -> None:
         if report.started_at is not None:
-            self._on_started(run, said.RunStarted(run.id, report.started_at))
-        for news in report.earlier:
-            if news.run == run.id:
-                self.on_report(run.node, news)
+            self._on_started(run, claim_messages.RunStarted(run.id, report.started_at))
+        for earlier in report.earlier:
+            if earlier.run == run.id:
+                self.on_report(run.node, earlier)
         report.at = _plausible(report.at, self._step.now)
         self._runs.note_end(run, report)
         self._on_update(run, report.usage)

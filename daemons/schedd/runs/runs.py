@@ -1,4 +1,4 @@
-"""The runs under way, and keeping each in line with its job: stopped, paused or going on."""
+"""The active runs: their phases, disconnections, suspension and stopping."""
 
 import signal
 from dataclasses import dataclass, field
@@ -29,8 +29,8 @@ START_TIMEOUT_S = 2.0
 """As in HTCondor, a rule about running jobs lets one start first, unless that takes longer than this."""
 DEFAULT_VACATE_S = 600.0
 SILENT_HEARTBEATS = 2
-CATCHING_UP_S = 0.5
-"""What a node has to tell after an absence may take several steps to arrive."""
+RECONNECT_GRACE_S = 0.5
+"""A startd's reports after a reconnection may take several steps to arrive."""
 _DISPATCH_COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
 _SIGNAL_ATTRIBUTES = {Status.HELD: "HoldKillSig", Status.REMOVED: "RemoveKillSig"}
 _STATUS_AFTER = {"hold": Status.HELD, "remove": Status.REMOVED}
@@ -39,6 +39,8 @@ _WHILE_RUNNING = ("ShadowBday", "RemoteSlotID")
 
 @dataclass(eq=False, repr=False)
 class Runs:
+    """Holds the active runs. It alone assigns the fields of a `Run`."""
+
     _step: ScheddStep
     _settings: ScheddSettings
     _queue: JobQueue
@@ -58,13 +60,13 @@ class Runs:
         return run
 
     def enter(self, run: Run, phase: RunPhase) -> None:
-        """A run's story is told with its job's."""
+        """Change a run's phase. The transition is recorded among its job's."""
         step = self._step
         step.transitions.record(RUN_TRANSITIONS, run.phase, phase, step.now, run.job.id, "run", run.id)
         run.phase = phase
 
     def begin(self, run: Run, placement: WireAd, at: float) -> None:
-        """Make the job Running. `placement` is what its ad says of the slot."""
+        """Make the job Running. `placement` has the attributes that describe its slot."""
         job, now = run.job, int(at)
         job.ad.update_wire(placement)
         if (last_start := job.ad.get(attr.JOB_CURRENT_START_DATE)) is None:
@@ -79,8 +81,8 @@ class Runs:
         is_wanted = job.status is Status.IDLE and not run.record.stop
         self._queue.set_status(job, Status.RUNNING if is_wanted else job.status, now)
 
-    def take_back(self, run: Run) -> None:
-        """Undo `begin` for a run that never reached its node, which says nothing about the job."""
+    def undo_begin(self, run: Run) -> None:
+        """Undo `begin` for a run that never reached its node, and so must not count as a start."""
         job = run.job
         for counter in _DISPATCH_COUNTERS:
             job.add(counter, -1)
@@ -91,14 +93,14 @@ class Runs:
             job.ad[attr.JOB_CURRENT_START_DATE] = last_start
 
     def is_out_of_touch(self, run: Run) -> bool:
-        """Whether it may have ended, paused or checkpointed unheard, so that policy cannot judge it."""
+        """Whether the run may have ended, paused or checkpointed unreported, so that policy must wait."""
         if run.claim is None:
             return False
         overdue_at = run.claim.node.heard_at + SILENT_HEARTBEATS * self._settings.heartbeat_s
         return not run.in_touch_at <= self._step.steady <= overdue_at
 
     def forget(self, run: Run) -> None:
-        """The run is over, and what it led to is in this step's commit."""
+        """Drop a finished run. Its outcome must be in this step's commit."""
         job, claim = run.job, run.claim
         self.enter(run, RunPhase.FINISHED)
         del self.by_id[run.id]
@@ -110,12 +112,12 @@ class Runs:
         if claim:
             claim.runs -= 1
             del claim.node.runs[run.id]
-            self._claims.hungry[claim] = None
+            self._claims.needing_jobs[claim] = None
             if run.ended:
                 self._step.send(run.node, ReleaseRun(run.id))
 
     def stop(self, run: Run, status: Status, fast: bool = False) -> None:
-        """Have the run ended, because its job is to have this status."""
+        """Ask for the run to be stopped. `status` is the job's next, which selects the signal."""
         earlier = run.record.stop
         if earlier and (earlier.signal is None or not fast):
             return
@@ -126,7 +128,7 @@ class Runs:
         )
         run.record.stop = StopRun(run.id, number, keep_state=status is not Status.REMOVED)
         self._queue.changed(run.job)
-        self.tell_stop(run)
+        self.send_stop(run)
         if not run.claim:
             self._schedule_kill(run)
 
@@ -135,7 +137,7 @@ class Runs:
         run.record.stop = StopRun(run.id, signal.SIGUSR1, keep_state=False)
         self._schedule_kill(run)
 
-    def tell_stop(self, run: Run) -> None:
+    def send_stop(self, run: Run) -> None:
         if run.record.stop and run.is_at_node:
             if run.claim:
                 self._step.send(run.node, run.record.stop)
@@ -143,6 +145,7 @@ class Runs:
                 self._step.do(SignalLocal(run.id, run.record.stop.signal))
 
     def stop_for(self, run: Run, verdict: Verdict) -> None:
+        """Stop the run, and keep the verdict to apply when it has ended."""
         run.verdict, run.verdict_due = verdict, self._step.steady + VERDICT_TIMEOUT_S
         self.stop(run, _STATUS_AFTER.get(verdict.action, Status.IDLE))
 
@@ -150,7 +153,7 @@ class Runs:
         """Return a hold or removal that has waited long enough for the run's end, to be applied now."""
         verdict = run.verdict
         is_due = self._step.steady >= run.verdict_due
-        if not (verdict and is_due and run.decides) or run.phase is RunPhase.SAVING:
+        if not (verdict and is_due and run.decides_outcome) or run.phase is RunPhase.SAVING:
             return None
         run.verdict_due = NEVER
         if self.is_out_of_touch(run):
@@ -166,7 +169,7 @@ class Runs:
         """Keep the final report. A job that passed a limit while the schedd was away is still held."""
         self.enter(run, RunPhase.SAVING)
         run.ended, now = ended, self._step.now
-        if not run.was_absent or (moment := run.moment_of(ended.at, now)) >= now:
+        if not run.was_disconnected or (moment := run.schedd_time_of(ended.at, now)) >= now:
             return
         run.late_end = moment
         if run.job.status in ACTIVE and not ended.failure:
@@ -179,28 +182,29 @@ class Runs:
         if run.record.started is not None and run.job.status in ACTIVE:
             self.log_eviction(run)
 
-    def note_absence(self, run: Run, since: float, reason: str) -> None:
+    def note_disconnect(self, run: Run, since: float, reason: str) -> None:
         run.in_touch_at, run.record.absent_since = NEVER, run.record.absent_since or since
         is_running = run.job.status in ACTIVE and run.phase is RunPhase.EXECUTING
         if is_running and run.claim and not run.disconnect_logged:
             run.disconnect_logged = True
             self._user_logs.record(run.job, build.disconnected, reason, contact(run.machine))
 
-    def note_return(self, run: Run) -> None:
-        """Its node still has it, and may have missed the last orders."""
+    def note_reconnect(self, run: Run) -> None:
+        """Note that the startd still has the run, and repeat the commands that it may have missed."""
         if run.disconnect_logged:
             self._user_logs.record(run.job, build.reconnected, contact(run.machine))
         run.disconnect_logged, run.record.absent_since, run.pause_sent = False, None, None
-        run.in_touch_at = self._step.steady + CATCHING_UP_S
+        run.in_touch_at = self._step.steady + RECONNECT_GRACE_S
         if run.verdict:
             run.verdict_due = self._step.steady + VERDICT_TIMEOUT_S
-        self.tell_stop(run)
+        self.send_stop(run)
         self._queue.changed(run.job)
 
     def log_eviction(self, run: Run, reason: str = "") -> None:
-        self._user_logs.record(run.job, build.evicted, reason, run=run.figures(self._step.now))
+        self._user_logs.record(run.job, build.evicted, reason, run=run.totals(self._step.now))
 
-    def steer(self, run: Run) -> None:
+    def sync_with_job(self, run: Run) -> None:
+        """Stop, kill, suspend or continue the run, as its job's status and its queue require."""
         status = run.job.status
         if status in (Status.HELD, Status.REMOVED):
             self.stop(run, status)
@@ -209,7 +213,7 @@ class Runs:
                 self.stop(run, status, fast=True)
             for moment in (run.kill_at, run.verdict_due):
                 if moment > self._step.steady:
-                    self._queue.review_at_steady(moment, run.job)
+                    self._queue.reconcile_at_steady(moment, run.job)
             return
         pause = run.record.suspended_by_user or self._throttles.is_frozen(run.queue_name)
         if run.phase is RunPhase.EXECUTING and pause != run.pause_sent:

@@ -1,4 +1,4 @@
-"""Keeping room on the schedd's disks, without which no queued job could finish."""
+"""RESERVED_SPOOL_MB: keeping free space on the schedd's disks, without which no job could finish."""
 
 import shutil
 

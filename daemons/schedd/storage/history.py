@@ -10,6 +10,8 @@ from .records import HistoryEntry
 
 
 class History(Protocol):
+    """Read access to the history. `QueueStore` implements it."""
+
     def entries(
         self,
         selection: Selection,
@@ -17,9 +19,9 @@ class History(Protocol):
         forwards: bool,
         prefilter: HistoryPrefilter | None = None,
     ) -> Iterator[HistoryEntry]:
-        """At least those that the selection's ids and owners name, by the order in which they left.
+        """Yield at least the jobs that the selection's ids and owners name, in the order of leaving.
 
-        Those that a sieve rules out are left out, but for one now and then to show how far the search is.
+        Entries that the prefilter rules out are skipped, but for an occasional one that shows progress.
         """
 
     def outcomes(self, cluster: int) -> Sequence[tuple[int, bool]]:

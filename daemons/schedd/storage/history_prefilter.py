@@ -19,7 +19,10 @@ _Plain = int | float | str | bool | None
 
 
 class HistoryPrefilter:
-    """When in doubt it lets a record through, as when an attribute is an expression or spelt two ways."""
+    """A cheap test that rules out history records for which a constraint is false.
+
+    When in doubt it lets a record through, as when an attribute is an expression or spelt two ways.
+    """
 
     def __init__(self, constraint: Expr, now: float, budget: int) -> None:
         """Once `spent` has passed the budget, every record goes through."""
@@ -27,7 +30,7 @@ class HistoryPrefilter:
         self._budget = budget
         self._now = now
         self._keys = {key for _, key in constraint.analysis.dependencies if is_name(key)}
-        self._is_blind = (
+        self._is_disabled = (
             constraint.opaque or len(self._keys) > MAX_NAMES or b"random" in constraint.wire.lower()
         )
 
@@ -37,8 +40,8 @@ class HistoryPrefilter:
         """For each encoded JobRecord and the number of its cluster, whether the constraint may hold."""
         names = self._spellings(b"".join(records))
         keys, decode = [name.lower() for name in names], _decoder(names)
-        is_clear = not self._is_blind and len(set(keys)) == len(keys)
-        ads = {number: self._inheriting(read(number)) if is_clear else None for number in set(clusters)}
+        can_filter = not self._is_disabled and len(set(keys)) == len(keys)
+        ads = {number: self._inheriting(read(number)) if can_filter else None for number in set(clusters)}
         for record, number in zip(records, clusters, strict=True):
             if (ad := ads[number]) is None or spent() > self._budget:
                 yield True
@@ -53,7 +56,7 @@ class HistoryPrefilter:
     def _spellings(self, records: bytes) -> tuple[str, ...]:
         found = {
             encoded[-len(key) :].decode()
-            for key in (() if self._is_blind else self._keys)
+            for key in (() if self._is_disabled else self._keys)
             for encoded in re.findall(re.escape(msgpack.encode(key)), records, re.IGNORECASE)
         }
         return tuple(sorted(found))

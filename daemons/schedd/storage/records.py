@@ -11,21 +11,21 @@ from roost.protocol.messages.matchmaking import Match
 from roost.protocol.messages.requests import Attempt
 
 MAX_SERIAL = 2**63 - 1
-"""Beyond every place in the history."""
+"""An upper bound on the serial numbers of history entries."""
 
 
 class RunRecord(WireRecord):
-    """What a restarted schedd must know to see a run through."""
+    """The stored state of a run, from which a restarted schedd resumes it."""
 
     match: Match | None
-    """None: it runs beside the schedd."""
+    """None for a local or scheduler universe job."""
     lease_s: float = 0.0
     placement: WireAd | None = None
     """Set only by 0.1.0, for a run that waited behind another: what the job's ad has yet to gain."""
     expanded: WireAd = {}
     """The attributes whose $$() were filled in for this run."""
     started: float | None = None
-    """On its node's clock."""
+    """When the run started, on its node's clock."""
     stop: StopRun | None = None
     suspended_by_user: bool = False
     transfers: bool = False
@@ -33,9 +33,9 @@ class RunRecord(WireRecord):
     verdict: tuple[policy.Action, str, int, int] | None = None
     dispatched_at: float = 0.0
     absent_since: float | None = None
-    """While it is cut off from the schedd, when it was last known to be there."""
-    pauses_heard: int = 0
-    checkpoints_heard: int = 0
+    """While the run is disconnected, when it was last known to be alive."""
+    pauses_reported: int = 0
+    checkpoints_reported: int = 0
     checkpoints_logged: int = 0
 
 
@@ -64,6 +64,8 @@ class HistoryTransfer(NamedTuple):
 
 
 class Grant(NamedTuple):
+    """A cluster id that was given to a user, and whether jobs have been submitted with it."""
+
     cluster: int
     owner: str
     used: bool
@@ -97,10 +99,12 @@ class NodeMark(WireRecord):
 
 
 class Counters(WireRecord):
+    """The schedd's stored state that belongs to no job."""
+
     next_cluster: int = 1
     paused_queues: list[str] = []
     alive_at: float = 0.0
-    """When these were written, which is not long before the process ended if it had runs."""
+    """When this was written. A schedd with runs writes it often, so it dates a crash."""
     node_marks: list[NodeMark] = []
 
 
@@ -124,6 +128,8 @@ class Commit(Action):
 
 
 class Snapshot(NamedTuple):
+    """All that a schedd loads from its store at start."""
+
     counters: Counters
     grants: list[Grant]
     clusters: dict[int, ClusterRecord]

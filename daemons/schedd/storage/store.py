@@ -27,7 +27,7 @@ from .records import (
 )
 
 FORMAT_VERSION = 1
-SIFTED_AT_ONCE = 500
+PREFILTER_BATCH_SIZE = 500
 MAX_NAMES_BY_INDEX = 1000
 
 _PROC_BITS = 32
@@ -112,6 +112,8 @@ def _require_known(path: str, version: int) -> None:
 
 
 class QueueStore:
+    """The SQLite database of the job queue, the history and the unwritten user log events."""
+
     def __init__(self, path: str, max_history: int) -> None:
         check_format(path)
         self.max_history = max_history
@@ -163,7 +165,9 @@ class QueueStore:
                 (_key(job), owner, succeeded, _encode(record))
                 for job, owner, succeeded, record in change.departures
             ],
-            "REPLACE INTO outcomes VALUES (?, ?)": [(_key(job), well) for job, well in change.outcomes],
+            "REPLACE INTO outcomes VALUES (?, ?)": [
+                (_key(job), succeeded) for job, succeeded in change.outcomes
+            ],
             "DELETE FROM outcomes WHERE id BETWEEN :first AND :last": list(map(_bounds, change.unawaited)),
             "REPLACE INTO log_batches VALUES (?, ?)": [
                 (batch.number, _encode(batch)) for batch in change.batches
@@ -184,7 +188,7 @@ class QueueStore:
         forwards: bool,
         prefilter: HistoryPrefilter | None = None,
     ) -> Iterator[HistoryEntry]:
-        """Each id and owner has its rows from an index that holds them in order, so nothing is sorted."""
+        """See `History.entries`. Each id and owner is read in order from an index, so nothing is sorted."""
         beyond, order = (">", "ASC") if forwards else ("<", "DESC")
         if after is None:
             after = 0 if forwards else MAX_SERIAL
@@ -197,20 +201,23 @@ class QueueStore:
             rows = (
                 (row for row, _ in groupby(merge(first, *others, reverse=not forwards))) if others else first
             )
-            for number, key, record in self._sifted(rows, prefilter) if prefilter else rows:
+            for number, key, record in self._prefiltered(rows, prefilter) if prefilter else rows:
                 job = _job_id(key)
                 yield HistoryEntry(number, job, self._cluster(job.cluster), _decode_job(record))
 
     def outcomes(self, cluster: int) -> list[tuple[int, bool]]:
         of_the_cluster = "SELECT id, succeeded FROM {} WHERE id BETWEEN :first AND :last"
         query = " UNION ALL ".join(map(of_the_cluster.format, ("history", "outcomes")))
-        return [(key & _LAST_PROC, bool(well)) for key, well in self._db.execute(query, _bounds(cluster))]
+        return [
+            (key & _LAST_PROC, bool(succeeded))
+            for key, succeeded in self._db.execute(query, _bounds(cluster))
+        ]
 
-    def _sifted(self, rows: Iterator[_Row], prefilter: HistoryPrefilter) -> Iterator[_Row]:
-        while some := list(islice(rows, SIFTED_AT_ONCE)):
-            last = some.pop()
-            clusters = [row[1] >> _PROC_BITS for row in some]
-            yield from compress(some, prefilter.passes([row[2] for row in some], clusters, self._cluster))
+    def _prefiltered(self, rows: Iterator[_Row], prefilter: HistoryPrefilter) -> Iterator[_Row]:
+        while batch := list(islice(rows, PREFILTER_BATCH_SIZE)):
+            last = batch.pop()
+            clusters = [row[1] >> _PROC_BITS for row in batch]
+            yield from compress(batch, prefilter.passes([row[2] for row in batch], clusters, self._cluster))
             yield last
 
     def _read_cluster(self, cluster: int) -> ClusterRecord:

@@ -1,7 +1,7 @@
 """Job events on their way to users' logs and to subscribers.
 
-An event is committed with the change that it tells of, and `log_backlog` sees it into its log. Answers and
-subscribers' news wait for the first attempt to write it.
+An event is committed with the change that caused it, and `LogBacklog` gets it written. Answers and
+notifications to subscribers wait for the first attempt to write it.
 """
 
 import os
@@ -37,14 +37,16 @@ _PER_JOB_ATTRIBUTES = frozenset(
     {"userlog", "dagmannodeslog", "dagmannodesmask", "iwd", "jobadinformationattrs"}
     | {"submiteventnotes", "submiteventusernotes", "dagnodename"}
 )
-"""A job that has one of these in its own ad may not log what its cluster's other jobs do."""
+"""With one of these in its own ad, a job's events or logs may differ from its cluster's."""
 
 
 @dataclass(slots=True)
 class _Batch:
+    """One owner's events of one step, and the messages that wait for them to be written."""
+
     events: dict[str, list[str]] = field(default_factory=dict)
     jobs: dict[Job, None] = field(default_factory=dict)
-    news: dict[Address, JobEvents] = field(default_factory=dict)
+    notifications: dict[Address, JobEvents] = field(default_factory=dict)
     answers: list[Send] = field(default_factory=list)
     unattempted: int = 0
     """How many of its logs have not yet taken or refused it."""
@@ -72,6 +74,8 @@ def _log_paths(iwd: object, *names: object) -> tuple[str, ...]:
 
 
 class UserLogs:
+    """Records job events for user logs and subscribers, and delays answers until they are written."""
+
     def __init__(self, step: ScheddStep, unwritten: list[LogBatch]) -> None:
         self.subscribers: dict[Address, Selector] = {}
         self._step = step
@@ -100,7 +104,7 @@ class UserLogs:
         event = make(job.ad, self._step.now, *args, **kwargs)
         batch = self._open[job.cluster.owner]
         for peer in listeners:
-            batch.news.setdefault(peer, JobEvents([])).events.append(event)
+            batch.notifications.setdefault(peer, JobEvents([])).events.append(event)
         if paths:
             texts, information = [format_event(event)], []
             if isinstance(names := job.ad.lookup("jobadinformationattrs"), str) and split_list(names):
@@ -118,7 +122,7 @@ class UserLogs:
         *args: Details.args,
         **kwargs: Details.kwargs,
     ) -> None:
-        """As `record` for jobs to which the same has happened. A cluster's event is made only once."""
+        """Record the same event for many jobs. It is built only once for each cluster."""
         for cluster, members in groupby(jobs, attrgetter("cluster")):
             group = list(members)
             if (
@@ -159,7 +163,7 @@ class UserLogs:
                 batches[number].problems[path] = problem
         refused = []
         for number in list(takewhile(lambda number: not batches[number].unattempted, batches)):
-            self._tell(batch := batches.pop(number))
+            self._notify(batch := batches.pop(number))
             refused += [
                 (job, f"{path}: {batch.problems[path]}")
                 for job in (batch.jobs if batch.problems else ())
@@ -182,14 +186,14 @@ class UserLogs:
                 batch.unattempted = len(batch.events)
                 self._writing.setdefault(owner, {})[self._backlog.add(owner, batch.events)] = batch
             else:
-                self._tell(batch)
+                self._notify(batch)
         self._backlog.flush(commit, force)
 
-    def _tell(self, batch: _Batch) -> None:
+    def _notify(self, batch: _Batch) -> None:
         self._step.actions += batch.answers
-        for peer, news in batch.news.items():
+        for peer, notifications in batch.notifications.items():
             if peer in self.subscribers:
-                self._step.send(peer, news)
+                self._step.send(peer, notifications)
 
     def _listeners(self, job: Job) -> list[Address]:
         listeners, costly = [], []

@@ -20,7 +20,7 @@ FORGET_DELAY_S = 0.5
 RETRY_S = 2.0
 RETRY_TIMEOUT_S = 24 * 3600.0
 MAX_FAILED_EVENTS = 100_000
-"""For one log that cannot be written. The latest are kept."""
+"""How many events are kept for a log that cannot be written. The oldest are dropped."""
 MAX_IDLE_POSITIONS = 10_000
 """A log whose position was dropped costs one more commit at its next event."""
 
@@ -35,6 +35,8 @@ class Attempted(NamedTuple):
 
 @dataclass(slots=True)
 class _Log:
+    """One user log that has unwritten events."""
+
     owner: str
     path: str
     position: LogPosition | None
@@ -42,7 +44,7 @@ class _Log:
     relocated: bool = False
     batches: list[LogBatch] = field(default_factory=list)
     size: int = 0
-    """The events in those batches."""
+    """The number of this log's events in `batches`."""
     unattempted: list[int] = field(default_factory=list)
     sent: int = 0
     """How many of the batches the write under way holds."""
@@ -51,6 +53,8 @@ class _Log:
 
 
 class LogBacklog:
+    """Has committed events written to their user logs, in order, and retries failed writes."""
+
     def __init__(self, step: ScheddStep, stored: list[LogBatch]) -> None:
         self._step = step
         self._logs: dict[tuple[str, str], _Log] = {}

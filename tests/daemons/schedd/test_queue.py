@@ -285,7 +285,7 @@ def test_large_ads_are_spread_over_pages(monkeypatch):
 )
 @pytest.mark.parametrize("spelling", ["Size", "size"])
 def test_a_constraint_finds_in_the_history_what_it_found_in_the_queue(monkeypatch, constraint, spelling):
-    monkeypatch.setattr(store, "SIFTED_AT_ONCE", 5)
+    monkeypatch.setattr(store, "PREFILTER_BATCH_SIZE", 5)
     monkeypatch.setattr(queries, "HISTORY_PAGE_SPAN", 4)
     harness, selection = ScheddHarness(), ask.Selection(constraint=constraint)
     own = [
