@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .pool import Refused as Refused
     from .transport.connection import NoPool as NoPool
 
-_HOMES = {
+_MODULE_OF_NAME = {
     "Ad": ".api.results",
     "AsyncClient": ".api.asynchronous",
     "AsyncTemporaryPool": ".api.asynchronous",
@@ -52,14 +52,14 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # A type checker that saw __getattr__ would accept any misspelt name.
-    __all__ = list(_HOMES)
+    __all__ = list(_MODULE_OF_NAME)
 
     def __getattr__(name):
         from importlib import import_module
 
-        if name not in _HOMES:
+        if name not in _MODULE_OF_NAME:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name], __name__), name)
+        return getattr(import_module(_MODULE_OF_NAME[name], __name__), name)
 
     def __dir__():
         return __all__

@@ -1,4 +1,4 @@
-"""One method for each thing that a pool can be asked. The API and every tool go through it."""
+"""The low-level client: a method for each daemon request. The API and every tool go through it."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,11 +10,11 @@ from msgspec import msgpack, structs
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config, load
-from roost.protocol.messages import requests as ask
+from roost.protocol.messages import requests
 from roost.protocol.messages.common import Done, JobId, Message, Refusal, WireAd
 from roost.protocol.messages.requests import Selection
 
-from .transport.connection import Connection, connect, silent
+from .transport.connection import Connection, connect, no_answer_error
 
 if TYPE_CHECKING:
     from roost.jobs.events import JobEvent
@@ -23,16 +23,16 @@ Answer = TypeVar("Answer", bound=Message)
 
 RESTART_TIMEOUT_S = 20
 ANSWER_TIMEOUT_S = 300
-ADVICE_TIMEOUT_S = 1
+MATCH_CHECK_TIMEOUT_S = 1
 ALL_JOBS = Selection()
 
 
 class Refused(UserError):
-    """The pool answered no, and changed nothing."""
+    """A daemon refused the request, and changed nothing."""
 
 
 class Pool:
-    """A pool's daemons, connected to on first use. Use one from one thread at a time."""
+    """A client of a pool's daemons, which connects on first use. It is not thread-safe."""
 
     def __init__(self, config: Config | None = None, schedd: str | None = None) -> None:
         """With no `config`, the pool that CONDOR_CONFIG selects. `schedd` names one other than its own."""
@@ -52,14 +52,14 @@ class Pool:
         while self._connections:
             self._connections.popitem()[1].close()
 
-    def new_clusters(self, count: int = 1) -> ask.ClustersGranted:
-        granted = self.call("schedd", ask.NewClusters(count), ask.ClustersGranted)
+    def new_clusters(self, count: int = 1) -> requests.ClustersGranted:
+        granted = self.call("schedd", requests.NewClusters(count), requests.ClustersGranted)
         self.now = granted.now
         return granted
 
-    def submit(self, clusters: list[ask.ClusterAds]) -> list[str]:
-        """Queue all of the jobs or none, and return any warnings. Their submit events are in their logs."""
-        return self.call("schedd", ask.Submit(clusters), ask.Submitted).warnings
+    def submit(self, clusters: list[requests.ClusterAds]) -> list[str]:
+        """Queue all the jobs or none, and return any warnings once the submit events are in the user logs."""
+        return self.call("schedd", requests.Submit(clusters), requests.Submitted).warnings
 
     def jobs(
         self,
@@ -68,15 +68,17 @@ class Pool:
         limit: int | None = None,
     ) -> Iterator[ClassAd]:
         """Queued jobs in order of id, with at least `attributes` and what those read."""
-        return self._pages(ask.QueryJobs(selection, _names(attributes), limit), ask.JobPage)
+        return self._pages(requests.QueryJobs(selection, _names(attributes), limit), requests.JobPage)
 
-    def summary(self, selection: Selection = ALL_JOBS, attributes: Sequence[str] = ()) -> ask.SummaryPage:
+    def summary(
+        self, selection: Selection = ALL_JOBS, attributes: Sequence[str] = ()
+    ) -> requests.SummaryPage:
         """Counts by status, far cheaper than the jobs themselves."""
-        request = ask.Summarize(selection, list(attributes))
-        whole = page = self.call("schedd", request, ask.SummaryPage)
+        request = requests.Summarize(selection, list(attributes))
+        whole = page = self.call("schedd", request, requests.SummaryPage)
         while page.more_after is not None:
             request.after = page.more_after
-            page = self.call("schedd", request, ask.SummaryPage)
+            page = self.call("schedd", request, requests.SummaryPage)
             whole.groups += page.groups
         self.now = whole.now
         return whole
@@ -89,82 +91,88 @@ class Pool:
         forwards: bool = False,
     ) -> Iterator[ClassAd]:
         """Jobs that have left the queue, latest first."""
-        return self._pages(ask.QueryHistory(selection, _names(attributes), limit, forwards), ask.HistoryPage)
+        return self._pages(
+            requests.QueryHistory(selection, _names(attributes), limit, forwards), requests.HistoryPage
+        )
 
     def act(
-        self, action: ask.JobAction, selection: Selection, reason: str = "", subcode: int = 0
-    ) -> ask.Acted:
-        return self.call("schedd", ask.Act(action, selection, reason, subcode), ask.Acted)
+        self, action: requests.JobAction, selection: Selection, reason: str = "", subcode: int = 0
+    ) -> requests.Acted:
+        return self.call("schedd", requests.Act(action, selection, reason, subcode), requests.Acted)
 
-    def edit(self, selection: Selection, values: Mapping[str, object], add_priority: int = 0) -> ask.Acted:
+    def edit(
+        self, selection: Selection, values: Mapping[str, object], add_priority: int = 0
+    ) -> requests.Acted:
         """Set attributes to values or `Expr`s."""
         wire: WireAd = ClassAd(values).to_wire()
         return self.call(
-            "schedd", ask.Edit(selection, wire, add_priority), ask.Acted, repeat=not add_priority
+            "schedd", requests.Edit(selection, wire, add_priority), requests.Acted, repeat=not add_priority
         )
 
-    def explain(self, job: JobId) -> ask.Explanation:
-        return self.call("schedd", ask.Explain(job), ask.Explanation)
+    def explain(self, job: JobId) -> requests.Explanation:
+        return self.call("schedd", requests.Explain(job), requests.Explanation)
 
-    def attempts(self, cluster: int) -> dict[int, list[ask.Attempt]]:
-        return self.call("schedd", ask.QueryAttempts(cluster), ask.Attempts).by_proc
+    def attempts(self, cluster: int) -> dict[int, list[requests.Attempt]]:
+        return self.call("schedd", requests.QueryAttempts(cluster), requests.Attempts).by_proc
 
-    def peek(self, request: ask.Peek) -> ask.FilePart:
-        return self.call("schedd", request, ask.FilePart)
+    def peek(self, request: requests.Peek) -> requests.FilePart:
+        return self.call("schedd", request, requests.FilePart)
 
-    def queues(self) -> ask.QueueList:
-        return self.call("schedd", ask.QueryQueues(), ask.QueueList)
+    def queues(self) -> requests.QueueList:
+        return self.call("schedd", requests.QueryQueues(), requests.QueueList)
 
     def pause_queue(self, name: str, paused: bool = True) -> None:
-        self.call("schedd", ask.PauseQueue(name, paused), Done)
+        self.call("schedd", requests.PauseQueue(name, paused), Done)
 
     def subscribe(self, selection: Selection = ALL_JOBS) -> "Subscription":
         """The events of these jobs from now on."""
         return Subscription(self.connect("schedd"), selection)
 
     def await_logs(self) -> None:
-        """A query can show a change a moment before its event is in the job's log. This waits that out."""
-        self.call("schedd", ask.AwaitLogs(), Done)
+        """Wait until every committed event is in its user log. A query can show a change a moment earlier."""
+        self.call("schedd", requests.AwaitLogs(), Done)
 
     def ads(
         self, my_type: str = "Machine", constraint: str = "", attributes: Sequence[str] | None = None
     ) -> list[ClassAd]:
         """The collector's ads. `constraint` is in the new syntax."""
-        return self._ads("collector", ask.QueryAds(my_type, constraint, _names(attributes)))
+        return self._ads("collector", requests.QueryAds(my_type, constraint, _names(attributes)))
 
-    def hopeless(self, clusters: list[ask.ClusterAds]) -> list[JobId]:
-        """Those of the jobs that no machine could ever take. None, unless the collector answers at once."""
+    def unmatchable(self, clusters: list[requests.ClusterAds]) -> list[JobId]:
+        """Those of the jobs that no machine could ever run. Empty unless the collector answers at once."""
         try:
             with closing(connect(self.config, "collector", 0)) as connection:
-                connection.send(ask.CouldRun(clusters))
-                return _read(connection.receive(ADVICE_TIMEOUT_S), ask.UnmatchableJobs).jobs
+                connection.send(requests.CouldRun(clusters))
+                return _read(connection.receive(MATCH_CHECK_TIMEOUT_S), requests.UnmatchableJobs).jobs
         except (OSError, UserError):
             return []
 
-    def drain(self, request: ask.Drain) -> None:
+    def drain(self, request: requests.Drain) -> None:
         self.call("collector", request, Done)
 
-    def clock(self) -> ask.ClockReading:
-        return self.call("collector", ask.QueryClock(), ask.ClockReading)
+    def clock(self) -> requests.ClockReading:
+        return self.call("collector", requests.QueryClock(), requests.ClockReading)
 
-    def set_clock(self, to: float | None = None, advance_s: float | None = None) -> ask.ClockReading:
+    def set_clock(self, to: float | None = None, advance_s: float | None = None) -> requests.ClockReading:
         """With neither argument, go back to the real time. Returns once every daemon follows."""
-        return self.call("collector", ask.SetClock(to, advance_s), ask.ClockReading, repeat=not advance_s)
+        return self.call(
+            "collector", requests.SetClock(to, advance_s), requests.ClockReading, repeat=not advance_s
+        )
 
     def priorities(self) -> list[ClassAd]:
-        return self._ads("negotiator", ask.QueryPriorities())
+        return self._ads("negotiator", requests.QueryPriorities())
 
-    def set_priority(self, request: ask.SetPriority) -> None:
+    def set_priority(self, request: requests.SetPriority) -> None:
         self.call("negotiator", request, Done)
 
-    def standing(self, schedd: str, request: int) -> ask.QueuePosition:
-        return self.call("negotiator", ask.QueryQueuePosition(schedd, request), ask.QueuePosition)
+    def queue_position(self, schedd: str, request: int) -> requests.QueuePosition:
+        return self.call("negotiator", requests.QueryQueuePosition(schedd, request), requests.QueuePosition)
 
     def connect(self, daemon: str) -> Connection:
         return connect(self.config, daemon, RESTART_TIMEOUT_S, self.schedd)
 
     def call(self, daemon: str, request: Message, answer: type[Answer], repeat: bool = True) -> Answer:
-        """One request and its answer. If the daemon restarts meanwhile, ask again where that is harmless."""
+        """Send a request and return its answer. With `repeat`, send it again if the daemon restarts."""
         for _ in range(3):
             fresh = daemon not in self._connections
             connection = self.connect(daemon) if fresh else self._connections.pop(daemon)
@@ -188,13 +196,15 @@ class Pool:
             else:
                 self._connections[daemon] = connection
                 return _read(body, answer)
-        raise silent(self.config, daemon)
+        raise no_answer_error(self.config, daemon)
 
     def _pages(
-        self, request: ask.QueryJobs | ask.QueryHistory, kind: type[ask.JobPage | ask.HistoryPage]
+        self,
+        request: requests.QueryJobs | requests.QueryHistory,
+        kind: type[requests.JobPage | requests.HistoryPage],
     ) -> Iterator[ClassAd]:
         while request.limit != 0:
-            page: ask.JobPage | ask.HistoryPage = self.call("schedd", request, kind)
+            page: requests.JobPage | requests.HistoryPage = self.call("schedd", request, kind)
             self.now = page.now
             for cluster in page.clusters:
                 shared = ClassAd.from_wire(cluster.shared)
@@ -206,7 +216,7 @@ class Pool:
             request = structs.replace(request, after=page.more_after)
 
     def _ads(self, daemon: str, request: Message) -> list[ClassAd]:
-        answer = self.call(daemon, request, ask.Ads)
+        answer = self.call(daemon, request, requests.Ads)
         self.now = answer.now
         return [ClassAd.from_wire(ad) for ad in answer.ads]
 
@@ -217,7 +227,7 @@ class Subscription:
     def __init__(self, connection: Connection, selection: Selection) -> None:
         self._connection = connection
         try:
-            connection.send(ask.Subscribe(selection))
+            connection.send(requests.Subscribe(selection))
             _read(connection.receive(ANSWER_TIMEOUT_S), Done)
         except BaseException:
             connection.close()
@@ -244,7 +254,7 @@ class Subscription:
             body = self._connection.receive(timeout_s)
         except TimeoutError:
             return []
-        return [JobEvent(*fields) for fields in _read(body, ask.JobEvents).events]
+        return [JobEvent(*fields) for fields in _read(body, requests.JobEvents).events]
 
 
 def _read(body: bytearray, expected: type[Answer]) -> Answer:

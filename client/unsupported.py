@@ -1,9 +1,9 @@
-"""How the bindings fail for a part of HTCondor's that they lack: by its name."""
+"""The error for a name that HTCondor's bindings have and Roost's do not."""
 
 from typing import NoReturn
 
 
-def lacking(name: str) -> AttributeError:
+def not_provided(name: str) -> AttributeError:
     return AttributeError(f"{name} is not among the parts of HTCondor's bindings that Roost provides")
 
 
@@ -13,4 +13,4 @@ class PartlySupported:
     __slots__ = ()
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise lacking(f"{type(self).__name__}.{name}")
+        raise not_provided(f"{type(self).__name__}.{name}")

@@ -1,11 +1,11 @@
-"""The web page. It only reads, and asks the pool nothing while nobody looks.
+"""The read-only web page of a pool. It queries the pool only while somebody is viewing.
 
-server.py    the routes
-guard.py     who is answered, and what a browser may do with the answer
-sharing.py   one answer for all viewers, made off the event loop
-observer.py  the snapshot of the pool, from nodes.py, timeline.py and progress.py
-windows.py   the week's hours of queues and nodes
-jobs.py      a job's page, and a batch's
-output.py    a job's stdout and stderr
-static/      the page, as it is served
+server.py        the routes
+access.py        the token, host and cross-site checks, and the security headers
+answer_cache.py  one answer for all viewers, made off the event loop
+snapshot.py      the pool's overview, from nodes.py, timeline.py and progress.py
+windows.py       the hours in which queues and nodes start jobs this week
+jobs.py          a job's page and a batch's, with the values of job_fields.py
+output.py        a job's stdout and stderr
+static/          the page, as it is served
 """

@@ -1,4 +1,4 @@
-"""Who is answered, and what a browser may do with the answer.
+"""The dashboard's access control: the token, host and cross-site checks, and security headers.
 
 There is no cookie, because a browser sends a cookie to every port of a host and on other sites' behalf.
 """
@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 ASSETS = "/static/"
-"""What is below this holds nothing of the pool, and needs no token."""
+"""Files under this path hold no data of the pool, and need no token."""
 
 _POLICY = (
     "default-src 'none'",
@@ -38,6 +38,8 @@ _HEADERS = {
 
 
 class AccessControl:
+    """Middleware that refuses requests without the token, for another host, or from another site."""
+
     def __init__(self, token: str, names: Iterable[str] = ()) -> None:
         """`names` are those by which the server may be called, besides localhost and any address."""
         self._token = token
@@ -49,7 +51,7 @@ class AccessControl:
 
     @web.middleware
     async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not self._is_own(request.headers.get("Host", "")):
+        if not self._is_allowed_host(request.headers.get("Host", "")):
             raise web.HTTPForbidden(text="This is not the dashboard's name. To allow it, use --allow-host.")
         if _is_from_another_site(request):
             raise web.HTTPForbidden(text="Other sites may not read the dashboard.")
@@ -60,7 +62,7 @@ class AccessControl:
             )
         return await handler(request)
 
-    def _is_own(self, host: str) -> bool:
+    def _is_allowed_host(self, host: str) -> bool:
         """DNS rebinding needs a name that the attacker controls, so any bare address is safe."""
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         try:

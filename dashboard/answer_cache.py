@@ -20,12 +20,12 @@ import msgspec
 from roost.base.errors import UserError
 from roost.client.pool import Pool, Refused
 
-MIN_KEEP_S = 1.0
-MAX_KEEP_S = 30.0
-KEEP_PER_SECOND_OF_WORK = 10
+MIN_TTL_S = 1.0
+MAX_TTL_S = 30.0
+TTL_PER_SECOND_OF_WORK = 10
 MAX_ANSWERS = 200
 
-Question = Callable[[Pool], object]
+Query = Callable[[Pool], object]
 
 
 class Answer(NamedTuple):
@@ -44,52 +44,52 @@ class Answer(NamedTuple):
 
 @dataclass
 class _Entry:
-    question: Question
-    keep_s: float
+    query: Query
+    ttl_s: float
     answer: Future[Answer]
     stale_at: float = inf
 
 
 class AnswerCache:
-    """Asks one Pool one question at a time, on a thread that never delays the program's exit."""
+    """Caches answers by key. Queries run one at a time, on a daemon thread that never delays exit."""
 
     def __init__(self, pool: Pool, clock: Callable[[], float] = time.monotonic) -> None:
         self._pool = pool
         self._clock = clock
         self._entries: dict[Hashable, _Entry] = {}
-        self._unanswered = SimpleQueue[_Entry]()
+        self._pending = SimpleQueue[_Entry]()
         threading.Thread(target=self._work, daemon=True).start()
 
-    async def get(self, key: Hashable, question: Question, keep_s: float = MIN_KEEP_S) -> Answer:
+    async def get(self, key: Hashable, query: Query, ttl_s: float = MIN_TTL_S) -> Answer:
         now = self._clock()
         self._entries = {key: entry for key, entry in self._entries.items() if entry.stale_at > now}
         if key not in self._entries:
             if len(self._entries) >= MAX_ANSWERS:
                 return Answer.failure(HTTPStatus.TOO_MANY_REQUESTS, "Too many pages are open at once.")
-            entry = self._entries[key] = _Entry(question, keep_s, Future())
+            entry = self._entries[key] = _Entry(query, ttl_s, Future())
             # A viewer who leaves must not cancel it for the others.
             entry.answer.set_running_or_notify_cancel()
-            self._unanswered.put(entry)
+            self._pending.put(entry)
         return await asyncio.wrap_future(self._entries[key].answer)
 
     def _work(self) -> None:
         while True:
-            entry, began = self._unanswered.get(), self._clock()
+            entry, began = self._pending.get(), self._clock()
             try:
-                answer = self._ask(entry.question)
+                answer = self._ask(entry.query)
             except Exception as error:
-                entry.stale_at = self._clock() + entry.keep_s
+                entry.stale_at = self._clock() + entry.ttl_s
                 entry.answer.set_exception(error)
             else:
                 # The time spent waiting for a pool that is away is not work.
                 took_s = self._clock() - began if answer.status is HTTPStatus.OK else 0
-                rest_s = min(took_s * KEEP_PER_SECOND_OF_WORK, MAX_KEEP_S)
-                entry.stale_at = self._clock() + max(entry.keep_s, rest_s)
+                scaled_ttl_s = min(took_s * TTL_PER_SECOND_OF_WORK, MAX_TTL_S)
+                entry.stale_at = self._clock() + max(entry.ttl_s, scaled_ttl_s)
                 entry.answer.set_result(answer)
 
-    def _ask(self, question: Question) -> Answer:
+    def _ask(self, query: Query) -> Answer:
         try:
-            return Answer.of(question(self._pool))
+            return Answer.of(query(self._pool))
         except UserError as error:
             status = HTTPStatus.NOT_FOUND if isinstance(error, Refused) else HTTPStatus.SERVICE_UNAVAILABLE
             return Answer.failure(status, error.problem, error.hint)

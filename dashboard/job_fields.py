@@ -1,4 +1,4 @@
-"""What the page says of a job's ad, any part of which its owner may have written."""
+"""Display values from a job's ad, any part of which its owner may have written."""
 
 import posixpath
 from typing import Literal
@@ -17,7 +17,7 @@ EXIT_READS = (attr.EXIT_CODE, attr.EXIT_BY_SIGNAL, "JobSuccessExitCode")
 NAME_READS = (attr.DAG_NODE_NAME, "JobDescription", attr.CMD, "Arguments", "Args")
 
 State = Literal["idle", "running", "suspended", "held", "removed", "done", "failed", "evicted"]
-"""Of a job, or of one of its runs."""
+"""The state of a job, or of one of its runs."""
 
 STATES: dict[int, State] = {
     Status.IDLE: "idle",
@@ -30,8 +30,8 @@ STATES: dict[int, State] = {
 }
 
 
-def clipped(text: str, most: int = MAX_NAME_CHARACTERS) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def clipped(text: str, max_length: int = MAX_NAME_CHARACTERS) -> str:
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
 def text_of(ad: ClassAd, name: str, now: float) -> str:
@@ -39,7 +39,7 @@ def text_of(ad: ClassAd, name: str, now: float) -> str:
 
 
 def state_of(job: ClassAd, now: float, status: int = 0) -> State:
-    """`status` is for an ad that stands for a group of jobs, and has none of its own."""
+    """A job's state. Pass `status` for an ad that represents a group of jobs and has no JobStatus."""
     state = STATES[status or job[attr.JOB_STATUS]]
     ending = job.integer(attr.EXIT_CODE, now, 0), job.boolean(attr.EXIT_BY_SIGNAL, now, False)
     return "failed" if state == "done" and not succeeded(job, ending, now) else state

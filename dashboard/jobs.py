@@ -76,8 +76,8 @@ class _Explainer(Explainer):
 
 
 def job_page(pool: Pool, job: JobId) -> JobDetails:
-    told = pool.explain(job)
-    ad, now = ClassAd.from_wire(told.ad), told.now
+    explanation = pool.explain(job)
+    ad, now = ClassAd.from_wire(explanation.ad), explanation.now
     texts = {name: ad.string(name, now, "") for name in (attr.OWNER, "JobBatchName", "BatchQueue", attr.IWD)}
     texts["Command"] = f"{ad.string(attr.CMD, now, '')} {job_fields.arguments_of(ad, now)}".strip()
     names = sorted((name for name in ad.keys() if name.lower() not in _HIDDEN), key=str.lower)  # noqa: SIM118
@@ -85,10 +85,10 @@ def job_page(pool: Pool, job: JobId) -> JobDetails:
         _row(ad, now),
         {name: clipped(text, MAX_TEXT_CHARACTERS) for name, text in texts.items()},
         {name: ad.integer(name, now, None) for name in _NUMBERS},
-        _told(_Explainer(pool).job(job)),
+        _report_json(_Explainer(pool).job(job)),
         [
             structs.asdict(each) | {"state": job_fields.state_of_attempt(each, ad, now)}
-            for each in told.attempts
+            for each in explanation.attempts
         ],
         [
             (clipped(name), clipped(Expr.of(ad[name]).text(old=True), MAX_TEXT_CHARACTERS))
@@ -111,11 +111,11 @@ def batch_page(pool: Pool, batches: list[BatchRow], cluster: int) -> BatchDetail
     ads = queued + [job for jobs in ended.values() for job in jobs[:MAX_JOBS_OF_A_STATE]]
     why = _explain_batch(_Explainer(pool), batch, cluster, ads)
     rows = sorted((_row(job, pool.now) for job in ads), key=lambda row: row.state not in ("held", "failed"))
-    return BatchDetails(batch.progress, _told(why), rows)
+    return BatchDetails(batch.progress, _report_json(why), rows)
 
 
 def reasons(pool: Pool, batches: list[BatchRow]) -> dict[int, BatchReason]:
-    """For the first few batches that have a held job, or idle jobs and none running."""
+    """Why batches are stuck, for the first few that have a held job, or idle jobs and none running."""
     found, explainer = {}, _Explainer(pool)
     for batch in islice(filter(_is_stuck, batches), MAX_REASONS):
         status = Status.HELD if "held" in batch.progress.counts else Status.IDLE
@@ -129,7 +129,7 @@ def reasons(pool: Pool, batches: list[BatchRow]) -> dict[int, BatchReason]:
 
 
 def _explain_batch(explainer: Explainer, batch: BatchRow, cluster: int, listed: list[ClassAd]) -> Report:
-    """Explaining a cluster reads all of its jobs, so for a large batch one job has to speak for the rest."""
+    """Explain a batch. A large one is explained by one job, since a cluster's report reads every job."""
     if batch.progress.is_dag or batch.progress.total <= MAX_JOBS_EXPLAINED or not listed:
         return explainer.cluster(cluster)
     waiting = (job for job in listed if job.get(attr.JOB_STATUS) in (Status.HELD, Status.IDLE))
@@ -167,7 +167,7 @@ def _row(job: ClassAd, now: float) -> JobRow:
     )
 
 
-def _told(report: Report) -> dict[str, Any]:
+def _report_json(report: Report) -> dict[str, Any]:
     findings = [
         finding._replace(
             text=clipped(finding.text, MAX_TEXT_CHARACTERS),

@@ -26,7 +26,7 @@ class SlotRow(Struct, omit_defaults=True):
     activity: str
     owner: str = ""
     job: str = ""
-    """Only a job of the schedd that is shown."""
+    """The running job's id, if it belongs to the schedd that the dashboard shows."""
     batch: int = 0
     started: int = 0
 
@@ -52,14 +52,14 @@ class NodeRow(Struct):
     """Its START is false for any job."""
     avoided: list[Avoidance]
     slots: list[SlotRow]
-    """A partitionable slot has only what is left of it."""
+    """A partitionable slot is listed with its unclaimed resources only."""
 
 
 def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[NodeRow]:
-    """In order of name. `batch_of` gives each cluster's batch."""
-    families: dict[str, list[ClassAd]] = {}
+    """The pool's nodes in order of name. `batch_of` gives each cluster's batch."""
+    ads_by_machine: dict[str, list[ClassAd]] = {}
     for ad in pool.ads("Machine", attributes=_READS):
-        families.setdefault(ad["Machine"], []).append(ad)
+        ads_by_machine.setdefault(ad["Machine"], []).append(ad)
     now, avoided = pool.now, dict[str, list[Avoidance]]()
     for machine, avoidance in _avoidances(pool, schedd):
         avoided.setdefault(machine, []).append(avoidance)
@@ -73,12 +73,12 @@ def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[Nod
             avoided.get(machine, []),
             [_slot(ad, now, schedd, batch_of) for ad in ads],
         )
-        for machine, ads in sorted(families.items())
+        for machine, ads in sorted(ads_by_machine.items())
     ]
 
 
 def _is_closed(slot: ClassAd, now: float) -> bool:
-    """A START that reads the job may be false for no job and true for a real one."""
+    """Whether START is false for every job. One that reads the job may be true for a real job."""
     return slot.evaluate("Start", now) is False and not slot.reads(["Start"]).other
 
 

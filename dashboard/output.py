@@ -6,7 +6,7 @@ A running job's come from its node, and the schedd decides who may see them.
 from msgspec import Struct
 
 from roost.classads import ClassAd
-from roost.client.explain.streams import MAX_BYTES, Withheld, path_of, saved_tail
+from roost.client.explain.streams import MAX_BYTES, OutputWithheld, path_of, saved_tail
 from roost.client.pool import Pool, Refused
 from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE
@@ -25,27 +25,27 @@ class Stream(Struct):
 
 
 def streams(pool: Pool, job: JobId) -> list[Stream]:
-    told = pool.explain(job)
-    ad = _plain(told.ad)
+    explanation = pool.explain(job)
+    ad = _plain(explanation.ad)
     found = []
     for attribute, name in (("Out", "stdout"), ("Err", "stderr")):
-        path = path_of(ad, attribute, told.now)
+        path = path_of(ad, attribute, explanation.now)
         stream = Stream(name, clipped(path, MAX_TEXT_CHARACTERS))
         try:
             if not path:
-                raise Withheld(f"The job does not keep its {name}.")
-            if told.in_queue and ad.get(attr.JOB_STATUS) in ACTIVE:
+                raise OutputWithheld(f"The job does not keep its {name}.")
+            if explanation.in_queue and ad.get(attr.JOB_STATUS) in ACTIVE:
                 part = pool.peek(Peek(job, attribute, max_bytes=MAX_BYTES))
                 stream.skipped_bytes, data = part.offset, part.data
             else:
-                stream.skipped_bytes, data = saved_tail(pool, ad, path, told.attempts)
+                stream.skipped_bytes, data = saved_tail(pool, ad, path, explanation.attempts)
             stream.text = data.decode(errors="replace")
-        except (Withheld, Refused) as refusal:
+        except (OutputWithheld, Refused) as refusal:
             stream.note = str(refusal)
         found.append(stream)
     return found
 
 
 def _plain(wire: dict[str, object]) -> ClassAd:
-    """With no expressions, because the evaluator belongs to another thread."""
+    """The ad without its expressions, because the evaluator belongs to another thread."""
     return ClassAd({name: value for name, value in wire.items() if not isinstance(value, bytes)})

@@ -21,7 +21,7 @@ READS = (
     attr.NUM_JOB_STARTS,
 )
 
-_UNDER_WAY = ("running", "suspended", "idle", "held")
+_UNFINISHED = ("running", "suspended", "idle", "held")
 
 
 class Progress(Struct):
@@ -52,17 +52,17 @@ class BatchRow(NamedTuple):
 
 
 def read_batches(queued: list[BatchGroup], ended: Iterable[BatchGroup], now: float) -> list[BatchRow]:
-    """Those at work come first, then those held, those that wait and those that are over, newest first."""
+    """The batches, in the order running, held, waiting, ended, and within each the newest first."""
     in_queue = set(map(id, queued))
     batches = []
     for groups in batches_of([*queued, *ended], now):
         present = [group for group in groups if id(group) in in_queue]
         past = [group for group in groups if id(group) not in in_queue]
         batches.append(BatchRow(_progress(groups, present, past, now), present, past))
-    return sorted(batches, key=_urgency)
+    return sorted(batches, key=_sort_key)
 
 
-def _urgency(batch: BatchRow) -> tuple[bool, bool, bool, int]:
+def _sort_key(batch: BatchRow) -> tuple[bool, bool, bool, int]:
     counts = batch.progress.counts
     return batch.progress.is_over, "running" not in counts, "held" not in counts, -batch.progress.id
 
@@ -73,10 +73,10 @@ def _progress(
     lead, counts = groups[0], Counter[str]()
     for group in queued:
         for status, count in group.counts.items():
-            # A DAG that is itself held, or yet to start, shows as that. One that runs is none of its nodes.
+            # A DAG that is itself held, or yet to start, shows as that. A running DAGMan job is not counted.
             if not group.is_dag or STATES[status] != "running":
                 counts[state_of(group.ad, now, status)] += count
-    is_over = not any(STATES[status] in _UNDER_WAY for group in queued for status in group.counts)
+    is_over = not any(STATES[status] in _UNFINISHED for group in queued for status in group.counts)
     done, total = progress_of(groups, now)
     if dags := [group.ad for group in groups if group.is_dag]:
         counts["failed"] = sum(dag.integer("DAG_NodesFailed", now, 0) for dag in dags)

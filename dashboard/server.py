@@ -22,13 +22,13 @@ from .snapshot import SnapshotReader
 from .windows import Windows
 
 STATIC = Path(__file__).with_name("static")
-SLOW_KEEP_S = 4.0
-SHUTDOWN_S = 0.25
+SLOW_TTL_S = 4.0
+SHUTDOWN_TIMEOUT_S = 0.25
 
 
 class Routes:
     def __init__(self, config: Config, schedd: str | None) -> None:
-        self._observer = SnapshotReader()
+        self._snapshots = SnapshotReader()
         self._windows = Windows()
         self._answers = AnswerCache(Pool(config, schedd))
         # A node or a disk that hangs must not stop the rest of the page.
@@ -55,18 +55,18 @@ class Routes:
 
     async def _reasons(self, _: web.Request) -> web.Response:
         await self._snapshot()
-        question = partial(jobs.reasons, batches=self._observer.batches)
-        return _response(await self._answers.get("reasons", question, SLOW_KEEP_S))
+        query = partial(jobs.reasons, batches=self._snapshots.batches)
+        return _response(await self._answers.get("reasons", query, SLOW_TTL_S))
 
     async def _week(self, _: web.Request) -> web.Response:
-        return _response(await self._answers.get("week", self._windows.week, SLOW_KEEP_S))
+        return _response(await self._answers.get("week", self._windows.week, SLOW_TTL_S))
 
     async def _batch(self, request: web.Request) -> web.Response:
         if (snapshot := await self._snapshot()).status is not HTTPStatus.OK:
             return _response(snapshot)
         cluster = int(request.match_info["id"])
-        question = partial(jobs.batch_page, batches=self._observer.batches, cluster=cluster)
-        return _response(await self._answers.get(("batch", cluster), question))
+        query = partial(jobs.batch_page, batches=self._snapshots.batches, cluster=cluster)
+        return _response(await self._answers.get(("batch", cluster), query))
 
     async def _job(self, request: web.Request) -> web.Response:
         job = _job_of(request)
@@ -77,23 +77,23 @@ class Routes:
         return _response(await self._outputs.get(job, partial(output.streams, job=job)))
 
     async def _snapshot(self) -> Answer:
-        return await self._answers.get("pool", self._observer.look)
+        return await self._answers.get("pool", self._snapshots.read)
 
 
-def application(config: Config, guard: AccessControl, schedd: str | None = None) -> web.Application:
+def application(config: Config, access: AccessControl, schedd: str | None = None) -> web.Application:
     app = web.Application()
-    guard.protect(app)
+    access.protect(app)
     app.add_routes(Routes(config, schedd).table())
     return app
 
 
 async def serve(app: web.Application, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Until SIGINT or SIGTERM."""
+    """Serve `app` until SIGINT or SIGTERM."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     # An access log would hold the token.
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_S)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_TIMEOUT_S)
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()

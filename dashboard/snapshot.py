@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from roost.client.admin.clock import moment_of
+from roost.client.admin.clock import local_time
 from roost.client.jobs.batches import BatchGroup
 from roost.client.pool import ALL_JOBS, Pool
 from roost.protocol.messages.requests import ClockReading
@@ -42,16 +42,18 @@ class PoolSnapshot(Struct):
 
 
 class SnapshotReader:
+    """Reads snapshots of the pool, and keeps the timeline between them."""
+
     def __init__(self) -> None:
         self.batches: list[BatchRow] = []
-        """As of the last look. It is replaced, never changed."""
+        """The batches of the last snapshot. The list is replaced, never changed in place."""
         self._timeline = Timeline()
 
-    def look(self, pool: Pool) -> PoolSnapshot:
+    def read(self, pool: Pool) -> PoolSnapshot:
         summary = pool.summary(ALL_JOBS, READS)
         queued = list(map(BatchGroup.of_summary, summary.groups))
         self._timeline.update(pool, queued)
-        # A job that ended between the two questions is in both answers, which the next look puts right.
+        # A job that ended between the two queries is in both results, which the next snapshot corrects.
         self.batches = read_batches(queued, self._timeline.ended, pool.now)
         batch_of = {cluster: batch.progress.id for batch in self.batches for cluster in batch.clusters}
         nodes = read_nodes(pool, summary.schedd, batch_of)
@@ -71,7 +73,7 @@ class SnapshotReader:
 
 
 def _clock(reading: ClockReading) -> ClockView:
-    local = moment_of(reading)
+    local = local_time(reading)
     offset_s = offset.total_seconds() if (offset := local.utcoffset()) else 0
     return ClockView(reading.now, bool(reading.offset_s), reading.timezone, local.tzname() or "", offset_s)
 
@@ -90,11 +92,11 @@ def _totals(nodes: list[NodeRow]) -> dict[str, int]:
 
 
 def _shown(nodes: list[NodeRow]) -> list[NodeRow]:
-    """As many whole nodes as there is room for, the avoided ones before any other."""
-    shown, room = [], MAX_SLOTS
+    """As many whole nodes as MAX_SLOTS allows, with avoided nodes chosen first."""
+    shown, slots_left = [], MAX_SLOTS
     for node in sorted(nodes, key=lambda node: not node.avoided):
-        if room <= 0:
+        if slots_left <= 0:
             break
         shown.append(node)
-        room -= len(node.slots)
+        slots_left -= len(node.slots)
     return sorted(shown, key=lambda node: node.name)

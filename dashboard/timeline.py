@@ -1,4 +1,4 @@
-"""The jobs and runs that ended lately. Each look asks only for what is new since the last.
+"""The jobs and runs that ended lately. Each update asks only for what is new since the last.
 
 A job's ad tells of its last run alone, so for one that ran more than once the schedd's attempts are fetched.
 """
@@ -26,7 +26,7 @@ MAX_ENDED_JOBS = 2_000
 MAX_RUNS = 2_000
 MAX_RERUNS_LISTED = 500
 MAX_JOBS_ASKED_AT_ONCE = 40
-USUAL_NEWS = 20
+FIRST_PAGE_JOBS = 20
 
 _ENDED_READS = (
     *progress.READS,
@@ -50,7 +50,7 @@ class TimelineRun(NamedTuple):
 
 
 Bar = tuple[str, int, str, float, float, State]
-"""A job, its batch, and then the fields of a Run."""
+"""A job, its batch, and then the fields of a TimelineRun."""
 
 
 class Timeline:
@@ -58,20 +58,20 @@ class Timeline:
         self.ended: deque[BatchGroup] = deque(maxlen=MAX_ENDED_JOBS)
         """The end of the history, oldest first."""
         self._runs: dict[JobId, list[TimelineRun]] = {}
-        self._wanted: dict[JobId, None] = {}
+        self._attempts_to_fetch: dict[JobId, None] = {}
         """Jobs whose attempts are yet to be fetched."""
         self._runs_known: dict[JobId, int] = {}
-        """Of queued jobs."""
+        """How many finished runs each queued job had at the last update."""
 
     def update(self, pool: Pool, queued: Iterable[BatchGroup]) -> None:
         for job in reversed(self._newly_ended(pool)):
             self._note_ended(job, pool.now)
         self._note_reruns(pool, queued)
-        for job_id in list(islice(reversed(self._wanted), MAX_JOBS_ASKED_AT_ONCE)):
+        for job_id in list(islice(reversed(self._attempts_to_fetch), MAX_JOBS_ASKED_AT_ONCE)):
             with suppress(Refused):  # It has dropped out of the history.
                 self._runs[job_id] = list(_attempts(pool, job_id))
-            del self._wanted[job_id]
-        self._wanted = dict.fromkeys(list(self._wanted)[-MAX_RUNS:])
+            del self._attempts_to_fetch[job_id]
+        self._attempts_to_fetch = dict.fromkeys(list(self._attempts_to_fetch)[-MAX_RUNS:])
         self._runs = dict(nlargest(MAX_RUNS, self._runs.items(), key=lambda each: _last_end(each[1])))
 
     @property
@@ -80,26 +80,26 @@ class Timeline:
         return len(self.ended) == MAX_ENDED_JOBS or sum(map(len, self._runs.values())) >= MAX_RUNS
 
     def runs(self, batch_of: Mapping[int, int]) -> list[Bar]:
-        """The latest first."""
+        """The known runs, latest first."""
         runs = ((job, run) for job, runs in self._runs.items() for run in runs)
         latest = nlargest(MAX_RUNS, runs, key=lambda each: each[1].ended)
         return [(str(job), batch_of.get(job.cluster, job.cluster), *run) for job, run in latest]
 
     def _newly_ended(self, pool: Pool) -> list[ClassAd]:
-        """Latest first. If they do not join up with those that are known, those are forgotten."""
+        """Jobs that ended since the last update, latest first. After a gap, the older ones are forgotten."""
         known = self.ended[-1].ad.get("GlobalJobId") if self.ended else None
-        for limit in (USUAL_NEWS, MAX_ENDED_JOBS):
-            news: list[ClassAd] = []
+        for limit in (FIRST_PAGE_JOBS, MAX_ENDED_JOBS):
+            ended: list[ClassAd] = []
             for job in pool.history(ALL_JOBS, _ENDED_READS, limit):
                 if known and job.get("GlobalJobId") == known:
-                    return news
-                news.append(job)
-            if len(news) < limit:
+                    return ended
+                ended.append(job)
+            if len(ended) < limit:
                 break
         if known:
             for record in (self.ended, self._runs, self._runs_known):
                 record.clear()
-        return news
+        return ended
 
     def _note_ended(self, job: ClassAd, now: float) -> None:
         self.ended.append(BatchGroup.of_job(job))
@@ -115,14 +115,14 @@ class Timeline:
                 id_of(job), [TimelineRun(slot, next(times), next(times), state_of(job, now))]
             )
         if starts > 1 or job.get(attr.JOB_STATUS) != Status.COMPLETED or id_of(job) in self._runs_known:
-            self._wanted[id_of(job)] = None
+            self._attempts_to_fetch[id_of(job)] = None
 
     def _note_reruns(self, pool: Pool, queued: Iterable[BatchGroup]) -> None:
-        """The summary says which clusters have such jobs, which spares the schedd a search of the rest."""
+        """Find queued jobs with new finished runs. The summary limits the search to their clusters."""
         clusters = {
             JobId(group.first.cluster, WHOLE_CLUSTER)
             for group in queued
-            if any(_runs_over(group.ad, status, pool.now) > 0 for status in group.counts)
+            if any(_finished_runs(group.ad, status, pool.now) > 0 for status in group.counts)
         }
         selection = Selection(list(clusters), constraint=_HAS_EARLIER_RUNS)
         jobs = (
@@ -130,21 +130,23 @@ class Timeline:
             if clusters
             else ()
         )
-        known = {id_of(job): _runs_over(job, job[attr.JOB_STATUS], pool.now) for job in jobs}
-        self._wanted |= {job: None for job, count in known.items() if self._runs_known.get(job) != count}
+        known = {id_of(job): _finished_runs(job, job[attr.JOB_STATUS], pool.now) for job in jobs}
+        self._attempts_to_fetch |= {
+            job: None for job, count in known.items() if self._runs_known.get(job) != count
+        }
         self._runs_known = known
 
 
-def _runs_over(job: ClassAd, status: int, now: float) -> int:
+def _finished_runs(job: ClassAd, status: int, now: float) -> int:
     return job.integer(attr.NUM_JOB_STARTS, now, 0) - (status in ACTIVE)
 
 
 def _attempts(pool: Pool, job_id: JobId) -> Iterator[TimelineRun]:
-    told = pool.explain(job_id)
-    job = ClassAd.from_wire(told.ad)
-    for attempt in told.attempts:
+    explanation = pool.explain(job_id)
+    job = ClassAd.from_wire(explanation.ad)
+    for attempt in explanation.attempts:
         if attempt.slot:
-            state = state_of_attempt(attempt, job, told.now)
+            state = state_of_attempt(attempt, job, explanation.now)
             yield TimelineRun(attempt.slot, round(attempt.started, 1), round(attempt.ended, 1), state)
 
 

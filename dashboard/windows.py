@@ -36,7 +36,7 @@ _PLAIN_JOB = {
 }
 
 
-class Row(Struct):
+class WindowRow(Struct):
     kind: str
     """Either "queue" or "node"."""
     names: list[str]
@@ -51,13 +51,15 @@ class Row(Struct):
 class Week(Struct):
     midnights: list[float]
     """Today's, and the next seven."""
-    rows: list[Row]
+    rows: list[WindowRow]
     rows_left_out: int
 
 
 class Windows:
+    """Works out the week's start windows, and caches those of the nodes."""
+
     def __init__(self) -> None:
-        self._known: dict[object, list[Span] | None] = {}
+        self._spans_by_policy: dict[object, list[Span] | None] = {}
 
     def week(self, pool: Pool) -> Week:
         reading = pool.clock()
@@ -67,33 +69,35 @@ class Windows:
         rows = [_queue_row(queue, week) for queue in pool.queues().queues if not queue.routes_to]
         slots = pool.ads("Machine", "DynamicSlot =!= true", ["Machine", "Requirements", "Start", "TimeZone"])
         policies = _by_policy(Feasibility(ClassAd(_PLAIN_JOB), slots, reading.now))
-        known, self._known = self._known, {}
+        known, self._spans_by_policy = self._spans_by_policy, {}
         for policy, (timed, alike) in list(policies.items())[:MAX_NODE_ROWS]:
             key = policy, week, reading.now // RECHECK_S
-            spans = self._known[key] = known[key] if key in known else _open_spans(timed, alike[0], week)
+            spans = self._spans_by_policy[key] = (
+                known[key] if key in known else _open_spans(timed, alike[0], week)
+            )
             rule = clipped(" && ".join(each.clause.text(old=True) for each in timed), MAX_TEXT_CHARACTERS)
-            rows.append(Row("node", sorted({slot["Machine"] for slot in alike}), spans, rule))
+            rows.append(WindowRow("node", sorted({slot["Machine"] for slot in alike}), spans, rule))
         return Week(midnights, rows, max(len(policies) - MAX_NODE_ROWS, 0))
 
 
 def _local_time(reading: ClockReading) -> datetime:
-    """Naive if the pool has no zone of its own, so that adding days to it follows the machine's rules."""
+    """The pool's time. It is naive if the pool has no zone, so that adding days follows local rules."""
     return datetime.fromtimestamp(reading.now, ZoneInfo(reading.timezone) if reading.timezone else None)
 
 
-def _queue_row(queue: QueueState, week: Span) -> Row:
+def _queue_row(queue: QueueState, week: Span) -> WindowRow:
     within = ((max(start, week[0]), min(end, week[1])) for start, end in queue.open_spans)
     idle = sum(count for status, count in queue.counts.items() if STATES[status] == "idle")
     spans = [(start, end) for start, end in within if start < end]
-    return Row("queue", [queue.name], spans, paused=queue.paused, idle=idle)
+    return WindowRow("queue", [queue.name], spans, paused=queue.paused, idle=idle)
 
 
-def _by_policy(survey: Feasibility) -> dict[object, tuple[list[Condition], list[ClassAd]]]:
+def _by_policy(feasibility: Feasibility) -> dict[object, tuple[list[Condition], list[ClassAd]]]:
     """The slots that read the clock, with the clauses that do."""
     policies: dict[object, tuple[list[Condition], list[ClassAd]]] = {}
-    for slot in survey.slots:
-        if timed := survey.timed(slot):
-            likeness = tuple((each, survey.likeness(survey.reach(each), slot)) for each in timed)
+    for slot in feasibility.slots:
+        if timed := feasibility.timed(slot):
+            likeness = tuple((each, feasibility.likeness(feasibility.reach(each), slot)) for each in timed)
             policies.setdefault((likeness, slot.lookup("timezone")), (timed, []))[1].append(slot)
     return policies
 
@@ -105,10 +109,10 @@ def _open_spans(timed: list[Condition], slot: ClassAd, week: Span) -> list[Span]
         return None
 
 
-def _search(survey: Feasibility, timed: list[Condition], slot: ClassAd, week: Span) -> Iterator[Span]:
+def _search(feasibility: Feasibility, timed: list[Condition], slot: ClassAd, week: Span) -> Iterator[Span]:
     def is_open(moment: int) -> bool:
         stamp_clock(slot, moment)
-        return all(survey.holds(condition, slot, moment) for condition in timed)
+        return all(feasibility.holds(condition, slot, moment) for condition in timed)
 
     for opened, stretch in groupby(range(int(week[0]), int(week[1]), 60), is_open):
         if opened:

@@ -18,7 +18,7 @@ from roost.jobs.events import LogReader
 from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import windows
 from roost.tools.common.ad_files import SavedAds
-from roost.tools.common.options import Given
+from roost.tools.common.options import ParsedFlag
 from roost.tools.output import cells
 
 AD = 'A = 1\nB = "x y"\nC = {1, 2.5}\nD = [a = 1]\nE = A > 2 ? B : undefined\n'
@@ -87,7 +87,7 @@ def test_a_mutated_sample_gives_a_result_or_the_parsers_own_error(read, own_erro
 def test_saved_ads_may_have_been_through_a_mail_program(tmp_path, style):
     text = "".join(format_ads([ad()], style))
     (path := tmp_path / "ads").write_text("\ufeff" + text.replace(" ", "\u00a0"), "utf-8", newline="\r\n")
-    saved = SavedAds.read(Given("jobads", [str(path)])).ads("Job", "", None)
+    saved = SavedAds.read(ParsedFlag("jobads", [str(path)])).ads("Job", "", None)
     assert "".join(format_ads(saved, style)) == text
 
 

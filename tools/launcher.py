@@ -25,17 +25,17 @@ def __getattr__(name: str) -> Callable[[], int]:
 def _launch(name: str) -> int:
     # A command's objects, and its imports', live until it exits: collecting often only costs time.
     gc.set_threshold(100_000)
-    # What importing msgspec would bring in besides, at a fifth of a quick command's time.
+    # msgspec imports these but does not need them here, and they cost a fifth of a quick command's time.
     defer("typing_extensions", get_type_hints=get_type_hints, Required=Required, NotRequired=NotRequired)
     defer("platform", system=lambda: os.uname().sysname)
     defer("msgspec.inspect")
     defer("msgspec.json")
-    module, function = _home_of(name)
+    module, function = _entry_point(name)
     status: int = getattr(import_module(f".{module}", __package__), function)()
     return status
 
 
-def _home_of(name: str) -> tuple[str, str]:
+def _entry_point(name: str) -> tuple[str, str]:
     """The module and the function of a command."""
     if name == "roost":
         return "roost.cli", "main"

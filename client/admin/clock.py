@@ -12,15 +12,15 @@ from ..pool import Pool
 Moment = datetime | str | float
 Span = timedelta | str | float
 
-_UNMOVED = "The clock is as it was."
+_CLOCK_UNCHANGED = "The clock is as it was."
 
 
-def moment_of(reading: ClockReading) -> datetime:
+def local_time(reading: ClockReading) -> datetime:
     return datetime.fromtimestamp(reading.now, UTC).astimezone(_zone(reading))
 
 
 def set_clock(pool: Pool, to: Moment) -> ClockReading:
-    """A text or a datetime that names no zone is in the pool's."""
+    """Set the pool's clock. A text or datetime that names no time zone is read in the pool's zone."""
     reading = pool.clock()
     if isinstance(to, datetime):
         to = to.replace(tzinfo=to.tzinfo or _zone(reading)).timestamp()
@@ -28,7 +28,7 @@ def set_clock(pool: Pool, to: Moment) -> ClockReading:
         try:
             to = read_time(to, reading.now, _zone(reading))
         except ValueError as error:
-            raise UserError(str(error), outcome=_UNMOVED) from None
+            raise UserError(str(error), outcome=_CLOCK_UNCHANGED) from None
     return pool.set_clock(to=to)
 
 
@@ -39,7 +39,7 @@ def advance_clock(pool: Pool, by: Span) -> ClockReading:
         try:
             by = read_span(by)
         except ValueError as error:
-            raise UserError(str(error), outcome=_UNMOVED) from None
+            raise UserError(str(error), outcome=_CLOCK_UNCHANGED) from None
     return pool.set_clock(advance_s=by)
 
 

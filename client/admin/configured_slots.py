@@ -31,34 +31,37 @@ def folder_config(folder: AnyPath) -> Iterator[Config]:
 
 
 def slots_of(config: Config, now: float) -> list[ClassAd]:
-    return [slot for own in node_configs(config) for slot in _node_slots(own, now)]
+    return [slot for node_config in node_configs(config) for slot in _node_slots(node_config, now)]
 
 
 def node_configs(config: Config, skipped: Container[object] = ()) -> list[Config]:
-    """The configuration as each node reads it, but for the hosts in `skipped`."""
+    """The configuration as each node reads it, except for the hosts in `skipped`."""
     return [load(config.sources[0], "STARTD", node=n) for n in nodes_of(config) if n.host not in skipped]
 
 
-def has_node_programs(config: Config) -> bool:
+def has_startd_cron(config: Config) -> bool:
     """Whether any node runs STARTD_CRON programs, which add to its ads once it is up."""
-    return any(own[STARTD_CRON_JOBLIST] for own in node_configs(config))
+    return any(node_config[STARTD_CRON_JOBLIST] for node_config in node_configs(config))
 
 
 def absent_nodes(config: Config, present: Sequence[ClassAd], now: float) -> dict[str, list[ClassAd]]:
     """The slots of each node that this machine's master should run and the collector does not list."""
     if "startd" not in map(str.lower, config[pool.DAEMON_LIST]):
         return {}
-    heard = {slot.lookup("machine") for slot in present}
+    advertised = {slot.lookup("machine") for slot in present}
     try:
-        return {own[pool.FULL_HOSTNAME]: _node_slots(own, now) for own in node_configs(config, heard)}
+        return {
+            node_config[pool.FULL_HOSTNAME]: _node_slots(node_config, now)
+            for node_config in node_configs(config, advertised)
+        }
     except (UserError, OSError):  # The nodes' files may be closed to this user.
         return {}
 
 
-def _node_slots(own: Config, now: float) -> list[ClassAd]:
+def _node_slots(node_config: Config, now: float) -> list[ClassAd]:
     from roost.daemons.startd.core import Startd
     from roost.daemons.startd.node.hardware import gather_facts
 
-    startd = Startd(own, gather_facts(own))
+    startd = Startd(node_config, gather_facts(node_config))
     startd.step([], Now(now, 0.0))
     return [slot.ad for slot in startd.node.configured]

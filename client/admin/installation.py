@@ -6,7 +6,7 @@ import sysconfig
 
 
 def scripts_folder() -> str:
-    """The interpreter's own, or that of `pip install --user`."""
+    """The folder of Roost's commands: the interpreter's own, or that of `pip install --user`."""
     folders = (sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user"))
     found = (folder for folder in folders if os.path.exists(os.path.join(folder, "roost")))
     return next(found, os.path.dirname(sys.executable))

@@ -26,7 +26,7 @@ AnyPath = str | os.PathLike[str]
 
 
 class AlreadyRunning(UserError):
-    """`same_config` is false if the running pool has another configuration than the one asked for."""
+    """A pool already runs in DIR. `same_config` is true if it has the configuration asked for."""
 
     def __init__(self, pool_dir: str, same_config: bool) -> None:
         super().__init__(
@@ -37,7 +37,7 @@ class AlreadyRunning(UserError):
 
 
 class PersonalPool:
-    """The pool in one DIR, running or not. With no DIR: the one that tools would use."""
+    """Controls the pool in one DIR, running or not. The default is the DIR that tools would use."""
 
     def __init__(self, pool_dir: AnyPath | None = None) -> None:
         self.dir = pool_setup.selected_dir() if pool_dir is None else os.path.abspath(pool_dir)
@@ -47,7 +47,7 @@ class PersonalPool:
         return load(self.config_path)
 
     def processes(self) -> list[PoolProcess]:
-        """Raises UserError if they run on another host."""
+        """The pool's live processes. Raises UserError if they run on another host."""
         pool_paths.check_pool_is_local(self.dir)
         return pidfiles.running(self.dir)
 
@@ -110,14 +110,14 @@ class PersonalPool:
     def reconfigure(self, daemons: list[DaemonStatus] | None = None) -> list[str]:
         """Have the daemons read their settings again, if all pass their checks. Returns the warnings."""
         before = {_title(daemon) for daemon in self.daemons()}
-        report = self._order("reconfigure", daemons)
+        report = self._send_command("reconfigure", daemons)
         self._wait_until_ready([daemon for daemon in report.daemons if _title(daemon) not in before])
         return report.warnings
 
     def restart(self, daemons: list[DaemonStatus]) -> None:
         for stage in pidfiles.STOP_STAGES:
             if chosen := [daemon for daemon in daemons if daemon.name in stage and daemon.wanted]:
-                self._end("restart", chosen)
+                self._stop_daemons("restart", chosen)
         self._wait_until_ready([daemon for daemon in daemons if daemon.wanted])
 
     def add_node(self, host: str, settings: str = "") -> list[str]:
@@ -144,25 +144,25 @@ class PersonalPool:
                 f"{node.host} is part of the pool's configuration, not an added node.",
                 hint="Stop it with `roost node stop`, or delete its file and run condor_reconfig.",
             )
-        self._end("stop", [node])
+        self._stop_daemons("stop", [node])
         os.unlink(path)
-        self._order("reconfigure", [])
+        self._send_command("reconfigure", [])
 
     def start_node(self, host: str) -> None:
         node = self.select("startd", [host])
-        self._order("start", node)
+        self._send_command("start", node)
         self._wait_until_ready(node)
 
     def stop_node(self, host: str) -> None:
         """Shut a node down in good order: its jobs are evicted, and go back to the queue at once."""
-        self._end("stop", self.select("startd", [host]))
+        self._stop_daemons("stop", self.select("startd", [host]))
 
     def kill_node(self, host: str) -> None:
-        """As if the node lost power: its startd and jobs die, and nobody is told."""
-        self._end("kill", self.select("startd", [host]))
+        """Simulate a power cut: the node's startd and jobs die, and no daemon is told."""
+        self._stop_daemons("kill", self.select("startd", [host]))
 
     def _kill_abandoned_jobs(self) -> None:
-        """Those whose startd or schedd was killed while there was no master."""
+        """Kill the jobs whose startd or schedd was killed while there was no master."""
         from roost.daemons.execution.process_tags import kill_leftovers
 
         with suppress(UserError, OSError):
@@ -183,7 +183,7 @@ class PersonalPool:
             raise AlreadyRunning(self.dir, folder is None or pool_setup.is_configured_by(self.dir, folder))
         return folder
 
-    def _order(self, verb: Verb, daemons: list[DaemonStatus] | None) -> MasterStatus:
+    def _send_command(self, verb: Verb, daemons: list[DaemonStatus] | None) -> MasterStatus:
         try:
             return control.order(self.dir, verb, None if daemons is None else list(map(_title, daemons)))
         except control.NotRunning:
@@ -192,32 +192,32 @@ class PersonalPool:
             error.outcome = "The pool goes on with its old settings."
             raise
 
-    def _end(self, verb: Verb, daemons: list[DaemonStatus]) -> None:
-        """Order daemons to end, and wait until the master has cleared up after them."""
+    def _stop_daemons(self, verb: Verb, daemons: list[DaemonStatus]) -> None:
+        """Have the master end these daemons, and wait until it has cleaned up after them."""
         titles = set(map(_title, daemons))
-        pids = {d.pid for d in self._order(verb, daemons).daemons if _title(d) in titles and d.pid}
+        pids = {d.pid for d in self._send_command(verb, daemons).daemons if _title(d) in titles and d.pid}
         if not _poll(lambda: pids.isdisjoint(d.pid for d in self.daemons()), MASTER_STOP_TIMEOUT_S):
             raise UserError(f"{', '.join(sorted(titles))} did not stop.")
 
     def _wait_until_ready(self, daemons: list[DaemonStatus]) -> None:
-        """Until these daemons answer and these nodes' slots are in the collector, if that runs here."""
-        from .readiness import Probe, check_remote_collector
+        """Wait until the daemons answer and, if the collector runs here, it has the nodes' slots."""
+        from .readiness import ReadinessProbe, check_remote_collector
 
         config, titles = self.config(), set(map(_title, daemons))
 
         def ready() -> bool:
-            standings = self.daemons()
-            for daemon in standings:
+            statuses = self.daemons()
+            for daemon in statuses:
                 if _title(daemon) in titles and daemon.failures > 1:
-                    raise _failure(config, daemon, "stops as soon as it starts")
-            return probe.all_ready(any(daemon.name == "collector" for daemon in standings))
+                    raise _startup_error(config, daemon, "stops as soon as it starts")
+            return probe.all_ready(any(daemon.name == "collector" for daemon in statuses))
 
         check_remote_collector(config, daemons)
-        probe = Probe(config, daemons)
+        probe = ReadinessProbe(config, daemons)
         with probe:
             if not _poll(ready, READY_TIMEOUT_S):
                 late = probe.pending[0]
-                raise _failure(config, late, f"was not ready within {READY_TIMEOUT_S} seconds")
+                raise _startup_error(config, late, f"was not ready within {READY_TIMEOUT_S} seconds")
 
 
 def _title(daemon: DaemonStatus) -> str:
@@ -234,7 +234,7 @@ def _poll(condition: Callable[[], bool], timeout_s: float) -> bool:
     return True
 
 
-def _failure(config: Config, daemon: DaemonStatus, what: str) -> UserError:
+def _startup_error(config: Config, daemon: DaemonStatus, what: str) -> UserError:
     path, lines = pool_paths.log_path(config, _title(daemon)), []
     with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
         lines = file.read().splitlines()[-LOG_LINES_SHOWN:]

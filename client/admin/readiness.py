@@ -6,16 +6,16 @@ from roost.config import Config, pool_paths
 from roost.config.settings import pool
 from roost.daemons.master.control import DaemonStatus
 from roost.protocol.addresses import Role, login
-from roost.protocol.messages import requests as ask
+from roost.protocol.messages import requests
 from roost.protocol.messages.common import Message
 
 from ..pool import Pool
 from ..transport.connection import Connection, SocketConnection, runs_here
 
-_QUESTIONS: dict[str, tuple[Message, type[Message]]] = {
-    "collector": (ask.QueryClock(), ask.ClockReading),
-    "negotiator": (ask.QueryPriorities(), ask.Ads),
-    "schedd": (ask.QueryQueues(), ask.QueueList),
+_PROBE_REQUESTS: dict[str, tuple[Message, type[Message]]] = {
+    "collector": (requests.QueryClock(), requests.ClockReading),
+    "negotiator": (requests.QueryPriorities(), requests.Ads),
+    "schedd": (requests.QueryQueues(), requests.QueueList),
 }
 
 
@@ -30,8 +30,8 @@ def check_remote_collector(config: Config, daemons: list[DaemonStatus]) -> None:
         check_release(config, login(logins[daemon.name], name))
 
 
-class Probe(Pool):
-    """A client that never waits for a daemon to appear. `pending` has those not yet seen ready."""
+class ReadinessProbe(Pool):
+    """A client that never waits for a daemon to appear. `pending` lists those not yet ready."""
 
     def __init__(self, config: Config, daemons: list[DaemonStatus]) -> None:
         super().__init__(config)
@@ -41,10 +41,13 @@ class Probe(Pool):
         return SocketConnection(pool_paths.socket_path(self.config, daemon))
 
     def all_ready(self, has_collector: bool) -> bool:
-        """Nodes are ready once their slots are in the collector. One that is elsewhere is not asked."""
+        """Whether all are ready.
+
+        A node is once the collector has its slots; a remote collector is not asked.
+        """
         try:
             while self.pending and self.pending[0].name != "startd":
-                self.call(self.pending[0].name, *_QUESTIONS[self.pending[0].name])
+                self.call(self.pending[0].name, *_PROBE_REQUESTS[self.pending[0].name])
                 if has_collector and not self._is_online(self.pending[0].name):
                     return False
                 del self.pending[0]

@@ -1,7 +1,7 @@
 """The API for asyncio. Each call runs the blocking client's method in a thread, so the loop is never held up.
 
 Cancelling a call returns at once. A wait then ends and gives up its connection. Any other call that has
-begun runs on to its end unseen, so a cancelled submission is queued whole or not at all.
+begun finishes in the background, so a cancelled submission is queued whole or not at all.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ def _awaitable(
 
 
 def _on_own_thread(work: Callable[[], Result]) -> asyncio.Future[Result]:
-    """For work that may take days, which in an executor would crowd out everything else."""
+    """Run `work` on a new thread. It may take days, and so would tie up an executor."""
     future: Future[Result] = Future()
     future.set_running_or_notify_cancel()
 
@@ -112,7 +112,7 @@ class AsyncClient:
 
 
 class AsyncEventStream:
-    """The events from the head of its `async with` on. A read that is cancelled loses none."""
+    """The job events from the start of its `async with` block. A cancelled read loses none."""
 
     def __init__(self, stream: EventStream) -> None:
         self._stream = stream

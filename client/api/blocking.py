@@ -27,7 +27,7 @@ from ..jobs import submission
 from ..jobs.ids import constraint
 from ..pool import Pool, Refused
 from .descriptions import AnyPath, Item, Settings, Submittable, configuration_text, description_of, rows_of
-from .results import Ad, Cluster, Job, Jobs, Where, fetched, select
+from .results import Ad, Cluster, Job, Jobs, Where, projection_of, select
 from .waiting import EventStream, Wait
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ MAX_CALLS_AT_ONCE = 8
 
 
 class Client:
-    """A running pool. Threads may share one. Whatever goes wrong raises a `UserError` that says what to do.
+    """A client of a running pool. Threads may share one. Every failure raises a `UserError` with advice.
 
     `pool` is its DIR or its condor_config; the default is the one that CONDOR_CONFIG selects. `schedd` names
     a schedd other than the pool's own. Nothing is read or connected to until it is needed.
@@ -47,7 +47,7 @@ class Client:
         self._location = None if pool is None else os.path.abspath(pool)
         self._schedd = schedd
         self._idle: dict[int, list[Pool]] = {}  # By pid, since a forked child must not use its parent's.
-        self._turns = threading.Semaphore(MAX_CALLS_AT_ONCE)
+        self._call_slots = threading.Semaphore(MAX_CALLS_AT_ONCE)
         weakref.finalize(self, _close_idle, self._idle)
 
     def __enter__(self) -> Self:
@@ -57,7 +57,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Close the connections. The pool goes on."""
+        """Close the connections. The pool keeps running."""
         _close_idle(self._idle)
 
     @cached_property
@@ -70,8 +70,8 @@ class Client:
 
     @contextmanager
     def borrow(self) -> Iterator[Pool]:
-        """A `Pool`, which has a method for each request that the daemons take, for this thread alone."""
-        with self._turns:
+        """Lend this thread a `Pool`, the low-level client with a method for each daemon request."""
+        with self._call_slots:
             idle = self._idle.setdefault(os.getpid(), [])
             try:
                 pool = idle.pop()
@@ -100,8 +100,8 @@ class Client:
         of macros or the value of $(Item). Relative paths start from `folder`, by default the working one.
         With `spool` the inputs are sent along, and `retrieve` fetches the outputs.
         """
-        home = None if folder is None else os.fspath(folder)
-        source = description_of(description, home)
+        base_folder = None if folder is None else os.fspath(folder)
+        source = description_of(description, base_folder)
         rows = rows_of(items)
         if count is None and isinstance(description, Mapping):
             count = 1
@@ -110,7 +110,7 @@ class Client:
             return expand(source, context, cluster, count=count, items=rows)
 
         with self.borrow() as pool:
-            made = submission.submit(pool, make_jobs, folder=home, spool=spool)
+            made = submission.submit(pool, make_jobs, folder=base_folder, spool=spool)
             if spool:
                 submission.send_inputs(pool, made)
         return Cluster(made.cluster.get(attr.CLUSTER_ID, 0), len(made.jobs), tuple(made.warnings))
@@ -124,10 +124,10 @@ class Client:
 
         from ..jobs.dags import submit_prepared
 
-        home = os.fspath(folder or "")
-        prepared = prepare([os.fspath(path)], DagOptions.of(options), self.config, home)
+        base_folder = os.fspath(folder or "")
+        prepared = prepare([os.fspath(path)], DagOptions.of(options), self.config, base_folder)
         with self.borrow() as pool:
-            return Cluster(submit_prepared(pool, prepared, home), 1, tuple(prepared.warnings))
+            return Cluster(submit_prepared(pool, prepared, base_folder), 1, tuple(prepared.warnings))
 
     def query(
         self,
@@ -139,7 +139,9 @@ class Client:
     ) -> list[Job]:
         """Queued jobs in order of id. Naming the `attributes` that are needed makes a long list quicker."""
         with self.borrow() as pool:
-            return [Job(ad, pool.now) for ad in pool.jobs(select(jobs, where), fetched(attributes), limit)]
+            return [
+                Job(ad, pool.now) for ad in pool.jobs(select(jobs, where), projection_of(attributes), limit)
+            ]
 
     def history(
         self,
@@ -151,12 +153,15 @@ class Client:
     ) -> list[Job]:
         """Jobs that have left the queue, latest first."""
         with self.borrow() as pool:
-            return [Job(ad, pool.now) for ad in pool.history(select(jobs, where), fetched(attributes), limit)]
+            return [
+                Job(ad, pool.now)
+                for ad in pool.history(select(jobs, where), projection_of(attributes), limit)
+            ]
 
     def slots(self, *, where: Where | None = None, attributes: Iterable[str] | None = None) -> list[Ad]:
         """The slots of the pool's nodes, as condor_status lists them."""
         with self.borrow() as pool:
-            ads = pool.ads("Machine", constraint(where), fetched(attributes, ["Name"]))
+            ads = pool.ads("Machine", constraint(where), projection_of(attributes, ["Name"]))
             return [Ad(ad, pool.now) for ad in ads]
 
     def why(self, jobs: Jobs | None = None) -> str:
@@ -167,13 +172,13 @@ class Client:
     def act(
         self, action: JobAction, jobs: Jobs | None = None, *, where: Where | None = None, reason: str = ""
     ) -> list[JobId]:
-        """Do to jobs what condor_rm, condor_hold and the like do. Gives those that were in a state for it.
+        """Do to jobs what condor_rm, condor_hold and the like do. Returns the ids of those that changed.
 
         `action` is "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate" or
         "vacate_fast". Name `jobs`, or give `where`: where="true" is all of the caller's.
         """
         with self.borrow() as pool:
-            return _changed(pool.act(action, _chosen(jobs, where), reason))
+            return _changed(pool.act(action, _required_selection(jobs, where), reason))
 
     def remove(
         self, jobs: Jobs | None = None, *, where: Where | None = None, reason: str = ""
@@ -198,14 +203,14 @@ class Client:
         for warning in ignored_attributes(values):
             warnings.warn(warning, stacklevel=2)
         with self.borrow() as pool:
-            return _changed(pool.edit(_chosen(jobs, where), values))
+            return _changed(pool.edit(_required_selection(jobs, where), values))
 
     def retrieve(self, jobs: Jobs | None = None, *, where: Where | None = None) -> list[JobId]:
         """Fetch the outputs of jobs that were submitted with `spool`, to where their descriptions said."""
         from ..jobs.spool import fetch_outputs, only_spooled
 
         with self.borrow() as pool:
-            spooled = [Job(ad, pool.now) for ad in pool.jobs(only_spooled(_chosen(jobs, where)))]
+            spooled = [Job(ad, pool.now) for ad in pool.jobs(only_spooled(_required_selection(jobs, where)))]
             for job in spooled:
                 fetch_outputs(pool, job.ad)
         return [job.id for job in spooled]
@@ -239,17 +244,17 @@ class Client:
     def now(self) -> datetime:
         """The time by the pool's clock, in the pool's zone."""
         with self.borrow() as pool:
-            return clock.moment_of(pool.clock())
+            return clock.local_time(pool.clock())
 
     def set_clock(self, to: clock.Moment | None) -> datetime:
         """Go to a datetime, seconds since 1970, or a text such as "monday 9:00". None is the real time."""
         with self.borrow() as pool:
-            return clock.moment_of(pool.set_clock() if to is None else clock.set_clock(pool, to))
+            return clock.local_time(pool.set_clock() if to is None else clock.set_clock(pool, to))
 
     def advance_clock(self, by: clock.Span) -> datetime:
         """Go forward by a timedelta, seconds, or a text such as "2h". Returns once every daemon follows."""
         with self.borrow() as pool:
-            return clock.moment_of(clock.advance_clock(pool, by))
+            return clock.local_time(clock.advance_clock(pool, by))
 
     def add_node(self, host: str, settings: Settings = "") -> None:
         """Add a node on this machine, and wait until it can take jobs."""
@@ -260,7 +265,7 @@ class Client:
         self._master().stop_node(host)
 
     def kill_node(self, host: str) -> None:
-        """As if the node lost power: it and its jobs die, and nobody is told."""
+        """Simulate a power cut: the node and its jobs die, and no daemon is told."""
         self._master().kill_node(host)
 
     def start_node(self, host: str) -> None:
@@ -283,14 +288,14 @@ def _close_idle(idle: dict[int, list[Pool]]) -> None:
         pool.close()
 
 
-def _chosen(jobs: Jobs | None, where: Where | None) -> Selection:
+def _required_selection(jobs: Jobs | None, where: Where | None) -> Selection:
     if jobs is None and not where:
         raise UserError("No jobs were named.", hint='Give jobs or `where`. For all of them: where="true".')
     return select(jobs, where)
 
 
 def _changed(acted: Acted) -> list[JobId]:
-    """Other people's jobs are passed over, but to choose only those is a mistake."""
+    """The jobs that changed. Other users' jobs are skipped, but selecting only those raises `Refused`."""
     denied = [job for job, obstacle in acted.unchanged if obstacle == "denied"]
     if denied and len(denied) == len(acted.unchanged) and not acted.changed:
         raise Refused(f"Job {denied[0]} is not yours.")

@@ -50,7 +50,7 @@ def _command_value(name: str, value: object) -> object:
 
 
 def configuration_text(settings: Settings) -> str:
-    """A name that starts with + is an attribute for the node to advertise, and its value is a plain one."""
+    """Settings as a configuration file. A name that starts with + is a literal attribute to advertise."""
     if isinstance(settings, str):
         return settings + "\n"
     lines = []

@@ -1,4 +1,4 @@
-"""What the API gives back, and takes back to say which jobs are meant. Nothing here talks to a pool."""
+"""The API's result types (Ad, Job, Cluster), and job selections made from them. No I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -121,7 +121,7 @@ Where: TypeAlias = str | Expr
 
 
 def select(jobs: Jobs | None, where: Where | None = None) -> Selection:
-    """None selects every job, and an empty list none."""
+    """Turn the API's `jobs` and `where` into a Selection. None selects every job, and an empty list none."""
     if jobs is None:
         return Selection(constraint=constraint(where))
     names = jobs if isinstance(jobs, Iterable) and not isinstance(jobs, JobName) else [jobs]
@@ -145,8 +145,10 @@ def _id_of(name: object) -> JobId:
     )
 
 
-def fetched(attributes: Iterable[str] | None, needed: Iterable[str] = _JOB_ATTRIBUTES) -> list[str] | None:
-    """The attributes to ask for. None is all of them."""
+def projection_of(
+    attributes: Iterable[str] | None, needed: Iterable[str] = _JOB_ATTRIBUTES
+) -> list[str] | None:
+    """The attributes to ask for: `attributes` and `needed`. None means all."""
     if attributes is None:
         return None
     return [*([attributes] if isinstance(attributes, str) else attributes), *needed]

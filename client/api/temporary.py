@@ -45,15 +45,15 @@ class TemporaryPool(Client):
         """The pool's DIR. Its daemons' logs are in DIR/log."""
         self.config_path = config_path(self.dir)
         self.warnings: list[str] = []
-        """What `roost up` would have said of the configuration."""
+        """The warnings about the configuration that `roost up` would have printed."""
         super().__init__(self.config_path)
         self._folder = None if config is None else os.path.abspath(config)
         self._files = {f"nodes/{host}{SUFFIX}": text for host, text in (nodes or {}).items()}
         self._files["pool.conf"] = settings
-        self._owner = os.getpid()
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._owner_pid = os.getpid()
+        self._watchdog: subprocess.Popen[bytes] | None = None
         self._is_used = False
-        self._changing = threading.RLock()
+        self._lock = threading.RLock()
 
     def __enter__(self) -> Self:
         self.start()
@@ -61,7 +61,7 @@ class TemporaryPool(Client):
 
     def start(self) -> None:
         """Returns once every node can take jobs."""
-        with self._changing:
+        with self._lock:
             if self._is_used:
                 raise UserError("A temporary pool can be started only once.")
             self._is_used = True
@@ -75,18 +75,18 @@ class TemporaryPool(Client):
     def close(self) -> None:
         """Stop the pool and its jobs, and delete its files."""
         super().close()
-        with self._changing:
+        with self._lock:
             self._is_used = True
-            if os.getpid() != self._owner:
+            if os.getpid() != self._owner_pid:
                 return
-            if self._keeper and self._keeper.stdout:
-                with self._keeper.stdout as answer:
+            if self._watchdog and self._watchdog.stdout:
+                with self._watchdog.stdout as answer:
                     answer.read()  # A pool that is still starting has no pid files to be found by.
-            temporary_cleanup.clear_away(self._root)
-            if self._keeper:
-                self._keeper.kill()
-                self._keeper.wait()
-                self._keeper = None
+            temporary_cleanup.stop_and_delete(self._root)
+            if self._watchdog:
+                self._watchdog.kill()
+                self._watchdog.wait()
+                self._watchdog = None
 
     def environment(self) -> dict[str, str]:
         """The variables with which another program finds this pool and Roost's commands."""
@@ -101,14 +101,14 @@ class TemporaryPool(Client):
         return str(folder)
 
     def _launch(self, folder: str) -> None:
-        with open(open_pidfd(self._owner), "rb", buffering=0) as owner:
-            self._keeper = subprocess.Popen(
+        with open(open_pidfd(self._owner_pid), "rb", buffering=0) as owner:
+            self._watchdog = subprocess.Popen(
                 [sys.executable, "-P", "-m", temporary_cleanup.__name__, self._root, folder],
                 stdin=owner,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
             )
         link_commands(os.path.join(self._root, "bin"))
-        if not (answer := self._keeper.stdout and self._keeper.stdout.readline()):
+        if not (answer := self._watchdog.stdout and self._watchdog.stdout.readline()):
             raise UserError("The pool stopped as it started.")
         self.warnings = decode_answer(answer).warnings

@@ -1,4 +1,4 @@
-"""Starts a temporary pool, and clears it away if its owner dies first, even by SIGKILL.
+"""A temporary pool's watchdog: starts the pool, and deletes it if its owner dies first, even by SIGKILL.
 
 `python -m roost.client.api.temporary_cleanup ROOT FOLDER`. Standard input is a pidfd of the owner.
 Standard output gets one line, when the pool is ready or has failed to start.
@@ -20,12 +20,12 @@ def pool_dir(root: str) -> str:
     return os.path.join(root, "pool")
 
 
-def clear_away(root: str) -> None:
+def stop_and_delete(root: str) -> None:
     PersonalPool(pool_dir(root)).stop()
     shutil.rmtree(root, ignore_errors=True)
 
 
-def _keep(root: str, folder: str) -> None:
+def _start_and_watch_owner(root: str, folder: str) -> None:
     answer: MasterStatus | UserError
     try:
         answer = PersonalPool(pool_dir(root)).start(folder, fork=True)
@@ -34,8 +34,8 @@ def _keep(root: str, folder: str) -> None:
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb") as pipe:
         pipe.write(encode_answer(answer))
     select.select([sys.stdin], [], [])
-    clear_away(root)
+    stop_and_delete(root)
 
 
 if __name__ == "__main__":
-    _keep(*sys.argv[1:])
+    _start_and_watch_owner(*sys.argv[1:])

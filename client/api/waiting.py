@@ -21,7 +21,7 @@ from roost.protocol.messages.requests import Selection
 from ..explain.summary import describe_queue
 from ..jobs.ids import NO_JOB, id_of
 from ..pool import Pool, Subscription
-from .results import Job, Jobs, fetched, select
+from .results import Job, Jobs, projection_of, select
 
 Borrow = Callable[[], AbstractContextManager[Pool]]
 
@@ -42,8 +42,8 @@ class Cancelled(Exception):
     """Ends, in its own thread, a wait that another thread has cancelled."""
 
 
-class _Listener:
-    """A subscription that can be made again, and that any thread can end."""
+class _Subscriber:
+    """Holds a subscription to job events, which can be renewed, and cancelled from any thread."""
 
     def __init__(self, borrow: Borrow, selection: Selection) -> None:
         self._borrow = borrow
@@ -76,17 +76,17 @@ class _Listener:
             subscription.close()
 
     def _next_events(self, deadline: float | None) -> list[JobEvent]:
-        """Empty if the deadline passes. Raises ConnectionError."""
+        """The next events, or none if the deadline passes. Raises ConnectionError."""
         if self._subscription is None:
             raise Cancelled
         return self._subscription.wait(None if deadline is None else deadline - time.monotonic())
 
-    def _timeout(self, problem: str, selection: Selection) -> WaitTimeout:
+    def _timeout_error(self, problem: str, selection: Selection) -> WaitTimeout:
         with self._borrow() as pool:
             return WaitTimeout(problem, outcome="\n  ".join(describe_queue(pool, selection)))
 
 
-class Wait(_Listener):
+class Wait(_Subscriber):
     """One wait, with the arguments of `Client.wait`."""
 
     def __init__(
@@ -99,56 +99,58 @@ class Wait(_Listener):
         attributes: Iterable[str] | None = None,
     ) -> None:
         super().__init__(borrow, select(jobs))
-        self._goals = FINAL.union(map(Status, [until] if isinstance(until, int) else until))
+        self._target_statuses = FINAL.union(map(Status, [until] if isinstance(until, int) else until))
         self._timeout_s = timeout
         self._deadline = _deadline(timeout)
         self._allow_holds = allow_holds
-        self._attributes = fetched(attributes)
+        self._attributes = projection_of(attributes)
         self._pending: set[JobId] = set()
         self._reached: set[JobId] = set()
-        self._earlier: set[JobId] = set()
-        """Those that were pending at a restart, and may have ended unseen."""
+        self._pending_before_restart: set[JobId] = set()
+        """Jobs that were pending when the schedd restarted, and whose last events may have been missed."""
 
     def run(self) -> list[Job]:
         try:
             self._subscribe()
-            # The last look finds the jobs that a factory has made since the one before.
-            while self._look():
+            # The last scan finds the jobs that a factory has materialized since the one before.
+            while self._scan_queue():
                 try:
-                    self._listen()
+                    self._follow_events()
                 except ConnectionError:
                     self._subscribe()
         finally:
             self._unsubscribe()
-        return self._outcomes()
+        return self._final_jobs()
 
-    def _look(self) -> bool:
+    def _scan_queue(self) -> bool:
         """Find from the queue which jobs are still to be waited for."""
-        self._earlier |= self._pending
+        self._pending_before_restart |= self._pending
         self._pending.clear()
         with self._borrow() as pool:
             for ad in pool.jobs(self._selection, [attr.JOB_STATUS, attr.HOLD_REASON, ENDED_MARK]):
                 job, status = id_of(ad), ad[attr.JOB_STATUS]
                 if status in FINAL and ENDED_MARK not in ad:
                     status = None  # Its processes are still being stopped.
-                self._note(job, status, ad.get(attr.HOLD_REASON))
+                self._record_status(job, status, ad.get(attr.HOLD_REASON))
         return bool(self._pending)
 
-    def _listen(self) -> None:
+    def _follow_events(self) -> None:
         while self._pending:
             events = self._next_events(self._deadline)
             for code, cluster, proc, _, details in events:
                 if code in STATUS_AFTER:
-                    self._note(JobId(cluster, proc), STATUS_AFTER[code], details.get(attr.HOLD_REASON))
+                    self._record_status(
+                        JobId(cluster, proc), STATUS_AFTER[code], details.get(attr.HOLD_REASON)
+                    )
             if self._pending and (not events or _has_passed(self._deadline)):
                 count = len(self._pending)
-                raise self._timeout(
+                raise self._timeout_error(
                     f"Still waiting for {count:,} job{'s' * (count > 1)} after {self._timeout_s:g} s.",
                     Selection(sorted(self._pending)),
                 )
 
-    def _note(self, job: JobId, status: int | None, hold_reason: object) -> None:
-        if status in self._goals:
+    def _record_status(self, job: JobId, status: int | None, hold_reason: object) -> None:
+        if status in self._target_statuses:
             self._reached.add(job)
             self._pending.discard(job)
         elif job not in self._reached:
@@ -159,8 +161,8 @@ class Wait(_Listener):
                     hint="Wait with until=Status.HELD to expect that, or allow_holds=True to go on waiting.",
                 )
 
-    def _outcomes(self) -> list[Job]:
-        selection = select(self._selection.ids or self._reached | self._earlier)
+    def _final_jobs(self) -> list[Job]:
+        selection = select(self._selection.ids or self._reached | self._pending_before_restart)
         with self._borrow() as pool:
             # The queue comes first: a job that leaves it meanwhile is then in both, and never in neither.
             ads = [*pool.jobs(selection, self._attributes), *pool.history(selection, self._attributes)]
@@ -173,7 +175,7 @@ class Wait(_Listener):
         return [found[job] for job in sorted(found)]
 
 
-class EventStream(_Listener):
+class EventStream(_Subscriber):
     """An iterator over events, from when it was made. Close it, or use it in a `with`."""
 
     def __init__(self, borrow: Borrow, selection: Selection, timeout_s: float | None) -> None:
@@ -221,7 +223,7 @@ class EventStream(_Listener):
                 hint="A job's log has all of its events, and `wait` misses nothing.",
             ) from None
         if not events:
-            raise self._timeout(f"No event came within {self._timeout_s:g} s.", self._selection)
+            raise self._timeout_error(f"No event came within {self._timeout_s:g} s.", self._selection)
         return [event._replace(code=Code(event.code)) for event in events]
 
 

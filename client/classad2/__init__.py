@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from roost.base.version import HTCONDOR_VERSION
 
-from ..unsupported import lacking
+from ..unsupported import not_provided
 from .ads import ClassAd, ClassAdException, ExprTree, Value
 from .parsing import ParserType, parseAds, parseNext, parseOne, quote, unquote
 
@@ -31,4 +31,4 @@ def version() -> str:
 
 
 def __getattr__(name: str) -> NoReturn:
-    raise lacking(f"classad2.{name}")
+    raise not_provided(f"classad2.{name}")

@@ -70,7 +70,7 @@ class ExprTree(PartlySupported):
 
 
 class ClassAd(PartlySupported, MutableMapping[str, Any]):
-    """Made from a dict, or from text in the new syntax. `ad` is Roost's own form of it."""
+    """The bindings' ClassAd, made from a dict or from text in the new syntax. It wraps Roost's `ad`."""
 
     __slots__ = ("ad",)
 
@@ -145,7 +145,7 @@ class ClassAd(PartlySupported, MutableMapping[str, Any]):
     formatJson = printJson
 
     def _references(self, expr: ExprTree, own: bool) -> list[str]:
-        """What `expr` reads, directly or not, that this ad has or else that it lacks."""
+        """The attributes that `expr` reads, directly or not: with `own` those in this ad, else the rest."""
         found: dict[tuple[bool, str], str] = {}
         pending = free_references(expr.expr.node)
         while pending:

@@ -27,8 +27,8 @@ LATE_S = 300
 Span = tuple[float, float]
 
 
-class Withheld(Exception):
-    """Why a file is not shown."""
+class OutputWithheld(Exception):
+    """A job's output file may not be shown. The message says why."""
 
 
 def owns_files(pool: Pool, job: ClassAd) -> bool:
@@ -38,7 +38,7 @@ def owns_files(pool: Pool, job: ClassAd) -> bool:
 
 
 def path_of(job: ClassAd, attribute: str, now: float) -> str:
-    """Where the stream is saved. Empty if it is not."""
+    """The path at which the job's "Out" or "Err" is saved. Empty if it is not saved."""
     named = job.string(attribute, now, "")
     if named in ("", NULL_FILE) or is_url(named):
         return without_secrets(named) if is_url(named) else ""
@@ -49,9 +49,9 @@ def path_of(job: ClassAd, attribute: str, now: float) -> str:
 
 def saved_tail(pool: Pool, job: ClassAd, path: str, attempts: list[Attempt]) -> tuple[int, bytes]:
     if not attempts:
-        raise Withheld("The job has not run.")
+        raise OutputWithheld("The job has not run.")
     if not owns_files(pool, job):
-        raise Withheld("It is shown only to the job's owner, on the schedd's machine.")
+        raise OutputWithheld("It is shown only to the job's owner, on the schedd's machine.")
     last = attempts[-1]
     # The pool's clock may have been moved before the run, or after it.
     spans = [(last.started - by - EARLY_S, last.ended - by + LATE_S) for by in (0, pool.clock().offset_s)]
@@ -62,7 +62,7 @@ def read_tail(folder: str, path: str, spans: list[Span]) -> tuple[int, bytes]:
     """The offset and bytes of a file's end. It must be in `folder`, and last written in one of `spans`."""
     file = PurePosixPath(path)
     if not (file.is_absolute() and file.is_relative_to(folder)) or ".." in file.parts or "\0" in path:
-        raise Withheld("It is not shown, because it is outside the job's folder.")
+        raise OutputWithheld("It is not shown, because it is outside the job's folder.")
     try:
         with ExitStack() as stack:
             handle = _locate(file, stack)
@@ -73,7 +73,7 @@ def read_tail(folder: str, path: str, spans: list[Span]) -> tuple[int, bytes]:
                     min(status.st_size, MAX_BYTES)
                 )
     except OSError as error:
-        raise Withheld(f"It cannot be read: {error.strerror}.") from None
+        raise OutputWithheld(f"It cannot be read: {error.strerror}.") from None
 
 
 def _locate(file: PurePosixPath, stack: ExitStack) -> int:
@@ -83,15 +83,15 @@ def _locate(file: PurePosixPath, stack: ExitStack) -> int:
         handle = os.open(part, os.O_PATH | os.O_NOFOLLOW, dir_fd=handle)
         stack.callback(os.close, handle)
         if stat.S_ISLNK(os.fstat(handle).st_mode):
-            raise Withheld("It is not shown, because there is a link in its path.")
+            raise OutputWithheld("It is not shown, because there is a link in its path.")
     assert handle is not None
     return handle
 
 
 def _check(status: os.stat_result, spans: list[Span]) -> None:
     if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
-        raise Withheld("It is not shown, because it is not a plain file with one name.")
+        raise OutputWithheld("It is not shown, because it is not a plain file with one name.")
     if status.st_uid != os.getuid():
-        raise Withheld("It is not shown, because it belongs to another account.")
+        raise OutputWithheld("It is not shown, because it belongs to another account.")
     if status.st_size and not any(start <= status.st_mtime <= end for start, end in spans):
-        raise Withheld("It is not shown, because it was not written during this job's last run.")
+        raise OutputWithheld("It is not shown, because it was not written during this job's last run.")

@@ -9,7 +9,7 @@ from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.protocol.messages.requests import Selection
 
-from ..api.results import Job, fetched
+from ..api.results import Job, projection_of
 from ..pool import ALL_JOBS, Pool
 
 MAX_GROUPS_SHOWN = 20
@@ -27,19 +27,22 @@ _ALIKE_IF_EQUAL = (
 
 
 def describe_jobs(pool: Pool, selection: Selection = ALL_JOBS) -> list[str]:
-    """Those in the queue, and those that have lately left it, with why the first of them to fail did."""
+    """Describe the queued and the recently ended jobs, and explain the first that failed."""
     lines = describe_queue(pool, selection)
-    ended = [Job(ad, pool.now) for ad in pool.history(selection, fetched(_SHOWN), MAX_ENDED_SHOWN)]
+    ended = [Job(ad, pool.now) for ad in pool.history(selection, projection_of(_SHOWN), MAX_ENDED_SHOWN)]
     failed = next((job for job in reversed(ended) if not job.succeeded), None)
     lines += ["Latest to end:"] * bool(ended)
     for job in ended:
-        lines += [f"{job.id}  {_name(job)}  {job.state}", *(_reasons(pool, job) if job is failed else ())]
+        lines += [
+            f"{job.id}  {_name(job)}  {job.state}",
+            *(_reason_lines(pool, job) if job is failed else ()),
+        ]
     return lines
 
 
 def describe_queue(pool: Pool, selection: Selection) -> list[str]:
-    """A line for each run of like jobs, and under it why the first of them waits."""
-    ads = pool.jobs(selection, fetched([*_SHOWN, *_ALIKE_IF_EQUAL]))
+    """A line for each group of consecutive similar jobs, and under it why the first of them waits."""
+    ads = pool.jobs(selection, projection_of([*_SHOWN, *_ALIKE_IF_EQUAL]))
     lines: list[str] = []
     for shown, (_, alike) in enumerate(groupby(ads, lambda ad: [ad.get(name) for name in _ALIKE_IF_EQUAL])):
         if shown == MAX_GROUPS_SHOWN:
@@ -54,10 +57,10 @@ def _describe(pool: Pool, jobs: list[Job]) -> Iterator[str]:
     place = f" on {first[attr.REMOTE_HOST]}" if attr.REMOTE_HOST in first and not jobs[1:] else ""
     yield f"{ids}  {_name(first)}  {first.status.name.lower()}{place}"
     if first.status in (Status.IDLE, Status.HELD):
-        yield from _reasons(pool, first)
+        yield from _reason_lines(pool, first)
 
 
-def _reasons(pool: Pool, job: Job) -> list[str]:
+def _reason_lines(pool: Pool, job: Job) -> list[str]:
     from .why import Explainer
 
     try:

@@ -19,13 +19,13 @@ from roost.matching.explain.reports import OUTCOME, JobFacts, has_succeeded, job
 from roost.matching.explain.similar_jobs import alike
 from roost.matching.explain.wording import counted, listed, moment, sentence
 from roost.matching.feasibility import needs_machine
-from roost.protocol.messages import requests as ask
+from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 
 from ..admin.configured_slots import absent_nodes
 from ..jobs.ids import id_of
 from ..pool import Pool
-from .streams import Withheld, path_of, saved_tail
+from .streams import OutputWithheld, path_of, saved_tail
 
 STDERR_BYTES_READ = 2000
 KINDS_SHOWN = 3
@@ -35,7 +35,7 @@ _WAITING = f"JobStatus == {Status.IDLE:d} || JobStatus == {Status.HELD:d}"
 
 
 class Explainer:
-    """Reads the machines once, so use a new one for each look at the pool."""
+    """Makes the reports of `roost why`. It caches the slots, so make a new one for each query."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
@@ -45,17 +45,17 @@ class Explainer:
         return self.pool.ads()
 
     def may_read_files(self, job: ClassAd) -> bool:
-        """Whether to open files that this job's ad names, as for a DAG. A server has reason not to."""
+        """Whether to open the files that the job's ad names, such as a DAG's. The dashboard restricts it."""
         return True
 
     def job(self, job_id: JobId, depth: int = 0) -> Report:
-        known = self.pool.explain(job_id)
-        job = ClassAd.from_wire(known.ad)
+        explanation = self.pool.explain(job_id)
+        job = ClassAd.from_wire(explanation.ad)
         status = job.get(attr.JOB_STATUS)
-        waits = self._waits(job, known, depth) if status == Status.IDLE else []
-        releases = JobPolicy.from_config(self.pool.config).release_rules(job, known.now)
-        self._read_local_stderr(job, known.attempts)
-        report = job_report(JobFacts(job, known.attempts, waits, releases), known.now)
+        waits = self._wait_findings(job, explanation, depth) if status == Status.IDLE else []
+        releases = JobPolicy.from_config(self.pool.config).release_rules(job, explanation.now)
+        self._read_local_stderr(job, explanation.attempts)
+        report = job_report(JobFacts(job, explanation.attempts, waits, releases), explanation.now)
         if "DAG_NodesTotal" in job:
             from .why_dag import dag_report
 
@@ -63,8 +63,8 @@ class Explainer:
         return report
 
     def cluster(self, cluster: int) -> Report:
-        """A cluster of one job is explained as that job."""
-        whole = ask.Selection([JobId(cluster, WHOLE_CLUSTER)])
+        """Report on a whole cluster. A cluster of one job is reported as that job."""
+        whole = requests.Selection([JobId(cluster, WHOLE_CLUSTER)])
         sample = next(self.pool.jobs(whole, limit=1), None) or next(self.pool.history(whole, limit=1), None)
         if sample is None:
             raise UserError(
@@ -72,24 +72,24 @@ class Explainer:
             )
         if sample.get("TotalSubmitProcs") == 1:
             return self.job(id_of(sample))
-        headline = f"Cluster {cluster} has {self._tally(whole, sample)}."
+        headline = f"Cluster {cluster} has {self._count_summary(whole, sample)}."
         runs, now = self.pool.attempts(cluster), self.pool.now
         findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster)
-        for ids in islice(self.kinds(whole), KINDS_SHOWN):
-            findings += self.group(ids)
+        for ids in islice(self.waiting_groups(whole), KINDS_SHOWN):
+            findings += self.group_findings(ids)
         return Report(str(cluster), "cluster", headline, findings)
 
-    def group(self, ids: Sequence[JobId]) -> list[Finding]:
-        """About one of the `kinds`. In a queue that moves, its first jobs may have started since."""
+    def group_findings(self, ids: Sequence[JobId]) -> list[Finding]:
+        """Explain one of the `waiting_groups`. Its last job is used if its first has started since."""
         for job in dict.fromkeys((ids[0], ids[-1])):
             if (report := self.job(job)).status in ("idle", "held"):
                 return report.about(jobs_label([job, *ids[1:]]))
         return []
 
-    def kinds(self, selection: ask.Selection) -> list[list[JobId]]:
+    def waiting_groups(self, selection: requests.Selection) -> list[list[JobId]]:
         """The idle and held jobs, in groups that wait for the same reasons. The largest comes first."""
         constraint = f"({selection.constraint or 'true'}) && ({_WAITING})"
-        jobs = self.pool.jobs(ask.Selection(selection.ids, selection.owners, constraint))
+        jobs = self.pool.jobs(requests.Selection(selection.ids, selection.owners, constraint))
         groups = alike(jobs, self.slots, self.pool.now)
         return sorted(([id_of(job) for job in group] for group in groups), key=len, reverse=True)
 
@@ -103,18 +103,18 @@ class Explainer:
                 return [Finding("node_down", text, fix=f"roost node start {hosts[0]}")]
         return found
 
-    def _read_local_stderr(self, job: ClassAd, attempts: list[ask.Attempt]) -> None:
-        """A run on the access point has no node to report the end of its stderr."""
+    def _read_local_stderr(self, job: ClassAd, attempts: list[requests.Attempt]) -> None:
+        """Read the stderr of a failed run on the access point, which has no startd to report it."""
         now = self.pool.now
         if attempts and not needs_machine(job) and has_failed(job, attempts[-1], now):
-            with suppress(Withheld):
+            with suppress(OutputWithheld):
                 _, tail = saved_tail(self.pool, job, path_of(job, "Err", now), attempts)
                 attempts[-1].stderr_tail = tail[-STDERR_BYTES_READ:].decode(errors="replace")
 
-    def _tally(self, cluster: ask.Selection, sample: ClassAd) -> str:
+    def _count_summary(self, cluster: requests.Selection, sample: ClassAd) -> str:
         queued = sum((Counter(group.counts) for group in self.pool.summary(cluster).groups), Counter[int]())
         counts = Counter(succeeded=0, failed=0)
-        counts.update(_fate(ad, self.pool.now) for ad in self.pool.history(cluster, OUTCOME))
+        counts.update(_outcome_word(ad, self.pool.now) for ad in self.pool.history(cluster, OUTCOME))
         counts.update({Status(status).name.lower(): count for status, count in sorted(queued.items())})
         total = sample.integer("TotalSubmitProcs", self.pool.now, 0)
         is_factory = queued and any(name in sample for name in MATERIALIZE_LIMITS)
@@ -122,39 +122,47 @@ class Explainer:
         parts = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
         return f"{counted(total, 'job')}: {parts}"
 
-    def _waits(self, job: ClassAd, known: ask.Explanation, depth: int) -> list[Finding]:
-        found = self.obstacles(job, known.now)
+    def _wait_findings(self, job: ClassAd, explanation: requests.Explanation, depth: int) -> list[Finding]:
+        found = self.obstacles(job, explanation.now)
         if marks := avoided_nodes(self.pool, job[attr.CLUSTER_ID]) if "AvoidedMachines" in job else []:
             found = marks + [finding for finding in found if finding.kind != "avoided"]
-        gates = [
-            self._dependency(job, wait, depth) if wait.kind == "dependency" else _gate(wait)
-            for wait in known.waits
+        schedd_waits = [
+            self._dependency(job, wait, depth) if wait.kind == "dependency" else _wait_finding(wait)
+            for wait in explanation.waits
             if wait.kind != "back_off" or not any(finding.kind == "avoided" for finding in found)
         ]
-        if any(gate.kind != "back_off" for gate in gates):  # Which machines are free matters only after that.
+        if any(
+            reason.kind != "back_off" for reason in schedd_waits
+        ):  # Which machines are free matters only after that.
             found = [finding for finding in found if finding.fatal or finding.kind == "node_down"]
-        elif known.request is not None and not any(each.fatal or each.kind == "node_down" for each in found):
-            found += self._standing(known, known.request, any(each.kind == "busy" for each in found))
-        return [finding for finding in gates + found if finding.fatal] or gates + found
+        elif explanation.request is not None and not any(
+            each.fatal or each.kind == "node_down" for each in found
+        ):
+            found += self._position_findings(
+                explanation, explanation.request, any(each.kind == "busy" for each in found)
+            )
+        return [finding for finding in schedd_waits + found if finding.fatal] or schedd_waits + found
 
-    def _standing(self, known: ask.Explanation, request: int, is_busy: bool) -> list[Finding]:
+    def _position_findings(
+        self, explanation: requests.Explanation, request: int, is_busy: bool
+    ) -> list[Finding]:
         try:
-            standing = self.pool.standing(known.schedd, request)
+            position = self.pool.queue_position(explanation.schedd, request)
         except UserError:  # It has been matched since, or the negotiator has not heard of it yet.
-            standing = ask.QueuePosition(0)
-        found = [_reason(kind, text) for kind, text in standing.reasons]
-        ahead = standing.jobs_ahead + known.ahead
+            position = requests.QueuePosition(0)
+        found = [_negotiator_finding(kind, text) for kind, text in position.reasons]
+        ahead = position.jobs_ahead + explanation.ahead
         if ahead or is_busy:
             verb = "is" if ahead == 1 else "are"
             text = f"{counted(ahead, 'job')} {verb} ahead of it in line." if ahead else "It is next in line."
             found.insert(0, Finding("in_line", text))
         return found
 
-    def _dependency(self, job: ClassAd, wait: ask.WaitReason, depth: int) -> Finding:
-        """It can never run if what it depends on cannot."""
+    def _dependency(self, job: ClassAd, wait: requests.WaitReason, depth: int) -> Finding:
+        """Explain a wait for other jobs. It is fatal if one of those can never run."""
         named = parse_dependencies(job.string("DependsOn", self.pool.now, ""))
         ids = [JobId(each.cluster, WHOLE_CLUSTER if each.proc is None else each.proc) for each in named]
-        others = self.pool.jobs(ask.Selection(ids), [attr.JOB_STATUS], DEPENDENCIES_FOLLOWED)
+        others = self.pool.jobs(requests.Selection(ids), [attr.JOB_STATUS], DEPENDENCIES_FOLLOWED)
         reports = []
         for other in list(others) if depth < DEPENDENCIES_FOLLOWED else ():
             with suppress(UserError):
@@ -164,19 +172,19 @@ class Explainer:
         return Finding(wait.kind, sentence(wait.text), [each.headline for each in reports], fix, bool(stuck))
 
 
-def _fate(job: ClassAd, now: float) -> str:
+def _outcome_word(job: ClassAd, now: float) -> str:
     if job[attr.JOB_STATUS] == Status.REMOVED:
         return "removed"
     return "succeeded" if has_succeeded(job, now) else "failed"
 
 
-def _reason(kind: str, text: str) -> Finding:
+def _negotiator_finding(kind: str, text: str) -> Finding:
     if kind == "over_limit":
         return Finding(kind, sentence(text), fix="Ask for less in concurrency_limits.", fatal=True)
     return Finding(kind, sentence(f"by fair share, {text}" if kind == "fair_share" else text))
 
 
-def _gate(wait: ask.WaitReason) -> Finding:
+def _wait_finding(wait: requests.WaitReason) -> Finding:
     return Finding(wait.kind, sentence(wait.text), fatal=wait.kind == "window" and wait.until is None)
 
 

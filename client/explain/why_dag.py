@@ -32,7 +32,7 @@ _COUNTS = {"Done": "done", "Failed": "failed", "Queued": "in the queue", "Futile
 
 
 def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
-    """`own` is the report on the job that runs the DAG."""
+    """Report on a DAG. `own` is the report on its DAGMan job."""
     status, now = dagman[attr.JOB_STATUS], explainer.pool.now
     total = dagman.integer("DAG_NodesTotal", now, 0)
     if status not in (Status.RUNNING, Status.COMPLETED) or not total:
@@ -42,7 +42,7 @@ def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
     if dagman.integer("DAG_NodesFailed", now, 0):
         findings += _failures(explainer, dagman)
     if status == Status.RUNNING:
-        findings += _about_nodes(explainer, (ids[0] for ids in explainer.kinds(nodes)))
+        findings += _about_nodes(explainer, (ids[0] for ids in explainer.waiting_groups(nodes)))
         findings += _waiting(_parents_by_node(dagman, now)) if explainer.may_read_files(dagman) else []
     counts = {word: dagman.integer(f"DAG_Nodes{name}", now, 0) for name, word in _COUNTS.items()}
     counts["not started"] = total - sum(counts.values())
@@ -84,7 +84,10 @@ def node_report(explainer: "Explainer", cluster: int, name: str) -> Report:
 
 
 def _failures(explainer: "Explainer", dagman: ClassAd) -> list[Finding]:
-    """A script can fail a node, or forgive its job, so the nodes log has the last word if it can be read."""
+    """Explain the failed nodes.
+
+    The nodes log decides if readable, since scripts can change a job's result.
+    """
     pool = explainer.pool
     jobs = _latest_jobs(pool, _nodes_of(dagman[attr.CLUSTER_ID]))
     statuses = _failed_nodes(dagman, pool.now) if explainer.may_read_files(dagman) else {}
@@ -103,7 +106,7 @@ def _failures(explainer: "Explainer", dagman: ClassAd) -> list[Finding]:
 def _failure(
     explainer: "Explainer", dagman: ClassAd, name: str, status: int, job: ClassAd | None
 ) -> list[Finding]:
-    """`job` is the node's latest."""
+    """Explain one failed node, whose latest job is `job`."""
     now = explainer.pool.now
     if status == SUBMIT_FAILED:
         fix = f"`roost check {from_arguments(arguments_of(dagman, now))[0][0]}` says why."
@@ -115,7 +118,7 @@ def _failure(
 
 
 def _failed_nodes(dagman: ClassAd, now: float) -> dict[str, int]:
-    """Their statuses. None are known if the nodes log cannot be read, or is of a later run."""
+    """The exit status of each failed node. Empty if the nodes log is unreadable or is of a later run."""
     try:
         files = RunFiles(*from_arguments(arguments_of(dagman, now)), dagman.string(attr.IWD, now, ""))
         history = NodesLogState.read(files)

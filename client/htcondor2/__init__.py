@@ -9,7 +9,7 @@ from roost.base.version import VERSION_STRING, platform_string
 from roost.jobs.status import Status as JobStatus
 
 from .. import classad2 as classad
-from ..unsupported import lacking
+from ..unsupported import not_provided
 from .collector import Collector
 from .enums import (
     AdType,
@@ -69,11 +69,11 @@ def version() -> str:
 
 
 def enable_debug() -> None:
-    """There is no log of a library's own to turn on or off: all that goes wrong is raised."""
+    """Does nothing: the bindings keep no log, and raise every error."""
 
 
 disable_debug = enable_log = enable_debug
 
 
 def __getattr__(name: str) -> NoReturn:
-    raise lacking(f"htcondor2.{name}")
+    raise not_provided(f"htcondor2.{name}")

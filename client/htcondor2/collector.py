@@ -25,7 +25,7 @@ _LOCATION = ("MyType", "Name", "Machine", "MyAddress", "CondorVersion", "CondorP
 
 
 class Collector(PartlySupported):
-    """That of the selected pool. `pool` may name its host, and no other."""
+    """The selected pool's collector. `pool` may only name that pool's host."""
 
     @translated()
     def __init__(self, pool: str | Sequence[str] | None = None) -> None:
@@ -55,7 +55,7 @@ class Collector(PartlySupported):
         return self.query(AdType[daemon_type.name], projection=_LOCATION)
 
     def locate(self, daemon_type: DaemonType, name: str | None = None) -> ClassAd | None:
-        """With no `name`, the pool's own daemon. None if the collector knows of no such one."""
+        """The ad of the named daemon, by default the pool's own. None if the collector has no such ad."""
         return self.directQuery(daemon_type, name, _LOCATION)
 
     @translated()
@@ -66,7 +66,7 @@ class Collector(PartlySupported):
         projection: Sequence[str] | None = None,
         statistics: str | None = None,
     ) -> ClassAd | None:
-        """From the collector all the same, which daemons tell of every change."""
+        """Ask the collector, not the daemon. Its ads are current, since daemons send every change."""
         if name is None and daemon_type is DaemonType.Schedd:
             name = self._client.config[SCHEDD_NAME]
         ads = self.query(AdType[daemon_type.name], projection=projection and [*projection, "Name"])

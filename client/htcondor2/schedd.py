@@ -10,7 +10,7 @@ from typing import Any
 from roost import classads
 from roost.config.settings.pool import SCHEDD_NAME
 from roost.jobs.status import Status
-from roost.protocol.messages import requests as ask
+from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER
 
 from ..api.descriptions import Item
@@ -30,7 +30,7 @@ JobSpec = list[str] | str | int | ExprTree
 
 _OWN_ITEMS: Any = object()
 _DEFAULT_REASON = "Python-initiated action"
-_ACTIONS: dict[JobAction, ask.JobAction] = {
+_ACTIONS: dict[JobAction, requests.JobAction] = {
     JobAction.Hold: "hold",
     JobAction.Release: "release",
     JobAction.Remove: "remove",
@@ -40,7 +40,7 @@ _ACTIONS: dict[JobAction, ask.JobAction] = {
     JobAction.Suspend: "suspend",
     JobAction.Continue: "continue",
 }
-_TOTALS: dict[ask.Obstacle, str] = {
+_TOTALS: dict[requests.Obstacle, str] = {
     "not_found": "TotalNotFound",
     "wrong_status": "TotalBadStatus",
     "already_done": "TotalAlreadyDone",
@@ -101,7 +101,7 @@ class Schedd(PartlySupported):
 
     @translated()
     def retrieve(self, job_spec: JobSpec) -> None:
-        jobs, where = _named(job_spec)
+        jobs, where = _ids_or_constraint(job_spec)
         self._client.retrieve(jobs, where=where)
 
     @translated()
@@ -114,8 +114,8 @@ class Schedd(PartlySupported):
         opts: QueryOpt = QueryOpt.Default,
     ) -> list[Any]:
         """The ads, or those results of `callback` that are not None."""
-        if lacked := QueryOpt(opts) & ~(QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly):
-            raise HTCondorException(f"Roost has no QueryOpt.{lacked.name}.")
+        if unsupported := QueryOpt(opts) & ~(QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly):
+            raise HTCondorException(f"Roost has no QueryOpt.{unsupported.name}.")
         selection = select(None, expression_of(constraint))
         if opts & QueryOpt.DefaultMyJobsOnly:
             selection.owners = [user_name(self._client.config)]
@@ -150,16 +150,16 @@ class Schedd(PartlySupported):
     def act(
         self, action: JobAction, job_spec: JobSpec, reason: str | tuple[str, int | str] | None = None
     ) -> ClassAd:
-        """`reason` may come with a subcode for a hold."""
+        """Act on jobs and count the outcomes. For a hold, `reason` may be a (text, subcode) pair."""
         if not isinstance(action, JobAction):
             raise TypeError("action must be a JobAction")
         text, subcode = reason if isinstance(reason, tuple) else (reason or _DEFAULT_REASON, 0)
-        selection = select(*_named(job_spec))
+        selection = select(*_ids_or_constraint(job_spec))
         with self._client.borrow() as pool:
             acted = pool.act(_ACTIONS[action], selection, text, int(subcode))
         # HTCondor counts a job that it leaves alone only if its whole id was given.
-        singled_out = {job for job in selection.ids if job.proc != WHOLE_CLUSTER} - {NO_JOB}
-        obstacles = Counter(obstacle for job, obstacle in acted.unchanged if job in singled_out)
+        named_by_id = {job for job in selection.ids if job.proc != WHOLE_CLUSTER} - {NO_JOB}
+        obstacles = Counter(obstacle for job, obstacle in acted.unchanged if job in named_by_id)
         totals = {name: obstacles[obstacle] for obstacle, name in _TOTALS.items()}
         changed = {"TotalSuccess": len(acted.changed), "TotalChangedAds": int(bool(acted.changed))}
         return ClassAd({**totals, **changed, "TotalError": 0, "TotalJobAds": 0})
@@ -173,13 +173,13 @@ class Schedd(PartlySupported):
         flags: TransactionFlag = TransactionFlag.Default,
     ) -> int:
         """Set an attribute to an expression, and count the jobs. It is durable, whatever `flags` says."""
-        jobs, where = _named(job_spec)
+        jobs, where = _ids_or_constraint(job_spec)
         if not (edited := self._client.edit(jobs, {attr: _parsed(value)}, where=where)):
             raise HTCondorException(f"Unable to edit jobs matching {job_spec}: there are none.")
         return len(edited)
 
     def reschedule(self) -> None:
-        """There is nothing to hasten: every change starts a negotiation cycle at once."""
+        """Does nothing: every change already starts a negotiation cycle."""
 
 
 def expression_of(constraint: object) -> classads.Expr | None:
@@ -199,7 +199,7 @@ def names_of(projection: Sequence[str] | None) -> Sequence[str] | None:
     return projection or None
 
 
-def _named(spec: JobSpec) -> tuple[list[str] | None, classads.Expr | None]:
+def _ids_or_constraint(spec: JobSpec) -> tuple[list[str] | None, classads.Expr | None]:
     """A job_spec as ids, or else as a constraint."""
     if not isinstance(spec, list | str | int | ExprTree):
         raise TypeError("The job_spec must be a list of strings, a string, an int, or an ExprTree.")
@@ -227,7 +227,7 @@ def _history_since(
     projection: Sequence[str] | None,
     limit: int | None,
 ) -> list[classads.ClassAd]:
-    """The job at which to stop need not be a wanted one, so the schedd sends those too."""
+    """The `wanted` jobs that ended after the first `stop` job, which is fetched even if not wanted."""
     wanted = wanted or classads.parse("true")
     reads = [name for _, name in (*wanted.references, *stop.references)]
     either = select(None, classads.parse(b"(%b) || (%b)" % (stop.wire, wanted.wire)))
@@ -235,7 +235,7 @@ def _history_since(
     return list(takewhile(lambda ad: not classads.is_true(stop.evaluate(ad, None, pool.now)), ads))
 
 
-def _summary(pool: Pool, selection: ask.Selection) -> ClassAd:
+def _summary(pool: Pool, selection: requests.Selection) -> ClassAd:
     page = pool.summary(selection)
     ad = ClassAd({"MyType": "Summary"})
     for prefix, parts in (("", [group.counts for group in page.groups]), ("Allusers", page.totals.values())):

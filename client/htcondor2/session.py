@@ -24,6 +24,7 @@ class HTCondorException(Exception):
 
 @contextmanager
 def translated() -> Iterator[None]:
+    """Raise Roost's UserError as HTCondorException."""
     try:
         yield
     except UserError as error:

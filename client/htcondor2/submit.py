@@ -26,7 +26,7 @@ _NAME = "<Submit>"
 
 
 class Submit(PartlySupported, MutableMapping[str, str]):
-    """Made from a dict, keywords, or the text of a submit file up to its first queue statement."""
+    """A submit description, from a dict, keywords, or a submit file's text up to its queue statement."""
 
     def __init__(
         self, input: Mapping[str, object] | str | None = None, queue: str | None = None, **kwargs: object
@@ -113,7 +113,7 @@ class Submit(PartlySupported, MutableMapping[str, str]):
         self._method = method_value
 
     def issue_credentials(self) -> None:
-        """There are none to issue: the commands that ask for credentials are refused on submission."""
+        """Does nothing: submit commands that ask for credentials are refused on submission."""
 
     def make_jobs(
         self, context: Context, cluster: int, count: int, items: Iterable[Item] | None
@@ -148,14 +148,16 @@ class Submit(PartlySupported, MutableMapping[str, str]):
         if not _is_queue(statement.text):
             raise ValueError(f"{statement.where}: this is not a command: {statement.text}")
         is_open = "(" in statement.text and not statement.text.endswith(")")
-        self.setQArgs("\n".join([statement.text, *(_up_to_closer(statement.lines) if is_open else ())]))
+        self.setQArgs(
+            "\n".join([statement.text, *(_through_closing_parenthesis(statement.lines) if is_open else ())])
+        )
 
 
 def _is_queue(line: str) -> bool:
     return line.lower().split(None, 1)[:1] == ["queue"]
 
 
-def _up_to_closer(lines: Lines) -> Iterator[str]:
+def _through_closing_parenthesis(lines: Lines) -> Iterator[str]:
     for line in lines:
         yield line
         if line.startswith(")"):
@@ -171,7 +173,7 @@ def _text_of(key: str, value: object) -> str:
 
 
 class SubmitResult(PartlySupported):
-    """`submission` has the jobs only while they wait to be spooled."""
+    """What `Schedd.submit` queued. `submission` is set only if the jobs are still to be spooled."""
 
     def __init__(self, submission: Submission, spool: bool) -> None:
         self._shared: dict[str, Any] = submission.cluster

@@ -1,4 +1,4 @@
-"""Jobs as their owners think of them: a DAG, a named batch or a cluster. The schedd's counts are enough."""
+"""Batches as condor_q shows them: a DAG, a named batch or a cluster, made from the schedd's counts."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -41,7 +41,7 @@ class BatchGroup(NamedTuple):
 
 
 def batches_of(groups: list[BatchGroup], now: float) -> Iterable[list[BatchGroup]]:
-    """A DAG is older than its nodes, so in order of id its batch is known before they come."""
+    """Gather groups into batches. A DAG is older than its nodes, so in order of id it is seen first."""
     batches: dict[object, list[BatchGroup]] = {}
     key_of_dag: dict[int, object] = {}
     for group in sorted(groups, key=lambda group: group.first):
@@ -59,13 +59,13 @@ def progress_of(batch: list[BatchGroup], now: float) -> tuple[int, int]:
         done = sum(dag.integer("DAG_NodesDone", now, 0) for dag in dags)
         return done, sum(dag.integer("DAG_NodesTotal", now, 0) for dag in dags)
     latest = {group.last.cluster: group for group in sorted(batch, key=lambda group: group.last)}.values()
-    made = sum(_made_so_far(group, now) for group in latest)
+    made = sum(_materialized_count(group, now) for group in latest)
     queued = sum(sum(group.counts.values()) for group in batch)
     return max(made - queued, 0), sum(group.ad.integer("TotalSubmitProcs", now, 0) for group in latest)
 
 
-def _made_so_far(latest: BatchGroup, now: float) -> int:
-    """Jobs that max_materialize or max_idle holds back enter the queue in order, and are not done."""
+def _materialized_count(latest: BatchGroup, now: float) -> int:
+    """How many of a cluster's jobs have entered the queue. A factory makes its jobs in order."""
     if any(name in latest.ad for name in MATERIALIZE_LIMITS):
         return latest.last.proc + 1
     return latest.ad.integer("TotalSubmitProcs", now, 0)

@@ -8,17 +8,17 @@ from roost.jobs.dag.submit_file import DagSubmitFile
 from roost.jobs.submit import Description, expand
 
 from ..pool import Pool
-from .submission import Unconfirmed, submit
+from .submission import SubmitUnconfirmed, submit
 
 
 def submit_prepared(pool: Pool, prepared: DagSubmitFile, folder: str = "") -> int:
-    """Gives the job's cluster, and adds to `prepared.warnings`. Raises UserError."""
+    """Submit a DAGMan job and return its cluster. Adds to `prepared.warnings`. Raises UserError."""
     description = Description.parse(prepared.text, prepared.path)
     try:
         submission = submit(
             pool, lambda context, cluster: expand(description, context, cluster), folder=folder
         )
-    except Unconfirmed:
+    except SubmitUnconfirmed:
         raise
     except UserError as error:
         os.unlink(prepared.path)  # Or it would pass for an earlier run's, and stop the next attempt.

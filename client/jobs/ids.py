@@ -29,7 +29,7 @@ def id_of(job: ClassAd) -> JobId:
 
 
 def constraint(where: str | Expr | None) -> str:
-    """What -constraint takes, in the syntax that the pool takes."""
+    """Convert a constraint in the old syntax, as -constraint takes it, to the syntax that the pool takes."""
     if not where:
         return ""
     try:
@@ -46,7 +46,7 @@ def is_named(full_name: str, name: str) -> bool:
 
 
 def check_is_selected(config: Config, pool: str) -> None:
-    """HTCondor's clients reach any pool by its "host:port". Roost's reach only the one of `config`."""
+    """Raise UserError unless `pool` names the pool of `config`, the only one that Roost's clients reach."""
     hosts = config.expand("localhost $(HOSTNAME) $(FULL_HOSTNAME) $(CONDOR_HOST)").lower().split()
     if pool.lower().partition(":")[0] not in hosts:
         raise UserError(

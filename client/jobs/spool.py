@@ -26,14 +26,14 @@ from roost.transfer.packing import gather_inputs
 
 from ..pool import Pool, Refused
 
-ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 
 
 def upload_inputs(pool: Pool, jobs: Iterable[ClassAd]) -> None:
     """Spool the inputs of jobs that were submitted held for it, which releases them. Raises UserError."""
-    blob_access = _SpoolVault(pool)
+    spool = _SpoolBlobs(pool)
     for job in jobs:
-        _for_job(blob_access, job, _upload, "spool the inputs")
+        _with_retries(spool, job, _upload, "spool the inputs")
 
 
 def only_spooled(selection: Selection) -> Selection:
@@ -43,11 +43,11 @@ def only_spooled(selection: Selection) -> Selection:
 
 def fetch_outputs(pool: Pool, job: ClassAd) -> None:
     """Put what a spooled job has made so far where its submit file said. `job` is its whole ad."""
-    _for_job(_SpoolVault(pool), job, _fetch, "fetch the outputs")
+    _with_retries(_SpoolBlobs(pool), job, _fetch, "fetch the outputs")
 
 
-class _SpoolVault:
-    """The schedd's store, as one connection sees it. A file that several jobs share is sent once."""
+class _SpoolBlobs:
+    """Reads and writes blobs in the schedd's spool. A file that several jobs share is sent once."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
@@ -92,47 +92,47 @@ class _SpoolVault:
             raise ValueError("Its content does not match its checksum")
 
 
-def _for_job(
-    blob_access: _SpoolVault, job: ClassAd, work: Callable[[_SpoolVault, ClassAd], None], what: str
+def _with_retries(
+    spool: _SpoolBlobs, job: ClassAd, work: Callable[[_SpoolBlobs, ClassAd], None], what: str
 ) -> None:
-    number = partial(job.integer, now=blob_access.pool.now, default=0)
-    blob_access.job = JobId(number(attr.CLUSTER_ID), number(attr.PROC_ID))
-    for attempt in range(1, ATTEMPTS + 1):
+    number = partial(job.integer, now=spool.pool.now, default=0)
+    spool.job = JobId(number(attr.CLUSTER_ID), number(attr.PROC_ID))
+    for attempt in range(1, MAX_ATTEMPTS + 1):
         try:
-            return work(blob_access, job)
+            return work(spool, job)
         except FileProblem as error:
-            raise UserError(f"Cannot {what} of job {blob_access.job}: {error}") from None
+            raise UserError(f"Cannot {what} of job {spool.job}: {error}") from None
         except Refused as error:
-            if error.problem != INTERRUPTED or attempt == ATTEMPTS:
+            if error.problem != INTERRUPTED or attempt == MAX_ATTEMPTS:
                 raise
-            blob_access.sent.clear()
+            spool.sent.clear()
     return None
 
 
-def _upload(blob_access: _SpoolVault, job: ClassAd) -> None:
-    files = gather_inputs(blob_access, inputs_to_spool(job, blob_access.pool.now))
-    blob_access.pool.call("schedd", blobs.SpoolInputs(blob_access.job, files), Done)
+def _upload(spool: _SpoolBlobs, job: ClassAd) -> None:
+    files = gather_inputs(spool, inputs_to_spool(job, spool.pool.now))
+    spool.pool.call("schedd", blobs.SpoolInputs(spool.job, files), Done)
 
 
-def _fetch(blob_access: _SpoolVault, job: ClassAd) -> None:
-    pool, submitted = blob_access.pool, as_submitted(job)
+def _fetch(spool: _SpoolBlobs, job: ClassAd) -> None:
+    pool, submitted = spool.pool, as_submitted(job)
     landing = landing_of(submitted, pool.now)
-    spooled = pool.call("schedd", blobs.FetchOutputs(blob_access.job), blobs.SpooledOutputs)
-    with Delivery(landing, f"{os.getpid()}", blob_access) as delivery:
+    spooled = pool.call("schedd", blobs.FetchOutputs(spool.job), blobs.SpooledOutputs)
+    with Delivery(landing, f"{os.getpid()}", spool) as delivery:
         # A job that ran in its spool leaves more there than its outputs.
-        delivery.write(entry for entry in entries(spooled.files, blob_access) if landing.place(entry.name))
+        delivery.write(entry for entry in entries(spooled.files, spool) if landing.place(entry.name))
         commit([delivery])
     if delivery.problem:
         raise FileProblem(delivery.problem)
     if log := submitted.string(attr.USER_LOG, pool.now, ""):
-        _merge_log(blob_access, spooled.log, os.path.join(landing.iwd, log))
-    pool.call("schedd", blobs.OutputsFetched(blob_access.job), Done)
+        _merge_log(spool, spooled.log, os.path.join(landing.iwd, log))
+    pool.call("schedd", blobs.OutputsFetched(spool.job), Done)
 
 
-def _merge_log(blob_access: _SpoolVault, log: Bundle, path: str) -> None:
-    """Other jobs may share the user's log, so it gains the events that it lacks and loses none."""
+def _merge_log(spool: _SpoolBlobs, log: Bundle, path: str) -> None:
+    """Add the missing events to the user log, which is not replaced because other jobs may share it."""
     with FileOperation("writing to file", path):
-        for entry in entries(log, blob_access):
-            text = entry.content if isinstance(entry.content, bytes) else blob_access.read(entry.content)
+        for entry in entries(log, spool):
+            text = entry.content if isinstance(entry.content, bytes) else spool.read(entry.content)
             events = [event + EVENT_END for event in text.split(EVENT_END)[:-1]]
             merge_events(path, events)

@@ -14,8 +14,8 @@ from ..pool import Pool, Refused
 from ..transport.connection import Unreachable, runs_here
 
 
-class Unconfirmed(Unreachable):
-    """The schedd may have queued the jobs before it fell silent."""
+class SubmitUnconfirmed(Unreachable):
+    """The schedd did not answer a submission, so the jobs may or may not be queued."""
 
 
 def submit(
@@ -51,7 +51,7 @@ def submit(
             raise
         except Unreachable as error:
             outcome = f"Cluster {granted.first} may have been queued: see `condor_q` before submitting again."
-            raise Unconfirmed(error.problem, outcome=outcome, hint=error.hint) from None
+            raise SubmitUnconfirmed(error.problem, outcome=outcome, hint=error.hint) from None
         submission.warnings.extend(warnings)
         if not (spool or runs_here(pool.config, "schedd") or FILESYSTEM_DOMAIN in pool.config):
             submission.warnings.append(
@@ -62,7 +62,7 @@ def submit(
 
 
 def send_inputs(pool: Pool, submission: Submission) -> None:
-    """Spool the inputs, which releases the jobs. Jobs that cannot have them do not stay in the queue."""
+    """Spool the inputs, which releases the jobs. If that fails, the cluster is removed."""
     from .spool import upload_inputs
 
     shared = ClassAd.from_wire(submission.cluster)

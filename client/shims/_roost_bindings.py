@@ -16,7 +16,7 @@ _LIBRARIES = {
 }
 
 
-class _LastResort:
+class _FallbackFinder:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if name == "roost":
@@ -27,7 +27,7 @@ class _LastResort:
         return PathFinder.find_spec(name, list(filter(None, places))) if name in _LIBRARIES else None
 
 
-def stand_in(name: str, module: str) -> None:
+def alias_module(name: str, module: str) -> None:
     """Make `import name` give the module `roost.client.<module>`."""
     if sys.version_info < (3, 11):  # noqa: UP036  The program's Python may be any.
         raise ImportError(f"Roost's {name} needs Python 3.11 or later, and {sys.executable} is older.")
@@ -40,4 +40,4 @@ def stand_in(name: str, module: str) -> None:
         ) from error
 
 
-sys.meta_path.append(_LastResort)
+sys.meta_path.append(_FallbackFinder)

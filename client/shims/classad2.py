@@ -1,5 +1,5 @@
 """What `import classad2` finds under `roost exec`."""
 
-from _roost_bindings import stand_in  # type: ignore[import-not-found]
+from _roost_bindings import alias_module  # type: ignore[import-not-found]
 
-stand_in(__name__, "classad2")
+alias_module(__name__, "classad2")

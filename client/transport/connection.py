@@ -1,4 +1,4 @@
-"""A line to one daemon: a Unix socket on its own machine, which needs no event loop, or else the broker."""
+"""Connections to a daemon: by Unix socket on its machine, with no event loop, or else by the broker."""
 
 import os
 import socket
@@ -25,7 +25,10 @@ READ_BYTES = 1 << 20
 
 
 class Connection(Protocol):
-    """Methods raise ConnectionError once the daemon is gone, and ProtocolMismatch for another release."""
+    """A connection to one daemon.
+
+    Methods raise ConnectionError once the daemon is gone, and ProtocolMismatch if it is of another release.
+    """
 
     def send(self, message: Message) -> None: ...
 
@@ -39,18 +42,18 @@ class Connection(Protocol):
 
 
 class Unreachable(UserError):
-    """The daemon gave no answer. It may if asked later."""
+    """The daemon did not answer. A later request may succeed."""
 
 
 class NoPool(Unreachable):
-    """Nothing is running that could answer."""
+    """No pool is running."""
 
 
 class SocketConnection:
     def __init__(self, path: str) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
         self._daemon = os.path.basename(path).partition(".")[0]
-        self._owes_hello = self._awaits_hello = True
+        self._must_send_hello = self._awaits_hello = True
         self._frames = Frames()
         self._bodies: deque[bytearray] = deque()
         try:
@@ -62,8 +65,8 @@ class SocketConnection:
 
     def send(self, message: Message) -> None:
         self._socket.settimeout(None)
-        self._socket.sendall(checked_frame(message, self._owes_hello))
-        self._owes_hello = False
+        self._socket.sendall(checked_frame(message, self._must_send_hello))
+        self._must_send_hello = False
 
     def receive(self, timeout_s: float | None) -> bytearray:
         self._socket.settimeout(None if timeout_s is None else max(timeout_s, 1e-6))
@@ -76,13 +79,13 @@ class SocketConnection:
 
     def _unwrap(self, body: bytearray) -> bytearray:
         """The message in the daemon's first frame. Raises ProtocolMismatch."""
-        greeting = read_hello(body)
-        if greeting is None and THIS_PRODUCT.encode() not in body:
+        peer_hello = read_hello(body)
+        if peer_hello is None and THIS_PRODUCT.encode() not in body:
             return body  # The connection itself was refused, before any request was read.
-        if greeting is None or greeting.protocol != THIS_RELEASE.protocol:
-            raise ProtocolMismatch(f"the {self._daemon}", greeting.release if greeting else UNNUMBERED)
+        if peer_hello is None or peer_hello.protocol != THIS_RELEASE.protocol:
+            raise ProtocolMismatch(f"the {self._daemon}", peer_hello.release if peer_hello else UNNUMBERED)
         self._awaits_hello = False
-        return bytearray(greeting.message)
+        return bytearray(peer_hello.message)
 
     def interrupt(self) -> None:
         self._socket.shutdown(socket.SHUT_RDWR)
@@ -106,7 +109,7 @@ def checked_frame(request: Message, with_hello: bool = False) -> bytearray:
     return data
 
 
-def connect(config: Config, daemon: str, patience_s: float, schedd: str | None = None) -> Connection:
+def connect(config: Config, daemon: str, timeout_s: float, schedd: str | None = None) -> Connection:
     """Reach "schedd", "collector" or "negotiator", waiting for one that is restarting.
 
     `schedd` names a schedd other than the configuration's own.
@@ -114,19 +117,19 @@ def connect(config: Config, daemon: str, patience_s: float, schedd: str | None =
     require_linux()
     is_other = daemon == "schedd" and schedd is not None and schedd != config[pool.SCHEDD_NAME]
     if runs_here(config, daemon) and not is_other:
-        return _connect_here(config, daemon, patience_s)
+        return _connect_here(config, daemon, timeout_s)
     from .remote import connect_through_broker
 
-    return connect_through_broker(config, daemon, schedd or config[pool.SCHEDD_NAME], patience_s)
+    return connect_through_broker(config, daemon, schedd or config[pool.SCHEDD_NAME], timeout_s)
 
 
 def runs_here(config: Config, daemon: str) -> bool:
-    """A pool with the embedded broker is all on one machine."""
+    """Whether the daemon runs on this machine. With the embedded broker, every daemon does."""
     return not config[pool.BROKER_URL] or daemon in map(str.lower, config[pool.DAEMON_LIST])
 
 
-def _connect_here(config: Config, daemon: str, patience_s: float) -> Connection:
-    path, deadline, pause_s = pool_paths.socket_path(config, daemon), time.monotonic() + patience_s, 0.001
+def _connect_here(config: Config, daemon: str, timeout_s: float) -> Connection:
+    path, deadline, pause_s = pool_paths.socket_path(config, daemon), time.monotonic() + timeout_s, 0.001
     while True:
         try:
             return SocketConnection(path)
@@ -139,12 +142,12 @@ def _connect_here(config: Config, daemon: str, patience_s: float) -> Connection:
             if not pool_paths.pool_is_running(config):
                 raise _no_pool(config) from None
         if time.monotonic() > deadline:
-            raise silent(config, daemon)
+            raise no_answer_error(config, daemon)
         time.sleep(pause_s)
         pause_s = min(pause_s * 1.3, 0.1)
 
 
-def silent(config: Config, daemon: str) -> Unreachable:
+def no_answer_error(config: Config, daemon: str) -> Unreachable:
     log = pool_paths.log_path(config, daemon) if runs_here(config, daemon) else "its log, on its own machine"
     return Unreachable(
         f"The pool is running, but its {daemon} does not answer.", hint=f"See `roost status` and {log}."
@@ -166,7 +169,7 @@ def _no_pool(config: Config) -> NoPool:
 
 
 def _is_compiled(path: str) -> bool:
-    """Roost's commands, and the shims that version managers put before them, are scripts."""
+    """Whether `path` is an ELF program, as HTCondor's commands are. Roost's, and shims, are scripts."""
     try:
         with open(path, "rb") as file:
             return file.read(4) == b"\x7fELF"

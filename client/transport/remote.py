@@ -1,7 +1,7 @@
-"""A line to a daemon on another machine, through the broker.
+"""A connection to a daemon on another machine, through the broker.
 
 The bus runs on a thread of its own, so that the session's heartbeats go on while the caller is busy or idle.
-A session rides out a broker that restarts. It ends when the daemon's does, or when the login is refused.
+A session survives a restart of the broker. It ends when the daemon's does, or when the login is refused.
 """
 
 import asyncio
@@ -22,18 +22,18 @@ from roost.protocol.transport.bus import Bus
 from roost.protocol.transport.handshake import ProtocolMismatch
 from roost.protocol.transport.sessions import MAX_BACKLOG_BYTES
 
-from .connection import Unreachable, checked_frame, silent
+from .connection import Unreachable, checked_frame, no_answer_error
 from .identity import own_login
 
 RELEASE_CHECK_TIMEOUT_S = 3
 
 
-def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s: float) -> "RemoteConnection":
+def connect_through_broker(config: Config, daemon: str, schedd: str, timeout_s: float) -> "RemoteConnection":
     peer = address(Role.SCHEDD, schedd) if daemon == Role.SCHEDD else f"{daemon}/{MAIN_CHANNEL}"
     try:
-        return RemoteConnection(config, own_login(config), peer, patience_s)
+        return RemoteConnection(config, own_login(config), peer, timeout_s)
     except TimeoutError:
-        raise silent(config, daemon) from None
+        raise no_answer_error(config, daemon) from None
     except mqtt.BrokerUnreachable as error:
         raise Unreachable(error.problem, hint=error.hint) from None
 
@@ -41,7 +41,7 @@ def connect_through_broker(config: Config, daemon: str, schedd: str, patience_s:
 def check_release(config: Config, login: str) -> None:
     """Raises ProtocolMismatch if the collector answers, and speaks another protocol.
 
-    Other failures pass, since a machine may start before its pool does.
+    Other failures are ignored, since a machine may start before its pool does.
     """
     try:
         RemoteConnection(config, login, COLLECTOR, RELEASE_CHECK_TIMEOUT_S).close()
@@ -52,14 +52,16 @@ def check_release(config: Config, login: str) -> None:
 
 
 class RemoteConnection:
-    def __init__(self, config: Config, user: str, daemon: Address, patience_s: float) -> None:
+    """A `Connection` through the broker."""
+
+    def __init__(self, config: Config, user: str, daemon: Address, timeout_s: float) -> None:
         """Raises UserError if the broker is out of reach, and TimeoutError if the daemon is."""
         self._config = config
         self._address = f"{user}/{os.urandom(8).hex()}"
         self._daemon = daemon
         self._changed = threading.Condition()
         self._connected = False
-        self._ending: Exception | None = None
+        self._close_reason: Exception | None = None
         self._bodies: deque[bytearray] = deque()
         self._unread_bytes = 0
         # Not uvloop, which crashes the process if it wakes while the interpreter exits.
@@ -69,9 +71,9 @@ class RemoteConnection:
         self._thread.start()
         try:
             with self._changed:
-                self._changed.wait_for(lambda: self._connected or self._ending, patience_s)
+                self._changed.wait_for(lambda: self._connected or self._close_reason, timeout_s)
                 if not self._connected:
-                    raise self._ending or TimeoutError
+                    raise self._close_reason or TimeoutError
         except BaseException:
             self.close()
             raise
@@ -79,15 +81,15 @@ class RemoteConnection:
     def send(self, message: Message) -> None:
         checked_frame(message)
         with self._changed:
-            if self._ending:
-                raise self._ending
+            if self._close_reason:
+                raise self._close_reason
             self._loop.call_soon_threadsafe(self._bus.perform, Send(self._daemon, message))
 
     def receive(self, timeout_s: float | None) -> bytearray:
         with self._changed:
-            self._changed.wait_for(lambda: self._bodies or self._ending, timeout_s)
+            self._changed.wait_for(lambda: self._bodies or self._close_reason, timeout_s)
             if not self._bodies:
-                raise self._ending or TimeoutError
+                raise self._close_reason or TimeoutError
             self._unread_bytes -= len(self._bodies[0])
             return self._bodies.popleft()
 
@@ -119,7 +121,7 @@ class RemoteConnection:
         with self._changed:
             for event in events:
                 match event:
-                    case _ if self._ending or getattr(event, "peer", None) != self._daemon:
+                    case _ if self._close_reason or getattr(event, "peer", None) != self._daemon:
                         pass
                     case Connected():
                         self._connected = True
@@ -139,7 +141,7 @@ class RemoteConnection:
 
     def _end(self, reason: Exception) -> None:
         with self._changed:
-            if self._ending is None:
-                self._ending = reason
+            if self._close_reason is None:
+                self._close_reason = reason
                 self._loop.call_soon_threadsafe(self._closing.set)
                 self._changed.notify()

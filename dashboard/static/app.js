@@ -11,7 +11,7 @@ import { weekCard } from "./week.js";
 
 const POLL_MS = 2000;
 const PROBLEMS = {
-  silence: { problem: "The dashboard does not answer.", hint: "Is `roost dashboard` still running?" },
+  noAnswer: { problem: "The dashboard does not answer.", hint: "Is `roost dashboard` still running?" },
   401: { problem: "The token is out of date.", hint: "Open the address that `roost dashboard` printed." },
   500: { problem: "The dashboard failed to make this page.", hint: "`roost dashboard` has printed why." },
 };
@@ -45,7 +45,7 @@ async function fetchJson(path) {
     const response = await fetch(`api/${path}`, { headers: { Authorization: `Bearer ${token}` } });
     return [response.ok, PROBLEMS[response.status] ?? (await response.json())];
   } catch {
-    return [false, PROBLEMS.silence];
+    return [false, PROBLEMS.noAnswer];
   }
 }
 

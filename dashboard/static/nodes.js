@@ -5,7 +5,7 @@ import { counted, hue, memory, natural, number, since, sum, time } from "./forma
 import { jobLink } from "./job.js";
 
 const FIRST_SHOWN = 8;
-const MOST_CORES_DRAWN = 64;
+const MAX_CORES_DRAWN = 64;
 
 export function nodesCard({ nodes, totals }, choices) {
   const isAvoided = (node) => node.avoided.length > 0;
@@ -66,7 +66,7 @@ function avoidance({ cluster, failures, until }) {
 }
 
 function cores(slots, count) {
-  const isDrawn = count <= MOST_CORES_DRAWN;
+  const isDrawn = count <= MAX_CORES_DRAWN;
   const piece = (slot) => {
     const state = !isClaimed(slot) ? "idle" : slot.activity === "Busy" ? "running" : "suspended";
     const attributes = {

@@ -12,12 +12,12 @@ const SPANS = [
   [7 * 86400, "1 week"],
 ];
 const TICKS_S = [10, 30, 60, 300, 600, 1800, 3600, 4 * 3600, 6 * 3600, 86400];
-const LULL_S = 300;
+const IDLE_GAP_S = 300;
 const DISTINCT_POSITIONS = 400;
-const MOST_TICKS = 7;
-const MOST_NODES = 24;
+const MAX_TICKS = 7;
+const MAX_NODES = 24;
 const HEIGHT_PX = 300;
-const LANE_PX = { least: 3, most: 18 };
+const LANE_PX = { min: 3, max: 18 };
 
 export function timelineCard(pool, choices) {
   const now = pool.clock.now;
@@ -27,9 +27,9 @@ export function timelineCard(pool, choices) {
     pool.nodes,
     all.filter((run) => run.end > from),
   );
-  const shown = bands.slice(0, MOST_NODES).sort((one, other) => natural(one.name, other.name));
+  const shown = bands.slice(0, MAX_NODES).sort((one, other) => natural(one.name, other.name));
   const lanes = shown.reduce((count, band) => count + band.lanes, 0);
-  const lanePx = Math.max(LANE_PX.least, Math.min(LANE_PX.most, Math.floor(HEIGHT_PX / lanes)));
+  const lanePx = Math.max(LANE_PX.min, Math.min(LANE_PX.max, Math.floor(HEIGHT_PX / lanes)));
   const names = new Map(pool.batches.map((batch) => [batch.id, batch.name]));
   const knownFrom = pool.has_older_runs ? Math.min(now, ...all.map((run) => run.end)) : 0;
   const ticks = ticksOf(from, now, pool.clock.utc_offset_s);
@@ -81,17 +81,17 @@ function runsOf({ nodes, runs, clock }) {
   );
 }
 
-/** Back to the last long lull, and for most of the runs since, so that old ones do not squeeze the rest. */
+/** A span that shows most runs since the last long idle gap, so that old ones do not squeeze the rest. */
 function fittingSpan(runs, now) {
   const starts = [];
   let earliest = now;
   for (const run of runs.toSorted((one, other) => other.end - one.end)) {
-    if (starts.length && earliest - run.end > Math.max(LULL_S, now - earliest)) break;
+    if (starts.length && earliest - run.end > Math.max(IDLE_GAP_S, now - earliest)) break;
     starts.push(run.start);
     earliest = Math.min(earliest, run.start);
   }
-  const most = now - (starts.sort((one, other) => one - other)[Math.floor(starts.length / 10)] ?? now);
-  const age = Math.min(now - earliest, 1.5 * most);
+  const typicalAge = now - (starts.sort((one, other) => one - other)[Math.floor(starts.length / 10)] ?? now);
+  const age = Math.min(now - earliest, 1.5 * typicalAge);
   return Math.min(Math.max(60, Math.ceil(age / 15) * 15), SPANS.at(-1)[0]);
 }
 
@@ -147,7 +147,7 @@ function bandRow(band, names, from, now) {
 }
 
 function ticksOf(from, to, offset) {
-  const step = TICKS_S.find((size) => (to - from) / size <= MOST_TICKS) ?? TICKS_S.at(-1);
+  const step = TICKS_S.find((size) => (to - from) / size <= MAX_TICKS) ?? TICKS_S.at(-1);
   const style = step < 60 ? "second" : step < 86400 ? "minute" : "day";
   const clearOfNow = to - (to - from) / 12;
   const ticks = [];

@@ -6,7 +6,7 @@ import time
 import pytest
 from prerequisites import need
 
-from roost.client.explain.streams import MAX_BYTES, Withheld, read_tail
+from roost.client.explain.streams import MAX_BYTES, OutputWithheld, read_tail
 
 
 @pytest.fixture
@@ -50,17 +50,17 @@ def test_only_the_end_of_a_file_is_read(folder):
     ],
 )
 def test_what_is_withheld(folder, name, reason):
-    with pytest.raises(Withheld, match=reason):
+    with pytest.raises(OutputWithheld, match=reason):
         tail(folder, name.format(folder=folder))
 
 
 def test_the_folder_itself_may_not_be_a_link(folder):
-    with pytest.raises(Withheld, match="a link"):
+    with pytest.raises(OutputWithheld, match="a link"):
         tail(folder / "door", "job-secret")
 
 
 def test_another_accounts_file_is_withheld(folder):
     need(os.geteuid() == 0, "root, to give a file away")
     os.chown(folder / "logs/out", 1, 1)
-    with pytest.raises(Withheld, match="another account"):
+    with pytest.raises(OutputWithheld, match="another account"):
         tail(folder, "logs/out")

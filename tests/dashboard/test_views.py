@@ -39,7 +39,7 @@ def progress(snapshot):
 
 
 def test_batches_and_dags_are_counted_and_explained(pool, connect):
-    client, watcher = connect(pool), SnapshotReader()
+    client, reader = connect(pool), SnapshotReader()
     pool.write("exit.sh", "#!/bin/sh\nexit $1\n")
     pool.write("node.sub", "executable = exit.sh\narguments = $(code)\nqueue\n")
     codes = {"a": 0, "b": 1, "c": 0}
@@ -50,9 +50,9 @@ def test_batches_and_dags_are_counted_and_explained(pool, connect):
     pool.wait_until_empty()
     big = pool.submit("executable = exit.sh\nbatch_name = big\nrequest_cpus = 99\nmax_idle = 2\nqueue 5")
     busy = pool.submit("executable = /bin/sleep\narguments = 600\nrequest_cpus = 3\nqueue 2")
-    pool.wait_for(lambda: any(slot.job for slot in watcher.look(client).nodes[0].slots), "a job on a slot")
+    pool.wait_for(lambda: any(slot.job for slot in reader.read(client).nodes[0].slots), "a job on a slot")
 
-    snapshot = watcher.look(client)
+    snapshot = reader.read(client)
     assert progress(snapshot) == {
         "sleep": (2, {"running": 1, "idle": 1}),
         "big": (5, {"idle": 2, "waiting": 3}),
@@ -63,22 +63,22 @@ def test_batches_and_dags_are_counted_and_explained(pool, connect):
     assert [(slot.job, slot.cpus) for slot in snapshot.nodes[0].slots if slot.job] == [(f"{busy}.0", 3)]
     assert sorted(run[-1] for run in snapshot.runs) == ["done"] * 3 + ["failed"] * 2
 
-    ((stuck, reason),) = jobs.reasons(client, watcher.batches).items()
+    ((stuck, reason),) = jobs.reasons(client, reader.batches).items()
     assert (stuck, reason.needs_help, "99" in reason.text) == (big, True, True)
-    rows = jobs.batch_page(client, watcher.batches, mixed).jobs
+    rows = jobs.batch_page(client, reader.batches, mixed).jobs
     assert [(row.state, row.note) for row in rows] == [("failed", "exit 3"), ("done", ""), ("done", "")]
 
 
 def test_a_bad_node_is_marked_and_its_failed_runs_are_drawn(start_pool, connect):
     pool = start_pool(nodes={"good": 'STARTER_JOB_ENVIRONMENT = "OK=yes"', "bad": ""})
-    client, watcher = connect(pool), SnapshotReader()
+    client, reader = connect(pool), SnapshotReader()
     pool.write("job.sh", '#!/bin/sh\n[ "$OK" ] || exit 127\n[ $1 != 59 ] || sleep 600\n')
     cluster = pool.submit(
         "executable = job.sh\narguments = $(Process)\non_exit_remove = ExitCode == 0\nqueue 60"
     )
 
     def settled():
-        snapshot = watcher.look(client)
+        snapshot = reader.read(client)
         runs = [(run[2].partition("@")[2], run[-1]) for run in snapshot.runs]
         return runs.count(("good", "done")) == 59 and snapshot.totals["avoided"] and (snapshot, runs)
 
@@ -91,15 +91,15 @@ def test_a_bad_node_is_marked_and_its_failed_runs_are_drawn(start_pool, connect)
 def test_a_snapshot_is_bounded_and_says_what_it_lacks(pool, connect, monkeypatch):
     for module, limit, value in [
         (timeline, "MAX_ENDED_JOBS", 5),
-        (timeline, "USUAL_NEWS", 2),
+        (timeline, "FIRST_PAGE_JOBS", 2),
         (observer, "MAX_BATCHES", 1),
     ]:
         monkeypatch.setattr(module, limit, value)
-    client, watcher = connect(pool), SnapshotReader()
+    client, reader = connect(pool), SnapshotReader()
     for count, unseen, batches in [(1, 0, 1), (3, 0, 2), (8, 3, 1)]:
         pool.submit(f"executable = /bin/true\nqueue {count}")
         pool.wait_until_empty()
-        snapshot = watcher.look(client)
+        snapshot = reader.read(client)
         assert [(batch.counts, batch.unseen) for batch in snapshot.batches] == [({"done": count}, unseen)]
         assert (snapshot.totals["batches"], snapshot.has_older_runs) == (batches, bool(unseen))
     assert len(snapshot.runs) == 5
@@ -127,7 +127,7 @@ def test_a_node_is_closed_only_if_it_is_to_every_job(start_pool, connect):
     pool = start_pool(
         nodes={"choosy": "START = IsShort =?= true", "open": "", "shut": "START = ClockMin < 0"}
     )
-    assert [node.closed for node in SnapshotReader().look(connect(pool)).nodes] == [False, False, True]
+    assert [node.closed for node in SnapshotReader().read(connect(pool)).nodes] == [False, False, True]
 
 
 def test_an_edited_ad_does_not_show_another_file(pool, connect):

@@ -104,7 +104,7 @@ def test_waiting_jobs_are_not_explained_by_one_that_has_since_started(lab):
     with Client(lab.env["CONDOR_CONFIG"]) as client:
         client.wait(started, timeout=30)
         with client.borrow() as pool:
-            (finding,) = Explainer(pool).group([JobId(int(started), 0), JobId(int(waiting), 0)])
+            (finding,) = Explainer(pool).group_findings([JobId(int(started), 0), JobId(int(waiting), 0)])
     assert finding.text.startswith(f"Job {waiting}.0 and 1 more like it (idle): It asks for 64 GB")
 
 

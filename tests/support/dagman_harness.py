@@ -27,7 +27,9 @@ def jobs(names):
 
 
 class DagmanHarness:
-    """`trace` has what happened in words, such as "submit A", "PRE A" and "exit 0".
+    """Drives DAGMan's core, and plays its shell and the schedd.
+
+    `trace` has what happened in words, such as "submit A", "PRE A" and "exit 0".
 
     `queue` has each queued node's cluster, and `scripts` the words of each running (stage, node).
     """

@@ -11,7 +11,7 @@ import observations
 from roost.classads import ClassAd, unparse
 from roost.config import Config
 from roost.jobs.submit import Context, Description, expand
-from roost.protocol.messages import requests as ask
+from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.simulation.environment import Environment, Observer
 from roost.simulation.faults.pool_settings import MONDAY_NOON
@@ -108,50 +108,52 @@ def play(seed, settings=""):
 
 class _Session(Observer):
     def __init__(self, seed, settings):
-        self.dice, self.virtual_clock, self.seen = Random(seed), VirtualClock(), {}
+        self.rng, self.virtual_clock, self.seen = Random(seed), VirtualClock(), {}
         self.on_first_start, self.running, self.busy_at = {}, 0, 0.0
         nodes = [f"{settings}FULL_HOSTNAME = {host}\n{text}" for host, text in MACHINES.items()]
-        blueprint = PoolConfigs(
+        configs = PoolConfigs(
             *(Config.from_text(settings, daemon) for daemon in ("COLLECTOR", "NEGOTIATOR", "SCHEDD")),
             [Config.from_text(text, "STARTD") for text in nodes],
         )
         self.world = SimulatedPool(
-            Environment(self.virtual_clock, ReliableNetwork(), self, MONDAY_NOON, seed), blueprint, tick_s=1
+            Environment(self.virtual_clock, ReliableNetwork(), self, MONDAY_NOON, seed), configs, tick_s=1
         )
 
     def run(self):
         self.world.start()
-        self.ask(ask.NewClusters(CLUSTERS + 1))
+        self.ask(requests.NewClusters(CLUSTERS + 1))
         for cluster in range(1, CLUSTERS + 1):
             self.submit_varied(cluster)
         self.submit_serial(CLUSTERS + 1)
         self.settle()
         for cluster in range(1, CLUSTERS + 1):
-            self.ask(ask.Edit(ask.Selection([JobId(cluster, WHOLE_CLUSTER)]), self.dice.choice(EDITS)))
+            self.ask(
+                requests.Edit(requests.Selection([JobId(cluster, WHOLE_CLUSTER)]), self.rng.choice(EDITS))
+            )
         self.settle()
         for action in ("release", "hold", "remove"):
-            self.ask(ask.Act(action, ask.Selection(constraint="true")))
+            self.ask(requests.Act(action, requests.Selection(constraint="true")))
             self.settle()
         assert not self.world.schedd.core.components.queue.size
         self.observe()
         return self.seen
 
     def submit_varied(self, cluster):
-        dice = self.dice
-        text = EVERY_JOB.format(home=dice.choice(list(MACHINES)), runtime=dice.choice((0.004, 2)))
-        lines, choices = zip(*dice.sample(VARIATIONS, 4), strict=True)
+        rng = self.rng
+        text = EVERY_JOB.format(home=rng.choice(list(MACHINES)), runtime=rng.choice((0.004, 2)))
+        lines, choices = zip(*rng.sample(VARIATIONS, 4), strict=True)
         text += "".join(line.format(f"$(v{number})") + "\n" for number, line in enumerate(lines))
-        rows = "".join(" ".join(map(dice.choice, choices)) + "\n" for _ in range(3))
-        self.submit(cluster, f"{text}{dice.choice(POLICIES)}\nqueue 2 v0, v1, v2, v3 from (\n{rows})")
+        rows = "".join(" ".join(map(rng.choice, choices)) + "\n" for _ in range(3))
+        self.submit(cluster, f"{text}{rng.choice(POLICIES)}\nqueue 2 v0, v1, v2, v3 from (\n{rows})")
 
     def submit_serial(self, cluster):
         """Its jobs run in order on one slot, so those after the running one are certainly idle."""
         self.submit(cluster, EVERY_JOB.format(home="single", runtime=0.004) + "arguments = old\nqueue 8")
-        later = [ask.Selection([JobId(cluster, proc)]) for proc in (5, 6, 7)]
+        later = [requests.Selection([JobId(cluster, proc)]) for proc in (5, 6, 7)]
         self.on_first_start[cluster, 3] = [
-            ask.Edit(later[0], self.dice.choice(EDITS[:3])),
-            ask.Act("hold", later[1]),
-            ask.Act("remove", later[2]),
+            requests.Edit(later[0], self.rng.choice(EDITS[:3])),
+            requests.Act("hold", later[1]),
+            requests.Act("remove", later[2]),
         ]
 
     def submit(self, cluster, text):
@@ -160,7 +162,7 @@ class _Session(Observer):
             config, now=MONDAY_NOON, folder="/home", owner="ada", environment={}, touch_files=False
         )
         made = expand(Description.parse(text, "work.sub"), context, cluster)
-        self.ask(ask.Submit([ask.ClusterAds(cluster, made.cluster, made.jobs)]))
+        self.ask(requests.Submit([requests.ClusterAds(cluster, made.cluster, made.jobs)]))
 
     def ask(self, request):
         answers = []
@@ -200,7 +202,7 @@ class _Session(Observer):
             self.seen[f"history where {constraint}"] = sorted(job for job, _ in self.history(constraint))
 
     def history(self, constraint):
-        for cluster in self.ask(ask.QueryHistory(ask.Selection(constraint=constraint))).clusters:
+        for cluster in self.ask(requests.QueryHistory(requests.Selection(constraint=constraint))).clusters:
             shared = ClassAd.from_wire(cluster.shared)
             for own in cluster.procs:
                 yield f"{cluster.id}.{own['ProcId']}", ClassAd.from_wire(own, shared)

@@ -34,6 +34,8 @@ def ad(**attributes):
 
 
 class NegotiatorHarness:
+    """Drives a negotiator's core, and plays the collector, the nodes and one schedd."""
+
     def __init__(self, settings="", usage_records=None):
         self.core = Negotiator(Config.from_text(settings), usage_records or {}, "test")
         self.now = Now(MONDAY_NOON, 0.0)

@@ -18,7 +18,10 @@ LOG_LINES_SHOWN = 25
 
 
 class LivePool:
-    """`work` is the scratch folder in which commands run, `folder` the configuration, and `dir` the DIR."""
+    """A real pool for one test.
+
+    `work` is the scratch folder in which commands run, `folder` the configuration, and `dir` the DIR.
+    """
 
     def __init__(self, root: Path):
         self.work, self.folder, self.dir = root / "work", root / "conf", root / "pool"

@@ -33,6 +33,8 @@ def ad(attributes):
 
 
 class ScheddHarness:
+    """Drives a schedd's core, and plays its store, user logs, negotiator, nodes and users."""
+
     def __init__(self, settings="", path=":memory:"):
         self.config = Config.from_text(f"FULL_HOSTNAME = desk\n{settings}", "SCHEDD")
         self.store = QueueStore(str(path), ScheddSettings(self.config).max_history)

@@ -62,7 +62,7 @@ class User:
 
 
 class SharedPool(LivePool):
-    """Its own commands run as root on the central machine."""
+    """A real shared pool. Its own commands run as root on the central manager."""
 
     def __init__(self, root, cleanup):
         super().__init__(root)

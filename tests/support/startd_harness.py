@@ -37,7 +37,10 @@ def run_id(proc):
 
 
 class StartdHarness:
-    """Each method is one or more steps, and returns the actions, with messages to schedds unwrapped."""
+    """Drives a startd's core, and plays the collector and a schedd.
+
+    Each method is one or more steps, and returns the actions, with messages to schedds unwrapped.
+    """
 
     def __init__(self, settings="", **options):
         self.core = Startd(node_config(settings), **options)

@@ -10,18 +10,18 @@ from roost.protocol.messages.requests import Selection
 
 from ..output.choice import style_of
 from .job_selection import selector
-from .options import Given
+from .options import ParsedFlag
 
 
 class SavedAds:
-    """Answers the queries that a `Pool` would."""
+    """Ads from a file, behind the same query methods as a `Pool`."""
 
     def __init__(self, ads: list[ClassAd], now: float | None = None) -> None:
         self._ads = ads
         self.now = time.time() if now is None else now
 
     @classmethod
-    def read(cls, given: Given) -> "SavedAds":
+    def read(cls, given: ParsedFlag) -> "SavedAds":
         """The file that a flag names: an event log for -userlog, else ads. "-" is standard input."""
         path = given.values[0]
         if given.name == "userlog":

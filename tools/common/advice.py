@@ -1,4 +1,4 @@
-"""What HTCondor's commands add when jobs can never run or a node is avoided.
+"""Warnings that the condor_* commands add for jobs that can never run and for avoided nodes.
 
 When all is well each costs one small question to the collector, and the explainer is not imported.
 Advice never makes a command fail or wait.
@@ -20,39 +20,48 @@ if TYPE_CHECKING:
     from roost.matching.explain import Report
 
 MAX_EXPLAINED = 2
-_DEMANDS = ("Requirements", attr.REQUEST_CPUS, attr.REQUEST_MEMORY, attr.REQUEST_DISK, "RequestGPUs")
+_REQUEST_ATTRIBUTES = (
+    "Requirements",
+    attr.REQUEST_CPUS,
+    attr.REQUEST_MEMORY,
+    attr.REQUEST_DISK,
+    "RequestGPUs",
+)
 
 
-def warn_of_hopeless(pool: Pool, owner: str, cluster: WireAd, jobs: list[WireAd]) -> None:
-    """For condor_submit. Jobs that differ only in attributes of the user's own count as one."""
-    own_demands = (job for job in jobs if not job.keys().isdisjoint(_DEMANDS))
-    kinds = {tuple(map(job.get, _DEMANDS)): job for job in own_demands}
+def warn_of_unmatchable(pool: Pool, owner: str, cluster: WireAd, jobs: list[WireAd]) -> None:
+    """Warn of submitted jobs that can never start.
+
+    Jobs that differ only in custom attributes count as one.
+    """
+    with_own_requests = (job for job in jobs if not job.keys().isdisjoint(_REQUEST_ATTRIBUTES))
+    kinds = {tuple(map(job.get, _REQUEST_ATTRIBUTES)): job for job in with_own_requests}
     sample = list({id(job): job for job in (jobs[0], jobs[-1], *reversed(kinds.values()))}.values())
     ads = ClusterAds(cluster[attr.CLUSTER_ID], cluster | {attr.OWNER: owner}, sample[:MAX_JOBS_ASKED])
     with suppress(UserError):
-        for report in islice(_confirmed(pool, pool.hopeless([ads])), MAX_EXPLAINED):
+        for report in islice(_confirmed(pool, pool.unmatchable([ads])), MAX_EXPLAINED):
             _, *lines = report.lines()
             headline = f"WARNING: Job {report.subject} was submitted, but will never start as things stand."
             print(headline, *lines, sep="\n", file=sys.stderr)
 
 
-def note_hopeless(pool: Pool, selection: Selection) -> None:
-    """For condor_q, under its table."""
+def note_unmatchable(pool: Pool, selection: Selection) -> None:
+    """Under condor_q's table, name the idle jobs that can never start."""
     from roost.jobs.status import Status
 
     idle = f"({selection.constraint or 'true'}) && JobStatus == {Status.IDLE:d}"
     with suppress(UserError):
-        groups = pool.summary(Selection(selection.ids, selection.owners, idle), _DEMANDS).groups
+        groups = pool.summary(Selection(selection.ids, selection.owners, idle), _REQUEST_ATTRIBUTES).groups
         firsts = [JobId(group.ad[attr.CLUSTER_ID], group.first_proc) for group in groups[:MAX_JOBS_ASKED]]
         jobs = pool.jobs(Selection(firsts)) if firsts else ()
         ads = [ClusterAds(job[attr.CLUSTER_ID], {}, [job.flattened().to_wire()]) for job in jobs]
-        for report in islice(_confirmed(pool, pool.hopeless(ads) if ads else []), MAX_EXPLAINED):
+        for report in islice(_confirmed(pool, pool.unmatchable(ads) if ads else []), MAX_EXPLAINED):
             cause = report.findings[0].lines()[0].rstrip(".:")
             print(f"Job {report.subject} will never start. {cause}. See `roost why {report.subject}`.")
 
 
 def note_avoided_nodes(pool: Pool) -> None:
-    """For condor_status, on stderr."""
+    """After condor_status's table, name on stderr the nodes that a schedd avoids."""
     with suppress(UserError):
         if pool.ads("Scheduler", "AvoidedNodes isnt undefined", []):
             from roost.client.explain.why import avoided_nodes
@@ -62,11 +71,11 @@ def note_avoided_nodes(pool: Pool) -> None:
                 print("Avoided:", *finding.lines(), file=sys.stderr)
 
 
-def _confirmed(pool: Pool, suspects: list[JobId]) -> "Iterable[Report]":
-    """The schedd's ad decides, since a transform may have changed the job."""
-    if not suspects:
+def _confirmed(pool: Pool, candidates: list[JobId]) -> "Iterable[Report]":
+    """Report on the candidates whose queued ads can never match. A transform may have changed a job."""
+    if not candidates:
         return ()
     from roost.client.explain.why import Explainer
 
-    reports = map(Explainer(pool).job, sorted(suspects))
+    reports = map(Explainer(pool).job, sorted(candidates))
     return (report for report in reports if report.status == "idle" and report.never)

@@ -1,4 +1,4 @@
-"""What every command does around its own work."""
+"""The wrapper around every command, which turns errors into messages and exit statuses."""
 
 import gc
 import io
@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 
 from roost.base.errors import UserError, describe
 
-INTERRUPTED = 130
-READER_GONE = 141
+EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -30,10 +30,10 @@ def command(run: Callable[[list[str]], int]) -> Callable[[], int]:
             print(f"ERROR: {error}", file=sys.stderr)
             return 1
         except KeyboardInterrupt:
-            return INTERRUPTED
+            return EXIT_INTERRUPTED
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return READER_GONE
+            return EXIT_BROKEN_PIPE
         except OSError as error:
             print(f"ERROR: {describe(error)}", file=sys.stderr)
             return 1

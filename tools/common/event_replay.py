@@ -22,7 +22,7 @@ _ATTRIBUTE_OF_DETAIL = {name: name for name in _KEPT_DETAILS} | {
 
 
 def ads_from_log(path: str) -> list[ClassAd]:
-    """In order of id. A log names no owner, so that is the file's."""
+    """Job ads in order of id, rebuilt from a user log. Owner is the file's, since a log names none."""
     from pathlib import Path
 
     shared = ClassAd({"MyType": "Job", attr.CMD: "???", "JobPrio": 0, attr.USER_LOG: path})

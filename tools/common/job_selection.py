@@ -49,7 +49,7 @@ def conjunction(constraints: Iterable[str]) -> str:
 
 
 def selection_of(words: Iterable[str], constraints: Iterable[str] = ()) -> Selection:
-    """Each word is a job, a cluster or an owner."""
+    """The jobs that a command line selects. Each word is a job id, a cluster or an owner."""
     ids = {word: job_id(word) for word in words}
     owners = [word.partition("@")[0] for word, found in ids.items() if found is None]
     return Selection([found for found in ids.values() if found], owners, conjunction(constraints))
@@ -61,7 +61,7 @@ def named_clause(selection: Selection) -> str:
 
 
 def selector(selection: Selection) -> Callable[[ClassAd, float], bool]:
-    """Whether a job is selected, for jobs that no schedd has selected already."""
+    """A predicate that applies a Selection on the client, to jobs that no schedd has filtered."""
     ids, owners = set(selection.ids), {owner.lower() for owner in selection.owners}
     constraint = parse(selection.constraint or "true")
 
@@ -75,7 +75,7 @@ def selector(selection: Selection) -> Callable[[ClassAd, float], bool]:
 
 
 def overview(pool: Pool) -> SummaryPage:
-    """The schedd's name and totals. No job has this id, so none is looked at."""
+    """The schedd's name and totals. The query selects no job, so it is cheap."""
     return pool.summary(Selection([NO_JOB]))
 
 

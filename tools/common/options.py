@@ -18,7 +18,7 @@ class Flag(NamedTuple):
     `spellings` is such as "autoformat af" or "con|straint": the first is the flag's name, and a bar ends the
     shortest abbreviation. `takes` has a word for each value: "ATTR..." is all up to the next flag, and "[N]"
     is taken only if it is a number. A flag with no `help` is accepted, has no effect, and is not listed.
-    One with `refused` is an error that gives that advice.
+    A flag with `refused` is an error that gives that advice.
     """
 
     spellings: str
@@ -35,7 +35,7 @@ class Flag(NamedTuple):
         return any(word.startswith(head) and (head + tail).startswith(word) for head, _, tail in parts)
 
 
-class Given(NamedTuple):
+class ParsedFlag(NamedTuple):
     """A flag as it was typed, under its full name. A word that is no flag has the name ""."""
 
     name: str
@@ -48,10 +48,10 @@ class Options:
 
     __slots__ = ("given",)
 
-    def __init__(self, given: list[Given]) -> None:
+    def __init__(self, given: list[ParsedFlag]) -> None:
         self.given = given
 
-    def __iter__(self) -> Iterator[Given]:
+    def __iter__(self) -> Iterator[ParsedFlag]:
         return iter(self.given)
 
     def __contains__(self, name: str) -> bool:
@@ -62,7 +62,7 @@ class Options:
         """The arguments that belong to no flag."""
         return self.values("")
 
-    def last(self, *names: str) -> Given | None:
+    def last(self, *names: str) -> ParsedFlag | None:
         """Whichever of these flags came last."""
         return next((given for given in reversed(self.given) if given.name in names), None)
 
@@ -102,11 +102,11 @@ VERSION_FLAG = Flag("v|ersion", help="Show the version")
 class Parser:
     """A command's flags. `usage` starts with the command's name; its further lines are shown as they are.
 
-    With `dashed_words`, an argument that starts with a dash and is no flag counts as a word. `rivals` names
-    flags of which only one may be given.
+    With `dashed_words`, an argument that starts with a dash and is no flag counts as a word. `exclusive`
+    names flags of which only one may be given.
     """
 
-    __slots__ = ("any_case", "dashed_words", "flags", "rivals", "usage")
+    __slots__ = ("any_case", "dashed_words", "exclusive", "flags", "usage")
 
     def __init__(
         self,
@@ -114,10 +114,10 @@ class Parser:
         *flags: Flag,
         any_case: bool = False,
         dashed_words: bool = False,
-        rivals: Sequence[str] = (),
+        exclusive: Sequence[str] = (),
     ) -> None:
         self.usage = usage
-        self.rivals = rivals
+        self.exclusive = exclusive
         self.any_case = any_case
         self.dashed_words = dashed_words
         self.flags = (*flags, _HELP)
@@ -133,7 +133,7 @@ class Parser:
             if flag is None:
                 if _is_flag(argument) and not self.dashed_words:
                     raise self.error(f"unrecognized argument {argument}")
-                given.append(Given("", [argument]))
+                given.append(ParsedFlag("", [argument]))
                 continue
             if flag is _HELP:
                 print(self.help())
@@ -145,8 +145,8 @@ class Parser:
                 raise SystemExit(0)
             if flag.refused:
                 raise UserError(f"Roost does not support {argument}.", hint=flag.refused)
-            given.append(Given(flag.names[0], self._take_values(flag, argument, pending), suffix))
-        chosen = list(dict.fromkeys(flag.name for flag in given if flag.name in self.rivals))
+            given.append(ParsedFlag(flag.names[0], self._take_values(flag, argument, pending), suffix))
+        chosen = list(dict.fromkeys(flag.name for flag in given if flag.name in self.exclusive))
         if len(chosen) > 1:
             raise self.error(f"-{chosen[1]} contradicts -{chosen[0]}")
         return Options(given)

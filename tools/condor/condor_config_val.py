@@ -87,7 +87,7 @@ def _load(options: Options) -> Config:
 
 
 def _print_value(config: Config, name: str, options: Options) -> bool:
-    """Whether the name has a value."""
+    """Print a setting, and return whether it has a value."""
     found = None if "default" in options else config.definition(name)
     definition = found or Definition(name.upper(), config.default(name.lower()) or "", DEFAULT)
     value = definition.value if "raw" in options else _expanded(config, definition, options)

@@ -31,14 +31,14 @@ PARSER = Parser(
         refused="Drain, wait for State Drained, then use condor_restart, condor_reconfig or `roost node`.",
     ),
 )
-_MANNERS: tuple[Literal["graceful", "quick", "fast", "cancel"], ...] = ("cancel", "fast", "quick", "graceful")
+_MODES: tuple[Literal["graceful", "quick", "fast", "cancel"], ...] = ("cancel", "fast", "quick", "graceful")
 
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
     if len(options.words) != 1:
         raise PARSER.error("condor_drain needs one machine's name.")
-    how = next((manner for manner in _MANNERS if manner in options), _MANNERS[-1])
+    how = next((mode for mode in _MODES if mode in options), _MODES[-1])
     reason = options.value("reason") or f"by {job_selection.caller()}"
     with job_selection.open_pool() as pool:
         slots = _slots_of(pool, options.words[0])

@@ -67,7 +67,11 @@ def _jobs(source: "Pool | SavedAds", options: Options, printer: Printer) -> Iter
     selection = job_selection.selection_of(options.words, [*options.values("constraint"), printer.where])
     order = options.last("forwards", "backwards")
     forwards = order.name == "forwards" if order else "userlog" in options
-    limit, scan_limit, stop = options.count("limit") or None, options.count("scanlimit"), _stop(options)
+    limit, scan_limit, stop = (
+        options.count("limit") or None,
+        options.count("scanlimit"),
+        _stop_condition(options),
+    )
     if stop is None and scan_limit is None:
         return source.history(selection, printer.reads, limit, forwards)
     # The job that ends the scan need not be a selected one, so here the selecting is done on this side.
@@ -80,7 +84,7 @@ def _jobs(source: "Pool | SavedAds", options: Options, printer: Printer) -> Iter
     return islice((job for job in scanned if is_selected(job, source.now)), limit)
 
 
-def _stop(options: Options) -> Expr | None:
+def _stop_condition(options: Options) -> Expr | None:
     if (moment := options.integer("completedsince")) is not None:
         return parse(f"CompletionDate > 0 && CompletionDate <= {moment}")
     if text := options.value("since"):

@@ -62,7 +62,7 @@ PARSER = Parser(
     Flag("gr|id goo|dput", refused="It has no grid or standard universe."),
     Flag("autocluster jobset", refused="Use -af with the attributes that you need."),
     Flag("unmatchable slotads userprios", refused="Use `roost why`."),
-    rivals=("hold", "idle", "run"),
+    exclusive=("hold", "idle", "run"),
 )
 
 _STATUS_FILTERS = {
@@ -105,7 +105,7 @@ def _schedds(options: Options) -> list[Pool]:
 
 
 class _Query:
-    """One command line, put to one schedd or file."""
+    """Runs one condor_q command line against one schedd or file."""
 
     def __init__(self, source: "Pool | SavedAds", options: Options, printer: Printer | None) -> None:
         self._source = source
@@ -149,9 +149,9 @@ class _Query:
         if printer is None or printer.summary:
             print("" if "totals" in options else "\n", " \n".join(self._totals()), "\n", sep="")
             if self._counts[Status.IDLE] and isinstance(self._source, Pool) and sys.stdout.isatty():
-                from ..common.advice import note_hopeless
+                from ..common.advice import note_unmatchable
 
-                note_hopeless(self._source, self._selection)
+                note_unmatchable(self._source, self._selection)
 
     def _show_summary_ad(self, printer: Printer) -> None:
         from .views.totals import summary_ad
@@ -198,7 +198,7 @@ class _Query:
 
     def _groups(self, selection: Selection) -> list[BatchGroup]:
         groups = self._fetch_groups(selection, BATCH_ATTRIBUTES, self._limit)
-        self._counts = batches.added(group.counts for group in groups)
+        self._counts = batches.sum_counts(group.counts for group in groups)
         return groups
 
     def _fetch_groups(
@@ -243,7 +243,7 @@ class _Query:
         if overview := self._overview():
             if self._user != "root":
                 totals[self._user] = overview.totals.get(self._user, {})
-            totals["all users"] = batches.added(overview.totals.values())
+            totals["all users"] = batches.sum_counts(overview.totals.values())
         return [batches.totals_line(label, counts) for label, counts in totals.items()]
 
 

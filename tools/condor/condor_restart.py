@@ -4,7 +4,7 @@ from roost.client.admin.personal_pool import PersonalPool
 
 from ..common.entry import command
 from ..common.options import Flag, Parser
-from .daemon_commands import TARGET_FLAGS, chosen, confirm
+from .daemon_commands import TARGET_FLAGS, confirm, target_daemons
 
 _DRAIN_FIRST = "Run condor_drain first, and restart when the node is empty."
 
@@ -22,7 +22,7 @@ PARSER = Parser(
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
     pool = PersonalPool()
-    pool.restart(chosen(pool, options))
+    pool.restart(target_daemons(pool, options))
     confirm("Restart", options)
     return 0
 

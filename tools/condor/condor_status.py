@@ -52,7 +52,7 @@ PARSER = Parser(
     Flag("ab|sent of|fline", refused="Its collector forgets a machine that falls silent."),
     Flag("java vm cod gr|id ge|neric lic|ense sto|rage def|rag annex|-name", refused="It has no such ads."),
     Flag("targ|et merge da|ta group|-by", refused="Use -af with the attributes that you need."),
-    rivals=("avail", "claimed", "schedd", "submitters", "master", "negotiator", "collector", "any"),
+    exclusive=("avail", "claimed", "schedd", "submitters", "master", "negotiator", "collector", "any"),
 )
 
 _VIEWS = {
@@ -120,7 +120,7 @@ def _show(origin: "Pool | SavedAds", options: Options, printer: Printer | None) 
 
 
 def _views(options: Options) -> list[View]:
-    """Each one's filter applies, and the last one's table is shown."""
+    """The views that the flags name. Every view's filter applies, and the last one's table is shown."""
     names = [given.values[0].lower() if given.name == "subsystem" else given.name for given in options]
     for name in options.values("subsystem"):
         if name.lower() not in _VIEWS:

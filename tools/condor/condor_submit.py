@@ -66,7 +66,7 @@ def run(arguments: list[str]) -> int:
     if target := options.last("dry-run", "dump"):
         if target.suffix:
             raise PARSER.error(f"Roost does not support -{target.name}:{target.suffix}.")
-        _rehearse(request, config, target.name, target.values[0])
+        _dry_run(request, config, target.name, target.values[0])
     else:
         _submit(request, config)
     return 0
@@ -147,7 +147,7 @@ class _Request:
 def _submit(request: _Request, config: Config) -> None:
     from roost.client.jobs.submission import send_inputs, submit
 
-    from ..common.advice import warn_of_hopeless
+    from ..common.advice import warn_of_unmatchable
 
     with _open_pool(request.options, config) as pool:
         submission = submit(
@@ -161,7 +161,7 @@ def _submit(request: _Request, config: Config) -> None:
             send_inputs(pool, submission)
         _report(request, submission, "Submitting job(s)", "submitted")
         if submission.jobs:
-            warn_of_hopeless(pool, request.owner, submission.cluster, submission.jobs)
+            warn_of_unmatchable(pool, request.owner, submission.cluster, submission.jobs)
 
 
 def _open_pool(options: Options, config: Config) -> "Pool":
@@ -177,7 +177,7 @@ def _open_pool(options: Options, config: Config) -> "Pool":
     return Pool(config)
 
 
-def _rehearse(request: _Request, config: Config, flag: str, path: str) -> None:
+def _dry_run(request: _Request, config: Config, flag: str, path: str) -> None:
     context = Context(
         config,
         now=time.time(),
@@ -192,18 +192,18 @@ def _rehearse(request: _Request, config: Config, flag: str, path: str) -> None:
         submission.cluster.setdefault(attr.OWNER, b"undefined")
         submission.cluster.update(QDate=now, EnteredCurrentStatus=now)
     if path == "-":
-        sys.stdout.writelines(_blocks(submission))
+        sys.stdout.writelines(_ad_texts(submission))
         print()
     else:
         with open(path, "w", encoding="utf-8") as file:
-            file.writelines(_blocks(submission))
+            file.writelines(_ad_texts(submission))
     if flag == "dump":
         _report(request, submission, "Storing job ClassAd(s)", "submitted")
     else:
         _report(request, submission, "Dry-Run job(s)", "dry-run")
 
 
-def _blocks(submission: Submission) -> Iterator[str]:
+def _ad_texts(submission: Submission) -> Iterator[str]:
     """The first job in full, and each of the others as what differs from it."""
     for job in submission.jobs:
         yield (

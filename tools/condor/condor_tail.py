@@ -37,7 +37,7 @@ def run(arguments: list[str]) -> int:
     job = JobId(named.cluster, max(named.proc, 0))
     requests = _requests(job, options)
     with job_selection.open_pool(options) as pool:
-        _await_run(pool, job, patient="auto-retry" in options)
+        _await_run(pool, job, wait_for_start="auto-retry" in options)
         _show(pool, requests)
         while "follow" in options and _show_more(pool, job, requests):
             pass
@@ -56,8 +56,8 @@ def _status(pool: Pool, job: JobId) -> int | None:
     return next((ad[attr.JOB_STATUS] for ad in pool.jobs(Selection([job]), [attr.JOB_STATUS])), None)
 
 
-def _await_run(pool: Pool, job: JobId, patient: bool) -> None:
-    while (status := _status(pool, job)) in (Status.IDLE, Status.HELD) and patient:
+def _await_run(pool: Pool, job: JobId, wait_for_start: bool) -> None:
+    while (status := _status(pool, job)) in (Status.IDLE, Status.HELD) and wait_for_start:
         time.sleep(POLL_S)
     if status is None:
         raise UserError(f"Job {job} not found", hint="A finished job's output is in its output file.")
@@ -77,7 +77,7 @@ def _show(pool: Pool, requests: list[Peek]) -> int:
 
 
 def _show_more(pool: Pool, job: JobId, requests: list[Peek]) -> bool:
-    """False once the run is over."""
+    """Print what the files have gained. Returns False once the run is over."""
     try:
         if _show(pool, requests):
             return True

@@ -1,4 +1,4 @@
-"""condor_userprio: each submitter's standing in fair share, and an administrator's changes to it."""
+"""condor_userprio: each submitter's fair-share priority, and an administrator's changes to it."""
 
 import time
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from roost.protocol.messages.requests import SetPriority
 from ..common import job_selection
 from ..common.ad_files import SavedAds
 from ..common.entry import command
-from ..common.options import VERSION_FLAG, Flag, Given, Options, Parser, integer
+from ..common.options import VERSION_FLAG, Flag, Options, ParsedFlag, Parser, integer
 from ..output import units
 from ..output.cells import quote
 from ..output.choice import OUTPUT_FLAGS, chosen_printer, write
@@ -87,7 +87,7 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _change(pool: Pool, given: Given) -> None:
+def _change(pool: Pool, given: ParsedFlag) -> None:
     what, confirmation = _CHANGES[given.name]
     user, text = (*given.values, "0", "0")[:2]
     try:

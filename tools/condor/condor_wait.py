@@ -22,18 +22,18 @@ PARSER = Parser(
     Flag("d|ebug"),
 )
 
-_NEWS: dict[int, str] = {
+_STATUS_MESSAGES: dict[int, str] = {
     Code.SUBMIT: "submitted",
     Code.EXECUTE: "executing on host {}",
     Code.JOB_TERMINATED: "completed",
     Code.JOB_ABORTED: "aborted",
 }
-# A cluster whose jobs are made late stands for those that are yet to come.
-_OPENINGS = frozenset({Code.SUBMIT, Code.CLUSTER_SUBMIT})
-_CLOSINGS = ENDINGS | {Code.CLUSTER_REMOVE}
+# With late materialization, the cluster counts as unfinished until its last job has been made.
+_START_EVENTS = frozenset({Code.SUBMIT, Code.CLUSTER_SUBMIT})
+_END_EVENTS = ENDINGS | {Code.CLUSTER_REMOVE}
 
 
-class _Tally:
+class _WaitState:
     """What the log has shown so far of the jobs that are waited for."""
 
     def __init__(self, options: Options, job: tuple[int, ...]) -> None:
@@ -41,7 +41,7 @@ class _Tally:
         self._echo = options.last("echo")
         self._status = "status" in options
         self._endless = "allevents" in options
-        self._open: set[tuple[int, int]] = set()
+        self._unfinished: set[tuple[int, int]] = set()
         self._counted: frozenset[int] = ENDINGS
         self._seen = 0
         self._needed = options.integer("num")
@@ -60,21 +60,21 @@ class _Tally:
         key = event.cluster, event.proc
         if key[: len(self._job)] != self._job:
             return
-        if event.code in _OPENINGS:
-            self._open.add(key)
-        elif event.code in _CLOSINGS:
-            self._open.discard(key)
+        if event.code in _START_EVENTS:
+            self._unfinished.add(key)
+        elif event.code in _END_EVENTS:
+            self._unfinished.discard(key)
         self._seen += event.code in self._counted
         if self._echo:
             sys.stdout.write(_echoed(event, self._echo.suffix.lower()))
-        if self._status and (news := _NEWS.get(event.code)):
-            print(f"{event.cluster}.{event.proc}.0", news.format(event.details.get("ExecuteHost")))
+        if self._status and (message := _STATUS_MESSAGES.get(event.code)):
+            print(f"{event.cluster}.{event.proc}.0", message.format(event.details.get("ExecuteHost")))
 
-    def verdict(self) -> str | None:
-        """What to say if the wait is over."""
+    def final_message(self) -> str | None:
+        """The message to print if the wait is over, or else None."""
         if self._needed is not None:
             return self._success if self._seen >= self._needed else None
-        return None if self._open or self._endless else "All jobs done."
+        return None if self._unfinished or self._endless else "All jobs done."
 
 
 def run(arguments: list[str]) -> int:
@@ -82,33 +82,33 @@ def run(arguments: list[str]) -> int:
     words = options.values("log") + options.words
     if not 1 <= len(words) <= 2:
         raise PARSER.error("condor_wait takes one log, and at most one job or cluster.")
-    tally = _Tally(options, _job(words[1]) if words[1:] else ())
-    patience_s = options.integer("wait")
-    if patience_s is None and "allevents" in options:
-        patience_s = 0
+    state = _WaitState(options, _job(words[1]) if words[1:] else ())
+    timeout_s = options.integer("wait")
+    if timeout_s is None and "allevents" in options:
+        timeout_s = 0
     try:
         open(words[0], "rb").close()
     except OSError as error:
         print(f"Couldn't open {words[0]}: {error.strerror}", file=sys.stderr)
         return 1
     with LogFollower(words[0], details=bool(options.last("echo", "status"))) as log:
-        return _wait(log, tally, patience_s)
+        return _wait(log, state, timeout_s)
 
 
-def _wait(log: LogFollower, tally: _Tally, patience_s: int | None) -> int:
-    deadline = time.monotonic() + (float("inf") if patience_s is None else patience_s)
+def _wait(log: LogFollower, state: _WaitState, timeout_s: int | None) -> int:
+    deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
     for event in log.read():
-        tally.add(event)
-    while not (verdict := tally.verdict()):
-        if patience_s == 0:
+        state.add(event)
+    while not (final_message := state.final_message()):
+        if timeout_s == 0:
             return 0
         if (remaining_s := deadline - time.monotonic()) <= 0:
             print("Time expired.")
             return 1
         sys.stdout.flush()
         for event in log.wait(remaining_s):
-            tally.add(event)
-    print(verdict)
+            state.add(event)
+    print(final_message)
     return 0
 
 

@@ -16,7 +16,7 @@ from roost.protocol.messages.common import JobId
 from ..common import job_selection
 from ..common.entry import command
 from ..common.options import VERSION_FLAG, Flag, Options, Parser, integer
-from ..output import jobs as shown
+from ..output import jobs as job_cells
 from ..output.cells import quote
 from .views import watching
 
@@ -61,13 +61,13 @@ _STATES = {
 _HEADINGS = {"batch": "BATCH", "cluster": "CLUSTER", "log": "LOG"}
 
 
-class _Exit(NamedTuple):
+class _ExitCondition(NamedTuple):
     who: str
     state: str
     code: int
 
     @classmethod
-    def read(cls, text: str) -> "_Exit":
+    def read(cls, text: str) -> "_ExitCondition":
         who, state, code = (*text.lower().split(","), "0", "0")[:3]
         if who not in ("all", "any", "none") or state not in _STATES or not code.isdecimal():
             raise PARSER.error(f"-exit {text} is not like all,done or any,held,1.")
@@ -78,7 +78,7 @@ class _Exit(NamedTuple):
         return total > 0 and {"all": count == total, "any": count > 0, "none": count == 0}[self.who]
 
 
-class _Watch:
+class _WatchedJobs:
     """The logs to follow, and the status of each job that has been seen in them."""
 
     def __init__(self, options: Options) -> None:
@@ -93,7 +93,7 @@ class _Watch:
             raise PARSER.error(f"-groupby takes one of {', '.join(_HEADINGS)}.")
         for path in self.logs:
             os.stat(path)
-        if clause := _clause(options):
+        if clause := _constraint(options):
             self._discover(options, clause)
 
     def _discover(self, options: Options, clause: str) -> None:
@@ -101,7 +101,7 @@ class _Watch:
         with job_selection.open_pool(options) as pool:
             groups = pool.summary(job_selection.selection_of([], [clause]), names).groups
         for job in (ClassAd.from_wire(group.ad) for group in groups):
-            batch, folder = shown.batch_name.text(job, pool.now) or "", job.string(attr.IWD, pool.now, "")
+            batch, folder = job_cells.batch_name.text(job, pool.now) or "", job.string(attr.IWD, pool.now, "")
             if nodes_log := job.string("DAGManNodesLog", pool.now, ""):
                 self.whole_logs[os.path.join(folder, nodes_log)] = batch
             elif log := job.string(attr.USER_LOG, pool.now, ""):
@@ -138,8 +138,8 @@ class _Watch:
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
-    exits, interval_s = [_Exit.read(text) for text in options.values("exit")], _interval_s(options)
-    watch = _Watch(options)
+    exits, interval_s = [_ExitCondition.read(text) for text in options.values("exit")], _interval_s(options)
+    watch = _WatchedJobs(options)
     if not watch.logs:
         print("No jobs found")
         return 0
@@ -161,7 +161,7 @@ def run(arguments: list[str]) -> int:
             follower.sleep()
 
 
-def _clause(options: Options) -> str:
+def _constraint(options: Options) -> str:
     """Which of the queue's jobs to watch."""
     clauses = [
         *(f"Owner == {quote(owner)}" for owner in options.values("users")),
@@ -184,7 +184,7 @@ def _is_on(options: Options, switch: str, default: bool = True) -> bool:
     return given.name == switch if given else default
 
 
-def _frame(watch: _Watch, counts: Counter[int], options: Options) -> str:
+def _frame(watch: _WatchedJobs, counts: Counter[int], options: Options) -> str:
     colour = _is_on(options, "color", sys.stdout.isatty())
     rows = {
         name: jobs

@@ -33,8 +33,8 @@ def hosts_of(options: Options) -> list[str]:
     return options.values("name") + options.words
 
 
-def chosen(pool: PersonalPool, options: Options) -> list[DaemonStatus]:
-    """An order to the master stands for all its daemons."""
+def target_daemons(pool: PersonalPool, options: Options) -> list[DaemonStatus]:
+    """The daemons that the flags name. Naming the master selects all of its daemons."""
     kind = kind_of(options)
     return pool.select(None if kind == "master" else kind, hosts_of(options))
 

@@ -68,6 +68,8 @@ def _parser(name: str, purpose: str, *flags: Flag) -> Parser:
 
 
 class _Action:
+    """Applies one action to jobs, and prints the outcome in HTCondor's words."""
+
     def __init__(self, pool: Pool, action: JobAction, options: Options) -> None:
         self._pool = pool
         self._action = action
@@ -82,13 +84,13 @@ class _Action:
                 case None:
                     print(f"Job {job} {wording.done}")
                 case "not_found":
-                    _complain(f"Job {job} not found")
+                    _print_error(f"Job {job} not found")
                 case "denied":
-                    _complain(f"Permission denied to {wording.verb} job {job}")
+                    _print_error(f"Permission denied to {wording.verb} job {job}")
                 case "wrong_status":
-                    _complain(f"Job {job} {wording.wrong_status}")
+                    _print_error(f"Job {job} {wording.wrong_status}")
                 case "already_done":
-                    _complain(f"Job {job} {wording.already_done}")
+                    _print_error(f"Job {job} {wording.already_done}")
         return bool(acted.changed)
 
     def on_all(self, selection: Selection, description: str) -> bool:
@@ -96,9 +98,9 @@ class _Action:
             print(f"All {description} have been {self._wording.done}")
             return True
         if not any(any(counts.values()) for counts in job_selection.overview(self._pool).totals.values()):
-            _complain("There are no jobs in the queue")
+            _print_error("There are no jobs in the queue")
             return True
-        _complain(f"Couldn't find/{self._wording.verb} all {description}")
+        _print_error(f"Couldn't find/{self._wording.verb} all {description}")
         return False
 
     def _act(self, selection: Selection) -> Acted:
@@ -138,10 +140,12 @@ def _run(parser: Parser, action: JobAction, arguments: list[str]) -> int:
         raise parser.error("You did not specify any jobs")
     variant = options.last(*_VARIANTS)
     with job_selection.open_pool(options) as pool:
-        doing = _Action(pool, _VARIANTS[variant.name] if variant else action, options)
-        succeeded = doing.on_each(single) if single else True
+        request = _Action(pool, _VARIANTS[variant.name] if variant else action, options)
+        succeeded = request.on_each(single) if single else True
         if has_rest:
-            succeeded &= doing.on_all(rest, ("held jobs" if held else "jobs") + _describe(rest, constraints))
+            succeeded &= request.on_all(
+                rest, ("held jobs" if held else "jobs") + _describe(rest, constraints)
+            )
     return 0 if succeeded else 1
 
 
@@ -158,7 +162,7 @@ def _describe(selection: Selection, constraints: list[str]) -> str:
     return f" matching constraint ({text})"
 
 
-def _complain(text: str) -> None:
+def _print_error(text: str) -> None:
     print(text, file=sys.stderr)
 
 

@@ -36,22 +36,22 @@ def run(arguments: list[str]) -> int:
         if not os.fork():
             registrar.serve(load(config_path(str(POOL_DIR)), "BROKER"))
     else:
-        _configure(service, _take_logins(service))
+        _configure(service, _install_logins(service))
     if service == DASHBOARD:
-        _become(DASHBOARD)
-        _roost("dashboard", "--host", "0.0.0.0", "--port", os.environ["ROOST_DASHBOARD_PORT"])
-    _roost("up", "--foreground", "--dir", str(POOL_DIR))
+        _switch_user(DASHBOARD)
+        _exec_roost("dashboard", "--host", "0.0.0.0", "--port", os.environ["ROOST_DASHBOARD_PORT"])
+    _exec_roost("up", "--foreground", "--dir", str(POOL_DIR))
 
 
-def _take_logins(service: str) -> str:
-    """Returns the container's name in the pool."""
+def _install_logins(service: str) -> str:
+    """Fetch and store this container's logins, and return its name in the pool."""
     people = [account.pw_name for account in pwd.getpwall() if account.pw_uid in HUMAN_UIDS]
     users = {"submit": ["root", *people], DASHBOARD: [DASHBOARD]}.get(service, [])
-    enrolment = registrar.enrol(registrar.Application(service, users))
-    for login, secret in enrolment.secrets.items():
+    grant = registrar.request_logins(registrar.LoginRequest(service, users))
+    for login, secret in grant.secrets.items():
         holder = pwd.getpwnam(user_and_host(login)[0] if role_of(login) == Role.USER else "root")
-        directory.keep_secret(POOL_DIR, login, secret, holder.pw_uid, holder.pw_gid)
-    return enrolment.host
+        directory.store_secret(POOL_DIR, login, secret, holder.pw_uid, holder.pw_gid)
+    return grant.host
 
 
 def _configure(service: str, host: str) -> None:
@@ -59,14 +59,14 @@ def _configure(service: str, host: str) -> None:
     directory.write_config(POOL_DIR, "docker compose up", {"NETWORK_HOSTNAME": host}, *files)
 
 
-def _become(name: str) -> None:
+def _switch_user(name: str) -> None:
     account = pwd.getpwnam(name)
     os.initgroups(name, account.pw_gid)
     os.setgid(account.pw_gid)
     os.setuid(account.pw_uid)
 
 
-def _roost(*arguments: str) -> NoReturn:
+def _exec_roost(*arguments: str) -> NoReturn:
     os.execvp("tini", ["tini", "--", os.path.join(sys.prefix, "bin", "roost"), *arguments])
 
 

@@ -1,6 +1,6 @@
 """How the containers of the Compose pool get their logins, with no secret or volume in common.
 
-The registrar runs beside the broker, and takes Docker's word for who is calling: its name service says which
+The registrar runs beside the broker, and trusts Docker to identify the caller: its name service says which
 container has the caller's address, and only root can call from a port below 1024. So a container gets no
 login but its own, and a job or a user gets none. Each start of a container replaces its secrets.
 """
@@ -23,8 +23,8 @@ from roost.protocol.addresses import Role
 
 BROKER_SERVICE = "broker"
 PORT = 1882
-FIRST_OPEN_PORT = 1024
-MAX_APPLICATION_BYTES = 64 << 10
+MIN_UNPRIVILEGED_PORT = 1024
+MAX_REQUEST_BYTES = 64 << 10
 TIMEOUT_S = 10
 RETRY_S = 0.2
 
@@ -37,37 +37,37 @@ _LOGINS_OF_SERVICE = {
 """Any other service is a node."""
 
 
-class Application(Struct):
+class LoginRequest(Struct):
     service: str
     users: list[str]
     """The container's accounts that need a login of their own."""
 
 
-class Enrolment(Struct):
+class LoginGrant(Struct):
     host: str = ""
     secrets: dict[str, str] = {}
     refusal: str = ""
 
 
-def enrol(application: Application) -> Enrolment:
-    """Waits for as long as the broker's container is away."""
-    if int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text()) < FIRST_OPEN_PORT:
+def request_logins(request: LoginRequest) -> LoginGrant:
+    """Ask the registrar for this container's logins, retrying until it answers."""
+    if int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text()) < MIN_UNPRIVILEGED_PORT:
         raise UserError(
             "Any process in this container could ask for its logins.",
-            hint=f"Give the service the sysctl net.ipv4.ip_unprivileged_port_start={FIRST_OPEN_PORT}.",
+            hint=f"Give the service the sysctl net.ipv4.ip_unprivileged_port_start={MIN_UNPRIVILEGED_PORT}.",
         )
     while True:
-        source = ("", random.randrange(FIRST_OPEN_PORT // 2, FIRST_OPEN_PORT))
+        source = ("", random.randrange(MIN_UNPRIVILEGED_PORT // 2, MIN_UNPRIVILEGED_PORT))
         try:
-            with socket.create_connection((BROKER_SERVICE, PORT), TIMEOUT_S, source) as line:
-                line.sendall(json.encode(application) + b"\n")
-                enrolment = json.decode(line.makefile("rb").read(), type=Enrolment)
+            with socket.create_connection((BROKER_SERVICE, PORT), TIMEOUT_S, source) as connection:
+                connection.sendall(json.encode(request) + b"\n")
+                grant = json.decode(connection.makefile("rb").read(), type=LoginGrant)
         except (OSError, DecodeError):
             time.sleep(RETRY_S)
             continue
-        if enrolment.refusal:
-            raise UserError(f"The broker gives this container no login: {enrolment.refusal}")
-        return enrolment
+        if grant.refusal:
+            raise UserError(f"The broker gives this container no login: {grant.refusal}")
+        return grant
 
 
 def serve(config: Config) -> None:
@@ -77,13 +77,13 @@ def serve(config: Config) -> None:
         timeout = TIMEOUT_S
 
         def handle(self) -> None:
-            if not (request := self.rfile.readline(MAX_APPLICATION_BYTES)):
+            if not (data := self.rfile.readline(MAX_REQUEST_BYTES)):
                 return
             try:
-                host, names = _entitlement(json.decode(request, type=Application), *self.client_address)
-                answer = Enrolment(host, {name: logins.issue(name, replace=True) for name in names})
+                host, names = _allowed_logins(json.decode(data, type=LoginRequest), *self.client_address)
+                answer = LoginGrant(host, {name: logins.issue(name, replace=True) for name in names})
             except (UserError, DecodeError, OSError) as error:
-                answer = Enrolment(refusal=str(error))
+                answer = LoginGrant(refusal=str(error))
             outcome = answer.refusal or f"issued {', '.join(answer.secrets)}"
             print(f"registrar: {self.client_address[0]}: {outcome}", file=sys.stderr, flush=True)
             self.wfile.write(json.encode(answer))
@@ -94,22 +94,22 @@ def serve(config: Config) -> None:
     ThreadingTCPServer(("", PORT), Handler).serve_forever()
 
 
-def _entitlement(application: Application, address: str, port: int) -> tuple[str, list[str]]:
+def _allowed_logins(request: LoginRequest, address: str, port: int) -> tuple[str, list[str]]:
     """The caller's name in the pool, and the logins that it may have."""
-    service = application.service
-    if port >= FIRST_OPEN_PORT:
+    service = request.service
+    if port >= MIN_UNPRIVILEGED_PORT:
         raise UserError("Only root may ask.")
     if service not in _LOGINS_OF_SERVICE:
         container = socket.gethostbyaddr(address)[0].partition(".")[0]
         return container, [checked_login(Role.NODE, container)]
     if socket.gethostbyname_ex(service)[2] != [address]:
         raise UserError(f"It is not the one container of the service {service}.")
-    users = [checked_login(Role.USER, f"{user}@{service}") for user in application.users]
+    users = [checked_login(Role.USER, f"{user}@{service}") for user in request.users]
     return service, _LOGINS_OF_SERVICE[service] + users
 
 
 def _wait_for_broker(config: Config) -> None:
-    """Until it listens, the signal that tells it of a new login would kill it."""
+    """Wait until Mosquitto listens. Before that, the signal that announces a new login would kill it."""
     endpoint = broker_endpoint(config)
     while True:
         with socket.socket() as probe:

@@ -18,21 +18,25 @@ _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v
 
 
 class Cell(NamedTuple):
-    """`text` gives None where the ad has no fitting value. `reads` is None if it may read anything."""
+    """Renders one value of an ad.
+
+    `text` returns None if the ad has no suitable value. `reads` names the attributes that it needs, or is
+    None if it may read any.
+    """
 
     text: Callable[[ClassAd, float], str | None]
     reads: tuple[str, ...] | None
 
 
 class Source(NamedTuple):
-    """An attribute or an expression."""
+    """An attribute or expression that a cell evaluates, and the attributes that it reads."""
 
     value: Callable[[ClassAd, float], Value]
     reads: tuple[str, ...] | None
 
 
 def expression(text: str, what: str = "expression") -> Expr:
-    """What a user typed, in the old syntax."""
+    """Parse an expression that a user typed, in the old syntax. Raises UserError."""
     try:
         return parse(text, old=True)
     except ParseError as error:
@@ -68,7 +72,7 @@ def quote(value: object) -> str:
 
 
 def plain(text: str, render: Callable[[Value], str] = show) -> Cell:
-    """Any value, "undefined" included."""
+    """A cell that shows any value, "undefined" included."""
     value, reads = source(text)
     return Cell(lambda ad, now: render(value(ad, now)), reads)
 
@@ -89,7 +93,7 @@ def number(text: str, render: Callable[[float], str]) -> Cell:
 
 
 def raw(text: str) -> Cell:
-    """An attribute's definition, not its value."""
+    """A cell that shows an attribute's expression, unevaluated."""
     if is_attribute(text):
         return Cell(lambda ad, _: quote(ad.get(text, UNDEFINED)), (text,))
     written = expression(text).text(old=True)

@@ -10,7 +10,7 @@ from roost.base.errors import UserError
 from roost.base.text import split_list
 from roost.classads import ClassAd
 
-from ..common.options import Flag, Given, Options, integer
+from ..common.options import Flag, Options, ParsedFlag, integer
 from . import cells
 from .cells import Cell
 from .table import AdClock, Column, Table
@@ -37,6 +37,8 @@ _LINES_PER_WRITE = 200
 
 
 class WholeAds(NamedTuple):
+    """The printer for -long, -json and -xml."""
+
     style: str
     reads: tuple[str, ...] | None
     title: bool = False
@@ -54,7 +56,10 @@ Printer = Table | WholeAds
 
 
 def chosen_printer(options: Options, *, of_jobs: bool, implied: tuple[str, ...] = ()) -> Printer | None:
-    """None leaves it to the command's own views. Whole ads that -af cuts down keep `implied` too."""
+    """The printer that the output flags ask for, or None for the command's default view.
+
+    When -af limits the attributes of whole ads, those in `implied` are kept too.
+    """
     fields = [given for given in options if given.name in ("autoformat", "format")]
     if not of_jobs:
         fields = [given._replace(suffix=given.suffix.replace("j", "")) for given in fields]
@@ -70,7 +75,7 @@ def chosen_printer(options: Options, *, of_jobs: bool, implied: tuple[str, ...] 
     return table
 
 
-def style_of(given: Given) -> str | None:
+def style_of(given: ParsedFlag) -> str | None:
     """The style that a suffix names, as in -long:json or -jobads:xml."""
     if given.suffix not in ("", "auto", *STYLES):
         raise UserError(f"-{given.name}:{given.suffix} names no format.", expected=", ".join(STYLES))
@@ -78,7 +83,7 @@ def style_of(given: Given) -> str | None:
 
 
 def write(lines: Iterable[str], options: Options, printer: Printer | None = None) -> None:
-    """Tables for people are cut at the terminal's edge. What scripts read never is."""
+    """Print lines. Tables for people are cut at the terminal's width, and output for scripts never is."""
     wide, width = options.last("wide"), 0
     if wide and wide.suffix:
         width = integer(wide.suffix, "-wide:")
@@ -96,8 +101,8 @@ def _cut(text: str, width: int) -> str:
     return "\n".join(line[:width] for line in text.split("\n"))
 
 
-def _fields_table(fields: list[Given]) -> Table:
-    """One -af sets the separators for every field, those of -format included."""
+def _fields_table(fields: list[ParsedFlag]) -> Table:
+    """The table for -af and -format. One -af sets the separators for every field, -format's included."""
     automatic = [given for given in fields if given.name == "autoformat"]
     letters = "".join(given.suffix for given in automatic)
     if unknown := set(letters).difference("jlhVro,tng"):
@@ -118,7 +123,7 @@ def _fields_table(fields: list[Given]) -> Table:
     )
 
 
-def _columns(given: Given, letters: str) -> Iterator[Column]:
+def _columns(given: ParsedFlag, letters: str) -> Iterator[Column]:
     if given.name == "format":
         template, text = given.values
         yield Column(text, cells.printf(cells.unescape(template), text, padded=True), 0)

@@ -22,7 +22,7 @@ def reading(*names: str) -> Callable[[Callable[[ClassAd, float], str | None]], C
 
 
 def one_line(text: str) -> str:
-    """A user's text must not add rows to a table, or steer the terminal."""
+    """Replace control characters, so that a user's text cannot add rows or control the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
@@ -69,7 +69,7 @@ def total_run_time(job: ClassAd, now: float) -> str:
 
 @reading(attr.REMOTE_WALL_CLOCK_TIME, "LastRemoteWallClockTime", *_RUN_ATTRIBUTES)
 def run_time(job: ClassAd, now: float) -> str:
-    """Of the present run, or else of the last one."""
+    """The duration of the current run, or else of the last one."""
     if current_s := _current_run_s(job, now):
         return units.duration(current_s)
     last_s = job.integer("LastRemoteWallClockTime", now, None)

@@ -10,13 +10,13 @@ from .cells import Cell, Source, all_reads
 
 
 class AdClock(Protocol):
-    """Where ads come from. Its time is read for each ad, because it is known only once one has come."""
+    """A source of ads with its time, which is read for each ad because it arrives with the ads."""
 
     now: float
 
 
 class Column(NamedTuple):
-    """A negative `width` aligns left. `gap` comes before the column, in place of the table's separator."""
+    """A table's column. A negative `width` aligns left, and `gap` replaces the separator before it."""
 
     heading: str
     cell: Cell
@@ -33,7 +33,7 @@ class SortKey(NamedTuple):
 
 
 class Table(NamedTuple):
-    """`title` and `summary` tell a command whether to print its own lines around the table."""
+    """A layout for ads. `title` and `summary` tell a command to print its own lines around the table."""
 
     columns: Sequence[Column]
     headings: bool = True

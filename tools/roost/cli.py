@@ -1,4 +1,4 @@
-"""The `roost` command. Each module in tools/commands is a subcommand, imported only when it is run."""
+"""The `roost` command. Each module in `commands` is a subcommand, imported only when it is run."""
 
 import os
 import sys

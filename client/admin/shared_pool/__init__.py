@@ -1,1 +1,1 @@
-"""Shared pools: founding one, inviting machines and users to it, and joining it."""
+"""Shared pools: creating one, inviting machines and users to it, and joining it."""

@@ -15,7 +15,7 @@ OWN_SETTINGS = "pool.conf"
 
 
 def make_daemons_dir(pool_dir: Path) -> None:
-    """Users must be able to reach the sockets in it, and jobs their sandboxes."""
+    """Create a DIR that root owns, in which users can reach the sockets and jobs their sandboxes."""
     if os.geteuid() != 0:
         raise UserError(
             "The daemons of a shared pool must be set up by root, to run each job under its own account.",
@@ -48,7 +48,7 @@ def logins_dir(pool_dir: Path) -> Path:
     return pool_dir / "logins"
 
 
-def keep_secret(pool_dir: Path, login: str, secret: str, uid: int, gid: int) -> None:
-    """All may see which logins there are, so that a tool can find its user's."""
+def store_secret(pool_dir: Path, login: str, secret: str, uid: int, gid: int) -> None:
+    """Store a login's secret. Its folder is readable by all, so that a tool can find its user's login."""
     logins_dir(pool_dir).mkdir(exist_ok=True)
     write_secret(logins_dir(pool_dir) / login, secret + "\n", uid, gid)

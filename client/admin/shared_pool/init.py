@@ -1,4 +1,4 @@
-"""The administrator's side: a pool's central machine, and the invitations that it issues."""
+"""`roost init` and `roost login add`: set up a pool's central manager, and issue invitations."""
 
 import os
 import socket
@@ -21,7 +21,7 @@ from . import directory
 from .invitation import Invitation, PoolSetting, checked_login
 
 
-def found(pool_dir: Path, name: str, listener: Endpoint, with_node: bool) -> None:
+def create_pool(pool_dir: Path, name: str, listener: Endpoint, with_node: bool) -> None:
     """Set up a broker, collector, negotiator and schedd, on a machine that others reach as `name`."""
     check_host(name)
     if os.path.exists(path := pool_setup.config_path(str(pool_dir))):
@@ -29,15 +29,15 @@ def found(pool_dir: Path, name: str, listener: Endpoint, with_node: bool) -> Non
             f"There is already a pool in {pool_dir}.", hint=f"Start it with `roost up --dir {pool_dir}`."
         )
     check_machine()
-    _check_free(listener)
+    _check_can_listen(listener)
     directory.make_daemons_dir(pool_dir)
-    is_everywhere = listener.host in ("", "0.0.0.0", "::")
+    listens_on_all_addresses = listener.host in ("", "0.0.0.0", "::")
     settings = {
         "DAEMON_LIST": "MASTER COLLECTOR NEGOTIATOR SCHEDD" + " STARTD" * with_node,
         "NETWORK_HOSTNAME": name,
         "MOSQUITTO_LISTEN": listener,
         "BROKER_PUBLIC_URL": listener._replace(host=name),
-        "BROKER_URL": listener._replace(host="localhost") if is_everywhere else listener,
+        "BROKER_URL": listener._replace(host="localhost") if listens_on_all_addresses else listener,
         "BROKER_CA_FILE": f"$(CONFIG_ROOT)/{AUTHORITY}",
     }
     directory.write_config(pool_dir, "roost init", settings)
@@ -47,7 +47,7 @@ def found(pool_dir: Path, name: str, listener: Endpoint, with_node: bool) -> Non
         logins = Logins(plan.config)
         for recipe in plan.recipes:
             if recipe.name != "broker":
-                directory.keep_secret(pool_dir, recipe.login, logins.issue(recipe.login, replace=True), 0, 0)
+                directory.store_secret(pool_dir, recipe.login, logins.issue(recipe.login, replace=True), 0, 0)
     except BaseException:
         os.unlink(path)
         raise
@@ -77,7 +77,7 @@ def invite(config: Config, role: Role, name: str, replace: bool = False) -> Invi
     return Invitation(role, name, Logins(config).issue(login, replace), authority, settings)
 
 
-def _check_free(listener: Endpoint) -> None:
+def _check_can_listen(listener: Endpoint) -> None:
     if listener.host and not is_address(listener.host):
         raise UserError(f"Cannot listen on '{listener.host}'.", expected="one of this machine's IP addresses")
     family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET

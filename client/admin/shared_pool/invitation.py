@@ -19,12 +19,14 @@ USER_NAME = r"[A-Za-z_][A-Za-z0-9_.-]{0,31}"
 PoolSetting = Literal[
     "BROKER_URL", "BROKER_NETWORK_IS_PRIVATE", "SCHEDD_NAME", "TIMEZONE", "JOB_DEFAULT_LEASE_DURATION"
 ]
-"""What every machine of a pool must agree on."""
+"""The settings on which every machine of a pool must agree."""
 PlainValue = Annotated[str, Meta(pattern=r"\A[^$\\\x00-\x1f]*\Z")]
-"""One that can stand in a configuration file, and mean nothing else there."""
+"""A value that is literal text in a configuration file: no macro, escape or line break."""
 
 
 class Invitation(Struct):
+    """What `roost login add` prints and `roost join` takes: a login, and how to reach the pool."""
+
     role: Role
     name: str
     secret: str
@@ -52,7 +54,7 @@ def checked_login(role: Role, name: str) -> str:
 
 
 def read_invitation(text: str) -> Invitation:
-    """Mail and terminals may have broken it into lines."""
+    """Decode an invitation, which mail or a terminal may have broken into lines."""
     word = "".join(tidy(text).split())
     if not word.startswith(PREFIX) or len(word) > MAX_INVITATION_CHARS:
         raise UserError(

@@ -1,4 +1,4 @@
-"""The other machine's side. Nothing in DIR changes until the broker has admitted the new login.
+"""`roost join`: install an invitation. DIR is unchanged until the broker has accepted the new login.
 
 A DIR holds at most one node, one schedd, and one user's login for each account. What it runs follows from
 the logins that it holds, so that invitations can be taken in any order.
@@ -28,7 +28,7 @@ _COMMAND = "roost join"
 
 
 def join(pool_dir: Path, invitation: Invitation) -> None:
-    _check_vacant(pool_dir, invitation)
+    _check_no_other_pool(pool_dir, invitation)
     with tempfile.TemporaryDirectory() as trial:
         _install(Path(trial), invitation)
         config = load(pool_setup.config_path(trial))
@@ -41,11 +41,11 @@ def join(pool_dir: Path, invitation: Invitation) -> None:
     _install(pool_dir, invitation)
 
 
-def _check_vacant(pool_dir: Path, invitation: Invitation) -> None:
+def _check_no_other_pool(pool_dir: Path, invitation: Invitation) -> None:
     path = pool_setup.config_path(str(pool_dir))
     if os.path.exists(path) and not read_text(path).startswith(directory.heading(_COMMAND)):
         raise UserError(f"There is already another pool in {pool_dir}.", hint="Choose another --dir.")
-    if _daemons(pool_dir) and read_text(pool_dir / AUTHORITY) != invitation.authority:
+    if _daemon_names(pool_dir) and read_text(pool_dir / AUTHORITY) != invitation.authority:
         raise UserError(
             f"The daemons in {pool_dir} belong to another pool.",
             hint="Choose another --dir, or stop them and delete that folder.",
@@ -53,15 +53,15 @@ def _check_vacant(pool_dir: Path, invitation: Invitation) -> None:
 
 
 def _install(pool_dir: Path, invitation: Invitation) -> None:
-    uid, gid = _holder(pool_dir, invitation)
-    directory.keep_secret(pool_dir, invitation.login, invitation.secret, uid, gid)
+    uid, gid = _secret_owner(pool_dir, invitation)
+    directory.store_secret(pool_dir, invitation.login, invitation.secret, uid, gid)
     for path in directory.logins_dir(pool_dir).glob(f"{invitation.role}.*"):
         if path.name != invitation.login and path.stat().st_uid == uid:
             path.unlink()
     replace_file(pool_dir / AUTHORITY, invitation.authority.encode())
     settings = {str(name): value for name, value in invitation.settings.items()}
     settings |= {"BROKER_CA_FILE": f"$(CONFIG_ROOT)/{AUTHORITY}", "DAEMON_LIST": "MASTER"}
-    daemons = _daemons(pool_dir)
+    daemons = _daemon_names(pool_dir)
     if schedd := daemons.get(Role.SCHEDD):
         settings |= {"DAEMON_LIST": "MASTER SCHEDD", "SCHEDD_NAME": schedd, "NETWORK_HOSTNAME": schedd}
     if node := daemons.get(Role.NODE):
@@ -69,15 +69,15 @@ def _install(pool_dir: Path, invitation: Invitation) -> None:
     directory.write_config(pool_dir, _COMMAND, settings)
 
 
-def _daemons(pool_dir: Path) -> dict[str, str]:
+def _daemon_names(pool_dir: Path) -> dict[str, str]:
     """The name under which each role's daemon runs here."""
     logins = (path.name for path in directory.logins_dir(pool_dir).glob("[!.]*"))
     return {role_of(login): name_of(login) for login in logins if role_of(login) != Role.USER}
 
 
-def _holder(pool_dir: Path, invitation: Invitation) -> tuple[int, int]:
-    """Whose the secret is: the caller's, unless root is adding a user to a machine that runs daemons."""
-    if invitation.role == Role.USER and _daemons(pool_dir):
+def _secret_owner(pool_dir: Path, invitation: Invitation) -> tuple[int, int]:
+    """The uid and gid for the secret: the caller's, unless root adds a user to a machine with daemons."""
+    if invitation.role == Role.USER and _daemon_names(pool_dir):
         with suppress(KeyError):
             account = pwd.getpwnam(user_and_host(invitation.login)[0])
             return account.pw_uid, account.pw_gid

@@ -3,7 +3,7 @@ import importlib
 import pytest
 
 from roost.base.errors import UserError
-from roost.tools.common.options import Flag, Given, Parser
+from roost.tools.common.options import Flag, ParsedFlag, Parser
 
 PARSER = Parser(
     "tool [options]",
@@ -15,17 +15,21 @@ PARSER = Parser(
     Flag("q|ueue", "[N]", "Count"),
     Flag("longer"),
     Flag("gr|id", refused="There is none."),
-    rivals=("hold", "longer"),
+    exclusive=("hold", "longer"),
 )
 CASES = {
-    "-c x": [Given("constraint", ["x"])],
-    "--constraint -x": [Given("constraint", ["-x"])],
-    "-l -lim 3": [Given("long", []), Given("limit", ["3"])],
-    "-long -longer": [Given("long", []), Given("longer", [])],
-    "-held 12": [Given("hold", []), Given("", ["12"])],
-    "-af:jh A B -l C": [Given("autoformat", ["A", "B"], "jh"), Given("long", []), Given("", ["C"])],
-    "-q 3 -q x": [Given("queue", ["3"]), Given("queue", []), Given("", ["x"])],
-    "- -5": [Given("", ["-"]), Given("", ["-5"])],
+    "-c x": [ParsedFlag("constraint", ["x"])],
+    "--constraint -x": [ParsedFlag("constraint", ["-x"])],
+    "-l -lim 3": [ParsedFlag("long", []), ParsedFlag("limit", ["3"])],
+    "-long -longer": [ParsedFlag("long", []), ParsedFlag("longer", [])],
+    "-held 12": [ParsedFlag("hold", []), ParsedFlag("", ["12"])],
+    "-af:jh A B -l C": [
+        ParsedFlag("autoformat", ["A", "B"], "jh"),
+        ParsedFlag("long", []),
+        ParsedFlag("", ["C"]),
+    ],
+    "-q 3 -q x": [ParsedFlag("queue", ["3"]), ParsedFlag("queue", []), ParsedFlag("", ["x"])],
+    "- -5": [ParsedFlag("", ["-"]), ParsedFlag("", ["-5"])],
 }
 
 

@@ -1,4 +1,4 @@
-"""The slots that a job matches."""
+"""condor_q -analyze: which slots a job matches."""
 
 import time
 from collections import Counter
@@ -17,7 +17,7 @@ from .steps import Steps, definitions, wrapped
 
 
 class Outcome(IntEnum):
-    """In the order of HTCondor's summary."""
+    """How a slot and a job stand to each other, in the order of HTCondor's summary."""
 
     REJECTED = 0
     REJECTS = 1

@@ -1,4 +1,4 @@
-"""The jobs that a slot matches."""
+"""condor_q -reverse-analyze: which jobs a slot matches."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,6 +15,8 @@ _TYPES = {"Partitionable": "Part", "Dynamic": "Dyn"}
 
 
 class _Matches(NamedTuple):
+    """Counts of jobs: those that the slot accepts, those that accept the slot, and those with both."""
+
     accepted: int
     accepting: int
     both: int

@@ -16,7 +16,7 @@ _UNITS = {"requestdisk": " (kb)", "disk": " (kb)", "requestmemory": " (mb)", "me
 
 
 def wrapped(expr: Expr) -> Iterator[str]:
-    """Lines end at a && or a ||."""
+    """An expression as indented lines, each of which ends at a && or a ||."""
     line, depth = "", 0
     for piece in expr.text(old=True).replace("&& ", "&&\0").replace("|| ", "||\0").split("\0"):
         if line and len(line) + 1 + len(piece) > WIDTH:
@@ -40,7 +40,7 @@ class _Step:
     number: int
     text: str
     matched: int
-    """A bit for each target."""
+    """A bit mask of the targets for which the step is true."""
     constant: bool = False
     shown: bool = True
 
@@ -64,7 +64,7 @@ class Steps:
                 yield f"{f'[{step.number}]':<5} {step.matched.bit_count():>9}  {step.text}"
 
     def _add(self, node: nodes.Node, depth: int) -> _Step:
-        """Gives the step that stands for the node."""
+        """Add the steps of a subexpression, and return the one that gives its value."""
         match node := nodes.bare(node):
             case nodes.Logical(operator, (first, *others)):
                 result = self._add(first, depth)

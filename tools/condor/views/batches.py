@@ -22,7 +22,7 @@ _TOTALS = {
 
 
 def batch_lines(groups: list[BatchGroup], now: float, whole_clusters: bool) -> Iterator[str]:
-    """Without `whole_clusters`, a job that is not in `groups` may not be done."""
+    """The batch table. Jobs missing from `groups` count as done only with `whole_clusters`."""
     rows = [_row(batch, now, whole_clusters) for batch in batches_of(groups, now)]
     columns = [
         text_column("OWNER"),
@@ -47,7 +47,7 @@ def totals_line(label: str, counts: Mapping[int, int]) -> str:
     return f"Total for {label}: {sum(counts.values())} jobs; {', '.join(parts)}"
 
 
-def added(counts: Iterable[Mapping[int, int]]) -> Counter[int]:
+def sum_counts(counts: Iterable[Mapping[int, int]]) -> Counter[int]:
     total: Counter[int] = Counter()
     for each in counts:
         total.update(each)
@@ -69,7 +69,7 @@ def _row(batch: list[BatchGroup], now: float, whole_clusters: bool) -> list[str]
     work = [group for group in batch if not group.is_dag]
     # A DAG that is itself held, or yet to start, would otherwise show no count at all.
     waiting_dags = [group for group in batch if group.is_dag and Status.RUNNING not in group.counts]
-    counts = added(group.counts for group in work or waiting_dags)
+    counts = sum_counts(group.counts for group in work or waiting_dags)
     done, total = progress_of(batch, now)
     numbers = (
         done if whole_clusters or batch[0].is_dag else 0,

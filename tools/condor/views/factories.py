@@ -1,4 +1,4 @@
-"""condor_q -factory: the clusters whose jobs max_materialize or max_idle lets in a few at a time."""
+"""condor_q -factory: clusters with late materialization (max_materialize or max_idle)."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby

@@ -49,6 +49,8 @@ class Totals(NamedTuple):
 
 
 class View(NamedTuple):
+    """One mode of condor_status: the type of ad, its table, its totals and its constraint."""
+
     my_type: str
     table: Table
     totals: Totals | None = None
@@ -184,7 +186,7 @@ def gpus() -> View:
 
 
 def compact() -> View:
-    """Its table shows what `by_machine` makes of the slots."""
+    """The -compact view, whose rows are the ads that `by_machine` makes."""
     columns = [
         _text("Machine", "Machine", -12),
         Column("Platform", platform, -12, fit=True),
@@ -219,20 +221,20 @@ def _machine(members: list[ClassAd], now: float) -> ClassAd:
         return sum(slot.real(name, now, 0) for slot in among)
 
     free = [slot for slot in members if slot.get("State") in ("Unclaimed", "Owner")]
-    carved = [slot for slot in members if slot.get("PartitionableSlot") is not True]
+    job_slots = [slot for slot in members if slot.get("PartitionableSlot") is not True]
     # A partitionable slot with nothing left to give says nothing of how the machine is used.
-    telling = carved + [slot for slot in members if slot.get("PartitionableSlot") and slot.get("Cpus")]
-    codes = [activity_code.text(slot, now) or "##" for slot in telling or members]
+    informative = job_slots + [slot for slot in members if slot.get("PartitionableSlot") and slot.get("Cpus")]
+    codes = [activity_code.text(slot, now) or "##" for slot in informative or members]
     machine = ClassAd(parent=members[0])
     machine.update({f"TotalSlot{name}": total(name, members) for name in ("Cpus", "Memory")})
     machine.update({name: total(name, free) for name in ("Cpus", "Memory")})
     machine["TotalSlotGPUs"] = total("GPUs", members) or UNDEFINED
-    machine["NumDynamicSlots"] = len(carved)
+    machine["NumDynamicSlots"] = len(job_slots)
     machine["CpuLoad"] = total("LoadAvg", members) / max(machine["TotalSlotCpus"], 1)
     machine["StateCode"] = "".join(
         each[0] if len(set(each)) == 1 else "*" for each in zip(*codes, strict=False)
     )
-    machine["MaxSlotMemory"] = max((slot.real("Memory", now, 0) for slot in carved), default=UNDEFINED)
+    machine["MaxSlotMemory"] = max((slot.real("Memory", now, 0) for slot in job_slots), default=UNDEFINED)
     return machine
 
 

@@ -13,7 +13,7 @@ from ...output.table import Table, text_column
 
 
 class _Field(NamedTuple):
-    """`views` names the flags that show it. `total` is given the sum over all users."""
+    """A column. `views` names the flags that show it, and `total` formats the sum over all users."""
 
     above: str
     below: str
@@ -86,7 +86,7 @@ def is_group(ad: ClassAd) -> bool:
 
 
 def priority_lines(ads: list[ClassAd], views: set[str], now: float) -> Iterator[str]:
-    """Where there are groups among `ads`, users are set in under them."""
+    """The priority table. If `ads` has accounting groups, users are indented under them."""
     users = [ad for ad in ads if not is_group(ad)]
     grouped = len(users) < len(ads)
     if not views.isdisjoint(("most", "all")):

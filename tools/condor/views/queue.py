@@ -84,7 +84,7 @@ def _io_columns() -> list[Column]:
 
 
 def under_their_dags(ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
-    """Each DAG's nodes straight after it, with the names of those in a sub-DAG set further in."""
+    """Order jobs so that each DAG's nodes follow it, and mark each with its depth for indenting."""
     every = list(ads)
     clusters = {job.get(attr.CLUSTER_ID) for job in every}
     nodes: dict[object, list[ClassAd]] = {}

@@ -7,11 +7,11 @@ from roost.client.jobs.batches import BatchGroup
 from roost.jobs import attributes as attr
 from roost.jobs.status import Universe
 
-from .batches import added, by_state
+from .batches import by_state, sum_counts
 
 
 def summary_ad(scopes: Mapping[str, Iterable[BatchGroup]], now: float) -> ClassAd:
-    """Each scope's name begins its attributes. Jobs of the scheduler universe are counted apart."""
+    """The totals ad. Attributes are prefixed by scope, and scheduler-universe jobs are counted apart."""
     ad = ClassAd({"MyType": "Summary", "ServerTime": int(now), "ErrorCode": 0})
     for scope, groups in scopes.items():
         kinds: dict[str, list[Mapping[int, int]]] = {"": [], "Scheduler": []}
@@ -20,7 +20,7 @@ def summary_ad(scopes: Mapping[str, Iterable[BatchGroup]], now: float) -> ClassA
                 group.counts
             )
         for kind, each in kinds.items():
-            counts = added(each)
+            counts = sum_counts(each)
             totals = {"jobs": counts.total(), **by_state(counts)}
             ad.update({f"{scope}{kind}{name.title()}": count for name, count in totals.items()})
         ad.pop(f"{scope}SchedulerSuspended")  # HTCondor has none.

@@ -23,25 +23,25 @@ from roost.matching.explain import Finding, Report
 from roost.matching.explain.job_checks import shared_outputs
 from roost.protocol.messages.requests import ClustersGranted
 
-from .jobs import Checker, program_flaws, sent_program
+from .jobs import Checker, program_problems, sent_program
 
 _READS_FILES = re.compile(r"(?im)^\s*(include\b|queue\b.*\b(from|matching)\b)")
 
 
 def check_dag(path: str, checker: Checker) -> Report:
     """Raises UserError for a DAG that condor_submit_dag would refuse."""
-    walk = _Walk(checker)
-    walk.check(path, "", "", False)
-    while walk.subdags:
-        node, name, starts_late = walk.subdags.popleft()
+    dag_checker = _DagChecker(checker)
+    dag_checker.check(path, "", "", False)
+    while dag_checker.subdags:
+        node, name, starts_late = dag_checker.subdags.popleft()
         try:
-            walk.check(node.source, node.folder, f"{name}/", starts_late)
+            dag_checker.check(node.source, node.folder, f"{name}/", starts_late)
         except UserError as error:
-            checker.add([_refusal(error)], name)
-    return checker.report(path, "node", walk.total, "can run")
+            checker.add([_error_finding(error)], name)
+    return checker.report(path, "node", dag_checker.total, "can run")
 
 
-class _Walk:
+class _DagChecker:
     def __init__(self, checker: Checker) -> None:
         self.total = 0
         self.subdags: deque[tuple[DagNode, str, bool]] = deque()
@@ -50,7 +50,7 @@ class _Walk:
         self._granted = ClustersGranted(1, checker.context.now, checker.context.owner, "", "")
 
     def check(self, path: str, folder: str, prefix: str, all_late: bool) -> None:
-        """One DAG. A SUBDAG that several nodes run is checked for the first."""
+        """Check one DAG file. A SUBDAG that several nodes run is checked once."""
         place = os.path.realpath(folder), os.path.realpath(os.path.join(folder, path))
         if place in self._seen:
             return
@@ -63,58 +63,62 @@ class _Walk:
             self._checker.add([Finding("rescue", f"It would skip the nodes that {rescue} lists as done.")])
         self._checker.add_warnings(dag.warnings)
         own = ClassAd({attr.CLUSTER_ID: 1})
-        placers = {
+        ad_builders = {
             late: NodeAdBuilder(config, options, own, files.nodes_log, not late) for late in (False, True)
         }
         self.total += len(dag.nodes)
         for node in (node for node in dag.nodes.values() if not node.done):
-            has_forerunner = all_late or bool(node.links_in) or node.role is NodeType.FINAL
-            self._checker.add(_scripts(node, has_forerunner), prefix + node.name)
+            has_predecessor = all_late or bool(node.links_in) or node.role is NodeType.FINAL
+            self._checker.add(_script_findings(node, has_predecessor), prefix + node.name)
             if not node.noop:
-                starts_late = has_forerunner or "PRE" in node.scripts
-                self._check_node(node, prefix + node.name, starts_late, placers[starts_late])
+                starts_late = has_predecessor or "PRE" in node.scripts
+                self._check_node(node, prefix + node.name, starts_late, ad_builders[starts_late])
 
-    def _check_node(self, node: DagNode, name: str, starts_late: bool, placer: NodeAdBuilder) -> None:
+    def _check_node(self, node: DagNode, name: str, starts_late: bool, ad_builder: NodeAdBuilder) -> None:
         checker, source = self._checker, os.path.join(node.folder, node.source)
         if not (node.inline or os.path.exists(source)):
-            checker.add([_absent(source, starts_late)], name)
+            checker.add([_missing_file(source, starts_late)], name)
         elif node.is_subdag:
             self.subdags.append((node, name, starts_late))
         else:
             try:
-                self._check_jobs(node, name, starts_late, placer)
+                self._check_jobs(node, name, starts_late, ad_builder)
             except UserError as error:
-                checker.add([_refusal(error, may_pass=starts_late and _reads_files(node, source))], name)
-            checker.add_warnings(placer.warnings, name)
-            placer.warnings.clear()
+                checker.add(
+                    [_error_finding(error, may_resolve=starts_late and _reads_files(node, source))], name
+                )
+            checker.add_warnings(ad_builder.warnings, name)
+            ad_builder.warnings.clear()
 
-    def _check_jobs(self, node: DagNode, name: str, starts_late: bool, placer: NodeAdBuilder) -> None:
+    def _check_jobs(self, node: DagNode, name: str, starts_late: bool, ad_builder: NodeAdBuilder) -> None:
         checker, now = self._checker, self._granted.now
-        ads = placer.ads(SubmitNode(node, 0, 0, 0), self._granted.first, self._granted)
-        jobs = checker.admit(ads.shared, ads.procs, placer.warnings)
+        ads = ad_builder.ads(SubmitNode(node, 0, 0, 0), self._granted.first, self._granted)
+        jobs = checker.admit(ads.shared, ads.procs, ad_builder.warnings)
         for job in jobs:
             checker.add_job(job, name, starts_late)
         checker.add(shared_outputs(jobs, now), name)
         if starts_late and (program := sent_program(jobs[0], now)) and not os.path.exists(program):
-            checker.add([_absent(program, may_come=True)], name)
+            checker.add([_missing_file(program, may_appear=True)], name)
 
 
-def _scripts(node: DagNode, has_forerunner: bool) -> Iterator[Finding]:
+def _script_findings(node: DagNode, has_predecessor: bool) -> Iterator[Finding]:
     for stage, script in node.scripts.items():
         path = os.path.join(node.folder, script.words[0])
-        flaws = program_flaws(path)
+        problems = program_problems(path)
         if not os.path.exists(path):
-            flaws = [_absent(path, may_come=has_forerunner or stage != "PRE")]
+            problems = [_missing_file(path, may_appear=has_predecessor or stage != "PRE")]
         elif not os.access(path, os.X_OK):
-            flaws.append(
+            problems.append(
                 Finding("not_executable", f"{path} is not executable.", fix=f"chmod +x {path}", fatal=True)
             )
-        for flaw in flaws:
-            yield flaw._replace(text=f"{stage} script: {flaw.text}", fatal=flaw.fatal and stage != "HOLD")
+        for problem in problems:
+            yield problem._replace(
+                text=f"{stage} script: {problem.text}", fatal=problem.fatal and stage != "HOLD"
+            )
 
 
-def _absent(path: str, may_come: bool) -> Finding:
-    if may_come:
+def _missing_file(path: str, may_appear: bool) -> Finding:
+    if may_appear:
         return Finding("not_yet", f"{path} does not exist yet, so an earlier step must write it.")
     return Finding(
         "missing_file", f"{path} does not exist.", fix="Create it, or correct its name.", fatal=True
@@ -129,8 +133,8 @@ def _reads_files(node: DagNode, source: str) -> bool:
         return False
 
 
-def _refusal(error: UserError, may_pass: bool = False) -> Finding:
+def _error_finding(error: UserError, may_resolve: bool = False) -> Finding:
     details = [line.strip() for line in str(error).splitlines()]
-    if may_pass:
+    if may_resolve:
         return Finding("not_yet", f"Unless an earlier step writes what it reads: {details[0]}", details[1:])
     return Finding("invalid", details[0], details[1:], fatal=True)

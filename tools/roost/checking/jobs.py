@@ -24,7 +24,7 @@ from roost.matching.queues import Queues
 
 KINDS_SHOWN = 5
 _PROGRAM_BYTES = 256
-_PASSING = ("busy", "draining")
+_TRANSIENT_KINDS = ("busy", "draining")
 _ABOUT_ATTRIBUTES = ("refused", "undefined", "misspelt", "no_match", "conflict")
 _DELAYS = ("DependsOn", "StartAfter", "DeferralTime")
 
@@ -35,20 +35,20 @@ class Checker:
     """Gathers findings, each with the subjects that it is about: numbers of jobs, or names of nodes."""
 
     def __init__(self, context: Context, slots: Sequence[ClassAd], obstacles: Obstacles, rules: bool) -> None:
-        """With `rules`, the configuration's transforms, queues and limits apply."""
+        """With `rules`, the configuration's transforms, queues and limits are applied too."""
         self.context = context
         self.slots = slots
         self.ads_may_grow = False
-        """Set it if the slots will have attributes that they lack now."""
+        """True if STARTD_CRON may add attributes to the slots later."""
         self.has_job: Callable[[Dependency], bool] = lambda _: True
-        """Set it if there is a queue and a history to look in."""
+        """Whether a dependency names a known job. Replace it if there is a pool to ask."""
         self._obstacles = obstacles
         self._rules = SubmitRules.from_config(context.config) if rules else None
         self._queues = Queues.from_config(context.config) if rules else None
         self._negotiation = NegotiatorSettings(context.config) if rules else None
         self._kinds = SimilarJobs(slots, context.now, (*FATE, *TRAPPED, "concurrencylimits"))
-        self._known: dict[object, list[Finding]] = {}
-        """For each kind of job, and for each set of files or dependencies that one names."""
+        self._cached_findings: dict[object, list[Finding]] = {}
+        """Findings for each kind of job, and for each set of files or dependencies that one names."""
         self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
         self._exists = cache(os.path.exists)
         self._missing: set[str] = set()
@@ -68,56 +68,62 @@ class Checker:
         return jobs
 
     def add_job(self, job: ClassAd, subject: object, starts_late: bool = False) -> None:
-        """Before a job that `starts_late`, something else may write its inputs."""
+        """Check one job.
+
+        If it `starts_late`, an earlier step may write its inputs, so they are not checked.
+        """
         kind, now = self._kinds.of(job), self.context.now
-        if kind not in self._known:
-            waits = [finding for finding in self._obstacles(job, now) if finding.kind not in _PASSING]
-            told = {finding.fix for finding in waits if finding.fix}
-            others = [finding for finding in traps(job, self.slots, now) if finding.fix not in told]
-            self._known[kind] = [
+        if kind not in self._cached_findings:
+            waits = [finding for finding in self._obstacles(job, now) if finding.kind not in _TRANSIENT_KINDS]
+            suggested_fixes = {finding.fix for finding in waits if finding.fix}
+            others = [
+                finding for finding in traps(job, self.slots, now) if finding.fix not in suggested_fixes
+            ]
+            self._cached_findings[kind] = [
                 *waits,
                 *self._over_limits(job),
                 *others,
-                *program_flaws(sent_program(job, now)),
+                *program_problems(sent_program(job, now)),
             ]
-        self.add(self._known[kind], subject)
+        self.add(self._cached_findings[kind], subject)
         if "DependsOn" in job:
             named = job[attr.CLUSTER_ID], job.string("DependsOn", now, "")
-            if named not in self._known:
-                self._known[named] = list(self._unknown_targets(job))
-            self.add(self._known[named], subject)
+            if named not in self._cached_findings:
+                self._cached_findings[named] = list(self._unknown_targets(job))
+            self.add(self._cached_findings[named], subject)
         if not starts_late:
             folders = (str(job.lookup(name)).rpartition("/")[0] for name in ("userlog", "out", "err"))
             files = kind, *map(job.lookup, ("iwd", "in", "transferinput")), *folders
-            if files not in self._known:
-                self._known[files] = [] if _is_delayed(job) else list(self._missing_files(job))
-            self.add(self._known[files], subject)
+            if files not in self._cached_findings:
+                self._cached_findings[files] = [] if _is_delayed(job) else list(self._missing_files(job))
+            self.add(self._cached_findings[files], subject)
 
     def add_warnings(self, warnings: Iterable[str], subject: object = None) -> None:
-        """But for those that a finding already tells of."""
+        """Add submit warnings, except those about a missing file that a finding already covers."""
         for text, *details in (map(str.strip, warning.splitlines()) for warning in warnings):
             quoted = text.partition('"')[2].partition('"')[0]
             if self._missing.isdisjoint((quoted, os.path.dirname(quoted))):
                 self.add([Finding("warning", text, details)], subject)
 
     def add(self, findings: Iterable[Finding], subject: object = None) -> None:
-        """With no subject, they are about the whole file."""
-        for finding in map(_unless_published, findings) if self.ads_may_grow else findings:
+        """Record findings about `subject`, or with None about the whole file."""
+        for finding in map(_soften_for_startd_cron, findings) if self.ads_may_grow else findings:
             self._found.setdefault((finding.kind, finding.text), (finding, {}))[1][subject] = None
 
-    def report(self, path: str, noun: str, total: int, prospect: str) -> Report:
-        """`prospect` is what the headline says of the subjects if all could run."""
+    def report(self, path: str, noun: str, total: int, outlook: str) -> Report:
+        """The report of all findings. `outlook` ends the headline if no finding is fatal."""
         found = sorted(self._found.values(), key=lambda pair: not pair[0].fatal)
-        findings = [_naming(finding, list(subjects), noun, total) for finding, subjects in found]
-        doomed = len({subject for finding, subjects in found if finding.fatal for subject in subjects})
+        findings = [_with_subjects(finding, list(subjects), noun, total) for finding, subjects in found]
+        unrunnable = len({subject for finding, subjects in found if finding.fatal for subject in subjects})
         whole = f"the {noun}" if total == 1 else f"all {counted(total, noun)}"
-        if doomed:
-            headline = (
-                f"{whole if doomed >= total else f'{doomed:,} of {counted(total, noun)}'} would never run"
-            )
+        if unrunnable:
+            which = whole if unrunnable >= total else f"{unrunnable:,} of {counted(total, noun)}"
+            headline = f"{which} would never run"
         else:
-            headline = f"{whole} {prospect}" if total else "it queues no jobs"
-        return Report(path, "never" if doomed else "ok", f"{path}: {headline}.", _abridged(findings))
+            headline = f"{whole} {outlook}" if total else "it queues no jobs"
+        return Report(
+            path, "never" if unrunnable else "ok", f"{path}: {headline}.", _limit_per_kind(findings)
+        )
 
     def _over_limits(self, job: ClassAd) -> Iterator[Finding]:
         for name, units in limits_of(job, None, self.context.now).items():
@@ -133,10 +139,13 @@ class Checker:
                     yield Finding("dependency", text, fix="Correct depends_on.", fatal=True)
 
     def _missing_files(self, job: ClassAd) -> Iterator[Finding]:
-        """A job that runs where its files lie needs none sent, and one in a sandbox has its folders made."""
+        """Findings for inputs and folders that do not exist.
+
+        A job on a shared file system needs no inputs sent, and one in a sandbox has its output folders made.
+        """
         now, iwd = self.context.now, job.string(attr.IWD, self.context.now, "")
 
-        def lacking(*names: str) -> list[str]:
+        def missing(*names: str) -> list[str]:
             paths = (os.path.join(iwd, name) for name in names if "$$" not in name and not is_url(name))
             return [path for path in paths if not self._exists(path)]
 
@@ -145,14 +154,14 @@ class Checker:
                 return not sandboxed
             return all(uses_transfer(job, slot, now) == sandboxed for slot in self.slots)
 
-        inputs = lacking(sent_path(job, "In", now))
-        if (sent := lacking(*(source.path for source in listed_inputs(job, now)))) and is_everywhere(
+        inputs = missing(sent_path(job, "In", now))
+        if (sent := missing(*(source.path for source in listed_inputs(job, now)))) and is_everywhere(
             sandboxed=True
         ):
             inputs += sent
         log, *streams = (os.path.dirname(job.string(name, now, "")) for name in (attr.USER_LOG, "Out", "Err"))
-        folders = lacking(log)
-        if (written := lacking(*streams)) and is_everywhere(sandboxed=False):
+        folders = missing(log)
+        if (written := missing(*streams)) and is_everywhere(sandboxed=False):
             folders += written
         self._missing.update(inputs, folders)
         for path in inputs:
@@ -164,14 +173,14 @@ class Checker:
 
 
 def check_description(path: str, checker: Checker) -> Report:
-    """Raises UserError as a submit would."""
+    """Check a submit file. Raises UserError if condor_submit would refuse it."""
     cluster, procs, warnings = expand(Description.read(path), checker.context, 1)
     jobs, now = checker.admit(cluster, procs, warnings), checker.context.now
     for job in jobs:
         checker.add_job(job, job[attr.PROC_ID])
     checker.add(shared_outputs(jobs, now))
     checker.add_warnings(warnings)
-    return checker.report(path, "job", len(jobs), _prospect(jobs, checker.slots, now))
+    return checker.report(path, "job", len(jobs), _outlook(jobs, checker.slots, now))
 
 
 def sent_program(job: ClassAd, now: float) -> str:
@@ -180,7 +189,7 @@ def sent_program(job: ClassAd, now: float) -> str:
     return "" if not path or "$$" in path else os.path.join(job.string(attr.IWD, now, ""), path)
 
 
-def program_flaws(path: str) -> list[Finding]:
+def program_problems(path: str) -> list[Finding]:
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
             return list(program_traps(os.path.basename(path), file.read(_PROGRAM_BYTES)))
@@ -191,14 +200,14 @@ def _is_delayed(job: ClassAd) -> bool:
     return job.get(attr.JOB_STATUS) == Status.HELD or any(name in job for name in _DELAYS)
 
 
-def _unless_published(finding: Finding) -> Finding:
+def _soften_for_startd_cron(finding: Finding) -> Finding:
     if not (finding.fatal and finding.kind in _ABOUT_ATTRIBUTES):
         return finding
     caveat = "A STARTD_CRON program may change that once the pool runs."
     return finding._replace(details=[*finding.details, caveat], fatal=False)
 
 
-def _naming(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:
+def _with_subjects(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:
     if None in subjects or len(subjects) == total:
         return finding
     return finding._replace(
@@ -206,8 +215,8 @@ def _naming(finding: Finding, subjects: list[object], noun: str, total: int) -> 
     )
 
 
-def _abridged(findings: list[Finding]) -> list[Finding]:
-    """A sweep over a request can give the same kind of finding for each of its jobs."""
+def _limit_per_kind(findings: list[Finding]) -> list[Finding]:
+    """Keep a few findings of each kind, since a parameter sweep can give one for every job."""
     kinds: dict[str, list[Finding]] = {}
     for finding in findings:
         kinds.setdefault(finding.kind, []).append(finding)
@@ -216,12 +225,12 @@ def _abridged(findings: list[Finding]) -> list[Finding]:
     return shown + [Finding("more", f"And {hidden:,} more like those.")] * bool(hidden)
 
 
-def _prospect(jobs: list[ClassAd], slots: Sequence[ClassAd], now: float) -> str:
+def _outlook(jobs: list[ClassAd], slots: Sequence[ClassAd], now: float) -> str:
     if not (jobs and slots and needs_machine(jobs[0])):
         return "can be submitted"
     with suppress(TooCostly):
-        survey = Feasibility(jobs[0], slots, now)
-        if fitting := machines_of(filter(survey.fits, survey.slots)):
+        feasibility = Feasibility(jobs[0], slots, now)
+        if fitting := machines_of(filter(feasibility.fits, feasibility.slots)):
             first, total = (
                 "it" if len(jobs) == 1 else "the first",
                 counted(len(machines_of(slots)), "machine"),

@@ -55,6 +55,6 @@ def read_machines(path: str) -> tuple[list[ClassAd], float]:
 
 
 def _zone(ahead_minutes: int) -> str:
-    """HTCondor's machines name no zone, but their clocks give it away, to the nearest hour."""
+    """A time zone for a clock this far ahead of UTC, to the nearest hour. HTCondor's ads name no zone."""
     hours = (round(ahead_minutes % MINUTES_A_DAY / 60) + 11) % 24 - 11
     return f"Etc/GMT{-hours:+d}"

@@ -8,7 +8,7 @@ from itertools import chain
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
-from roost.client.admin.configured_slots import folder_config, has_node_programs, slots_of
+from roost.client.admin.configured_slots import folder_config, has_startd_cron, slots_of
 from roost.client.explain.why import Explainer
 from roost.client.pool import Pool
 from roost.config import Config, load
@@ -34,7 +34,7 @@ def run(arguments: list[str]) -> int:
         with folder_config(options.config) as config:
             use_timezone(config)
             checker = _checker(config, slots_of(config, now := time.time()), now, rules=True)
-            checker.ads_may_grow = has_node_programs(config)
+            checker.ads_may_grow = has_startd_cron(config)
             report = _check(options.file, checker)
     else:
         report = _against_the_pool(options.file)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from roost.client.admin.clock import advance_clock, moment_of, set_clock
+from roost.client.admin.clock import advance_clock, local_time, set_clock
 from roost.client.pool import Pool
 from roost.protocol.messages.requests import ClockReading
 
@@ -42,7 +42,7 @@ def _apply(pool: Pool, action: str | None, text: str) -> ClockReading:
 
 
 def _describe(reading: ClockReading) -> str:
-    moment = moment_of(reading)
+    moment = local_time(reading)
     offset = duration(abs(round(reading.offset_s))).strip()
     drift = f"{offset} {'ahead of' if reading.offset_s > 0 else 'behind'} " if reading.offset_s else ""
     return f"{moment:%Y-%m-%d %H:%M:%S %Z (%A)}, {drift}real time"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from roost.client.admin.personal_pool import PersonalPool
 from roost.client.admin.shared_pool.directory import SHARED_DIR
-from roost.client.admin.shared_pool.init import found
+from roost.client.admin.shared_pool.init import create_pool
 from roost.config.broker_url import TLS_PORT, Endpoint
 from roost.daemons.common.pidfds import check_kernel
 
@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> int:
     pool = PersonalPool(options.dir)
     os.umask(0o022)
     listener = Endpoint(options.listen, options.port, secure=True)
-    found(Path(pool.dir), options.name, listener, options.with_node)
+    create_pool(Path(pool.dir), options.name, listener, options.with_node)
     if options.no_start:
         print(f"The pool is set up in {pool.dir}. To start it: roost up --dir {pool.dir}")
     else:

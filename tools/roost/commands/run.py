@@ -26,8 +26,8 @@ from ...common.entry import warn
 from ..running.progress import display
 from ..running.watch import KINDS_SHOWN, RunMonitor
 
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_KILLED_BASE = 128
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNAL_EXIT_BASE = 128
 REMOVAL_TIMEOUT_S = 3
 MAX_FAILURES_READ = 1000
 
@@ -40,7 +40,7 @@ class _Stopped(BaseException):
 def run(arguments: list[str]) -> int:
     options = make_parser().parse_args(arguments)
     description = None if is_dag_file(options.file) else Description.read(options.file)
-    for number in _ENDING_SIGNALS:
+    for number in _STOP_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)
     temporary = TemporaryPool(config=options.config)
@@ -49,13 +49,13 @@ def run(arguments: list[str]) -> int:
         try:
             status = _run(temporary, options.file, description)
         finally:
-            _remove_what_is_left(temporary)
+            _remove_remaining_jobs(temporary)
         if status and not options.config:
             _mention_configuration(options.file)
         return status
     except _Stopped as stopped:
         print("Interrupted. The jobs that had not ended were removed.", file=sys.stderr)
-        return _KILLED_BASE + stopped.number
+        return _SIGNAL_EXIT_BASE + stopped.number
     finally:
         _ignore_signals()
         temporary.close()
@@ -76,13 +76,13 @@ def _stop(number: int, _: FrameType | None) -> None:
 
 
 def _ignore_signals() -> None:
-    """Clearing up must not be cut short."""
-    for number in _ENDING_SIGNALS:
+    """Ignore the stop signals, so that clean-up is not cut short."""
+    for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _remove_what_is_left(temporary: TemporaryPool) -> None:
-    """So that each job's log has an end, and a DAG leaves a rescue file and no lock."""
+def _remove_remaining_jobs(temporary: TemporaryPool) -> None:
+    """Remove the jobs, so that each has a last event and a DAG leaves a rescue file and no lock."""
     _ignore_signals()
     with suppress(UserError), Pool(temporary.config) as pool:
         if pool.act("remove", ALL_JOBS, "roost run ended").changed:
@@ -95,26 +95,28 @@ def _run(temporary: TemporaryPool, path: str, description: Description | None) -
     os.environ["CONDOR_CONFIG"] = temporary.config_path  # For jobs that take it along with getenv.
     began = time.monotonic()
     with temporary.borrow() as pool:
-        with display(os.path.basename(path)) as shown:
-            watch = RunMonitor(pool, shown, is_dag=description is None)
+        with display(os.path.basename(path)) as progress:
+            monitor = RunMonitor(pool, progress, is_dag=description is None)
             cluster, size = _submit(temporary, pool, path, description)
             what = counted(size, "job") if description else "the DAG"
-            shown.say(f"Running {what} on {listed(machines_of(pool.ads(attributes=['Machine'])))}.")
-            stuck = watch.follow(cluster, size)
-        tally, failed = watch.outcome(), watch.failed_jobs()
-        if description is None and tally.failed:
+            progress.print_line(f"Running {what} on {listed(machines_of(pool.ads(attributes=['Machine'])))}.")
+            stuck = monitor.follow(cluster, size)
+        result, failed = monitor.outcome(), monitor.failed_jobs()
+        if description is None and result.failed:
             failed = [JobId(cluster, 0)]  # Even while it still waits for nodes that can never run.
         findings = _failures(Explainer(pool), failed, is_dag=description is None)
         findings += [finding for finding in stuck if finding not in findings]
     noun, took = "job" if description else "node", span(time.monotonic() - began)
-    if not (failed or stuck) and tally.succeeded == tally.total:
-        whole = f"The {noun}" if tally.total == 1 else f"All {counted(tally.total, noun)}"
+    if not (failed or stuck) and result.succeeded == result.total:
+        whole = f"The {noun}" if result.total == 1 else f"All {counted(result.total, noun)}"
         print(f"{whole} succeeded in {took}.")
         return 0
-    left = tally.total - tally.succeeded - tally.failed
-    counts = {"succeeded": tally.succeeded, "failed": tally.failed, "can never run": left}
+    left = result.total - result.succeeded - result.failed
+    counts = {"succeeded": result.succeeded, "failed": result.failed, "can never run": left}
     summary = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
-    print(*Report(path, "failed", f"Of {counted(tally.total, noun)}: {summary}.", findings).lines(), sep="\n")
+    print(
+        *Report(path, "failed", f"Of {counted(result.total, noun)}: {summary}.", findings).lines(), sep="\n"
+    )
     if any("condor_" in finding.fix for finding in findings):
         print(
             "This pool ends here, so in place of condor_release or condor_qedit, run the mended file again."
@@ -138,7 +140,7 @@ def _submit(
 
 
 def _failures(explainer: Explainer, failed: list[JobId], is_dag: bool) -> list[Finding]:
-    """One of each kind of failure. The pool will not be there to ask afterwards."""
+    """Explain each kind of failure now, because the pool will be gone afterwards."""
     if is_dag:
         return [finding for job in failed for finding in explainer.job(job).findings]
     groups: dict[object, tuple[Report, list[JobId]]] = {}

@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> int:
         raise NotRunning(pool.dir)
     if not options.json:
         print_table(("NAME", "HOST", "PID"), *processes)
-        warn(_troubles(pool))
+        warn(_daemon_warnings(pool))
     return 0
 
 
@@ -30,7 +30,7 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _troubles(pool: PersonalPool) -> list[str]:
+def _daemon_warnings(pool: PersonalPool) -> list[str]:
     try:
         daemons = pool.daemons()
     except NotRunning:

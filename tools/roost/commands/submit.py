@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from roost.client import Job
 
 INDEX_VARIABLE = "ROOST_ARRAY_INDEX"
-SIGNALLED = 128
+SIGNAL_EXIT_BASE = 128
 
 _EPILOG = f"""The job gets your environment and starts in this folder. On a node that cannot see the folder,
 the files that the command line names are sent along, and new files come back. What the job prints goes to
@@ -46,7 +46,7 @@ def run(arguments: list[str]) -> int:
     items = None if indexes is None else [{"index": index} for index in indexes]
 
     def make_jobs(context: Context, cluster: int) -> Submission:
-        context.environment = {name: _kept_from_slot(value) for name, value in os.environ.items()}
+        context.environment = {name: _escape_match_macros(value) for name, value in os.environ.items()}
         return expand(description, context, cluster, count=1, items=items, warn_unused=False)
 
     with Pool(load(subsystem="SUBMIT")) as pool:
@@ -127,7 +127,7 @@ def describe(options: argparse.Namespace) -> Description:
         commands.update(transfer_input_files=files, preserve_relative_paths="true")
     # What the user typed is only text: a dollar sign in it starts no macro.
     literal = {
-        key: _kept_from_slot(str(value)).replace("$", "$(DOLLAR)")
+        key: _escape_match_macros(str(value)).replace("$", "$(DOLLAR)")
         for key, value in commands.items()
         if value is not None
     }
@@ -138,8 +138,8 @@ def describe(options: argparse.Namespace) -> Description:
     return Description.of({**literal, "output": f"{stem}.out", "error": f"{stem}.err"}, "roost submit")
 
 
-def _kept_from_slot(text: str) -> str:
-    """`$$(NAME)` would be filled in from the slot when the job starts."""
+def _escape_match_macros(text: str) -> str:
+    """Escape `$$(NAME)`, which would be filled in from the slot when the job starts."""
     return text.replace("$$(", "$$(DOLLARDOLLAR)(")
 
 
@@ -161,7 +161,7 @@ def _named_files(words: list[str]) -> Iterator[str]:
 
 
 def _wait(cluster: int) -> int:
-    """Until every job has ended or is held. The status is that of the first job that did not succeed."""
+    """Wait until every job has ended or is held. Returns the status of the first that did not succeed."""
     from roost.client import Client, Status
 
     with Client() as client:
@@ -171,9 +171,9 @@ def _wait(cluster: int) -> int:
 
 def _status(job: "Job") -> int:
     if job.exit_signal:
-        return SIGNALLED + job.exit_signal
+        return SIGNAL_EXIT_BASE + job.exit_signal
     if job.exit_code is None:
-        fate = f"is held: {job.hold_reason}" if job.hold_reason else "was removed."
-        print(f"Job {job.id} {fate}", file=sys.stderr)
+        outcome = f"is held: {job.hold_reason}" if job.hold_reason else "was removed."
+        print(f"Job {job.id} {outcome}", file=sys.stderr)
         return 1
     return job.exit_code

@@ -58,7 +58,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 @contextmanager
 def _machines(pool: PersonalPool, dump: str | None, replace: bool) -> Iterator[None]:
-    """Put the dump's nodes, or none, in place of an earlier dump's. Those come back if the pool fails."""
+    """Replace an earlier dump's nodes with this one's, or none. They are restored if the start fails."""
     folder = machines_dir(pool.dir)
     if not replace or not (dump or os.path.exists(folder)):
         yield
@@ -98,5 +98,5 @@ def _layout_warnings(folder: str | None) -> list[str]:
     names = sorted(os.listdir(folder)) if folder else []
     if "pool.conf" in names or "nodes" in names:
         return []
-    strays = [name for name in names if ".conf" in name.lower() or name == "condor_config"]
-    return [f"{folder}/{name} is not read: only pool.conf and nodes/HOST.conf are." for name in strays]
+    ignored = [name for name in names if ".conf" in name.lower() or name == "condor_config"]
+    return [f"{folder}/{name} is not read: only pool.conf and nodes/HOST.conf are." for name in ignored]

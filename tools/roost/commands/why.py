@@ -60,12 +60,12 @@ def _from_pool(explainer: Explainer, job: JobId | None, node: str | None) -> Rep
 
 
 def _queue_report(explainer: Explainer) -> Report:
-    kinds = explainer.kinds(ALL_JOBS)
-    if not kinds:
+    groups = explainer.waiting_groups(ALL_JOBS)
+    if not groups:
         return Report("", "queue", "No job is idle or held. For one that has ended: roost why JOB")
-    findings = [finding for ids in kinds[:KINDS_SHOWN] for finding in explainer.group(ids)]
-    total = sum(map(len, kinds))
-    rest = f" These are the {KINDS_SHOWN} largest groups of {len(kinds):,}." * (len(kinds) > KINDS_SHOWN)
+    findings = [finding for ids in groups[:KINDS_SHOWN] for finding in explainer.group_findings(ids)]
+    total = sum(map(len, groups))
+    rest = f" These are the {KINDS_SHOWN} largest groups of {len(groups):,}." * (len(groups) > KINDS_SHOWN)
     return Report(
         "", "queue", f"{counted(total, 'job')} {'waits' if total == 1 else 'wait'}.{rest}", findings
     )
@@ -80,8 +80,8 @@ def _from_files(wanted: JobId | None, job_file: str | None, dump: str | None) ->
             slots, now = pool.ads(), pool.now
     reports, policy = [], JobPolicy.from_config(Config())
     for job in _jobs(wanted, job_file)[:SAVED_JOBS_SHOWN]:
-        case = JobFacts(job, waits=obstacles(job, slots, now), releases=policy.release_rules(job, now))
-        reports.append(job_report(case, now))
+        facts = JobFacts(job, waits=obstacles(job, slots, now), releases=policy.release_rules(job, now))
+        reports.append(job_report(facts, now))
     return reports
 
 

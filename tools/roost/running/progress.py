@@ -13,7 +13,7 @@ LINE_EVERY_S = 2.0
 
 
 class ProgressCounts(NamedTuple):
-    """Of jobs, or of a DAG's nodes."""
+    """Counts by outcome, of jobs or of a DAG's nodes."""
 
     total: int
     succeeded: int = 0
@@ -28,9 +28,9 @@ class ProgressCounts(NamedTuple):
 
 
 class Display(Protocol):
-    def say(self, line: str) -> None: ...
+    def print_line(self, line: str) -> None: ...
 
-    def show(self, tally: ProgressCounts) -> None: ...
+    def show(self, counts: ProgressCounts) -> None: ...
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def display(label: str) -> Iterator[Display]:
         progress.BarColumn(bar_width=24),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[tally]}"),
+        progress.TextColumn("{task.fields[counts]}"),
     )
     with progress.Progress(*columns, transient=True) as bar:
         yield _Bar(bar, label)
@@ -57,24 +57,24 @@ class _Lines:
         self._shown: ProgressCounts | None = None
         self._last_line_at = time.monotonic()
 
-    def say(self, line: str) -> None:
+    def print_line(self, line: str) -> None:
         print(line, flush=True)
         self._last_line_at = time.monotonic()
 
-    def show(self, tally: ProgressCounts) -> None:
-        if tally != self._shown and tally.total and time.monotonic() > self._last_line_at + LINE_EVERY_S:
-            self._shown = tally
-            self.say(f"So far: {tally}")
+    def show(self, counts: ProgressCounts) -> None:
+        if counts != self._shown and counts.total and time.monotonic() > self._last_line_at + LINE_EVERY_S:
+            self._shown = counts
+            self.print_line(f"So far: {counts}")
 
 
 class _Bar:
     def __init__(self, bar: "Progress", label: str) -> None:
         self._bar = bar
-        self._task = bar.add_task(label, total=None, tally="")
+        self._task = bar.add_task(label, total=None, counts="")
 
-    def say(self, line: str) -> None:
+    def print_line(self, line: str) -> None:
         self._bar.console.out(line, highlight=False)
 
-    def show(self, tally: ProgressCounts) -> None:
-        ended = tally.succeeded + tally.failed
-        self._bar.update(self._task, total=tally.total or None, completed=ended, tally=str(tally))
+    def show(self, counts: ProgressCounts) -> None:
+        ended = counts.succeeded + counts.failed
+        self._bar.update(self._task, total=counts.total or None, completed=ended, counts=str(counts))

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 
 from roost.classads import ClassAd
-from roost.client.admin.configured_slots import has_node_programs
+from roost.client.admin.configured_slots import has_startd_cron
 from roost.client.explain.why import Explainer, jobs_label
 from roost.client.jobs.ids import NO_JOB
 from roost.client.pool import ALL_JOBS, Pool, Subscription
@@ -23,7 +23,7 @@ from roost.protocol.messages.requests import Selection
 
 from .progress import Display, ProgressCounts
 
-LOOK_EVERY_S = 0.1
+POLL_S = 0.1
 FIRST_QUIET_S = 0.3
 MAX_QUIET_S = 30.0
 """How long nothing happens before the waiting jobs are explained. It doubles each time."""
@@ -34,11 +34,14 @@ MAX_EVENT_LINES = 60
 KINDS_SHOWN = 3
 _DAG_COUNTS = tuple(f"DAG_Nodes{name}" for name in ("Total", "Done", "Failed", "Prerun", "Postrun"))
 _ENDED = "(JobStatus == 3 || JobStatus == 4)"
-_ENDED_WELL = "JobStatus == 4 && ExitBySignal isnt true && (ExitCode ?: 0) == (JobSuccessExitCode ?: 0)"
+_SUCCEEDED = "JobStatus == 4 && ExitBySignal isnt true && (ExitCode ?: 0) == (JobSuccessExitCode ?: 0)"
 
 
 class RunMonitor:
-    """Make it before submitting, so that it misses no event."""
+    """Follows the jobs of `roost run` and shows their progress.
+
+    Make it before submitting, to miss no event.
+    """
 
     def __init__(self, pool: Pool, display: Display, is_dag: bool) -> None:
         self._pool = pool
@@ -47,40 +50,40 @@ class RunMonitor:
         self._events: Subscription = pool.subscribe()
         self._cluster = self._size = self._success_code = 0
         self._ended = Counter[bool]()
-        self._places: dict[JobId, str] = {}
+        self._host_suffixes: dict[JobId, str] = {}
         self._names: dict[int, str] = {}
         self._lines_left = MAX_EVENT_LINES
-        self._told: set[str] = set()
+        self._printed_kinds: set[str] = set()
 
     def follow(self, cluster: int, size: int) -> list[Finding]:
-        """Returns why the jobs that are left can never run, if any are."""
+        """Follow a cluster to its end. Returns why the remaining jobs can never run, if any remain."""
         self._cluster, self._size = cluster, size
         self._success_code = self._first_job().integer("JobSuccessExitCode", self._pool.now, 0)
-        patience_s, quiet_since = self._least_patience_s(), time.monotonic()
+        quiet_s, quiet_since = self._initial_quiet_s(), time.monotonic()
         while True:
-            if self._listen():
-                patience_s, quiet_since = self._least_patience_s(), time.monotonic()
+            if self._read_events():
+                quiet_s, quiet_since = self._initial_quiet_s(), time.monotonic()
             counts = self._counts()
-            self._display.show(self._tally(counts))
+            self._display.show(self._progress(counts))
             if counts.keys() <= FINAL:
-                self._listen(0.01)
+                self._read_events(0.01)
                 return []
-            if time.monotonic() > quiet_since + patience_s and not self._is_working(counts):
-                if stuck := self._stuck():
+            if time.monotonic() > quiet_since + quiet_s and not self._is_working(counts):
+                if stuck := self._never_run_findings():
                     return stuck
-                patience_s, quiet_since = min(2 * patience_s, MAX_QUIET_S), time.monotonic()
+                quiet_s, quiet_since = min(2 * quiet_s, MAX_QUIET_S), time.monotonic()
 
     def outcome(self) -> ProgressCounts:
-        """From the jobs' ads, which miss nothing."""
+        """The final counts, from the jobs' ads because events may have been missed."""
         if self._is_dag:
-            return self._tally(self._counts())
-        return ProgressCounts(self._size, len(self._jobs_where(_ENDED_WELL)), len(self.failed_jobs()))
+            return self._progress(self._counts())
+        return ProgressCounts(self._size, len(self._jobs_where(_SUCCEEDED)), len(self.failed_jobs()))
 
     def failed_jobs(self) -> list[JobId]:
-        return self._jobs_where(f"{_ENDED} && !({_ENDED_WELL})")
+        return self._jobs_where(f"{_ENDED} && !({_SUCCEEDED})")
 
     def _jobs_where(self, constraint: str) -> list[JobId]:
-        """Of the submitted cluster, in the queue or the history."""
+        """The submitted cluster's jobs, in the queue or the history, that meet `constraint`."""
         own = Selection([JobId(self._cluster, WHOLE_CLUSTER)], constraint=constraint)
         ads = (*self._pool.jobs(own, [attr.PROC_ID]), *self._pool.history(own, [attr.PROC_ID]))
         return sorted({JobId(self._cluster, ad[attr.PROC_ID]) for ad in ads})
@@ -89,21 +92,21 @@ class RunMonitor:
         first, names = Selection([JobId(self._cluster, 0)]), [*_DAG_COUNTS, "JobSuccessExitCode"]
         return next(self._pool.jobs(first, names), None) or next(self._pool.history(first, names), ClassAd())
 
-    def _least_patience_s(self) -> float:
+    def _initial_quiet_s(self) -> float:
         return DAG_QUIET_S if self._is_dag else FIRST_QUIET_S
 
-    def _listen(self, span_s: float = LOOK_EVERY_S) -> bool:
-        """Says whether anything happened."""
-        deadline, heard = time.monotonic() + span_s, False
+    def _read_events(self, span_s: float = POLL_S) -> bool:
+        """Handle events for `span_s` seconds, and return whether there were any."""
+        deadline, had_events = time.monotonic() + span_s, False
         try:
             while (left_s := deadline - time.monotonic()) > 0 and (events := self._events.wait(left_s)):
-                heard = True
+                had_events = True
                 for event in events:
                     self._on_event(event)
         except ConnectionError:
             with suppress(ConnectionError):
                 self._events = self._pool.subscribe()
-        return heard
+        return had_events
 
     def _on_event(self, event: JobEvent) -> None:
         job, details = JobId(event.cluster, event.proc), event.details
@@ -111,33 +114,33 @@ class RunMonitor:
             self._names[job.cluster] = notes.partition("DAG Node: ")[2]
         if self._is_dag and job.cluster == self._cluster:
             return
-        place, news = self._places.get(job, ""), ""
-        went_well = details.get("ReturnValue") == self._success_code
+        place, message = self._host_suffixes.get(job, ""), ""
+        succeeded = details.get("ReturnValue") == self._success_code
         match event.code:
             case Code.EXECUTE:
                 host = details.get("SlotName", "").partition("@")[2]
-                self._places[job] = host and f" on {host}"
+                self._host_suffixes[job] = host and f" on {host}"
             case Code.JOB_TERMINATED:
-                self._ended[went_well] += 1
-                news = f"{'succeeded' if went_well else _ending(event)}{place}"
+                self._ended[succeeded] += 1
+                message = f"{'succeeded' if succeeded else _exit_text(event)}{place}"
             case Code.JOB_ABORTED:
                 self._ended[False] += 1
-                news = f"was removed: {details.get('Reason', 'no reason was given')}"
+                message = f"was removed: {details.get('Reason', 'no reason was given')}"
             case Code.JOB_EVICTED if details.get("TerminatedAndRequeued"):
-                news = f"{_ending(event)}{place}, and goes back to the queue"
+                message = f"{_exit_text(event)}{place}, and goes back to the queue"
             case Code.JOB_HELD:
-                news = "is held"
-        # In a long run, only trouble is news.
-        if news and self._lines_left and not (went_well and self._size > MAX_EVENT_LINES):
+                message = "is held"
+        # In a long run, print only the failures.
+        if message and self._lines_left and not (succeeded and self._size > MAX_EVENT_LINES):
             self._lines_left -= 1
             name = self._names.get(job.cluster)  # A POST script may yet decide otherwise for the node.
-            self._display.say(harmless(f"Job {job}{f' of node {name}' if name else ''} {news}."))
+            self._display.print_line(harmless(f"Job {job}{f' of node {name}' if name else ''} {message}."))
 
     def _counts(self) -> Counter[int]:
         totals = self._pool.summary(Selection([NO_JOB])).totals
         return sum(map(Counter, totals.values()), Counter[int]())
 
-    def _tally(self, counts: Counter[int]) -> ProgressCounts:
+    def _progress(self, counts: Counter[int]) -> ProgressCounts:
         running, held = sum(counts[status] for status in ACTIVE), counts[Status.HELD]
         if not self._is_dag:
             return ProgressCounts(self._size, self._ended[True], self._ended[False], running, held)
@@ -153,36 +156,36 @@ class RunMonitor:
         dagmen = list(self._pool.jobs(Selection(constraint="DAG_NodesTotal isnt undefined"), _DAG_COUNTS))
         return running > len(dagmen) or any(ad.get(name) for ad in dagmen for name in _DAG_COUNTS[3:])
 
-    def _stuck(self) -> list[Finding]:
-        """Nothing if any job may yet run. What that job waits for is shown, once."""
+    def _never_run_findings(self) -> list[Finding]:
+        """Why the waiting jobs can never run. Empty if one still may, and then its reason is printed once."""
         explainer, findings = Explainer(self._pool), list[Finding]()
-        kinds = explainer.kinds(ALL_JOBS)
-        for number, ids in enumerate(kinds):
+        groups = explainer.waiting_groups(ALL_JOBS)
+        for number, ids in enumerate(groups):
             report = explainer.job(ids[0])
             about = report.about(self._label(ids))
             if not report.never:
-                self._tell(about)
+                self._print_new_findings(about)
                 return []
             findings += about * (number < KINDS_SHOWN)
-        return [] if self._may_yet_publish(explainer) else findings
+        return [] if self._startd_cron_pending(explainer) else findings
 
-    def _may_yet_publish(self, explainer: Explainer) -> bool:
+    def _startd_cron_pending(self, explainer: Explainer) -> bool:
         started = max((slot.get("DaemonStartTime", 0) for slot in explainer.slots), default=0)
-        return self._pool.now < started + CRON_QUIET_S and has_node_programs(self._pool.config)
+        return self._pool.now < started + CRON_QUIET_S and has_startd_cron(self._pool.config)
 
     def _label(self, ids: list[JobId]) -> str:
         name = self._names.get(ids[0].cluster)
         return f"Node {name}, job {ids[0]}" if name else jobs_label(ids)
 
-    def _tell(self, findings: list[Finding]) -> None:
+    def _print_new_findings(self, findings: list[Finding]) -> None:
         kinds = {finding.kind for finding in findings}
-        if not kinds <= self._told:
-            self._told |= kinds
+        if not kinds <= self._printed_kinds:
+            self._printed_kinds |= kinds
             for line in (line for finding in findings for line in finding.lines()):
-                self._display.say(line)
+                self._display.print_line(line)
 
 
-def _ending(event: JobEvent) -> str:
+def _exit_text(event: JobEvent) -> str:
     if signal := event.details.get("TerminatedBySignal"):
         return f"was killed by {signal_name(signal)}"
     return f"ended with exit {event.details.get('ReturnValue')}"
