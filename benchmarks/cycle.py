@@ -32,6 +32,8 @@ USUAL = (
 
 
 class TimedNegotiator:
+    """A negotiator's core that is fed events directly, with the CPU time of its steps measured."""
+
     def __init__(self, nodes: list[Event], settings: str = "") -> None:
         self.core = Negotiator(Config.from_text(settings), {}, "bench")
         self.now = Now(1.8e9, 0.0)
@@ -48,7 +50,7 @@ class TimedNegotiator:
             self._count(action)
 
     def demand(self, requests: list[ResourceRequest], timeout_s: float = 0.0) -> float:
-        """The CPU time until the core has nothing more to do within `patience_s`."""
+        """The CPU time until the core has nothing more to do within `timeout_s`."""
         started, self.longest_step_s = time.process_time(), 0.0
         self.step([Received(SCHEDD, Demand(self.version, self.matches, requests))])
         self.pause()
@@ -108,9 +110,9 @@ def machines(count: int, slots_each: int, partitionable: bool, memory_spread: in
         yield Received(COLLECTOR, NodeChanged(address(Role.NODE, host), Advertise(shared, ads)))
 
 
-def job(wish: str, **attributes: object) -> WireAd:
+def job(requirements: str, **attributes: object) -> WireAd:
     usual = {"RequestCpus": 1, "RequestMemory": 64, "RequestDisk": 1024, "Rank": 0.0}
-    return usual | attributes | {"Requirements": f"{wish} && {USUAL}".encode()}
+    return usual | attributes | {"Requirements": f"{requirements} && {USUAL}".encode()}
 
 
 def autoclusters(count: int) -> list[ResourceRequest]:
@@ -162,8 +164,10 @@ def variant(options: Options, what: str, settings: str = "", memory_spread: int 
 
 def crowded() -> Rows:
     negotiator = TimedNegotiator(list(machines(1, 200, partitionable=False)))
-    wish = 'regexp(strcat("^rack", MY.Rack), TARGET.Name)'
-    stuck = [ResourceRequest(n, 1, job(wish, Rack=n), "ada@pool", first_job=(1, n)) for n in range(2000)]
+    requirements = 'regexp(strcat("^rack", MY.Rack), TARGET.Name)'
+    stuck = [
+        ResourceRequest(n, 1, job(requirements, Rack=n), "ada@pool", first_job=(1, n)) for n in range(2000)
+    ]
     good = ResourceRequest(2000, 1, job("true"), "ada@pool", first_job=(2, 0))
     yield negotiator.figure(
         "One job behind 2,000 unmatchable ones, 200 slots", negotiator.demand([*stuck, good])

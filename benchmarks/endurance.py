@@ -29,8 +29,8 @@ def _round(bench: Bench, number: int, count: int) -> dict[str, float]:
     bench.output(f"rm -f log; for n in `seq 0 {LARGE_INPUTS}`; do head -c 1M /dev/urandom >input.$n; done")
     bench.pool.submit(f"{JOB}{fresh_inputs}\nqueue {LARGE_INPUTS}", folder=bench.work)
     for single in range(singles):
-        wish = f"requirements = TARGET.Memory > -{number * count + single}"
-        bench.pool.submit(f"{JOB}{wish}\nqueue", folder=bench.work)
+        requirements = f"requirements = TARGET.Memory > -{number * count + single}"
+        bench.pool.submit(f"{JOB}{requirements}\nqueue", folder=bench.work)
     bench.pool.submit(f"{JOB}queue {count - singles - LARGE_INPUTS}", folder=bench.work)
     ended = bench.output("condor_wait log >/dev/null; grep -c 'return value 0' log")
     expect(ended, str(count), "the count of jobs that ended well")

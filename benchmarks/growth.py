@@ -28,7 +28,10 @@ def _table(unit: str, small: int, large: int, times_at: Callable[[int], Times]) 
 
 def _time_all(bench: Bench, *commands: tuple[str, str, object]) -> Times:
     """For each: the command, what its output is piped through, and what that must print."""
-    return {f"`{command}`": bench.time(f"{command} | {sieve}", prints) for command, sieve, prints in commands}
+    return {
+        f"`{command}`": bench.time(f"{command} | {output_filter}", prints)
+        for command, output_filter, prints in commands
+    }
 
 
 def of_commands(options: Options) -> Rows:

@@ -22,18 +22,20 @@ SMALL_JOB = "request_memory = 64\nrequest_disk = 1024\nshould_transfer_files = Y
 
 
 class Heading(NamedTuple):
-    """Begins a table."""
+    """The title and column names that begin a table."""
 
     title: str
     columns: Sequence[str] = ("",)
 
 
 class Figure(NamedTuple):
+    """One row of a table."""
+
     what: str
     values: Sequence[float]
     """One for each column."""
     goal: float | None = None
-    """The most that the last value should be."""
+    """The upper limit that the last value should meet."""
 
 
 Rows = Iterator[Heading | Figure]
@@ -78,7 +80,7 @@ def output_of(*command: str, folder: Path | None = None, env: Mapping[str, str] 
 
 
 def cpu_of(pid: int) -> float:
-    """From the kernel's clock for that process, since /proc counts only hundredths of a second."""
+    """A process's CPU seconds, from its kernel clock, since /proc counts only hundredths of a second."""
     return time.clock_gettime(~pid << 3 | 2)
 
 
@@ -146,6 +148,7 @@ class Bench:
 
 
 def gained(before: Mapping[str, float], after: Mapping[str, float], factor: float) -> dict[str, float]:
+    """The increase of each value, times `factor`."""
     return {name: (after[name] - value) * factor for name, value in before.items()}
 
 

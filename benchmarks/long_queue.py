@@ -1,4 +1,4 @@
-"""What a long queue costs those who have nothing to do with it."""
+"""How a long queue affects the schedd's memory, its restart, and commands about other jobs."""
 
 import time
 
@@ -13,7 +13,7 @@ log = stuck.log
 +Sample = $(Process)
 requirements = TARGET.Absent
 {SMALL_JOB}"""
-"""No node takes it."""
+"""A job that matches no node."""
 ONE_THAT_RUNS = f"executable = /bin/echo\narguments = hi\noutput = hi\nlog = log\n{SMALL_JOB}queue"
 RUN_ONE = "rm -f log hi; condor_submit run.sub >/dev/null; condor_wait log >/dev/null; cat hi"
 
@@ -25,14 +25,14 @@ def measure(options: Options) -> Rows:
         bench.write("one.sub", f"{STUCK_JOB}queue\n")
         bench.write("many.sub", f"{STUCK_JOB}queue {count}\n")
         bench.write("run.sub", ONE_THAT_RUNS)
-        empty, before = _small_errands(bench), bench.resident()["schedd"]
+        empty, before = _single_job_commands(bench), bench.resident()["schedd"]
         cluster = bench.output("condor_submit -terse many.sub").partition(".")[0]
-        full = _small_errands(bench)
+        full = _single_job_commands(bench)
         submitted = bench.resident()["schedd"]
         started = time.perf_counter()
         bench.output("condor_restart -daemon schedd; condor_q 1.0")
         restart_s = time.perf_counter() - started
-        _small_errands(bench)
+        _single_job_commands(bench)
         restarted = bench.resident()["schedd"]
         expect(bench.output(f"condor_q {cluster} -af ProcId | wc -l"), str(count), "the restarted schedd")
     yield Heading(f"{count:,} queued jobs")
@@ -43,7 +43,7 @@ def measure(options: Options) -> Rows:
     yield from side_by_side([empty, full])
 
 
-def _small_errands(bench: Bench) -> dict[str, float]:
+def _single_job_commands(bench: Bench) -> dict[str, float]:
     return {
         "`condor_submit` of one job": bench.time(
             "condor_submit -terse one.sub 2>/dev/null | wc -l", 1, REPEATS

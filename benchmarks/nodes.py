@@ -1,4 +1,4 @@
-"""What nodes cost each daemon when they do nothing, when they hold long jobs, and for each job."""
+"""Each daemon's CPU and memory for an idle node, for a full node, and for each job."""
 
 import time
 from collections.abc import Callable
@@ -97,7 +97,7 @@ def _load(bench: Bench, broker: Mosquitto, count: int, alone: dict[str, float], 
 
 
 def _shares(cpu: Meter) -> dict[str, float]:
-    """The part of a core that each daemon uses while nothing is asked of it."""
+    """The fraction of a core that each daemon uses while it gets no requests."""
     time.sleep(SETTLE_S)
     before = cpu()
     time.sleep(WATCH_S)

@@ -1,1 +1,1 @@
-"""May this job start on this slot now, and if not, why; fair share; the cycle."""
+"""Matchmaking: whether a job fits a slot, why it does not, named queues, and the negotiation cycle."""

@@ -1,4 +1,4 @@
-"""ClockMin and ClockDay. Whoever uses a slot's ad stamps them, so that no node advertises each minute."""
+"""A slot's ClockMin and ClockDay. Readers of the ad set them, so no startd must advertise each minute."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo

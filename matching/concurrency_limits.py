@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from roost.classads import ClassAd
 
 MAX_LIMITS = 100
-"""That count for one job."""
+"""A job's concurrency limits beyond this many are ignored."""
 
 Limits = Mapping[str, float]
 """Units of concurrency limits, by lower-case name."""
 
 
 def limits_of(job: ClassAd, slot: ClassAd | None, now: float) -> Limits:
-    """From a text such as "matlab, database:3"."""
+    """Parse the job's ConcurrencyLimits or ConcurrencyLimitsExpr, such as "matlab, database:3"."""
     text = job.string("ConcurrencyLimits", now, "", slot) or job.string(
         "ConcurrencyLimitsExpr", now, "", slot
     )

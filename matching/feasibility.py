@@ -1,7 +1,7 @@
 """Whether a job could ever start on these machines.
 
-Each slot is taken as it would be with nothing running on it. What changes by itself, such as the time, the
-load or the keyboard, may turn out either way, so "never" is said only when waiting cannot help.
+Each slot is judged as if nothing ran on it. An attribute that changes by itself, such as the time, the load
+or KeyboardIdle, may take any value, so the answer is "never" only when waiting cannot help.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,14 +20,14 @@ from .resources import has_enough, resource_names, restored
 MAX_UNITS = 30_000_000
 """Evaluation work for one job: some hundreds of operators on each of 10,000 slots, several times over."""
 MAX_NESTING = 16
-MINUTES_A_WEEK = 7 * 24 * 60
+MINUTES_PER_WEEK = 7 * 24 * 60
 
-READINGS = frozenset(
+CHANGING_ATTRIBUTES = frozenset(
     {"loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpubusytime", "cpuisbusy"}
     | {"keyboardidle", "consoleidle", "state", "activity", "enteredcurrentstate", "enteredcurrentactivity"}
     | {"currentrank", "remoteowner", "remoteuser", "jobstart", "numdynamicslots", "draining", "mycurrenttime"}
 )
-"""What changes in a slot's ad with no change to its settings."""
+"""The slot attributes that change with no change to the machine's settings."""
 
 
 class TooCostly(Exception):
@@ -35,7 +35,7 @@ class TooCostly(Exception):
 
 
 class Condition(NamedTuple):
-    """A part of what `obstacle` tests: a clause of either ad's expression `name`, or the resource `name`."""
+    """One test of `obstacle`: a clause of either ad's expression `name`, or the resource `name`."""
 
     side: Literal["job", "slot", "resource"]
     name: str
@@ -47,27 +47,30 @@ def needs_machine(job: ClassAd) -> bool:
 
 
 def could_run(job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> bool:
-    """Yes, too, with no slots at all, or if it takes more than `units` of work to find out."""
+    """Whether some slot could ever fit the job. Also true with no slots, or after `units` of work."""
     if not needs_machine(job):
         return _could_run_beside_the_schedd(job, now)
     if not slots:
         return True
-    survey = Feasibility(job, slots, now, units)
+    feasibility = Feasibility(job, slots, now, units)
     try:
-        return any(map(survey.fits, slots)) or any(map(survey.could_take, survey.slots))
+        return any(map(feasibility.fits, slots)) or any(map(feasibility.could_ever_fit, feasibility.slots))
     except TooCostly:
         return True
 
 
 def _could_run_beside_the_schedd(job: ClassAd, now: float) -> bool:
-    """There, requirements hold unless they are false, and see only how many such jobs are running."""
+    """In the local and scheduler universes, only false Requirements refuse. They see only job counts."""
     reads = job.reads(["Requirements"])
     may_change = reads.volatile or any(name.endswith("jobsrunning") for name in reads.other)
     return may_change or job.boolean("Requirements", now, True)
 
 
 class Feasibility:
-    """One job against a pool. Pass its methods only that pool's slots. Any may raise TooCostly."""
+    """Tests one job against a pool's slots, and caches the results.
+
+    Its methods take only that pool's slots, and any of them may raise TooCostly.
+    """
 
     def __init__(self, job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> None:
         # A machine is avoided only for a while.
@@ -75,20 +78,21 @@ class Feasibility:
         self.now = now
         self._advertised = slots
         self._limit = spent() + units
-        self._reaches: dict[Condition, References] = {}
+        self._references: dict[Condition, References] = {}
         self._definitions: dict[str, list[Expr]] = {}
         self._answers: dict[object, bool] = {}
         self._obstacles: dict[int, Obstacle | None] = {}
-        self._terms: dict[object, list[Condition]] = {}
+        self._slot_conditions: dict[object, list[Condition]] = {}
         self._timed: dict[int, list[Condition]] = {}
 
     @cached_property
     def slots(self) -> list[ClassAd]:
+        """The static and partitionable slots, as they would be with no claims."""
         return _emptied(self._advertised, self.now)
 
     @cached_property
-    def demands(self) -> list[Condition]:
-        """What the job asks of a slot."""
+    def job_conditions(self) -> list[Condition]:
+        """The clauses of the job's requirements, and a condition for each resource."""
         asked = [clause for name in JOB_CONDITIONS for clause in conditions_of("job", name, self.job)]
         resources = dict.fromkeys(name for names in set(map(resource_names, self.slots)) for name in names)
         return asked + [
@@ -98,19 +102,19 @@ class Feasibility:
     def fits(self, slot: ClassAd) -> bool:
         return self._obstacle(slot) is None
 
-    def suits(self, slot: ClassAd) -> bool:
-        """Whether the slot can meet all that the job asks of it."""
+    def meets_job_conditions(self, slot: ClassAd) -> bool:
+        """Whether the slot could ever meet all of the job's conditions, whatever its own START says."""
         found = self._obstacle(slot)
         if found is None or found.side == "slot":  # `obstacle` tests the slot's side last.
             return True
-        return all(self.may_hold(demand, slot) for demand in self.demands)
+        return all(self.may_hold(condition, slot) for condition in self.job_conditions)
 
-    def terms(self, slot: ClassAd) -> list[Condition]:
-        """What the slot asks of a job."""
+    def slot_conditions(self, slot: ClassAd) -> list[Condition]:
+        """The clauses of the slot's Requirements and START."""
         shape = tuple(map(slot.lookup, self._policy_names))
-        if shape not in self._terms:
-            self._terms[shape] = conditions_of("slot", "Requirements", slot)
-        return self._terms[shape]
+        if shape not in self._slot_conditions:
+            self._slot_conditions[shape] = conditions_of("slot", "Requirements", slot)
+        return self._slot_conditions[shape]
 
     def holds(self, condition: Condition, slot: ClassAd, now: float | None = None) -> bool:
         self._check_budget()
@@ -122,21 +126,24 @@ class Feasibility:
         return is_true(clause.evaluate(my, target, now))
 
     def may_hold(self, condition: Condition, slot: ClassAd) -> bool:
-        """Now, or once the time and the slot's readings are others."""
+        """Whether the condition holds now, or could with other values of the time and CHANGING_ATTRIBUTES."""
         if self.holds(condition, slot):
             return True
         reach = self.reach(condition)
-        if not _changes(reach):
+        if not _may_change(reach):
             return False
         key = condition, self.likeness(reach, slot)
         if key not in self._answers:
             self._answers[key] = self._may_be(True, condition, slot, 0)
         return self._answers[key]
 
-    def could_take(self, slot: ClassAd) -> bool:
+    def could_ever_fit(self, slot: ClassAd) -> bool:
         if self.fits(slot):
             return True
-        if not (self.suits(slot) and all(self.may_hold(term, slot) for term in self.terms(slot))):
+        if not (
+            self.meets_job_conditions(slot)
+            and all(self.may_hold(term, slot) for term in self.slot_conditions(slot))
+        ):
             return False
         weekly = [each for each in self.timed(slot) if _is_weekly(self.reach(each))]
         key = tuple((each, self.likeness(self.reach(each), slot)) for each in weekly)
@@ -146,15 +153,17 @@ class Feasibility:
 
     def timed(self, slot: ClassAd) -> list[Condition]:
         """The conditions of both sides that read the time."""
-        terms = self.terms(slot)
+        terms = self.slot_conditions(slot)
         if id(terms) not in self._timed:
-            self._timed[id(terms)] = [each for each in self.demands + terms if _reads_time(self.reach(each))]
+            self._timed[id(terms)] = [
+                each for each in self.job_conditions + terms if _reads_time(self.reach(each))
+            ]
         return self._timed[id(terms)]
 
     def opens_at(self, slot: ClassAd) -> float | None:
         """The first minute within a week in which all that reads the time holds."""
         timed, later = self.timed(slot), slot.copy()
-        for minute in range(1, MINUTES_A_WEEK + 1) if timed else ():
+        for minute in range(1, MINUTES_PER_WEEK + 1) if timed else ():
             moment = (self.now // 60 + minute) * 60
             stamp_clock(later, moment)
             if all(self.holds(condition, later, moment) for condition in timed):
@@ -162,23 +171,23 @@ class Feasibility:
         return None
 
     def reach(self, condition: Condition) -> References:
-        """All that it can read, with this job and any of the slots."""
-        if condition not in self._reaches:
+        """Every attribute that the condition may read, with this job and any of the slots."""
+        if condition not in self._references:
             is_slots = condition.side == "slot"
             seed = in_slot(condition.clause, None) if is_slots else in_job(condition.clause, self.job)
-            self._reaches[condition] = self._closure(seed)
-        return self._reaches[condition]
+            self._references[condition] = self._closure(seed)
+        return self._references[condition]
 
     def significant(self) -> frozenset[str]:
         """The job's attributes on which any answer depends."""
-        requests = [f"{verb}{each.name}" for each in self.demands for verb in ("Request", "Require")]
+        requests = [f"{verb}{each.name}" for each in self.job_conditions for verb in ("Request", "Require")]
         return self._closure(of_names([*JOB_CONDITIONS, *requests], ["Requirements"])).job
 
     def likeness(self, reach: References, slot: ClassAd) -> object:
-        """Equal for slots that differ in nothing lasting that `reach` reads."""
+        """A key that is equal for slots with the same lasting values of these attributes."""
         if reach.opaque:
             return id(slot)
-        return tuple(map(slot.lookup, reach.slot - READINGS - CLOCK_ATTRIBUTES))
+        return tuple(map(slot.lookup, reach.slot - CHANGING_ATTRIBUTES - CLOCK_ATTRIBUTES))
 
     def _obstacle(self, slot: ClassAd) -> Obstacle | None:
         if id(slot) not in self._obstacles:
@@ -188,7 +197,7 @@ class Feasibility:
 
     @cached_property
     def _policy_names(self) -> list[str]:
-        """The attributes on which it depends how a slot's Requirements unfolds."""
+        """The attributes that decide which clauses a slot's Requirements expands to."""
         read = self._closure(of_names(slot=["Requirements"])).slot
         return [name for name in read if name in ("requirements", "start") or self._defined_as(name)]
 
@@ -216,9 +225,9 @@ class Feasibility:
 
         self._check_budget()
         my, target = (slot, self.job) if condition.side == "slot" else (self.job, slot)
-        now_so = condition.clause.evaluate(my, target, self.now)
-        if not _changes(self.reach(condition)):
-            return isinstance(now_so, int | float) and bool(now_so) == wanted
+        current = condition.clause.evaluate(my, target, self.now)
+        if not _may_change(self.reach(condition)):
+            return isinstance(current, int | float) and bool(current) == wanted
         if depth > MAX_NESTING:
             return True
         match nodes.bare(condition.clause.node):
@@ -229,16 +238,17 @@ class Feasibility:
                 return may_be(not wanted, operand)
             case nodes.Conditional(test, then, other) | nodes.Call("ifthenelse", (test, then, other)):
                 return any(
-                    may_be(so, test) and may_be(wanted, to) for so, to in ((True, then), (False, other))
+                    may_be(outcome, test) and may_be(wanted, branch)
+                    for outcome, branch in ((True, then), (False, other))
                 )
-            case nodes.Reference(name, "" | "my") if name in my and name.lower() not in READINGS:
+            case nodes.Reference(name, "" | "my") if name in my and name.lower() not in CHANGING_ATTRIBUTES:
                 return may_be(wanted, Expr.of(my[name]))
         return True
 
     def _holds_in_some_minute(self, conditions: list[Condition], slot: ClassAd) -> bool:
         trial = slot.copy()
         # Hour by hour first, which finds any usual window at once.
-        for minute in (minute for first in range(60) for minute in range(first, MINUTES_A_WEEK, 60)):
+        for minute in (minute for first in range(60) for minute in range(first, MINUTES_PER_WEEK, 60)):
             trial["ClockDay"], trial["ClockMin"] = divmod(minute, 24 * 60)
             if all(self.holds(condition, trial) for condition in conditions):
                 return True
@@ -258,7 +268,7 @@ def may_come_true(expr: Expr, job: ClassAd, now: float) -> bool:
 
 
 def conditions_of(side: Literal["job", "slot"], name: str, ad: ClassAd) -> list[Condition]:
-    """The clauses of an attribute. One that only names another expression gives way to that one's."""
+    """An attribute's clauses. A clause that only names another expression is replaced by its clauses."""
     seen = {name.lower()}
 
     def unfold(owner: str) -> Iterator[Condition]:
@@ -294,38 +304,40 @@ def _reads_time(reach: References) -> bool:
     return reach.volatile or not reach.slot.isdisjoint(CLOCK_ATTRIBUTES)
 
 
-def _reads_readings(reach: References) -> bool:
-    """STARTD_SLOT_ATTRS publishes another slot's State as slot2_State."""
-    return any(name.rpartition("_")[2] in READINGS for name in reach.slot)
+def _reads_changing_attributes(reach: References) -> bool:
+    """Prefixes are ignored, because STARTD_SLOT_ATTRS publishes another slot's State as slot2_State."""
+    return any(name.rpartition("_")[2] in CHANGING_ATTRIBUTES for name in reach.slot)
 
 
 def _is_weekly(reach: References) -> bool:
-    return not reach.volatile and not _reads_readings(reach)
+    return not reach.volatile and not _reads_changing_attributes(reach)
 
 
 @lru_cache(maxsize=1024)
-def _changes(reach: References) -> bool:
-    return _reads_time(reach) or _reads_readings(reach)
+def _may_change(reach: References) -> bool:
+    return _reads_time(reach) or _reads_changing_attributes(reach)
 
 
 def _emptied(slots: Iterable[ClassAd], now: float) -> list[ClassAd]:
-    """The configured slots, each with its dynamic slots given back and with any draining over."""
-    families: dict[object, list[ClassAd]] = {}
+    """The static and partitionable slots, with their dynamic slots returned and any draining over."""
+    by_parent: dict[object, list[ClassAd]] = {}
     for slot in slots:
         is_divided = slot.lookup("partitionableslot") is True or slot.lookup("dynamicslot") is True
         key = (slot.lookup("machine"), slot.lookup("slotid")) if is_divided else id(slot)
-        families.setdefault(key, []).append(slot)
+        by_parent.setdefault(key, []).append(slot)
     emptied = []
-    for family in families.values():
-        parents = [slot for slot in family if slot.lookup("dynamicslot") is not True]
-        pieces = [slot for slot in family if slot.lookup("dynamicslot") is True]
-        emptied += [_whole(slot, pieces, now) for slot in parents] if parents else pieces
+    for siblings in by_parent.values():
+        parents = [slot for slot in siblings if slot.lookup("dynamicslot") is not True]
+        dynamic_slots = [slot for slot in siblings if slot.lookup("dynamicslot") is True]
+        emptied += (
+            [_without_claims(slot, dynamic_slots, now) for slot in parents] if parents else dynamic_slots
+        )
     return emptied
 
 
-def _whole(slot: ClassAd, pieces: list[ClassAd], now: float) -> ClassAd:
-    whole = restored(slot, pieces, now) if pieces else slot
-    if not pieces and slot.lookup("numdynamicslots"):  # A listing of the partitionable slots alone.
+def _without_claims(slot: ClassAd, dynamic_slots: list[ClassAd], now: float) -> ClassAd:
+    whole = restored(slot, dynamic_slots, now) if dynamic_slots else slot
+    if not dynamic_slots and slot.lookup("numdynamicslots"):  # A listing of the partitionable slots alone.
         totals = {name: slot.get(f"TotalSlot{name}") for name in resource_names(slot)}
         whole = ClassAd({name: total for name, total in totals.items() if total is not None}, slot)
     if slot.lookup("requirements") is False and "Start" in slot:

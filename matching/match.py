@@ -1,6 +1,6 @@
 """Whether a job may start on a slot now and, if not, why.
 
-Whether the slot is free is another question: its State answers that.
+Whether the slot is free is not tested here: its State says that.
 """
 
 import sys
@@ -33,6 +33,8 @@ JOB_ATTRIBUTES = frozenset(
 
 
 class Obstacle(NamedTuple):
+    """The reason that a job and a slot do not match."""
+
     side: Literal["job", "slot", "resource"]
     name: str
     """The attribute that refuses, or the resource of which the slot has too little."""
@@ -54,7 +56,7 @@ def obstacle(job: ClassAd, slot: ClassAd, now: float) -> Obstacle | None:
 
 
 def holds(ad: ClassAd, condition: str, other: ClassAd, now: float) -> bool:
-    """A condition that the ad lacks holds. One that is undefined or an error does not."""
+    """Whether the ad's condition is true. A missing one counts as true, and undefined or error as false."""
     return condition not in ad or ad.boolean(condition, now, False, other)
 
 
@@ -65,7 +67,7 @@ def names_machine(job: ClassAd, attribute: str, slot: ClassAd, now: float) -> bo
 
 
 def rank(ad: ClassAd, other: ClassAd, now: float) -> float:
-    """How much a job likes a slot, or a slot a job. It is finite, and 0 for what is no number."""
+    """The Rank that `ad` gives `other`. It is finite, and 0 if it is not a number."""
     value = ad.evaluate("Rank", now, other)
     if not isinstance(value, int | float) or value != value:
         return 0.0

@@ -23,6 +23,8 @@ _NOT_CUSTOM = frozenset({"cpus", "memory", "disk", "swap"})
 
 
 class ResourceShare(NamedTuple):
+    """The part of a partitionable slot that one job takes."""
+
     amounts: dict[str, float]
     """For each of the slot's resources. A whole amount is an int."""
     devices: dict[str, list[int]]
@@ -41,19 +43,19 @@ def _names(listed: str) -> tuple[str, ...]:
 
 
 def requested(job: ClassAd, slot: ClassAd, resource: str, now: float) -> float:
-    """The job's RequestR, before rounding. One that is no number is more than any slot has."""
+    """The job's RequestR, before rounding. A value that is not a number counts as infinite."""
     value = job.evaluate("Request" + resource, now, slot)
-    least = 1 if resource in STEPS else 0
+    minimum = 1 if resource in STEPS else 0
     if value is UNDEFINED:
-        return least
-    return max(value, least) if isinstance(value, int | float) and not math.isnan(value) else math.inf
+        return minimum
+    return max(value, minimum) if isinstance(value, int | float) and not math.isnan(value) else math.inf
 
 
 def has_enough(job: ClassAd, slot: ClassAd, resource: str, now: float) -> bool:
     amount = requested(job, slot, resource, now)
     if not amount:
         return True
-    if amount > _stock(slot, resource, now):
+    if amount > _available(slot, resource, now):
         return False
     if resource in STEPS or "Require" + resource not in job:
         return True
@@ -65,8 +67,8 @@ def usable_devices(job: ClassAd, slot: ClassAd, resource: str, now: float) -> li
     if "Require" + resource not in job:
         return list(range(len(device_list(slot, resource))))
     test = parse(f"evalInEachContext(MY.Require{resource}, TARGET.Available{resource})")
-    verdicts = test.evaluate(job, slot, now)
-    return [at for at, verdict in enumerate(verdicts) if is_true(verdict)] if type(verdicts) is list else []
+    results = test.evaluate(job, slot, now)
+    return [at for at, result in enumerate(results) if is_true(result)] if type(results) is list else []
 
 
 def device_list(slot: ClassAd, resource: str) -> tuple[nodes.Node, ...]:
@@ -75,12 +77,12 @@ def device_list(slot: ClassAd, resource: str) -> tuple[nodes.Node, ...]:
 
 
 def portion(job: ClassAd, slot: ClassAd, now: float) -> ResourceShare:
-    """What a job that fits a partitionable slot takes of it. It is rounded up only if that fits too."""
-    stocks = {name: _stock(slot, name, now) for name in resource_names(slot)}
+    """What a job that fits a partitionable slot takes of it. Requests are rounded up if that still fits."""
+    available = {name: _available(slot, name, now) for name in resource_names(slot)}
     # A request that reads the time or draws a number may have grown since it was found to fit.
-    amounts = {name: min(requested(job, slot, name, now), stock) for name, stock in stocks.items()}
+    amounts = {name: min(requested(job, slot, name, now), free) for name, free in available.items()}
     rounded = {name: _rounded(job, slot, name, amounts[name], now) for name in STEPS}
-    if all(amount <= stocks[name] for name, amount in rounded.items()):
+    if all(amount <= available[name] for name, amount in rounded.items()):
         amounts |= rounded
     devices = {}
     for name, amount in amounts.items():
@@ -90,7 +92,7 @@ def portion(job: ClassAd, slot: ClassAd, now: float) -> ResourceShare:
             amounts[name] = count = math.ceil(amount)
             devices[name] = usable_devices(job, slot, name, now)[:count]
         else:
-            amounts[name] = _plain(amount)
+            amounts[name] = _int_if_whole(amount)
     return ResourceShare(amounts, devices)
 
 
@@ -108,7 +110,7 @@ def usual_portion(job: ClassAd, slot: ClassAd, now: float) -> ResourceShare | No
 
 
 def _rounded(job: ClassAd, slot: ClassAd, resource: str, amount: float, now: float) -> float:
-    """A slot carries its node's MODIFY_REQUEST_EXPR_REQUEST<R>, if that is set, as ModifyRequestR."""
+    """Round a request by the slot's ModifyRequestR (MODIFY_REQUEST_EXPR_REQUEST<R>), or else by STEPS."""
     rule = slot.lookup(ROUNDING_RULES[resource])
     if rule is None:
         return math.ceil(amount / STEPS[resource]) * STEPS[resource]
@@ -120,28 +122,28 @@ def remainder(slot: ClassAd, taken: ResourceShare, now: float) -> ClassAd:
     """A partitionable slot's ad as it will be once the portion has been carved from it."""
     left = slot.copy()
     for name, amount in taken.amounts.items():
-        left[name] = _plain(_stock(slot, name, now) - amount)
+        left[name] = _int_if_whole(_available(slot, name, now) - amount)
     for name, positions in taken.devices.items():
         kept = (device for at, device in enumerate(device_list(slot, name)) if at not in positions)
         left["Available" + name] = Expr(nodes.List(tuple(kept)))
     return left
 
 
-def restored(slot: ClassAd, pieces: list[ClassAd], now: float) -> ClassAd:
+def restored(slot: ClassAd, dynamic_slots: list[ClassAd], now: float) -> ClassAd:
     """A partitionable slot's ad as it will be once these dynamic slots have returned to it."""
     whole = slot.copy()
     for name in resource_names(slot):
-        whole[name] = _plain(sum(_stock(ad, name, now) for ad in (slot, *pieces)))
+        whole[name] = _int_if_whole(sum(_available(ad, name, now) for ad in (slot, *dynamic_slots)))
     for name in resource_names(slot)[len(STEPS) :]:
-        if devices := [device for ad in (slot, *pieces) for device in device_list(ad, name)]:
+        if devices := [device for ad in (slot, *dynamic_slots) for device in device_list(ad, name)]:
             whole["Available" + name] = Expr(nodes.List(tuple(devices)))
     return whole
 
 
-def _stock(slot: ClassAd, resource: str, now: float) -> float:
+def _available(slot: ClassAd, resource: str, now: float) -> float:
     amount = slot.real(resource, now, 0.0)
     return amount if abs(amount) < MAX_AMOUNT else 0.0
 
 
-def _plain(amount: float) -> float:
+def _int_if_whole(amount: float) -> float:
     return int(amount) if amount % 1 == 0 else amount

@@ -1,4 +1,4 @@
-"""What is wrong with an expression wherever it stands: in a job's requirements or policy, or in a START."""
+"""Mistakes that any ClassAd expression can have, whether in a job's requirements, its policy or a START."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ SET_LATER = (
     *("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "LastHoldReasonSubCode", "JobLastStartDate"),
     *("ResidentSetSize_RAW", "GPUsUsage", "GPUsMemoryUsage", "LastMatchTime", "LastVacateTime"),
 )
-"""What a job's ad gains once it has been queued, or has run."""
+"""The attributes that a job gains once it has been queued, or has run."""
 
 _SET_LATER = re.compile("|".join((*SET_LATER, r"MachineAttr\w+\d+", r"LastMatchName\d+")), re.IGNORECASE)
 _PATTERN_FUNCTIONS = {"regexp", "regexps", "regexpmember", "stringlist_regexpmember", "replace", "replaceall"}
@@ -61,6 +61,8 @@ _COMPARISONS = ("==", "=?=", "!=", "=!=", "<", "<=", ">", ">=")
 
 
 class Mistake(NamedTuple):
+    """A faulty node of an expression, with its replacement if one is known."""
+
     kind: str
     text: str
     node: nodes.Node
@@ -68,7 +70,7 @@ class Mistake(NamedTuple):
     fix: str = ""
     """What to do, if it is not to replace the node."""
 
-    def mended(self, clause: Expr) -> Expr:
+    def applied_to(self, clause: Expr) -> Expr:
         return with_nodes(clause.node, {id(self.node): self.replacement}) if self.replacement else clause
 
 
@@ -80,7 +82,7 @@ class Comparison(NamedTuple):
 
 
 def comparisons(clause: Expr) -> Iterator[Comparison]:
-    """Whichever side the attribute is on. member() compares it with each member of a list."""
+    """Each comparison with an attribute on either side. member() counts as one for each list member."""
     for node in clause.node.walk():
         match node:
             case nodes.Binary(operator, left, right) if operator in _COMPARISONS:
@@ -91,10 +93,10 @@ def comparisons(clause: Expr) -> Iterator[Comparison]:
                 yield from (Comparison(node, "member", attribute, member) for member in members)
 
 
-def values_of(node: nodes.Node, survey: Feasibility) -> list[Value]:
-    """The texts, numbers and booleans that a part of the job's clause comes to on the slots."""
+def values_of(node: nodes.Node, feasibility: Feasibility) -> list[Value]:
+    """The distinct strings, numbers and booleans that a node of the job's clause has on the slots."""
     expr = Expr(node)
-    values = (expr.evaluate(survey.job, slot, survey.now) for slot in survey.slots)
+    values = (expr.evaluate(feasibility.job, slot, feasibility.now) for slot in feasibility.slots)
     return list(dict.fromkeys(value for value in values if isinstance(value, str | int | float)))
 
 
@@ -103,7 +105,7 @@ def is_set_later(name: str) -> bool:
 
 
 def unquoted(node: nodes.Reference, job: ClassAd, slot: ClassAd) -> Iterator[Mistake]:
-    """A job's attribute that was set to a word with no quotes."""
+    """A mistake if the job's attribute was set to a word without quotes."""
     match Expr.of(job.get(node.name)).node:
         case nodes.Reference(word, "") if not (word in job or word in slot):
             if is_set_later(word) or word.lower() in BUILT_IN_NAMES:
@@ -133,7 +135,7 @@ def wrong_calls(clause: Expr, my: ClassAd, now: float) -> Iterator[Mistake]:
 
 
 def as_regular_expression(pattern: str) -> str:
-    """Reads it as a shell's wildcards."""
+    """Translate a pattern of shell wildcards."""
     pieces = re.findall(r"\.?\*|\\?.", pattern.removeprefix("^").removesuffix("$"), re.DOTALL)
     wild = {"*": ".*", ".*": ".*", "?": ".", "-": "-"}
     return "".join(wild.get(piece) or re.escape(piece[-1]) for piece in pieces)

@@ -1,4 +1,4 @@
-"""What an explanation is made of."""
+"""Findings and reports, which every explanation is made of, as lines of text and as JSON."""
 
 import re
 from collections.abc import Sequence
@@ -8,13 +8,15 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Finding(NamedTuple):
+    """One fact or problem about a job, with its evidence and what to do about it."""
+
     kind: str
-    """For programs. docs/reference/why.md lists the kinds."""
+    """A stable name for programs. docs/reference/why.md lists the kinds."""
     text: str
     details: Sequence[str] = ()
     fix: str = ""
     fatal: bool = False
-    """The job will not run until someone changes something."""
+    """True if the job will not run until someone changes something."""
 
     def lines(self) -> list[str]:
         lines = [self.text, *(f"    {detail}" for detail in self.details)]
@@ -22,6 +24,8 @@ class Finding(NamedTuple):
 
 
 class Report(NamedTuple):
+    """The explanation of one job, cluster or file: a headline and its findings."""
+
     subject: str
     """Such as "12.0", "12" or a file's name."""
     status: str
@@ -40,7 +44,7 @@ class Report(NamedTuple):
         return lines
 
     def about(self, who: str) -> list[Finding]:
-        """The main findings, to stand in a report on more than this job."""
+        """The main findings, labelled with `who`, for a report that covers several jobs."""
         main = [finding for finding in self.findings if finding.kind not in ("attempts", "avoided")]
         first = main[0] if main else Finding(self.status, self.headline)
         return [first._replace(text=f"{who} ({self.status}): {first.text}"), *main[1:]]
@@ -51,5 +55,5 @@ class Report(NamedTuple):
 
 
 def harmless(line: str) -> str:
-    """A job's text must not steer the terminal on which it is shown."""
+    """Escape control characters, so that a job's text cannot control the user's terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)

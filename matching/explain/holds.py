@@ -1,4 +1,4 @@
-"""Why a job is held. Where one trouble follows from another, the first is named."""
+"""Why a job is held. If the hold follows from an earlier failure, that failure is reported."""
 
 import errno
 import os
@@ -17,9 +17,9 @@ from .failed.runs import PastRun, failure, has_failed, id_of
 from .findings import Finding
 from .wording import listed, written
 
-_MORE = "Allow it more: condor_qedit {job} %s, then condor_release {job}"
+_RAISE_LIMIT = "Allow it more: condor_qedit {job} %s, then condor_release {job}"
 _OUT_OF_DISK = 104
-_AGAIN = "Then run condor_release {job}"
+_THEN_RELEASE = "Then run condor_release {job}"
 _HOLDS: dict[int, tuple[str, str]] = {
     HoldCode.USER_REQUEST: ("Someone held it.", "condor_release {job}"),
     HoldCode.SUBMITTED_ON_HOLD: ("It was submitted with hold = true.", "condor_release {job}"),
@@ -29,7 +29,10 @@ _HOLDS: dict[int, tuple[str, str]] = {
         " and submit again.",
     ),
     HoldCode.JOB_POLICY: ("Its own policy held it.", "To run it again: condor_release {job}"),
-    HoldCode.JOB_POLICY_UNDEFINED: ("Its policy is undefined.", f"Correct it with condor_qedit. {_AGAIN}"),
+    HoldCode.JOB_POLICY_UNDEFINED: (
+        "Its policy is undefined.",
+        f"Correct it with condor_qedit. {_THEN_RELEASE}",
+    ),
     HoldCode.SYSTEM_POLICY: (
         "The pool's policy held it.",
         "When that rule no longer applies to it: condor_release {job}",
@@ -45,14 +48,17 @@ _HOLDS: dict[int, tuple[str, str]] = {
     HoldCode.UNABLE_TO_INIT_USER_LOG: ("Its `log` cannot be written.", ""),
     HoldCode.IWD_ERROR: ("Its initialdir cannot be entered.", ""),
     HoldCode.FAILED_TO_CREATE_PROCESS: ("Its program could not be started.", ""),
-    HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED: ("Its inputs are too large.", _MORE % "MaxTransferInputMB MB"),
+    HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED: (
+        "Its inputs are too large.",
+        _RAISE_LIMIT % "MaxTransferInputMB MB",
+    ),
     HoldCode.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED: (
         "Its outputs are too large.",
-        _MORE % "MaxTransferOutputMB MB",
+        _RAISE_LIMIT % "MaxTransferOutputMB MB",
     ),
-    HoldCode.JOB_OUT_OF_RESOURCES: ("It used more than it asked for.", _MORE % "RequestMemory MB"),
-    HoldCode.JOB_DURATION_EXCEEDED: ("It ran out of time.", _MORE % "AllowedJobDuration SECONDS"),
-    HoldCode.JOB_EXECUTE_EXCEEDED: ("It ran out of time.", _MORE % "AllowedExecuteDuration SECONDS"),
+    HoldCode.JOB_OUT_OF_RESOURCES: ("It used more than it asked for.", _RAISE_LIMIT % "RequestMemory MB"),
+    HoldCode.JOB_DURATION_EXCEEDED: ("It ran out of time.", _RAISE_LIMIT % "AllowedJobDuration SECONDS"),
+    HoldCode.JOB_EXECUTE_EXCEEDED: ("It ran out of time.", _RAISE_LIMIT % "AllowedExecuteDuration SECONDS"),
     HoldCode.MISSED_DEFERRED_EXECUTION_TIME: (
         "It missed its deferral_time.",
         "Submit it again with a later time, or with a deferral_window.",
@@ -81,7 +87,7 @@ _BY_ERRNO = {
 def hold_findings(
     job: ClassAd, runs: Sequence[PastRun], now: float, releases: Iterable[Expr] = ()
 ) -> list[Finding]:
-    """`releases` are the rules that may release it."""
+    """The cause of the hold, and which of the `releases` expressions may release the job."""
     code, reason = job.integer(attr.HOLD_REASON_CODE, now, 0), job.string(attr.HOLD_REASON, now, "")
     text, fix = _HOLDS.get(code, _UNKNOWN_HOLD)
     cause = Finding("held", text, [reason] * bool(reason), fix or _file_fix(code, reason))
@@ -89,11 +95,13 @@ def hold_findings(
     if code == HoldCode.FAILED_TO_CREATE_PROCESS:
         cause = _not_started(job, reason, now) or cause
     elif code == HoldCode.TRANSFER_INPUT_ERROR and (path := _missing(reason, "reading from file")):
-        cause = Finding("missing_input", f"Its input {path} does not exist.", fix=f"Create it. {_AGAIN}")
+        cause = Finding(
+            "missing_input", f"Its input {path} does not exist.", fix=f"Create it. {_THEN_RELEASE}"
+        )
     elif code == HoldCode.TRANSFER_OUTPUT_ERROR:
-        cause = _output_trouble(job, reason, last, now) or cause
+        cause = _output_failure(job, reason, last, now) or cause
     elif code == HoldCode.JOB_OUT_OF_RESOURCES and job.get(attr.HOLD_REASON_SUBCODE) == _OUT_OF_DISK:
-        cause = cause._replace(fix=_MORE % "RequestDisk KB")
+        cause = cause._replace(fix=_RAISE_LIMIT % "RequestDisk KB")
     elif code == HoldCode.JOB_DURATION_EXCEEDED and "its queue's limit" in reason:
         cause = cause._replace(fix="Submit it to a queue that allows more: `roost queues` lists them.")
     elif found := re.search(r"Cannot expand \$\$ expression \((\w+)\)", reason):
@@ -115,10 +123,10 @@ def hold_findings(
 
 
 def _file_fix(code: int, reason: str) -> str:
-    """Nothing, unless the reason has an error of the system's with one likely cure."""
+    """Advice if the hold reason has a system error with one likely remedy, or else ""."""
     fixes = _BY_ERRNO | {errno.ENOENT: _IF_MISSING.get(code, "")}
     fix = next((fix for number, fix in fixes.items() if os.strerror(number) in reason), "")
-    return fix and f"{fix} {_AGAIN}"
+    return fix and f"{fix} {_THEN_RELEASE}"
 
 
 def _not_started(job: ClassAd, reason: str, now: float) -> Finding | None:
@@ -128,10 +136,10 @@ def _not_started(job: ClassAd, reason: str, now: float) -> Finding | None:
         return Finding("crlf", f"{program} has Windows (CRLF) line ends.", fix=CRLF_FIX)
     if found := re.search(r"invalid interpreter \((.*?)\)", reason):
         text = f"The #! line of {program} names {found[1]}, which the machine does not have."
-        return Finding("no_interpreter", text, fix=f"Correct that line. {_AGAIN}")
+        return Finding("no_interpreter", text, fix=f"Correct that line. {_THEN_RELEASE}")
     if number == errno.ENOEXEC:
         text = f"{program} has no #! line, or is a program for another kind of machine."
-        return Finding("no_shebang", text, fix=f"{SHEBANG_FIX} {_AGAIN}")
+        return Finding("no_shebang", text, fix=f"{SHEBANG_FIX} {_THEN_RELEASE}")
     if number == errno.EACCES:
         fix = f"chmod +x {job.string(attr.CMD, now, '')}, then condor_release {{job}}"
         return Finding("not_executable", f"{program} is not executable.", fix=fix)
@@ -146,10 +154,10 @@ def _missing(reason: str, action: str) -> str:
     return found[1] if found else ""
 
 
-def _output_trouble(job: ClassAd, reason: str, run: PastRun | None, now: float) -> Finding | None:
+def _output_failure(job: ClassAd, reason: str, run: PastRun | None, now: float) -> Finding | None:
     if path := _missing(reason, "writing to file"):
         text = f"Its output could not be saved, because there is no folder {posixpath.dirname(path)}."
-        return Finding("missing_folder", text, fix=f"Create it. {_AGAIN}")
+        return Finding("missing_folder", text, fix=f"Create it. {_THEN_RELEASE}")
     if not (path := _missing(reason, "reading from file")):
         return None
     named = [name.strip() for name in job.string("TransferOutput", now, "").split(",")]

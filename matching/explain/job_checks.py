@@ -1,4 +1,4 @@
-"""What would go wrong with a job that matches: in its policy, its requests, its arguments and its files."""
+"""Checks of a job before it is submitted: mistakes in its policy, requests, arguments and files."""
 
 import re
 from collections import Counter
@@ -19,12 +19,12 @@ from ..feasibility import Feasibility, TooCostly, needs_machine
 from .expression_checks import COUNTERS, SET_LATER, comparisons, unquoted, wrong_calls
 from .failed.exit_causes import CRLF_FIX, SHEBANG_FIX
 from .findings import Finding
-from .idle.clause_repairs import Repairer
+from .idle.clause_repairs import ClauseRepairer
 from .idle.origins import origin_of
 from .wording import size, written
 
 MANY_STARTS = 100_000
-A_MINUTE_S = 60
+DEFERRAL_GRACE_S = 60
 _POLICY = {
     "OnExitHold": "on_exit_hold",
     "OnExitRemove": "on_exit_remove",
@@ -33,26 +33,34 @@ _POLICY = {
     "PeriodicRemove": "periodic_remove",
 }
 TRAPPED = (*map(str.lower, _POLICY), "cmd", "deferraltime")
-"""Jobs that differ in one of these may fall into different traps."""
+"""Jobs that differ in one of these attributes may get different findings."""
 _SHELL_OPERATORS = frozenset({">", ">>", "<", "|", "&&", "2>", "2>&1"})
 _SHELLS = ("/sh", "/bash", "/dash", "/zsh", "/ssh")
 _OWN_MACROS = ("dollardollar", "condorscratchdir", "assigned")
-"""How those begin that are filled in only once the job has its slot."""
+"""The prefixes of the $$() macros that are defined only once the job has its slot."""
 _FOR_WINDOWS = (".bat", ".cmd", ".ps1", ".vbs")
 _PROGRAM_STARTS = (b"#!", b"\x7fELF")
 
 
 def traps(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
-    tests = (_missed_signals, _endless, _policy_mistakes, _start, _requests, _arguments, _environment)
+    tests = (
+        _missed_signals,
+        _endless,
+        _policy_mistakes,
+        _start_problems,
+        _requests,
+        _arguments,
+        _environment,
+    )
     found = [finding for test in tests for finding in test(job, now)]
     if slots and needs_machine(job):
-        survey = Feasibility(job, slots, now)
+        feasibility = Feasibility(job, slots, now)
         with suppress(TooCostly):  # `obstacles` reports that.
-            found += [*_machine_macros(survey), *_expressions(survey), *_bare_words(survey)]
+            found += [*_machine_macros(feasibility), *_expressions(feasibility), *_bare_words(feasibility)]
     return found
 
 
-def _after(job: ClassAd, rule: object, code: int | None, now: float, starts: int = 1) -> Value:
+def _value_after_exit(job: ClassAd, rule: object, code: int | None, now: float, starts: int = 1) -> Value:
     """A rule's value once a run has ended with this code, or by a signal."""
     ending = {attr.EXIT_SIGNAL: 9} if code is None else {attr.EXIT_CODE: code}
     ended = ClassAd({**ending, **dict.fromkeys(COUNTERS, starts), attr.EXIT_BY_SIGNAL: code is None}, job)
@@ -60,13 +68,13 @@ def _after(job: ClassAd, rule: object, code: int | None, now: float, starts: int
 
 
 def _missed_signals(job: ClassAd, now: float) -> Iterator[Finding]:
-    """A rule that picks out one exit code is not meant to catch every failure."""
+    """Exit policy that catches every failing exit code, but is undefined for a job killed by a signal."""
     good = job.integer("JobSuccessExitCode", now, 0)
     hold, remove = job.get("OnExitHold"), job.get("OnExitRemove")
     why = ["A job that is killed by a signal has no ExitCode, so this is undefined for it."]
 
     def misses(rule: object, on_failure: bool) -> bool:
-        answers = [_after(job, rule, code, now) for code in (good + 1, good + 2, None)]
+        answers = [_value_after_exit(job, rule, code, now) for code in (good + 1, good + 2, None)]
         return answers == [on_failure, on_failure, UNDEFINED]
 
     if misses(hold, True):
@@ -92,8 +100,8 @@ def _endless(job: ClassAd, now: float) -> Iterator[Finding]:
     if has_limit or Expr.of(remove).volatile or any(name in job for name in CRON_ATTRIBUTES):
         return
     for code, which in ((good, "even a job that succeeds"), (good + 1, "a job that always fails")):
-        is_held = is_true(_after(job, job.get("OnExitHold"), code, now, MANY_STARTS))
-        if _after(job, remove, code, now, MANY_STARTS) is False and not is_held:
+        is_held = is_true(_value_after_exit(job, job.get("OnExitHold"), code, now, MANY_STARTS))
+        if _value_after_exit(job, remove, code, now, MANY_STARTS) is False and not is_held:
             text = f"on_exit_remove = {written(remove)} runs {which} again and again, for ever."
             yield Finding("endless", text, fix="Set a limit: max_retries = 5")
             return
@@ -112,10 +120,10 @@ def _policy_mistakes(job: ClassAd, now: float) -> Iterator[Finding]:
             if node.name not in known and (meant := nearest(node.name, known.keys())):
                 text = f"{command} reads {node.name}, which no job has."
                 yield Finding("misspelt", text, fix=f"Write {meant}")
-    for attribute, deed in (("PeriodicRemove", "removed"), ("PeriodicHold", "held")):
+    for attribute, verb in (("PeriodicRemove", "removed"), ("PeriodicHold", "held")):
         if job.boolean(attribute, now, False):
             text = (
-                f"{_POLICY[attribute]} = {written(job[attribute])} is true already: the job would be {deed}."
+                f"{_POLICY[attribute]} = {written(job[attribute])} is true already: the job would be {verb}."
             )
             rule = Expr.of(job[attribute])
             is_about_runs = rule.volatile and all(name != "jobstatus" for _, name in rule.references)
@@ -132,7 +140,7 @@ def _status_words(expr: Expr) -> Iterator[tuple[str, Status]]:
                 yield written(Expr(other)), Status[word.upper()]
 
 
-def _start(job: ClassAd, now: float) -> Iterator[Finding]:
+def _start_problems(job: ClassAd, now: float) -> Iterator[Finding]:
     if job.get(attr.JOB_STATUS) == Status.HELD:
         yield Finding("held", "With hold = true, it waits until it is released.")
     moment = job.integer("DeferralTime", now, None)
@@ -140,7 +148,7 @@ def _start(job: ClassAd, now: float) -> Iterator[Finding]:
     if (
         moment is not None
         and not is_repeated
-        and moment + job.integer("DeferralWindow", now, 0) < now - A_MINUTE_S
+        and moment + job.integer("DeferralWindow", now, 0) < now - DEFERRAL_GRACE_S
     ):
         text = f"deferral_time = {moment} has passed, so the job would be held. It counts seconds since 1970."
         yield Finding("deferral", text, fix="For an hour from now: deferral_time = QDate + 3600", fatal=True)
@@ -183,37 +191,43 @@ def _environment(job: ClassAd, now: float) -> Iterator[Finding]:
                 yield Finding("no_shell", text, fix=f"Write $ENV({found[1]}) for its value where you submit.")
 
 
-def _bare_words(survey: Feasibility) -> Iterator[Finding]:
-    for name, value in survey.job.items():
+def _bare_words(feasibility: Feasibility) -> Iterator[Finding]:
+    for name, value in feasibility.job.items():
         if isinstance(value, Expr) and not name.lower().startswith(("request", "requirements", "rank")):
-            for mistake in unquoted(nodes.Reference(name), survey.job, survey.slots[0]):
-                if not any(written(value) in slot for slot in survey.slots):
+            for mistake in unquoted(nodes.Reference(name), feasibility.job, feasibility.slots[0]):
+                if not any(written(value) in slot for slot in feasibility.slots):
                     yield Finding(mistake.kind, mistake.text, fix=mistake.fix)
 
 
-def _expressions(survey: Feasibility) -> Iterator[Finding]:
-    repairer, job = Repairer(survey), survey.job
-    for demand in survey.demands:
-        is_about_job = demand.side == "job" and not origin_of(demand, job) and not survey.reach(demand).slot
-        if is_about_job and survey.holds(demand, survey.slots[0]):
-            for mistake in repairer.shadowed(demand.clause):
-                text = f"{written(demand.clause)} holds on any machine. {mistake.text}"
+def _expressions(feasibility: Feasibility) -> Iterator[Finding]:
+    repairer, job = ClauseRepairer(feasibility), feasibility.job
+    for condition in feasibility.job_conditions:
+        is_about_job = (
+            condition.side == "job"
+            and not origin_of(condition, job)
+            and not feasibility.reach(condition).slot
+        )
+        if is_about_job and feasibility.holds(condition, feasibility.slots[0]):
+            for mistake in repairer.shadowed(condition.clause):
+                text = f"{written(condition.clause)} holds on any machine. {mistake.text}"
                 yield Finding("shadowed", text, fix=f"Write TARGET.{written(Expr(mistake.node))}")
     rank = job.get("Rank")
-    if isinstance(rank, Expr) and all(job.real("Rank", survey.now, None, s) is None for s in survey.slots):
+    if isinstance(rank, Expr) and all(
+        job.real("Rank", feasibility.now, None, s) is None for s in feasibility.slots
+    ):
         repaired, mistakes = repairer.repair(rank)
         text = f"rank = {written(rank)} is a number on no machine, so it has no effect."
         fix = f"Write rank = {written(repaired)}" if repaired != rank else ""
         yield Finding("rank", text, [mistake.text for mistake in mistakes], fix)
 
 
-def _machine_macros(survey: Feasibility) -> Iterator[Finding]:
-    texts = (value for _, value in survey.job.items() if isinstance(value, str))
+def _machine_macros(feasibility: Feasibility) -> Iterator[Finding]:
+    texts = (value for _, value in feasibility.job.items() if isinstance(value, str))
     for name in dict.fromkeys(name for text in texts for name in re.findall(r"\$\$\((\w+)\)", text)):
         if not name.lower().startswith(_OWN_MACROS) and not any(
-            name in ad for ad in (survey.job, *survey.slots)
+            name in ad for ad in (feasibility.job, *feasibility.slots)
         ):
-            meant = nearest(name, survey.slots[0].keys())
+            meant = nearest(name, feasibility.slots[0].keys())
             fix = f"Write $$({meant})" if meant else f"Give it a default: $$({name}:VALUE)"
             text = f"No machine defines the {name} of $$({name}), so the job would be held."
             yield Finding("undefined", text, fix=fix, fatal=True)
@@ -233,7 +247,7 @@ def shared_outputs(jobs: Sequence[ClassAd], now: float) -> Iterator[Finding]:
 
 
 def program_traps(name: str, start: bytes) -> Iterator[Finding]:
-    """`start` is the first bytes of the job's executable."""
+    """Why an executable could not start, judging by `start`, its first bytes."""
     if name.lower().endswith(_FOR_WINDOWS):
         return
     if start.startswith(b"\xef\xbb\xbf#!"):

@@ -8,26 +8,28 @@ from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.status import Status
 
-from .failed.runs import PastRun, failure, has_failed, history, id_of, left_behind, node_of, requeued
+from .failed.runs import PastRun, attempts, failure, has_failed, id_of, left_behind, node_of, requeued
 from .findings import Finding, Report
 from .holds import hold_findings
 from .wording import span
 
 OUTCOME = (attr.JOB_STATUS, attr.EXIT_CODE, attr.EXIT_BY_SIGNAL, "JobSuccessExitCode")
-"""What `has_succeeded` reads."""
+"""The attributes that `has_succeeded` reads."""
 
 
 class JobFacts(NamedTuple):
+    """What a job's report is made from."""
+
     job: ClassAd
     runs: Sequence[PastRun] = ()
     waits: Sequence[Finding] = ()
-    """Why it does not start, if it is idle."""
+    """Why the job does not start, if it is idle."""
     releases: Sequence[Expr] = ()
-    """The rules that may release it, if it is held."""
+    """The periodic release expressions that apply, if the job is held."""
 
 
-def job_report(case: JobFacts, now: float) -> Report:
-    job, runs = case.job, case.runs
+def job_report(facts: JobFacts, now: float) -> Report:
+    job, runs = facts.job, facts.runs
     last = runs[-1] if runs else None
     failed = [failure(job, last, now)] if last and has_failed(job, last, now) else []
     earlier = [finding._replace(text=f"Its last run: {finding.text}") for finding in failed]
@@ -37,7 +39,7 @@ def job_report(case: JobFacts, now: float) -> Report:
     findings: list[Finding]
     match job.get(attr.JOB_STATUS):
         case Status.HELD:
-            status, state, findings = "held", "is held", hold_findings(job, runs, now, case.releases)
+            status, state, findings = "held", "is held", hold_findings(job, runs, now, facts.releases)
         case Status.RUNNING | Status.TRANSFERRING_OUTPUT:
             status, state, findings = "running", f"has been running on {host} for {since}", again
         case Status.SUSPENDED:
@@ -58,9 +60,9 @@ def job_report(case: JobFacts, now: float) -> Report:
                 f" on {node_of(last)} after {span(last.ended - last.started)}" if last and not failed else ""
             )
         case _:
-            status, state, findings = "idle", _idle_state(case.waits, since), [*case.waits, *again]
+            status, state, findings = "idle", _idle_state(facts.waits, since), [*facts.waits, *again]
     if len(runs) > 1 or (runs and status in ("idle", "running", "removed") and not failed):
-        findings = [*findings, history(runs)]
+        findings = [*findings, attempts(runs)]
     return Report(id_of(job), status, f"Job {id_of(job)} {state}.", findings)
 
 

@@ -8,11 +8,11 @@ from roost.jobs import attributes as attr
 from ..feasibility import Feasibility
 
 FATE = ("jobstatus", "holdreasoncode", "holdreasonsubcode", "dependson", "startafter", "batchqueue")
-"""Beyond what matching reads, this is what makes one job wait where another does not."""
+"""The attributes, beyond those that matching reads, that can make one job wait where another does not."""
 
 
 class SimilarJobs:
-    """Jobs of one cluster are of a kind if they agree on all that matching reads, and on `also`."""
+    """Gives equal keys to jobs of one cluster that agree on all that matching reads, and on `also`."""
 
     def __init__(self, slots: Sequence[ClassAd], now: float, also: Sequence[str]) -> None:
         self._slots, self._now, self._also = slots, now, also
@@ -28,7 +28,8 @@ class SimilarJobs:
 def alike(
     jobs: Iterable[ClassAd], slots: Sequence[ClassAd], now: float, also: Sequence[str] = FATE
 ) -> Iterator[list[ClassAd]]:
-    kinds, groups = SimilarJobs(slots, now, also), dict[object, list[ClassAd]]()
+    """The jobs, in groups that share an explanation."""
+    similar, groups = SimilarJobs(slots, now, also), dict[object, list[ClassAd]]()
     for job in jobs:
-        groups.setdefault(kinds.of(job), []).append(job)
+        groups.setdefault(similar.of(job), []).append(job)
     return iter(groups.values())

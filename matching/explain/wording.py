@@ -1,4 +1,4 @@
-"""Counts, names, sizes, times and attributes' values, as an explanation words them."""
+"""Formatting of counts, lists, sizes, times and attribute values for explanations."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -22,11 +22,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: Iterable[object], most: int = MAX_NAMED) -> str:
-    """Such as "a, b, c and 12 more"."""
+def listed(names: Iterable[object], limit: int = MAX_NAMED) -> str:
+    """A list such as "a, b, c and 12 more"."""
     words = list(dict.fromkeys(map(str, names)))
-    if len(words) > most + 1:
-        words[most:] = [f"{len(words) - most:,} more"]
+    if len(words) > limit + 1:
+        words[limit:] = [f"{len(words) - limit:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
@@ -52,7 +52,7 @@ def unit_of(attribute: str) -> str:
 
 
 def size(amount: float, unit: str) -> str:
-    """In a larger unit where that is exact, or where the number would be long."""
+    """An amount with its unit. A larger unit is used if that is exact, or if the number would be long."""
     while unit in _LARGER and amount >= 1024 and (amount % 1024 == 0 or amount >= 100_000):
         amount, unit = amount / 1024, _LARGER[unit]
     return f"{amount:.1f}".removesuffix(".0") + (unit and f" {unit}")
@@ -75,13 +75,15 @@ def span(seconds: float) -> str:
 
 
 def moment(when: float, now: float, zone: str = "") -> str:
-    """Such as "Mon 2027-01-04 17:00 CET, in 3 h 20 min". With no zone, in this process's."""
+    """A time such as "Mon 2027-01-04 17:00 CET, in 3 h 20 min". The default zone is this process's."""
     local = datetime.fromtimestamp(when).astimezone(ZoneInfo(zone) if zone else None)
     return f"{local:%a %Y-%m-%d %H:%M %Z}, in {span(when - now)}"
 
 
-def both_sides(clause: Expr, job: ClassAd, slots: Sequence[ClassAd], now: float, of_slot: bool) -> list[str]:
-    """A line for each attribute that a clause of the job, or of the slots, names."""
+def attribute_values(
+    clause: Expr, job: ClassAd, slots: Sequence[ClassAd], now: float, of_slot: bool
+) -> list[str]:
+    """A line with the value of each attribute that the clause reads. `of_slot`: the clause is a slot's."""
     lines = []
     machines = machines_of(slots)
     label = f"{machines[0]}:" if len(machines) == 1 else "machines:"
@@ -111,8 +113,8 @@ def _spread(name: str, job: ClassAd, slots: Sequence[ClassAd], now: float) -> st
     values = [value for slot in slots if (value := slot.evaluate(name, now, job)) is not UNDEFINED]
     if not values:
         return NOT_DEFINED
-    lacking = len(slots) - len(values)
-    return _range(name, values) + f" (not defined on {counted(lacking, 'slot')})" * bool(lacking)
+    undefined = len(slots) - len(values)
+    return _range(name, values) + f" (not defined on {counted(undefined, 'slot')})" * bool(undefined)
 
 
 def _range(name: str, values: Sequence[Value]) -> str:

@@ -15,12 +15,14 @@ from roost.config.settings import pool
 from roost.config.settings import queues as settings
 
 from .calendar import Calendar
-from .queue import QUEUE_ATTRIBUTES, NamedQueue, mistake
+from .queue import QUEUE_ATTRIBUTES, NamedQueue, invalid_setting
 
 __all__ = ["QUEUE_ATTRIBUTES", "Calendar", "NamedQueue", "Queues"]
 
 
 class Queues:
+    """The named queues of QUEUES, with the routing between them."""
+
     def __init__(self, by_key: dict[str, NamedQueue], default: NamedQueue | None) -> None:
         self._by_key = by_key
         self.default = default
@@ -59,8 +61,8 @@ class Queues:
                 hint=f"Submit to {' or '.join(routers)}." if routers else "",
             )
         refusals: dict[NamedQueue, str] = {}
-        if taker := self._route(queue, job, user, host, now, refusals):
-            return taker
+        if destination := self._route(queue, job, user, host, now, refusals):
+            return destination
         reasons = "; ".join(filter(None, refusals.values()))
         raise UserError(f"The queue {queue.name} does not take this job from {user} on {host}: {reasons}.")
 
@@ -79,7 +81,7 @@ class Queues:
     def _route(
         self, queue: NamedQueue, job: ClassAd, user: str, host: str, now: float, tried: dict[NamedQueue, str]
     ) -> NamedQueue | None:
-        """Depth first. `tried` gathers each queue's refusal, and keeps any from being asked twice."""
+        """Route depth first. `tried` collects each queue's refusal, and prevents a second visit."""
         if queue in tried:
             return None
         is_routed = bool(tried)
@@ -87,8 +89,8 @@ class Queues:
         if tried[queue]:
             return None
         for name in queue.routes_to:
-            if taker := self._route(self._by_key[name.lower()], job, user, host, now, tried):
-                return taker
+            if destination := self._route(self._by_key[name.lower()], job, user, host, now, tried):
+                return destination
         return None if queue.routes_to else queue
 
 
@@ -96,7 +98,9 @@ def _zone(config: Config) -> tzinfo | None:
     try:
         return ZoneInfo(name) if (name := config[pool.TIMEZONE]) else None
     except (LookupError, OSError, ValueError):
-        raise mistake(config, pool.TIMEZONE, "there is no such zone", "a name such as Europe/Paris") from None
+        raise invalid_setting(
+            config, pool.TIMEZONE, "there is no such zone", "a name such as Europe/Paris"
+        ) from None
 
 
 def _default(config: Config, by_key: dict[str, NamedQueue]) -> NamedQueue | None:
@@ -104,10 +108,12 @@ def _default(config: Config, by_key: dict[str, NamedQueue]) -> NamedQueue | None
     if not name:
         queue = next((queue for queue in by_key.values() if queue.direct), None)
         if by_key and queue is None:
-            raise mistake(config, settings.QUEUES, "DIRECT is false for each of them, so none takes a job")
+            raise invalid_setting(
+                config, settings.QUEUES, "DIRECT is false for each of them, so none takes a job"
+            )
         return queue
     if (queue := by_key.get(name.lower())) is None:
-        raise mistake(config, settings.DEFAULT_QUEUE, f"QUEUES does not have {name}")
+        raise invalid_setting(config, settings.DEFAULT_QUEUE, f"QUEUES does not have {name}")
     if not queue.direct:
-        raise mistake(config, settings.DEFAULT_QUEUE, f"QUEUE_{queue.name}_DIRECT is false")
+        raise invalid_setting(config, settings.DEFAULT_QUEUE, f"QUEUE_{queue.name}_DIRECT is false")
     return queue

@@ -1,7 +1,7 @@
 """When a queue is open: a weekly pattern, and dates that are open or closed from midnight to midnight.
 
-A calendar goes by the clock on the wall, as ClockMin does. So a time that daylight saving skips does not
-come, and one that it repeats comes twice. A set of minutes is an integer with one bit for each.
+A calendar follows local time, as ClockMin does: a time that daylight saving skips never occurs, and one that
+it repeats occurs twice. A set of minutes is an integer with one bit for each.
 """
 
 from collections.abc import Iterator
@@ -10,10 +10,12 @@ from datetime import date, datetime, tzinfo
 from .windows import ALL_DAY, ALWAYS, DAY_MINUTES, NO_DATES, Dates
 
 LOOKAHEAD_S = 4 * 366 * 86_400
-"""A change further off than this is not foreseen."""
+"""How far ahead `next_change` searches."""
 
 
 class Calendar:
+    """The times at which a queue may start jobs, or run them."""
+
     def __init__(
         self,
         text: str = "always",
@@ -28,7 +30,7 @@ class Calendar:
         self._opened = opened
         self._zone = zone
         self._never_closes = week == ALWAYS and not closed.text
-        self._foreseen: tuple[float, float, float | None] = (0.0, 0.0, None)
+        self._cached_change: tuple[float, float, float | None] = (0.0, 0.0, None)
 
     def __str__(self) -> str:
         return self._text
@@ -40,12 +42,12 @@ class Calendar:
         """When it next opens or closes, if ever."""
         if self._never_closes:
             return None
-        since, until, change = self._foreseen
+        since, until, change = self._cached_change
         if not since <= now < until:
             state = self.is_open(now)
             stretches = self._stretches(now, now + LOOKAHEAD_S)
             change = next((start for start, _, is_open in stretches if is_open != state), None)
-            self._foreseen = (now, change or now + LOOKAHEAD_S / 2, change)
+            self._cached_change = (now, change or now + LOOKAHEAD_S / 2, change)
         return change
 
     def open_spans(self, start: float, end: float) -> list[tuple[float, float]]:

@@ -37,6 +37,8 @@ _DATES = "dates such as 2027-03-26, 2027-08-02..2027-08-13, and *-12-25 for ever
 
 
 class NamedQueue:
+    """A queue's access lists, limits, calendars and routes, and the attributes that it gives its jobs."""
+
     def __init__(self, name: str, config: Config, zone: tzinfo | None, groups_of: GroupsOf) -> None:
         self.name = name
         self._groups_of = groups_of
@@ -75,7 +77,7 @@ class NamedQueue:
         )
 
     def job_refusal(self, job: ClassAd, now: float) -> str | None:
-        """Why a route passes this queue by: the job says that it may run longer than the queue lets it."""
+        """Why routing skips this queue: the job declares a duration above the queue's MAX_RUNTIME."""
         declared = [span for name in _DURATIONS if (span := job.integer(name, now, None)) is not None]
         if self.max_runtime_s is None or not declared or min(declared) <= self.max_runtime_s:
             return None
@@ -95,7 +97,7 @@ class NamedQueue:
         return entry[1:] in self._groups_of(user) if entry.startswith("@") else fnmatchcase(user, entry)
 
 
-def mistake(config: Config, row: Setting[object], cause: str, expected: str = "") -> UserError:
+def invalid_setting(config: Config, row: Setting[object], cause: str, expected: str = "") -> UserError:
     setting = f"{row.name} = {config.text(row.name)}"
     return UserError(f"{config.where(row.name)}: {setting} is not valid: {cause}.", expected=expected)
 
@@ -104,15 +106,15 @@ def _read(config: Config, row: Setting[str], reader: Callable[[str], T], expecte
     try:
         return reader(config[row])
     except ValueError as error:
-        raise mistake(config, row, str(error), expected) from None
+        raise invalid_setting(config, row, str(error), expected) from None
 
 
 def _list(config: Config, row: Setting[tuple[str, ...]], kind: tuple[str, str]) -> tuple[str, ...]:
-    """A quoted name would fit nobody, and the words of a comment would be taken for names."""
+    """A validated list of names. A quoted name would match nobody, and a comment's words would be names."""
     pattern, expected = kind
     for entry in config[row]:
         if not re.fullmatch(pattern, entry):
-            raise mistake(config, row, f"{entry} is not a name", expected)
+            raise invalid_setting(config, row, f"{entry} is not a name", expected)
     return config[row]
 
 
@@ -132,7 +134,9 @@ def _calendars(config: Config, name: str, zone: tzinfo | None) -> tuple[Calendar
         for row in (settings.CLOSED_DATES, settings.OPEN_DATES)
     )
     if not dispatch & run and not opened.text:
-        raise mistake(config, dispatch_row, f"it never overlaps {run_row.name}, so no job could start")
+        raise invalid_setting(
+            config, dispatch_row, f"it never overlaps {run_row.name}, so no job could start"
+        )
     dates = "".join(
         f"; {word} {days.text}" for word, days in (("closed", closed), ("open", opened)) if days.text
     )
@@ -155,7 +159,7 @@ def _requirements(config: Config, name: str) -> Expr | None:
 
 
 def _of_the_machine(reference: nodes.Reference) -> nodes.Node:
-    """Left unscoped, a name would be looked up in the job first, whose owner could then supply it."""
+    """Scope a reference to TARGET. Unscoped, it would read the job first, whose owner could supply it."""
     if reference.key == "currenttime":
         return nodes.Call("time", ())
     return nodes.Reference(reference.name, "TARGET")

@@ -1,4 +1,4 @@
-"""What can be wrong among the queues' settings although each is well formed. Each check raises UserError."""
+"""Checks across the queues' settings: names, misspellings and routes. Each raises UserError."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from roost.config import Config
 from roost.config.settings import queues as settings
 from roost.config.settings import section
 
-from .queue import NamedQueue, mistake
+from .queue import NamedQueue, invalid_setting
 
 MAX_QUEUES = 256
 
@@ -24,10 +24,10 @@ _HTCONDORS_OWN = ("QUEUE_SUPER_USER", "QUEUE_ALL_USERS_TRUSTED", "QUEUE_CLEAN_IN
 def check_names(config: Config) -> None:
     names = config[settings.QUEUES]
     if len(names) > MAX_QUEUES:
-        raise mistake(config, settings.QUEUES, f"there may be at most {MAX_QUEUES} queues")
+        raise invalid_setting(config, settings.QUEUES, f"there may be at most {MAX_QUEUES} queues")
     for name in names:
         if not re.fullmatch(r"\w+", name, re.ASCII):
-            raise mistake(config, settings.QUEUES, f"{name} is not a name", "letters, digits and _")
+            raise invalid_setting(config, settings.QUEUES, f"{name} is not a name", "letters, digits and _")
 
 
 def check_spellings(config: Config, queues: Mapping[str, NamedQueue]) -> None:
@@ -38,14 +38,14 @@ def check_spellings(config: Config, queues: Mapping[str, NamedQueue]) -> None:
         upper = name.upper()
         if not upper.startswith("QUEUE_") or upper.startswith(_HTCONDORS_OWN) or upper in macros:
             continue
-        if (meant := _meant(upper.removeprefix("QUEUE_"), queues)) and meant.upper() != upper:
+        if (meant := _intended_setting(upper.removeprefix("QUEUE_"), queues)) and meant.upper() != upper:
             hint = (
                 f"Did you mean {meant}?" if nearest(name, [meant]) else "docs/reference/queues.md lists them."
             )
             raise UserError(f"{config.where(name)}: {name} is no queue's setting.", hint=hint)
 
 
-def _meant(name: str, queues: Mapping[str, NamedQueue]) -> str | None:
+def _intended_setting(name: str, queues: Mapping[str, NamedQueue]) -> str | None:
     for suffix in _SUFFIXES:
         if name.endswith(f"_{suffix}"):
             close = get_close_matches(name.removesuffix(f"_{suffix}").lower(), queues, 1, 0.75)
@@ -63,7 +63,9 @@ def check_routes(config: Config, queues: Mapping[str, NamedQueue]) -> None:
     for queue in queues.values():
         for name in queue.routes_to:
             if name.lower() not in queues:
-                raise mistake(config, settings.ROUTE_TO.named(queue.name), f"QUEUES does not have {name}")
+                raise invalid_setting(
+                    config, settings.ROUTE_TO.named(queue.name), f"QUEUES does not have {name}"
+                )
         for suffix in _SUFFIXES if queue.routes_to else ():
             if suffix not in _FOR_ROUTING_QUEUES and config.text(name := f"QUEUE_{queue.name}_{suffix}"):
                 raise UserError(
@@ -75,4 +77,4 @@ def check_routes(config: Config, queues: Mapping[str, NamedQueue]) -> None:
     except CycleError as error:
         circle = [queues[key].name for key in reversed(error.args[1])]
         cause = f"jobs would go round {' -> '.join(circle)}"
-        raise mistake(config, settings.ROUTE_TO.named(circle[0]), cause) from None
+        raise invalid_setting(config, settings.ROUTE_TO.named(circle[0]), cause) from None

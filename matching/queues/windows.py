@@ -1,4 +1,4 @@
-"""Windows and dates as people write them: `Mon-Fri 18:00-08:00, Sat-Sun` and `2027-12-24..2027-12-26`.
+"""Parsers of windows and dates: `Mon-Fri 18:00-08:00, Sat-Sun` and `2027-12-24..2027-12-26`.
 
 Hours that pass midnight belong to the day on which they begin. Whatever could be read two ways raises
 ValueError with the ways to write it.

@@ -62,7 +62,7 @@ def test_windows(window, now, is_open, change):
     st.sampled_from(["Europe/Paris", "Australia/Lord_Howe", "America/Santiago", "America/Havana"]),
     st.sampled_from(["03-13", "03-27", "04-03", "09-04", "10-02", "10-30", "11-06"]),
 )
-def test_spans_agree_with_the_clock_on_the_wall(quarters, zone, day):
+def test_spans_agree_with_local_time(quarters, zone, day):
     first, last = (f"{quarter // 4:02}:{quarter % 4 * 15:02}" for quarter in quarters)
     calendar = queue(zone, RUN_WINDOW=f"{first}-{last}").run
     start = int(at(f"{day} 00:00"))

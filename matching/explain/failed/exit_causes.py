@@ -1,6 +1,6 @@
 """Why a program failed, as far as its exit status and the end of its stderr tell.
 
-Only the last line counts as evidence: what a program said earlier, it may have got over.
+Only the last line counts as evidence, because the program may have recovered from earlier errors.
 """
 
 import posixpath
@@ -49,9 +49,13 @@ class Cause(NamedTuple):
     fix: str = ""
 
 
-def cause_of(job: ClassAd, code: int | None, killer: int | None, stderr: str, now: float) -> Cause | None:
-    """For a run that exited with `code`, or was killed by the signal `killer`."""
-    return _signal(code, killer) or next(_complaints(job, code, _SANDBOX.sub("", stderr.strip()), now), None)
+def cause_of(
+    job: ClassAd, code: int | None, exit_signal: int | None, stderr: str, now: float
+) -> Cause | None:
+    """The likeliest cause for a run that exited with `code`, or was killed by `exit_signal`."""
+    return _signal(code, exit_signal) or next(
+        _stderr_causes(job, code, _SANDBOX.sub("", stderr.strip()), now), None
+    )
 
 
 def signal_name(number: int) -> str:
@@ -60,11 +64,11 @@ def signal_name(number: int) -> str:
     return f"signal {number}"
 
 
-def _signal(code: int | None, killer: int | None) -> Cause | None:
-    number = killer or (code or 0) - KILLED_BASE
+def _signal(code: int | None, exit_signal: int | None) -> Cause | None:
+    number = exit_signal or (code or 0) - KILLED_BASE
     if number not in _SIGNALS:
         return None
-    whose = "" if killer else f"a program that it ran got {signal_name(number)}, "
+    whose = "" if exit_signal else f"a program that it ran got {signal_name(number)}, "
     return Cause(
         "signal",
         whose + _SIGNALS[number],
@@ -72,8 +76,8 @@ def _signal(code: int | None, killer: int | None) -> Cause | None:
     )
 
 
-def _complaints(job: ClassAd, code: int | None, stderr: str, now: float) -> Iterator[Cause]:
-    """The likeliest first."""
+def _stderr_causes(job: ClassAd, code: int | None, stderr: str, now: float) -> Iterator[Cause]:
+    """The causes that stderr and the exit code suggest, the likeliest first."""
     last = stderr.rpartition("\n")[2]
     if _CRLF.search(stderr):
         yield Cause("crlf", "a script has Windows (CRLF) line ends", CRLF_FIX)

@@ -10,15 +10,15 @@ from ..findings import Finding
 from ..wording import counted, listed
 from .runs import PastRun, ending, failure, has_failed, node_of
 
-ROWS_SHOWN = 20
-MOSTLY = 0.8
-WORSE = 3
+MAX_ROWS_SHOWN = 20
+MIN_FAILURE_SHARE = 0.8
+MIN_FAILURE_RATIO = 3
 """A machine that also completes jobs is blamed only if it fails this many times as often as the others."""
 MIN_JOBS_TO_BLAME = 3
 
 
 def outcomes(job: ClassAd, runs_by_proc: Mapping[int, Sequence[PastRun]], now: float) -> list[Finding]:
-    """`job` is any one of the cluster's."""
+    """A table of the runs by machine, the pattern in their failures, and an example. `job` is any one."""
     runs = [run for each in runs_by_proc.values() for run in each]
     if not runs:
         return []
@@ -42,40 +42,42 @@ def _table(runs: list[PastRun], succeeded: list[PastRun], failed: list[PastRun])
     for run in failed:
         bad[node_of(run)][ending(run)] += 1
     nodes = sorted(total, key=lambda node: (-bad[node].total(), node))
-    width = max(len("MACHINE"), *map(len, nodes[:ROWS_SHOWN]))
+    width = max(len("MACHINE"), *map(len, nodes[:MAX_ROWS_SHOWN]))
     lines = [f"{'MACHINE':<{width}}   RUNS     OK  FAILED"]
-    for node in nodes[:ROWS_SHOWN]:
+    for node in nodes[:MAX_ROWS_SHOWN]:
         how = listed(f"{name} ({count})" for name, count in bad[node].most_common())
         lines.append(f"{node:<{width}} {total[node]:6} {good[node]:6} {bad[node].total():7}  {how}".rstrip())
-    return lines + [f"and {len(nodes) - ROWS_SHOWN:,} more"] * (len(nodes) > ROWS_SHOWN)
+    return lines + [f"and {len(nodes) - MAX_ROWS_SHOWN:,} more"] * (len(nodes) > MAX_ROWS_SHOWN)
 
 
 def _pattern(failed: list[PastRun], succeeded: list[PastRun], procs: list[int]) -> Finding:
-    places, endings = Counter(map(node_of, failed)), Counter(map(ending, failed))
-    sound = Counter(map(node_of, succeeded))
-    (worst, there), how = places.most_common(1)[0], listed(endings)
+    failures_by_node, endings = Counter(map(node_of, failed)), Counter(map(ending, failed))
+    successes_by_node = Counter(map(node_of, succeeded))
+    (worst, there), how = failures_by_node.most_common(1)[0], listed(endings)
     every = "The one failure was" if len(failed) == 1 else f"All {len(failed):,} failures were"
-    suspects = [node for node in places if node not in sound]
-    if sound and len(suspects) == len(places):
-        text = f"{every} on {listed(places)}, {how}. Other machines complete these jobs."
-    elif len(places) > 1 and _stands_out(worst, places, sound):
+    suspects = [node for node in failures_by_node if node not in successes_by_node]
+    if successes_by_node and len(suspects) == len(failures_by_node):
+        text = f"{every} on {listed(failures_by_node)}, {how}. Other machines complete these jobs."
+    elif len(failures_by_node) > 1 and _stands_out(worst, failures_by_node, successes_by_node):
         suspects = [worst]
         text = f"{there:,} of {counted(len(failed), 'failure')} were on {worst}, {how}."
-    elif not sound and len(places) > 1:
-        return Finding("bad_job", f"Every run failed, on all {len(places)} machines, {how}: look at the job.")
+    elif not successes_by_node and len(failures_by_node) > 1:
+        return Finding(
+            "bad_job", f"Every run failed, on all {len(failures_by_node)} machines, {how}: look at the job."
+        )
     else:
         text = f"{every} {how}, in {'job' if len(procs) == 1 else 'jobs'} {listed(procs, 8)}."
         return Finding("failures", text)
-    if len(procs) < MIN_JOBS_TO_BLAME:  # So few may be at fault themselves.
+    if len(procs) < MIN_JOBS_TO_BLAME:  # So few jobs may be at fault themselves.
         return Finding("failures", text)
     clauses = " && ".join(f'Machine != "{node}"' for node in suspects[:3])
     return Finding("bad_node", text, fix=f"Repair {listed(suspects)}, or add requirements = {clauses}")
 
 
 def _stands_out(node: str, failed: Counter[str], succeeded: Counter[str]) -> bool:
-    """A large machine has most of the failures just because it has most of the runs."""
+    """Whether the node has most of the failures, at a higher rate than its share of the runs explains."""
     bad_elsewhere, good_elsewhere = failed.total() - failed[node], succeeded.total() - succeeded[node]
-    if not good_elsewhere or failed[node] < MOSTLY * failed.total():
+    if not good_elsewhere or failed[node] < MIN_FAILURE_SHARE * failed.total():
         return False
     rate = failed[node] / (failed[node] + succeeded[node])
-    return rate >= WORSE * bad_elsewhere / (bad_elsewhere + good_elsewhere)
+    return rate >= MIN_FAILURE_RATIO * bad_elsewhere / (bad_elsewhere + good_elsewhere)

@@ -1,4 +1,4 @@
-"""What became of a job's runs."""
+"""Findings about a job's finished runs: a failure, a requeue, the list of attempts, and lost files."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -11,8 +11,8 @@ from ..findings import Finding
 from ..wording import counted, listed, shortened, span
 from .exit_causes import Cause, cause_of, signal_name
 
-RUNS_SHOWN = 5
-STDERR_LINES_SHOWN = 5
+MAX_RUNS_SHOWN = 5
+MAX_STDERR_LINES_SHOWN = 5
 
 
 class PastRun(Protocol):
@@ -41,7 +41,7 @@ def node_of(run: PastRun) -> str:
 
 
 def has_failed(job: ClassAd, run: PastRun, now: float) -> bool:
-    """A run that was evicted or lost did not fail."""
+    """Whether the run could not start or exited unsuccessfully. An evicted or lost run has not failed."""
     if run.outcome != "exited":
         return run.outcome == "failed"
     return not succeeded(job, (run.exit_code or 0, run.exit_signal is not None), now)
@@ -57,7 +57,7 @@ def failure(job: ClassAd, run: PastRun, now: float) -> Finding:
     """The cause of a run that failed, with the end of its stderr."""
     if run.outcome != "exited":
         return Finding("not_started", f"It could not start on {node_of(run)}.", [run.reason])
-    lines = [line for line in run.stderr_tail.split("\n") if line.strip()][-STDERR_LINES_SHOWN:]
+    lines = [line for line in run.stderr_tail.split("\n") if line.strip()][-MAX_STDERR_LINES_SHOWN:]
     kind, cause, fix = cause_of(job, run.exit_code, run.exit_signal, run.stderr_tail, now) or _unknown(
         job, now
     )
@@ -74,13 +74,13 @@ def _unknown(job: ClassAd, now: float) -> Cause:
 
 
 def requeued(run: PastRun) -> list[Finding]:
-    """For a job that is to run again, or does."""
+    """A finding if on_exit_remove put the job back in the queue after this run."""
     is_by_policy = run.outcome == "exited" and "OnExitRemove" in run.reason
     return [Finding("requeued", "Its own policy put it back in the queue.", [run.reason])] * is_by_policy
 
 
-def history(runs: Sequence[PastRun]) -> Finding:
-    shown = runs[-RUNS_SHOWN:]
+def attempts(runs: Sequence[PastRun]) -> Finding:
+    shown = runs[-MAX_RUNS_SHOWN:]
     width = max(len(node_of(run)) for run in shown)
     details = [
         f"{run.number}. {node_of(run):<{width}}  {ending(run)} after {span(run.ended - run.started)}"

@@ -1,4 +1,4 @@
-"""Other things that a clause may have been meant to say. Only one that some machine meets is offered."""
+"""Guesses at what a job's clause was meant to say. Only one that some machine meets is shown."""
 
 import re
 from collections.abc import Iterator
@@ -18,8 +18,8 @@ MAX_SLOTS_SEARCHED = 200
 _ORDER = {"regexp": "the pattern first", "stringlistmember": "the list last", "member": "the list last"}
 
 
-def guesses(clause: Expr, survey: Feasibility) -> Iterator[Mistake]:
-    """The likeliest first."""
+def guesses(clause: Expr, feasibility: Feasibility) -> Iterator[Mistake]:
+    """Possible mistakes in the clause, the likeliest first."""
     yield from _quoted_whole(clause.node)
     for node in clause.node.walk():
         match node:
@@ -32,7 +32,7 @@ def guesses(clause: Expr, survey: Feasibility) -> Iterator[Mistake]:
     for node, operator, attribute, other in comparisons(clause):
         match operator, other:
             case "==" | "=?=", nodes.Literal(str(given)):
-                yield from _other_texts(node, attribute, other, given, survey)
+                yield from _string_mistakes(node, attribute, other, given, feasibility)
             case "==", nodes.Literal(False):
                 yield _allowing_undefined(node, attribute, nodes.Literal(True))
             case "!=", _:
@@ -56,32 +56,34 @@ def _allowing_undefined(node: nodes.Node, attribute: nodes.Reference, other: nod
     return Mistake("undefined", text, node, nodes.Binary("=!=", attribute, other))
 
 
-def _other_texts(
-    node: nodes.Node, attribute: nodes.Reference, literal: nodes.Node, given: str, survey: Feasibility
+def _string_mistakes(
+    node: nodes.Node, attribute: nodes.Reference, literal: nodes.Node, given: str, feasibility: Feasibility
 ) -> Iterator[Mistake]:
     if re.search(r"[*?]", given):
         pattern = nodes.Literal(f"^{as_regular_expression(given)}$")
         yield Mistake(
             "wrong_type", "== knows no wildcards.", node, nodes.Call("regexp", (pattern, attribute))
         )
-    texts = [each for each in values_of(attribute, survey) if isinstance(each, str)][:MAX_VALUES_COMPARED]
+    texts = [each for each in values_of(attribute, feasibility) if isinstance(each, str)][
+        :MAX_VALUES_COMPARED
+    ]
     full_names = (text for text in texts if text.lower().startswith(given.lower() + "."))
     if meant := next(full_names, None) or nearest(given, texts):
         text = f"The nearest {attribute.name} to {written(given)} is {written(meant)}."
         yield Mistake("misspelt", text, literal, nodes.Literal(meant))
-    for name in get_close_matches(attribute.name, _holders(given, survey.slots), 1, 0):
+    for name in get_close_matches(attribute.name, _attributes_with_value(given, feasibility.slots), 1, 0):
         text = f"{written(given)} is a value of {name}, and not of {attribute.name}."
         yield Mistake("misspelt", text, attribute, nodes.Reference(name, "TARGET"))
 
 
-def _holders(text: str, slots: list[ClassAd]) -> set[str]:
+def _attributes_with_value(text: str, slots: list[ClassAd]) -> set[str]:
     """The attributes that have this value on some slot."""
     attributes = (pair for slot in slots[:MAX_SLOTS_SEARCHED] for pair in slot.items())
     return {name for name, value in attributes if isinstance(value, str) and value.lower() == text.lower()}
 
 
 def _rescaled(amount: float, unit: str) -> Iterator[nodes.Literal]:
-    """Only a number far from any machine's is taken for a wrong unit."""
+    """The amount in other units, if it is far from what any machine would have."""
     if amount <= 512:
         yield from (nodes.Literal(round(amount * factor)) for factor in (1024, 1024**2))
     elif amount < 2**62 and is_implausible("memory" if unit == "MB" else "disk", amount):

@@ -1,4 +1,4 @@
-"""A job's clause as it was probably meant."""
+"""Repairs of common mistakes in a job's clause: wrong calls, missing quotes and misspelt names."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,13 +19,15 @@ MAX_REPAIRS = 8
 MAX_GUESSES = 16
 
 
-class Repairer:
-    def __init__(self, survey: Feasibility) -> None:
-        self._survey = survey
-        self._job, self._slots, self._now = survey.job, survey.slots, survey.now
+class ClauseRepairer:
+    """Rewrites a clause as it was probably meant, given the attributes that the pool's slots have."""
+
+    def __init__(self, feasibility: Feasibility) -> None:
+        self._survey = feasibility
+        self._job, self._slots, self._now = feasibility.job, feasibility.slots, feasibility.now
 
     def repair(self, clause: Expr) -> tuple[Expr, list[Mistake]]:
-        """What is surely wrong comes first. The rest is tried only while no machine meets the clause."""
+        """The repaired clause and its mistakes. Uncertain repairs are tried only while no slot meets it."""
         found: dict[str, Mistake] = {}
         sure: list[Callable[[Expr], Iterator[Mistake]]] = [self._calls, self._quotes, self._names]
         for finder in (*sure, self.shadowed, self._guesses):
@@ -35,10 +37,11 @@ class Repairer:
                 mistake = next((each for each in finder(clause) if each.text not in found), None)
                 if mistake is None:
                     break
-                found[mistake.text], clause = mistake, mistake.mended(clause)
+                found[mistake.text], clause = mistake, mistake.applied_to(clause)
         return clause, list(found.values())
 
     def shadowed(self, clause: Expr) -> Iterator[Mistake]:
+        """Unscoped names that read the job's attribute, where the machine's was probably meant."""
         references = free_references(clause.node)
         for node in references:
             is_compared_with_machines = any(r.key == node.key and r.scope == "target" for r in references)
@@ -49,7 +52,7 @@ class Repairer:
 
     @cached_property
     def _machine_names(self) -> dict[str, str]:
-        """Spellings, by lower-case name."""
+        """The spelling of every slot attribute, by its lower-case name."""
         names: dict[str, str] = {}
         for slot in self._slots:
             ad: ClassAd | None = slot
@@ -132,7 +135,7 @@ class Repairer:
 
     def _guesses(self, clause: Expr) -> Iterator[Mistake]:
         tried = islice(guesses(clause, self._survey), MAX_GUESSES)
-        return (guess for guess in tried if self._is_met(guess.mended(clause)))
+        return (guess for guess in tried if self._is_met(guess.applied_to(clause)))
 
 
 def _truth(word: str) -> bool | None:

@@ -1,4 +1,4 @@
-"""Machines that may have GPUs and offer none, for a job that asks for one."""
+"""Findings about machines whose GPU detection failed, for a job that requests a GPU."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -10,9 +10,9 @@ from ...match import names_machine
 from ..findings import Finding
 from ..wording import counted, listed, machines_of, size, written
 from .gpus import with_undetected_gpus
-from .machine_refusals import refusals_for_good, refusals_for_now
+from .machine_refusals import permanent_refusals, temporary_refusals
 from .origins import POOL
-from .unmet_requirements import unmet_demands
+from .unmet_requirements import unmet_requirements
 
 FREE_STATES = ("Unclaimed", "Owner", "Backfill", None)
 
@@ -23,7 +23,7 @@ _TOO_COSTLY = Finding(
 
 
 def obstacles(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
-    """Nothing if a free slot takes it. Some are fatal exactly when `could_run` says no."""
+    """The findings, or none if a free slot fits the job. One is fatal exactly when `could_run` is false."""
     if not needs_machine(job):
         return [] if could_run(job, slots, now) else [_refuses_the_access_point(job, now)]
     if not slots:
@@ -43,20 +43,20 @@ def _refuses_the_access_point(job: ClassAd, now: float) -> Finding:
     )
 
 
-def _obstacles(survey: Feasibility, job: ClassAd, advertised: Sequence[ClassAd]) -> list[Finding]:
+def _obstacles(feasibility: Feasibility, job: ClassAd, advertised: Sequence[ClassAd]) -> list[Finding]:
     def is_avoided(slot: ClassAd) -> bool:
-        return names_machine(job, "AvoidedMachines", slot, survey.now)
+        return names_machine(job, "AvoidedMachines", slot, feasibility.now)
 
-    if any(is_free(slot) and survey.fits(slot) and not is_avoided(slot) for slot in advertised):
+    if any(is_free(slot) and feasibility.fits(slot) and not is_avoided(slot) for slot in advertised):
         return []
     fitting, others = list[ClassAd](), list[ClassAd]()
-    for slot in survey.slots:
-        (fitting if survey.fits(slot) else others).append(slot)
-    later = list(filter(survey.could_take, others))
+    for slot in feasibility.slots:
+        (fitting if feasibility.fits(slot) else others).append(slot)
+    later = list(filter(feasibility.could_ever_fit, others))
     if not fitting and not later:
-        fitting = list(filter(survey.fits, advertised))
+        fitting = list(filter(feasibility.fits, advertised))
     if not fitting and not later:
-        return unmet_demands(survey) or refusals_for_good(survey)
+        return unmet_requirements(feasibility) or permanent_refusals(feasibility)
     findings = []
     if avoided := machines_of(filter(is_avoided, fitting)):
         text = f"It stays off {listed(avoided)} for a while, because runs failed or ended at once there."
@@ -66,8 +66,8 @@ def _obstacles(survey: Feasibility, job: ClassAd, advertised: Sequence[ClassAd])
         fix = f"Wait, or run `condor_drain -cancel {draining[0]}`."
         findings.append(Finding("draining", f"It fits {listed(draining)}, now being drained.", fix=fix))
     if busy := machines_of(slot for slot in usable if not _is_draining(slot)):
-        findings.append(_busy(survey, busy, advertised))
-    return findings + refusals_for_now(survey, later)
+        findings.append(_busy(feasibility, busy, advertised))
+    return findings + temporary_refusals(feasibility, later)
 
 
 def is_free(slot: ClassAd) -> bool:
@@ -78,8 +78,8 @@ def _is_draining(slot: ClassAd) -> bool:
     return slot.lookup("state") == "Drained" or slot.lookup("draining") is True
 
 
-def _busy(survey: Feasibility, machines: list[str], advertised: Sequence[ClassAd]) -> Finding:
-    job, now, named = survey.job, survey.now, set(machines)
+def _busy(feasibility: Feasibility, machines: list[str], advertised: Sequence[ClassAd]) -> Finding:
+    job, now, named = feasibility.job, feasibility.now, set(machines)
     slots = [slot for slot in advertised if slot.lookup("machine") in named]
     text = (
         f"The one machine that fits it, {machines[0]}, is busy."
@@ -91,12 +91,14 @@ def _busy(survey: Feasibility, machines: list[str], advertised: Sequence[ClassAd
         users = (slot.string("RemoteOwner", now, "").partition("@")[0] or "someone" for slot in claimed)
         details.append(f"in use: {counted(len(claimed), 'slot')}, by {listed(users)}")
     if free := list(filter(is_free, slots)):
-        roomiest = max(free, key=lambda slot: (slot.real("Cpus", now, 0.0), slot.real("Memory", now, 0.0)))
-        asked = (job.real(f"Request{name}", now, 1.0, roomiest) for name in ("Cpus", "Memory"))
-        left = (roomiest.real(name, now, 0.0) for name in ("Cpus", "Memory"))
-        details.append(f"it asks for {_room(*asked)}; the most that is free is {_room(*left)}")
+        largest = max(free, key=lambda slot: (slot.real("Cpus", now, 0.0), slot.real("Memory", now, 0.0)))
+        asked = (job.real(f"Request{name}", now, 1.0, largest) for name in ("Cpus", "Memory"))
+        left = (largest.real(name, now, 0.0) for name in ("Cpus", "Memory"))
+        details.append(
+            f"it asks for {_cores_and_memory(*asked)}; the most that is free is {_cores_and_memory(*left)}"
+        )
     return Finding("busy", text, details)
 
 
-def _room(cpus: float, memory_mib: float) -> str:
+def _cores_and_memory(cpus: float, memory_mib: float) -> str:
     return f"{size(cpus, 'core' if cpus == 1 else 'cores')} and {size(memory_mib, 'MB')}"

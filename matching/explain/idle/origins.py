@@ -24,11 +24,11 @@ _FIXES = {
     "hasselfcheckpointtransfers": "No machine can save its checkpoints. Leave out checkpoint_exit_code.",
     "cudamaxsupportedversion": "No machine supports that CUDA version. Lower cuda_version, or leave it out.",
 }
-"""By the machine's attribute that a clause of condor_submit's reads."""
+"""Advice for a clause that condor_submit added, by the machine attribute that the clause reads."""
 
 
 def origin_of(condition: Condition, job: ClassAd) -> Origin | None:
-    """None for a clause of the user's own. condor_submit's are known by their form."""
+    """Who added the clause, or None if the user wrote it. condor_submit's are recognized by their form."""
     if condition.name == "QueueRequirements":
         return _QUEUE
     if any(each.clause == condition.clause for each in conditions_of("job", ADDED_BY_POOL, job)):

@@ -62,7 +62,7 @@ def test_the_cause_of_a_failed_run(stderr):
     assert advice in f"{found.text} {found.fix}"
 
 
-def test_a_crash_outweighs_what_the_program_said_before():
+def test_a_crash_outweighs_what_the_program_printed_before():
     crashed = run(code=None, exit_signal=signal.SIGSEGV, stderr_tail="rc: No such file or directory")
     assert failure(job(), crashed, NOW).kind == "signal"
 
@@ -104,7 +104,7 @@ def test_a_unit_is_missed_only_where_there_is_none(amount, count):
     assert len(traps(job(f"request_memory = {amount}"), [], NOW)) == count
 
 
-def test_a_jobs_text_cannot_steer_the_terminal():
+def test_a_jobs_text_cannot_control_the_terminal():
     assert Finding("", "\x1b[2Jgone\r").lines() == [r"\x1b[2Jgone\r"]
 
 
@@ -116,9 +116,9 @@ def test_a_jobs_text_cannot_steer_the_terminal():
         ("NumJobStarts < 9 && time() - EnteredCurrentStatus > 60", False),
     ],
 )
-def test_a_hold_is_for_good_unless_a_release_can_come(release, for_good):
+def test_a_hold_is_permanent_unless_a_release_can_come(release, permanent):
     held = job(HoldReasonCode=3, HoldReason="policy", NumJobStarts=3, EnteredCurrentStatus=int(NOW))
-    assert any(finding.fatal for finding in hold_findings(held, [], NOW, [parse(release)])) == for_good
+    assert any(finding.fatal for finding in hold_findings(held, [], NOW, [parse(release)])) == permanent
 
 
 PATTERNS = {
@@ -164,7 +164,7 @@ TRAPS = {
 
 
 @pytest.mark.parametrize(("command", "advice"), TRAPS.items())
-def test_traps(command, advice):
+def test_a_mistake_is_found_before_submission(command, advice):
     (finding,) = traps(job(command), [slot("a", FileSystemDomain="x")], NOW)
     assert advice in text_of([finding])
 
@@ -189,7 +189,7 @@ SOUND = [
 
 
 @pytest.mark.parametrize("commands", SOUND)
-def test_a_sound_job_has_no_traps(commands):
+def test_a_correct_job_has_no_findings(commands):
     assert traps(job(commands), [slot("a")], NOW) == []
 
 

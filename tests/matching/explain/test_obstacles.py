@@ -162,7 +162,7 @@ WAITING = {
 
 
 @pytest.mark.parametrize("kind", WAITING)
-def test_what_passes_by_itself_is_not_never(kind):
+def test_a_temporary_obstacle_is_not_fatal(kind):
     ad, slots = WAITING[kind]
     assert [(finding.kind, finding.fatal) for finding in obstacles(ad, slots, NOW)] == [(kind, False)]
     assert could_run(ad, slots, NOW)
@@ -174,7 +174,7 @@ def test_a_start_that_names_itself_refuses():
     ]
 
 
-def test_what_is_too_costly_to_decide_is_not_never():
+def test_what_is_too_costly_to_decide_is_not_fatal():
     assert could_run(job("request_cpus = 99"), POOL, NOW, units=10)
 
 

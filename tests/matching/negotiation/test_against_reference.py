@@ -36,7 +36,7 @@ class Reference:
         self.units = chance.choice([3, 99])
         self.slots = {}
         self.waiting = Counter()
-        self.wishes = {}
+        self.requests = {}
         self.used = Counter()
 
     def settings(self):
@@ -55,34 +55,38 @@ class Reference:
         return [name for name, slot in self.slots.items() if not obstacle(job, slot, 0)]
 
     def next_wish(self):
-        able = [wish for wish in self.wishes.values() if self.waiting[wish.id] and self._may_start(wish)]
+        able = [
+            request
+            for request in self.requests.values()
+            if self.waiting[request.id] and self._may_start(request)
+        ]
         return min(able, key=self._place, default=None)
 
     def ranks(self, job, slot):
         before, after = (parse(text or "0").evaluate(slot, job, 0) for text in (self.before, self.after))
         return before, rank(job, slot, 0), after
 
-    def book(self, wish, name):
+    def book(self, request, name):
         slot = self.slots.pop(name)
         if slot["PartitionableSlot"]:
-            self.slots[name] = remainder(slot, portion(wish.job, slot, 0), 0)
-        self.waiting[wish.id] -= 1
-        self.used.update(dict.fromkeys((wish.user, wish.user[0]), _cores(wish)))
-        self.used["solver"] += "ConcurrencyLimits" in wish.job
+            self.slots[name] = remainder(slot, portion(request.job, slot, 0), 0)
+        self.waiting[request.id] -= 1
+        self.used.update(dict.fromkeys((request.user, request.user[0]), _cores(request)))
+        self.used["solver"] += "ConcurrencyLimits" in request.job
 
-    def _may_start(self, wish):
-        within_quota = self.used[wish.user[0]] + _cores(wish) <= self.quotas[wish.user[0]]
-        within_limit = "ConcurrencyLimits" not in wish.job or self.used["solver"] < self.units
-        return within_quota and within_limit and self.fitting(wish.job)
+    def _may_start(self, request):
+        within_quota = self.used[request.user[0]] + _cores(request) <= self.quotas[request.user[0]]
+        within_limit = "ConcurrencyLimits" not in request.job or self.used["solver"] < self.units
+        return within_quota and within_limit and self.fitting(request.job)
 
-    def _place(self, wish):
-        user, group = wish.user, wish.user[0]
+    def _place(self, request):
+        user, group = request.user, request.user[0]
         share = (self.used[user] + 1) * FACTORS[user]
-        return (self.used[group] + 1) / self.quotas[group], group, share, user, wish.order
+        return (self.used[group] + 1) / self.quotas[group], group, share, user, request.order
 
 
-def _cores(wish):
-    return math.ceil(wish.job["RequestCpus"])
+def _cores(request):
+    return math.ceil(request.job["RequestCpus"])
 
 
 def add_node(pool, host, chance):
@@ -121,7 +125,7 @@ def add_wish(pool, reference, chance):
         **chance.choice([{}, {}, {"ConcurrencyLimits": "solver"}, {"RequestDongles": 1}]),
     )
     reference.waiting[id_] = count
-    reference.wishes[id_] = Wish(id_, user, pool.jobs[id_], (-priority, id_))
+    reference.requests[id_] = Wish(id_, user, pool.jobs[id_], (-priority, id_))
 
 
 @pytest.mark.parametrize("seed", range(200))
@@ -142,13 +146,13 @@ def test_each_match_is_the_next_in_turn_on_a_best_slot(seed):
         pool.step()
         at_first = dict(reference.slots)
         for match in pool.matches:
-            wish, fitting = reference.next_wish(), reference.fitting(pool.jobs[match.request])
-            assert (match.request, match.weight) == (wish.id, _cores(wish))
+            request, fitting = reference.next_wish(), reference.fitting(pool.jobs[match.request])
+            assert (match.request, match.weight) == (request.id, _cores(request))
             assert match.slot in fitting
-            chosen = reference.ranks(wish.job, reference.slots[match.slot])
+            chosen = reference.ranks(request.job, reference.slots[match.slot])
             for name in fitting:
                 # What the cycle's own matches do to a slot counts against it at once, and for it later.
-                then, now = (reference.ranks(wish.job, ads[name]) for ads in (at_first, reference.slots))
+                then, now = (reference.ranks(request.job, ads[name]) for ads in (at_first, reference.slots))
                 assert chosen >= tuple(map(min, then, now))
-            reference.book(wish, match.slot)
+            reference.book(request, match.slot)
         assert reference.next_wish() is None

@@ -247,13 +247,13 @@ WISHES = st.tuples(
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(SETTINGS, st.lists(WISHES, min_size=2, max_size=6))
-def test_shares_come_to_rest(config, wishes):
+def test_shares_come_to_rest(config, requests):
     pool = NegotiatorHarness(config)
     pool.node("a", HasR=True)
     pool.node("b", static=4, Rank=b"TARGET.Team is 1")
     pool.node("c")
     users = set()
-    for user, priority, requirements, job in wishes:
+    for user, priority, requirements, job in requests:
         users.add(user)
         pool.want(999, user, priority, Requirements=requirements, **job)
         for _ in range(5):
