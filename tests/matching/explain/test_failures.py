@@ -109,7 +109,7 @@ def test_a_jobs_text_cannot_control_the_terminal():
 
 
 @pytest.mark.parametrize(
-    ("release", "for_good"),
+    ("release", "permanent"),
     [
         ("false", True),
         ("NumJobStarts < 3 && time() - EnteredCurrentStatus > 60", True),
