@@ -1,4 +1,4 @@
-"""What all simulated daemons share: the time, the network, and whoever is watching."""
+"""What all simulated daemons share: the clock, the network and the observer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class SimulatedConnection(Protocol):
     def perform(self, action: Send | Dial | Hangup) -> None: ...
 
     def close(self, orderly: bool) -> None:
-        """The process has ended. Only if it is `orderly` do its peers hear of that."""
+        """Close as the process ends. Its peers are told only if the end is `orderly`."""
 
 
 class Network(Protocol):
@@ -28,16 +28,16 @@ class Network(Protocol):
 
 
 class Observer:
-    """Is told what happens, and changes none of it."""
+    """Callbacks for what happens in a simulation. By default they do nothing."""
 
     def on_step(self, daemon: "SimulatedShell", events: Sequence[Event], actions: Sequence[Action]) -> None:
-        """A core has decided. Its actions are still to be carried out."""
+        """A core has taken a step, whose actions are still to be carried out."""
 
     def on_exit(self, daemon: "SimulatedShell", orderly: bool) -> None:
         """A daemon's process is gone."""
 
     def on_commit(self, commit: Commit) -> None:
-        """It is on the schedd's disk."""
+        """A commit has reached the schedd's disk."""
 
     def on_logged(self, path: str) -> None:
         """A user's log has grown."""
@@ -46,10 +46,10 @@ class Observer:
         """A job has been given its slot."""
 
     def on_start(self, process: "SimulatedProcess") -> None:
-        """Its program begins."""
+        """A job's program has started."""
 
     def on_death(self, process: "SimulatedProcess") -> None:
-        """Nothing of it runs any more."""
+        """A job's last process is gone."""
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Environment:
     network: Network
     observer: Observer
     epoch: float
-    """The real time, in seconds since 1970, at the agenda's zero."""
+    """The Unix time at the virtual clock's zero."""
     seed: int = 0
-    lag: Callable[[], float] = float
+    latency: Callable[[], float] = float
     """How long the next piece of work on a disk or a process takes. By default, no time."""

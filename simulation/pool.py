@@ -20,18 +20,20 @@ class PoolConfigs(NamedTuple):
 
 
 class SimulatedPool:
-    def __init__(self, around: Environment, blueprint: PoolConfigs, tick_s: float) -> None:
+    """A collector, a negotiator, a schedd and startds, which share one environment."""
+
+    def __init__(self, environment: Environment, configs: PoolConfigs, tick_s: float) -> None:
         """`tick_s` is how often the negotiator looks again at expressions that read the time."""
-        self.around = around
-        self.virtual_clock = around.virtual_clock
-        self.collector = CollectorHost(around, blueprint.collector)
-        self.negotiator = NegotiatorHost(around, blueprint.negotiator, tick_s)
-        self.schedd = ScheddHost(around, blueprint.schedd, local_process)
-        self.nodes = [StartdHost(around, config) for config in blueprint.nodes]
+        self.environment = environment
+        self.virtual_clock = environment.virtual_clock
+        self.collector = CollectorHost(environment, configs.collector)
+        self.negotiator = NegotiatorHost(environment, configs.negotiator, tick_s)
+        self.schedd = ScheddHost(environment, configs.schedd, local_process)
+        self.nodes = [StartdHost(environment, config) for config in configs.nodes]
         self.daemons: list[SimulatedShell] = [self.collector, self.negotiator, self.schedd, *self.nodes]
 
     def start(self) -> None:
-        """Raises UserError for settings that a daemon cannot work with."""
+        """Start every daemon. Raises UserError for settings that one cannot work with."""
         for daemon in self.daemons:
             daemon.start()
 

@@ -1,4 +1,4 @@
-"""Virtual time. What is due at the same moment happens in the order in which it was planned."""
+"""Virtual time: a discrete-event clock, and an alarm on it."""
 
 from collections.abc import Callable
 from heapq import heappop, heappush
@@ -13,6 +13,8 @@ ROUNDING_S = 1e-6
 
 
 class VirtualClock:
+    """A clock that jumps from task to task. Tasks that are due together run in the order of scheduling."""
+
     def __init__(self) -> None:
         self.now = 0.0
         self._heap: list[tuple[float, int, Task]] = []

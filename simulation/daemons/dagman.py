@@ -1,4 +1,4 @@
-"""DAGMan's real core, as a job beside the schedd. It writes no files but its journal, which is simulated.
+"""DAGMan's real core, as a scheduler-universe job. It writes only its own notes, on the simulated disk.
 
 Scripts are not run: a POST script gives the status of its node's jobs, and any other succeeds, at once.
 """
@@ -33,17 +33,17 @@ from roost.protocol.messages.common import WHOLE_CLUSTER, Failure, JobId, Messag
 
 from ..virtual_time import VirtualAlarm
 from .hosts import ScheddHost
-from .job_process import LINEAGE, SimulatedProcess, Stage, give_runtimes
+from .job_process import LINEAGE, SimulatedProcess, Stage, ensure_runtimes
 
 FILE, FOLDER, DEFAULT_RUNTIME = "SimulatedDag", "SimulatedDagFolder", "SimulatedDefaultRuntime"
 _PRIORITY = "SimulatedDagPriority"
 
 
 def local_process(
-    schedd: ScheddHost, order: SpawnLocal, report: Callable[[RunReport], None]
+    schedd: ScheddHost, action: SpawnLocal, report: Callable[[RunReport], None]
 ) -> SimulatedProcess:
-    return (DagRun if is_dag(order.job) else SimulatedProcess)(
-        schedd, order.run, order.job, None, None, report
+    return (DagmanProcess if is_dag(action.job) else SimulatedProcess)(
+        schedd, action.run, action.job, None, None, report
     )
 
 
@@ -68,7 +68,9 @@ def dag_job(path: str, folder: str, runtime_s: int | None) -> WireAd:
     return ClassAd(attributes | own | ({} if runtime_s is None else {DEFAULT_RUNTIME: runtime_s})).to_wire()
 
 
-class DagRun(SimulatedProcess):
+class DagmanProcess(SimulatedProcess):
+    """A DAGMan process: it steps the core, submits the nodes' jobs and follows their events."""
+
     host: ScheddHost
 
     def prepare(self) -> Failure | None:
@@ -80,15 +82,15 @@ class DagRun(SimulatedProcess):
             self._core = Dagman(dag, DagmanSettings.of(config, options), self.run.cluster)
         except UserError as error:
             return Failure(error.problem, HoldCode.FAILED_TO_CREATE_PROCESS)
-        self._log = f"/nodes.{self.run.cluster}.log"
-        self._user_logs = f"/nodes.{self.run.cluster}.journal"
-        self._placer = NodeAdBuilder(config, options, job, self._log, touch_files=False)
-        self._alarm = VirtualAlarm(self.host.around.virtual_clock, self._step)
+        self._nodes_log = f"/nodes.{self.run.cluster}.log"
+        self._notes_path = f"/nodes.{self.run.cluster}.journal"
+        self._ad_builder = NodeAdBuilder(config, options, job, self._nodes_log, touch_files=False)
+        self._alarm = VirtualAlarm(self.host.environment.virtual_clock, self._step)
         self._inbox: list[fx.Event] = []
         self._answers: list[fx.Event] = []
         self._unanswered = 1  # The subscription.
         self._is_paused = False
-        self._caller = self.host.subscribe(self.owner, nodes_of(self._log), self._on_news)
+        self._caller = self.host.subscribe(self.owner, nodes_of(self._nodes_log), self._on_message)
         return None
 
     def work(self) -> None:
@@ -113,7 +115,7 @@ class DagRun(SimulatedProcess):
 
     def unsubmitted(self) -> Iterator[tuple[str, str]]:
         """The nodes that never had jobs, each with the reason."""
-        tried = self._history().nodes
+        tried = self._read_logs().nodes
         for task in (task for task in self._core.tasks if not task.node.noop):
             if task.state is NodeStatus.FUTILE:
                 yield task.node.name, "A node that it depends on failed."
@@ -123,21 +125,21 @@ class DagRun(SimulatedProcess):
             elif task.state is NodeStatus.ERROR and task.status == history.SUBMIT_FAILED:
                 yield task.node.name, task.details
 
-    def _on_news(self, news: Message | None) -> None:
-        if isinstance(news, ask.JobEvents):
-            self._inbox += (JobEvent(*event) for event in news.events)
+    def _on_message(self, message: Message | None) -> None:
+        if isinstance(message, ask.JobEvents):
+            self._inbox += (JobEvent(*event) for event in message.events)
             self._alarm.ring_by(0.0)
-        elif news:
+        elif message:
             self._ask(ask.AwaitLogs(), self._begin)
 
-    def _history(self) -> history.NodesLogState:
+    def _read_logs(self) -> history.NodesLogState:
         logs = self.host.disk.logs
         return history.NodesLogState(
-            *(parse_events(logs[path].decode()) for path in (self._log, self._user_logs))
+            *(parse_events(logs[path].decode()) for path in (self._nodes_log, self._notes_path))
         )
 
     def _begin(self, _: Message) -> None:
-        catch_up(past := self._history(), cast(Pool, _Lookup(self.host)), self._log)
+        catch_up(past := self._read_logs(), cast(Pool, _JobQueries(self.host)), self._nodes_log)
         self._answer(fx.Begin(past))
 
     def _answer(self, event: fx.Event) -> None:
@@ -149,18 +151,18 @@ class DagRun(SimulatedProcess):
         if self.stage is not Stage.RUNNING or self.was_stopped or self._is_paused or self._unanswered:
             return
         events, self._answers, self._inbox = self._answers + self._inbox, [], []
-        actions = self._core.step(events, self.host.around.virtual_clock.now)
+        actions = self._core.step(events, self.host.environment.virtual_clock.now)
         for action in actions:
             self._perform(action)
-        if orders := [action for action in actions if isinstance(action, fx.SubmitNode)]:
-            self._unanswered = len(orders)
-            self._ask(ask.NewClusters(len(orders)), partial(self._submit, orders))
+        if submissions := [action for action in actions if isinstance(action, fx.SubmitNode)]:
+            self._unanswered = len(submissions)
+            self._ask(ask.NewClusters(len(submissions)), partial(self._submit, submissions))
         self._alarm.ring_by(0.0 if self._inbox else self._core.wake_at)
 
     def _perform(self, action: fx.Action) -> None:
         match action:
             case fx.AttemptEnded(node, number, cluster, verdict, status):
-                self._note(history.ended(node.name, number, cluster, verdict, status, self.host.time))
+                self._write_note(history.ended(node.name, number, cluster, verdict, status, self.host.time))
             case fx.RunScript(node, stage):
                 status = self._core.tasks[node].status if stage == "POST" else 0
                 self._inbox.append(fx.ScriptEnded(node, stage, status))
@@ -168,40 +170,42 @@ class DagRun(SimulatedProcess):
                 jobs = ask.Selection([JobId(cluster, WHOLE_CLUSTER) for cluster in clusters])
                 self._ask(ask.Act("remove", jobs, reason), lambda _: None)
             case fx.Finish(exit_code):
-                self.leave(exit_code)
+                self.exit_with(exit_code)
 
-    def _submit(self, orders: list[fx.SubmitNode], granted: Message) -> None:
-        for fresh, order in enumerate(orders):
+    def _submit(self, submissions: list[fx.SubmitNode], granted: Message) -> None:
+        for fresh, action in enumerate(submissions):
             try:
                 if not isinstance(granted, ask.ClustersGranted):
                     raise UserError(cast(Refusal, granted).problem)
-                ads = self._ads(order, order.cluster or granted.first + fresh, granted)
+                ads = self._ads(action, action.cluster or granted.first + fresh, granted)
             except UserError as error:
-                self._answer(fx.NodeSubmitFailed(order.node, error.problem))
+                self._answer(fx.NodeSubmitFailed(action.node, error.problem))
                 continue
-            self._note(history.placed(order.node.name, order.try_number, ads.id, len(ads.procs), granted.now))
-            self._ask(ask.Submit([ads]), partial(self._on_submitted, order, ads))
+            self._write_note(
+                history.placed(action.node.name, action.try_number, ads.id, len(ads.procs), granted.now)
+            )
+            self._ask(ask.Submit([ads]), partial(self._on_submitted, action, ads))
 
-    def _ads(self, order: fx.SubmitNode, cluster: int, granted: ask.ClustersGranted) -> ask.ClusterAds:
-        node, runtime_s = order.node, self.job.get(DEFAULT_RUNTIME)
+    def _ads(self, action: fx.SubmitNode, cluster: int, granted: ask.ClustersGranted) -> ask.ClusterAds:
+        node, runtime_s = action.node, self.job.get(DEFAULT_RUNTIME)
         if node.is_subdag:
             shared = self.job.project(ACCOUNTING.values()).to_wire() | dag_job(
                 node.source, node.folder, runtime_s
             )
-            shared |= {"DAGManNodesLog": self._log, attr.DAG_NODE_NAME: node.name}
-            shared[_PRIORITY] = self._placer.priority_of(node)
+            shared |= {"DAGManNodesLog": self._nodes_log, attr.DAG_NODE_NAME: node.name}
+            shared[_PRIORITY] = self._ad_builder.priority_of(node)
             ads = ask.ClusterAds(cluster, shared, [{}])
         else:
-            ads = self._placer.ads(order, cluster, granted)
-            give_runtimes(node.source, ads.shared, ads.procs, runtime_s)
+            ads = self._ad_builder.ads(action, cluster, granted)
+            ensure_runtimes(node.source, ads.shared, ads.procs, runtime_s)
         ads.shared[LINEAGE] = f"{self.job.get(LINEAGE, self.run.cluster)}/{node.name}"
         return ads
 
-    def _on_submitted(self, order: fx.SubmitNode, ads: ask.ClusterAds, answer: Message) -> None:
+    def _on_submitted(self, action: fx.SubmitNode, ads: ask.ClusterAds, answer: Message) -> None:
         if isinstance(answer, Refusal):
-            self._answer(fx.NodeSubmitFailed(order.node, answer.problem, may_pass=True))
+            self._answer(fx.NodeSubmitFailed(action.node, answer.problem, may_pass=True))
         else:
-            self._answer(fx.NodeSubmitted(order.node, ads.id, len(ads.procs)))
+            self._answer(fx.NodeSubmitted(action.node, ads.id, len(ads.procs)))
 
     def _ask(self, request: Message, then: Callable[[Message], None]) -> None:
         def on_answer(answer: Message | None) -> None:
@@ -210,12 +214,12 @@ class DagRun(SimulatedProcess):
 
         self.host.ask(self.owner, request, on_answer)
 
-    def _note(self, event: JobEvent) -> None:
-        self.host.disk.logs[self._user_logs] += format_event(event).encode()
+    def _write_note(self, event: JobEvent) -> None:
+        self.host.disk.logs[self._notes_path] += format_event(event).encode()
 
 
-class _Lookup:
-    """The little of a `Pool` that DAGMan's recovery uses."""
+class _JobQueries:
+    """The part of the client's `Pool` that DAGMan's recovery uses."""
 
     def __init__(self, schedd: ScheddHost) -> None:
         self.now = schedd.time

@@ -21,15 +21,17 @@ _UNWRITABLE = Failure("An output cannot be written", HoldCode.TRANSFER_OUTPUT_ER
 
 
 class Disk:
+    """The schedd's file work, done in memory, with hooks that make it fail."""
+
     def __init__(self, schedd: SimulatedShell) -> None:
         self.logs: defaultdict[str, bytearray] = defaultdict(bytearray)
         self.outputs: dict[JobId, Bundle] = {}
         self.states: dict[JobId, Bundle] = {}
-        self.surviving: Callable[[int], int] = lambda size: 0
-        """How many of so many bytes, written and not synced, outlast a crash."""
-        self.fails: Callable[[], bool] = bool
-        """Whether the next transfer of a job's files does."""
-        self.refuses: Callable[[], bool] = bool
+        self.surviving_bytes: Callable[[int], int] = lambda size: 0
+        """Given a number of bytes that are written and not synced, how many survive a crash."""
+        self.transfer_fails: Callable[[], bool] = bool
+        """Whether the next transfer of a job's files fails."""
+        self.log_write_fails: Callable[[], bool] = bool
         """Whether the next write to a log fails, either at once or when it is synced."""
         self._replacements = Counter[str]()
         self._schedd = schedd
@@ -46,14 +48,14 @@ class Disk:
             self._backlog.append(action)
             if not self._is_busy:
                 self._is_busy = True
-                self._schedd.later(self._schedd.around.lag(), self._catch_up)
+                self._schedd.later(self._schedd.environment.latency(), self._run_backlog)
 
     def crash(self) -> None:
-        """The first piece of work may have been done, in whole or in part, with nobody told."""
+        """Drop the backlog. Its first action may have been done, in whole or in part, with no report."""
         if self._backlog and isinstance(first := self._backlog[0], effects.WriteLogs):
             for path, append in first.appends.items():
-                self._write_log(path, append, self.surviving)
-        elif self._backlog and self.surviving(1):
+                self._write_log(path, append, self.surviving_bytes)
+        elif self._backlog and self.surviving_bytes(1):
             self._carry_out(self._backlog[0])
         self._backlog.clear()
         self._is_busy = False
@@ -63,18 +65,18 @@ class Disk:
         self.logs[path] = bytearray(content)
         self._replacements[path] += 1
 
-    def _catch_up(self) -> None:
+    def _run_backlog(self) -> None:
         self._is_busy = False
         while self._backlog:
             self._schedd.post(self._carry_out(self._backlog.popleft()))
 
     def _carry_out(self, action: Action) -> Event:
         match action:
-            case effects.PackInputs(run=run) if self.fails():
+            case effects.PackInputs(run=run) if self.transfer_fails():
                 return effects.InputsPacked(run, None, _UNREADABLE)
-            case effects.SaveOutputs(run=run) if self.fails():
+            case effects.SaveOutputs(run=run) if self.transfer_fails():
                 return effects.OutputsSaved(run, _UNWRITABLE, lost=run.attempt % 2 == 0)
-            case effects.SaveState(run=run) if self.fails():
+            case effects.SaveState(run=run) if self.transfer_fails():
                 return effects.StateSaved(run, _UNWRITABLE)
             case effects.PackInputs(run=run):
                 state = self.states.get(job_of(run)) if action.with_state else None
@@ -86,15 +88,17 @@ class Disk:
                 self.states[job_of(run)] = action.files
                 return effects.StateSaved(run)
             case effects.WriteLogs():
-                results = {path: self._try_log(path, append) for path, append in action.appends.items()}
+                results = {
+                    path: self._write_log_or_fail(path, append) for path, append in action.appends.items()
+                }
                 return effects.LogsWritten(action.owner, results)
         raise NotImplementedError(action)
 
-    def _try_log(self, path: str, append: effects.LogAppend) -> effects.LogResult:
-        if not self.refuses():
+    def _write_log_or_fail(self, path: str, append: effects.LogAppend) -> effects.LogResult:
+        if not self.log_write_fails():
             return self._write_log(path, append, lambda size: size)
         before = self._end(path)
-        if self.surviving(1):
+        if self.surviving_bytes(1):
             self._write_log(path, append, lambda size: size)
         uncertain = append.uncertain or self._end(path) != before
         return effects.LogResult(problem="No space left on device", uncertain=uncertain)
@@ -108,7 +112,7 @@ class Disk:
             return plan
         data = b"".join(plan)
         log += data[: kept(len(data))]
-        self._schedd.around.observer.on_logged(path)
+        self._schedd.environment.observer.on_logged(path)
         return effects.LogResult(self._end(path))
 
     def _end(self, path: str) -> LogPosition:

@@ -1,4 +1,4 @@
-"""Each daemon's own actions, and what it keeps on disk: the counterparts of `daemons/*/main.py`."""
+"""The four simulated daemons: the actions that each carries out, and what it keeps on disk."""
 
 from collections import deque
 from collections.abc import Callable
@@ -44,8 +44,8 @@ from .shell import SimulatedShell
 class CollectorHost(SimulatedShell):
     core: Collector
 
-    def __init__(self, around: Environment, config: Config) -> None:
-        super().__init__(around, COLLECTOR, config)
+    def __init__(self, environment: Environment, config: Config) -> None:
+        super().__init__(environment, COLLECTOR, config)
 
     def load(self) -> Collector:
         return Collector(self.config, self.offset_s)
@@ -58,13 +58,13 @@ class CollectorHost(SimulatedShell):
 class NegotiatorHost(SimulatedShell):
     core: Negotiator
 
-    def __init__(self, around: Environment, config: Config, tick_s: float) -> None:
-        super().__init__(around, NEGOTIATOR, config)
+    def __init__(self, environment: Environment, config: Config, tick_s: float) -> None:
+        super().__init__(environment, NEGOTIATOR, config)
         self._tick_s = tick_s
         self._usage: dict[str, UsageRecord] = {}
 
     def load(self) -> Negotiator:
-        return Negotiator(self.config, deepcopy(self._usage), f"c{self.life}", self._tick_s)
+        return Negotiator(self.config, deepcopy(self._usage), f"c{self.incarnation}", self._tick_s)
 
     def perform(self, action: Action) -> None:
         assert isinstance(action, SaveUsage)
@@ -74,13 +74,13 @@ class NegotiatorHost(SimulatedShell):
 class ScheddHost(SimulatedShell):
     core: Schedd
 
-    def __init__(self, around: Environment, config: Config, spawn: "Spawn") -> None:
-        super().__init__(around, address(Role.SCHEDD, config[pool.SCHEDD_NAME]), config)
+    def __init__(self, environment: Environment, config: Config, spawn: "Spawn") -> None:
+        super().__init__(environment, address(Role.SCHEDD, config[pool.SCHEDD_NAME]), config)
         self.store = QueueStore(":memory:", config[MAX_HISTORY_JOBS])
         self.disk = Disk(self)
         self.processes: dict[RunId, SimulatedProcess] = {}
         self.may_crash = True
-        """If not, nothing will read a queued job's record back, and a change to one alone is not stored."""
+        """If False, commits that only change queued jobs are skipped, since no restart will read them."""
         self._spawn = spawn
 
     def load(self) -> Schedd:
@@ -90,7 +90,7 @@ class ScheddHost(SimulatedShell):
         if isinstance(action, Commit):
             if self.may_crash or action.clusters or action.departures:
                 self.store.commit(action)
-            self.around.observer.on_commit(action)
+            self.environment.observer.on_commit(action)
         elif isinstance(action, SpawnLocal):
             self.processes[action.run] = self._spawn(self, action, self._report)
         elif not isinstance(action, SignalLocal):
@@ -101,16 +101,16 @@ class ScheddHost(SimulatedShell):
             else:
                 process.stop(action.signal, keep_state=False)
 
-    def clear_up(self) -> None:
+    def clean_up(self) -> None:
         self.disk.crash()
         while self.processes:
             self.processes.popitem()[1].kill()
 
-    def _report(self, news: RunReport) -> None:
-        assert not isinstance(news, RunOutput | RunCheckpointed)
-        if isinstance(news, RunEnded):
-            del self.processes[news.run]
-        self.post(LocalReport(news))
+    def _report(self, message: RunReport) -> None:
+        assert not isinstance(message, RunOutput | RunCheckpointed)
+        if isinstance(message, RunEnded):
+            del self.processes[message.run]
+        self.post(LocalReport(message))
 
 
 Spawn = Callable[[ScheddHost, SpawnLocal, Callable[[RunReport], None]], SimulatedProcess]
@@ -119,22 +119,22 @@ Spawn = Callable[[ScheddHost, SpawnLocal, Callable[[RunReport], None]], Simulate
 class StartdHost(SimulatedShell):
     core: Startd
 
-    def __init__(self, around: Environment, config: Config) -> None:
-        super().__init__(around, address(Role.NODE, config[pool.FULL_HOSTNAME]), config)
+    def __init__(self, environment: Environment, config: Config) -> None:
+        super().__init__(environment, address(Role.NODE, config[pool.FULL_HOSTNAME]), config)
         self.processes: dict[RunKey, SimulatedProcess] = {}
         self.results: dict[RunKey, RunEnded] = {}
-        """Those on disk."""
-        self._served: dict[Address, None] = {}
+        """The results of runs that are saved on the node's disk."""
+        self._known_schedds: dict[Address, None] = {}
         self._unwritten: deque[tuple[RunKey, RunEnded | None]] = deque()
 
     def load(self) -> Startd:
         kept = [(key.schedd, result) for key, result in self.results.items()]
-        return Startd(self.config, kept=kept, schedds=list(self._served))
+        return Startd(self.config, kept=kept, schedds=list(self._known_schedds))
 
     def post(self, event: Event) -> None:
         super().post(event)
         if type(event) is Connected and event.peer != COLLECTOR:
-            self.later(self.around.lag(), partial(self._served.setdefault, event.peer))
+            self.later(self.environment.latency(), partial(self._known_schedds.setdefault, event.peer))
 
     def perform(self, action: Action) -> None:
         match action:
@@ -154,18 +154,18 @@ class StartdHost(SimulatedShell):
             case _:
                 super().perform(action)
 
-    def clear_up(self) -> None:
-        """The master kills what a startd leaves."""
+    def clean_up(self) -> None:
+        """Kill the jobs, as the master does when a startd exits."""
         self._unwritten.clear()
         while self.processes:
             self.processes.popitem()[1].kill()
 
-    def _report(self, schedd: Address, news: RunReport) -> None:
-        self.post(RunReported(schedd, news))
+    def _report(self, schedd: Address, message: RunReport) -> None:
+        self.post(RunReported(schedd, message))
 
     def _write(self, key: RunKey, result: RunEnded | None) -> None:
         self._unwritten.append((key, result))
-        self.later(self.around.lag(), self._sync_one)
+        self.later(self.environment.latency(), self._sync_one)
 
     def _sync_one(self) -> None:
         key, result = self._unwritten.popleft()

@@ -1,6 +1,6 @@
-"""A job's processes, played by the `Simulated...` attributes of its ad. Each run ends in one RunEnded.
+"""A job's simulated process, which does what the `Simulated...` attributes of its ad say.
 
-A job's files are one number: how many seconds of its work are done.
+A job's checkpoint holds one number: how many seconds of its work are done.
 """
 
 import random
@@ -34,10 +34,10 @@ CHECKPOINT_INTERVAL = "SimulatedCheckpointInterval"
 VACATE_TIME = "SimulatedVacateTime"
 MEMORY = "SimulatedMemory"
 LINEAGE = "SimulatedLineage"
-"""Names a cluster by its submission and DAG nodes. Beside a DAG, its id depends on the policy."""
+"""Names a cluster by its submission and DAG nodes. With a DAG running, cluster ids depend on the policy."""
 
 MAX_NUMBER = 10 * 366 * 86_400
-"""As seconds, ten years."""
+"""The largest value of a `Simulated...` attribute: ten years in seconds."""
 MIN_CHECKPOINT_INTERVAL_S = 1.0
 
 
@@ -48,6 +48,8 @@ class Stage(Enum):
 
 
 class SimulatedProcess:
+    """One run of a job. Unless it is killed, it ends by reporting one RunEnded."""
+
     def __init__(
         self,
         host: SimulatedShell,
@@ -63,7 +65,7 @@ class SimulatedProcess:
         self.job = job
         self.slot = slot
         self.stage = Stage.STAGING
-        self.launched_at = host.around.virtual_clock.now
+        self.launched_at = host.environment.virtual_clock.now
         self.exit: ProcessExit | None = None
         self.was_stopped = False
         self.saved_s = self.done_s = float(inputs.pack or 0) if inputs else 0.0
@@ -72,9 +74,9 @@ class SimulatedProcess:
         self._working_since: float | None = None
         self._work_s = self._interval_s = NEVER
         self._vacate_s, self._memory_mib, self._exit_code = 0.0, 0, 0
-        self._plan = 0
-        host.around.observer.on_launch(self)
-        self._next(host.around.lag(), self._start)
+        self._generation = 0
+        host.environment.observer.on_launch(self)
+        self._schedule(host.environment.latency(), self._start)
 
     @property
     def is_working(self) -> bool:
@@ -84,23 +86,23 @@ class SimulatedProcess:
         if self.stage is Stage.DEAD:
             return
         self.was_stopped = True
-        self._rest()
+        self._stop_work()
         wait_s = self._vacate_s if signal else 0.0
-        self._next(wait_s, partial(self._evict, signal or SIGKILL, keep_state and signal is not None))
+        self._schedule(wait_s, partial(self._evict, signal or SIGKILL, keep_state and signal is not None))
 
     def pause(self, paused: bool) -> None:
         if self.stage is Stage.RUNNING and not self.was_stopped:
-            self._rest()
+            self._stop_work()
             self._report(RunPaused(self.run, paused, 1))
             if not paused:
                 self.work()
 
     def kill(self) -> None:
-        """Nobody is told."""
+        """End the process without reporting to its daemon."""
         if self.stage is not Stage.DEAD:
-            self._rest()
+            self._stop_work()
             self.stage = Stage.DEAD
-            self.host.around.observer.on_death(self)
+            self.host.environment.observer.on_death(self)
 
     def prepare(self) -> Failure | None:
         """Work out what the program will do, or why it cannot be started."""
@@ -115,14 +117,15 @@ class SimulatedProcess:
         return None
 
     def work(self) -> None:
-        self._working_since = self.host.around.virtual_clock.now
+        """Start or resume the work, until the next checkpoint or the exit."""
+        self._working_since = self.host.environment.virtual_clock.now
         left_s, until_checkpoint_s = self._work_s - self.done_s, self.saved_s + self._interval_s - self.done_s
         if until_checkpoint_s < left_s:
-            self._next(max(until_checkpoint_s, 0.0), self._checkpoint)
+            self._schedule(max(until_checkpoint_s, 0.0), self._checkpoint)
         else:
-            self._next(max(left_s, 0.0), partial(self.leave, self._exit_code))
+            self._schedule(max(left_s, 0.0), partial(self.exit_with, self._exit_code))
 
-    def leave(self, code: int) -> None:
+    def exit_with(self, code: int) -> None:
         self.exit = ProcessExit(code)
         self._end(RunEnded(self.run, Ending.EXITED, self.host.time, exit=self.exit))
 
@@ -131,7 +134,7 @@ class SimulatedProcess:
             self._end(RunEnded(self.run, Ending.FAILED, self.host.time, failure.reason, failure=failure))
             return
         self.stage = Stage.RUNNING
-        self.host.around.observer.on_start(self)
+        self.host.environment.observer.on_start(self)
         self._report(RunStarted(self.run, self.host.time))
         if memory_mib := self._memory_mib:
             self._report(
@@ -140,7 +143,7 @@ class SimulatedProcess:
         self.work()
 
     def _checkpoint(self) -> None:
-        self._rest()
+        self._stop_work()
         self._report(RunCheckpointed(self.run, self._save()))
         self.work()
 
@@ -156,40 +159,44 @@ class SimulatedProcess:
         if self.transfers and self.stage is Stage.RUNNING:
             result.outputs = output_of(self.run)
         self.kill()
-        self.host.later(self.host.around.lag(), partial(self._report, result))
+        self.host.later(self.host.environment.latency(), partial(self._report, result))
 
     def _save(self) -> Bundle:
         self.saved_s = self.done_s
         return Bundle(repr(self.done_s).encode())
 
-    def _rest(self) -> None:
-        self._plan += 1
+    def _stop_work(self) -> None:
+        """Count the work done so far, and cancel what was scheduled."""
+        self._generation += 1
         if self._working_since is not None:
-            self.done_s += self.host.around.virtual_clock.now - self._working_since
+            self.done_s += self.host.environment.virtual_clock.now - self._working_since
             self._working_since = None
 
-    def _next(self, wait_s: float, task: Task) -> None:
-        self.host.around.virtual_clock.after(wait_s, partial(self._if_planned, self._plan, task))
+    def _schedule(self, wait_s: float, task: Task) -> None:
+        self.host.environment.virtual_clock.after(
+            wait_s, partial(self._run_if_current, self._generation, task)
+        )
 
-    def _if_planned(self, plan: int, task: Task) -> None:
-        if plan == self._plan:
+    def _run_if_current(self, generation: int, task: Task) -> None:
+        if generation == self._generation:
             task()
 
     def _number(self, name: str, default: float | None = None, each_run: bool = False) -> float:
-        """A job draws the same random numbers under any policy, so that a comparison is fair."""
+        """Evaluate an attribute. Its random numbers are the same under any policy, for a fair comparison."""
         value = self.job.get(name, UNDEFINED)
         if isinstance(value, Expr):
-            who = self.run if each_run else (self.job.get(LINEAGE, self.run.cluster), self.run.proc)
-            random.seed(f"{self.host.around.seed} {name} {who}")
+            identity = self.run if each_run else (self.job.get(LINEAGE, self.run.cluster), self.run.proc)
+            random.seed(f"{self.host.environment.seed} {name} {identity}")
             value = value.evaluate(self.job, self.slot, self.host.time)
         return default if value is UNDEFINED and default is not None else _checked(name, value)
 
 
 def output_of(run: RunId) -> Bundle:
+    """A run's output files, which tell it from the job's other runs."""
     return Bundle(b"%d" % run.attempt)
 
 
-def give_runtimes(source: str, shared: WireAd, procs: list[WireAd], default_s: int | None) -> None:
+def ensure_runtimes(source: str, shared: WireAd, procs: list[WireAd], default_s: int | None) -> None:
     """Raise UserError unless each job of a cluster says how long it takes, or gets the default."""
     name = next((name for name in shared if name.lower() == RUNTIME.lower()), RUNTIME)
     for ad in (shared, *procs):

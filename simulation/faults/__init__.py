@@ -1,9 +1,9 @@
 """Seeded fault runs. All that happens in one follows from its seed.
 
-rules        the pool under test, and what its settings allow, worked out independently
-users        what is submitted and done to jobs
-mishaps      what goes wrong
-invariants   what must hold after every step, and at the end
-story        what happened, in words
-trial        one run: faults, then healing, then an empty queue
+pool_settings   the pool under test, and what its settings allow, worked out independently
+users           the jobs that are submitted, and the commands that act on them
+injection       the faults
+invariants      what must hold after every step, and at the end
+trace           a readable record of a run
+trial           one run: faults, then healing, then an empty queue
 """

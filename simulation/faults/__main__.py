@@ -1,4 +1,4 @@
-"""`python -m roost.simulation.faults`: try many seeds, or tell the story of one."""
+"""`python -m roost.simulation.faults`: run many seeds, or print the trace of one."""
 
 import argparse
 import os
@@ -20,23 +20,23 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--seeds", type=int, default=100_000, help="how many to try (default: 100,000)")
     parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes to use")
-    parser.add_argument("--replay", type=int, metavar="SEED", help="print the story of one seed")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="print the trace of one seed")
     options = parser.parse_args(arguments)
     if options.replay is not None:
         return _replay(options.replay)
-    return _survey(range(options.first, options.first + options.seeds), max(1, options.jobs))
+    return _run_seeds(range(options.first, options.first + options.seeds), max(1, options.jobs))
 
 
 def _replay(seed: int) -> int:
-    _, failure, story = run_trial(seed)
-    print(*story.lines(), sep="\n")
+    _, failure, trace = run_trial(seed)
+    print(*trace.lines(), sep="\n")
     if failure and not (isinstance(failure, Violation) and failure.__cause__ is None):
         traceback.print_exception(failure, file=sys.stdout)
     print(f"Seed {seed}: {failure or 'all invariants held'}")
     return int(failure is not None)
 
 
-def _survey(seeds: range, processes: int) -> int:
+def _run_seeds(seeds: range, processes: int) -> int:
     began, failed = time.monotonic(), []
     with ProcessPoolExecutor(processes) as workers:
         problems = workers.map(_problem_with, seeds, chunksize=SEEDS_PER_TASK)
@@ -47,7 +47,7 @@ def _survey(seeds: range, processes: int) -> int:
             if tried % PROGRESS_EVERY == 0 or tried == len(seeds):
                 print(f"{tried:,} seeds, {len(failed)} failed, {time.monotonic() - began:.0f} s", flush=True)
     if failed:
-        print(f"For the story of one: {PROGRAM} --replay {failed[0]}")
+        print(f"For the trace of one: {PROGRAM} --replay {failed[0]}")
     return int(bool(failed))
 
 

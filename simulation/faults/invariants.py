@@ -1,4 +1,4 @@
-"""What must hold whatever goes wrong. The checks rest on what users were told and on what really runs."""
+"""The invariants of fault runs. The checks rest on what users were told and on what really runs."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from ..daemons.shell import SimulatedShell
 from ..environment import Observer
 from ..pool import SimulatedPool
 from . import pool_settings
-from .story import Story
+from .trace import Trace
 
 Invariant = Literal[
     "no job lost",
@@ -44,7 +44,7 @@ Invariant = Literal[
 
 MAX_STEPS_AT_ONCE = 2000
 START_ATTRIBUTES = ("Arguments", "Environment", attr.REQUEST_CPUS, attr.REQUEST_MEMORY)
-"""What a process is started with. The history must say the same."""
+"""The attributes that a process is started with, which the history must record unchanged."""
 
 _EVENT_KINDS: dict[int, str] = {
     Code.SUBMIT: "submit",
@@ -54,31 +54,35 @@ _EVENT_KINDS: dict[int, str] = {
 
 
 class Violation(Exception):
+    """An invariant does not hold."""
+
     def __init__(self, invariant: Invariant, problem: str) -> None:
         super().__init__(f"{invariant}: {problem}")
         self.invariant = invariant
 
 
 class Invariants(Observer):
-    world: SimulatedPool
+    """An observer that raises Violation as soon as an invariant is broken."""
 
-    def __init__(self, story: Story) -> None:
+    pool: SimulatedPool
+
+    def __init__(self, trace: Trace) -> None:
         self.accepted: dict[JobId, str] = {}
         """Jobs whose submission was acknowledged, with their logs."""
         self.removed: set[JobId] = set()
         self.held: set[JobId] = set()
-        """By a user, with no release asked for since."""
+        """Jobs that a user held, with no release requested since."""
         self.edited: dict[JobId, int] = {}
         """The last acknowledged value of the attribute Edition."""
         self.forced: set[JobId] = set()
-        """Jobs for which a user may have given up waiting that their runs end."""
+        """Jobs that `condor_rm -forcex` may have removed while they still ran."""
         self.discardable: set[int] = set()
         """Clusters that a user may have removed whole, with the jobs that were not yet materialized."""
         self.departed: dict[JobId, HistoryTransfer] = {}
-        self._story = story
+        self._trace = trace
         self._stored_batches: set[int] = set()
         self._committed_events = Counter[tuple[str, str]]()
-        """By log and text."""
+        """How often each event was committed, by its log and text."""
         self._discarded: set[JobId] = set()
         self._dispatched: set[RunId] = set()
         self._alive: dict[JobId, SimulatedProcess] = {}
@@ -92,10 +96,10 @@ class Invariants(Observer):
         self._steps_at_once = (0.0, 0)
 
     def on_step(self, daemon: SimulatedShell, events: Sequence[Event], actions: Sequence[Action]) -> None:
-        self._story.add(daemon.address, *events, *actions)
+        self._trace.add(daemon.address, *events, *actions)
         self._check_time_passes(daemon)
-        if daemon is self.world.schedd:
-            self._check_promises()
+        if daemon is self.pool.schedd:
+            self._check_acknowledged()
             for event in events:
                 if isinstance(event, Received) and isinstance(event.message, Edit):
                     self._note_edit(event.message)
@@ -106,7 +110,7 @@ class Invariants(Observer):
                 raise Violation("consistent cores", f"{daemon.address}: {error}") from error
 
     def on_exit(self, daemon: SimulatedShell, orderly: bool) -> None:
-        self._story.add(daemon.address, "exits" if orderly else "crashes")
+        self._trace.add(daemon.address, "exits" if orderly else "crashes")
 
     def on_commit(self, commit: Commit) -> None:
         for batch in commit.batches:
@@ -118,7 +122,7 @@ class Invariants(Observer):
         self._stored_batches.difference_update(commit.written_batches)
         for number, cluster in commit.clusters:
             if attr.DAG_NODE_NAME in cluster.ad:
-                self._check_node(number, cluster)
+                self._check_dag_node(number, cluster)
             elif "IsNoopJob" in cluster.ad:
                 self._noop.add(number)
         self._discarded.update(job for job in commit.discarded if job.cluster in self.discardable)
@@ -134,7 +138,7 @@ class Invariants(Observer):
                 raise Violation(
                     "one copy", f"the schedd gives up {self._alive[job_id].run}, which still runs"
                 )
-            job = self.world.schedd.core.components.queue.get(job_id)
+            job = self.pool.schedd.core.components.queue.get(job_id)
             if job and job.run and job.run.id not in self._dispatched:
                 self._dispatched.add(job.run.id)
                 self._check_dispatch(job)
@@ -156,7 +160,7 @@ class Invariants(Observer):
         if process.slot is not None:
             if not pool_settings.may_start(host, process.job[attr.OWNER], process.host.time):
                 raise Violation("no forbidden start", f"{process.run} starts on {host}, whose START is false")
-            self._check_room(process.host, pool_settings.MACHINES[host])
+            self._check_capacity(process.host, pool_settings.MACHINES[host])
         self._check_licences()
 
     def on_death(self, process: SimulatedProcess) -> None:
@@ -165,8 +169,8 @@ class Invariants(Observer):
             self._exited[process.run] = process
 
     def check_end(self) -> None:
-        """The queue is empty, and all is quiet."""
-        store = self.world.schedd.store
+        """Check the history and the user logs, once the queue is empty and the pool is idle."""
+        store = self.pool.schedd.store
         history: Counter[JobId] = Counter()
         for entry, ad in with_ads(store.entries(Selection(), None, True)):
             history[entry.id] += 1
@@ -200,7 +204,7 @@ class Invariants(Observer):
     def _check_logs(self) -> None:
         logged = Counter(
             (path, (event + EVENT_END).decode())
-            for path, log in self.world.schedd.disk.logs.items()
+            for path, log in self.pool.schedd.disk.logs.items()
             for event in log.split(EVENT_END)
         )
         for (path, text), times in self._committed_events.items():
@@ -212,7 +216,7 @@ class Invariants(Observer):
 
     def _events_in(self, path: str) -> Counter[tuple[str, JobId]]:
         """Count the submit and terminal events that a reader of the log finds."""
-        events = parse_events(self.world.schedd.disk.logs[path].decode(), details=False)
+        events = parse_events(self.pool.schedd.disk.logs[path].decode(), details=False)
         return Counter(
             (_EVENT_KINDS[event.code], JobId(event.cluster, event.proc))
             for event in events
@@ -220,13 +224,14 @@ class Invariants(Observer):
         )
 
     def _check_time_passes(self, daemon: SimulatedShell) -> None:
-        (since, steps), now = self._steps_at_once, self.world.virtual_clock.now
+        (since, steps), now = self._steps_at_once, self.pool.virtual_clock.now
         self._steps_at_once = (since, steps + 1) if now < since + 0.01 else (now, 0)
         if steps > MAX_STEPS_AT_ONCE:
             raise Violation("progress", f"{daemon.address} spins")
 
-    def _check_promises(self) -> None:
-        queue = self.world.schedd.core.components.queue
+    def _check_acknowledged(self) -> None:
+        """Check that each acknowledged submission, removal, hold and edit still stands."""
+        queue = self.pool.schedd.core.components.queue
         for job_id in self.accepted:
             if job := queue.get(job_id):
                 if job_id in self.removed and job.status not in FINAL:
@@ -239,8 +244,8 @@ class Invariants(Observer):
                 self._check_is_stored(job_id)
 
     def _check_is_stored(self, job: JobId) -> None:
-        """One that has left in this step is on disk until the commit that follows."""
-        schedd = self.world.schedd
+        """A job that left the queue in this step must still be on disk, until the commit that follows."""
+        schedd = self.pool.schedd
         cluster = schedd.core.components.queue.clusters.get(job.cluster)
         if cluster and any(dormant.id == job for dormant in cluster.dormant or ()):
             return
@@ -260,10 +265,10 @@ class Invariants(Observer):
         run = RunId(*job, departure.job.last_attempt)
         if run not in self._exited:
             raise Violation("the right output", f"{job} is completed, but {run} never exited")
-        if self._exited[run].transfers and self.world.schedd.disk.outputs.get(job) != output_of(run):
+        if self._exited[run].transfers and self.pool.schedd.disk.outputs.get(job) != output_of(run):
             raise Violation("the right output", f"{run} completed, but its output is not what the user has")
 
-    def _check_node(self, number: int, cluster: ClusterRecord) -> None:
+    def _check_dag_node(self, number: int, cluster: ClusterRecord) -> None:
         dag, node, attempt = (cluster.ad[name] for name in (attr.DAGMAN_JOB_ID, attr.DAG_NODE_NAME, "Try"))
         if (dag, node, attempt) in self._tries:
             raise Violation("DAG order", f"try {attempt} of node {node} is submitted a second time")
@@ -277,7 +282,7 @@ class Invariants(Observer):
         self.accepted.update(dict.fromkeys(jobs, str(cluster.ad[attr.USER_LOG])))
 
     def _check_dispatch(self, job: Job) -> None:
-        now, queue = self.world.schedd.time, self.world.schedd.core.components.queue
+        now, queue = self.pool.schedd.time, self.pool.schedd.core.components.queue
         if not pool_settings.is_open(job.queue_name, now):
             raise Violation("no forbidden start", f"{job.id} is sent off outside its queue's window")
         if now < job.ad.get("StartAfter", 0):
@@ -296,7 +301,7 @@ class Invariants(Observer):
         if len(job.cluster.jobs) > job.ad.get("JobMaterializeLimit", job.cluster.size):
             raise Violation("limits", f"cluster {job.id.cluster} has more jobs than its max_materialize")
 
-    def _check_room(self, host: SimulatedShell, machine: pool_settings.Machine) -> None:
+    def _check_capacity(self, host: SimulatedShell, machine: pool_settings.Machine) -> None:
         here = [(each.job, each.slot) for each in self._alive.values() if each.host is host and each.slot]
         for name, amount in (("Cpus", machine.cpus), ("Memory", machine.memory_mib), ("GPUs", machine.gpus)):
             if (asked := sum(_request(job, name, host.time) for job, _ in here)) > amount:

@@ -1,4 +1,4 @@
-"""The pool that faults are tried on. Each rule of its settings is also here in plain Python."""
+"""The configuration of the pool under test. Its rules are also here in Python, for the invariants."""
 
 from functools import cache
 from random import Random
@@ -11,14 +11,14 @@ from ..pool import PoolConfigs
 MONDAY_NOON = 1_803_902_400
 """2027-03-01 12:00 UTC."""
 EPOCHS = (MONDAY_NOON + 45, MONDAY_NOON + 105, MONDAY_NOON + 105, MONDAY_NOON + 125)
-"""Amid the faults the windows close, or open, or stay open."""
+"""Start times, chosen so that the queues' windows close, open or stay open during the faults."""
 HEARTBEAT_S = 2.0
 LICENCES = 2
 NARROW_QUEUE_JOBS = 2
 ADMINISTRATOR = "admin"
 
 _POOL = f"""
-FULL_HOSTNAME = desk
+FULL_HOSTNAME = head
 UID_DOMAIN = lab
 FILESYSTEM_DOMAIN = lab
 TIMEZONE = UTC
@@ -41,7 +41,7 @@ POLICIES = {
     "few running": "MAX_JOBS_RUNNING = 4\n",
     "system policy": "SYSTEM_PERIODIC_RELEASE = HoldReasonCode == 21 && time() > EnteredCurrentStatus + 2\n",
 }
-"""Each is in force in some runs."""
+"""Optional settings, of which each run takes a random subset."""
 
 
 class Machine(NamedTuple):
@@ -71,19 +71,21 @@ MACHINES = {
 
 
 def may_start(host: str, owner: str, now: float) -> bool:
+    """Whether the START expression of `host` accepts a job of `owner`."""
     return host != "cedar" or (now // 60 % 2 == 0 and owner != "bob")
 
 
 def is_open(queue: str, now: float) -> bool:
+    """Whether the queue's dispatch and run windows are open."""
     return queue not in ("shifts", "thawed") or now // 60 % 1440 != 12 * 60 + 1
 
 
-def any_blueprint(dice: Random) -> PoolConfigs:
-    return blueprint(tuple(name for name in POLICIES if dice.random() < 0.25))
+def random_configs(rng: Random) -> PoolConfigs:
+    return configs(tuple(name for name in POLICIES if rng.random() < 0.25))
 
 
 @cache
-def blueprint(policies: tuple[str, ...]) -> PoolConfigs:
+def configs(policies: tuple[str, ...]) -> PoolConfigs:
     text = f"POLICIES = {', '.join(policies)}\n{_POOL}" + "".join(POLICIES[name] for name in policies)
     nodes = [
         f"{text}FULL_HOSTNAME = {host}\nNUM_CPUS = {node.cpus}\nMEMORY = {node.memory_mib}\n{node.settings}"

@@ -1,6 +1,6 @@
-"""One run: a while of work amid faults, then healing, after which the queue must drain.
+"""One fault run: work amid faults, then healing, after which the queue must drain.
 
-Each seed takes only some kinds of job, command and mishap, so that those it has meet each other often.
+Each seed takes only a few kinds of job, command and fault, so that those meet each other often.
 """
 
 import random
@@ -21,143 +21,159 @@ from ..virtual_time import Task, VirtualClock
 from . import pool_settings
 from .injection import FaultInjector
 from .invariants import Invariants, Violation
-from .story import Story
-from .users import ACTIONS, KINDS, Users
+from .trace import Trace
+from .users import ACTIONS, JOB_KINDS, Users
 
-STORM_S = 35.0
-LOOK_EVERY_S = 2.0
+FAULT_PHASE_S = 35.0
+POLL_INTERVAL_S = 2.0
 MAX_DRAINING_S = 900.0
 LATER_THAN_ANY_JUMP_S = 30 * 86_400
 
-_SEEN = ("State", "Cpus", "Memory", "Requirements")
+_COMPARED_ATTRIBUTES = ("State", "Cpus", "Memory", "Requirements")
 
 
 class TrialResult(NamedTuple):
     seed: int
     failure: Exception | None
     """A Violation, or whatever a core raised."""
-    story: Story
+    trace: Trace
 
 
 def run_trial(seed: int, focus: Collection[str] = ()) -> TrialResult:
-    """`focus` names kinds of job, command or mishap, which are then taken in place of the seed's choice."""
+    """Run one seed. `focus` names kinds of job, command or fault to take in place of the seed's choice."""
     trial = _Trial(seed, focus)
     try:
         trial.run()
     except Exception as failure:
-        return TrialResult(seed, failure, trial.story)
+        return TrialResult(seed, failure, trial.trace)
     finally:
-        trial.world.close()
-    return TrialResult(seed, None, trial.story)
+        trial.pool.close()
+    return TrialResult(seed, None, trial.trace)
 
 
 class _Trial(Invariants):
+    """A pool with its users and faults, all drawn from one seed."""
+
     def __init__(self, seed: int, focus: Collection[str]) -> None:
         self._focus = focus
-        random.seed(seed)  # That of the ClassAd function.
-        self._dice = dice = random.Random(seed)
+        random.seed(seed)  # For the ClassAd function random().
+        self._rng = rng = random.Random(seed)
         self._virtual_clock = virtual_clock = VirtualClock()
-        self.story = Story(virtual_clock)
-        super().__init__(self.story)
+        self.trace = Trace(virtual_clock)
+        super().__init__(self.trace)
         network = FaultyNetwork(
-            virtual_clock, dice, pool_settings.HEARTBEAT_S, dice.choice((1 << 20, 1 << 20, 1 << 12))
+            virtual_clock, rng, pool_settings.HEARTBEAT_S, rng.choice((1 << 20, 1 << 20, 1 << 12))
         )
-        slowest_s = dice.choice((0.002, 0.002, 0.05, 0.05, 1.5, 1.5, 10.0))
-        around = Environment(
+        slowest_s = rng.choice((0.002, 0.002, 0.05, 0.05, 1.5, 1.5, 10.0))
+        environment = Environment(
             virtual_clock,
             network,
             self,
-            dice.choice(pool_settings.EPOCHS),
+            rng.choice(pool_settings.EPOCHS),
             seed,
-            lambda: slowest_s * dice.random() ** 4,
+            lambda: slowest_s * rng.random() ** 4,
         )
-        self.world = SimulatedPool(around, pool_settings.any_blueprint(dice), tick_s=1.0)
-        self.story.add(
-            "fate", f"the pool has {self.world.schedd.config.text('POLICIES') or 'its usual policy'}"
+        self.pool = SimulatedPool(environment, pool_settings.random_configs(rng), tick_s=1.0)
+        self.trace.add(
+            "trial", f"the pool has {self.pool.schedd.config.text('POLICIES') or 'its usual policy'}"
         )
-        self._users = Users(self.world, dice, self)
-        self._mishaps = FaultInjector(self.world, network, dice, self._users, self.story)
-        self.world.schedd.disk.surviving = lambda size: dice.choice((0, size, dice.randint(0, size)))
-        for daemon in self.world.daemons:
-            daemon.uptime_s = 1e5 * dice.random()
+        self._users = Users(self.pool, rng, self)
+        self._injector = FaultInjector(self.pool, network, rng, self._users, self.trace)
+        self.pool.schedd.disk.surviving_bytes = lambda size: rng.choice((0, size, rng.randint(0, size)))
+        for daemon in self.pool.daemons:
+            daemon.uptime_s = 1e5 * rng.random()
 
     def run(self) -> None:
-        self._plan_storm()
-        self.world.start()
-        self._virtual_clock.run_until(STORM_S)
-        self._mishaps.heal()
+        self._plan_fault_phase()
+        self.pool.start()
+        self._virtual_clock.run_until(FAULT_PHASE_S)
+        self._injector.heal()
         self._drain()
         self.check_end()
 
     def on_step(self, daemon: SimulatedShell, events: Sequence[Event], actions: Sequence[Action]) -> None:
         super().on_step(daemon, events, actions)
-        self._mishaps.on_step(daemon, actions)
+        self._injector.on_step(daemon, actions)
 
     def on_exit(self, daemon: SimulatedShell, orderly: bool) -> None:
         super().on_exit(daemon, orderly)
-        self._mishaps.on_exit(daemon)
+        self._injector.on_exit(daemon)
 
-    def _plan_storm(self) -> None:
+    def _plan_fault_phase(self) -> None:
         users = self._users
-        jobs: dict[str, Task] = {kind: partial(self._submit, kind) for kind in KINDS}
+        jobs: dict[str, Task] = {kind: partial(self._submit, kind) for kind in JOB_KINDS}
         commands: dict[str, Task] = {action: partial(users.act, action) for action in ACTIONS}
         commands |= {"edit": users.edit, "pause a queue": users.pause_queue, "drain": users.drain}
         commands["edit short jobs"] = users.edit_short_jobs
-        self._scatter(self._some(jobs, 3, favoured=("DAG", "short", "max_materialize")), 5, 0.7 * STORM_S)
-        self._scatter(self._some(commands, 4), 10, STORM_S)
-        self._scatter(
-            self._some(self._mishaps.kinds, 4, favoured=("ambush", "ambush", "partition")), 10, STORM_S
+        self._schedule_randomly(
+            self._choose(jobs, 3, favoured=("DAG", "short", "max_materialize")), 5, 0.7 * FAULT_PHASE_S
+        )
+        self._schedule_randomly(self._choose(commands, 4), 10, FAULT_PHASE_S)
+        self._schedule_randomly(
+            self._choose(self._injector.kinds, 4, favoured=("crash point", "crash point", "partition")),
+            10,
+            FAULT_PHASE_S,
         )
 
-    def _some(self, choices: Mapping[str, Task], most: int, favoured: Sequence[str] = ()) -> list[Task]:
+    def _choose(
+        self, choices: Mapping[str, Task], max_count: int, favoured: Sequence[str] = ()
+    ) -> list[Task]:
+        """The tasks that the focus names, or else a random few."""
         names = [name for name in choices if name in self._focus]
-        names = names or self._dice.sample([*choices, *favoured], self._dice.randint(1, most))
+        names = names or self._rng.sample([*choices, *favoured], self._rng.randint(1, max_count))
         return [choices[name] for name in names]
 
-    def _scatter(self, tasks: Sequence[Task], most: int, within_s: float) -> None:
-        for _ in range(self._dice.randint(most // 2, most) * self._dice.choice((1, 1, 1, 3))):
-            self._virtual_clock.at(within_s * self._dice.random(), self._dice.choice(tasks))
+    def _schedule_randomly(self, tasks: Sequence[Task], max_count: int, within_s: float) -> None:
+        """Schedule random tasks at random times."""
+        for _ in range(self._rng.randint(max_count // 2, max_count) * self._rng.choice((1, 1, 1, 3))):
+            self._virtual_clock.at(within_s * self._rng.random(), self._rng.choice(tasks))
 
     def _submit(self, kind: str) -> None:
-        self.story.add("fate", f"someone submits jobs of the kind '{kind}'")
+        self.trace.add("trial", f"someone submits jobs of the kind '{kind}'")
         self._users.submit(kind)
 
     def _drain(self) -> None:
-        world, is_clock_settled = self.world, False
+        pool, is_clock_settled = self.pool, False
         while leftovers := self._leftovers():
-            if self._virtual_clock.now > STORM_S + MAX_DRAINING_S:
+            if self._virtual_clock.now > FAULT_PHASE_S + MAX_DRAINING_S:
                 raise Violation("progress", f"long after healing, there is still {leftovers}")
-            if (world.collector.offset_s or world.schedd.error_s) and not is_clock_settled:
+            if (pool.collector.offset_s or pool.schedd.clock_error_s) and not is_clock_settled:
                 is_clock_settled = True  # Jobs may wait for a time from before the clock was set back.
                 later = SetClock(to=pool_settings.MONDAY_NOON + LATER_THAN_ANY_JUMP_S)
-                self._users.request(world.collector, pool_settings.ADMINISTRATOR, later)
-            if world.schedd.is_up and not self._users.waiting:
-                self._users.undo_what_blocks()
-            self._virtual_clock.run_until(self._virtual_clock.now + LOOK_EVERY_S)
+                self._users.request(pool.collector, pool_settings.ADMINISTRATOR, later)
+            if pool.schedd.is_up and not self._users.waiting:
+                self._users.unblock_jobs()
+            self._virtual_clock.run_until(self._virtual_clock.now + POLL_INTERVAL_S)
 
     def _leftovers(self) -> str:
-        world = self.world
-        if self._users.waiting or not all(daemon.is_up for daemon in world.daemons):
+        """Describe what keeps the pool from being idle and empty, or return an empty string."""
+        pool = self.pool
+        if self._users.waiting or not all(daemon.is_up for daemon in pool.daemons):
             return "a daemon that does not answer"
-        components = world.schedd.core.components
+        components = pool.schedd.core.components
         found = [f"job {job.id}, {job.status.name.lower()}" for job in components.queue]
         found += (f"cluster {number}" for number in components.queue.clusters if not found)
         found += (f"the schedd's claim {claim}" for claim in components.claims.by_id)
-        found += ["an event on its way to a log"] * bool(world.schedd.store.load().batches)
-        for node in world.nodes:
+        found += ["an event on its way to a log"] * bool(pool.schedd.store.load().batches)
+        for node in pool.nodes:
             found += (f"{key.run} on {node.address}" for key in (*node.processes, *node.results))
             found += [f"a claim on {node.address}"] * node.core.node.claimed
-        pool_state = world.negotiator.core.pool_state
+        pool_state = pool.negotiator.core.pool_state
         found += (f"the negotiator's claim {claim}" for claim in pool_state.claims)
         found += (f"the negotiator's request {request}" for _, request in pool_state.requests)
-        found += (f"a wrong view of {node.address}" for node in world.nodes if not _is_seen(node, pool_state))
+        found += (
+            f"a wrong view of {node.address}"
+            for node in pool.nodes
+            if not _negotiator_is_current(node, pool_state)
+        )
         return "; ".join(found)
 
 
-def _is_seen(node: StartdHost, pool_state: PoolState) -> bool:
+def _negotiator_is_current(node: StartdHost, pool_state: PoolState) -> bool:
     """Whether the negotiator has the node's idle slots as they are, and on offer."""
     seen, slots = pool_state.slots.of_node(node.address), node.core.node.slots
     return seen.keys() == slots.keys() and all(
-        seen[name].bit & pool_state.slots.free and all(seen[name].ad[key] == slot.ad[key] for key in _SEEN)
+        seen[name].bit & pool_state.slots.free
+        and all(seen[name].ad[key] == slot.ad[key] for key in _COMPARED_ATTRIBUTES)
         for name, slot in slots.items()
     )

@@ -1,4 +1,4 @@
-"""Users of a pool that misbehaves. Like the real tools, they repeat a request whose answer never came."""
+"""The users in a fault run: the jobs that they submit and the commands that they give."""
 
 import os
 from collections import Counter
@@ -21,7 +21,7 @@ from .invariants import Invariants
 
 OWNERS = ("ada", "bob")
 RETRY_S = 0.7
-LOST_ANSWERS = 0.15
+LOST_ANSWER_RATE = 0.15
 LOG = "/home/jobs.log"
 
 _EVERY_JOB = f"""
@@ -32,7 +32,7 @@ request_memory = 256
 should_transfer_files = YES
 +SimulatedRuntime = 1 + random(8.0)
 """
-KINDS = {
+JOB_KINDS = {
     "plain": "queue 3",
     "shared files": "should_transfer_files = NO\nqueue 3",
     "short": "+SimulatedRuntime = ifThenElse(random(12) == 0, 2.0, 0.004)\nqueue 14",
@@ -69,92 +69,97 @@ KINDS = {
 ACTIONS: tuple[ask.JobAction, ...] = (
     *("remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"),
 )
-_HELD_FOR_GOOD = (HoldCode.DEPENDENCY_NEVER_MET, HoldCode.MISSED_DEFERRED_EXECUTION_TIME)
+_PERMANENT_HOLDS = (HoldCode.DEPENDENCY_NEVER_MET, HoldCode.MISSED_DEFERRED_EXECUTION_TIME)
 
 
 class Users:
-    def __init__(self, world: SimulatedPool, dice: Random, invariants: Invariants) -> None:
+    """Sends users' requests, and tells the invariants which were acknowledged."""
+
+    def __init__(self, pool: SimulatedPool, rng: Random, invariants: Invariants) -> None:
         self.waiting = 0
         """Requests that are still to be answered."""
-        self._world = world
-        self._dice = dice
+        self._pool = pool
+        self._rng = rng
         self._invariants = invariants
         self._clusters: list[tuple[int, int]] = []
         self._editions = 0
         self._releases: Counter[str] = Counter()
 
     def submit(self, kind: str, then: Callable[[int], None] | None = None) -> None:
-        """`then` is called with the cluster's id once the submission is acknowledged."""
-        owner = self._dice.choice(OWNERS)
+        """Submit jobs of a kind. `then` gets the cluster's id once the submission is acknowledged."""
+        owner = self._rng.choice(OWNERS)
         on_granted = partial(self._submit_as, owner, kind, then)
-        self.request(self._world.schedd, owner, ask.NewClusters(), on_granted)
+        self.request(self._pool.schedd, owner, ask.NewClusters(), on_granted)
 
     def act(self, action: ask.JobAction) -> None:
-        if jobs := self._some_jobs():
+        if jobs := self._pick_jobs():
             self._act(action, jobs)
             if action == "force_remove":
                 self._act("remove", jobs)
-                self._world.virtual_clock.after(self._dice.random(), partial(self._act, action, jobs))
-            elif action in ("hold", "suspend") and self._dice.random() < 0.7:
+                self._pool.virtual_clock.after(self._rng.random(), partial(self._act, action, jobs))
+            elif action in ("hold", "suspend") and self._rng.random() < 0.7:
                 undo: ask.JobAction = "release" if action == "hold" else "continue"
-                self._world.virtual_clock.after(5 * self._dice.random() ** 3, partial(self._act, undo, jobs))
+                self._pool.virtual_clock.after(5 * self._rng.random() ** 3, partial(self._act, undo, jobs))
 
     def edit(self) -> None:
-        if not (jobs := self._some_jobs()) or self.waiting:  # Two edits at once may land in either order.
+        if not (jobs := self._pick_jobs()) or self.waiting:  # Two edits at once may land in either order.
             return
         self._editions = edition = self._editions + 1
         changes: list[WireAd] = [{"JobPrio": edition}, {attr.REQUEST_MEMORY: 1024}, {"BatchQueue": "narrow"}]
-        request = ask.Edit(ask.Selection(jobs), {"Edition": edition, **self._dice.choice(changes)})
+        request = ask.Edit(ask.Selection(jobs), {"Edition": edition, **self._rng.choice(changes)})
 
         def note(answer: Message) -> None:
             if isinstance(answer, ask.Acted):
                 self._invariants.edited.update(dict.fromkeys(answer.changed, edition))
 
-        self.request(self._world.schedd, pool_settings.ADMINISTRATOR, request, note)
+        self.request(self._pool.schedd, pool_settings.ADMINISTRATOR, request, note)
 
     def edit_short_jobs(self) -> None:
         """Submit short jobs, and change what they start with while a claim works through them."""
 
         def edit(cluster: int) -> None:
-            number = self._dice.randrange(1000)
+            number = self._rng.randrange(1000)
             changes: list[WireAd] = [
                 {"Arguments": f"--try {number}"},
                 {"Environment": f"TRY={number}"},
                 {attr.REQUEST_MEMORY: 24 + number},
             ]
-            request = ask.Edit(ask.Selection([JobId(cluster, WHOLE_CLUSTER)]), self._dice.choice(changes))
-            self.request(self._world.schedd, pool_settings.ADMINISTRATOR, request)
+            request = ask.Edit(ask.Selection([JobId(cluster, WHOLE_CLUSTER)]), self._rng.choice(changes))
+            self.request(self._pool.schedd, pool_settings.ADMINISTRATOR, request)
 
         def plan_edits(cluster: int) -> None:
             for _ in range(3):
-                self._world.virtual_clock.after(self._dice.random() ** 3, partial(edit, cluster))
+                self._pool.virtual_clock.after(self._rng.random() ** 3, partial(edit, cluster))
 
         self.submit("short", plan_edits)
 
     def pause_queue(self) -> None:
         self.request(
-            self._world.schedd,
+            self._pool.schedd,
             pool_settings.ADMINISTRATOR,
-            ask.PauseQueue("usual", self._dice.random() < 0.7),
+            ask.PauseQueue("usual", self._rng.random() < 0.7),
         )
 
     def drain(self) -> None:
-        machine = self._dice.choice(list(pool_settings.MACHINES))
+        machine = self._rng.choice(list(pool_settings.MACHINES))
         drains = [ask.Drain(machine, "graceful"), ask.Drain(machine, "quick"), ask.Drain(machine, "fast")]
-        drain = self._dice.choice(drains)
-        drain.resume = self._dice.random() < 0.5
-        self.request(self._world.collector, pool_settings.ADMINISTRATOR, drain)
+        drain = self._rng.choice(drains)
+        drain.resume = self._rng.random() < 0.5
+        self.request(self._pool.collector, pool_settings.ADMINISTRATOR, drain)
 
-    def undo_what_blocks(self) -> None:
-        """Do only what is needed: any command makes a daemon look again at what it has overlooked."""
-        world, admin = self._world, pool_settings.ADMINISTRATOR
-        for node in world.nodes:
+    def unblock_jobs(self) -> None:
+        """Undo the drains, pauses, holds and suspensions that keep the queue from emptying.
+
+        Send no other command: any command makes a daemon look again, which could hide a missed wake-up.
+        """
+        pool, admin = self._pool, pool_settings.ADMINISTRATOR
+        for node in pool.nodes:
             if node.is_up and node.core.node.drain:
-                self.request(world.collector, admin, ask.Drain(name_of(node.address), "cancel"))
-        if world.schedd.core.components.throttles.paused:
-            self.request(world.schedd, admin, ask.PauseQueue("usual", False))
-        for job in list(world.schedd.core.components.queue):
-            if job.status is Status.COMPLETED or job.ad.get(attr.HOLD_REASON_CODE) in _HELD_FOR_GOOD:
+                self.request(pool.collector, admin, ask.Drain(name_of(node.address), "cancel"))
+        if pool.schedd.core.components.throttles.paused:
+            self.request(pool.schedd, admin, ask.PauseQueue("usual", False))
+        for job in list(pool.schedd.core.components.queue):
+            if job.status is Status.COMPLETED or job.ad.get(attr.HOLD_REASON_CODE) in _PERMANENT_HOLDS:
                 self._act("remove", [job.id])
             elif job.status is Status.HELD:
                 self._act("release", [job.id])
@@ -168,9 +173,11 @@ class Users:
         request: Message,
         then: Callable[[Message], None] | None = None,
     ) -> None:
+        """Send a request and, like the real tools, repeat it until an answer comes."""
+
         def on_answer(answer: Message | None) -> None:
-            if answer is None or (isinstance(request, ask.Submit) and self._dice.random() < LOST_ANSWERS):
-                self._world.virtual_clock.after(RETRY_S, partial(daemon.ask, user, request, on_answer))
+            if answer is None or (isinstance(request, ask.Submit) and self._rng.random() < LOST_ANSWER_RATE):
+                self._pool.virtual_clock.after(RETRY_S, partial(daemon.ask, user, request, on_answer))
                 return
             self.waiting -= 1
             if then:
@@ -188,7 +195,7 @@ class Users:
         elif kind == "DAG":
             shared["OtherJobRemoveRequirements"] = f"DAGManJobId =?= {cluster}"
         elif kind.startswith("after") and (earlier := [each for each, _ in self._clusters if each < cluster]):
-            shared["DependsOn"] = f"{kind}:{self._dice.choice(earlier)}"
+            shared["DependsOn"] = f"{kind}:{self._rng.choice(earlier)}"
 
         def note(answer: Message) -> None:
             if isinstance(answer, Refusal) and "depends_on" in answer.problem:
@@ -200,43 +207,43 @@ class Users:
                 then(cluster)
 
         self.request(
-            self._world.schedd, owner, ask.Submit([ask.ClusterAds(cluster, shared, submission.jobs)]), note
+            self._pool.schedd, owner, ask.Submit([ask.ClusterAds(cluster, shared, submission.jobs)]), note
         )
 
-    def _some_jobs(self) -> list[JobId]:
-        """A job or a cluster, more likely one that runs."""
-        dice, schedd = self._dice, self._world.schedd
-        if schedd.is_up and (runs := list(schedd.core.components.runs.by_id)) and dice.random() < 0.6:
-            run = dice.choice(runs)
+    def _pick_jobs(self) -> list[JobId]:
+        """Pick a job or a cluster, with a preference for running jobs."""
+        rng, schedd = self._rng, self._pool.schedd
+        if schedd.is_up and (runs := list(schedd.core.components.runs.by_id)) and rng.random() < 0.6:
+            run = rng.choice(runs)
             return [JobId(run.cluster, run.proc)]
         if not self._clusters:
             return []
-        cluster, size = dice.choice(self._clusters)
-        return [JobId(cluster, dice.choice((WHOLE_CLUSTER, dice.randrange(size))))]
+        cluster, size = rng.choice(self._clusters)
+        return [JobId(cluster, rng.choice((WHOLE_CLUSTER, rng.randrange(size))))]
 
     def _act(self, action: ask.JobAction, jobs: list[JobId]) -> None:
-        promises = self._invariants
+        invariants = self._invariants
         for job in jobs:
             if action == "remove" and job.proc == WHOLE_CLUSTER:
-                promises.discardable.add(job.cluster)
+                invariants.discardable.add(job.cluster)
             elif action == "force_remove":
-                promises.forced.add(job)
+                invariants.forced.add(job)
         if action == "release":
             self._releases.update(("asked", "open"))
-            promises.held.clear()
+            invariants.held.clear()
         releases_before = None if self._releases["open"] else self._releases["asked"]
 
         def note(answer: Message) -> None:
             assert isinstance(answer, ask.Acted), answer
             if action == "remove":
-                promises.removed.update(answer.changed)
+                invariants.removed.update(answer.changed)
             elif action == "hold" and releases_before == self._releases["asked"]:
-                promises.held.update(answer.changed)
+                invariants.held.update(answer.changed)
             elif action == "release":
                 self._releases["open"] -= 1
 
         self.request(
-            self._world.schedd, pool_settings.ADMINISTRATOR, ask.Act(action, ask.Selection(jobs)), note
+            self._pool.schedd, pool_settings.ADMINISTRATOR, ask.Act(action, ask.Selection(jobs)), note
         )
 
 
@@ -246,8 +253,8 @@ def _expanded(kind: str) -> Submission:
         return Submission(
             dag_job("diamond.dag", os.path.dirname(__file__), None) | {attr.USER_LOG: LOG}, [{}], []
         )
-    config = pool_settings.blueprint(()).schedd
+    config = pool_settings.configs(()).schedd
     context = Context(
         config, now=pool_settings.MONDAY_NOON, folder="/home", owner="ada", environment={}, touch_files=False
     )
-    return expand(Description.parse(_EVERY_JOB + KINDS[kind], kind), context, 1)
+    return expand(Description.parse(_EVERY_JOB + JOB_KINDS[kind], kind), context, 1)

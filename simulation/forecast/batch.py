@@ -1,4 +1,4 @@
-"""Jobs that arrive together."""
+"""The unit of a workload: jobs that are submitted together, as one cluster."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,10 +8,10 @@ from roost.protocol.messages.common import WireAd
 
 class Batch(NamedTuple):
     source: str
-    """The file that it is from."""
+    """The file that describes the jobs."""
     owner: str
     after_s: float
-    """When it is submitted, counted from the start."""
+    """The time of submission, counted from the start of the simulation."""
     shared: WireAd
     procs: list[WireAd]
     names: Sequence[str] = ()

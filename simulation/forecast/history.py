@@ -18,8 +18,8 @@ from ..daemons.job_process import EXIT_CODE, RUNTIME
 from .batch import Batch
 
 _KILLED_BY_SIGNAL = 128
-_MOMENTS = ("StartAfter", "DeferralTime", "TimerRemove")
-_OF_THE_PAST = re.compile(
+_TIME_ATTRIBUTES = ("StartAfter", "DeferralTime", "TimerRemove")
+_DROPPED_ATTRIBUTES = re.compile(
     r"""
     last(hold|job|match|public|rej|release|remote|suspension|vacate|checkpoint).*|(hold|release|remove)reason.*
     |(cumulative|committed|activation).*(time|cpu|duration)|exit(code|signal|bysignal|status|reason)|onexit.*
@@ -33,13 +33,15 @@ _OF_THE_PAST = re.compile(
     """,
     re.VERBOSE,
 )
-"""What became of a job, and what ties it to others. Its retries are not played again either."""
+"""Attributes to drop: a job's outcome, its ties to other jobs, and the policy that retried it."""
 
 
 class HistoryWorkload(NamedTuple):
+    """The jobs in one file of `condor_history -long` output."""
+
     path: str
     jobs: list[ClassAd]
-    """Those that ran, in the order in which they were submitted."""
+    """The jobs that ran, in the order in which they were submitted."""
     skipped: int
 
     @property
@@ -47,7 +49,7 @@ class HistoryWorkload(NamedTuple):
         return _submitted(self.jobs[0])
 
     def batches(self, origin: float, start: float) -> list[Batch]:
-        """What was submitted at `origin` is submitted again at `start`."""
+        """Group the jobs by cluster, shifted in time so that `origin` falls on `start`."""
         clusters = groupby(
             self.jobs, key=lambda job: (_submitted(job), job.get(attr.CLUSTER_ID), _owner(job))
         )
@@ -89,7 +91,7 @@ def _owner(job: ClassAd) -> str:
 
 
 def _runtime_s(job: ClassAd) -> float | None:
-    """Of its last run, without the time that it was suspended."""
+    """The length of the job's last run without its suspensions, or None if it never ran."""
     if not any(
         job.real(name, 0, 0.0) for name in (attr.NUM_JOB_STARTS, "JobStartDate", attr.REMOTE_WALL_CLOCK_TIME)
     ):
@@ -102,7 +104,7 @@ def _runtime_s(job: ClassAd) -> float | None:
 
 def _as_new(job: ClassAd, shift_s: float) -> WireAd:
     ad = {name: value for name, value in job.to_wire().items() if _is_kept(name)}
-    for name in _MOMENTS:
+    for name in _TIME_ATTRIBUTES:
         if type(moment := ad.get(name)) is int:
             ad[name] = moment + int(shift_s)
     by_signal = job.boolean(attr.EXIT_BY_SIGNAL, 0, False)
@@ -127,4 +129,6 @@ def _as_new(job: ClassAd, shift_s: float) -> WireAd:
 @cache
 def _is_kept(name: str) -> bool:
     key = name.lower()
-    return not (key in SCHEDD_ONLY | SET_AT_SUBMIT or key in CRON_ATTRIBUTES or _OF_THE_PAST.fullmatch(key))
+    return not (
+        key in SCHEDD_ONLY | SET_AT_SUBMIT or key in CRON_ATTRIBUTES or _DROPPED_ATTRIBUTES.fullmatch(key)
+    )

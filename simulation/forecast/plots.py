@@ -9,7 +9,7 @@ from itertools import accumulate
 from math import ceil, floor, log10
 from typing import NamedTuple
 
-from .replay import Played
+from .simulator import SimulationResult
 from .summary import sorted_waits
 from .tables import span
 
@@ -17,13 +17,13 @@ BINS = 240
 HEAT_BINS = 96
 MAX_HEAT_ROWS = 48
 COLOURS = 8
-"""The last is for all other users."""
+"""The number of colours for users. Those who get none of their own share the last."""
 
 _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 210, 72, 22, 10, 24
 _STEPS_S = (1, 5, 15, 60, 300, 900, 1800, *(3600 * h for h in (1, 2, 3, 6, 12, 24, 48, 168, 672, 2184, 8736)))
 
 Interval = tuple[float, float, float]
-"""From when, until when, and how much."""
+"""A start, an end, and the amount in use between them."""
 
 
 class Frame(NamedTuple):
@@ -41,12 +41,12 @@ class Frame(NamedTuple):
         return min(self.users.index(user), COLOURS - 1)
 
 
-def cores_by_user(played: Played, frame: Frame) -> list[list[float]]:
-    return _layers(((s.job.user, (s.began_s, s.ended_s, s.cores)) for s in played.starts), frame)
+def cores_by_user(result: SimulationResult, frame: Frame) -> list[list[float]]:
+    return _layers(((s.job.user, (s.began_s, s.ended_s, s.cores)) for s in result.starts), frame)
 
 
-def waiting_by_user(played: Played, frame: Frame) -> list[list[float]]:
-    ends = ((job, (job.first_start_s, job.ended_s, frame.length_s)) for job in played.jobs)
+def waiting_by_user(result: SimulationResult, frame: Frame) -> list[list[float]]:
+    ends = ((job, (job.first_start_s, job.ended_s, frame.length_s)) for job in result.jobs)
     return _layers(
         ((job.user, (job.submitted_s, next(s for s in times if s is not None), 1)) for job, times in ends),
         frame,
@@ -56,7 +56,7 @@ def waiting_by_user(played: Played, frame: Frame) -> list[list[float]]:
 def stacked(
     layers: list[list[float]], frame: Frame, top: float, title: str, limit: float | None = None
 ) -> str:
-    """Each layer includes those below it."""
+    """A stacked area chart. Each layer's values include those of the layers below it."""
     ticks = _ticks(top)
     parts = _value_axis(frame, ticks, "{:,g}".format)
     for colour, layer in reversed(list(enumerate(layers))):
@@ -69,14 +69,14 @@ def stacked(
     return _svg(frame, _HEIGHT, title, parts + _time_axis(frame, _HEIGHT))
 
 
-def wait_curves(played: Played, frame: Frame, longest_s: float) -> str:
+def wait_curves(result: SimulationResult, frame: Frame, longest_s: float) -> str:
     """For each user, the share of their jobs that had started within a time."""
     step_s = _step_s(longest_s, frame)
     end_s = step_s * max(1, ceil(longest_s / step_s))
     parts = _value_axis(frame, [0, 0.25, 0.5, 0.75, 1], "{:.0%}".format)
     parts += (_label(frame.x(at_s / end_s), _HEIGHT - 6, span(at_s)) for at_s in range(0, end_s + 1, step_s))
     jobs = defaultdict(list)
-    for job in played.jobs:
+    for job in result.jobs:
         jobs[frame.colour(job.user)].append(job)
     for colour, own in sorted(jobs.items(), reverse=True):
         waits = sorted_waits(own)
@@ -86,17 +86,17 @@ def wait_curves(played: Played, frame: Frame, longest_s: float) -> str:
     return _svg(frame, _HEIGHT, "The share of each user's jobs that start within a time", parts)
 
 
-def heat(played: Played, frame: Frame) -> str:
-    """A row for each node, or for each few of many."""
-    names = list(played.cores)
+def heat_map(result: SimulationResult, frame: Frame) -> str:
+    """A heat map of the cores in use, with a row for each node or, in a large pool, for each few nodes."""
+    names = list(result.cores)
     each = ceil(len(names) / MAX_HEAT_ROWS)
     groups = [names[first : first + each] for first in range(0, len(names), each)]
     intervals = defaultdict(list)
-    for start in played.starts:
+    for start in result.starts:
         intervals[start.node].append((start.began_s, start.ended_s, start.cores))
     row_height, parts = 20 if len(groups) <= 12 else 12, []
     for row, group in enumerate(groups):
-        y, cores = _TOP + row * row_height, sum(played.cores[name] for name in group)
+        y, cores = _TOP + row * row_height, sum(result.cores[name] for name in group)
         label = (group[0].partition(".")[0] + f" +{len(group) - 1}" * (len(group) > 1))[-11:]
         parts.append(f"<g><title>{escape(', '.join(group))}</title>")
         parts.append(_label(_LEFT - 8, y + row_height / 2 + 3, label, "end"))

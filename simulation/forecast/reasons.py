@@ -1,4 +1,4 @@
-"""Why the jobs that are left did not run, or did not end. One job answers for all that are like it."""
+"""Why the jobs that are left did not start, or did not complete."""
 
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -25,6 +25,8 @@ _CAPPED = "It fits a free machine, but the negotiator does not give it one."
 
 
 class Reason(Struct):
+    """One explanation, with the number of jobs to which it applies and some of their names."""
+
     jobs: int
     examples: list[str]
     source: str
@@ -33,47 +35,49 @@ class Reason(Struct):
 
 
 class Reasons:
-    def __init__(self, world: SimulatedPool, careers: dict[JobId, JobOutcome]) -> None:
-        self._world = world
-        self._careers = careers
+    """Asks the simulated daemons why jobs wait. One job is analysed for each group of similar jobs."""
+
+    def __init__(self, pool: SimulatedPool, outcomes: dict[JobId, JobOutcome]) -> None:
+        self._pool = pool
+        self._outcomes = outcomes
         self._awaited: set[tuple[JobId, str]] = set()
 
-    def last_opening(self) -> float:
+    def latest_awaited_time(self) -> float:
         """The latest time, on the pool's clock, that a job which could then run is waiting for, or 0.
 
         A job gets one such chance for each kind of wait, since windows and cron times recur for ever.
         """
         slots, moments = self._slots(), list[float]()
-        for job, *_ in self._alike():
+        for job, *_ in self._similar_jobs():
             for wait in self._explain(job).waits:
                 is_new = (job.id, wait.kind) not in self._awaited
-                if wait.until and is_new and could_run(job.ad, slots, self._world.schedd.time):
+                if wait.until and is_new and could_run(job.ad, slots, self._pool.schedd.time):
                     self._awaited.add((job.id, wait.kind))
                     moments.append(wait.until)
         return max(moments, default=0.0)
 
     def find(self, unqueued: Sequence[JobOutcome], is_cut_off: bool) -> tuple[list[Reason], list[Reason]]:
-        """For the jobs that never started, and for those that started and never completed."""
+        """Return the reasons of the jobs that never started, and of those that never completed."""
         lines: dict[JobId, list[str]] = {}
         slots = self._slots()
-        for jobs in self._alike():
+        for jobs in self._similar_jobs():
             lines |= dict.fromkeys((job.id for job in jobs), self._why(jobs[0], slots, is_cut_off))
         never_ran: dict[Hashable, Reason] = {}
         unfinished: dict[Hashable, Reason] = {}
-        for job_id, job in self._careers.items():
-            if job.fate == "removed":
+        for job_id, job in self._outcomes.items():
+            if job.status == "removed":
                 _count(unfinished if job.starts else never_ran, job, [f"It was removed: {job.reason}"])
-            elif job.fate == "left":
+            elif job.status == "left":
                 why = lines.get(job_id) or [_CUT_OFF if is_cut_off else _DORMANT]
                 _count(unfinished if job.starts else never_ran, job, why)
         for job in unqueued:
             _count(never_ran, job, [job.reason])
         return _commonest_first(never_ran), _commonest_first(unfinished)
 
-    def _alike(self) -> Iterator[list[Job]]:
+    def _similar_jobs(self) -> Iterator[list[Job]]:
         groups: dict[Hashable, list[Job]] = {}
-        for job in self._world.schedd.core.components.queue:
-            if job.status not in FINAL and job.id in self._careers:
+        for job in self._pool.schedd.core.components.queue:
+            if job.status not in FINAL and job.id in self._outcomes:
                 start_conditions = (
                     job.ad.get(name) for name in (attr.HOLD_REASON, "StartAfter", "DeferralTime", "DependsOn")
                 )
@@ -86,33 +90,33 @@ class Reasons:
         if job.run:
             return [f"It was still {job.status.name.lower()} when the simulation ended."]
         explanation = self._explain(job)
-        findings = obstacles(job.ad, slots, self._world.schedd.time)
+        findings = obstacles(job.ad, slots, self._pool.schedd.time)
         if not any(finding.fatal for finding in findings):
             if is_cut_off:
                 return [_CUT_OFF]
             waits = [Finding(wait.kind, f"It waits because {wait.text}.") for wait in explanation.waits]
-            findings = waits + findings or self._caps(job, explanation)
+            findings = waits + findings or self._negotiator_limits(job, explanation)
         return [line for finding in findings for line in finding.lines()]
 
-    def _caps(self, job: Job, explanation: ask.Explanation) -> list[Finding]:
+    def _negotiator_limits(self, job: Job, explanation: ask.Explanation) -> list[Finding]:
         question = ask.QueryQueuePosition(explanation.schedd, explanation.request or 0)
-        standing = self._ask(self._world.negotiator, job.cluster.owner, question)
-        reasons = standing.reasons if isinstance(standing, ask.QueuePosition) else []
+        position = self._ask(self._pool.negotiator, job.cluster.owner, question)
+        reasons = position.reasons if isinstance(position, ask.QueuePosition) else []
         return [Finding("capped", _CAPPED, [text for _, text in reasons])]
 
     def _explain(self, job: Job) -> ask.Explanation:
-        explanation = self._ask(self._world.schedd, job.cluster.owner, ask.Explain(job.id))
+        explanation = self._ask(self._pool.schedd, job.cluster.owner, ask.Explain(job.id))
         return explanation if isinstance(explanation, ask.Explanation) else ask.Explanation({}, True, 0, [])
 
     def _slots(self) -> list[ClassAd]:
-        for node in self._world.nodes:
+        for node in self._pool.nodes:
             stamp_clock(node.core.node.ad, node.time)
-        return [slot.ad.flattened() for node in self._world.nodes for slot in node.core.node.slots.values()]
+        return [slot.ad.flattened() for node in self._pool.nodes for slot in node.core.node.slots.values()]
 
     def _ask(self, daemon: SimulatedShell, user: str, request: Message) -> Message | None:
         answers: list[Message | None] = []
         daemon.ask(user, request, answers.append)
-        self._world.virtual_clock.run_until(self._world.virtual_clock.now)
+        self._pool.virtual_clock.run_until(self._pool.virtual_clock.now)
         return answers[0]
 
 

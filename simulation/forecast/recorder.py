@@ -14,7 +14,7 @@ from ..daemons.job_process import SimulatedProcess
 from ..environment import Observer
 from ..virtual_time import VirtualClock
 
-Fate = Literal["left", "succeeded", "failed", "removed"]
+OutcomeStatus = Literal["left", "succeeded", "failed", "removed"]
 
 
 @dataclass(slots=True, eq=False)
@@ -27,7 +27,7 @@ class JobOutcome:
     submitted_s: float
     first_start_s: float | None = None
     starts: int = 0
-    fate: Fate = "left"
+    status: OutcomeStatus = "left"
     ended_s: float | None = None
     reason: str = ""
     """Why it was removed, refused or never submitted."""
@@ -36,23 +36,27 @@ class JobOutcome:
 
 @dataclass(slots=True)
 class Start:
+    """One run of a job."""
+
     job: JobOutcome
     node: str
-    """Empty: beside the schedd."""
+    """Empty for a job of the local or scheduler universe."""
     slot: str
     cores: float
     began_s: float
     ended_s: float = 0.0
     ending: str = "unfinished"
     kept_s: float = 0.0
-    """The part of it that was not for nothing: what a checkpoint saved, or all if the job ended with it."""
+    """The useful part of the run: what a checkpoint saved, or all if the job ended with it."""
     is_wasted: bool = False
 
 
 class Recorder(Observer):
+    """An observer that records each job's outcome and each start."""
+
     def __init__(self, virtual_clock: VirtualClock) -> None:
         self.queued: dict[JobId, JobOutcome] = {}
-        """Every job that the schedd took, but for DAGs' own."""
+        """Every job that the schedd took, except DAGMan's own."""
         self.unqueued: list[JobOutcome] = []
         self.starts: list[Start] = []
         self.running: dict[SimulatedProcess, tuple[Start, float]] = {}
@@ -67,7 +71,7 @@ class Recorder(Observer):
             job.first_start_s = now
         job.starts += 1
         slot = process.slot or ClassAd()
-        node, name, cores = (slot.get(key, default) for key, default in _OF_A_SLOT)
+        node, name, cores = (slot.get(key, default) for key, default in _SLOT_ATTRIBUTES)
         assert isinstance(cores, int | float)
         job.last = Start(job, str(node), str(name), cores, now)
         self.starts.append(job.last)
@@ -90,17 +94,17 @@ class Recorder(Observer):
             return
         job.ended_s = self._virtual_clock.now
         if ad[attr.JOB_STATUS] == Status.REMOVED:
-            job.fate, job.reason = "removed", str(ad.get("RemoveReason", ""))
+            job.status, job.reason = "removed", str(ad.get("RemoveReason", ""))
             return
-        job.fate = "succeeded" if succeeded else "failed"
+        job.status = "succeeded" if succeeded else "failed"
         if start := job.last:
             job.ended_s, start.kept_s, start.is_wasted = start.ended_s, start.ended_s - start.began_s, False
 
     def close(self) -> None:
-        """What still runs is cut off, and may yet have come to something."""
+        """End the runs that are still going. Their work counts as useful, since they might have completed."""
         for start, _ in self.running.values():
             start.ended_s = self._virtual_clock.now
             start.kept_s = start.ended_s - start.began_s
 
 
-_OF_A_SLOT = (("machine", ""), ("name", ""), ("cpus", 0))
+_SLOT_ATTRIBUTES = (("machine", ""), ("name", ""), ("cpus", 0))

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from .reasons import Reason
 from .recorder import JobOutcome, Start
-from .replay import Played
+from .simulator import SimulationResult
 
 
 class Waits(Struct):
-    """From submission to the first start."""
+    """Statistics of the seconds from a job's submission to its first start."""
 
     mean: float = 0.0
     median: float = 0.0
@@ -63,29 +63,29 @@ class Summary(Struct):
     unfinished_reasons: list[Reason]
 
 
-def summarize(played: Played, config: str, seed: int) -> Summary:
-    jobs, starts = played.jobs, played.starts
-    makespan_s = round(played.cut_off_s or max((start.ended_s for start in starts), default=0.0), 2)
+def summarize(result: SimulationResult, config: str, seed: int) -> Summary:
+    jobs, starts = result.jobs, result.starts
+    makespan_s = round(result.cut_off_s or max((start.ended_s for start in starts), default=0.0), 2)
     return Summary(
         config,
-        datetime.fromtimestamp(played.start).astimezone().isoformat(),
+        datetime.fromtimestamp(result.start).astimezone().isoformat(),
         seed,
         len(jobs),
         _completed(jobs),
-        failed=sum(job.fate == "failed" for job in jobs),
-        unfinished=sum(reason.jobs for reason in played.unfinished),
-        never_ran=sum(reason.jobs for reason in played.never_ran),
+        failed=sum(job.status == "failed" for job in jobs),
+        unfinished=sum(reason.jobs for reason in result.unfinished),
+        never_ran=sum(reason.jobs for reason in result.never_ran),
         makespan_s=makespan_s,
-        cut_off=played.cut_off_s is not None,
+        cut_off=result.cut_off_s is not None,
         starts=len(starts),
         wasted_starts=sum(start.is_wasted for start in starts),
         wasted_core_s=round(sum(s.cores * max(0, s.ended_s - s.began_s - s.kept_s) for s in starts), 2),
-        use=_fraction(_core_s(starts), sum(played.cores.values()) * makespan_s),
+        use=_fraction(_core_s(starts), sum(result.cores.values()) * makespan_s),
         wait_s=_waits(jobs),
-        users=_users(played),
-        nodes=_nodes(played, makespan_s),
-        never_ran_reasons=played.never_ran,
-        unfinished_reasons=played.unfinished,
+        users=_users(result),
+        nodes=_nodes(result, makespan_s),
+        never_ran_reasons=result.never_ran,
+        unfinished_reasons=result.unfinished,
     )
 
 
@@ -93,13 +93,13 @@ def sorted_waits(jobs: Iterable[JobOutcome]) -> list[float]:
     return sorted(job.first_start_s - job.submitted_s for job in jobs if job.first_start_s is not None)
 
 
-def _users(played: Played) -> list[UserSummary]:
+def _users(result: SimulationResult) -> list[UserSummary]:
     jobs, starts = defaultdict[str, list[JobOutcome]](list), defaultdict[str, list[Start]](list)
-    for job in played.jobs:
+    for job in result.jobs:
         jobs[job.user].append(job)
-    for start in played.starts:
+    for start in result.starts:
         starts[start.job.user].append(start)
-    total_s, users = _core_s(played.starts), []
+    total_s, users = _core_s(result.starts), []
     for name, own in sorted(jobs.items()):
         core_s, last_s = _core_s(starts[name]), max((start.ended_s for start in starts[name]), default=0.0)
         share = _fraction(core_s, total_s)
@@ -109,12 +109,12 @@ def _users(played: Played) -> list[UserSummary]:
     return sorted(users, key=lambda user: -user.core_s)
 
 
-def _nodes(played: Played, makespan_s: float) -> list[NodeSummary]:
+def _nodes(result: SimulationResult, makespan_s: float) -> list[NodeSummary]:
     starts = defaultdict[str, list[Start]](list)
-    for start in played.starts:
+    for start in result.starts:
         starts[start.node].append(start)
     nodes = []
-    for name, cores in played.cores.items():
+    for name, cores in result.cores.items():
         core_s, wasted = _core_s(starts[name]), sum(start.is_wasted for start in starts[name])
         nodes.append(
             NodeSummary(name, cores, len(starts[name]), wasted, core_s, _fraction(core_s, cores * makespan_s))
@@ -123,7 +123,7 @@ def _nodes(played: Played, makespan_s: float) -> list[NodeSummary]:
 
 
 def _completed(jobs: Sequence[JobOutcome]) -> int:
-    return sum(job.fate in ("succeeded", "failed") for job in jobs)
+    return sum(job.status in ("succeeded", "failed") for job in jobs)
 
 
 def _core_s(starts: Iterable[Start]) -> float:

@@ -73,6 +73,6 @@ def problems(run: Summary) -> list[tuple[str, Sequence[Reason]]]:
     return [(title, reasons) for title, reasons in found if reasons]
 
 
-def who(reason: Reason) -> str:
+def describe_jobs(reason: Reason) -> str:
     names = ", ".join(reason.examples) + ", ..." * (reason.jobs > len(reason.examples))
     return f"{counted(reason.jobs, 'job')} of {reason.source}: {names}"

@@ -4,17 +4,17 @@ import csv
 import io
 from collections.abc import Sequence
 
-from .replay import Played
+from .simulator import SimulationResult
 from .summary import Summary
 
 _HEADS = ("config", "job", "user", "slot", "cores", "submitted_s", "began_s", "ended_s", "ending")
 
 
-def trace(runs: Sequence[tuple[Played, Summary]]) -> str:
+def trace(runs: Sequence[tuple[SimulationResult, Summary]]) -> str:
     table = csv.writer(out := io.StringIO(), lineterminator="\n")
     table.writerow(_HEADS)
-    for played, summary in runs:
-        for start in played.starts:
+    for result, summary in runs:
+        for start in result.starts:
             job = start.job
             times = (f"{at_s:.2f}" for at_s in (job.submitted_s, start.began_s, start.ended_s))
             table.writerow(

@@ -16,7 +16,7 @@ from roost.jobs.submit import Context, Description, expand
 from roost.protocol.messages.common import WireAd
 
 from ..daemons.dagman import dag_job
-from ..daemons.job_process import LINEAGE, MAX_NUMBER, give_runtimes
+from ..daemons.job_process import LINEAGE, MAX_NUMBER, ensure_runtimes
 from .batch import Batch
 from .dag_check import check_dag
 from .history import HistoryWorkload, read_history
@@ -38,7 +38,7 @@ class Workload(NamedTuple):
 def read_workload(
     paths: Sequence[str], config: Config, start: float | None, runtime_s: int | None
 ) -> Workload:
-    """`runtime_s` is for jobs that give none. Raises UserError."""
+    """Read submit files, DAGs and histories. `runtime_s` is for jobs that give none. Raises UserError."""
     kinds = {path: _kind_of(path) for path in paths}
     histories = {path: read_history(path) for path in paths if kinds[path] == "history"}
     origin = min((history.began for history in histories.values()), default=None)
@@ -61,7 +61,7 @@ def read_workload(
 
 
 def _next_monday(config: Config) -> float:
-    """Any day of a week gives the same, so that a run can be repeated."""
+    """The default start: the same on every day of a week, so that a run can be repeated."""
     today = datetime.now(zone := zone_of(config)).date()
     return datetime.combine(today + timedelta(7 - today.weekday()), time(), zone).timestamp()
 
@@ -94,7 +94,7 @@ def _add_description(workload: Workload, path: str, context: Context, runtime_s:
     workload.warnings.extend(warnings)
     if not procs:
         raise UserError(f"{path} queues no jobs.", hint="End it with a line such as `queue 10`.")
-    give_runtimes(path, shared, procs, runtime_s)
+    ensure_runtimes(path, shared, procs, runtime_s)
     shared.pop(attr.USER_LOG, None)
     workload.batches.append(_batch(path, context, shared, procs))
 

@@ -1,4 +1,4 @@
-"""A broker that drops, repeats, delays and reorders, between the daemons' real switchboards."""
+"""A network that drops, repeats, delays and reorders packets, under the daemons' real session layer."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -26,38 +26,40 @@ class FaultRates:
 
 
 class FaultyNetwork:
+    """A broker whose faults follow from a seeded random generator."""
+
     def __init__(
-        self, virtual_clock: VirtualClock, dice: Random, heartbeat_s: float, window_bytes: int
+        self, virtual_clock: VirtualClock, rng: Random, heartbeat_s: float, window_bytes: int
     ) -> None:
         self.fault_rates = FaultRates()
         self.virtual_clock = virtual_clock
         self.heartbeat_s = heartbeat_s
         self.window_bytes = window_bytes
         self.ports: dict[Address, Port] = {}
-        self._dice = dice
+        self._rng = rng
         self._cuts: dict[tuple[Address, Address], tuple[float, bool]] = {}
 
     def connect(self, daemon: SimulatedShell) -> "Port":
         port = self.ports[daemon.address] = Port(self, daemon)
         return port
 
-    def cut(self, sender: Address, receiver: Address, until: float, clogged: bool) -> None:
-        """Stop packets in one direction. If it is only `clogged`, they all arrive when it opens."""
-        self._cuts[sender, receiver] = until, clogged
+    def cut(self, sender: Address, receiver: Address, until: float, buffered: bool) -> None:
+        """Stop packets in one direction. With `buffered` they arrive after the cut, and are not lost."""
+        self._cuts[sender, receiver] = until, buffered
 
     def heal(self) -> None:
         self.fault_rates = FaultRates()
         self._cuts.clear()
 
     def publish(self, sender: Address, receiver: Address, payload: bytes) -> None:
-        dice, fault_rates, now = self._dice, self.fault_rates, self.virtual_clock.now
-        opens_at, clogged = self._cuts.get((sender, receiver), (now, False))
-        if (opens_at > now and not clogged) or dice.random() < fault_rates.loss:
+        rng, fault_rates, now = self._rng, self.fault_rates, self.virtual_clock.now
+        opens_at, buffered = self._cuts.get((sender, receiver), (now, False))
+        if (opens_at > now and not buffered) or rng.random() < fault_rates.loss:
             return
-        for _ in range(1 + (dice.random() < fault_rates.repeat)):
+        for _ in range(1 + (rng.random() < fault_rates.repeat)):
             delay_s = USUAL_DELAY_S
-            if dice.random() < fault_rates.lateness:
-                delay_s += fault_rates.longest_delay_s * dice.random() ** 3
+            if rng.random() < fault_rates.lateness:
+                delay_s += fault_rates.longest_delay_s * rng.random() ** 3
             self.virtual_clock.at(
                 max(now, opens_at) + delay_s, partial(self._arrive, sender, receiver, payload)
             )
@@ -68,7 +70,7 @@ class FaultyNetwork:
 
 
 class Port:
-    """What `protocol.bus.Bus` is to a real daemon."""
+    """One daemon's connection to the faulty network: the counterpart of a real daemon's `Bus`."""
 
     def __init__(self, network: FaultyNetwork, daemon: SimulatedShell) -> None:
         accepts = dict(daemon.core.accepts)
@@ -95,7 +97,7 @@ class Port:
         self._alarm.ring_by(-NEVER)
 
     def close(self, orderly: bool) -> None:
-        """What was sent before a crash goes out: the weather may still lose it."""
+        """Flush and disconnect. What was sent before a crash goes out, though the network may lose it."""
         self._flush()
         if orderly:
             self._sessions.hang_up_all(self._daemon.steady)

@@ -8,20 +8,20 @@ from ..daemons.shell import SimulatedShell
 
 class ReliableNetwork:
     def __init__(self) -> None:
-        self.ends: dict[Address, ReliableConnection] = {}
+        self.connections: dict[Address, ReliableConnection] = {}
 
     def connect(self, daemon: SimulatedShell) -> "ReliableConnection":
-        end = self.ends[daemon.address] = ReliableConnection(self, daemon)
-        for other in self.ends.values():
+        connection = self.connections[daemon.address] = ReliableConnection(self, daemon)
+        for other in self.connections.values():
             if daemon.address in other.dialled:
-                other.open(end)
-        return end
+                other.open(connection)
+        return connection
 
 
 class ReliableConnection:
-    def __init__(self, wires: ReliableNetwork, daemon: SimulatedShell) -> None:
+    def __init__(self, network: ReliableNetwork, daemon: SimulatedShell) -> None:
         self.dialled: set[Address] = set()
-        self._wires = wires
+        self._network = network
         self._daemon = daemon
         self._sessions: dict[Address, ReliableConnection] = {}
 
@@ -32,12 +32,12 @@ class ReliableConnection:
                 other._daemon.deliver(Received(self._daemon.address, action.message))
         elif isinstance(action, Dial):
             self.dialled.add(action.peer)
-            if not other and action.peer in self._wires.ends:
-                self.open(self._wires.ends[action.peer])
+            if not other and action.peer in self._network.connections:
+                self.open(self._network.connections[action.peer])
         else:
             self.dialled.discard(action.peer)
             if other:
-                self._part_from(other)
+                self._disconnect(other)
 
     def open(self, other: "ReliableConnection") -> None:
         for near, far in ((self, other), (other, self)):
@@ -47,13 +47,13 @@ class ReliableConnection:
             near._daemon.post(Connected(peer))
 
     def close(self, orderly: bool) -> None:
-        del self._wires.ends[self._daemon.address]
+        del self._network.connections[self._daemon.address]
         for other in list(self._sessions.values()):
-            self._part_from(other)
+            self._disconnect(other)
 
-    def _part_from(self, other: "ReliableConnection") -> None:
+    def _disconnect(self, other: "ReliableConnection") -> None:
         address = self._daemon.address
         del self._sessions[other._daemon.address], other._sessions[address]
         other._daemon.post(Lost(address))
-        if address in other.dialled and address in self._wires.ends:
+        if address in other.dialled and address in self._network.connections:
             other.open(self)

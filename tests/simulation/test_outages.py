@@ -39,58 +39,64 @@ class Starts(Observer):
 def test_a_running_job_outlives_an_outage_within_its_lease(absent, for_s, starts):
     virtual_clock, seen = VirtualClock(), Starts()
     network = FaultyNetwork(virtual_clock, Random(0), pool_settings.HEARTBEAT_S, 1 << 20)
-    world = SimulatedPool(
+    pool = SimulatedPool(
         Environment(virtual_clock, network, seen, pool_settings.MONDAY_NOON),
-        pool_settings.blueprint(()),
+        pool_settings.configs(()),
         tick_s=1,
     )
-    world.start()
+    pool.start()
     for request in (
         NewClusters(),
         Submit([ClusterAds(1, JOB | {"Requirements": b'Machine == "alder"'}, [{}])]),
     ):
-        world.schedd.ask("ada", request, lambda _: None)
+        pool.schedd.ask("ada", request, lambda _: None)
     virtual_clock.run_until(10)
     if absent == "broker":
         network.fault_rates = FaultRates(loss=1)
         virtual_clock.after(for_s, network.heal)
     else:
-        getattr(world, absent).end()
-        virtual_clock.after(for_s, getattr(world, absent).start)
+        getattr(pool, absent).end()
+        virtual_clock.after(for_s, getattr(pool, absent).start)
     virtual_clock.run_until(220)
-    assert (seen.count, world.schedd.store.outcomes(1)) == (starts, [(0, True)])
-    world.close()
+    assert (seen.count, pool.schedd.store.outcomes(1)) == (starts, [(0, True)])
+    pool.close()
 
 
 class PowerCut(Observer):
-    """It comes while the first terminal event is being written, and the disk is slow to recover."""
+    """A crash that comes while the first terminal event is being written, and the disk is slow to recover."""
 
-    world, lags = None, iter(())
+    pool, latencies = None, iter(())
 
     def on_step(self, daemon, events, actions):
-        if daemon.life == 1 and any(isinstance(a, WriteLogs) and "'005 (" in str(a.appends) for a in actions):
-            daemon.fuse = 1 + [type(action) for action in actions].index(WriteLogs)
-            self.lags = iter([5.0, 5.0])
+        if daemon.incarnation == 1 and any(
+            isinstance(a, WriteLogs) and "'005 (" in str(a.appends) for a in actions
+        ):
+            daemon.crash_after_actions = 1 + [type(action) for action in actions].index(WriteLogs)
+            self.latencies = iter([5.0, 5.0])
 
     def on_exit(self, daemon, orderly):
-        self.world.virtual_clock.after(1, daemon.start)
+        self.pool.virtual_clock.after(1, daemon.start)
 
 
 def test_a_recovering_dag_writes_nothing_into_half_an_event(tmp_path):
     (tmp_path / "job.sub").write_text("executable = x\n+SimulatedRuntime = 10\nqueue")
     (tmp_path / "two.dag").write_text("JOB a job.sub\nJOB b job.sub\nPARENT a CHILD b")
     virtual_clock, cut = VirtualClock(), PowerCut()
-    around = Environment(
-        virtual_clock, ReliableNetwork(), cut, pool_settings.MONDAY_NOON, lag=lambda: next(cut.lags, 0.0)
+    environment = Environment(
+        virtual_clock,
+        ReliableNetwork(),
+        cut,
+        pool_settings.MONDAY_NOON,
+        latency=lambda: next(cut.latencies, 0.0),
     )
-    cut.world = world = SimulatedPool(around, pool_settings.blueprint(()), tick_s=1)
-    world.schedd.disk.surviving = lambda size: size - 30
-    world.start()
+    cut.pool = pool = SimulatedPool(environment, pool_settings.configs(()), tick_s=1)
+    pool.schedd.disk.surviving_bytes = lambda size: size - 30
+    pool.start()
     for request in (NewClusters(), Submit([ClusterAds(1, dag_job("two.dag", str(tmp_path), None), [{}])])):
-        world.schedd.ask("ada", request, lambda _: None)
+        pool.schedd.ask("ada", request, lambda _: None)
     virtual_clock.run_until(60)
-    events = list(parse_events(world.schedd.disk.logs["/nodes.1.log"].decode()))
-    assert world.schedd.life == 2
+    events = list(parse_events(pool.schedd.disk.logs["/nodes.1.log"].decode()))
+    assert pool.schedd.incarnation == 2
     assert [event.cluster for event in events if event.code == Code.JOB_TERMINATED] == [2, 3]
-    assert len(list(parse_events(world.schedd.disk.logs["/nodes.1.journal"].decode()))) == 4
-    world.close()
+    assert len(list(parse_events(pool.schedd.disk.logs["/nodes.1.journal"].decode()))) == 4
+    pool.close()

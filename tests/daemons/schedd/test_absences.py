@@ -118,7 +118,7 @@ class Telling(Observer):
     def __init__(self, story):
         self.virtual_clock, self.steps, self.starts, self.away_s = VirtualClock(), [], 0, 0.3
         self.network = FaultyNetwork(self.virtual_clock, Random(0), 3.0, 1 << 20)
-        around = Environment(self.virtual_clock, self.network, self, EPOCH, lag=lambda: 0.05 / story.jobs)
+        around = Environment(self.virtual_clock, self.network, self, EPOCH, latency=lambda: 0.05 / story.jobs)
         self.world = SimulatedPool(around, BLUEPRINT, tick_s=1)
         self.schedd = self.world.schedd
         self.world.start()
@@ -228,7 +228,7 @@ def test_a_limit_that_is_passed_in_an_absence_holds_the_job_all_the_same(name):
 @pytest.mark.parametrize("error_s", [-3600, 3600])
 def test_a_nodes_wrong_clock_does_not_date_a_late_result(error_s):
     telling = Telling(STORIES["within its duration"])
-    telling.world.nodes[0].error_s, telling.away_s = error_s, LONG_S
+    telling.world.nodes[0].clock_error_s, telling.away_s = error_s, LONG_S
     telling.virtual_clock.at(1, telling.kill)
     assert telling.result()[0, "completiondate"] == EPOCH + 10
 

@@ -11,11 +11,11 @@ from roost.base.errors import UserError
 from roost.config.timezone import use_timezone, zone_of
 from roost.jobs.times import read_span, read_time
 from roost.protocol.core import NEVER
-from roost.simulation.forecast import text
-from roost.simulation.forecast.page import page
-from roost.simulation.forecast.pools import read_blueprint, warnings_of
-from roost.simulation.forecast.replay import Played, play
+from roost.simulation.forecast.html_report import html_report
+from roost.simulation.forecast.pool_configs import read_pool_configs, warnings_of
+from roost.simulation.forecast.simulator import SimulationResult, simulate
 from roost.simulation.forecast.summary import Summary, summarize
+from roost.simulation.forecast.text_report import text_report
 from roost.simulation.forecast.trace import trace
 from roost.simulation.forecast.workload import read_workload
 
@@ -28,16 +28,16 @@ DEFAULT_TICK = "10s"
 
 def run(arguments: list[str]) -> int:
     options = make_parser().parse_intermixed_args(arguments)
-    runs = _simulate(options)
+    runs = _simulate_each_pool(options)
     summaries = [summary for _, summary in runs]
     if options.json:
         first, *others = msgspec.to_builtins(summaries)
         document = msgspec.json.encode(first | {"compare": others[0]} if others else first)
         print(msgspec.json.format(document).decode())
     else:
-        print(text.report(summaries))
+        print(text_report(summaries))
     if options.report:
-        _write(options.report, page(runs))
+        _write(options.report, html_report(runs))
     if options.trace:
         _write(options.trace, trace(runs))
     return 0
@@ -69,7 +69,7 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _simulate(options: argparse.Namespace) -> list[tuple[Played, Summary]]:
+def _simulate_each_pool(options: argparse.Namespace) -> list[tuple[SimulationResult, Summary]]:
     tick_s = max(1, _read("--tick", options.tick, read_span) or 0)
     span_s = _read("--for", options.span, read_span)
     if span_s == 0:
@@ -78,18 +78,18 @@ def _simulate(options: argparse.Namespace) -> list[tuple[Played, Summary]]:
         )
     runtime_s = _read("--runtime", options.runtime, read_span)
     folders = [options.config, options.compare] if options.compare else [options.config]
-    blueprints = [read_blueprint(folder, options.machines, tick_s) for folder in folders]
-    zone = zone_of(blueprints[0].schedd)
+    pool_configs = [read_pool_configs(folder, options.machines, tick_s) for folder in folders]
+    zone = zone_of(pool_configs[0].schedd)
     start: float | None = _read("--start", options.start, lambda text: read_time(text, time.time(), zone))
     runs, warned = [], set[str]()
-    for folder, blueprint in zip(folders, blueprints, strict=True):
-        use_timezone(blueprint.schedd)
-        workload = read_workload(options.files, blueprint.schedd, start, runtime_s)
-        start, warnings = workload.start, dict.fromkeys(warnings_of(blueprint) + workload.warnings)
+    for folder, configs in zip(folders, pool_configs, strict=True):
+        use_timezone(configs.schedd)
+        workload = read_workload(options.files, configs.schedd, start, runtime_s)
+        start, warnings = workload.start, dict.fromkeys(warnings_of(configs) + workload.warnings)
         warn(warning for warning in warnings if warning not in warned)
         warned.update(warnings)
-        played = play(blueprint, workload, options.seed, tick_s, span_s or NEVER)
-        runs.append((played, summarize(played, folder or options.machines or "this machine", options.seed)))
+        result = simulate(configs, workload, options.seed, tick_s, span_s or NEVER)
+        runs.append((result, summarize(result, folder or options.machines or "this machine", options.seed)))
     return runs
 
 

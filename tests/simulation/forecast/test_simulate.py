@@ -15,10 +15,10 @@ from roost.tools.roost.commands.simulate import run
 
 MONDAY, HOUR, DAY = "2027-03-01 00:00", 3600, 86_400
 OFFICE_HOURS = "(ClockDay >= 1 && ClockDay <= 5 && ClockMin >= 540 && ClockMin < 1020)"
-EXAMPLE = Path(__file__).parents[2] / "examples" / "next-week"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "next-week"
 
 
-class Desk:
+class Workspace:
     def __init__(self, capsys):
         self.capsys = capsys
 
@@ -47,12 +47,12 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, capsys):
+def workspace(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TZ", "UTC")
-    desk = Desk(capsys)
-    desk.pool()
-    yield desk
+    workspace = Workspace(capsys)
+    workspace.pool()
+    yield workspace
     monkeypatch.undo()
     time.tzset()
 
@@ -107,9 +107,9 @@ WORKLOADS = {
 
 
 @pytest.mark.parametrize(("settings", "job", "expected"), WORKLOADS.values(), ids=WORKLOADS)
-def test_figures(desk, settings, job, expected):
-    desk.pool(settings)
-    figures = desk.figures(desk.job("should_transfer_files = YES\n" + job))
+def test_figures(workspace, settings, job, expected):
+    workspace.pool(settings)
+    figures = workspace.figures(workspace.job("should_transfer_files = YES\n" + job))
     assert {key: figures[key] for key in expected} == pytest.approx(
         expected, abs=0.5 if settings else 0.05, rel=1e-4
     )
@@ -151,59 +151,61 @@ LEFT = {
 
 
 @pytest.mark.parametrize(("settings", "job", "kind", "jobs", "words"), LEFT.values(), ids=LEFT)
-def test_a_job_that_does_not_complete_has_a_reason(desk, settings, job, kind, jobs, words):
-    desk.pool(settings)
-    figures = desk.figures(desk.job(job))
+def test_a_job_that_does_not_complete_has_a_reason(workspace, settings, job, kind, jobs, words):
+    workspace.pool(settings)
+    figures = workspace.figures(workspace.job(job))
     assert figures[kind] == jobs
     assert words in json.dumps(figures[f"{kind}_reasons"])
 
 
-def test_users_share_the_pool(desk):
-    files = [desk.job(f'+SimulatedOwner = "{name}"\nqueue 4', f"{name}.sub") for name in ("ada", "bob")]
-    users = desk.figures(*files)["users"]
+def test_users_share_the_pool(workspace):
+    files = [workspace.job(f'+SimulatedOwner = "{name}"\nqueue 4', f"{name}.sub") for name in ("ada", "bob")]
+    users = workspace.figures(*files)["users"]
     assert [(user["name"], user["share"]) for user in users] == [("ada", 0.5), ("bob", 0.5)]
-    assert {start["user"] for start in desk.starts[:2]} == {"ada", "bob"}
+    assert {start["user"] for start in workspace.starts[:2]} == {"ada", "bob"}
 
 
-def test_a_span_cuts_the_run_off(desk):
-    figures = desk.figures(desk.job("queue 10"), "--for", "90m")
+def test_a_span_cuts_the_run_off(workspace):
+    figures = workspace.figures(workspace.job("queue 10"), "--for", "90m")
     assert [figures[key] for key in ("completed", "unfinished", "never_ran", "cut_off")] == [2, 2, 6, True]
 
 
-def test_the_seed_decides_and_both_policies_draw_the_same(desk):
-    desk.pool(folder="larger", cores=5)
-    arguments = (desk.job("+SimulatedRuntime = 1 + random(1000)\nqueue 20"), "--compare", "larger")
-    figures = desk.figures(*arguments)
-    assert figures == desk.figures(*arguments) != desk.figures(*arguments, "--seed", "1") | {"seed": 0}
+def test_the_seed_decides_and_both_policies_draw_the_same(workspace):
+    workspace.pool(folder="larger", cores=5)
+    arguments = (workspace.job("+SimulatedRuntime = 1 + random(1000)\nqueue 20"), "--compare", "larger")
+    figures = workspace.figures(*arguments)
+    assert (
+        figures == workspace.figures(*arguments) != workspace.figures(*arguments, "--seed", "1") | {"seed": 0}
+    )
     assert figures["users"][0]["core_s"] == figures["compare"]["users"][0]["core_s"]
     assert figures["makespan_s"] > figures["compare"]["makespan_s"]
-    assert re.search(r"Pool +1 node, 2 cores +1 node, 5 cores", desk.printed(*arguments))
+    assert re.search(r"Pool +1 node, 2 cores +1 node, 5 cores", workspace.printed(*arguments))
 
 
-def test_ids_that_differ_between_policies_change_no_runtime(desk):
-    desk.pool(folder="larger", cores=5)
-    desk.job("+SimulatedRuntime = 1000 + random(1000)\nqueue")
-    desk.write("inner.dag", "JOB x job.sub\nJOB y job.sub\nPARENT x CHILD y")
-    desk.write("outer.dag", "".join(f"SUBDAG EXTERNAL s{n} inner.dag\n" for n in range(4)))
-    late = desk.job("+SimulatedRuntime = random(1000)\n+SimulatedArrival = 2001\nqueue", "late.sub")
-    desk.figures("outer.dag", late, "--compare", "larger")
+def test_ids_that_differ_between_policies_change_no_runtime(workspace):
+    workspace.pool(folder="larger", cores=5)
+    workspace.job("+SimulatedRuntime = 1000 + random(1000)\nqueue")
+    workspace.write("inner.dag", "JOB x job.sub\nJOB y job.sub\nPARENT x CHILD y")
+    workspace.write("outer.dag", "".join(f"SUBDAG EXTERNAL s{n} inner.dag\n" for n in range(4)))
+    late = workspace.job("+SimulatedRuntime = random(1000)\n+SimulatedArrival = 2001\nqueue", "late.sub")
+    workspace.figures("outer.dag", late, "--compare", "larger")
     runtimes = {"pool": set(), "larger": set()}
-    for start in desk.starts:
+    for start in workspace.starts:
         runtimes[start["config"]].add(round(float(start["ended_s"]) - float(start["began_s"])))
     assert runtimes["pool"] == runtimes["larger"]
     assert len(runtimes["pool"]) == 9
 
 
-def test_a_sub_dag_takes_its_group_and_priority_from_above(desk):
-    desk.job("+SimulatedRuntime = JobPrio\nqueue")
-    desk.write("inner.dag", "JOB x job.sub\nPRIORITY x 2")
+def test_a_sub_dag_takes_its_group_and_priority_from_above(workspace):
+    workspace.job("+SimulatedRuntime = JobPrio\nqueue")
+    workspace.write("inner.dag", "JOB x job.sub\nPRIORITY x 2")
     text = 'SUBDAG EXTERNAL s inner.dag\nPRIORITY s 40\nSET_JOB_ATTR AcctGroup = "lab"'
-    figures = desk.figures(desk.write("outer.dag", text + '\nSET_JOB_ATTR AcctGroupUser = "ada"'))
+    figures = workspace.figures(workspace.write("outer.dag", text + '\nSET_JOB_ATTR AcctGroupUser = "ada"'))
     assert (figures["makespan_s"], figures["users"][0]["name"]) == (42, "lab.ada")
 
 
-def test_only_nodes_that_had_jobs_to_submit_count_as_never_run(desk):
-    desk.job("+SimulatedExitCode = 1\n+SimulatedRuntime = $(seconds:60)\nqueue")
+def test_only_nodes_that_had_jobs_to_submit_count_as_never_run(workspace):
+    workspace.job("+SimulatedExitCode = 1\n+SimulatedRuntime = $(seconds:60)\nqueue")
     text = """
         SERVICE stopped job.sub
         VARS stopped seconds="999"
@@ -212,13 +214,13 @@ def test_only_nodes_that_had_jobs_to_submit_count_as_never_run(desk):
         JOB noop absent.sub NOOP
         PARENT fails CHILD noop
         """
-    figures = desk.figures(desk.write("x.dag", text))
+    figures = workspace.figures(workspace.write("x.dag", text))
     assert [figures[key] for key in ("completed", "unfinished", "never_ran")] == [1, 1, 0]
 
 
-def test_a_dag_runs_in_order_and_writes_nothing(desk):
-    desk.job("+SimulatedExitCode = $(code:0)\nqueue")
-    desk.write("inner.dag", "JOB x job.sub\nJOB y job.sub\nPARENT x CHILD y")
+def test_a_dag_runs_in_order_and_writes_nothing(workspace):
+    workspace.job("+SimulatedExitCode = $(code:0)\nqueue")
+    workspace.write("inner.dag", "JOB x job.sub\nJOB y job.sub\nPARENT x CHILD y")
     dag = """
         JOB a job.sub
         SUBDAG EXTERNAL b inner.dag
@@ -230,8 +232,8 @@ def test_a_dag_runs_in_order_and_writes_nothing(desk):
         PARENT b CHILD c
         PARENT c CHILD d
         """
-    figures = desk.figures(desk.write("outer.dag", dag))
-    assert [start["job"] for start in desk.starts] == list("axycc")
+    figures = workspace.figures(workspace.write("outer.dag", dag))
+    assert [start["job"] for start in workspace.starts] == list("axycc")
     assert (figures["makespan_s"], figures["failed"]) == (5 * HOUR, 2)
     assert [(r["examples"], r["reason"]) for r in figures["never_ran_reasons"]] == [
         (["d"], "A node that it depends on failed.")
@@ -253,28 +255,30 @@ def past_job(cluster, proc, owner, queued, ran_s, **more):
     return "".join(f"{name} = {value}\n" for name, value in (ad | more).items())
 
 
-def test_a_history_is_played_again(desk):
+def test_a_history_is_played_again(workspace):
     ads = [
         past_job(9, 0, "bob", 50, 100, ExitCode=2),
         past_job(8, 0, "bob", 40, 0, JobStatus=3),
         past_job(7, 1, "ada", 0, 200),
         past_job(7, 0, "ada", 0, 300, JobFinishedHookDone=1, JobCurrentStartDate=5),
     ]
-    figures = desk.figures(desk.write("history", "\n".join(ads)))
-    assert [(start["job"], start["user"], start["began_s"], start["ending"]) for start in desk.starts] == [
+    figures = workspace.figures(workspace.write("history", "\n".join(ads)))
+    assert [
+        (start["job"], start["user"], start["began_s"], start["ending"]) for start in workspace.starts
+    ] == [
         ("7.0", "ada", "0.00", "exit 0"),
         ("7.1", "ada", "0.00", "exit 0"),
         ("9.0", "bob", "200.00", "exit 2"),
     ]
     assert figures["wait_s"]["max"] == 150
-    assert "never ran there are left out: 1" in desk.warnings
+    assert "never ran there are left out: 1" in workspace.warnings
 
 
-def test_machines_come_from_a_dump(desk):
-    desk.write(
+def test_machines_come_from_a_dump(workspace):
+    workspace.write(
         "slots", 'Machine = "far"\nCpus = 1\nTotalSlotCpus = 6\nMemory = 9000\nPartitionableSlot = true'
     )
-    figures = desk.figures(desk.job("queue 8"), "--machines", "slots")
+    figures = workspace.figures(workspace.job("queue 8"), "--machines", "slots")
     assert [(node["name"], node["starts"]) for node in figures["nodes"]] == [("far", 6), ("a", 2)]
 
 
@@ -292,14 +296,14 @@ class Tags(HTMLParser):
 
 
 @pytest.mark.parametrize("job", ["queue 3", "hold = true\nqueue"], ids=["busy", "nothing runs"])
-def test_the_page_stands_alone_and_users_text_is_text(desk, job):
+def test_the_page_stands_alone_and_users_text_is_text(workspace, job):
     markup = "<img src=x onerror=alert(1)>"
-    desk.pool(folder=markup)
+    workspace.pool(folder=markup)
     files = [
-        desk.job(f'+AccountingGroup = "{markup}"\n{job}'),
-        desk.job("request_cpus = 9\nqueue", markup + ".sub"),
+        workspace.job(f'+AccountingGroup = "{markup}"\n{job}'),
+        workspace.job("request_cpus = 9\nqueue", markup + ".sub"),
     ]
-    desk.printed(*files, "--compare", markup, "--report", "out.html")
+    workspace.printed(*files, "--compare", markup, "--report", "out.html")
     page = Tags(Path("out.html").read_text())
     assert "svg" in page.names
     assert not page.names & {"img", "script", "link", "src", "href"}
@@ -339,21 +343,21 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize(("files", "arguments", "words"), MISTAKES.values(), ids=MISTAKES)
-def test_a_mistake_is_named(desk, files, arguments, words):
-    desk.job("queue")
+def test_a_mistake_is_named(workspace, files, arguments, words):
+    workspace.job("queue")
     for name, text in files.items():
-        desk.write(name, text)
+        workspace.write(name, text)
     with pytest.raises(UserError, match=re.escape(words)):
-        desk.printed(*arguments)
+        workspace.printed(*arguments)
 
 
-def test_runtime_is_for_jobs_that_give_none(desk):
-    files = [desk.write("bare.sub", "executable = a\nqueue"), desk.job("queue")]
-    desk.figures(*files, "--runtime", "5m")
-    assert [start["ended_s"] for start in desk.starts] == ["300.00", "3600.00"]
+def test_runtime_is_for_jobs_that_give_none(workspace):
+    files = [workspace.write("bare.sub", "executable = a\nqueue"), workspace.job("queue")]
+    workspace.figures(*files, "--runtime", "5m")
+    assert [start["ended_s"] for start in workspace.starts] == ["300.00", "3600.00"]
 
 
-def test_the_example(desk):
+def test_the_example(workspace):
     files = map(str, sorted(EXAMPLE.glob("*.sub")))
-    figures = desk.figures(*files, "--config", str(EXAMPLE / "nights"), "--for", "1d")
+    figures = workspace.figures(*files, "--config", str(EXAMPLE / "nights"), "--for", "1d")
     assert [node["wasted_starts"] > 0 for node in figures["nodes"]] == [True, True, True, False]

@@ -8,15 +8,15 @@ import pytest
 
 from roost.simulation.faults.__main__ import PROGRAM, main
 from roost.simulation.faults.trial import run_trial
-from roost.simulation.faults.users import KINDS
+from roost.simulation.faults.users import JOB_KINDS
 
 SEEDS, SEEDS_PER_TEST = 200, 20
 
 
 def assert_holds(seed, focus=()):
-    _, failure, story = run_trial(seed, focus)
+    _, failure, trace = run_trial(seed, focus)
     if failure:
-        ending = "\n".join(list(story.lines())[-40:])
+        ending = "\n".join(list(trace.lines())[-40:])
         raise AssertionError(f"{ending}\n{focus or f'{PROGRAM} --replay {seed}'}") from failure
 
 
@@ -26,9 +26,9 @@ def test_every_invariant_holds(first):
         assert_holds(seed)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", JOB_KINDS)
 def test_each_kind_of_job_survives_crashes_and_partitions(kind):
-    assert_holds(list(KINDS).index(kind), (kind, "ambush", "partition"))
+    assert_holds(list(JOB_KINDS).index(kind), (kind, "crash point", "partition"))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -36,27 +36,27 @@ def test_short_jobs_run_with_the_edits_that_their_history_shows(seed):
     assert_holds(seed, ("short", "edit short jobs"))
 
 
-def test_a_seed_tells_the_same_story_in_any_process():
+def test_a_seed_gives_the_same_trace_in_any_process():
     script = "from roost.simulation.faults.__main__ import main\nfor n in {}: main(['--replay', str(n)])"
 
-    def stories(hash_seed, seeds):
+    def traces(hash_seed, seeds):
         command, env = (
             [sys.executable, "-c", script.format(seeds)],
             os.environ | {"PYTHONHASHSEED": hash_seed},
         )
-        told = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
-        return sorted(told.split("all invariants held\n"))
+        printed = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+        return sorted(printed.split("all invariants held\n"))
 
-    forwards = stories("1", "range(8)")
+    forwards = traces("1", "range(8)")
     assert len(forwards) == 9
-    assert forwards == stories("2", "reversed(range(8))")
+    assert forwards == traces("2", "reversed(range(8))")
 
 
-def test_the_story_is_readable(capsys):
+def test_the_trace_is_readable(capsys):
     assert main(["--replay", "3"]) == 0
-    story = capsys.readouterr().out
-    for words in ("someone submits jobs", "-> negotiator: Demand(", "to the history", "all is well"):
-        assert words in story
+    trace = capsys.readouterr().out
+    for words in ("someone submits jobs", "-> negotiator: Demand(", "to the history", "the faults end"):
+        assert words in trace
 
 
 def test_the_command_counts_its_seeds(capsys):

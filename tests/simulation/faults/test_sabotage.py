@@ -34,10 +34,10 @@ def giving(owner, name, value):
     return lambda patch: patch.setattr(owner, name, lambda *_, **__: value)
 
 
-def then(owner, name, spoil):
+def then(owner, name, corrupt):
     """The real function runs, and `spoil` changes its result."""
     real = getattr(owner, name)
-    return lambda patch: patch.setattr(owner, name, lambda *arguments: spoil(real(*arguments)))
+    return lambda patch: patch.setattr(owner, name, lambda *arguments: corrupt(real(*arguments)))
 
 
 def without_last_job(snapshot):
@@ -90,12 +90,12 @@ SABOTAGE = {
         lambda patch: patch.setattr(
             user_log_writer, "_written_part", lambda _, start, read: (0, start.offset, b"")
         ),
-        ("short", "ambush"),
+        ("short", "crash point"),
     ),
     "recovery writes no event": (
         "one terminal event",
         then(QueueStore, "load", lambda snapshot: snapshot._replace(batches=[])),
-        ("short", "ambush"),
+        ("short", "crash point"),
     ),
     "outputs are not saved": (
         "the right output",

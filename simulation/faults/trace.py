@@ -1,4 +1,4 @@
-"""What happened in a run, in words. Lines are put together only when somebody wants to read them."""
+"""The trace of a fault run: each event, action and fault, with its time."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,19 +18,21 @@ from ..virtual_time import VirtualClock
 MAX_ITEMS_SHOWN = 12
 
 
-class Story:
+class Trace:
+    """A record of one run. Entries are formatted only when they are read, since most never are."""
+
     def __init__(self, virtual_clock: VirtualClock) -> None:
         self._virtual_clock = virtual_clock
         self._entries: list[tuple[float, str, Sequence[object]]] = []
 
-    def add(self, who: str, *happenings: str | Event | Action) -> None:
-        self._entries.append((self._virtual_clock.now, who, happenings))
+    def add(self, source: str, *items: str | Event | Action) -> None:
+        self._entries.append((self._virtual_clock.now, source, items))
 
     def lines(self) -> Iterator[str]:
-        for moment, who, happenings in self._entries:
-            for happening in happenings:
-                if not isinstance(happening, Heard):
-                    yield f"{moment:9.3f}  {_name(who):<10}  {_tell(happening)}"
+        for moment, source, items in self._entries:
+            for item in items:
+                if not isinstance(item, Heard):
+                    yield f"{moment:9.3f}  {_name(source):<10}  {_format_item(item)}"
 
 
 def _name(address: str) -> str:
@@ -39,16 +41,16 @@ def _name(address: str) -> str:
     )
 
 
-def _tell(happening: object) -> str:
-    match happening:
+def _format_item(item: object) -> str:
+    match item:
         case str():
-            return f"** {happening}"
+            return f"** {item}"
         case Received(peer, message):
-            return f"<- {_name(peer)}: {_show(message)}"
+            return f"<- {_name(peer)}: {_format_value(message)}"
         case Send(peer, message):
-            return f"-> {_name(peer)}: {_show(message)}"
-        case RunReported(message=news) | effects.LocalReport(news):
-            return f"<- job: {_show(news)}"
+            return f"-> {_name(peer)}: {_format_value(message)}"
+        case RunReported(message=message) | effects.LocalReport(message):
+            return f"<- job: {_format_value(message)}"
         case Execute(key, _, slot):
             return f"Execute {key.run} in {slot['Name']}"
         case effects.WriteLogs(_, appends):
@@ -56,11 +58,11 @@ def _tell(happening: object) -> str:
             again = any(append.uncertain for append in appends.values())
             return f"WriteLogs{' again' * again}: {', '.join(heads)}"
         case Commit():
-            return _tell_commit(happening)
-    return _show(happening)
+            return _format_commit(item)
+    return _format_value(item)
 
 
-def _tell_commit(commit: Commit) -> str:
+def _format_commit(commit: Commit) -> str:
     changes = [
         f"{job} {Status(record.ad.get(attr.JOB_STATUS, Status.IDLE)).name.lower()}"
         + (f" with {RunId(*job, record.last_attempt)}" if record.run else "")
@@ -70,20 +72,20 @@ def _tell_commit(commit: Commit) -> str:
     return f"Commit {', '.join(changes)}".rstrip()
 
 
-def _show(value: object) -> str:
-    """Ads and whatever is at its default are left out."""
+def _format_value(value: object) -> str:
+    """Format a value briefly, without ads and empty fields."""
     match value:
         case Struct():
             fields = zip(value.__struct_fields__, structs.astuple(value), strict=True)
-            shown = (f"{name}={text}" for name, field in fields if field and (text := _show(field)))
+            shown = (f"{name}={text}" for name, field in fields if field and (text := _format_value(field)))
             return f"{type(value).__name__}({', '.join(shown)})"
         case RunId() | JobId():
             return str(value)
         case list() | tuple():
-            items = [text for item in value[:MAX_ITEMS_SHOWN] if (text := _show(item))]
+            items = [text for item in value[:MAX_ITEMS_SHOWN] if (text := _format_value(item))]
             return f"[{', '.join(items)}{', ...' * (len(value) > MAX_ITEMS_SHOWN)}]" if items else ""
         case dict():
-            return _show(list(value)) if all("@" in str(key) for key in value) else ""
+            return _format_value(list(value)) if all("@" in str(key) for key in value) else ""
         case float():
             return f"{value:.3f}"
         case str() | int() | bytes():

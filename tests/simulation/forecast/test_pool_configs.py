@@ -7,7 +7,7 @@ from roost.classads.formats import format_ads
 from roost.config.settings import pool, startd
 from roost.daemons.startd.core import Startd
 from roost.protocol.core import Now
-from roost.simulation.forecast.pools import read_blueprint, warnings_of
+from roost.simulation.forecast.pool_configs import read_pool_configs, warnings_of
 
 DUMP = """\
 MyType = "Machine"
@@ -60,9 +60,9 @@ def nodes(tmp_path):
     def read(dump=DUMP, settings=""):
         (tmp_path / "dump").write_text(dump, newline="")
         (tmp_path / "pool.conf").write_text(settings)
-        blueprint = read_blueprint(str(tmp_path), str(tmp_path / "dump"), 1)
-        assert not warnings_of(blueprint)
-        return blueprint.nodes
+        configs = read_pool_configs(str(tmp_path), str(tmp_path / "dump"), 1)
+        assert not warnings_of(configs)
+        return configs.nodes
 
     return read
 

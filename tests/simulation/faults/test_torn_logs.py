@@ -37,4 +37,4 @@ def test_a_fragment_of_any_length_is_neither_an_event_nor_part_of_one(tmp_path, 
 
 
 def test_a_fault_run_in_which_two_owners_recover_one_log():
-    assert run_trial(110, ("failing logs", "a log is changed", "ambush", "crash")).failure is None
+    assert run_trial(110, ("failing logs", "a log is changed", "crash point", "crash")).failure is None

@@ -5,7 +5,7 @@ from html import escape
 from importlib.resources import files
 
 from . import plots, tables
-from .replay import Played
+from .simulator import SimulationResult
 from .summary import Summary
 
 MAX_ROWS_OPEN = 12
@@ -16,10 +16,10 @@ _TILES = ("Completed", "Never ran", "Makespan", "Use of the cores", "Median wait
 _BARS = ("Share", "Use")
 
 
-def page(runs: Sequence[tuple[Played, Summary]]) -> str:
-    """Of one run, or of two side by side on the same scales."""
+def html_report(runs: Sequence[tuple[SimulationResult, Summary]]) -> str:
+    """The HTML report of one run, or of two side by side on the same scales."""
     summaries = [summary for _, summary in runs]
-    style = files(__package__).joinpath("page.css").read_text("utf-8")
+    style = files(__package__).joinpath("html_report.css").read_text("utf-8")
     title = escape(" and ".join(summary.config for summary in summaries))
     return f"""<!doctype html>
 <html lang="en">
@@ -30,16 +30,16 @@ def page(runs: Sequence[tuple[Played, Summary]]) -> str:
 <style>{style}</style>
 <main class="{"one" if len(runs) == 1 else "two"}">
 <header><p>Roost simulation</p><h1>{title}</h1><p>{escape(tables.headline(summaries[0]))}</p></header>
-{"".join(_sections([played for played, _ in runs], summaries))}
+{"".join(_sections([result for result, _ in runs], summaries))}
 </main>
 </html>
 """
 
 
-def _sections(plays: Sequence[Played], runs: Sequence[Summary]) -> Iterator[str]:
+def _sections(results: Sequence[SimulationResult], runs: Sequence[Summary]) -> Iterator[str]:
     users = list(dict.fromkeys(user.name for run in runs for user in run.users))
     length_s = max(1.0, *(run.makespan_s for run in runs))
-    frame = plots.Frame(_FULL_WIDTH // len(runs) - 20 * (len(runs) - 1), plays[0].start, length_s, users)
+    frame = plots.Frame(_FULL_WIDTH // len(runs) - 20 * (len(runs) - 1), results[0].start, length_s, users)
     legend = _legend(users)
 
     def section(title: str, note: str, panels: Iterable[str]) -> str:
@@ -52,25 +52,26 @@ def _sections(plays: Sequence[Played], runs: Sequence[Summary]) -> Iterator[str]
     yield f"<section>{''.join(map(_tiles, runs))}</section>\n"
     if any(tables.problems(run) for run in runs):
         yield section("Jobs that did not complete", "", map(_problems, runs))
-    most_cores = max(sum(played.cores.values()) for played in plays)
+    max_cores = max(sum(result.cores.values()) for result in results)
     in_use = (
         plots.stacked(
-            plots.cores_by_user(played, frame), frame, most_cores, "Cores in use", sum(played.cores.values())
+            plots.cores_by_user(result, frame), frame, max_cores, "Cores in use", sum(result.cores.values())
         )
-        for played in plays
+        for result in results
     )
     yield section("Cores in use", legend + '<span><i class="all"></i>all cores</span>', in_use)
-    waiting = [plots.waiting_by_user(played, frame) for played in plays]
-    most_waiting = max((max(layer) for layers in waiting for layer in layers), default=0)
-    queues = (plots.stacked(layers, frame, most_waiting, "Jobs waiting") for layers in waiting)
+    waiting = [plots.waiting_by_user(result, frame) for result in results]
+    max_waiting = max((max(layer) for layers in waiting for layer in layers), default=0)
+    queues = (plots.stacked(layers, frame, max_waiting, "Jobs waiting") for layers in waiting)
     yield section("Jobs waiting for their first start", legend, queues)
     longest_s = max(run.wait_s.max for run in runs)
     yield section(
-        "Jobs that start within a time", legend, (plots.wait_curves(p, frame, longest_s) for p in plays)
+        "Jobs that start within a time", legend, (plots.wait_curves(p, frame, longest_s) for p in results)
     )
     yield section("Users", "", (_table(tables.users(run), "users") for run in runs))
     nodes = (
-        plots.heat(p, frame) + _table(tables.nodes(run), "nodes") for p, run in zip(plays, runs, strict=True)
+        plots.heat_map(p, frame) + _table(tables.nodes(run), "nodes")
+        for p, run in zip(results, runs, strict=True)
     )
     yield section("Nodes", "The stronger the colour, the more of a node's cores are in use.", nodes)
 
@@ -96,8 +97,8 @@ def _problems(run: Summary) -> str:
     items = []
     for title, reasons in tables.problems(run):
         for reason in reasons[:MAX_REASONS]:
-            who, details = escape(tables.who(reason)), escape("\n".join(reason.details))
-            items.append(f"<li><p><b>{title}</b> {who}</p>{escape(reason.reason)}<pre>{details}</pre></li>")
+            jobs, details = escape(tables.describe_jobs(reason)), escape("\n".join(reason.details))
+            items.append(f"<li><p><b>{title}</b> {jobs}</p>{escape(reason.reason)}<pre>{details}</pre></li>")
         if len(reasons) > MAX_REASONS:
             items.append(f"<li>And {len(reasons) - MAX_REASONS:,} more reasons, in --json.</li>")
     return f"<ul>{''.join(items)}</ul>" if items else "Every job completed."

@@ -14,8 +14,11 @@ from roost.daemons.master import pool_setup
 from ..pool import PoolConfigs
 
 
-def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> PoolConfigs:
-    """Policy that reads the time is evaluated each `tick_s`, unless the folder sets its own intervals."""
+def read_pool_configs(folder: str | None, machines: str | None, tick_s: float) -> PoolConfigs:
+    """Read each daemon's configuration from `folder`, with nodes like those in the dump `machines`.
+
+    Policy that reads the time is evaluated each `tick_s`, unless the folder sets its own intervals.
+    """
     with TemporaryDirectory() as empty, folder_config(folder or empty) as config:
         if machines:
             write_nodes(machines, machines_dir(config[pool.LOCAL_DIR]))
@@ -27,13 +30,14 @@ def read_blueprint(folder: str | None, machines: str | None, tick_s: float) -> P
     return PoolConfigs(collector, negotiator, schedd, nodes)
 
 
-def warnings_of(blueprint: PoolConfigs) -> list[str]:
+def warnings_of(configs: PoolConfigs) -> list[str]:
+    """Warn of settings that Roost ignores, or that a simulation cannot apply."""
     found = [
         warning
-        for config in (blueprint.schedd, *blueprint.nodes)
+        for config in (configs.schedd, *configs.nodes)
         for warning in ignored_settings.warnings(config)
     ]
-    for node in blueprint.nodes:
+    for node in configs.nodes:
         programs = [
             startd.STARTD_CRON_JOBLIST,
             *map(_inventory, node.members(startd.MACHINE_RESOURCE_INVENTORY)),

@@ -11,8 +11,8 @@ MAX_ROWS = 20
 MAX_REASONS = 10
 
 
-def report(runs: Sequence[Summary]) -> str:
-    """Of one run, or of two side by side."""
+def text_report(runs: Sequence[Summary]) -> str:
+    """The text report of one run, or of two side by side."""
     return "\n".join(map(harmless, _lines(runs)))
 
 
@@ -31,7 +31,7 @@ def _lines(runs: Sequence[Summary]) -> Iterator[str]:
         for title, reasons in tables.problems(run):
             yield from ("", f"{title}:")
             for reason in reasons[:MAX_REASONS]:
-                yield f"  {tables.who(reason)}"
+                yield f"  {tables.describe_jobs(reason)}"
                 yield from (f"    {line}" for line in (reason.reason, *reason.details))
             yield from _more(len(reasons) - MAX_REASONS, "  ")
 
