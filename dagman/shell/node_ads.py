@@ -3,6 +3,7 @@
 import os
 
 from roost.base.errors import UserError, describe
+from roost.base.text import read_text
 from roost.classads import ClassAd, WireAd
 from roost.config import Config
 from roost.config.settings import dagman as settings
@@ -15,7 +16,6 @@ from roost.protocol.messages.requests import ClusterAds, ClustersGranted
 from ..effects import SubmitNode
 
 MAX_PARENT_NAMES_CHARS = 2000
-MAX_DESCRIPTIONS_KEPT = 1000
 SUBMITTED_BY_DAGMAN = 1
 NODES_MASK = "0,1,2,4,5,7,8,9,10,11,12,13,16,17,24,27,35,36"
 """The codes of the events that go into the nodes log, as HTCondor lists them."""
@@ -55,7 +55,6 @@ class NodeAdBuilder:
         if attr.CLUSTER_ID in own:
             self._before[attr.DAGMAN_JOB_ID] = self._imposed[attr.DAGMAN_JOB_ID] = own[attr.CLUSTER_ID]
         self._contexts: dict[str, Context] = {}
-        self._descriptions: dict[str, tuple[object, Description]] = {}
 
     def ads(self, order: SubmitNode, cluster: int, granted: ClustersGranted) -> ClusterAds:
         """`granted` gives the time and the owner. Raises UserError."""
@@ -128,14 +127,9 @@ class NodeAdBuilder:
             return Description.parse(node.inline.text, f"{node.inline.where}, in its description")
         if node.is_subdag:
             return self._subdag_description(order)
-        # A script or an earlier node may have written the file anew.
-        status = os.stat(path := os.path.join(node.folder, node.source))
-        version = (status.st_ino, status.st_size, status.st_ctime_ns)
-        if path not in self._descriptions or self._descriptions[path][0] != version:
-            if len(self._descriptions) == MAX_DESCRIPTIONS_KEPT:
-                self._descriptions.clear()
-            self._descriptions[path] = version, Description.read(path)
-        return self._descriptions[path][1]
+        # Never cached: a script or an earlier node may rewrite the file and leave its size and times alone.
+        path = os.path.join(node.folder, node.source)
+        return Description(path, read_text(path), {}, path)
 
     def _subdag_description(self, order: SubmitNode) -> Description:
         from roost.jobs.dag.files import RunFiles
