@@ -1,1 +1,1 @@
-"""What users write and read: submit descriptions, DAG files, the event log."""
+"""The languages and rules of jobs: submit files, DAG files, the user log, job policy and file transfer."""

@@ -33,11 +33,11 @@ __all__ = [
 ]
 
 _DELIMITERS = "!#%&*+,-/:<>?@^`|~"
-"""HTCondor also takes $, which here may begin a $$() that names the variable."""
+"""The characters that may replace the semicolon. HTCondor also allows $, but here that may begin a $$()."""
 
 
 def wrap(text: str) -> str:
-    """Text in the new syntax, as a submit file writes it."""
+    """Put text in the new syntax between double quotes, as a submit file writes it."""
     return '"' + text.replace('"', '""') + '"'
 
 
@@ -57,7 +57,7 @@ def unwrap(value: str) -> str:
 
 
 def unescape_old(value: str) -> str:
-    """Old arguments as a submit file writes them, where a double quote needs a backslash."""
+    """Remove the backslashes that a submit file's old argument syntax needs before double quotes."""
     if '"' not in value:
         return value
     if bare := re.search(r'(?<!\\)"', value):
@@ -66,19 +66,19 @@ def unescape_old(value: str) -> str:
 
 
 def split_typed_environment(text: str) -> dict[str, str]:
-    """The old syntax as a submit file writes it, where a first character such as | replaces the semicolon."""
+    """Parse a submit file's old environment syntax, where a leading | or the like replaces the semicolon."""
     return split_old_environment(text, text[0] if text.startswith(tuple(_DELIMITERS)) else ";")
 
 
 def arguments_of(ad: ClassAd, now: float) -> list[str]:
-    """What follows the program's name on the job's command line."""
+    """The job's command line, without the program's name."""
     if new := ad.string("Arguments", now, ""):
         return split_new(new)
     return split_old(ad.string("Args", now, ""))
 
 
 def environment_of(ad: ClassAd, now: float) -> dict[str, str]:
-    """The variables that the job asked for."""
+    """The environment variables that the job's ad sets."""
     if new := ad.string("Environment", now, ""):
         return split_new_environment(new)
     return split_old_environment(ad.string("Env", now, ""), ad.string("EnvDelim", now, "")[:1] or ";")

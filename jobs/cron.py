@@ -1,4 +1,4 @@
-"""When a job with a crontab schedule next runs, in this process's zone.
+"""The next run time of a job with a crontab schedule (cron_minute and so on), in this process's zone.
 
 As in HTCondor, a step keeps the multiples of its number, and a job that restricts both the day of the month
 and the day of the week runs on either. A time that daylight saving repeats counts once, and one that it skips
@@ -24,7 +24,7 @@ _MAX_GAP_DAYS = 8 * 366  # From one 29 February to the next, across a century.
 
 
 def schedule_of(job: ClassAd, now: float) -> dict[str, object]:
-    """The fields that the job gives, by name."""
+    """The cron attributes that the job defines, by name."""
     return {name: value for name in _FIELDS if (value := job.evaluate(name, now)) is not UNDEFINED}
 
 

@@ -51,5 +51,5 @@ def parse_dependencies(text: str) -> list[Dependency]:
 
 
 def format_dependencies(dependencies: list[Dependency]) -> str:
-    """The spelling of the job attribute DependsOn."""
+    """The value of the job attribute DependsOn."""
     return ",".join(map(str, dependencies))

@@ -1,7 +1,7 @@
-"""HTCondor's rules of file transfer: what a job ad sends to its sandbox, what comes back, and where it lands.
+"""HTCondor's file transfer rules: which files go to a job's sandbox, which come back, and to which paths.
 
-Nothing here touches a disk. A *name* is a relative path with no empty, "." or ".." part, and is what a
-file is called on its way. Plans are plain values, so that they can be handed to a worker.
+Nothing here touches a disk. A *name* identifies a file in transit: it is a relative path with no empty, "."
+or ".." part. The results are plain values, so that they can be passed to a worker process.
 """
 
 import re
@@ -35,12 +35,14 @@ class TransferSource(NamedTuple):
     path: str
     """Absolute, or relative to the sender's folder, or a URL. A trailing slash asks for a folder."""
     name: str
-    """Empty for a folder of which only the contents are wanted."""
+    """The name in transit. Empty for a folder of which only the contents are wanted."""
     runnable: bool = False
     optional: bool = False
 
 
 class Inputs(NamedTuple):
+    """The files and URLs to transfer into a job's sandbox."""
+
     iwd: str
     files: tuple[TransferSource, ...]
     urls: tuple[TransferSource, ...]
@@ -48,17 +50,19 @@ class Inputs(NamedTuple):
 
 
 class Outputs(NamedTuple):
+    """What the execute node sends back from a job's sandbox."""
+
     streams: tuple[TransferSource, ...]
     listed: tuple[TransferSource, ...] | None
-    """None: the files at the top of the sandbox that are new or changed."""
+    """The job's transfer list. None means the new or changed files at the top of the sandbox."""
     ignored: frozenset[str]
     """Names that are sent only if they are listed."""
     limit_bytes: int
     uploads: dict[str, str]
-    """URLs to which the node itself sends a name and what is below it. Under "", that of all the files."""
+    """By name, the URL to which the execute node uploads a file or folder. "" has output_destination."""
 
     def url_for(self, name: str) -> str:
-        """Empty if it goes to the submit side."""
+        """The URL to upload this output to, or "" if it goes to the submit side."""
         for parent in ancestry(name):
             if url := self.uploads.get(parent):
                 return url if name == parent else _url_below(url, name[len(parent) + 1 :])
@@ -67,7 +71,10 @@ class Outputs(NamedTuple):
 
 
 class OutputPath(NamedTuple):
-    """Where an output lands. Links may be followed in `named`, but not in what the sender adds to it."""
+    """An output's path on the submit side. Symlinks may be followed in `named`, but not in `below`.
+
+    `below` is the part that the sender chooses.
+    """
 
     named: str
     """A path that the job ad names."""
@@ -87,7 +94,7 @@ class OutputDestinations(NamedTuple):
     limit_bytes: int
 
     def place(self, name: str) -> OutputPath | None:
-        """None if the job sends nothing of this name."""
+        """The path at which to store an output, or None if the job should send nothing of this name."""
         if path := self.streams.get(name):
             return OutputPath(join(self.folder, self.remaps.get(path, path)))
         parents, listed = ancestry(name), self.listed
@@ -151,7 +158,7 @@ def when_to_transfer(job: "ClassAd", now: float) -> str:
 
 
 def keeps_streams(job: "ClassAd", now: float) -> bool:
-    """Whether stdout and stderr go on from where they are, or were saved with the job's state."""
+    """Whether a restarted job appends to its stdout and stderr, kept in place or in its checkpoint."""
     return "SuccessCheckpointExitCode" in job or not job.boolean("EraseOutputAndErrorOnRestart", now, True)
 
 
@@ -165,7 +172,7 @@ def streamed_so_far(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
 
 
 def inputs_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> Inputs:
-    """Of two inputs with one name, the later wins."""
+    """The job's transfer list, stdin and executable. Of two inputs with one name, the later wins."""
     sources = listed_inputs(job, now)
     if stdin := sent_path(job, "In", now):
         sources += (TransferSource(stdin, _last_part(stdin)),)
@@ -182,7 +189,7 @@ def listed_inputs(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
 
 
 def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> JobPaths:
-    """With no `sandbox`, the job runs on a shared file system."""
+    """The paths with which the job starts. With no `sandbox`, it runs on a shared file system."""
     base = sandbox or job.string(attr.IWD, now, "/")
     cwd = sandbox or job.string("RemoteIwd", now, "") or base
     streams = stream_names(job, now) if sandbox else {}

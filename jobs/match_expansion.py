@@ -1,7 +1,7 @@
-"""What a job takes from the slot that it has matched: a record of its attributes, and $$() expansions.
+"""Match-time substitution: expanding $$() from the matched slot, and recording job_machine_attrs.
 
-The job's own $$() text is never replaced, so each run expands it afresh. What a slot or an expression gives
-is not scanned for more.
+The job's own $$() text is never replaced, so each run expands it afresh. Substituted text is not scanned for
+more $$().
 """
 
 import re
@@ -22,18 +22,18 @@ _REFERENCE = re.compile(r"\$\$\((\[(?:(?!\$\$\(\[).)*?\]|[\w.]+(?::(?:(?!\$\$\()
 
 class Expanded(NamedTuple):
     attributes: dict[str, object]
-    """Those that change for this run, by name."""
+    """The attributes with $$() expanded for this run, by name."""
     records: dict[str, object]
-    """What the job keeps of that: each MATCH_X and MATCH_EXP_X."""
+    """The MATCH_X and MATCH_EXP_X attributes to store in the job's ad."""
 
 
 def needs_expansion(ad: ClassAd) -> bool:
-    """Whether one of the ad's own attributes has a $$(. Ask of the cluster's ad too."""
+    """Whether one of the ad's own attributes has a $$(. Callers must check the cluster's ad separately."""
     return any(_may_expand(key, value) for key, value in ad.attrs.items())
 
 
 def expand_matched(job: ClassAd, slot: ClassAd, now: float) -> Expanded:
-    """Raises ValueError with the reason for a hold."""
+    """Expand the job's $$() references against a slot. Raises ValueError with the hold reason."""
     expansion = _Expansion(job, slot, now)
     attributes = expansion.attributes()
     records = {f"MATCH_EXP_{name}": value for name, value in attributes.items()} | expansion.used

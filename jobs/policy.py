@@ -1,4 +1,4 @@
-"""What becomes of a job, by its own policy expressions and the administrator's.
+"""Job policy: the periodic and on-exit expressions of a job, and the SYSTEM_PERIODIC_* ones of the pool.
 
 The order is HTCondor's, and the first rule that fires wins: time limits, vacate, TimerRemove, hold, release,
 remove, and for a job that has exited OnExitHold and OnExitRemove. Within an action the job's own expression
@@ -34,6 +34,8 @@ _ANY_POLICY = _PERIODIC | {"onexithold", "onexitremove"}
 
 
 class Verdict(NamedTuple):
+    """The action that policy requires for a job, with the reason and hold codes to record."""
+
     action: Action
     reason: str = ""
     code: int = 0
@@ -64,6 +66,8 @@ class _SystemRule(NamedTuple):
 
 
 class JobPolicy:
+    """Evaluates a job's policy expressions together with the administrator's."""
+
     def __init__(self, rules: Iterable[_SystemRule], interval_s: float, max_releases: int) -> None:
         self._rules = tuple(rules)
         self._max_releases = max_releases
@@ -82,7 +86,7 @@ class JobPolicy:
         """The verdict on a job whose ad already tells how it exited.
 
         HTCondor's shadow runs periodic policy on its starter's last update, so a job in a slot can still be
-        vacated or removed. A job beside the schedd has no shadow: a removal lets it leave with its result.
+        vacated or removed. Local and scheduler universe jobs have no shadow: a removal lets them complete.
         """
         if not self._rules and not _has_any(job, _ANY_POLICY):
             return _COMPLETE
@@ -108,7 +112,7 @@ class JobPolicy:
         if status == Status.HELD:
             return self._while_held(job, now)
         if status in ACTIVE:
-            job = _with_present_run(job, now)
+            job = _with_current_run(job, now)
             if verdict := self._while_running(job, now):
                 return verdict
         if not self._enabled:
@@ -118,7 +122,7 @@ class JobPolicy:
         return _timer_remove(job, now) or self._fire("hold", job, now) or self._fire("remove", job, now)
 
     def watch(self, job: ClassAd) -> CheckFrequency:
-        """This holds whatever the job's status. Ask again when its expressions are edited."""
+        """How often the job's periodic policy must be evaluated, in any status. Call again after an edit."""
         if not self._rules and not _has_any(job, _PERIODIC):
             return CheckFrequency.NONE
         present = {key for key in _PERIODIC if job.lookup(key) is not None}
@@ -133,11 +137,11 @@ class JobPolicy:
         )
         for action, name in _ATTRIBUTES.items():
             if isinstance(when := job.get(name), Expr):
-                level = max(level, _watch(action, when, job))
+                level = max(level, _check_frequency(action, when, job))
             elif is_true(when):
                 level = max(level, CheckFrequency.ON_CHANGE)
         for rule in self._rules:
-            level = max(level, _watch(rule.action, rule.when, job))
+            level = max(level, _check_frequency(rule.action, rule.when, job))
         return level
 
     def release_rules(self, job: ClassAd, now: float) -> list[Expr]:
@@ -182,7 +186,7 @@ def stays_in_queue(job: ClassAd, now: float) -> bool:
 
 
 def retry_larger(job: ClassAd, code: int, subcode: int, now: float) -> Verdict | None:
-    """In place of a hold with these codes, a requeue with the next size that the job has asked to try."""
+    """A requeue with the next retry_request_memory or _disk size, if that can replace this hold."""
     resource = _RESOURCE_BY_SUBCODE.get(subcode)
     if resource is None or code not in (HoldCode.JOB_OUT_OF_RESOURCES, HoldCode.STARTD_HELD_JOB):
         return None
@@ -202,7 +206,7 @@ def _system_rules(config: Config, action: Action) -> Iterable[_SystemRule]:
     for rule in (*(f"{word}_{name}" for name in config[names] if name.upper() != "NAMES"), word):
         row = settings.SYSTEM_PERIODIC.named(rule)
         when = config[row]
-        if when is not None and not _never(when):
+        if when is not None and not _is_constant_false(when):
             reason = config[settings.SYSTEM_PERIODIC_REASON.named(rule)]
             subcode = config[settings.SYSTEM_PERIODIC_SUBCODE.named(rule)]
             yield _SystemRule(action, when, config.text(row.name) or "", reason, subcode)
@@ -212,12 +216,12 @@ def _has_any(job: ClassAd, keys: frozenset[str]) -> bool:
     return not job.attrs.keys().isdisjoint(keys) or (job.parent is not None and _has_any(job.parent, keys))
 
 
-def _never(when: Expr) -> bool:
+def _is_constant_false(when: Expr) -> bool:
     return isinstance(when.node, nodes.Literal) and not is_true(when.node.value)
 
 
-def _watch(action: Action, when: Expr, job: ClassAd) -> CheckFrequency:
-    if _never(when):
+def _check_frequency(action: Action, when: Expr, job: ClassAd) -> CheckFrequency:
+    if _is_constant_false(when):
         return CheckFrequency.NONE
     if not (when.volatile or when.opaque):
         reads = job.reads(key for _, key in when.analysis.dependencies)
@@ -273,8 +277,8 @@ def _timer_remove(job: ClassAd, now: float) -> Verdict | None:
     return None
 
 
-def _with_present_run(job: ClassAd, now: float) -> ClassAd:
-    """The ad's totals count only what is over, but policy sees the run and the suspension under way too."""
+def _with_current_run(job: ClassAd, now: float) -> ClassAd:
+    """A copy of the ad whose time totals include the current run and suspension, as policy expects."""
     seen = job.copy()
     running_s = int(now) - job.integer(attr.JOB_CURRENT_START_DATE, now, int(now))
     seen[attr.REMOTE_WALL_CLOCK_TIME] = job.real(attr.REMOTE_WALL_CLOCK_TIME, now, 0.0) + running_s
@@ -285,7 +289,7 @@ def _with_present_run(job: ClassAd, now: float) -> ClassAd:
 
 
 def _end_of_run(job: ClassAd, now: float) -> float:
-    """A result may wait for its schedd, and that time is not the job's."""
+    """When the run ended. Time that its result spent waiting for the schedd is not charged to the job."""
     return min(
         now, job.real(attr.JOB_CURRENT_START_DATE, now, now) + job.real("ActivationDuration", now, now)
     )
@@ -299,7 +303,7 @@ def _over_duration(job: ClassAd, now: float, ran_until: float) -> Verdict | None
     if limit is not None and ran_until - started >= limit:
         return Verdict(
             "hold",
-            f"The job exceeded allowed job duration of {_short(limit)}",
+            f"The job exceeded allowed job duration of {_format_duration(limit)}",
             HoldCode.JOB_DURATION_EXCEEDED,
         )
     limit = job.integer("AllowedExecuteDuration", now, None)
@@ -307,13 +311,15 @@ def _over_duration(job: ClassAd, now: float, ran_until: float) -> Verdict | None
         return None
     # Each checkpoint that is sent back starts the count afresh.
     if int(ran_until) - max(executing, job.integer("TransferOutFinished", now, 0)) > limit:
-        reason = f"The job exceeded allowed execute duration of {_short(limit)}"
+        reason = f"The job exceeded allowed execute duration of {_format_duration(limit)}"
         return Verdict("hold", reason, HoldCode.JOB_EXECUTE_EXCEEDED)
     return None
 
 
 def _over_queue_limit(job: ClassAd, now: float) -> Verdict | None:
-    """Time spent suspended does not count, or a RUN_WINDOW would use the limit up."""
+    """The hold for exceeding a queue's MAX_RUNTIME. Suspended time is excluded, or RUN_WINDOW would use it
+    up.
+    """
     limit = job.integer("QueueMaxRuntime", now, None)
     if limit is None or job.get(attr.JOB_STATUS) == Status.SUSPENDED:
         return None
@@ -323,13 +329,13 @@ def _over_queue_limit(job: ClassAd, now: float) -> Verdict | None:
     rule = f"QUEUE_{job.string('BatchQueue', now, '')}_MAX_RUNTIME"
     return Verdict(
         "hold",
-        f"The job exceeded its queue's limit of {_short(limit)} ({rule})",
+        f"The job exceeded its queue's limit of {_format_duration(limit)} ({rule})",
         HoldCode.JOB_DURATION_EXCEEDED,
     )
 
 
-def _short(seconds: int) -> str:
-    """As HTCondor writes a span: 00:05, 1:00:00 or 2+00:00:00."""
+def _format_duration(seconds: int) -> str:
+    """Format a duration as HTCondor does: 00:05, 1:00:00 or 2+00:00:00."""
     days, rest = divmod(max(seconds, 0), 86_400)
     text = f"{days}+{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
     return text.lstrip("0+").removeprefix(":")

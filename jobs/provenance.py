@@ -1,4 +1,4 @@
-"""What a job's ad records of how it came to ask for something, so that advice can name the right line."""
+"""Job attributes that record where a requirement or request came from, so advice names the right line."""
 
 from functools import lru_cache
 
@@ -18,7 +18,7 @@ def is_implausible(resource: str, amount: float) -> bool:
 
 
 def deliberate_attribute(resource: str) -> str:
-    """Repeats an implausible request that was written with its unit, or that the pool chose."""
+    """The attribute that confirms an implausible request: one written with its unit, or set by the pool."""
     return f"DeliberateRequest{resource}"
 
 
@@ -29,7 +29,7 @@ def may_lack_unit(job: ClassAd, resource: str) -> bool:
 
 
 def note_added_requirements(job: ClassAd, before: object) -> None:
-    """`before` is the job's Requirements as they were submitted."""
+    """Record the clauses that the pool added to Requirements. `before` is the submitted expression."""
     after = job.get("Requirements")
     if after is not None and after != before:
         earlier = job.get(ADDED_BY_POOL)

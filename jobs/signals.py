@@ -1,4 +1,4 @@
-"""The signal with which a job has asked to be warned."""
+"""A job's soft kill signal: kill_sig, hold_kill_sig or remove_kill_sig."""
 
 import signal
 
@@ -6,7 +6,7 @@ from roost.classads import ClassAd
 
 
 def kill_signal(job: ClassAd, now: float, attribute: str = "KillSig") -> int:
-    """`attribute` may be HoldKillSig or RemoveKillSig, which fall back on KillSig, and that on SIGTERM."""
+    """The signal's number. HoldKillSig and RemoveKillSig default to KillSig, and KillSig to SIGTERM."""
     for name in (attribute, "KillSig"):
         value = job.evaluate(name, now)
         if isinstance(value, str) and (named := signal.Signals.__members__.get(value.upper())):

@@ -25,7 +25,7 @@ from .file_transfer import (
 
 SAVED = "SUBMIT_"
 MAX_SPOOLED_BYTES = 100 << 30
-"""Of one job's inputs."""
+"""The limit on the total size of one job's spooled inputs."""
 
 
 def inputs_to_spool(job: ClassAd, now: float) -> Inputs:
@@ -73,7 +73,7 @@ def as_submitted(job: ClassAd) -> ClassAd:
 
 
 def _in_spool(source: TransferSource, number: int) -> TransferSource:
-    """A folder's loose contents get a folder again, since their names could not all stand in a list."""
+    """Name the contents of a `folder/` input as a folder of their own, as a list cannot hold every name."""
     return source if source.name else source._replace(name=f"_condor_input{number}")
 
 

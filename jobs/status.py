@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Universe(IntEnum):
-    """Those that Roost has."""
+    """The universes that Roost supports."""
 
     VANILLA = 5
     SCHEDULER = 7
@@ -30,7 +30,7 @@ FINAL = frozenset({Status.REMOVED, Status.COMPLETED})
 ENDED_MARK = "JobFinishedHookDone"
 """Set once a job's terminal event is recorded, so that there is never a second."""
 MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
-"""With either, a cluster's jobs enter the queue a few at a time."""
+"""The attributes that turn on late materialization, in which a cluster's jobs are queued a few at a time."""
 
 
 class HoldCode(IntEnum):

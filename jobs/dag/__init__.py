@@ -1,16 +1,16 @@
-"""DAG files, and the other files that a run of one reads and writes. `roost.dagman` does the running.
+"""DAG files, and the other files that a DAG's run reads and writes. `roost.dagman` runs the DAG.
 
-graph.py      nodes and the links between them
-parser.py     files, includes and splices
-detection.py  whether a file is a DAG
-line.py       the words of one command
-scope.py      names, and the commands that use them
-settings.py   the commands about a whole DAG
-commands.py   the commands about one node
-options.py    what condor_submit_dag's flags choose
-files.py      the names of a run's files, and its lock
-launch.py     the submit description of a DAG's own job
-rescue.py     rescue files and save points
-history.py    what the nodes log and the journal say of each node
-progress.py   which nodes of a queued DAG wait for which
+graph.py          nodes and edges
+parser.py         DAG files, includes and splices
+line.py           the syntax and tokenizer of one command
+scope.py          node and splice names, and PARENT lines
+node_commands.py  the commands that configure one node
+dag_commands.py   the commands that configure the whole DAG
+detection.py      whether a file is a DAG or a submit description
+options.py        condor_submit_dag's options
+submit_file.py    the .condor.sub file of the DAGMan job
+files.py          the paths of a run's files, and its lock
+rescue.py         rescue DAGs and save points
+nodes_log.py      node state rebuilt from the nodes log and the journal
+progress.py       which nodes of a running DAG wait for which
 """

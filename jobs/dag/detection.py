@@ -21,9 +21,9 @@ _FIRST_COMMAND = re.compile(
 
 
 def is_dag_file(path: str) -> bool:
-    """The first line that is a command of either language decides.
+    """Whether the file is a DAG, judged by its first line that is a DAG command or a submit command.
 
-    The name decides if there is no such line, or if the file cannot be read twice, as a pipe cannot.
+    The file name decides if there is no such line, or if the file cannot be read twice, as a pipe cannot.
     """
     if os.path.isfile(path):
         # The file's own reader reports what is wrong with it.

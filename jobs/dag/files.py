@@ -1,4 +1,4 @@
-"""The files of a run, which are named after its first DAG file, and the lock that keeps runs apart."""
+"""The paths of a DAG run's logs and rescue DAGs, and the lock that prevents a second run."""
 
 import fcntl
 import os
@@ -9,13 +9,13 @@ from roost.config import Config
 from roost.config.loading import ConfigReader
 from roost.config.settings import dagman as settings
 
-from .commands import save_path
 from .graph import Dag
+from .node_commands import save_path
 from .options import DagOptions
 
 
 class RunFiles:
-    """Each path has `folder` before it."""
+    """The paths of one DAG run's files. They are named after the first DAG file, and start with `folder`."""
 
     def __init__(self, paths: Sequence[str], options: DagOptions, folder: str = "") -> None:
         self._options = options
@@ -43,12 +43,13 @@ class RunFiles:
         return sorted(int(ending) for ending in endings if len(ending) == 3 and ending.isdecimal())
 
     def retire_rescues(self, after: int) -> None:
+        """Rename the rescue DAGs with a number above `after` to .old, so that none is resumed from."""
         for number in self.rescue_numbers():
             if number > after:
                 os.replace(self.rescue(number), self.rescue(number) + ".old")
 
     def starting_point(self, config: Config) -> tuple[str, int]:
-        """The rescue file or save point that says what is done already, if any, and its number, if any."""
+        """The path and number of the rescue DAG or save point to resume from, or "" and 0 if none."""
         options = self._options
         if named := options.rescue_file or (options.load_save and save_path(options.load_save)):
             path = os.path.join(self._folder, named)
@@ -65,7 +66,7 @@ class RunFiles:
         return self.rescue(latest) if latest else "", latest
 
     def take_lock(self) -> int:
-        """A descriptor that holds the lock until it is closed. A run that is cut short leaves the file."""
+        """Lock the lock file until the returned descriptor is closed. An interrupted run leaves the file."""
         descriptor = os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o644)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -78,7 +79,7 @@ class RunFiles:
         return descriptor
 
     def own_config(self, dag: Dag, config: Config) -> Config:
-        """A copy of `config` with the DAG's own file read over it, or `config` if there is none."""
+        """A copy of `config` overridden by the DAG's CONFIG file, or `config` itself if there is none."""
         given = self._options.config and os.path.abspath(os.path.join(self._folder, self._options.config))
         if given and dag.config_file not in ("", given):
             raise UserError(f"A DAG has one configuration file, not both {given} and {dag.config_file}.")

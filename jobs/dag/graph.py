@@ -28,7 +28,7 @@ class Script(NamedTuple):
 
 
 class Inline(NamedTuple):
-    """A submit description that stands in a DAG file."""
+    """A submit description written inside a DAG file."""
 
     text: str
     where: Location
@@ -38,27 +38,32 @@ class Variable(NamedTuple):
     name: str
     value: str
     append: bool | None
-    """None: as DAGMAN_DEFAULT_APPEND_VARS says, or appended if the description is inline."""
+    """Whether it is set after the description. None: yes if inline, else by DAGMAN_DEFAULT_APPEND_VARS."""
 
 
 class Abort(NamedTuple):
+    """ABORT-DAG-ON: the node status that aborts the DAG, and the DAG's exit code."""
+
     status: int
     exit_code: int
 
 
 class Tolerance(NamedTuple):
+    """TOLERANCE: how many of a node's jobs may fail without failing the node."""
+
     failures: int
     is_percentage: bool = False
     fail_fast: bool | None = None
 
 
 class DagNode:
-    """`name` has its splices' names before it. `source` is a file in `folder`, unless there is `inline`.
+    """One node of a DAG, as declared. `name` is prefixed with the names of the splices that contain it.
 
-    `number` is its place in the order of declaration. Nodes that become ready together keep that order.
+    `source` is a submit or DAG file in `folder`, unless the description is `inline`. `number` is the node's
+    position in the order of declaration. Nodes that become ready together keep that order.
     """
 
-    # Most nodes keep most of these, so they cost nothing until they are set.
+    # Class-level defaults take no memory in a node, and most nodes change few of them.
     role = NodeType.ORDINARY
     inline: Inline | None = None
     is_subdag = False
@@ -95,7 +100,7 @@ class DagNode:
 
 
 class Edge:
-    """Every child waits for every parent: for its success or, if `weak`, only for its end."""
+    """One PARENT line: each child waits for every parent to succeed or, if `weak`, only to finish."""
 
     __slots__ = ("children", "parents", "weak", "where")
 
@@ -120,6 +125,8 @@ class StatusFile(NamedTuple):
 
 
 class Dag:
+    """A parsed DAG: its nodes, its edges, and the settings of its DAG-wide commands."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, DagNode] = {}
         self.links: list[Edge] = []
@@ -136,7 +143,7 @@ class Dag:
 
     @property
     def size(self) -> int:
-        """As in HTCondor, services do not count."""
+        """The number of nodes. As in HTCondor, SERVICE nodes do not count."""
         return sum(node.role is not NodeType.SERVICE for node in self.nodes.values())
 
     def connect(self, link: Edge) -> None:
@@ -147,7 +154,7 @@ class Dag:
             child.links_in.append(link)
 
     def find_cycle(self) -> list[tuple[DagNode, Edge]]:
-        """Nodes, each with its link to the next, the last of which leads to the first. Empty if none do."""
+        """One cycle, as its nodes with each one's edge to the next. Empty if the DAG has no cycle."""
         stuck = self._never_ready()
         if not stuck:
             return []

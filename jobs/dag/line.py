@@ -1,4 +1,4 @@
-"""One command of a DAG file, taken word by word, and what to say when it is wrong."""
+"""The syntax of DAG commands, and a tokenizer for one command that reports errors with file and line."""
 
 import re
 
@@ -42,7 +42,10 @@ _SPELLINGS = {keyword.replace("-", "_"): keyword for keyword in SYNTAX}
 
 
 class DagLine:
-    """Keywords may be in any case, and - and _ in them are alike. `rest` is what has not been taken yet."""
+    """One DAG command, consumed word by word. `rest` is the text not yet consumed.
+
+    Keywords are case-insensitive, and - and _ in them are equivalent.
+    """
 
     __slots__ = ("keyword", "rest", "where")
 
@@ -60,7 +63,7 @@ class DagLine:
         return word
 
     def path(self, what: str) -> str:
-        """A word, or what stands between quotes."""
+        """Consume a path: one word, or the text between quotes."""
         if match := _QUOTED_PATH.match(self.rest):
             self.rest = self.rest[match.end() :]
             return match[2]
@@ -71,7 +74,7 @@ class DagLine:
         return words
 
     def option(self, *keywords: str) -> str:
-        """Take the next word if it is one of these, and give it as spelled there. Otherwise ""."""
+        """Consume the next word if it is one of `keywords`, and return that keyword. Otherwise return ""."""
         word = self.rest.split(None, 1)[0].upper().replace("_", "-") if self.rest else ""
         if word not in keywords:
             return ""
@@ -83,14 +86,14 @@ class DagLine:
             return keyword
         raise self.malformed(f"{' or '.join(keywords)} is missing.")
 
-    def number(self, what: str, least: int = -MAX_NUMBER, most: int = MAX_NUMBER, unit: str = "") -> int:
+    def number(self, what: str, minimum: int = -MAX_NUMBER, maximum: int = MAX_NUMBER, unit: str = "") -> int:
         word = self.word(what)
         try:
             number = int(word.removesuffix(unit))
         except ValueError:
             raise self.malformed(f"{what} must be a whole number, not {quoted(word)}.") from None
-        if not least <= number <= most:
-            raise self.malformed(f"{what} must be from {least} to {most}, not {quoted(word)}.")
+        if not minimum <= number <= maximum:
+            raise self.malformed(f"{what} must be from {minimum} to {maximum}, not {quoted(word)}.")
         return number
 
     def end(self) -> None:

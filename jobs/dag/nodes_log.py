@@ -1,10 +1,12 @@
-"""What is on record of each node: all that a DAGMan needs to carry on from another.
+"""Node state rebuilt from the nodes log and DAGMan's journal, for recovery after a restart.
 
-The nodes log has the jobs' events, as HTCondor writes them. DAGMan's journal has notes, as generic
-events: which job runs the DAG; the cluster of a node's try, before that is submitted; how each try ended; and
-which nodes start over. Formats 1 and 2 had no journal, and their notes stand in the nodes log.
+The nodes log has the jobs' events, as HTCondor writes them. The .journal file has DAGMan's own notes, as
+generic events: which job runs the DAG; the cluster of a node's attempt, written before it is submitted; how
+each attempt ended; and which nodes start over. Formats 1 and 2 had no journal, and kept the notes in the
+nodes log.
 
-Events that no notes account for, such as HTCondor's, are adopted: their tries are worked out from them alone.
+Events that no notes account for, such as those of HTCondor's DAGMan, are adopted: the attempts are inferred
+from the events alone.
 """
 
 import re
@@ -21,15 +23,17 @@ from .files import RunFiles
 
 FORMAT_VERSION = 3
 SUBMIT_FAILED, REMOVED, NOT_RUN = -1001, -1002, -1004
-"""HTCondor's statuses for jobs that gave none. A job that a signal ended has minus its number."""
+"""HTCondor's node statuses for jobs with no exit code. A job killed by a signal has minus the signal."""
 
 _BEGAN = r"DAGMan log format (\d+) for job (.*)"
 _ADOPTED = r"DAGMan adopts the first (\d+) events"
 _RESET = r"DAGMan node (\S+) starts over"
 _TRY = r"(?:DAGMan node|DAG Node:) (\S+) try (\d+) "  # Format 1 has the second spelling.
-_PLACED = _TRY + r"has (\d+) job\(s\)"
+_SUBMITTED = _TRY + r"has (\d+) job\(s\)"
 _ENDED = _TRY + r"(succeeded|failed|is retried) with status (-?\d+)"
-_STOPS = frozenset({Code.JOB_EVICTED, Code.SHADOW_EXCEPTION, Code.JOB_RECONNECT_FAILED, Code.JOB_RELEASED})
+_BACK_TO_IDLE = frozenset(
+    {Code.JOB_EVICTED, Code.SHADOW_EXCEPTION, Code.JOB_RECONNECT_FAILED, Code.JOB_RELEASED}
+)
 
 
 class NodeResult(Enum):
@@ -39,7 +43,7 @@ class NodeResult(Enum):
 
 
 class NodeJobs:
-    """The jobs of one try. A job ends once, however often its events are repeated."""
+    """The jobs of one attempt at a node. A job ends once, however often its events are repeated."""
 
     __slots__ = ("cluster", "exits", "failures", "held", "holds", "is_known", "running", "size")
 
@@ -51,7 +55,7 @@ class NodeJobs:
         self.running: set[int] = set()
         self.held: set[int] = set()
         self.exits: dict[int, int] = {}
-        """Statuses by ProcId, in order of ending."""
+        """Exit statuses by ProcId, in the order in which the jobs ended."""
         self.failures = self.holds = 0
 
     @property
@@ -60,11 +64,11 @@ class NodeJobs:
 
     @property
     def idle(self) -> int:
-        """Held jobs count too."""
+        """The number of queued jobs that are not running, held ones included."""
         return self.queued - len(self.running)
 
     def apply(self, event: JobEvent) -> bool:
-        """Whether the event was news of a job's state."""
+        """Update the jobs from an event. Returns False if it is a repeat or is not about a job's state."""
         code, proc = event.code, event.proc
         self.is_known = True
         if proc in self.exits or (code == Code.JOB_HELD and proc in self.held):
@@ -83,7 +87,7 @@ class NodeJobs:
             self.running.discard(proc)
             self.held.add(proc)
             self.holds += 1
-        elif code in _STOPS:
+        elif code in _BACK_TO_IDLE:
             (self.held if code == Code.JOB_RELEASED else self.running).discard(proc)
         else:
             return code == Code.SUBMIT
@@ -101,7 +105,7 @@ class NodeJobs:
 
 
 class LatestAttempt(NamedTuple):
-    """A node's latest try. It has a verdict, or `jobs`, or only the `status` of a POST script that failed."""
+    """A node's latest attempt. It has a verdict, or `jobs`, or only the `status` of a failed POST script."""
 
     number: int
     jobs: NodeJobs | None = None
@@ -110,13 +114,16 @@ class LatestAttempt(NamedTuple):
 
 
 class NodesLogState:
-    """`run` names the latest job to run the DAG, and `clusters` has the jobs of every try."""
+    """Each node's latest attempt, as the nodes log and the journal record it.
+
+    `run` is the GlobalJobId of the last job to run the DAG, and `clusters` has the jobs of every attempt.
+    """
 
     def __init__(self, events: Iterable[JobEvent] = (), notes: Iterable[JobEvent] = ()) -> None:
         self.run = ""
         self.nodes: dict[str, LatestAttempt] = {}
         self.clusters: dict[int, NodeJobs] = {}
-        self._placed: dict[int, str] = {}
+        self._node_of_cluster: dict[int, str] = {}
         self._succeeded: set[int] = set()
         events, notes = list(events), list(notes)
         first = re.fullmatch(_ADOPTED, notes[0].details.get("Info", "")) if notes else None
@@ -138,12 +145,18 @@ class NodesLogState:
 
     def add_note(self, note: JobEvent) -> None:
         text, cluster = note.details.get("Info", ""), note.cluster
-        if placed := re.fullmatch(_PLACED, text):
-            jobs = self.clusters[cluster] = NodeJobs(cluster, int(placed[3]))
-            self.nodes[placed[1]], self._placed[cluster] = LatestAttempt(int(placed[2]), jobs), placed[1]
+        if submitted := re.fullmatch(_SUBMITTED, text):
+            jobs = self.clusters[cluster] = NodeJobs(cluster, int(submitted[3]))
+            self.nodes[submitted[1]], self._node_of_cluster[cluster] = (
+                LatestAttempt(int(submitted[2]), jobs),
+                submitted[1],
+            )
         elif ended := re.fullmatch(_ENDED, text):
             self.nodes[ended[1]] = LatestAttempt(int(ended[2]), None, NodeResult(ended[3]), int(ended[4]))
-            if NodeResult(ended[3]) is NodeResult.SUCCEEDED and self._placed.get(cluster) == ended[1]:
+            if (
+                NodeResult(ended[3]) is NodeResult.SUCCEEDED
+                and self._node_of_cluster.get(cluster) == ended[1]
+            ):
                 self._succeeded.add(cluster)
         elif reset := re.fullmatch(_RESET, text):
             self.nodes.pop(reset[1], None)
@@ -155,13 +168,13 @@ class NodesLogState:
     def _accounts_for(self, events: list[JobEvent]) -> bool:
         submissions = (event for event in events if event.code == Code.SUBMIT and event.cluster)
         return (
-            bool(self.run or self._placed or not events)
-            and all(self._placed.get(event.cluster, "") == _node_of(event) for event in submissions)
+            bool(self.run or self._node_of_cluster or not events)
+            and all(self._node_of_cluster.get(event.cluster, "") == _node_of(event) for event in submissions)
             and all(self.clusters[cluster].exits for cluster in self._succeeded)
         )
 
     def _adopt(self, events: list[JobEvent]) -> None:
-        """A log may span several pools, so an id that is submitted again begins another try."""
+        """Infer attempts from events alone. A log may span pools, so a reused job id begins a new attempt."""
         factories: set[int] = set()
         for event in events:
             name, cluster = _node_of(event), event.cluster
@@ -170,8 +183,8 @@ class NodesLogState:
             elif event.code == Code.SUBMIT and name:
                 self._adopt_submission(name, event, cluster in factories)
             elif event.code in (Code.POST_SCRIPT_TERMINATED, Code.PRESKIP) and name:
-                past = self.nodes.get(name)
-                number = past.number + (past.jobs is None) if past else 0
+                previous = self.nodes.get(name)
+                number = previous.number + (previous.jobs is None) if previous else 0
                 status = 0 if event.code == Code.PRESKIP else _status_of(event)
                 self.nodes[name] = LatestAttempt(
                     number, None, None if status else NodeResult.SUCCEEDED, status
@@ -183,14 +196,20 @@ class NodesLogState:
                 jobs.apply(event)
 
     def _adopt_submission(self, name: str, event: JobEvent, is_factory: bool) -> None:
-        past = self.nodes.get(name)
-        if event.cluster and event.proc and past and past.jobs and past.jobs.cluster == event.cluster:
-            past.jobs.size += 1
+        previous = self.nodes.get(name)
+        if (
+            event.cluster
+            and event.proc
+            and previous
+            and previous.jobs
+            and previous.jobs.cluster == event.cluster
+        ):
+            previous.jobs.size += 1
             return
         # Until a factory is complete, one more job stands for those that it has yet to make.
         jobs = NodeJobs(event.cluster, 1 + is_factory)
         jobs.is_known = True
-        self.nodes[name] = LatestAttempt(past.number + 1 if past else 0, jobs)
+        self.nodes[name] = LatestAttempt(previous.number + 1 if previous else 0, jobs)
         if event.cluster:
             self.clusters[event.cluster] = jobs
         else:  # A NOOP node.
@@ -209,7 +228,7 @@ def _status_of(event: JobEvent) -> int:
 
 
 def adopted(count: int, now: float) -> JobEvent:
-    """Counts only as a journal's first note."""
+    """The note that the first `count` events are adopted. It is valid only as the journal's first note."""
     return _note(0, now, f"DAGMan adopts the first {count} events")
 
 

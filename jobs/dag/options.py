@@ -11,7 +11,7 @@ from roost.config.literals import to_boolean
 
 
 class DagOptions(NamedTuple):
-    """None leaves the choice to the configuration."""
+    """The options of condor_submit_dag. A field that is None takes its value from the configuration."""
 
     force: bool = False
     max_idle: int | None = None
@@ -43,14 +43,14 @@ class DagOptions(NamedTuple):
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> "DagOptions":
-        """From flags' names and their values, such as {"MaxIdle": 10, "force": True}. Raises UserError."""
+        """Build options from flags by name, such as {"MaxIdle": 10, "force": True}. Raises UserError."""
         options = cls()
         for name, value in values.items():
             options = options.updated(name, value)
         return options
 
     def updated(self, flag: str, value: object = True) -> "DagOptions":
-        """With one more flag. One that holds a list adds to it."""
+        """A copy with one more flag applied. A list-valued flag appends to its list."""
         key = _key(flag)
         if key in _WITHOUT_EFFECT:
             return self
@@ -73,13 +73,15 @@ class DagOptions(NamedTuple):
         return bool(self.do_rescue_from or self.rescue_file or self.load_save)
 
     def for_subdag(self) -> "DagOptions":
-        """The options that a DAG hands down."""
-        return DagOptions(update_submit=True)._replace(**{name: getattr(self, name) for name in _HANDED_DOWN})
+        """The options that a sub-DAG inherits."""
+        return DagOptions(update_submit=True)._replace(
+            **{name: getattr(self, name) for name in _INHERITED_BY_SUBDAG}
+        )
 
 
 THROTTLES = ("max_idle", "max_jobs", "max_pre", "max_post", "max_hold")
 
-_HANDED_DOWN = (
+_INHERITED_BY_SUBDAG = (
     *("force", "use_dag_dir", "auto_rescue", "outfile_dir", "dagman", "notification"),
     *("import_env", "include_env", "insert_env"),
 )
@@ -91,7 +93,7 @@ _FIELDS = {name.replace("_", ""): name for name in DagOptions._fields} | {
     "postrun": "always_run_post",
 }
 _OPPOSITES = {"dontalwaysrunpost": "alwaysrunpost", "norecurse": "dorecurse"}
-# These only tune HTCondor's machinery, or its mail. True: a value follows.
+# Flags that only tune HTCondor's internals or its mail. True marks those that take a value.
 _WITHOUT_EFFECT = {
     **dict.fromkeys(("p", "l", "debug", "csdversion", "submitmethod"), True),
     **dict.fromkeys(("f", "verbose", "allowversionmismatch"), False),

@@ -1,7 +1,7 @@
-"""Reading DAG files into one graph, which has no cycle.
+"""The DAG file parser: it reads files, includes and splices into one acyclic graph.
 
 Commands may come in any order: those that name nodes wait until their file and its includes have been read.
-Includes and splices go on a stack, so no depth of them recurses.
+Includes and splices go on an explicit stack, so deep nesting cannot overflow Python's.
 """
 
 import os
@@ -12,11 +12,11 @@ from roost.base.errors import UserError
 from roost.base.text import read_text
 from roost.config.macros import Lines
 
-from .commands import NODE_COMMANDS
+from .dag_commands import DAG_COMMANDS
 from .graph import Dag, DagNode, Edge, Inline, NodeType
 from .line import SYNTAX, DagLine, quoted
+from .node_commands import NODE_COMMANDS
 from .scope import Scope
-from .settings import DAG_COMMANDS
 
 MAX_NODES = 1_000_000
 MAX_LINK_ENDS = 20_000_000
@@ -25,8 +25,8 @@ MAX_TOTAL_CHARS = 256 * 2**20
 MAX_NAMES_SHOWN = 12
 
 _DEFERRED = frozenset({*NODE_COMMANDS, "CATEGORY", "MAXJOBS", "PARENT", "WEAK"})
-_ROLES = {"FINAL": NodeType.FINAL, "SERVICE": NodeType.SERVICE}
-_LACKING = {
+_NODE_TYPES = {"FINAL": NodeType.FINAL, "SERVICE": NodeType.SERVICE}
+_UNSUPPORTED = {
     "PROVISIONER": "Use a SERVICE node, or a node that all the others wait for.",
     **dict.fromkeys(("CONNECT", "PIN_IN", "PIN_OUT"), "Name the nodes instead: PARENT A+last CHILD B+first"),
 }
@@ -77,18 +77,18 @@ class _Reader:
                 line.end()
 
     def _open(self, path: str, scope: Scope, deferred: list[DagLine], named_by: DagLine | None) -> None:
-        refusal = named_by.error if named_by else UserError
+        make_error = named_by.error if named_by else UserError
         real_path = os.path.realpath(path)
         if real_path in self._open_paths:
-            raise refusal(f"{path} includes or splices itself.")
+            raise make_error(f"{path} includes or splices itself.")
         try:
             text = read_text(path)
         except OSError as error:
-            raise refusal(f"cannot read the DAG file {path}: {error.strerror}.") from None
+            raise make_error(f"cannot read the DAG file {path}: {error.strerror}.") from None
         self._files += 1
         self._chars += len(text)
         if self._files > MAX_FILES or self._chars > MAX_TOTAL_CHARS:
-            raise refusal(f"the DAG takes in over {MAX_FILES:,} files or {MAX_TOTAL_CHARS:,} characters.")
+            raise make_error(f"the DAG takes in over {MAX_FILES:,} files or {MAX_TOTAL_CHARS:,} characters.")
         self._open_paths.add(real_path)
         self._stack.append(_Source(Lines(text, path), real_path, scope, deferred))
 
@@ -145,8 +145,8 @@ class _Reader:
             node.is_subdag = True
         elif node.source.startswith(("{", "@=")):
             node.inline = _read_inline(node.source, line, source.lines)
-        if line.keyword in _ROLES:
-            self._give_role(node, line, scope)
+        if line.keyword in _NODE_TYPES:
+            self._set_node_type(node, line, scope)
         while option := line.option("DIR", "NOOP", "DONE"):
             if option == "DIR":
                 node.folder = os.path.join(scope.folder, line.path("the folder"))
@@ -160,8 +160,8 @@ class _Reader:
             raise line.error(f"the DAG has over {MAX_NODES:,} nodes.", "Split it with SUBDAG EXTERNAL.")
         scope.members[name] = self.dag.nodes[node.name] = node
 
-    def _give_role(self, node: DagNode, line: DagLine, scope: Scope) -> None:
-        node.role = _ROLES[line.keyword]
+    def _set_node_type(self, node: DagNode, line: DagLine, scope: Scope) -> None:
+        node.role = _NODE_TYPES[line.keyword]
         if node.role is NodeType.FINAL:
             if scope.is_splice:
                 raise line.error("a splice cannot have a FINAL node.", "Make it a SUBDAG EXTERNAL.")
@@ -177,7 +177,7 @@ class _Reader:
 
 
 def _read_inline(opening: str, line: DagLine, lines: Lines) -> Inline:
-    """Take a description's lines. What follows its closing word is added to `line`."""
+    """Consume an inline submit description. The text after its closing word is appended to `line`."""
     if opening != "{" and not (opening.startswith("@=") and opening[2:]):
         raise line.malformed("a description opens with { or @=TAG, and its commands follow on later lines.")
     closing, body = "}" if opening == "{" else "@" + opening[2:], list[str]()
@@ -188,7 +188,7 @@ def _read_inline(opening: str, line: DagLine, lines: Lines) -> Inline:
             if not any(command.split()[0].lower() == "queue" for command in body if command):
                 body.append("queue")
             return Inline("\n".join(body), line.where)
-        body += [""] * (lines.where.line - line.where.line - len(body) - 1)  # So that lines keep their count.
+        body += [""] * (lines.where.line - line.where.line - len(body) - 1)  # Keeps line numbers right.
         body.append(text)
     raise line.error(f"this description has no closing {closing}.")
 
@@ -199,8 +199,8 @@ def _unknown_command(line: DagLine) -> UserError:
     word = line.keyword.upper()
     if word == "REJECT":
         return line.error("REJECT marks this DAG as one that must not run.")
-    if word in _LACKING:
-        return line.error(f"Roost does not support {word}.", _LACKING[word])
+    if word in _UNSUPPORTED:
+        return line.error(f"Roost does not support {word}.", _UNSUPPORTED[word])
     if "=" in word or line.rest.startswith("="):
         hint = "This looks like a submit description, which is for condor_submit."
     else:
@@ -209,7 +209,7 @@ def _unknown_command(line: DagLine) -> UserError:
 
 
 def _cycle_error(cycle: list[tuple[DagNode, Edge]], links: list[Edge]) -> UserError:
-    """Blames the line that was read last, as the one that closed the cycle."""
+    """The error for a cycle. It names the cycle's last PARENT line, as the one that closed it."""
     position = {link: index for index, link in enumerate(links)}
     last = max(range(len(cycle)), key=lambda index: position[cycle[index][1]])
     names = [node.name for node, _ in (*cycle[last + 1 :], *cycle[: last + 1])]

@@ -1,4 +1,4 @@
-"""Which nodes of a DAG wait for which, worked out from its files by anyone who can read them."""
+"""Which nodes of a running DAG wait for which parents, computed from its files without asking DAGMan."""
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
@@ -15,7 +15,7 @@ from .rescue import apply_rescue
 
 
 def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
-    """`waits`, for the DAG that this job runs. Raises UserError if its files cannot be read."""
+    """The result of `waits` for the DAG that this job runs. Raises UserError if its files cannot be read."""
     folder = dagman.string(attr.IWD, now, "")
     try:
         paths, options = from_arguments(arguments_of(dagman, now))

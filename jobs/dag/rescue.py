@@ -1,4 +1,4 @@
-"""Rescue files and save points: which nodes need not run again, in HTCondor's format."""
+"""Reading and writing rescue DAGs and save points, which list the nodes that need not run again."""
 
 import time
 from collections.abc import Sequence
@@ -8,17 +8,19 @@ from roost.base.errors import UserError
 from roost.base.text import read_text
 from roost.config.macros import Lines
 
-from .commands import NODE_COMMANDS
 from .graph import Dag, NodeType
 from .line import DagLine
+from .node_commands import NODE_COMMANDS
 
 
 class RescueState(NamedTuple):
+    """The content of a rescue DAG."""
+
     total: int
     done: list[str]
     failed: list[str]
     retries: dict[str, tuple[int, int | None]]
-    """For nodes that are not done, how many a new run gives them, and their UNLESS-EXIT."""
+    """For each unfinished node, its retries in the next run and its UNLESS-EXIT value."""
 
 
 def format_rescue(snapshot: RescueState, paths: Sequence[str], now: float) -> str:

@@ -1,12 +1,12 @@
-"""The names that one DAG file and its includes can use, and the commands that use them."""
+"""Name resolution in a DAG file: node names, splices, and the PARENT lines that refer to them."""
 
 from collections.abc import Iterable
 
 from roost.base.errors import UserError
 
-from .commands import NODE_COMMANDS, ORDINARY_ONLY
 from .graph import Dag, DagNode, Edge, Inline, NodeType
 from .line import DagLine, quoted
+from .node_commands import NODE_COMMANDS, ORDINARY_ONLY
 
 MAX_NAME_CHARS = 1000
 MAX_NAMES_COMPARED = 2000
@@ -16,7 +16,10 @@ _RESERVED = frozenset({"PARENT", "CHILD", ALL_NODES})
 
 
 class Scope:
-    """`prefix` goes before its nodes' names, and `folder` before their paths."""
+    """The namespace of one DAG file or splice, with its includes.
+
+    `prefix` is prepended to its nodes' names, and `folder` to their paths.
+    """
 
     def __init__(self, dag: Dag, prefix: str, folder: str, is_splice: bool) -> None:
         self.prefix = prefix
@@ -68,7 +71,10 @@ class Scope:
         return Edge(parents, children, weak, line.where)
 
     def close(self) -> None:
-        """Give nodes the descriptions that they name, and note where a link to or from a splice goes."""
+        """Attach named SUBMIT-DESCRIPTIONs to their nodes, and find the scope's first and last nodes.
+
+        A PARENT line that names a splice connects to those nodes.
+        """
         for member in self.members.values():
             if isinstance(member, Scope):
                 self.first_nodes += (node for node in member.first_nodes if not node.links_in)

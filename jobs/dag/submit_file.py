@@ -1,6 +1,6 @@
-"""The submit description of a DAG's own job, which runs condor_dagman in the scheduler universe.
+"""Writing the .condor.sub file, whose job runs condor_dagman in the scheduler universe.
 
-Everything is checked before any file is touched, so a refusal leaves an earlier run as it was.
+Everything is checked before any file is touched, so an error leaves an earlier run's files as they were.
 """
 
 import os
@@ -17,21 +17,23 @@ from roost.config.settings import dagman as settings
 from roost.config.settings import section
 
 from ..arguments import join_new, join_new_environment, split_new, unwrap, wrap
+from .dag_commands import parse_environment
 from .files import RunFiles
 from .graph import Dag
 from .options import THROTTLES, DagOptions, from_arguments, to_arguments
 from .parser import read_dag
 from .rescue import apply_rescue
-from .settings import parse_environment
 
 # Not CONDOR_CONFIG: the schedd gives its own, which is right whichever pool the submitter had selected.
-_INHERITED = (
+_DEFAULT_GETENV = (
     "_CONDOR_* PATH PYTHONPATH PERL* PEGASUS_* TZ HOME USER LANG LC_ALL BEARER_TOKEN* XDG_RUNTIME_DIR"
 )
 
 
 class DagSubmitFile(NamedTuple):
-    """`text` has been written to `path`. `rescue_number` is 0 unless the run resumes from a rescue file."""
+    """A .condor.sub file that has been written. `rescue_number` is 0 unless the run resumes from a rescue
+    DAG.
+    """
 
     path: str
     text: str
@@ -63,8 +65,8 @@ def _prepare_one(
 
         for setting in section("dagman").values():
             own_config[setting]  # A bad value is refused now, rather than when DAGMan starts.
-        the_pools = warnings(config)
-        dag.warnings += (warning for warning in warnings(own_config) if warning not in the_pools)
+        pool_warnings = warnings(config)
+        dag.warnings += (warning for warning in warnings(own_config) if warning not in pool_warnings)
     start, number = files.starting_point(own_config) if options.names_start or not options.force else ("", 0)
     if start:
         apply_rescue(dag, start)
@@ -77,7 +79,7 @@ def _prepare_one(
     if options.update_submit and not options.force:
         options = _with_earlier_throttles(options, files.description)
     text = "".join(f"{line}\n" for line in _description(paths, options, dag, own_config, folder))
-    _clear_the_way(files, options, number)
+    _remove_stale_files(files, options, number)
     with open(files.description, "w", encoding="utf-8", errors="surrogateescape") as file:
         file.write(text)
     return dag, DagSubmitFile(files.description, text, dag.warnings, files, number)
@@ -91,7 +93,7 @@ def _refuse_earlier_run(files: RunFiles) -> None:
         )
 
 
-def _clear_the_way(files: RunFiles, options: DagOptions, rescue_number: int) -> None:
+def _remove_stale_files(files: RunFiles, options: DagOptions, rescue_number: int) -> None:
     stale = [files.halt]
     if options.force:
         stale += [files.output, files.error, files.own_log, files.metrics]
@@ -120,26 +122,26 @@ def _description(
     paths: Sequence[str], options: DagOptions, dag: Dag, config: Config, folder: str
 ) -> Iterator[str]:
     files = RunFiles(paths, options)
-    default_name = f"{_literal(os.path.basename(paths[0]))}+$(Cluster)"
+    default_name = f"{_escape_macros(os.path.basename(paths[0]))}+$(Cluster)"
     commands = {
         "universe": "scheduler",
-        "executable": _literal(options.dagman or _installed_dagman()),
-        "arguments": _literal(wrap(join_new(to_arguments(paths, options)))),
-        "getenv": _literal(_inherited(options, dag, config)),
-        "environment": _literal(_environment(options, dag)),
-        "output": _literal(files.output),
-        "error": _literal(files.error),
-        "log": _literal(files.own_log),
-        "notification": _literal(options.notification),
+        "executable": _escape_macros(options.dagman or _installed_dagman()),
+        "arguments": _escape_macros(wrap(join_new(to_arguments(paths, options)))),
+        "getenv": _escape_macros(_getenv(options, dag, config)),
+        "environment": _escape_macros(_environment(options, dag)),
+        "output": _escape_macros(files.output),
+        "error": _escape_macros(files.error),
+        "log": _escape_macros(files.own_log),
+        "notification": _escape_macros(options.notification),
         "priority": options.priority,
-        "batch_name": _literal(options.batch_name) or default_name,
+        "batch_name": _escape_macros(options.batch_name) or default_name,
         "batch_id": "$(Cluster).0",
         "remove_kill_sig": "SIGUSR1",
         "on_exit_remove": config[settings.DAGMAN_ON_EXIT_REMOVE],
         "My.OtherJobRemoveRequirements": '"DAGManJobId =?= $(Cluster)"',
         "My.DAG_NodesTotal": str(dag.size),
     }
-    yield f"# Written by condor_submit_dag for {_literal(' '.join(paths))}"
+    yield f"# Written by condor_submit_dag for {_escape_macros(' '.join(paths))}"
     yield from (f"{name} = {value}" for name, value in commands.items() if value)
     yield from (f"My.{name} = {value}" for name, value in dag.job_attributes.items())
     inserted = options.insert_sub_file or config[settings.DAGMAN_INSERT_SUB_FILE]
@@ -153,12 +155,12 @@ def _description(
     yield "queue"
 
 
-def _inherited(options: DagOptions, dag: Dag, config: Config) -> str:
+def _getenv(options: DagOptions, dag: Dag, config: Config) -> str:
     configured = config[settings.DAGMAN_MANAGER_JOB_APPEND_GETENV]
     if options.import_env or "true" in map(str.lower, configured):
         return "*, !CONDOR_CONFIG"
     return ", ".join(
-        split_list(" ".join([_INHERITED, *configured, *options.include_env, *dag.inherited_variables]))
+        split_list(" ".join([_DEFAULT_GETENV, *configured, *options.include_env, *dag.inherited_variables]))
     )
 
 
@@ -172,15 +174,15 @@ def _environment(options: DagOptions, dag: Dag) -> str:
     return wrap(join_new_environment(variables)) if variables else ""
 
 
-def _literal(text: str) -> str:
-    """The text as a submit file must write it for no macro in it to be expanded."""
+def _escape_macros(text: str) -> str:
+    """Escape text so that a submit file expands no macro in it."""
     if "\n" in text or "\r" in text:
         raise UserError(f"A DAG's file names and options cannot have a line break, as {text!r} does.")
     return text.replace("$", "$(DOLLAR)")
 
 
 def _installed_dagman() -> str:
-    """Roost's own, which need not be the first on PATH."""
+    """The path of Roost's condor_dagman, which need not be the first one on PATH."""
     for folder in (
         *map(os.path.dirname, (sys.executable, os.path.realpath(sys.argv[0]))),
         *os.get_exec_path(),

@@ -1,4 +1,4 @@
-"""HTCondor's job event log: making events (`build`), writing them, reading them, and waiting for more.
+"""The user log (HTCondor's job event log): building events, writing them, reading them, and following a log.
 
 `build` is the only module here that needs ClassAds, so it is imported by name and not from here.
 """

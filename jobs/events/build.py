@@ -1,4 +1,4 @@
-"""Making events from a job's ad, as that stands once the change has been applied to it."""
+"""Building user log events from a job's ad. The ad must already reflect the change that the event reports."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -16,7 +16,7 @@ _NO_ADDRESS = "<0.0.0.0:0>"
 
 
 class RunTotals(NamedTuple):
-    """Of one run. A job's ad has only the sums over all its runs."""
+    """The duration and transferred bytes of one run. A job's ad has only the sums over all its runs."""
 
     seconds: int
     bytes_in: int
@@ -24,7 +24,7 @@ class RunTotals(NamedTuple):
 
 
 def submitted(job: ClassAd, now: float, host: str) -> JobEvent:
-    """`host` is an address such as "<127.0.0.1:1883>". A DAG's node is named in the notes."""
+    """The submit event. `host` is an address such as "<127.0.0.1:1883>". The notes name a DAG node."""
     details = {"SubmitHost": host}
     if notes := job.string("SubmitEventNotes", now, ""):
         details["LogNotes"] = notes
@@ -36,7 +36,7 @@ def submitted(job: ClassAd, now: float, host: str) -> JobEvent:
 
 
 def executing(job: ClassAd, now: float, host: str, scratch_dir: str = "") -> JobEvent:
-    """Reads RemoteHost, and <Resource>Provisioned for each of ProvisionedResources."""
+    """The execute event, from RemoteHost and <Resource>Provisioned for each of ProvisionedResources."""
     details: dict[str, Any] = {"ExecuteHost": host}
     if slot := job.string(attr.REMOTE_HOST, now, ""):
         details["SlotName"] = slot
@@ -54,13 +54,13 @@ def evicted(job: ClassAd, now: float, reason: str = "", run: RunTotals | None = 
 
 
 def requeued(job: ClassAd, now: float, reason: str, run: RunTotals | None = None) -> JobEvent:
-    """The job ended by itself, and its policy put it back in the queue."""
+    """The evicted event of a job that exited and that its policy put back in the queue."""
     details = {"Checkpointed": False, "TerminatedAndRequeued": True} | _run(job, now, run) | _exit(job, now)
     return _event(Code.JOB_EVICTED, job, now, details | _reason(reason))
 
 
 def terminated(job: ClassAd, now: float, run: RunTotals | None = None) -> JobEvent:
-    """Reads ExitBySignal, ExitCode, ExitSignal, the CPU and byte counts, and the resources' attributes."""
+    """The terminated event, from the job's exit status, CPU and byte counts, and resource attributes."""
     totals = {
         "TotalRemoteUsage": _cpu_usage(
             job, now, "CumulativeRemote" if "CumulativeRemoteUserCpu" in job else "Remote"
@@ -134,18 +134,20 @@ def reconnect_failed(job: ClassAd, now: float, reason: str) -> JobEvent:
 
 
 def file_transfer(job: ClassAd, now: float, stage: int, host: str = "") -> JobEvent:
-    """`stage` is INPUT_STARTED or one of its like. HTCondor names the `host` only for that one."""
+    """The file transfer event. `stage` is such as INPUT_STARTED, the only one for which HTCondor names
+    `host`.
+    """
     return _event(Code.FILE_TRANSFER, job, now, {"Type": stage, "Host": host} if host else {"Type": stage})
 
 
 def attribute_update(job: ClassAd, now: float, name: str, prior: str | None, value: str) -> JobEvent:
-    """HTCondor writes this when JobPrio is edited. The values are expressions' text."""
+    """The event that HTCondor writes when JobPrio is edited. The values are the text of expressions."""
     details = {"Attribute": name, "Value": value} | ({} if prior is None else {"PriorValue": prior})
     return _event(Code.ATTRIBUTE_UPDATE, job, now, details)
 
 
 def ad_information(job: ClassAd, trigger: JobEvent, names: Iterable[str]) -> JobEvent:
-    """What follows each event of a job that has JobAdInformationAttrs."""
+    """The event that follows each other event of a job that has JobAdInformationAttrs."""
     values = trigger.attributes() | {name: job.evaluate(name, trigger.time) for name in names}
     details = {
         name: value
@@ -159,7 +161,7 @@ def ad_information(job: ClassAd, trigger: JobEvent, names: Iterable[str]) -> Job
 
 
 def cluster_submitted(cluster: int, now: float, host: str) -> JobEvent:
-    """Opens the events of a cluster whose jobs are made late (max_materialize, max_idle)."""
+    """The first event of a cluster with late materialization (max_materialize, max_idle)."""
     return JobEvent(Code.CLUSTER_SUBMIT, cluster, -1, now, {"SubmitHost": host})
 
 
@@ -169,7 +171,7 @@ def cluster_removed(cluster: int, now: float, jobs: int, items: int, complete: b
 
 
 def post_script_terminated(cluster: int, proc: int, now: float, node: str, status: int) -> JobEvent:
-    """`status` is the script's exit code, or minus the signal that ended it."""
+    """The event for a POST script's end. `status` is its exit code, or minus the signal that killed it."""
     return JobEvent(
         Code.POST_SCRIPT_TERMINATED, cluster, proc, now, _status(status) | {attr.DAG_NODE_NAME: node}
     )
@@ -247,7 +249,7 @@ def _listed_resources(listing: str) -> list[_Resource]:
 
 
 def _resource_table(job: ClassAd, now: float, run: RunTotals | None) -> dict[str, Any]:
-    """Empty for a job that ran in no slot."""
+    """The details for the table of partitionable resources. Empty for a job that ran in no slot."""
     table: dict[str, Any] = {}
     for name, provisioned, request, usage, assigned in _resources(job, now):
         if provisioned in job:

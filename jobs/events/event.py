@@ -1,4 +1,4 @@
-"""One entry of a job event log."""
+"""A user log event, its codes, and the job status that each code implies."""
 
 import time
 from enum import IntEnum
@@ -61,7 +61,7 @@ _IRREGULAR_TYPES: dict[int, str] = {
 
 
 class JobEvent(NamedTuple):
-    """`details` holds plain values only, under the names that HTCondor's JobEventLog gives them."""
+    """One user log event. `details` holds plain values, under the names of HTCondor's JobEventLog."""
 
     code: int
     cluster: int

@@ -1,7 +1,7 @@
-"""Waiting for logs to grow.
+"""Following user logs as they grow.
 
-inotify wakes a waiter at once. It does not see what other machines write to a network file system, and a
-user has only so many watches, so the logs are also read every POLL_S.
+inotify wakes a waiter at once. It does not see what other machines write to a network file system, and a user
+has only so many watches, so the logs are also read every POLL_S.
 """
 
 import os
@@ -68,14 +68,14 @@ class LogFollower:
             self._inotify = None
 
     def fileno(self) -> int:
-        """Readable when a log has changed since the last `read()`; -1 if there is no inotify to spare."""
+        """A descriptor that is readable once a log has changed since `read()`; -1 without inotify."""
         if self._inotify is None:
             self._inotify = _Inotify()
             self._rearm()
         return self._inotify.descriptor
 
     def read(self) -> Iterator[JobEvent]:
-        """What is new, without waiting."""
+        """The events written since the last call, without waiting."""
         self._rearm()
         for reader in self.readers:
             yield from reader.read()
@@ -100,7 +100,7 @@ class LogFollower:
         self._rearm()
 
     def _rearm(self) -> None:
-        """Runs before each read, so that no change falls between a read and the sleep after it."""
+        """Renew the watches before each read, so that no change is lost between a read and a sleep."""
         if self._inotify:
             self._inotify.drain()
             watched = [self._inotify.watch(reader.path) for reader in self.readers]

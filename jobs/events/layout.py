@@ -15,6 +15,8 @@ FIELD = r"\{(\w+)(:d|:\.0f)?\}"
 
 
 class EventLine:
+    """One line of an event's text. `facts` are the detail values that the line implies without showing."""
+
     def __init__(self, template: str, **facts: Any) -> None:
         self.template = template
         self.facts = facts

@@ -1,7 +1,7 @@
-"""Reading logs that Roost or HTCondor wrote, while they grow.
+"""Reading user logs that Roost or HTCondor wrote, also while they grow.
 
-An event counts only once its closing "..." is there. Text that is no whole event, such as what a crash
-tore, is skipped.
+An event counts only once its closing "..." is there. Text that is not a whole event, such as a partial write
+before a crash, is skipped.
 """
 
 import os
@@ -15,7 +15,7 @@ from roost.base.errors import UserError
 
 from .event import Code, JobEvent
 from .layout import FIELD, LAYOUTS
-from .resources import HEADING, parse_table
+from .resource_table import HEADING, parse_table
 
 MAX_EVENT_BYTES = 1 << 20
 
@@ -38,7 +38,7 @@ def parse_events(text: str, details: bool = True) -> Iterator[JobEvent]:
 
 
 class LogReader:
-    """Gives each event of one log once. `offset` is where the next one starts."""
+    """Reads one user log incrementally, returning each event once. `offset` is where the next one starts."""
 
     def __init__(self, path: str | os.PathLike[str], offset: int = 0, details: bool = True) -> None:
         self.path = os.fspath(path)

@@ -1,4 +1,4 @@
-"""Events as text. Times are in the writing process's zone, as HTCondor's are."""
+"""Formatting events as user log text. Times are in the writing process's zone, as HTCondor's are."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -7,7 +7,7 @@ from typing import Any
 
 from .event import Code, JobEvent
 from .layout import LAYOUTS
-from .resources import format_table
+from .resource_table import format_table
 
 MAX_LINE_CHARACTERS = 8000  # HTCondor's readers keep no more.
 _LINE_BREAKS = dict.fromkeys(map(ord, "\n\r\0\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
@@ -16,9 +16,9 @@ _LINE_BREAKS = dict.fromkeys(map(ord, "\n\r\0\v\f\x1c\x1d\x1e\x85\u2028\u2029"),
 def format_event(event: JobEvent) -> str:
     """The event as it stands in a log, with its closing "..." line."""
     code, cluster, proc, moment, details = event
-    body = _laid_out(code, *map(details.get, _details_shown(code)))
-    if closing := _CLOSINGS.get(code):
-        body += closing(event)
+    body = _format_body(code, *map(details.get, _details_shown(code)))
+    if trailer := _TRAILERS.get(code):
+        body += trailer(event)
     return f"{code:03d} ({cluster:03d}.{proc:03d}.000) {_timestamp(int(moment))} {body}...\n"
 
 
@@ -34,8 +34,8 @@ def _details_shown(code: int) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=64)
-def _laid_out(code: int, *values: object) -> str:
-    """Most events say just what another job's did a moment ago."""
+def _format_body(code: int, *values: object) -> str:
+    """An event's text, cached because most events repeat that of another job's recent event."""
     details = dict(zip(_details_shown(code), values, strict=True))
     return _joined(
         line.template.format_map(details)
@@ -75,7 +75,7 @@ def _table(*details: tuple[str, Any]) -> str:
     return _joined(format_table(dict(details)))
 
 
-def _close_terminated(event: JobEvent) -> str:
+def _terminated_trailer(event: JobEvent) -> str:
     details = event.details
     when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event.time))
     how = (
@@ -86,10 +86,10 @@ def _close_terminated(event: JobEvent) -> str:
     return f"{_table(*details.items())}\n\tJob terminated of its own accord at {when} with {how}.\n"
 
 
-_CLOSINGS: dict[int, Callable[[JobEvent], str]] = {
+_TRAILERS: dict[int, Callable[[JobEvent], str]] = {
     Code.EXECUTE: lambda event: _assignments(event.details.get("ExecuteProps", {}), "\t"),
     Code.JOB_EVICTED: lambda event: _table(*event.details.items()),
-    Code.JOB_TERMINATED: _close_terminated,
+    Code.JOB_TERMINATED: _terminated_trailer,
     # HTCondor does not indent these lines. Each starts with an attribute's name, which is no header either.
     Code.JOB_AD_INFORMATION: lambda event: _assignments(event.details, ""),
 }

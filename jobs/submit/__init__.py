@@ -1,13 +1,16 @@
 """The submit language: a `Description` and a `Context` go into `expand`, and job ads come out.
 
 description.py   the text, and the macros that it defines
-queue.py         the forms of `queue`, as rows of variables
-rows.py          how a table's rows are split, and the warnings about that
-commands.py      the one table of submit commands
+context.py       who submits, where and when
+expansion.py     `expand`, which ties the others together
+queue.py         the queue statement, as rows of variables
+rows.py          splitting the rows of a `queue from` table, and warnings about them
+commands.py      the table of submit commands
 ignored.py       the job attributes that HTCondor acts on and Roost does not
-rules/           from commands to attributes, a small function for each concern
-draft.py         what a rule reads and writes
-recipe.py        runs every rule for a statement's first job, and for the others only those that can differ
+values.py        parsing of sizes, paths and expressions
+rules/           the functions that turn commands into attributes
+draft.py         the job ad under construction, which the rules read and write
+job_template.py  runs every rule for the first job, and for later jobs only the rules whose result can differ
 """
 
 from .context import Context

@@ -13,11 +13,11 @@ REFUSED = "refused"
 
 NO_MAIL = "Roost sends no mail. Use condor_wait, or the job's log."
 TRUE_BY_DEFAULT = ("runasowner",)
-"""The attributes that draw their warning when they are false. Any other draws it when it is not."""
+"""Ignored attributes that cause a warning when they are false. All others cause it when they are set."""
 
 
 class Command(NamedTuple):
-    """`note` tells a user what becomes of a command that does not simply work, and what to do instead."""
+    """One submit command. Unless it simply works, `note` tells users what happens and what to do instead."""
 
     name: str
     attribute: str
@@ -356,7 +356,7 @@ BY_NAME = {
     for name in (command.name, *command.aliases, command.attribute.lower())
     if name and "<" not in name
 }
-"""Under every lower-case name that a submit file may use."""
+"""The commands under every lower-case name that a submit file may use."""
 _SUFFIXES = {
     command.name.partition(">")[2]: command for command in COMMANDS if command.name.startswith("<service>")
 }

@@ -14,11 +14,11 @@ T = TypeVar("T")
 
 
 class Context:
-    """Who submits, where and when. One serves many submissions, and remembers the settings that it has read.
+    """Who submits, where and when. One context serves many submissions, and caches the settings it reads.
 
-    `now` is the pool's time. `folder`, `owner` and `environment` default to this process's, and `zone` to
-    the pool's. Without `touch_files` no job's files are looked at, and all count as empty; without
-    `check_files` only the executable and `initialdir` must exist. `spool` makes jobs wait for their inputs.
+    `now` is the pool's time. `folder`, `owner` and `environment` default to this process's, and `zone` to the
+    pool's. Without `touch_files` no job's files are looked at, and all count as empty; without `check_files`
+    only the executable and `initialdir` must exist. `spool` makes jobs wait for their inputs.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Context:
 
     @property
     def zone(self) -> "tzinfo | None":
-        """None stands for this machine's own."""
+        """The time zone in which to read times. None stands for this machine's own."""
         zone = self._zone or self[pool.TIMEZONE]
         if not isinstance(zone, str):
             return zone

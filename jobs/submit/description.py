@@ -82,7 +82,7 @@ class Macros(MacroTable):
 
     @staticmethod
     def key(name: str) -> str:
-        """Where `assign` keeps a name."""
+        """The key under which `assign` stores a name."""
         return ("my." + name[1:] if name.startswith("+") else name).lower()
 
 
@@ -93,6 +93,8 @@ def _takes_quotes(key: str) -> bool:
 
 
 class SubmitReader(Reader):
+    """The macro reader for submit files, with their include folder and their `use template` names."""
+
     def __init__(self, macros: Macros) -> None:
         super().__init__(macros, submit=True)
         self.macros = macros
@@ -127,7 +129,10 @@ class SubmitReader(Reader):
 
 
 class Description:
-    """Make one with `read`, `parse` or `of`. `path` is the file as the user named it, if there is one."""
+    """A submit description. Make one with `read`, `parse` or `of`.
+
+    `path` is the file as the user named it, if there is one.
+    """
 
     __slots__ = ("_assignments", "last_line", "name", "path", "text")
 

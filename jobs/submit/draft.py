@@ -1,7 +1,7 @@
-"""A job ad in the making, as a rule sees it.
+"""The job ad under construction, as the submit rules in rules/ read and write it.
 
-A rule reads commands and earlier rules' attributes only through the draft, which notes what was read.
-That is what lets recipe.py leave out, for the next job, every rule that would do the same again.
+A rule reads commands and earlier rules' attributes only through the draft, which records what was read.
+job_template.py uses that record to skip, for later jobs, every rule whose result cannot differ.
 """
 
 import re
@@ -24,7 +24,7 @@ Attributes = dict[str, WireValue]
 
 
 class Warnings:
-    """Each once, in order, and no more of them than anyone would read."""
+    """A submission's warnings, in order, without duplicates, and limited to MAX_WARNINGS."""
 
     def __init__(self) -> None:
         self.texts: dict[str, None] = {}
@@ -40,7 +40,7 @@ class Warnings:
 
 
 class RuleCache:
-    """What rules have found out, and need not find out again for another job of the submission."""
+    """Results that the rules reuse for all jobs of a submission, such as file sizes."""
 
     def __init__(self) -> None:
         self.inherited_entries: dict[str, dict[str, str]] = {}
@@ -49,28 +49,31 @@ class RuleCache:
 
 
 class Draft:
-    """Serves the jobs of one queue statement. `varying` are the macros that differ among them."""
+    """The job ad under construction, reused for all jobs of one queue statement.
 
-    def __init__(self, macros: Macros, varying: Container[str], warnings: Warnings, known: RuleCache) -> None:
+    `varying` names the macros that differ among those jobs.
+    """
+
+    def __init__(self, macros: Macros, varying: Container[str], warnings: Warnings, cache: RuleCache) -> None:
         self.context = macros.context
         self.macros = macros
         self.warnings = warnings
         self.lines = _lines_by_command(macros)
-        self.known = known
+        self.cache = cache
         self._varying = varying
         self._templates: dict[str, Template] = {}
         # The ad so far is `earlier`, under `changes` (where None is an absence), under `written`.
         self.earlier: Attributes = {}
         self.changes: dict[str, WireValue | None] = {}
         self.written: Attributes = {}
-        self.watched: set[str] = set()
+        self.attributes_read: set[str] = set()
         self.read_varying = False
 
     def __setitem__(self, attribute: str, value: WireValue) -> None:
         self.written[attribute] = value
 
     def get(self, attribute: str) -> WireValue | None:
-        self.watched.add(attribute)
+        self.attributes_read.add(attribute)
         if attribute in self.written:
             return self.written[attribute]
         return self.changes[attribute] if attribute in self.changes else self.earlier.get(attribute)
@@ -93,10 +96,10 @@ class Draft:
                 self.read_varying = True
                 text = bound.expand(self.macros.lookup)
         except MacroError as error:
-            raise self.refusal(command, error.problem, expected=error.expected, hint=error.hint) from None
+            raise self.error_at(command, error.problem, expected=error.expected, hint=error.hint) from None
         # File names, variables and command lines can hold bytes that no ad can.
         if not text.isprintable() and ("\0" in text or not is_utf8(text)):
-            raise self.refusal(command, f"The value of {command} is not UTF-8 text: {text!a}")
+            raise self.error_at(command, f"The value of {command} is not UTF-8 text: {text!a}")
         return text
 
     def varies(self, command: str) -> bool:
@@ -111,30 +114,30 @@ class Draft:
         if isinstance(value := evaluate(text), int | float):
             return bool(value)
         problem = f"{command}={text} is invalid, must eval to a boolean."
-        raise self.refusal(command, problem, expected="true or false")
+        raise self.error_at(command, problem, expected="true or false")
 
     def integer(self, command: str) -> int | None:
         text = self.text(command)
         number = to_integer(text) if text else None
         if text and number is None:
-            raise self.refusal(command, f"{command}={text} is invalid, must eval to an integer.")
+            raise self.error_at(command, f"{command}={text} is invalid, must eval to an integer.")
         return number
 
     def expression(self, command: str, attribute: str, text: str) -> WireValue:
-        """The text that a command, or a setting in its stead, gives for an attribute."""
+        """Parse an attribute's expression, given by a command or by the setting that is its default."""
         try:
             return to_wire(text)
         except ParseError as error:
             problem = f"Parse error in expression: \n\t{attribute} = {text}"
-            raise self.refusal(command, problem, hint=_parse_advice(attribute, text, error)) from None
+            raise self.error_at(command, problem, hint=_parse_advice(attribute, text, error)) from None
 
-    def refusal(self, command: str, problem: str, *, expected: str = "", hint: str = "") -> UserError:
-        return UserError(problem + self._place(command), expected=expected, hint=hint)
+    def error_at(self, command: str, problem: str, *, expected: str = "", hint: str = "") -> UserError:
+        return UserError(problem + self._source_line(command), expected=expected, hint=hint)
 
     def warn(self, command: str, problem: str) -> None:
-        self.warnings.add(problem + self._place(command))
+        self.warnings.add(problem + self._source_line(command))
 
-    def _place(self, command: str) -> str:
+    def _source_line(self, command: str) -> str:
         line = self.lines.get(command)
         return f"\n  At {line.where}: {line.name} = {line.value}" if line else ""
 

@@ -1,4 +1,4 @@
-"""From a description to one cluster of job ads. Nothing is written anywhere, so a refusal leaves no trace."""
+"""Expanding a submit description into one cluster of job ads. Nothing is written, so errors need no undo."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,8 +14,8 @@ from .commands import BY_NAME
 from .context import Context
 from .description import Description, Macros, SubmitReader
 from .draft import Draft, RuleCache, Warnings
-from .queue import QueueRows, batch_of, read_batch
-from .recipe import ABSENT, JobTemplate, difference
+from .job_template import ABSENT, JobTemplate, difference
+from .queue import QueueRows, parse_queue_statement, rows_of
 from .rules import rules_for
 
 MAX_JOBS = 1_000_000
@@ -31,7 +31,10 @@ Commands = Description | Mapping[str, object]
 
 
 class Submission(NamedTuple):
-    """Each of `jobs` holds its ProcId and what differs from `cluster`. With no jobs, `cluster` is empty."""
+    """The ads of one cluster. Each of `jobs` holds its ProcId and what differs from `cluster`.
+
+    With no jobs, `cluster` is empty.
+    """
 
     cluster: WireAd
     jobs: list[WireAd]
@@ -63,7 +66,7 @@ def expand(
     if count is not None or items is not None:
         next(statements, None)
         expansion.define(after)
-        expansion.add(batch_of(1 if count is None else count, items), Location(description.name))
+        expansion.add(rows_of(1 if count is None else count, items), Location(description.name))
     elif queue is not None:
         if statement := next(statements, None):
             raise _syntax_error(
@@ -99,7 +102,7 @@ class _Expansion:
         self._macros = Macros(context, built_in)
         self._reader = SubmitReader(self._macros)
         self._warnings = Warnings()
-        self._known = RuleCache()
+        self._rule_cache = RuleCache()
         self._cluster: WireAd = {}
         self._jobs: list[WireAd] = []
         self._differing_chars = 0
@@ -126,7 +129,7 @@ class _Expansion:
     def queue(self, text: str, where: Location, lines: Lines | None) -> None:
         self.define(self._after)
         try:
-            batch = read_batch(
+            queued = parse_queue_statement(
                 self._macros.expand(text).strip(),
                 lines,
                 self._context.folder,
@@ -135,56 +138,58 @@ class _Expansion:
             )
         except MacroError as error:
             raise _syntax_error(where, error.problem, error.expected, error.hint) from None
-        self.add(batch, where)
+        self.add(queued, where)
 
-    def add(self, batch: QueueRows, where: Location) -> None:
+    def add(self, queued: QueueRows, where: Location) -> None:
         macros = self._macros
-        size = batch.count_ * batch.row_count
+        size = queued.count_ * queued.row_count
         self._check_size(len(self._jobs) + size, where)
         self._queued_with = dict(macros.definitions)
         if not size:
             return
         for key in _NOT_DEFINABLE:
             macros.definitions.pop(key, None)
-        for name in batch.names:
+        for name in queued.names:
             macros.assign(name, "", where)
-        keys = [Macros.key(name) for name in batch.names]
+        keys = [Macros.key(name) for name in queued.names]
         varying = {*_JOB_NUMBERS, *keys, WORKING_FOLDER} if size > 1 else ()
-        self._add_jobs(batch, keys, Draft(macros, varying, self._warnings, self._known))
-        for name, key in zip(batch.names, keys, strict=True):
+        self._add_jobs(queued, keys, Draft(macros, varying, self._warnings, self._rule_cache))
+        for name, key in zip(queued.names, keys, strict=True):
             if key not in macros.used and self._context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS]:
                 self._warnings.add(f"the Queue variable '{name}' was unused by condor_submit. Is it a typo?")
         macros.row, macros.definitions, macros.folder = {}, dict(self._queued_with), self._context.folder
 
-    def _add_jobs(self, batch: QueueRows, keys: list[str], draft: Draft) -> None:
+    def _add_jobs(self, queued: QueueRows, keys: list[str], draft: Draft) -> None:
         jobs = self._jobs_of(draft)
-        for index, values in batch.rows:
+        for index, values in queued.rows:
             self._macros.row = dict(zip(keys, values, strict=True))
             self._macros.built_in.update(row=str(index), itemindex=str(index))
             try:
-                for step in range(batch.count_):
+                for step in range(queued.count_):
                     self._macros.built_in["step"] = str(step)
                     self._add_job(next(jobs))
             except UserError as error:
                 if values and draft.read_varying:
-                    row = f"the row at {batch.places[index]}" if batch.places else f"ItemIndex={index}"
-                    pairs = ", ".join(map(" = ".join, zip(batch.names, values, strict=True)))
+                    row = (
+                        f"the row at {queued.locations[index]}" if queued.locations else f"ItemIndex={index}"
+                    )
+                    pairs = ", ".join(map(" = ".join, zip(queued.names, values, strict=True)))
                     error.problem += f"\n  For {row}: {pairs}"
                 raise
 
     def _jobs_of(self, draft: Draft) -> Iterator[WireAd]:
-        """Without end, the job that the macros describe at that moment. None is an attribute it lacks."""
-        numbers, recipe = self._macros.built_in, None
+        """Yield, on each request, the job that the macros then describe. None marks an absent attribute."""
+        numbers, template = self._macros.built_in, None
         for proc in itertools.count(len(self._jobs)):
             numbers["process"] = numbers["procid"] = str(proc)
-            if recipe is None:
-                recipe = JobTemplate(draft, rules_for(draft, self._cluster))
-                recipe.first[attr.CLUSTER_ID] = self._cluster_id
-                common = difference(recipe.first, self._cluster) if self._cluster else {}
-                self._cluster = self._cluster or recipe.first
+            if template is None:
+                template = JobTemplate(draft, rules_for(draft, self._cluster))
+                template.first[attr.CLUSTER_ID] = self._cluster_id
+                common = difference(template.first, self._cluster) if self._cluster else {}
+                self._cluster = self._cluster or template.first
                 yield {attr.PROC_ID: proc, **common}
             else:
-                yield {attr.PROC_ID: proc, **common, **recipe.changes()}
+                yield {attr.PROC_ID: proc, **common, **template.changes()}
 
     def _add_job(self, job: WireAd) -> None:
         for name, value in job.items():

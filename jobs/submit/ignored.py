@@ -43,7 +43,7 @@ WITHOUT_COMMAND = {
     ),
     "Jobs cannot use condor_chirp.": "WantRemoteUpdates WantDelayedUpdates",
 }
-"""By what the warning advises. The attributes of submit commands are in the table of commands."""
+"""Ignored attributes, keyed by the warning's advice. Those of submit commands are in commands.py."""
 
 _NOTES = {name.lower(): note for note, names in WITHOUT_COMMAND.items() for name in names.split()} | {
     command.attribute.lower(): command.note for command in COMMANDS if command.support in (WARNS, REFUSED)

@@ -17,7 +17,7 @@ from roost.config.macros.sources import is_command, read_source
 from .rows import ROWS_COMPARED, RowChecker, first_row_warning, split_row
 
 STANDARD_INPUT = "(stdin)"
-"""The name of a description that is read from there."""
+"""The name of a description that is read from standard input."""
 
 _KEYWORD = r"(?i)(?:^|\s)(in|from|matching)(?=[\s(\[])"
 _QUALIFIER = r"(?i)(files|dirs|any)(?=[\s(\[])\s*"
@@ -43,20 +43,21 @@ _Table = list[tuple[Location, str]]
 
 
 class QueueRows(NamedTuple):
-    """`count` jobs for each row. A row is an index, and the values of `names`; `rows` gives them once.
+    """A parsed queue statement: `count_` jobs for each row of item data.
 
-    `places` has, by index, where each row of a table stands.
+    `rows` yields, only once, each row's index and its values for `names`. `locations` has each table row's
+    file and line, by index.
     """
 
     count_: int
     names: Sequence[str]
     row_count: int
     rows: Iterator[tuple[int, Sequence[str]]]
-    places: Sequence[Location] = ()
+    locations: Sequence[Location] = ()
 
 
-def batch_of(count: int, items: Sequence[Mapping[str, object]] | None = None) -> QueueRows:
-    """The batch for a count, and for a program's own table if it has one."""
+def rows_of(count: int, items: Sequence[Mapping[str, object]] | None = None) -> QueueRows:
+    """The rows for a job count and, if given, item data that a program supplies."""
     if count < 0:
         raise _invalid(f"the count {count} is negative")
     if items is None:
@@ -66,7 +67,7 @@ def batch_of(count: int, items: Sequence[Mapping[str, object]] | None = None) ->
     return QueueRows(count, names, len(items), enumerate(rows))
 
 
-def read_batch(
+def parse_queue_statement(
     text: str,
     lines: Lines | None,
     folder: str,
@@ -76,24 +77,24 @@ def read_batch(
     """Read what follows `queue`, and from `lines` the rest of a list in parentheses. Raises MacroError."""
     keyword = re.search(_KEYWORD, text) if not text.isdecimal() and text else None
     if keyword is None:
-        return batch_of(_count(text))
+        return rows_of(_count(text))
     form = keyword[1].lower()
     count, names = _count_and_names(text[: keyword.start()])
     wanted, selection, rest = _qualifiers(text[keyword.end() :].strip(), form)
     enclosed = _enclosed(rest[1:], lines) if rest.startswith("(") else None
-    places: list[Location] = []
+    locations: list[Location] = []
     if form == "from":
         table = _table(rest, folder, lines) if enclosed is None else enclosed
-        places, items = [where for where, _ in table], [row for _, row in table]
+        locations, items = [where for where, _ in table], [row for _, row in table]
     else:
         items = split_list(rest if enclosed is None else " ".join(line for _, line in enclosed))
     if form == "matching":
         items = _matches(items, wanted, folder, warn)
     indexes = range(len(items))[selection]
     sample = [items[index] for index in indexes[:ROWS_COMPARED]]
-    about_first = first_row_warning(sample, names) if places and sample else ""
+    about_first = first_row_warning(sample, names) if locations and sample else ""
     if about_first:
-        warn(f"{about_first}\n  At {places[indexes[0]]}: {sample[0]}")
+        warn(f"{about_first}\n  At {locations[indexes[0]]}: {sample[0]}")
     checker = RowChecker(names, sample, needs_quotes)
 
     def rows() -> Iterator[tuple[int, Sequence[str]]]:
@@ -101,10 +102,10 @@ def read_batch(
             values = split_row(items[index], len(names))
             is_warned_of = about_first and index == indexes[0]
             for warning in () if is_warned_of else checker.warnings(items[index], values, index):
-                warn(f"{warning}\n  At {places[index]}: {items[index]}" if places else warning)
+                warn(f"{warning}\n  At {locations[index]}: {items[index]}" if locations else warning)
             yield index, values
 
-    return QueueRows(count, names, len(indexes), rows(), places)
+    return QueueRows(count, names, len(indexes), rows(), locations)
 
 
 def _invalid(cause: str) -> MacroError:

@@ -56,17 +56,15 @@ class RowChecker:
     def _quotes(self, row: str, values: list[str], _: int) -> str:
         *earlier, last = values
         if _UNIT_SEPARATOR not in row and any(map(_opens_quote, earlier)):
-            return (
-                f"Quotes do not keep a value together, so this row is split inside them: {self._read(values)}"
-            )
+            return f"Quotes do not keep a value together, so this row is split inside them: {self._as_read(values)}"
         quoted = [len(value) > 1 and value[0] == value[-1] in "\"'" for value in earlier]
         quoted.append(len(last) > 1 and last[0] == last[-1] == '"' and not re.match(_ARGUMENT_LIST, last))
         if any(map(bool.__and__, quoted, self._is_text)):
-            return f"The quotes in this row become part of its values: {self._read(values)}"
+            return f"The quotes in this row become part of its values: {self._as_read(values)}"
         return ""
 
     def _blanks(self, row: str, values: list[str], _: int) -> str:
-        """Blanks in the last variable's value are HTCondor's way to give a list of arguments."""
+        """Warn of a value split at a blank. Blanks in the last value are fine: it may be an argument list."""
         width, cells = len(values), re.split(_CELL_SEPARATOR, row)
         if len(cells) < width or _UNIT_SEPARATOR in row or any(map(_opens_quote, values[:-1])):
             return ""
@@ -78,11 +76,11 @@ class RowChecker:
         if not (self._always_has_cells or ", " in row or "\t" in row):
             return ""
         return (
-            f"A blank ends a value as a comma does, so '{cell}' is split: {self._read(values)}"
+            f"A blank ends a value as a comma does, so '{cell}' is split: {self._as_read(values)}"
             "\n  Only the last variable can hold blanks."
         )
 
-    def _read(self, values: list[str]) -> str:
+    def _as_read(self, values: list[str]) -> str:
         return (
             ", ".join(f"$({name}) is <{value}>" for name, value in zip(self._names, values, strict=True))
             + "."
@@ -94,13 +92,13 @@ def _opens_quote(value: str) -> bool:
 
 
 def first_row_warning(rows: list[str], names: list[str]) -> str:
-    """What a spreadsheet adds: a title or heading, a note of its separator, or an empty last column."""
+    """Warn of what a spreadsheet export adds: a title, a heading, a sep= line or an empty last column."""
     row, *below = rows
     words = split_list(row.lower().replace('"', ""))
     if (
         row.startswith(("# ", "sep="))
         or words == [name.lower() for name in names]
-        or _stands_apart(row, below, len(names))
+        or _looks_like_heading(row, below, len(names))
     ):
         return "This row looks like a heading, but makes a job. `from [1:]` skips the first row."
     if row.endswith(",") and len(words) >= len(names):
@@ -108,7 +106,7 @@ def first_row_warning(rows: list[str], names: list[str]) -> str:
     return ""
 
 
-def _stands_apart(row: str, below: list[str], width: int) -> bool:
+def _looks_like_heading(row: str, below: list[str], width: int) -> bool:
     """Whether a table's first row has no comma or tab between values, or no digit, where the others have."""
     if width == 1 or not below:
         return False

@@ -75,6 +75,6 @@ def url_scheme(path: str) -> str | None:
 
 
 def full_path(folder: str, path: str) -> str:
-    """As HTCondor joins them: `.` and `..` stay, since a folder may be a symbolic link."""
+    """Join paths as HTCondor does: `.` and `..` stay, since a folder may be a symbolic link."""
     joined = path if path.startswith("/") else f"{folder}/{path}"
     return re.sub("//+", "/", joined) if "//" in joined else joined

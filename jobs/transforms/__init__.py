@@ -1,4 +1,4 @@
-"""The administrator's rules for new jobs: transforms edit each one, then requirements accept or refuse it."""
+"""Job transforms (JOB_TRANSFORM_*), which edit new jobs, and submit requirements, which may refuse them."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -24,6 +24,8 @@ class _Requirement(NamedTuple):
 
 
 class SubmitRules:
+    """The configured job transforms and submit requirements, applied in that order."""
+
     def __init__(
         self, config: Config, transforms: Sequence[Transform], requirements: Sequence[_Requirement]
     ) -> None:

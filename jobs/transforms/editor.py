@@ -1,4 +1,4 @@
-"""One job on its way through the transforms: its ad, and the macros that they have set so far.
+"""Applying transform commands to a job's ad.
 
 Only the job's own ad changes. An inherited attribute is deleted by setting it to undefined, and so one
 that is undefined counts as absent. ClusterId and ProcId never change.
@@ -21,6 +21,8 @@ _ABSENT = Expr.of(UNDEFINED)
 
 
 class Editor(MacroTable):
+    """One job being transformed: its ad, and the macros that the transforms have set so far."""
+
     def __init__(self, job: ClassAd, now: float, config: Config) -> None:
         super().__init__()
         self.job = job
@@ -30,7 +32,9 @@ class Editor(MacroTable):
 
     def lookup(self, name: str) -> str | None:
         if name.startswith(EVALUATED):
-            return _inert(unparse(self.job.evaluate(name.removeprefix(EVALUATED), self.now), old=True))
+            return _escape_macros(
+                unparse(self.job.evaluate(name.removeprefix(EVALUATED), self.now), old=True)
+            )
         if name.startswith("my."):
             value = self._get(name.removeprefix("my."))
             return None if value is None else _macro_text(value)
@@ -86,9 +90,9 @@ def _filled(template: str, groups: tuple[str, ...]) -> str:
 
 
 def _macro_text(value: object) -> str:
-    return _inert(value if isinstance(value, str) else unparse(value, old=True))
+    return _escape_macros(value if isinstance(value, str) else unparse(value, old=True))
 
 
-def _inert(text: str) -> str:
-    """A job's text must not reach the schedd's macros or environment by holding `$(...)` itself."""
+def _escape_macros(text: str) -> str:
+    """Escape `$`, so that a `$(...)` in a job's text cannot read the schedd's macros or environment."""
     return text.replace("$", "$(DOLLAR)")

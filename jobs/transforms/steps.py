@@ -26,7 +26,7 @@ _OPERANDS = re.compile(
 
 
 class TransformStep(NamedTuple):
-    """A command acts on `name`, or on the attributes that `pattern` fits."""
+    """A parsed transform command. It acts on `name`, or on the attributes that match `pattern`."""
 
     keyword: str
     name: str
@@ -45,7 +45,7 @@ def split_keyword(line: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=1024)
 def read_step(keyword: str, operands: str) -> TransformStep:
-    """Operands have their macros expanded. Raises MacroError."""
+    """Parse a command whose operands have had their macros expanded. Raises MacroError."""
     found = _OPERANDS.fullmatch(operands.strip())
     moves = keyword in ("COPY", "RENAME")
     if found is None or bool(found["rest"]) == (keyword == "DELETE"):

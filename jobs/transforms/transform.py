@@ -61,7 +61,7 @@ class Transform:
         return is_true(wanted.evaluate(editor.job, None, editor.now))
 
     def _check(self) -> None:
-        """Read every branch, for mistakes and for the steps that need no macro."""
+        """Check every branch for syntax errors, and parse in advance the steps that use no macro."""
         lines = Lines(self._text, self._place)
         open_ifs = 0
         for line in lines:
@@ -107,7 +107,7 @@ def _from_ad(text: str, definition: Definition) -> str:
 
 
 def _statements(fields: list[tuple[str, nodes.Node]]) -> Iterator[str]:
-    """Copies, deletions, settings and evaluations come in that order, and each kind in the alphabet's."""
+    """The old form's statements: COPY, DELETE, SET, then EVALSET, each kind in alphabetical order."""
     own = {name.lower(): node for name, node in fields}
     requirements = own.pop("requirements", nodes.Literal(True))
 

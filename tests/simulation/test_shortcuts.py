@@ -59,7 +59,7 @@ def minding_case(real):
 
 
 SABOTAGE = {
-    "submit recipe": ("roost.jobs.submit.recipe:JobTemplate.changes", giving({})),
+    "submit recipe": ("roost.jobs.submit.job_template:JobTemplate.changes", giving({})),
     "specialised comparisons": ("roost.classads.compiler:_equals_text", minding_case),
     "autoclusters": ("roost.daemons.schedd.claims.autoclusters:Autoclusters._basis", ignoring_memory),
     "cluster ad sent once": ("roost.daemons.schedd.runs.dispatch:Dispatcher._send", once_for_each_node),

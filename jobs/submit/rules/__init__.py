@@ -1,11 +1,14 @@
-"""From commands to attributes. A rule may read what those before it wrote, and may write over it."""
+"""The ordered rules that turn submit commands into job attributes.
+
+A rule may read what earlier rules wrote, and may overwrite it.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
 
 from ..commands import COMMANDS, find_command
 from ..draft import Draft
-from ..recipe import Rule
+from ..job_template import Rule
 from . import attributes, files, policy, program, requirements, resources
 
 _SPELLINGS = {command.attribute.lower(): command.attribute for command in COMMANDS}

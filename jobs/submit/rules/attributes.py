@@ -1,4 +1,4 @@
-"""Attributes that need no reasoning: defaults, plain copies of commands, `+Name` lines and SUBMIT_ATTRS."""
+"""Submit rules for defaults, commands copied straight to attributes, `+Name` lines and SUBMIT_ATTRS."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -14,7 +14,7 @@ from ...status import Universe
 from ..commands import NO_MAIL, REFUSED, TRUE_BY_DEFAULT, WARNS, Command
 from ..draft import Attributes, Draft
 from ..values import WireValue, full_path, to_wire, unquoted
-from . import checks
+from . import file_checks
 
 _COUNTERS = """CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime
     CumulativeSuspensionTime CurrentHosts ExitStatus JobPrio LastSuspensionTime NumCkpts NumJobCompletions
@@ -77,7 +77,7 @@ def appended_requirements(job: Draft) -> None:
 def may_be_set(job: Draft, key: str, attribute: str) -> bool:
     """Whether a `+Name` line counts. Jobs are always numbered in order, whatever the description says."""
     if not (attribute.isascii() and attribute.isidentifier()):
-        raise job.refusal(key, f"'{attribute}' is not an attribute name.", expected="letters, digits and _")
+        raise job.error_at(key, f"'{attribute}' is not an attribute name.", expected="letters, digits and _")
     return attribute.lower() not in _NUMBERING
 
 
@@ -99,7 +99,7 @@ def _if_ignored(attribute: str, value: WireValue) -> Iterable[str]:
 def from_table(key: str, command: Command, job: Draft) -> None:
     if command.support == REFUSED:
         if (text := job.text(key)) and literal_boolean(text) is not False:
-            raise job.refusal(key, f"Roost does not support {key}.", hint=command.note)
+            raise job.error_at(key, f"Roost does not support {key}.", hint=command.note)
     elif command.support == WARNS:
         if _asks_for_something(job, key, command):
             job.warn(key, f"{key} has no effect in Roost. {command.note}")
@@ -126,7 +126,7 @@ def _count(job: Draft, command: Command) -> int | None:
     number = job.integer(command.name)
     if number is not None and number < 0:
         problem = f"{command.name}={number} is invalid, must eval to a non-negative integer."
-        raise job.refusal(command.name, problem)
+        raise job.error_at(command.name, problem)
     return number
 
 
@@ -137,7 +137,7 @@ def _path(job: Draft, command: Command) -> str | None:
 
 def _log(job: Draft, command: Command) -> str | None:
     if path := _path(job, command):
-        checks.writable(job, command.name, path, "Invalid log file:")
+        file_checks.writable(job, command.name, path, "Invalid log file:")
     return path
 
 

@@ -1,4 +1,4 @@
-"""A job's files: the standard streams, what is transferred and when, and how much room it takes."""
+"""Submit rules for a job's files: the standard streams, file transfer, and disk usage."""
 
 from functools import partial
 
@@ -8,8 +8,8 @@ from roost.config.settings import submit as settings
 from ... import attributes as attr
 from ..draft import Draft
 from ..values import KIB, split_paths, to_size, unquoted, url_scheme
-from . import checks
-from .checks import NULL_FILE
+from . import file_checks
+from .file_checks import NULL_FILE
 
 _SHOULD = {"YES": "YES", "TRUE": "YES", "NO": "NO", "FALSE": "NO", "IF_NEEDED": "IF_NEEDED"}
 _WHEN = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
@@ -23,7 +23,7 @@ def _stream(command: str, attribute: str, job: Draft) -> None:
         job[f"Transfer{attribute}"] = False
         return
     job[f"Stream{attribute}"] = bool(stream)
-    (checks.readable if command == "input" else checks.writable)(job, command, path)
+    (file_checks.readable if command == "input" else file_checks.writable)(job, command, path)
 
 
 STREAMS = (
@@ -37,7 +37,7 @@ def input_files(job: Draft) -> None:
     paths = []
     for command in _INPUT_COMMANDS:
         for path in split_paths(unquoted(job.text(command))):
-            checks.readable(job, command, path)
+            file_checks.readable(job, command, path)
             paths.append(path)
     if paths:
         job["TransferInput"] = ",".join(paths)
@@ -56,14 +56,14 @@ def transfer_mode(job: Draft) -> None:
     should = _SHOULD.get((given or default).upper())
     if should is None:
         problem = f"invalid value ({given}) for ShouldTransferFiles."
-        raise job.refusal(command, problem, expected="YES, NO or IF_NEEDED")
+        raise job.error_at(command, problem, expected="YES, NO or IF_NEEDED")
     if should == "NO":
         _check_nothing_to_transfer(job)
     else:
         when = job["WhenToTransferOutput"] = _when(job)
         if when == "ON_EXIT_OR_EVICT" and should == "IF_NEEDED":
             if given:
-                raise job.refusal(
+                raise job.error_at(
                     command,
                     '"when_to_transfer_output = ON_EXIT_OR_EVICT" and "should_transfer_files = IF_NEEDED" '
                     "are incompatible.",
@@ -80,7 +80,7 @@ def _when(job: Draft) -> str:
     text = job.text(command).strip() or job.string("WhenToTransferOutput") or _WHEN[0]
     if text.upper() not in _WHEN:
         problem = f"invalid value ({text}) for WhenToTransferOutput."
-        raise job.refusal(command, problem, expected="ON_EXIT, ON_EXIT_OR_EVICT or ON_SUCCESS")
+        raise job.error_at(command, problem, expected="ON_EXIT, ON_EXIT_OR_EVICT or ON_SUCCESS")
     return text.upper()
 
 
@@ -95,23 +95,23 @@ def _check_nothing_to_transfer(job: Draft) -> None:
                 f'you specified files you want Condor to transfer via "{command}", '
                 "but you disabled should_transfer_files."
             )
-            raise job.refusal(command, problem, hint=hint)
+            raise job.error_at(command, problem, hint=hint)
     if when := job.text("when_to_transfer_output"):
         problem = f"WhenToTransferOutput specified as {when} yet ShouldTransferFiles defined as NO."
-        raise job.refusal("when_to_transfer_output", problem, hint=hint)
+        raise job.error_at("when_to_transfer_output", problem, hint=hint)
     if job.boolean("transfer_executable"):
         problem = "You explicitly requested that the executable be transfered, but file transfer is disabled."
-        raise job.refusal("transfer_executable", problem, hint=hint)
+        raise job.error_at("transfer_executable", problem, hint=hint)
 
 
 def sizes(job: Draft) -> None:
-    executable_kib = job["ExecutableSize"] = checks.size_kib(job, job.string(attr.CMD))
+    executable_kib = job["ExecutableSize"] = file_checks.size_kib(job, job.string(attr.CMD))
     job["ImageSize"] = _positive_size(job, "image_size") or executable_kib
     inputs = [
         *split_paths(job.string("TransferInput")),
         *([] if job.has("TransferIn") else [job.string("In")]),
     ]
-    total_kib = executable_kib + sum(checks.size_kib(job, path) for path in inputs)
+    total_kib = executable_kib + sum(file_checks.size_kib(job, path) for path in inputs)
     job["DiskUsage"] = _positive_size(job, "disk_usage") or total_kib
     job["TransferInputSizeMB"] = total_kib // KIB
 
@@ -120,7 +120,7 @@ def _positive_size(job: Draft, command: str) -> int | None:
     text = job.text(command)
     size = to_size(text, KIB) if text else None
     if text and not size:
-        raise job.refusal(command, f"'{text}' is not valid for {command}.", expected="a size such as 100MB")
+        raise job.error_at(command, f"'{text}' is not valid for {command}.", expected="a size such as 100MB")
     return size
 
 
@@ -129,7 +129,7 @@ def remaps(job: Draft) -> None:
     text = unquoted(job.text("transfer_output_remaps"))
     if text.startswith('"'):
         problem = f"transfer_output_remaps must be a quoted string, not: {text}"
-        raise job.refusal(
+        raise job.error_at(
             "transfer_output_remaps", problem, expected='"name = new name; other = folder/other"'
         )
     if text:
@@ -139,7 +139,7 @@ def remaps(job: Draft) -> None:
 
 
 def _spooled_streams(job: Draft) -> list[str]:
-    """The spool is flat, so a stream bound for another folder waits there under a plain name."""
+    """Remaps for a spooled job's stdout and stderr, which the flat spool folder stores under plain names."""
     names: dict[str, str] = {}
     for attribute, name in (("Out", "_condor_stdout"), ("Err", "_condor_stderr")):
         path = job.string(attribute)
@@ -150,7 +150,7 @@ def _spooled_streams(job: Draft) -> list[str]:
 
 
 def plugin_methods(job: Draft) -> None:
-    """The schemes of the job's URLs, which a node must be able to handle."""
+    """Record the schemes of the job's URLs, which the execute node must support."""
     paths = [*split_paths(job.string("TransferInput")), job.string("OutputDestination")]
     if text := job.string("TransferOutputRemaps"):
         from ...file_transfer import parse_remaps

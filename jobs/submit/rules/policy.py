@@ -1,4 +1,4 @@
-"""When a job may start, who pays for it, and what happens when it ends."""
+"""Submit rules for holds, accounting, concurrency limits, retries, leases, deferral and dependencies."""
 
 import re
 
@@ -37,7 +37,7 @@ def status(job: Draft) -> None:
     hold, spool = job.boolean("hold"), job.context.spool
     job[attr.JOB_STATUS] = int(Status.HELD if hold or spool else Status.IDLE)
     if hold and spool:
-        raise job.refusal("hold", "Cannot set hold to 'true' when using -remote or -spool")
+        raise job.error_at("hold", "Cannot set hold to 'true' when using -remote or -spool")
     if hold:
         job[attr.HOLD_REASON_CODE] = int(HoldCode.SUBMITTED_ON_HOLD)
         job[attr.HOLD_REASON] = "submitted on hold at user's request"
@@ -50,7 +50,7 @@ def status(job: Draft) -> None:
 def notification(job: Draft) -> None:
     word = (job.text("notification") or job.context[settings.JOB_DEFAULT_NOTIFICATION] or "never").lower()
     if word not in _NOTIFICATIONS:
-        raise job.refusal("notification", "Notification must be 'Never', 'Always', 'Complete', or 'Error'")
+        raise job.error_at("notification", "Notification must be 'Never', 'Always', 'Complete', or 'Error'")
     job["JobNotification"] = _NOTIFICATIONS.index(word)
 
 
@@ -63,7 +63,7 @@ def accounting(job: Draft) -> None:
         job["MaxJobRetirementTime"] = 0
     for command, name in (("accounting_group", group), ("accounting_group_user", user)):
         if name and name.split() != [name]:
-            raise job.refusal(command, f"Invalid {command}: {name}", expected="a name with no blanks")
+            raise job.error_at(command, f"Invalid {command}: {name}", expected="a name with no blanks")
     if group or user:
         user = job["AcctGroupUser"] = user or job.context.owner
         job["AccountingGroup"] = f"{group}.{user}" if group else user
@@ -75,10 +75,12 @@ def concurrency_limits(job: Draft) -> None:
     command = "concurrency_limits"
     limits, expression = split_list(job.text(command).lower()), job.text("concurrency_limits_expr")
     if limits and expression:
-        raise job.refusal(command, "concurrency_limits and concurrency_limits_expr can't be used together")
+        raise job.error_at(command, "concurrency_limits and concurrency_limits_expr can't be used together")
     for limit in limits:
         if not re.fullmatch(r"[a-z_]\w*(\.[a-z_]\w*)?(:.*)?", limit, re.ASCII):
-            raise job.refusal(command, f"Invalid concurrency limit '{limit}'", expected="NAME or NAME:AMOUNT")
+            raise job.error_at(
+                command, f"Invalid concurrency limit '{limit}'", expected="NAME or NAME:AMOUNT"
+            )
     if limits:
         job["ConcurrencyLimits"] = ",".join(sorted(limits))
     elif expression:
@@ -107,9 +109,9 @@ def retries(job: Draft) -> None:
         "ExitCode =?= 0" if success is None else "ExitCode =?= JobSuccessExitCode",
     ]
     if until:
-        futile = job.expression("retry_until", "retry_until", until)
-        code = None if parse(text_of(futile)).references else to_integer(until)
-        clauses.append(operand(futile, "||") if code is None else f"ExitCode =?= {code}")
+        stop_condition = job.expression("retry_until", "retry_until", until)
+        code = None if parse(text_of(stop_condition)).references else to_integer(until)
+        clauses.append(operand(stop_condition, "||") if code is None else f"ExitCode =?= {code}")
     if own is not None:
         clauses.append(operand(own, "||"))
     job["OnExitRemove"] = " || ".join(clauses).encode()
@@ -140,7 +142,7 @@ def deferral(job: Draft) -> None:
         return
     if job.get(attr.JOB_UNIVERSE) == Universe.SCHEDULER and job.has("DeferralTime"):
         problem = "DeferralTime does not work for scheduler universe jobs."
-        raise job.refusal("deferral_time", problem, hint="Use the local universe, or start_after.")
+        raise job.error_at("deferral_time", problem, hint="Use the local universe, or start_after.")
     for margin, attribute, default in _DEFERRAL_MARGINS:
         job[attribute] = default
         _seconds(job, f"deferral_{margin}", attribute)
@@ -156,9 +158,9 @@ def _seconds(job: Draft, command: str, attribute: str) -> None:
     try:
         value = job[attribute] = to_wire(text)
     except ParseError:
-        raise job.refusal(command, problem, hint=hint) from None
+        raise job.error_at(command, problem, hint=hint) from None
     if value == b"undefined" or not (isinstance(value, bytes) or (type(value) is int and value >= 0)):
-        raise job.refusal(command, problem, hint=hint)
+        raise job.error_at(command, problem, hint=hint)
 
 
 def start_after(job: Draft) -> None:
@@ -170,7 +172,7 @@ def start_after(job: Draft) -> None:
     try:
         start = job["StartAfter"] = read_time(text, job.context.now, job.context.zone)
     except ValueError as error:
-        raise job.refusal("start_after", f"start_after={text} is invalid: {error}.") from None
+        raise job.error_at("start_after", f"start_after={text} is invalid: {error}.") from None
     if start < int(job.context.now):
         job.warn("start_after", f"start_after={text} has passed, so the job may start at once.")
 
@@ -185,6 +187,6 @@ def depends_on(job: Draft) -> None:
         job["DependsOn"] = format_dependencies(parse_dependencies(text))
     except ValueError as error:
         problem = f"depends_on={text} is invalid: {error}."
-        raise job.refusal(
+        raise job.error_at(
             "depends_on", problem, expected="afterok:12, afterany:13.0, afternotok:14"
         ) from None

@@ -1,4 +1,4 @@
-"""What runs: the universe, the executable with its arguments and environment, and its signals."""
+"""Submit rules for the universe, the executable with its arguments and environment, and kill signals."""
 
 import os
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from ... import attributes as attr
 from ...status import Universe
 from ..draft import Draft
 from ..values import full_path
-from . import checks
+from . import file_checks
 
 UNIVERSES = {universe.name.lower(): int(universe) for universe in Universe}
 _IN_A_CONTAINER = "Use the vanilla universe, and run `apptainer exec` or `docker run` from the job's script."
@@ -46,10 +46,10 @@ def universe(job: Draft) -> None:
     text = (job.text("universe") or job.context[settings.DEFAULT_UNIVERSE] or "vanilla").strip()
     name = _UNIVERSE_NUMBERS.get(text, text.lower())
     if name in OTHER_UNIVERSES:
-        raise job.refusal("universe", f"'{name}' is not a supported universe.", hint=OTHER_UNIVERSES[name])
+        raise job.error_at("universe", f"'{name}' is not a supported universe.", hint=OTHER_UNIVERSES[name])
     if name not in UNIVERSES:
         problem = f"I don't know about the '{text}' universe."
-        raise job.refusal("universe", problem, expected="vanilla, local or scheduler")
+        raise job.error_at("universe", problem, expected="vanilla, local or scheduler")
     job[attr.JOB_UNIVERSE] = UNIVERSES[name]
 
 
@@ -58,7 +58,7 @@ def initial_dir(job: Draft) -> None:
     text = job.text("initialdir")
     path = job[attr.IWD] = job.macros.folder = full_path(folder, text) if text else folder
     if text and job.context.touch_files and not os.access(path + "/.", os.X_OK):
-        raise job.refusal("initialdir", f"No such directory: {path}", hint=f"To make it: mkdir -p {path}")
+        raise job.error_at("initialdir", f"No such directory: {path}", hint=f"To make it: mkdir -p {path}")
 
 
 def executable(job: Draft) -> None:
@@ -69,8 +69,8 @@ def executable(job: Draft) -> None:
     if not name:
         for command in ("container_image", "docker_image"):
             if job.text(command):
-                raise job.refusal(command, f"Roost does not support {command}.", hint=_IN_A_CONTAINER)
-        raise job.refusal(
+                raise job.error_at(command, f"Roost does not support {command}.", hint=_IN_A_CONTAINER)
+        raise job.error_at(
             "", "No 'executable' parameter was provided", hint="Add a line: executable = PROGRAM"
         )
     # HTCondor looks only at the first letter, and so transfers the program when told `no` or `0`.
@@ -81,7 +81,7 @@ def executable(job: Draft) -> None:
     if transfer.lower() in ("no", "0"):
         job.warn("transfer_executable", "The executable will be transferred. Only `false` leaves it behind.")
     path = job[attr.CMD] = full_path(job.context.folder, name)
-    checks.executable(job, name, path)
+    file_checks.executable(job, name, path)
 
 
 def arguments(job: Draft) -> None:
@@ -100,7 +100,7 @@ def arguments(job: Draft) -> None:
             job["Args"] = " ".join(syntax.split_old(syntax.unescape_old(text)))
     except ValueError as error:
         problem = f"{error}\nThe full arguments you specified were: {text}"
-        raise job.refusal("arguments", problem, hint=_ARGUMENTS_ADVICE) from None
+        raise job.error_at("arguments", problem, hint=_ARGUMENTS_ADVICE) from None
 
 
 def environment(job: Draft) -> None:
@@ -115,16 +115,16 @@ def environment(job: Draft) -> None:
         )
     except ValueError as error:
         problem = f"{error}\nThe environment you specified was: '{text}'"
-        raise job.refusal(command, problem, hint=_ENVIRONMENT_ADVICE) from None
+        raise job.error_at(command, problem, hint=_ENVIRONMENT_ADVICE) from None
     getenv = job.text("getenv")
     if command == "env" and text and not is_new and ";" not in "".join(given.values()):
         variables = sorted({**_inherited(job, getenv), **given}.items())
         job["Env"] = ";".join(f"{name}={value}" for name, value in variables if ";" not in value)
         job["EnvDelim"] = ";"
         return
-    if getenv not in job.known.inherited_entries:
-        job.known.inherited_entries[getenv] = _entries(_inherited(job, getenv))
-    job["Environment"] = " ".join((job.known.inherited_entries[getenv] | _entries(given)).values())
+    if getenv not in job.cache.inherited_entries:
+        job.cache.inherited_entries[getenv] = _entries(_inherited(job, getenv))
+    job["Environment"] = " ".join((job.cache.inherited_entries[getenv] | _entries(given)).values())
 
 
 def _entries(variables: Mapping[str, str]) -> dict[str, str]:
@@ -134,7 +134,7 @@ def _entries(variables: Mapping[str, str]) -> dict[str, str]:
 def _inherited(job: Draft, text: str) -> Mapping[str, str]:
     """The submitter's variables that `getenv` lets in: all, none, or those that fit a list of patterns.
 
-    As in HTCondor, values of several lines stay behind. So do bytes that are not text.
+    As in HTCondor, multi-line values are left out. So are values that are not UTF-8.
     """
     if not text:
         return {}
@@ -146,7 +146,7 @@ def _inherited(job: Draft, text: str) -> Mapping[str, str]:
     elif job.context[settings.SUBMIT_ALLOW_GETENV]:
         patterns = []
     else:
-        raise job.refusal(
+        raise job.error_at(
             "getenv",
             "getenv = true command not allowed because administrator has set SUBMIT_ALLOW_GETENV = false",
             hint="List the variables that the job needs, as in: getenv = PATH, HOME",
@@ -156,11 +156,14 @@ def _inherited(job: Draft, text: str) -> Mapping[str, str]:
     return {
         name: value
         for name, value in job.context.environment.items()
-        if _fits(name, allowed) and not _fits(name, denied) and "\n" not in value and is_utf8(name + value)
+        if _matches_any(name, allowed)
+        and not _matches_any(name, denied)
+        and "\n" not in value
+        and is_utf8(name + value)
     }
 
 
-def _fits(name: str, patterns: list[str]) -> bool:
+def _matches_any(name: str, patterns: list[str]) -> bool:
     from fnmatch import fnmatchcase
 
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
@@ -177,4 +180,4 @@ def signals(job: Draft) -> None:
                 job[attribute] = (Signals(int(text)) if text.isdecimal() else Signals[text.upper()]).name
             except (KeyError, ValueError):
                 expected = "a number, or a name such as SIGTERM"
-                raise job.refusal(command, f"invalid signal {text}", expected=expected) from None
+                raise job.error_at(command, f"invalid signal {text}", expected=expected) from None

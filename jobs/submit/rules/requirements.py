@@ -1,6 +1,6 @@
 """Requirements and Rank: the user's expression, and the clauses that HTCondor adds, in its spelling.
 
-A clause is left out when the user's own expression already speaks of the attribute that it tests.
+A clause is left out when the user's own expression already refers to the attribute that it tests.
 """
 
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def _configured(job: Draft, for_vanilla: Setting[str], for_all: Setting[str]) ->
 
 
 def requirements(requests: list[str], job: Draft) -> None:
-    """`requests` are the attributes such as RequestGPUs that a job of this statement may have."""
+    """Set Requirements. `requests` are the attributes, such as RequestGPUs, that the job may have."""
     own = job.text("requirements")
     if "my.requirements" in job.lines:
         if own:
@@ -46,7 +46,7 @@ def requirements(requests: list[str], job: Draft) -> None:
     mentioned = {name for clause in clauses for _, name in parse(clause).references}
     if "requirements" in mentioned:
         problem = f"Requirements = ({own})\nIs Circular. Did you intend to use $(Requirements) ?"
-        raise job.refusal("requirements", problem)
+        raise job.error_at("requirements", problem)
     clauses += _platform(job, mentioned)
     clauses += _standard_resources(job, mentioned)
     clauses += _other_resources(job, mentioned, requests)
@@ -74,9 +74,9 @@ def _standard_resources(job: Draft, mentioned: set[str]) -> Iterator[str]:
         yield "(TARGET.Cpus >= RequestCpus)"
 
 
-def _may_exceed(job: Draft, attribute: str, least: int) -> bool:
+def _may_exceed(job: Draft, attribute: str, threshold: int) -> bool:
     value = job.get(attribute)
-    return value > least if isinstance(value, int | float) else value is not None
+    return value > threshold if isinstance(value, int | float) else value is not None
 
 
 def _other_resources(job: Draft, mentioned: set[str], requests: list[str]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a job asks of a slot: cores, memory, disk, GPUs and resources of the pool's own naming."""
+"""Submit rules for resource requests: cores, memory, disk, GPUs and custom machine resources."""
 
 import re
 from collections.abc import Callable
@@ -46,14 +46,14 @@ def disk(job: Draft) -> None:
 
 
 def _request(job: Draft, command: str, attribute: str, default: Setting[str], unit: int = 0) -> str:
-    """Returns what follows the first size in `1GB, 2GB, 4GB`: the sizes to retry with."""
+    """Set a Request attribute. Returns the sizes to retry with: those after the first in `1GB, 2GB, 4GB`."""
     text = job.text(command) or ("" if job.has(attribute) else job.context[default])
     if not text or text.strip().lower() == "undefined":
         return ""
     first, _, rest = text.partition(",")
     if unit and rest and re.fullmatch(r"\d+,\d+\s*[a-zA-Z]*", text):
         problem = f"{command}={text} could be one size or two."
-        raise job.refusal(command, problem, expected="one size such as 1.5GB, or a list such as 1GB, 5GB")
+        raise job.error_at(command, problem, expected="one size such as 1.5GB, or a list such as 1GB, 5GB")
     if unit and (size := _size(job, command, first, unit)) is not None:
         job[attribute] = size
         resource = attribute.removeprefix("Request")
@@ -70,7 +70,7 @@ def _size(job: Draft, command: str, text: str, unit: int) -> int | None:
     if size is not None and policy and command in job.lines and not text.strip()[-1].isalpha():
         problem = f"{command}={text} defaults to {_UNIT_NAMES[unit]}, but needs a units suffix (K, M, G or T)"
         if policy == "error":
-            raise job.refusal(command, problem)
+            raise job.error_at(command, problem)
         job.warn(command, problem)
     return size
 
@@ -86,14 +86,14 @@ def _retry_sizes(job: Draft, command: str, attribute: str, unit: int, text: str)
             break
         if sizes and size <= sizes[-1]:
             problem = f"{command} must have an increasing sequence of values, but {size} follows {sizes[-1]}"
-            raise job.refusal(command, problem)
+            raise job.error_at(command, problem)
         sizes.append(size)
     rest = ",".join(items[len(sizes) :]).strip()
     _set_retries(job, attribute, [*sizes, *([job.expression(command, attribute, rest)] if rest else [])])
 
 
 def _growing_memory(job: Draft) -> None:
-    """An increase and a maximum, worked out as the list of sizes that they lead to."""
+    """Turn retry_request_memory_increase and retry_request_memory_max into a list of sizes to retry with."""
     increase, maximum = job.text("retry_request_memory_increase"), job.text("retry_request_memory_max")
     if not increase:
         if maximum:
@@ -102,7 +102,9 @@ def _growing_memory(job: Draft) -> None:
     command = "retry_request_memory_increase"
     size, ceiling = job.get(attr.REQUEST_MEMORY), to_size(maximum, MIB)
     if not isinstance(size, int) or (maximum and ceiling is None):
-        raise job.refusal(command, f"{command} needs sizes such as 2GB in request_memory and in its maximum.")
+        raise job.error_at(
+            command, f"{command} needs sizes such as 2GB in request_memory and in its maximum."
+        )
     step = _size(job, command, increase, MIB)
     growth = job.expression(
         command, attr.REQUEST_MEMORY, increase if step is None else f"RequestMemory + {step}"
@@ -113,9 +115,9 @@ def _growing_memory(job: Draft) -> None:
         larger = ad.integer("Next", job.context.now, 0)
         if larger <= size or not (step or "requestmemory" in increase.lower()):
             problem = f"{command} must be a positive number or an expression that references RequestMemory"
-            raise job.refusal(command, problem, expected="a size such as 1GB, or such as RequestMemory * 2")
+            raise job.error_at(command, problem, expected="a size such as 1GB, or such as RequestMemory * 2")
         if len(sizes) == MAX_RETRY_STEPS:
-            raise job.refusal(
+            raise job.error_at(
                 command, f"{command} takes over {MAX_RETRY_STEPS:,} retries to reach its maximum."
             )
         size = min(larger, ceiling or larger)
@@ -132,7 +134,7 @@ def gpus(job: Draft) -> None:
     if text := job.text("cuda_version"):
         version = _version(text, per_minor=1)
         if version is None:
-            raise job.refusal("cuda_version", "cuda_version must be of the form 'x' or 'x.y'.")
+            raise job.error_at("cuda_version", "cuda_version must be of the form 'x' or 'x.y'.")
         job["CUDAVersion"] = version
     if not job.has("RequestGPUs"):
         return
@@ -160,7 +162,7 @@ _GPU_COMMANDS: tuple[tuple[str, str, Callable[[str], int | None]], ...] = (
 
 
 def gpu_properties(job: Draft) -> None:
-    """Each bound becomes a clause of RequireGPUs, unless the user's own speaks of that property."""
+    """Add each GPU bound to RequireGPUs, unless the user's own expression refers to that property."""
     if not job.has("RequestGPUs"):
         return
     own = job.get("RequireGPUs")

@@ -1,6 +1,6 @@
-"""The commands that set something on a node, or on ALL_NODES.
+"""The DAG commands that configure a node or ALL_NODES: VARS, SCRIPT, RETRY, PRIORITY and the like.
 
-Each reads its line once, and gives the name that it is for and what to do to each node of that name.
+Each parser reads its line once, and returns the node name and a function that changes a node.
 """
 
 import os

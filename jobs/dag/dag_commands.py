@@ -1,7 +1,7 @@
-"""The commands about a whole DAG: its own job, its configuration, and the files that report on it.
+"""The DAG-wide commands: CONFIG, SET_JOB_ATTR, ENV, DOT, NODE_STATUS_FILE and JOBSTATE_LOG.
 
-As in HTCondor they do nothing in a splice. Of several reports of one kind the first is written, and
--UseDagDir does not move it.
+As in HTCondor they do nothing in a splice. If a status file's command is repeated, the first one counts, and
+-UseDagDir does not move the file.
 """
 
 import os

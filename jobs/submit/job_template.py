@@ -1,7 +1,8 @@
-"""The jobs of one queue statement, each for the cost of what differs from the first.
+"""Building the jobs of one queue statement by recomputing only what differs from the first job.
 
-The first job runs every rule, and notes what each read and wrote. For a later job a rule runs again only if
-it read a command whose macros vary, or touched an attribute that has changed. Any other would do the same.
+The first job runs every rule, and records what each read and wrote. For a later job a rule runs again only if
+it read a command whose macros vary, or touched an attribute that has changed. Other rules would give the same
+result.
 """
 
 from collections.abc import Callable, Iterable
@@ -26,24 +27,24 @@ class _Step(NamedTuple):
 
 
 class JobTemplate:
-    """`first` is the whole ad of the job that the draft's macros describe when the recipe is made."""
+    """The first job's whole ad (`first`), and the rules to run again for each later job."""
 
     def __init__(self, draft: Draft, rules: Iterable[Rule]) -> None:
         self._draft = draft
         self._steps: list[_Step] = []
         self.first = ad = draft.earlier
         for rule in rules:
-            draft.written, draft.watched, draft.read_varying = {}, set(), False
+            draft.written, draft.attributes_read, draft.read_varying = {}, set(), False
             rule(draft)
             # Nothing before the first rule that varies can ever change.
-            if draft.read_varying or (self._steps and (draft.watched or draft.written)):
-                touched = draft.watched.union(draft.written)
+            if draft.read_varying or (self._steps and (draft.attributes_read or draft.written)):
+                touched = draft.attributes_read.union(draft.written)
                 self._steps.append(_Step(rule, draft.read_varying, touched, dict(ad), draft.written))
             ad.update(draft.written)
-        draft.written, draft.watched = {}, set()
+        draft.written, draft.attributes_read = {}, set()
 
     def changes(self) -> dict[str, WireValue | None]:
-        """How the job that the macros now describe differs from the first. None is an attribute it lacks."""
+        """How the job that the macros now describe differs from the first. None marks an absent attribute."""
         draft = self._draft
         changes = draft.changes = {}
         for rule, varies, touched, earlier, before in self._steps:

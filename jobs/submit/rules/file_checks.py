@@ -1,4 +1,4 @@
-"""Looking at a job's files before it is queued. No check creates or changes one.
+"""Submit-time checks of a job's files. No check creates or changes a file.
 
 A missing input or an unwritable output is refused only if SUBMIT_SKIP_FILECHECKS is false, as in HTCondor,
 because the file may well be there by the time the job starts. Otherwise it is warned of.
@@ -61,7 +61,7 @@ def _starts_with_crlf_shebang(path: str) -> bool:
 
 def _fatal(job: Draft, problem: str, hint: str) -> None:
     if job.text("skip_filechecks").lower() != "warn":
-        raise job.refusal("executable", problem, hint=hint)
+        raise job.error_at("executable", problem, hint=hint)
     job.warn("executable", problem)
 
 
@@ -72,21 +72,21 @@ def readable(job: Draft, command: str, name: str) -> None:
 
 
 def writable(job: Draft, command: str, name: str, words: str = "Can't open") -> None:
-    """Only the folder is looked at, which is once for the many jobs that write into it."""
+    """Check that an output can be written. Only its folder is checked, once for all jobs that use it."""
     if not _is_checked(job, name):
         return
     path = full_path(job.string(attr.IWD), name)
     folder = path.rstrip("/").rpartition("/")[0] or "/"
-    if folder in job.known.writable_folders:
+    if folder in job.cache.writable_folders:
         return
     if os.path.isdir(path):
         _report(job, command, f'{words} "{path}" (Is a directory)')
     elif os.access(folder, os.W_OK | os.X_OK):
-        job.known.writable_folders.add(folder)
+        job.cache.writable_folders.add(folder)
     elif not os.access(path, os.W_OK):
         cause = "Permission denied" if os.path.exists(folder) else "No such file or directory"
         _report(job, command, f'{words} "{path}" ({cause})')
-        job.known.writable_folders.add(folder)  # One warning for a folder is enough.
+        job.cache.writable_folders.add(folder)  # One warning for a folder is enough.
 
 
 def _is_checked(job: Draft, name: str) -> bool:
@@ -100,7 +100,7 @@ def _report(job: Draft, command: str, problem: str) -> None:
     if job.context[settings.SUBMIT_SKIP_FILECHECKS] or job.text("skip_filechecks").lower() == "warn":
         job.warn(command, problem)
     else:
-        raise job.refusal(command, problem, hint="If it will be there in time, add: skip_filechecks = true")
+        raise job.error_at(command, problem, hint="If it will be there in time, add: skip_filechecks = true")
 
 
 def size_kib(job: Draft, name: str) -> int:
@@ -108,9 +108,9 @@ def size_kib(job: Draft, name: str) -> int:
     if not job.context.touch_files or url_scheme(name):
         return 0
     path = full_path(job.string(attr.IWD), name)
-    if path not in job.known.sizes_kib:
-        job.known.sizes_kib[path] = -(-_size(path) // KIB)
-    return job.known.sizes_kib[path]
+    if path not in job.cache.sizes_kib:
+        job.cache.sizes_kib[path] = -(-_size(path) // KIB)
+    return job.cache.sizes_kib[path]
 
 
 def _size(path: str) -> int:
