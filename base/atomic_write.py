@@ -12,21 +12,21 @@ def replace_file(
     owner: tuple[int, int] | None = None,
     durable: bool = True,
 ) -> None:
-    """If `durable`, the same holds after a power cut. `owner` is a uid and a gid."""
+    """Replace a file atomically; with `durable`, also across a power cut. `owner` is a uid and a gid."""
     folder, name = os.path.split(os.path.abspath(path))
-    draft = os.path.join(folder, f".{name[:40]}.{os.urandom(4).hex()}")
+    temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(4).hex()}")
     try:
-        with open(draft, "xb", opener=lambda draft, flags: os.open(draft, flags, mode)) as file:
+        with open(temporary, "xb", opener=lambda temporary, flags: os.open(temporary, flags, mode)) as file:
             if owner:
                 os.fchown(file.fileno(), *owner)
             file.write(content)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except OSError as error:
         with suppress(OSError):
-            os.unlink(draft)
+            os.unlink(temporary)
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     if durable:
         descriptor = os.open(folder, os.O_RDONLY)

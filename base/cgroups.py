@@ -16,13 +16,13 @@ class Cgroup(NamedTuple):
 
     version: int
     controllers: frozenset[str]
-    """Those of a version 1 hierarchy. Empty for version 2, where each folder lists its own."""
+    """The controllers of a version 1 hierarchy. Empty for version 2, where each folder lists its own."""
     mount_point: str
     path: str
     """The cgroup's folder, at or below `mount_point`."""
 
     def ancestry(self) -> Iterator[str]:
-        """Its folder and each above it, as far as they are mounted."""
+        """The cgroup's folder and each one above it, up to the mount point."""
         folder = self.path
         yield folder
         while folder != self.mount_point:
@@ -38,7 +38,7 @@ class _Mount(NamedTuple):
 
 
 def own_cgroups(proc_dir: str = OWN_PROC_DIR) -> list[Cgroup]:
-    """One for each hierarchy whose mount shows this process's cgroup."""
+    """This process's cgroup in each hierarchy whose mount shows it."""
     mounts = sorted(_mounts(proc_dir), key=lambda mount: len(mount.root))
     found = []
     for line in _read(proc_dir, "cgroup").splitlines():
@@ -56,7 +56,7 @@ def own_cgroups(proc_dir: str = OWN_PROC_DIR) -> list[Cgroup]:
 
 
 def memory_limit_bytes(cgroups: list[Cgroup]) -> int | None:
-    """The tightest on the way to the root. Version 1 gives a huge number where there is none."""
+    """The lowest memory limit of the cgroups and their ancestors. Version 1 shows none as a huge number."""
     limits = []
     for version, folder in _folders(cgroups, "memory"):
         if version == 2:
@@ -70,7 +70,7 @@ def memory_limit_bytes(cgroups: list[Cgroup]) -> int | None:
 
 
 def cpu_limit(cgroups: list[Cgroup]) -> float | None:
-    """The tightest quota on the way to the root, in cores."""
+    """The lowest CPU quota of the cgroups and their ancestors, in cores."""
     limits = []
     for version, folder in _folders(cgroups, "cpu"):
         if version == 2:
@@ -89,7 +89,7 @@ def _folders(cgroups: list[Cgroup], controller: str) -> Iterator[tuple[int, str]
 
 
 def _mounts(proc_dir: str) -> list[_Mount]:
-    """See proc_pid_mountinfo(5). A later mount hides an earlier one at the same point."""
+    """The cgroup mounts, from proc_pid_mountinfo(5). A later mount hides an earlier one at its point."""
     mounts = {}
     for line in _read(proc_dir, "mountinfo").split("\n"):
         before, _, after = line.partition(" - ")
@@ -105,7 +105,7 @@ def _unescape(field: str) -> str:
 
 
 def _read(folder: str, name: str) -> str:
-    """Empty if the file is missing, as it is where a controller is not enabled."""
+    """A cgroup file's text, or "" if it is missing, as it is where a controller is not enabled."""
     try:
         with open(os.path.join(folder, name), "rb") as file:
             return os.fsdecode(file.read()).strip()

@@ -1,6 +1,6 @@
-"""Sparing Roost's own processes the modules that libraries import for features which it does not use.
+"""Faster start-up, by skipping the modules that libraries import for features that Roost does not use.
 
-Both ways change `sys.modules`, so they are not for a process that Roost is only a guest in.
+Both functions change `sys.modules`, so use them only in Roost's own processes, never in a user's program.
 """
 
 import sys
@@ -35,7 +35,7 @@ def defer(name: str, **known: object) -> None:
 
 @contextmanager
 def withheld(*names: str) -> Iterator[None]:
-    """Meanwhile, these optional packages seem not to be installed."""
+    """Make these optional packages seem not to be installed, within the `with` block."""
     hidden = [name for name in names if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:

@@ -4,7 +4,11 @@ MAX_LINE_CHARS = 1000
 
 
 class UserError(Exception):
-    """Something a user can fix: where and what, what was expected, what became of the work, what to type."""
+    """An error that the user can fix.
+
+    `problem` says what is wrong and where, `expected` what would be valid, `outcome` what happened to the
+    work, and `hint` what to do.
+    """
 
     def __init__(self, problem: str, *, expected: str = "", outcome: str = "", hint: str = "") -> None:
         super().__init__(problem)
@@ -26,6 +30,6 @@ def describe(error: OSError) -> str:
 
 
 def _shortened(line: str) -> str:
-    """A message may quote a huge input, which would push the cause off the screen."""
+    """Cut the middle out of a long line, since a huge quoted input would push the cause off the screen."""
     half = MAX_LINE_CHARS // 2
     return line if len(line) <= MAX_LINE_CHARS else f"{line[:half]} [...] {line[-half:]}"

@@ -1,4 +1,4 @@
-"""Which name a misspelt one was meant to be. A wrong guess misleads, so only a typing error counts."""
+"""Suggestions for misspelt names ("did you mean"). A wrong guess misleads, so only typing errors count."""
 
 import re
 from collections.abc import Iterable
@@ -35,7 +35,10 @@ def _numbers(words: list[str]) -> list[str]:
 
 
 def _errors(typed: str, words: list[str]) -> int | None:
-    """The words that both names share are left out, so that HasR is no nearer to HasC than R is to C."""
+    """The number of typing errors between two names, or None if there are too many.
+
+    Words that the names share are left out, so that HasR is no nearer to HasC than R is to C.
+    """
     while len(words) > 1 and typed.startswith(words[0]):
         typed, words = typed.removeprefix(words[0]), words[1:]
     while len(words) > 1 and typed.endswith(words[-1]):
@@ -49,7 +52,7 @@ def _errors(typed: str, words: list[str]) -> int | None:
 
 
 def _is_within(typed: str, meant: str, errors: int, may_replace: bool) -> bool:
-    """An error is a letter added, left out, replaced, or swapped with the next."""
+    """Whether at most `errors` letters were added, left out, replaced, or swapped with the next."""
     if typed == meant:
         return True
     if not errors or abs(len(typed) - len(meant)) > errors:

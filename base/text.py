@@ -1,4 +1,4 @@
-"""Files as people save them: with a BOM, CRLF, or the characters that mail and web pages put in."""
+"""Reading users' text files, which may have a BOM, CRLF, or characters pasted from mail and web pages."""
 
 import os
 import re

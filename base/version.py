@@ -4,7 +4,7 @@ import os
 
 VERSION = "0.2.0"
 PROTOCOL = 1
-"""Peers work together only if theirs are equal. Raise it in any release that changes what a message means."""
+"""The protocol version, which peers must share. Raise it in any release that changes what a message means."""
 
 HTCONDOR_VERSION = (23, 9, 6)
 VERSION_STRING = "$CondorVersion: {}.{}.{} 2024-08-08 Roost $".format(*HTCONDOR_VERSION)

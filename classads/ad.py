@@ -1,4 +1,4 @@
-"""An ad: attributes by name, whatever the case, over those of an optional parent.
+"""The ClassAd class: attributes by case-insensitive name, which hide those of an optional parent ad.
 
 `attrs` maps lower-case names to plain values or Exprs. The first spelling of a name that the process
 meets is kept once, for all ads, and an ad holds only the spellings in which it differs.
@@ -111,7 +111,7 @@ class ClassAd:
         self._spellings[key] = name
 
     def __delitem__(self, name: str) -> None:
-        """Remove an attribute of this ad's own. One of the parent's under that name shows again."""
+        """Remove one of this ad's own attributes. A parent's attribute of that name becomes visible again."""
         if self.pop(name) is None:
             raise KeyError(name)
 
@@ -204,14 +204,14 @@ class ClassAd:
         return UNDEFINED if value is None else value
 
     def integer(self, name: str, now: float, default: T, target: "ClassAd | None" = None) -> int | T:
-        """Any finite number counts, as in HTCondor: a real loses its fraction, and true is 1."""
+        """Evaluate to an integer. As in HTCondor, a finite real loses its fraction, and true is 1."""
         value = self.evaluate(name, now, target)
         if isinstance(value, int):
             return int(value)
         return truncate(value) if isinstance(value, float) and math.fabs(value) < MAX_INTEGER else default
 
     def real(self, name: str, now: float, default: T, target: "ClassAd | None" = None) -> float | T:
-        """Any finite number counts, so that no caller need allow for NaN or infinity."""
+        """Evaluate to a finite real, so that no caller has to handle NaN or infinity."""
         value: Any = self.evaluate(name, now, target)
         return float(value) if type(value) in NUMBERS and math.isfinite(value) else default
 
@@ -224,7 +224,9 @@ class ClassAd:
         return value if isinstance(value, str) else default
 
     def reads(self, names: Iterable[str]) -> Reads:
-        """All that evaluating these attributes can read. An unscoped name that this ad lacks is in both."""
+        """The names that evaluating these attributes can read. An unscoped one that this ad lacks counts for
+        both ads.
+        """
         own = set(map(fold, names))
         other: set[str] = set()
         volatile = opaque = False

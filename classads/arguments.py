@@ -8,7 +8,7 @@ white space separates both, single quotes group, and `''` inside them is one quo
 import re
 from collections.abc import Iterable, Mapping
 
-# Not str.split(): a non-breaking space is part of a word.
+# str.split() would also split at a non-breaking space, which is part of a word.
 _OLD_WORD = re.compile(r"[^ \t\r\n]+")
 _NEW_WORD = re.compile(r"(?:'[^']*'|[^ \t\r\n'])+")
 _GROUP = re.compile(r"'((?:[^']|'')*)'")

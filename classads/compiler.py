@@ -15,9 +15,9 @@ from .operators import BINARY, COMPARISONS, UNARY, Operator, truth
 from .references import BUILT_IN_NAMES
 from .values import ERROR, UNDEFINED, fold
 
-# Up to here an integer compares with a real just as it would after becoming one.
+# Integers up to this size convert to reals exactly, so they can be compared with reals directly.
 _EXACT_IN_A_REAL = 1 << 53
-_SHORT_TEXT = 256  # Comparing anything longer must pay the meter.
+_SHORT_TEXT = 256  # Comparing longer strings is charged to the evaluation's work limit.
 
 
 def compile_node(node: Node) -> Code:
@@ -48,7 +48,7 @@ def compile_node(node: Node) -> Code:
 
 
 def _structure(node: Node) -> Code:
-    """Lists, nested ads, and the ways into them."""
+    """Compile lists, nested ads, subscripts and attribute selections."""
     match node:
         case nodes.List(members):
             held = tuple([stored(Expr(member)) for member in members])
@@ -147,7 +147,7 @@ def _compares_with_number(attribute: nodes.Reference, number: int, holds: Operat
 
 
 def _compares_with_request(offer_key: str, request_key: str, holds: Operator, general: Code) -> Code:
-    """`TARGET.Memory >= RequestMemory`. A job's requests are usually in its cluster's ad."""
+    """A fast path for `TARGET.Memory >= RequestMemory`, where the request is usually in the cluster's ad."""
 
     def compare(my: ClassAd, target: ClassAd, now: float) -> Any:
         offer, request = target.attrs.get(offer_key), my.attrs.get(request_key)

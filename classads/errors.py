@@ -1,10 +1,10 @@
-"""What is raised for text that is no expression or no ad."""
+"""The error for text that is not a valid expression or ad."""
 
 _EXCERPT_CHARS = 30
 
 
 class ParseError(ValueError):
-    """`reason` says what is wrong, and `position` is the index in `text` at which it was noticed."""
+    """A syntax error. `reason` says what is wrong, and `position` is its index in `text`."""
 
     def __init__(self, reason: str, text: str = "", position: int = 0) -> None:
         super().__init__(reason)

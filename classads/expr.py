@@ -84,7 +84,7 @@ class Expr:
             return Expr.of(ERROR)
 
     def follow(self, my: "ClassAd", target: "ClassAd", now: float) -> Any:
-        """Evaluate as one step of the evaluation under way, on its budget."""
+        """Evaluate as part of an evaluation in progress, within that evaluation's work limit."""
         meter.spent += self._cost
         if meter.spent > meter.limit or meter.depth >= MAX_DEPTH:
             raise LimitError
@@ -131,7 +131,7 @@ class Expr:
         return [self if node is self.node else Expr(node)]
 
     def text(self, old: bool = False) -> str:
-        """What HTCondor prints. The old syntax is that of -long and -af, and has the shorter reals."""
+        """The expression as HTCondor prints it. The old syntax, of -long and -af, has shorter reals."""
         from .printer import NEW, OLD
 
         return (OLD if old else NEW).text(self.node)
@@ -178,7 +178,7 @@ def is_utf8(text: str) -> bool:
 
 
 class LazyList:
-    """A list as it was written. A member is evaluated each time that it is used, where the list stands."""
+    """A list of unevaluated members. Each is evaluated on every use, in the scope of the list."""
 
     __slots__ = ("members", "my", "node", "now", "target")
 

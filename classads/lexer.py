@@ -1,4 +1,4 @@
-"""Cut text into tokens. A token is its own text, and the empty token is the end.
+"""The ClassAd tokenizer. A token is its own text, and the empty token is the end.
 
 The two syntaxes differ only in strings: the new one has C's escapes, the old one only `\\"`.
 Whatever cannot start a token takes the rest of the text with it, which keeps scanning linear.
@@ -38,7 +38,7 @@ def tokenize(text: str, old: bool, most: int | None = None) -> list[str]:
 
 
 def position(text: str, old: bool, index: int) -> int:
-    """Where the token with that index starts. Only errors ask, so tokens do not carry it."""
+    """The offset of the token with that index. Only errors need it, so tokens do not store it."""
     for match in itertools.islice(_scanner(old).finditer(text), index, None):
         return match.start(match.lastindex or 0)
     return len(text)

@@ -1,4 +1,4 @@
-"""The limits that keep a user's expression from stalling a daemon, and the meter that holds them.
+"""The limits that keep a user's expression from stalling a daemon, and the work meter that enforces them.
 
 The meter counts work and never time, so an evaluation ends the same way on every machine.
 """
@@ -42,7 +42,7 @@ def charge(units: int) -> None:
 
 
 def charge_text(length: int) -> None:
-    """Pay for one pass over a string. One that is too long to make is refused before it is made."""
+    """Charge the work of one pass over a string. A string that is too long is refused before it is made."""
     if length > MAX_TEXT:
         raise LimitError
     charge(length // CHARS_PER_UNIT)

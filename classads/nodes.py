@@ -190,7 +190,7 @@ def bare(node: Node) -> Node:
 
 
 def charge_tree(tree: Node) -> None:
-    """Pay for printing a tree. One that was made from values may hold a long string many times over."""
+    """Charge the work of printing a tree. A tree made from values may hold one long string many times."""
     charge(tree.size * _PRINTING_COST)
     for node in tree.walk():
         if isinstance(node, Literal) and isinstance(node.value, str):

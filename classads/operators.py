@@ -1,4 +1,4 @@
-"""What each operator makes of two values. None of them raises for a value, however odd.
+"""The ClassAd operators, applied to values. None of them raises an exception, whatever the operands.
 
 Most are strict: ERROR in an operand gives ERROR, and otherwise UNDEFINED gives UNDEFINED. `&&`, `||`, `?:`
 and the conditional decide what gets evaluated, so they are the compiler's.

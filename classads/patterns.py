@@ -1,4 +1,4 @@
-"""Patterns, on PCRE2 and over bytes as in HTCondor.
+"""Regular expressions, matched by PCRE2 over bytes as in HTCondor.
 
 PCRE2's own match limit starts again at each position of the subject, so it does not bound a search. Here
 the engine calls back before each item of the pattern, and the search pays the meter as it goes.
@@ -58,7 +58,7 @@ def pattern_error(pattern: str, options: str = "") -> str | None:
 
 
 class _Search:
-    """One pattern at work on one subject."""
+    """One search of one subject with one pattern."""
 
     def __init__(self, code: Any, subject: str) -> None:
         self.code = code
@@ -103,7 +103,9 @@ class _Search:
                 found = None
 
     def expand(self, found: Any, template: list[bytes]) -> bytes:
-        """`template` is text and group numbers by turns. No group may be past the last that matched."""
+        """Fill in a replacement, whose parts alternate text and group numbers. No group may be past the last
+        matched.
+        """
         charge(len(template))
         parts = template.copy()
         for index in range(1, len(parts), 2):

@@ -18,7 +18,7 @@ _BYTE_ESCAPES[0] = r"\357\277\275"  # No syntax can write a NUL, so it becomes U
 
 
 class Printer:
-    """The new syntax."""
+    """Prints a tree in the new syntax."""
 
     def text(self, node: Node) -> str:
         match node:
@@ -162,7 +162,7 @@ class PrettyPrinter(Printer):
 
 
 def checked_text(printer: Printer, tree: Node) -> str:
-    """Print within an evaluation, paying first."""
+    """Print a tree during an evaluation, after charging the work to its limit."""
     charge_tree(tree)
     text = printer.text(tree)
     charge_text(len(text))

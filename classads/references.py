@@ -1,4 +1,4 @@
-"""What an expression reads, found without evaluating it. Where in doubt, it errs towards more."""
+"""Static analysis of the attributes that an expression reads. In doubt, it reports too many."""
 
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ def analyse(tree: Node) -> Analysis:
 
 
 def free_references(tree: Node) -> list[nodes.Reference]:
-    """The references that no nested ad around them answers, in the order of the text."""
+    """The references that no enclosing nested ad defines, in the order of the text."""
     if isinstance(tree, nodes.Reference):
         return [tree]
     if isinstance(tree, nodes.RootReference):

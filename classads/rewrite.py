@@ -9,12 +9,12 @@ from .references import free_references
 
 
 def with_references(tree: nodes.Node, replace: Callable[[nodes.Reference], nodes.Node]) -> Expr:
-    """`replace` is asked about each reference that no nested ad answers."""
+    """Copy the tree, calling `replace` for each reference that no enclosing nested ad defines."""
     return with_nodes(tree, {id(reference): replace(reference) for reference in free_references(tree)})
 
 
 def with_nodes(tree: nodes.Node, replacements: Mapping[int, nodes.Node]) -> Expr:
-    """`replacements` is keyed by the id() of the nodes that give way."""
+    """Copy the tree with some nodes replaced. `replacements` is keyed by the id() of each old node."""
 
     def copy(part: Any) -> Any:
         if id(part) in replacements:

@@ -1,4 +1,4 @@
-"""Where a name is found.
+"""Attribute lookup: the scoping rules of ClassAds.
 
 A name is looked up in the ad that holds the expression, in that ad's parent, and then in each ad around
 it. Only an unscoped name in an outermost ad goes on to the target. An attribute is always evaluated where it
@@ -99,7 +99,7 @@ def _built_in(my: ClassAd, target: ClassAd, now: float, key: str) -> Any:
 
 
 def _as_value(ad: ClassAd, target: ClassAd) -> ScopedAd:
-    charge(len(ad))  # In advance, for whatever then prints or counts it.
+    charge(len(ad))  # Charged in advance, for whatever then prints or counts it.
     return ScopedAd(ad, ad.outer, target)
 
 

@@ -1,4 +1,4 @@
-"""What an expression can be worth.
+"""The types of ClassAd values.
 
 Integers stay within 64 bits. HTCondor's strings are bytes; here they are `str`, with each byte that is
 not UTF-8 held as a lone surrogate, and only ASCII letters have case.
@@ -79,7 +79,7 @@ NUMBERS = frozenset({bool, int, float})
 
 
 def is_true(value: object) -> bool:
-    """Matchmaking's truth: `true`, or a number other than zero."""
+    """Whether matchmaking takes the value as true: `true`, or a number other than zero."""
     return value is True or (type(value) in NUMBERS and value != 0)
 
 

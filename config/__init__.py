@@ -1,6 +1,6 @@
 """The macro language and the one table of settings.
 
-`Config` and `load` are imported on first use, so that a command which needs only `errors` pays for no more.
+`Config` and `load` are imported on first use, so that importing one light submodule stays cheap.
 """
 
 from importlib import import_module

@@ -73,12 +73,14 @@ class _Entry(NamedTuple):
 
 
 class Access:
+    """A daemon's authorization checks for the READ, WRITE and ADMINISTRATOR levels."""
+
     def __init__(self, config: Config, groups_of: GroupsOf) -> None:
         self._groups_of = groups_of
         self._shared = config[pool.SHARED_POOL]
         self._domain = config[pool.UID_DOMAIN].lower()
         self._own_host = config[pool.FULL_HOSTNAME]
-        self._supers = config[policy.QUEUE_SUPER_USERS]
+        self._super_users = config[policy.QUEUE_SUPER_USERS]
         self._allow_read, self._allow_write, self._allow_administrator = (
             list(_entries(config, row)) if self._shared else []
             for row in (policy.ALLOW_READ, policy.ALLOW_WRITE, policy.ALLOW_ADMINISTRATOR)
@@ -109,7 +111,7 @@ class Access:
 
     def is_super(self, user: str) -> bool:
         """Whether the user may change the jobs of others."""
-        return not self._shared or any(self._is_super_by(entry, user) for entry in self._supers)
+        return not self._shared or any(self._is_super_by(entry, user) for entry in self._super_users)
 
     def is_administrator(self, user: str, host: str) -> bool:
         if self._denial(self._deny_administrator, user, host):
@@ -125,7 +127,7 @@ class Access:
         return name == user and fnmatchcase(self._domain, domain.lower() or "*")
 
     def _denial(self, entries: list[_Entry], user: str, host: str) -> str | None:
-        return next((entry.rule for entry in entries if self._fits(entry, user, host)), None)
+        return next((entry.rule for entry in entries if self._matches(entry, user, host)), None)
 
     def _omission(self, setting: str, entries: list[_Entry], user: str, host: str) -> str | None:
         if self._is_listed(entries, user, host) or self.is_administrator(user, host):
@@ -133,9 +135,9 @@ class Access:
         return f"{setting} has no entry such as {user}@*/{host}"
 
     def _is_listed(self, entries: list[_Entry], user: str, host: str) -> bool:
-        return any(self._fits(entry, user, host) for entry in entries)
+        return any(self._matches(entry, user, host) for entry in entries)
 
-    def _fits(self, entry: _Entry, user: str, host: str) -> bool:
+    def _matches(self, entry: _Entry, user: str, host: str) -> bool:
         # A login is written user@host, so the host also serves as the user's domain.
         return (
             fnmatchcase(user, entry.user)
@@ -159,7 +161,7 @@ def _entries(config: Config, row: Setting[tuple[str, ...]]) -> Iterable[_Entry]:
 
 
 def _denials(config: Config, row: Setting[tuple[str, ...]]) -> Iterable[_Entry]:
-    """HTCondor reads a bare name as a host. Whoever wrote `DENY_WRITE = mallory` meant the user."""
+    """A DENY list's entries. A bare name denies that host, as in HTCondor, and also the user of that name."""
     for entry in _entries(config, row):
         yield entry
         if entry.rule == f"{row.name} has {entry.host}" and re.fullmatch(r"[\w.-]+", entry.host):

@@ -1,4 +1,4 @@
-"""Where a broker is. An endpoint that would carry secrets across an open network is never made."""
+"""Parsing broker URLs. A URL that would carry secrets in plain text across an open network is refused."""
 
 from ipaddress import ip_address
 from typing import NamedTuple

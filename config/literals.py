@@ -36,7 +36,7 @@ def to_integer(text: str) -> int | None:
 
 
 def to_boolean(text: str) -> bool | None:
-    """The truth that the text gives, if any."""
+    """The boolean that the text gives, if any."""
     if (word := literal_boolean(text)) is not None:
         return word
     number = to_number(text)

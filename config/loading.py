@@ -29,7 +29,7 @@ _AUTO_USE = "auto_use_"
 
 
 class ConfigReader(Reader):
-    """The shared reader, with the `use` templates and with no statements of its own."""
+    """The macro reader for configuration files. It adds `use` templates, and accepts no other statements."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -57,7 +57,7 @@ class ConfigReader(Reader):
         self.read(text, source)
 
     def read_local(self) -> None:
-        """LOCAL_CONFIG_DIR, LOCAL_CONFIG_FILE, and LOCAL_CONFIG_DIR again if those changed it."""
+        """Read LOCAL_CONFIG_DIR, LOCAL_CONFIG_FILE, and LOCAL_CONFIG_DIR again if those changed it."""
         folders = self.config[pool.LOCAL_CONFIG_DIR]
         self._read_folders(folders)
         self._read_local_files()
@@ -82,7 +82,7 @@ class ConfigReader(Reader):
             raise UserError(f"{self.config.where(setting.name)}: {setting.name}: {error}.") from None
 
     def _read_local_files(self) -> None:
-        """A local file may change the list. Whatever the new list has that is still unread comes next."""
+        """Read LOCAL_CONFIG_FILE. If a file changes that list, go on with the new list's unread files."""
         done: list[str] = []
         listed, pending = "", list[str]()
         while True:
@@ -106,14 +106,14 @@ class ConfigReader(Reader):
                 self.config.define(name, os.environ[variable].strip(), ENVIRONMENT)
 
     def read_automatic_templates(self) -> None:
-        """AUTO_USE_<CATEGORY>_<NAME> = condition."""
+        """Apply each template whose AUTO_USE_<CATEGORY>_<NAME> is true."""
         for key in [key for key in self.config.definitions if key.startswith(_AUTO_USE)]:
             if to_boolean(self.config.text(key) or "false"):
                 category, _, name = key.removeprefix(_AUTO_USE).partition("_")
                 self.read(f"use {category} : {name}", str(self.config.where(key)))
 
     def locate(self, path: str, where: Location) -> str:
-        """Beside the file that names it, since daemons have no working folder of the user's."""
+        """Look first beside the file that names the path, as a daemon's working folder is not the user's."""
         beside = os.path.join(os.path.dirname(where.path), path)
         return beside if os.path.exists(beside) else path
 
@@ -153,12 +153,12 @@ def load(
     reader = ConfigReader(config)
     source = default_path() if path is None else os.fspath(path)
     if node and node.path:
-        config.give("NETWORK_HOSTNAME", node.host)
+        config.predefine("NETWORK_HOSTNAME", node.host)
     chosen = path is not None or os.environ.get("CONDOR_CONFIG")
     if source != "ONLY_ENV" and (chosen or os.path.exists(source)):
         if not is_command(source):
             _check_pool_exists(source)
-            config.give("CONFIG_ROOT", os.path.dirname(os.path.abspath(source)))
+            config.predefine("CONFIG_ROOT", os.path.dirname(os.path.abspath(source)))
         reader.read_source(source, "CONDOR_CONFIG" if path is None else "The configuration")
         reader.read_local()
     if node and node.path:

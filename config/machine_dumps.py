@@ -38,7 +38,7 @@ _IDENTITY = {
     **{f"opsys{part}": f"OPSYS{part.upper()}" for part in ("", "andver", "legacy", "longname", "name")},
     **{f"opsys{part}": f"OPSYS{part.upper()}" for part in ("shortname", "majorver", "ver")},
 }
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"""
     name|machine|mytype|targettype|requirements|withinresourcelimits|machineresources|timezone|state|activity
     |(parent|d)?slotid|slottype(id)?|(partitionable|dynamic)slot|partitionable|startd_attrs|numdynamicslots.*
@@ -54,10 +54,10 @@ _PASSING = re.compile(
     """,
     re.VERBOSE,
 )
-"""Attributes that tell of a moment, or that a node works out for itself."""
+"""Slot attributes that describe a passing state, or that a node computes for itself."""
 _NOT_MACROS = frozenset({"if", "elif", "else", "endif", "use", "include", "error", "warning", "dollar"})
 _PLAIN_WORDS = r"[\w .,/()+-]+"
-_STOCK_PREFIXES = ("", "Assigned", "Available", "Detected")
+_RESOURCE_PREFIXES = ("", "Assigned", "Available", "Detected")
 _STANDARD = {"cpus": "NUM_CPUS", "memory": "MEMORY", "disk": "DISK"}
 
 
@@ -89,8 +89,10 @@ def _lines(slots: list[ClassAd], where: str) -> Iterator[str]:
     slots.sort(key=lambda slot: slot.integer("SlotID", 0, 0))
     resources = [name for name in split_list(str(slots[0].get("MachineResources", ""))) if is_name(name)]
     custom = [name for name in resources if name.lower() not in (*_STANDARD, "swap")]
-    stock = {f"{prefix}{name}".lower() for name in (*_STANDARD, *custom) for prefix in _STOCK_PREFIXES}
-    attributes = [_lasting(slot, stock) for slot in slots]
+    resource_attributes = {
+        f"{prefix}{name}".lower() for name in (*_STANDARD, *custom) for prefix in _RESOURCE_PREFIXES
+    }
+    attributes = [_permanent_attributes(slot, resource_attributes) for slot in slots]
     first, *others = attributes
     common = {name: text for name, text in first.items() if all(each.get(name) == text for each in others)}
     shared = [name for name in common if name.lower() not in _POLICY and _is_free_macro(name)]
@@ -140,30 +142,33 @@ def _size(slots: list[ClassAd], custom: list[str], where: str) -> Iterator[str]:
 
 
 def _amount(slot: ClassAd, resource: str) -> int:
-    """With what a partitionable slot had handed out."""
+    """A slot's total of a resource, including what a partitionable slot had given to its dynamic slots."""
     return max(0, slot.integer(f"TotalSlot{resource}", 0, slot.integer(resource, 0, 0)))
 
 
-def _lasting(slot: ClassAd, stock: set[str]) -> dict[str, str]:
-    """Each attribute's text, as a configuration must write it."""
+def _permanent_attributes(slot: ClassAd, resource_attributes: set[str]) -> dict[str, str]:
+    """The slot's permanent attributes, each as the text that a configuration file needs."""
     texts = {
         name: _text(value)
         for name, value in slot.items()
-        if is_name(name) and (key := name.lower()) not in stock and key not in _IDENTITY and _lasts(key)
+        if is_name(name)
+        and (key := name.lower()) not in resource_attributes
+        and key not in _IDENTITY
+        and _is_permanent(key)
     }
     return {name: text for name, text in texts.items() if text.isprintable()}
 
 
 @cache
-def _lasts(key: str) -> bool:
-    return not _PASSING.fullmatch(key)
+def _is_permanent(key: str) -> bool:
+    return not _TRANSIENT.fullmatch(key)
 
 
 def _text(value: object) -> str:
-    return _literal(Expr.of(value).text(old=True))
+    return _escape_macros(Expr.of(value).text(old=True))
 
 
-def _literal(text: str) -> str:
+def _escape_macros(text: str) -> str:
     return text.replace("$", "$(DOLLAR)")
 
 
@@ -174,7 +179,7 @@ def _own_name(name: str) -> str:
 
 @cache
 def _is_free_macro(name: str) -> bool:
-    """Whether a macro of this name would set nothing."""
+    """Whether this name is free to use as a plain macro, being no setting, keyword or predefined macro."""
     if name.lower() in PREDEFINED or name.lower() in _NOT_MACROS or name.upper() == "SUBSYSTEM":
         return False
     return not any(fnmatchcase(name.upper(), pattern) for pattern in known_patterns())

@@ -14,14 +14,14 @@ _HOST = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
 
 
 class NodeFile(NamedTuple):
-    """`path` is the node's own file. The machine's own node has none."""
+    """A node's host name and its own configuration file. The machine's own node has no file."""
 
     host: str
     path: str | None = None
 
 
 def nodes_of(config: Config) -> list[NodeFile]:
-    """Those of --machines and of the configuration, then those that `roost node add` made."""
+    """The nodes of --machines and of the configuration, then those that `roost node add` made."""
     files = _files_in(machines_dir(config[pool.LOCAL_DIR])) | _files_in(config[pool.NODE_CONFIG_DIR])
     nodes = files or {config[pool.FULL_HOSTNAME]: None}
     added = _files_in(added_nodes_dir(config))
@@ -37,7 +37,7 @@ def added_nodes_dir(config: Config) -> str:
 
 
 def check_host(host: str, where: str = "") -> None:
-    """A host name goes into file names, topics and slot names."""
+    """Refuse a host name that is unsafe in file names, topics or slot names."""
     if not re.fullmatch(_HOST, host):
         raise UserError(
             f"{where + ': ' if where else ''}'{host}' cannot be the name of a node.",

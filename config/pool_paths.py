@@ -1,4 +1,4 @@
-"""Where a pool keeps things. Nothing here creates a file."""
+"""The paths of a pool's sockets, pid files, logs and secrets, and whether it runs. Nothing is created."""
 
 import fcntl
 import os
@@ -78,7 +78,7 @@ def read_pid_file(path: str) -> PidRecord:
 
 
 def boot_id() -> str:
-    """What tells this running kernel from any other, whatever their machines are named."""
+    """The kernel's boot id, which tells machines apart even if they have the same host name."""
     return _first_line("/proc/sys/kernel/random/boot_id", "the kernel's id")
 
 
@@ -101,7 +101,10 @@ def check_pool_is_local(pool_dir: str) -> None:
 
 
 def lock_holder(path: str) -> int | None:
-    """The pid that has this file locked, which is 0 if it is in another container. Never ask of your own."""
+    """The pid that has this file locked, or 0 if it is in another container.
+
+    Never call this on a file that this process has locked: closing the file would release the lock.
+    """
     require_linux()
     try:
         with open(path, "rb") as file:

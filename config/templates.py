@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .macros import Location, MacroError
 
-_LACKING = {
+_UNSUPPORTED = {
     "feature": "adstash assignaccountinggroup childcollector commoncloudattributesaws"
     " commoncloudattributesgoogle defaultcheckpointdestination ganglia gpusmonitor hpc_annex"
     " jobshaveinstanceids krb librarian oauth pelicancache pelicanretrypolicy remote_config"
@@ -59,7 +59,7 @@ def instantiate(category: str, uses: str, where: Location) -> Iterator[tuple[str
         )
     for name, arguments in split_uses(uses):
         title = f"use {category.upper()}:{name}"
-        if name.lower() in _LACKING.get(category.lower(), "").split():
+        if name.lower() in _UNSUPPORTED.get(category.lower(), "").split():
             text = "warning : Roost does not have this template, so it has no effect."
         elif (entry := templates.get(name.lower())) is None:
             raise MacroError(

@@ -20,6 +20,8 @@ DEFAULT = Location("<Default>")
 
 
 class Config(MacroTable):
+    """A loaded configuration. `config[SETTING]` gives a typed value, and `text(name)` any macro's text."""
+
     def __init__(self, subsystem: str = "TOOL", local_name: str | None = None) -> None:
         super().__init__()
         self.subsystem = subsystem.upper()
@@ -28,7 +30,7 @@ class Config(MacroTable):
         self.warnings: list[str] = []
         prefixes = (f"{subsystem}.{local_name}", local_name, subsystem) if local_name else (subsystem,)
         self._prefixes = [f"{prefix.lower()}." for prefix in prefixes]
-        self._given = {"subsystem": subsystem, "localname": local_name or subsystem, WORKING_FOLDER: ""}
+        self._predefined = {"subsystem": subsystem, "localname": local_name or subsystem, WORKING_FOLDER: ""}
 
     @classmethod
     def from_text(
@@ -98,8 +100,8 @@ class Config(MacroTable):
 
     def default(self, name: str) -> str | None:
         """The unexpanded value that this lower-case name has until it is defined."""
-        if name in self._given:
-            return self._given[name]
+        if name in self._predefined:
+            return self._predefined[name]
         if name in PREDEFINED:
             return str(PREDEFINED[name](self))
         if row := settings.find(name):
@@ -114,9 +116,9 @@ class Config(MacroTable):
         else:
             super().define(name, value, where)
 
-    def give(self, name: str, value: str) -> None:
+    def predefine(self, name: str, value: str) -> None:
         """Predefine a macro."""
-        self._given[name.lower()] = value
+        self._predefined[name.lower()] = value
 
     def own_names(self, key: str) -> tuple[str, ...]:
         return key, *(key.removeprefix(prefix) for prefix in self._prefixes if key.startswith(prefix))

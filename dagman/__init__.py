@@ -1,23 +1,24 @@
-"""Runs a DAG, as a client of the schedd.
+"""DAGMan: runs a DAG, as a client of the schedd.
 
 The core does no I/O:
-effects.py     the events that it takes and the actions that it gives
-core.py        the DAG's way from its beginning, or a crash, to its end
-tries.py       a node's way from its PRE script to its verdict
-turn.py        what those two share
-watchlist.py   the jobs in the queue
-tasks.py       each node's state, and which nodes another's end lets start
-ready.py       the order of submission, under the throttles
-scripts.py     scripts' turns and arguments
-limits.py      the settings and flags that the core reads
+core.py                   the DAG's state machine, from its start or recovery to its exit
+effects.py                the events that it takes and the actions that it returns
+step.py                   the time, actions and timers of one step
+settings.py               the settings and flags that it reads
+nodes/attempts.py         a node's PRE script, jobs, POST script and retries
+nodes/states.py           each node's state, and which nodes become ready
+nodes/ready_queue.py      the order of submission, by priority and category
+nodes/queued_jobs.py      the DAG's jobs in the queue
+nodes/script_queue.py     the order of scripts, and their macros
 
-The shell does it all:
-shell.py       condor_dagman's loop
-placement.py   from nodes to job ads
-submitter.py   from job ads to the queue, exactly once
-recovery.py    what an earlier process left in the nodes log, the journal and the queue
-nodes_log.py   DAGMan's own entries in those files
-own_job.py     the ad of the DAG's job
-processes.py   scripts' processes
-reports.py     the files that tell of a run; formats.py has their text
+The shell does the I/O:
+shell/main.py             condor_dagman's loop
+shell/node_ads.py         from nodes to job ads
+shell/submitter.py        from job ads to the queue, exactly once
+shell/recovery.py         resuming from the nodes log, the journal and the queue
+shell/nodes_log.py        DAGMan's own entries in the nodes log and the journal
+shell/dagman_job.py       the ad of the DAGMan job
+shell/script_runner.py    the scripts' processes
+shell/status_files.py     .dagman.out, rescue DAGs and the status files
+shell/status_formats.py   the text of the status files
 """

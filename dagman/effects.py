@@ -1,4 +1,4 @@
-"""What the core is told, and what it asks for. The caller carries out actions in order."""
+"""The events that DAGMan's core takes and the actions that it returns. Actions are performed in order."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ class NodeSubmitFailed(NamedTuple):
     node: DagNode
     problem: str
     may_pass: bool = False
-    """The schedd refused, and might not next time."""
+    """True if the schedd refused the jobs, so that a retry may succeed."""
 
 
 class ScriptEnded(NamedTuple):
@@ -41,7 +41,7 @@ class Halt(NamedTuple):
 
 
 class Throttle(NamedTuple):
-    """New values for fields of `Limits`."""
+    """New values for the throttles of `DagmanSettings`, by field name."""
 
     values: Mapping[str, Any]
 
@@ -54,18 +54,21 @@ Event = Begin | JobEvent | NodeSubmitted | NodeSubmitFailed | ScriptEnded | Halt
 
 
 class SubmitNode(NamedTuple):
-    """Answer with Placed or NodeSubmitFailed in the next step, ahead of any event of its jobs."""
+    """Submit a node's jobs.
+
+    Answer with NodeSubmitted or NodeSubmitFailed in the next step, before any event of those jobs.
+    """
 
     node: DagNode
     try_number: int
     dag_status: int
     failed_count: int
     cluster: int | None = None
-    """An id under which the try may have been submitted already. The schedd takes it only once."""
+    """A cluster id under which the attempt may already have been submitted. The schedd accepts it once."""
 
 
 class RunScript(NamedTuple):
-    """Answer with ScriptEnded. The script's macros are filled in."""
+    """Run a script, whose macros are already expanded. Answer with ScriptEnded."""
 
     node: DagNode
     stage: Stage
@@ -83,7 +86,7 @@ class RemoveJobs(NamedTuple):
 
 
 class AttemptEnded(NamedTuple):
-    """A try has ended. This goes into the journal before anything later is submitted."""
+    """Record an attempt's result in the journal, before anything later is submitted."""
 
     node: DagNode
     try_number: int
@@ -91,7 +94,7 @@ class AttemptEnded(NamedTuple):
     verdict: NodeResult
     status: int
     decided_by: Stage | None
-    """None: its jobs."""
+    """The script that gave the status, or None if the jobs did."""
 
 
 class JobStateLine(NamedTuple):
@@ -104,6 +107,8 @@ class JobStateLine(NamedTuple):
 
 
 class DebugLine(NamedTuple):
+    """A line for the .dagman.out file."""
+
     text: str
 
 
@@ -115,7 +120,7 @@ class WriteRescue(NamedTuple):
 
 
 class Finish(NamedTuple):
-    """The last action."""
+    """Exit with this code. It is the last action."""
 
     exit_code: int
 

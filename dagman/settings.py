@@ -8,7 +8,10 @@ from roost.jobs.dag.options import DagOptions
 
 
 class DagmanSettings(NamedTuple):
-    """A maximum of 0 is none. Fields that a flag can set have its name."""
+    """DAGMan's throttles and retry settings. A maximum of 0 means no limit.
+
+    A field that a flag can override has the name of that flag's field in `DagOptions`.
+    """
 
     max_idle: int
     max_jobs: int
@@ -47,5 +50,5 @@ class DagmanSettings(NamedTuple):
         )
 
 
-def has_room(used: int, maximum: int) -> bool:
+def is_under_limit(used: int, maximum: int) -> bool:
     return not maximum or used < maximum

@@ -1,4 +1,4 @@
-"""What the parts of the core share: the time, the limits, this step's actions, and the timers."""
+"""What the core's classes share during a step: the time, the settings, the actions and the timers."""
 
 from collections.abc import Callable
 
@@ -10,23 +10,23 @@ from .settings import DagmanSettings
 
 
 class DagmanStep:
-    def __init__(self, limits: DagmanSettings, wants_milestones: bool) -> None:
+    def __init__(self, limits: DagmanSettings, has_jobstate_log: bool) -> None:
         self.limits = limits
         self.now = 0.0
         self.actions: list[Action] = []
-        self._wants_milestones = wants_milestones
+        self._has_jobstate_log = has_jobstate_log
         self._timers = Deadlines[Callable[[], None]]()
 
     def do(self, action: Action) -> None:
         self.actions.append(action)
 
-    def say(self, text: str) -> None:
+    def log(self, text: str) -> None:
         self.do(DebugLine(text))
 
-    def note(self, task: NodeProgress, name: str, value: str = "") -> None:
-        if self._wants_milestones:
-            last_job = f"{task.jobs.cluster}.{task.jobs.size - 1}" if task.jobs else "-"
-            self.do(JobStateLine(task.node, task.try_number, name, value or last_job))
+    def log_job_state(self, progress: NodeProgress, name: str, value: str = "") -> None:
+        if self._has_jobstate_log:
+            last_job = f"{progress.jobs.cluster}.{progress.jobs.size - 1}" if progress.jobs else "-"
+            self.do(JobStateLine(progress.node, progress.try_number, name, value or last_job))
 
     @property
     def wake_at(self) -> float:

@@ -60,7 +60,7 @@ def format_ads(ads: Iterable[ClassAd], style: str = "long") -> Iterator[str]:
 
 
 def _enclosed(opener: str, texts: Iterable[str], closer: str) -> Iterator[str]:
-    """With no ads there is no text at all, not even brackets."""
+    """Join the ads' texts between brackets. With no ads there is no text at all, not even the brackets."""
     lead = opener
     for text in texts:
         yield f"{lead}\n{text}\n"

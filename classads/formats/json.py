@@ -70,7 +70,7 @@ def _value(value: Any, margin: str | None) -> str:
 
 
 def read_json(text: str) -> list[ClassAd]:
-    """An array of objects, or objects one after another."""
+    """Read ads from a JSON array of objects, or from objects that follow one another."""
     marked = text.replace(_ESCAPED_START, _MARKED_START)
     decoder = json.JSONDecoder(strict=False)
     more = re.compile(r"[^\s,]").search

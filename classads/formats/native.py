@@ -25,7 +25,7 @@ def sorted_items(ad: ClassAd) -> list[tuple[str, Any]]:
 
 
 def field_texts(ad: ClassAd, render: Render) -> list[str]:
-    """What `render` makes of each name and definition, in order. Most recur from ad to ad."""
+    """The rendered text of each attribute, in order. Texts are cached, as most recur from ad to ad."""
     return _texts(sorted_items(ad), render)
 
 
@@ -36,7 +36,7 @@ class Neighbours:
         self._parent: ClassAd | None = None
         self._keys: list[str] = []
         self._places: list[int] = []
-        """Of the last ad's own attributes, among the texts."""
+        """The indexes of the previous ad's own attributes among the texts."""
         self._texts: list[str] = []
 
     def field_texts(self, ad: ClassAd, render: Render) -> list[str]:

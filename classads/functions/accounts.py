@@ -33,7 +33,7 @@ def user_home(user: Any, default: Any = None) -> Any:
 
 @function("userMap")
 def user_map(map_name: Any, user: Any, preferred: Any = None, default: Any = UNDEFINED) -> Any:
-    """What a map gives for a user. With a third argument, one item of that: the preferred, or the first."""
+    """The map's value for a user. With a third argument, one item of it: the preferred one, or the first."""
     if not all_strings(map_name, user):
         return ERROR if map_name is ERROR or user is ERROR else default
     mapped = _user_map(map_name).get(user)
@@ -45,7 +45,7 @@ def user_map(map_name: Any, user: Any, preferred: Any = None, default: Any = UND
 
 
 class _UserMap:
-    """Lines of `* user value`, where the user is a name or a /pattern/. The first line that fits wins."""
+    """A map file: lines of `* user value`, where the user is a name or a /pattern/. The first match wins."""
 
     def __init__(self, text: str) -> None:
         self.names: dict[str, tuple[int, str]] = {}

@@ -54,7 +54,7 @@ def _total(numbers: list[Any]) -> Any:
 
 
 def _alike(numbers: list[Any]) -> list[Any]:
-    """One real makes them all real, and booleans that meet another number are integers."""
+    """Convert numbers to one type: real if any is real, and integer if booleans are mixed with integers."""
     kind = float if float in map(type, numbers) else int
     return list(map(kind, numbers)) if len(numbers) > 1 else numbers
 

@@ -1,4 +1,4 @@
-"""Rounding, powers and chance."""
+"""Functions for rounding, powers and random numbers."""
 
 import math
 from collections.abc import Callable
@@ -40,7 +40,7 @@ def power(base: Any, exponent: Any) -> Any:
 
 
 def _real_power(x: float, y: float) -> float:
-    """C's pow, which answers where Python's raises."""
+    """C's pow, which returns infinity or NaN where Python's raises."""
     try:
         return math.pow(x, y)
     except (OverflowError, ValueError):
@@ -51,7 +51,9 @@ def _real_power(x: float, y: float) -> float:
 
 @function("quantize")
 def quantize(value: Any, step: Any) -> Any:
-    """Round up to a multiple of the step. Of a list, the first member that is enough, or the last as step."""
+    """Round up to a multiple of `step`. For a list, use its first member that is enough, else its last as the
+    step.
+    """
     number = as_real(value)
     if number is None:
         return ERROR

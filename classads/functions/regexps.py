@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def with_pattern(pattern: Any, options: Any, use: "Callable[[Pattern], Any]") -> Any:
-    """What `use` makes of the compiled pattern. This is where PCRE2 is loaded."""
+    """Compile the pattern and return the result of `use` on it. PCRE2 is first loaded here."""
     from .. import patterns
 
     try:

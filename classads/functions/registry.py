@@ -1,7 +1,7 @@
-"""How a Python function becomes a built-in one.
+"""Registering Python functions as ClassAd built-ins. A function's signature gives its number of arguments.
 
-Its signature gives the number of arguments. Each call pays the meter for the strings and lists that go in
-and come out, so a function pays by itself only for work that grows faster than those.
+Each call is charged to the work limit for the strings and lists that go in and come out. A function charges
+explicitly only for work that grows faster than those.
 """
 
 import sys

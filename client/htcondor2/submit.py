@@ -14,7 +14,7 @@ from roost.config.macros import Lines, Location
 from roost.jobs import attributes as attr
 from roost.jobs.submit import Context, Description, Submission, expand
 from roost.jobs.submit.description import Macros, SubmitReader
-from roost.jobs.submit.queue import read_batch
+from roost.jobs.submit.queue import parse_queue_statement
 
 from ..api.descriptions import Item, rows_of
 from ..classad2 import ClassAd, ExprTree
@@ -100,7 +100,9 @@ class Submit(PartlySupported, MutableMapping[str, str]):
             return Submit(self, qargs).itemdata()
         macros = self._macros()
         text = macros.expand(self._queue)
-        batch = read_batch(text, Lines(self._table, _NAME), os.getcwd(), warnings.warn, macros.needs_quotes)
+        batch = parse_queue_statement(
+            text, Lines(self._table, _NAME), os.getcwd(), warnings.warn, macros.needs_quotes
+        )
         rows = [dict(zip(batch.names, values, strict=True)) for _, values in batch.rows]
         return iter(rows) if batch.names else None
 

@@ -1,11 +1,11 @@
-"""What a configuration asks for and will not get: HTCondor's settings that Roost lacks, and misspellings."""
+"""Warnings about settings with no effect: HTCondor's that Roost does not support, and misspelt ones."""
 
 import re
 from functools import cache
 
 from roost.base.spelling import nearest
 
-from ..settings.htcondor import ALWAYS_ON, DEFAULTS, LACKING
+from ..settings.htcondor import ALWAYS_ON, DEFAULTS, UNSUPPORTED
 from ..values import Config
 from . import security
 from .unread import Unread, is_known, known_patterns, unread
@@ -36,7 +36,7 @@ def _problem(setting: Unread, is_mentioned: bool) -> str | None:
         return f"{name} has no effect: Roost has no starter or shadow. Leave out the prefix."
     if setting.fits(ALWAYS_ON):
         return f"{name} cannot be turned off." if setting.value and setting.is_off else None
-    if reason := setting.reason_in(LACKING):
+    if reason := setting.reason_in(UNSUPPORTED):
         return None if setting.is_off else f"{name} has no effect: {reason}."
     if not is_mentioned and (meant := _likely_meant(setting.key)):
         return f"nothing reads {name}. Did you mean {meant}?"

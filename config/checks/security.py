@@ -49,7 +49,7 @@ UNAPPLIED = {
     ),
     "Roost has no FIPS mode. Its ciphers are those of the system's OpenSSL.": "FIPS",
 }
-"""Names and patterns, by the cause and what to do. Each passes if it is off."""
+"""Names and patterns, keyed by the error's cause and advice. Each is accepted if it is turned off."""
 
 ALWAYS_ON = {
     "A SUBMIT_REQUIREMENT can refuse jobs that name URLs.": "ENABLE_URL_TRANSFERS",
@@ -58,7 +58,7 @@ ALWAYS_ON = {
     "ALLOW_READ and ALLOW_WRITE limit who can use the pool at all.": "ENABLE_PEEK_JOB",
     "Keep secrets out of jobs' environments, or limit ALLOW_READ.": "HISTORY_CONTAINS_JOB_ENVIRONMENT",
 }
-"""Names, by what to do instead of turning them off."""
+"""Settings that cannot be turned off, keyed by what to do instead."""
 
 DAEMON_LISTS = "ALLOW_DAEMON* ALLOW_NEGOTIATOR* ALLOW_ADVERTISE_* ALLOW_CLIENT*"
 USER_LISTS = "ALLOW_READ_* ALLOW_WRITE_* ALLOW_ADMINISTRATOR_* ALLOW_OWNER* ALLOW_DEFAULT* HOSTALLOW_*"
@@ -84,7 +84,7 @@ class Unapplied(NamedTuple):
 
 
 def check(config: Config) -> None:
-    """Raises UserError, which names every such setting."""
+    """Raise a UserError that names every security setting that Roost would not apply."""
     if found := list(unapplied(config)):
         raise UserError(
             "\n".join(map(str, found)),
@@ -141,7 +141,7 @@ def _other_methods(setting: Unread, config: Config) -> str | None:
 
 
 def _narrower_list(setting: Unread) -> str | None:
-    """Only for a shared pool: a personal one admits nobody but its owner."""
+    """Why an ALLOW list cannot be applied. Only for a shared pool: a personal one admits only its owner."""
     is_for_daemons = setting.fits(DAEMON_LISTS)
     everyone = _ANY_DAEMON if is_for_daemons else _ANYONE
     if any(re.fullmatch(everyone, entry) for entry in split_list(setting.value)):

@@ -19,10 +19,12 @@ _OFF = ("", "0", "none", "never")
 
 
 class Unread(NamedTuple):
+    """A definition in the configuration that no daemon or tool reads."""
+
     name: str
-    """As written, with the prefix of another daemon if it has one."""
+    """The name as written, with the prefix of another daemon if it has one."""
     key: str
-    """In upper case, without any prefix."""
+    """The name in upper case, without any prefix."""
     value: str
     where: Location
 
@@ -34,7 +36,7 @@ class Unread(NamedTuple):
         return any(_fits(self.key, pattern) for pattern in patterns.split())
 
     def reason_in(self, table: Mapping[str, str]) -> str | None:
-        """`table` has patterns by reason."""
+        """The first key of `table` whose patterns match this setting, if any."""
         return next((reason for reason, patterns in table.items() if self.fits(patterns)), None)
 
 
@@ -51,7 +53,7 @@ def is_known(key: str) -> bool:
 
 
 def unread(config: Config) -> Iterator[Unread]:
-    """Roost has no starter or shadow, so even a known setting is unread under their prefixes."""
+    """The definitions that nothing reads. That includes any under STARTER. or SHADOW.: Roost has neither."""
     for name in config.names():
         prefix, _, key = name.upper().rpartition(".")
         if prefix in ("STARTER", "SHADOW") or not (is_known(key) or is_known(name.upper())):
@@ -67,7 +69,7 @@ def _value(config: Config, name: str) -> str:
 
 @cache
 def _families() -> list[str]:
-    """A number ends in a digit, which tells SLOT_TYPE_<n> from SLOT_TYPE_<n>_NAME_PREFIX."""
+    """The families' patterns. <n> ends in a digit, to tell SLOT_TYPE_<n> from SLOT_TYPE_<n>_NAME_PREFIX."""
     names = (name.replace("<n>", "*[0-9]") for name in known_patterns().values() if "<" in name)
     return [re.sub(r"<\w+>", "*", name).upper() for name in names]
 

@@ -1,10 +1,10 @@
 """The macro language that configuration and submit files share."""
 
+from .expansion import MacroReads, Template, expand, template
 from .functions import WORKING_FOLDER, Lookup, MacroError
 from .lines import Lines, Location
 from .reader import Reader, Statement
 from .table import Definition, MacroTable
-from .templates import MacroReads, Template, expand, template
 
 __all__ = [
     "WORKING_FOLDER",

@@ -1,4 +1,4 @@
-"""The function macros: $INT(), $Fnx(), $CHOICE() and their kin.
+"""The function macros: $INT(), $Fnx(), $CHOICE() and the like.
 
 Each takes the text between its parentheses, already expanded. Most arguments may be the name of a macro,
 which then stands for its value, or else are taken as they are.
@@ -58,7 +58,7 @@ def _integer(text: str, role: str) -> int:
 
 
 def _split_format(body: str) -> tuple[str, str]:
-    """Part an expression from the format that follows its first comma outside brackets."""
+    """Split an expression from the format that follows its first comma outside brackets."""
     depth = 0
     for index, character in enumerate(body):
         depth += (character in "({[") - (character in ")}]")

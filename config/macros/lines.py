@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from roost.base.text import check_characters, tidy
 
-# All that str.strip() takes but the unit separator, which parts a table's values.
+# The characters that str.strip() removes, except the unit separator, which separates a table's values.
 _BLANKS = " \t\f\v\x1c\x1d\x1e\x85\u1680\u2028\u2029\u205f"
 
 

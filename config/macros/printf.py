@@ -9,7 +9,7 @@ _FORMAT = r"(?s)((?:[^%]|%%)*)%([-+ #0']*)([0-9]*)(?:\.([0-9]*))?([hlLqjzt]*)([a
 
 
 class Format(NamedTuple):
-    """`before` and `after` are the text around the conversion. `specifier` is the same in Python's `%`."""
+    """A parsed format. `before` and `after` surround the conversion, which `specifier` gives for Python."""
 
     before: str
     specifier: str
@@ -19,7 +19,7 @@ class Format(NamedTuple):
 
     @classmethod
     def read(cls, text: str) -> "Format | None":
-        """None if the text has no conversion. Raises ValueError if that is too wide."""
+        """Parse a format. Returns None if it has no conversion, and raises ValueError if it is too wide."""
         if not (match := re.fullmatch(_FORMAT, text)):
             return None
         before, flags, width, precision, size, letter, after = match.groups()
@@ -34,7 +34,7 @@ class Format(NamedTuple):
         return self.specifier[-1]
 
     def integer(self, value: int) -> str:
-        """With %d, %i, %u, %o, %x or %X."""
+        """Format an integer with %d, %i, %u, %o, %x or %X."""
         if value < 0 and self.letter not in "di":
             value %= 2**64 if self.is_long or value < -(2**31) else 2**32
         if self.letter == "o" and "#" in self.specifier:  # Python would write 0o17 for C's 017.
@@ -42,9 +42,9 @@ class Format(NamedTuple):
         return self.before + self.specifier % value + self.after
 
     def real(self, value: float) -> str:
-        """With %e, %f or %g, in either case."""
+        """Format a real with %e, %f or %g, in either case."""
         return self.before + self.specifier % value + self.after
 
     def text(self, value: str) -> str:
-        """With any letter, as if it were %s."""
+        """Format a string as %s would, whatever the conversion's letter."""
         return self.before + f"{self.specifier[:-1]}s" % value + self.after

@@ -33,7 +33,10 @@ class Statement(NamedTuple):
 
 
 class Reader:
-    """Reads into `table`. With `submit`, `+Name = value` defines MY.Name and `-Name =` empties it."""
+    """Reads macro statements into `table`.
+
+    With `submit`, `+Name = value` defines MY.Name and `-Name =` empties it.
+    """
 
     def __init__(self, table: MacroTable, *, submit: bool = False) -> None:
         self.table = table

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from .expansion import expand, expand_self
 from .lines import Location
-from .templates import expand, expand_self
 
 
 class Definition(NamedTuple):
@@ -13,7 +13,7 @@ class Definition(NamedTuple):
 
 
 class MacroTable:
-    """`definitions` is keyed by lower-case name. A subclass adds defaults by extending `lookup`."""
+    """Macro definitions, keyed by lower-case name. A subclass adds defaults by extending `lookup`."""
 
     def __init__(self) -> None:
         self.definitions: dict[str, Definition] = {}

@@ -1,7 +1,7 @@
 """HTCondor's settings that Roost does not read. A row in any section of the table takes precedence.
 
-`DEFAULTS` lets configurations refer to them. `LACKING` has those that would change a result, which are warned
-of, and config/checks/security.py those that stop a pool. All others only tune HTCondor's machinery.
+`DEFAULTS` lets configurations refer to them. `UNSUPPORTED` has those that would change a result and so cause
+a warning, and config/checks/security.py those that stop a pool. All others only tune HTCondor's internals.
 """
 
 DEFAULTS = {
@@ -39,7 +39,7 @@ DEFAULTS = {
     "UPDATE_INTERVAL": "300",
 }
 
-LACKING = {
+UNSUPPORTED = {
     "machines join through BROKER_URL, and jobs do not move between pools": (
         "FLOCK_TO FLOCK_FROM FLOCK_*_HOSTS JOB_ROUTER_* CONDOR_VIEW_HOST CCB_ADDRESS SCHEDD_HOST"
         " STARTD_DIRECT_ATTACH_* TCP_FORWARDING_HOST HPC_ANNEX_ENABLED"
@@ -118,7 +118,7 @@ LACKING = {
         " SYSTEM_COOLDOWN_DURATION SCHEDD_*_DEFAULT_PROPERTIES SUBMIT_PREVENT_MULTI_QUEUE"
     ),
 }
-"""By the reason that the warning gives, names and patterns in which * is any text."""
+"""Names and patterns, in which * is any text, keyed by the reason that the warning gives."""
 
 ALWAYS_ON = (
     "DAGMAN_MUNGE_NODE_NAMES DAGMAN_GENERATE_SUBDAG_SUBMITS DAGMAN_REMOVE_NODE_JOBS"
@@ -127,4 +127,4 @@ ALWAYS_ON = (
     " SCHEDD_ALLOW_LATE_MATERIALIZE START_MASTER START_DAEMONS SUBMIT_ALLOW_MULTIPLE_QUEUE_STATEMENTS"
     " AUTO_SET_NVIDIA_VISIBLE_DEVICES"
 )
-"""On in HTCondor by default, and warned of when they are turned off."""
+"""Settings that are on in HTCondor by default, and cause a warning when they are turned off."""

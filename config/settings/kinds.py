@@ -21,7 +21,7 @@ _PLACEHOLDER = r"<\w+>"
 
 
 class Setting(Generic[T_co]):
-    """One row of the table. `convert` raises ValueError for a text that is not of the `kind`."""
+    """A setting's name, default, documentation and type. `convert` raises ValueError for an invalid text."""
 
     __slots__ = ("convert", "default", "doc", "kind", "may_be_empty", "name")
 

@@ -1,6 +1,6 @@
-"""Nodes on their way. A try is a PRE script, jobs and a POST script, and the last to run gives its status.
+"""Running nodes. One attempt is a PRE script, jobs and a POST script; the last to run gives its status.
 
-A node holds its place under the throttles from its SubmitNode until the last of its jobs has left the queue.
+A node counts against the throttles from its SubmitNode until the last of its jobs has left the queue.
 """
 
 from collections import deque
@@ -21,97 +21,98 @@ from roost.jobs.dag.nodes_log import (
 from roost.jobs.events import Code, JobEvent
 
 from .. import effects as fx
-from ..settings import has_room
+from ..settings import is_under_limit
 from ..step import DagmanStep
 from .queued_jobs import QueuedJobs
 from .ready_queue import ReadyQueue
-from .script_queue import ScriptQueue, filled_in
-from .states import NO_PRE_SCRIPT, UNDER_WAY, DagStatus, NodeProgress, NodeStates, NodeStatus
+from .script_queue import ScriptQueue, expand_script
+from .states import ACTIVE_STATES, NO_PRE_SCRIPT, DagStatus, NodeProgress, NodeStates, NodeStatus
 
 MAX_SUBMITS_PER_STEP = 50
-"""So that the first nodes of a wide DAG run while the rest are being submitted."""
+"""Limits each step's submissions, so that the first nodes of a wide DAG run while the rest are submitted."""
 
 
 class NodeAttempts:
-    """`on_over` is called for each node that is done, or has failed for good.
+    """Takes ready nodes through their scripts, jobs and retries, within the throttles.
 
-    `on_pre_passed` is called before a node goes on from its PRE script to its jobs, and may stop it.
+    `on_finished` is called for each node that has succeeded or has failed with no retry left. `on_pre_passed`
+    is called before a node goes on from its PRE script to its jobs, and may stop it.
     """
 
     def __init__(
         self,
         step: DagmanStep,
-        tasks: NodeStates,
+        nodes: NodeStates,
         dag: Dag,
         job_id: int,
         dag_status: Callable[[], DagStatus],
-        on_over: Callable[[NodeProgress], None],
+        on_finished: Callable[[NodeProgress], None],
         on_pre_passed: Callable[[NodeProgress], None],
     ) -> None:
         self.jobs = QueuedJobs()
         self.scripts: dict[Stage, ScriptQueue] = {stage: ScriptQueue() for stage in ("PRE", "POST", "HOLD")}
         self._step = step
-        self._tasks = tasks
+        self._nodes = nodes
         self._job_id = job_id
         self._dag_status = dag_status
-        self._on_over = on_over
+        self._on_finished = on_finished
         self._on_pre_passed = on_pre_passed
         self._unstarted: deque[NodeProgress] = deque()
         self._ready = ReadyQueue(dag.category_limits)
 
     def restore(self, history: NodesLogState) -> None:
-        """Put each task where the history left it. Nothing follows from that until `resume`."""
+        """Restore each node's state from the history. No action results until `resume`."""
         self.jobs.count_earlier(history.clusters.values())
-        for task in self._tasks:
-            if task.node.done:
-                self._tasks.move(task, NodeStatus.DONE)
-            elif past := history.nodes.get(task.node.name):
-                self._restore(task, past)
+        for progress in self._nodes:
+            if progress.node.done:
+                self._nodes.set_state(progress, NodeStatus.DONE)
+            elif previous := history.nodes.get(progress.node.name):
+                self._restore(progress, previous)
 
     def resume(self) -> None:
-        for task in self._tasks:
-            if task.jobs and task.jobs.is_known and task.state is NodeStatus.SUBMITTED:
-                self._review_jobs(task, task.jobs)
-            elif task.jobs and task.state is NodeStatus.SUBMITTED:
-                self._submit(task, task.jobs.cluster)
+        for progress in self._nodes:
+            if progress.jobs and progress.jobs.is_known and progress.state is NodeStatus.SUBMITTED:
+                self._check_jobs(progress, progress.jobs)
+            elif progress.jobs and progress.state is NodeStatus.SUBMITTED:
+                self._submit(progress, progress.jobs.cluster)
 
-    def queue(self, tasks: Iterable[NodeProgress]) -> None:
-        for task in tasks:
-            self._tasks.move(task, NodeStatus.READY)
-            self._unstarted.append(task)
+    def queue(self, nodes: Iterable[NodeProgress]) -> None:
+        for progress in nodes:
+            self._nodes.set_state(progress, NodeStatus.READY)
+            self._unstarted.append(progress)
 
-    def start_what_can(self, is_halted: bool) -> None:
+    def start_ready_nodes(self, is_halted: bool) -> None:
         limits = self._step.limits
         while self._unstarted and not is_halted:
             self._start(self._unstarted.popleft())
         maxima: dict[Stage, int] = {"PRE": limits.max_pre, "POST": limits.max_post, "HOLD": limits.max_hold}
         for stage, queue in self.scripts.items():
-            while not (is_halted and stage == "PRE") and (task := queue.take(maxima[stage])):
-                self._run_script(task, stage)
-        for placing in range(0 if is_halted else MAX_SUBMITS_PER_STEP):
-            if not (self._may_submit(placing) and (task := self._ready.take())):
+            while not (is_halted and stage == "PRE") and (progress := queue.take(maxima[stage])):
+                self._run_script(progress, stage)
+        for submitting in range(0 if is_halted else MAX_SUBMITS_PER_STEP):
+            if not (self._may_submit(submitting) and (progress := self._ready.take())):
                 break
-            self._occupy(task)
-            self._submit(task)
+            self._mark_submitted(progress)
+            self._submit(progress)
 
-    def are_under_way(self, is_halted: bool) -> bool:
-        """Services aside. A PRE script that a halt keeps from running is not."""
-        counts = self._tasks.counts
+    def any_active(self, is_halted: bool) -> bool:
+        """Whether any node but a SERVICE node is active. A PRE script that waits during a halt is not."""
+        counts = self._nodes.counts
         in_pre = self.scripts["PRE"].running if is_halted else counts[NodeStatus.PRERUN]
         return bool(in_pre or counts[NodeStatus.SUBMITTED] or counts[NodeStatus.POSTRUN])
 
-    def stop(self, tasks: Iterable[NodeProgress]) -> None:
-        """Start nothing that waits, and end what these have under way, which then counts as never begun."""
-        stopped, clusters = [task for task in tasks if task.state in UNDER_WAY], []
-        for task in stopped:
-            if task.jobs and task.jobs.queued:
-                clusters.append(task.jobs.cluster)
-                self.jobs.forget(task.jobs)
-            task.jobs = None
-            self._tasks.move(task, NodeStatus.READY)
-        nodes, actions = {task.node for task in stopped}, self._step.actions
+    def stop(self, nodes: Iterable[NodeProgress]) -> None:
+        """Cancel all waiting work, and abort these nodes' attempts, which then count as never started."""
+        stopped, clusters = [progress for progress in nodes if progress.state in ACTIVE_STATES], []
+        for progress in stopped:
+            if progress.jobs and progress.jobs.queued:
+                clusters.append(progress.jobs.cluster)
+                self.jobs.forget(progress.jobs)
+            progress.jobs = None
+            self._nodes.set_state(progress, NodeStatus.READY)
+        stopped_nodes, actions = {progress.node for progress in stopped}, self._step.actions
         actions[:] = (
-            each for each in actions if not (isinstance(each, fx.SubmitNode) and each.node in nodes)
+            each for each in actions if not (isinstance(each, fx.SubmitNode) and each.node in stopped_nodes)
         )
         if clusters:
             self._step.do(fx.RemoveJobs(clusters, "DAG Abort: DAG is ending."))
@@ -124,187 +125,202 @@ class NodeAttempts:
         self._ready = ReadyQueue({})
         self._step.cancel_timers()
 
-    def on_placed(self, task: NodeProgress, cluster: int, size: int) -> None:
-        task.jobs = NodeJobs(cluster, size)
+    def on_submitted(self, progress: NodeProgress, cluster: int, size: int) -> None:
+        progress.jobs = NodeJobs(cluster, size)
         self.jobs.submitted += size
-        self.jobs.watch(task, task.jobs)
-        self._step.say(f"Submitting HTCondor Node {task.node.name} job(s)...")
-        self._step.say(f"\tassigned HTCondor ID ({cluster}.0.0)")
+        self.jobs.watch(progress, progress.jobs)
+        self._step.log(f"Submitting HTCondor Node {progress.node.name} job(s)...")
+        self._step.log(f"\tassigned HTCondor ID ({cluster}.0.0)")
 
-    def on_not_placed(self, task: NodeProgress, problem: str, may_pass: bool) -> None:
-        if task.state is not NodeStatus.SUBMITTED:
+    def on_submit_failed(self, progress: NodeProgress, problem: str, may_pass: bool) -> None:
+        if progress.state is not NodeStatus.SUBMITTED:
             return
-        task.jobs = None
-        task.refusals += 1
-        self._step.say(f"ERROR: node {task.node.name} was not submitted: {problem}")
-        self._step.note(task, "SUBMIT_FAILURE")
-        if may_pass and task.refusals < self._step.limits.max_submit_attempts:
-            self._step.later(2 ** (task.refusals - 1), partial(self._submit, task))
+        progress.jobs = None
+        progress.submit_failures += 1
+        self._step.log(f"ERROR: node {progress.node.name} was not submitted: {problem}")
+        self._step.log_job_state(progress, "SUBMIT_FAILURE")
+        if may_pass and progress.submit_failures < self._step.limits.max_submit_attempts:
+            self._step.later(2 ** (progress.submit_failures - 1), partial(self._submit, progress))
         else:
-            task.details = f"Job submit failed: {problem}"
-            self._ready.vacate(task)
-            self._after_jobs(task, SUBMIT_FAILED)
+            progress.details = f"Job submit failed: {problem}"
+            self._ready.release_category(progress)
+            self._after_jobs(progress, SUBMIT_FAILED)
 
     def on_job_event(self, event: JobEvent) -> None:
-        task = self.jobs.apply(event)
-        if task is None or task.jobs is None:
+        progress = self.jobs.apply(event)
+        if progress is None or progress.jobs is None:
             return
-        self._tasks.changes += 1
+        self._nodes.changes += 1
         job = f"{event.cluster}.{event.proc}"
-        self._step.note(task, Code(event.code).name, job)
+        self._step.log_job_state(progress, Code(event.code).name, job)
         if event.code == Code.JOB_HELD:
-            self._step.say(f"Node {task.node.name} job {job} is held: {event.details.get(attr.HOLD_REASON)}")
-            if "HOLD" in task.node.scripts:
-                self.scripts["HOLD"].waiting.append(task)
-            if task.jobs.holds == self._step.limits.max_job_holds:
+            self._step.log(
+                f"Node {progress.node.name} job {job} is held: {event.details.get(attr.HOLD_REASON)}"
+            )
+            if "HOLD" in progress.node.scripts:
+                self.scripts["HOLD"].waiting.append(progress)
+            if progress.jobs.holds == self._step.limits.max_job_holds:
                 self._step.do(fx.RemoveJobs([event.cluster], "DAG Limit: the node was held too often."))
-        elif event.proc in task.jobs.exits or event.code == Code.CLUSTER_REMOVE:
-            self._review_jobs(task, task.jobs)
+        elif event.proc in progress.jobs.exits or event.code == Code.CLUSTER_REMOVE:
+            self._check_jobs(progress, progress.jobs)
 
-    def on_script_ended(self, task: NodeProgress, stage: Stage, status: int) -> None:
-        script, queue = task.node.scripts[stage], self.scripts[stage]
-        if task not in queue.running:
+    def on_script_ended(self, progress: NodeProgress, stage: Stage, status: int) -> None:
+        script, queue = progress.node.scripts[stage], self.scripts[stage]
+        if progress not in queue.running:
             return
-        queue.running.remove(task)
-        self._step.say(f"{stage} Script of node {task.node.name} {_outcome(status)}.")
+        queue.running.remove(progress)
+        self._step.log(f"{stage} Script of node {progress.node.name} {_describe_status(status)}.")
         if status == script.defer_status:
-            self._step.later(script.defer_s, partial(queue.waiting.append, task))
+            self._step.later(script.defer_s, partial(queue.waiting.append, progress))
             return
         if stage == "POST":
-            self._step.note(task, "POST_SCRIPT_TERMINATED")
-        self._step.note(task, f"{stage}_SCRIPT_{'FAILURE' if status else 'SUCCESS'}")
+            self._step.log_job_state(progress, "POST_SCRIPT_TERMINATED")
+        self._step.log_job_state(progress, f"{stage}_SCRIPT_{'FAILURE' if status else 'SUCCESS'}")
         if stage != "HOLD":
-            task.details = f"{stage} Script {_outcome(status)}"
+            progress.details = f"{stage} Script {_describe_status(status)}"
         if stage == "POST":
-            self._conclude(task, status, stage)
+            self._end_attempt(progress, status, stage)
         elif stage == "PRE":
-            self._after_pre(task, status)
+            self._after_pre(progress, status)
 
-    def _restore(self, task: NodeProgress, past: LatestAttempt) -> None:
-        task.try_number, task.status = past.number, past.status
-        if past.jobs:
-            task.jobs = past.jobs
-            task.pre_status = 0 if "PRE" in task.node.scripts else NO_PRE_SCRIPT
-            self._occupy(task)
-            if past.jobs.is_known:
-                self.jobs.watch(task, past.jobs)
-        elif (past.verdict or _verdict(task, past.status)) is NodeResult.RETRIED:
-            task.try_number += 1
-        elif past.verdict is NodeResult.SUCCEEDED:
-            self._tasks.move(task, NodeStatus.DONE)
+    def _restore(self, progress: NodeProgress, previous: LatestAttempt) -> None:
+        progress.try_number, progress.status = previous.number, previous.status
+        if previous.jobs:
+            progress.jobs = previous.jobs
+            progress.pre_status = 0 if "PRE" in progress.node.scripts else NO_PRE_SCRIPT
+            self._mark_submitted(progress)
+            if previous.jobs.is_known:
+                self.jobs.watch(progress, previous.jobs)
+        elif (previous.verdict or _verdict(progress, previous.status)) is NodeResult.RETRIED:
+            progress.try_number += 1
+        elif previous.verdict is NodeResult.SUCCEEDED:
+            self._nodes.set_state(progress, NodeStatus.DONE)
         else:
-            task.details = f"Node failed with status {past.status}"
-            self._tasks.move(task, NodeStatus.ERROR)
+            progress.details = f"Node failed with status {previous.status}"
+            self._nodes.set_state(progress, NodeStatus.ERROR)
 
-    def _start(self, task: NodeProgress) -> None:
-        task.pre_status, task.refusals, task.is_given_up = NO_PRE_SCRIPT, 0, False
-        if task.node.save_file and not task.try_number:
-            self._step.do(fx.WriteRescue(self._tasks.snapshot(reset_retries=True), task.node.save_file))
-        if "PRE" in task.node.scripts:
-            self._tasks.move(task, NodeStatus.PRERUN)
-            self.scripts["PRE"].waiting.append(task)
+    def _start(self, progress: NodeProgress) -> None:
+        progress.pre_status, progress.submit_failures, progress.has_too_many_failures = (
+            NO_PRE_SCRIPT,
+            0,
+            False,
+        )
+        if progress.node.save_file and not progress.try_number:
+            self._step.do(fx.WriteRescue(self._nodes.snapshot(reset_retries=True), progress.node.save_file))
+        if "PRE" in progress.node.scripts:
+            self._nodes.set_state(progress, NodeStatus.PRERUN)
+            self.scripts["PRE"].waiting.append(progress)
         else:
-            self._offer(task)
+            self._mark_ready_to_submit(progress)
 
-    def _run_script(self, task: NodeProgress, stage: Stage) -> None:
-        script = filled_in(task, stage, self._tasks, self._job_id, self._dag_status())
-        self._step.say(f"Running {stage} script of Node {task.node.name}: {' '.join(script.words)}")
-        self._step.note(task, f"{stage}_SCRIPT_STARTED")
-        self._step.do(fx.RunScript(task.node, stage, script, task.try_number))
+    def _run_script(self, progress: NodeProgress, stage: Stage) -> None:
+        script = expand_script(progress, stage, self._nodes, self._job_id, self._dag_status())
+        self._step.log(f"Running {stage} script of Node {progress.node.name}: {' '.join(script.words)}")
+        self._step.log_job_state(progress, f"{stage}_SCRIPT_STARTED")
+        self._step.do(fx.RunScript(progress.node, stage, script, progress.try_number))
 
-    def _after_pre(self, task: NodeProgress, status: int) -> None:
-        node, task.pre_status = task.node, status
+    def _after_pre(self, progress: NodeProgress, status: int) -> None:
+        node, progress.pre_status = progress.node, status
         if status == 0:
-            task.status = 0
-            self._on_pre_passed(task)
-            if task.state is NodeStatus.PRERUN:
-                self._offer(task)
+            progress.status = 0
+            self._on_pre_passed(progress)
+            if progress.state is NodeStatus.PRERUN:
+                self._mark_ready_to_submit(progress)
         elif status == node.pre_skip:
-            self._conclude(task, 0, "PRE")
+            self._end_attempt(progress, 0, "PRE")
         elif self._step.limits.always_run_post and "POST" in node.scripts and not node.abort_for(status):
-            self._after_jobs(task, NOT_RUN)
+            self._after_jobs(progress, NOT_RUN)
         else:
-            self._conclude(task, status, "PRE")
+            self._end_attempt(progress, status, "PRE")
 
-    def _offer(self, task: NodeProgress) -> None:
+    def _mark_ready_to_submit(self, progress: NodeProgress) -> None:
         limits = self._step.limits
-        if task.node.noop:
-            self._after_jobs(task, 0)
-        elif task.node.role is NodeType.ORDINARY:
-            self._tasks.move(task, NodeStatus.READY)
-            self._ready.add(task, first=limits.retry_first if task.try_number else limits.depth_first)
+        if progress.node.noop:
+            self._after_jobs(progress, 0)
+        elif progress.node.role is NodeType.ORDINARY:
+            self._nodes.set_state(progress, NodeStatus.READY)
+            self._ready.add(progress, first=limits.retry_first if progress.try_number else limits.depth_first)
         else:
-            self._occupy(task)
-            self._submit(task)
+            self._mark_submitted(progress)
+            self._submit(progress)
 
-    def _may_submit(self, placing: int) -> bool:
-        """One node always may, or a service's idle job could stall the DAG."""
-        limits, queued = self._step.limits, self._tasks.counts[NodeStatus.SUBMITTED]
+    def _may_submit(self, submitting: int) -> bool:
+        """Whether the throttles allow a submission. One is always allowed, or an idle SERVICE job could
+        stall.
+        """
+        limits, queued = self._step.limits, self._nodes.counts[NodeStatus.SUBMITTED]
         return not queued or (
-            has_room(queued, limits.max_jobs) and has_room(self.jobs.idle + placing, limits.max_idle)
+            is_under_limit(queued, limits.max_jobs)
+            and is_under_limit(self.jobs.idle + submitting, limits.max_idle)
         )
 
-    def _occupy(self, task: NodeProgress) -> None:
-        self._ready.occupy(task)
-        self._tasks.move(task, NodeStatus.SUBMITTED)
+    def _mark_submitted(self, progress: NodeProgress) -> None:
+        self._ready.acquire_category(progress)
+        self._nodes.set_state(progress, NodeStatus.SUBMITTED)
 
-    def _submit(self, task: NodeProgress, cluster: int | None = None) -> None:
-        status, failed = int(self._dag_status()), self._tasks.counts[NodeStatus.ERROR]
-        self._step.do(fx.SubmitNode(task.node, task.try_number, status, failed, cluster))
+    def _submit(self, progress: NodeProgress, cluster: int | None = None) -> None:
+        status, failed = int(self._dag_status()), self._nodes.counts[NodeStatus.ERROR]
+        self._step.do(fx.SubmitNode(progress.node, progress.try_number, status, failed, cluster))
 
-    def _review_jobs(self, task: NodeProgress, jobs: NodeJobs) -> None:
+    def _check_jobs(self, progress: NodeProgress, jobs: NodeJobs) -> None:
         limits = self._step.limits
-        tolerance = task.node.tolerance or Tolerance(limits.tolerated_failures)
+        tolerance = progress.node.tolerance or Tolerance(limits.tolerated_failures)
         allowed = jobs.size * tolerance.failures // 100 if tolerance.is_percentage else tolerance.failures
         has_failed = jobs.failures > allowed
         if not jobs.queued:
             self.jobs.forget(jobs)
-            self._ready.vacate(task)
+            self._ready.release_category(progress)
             proc, status = next(end for end in jobs.exits.items() if end[1]) if has_failed else (0, 0)
-            ending = f"proc ({jobs.cluster}.{proc}.0) {_outcome(status)}"
-            task.details = f"Job {ending}"
-            self._step.say(f"Node {task.node.name} job {ending}.")
-            self._step.note(task, "JOB_FAILURE" if status else "JOB_SUCCESS", str(status))
-            self._after_jobs(task, status)
-        elif has_failed and not task.is_given_up:
-            task.is_given_up = True
+            ending = f"proc ({jobs.cluster}.{proc}.0) {_describe_status(status)}"
+            progress.details = f"Job {ending}"
+            self._step.log(f"Node {progress.node.name} job {ending}.")
+            self._step.log_job_state(progress, "JOB_FAILURE" if status else "JOB_SUCCESS", str(status))
+            self._after_jobs(progress, status)
+        elif has_failed and not progress.has_too_many_failures:
+            progress.has_too_many_failures = True
             if limits.fail_fast if tolerance.fail_fast is None else tolerance.fail_fast:
-                reason = f"Node Error: another job of DAG node {task.node.name} failed."
+                reason = f"Node Error: another job of DAG node {progress.node.name} failed."
                 self._step.do(fx.RemoveJobs([jobs.cluster], reason))
 
-    def _after_jobs(self, task: NodeProgress, status: int) -> None:
-        task.status = status
-        if "POST" in task.node.scripts:
-            self._tasks.move(task, NodeStatus.POSTRUN)
-            self.scripts["POST"].waiting.append(task)
+    def _after_jobs(self, progress: NodeProgress, status: int) -> None:
+        progress.status = status
+        if "POST" in progress.node.scripts:
+            self._nodes.set_state(progress, NodeStatus.POSTRUN)
+            self.scripts["POST"].waiting.append(progress)
         else:
-            self._conclude(task, status, None)
+            self._end_attempt(progress, status, None)
 
-    def _conclude(self, task: NodeProgress, status: int, decided_by: Stage | None) -> None:
-        node, cluster, verdict = task.node, task.jobs.cluster if task.jobs else 0, _verdict(task, status)
-        task.status, task.jobs = status, None
-        self._step.do(fx.AttemptEnded(node, task.try_number, cluster, verdict, status, decided_by))
+    def _end_attempt(self, progress: NodeProgress, status: int, decided_by: Stage | None) -> None:
+        node, cluster, verdict = (
+            progress.node,
+            progress.jobs.cluster if progress.jobs else 0,
+            _verdict(progress, status),
+        )
+        progress.status, progress.jobs = status, None
+        self._step.do(fx.AttemptEnded(node, progress.try_number, cluster, verdict, status, decided_by))
         if verdict is NodeResult.RETRIED:
-            task.try_number += 1
-            self._step.say(f"Retrying node {node.name} (retry #{task.try_number} of {node.retries})...")
-            self.queue([task])
+            progress.try_number += 1
+            self._step.log(f"Retrying node {node.name} (retry #{progress.try_number} of {node.retries})...")
+            self.queue([progress])
             return
-        if task.try_number:
-            task.details += f" (after {task.try_number} node retries)"
-        self._step.say(f"Node {node.name} " + (f"failed: {task.details}" if status else "succeeded."))
-        self._tasks.move(task, NodeStatus.ERROR if status else NodeStatus.DONE)
-        self._on_over(task)
+        if progress.try_number:
+            progress.details += f" (after {progress.try_number} node retries)"
+        self._step.log(f"Node {node.name} " + (f"failed: {progress.details}" if status else "succeeded."))
+        self._nodes.set_state(progress, NodeStatus.ERROR if status else NodeStatus.DONE)
+        self._on_finished(progress)
 
 
-def _verdict(task: NodeProgress, status: int) -> NodeResult:
+def _verdict(progress: NodeProgress, status: int) -> NodeResult:
     if status == 0:
         return NodeResult.SUCCEEDED
-    was_refused = task.status == SUBMIT_FAILED  # `status` may be that of a POST script that ran after it.
-    is_hopeless = was_refused or status == task.node.unless_exit or task.node.abort_for(status)
-    return NodeResult.FAILED if is_hopeless or task.try_number >= task.node.retries else NodeResult.RETRIED
+    was_refused = progress.status == SUBMIT_FAILED  # `status` may be that of a POST script that ran after it.
+    is_final = was_refused or status == progress.node.unless_exit or progress.node.abort_for(status)
+    return (
+        NodeResult.FAILED if is_final or progress.try_number >= progress.node.retries else NodeResult.RETRIED
+    )
 
 
-def _outcome(status: int) -> str:
+def _describe_status(status: int) -> str:
     if status == REMOVED:
         return "was removed"
     if status < 0:

@@ -9,7 +9,7 @@ from .states import NodeProgress
 
 
 class QueuedJobs:
-    """`idle` includes `held`. `submitted` and `succeeded` count every try's jobs."""
+    """A DAG's queued jobs. `idle` includes `held`; `submitted` and `succeeded` count all attempts' jobs."""
 
     def __init__(self) -> None:
         self.idle = self.running = self.held = 0
@@ -21,8 +21,8 @@ class QueuedJobs:
             self.submitted += jobs.size * jobs.is_known
             self._count_ended(jobs, 1)
 
-    def watch(self, task: NodeProgress, jobs: NodeJobs) -> None:
-        self._watched[jobs.cluster] = task, jobs
+    def watch(self, progress: NodeProgress, jobs: NodeJobs) -> None:
+        self._watched[jobs.cluster] = progress, jobs
         self._count_queued(jobs, 1)
 
     def forget(self, jobs: NodeJobs) -> None:
@@ -30,16 +30,16 @@ class QueuedJobs:
             self._count_queued(jobs, -1)
 
     def apply(self, event: JobEvent) -> NodeProgress | None:
-        """The task for which this is news, if any."""
+        """Apply a job event. Returns its node, or None if the event is a repeat or is of no tracked job."""
         if event.cluster not in self._watched:
             return None
-        task, jobs = self._watched[event.cluster]
+        progress, jobs = self._watched[event.cluster]
         self._count_queued(jobs, -1)
         self._count_ended(jobs, -1)
-        is_news = jobs.apply(event)
+        is_new = jobs.apply(event)
         self._count_queued(jobs, 1)
         self._count_ended(jobs, 1)
-        return task if is_news else None
+        return progress if is_new else None
 
     def _count_queued(self, jobs: NodeJobs, sign: int) -> None:
         self.idle += sign * jobs.idle

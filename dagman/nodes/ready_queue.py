@@ -11,7 +11,7 @@ _Entry = tuple[int, int, NodeProgress]
 
 
 class ReadyQueue:
-    """A node whose category is full is set aside, so that it is not looked at again until there is room."""
+    """A priority queue of ready nodes. One whose category is full is set aside until a place is free."""
 
     def __init__(self, category_limits: Mapping[str, int]) -> None:
         self._limits = category_limits
@@ -20,9 +20,9 @@ class ReadyQueue:
         self._used: Counter[str] = Counter()
         self._arrivals = count(1)
 
-    def add(self, task: NodeProgress, first: bool) -> None:
+    def add(self, progress: NodeProgress, first: bool) -> None:
         arrival = next(self._arrivals)
-        heappush(self._heap, (-task.node.priority, -arrival if first else arrival, task))
+        heappush(self._heap, (-progress.node.priority, -arrival if first else arrival, progress))
 
     def take(self) -> NodeProgress | None:
         while self._heap:
@@ -33,10 +33,10 @@ class ReadyQueue:
             heappush(self._set_aside[category], entry)
         return None
 
-    def occupy(self, task: NodeProgress) -> None:
-        self._used[task.node.category] += 1
+    def acquire_category(self, progress: NodeProgress) -> None:
+        self._used[progress.node.category] += 1
 
-    def vacate(self, task: NodeProgress) -> None:
-        self._used[task.node.category] -= 1
-        if waiting := self._set_aside.get(task.node.category):
+    def release_category(self, progress: NodeProgress) -> None:
+        self._used[progress.node.category] -= 1
+        if waiting := self._set_aside.get(progress.node.category):
             heappush(self._heap, heappop(waiting))

@@ -1,11 +1,11 @@
-"""Whose script runs next, and with what arguments."""
+"""The queues of PRE, POST and HOLD scripts, and the expansion of script macros such as $RETURN."""
 
 from collections import Counter, deque
 
 from roost.jobs.dag.graph import Script, Stage
 from roost.jobs.dag.nodes_log import REMOVED, NodeJobs
 
-from ..settings import has_room
+from ..settings import is_under_limit
 from .states import DagStatus, NodeProgress, NodeStates, NodeStatus
 
 
@@ -17,41 +17,43 @@ class ScriptQueue:
         self.running: list[NodeProgress] = []
 
     def take(self, maximum: int) -> NodeProgress | None:
-        if not (self.waiting and has_room(len(self.running), maximum)):
+        if not (self.waiting and is_under_limit(len(self.running), maximum)):
             return None
-        self.running.append(task := self.waiting.popleft())
-        return task
+        self.running.append(progress := self.waiting.popleft())
+        return progress
 
 
-def filled_in(task: NodeProgress, stage: Stage, tasks: NodeStates, dag_id: int, status: DagStatus) -> Script:
-    """A macro counts only as a whole word, in any case."""
-    node, script = task.node, task.node.scripts[stage]
+def expand_script(
+    progress: NodeProgress, stage: Stage, nodes: NodeStates, dag_id: int, status: DagStatus
+) -> Script:
+    """A node's script with its macros expanded. A macro must be a whole word, and is case-insensitive."""
+    node, script = progress.node, progress.node.scripts[stage]
     macros: dict[str, object] = {
         "$JOB": node.name,
         "$NODE": node.name,
-        "$RETRY": task.try_number,
+        "$RETRY": progress.try_number,
         "$MAX_RETRIES": node.retries,
         "$DAGID": dag_id,
         "$DAG_STATUS": int(status),
-        "$NODE_COUNT": tasks.total,
-        "$QUEUED_COUNT": tasks.counts[NodeStatus.SUBMITTED],
-        "$DONE_COUNT": tasks.counts[NodeStatus.DONE],
-        "$FAILED_COUNT": tasks.counts[NodeStatus.ERROR],
-        "$FUTILE_COUNT": tasks.counts[NodeStatus.FUTILE],
+        "$NODE_COUNT": nodes.total,
+        "$QUEUED_COUNT": nodes.counts[NodeStatus.SUBMITTED],
+        "$DONE_COUNT": nodes.counts[NodeStatus.DONE],
+        "$FAILED_COUNT": nodes.counts[NodeStatus.ERROR],
+        "$FUTILE_COUNT": nodes.counts[NodeStatus.FUTILE],
     }
     if stage != "PRE":
-        macros |= _outcome_macros(task, task.jobs or NodeJobs(-1, 0))
+        macros |= _outcome_macros(progress, progress.jobs or NodeJobs(-1, 0))
     program, *arguments = script.words
     return script._replace(words=[program, *(str(macros.get(word.upper(), word)) for word in arguments)])
 
 
-def _outcome_macros(task: NodeProgress, jobs: NodeJobs) -> dict[str, object]:
+def _outcome_macros(progress: NodeProgress, jobs: NodeJobs) -> dict[str, object]:
     counts = sorted(Counter(status for status in jobs.exits.values() if status != REMOVED).items())
     by_proc = (jobs.exits.get(proc, REMOVED) for proc in range(jobs.size))
     return {
-        "$RETURN": task.status,
-        "$SUCCESS": task.status == 0,
-        "$PRE_SCRIPT_RETURN": task.pre_status,
+        "$RETURN": progress.status,
+        "$SUCCESS": progress.status == 0,
+        "$PRE_SCRIPT_RETURN": progress.pre_status,
         "$CLUSTERID": jobs.cluster,
         "$JOBID": f"{jobs.cluster}.{jobs.size - 1}",
         "$JOB_COUNT": jobs.size,

@@ -1,7 +1,7 @@
-"""Each node's state, and what one node's end means for those after it.
+"""Each node's state, and which children become ready or futile when a node finishes.
 
-Every link is settled once, by the last parent that meets it or the first that cannot, so a whole run costs
-as much as the PARENT lines are long.
+Each edge is resolved once, by the last parent that satisfies it or the first that fails it, so the cost of a
+whole run is linear in the length of the PARENT lines.
 """
 
 from collections import Counter
@@ -16,7 +16,7 @@ NO_PRE_SCRIPT = -1
 
 
 class NodeStatus(IntEnum):
-    """As the node status file numbers and names them."""
+    """A node's state, with the number and name that the node status file uses."""
 
     NOT_READY = 0
     READY = 1
@@ -29,7 +29,7 @@ class NodeStatus(IntEnum):
 
 
 class DagStatus(IntEnum):
-    """DAG_Status."""
+    """The values of the job attribute DAG_Status."""
 
     OK = 0
     ERROR = 1
@@ -39,100 +39,103 @@ class DagStatus(IntEnum):
     HALTED = 6
 
 
-UNDER_WAY = (NodeStatus.PRERUN, NodeStatus.SUBMITTED, NodeStatus.POSTRUN)
-OVER = (NodeStatus.DONE, NodeStatus.ERROR)
+ACTIVE_STATES = (NodeStatus.PRERUN, NodeStatus.SUBMITTED, NodeStatus.POSTRUN)
+FINISHED_STATES = (NodeStatus.DONE, NodeStatus.ERROR)
 
 
 class NodeProgress:
-    """A node in this run. `status` is that of the latest part of its try to end, and `details` tells it."""
+    """One node's progress in this run.
+
+    `status` is the exit status of the script or jobs that ended last, and `details` describes it.
+    """
 
     __slots__ = (
         "details",
-        "is_given_up",
+        "has_too_many_failures",
         "jobs",
         "node",
         "pre_status",
-        "refusals",
         "state",
         "status",
+        "submit_failures",
         "try_number",
-        "unmet",
+        "unmet_edges",
     )
 
     def __init__(self, node: DagNode) -> None:
         self.node = node
         self.state = NodeStatus.NOT_READY
-        self.unmet = len(node.links_in)
-        self.try_number = self.status = self.refusals = 0
+        self.unmet_edges = len(node.links_in)
+        self.try_number = self.status = self.submit_failures = 0
         self.pre_status = NO_PRE_SCRIPT
         self.jobs: NodeJobs | None = None
-        self.is_given_up = False  # Too many of its jobs have failed, though others are still queued.
+        self.has_too_many_failures = False  # Set while the attempt's other jobs are still queued.
         self.details = ""
 
 
 class NodeStates:
-    """`counts` leaves services out."""
+    """The progress of every node. `counts` has the number in each state, without SERVICE nodes."""
 
     def __init__(self, dag: Dag) -> None:
-        self._tasks = {node: NodeProgress(node) for node in dag.nodes.values()}
-        self._unmet_parents = {link: len(link.parents) for link in dag.links}
+        self._nodes = {node: NodeProgress(node) for node in dag.nodes.values()}
+        self._unmet_parents = {edge: len(edge.parents) for edge in dag.links}
         self.total = dag.size
         self.counts = Counter({NodeStatus.NOT_READY: self.total})
         self.changes = 0
         """Grows with each change of state, so that a report can tell whether it is stale."""
 
     def __getitem__(self, node: DagNode) -> NodeProgress:
-        return self._tasks[node]
+        return self._nodes[node]
 
     def __iter__(self) -> Iterator[NodeProgress]:
-        return iter(self._tasks.values())
+        return iter(self._nodes.values())
 
-    def move(self, task: NodeProgress, state: NodeStatus) -> None:
-        if task.node.role is not NodeType.SERVICE:
-            self.counts[task.state] -= 1
+    def set_state(self, progress: NodeProgress, state: NodeStatus) -> None:
+        if progress.node.role is not NodeType.SERVICE:
+            self.counts[progress.state] -= 1
             self.counts[state] += 1
-        task.state = state
+        progress.state = state
         self.changes += 1
 
-    def follow(self, task: NodeProgress) -> list[NodeProgress]:
-        """The tasks that this one's end lets start. Those that now never can become futile."""
-        freed = []
-        for link in task.node.links_out:
-            if link not in self._unmet_parents:
+    def release_children(self, progress: NodeProgress) -> list[NodeProgress]:
+        """The children that this finished node makes ready. Those that now can never start become FUTILE."""
+        released = []
+        for edge in progress.node.links_out:
+            if edge not in self._unmet_parents:
                 continue
-            if task.state is not NodeStatus.DONE and not link.weak:
-                self._abandon(link)
+            if progress.state is not NodeStatus.DONE and not edge.weak:
+                self._mark_futile(edge)
                 continue
-            self._unmet_parents[link] -= 1
-            for child in () if self._unmet_parents[link] else map(self._tasks.__getitem__, link.children):
-                child.unmet -= 1
-                if not child.unmet and child.state is NodeStatus.NOT_READY:
-                    freed.append(child)
-        return sorted(freed, key=lambda child: child.node.number)
+            self._unmet_parents[edge] -= 1
+            for child in () if self._unmet_parents[edge] else map(self._nodes.__getitem__, edge.children):
+                child.unmet_edges -= 1
+                if not child.unmet_edges and child.state is NodeStatus.NOT_READY:
+                    released.append(child)
+        return sorted(released, key=lambda child: child.node.number)
 
-    def _abandon(self, first: Edge) -> None:
-        links = [first]
-        while links:
-            if self._unmet_parents.pop(link := links.pop(), None) is None:
+    def _mark_futile(self, first: Edge) -> None:
+        edges = [first]
+        while edges:
+            if self._unmet_parents.pop(edge := edges.pop(), None) is None:
                 continue
-            for child in map(self._tasks.__getitem__, link.children):
+            for child in map(self._nodes.__getitem__, edge.children):
                 if child.state is NodeStatus.NOT_READY:
-                    self.move(child, NodeStatus.FUTILE)
+                    self.set_state(child, NodeStatus.FUTILE)
                     child.details = "Had an ancestor node fail"
-                    links += child.node.links_out
+                    edges += child.node.links_out
 
     def snapshot(self, reset_retries: bool) -> RescueState:
         snapshot = RescueState(self.total, [], [], {})
-        for task in self:
-            node, has_failed = task.node, task.state is NodeStatus.ERROR
+        for progress in self:
+            node, has_failed = progress.node, progress.state is NodeStatus.ERROR
             if has_failed and node.role is not NodeType.SERVICE:
                 snapshot.failed.append(node.name)
             if node.role is not NodeType.ORDINARY:
                 continue
-            has_served = has_failed and node.links_out and all(link.weak for link in node.links_out)
-            if task.state is NodeStatus.DONE or has_served:
+            satisfies_children = has_failed and node.links_out and all(edge.weak for edge in node.links_out)
+            if progress.state is NodeStatus.DONE or satisfies_children:
                 snapshot.done.append(node.name)
             elif node.retries:
-                left = node.retries - (0 if reset_retries else task.try_number)
+                left = node.retries - (0 if reset_retries else progress.try_number)
                 snapshot.retries[node.name] = left, node.unless_exit
         return snapshot

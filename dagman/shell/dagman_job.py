@@ -20,7 +20,7 @@ UPDATE_INTERVAL_S = 0.25
 
 
 class DagmanJob:
-    """Run by hand, DAGMan has no job. Then `ad` is empty and nothing is published."""
+    """The DAGMan job in the queue. A DAGMan run by hand has none: `ad` is empty and nothing is published."""
 
     def __init__(self, pool: Pool) -> None:
         cluster, _, proc = os.environ.get("CONDOR_ID", "0.0").partition(".")
@@ -33,7 +33,7 @@ class DagmanJob:
         self._next_update = 0.0
 
     def due_at(self, core: Dagman) -> float:
-        """By time.monotonic()."""
+        """When the job's ad next needs an update, by time.monotonic()."""
         return NEVER if job_attributes(core) == self._published else self._next_update
 
     def edited_throttles(self, core: Dagman) -> Throttle | None:

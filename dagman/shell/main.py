@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from .script_runner import ScriptRunner
 
 HALT_CHECK_S = 1.0
-"""Only while halted: how soon the halt file's removal is noticed."""
+"""How often a halted DAG checks whether its halt file has been removed."""
 TABLE_INTERVAL_S = 5.0
 
 _LOST_SCHEDD = "it lost the schedd"
@@ -56,7 +56,7 @@ class _Interruption(NamedTuple):
     cause: str
 
 
-_Mail = Sequence[fx.Event] | fx.DebugLine | _Interruption
+_InboxItem = Sequence[fx.Event] | fx.DebugLine | _Interruption
 
 
 def run_dag(paths: Sequence[str], options: DagOptions, config: Config) -> int:
@@ -64,15 +64,15 @@ def run_dag(paths: Sequence[str], options: DagOptions, config: Config) -> int:
     use_timezone(config)
     files = RunFiles(paths, options)
     debug_log = DebugLog(files.debug_log)
-    debug_log.say(f"** condor_dagman pid {os.getpid()} STARTING UP for {' '.join(paths)}")
+    debug_log.log(f"** condor_dagman pid {os.getpid()} STARTING UP for {' '.join(paths)}")
     try:
         with Pool(config) as pool:
             exit_code = _Shell(paths, options, files, pool, debug_log).run()
     except (UserError, OSError) as error:
-        debug_log.say(f"ERROR: {error}", _last_line(EXIT_FAILED))
+        debug_log.log(f"ERROR: {error}", _last_line(EXIT_FAILED))
         raise
     else:
-        debug_log.say(_last_line(exit_code))
+        debug_log.log(_last_line(exit_code))
     finally:
         debug_log.write()
     return exit_code
@@ -88,7 +88,7 @@ class _Shell:
     def __init__(
         self, paths: Sequence[str], options: DagOptions, files: RunFiles, pool: Pool, debug_log: DebugLog
     ) -> None:
-        self._inbox: SimpleQueue[_Mail] = SimpleQueue()
+        self._inbox: SimpleQueue[_InboxItem] = SimpleQueue()
         signal.signal(signal.SIGUSR1, lambda *_: self._inbox.put([fx.Removed()]))
         signal.signal(signal.SIGTERM, lambda *_: self._inbox.put(_Interruption("it was asked to stop")))
         self._options = options
@@ -99,16 +99,16 @@ class _Shell:
         config = files.own_config(dag, pool.config)
         start, self._rescue_number = files.starting_point(config)
         if start:
-            debug_log.say(f"Resuming from {start}.")
+            debug_log.log(f"Resuming from {start}.")
             apply_rescue(dag, start)
-        debug_log.say(*(f"WARNING: {warning}" for warning in dag.warnings))
-        self._own = DagmanJob(pool)
-        self._follow_clock()
-        self._core = Dagman(dag, DagmanSettings.of(config, options), self._own.id.cluster)
+        debug_log.log(*(f"WARNING: {warning}" for warning in dag.warnings))
+        self._job = DagmanJob(pool)
+        self._sync_clock()
+        self._core = Dagman(dag, DagmanSettings.of(config, options), self._job.id.cluster)
         self._log = NodesLog(files)
-        self._placer = NodeAdBuilder(config, options, self._own.ad, self._log.path)
-        self._submitter = NodeSubmitter(pool, self._placer, self._log)
-        self._reports = StatusFiles(
+        self._ad_builder = NodeAdBuilder(config, options, self._job.ad, self._log.path)
+        self._submitter = NodeSubmitter(pool, self._ad_builder, self._log)
+        self._status_files = StatusFiles(
             self._core, paths, files, debug_log, config[settings.DAGMAN_MAX_RESCUE_NUM]
         )
         self._warned: set[str] = set()
@@ -119,24 +119,24 @@ class _Shell:
             try:
                 subscription = self._pool.subscribe(nodes_of(self._log.path))
                 threading.Thread(target=self._listen, args=(subscription,), daemon=True).start()
-                was_cut_short = bool(lock.read())
-                if (history := self._history(was_cut_short)) is None:
-                    self._debug_log.say("The DAG was removed, and its files are another run's.")
-                    if not was_cut_short:
+                was_interrupted = bool(lock.read())
+                if (history := self._history(was_interrupted)) is None:
+                    self._debug_log.log("The DAG was removed, and its files are another run's.")
+                    if not was_interrupted:
                         os.unlink(self._files.lock)
                     return EXIT_REMOVED
                 # Only now does the lock say that the nodes log is this run's.
                 os.pwrite(lock.fileno(), f"{os.getpid():<10}\n".encode(), 0)
                 exit_code = self._loop(history)
             except (Unreachable, ConnectionError):
-                self._die(_LOST_SCHEDD)
-            self._wind_up()
+                self._exit_for_restart(_LOST_SCHEDD)
+            self._report_result()
             with suppress(FileNotFoundError):
                 os.unlink(self._files.lock)
         return exit_code
 
     def _loop(self, history: NodesLogState) -> int:
-        events: list[fx.Event] = [fx.Begin(history), *([fx.Removed()] if self._own.is_removed else [])]
+        events: list[fx.Event] = [fx.Begin(history), *([fx.Removed()] if self._job.is_removed else [])]
         while True:
             if os.path.exists(self._files.halt) != self._core.is_halted:
                 events.append(fx.Halt(not self._core.is_halted))
@@ -144,32 +144,32 @@ class _Shell:
             if self._core.exit_code is not None:
                 return self._core.exit_code
             events += self._report()
-            events += self._receive(0 if events else self._patience_s())
+            events += self._receive(0 if events else self._timeout_s())
 
-    def _history(self, was_cut_short: bool) -> NodesLogState | None:
-        """None if the job is removed and has nothing of its own to clean up."""
-        own, now = self._own.ad, self._pool.now
-        run, is_recovery = own.string("GlobalJobId", now, ""), was_cut_short or self._options.do_recovery
+    def _history(self, was_interrupted: bool) -> NodesLogState | None:
+        """The state to start from, or None if the job is removed and has nothing of its own to clean up."""
+        own, now = self._job.ad, self._pool.now
+        run, is_recovery = own.string("GlobalJobId", now, ""), was_interrupted or self._options.do_recovery
         is_rerun = own.integer("JobRunCount", now, 1) > 1
         history = read_history(self._pool, self._files) if is_recovery or is_rerun else NodesLogState()
         # A process that was killed as it exited leaves no lock, and its job must not start afresh.
         is_own = bool(run) and history.run == run
-        if self._own.is_removed and not is_own:
+        if self._job.is_removed and not is_own:
             return None
         if is_recovery or is_own:
-            self._debug_log.say("Running in RECOVERY mode...")
+            self._debug_log.log("Running in RECOVERY mode...")
             history = self._recover(history, is_own)
             self._log.add_note(began(run, now))
             self._log.write()
         else:
             history = NodesLogState()
             self._log.begin(run, now)
-        self._reports.begin(str(self._own.id), is_recovery or is_own)
+        self._status_files.begin(str(self._job.id), is_recovery or is_own)
         return history
 
     def _recover(self, history: NodesLogState, is_own: bool) -> NodesLogState:
         if not (is_own or history.is_consistent):
-            self._debug_log.say(
+            self._debug_log.log(
                 "Adopting the nodes log. Unfinished nodes that are not queued here start over."
             )
             history = adopt(self._pool, self._log)
@@ -186,35 +186,37 @@ class _Shell:
         except (OSError, UserError):
             self._inbox.put(_Interruption(_LOST_SCHEDD))
 
-    def _patience_s(self) -> float | None:
-        wake_at = min(self._core.wake_at, self._reports.due_at, self._own.due_at(self._core))
-        patience_s = min(wake_at - time.monotonic(), HALT_CHECK_S if self._core.is_halted else NEVER)
-        return None if patience_s == NEVER else max(patience_s, 0)
+    def _timeout_s(self) -> float | None:
+        wake_at = min(self._core.wake_at, self._status_files.due_at, self._job.due_at(self._core))
+        timeout_s = min(wake_at - time.monotonic(), HALT_CHECK_S if self._core.is_halted else NEVER)
+        return None if timeout_s == NEVER else max(timeout_s, 0)
 
     def _receive(self, timeout_s: float | None) -> list[fx.Event]:
         events: list[fx.Event] = []
         with suppress(Empty):
             while True:
-                mail, timeout_s = self._inbox.get(timeout=timeout_s), 0
-                if isinstance(mail, _Interruption):
-                    self._die(mail.cause)
-                elif isinstance(mail, fx.DebugLine):
-                    self._debug_log.say(mail.text)
+                item, timeout_s = self._inbox.get(timeout=timeout_s), 0
+                if isinstance(item, _Interruption):
+                    self._exit_for_restart(item.cause)
+                elif isinstance(item, fx.DebugLine):
+                    self._debug_log.log(item.text)
                 else:
-                    events += mail
+                    events += item
         return events
 
     def _perform(self, actions: list[fx.Action]) -> list[fx.Event]:
-        """Gives the answers to the submissions, which are made last and together."""
-        orders = []
+        """Perform the core's actions. Submissions are made last, in one batch, and their results are
+        returned.
+        """
+        submissions = []
         for action in actions:
             match action:
                 case fx.DebugLine(text):
-                    self._debug_log.say(text)
+                    self._debug_log.log(text)
                 case fx.SubmitNode():
-                    orders.append(action)
+                    submissions.append(action)
                 case fx.AttemptEnded():
-                    self._log.add_conclusion(action, self._debug_log.now)
+                    self._log.add_result(action, self._debug_log.now)
                 case fx.RunScript():
                     self._log.write()
                     self._scripts.start(action)
@@ -224,21 +226,21 @@ class _Shell:
                     self._log.write()
                     self._remove(clusters, reason)
                 case fx.JobStateLine():
-                    self._reports.note(action)
+                    self._status_files.log_job_state(action)
                 case fx.WriteRescue():
-                    self._reports.save(action)
-        answers = self._submit(orders) if orders else []
+                    self._status_files.save(action)
+        answers = self._submit(submissions) if submissions else []
         self._log.write()
         return answers
 
-    def _submit(self, orders: list[fx.SubmitNode]) -> list[fx.Event]:
-        answers = self._submitter.submit(orders)
-        self._follow_clock()
-        for warning in self._placer.warnings:
+    def _submit(self, submissions: list[fx.SubmitNode]) -> list[fx.Event]:
+        answers = self._submitter.submit(submissions)
+        self._sync_clock()
+        for warning in self._ad_builder.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
-                self._debug_log.say(f"WARNING: {warning}")
-        self._placer.warnings.clear()
+                self._debug_log.log(f"WARNING: {warning}")
+        self._ad_builder.warnings.clear()
         return answers
 
     def _remove(self, clusters: list[int], reason: str) -> None:
@@ -247,44 +249,49 @@ class _Shell:
                 "remove", Selection([JobId(cluster, WHOLE_CLUSTER) for cluster in clusters]), reason
             )
         except Refused as refusal:
-            self._debug_log.say(f"ERROR: cannot remove jobs: {refusal}")
+            self._debug_log.log(f"ERROR: cannot remove jobs: {refusal}")
 
     @cached_property
     def _scripts(self) -> "ScriptRunner":
         from .script_runner import ScriptRunner
 
-        return ScriptRunner(lambda news: self._inbox.put(news if isinstance(news, fx.DebugLine) else [news]))
+        return ScriptRunner(
+            lambda event: self._inbox.put(event if isinstance(event, fx.DebugLine) else [event])
+        )
 
     def _report(self) -> list[fx.Event]:
-        """What can wait until the submissions are made. Gives any throttles that have been edited."""
+        """Update the DAG's ad and status files, after the submissions. Returns any edits of the throttles."""
         now, throttle = time.monotonic(), None
-        if now >= self._own.due_at(self._core):
-            throttle = self._own.edited_throttles(self._core)
-            self._follow_clock()
-            self._own.publish(self._core)
+        if now >= self._job.due_at(self._core):
+            throttle = self._job.edited_throttles(self._core)
+            self._sync_clock()
+            self._job.publish(self._core)
             if now >= self._next_table:
                 self._next_table = now + TABLE_INTERVAL_S
-                self._debug_log.say(*count_table(self._core))
-        self._reports.refresh()
+                self._debug_log.log(*count_table(self._core))
+        self._status_files.refresh()
         self._debug_log.write()
         return [throttle] if throttle else []
 
-    def _follow_clock(self) -> None:
+    def _sync_clock(self) -> None:
         self._debug_log.offset_s = self._pool.now - time.time()
 
-    def _wind_up(self) -> None:
-        core, own = self._core, self._own
-        self._debug_log.say(*count_table(core))
-        if failed := [task for task in core.tasks if task.state is NodeStatus.ERROR]:
-            self._debug_log.say("ERROR: the following job(s) failed:")
-            self._debug_log.say(
-                *(f"  {task.node.name} ({task.node.where}): {task.details}" for task in failed)
+    def _report_result(self) -> None:
+        core, own = self._core, self._job
+        self._debug_log.log(*count_table(core))
+        if failed := [progress for progress in core.tasks if progress.state is NodeStatus.ERROR]:
+            self._debug_log.log("ERROR: the following job(s) failed:")
+            self._debug_log.log(
+                *(
+                    f"  {progress.node.name} ({progress.node.where}): {progress.details}"
+                    for progress in failed
+                )
             )
         elif not core.exit_code:
-            self._debug_log.say("All jobs Completed!")
+            self._debug_log.log("All jobs Completed!")
         with suppress(UserError):
             own.publish(core)
-        self._reports.end(
+        self._status_files.end(
             {
                 "dagman_id": str(own.id.cluster),
                 "parent_dagman_id": str(own.ad.get(attr.DAGMAN_JOB_ID) or ""),
@@ -292,8 +299,8 @@ class _Shell:
             }
         )
 
-    def _die(self, cause: str) -> NoReturn:
-        self._debug_log.say(f"Stopping, with the nodes left in the queue, because {cause}.")
+    def _exit_for_restart(self, cause: str) -> NoReturn:
+        self._debug_log.log(f"Stopping, with the nodes left in the queue, because {cause}.")
         self._debug_log.write()
         self._scripts.kill_all()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""From a node to its cluster of job ads."""
+"""Expanding a node's submit description and VARS into its cluster of job ads."""
 
 import os
 
@@ -26,10 +26,15 @@ _BATCH = ("JobBatchName", "JobBatchId")
 
 
 class NodeAdBuilder:
-    """`own` is the ad of the DAG's job, or empty. `warnings` are for the caller to take."""
+    """Builds nodes' job ads. `dagman_job` is the DAGMan job's ad, or empty. The caller drains `warnings`."""
 
     def __init__(
-        self, config: Config, options: DagOptions, own: ClassAd, nodes_log: str, touch_files: bool = True
+        self,
+        config: Config,
+        options: DagOptions,
+        dagman_job: ClassAd,
+        nodes_log: str,
+        touch_files: bool = True,
     ) -> None:
         self.warnings: list[str] = []
         self._config = config
@@ -43,26 +48,26 @@ class NodeAdBuilder:
         self._records_retry = "retry" in map(str.lower, config[settings.DAGMAN_NODE_RECORD_INFO])
         self._after = {"log": ""} if config[settings.DAGMAN_SUPPRESS_JOB_LOGS] else {}
         self._before: dict[str, object] = {
-            command: own[name] for command, name in ACCOUNTING.items() if name in own
+            command: dagman_job[name] for command, name in ACCOUNTING.items() if name in dagman_job
         }
-        self._batch = own.project(_BATCH).to_wire()
-        self._defaults = own.project(config[settings.DAGMAN_INHERIT_ATTRS]).to_wire() | self._batch
+        self._batch = dagman_job.project(_BATCH).to_wire()
+        self._defaults = dagman_job.project(config[settings.DAGMAN_INHERIT_ATTRS]).to_wire() | self._batch
         self._imposed: WireAd = {
             "DAGManNodesLog": nodes_log,
             "DAGManNodesMask": NODES_MASK,
             "JobSubmitMethod": SUBMITTED_BY_DAGMAN,
         }
-        if attr.CLUSTER_ID in own:
-            self._before[attr.DAGMAN_JOB_ID] = self._imposed[attr.DAGMAN_JOB_ID] = own[attr.CLUSTER_ID]
+        if attr.CLUSTER_ID in dagman_job:
+            self._before[attr.DAGMAN_JOB_ID] = self._imposed[attr.DAGMAN_JOB_ID] = dagman_job[attr.CLUSTER_ID]
         self._contexts: dict[str, Context] = {}
 
-    def ads(self, order: SubmitNode, cluster: int, granted: ClustersGranted) -> ClusterAds:
-        """`granted` gives the time and the owner. Raises UserError."""
-        node, parents = order.node, _parent_names(order.node)
-        before, after = self._macros(order, parents)
+    def ads(self, action: SubmitNode, cluster: int, granted: ClustersGranted) -> ClusterAds:
+        """The ads for one attempt at a node. `granted` gives the time and the owner. Raises UserError."""
+        node, parents = action.node, _parent_names(action.node)
+        before, after = self._macros(action, parents)
         try:
             shared, jobs, warnings = expand(
-                self._description(order),
+                self._description(action),
                 self._context(node.folder, granted),
                 cluster,
                 before=before,
@@ -81,22 +86,22 @@ class NodeAdBuilder:
             DAGNodeName=node.name, SubmitEventNotes=f"DAG Node: {node.name}", DAGParentNodeNames=parents
         )
         if self._records_retry:
-            shared["DAGManNodeRetry"] = order.try_number
+            shared["DAGManNodeRetry"] = action.try_number
         return ClusterAds(cluster, shared, jobs)
 
     def priority_of(self, node: DagNode) -> int:
         return self._priority + node.priority
 
-    def _macros(self, order: SubmitNode, parents: str) -> tuple[dict[str, object], dict[str, object]]:
-        """Those that are read before the description, and after it."""
-        node = order.node
+    def _macros(self, action: SubmitNode, parents: str) -> tuple[dict[str, object], dict[str, object]]:
+        """The macros to define before the description is read, and those to define after it."""
+        node = action.node
         before = self._before | {
             "JOB": node.name,
             "NODE_NAME": node.name,
             "DAG_NODE_NAME": node.name,
-            "RETRY": order.try_number,
-            "DAG_STATUS": order.dag_status,
-            "FAILED_COUNT": order.failed_count,
+            "RETRY": action.try_number,
+            "DAG_STATUS": action.dag_status,
+            "FAILED_COUNT": action.failed_count,
             "DAG_PARENT_NAMES": parents,
         }
         after: dict[str, object] = {**self._after}
@@ -121,33 +126,33 @@ class NodeAdBuilder:
         context.now = granted.now
         return context
 
-    def _description(self, order: SubmitNode) -> Description:
-        node = order.node
+    def _description(self, action: SubmitNode) -> Description:
+        node = action.node
         if node.inline:
             return Description.parse(node.inline.text, f"{node.inline.where}, in its description")
         if node.is_subdag:
-            return self._subdag_description(order)
+            return self._subdag_description(action)
         # Never cached: a script or an earlier node may rewrite the file and leave its size and times alone.
         path = os.path.join(node.folder, node.source)
         return Description(path, read_text(path), {}, path)
 
-    def _subdag_description(self, order: SubmitNode) -> Description:
+    def _subdag_description(self, action: SubmitNode) -> Description:
         from roost.jobs.dag.files import RunFiles
         from roost.jobs.dag.submit_file import prepare
 
-        node, options = order.node, self._options.for_subdag()
-        if order.cluster is not None:  # It may be running, so its files must stay as they are.
+        node, options = action.node, self._options.for_subdag()
+        if action.cluster is not None:  # It may be running, so its files must stay as they are.
             return Description.read(RunFiles([node.source], options, node.folder).description)
         options = options._replace(
-            force=options.force and not order.try_number, priority=self.priority_of(node) or None
+            force=options.force and not action.try_number, priority=self.priority_of(node) or None
         )
         prepared = prepare([node.source], options, self._config, node.folder)
         return Description.parse(prepared.text, prepared.path)
 
 
 def _parent_names(node: DagNode) -> str:
-    """As in HTCondor, a list that is too long is left out."""
-    if any(len(link.parents) > MAX_PARENT_NAMES_CHARS // 2 for link in node.links_in):
+    """The parents' names, with commas between. As in HTCondor, it is empty if it would be too long."""
+    if any(len(edge.parents) > MAX_PARENT_NAMES_CHARS // 2 for edge in node.links_in):
         return ""
     names = ",".join(parent.name for parent in node.parents())
     return names if len(names) <= MAX_PARENT_NAMES_CHARS else ""

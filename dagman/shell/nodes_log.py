@@ -15,6 +15,8 @@ NO_JOB_PROC = 2**31 - 1
 
 
 class NodesLog:
+    """Buffers DAGMan's journal notes and nodes log events until `write`."""
+
     def __init__(self, files: RunFiles) -> None:
         self.path = os.path.abspath(files.nodes_log)
         self.journal = os.path.abspath(files.journal)
@@ -32,7 +34,7 @@ class NodesLog:
     def add_note(self, note: JobEvent) -> None:
         self._notes.append(note)
 
-    def add_conclusion(self, action: AttemptEnded, now: float) -> None:
+    def add_result(self, action: AttemptEnded, now: float) -> None:
         node, number, cluster, verdict, status, decided_by = action
         self.add_note(nodes_log.ended(node.name, number, cluster, verdict, status, now))
         proc = 0 if cluster else NO_JOB_PROC
@@ -60,7 +62,7 @@ def _noop_events(node: str, now: float) -> list[JobEvent]:
 
 
 def _write(path: str, mode: str, events: list[JobEvent], sync: bool = False) -> None:
-    """In one piece, so that no event of the schedd's falls inside one of these."""
+    """Write the events in one call, so that an event from the schedd cannot land inside one of them."""
     with open(path, mode) as file:
         file.write("".join(map(format_event, events)).encode())
         file.flush()

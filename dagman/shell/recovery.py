@@ -1,4 +1,4 @@
-"""Finding out where an earlier DAGMan left off. Subscribe first, so that nothing later is missed."""
+"""Recovery: finding where an earlier DAGMan stopped. Subscribe to events first, so that none is missed."""
 
 from collections.abc import Iterable
 
@@ -29,12 +29,12 @@ _ATTRIBUTES = (attr.JOB_STATUS, attr.EXIT_BY_SIGNAL, attr.EXIT_CODE, attr.EXIT_S
 
 
 def nodes_of(nodes_log: str) -> Selection:
-    """Not by DAGManJobId: a DAG that is submitted again takes over the nodes of one that was cut short."""
+    """Select node jobs by their log, not DAGManJobId: a resubmitted DAG takes over an interrupted one's."""
     return Selection(constraint=f"DAGManNodesLog =?= {unparse(nodes_log)}")
 
 
 def read_history(pool: Pool, files: RunFiles) -> NodesLogState:
-    """A crash may have left half an event. The schedd must finish it before DAGMan appends anything."""
+    """Read the logs, once the schedd has completed any event that a crash left half written."""
     pool.await_logs()
     return NodesLogState.read(files)
 
@@ -65,7 +65,9 @@ def reset_unfinished(history: NodesLogState, dag: Dag, keep_failures: bool, now:
 
     Were removed nodes to count as failed, a FINAL node could end the DAG with 0 and none of that work done.
     """
-    notes = [reset(name, now) for name, past in history.nodes.items() if _starts_over(past, keep_failures)]
+    notes = [
+        reset(name, now) for name, previous in history.nodes.items() if _starts_over(previous, keep_failures)
+    ]
     for note in notes:
         history.add_note(note)
     if dag.final and dag.final.name in history.nodes and _can_start_a_node(dag, history):
@@ -75,17 +77,17 @@ def reset_unfinished(history: NodesLogState, dag: Dag, keep_failures: bool, now:
 
 
 def _can_start_a_node(dag: Dag, history: NodesLogState) -> bool:
-    """FINAL and the nodes that have jobs aside."""
+    """Whether an ordinary node that has no jobs yet has all its parents satisfied."""
     return any(
         not parents and dag.nodes[name].role is NodeType.ORDINARY
         for name, parents in waits(dag, history).items()
     )
 
 
-def _starts_over(past: LatestAttempt, keep_failures: bool) -> bool:
-    if past.jobs:
-        return not past.jobs.queued and next(filter(None, past.jobs.exits.values()), 0) == REMOVED
-    return past.verdict is NodeResult.FAILED and (past.status == REMOVED or not keep_failures)
+def _starts_over(previous: LatestAttempt, keep_failures: bool) -> bool:
+    if previous.jobs:
+        return not previous.jobs.queued and next(filter(None, previous.jobs.exits.values()), 0) == REMOVED
+    return previous.verdict is NodeResult.FAILED and (previous.status == REMOVED or not keep_failures)
 
 
 def catch_up(history: NodesLogState, pool: Pool, nodes_log: str) -> None:
@@ -107,7 +109,7 @@ def catch_up(history: NodesLogState, pool: Pool, nodes_log: str) -> None:
 
 
 def _apply(ads: Iterable[ClassAd], clusters: dict[int, NodeJobs], now: float) -> dict[int, int]:
-    """Gives how many of each cluster's ads were of jobs that have not ended."""
+    """Apply the ads' states to their clusters. Returns each cluster's number of unfinished jobs."""
     live: dict[int, int] = {}
     for ad in ads:
         event = _latest_event(ad, now)

@@ -1,4 +1,4 @@
-"""Scripts' processes. A thread sleeps on each, and reports its end."""
+"""Running PRE, POST and HOLD scripts. A thread waits for each process and reports its exit."""
 
 import os
 import signal
@@ -17,16 +17,16 @@ CANNOT_RUN = 1
 
 
 class ScriptRunner:
-    """A script's output is dropped and its errors go to DAGMan's own, unless DEBUG names a file for them."""
+    """Runs scripts. Their stdout is dropped and their stderr is DAGMan's, unless DEBUG names a file."""
 
     def __init__(self, report: Callable[[ScriptEnded | DebugLine], None]) -> None:
         self._report = report
         self._running: set[int] = set()
         self._debug_files = threading.Lock()
 
-    def start(self, order: RunScript) -> None:
-        folder, (program, *arguments) = os.path.abspath(order.node.folder), order.script.words
-        streams = order.script.debug_streams
+    def start(self, action: RunScript) -> None:
+        folder, (program, *arguments) = os.path.abspath(action.node.folder), action.script.words
+        streams = action.script.debug_streams
         try:
             with ExitStack() as files:
                 captured = files.enter_context(tempfile.TemporaryFile()) if streams else None
@@ -41,10 +41,10 @@ class ScriptRunner:
                 files.pop_all()
         except OSError as error:
             self._report(DebugLine(f"ERROR: cannot run {error.filename or program}: {error.strerror}."))
-            self._report(ScriptEnded(order.node, order.stage, CANNOT_RUN))
+            self._report(ScriptEnded(action.node, action.stage, CANNOT_RUN))
             return
         self._running.add(process.pid)
-        threading.Thread(target=self._await, args=(order, process, captured), daemon=True).start()
+        threading.Thread(target=self._await, args=(action, process, captured), daemon=True).start()
 
     def kill_all(self) -> None:
         for group in list(self._running):
@@ -52,19 +52,21 @@ class ScriptRunner:
                 os.killpg(group, signal.SIGKILL)
 
     def _await(
-        self, order: RunScript, process: "subprocess.Popen[bytes]", captured: IO[bytes] | None
+        self, action: RunScript, process: "subprocess.Popen[bytes]", captured: IO[bytes] | None
     ) -> None:
         status = process.wait()
         self._running.discard(process.pid)
         if captured:
             try:
-                self._keep_output(order, status, captured)
+                self._keep_output(action, status, captured)
             except OSError as error:
-                self._report(DebugLine(f"WARNING: cannot write {order.script.debug_file}: {error.strerror}."))
-        self._report(ScriptEnded(order.node, order.stage, status))
+                self._report(
+                    DebugLine(f"WARNING: cannot write {action.script.debug_file}: {error.strerror}.")
+                )
+        self._report(ScriptEnded(action.node, action.stage, status))
 
-    def _keep_output(self, order: RunScript, status: int, captured: IO[bytes]) -> None:
-        node, stage, script, try_number = order
+    def _keep_output(self, action: RunScript, status: int, captured: IO[bytes]) -> None:
+        node, stage, script, try_number = action
         banner = (
             f"*** Node={node.name} Type={stage} Retry={try_number} Status={status} "
             f"Completion={int(time.time())} Cmd='{' '.join(script.words)}'\n"

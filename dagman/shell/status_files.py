@@ -1,4 +1,7 @@
-"""The files that tell of a run. Apart from a rescue file, one that cannot be written does not stop it."""
+"""Writing .dagman.out, rescue DAGs, the node status file, the job state log, DOT files and metrics.
+
+A failure to write one stops the run only if it is a rescue DAG.
+"""
 
 import os
 import time
@@ -34,7 +37,7 @@ class DebugLog:
     def now(self) -> float:
         return time.time() + self.offset_s
 
-    def say(self, *lines: str) -> None:
+    def log(self, *lines: str) -> None:
         self._lines += lines
 
     def write(self) -> None:
@@ -72,8 +75,8 @@ class StatusFiles:
         if dag.dot_file:
             self._write_dot(dag.dot_file)
 
-    def note(self, milestone: JobStateLine) -> None:
-        node, try_number, name, value = milestone
+    def log_job_state(self, entry: JobStateLine) -> None:
+        node, try_number, name, value = entry
         if (node, try_number) not in self._sequence_numbers:
             self._sequence_numbers[node, try_number] = next(self._next_sequence_number)
         self._job_states.append(f"{node.name} {name} {value} - - {self._sequence_numbers[node, try_number]}")
@@ -81,14 +84,14 @@ class StatusFiles:
     def save(self, action: WriteRescue) -> None:
         text = [format_rescue(action.snapshot, self._paths, self._debug_log.now)]
         if action.path:
-            with self._at_best(action.path):
+            with self._warning_on_error(action.path):
                 os.makedirs(os.path.dirname(action.path), exist_ok=True)
                 if os.path.exists(action.path):
                     os.replace(action.path, action.path + ".old")
                 _replace(action.path, text)
         elif self._max_rescue:
             path = self._files.rescue(min(max(self._files.rescue_numbers(), default=0) + 1, self._max_rescue))
-            self._debug_log.say(f"Writing Rescue DAG to {path}...")
+            self._debug_log.log(f"Writing Rescue DAG to {path}...")
             _replace(path, text, durable=True)
 
     @property
@@ -104,14 +107,14 @@ class StatusFiles:
         """Write the job state log, and the status and DOT files if they are due."""
         dag, now = self._core.dag, self._debug_log.now
         if self._job_states:
-            with self._at_best(dag.jobstate_log):
+            with self._warning_on_error(dag.jobstate_log):
                 _append(dag.jobstate_log, (f"{int(now)} {line}\n" for line in self._job_states))
             self._job_states.clear()
         if (started := time.monotonic()) < self.due_at and self._core.exit_code is None:
             return
         interval_s = max(dag.status_file.interval_s if dag.status_file else 0, MIN_INTERVAL_S)
         if dag.status_file:
-            with self._at_best(dag.status_file.path):
+            with self._warning_on_error(dag.status_file.path):
                 _replace(
                     dag.status_file.path, status_formats.node_status(self._core, self._paths, now, interval_s)
                 )
@@ -127,7 +130,7 @@ class StatusFiles:
         metrics = json.encode(
             status_formats.metrics(self._core, identity, self._started, self._debug_log.now)
         )
-        with self._at_best(self._files.metrics):
+        with self._warning_on_error(self._files.metrics):
             _replace(
                 self._files.metrics, [json.format(metrics, indent=4).decode().replace('": ', '":'), "\n"]
             )
@@ -139,18 +142,18 @@ class StatusFiles:
     def _write_dot(self, dot: DotFile) -> None:
         numbered = (f"{dot.path}.{number}" for number in self._dot_numbers)
         path = dot.path if dot.overwrite else next(path for path in numbered if not os.path.exists(path))
-        with self._at_best(path):
+        with self._warning_on_error(path):
             _replace(
                 path,
                 status_formats.dot(self._core, dot.header and read_text(dot.header), self._debug_log.now),
             )
 
     @contextmanager
-    def _at_best(self, path: str) -> Iterator[None]:
+    def _warning_on_error(self, path: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            self._debug_log.say(f"WARNING: cannot write {path}: {error}")
+            self._debug_log.log(f"WARNING: cannot write {path}: {error}")
 
 
 def _append(path: str, texts: Iterable[str]) -> None:

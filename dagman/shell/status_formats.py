@@ -11,7 +11,7 @@ from roost.jobs.dag.graph import NodeType
 from ..core import Dagman
 from ..nodes.states import NodeProgress, NodeStatus
 
-MAX_EDGES_PER_LINK = 10_000
+MAX_DOT_ARROWS_PER_EDGE = 10_000
 THROTTLE_ATTRIBUTES = {
     "max_jobs": "DAGMan_MaxJobs",
     "max_idle": "DAGMan_MaxIdle",
@@ -41,13 +41,13 @@ _DOT_STYLES = {
 
 
 def job_attributes(core: Dagman) -> dict[str, int]:
-    jobs = core.tries.jobs
+    jobs = core.attempts.jobs
     return {
         "DAG_Status": int(core.status),
         "DAG_InRecovery": 0,
         "DAG_NodesTotal": core.tasks.total,
         **{f"DAG_Nodes{names[0]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
-        "DAG_NodesHoldrun": len(core.tries.scripts["HOLD"].running),
+        "DAG_NodesHoldrun": len(core.attempts.scripts["HOLD"].running),
         "DAG_JobsSubmitted": jobs.submitted,
         "DAG_JobsIdle": jobs.idle - jobs.held,
         "DAG_JobsHeld": jobs.held,
@@ -64,7 +64,7 @@ def count_table(core: Dagman) -> list[str]:
         " Done     Pre   Queued    Post   Ready   Un-Ready   Failed   Futile",
         "  ===     ===      ===     ===     ===        ===      ===      ===",
         "{:5} {:7} {:8} {:7} {:7} {:10} {:8} {:8}".format(*(core.tasks.counts[state] for state in _COUNTS)),
-        f"{core.tries.jobs.held} job proc(s) currently held",
+        f"{core.attempts.jobs.held} job proc(s) currently held",
     ]
 
 
@@ -79,26 +79,26 @@ def node_status(core: Dagman, paths: Sequence[str], now: float, interval_s: int)
         else NodeStatus.SUBMITTED,
         NodesTotal=core.tasks.total,
         **{f"Nodes{names[1]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
-        JobProcsHeld=core.tries.jobs.held,
-        JobProcsIdle=core.tries.jobs.idle,
+        JobProcsHeld=core.attempts.jobs.held,
+        JobProcsIdle=core.attempts.jobs.idle,
     )
-    for task in core.tasks:
+    for progress in core.tasks:
         yield _ad(
             Type="NodeStatus",
-            Node=task.node.name,
-            NodeStatus=task.state,
-            StatusDetails=_details(task),
-            RetryCount=task.try_number,
-            JobProcsQueued=task.jobs.queued if task.jobs else 0,
-            JobProcsHeld=len(task.jobs.held) if task.jobs else 0,
+            Node=progress.node.name,
+            NodeStatus=progress.state,
+            StatusDetails=_details(progress),
+            RetryCount=progress.try_number,
+            JobProcsQueued=progress.jobs.queued if progress.jobs else 0,
+            JobProcsHeld=len(progress.jobs.held) if progress.jobs else 0,
         )
     yield _ad(Type="StatusEnd", EndTime=int(now), NextUpdate=0 if is_over else int(now) + interval_s)
 
 
-def _details(task: NodeProgress) -> str:
-    if task.jobs and task.state is NodeStatus.SUBMITTED:
-        return "not_idle" if task.jobs.running else "idle"
-    return task.details if task.state in (NodeStatus.ERROR, NodeStatus.FUTILE) else ""
+def _details(progress: NodeProgress) -> str:
+    if progress.jobs and progress.state is NodeStatus.SUBMITTED:
+        return "not_idle" if progress.jobs.running else "idle"
+    return progress.details if progress.state in (NodeStatus.ERROR, NodeStatus.FUTILE) else ""
 
 
 def _ad(**attributes: str | int | list[str]) -> str:
@@ -115,20 +115,21 @@ def _value(value: str | int | list[str]) -> str:
 
 def dot(core: Dagman, header: str, now: float) -> Iterator[str]:
     yield f'digraph DAG {{\n    label="DAGMan Job status at {time.ctime(now)}";\n\n{header}'
-    for task in core.tasks:
-        mark, style = _DOT_STYLES.get(task.state, ("I", "shape=ellipse"))
-        yield f"    {_dot_name(task.node.name)} [{style} label={_dot_name(f'{task.node.name} ({mark})')}];\n"
+    for progress in core.tasks:
+        mark, style = _DOT_STYLES.get(progress.state, ("I", "shape=ellipse"))
+        name = progress.node.name
+        yield f"    {_dot_name(name)} [{style} label={_dot_name(f'{name} ({mark})')}];\n"
     yield "\n"
-    for number, link in enumerate(core.dag.links):
+    for number, edge in enumerate(core.dag.links):
         parents, children = (
-            [_dot_name(node.name) for node in side] for side in (link.parents, link.children)
+            [_dot_name(node.name) for node in side] for side in (edge.parents, edge.children)
         )
         sides = [(parents, children)]
-        if len(parents) * len(children) > max(MAX_EDGES_PER_LINK, len(parents) + len(children)):
+        if len(parents) * len(children) > max(MAX_DOT_ARROWS_PER_EDGE, len(parents) + len(children)):
             join = f'"join {number}"'  # No node's name has a space.
             yield f"    {join} [shape=point];\n"
             sides = [(parents, [join]), ([join], children)]
-        style = " [style=dashed]" if link.weak else ""
+        style = " [style=dashed]" if edge.weak else ""
         yield from (
             f"    {tail} -> {head}{style};\n" for tails, heads in sides for tail in tails for head in heads
         )
@@ -142,9 +143,15 @@ def _dot_name(name: str) -> str:
 def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: float) -> dict[str, object]:
     """HTCondor's two versions of this file call nodes "jobs" and "nodes". Readers of either find theirs."""
     states: dict[str, Counter[NodeStatus]] = {"": Counter(), "dag_": Counter(), "service_": Counter()}
-    for task in core.tasks:
-        kind = "service_" if task.node.role is NodeType.SERVICE else "dag_" if task.node.is_subdag else ""
-        states[kind][task.state] += 1
+    for progress in core.tasks:
+        kind = (
+            "service_"
+            if progress.node.role is NodeType.SERVICE
+            else "dag_"
+            if progress.node.is_subdag
+            else ""
+        )
+        states[kind][progress.state] += 1
     counts = {}
     for kind, word in (("", "jobs"), ("dag_", "jobs"), *((kind, "nodes") for kind in states)):
         counts[f"{kind}{word}"] = states[kind].total()
@@ -166,6 +173,6 @@ def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: f
         "total_jobs_run": core.tasks.counts[NodeStatus.DONE] + core.tasks.counts[NodeStatus.ERROR],
         "total_nodes": everything.total(),
         "total_nodes_run": everything[NodeStatus.DONE] + everything[NodeStatus.ERROR],
-        "jobs_submitted": core.tries.jobs.submitted,
+        "jobs_submitted": core.attempts.jobs.submitted,
         "DagStatus": int(core.status),
     }

@@ -56,7 +56,8 @@ class RowChecker:
     def _quotes(self, row: str, values: list[str], _: int) -> str:
         *earlier, last = values
         if _UNIT_SEPARATOR not in row and any(map(_opens_quote, earlier)):
-            return f"Quotes do not keep a value together, so this row is split inside them: {self._as_read(values)}"
+            split = self._as_read(values)
+            return f"Quotes do not keep a value together, so this row is split inside them: {split}"
         quoted = [len(value) > 1 and value[0] == value[-1] in "\"'" for value in earlier]
         quoted.append(len(last) > 1 and last[0] == last[-1] == '"' and not re.match(_ARGUMENT_LIST, last))
         if any(map(bool.__and__, quoted, self._is_text)):

@@ -7,8 +7,8 @@ import pytest
 from roost.base.text import MAX_FILE_CHARS
 from roost.classads.limits import MAX_NESTING, MAX_TEXT, MAX_TOKENS
 from roost.config.macros.conditions import MAX_IF_DEPTH
+from roost.config.macros.expansion import MAX_DEPTH, MAX_EXPANDED_CHARS, MAX_SUBSTITUTIONS
 from roost.config.macros.reader import MAX_INCLUDE_DEPTH, MAX_INCLUDES
-from roost.config.macros.templates import MAX_DEPTH, MAX_EXPANDED_CHARS, MAX_SUBSTITUTIONS
 from roost.jobs.submit import MAX_JOBS
 
 MEMORY_CAP_BYTES = 512 << 20

@@ -1,4 +1,4 @@
-"""A text with macros in it, parsed once and expanded many times.
+"""Macro expansion. A text is parsed once into a `Template`, which can be expanded many times.
 
 What only looks like a macro stays as it is: `$A`, `${A}`, an unclosed `$(A`, and `$$(A)`, which is for the
 schedd to fill in when the job has a machine. Every expansion is bounded in depth, work and size.
