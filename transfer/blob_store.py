@@ -1,4 +1,4 @@
-"""Large files by content hash, shared by the daemons of one machine and read by nobody else.
+"""The blob store: large files by content hash, shared by the daemons of one machine and read by nobody else.
 
 `cache/` has every blob. A daemon that needs one also links it into a folder of its own, so a blob with one
 link is needed by no one, and its ctime says since when. Nothing is synced: a store lasts one boot.
@@ -34,8 +34,10 @@ _BOOT_FOLDER = re.compile(r"v1-[0-9a-f-]{36}")
 
 
 class BlobStore:
+    """One daemon's access to the machine's store, with a count of its holds on each blob."""
+
     def __init__(self, folder: str, holder: str, max_bytes: int) -> None:
-        """`holder` names this daemon. What its last process held is let go."""
+        """`holder` names this daemon. The holds of its last process are released."""
         with open("/proc/sys/kernel/random/boot_id", encoding="utf-8") as file:
             boot = f"v1-{file.read().strip()}"
         self._cache = f"{folder}/{boot}/cache"
@@ -48,7 +50,7 @@ class BlobStore:
         self._freed_bytes = self._slack_bytes = 0
         os.makedirs(folder, mode=0o700, exist_ok=True)
         for name in filter(_BOOT_FOLDER.fullmatch, set(os.listdir(folder)) - {boot}):
-            with suppress(OSError):  # Another daemon may be at it too.
+            with suppress(OSError):  # Another daemon may be removing it too.
                 remove_tree(f"{folder}/{name}")
         with suppress(FileExistsError):
             os.mkdir(f"{folder}/{boot}", 0o700)
@@ -64,11 +66,11 @@ class BlobStore:
         return cls(folder + private, login, config[pool.MAX_FILE_STORE_MB] << 20)
 
     def path(self, blob: Blob) -> str:
-        """Valid while this daemon holds the blob."""
+        """The blob's file. It exists while this daemon holds the blob."""
         return f"{self._own}/{blob.digest}"
 
     def hold(self, blob: Blob) -> bool:
-        """Keep a blob until `let_go`, if it is there."""
+        """Keep a blob until `release_hold`. Returns False if the store lacks it."""
         if not _DIGEST.fullmatch(blob.digest):
             return False
         with self._lock:
@@ -83,7 +85,7 @@ class BlobStore:
             self._holds[blob.digest] += 1
             return True
 
-    def let_go(self, blob: Blob) -> None:
+    def release_hold(self, blob: Blob) -> None:
         with self._lock:
             self._holds[blob.digest] -= 1
             if not self._holds[blob.digest]:
@@ -92,8 +94,11 @@ class BlobStore:
                 with suppress(FileNotFoundError):
                     os.unlink(self.path(blob))
 
-    def take_turn_to_trim(self) -> bool:
-        """Trimming reads the whole cache, so after the first time it waits until enough has been let go."""
+    def is_trim_due(self) -> bool:
+        """Whether the caller should call `trim` now.
+
+        Trimming reads the whole cache, so after the first time it waits until enough has been released.
+        """
         with self._lock:
             is_due = self._freed_bytes > self._slack_bytes
             if is_due:
@@ -103,7 +108,7 @@ class BlobStore:
     def trim(self) -> None:
         """Delete blobs that no one holds, the longest unused first, until the store is within its size.
 
-        On a disk that is filling up, its size is at most half of the room that there is for it.
+        On a disk that is filling up, its size is at most half of the space that is available to it.
         """
         found = []
         for entry in os.scandir(self._cache):
@@ -121,7 +126,7 @@ class BlobStore:
         return Incoming(f"{self._own}/incoming.{next(self._serials)}")
 
     def admit(self, incoming: "Incoming") -> Blob:
-        """Hold what has been written."""
+        """Add a fully written blob to the store, and hold it."""
         blob, cached = incoming.blob, f"{self._cache}/{incoming.blob.digest}"
         with self._lock:
             if not self.hold(blob):
@@ -131,13 +136,13 @@ class BlobStore:
         return blob
 
     def writer_lock(self, blob: Blob) -> threading.Semaphore:
-        """Held while a blob is written, so that many transfers of one file make one copy."""
+        """A lock to hold while a blob is written, so that many transfers of one file make one copy."""
         with self._lock:
             return self._writers.setdefault(blob, threading.Semaphore())
 
 
 class Incoming:
-    """A blob that is being written. It vanishes on `close` unless the store has admitted it."""
+    """A blob that is being written. It is deleted on `close` unless the store has admitted it."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -167,7 +172,7 @@ class Incoming:
 
 
 class TransferBlobs:
-    """The blobs of one transfer: a `Vault` that reaches no others. Releasing it stops work in progress."""
+    """The blobs of one transfer: a `BlobAccess` limited to them. Releasing it stops work in progress."""
 
     __slots__ = ("_lock", "_released", "blobs", "store")
 
@@ -178,27 +183,27 @@ class TransferBlobs:
         self._lock = threading.Lock()
 
     def claim(self, blob: Blob) -> bool:
-        """Add a blob if the store has it."""
-        return blob in self.blobs or (self.store.hold(blob) and bool(self._take(blob)))
+        """Add a blob to the transfer if the store has it, and return whether it does."""
+        return blob in self.blobs or (self.store.hold(blob) and bool(self._adopt_hold(blob)))
 
     def admit(self, incoming: Incoming) -> Blob:
-        return self._take(self.store.admit(incoming))
+        return self._adopt_hold(self.store.admit(incoming))
 
     def release(self) -> None:
         with self._lock:
             self._released = True
             blobs, self.blobs = self.blobs, set()
         for blob in blobs:
-            self.store.let_go(blob)
+            self.store.release_hold(blob)
 
     def put(self, source: int) -> Blob:
-        """The file is read every time, since its content can change while its size and times do not."""
-        blob = blob_of(self._read_while_wanted(source))
+        """Store an open file. It is always read: its content can change under the same size and times."""
+        blob = blob_of(self._read_until_released(source))
         with self.store.writer_lock(blob):
             if self.claim(blob):
                 return blob
             with self.store.begin() as incoming:
-                for chunk in self._read_while_wanted(source):
+                for chunk in self._read_until_released(source):
                     incoming.write(chunk)
                 return self.admit(incoming)
 
@@ -210,7 +215,7 @@ class TransferBlobs:
             return self.admit(incoming)
 
     def open(self, blob: Blob) -> int:
-        self._check_wanted()
+        self._check_not_released()
         if blob not in self.blobs:
             raise OSError(errno.ENOENT, "Its content was not sent")
         return os.open(self.store.path(blob), os.O_RDONLY)
@@ -225,23 +230,23 @@ class TransferBlobs:
     def copy(self, blob: Blob, target: int) -> None:
         copy_and_close(self.open(blob), target)
 
-    def _take(self, blob: Blob) -> Blob:
+    def _adopt_hold(self, blob: Blob) -> Blob:
         """Take over one hold on a blob."""
         with self._lock:
             spare = self._released or blob in self.blobs
             if not spare:
                 self.blobs.add(blob)
         if spare:
-            self.store.let_go(blob)
-        self._check_wanted()
+            self.store.release_hold(blob)
+        self._check_not_released()
         return blob
 
-    def _read_while_wanted(self, source: int) -> Iterator[bytes]:
+    def _read_until_released(self, source: int) -> Iterator[bytes]:
         for chunk in chunks_of(source, COPY_BYTES):
-            self._check_wanted()
+            self._check_not_released()
             yield chunk
 
-    def _check_wanted(self) -> None:
+    def _check_not_released(self) -> None:
         if self._released:
             raise OSError(errno.ECANCELED, "The transfer was given up")
 
@@ -262,7 +267,7 @@ def chunks_of(source: int, chunk_bytes: int) -> Iterator[bytes]:
 
 
 def copy_and_close(source: int, target: int) -> None:
-    """The copy shares blocks, until either is written, on the file systems that can."""
+    """Copy an open file, as a reflink where the file system has them, and close `source`."""
     try:
         fcntl.ioctl(target, _FICLONE, source)
     except OSError:

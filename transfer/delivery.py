@@ -1,4 +1,4 @@
-"""From a bundle to the places that a job ad names, with the rights of the calling thread's process.
+"""Delivering a job's output bundle to the paths that its ad names, with the calling process's rights.
 
 Each file is written beside its place, synced, and only then renamed, so a crash leaves the old file or
 the whole new one. The sender is not trusted: a name that the job would not send is refused, and below
@@ -27,6 +27,8 @@ MAX_LINKS = 40
 
 
 class OutputTransfer(NamedTuple):
+    """One job's output bundle and where its files go."""
+
     landing: OutputDestinations
     bundle: Bundle
     label: str
@@ -40,16 +42,17 @@ class _Written(NamedTuple):
     empty: bool
 
 
-def deliver(blob_access: BlobAccess | None, consignments: Sequence[OutputTransfer]) -> list[Problem | None]:
-    """Save what can be saved of several jobs' outputs, with shared syncs. Gives each job's first problem."""
-    deliveries = [Delivery(job.landing, job.label, blob_access) for job in consignments]
-    for delivery, job in zip(deliveries, consignments, strict=True):
+def deliver(blob_access: BlobAccess | None, transfers: Sequence[OutputTransfer]) -> list[Problem | None]:
+    """Save what can be saved of several jobs' outputs, sharing syncs. Returns each job's first problem."""
+    deliveries = [Delivery(job.landing, job.label, blob_access) for job in transfers]
+    for delivery, job in zip(deliveries, transfers, strict=True):
         delivery.write(entries(job.bundle, blob_access))
     commit(deliveries)
     return [delivery.problem for delivery in deliveries]
 
 
 def commit(deliveries: Sequence["Delivery"]) -> None:
+    """Sync the written files, rename them into place, and sync their folders."""
     files = [file for delivery in deliveries for file in delivery.written if not file.empty]
     errors = sync_paths((file.temporary, file.device) for file in files)
     for delivery in deliveries:
@@ -61,11 +64,13 @@ def commit(deliveries: Sequence["Delivery"]) -> None:
 
 
 class Delivery:
-    def __init__(self, landing: OutputDestinations, label: str, blob_access: BlobAccess | None) -> None:
+    """Writes one job's outputs to temporary files, which `commit` then renames into place."""
+
+    def __init__(self, destinations: OutputDestinations, label: str, blob_access: BlobAccess | None) -> None:
         self.problem: Problem | None = None
         self.written: list[_Written] = []
         self.changed_folders: dict[str, int] = {}
-        self._landing = landing
+        self._destinations = destinations
         self._label = label
         self._blob_access = blob_access
         self._checked: set[str] = set()
@@ -83,7 +88,7 @@ class Delivery:
     def write(self, outputs: Iterable[PackEntry]) -> None:
         try:
             for entry in outputs:
-                self._try(entry)
+                self._write_or_record_problem(entry)
         except FileProblem as error:
             self.problem = self.problem or error.problem
 
@@ -103,27 +108,30 @@ class Delivery:
         self.problem = self.problem or FileOperation(WRITING, path).problem(error)
 
     def prepare(self, place: OutputPath, folder_mode: int | None = None) -> str:
-        """Make the folders for a file, or for a folder of this mode, and give its path. Raises OSError."""
+        """Make the folders for a file, or for a folder of this mode, and return its path. Raises OSError."""
         if not place.below and folder_mode is None:
             self._make_named(os.path.dirname(place.named))
-            return _past_links(place.named)
+            return _resolve_links(place.named)
         self._make_named(place.named, (not place.below and folder_mode) or FOLDER_MODE)
         below = place.below if folder_mode else place.below.rpartition("/")[0]
         if below and f"{place.named}/{below}" not in self._checked:
             for name in reversed(ancestry(below)):
-                self._make_plain(
+                self._make_real_folder(
                     f"{place.named}/{name}", (name == place.below and folder_mode) or FOLDER_MODE
                 )
         return f"{place.named}/{place.below}"
 
-    def _try(self, entry: PackEntry) -> None:
-        place = self._landing.place(entry.name) if entry.kind != EntryKind.RESTORED else None
+    def _write_or_record_problem(self, entry: PackEntry) -> None:
+        place = self._destinations.place(entry.name) if entry.kind != EntryKind.RESTORED else None
         if place is None:
             detail = f"{printable(entry.name)} was sent, but is not one of the job's outputs"
             raise FileProblem(Problem(detail, errno.EPERM))
         try:
-            if self._landing.limit_bytes != NO_LIMIT and self._size + entry.size > self._landing.limit_bytes:
-                raise over_limit(entry.name, self._landing.limit_bytes)
+            if (
+                self._destinations.limit_bytes != NO_LIMIT
+                and self._size + entry.size > self._destinations.limit_bytes
+            ):
+                raise over_limit(entry.name, self._destinations.limit_bytes)
             with FileOperation(WRITING, f"{place.named}/{place.below}" if place.below else place.named):
                 if place.named != NULL_FILE:
                     self._write(entry, place)
@@ -142,15 +150,17 @@ class Delivery:
         if path == NULL_FILE:
             return
         if not place.below and (status := _regular_status(path)):
-            if entry.name in self._landing.streamed or not os.access(os.path.dirname(path), os.W_OK):
+            if entry.name in self._destinations.streamed or not os.access(os.path.dirname(path), os.W_OK):
                 self._overwrite(entry, path)
                 return
-            if entry.name in self._landing.streams:  # Its mode is the node's choice, not the job's.
+            if (
+                entry.name in self._destinations.streams
+            ):  # A stream's mode is the node's choice, not the job's.
                 mode = status.st_mode & 0o777
         self._write_beside(entry, path, mode)
 
     def _overwrite(self, entry: PackEntry, path: str) -> None:
-        """For a stream that someone may be following with `tail -f`, or a file that cannot be replaced."""
+        """Write in place: for a stream that `tail -f` may be following, or a file that cannot be replaced."""
         with regular_file(path, os.O_WRONLY | os.O_NONBLOCK) as target:
             write_content(entry, target, self._blob_access)
             os.ftruncate(target, entry.size)
@@ -173,7 +183,7 @@ class Delivery:
         self.written.append(_Written(f"{folder}/{name}", path, self.changed_folders[folder], not entry.size))
 
     def _link_beside(self, entry: PackEntry, place: OutputPath) -> None:
-        if not place.below or self._landing.listed is None:
+        if not place.below or self._destinations.listed is None:
             raise refusal(errno.EPERM, "a link may come only within a folder")
         path = self.prepare(place)
         folder = os.path.dirname(path)
@@ -181,45 +191,45 @@ class Delivery:
         with suppress(FileNotFoundError):
             os.unlink(temporary)
         make_link(temporary, entry.target, place.named)
-        self._note_new(temporary)
+        self._mark_parent_changed(temporary)
         self.written.append(_Written(temporary, path, self.changed_folders[folder], empty=True))
 
     def _temporary_name(self) -> str:
         return f".roost.{self._label}.{len(self.written)}"
 
     def _make_named(self, folder: str, mode: int = FOLDER_MODE) -> None:
-        """Folders are made only within the job's own, and a working folder that was deleted stays so."""
+        """Make a folder that the ad names, only within the job's own. A deleted Iwd is not made again."""
         if folder in self._checked:
             return
-        landing = self._landing
+        destinations = self._destinations
         if not os.path.isdir(folder):
-            if not f"{folder}/".startswith((f"{landing.iwd}/", f"{landing.folder}/")):
+            if not f"{folder}/".startswith((f"{destinations.iwd}/", f"{destinations.folder}/")):
                 raise refusal(errno.ENOENT)
-            base = landing.iwd if f"{folder}/".startswith(f"{landing.iwd}/") else ""
+            base = destinations.iwd if f"{folder}/".startswith(f"{destinations.iwd}/") else ""
             os.stat(f"{base}/")
             make_folders(base, name := folder[len(base) + 1 :], mode)
             for made in ancestry(name):
-                self._note_new(f"{base}/{made}")
+                self._mark_parent_changed(f"{base}/{made}")
         self._checked.add(folder)
 
-    def _make_plain(self, folder: str, mode: int) -> None:
+    def _make_real_folder(self, folder: str, mode: int) -> None:
         if folder in self._checked:
             return
         try:
             os.mkdir(folder, mode)
-            self._note_new(folder)
+            self._mark_parent_changed(folder)
         except FileExistsError:
             if not stat.S_ISDIR(os.lstat(folder).st_mode):
                 raise refusal(errno.ENOTDIR, f"{folder} is a file or a link") from None
         self._checked.add(folder)
 
-    def _note_new(self, folder: str) -> None:
+    def _mark_parent_changed(self, folder: str) -> None:
         parent = os.path.dirname(folder)
         self.changed_folders[parent] = os.stat(parent).st_dev
 
 
 def _regular_status(path: str) -> os.stat_result | None:
-    """None if there is no such file. Raises OSError if it is not a regular one."""
+    """A file's status, or None if it is missing. Raises OSError if it is not a regular file."""
     try:
         check_regular(status := os.stat(path))
     except FileNotFoundError:
@@ -227,8 +237,8 @@ def _regular_status(path: str) -> os.stat_result | None:
     return status
 
 
-def _past_links(path: str) -> str:
-    """Where a chain of links ends. Those in /proc, as behind /dev/stdout, lead to our own files."""
+def _resolve_links(path: str) -> str:
+    """Where a chain of links ends. A link in /proc, as behind /dev/stdout, is refused: it is our own."""
     for _ in range(MAX_LINKS):
         if not os.path.islink(path):
             return path

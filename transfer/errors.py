@@ -1,4 +1,4 @@
-"""What goes wrong with a file, and how that reads as one of HTCondor's hold reasons."""
+"""File transfer errors, and their translation into HTCondor's hold reasons."""
 
 import errno
 import os
@@ -9,10 +9,10 @@ from roost.jobs.status import HoldCode
 from roost.protocol.messages.common import Failure, WireRecord
 
 Kind = Literal["file", "iwd", "limit", "gone"]
-"""gone: the peer no longer has the content, which is no fault of the job."""
+"""The kind "gone" means that the peer no longer has the content, which is no fault of the job."""
 
 
-# By whether it concerns inputs, and whether it is their size.
+# By whether the files are inputs, and whether a size limit was exceeded.
 _HOLD_CODES = {
     (True, False): HoldCode.TRANSFER_INPUT_ERROR,
     (True, True): HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED,
@@ -22,6 +22,8 @@ _HOLD_CODES = {
 
 
 class Problem(WireRecord):
+    """What went wrong with a file, in a form that can pass between processes."""
+
     detail: str
     number: int = 0
     """An errno."""
@@ -29,22 +31,24 @@ class Problem(WireRecord):
 
 
 class FileProblem(Exception):
+    """The exception that carries a `Problem`."""
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem.detail)
         self.problem = problem
 
 
 class TooLarge(Exception):
-    """Work that was tried the quick way, inline or in a batch, needs a worker to itself."""
+    """Work that was tried inline or in a batch may be slow, and must be repeated in a worker of its own."""
 
 
 class TransferError(Exception):
-    """A run's files could not be moved. If the trouble is `passing`, the job may simply run again."""
+    """A run's files could not be moved. If the cause is `transient`, the job may simply run again."""
 
-    def __init__(self, failure: Failure, passing: bool = False) -> None:
+    def __init__(self, failure: Failure, transient: bool = False) -> None:
         super().__init__(failure.reason)
         self.failure = failure
-        self.passing = passing
+        self.transient = transient
 
 
 class TransferSide(NamedTuple):
@@ -77,7 +81,7 @@ SEND_OUTPUTS, RECEIVE_OUTPUTS = (
 
 
 class FileOperation:
-    """Within it, a failed system call becomes a FileProblem such as "reading from file X: (errno 2) ..."."""
+    """A context in which a failed system call raises FileProblem: "reading from file X: (errno 2) ..."."""
 
     __slots__ = ("_action", "_path")
 
@@ -109,5 +113,5 @@ def over_limit(name: str, limit_bytes: int) -> FileProblem:
 
 
 def printable(text: str) -> str:
-    """A file's name may be any bytes, but a message's text must be UTF-8."""
+    """Escape what is not UTF-8: a file's name may be any bytes, but a message's text may not."""
     return os.fsencode(text).decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Walking and removing folders that a job has had its way with: of any depth, with any modes and links."""
+"""Walking and removing folders that a job has written, which may have any depth, modes and links."""
 
 import os
 from collections.abc import Iterator
@@ -29,14 +29,14 @@ def remove_tree(path: str) -> None:
     """
     if not os.path.lexists(path):
         return
-    top = _enter(path, None)
+    top = _open_folder(path, None)
     try:
-        fresh_names = (f".{os.urandom(8).hex()}" for _ in count())
-        pending = _empty(top, top, fresh_names)
+        unique_names = (f".{os.urandom(8).hex()}" for _ in count())
+        pending = _empty(top, top, unique_names)
         while pending:
-            folder = _enter(name := pending.pop(), top)
+            folder = _open_folder(name := pending.pop(), top)
             try:
-                pending += _empty(folder, top, fresh_names)
+                pending += _empty(folder, top, unique_names)
             finally:
                 os.close(folder)
             os.rmdir(name, dir_fd=top)
@@ -45,26 +45,26 @@ def remove_tree(path: str) -> None:
     os.rmdir(path)
 
 
-def _empty(folder: int, top: int, fresh_names: Iterator[str]) -> list[str]:
-    """Unlink the files of a folder, and give the names that its subfolders now have at the top."""
+def _empty(folder: int, top: int, unique_names: Iterator[str]) -> list[str]:
+    """Unlink the files of a folder, and return the names that its subfolders now have at the top."""
     moved = []
     for name in os.listdir(folder):
         try:
             os.unlink(name, dir_fd=folder)
         except IsADirectoryError:
             if folder != top:
-                os.close(_enter(name, folder))  # Moving a folder takes the right to write it.
-                os.rename(name, name := next(fresh_names), src_dir_fd=folder, dst_dir_fd=top)
+                os.close(_open_folder(name, folder))  # Moving a folder takes the right to write it.
+                os.rename(name, name := next(unique_names), src_dir_fd=folder, dst_dir_fd=top)
             moved.append(name)
     return moved
 
 
-def _enter(name: str, parent: int | None) -> int:
+def _open_folder(name: str, parent: int | None) -> int:
     try:
         folder = os.open(name, _FOLDER, dir_fd=parent)
     except PermissionError:
         os.chmod(name, 0o700, dir_fd=parent)
         return os.open(name, _FOLDER, dir_fd=parent)
-    with suppress(PermissionError):  # Another's folder may be open to us as it is.
+    with suppress(PermissionError):  # Another user's folder may be usable without the chmod.
         os.fchmod(folder, 0o700)
     return folder

@@ -1,4 +1,4 @@
-"""Getting many files onto the disk at about the price of one.
+"""Syncing many files to disk at about the cost of one.
 
 One `syncfs` does the work of thousands of `fsync`s, but also writes out whatever else is dirty on that
 file system, such as a sandbox of gigabytes. So it is used only when little else is waiting.
@@ -18,18 +18,18 @@ DIRTY_BYTES_PER_FSYNC = 256 << 10
 """About what a disk writes in the time of one fsync."""
 
 # ext4, XFS, Btrfs, overlayfs, tmpfs and F2FS. Others, such as FUSE, may not pass a syncfs on to the disk.
-_SYNCS_WHOLE = {0xEF53, 0x58465342, 0x9123683E, 0x794C7630, 0x01021994, 0xF2F52010}
+_SYNCFS_FILE_SYSTEMS = {0xEF53, 0x58465342, 0x9123683E, 0x794C7630, 0x01021994, 0xF2F52010}
 _libc = ctypes.CDLL(None)
 
 
 def sync_paths(paths: Iterable[tuple[str, int]]) -> dict[str, OSError]:
-    """Sync files and folders, each given with its st_dev, and give the errors by path."""
+    """Sync files and folders, each given with its st_dev, and return the errors by path."""
     by_device: dict[int, list[str]] = defaultdict(list)
     for path, device in paths:
         by_device[device].append(path)
     errors: dict[str, OSError] = {}
     for group in by_device.values():
-        if len(group) < MIN_FOR_SYNCFS or not _sync_whole(group):
+        if len(group) < MIN_FOR_SYNCFS or not _syncfs(group):
             for path in group:
                 try:
                     sync_path(path)
@@ -53,7 +53,7 @@ def sync_tree(folder: str) -> None:
 def sync_path(path: str) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except PermissionError:  # A drop box, which can be written but not read.
+    except PermissionError:  # A folder or file that can be written but not read.
         os.sync()
         return
     try:
@@ -65,8 +65,8 @@ def sync_path(path: str) -> None:
         os.close(descriptor)
 
 
-def _sync_whole(paths: list[str]) -> bool:
-    """After a failure, syncing the files one by one shows which of them it concerns."""
+def _syncfs(paths: list[str]) -> bool:
+    """Try one syncfs for all the paths. If it returns False, syncing them singly shows which fails."""
     try:
         if _dirty_bytes() > len(paths) * DIRTY_BYTES_PER_FSYNC:
             return False
@@ -75,7 +75,7 @@ def _sync_whole(paths: list[str]) -> bool:
         return False
     try:
         statfs = (ctypes.c_ulong * 32)()  # Its first field is the type.
-        known = _libc.fstatfs(descriptor, statfs) == 0 and statfs[0] in _SYNCS_WHOLE
+        known = _libc.fstatfs(descriptor, statfs) == 0 and statfs[0] in _SYNCFS_FILE_SYSTEMS
         return known and _libc.syncfs(descriptor) == 0
     finally:
         os.close(descriptor)

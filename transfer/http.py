@@ -37,7 +37,7 @@ class _TransientError(OSError):
 
 
 def get(url: str, save: Callable[[Iterator[bytes]], None]) -> None:
-    """`save` is given the content from its first byte, once for each attempt."""
+    """Download a URL. `save` is given the content from its first byte, once for each attempt."""
 
     def attempt() -> None:
         with _request(url, None) as response:
@@ -114,7 +114,7 @@ def _send(url: str, headers: dict[str, str], source: int | None) -> Iterator[Bas
 
 
 def _connections(url: SplitResult) -> PoolManager:
-    """Direct, or through the proxy that the daemon's environment names for this URL."""
+    """A pool of connections, direct or through the proxy that the daemon's environment names for this URL."""
     proxy = getproxies().get(url.scheme)
     if not proxy or proxy_bypass(url.netloc):
         return PoolManager()
@@ -148,7 +148,7 @@ def _status_error(status: int) -> OSError:
 
 
 def _network_error(error: exceptions.HTTPError) -> OSError:
-    """Described by the system's error behind it, since urllib3's own text may quote the URL."""
+    """The system error behind one of urllib3's, whose own text may quote the URL."""
     if isinstance(error, exceptions.LocationValueError):
         return refusal(errno.EINVAL, "the URL's host is not valid")
     cause: BaseException | None = error

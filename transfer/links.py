@@ -18,7 +18,7 @@ def is_target(target: str) -> bool:
 
 
 def is_within(path: str, folder: str) -> bool:
-    """For absolute, normal paths. A folder is within itself."""
+    """Whether `path` is `folder` or below it. Both must be absolute and normalized."""
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 

@@ -1,4 +1,4 @@
-"""Appending whole events to a log that others may be reading and appending to."""
+"""Appending whole events to a user log that others may be reading and appending to."""
 
 import os
 from collections import Counter
@@ -26,7 +26,7 @@ def open_log(path: str, readable: bool) -> AbstractContextManager[int]:
 
 
 def append_whole(log: int, data: bytes) -> None:
-    """Does not sync. Raises OSError, and then takes back what it wrote unless another writer has followed."""
+    """Append without syncing. On OSError a partial write is undone, unless another writer has followed."""
     if (written := os.write(log, data)) < len(data):
         start = os.lseek(log, 0, os.SEEK_CUR) - written
         try:
@@ -67,15 +67,15 @@ def finish_event(tail: bytes, event: bytes) -> bytes:
 def merge_events(path: str, events: Sequence[bytes]) -> None:
     """Add the events of another log, so that each is there as often as in that one. Raises OSError."""
     with open_log(path, readable=True) as log:
-        lacking, tail = Counter(events), b""
+        unmatched, tail = Counter(events), b""
         for found in events_from(partial(os.pread, log), 0):
             tail = b"" if found.endswith(EVENT_END) else found
-            if found in lacking:
-                lacking[found] -= 1
+            if found in unmatched:
+                unmatched[found] -= 1
         missing = []
         for event in reversed(events):
-            if lacking[event] > 0:
-                lacking[event] -= 1
+            if unmatched[event] > 0:
+                unmatched[event] -= 1
                 missing.append(event)
         if missing:
             append_whole(log, finish_event(tail, b"".join(reversed(missing))))

@@ -31,7 +31,7 @@ MAX_NAME_BYTES = 4096
 class BlobAccess(Protocol):
     """Where one transfer's blobs are kept. Methods raise OSError, and may take long.
 
-    Work that is given None for a vault must be quick, and raises TooLarge rather than go on.
+    Work that is given None in place of this must be quick, and raises TooLarge rather than go on.
     """
 
     def put(self, source: int) -> Blob:
@@ -52,7 +52,7 @@ class EntryKind(IntEnum):
     RESTORED = 3
     """The records after it are what an earlier run of the job left."""
     LINK = 4
-    """Its content is its target."""
+    """A symbolic link, whose content is its target."""
 
 
 class PackEntry(NamedTuple):
@@ -67,11 +67,13 @@ class PackEntry(NamedTuple):
 
     @property
     def target(self) -> str:
-        """Of a link."""
+        """A link's target."""
         return os.fsdecode(self.content) if isinstance(self.content, bytes) else ""
 
 
 class Packer:
+    """Encodes entries into a bundle, moving its records into PART blobs as they grow."""
+
     def __init__(self, blob_access: BlobAccess | None) -> None:
         self.size = 0
         self._blob_access = blob_access
@@ -108,24 +110,26 @@ class Packer:
 
 
 def needed(blob_access: BlobAccess | None) -> BlobAccess:
+    """Return `blob_access`. Without one the work is running inline, so raise TooLarge."""
     if blob_access is None:
         raise TooLarge
     return blob_access
 
 
 def is_small(bundle: Bundle) -> bool:
-    """Whether it can be unpacked the quick way."""
+    """Whether a bundle can be unpacked inline, without a worker."""
     return not bundle.blobs and len(bundle.pack) <= INLINE_BYTES
 
 
 def with_state(inputs: Bundle, state: Bundle) -> Bundle:
+    """One bundle of a job's inputs followed by the files that its earlier run left."""
     divider = msgpack.packb((int(EntryKind.RESTORED), b"", 0, b""))
     blobs = list(dict.fromkeys(inputs.blobs + state.blobs))
     return Bundle(inputs.pack + divider + state.pack, blobs, inputs.size + state.size)
 
 
 def entries(bundle: Bundle, blob_access: BlobAccess | None) -> Iterator[PackEntry]:
-    """All but the PART records, which are read in their place. Names are safe to join to a folder."""
+    """A bundle's entries, with each PART replaced by its records. Names are safe to join to a folder."""
     count = 0
     for record in _records(bundle.pack):
         for entry in _part(record.content, blob_access) if record.kind == EntryKind.PART else (record,):

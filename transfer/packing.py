@@ -1,4 +1,4 @@
-"""From files on disk to a bundle, with the rights of the calling thread's process.
+"""Packing files on disk into a bundle, with the calling process's rights.
 
 Nothing here waits on a FIFO or a device. A link that is listed, or that leads to a file, is followed. Any
 other link is sent as a link if it leads to a place that is sent too. If not, its folder is sent in its place.
@@ -32,6 +32,8 @@ class _Folder(NamedTuple):
 
 
 class Gatherer:
+    """Reads files and folders below one folder into a bundle, within a size limit."""
+
     def __init__(self, folder: str, limit_bytes: int, blob_access: BlobAccess | None) -> None:
         self._folder = folder
         self._limit_bytes = limit_bytes
@@ -57,11 +59,11 @@ class Gatherer:
             return self._packer.finish()
 
     def on_problem(self, error: FileProblem) -> None:
-        """If this returns, the other files are still added."""
+        """Handle a file that failed. If an override returns, the other files are still added."""
         raise error
 
     def takes_links(self, name: str) -> bool:
-        """Whether the place to which this name is bound can hold a link."""
+        """Whether this name's destination can hold a link."""
         return True
 
     def check_linked_folder(self, path: str) -> None:
@@ -112,7 +114,7 @@ class Gatherer:
         return [link._replace(path=end, links=links)]
 
     def _add(self, path: str, name: str, runnable: bool = False) -> bool:
-        """Add a file, or a folder without its contents, and say whether it was a folder."""
+        """Add a file, or a folder without its contents, and return whether it was a folder."""
         source = self._open(path)
         try:
             status = os.fstat(source)
@@ -159,7 +161,7 @@ class Gatherer:
 
 @contextmanager
 def regular_file(path: str, flags: int = READ_FLAGS) -> Iterator[int]:
-    """`flags` must include O_NONBLOCK."""
+    """Open a path that must be a regular file. `flags` must include O_NONBLOCK."""
     descriptor = os.open(path, flags, 0o644)
     try:
         check_regular(os.fstat(descriptor))
@@ -176,7 +178,7 @@ def check_regular(status: os.stat_result) -> None:
 
 
 def gather_inputs(blob_access: BlobAccess | None, inputs: Inputs) -> Bundle:
-    """Raises FileProblem."""
+    """Pack a job's input files. Raises FileProblem."""
     gatherer = Gatherer(inputs.iwd, inputs.limit_bytes, blob_access)
     _check_iwd(inputs.iwd)
     for source in inputs.files:

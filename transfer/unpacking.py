@@ -1,4 +1,4 @@
-"""From a bundle to files in a new folder of our own making: a sandbox, a job's saved state or its spool."""
+"""Unpacking a bundle into a folder that the daemon made: a sandbox, a job's saved state or its spool."""
 
 import os
 from contextlib import suppress
@@ -17,16 +17,17 @@ WRITING = "writing to file"
 FOLDER_MODE = 0o755
 
 Catalog = dict[bytes, Blob]
-"""The content of input files, by name."""
+"""The hash and size of each input file, by name."""
 
 
 def unpack(
-    blob_access: BlobAccess | None, bundle: Bundle, folder: str, stamp: int, deep: bool = False
+    blob_access: BlobAccess | None, bundle: Bundle, folder: str, mtime: int, deep: bool = False
 ) -> Catalog:
-    """Inputs get `stamp` as their time, which must be in the past, so that a write to one shows.
+    """Write a bundle's files into `folder`, and return their catalog. Raises FileProblem.
 
-    What an earlier run left is not an input: it keeps the present time. The catalog has the inputs at the
-    folder's top, or with `deep` all of them. Raises FileProblem.
+    Inputs get `mtime`, which must be in the past, so that a write to one shows. What an earlier run left is
+    not an input, and keeps the present time. The catalog has the inputs at the folder's top, or with `deep`
+    all of them.
     """
     catalog: Catalog = {}
     restored = False
@@ -39,7 +40,7 @@ def unpack(
             _write(entry, folder, blob_access)
             if restored or entry.kind == EntryKind.FOLDER:
                 continue
-            os.utime(path, (stamp, stamp), follow_symlinks=False)
+            os.utime(path, (mtime, mtime), follow_symlinks=False)
         if entry.kind == EntryKind.FILE and (deep or "/" not in entry.name):
             content = entry.content
             catalog[os.fsencode(entry.name)] = blob_of([content]) if isinstance(content, bytes) else content

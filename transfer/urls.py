@@ -16,8 +16,8 @@ from .packing import regular_file
 from .unpacking import Catalog, create
 
 
-def download(_: BlobAccess | None, sources: tuple[TransferSource, ...], folder: str, stamp: int) -> Catalog:
-    """Raises FileProblem."""
+def download(_: BlobAccess | None, sources: tuple[TransferSource, ...], folder: str, mtime: int) -> Catalog:
+    """Download inputs into `folder`, and return their catalog. Raises FileProblem."""
     catalog: Catalog = {}
     for source in sources:
         with FileOperation("downloading", without_secrets(source.path)):
@@ -32,7 +32,7 @@ def download(_: BlobAccess | None, sources: tuple[TransferSource, ...], folder: 
                 else:
                     http.get(source.path, partial(_save, target))
                 os.fchmod(target, 0o755 if source.runnable else 0o644)
-                os.utime(target, (stamp, stamp))
+                os.utime(target, (mtime, mtime))
                 catalog[os.fsencode(source.name)] = blob_of(chunks_of(target, COPY_BYTES))
             finally:
                 os.close(target)
@@ -69,7 +69,7 @@ def _save(target: int, content: Iterable[bytes]) -> None:
 
 
 def _file_path(url: str) -> str:
-    """Empty for a URL of the web."""
+    """The path of a file:// URL, or "" for an http(s) one."""
     scheme, _, rest = url.partition("://")
     if scheme.lower() in ("http", "https"):
         return ""

@@ -2,7 +2,7 @@
 
 It is a fresh program, so it holds none of the daemon's secrets or descriptors, and a path through
 /proc/self leads nowhere. It cannot open the store: it passes the daemon the files that it has opened, and
-is passed the blobs of its holding. Orders are pickled, since the daemon is trusted; reports are not.
+is passed the blobs of its transfer. Tasks are pickled, since the daemon is trusted; reports are not.
 """
 
 import errno
@@ -32,15 +32,17 @@ UMASK = 0o022
 
 
 class Credentials(NamedTuple):
+    """The ids that a child process takes on."""
+
     uid: int
     gid: int
     groups: tuple[int, ...]
     modules: tuple[str, ...] = ()
-    """All that the work imports. It is loaded first, as the account may be unable to read Python's files."""
+    """The modules that the work needs. They load first, as the account may be unable to read them."""
 
 
 class _Put(Message):
-    """Comes with the file's descriptor."""
+    """Asks the daemon to store the file whose descriptor comes with the message."""
 
 
 class _Add(Message):
@@ -57,14 +59,17 @@ class _Finished(Message):
 
 class _Failed(Message):
     problem: Problem | None
-    """None: TooLarge."""
+    """None means TooLarge."""
 
 
 _reports = msgpack.Decoder(_Put | _Add | _Open | _Finished | _Failed)
 
 
 class UserProcess:
-    """The daemon's end, used by one thread. The child starts on first need, and again if it was killed."""
+    """The daemon's handle on the child, used by one thread.
+
+    The child starts on first need, and again if it was killed.
+    """
 
     def __init__(self, find_credentials: Callable[[], Credentials | None]) -> None:
         self._find_credentials = find_credentials
@@ -74,27 +79,29 @@ class UserProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._dismiss()
+        self._stop_child()
 
-    def do(self, work: Callable[..., Any], holding: TransferBlobs | None, arguments: tuple[Any, ...]) -> Any:
+    def do(
+        self, work: Callable[..., Any], transfer_blobs: TransferBlobs | None, arguments: tuple[Any, ...]
+    ) -> Any:
         if self._child and self._child[0].poll() is not None:
-            self._dismiss()
+            self._stop_child()
         if not self._child and (credentials := self._find_credentials()) is None:
-            return work(holding, *arguments)
+            return work(transfer_blobs, *arguments)
         try:
             self._child = self._child or _start(credentials)
-            line = self._child[1]
-            _send(line, pickle.dumps((work, holding is not None, arguments)))
-            return msgpack.decode(_attend(line, holding), type=_result_type(work))
+            connection = self._child[1]
+            _send(connection, pickle.dumps((work, transfer_blobs is not None, arguments)))
+            return msgpack.decode(_serve_blob_requests(connection, transfer_blobs), type=_result_type(work))
         except (OSError, EOFError, DecodeError) as error:
-            self._dismiss()
+            self._stop_child()
             detail = f"the process that works on the job's files stopped: {error or 'it was killed'}"
             raise FileProblem(Problem(detail, errno.EIO)) from None
 
-    def _dismiss(self) -> None:
+    def _stop_child(self) -> None:
         if self._child:
-            (process, line), self._child = self._child, None
-            line.close()
+            (process, connection), self._child = self._child, None
+            connection.close()
             process.kill()
             process.wait()
 
@@ -110,33 +117,37 @@ def _start(credentials: Credentials | None) -> "tuple[subprocess.Popen[bytes], s
     return process, ours
 
 
-def _attend(line: socket.socket, holding: TransferBlobs | None) -> Raw:
-    """Be the child's vault until it reports."""
+def _serve_blob_requests(connection: socket.socket, transfer_blobs: TransferBlobs | None) -> Raw:
+    """Answer the child's requests for blobs until it reports its result."""
     while True:
-        body, descriptors = _receive(line)
+        body, descriptors = _receive(connection)
         try:
             report = _reports.decode(body)
             if isinstance(report, _Finished):
                 return report.result
             if isinstance(report, _Failed):
                 raise FileProblem(report.problem) if report.problem else TooLarge()
-            if holding is None:
+            if transfer_blobs is None:
                 raise DecodeError("it asked for a store that it was not given")
-            answer = _answer(report, holding, descriptors)
-            _send(line, pickle.dumps(answer), descriptors[:1] if answer is None else ())
+            answer = _answer(report, transfer_blobs, descriptors)
+            _send(connection, pickle.dumps(answer), descriptors[:1] if answer is None else ())
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
 
 
 def _answer(
-    request: _Put | _Add | _Open, holding: TransferBlobs, descriptors: list[int]
+    request: _Put | _Add | _Open, transfer_blobs: TransferBlobs, descriptors: list[int]
 ) -> Blob | OSError | None:
     try:
         if isinstance(request, _Open):
-            descriptors.insert(0, holding.open(request.blob))
+            descriptors.insert(0, transfer_blobs.open(request.blob))
             return None
-        return holding.add(request.data) if isinstance(request, _Add) else holding.put(descriptors[0])
+        return (
+            transfer_blobs.add(request.data)
+            if isinstance(request, _Add)
+            else transfer_blobs.put(descriptors[0])
+        )
     except OSError as error:
         return error
 
@@ -147,23 +158,25 @@ def _result_type(work: Callable[..., Any]) -> Any:
 
 
 class _RemoteBlobs:
-    def __init__(self, line: socket.socket) -> None:
-        self._line = line
+    """The child's `BlobAccess`, which forwards each call to the daemon."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._line = connection
 
     def put(self, source: int) -> Blob:
-        return self._ask(_Put(), [source])[0]
+        return self._request(_Put(), [source])[0]
 
     def add(self, data: bytes) -> Blob:
-        return self._ask(_Add(data))[0]
+        return self._request(_Add(data))[0]
 
     def read(self, blob: Blob) -> bytes:
-        with open(self._ask(_Open(blob))[1][0], "rb") as file:
+        with open(self._request(_Open(blob))[1][0], "rb") as file:
             return file.read()
 
     def copy(self, blob: Blob, target: int) -> None:
-        copy_and_close(self._ask(_Open(blob))[1][0], target)
+        copy_and_close(self._request(_Open(blob))[1][0], target)
 
-    def _ask(self, request: Message, descriptors: Sequence[int] = ()) -> tuple[Blob, list[int]]:
+    def _request(self, request: Message, descriptors: Sequence[int] = ()) -> tuple[Blob, list[int]]:
         _send(self._line, msgpack.encode(request), descriptors)
         body, received = _receive(self._line)
         if isinstance(answer := pickle.loads(body), OSError):
@@ -172,8 +185,8 @@ class _RemoteBlobs:
 
 
 def main() -> None:
-    line = socket.socket(fileno=sys.stdin.fileno())
-    credentials = pickle.loads(_receive(line)[0])
+    connection = socket.socket(fileno=sys.stdin.fileno())
+    credentials = pickle.loads(_receive(connection)[0])
     for name in credentials.modules:
         import_module(name)
     os.umask(UMASK)
@@ -184,14 +197,16 @@ def main() -> None:
     os.setuid(credentials.uid)
     with suppress(EOFError, ConnectionError):
         while True:
-            _send(line, msgpack.encode(_work(line)))
+            _send(connection, msgpack.encode(_work(connection)))
 
 
-def _work(line: socket.socket) -> _Finished | _Failed:
-    order = _receive(line)[0]
+def _work(connection: socket.socket) -> _Finished | _Failed:
+    task = _receive(connection)[0]
     try:
-        work, has_vault, arguments = pickle.loads(order)
-        return _Finished(Raw(msgpack.encode(work(_RemoteBlobs(line) if has_vault else None, *arguments))))
+        work, has_blob_access, arguments = pickle.loads(task)
+        return _Finished(
+            Raw(msgpack.encode(work(_RemoteBlobs(connection) if has_blob_access else None, *arguments)))
+        )
     except FileProblem as error:
         return _Failed(error.problem)
     except TooLarge:
@@ -201,20 +216,20 @@ def _work(line: socket.socket) -> _Finished | _Failed:
         return _Failed(Problem(f"a fault in the file worker: {fault!a}", errno.EIO))
 
 
-def _send(line: socket.socket, body: bytes, descriptors: Sequence[int] = ()) -> None:
+def _send(connection: socket.socket, body: bytes, descriptors: Sequence[int] = ()) -> None:
     data = len(body).to_bytes(HEADER_BYTES) + body
-    if rest := data[socket.send_fds(line, [data], descriptors) :]:
-        line.sendall(rest)
+    if rest := data[socket.send_fds(connection, [data], descriptors) :]:
+        connection.sendall(rest)
 
 
-def _receive(line: socket.socket) -> tuple[bytes, list[int]]:
-    header, descriptors, _, _ = socket.recv_fds(line, HEADER_BYTES, 1)
+def _receive(connection: socket.socket) -> tuple[bytes, list[int]]:
+    header, descriptors, _, _ = socket.recv_fds(connection, HEADER_BYTES, 1)
     size = int.from_bytes(header)
     if len(header) < HEADER_BYTES or size > MAX_MESSAGE_BYTES:
         raise EOFError
     body = bytearray()
     while len(body) < size:
-        if not (more := line.recv(size - len(body), socket.MSG_WAITALL)):
+        if not (more := connection.recv(size - len(body), socket.MSG_WAITALL)):
             raise EOFError
         body += more
     return bytes(body), descriptors

@@ -1,8 +1,7 @@
-"""Threads, and for another account processes, in which a daemon's work on users' files is done.
+"""Worker pools, which keep a daemon's work on users' files off its event loop.
 
-A lane is a thread that does one piece of work at a time. For another account it hands the work to a child
-process (see `user_process`). Threads are daemonic, so a mount that hangs cannot keep the daemon from
-stopping.
+A worker is a thread that does one task at a time. For another account it hands the task to a child process
+(see `user_process`). Threads are daemonic, so a mount that hangs cannot keep the daemon from stopping.
 """
 
 import asyncio
@@ -16,40 +15,40 @@ from .blob_store import TransferBlobs
 from .pack_format import BlobAccess
 from .user_process import Credentials, UserProcess
 
-IDLE_S = 30
+IDLE_TIMEOUT_S = 30
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 FindCredentials = Callable[[], Credentials | None]
-"""Called in a lane, since looking up an account may block. None: the daemon's own. Raises FileProblem."""
+"""Gives the account, or None for the daemon's own. It may block, so a worker calls it. Raises FileProblem."""
 
-_Order = tuple[Callable[..., Any], TransferBlobs | None, tuple[Any, ...], "asyncio.Future[Any]"]
+_Task = tuple[Callable[..., Any], TransferBlobs | None, tuple[Any, ...], "asyncio.Future[Any]"]
 
 
 class WorkerPool:
-    """Lanes for one account, started when needed and ended when idle."""
+    """Workers for one account, started when needed and ended when idle."""
 
-    def __init__(self, max_lanes: int, find_credentials: FindCredentials = lambda: None) -> None:
-        self._room = asyncio.Semaphore(max_lanes)
+    def __init__(self, max_workers: int, find_credentials: FindCredentials = lambda: None) -> None:
+        self._free_workers = asyncio.Semaphore(max_workers)
         self._find_credentials = find_credentials
-        self._idle: dict[SimpleQueue[_Order | None], asyncio.TimerHandle] = {}
-        self._under_way: set[asyncio.Future[Any]] = set()
+        self._idle: dict[SimpleQueue[_Task | None], asyncio.TimerHandle] = {}
+        self._in_progress: set[asyncio.Future[Any]] = set()
 
     async def call(
         self,
         work: Callable[Concatenate[BlobAccess | None, Arguments], Result],
-        holding: TransferBlobs | None,
+        transfer_blobs: TransferBlobs | None,
         *arguments: Arguments.args,
         **_: Arguments.kwargs,
     ) -> Result:
         """Do `work(holding, *arguments)`, a module-level function. Raises FileProblem or TooLarge.
 
-        If the caller is cancelled, the work still ends first, so nothing overtakes it.
+        If the caller is cancelled, the work still ends first, so later work cannot run before it.
         """
-        await self._room.acquire()
+        await self._free_workers.acquire()
         done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._under_way.add(done)
-        self._free_lane().put((work, holding, arguments, done))
+        self._in_progress.add(done)
+        self._idle_or_new_worker().put((work, transfer_blobs, arguments, done))
         try:
             return await asyncio.shield(done)
         except asyncio.CancelledError:
@@ -58,46 +57,46 @@ class WorkerPool:
 
     def abandon(self) -> None:
         """Stop waiting for work under way, because the daemon is ending."""
-        for done in self._under_way:
+        for done in self._in_progress:
             done.cancel()
 
-    def _free_lane(self) -> SimpleQueue[_Order | None]:
+    def _idle_or_new_worker(self) -> SimpleQueue[_Task | None]:
         if self._idle:
-            orders, retirement = self._idle.popitem()
-            retirement.cancel()
-            return orders
-        orders = SimpleQueue()
-        threading.Thread(target=self._serve, args=(orders,), name="files", daemon=True).start()
-        return orders
+            tasks, idle_timer = self._idle.popitem()
+            idle_timer.cancel()
+            return tasks
+        tasks = SimpleQueue()
+        threading.Thread(target=self._serve, args=(tasks,), name="files", daemon=True).start()
+        return tasks
 
-    def _serve(self, orders: SimpleQueue[_Order | None]) -> None:
+    def _serve(self, tasks: SimpleQueue[_Task | None]) -> None:
         with UserProcess(self._find_credentials) as user_process:
-            while self._serve_next(orders, user_process):
+            while self._serve_next(tasks, user_process):
                 pass
 
-    def _serve_next(self, orders: SimpleQueue[_Order | None], user_process: UserProcess) -> bool:
-        if (order := orders.get()) is None:
+    def _serve_next(self, tasks: SimpleQueue[_Task | None], user_process: UserProcess) -> bool:
+        if (task := tasks.get()) is None:
             return False
-        work, holding, arguments, done = order
+        work, transfer_blobs, arguments, done = task
         result, failure = None, None
         try:
-            result = user_process.do(work, holding, arguments)
+            result = user_process.do(work, transfer_blobs, arguments)
         except Exception as error:
             failure = error
         with suppress(RuntimeError):  # The loop has closed.
-            done.get_loop().call_soon_threadsafe(self._finish, orders, done, result, failure)
+            done.get_loop().call_soon_threadsafe(self._finish, tasks, done, result, failure)
         return True
 
     def _finish(
         self,
-        orders: SimpleQueue[_Order | None],
+        tasks: SimpleQueue[_Task | None],
         done: asyncio.Future[Any],
         result: object,
         error: Exception | None,
     ) -> None:
-        self._room.release()
-        self._under_way.discard(done)
-        self._idle[orders] = done.get_loop().call_later(IDLE_S, self._retire, orders)
+        self._free_workers.release()
+        self._in_progress.discard(done)
+        self._idle[tasks] = done.get_loop().call_later(IDLE_TIMEOUT_S, self._stop_worker, tasks)
         if done.cancelled():
             return
         if error:
@@ -105,6 +104,6 @@ class WorkerPool:
         else:
             done.set_result(result)
 
-    def _retire(self, orders: SimpleQueue[_Order | None]) -> None:
-        del self._idle[orders]
-        orders.put(None)
+    def _stop_worker(self, tasks: SimpleQueue[_Task | None]) -> None:
+        del self._idle[tasks]
+        tasks.put(None)

@@ -1,4 +1,4 @@
-"""What the collector and the negotiator both say."""
+"""Messages that both the collector and the negotiator send: their own ad, and a refusal."""
 
 from roost.base.version import VERSION_STRING, platform_string
 from roost.config import Config
@@ -8,7 +8,7 @@ from roost.protocol.messages.common import Refusal, WireAd
 from roost.protocol.messages.matchmaking import Advertise
 
 
-def own_advert(my_type: str, config: Config, started: float, figures: WireAd) -> Advertise:
+def own_advert(my_type: str, config: Config, started: float, statistics: WireAd) -> Advertise:
     host = config[pool.FULL_HOSTNAME]
     ad = {
         "MyType": my_type,
@@ -19,11 +19,11 @@ def own_advert(my_type: str, config: Config, started: float, figures: WireAd) ->
         "CondorVersion": VERSION_STRING,
         "CondorPlatform": platform_string(),
     }
-    return Advertise({}, {host: ad | figures})
+    return Advertise({}, {host: ad | statistics})
 
 
-def not_an_administrator(user: str, deed: str) -> Refusal:
+def not_an_administrator(user: str, action: str) -> Refusal:
     return Refusal(
-        f"Only an administrator may {deed}, and {user} is not one.",
+        f"Only an administrator may {action}, and {user} is not one.",
         "Administrators are named in ALLOW_ADMINISTRATOR or, without that, in QUEUE_SUPER_USERS.",
     )

@@ -1,4 +1,4 @@
-"""The Unix socket on which a daemon serves tools of its own machine. The kernel says who is calling."""
+"""The Unix socket on which a daemon serves tools of its own machine. SO_PEERCRED identifies the caller."""
 
 import asyncio
 import os
@@ -29,10 +29,12 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 class CommandSocket:
+    """Accepts local tools' connections, and delivers their messages as the bus does."""
+
     def __init__(self, config: Config, accepts: Accepts, deliver: Callable[[list[Event]], None]) -> None:
-        self.inspector = MessageDecoder(accepts)
+        self.decoder = MessageDecoder(accepts)
         self.deliver = deliver
-        self.callers: dict[Address, _Caller] = {}
+        self.connections: dict[Address, _ToolConnection] = {}
         self._shared = config[pool.SHARED_POOL]
         self._host = config[pool.FULL_HOSTNAME]
         self._serials = count(1)
@@ -46,25 +48,27 @@ class CommandSocket:
             listener.bind(address)
         os.chmod(path, 0o666 if self._shared else 0o600)
         loop = asyncio.get_running_loop()
-        server = await loop.create_unix_server(lambda: _Caller(self), sock=listener, backlog=1024)
+        server = await loop.create_unix_server(lambda: _ToolConnection(self), sock=listener, backlog=1024)
         try:
             await loop.create_future()
         finally:
             server.close()
 
-    def admit(self, caller: "_Caller", uid: int) -> Address | Refusal:
+    def admit(self, connection: "_ToolConnection", uid: int) -> Address | Refusal:
         if not self._shared:
             if uid not in (0, os.getuid()):
                 return Refusal("This is a personal pool, and serves its owner alone.")
             uid = os.getuid()
-        elif sum(other.uid == uid for other in self.callers.values()) >= MAX_LINKS_PER_LOGIN:
+        elif sum(other.uid == uid for other in self.connections.values()) >= MAX_LINKS_PER_LOGIN:
             return Refusal(f"You already have {MAX_LINKS_PER_LOGIN} connections to this daemon.")
         peer = user_address(account_name(uid), self._host, f"+{next(self._serials)}")  # No topic has a "+".
-        self.callers[peer] = caller
+        self.connections[peer] = connection
         return peer
 
 
-class _Caller(asyncio.Protocol):
+class _ToolConnection(asyncio.Protocol):
+    """One tool's connection: its uid, its protocol handshake and its frames."""
+
     def __init__(self, command_socket: CommandSocket) -> None:
         self.uid = -1
         self._command_socket = command_socket
@@ -75,8 +79,8 @@ class _Caller(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        connection = transport.get_extra_info("socket")
-        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        sock = transport.get_extra_info("socket")
+        credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         _, self.uid, _ = _CREDENTIALS.unpack(credentials)
         admitted = self._command_socket.admit(self, self.uid)
         if isinstance(admitted, Refusal):
@@ -95,7 +99,7 @@ class _Caller(asyncio.Protocol):
             self.close()
 
     def _read(self, body: bytearray) -> Event:
-        read = self._command_socket.inspector.read
+        read = self._command_socket.decoder.read
         if self._greeted:
             return read(self._peer, body)
         if greeting := read_hello(body):
@@ -111,7 +115,7 @@ class _Caller(asyncio.Protocol):
         return Incompatible(self._peer, release)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._command_socket.callers.pop(self._peer, None):
+        if self._command_socket.connections.pop(self._peer, None):
             self._command_socket.deliver([Lost(self._peer)])
 
     def send(self, message: Message) -> None:

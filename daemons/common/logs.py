@@ -22,7 +22,7 @@ def start_logging(config: Config, name: str) -> None:
     handlers: list[logging.Handler] = [handler]
     if config[pool.LOG_TO_STDERR]:
         handlers.append(logging.StreamHandler())
-    # Libraries log through the same file, but only what matters.
+    # Libraries log through the same file, but only warnings and errors.
     logging.basicConfig(handlers=handlers, level=logging.WARNING, format="%(message)s", force=True)
     own = logging.getLogger("roost")
     own.setLevel(logging.DEBUG)

@@ -9,7 +9,10 @@ from roost.protocol.transport.bus import steady_time
 
 
 class PoolClock:
-    """The offset is kept on disk, so that a restarted daemon is right before it reaches the collector."""
+    """The real time plus the pool's offset.
+
+    The offset is kept on disk, so that a restarted daemon is right before it reaches the collector.
+    """
 
     def __init__(self, folder: str) -> None:
         self._file = Path(folder, "clock")

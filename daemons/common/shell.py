@@ -1,6 +1,6 @@
 """What every daemon's process does around its core: the loop, the bus, the socket, the clock and signals.
 
-Events that arrive in one turn of the loop reach the core as one batch, which is what groups commits and
+Events that arrive in one iteration of the loop reach the core as one batch, which is what groups commits and
 packs messages. An exception anywhere stops the daemon, and the master starts it again from its disk.
 """
 
@@ -48,13 +48,16 @@ from .heap import HeapTrimmer
 from .logs import start_logging
 from .pool_clock import PoolClock
 
-CANCEL_AGAIN_S = 0.05
+CANCEL_RETRY_S = 0.05
 
 log = structlog.get_logger()
 
 
 class Shell:
-    """A daemon subclasses this, makes its core in `start`, and carries out its own actions in `perform`."""
+    """The base class of a daemon's process: it feeds events to the core and carries out its actions.
+
+    A daemon subclasses it, makes its core in `start`, and carries out its own actions in `perform`.
+    """
 
     has_socket: ClassVar[bool] = True
 
@@ -82,14 +85,14 @@ class Shell:
         raise NotImplementedError(action)
 
     def intercept(self, event: Received) -> bool:
-        """Deal with a message that needs no core, and say so."""
+        """Handle a message that needs no core, and return whether it was handled."""
         return False
 
     def check(self, config: Config) -> None:
         """Raise UserError if the core could not work with these settings."""
 
     async def finish(self) -> None:
-        """Tidy up after `Exit`."""
+        """Clean up after `Exit`."""
 
     def run(self) -> None:
         start_logging(self.config, self._name)
@@ -116,13 +119,13 @@ class Shell:
 
     def send(self, action: Send | Dial | Hangup) -> None:
         self._unanswered.discard(action.peer)
-        caller = self._command_socket.callers.get(action.peer)
-        if caller is None:
+        connection = self._command_socket.connections.get(action.peer)
+        if connection is None:
             self._bus.perform(action)
         elif isinstance(action, Send):
-            caller.send(action.message)
+            connection.send(action.message)
         else:
-            caller.close()
+            connection.close()
 
     def set_clock(self, offset_s: float) -> None:
         if offset_s != self.clock.offset_s:
@@ -140,7 +143,7 @@ class Shell:
         loop.set_exception_handler(self._on_fault)
         async with asyncio.TaskGroup() as self._group:
             self._core = self.start()
-            self._open_lines()
+            self._open_connections()
             loop.add_signal_handler(signal.SIGTERM, self.post, Shutdown())
             loop.add_signal_handler(signal.SIGHUP, self._reconfigure)
             log.info("started", pid=os.getpid())
@@ -151,16 +154,16 @@ class Shell:
             while self._tasks:  # A library that is just finishing a wait can miss one cancellation.
                 for task in self._tasks:
                     task.cancel()
-                await asyncio.wait(self._tasks, timeout=CANCEL_AGAIN_S)
+                await asyncio.wait(self._tasks, timeout=CANCEL_RETRY_S)
         log.info("stopped")
 
-    def _open_lines(self) -> None:
+    def _open_connections(self) -> None:
         accepts = dict(self._core.accepts)
         if self.address != COLLECTOR:
             accepts[Role.COLLECTOR] = accepts.get(Role.COLLECTOR, ClockIs) | ClockIs
         self._bus = Bus(self.config, self.address, accepts, self._deliver, self.on_outage)
         self._command_socket = CommandSocket(self.config, accepts, self._deliver)
-        self._show_online(False)
+        self._write_online_file(False)
         self.spawn(self._bus.run())
         if self.has_socket:
             self.spawn(self._command_socket.serve(pool_paths.socket_path(self.config, self._name)))
@@ -174,13 +177,13 @@ class Shell:
             elif not (isinstance(event, Received) and self._receive(event)):
                 self.post(event)
             if isinstance(event, Connected | Lost) and event.peer == COLLECTOR:
-                self._show_online(isinstance(event, Connected))
+                self._write_online_file(isinstance(event, Connected))
             if isinstance(event, Lost):
                 self._unanswered.discard(event.peer)
-                self._step()  # See Switchboard.
+                self._step()  # Or the core's messages for the old session could enter the next.
 
     def _log_mismatch(self, peer: Address, release: Release) -> None:
-        """Each command is a new peer, so a user is logged once for all of them."""
+        """Log a peer's protocol mismatch, but a user's only once, since each command is a new peer."""
         login = login_of(peer)
         if role_of(peer) == Role.USER:
             if self._refused_users.get(login) == release:
@@ -189,8 +192,8 @@ class Shell:
         mismatch = ProtocolMismatch(login, release, login_of(self.address))
         log.error("refused a peer", peer=login, problem=mismatch.problem, fix=mismatch.hint)
 
-    def _show_online(self, online: bool) -> None:
-        """For health checks. A full disk must not stop the daemon."""
+    def _write_online_file(self, online: bool) -> None:
+        """Create or remove the file that health checks read. A full disk must not stop the daemon."""
         path = Path(pool_paths.online_path(self.config, self._name))
         with suppress(OSError):
             if online:

@@ -1,4 +1,4 @@
-"""Changes of state that are checked against a table, and a short memory of them for when one is illegal.
+"""State transitions that are checked against a table, and logged to explain an illegal one.
 
 One log serves a whole daemon, so it costs the same however many jobs there are.
 """
@@ -33,6 +33,8 @@ class _Transition(NamedTuple):
 
 
 class TransitionLog:
+    """Checks each state change against its table, and keeps the recent ones for error reports."""
+
     def __init__(self) -> None:
         self._recent = deque[_Transition](maxlen=MAX_TRANSITIONS_KEPT)
 

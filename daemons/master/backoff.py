@@ -2,20 +2,20 @@
 
 import signal
 
-STEADY_AFTER_S = 10
+STABLE_AFTER_S = 10
 FIRST_DELAY_S = 0.1
 MAX_DELAY_AFTER_KILL_S = 1
 
 _KILLED = (None, 0, -signal.SIGKILL, -signal.SIGTERM)
 
 
-def count_failure(failures: int, lived_s: float) -> int:
-    """The deaths in a row, this one included. A daemon that ran steadily starts afresh."""
-    return 1 if lived_s >= STEADY_AFTER_S else failures + 1
+def count_failure(failures: int, uptime_s: float) -> int:
+    """The deaths in a row, this one included. The count restarts after a stable run."""
+    return 1 if uptime_s >= STABLE_AFTER_S else failures + 1
 
 
 def delay_s(failures: int, exit_code: int | None, ceiling_s: float) -> float:
-    """The first restart is at once. A daemon that someone ended is not at fault, and never waits long.
+    """The wait before a restart: none for the first, and never long for a daemon that someone ended.
 
     `exit_code` is minus the signal for a daemon that was killed, and None for one that was adopted.
     """

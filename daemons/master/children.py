@@ -1,4 +1,4 @@
-"""The master's side of the kernel: forking a daemon, reaping, and killing what a dead daemon left."""
+"""The master's child processes: forking a daemon, reaping, and killing what a dead daemon left."""
 
 import gc
 import os
@@ -13,7 +13,7 @@ from typing import NoReturn
 from ..execution.process_tags import all_pids, stat_fields
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCHLD)
-SWEEP_TIMEOUT_S = 5
+KILL_ORPHANS_TIMEOUT_S = 5
 FOLDER_CHECK_INTERVAL_S = 2
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
@@ -45,7 +45,7 @@ def fork(work: Callable[[], None]) -> int:
 
 
 def run_and_exit(work: Callable[[], object]) -> NoReturn:
-    """A forked process must never return into its parent's code."""
+    """Run `work` and exit: a forked process must never return into its parent's code."""
     status = 1
     try:
         work()
@@ -67,25 +67,25 @@ def reap() -> dict[int, int]:
     return ended
 
 
-def kill_strays(daemons: Container[int]) -> int:
+def kill_orphans(daemons: Container[int]) -> int:
     """Kill every child that is not one of `daemons`, and its descendants. Returns their number."""
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return 0
-    killed, deadline = set(), time.monotonic() + SWEEP_TIMEOUT_S
-    # A stray's children come to this process when it dies, and are found in the next round.
+    killed, deadline = set(), time.monotonic() + KILL_ORPHANS_TIMEOUT_S
+    # An orphan's children come to this process when it dies, and are found in the next round.
     while time.monotonic() < deadline:
-        strays = [pid for pid in _children() if pid not in daemons]
-        if not strays:
+        orphans = [pid for pid in _children() if pid not in daemons]
+        if not orphans:
             break
-        for pid in strays:
+        for pid in orphans:
             with suppress(PermissionError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.001)
-        for pid in strays:
+        for pid in orphans:
             os.waitpid(pid, os.WNOHANG)
-        killed.update(strays)
+        killed.update(orphans)
     return len(killed)
 
 
@@ -100,7 +100,7 @@ def exit_when_deleted(pool_dir: str, is_deleted: Callable[[], bool]) -> None:
         if is_deleted():
             signal.setitimer(signal.ITIMER_REAL, 0)
             try:
-                kill_strays(())
+                kill_orphans(())
                 os.write(2, os.fsencode(f"Stopped, because the pool in {pool_dir} was deleted.\n"))
             finally:
                 os._exit(1)

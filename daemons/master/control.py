@@ -1,6 +1,6 @@
-"""Orders to the master, from its own machine and its own user: one line of JSON each way.
+"""The master's control socket, for its own machine and user: one line of JSON each way.
 
-They do not go through the broker, which is one of the things that an order may be about.
+Commands do not go through the broker, since one may stop or restart the broker.
 """
 
 import json
@@ -15,8 +15,8 @@ from roost.base.version import PROTOCOL, VERSION
 from roost.config import pool_paths
 from roost.protocol.transport.handshake import UNNUMBERED, ProtocolMismatch, Release
 
-MAX_ORDER_BYTES = 1 << 20
-ORDER_TIMEOUT_S = 1
+MAX_COMMAND_BYTES = 1 << 20
+COMMAND_TIMEOUT_S = 1
 ANSWER_TIMEOUT_S = 120
 
 Verb = Literal["report", "reconfigure", "restart", "start", "stop", "kill"]
@@ -51,13 +51,13 @@ class NotYours(UserError):
 
 def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> MasterStatus:
     """Have the master do something to the daemons with these titles, or to all. It does not wait for them."""
-    with socket.socket(socket.AF_UNIX) as line:
-        line.settimeout(ANSWER_TIMEOUT_S)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(ANSWER_TIMEOUT_S)
         try:
             with pool_paths.socket_address(_path(pool_dir)) as address:
-                line.connect(address)
-            line.sendall(_encode([verb, titles]))
-            with line.makefile("rb") as answers:
+                connection.connect(address)
+            connection.sendall(_encode([verb, titles]))
+            with connection.makefile("rb") as answers:
                 answer = answers.readline()
         except PermissionError:
             raise NotYours(pool_dir) from None
@@ -81,23 +81,23 @@ def listen(pool_dir: str) -> socket.socket:
     return listener
 
 
-def take_order(listener: socket.socket, obey: Callable[[Verb, list[str] | None], MasterStatus]) -> None:
-    """Serve one caller. One that stalls or talks nonsense is dropped."""
-    line, _ = listener.accept()
-    line.settimeout(ORDER_TIMEOUT_S)
-    with line:
+def serve_command(listener: socket.socket, execute: Callable[[Verb, list[str] | None], MasterStatus]) -> None:
+    """Serve one caller. One that stalls or sends a malformed command is dropped."""
+    connection, _ = listener.accept()
+    connection.settimeout(COMMAND_TIMEOUT_S)
+    with connection:
         try:
-            with line.makefile("rb") as orders:
-                verb, titles = json.loads(orders.readline(MAX_ORDER_BYTES))
+            with connection.makefile("rb") as commands:
+                verb, titles = json.loads(commands.readline(MAX_COMMAND_BYTES))
         except (OSError, ValueError, TypeError):
             return
         answer: MasterStatus | UserError
         try:
-            answer = obey(verb, titles)
+            answer = execute(verb, titles)
         except UserError as error:
             answer = error
         with suppress(OSError):
-            line.sendall(encode_answer(answer))
+            connection.sendall(encode_answer(answer))
 
 
 def encode_answer(answer: MasterStatus | UserError) -> bytes:
@@ -106,7 +106,7 @@ def encode_answer(answer: MasterStatus | UserError) -> bytes:
 
 
 def decode_answer(line: bytes) -> MasterStatus:
-    """Raises the UserError that the master met, or ProtocolMismatch."""
+    """Parse the master's answer. Raises the UserError that it met, or ProtocolMismatch."""
     answer = json.loads(line)
     release = Release(*answer["release"]) if "release" in answer else UNNUMBERED
     if release.protocol != PROTOCOL:

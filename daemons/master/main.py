@@ -1,4 +1,4 @@
-"""Becoming a pool's master, in the foreground or detached."""
+"""The master's entry points, in the foreground and detached."""
 
 import gc
 import os
@@ -17,7 +17,7 @@ from .control import MasterStatus
 def run(
     pool_dir: str, folder: str | None, announce: Callable[[MasterStatus], None], detached: bool = False
 ) -> None:
-    """Be the master until told to stop. `announce` is called once the daemons are started."""
+    """Run the master until told to stop. `announce` is called once the daemons are started."""
     gc.disable()
     os.makedirs(pool_paths.master_dir(pool_dir), exist_ok=True)
     if (pid_file := pidfiles.claim(pool_dir, "master")) is None:
@@ -31,7 +31,7 @@ def run(
 
     with pool_setup.configured(pool_dir, folder):
         plan = read_plan(pool_dir)
-        pidfiles.sign(pid_file, plan.config[pool.FULL_HOSTNAME])
+        pidfiles.write_record(pid_file, plan.config[pool.FULL_HOSTNAME])
         start_logging(plan.config, "master")
         children.name_process("master")
         become_subreaper()
@@ -42,7 +42,7 @@ def run(
         try:
             announce(supervisor.start(plan))
         except BaseException:
-            children.kill_strays(())  # Daemons that were adopted are not children, and run on.
+            children.kill_orphans(())  # Daemons that were adopted are not children, and run on.
             raise
     children.exit_when_deleted(pool_dir, partial(pidfiles.is_deleted, pool_dir, "master", pid_file))
     gc.enable()
@@ -50,7 +50,7 @@ def run(
 
 
 def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
-    """Leave a master running that has nothing of its caller's, and write one line to `report_fd`."""
+    """Daemonize a master, and write the outcome of its start to `report_fd` as one line."""
     os.setsid()
     gc.disable()
     preload.load_shared()  # First, so that the master never maps what libraries need only as they load.

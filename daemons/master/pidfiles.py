@@ -1,4 +1,4 @@
-"""Which of a pool's processes live, and stopping them.
+"""Pid files: finding a pool's running processes, and stopping them.
 
 Each daemon keeps its pid file locked. The kernel drops the lock when the process ends and says who holds it,
 so there are no stale or reused pids, no daemon runs twice, and none of this needs a master.
@@ -20,7 +20,7 @@ from ..common.pidfds import open_pidfd, send_signal
 
 START_ORDER = ("master", "broker", "collector", "negotiator", "schedd", "startd")
 STOP_STAGES = (("startd",), ("schedd", "negotiator"), ("collector",), ("broker",))
-"""Startds go while the schedd can still record their evictions."""
+"""Startds stop first, while the schedd can still record their evictions."""
 
 _KILL_TIMEOUT_S = 10
 
@@ -36,23 +36,23 @@ class PoolProcess(NamedTuple):
 
 
 def title(name: str, host: str) -> str:
-    """What tells a daemon from the master's others, in the names of its pid file and its log."""
+    """A daemon's unique name under its master, as used for its pid file and its log."""
     return f"{name}.{host}" if name == "startd" else name
 
 
 def claim(pool_dir: str, daemon_title: str) -> int | None:
-    """Lock a pid file until this process ends, and give its descriptor. None if another process has it."""
+    """Lock a pid file until this process ends, and return its descriptor. None if another process has it."""
     descriptor = os.open(pool_paths.pid_path(pool_dir, daemon_title), os.O_RDWR | os.O_CREAT, 0o644)
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         os.close(descriptor)
         return None
-    sign(descriptor, "")  # At once, since the file may still name another machine.
+    write_record(descriptor, "")  # At once, since the file may still name another machine.
     return descriptor
 
 
-def sign(descriptor: int, host: str) -> None:
+def write_record(descriptor: int, host: str) -> None:
     record = pool_paths.PidRecord(str(os.getpid()), host, os.uname().nodename, pool_paths.boot_id())
     os.ftruncate(descriptor, os.pwrite(descriptor, os.fsencode("\n".join(record) + "\n"), 0))
 
@@ -76,7 +76,10 @@ def find(pool_dir: str, daemon_title: str) -> PoolProcess | None:
 
 
 def running(pool_dir: str, *, with_master: bool = True) -> list[PoolProcess]:
-    """In the order of starting. The master must leave itself out: looking at its own lock would drop it."""
+    """The running processes, in start order.
+
+    The master must leave itself out: looking at its own lock would drop it.
+    """
     titles = pool_paths.pid_file_names(pool_dir)
     found = (find(pool_dir, name) for name in titles if with_master or name != "master")
     return sorted(filter(None, found), key=lambda process: (START_ORDER.index(process.name), process.host))
@@ -96,11 +99,11 @@ def stop(processes: Iterable[PoolProcess], timeout_s: float) -> list[PoolProcess
         handles = _open(processes, stack)
         for handle in handles:
             ask_to_stop(handle)
-        stubborn = _outlasting(handles, timeout_s)
-        for handle in stubborn:
+        survivors = _alive_after(handles, timeout_s)
+        for handle in survivors:
             send_signal(handle, signal.SIGKILL)
-        _outlasting(stubborn, _KILL_TIMEOUT_S)
-        return [handles[handle] for handle in stubborn]
+        _alive_after(survivors, _KILL_TIMEOUT_S)
+        return [handles[handle] for handle in survivors]
 
 
 def ask_to_stop(pidfd: int) -> None:
@@ -118,7 +121,7 @@ def _open(processes: Iterable[PoolProcess], stack: ExitStack) -> dict[int, PoolP
     return handles
 
 
-def _outlasting(handles: Iterable[int], timeout_s: float) -> list[int]:
+def _alive_after(handles: Iterable[int], timeout_s: float) -> list[int]:
     deadline, alive = time.monotonic() + timeout_s, []
     for handle in handles:
         poller = select.poll()

@@ -59,6 +59,8 @@ class DaemonSpec(NamedTuple):
 
 
 class MasterPlan(NamedTuple):
+    """The master's own configuration, and the daemons that it is to run."""
+
     config: Config
     recipes: list[DaemonSpec]
 
@@ -69,17 +71,17 @@ def read_plan(pool_dir: str) -> MasterPlan:
     config = load(path, "MASTER")
     _check_pool(config, pool_dir)
     wanted = {name.lower() for name in config[pool.DAEMON_LIST]}
-    recipes = [DaemonSpec("broker", load(path, "BROKER"))] if has_broker(config) else []
+    specs = [DaemonSpec("broker", load(path, "BROKER"))] if has_broker(config) else []
     for name in _DAEMONS:
         if name in wanted:
             nodes = nodes_of(config) if name == "startd" else [None]
-            recipes += [DaemonSpec(name, load(path, name.upper(), node=node), node) for node in nodes]
-    if not recipes:
+            specs += [DaemonSpec(name, load(path, name.upper(), node=node), node) for node in nodes]
+    if not specs:
         raise UserError(
             f"{path} names a pool on other machines, and no daemon to run on this one.",
             hint="Tools reach that pool as it is. For a pool of your own, choose another --dir.",
         )
-    return MasterPlan(config, recipes)
+    return MasterPlan(config, specs)
 
 
 def has_broker(config: Config) -> bool:
@@ -90,29 +92,29 @@ def has_broker(config: Config) -> bool:
 def check_plan(plan: MasterPlan) -> list[str]:
     """Import the daemons and have each check its settings. Returns the warnings."""
     warnings = ignored_settings.warnings(plan.config)
-    for recipe in plan.recipes:
-        _check_shared_settings(recipe.config)
-        if recipe.name == "broker":
-            _check_broker(recipe)
+    for spec in plan.recipes:
+        _check_shared_settings(spec.config)
+        if spec.name == "broker":
+            _check_broker(spec)
             continue
-        recipe.module.check(recipe.config)
-        if recipe.name in ("schedd", "startd"):
+        spec.module.check(spec.config)
+        if spec.name in ("schedd", "startd"):
             tag_limits()
         if plan.recipes[0].name != "broker":
-            pool_paths.broker_secret(recipe.config, recipe.login)
-        has_own_file = recipe.node and recipe.node.path
-        warnings += ignored_settings.warnings(recipe.config) if has_own_file else recipe.config.warnings
+            pool_paths.broker_secret(spec.config, spec.login)
+        has_own_file = spec.node and spec.node.path
+        warnings += ignored_settings.warnings(spec.config) if has_own_file else spec.config.warnings
     for name in plan.config[pool.DAEMON_LIST]:
         if name.lower() not in _DAEMONS + _IMPLIED:
             warnings.append(f"{plan.config.where('DAEMON_LIST')}: Roost has no daemon {name} to start.")
     return list(dict.fromkeys(warnings))
 
 
-def _check_broker(recipe: DaemonSpec) -> None:
-    if recipe.is_mosquitto:
+def _check_broker(spec: DaemonSpec) -> None:
+    if spec.is_mosquitto:
         from ..broker.mosquitto import main as mosquitto
 
-        mosquitto.check(recipe.config)
+        mosquitto.check(spec.config)
     else:
         preload.load_broker()
 
@@ -120,7 +122,7 @@ def _check_broker(recipe: DaemonSpec) -> None:
 def _check_pool(config: Config, pool_dir: str) -> None:
     _check_shared_settings(config)
     if os.path.realpath(config[pool.LOCAL_DIR]) != os.path.realpath(pool_dir):
-        raise _wrong(config, pool.LOCAL_DIR, f"{pool_dir}, since `roost up --dir` sets it")
+        raise _invalid(config, pool.LOCAL_DIR, f"{pool_dir}, since `roost up --dir` sets it")
     if (folder := config[pool.POOL_CONFIG_DIR]) and not os.path.isdir(folder):
         raise UserError(
             f"The pool's configuration was in {folder}, which is no longer there.",
@@ -138,7 +140,7 @@ def _check_shared_settings(config: Config) -> None:
     security.check(config)
 
 
-def _wrong(config: Config, setting: Setting[str], expected: str) -> UserError:
+def _invalid(config: Config, setting: Setting[str], expected: str) -> UserError:
     return UserError(
         f"{config.where(setting.name)}: {setting.name} = {config[setting]} is not valid.", expected=expected
     )

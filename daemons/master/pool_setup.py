@@ -13,7 +13,7 @@ from roost.config.loading import CONFIG_FILE, default_path
 from roost.config.predefined import default_pool_dir
 from roost.config.settings import sharing
 
-_MARK = "# Written by `roost up`."
+_GENERATED_HEADER = "# Written by `roost up`."
 _LOOPBACK = "127.0.0.1"
 _SECRET_BYTES = 32
 
@@ -40,13 +40,13 @@ def check_folder(folder: str) -> None:
 def main_config(folder: str | None) -> str:
     """The text of condor_config for a pool that `folder` configures."""
     lines = [
-        f"{_MARK} Lines added at the end stay until it is given another --config.",
+        f"{_GENERATED_HEADER} Lines added at the end stay until it is given another --config.",
         "CONDOR_HOST = $(FULL_HOSTNAME)",
         "DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD",
     ]
     if folder is not None:
         lines += [
-            _naming(folder),
+            _config_dir_line(folder),
             "NODE_CONFIG_DIR = $(POOL_CONFIG_DIR)/nodes",
             "include ifexist : $(POOL_CONFIG_DIR)/pool.conf",
         ]
@@ -54,10 +54,10 @@ def main_config(folder: str | None) -> str:
 
 
 def is_configured_by(pool_dir: str, folder: str) -> bool:
-    return _naming(folder) in read_text(config_path(pool_dir)).splitlines()
+    return _config_dir_line(folder) in read_text(config_path(pool_dir)).splitlines()
 
 
-def _naming(folder: str) -> str:
+def _config_dir_line(folder: str) -> str:
     return f"POOL_CONFIG_DIR = {folder.replace('$', '$(DOLLAR)')}"
 
 
@@ -69,7 +69,7 @@ def configured(pool_dir: str, folder: str | None) -> Iterator[None]:
     if old is not None and (folder is None or is_configured_by(pool_dir, folder)):
         yield
         return
-    if old is not None and not old.startswith(_MARK):
+    if old is not None and not old.startswith(_GENERATED_HEADER):
         raise UserError(
             f"{path} was not written by `roost up`, and --config would replace it.",
             hint="Leave out --config to use that file, or choose another --dir.",

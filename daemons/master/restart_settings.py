@@ -30,7 +30,7 @@ READ_AT_START: dict[str, tuple[Setting[object], ...]] = {
 
 
 def changed(daemon: str, old: Config, new: Config) -> list[str]:
-    """The names of those that differ for this kind of daemon."""
+    """The names of the read-at-start settings of this kind of daemon that differ."""
     settings: list[Setting[object]] = []
     for row in READ_AT_START[daemon]:
         if "<" in row.name:
@@ -47,7 +47,7 @@ def keep_old_values(daemon: str, old: Config, new: Config) -> None:
 
 
 def warnings(running: Iterable[tuple[str, Config, Config]]) -> list[str]:
-    """One for each changed setting, given each daemon's kind, first configuration and latest one."""
+    """A warning for each changed setting, given each daemon's kind, first configuration and latest one."""
     stale: dict[str, dict[str, None]] = {}
     for daemon, old, new in running:
         for name in changed(daemon, old, new):

@@ -1,7 +1,8 @@
-"""Keeping the daemons of a plan running, and obeying orders and signals.
+"""Keeping the daemons of a plan running, and handling commands and signals.
 
-Orders only change what is wanted; `_tend` then starts what is due and kills what is overdue. A daemon is
-restarted only after everything that it left behind is dead, and always with settings that passed their check.
+Commands only change what is wanted; `_start_and_kill_due` then starts what is due and kills what is overdue.
+A daemon is restarted only after everything that it left behind is dead, and always with settings that passed
+their check.
 """
 
 import logging
@@ -30,16 +31,18 @@ from .control import DaemonStatus, MasterStatus, Verb
 from .pidfiles import PoolProcess
 from .plan import DaemonSpec, MasterPlan, check_plan, has_broker, read_plan
 
-TRIM_LOGS_S = 60
+TRIM_LOGS_INTERVAL_S = 60
 
 log = structlog.get_logger()
 
 
 @dataclass
 class SupervisedDaemon:
+    """One daemon's wanted and actual state."""
+
     name: str
     host: str
-    recipe: DaemonSpec | None = None
+    spec: DaemonSpec | None = None
     """None once the configuration no longer has this daemon."""
     started_with: Config | None = None
     wanted: bool = False
@@ -48,7 +51,7 @@ class SupervisedDaemon:
     started_at: float = 0
     start_at: float = 0
     kill_at: float = math.inf
-    """Finite while it has been told to end."""
+    """When to send SIGKILL. It is finite once the daemon has been told to stop."""
     failures: int = 0
 
     @property
@@ -61,25 +64,27 @@ class SupervisedDaemon:
 
 
 class Supervisor:
+    """The master's main loop: it starts, adopts, restarts and stops the daemons."""
+
     def __init__(self, pool_dir: str, config: Config) -> None:
         self._dir = pool_dir
         self._config = config
-        self._recipes: dict[str, DaemonSpec] = {}
+        self._specs: dict[str, DaemonSpec] = {}
         self._warnings: list[str] = []
         self._daemons: dict[str, SupervisedDaemon] = {}
         self._broker_socket: socket.socket | None = None
         self._stopping = False
-        self._own = ExitStack()
+        self._close_in_child = ExitStack()
         """What a forked daemon must close."""
-        self._orders = self._own.enter_context(control.listen(pool_dir))
-        self._signals, wakeup = map(self._own.enter_context, socket.socketpair())
+        self._control_socket = self._close_in_child.enter_context(control.listen(pool_dir))
+        self._signals, wakeup = map(self._close_in_child.enter_context, socket.socketpair())
         wakeup.setblocking(False)
         signal.set_wakeup_fd(wakeup.fileno(), warn_on_full_buffer=False)
         for number in children.SIGNALS:
             signal.signal(number, lambda *_: None)
 
     def close_in_children(self, descriptor: int) -> None:
-        self._own.callback(os.close, descriptor)
+        self._close_in_child.callback(os.close, descriptor)
 
     def start(self, plan: MasterPlan) -> MasterStatus:
         """Start the plan's daemons, adopting those that outlived an earlier master."""
@@ -87,32 +92,32 @@ class Supervisor:
         for process in pidfiles.running(self._dir, with_master=False):
             daemon = self._daemons[process.title] = SupervisedDaemon(process.name, process.host)
             self._adopt(daemon, process.pid)
-        self._follow(plan)
-        self._notify(list(self._daemons.values()))
-        self._tend()
+        self._apply_plan(plan)
+        self._send_sighup(list(self._daemons.values()))
+        self._start_and_kill_due()
         for warning in self._warnings:
             log.warning(warning)
         return self._report()
 
     def serve(self) -> None:
-        """Until a signal says to stop. Then stop every daemon, and leave no process."""
+        """Run until a signal says to stop. Then stop every daemon, and leave no process."""
         while not self._stopping:
             ready = self._wait()
             if self._signals.fileno() in ready:
-                self._take_signals()
-            self._bury(ready)
-            for name in ("stderr", "broker"):  # Mosquitto does not rotate its own.
+                self._handle_signals()
+            self._reap_dead(ready)
+            for name in ("stderr", "broker"):  # Mosquitto does not rotate its log.
                 trim_output(self._config, name)
-            if self._orders.fileno() in ready:
-                control.take_order(self._orders, self._obey)
+            if self._control_socket.fileno() in ready:
+                control.serve_command(self._control_socket, self._execute)
             if not self._stopping:
-                self._end_unplanned()
-                self._tend()
-        self._orders.close()
+                self._stop_unplanned()
+                self._start_and_kill_due()
+        self._control_socket.close()
         for process in pidfiles.stop_in_order(self._processes(), self._config[pool.SHUTDOWN_FAST_TIMEOUT]):
             log.warning("killed a daemon that would not stop", daemon=process.title)
         children.reap()
-        children.kill_strays(())
+        children.kill_orphans(())
         log.info("stopped")
 
     def _processes(self) -> list[PoolProcess]:
@@ -121,28 +126,28 @@ class Supervisor:
     def _wait(self) -> set[int]:
         poller = select.poll()
         pidfds = [daemon.pidfd for daemon in self._daemons.values() if daemon.pid]
-        for descriptor in (self._signals.fileno(), self._orders.fileno(), *pidfds):
+        for descriptor in (self._signals.fileno(), self._control_socket.fileno(), *pidfds):
             poller.register(descriptor, select.POLLIN)
         due_at = min((daemon.due_at for daemon in self._daemons.values()), default=math.inf)
-        timeout_ms = min(max(due_at - time.monotonic(), 0), TRIM_LOGS_S) * 1000
+        timeout_ms = min(max(due_at - time.monotonic(), 0), TRIM_LOGS_INTERVAL_S) * 1000
         return {descriptor for descriptor, _ in poller.poll(timeout_ms)}
 
-    def _take_signals(self) -> None:
+    def _handle_signals(self) -> None:
         numbers = set(self._signals.recv(4096))
         if numbers & {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}:
             self._stopping = True
         elif signal.SIGHUP in numbers:
             try:
-                self._obey("reconfigure", None)
+                self._execute("reconfigure", None)
             except UserError as error:
                 log.error("kept the old settings", problem=str(error))
 
-    def _obey(self, verb: Verb, titles: list[str] | None) -> MasterStatus:
+    def _execute(self, verb: Verb, titles: list[str] | None) -> MasterStatus:
         if verb in ("reconfigure", "restart", "start"):
-            self._read_again()
+            self._reload_plan()
         chosen = [daemon for name, daemon in self._daemons.items() if titles is None or name in titles]
         if verb == "reconfigure":
-            self._notify(chosen)
+            self._send_sighup(chosen)
             for warning in self._restart_warnings():
                 self._warnings.append(warning)
                 log.warning(warning)
@@ -150,70 +155,70 @@ class Supervisor:
             log.info("ordered", to=verb, daemons=titles)
             for daemon in chosen:
                 if verb != "restart":
-                    daemon.wanted = verb == "start" and daemon.recipe is not None
+                    daemon.wanted = verb == "start" and daemon.spec is not None
                 daemon.start_at = daemon.failures = 0
                 if verb != "start":
-                    self._end(daemon, at_once=verb == "kill")
+                    self._stop_daemon(daemon, at_once=verb == "kill")
         return self._report()
 
-    def _read_again(self) -> None:
+    def _reload_plan(self) -> None:
         try:
             plan = read_plan(self._dir)
             self._warnings = check_plan(plan)
             start_logging(plan.config, "master")
-            self._follow(plan)
+            self._apply_plan(plan)
         except OSError as error:
             raise UserError(f"{describe(error)}.") from None
 
     def _report(self) -> MasterStatus:
-        daemons = [DaemonStatus(*d.process, d.wanted, d.failures) for d in self._daemons.values() if d.recipe]
+        daemons = [DaemonStatus(*d.process, d.wanted, d.failures) for d in self._daemons.values() if d.spec]
         return MasterStatus(daemons, self._warnings)
 
     def _restart_warnings(self) -> list[str]:
         return restart_settings.warnings(
-            (daemon.name, daemon.started_with, self._recipes[name].config)
+            (daemon.name, daemon.started_with, self._specs[name].config)
             for name, daemon in self._daemons.items()
-            if daemon.pid and daemon.started_with and name in self._recipes
+            if daemon.pid and daemon.started_with and name in self._specs
         )
 
-    def _follow(self, plan: MasterPlan) -> None:
-        """Want what the plan has, except daemons that were stopped by order, and end what it lacks."""
+    def _apply_plan(self, plan: MasterPlan) -> None:
+        """Want what the plan has, except daemons that were stopped by command, and end what it lacks."""
         self._config = plan.config
-        recipes = self._recipes = {recipe.title: recipe for recipe in plan.recipes}
-        for name, recipe in recipes.items():
-            if "broker" in recipes and name != "broker":
-                pool_setup.ensure_secret(recipe.config, recipe.login)
-            daemon = self._daemons.setdefault(name, SupervisedDaemon(recipe.name, recipe.host))
-            daemon.wanted |= daemon.recipe is None
-            daemon.recipe, daemon.host = recipe, recipe.host
-            daemon.started_with = daemon.started_with or recipe.config
-        self._end_unplanned()
+        specs = self._specs = {spec.title: spec for spec in plan.recipes}
+        for name, spec in specs.items():
+            if "broker" in specs and name != "broker":
+                pool_setup.ensure_secret(spec.config, spec.login)
+            daemon = self._daemons.setdefault(name, SupervisedDaemon(spec.name, spec.host))
+            daemon.wanted |= daemon.spec is None
+            daemon.spec, daemon.host = spec, spec.host
+            daemon.started_with = daemon.started_with or spec.config
+        self._stop_unplanned()
 
-    def _end_unplanned(self) -> None:
+    def _stop_unplanned(self) -> None:
         """End the daemons that the plan lacks, but not the broker while one that started with it runs."""
         broker_in_use = any(
             daemon.pid and daemon.name != "broker" and daemon.started_with and has_broker(daemon.started_with)
             for daemon in self._daemons.values()
         )
         for name, daemon in self._daemons.items():
-            if name not in self._recipes and not (name == "broker" and broker_in_use):
-                daemon.recipe, daemon.wanted = None, False
+            if name not in self._specs and not (name == "broker" and broker_in_use):
+                daemon.spec, daemon.wanted = None, False
                 if daemon.kill_at == math.inf:
-                    self._end(daemon)
+                    self._stop_daemon(daemon)
 
-    def _notify(self, daemons: list[SupervisedDaemon]) -> None:
+    def _send_sighup(self, daemons: list[SupervisedDaemon]) -> None:
         for daemon in daemons:
-            if daemon.pid and daemon.wanted and daemon.recipe and not daemon.recipe.is_mosquitto:
+            if daemon.pid and daemon.wanted and daemon.spec and not daemon.spec.is_mosquitto:
                 send_signal(daemon.pidfd, signal.SIGHUP)
 
-    def _end(self, daemon: SupervisedDaemon, at_once: bool = False) -> None:
+    def _stop_daemon(self, daemon: SupervisedDaemon, at_once: bool = False) -> None:
         if daemon.pid:
-            patience_s = 0 if at_once else self._config[pool.SHUTDOWN_FAST_TIMEOUT]
-            daemon.kill_at = min(daemon.kill_at, time.monotonic() + patience_s)
+            timeout_s = 0 if at_once else self._config[pool.SHUTDOWN_FAST_TIMEOUT]
+            daemon.kill_at = min(daemon.kill_at, time.monotonic() + timeout_s)
             if not at_once:
                 pidfiles.ask_to_stop(daemon.pidfd)
 
-    def _tend(self) -> None:
+    def _start_and_kill_due(self) -> None:
         for name, daemon in self._daemons.items():
             now = time.monotonic()
             if daemon.due_at > now:
@@ -226,7 +231,7 @@ class Supervisor:
             else:
                 self._launch(daemon)
 
-    def _bury(self, ready: set[int]) -> None:
+    def _reap_dead(self, ready: set[int]) -> None:
         codes = children.reap()
         dead = [d for d in self._daemons.values() if d.pid and (d.pid in codes or d.pidfd in ready)]
         for daemon in dead:
@@ -239,7 +244,7 @@ class Supervisor:
                 kill_leftovers(pool_paths.state_dir(self._config, daemon.process.title))
             os.close(daemon.pidfd)
             daemon.pid, daemon.kill_at = 0, math.inf
-        if dead and (count := children.kill_strays({process.pid for process in self._processes()})):
+        if dead and (count := children.kill_orphans({process.pid for process in self._processes()})):
             log.warning("killed processes that a daemon left", count=count)
 
     def _count_failure(self, daemon: SupervisedDaemon, code: int | None) -> None:
@@ -256,12 +261,12 @@ class Supervisor:
         daemon.pidfd, daemon.pid, daemon.started_at = open_pidfd(pid), pid, time.monotonic()
 
     def _launch(self, daemon: SupervisedDaemon) -> None:
-        assert daemon.recipe is not None
+        assert daemon.spec is not None
         try:
-            if daemon.name == "broker" and not daemon.recipe.is_mosquitto and self._broker_socket is None:
-                self._broker_socket = pool_setup.bind_broker(daemon.recipe.config)
-            self._watch(daemon, children.fork(partial(self._become, daemon.recipe)))
-            daemon.started_with = daemon.recipe.config
+            if daemon.name == "broker" and not daemon.spec.is_mosquitto and self._broker_socket is None:
+                self._broker_socket = pool_setup.bind_broker(daemon.spec.config)
+            self._watch(daemon, children.fork(partial(self._run_in_child, daemon.spec)))
+            daemon.started_with = daemon.spec.config
         except OSError as error:
             daemon.started_at = time.monotonic()
             self._count_failure(daemon, 1)
@@ -269,48 +274,48 @@ class Supervisor:
         else:
             log.info("started", daemon=daemon.process.title, pid=daemon.pid)
 
-    def _become(self, recipe: DaemonSpec) -> None:
-        """In the child."""
-        self._own.close()
+    def _run_in_child(self, spec: DaemonSpec) -> None:
+        """In the forked child: drop the master's descriptors, lock the pid file and run the daemon."""
+        self._close_in_child.close()
         logging.shutdown()
         for daemon in self._daemons.values():
             if daemon.pid:
                 os.close(daemon.pidfd)
-        if (pid_file := pidfiles.claim(self._dir, recipe.title)) is None:
+        if (pid_file := pidfiles.claim(self._dir, spec.title)) is None:
             return
-        pidfiles.sign(pid_file, recipe.host)
-        children.name_process(recipe.name)
-        if recipe.is_mosquitto:
+        pidfiles.write_record(pid_file, spec.host)
+        children.name_process(spec.name)
+        if spec.is_mosquitto:
             from ..broker.mosquitto import main as mosquitto
 
-            mosquitto.main(recipe.config, pid_file)
-        children.exit_when_deleted(self._dir, partial(pidfiles.is_deleted, self._dir, recipe.title, pid_file))
-        if recipe.name == "broker":
+            mosquitto.main(spec.config, pid_file)
+        children.exit_when_deleted(self._dir, partial(pidfiles.is_deleted, self._dir, spec.title, pid_file))
+        if spec.name == "broker":
             from ..broker import embedded
 
             assert self._broker_socket is not None
-            signal.signal(signal.SIGHUP, lambda *_: self._reconfigure_broker(recipe))
-            embedded.main(recipe.config, self._broker_socket)
+            signal.signal(signal.SIGHUP, lambda *_: self._reconfigure_broker(spec))
+            embedded.main(spec.config, self._broker_socket)
             return
         if self._broker_socket is not None:
             self._broker_socket.close()
-        use_settings(recipe.config.text)
-        checked = [recipe.config]
+        use_settings(spec.config.text)
+        checked = [spec.config]
         try:
-            recipe.module.main(lambda: checked.pop() if checked else self._reload(recipe))
+            spec.module.main(lambda: checked.pop() if checked else self._reload(spec))
         finally:
-            children.kill_strays(())  # After a fault, there may be no master to end its jobs.
+            children.kill_orphans(())  # After a fault, there may be no master to end its jobs.
 
-    def _reload(self, recipe: DaemonSpec) -> Config:
+    def _reload(self, spec: DaemonSpec) -> Config:
         """In the child: read its settings again, and apply those that belong to the whole process."""
-        config = load(pool_setup.config_path(self._dir), recipe.config.subsystem, node=recipe.node)
-        restart_settings.keep_old_values(recipe.name, recipe.config, config)
-        start_logging(config, recipe.title)
+        config = load(pool_setup.config_path(self._dir), spec.config.subsystem, node=spec.node)
+        restart_settings.keep_old_values(spec.name, spec.config, config)
+        start_logging(config, spec.title)
         use_settings(config.text)
         return config
 
-    def _reconfigure_broker(self, recipe: DaemonSpec) -> None:
+    def _reconfigure_broker(self, spec: DaemonSpec) -> None:
         try:
-            self._reload(recipe)
+            self._reload(spec)
         except UserError as error:
             log.error("kept the old settings", problem=str(error))

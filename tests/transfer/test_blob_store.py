@@ -7,26 +7,29 @@ from roost.protocol.messages.common import Blob
 from roost.transfer.blob_store import BlobStore, TransferBlobs
 
 
-def put(holding, path):
+def put(transfer_blobs, path):
     with open(path, "rb") as file:
-        return holding.put(file.fileno())
+        return transfer_blobs.put(file.fileno())
 
 
 def test_a_file_that_changes_through_mmap_is_stored_anew(tmp_path):
-    holding, path = TransferBlobs(BlobStore(str(tmp_path / "store"), "schedd", 1 << 20)), tmp_path / "input"
+    transfer_blobs, path = (
+        TransferBlobs(BlobStore(str(tmp_path / "store"), "schedd", 1 << 20)),
+        tmp_path / "input",
+    )
     path.write_text("-----")
     with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
         for content in (b"first", b"other", b"first"):
             memory[:] = content  # Only the first write changes the file's times.
-            assert holding.read(put(holding, path)) == content
+            assert transfer_blobs.read(put(transfer_blobs, path)) == content
 
 
 def test_content_that_the_store_has_is_not_written_again(tmp_path, monkeypatch):
-    shelf, path = BlobStore(str(tmp_path / "store"), "schedd", 1 << 20), tmp_path / "input"
+    store, path = BlobStore(str(tmp_path / "store"), "schedd", 1 << 20), tmp_path / "input"
     path.write_text("first")
-    blob = put(TransferBlobs(shelf), path)
+    blob = put(TransferBlobs(store), path)
     monkeypatch.delattr(BlobStore, "begin")
-    assert put(TransferBlobs(shelf), path) == blob
+    assert put(TransferBlobs(store), path) == blob
 
 
 def test_daemons_share_blobs_and_trimming_spares_those_that_any_holds(tmp_path):
@@ -35,39 +38,39 @@ def test_daemons_share_blobs_and_trimming_spares_those_that_any_holds(tmp_path):
     needed, spare = sent.add(b"needed"), sent.add(b"spare")
     assert received.claim(needed)
     sent.release()
-    assert [schedd.take_turn_to_trim(), schedd.take_turn_to_trim()] == [True, False]
+    assert [schedd.is_trim_due(), schedd.is_trim_due()] == [True, False]
     schedd.trim()
     assert received.read(needed) == b"needed"
     assert (TransferBlobs(schedd).claim(needed), TransferBlobs(schedd).claim(spare)) == (True, False)
 
 
 def test_trimming_stops_at_the_size(tmp_path):
-    shelf = BlobStore(str(tmp_path), "schedd", max_bytes=25)
-    holding = TransferBlobs(shelf)
-    blobs = [holding.add(bytes([number]) * 10) for number in range(5)]
-    holding.release()
-    shelf.trim()
-    assert sum(TransferBlobs(shelf).claim(blob) for blob in blobs) == 2
+    store = BlobStore(str(tmp_path), "schedd", max_bytes=25)
+    transfer_blobs = TransferBlobs(store)
+    blobs = [transfer_blobs.add(bytes([number]) * 10) for number in range(5)]
+    transfer_blobs.release()
+    store.trim()
+    assert sum(TransferBlobs(store).claim(blob) for blob in blobs) == 2
 
 
-def test_a_holding_reaches_only_its_own_blobs(tmp_path):
-    shelf = BlobStore(str(tmp_path), "schedd", 100)
-    blob = TransferBlobs(shelf).add(b"secret")
+def test_a_transfer_reaches_only_its_own_blobs(tmp_path):
+    store = BlobStore(str(tmp_path), "schedd", 100)
+    blob = TransferBlobs(store).add(b"secret")
     with pytest.raises(FileNotFoundError):
-        TransferBlobs(shelf).read(blob)
-    assert not TransferBlobs(shelf).claim(Blob(f"../cache/{blob.digest}", blob.size))
-    assert not TransferBlobs(shelf).claim(blob._replace(size=1))
+        TransferBlobs(store).read(blob)
+    assert not TransferBlobs(store).claim(Blob(f"../cache/{blob.digest}", blob.size))
+    assert not TransferBlobs(store).claim(blob._replace(size=1))
 
 
-def test_a_released_holding_keeps_nothing_more(tmp_path):
-    holding = TransferBlobs(BlobStore(str(tmp_path), "schedd", 100))
-    holding.release()
+def test_a_released_transfer_keeps_nothing_more(tmp_path):
+    transfer_blobs = TransferBlobs(BlobStore(str(tmp_path), "schedd", 100))
+    transfer_blobs.release()
     with pytest.raises(OSError, match="given up"):
-        holding.add(b"late")
+        transfer_blobs.add(b"late")
     assert not BlobStore(str(tmp_path), "schedd", 100).was_in_use
 
 
-def test_a_restart_lets_go_but_keeps_the_cache_and_a_reboot_does_not(tmp_path):
+def test_a_restart_releases_holds_but_keeps_the_cache_and_a_reboot_does_not(tmp_path):
     earlier_boot = tmp_path / "v1-00000000-0000-0000-0000-000000000000"
     earlier_boot.mkdir()
     blob = TransferBlobs(BlobStore(str(tmp_path), "node", 100)).add(b"output")

@@ -20,14 +20,14 @@ from roost.transfer.unpacking import unpack
 
 
 @pytest.fixture
-def holding(tmp_path):
+def transfer_blobs(tmp_path):
     return TransferBlobs(BlobStore(str(tmp_path / "store"), "test", 0))
 
 
-def gather(holding, home, files, listing="d"):
+def gather(transfer_blobs, home, files, listing="d"):
     files = {name: text.replace("HOME", str(home)) for name, text in files.items()}
     return gather_inputs(
-        holding, inputs_of(ClassAd({"Iwd": str(plant(home, files)), "TransferInput": listing}), 0)
+        transfer_blobs, inputs_of(ClassAd({"Iwd": str(plant(home, files)), "TransferInput": listing}), 0)
     )
 
 
@@ -39,9 +39,9 @@ def bundle(*entries):
     return packer.finish()
 
 
-def deliver_to(iwd, files, holding=None, **attributes):
-    landing = landing_of(ClassAd({"Iwd": str(iwd)} | attributes), 0)
-    return deliver(holding, [OutputTransfer(landing, files, "test")])[0]
+def deliver_to(iwd, files, transfer_blobs=None, **attributes):
+    destinations = landing_of(ClassAd({"Iwd": str(iwd)} | attributes), 0)
+    return deliver(transfer_blobs, [OutputTransfer(destinations, files, "test")])[0]
 
 
 # What is sent, and what differs in what arrives.
@@ -61,15 +61,20 @@ LINKS = {
 
 
 @pytest.mark.parametrize(("files", "changes"), LINKS.values(), ids=LINKS)
-def test_links_reach_a_sandbox_the_submitter_and_a_later_run(tmp_path, holding, files, changes):
+def test_links_reach_a_sandbox_the_submitter_and_a_later_run(tmp_path, transfer_blobs, files, changes):
     expected = {name: text for name, text in (files | changes).items() if text}
-    sent = gather(holding, tmp_path / "home", files)
+    sent = gather(transfer_blobs, tmp_path / "home", files)
     plant(tmp_path, dict.fromkeys(("sandbox", "iwd", "later")))
-    unpack(holding, sent, f"{tmp_path}/sandbox", 1)
+    unpack(transfer_blobs, sent, f"{tmp_path}/sandbox", 1)
     for _ in range(2):
-        assert deliver_to(tmp_path / "iwd", sent, holding, TransferOutput="d") is None
-    checkpoints.save(holding, f"{tmp_path}/state", sent)
-    unpack(holding, with_state(sent, checkpoints.load(holding, f"{tmp_path}/state")), f"{tmp_path}/later", 1)
+        assert deliver_to(tmp_path / "iwd", sent, transfer_blobs, TransferOutput="d") is None
+    checkpoints.save(transfer_blobs, f"{tmp_path}/state", sent)
+    unpack(
+        transfer_blobs,
+        with_state(sent, checkpoints.load(transfer_blobs, f"{tmp_path}/state")),
+        f"{tmp_path}/later",
+        1,
+    )
     assert [tree(tmp_path / name) for name in ("sandbox", "iwd", "later")] == [expected] * 3
 
 
@@ -77,17 +82,19 @@ def test_links_reach_a_sandbox_the_submitter_and_a_later_run(tmp_path, holding, 
     ("target", "number"),
     [("..", errno.ELOOP), ("/", errno.ELOOP), ("../absent", errno.ENOENT), ("/dev/null", errno.EINVAL)],
 )
-def test_a_link_that_cannot_be_sent_is_named(tmp_path, holding, target, number):
+def test_a_link_that_cannot_be_sent_is_named(tmp_path, transfer_blobs, target, number):
     with pytest.raises(FileProblem, match="home/d/l: ") as caught:
-        gather(holding, tmp_path / "home", {"d/l": f"-> {target}"})
+        gather(transfer_blobs, tmp_path / "home", {"d/l": f"-> {target}"})
     assert caught.value.problem.number == number
 
 
-def test_a_checkpoint_may_swap_a_link_and_a_folder(tmp_path, holding):
-    inputs = gather(holding, tmp_path / "before", {"d/a/f": "1", "d/b": "-> a"})
+def test_a_checkpoint_may_swap_a_link_and_a_folder(tmp_path, transfer_blobs):
+    inputs = gather(transfer_blobs, tmp_path / "before", {"d/a/f": "1", "d/b": "-> a"})
     after = {"d/b/g": "2", "d/a": "-> b"}
     sandbox = plant(tmp_path, {"sandbox": None}) / "sandbox"
-    unpack(holding, with_state(inputs, gather(holding, tmp_path / "after", after)), str(sandbox), 1)
+    unpack(
+        transfer_blobs, with_state(inputs, gather(transfer_blobs, tmp_path / "after", after)), str(sandbox), 1
+    )
     assert tree(sandbox) == after
 
 

@@ -45,17 +45,17 @@ def test_a_name_that_leaves_its_folder_is_refused(name):
 
 
 def test_many_files_travel_in_parts(tmp_path):
-    holding = TransferBlobs(BlobStore(str(tmp_path), "a", 0))
-    packer = Packer(holding)
+    transfer_blobs = TransferBlobs(BlobStore(str(tmp_path), "a", 0))
+    packer = Packer(transfer_blobs)
     for number in range(3000):
         packer.add(EntryKind.FILE, str(number), 0o644, b"x" * 1000)
     bundle = packer.finish()
     assert len(bundle.pack) < pack_format.INLINE_BYTES
     assert [blob.size <= pack_format.MAX_PART_BYTES for blob in bundle.blobs] == [True] * 3
-    assert [entry.name for entry in entries(bundle, holding)] == list(map(str, range(3000)))
+    assert [entry.name for entry in entries(bundle, transfer_blobs)] == list(map(str, range(3000)))
 
 
-def test_the_quick_way_stops_at_the_inline_size():
+def test_inline_packing_stops_at_the_inline_size():
     with pytest.raises(TooLarge):
         Packer(None).add(EntryKind.FILE, "a", 0o644, bytes(pack_format.INLINE_BYTES))
 

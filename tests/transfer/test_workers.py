@@ -23,7 +23,7 @@ def wait_for(_, event):
     event.wait()
 
 
-async def test_work_that_hangs_leaves_other_lanes_free_and_is_not_overtaken():
+async def test_work_that_hangs_leaves_other_workers_free_and_is_not_overtaken():
     worker_pool, stuck, free = WorkerPool(2), threading.Event(), threading.Event()
     free.set()
     hung = asyncio.create_task(worker_pool.call(wait_for, None, stuck))
@@ -46,7 +46,7 @@ def home():
 
 
 @pytest.fixture
-def holding(tmp_path):
+def transfer_blobs(tmp_path):
     return TransferBlobs(BlobStore(str(tmp_path), "test", 0))
 
 
@@ -59,30 +59,30 @@ def inputs(home, listing):
     return inputs_of(ClassAd({"Iwd": str(home), "TransferInput": listing}), 0)
 
 
-async def deliver(worker_pool, holding, home, bundle, remap):
-    landing = landing_of(ClassAd({"Iwd": str(home), "TransferOutputRemaps": f"large={remap}"}), 0)
+async def deliver(worker_pool, transfer_blobs, home, bundle, remap):
+    destinations = landing_of(ClassAd({"Iwd": str(home), "TransferOutputRemaps": f"large={remap}"}), 0)
     [problem] = await worker_pool.call(
-        delivery.deliver, holding, [delivery.OutputTransfer(landing, bundle, "test")]
+        delivery.deliver, transfer_blobs, [delivery.OutputTransfer(destinations, bundle, "test")]
     )
     return problem and problem.number
 
 
 @needs_root
 async def test_another_account_moves_large_files_through_a_store_that_it_cannot_read(
-    worker_pool, holding, home
+    worker_pool, transfer_blobs, home
 ):
     with pytest.raises(TooLarge):
         await worker_pool.call(gather_inputs, None, inputs(home, "large"))
-    bundle = await worker_pool.call(gather_inputs, holding, inputs(home, "large"))
-    assert await deliver(worker_pool, holding, home, bundle, "copy") is None
+    bundle = await worker_pool.call(gather_inputs, transfer_blobs, inputs(home, "large"))
+    assert await deliver(worker_pool, transfer_blobs, home, bundle, "copy") is None
     assert (home / "copy").read_text() == LARGE
     assert (home / "copy").stat().st_uid == nobody()[0]
 
 
 @needs_root
-async def test_no_path_reaches_past_the_account(worker_pool, holding, home):
-    bundle = await worker_pool.call(gather_inputs, holding, inputs(home, "large"))
-    stored = holding.store.path(bundle.blobs[0])
+async def test_no_path_reaches_past_the_account(worker_pool, transfer_blobs, home):
+    bundle = await worker_pool.call(gather_inputs, transfer_blobs, inputs(home, "large"))
+    stored = transfer_blobs.store.path(bundle.blobs[0])
     for path in (
         "link",
         "../secret",
@@ -92,18 +92,18 @@ async def test_no_path_reaches_past_the_account(worker_pool, holding, home):
         f"/proc/{os.getpid()}/fd/1",
     ):
         with pytest.raises(FileProblem) as caught:
-            await worker_pool.call(gather_inputs, holding, inputs(home, path))
+            await worker_pool.call(gather_inputs, transfer_blobs, inputs(home, path))
         assert caught.value.problem.number == errno.EACCES, path
     for path in ("link", "../secret", "../new"):
-        assert await deliver(worker_pool, holding, home, bundle, path) == errno.EACCES, path
+        assert await deliver(worker_pool, transfer_blobs, home, bundle, path) == errno.EACCES, path
     assert (home.parent / "secret").read_text() == "s"
 
 
 @needs_root
-async def test_a_worker_that_its_owner_kills_is_replaced(worker_pool, holding, home):
+async def test_a_worker_that_its_owner_kills_is_replaced(worker_pool, transfer_blobs, home):
     earlier = set(psutil.Process().children())
-    first = await worker_pool.call(gather_inputs, holding, inputs(home, "large"))
+    first = await worker_pool.call(gather_inputs, transfer_blobs, inputs(home, "large"))
     [worker] = set(psutil.Process().children()) - earlier
     worker.kill()
     worker.wait()
-    assert await worker_pool.call(gather_inputs, holding, inputs(home, "large")) == first
+    assert await worker_pool.call(gather_inputs, transfer_blobs, inputs(home, "large")) == first

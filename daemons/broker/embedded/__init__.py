@@ -7,7 +7,7 @@ the plugins, nobody would be admitted and nothing would be delivered.
 access.py      who may log in, and which topics a login may use
 router.py      subscriptions and delivery
 connection.py  one client's bytes, divided between the router and amqtt
-plugins.py     amqtt's questions and events
+plugins.py     amqtt's hooks for logins, topics and subscriptions
 """
 
 import asyncio

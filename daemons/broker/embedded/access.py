@@ -11,26 +11,29 @@ _RECEIVER_LEVEL, _SENDER_LEVEL, _LEVELS = 1, 3, 5
 
 
 class TopicAccess:
-    """In a shared pool a login reads only its own inbox, and writes only under its own name."""
+    """Checks secrets and topics.
+
+    In a shared pool a login reads only its own inbox, and writes only under its own name.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._shared = config[pool.SHARED_POOL]
 
-    def admits(self, login: str, given: str) -> bool:
+    def admits(self, login: str, password: str) -> bool:
         try:
             secret = pool_paths.broker_secret(self._config, login) if _is_login(login) else ""
         except UserError:
             return False
-        return bool(secret) and hmac.compare_digest(given.encode(), secret.encode())
+        return bool(secret) and hmac.compare_digest(password.encode(), secret.encode())
 
     def may_subscribe(self, login: str, pattern: str) -> bool:
-        return self._names(login, pattern, _RECEIVER_LEVEL)
+        return self._has_login_at(login, pattern, _RECEIVER_LEVEL)
 
     def may_publish(self, login: str, topic: str) -> bool:
-        return "+" not in topic and "#" not in topic and self._names(login, topic, _SENDER_LEVEL)
+        return "+" not in topic and "#" not in topic and self._has_login_at(login, topic, _SENDER_LEVEL)
 
-    def _names(self, login: str, topic: str, level: int) -> bool:
+    def _has_login_at(self, login: str, topic: str, level: int) -> bool:
         levels = topic.split("/")
         return not self._shared or (
             len(levels) == _LEVELS and (levels[0], levels[level]) == (TOPIC_ROOT, login)
@@ -38,5 +41,5 @@ class TopicAccess:
 
 
 def _is_login(name: str) -> bool:
-    """A login names a file and a level of a topic."""
+    """Whether a name is safe as both a file name and a topic level, as a login must be."""
     return bool(name) and name.isprintable() and not set(name) & set("/+#")

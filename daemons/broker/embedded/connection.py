@@ -15,7 +15,7 @@ from .router import Router
 MAX_PACKET_BYTES = 16 << 20
 MAX_BYTES_BEFORE_LOGIN = 64 << 10
 MAX_QUEUED_BYTES = 64 << 20
-"""For one receiver. Past this, its messages are dropped, and their senders repeat them."""
+"""The backlog of one receiver. Past this, its messages are dropped, and their senders repeat them."""
 LOGIN_TIMEOUT_S = 30
 LISTENER = "default"
 
@@ -30,6 +30,8 @@ log = structlog.get_logger()
 
 
 class BrokerConnection(asyncio.Protocol, WriterAdapter):
+    """One client's TCP connection, which is also the writer that amqtt answers through."""
+
     def __init__(self, broker: Broker, router: Router) -> None:
         self.login: str | None = None
         """Set by the login plugin. Until then nothing is routed from or to this client."""
@@ -47,7 +49,7 @@ class BrokerConnection(asyncio.Protocol, WriterAdapter):
         context.run(current_connection.set, self)
         self._session = asyncio.create_task(session, context=context)
         self._session.add_done_callback(lambda _: transport.close())
-        self._deadline = asyncio.get_running_loop().call_later(LOGIN_TIMEOUT_S, self._drop_if_unknown)
+        self._deadline = asyncio.get_running_loop().call_later(LOGIN_TIMEOUT_S, self._drop_unless_logged_in)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._deadline.cancel()
@@ -94,7 +96,7 @@ class BrokerConnection(asyncio.Protocol, WriterAdapter):
             del self._unread[: body + length]
             yield packet, body
 
-    def _drop_if_unknown(self) -> None:
+    def _drop_unless_logged_in(self) -> None:
         if self.login is None:
             self._transport.abort()
 
@@ -107,7 +109,7 @@ class BrokerConnection(asyncio.Protocol, WriterAdapter):
             self._transport.write(data)
 
     async def drain(self) -> None:
-        """One slow receiver must not hold up the sender."""
+        """Return at once: one slow receiver must not block the sender."""
 
     def get_peer_info(self) -> tuple[str, int] | None:
         return cast(tuple[str, int] | None, self._transport.get_extra_info("peername"))

@@ -12,6 +12,8 @@ log = structlog.get_logger()
 
 
 class LoginPlugin(BaseAuthPlugin):
+    """Checks a client's login and secret."""
+
     async def authenticate(self, *, session: Session) -> bool:
         """A will is refused with its login: amqtt checks no will's topic, and a pool uses none."""
         connection, login = current_connection.get(), session.username or ""
@@ -23,6 +25,8 @@ class LoginPlugin(BaseAuthPlugin):
 
 
 class TopicPlugin(BaseTopicPlugin):
+    """Checks amqtt's topics, and passes its subscriptions and messages to the router."""
+
     async def topic_filtering(
         self, *, session: Session | None = None, topic: str | None = None, action: Action | None = None
     ) -> bool:

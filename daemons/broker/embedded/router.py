@@ -15,6 +15,8 @@ class Receiver(Protocol):
 
 
 class Router:
+    """Matches topics to subscribers, and caches the route of each login and topic."""
+
     def __init__(self, access: TopicAccess) -> None:
         self.access = access
         self._patterns: defaultdict[Receiver, set[str]] = defaultdict(set)

@@ -16,7 +16,7 @@ from roost.config.settings import pool
 from .folder import CERTIFICATE, KEY, BrokerFolder, write_secret
 
 AUTHORITY = "authority.crt"
-"""In DIR, where all may read it."""
+"""The authority's certificate. It is in DIR, where all may read it."""
 VALID_DAYS = 7300
 
 _AUTHORITY_KEY = "authority.key"
@@ -40,28 +40,28 @@ def ensure_certificates(config: Config) -> str:
     folder, authority = BrokerFolder(config), Path(config[pool.LOCAL_DIR], AUTHORITY)
     authority_key = folder.path / _AUTHORITY_KEY
     extensions = _BROKER_EXTENSIONS.format(
-        _names([public_endpoint(config).host, broker_endpoint(config).host])
+        _subject_alt_names([public_endpoint(config).host, broker_endpoint(config).host])
     )
     with folder.locked():
         if is_new := not authority.exists():
-            key, certificate = _certify("Roost pool", _AUTHORITY_EXTENSIONS, "-signkey", "key")
+            key, certificate = _new_certificate("Roost pool", _AUTHORITY_EXTENSIONS, "-signkey", "key")
             write_secret(authority_key, key, 0, 0)
             write_secret(authority, certificate, 0, 0)
         authority.chmod(0o644)
-        # Not at every start: a machine whose clock is behind would refuse so young a certificate.
+        # Not at every start: a machine whose clock is behind would refuse a new certificate.
         if is_new or folder.read(_EXTENSIONS) != extensions:
             signer = ("-CA", str(authority), "-CAkey", str(authority_key), "-CAserial", "serial")
-            key, certificate = _certify("Roost broker", extensions, *signer, "-CAcreateserial")
+            key, certificate = _new_certificate("Roost broker", extensions, *signer, "-CAcreateserial")
             for name, text in ((KEY, key), (CERTIFICATE, certificate), (_EXTENSIONS, extensions)):
                 folder.write(name, text)
     return authority.read_text(encoding="utf-8")
 
 
-def _names(hosts: Iterable[str]) -> str:
+def _subject_alt_names(hosts: Iterable[str]) -> str:
     return ", ".join(f"{'IP' if is_address(host) else 'DNS'}:{host}" for host in sorted(set(hosts)))
 
 
-def _certify(subject: str, extensions: str, *signer: str) -> tuple[str, str]:
+def _new_certificate(subject: str, extensions: str, *signer: str) -> tuple[str, str]:
     """A new key and its certificate."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "extensions").write_text(extensions, encoding="utf-8")

@@ -18,7 +18,7 @@ CERTIFICATE, KEY = "broker.crt", "broker.key"
 
 
 def broker_account() -> pwd.struct_passwd:
-    """Left to itself Mosquitto would fall back on `nobody`, which jobs run as."""
+    """Mosquitto's account. Without it Mosquitto would fall back on `nobody`, which jobs run as."""
     try:
         return pwd.getpwnam(ACCOUNT)
     except KeyError:
@@ -34,6 +34,8 @@ def write_secret(path: Path, text: str, uid: int, gid: int) -> None:
 
 
 class BrokerFolder:
+    """Reads, writes and locks DIR/broker. Only root can create one."""
+
     def __init__(self, config: Config) -> None:
         if os.geteuid() != 0:
             raise UserError("Only root can run a shared pool's broker, or manage its logins.")
@@ -44,7 +46,7 @@ class BrokerFolder:
         self.path.chmod(0o750)
 
     def read(self, name: str) -> str:
-        """Empty if the file is not there."""
+        """A file's text, or "" if it is missing."""
         path = self.path / name
         return path.read_text(encoding="utf-8") if path.exists() else ""
 

@@ -21,6 +21,8 @@ _ROUNDS = 101
 
 
 class Logins:
+    """The logins of a shared pool, as kept in Mosquitto's password and ACL files."""
+
     def __init__(self, config: Config) -> None:
         self._folder = BrokerFolder(config)
         self._pid_path = pool_paths.pid_path(config[pool.LOCAL_DIR], "broker")
@@ -29,7 +31,7 @@ class Logins:
         return sorted(self._read())
 
     def issue(self, login: str, replace: bool = False) -> str:
-        """A new secret, which is kept nowhere. With `replace`, whoever has the old one is cut off."""
+        """Return a new secret, which is kept nowhere. `replace` cuts off whoever has the old one."""
         secret = secrets.token_hex()
         with self._editing() as hashes:
             if login in hashes and not replace:
@@ -46,7 +48,7 @@ class Logins:
                 raise UserError(f"There is no login {login}.", hint="`roost login list` shows them.")
 
     def write_files(self) -> None:
-        """The password file and the ACL, as a broker that is about to start needs them."""
+        """Write the password file and the ACL, as a broker that is about to start needs them."""
         with self._folder.locked():
             self._write(self._read())
 
@@ -55,7 +57,7 @@ class Logins:
 
     def _write(self, hashes: dict[str, str]) -> None:
         self._folder.write(PASSWORDS, "".join(f"{login}:{hashed}\n" for login, hashed in hashes.items()))
-        self._folder.write(ACL, "".join(map(_rights, hashes)))
+        self._folder.write(ACL, "".join(map(_acl_entry, hashes)))
 
     @contextmanager
     def _editing(self) -> Iterator[dict[str, str]]:
@@ -68,7 +70,7 @@ class Logins:
                 os.kill(pid, signal.SIGHUP)
 
 
-def _rights(login: str) -> str:
+def _acl_entry(login: str) -> str:
     """A login reads only its own inbox, and writes only under its own name."""
     boxes = f"{login}/+"
     return f"user {login}\ntopic read {inbox(boxes)}\ntopic write {topic('+/+', boxes)}\n\n"

@@ -1,4 +1,4 @@
-"""Becoming Mosquitto."""
+"""Writing Mosquitto's configuration and executing it."""
 
 import os
 import shutil
@@ -59,7 +59,7 @@ def check(config: Config) -> None:
 
 
 def main(config: Config, pid_file: int) -> NoReturn:
-    """Mosquitto inherits `pid_file`, and so its lock."""
+    """Replace this process with Mosquitto, which inherits `pid_file` and so its lock."""
     folder = BrokerFolder(config)
     ensure_certificates(config)
     Logins(config).write_files()

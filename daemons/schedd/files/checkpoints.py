@@ -23,7 +23,7 @@ def save(blob_access: BlobAccess | None, folder: str, files: Bundle) -> None:
         os.makedirs(folder, exist_ok=True)
         remove_tree(draft)
         os.mkdir(draft)
-        unpack(blob_access, files, draft, stamp=0)
+        unpack(blob_access, files, draft, mtime=0)
         sync_tree(draft)
         earlier = _generations(folder)
         os.rename(draft, f"{folder}/{max(earlier, default=0) + 1}")

@@ -329,4 +329,4 @@ class Sandbox:
 
     def _error(self, side: TransferSide, problem: Problem) -> TransferError:
         failure = side.failure(problem, name_of(self._schedd), name_of(self._sandboxes.host.address))
-        return TransferError(failure, passing=problem.kind == "gone")
+        return TransferError(failure, transient=problem.kind == "gone")

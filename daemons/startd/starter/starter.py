@@ -129,7 +129,7 @@ class Starter:
             launch = await self._prepare(sandboxes, action)
             result = await self._run(launch) if launch else RunEnded(run, Ending.EVICTED, self._now())
         except TransferError as error:
-            ending, failure = (Ending.DECLINED, None) if error.passing else (Ending.FAILED, error.failure)
+            ending, failure = (Ending.DECLINED, None) if error.transient else (Ending.FAILED, error.failure)
             result = RunEnded(run, ending, self._now(), error.failure.reason, failure=failure)
         except StartError as error:
             if self._tree:

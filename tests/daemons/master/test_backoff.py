@@ -18,4 +18,4 @@ def test_the_delay_doubles_up_to_a_ceiling(exit_code, delays):
 
 
 def test_a_steady_run_clears_the_count():
-    assert (count_failure(7, lived_s=1), count_failure(7, lived_s=600)) == (8, 1)
+    assert (count_failure(7, uptime_s=1), count_failure(7, uptime_s=600)) == (8, 1)

@@ -145,7 +145,7 @@ def test_a_claim_that_would_decline_its_next_run_closes_before_the_result():
 @pytest.mark.parametrize(
     ("worklife", "expected"), [(0, ["ClaimClosed"]), (9, ["ClaimClosed"]), (11, []), (-1, [])]
 )
-def test_the_end_of_the_worklife_is_told_before_the_result(worklife, expected):
+def test_the_end_of_the_worklife_is_sent_before_the_result(worklife, expected):
     node = StartdHarness(f"CLAIM_WORKLIFE = {worklife}")
     node.run()
     node.wait(10)
@@ -229,7 +229,7 @@ def test_a_late_renewal_does_not_revive_a_lease():
     assert kinds(node.step(Heard(SCHEDD, 31.0, 31.0))) == ["Stop"]
 
 
-def test_an_unreleased_result_goes_to_disk_and_is_told_after_a_restart():
+def test_an_unreleased_result_goes_to_disk_and_is_sent_after_a_restart():
     node = StartdHarness()
     node.run()
     (result,) = node.ended()

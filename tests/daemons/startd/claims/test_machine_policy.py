@@ -71,7 +71,7 @@ def timeline(node, seconds):
 
 
 @pytest.mark.parametrize(("text", "job", "expected"), STORIES.values(), ids=STORIES)
-def test_what_befalls_a_job(text, job, expected):
+def test_what_policy_does_to_a_job(text, job, expected):
     node = StartdHarness(text)
     node.run(**job)
     assert timeline(node, 30) == expected

@@ -8,7 +8,7 @@ from roost.daemons.startd.effects import RunKey
 from roost.protocol.messages.claims import Ending, RunEnded
 
 
-def test_the_next_process_finds_what_was_kept_and_not_forgotten(tmp_path):
+def test_the_next_process_finds_what_was_saved_and_not_deleted(tmp_path):
     results, ended = SavedResults(str(tmp_path)), [RunEnded(run_id(n), Ending.EXITED, 1.0) for n in (0, 1)]
     results.record_schedd(SCHEDD)
     for result in ended:

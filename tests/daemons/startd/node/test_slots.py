@@ -70,7 +70,7 @@ def test_a_slot_type_is_refused_or_fits_the_node(spec, count):
         assert sum(ad[name] for ad in node.advertised.values()) <= total
 
 
-def test_a_portion_is_carved_and_given_back():
+def test_a_dynamic_slot_is_split_off_and_merged_back():
     node = StartdHarness("MACHINE_RESOURCE_Dongles = 2")
     first = node.claim(RequestCpus=2, RequestMemory=200, RequestDongles=2)
     node.claim()
@@ -175,7 +175,7 @@ def test_an_idle_node_is_silent_and_sets_no_timer():
     assert (node.adverts, node.core.wake_at) == ([], NEVER)
 
 
-def test_a_new_collector_session_hears_everything():
+def test_a_new_collector_session_gets_every_ad():
     node = StartdHarness()
     node.step(Lost(COLLECTOR))
     claim = node.claim()

@@ -147,7 +147,7 @@ async def test_reading_a_running_job(node):
             await sandbox.read(name, False, 0, 3)
 
 
-async def test_a_flood_is_trimmed_to_its_ends(node, monkeypatch):
+async def test_a_long_stream_is_trimmed_to_its_ends(node, monkeypatch):
     monkeypatch.setattr(output_files, "TRIMMED_END_BYTES", 3)
     sandbox = await node.run("printf 0123456789; printf short >&2")
     await sandbox.trim_streams()
