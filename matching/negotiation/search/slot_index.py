@@ -46,8 +46,7 @@ class Partition:
         self.names = names
         """The attributes. With None, each version of each slot is a class of its own."""
         self.classes: dict[object, SlotClass] = {}
-        """By fingerprint. Empty classes are kept for a while, because slots often return to earlier values.
-        """
+        """By fingerprint. Empty classes stay a while, because slots often return to earlier values."""
         self.outdated: dict[IndexedSlot, None] = {}
         """Slots to classify again when a class is next needed, so that a run of changes is handled once."""
         self.moved = 0
