@@ -32,7 +32,7 @@ class _NegotiatorShell(Shell):
     def perform(self, action: Action) -> None:
         assert isinstance(action, SaveUsage)
         try:
-            self._store.save(action.histories)
+            self._store.save(action.usage_records)
         except OSError as error:
             if action.must_succeed:
                 raise

@@ -13,7 +13,7 @@ FORMAT = 1
 
 
 class SaveUsage(Action):
-    histories: dict[str, UsageRecord]
+    usage_records: dict[str, UsageRecord]
     must_succeed: bool = False
     """True if a reply will report the change as saved. A periodic save may fail without stopping matching."""
 

@@ -68,7 +68,7 @@ class NegotiatorHost(SimulatedShell):
 
     def perform(self, action: Action) -> None:
         assert isinstance(action, SaveUsage)
-        self._usage = action.histories
+        self._usage = action.usage_records
 
 
 class ScheddHost(SimulatedShell):

@@ -139,7 +139,7 @@ def test_usage_builds_up_decays_and_outlives_a_restart(tmp_path):
     assert (ada["Priority"], ada["AccumulatedUsage"], ada["WeightedAccumulatedUsage"]) == (4250, 200, 800)
     pool.step(Shutdown())
     store = UsageStore(tmp_path)
-    store.save([action for action in pool.other_actions if isinstance(action, SaveUsage)][-1].histories)
+    store.save([action for action in pool.other_actions if isinstance(action, SaveUsage)][-1].usage_records)
     pool = NegotiatorHarness("PRIORITY_HALFLIFE = 100", store.load())
     pool.advance(200)
     assert accounts(pool)["ada@pool"]["Priority"] == 2125
