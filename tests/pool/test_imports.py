@@ -32,7 +32,7 @@ def test_everyday_commands_import_no_heavy_library(pool):
 def test_a_deferred_module_is_loaded_by_its_first_use():
     script = """if True:
         import sys, urllib
-        from roost.config.imports import defer, withheld
+        from roost.base.deferred_imports import defer, withheld
 
         defer("urllib.request", known=1)
         import urllib.request

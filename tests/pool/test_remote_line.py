@@ -4,7 +4,7 @@ import sys
 
 LEFT_OPEN = """
 import ctypes, time
-from roost.client.remote import RemoteConnection
+from roost.client.transport.remote import RemoteConnection
 from roost.config import load
 
 line = RemoteConnection(load(), "user.ada@here", "collector/main", 30)
