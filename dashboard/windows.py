@@ -97,8 +97,10 @@ def _by_policy(feasibility: Feasibility) -> dict[object, tuple[list[Condition], 
     policies: dict[object, tuple[list[Condition], list[ClassAd]]] = {}
     for slot in feasibility.slots:
         if timed := feasibility.timed(slot):
-            likeness = tuple((each, feasibility.likeness(feasibility.reach(each), slot)) for each in timed)
-            policies.setdefault((likeness, slot.lookup("timezone")), (timed, []))[1].append(slot)
+            fingerprint = tuple(
+                (each, feasibility.fingerprint(feasibility.references(each), slot)) for each in timed
+            )
+            policies.setdefault((fingerprint, slot.lookup("timezone")), (timed, []))[1].append(slot)
     return policies
 
 

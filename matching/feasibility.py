@@ -129,10 +129,10 @@ class Feasibility:
         """Whether the condition holds now, or could with other values of the time and CHANGING_ATTRIBUTES."""
         if self.holds(condition, slot):
             return True
-        reach = self.reach(condition)
-        if not _may_change(reach):
+        references = self.references(condition)
+        if not _may_change(references):
             return False
-        key = condition, self.likeness(reach, slot)
+        key = condition, self.fingerprint(references, slot)
         if key not in self._answers:
             self._answers[key] = self._may_be(True, condition, slot, 0)
         return self._answers[key]
@@ -145,8 +145,8 @@ class Feasibility:
             and all(self.may_hold(term, slot) for term in self.slot_conditions(slot))
         ):
             return False
-        weekly = [each for each in self.timed(slot) if _is_weekly(self.reach(each))]
-        key = tuple((each, self.likeness(self.reach(each), slot)) for each in weekly)
+        weekly = [each for each in self.timed(slot) if _is_weekly(self.references(each))]
+        key = tuple((each, self.fingerprint(self.references(each), slot)) for each in weekly)
         if key not in self._answers:
             self._answers[key] = self._holds_in_some_minute(weekly, slot)
         return self._answers[key]
@@ -156,7 +156,7 @@ class Feasibility:
         terms = self.slot_conditions(slot)
         if id(terms) not in self._timed:
             self._timed[id(terms)] = [
-                each for each in self.job_conditions + terms if _reads_time(self.reach(each))
+                each for each in self.job_conditions + terms if _reads_time(self.references(each))
             ]
         return self._timed[id(terms)]
 
@@ -170,7 +170,7 @@ class Feasibility:
                 return moment
         return None
 
-    def reach(self, condition: Condition) -> References:
+    def references(self, condition: Condition) -> References:
         """Every attribute that the condition may read, with this job and any of the slots."""
         if condition not in self._references:
             is_slots = condition.side == "slot"
@@ -183,11 +183,11 @@ class Feasibility:
         requests = [f"{verb}{each.name}" for each in self.job_conditions for verb in ("Request", "Require")]
         return self._closure(of_names([*JOB_CONDITIONS, *requests], ["Requirements"])).job
 
-    def likeness(self, reach: References, slot: ClassAd) -> object:
+    def fingerprint(self, references: References, slot: ClassAd) -> object:
         """A key that is equal for slots with the same lasting values of these attributes."""
-        if reach.opaque:
+        if references.opaque:
             return id(slot)
-        return tuple(map(slot.lookup, reach.slot - CHANGING_ATTRIBUTES - CLOCK_ATTRIBUTES))
+        return tuple(map(slot.lookup, references.slot - CHANGING_ATTRIBUTES - CLOCK_ATTRIBUTES))
 
     def _obstacle(self, slot: ClassAd) -> Obstacle | None:
         if id(slot) not in self._obstacles:
@@ -226,7 +226,7 @@ class Feasibility:
         self._check_budget()
         my, target = (slot, self.job) if condition.side == "slot" else (self.job, slot)
         current = condition.clause.evaluate(my, target, self.now)
-        if not _may_change(self.reach(condition)):
+        if not _may_change(self.references(condition)):
             return isinstance(current, int | float) and bool(current) == wanted
         if depth > MAX_NESTING:
             return True
@@ -300,22 +300,22 @@ def _is_own(node: nodes.Node) -> TypeGuard[nodes.Reference]:
     return isinstance(node, nodes.Reference) and node.scope != "target"
 
 
-def _reads_time(reach: References) -> bool:
-    return reach.volatile or not reach.slot.isdisjoint(CLOCK_ATTRIBUTES)
+def _reads_time(references: References) -> bool:
+    return references.volatile or not references.slot.isdisjoint(CLOCK_ATTRIBUTES)
 
 
-def _reads_changing_attributes(reach: References) -> bool:
+def _reads_changing_attributes(references: References) -> bool:
     """Prefixes are ignored, because STARTD_SLOT_ATTRS publishes another slot's State as slot2_State."""
-    return any(name.rpartition("_")[2] in CHANGING_ATTRIBUTES for name in reach.slot)
+    return any(name.rpartition("_")[2] in CHANGING_ATTRIBUTES for name in references.slot)
 
 
-def _is_weekly(reach: References) -> bool:
-    return not reach.volatile and not _reads_changing_attributes(reach)
+def _is_weekly(references: References) -> bool:
+    return not references.volatile and not _reads_changing_attributes(references)
 
 
 @lru_cache(maxsize=1024)
-def _may_change(reach: References) -> bool:
-    return _reads_time(reach) or _reads_changing_attributes(reach)
+def _may_change(references: References) -> bool:
+    return _reads_time(references) or _reads_changing_attributes(references)
 
 
 def _emptied(slots: Iterable[ClassAd], now: float) -> list[ClassAd]:

@@ -205,7 +205,7 @@ def _expressions(feasibility: Feasibility) -> Iterator[Finding]:
         is_about_job = (
             condition.side == "job"
             and not origin_of(condition, job)
-            and not feasibility.reach(condition).slot
+            and not feasibility.references(condition).slot
         )
         if is_about_job and feasibility.holds(condition, feasibility.slots[0]):
             for mistake in repairer.shadowed(condition.clause):

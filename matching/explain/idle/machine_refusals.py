@@ -152,9 +152,11 @@ def _never_open(feasibility: Feasibility, slots: list[ClassAd]) -> Finding:
 def _wait(
     feasibility: Feasibility, condition: Condition, slots: list[ClassAd], max_searches: int
 ) -> tuple[float, Finding]:
-    reach, now, machines = feasibility.reach(condition), feasibility.now, listed(machines_of(slots))
+    references, now, machines = feasibility.references(condition), feasibility.now, listed(machines_of(slots))
     details = [f"{_source(condition)}: {written(condition.clause)}", *_values(feasibility, condition, slots)]
-    kinds = {(feasibility.likeness(reach, slot), slot.lookup("timezone")): slot for slot in reversed(slots)}
+    kinds = {
+        (feasibility.fingerprint(references, slot), slot.lookup("timezone")): slot for slot in reversed(slots)
+    }
     is_timed = condition in feasibility.timed(slots[0])
     openings = [
         (feasibility.opens_at(slot), slot) for slot in list(kinds.values())[:max_searches] if is_timed
