@@ -30,13 +30,13 @@ class Dagman:
 
     def __init__(self, dag: Dag, limits: DagmanSettings, job_id: int = -1) -> None:
         self.dag = dag
-        self.tasks = NodeStates(dag)
+        self.nodes = NodeStates(dag)
         self.is_halted = False
         self.exit_code: int | None = None
         self._step = DagmanStep(limits, has_jobstate_log=bool(dag.jobstate_log))
         self.attempts = NodeAttempts(
             self._step,
-            self.tasks,
+            self.nodes,
             dag,
             job_id,
             lambda: self.status,
@@ -60,7 +60,7 @@ class Dagman:
             return self._final_status
         if self.is_halted:
             return DagStatus.HALTED
-        return DagStatus.NODE_FAILED if self.tasks.counts[NodeStatus.ERROR] else DagStatus.OK
+        return DagStatus.NODE_FAILED if self.nodes.counts[NodeStatus.ERROR] else DagStatus.OK
 
     def step(self, events: Iterable[fx.Event], now: float) -> list[fx.Action]:
         self._step.now, self._step.actions = now, []
@@ -76,11 +76,11 @@ class Dagman:
             case JobEvent():
                 self.attempts.on_job_event(event)
             case fx.NodeSubmitted(node, cluster, size):
-                self.attempts.on_submitted(self.tasks[node], cluster, size)
-            case fx.NodeSubmitFailed(node, problem, may_pass):
-                self.attempts.on_submit_failed(self.tasks[node], problem, may_pass)
+                self.attempts.on_submitted(self.nodes[node], cluster, size)
+            case fx.NodeSubmitFailed(node, problem, may_retry):
+                self.attempts.on_submit_failed(self.nodes[node], problem, may_retry)
             case fx.ScriptEnded(node, stage, status):
-                self.attempts.on_script_ended(self.tasks[node], stage, status)
+                self.attempts.on_script_ended(self.nodes[node], stage, status)
             case fx.Begin(history):
                 self._begin(history)
             case fx.Halt(on):
@@ -94,12 +94,12 @@ class Dagman:
 
     def _begin(self, history: NodesLogState) -> None:
         self.attempts.restore(history)
-        finished = [progress for progress in self.tasks if progress.state in FINISHED_STATES]
+        finished = [progress for progress in self.nodes if progress.state in FINISHED_STATES]
         for progress in finished:
-            self.tasks.release_children(progress)
+            self.nodes.release_children(progress)
         startable = [
             progress
-            for progress in self.tasks
+            for progress in self.nodes
             if progress.state is NodeStatus.NOT_READY and not progress.unmet_edges
         ]
         for role in (NodeType.SERVICE, NodeType.ORDINARY):
@@ -115,14 +115,14 @@ class Dagman:
         self._step.run_timers()
         self.attempts.start_ready_nodes(self.is_halted and self._final_status is None)
         if self._final_status is None and not self.attempts.any_active(self.is_halted):
-            if self.tasks.counts[NodeStatus.DONE] + bool(self.dag.final) == self.tasks.total:
+            if self.nodes.counts[NodeStatus.DONE] + bool(self.dag.final) == self.nodes.total:
                 self._end_ordinary_nodes(DagStatus.OK, 0)
             else:
                 self._end_ordinary_nodes(self.status or DagStatus.ERROR, EXIT_FAILED)
             self.attempts.start_ready_nodes(is_halted=False)
 
     def _on_node_finished(self, progress: NodeProgress) -> None:
-        self.attempts.queue(self.tasks.release_children(progress))
+        self.attempts.queue(self.nodes.release_children(progress))
         self._abort_if_asked(progress)
         if progress.node.role is NodeType.FINAL:
             self._finish_by_final_node(progress)
@@ -133,7 +133,7 @@ class Dagman:
             self._end_ordinary_nodes(DagStatus.ABORT if abort.exit_code else DagStatus.OK, abort.exit_code)
 
     def _end_ordinary_nodes(self, status: DagStatus, exit_code: int) -> None:
-        final = self.tasks[self.dag.final] if self.dag.final else None
+        final = self.nodes[self.dag.final] if self.dag.final else None
         had_finished, self._final_status = self._final_status is not None, status
         if exit_code:
             self._write_rescue()
@@ -142,7 +142,7 @@ class Dagman:
         elif final.state in FINISHED_STATES:
             self._finish_by_final_node(final)
         elif not had_finished:
-            self.attempts.stop(progress for progress in self.tasks if progress.node.role is NodeType.ORDINARY)
+            self.attempts.stop(progress for progress in self.nodes if progress.node.role is NodeType.ORDINARY)
             if final.state is NodeStatus.NOT_READY:
                 self.attempts.queue([final])
 
@@ -153,11 +153,11 @@ class Dagman:
         self._finish(EXIT_FAILED if final.status else 0)
 
     def _finish(self, exit_code: int) -> None:
-        self.attempts.stop(self.tasks)
+        self.attempts.stop(self.nodes)
         self.exit_code = exit_code
         self._step.do(fx.Finish(exit_code))
 
     def _write_rescue(self) -> None:
         if not self._has_written_rescue:
             self._has_written_rescue = True
-            self._step.do(fx.WriteRescue(self.tasks.snapshot(self.limits.reset_retries)))
+            self._step.do(fx.WriteRescue(self.nodes.snapshot(self.limits.reset_retries)))

@@ -24,7 +24,7 @@ class NodeSubmitted(NamedTuple):
 class NodeSubmitFailed(NamedTuple):
     node: DagNode
     problem: str
-    may_pass: bool = False
+    may_retry: bool = False
     """True if the schedd refused the jobs, so that a retry may succeed."""
 
 

@@ -15,7 +15,7 @@ from roost.config import Config
 from roost.config.settings import policy as settings
 
 from . import attributes as attr
-from .status import ACTIVE, BESIDE_THE_SCHEDD, HoldCode, Status
+from .status import ACTIVE, UNIVERSES_WITHOUT_SLOT, HoldCode, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
 
@@ -90,7 +90,7 @@ class JobPolicy:
         """
         if not self._rules and not _has_any(job, _ANY_POLICY):
             return _COMPLETE
-        is_periodic = self._enabled and job.lookup("jobuniverse") not in BESIDE_THE_SCHEDD
+        is_periodic = self._enabled and job.lookup("jobuniverse") not in UNIVERSES_WITHOUT_SLOT
         verdict = (
             _over_duration(job, now, _end_of_run(job, now))
             or (self._fire("vacate", job, now) if is_periodic else None)
@@ -121,7 +121,7 @@ class JobPolicy:
             return self._fire("remove", job, now)
         return _timer_remove(job, now) or self._fire("hold", job, now) or self._fire("remove", job, now)
 
-    def watch(self, job: ClassAd) -> CheckFrequency:
+    def check_frequency(self, job: ClassAd) -> CheckFrequency:
         """How often the job's periodic policy must be evaluated, in any status. Call again after an edit."""
         if not self._rules and not _has_any(job, _PERIODIC):
             return CheckFrequency.NONE

@@ -11,7 +11,7 @@ class Universe(IntEnum):
     LOCAL = 12
 
 
-BESIDE_THE_SCHEDD = (Universe.SCHEDULER, Universe.LOCAL)
+UNIVERSES_WITHOUT_SLOT = (Universe.SCHEDULER, Universe.LOCAL)
 """The universes whose jobs need no slot."""
 
 

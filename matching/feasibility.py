@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeGuard
 
 from roost.classads import ClassAd, Expr, is_true, nodes, parse, spent
 from roost.jobs import attributes as attr
-from roost.jobs.status import BESIDE_THE_SCHEDD
+from roost.jobs.status import UNIVERSES_WITHOUT_SLOT
 
 from .clock import CLOCK_ATTRIBUTES, stamp_clock
 from .match import JOB_CONDITIONS, Obstacle, obstacle
@@ -43,7 +43,7 @@ class Condition(NamedTuple):
 
 
 def needs_machine(job: ClassAd) -> bool:
-    return job.get(attr.JOB_UNIVERSE) not in BESIDE_THE_SCHEDD
+    return job.get(attr.JOB_UNIVERSE) not in UNIVERSES_WITHOUT_SLOT
 
 
 def could_run(job: ClassAd, slots: Sequence[ClassAd], now: float, units: int = MAX_UNITS) -> bool:

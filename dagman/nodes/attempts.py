@@ -132,14 +132,14 @@ class NodeAttempts:
         self._step.log(f"Submitting HTCondor Node {progress.node.name} job(s)...")
         self._step.log(f"\tassigned HTCondor ID ({cluster}.0.0)")
 
-    def on_submit_failed(self, progress: NodeProgress, problem: str, may_pass: bool) -> None:
+    def on_submit_failed(self, progress: NodeProgress, problem: str, may_retry: bool) -> None:
         if progress.state is not NodeStatus.SUBMITTED:
             return
         progress.jobs = None
         progress.submit_failures += 1
         self._step.log(f"ERROR: node {progress.node.name} was not submitted: {problem}")
         self._step.log_job_state(progress, "SUBMIT_FAILURE")
-        if may_pass and progress.submit_failures < self._step.limits.max_submit_attempts:
+        if may_retry and progress.submit_failures < self._step.limits.max_submit_attempts:
             self._step.later(2 ** (progress.submit_failures - 1), partial(self._submit, progress))
         else:
             progress.details = f"Job submit failed: {problem}"

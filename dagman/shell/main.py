@@ -279,7 +279,7 @@ class _Shell:
     def _report_result(self) -> None:
         core, own = self._core, self._job
         self._debug_log.log(*count_table(core))
-        if failed := [progress for progress in core.tasks if progress.state is NodeStatus.ERROR]:
+        if failed := [progress for progress in core.nodes if progress.state is NodeStatus.ERROR]:
             self._debug_log.log("ERROR: the following job(s) failed:")
             self._debug_log.log(
                 *(

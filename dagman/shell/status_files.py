@@ -101,7 +101,7 @@ class StatusFiles:
         if status_file and status_file.always:
             return self._next_status
         is_wanted = status_file or (dot_file and dot_file.update)
-        return self._next_status if is_wanted and self._shown_changes != self._core.tasks.changes else NEVER
+        return self._next_status if is_wanted and self._shown_changes != self._core.nodes.changes else NEVER
 
     def refresh(self) -> None:
         """Write the job state log, and the status and DOT files if they are due."""
@@ -120,7 +120,7 @@ class StatusFiles:
                 )
         if dag.dot_file and dag.dot_file.update:
             self._write_dot(dag.dot_file)
-        self._shown_changes = self._core.tasks.changes
+        self._shown_changes = self._core.nodes.changes
         # However large the DAG, these files take at most a tenth of the time.
         self._next_status = started + max(interval_s, 10 * (time.monotonic() - started))
 

@@ -45,8 +45,8 @@ def job_attributes(core: Dagman) -> dict[str, int]:
     return {
         "DAG_Status": int(core.status),
         "DAG_InRecovery": 0,
-        "DAG_NodesTotal": core.tasks.total,
-        **{f"DAG_Nodes{names[0]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
+        "DAG_NodesTotal": core.nodes.total,
+        **{f"DAG_Nodes{names[0]}": core.nodes.counts[state] for state, names in _COUNTS.items()},
         "DAG_NodesHoldrun": len(core.attempts.scripts["HOLD"].running),
         "DAG_JobsSubmitted": jobs.submitted,
         "DAG_JobsIdle": jobs.idle - jobs.held,
@@ -60,10 +60,10 @@ def count_table(core: Dagman) -> list[str]:
     """Monitors find this table in the .dagman.out file by its heading, spaces included."""
     return [
         f"DAG status: {int(core.status)} (DAG_STATUS_{core.status.name})",
-        f"Of {core.tasks.total} nodes total:",
+        f"Of {core.nodes.total} nodes total:",
         " Done     Pre   Queued    Post   Ready   Un-Ready   Failed   Futile",
         "  ===     ===      ===     ===     ===        ===      ===      ===",
-        "{:5} {:7} {:8} {:7} {:7} {:10} {:8} {:8}".format(*(core.tasks.counts[state] for state in _COUNTS)),
+        "{:5} {:7} {:8} {:7} {:7} {:10} {:8} {:8}".format(*(core.nodes.counts[state] for state in _COUNTS)),
         f"{core.attempts.jobs.held} job proc(s) currently held",
     ]
 
@@ -77,12 +77,12 @@ def node_status(core: Dagman, paths: Sequence[str], now: float, interval_s: int)
         DagStatus=(NodeStatus.ERROR if core.exit_code else NodeStatus.DONE)
         if is_over
         else NodeStatus.SUBMITTED,
-        NodesTotal=core.tasks.total,
-        **{f"Nodes{names[1]}": core.tasks.counts[state] for state, names in _COUNTS.items()},
+        NodesTotal=core.nodes.total,
+        **{f"Nodes{names[1]}": core.nodes.counts[state] for state, names in _COUNTS.items()},
         JobProcsHeld=core.attempts.jobs.held,
         JobProcsIdle=core.attempts.jobs.idle,
     )
-    for progress in core.tasks:
+    for progress in core.nodes:
         yield _ad(
             Type="NodeStatus",
             Node=progress.node.name,
@@ -115,7 +115,7 @@ def _value(value: str | int | list[str]) -> str:
 
 def dot(core: Dagman, header: str, now: float) -> Iterator[str]:
     yield f'digraph DAG {{\n    label="DAGMan Job status at {time.ctime(now)}";\n\n{header}'
-    for progress in core.tasks:
+    for progress in core.nodes:
         mark, style = _DOT_STYLES.get(progress.state, ("I", "shape=ellipse"))
         name = progress.node.name
         yield f"    {_dot_name(name)} [{style} label={_dot_name(f'{name} ({mark})')}];\n"
@@ -143,7 +143,7 @@ def _dot_name(name: str) -> str:
 def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: float) -> dict[str, object]:
     """HTCondor's two versions of this file call nodes "jobs" and "nodes". Readers of either find theirs."""
     states: dict[str, Counter[NodeStatus]] = {"": Counter(), "dag_": Counter(), "service_": Counter()}
-    for progress in core.tasks:
+    for progress in core.nodes:
         kind = (
             "service_"
             if progress.node.role is NodeType.SERVICE
@@ -169,8 +169,8 @@ def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: f
         **identity,
         "has_final_node": core.dag.final is not None,
         **counts,
-        "total_jobs": core.tasks.total,
-        "total_jobs_run": core.tasks.counts[NodeStatus.DONE] + core.tasks.counts[NodeStatus.ERROR],
+        "total_jobs": core.nodes.total,
+        "total_jobs_run": core.nodes.counts[NodeStatus.DONE] + core.nodes.counts[NodeStatus.ERROR],
         "total_nodes": everything.total(),
         "total_nodes_run": everything[NodeStatus.DONE] + everything[NodeStatus.ERROR],
         "jobs_submitted": core.attempts.jobs.submitted,

@@ -32,7 +32,7 @@ class NodeSubmitter:
         try:
             granted = self._pool.new_clusters(len(submissions))
         except Refused as refusal:
-            return [NodeSubmitFailed(action.node, str(refusal), may_pass=True) for action in submissions]
+            return [NodeSubmitFailed(action.node, str(refusal), may_retry=True) for action in submissions]
         new_ids, answers = count(granted.first), list[Event]()
         batch, jobs = list[_NodeCluster](), 0
         for action in submissions:
@@ -59,5 +59,5 @@ class NodeSubmitter:
         except UserError as refusal:
             if len(batch) > 1:  # A request is all or nothing, and one node must not fail the others.
                 return [answer for entry in batch for answer in self._send([entry])]
-            return [NodeSubmitFailed(batch[0][0].node, str(refusal), may_pass=True)]
+            return [NodeSubmitFailed(batch[0][0].node, str(refusal), may_retry=True)]
         return [NodeSubmitted(action.node, ads.id, len(ads.procs)) for action, ads in batch]

@@ -116,7 +116,7 @@ class DagmanProcess(SimulatedProcess):
     def unsubmitted(self) -> Iterator[tuple[str, str]]:
         """The nodes that never had jobs, each with the reason."""
         tried = self._read_logs().nodes
-        for task in (task for task in self._core.tasks if not task.node.noop):
+        for task in (task for task in self._core.nodes if not task.node.noop):
             if task.state is NodeStatus.FUTILE:
                 yield task.node.name, "A node that it depends on failed."
             elif task.state in (NodeStatus.NOT_READY, NodeStatus.READY) and task.node.name not in tried:
@@ -164,7 +164,7 @@ class DagmanProcess(SimulatedProcess):
             case fx.AttemptEnded(node, number, cluster, verdict, status):
                 self._write_note(history.ended(node.name, number, cluster, verdict, status, self.host.time))
             case fx.RunScript(node, stage):
-                status = self._core.tasks[node].status if stage == "POST" else 0
+                status = self._core.nodes[node].status if stage == "POST" else 0
                 self._inbox.append(fx.ScriptEnded(node, stage, status))
             case fx.RemoveJobs(clusters, reason):
                 jobs = ask.Selection([JobId(cluster, WHOLE_CLUSTER) for cluster in clusters])
@@ -203,7 +203,7 @@ class DagmanProcess(SimulatedProcess):
 
     def _on_submitted(self, action: fx.SubmitNode, ads: ask.ClusterAds, answer: Message) -> None:
         if isinstance(answer, Refusal):
-            self._answer(fx.NodeSubmitFailed(action.node, answer.problem, may_pass=True))
+            self._answer(fx.NodeSubmitFailed(action.node, answer.problem, may_retry=True))
         else:
             self._answer(fx.NodeSubmitted(action.node, ads.id, len(ads.procs)))
 

@@ -11,7 +11,7 @@ from roost.config.ad_dumps import read_dump
 from roost.daemons.schedd.requests.admission import SCHEDD_ONLY, SET_AT_SUBMIT
 from roost.jobs import attributes as attr
 from roost.jobs.cron import CRON_ATTRIBUTES
-from roost.jobs.status import BESIDE_THE_SCHEDD, Status, Universe
+from roost.jobs.status import UNIVERSES_WITHOUT_SLOT, Status, Universe
 from roost.protocol.messages.common import WireAd
 
 from ..daemons.job_process import EXIT_CODE, RUNTIME
@@ -115,7 +115,7 @@ def _as_new(job: ClassAd, shift_s: float) -> WireAd:
     )
     universe = (
         job.get(attr.JOB_UNIVERSE)
-        if job.get(attr.JOB_UNIVERSE) in BESIDE_THE_SCHEDD
+        if job.get(attr.JOB_UNIVERSE) in UNIVERSES_WITHOUT_SLOT
         else int(Universe.VANILLA)
     )
     return ad | {

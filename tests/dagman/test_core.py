@@ -253,7 +253,7 @@ def test_a_long_chain_does_not_recurse(first, state):
     rest = "".join(f"JOB n{n} n NOOP\nPARENT n{n - 1} CHILD n{n}\n" for n in range(1, 5000))
     harness = DagmanHarness(dag_of(f"{first}\n{rest}"))
     harness.run({"n0": [1]})
-    assert harness.core.tasks[harness.dag.nodes["n4999"]].state is state
+    assert harness.core.nodes[harness.dag.nodes["n4999"]].state is state
 
 
 @st.composite
@@ -278,7 +278,7 @@ def play_out(dag, failing, choose, crash):
         scripts = list(harness.scripts) if harness.core else []
         stage, name = choose([*scripts, *(("job", name) for name in harness.queue)])
         tries = [order.try_number for order in harness.orders if order.node.name == name]
-        try_number = tries[-1] if stage == "job" else harness.core.tasks[dag.nodes[name]].try_number
+        try_number = tries[-1] if stage == "job" else harness.core.nodes[dag.nodes[name]].try_number
         status = int((stage, name, try_number) in failing)
         if crash(["now"]):
             harness.core = None
@@ -288,7 +288,7 @@ def play_out(dag, failing, choose, crash):
             harness.end_script(stage, name, status, crash=crash(["before", "after"]))
         assert len(harness.queue) <= 2
         assert sum(dag.nodes[name].category == "c" for name in harness.queue) <= 1
-    states = {task.node.name: task.state for task in harness.core.tasks}
+    states = {task.node.name: task.state for task in harness.core.nodes}
     return (
         harness.core.exit_code,
         states,

@@ -156,7 +156,7 @@ def test_a_job_that_outgrows_its_memory_tries_the_next_size(present, following):
     assert policy().periodic(ad, NOW) == (retry and retry._replace(action="release"))
 
 
-WATCHES = {
+CHECK_FREQUENCIES = {
     "": CheckFrequency.NONE,
     "PeriodicHold = false; PeriodicRemove = undefined": CheckFrequency.NONE,
     "PeriodicHold = true": CheckFrequency.ON_CHANGE,
@@ -173,25 +173,28 @@ WATCHES = {
 }
 
 
-@pytest.mark.parametrize(("text", "watch"), WATCHES.items())
-def test_watch(text, watch):
-    assert policy().watch(job(text)) is watch
+@pytest.mark.parametrize(("text", "frequency"), CHECK_FREQUENCIES.items())
+def test_check_frequency(text, frequency):
+    assert policy().check_frequency(job(text)) is frequency
 
 
 def test_a_system_rule_is_watched_through_the_jobs_attributes():
     rules = policy("SYSTEM_PERIODIC_REMOVE = Age > 5\nSYSTEM_PERIODIC_HOLD = false")
-    assert rules.watch(job("Age = 1")) is CheckFrequency.ON_CHANGE
-    assert rules.watch(job("Age = time()")) is CheckFrequency.ALWAYS
+    assert rules.check_frequency(job("Age = 1")) is CheckFrequency.ON_CHANGE
+    assert rules.check_frequency(job("Age = time()")) is CheckFrequency.ALWAYS
 
 
 @settings(derandomize=True, max_examples=150)
-@given(st.lists(st.sampled_from([*filter(None, WATCHES)]), max_size=3), st.sampled_from([1, 2, 4, 5, 7]))
+@given(
+    st.lists(st.sampled_from([*filter(None, CHECK_FREQUENCIES)]), max_size=3),
+    st.sampled_from([1, 2, 4, 5, 7]),
+)
 def test_time_changes_no_verdict_of_a_job_that_has_no_timer(texts, status):
     ad = job(";".join([*texts, f"JobStatus = {status}; JobCurrentStartDate = 900; NumHolds = 1"]))
     rules = policy()
-    if rules.watch(ad) < (CheckFrequency.RUNNING if status in (2, 7) else CheckFrequency.ALWAYS):
+    if rules.check_frequency(ad) < (CheckFrequency.RUNNING if status in (2, 7) else CheckFrequency.ALWAYS):
         assert rules.periodic(ad, NOW) == rules.periodic(ad, 5000)
-    if rules.watch(ad) is CheckFrequency.NONE:
+    if rules.check_frequency(ad) is CheckFrequency.NONE:
         assert rules.periodic(ad, 5000) is None
 
 

@@ -72,7 +72,7 @@ SABOTAGE = {
         giving(()),
     ),
     "negotiator's indexes": ("roost.matching.negotiation.search.slot_index:fingerprint", giving(())),
-    "selective periodic policy": ("roost.jobs.policy:_watch", giving(CheckFrequency.ON_CHANGE)),
+    "selective periodic policy": ("roost.jobs.policy:_check_frequency", giving(CheckFrequency.ON_CHANGE)),
 }
 """For a shortcut, a fault in the code that only it runs."""
 

@@ -115,7 +115,7 @@ class DagmanHarness:
         self.orders.append(order)
         name, size = order.node.name, self.sizes.get(order.node.name, 1)
         if name in self.refuse:
-            return fx.NodeSubmitFailed(order.node, "no", may_pass=self.refuse[name])
+            return fx.NodeSubmitFailed(order.node, "no", may_retry=self.refuse[name])
         cluster = order.cluster or len(self.orders) + 1
         self.log.append(nodes_log.placed(name, order.try_number, cluster, size, self.now))
         if cluster not in self.clusters and crash != "before":

@@ -158,7 +158,7 @@ IN_DAEMONS = {
         ("roost.matching.negotiation.search.criteria:Criterion.__init__", _read_everything),
         ("roost.matching.negotiation.search.criteria:_beyond_amounts", lambda _: lambda clause, job: clause),
     ),
-    "selective periodic policy": _patched(("roost.jobs.policy:JobPolicy.watch", _watch_always)),
+    "selective periodic policy": _patched(("roost.jobs.policy:JobPolicy.check_frequency", _watch_always)),
     "batched commits": _patched(("roost.daemons.schedd.core:Schedd.step", _one_event_each)),
     "memoized functions": Shortcut(patch=_without_memoization),
 }

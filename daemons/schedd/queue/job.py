@@ -12,7 +12,7 @@ from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs.events.build import RunTotals
 from roost.jobs.policy import Verdict
-from roost.jobs.status import ACTIVE, BESIDE_THE_SCHEDD, ENDED_MARK, MATERIALIZE_LIMITS, Status
+from roost.jobs.status import ACTIVE, ENDED_MARK, MATERIALIZE_LIMITS, UNIVERSES_WITHOUT_SLOT, Status
 from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import RunEnded
 from roost.protocol.messages.common import JobId, RunId
@@ -108,7 +108,7 @@ class Job:
 
     @property
     def is_local(self) -> bool:
-        return self.ad.lookup("jobuniverse") in BESIDE_THE_SCHEDD
+        return self.ad.lookup("jobuniverse") in UNIVERSES_WITHOUT_SLOT
 
     @property
     def has_ended(self) -> bool:

@@ -51,7 +51,7 @@ class PeriodicPolicy:
         is_too_costly = (
             job.status is Status.HELD and job.ad.get(attr.HOLD_REASON_CODE) == HoldCode.EXPRESSIONS_TOO_COSTLY
         )
-        frequency = CheckFrequency.NONE if is_too_costly else self._settings.policy.watch(job.ad)
+        frequency = CheckFrequency.NONE if is_too_costly else self._settings.policy.check_frequency(job.ad)
         is_timed = frequency is CheckFrequency.ALWAYS or (
             frequency is CheckFrequency.RUNNING and job.status in ACTIVE
         )
