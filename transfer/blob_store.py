@@ -122,10 +122,10 @@ class BlobStore:
                 with suppress(FileNotFoundError):
                     os.unlink(path)
 
-    def begin(self) -> "Incoming":
-        return Incoming(f"{self._own}/incoming.{next(self._serials)}")
+    def begin(self) -> "BlobWriter":
+        return BlobWriter(f"{self._own}/incoming.{next(self._serials)}")
 
-    def admit(self, incoming: "Incoming") -> Blob:
+    def admit(self, incoming: "BlobWriter") -> Blob:
         """Add a fully written blob to the store, and hold it."""
         blob, cached = incoming.blob, f"{self._cache}/{incoming.blob.digest}"
         with self._lock:
@@ -141,7 +141,7 @@ class BlobStore:
             return self._writers.setdefault(blob, threading.Semaphore())
 
 
-class Incoming:
+class BlobWriter:
     """A blob that is being written. It is deleted on `close` unless the store has admitted it."""
 
     def __init__(self, path: str) -> None:
@@ -150,7 +150,7 @@ class Incoming:
         self._hash = hashlib.sha256()
         self._file = open(os.open(path, NEW_FILE, 0o400), "wb", buffering=0)  # noqa: SIM115
 
-    def __enter__(self) -> "Incoming":
+    def __enter__(self) -> "BlobWriter":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -186,7 +186,7 @@ class TransferBlobs:
         """Add a blob to the transfer if the store has it, and return whether it does."""
         return blob in self.blobs or (self.store.hold(blob) and bool(self._adopt_hold(blob)))
 
-    def admit(self, incoming: Incoming) -> Blob:
+    def admit(self, incoming: BlobWriter) -> Blob:
         return self._adopt_hold(self.store.admit(incoming))
 
     def release(self) -> None:

@@ -29,7 +29,7 @@ MAX_LINKS = 40
 class OutputTransfer(NamedTuple):
     """One job's output bundle and where its files go."""
 
-    landing: OutputDestinations
+    destinations: OutputDestinations
     bundle: Bundle
     label: str
     """Names the temporary files. A repeat after a crash has the same label, and so leaves none behind."""
@@ -44,7 +44,7 @@ class _Written(NamedTuple):
 
 def deliver(blob_access: BlobAccess | None, transfers: Sequence[OutputTransfer]) -> list[Problem | None]:
     """Save what can be saved of several jobs' outputs, sharing syncs. Returns each job's first problem."""
-    deliveries = [Delivery(job.landing, job.label, blob_access) for job in transfers]
+    deliveries = [Delivery(job.destinations, job.label, blob_access) for job in transfers]
     for delivery, job in zip(deliveries, transfers, strict=True):
         delivery.write(entries(job.bundle, blob_access))
     commit(deliveries)

@@ -31,7 +31,7 @@ class _Folder(NamedTuple):
     """The real path of the folder of each link that was followed on the way to it."""
 
 
-class Gatherer:
+class BundleBuilder:
     """Reads files and folders below one folder into a bundle, within a size limit."""
 
     def __init__(self, folder: str, limit_bytes: int, blob_access: BlobAccess | None) -> None:
@@ -179,11 +179,11 @@ def check_regular(status: os.stat_result) -> None:
 
 def gather_inputs(blob_access: BlobAccess | None, inputs: Inputs) -> Bundle:
     """Pack a job's input files. Raises FileProblem."""
-    gatherer = Gatherer(inputs.iwd, inputs.limit_bytes, blob_access)
+    builder = BundleBuilder(inputs.iwd, inputs.limit_bytes, blob_access)
     _check_iwd(inputs.iwd)
     for source in inputs.files:
-        gatherer.add(source)
-    return gatherer.finish()
+        builder.add(source)
+    return builder.finish()
 
 
 def _is_socket(path: str) -> bool:

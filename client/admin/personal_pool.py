@@ -81,14 +81,14 @@ class PersonalPool:
             pidfiles.stop([process for process in found if process.name == "master"], MASTER_STOP_TIMEOUT_S)
             pidfiles.stop_in_order(self.processes(), float(pool.SHUTDOWN_FAST_TIMEOUT.default))
         except PermissionError:
-            raise control.NotYours(self.dir) from None
+            raise control.NotPoolOwner(self.dir) from None
         if not any(process.name == "master" for process in found):
             self._kill_abandoned_jobs()
         return bool(found)
 
     def daemons(self) -> list[DaemonStatus]:
         """What the master runs or would run, including nodes that are stopped."""
-        return control.order(self.dir, "report").daemons
+        return control.send_command(self.dir, "report").daemons
 
     def nodes(self) -> list[DaemonStatus]:
         return [daemon for daemon in self.daemons() if daemon.name == "startd"]
@@ -129,7 +129,7 @@ class PersonalPool:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         replace_file(path, os.fsencode(settings))
         try:
-            report = control.order(self.dir, "start", [pidfiles.title("startd", host)])
+            report = control.send_command(self.dir, "start", [pidfiles.title("startd", host)])
             node = self.select("startd", [host])
         except UserError:
             os.unlink(path)
@@ -185,7 +185,9 @@ class PersonalPool:
 
     def _send_command(self, verb: Verb, daemons: list[DaemonStatus] | None) -> MasterStatus:
         try:
-            return control.order(self.dir, verb, None if daemons is None else list(map(_title, daemons)))
+            return control.send_command(
+                self.dir, verb, None if daemons is None else list(map(_title, daemons))
+            )
         except control.NotRunning:
             raise
         except UserError as error:

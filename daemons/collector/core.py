@@ -51,7 +51,7 @@ from roost.protocol.messages.requests import (
     UnmatchableJobs,
 )
 
-from ..common.central_manager import not_an_administrator, own_advert
+from ..common.central_manager import administrator_refusal, advertise_daemon
 from .ads import MAX_QUERY_UNITS, AdStore, QueryTooCostly
 from .pool_clock import ClockSource
 
@@ -148,12 +148,14 @@ class Collector:
             case Drain() if self._access.is_administrator(user, host):
                 return self._drain(caller, request)
         operation = "drain a machine" if isinstance(request, Drain) else "set the pool's clock"
-        return [Send(caller, not_an_administrator(user, operation))]
+        return [Send(caller, administrator_refusal(user, operation))]
 
     def _query(self, request: QueryAds, now: float) -> Message:
         if request.type.lower() in ("collector", "any"):
             self._store.apply(
-                COLLECTOR, own_advert("Collector", self._config, self._started, self._store.totals(now)), now
+                COLLECTOR,
+                advertise_daemon("Collector", self._config, self._started, self._store.totals(now)),
+                now,
             )
         try:
             constraint = parse(request.constraint) if request.constraint else None

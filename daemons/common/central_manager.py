@@ -8,7 +8,7 @@ from roost.protocol.messages.common import Refusal, WireAd
 from roost.protocol.messages.matchmaking import Advertise
 
 
-def own_advert(my_type: str, config: Config, started: float, statistics: WireAd) -> Advertise:
+def advertise_daemon(my_type: str, config: Config, started: float, statistics: WireAd) -> Advertise:
     host = config[pool.FULL_HOSTNAME]
     ad = {
         "MyType": my_type,
@@ -22,7 +22,7 @@ def own_advert(my_type: str, config: Config, started: float, statistics: WireAd)
     return Advertise({}, {host: ad | statistics})
 
 
-def not_an_administrator(user: str, action: str) -> Refusal:
+def administrator_refusal(user: str, action: str) -> Refusal:
     return Refusal(
         f"Only an administrator may {action}, and {user} is not one.",
         "Administrators are named in ALLOW_ADMINISTRATOR or, without that, in QUEUE_SUPER_USERS.",

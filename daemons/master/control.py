@@ -44,12 +44,12 @@ class NotRunning(UserError):
         )
 
 
-class NotYours(UserError):
+class NotPoolOwner(UserError):
     def __init__(self, pool_dir: str) -> None:
         super().__init__(f"The pool in {pool_dir} belongs to another user.")
 
 
-def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> MasterStatus:
+def send_command(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> MasterStatus:
     """Have the master do something to the daemons with these titles, or to all. It does not wait for them."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(ANSWER_TIMEOUT_S)
@@ -60,7 +60,7 @@ def order(pool_dir: str, verb: Verb, titles: list[str] | None = None) -> MasterS
             with connection.makefile("rb") as answers:
                 answer = answers.readline()
         except PermissionError:
-            raise NotYours(pool_dir) from None
+            raise NotPoolOwner(pool_dir) from None
         except (FileNotFoundError, ConnectionError):
             answer = b""
     if not answer:

@@ -36,7 +36,7 @@ from roost.protocol.messages.requests import (
     SetPriority,
 )
 
-from ..common.central_manager import not_an_administrator, own_advert
+from ..common.central_manager import administrator_refusal, advertise_daemon
 from .cycle_timer import TICK_S, CycleTimer
 from .pending_matches import PendingMatches
 from .schedds import Schedds
@@ -181,7 +181,7 @@ class Negotiator:
         elif not isinstance(request, SetPriority):
             answer = Ads(accounting_ads(self.pool_state, now.pool), now.pool)
         elif not self._access.is_administrator(user, host):
-            answer = not_an_administrator(user, "change priorities")
+            answer = administrator_refusal(user, "change priorities")
         elif refusal := set_priority(self.pool_state.accountant, request, now.pool):
             answer = refusal
         else:
@@ -193,7 +193,9 @@ class Negotiator:
     def _advertise(self, now: Now) -> Send:
         self._advertised, self._advertise_at = self._last_cycle, now.steady + REPORT_INTERVAL_S
         statistics = cycle_statistics(self.pool_state, *self._last_cycle)
-        return Send(COLLECTOR, own_advert("Negotiator", self._config, self._started or now.pool, statistics))
+        return Send(
+            COLLECTOR, advertise_daemon("Negotiator", self._config, self._started or now.pool, statistics)
+        )
 
     def _save(self, now: Now, must_succeed: bool = False) -> SaveUsage:
         self._unsaved, self._save_at = False, now.steady + REPORT_INTERVAL_S

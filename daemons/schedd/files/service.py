@@ -242,9 +242,9 @@ class JobFiles:
 
 def _within_limit(outputs: OutputTransfer) -> list[Blob]:
     """A file that alone is past the limit will be refused unread, so it need not cross the network."""
-    if outputs.landing.limit_bytes == file_transfer.NO_LIMIT:
+    if outputs.destinations.limit_bytes == file_transfer.NO_LIMIT:
         return outputs.bundle.blobs
-    max_bytes = max(outputs.landing.limit_bytes, pack_format.MAX_PART_BYTES)
+    max_bytes = max(outputs.destinations.limit_bytes, pack_format.MAX_PART_BYTES)
     return [blob for blob in outputs.bundle.blobs if blob.size <= max_bytes]
 
 

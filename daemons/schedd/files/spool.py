@@ -36,7 +36,7 @@ from roost.protocol.messages.blobs import (
 )
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 from roost.transfer.blob_exchange import BlobExchange
-from roost.transfer.blob_store import Incoming, TransferBlobs
+from roost.transfer.blob_store import BlobWriter, TransferBlobs
 from roost.transfer.errors import FileOperation, FileProblem
 from roost.transfer.folders import remove_tree
 from roost.transfer.fsync import sync_path
@@ -63,7 +63,7 @@ class QueueAccess(Protocol):
 @dataclass(slots=True)
 class _SpoolClient:
     transfer_blobs: TransferBlobs
-    incoming: Incoming | None = None
+    incoming: BlobWriter | None = None
     expiry: asyncio.TimerHandle | None = None
     """None while a request is being carried out."""
 

@@ -17,7 +17,7 @@ from roost.transfer.folders import walk
 from roost.transfer.fsync import sync_tree
 from roost.transfer.links import is_target
 from roost.transfer.pack_format import BlobAccess
-from roost.transfer.packing import READING, Gatherer, gather_inputs, regular_file
+from roost.transfer.packing import READING, BundleBuilder, gather_inputs, regular_file
 from roost.transfer.unpacking import WRITING, Catalog, unpack, was_rewritten
 
 CATALOG = "_condor_input_catalog"
@@ -81,7 +81,7 @@ def pack_spool(blob_access: BlobAccess | None, contents: SpoolContents) -> Spool
     folder, catalog = contents.folder, _read_catalog(contents.folder)
     found = dict(walk(folder))
     parents = {os.path.dirname(name) for name in found}
-    files, log = Gatherer(folder, NO_LIMIT, blob_access), Gatherer(folder, NO_LIMIT, blob_access)
+    files, log = BundleBuilder(folder, NO_LIMIT, blob_access), BundleBuilder(folder, NO_LIMIT, blob_access)
     for name, status in found.items():
         if name == contents.log:
             log.add(TransferSource(name, "log"))

@@ -18,7 +18,7 @@ from roost.transfer.errors import FileOperation, FileProblem, Problem, TooLarge,
 from roost.transfer.folders import walk
 from roost.transfer.links import is_within
 from roost.transfer.pack_format import SMALL_FILE_BYTES, BlobAccess, needed
-from roost.transfer.packing import READ_FLAGS, READING, Gatherer, regular_file
+from roost.transfer.packing import READ_FLAGS, READING, BundleBuilder, regular_file
 from roost.transfer.unpacking import Catalog, was_rewritten
 
 MAX_QUICK_FILES = 32
@@ -83,7 +83,7 @@ class _SandboxScan(NamedTuple):
     disk_kib: int
 
 
-class _OutputGatherer(Gatherer):
+class _OutputBundleBuilder(BundleBuilder):
     """Uploads the outputs that have a URL, and packs the rest. It goes on past a file that fails."""
 
     def __init__(self, folder: str, plan: Outputs, blob_access: BlobAccess | None) -> None:
@@ -184,11 +184,11 @@ def trim_streams(_: BlobAccess | None, folder: str) -> None:
 def _gather(
     blob_access: BlobAccess | None, folder: str, plan: Outputs, sources: list[TransferSource]
 ) -> tuple[Bundle, Problem | None]:
-    gatherer = _OutputGatherer(folder, plan, blob_access)
+    builder = _OutputBundleBuilder(folder, plan, blob_access)
     for source in sources:
-        gatherer.add(source)
+        builder.add(source)
     try:
-        return gatherer.finish(), gatherer.problem
+        return builder.finish(), builder.problem
     except FileProblem as error:
         return Bundle(), error.problem
 

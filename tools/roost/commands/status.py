@@ -4,7 +4,7 @@ import argparse
 import json
 
 from roost.client.admin.personal_pool import PersonalPool
-from roost.daemons.master.control import NotRunning, NotYours
+from roost.daemons.master.control import NotPoolOwner, NotRunning
 
 from ...common.entry import warn
 from ._pool import pool_parser, print_table
@@ -35,7 +35,7 @@ def _daemon_warnings(pool: PersonalPool) -> list[str]:
         daemons = pool.daemons()
     except NotRunning:
         return [f"The master is gone, so nothing is restarted. `roost up --dir {pool.dir}` adopts the rest."]
-    except NotYours:
+    except NotPoolOwner:
         return []
     return [
         f"The {daemon.name} on {daemon.host} has died {daemon.failures} times in a row. See its log."

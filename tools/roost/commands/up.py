@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from roost.client.admin.personal_pool import AlreadyRunning, PersonalPool
 from roost.config.node_files import machines_dir
-from roost.daemons.master.control import MasterStatus, NotRunning, NotYours
+from roost.daemons.master.control import MasterStatus, NotPoolOwner, NotRunning
 
 from ...common.entry import warn
 from ._pool import export_line, is_selected, pool_parser
@@ -38,7 +38,7 @@ def run(arguments: list[str]) -> int:
     except AlreadyRunning as error:
         if options.foreground or not error.same_config:
             raise
-        with suppress(NotRunning, NotYours):
+        with suppress(NotRunning, NotPoolOwner):
             pool.daemons()  # Raises ProtocolMismatch if Roost was upgraded under the running pool.
         print(error)
     return 0
