@@ -96,7 +96,9 @@ class DagNode:
         return self.abort if self.abort and self.abort.status == status else None
 
     def parents(self) -> "list[DagNode]":
-        return sorted({up for link in self.links_in for up in link.parents}, key=lambda up: up.number)
+        return sorted(
+            {parent for edge in self.links_in for parent in edge.parents}, key=lambda parent: parent.number
+        )
 
 
 class Edge:
@@ -146,12 +148,12 @@ class Dag:
         """The number of nodes. As in HTCondor, SERVICE nodes do not count."""
         return sum(node.role is not NodeType.SERVICE for node in self.nodes.values())
 
-    def connect(self, link: Edge) -> None:
-        self.links.append(link)
-        for parent in link.parents:
-            parent.links_out.append(link)
-        for child in link.children:
-            child.links_in.append(link)
+    def connect(self, edge: Edge) -> None:
+        self.links.append(edge)
+        for parent in edge.parents:
+            parent.links_out.append(edge)
+        for child in edge.children:
+            child.links_in.append(edge)
 
     def find_cycle(self) -> list[tuple[DagNode, Edge]]:
         """One cycle, as its nodes with each one's edge to the next. Empty if the DAG has no cycle."""
@@ -161,23 +163,25 @@ class Dag:
         # Each stuck node has a stuck parent, so a walk from parent to parent must come round.
         node, trail = next(iter(stuck)), dict[DagNode, Edge]()
         while True:
-            node, link = next((up, link) for link in node.links_in for up in link.parents if up in stuck)
+            node, edge = next(
+                (parent, edge) for edge in node.links_in for parent in edge.parents if parent in stuck
+            )
             if node in trail:
                 walked = list(trail)
                 later = reversed(walked[walked.index(node) + 1 :])
-                return [(node, link), *((member, trail[member]) for member in later)]
-            trail[node] = link
+                return [(node, edge), *((member, trail[member]) for member in later)]
+            trail[node] = edge
 
     def _never_ready(self) -> dict[DagNode, int]:
-        unmet_links = {node: len(node.links_in) for node in self.nodes.values()}
-        unmet_parents = {link: len(link.parents) for link in self.links}
-        ready = [node for node, count in unmet_links.items() if not count]
+        unmet_edges = {node: len(node.links_in) for node in self.nodes.values()}
+        unmet_parents = {edge: len(edge.parents) for edge in self.links}
+        ready = [node for node, count in unmet_edges.items() if not count]
         while ready:
-            del unmet_links[node := ready.pop()]
-            for link in node.links_out:
-                unmet_parents[link] -= 1
-                for child in () if unmet_parents[link] else link.children:
-                    unmet_links[child] -= 1
-                    if not unmet_links[child]:
+            del unmet_edges[node := ready.pop()]
+            for edge in node.links_out:
+                unmet_parents[edge] -= 1
+                for child in () if unmet_parents[edge] else edge.children:
+                    unmet_edges[child] -= 1
+                    if not unmet_edges[child]:
                         ready.append(child)
-        return unmet_links
+        return unmet_edges

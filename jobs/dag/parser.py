@@ -62,7 +62,7 @@ class _Reader:
         self.dag = Dag()
         self._stack: list[_Source] = []
         self._open_paths: set[str] = set()
-        self._files = self._chars = self._link_ends = 0
+        self._files = self._chars = self._edge_ends = 0
 
     def read(self, path: str, scope: Scope) -> None:
         self._open(path, scope, [], None)
@@ -99,16 +99,16 @@ class _Reader:
             return
         for line in deferred:
             if line.keyword in ("PARENT", "WEAK"):
-                self._connect(scope.link(line), line)
+                self._connect(scope.edge(line), line)
             else:
                 scope.apply(line)
         scope.close()
 
-    def _connect(self, link: Edge, line: DagLine) -> None:
-        self._link_ends += len(link.parents) + len(link.children)
-        if self._link_ends > MAX_LINK_ENDS:
+    def _connect(self, edge: Edge, line: DagLine) -> None:
+        self._edge_ends += len(edge.parents) + len(edge.children)
+        if self._edge_ends > MAX_LINK_ENDS:
             raise line.error(f"the PARENT lines name over {MAX_LINK_ENDS:,} nodes in all.")
-        self.dag.connect(link)
+        self.dag.connect(edge)
 
     def _declare(self, line: DagLine, source: _Source) -> None:
         scope = source.scope
@@ -208,9 +208,9 @@ def _unknown_command(line: DagLine) -> UserError:
     return line.error(f"{quoted(line.keyword)} is not a DAG command.", hint)
 
 
-def _cycle_error(cycle: list[tuple[DagNode, Edge]], links: list[Edge]) -> UserError:
+def _cycle_error(cycle: list[tuple[DagNode, Edge]], edges: list[Edge]) -> UserError:
     """The error for a cycle. It names the cycle's last PARENT line, as the one that closed it."""
-    position = {link: index for index, link in enumerate(links)}
+    position = {edge: index for index, edge in enumerate(edges)}
     last = max(range(len(cycle)), key=lambda index: position[cycle[index][1]])
     names = [node.name for node, _ in (*cycle[last + 1 :], *cycle[: last + 1])]
     if len(names) > MAX_NAMES_SHOWN:

@@ -35,13 +35,17 @@ def waits(dag: Dag, history: NodesLogState) -> dict[str, list[str]]:
     verdicts = {name: past.verdict for name, past in history.nodes.items()}
     verdicts |= {name: NodeResult.SUCCEEDED for name, node in dag.nodes.items() if node.done}
 
-    def unmet(link: Edge) -> list[str]:
-        enough = (NodeResult.SUCCEEDED, NodeResult.FAILED) if link.weak else (NodeResult.SUCCEEDED,)
-        return [parent.name for parent in link.parents if verdicts.get(parent.name) not in enough]
+    def unmet(edge: Edge) -> list[str]:
+        enough = (NodeResult.SUCCEEDED, NodeResult.FAILED) if edge.weak else (NodeResult.SUCCEEDED,)
+        return [parent.name for parent in edge.parents if verdicts.get(parent.name) not in enough]
 
-    by_link, waiting = {link: unmet(link) for link in dag.links}, {}
+    by_edge, waiting = {edge: unmet(edge) for edge in dag.links}, {}
     for name, node in dag.nodes.items():
         if node.role is not NodeType.SERVICE and verdicts.get(name, NodeResult.RETRIED) is NodeResult.RETRIED:
-            lists = [by_link[link] for link in node.links_in]
-            waiting[name] = lists[0] if len(lists) == 1 else list({up: None for ups in lists for up in ups})
+            lists = [by_edge[edge] for edge in node.links_in]
+            waiting[name] = (
+                lists[0]
+                if len(lists) == 1
+                else list({parent: None for parents in lists for parent in parents})
+            )
     return waiting

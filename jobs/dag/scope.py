@@ -57,7 +57,7 @@ class Scope:
                 change(node)
         line.end()
 
-    def link(self, line: DagLine) -> Edge:
+    def edge(self, line: DagLine) -> Edge:
         if weak := line.keyword == "WEAK":
             line.choice("PARENT")
         names = line.words()

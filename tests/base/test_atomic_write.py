@@ -13,7 +13,7 @@ def test_a_reader_of_the_old_file_keeps_it_and_the_new_has_its_own_mode(tmp_path
     assert os.listdir(tmp_path) == ["secret"]
 
 
-def test_a_failure_names_the_file_and_leaves_no_draft(tmp_path):
+def test_a_failure_names_the_file_and_leaves_no_temporary_file(tmp_path):
     (path := tmp_path / "folder").mkdir()
     with pytest.raises(IsADirectoryError) as failure:
         replace_file(path, b"new")

@@ -96,7 +96,7 @@ def test_what_will_not_happen_is_warned_of(source, warning):
     assert warning in ignored_settings.warnings(Config.from_text(source, path="f"))[-1]
 
 
-def test_tuning_and_own_macros_pass_in_silence():
+def test_tuning_and_own_macros_cause_no_warning():
     source = "NEGOTIATOR_INTERVAL = 1\nSEC_DEFAULT_ENCRYPTION = required\nDOCKER =\nShelf = 3"
     source += "\nMIN_JOBS_RUNNING = 1\nSTARTD = /x\nNO = false\nEVENT_LOG = $(NO)"
     source += "\nuse POLICY : Always_Run_Jobs"

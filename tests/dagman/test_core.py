@@ -134,7 +134,7 @@ def test_tolerance(tolerance, trace):
     assert harness.run({"A": [1, 1]}) == f"submit A, {trace}"
 
 
-def test_a_deferred_script_gives_up_its_turn():
+def test_a_deferred_script_frees_its_place_under_the_throttle():
     harness = DagmanHarness(dag_of(jobs("A B") + "SCRIPT DEFER 4 30 PRE ALL_NODES pre"), max_pre=1)
     harness.end_script("PRE", "A", 4)
     harness.end_script("PRE", "B")

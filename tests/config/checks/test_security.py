@@ -43,7 +43,7 @@ def test_a_setting_that_is_not_applied_is_refused_with_its_line(line, rest):
 
 
 @pytest.mark.parametrize("source", ACCEPTED)
-def test_what_roost_does_anyway_passes_in_silence(source):
+def test_what_roost_does_anyway_is_accepted(source):
     config = Config.from_text(source)
     security.check(config)
     assert ignored_settings.warnings(config) == []

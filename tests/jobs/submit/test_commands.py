@@ -224,7 +224,7 @@ def test_file_checks_can_be_made_refusals(desk):
         desk.expand("log = absent/l", desk.context("SUBMIT_SKIP_FILECHECKS = false"))
 
 
-def test_a_script_with_windows_line_ends_needs_leave(desk):
+def test_a_script_with_windows_line_ends_needs_allow_crlf_script(desk):
     desk.write("job.sh", "#!/bin/sh\r\n")
     with pytest.raises(UserError, match="CRLF"):
         desk.expand("")

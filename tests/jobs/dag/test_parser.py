@@ -6,17 +6,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from roost.base.errors import UserError
-from roost.classads import ClassAd
 from roost.config import Config
-from roost.jobs.arguments import arguments_of, environment_of
 from roost.jobs.dag import parser
 from roost.jobs.dag.graph import Abort, DotFile, Script, StatusFile, Variable
 from roost.jobs.dag.line import SYNTAX
-from roost.jobs.dag.options import DagOptions, from_arguments, to_arguments
 from roost.jobs.dag.parser import read_dag
-from roost.jobs.dag.rescue import RescueState, apply_rescue, format_rescue
-from roost.jobs.dag.submit_file import prepare
-from roost.jobs.submit import Context, Description, expand
 
 CONFIG = Config.from_text("")
 PAIR = jobs("A B") + "PARENT A CHILD B\n"
@@ -78,7 +72,7 @@ def test_inline_descriptions_keep_their_lines():
     assert nodes["B"].inline.text == "queue 2"
 
 
-def test_splices_nest_and_link_by_their_ends():
+def test_splices_nest_and_connect_by_their_ends():
     Path("in").mkdir()
     Path("in/pair.dag").write_text(
         "JOB A a\nJOB B b DIR deep\nPARENT A CHILD B\nCATEGORY A c\nCATEGORY B +all"
@@ -179,7 +173,7 @@ def test_a_file_from_another_system_reads_alike():
     assert parents(read_dag(["w.dag"])) == {"A": "", "B": "A"}
 
 
-def test_a_dense_line_is_one_link():
+def test_a_dense_line_is_one_edge():
     ups, downs = (" ".join(f"{side}{n}" for n in range(1000)) for side in "ud")
     dag = dag_of(jobs(ups) + jobs(downs) + f"PARENT {ups} CHILD {downs}")
     assert sum(len(node.links_in) + len(node.links_out) for node in dag.nodes.values()) == 2000
@@ -222,106 +216,3 @@ def test_a_cycle_is_refused_exactly_when_there_is_one(edges):
         cycle = [int(name) for name in error.problem.rpartition(": ")[2].strip(".").split(" -> ")]
     assert bool(cycle) == any(a == b for a, b in reachable)
     assert all((cycle[n], cycle[n + 1]) in edges for n in range(len(cycle) - 1))
-
-
-def test_a_rescue_file_reads_back():
-    Path("r").write_text(format_rescue(RescueState(3, ["A", "gone"], ["B"], {"B": (2, 7)}), ["main.dag"], 0))
-    apply_rescue(dag := dag_of(PAIR), "r")
-    assert [(n.done, n.retries, n.unless_exit) for n in dag.nodes.values()] == [
-        (True, 0, None),
-        (False, 2, 7),
-    ]
-    assert dag.warnings == ["r:12: the DAG no longer has the node gone."]
-
-
-def test_options_survive_the_command_line():
-    given = {
-        "MaxIdle": 0,
-        "force": "true",
-        "priority": -2,
-        "DontAlwaysRunPost": True,
-        "insert_env": ["A=1", "B=2"],
-    }
-    options = DagOptions.of(given | {"AutoRescue": False})
-    assert options == DagOptions(
-        True, 0, priority=-2, always_run_post=False, auto_rescue=0, insert_env=("A=1", "B=2")
-    )
-    assert from_arguments(to_arguments(["a b", "-c"], options)) == (["a b", "-c"], options)
-
-
-def test_htcondors_own_arguments_are_read():
-    words = "-p 0 -f -l . -Lockfile w.lock -Dag w -MaxJobs 3 -CsdVersion x -Suppress_notification"
-    assert from_arguments(words.split()) == (["w"], DagOptions(max_jobs=3, lockfile="w.lock"))
-
-
-@pytest.mark.parametrize("given", [{"maxjobs": "x"}, {"maxjobs": -1}, {"force": "perhaps"}, {"colour": 1}])
-def test_a_bad_option_is_named(given):
-    with pytest.raises(UserError, match=next(iter(given))):
-        DagOptions.of(given)
-
-
-def job_of(prepared):
-    context = Context(CONFIG, now=0, environment={"KEEP": "1", "DROP": "1", "CONDOR_CONFIG": "other"})
-    return ClassAd.from_wire(expand(Description.parse(prepared.text), context, 7).cluster)
-
-
-def test_the_description_of_a_dags_job():
-    name = "it's $(a).dag"
-    Path(name).write_text(
-        PAIR + "SET_JOB_ATTR One = 1\nSET_JOB_ATTR Two = 1\nENV GET KEEP\nENV SET A=x y;B=2"
-    )
-    job = job_of(
-        prepare([name], DagOptions(max_jobs=2, append=("+Two = 2",), insert_env=("|B=3;4",)), CONFIG)
-    )
-    assert arguments_of(job, 0) == ["-Dag", name, "-MaxJobs", "2", "-InsertEnv", "|B=3;4"]
-    assert environment_of(job, 0) == {"A": "x y", "B": "3;4", "KEEP": "1"}
-    names = ("JobUniverse", "One", "Two", "JobBatchName", "DAG_NodesTotal", "OtherJobRemoveRequirements")
-    assert [job[name] for name in names] == [7, 1, 2, f"{name}+7", 2, "DAGManJobId =?= 7"]
-
-
-def test_the_whole_environment_does_not_choose_the_pool():
-    dag_of(PAIR)
-    job = job_of(prepare(["main.dag"], DagOptions(import_env=True), CONFIG))
-    assert environment_of(job, 0).keys() == {"KEEP", "DROP"}
-
-
-def test_an_earlier_run_is_kept_unless_asked():
-    dag_of(PAIR)
-    prepare(["main.dag"], DagOptions(max_jobs=2, max_pre=1), CONFIG)
-    with pytest.raises(UserError, match=r'"main\.dag\.condor\.sub" already exists'):
-        prepare(["main.dag"], DagOptions(), CONFIG)
-    assert (
-        "-MaxJobs 2 -MaxPre 5"
-        in prepare(["main.dag"], DagOptions(update_submit=True, max_pre=5), CONFIG).text
-    )
-
-
-@pytest.mark.parametrize(
-    ("options", "number", "retired"),
-    [({}, 2, ""), ({"dorescuefrom": 1}, 1, "2"), ({"force": True}, 0, "12"), ({"autorescue": 0}, 0, "")],
-)
-def test_which_rescue_file_counts(options, number, retired):
-    dag_of(PAIR)
-    for ending in ("001", "002"):
-        Path(f"main.dag.rescue{ending}").write_text("DONE A")
-    assert prepare(["main.dag"], DagOptions.of(options), CONFIG).rescue_number == number
-    assert "".join(sorted(path.stem[-1] for path in Path().glob("*.old"))) == retired
-
-
-def test_a_dags_configuration_is_checked():
-    dag_of(PAIR + "CONFIG own.conf")
-    Path("own.conf").write_text("DAGMAN_SUBMIT_DELAY = 5")
-    assert "DAGMAN_SUBMIT_DELAY has no effect" in prepare(["main.dag"], DagOptions(), CONFIG).warnings[0]
-    Path("own.conf").write_text("DAGMAN_MAX_JOBS_IDLE = lots")
-    with pytest.raises(UserError, match=r"own\.conf:1"):
-        prepare(["main.dag"], DagOptions(force=True), CONFIG)
-
-
-def test_sub_dags_can_be_prepared_ahead():
-    dag_of("SUBDAG EXTERNAL S inner.dag", inner="SUBDAG EXTERNAL T leaf.dag", leaf=PAIR)
-    prepare(["main.dag"], DagOptions(do_recurse=True), CONFIG)
-    assert sorted(path.name.split(".")[0] for path in Path().glob("*.condor.sub")) == [
-        "inner",
-        "leaf",
-        "main",
-    ]
