@@ -14,8 +14,8 @@ from roost.jobs.dag.nodes_log import (
     NodeResult,
     NodesLogState,
     adopted,
-    placed,
     reset,
+    submitted,
 )
 from roost.jobs.dag.progress import waits
 from roost.jobs.events import Code, JobEvent, LogReader, build
@@ -54,7 +54,7 @@ def adopt(pool: Pool, log: NodesLog) -> NodesLogState:
     for name, (number, jobs, _, _) in list(history.nodes.items()):
         if jobs and jobs.queued:
             size = queued.get((name, jobs.cluster))
-            notes.append(placed(name, number, jobs.cluster, size, now) if size else reset(name, now))
+            notes.append(submitted(name, number, jobs.cluster, size, now) if size else reset(name, now))
             history.add_note(notes[-1])
     log.replace_notes(notes)
     return history

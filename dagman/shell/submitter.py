@@ -42,7 +42,7 @@ class NodeSubmitter:
                 answers.append(NodeSubmitFailed(action.node, str(error)))
                 continue
             self._log.add_note(
-                nodes_log.placed(action.node.name, action.try_number, ads.id, len(ads.procs), granted.now)
+                nodes_log.submitted(action.node.name, action.try_number, ads.id, len(ads.procs), granted.now)
             )
             batch.append((action, ads))
             if (jobs := jobs + len(ads.procs)) >= MAX_JOBS_PER_REQUEST:

@@ -240,7 +240,7 @@ def began(run: str, now: float) -> JobEvent:
     return _note(0, now, f"DAGMan log format {FORMAT_VERSION} for job {run}")
 
 
-def placed(node: str, number: int, cluster: int, size: int, now: float) -> JobEvent:
+def submitted(node: str, number: int, cluster: int, size: int, now: float) -> JobEvent:
     return _note(cluster, now, f"DAGMan node {node} try {number} has {size} job(s)")
 
 

@@ -182,7 +182,7 @@ class DagmanProcess(SimulatedProcess):
                 self._answer(fx.NodeSubmitFailed(action.node, error.problem))
                 continue
             self._write_note(
-                history.placed(action.node.name, action.try_number, ads.id, len(ads.procs), granted.now)
+                history.submitted(action.node.name, action.try_number, ads.id, len(ads.procs), granted.now)
             )
             self._ask(ask.Submit([ads]), partial(self._on_submitted, action, ads))
 

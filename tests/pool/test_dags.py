@@ -313,7 +313,7 @@ def test_what_the_log_lacks_is_found_in_the_history(pool):
 def test_a_submission_that_was_cut_off_is_made_under_its_id(pool):
     with client(pool) as schedd:
         cluster = schedd.new_clusters().first
-    pool.write("w.dag.journal", format_event(nodes_log.placed("A", 0, cluster, 1, 0)))
+    pool.write("w.dag.journal", format_event(nodes_log.submitted("A", 0, cluster, 1, 0)))
     assert outcome(pool, start(pool, "JOB A step.sub", "-DoRecovery")) == "0"
     assert (trace(pool), final(pool, cluster, "DAGNodeName")) == ("A", "A")
 

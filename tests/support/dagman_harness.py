@@ -117,7 +117,7 @@ class DagmanHarness:
         if name in self.refuse:
             return fx.NodeSubmitFailed(order.node, "no", may_retry=self.refuse[name])
         cluster = order.cluster or len(self.orders) + 1
-        self.log.append(nodes_log.placed(name, order.try_number, cluster, size, self.now))
+        self.log.append(nodes_log.submitted(name, order.try_number, cluster, size, self.now))
         if cluster not in self.clusters and crash != "before":
             self.clusters[cluster], self.queue[name] = set(range(size)), cluster
             self.trace.append(f"submit {name}")

@@ -8,7 +8,7 @@ from roost.dagman.core import Dagman
 from roost.dagman.shell.nodes_log import NodesLog
 from roost.dagman.shell.recovery import adopt, read_history, reset_unfinished
 from roost.jobs.dag.files import RunFiles
-from roost.jobs.dag.nodes_log import NodeResult, NodesLogState, placed
+from roost.jobs.dag.nodes_log import NodeResult, NodesLogState, submitted
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.events import Code, JobEvent, format_event
 from tests.support import nodes_logs as logs
@@ -20,7 +20,7 @@ def files(tmp_path):
 
 
 def test_the_log_is_read_once_the_schedd_has_finished_it(tmp_path, files):
-    (tmp_path / "main.dag.journal").write_text(format_event(placed("a", 0, 7, 1, 0.0)))
+    (tmp_path / "main.dag.journal").write_text(format_event(submitted("a", 0, 7, 1, 0.0)))
     text, log = logs.terminated(7), tmp_path / "main.dag.nodes.log"
     log.write_text(text[:20])
     pool = SimpleNamespace(await_logs=lambda: log.write_text(text))
