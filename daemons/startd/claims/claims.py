@@ -228,7 +228,7 @@ class SlotClaims:
         if claim:
             user, preference = self._user_of(claim), rank(slot.ad, claim.job, self._step.now.pool)
             attributes = {"PreemptingOwner": user, "PreemptingUser": user, "PreemptingRank": preference}
-        slot.set_layer("successor", attributes)
+        slot.set_layer("preempting claim", attributes)
         self._node.mark_changed(slot, urgent=True)
         if slot.claim and slot.claim.active:
             self._runs.apply_policy(slot.claim.active)
