@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from roost.classads import ClassAd, Expr
-from roost.client.explain.streams import owns_files
+from roost.client.explain.output_files import owns_files
 from roost.client.explain.why import Explainer
 from roost.client.jobs.ids import id_of
 from roost.client.pool import Pool, Refused

@@ -6,7 +6,7 @@ A running job's come from its node, and the schedd decides who may see them.
 from msgspec import Struct
 
 from roost.classads import ClassAd
-from roost.client.explain.streams import MAX_BYTES, OutputWithheld, path_of, saved_tail
+from roost.client.explain.output_files import MAX_BYTES, OutputWithheld, path_of, saved_tail
 from roost.client.pool import Pool, Refused
 from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE
@@ -25,6 +25,7 @@ class Stream(Struct):
 
 
 def streams(pool: Pool, job: JobId) -> list[Stream]:
+    """The end of a job's stdout and stderr, or for each a note that says why it is not shown."""
     explanation = pool.explain(job)
     ad = _plain(explanation.ad)
     found = []

@@ -25,6 +25,8 @@ _UNFINISHED = ("running", "suspended", "idle", "held")
 
 
 class Progress(Struct):
+    """A batch's progress, as the page receives it."""
+
     id: int
     """Its first cluster."""
     name: str
@@ -41,6 +43,8 @@ class Progress(Struct):
 
 
 class BatchRow(NamedTuple):
+    """A batch's progress, with the groups of jobs that it was counted from."""
+
     progress: Progress
     queued: list[BatchGroup]
     ended: list[BatchGroup]

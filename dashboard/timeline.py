@@ -54,6 +54,8 @@ Bar = tuple[str, int, str, float, float, State]
 
 
 class Timeline:
+    """The recently ended jobs and runs, kept between snapshots."""
+
     def __init__(self) -> None:
         self.ended: deque[BatchGroup] = deque(maxlen=MAX_ENDED_JOBS)
         """The end of the history, oldest first."""

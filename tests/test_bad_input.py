@@ -17,8 +17,8 @@ from roost.jobs import cron, dependencies, file_transfer, match_expansion
 from roost.jobs.events import LogReader
 from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import windows
-from roost.tools.common.ad_files import SavedAds
 from roost.tools.common.options import ParsedFlag
+from roost.tools.common.saved_ads import SavedAds
 from roost.tools.output import cells
 
 AD = 'A = 1\nB = "x y"\nC = {1, 2.5}\nD = [a = 1]\nE = A > 2 ? B : undefined\n'

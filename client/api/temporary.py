@@ -16,7 +16,7 @@ from roost.daemons.master.control import decode_answer
 from roost.daemons.master.pool_setup import config_path
 
 from ..admin.installation import link_commands
-from . import temporary_cleanup
+from . import temporary_watchdog
 from .blocking import Client
 from .descriptions import AnyPath, Settings, configuration_text
 
@@ -41,7 +41,7 @@ class TemporaryPool(Client):
         for host in nodes or ():
             check_host(host)
         self._root = os.path.join(tempfile.gettempdir(), f"roost-{os.urandom(8).hex()}")
-        self.dir = temporary_cleanup.pool_dir(self._root)
+        self.dir = temporary_watchdog.pool_dir(self._root)
         """The pool's DIR. Its daemons' logs are in DIR/log."""
         self.config_path = config_path(self.dir)
         self.warnings: list[str] = []
@@ -82,7 +82,7 @@ class TemporaryPool(Client):
             if self._watchdog and self._watchdog.stdout:
                 with self._watchdog.stdout as answer:
                     answer.read()  # A pool that is still starting has no pid files to be found by.
-            temporary_cleanup.stop_and_delete(self._root)
+            temporary_watchdog.stop_and_delete(self._root)
             if self._watchdog:
                 self._watchdog.kill()
                 self._watchdog.wait()
@@ -103,7 +103,7 @@ class TemporaryPool(Client):
     def _launch(self, folder: str) -> None:
         with open(open_pidfd(self._owner_pid), "rb", buffering=0) as owner:
             self._watchdog = subprocess.Popen(
-                [sys.executable, "-P", "-m", temporary_cleanup.__name__, self._root, folder],
+                [sys.executable, "-P", "-m", temporary_watchdog.__name__, self._root, folder],
                 stdin=owner,
                 stdout=subprocess.PIPE,
                 start_new_session=True,

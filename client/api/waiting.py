@@ -87,7 +87,7 @@ class _Subscriber:
 
 
 class Wait(_Subscriber):
-    """One wait, with the arguments of `Client.wait`."""
+    """One call of `Client.wait`: `run` blocks until it is over, and `cancel` ends it from any thread."""
 
     def __init__(
         self,

@@ -25,10 +25,10 @@ from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from ..admin.configured_slots import absent_nodes
 from ..jobs.ids import id_of
 from ..pool import Pool
-from .streams import OutputWithheld, path_of, saved_tail
+from .output_files import OutputWithheld, path_of, saved_tail
 
 STDERR_BYTES_READ = 2000
-KINDS_SHOWN = 3
+MAX_GROUPS_SHOWN = 3
 DEPENDENCIES_FOLLOWED = 3
 """Both how many of one job's, and how far down a chain."""
 _WAITING = f"JobStatus == {Status.IDLE:d} || JobStatus == {Status.HELD:d}"
@@ -75,7 +75,7 @@ class Explainer:
         headline = f"Cluster {cluster} has {self._count_summary(whole, sample)}."
         runs, now = self.pool.attempts(cluster), self.pool.now
         findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster)
-        for ids in islice(self.waiting_groups(whole), KINDS_SHOWN):
+        for ids in islice(self.waiting_groups(whole), MAX_GROUPS_SHOWN):
             findings += self.group_findings(ids)
         return Report(str(cluster), "cluster", headline, findings)
 
@@ -123,6 +123,7 @@ class Explainer:
         return f"{counted(total, 'job')}: {parts}"
 
     def _wait_findings(self, job: ClassAd, explanation: requests.Explanation, depth: int) -> list[Finding]:
+        """Why an idle job waits: the schedd's conditions, the slots, and its place in the queue."""
         found = self.obstacles(job, explanation.now)
         if marks := avoided_nodes(self.pool, job[attr.CLUSTER_ID]) if "AvoidedMachines" in job else []:
             found = marks + [finding for finding in found if finding.kind != "avoided"]
@@ -131,9 +132,8 @@ class Explainer:
             for wait in explanation.waits
             if wait.kind != "back_off" or not any(finding.kind == "avoided" for finding in found)
         ]
-        if any(
-            reason.kind != "back_off" for reason in schedd_waits
-        ):  # Which machines are free matters only after that.
+        # Which machines are free matters only once the schedd lets the job start.
+        if any(reason.kind != "back_off" for reason in schedd_waits):
             found = [finding for finding in found if finding.fatal or finding.kind == "node_down"]
         elif explanation.request is not None and not any(
             each.fatal or each.kind == "node_down" for each in found
@@ -146,6 +146,7 @@ class Explainer:
     def _position_findings(
         self, explanation: requests.Explanation, request: int, is_busy: bool
     ) -> list[Finding]:
+        """The negotiator's reasons, and how many jobs are ahead of this one."""
         try:
             position = self.pool.queue_position(explanation.schedd, request)
         except UserError:  # It has been matched since, or the negotiator has not heard of it yet.

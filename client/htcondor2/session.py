@@ -32,6 +32,7 @@ def translated() -> Iterator[None]:
 
 
 def selected(schedd: str | None = None) -> Client:
+    """The shared client of the pool that CONDOR_CONFIG now selects."""
     return _client(default_path(), schedd)
 
 

@@ -12,7 +12,7 @@ NO_JOB = JobId(0, 0)
 
 
 def job_id(text: str) -> JobId | None:
-    """Reads "12.3", or "12" for the whole cluster."""
+    """Parse "12.3", or "12" for the whole cluster. Returns None for anything else."""
     parts = text.removesuffix(".").split(".")
     if len(parts) > 2 or not all(part.isdecimal() and len(part) <= MAX_ID_DIGITS for part in parts):
         return None

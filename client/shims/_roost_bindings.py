@@ -17,6 +17,8 @@ _LIBRARIES = {
 
 
 class _FallbackFinder:
+    """An import finder, tried last, for Roost and the libraries that it needs."""
+
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if name == "roost":

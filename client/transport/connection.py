@@ -50,6 +50,8 @@ class NoPool(Unreachable):
 
 
 class SocketConnection:
+    """A `Connection` by Unix socket. The first frame each way carries the protocol's version."""
+
     def __init__(self, path: str) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
         self._daemon = os.path.basename(path).partition(".")[0]
@@ -95,6 +97,7 @@ class SocketConnection:
 
 
 def checked_frame(request: Message, with_hello: bool = False) -> bytearray:
+    """Encode a request as a frame. Raises UserError if it cannot be encoded or is too large."""
     try:
         data = frame(hello(request) if with_hello else request)
     except UnicodeEncodeError as error:

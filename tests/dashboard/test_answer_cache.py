@@ -57,7 +57,7 @@ async def test_a_fault_in_one_answer_does_not_stop_the_next():
     assert (await world.answers.get("other", lambda _: 1)).body == b"1"
 
 
-async def test_too_many_different_questions_are_refused():
+async def test_too_many_different_queries_are_refused():
     answers = World().answers
     statuses = [(await answers.get(key, lambda _: 1)).status for key in range(MAX_ANSWERS + 1)]
     assert statuses == [200] * MAX_ANSWERS + [429]

@@ -10,8 +10,7 @@ from shared_pools import shared_pool
 
 from roost.client.pool import Pool
 from roost.config import load
-from roost.dashboard import jobs, output, timeline
-from roost.dashboard import snapshot as observer
+from roost.dashboard import jobs, output
 from roost.dashboard.snapshot import SnapshotReader
 from roost.dashboard.windows import Windows
 from roost.protocol.messages.common import JobId
@@ -88,13 +87,13 @@ def test_a_bad_node_is_marked_and_its_failed_runs_are_drawn(start_pool, connect)
     assert set(runs) == {("good", "done"), ("bad", "failed")}
 
 
-def test_a_snapshot_is_bounded_and_says_what_it_lacks(pool, connect, monkeypatch):
-    for module, limit, value in [
-        (timeline, "MAX_ENDED_JOBS", 5),
-        (timeline, "FIRST_PAGE_JOBS", 2),
-        (observer, "MAX_BATCHES", 1),
+def test_a_snapshot_is_bounded_and_says_what_it_omits(pool, connect, monkeypatch):
+    for limit, value in [
+        ("timeline.MAX_ENDED_JOBS", 5),
+        ("timeline.FIRST_PAGE_JOBS", 2),
+        ("snapshot.MAX_BATCHES", 1),
     ]:
-        monkeypatch.setattr(module, limit, value)
+        monkeypatch.setattr(f"roost.dashboard.{limit}", value)
     client, reader = connect(pool), SnapshotReader()
     for count, unseen, batches in [(1, 0, 1), (3, 0, 2), (8, 3, 1)]:
         pool.submit(f"executable = /bin/true\nqueue {count}")

@@ -4,10 +4,7 @@ from collections.abc import Callable, Iterable
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, is_true, parse
-from roost.client.jobs.ids import NO_JOB
-from roost.client.jobs.ids import id_clause as id_clause
-from roost.client.jobs.ids import is_named as is_named
-from roost.client.jobs.ids import job_id as job_id
+from roost.client.jobs.ids import NO_JOB, id_clause, is_named, job_id
 from roost.client.pool import Pool
 from roost.config.timezone import use_timezone
 from roost.jobs import attributes as attr

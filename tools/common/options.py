@@ -1,4 +1,4 @@
-"""HTCondor's command-line flags, parsed from one table that also prints -help.
+"""The parser of HTCondor's command-line flags, driven by one table that also prints -help.
 
 A flag takes one dash or two, may be cut short down to its stated minimum, and may carry a suffix (`-af:jh`).
 A full name always wins; where an abbreviation fits several flags, the first in the table does.

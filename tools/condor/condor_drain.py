@@ -4,6 +4,7 @@ from typing import Literal
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, is_true
+from roost.client.jobs.ids import is_named
 from roost.client.pool import Pool
 from roost.protocol.messages.requests import Drain
 
@@ -56,7 +57,7 @@ def run(arguments: list[str]) -> int:
 
 def _slots_of(pool: Pool, name: str) -> list[ClassAd]:
     slots = pool.ads()
-    machines = {slot["Machine"] for slot in slots if job_selection.is_named(slot["Name"], name)}
+    machines = {slot["Machine"] for slot in slots if is_named(slot["Name"], name)}
     if len(machines) > 1:
         raise UserError(f"{name} could be any of {', '.join(sorted(machines))}.", hint="Give the full name.")
     if not machines:

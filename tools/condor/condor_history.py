@@ -5,6 +5,7 @@ from itertools import chain, islice, takewhile
 from typing import TYPE_CHECKING
 
 from roost.classads import ClassAd, Expr, is_true, parse
+from roost.client.jobs.ids import id_clause, job_id
 from roost.client.pool import ALL_JOBS, Pool
 from roost.jobs import attributes as attr
 
@@ -12,10 +13,10 @@ from ..common import job_selection
 from ..common.entry import command
 from ..common.options import VERSION_FLAG, Flag, Options, Parser
 from ..output.cells import all_reads, expression, reads_of
-from ..output.choice import OUTPUT_FLAGS, Printer, WholeAds, chosen_printer, write
+from ..output.printers import OUTPUT_FLAGS, Printer, WholeAds, chosen_printer, write
 
 if TYPE_CHECKING:
-    from ..common.ad_files import SavedAds
+    from ..common.saved_ads import SavedAds
 
 PARSER = Parser(
     "condor_history [options] [CLUSTER | CLUSTER.PROC | OWNER]...\nShow the jobs that have left the queue.",
@@ -45,7 +46,7 @@ def run(arguments: list[str]) -> int:
 
         printer = history_table()
     if file := options.last("file", "userlog"):
-        from ..common.ad_files import SavedAds
+        from ..common.saved_ads import SavedAds
 
         _show(SavedAds.read(file), options, printer)
     else:
@@ -88,8 +89,8 @@ def _stop_condition(options: Options) -> Expr | None:
     if (moment := options.integer("completedsince")) is not None:
         return parse(f"CompletionDate > 0 && CompletionDate <= {moment}")
     if text := options.value("since"):
-        job = job_selection.job_id(text)
-        return expression(job_selection.id_clause(job) if job else text)
+        job = job_id(text)
+        return expression(id_clause(job) if job else text)
     return None
 
 

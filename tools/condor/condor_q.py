@@ -21,11 +21,11 @@ from ..common import job_selection
 from ..common.entry import command
 from ..common.options import VERSION_FLAG, Flag, Options, Parser
 from ..output.cells import all_reads
-from ..output.choice import OUTPUT_FLAGS, STYLES, Printer, WholeAds, chosen_printer, write
+from ..output.printers import OUTPUT_FLAGS, STYLES, Printer, WholeAds, chosen_printer, write
 from .views import batches
 
 if TYPE_CHECKING:
-    from ..common.ad_files import SavedAds
+    from ..common.saved_ads import SavedAds
 
 PARSER = Parser(
     "condor_q [options] [CLUSTER | CLUSTER.PROC | OWNER]...\nShow the jobs in the queue.",
@@ -78,7 +78,7 @@ def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
     printer = chosen_printer(options, of_jobs=True, implied=(attr.CLUSTER_ID, attr.PROC_ID))
     if file := options.last("jobads", "userlog"):
-        from ..common.ad_files import SavedAds
+        from ..common.saved_ads import SavedAds
 
         _Query(SavedAds.read(file), options, printer).show(f"{file.name.title()}: {file.values[0]}")
         return 0

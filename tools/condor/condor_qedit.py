@@ -7,6 +7,7 @@ from roost.base.errors import UserError
 from roost.base.text import read_text, split_list
 from roost.classads import Expr, ParseError, parse
 from roost.classads.ad import is_name
+from roost.client.jobs.ids import job_id
 from roost.client.pool import Pool
 from roost.config.macros import Lines
 from roost.jobs.submit.ignored import ignored_attributes
@@ -67,7 +68,7 @@ def _edit(pool: Pool, selection: Selection, edits: dict[str, Expr]) -> int:
 def _selection(options: Options) -> tuple[Selection, list[str]]:
     """The jobs, and the words that are left. If nothing else selects jobs, the first word is an owner."""
     words = options.words
-    leading = next((index for index, word in enumerate(words) if not job_selection.job_id(word)), len(words))
+    leading = next((index for index, word in enumerate(words) if not job_id(word)), len(words))
     named = [*words[:leading], *options.values("owner"), *split_list(",".join(options.values("jobids")))]
     constraints = list(filter(str.strip, options.values("constraint")))
     if not named and not constraints:

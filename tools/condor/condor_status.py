@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
+from roost.client.jobs.ids import is_named
 from roost.client.pool import Pool
 
 from ..common import job_selection
@@ -13,13 +14,13 @@ from ..common.advice import note_avoided_nodes
 from ..common.entry import command
 from ..common.options import VERSION_FLAG, Flag, Options, Parser
 from ..output.cells import all_reads, source
-from ..output.choice import OUTPUT_FLAGS, Printer, WholeAds, chosen_printer, write
+from ..output.printers import OUTPUT_FLAGS, Printer, WholeAds, chosen_printer, write
 from ..output.table import SortKey, in_order
 from .views import machines
 from .views.machines import View
 
 if TYPE_CHECKING:
-    from ..common.ad_files import SavedAds
+    from ..common.saved_ads import SavedAds
 
 PARSER = Parser(
     "condor_status [options] [HOST | SLOT@HOST]...\nShow the pool's slots, or its daemons.",
@@ -81,7 +82,7 @@ def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
     printer = chosen_printer(options, of_jobs=False)
     if file := options.last("ads"):
-        from ..common.ad_files import SavedAds
+        from ..common.saved_ads import SavedAds
 
         _show(SavedAds.read(file), options, printer)
     else:
@@ -135,7 +136,7 @@ def _fetch(
     if my_type != "DaemonMaster" or not isinstance(origin, Pool):
         return origin.ads(my_type, constraint, reads)
     # Masters advertise nothing. Any ad from a machine shows that its master is there.
-    from ..common.ad_files import SavedAds
+    from ..common.saved_ads import SavedAds
 
     masters: dict[str, ClassAd] = {}
     for ad in origin.ads("Any", attributes=_MASTER_ATTRIBUTES):
@@ -153,9 +154,7 @@ def _named(ads: list[ClassAd], options: Options) -> list[ClassAd]:
         by_host.setdefault(_short_host(name), []).append(name)
 
     def is_wanted(full_name: str) -> bool:
-        return any(
-            job_selection.is_named(full_name, name) for name in by_host.get(_short_host(full_name), ())
-        )
+        return any(is_named(full_name, name) for name in by_host.get(_short_host(full_name), ()))
 
     found = [ad for ad in ads if is_wanted(str(ad.get("Name"))) or is_wanted(str(ad.get("Machine")))]
     # A slot's name may just be out of use, as a dynamic slot's often is.

@@ -73,7 +73,7 @@ def run(arguments: list[str]) -> int:
 
 
 class _Request:
-    """The description, and what the command line adds to it."""
+    """What one condor_submit is to submit: the description, and what the command line adds to it."""
 
     def __init__(self, options: Options) -> None:
         self.options = options

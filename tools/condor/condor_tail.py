@@ -4,6 +4,7 @@ import sys
 import time
 
 from roost.base.errors import UserError
+from roost.client.jobs.ids import job_id
 from roost.client.pool import Pool, Refused
 from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE, Status
@@ -32,7 +33,7 @@ PARSER = Parser(
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
-    if not options.words or not (named := job_selection.job_id(options.words[0])):
+    if not options.words or not (named := job_id(options.words[0])):
         raise PARSER.error("condor_tail needs a job's id, such as 12.0.")
     job = JobId(named.cluster, max(named.proc, 0))
     requests = _requests(job, options)

@@ -12,12 +12,12 @@ from roost.config.settings import pool as settings
 from roost.protocol.messages.requests import SetPriority
 
 from ..common import job_selection
-from ..common.ad_files import SavedAds
 from ..common.entry import command
 from ..common.options import VERSION_FLAG, Flag, Options, ParsedFlag, Parser, integer
+from ..common.saved_ads import SavedAds
 from ..output import units
 from ..output.cells import quote
-from ..output.choice import OUTPUT_FLAGS, chosen_printer, write
+from ..output.printers import OUTPUT_FLAGS, chosen_printer, write
 from ..output.table import Table, text_column
 from .views.priorities import is_group, priority_lines
 

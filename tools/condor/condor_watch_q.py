@@ -18,7 +18,7 @@ from ..common.entry import command
 from ..common.options import VERSION_FLAG, Flag, Options, Parser, integer
 from ..output import jobs as job_cells
 from ..output.cells import quote
-from .views import watching
+from .views import watch_q
 
 MAX_INTERVAL_S = 86_400
 DEFAULT_INTERVAL_S = 0.5
@@ -62,6 +62,8 @@ _HEADINGS = {"batch": "BATCH", "cluster": "CLUSTER", "log": "LOG"}
 
 
 class _ExitCondition(NamedTuple):
+    """One -exit flag, such as "any,held,1"."""
+
     who: str
     state: str
     code: int
@@ -191,11 +193,11 @@ def _frame(watch: _WatchedJobs, counts: Counter[int], options: Options) -> str:
         for name, jobs in watch.rows.items()
         if _is_on(options, "display-exited") or not FINAL.issuperset(jobs.values())
     }
-    table = watching.table(_HEADINGS[watch.groupby], rows, _is_on(options, "row-progress"), colour)
+    table = watch_q.table(_HEADINGS[watch.groupby], rows, _is_on(options, "row-progress"), colour)
     parts = {
         "table": "\n".join(table),
-        "progress": watching.bar(counts, watching.BAR_WIDTH, colour),
-        "summary": watching.summary(counts, options.value("summary-type") == "percentages"),
+        "progress": watch_q.bar(counts, watch_q.BAR_WIDTH, colour),
+        "summary": watch_q.summary(counts, options.value("summary-type") == "percentages"),
     }
     return "".join(f"{text}\n\n" for switch, text in parts.items() if _is_on(options, switch))
 

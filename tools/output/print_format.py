@@ -11,7 +11,7 @@ from roost.jobs import attributes as attr
 
 from . import cells, jobs, machines, units
 from .cells import Cell
-from .choice import labelled
+from .printers import labelled
 from .table import Column, SortKey, Table
 
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|(\S+)""")

@@ -65,6 +65,7 @@ def central_config(pool_dir: str) -> Config:
 
 
 def invite(config: Config, role: Role, name: str, replace: bool = False) -> Invitation:
+    """Issue a login, and return the invitation that holds its secret."""
     login = checked_login(role, name)
     settings: dict[PoolSetting, str] = {
         setting: value for setting in get_args(PoolSetting) if (value := config.text(setting))

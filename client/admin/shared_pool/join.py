@@ -28,6 +28,7 @@ _COMMAND = "roost join"
 
 
 def join(pool_dir: Path, invitation: Invitation) -> None:
+    """Try the invitation's login from a temporary folder, and only then install it in `pool_dir`."""
     _check_no_other_pool(pool_dir, invitation)
     with tempfile.TemporaryDirectory() as trial:
         _install(Path(trial), invitation)

@@ -196,7 +196,7 @@ def test_events_come_in_order_until_the_stream_is_closed(pool):
     assert [step for step in seen if step[1] not in (Code.IMAGE_SIZE, Code.FILE_TRANSFER)] == steps
 
 
-def test_a_stream_owns_up_to_a_restart_and_goes_on(pool):
+def test_a_stream_reports_a_restart_and_continues(pool):
     with pool.events(timeout=TIMEOUT_S) as events:
         pool.restart("schedd")
         with pytest.raises(EventsMissed):

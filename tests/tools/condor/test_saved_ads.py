@@ -167,7 +167,7 @@ def test_a_row_for_each_job(q):
     assert max(map(len, table(q("-nobatch", "-wide:30")))) == 30
 
 
-def test_nodes_stand_under_their_dag(q):
+def test_nodes_are_listed_under_their_dag(q):
     rows = [row[:20].rstrip() for row in table(q("2", "-nobatch", "-dag"))[1:]]
     assert rows == ["   2.0   ann", "   5.0    |-inner", "   7.0     |-leaf", "   6.0    |-B"]
 
@@ -283,7 +283,7 @@ def test_compact_sums_a_machines_slots(tool):
     assert " ".join(row.split()) == "a.example.org x64/LINUX 2 4 3.00 2 1.00 0.00 ** ? 1.00"
 
 
-def test_users_stand_under_their_groups(tool, tmp_path):
+def test_users_are_listed_under_their_groups(tool, tmp_path):
     usual = {"Priority": 50.0, "PriorityFactor": 100.0, "ResourcesUsed": 1, "AccountingGroup": "optics"}
     ads = [
         ClassAd(usual | {"Name": "optics.ann@x", "WeightedResourcesUsed": 2.0}),

@@ -92,7 +92,7 @@ def test_a_dag_counts_its_nodes_and_resumes_from_its_rescue_file(checked):
         ("log = logs/log", "missing_folder", "missing_folder"),
     ],
 )
-def test_a_file_for_the_lack_of_which_a_job_would_be_held(checked, command, in_a_sandbox, in_place):
+def test_a_missing_file_that_would_hold_the_job(checked, command, in_a_sandbox, in_place):
     for config, kind in (("pool", in_a_sandbox), ("beside", in_place)):
         status, _, kinds = checked("x.sub", f"executable = job.sh\n{command}\nqueue\n", config)
         assert (status, kinds[0]) == (kind.startswith("missing"), kind)
@@ -103,12 +103,12 @@ def test_each_program_of_a_sweep_is_looked_at(checked):
     assert found == (1, "x.sub: 1 of 2 jobs would never run.", ["no_shebang"])
 
 
-def test_more_of_a_limit_than_there_is(checked):
+def test_a_request_over_a_concurrency_limit(checked):
     found = checked("x.sub", "executable = job.sh\nconcurrency_limits = matlab:$(n)\nqueue n in 1 2\n")
     assert found == (1, "x.sub: 1 of 2 jobs would never run.", ["over_limit"])
 
 
 @pytest.mark.parametrize(("config", "status"), [("pool", 1), ("cron", 0)])
-def test_a_nodes_program_may_yet_publish_what_a_job_needs(checked, config, status):
+def test_startd_cron_may_publish_what_a_job_needs(checked, config, status):
     text = "executable = job.sh\nrequirements = IsHealthy\nqueue\n"
     assert checked("x.sub", text, config)[::2] == (status, ["undefined"])

@@ -42,6 +42,8 @@ def check_dag(path: str, checker: Checker) -> Report:
 
 
 class _DagChecker:
+    """Checks DAG files, and collects their SUBDAG nodes in `subdags` to be checked next."""
+
     def __init__(self, checker: Checker) -> None:
         self.total = 0
         self.subdags: deque[tuple[DagNode, str, bool]] = deque()

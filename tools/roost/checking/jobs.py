@@ -22,7 +22,7 @@ from roost.matching.feasibility import Feasibility, TooCostly, needs_machine
 from roost.matching.negotiation.settings import NegotiatorSettings
 from roost.matching.queues import Queues
 
-KINDS_SHOWN = 5
+MAX_FINDINGS_PER_KIND = 5
 _PROGRAM_BYTES = 256
 _TRANSIENT_KINDS = ("busy", "draining")
 _ABOUT_ATTRIBUTES = ("refused", "undefined", "misspelt", "no_match", "conflict")
@@ -220,7 +220,7 @@ def _limit_per_kind(findings: list[Finding]) -> list[Finding]:
     kinds: dict[str, list[Finding]] = {}
     for finding in findings:
         kinds.setdefault(finding.kind, []).append(finding)
-    shown = [finding for same in kinds.values() for finding in same[:KINDS_SHOWN]]
+    shown = [finding for same in kinds.values() for finding in same[:MAX_FINDINGS_PER_KIND]]
     hidden = len(findings) - len(shown)
     return shown + [Finding("more", f"And {hidden:,} more like those.")] * bool(hidden)
 

@@ -23,7 +23,7 @@ from roost.protocol.messages.requests import Selection
 from ...common import job_selection
 from ..checking.dags import check_dag
 from ..checking.jobs import Checker, check_description
-from ._explaining import add_json_option, read_machines, show
+from ._reports import add_json_option, read_machines, show
 
 
 def run(arguments: list[str]) -> int:

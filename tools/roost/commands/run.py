@@ -23,8 +23,8 @@ from roost.matching.explain.wording import counted, listed, machines_of, span
 from roost.protocol.messages.common import JobId
 
 from ...common.entry import warn
+from ..running.monitor import MAX_GROUPS_SHOWN, RunMonitor
 from ..running.progress import display
-from ..running.watch import KINDS_SHOWN, RunMonitor
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SIGNAL_EXIT_BASE = 128
@@ -148,7 +148,9 @@ def _failures(explainer: Explainer, failed: list[JobId], is_dag: bool) -> list[F
         report = explainer.job(job)
         groups.setdefault(report.findings[0].text if report.findings else "", (report, []))[1].append(job)
     return [
-        each for report, ids in islice(groups.values(), KINDS_SHOWN) for each in report.about(jobs_label(ids))
+        each
+        for report, ids in islice(groups.values(), MAX_GROUPS_SHOWN)
+        for each in report.about(jobs_label(ids))
     ]
 
 

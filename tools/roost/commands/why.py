@@ -16,9 +16,9 @@ from roost.matching.explain.wording import counted
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 
 from ...common import job_selection
-from ._explaining import add_json_option, read_machines, read_saved, show
+from ._reports import add_json_option, read_machines, read_saved, show
 
-KINDS_SHOWN = 10
+MAX_GROUPS_SHOWN = 10
 SAVED_JOBS_SHOWN = 20
 
 
@@ -63,9 +63,11 @@ def _queue_report(explainer: Explainer) -> Report:
     groups = explainer.waiting_groups(ALL_JOBS)
     if not groups:
         return Report("", "queue", "No job is idle or held. For one that has ended: roost why JOB")
-    findings = [finding for ids in groups[:KINDS_SHOWN] for finding in explainer.group_findings(ids)]
+    findings = [finding for ids in groups[:MAX_GROUPS_SHOWN] for finding in explainer.group_findings(ids)]
     total = sum(map(len, groups))
-    rest = f" These are the {KINDS_SHOWN} largest groups of {len(groups):,}." * (len(groups) > KINDS_SHOWN)
+    rest = f" These are the {MAX_GROUPS_SHOWN} largest groups of {len(groups):,}." * (
+        len(groups) > MAX_GROUPS_SHOWN
+    )
     return Report(
         "", "queue", f"{counted(total, 'job')} {'waits' if total == 1 else 'wait'}.{rest}", findings
     )

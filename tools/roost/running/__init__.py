@@ -1,1 +1,1 @@
-"""The parts of `roost run`: `watch` follows the jobs to their end, and `progress` shows how far they are."""
+"""The parts of `roost run`: `monitor` follows the jobs to their end, and `progress` displays that."""

@@ -28,6 +28,8 @@ class ProgressCounts(NamedTuple):
 
 
 class Display(Protocol):
+    """Where `roost run` prints its lines and shows its progress."""
+
     def print_line(self, line: str) -> None: ...
 
     def show(self, counts: ProgressCounts) -> None: ...

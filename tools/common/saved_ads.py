@@ -8,7 +8,7 @@ from roost.classads import ClassAd
 from roost.config.ad_dumps import read_dump
 from roost.protocol.messages.requests import Selection
 
-from ..output.choice import style_of
+from ..output.printers import style_of
 from .job_selection import selector
 from .options import ParsedFlag
 

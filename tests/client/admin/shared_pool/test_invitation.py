@@ -16,7 +16,7 @@ def invitation(name="carol@laptop", **settings):
 
 
 @pytest.mark.parametrize("between", ["", "\n", "\r\n  ", "\u00a0", "\u200b"])
-def test_it_survives_being_pasted(between):
+def test_an_invitation_survives_being_pasted(between):
     pieces = textwrap.wrap(str(invitation()), 20)
     assert read_invitation("\ufeff" + between.join(pieces) + "\r\n") == invitation()
 

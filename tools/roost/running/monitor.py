@@ -31,7 +31,7 @@ DAG_QUIET_S = 1.5
 CRON_QUIET_S = 10.0
 """A node's STARTD_CRON programs may yet publish what a job needs."""
 MAX_EVENT_LINES = 60
-KINDS_SHOWN = 3
+MAX_GROUPS_SHOWN = 3
 _DAG_COUNTS = tuple(f"DAG_Nodes{name}" for name in ("Total", "Done", "Failed", "Prerun", "Postrun"))
 _ENDED = "(JobStatus == 3 || JobStatus == 4)"
 _SUCCEEDED = "JobStatus == 4 && ExitBySignal isnt true && (ExitCode ?: 0) == (JobSuccessExitCode ?: 0)"
@@ -166,7 +166,7 @@ class RunMonitor:
             if not report.never:
                 self._print_new_findings(about)
                 return []
-            findings += about * (number < KINDS_SHOWN)
+            findings += about * (number < MAX_GROUPS_SHOWN)
         return [] if self._startd_cron_pending(explainer) else findings
 
     def _startd_cron_pending(self, explainer: Explainer) -> bool:

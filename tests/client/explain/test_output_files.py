@@ -6,7 +6,7 @@ import time
 import pytest
 from prerequisites import need
 
-from roost.client.explain.streams import MAX_BYTES, OutputWithheld, read_tail
+from roost.client.explain.output_files import MAX_BYTES, OutputWithheld, read_tail
 
 
 @pytest.fixture

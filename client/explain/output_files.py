@@ -1,4 +1,4 @@
-"""The end of the files in which a job's stdout and stderr were saved.
+"""Reading the end of a finished job's stdout and stderr files, safely.
 
 An ad can name anything. So a file is read only if it is this account's own, lies in the job's folder, is
 reached through no link, and was last written during the job's last run, by the schedd's record of that run
@@ -48,6 +48,7 @@ def path_of(job: ClassAd, attribute: str, now: float) -> str:
 
 
 def saved_tail(pool: Pool, job: ClassAd, path: str, attempts: list[Attempt]) -> tuple[int, bytes]:
+    """The offset and bytes of the end of a job's output file. Raises OutputWithheld."""
     if not attempts:
         raise OutputWithheld("The job has not run.")
     if not owns_files(pool, job):
@@ -77,7 +78,7 @@ def read_tail(folder: str, path: str, spans: list[Span]) -> tuple[int, bytes]:
 
 
 def _locate(file: PurePosixPath, stack: ExitStack) -> int:
-    """A handle on the file that has not opened it, since merely opening a FIFO or a device has effects."""
+    """An O_PATH descriptor of the file, since really opening a FIFO or a device has side effects."""
     handle = None
     for part in file.parts:
         handle = os.open(part, os.O_PATH | os.O_NOFOLLOW, dir_fd=handle)

@@ -1,6 +1,6 @@
 """A temporary pool's watchdog: starts the pool, and deletes it if its owner dies first, even by SIGKILL.
 
-`python -m roost.client.api.temporary_cleanup ROOT FOLDER`. Standard input is a pidfd of the owner.
+`python -m roost.client.api.temporary_watchdog ROOT FOLDER`. Standard input is a pidfd of the owner.
 Standard output gets one line, when the pool is ready or has failed to start.
 """
 
