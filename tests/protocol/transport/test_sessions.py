@@ -1,4 +1,4 @@
-"""Two switchboards back to back, over a network that loses, repeats and reorders."""
+"""Two `Sessions` back to back, over a network that loses, repeats and reorders."""
 
 import random
 
@@ -41,9 +41,9 @@ class Wire:
     def run(self, seconds):
         end = self.now + seconds
         while True:
-            for sender, board in self.ends.items():
-                self.events[sender] += board.expire(self.now)
-                for receiver, payload in board.flush(self.now):
+            for sender, sessions in self.ends.items():
+                self.events[sender] += sessions.expire(self.now)
+                for receiver, payload in sessions.flush(self.now):
                     copies = sum(self.random.random() >= self.loss for _ in range(2 if self.loss else 1))
                     delays = [
                         self.random.uniform(0, self.delay_s) if self.loss else self.delay_s
@@ -52,7 +52,7 @@ class Wire:
                     self.in_flight += [(self.now + delay, sender, receiver, payload) for delay in delays]
             self.in_flight.sort(key=lambda packet: packet[0])
             arrival = self.in_flight[0][0] if self.in_flight else end
-            self.now = min(end, arrival, *(board.wake_at for board in self.ends.values()))
+            self.now = min(end, arrival, *(sessions.wake_at for sessions in self.ends.values()))
             if self.now >= end:
                 return
             if self.now == arrival:
@@ -133,7 +133,7 @@ def test_a_hang_up_drops_what_is_undelivered_and_tells_the_peer():
     assert wire.kinds(NODE) == [Connected, Lost]
 
 
-def test_no_more_than_a_window_is_unanswered():
+def test_no_more_than_a_window_is_unacknowledged():
     wire = Wire()
     wire.run(1)
     wire.ends[SCHEDD].send(NODE, numbered(1, 20 * WINDOW_BYTES))
@@ -141,7 +141,7 @@ def test_no_more_than_a_window_is_unanswered():
     assert WINDOW_BYTES <= published < WINDOW_BYTES + 1000
 
 
-def test_a_role_is_heard_only_in_its_own_messages():
+def test_a_role_may_send_only_its_own_messages():
     wire = Wire()
     wire.run(1)
     wire.ends[NODE].send(SCHEDD, StopRun(RunId(1, 0, 1), None))
@@ -208,11 +208,11 @@ def test_releases_with_one_protocol_work_together():
     assert wire.kinds(SCHEDD) == wire.kinds(NODE) == [Connected]
 
 
-def test_each_process_that_sends_no_number_is_told_once():
-    board, told = Sessions(ACCEPTS, 1, HEARTBEAT_S), []
+def test_each_process_that_sends_no_number_is_notified_once():
+    sessions, told = Sessions(ACCEPTS, 1, HEARTBEAT_S), []
     for epoch in (10**9, 10**9, 10**9 + 1, 2 * 10**9):
-        events = board.receive(NODE, msgpack.encode([epoch, 0, 0.0, 0.0, 0, 0, b"", True, False]), 0)
-        answers = b"".join(payload for _, payload in board.flush(0))
+        events = sessions.receive(NODE, msgpack.encode([epoch, 0, 0.0, 0.0, 0, 0, b"", True, False]), 0)
+        answers = b"".join(payload for _, payload in sessions.flush(0))
         told.append((events, b"The releases differ" in answers))
     first, again = ([Incompatible(NODE, UNNUMBERED)], True), ([], False)
     assert told == [first, again, again, first]

@@ -1,4 +1,4 @@
-"""Which nodes a cluster avoids, over many seeds of a small model of a pool."""
+"""Which nodes a cluster avoids, in the core and over many seeds of a small model of a pool."""
 
 import math
 import random
@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
+from schedd_harness import ScheddHarness, fail_three_on_b, get_node_b_marked
 
 from roost.classads import ClassAd
 from roost.daemons.schedd.eligibility.bad_nodes import BadNodes, log_evidence
@@ -122,3 +123,25 @@ def test_the_evidence_is_a_likelihood_ratio():
     """Jeffreys's prior gives two successes a chance of 1/2 * 3/4, and the best common rate is 1/2."""
     assert math.exp(log_evidence(2, 0, 2)) == pytest.approx(3 / 8 / 0.5**4)
     assert log_evidence(50, 45, 5) < math.log(10)
+
+
+@pytest.mark.parametrize(("code_elsewhere", "avoided"), [(0, "b"), (1, None)])
+def test_a_failing_node_waits_for_the_verdict_of_the_others(code_elsewhere, avoided):
+    harness = ScheddHarness()
+    harness.submit(20)
+    elsewhere = harness.start("a")
+    fail_three_on_b(harness)
+    assert harness.job("1.19")["AvoidedMachines"] == "b"
+    harness.exit(elsewhere, code_elsewhere)
+    assert harness.job("1.19").get("AvoidedMachines") == avoided
+    harness.wait(121)
+    assert "AvoidedMachines" not in harness.job("1.19")
+
+
+def test_a_node_stays_avoided_across_a_restart():
+    harness = ScheddHarness()
+    get_node_b_marked(harness)
+    harness.restart()
+    assert harness.job("1.99")["AvoidedMachines"] == "b"
+    harness.wait(121)
+    assert "AvoidedMachines" not in harness.job("1.99")

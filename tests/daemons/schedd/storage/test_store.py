@@ -10,7 +10,7 @@ from schedd_harness import ScheddHarness, job_id
 from roost.base.errors import UserError
 from roost.daemons.schedd.storage.records import Commit, HistoryTransfer, JobRecord
 from roost.daemons.schedd.storage.store import FORMAT_VERSION, QueueStore
-from roost.protocol.messages import requests as ask
+from roost.protocol.messages import requests
 from roost.protocol.messages.claims import StartRun
 from roost.protocol.messages.common import JobId, RunId
 
@@ -26,14 +26,14 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
     harness = ScheddHarness("QUEUES = day", stored(tmp_path, f"format-{version}"))
 
     assert harness.events() == "012 022"
-    finished = harness.ask(ask.Explain(job_id("1.0")))
+    finished = harness.ask(requests.Explain(job_id("1.0")))
     assert (finished.in_queue, finished.ad["Note"], finished.attempts[0].stderr_tail) == (
         False,
         "finished",
         "oops",
     )
-    assert harness.ask(ask.QueryQueues()).queues[0].paused
-    assert harness.ask(ask.NewClusters()).first == 4
+    assert harness.ask(requests.QueryQueues()).queues[0].paused
+    assert harness.ask(requests.NewClusters()).first == 4
 
     harness.connect("a", run := RunId(2, 0, 1))
     harness.exit(run)

@@ -1,4 +1,4 @@
-"""depends_on with long lists: what is decided, and how the work grows."""
+"""depends_on: which jobs wait, start or are held, and how the work grows with long lists."""
 
 import random
 from unittest.mock import patch
@@ -6,9 +6,11 @@ from unittest.mock import patch
 import pytest
 from schedd_harness import JOB, ScheddHarness, job_id
 
+from roost.classads import spent
 from roost.daemons.schedd.eligibility import dependencies
+from roost.daemons.schedd.eligibility.dependencies import MAX_TRACKING_UNITS
 from roost.jobs.dependencies import CONDITIONS
-from roost.protocol.messages import requests
+from roost.protocol.messages import claims, requests
 
 
 def submit_each_with(harness, waiters, attributes):
@@ -78,3 +80,91 @@ def test_jobs_wait_start_and_are_held_as_the_rules_say(seed):
             queued = harness.core.components.queue.get(job_id(job))
             state = "ready" if queued.offer else "held" if queued.status == 5 else "waits"
             assert state == verdict(entries, outcomes, size), (job, entries, outcomes)
+
+
+def test_costly_dependencies_do_not_stall_a_restart():
+    harness = ScheddHarness()
+    harness.submit(50, DependsOn='=regexp("^(a+)+$", strcat("' + "a" * 40 + '", ProcId)) ? "" : ""')
+    before = spent()
+    harness.restart()
+    assert spent() - before < 2 * MAX_TRACKING_UNITS
+
+
+EVERYTHING = requests.Selection()
+
+
+def ids_in(page):
+    return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
+
+
+def queued(harness):
+    return ids_in(harness.ask(requests.QueryJobs(EVERYTHING, [])))
+
+
+@pytest.mark.parametrize(
+    ("condition", "codes", "met"),
+    [
+        ("afterok:1", (0, 0), True),
+        ("afterok:1", (0, 1), False),
+        ("afterok:1.0", (0, 1), True),
+        ("afterany:1", (1, 1), True),
+        ("afternotok:1", (0, 1), True),
+        ("afternotok:1", (0, 0), False),
+    ],
+)
+@pytest.mark.parametrize("submitted_late", [False, True])
+def test_dependencies(condition, codes, met, submitted_late):
+    harness = ScheddHarness()
+    harness.submit(2)
+    runs = [harness.start(), harness.start()]
+    if not submitted_late:
+        harness.submit(DependsOn=condition)
+        assert harness.demand() == 0
+    for run, code in zip(runs, codes, strict=True):
+        harness.exit(run, code)
+    if submitted_late:
+        harness.submit(DependsOn=condition)
+    may_start = bool(harness.take(claims.StartRun) or harness.demand())
+    assert (may_start, harness.job("2.0").get("HoldReasonCode")) == ((True, None) if met else (False, 200))
+
+
+def held(harness):
+    harness.submit(DependsOn="afterok:1", JobStatus=5)
+
+
+def dormant(harness):
+    cluster = harness.ask(requests.NewClusters()).first
+    shared = JOB | {"JobMaterializeLimit": 1, "JobStatus": 5}
+    harness.ask(requests.Submit([requests.ClusterAds(cluster, shared, [{}, {"DependsOn": "afterok:1"}])]))
+
+
+def edited(harness):
+    harness.submit(JobStatus=5)
+    harness.ask(requests.Edit(requests.Selection([job_id("2")]), {"DependsOn": "afterok:1"}))
+
+
+def computed(harness):
+    harness.submit(DependsOn='=strcat("afterok:", 1)', JobStatus=5)
+
+
+@pytest.mark.parametrize("submit_dependent", [held, dormant, edited, computed])
+@pytest.mark.parametrize(("first_code", "hold_code"), [(0, None), (1, 200)])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_dependency_outlasts_the_history_of_its_target(submit_dependent, first_code, hold_code, restarts):
+    harness = ScheddHarness("MAX_HISTORY_JOBS = 1")
+    harness.submit(2)
+    first, second = harness.start(), harness.start()
+    harness.exit(first, first_code)
+    submit_dependent(harness)
+    harness.exit(second)
+    harness.submit()
+    harness.act("remove", "3")
+    assert harness.ask(requests.QueryHistory(requests.Selection([job_id("1")]))).clusters == []
+    if restarts:
+        harness.restart()
+    if submit_dependent is dormant:
+        harness.act("remove", "2.0")
+    harness.act("release", "2")
+    assert harness.job(*queued(harness)).get("HoldReasonCode") == hold_code
+    harness.act("remove", "2")
+    assert harness.store.load().awaited == []

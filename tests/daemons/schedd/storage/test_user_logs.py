@@ -8,12 +8,13 @@ import shutil
 import pytest
 from schedd_harness import ADA, ScheddHarness, job_id
 
+from roost.daemons.schedd import effects
 from roost.daemons.schedd.effects import LogAppend, LogsWritten, WriteLogs
 from roost.daemons.schedd.files import user_log_writer
 from roost.daemons.schedd.storage import user_log_backlog
 from roost.daemons.schedd.storage.records import Commit, LogPosition
 from roost.protocol.core import Received
-from roost.protocol.messages import requests
+from roost.protocol.messages import claims, requests
 
 FOREIGN = b"008 (000.000.000) 2027-01-15 08:00:00 another writer\n...\n"
 
@@ -193,3 +194,37 @@ def test_a_log_that_the_schedd_has_not_seen_is_not_searched(tmp_path):
     (results,) = user_log_writer.write_logs(None, [{str(log): LogAppend([HELD], uncertain=True)}])
     result = results[str(log)]
     assert (result.relocated, result.position) == (True, LogPosition(log.stat().st_ino, len(OTHER + HELD)))
+
+
+def test_events_that_a_crash_may_have_cut_off_are_written_again():
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
+    harness.writes_logs = False
+    harness.exit(run)
+    harness.writes_logs = True
+    harness.restart()
+    appends = [
+        action.appends["/w/log"] for action in harness.actions if isinstance(action, effects.WriteLogs)
+    ]
+    assert [append.events[-1][:3] for append in appends if append.uncertain] == ["005"]
+    harness.wait(1)
+    harness.restart()
+    assert harness.events() == "000 001 005"
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_events_that_a_full_disk_refused_come_later_and_in_order(restarts):
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.match()
+    harness.log_problem = "No space left on device"
+    harness.say("a", claims.RunStarted(run, harness.now.pool))
+    harness.wait(30)
+    harness.exit(run)
+    if restarts:
+        harness.restart()
+    harness.log_problem = ""
+    harness.wait(30)
+    assert harness.events() == "000 001 005"
+    assert harness.store.load().batches == []
