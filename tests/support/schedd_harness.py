@@ -24,6 +24,9 @@ JOB = {
     "ShouldTransferFiles": "NO",
 }
 ADA, BOB = "user.ada@desk/1", "user.bob@desk/1"
+SHARED = "SHARED_POOL = true\nQUEUE_SUPER_USERS = admin"
+EVERYTHING = requests.Selection()
+RETRY = {"OnExitRemove": "=ExitCode == 0"}
 
 
 def ad(attributes):
@@ -191,3 +194,11 @@ def get_node_b_marked(harness):
             harness.exit(probe.run, 1, "b")
         harness.exit(run)
         run = next((start.run for start in harness.take(claims.StartRun)), None) or harness.match("a")
+
+
+def ids_in(page):
+    return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
+
+
+def queued(harness):
+    return ids_in(harness.ask(requests.QueryJobs(EVERYTHING, [])))

@@ -58,11 +58,11 @@ class Throttles:
 
     def capacity(self, name: str, on_machine: bool = True) -> int:
         in_schedd = self._settings.max_running - self._all_running if on_machine else UNLIMITED
-        return max(0, min(in_schedd, self._room_in_queue(name)))
+        return max(0, min(in_schedd, self._capacity_of_queue(name)))
 
     def capacity_for_matches(self, name: str) -> int:
         in_schedd = self._settings.max_running - self._all_running - self._all_pending_claims
-        return max(0, min(in_schedd, self._room_in_queue(name) - self._pending_claims[name]))
+        return max(0, min(in_schedd, self._capacity_of_queue(name) - self._pending_claims[name]))
 
     def waits(self, name: str, on_machine: bool) -> list[WaitReason]:
         """Return the reasons why the queue may start no job."""
@@ -90,7 +90,7 @@ class Throttles:
             )
         return waits
 
-    def _room_in_queue(self, name: str) -> int:
+    def _capacity_of_queue(self, name: str) -> int:
         if not name:
             return UNLIMITED
         queue = self._settings.queues.get(name)

@@ -1,7 +1,7 @@
 """What one user submits or asks must not stop the schedd, or starve another user."""
 
 import pytest
-from schedd_harness import ADA, BOB, JOB, ScheddHarness
+from schedd_harness import ADA, BOB, EVERYTHING, JOB, ScheddHarness
 
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.claims import demand
@@ -12,8 +12,6 @@ from roost.protocol.core import Received
 from roost.protocol.messages import matchmaking, requests
 from roost.protocol.messages.common import Refusal
 from roost.protocol.transport.framing import frame
-
-EVERYTHING = requests.Selection()
 
 
 def spawned(harness):

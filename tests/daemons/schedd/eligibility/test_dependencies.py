@@ -4,7 +4,7 @@ import random
 from unittest.mock import patch
 
 import pytest
-from schedd_harness import JOB, ScheddHarness, job_id
+from schedd_harness import JOB, ScheddHarness, job_id, queued
 
 from roost.classads import spent
 from roost.daemons.schedd.eligibility import dependencies
@@ -88,17 +88,6 @@ def test_costly_dependencies_do_not_stall_a_restart():
     before = spent()
     harness.restart()
     assert spent() - before < 2 * MAX_TRACKING_UNITS
-
-
-EVERYTHING = requests.Selection()
-
-
-def ids_in(page):
-    return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
-
-
-def queued(harness):
-    return ids_in(harness.ask(requests.QueryJobs(EVERYTHING, [])))
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,7 @@
 """Start times, cron schedules and back-off."""
 
 import pytest
-from schedd_harness import EPOCH, ScheddHarness
-
-RETRY = {"OnExitRemove": "=ExitCode == 0"}
+from schedd_harness import EPOCH, RETRY, ScheddHarness
 
 
 @pytest.mark.parametrize("code", [0, 1])

@@ -1,9 +1,7 @@
 """Late materialization: when jobs enter the queue, and what the cluster's last event says."""
 
 import pytest
-from schedd_harness import ScheddHarness
-
-from roost.protocol.messages import requests
+from schedd_harness import ScheddHarness, queued
 
 
 def last_event(harness):
@@ -28,17 +26,6 @@ def test_a_factory_is_incomplete_if_jobs_were_removed_before_they_entered(restar
         harness.restart()
     harness.act("force_remove", "1.0")
     assert "\tIncomplete" in last_event(harness)
-
-
-EVERYTHING = requests.Selection()
-
-
-def ids_in(page):
-    return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
-
-
-def queued(harness):
-    return ids_in(harness.ask(requests.QueryJobs(EVERYTHING, [])))
 
 
 def test_dormant_jobs_enter_in_turn_and_go_with_their_cluster():

@@ -1,18 +1,6 @@
 """What follows from a job's change: periodic policy, noop jobs and leaving the queue."""
 
-from schedd_harness import ScheddHarness
-
-from roost.protocol.messages import requests
-
-EVERYTHING = requests.Selection()
-
-
-def ids_in(page):
-    return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
-
-
-def queued(harness):
-    return ids_in(harness.ask(requests.QueryJobs(EVERYTHING, [])))
+from schedd_harness import ScheddHarness, queued
 
 
 def test_rules_that_undo_each_other_act_once_an_interval():

@@ -1,35 +1,21 @@
 """What the schedd says of a job for `roost why`."""
 
-from schedd_harness import ADA, BOB, ScheddHarness, job_id
+from schedd_harness import ADA, BOB, SHARED, ScheddHarness, job_id
 
 from roost.protocol.core import Lost
 from roost.protocol.messages import requests
 from roost.protocol.messages.requests import Explain
 
 
-def hold(harness, run):
-    harness.act("hold")
-
-
-def release(harness, run):
-    harness.act("release")
-
-
-def cut_off(harness, run):
-    harness.step(Lost("node.a/main"))
-
-
 def test_a_released_job_says_which_node_it_waits_for():
     harness = ScheddHarness()
     harness.submit()
-    run = harness.start()
-    for step in (cut_off, hold, release):
-        step(harness, run)
+    harness.start()
+    harness.step(Lost("node.a/main"))
+    harness.act("hold")
+    harness.act("release")
     (wait,) = harness.ask(Explain(job_id("1.0"))).waits
     assert "is on a, which is silent" in wait.text
-
-
-SHARED = "SHARED_POOL = true\nQUEUE_SUPER_USERS = admin"
 
 
 def test_only_the_owner_sees_the_end_of_stderr():

@@ -1,13 +1,10 @@
 """Holding, removing and editing jobs, and who may."""
 
 import pytest
-from schedd_harness import ADA, BOB, ScheddHarness, ad, job_id
+from schedd_harness import ADA, BOB, EVERYTHING, SHARED, ScheddHarness, ad, job_id
 
 from roost.daemons.schedd.requests.admission import MAX_AD_BYTES
 from roost.protocol.messages import requests
-
-SHARED = "SHARED_POOL = true\nQUEUE_SUPER_USERS = admin"
-EVERYTHING = requests.Selection()
 
 
 @pytest.mark.parametrize(

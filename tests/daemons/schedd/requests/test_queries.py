@@ -1,17 +1,11 @@
 """Querying the queue and the history, a page at a time."""
 
 import pytest
-from schedd_harness import ADA, BOB, JOB, ScheddHarness, job_id
+from schedd_harness import ADA, BOB, EVERYTHING, JOB, ScheddHarness, ids_in, job_id
 
 from roost.daemons.schedd.requests import queries
 from roost.daemons.schedd.storage import store
 from roost.protocol.messages import requests
-
-EVERYTHING = requests.Selection()
-
-
-def ids_in(page):
-    return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
 
 
 def test_pages_join_up(monkeypatch):

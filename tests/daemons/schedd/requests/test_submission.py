@@ -1,7 +1,7 @@
 """Submitting jobs: cluster ids, refusals and the answer."""
 
 import pytest
-from schedd_harness import ADA, BOB, JOB, ScheddHarness
+from schedd_harness import ADA, BOB, JOB, SHARED, ScheddHarness, queued
 
 from roost.daemons.schedd.requests.admission import MAX_AD_BYTES
 from roost.protocol.core import Received
@@ -13,18 +13,6 @@ def test_waiting_for_spooled_files_is_not_counted_as_a_hold():
     harness = ScheddHarness()
     harness.submit(JobStatus=5, HoldReasonCode=16)
     assert "NumHolds" not in harness.job()
-
-
-SHARED = "SHARED_POOL = true\nQUEUE_SUPER_USERS = admin"
-EVERYTHING = requests.Selection()
-
-
-def ids_in(page):
-    return [f"{cluster.id}.{proc['ProcId']}" for cluster in page.clusters for proc in cluster.procs]
-
-
-def queued(harness):
-    return ids_in(harness.ask(requests.QueryJobs(EVERYTHING, [])))
 
 
 def test_a_repeated_submit_makes_one_cluster_even_across_a_restart():

@@ -9,17 +9,13 @@ from roost.protocol.messages import claims
 from roost.protocol.messages.common import Bundle, Failure
 
 
-def restart(harness, run):
-    harness.restart()
-    harness.connect("a", run)
-
-
 def test_policy_waits_for_all_that_a_returning_node_has_to_report():
     harness = ScheddHarness()
     harness.submit(AllowedJobDuration=5)
     run = harness.start()
     harness.time = 10
-    restart(harness, run)
+    harness.restart()
+    harness.connect("a", run)
     assert harness.take(claims.StopRun) == []
     harness.wait(1.5)
     assert len(harness.take(claims.StopRun)) == 1

@@ -1,7 +1,7 @@
 """A run's way through the schedd's core, from its start to its outcome."""
 
 import pytest
-from schedd_harness import EPOCH, ScheddHarness, job_id
+from schedd_harness import EPOCH, RETRY, ScheddHarness, job_id
 
 from roost.config import Config
 from roost.daemons.schedd import effects
@@ -10,7 +10,6 @@ from roost.protocol.messages import claims
 from roost.protocol.messages.common import Bundle, Failure
 from roost.protocol.messages.requests import Edit, Selection
 
-RETRY = {"OnExitRemove": "=ExitCode == 0"}
 REMOVED_IF_FAILED = {"PeriodicRemove": "=ExitCode == 1"}
 LIMITED = {"AllowedJobDuration": 1}
 

@@ -53,7 +53,7 @@ SLOW_TO_GO = {"SimulatedRuntime": 20, "SimulatedVacateTime": 1.5}
 CHECKPOINTS = {"SimulatedRuntime": 18, "SimulatedCheckpointInterval": 5}
 
 
-class Story(NamedTuple):
+class Scenario(NamedTuple):
     job: dict
     commands: tuple = ()
     """Each is a time, and an action or the values of an edit."""
@@ -63,36 +63,36 @@ class Story(NamedTuple):
 
 
 THROUGHOUT = (0.15, 1, 6)
-STORIES = {
-    "an exit": Story({}, long_absences=THROUGHOUT),
-    "retries": Story({"SimulatedExitCode": 1, "OnExitRemove": "=NumJobCompletions > 1"}),
-    "a hold at the exit": Story({"OnExitHold": "=time() - JobCurrentStartDate < 15"}, (), 1, THROUGHOUT),
-    "within its duration": Story({"AllowedJobDuration": 15}, long_absences=THROUGHOUT),
-    "past its duration": Story(SLOW_TO_GO | {"AllowedJobDuration": 5}),
-    "past its execute duration": Story(SLOW_TO_GO | {"AllowedExecuteDuration": 5}),
-    "within a periodic rule": Story(
+SCENARIOS = {
+    "an exit": Scenario({}, long_absences=THROUGHOUT),
+    "retries": Scenario({"SimulatedExitCode": 1, "OnExitRemove": "=NumJobCompletions > 1"}),
+    "a hold at the exit": Scenario({"OnExitHold": "=time() - JobCurrentStartDate < 15"}, (), 1, THROUGHOUT),
+    "within its duration": Scenario({"AllowedJobDuration": 15}, long_absences=THROUGHOUT),
+    "past its duration": Scenario(SLOW_TO_GO | {"AllowedJobDuration": 5}),
+    "past its execute duration": Scenario(SLOW_TO_GO | {"AllowedExecuteDuration": 5}),
+    "within a periodic rule": Scenario(
         {"PeriodicHold": "=JobStatus == 2 && time() - EnteredCurrentStatus > 15"}, long_absences=THROUGHOUT
     ),
-    "past a periodic rule": Story(
+    "past a periodic rule": Scenario(
         SLOW_TO_GO | {"PeriodicRemove": "=JobStatus == 2 && RemoteWallClockTime > 5"}
     ),
-    "within its queue's limit": Story({"BatchQueue": "short"}, long_absences=THROUGHOUT),
-    "past its queue's limit": Story(SLOW_TO_GO | {"BatchQueue": "short"}),
-    "deferral": Story({"DeferralTime": EPOCH + 3}, long_absences=(3.1, 6)),
-    "cron": Story({"CronMinute": "1", "OnExitRemove": False}),
-    "checkpoints": Story(CHECKPOINTS | {"AllowedExecuteDuration": 8}, long_absences=THROUGHOUT),
-    "evicted after checkpoints": Story(CHECKPOINTS | {"Evicted": True}),
-    "evicted with its state": Story(
+    "within its queue's limit": Scenario({"BatchQueue": "short"}, long_absences=THROUGHOUT),
+    "past its queue's limit": Scenario(SLOW_TO_GO | {"BatchQueue": "short"}),
+    "deferral": Scenario({"DeferralTime": EPOCH + 3}, long_absences=(3.1, 6)),
+    "cron": Scenario({"CronMinute": "1", "OnExitRemove": False}),
+    "checkpoints": Scenario(CHECKPOINTS | {"AllowedExecuteDuration": 8}, long_absences=THROUGHOUT),
+    "evicted after checkpoints": Scenario(CHECKPOINTS | {"Evicted": True}),
+    "evicted with its state": Scenario(
         CHECKPOINTS | {"Evicted": True, "WhenToTransferOutput": "ON_EXIT_OR_EVICT"}
     ),
-    "suspended by its machine": Story({"Naps": True}, long_absences=THROUGHOUT),
-    "suspended by its user": Story({}, ((3, "suspend"), (9, "continue")), long_absences=(10,)),
-    "held and released": Story(SLOW_TO_GO, ((3, "hold"), (6, "release"))),
-    "vacated": Story(SLOW_TO_GO, ((3, "vacate"),)),
-    "removed": Story(SLOW_TO_GO, ((3, "remove"),), long_absences=(3.5,)),
-    "edited": Story({}, ((3, {"OnExitHold": True}),), long_absences=(4,)),
-    "left in the queue": Story({"LeaveJobInQueue": True}, long_absences=THROUGHOUT),
-    "more memory": Story(
+    "suspended by its machine": Scenario({"Naps": True}, long_absences=THROUGHOUT),
+    "suspended by its user": Scenario({}, ((3, "suspend"), (9, "continue")), long_absences=(10,)),
+    "held and released": Scenario(SLOW_TO_GO, ((3, "hold"), (6, "release"))),
+    "vacated": Scenario(SLOW_TO_GO, ((3, "vacate"),)),
+    "removed": Scenario(SLOW_TO_GO, ((3, "remove"),), long_absences=(3.5,)),
+    "edited": Scenario({}, ((3, {"OnExitHold": True}),), long_absences=(4,)),
+    "left in the queue": Scenario({"LeaveJobInQueue": True}, long_absences=THROUGHOUT),
+    "more memory": Scenario(
         {
             "SimulatedMemory": 700,
             "RequestMemory": 128,
@@ -100,9 +100,9 @@ STORIES = {
             "ShouldTransferFiles": "NO",
         }
     ),
-    "made late": Story({"JobMaterializeLimit": 1, "SimulatedRuntime": 2}, jobs=2),
-    "dependent": Story({"DependsOn": '=ProcId > 0 ? "afterok:1.0" : ""', "SimulatedRuntime": 2}, jobs=2),
-    "very short": Story({"SimulatedRuntime": 0.01}, jobs=6),
+    "made late": Scenario({"JobMaterializeLimit": 1, "SimulatedRuntime": 2}, jobs=2),
+    "dependent": Scenario({"DependsOn": '=ProcId > 0 ? "afterok:1.0" : ""', "SimulatedRuntime": 2}, jobs=2),
+    "very short": Scenario({"SimulatedRuntime": 0.01}, jobs=6),
 }
 PASSING = {Code.JOB_DISCONNECTED, Code.JOB_RECONNECTED, Code.IMAGE_SIZE}
 OF_THE_CLAIM = {"lastpublicclaimid", "publicclaimid", "lastremotehost", "slotname", "autoclusterid"}
@@ -112,20 +112,22 @@ SIMULATED_ONCE = {"memoryusage"}
 NOT_COMPARED = OF_THE_CLAIM | OF_THE_SCHEDD | SIMULATED_ONCE
 
 
-class Telling(Observer):
-    """One run of a story."""
+class ScenarioRun(Observer):
+    """One run of a scenario."""
 
-    def __init__(self, story):
+    def __init__(self, scenario):
         self.virtual_clock, self.steps, self.starts, self.away_s = VirtualClock(), [], 0, 0.3
         self.network = FaultyNetwork(self.virtual_clock, Random(0), 3.0, 1 << 20)
-        around = Environment(self.virtual_clock, self.network, self, EPOCH, latency=lambda: 0.05 / story.jobs)
-        self.world = SimulatedPool(around, BLUEPRINT, tick_s=1)
+        environment = Environment(
+            self.virtual_clock, self.network, self, EPOCH, latency=lambda: 0.05 / scenario.jobs
+        )
+        self.world = SimulatedPool(environment, BLUEPRINT, tick_s=1)
         self.schedd = self.world.schedd
         self.world.start()
         self._ask(NewClusters())
-        self._ask(Submit([ClusterAds(1, ad(USUAL | story.job).to_wire(), [{}] * story.jobs)]))
+        self._ask(Submit([ClusterAds(1, ad(USUAL | scenario.job).to_wire(), [{}] * scenario.jobs)]))
         first = Selection([JobId(1, 0)])
-        for moment, what in story.commands:
+        for moment, what in scenario.commands:
             request = Act(what, first) if isinstance(what, str) else Edit(first, what)
             self.virtual_clock.at(moment, partial(self._ask, request))
 
@@ -179,11 +181,11 @@ class Telling(Observer):
         self.schedd.ask("ada", request, try_again)
 
 
-def differences(name, mishap, moment, away_s):
-    usual, telling = undisturbed(name)[0], Telling(STORIES[name])
-    telling.away_s = away_s
-    telling.virtual_clock.at(moment, getattr(telling, mishap))
-    found = telling.result()
+def differences(name, fault, moment, away_s):
+    usual, scenario_run = undisturbed(name)[0], ScenarioRun(SCENARIOS[name])
+    scenario_run.away_s = away_s
+    scenario_run.virtual_clock.at(moment, getattr(scenario_run, fault))
+    found = scenario_run.result()
     pairs = {key: (usual.get(key), found.get(key)) for key in usual | found}
     return {key: pair for key, pair in pairs.items() if not is_alike(key[-1], *pair)}
 
@@ -201,21 +203,21 @@ def is_alike(name, usual, found):
 
 @cache
 def undisturbed(name):
-    telling = Telling(STORIES[name])
-    return telling.result(), sorted(set(telling.steps))
+    scenario_run = ScenarioRun(SCENARIOS[name])
+    return scenario_run.result(), sorted(set(scenario_run.steps))
 
 
-@pytest.mark.parametrize("name", STORIES)
+@pytest.mark.parametrize("name", SCENARIOS)
 def test_a_short_absence_after_any_commit_changes_nothing(name):
     for moment in undisturbed(name)[1]:
-        for mishap in ("kill", "stop", "reconfigure"):
-            assert differences(name, mishap, moment + 0.001, 0.3) == {}, (mishap, moment)
+        for fault in ("kill", "stop", "reconfigure"):
+            assert differences(name, fault, moment + 0.001, 0.3) == {}, (fault, moment)
 
 
-@pytest.mark.parametrize("name", [name for name, story in STORIES.items() if story.long_absences])
+@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.long_absences])
 def test_a_long_absence_changes_nothing(name):
-    for mishap, moment in product(("kill", "cut_off"), STORIES[name].long_absences):
-        assert differences(name, mishap, moment, LONG_S) == {}, (mishap, moment)
+    for fault, moment in product(("kill", "cut_off"), SCENARIOS[name].long_absences):
+        assert differences(name, fault, moment, LONG_S) == {}, (fault, moment)
 
 
 @pytest.mark.parametrize("name", ["past its duration", "past its execute duration", "past its queue's limit"])
@@ -227,19 +229,19 @@ def test_a_limit_that_is_passed_in_an_absence_holds_the_job_all_the_same(name):
 
 @pytest.mark.parametrize("error_s", [-3600, 3600])
 def test_a_nodes_wrong_clock_does_not_date_a_late_result(error_s):
-    telling = Telling(STORIES["within its duration"])
-    telling.world.nodes[0].clock_error_s, telling.away_s = error_s, LONG_S
-    telling.virtual_clock.at(1, telling.kill)
-    assert telling.result()[0, "completiondate"] == EPOCH + 10
+    scenario_run = ScenarioRun(SCENARIOS["within its duration"])
+    scenario_run.world.nodes[0].clock_error_s, scenario_run.away_s = error_s, LONG_S
+    scenario_run.virtual_clock.at(1, scenario_run.kill)
+    assert scenario_run.result()[0, "completiondate"] == EPOCH + 10
 
 
-@pytest.mark.parametrize(("mishap", "ran_s"), [("kill", 30), ("stop", 45)])
+@pytest.mark.parametrize(("fault", "ran_s"), [("kill", 30), ("stop", 45)])
 @pytest.mark.parametrize("universe", [5, 12])
-def test_a_run_that_is_lost_in_an_absence_is_not_charged_for_it(universe, mishap, ran_s):
-    telling = Telling(Story({"JobUniverse": universe, "SimulatedRuntime": 1000}))
-    telling.away_s = LONG_S
-    telling.virtual_clock.at(45, getattr(telling, mishap))
-    telling.virtual_clock.at(46, telling.world.nodes[0].end)
+def test_a_run_that_is_lost_in_an_absence_is_not_charged_for_it(universe, fault, ran_s):
+    scenario_run = ScenarioRun(Scenario({"JobUniverse": universe, "SimulatedRuntime": 1000}))
+    scenario_run.away_s = LONG_S
+    scenario_run.virtual_clock.at(45, getattr(scenario_run, fault))
+    scenario_run.virtual_clock.at(46, scenario_run.world.nodes[0].end)
     if universe == 12:  # A real schedd is woken by each measurement of a local job.
-        telling.virtual_clock.at(31, partial(telling.schedd.post, Heard("", 0, 0)))
-    assert telling.result()[0, "remotewallclocktime"] == pytest.approx(ran_s, abs=3)
+        scenario_run.virtual_clock.at(31, partial(scenario_run.schedd.post, Heard("", 0, 0)))
+    assert scenario_run.result()[0, "remotewallclocktime"] == pytest.approx(ran_s, abs=3)
