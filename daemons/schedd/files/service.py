@@ -88,8 +88,10 @@ class JobFiles:
                     plan = plan._replace(files=plan.files + streams)
                 self._begin(action.run, partial(self._pack_inputs, action, plan))
             case SaveOutputs(run=run):
-                landing = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
-                outputs = OutputTransfer(landing, action.outputs, f"{self._label}.{run.cluster}.{run.proc}")
+                destinations = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
+                outputs = OutputTransfer(
+                    destinations, action.outputs, f"{self._label}.{run.cluster}.{run.proc}"
+                )
                 self._begin(run, partial(self._save_outputs, action, outputs))
             case DropRunFiles():
                 self._drop_run(action.run)
@@ -213,13 +215,13 @@ class JobFiles:
         """Queue streamed output. Streaming stops if it fails or lags: the run's end brings the whole file."""
         state = self._run(action.run)
         name = file_transfer.stream_names(action.job, action.now).get(action.stream)
-        landing = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
-        past_limit = file_transfer.NO_LIMIT != landing.limit_bytes < action.offset + len(action.data)
+        destinations = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
+        past_limit = file_transfer.NO_LIMIT != destinations.limit_bytes < action.offset + len(action.data)
         state.streams_broken |= past_limit or state.stream_backlog_bytes > MAX_STREAM_BACKLOG_BYTES
-        if name and name in landing.streamed and not state.streams_broken:
+        if name and name in destinations.streamed and not state.streams_broken:
             state.stream_backlog_bytes += len(action.data)
             erases = not (action.offset or file_transfer.streamed_so_far(action.job, action.now))
-            piece = worker_tasks.StreamPiece(landing, name, action.offset, action.data, erases)
+            piece = worker_tasks.StreamPiece(destinations, name, action.offset, action.data, erases)
             self._begin(action.run, partial(self._write_stream, action.owner, state, piece))
 
     async def _write_stream(self, owner: str, state: _Run, piece: worker_tasks.StreamPiece) -> None:

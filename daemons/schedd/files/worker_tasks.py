@@ -32,7 +32,7 @@ class Packed(WireRecord):
 
 
 class StreamPiece(NamedTuple):
-    landing: OutputDestinations
+    destinations: OutputDestinations
     name: str
     offset: int
     data: bytes
@@ -58,12 +58,12 @@ def pack_small(_: BlobAccess | None, plans: Sequence[Inputs]) -> list[Packed]:
 
 def write_stream(_: BlobAccess | None, piece: StreamPiece) -> None:
     """Write streamed output, unsynced, as it all comes again when the run ends. Raises FileProblem."""
-    place = piece.landing.place(piece.name)
+    place = piece.destinations.place(piece.name)
     if place is None or place.named == NULL_FILE:
         return
     flags = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | (os.O_TRUNC if piece.erases else 0)
     with FileOperation(WRITING, place.named):
-        path = Delivery(piece.landing, "", None).prepare(place)
+        path = Delivery(piece.destinations, "", None).prepare(place)
         with regular_file(path, flags) as target:
             os.pwrite(target, piece.data, piece.offset)
 

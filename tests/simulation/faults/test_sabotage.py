@@ -116,7 +116,7 @@ SABOTAGE = {
     ),
     "windows are ignored": (
         "no forbidden start",
-        giving(Throttles, "_room_in_queue", 99),
+        giving(Throttles, "_capacity_of_queue", 99),
         ("dispatch window",),
     ),
     "start_after is ignored": (
@@ -132,7 +132,7 @@ SABOTAGE = {
         ("plain", "hold", "release", "failing logs"),
     ),
     "dependencies are ignored": ("no forbidden start", giving(Dependencies, "unmet", []), ("afterany",)),
-    "a queue's limit is ignored": ("limits", giving(Throttles, "_room_in_queue", 99), ("narrow queue",)),
+    "a queue's limit is ignored": ("limits", giving(Throttles, "_capacity_of_queue", 99), ("narrow queue",)),
     "licences are not counted": ("limits", giving(Accountant, "caps", []), ("licensed",)),
     "DAGMan forgets what it submitted": (
         "DAG order",
