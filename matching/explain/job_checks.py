@@ -32,7 +32,7 @@ _POLICY = {
     "PeriodicRelease": "periodic_release",
     "PeriodicRemove": "periodic_remove",
 }
-TRAPPED = (*map(str.lower, _POLICY), "cmd", "deferraltime")
+CHECKED_ATTRIBUTES = (*map(str.lower, _POLICY), "cmd", "deferraltime")
 """Jobs that differ in one of these attributes may get different findings."""
 _SHELL_OPERATORS = frozenset({">", ">>", "<", "|", "&&", "2>", "2>&1"})
 _SHELLS = ("/sh", "/bash", "/dash", "/zsh", "/ssh")
@@ -42,7 +42,7 @@ _FOR_WINDOWS = (".bat", ".cmd", ".ps1", ".vbs")
 _PROGRAM_STARTS = (b"#!", b"\x7fELF")
 
 
-def traps(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
+def job_problems(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Finding]:
     tests = (
         _missed_signals,
         _endless,
@@ -246,7 +246,7 @@ def shared_outputs(jobs: Sequence[ClassAd], now: float) -> Iterator[Finding]:
                 break
 
 
-def program_traps(name: str, start: bytes) -> Iterator[Finding]:
+def executable_problems(name: str, start: bytes) -> Iterator[Finding]:
     """Why an executable could not start, judging by `start`, its first bytes."""
     if name.lower().endswith(_FOR_WINDOWS):
         return

@@ -7,7 +7,14 @@ from roost.jobs import attributes as attr
 
 from ..feasibility import Feasibility
 
-FATE = ("jobstatus", "holdreasoncode", "holdreasonsubcode", "dependson", "startafter", "batchqueue")
+WAIT_ATTRIBUTES = (
+    "jobstatus",
+    "holdreasoncode",
+    "holdreasonsubcode",
+    "dependson",
+    "startafter",
+    "batchqueue",
+)
 """The attributes, beyond those that matching reads, that can make one job wait where another does not."""
 
 
@@ -26,7 +33,7 @@ class SimilarJobs:
 
 
 def alike(
-    jobs: Iterable[ClassAd], slots: Sequence[ClassAd], now: float, also: Sequence[str] = FATE
+    jobs: Iterable[ClassAd], slots: Sequence[ClassAd], now: float, also: Sequence[str] = WAIT_ATTRIBUTES
 ) -> Iterator[list[ClassAd]]:
     """The jobs, in groups that share an explanation."""
     similar, groups = SimilarJobs(slots, now, also), dict[object, list[ClassAd]]()

@@ -10,7 +10,7 @@ from roost.matching.explain import Finding
 from roost.matching.explain.failed.failure_patterns import outcomes
 from roost.matching.explain.failed.runs import failure
 from roost.matching.explain.holds import hold_findings
-from roost.matching.explain.job_checks import program_traps, shared_outputs, traps
+from roost.matching.explain.job_checks import executable_problems, job_problems, shared_outputs
 
 SANDBOXED = "should_transfer_files = YES"
 SENT = job(SANDBOXED, "transfer_input_files = data/x.csv, tool.py")
@@ -101,7 +101,7 @@ def test_a_hold_has_a_fix_only_if_its_reason_has_one(code, reason, fix):
 
 @pytest.mark.parametrize(("amount", "count"), [("5", 1), ("5 MB", 0), ("5120K", 0)])
 def test_a_unit_is_missed_only_where_there_is_none(amount, count):
-    assert len(traps(job(f"request_memory = {amount}"), [], NOW)) == count
+    assert len(job_problems(job(f"request_memory = {amount}"), [], NOW)) == count
 
 
 def test_a_jobs_text_cannot_control_the_terminal():
@@ -165,7 +165,7 @@ TRAPS = {
 
 @pytest.mark.parametrize(("command", "advice"), TRAPS.items())
 def test_a_mistake_is_found_before_submission(command, advice):
-    (finding,) = traps(job(command), [slot("a", FileSystemDomain="x")], NOW)
+    (finding,) = job_problems(job(command), [slot("a", FileSystemDomain="x")], NOW)
     assert advice in text_of([finding])
 
 
@@ -190,7 +190,7 @@ SOUND = [
 
 @pytest.mark.parametrize("commands", SOUND)
 def test_a_correct_job_has_no_findings(commands):
-    assert traps(job(commands), [slot("a")], NOW) == []
+    assert job_problems(job(commands), [slot("a")], NOW) == []
 
 
 def test_jobs_that_write_one_file():
@@ -209,4 +209,4 @@ def test_jobs_that_write_one_file():
     ],
 )
 def test_a_program_that_cannot_start(start, count):
-    assert len(list(program_traps("job.sh", start))) == count
+    assert len(list(executable_problems("job.sh", start))) == count

@@ -15,8 +15,13 @@ from roost.jobs.submit import Context, Description, expand
 from roost.jobs.transforms import SubmitRules
 from roost.matching.concurrency_limits import limits_of
 from roost.matching.explain import Finding, Report
-from roost.matching.explain.job_checks import TRAPPED, program_traps, shared_outputs, traps
-from roost.matching.explain.similar_jobs import FATE, SimilarJobs
+from roost.matching.explain.job_checks import (
+    CHECKED_ATTRIBUTES,
+    executable_problems,
+    job_problems,
+    shared_outputs,
+)
+from roost.matching.explain.similar_jobs import WAIT_ATTRIBUTES, SimilarJobs
 from roost.matching.explain.wording import counted, listed, machines_of
 from roost.matching.feasibility import Feasibility, TooCostly, needs_machine
 from roost.matching.negotiation.settings import NegotiatorSettings
@@ -46,7 +51,9 @@ class Checker:
         self._rules = SubmitRules.from_config(context.config) if rules else None
         self._queues = Queues.from_config(context.config) if rules else None
         self._negotiation = NegotiatorSettings(context.config) if rules else None
-        self._kinds = SimilarJobs(slots, context.now, (*FATE, *TRAPPED, "concurrencylimits"))
+        self._kinds = SimilarJobs(
+            slots, context.now, (*WAIT_ATTRIBUTES, *CHECKED_ATTRIBUTES, "concurrencylimits")
+        )
         self._cached_findings: dict[object, list[Finding]] = {}
         """Findings for each kind of job, and for each set of files or dependencies that one names."""
         self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
@@ -77,7 +84,9 @@ class Checker:
             waits = [finding for finding in self._obstacles(job, now) if finding.kind not in _TRANSIENT_KINDS]
             suggested_fixes = {finding.fix for finding in waits if finding.fix}
             others = [
-                finding for finding in traps(job, self.slots, now) if finding.fix not in suggested_fixes
+                finding
+                for finding in job_problems(job, self.slots, now)
+                if finding.fix not in suggested_fixes
             ]
             self._cached_findings[kind] = [
                 *waits,
@@ -192,7 +201,7 @@ def sent_program(job: ClassAd, now: float) -> str:
 def program_problems(path: str) -> list[Finding]:
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
-            return list(program_traps(os.path.basename(path), file.read(_PROGRAM_BYTES)))
+            return list(executable_problems(os.path.basename(path), file.read(_PROGRAM_BYTES)))
     return []
 
 
