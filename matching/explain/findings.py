@@ -20,7 +20,7 @@ class Finding(NamedTuple):
 
     def lines(self) -> list[str]:
         lines = [self.text, *(f"    {detail}" for detail in self.details)]
-        return [harmless(line) for line in lines + [f"  Fix: {self.fix}"] * bool(self.fix)]
+        return [escape_controls(line) for line in lines + [f"  Fix: {self.fix}"] * bool(self.fix)]
 
 
 class Report(NamedTuple):
@@ -37,7 +37,7 @@ class Report(NamedTuple):
         return any(finding.fatal for finding in self.findings)
 
     def lines(self) -> list[str]:
-        lines = [harmless(self.headline)]
+        lines = [escape_controls(self.headline)]
         for finding in self.findings:
             first, *rest = finding.lines()
             lines += [f"- {first}", *rest]
@@ -54,6 +54,6 @@ class Report(NamedTuple):
         return self._asdict() | {"never": self.never, "findings": findings}
 
 
-def harmless(line: str) -> str:
+def escape_controls(line: str) -> str:
     """Escape control characters, so that a job's text cannot control the user's terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from roost.matching.explain.findings import harmless
+from roost.matching.explain.findings import escape_controls
 
 from . import tables
 from .summary import Summary
@@ -13,7 +13,7 @@ MAX_REASONS = 10
 
 def text_report(runs: Sequence[Summary]) -> str:
     """The text report of one run, or of two side by side."""
-    return "\n".join(map(harmless, _lines(runs)))
+    return "\n".join(map(escape_controls, _lines(runs)))
 
 
 def _lines(runs: Sequence[Summary]) -> Iterator[str]:

@@ -17,7 +17,7 @@ from roost.jobs.events import Code, JobEvent
 from roost.jobs.status import ACTIVE, FINAL, Status
 from roost.matching.explain import Finding
 from roost.matching.explain.failed.exit_causes import signal_name
-from roost.matching.explain.findings import harmless
+from roost.matching.explain.findings import escape_controls
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
@@ -134,7 +134,9 @@ class RunMonitor:
         if message and self._lines_left and not (succeeded and self._size > MAX_EVENT_LINES):
             self._lines_left -= 1
             name = self._names.get(job.cluster)  # A POST script may yet decide otherwise for the node.
-            self._display.print_line(harmless(f"Job {job}{f' of node {name}' if name else ''} {message}."))
+            self._display.print_line(
+                escape_controls(f"Job {job}{f' of node {name}' if name else ''} {message}.")
+            )
 
     def _counts(self) -> Counter[int]:
         totals = self._pool.summary(Selection([NO_JOB])).totals
