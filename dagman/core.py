@@ -102,8 +102,8 @@ class Dagman:
             for progress in self.nodes
             if progress.state is NodeStatus.NOT_READY and not progress.unmet_edges
         ]
-        for role in (NodeType.SERVICE, NodeType.ORDINARY):
-            self.attempts.queue(progress for progress in startable if progress.node.role is role)
+        for node_type in (NodeType.SERVICE, NodeType.ORDINARY):
+            self.attempts.queue(progress for progress in startable if progress.node.node_type is node_type)
         for progress in finished:
             if progress.node.name in history.nodes and self._final_status is None:
                 self._abort_if_asked(progress)
@@ -124,7 +124,7 @@ class Dagman:
     def _on_node_finished(self, progress: NodeProgress) -> None:
         self.attempts.queue(self.nodes.release_children(progress))
         self._abort_if_asked(progress)
-        if progress.node.role is NodeType.FINAL:
+        if progress.node.node_type is NodeType.FINAL:
             self._finish_by_final_node(progress)
 
     def _abort_if_asked(self, progress: NodeProgress) -> None:
@@ -142,7 +142,9 @@ class Dagman:
         elif final.state in FINISHED_STATES:
             self._finish_by_final_node(final)
         elif not had_finished:
-            self.attempts.stop(progress for progress in self.nodes if progress.node.role is NodeType.ORDINARY)
+            self.attempts.stop(
+                progress for progress in self.nodes if progress.node.node_type is NodeType.ORDINARY
+            )
             if final.state is NodeStatus.NOT_READY:
                 self.attempts.queue([final])
 

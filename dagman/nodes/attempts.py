@@ -237,7 +237,7 @@ class NodeAttempts:
         limits = self._step.limits
         if progress.node.noop:
             self._after_jobs(progress, 0)
-        elif progress.node.role is NodeType.ORDINARY:
+        elif progress.node.node_type is NodeType.ORDINARY:
             self._nodes.set_state(progress, NodeStatus.READY)
             self._ready.add(progress, first=limits.retry_first if progress.try_number else limits.depth_first)
         else:

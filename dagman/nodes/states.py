@@ -65,7 +65,7 @@ class NodeProgress:
     def __init__(self, node: DagNode) -> None:
         self.node = node
         self.state = NodeStatus.NOT_READY
-        self.unmet_edges = len(node.links_in)
+        self.unmet_edges = len(node.edges_in)
         self.try_number = self.status = self.submit_failures = 0
         self.pre_status = NO_PRE_SCRIPT
         self.jobs: NodeJobs | None = None
@@ -78,7 +78,7 @@ class NodeStates:
 
     def __init__(self, dag: Dag) -> None:
         self._nodes = {node: NodeProgress(node) for node in dag.nodes.values()}
-        self._unmet_parents = {edge: len(edge.parents) for edge in dag.links}
+        self._unmet_parents = {edge: len(edge.parents) for edge in dag.edges}
         self.total = dag.size
         self.counts = Counter({NodeStatus.NOT_READY: self.total})
         self.changes = 0
@@ -91,7 +91,7 @@ class NodeStates:
         return iter(self._nodes.values())
 
     def set_state(self, progress: NodeProgress, state: NodeStatus) -> None:
-        if progress.node.role is not NodeType.SERVICE:
+        if progress.node.node_type is not NodeType.SERVICE:
             self.counts[progress.state] -= 1
             self.counts[state] += 1
         progress.state = state
@@ -100,7 +100,7 @@ class NodeStates:
     def release_children(self, progress: NodeProgress) -> list[NodeProgress]:
         """The children that this finished node makes ready. Those that now can never start become FUTILE."""
         released = []
-        for edge in progress.node.links_out:
+        for edge in progress.node.edges_out:
             if edge not in self._unmet_parents:
                 continue
             if progress.state is not NodeStatus.DONE and not edge.weak:
@@ -122,17 +122,17 @@ class NodeStates:
                 if child.state is NodeStatus.NOT_READY:
                     self.set_state(child, NodeStatus.FUTILE)
                     child.details = "Had an ancestor node fail"
-                    edges += child.node.links_out
+                    edges += child.node.edges_out
 
     def snapshot(self, reset_retries: bool) -> RescueState:
         snapshot = RescueState(self.total, [], [], {})
         for progress in self:
             node, has_failed = progress.node, progress.state is NodeStatus.ERROR
-            if has_failed and node.role is not NodeType.SERVICE:
+            if has_failed and node.node_type is not NodeType.SERVICE:
                 snapshot.failed.append(node.name)
-            if node.role is not NodeType.ORDINARY:
+            if node.node_type is not NodeType.ORDINARY:
                 continue
-            satisfies_children = has_failed and node.links_out and all(edge.weak for edge in node.links_out)
+            satisfies_children = has_failed and node.edges_out and all(edge.weak for edge in node.edges_out)
             if progress.state is NodeStatus.DONE or satisfies_children:
                 snapshot.done.append(node.name)
             elif node.retries:

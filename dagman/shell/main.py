@@ -96,7 +96,7 @@ class _Shell:
         self._pool = pool
         self._debug_log = debug_log
         dag = read_dag(paths, options.use_dag_dir)
-        config = files.own_config(dag, pool.config)
+        config = files.dag_config(dag, pool.config)
         start, self._rescue_number = files.starting_point(config)
         if start:
             debug_log.log(f"Resuming from {start}.")

@@ -152,7 +152,7 @@ class NodeAdBuilder:
 
 def _parent_names(node: DagNode) -> str:
     """The parents' names, with commas between. As in HTCondor, it is empty if it would be too long."""
-    if any(len(edge.parents) > MAX_PARENT_NAMES_CHARS // 2 for edge in node.links_in):
+    if any(len(edge.parents) > MAX_PARENT_NAMES_CHARS // 2 for edge in node.edges_in):
         return ""
     names = ",".join(parent.name for parent in node.parents())
     return names if len(names) <= MAX_PARENT_NAMES_CHARS else ""

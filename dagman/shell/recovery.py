@@ -79,7 +79,7 @@ def reset_unfinished(history: NodesLogState, dag: Dag, keep_failures: bool, now:
 def _can_start_a_node(dag: Dag, history: NodesLogState) -> bool:
     """Whether an ordinary node that has no jobs yet has all its parents satisfied."""
     return any(
-        not parents and dag.nodes[name].role is NodeType.ORDINARY
+        not parents and dag.nodes[name].node_type is NodeType.ORDINARY
         for name, parents in waits(dag, history).items()
     )
 

@@ -120,7 +120,7 @@ def dot(core: Dagman, header: str, now: float) -> Iterator[str]:
         name = progress.node.name
         yield f"    {_dot_name(name)} [{style} label={_dot_name(f'{name} ({mark})')}];\n"
     yield "\n"
-    for number, edge in enumerate(core.dag.links):
+    for number, edge in enumerate(core.dag.edges):
         parents, children = (
             [_dot_name(node.name) for node in side] for side in (edge.parents, edge.children)
         )
@@ -146,7 +146,7 @@ def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: f
     for progress in core.nodes:
         kind = (
             "service_"
-            if progress.node.role is NodeType.SERVICE
+            if progress.node.node_type is NodeType.SERVICE
             else "dag_"
             if progress.node.is_subdag
             else ""

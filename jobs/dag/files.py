@@ -25,7 +25,7 @@ class RunFiles:
         self.description = first + ".condor.sub"
         self.output = first + ".lib.out"
         self.error = first + ".lib.err"
-        self.own_log = first + ".dagman.log"
+        self.dagman_log = first + ".dagman.log"
         self.nodes_log = first + ".nodes.log"
         self.journal = first + ".journal"
         self.metrics = first + ".metrics"
@@ -78,7 +78,7 @@ class RunFiles:
             ) from None
         return descriptor
 
-    def own_config(self, dag: Dag, config: Config) -> Config:
+    def dag_config(self, dag: Dag, config: Config) -> Config:
         """A copy of `config` overridden by the DAG's CONFIG file, or `config` itself if there is none."""
         given = self._options.config and os.path.abspath(os.path.join(self._folder, self._options.config))
         if given and dag.config_file not in ("", given):

@@ -64,7 +64,7 @@ class DagNode:
     """
 
     # Class-level defaults take no memory in a node, and most nodes change few of them.
-    role = NodeType.ORDINARY
+    node_type = NodeType.ORDINARY
     inline: Inline | None = None
     is_subdag = False
     noop = False
@@ -86,8 +86,8 @@ class DagNode:
         self.where = where
         self.variables: dict[str, Variable] = {}
         self.scripts: dict[Stage, Script] = {}
-        self.links_in: list[Edge] = []
-        self.links_out: list[Edge] = []
+        self.edges_in: list[Edge] = []
+        self.edges_out: list[Edge] = []
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
@@ -97,7 +97,7 @@ class DagNode:
 
     def parents(self) -> "list[DagNode]":
         return sorted(
-            {parent for edge in self.links_in for parent in edge.parents}, key=lambda parent: parent.number
+            {parent for edge in self.edges_in for parent in edge.parents}, key=lambda parent: parent.number
         )
 
 
@@ -131,7 +131,7 @@ class Dag:
 
     def __init__(self) -> None:
         self.nodes: dict[str, DagNode] = {}
-        self.links: list[Edge] = []
+        self.edges: list[Edge] = []
         self.final: DagNode | None = None
         self.category_limits: dict[str, int] = {}
         self.config_file = ""
@@ -146,14 +146,14 @@ class Dag:
     @property
     def size(self) -> int:
         """The number of nodes. As in HTCondor, SERVICE nodes do not count."""
-        return sum(node.role is not NodeType.SERVICE for node in self.nodes.values())
+        return sum(node.node_type is not NodeType.SERVICE for node in self.nodes.values())
 
     def connect(self, edge: Edge) -> None:
-        self.links.append(edge)
+        self.edges.append(edge)
         for parent in edge.parents:
-            parent.links_out.append(edge)
+            parent.edges_out.append(edge)
         for child in edge.children:
-            child.links_in.append(edge)
+            child.edges_in.append(edge)
 
     def find_cycle(self) -> list[tuple[DagNode, Edge]]:
         """One cycle, as its nodes with each one's edge to the next. Empty if the DAG has no cycle."""
@@ -164,7 +164,7 @@ class Dag:
         node, trail = next(iter(stuck)), dict[DagNode, Edge]()
         while True:
             node, edge = next(
-                (parent, edge) for edge in node.links_in for parent in edge.parents if parent in stuck
+                (parent, edge) for edge in node.edges_in for parent in edge.parents if parent in stuck
             )
             if node in trail:
                 walked = list(trail)
@@ -173,12 +173,12 @@ class Dag:
             trail[node] = edge
 
     def _never_ready(self) -> dict[DagNode, int]:
-        unmet_edges = {node: len(node.links_in) for node in self.nodes.values()}
-        unmet_parents = {edge: len(edge.parents) for edge in self.links}
+        unmet_edges = {node: len(node.edges_in) for node in self.nodes.values()}
+        unmet_parents = {edge: len(edge.parents) for edge in self.edges}
         ready = [node for node, count in unmet_edges.items() if not count]
         while ready:
             del unmet_edges[node := ready.pop()]
-            for edge in node.links_out:
+            for edge in node.edges_out:
                 unmet_parents[edge] -= 1
                 for child in () if unmet_parents[edge] else edge.children:
                     unmet_edges[child] -= 1

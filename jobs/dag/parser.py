@@ -51,7 +51,7 @@ def read_dag(paths: Sequence[str], use_dag_dir: bool = False, folder: str = "") 
         prefix = f"{number}." if len(paths) > 1 else ""
         reader.read(path, Scope(reader.dag, prefix, os.path.dirname(path) if use_dag_dir else folder, False))
     if cycle := reader.dag.find_cycle():
-        raise _cycle_error(cycle, reader.dag.links)
+        raise _cycle_error(cycle, reader.dag.edges)
     if not reader.dag.nodes:
         reader.dag.warnings.append(f"{paths[0]} has no nodes.")
     return reader.dag
@@ -152,7 +152,7 @@ class _Reader:
                 node.folder = os.path.join(scope.folder, line.path("the folder"))
             elif option == "NOOP":
                 node.noop = True
-            elif node.role is NodeType.ORDINARY:
+            elif node.node_type is NodeType.ORDINARY:
                 node.done = True
             else:
                 raise line.malformed(f"a {line.keyword} node cannot be DONE.")
@@ -161,8 +161,8 @@ class _Reader:
         scope.members[name] = self.dag.nodes[node.name] = node
 
     def _set_node_type(self, node: DagNode, line: DagLine, scope: Scope) -> None:
-        node.role = _NODE_TYPES[line.keyword]
-        if node.role is NodeType.FINAL:
+        node.node_type = _NODE_TYPES[line.keyword]
+        if node.node_type is NodeType.FINAL:
             if scope.is_splice:
                 raise line.error("a splice cannot have a FINAL node.", "Make it a SUBDAG EXTERNAL.")
             if self.dag.final:

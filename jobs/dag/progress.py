@@ -20,7 +20,7 @@ def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
     try:
         paths, options = from_arguments(arguments_of(dagman, now))
         dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)
-        if start := files.starting_point(files.own_config(dag, Config()))[0]:
+        if start := files.starting_point(files.dag_config(dag, Config()))[0]:
             apply_rescue(dag, start)
         return waits(dag, NodesLogState.read(files))
     except (OSError, ValueError) as error:
@@ -39,10 +39,13 @@ def waits(dag: Dag, history: NodesLogState) -> dict[str, list[str]]:
         enough = (NodeResult.SUCCEEDED, NodeResult.FAILED) if edge.weak else (NodeResult.SUCCEEDED,)
         return [parent.name for parent in edge.parents if verdicts.get(parent.name) not in enough]
 
-    by_edge, waiting = {edge: unmet(edge) for edge in dag.links}, {}
+    by_edge, waiting = {edge: unmet(edge) for edge in dag.edges}, {}
     for name, node in dag.nodes.items():
-        if node.role is not NodeType.SERVICE and verdicts.get(name, NodeResult.RETRIED) is NodeResult.RETRIED:
-            lists = [by_edge[edge] for edge in node.links_in]
+        if (
+            node.node_type is not NodeType.SERVICE
+            and verdicts.get(name, NodeResult.RETRIED) is NodeResult.RETRIED
+        ):
+            lists = [by_edge[edge] for edge in node.edges_in]
             waiting[name] = (
                 lists[0]
                 if len(lists) == 1

@@ -56,7 +56,7 @@ def apply_rescue(dag: Dag, path: str) -> None:
             raise line.error("a rescue file has only DONE and RETRY lines.")
         name, change = NODE_COMMANDS[line.keyword](line)
         line.end()
-        if (node := dag.nodes.get(name)) and node.role is NodeType.ORDINARY:
+        if (node := dag.nodes.get(name)) and node.node_type is NodeType.ORDINARY:
             change(node)
         else:
             dag.warnings.append(f"{line.where}: the DAG no longer has the node {name}.")

@@ -77,14 +77,14 @@ class Scope:
         """
         for member in self.members.values():
             if isinstance(member, Scope):
-                self.first_nodes += (node for node in member.first_nodes if not node.links_in)
-                self.last_nodes += (node for node in member.last_nodes if not node.links_out)
+                self.first_nodes += (node for node in member.first_nodes if not node.edges_in)
+                self.last_nodes += (node for node in member.last_nodes if not node.edges_out)
                 continue
             if member.source in self.descriptions and not member.is_subdag:
                 member.inline = self.descriptions[member.source]
-            if member.role is NodeType.ORDINARY and not member.links_in:
+            if member.node_type is NodeType.ORDINARY and not member.edges_in:
                 self.first_nodes.append(member)
-            if member.role is NodeType.ORDINARY and not member.links_out:
+            if member.node_type is NodeType.ORDINARY and not member.edges_out:
                 self.last_nodes.append(member)
 
     def _category(self, line: DagLine) -> str:
@@ -108,7 +108,7 @@ class Scope:
         return [
             node
             for node in self.members.values()
-            if isinstance(node, DagNode) and node.role is NodeType.ORDINARY
+            if isinstance(node, DagNode) and node.node_type is NodeType.ORDINARY
         ]
 
     def _node(self, name: str, line: DagLine) -> DagNode:
@@ -119,8 +119,8 @@ class Scope:
             raise line.error(
                 f"{line.keyword} cannot apply to the splice {name}.", "Make it a SUBDAG EXTERNAL."
             )
-        if node.role is not NodeType.ORDINARY and line.keyword in ORDINARY_ONLY:
-            raise line.error(f"{line.keyword} cannot name {name}, which is a {node.role.value} node.")
+        if node.node_type is not NodeType.ORDINARY and line.keyword in ORDINARY_ONLY:
+            raise line.error(f"{line.keyword} cannot name {name}, which is a {node.node_type.value} node.")
         return node
 
     def _unknown(self, name: str, line: DagLine) -> UserError:

@@ -59,7 +59,7 @@ def _prepare_one(
     paths: Sequence[str], options: DagOptions, config: Config, folder: str
 ) -> tuple[Dag, DagSubmitFile]:
     dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)
-    own_config = files.own_config(dag, config)
+    own_config = files.dag_config(dag, config)
     if own_config is not config:
         from roost.config.checks.ignored_settings import warnings
 
@@ -86,7 +86,9 @@ def _prepare_one(
 
 
 def _refuse_earlier_run(files: RunFiles) -> None:
-    if found := list(filter(os.path.exists, (files.description, files.output, files.error, files.own_log))):
+    if found := list(
+        filter(os.path.exists, (files.description, files.output, files.error, files.dagman_log))
+    ):
         raise UserError(
             "\nERROR: ".join(f'"{path}" already exists.' for path in found),
             hint="An earlier run left its files. Start afresh with -force, or keep them with -update_submit.",
@@ -96,7 +98,7 @@ def _refuse_earlier_run(files: RunFiles) -> None:
 def _remove_stale_files(files: RunFiles, options: DagOptions, rescue_number: int) -> None:
     stale = [files.halt]
     if options.force:
-        stale += [files.output, files.error, files.own_log, files.metrics]
+        stale += [files.output, files.error, files.dagman_log, files.metrics]
     if (options.force or options.names_start) and not options.do_recovery:
         stale += [files.nodes_log, files.journal, files.lock]
     for path in stale:
@@ -131,7 +133,7 @@ def _description(
         "environment": _escape_macros(_environment(options, dag)),
         "output": _escape_macros(files.output),
         "error": _escape_macros(files.error),
-        "log": _escape_macros(files.own_log),
+        "log": _escape_macros(files.dagman_log),
         "notification": _escape_macros(options.notification),
         "priority": options.priority,
         "batch_name": _escape_macros(options.batch_name) or default_name,

@@ -78,7 +78,7 @@ class DagmanProcess(SimulatedProcess):
         self.path, self.owner = job[FILE], job[attr.OWNER]
         try:
             dag = read_dag([self.path], folder=job[FOLDER])
-            config = RunFiles([self.path], options, job[FOLDER]).own_config(dag, self.host.config)
+            config = RunFiles([self.path], options, job[FOLDER]).dag_config(dag, self.host.config)
             self._core = Dagman(dag, DagmanSettings.of(config, options), self.run.cluster)
         except UserError as error:
             return Failure(error.problem, HoldCode.FAILED_TO_CREATE_PROCESS)

@@ -25,7 +25,7 @@ def check_dag(
     dag, whole_path = read_dag([path], folder=folder), os.path.realpath(os.path.join(folder, path))
     if whole_path in within:
         raise UserError(f"{path} is a sub-DAG of itself, and only a script could end that.")
-    own_config = RunFiles([path], DagOptions(), folder).own_config(dag, config)
+    own_config = RunFiles([path], DagOptions(), folder).dag_config(dag, config)
     ad_builder = NodeAdBuilder(own_config, DagOptions(), ClassAd(), os.devnull, touch_files=False)
     warnings = list(dag.warnings)
     to_run = (node for node in dag.nodes.values() if not (node.noop or node.done))

@@ -92,7 +92,7 @@ def _report(prepared: DagSubmitFile, outcome: str) -> None:
         "Log of DAGMan debugging messages": files.debug_log,
         "Log of HTCondor library output": files.output,
         "Log of HTCondor library error messages": files.error,
-        "Log of the life of condor_dagman itself": files.own_log,
+        "Log of the life of condor_dagman itself": files.dagman_log,
     }
     print(f"\nRunning rescue DAG {prepared.rescue_number}" if prepared.rescue_number else "")
     print(

@@ -176,7 +176,7 @@ def test_a_file_from_another_system_reads_alike():
 def test_a_dense_line_is_one_edge():
     ups, downs = (" ".join(f"{side}{n}" for n in range(1000)) for side in "ud")
     dag = dag_of(jobs(ups) + jobs(downs) + f"PARENT {ups} CHILD {downs}")
-    assert sum(len(node.links_in) + len(node.links_out) for node in dag.nodes.values()) == 2000
+    assert sum(len(node.edges_in) + len(node.edges_out) for node in dag.nodes.values()) == 2000
 
 
 def test_includes_go_to_any_depth_but_not_in_any_number(monkeypatch):

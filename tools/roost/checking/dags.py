@@ -59,7 +59,7 @@ class _DagChecker:
         self._seen.add(place)
         dag, options = read_dag([path], False, folder), DagOptions()
         files = RunFiles([path], options, folder)
-        config = files.own_config(dag, self._checker.context.config)
+        config = files.dag_config(dag, self._checker.context.config)
         if rescue := files.starting_point(config)[0]:
             apply_rescue(dag, rescue)
             self._checker.add([Finding("rescue", f"It would skip the nodes that {rescue} lists as done.")])
@@ -70,7 +70,7 @@ class _DagChecker:
         }
         self.total += len(dag.nodes)
         for node in (node for node in dag.nodes.values() if not node.done):
-            has_predecessor = all_late or bool(node.links_in) or node.role is NodeType.FINAL
+            has_predecessor = all_late or bool(node.edges_in) or node.node_type is NodeType.FINAL
             self._checker.add(_script_findings(node, has_predecessor), prefix + node.name)
             if not node.noop:
                 starts_late = has_predecessor or "PRE" in node.scripts
