@@ -166,8 +166,8 @@ def streamed_so_far(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
     """Streamed files that must not be erased. They go back to the sandbox, where the job adds to them."""
     if job.boolean("EraseOutputAndErrorOnRestart", now, True):
         return ()
-    landing = landing_of(job, now)
-    places = ((name, landing.place(name)) for name in sorted(landing.streamed))
+    destinations = output_destinations_of(job, now)
+    places = ((name, destinations.place(name)) for name in sorted(destinations.streamed))
     return tuple(TransferSource(place.named, name, optional=True) for name, place in places if place)
 
 
@@ -231,7 +231,9 @@ def outputs_of(job: "ClassAd", now: float, checkpoint: bool = False) -> Outputs:
     )
 
 
-def landing_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> OutputDestinations:
+def output_destinations_of(
+    job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT
+) -> OutputDestinations:
     iwd = job.string(attr.IWD, now, "/")
     folder = job.string("OutputDirectory", now, "")
     listing = job.string("TransferOutput", now, None)

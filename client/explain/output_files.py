@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
-from roost.jobs.file_transfer import NULL_FILE, is_url, landing_of, stream_names, without_secrets
+from roost.jobs.file_transfer import NULL_FILE, is_url, output_destinations_of, stream_names, without_secrets
 from roost.protocol.messages.requests import Attempt
 
 from ..pool import Pool
@@ -43,7 +43,7 @@ def path_of(job: ClassAd, attribute: str, now: float) -> str:
     if named in ("", NULL_FILE) or is_url(named):
         return without_secrets(named) if is_url(named) else ""
     sent_as = stream_names(job, now).get(attribute)
-    place = landing_of(job, now).place(sent_as) if sent_as else None
+    place = output_destinations_of(job, now).place(sent_as) if sent_as else None
     return place.named if place else os.path.join(job.string(attr.IWD, now, "/"), named)
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
-from roost.jobs.file_transfer import landing_of
+from roost.jobs.file_transfer import output_destinations_of
 from roost.jobs.spooling import as_submitted, inputs_to_spool
 from roost.protocol.messages import blobs
 from roost.protocol.messages.blobs import INTERRUPTED, SPOOL_CHUNK_BYTES
@@ -116,7 +116,7 @@ def _upload(spool: _SpoolBlobs, job: ClassAd) -> None:
 
 def _fetch(spool: _SpoolBlobs, job: ClassAd) -> None:
     pool, submitted = spool.pool, as_submitted(job)
-    landing = landing_of(submitted, pool.now)
+    landing = output_destinations_of(submitted, pool.now)
     spooled = pool.call("schedd", blobs.FetchOutputs(spool.job), blobs.SpooledOutputs)
     with Delivery(landing, f"{os.getpid()}", spool) as delivery:
         # A job that ran in its spool leaves more there than its outputs.

@@ -115,7 +115,7 @@ PLACES = {
 
 @pytest.mark.parametrize(("attributes", "name", "place"), PLACES.values(), ids=PLACES)
 def test_where_an_output_lands(attributes, name, place):
-    assert file_transfer.landing_of(job(**attributes), 0).place(name) == place
+    assert file_transfer.output_destinations_of(job(**attributes), 0).place(name) == place
 
 
 def test_remaps():

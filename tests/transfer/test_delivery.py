@@ -7,7 +7,7 @@ import pytest
 from trees import plant, tree
 
 from roost.classads import ClassAd
-from roost.jobs.file_transfer import STDOUT, landing_of
+from roost.jobs.file_transfer import STDOUT, output_destinations_of
 from roost.transfer import fsync
 from roost.transfer.delivery import OutputTransfer, deliver
 from roost.transfer.pack_format import EntryKind, Packer
@@ -17,7 +17,9 @@ def output_transfer(iwd, files, **attributes):
     packer = Packer(None)
     for name, text in files.items():
         packer.add(EntryKind.FOLDER if text is None else EntryKind.FILE, name, 0o644, (text or "").encode())
-    return OutputTransfer(landing_of(ClassAd({"Iwd": str(iwd)} | attributes), 0), packer.finish(), "test")
+    return OutputTransfer(
+        output_destinations_of(ClassAd({"Iwd": str(iwd)} | attributes), 0), packer.finish(), "test"
+    )
 
 
 AROUND = {"w/link": "-> ../far/file", "w/linked": "-> ../far", "w/folder": None, "far/file": "old"}

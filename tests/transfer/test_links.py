@@ -10,7 +10,7 @@ from trees import plant, tree
 
 from roost.classads import ClassAd
 from roost.daemons.schedd.files import checkpoints
-from roost.jobs.file_transfer import inputs_of, landing_of
+from roost.jobs.file_transfer import inputs_of, output_destinations_of
 from roost.transfer.blob_store import BlobStore, TransferBlobs
 from roost.transfer.delivery import OutputTransfer, deliver
 from roost.transfer.errors import FileProblem
@@ -40,7 +40,7 @@ def bundle(*entries):
 
 
 def deliver_to(iwd, files, transfer_blobs=None, **attributes):
-    destinations = landing_of(ClassAd({"Iwd": str(iwd)} | attributes), 0)
+    destinations = output_destinations_of(ClassAd({"Iwd": str(iwd)} | attributes), 0)
     return deliver(transfer_blobs, [OutputTransfer(destinations, files, "test")])[0]
 
 

@@ -8,7 +8,7 @@ import pytest
 from trees import needs_root, nobody, open_folder, plant
 
 from roost.classads import ClassAd
-from roost.jobs.file_transfer import inputs_of, landing_of
+from roost.jobs.file_transfer import inputs_of, output_destinations_of
 from roost.transfer import delivery
 from roost.transfer.blob_store import BlobStore, TransferBlobs
 from roost.transfer.errors import FileProblem, TooLarge
@@ -60,7 +60,9 @@ def inputs(home, listing):
 
 
 async def deliver(worker_pool, transfer_blobs, home, bundle, remap):
-    destinations = landing_of(ClassAd({"Iwd": str(home), "TransferOutputRemaps": f"large={remap}"}), 0)
+    destinations = output_destinations_of(
+        ClassAd({"Iwd": str(home), "TransferOutputRemaps": f"large={remap}"}), 0
+    )
     [problem] = await worker_pool.call(
         delivery.deliver, transfer_blobs, [delivery.OutputTransfer(destinations, bundle, "test")]
     )

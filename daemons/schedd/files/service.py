@@ -88,7 +88,9 @@ class JobFiles:
                     plan = plan._replace(files=plan.files + streams)
                 self._begin(action.run, partial(self._pack_inputs, action, plan))
             case SaveOutputs(run=run):
-                destinations = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
+                destinations = file_transfer.output_destinations_of(
+                    action.job, action.now, self._output_limit_mb
+                )
                 outputs = OutputTransfer(
                     destinations, action.outputs, f"{self._label}.{run.cluster}.{run.proc}"
                 )
@@ -215,7 +217,7 @@ class JobFiles:
         """Queue streamed output. Streaming stops if it fails or lags: the run's end brings the whole file."""
         state = self._run(action.run)
         name = file_transfer.stream_names(action.job, action.now).get(action.stream)
-        destinations = file_transfer.landing_of(action.job, action.now, self._output_limit_mb)
+        destinations = file_transfer.output_destinations_of(action.job, action.now, self._output_limit_mb)
         past_limit = file_transfer.NO_LIMIT != destinations.limit_bytes < action.offset + len(action.data)
         state.streams_broken |= past_limit or state.stream_backlog_bytes > MAX_STREAM_BACKLOG_BYTES
         if name and name in destinations.streamed and not state.streams_broken:

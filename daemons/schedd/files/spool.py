@@ -177,7 +177,7 @@ class Spool:
                 for stream, name in file_transfer.stream_names(job, now).items()
             },
             os.path.basename(job.string(attr.USER_LOG, now, "")),
-            file_transfer.landing_of(job, now).listed is not None,
+            file_transfer.output_destinations_of(job, now).listed is not None,
         )
         owner = self._owners[job.string(attr.OWNER, now, "")]
         return await owner.transfers.call(worker_tasks.pack_spool, client.transfer_blobs, contents)
