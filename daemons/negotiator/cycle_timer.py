@@ -15,8 +15,7 @@ TICK_SHARE = 0.1
 DEBOUNCE_S = 0.01
 BACKLOG_PAUSE_S = 0.01
 SECONDS_PER_UNIT = 5e-7
-"""The rough cost of one unit of `classads.spent`. Cores read no clock, so they estimate their load from it.
-"""
+"""The rough cost of one unit of `classads.spent`. Cores read no clock, so this estimates their load."""
 
 _UNITS_PER_REQUEST = 10
 

@@ -43,8 +43,7 @@ class Allocation:
         self._rankings: dict[tuple[Term, ...], Ranking] = {}
         self._excluded = dict(pool_state.backed_off)
         self._too_heavy: dict[WaitingRequest, int] = {}
-        """For a request, the static slots whose weight would exceed a cap. Such a request has its own search.
-        """
+        """For a request, the static slots whose weight would exceed a cap. It then has its own search."""
         self._steady = steady
         self._reserved_by_profile = pool_state.reserved_slots(steady)
         self._reserved = self._reserved_by_profile.total()
@@ -63,9 +62,7 @@ class Allocation:
             self._drop_idle_reservations()
 
     def _drop_idle_reservations(self) -> None:
-        """Cancel a reservation whose slot is empty or fits the job: something else, such as a quota, blocks
-        it.
-        """
+        """Cancel a reservation whose slot is empty or fits the job, as the job must be blocked otherwise."""
         pool_state = self._pool_state
         for name, reservation in list(pool_state.reservations.items()):
             slot, profile = (
