@@ -14,7 +14,7 @@ from roost.jobs.status import UNIVERSES_WITHOUT_SLOT
 
 from .clock import CLOCK_ATTRIBUTES, stamp_clock
 from .match import JOB_CONDITIONS, Obstacle, obstacle
-from .negotiation.search.references import References, in_job, in_slot, of_names
+from .references import References, in_job, in_slot, of_names
 from .resources import has_enough, resource_names, restored
 
 MAX_UNITS = 30_000_000

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from roost.classads import ClassAd, Expr, is_true, parse
 
+from ... import references
 from ...clock import CLOCK_ATTRIBUTES
 from ...concurrency_limits import Limits, limits_of
 from ...match import JOB_ATTRIBUTES, JOB_CONDITIONS, holds, names_machine, rank
+from ...references import References
 from ...resources import ROUNDING_RULES, STEPS, has_enough, resource_names
 from ..settings import NegotiatorSettings
-from . import references
-from .references import References
 from .request_sizes import STANDARD_RESOURCES, size_of
 from .slot_index import SlotIndex
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from roost.classads import ClassAd, Expr
 
-from . import references
-from .references import References
+from ... import references
+from ...references import References
 
 MAX_UNUSED_PARTITIONS = 64
 
