@@ -21,6 +21,11 @@ def walk(folder: str) -> Iterator[tuple[str, os.stat_result]]:
                         pending.append(f"{prefix}{child.name}/")
 
 
+def size_kib(folder: str) -> int:
+    """The disk space of all that can be seen below a folder."""
+    return sum(status.st_blocks for _, status in walk(folder)) // 2
+
+
 def remove_tree(path: str) -> None:
     """Remove a folder if it exists. Raises OSError.
 

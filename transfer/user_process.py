@@ -68,11 +68,12 @@ _reports = msgpack.Decoder(_Put | _Add | _Open | _Finished | _Failed)
 class UserProcess:
     """The daemon's handle on the child, used by one thread.
 
-    The child starts on first need, and again if it was killed.
+    The child starts on first need, and again if it was killed or its account has changed.
     """
 
     def __init__(self, find_credentials: Callable[[], Credentials | None]) -> None:
         self._find_credentials = find_credentials
+        self._credentials: Credentials | None = None
         self._child: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def __enter__(self) -> "UserProcess":
@@ -84,9 +85,11 @@ class UserProcess:
     def do(
         self, work: Callable[..., Any], transfer_blobs: TransferBlobs | None, arguments: tuple[Any, ...]
     ) -> Any:
-        if self._child and self._child[0].poll() is not None:
+        credentials = self._find_credentials()  # Each time, since the account may have left a group.
+        if self._child and (credentials != self._credentials or self._child[0].poll() is not None):
             self._stop_child()
-        if not self._child and (credentials := self._find_credentials()) is None:
+        self._credentials = credentials
+        if credentials is None:
             return work(transfer_blobs, *arguments)
         try:
             self._child = self._child or _start(credentials)
@@ -106,7 +109,7 @@ class UserProcess:
             process.wait()
 
 
-def _start(credentials: Credentials | None) -> "tuple[subprocess.Popen[bytes], socket.socket]":
+def _start(credentials: Credentials) -> "tuple[subprocess.Popen[bytes], socket.socket]":
     import subprocess
 
     ours, theirs = socket.socketpair()

@@ -23,7 +23,7 @@ _ACCOUNTS = "Use file permissions and SLOT<n>_USER to limit what jobs can reach.
 
 UNAPPLIED = {
     f"jobs are not confined in this way. {_ACCOUNTS}": (
-        "LIMIT_DIRECTORY_ACCESS NAMED_CHROOT USE_PID_NAMESPACES NO_JOB_NETWORKING DISABLE_SETUID"
+        "LIMIT_DIRECTORY_ACCESS NAMED_CHROOT USE_PID_NAMESPACES NO_JOB_NETWORKING"
     ),
     "Roost starts no containers. USER_JOB_WRAPPER can start each job in one.": (
         "SINGULARITY_JOB USE_DEFAULT_CONTAINER"

@@ -89,6 +89,11 @@ SHARED_POOL = boolean(
     False,
     "Whether the pool serves several users, each daemon and user with a login of its own.",
 )
+UID_REGISTRY = path(
+    "UID_REGISTRY",
+    "/var/lib/roost/uids",
+    "In a shared pool, the record of uids for users with no account. All pools on a machine must share it.",
+)
 
 FILE_STORE = path(
     "FILE_STORE", "$(LOCAL_DIR)/files", "The folder of large files in transit, by content hash."

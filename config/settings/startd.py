@@ -142,6 +142,23 @@ JOB_RENICE_INCREMENT = expression("JOB_RENICE_INCREMENT", "0", "The nice value o
 USER_JOB_WRAPPER = path("USER_JOB_WRAPPER", "", "A program that is given each job's command line to run.")
 SLOT_USER = text(
     "SLOT<n>_USER",
-    "nobody",
-    "In a shared pool, the account for jobs that cannot run as their owner. `<n>` is like `1` or `1_3`.",
+    "",
+    "In a shared pool, the account for jobs that cannot run as their owner. `<n>` is like `1` or `1_3`."
+    " If it is not set, or the account is serving another user, the job gets a uid of its user's own.",
+)
+DEDICATED_EXECUTE_ACCOUNT_REGEXP = text(
+    "DEDICATED_EXECUTE_ACCOUNT_REGEXP",
+    "",
+    "Owners' accounts that only jobs use here, so that what they leave in a shared `/tmp` is removed.",
+)
+MOUNT_UNDER_SCRATCH = text(
+    "MOUNT_UNDER_SCRATCH",
+    "/tmp,/var/tmp",
+    "Folders of which each job gets its own, as a list or an expression. A personal pool must set it.",
+)
+MOUNT_PRIVATE_DEV_SHM = boolean(
+    "MOUNT_PRIVATE_DEV_SHM", True, "Whether each job gets its own `/dev/shm`. A personal pool must set it."
+)
+DISABLE_SETUID = boolean(
+    "DISABLE_SETUID", True, "Whether setuid programs give a job no rights. A personal pool must set it."
 )

@@ -2,7 +2,6 @@
 
 import os
 import pwd
-from functools import lru_cache
 from typing import NamedTuple
 
 ROOT = 0
@@ -13,13 +12,13 @@ class Account(NamedTuple):
     uid: int
     gid: int
     groups: tuple[int, ...]
+    home: str
 
 
-@lru_cache(maxsize=1024)
 def job_account(name: str) -> Account:
     """Look up the account for a job. Raises LookupError if it is missing or has root's rights.
 
-    Only successful look-ups are cached.
+    Nothing is cached, so that a user who leaves a group loses it in the next job. It may block.
     """
     try:
         entry = pwd.getpwnam(name)
@@ -28,4 +27,4 @@ def job_account(name: str) -> Account:
     if ROOT in (entry.pw_uid, entry.pw_gid):
         raise LookupError(f"jobs of a shared pool never run with root's rights, which {name!r} has")
     groups = tuple(group for group in os.getgrouplist(name, entry.pw_gid) if group != ROOT)
-    return Account(name, entry.pw_uid, entry.pw_gid, groups)
+    return Account(name, entry.pw_uid, entry.pw_gid, groups, entry.pw_dir)

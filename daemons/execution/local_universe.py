@@ -88,16 +88,17 @@ class LocalRuns:
 
     async def _run(self, run: RunId, job: ClassAd, scratch: str) -> RunEnded:
         state = self._runs[run]
+        launch = await self._prepare(run, job, scratch)
         if state.stopped:
             return RunEnded(run, Ending.DECLINED, self._now())
-        tree = state.tree = self._trees.start(self._prepare(run, job, scratch))
+        tree = state.tree = self._trees.start(launch)
         await tree.started()
         self._report(RunStarted(run, self._now(), scratch))
         status = await tree.ended()
         ending = Ending.EVICTED if state.stopped else Ending.EXITED
         return RunEnded(run, ending, self._now(), exit=status, usage=tree.usage.attributes())
 
-    def _prepare(self, run: RunId, job: ClassAd, scratch: str) -> Launch:
+    async def _prepare(self, run: RunId, job: ClassAd, scratch: str) -> Launch:
         config, now = self._shell.config, self._now()
         if job.get(attr.JOB_UNIVERSE) == Universe.LOCAL:
             _expand_matched(job, now)
@@ -112,7 +113,7 @@ class LocalRuns:
         launch.stdin, launch.stdout, launch.stderr = resolve("In"), resolve("Out"), resolve("Err")
         launch.append = keeps_streams(job, now)
         try:
-            launch.account = self._account(job.string(attr.OWNER, now, ""))
+            launch.account = await self._account(job.string(attr.OWNER, now, ""))
             self._make_scratch(scratch, job, launch.account)
         except (LookupError, OSError) as error:
             number = getattr(error, "errno", None) or errno.EPERM
@@ -121,12 +122,12 @@ class LocalRuns:
             ) from None
         return launch
 
-    def _account(self, owner: str) -> Account | None:
+    async def _account(self, owner: str) -> Account | None:
         if not self._shell.config[pool.SHARED_POOL]:
             return None
         if os.geteuid() != ROOT:
             raise LookupError("the schedd of a shared pool must be root to run a job as its owner")
-        return job_account(owner)
+        return await asyncio.to_thread(job_account, owner)
 
     def _make_scratch(self, scratch: str, job: ClassAd, account: Account | None) -> None:
         os.makedirs(self._folder, exist_ok=True)

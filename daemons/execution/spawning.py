@@ -23,10 +23,12 @@ from roost.jobs.status import HoldCode
 from roost.protocol.messages.common import Failure
 
 from .accounts import Account
+from .isolation.confinement import Confinement
+from .isolation.namespaces import outside_path
 from .local_paths import is_quick_to_open
 from .process_tags import tag_limits
 
-UMASK = 0o022
+UMASK, PRIVATE_UMASK = 0o022, 0o077
 SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
 _ERROR_PIPE_FD = 3
 _BUSY_RETRIES = 100
@@ -45,6 +47,7 @@ class Launch:
     stderr: str | int = os.devnull
     append: bool = False
     account: Account | None = None
+    confinement: Confinement | None = None
     nice: int = 0
     core_bytes: int = 0
     """A negative value means no limit."""
@@ -127,7 +130,7 @@ def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
 
 
 def _cannot_block(launch: Launch) -> bool:
-    if launch.account or launch.nice or launch.append or launch.stack_bytes:
+    if launch.account or launch.confinement or launch.nice or launch.append or launch.stack_bytes:
         return False
     known = (os.devnull, *SYSTEM_FOLDERS, *([f"{launch.new_sandbox}/"] if launch.new_sandbox else []))
 
@@ -204,6 +207,8 @@ def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
     stage, subject = StartStage.EXECUTE, ""
     try:
         error_pipe = _prepare_child(launch, error_pipe)
+        originals = launch.confinement.enter(launch.cwd) if launch.confinement else {}
+        _take_account(launch.account)
         stage, subject = StartStage.FOLDER, launch.cwd
         os.chdir(launch.cwd)
         stage, subject = StartStage.INPUT, launch.stdin
@@ -213,7 +218,9 @@ def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
             if number == 2 and stream == launch.stdout:
                 os.dup2(1, 2)
             elif isinstance(stream, str):
-                _redirect(_open_output(stream, launch.append), number)
+                _redirect(_open_output(outside_path(stream, originals), launch.append), number)
+        if launch.confinement and launch.confinement.private_umask:
+            os.umask(PRIVATE_UMASK)
         stage, subject = StartStage.EXECUTE, _interpreter(launch.argv[0])
         _execute(launch)
     except (OSError, ValueError) as error:
@@ -224,7 +231,7 @@ def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
 
 
 def _prepare_child(launch: Launch, error_pipe: int) -> int:
-    """Give up the daemon's descriptors, signals and rights. Returns the error pipe's new descriptor."""
+    """Give up the daemon's descriptors and signals. Returns the error pipe's new descriptor."""
     gc.disable()
     os.setsid()
     for number, stream in ((1, launch.stdout), (2, launch.stderr)):
@@ -237,10 +244,6 @@ def _prepare_child(launch: Launch, error_pipe: int) -> int:
             session.write(b"%d" % launch.nice)
     if launch.stack_bytes:
         _set_soft_limit(resource.RLIMIT_STACK, launch.stack_bytes)
-    if account := launch.account:
-        os.setgroups(account.groups)
-        os.setgid(account.gid)
-        os.setuid(account.uid)
     os.umask(UMASK)
     for number in _HANDLED_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
@@ -249,6 +252,13 @@ def _prepare_child(launch: Launch, error_pipe: int) -> int:
         os.dup2(error_pipe, _ERROR_PIPE_FD, inheritable=False)
     os.closerange(_ERROR_PIPE_FD + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
     return _ERROR_PIPE_FD
+
+
+def _take_account(account: Account | None) -> None:
+    if account:
+        os.setgroups(account.groups)
+        os.setgid(account.gid)
+        os.setuid(account.uid)
 
 
 def _redirect(descriptor: int, number: int) -> None:

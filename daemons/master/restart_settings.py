@@ -18,7 +18,13 @@ _BROKER_CLIENTS = (
     pool.SPOOL,
     sharing.BROKER_NETWORK_IS_PRIVATE,
 )
-_JOB_FILES = (pool.EXECUTE, pool.FILE_STORE, pool.MAX_FILE_STORE_MB, pool.SHARED_FILE_STORE)
+_JOB_FILES = (
+    pool.EXECUTE,
+    pool.FILE_STORE,
+    pool.MAX_FILE_STORE_MB,
+    pool.SHARED_FILE_STORE,
+    pool.UID_REGISTRY,
+)
 
 READ_AT_START: dict[str, tuple[Setting[object], ...]] = {
     "broker": (*_EVERY_DAEMON, sharing.BROKER_PUBLIC_URL, sharing.MOSQUITTO_LISTEN),

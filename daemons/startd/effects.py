@@ -32,6 +32,8 @@ class MachineFacts(NamedTuple):
     """By resource, what its inventory command printed."""
     hardware: Mapping[str, object] = MappingProxyType({})
     """Attributes such as has_avx2."""
+    confinement: Mapping[str, str] = MappingProxyType({})
+    """Attributes that say what confines jobs. The shell keeps them current as the settings change."""
 
 
 class RunKey(NamedTuple):

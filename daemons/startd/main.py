@@ -59,7 +59,8 @@ def check(config: Config, facts: MachineFacts | None = None) -> None:
     for number in config.members(startd.SLOT_USER):
         setting = startd.SLOT_USER.named(number)
         try:
-            job_account(config[setting])
+            if config[setting]:
+                job_account(config[setting])
         except LookupError as error:
             raise UserError(f"{config.where(setting.name)}: {setting.name}: {error}.") from None
 
@@ -79,7 +80,8 @@ class StartdShell(Shell):
         self._trees = ProcessTrees(self.state_dir)
         if self._trees.leftovers_killed:
             log.warning("killed what the last startd left", processes=self._trees.leftovers_killed)
-        self._facts = gather_facts(self.config)
+        self._confinement: dict[str, str] = {}
+        self._facts = gather_facts(self.config)._replace(confinement=self._confinement)
         if problem := self._facts.inventories.get("GPUs", ClassAd()).get(GPU_PROBLEM):
             log.warning("offers no GPUs", problem=problem)
         self._folder = os.path.join(self.config[pool.EXECUTE], self.config[pool.FULL_HOSTNAME])
@@ -143,6 +145,7 @@ class StartdShell(Shell):
 
     def _configure(self) -> None:
         self._node_environment = NodeEnvironment(self.config)
+        self._confinement["JobIsolation"] = self._node_environment.isolation.in_force
         self._polling_s = self.config[startd.POLLING_INTERVAL]
         self._console_devices = self.config[startd.CONSOLE_DEVICES]
         self._cron.configure(cron_jobs(self.config))

@@ -52,20 +52,9 @@ def bobs_secret(shared):
     assert path.read_text() == "bob's own"
 
 
-def output_of(user, script, extra=""):
-    """Run a job to its end. A remote user's goes through the spool."""
-    pool = user.pool
-    if user is pool.guest:
-        pool.wait_for_status(job := user.submit(script, extra, "-spool"), 4)
-        user.run("condor_transfer_data", job)
-    else:
-        pool.wait_until_gone(user.submit(script, extra))
-    return user.read("out").strip()
-
-
 def test_a_job_runs_as_its_owner_or_else_as_the_slot(shared):
-    assert output_of(shared.alice, "id -un") == shared.alice.name
-    assert output_of(shared.guest, "id -un") == shared.slot_account
+    assert shared.alice.output_of("id -un") == shared.alice.name
+    assert shared.guest.output_of("id -un") == shared.slot_account
 
 
 def test_root_cannot_submit(shared):
@@ -78,14 +67,14 @@ def test_a_job_reads_no_login_and_no_file_store(shared):
     closed = [shared.node / "logins/node.n1", shared.node / "files", shared.dir / "files"]
     closed += [*(shared.dir / "logins").iterdir(), shared.dir / "broker", shared.dir / "broker/broker.key"]
     script = f"for path in large {' '.join(map(str, closed))}; do [ -r $path ] && echo $path; done; true"
-    assert output_of(shared.alice, script, "transfer_input_files = large") == "large"
+    assert shared.alice.output_of(script, "transfer_input_files = large") == "large"
     assert all(path.exists() for path in closed)
 
 
 def test_a_job_cannot_enter_anothers_sandbox(shared):
     shared.wait_for_status(shared.bob.submit("echo private > notes; sleep 600"), 2)
     (notes,) = shared.wait_for(lambda: list(shared.node.glob("execute/**/notes")), "bob's job to write")
-    assert "Permission denied" in output_of(shared.alice, f"cat {notes}")
+    assert "Permission denied" in shared.alice.output_of(f"cat {notes}")
 
 
 def test_a_node_gets_only_the_files_of_its_own_jobs(shared):
@@ -184,7 +173,7 @@ def test_outputs_bring_back_nothing_that_the_job_could_not_read(shared, outputs)
 
 
 def test_outputs_belong_to_the_owner(shared):
-    output_of(shared.alice, "echo made > made", "log = made.log")
+    shared.alice.output_of("echo made > made", "log = made.log")
     owners = {(shared.alice.home / name).stat().st_uid for name in ("out", "made", "made.log")}
     assert owners == {shared.alice.account.pw_uid}
 

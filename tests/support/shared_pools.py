@@ -60,18 +60,29 @@ class User:
     def submit(self, script, extra="", *arguments):
         return self.out("condor_submit", "-terse", *arguments, self.describe(script, extra)).split()[0]
 
+    def output_of(self, script, extra=""):
+        """Run a job to its end. A remote user's goes through the spool."""
+        if self is self.pool.guest:
+            self.pool.wait_for_status(job := self.submit(script, extra, "-spool"), 4)
+            self.run("condor_transfer_data", job)
+        else:
+            self.pool.wait_until_gone(self.submit(script, extra))
+        return self.read("out").strip()
+
 
 class SharedPool(LivePool):
     """A real shared pool. Its own commands run as root on the central manager."""
 
-    def __init__(self, root, cleanup):
+    def __init__(self, root, cleanup, prefix):
+        """`prefix` is a command under which the daemons start."""
         super().__init__(root)
+        self._prefix, self._registry = prefix, f"UID_REGISTRY = {root}/uids\n"
         self.root, self.port, self._cleanup = root, free_port(), cleanup
         self.dir.mkdir()
         self.set("")
         cleanup.callback(self.close)
         where = ("--name", "localhost", "--listen", "127.0.0.1", "--port", self.port)
-        self.run("roost", "init", "--dir", self.dir, *where)
+        self.run(*prefix, "roost", "init", "--dir", self.dir, *where)
         self.alice, self.bob = (User(self, self.new_account(name), self.dir) for name in ("alice", "bob"))
         self.guest = User(self, self.new_account("guest"))
         self.guest.run("roost", "join", "--dir", self.guest.dir, input=self.invite("user", "carol@laptop"))
@@ -83,18 +94,18 @@ class SharedPool(LivePool):
         return name
 
     def set(self, settings):
-        (self.dir / "pool.conf").write_text(textwrap.dedent(settings) + "\n")
+        (self.dir / "pool.conf").write_text(self._registry + textwrap.dedent(settings) + "\n")
 
     def invite(self, role, name, *flags):
         return self.out("roost", "login", "add", role, name, *flags)
 
-    def add_node(self, host, settings=""):
+    def add_node(self, host, settings="", prefix=()):
         """Join another machine, and give its DIR once its slots are in the pool."""
         folder = self.root / host
         folder.mkdir()
-        (folder / "pool.conf").write_text(SMALL_NODE + textwrap.dedent(settings) + "\n")
+        (folder / "pool.conf").write_text(SMALL_NODE + self._registry + textwrap.dedent(settings) + "\n")
         self._cleanup.callback(self.run, "roost", "down", "--dir", folder)
-        self.run("roost", "join", "--dir", folder, input=self.invite("node", host))
+        self.run(*self._prefix, *prefix, "roost", "join", "--dir", folder, input=self.invite("node", host))
         self.wait_for(lambda: host in self.machines(), f"{host} to appear")
         return folder
 
@@ -106,11 +117,11 @@ class SharedPool(LivePool):
 
 
 @contextmanager
-def shared_pool():
+def shared_pool(prefix=()):
     need_other_accounts()
     need(shutil.which("mosquitto") and shutil.which("openssl"), "Mosquitto and openssl")
     with ExitStack() as cleanup:
         # Other accounts cannot enter pytest's own folders.
         root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="roost-shared-")))
         root.chmod(0o755)
-        yield SharedPool(root, cleanup)
+        yield SharedPool(root, cleanup, prefix)

@@ -18,7 +18,7 @@ CERTIFICATE, KEY = "broker.crt", "broker.key"
 
 
 def broker_account() -> pwd.struct_passwd:
-    """Mosquitto's account. Without it Mosquitto would fall back on `nobody`, which jobs run as."""
+    """Mosquitto's account. Without it Mosquitto would fall back on `nobody`, which other services share."""
     try:
         return pwd.getpwnam(ACCOUNT)
     except KeyError:

@@ -2,25 +2,26 @@
 
 import asyncio
 import errno
-import hashlib
 import os
 import pwd
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
 from roost.transfer import delivery
 from roost.transfer.blob_exchange import ExchangeHost
-from roost.transfer.errors import FileProblem, Problem
+from roost.transfer.errors import FileOperation, FileProblem, Problem
 from roost.transfer.pack_format import BlobAccess
 from roost.transfer.user_process import Credentials
 from roost.transfer.workers import WorkerPool
 
+from ...execution.accounts import ROOT
+from ...execution.isolation.uid_registry import UidRegistry
 from . import user_log_writer, worker_tasks
 
 MAX_TRANSFERS = 8
 MAX_BATCH = 256
-FIRST_GUEST_UID = 1 << 30
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -72,9 +73,9 @@ class Batcher(Generic[Item, Answer]):
 class OwnerWorkers:
     """The workers that read and write one user's files, with that user's rights."""
 
-    def __init__(self, host: ExchangeHost, name: str, shared: bool) -> None:
+    def __init__(self, host: ExchangeHost, name: str, registry: UidRegistry | None) -> None:
         self.credentials: Callable[[], Credentials | None] = (
-            partial(credentials_of, name) if shared else lambda: None
+            partial(credentials_of, name, registry) if registry else lambda: None
         )
         self.transfers = WorkerPool(MAX_TRANSFERS, self.credentials)
         self._small = WorkerPool(3, self.credentials)  # A worker for each batcher.
@@ -92,29 +93,38 @@ class WorkersByOwner(dict[str, OwnerWorkers]):
 
     def __init__(self, host: ExchangeHost, shared: bool) -> None:
         self._host = host
-        self._shared = shared
+        self._registry = UidRegistry(host.config) if shared else None
 
     def __missing__(self, name: str) -> OwnerWorkers:
-        owner = self[name] = OwnerWorkers(self._host, name, self._shared)
+        owner = self[name] = OwnerWorkers(self._host, name, self._registry)
         return owner
 
 
-def credentials_of(owner: str) -> Credentials | None:
-    """Return the owner's credentials, or None if they are the schedd's own. Raises FileProblem.
-
-    A remote user with no account here gets a uid that owns nothing but that user's spool.
-    """
-    try:
-        entry = pwd.getpwnam(owner)
-        uid, gid, groups = entry.pw_uid, entry.pw_gid, tuple(os.getgrouplist(owner, entry.pw_gid))
-    except KeyError:
-        guest = FIRST_GUEST_UID + int.from_bytes(hashlib.sha256(owner.encode()).digest()) % FIRST_GUEST_UID
-        # The socket names a caller by number when its uid has no name.
-        uid, gid, groups = int(owner) if owner.isdecimal() else guest, guest, ()
+def credentials_of(owner: str, registry: UidRegistry) -> Credentials | None:
+    """None if they are the schedd's own. Raises FileProblem."""
+    uid, gid, groups = _ids_of(owner, registry)
     if uid == os.geteuid():
         return None
-    if os.geteuid() != 0:
+    _require_root(owner)
+    return Credentials(uid, gid, groups, _WORK_MODULES)
+
+
+def _ids_of(owner: str, registry: UidRegistry) -> tuple[int, int, tuple[int, ...]]:
+    """A remote user with no account here gets a uid that owns nothing but that user's spool."""
+    with suppress(KeyError):
+        entry = pwd.getpwnam(owner)
+        return entry.pw_uid, entry.pw_gid, tuple(os.getgrouplist(owner, entry.pw_gid))
+    # The socket names a caller by number when its uid has no name.
+    if owner == str(os.geteuid()):
+        return os.geteuid(), os.getegid(), ()
+    _require_root(owner)
+    with FileOperation("finding a uid for", owner):
+        guest = registry.account(owner).uid
+    return int(owner) if owner.isdecimal() else guest, guest, ()
+
+
+def _require_root(owner: str) -> None:
+    if os.geteuid() != ROOT:
         raise FileProblem(
             Problem(f"the schedd is not root, so it cannot work on the files of {owner}", errno.EPERM)
         )
-    return Credentials(uid, gid, groups, _WORK_MODULES)

@@ -57,6 +57,7 @@ class NodeSettings:
         self.specs = slot_specs(config, self.resources)
         self.shared = _identity(config)
         self.shared.update(facts.hardware)
+        self.shared.update(facts.confinement)
         self.shared.update(_totals(self.resources, facts))
         self.shared.update({name: expr for name, row in POLICY.items() if (expr := config[row]) is not None})
         self.shared.update(_expressions(config, config[startd.STARTD_ATTRS], ("",)))

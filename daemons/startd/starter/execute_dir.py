@@ -37,8 +37,8 @@ class ExecuteDir:
     def new_path(self, run: RunId) -> str:
         return f"{self._prefix}{next(self._serials)}_{run.cluster}.{run.proc}"
 
-    def remove(self, path: str) -> None:
-        task = self._host.spawn(self._remover.call(_remove, None, path))
+    def remove(self, *paths: str) -> None:
+        task = self._host.spawn(self._remover.call(_remove, None, paths))
         self._removals.add(task)
         task.add_done_callback(self._removals.discard)
 
@@ -47,8 +47,9 @@ class ExecuteDir:
             await asyncio.wait(self._removals)
 
 
-def _remove(_: BlobAccess | None, path: str) -> None:
-    try:
-        remove_tree(path)
-    except OSError as error:
-        log.warning("cannot remove a sandbox", path=path, problem=str(error))
+def _remove(_: BlobAccess | None, paths: tuple[str, ...]) -> None:
+    for path in paths:
+        try:
+            remove_tree(path)
+        except OSError as error:
+            log.warning("cannot remove a sandbox", path=path, problem=str(error))

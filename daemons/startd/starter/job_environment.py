@@ -13,11 +13,13 @@ from roost.base.text import split_list
 from roost.classads import ClassAd
 from roost.classads.formats.native import Neighbours, format_long
 from roost.config import Config
-from roost.config.settings import pool, startd
+from roost.config.settings import startd
 from roost.jobs import attributes as attr
 from roost.matching.resources import resource_names
 
-from ...execution.accounts import Account, job_account
+from ...execution.isolation.confinement import IsolationSettings
+from ...execution.isolation.leases import AccountRequest
+from ...execution.isolation.runs import RunIsolation
 from ...execution.launcher import JOB_AD, MACHINE_AD, Launcher
 
 GPU_VARIABLES = "GPU_DEVICE_ORDINAL=/(CUDA|OCL)// CUDA_VISIBLE_DEVICES=/CUDA//"
@@ -39,7 +41,7 @@ class NodeEnvironment:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.launcher = Launcher(config)
-        self.is_shared = config[pool.SHARED_POOL]
+        self.isolation = IsolationSettings(config)
         self.thread_variables = tuple(config[startd.STARTER_NUM_THREADS_ENV_VARS])
         self.device_variables = {"gpus": _device_variables(GPU_VARIABLES)}
         self.unassigned_values = {"gpus": NO_GPU}
@@ -78,19 +80,22 @@ class SlotEnvironment:
         node = self._node_environment
         return {JOB_AD: _encoded(job, node.job_ads), MACHINE_AD: _encoded(self.slot, node.machine_ads)}
 
-    def account(self, job: ClassAd, now: float) -> Account | None:
-        """The account to run the job under, or None for the daemon's own. Raises LookupError."""
-        if not self._node_environment.is_shared:
+    def isolation(self, job: ClassAd, now: float) -> RunIsolation | None:
+        """None if nothing keeps the job apart from the daemon's own account."""
+        settings = self._node_environment.isolation
+        if not settings.applies:
             return None
-        if job.string("User", now, "").lower().endswith(f"@{self.slot['UidDomain']}".lower()):
-            try:
-                return job_account(job.string(attr.OWNER, now, ""))
-            except LookupError:
-                pass
+        request = self.account_request(job, now) if settings.is_shared else None
+        return RunIsolation(settings, request, settings.private_folders(self.slot, job, now))
+
+    def account_request(self, job: ClassAd, now: float) -> AccountRequest:
         config, number = self._node_environment.config, self.imposed["_CONDOR_SLOT"].removeprefix("slot")
         setting = startd.SLOT_USER.named(number)
-        return job_account(
-            config[setting if setting in config else startd.SLOT_USER.named(self.slot["SlotID"])]
+        return AccountRequest(
+            job.string(attr.OWNER, now, ""),
+            job.string("User", now, "").lower().endswith(f"@{self.slot['UidDomain']}".lower()),
+            config[setting if setting in config else startd.SLOT_USER.named(self.slot["SlotID"])],
+            self._node_environment.isolation.dedicated_accounts,
         )
 
     def _set_device_variables(self, resource: str) -> None:

@@ -36,7 +36,10 @@ from roost.transfer.unpacking import Catalog, create, unpack
 from roost.transfer.user_process import Credentials
 from roost.transfer.workers import Arguments, Result, WorkerPool
 
-from ...execution.accounts import Account
+from ...execution.isolation.leases import AccountLeases
+from ...execution.isolation.runs import RunIsolation
+from ...execution.isolation.uid_registry import UidRegistry
+from ...execution.spawning import Launch
 from . import output_files
 from .execute_dir import ExecuteDir
 from .output_files import BundleRequest, CollectedOutputs, Outcome, PackedOutputs, StagedSandbox
@@ -80,6 +83,7 @@ class Sandboxes:
         self.host = host
         self.exchange = BlobExchange(host, Role.SCHEDD, SCHEDD_TIMEOUT_S)
         self.execute_dir = ExecuteDir(host, folder)
+        self.leases = AccountLeases(UidRegistry(host.config), folder)
         self._worker_pools: dict[Credentials | None, SandboxWorkers] = {}
 
     def new(
@@ -89,12 +93,9 @@ class Sandboxes:
         job: ClassAd,
         now: float,
         inputs: Bundle | None,
-        account: Account | None = None,
+        isolation: RunIsolation | None = None,
     ) -> "Sandbox":
-        credentials = (
-            Credentials(account.uid, account.gid, account.groups, _WORK_MODULES) if account else None
-        )
-        return Sandbox(self, self.execute_dir.new_path(run), schedd, job, now, inputs, credentials)
+        return Sandbox(self, self.execute_dir.new_path(run), schedd, job, now, inputs, isolation)
 
     def offer_again(self, schedd: Address, bundles: Iterable[Bundle]) -> BlobOffer:
         """Serve what an earlier process collected, as far as the store still has it."""
@@ -110,6 +111,7 @@ class Sandboxes:
         for worker_pools in self._worker_pools.values():
             for worker_pool in worker_pools:
                 worker_pool.abandon()
+        await self.leases.finish()
         await self.execute_dir.finish()
 
     def new_offer(self, schedd: Address) -> BlobOffer:
@@ -135,7 +137,7 @@ class Sandbox:
         job: ClassAd,
         now: float,
         inputs: Bundle | None,
-        credentials: Credentials | None,
+        isolation: RunIsolation | None,
     ) -> None:
         self.path = path
         layout = file_transfer.layout_of(job, now, None if inputs is None else path)
@@ -147,7 +149,8 @@ class Sandbox:
         self._job = job
         self._now = now
         self._inputs = inputs
-        self._credentials = credentials
+        self._isolation = isolation
+        self._credentials: Credentials | None = None
         self._catalog: Catalog = {}
         self._input_mtime = 0
         self._internal_files = {STDOUT, STDERR}
@@ -157,15 +160,15 @@ class Sandbox:
     async def stage(self, internal_files: Mapping[str, bytes]) -> None:
         """Make the folder, bring the inputs, and add the pool's own files, which are never sent back.
 
-        Raises TransferError for the folder and the inputs, and OSError for the pool's files.
+        Raises TransferError for the folder and the inputs, OSError for the pool's files, and
+        OSError or LookupError for the account.
         """
         await self._check_uploads()
         try:
             with FileOperation("making the sandbox", self.path):
                 os.mkdir(self.path, 0o700)
                 self._exists = True
-                if self._credentials:
-                    os.chown(self.path, self._credentials.uid, self._credentials.gid)
+            await self._isolate()
             self._input_mtime = int(time.time()) - 1
             if self._inputs is not None:
                 await self._unpack(self._inputs)
@@ -181,6 +184,11 @@ class Sandbox:
             finally:
                 os.close(target)
 
+    def confine(self, launch: Launch) -> None:
+        """Give the job's process the account and namespaces that go with this sandbox."""
+        if self._isolation:
+            self._isolation.apply(launch, (self.executable, self.stdin, launch.argv[0]))
+
     async def collect(self, outcome: Outcome) -> CollectedOutputs:
         """Pack the outputs that are due, once the job's processes are dead."""
         try:
@@ -194,7 +202,7 @@ class Sandbox:
             self._error(SEND_OUTPUTS, packed.problem).failure if packed.problem else None,
             "" if outcome is Outcome.SUCCESS and not packed.problem else await self._stderr_tail(),
             packed.left_behind if outputs and outcome in (Outcome.SUCCESS, Outcome.FAILURE) else [],
-            packed.disk_kib,
+            packed.disk_kib + await self._temporary_kib(),
         )
 
     async def checkpoint(self) -> Bundle:
@@ -236,7 +244,7 @@ class Sandbox:
 
     async def disk_kib(self) -> int:
         try:
-            return await self._run_inline_or_in_worker(
+            return await self._temporary_kib() + await self._run_inline_or_in_worker(
                 self._worker_pools.reads, True, output_files.measure, None, self._staged
             )
         except FileProblem:
@@ -245,7 +253,11 @@ class Sandbox:
     def remove(self) -> None:
         if self._exists:
             self._exists = False
-            self._sandboxes.execute_dir.remove(self.path)
+            folders = [self.path]
+            if self._isolation:
+                self._isolation.end(self._sandboxes.leases)
+                folders += filter(None, [self._isolation.storage])
+            self._sandboxes.execute_dir.remove(*folders)
 
     def release(self) -> None:
         """Remove the folder, and stop serving what was collected from it."""
@@ -276,6 +288,14 @@ class Sandbox:
         return await worker_pool.call(
             work, blobs or TransferBlobs(self._sandboxes.exchange.store), *arguments, **named
         )
+
+    async def _isolate(self) -> None:
+        leases, schedd = self._sandboxes.leases, name_of(self._schedd)
+        if self._isolation and (account := await self._isolation.begin(leases, schedd, self.path)):
+            self._credentials = Credentials(account.uid, account.gid, account.groups, _WORK_MODULES)
+
+    async def _temporary_kib(self) -> int:
+        return await asyncio.to_thread(self._isolation.disk_kib) if self._isolation else 0
 
     async def _unpack(self, inputs: Bundle) -> None:
         async with self._sandboxes.exchange.fetched(inputs.blobs, self._schedd) as blobs:

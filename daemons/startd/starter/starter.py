@@ -146,8 +146,8 @@ class Starter:
         if self._stop:
             return None
         try:
-            account = slot_environment.account(job, now)
-            sandbox = self.sandbox = sandboxes.new(*self.key, job, now, action.inputs, account)
+            isolation = slot_environment.isolation(job, now)
+            sandbox = self.sandbox = sandboxes.new(*self.key, job, now, action.inputs, isolation)
             self._staging = True
             await sandbox.stage(slot_environment.ad_files(job))
         except asyncio.CancelledError:
@@ -176,7 +176,8 @@ class Starter:
             slot_environment.slot,
         )
         launch.stdin, launch.stdout, launch.stderr = sandbox.stdin, sandbox.stdout, sandbox.stderr
-        launch.account, launch.new_sandbox, launch.append = account, sandbox.path, sandbox.appends
+        launch.new_sandbox, launch.append = sandbox.path, sandbox.appends
+        sandbox.confine(launch)
         return launch
 
     async def _run(self, launch: Launch) -> RunEnded:

@@ -49,19 +49,27 @@ def test_each_job_ad_is_whole_although_the_clusters_part_is_cached():
 
 
 ACCOUNTS = {
-    "a personal pool": ("SHARED_POOL = false", "daemon", "n", None),
-    "the owner": ("", "daemon", "n", "daemon"),
-    "another domain": ("", "daemon", "elsewhere", "nobody"),
-    "no such account": ("SLOT1_USER = bin", "no-such-user", "n", "bin"),
-    "never root": ("SLOT1_USER = bin\nSLOT1_1_USER = daemon", "root", "n", "daemon"),
+    "the node's domain": ("", "n", ("ada", True, "")),
+    "another domain": ("", "elsewhere", ("ada", False, "")),
+    "the partitionable slot's": ("SLOT1_USER = bin", "n", ("ada", True, "bin")),
+    "the dynamic slot's": ("SLOT1_USER = bin\nSLOT1_1_USER = daemon", "n", ("ada", True, "daemon")),
 }
 
 
-@pytest.mark.parametrize(("settings", "owner", "domain", "expected"), ACCOUNTS.values(), ids=ACCOUNTS)
-def test_whose_account_a_job_gets(settings, owner, domain, expected):
-    job = ClassAd({"Owner": owner, "User": f"{owner}@{domain}"})
-    account = slot_environment("SHARED_POOL = true\n" + settings).account(job, 0.0)
-    assert (account and account.name) == expected
+@pytest.mark.parametrize(("settings", "domain", "expected"), ACCOUNTS.values(), ids=ACCOUNTS)
+def test_which_accounts_a_job_may_get(settings, domain, expected):
+    job = ClassAd({"Owner": "ada", "User": f"ada@{domain}"})
+    assert slot_environment("SHARED_POOL = true\n" + settings).account_request(job, 0.0)[:3] == expected
+
+
+def test_a_personal_pool_isolates_nothing():
+    assert slot_environment().isolation(ClassAd(), 0.0) is None
+
+
+@pytest.mark.parametrize("line", ["MOUNT_UNDER_SCRATCH = strcat(", "DEDICATED_EXECUTE_ACCOUNT_REGEXP = ("])
+def test_a_bad_isolation_setting_is_named(line):
+    with pytest.raises(UserError, match=f"{line.split()[0]} is not valid"):
+        NodeEnvironment(node_config(line))
 
 
 def test_gpus_are_found_with_nvidia_smi(tmp_path, monkeypatch):

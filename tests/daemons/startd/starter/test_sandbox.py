@@ -7,10 +7,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from trees import needs_root, nobody, open_folder, plant, tree
+from trees import needs_root, open_folder, plant, tree
 
 from roost.classads import ClassAd
 from roost.config import Config
+from roost.daemons.execution.accounts import job_account
+from roost.daemons.execution.isolation.confinement import IsolationSettings
+from roost.daemons.execution.isolation.leases import AccountRequest
+from roost.daemons.execution.isolation.runs import RunIsolation
 from roost.daemons.startd.starter import output_files
 from roost.daemons.startd.starter.output_files import Outcome
 from roost.daemons.startd.starter.sandbox import Sandboxes
@@ -27,7 +31,8 @@ class Node:
     """Stages a job and runs a shell script in its place."""
 
     def __init__(self, folder):
-        config = Config.from_text(f"LOCAL_DIR = {folder}", subsystem="STARTD")
+        config = Config.from_text(f"LOCAL_DIR = {folder}\nUID_REGISTRY = {folder}/uids", subsystem="STARTD")
+        self.settings = IsolationSettings(config)
         host = SimpleNamespace(config=config, address="node.n/main", spawn=asyncio.create_task)
         self.folder = folder
         self.home = plant(folder / "home", INPUTS)
@@ -38,7 +43,8 @@ class Node:
         job = ClassAd({"Iwd": str(self.home)} | usual | attributes)
         inputs = gather_inputs(None, inputs_of(job, 0))
         inputs = with_state(inputs, state) if state else inputs
-        sandbox = self.sandboxes.new("schedd.s/main", RunId(1, 0, 1), job, 0, inputs, account)
+        isolation = account and RunIsolation(self.settings, AccountRequest(account.name, True, ""), ())
+        sandbox = self.sandboxes.new("schedd.s/main", RunId(1, 0, 1), job, 0, inputs, isolation)
         await sandbox.stage({".job.ad": b"ad"})
         script = f"exec >>{sandbox.stdout} 2>>{sandbox.stderr}; {script}"
         await asyncio.to_thread(
@@ -192,7 +198,7 @@ async def test_a_late_writer_in_one_sandbox_does_not_reach_the_next(node):
 
 @needs_root
 async def test_a_job_with_its_own_account_gets_nothing_that_it_could_not_read(node):
-    account = SimpleNamespace(uid=nobody()[0], gid=nobody()[1], groups=())
+    account = job_account("nobody")
     secret = plant(node.folder, {"secret": "s"}) / "secret"
     secret.chmod(0o600)
     sandbox = await node.run(f"echo mine >>edited; ln -s {secret} link; ln -sf {secret} {STDERR}", account)
