@@ -6,7 +6,7 @@ RUN apt-get update \
         ca-certificates mosquitto openssl python3-venv sudo tini tzdata \
     && rm -r /var/lib/apt/lists/*
 RUN for user in alice bob; do useradd --create-home --shell /bin/bash -K HOME_MODE=0700 $user; done \
-    && for user in dashboard slot1 slot2 slot3 slot4; do useradd --system $user; done
+    && useradd --system dashboard
 ENV PATH=/opt/roost/bin:$PATH CONDOR_CONFIG=/var/lib/roost/condor_config LANG=C.UTF-8
 
 # The dependencies come first, so that a change to the source rebuilds in seconds.

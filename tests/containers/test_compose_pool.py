@@ -105,7 +105,7 @@ async def test_a_user_on_the_host_joins_and_spools(pool, tmp_path):
     await pool.wait_for(is_done, "the job to complete")
     await run("condor_transfer_data", "carol", **here)
     account, checksum, _ = (tmp_path / "out").read_text().split()
-    assert (account[:4], checksum) == ("slot", hashlib.sha256(data).hexdigest())
+    assert (account[:6], checksum) == ("roost-", hashlib.sha256(data).hexdigest())
 
     await pool.sh("roost login revoke user carol@host", "broker")
     assert "revoked" in (await run("condor_q", check=False, **here)).stderr
@@ -152,6 +152,26 @@ async def test_no_user_or_job_can_read_anothers_login(pool):
     assert await pool.sh(readable) == "user.alice@submit"
     assert await pool.sh(readable, user="bob") == "user.bob@submit"
     assert await (await pool.submit("snoop", f"id -un; {readable}")).outputs() == ["alice"]
+
+
+async def test_users_jobs_cannot_reach_each_other_and_leave_nothing(pool):
+    here = "requirements = HasBc\nenvironment = KEY=secret"
+    script = "echo secret | tee result /tmp/notes /dev/shm/notes; ipcmk -M 4096; echo $$ $PWD > /tmp/where; sleep 600"
+    await pool.submit("private", script, here)
+    where = await pool.wait_for(lambda: pool.sh("cat /tmp/where", "lab", check=False), "alice's job to write")
+    pid, sandbox = where.split()
+    tries = f"""id -un
+        cat {sandbox}/result /tmp/notes /dev/shm/notes /proc/{pid}/environ 2>/dev/null || true
+        if (echo changed > {sandbox}/result) 2>/dev/null || kill {pid} 2>/dev/null; then echo reached; fi"""
+    assert await (await pool.submit("prying", tries, "requirements = HasBc", user="bob")).outputs() == ["bob"]
+
+    await pool.sh("condor_rm alice")
+    left = "find /tmp /dev/shm -user alice; ipcs -m | grep alice || true"
+
+    async def is_clear():
+        return not await pool.sh(left, "lab")
+
+    await pool.wait_for(is_clear, "the job's leftovers to go")
 
 
 ASK = """python -c '
@@ -218,7 +238,7 @@ async def test_a_node_and_a_user_join_over_tls_with_one_command_each(pool, machi
     await on(laptop, "cat > job.sub; condor_submit -spool job.sub", "alice", job)
     where = "condor_q -constraint 'JobStatus == 4' -af LastRemoteHost"
     assert (await pool.wait_for(lambda: on(laptop, where, "alice"), "the job's end")).endswith("@worker")
-    assert await on(laptop, "condor_transfer_data -all >&2; cat out", "alice") == "nobody"
+    assert (await on(laptop, "condor_transfer_data -all >&2; cat out", "alice")).startswith("roost-")
 
 
 # Faults. Every job still ends once, with the right output.
@@ -260,11 +280,12 @@ async def test_a_node_that_is_cut_off_keeps_a_job_only_within_its_lease(pool):
     patient = await pool.submit("patient", GATED, LAB_FIRST + "\njob_lease_duration = 600")
     hasty = await pool.submit("hasty", f"echo $$ > /tmp/hasty; {GATED}", LAB_FIRST + MIN_LEASE)
     assert await patient.running() == await hasty.running() == [lab]
+    pid = await pool.wait_for(lambda: pool.sh("cat /tmp/hasty", "lab", check=False), "the job to start")
     await run("docker", "network", "disconnect", network, lab)
     try:
         await open_gate(pool, "node")
         assert await hasty.outputs() == [f"job 0 on {pool.container('node')}"]
-        assert await pool.sh("[ -e /proc/$(cat /tmp/hasty) ] || echo stopped", "lab") == "stopped"
+        assert await pool.sh(f"[ -e /proc/{pid} ] || echo stopped", "lab") == "stopped"
         await open_gate(pool, "lab")
     finally:
         await run("docker", "network", "connect", "--alias", "lab", network, lab)

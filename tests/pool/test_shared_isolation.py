@@ -62,7 +62,7 @@ def start(user, script, extra):
     job = user.submit(f"{script}\necho ready; exec sleep 600", extra)
     user.pool.wait_for_status(job, RUNNING)
     printed = user.pool.wait_for(
-        lambda: (text := user.out("condor_tail", job)).endswith("ready") and text, "output"
+        lambda: (text := user.out("condor_tail", job, check=False)).endswith("ready") and text, "output"
     )
     return job, printed.split()[:-1]
 
