@@ -80,8 +80,8 @@ class ComposePool:
     async def machines(self):
         return set((await self.sh("condor_status -af Machine")).split())
 
-    async def submit(self, folder, script, extra="", count=1):
-        """Submit a shell script as alice, from a new folder. Its `$1` is the ProcId."""
+    async def submit(self, folder, script, extra="", count=1, user="alice"):
+        """Submit a shell script from a new folder in the user's home. Its `$1` is the ProcId."""
         description = textwrap.dedent(f"""
             executable = job.sh
             arguments = $(Process)
@@ -90,12 +90,13 @@ class ComposePool:
             {extra}
             queue {count}
         """)
+        folder = f"/home/{user}/{folder}"
         program = shlex.quote("#!/bin/sh\n" + textwrap.dedent(script))
         prepare = (
             f"mkdir -p {folder}; cd {folder}; printf %s {program} > job.sh; chmod +x job.sh; cat > job.sub"
         )
-        printed = await self.sh(f"{prepare}; condor_submit -terse job.sub", text=description)
-        return Cluster(self, folder, int(printed.partition(".")[0]), count)
+        printed = await self.sh(f"{prepare}; condor_submit -terse job.sub", user=user, text=description)
+        return Cluster(self, folder, int(printed.partition(".")[0]), count, user)
 
     async def wait_for(self, condition, what):
         deadline = time.monotonic() + TIMEOUT_S
@@ -110,7 +111,8 @@ class ComposePool:
 
 
 class Cluster:
-    def __init__(self, pool, folder, number, count):
+    def __init__(self, pool, folder, number, count, user):
+        self.user = user
         self.pool, self.folder, self.number, self.count = pool, folder, number, count
 
     async def query(self, attributes, tool="condor_q"):
@@ -122,20 +124,23 @@ class Cluster:
         """Wait until every job's program has started, and give their machines."""
 
         async def started():
-            return (await self.pool.sh(f"cat {self.folder}/log")).count("Job executing on") >= self.count
+            return (await self._sh(f"cat {self.folder}/log")).count("Job executing on") >= self.count
 
         await self.pool.wait_for(started, "the jobs to start")
         return [slot.partition("@")[2] for slot in await self.query("RemoteHost")]
 
     async def outputs(self):
         """Wait for the jobs, check that each ended once and well, and give what they printed."""
-        await self.pool.sh(f"condor_wait -wait {TIMEOUT_S} {self.folder}/log", check=False)
-        log = await self.pool.sh(f"cat {self.folder}/log")
+        await self._sh(f"condor_wait -wait {TIMEOUT_S} {self.folder}/log", check=False)
+        log = await self._sh(f"cat {self.folder}/log")
         endings = sorted(line.split()[1] for line in log.splitlines() if line[:4] in ("005 ", "009 "))
         expected = [f"({self.number:03}.{proc:03}.000)" for proc in range(self.count)]
         assert endings == expected, f"{log}\n{await self.pool.logs()}"
         assert await self.query("JobStatus ExitCode", "condor_history") == ["4 0"] * self.count
-        return [await self.pool.sh(f"cat {self.folder}/out.{proc}") for proc in range(self.count)]
+        return [await self._sh(f"cat {self.folder}/out.{proc}") for proc in range(self.count)]
 
     async def starts(self):
         return [int(count) for count in await self.query("NumJobStarts", "condor_history")]
+
+    async def _sh(self, script, **options):
+        return await self.pool.sh(script, user=self.user, **options)
