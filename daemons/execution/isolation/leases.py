@@ -67,6 +67,7 @@ class AccountLeases:
         self._registry = registry
         self._node = node
         self._uses: dict[int, _Use] = {}
+        self._generated: dict[str, Account] = {}
 
     async def acquire(self, schedd: str, request: AccountRequest) -> Lease:
         """Accounts and groups are read afresh. Raises LookupError and OSError."""
@@ -79,7 +80,9 @@ class AccountLeases:
             account = await asyncio.to_thread(job_account, request.slot_account)
             if use := await self._use(account.uid, guest, True, exclusive=True):
                 return Lease(account, False, False, use)
-        account = await asyncio.to_thread(self._generate, f"{guest} on {self._node}")
+        if guest not in self._generated:
+            self._generated[guest] = await asyncio.to_thread(self._generate, f"{guest} on {self._node}")
+        account = self._generated[guest]
         if (use := await self._use(account.uid, guest, True, exclusive=False)) is None:
             raise LookupError(f"the account {account.name} is in use as a slot's account")
         if not namespaces.are_available():

@@ -36,12 +36,13 @@ class Mounts(NamedTuple):
         _unshare()
         if self.unlisted:
             self._list_account(self.unlisted)
-        paths = {form for path in (workdir, *needed) for form in _forms(path)}
+        workdirs = _forms(workdir)
+        paths = {*workdirs, *(form for path in set(needed) - {workdir} for form in _forms(path))}
         # All are opened before any is covered, since the storage may itself lie under one.
         plans = [
             (folder, _pin(folder), _pin(self._make_folder(number)))
             for number, folder in enumerate(self.folders)
-            if folder not in _forms(workdir)
+            if folder not in workdirs
         ]
         for folder, original, replacement in plans:
             _mount(replacement, folder, _MS_BIND)
@@ -62,10 +63,9 @@ class Mounts(NamedTuple):
             ("passwd", f"{account.name}:x:{account.uid}:{account.gid}::{account.home}:/bin/sh\n"),
             ("group", f"{account.name}:x:{account.gid}:\n"),
         ):
-            copy = Path(self.storage, name)
-            copy.write_bytes(os.fsencode(line) + Path("/etc", name).read_bytes())
-            copy.chmod(0o644)
-            _mount(str(copy), f"/etc/{name}", _MS_BIND)
+            with open(f"/etc/{name}", "rb", 0) as original, open(f"{self.storage}/{name}", "wb", 0) as copy:
+                copy.write(os.fsencode(line) + original.read())
+            _mount(f"{self.storage}/{name}", f"/etc/{name}", _MS_BIND)
 
 
 @cache

@@ -11,7 +11,7 @@ from ..spawning import Launch
 from .confinement import Confinement, IsolationSettings
 from .leases import AccountLeases, AccountRequest, Lease
 from .leftovers import TEMPORARY_FOLDERS
-from .namespaces import Mounts
+from .namespaces import Mounts, top_level_names
 
 STORAGE_SUFFIX = ".private"
 _ACL_VERSION, _ACL_OWNER, _ACL_GROUP, _ACL_OTHERS, _ACL_NO_ID = 2, 0x01, 0x04, 0x20, -1
@@ -33,6 +33,7 @@ class RunIsolation:
         self._shares_tmp = settings.is_shared and not settings.covers(private_folders, TEMPORARY_FOLDERS)
         self._lease: Lease | None = None
         self._sandbox = ""
+        self._mounted_back: set[str] = set()
         self.storage: str | None = None
         """The folder, beside the sandbox, that holds the job's /tmp and the like."""
 
@@ -65,13 +66,26 @@ class RunIsolation:
             } | launch.environment
             lease.use.leftovers.keep(launch.cwd, (self._sandbox, str(launch.stdout), str(launch.stderr)))
             unlisted = account._replace(home=home) if lease.is_generated else None
+        needed = (*paths, self._sandbox, settings.pool_dir)
+        self._mounted_back = {name for folder in self._folders for name in top_level_names(folder, needed)}
         launch.confinement = Confinement(
             Mounts(self.storage, self._folders, unlisted) if self.storage else None,
-            (*paths, self._sandbox, settings.pool_dir),
+            needed,
             settings.no_new_privileges,
             settings.landlock,
             self._shares_tmp,
         )
+
+    def may_use_disk(self) -> bool:
+        """A quick look, which spares most short jobs a thread for `disk_kib`."""
+        if self._shares_tmp or self.storage is None:
+            return self._shares_tmp
+        for number in range(len(self._folders)):
+            with suppress(FileNotFoundError), os.scandir(f"{self.storage}/{number}") as entries:
+                # What the daemon made to mount paths back in is not the job's.
+                if any(entry.name not in self._mounted_back for entry in entries):
+                    return True
+        return False
 
     def disk_kib(self) -> int:
         """What the job has written to temporary folders. It may block."""

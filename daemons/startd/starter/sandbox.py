@@ -195,6 +195,7 @@ class Sandbox:
             packed = await self._pack_outputs(self._bundle_requests(outcome))
         except FileProblem as error:
             packed = PackedOutputs([], error.problem, [], 0)
+        uses_tmp = self._isolation and self._isolation.may_use_disk()
         outputs, state, *_ = *packed.bundles, None, None
         return CollectedOutputs(
             outputs,
@@ -202,7 +203,7 @@ class Sandbox:
             self._error(SEND_OUTPUTS, packed.problem).failure if packed.problem else None,
             "" if outcome is Outcome.SUCCESS and not packed.problem else await self._stderr_tail(),
             packed.left_behind if outputs and outcome in (Outcome.SUCCESS, Outcome.FAILURE) else [],
-            packed.disk_kib + await self._temporary_kib(),
+            packed.disk_kib + (await self._temporary_kib() if uses_tmp else 0),
         )
 
     async def checkpoint(self) -> Bundle:
