@@ -156,7 +156,8 @@ async def test_no_user_or_job_can_read_anothers_login(pool):
 
 async def test_users_jobs_cannot_reach_each_other_and_leave_nothing(pool):
     here = "requirements = HasBc\nenvironment = KEY=secret"
-    script = "echo secret | tee result /tmp/notes /dev/shm/notes; ipcmk -M 4096; echo $$ $PWD > /tmp/where; sleep 600"
+    script = """echo secret | tee result /tmp/notes /dev/shm/notes; ipcmk -M 4096
+        echo $$ $PWD > /tmp/where; sleep 600"""
     await pool.submit("private", script, here)
     where = await pool.wait_for(lambda: pool.sh("cat /tmp/where", "lab", check=False), "alice's job to write")
     pid, sandbox = where.split()
