@@ -82,6 +82,12 @@ def cpu_limit(cgroups: list[Cgroup]) -> float | None:
     return min(limits, default=None)
 
 
+def process_limit(cgroups: list[Cgroup]) -> int | None:
+    """The tightest limit on processes and threads on the way to the root."""
+    limits = (_read(folder, "pids.max") for _, folder in _folders(cgroups, "pids"))
+    return min((int(limit) for limit in limits if limit.isdecimal()), default=None)
+
+
 def _folders(cgroups: list[Cgroup], controller: str) -> Iterator[tuple[int, str]]:
     for cgroup in cgroups:
         if cgroup.version == 2 or controller in cgroup.controllers:

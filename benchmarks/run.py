@@ -11,6 +11,7 @@ import growth
 import long_history
 import long_queue
 import nodes
+import shared_jobs
 import short_jobs
 import simulated
 import transfers
@@ -18,6 +19,7 @@ from harness import Figure, Heading, Options, Rows, Skipped, WrongResult
 
 USUAL: dict[str, Callable[[Options], Rows]] = {
     "short": short_jobs.measure,
+    "shared": shared_jobs.measure,
     "queue": long_queue.measure,
     "history": long_history.measure,
     "cycle": cycle.measure,

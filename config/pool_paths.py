@@ -41,6 +41,11 @@ def online_path(config: Config, name: str) -> str:
     return os.path.join(config[pool.RUN], f"{name}.online")
 
 
+def limits_path(config: Config, name: str) -> str:
+    """The file in which a startd or schedd says which limits it enforces. It is empty if there are none."""
+    return os.path.join(config[pool.RUN], f"{name}.limits")
+
+
 def state_dir(config: Config, name: str) -> str:
     """The folder for what a daemon keeps across restarts. `name` is "schedd", say, or "startd.HOST"."""
     return os.path.join(config[pool.SPOOL], name)

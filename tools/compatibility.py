@@ -104,7 +104,10 @@ DIFFERENCES = {
     "Machines": (
         "A slot's `Requirements` is `START`, with no `WithinResourceLimits`: the matcher checks resources "
         "itself.",
-        "Swap is not divided, there are no benchmarks (`Mips`, `KFlops`), and there are no cgroups.",
+        "Swap is not divided, and there are no benchmarks (`Mips`, `KFlops`).",
+        "Only a shared pool enforces limits by default. It also limits processes, holds a job that"
+        " outgrows its `request_disk`, and requeues one that the machine's OOM killer ends within"
+        " its request.",
         "Slots have none of HTCondor's statistics and forecasts, such as `JobStarts`, `TotalTime*`, "
         "`TotalClaimRunTime`, `RetirementTimeRemaining`, `TimeToLive` and `ExpectedMachine*`.",
         "A job that fills the disk is held.",

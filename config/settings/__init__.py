@@ -26,7 +26,18 @@ __all__ = [
     "words",
 ]
 
-SECTIONS = ("pool", "submit", "schedd", "policy", "queues", "startd", "negotiator", "dagman", "sharing")
+SECTIONS = (
+    "pool",
+    "submit",
+    "schedd",
+    "policy",
+    "queues",
+    "startd",
+    "limits",
+    "negotiator",
+    "dagman",
+    "sharing",
+)
 
 
 @cache

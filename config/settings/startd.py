@@ -7,7 +7,13 @@ NUM_CPUS = integer(
 )
 MAX_NUM_CPUS = integer("MAX_NUM_CPUS", 0, "A ceiling on `NUM_CPUS`. 0: none.", minimum=0)
 MEMORY = integer("MEMORY", "$(DETECTED_MEMORY)", "The MiB of memory that the node has.", minimum=1)
-RESERVED_MEMORY = integer("RESERVED_MEMORY", 0, "MiB of that memory which no slot gets.", minimum=0)
+RESERVED_MEMORY = integer(
+    "RESERVED_MEMORY",
+    0,
+    "MiB of that memory which no slot gets. Where limits are enforced and neither this nor `MEMORY` is set:"
+    " a twentieth, but at least 512 and at most a quarter.",
+    minimum=0,
+)
 DISK = optional(
     integer("DISK", "", "The KiB of disk that the node has. Empty: what is free in `EXECUTE`.", minimum=1)
 )

@@ -9,6 +9,11 @@ JOB_DEFAULT_REQUESTMEMORY = text(
     "ifthenelse(MemoryUsage =!= UNDEFINED,MemoryUsage,(ImageSize+1023)/1024)",
     "`request_memory` for a job that has none.",
 )
+SHARED_POOL_DEFAULT_REQUESTMEMORY = text(
+    "SHARED_POOL_DEFAULT_REQUESTMEMORY",
+    "512",
+    "In a shared pool that does not set `JOB_DEFAULT_REQUESTMEMORY`, what a job that runs in a slot gets.",
+)
 JOB_DEFAULT_REQUESTDISK = text(
     "JOB_DEFAULT_REQUESTDISK", "DiskUsage", "`request_disk` for a job that has none."
 )

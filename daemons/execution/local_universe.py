@@ -25,6 +25,7 @@ from roost.protocol.messages.common import Failure, RunId
 from ..common.shell import Shell
 from .accounts import ROOT, Account, job_account
 from .launcher import JOB_AD, Launcher
+from .limits.policy import LocalLimits, open_limiter, publish_limits
 from .process_trees import ProcessTree, ProcessTrees, StartError
 from .spawning import Launch
 
@@ -46,7 +47,11 @@ class LocalRuns:
     def __init__(self, shell: Shell, report: Callable[[LocalRunReport], None]) -> None:
         self._shell = shell
         self._report = report
-        self._trees = ProcessTrees(shell.state_dir)
+        total = LocalLimits(shell.config).total
+        self._trees = ProcessTrees(
+            shell.state_dir, lambda: open_limiter(shell.config, shell.state_dir, total)
+        )
+        publish_limits(shell.config, shell.state_dir, self._trees.limiter, has_sandboxes=False)
         self._folder = os.path.join(shell.config[pool.EXECUTE], "local.universe")
         self._runs: dict[RunId, _Run] = {}
         self._polling = False
@@ -91,12 +96,16 @@ class LocalRuns:
         launch = await self._prepare(run, job, scratch)
         if state.stopped:
             return RunEnded(run, Ending.DECLINED, self._now())
-        tree = state.tree = self._trees.start(launch)
+        limits = LocalLimits(self._shell.config).of_job(job) if self._trees.limiter.means else None
+        tree = state.tree = self._trees.start(launch, limits=limits)
         await tree.started()
         self._report(RunStarted(run, self._now(), scratch))
         status = await tree.ended()
-        ending = Ending.EVICTED if state.stopped else Ending.EXITED
-        return RunEnded(run, ending, self._now(), exit=status, usage=tree.usage.attributes())
+        ending = Ending.EVICTED if state.stopped or tree.breach else Ending.EXITED
+        failure = None if state.stopped else tree.failure
+        return RunEnded(
+            run, ending, self._now(), tree.eviction_reason, status, failure, tree.usage.attributes()
+        )
 
     async def _prepare(self, run: RunId, job: ClassAd, scratch: str) -> Launch:
         config, now = self._shell.config, self._now()

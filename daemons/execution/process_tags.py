@@ -16,6 +16,10 @@ from contextlib import suppress
 
 from roost.base.errors import UserError
 
+from .limits.cgroups import remove_recorded
+
+NO_TAG = 0
+_PARENT, _SESSION = 1, 3
 _RLIMIT_RSS, _RLIMIT_LOCKS, _RLIMIT_RTTIME = 5, 10, 15
 _TAG_LIMITS = {
     _RLIMIT_LOCKS: b"Max file locks",
@@ -79,6 +83,28 @@ def _foreign_soft_limits(pid: int) -> list[int]:
     return []
 
 
+def pids_by_ancestry(prefix: int) -> dict[int, list[int]]:
+    """As `pids_by_tag` for all pids, but a process that has dropped its tag counts with its parent.
+
+    If that is this daemon, and the process is in another session, it is an orphan and is listed under NO_TAG.
+    """
+    stats = {pid: fields for pid in all_pids() if (fields := stat_fields(pid))}
+    children: dict[int, list[int]] = {}
+    for pid, fields in stats.items():
+        children.setdefault(int(fields[_PARENT]), []).append(pid)
+    found: dict[int, list[int]] = {}
+    own_session = os.getsid(0)
+    for child in children.get(os.getpid(), ()):
+        if (tag := next(iter(pids_by_tag(prefix, [child])), NO_TAG)) or int(
+            stats[child][_SESSION]
+        ) != own_session:
+            family = [child]
+            for pid in family:
+                family += children.pop(pid, ())
+            found.setdefault(tag, []).extend(family)
+    return found
+
+
 def signal_all(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
@@ -97,7 +123,7 @@ def stat_fields(pid: int) -> list[bytes]:
 def kill_leftovers(state_dir: str) -> int:
     """Kill all that a dead daemon's jobs left, wait until they are dead, and return how many there were."""
     prefix, deadline = tag_prefix(state_dir), time.monotonic() + KILL_LEFTOVERS_TIMEOUT_S
-    killed: set[int] = set()
+    killed = remove_recorded(state_dir)
     while time.monotonic() < deadline:
         pids = [pid for pids in pids_by_tag(prefix, all_pids()).values() for pid in pids]
         signal_all(pids, signal.SIGKILL)

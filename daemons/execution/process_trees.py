@@ -3,6 +3,8 @@
 The daemon is a child subreaper, so a process that a job detaches becomes the daemon's child, and is known by
 its tag. A short job's processes are among the few pids given out since it began, so only those are probed.
 For other jobs, one scan of /proc serves all trees that are ending, and takes a bounded share of the time.
+
+A tree with limits is also checked against them for as long as it runs, and is killed if it breaches one.
 """
 
 import asyncio
@@ -11,7 +13,7 @@ import os
 import resource
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from roost.protocol.messages.claims import ProcessExit
@@ -19,7 +21,17 @@ from roost.protocol.messages.common import Failure
 
 from ..common.pidfds import open_pidfd
 from ..common.subreaper import become_subreaper
-from .process_tags import all_pids, kill_leftovers, make_tag, pids_by_tag, signal_all, tag_prefix
+from .limits.failures import MACHINE_OUT_OF_MEMORY, failure_of
+from .limits.interface import Breach, JobGroup, Limiter, Limits
+from .process_tags import (
+    all_pids,
+    kill_leftovers,
+    make_tag,
+    pids_by_ancestry,
+    pids_by_tag,
+    signal_all,
+    tag_prefix,
+)
 from .spawning import Launch, StartStage, prepare_signals, read_start_failure, spawn, start_failure
 from .usage import Usage
 
@@ -28,9 +40,11 @@ MIN_PID_WRAP_S = 2.0
 """The kernel's pids do not wrap around in less time than this."""
 MAX_PROBED_PIDS = 256
 MAX_SCAN_TIME_SHARE = 0.05
+MIN_SCAN_INTERVAL_S = 0.002
 KILL_TIMEOUT_S = 30.0
 """After this long a process that SIGKILL has not ended is given up on."""
-_PAUSE_ROUNDS = 5
+MAX_CHECK_TIME_SHARE = 0.1
+REMOVAL_RETRY_S = 0.05
 
 
 class StartError(Exception):
@@ -44,8 +58,12 @@ class StartError(Exception):
 class ProcessTree:
     """One program and all that it starts."""
 
-    def __init__(self, owner: "ProcessTrees", launch: Launch, tag: int, usage: Usage) -> None:
+    def __init__(
+        self, owner: "ProcessTrees", launch: Launch, tag: int, usage: Usage, group: JobGroup
+    ) -> None:
         self.tag = tag
+        self.group = group
+        self.breach: Breach | None = None
         self.usage = usage
         self.started_at = time.monotonic()
         self.exited_at = 0.0
@@ -55,6 +73,8 @@ class ProcessTree:
         self._launch = launch
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
+        usage.begin_tree()
+        launch.enter_limits = group.enter if group.limits else None
         self.pid, self._error_pipe = spawn(launch, tag)
         try:
             self._pidfd = open_pidfd(self.pid)
@@ -100,13 +120,26 @@ class ProcessTree:
 
     def pause(self, paused: bool) -> int:
         """Stop or continue every process, and return how many there are."""
-        done: set[int] = set()
-        for _ in range(_PAUSE_ROUNDS):  # A process that is not stopped yet may fork.
-            if not (found := set(self._owner.members(self)) - done):
-                break
-            signal_all(found, signal.SIGSTOP if paused else signal.SIGCONT)
-            done |= found
-        return len(done)
+        return 0 if self._ended.done() else self.group.freeze(paused, lambda: self._owner.members(self))
+
+    def check_limits(self, tagged: list[int], now_s: float) -> None:
+        """Measure the tree, and kill it if it has breached a limit."""
+        self.group.measure(self.usage, tagged, now_s)
+        self.breach = self.breach or self.group.breach(self.usage, self.exit)
+        if self.breach is Breach.MEMORY and self.group.limits and self.group.limits.memory_mib:
+            self.usage.resident_kib = max(self.usage.resident_kib, self.group.limits.memory_mib * 1024)
+        if self.breach:
+            self.group.kill(tagged)
+
+    @property
+    def failure(self) -> Failure | None:
+        """The hold for a job that has gone over a limit."""
+        return failure_of(self.breach, self.group.limits, self.usage.resident_kib)
+
+    @property
+    def eviction_reason(self) -> str:
+        """Why the job must run again, if it was killed through no fault of its own."""
+        return MACHINE_OUT_OF_MEMORY if self.breach is Breach.MACHINE_MEMORY else ""
 
     def reap(self, pids: Iterable[int]) -> list[int]:
         """Reap the dead orphans among these pids, and return the other pids."""
@@ -117,7 +150,7 @@ class ProcessTree:
                 with suppress(ChildProcessError):
                     reaped, _, used = os.wait4(pid, os.WNOHANG)
             if reaped:
-                self.usage.add_reaped(used)
+                self._count_reaped(used)
             else:
                 alive.append(pid)
         return alive
@@ -126,15 +159,20 @@ class ProcessTree:
         if not self._ended.done():
             self._ended.set_result(None)
 
+    def _count_reaped(self, used: resource.struct_rusage) -> None:
+        (self.usage.note_size if self.group.knows_members else self.usage.add_reaped)(used)
+
     def _on_exit(self) -> None:
         self._loop.remove_reader(self._pidfd)
         os.close(self._pidfd)
         signal_all([-self.pid], signal.SIGKILL)  # The group's id is safe to use until its leader is reaped.
         _, status, used = os.wait4(self.pid, 0)
-        self.usage.add_reaped(used)
+        self._count_reaped(used)
         code = os.waitstatus_to_exitcode(status)
         self.exit = ProcessExit(abs(code), code < 0, os.WCOREDUMP(status))
         self.exited_at = time.monotonic()
+        if self.group.limits:
+            self.check_limits([], self.exited_at)
         self._owner.kill_remaining(self)
 
 
@@ -144,8 +182,9 @@ class ProcessTrees:
     Creating it kills what an earlier process with this `state_dir` left.
     """
 
-    def __init__(self, state_dir: str) -> None:
+    def __init__(self, state_dir: str, open_limiter: Callable[[], Limiter] = Limiter) -> None:
         self.leftovers_killed = kill_leftovers(state_dir)
+        self.limiter = open_limiter()
         become_subreaper()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
@@ -159,29 +198,35 @@ class ProcessTrees:
         self._trees: dict[int, ProcessTree] = {}
         self._dying: list[ProcessTree] = []
         self._next_scan_at = 0.0
+        self._next_check: asyncio.TimerHandle | None = None
         self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
 
-    def start(self, launch: Launch, usage: Usage | None = None) -> ProcessTree:
+    def start(self, launch: Launch, usage: Usage | None = None, limits: Limits | None = None) -> ProcessTree:
         """Start a program, whose tree adds to `usage` if that is given. Raises StartError."""
-        tag = make_tag(self._prefix, next(self._serials))
+        tag, group = make_tag(self._prefix, serial := next(self._serials)), JobGroup()
         try:
-            tree = self._trees[tag] = ProcessTree(self, launch, tag, usage or Usage(time.monotonic()))
+            if limits:
+                group = self.limiter.apply(limits, f"job_{serial}")
+                self._schedule_check(0.0)
+            tree = self._trees[tag] = ProcessTree(self, launch, tag, usage or Usage(time.monotonic()), group)
         except OSError as error:
+            self._remove(group)
             raise StartError(start_failure(launch, StartStage.EXECUTE, error.errno or 0)) from None
         return tree
 
-    def measure(self) -> None:
-        """Bring every tree's usage up to date, and kill any process whose tree has ended."""
-        found, now_s = pids_by_tag(self._prefix, all_pids()), time.monotonic()
-        for tag, pids in found.items():
-            if tree := self._trees.get(tag):
-                if not tree.is_starting:
-                    tree.usage.sample(tree.reap(pids), now_s)
-                continue
+    def measure(self) -> bool:
+        """Update every tree's usage. Kill any process whose tree has ended, and return true if so."""
+        found, now_s = self._scan(self._trees.values()), time.monotonic()
+        for tag, tree in self._trees.items():
+            pids = found.pop(tag, [])
+            if not tree.is_starting and tree.exit is None:
+                tree.check_limits(tree.reap(pids), now_s)
+        for pids in found.values():
             signal_all(pids, signal.SIGKILL)
             for pid in pids:
                 with suppress(ChildProcessError):
                     os.waitpid(pid, os.WNOHANG)
+        return bool(found)
 
     def members(self, tree: ProcessTree) -> list[int]:
         candidates = self._pids_since(tree)
@@ -189,8 +234,12 @@ class ProcessTrees:
 
     def kill_remaining(self, tree: ProcessTree) -> None:
         """Kill what a tree's first process has left, and then finish the tree."""
-        candidates = self._pids_since(tree)
-        if candidates is not None and tree.tag not in pids_by_tag(self._prefix, candidates):
+        if tree.group.knows_members:
+            is_empty = not tree.group.members([])
+        else:
+            candidates = self._pids_since(tree)
+            is_empty = candidates is not None and tree.tag not in pids_by_tag(self._prefix, candidates)
+        if is_empty:
             self._finish(tree)
             return
         if not self._dying:
@@ -198,7 +247,9 @@ class ProcessTrees:
         self._dying.append(tree)
 
     def close(self) -> None:
-        if self._trees:
+        if self._next_check:
+            self._next_check.cancel()
+        if self._trees or self.limiter.means:
             kill_leftovers(self._state_dir)
         os.close(self._loadavg)
 
@@ -209,17 +260,50 @@ class ProcessTrees:
             return range(tree.pid, newest + 1)
         return None
 
+    def _scan(self, trees: Iterable[ProcessTree]) -> dict[int, list[int]]:
+        """The processes by tag, unless cgroups already know those of all these trees."""
+        if not self.limiter.means:
+            return pids_by_tag(self._prefix, all_pids())
+        if self.limiter.knows_members and all(tree.group.knows_members for tree in trees):
+            return {}
+        return pids_by_ancestry(self._prefix)
+
+    def _schedule_check(self, min_wait_s: float) -> None:
+        if self._next_check is None:
+            wait_s = max(self.limiter.check_interval_s, min_wait_s)
+            self._next_check = asyncio.get_running_loop().call_later(wait_s, self._check)
+
+    def _check(self) -> None:
+        """It runs once more after the last tree has ended, for the orphans that this has left."""
+        self._next_check, began_s = None, time.thread_time()
+        self._reap_orphans()
+        if self.measure() or any(tree.group.limits for tree in self._trees.values()):
+            self._schedule_check((time.thread_time() - began_s) / MAX_CHECK_TIME_SHARE)
+
+    def _reap_orphans(self) -> None:
+        """A zombie is no longer listed in its cgroup, but still holds a pid and counts against the limit."""
+        first_pids = {tree.pid for tree in self._trees.values() if tree.exit is None}
+        with suppress(ChildProcessError, ProcessLookupError):
+            while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if dead.si_pid in first_pids or os.getsid(dead.si_pid) == os.getsid(0):
+                    return  # Whoever started this child is about to reap it.
+                if tree := self._trees.get(next(iter(pids_by_tag(self._prefix, [dead.si_pid])), 0)):
+                    tree.reap([dead.si_pid])
+                else:
+                    os.waitpid(dead.si_pid, 0)
+
     def _schedule_scan(self) -> None:
         asyncio.get_running_loop().call_later(self._next_scan_at - time.monotonic(), self._kill_dying)
 
     def _kill_dying(self) -> None:
         began_s = time.thread_time()
-        found, now_s = pids_by_tag(self._prefix, all_pids()), time.monotonic()
-        self._next_scan_at = now_s + (time.thread_time() - began_s) / MAX_SCAN_TIME_SHARE
+        found, now_s = self._scan(self._dying), time.monotonic()
+        wait_s = max((time.thread_time() - began_s) / MAX_SCAN_TIME_SHARE, MIN_SCAN_INTERVAL_S)
+        self._next_scan_at = now_s + wait_s
         dying, self._dying = self._dying, []
         for tree in dying:
-            pids = found.get(tree.tag, [])
-            signal_all(tree.reap(pids), signal.SIGKILL)
+            pids = tree.group.members(found.get(tree.tag, []))
+            tree.group.kill(tree.reap(pids))
             if pids and now_s - tree.exited_at < KILL_TIMEOUT_S:
                 self._dying.append(tree)
             else:
@@ -229,4 +313,11 @@ class ProcessTrees:
 
     def _finish(self, tree: ProcessTree) -> None:
         del self._trees[tree.tag]
+        if tree.group.knows_members:
+            tree.group.measure(tree.usage, [], time.monotonic())
+        self._remove(tree.group)
         tree.finish()
+
+    def _remove(self, group: JobGroup) -> None:
+        if not group.remove():
+            asyncio.get_running_loop().call_later(REMOVAL_RETRY_S, self._remove, group)

@@ -13,7 +13,7 @@ import resource
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
@@ -48,6 +48,8 @@ class Launch:
     append: bool = False
     account: Account | None = None
     confinement: Confinement | None = None
+    enter_limits: Callable[[], None] | None = None
+    """Called in the new process, while it still has the daemon's rights."""
     nice: int = 0
     core_bytes: int = 0
     """A negative value means no limit."""
@@ -130,7 +132,8 @@ def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
 
 
 def _cannot_block(launch: Launch) -> bool:
-    if launch.account or launch.confinement or launch.nice or launch.append or launch.stack_bytes:
+    is_confined = launch.account or launch.confinement or launch.enter_limits
+    if is_confined or launch.nice or launch.append or launch.stack_bytes:
         return False
     known = (os.devnull, *SYSTEM_FOLDERS, *([f"{launch.new_sandbox}/"] if launch.new_sandbox else []))
 
@@ -234,6 +237,8 @@ def _prepare_child(launch: Launch, error_pipe: int) -> int:
     """Give up the daemon's descriptors and signals. Returns the error pipe's new descriptor."""
     gc.disable()
     os.setsid()
+    if launch.enter_limits:
+        launch.enter_limits()
     for number, stream in ((1, launch.stdout), (2, launch.stderr)):
         if isinstance(stream, int):
             os.dup2(stream, number)

@@ -7,7 +7,7 @@ in a warning until the daemon restarts.
 from collections.abc import Iterable
 
 from roost.config import Config
-from roost.config.settings import Setting, pool, sharing, startd
+from roost.config.settings import Setting, limits, pool, sharing, startd
 
 _EVERY_DAEMON = (pool.BROKER_URL, pool.LOG, pool.LOGINS_DIR, pool.RUN, pool.SHARED_POOL)
 _BROKER_CLIENTS = (
@@ -25,13 +25,27 @@ _JOB_FILES = (
     pool.SHARED_FILE_STORE,
     pool.UID_REGISTRY,
 )
+_JOB_LIMITS = (
+    limits.BASE_CGROUP,
+    limits.CGROUP_MEMORY_LIMIT_POLICY,
+    limits.CREATE_CGROUP_WITHOUT_ROOT,
+    limits.ENFORCE_JOB_LIMITS,
+    limits.STARTER_HIDE_GPU_DEVICES,
+)
 
 READ_AT_START: dict[str, tuple[Setting[object], ...]] = {
     "broker": (*_EVERY_DAEMON, sharing.BROKER_PUBLIC_URL, sharing.MOSQUITTO_LISTEN),
     "collector": _BROKER_CLIENTS,
     "negotiator": _BROKER_CLIENTS,
-    "schedd": (*_BROKER_CLIENTS, *_JOB_FILES, pool.SCHEDD_NAME),
-    "startd": (*_BROKER_CLIENTS, *_JOB_FILES, startd.MACHINE_RESOURCE_INVENTORY, startd.STARTD_DETECT_GPUS),
+    "schedd": (*_BROKER_CLIENTS, *_JOB_FILES, *_JOB_LIMITS, limits.LOCAL_UNIVERSE_MEMORY, pool.SCHEDD_NAME),
+    "startd": (
+        *_BROKER_CLIENTS,
+        *_JOB_FILES,
+        *_JOB_LIMITS,
+        limits.STARTD_ENFORCE_DISK_LIMITS,
+        startd.MACHINE_RESOURCE_INVENTORY,
+        startd.STARTD_DETECT_GPUS,
+    ),
 }
 
 

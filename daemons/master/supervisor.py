@@ -25,6 +25,7 @@ from roost.config.settings import pool
 
 from ..common.logs import start_logging, trim_output
 from ..common.pidfds import open_pidfd, send_signal
+from ..execution.limits.cgroups import remove_recorded
 from ..execution.process_tags import kill_leftovers
 from . import backoff, children, control, pidfiles, pool_setup, restart_settings
 from .control import DaemonStatus, MasterStatus, Verb
@@ -239,9 +240,13 @@ class Supervisor:
             if daemon.kill_at == math.inf:
                 self._count_failure(daemon, code)
                 log.warning("a daemon died", daemon=daemon.process.title, pid=daemon.pid, status=code)
-            if code is None and daemon.name in ("startd", "schedd"):
-                # It was adopted, so what it left went to init and can be known only by its tags.
-                kill_leftovers(pool_paths.state_dir(self._config, daemon.process.title))
+            if daemon.name in ("startd", "schedd"):
+                state_dir = pool_paths.state_dir(self._config, daemon.process.title)
+                remove_recorded(state_dir)
+                if (
+                    code is None
+                ):  # It was adopted, so what it left went to init and is known only by its tags.
+                    kill_leftovers(state_dir)
             os.close(daemon.pidfd)
             daemon.pid, daemon.kill_at = 0, math.inf
         if dead and (count := children.kill_orphans({process.pid for process in self._processes()})):

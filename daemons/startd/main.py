@@ -17,6 +17,8 @@ from roost.protocol.transport.bus import steady_time
 
 from ..common.shell import Shell
 from ..execution.accounts import ROOT, job_account
+from ..execution.limits.interface import Limits
+from ..execution.limits.policy import SlotLimits, open_limiter, publish_limits
 from ..execution.process_trees import ProcessTrees
 from .claims.saved_results import SavedResults, bundles_of
 from .core import Startd
@@ -34,12 +36,14 @@ from .effects import (
 from .node.cron import Cron, cron_jobs
 from .node.hardware import free_disk_kib, gather_facts, is_disk_short, measure_machine
 from .node.settings import NodeSettings
+from .starter.disk_overruns import DiskOverruns
 from .starter.job_environment import NodeEnvironment
 from .starter.sandbox import Sandboxes
 from .starter.starter import Starter
 
 DISK_CHECK_INTERVAL_S = 1.0
 """How often a node with jobs looks at its free disk, and for jobs that it has not measured yet."""
+ENFORCED_DISK_CHECK_INTERVAL_S = 0.1
 SUDDEN_LOSS_KIB = 256 * 1024
 
 log = structlog.get_logger()
@@ -77,16 +81,19 @@ class StartdShell(Shell):
     has_socket = False
 
     def start(self) -> Core:
-        self._trees = ProcessTrees(self.state_dir)
+        total = SlotLimits(self.config).total
+        self._trees = ProcessTrees(self.state_dir, lambda: open_limiter(self.config, self.state_dir, total))
         if self._trees.leftovers_killed:
             log.warning("killed what the last startd left", processes=self._trees.leftovers_killed)
-        self._confinement: dict[str, str] = {}
+        enforced = publish_limits(self.config, self.state_dir, self._trees.limiter, has_sandboxes=True)
+        self._confinement = {"EnforcedLimits": enforced}
         self._facts = gather_facts(self.config)._replace(confinement=self._confinement)
         if problem := self._facts.inventories.get("GPUs", ClassAd()).get(GPU_PROBLEM):
             log.warning("offers no GPUs", problem=problem)
         self._folder = os.path.join(self.config[pool.EXECUTE], self.config[pool.FULL_HOSTNAME])
         self._sandboxes = Sandboxes(self, self._folder)
         self._starters: dict[RunKey, Starter] = {}
+        self._disk_overruns = DiskOverruns()
         self._has_work = asyncio.Event()
         self._results = SavedResults(self.state_dir)
         kept = self._results.load()
@@ -120,8 +127,9 @@ class StartdShell(Shell):
         match action:
             case Execute():
                 slot_environment = self._node_environment.slot_environment(action.slot)
+                limits = self._limits_of(action)
                 self._starters[action.key] = Starter(
-                    self, self._trees, self._sandboxes, slot_environment, action
+                    self, self._trees, self._sandboxes, slot_environment, action, limits, self._disk_overruns
                 )
                 self._has_work.set()
             case DeleteResult():
@@ -147,8 +155,14 @@ class StartdShell(Shell):
         self._node_environment = NodeEnvironment(self.config)
         self._confinement["JobIsolation"] = self._node_environment.isolation.in_force
         self._polling_s = self.config[startd.POLLING_INTERVAL]
+        self._limits = SlotLimits(self.config)
         self._console_devices = self.config[startd.CONSOLE_DEVICES]
         self._cron.configure(cron_jobs(self.config))
+
+    def _limits_of(self, action: Execute) -> Limits | None:
+        if not self._trees.limiter.means:
+            return None
+        return self._limits.of_job(action.job, action.slot, self.clock.now().pool)
 
     def _forget(self, key: RunKey) -> None:
         self._results.delete(key)
@@ -166,13 +180,14 @@ class StartdShell(Shell):
     async def _watch_jobs(self) -> None:
         """Measure all jobs at each poll, a new one soon, and all at once when the disk is filling fast."""
         measured_at, free_then_kib = steady_time(), self._facts.free_disk_kib
+        interval_s = ENFORCED_DISK_CHECK_INTERVAL_S if self._trees.limiter.means else DISK_CHECK_INTERVAL_S
         while await self._has_work.wait():
-            await asyncio.sleep(min(DISK_CHECK_INTERVAL_S, self._polling_s))
+            await asyncio.sleep(min(interval_s, self._polling_s))
             running = [each for each in self._starters.values() if each.is_running]
             if not self._starters:
                 self._has_work.clear()
             free_kib, is_short = free_disk_kib(self._folder), is_disk_short(self._folder)
-            is_filling = is_short or free_then_kib - free_kib > SUDDEN_LOSS_KIB
+            is_filling = is_short or free_then_kib - free_kib > min(SUDDEN_LOSS_KIB, free_then_kib // 8)
             is_due = is_filling or steady_time() >= measured_at + self._polling_s
             if is_due:
                 measured_at, free_then_kib = steady_time(), free_kib
@@ -186,3 +201,4 @@ class StartdShell(Shell):
                 await starter.report_usage()
             if is_short:
                 self.post(DiskIsShort())
+                await asyncio.sleep(DISK_CHECK_INTERVAL_S - interval_s)

@@ -102,6 +102,12 @@ def hold_findings(
         cause = _output_failure(job, reason, last, now) or cause
     elif code == HoldCode.JOB_OUT_OF_RESOURCES and job.get(attr.HOLD_REASON_SUBCODE) == _OUT_OF_DISK:
         cause = cause._replace(fix=_RAISE_LIMIT % "RequestDisk KB")
+    elif code == HoldCode.JOB_OUT_OF_RESOURCES and "processes and threads" in reason:
+        cause = cause._replace(fix=f"Have it start fewer processes at once. {_THEN_RELEASE}")
+    elif code == HoldCode.JOB_OUT_OF_RESOURCES and (
+        advised := re.search(r"request_memory = (\d+) MB$", reason)
+    ):
+        cause = cause._replace(fix=_RAISE_LIMIT % f"RequestMemory {advised[1]}")
     elif code == HoldCode.JOB_DURATION_EXCEEDED and "its queue's limit" in reason:
         cause = cause._replace(fix="Submit it to a queue that allows more: `roost queues` lists them.")
     elif found := re.search(r"Cannot expand \$\$ expression \((\w+)\)", reason):

@@ -1,14 +1,16 @@
 """Evaluating the machine's policy and resource limits for an active run. No function here changes state."""
 
 from roost.classads import ClassAd, Expr
+from roost.jobs import attributes as attr
 from roost.jobs.status import HoldCode
 from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import DEFAULT_LEASE_S
 from roost.protocol.messages.common import Failure
 
+from ...execution.limits.failures import memory_failure
 from .state import SlotRun
 
-MEMORY_SUBCODE, DISK_SUBCODE = 102, 104
+DISK_SUBCODE = 104
 
 DRAINING = "The machine is being drained"
 PREEMPTED = "The machine's PREEMPT expression became true"
@@ -72,15 +74,15 @@ def disk_overrun_kib(run: SlotRun, now: float) -> float:
 def resource_limit_failure(run: SlotRun, disk_overrun_mib: int, now: float) -> Failure | None:
     """The hold for a job that uses more memory or disk than it may, if it does.
 
-    A job is kept strictly within its slot only if it has said how much to ask for next.
+    A job is kept strictly within its slot if it has said how much to ask for next, or if it has a
+    request_disk that the node enforces. Enforced memory limits are checked in `execution.limits`.
     """
     memory_mib, used_mib = run.claim.slot.amounts["Memory"], run.job.integer("MemoryUsage", now, 0)
     if "RetryRequestMemory" in run.job and used_mib > memory_mib:
-        reason = (
-            f"The job used {used_mib} MB of memory, and its slot has {memory_mib} MB. Raise request_memory."
-        )
-        return Failure(reason, HoldCode.JOB_OUT_OF_RESOURCES, MEMORY_SUBCODE)
-    allowed_mib = 0 if "RetryRequestDisk" in run.job else disk_overrun_mib
+        return memory_failure(used_mib, int(memory_mib))
+    is_enforced = "disk=" in run.claim.slot.ad.string("EnforcedLimits", now, "")
+    is_stated = isinstance(run.job.get(attr.REQUEST_DISK), int)
+    allowed_mib = 0 if "RetryRequestDisk" in run.job or (is_enforced and is_stated) else disk_overrun_mib
     if 0 <= allowed_mib * 1024 < disk_overrun_kib(run, now):
         return disk_failure(run.job.integer("DiskUsage", now, 0), run.claim.slot.amounts["Disk"])
     return None

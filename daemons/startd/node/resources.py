@@ -14,6 +14,7 @@ from roost.config.literals import to_number
 from roost.config.settings import startd
 from roost.matching.resources import STEPS
 
+from ...execution.limits.policy import reserved_memory_mib
 from ..effects import MachineFacts
 
 MAX_SLOTS = 100_000
@@ -43,7 +44,7 @@ class SlotSpec(NamedTuple):
 
 def node_resources(config: Config, facts: MachineFacts) -> NodeResources:
     cpus = min(config[startd.NUM_CPUS], config[startd.MAX_NUM_CPUS] or config[startd.NUM_CPUS])
-    memory_mib = config[startd.MEMORY] - config[startd.RESERVED_MEMORY]
+    memory_mib = config[startd.MEMORY] - reserved_memory_mib(config)
     if memory_mib < 1:
         raise UserError(f"{config.where('RESERVED_MEMORY')}: RESERVED_MEMORY leaves no memory for jobs.")
     disk_kib = (config[startd.DISK] or facts.free_disk_kib) - 1024 * config[startd.RESERVED_DISK]

@@ -26,15 +26,18 @@ from roost.transfer import TransferError
 
 from ...common.shell import Shell
 from ...execution.launcher import MACHINE_AD
+from ...execution.limits.interface import Limits
 from ...execution.process_trees import ProcessTree, ProcessTrees, StartError
 from ...execution.spawning import Launch
 from ..claims.machine_policy import disk_failure, is_for_disk
 from ..effects import Execute, RunReport, RunReported, Stop
 from ..node.hardware import is_disk_short
+from .disk_overruns import DiskOverruns
 from .job_environment import SlotEnvironment
 from .output_files import Outcome
 from .sandbox import Sandbox, Sandboxes
 
+DISK_FILLED_BY_ANOTHER = "The job failed while another job's files filled the disk"
 FIRST_MEASURE_S = 0.5
 STREAM_INTERVAL_S = 0.25
 STREAM_BYTES = 256 * 1024
@@ -55,6 +58,8 @@ class Starter:
         sandboxes: Sandboxes,
         slot_environment: SlotEnvironment,
         action: Execute,
+        limits: Limits | None,
+        disk_overruns: DiskOverruns,
     ) -> None:
         self.key = action.key
         self.sandbox: Sandbox | None = None
@@ -63,6 +68,8 @@ class Starter:
         self._trees = trees
         self._slot_environment = slot_environment
         self._job = action.job
+        self._limits = limits
+        self._disk_overruns = disk_overruns
         self._transfers = action.inputs is not None
         self._tree: ProcessTree | None = None
         self._staging = self._paused = self._ended = False
@@ -138,6 +145,7 @@ class Starter:
         self._ended = True
         self._report(result)
         if self.sandbox:
+            self._disk_overruns.slot_kib.pop(self.sandbox, None)
             self.sandbox.remove()
 
     async def _prepare(self, sandboxes: Sandboxes, action: Execute) -> Launch | None:
@@ -183,6 +191,7 @@ class Starter:
     async def _run(self, launch: Launch) -> RunEnded:
         sandbox, run = self.sandbox, self.key.run
         assert sandbox is not None
+        self._disk_overruns.slot_kib[sandbox] = self._slot_environment.slot["Disk"]
         tree = await self._start(launch)
         if not self._stop:
             self._report(RunStarted(run, self._now(), sandbox.path))
@@ -190,7 +199,7 @@ class Starter:
         began, status, failure = time.monotonic(), await tree.ended(), None
         while (
             self._is_checkpoint(status)
-            and not self._stop
+            and not (self._stop or tree.breach)
             and not (failure := await self._checkpoint(sandbox))
         ):
             await asyncio.sleep(began + MIN_CHECKPOINT_CYCLE_S - time.monotonic())
@@ -199,16 +208,21 @@ class Starter:
                 tree = await self._start(launch)
                 status = await tree.ended()
         self._ended, now = True, self._now()
-        failure = failure or await self._disk_full_failure(sandbox, status)
+        failure, eviction_reason = failure or (None if self._stop else tree.failure), tree.eviction_reason
+        if status.code != 0 and not (failure or eviction_reason or self._stop):
+            failure, eviction_reason = await self._blame_full_disk(sandbox)
         if is_for_disk(failure) or (self._stop and self._stop.trim_streams):
+            if is_disk_short(sandbox.path):
+                self._disk_overruns.blame(self._disk_kib - self._slot_environment.slot["Disk"])
             await sandbox.trim_streams()
-        outcome = self._outcome(status, now) if failure is None else Outcome.STOPPED
+        outcome = Outcome.STOPPED if failure or tree.breach or eviction_reason else self._outcome(status, now)
         collected = await sandbox.collect(outcome)
         self._disk_kib = max(self._disk_kib, collected.disk_kib)
         return RunEnded(
             run,
             Ending.EXITED if outcome in (Outcome.SUCCESS, Outcome.FAILURE) else Ending.EVICTED,
             now,
+            eviction_reason,
             exit=status,
             failure=failure or collected.failure,
             usage=self._usage(),
@@ -219,18 +233,22 @@ class Starter:
         )
 
     async def _start(self, launch: Launch) -> ProcessTree:
-        tree = self._tree = self._trees.start(launch, self._tree.usage if self._tree else None)
+        tree = self._tree = self._trees.start(launch, self._tree.usage if self._tree else None, self._limits)
         await tree.started()
         if self._paused:
             tree.pause(True)
         return tree
 
-    async def _disk_full_failure(self, sandbox: Sandbox, status: ProcessExit) -> Failure | None:
-        """The failure of a job that filled the disk, and died of that, between two measurements."""
-        if status.code == 0 or self._stop or not is_disk_short(sandbox.path):
-            return None
+    async def _blame_full_disk(self, sandbox: Sandbox) -> tuple[Failure | None, str]:
+        """For a job that has failed: its hold if it filled the disk, or why it runs again if another did."""
+        is_short = is_disk_short(sandbox.path)
+        if not is_short and not self._disk_overruns.blamed_kib:
+            return None, ""
         self._disk_kib, slot_kib = await sandbox.disk_kib(), self._slot_environment.slot["Disk"]
-        return disk_failure(self._disk_kib, slot_kib, True) if self._disk_kib > slot_kib else None
+        others_kib = await self._disk_overruns.largest_kib(besides=sandbox)
+        if is_short and self._disk_kib - slot_kib > (others_kib if self._limits else 0):
+            return disk_failure(self._disk_kib, slot_kib, True), ""
+        return None, DISK_FILLED_BY_ANOTHER if self._limits and others_kib else ""
 
     def _outcome(self, status: ProcessExit, now: float) -> Outcome:
         if self._stop:

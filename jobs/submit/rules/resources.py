@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 
 from roost.classads import ClassAd, parse
-from roost.config.settings import Setting
+from roost.config.settings import Setting, pool
 from roost.config.settings import submit as settings
 
 from ... import attributes as attr
 from ...provenance import deliberate_attribute, is_implausible
+from ...status import Universe
 from ..draft import Draft
 from ..values import KIB, MIB, WireValue, operand, text_of, to_size
 
@@ -34,10 +35,19 @@ def cpus(job: Draft) -> None:
 
 
 def memory(job: Draft) -> None:
-    steps = _request(job, "request_memory", attr.REQUEST_MEMORY, settings.JOB_DEFAULT_REQUESTMEMORY, MIB)
+    steps = _request(job, "request_memory", attr.REQUEST_MEMORY, _default_memory(job), MIB)
     _retry_sizes(job, "retry_request_memory", attr.REQUEST_MEMORY, MIB, steps)
     if not job.has("RetryRequestMemory"):
         _growing_memory(job)
+
+
+def _default_memory(job: Draft) -> Setting[str]:
+    """A shared pool holds a job that outgrows its request, so a guess from its program's size will not do."""
+    setting = settings.JOB_DEFAULT_REQUESTMEMORY
+    has_slot = job.get(attr.JOB_UNIVERSE) not in (Universe.LOCAL, Universe.SCHEDULER)
+    if job.context[pool.SHARED_POOL] and has_slot and setting not in job.context.config:
+        return settings.SHARED_POOL_DEFAULT_REQUESTMEMORY
+    return setting
 
 
 def disk(job: Draft) -> None:

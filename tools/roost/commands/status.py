@@ -2,9 +2,14 @@
 
 import argparse
 import json
+from contextlib import suppress
+from pathlib import Path
 
+from roost.base.errors import UserError
 from roost.client.admin.personal_pool import PersonalPool
+from roost.config import pool_paths
 from roost.daemons.master.control import NotPoolOwner, NotRunning
+from roost.daemons.master.pidfiles import PoolProcess
 
 from ...common.entry import warn
 from ._pool import pool_parser, print_table
@@ -14,12 +19,16 @@ def run(arguments: list[str]) -> int:
     options = make_parser().parse_args(arguments)
     pool = PersonalPool(options.dir)
     processes = pool.processes()
+    enforced = _enforced_limits(pool, processes)
     if options.json:
-        print(json.dumps([process._asdict() for process in processes], indent=2))
+        extras = {process: {"enforced_limits": limits} for process, limits in enforced.items()}
+        print(json.dumps([process._asdict() | extras.get(process, {}) for process in processes], indent=2))
     if not processes:
         raise NotRunning(pool.dir)
     if not options.json:
         print_table(("NAME", "HOST", "PID"), *processes)
+        for process, limits in enforced.items():
+            print(f"The {process.name} on {process.host} enforces: {limits.replace(',', ', ')}")
         warn(_daemon_warnings(pool))
     return 0
 
@@ -28,6 +37,17 @@ def make_parser() -> argparse.ArgumentParser:
     parser = pool_parser("status", "List the pool's processes. Exits with 1 if there are none.")
     parser.add_argument("--json", action="store_true", help="print a list of objects with name, host and pid")
     return parser
+
+
+def _enforced_limits(pool: PersonalPool, processes: list[PoolProcess]) -> dict[PoolProcess, str]:
+    found = {}
+    with suppress(UserError, OSError):  # A mistake in the settings must not hide the processes.
+        config = pool.config()
+        for process in processes:
+            path = Path(pool_paths.limits_path(config, process.title))
+            if path.exists() and (limits := path.read_text()):
+                found[process] = limits
+    return found
 
 
 def _daemon_warnings(pool: PersonalPool) -> list[str]:
