@@ -111,7 +111,11 @@ class Access:
 
     def is_super(self, user: str) -> bool:
         """Whether the user may change the jobs of others."""
-        return not self._shared or any(self._is_super_by(entry, user) for entry in self._super_users)
+        return not self._shared or any(self._names_user(entry, user) for entry in self._super_users)
+
+    def is_among(self, entries: Iterable[str], user: str) -> bool:
+        """Whether a list of users, `%groups` and `*` covers the user."""
+        return any(entry == "*" or self._names_user(entry, user) for entry in entries)
 
     def is_administrator(self, user: str, host: str) -> bool:
         if self._denial(self._deny_administrator, user, host):
@@ -120,7 +124,7 @@ class Access:
             return self._is_listed(self._allow_administrator, user, host)
         return self.is_super(user)
 
-    def _is_super_by(self, entry: str, user: str) -> bool:
+    def _names_user(self, entry: str, user: str) -> bool:
         if entry.startswith("%"):
             return entry[1:] in self._groups_of(user)
         name, _, domain = entry.partition("@")

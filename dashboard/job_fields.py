@@ -6,6 +6,7 @@ from typing import Literal
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import succeeded
+from roost.jobs.privacy import public_ad
 from roost.jobs.status import Status
 from roost.matching.explain.failed.runs import has_failed
 from roost.protocol.messages.requests import Attempt
@@ -52,7 +53,7 @@ def state_of_attempt(attempt: Attempt, job: ClassAd, now: float) -> State:
 
 
 def program_of(job: ClassAd, now: float) -> str:
-    return clipped(posixpath.basename(job.string(attr.CMD, now, "")))
+    return clipped(posixpath.basename(public_ad(job).string(attr.CMD, now, "")))
 
 
 def arguments_of(job: ClassAd, now: float) -> str:

@@ -12,6 +12,7 @@ from roost.client.explain.why import Explainer
 from roost.client.jobs.ids import id_of
 from roost.client.pool import Pool, Refused
 from roost.jobs import attributes as attr
+from roost.jobs.privacy import public_ad
 from roost.jobs.status import Status
 from roost.matching.explain import Report
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
@@ -36,8 +37,6 @@ _NUMBERS = (
     *(attr.Q_DATE, attr.JOB_CURRENT_START_DATE, attr.REMOTE_WALL_CLOCK_TIME, attr.DAGMAN_JOB_ID),
     *(attr.REQUEST_CPUS, attr.REQUEST_MEMORY, attr.REQUEST_DISK, "RequestGPUs", "MemoryUsage", "DiskUsage"),
 )
-_HIDDEN = ("environment", "env")
-"""With `getenv`, these hold the submitter's secrets."""
 
 
 class JobRow(Struct):
@@ -74,13 +73,16 @@ class _Explainer(Explainer):
     def may_read_files(self, job: ClassAd) -> bool:
         return owns_files(self.pool, job)
 
+    def shown(self, job: ClassAd) -> ClassAd:
+        return public_ad(job)
+
 
 def job_page(pool: Pool, job: JobId) -> JobDetails:
     explanation = pool.explain(job)
-    ad, now = ClassAd.from_wire(explanation.ad), explanation.now
+    ad, now = public_ad(ClassAd.from_wire(explanation.ad)), explanation.now
     texts = {name: ad.string(name, now, "") for name in (attr.OWNER, "JobBatchName", "BatchQueue", attr.IWD)}
     texts["Command"] = f"{ad.string(attr.CMD, now, '')} {job_fields.arguments_of(ad, now)}".strip()
-    names = sorted((name for name in ad.keys() if name.lower() not in _HIDDEN), key=str.lower)  # noqa: SIM118
+    names = sorted(ad, key=str.lower)
     return JobDetails(
         _row(ad, now),
         {name: clipped(text, MAX_TEXT_CHARACTERS) for name, text in texts.items()},

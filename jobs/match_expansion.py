@@ -12,6 +12,8 @@ from roost.base.text import split_list
 from roost.classads import ClassAd, Expr, ParseError, parse, unparse
 from roost.classads.ad import is_name
 
+from .privacy import public_ad
+
 MAX_EXPANDED_CHARS = 2**20
 """The most that the expansions may add to one job."""
 
@@ -36,7 +38,9 @@ def expand_matched(job: ClassAd, slot: ClassAd, now: float) -> Expanded:
     """Expand the job's $$() references against a slot. Raises ValueError with the hold reason."""
     expansion = _Expansion(job, slot, now)
     attributes = expansion.attributes()
-    records = {f"MATCH_EXP_{name}": value for name, value in attributes.items()} | expansion.used
+    records = {
+        f"MATCH_EXP_{name}": value for name, value in attributes.items() if name not in expansion.revealing
+    } | expansion.used
     return Expanded(attributes, {name: value for name, value in records.items() if is_name(name)})
 
 
@@ -86,14 +90,19 @@ class _Expansion:
         self._slot = slot
         self._now = now
         self._added = 0
+        self._name = ""
         self.used: dict[str, object] = {}
+        self.revealing: set[str] = set()
+        """The public attributes into which a private value was expanded. No record is kept of them."""
 
     def attributes(self) -> dict[str, object]:
         job = self._job
         expanded: dict[str, object] = {}
         for key, value in job.flattened().attrs.items():
-            if _may_expand(key, value) and (new := self._expanded(value)) != value:
-                expanded[job.spelling(key)] = new
+            if _may_expand(key, value):
+                self._name = job.spelling(key)
+                if (new := self._expanded(value)) != value:
+                    expanded[self._name] = new
         return expanded
 
     def _expanded(self, value: object) -> object:
@@ -118,11 +127,15 @@ class _Expansion:
 
     def _evaluated(self, body: str) -> str:
         try:
-            value = parse(f"string({body[1:-1]})", old=True).evaluate(self._job, self._slot, self._now)
+            expr = parse(f"string({body[1:-1]})", old=True)
         except ParseError:
             raise _failure(body) from None
+        value = expr.evaluate(self._job, self._slot, self._now)
         if not isinstance(value, str):
             raise _failure(body)
+        public = public_ad(self._job)
+        if public is not self._job and expr.evaluate(public, self._slot, self._now) != value:
+            self.revealing.add(self._name)
         return value
 
     def _looked_up(self, body: str) -> str:

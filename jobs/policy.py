@@ -15,6 +15,8 @@ from roost.config import Config
 from roost.config.settings import policy as settings
 
 from . import attributes as attr
+from .clock_moves import shift_of, shifted_date
+from .file_transfer import is_spooled
 from .status import ACTIVE, UNIVERSES_WITHOUT_SLOT, HoldCode, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
@@ -118,7 +120,7 @@ class JobPolicy:
         if not self._enabled:
             return None
         if status == Status.COMPLETED:
-            return self._fire("remove", job, now)
+            return self._fire("remove", job, _time_for_result(job, now))
         return _timer_remove(job, now) or self._fire("hold", job, now) or self._fire("remove", job, now)
 
     def check_frequency(self, job: ClassAd) -> CheckFrequency:
@@ -182,7 +184,13 @@ class JobPolicy:
 
 def stays_in_queue(job: ClassAd, now: float) -> bool:
     """Whether a completed or removed job is still listed."""
-    return job.boolean("LeaveJobInQueue", now, False)
+    return job.boolean("LeaveJobInQueue", _time_for_result(job, now), False)
+
+
+def _time_for_result(job: ClassAd, now: float) -> float:
+    """The time by which a finished job is kept. A spooled result ages only by time that really passed."""
+    shift_s = shift_of(job, "CompletionDate")
+    return now - shift_s if shift_s and is_spooled(job) else now
 
 
 def retry_larger(job: ClassAd, code: int, subcode: int, now: float) -> Verdict | None:
@@ -280,23 +288,22 @@ def _timer_remove(job: ClassAd, now: float) -> Verdict | None:
 def _with_current_run(job: ClassAd, now: float) -> ClassAd:
     """A copy of the ad whose time totals include the current run and suspension, as policy expects."""
     seen = job.copy()
-    running_s = int(now) - job.integer(attr.JOB_CURRENT_START_DATE, now, int(now))
+    running_s = int(now) - shifted_date(job, attr.JOB_CURRENT_START_DATE, now, int(now))
     seen[attr.REMOTE_WALL_CLOCK_TIME] = job.real(attr.REMOTE_WALL_CLOCK_TIME, now, 0.0) + running_s
     if job.get(attr.JOB_STATUS) == Status.SUSPENDED:
-        suspended_s = int(now) - job.integer("LastSuspensionTime", now, int(now))
+        suspended_s = int(now) - shifted_date(job, "LastSuspensionTime", now, int(now))
         seen["CumulativeSuspensionTime"] = job.real("CumulativeSuspensionTime", now, 0.0) + suspended_s
     return seen
 
 
 def _end_of_run(job: ClassAd, now: float) -> float:
     """When the run ended. Time that its result spent waiting for the schedd is not charged to the job."""
-    return min(
-        now, job.real(attr.JOB_CURRENT_START_DATE, now, now) + job.real("ActivationDuration", now, now)
-    )
+    started = shifted_date(job, attr.JOB_CURRENT_START_DATE, now, now)
+    return min(now, started + job.real("ActivationDuration", now, now))
 
 
 def _over_duration(job: ClassAd, now: float, ran_until: float) -> Verdict | None:
-    started = job.integer(attr.JOB_CURRENT_START_DATE, now, None)
+    started = shifted_date(job, attr.JOB_CURRENT_START_DATE, now, None)
     if started is None:
         return None
     limit = job.integer("AllowedJobDuration", now, None)
@@ -307,10 +314,10 @@ def _over_duration(job: ClassAd, now: float, ran_until: float) -> Verdict | None
             HoldCode.JOB_DURATION_EXCEEDED,
         )
     limit = job.integer("AllowedExecuteDuration", now, None)
-    if limit is None or (executing := job.integer("JobCurrentStartExecutingDate", now, -1)) < started:
+    if limit is None or (executing := shifted_date(job, "JobCurrentStartExecutingDate", now, -1)) < started:
         return None
     # Each checkpoint that is sent back starts the count afresh.
-    if int(ran_until) - max(executing, job.integer("TransferOutFinished", now, 0)) > limit:
+    if int(ran_until) - max(executing, shifted_date(job, "TransferOutFinished", now, 0)) > limit:
         reason = f"The job exceeded allowed execute duration of {_format_duration(limit)}"
         return Verdict("hold", reason, HoldCode.JOB_EXECUTE_EXCEEDED)
     return None
@@ -324,7 +331,7 @@ def _over_queue_limit(job: ClassAd, now: float) -> Verdict | None:
     if limit is None or job.get(attr.JOB_STATUS) == Status.SUSPENDED:
         return None
     suspended_s = job.real("UncommittedSuspensionTime", now, 0.0)
-    if now - job.real(attr.JOB_CURRENT_START_DATE, now, now) - suspended_s < limit:
+    if now - shifted_date(job, attr.JOB_CURRENT_START_DATE, now, now) - suspended_s < limit:
         return None
     rule = f"QUEUE_{job.string('BatchQueue', now, '')}_MAX_RUNTIME"
     return Verdict(

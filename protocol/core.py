@@ -30,6 +30,8 @@ class Now(NamedTuple):
     """Seconds since 1970 on the pool's clock, which users can set: for policy and timestamps."""
     steady: float
     """This machine's CLOCK_BOOTTIME: for leases, timeouts and back-off."""
+    offset_s: float = 0.0
+    """How far the pool's clock is ahead of the real time. A change in it is time that did not pass."""
 
 
 class Event(Struct):

@@ -9,13 +9,14 @@ from itertools import islice
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
+from roost.jobs import overuse
 from roost.jobs.dependencies import parse_dependencies
 from roost.jobs.policy import JobPolicy
 from roost.jobs.status import MATERIALIZE_LIMITS, Status
 from roost.matching.explain import Finding, Report, could_run, obstacles
 from roost.matching.explain.failed.failure_patterns import outcomes
 from roost.matching.explain.failed.runs import has_failed
-from roost.matching.explain.reports import OUTCOME, JobFacts, has_succeeded, job_report
+from roost.matching.explain.reports import OUTCOME, JobFacts, has_succeeded, job_report, overuse_findings
 from roost.matching.explain.similar_jobs import alike
 from roost.matching.explain.wording import counted, listed, moment, sentence
 from roost.matching.feasibility import needs_machine
@@ -48,9 +49,13 @@ class Explainer:
         """Whether to open the files that the job's ad names, such as a DAG's. The dashboard restricts it."""
         return True
 
+    def shown(self, job: ClassAd) -> ClassAd:
+        """The part of a job's ad that a report may quote. The dashboard restricts it."""
+        return job
+
     def job(self, job_id: JobId, depth: int = 0) -> Report:
         explanation = self.pool.explain(job_id)
-        job = ClassAd.from_wire(explanation.ad)
+        job = self.shown(ClassAd.from_wire(explanation.ad))
         status = job.get(attr.JOB_STATUS)
         waits = self._wait_findings(job, explanation, depth) if status == Status.IDLE else []
         releases = JobPolicy.from_config(self.pool.config).release_rules(job, explanation.now)
@@ -74,7 +79,7 @@ class Explainer:
             return self.job(id_of(sample))
         headline = f"Cluster {cluster} has {self._count_summary(whole, sample)}."
         runs, now = self.pool.attempts(cluster), self.pool.now
-        findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster)
+        findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster) + self._overuse(whole)
         for ids in islice(self.waiting_groups(whole), MAX_GROUPS_SHOWN):
             findings += self.group_findings(ids)
         return Report(str(cluster), "cluster", headline, findings)
@@ -102,6 +107,13 @@ class Explainer:
                 text = f"It fits only {listed(hosts)}, and the pool does not hear from there."
                 return [Finding("node_down", text, fix=f"roost node start {hosts[0]}")]
         return found
+
+    def _overuse(self, cluster: requests.Selection) -> list[Finding]:
+        """What the first of a cluster's jobs that went over its requests used, and how many others did."""
+        jobs = (*self.pool.jobs(cluster, overuse.READS), *self.pool.history(cluster, overuse.READS))
+        over = {id_of(job): job for job in jobs if overuse.overuse(job, self.pool.now)}
+        ids = sorted(over)
+        return overuse_findings(over[ids[0]], self.pool.now, jobs_label(ids)) if ids else []
 
     def _read_local_stderr(self, job: ClassAd, attempts: list[requests.Attempt]) -> None:
         """Read the stderr of a failed run on the access point, which has no startd to report it."""

@@ -17,7 +17,26 @@ ALLOW_ADMINISTRATOR = words(
 )
 DENY_ADMINISTRATOR = words("DENY_ADMINISTRATOR", "", "Who may not, whatever the ALLOW settings say.")
 QUEUE_SUPER_USERS = words(
-    "QUEUE_SUPER_USERS", "root, condor", "The users and `%groups` who may change anyone's jobs."
+    "QUEUE_SUPER_USERS",
+    "root, condor",
+    "The users and `%groups` who may change, and see all of, anyone's jobs.",
+)
+GROUP_USERS = words(
+    "GROUP_USERS_<group>",
+    "",
+    "The users and `%groups` of a shared pool who may charge jobs to this accounting group. `*`: all.",
+)
+ACCOUNTING_SUPER_USERS = words(
+    "ACCOUNTING_SUPER_USERS",
+    "",
+    "The users and `%groups` who may charge jobs to any group or user, as the queue's super users may.",
+)
+ENABLE_CLOCK_CHANGES = optional(
+    boolean(
+        "ENABLE_CLOCK_CHANGES",
+        "",
+        "Whether an administrator may move the pool's clock. Empty: only in a personal pool.",
+    )
 )
 
 PERIODIC_EXPR_INTERVAL = real(

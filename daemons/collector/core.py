@@ -9,7 +9,7 @@ from itertools import islice
 from roost.classads import ClassAd, ParseError, parse, spent
 from roost.config import Config
 from roost.config.access_lists import Access
-from roost.config.settings import pool
+from roost.config.settings import policy, pool
 from roost.jobs import attributes as attr
 from roost.protocol.addresses import (
     COLLECTOR,
@@ -56,6 +56,15 @@ from .ads import MAX_QUERY_UNITS, AdStore, QueryTooCostly
 from .pool_clock import ClockSource
 
 _FROM_DAEMONS = Advertise | ClockSeen
+_CLOCK_IS_FIXED = Refusal(
+    "This pool's clock may not be moved: every user's jobs go by it.",
+    "To allow it, set ENABLE_CLOCK_CHANGES = true on the central manager, and run condor_reconfig.",
+)
+
+
+def _may_move_clock(config: Config) -> bool:
+    enabled = config[policy.ENABLE_CLOCK_CHANGES]
+    return not config[pool.SHARED_POOL] if enabled is None else enabled
 
 
 class Collector:
@@ -70,6 +79,7 @@ class Collector:
         }
         self._config = config
         self._access = Access.from_config(config)
+        self._may_move_clock = _may_move_clock(config)
         self._store = AdStore()
         self._clock = ClockSource(offset_s, config[pool.TIMEZONE])
         self._has_negotiator = False
@@ -98,6 +108,7 @@ class Collector:
             case Lost(peer):
                 return self._on_lost(peer)
             case Reconfigured(config):
+                self._may_move_clock = _may_move_clock(config)
                 self._access = Access.from_config(config)
                 self._clock.timezone = config[pool.TIMEZONE]
             case Shutdown():
@@ -144,6 +155,8 @@ class Collector:
             case QueryClock():
                 return [Send(caller, self._clock.reading(self._real_time))]
             case SetClock() if self._access.is_administrator(user, host):
+                if not self._may_move_clock:
+                    return [Send(caller, _CLOCK_IS_FIXED)]
                 return self._clock.set(caller, request, self._real_time, now)
             case Drain() if self._access.is_administrator(user, host):
                 return self._drain(caller, request)

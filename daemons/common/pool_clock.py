@@ -19,7 +19,7 @@ class PoolClock:
         self.offset_s = float(self._file.read_text()) if self._file.exists() else 0.0
 
     def now(self) -> Now:
-        return Now(time.time() + self.offset_s, steady_time())
+        return Now(time.time() + self.offset_s, steady_time(), self.offset_s)
 
     def set(self, offset_s: float) -> None:
         self.offset_s = offset_s

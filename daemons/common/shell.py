@@ -17,6 +17,7 @@ import uvloop
 
 from roost.base.errors import UserError
 from roost.config import Config, pool_paths
+from roost.config.settings import pool
 from roost.config.timezone import use_timezone
 from roost.protocol.addresses import COLLECTOR, Address, Role, login_of, role_of
 from roost.protocol.core import (
@@ -40,13 +41,14 @@ from roost.protocol.core import (
 )
 from roost.protocol.messages.common import Refusal
 from roost.protocol.messages.matchmaking import ClockIs, ClockSeen
-from roost.protocol.transport.bus import Alarm, Bus
+from roost.protocol.transport.bus import Alarm, Bus, steady_time
 from roost.protocol.transport.handshake import ProtocolMismatch, Release
 
 from .command_socket import CommandSocket
 from .heap import HeapTrimmer
 from .logs import start_logging
 from .pool_clock import PoolClock
+from .request_limiter import RequestLimiter
 
 CANCEL_RETRY_S = 0.05
 
@@ -73,6 +75,7 @@ class Shell:
         self._events: list[Event] = []
         self._unanswered: set[Address] = set()
         self._refused_users: dict[str, Release] = {}
+        self._limiter = RequestLimiter() if config[pool.SHARED_POOL] else None
         self._stepping = False
         self._trimmer = HeapTrimmer()
 
@@ -139,6 +142,7 @@ class Shell:
         loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = loop.create_future()
         self._alarm = Alarm(self._step)
+        self._request_alarm = Alarm(self._serve_request)
         self._tasks: set[asyncio.Task[None]] = set()
         loop.set_exception_handler(self._on_fault)
         async with asyncio.TaskGroup() as self._group:
@@ -170,6 +174,8 @@ class Shell:
 
     def _deliver(self, events: list[Event]) -> None:
         for event in events:
+            if self._limiter and isinstance(event, Connected | Lost):
+                self._limiter.drop(event.peer)
             if isinstance(event, BadMessage):
                 self._refuse(event.peer, event.problem)
             elif isinstance(event, Incompatible):
@@ -213,9 +219,38 @@ class Shell:
                 self._refuse(event.peer, "it came before the answer to the last one")
                 return True
             self._unanswered.add(event.peer)
+            if self._limiter:
+                self._limiter.add(event, steady_time())
+                self._request_alarm.ring_by(self._limiter.wake_at)
+                return True
         return self.intercept(event)
 
+    def _serve_request(self) -> None:
+        """Serve a shared pool's next request in a step of its own, and charge its login for the time."""
+        assert self._limiter
+        if self._events:
+            self._step()
+        began = steady_time()
+        if request := self._limiter.take_next(began):
+            if not self.intercept(request):
+                self._events.append(request)
+                self._step()
+            now = steady_time()
+            self._limiter.charge(request.peer, now - began, now)
+            for caller in self._limiter.take_overdue(request.peer, now):
+                problem = f"Your commands ask more of the {self._name} than one login's share of its time."
+                self.send(
+                    Send(caller, Refusal(problem, "Nothing was done. Run fewer at once, or cheaper ones."))
+                )
+        self._request_alarm.ring_by(self._limiter.wake_at)
+
     def _refuse(self, peer: Address, problem: str) -> None:
+        if self._limiter and role_of(peer) == Role.USER:
+            self._limiter.charge(peer, 0.0, now := steady_time())
+            if self._limiter.is_over_rate(peer, now):  # An answer or a log line for each would be a flood.
+                self._limiter.drop(peer)
+                self.send(Hangup(peer))
+                return
         log.warning("refused a message", peer=peer, problem=problem)
         if role_of(peer) == Role.USER and peer not in self._unanswered:
             self.send(Send(peer, Refusal(f"The {self._name} cannot read the request: {problem}.")))

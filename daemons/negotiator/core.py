@@ -70,6 +70,7 @@ class Negotiator:
         self._shared_ads: dict[Address, ClassAd] = {}
         """For each node, the attributes that all its slot ads have in common."""
         self._started: float | None = None
+        self._offset_s = 0.0
         self._save_at = 0.0
         self._unsaved = False
         self._last_cycle = self._advertised = 0.0, CyclePlan()
@@ -84,6 +85,10 @@ class Negotiator:
         if self._started is None:
             self._started, self._save_at = now.pool, now.steady + REPORT_INTERVAL_S
             actions.append(Dial(COLLECTOR))
+        elif now.offset_s != self._offset_s:
+            self.pool_state.accountant.note_clock_move(now.offset_s - self._offset_s)
+            actions.append(self._save(now))
+        self._offset_s = now.offset_s
         for event in events:
             actions += self._apply(event, now)
         actions += self._cycle(now)

@@ -52,7 +52,9 @@ class CycleTimer:
         has_changes = self._requested or now.steady >= self._cycle_at
         tick = has_changes and now.steady >= self._tick_at
         is_early, before = now.steady < self.wake_at, spent()
-        plan = negotiate(self._pool_state, *now, tick=tick, backlog=not has_changes, yields=not is_early)
+        plan = negotiate(
+            self._pool_state, now.pool, now.steady, tick=tick, backlog=not has_changes, yields=not is_early
+        )
         busy_s = (spent() - before + _UNITS_PER_REQUEST * len(self._pool_state.requests)) * SECONDS_PER_UNIT
         if tick:
             self._tick_at = now.steady + max(self._tick_s, busy_s / TICK_SHARE)

@@ -12,6 +12,8 @@ submissions, job actions ─► queue ◄─ outcomes ◄─ run reports ◄─ 
 from itertools import chain
 
 from roost.classads import ClassAd
+from roost.jobs.clock_moves import RESULT_DATES, RUN_DATES, note_move
+from roost.jobs.status import Status
 
 from .advertiser import Advertiser
 from .claims.autoclusters import Autoclusters
@@ -116,15 +118,34 @@ class Components:
             sorted(self.throttles.paused),
             self.step.now,
             self.bad_nodes.to_store(),
+            self.step.offset_s,
         )
+
+    def note_clock_move(self, moved_s: float) -> None:
+        """Keep a move of the pool's clock out of the durations of runs and the ages of results."""
+        for job in self.queue:
+            self._shift_dates(job, job.run.record if job.run else None, moved_s)
+        self.runs.note_clock_move(moved_s)
+        self.save_counters()
+
+    def _shift_dates(self, job: Job, run: RunRecord | None, moved_s: float) -> None:
+        if run:
+            job.add("ShadowBday", round(moved_s))  # condor_q counts RUN_TIME from it.
+            run.dispatched_at += moved_s
+            run.absent_since = run.absent_since and run.absent_since + moved_s
+        if run or job.status is Status.COMPLETED:
+            note_move(job.ad, RUN_DATES if run else RESULT_DATES, moved_s)
+            self.queue.save([job])
 
     def _restore(self, snapshot: Snapshot) -> None:
         step = self.step
-        alive_at = snapshot.counters.alive_at or step.now
+        stored_offset_s = snapshot.counters.clock_offset_s
+        moved_s = 0.0 if stored_offset_s is None else step.offset_s - stored_offset_s
+        alive_at = snapshot.counters.alive_at + moved_s if snapshot.counters.alive_at else step.now
         for number, stored in sorted(snapshot.clusters.items()):
             cluster = Cluster(number, stored.owner, stored.host, stored.size, ClassAd.from_wire(stored.ad))
             self.queue.add_cluster(cluster)
-        self.bad_nodes.restore(snapshot.counters.node_marks, alive_at)
+        self.bad_nodes.restore(snapshot.counters.node_marks, alive_at - moved_s)
         for job_id, record in snapshot.jobs:
             cluster = self.queue.clusters[job_id.cluster]
             job = Job(cluster, ClassAd.from_wire(record.ad, cluster.ad))
@@ -134,11 +155,15 @@ class Components:
                 self.queue.add_dormant(job)
             else:
                 self.queue.add(job)
+            if moved_s:
+                self._shift_dates(job, record.run, moved_s)
             if record.run:
                 self._resume(job, record.run, alive_at)
         all_jobs = chain.from_iterable(cluster.members() for cluster in self.queue.clusters.values())
         self.dependencies.restore(all_jobs, snapshot.awaited, step.now)
         self.apply_queue_settings()
+        if moved_s:
+            self.save_counters()
 
     def _resume(self, job: Job, record: RunRecord, alive_at: float) -> None:
         """Restore a stored run. One on a node gets a new lease, and a local one died with the last schedd."""

@@ -79,7 +79,10 @@ class Schedd:
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         step = self._step
         went_back = now.pool < step.now  # Nobody announces a step of this machine's own clock.
-        step.now, step.steady = now
+        moved_s = now.offset_s - step.offset_s
+        step.now, step.steady, step.offset_s = now
+        if moved_s:
+            self.components.note_clock_move(moved_s)
         self._read_clock(jumped=went_back or any(isinstance(event, core.ClockChanged) for event in events))
         for event in sorted(events, key=lambda event: not _is_read_only(event)):
             self._apply(event)

@@ -7,6 +7,8 @@ from roost.jobs.policy import JobPolicy
 from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import Queues
 
+from .requests.accounting import AccountingRules
+
 
 class ScheddSettings:
     """The schedd's settings, parsed. An invalid one raises UserError."""
@@ -34,6 +36,7 @@ class ScheddSettings:
         self.bad_node_failures = config[schedd.BAD_NODE_FAILURES]
         self.bad_node_s = config[schedd.BAD_NODE_SECONDS]
         self.access = Access.from_config(config, self._groups_of)
+        self.accounting = AccountingRules(config, self.access)
         self.policy = JobPolicy.from_config(config)
         self.rules = SubmitRules.from_config(config)
         self.queues = Queues.from_config(config, self._groups_of)

@@ -10,10 +10,10 @@ from ..common.transitions import TransitionLog
 class ScheddStep:
     """The current step's time and the actions gathered so far, shared by all components."""
 
-    __slots__ = ("actions", "now", "steady", "transitions")
+    __slots__ = ("actions", "now", "offset_s", "steady", "transitions")
 
     def __init__(self, now: Now) -> None:
-        self.now, self.steady = now
+        self.now, self.steady, self.offset_s = now
         self.actions: list[Action] = []
         self.transitions = TransitionLog()
 

@@ -79,6 +79,11 @@ def image_size(job: ClassAd, now: float) -> JobEvent:
     return _event(Code.IMAGE_SIZE, job, now, details)
 
 
+def generic(job: ClassAd, now: float, text: str) -> JobEvent:
+    """A line of text that says nothing of the job's state. Older HTCondor readers take 127 characters."""
+    return _event(Code.GENERIC, job, now, {"Info": text})
+
+
 def remote_error(job: ClassAd, now: float, reason: str, code: int, subcode: int) -> JobEvent:
     slot = _slot_name(job, now)
     details = {

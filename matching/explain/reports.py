@@ -6,7 +6,8 @@ from typing import NamedTuple
 from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import succeeded
-from roost.jobs.status import Status
+from roost.jobs.overuse import CONSEQUENCE, overuse
+from roost.jobs.status import ACTIVE, Status
 
 from .failed.runs import PastRun, attempts, failure, has_failed, id_of, left_behind, node_of, requeued
 from .findings import Finding, Report
@@ -63,7 +64,17 @@ def job_report(facts: JobFacts, now: float) -> Report:
             status, state, findings = "idle", _idle_state(facts.waits, since), [*facts.waits, *again]
     if len(runs) > 1 or (runs and status in ("idle", "running", "removed") and not failed):
         findings = [*findings, attempts(runs)]
+    if status not in ("held", "idle"):  # A hold for going over a request has its own finding.
+        findings = [*findings, *overuse_findings(job, now)]
     return Report(id_of(job), status, f"Job {id_of(job)} {state}.", findings)
+
+
+def overuse_findings(job: ClassAd, now: float, who: str = "It") -> list[Finding]:
+    is_running = job.get(attr.JOB_STATUS) in ACTIVE
+    return [
+        Finding("over_request", f"{who} {each.text}. {CONSEQUENCE}", fix=each.fix)
+        for each in overuse(job, now, is_running)
+    ]
 
 
 def has_succeeded(job: ClassAd, now: float) -> bool:

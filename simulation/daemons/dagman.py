@@ -226,7 +226,9 @@ class _JobQueries:
         self._schedd = schedd
 
     def jobs(self, selection: ask.Selection, _: Sequence[str]) -> list[ClassAd]:
-        return [job.ad for job in self._schedd.core.components.queue.scan(Selector(selection))]
+        return [
+            job.ad for job in self._schedd.core.components.queue.scan(Selector(selection, lambda _: True))
+        ]
 
     def history(self, selection: ask.Selection, _: Sequence[str]) -> list[ClassAd]:
         return [ad for _, ad in with_ads(self._schedd.store.entries(selection, None, False))]

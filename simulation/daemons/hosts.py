@@ -84,7 +84,12 @@ class ScheddHost(SimulatedShell):
         self._spawn = spawn
 
     def load(self) -> Schedd:
-        return Schedd(ScheddSettings(self.config), self.store.load(), self.store, Now(self.time, self.steady))
+        return Schedd(
+            ScheddSettings(self.config),
+            self.store.load(),
+            self.store,
+            Now(self.time, self.steady, self.offset_s),
+        )
 
     def perform(self, action: Action) -> None:
         if isinstance(action, Commit):

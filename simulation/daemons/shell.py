@@ -168,7 +168,7 @@ class SimulatedShell:
 
     def _step(self) -> None:
         events, self._events = self._events, []
-        actions = self.core.step(events, Now(self.time, self.steady))
+        actions = self.core.step(events, Now(self.time, self.steady, self.offset_s))
         self.environment.observer.on_step(self, events, actions)
         for action in actions:
             if self.crash_after_actions == 0:

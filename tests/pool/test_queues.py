@@ -13,6 +13,7 @@ USER, GROUP = getpass.getuser(), grp.getgrgid(os.getgid()).gr_name
 SETTINGS = f"""
 TIMEZONE = Europe/Paris
 QUEUES = day, night, office, calm, narrow, urgent, short, long, any, banned, guests, members, remote, nearby
+QUEUES = $(QUEUES), instant
 QUEUE_night_DISPATCH_WINDOW = Mon-Fri 18:00-08:00, Sat-Sun
 QUEUE_night_CLOSED_DATES = 2027-03-06
 QUEUE_night_OPEN_DATES = *-03-09
@@ -25,6 +26,7 @@ QUEUE_narrow_MACHINES = Machine == "busy"
 QUEUE_urgent_PRIORITY = 10
 QUEUE_any_ROUTE_TO = guests, short, long
 QUEUE_short_MAX_RUNTIME = 10m
+QUEUE_instant_MAX_RUNTIME = 1
 QUEUE_long_DIRECT = false
 QUEUE_banned_DENY_USERS = {USER}
 QUEUE_guests_ALLOW_USERS = guest
@@ -130,8 +132,11 @@ def test_a_job_is_held_at_the_time_limit(pool):
     job = submit(pool, "--queue", "short")
     pool.wait_for_status(job, Status.RUNNING)
     pool.run("roost", "clock", "advance", "10m")
+    pool.run("condor_qedit", job, "Touched", "true")  # Has its policy evaluated.
+    assert pool.query(job, "JobStatus") == "2"
+    job = submit(pool, "--queue", "instant")
     pool.wait_for_status(job, Status.HELD)
-    assert "QUEUE_short_MAX_RUNTIME" in pool.query(job, "HoldReason")
+    assert "QUEUE_instant_MAX_RUNTIME" in pool.query(job, "HoldReason")
 
 
 def test_jobs_run_nicely_and_only_under_the_load_limit(pool):

@@ -48,7 +48,7 @@ class ScheddHarness:
 
     @property
     def now(self):
-        return Now(EPOCH + self.clock_offset_s + self.time, self.time)
+        return Now(EPOCH + self.clock_offset_s + self.time, self.time, self.clock_offset_s)
 
     def restart(self):
         self.core = Schedd(ScheddSettings(self.config), self.store.load(), self.store, self.now)

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
+from roost.jobs.clock_moves import set_date, shift_of, shifted_date
 from roost.jobs.events.build import RunTotals
 from roost.jobs.policy import Verdict
 from roost.jobs.status import ACTIVE, ENDED_MARK, MATERIALIZE_LIMITS, UNIVERSES_WITHOUT_SLOT, Status
@@ -139,12 +140,14 @@ class Job:
         ad = self.ad
         ad[f"Transfer{direction}Started"] = ad[f"JobCurrentStartTransfer{direction}putDate"] = int(started)
         ad[f"Transfer{direction}Finished"] = ad[f"JobCurrentFinishTransfer{direction}putDate"] = int(finished)
+        if direction == "Out":
+            set_date(ad, "TransferOutFinished", finished)
 
     def end_suspension(self, now: float) -> None:
-        if since := self.ad.integer("LastSuspensionTime", now, 0):
+        if since := shifted_date(self.ad, "LastSuspensionTime", now, 0):
             for name in ("CumulativeSuspensionTime", "UncommittedSuspensionTime"):
                 self.add(name, max(0, int(now) - since))
-            self.ad["LastSuspensionTime"] = 0
+            set_date(self.ad, "LastSuspensionTime", 0)
 
     def record(self) -> JobRecord:
         run = self.run.to_store() if self.run else None
@@ -275,18 +278,31 @@ class Run:
         """Convert a time on the node's clock, which is trusted only for spans, to the schedd's."""
         if at is None or self.record.started is None:
             return now
-        moment = self._began(now) + at - self.record.started
-        return moment if at >= self.record.started and moment < now - MAX_REPORT_DELAY_S else now
+        moment = self._began(now) + self._span_s(at - self.record.started, now)
+        return moment if moment < now - MAX_REPORT_DELAY_S else now
 
     def totals(self, now: float) -> RunTotals:
         if self.record.started is None:
             return RunTotals(0, self.record.bytes_in, self.bytes_out)
-        took_s = self.ended.at - self.record.started if self.ended else int(now) - self._began(now)
+        if self.ended:
+            took_s = self._span_s(self.ended.at - self.record.started, now)
+        else:
+            took_s = int(now) - self._began(now)
         return RunTotals(max(0, int(took_s)), self.record.bytes_in, self.bytes_out)
+
+    def _span_s(self, reported_s: float, now: float) -> float:
+        """Return the real length of a span from the run's start that its node reported.
+
+        The node may or may not have followed a move of the pool's clock. The span cannot be longer than the
+        time since the dispatch, which tells the two apart. If neither fits, the schedd's own count is used.
+        """
+        longest_s = now - self.record.dispatched_at + MAX_REPORT_DELAY_S
+        spans = (reported_s - shift_of(self.job.ad, attr.JOB_CURRENT_START_DATE), reported_s)
+        return next((span_s for span_s in spans if 0 <= span_s <= longest_s), now - self._began(now))
 
     def _began(self, now: float) -> float:
         """Return when the run began to execute, on the schedd's clock."""
-        return self.job.ad.real("JobCurrentStartExecutingDate", now, now)
+        return shifted_date(self.job.ad, "JobCurrentStartExecutingDate", now, now)
 
     def ad(self) -> ClassAd:
         """Return the job's ad with this run's $$() expansions."""

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
+from roost.jobs.clock_moves import set_date
 from roost.jobs.events import build
 from roost.jobs.policy import Verdict
 from roost.jobs.status import ENDED_MARK, HoldCode, Status
@@ -50,7 +51,7 @@ class Lifecycle:
         self._enter(jobs, Status.REMOVED, {"RemoveReason": reason[:MAX_REASON_CHARACTERS]}, _LAST_HOLD_NAMES)
 
     def complete(self, job: Job, at: float) -> None:
-        job.ad["CompletionDate"] = int(at)
+        set_date(job.ad, "CompletionDate", at)
         self._queue.set_status(job, Status.COMPLETED, at)
 
     def complete_unrun(self, job: Job) -> None:

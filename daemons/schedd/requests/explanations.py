@@ -1,7 +1,7 @@
 """The schedd's answers to `roost why` and `roost queues`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -25,7 +25,7 @@ from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.history import History
 from .queries import with_ads
-from .selector import Selector
+from .selector import MaySee, Selector
 
 MAX_JOBS_TABULATED = 20_000
 
@@ -43,11 +43,13 @@ class Explanations:
     _throttles: Throttles
     _local: LocalJobs
 
-    def explain(self, job_id: JobId, may_see: Callable[[str], bool]) -> requests.Explanation:
+    def explain(self, job_id: JobId, may_see: MaySee) -> requests.Explanation:
         selection, now, name = requests.Selection([job_id]), self._step.now, self._settings.name
-        if job := next(self._queue.scan(Selector(selection)), None):
+        selector = Selector(selection, may_see)
+        if job := next(self._queue.scan(selector), None):
             attempts = _shown(job.attempts, may_see(job.cluster.owner))
-            explanation = requests.Explanation(job.ad.flattened().to_wire(), True, now, attempts, schedd=name)
+            wire = selector.view(job.ad, job.cluster.owner).flattened().to_wire()
+            explanation = requests.Explanation(wire, True, now, attempts, schedd=name)
             if job.status is Status.IDLE and not job.run:
                 explanation.waits = self._waits(job)
                 explanation.request = job.offer.id if job.offer else None
@@ -57,7 +59,8 @@ class Explanations:
             return explanation
         for entry, ad in with_ads(self._history.entries(selection, None, False)):
             attempts = _shown(entry.job.attempts, may_see(entry.cluster.owner))
-            return requests.Explanation(ad.flattened().to_wire(), False, now, attempts, schedd=name)
+            wire = selector.view(ad, entry.cluster.owner).flattened().to_wire()
+            return requests.Explanation(wire, False, now, attempts, schedd=name)
         cluster = self._queue.clusters.get(job_id.cluster)
         if cluster and cluster.has_dormant(job_id.proc):
             raise UserError(
@@ -65,9 +68,10 @@ class Explanations:
             )
         raise UserError(f"Job {job_id} is in neither the queue nor the history.", hint="See `condor_q`.")
 
-    def attempts(self, number: int, may_see: Callable[[str], bool]) -> requests.Attempts:
+    def attempts(self, number: int, may_see: MaySee) -> requests.Attempts:
         selection = requests.Selection([JobId(number, WHOLE_CLUSTER)])
-        queued = ((job.id, job.cluster.owner, job.attempts) for job in self._queue.scan(Selector(selection)))
+        named = self._queue.scan(Selector(selection, may_see))
+        queued = ((job.id, job.cluster.owner, job.attempts) for job in named)
         entries = self._history.entries(selection, None, False)
         gone = ((entry.id, entry.cluster.owner, entry.job.attempts) for entry in entries)
         tried = (found for jobs in (queued, gone) for found in jobs if found[2])

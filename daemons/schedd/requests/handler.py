@@ -1,6 +1,6 @@
 """Authorizing users' requests, and routing each to the component that answers it."""
 
-from functools import partial
+from functools import cache, partial
 
 from roost.base.errors import UserError
 from roost.classads import ParseError
@@ -56,23 +56,20 @@ class RequestHandler:
 
     def _read(self, peer: Address, user: str, request: Message) -> Message | None:
         components = self._components
+        may_see = partial(components.job_actions.may_change, user)
         match request:
             case requests.QueryJobs():
-                return components.queries.jobs(request)
+                return components.queries.jobs(request, cache(may_see))
             case requests.Summarize():
-                return components.queries.summary(request, components.settings.name)
+                return components.queries.summary(request, components.settings.name, cache(may_see))
             case requests.QueryHistory():
-                return components.queries.history(request)
+                return components.queries.history(request, cache(may_see))
             case requests.Explain():
-                return components.explanations.explain(
-                    request.job, partial(components.job_actions.may_change, user)
-                )
+                return components.explanations.explain(request.job, may_see)
             case requests.QueryAttempts():
-                return components.explanations.attempts(
-                    request.cluster, partial(components.job_actions.may_change, user)
-                )
+                return components.explanations.attempts(request.cluster, cache(may_see))
             case requests.Subscribe():
-                components.user_logs.subscribers[peer] = Selector(request.selection)
+                components.user_logs.subscribers[peer] = Selector(request.selection, may_see)
                 return Done()
             case requests.AwaitLogs():
                 components.user_logs.answer_when_written(peer, user, Done())

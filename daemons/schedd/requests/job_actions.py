@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
@@ -80,6 +81,8 @@ class JobActions:
         values, now = ClassAd.from_wire(request.values), self._step.now
         if protected := NOT_EDITABLE & values.attrs.keys():
             raise UserError(f'Attribute "{values.spelling(min(protected))}" may not be changed.')
+        if refusal := self._settings.accounting.refusal(user, values):
+            raise refusal
         jobs, dormant, result = self._select(user, request.selection)
         edited = [*jobs, *dormant]
         _check_size(request.values, edited)
@@ -138,7 +141,8 @@ class JobActions:
 
     def _select(self, user: str, selection: Selection) -> tuple[list[Job], dict[Job, None], Acted]:
         """The caller's queued and dormant jobs among the selected, and a result that lists the rest."""
-        selector, now, budget = Selector(selection), self._step.now, spent() + MAX_SELECTION_COST
+        selector = Selector(selection, partial(self.may_change, user))
+        now, budget = self._step.now, spent() + MAX_SELECTION_COST
         jobs, dormant, result = [], dict[Job, None](), Acted([], [])
 
         def admits(job: Job) -> bool:
@@ -146,7 +150,7 @@ class JobActions:
                 raise UserError(
                     "The constraint costs too much to evaluate on so many jobs.", hint="Simplify it."
                 )
-            return selector.admits(job.ad, now)
+            return selector.admits(selector.view(job.ad, job.cluster.owner), now)
 
         named = self._queue.scan(selector)
         for job in filter(admits, named) if selector.constraint else named:

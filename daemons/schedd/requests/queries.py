@@ -15,7 +15,7 @@ from ..storage.history import History
 from ..storage.history_prefilter import HistoryPrefilter
 from ..storage.records import MAX_SERIAL, HistoryEntry
 from .admission import size_of
-from .selector import Selector
+from .selector import MaySee, Selector
 
 PAGE_COST = 500_000
 PAGE_JOBS = 10_000
@@ -82,23 +82,22 @@ class _AdBatch:
 
 
 class _Page:
-    """The selected jobs of one page. Afterwards, `more_after` says where the next begins."""
+    """One page's jobs, each with the ad that the caller may see. `more_after` says where the next begins."""
 
-    def __init__(
-        self, queue: JobQueue, selection: requests.Selection, after: JobId | None, now: float
-    ) -> None:
+    def __init__(self, queue: JobQueue, selector: Selector, after: JobId | None, now: float) -> None:
         self.more_after: JobId | None = None
         self.wants_more = True
         """The caller clears this to end the page."""
-        self._selector = Selector(selection)
+        self._selector = selector
         self._jobs = queue.scan(self._selector, after)
         self._now = now
 
-    def __iter__(self) -> Iterator[Job]:
+    def __iter__(self) -> Iterator[tuple[Job, ClassAd]]:
         selector, now, budget = self._selector, self._now, spent() + PAGE_COST
         for visits, job in enumerate(self._jobs, 1):
-            if selector.constraint is None or selector.admits(job.ad, now):
-                yield job
+            ad = selector.view(job.ad, job.cluster.owner)
+            if selector.constraint is None or selector.admits(ad, now):
+                yield job, ad
             if not self.wants_more or visits >= PAGE_VISITS or (selector.constraint and spent() > budget):
                 self.more_after = job.id
                 return
@@ -112,26 +111,26 @@ class Queries:
         self._queue = queue
         self._history = history
 
-    def jobs(self, request: requests.QueryJobs) -> requests.JobPage:
+    def jobs(self, request: requests.QueryJobs, may_see: MaySee) -> requests.JobPage:
         now = self._step.now
-        page = _Page(self._queue, request.selection, request.after, now)
+        page = _Page(self._queue, Selector(request.selection, may_see), request.after, now)
         batch = _AdBatch(request.attributes, request.limit, {"ServerTime": int(now)})
-        for job in page:
-            page.wants_more = batch.add(job.ad)
+        for _, ad in page:
+            page.wants_more = batch.add(ad)
         return requests.JobPage(batch.clusters, page.more_after, now)
 
-    def summary(self, request: requests.Summarize, schedd: str) -> requests.SummaryPage:
+    def summary(self, request: requests.Summarize, schedd: str, may_see: MaySee) -> requests.SummaryPage:
         now, groups = self._step.now, dict[object, requests.JobGroup]()
-        page = _Page(self._queue, request.selection, request.after, now)
+        page = _Page(self._queue, Selector(request.selection, may_see), request.after, now)
         current: Cluster | None = None
         bytes_left = PAGE_BYTES
-        for job in page:
+        for job, seen in page:
             if job.cluster is not current:
                 current = job.cluster
-                keys = current.ad.reads([*request.attributes, attr.CLUSTER_ID]).own
-            own = () if keys.isdisjoint(job.ad.attrs) else tuple(map(job.ad.attrs.get, keys))
+                keys = (seen.parent or seen).reads([*request.attributes, attr.CLUSTER_ID]).own
+            own = () if keys.isdisjoint(seen.attrs) else tuple(map(seen.attrs.get, keys))
             if (group := groups.get((current, own))) is None:
-                ad = job.ad.project(job.ad.reads(keys).own).to_wire()
+                ad = seen.project(seen.reads(keys).own).to_wire()
                 group = groups[current, own] = requests.JobGroup(ad, {}, job.id.proc, job.id.proc)
                 bytes_left -= size_of(ad)
                 page.wants_more = bytes_left > 0
@@ -140,18 +139,21 @@ class Queries:
         totals = {owner: dict(+counts) for owner, counts in self._queue.totals.items() if counts.total()}
         return requests.SummaryPage(list(groups.values()), page.more_after, now, totals, schedd)
 
-    def history(self, request: requests.QueryHistory) -> requests.HistoryPage:
+    def history(self, request: requests.QueryHistory, may_see: MaySee) -> requests.HistoryPage:
         if request.after is not None and not 0 <= request.after <= MAX_SERIAL:
             raise UserError(f"{request.after} is not a place in the history.")
-        selector, now, budget = Selector(request.selection), self._step.now, spent() + PAGE_COST
+        selector, now, budget = Selector(request.selection, may_see), self._step.now, spent() + PAGE_COST
         batch, wants_more = _AdBatch(request.attributes, request.limit, {}), True
-        prefilter = HistoryPrefilter(selector.constraint, now, budget) if selector.constraint else None
+        prefilter = (
+            HistoryPrefilter(selector.constraint, now, budget, may_see) if selector.constraint else None
+        )
         entries = self._history.entries(selector.named, request.after, request.forwards, prefilter)
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
             if visits == 1:
                 first = entry.serial
-            if selector.names(entry.id, entry.cluster.owner) and selector.admits(ad, now):
-                wants_more = batch.add(ad)
+            owner = entry.cluster.owner
+            if selector.names(entry.id, owner) and selector.admits(seen := selector.view(ad, owner), now):
+                wants_more = batch.add(seen)
             has_gone_far = visits >= HISTORY_PAGE_VISITS or abs(entry.serial - first) >= HISTORY_PAGE_SPAN
             if not wants_more or has_gone_far or spent() > budget:
                 return requests.HistoryPage(batch.clusters, entry.serial, now)

@@ -1,17 +1,26 @@
 """A caller's `Selection`, checked and made ready for scanning."""
 
+from collections.abc import Callable
+
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr, ParseError, is_true, nodes, parse
+from roost.jobs.privacy import public_ad
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
 MAX_ID = 2**31 - 1
 
+MaySee = Callable[[str], bool]
+"""From a job's owner to whether the caller may see all of the job."""
+
 
 class Selector:
     """Tests jobs against a `Selection`: its ids, its owners and its constraint."""
 
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, may_see: MaySee) -> None:
+        self.may_see = may_see
+        self._parent: ClassAd | None = None
+        self._public_parent: ClassAd | None = None
         try:
             self.constraint: Expr | None = parse(selection.constraint) if selection.constraint else None
         except ParseError as error:
@@ -39,7 +48,15 @@ class Selector:
         procs = self.named_procs(job.cluster, owner)
         return procs is None or job.proc in procs
 
+    def view(self, ad: ClassAd, owner: str) -> ClassAd:
+        """A job's ad as the caller may see it. A scan works out each cluster's part once."""
+        if ad.parent is not self._parent:
+            self._parent = ad.parent
+            self._public_parent = None if ad.parent is None or self.may_see(owner) else public_ad(ad.parent)
+        return ad if self._public_parent is None else public_ad(ad, self._public_parent)
+
     def admits(self, ad: ClassAd, now: float) -> bool:
+        """Whether the constraint holds. Pass the job's `view`, or the answer would reveal what that hides."""
         return self.constraint is None or is_true(self.constraint.evaluate(ad, None, now))
 
 

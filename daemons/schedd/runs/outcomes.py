@@ -8,9 +8,11 @@ import signal
 from dataclasses import dataclass
 
 from roost.jobs import attributes as attr
+from roost.jobs.clock_moves import shift_of
 from roost.jobs.events import build
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.match_expansion import rotated_history
+from roost.jobs.overuse import CONSEQUENCE, overuse
 from roost.jobs.policy import Verdict, retry_larger
 from roost.jobs.status import HoldCode, Status
 from roost.protocol.messages.claims import Ending, ProcessExit, RunEnded
@@ -145,6 +147,8 @@ class Outcomes:
             if run.record.started is not None:
                 self._runs.log_eviction(run, ended.reason)
             return Verdict("requeue", ended.reason)
+        for each in overuse(job.ad, now):  # Before the event that ends the run, which must stay the last.
+            self._user_logs.record(job, build.generic, f"Job {each.text}. {CONSEQUENCE}")
         job.add("NumJobCompletions", 1)
         job.last_run = run.totals(now)
         if run.record.transfers:
@@ -225,6 +229,8 @@ class Outcomes:
         attempt.started = (
             attempt.ended if run.record.started is None else min(run.record.started, attempt.ended)
         )
+        if shift_of(job.ad, attr.JOB_CURRENT_START_DATE):
+            attempt.started = attempt.ended - run.totals(run.record.absent_since or self._step.now).seconds
         job.attempts = (*job.attempts[1 - ATTEMPTS_KEPT :], attempt)
         job.attempts_ended_at = (*job.attempts_ended_at[1 - ATTEMPTS_KEPT :], self._step.steady)
 

@@ -8,6 +8,7 @@ from itertools import count
 
 from roost.classads import parse
 from roost.jobs import attributes as attr
+from roost.jobs.clock_moves import set_date
 from roost.jobs.events import build
 from roost.jobs.status import ACTIVE, Status
 from roost.protocol.addresses import Address, contact
@@ -147,7 +148,7 @@ class RunReports:
         started = _plausible(report.at, now)
         moment = min(max(started, run.record.dispatched_at), now) if run.was_disconnected else now
         run.record.started = started
-        job.ad["JobCurrentStartExecutingDate"] = int(moment)
+        set_date(job.ad, "JobCurrentStartExecutingDate", moment)
         job.add(attr.NUM_JOB_STARTS, 1)
         if run.record.transfers:
             job.note_transfer("In", job.ad.integer(attr.JOB_CURRENT_START_DATE, now, int(moment)), moment)
@@ -174,7 +175,8 @@ class RunReports:
                 int(run.schedd_time_of(report.at, self._step.now)),
             )
             job.add("CheckpointNumber", fresh - ("CheckpointNumber" not in job.ad))  # The first is 0.
-            job.ad.update({"TransferOutFinished": moment, "LastCheckpointTime": moment})
+            set_date(job.ad, "TransferOutFinished", moment)
+            job.ad["LastCheckpointTime"] = moment
             self._queue.changed(job)
         if run.saves.add_checkpoint(number):
             self._step.do(SaveState(run.id, run.node, report.files))
@@ -186,7 +188,7 @@ class RunReports:
         job, now = run.job, run.schedd_time_of(report.at, self._step.now)
         if report.paused and job.status is Status.RUNNING:
             job.add("TotalSuspensions", 1)
-            job.ad["LastSuspensionTime"] = int(now)
+            set_date(job.ad, "LastSuspensionTime", now)
             self._queue.set_status(job, Status.SUSPENDED, now)
             self._user_logs.record(job, build.suspended, report.processes)
         elif not report.paused and job.status is Status.SUSPENDED:

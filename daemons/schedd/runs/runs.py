@@ -4,6 +4,7 @@ import signal
 from dataclasses import dataclass, field
 
 from roost.jobs import attributes as attr
+from roost.jobs.clock_moves import set_date
 from roost.jobs.events import build
 from roost.jobs.policy import Verdict
 from roost.jobs.signals import kill_signal
@@ -73,9 +74,8 @@ class Runs:
             job.ad["JobStartDate"] = now
         else:
             job.ad["JobLastStartDate"] = last_start
-        job.ad.update(
-            {attr.JOB_CURRENT_START_DATE: now, "ShadowBday": now, "LastMatchTime": now, "CurrentHosts": 1}
-        )
+        set_date(job.ad, attr.JOB_CURRENT_START_DATE, now)
+        job.ad.update({"ShadowBday": now, "LastMatchTime": now, "CurrentHosts": 1})
         for counter in _DISPATCH_COUNTERS:
             job.add(counter, 1)
         is_wanted = job.status is Status.IDLE and not run.record.stop
@@ -91,6 +91,10 @@ class Runs:
             job.ad.pop(attr.JOB_CURRENT_START_DATE)
         else:
             job.ad[attr.JOB_CURRENT_START_DATE] = last_start
+
+    def note_clock_move(self, moved_s: float) -> None:
+        for run in self.by_id.values():
+            run.late_end = run.late_end and run.late_end + moved_s
 
     def is_out_of_touch(self, run: Run) -> bool:
         """Whether the run may have ended, paused or checkpointed unreported, so that policy must wait."""

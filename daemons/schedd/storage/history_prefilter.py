@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 
 from roost.classads import ClassAd, Expr, is_true, spent
 from roost.classads.ad import is_name
+from roost.jobs.privacy import PRIVATE_KEYS, public_ad
 
 from .records import ClusterRecord
 
@@ -24,12 +25,14 @@ class HistoryPrefilter:
     When in doubt it lets a record through, as when an attribute is an expression or spelt two ways.
     """
 
-    def __init__(self, constraint: Expr, now: float, budget: int) -> None:
+    def __init__(self, constraint: Expr, now: float, budget: int, may_see: Callable[[str], bool]) -> None:
         """Once `spent` has passed the budget, every record goes through."""
         self._constraint = constraint
         self._budget = budget
+        self._may_see = may_see
         self._now = now
         self._keys = {key for _, key in constraint.analysis.dependencies if is_name(key)}
+        self._reads_private = not PRIVATE_KEYS.isdisjoint(self._keys)
         self._is_disabled = (
             constraint.opaque or len(self._keys) > MAX_NAMES or b"random" in constraint.wire.lower()
         )
@@ -41,9 +44,17 @@ class HistoryPrefilter:
         names = self._spellings(b"".join(records))
         keys, decode = [name.lower() for name in names], _decoder(names)
         can_filter = not self._is_disabled and len(set(keys)) == len(keys)
-        ads = {number: self._inheriting(read(number)) if can_filter else None for number in set(clusters)}
+        stored = {number: read(number) for number in set(clusters) if can_filter}
+        ads = {number: self._inheriting(cluster) for number, cluster in stored.items()}
+        # To rule a record out by a private value would reveal that value.
+        public_parents = {
+            number: public_ad(ad.parent)
+            for number, ad in ads.items()
+            if self._reads_private and ad is not None and ad.parent is not None
+            if not self._may_see(stored[number].owner)
+        }
         for record, number in zip(records, clusters, strict=True):
-            if (ad := ads[number]) is None or spent() > self._budget:
+            if (ad := ads.get(number)) is None or spent() > self._budget:
                 yield True
                 continue
             try:
@@ -51,7 +62,8 @@ class HistoryPrefilter:
             except ValidationError:  # An expression.
                 yield True
             else:
-                yield is_true(self._constraint.evaluate(ad, None, self._now))
+                seen = public_ad(ad, public_parents[number]) if number in public_parents else ad
+                yield is_true(self._constraint.evaluate(seen, None, self._now))
 
     def _spellings(self, records: bytes) -> tuple[str, ...]:
         found = {

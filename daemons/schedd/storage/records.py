@@ -106,6 +106,8 @@ class Counters(WireRecord):
     alive_at: float = 0.0
     """When this was written. A schedd with runs writes it often, so it dates a crash."""
     node_marks: list[NodeMark] = []
+    clock_offset_s: float | None = None
+    """The offset of the pool's clock that the stored jobs have taken into account. 0.1.0 stored none."""
 
 
 class Commit(Action):

@@ -103,8 +103,9 @@ class UserLogs:
             return
         event = make(job.ad, self._step.now, *args, **kwargs)
         batch = self._open[job.cluster.owner]
-        for peer in listeners:
-            batch.notifications.setdefault(peer, JobEvents([])).events.append(event)
+        for peer, seen in listeners:
+            shown = event if seen is job.ad else make(seen, self._step.now, *args, **kwargs)
+            batch.notifications.setdefault(peer, JobEvents([])).events.append(shown)
         if paths:
             texts, information = [format_event(event)], []
             if isinstance(names := job.ad.lookup("jobadinformationattrs"), str) and split_list(names):
@@ -195,12 +196,15 @@ class UserLogs:
             if peer in self.subscribers:
                 self._step.send(peer, notifications)
 
-    def _listeners(self, job: Job) -> list[Address]:
-        listeners, costly = [], []
+    def _listeners(self, job: Job) -> list[tuple[Address, ClassAd]]:
+        """The subscribers to this job's events, each with the ad that it may see."""
+        listeners, costly, owner = [], [], job.cluster.owner
         for peer, selector in self.subscribers.items():
             before = spent()
-            if selector.names(job.id, job.cluster.owner) and selector.admits(job.ad, self._step.now):
-                listeners.append(peer)
+            if selector.names(job.id, owner):
+                seen = selector.view(job.ad, owner)
+                if selector.admits(seen, self._step.now):
+                    listeners.append((peer, seen))
             if spent() - before > MAX_SUBSCRIPTION_COST:
                 costly.append(peer)
         for peer in costly:

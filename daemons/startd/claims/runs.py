@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from roost.jobs.privacy import public_ad
 from roost.jobs.signals import kill_signal
 from roost.jobs.status import HoldCode
 from roost.protocol.core import Log
@@ -59,7 +60,10 @@ class ActiveRuns:
             claim.snapshot.parent = node.ad_snapshot
         self._step.actions.append(Execute(run.key, run.job, claim.snapshot, inputs))
         job = run.job
-        attributes = {name: job.evaluate(name, now) for name in node.settings.job_attributes if name in job}
+        shown = public_ad(job)
+        attributes = {
+            name: shown.evaluate(name, now) for name in node.settings.job_attributes if name in shown
+        }
         job_id = f"{run.key.run.cluster}.{run.key.run.proc}"
         claim.slot.set_layer(
             "job", {**attributes, "JobId": job_id, "JobStart": int(now), "PastJobSuspendTime": 0}

@@ -130,6 +130,12 @@ class Accountant:
             usage.last_used = now
         return account
 
+    def note_clock_move(self, moved_s: float) -> None:
+        """Keep a move of the pool's clock from charging, forgiving or forgetting any usage."""
+        for account in self.accounts.values():
+            account.usage.updated += moved_s
+            account.usage.last_used = account.usage.last_used and account.usage.last_used + moved_s
+
     def charge(self, name: str, weight: float, limits: Limits, now: float) -> None:
         usage = self._count_claim(name, 1, weight, limits, now).usage
         usage.first_used = usage.first_used or now

@@ -138,8 +138,16 @@ def test_drain_is_forwarded():
 @pytest.mark.parametrize("request_", [Drain("a"), SetClock(advance_s=1)])
 def test_a_shared_pool_needs_an_administrator(request_):
     assert "Only an administrator" in ask(collector("SHARED_POOL = true"), request_).problem
-    actions = collector("SHARED_POOL = true\nQUEUE_SUPER_USERS = ada").step([Received(USER, request_)], NOW)
+    core = collector("SHARED_POOL = true\nQUEUE_SUPER_USERS = ada\nENABLE_CLOCK_CHANGES = true")
+    actions = core.step([Received(USER, request_)], NOW)
     assert A in [action.peer for action in actions if isinstance(action, Send)]
+
+
+@pytest.mark.parametrize(
+    "settings", ["SHARED_POOL = true\nQUEUE_SUPER_USERS = ada", "ENABLE_CLOCK_CHANGES = false"]
+)
+def test_a_fixed_clock_is_not_moved_even_by_an_administrator(settings):
+    assert "may not be moved" in ask(collector(settings), SetClock(advance_s=1)).problem
 
 
 def test_setting_the_clock_is_answered_once_every_daemon_follows():

@@ -1,7 +1,7 @@
 """Setting the pool's clock moves what users wrote in terms of time, and no time-out."""
 
 import pytest
-from schedd_harness import EPOCH, ScheddHarness, get_node_b_marked
+from schedd_harness import EPOCH, ScheddHarness, get_node_b_marked, queued
 
 from roost.daemons.schedd import effects
 from roost.protocol.core import Now
@@ -95,3 +95,81 @@ def test_a_restart_after_the_clock_went_back_does_not_lengthen_a_mark():
     assert not is_over()
     harness.wait(length_s + 1)
     assert is_over()
+
+
+def move(harness, jump_s, how, run=None):
+    if how == "announced":
+        harness.move_clock(jump_s)
+        return
+    harness.clock_offset_s += jump_s
+    harness.restart()
+    if run:
+        harness.connect("a", run)
+
+
+MOVES = pytest.mark.parametrize("how", ["announced", "across a restart"])
+JUMPS = pytest.mark.parametrize("jump_s", [-58 * 86_400, 58 * 86_400])
+
+
+def keep_in_touch(harness, seconds):
+    for _ in range(seconds):
+        harness.wait(1)
+        harness.say("a")
+
+
+@MOVES
+@JUMPS
+@pytest.mark.parametrize("node_follows", [True, False])
+def test_a_run_is_charged_only_the_time_that_passed(how, jump_s, node_follows):
+    harness = ScheddHarness()
+    harness.submit(AllowedJobDuration=60, AllowedExecuteDuration=60, PeriodicHold="=RemoteWallClockTime > 60")
+    run = harness.start()
+    keep_in_touch(harness, 10)
+    move(harness, jump_s, how, run)
+    keep_in_touch(harness, 10)
+    at = harness.now.pool - (0 if node_follows else jump_s)
+    harness.say("a", claims.RunEnded(run, claims.Ending.EXITED, at, exit=claims.ProcessExit(0)))
+    job = harness.job()
+    assert (job["JobStatus"], job["RemoteWallClockTime"], job["CumulativeSlotTime"]) == (4, 20, 20)
+
+
+def test_a_move_that_only_the_node_has_seen_is_not_charged():
+    harness = ScheddHarness()
+    harness.submit()
+    run = harness.start()
+    keep_in_touch(harness, 10)
+    at = harness.now.pool + 86_400
+    harness.say("a", claims.RunEnded(run, claims.Ending.EXITED, at, exit=claims.ProcessExit(0)))
+    assert harness.job()["RemoteWallClockTime"] == 10
+
+
+@MOVES
+@JUMPS
+def test_a_time_limit_keeps_its_length(how, jump_s):
+    harness = ScheddHarness()
+    harness.submit(AllowedJobDuration=20)
+    move(harness, jump_s, how, harness.start())
+    keep_in_touch(harness, 18)
+    assert not harness.take(claims.StopRun)
+    keep_in_touch(harness, 4)
+    assert harness.take(claims.StopRun)
+
+
+def test_a_users_own_expression_sees_the_move():
+    harness = ScheddHarness()
+    harness.submit(PeriodicHold="=time() - JobCurrentStartDate > 3600")
+    harness.start()
+    harness.move_clock(7200)
+    assert harness.take(claims.StopRun)
+
+
+@MOVES
+@JUMPS
+def test_a_spooled_result_ages_only_by_the_time_that_passed(how, jump_s):
+    harness = ScheddHarness()
+    harness.submit(IsNoopJob=True, SUBMIT_Iwd="/w", LeaveJobInQueue="=time() - CompletionDate < 100")
+    move(harness, jump_s, how)
+    harness.wait(98)
+    assert queued(harness) == ["1.0"]
+    harness.wait(4)
+    assert queued(harness) == []

@@ -32,6 +32,7 @@ CRON_QUIET_S = 10.0
 """A node's STARTD_CRON programs may yet publish what a job needs."""
 MAX_EVENT_LINES = 60
 MAX_GROUPS_SHOWN = 3
+MAX_NOTE_LINES = 6
 _DAG_COUNTS = tuple(f"DAG_Nodes{name}" for name in ("Total", "Done", "Failed", "Prerun", "Postrun"))
 _ENDED = "(JobStatus == 3 || JobStatus == 4)"
 _SUCCEEDED = "JobStatus == 4 && ExitBySignal isnt true && (ExitCode ?: 0) == (JobSuccessExitCode ?: 0)"
@@ -53,6 +54,7 @@ class RunMonitor:
         self._host_suffixes: dict[JobId, str] = {}
         self._names: dict[int, str] = {}
         self._lines_left = MAX_EVENT_LINES
+        self._notes_left = MAX_NOTE_LINES
         self._printed_kinds: set[str] = set()
 
     def follow(self, cluster: int, size: int) -> list[Finding]:
@@ -128,6 +130,9 @@ class RunMonitor:
                 message = f"was removed: {details.get('Reason', 'no reason was given')}"
             case Code.JOB_EVICTED if details.get("TerminatedAndRequeued"):
                 message = f"{_exit_text(event)}{place}, and goes back to the queue"
+            case Code.GENERIC if self._notes_left:  # The job used more than it requested.
+                self._notes_left -= 1
+                self._display.print_line(escape_controls(details["Info"].replace("Job", f"Job {job}", 1)))
             case Code.JOB_HELD:
                 message = "is held"
         # In a long run, print only the failures.
