@@ -5,7 +5,7 @@ notifications to subscribers wait for the first attempt to write it.
 """
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,7 +17,7 @@ from roost.base.text import split_list
 from roost.classads import ClassAd, spent
 from roost.jobs.events import Code, JobEvent, build, format_event
 from roost.jobs.events.writer import format_for_each
-from roost.protocol.addresses import Address
+from roost.protocol.addresses import Address, login_of
 from roost.protocol.core import Hangup, Send
 from roost.protocol.messages.common import Message
 from roost.protocol.messages.requests import JobEvents
@@ -32,6 +32,8 @@ from .user_log_backlog import LogBacklog
 Details = ParamSpec("Details")
 
 MAX_SUBSCRIPTION_COST = 2000
+MAX_LOGIN_SUBSCRIPTIONS_COST = 20_000
+"""The limit for all of one login's subscriptions, since every user's events pay for them."""
 
 _PER_JOB_ATTRIBUTES = frozenset(
     {"userlog", "dagmannodeslog", "dagmannodesmask", "iwd", "jobadinformationattrs"}
@@ -199,14 +201,17 @@ class UserLogs:
     def _listeners(self, job: Job) -> list[tuple[Address, ClassAd]]:
         """The subscribers to this job's events, each with the ad that it may see."""
         listeners, costly, owner = [], [], job.cluster.owner
+        costs = Counter[str]()
         for peer, selector in self.subscribers.items():
             before = spent()
             if selector.names(job.id, owner):
                 seen = selector.view(job.ad, owner)
                 if selector.admits(seen, self._step.now):
                     listeners.append((peer, seen))
-            if spent() - before > MAX_SUBSCRIPTION_COST:
-                costly.append(peer)
+            if cost := spent() - before:
+                costs[login := login_of(peer)] += cost
+                if cost > MAX_SUBSCRIPTION_COST or costs[login] > MAX_LOGIN_SUBSCRIPTIONS_COST:
+                    costly.append(peer)
         for peer in costly:
             del self.subscribers[peer]
             self._step.note("dropped a subscription whose constraint costs too much", peer=peer)
