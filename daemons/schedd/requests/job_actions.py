@@ -141,7 +141,7 @@ class JobActions:
 
     def _select(self, user: str, selection: Selection) -> tuple[list[Job], dict[Job, None], Acted]:
         """The caller's queued and dormant jobs among the selected, and a result that lists the rest."""
-        selector = Selector(selection, partial(self.may_change, user))
+        selector = Selector(selection, partial(self.may_change, user), [])
         now, budget = self._step.now, spent() + MAX_SELECTION_COST
         jobs, dormant, result = [], dict[Job, None](), Acted([], [])
 

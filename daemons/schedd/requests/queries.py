@@ -113,7 +113,9 @@ class Queries:
 
     def jobs(self, request: requests.QueryJobs, may_see: MaySee) -> requests.JobPage:
         now = self._step.now
-        page = _Page(self._queue, Selector(request.selection, may_see), request.after, now)
+        page = _Page(
+            self._queue, Selector(request.selection, may_see, request.attributes), request.after, now
+        )
         batch = _AdBatch(request.attributes, request.limit, {"ServerTime": int(now)})
         for _, ad in page:
             page.wants_more = batch.add(ad)
@@ -121,13 +123,15 @@ class Queries:
 
     def summary(self, request: requests.Summarize, schedd: str, may_see: MaySee) -> requests.SummaryPage:
         now, groups = self._step.now, dict[object, requests.JobGroup]()
-        page = _Page(self._queue, Selector(request.selection, may_see), request.after, now)
+        page = _Page(
+            self._queue, Selector(request.selection, may_see, request.attributes), request.after, now
+        )
         current: Cluster | None = None
         bytes_left = PAGE_BYTES
         for job, seen in page:
             if job.cluster is not current:
                 current = job.cluster
-                keys = (seen.parent or seen).reads([*request.attributes, attr.CLUSTER_ID]).own
+                keys = current.ad.reads([*request.attributes, attr.CLUSTER_ID]).own
             own = () if keys.isdisjoint(seen.attrs) else tuple(map(seen.attrs.get, keys))
             if (group := groups.get((current, own))) is None:
                 ad = seen.project(seen.reads(keys).own).to_wire()
@@ -142,7 +146,11 @@ class Queries:
     def history(self, request: requests.QueryHistory, may_see: MaySee) -> requests.HistoryPage:
         if request.after is not None and not 0 <= request.after <= MAX_SERIAL:
             raise UserError(f"{request.after} is not a place in the history.")
-        selector, now, budget = Selector(request.selection, may_see), self._step.now, spent() + PAGE_COST
+        selector, now, budget = (
+            Selector(request.selection, may_see, request.attributes),
+            self._step.now,
+            spent() + PAGE_COST,
+        )
         batch, wants_more = _AdBatch(request.attributes, request.limit, {}), True
         prefilter = (
             HistoryPrefilter(selector.constraint, now, budget, may_see) if selector.constraint else None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr, ParseError, is_true, nodes, parse
-from roost.jobs.privacy import public_ad
+from roost.jobs.privacy import PRIVATE_KEYS, public_ad
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
@@ -17,8 +17,11 @@ MaySee = Callable[[str], bool]
 class Selector:
     """Tests jobs against a `Selection`: its ids, its owners and its constraint."""
 
-    def __init__(self, selection: Selection, may_see: MaySee) -> None:
-        self.may_see = may_see
+    def __init__(self, selection: Selection, may_see: MaySee, projection: list[str] | None = None) -> None:
+        """With a `projection`, the caller promises to read only those attributes of a job's `view`."""
+        self._may_see = may_see
+        self._projection = projection
+        self._keys_read: frozenset[str] | None = None
         self._parent: ClassAd | None = None
         self._public_parent: ClassAd | None = None
         try:
@@ -51,9 +54,31 @@ class Selector:
     def view(self, ad: ClassAd, owner: str) -> ClassAd:
         """A job's ad as the caller may see it. A scan works out each cluster's part once."""
         if ad.parent is not self._parent:
-            self._parent = ad.parent
-            self._public_parent = None if ad.parent is None or self.may_see(owner) else public_ad(ad.parent)
-        return ad if self._public_parent is None else public_ad(ad, self._public_parent)
+            self._begin_cluster(ad.parent, owner)
+        if self._public_parent is None:
+            return ad
+        if self._keys_read is not None:  # Most queries read nothing private, and are spared the copy.
+            attrs = ad.attrs
+            for key in self._keys_read:
+                if key in attrs and (key in PRIVATE_KEYS or type(attrs[key]) is Expr):
+                    break
+            else:
+                return ad
+        return public_ad(ad, self._public_parent)
+
+    def _begin_cluster(self, parent: ClassAd | None, owner: str) -> None:
+        self._parent, self._public_parent, self._keys_read = parent, None, None
+        if parent is None or self._may_see(owner):
+            return
+        self._public_parent = public = public_ad(parent)
+        if self._projection is None or (self.constraint and self.constraint.opaque):
+            return
+        tested = [key for _, key in self.constraint.analysis.dependencies] if self.constraint else []
+        reads = parent.reads([*self._projection, *tested])
+        if not reads.opaque and all(
+            public.lookup(key) == parent.lookup(key) for key in reads.own & PRIVATE_KEYS
+        ):
+            self._keys_read = reads.own
 
     def admits(self, ad: ClassAd, now: float) -> bool:
         """Whether the constraint holds. Pass the job's `view`, or the answer would reveal what that hides."""

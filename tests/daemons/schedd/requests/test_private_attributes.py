@@ -13,7 +13,19 @@ GUESSES = [
     'regexp("hunter2", TransferInput)',
     'regexp("hunter2", Alias)',
     'regexp("hunter2", eval(strcat("Envir", "onment")))',
-    'regexp("hunter2", MY["Environment"])',
+    *(
+        f'regexp("hunter2", {text})'
+        for text in (
+            *('MY["Environment"]', "self.Environment", "toplevel.Environment", ".Environment", "string(MY)"),
+            *(
+                "[a = Environment].a",
+                "[a = parent.Environment].a",
+                "unparse(Environment)",
+                "{MY}[0].Environment",
+            ),
+            *("OwnAlias", "Hidden"),
+        )
+    ),
 ]
 
 
@@ -22,7 +34,8 @@ def harness(request):
     """Job 1.0 is in the queue, and 1.1 in the history."""
     harness = ScheddHarness(SHARED)
     shared, own = (SECRETS, {}) if request.param == "in the cluster" else ({}, SECRETS)
-    wire = ad(JOB | shared | {"Alias": "=Environment"}).to_wire()
+    wire = ad(JOB | shared | {"Alias": "=Environment", "Hidden": '=eval("Environment")'}).to_wire()
+    own = own | {"OwnAlias": b"Environment"}
     cluster = harness.ask(requests.NewClusters()).first
     harness.ask(requests.Submit([requests.ClusterAds(cluster, wire, [own, own])]))
     harness.act("remove", "1.1")
@@ -32,6 +45,8 @@ def harness(request):
 READS = [
     requests.QueryJobs(EVERYTHING),
     requests.QueryJobs(EVERYTHING, ["Alias"]),
+    requests.QueryJobs(EVERYTHING, ["OwnAlias"]),
+    requests.Summarize(EVERYTHING, ["OwnAlias"]),
     requests.QueryHistory(EVERYTHING),
     requests.QueryHistory(EVERYTHING, ["TransferInput"]),
     requests.Summarize(EVERYTHING, ["Alias"]),
