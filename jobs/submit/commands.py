@@ -172,6 +172,33 @@ _POLICY = _works(
     "noop_job_exit_code NoopJobExitCode expression",
     "noop_job_exit_signal NoopJobExitSignal expression",
 )
+_CONTAINERS = [
+    *_works(
+        "container_image ContainerImage",
+        "docker_image DockerImage",
+        "transfer_container TransferContainer boolean",
+        "container_target_dir ContainerTargetDir name",
+        "docker_network_type DockerNetworkType text",
+        "docker_pull_policy DockerPullPolicy text",
+        "docker_override_entrypoint DockerOverrideEntrypoint boolean",
+    ),
+    *_group(WORKS, "Only in a container.", "mount_under_scratch MountUnderScratch name"),
+    *_group(
+        NO_EFFECT, "A node keeps the images that it is sent.", "container_is_common ContainerIsCommon boolean"
+    ),
+    *_group(
+        WARNS,
+        "No port is published. Use docker_network_type = host.",
+        "container_service_names ContainerServiceNames text",
+        "<service>_container_port",
+        "<service>_hostport",
+    ),
+    *_group(
+        WARNS,
+        "No login is sent with a job. Send a private image as a .sif file.",
+        "docker_send_credentials DockerSendCredentials boolean",
+    ),
+]
 _ROOST = [
     *_group(WORKS, "Roost's own.", "start_after StartAfter", "depends_on DependsOn"),
     *_group(WORKS, "Names one of the pool's queues.", "batch_queue BatchQueue name"),
@@ -252,7 +279,6 @@ _WITHOUT_EFFECT = [
         NO_EFFECT, "Jobs always have their node's network.", "want_job_networking WantJobNetworking boolean"
     ),
     *_group(WARNS, "Jobs have their account's own group.", "primary_unix_group PrimaryUnixGroup text"),
-    *_group(WARNS, "Jobs see their node's own folders.", "mount_under_scratch MountUnderScratch name"),
     *_listed(
         WARNS,
         "No debugger is started beside the job.",
@@ -297,13 +323,6 @@ _OTHER_UNIVERSES = [
         """vm_checkpoint vm_disk vm_macaddr vm_memory vm_networking vm_networking_type vm_no_output_vm
         vm_type vm_vcpus vm_vnc xen_initrd xen_kernel xen_kernel_params xen_root""",
     ),
-    *_listed(
-        WARNS,
-        "It is for containers, which Roost does not start.",
-        """container_is_common container_service_names container_target_dir docker_network_type
-        docker_override_entrypoint docker_pull_policy transfer_container <service>_container_port
-        <service>_hostport docker_send_credentials""",
-    ),
     *_group(
         WARNS,
         "It is for the java universe, which Roost lacks.",
@@ -319,12 +338,6 @@ _OTHER_UNIVERSES = [
     ),
 ]
 _REFUSED = [
-    *_group(
-        REFUSED,
-        "Start the container from the job's own script, with `apptainer exec` or `docker run`.",
-        "container_image ContainerImage",
-        "docker_image DockerImage",
-    ),
     *_listed(
         REFUSED,
         "Roost handles no credentials. Send what the job needs with transfer_input_files.",
@@ -345,6 +358,7 @@ COMMANDS = [
     *_MATCHING,
     *_SCHEDULING,
     *_POLICY,
+    *_CONTAINERS,
     *_ROOST,
     *_WITHOUT_EFFECT,
     *_OTHER_UNIVERSES,

@@ -13,11 +13,8 @@ WITHOUT_COMMAND = {
         " SuccessPostExitSignal SuccessPostExitBySignal HookKeyword ToolDaemonCmd ToolDaemonArgs"
         " ToolDaemonArguments SuspendJobAtExec"
     ),
-    "The job runs on the node itself. Start the container from the job's own script.": (
-        "SingularityImage SingularityBind SingularityBindCVMFS WantContainer WantDocker WantDockerImage"
-        " WantSIF WantSandboxImage ContainerTargetDir ContainerServiceNames DockerNetworkType"
-        " DockerOverrideEntrypoint RequestedChroot"
-    ),
+    "Use container_image.": "RequestedChroot",
+    "A container sees /cvmfs if its node has it.": "SingularityBindCVMFS",
     "The job runs as one program on one node of this pool.": (
         "GridResource FlockTo WantParallelScheduling WantParallelSchedulingGroups ParallelShutdownPolicy"
         " JarFiles JavaVMArgs JavaVMArguments JobVMType InteractiveJob"

@@ -22,6 +22,7 @@ from roost.daemons.startd.core import Startd
 from roost.daemons.startd.effects import (
     DeleteResult,
     Execute,
+    MachineFacts,
     Pause,
     RunKey,
     RunReport,
@@ -29,6 +30,7 @@ from roost.daemons.startd.effects import (
     SaveResult,
     Stop,
 )
+from roost.jobs.containers import ALL_FEATURES
 from roost.matching.negotiation.fair_share.accountant import UsageRecord
 from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, address
 from roost.protocol.core import Action, Connected, Event, Now
@@ -134,7 +136,9 @@ class StartdHost(SimulatedShell):
 
     def load(self) -> Startd:
         kept = [(key.schedd, result) for key, result in self.results.items()]
-        return Startd(self.config, kept=kept, schedds=list(self._known_schedds))
+        return Startd(
+            self.config, MachineFacts(hardware=ALL_FEATURES), kept=kept, schedds=list(self._known_schedds)
+        )
 
     def post(self, event: Event) -> None:
         super().post(event)

@@ -7,7 +7,7 @@ def test_an_ignored_attribute_is_warned_of_by_submit_and_qedit(pool):
     assert (
         "PostCmd has no effect" in pool.run("condor_qedit", "-constraint", "true", "PostCmd", '"end"').stderr
     )
-    assert pool.run("condor_qedit", "-constraint", "true", "WantDocker", "false").stderr == ""
+    assert pool.run("condor_qedit", "-constraint", "true", "WantIOProxy", "false").stderr == ""
 
 
 def test_a_security_setting_that_is_not_applied_stops_up_and_reconfig(start_pool):

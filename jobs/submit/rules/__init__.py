@@ -9,7 +9,7 @@ from functools import partial
 from ..commands import COMMANDS, find_command
 from ..draft import Draft
 from ..job_template import Rule
-from . import attributes, files, policy, program, requirements, resources
+from . import attributes, containers, files, policy, program, requirements, resources
 
 _SPELLINGS = {command.attribute.lower(): command.attribute for command in COMMANDS}
 
@@ -17,6 +17,7 @@ _BEFORE_TABLE: tuple[Rule, ...] = (
     attributes.defaults,
     program.universe,
     program.initial_dir,
+    containers.image,
     program.executable,
     program.signals,
     policy.status,
@@ -38,7 +39,9 @@ _AFTER_TABLE: tuple[Rule, ...] = (
     policy.lease,
     policy.checkpoints,
     policy.deferral,
+    containers.services,
     files.input_files,
+    containers.image_transfer,
     files.output_files,
     files.transfer_mode,
     *files.STREAMS,

@@ -42,6 +42,8 @@ def _missing_executable_advice(job: Draft, name: str, error: OSError) -> str:
 
     if not isinstance(error, FileNotFoundError):
         return f"{error.strerror}."
+    if job.has(attr.WANT_CONTAINER) or job.has(attr.WANT_DOCKER):
+        return "If it is a program of the image, add: transfer_executable = false"
     if found := shutil.which(name, path=job.context.environment.get("PATH")):
         return f"PATH is not searched. Write: executable = {found}"
     if " " in name:
@@ -105,7 +107,7 @@ def _report(job: Draft, command: str, problem: str) -> None:
 
 def size_kib(job: Draft, name: str) -> int:
     """The size of a file or of all in a folder; 0 for what cannot be seen from here."""
-    if not job.context.touch_files or url_scheme(name):
+    if not name or not job.context.touch_files or url_scheme(name):
         return 0
     path = full_path(job.string(attr.IWD), name)
     if path not in job.cache.sizes_kib:

@@ -86,6 +86,11 @@ def _when(job: Draft) -> str:
 
 def _check_nothing_to_transfer(job: Draft) -> None:
     hint = "Remove this line, or write: should_transfer_files = YES"
+    if job.has(attr.CONTAINER_IMAGE_FULL_PATH):
+        problem = "The container image would be transferred, but you disabled should_transfer_files."
+        raise job.error_at(
+            "container_image", problem, hint="If nodes have it, add: transfer_container = false"
+        )
     for command, attribute in (
         ("transfer_input_files", "TransferInput"),
         ("transfer_output_files", "TransferOutput"),

@@ -13,15 +13,12 @@ from ... import attributes as attr
 from ...status import Universe
 from ..draft import Draft
 from ..values import full_path
-from . import file_checks
+from . import containers, file_checks
 
 UNIVERSES = {universe.name.lower(): int(universe) for universe in Universe}
-_IN_A_CONTAINER = "Use the vanilla universe, and run `apptainer exec` or `docker run` from the job's script."
 _ON_ONE_NODE = "Use the vanilla universe with request_cpus, and run mpirun on one node from the job's script."
 OTHER_UNIVERSES = {
     "standard": "Use the vanilla universe. A job that saves its own state can set checkpoint_exit_code.",
-    "docker": _IN_A_CONTAINER,
-    "container": _IN_A_CONTAINER,
     "java": "Use the vanilla universe, with the java command as the executable and the class in `arguments`.",
     "parallel": _ON_ONE_NODE,
     "mpi": _ON_ONE_NODE,
@@ -47,9 +44,11 @@ def universe(job: Draft) -> None:
     name = _UNIVERSE_NUMBERS.get(text, text.lower())
     if name in OTHER_UNIVERSES:
         raise job.error_at("universe", f"'{name}' is not a supported universe.", hint=OTHER_UNIVERSES[name])
+    if name in containers.UNIVERSES:
+        job[containers.UNIVERSES[name]], name = True, "vanilla"
     if name not in UNIVERSES:
         problem = f"I don't know about the '{text}' universe."
-        raise job.error_at("universe", problem, expected="vanilla, local or scheduler")
+        raise job.error_at("universe", problem, expected="vanilla, container, docker, local or scheduler")
     job[attr.JOB_UNIVERSE] = UNIVERSES[name]
 
 
@@ -66,16 +65,13 @@ def executable(job: Draft) -> None:
         job[attr.CMD], job["TransferExecutable"] = "/bin/sh", False
         return
     name = job.text("executable")
-    if not name:
-        for command in ("container_image", "docker_image"):
-            if job.text(command):
-                raise job.error_at(command, f"Roost does not support {command}.", hint=_IN_A_CONTAINER)
+    if not name and not containers.has_image(job):
         raise job.error_at(
             "", "No 'executable' parameter was provided", hint="Add a line: executable = PROGRAM"
         )
     # HTCondor looks only at the first letter, and so transfers the program when told `no` or `0`.
     transfer = job.text("transfer_executable").strip()
-    if transfer.lower().startswith("f"):
+    if not name or (transfer[0] in "fF" if transfer else containers.executable_is_in_image(job, name)):
         job[attr.CMD], job["TransferExecutable"] = name, False
         return
     if transfer.lower() in ("no", "0"):

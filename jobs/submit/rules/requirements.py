@@ -13,6 +13,7 @@ from ... import attributes as attr
 from ...status import Universe
 from ..draft import Draft
 from ..values import text_of
+from . import containers
 
 _OPSYS = {"opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"}
 _STANDARD_REQUESTS = (attr.REQUEST_CPUS, attr.REQUEST_DISK, attr.REQUEST_MEMORY)
@@ -59,7 +60,9 @@ def requirements(requests: list[str], job: Draft) -> None:
 def _platform(job: Draft, mentioned: set[str]) -> Iterator[str]:
     if "arch" not in mentioned:
         yield f"(TARGET.Arch == {text_of(job.context.macro('ARCH'))})"
-    if mentioned.isdisjoint(_OPSYS):
+    if containers.has_image(job):
+        yield from containers.requirements(job)
+    elif mentioned.isdisjoint(_OPSYS):
         yield f"(TARGET.OpSys == {text_of(job.context.macro('OPSYS'))})"
 
 

@@ -12,6 +12,7 @@ from ..wording import counted, listed, machines_of, size, written
 from .gpus import with_undetected_gpus
 from .machine_refusals import permanent_refusals, temporary_refusals
 from .origins import POOL
+from .runtimes import missing_runtime, with_every_runtime
 from .unmet_requirements import unmet_requirements
 
 FREE_STATES = ("Unclaimed", "Owner", "Backfill", None)
@@ -28,6 +29,8 @@ def obstacles(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Findin
         return [] if could_run(job, slots, now) else [_refuses_the_access_point(job, now)]
     if not slots:
         return [_NO_MACHINES]
+    if (missing := missing_runtime(job, slots, now)) and not could_run(job, slots, now):
+        return [missing, *(each for each in obstacles(job, with_every_runtime(slots), now) if each.fatal)]
     try:
         return with_undetected_gpus(_obstacles(Feasibility(job, slots, now), job, slots), job, slots, now)
     except TooCostly:

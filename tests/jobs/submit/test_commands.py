@@ -101,8 +101,7 @@ def test_requirements(desk, text, expected):
 
 
 REFUSALS = {
-    "universe = docker": ["'docker' is not a supported universe", "job.sub:2", "apptainer"],
-    "container_image = x.sif": ["does not support container_image"],
+    "universe = java": ["'java' is not a supported universe", "job.sub:2", "vanilla"],
     "executable = absent": ["Executable file absent does not exist"],
     "executable = .": ["is a directory"],
     "executable =": ["No 'executable' parameter"],
@@ -163,9 +162,8 @@ WARNINGS = {
     "notify_user = ada": "Roost sends no mail.",
     '+PreCmd = "setup.sh"': "PreCmd has no effect in Roost. Run that program from",
     'MY.postcmd = "end.sh"': 'At job.sub:2: MY.postcmd = "end.sh"',
-    '+SingularityImage = "$(Process).sif"\nqueue 100': "The job runs on the node itself.",
+    '+RequestedChroot = "$(Process)"\nqueue 100': "Use container_image.",
     "+WantIOProxy = true": "Jobs cannot use condor_chirp.",
-    '+DockerImage = "debian"': "DockerImage has no effect",
     "run_as_owner = false": "The pool decides which account",
     "copy_to_spool = true": "The executable is read when the job starts",
     "tool_daemon_cmd = gdb": "No debugger is started",
@@ -183,7 +181,7 @@ def test_one_warning(desk, text, phrase):
     "text",
     [
         "notification = Never\nnotify_user = ada",
-        '+WantDocker = false\n+PreCmd =\n+JobNotification = 0\n+SingularityImage = ""\n+Colour = 3',
+        '+WantIOProxy = false\n+PreCmd =\n+JobNotification = 0\n+RequestedChroot = ""\n+Colour = 3',
         "run_as_owner = true\nstream_input = false\nwant_job_networking = false\ncopy_to_spool = False",
     ],
 )

@@ -15,6 +15,7 @@ from roost.jobs.submit import Context, Description, expand
 from roost.jobs.transforms import SubmitRules
 from roost.matching.concurrency_limits import limits_of
 from roost.matching.explain import Finding, Report
+from roost.matching.explain.idle.runtimes import NO_RUNTIME
 from roost.matching.explain.job_checks import (
     CHECKED_ATTRIBUTES,
     executable_problems,
@@ -81,7 +82,12 @@ class Checker:
         """
         kind, now = self._kinds.of(job), self.context.now
         if kind not in self._cached_findings:
-            waits = [finding for finding in self._obstacles(job, now) if finding.kind not in _TRANSIENT_KINDS]
+            waits = [
+                # The job is not at fault, and is often meant for a pool that has the runtime.
+                finding._replace(fatal=False) if finding.kind == NO_RUNTIME else finding
+                for finding in self._obstacles(job, now)
+                if finding.kind not in _TRANSIENT_KINDS
+            ]
             suggested_fixes = {finding.fix for finding in waits if finding.fix}
             others = [
                 finding

@@ -1,0 +1,49 @@
+"""Which image a job names, and which container runtime runs it on a slot."""
+
+from posixpath import basename
+from typing import TYPE_CHECKING
+
+from . import attributes as attr
+
+if TYPE_CHECKING:
+    from roost.classads import ClassAd
+
+DOCKER_SCHEME = "docker://"
+REGISTRY_SCHEMES = (DOCKER_SCHEME, "oras://")
+"""Images with these names are pulled by the runtime, and never transferred."""
+
+APPTAINER_FEATURES = ("HasSingularity", "HasContainer", "HasDockerURL", "HasSIF", "HasSandboxImage")
+DOCKER_FEATURES = ("HasDocker", "HasContainer", "HasDockerURL")
+"""The slot attributes that are true where the runtime is installed."""
+ALL_FEATURES = dict.fromkeys((*APPTAINER_FEATURES, *DOCKER_FEATURES), True)
+
+
+def image_of(job: "ClassAd", slot: "ClassAd", now: float) -> str:
+    """A registry's name for the image, a URL, or a path as the user wrote it. Empty for a plain job."""
+    image = job.string(attr.SINGULARITY_IMAGE, now, "", slot)
+    if image and not job.boolean(attr.WANT_DOCKER, now, False):
+        return image
+    if image := job.string(attr.DOCKER_IMAGE, now, ""):
+        return DOCKER_SCHEME + image.removeprefix(DOCKER_SCHEME)
+    image = job.string(attr.CONTAINER_IMAGE, now, "")
+    full_path = job.string(attr.CONTAINER_IMAGE_FULL_PATH, now, "").rstrip("/")
+    return full_path if basename(full_path) == image else image  # They differ after condor_qedit.
+
+
+def uses_docker(job: "ClassAd", slot: "ClassAd", now: float) -> bool:
+    """Outside the docker universe, Docker serves only where Apptainer is missing."""
+    if job.boolean(attr.WANT_DOCKER, now, False):
+        return True
+    return image_of(job, slot, now).startswith(DOCKER_SCHEME) and slot.get("HasSingularity") is not True
+
+
+def require_apptainer(job: "ClassAd") -> None:
+    """Keep a job with a SingularityImage off nodes that cannot run it. condor_submit adds no such clause."""
+    from roost.classads import UNDEFINED, Expr, nodes
+
+    if job.get(attr.SINGULARITY_IMAGE) in (None, UNDEFINED, "") or job.get(attr.WANT_DOCKER) is True:
+        return
+    own = Expr.of(job.get("Requirements", True))
+    if all(name != "hassingularity" for _, name in own.references):
+        clauses = nodes.Parentheses(own.node), nodes.Reference("HasSingularity", "TARGET")
+        job["Requirements"] = Expr(nodes.Logical("&&", clauses))
