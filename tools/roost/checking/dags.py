@@ -23,7 +23,8 @@ from roost.matching.explain import Finding, Report
 from roost.matching.explain.job_checks import shared_outputs
 from roost.protocol.messages.requests import ClustersGranted
 
-from .jobs import Checker, program_problems, sent_program
+from .jobs import Checker
+from .programs import missing_file, program_problems
 
 _READS_FILES = re.compile(r"(?im)^\s*(include\b|queue\b.*\b(from|matching)\b)")
 
@@ -79,7 +80,7 @@ class _DagChecker:
     def _check_node(self, node: DagNode, name: str, starts_late: bool, ad_builder: NodeAdBuilder) -> None:
         checker, source = self._checker, os.path.join(node.folder, node.source)
         if not (node.inline or os.path.exists(source)):
-            checker.add([_missing_file(source, starts_late)], name)
+            checker.add([missing_file(source, starts_late)], name)
         elif node.is_subdag:
             self.subdags.append((node, name, starts_late))
         else:
@@ -99,32 +100,18 @@ class _DagChecker:
         for job in jobs:
             checker.add_job(job, name, starts_late)
         checker.add(shared_outputs(jobs, now), name)
-        if starts_late and (program := sent_program(jobs[0], now)) and not os.path.exists(program):
-            checker.add([_missing_file(program, may_appear=True)], name)
 
 
 def _script_findings(node: DagNode, has_predecessor: bool) -> Iterator[Finding]:
     for stage, script in node.scripts.items():
         path = os.path.join(node.folder, script.words[0])
-        problems = program_problems(path)
+        problems = program_problems(path, runs_in_place=True, runs_here=True)
         if not os.path.exists(path):
-            problems = [_missing_file(path, may_appear=has_predecessor or stage != "PRE")]
-        elif not os.access(path, os.X_OK):
-            problems.append(
-                Finding("not_executable", f"{path} is not executable.", fix=f"chmod +x {path}", fatal=True)
-            )
+            problems = [missing_file(path, may_appear=has_predecessor or stage != "PRE")]
         for problem in problems:
             yield problem._replace(
                 text=f"{stage} script: {problem.text}", fatal=problem.fatal and stage != "HOLD"
             )
-
-
-def _missing_file(path: str, may_appear: bool) -> Finding:
-    if may_appear:
-        return Finding("not_yet", f"{path} does not exist yet, so an earlier step must write it.")
-    return Finding(
-        "missing_file", f"{path} does not exist.", fix="Create it, or correct its name.", fatal=True
-    )
 
 
 def _reads_files(node: DagNode, source: str) -> bool:

@@ -18,20 +18,22 @@ from roost.matching.explain import Finding, Report
 from roost.matching.explain.idle.runtimes import NO_RUNTIME
 from roost.matching.explain.job_checks import (
     CHECKED_ATTRIBUTES,
-    executable_problems,
     job_problems,
     shared_outputs,
 )
 from roost.matching.explain.similar_jobs import WAIT_ATTRIBUTES, SimilarJobs
 from roost.matching.explain.wording import counted, listed, machines_of
-from roost.matching.feasibility import Feasibility, TooCostly, needs_machine
+from roost.matching.feasibility import Feasibility, TooCostly, could_run, needs_machine
 from roost.matching.negotiation.settings import NegotiatorSettings
 from roost.matching.queues import Queues
 
+from .programs import missing_file, program_problems
+from .shared_files import MAX_JOBS_READ, in_container, shared_file_findings
+
 MAX_FINDINGS_PER_KIND = 5
-_PROGRAM_BYTES = 256
 _TRANSIENT_KINDS = ("busy", "draining")
 _ABOUT_ATTRIBUTES = ("refused", "undefined", "misspelt", "no_match", "conflict")
+_PROGRAM_ATTRIBUTES = ("iwd", "transferexecutable", "shouldtransferfiles")
 _DELAYS = ("DependsOn", "StartAfter", "DeferralTime")
 
 Obstacles = Callable[[ClassAd, float], list[Finding]]
@@ -57,9 +59,12 @@ class Checker:
         )
         self._cached_findings: dict[object, list[Finding]] = {}
         """Findings for each kind of job, and for each set of files or dependencies that one names."""
-        self._found: dict[tuple[str, str], tuple[Finding, dict[object, None]]] = {}
+        self._found: dict[tuple[str, str, str], tuple[Finding, dict[object, None]]] = {}
         self._exists = cache(os.path.exists)
         self._missing: set[str] = set()
+        self._sample: list[tuple[ClassAd, object]] = []
+        """The first jobs and their subjects, for the advice on shared files."""
+        self._runs_here = rules and not (context[settings.SHARED_POOL] or context[settings.BROKER_URL])
 
     def admit(self, cluster: WireAd, procs: list[WireAd], warnings: list[str]) -> list[ClassAd]:
         """The jobs as the schedd would queue them. Adds to `warnings`, and raises UserError as it would."""
@@ -94,13 +99,14 @@ class Checker:
                 for finding in job_problems(job, self.slots, now)
                 if finding.fix not in suggested_fixes
             ]
-            self._cached_findings[kind] = [
-                *waits,
-                *self._over_limits(job),
-                *others,
-                *program_problems(sent_program(job, now)),
-            ]
+            self._cached_findings[kind] = [*waits, *self._over_limits(job), *others]
         self.add(self._cached_findings[kind], subject)
+        program = kind, starts_late, *map(job.lookup, _PROGRAM_ATTRIBUTES)
+        if program not in self._cached_findings:
+            self._cached_findings[program] = self._program_findings(job, starts_late)
+        self.add(self._cached_findings[program], subject)
+        if len(self._sample) < MAX_JOBS_READ:
+            self._sample.append((job, subject))
         if "DependsOn" in job:
             named = job[attr.CLUSTER_ID], job.string("DependsOn", now, "")
             if named not in self._cached_findings:
@@ -123,12 +129,17 @@ class Checker:
     def add(self, findings: Iterable[Finding], subject: object = None) -> None:
         """Record findings about `subject`, or with None about the whole file."""
         for finding in map(_soften_for_startd_cron, findings) if self.ads_may_grow else findings:
-            self._found.setdefault((finding.kind, finding.text), (finding, {}))[1][subject] = None
+            self._found.setdefault((finding.kind, finding.text, finding.fix), (finding, {}))[1][subject] = (
+                None
+            )
 
     def report(self, path: str, noun: str, total: int, outlook: str) -> Report:
         """The report of all findings. `outlook` ends the headline if no finding is fatal."""
+        advice = shared_file_findings([job for job, _ in self._sample], self.context.now)
+        for (_, subject), findings in zip(self._sample, advice, strict=True):
+            self.add(findings, subject)
         found = sorted(self._found.values(), key=lambda pair: not pair[0].fatal)
-        findings = [_with_subjects(finding, list(subjects), noun, total) for finding, subjects in found]
+        findings = [with_subjects(finding, list(subjects), noun, total) for finding, subjects in found]
         unrunnable = len({subject for finding, subjects in found if finding.fatal for subject in subjects})
         whole = f"the {noun}" if total == 1 else f"all {counted(total, noun)}"
         if unrunnable:
@@ -136,9 +147,7 @@ class Checker:
             headline = f"{which} would never run"
         else:
             headline = f"{whole} {outlook}" if total else "it queues no jobs"
-        return Report(
-            path, "never" if unrunnable else "ok", f"{path}: {headline}.", _limit_per_kind(findings)
-        )
+        return Report(path, "never" if unrunnable else "ok", f"{path}: {headline}.", limit_per_kind(findings))
 
     def _over_limits(self, job: ClassAd) -> Iterator[Finding]:
         for name, units in limits_of(job, None, self.context.now).items():
@@ -153,6 +162,32 @@ class Checker:
                     text = f"{dependency} names a job that is in neither the queue nor the history."
                     yield Finding("dependency", text, fix="Correct depends_on.", fatal=True)
 
+    def _program_findings(self, job: ClassAd, starts_late: bool) -> list[Finding]:
+        now = self.context.now
+        program, is_sent = job.string(attr.CMD, now, ""), bool(sent_path(job, attr.CMD, now))
+        runs_here = not needs_machine(job) or (self._runs_here and not in_container(job))
+        in_place = self._is_everywhere(job, sandboxed=False)
+        # A program that is not sent is on the machines, or among the inputs.
+        is_visible = is_sent or (runs_here and (in_place or os.path.isabs(program)))
+        if not is_visible or "$$" in program or is_url(program):
+            return []
+        path = os.path.join(job.string(attr.IWD, now, ""), program)
+        if not self._exists(path):
+            return [missing_file(path, may_appear=starts_late or _is_delayed(job))]
+        found = program_problems(path, in_place or not is_sent, runs_here)
+        if not (found or os.access(path, os.X_OK) or self._is_everywhere(job, sandboxed=True)):
+            text = f"{path} is not executable, so it would be held on a machine that shares its files."
+            return [Finding("not_executable", text, fix=f"chmod +x {path}")]
+        return found
+
+    def _is_everywhere(self, job: ClassAd, sandboxed: bool) -> bool:
+        """Whether the job would run in a sandbox, or else in place, on every slot that could take it."""
+        if not needs_machine(job):
+            return not sandboxed
+        now = self.context.now
+        others = [slot for slot in self.slots if uses_transfer(job, slot, now) != sandboxed]
+        return not others or (len(others) < len(self.slots) and not could_run(job, others, now))
+
     def _missing_files(self, job: ClassAd) -> Iterator[Finding]:
         """Findings for inputs and folders that do not exist.
 
@@ -164,19 +199,13 @@ class Checker:
             paths = (os.path.join(iwd, name) for name in names if "$$" not in name and not is_url(name))
             return [path for path in paths if not self._exists(path)]
 
-        def is_everywhere(sandboxed: bool) -> bool:
-            if not needs_machine(job):
-                return not sandboxed
-            return all(uses_transfer(job, slot, now) == sandboxed for slot in self.slots)
-
         inputs = missing(sent_path(job, "In", now))
-        if (sent := missing(*(source.path for source in listed_inputs(job, now)))) and is_everywhere(
-            sandboxed=True
-        ):
+        sent = missing(*(source.path for source in listed_inputs(job, now)))
+        if sent and self._is_everywhere(job, sandboxed=True):
             inputs += sent
         log, *streams = (os.path.dirname(job.string(name, now, "")) for name in (attr.USER_LOG, "Out", "Err"))
         folders = missing(log)
-        if (written := missing(*streams)) and is_everywhere(sandboxed=False):
+        if (written := missing(*streams)) and self._is_everywhere(job, sandboxed=False):
             folders += written
         self._missing.update(inputs, folders)
         for path in inputs:
@@ -198,19 +227,6 @@ def check_description(path: str, checker: Checker) -> Report:
     return checker.report(path, "job", len(jobs), _outlook(jobs, checker.slots, now))
 
 
-def sent_program(job: ClassAd, now: float) -> str:
-    """The path of the job's executable. Empty if that is a path on the machines, or depends on which."""
-    path = sent_path(job, attr.CMD, now)
-    return "" if not path or "$$" in path else os.path.join(job.string(attr.IWD, now, ""), path)
-
-
-def program_problems(path: str) -> list[Finding]:
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            return list(executable_problems(os.path.basename(path), file.read(_PROGRAM_BYTES)))
-    return []
-
-
 def _is_delayed(job: ClassAd) -> bool:
     return job.get(attr.JOB_STATUS) == Status.HELD or any(name in job for name in _DELAYS)
 
@@ -222,7 +238,7 @@ def _soften_for_startd_cron(finding: Finding) -> Finding:
     return finding._replace(details=[*finding.details, caveat], fatal=False)
 
 
-def _with_subjects(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:
+def with_subjects(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:
     if None in subjects or len(subjects) == total:
         return finding
     return finding._replace(
@@ -230,7 +246,7 @@ def _with_subjects(finding: Finding, subjects: list[object], noun: str, total: i
     )
 
 
-def _limit_per_kind(findings: list[Finding]) -> list[Finding]:
+def limit_per_kind(findings: list[Finding]) -> list[Finding]:
     """Keep a few findings of each kind, since a parameter sweep can give one for every job."""
     kinds: dict[str, list[Finding]] = {}
     for finding in findings:

@@ -1,10 +1,13 @@
 """Say what would go wrong with a submit file or a DAG, without submitting it."""
 
 import argparse
+import os
+import sys
 import time
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import chain
+from tempfile import TemporaryDirectory
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
@@ -12,6 +15,8 @@ from roost.client.admin.configured_slots import folder_config, has_startd_cron, 
 from roost.client.explain.why import Explainer
 from roost.client.pool import Pool
 from roost.config import Config, load
+from roost.config.pool_paths import pool_is_running
+from roost.config.settings.pool import BROKER_URL
 from roost.config.timezone import use_timezone
 from roost.jobs.dag.detection import is_dag_file
 from roost.jobs.dependencies import Dependency
@@ -30,12 +35,14 @@ def run(arguments: list[str]) -> int:
     options = make_parser().parse_args(arguments)
     if options.machines:
         report = _check(options.file, _checker(load(), *read_machines(options.machines), rules=False))
-    elif options.config:
-        with folder_config(options.config) as config:
+    elif options.config or not _has_pool():
+        with TemporaryDirectory() as empty, folder_config(options.config or empty) as config:
             use_timezone(config)
             checker = _checker(config, slots_of(config, now := time.time()), now, rules=True)
             checker.ads_may_grow = has_startd_cron(config)
             report = _check(options.file, checker)
+        if not options.config:
+            print("No pool is running, so this is for the one that `roost run` would start.", file=sys.stderr)
     else:
         report = _against_the_pool(options.file)
     show([report], options.json)
@@ -52,6 +59,11 @@ def make_parser() -> argparse.ArgumentParser:
     against.add_argument("--machines", metavar="DUMP", help="against saved `condor_status -long` or -json")
     add_json_option(parser)
     return parser
+
+
+def _has_pool() -> bool:
+    """Whether the user has chosen a pool, or the default one is running."""
+    return bool(os.environ.get("CONDOR_CONFIG") or (config := load())[BROKER_URL] or pool_is_running(config))
 
 
 def _checker(config: Config, slots: Sequence[ClassAd], now: float, rules: bool) -> Checker:

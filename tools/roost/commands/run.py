@@ -23,6 +23,7 @@ from roost.matching.explain.wording import counted, listed, machines_of, span
 from roost.protocol.messages.common import JobId
 
 from ...common.entry import warn
+from ..running.advice import shared_file_advice
 from ..running.monitor import MAX_GROUPS_SHOWN, RunMonitor
 from ..running.progress import display
 
@@ -93,7 +94,7 @@ def _run(temporary: TemporaryPool, path: str, description: Description | None) -
     warn(temporary.warnings)
     use_timezone(temporary.config)
     os.environ["CONDOR_CONFIG"] = temporary.config_path  # For jobs that take it along with getenv.
-    began = time.monotonic()
+    began, began_at = time.monotonic(), time.time()
     with temporary.borrow() as pool:
         with display(os.path.basename(path)) as progress:
             monitor = RunMonitor(pool, progress, is_dag=description is None)
@@ -106,6 +107,8 @@ def _run(temporary: TemporaryPool, path: str, description: Description | None) -
             failed = [JobId(cluster, 0)]  # Even while it still waits for nodes that can never run.
         findings = _failures(Explainer(pool), failed, is_dag=description is None)
         findings += [finding for finding in stuck if finding not in findings]
+        if advice := shared_file_advice(pool, began_at):
+            print(*Report(path, "advice", "Before you take it to a big pool:", advice).lines(), sep="\n")
     noun, took = "job" if description else "node", span(time.monotonic() - began)
     if not (failed or stuck) and result.succeeded == result.total:
         whole = f"The {noun}" if result.total == 1 else f"All {counted(result.total, noun)}"

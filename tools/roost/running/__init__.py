@@ -1,1 +1,1 @@
-"""The parts of `roost run`: `monitor` follows the jobs to their end, and `progress` displays that."""
+"""The parts of `roost run`: `monitor` follows the jobs, `progress` displays that, `advice` comes after."""
