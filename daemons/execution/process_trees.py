@@ -307,14 +307,13 @@ class ProcessTrees:
             if pids and now_s - tree.exited_at < KILL_TIMEOUT_S:
                 self._dying.append(tree)
             else:
+                tree.group.measure(tree.usage, [], now_s)
                 self._finish(tree)
         if self._dying:
             self._schedule_scan()
 
     def _finish(self, tree: ProcessTree) -> None:
         del self._trees[tree.tag]
-        if tree.group.knows_members:
-            tree.group.measure(tree.usage, [], time.monotonic())
         self._remove(tree.group)
         tree.finish()
 

@@ -99,9 +99,9 @@ def cgroups_of(node_dir, host):
 
 def test_ads_and_status_say_what_is_enforced(shared):
     assert re.match(r"memory=cgroup-v\d,cpu=cgroup-v\d,processes=cgroup", enforced(shared, "cgroups"))
-    assert enforced(shared, "polling") == "memory=polling,processes=polling,disk=polling"
+    assert enforced(shared, "polling") == "memory=polling,cpu=nice,processes=polling,disk=polling"
     status = shared.out("roost", "status", "--dir", shared.nodes["polling"])
-    assert "The startd on polling enforces: memory=polling, processes=polling, disk=polling" in status
+    assert "The startd on polling enforces: memory=polling, cpu=nice, processes=polling" in status
     assert "The schedd on localhost enforces: memory=cgroup" in shared.alice.out("roost", "status")
 
 
@@ -146,6 +146,16 @@ def test_a_job_that_forks_too_much_is_held_and_leaves_nothing(shared, where):
     shared.wait_for(lambda: not processes_of(shared.alice), "its processes to go")
     assert history_of(shared, shared.bob.submit("true", where), "ExitCode") == "0"
     assert (shared.pids(), [node_pid(shared, host) for host in NODES]) == daemons
+
+
+def test_without_cgroups_a_job_with_too_many_running_processes_gives_way(shared):
+    spin = "perl -e '1 while time < $^T + 30'"
+    shared.bob.submit(spin, on("polling"))
+    honest = wait_for_process(shared.bob, "perl")
+    shared.alice.submit(f"{spin} & " * 4 + "wait", on("polling"))
+    greedy = wait_for_process(shared.alice, "perl")
+    shared.wait_for(lambda: greedy.nice() == 6, "a quarter of the weight")
+    assert honest.nice() == 0
 
 
 def test_a_local_job_over_its_memory_is_held(shared):
@@ -194,7 +204,7 @@ def test_a_killed_startd_leaves_no_frozen_process_and_no_cgroup(shared):
     shared.wait_for(lambda: spinner.status() != psutil.STATUS_RUNNING, "the job to freeze")
     shared.alice.run("condor_qedit", job, "Requirements", "false")
     folders = cgroups_of(shared.nodes["cgroups"], "cgroups")
-    assert all(list(folder.glob("job_*")) for folder in folders)
+    assert any(list(folder.glob("job_*")) for folder in folders)
     os.kill(node_pid(shared, "cgroups"), signal.SIGKILL)
     shared.wait_for(lambda: not is_alive(spinner.pid), "the job to die")
     shared.wait_for(lambda: not any(list(folder.glob("job_*")) for folder in folders), "its cgroups to go")

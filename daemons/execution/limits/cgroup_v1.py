@@ -62,6 +62,8 @@ class CgroupV1(Limiter):
 
     def apply(self, limits: Limits, name: str) -> JobGroup:
         folders = {controller: f"{folder}/{name}" for controller, folder in self._folders.items()}
+        if not limits.hidden_devices:
+            folders.pop("devices", None)
         with ExitStack() as undo:
             undo.callback(cgroups.remove, set(folders.values()))
             for folder in set(folders.values()):

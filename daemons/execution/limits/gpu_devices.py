@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from glob import glob
 from pathlib import Path
 
 from .interface import Device
+
+_GPU_FILE = re.compile(r"nvidia\d+")
 
 
 def unassigned_gpus(assigned: Sequence[str], root: str = "/") -> tuple[Device, ...]:
@@ -23,10 +24,10 @@ def unassigned_gpus(assigned: Sequence[str], root: str = "/") -> tuple[Device, .
             return ()
         allowed.add(f"nvidia{matches[0]}")
     hidden = []
-    for path in sorted(glob(os.path.join(root, "dev/nvidia[0-9]*"))):
-        if os.path.basename(path) not in allowed:
+    for name in sorted(filter(_GPU_FILE.fullmatch, os.listdir(folder := os.path.join(root, "dev")))):
+        if name not in allowed:
             with suppress(FileNotFoundError):
-                number = os.stat(path).st_rdev
+                number = os.stat(f"{folder}/{name}").st_rdev
                 hidden.append(Device(os.major(number), os.minor(number)))
     return tuple(hidden)
 

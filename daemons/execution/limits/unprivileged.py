@@ -1,4 +1,4 @@
-"""Limits without cgroups, as in a container: measuring often, a resource limit, and the OOM killer's scores.
+"""Limits without cgroups, as in a container: measuring often, nice values, `ulimit -u` and OOM scores.
 
 A job can pass its limit until the next measurement. If the machine runs out of memory meanwhile, the scores
 make the kernel choose the job that is furthest beyond its limit.
@@ -18,6 +18,7 @@ from roost.protocol.messages.claims import ProcessExit
 from ..process_tags import signal_all
 from ..usage import Usage
 from .interface import Breach, JobGroup, Limiter, Limits
+from .renicing import Renicer
 
 POLLING = "polling"
 MAX_DIVISION_TIME_SHARE = 0.02
@@ -31,7 +32,7 @@ class Unprivileged(Limiter):
     check_interval_s = 0.05
 
     def __init__(self, total: Limits) -> None:
-        self.means = {"memory": POLLING, "processes": POLLING}
+        self.means = {"memory": POLLING, "cpu": "nice", "processes": POLLING}
         self._max_account_processes = total.processes // 2
 
     def apply(self, limits: Limits, name: str) -> JobGroup:
@@ -52,6 +53,7 @@ class _Group(JobGroup):
         self._max_account_processes = max_account_processes
         self._memory_kib = self._shared_kib = self._threads = 0
         self._next_division_at = 0.0
+        self._renicer = Renicer(limits.cpus)
         self._oom_kills = self._earlier_oom_kills = _machine_oom_kills()
 
     def enter(self) -> None:
@@ -66,6 +68,7 @@ class _Group(JobGroup):
         self._threads = sum(int(row[b"Threads"]) for row in rows.values())
         if self._threads <= self.limits.processes:
             self._measure_memory(rows, now_s)
+            self._renicer.check({pid: int(row[b"Uid"]) for pid, row in rows.items()}, now_s)
         usage.sample(tagged, now_s, self._memory_kib)
 
     def _measure_memory(self, rows: dict[int, dict[bytes, bytes]], now_s: float) -> None:

@@ -13,6 +13,7 @@ from roost.daemons.execution.accounts import job_account
 from roost.daemons.execution.limits.cgroup_v1 import CgroupV1
 from roost.daemons.execution.limits.cgroup_v2 import CgroupV2
 from roost.daemons.execution.limits.interface import Breach, Device, Limits
+from roost.daemons.execution.limits.unprivileged import Unprivileged
 from roost.daemons.execution.process_tags import kill_leftovers, stat_fields
 from roost.daemons.execution.process_trees import ProcessTrees
 from roost.daemons.execution.spawning import Launch
@@ -79,6 +80,17 @@ async def test_a_job_whose_child_goes_over_the_memory_limit_is_at_fault(trees, a
 async def test_a_job_that_is_killed_within_its_limit_is_not_at_fault(trees):
     tree = await run(trees, allocate(150), SMALL._replace(memory_mib=200))
     assert (tree.breach, tree.failure) == (Breach.MACHINE_MEMORY, None)
+
+
+@pytest.mark.parametrize(("limit_mib", "breach"), [(100, Breach.MEMORY), (200, Breach.MACHINE_MEMORY)])
+async def test_without_cgroups_the_oom_killers_victim_is_blamed_only_if_over(trees, limit_mib, breach):
+    """A cgroup stands in for a container that runs out of memory before any measurement is made."""
+    container = trees.limiter.apply(TOTAL, "container")
+    trees.limiter = Unprivileged(TOTAL)
+    trees.limiter.check_interval_s = 600
+    group = trees.limiter.apply(limits := SMALL._replace(memory_mib=limit_mib), "job")
+    group.enter, trees.limiter.apply = container.enter, lambda *_: group
+    assert (await run(trees, f"exec {allocate(150)}", limits)).breach is breach
 
 
 async def test_a_job_that_forks_too_much_is_killed(trees):
