@@ -161,6 +161,7 @@ async def test_users_jobs_cannot_reach_each_other_and_leave_nothing(pool):
     await pool.submit("private", script, here)
     where = await pool.wait_for(lambda: pool.sh("cat /tmp/where", "lab", check=False), "alice's job to write")
     pid, sandbox = where.split()
+    assert "accounts" in await pool.sh("condor_status -af JobIsolation")
     tries = f"""id -un
         cat {sandbox}/result /tmp/notes /dev/shm/notes /proc/{pid}/environ 2>/dev/null || true
         if (echo changed > {sandbox}/result) 2>/dev/null || kill {pid} 2>/dev/null; then echo reached; fi"""
@@ -173,6 +174,22 @@ async def test_users_jobs_cannot_reach_each_other_and_leave_nothing(pool):
         return not await pool.sh(left, "lab")
 
     await pool.wait_for(is_clear, "the job's leftovers to go")
+
+
+async def test_the_job_that_outgrows_its_memory_is_the_one_that_stops(pool):
+    here = "requirements = HasBc\nrequest_memory = 128"
+    modest = await pool.submit("modest", GATED, here)
+    await modest.running()
+    grow = """python3 -c 'import time; data = b"x" * (400 << 20); time.sleep(600)'"""
+    greedy = await pool.submit("greedy", grow, here, user="bob")
+
+    async def is_held():
+        return await greedy.query("HoldReasonCode HoldReasonSubCode") == ["34 102"]
+
+    await pool.wait_for(is_held, "the greedy job to be held")
+    await open_gate(pool, "lab")
+    assert await modest.outputs() == [f"job 0 on {pool.container('lab')}"]
+    assert await modest.starts() == [1]
 
 
 ASK = """python -c '
