@@ -90,6 +90,14 @@ def test_a_job_cannot_reach_another_users(pool, node, name):
 
 
 @both_kinds
+def test_landlock_keeps_even_one_users_jobs_apart(pool, node):
+    need(landlock.has_scopes(), "Landlock with scopes")
+    _, (uid, pid) = start(pool.alice, "id -u; echo $$", on(node))
+    tries = f"id -u; (kill {pid}; cat /proc/{pid}/environ) 2>/dev/null; true"
+    assert (pool.alice.output_of(tries, on(node)), is_alive(int(pid))) == (uid, True)
+
+
+@both_kinds
 def test_a_job_finds_its_own_name_and_home(pool, node):
     look_up = "import os, pwd; print(pwd.getpwuid(os.getuid()).pw_dir)"
     script = f'touch "$HOME/a" "$({PYTHON} "{look_up}")/b" made; id -un; id -gn; echo $USER'
