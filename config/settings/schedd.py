@@ -48,3 +48,8 @@ BAD_NODE_SECONDS = real(
     "That while. Each time that the node fails again it is four times as long, up to twelve hours.",
     minimum=0,
 )
+SCHEDD_ENABLE_SSH_TO_JOB = expression(
+    "SCHEDD_ENABLE_SSH_TO_JOB",
+    "true",
+    "Whether a job's owner may open a session in it. It reads the job's ad.",
+)

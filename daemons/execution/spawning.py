@@ -7,11 +7,13 @@ signal handling and holds no descriptor but its three streams.
 """
 
 import errno
+import fcntl
 import gc
 import os
 import resource
 import signal
 import subprocess
+import termios
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,9 +44,11 @@ class Launch:
     argv: list[str]
     environment: dict[str, str]
     cwd: str
-    stdin: str = os.devnull
+    stdin: str | int = os.devnull
     stdout: str | int = os.devnull
     stderr: str | int = os.devnull
+    has_terminal: bool = False
+    """`stdin` is a terminal, which becomes the controlling one."""
     append: bool = False
     account: Account | None = None
     confinement: Confinement | None = None
@@ -167,7 +171,7 @@ def _open_output(path: str, append: bool) -> int:
 
 
 def _spawn_with_popen(launch: Launch) -> int:
-    streams = [os.open(launch.stdin, os.O_RDONLY)]
+    streams = [os.open(str(launch.stdin), os.O_RDONLY)]
     try:
         for path in dict.fromkeys((launch.stdout, launch.stderr)):
             streams.append(_open_output(str(path), append=False))
@@ -214,8 +218,9 @@ def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
         _take_account(launch.account)
         stage, subject = StartStage.FOLDER, launch.cwd
         os.chdir(launch.cwd)
-        stage, subject = StartStage.INPUT, launch.stdin
-        _redirect(os.open(launch.stdin, os.O_RDONLY), 0)
+        stage, subject = StartStage.INPUT, str(launch.stdin)
+        if isinstance(launch.stdin, str):
+            _redirect(os.open(launch.stdin, os.O_RDONLY), 0)
         for number, stream in ((1, launch.stdout), (2, launch.stderr)):
             stage, subject = StartStage.OUTPUT, str(stream)
             if number == 2 and stream == launch.stdout:
@@ -239,9 +244,11 @@ def _prepare_child(launch: Launch, error_pipe: int) -> int:
     os.setsid()
     if launch.enter_limits:
         launch.enter_limits()
-    for number, stream in ((1, launch.stdout), (2, launch.stderr)):
+    for number, stream in enumerate((launch.stdin, launch.stdout, launch.stderr)):
         if isinstance(stream, int):
             os.dup2(stream, number)
+    if launch.has_terminal:
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     if launch.nice:
         os.setpriority(os.PRIO_PROCESS, 0, max(launch.nice, os.getpriority(os.PRIO_PROCESS, 0)))
         # Where Linux shares out time by session, a process's own value counts only within its session.

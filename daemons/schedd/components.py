@@ -41,6 +41,7 @@ from .runs.local_universe import LocalJobs
 from .runs.outcomes import Outcomes
 from .runs.reports import RunReports
 from .runs.runs import Runs
+from .runs.session_relay import SessionRelay
 from .settings import ScheddSettings
 from .step import ScheddStep
 from .storage.history import History
@@ -73,6 +74,7 @@ class Components:
             step, settings, queue, user_logs, lifecycle, claims, runs, bad_nodes
         )
         self.reports = RunReports(step, queue, user_logs, claims, runs, outcomes)
+        self.job_sessions = SessionRelay(step, settings, queue)
         self.local = local = LocalJobs(step, settings, throttles, runs)
         self.dispatcher = Dispatcher(
             step, settings, lifecycle, autoclusters, throttles, claims, runs, leases, bad_nodes, outcomes

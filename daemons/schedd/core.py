@@ -26,6 +26,7 @@ from roost.protocol.messages import claims as claim_messages
 from roost.protocol.messages import matchmaking
 from roost.protocol.messages.blobs import SpoolRequest
 from roost.protocol.messages.common import Done, Failure, JobId, Message, Refusal
+from roost.protocol.messages.job_sessions import FromSession, SessionEnded, SessionOutput
 from roost.protocol.messages.requests import ScheddRequest
 
 from . import effects
@@ -52,7 +53,7 @@ class Schedd:
 
     accepts: core.Accepts = {
         Role.USER: ScheddRequest | SpoolRequest,
-        Role.NODE: claim_messages.FromStartd,
+        Role.NODE: claim_messages.FromStartd | FromSession,
         Role.NEGOTIATOR: matchmaking.SignificantAttributes | matchmaking.Matches | matchmaking.Yield,
         Role.COLLECTOR: matchmaking.ClockIs,
     }
@@ -162,6 +163,7 @@ class Schedd:
 
     def _on_session(self, peer: Address, is_open: bool) -> None:
         components, role = self.components, role_of(peer)
+        components.job_sessions.on_link_reset(peer)
         if peer == COLLECTOR:
             components.advertiser.on_session(is_open)
         elif peer == NEGOTIATOR:
@@ -209,6 +211,8 @@ class Schedd:
                 components.reports.on_node_state(node, message)
             case claim_messages.RunPeeked():
                 components.reports.on_peeked(peer, message)
+            case SessionOutput() | SessionEnded():
+                components.job_sessions.on_output(peer, message)
 
     def _on_logs_written(self, event: effects.LogsWritten) -> None:
         for job, problem in self.components.user_logs.on_written(event):
@@ -239,6 +243,7 @@ class Schedd:
             if components.local.has_ready:
                 components.local.start()
         components.reconciler.reconcile_changed()
+        components.job_sessions.close_ended()
         components.demand.flush()
         components.advertiser.flush()
 

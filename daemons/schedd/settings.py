@@ -31,6 +31,7 @@ class ScheddSettings:
         self.max_history = config[schedd.MAX_HISTORY_JOBS]
         self.start_local = config[schedd.START_LOCAL_UNIVERSE]
         self.start_scheduler = config[schedd.START_SCHEDULER_UNIVERSE]
+        self.enable_ssh_to_job = config[schedd.SCHEDD_ENABLE_SSH_TO_JOB]
         self.machine_attrs = config[policy.SYSTEM_JOB_MACHINE_ATTRS]
         self.machine_attrs_history = config[policy.SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH]
         self.bad_node_failures = config[schedd.BAD_NODE_FAILURES]

@@ -6,6 +6,7 @@ Long answers come in pages that the caller asks for in turn, so a caller that st
 from typing import Any, Literal
 
 from .common import JobId, Message, WireAd, WireRecord
+from .job_sessions import OpenSession, SessionInput
 
 JobAction = Literal[
     "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"
@@ -356,6 +357,8 @@ ScheddRequest = (
     | Explain
     | QueryAttempts
     | Peek
+    | OpenSession
+    | SessionInput
     | QueryQueues
     | PauseQueue
 )

@@ -103,10 +103,11 @@ class Parser:
     """A command's flags. `usage` starts with the command's name; its further lines are shown as they are.
 
     With `dashed_words`, an argument that starts with a dash and is no flag counts as a word. `exclusive`
-    names flags of which only one may be given.
+    names flags of which only one may be given. With `options_first`, all that follows the first word is
+    words too.
     """
 
-    __slots__ = ("any_case", "dashed_words", "exclusive", "flags", "usage")
+    __slots__ = ("any_case", "dashed_words", "exclusive", "flags", "options_first", "usage")
 
     def __init__(
         self,
@@ -115,9 +116,11 @@ class Parser:
         any_case: bool = False,
         dashed_words: bool = False,
         exclusive: Sequence[str] = (),
+        options_first: bool = False,
     ) -> None:
         self.usage = usage
         self.exclusive = exclusive
+        self.options_first = options_first
         self.any_case = any_case
         self.dashed_words = dashed_words
         self.flags = (*flags, _HELP)
@@ -134,6 +137,8 @@ class Parser:
                 if _is_flag(argument) and not self.dashed_words:
                     raise self.error(f"unrecognized argument {argument}")
                 given.append(ParsedFlag("", [argument]))
+                while self.options_first and pending:
+                    given.append(ParsedFlag("", [pending.pop()]))
                 continue
             if flag is _HELP:
                 print(self.help())

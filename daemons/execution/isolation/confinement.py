@@ -28,6 +28,8 @@ class Confinement(NamedTuple):
     landlock: bool = False
     private_umask: bool = False
     """For a job that shares a temporary folder with other users."""
+    may_signal_outside: bool = False
+    """For a job session, whose Landlock scope cannot hold the job's own processes."""
 
     def enter(self, workdir: str) -> dict[str, str]:
         """In the job's first process, before it takes the job's account. Returns as `Mounts.enter` does."""
@@ -35,7 +37,7 @@ class Confinement(NamedTuple):
         if self.no_new_privileges:
             landlock.forbid_new_privileges()
         if self.landlock:
-            landlock.enter_scope()
+            landlock.enter_scope(with_signals=not self.may_signal_outside)
         return originals
 
 

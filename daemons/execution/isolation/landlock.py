@@ -27,12 +27,12 @@ def forbid_new_privileges() -> None:
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 
 
-def enter_scope() -> None:
+def enter_scope(with_signals: bool = True) -> None:
     """Forbid signalling, tracing or reaching the abstract sockets of any process outside this tree.
 
     No file access is restricted: a ruleset that does so also forbids mounting, which containers need.
     """
-    attributes = struct.pack("QQQ", 0, 0, _SCOPE_ABSTRACT_SOCKETS | _SCOPE_SIGNALS)
+    attributes = struct.pack("QQQ", 0, 0, _SCOPE_ABSTRACT_SOCKETS | _SCOPE_SIGNALS * with_signals)
     ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)

@@ -5,7 +5,7 @@ from functools import cache, partial
 from roost.base.errors import UserError
 from roost.classads import ParseError
 from roost.protocol.addresses import Address, user_and_host
-from roost.protocol.messages import requests
+from roost.protocol.messages import job_sessions, requests
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 
 from ..components import Components
@@ -91,6 +91,12 @@ class RequestHandler:
                 return components.job_actions.edit(user, host, request)
             case requests.PauseQueue():
                 return self._pause(user, host, request)
+            case job_sessions.OpenSession():
+                components.job_sessions.open(peer, user, request)
+                return None
+            case job_sessions.SessionInput():
+                components.job_sessions.on_input(peer, request)
+                return None
             case requests.Peek():
                 job = components.queue.get(request.job)
                 if job is None or not self.may_change(peer, job.id):
