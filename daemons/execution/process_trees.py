@@ -70,6 +70,7 @@ class ProcessTree:
         self.exit: ProcessExit | None = None
         """How the first process ended. Once this is set, `pid` may have been reused."""
         self._owner = owner
+        self._last_tagged: list[int] = []
         self._launch = launch
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
@@ -124,12 +125,17 @@ class ProcessTree:
 
     def check_limits(self, tagged: list[int], now_s: float) -> None:
         """Measure the tree, and kill it if it has breached a limit."""
+        self._last_tagged = tagged
         self.group.measure(self.usage, tagged, now_s)
         self.breach = self.breach or self.group.breach(self.usage, self.exit)
         if self.breach is Breach.MEMORY and self.group.limits and self.group.limits.memory_mib:
             self.usage.resident_kib = max(self.usage.resident_kib, self.group.limits.memory_mib * 1024)
         if self.breach:
             self.group.kill(tagged)
+
+    @property
+    def last_seen_pids(self) -> list[int]:
+        return [] if self.exit else self.group.members(self._last_tagged)
 
     @property
     def failure(self) -> Failure | None:

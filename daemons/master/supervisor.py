@@ -243,9 +243,8 @@ class Supervisor:
             if daemon.name in ("startd", "schedd"):
                 state_dir = pool_paths.state_dir(self._config, daemon.process.title)
                 remove_recorded(state_dir)
-                if (
-                    code is None
-                ):  # It was adopted, so what it left went to init and is known only by its tags.
+                if code is None:
+                    # It was adopted, so what it left went to init and can be known only by its tags.
                     kill_leftovers(state_dir)
             os.close(daemon.pidfd)
             daemon.pid, daemon.kill_at = 0, math.inf

@@ -178,6 +178,11 @@ def test_a_job_over_its_disk_is_held(shared):
     assert shared.query(honest, "JobStatus") == str(RUNNING)
 
 
+def test_a_deleted_file_that_is_still_open_counts_as_disk(shared, on_node):
+    script = "exec 3>a; rm a; head -c 40M /dev/zero >&3; sleep 60"
+    assert hold_of(shared, shared.alice.submit(script, on_node + "request_disk = 30MB")).startswith("34 104 ")
+
+
 def test_a_job_that_fails_because_another_filled_the_disk_runs_again(shared, small_disk):
     where = on("small") + "request_disk = 10MB"
     honest = shared.bob.submit("for n in $(seq 2000); do echo $n >$n || exit 1; sleep .02; done", where)

@@ -4,20 +4,19 @@ A job can pass its limit until the next measurement. If the machine runs out of 
 make the kernel choose the job that is furthest beyond its limit.
 """
 
-import ctypes
 import os
 import re
 import resource
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from roost.protocol.messages.claims import ProcessExit
 
 from ..process_tags import signal_all
 from ..usage import Usage
 from .interface import Breach, JobGroup, Limiter, Limits
+from .proc_access import proportional_kib
 from .renicing import Renicer
 
 POLLING = "polling"
@@ -25,7 +24,6 @@ MAX_DIVISION_TIME_SHARE = 0.02
 _KILLED_CHILD = 128 + signal.SIGKILL
 """The exit code of a shell whose command was killed."""
 _STATUS = re.compile(rb"^(Uid|Gid|RssAnon|RssShmem|VmSwap|Threads):\s+(\d+)", re.M)
-_PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.M)
 
 
 class Unprivileged(Limiter):
@@ -112,27 +110,7 @@ def _private_kib(status: dict[bytes, bytes]) -> int:
 
 
 def _proportional_kib(pid: int, status: dict[bytes, bytes]) -> int:
-    """As `_private_kib`, with each shared page divided among its users, unless the process hides that."""
-    with _file_rights_of(int(status[b"Uid"]), int(status[b"Gid"])):
-        try:
-            with open(f"/proc/{pid}/smaps_rollup", "rb", buffering=0) as file:
-                return sum(map(int, _PROPORTIONAL.findall(file.readall())))
-        except PermissionError:
-            return _private_kib(status)
-        except OSError:
-            return 0
-
-
-@contextmanager
-def _file_rights_of(uid: int, gid: int) -> Iterator[None]:
-    """Root in a container may read a process's mappings only as its owner. No other thread is affected."""
-    libc = ctypes.CDLL(None)
-    own_gid, own_uid = libc.setfsgid(gid), libc.setfsuid(uid)
-    try:
-        yield
-    finally:
-        libc.setfsuid(own_uid)
-        libc.setfsgid(own_gid)
+    return _private_kib(status) if (kib := proportional_kib(pid)) is None else kib
 
 
 def _machine_oom_kills() -> int:

@@ -27,6 +27,7 @@ from roost.transfer import TransferError
 from ...common.shell import Shell
 from ...execution.launcher import MACHINE_AD
 from ...execution.limits.interface import Limits
+from ...execution.limits.proc_access import deleted_files_kib
 from ...execution.process_trees import ProcessTree, ProcessTrees, StartError
 from ...execution.spawning import Launch
 from ..claims.machine_policy import disk_failure, is_for_disk
@@ -125,10 +126,15 @@ class Starter:
         """Report the usage if it has changed. Call it after `ProcessTrees.measure`."""
         if self.sandbox and self.is_running:
             self.is_measured = self.is_measurable
-            self._disk_kib = await self.sandbox.disk_kib()
+            self._disk_kib = await self.sandbox.disk_kib() + await self._deleted_kib(self.sandbox)
         if self.is_running and (usage := self._usage()) != self._reported_usage:
             self._reported_usage = usage
             self._report(RunUpdate(self.key.run, usage))
+
+    async def _deleted_kib(self, sandbox: Sandbox) -> int:
+        if not (self._limits and self._tree):
+            return 0
+        return await asyncio.to_thread(deleted_files_kib, self._tree.last_seen_pids, sandbox.path)
 
     async def _run_and_report(self, sandboxes: Sandboxes, action: Execute) -> None:
         run = self.key.run
