@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from . import attributes as attr
+from .credentials import CredentialFile, credential_files
 
 if TYPE_CHECKING:
     from roost.classads import ClassAd
@@ -47,6 +48,7 @@ class Inputs(NamedTuple):
     files: tuple[TransferSource, ...]
     urls: tuple[TransferSource, ...]
     limit_bytes: int
+    credentials: tuple[CredentialFile, ...] = ()
 
 
 class Outputs(NamedTuple):
@@ -60,6 +62,8 @@ class Outputs(NamedTuple):
     limit_bytes: int
     uploads: dict[str, str]
     """By name, the URL to which the execute node uploads a file or folder. "" has output_destination."""
+    credentials: frozenset[str] = frozenset()
+    """Names that are never sent."""
 
     def url_for(self, name: str) -> str:
         """The URL to upload this output to, or "" if it goes to the submit side."""
@@ -174,6 +178,8 @@ def streamed_so_far(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
 def inputs_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> Inputs:
     """The job's transfer list, stdin and executable. Of two inputs with one name, the later wins."""
     sources = listed_inputs(job, now)
+    for path in dict.fromkeys(job_plugins(job, now).values()):
+        sources += (TransferSource(path, basename(path), runnable=True),)
     if stdin := sent_path(job, "In", now):
         sources += (TransferSource(stdin, _last_part(stdin)),)
     if executable := sent_path(job, attr.CMD, now):
@@ -181,7 +187,27 @@ def inputs_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> I
     urls = tuple(source for source in sources if is_url(source.path))
     files = tuple(source for source in sources if source not in urls) if urls else sources
     limit_bytes = _limit(job, "MaxTransferInputMB", now, default_limit_mb)
-    return Inputs(job.string(attr.IWD, now, "/"), files, urls, limit_bytes)
+    iwd, credentials = job.string(attr.IWD, now, "/"), credential_files(job, now)
+    if credentials:  # People list their proxy as an input too, which would take it through the stores.
+        private = {(normpath(file.path), file.name) for file in credentials}
+        files = tuple(file for file in files if (normpath(join(iwd, file.path)), file.name) not in private)
+    return Inputs(iwd, files, urls, limit_bytes, credentials)
+
+
+def job_plugins(job: "ClassAd", now: float) -> dict[str, str]:
+    """By scheme, the path of each plug-in that the job brings."""
+    return parse_plugins(job.string("TransferPlugins", now, "")) if "TransferPlugins" in job else {}
+
+
+def parse_plugins(text: str) -> dict[str, str]:
+    """Read "scheme, scheme = path; ...". A scheme's last entry counts."""
+    entries = (entry.partition("=") for entry in text.split(";"))
+    return {
+        scheme: path.strip()
+        for schemes, _, path in entries
+        for scheme in schemes.lower().replace(",", " ").split()
+        if path.strip()
+    }
 
 
 def listed_inputs(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
@@ -228,7 +254,14 @@ def outputs_of(job: "ClassAd", now: float, checkpoint: bool = False) -> Outputs:
         frozenset(ignored),
         _limit(job, "MaxTransferOutputMB", now, NO_LIMIT),
         _uploads(job, now, streams),
+        frozenset(file.name for file in credential_files(job, now)),
     )
+
+
+def failure_files(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
+    """What comes back, if it exists, in place of the outputs that ON_SUCCESS leaves behind."""
+    sources = _sources(job.string("FailureFiles", now, ""), _preserves_paths(job, now))
+    return tuple(source._replace(optional=True) for source in sources)
 
 
 def output_destinations_of(
@@ -237,6 +270,8 @@ def output_destinations_of(
     iwd = job.string(attr.IWD, now, "/")
     folder = job.string("OutputDirectory", now, "")
     listing = job.string("TransferOutput", now, None)
+    if listing is not None and "FailureFiles" in job:
+        listing += "," + job.string("FailureFiles", now, "")
     streams = stream_names(job, now)
     streamed = {name for attribute, name in streams.items() if job.boolean(f"Stream{attribute}", now, False)}
     return OutputDestinations(
@@ -282,6 +317,16 @@ def is_url(path: str) -> bool:
     return "://" in path and _URL.match(path) is not None
 
 
+def scheme_of(url: str) -> str:
+    """The scheme that picks a URL's plug-in. In "service+https://", the first word names a credential."""
+    return url.partition("://")[0].rpartition("+")[2].lower()
+
+
+def is_percent_encoded(url: str) -> bool:
+    """Whether a URL's path is escaped. S3 and plug-ins take names as they are, as in HTCondor."""
+    return scheme_of(url) in ("file", "http", "https")
+
+
 def without_secrets(url: str) -> str:
     """A URL as a message may show it: with no login, query or fragment."""
     scheme, _, rest = url.partition("://")
@@ -311,7 +356,8 @@ def _mentions_url(job: "ClassAd", now: float, *attributes: str) -> bool:
 
 def _url_below(url: str, name: str) -> str:
     folder, mark, query = url.partition("?")
-    return f"{folder.rstrip('/')}/{quote(name, errors='surrogateescape')}{mark}{query}"
+    name = quote(name, errors="surrogateescape") if is_percent_encoded(url) else name
+    return f"{folder.rstrip('/')}/{name}{mark}{query}"
 
 
 def _uploads(job: "ClassAd", now: float, streams: dict[str, str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from posixpath import basename, join
 from roost.classads import UNDEFINED, ClassAd
 
 from . import attributes as attr
+from .credentials import credential_files
 from .file_transfer import (
     STDOUT,
     Inputs,
@@ -17,6 +18,7 @@ from .file_transfer import (
     is_name,
     is_spooled,
     is_url,
+    job_plugins,
     listed_inputs,
     parse_remaps,
     sent_path,
@@ -48,6 +50,9 @@ def spooled_changes(job: ClassAd, now: float, folder: str) -> ClassAd:
     for attribute in (attr.CMD, "In"):
         if (path := sent_path(job, attribute, now)) and not is_url(path):
             wanted[attribute] = basename(path)
+    if plugins := job_plugins(job, now):
+        wanted["TransferPlugins"] = ";".join(f"{scheme}={basename(path)}" for scheme, path in plugins.items())
+    wanted |= {file.attribute: file.name for file in credential_files(job, now)}
     for attribute, name in stream_names(job, now).items():
         path = job.string(attribute, now, "")
         if "/" in path and not is_url(path):

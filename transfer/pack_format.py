@@ -125,7 +125,7 @@ def with_state(inputs: Bundle, state: Bundle) -> Bundle:
     """One bundle of a job's inputs followed by the files that its earlier run left."""
     divider = msgpack.packb((int(EntryKind.RESTORED), b"", 0, b""))
     blobs = list(dict.fromkeys(inputs.blobs + state.blobs))
-    return Bundle(inputs.pack + divider + state.pack, blobs, inputs.size + state.size)
+    return Bundle(inputs.pack + divider + state.pack, blobs, inputs.size + state.size, inputs.credentials)
 
 
 def entries(bundle: Bundle, blob_access: BlobAccess | None) -> Iterator[PackEntry]:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from roost.jobs.credentials import MAX_CREDENTIAL_BYTES
 from roost.jobs.file_transfer import NO_LIMIT, Inputs, TransferSource, is_name
 from roost.protocol.messages.common import Bundle
 
@@ -122,7 +123,8 @@ class BundleBuilder:
                 self._enter(path, name, status)
                 return True
             check_regular(status)
-            self.add_file(source, name, status.st_mode & 0o777 | (0o755 if runnable else 0), status.st_size)
+            mode = status.st_mode & 0o777 | (0o755 if runnable else 0)
+            self.add_file(path, source, name, mode, status.st_size)
             return False
         finally:
             os.close(source)
@@ -150,7 +152,7 @@ class BundleBuilder:
     def add_link(self, name: str, target: str) -> None:
         self._packer.add(EntryKind.LINK, name, 0o777, os.fsencode(target))
 
-    def add_file(self, source: int, name: str, mode: int, size: int) -> None:
+    def add_file(self, path: str, source: int, name: str, mode: int, size: int) -> None:
         if self._limit_bytes != NO_LIMIT and self._packer.size + size > self._limit_bytes:
             raise over_limit(name, self._limit_bytes)
         if size <= SMALL_FILE_BYTES and len(data := os.read(source, size + 1)) == size:
@@ -183,7 +185,14 @@ def gather_inputs(blob_access: BlobAccess | None, inputs: Inputs) -> Bundle:
     _check_iwd(inputs.iwd)
     for source in inputs.files:
         builder.add(source)
-    return builder.finish()
+    bundle = builder.finish()
+    for file in inputs.credentials:
+        needed(blob_access)  # It is seldom in the Iwd, so it may be on a mount that hangs.
+        with FileOperation(READING, file.path), regular_file(file.path) as descriptor:
+            if os.fstat(descriptor).st_size > MAX_CREDENTIAL_BYTES:
+                raise refusal(errno.EFBIG, f"a credential has at most {MAX_CREDENTIAL_BYTES >> 10} KB")
+            bundle.credentials[file.name] = os.read(descriptor, MAX_CREDENTIAL_BYTES)
+    return bundle
 
 
 def _is_socket(path: str) -> bool:

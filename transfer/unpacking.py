@@ -1,13 +1,14 @@
 """Unpacking a bundle into a folder that the daemon made: a sandbox, a job's saved state or its spool."""
 
+import errno
 import os
 from contextlib import suppress
 
-from roost.jobs.file_transfer import ancestry
+from roost.jobs.file_transfer import ancestry, is_name
 from roost.protocol.messages.common import Blob, Bundle
 
 from .blob_store import COPY_BYTES, NEW_FILE, blob_of, chunks_of
-from .errors import FileOperation
+from .errors import FileOperation, refusal
 from .folders import remove_tree
 from .links import make_link
 from .pack_format import BlobAccess, EntryKind, PackEntry, entries, write_content
@@ -15,6 +16,7 @@ from .packing import regular_file
 
 WRITING = "writing to file"
 FOLDER_MODE = 0o755
+CREDENTIAL_MODE = 0o600
 
 Catalog = dict[bytes, Blob]
 """The hash and size of each input file, by name."""
@@ -44,6 +46,13 @@ def unpack(
         if entry.kind == EntryKind.FILE and (deep or "/" not in entry.name):
             content = entry.content
             catalog[os.fsencode(entry.name)] = blob_of([content]) if isinstance(content, bytes) else content
+    for name, secret in bundle.credentials.items():
+        with FileOperation(WRITING, path := f"{folder}/{name}"):
+            if "/" in name or not is_name(name):
+                raise refusal(errno.EPERM, "it is not a name within the folder")
+            _write(PackEntry(EntryKind.FILE, name, CREDENTIAL_MODE, secret), folder, None)
+            os.utime(path, (mtime, mtime), follow_symlinks=False)
+        catalog[os.fsencode(name)] = blob_of([secret])
     return catalog
 
 

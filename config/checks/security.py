@@ -52,7 +52,6 @@ UNAPPLIED = {
 """Names and patterns, keyed by the error's cause and advice. Each is accepted if it is turned off."""
 
 ALWAYS_ON = {
-    "A SUBMIT_REQUIREMENT can refuse jobs that name URLs.": "ENABLE_URL_TRANSFERS",
     "SLOT<n>_USER names the account that runs a slot's jobs.": "STARTER_ALLOW_RUNAS_OWNER",
     "DENY_ADMINISTRATOR = * refuses administrators' commands.": "ALLOW_ADMIN_COMMANDS",
     "ALLOW_READ and ALLOW_WRITE limit who can use the pool at all.": "ENABLE_PEEK_JOB",

@@ -34,6 +34,7 @@ SECTIONS = (
     "queues",
     "startd",
     "limits",
+    "transfer",
     "negotiator",
     "dagman",
     "sharing",

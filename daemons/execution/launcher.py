@@ -8,6 +8,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.config.settings import Setting, startd
+from roost.jobs import credentials
 from roost.jobs.arguments import (
     arguments_of,
     environment_of,
@@ -79,6 +80,7 @@ class Launcher:
             **self._environment,
             **job_variables,
             **imposed,
+            **credentials.variables(job, now, scratch if cwd == scratch else None),
             **dict.fromkeys(_SCRATCH_VARIABLES, scratch),
             "BATCH_SYSTEM": "HTCondor",
             "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}",

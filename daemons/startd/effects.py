@@ -32,6 +32,10 @@ class MachineFacts(NamedTuple):
     """By resource, what its inventory command printed."""
     hardware: Mapping[str, object] = MappingProxyType({})
     """Attributes such as has_avx2."""
+    url_attributes: Mapping[str, object] = MappingProxyType(
+        {"HasFileTransferPluginMethods": "file,http,https"}
+    )
+    """What the node advertises of its URL schemes. The shell updates it when the settings change."""
     confinement: Mapping[str, str] = MappingProxyType({})
     """Attributes that say what confines jobs. The shell keeps them current as the settings change."""
 

@@ -36,6 +36,7 @@ from .effects import (
 from .node.cron import Cron, cron_jobs
 from .node.hardware import free_disk_kib, gather_facts, is_disk_short, measure_machine
 from .node.settings import NodeSettings
+from .node.url_schemes import mapped_folders, url_schemes
 from .starter.disk_overruns import DiskOverruns
 from .starter.job_environment import NodeEnvironment
 from .starter.sandbox import Sandboxes
@@ -54,6 +55,7 @@ def check(config: Config, facts: MachineFacts | None = None) -> None:
     NodeSettings(config, facts or gather_facts(config))
     NodeEnvironment(config)
     cron_jobs(config)
+    mapped_folders(config)
     if not config[pool.SHARED_POOL]:
         return
     if os.geteuid() != ROOT:
@@ -87,11 +89,14 @@ class StartdShell(Shell):
             log.warning("killed what the last startd left", processes=self._trees.leftovers_killed)
         enforced = publish_limits(self.config, self.state_dir, self._trees.limiter, has_sandboxes=True)
         self._confinement = {"EnforcedLimits": enforced}
-        self._facts = gather_facts(self.config)._replace(confinement=self._confinement)
+        self._url_attributes: dict[str, object] = {}
+        self._facts = gather_facts(self.config)._replace(
+            confinement=self._confinement, url_attributes=self._url_attributes
+        )
         if problem := self._facts.inventories.get("GPUs", ClassAd()).get(GPU_PROBLEM):
             log.warning("offers no GPUs", problem=problem)
         self._folder = os.path.join(self.config[pool.EXECUTE], self.config[pool.FULL_HOSTNAME])
-        self._sandboxes = Sandboxes(self, self._folder)
+        self._sandboxes = Sandboxes(self, self._folder, self._trees)
         self._starters: dict[RunKey, Starter] = {}
         self._disk_overruns = DiskOverruns()
         self._has_work = asyncio.Event()
@@ -154,6 +159,9 @@ class StartdShell(Shell):
     def _configure(self) -> None:
         self._node_environment = NodeEnvironment(self.config)
         self._confinement["JobIsolation"] = self._node_environment.isolation.in_force
+        self._sandboxes.url_schemes, attributes = url_schemes(self.config)
+        self._url_attributes.clear()
+        self._url_attributes.update(attributes)
         self._polling_s = self.config[startd.POLLING_INTERVAL]
         self._limits = SlotLimits(self.config)
         self._console_devices = self.config[startd.CONSOLE_DEVICES]

@@ -97,6 +97,14 @@ _FILES = _works(
     "output_destination OutputDestination text",
     "erase_output_and_error_on_restart EraseOutputAndErrorOnRestart boolean",
     "skip_filechecks",
+    "transfer_plugins TransferPlugins",
+    "aws_access_key_id_file|s3_access_key_id_file|gs_access_key_id_file",
+    "aws_secret_access_key_file|s3_secret_access_key_file|gs_secret_access_key_file",
+    "aws_region AWSRegion text",
+    "x509userproxy",
+    "use_x509userproxy",
+    "scitokens_file ScitokensFile",
+    "use_scitokens|use_scitoken",
 )
 _LOGS = _works(
     "log UserLog log",
@@ -298,8 +306,11 @@ _WITHOUT_EFFECT = [
         "Checkpoints are kept on the submit machine.",
         "checkpoint_destination CheckpointDestination text",
     ),
-    *_group(
-        WARNS, "Only file, http and https URLs are transferred.", "transfer_plugins TransferPlugins text"
+    *_listed(
+        WARNS,
+        "Roost has no credential service, so the job gets no token from one and no _CONDOR_CREDS. Send a "
+        "token with scitokens_file, or rehearse the job's URLs with FILETRANSFER_URL_MAP.",
+        "use_oauth_services|use_oauth_service <service>_oauth_permissions <service>_oauth_resource",
     ),
 ]
 _OTHER_UNIVERSES = [
@@ -338,14 +349,6 @@ _OTHER_UNIVERSES = [
     ),
 ]
 _REFUSED = [
-    *_listed(
-        REFUSED,
-        "Roost handles no credentials. Send what the job needs with transfer_input_files.",
-        """use_x509userproxy x509userproxy use_scitokens|use_scitoken scitokens_file use_oauth_services
-        <service>_oauth_permissions <service>_oauth_resource aws_access_key_id_file
-        aws_secret_access_key_file aws_region s3_access_key_id_file s3_secret_access_key_file
-        gs_access_key_id_file gs_secret_access_key_file""",
-    ),
     *_group(REFUSED, "Put the node's EXECUTE folder on an encrypted disk.", "encrypt_execute_directory"),
     *_group(REFUSED, "Write `arguments` or `environment` in double quotes.", "arguments2", "environment2"),
 ]
@@ -386,4 +389,5 @@ def find_command(key: str) -> Command | None:
     for prefix, command in _PREFIXES.items():
         if key.startswith(prefix):
             return command
-    return next((command for suffix, command in _SUFFIXES.items() if key.endswith(suffix)), None)
+    # A handle may follow, as in box_oauth_permissions_public.
+    return next((command for suffix, command in _SUFFIXES.items() if f"{suffix}_" in f"{key}_"), None)

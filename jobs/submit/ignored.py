@@ -19,9 +19,7 @@ WITHOUT_COMMAND = {
         "GridResource FlockTo WantParallelScheduling WantParallelSchedulingGroups ParallelShutdownPolicy"
         " JarFiles JavaVMArgs JavaVMArguments JobVMType InteractiveJob"
     ),
-    "Roost handles no credentials. Send what the job needs with transfer_input_files.": (
-        "X509UserProxy ScitokensFile OAuthServicesNeeded SendCredential"
-    ),
+    "Roost has no credential service. Use scitokens_file.": "OAuthServicesNeeded SendCredential",
     "The job's files have only their usual permissions to protect them.": (
         "EncryptExecuteDirectory LimitDirectoryAccess"
     ),

@@ -5,6 +5,7 @@ A startd keeps an ended run, and reports it again in each new session, until the
 """
 
 from enum import IntEnum
+from typing import Literal
 
 from .common import Bundle, Failure, Message, RunId, WireAd, WireRecord
 
@@ -174,6 +175,18 @@ class ProcessExit(WireRecord):
     core_dumped: bool = False
 
 
+class UrlReport(WireRecord):
+    """What a run moved by URL in one direction. Long lists are cut short, but the totals are whole."""
+
+    direction: Literal["Input", "Output"]
+    totals: dict[str, int] = {}
+    """Such as HTTPSFilesCount and HTTPSSizeBytes."""
+    invocations: list[WireAd] = []
+    """An ad for each run of a plug-in, as in HTCondor's <direction>PluginInvocations."""
+    results: list[WireAd] = []
+    """An ad for each file, as in HTCondor's <direction>PluginResultList."""
+
+
 class RunEnded(Message):
     """A run's final report. It is repeated in each session until ReleaseRun."""
 
@@ -196,6 +209,7 @@ class RunEnded(Message):
     """The time in the run's RunStarted, which a disconnected schedd has missed."""
     earlier: tuple[RunPaused | RunCheckpointed, ...] = ()
     """Other reports that a disconnected schedd may have missed."""
+    urls: tuple[UrlReport, ...] = ()
 
 
 ToStartd = RequestClaim | ReleaseClaim | StartRun | StopRun | PauseRun | ReleaseRun | PeekRun

@@ -60,6 +60,11 @@ class Bundle(WireRecord):
     blobs: list[Blob] = []
     """The content of large files, and the parts of a pack that is too large for a message."""
     size: int = 0
+    credentials: dict[str, bytes] = {}
+    """By name, the content of a job's credential files, which must reach no store and no log."""
+
+    def __repr__(self) -> str:
+        return f"Bundle({self.pack!r}, {self.blobs}, {self.size}, credentials={list(self.credentials)})"
 
 
 class Refusal(Message):

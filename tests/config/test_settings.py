@@ -83,7 +83,7 @@ def test_an_unknown_time_zone_is_refused():
         ("FLOCK_TO = elsewhere", "f:1: FLOCK_TO has no effect"),
         ("TIMEZOME = UTC\nHEARTBEAT_INTERVALL = 1", "Did you mean HEARTBEAT_INTERVAL?"),
         ("DAGMAN_REMOVE_NODE_JOBS = false", "cannot be turned off"),
-        ("ENABLE_URL_TRANSFERS = false", "cannot be turned off"),
+        ("ALLOW_ADMIN_COMMANDS = false", "cannot be turned off"),
         ("SLOT_TYPE_2_NAME_PREFIX = big", "nodes do not apply it"),
         ("SHADOW.MAX_TRANSFER_INPUT_MB = 1", "Roost has no starter or shadow"),
         ("STARTER.ENABLE_CHIRP = true", "STARTER.ENABLE_CHIRP has no effect"),

@@ -25,6 +25,7 @@ from ..step import ScheddStep
 from ..storage.user_log import UserLogs
 from .outcomes import Outcomes
 from .runs import Runs
+from .url_statistics import add_statistics
 
 RunReport = (
     claim_messages.RunStarted
@@ -203,6 +204,8 @@ class RunReports:
             if earlier.run == run.id:
                 self.on_report(run.node, earlier)
         report.at = _plausible(report.at, self._step.now)
+        for urls in report.urls:
+            add_statistics(run.job.ad, urls, self._step.now)
         self._runs.note_end(run, report)
         self._on_update(run, report.usage)
         if report.outputs and run.claim:

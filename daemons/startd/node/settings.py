@@ -57,6 +57,7 @@ class NodeSettings:
         self.specs = slot_specs(config, self.resources)
         self.shared = _identity(config)
         self.shared.update(facts.hardware)
+        self.shared.update(facts.url_attributes)
         self.shared.update(facts.confinement)
         self.shared.update(_totals(self.resources, facts))
         self.shared.update({name: expr for name, row in POLICY.items() if (expr := config[row]) is not None})
@@ -103,7 +104,6 @@ def _identity(config: Config) -> ClassAd:
             **dict.fromkeys(("MyAddress", "StartdIpAddr"), contact(config[pool.FULL_HOSTNAME])),
             "UidDomain": config[pool.UID_DOMAIN],
             "FileSystemDomain": config[pool.FILESYSTEM_DOMAIN],
-            "HasFileTransferPluginMethods": "file,http,https",
             "CondorScratchDir": SCRATCH_PLACEHOLDER,
             "CondorVersion": VERSION_STRING,
             "CondorPlatform": config.expand("$CondorPlatform: $(ARCH)-$(OPSYSNAME)_$(OPSYSMAJORVER) $"),

@@ -24,8 +24,6 @@ from roost.transfer.unpacking import Catalog, was_rewritten
 MAX_QUICK_FILES = 32
 STDERR_TAIL_BYTES = 2048
 MAX_LEFT_BEHIND = 20
-MAX_FAILED_UPLOADS = 5
-"""Past this, a server that is down is not tried again for each file of a large folder."""
 MAX_READ_BYTES = 1 << 20
 TRIMMED_END_BYTES = 1 << 20
 
@@ -75,6 +73,8 @@ class PackedOutputs(WireRecord):
     problem: Problem | None
     left_behind: list[str]
     disk_kib: int
+    uploads: list[tuple[bytes, bytes]] = []
+    """The name and the path of each file that is to go to a URL."""
 
 
 class _SandboxScan(NamedTuple):
@@ -84,13 +84,13 @@ class _SandboxScan(NamedTuple):
 
 
 class _OutputBundleBuilder(BundleBuilder):
-    """Uploads the outputs that have a URL, and packs the rest. It goes on past a file that fails."""
+    """Lists the outputs that have a URL, and packs the rest. It goes on past a file that fails."""
 
     def __init__(self, folder: str, plan: Outputs, blob_access: BlobAccess | None) -> None:
         super().__init__(folder, plan.limit_bytes, blob_access)
         self.problem: Problem | None = None
+        self.uploads: list[tuple[bytes, bytes]] = []
         self._plan = plan
-        self._failed_uploads = 0
 
     def on_problem(self, error: FileProblem) -> None:
         self.problem = self.problem or error.problem
@@ -106,22 +106,13 @@ class _OutputBundleBuilder(BundleBuilder):
         if not self._plan.url_for(name):
             super().add_folder(name, mode)
 
-    def add_file(self, source: int, name: str, mode: int, size: int) -> None:
-        if url := self._plan.url_for(name):
-            needed(self._blob_access)
-            self._upload(source, url)
+    def add_file(self, path: str, source: int, name: str, mode: int, size: int) -> None:
+        if name in self._plan.credentials:
+            return
+        if self._plan.url_for(name):
+            self.uploads.append((os.fsencode(name), os.fsencode(path)))
         else:
-            super().add_file(source, name, mode, size)
-
-    def _upload(self, source: int, url: str) -> None:
-        from roost.transfer.urls import upload
-
-        if self._failed_uploads < MAX_FAILED_UPLOADS:
-            try:
-                upload(source, url)
-            except FileProblem:
-                self._failed_uploads += 1
-                raise
+            super().add_file(path, source, name, mode, size)
 
 
 def pack_outputs(
@@ -131,7 +122,7 @@ def pack_outputs(
     with suppress(OSError):
         os.chmod(staged.folder, 0o700)  # The job may have locked it.
     scan = _scan(blob_access, staged)
-    bundles, first_problem = [], None
+    packed = PackedOutputs([], None, [], scan.disk_kib)
     sent: set[str] = set()
     for plan, streams, files in requests:
         sources = list(plan.streams if streams else ())
@@ -141,13 +132,12 @@ def pack_outputs(
             )
         if any("/" in source.path for source in sources):
             needed(blob_access)  # It may lead out of the sandbox, to a mount that hangs.
-        bundle, problem = _gather(blob_access, staged.folder, plan, sources)
-        bundles.append(bundle)
-        first_problem = first_problem or problem
-        sent.update(os.path.normpath(source.path) for source in sources)
+        _gather(blob_access, staged.folder, plan, sources, packed)
+        sent.update(plan.credentials, (os.path.normpath(source.path) for source in sources))
     left = (name for name, mode in scan.changed.items() if not stat.S_ISDIR(mode) and "." not in sent)
     left_behind = sorted(islice((name for name in left if sent.isdisjoint(ancestry(name))), MAX_LEFT_BEHIND))
-    return PackedOutputs(bundles, first_problem, list(map(printable, left_behind)), scan.disk_kib)
+    packed.left_behind = list(map(printable, left_behind))
+    return packed
 
 
 def measure(blob_access: BlobAccess | None, staged: StagedSandbox) -> int:
@@ -182,15 +172,23 @@ def trim_streams(_: BlobAccess | None, folder: str) -> None:
 
 
 def _gather(
-    blob_access: BlobAccess | None, folder: str, plan: Outputs, sources: list[TransferSource]
-) -> tuple[Bundle, Problem | None]:
+    blob_access: BlobAccess | None,
+    folder: str,
+    plan: Outputs,
+    sources: list[TransferSource],
+    packed: PackedOutputs,
+) -> None:
+    """Add one bundle to `packed`."""
     builder = _OutputBundleBuilder(folder, plan, blob_access)
     for source in sources:
         builder.add(source)
     try:
-        return builder.finish(), builder.problem
+        bundle, problem = builder.finish(), builder.problem
     except FileProblem as error:
-        return Bundle(), error.problem
+        bundle, problem = Bundle(), error.problem
+    packed.bundles.append(bundle)
+    packed.uploads += builder.uploads
+    packed.problem = packed.problem or problem
 
 
 def _detect_outputs(

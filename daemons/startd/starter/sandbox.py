@@ -11,10 +11,11 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Concatenate, NamedTuple
+from typing import TYPE_CHECKING, Concatenate, NamedTuple
 
 from roost.classads import ClassAd
 from roost.jobs import file_transfer
+from roost.jobs.credentials import S3_KEY_NAMES
 from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT
 from roost.jobs.status import HoldCode
 from roost.protocol.addresses import Address, Role, name_of
@@ -33,16 +34,22 @@ from roost.transfer.errors import (
 )
 from roost.transfer.pack_format import BlobAccess, is_small, write_all
 from roost.transfer.unpacking import Catalog, create, unpack
+from roost.transfer.urls.schemes import UrlSchemes
 from roost.transfer.user_process import Credentials
 from roost.transfer.workers import Arguments, Result, WorkerPool
 
 from ...execution.isolation.leases import AccountLeases
 from ...execution.isolation.runs import RunIsolation
 from ...execution.isolation.uid_registry import UidRegistry
+from ...execution.limits.interface import Limits
+from ...execution.process_trees import ProcessTree, ProcessTrees
 from ...execution.spawning import Launch
 from . import output_files
 from .execute_dir import ExecuteDir
 from .output_files import BundleRequest, CollectedOutputs, Outcome, PackedOutputs, StagedSandbox
+
+if TYPE_CHECKING:
+    from .url_transfers import UrlTransfers
 
 # The most workers of each kind for one account.
 MAX_TRANSFERS = 8
@@ -53,7 +60,12 @@ CHECKPOINTS_KEPT = 2
 SCHEDD_TIMEOUT_S = 60
 """A run gives its slot back if the schedd sends nothing of its inputs for this long."""
 
-_WORK_MODULES = (output_files.__name__, "roost.transfer.urls", "encodings.idna")
+_WORK_MODULES = (
+    output_files.__name__,
+    "roost.transfer.urls.copying",
+    "roost.transfer.urls.plugins",
+    "encodings.idna",
+)
 
 
 class SandboxWorkers(NamedTuple):
@@ -78,9 +90,11 @@ class BlobOffer(NamedTuple):
 class Sandboxes:
     """Creates the node's sandboxes, and owns the workers and the blob exchange that they share."""
 
-    def __init__(self, host: ExchangeHost, folder: str) -> None:
+    def __init__(self, host: ExchangeHost, folder: str, trees: ProcessTrees) -> None:
         """Whatever is in `folder` is removed, so end the jobs of an earlier process first."""
         self.host = host
+        self.trees = trees
+        self.url_schemes = UrlSchemes()
         self.exchange = BlobExchange(host, Role.SCHEDD, SCHEDD_TIMEOUT_S)
         self.execute_dir = ExecuteDir(host, folder)
         self.leases = AccountLeases(UidRegistry(host.config), folder)
@@ -94,8 +108,9 @@ class Sandboxes:
         now: float,
         inputs: Bundle | None,
         isolation: RunIsolation | None = None,
+        limits: Limits | None = None,
     ) -> "Sandbox":
-        return Sandbox(self, self.execute_dir.new_path(run), schedd, job, now, inputs, isolation)
+        return Sandbox(self, self.execute_dir.new_path(run), schedd, job, now, inputs, isolation, limits)
 
     def offer_again(self, schedd: Address, bundles: Iterable[Bundle]) -> BlobOffer:
         """Serve what an earlier process collected, as far as the store still has it."""
@@ -138,18 +153,22 @@ class Sandbox:
         now: float,
         inputs: Bundle | None,
         isolation: RunIsolation | None,
+        limits: Limits | None,
     ) -> None:
         self.path = path
         layout = file_transfer.layout_of(job, now, None if inputs is None else path)
         self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
         self.appends = file_transfer.keeps_streams(job, now)
         """Whether stdout and stderr go on from what an earlier run left."""
+        self.urls: UrlTransfers | None = None
+        """Set by `stage`, if the job has URLs."""
         self._sandboxes = sandboxes
         self._schedd = schedd
         self._job = job
         self._now = now
         self._inputs = inputs
         self._isolation = isolation
+        self._limits = limits
         self._credentials: Credentials | None = None
         self._catalog: Catalog = {}
         self._input_mtime = 0
@@ -163,7 +182,6 @@ class Sandbox:
         Raises TransferError for the folder and the inputs, OSError for the pool's files, and
         OSError or LookupError for the account.
         """
-        await self._check_uploads()
         try:
             with FileOperation("making the sandbox", self.path):
                 os.mkdir(self.path, 0o700)
@@ -172,7 +190,6 @@ class Sandbox:
             self._input_mtime = int(time.time()) - 1
             if self._inputs is not None:
                 await self._unpack(self._inputs)
-                await self._download()
         except FileProblem as error:
             raise self._error(RECEIVE_INPUTS, error.problem) from None
         self._internal_files.update(internal_files)
@@ -183,6 +200,8 @@ class Sandbox:
                 os.fchmod(target, 0o644)
             finally:
                 os.close(target)
+        if self._inputs is not None:
+            await self._begin_url_transfers(self._inputs)
 
     def confine(self, launch: Launch) -> None:
         """Give the job's process the account and namespaces that go with this sandbox."""
@@ -196,6 +215,9 @@ class Sandbox:
         except FileProblem as error:
             packed = PackedOutputs([], error.problem, [], 0)
         uses_tmp = self._isolation and self._isolation.may_use_disk()
+        if self.urls and packed.uploads:
+            problem = await self._upload(self.urls, packed.uploads)
+            packed.problem = packed.problem or problem
         outputs, state, *_ = *packed.bundles, None, None
         return CollectedOutputs(
             outputs,
@@ -299,28 +321,46 @@ class Sandbox:
         return await asyncio.to_thread(self._isolation.disk_kib) if self._isolation else 0
 
     async def _unpack(self, inputs: Bundle) -> None:
+        for_job = {name: data for name, data in inputs.credentials.items() if name not in S3_KEY_NAMES}
+        inputs = Bundle(inputs.pack, inputs.blobs, inputs.size, for_job)
         async with self._sandboxes.exchange.fetched(inputs.blobs, self._schedd) as blobs:
             worker_pool, quick = self._worker_pools.transfers, is_small(inputs)
             self._catalog = await self._run_inline_or_in_worker(
                 worker_pool, quick, unpack, blobs, inputs, self.path, self._input_mtime
             )
 
-    async def _check_uploads(self) -> None:
-        if self._inputs is not None and (urls := file_transfer.output_urls(self._job, self._now)):
-            from roost.transfer.urls import check_uploads
+    async def _begin_url_transfers(self, inputs: Bundle) -> None:
+        """Check the schemes of the outputs, and download the inputs."""
+        job, now = self._job, self._now
+        if not (file_transfer.input_urls(job, now) or file_transfer.output_urls(job, now)):
+            return
+        from .url_transfers import UrlSandbox, UrlTransfers
 
-            try:
-                check_uploads(urls)
-            except FileProblem as error:
-                raise self._error(SEND_OUTPUTS, error.problem) from None
+        place = UrlSandbox(self.path, self._worker_pools.downloads, self._start, bool(self._credentials))
+        self.urls = UrlTransfers(self._sandboxes.url_schemes, job, now, place, inputs.credentials)
+        side = SEND_OUTPUTS
+        try:
+            self.urls.check_uploads()
+            side = RECEIVE_INPUTS
+            self._catalog |= await self.urls.download(
+                file_transfer.inputs_of(job, now).urls, self._input_mtime
+            )
+        except FileProblem as error:
+            raise self._error(side, error.problem) from None
 
-    async def _download(self) -> None:
-        if urls := file_transfer.inputs_of(self._job, self._now).urls:
-            from roost.transfer.urls import download
+    async def _upload(self, urls: "UrlTransfers", files: list[tuple[bytes, bytes]]) -> Problem | None:
+        plan = file_transfer.outputs_of(self._job, self._now)
+        try:
+            await urls.upload([(plan.url_for(os.fsdecode(name)), os.fsdecode(path)) for name, path in files])
+        except FileProblem as error:
+            return error.problem
+        return None
 
-            # A server may take a minute to answer, and a run that is stopped does not wait for it.
-            work = self._worker_pools.downloads.call(download, None, urls, self.path, self._input_mtime)
-            self._catalog |= await asyncio.shield(work)
+    def _start(self, plugin: Launch) -> ProcessTree:
+        """A job's own plug-in has the job's limits, or it would be a way around them."""
+        self.confine(plugin)
+        is_own = os.path.dirname(plugin.argv[0]) == self.path
+        return self._sandboxes.trees.start(plugin, limits=self._limits if is_own else None)
 
     def _bundle_requests(self, outcome: Outcome) -> list[BundleRequest]:
         if self._inputs is None:
@@ -328,6 +368,11 @@ class Sandbox:
         plan = file_transfer.outputs_of(self._job, self._now)
         when = file_transfer.when_to_transfer(self._job, self._now)
         files_are_due = outcome is Outcome.SUCCESS or (outcome is Outcome.FAILURE and when != "ON_SUCCESS")
+        if outcome is Outcome.FAILURE and not files_are_due:
+            plan, files_are_due = (
+                plan._replace(listed=file_transfer.failure_files(self._job, self._now)),
+                True,
+            )
         requests = [BundleRequest(plan, streams=True, files=files_are_due)]
         if outcome is Outcome.EVICTED and when == "ON_EXIT_OR_EVICT":
             requests.append(BundleRequest(plan._replace(uploads={}), self.appends, files=True))

@@ -93,6 +93,8 @@ class Starter:
     def stop(self, action: Stop) -> None:
         tree = self._tree
         if tree and tree.exit and not self._is_checkpoint(tree.exit):
+            if action.signal is None or not action.keep_state:
+                self._interrupt_uploads()
             return
         self._stop = action
         if self._staging:
@@ -149,6 +151,10 @@ class Starter:
                 await self._tree.ended()
             result = RunEnded(run, Ending.FAILED, self._now(), error.failure.reason, failure=error.failure)
         self._ended = True
+        if self.sandbox and (urls := self.sandbox.urls):
+            result.urls = urls.reports
+            if urls.was_interrupted:  # The outputs are not whole, so the job has not completed.
+                result.ending, result.failure = Ending.EVICTED, None
         self._report(result)
         if self.sandbox:
             self._disk_overruns.slot_kib.pop(self.sandbox, None)
@@ -161,7 +167,9 @@ class Starter:
             return None
         try:
             isolation = slot_environment.isolation(job, now)
-            sandbox = self.sandbox = sandboxes.new(*self.key, job, now, action.inputs, isolation)
+            sandbox = self.sandbox = sandboxes.new(
+                *self.key, job, now, action.inputs, isolation, self._limits
+            )
             self._staging = True
             await sandbox.stage(slot_environment.ad_files(job))
         except asyncio.CancelledError:
@@ -274,6 +282,10 @@ class Starter:
         except TransferError as error:
             return error.failure
         return None
+
+    def _interrupt_uploads(self) -> None:
+        if self.sandbox and self.sandbox.urls:
+            self.sandbox.urls.interrupt()
 
     def _start_streaming(self) -> None:
         if self._transfers and (streams := _streams(self._job)):

@@ -9,7 +9,7 @@ from functools import partial
 from ..commands import COMMANDS, find_command
 from ..draft import Draft
 from ..job_template import Rule
-from . import attributes, containers, files, policy, program, requirements, resources
+from . import attributes, containers, credentials, files, policy, program, requirements, resources
 
 _SPELLINGS = {command.attribute.lower(): command.attribute for command in COMMANDS}
 
@@ -47,7 +47,11 @@ _AFTER_TABLE: tuple[Rule, ...] = (
     *files.STREAMS,
     files.sizes,
     files.remaps,
+    files.plugins,
     files.plugin_methods,
+    credentials.proxy,
+    credentials.token,
+    credentials.s3_keys,
     program.environment,
     program.arguments,
     attributes.forced_by_configuration,

@@ -1,5 +1,6 @@
 """Submit rules for a job's files: the standard streams, file transfer, and disk usage."""
 
+from collections.abc import Container
 from functools import partial
 
 from roost.config.settings import pool
@@ -154,12 +155,28 @@ def _spooled_streams(job: Draft) -> list[str]:
     return [f"{name}={path.translate(escapes)}" for path, name in names.items()]
 
 
-def plugin_methods(job: Draft) -> None:
-    """Record the schemes of the job's URLs, which the execute node must support."""
-    paths = [*split_paths(job.string("TransferInput")), job.string("OutputDestination")]
-    if text := job.string("TransferOutputRemaps"):
-        from ...file_transfer import parse_remaps
+def plugins(job: Draft) -> None:
+    command = "transfer_plugins"
+    if text := unquoted(job.text(command)):
+        from ...file_transfer import parse_plugins
 
-        paths += parse_remaps(text).values()
-    if schemes := {scheme for path in paths if (scheme := url_scheme(path))}:
+        if not all(parse_plugins(entry) for entry in text.split(";") if entry.strip()):
+            expected = "scheme = program; scheme, scheme = program"
+            raise job.error_at(command, f"'{text}' is not valid for {command}.", expected=expected)
+        for path in parse_plugins(text).values():
+            file_checks.readable(job, command, path)
+        job["TransferPlugins"] = text
+
+
+def plugin_methods(job: Draft) -> None:
+    """Record the schemes that the execute node must support: those for which the job has no plug-in."""
+    paths = [*split_paths(job.string("TransferInput")), job.string("OutputDestination")]
+    remapped, own = job.string("TransferOutputRemaps"), job.string("TransferPlugins")
+    brought: Container[str] = ()
+    if remapped or own:
+        from ...file_transfer import parse_plugins, parse_remaps
+
+        paths += parse_remaps(remapped).values()
+        brought = parse_plugins(own)
+    if schemes := {scheme for path in paths if (scheme := url_scheme(path)) and scheme not in brought}:
         job["WantTransferPluginMethods"] = ",".join(sorted(schemes))

@@ -110,7 +110,7 @@ def _transfer(job: Draft, mentioned: set[str]) -> Iterator[str]:
         return
     if "hasfiletransfer" in mentioned:
         return
-    needs = ["TARGET.HasFileTransfer"]
+    needs = ["TARGET.HasJobTransferPlugins" if job.string("TransferPlugins") else "TARGET.HasFileTransfer"]
     if (
         job.has("TransferCheckpoint")
         or job.get("PreserveRelativePaths") is True

@@ -19,7 +19,12 @@ POOL = Origin(
 )
 _QUEUE = Origin("its queue's rule", "Use another queue: `roost queues` lists them.")
 _FIXES = {
-    "hasfiletransferpluginmethods": "No machine can transfer one of its URLs. Have the job's script do that.",
+    "hasfiletransferpluginmethods": (
+        "No machine can transfer one of its URLs. To rehearse the job, map the URL to a folder in the pool's "
+        "settings, as in FILETRANSFER_URL_MAP = osdf:///ospool = /data/ospool. To transfer it, add a plug-in "
+        "to FILETRANSFER_PLUGINS or to the job's transfer_plugins. For s3:// and gs://, pip install obstore."
+    ),
+    "hasjobtransferplugins": "No machine runs a job's own plug-ins. Set ENABLE_URL_TRANSFERS = true on one.",
     "hasfiletransfer": "No machine can be sent its files. Submit from one that shares their file system.",
     "hasselfcheckpointtransfers": "No machine can save its checkpoints. Leave out checkpoint_exit_code.",
     "cudamaxsupportedversion": "No machine supports that CUDA version. Lower cuda_version, or leave it out.",

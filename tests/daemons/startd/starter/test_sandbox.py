@@ -23,6 +23,7 @@ from roost.protocol.messages.common import RunId
 from roost.transfer import TransferError
 from roost.transfer.pack_format import entries, with_state
 from roost.transfer.packing import gather_inputs
+from roost.transfer.urls.schemes import BUILT_IN, UrlSchemes
 
 INPUTS = {"same": "1", "edited": "1", "moved": "1", "data/old": "1", "run.sh": "1"}
 
@@ -36,7 +37,8 @@ class Node:
         host = SimpleNamespace(config=config, address="node.n/main", spawn=asyncio.create_task)
         self.folder = folder
         self.home = plant(folder / "home", INPUTS)
-        self.sandboxes = Sandboxes(host, str(folder / "execute"))
+        self.sandboxes = Sandboxes(host, str(folder / "execute"), trees=None)
+        self.sandboxes.url_schemes = UrlSchemes(BUILT_IN)
 
     async def run(self, script, account=None, state=None, **attributes):
         usual = {"Cmd": "run.sh", "TransferInput": "same,edited,moved,data/old", "Out": "o", "Err": "e"}

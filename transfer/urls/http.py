@@ -19,8 +19,8 @@ from urllib.request import getproxies, proxy_bypass
 
 from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager, exceptions
 
-from .blob_store import COPY_BYTES, chunks_of
-from .errors import refusal
+from ..blob_store import COPY_BYTES, chunks_of
+from ..errors import refusal
 
 READ_TIMEOUT_S = 60
 RETRY_DELAYS_S = (0.2, 1.0)

@@ -11,9 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from roost.jobs.file_transfer import TransferSource
-from roost.transfer import http, urls
 from roost.transfer.errors import FileProblem
+from roost.transfer.urls import copying, http
 
 BODY = gzip.compress(bytes(range(256)) * 400, compresslevel=0)
 LOGIN = "Basic " + b64encode("me:s3cret/é".encode()).decode()
@@ -68,13 +67,12 @@ def move(request, tmp_path):
     """Moves BODY to or from a URL, and gives what arrived."""
 
     def get(url, _):
-        urls.download(None, (TransferSource(url, "file"),), str(tmp_path), 1)
+        copying.download(None, copying.Remote(url), str(tmp_path), "file")
         return (tmp_path / "file").read_bytes()
 
     def put(url, server):
         (tmp_path / "file").write_bytes(BODY)
-        with open(tmp_path / "file", "rb") as file:
-            urls.upload(file.fileno(), url)
+        copying.upload(None, copying.Remote(url), str(tmp_path / "file"))
         return server.body
 
     return get if request.param == "GET" else put

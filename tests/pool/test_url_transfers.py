@@ -1,0 +1,184 @@
+"""Transfer plug-ins and mapped folders, through the commands."""
+
+import errno
+import signal
+
+import pytest
+from pools import is_alive
+from trees import plant, tree
+
+JOB = """
+    executable = /bin/sh
+    transfer_executable = false
+    should_transfer_files = YES
+    output = job.out
+"""
+SHELF = r"""
+    #!/bin/sh
+    if [ "$1" = -classad ]; then
+        printf '%s\n' 'MultipleFileSupport = true' 'SupportedMethods = "shelf"'
+        printf '%s\n' 'StartdAttrs = "Shelves"' 'Shelves = 3'
+        exit
+    fi
+    test -r "$_CONDOR_JOB_AD" || exit 9
+    sed -E 's/.*LocalFileName = "([^"]*)".*Url = "shelf:..([^"]*)".*/\1 \2/' "$2" |
+    while read -r file remote; do
+        if [ "$5" = -upload ]; then cp "$file" "$remote"; else cp "$remote" "$file"; fi
+        size=$(wc -c <"$file")
+        echo "[ TransferSuccess = true; TransferProtocol = \"shelf\"; TransferTotalBytes = $size ]"
+    done >"$4"
+"""
+SINGLE = """
+    #!/bin/sh
+    if [ "$1" = -classad ]; then echo 'SupportedMethods = "single"'; exit; fi
+    cp "${1#single://}" "${2#single://}"
+"""
+
+
+def submit(pool, script, *lines, options=()):
+    return pool.submit("\n".join([JOB, f"arguments = \"-c '{script}'\"", *lines, "queue"]), *options)
+
+
+def hold_of(pool, job):
+    pool.wait_for_status(job, 5)
+    code, subcode, reason = pool.query(job, "HoldReasonCode", "HoldReasonSubCode", "HoldReason").split(" ", 2)
+    return int(code), int(subcode), reason
+
+
+@pytest.fixture(scope="module")
+def shared(start_module_pool, tmp_path_factory):
+    folder = plant(tmp_path_factory.mktemp("origin"), {"in/a": "1", "in/d/b": "2", "in/d/e/c": "3", "x": "4"})
+    (folder / "in/out").symlink_to(folder / "x")
+    pool = start_module_pool(
+        f"FILETRANSFER_PLUGINS =\nMAX_FILE_TRANSFER_PLUGIN_LIFETIME = 3\n"
+        f"FILETRANSFER_URL_MAP = osdf:///ospool/ = {folder}/in"
+    )
+    pool.origin = folder / "in"
+    return pool
+
+
+def test_a_pools_plugins_are_advertised_after_a_reconfig_and_move_files_both_ways(start_pool):
+    pool = start_pool("FILETRANSFER_PLUGINS =")
+    shelf = plant(pool.work / "shelf", {"a": "1", "b": "22", "c": "3"})
+    job = submit(
+        pool,
+        "cat a b c > all; cp c one; echo done",
+        f"transfer_input_files = shelf://{shelf}/a, shelf://{shelf}/b, single://{shelf}/c",
+        f'transfer_output_remaps = "all = shelf://{shelf}/all; one = single://{shelf}/one"',
+    )
+    pool.wait_for(lambda: "FILETRANSFER_URL_MAP" in pool.out("roost", "why", job, check=False), "advice")
+    plugins = [pool.write("shelf.sh", SHELF), pool.write("single.sh", SINGLE), "/bin/false", "/missing"]
+    pool.configure(f"FILETRANSFER_PLUGINS = {', '.join(map(str, plugins))}")
+    pool.run("condor_reconfig")
+    pool.wait_until_empty()
+    assert tree(shelf) == {"a": "1", "b": "22", "c": "3", "all": "1223", "one": "3"}
+    assert {path.name for path in pool.work.iterdir()} == {
+        "job.sub",
+        "job.out",
+        "shelf",
+        "shelf.sh",
+        "single.sh",
+    }
+    counters = "TransferInputStats.SHELFFilesCountLastRun", "TransferOutputStats.SHELFSizeBytesTotal"
+    assert pool.query(job, *counters, tool="condor_history") == "2 4"
+    assert set(pool.out("condor_status", "-af", "Shelves").split()) == {"3"}
+
+
+def test_a_jobs_own_plugin_is_spooled_with_it(shared):
+    plugin = shared.write("tools/shelf.sh", SHELF)
+    lines = "transfer_plugins = shelf = tools/shelf.sh", f"transfer_input_files = shelf://{shared.origin}/a"
+    job = submit(shared, "cat a", *lines, "requirements = MY.Ready", options=["-spool"])
+    plugin.unlink()
+    shared.run("condor_qedit", job, "Ready", "true")
+    shared.wait_for_status(job, 4)
+    shared.run("condor_transfer_data", job)
+    assert shared.read("job.out") == "1"
+
+
+FAILED = """echo '[ TransferSuccess = false; TransferError = "no bad://h/f?s3cret here" ]' >$4"""
+FAULTS = {
+    "says why": (f"#!/bin/sh\n{FAILED}; exit 3", 3 << 8, "no bad://h/f here"),
+    "fails but exits with 0": (f"#!/bin/sh\n{FAILED}", 0, "no bad://h/f here"),
+    "crashes": ("#!/bin/sh\necho oops >&2; kill -9 $$", signal.SIGKILL, "printed: oops"),
+    "writes nonsense": ("#!/bin/sh\necho '[[' >$4", -1004, "0 of 1 files"),
+    "leaves a FIFO": ("#!/bin/sh\nrm $4; mkfifo $4", -1004, "0 of 1 files"),
+    "cannot start": ("#!/missing\n", -1003, "invalid interpreter"),
+}
+
+
+@pytest.mark.parametrize(("script", "subcode", "cause"), FAULTS.values(), ids=FAULTS)
+def test_a_plugin_that_fails_holds_its_job_with_the_cause(shared, script, subcode, cause):
+    shared.write("bad.sh", script)
+    job = submit(shared, "true", "transfer_plugins = bad=bad.sh", "transfer_input_files = bad://h/f?s3cret")
+    *codes, reason = hold_of(shared, job)
+    assert codes == [13, subcode]
+    assert cause in reason
+    assert "s3cret" not in reason
+
+
+def hanging(pool, name, line):
+    """Submit a job whose plug-in hangs, and give its id and the pid of a process that it detached."""
+    pool.write(name, f"#!/bin/sh\nsetsid sleep 600 & echo $! >{pool.work}/{name}.pid; wait")
+    job = submit(pool, "touch made", f"transfer_plugins = slow={name}", line)
+    return job, int(pool.wait_for(lambda: pool.read(f"{name}.pid")))
+
+
+def test_a_plugin_that_hangs_is_killed_whole_at_its_time_limit(shared):
+    job, pid = hanging(shared, "slow.sh", "output_destination = slow://h/d")
+    assert hold_of(shared, job)[:2] == (12, errno.ETIME)
+    assert not is_alive(pid)
+
+
+def test_removing_a_job_ends_its_plugin(pool):
+    for name, line in (
+        ("in", "transfer_input_files = slow://h/f"),
+        ("out", "output_destination = slow://h/d"),
+    ):
+        job, pid = hanging(pool, name, line)
+        pool.run("condor_rm", job)
+        pool.wait_until_empty()
+        pool.wait_for(lambda pid=pid: not is_alive(pid), "the plug-in's end")
+
+
+def test_a_mapped_folder_stands_in_for_its_urls(shared):
+    job = submit(
+        shared,
+        "cat a d/b d/e/c > all",
+        "transfer_input_files = osdf:///ospool/a, osdf:///ospool/d?recursive",
+        "output_destination = osdf:///ospool/results/",
+    )
+    shared.wait_for(lambda: shared.query(job, "ExitCode", tool="condor_history") == "0", "the job's end")
+    assert tree(shared.origin / "results") == {"all": "123"}
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "subcode"),
+    [
+        ("transfer_input_files = osdf:///ospool/../x", 13, errno.EPERM),
+        ("transfer_input_files = osdf:///ospool/out", 13, errno.EPERM),
+        ("transfer_input_files = osdf:///ospool/missing", 13, errno.ENOENT),
+        ("transfer_input_files = osdf:///ospool/d", 13, errno.EISDIR),
+        ("transfer_input_files = osdf:///ospoolx/a", 13, errno.EPROTONOSUPPORT),
+        ("output_destination = osdf:///ospool/..", 12, errno.EPERM),
+    ],
+)
+def test_a_mapped_url_reaches_only_files_in_its_folder(shared, line, code, subcode):
+    assert hold_of(shared, submit(shared, "touch made", line))[:2] == (code, subcode)
+
+
+def test_a_node_without_url_transfers_holds_a_job_that_insists(start_pool):
+    pool = start_pool("ENABLE_URL_TRANSFERS = false")
+    pool.write("shelf.sh", SHELF)
+    lines = "transfer_plugins = shelf=shelf.sh", "transfer_input_files = shelf:///a", "+Requirements = true"
+    assert hold_of(pool, submit(pool, "true", *lines))[:2] == (13, errno.EPROTONOSUPPORT)
+
+
+def test_failure_files_come_back_in_place_of_the_outputs(pool):
+    lines = (
+        "when_to_transfer_output = ON_SUCCESS",
+        "transfer_output_files = result",
+        '+FailureFiles = "core, no"',
+    )
+    submit(pool, "touch result core; exit 1", *lines)
+    pool.wait_until_empty()
+    assert set(tree(pool.work)) == {"job.sub", "job.out", "core"}

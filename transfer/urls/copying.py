@@ -1,0 +1,146 @@
+"""The URLs that need no plug-in: files, mapped folders and web servers. This runs with the job's rights."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import parse_qs, unquote
+
+from roost.jobs.file_transfer import is_name, is_percent_encoded, scheme_of, without_secrets
+
+from ..blob_store import COPY_BYTES, blob_of, chunks_of
+from ..errors import FileOperation, refusal
+from ..folders import walk
+from ..links import is_within
+from ..pack_format import BlobAccess, write_all
+from ..packing import READING, regular_file
+from ..unpacking import Catalog, create, make_folders
+from . import http
+from .schemes import MappedFolder
+
+DOWNLOADING, UPLOADING = "downloading", "uploading to"
+
+
+class Remote(NamedTuple):
+    """A job's URL, and what stands in for it, if anything does."""
+
+    url: str
+    mapped: MappedFolder | None = None
+    signed_url: str = ""
+
+
+def download(_: BlobAccess | None, remote: Remote, folder: str, name: str) -> int:
+    """Fetch a URL as `name` within `folder`, and return the number of bytes. Raises FileProblem."""
+    with FileOperation(DOWNLOADING, without_secrets(remote.url)):
+        path = _local_path(remote)
+        if remote.mapped and "recursive" in _options(remote.url) and os.path.isdir(path):
+            return _copy_tree(remote.mapped, path, folder, name or os.path.basename(path))
+        if not is_name(name):
+            raise refusal(errno.EISDIR, "a URL must name a file")
+        return _fetch(path, remote.signed_url or remote.url, folder, name)
+
+
+def upload(_: BlobAccess | None, remote: Remote, source_path: str) -> int:
+    """Send a file to a URL, and return the number of bytes. Raises FileProblem."""
+    with (
+        FileOperation(READING, source_path),
+        regular_file(source_path) as source,
+        FileOperation(UPLOADING, without_secrets(remote.url)),
+    ):
+        if path := _local_path(remote):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with regular_file(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK) as target:
+                _save(target, chunks_of(source, COPY_BYTES))
+                os.fsync(target)
+        else:
+            http.put(remote.signed_url or remote.url, source)
+        return os.fstat(source).st_size
+
+
+def changed_times(_: BlobAccess | None, folder: str) -> dict[bytes, int]:
+    """When each entry at the top of a folder was last changed. Raises FileProblem."""
+    with FileOperation("reading from folder", folder), os.scandir(os.fsencode(folder)) as entries:
+        return {entry.name: entry.stat(follow_symlinks=False).st_ctime_ns for entry in entries}
+
+
+def mark_as_inputs(
+    _: BlobAccess | None, folder: str, before: dict[bytes, int], runnable: frozenset[str], mtime: int
+) -> Catalog:
+    """Give `mtime` to all that downloads have made since `changed_times`, and return its catalog.
+
+    A plug-in may make other files than it was asked for, as when it unpacks an archive.
+    """
+    catalog: Catalog = {}
+    for key, changed_ns in changed_times(None, folder).items():
+        path = f"{folder}/{os.fsdecode(key)}"
+        if before.get(key) == changed_ns:
+            continue
+        with FileOperation(READING, path):
+            mode = os.lstat(path).st_mode
+            below = [f"{path}/{name}" for name, _status in walk(path)] if stat.S_ISDIR(mode) else []
+            for each in (path, *below):
+                os.utime(each, (mtime, mtime), follow_symlinks=False)
+            if stat.S_ISREG(mode):
+                with regular_file(path) as file:
+                    catalog[key] = blob_of(chunks_of(file, COPY_BYTES))
+                    if os.fsdecode(key) in runnable:
+                        os.fchmod(file, 0o755)
+    return catalog
+
+
+def _fetch(path: str, url: str, folder: str, name: str) -> int:
+    target = create(folder, name)
+    try:
+        if path:
+            with regular_file(path) as file:
+                _save(target, chunks_of(file, COPY_BYTES))
+        else:
+            http.get(url, partial(_save, target))
+        os.fchmod(target, 0o644)
+        return os.fstat(target).st_size
+    finally:
+        os.close(target)
+
+
+def _copy_tree(mapped: MappedFolder, path: str, folder: str, name: str) -> int:
+    make_folders(folder, name)
+    files = (below for below, status in walk(path) if not stat.S_ISDIR(status.st_mode))
+    return sum(_fetch(_within(mapped, f"{path}/{below}"), "", folder, f"{name}/{below}") for below in files)
+
+
+def _save(target: int, content: Iterable[bytes]) -> None:
+    """Replace what an open file holds."""
+    os.ftruncate(target, 0)
+    os.lseek(target, 0, os.SEEK_SET)
+    for chunk in content:
+        if not os.fstat(target).st_nlink:  # The sandbox was removed.
+            raise refusal(errno.ECANCELED)
+        write_all(target, chunk)
+
+
+def _local_path(remote: Remote) -> str:
+    """The path of a mapped or file:// URL, or "" for one that a server has."""
+    if remote.mapped:
+        if "pack" in _options(remote.url):
+            raise refusal(errno.ENOTSUP, "?pack needs the real plug-in, and this URL is mapped to a folder")
+        below = remote.url[len(remote.mapped.prefix.rstrip("/")) :].partition("?")[0]
+        below = unquote(below, errors="surrogateescape") if is_percent_encoded(remote.url) else below
+        return _within(remote.mapped, f"{remote.mapped.folder}/{below}")
+    if scheme_of(remote.url) != "file":
+        return ""
+    path = remote.url.partition("://")[2].removeprefix("localhost")
+    if not path.startswith("/"):
+        raise refusal(errno.EINVAL, "write file:// and then an absolute path")
+    return unquote(path, errors="surrogateescape")
+
+
+def _within(mapped: MappedFolder, path: str) -> str:
+    if not is_within(real := os.path.realpath(path), os.path.realpath(mapped.folder)):
+        raise refusal(errno.EPERM, f"it leads out of the folder to which {mapped.prefix} is mapped")
+    return real
+
+
+def _options(url: str) -> dict[str, list[str]]:
+    return parse_qs(url.partition("?")[2], keep_blank_values=True)
