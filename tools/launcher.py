@@ -17,7 +17,7 @@ _FOLDER = os.path.join(os.path.dirname(__file__), "condor")
 
 
 def __getattr__(name: str) -> Callable[[], int]:
-    if name != "roost" and not name.startswith(("condor_", "classad_")):
+    if name not in ("roost", "htcondor") and not name.startswith(("condor_", "classad_")):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return partial(_launch, name)
 

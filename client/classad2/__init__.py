@@ -1,11 +1,9 @@
 """HTCondor's `classad2` module, over `roost.classads`. Under `roost exec` it is imported by that name."""
 
-from typing import NoReturn
-
 from roost.base.version import HTCONDOR_VERSION
 
-from ..unsupported import not_provided
 from .ads import ClassAd, ClassAdException, ExprTree, Value
+from .last_error import lastError
 from .parsing import ParserType, parseAds, parseNext, parseOne, quote, unquote
 
 __all__ = [
@@ -15,6 +13,7 @@ __all__ = [
     "Parser",
     "ParserType",
     "Value",
+    "lastError",
     "parseAds",
     "parseNext",
     "parseOne",
@@ -28,7 +27,3 @@ Parser = ParserType
 
 def version() -> str:
     return ".".join(map(str, HTCONDOR_VERSION))
-
-
-def __getattr__(name: str) -> NoReturn:
-    raise not_provided(f"classad2.{name}")

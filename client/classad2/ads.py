@@ -16,7 +16,8 @@ from roost.classads.formats.native import sorted_items
 from roost.classads.references import free_references
 from roost.classads.values import from_bytes
 
-from ..unsupported import PartlySupported
+from . import last_error
+from .flattening import flattened
 
 
 class ClassAdException(Exception):
@@ -33,10 +34,11 @@ def parsing() -> Iterator[None]:
     try:
         yield
     except ParseError as error:
+        last_error.record(str(error))
         raise ClassAdException(f"Unable to parse: {error}") from None
 
 
-class ExprTree(PartlySupported):
+class ExprTree:
     """An expression in the new syntax. `expr` is Roost's own form of it."""
 
     __slots__ = ("expr",)
@@ -51,7 +53,10 @@ class ExprTree(PartlySupported):
     def simplify(self, scope: "ClassAd | None" = None, target: "ClassAd | None" = None) -> "ExprTree":
         """The value, as an expression."""
         my, other = (None if ad is None else ad.ad for ad in (scope, target))
-        return ExprTree(self.expr.simplify(my, other, time.time()))
+        value = self.expr.simplify(my, other, now := time.time())
+        if isinstance(value.node, nodes.Literal) and value.node.value is ERROR:
+            last_error.record(last_error.cause(self.expr.node, my, other, now))
+        return ExprTree(value)
 
     def eval(self, scope: "ClassAd | None" = None, target: "ClassAd | None" = None) -> Any:
         return _to_python(self.simplify(scope, target).expr.node)
@@ -69,7 +74,7 @@ class ExprTree(PartlySupported):
         return ExprTree, (self.expr,)
 
 
-class ClassAd(PartlySupported, MutableMapping[str, Any]):
+class ClassAd(MutableMapping[str, Any]):
     """The bindings' ClassAd, made from a dict or from text in the new syntax. It wraps Roost's `ad`."""
 
     __slots__ = ("ad",)
@@ -121,6 +126,12 @@ class ClassAd(PartlySupported, MutableMapping[str, Any]):
 
     def eval(self, attr: str) -> Any:
         return self.lookup(attr).eval(self)
+
+    def flatten(self, expr: ExprTree) -> Any:
+        """The expression with all that this ad decides evaluated: a value, if nothing else is left."""
+        if not isinstance(expr, ExprTree):
+            raise TypeError("expr must be an ExprTree")
+        return _to_python(flattened(expr.expr.node, self.ad, time.time()))
 
     def matches(self, ad: "ClassAd") -> bool:
         """Whether this ad meets the Requirements of `ad`."""

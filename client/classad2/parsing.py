@@ -2,6 +2,7 @@
 
 # ruff: noqa: A002  Parameters have the names that HTCondor gives them.
 
+import re
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import IO
@@ -22,12 +23,15 @@ class ParserType(IntEnum):
 
 
 _STYLES = {ParserType.Old: "long", ParserType.XML: "xml", ParserType.JSON: "json", ParserType.New: "new"}
+# The old syntax has no such comments, but HTCondor's bindings pass over one that has a line to itself.
+_COMMENT_LINE = re.compile(r"^[ \t]*/\*(?:(?!\*/).)*\*/[ \t]*$\n?", re.MULTILINE)
 _unread: WeakKeyDictionary[IO[str], Iterator[ClassAd]] = WeakKeyDictionary()
 
 
 def parseAds(input: str | IO[str], parser: ParserType = ParserType.Auto) -> Iterator[ClassAd]:
+    text = input if isinstance(input, str) else input.read()
     with parsing():
-        ads = formats.read_ads(input if isinstance(input, str) else input.read(), _STYLES.get(parser))
+        ads = formats.read_ads(_COMMENT_LINE.sub("", text), _STYLES.get(parser))
     return map(ClassAd, ads)
 
 

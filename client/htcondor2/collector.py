@@ -7,28 +7,25 @@ from roost.config.settings.pool import SCHEDD_NAME
 from ..classad2 import ClassAd, ExprTree
 from ..jobs.ids import check_is_selected, is_named
 from ..jobs.ids import constraint as wire_constraint
-from ..unsupported import PartlySupported
 from .enums import AdType, DaemonType
 from .schedd import expression_of, names_of
-from .session import HTCondorException, selected, translated
+from .security import SecurityContext, refuse_token
+from .session import selected, translated
+from .unsupported import unsupported
 
-_MY_TYPES = {
-    AdType.Any: "Any",
-    AdType.Startd: "Machine",
-    AdType.Slot: "Machine",
-    AdType.Schedd: "Scheduler",
-    AdType.Submitter: "Submitter",
-    AdType.Collector: "Collector",
-    AdType.Negotiator: "Negotiator",
-}
 _LOCATION = ("MyType", "Name", "Machine", "MyAddress", "CondorVersion", "CondorPlatform")
 
 
-class Collector(PartlySupported):
+class Collector:
     """The selected pool's collector. `pool` may only name that pool's host."""
 
     @translated()
-    def __init__(self, pool: str | Sequence[str] | None = None) -> None:
+    def __init__(
+        self, pool: str | ClassAd | Sequence[str] | None = None, security: SecurityContext | None = None
+    ) -> None:
+        refuse_token(security)
+        if isinstance(pool, ClassAd):
+            pool = pool["Machine"]
         self._client = selected()
         for host in [pool] if isinstance(pool, str) else pool or ():
             check_is_selected(self._client.config, host)
@@ -43,13 +40,11 @@ class Collector(PartlySupported):
     ) -> list[ClassAd]:
         if not isinstance(ad_type, AdType):
             raise TypeError("ad_type must be an htcondor2.AdType")
-        if ad_type not in _MY_TYPES:
-            raise HTCondorException(f"Roost's collector has no ads of AdType.{ad_type.name}.")
         with self._client.borrow() as pool:
-            ads = pool.ads(
-                _MY_TYPES[ad_type], wire_constraint(expression_of(constraint)), names_of(projection)
-            )
+            ads = pool.ads(ad_type.my_type, wire_constraint(expression_of(constraint)), names_of(projection))
         return list(map(ClassAd, ads))
+
+    advertise = unsupported("Only daemons send ads to Roost's collector.")
 
     def locateAll(self, daemon_type: DaemonType) -> list[ClassAd]:
         return self.query(AdType[daemon_type.name], projection=_LOCATION)

@@ -2,13 +2,13 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from roost import classads
-from roost.config.settings.pool import SCHEDD_NAME
+from roost.config.settings.pool import SCHEDD_NAME, UID_DOMAIN
 from roost.jobs.status import Status
 from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER
@@ -18,17 +18,19 @@ from ..api.results import select
 from ..classad2 import ClassAd, ClassAdException, ExprTree
 from ..jobs import submission
 from ..jobs.ids import NO_JOB, id_clause, job_id
+from ..jobs.ids import constraint as wire_constraint
 from ..pool import Pool
 from ..transport.identity import user_name
-from ..unsupported import PartlySupported
 from .enums import JobAction, QueryOpt, TransactionFlag
 from .session import HTCondorException, selected, translated
 from .submit import Submit, SubmitResult
+from .unsupported import NO_CREDENTIALS, NO_EXPORT, NO_OCUS, NO_RECORDS, unsupported
 
 JobSpec = list[str] | str | int | ExprTree
 """Ids such as "12" and "12.3", or a constraint."""
 
 _OWN_ITEMS: Any = object()
+_COUNTED_STATUSES = [status for status in Status if status is not Status.TRANSFERRING_OUTPUT]
 _DEFAULT_REASON = "Python-initiated action"
 _ACTIONS: dict[JobAction, requests.JobAction] = {
     JobAction.Hold: "hold",
@@ -48,7 +50,7 @@ _TOTALS: dict[requests.Obstacle, str] = {
 }
 
 
-class Schedd(PartlySupported):
+class Schedd:
     """The pool's own schedd, or the one of an ad that `Collector.locate` gave."""
 
     @translated()
@@ -57,8 +59,9 @@ class Schedd(PartlySupported):
             raise TypeError("location must be a ClassAd")
         self._client = selected()
         own_name = self._client.config[SCHEDD_NAME]
-        if location is not None and location["Name"] != own_name:
-            self._client = selected(location["Name"])
+        self._name: str = own_name if location is None else location["Name"]
+        if self._name != own_name:
+            self._client = selected(self._name)
 
     @translated()
     def submit(
@@ -80,7 +83,7 @@ class Schedd(PartlySupported):
             method, description = description.getSubmitMethod(), Submit(description, queue)
             description.setSubmitMethod(method, allow_reserved_values=True)
         if itemdata is _OWN_ITEMS:
-            itemdata = description.itemdata() if count else None
+            itemdata = description.items_for(count, None)
         else:
             count = count or 1
         make_jobs = partial(description.make_jobs, count=count, items=itemdata)
@@ -114,8 +117,8 @@ class Schedd(PartlySupported):
         opts: QueryOpt = QueryOpt.Default,
     ) -> list[Any]:
         """The ads, or those results of `callback` that are not None."""
-        if unsupported := QueryOpt(opts) & ~(QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly):
-            raise HTCondorException(f"Roost has no QueryOpt.{unsupported.name}.")
+        if missing := QueryOpt(opts) & ~(QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly):
+            raise HTCondorException(f"Roost has no QueryOpt.{missing.name}.")
         selection = select(None, expression_of(constraint))
         if opts & QueryOpt.DefaultMyJobsOnly:
             selection.owners = [user_name(self._client.config)]
@@ -128,7 +131,32 @@ class Schedd(PartlySupported):
                 )
         for ad in ads:
             ad.ad["ServerTime"] = int(pool.now)
-        return [result for result in map(callback, ads) if result is not None] if callback else ads
+        return _through(callback, ads)
+
+    @translated()
+    def queryUserAds(
+        self,
+        constraint: str | ExprTree = "",
+        projection: Sequence[str] = (),
+        callback: Callable[[ClassAd], Any] | None = None,
+        limit: int = -1,
+    ) -> list[Any]:
+        """An ad for each user who has jobs in the queue, with their counts."""
+        with self._client.borrow() as pool:
+            totals = pool.summary(requests.Selection([NO_JOB])).totals
+        domain = self._client.config[UID_DOMAIN]
+        ads = [_user_ad(owner, domain, counts) for owner, counts in sorted(totals.items())]
+        return _through(callback, _matching(ads, constraint, pool.now)[: limit if limit >= 0 else None])
+
+    @translated()
+    def get_claims(
+        self, constraint: str | ExprTree | None = None, projection: Sequence[str] = ()
+    ) -> list[ClassAd]:
+        """The ads of the slots that this schedd has claimed."""
+        ours = f"RemoteScheddName == {classads.unparse(self._name)}"
+        wanted = wire_constraint(expression_of(constraint)) or "true"
+        with self._client.borrow() as pool:
+            return list(map(ClassAd, pool.ads("Machine", f"{ours} && ({wanted})", names_of(projection))))
 
     @translated()
     def history(
@@ -164,7 +192,6 @@ class Schedd(PartlySupported):
         changed = {"TotalSuccess": len(acted.changed), "TotalChangedAds": int(bool(acted.changed))}
         return ClassAd({**totals, **changed, "TotalError": 0, "TotalJobAds": 0})
 
-    @translated()
     def edit(
         self,
         job_spec: JobSpec,
@@ -173,17 +200,46 @@ class Schedd(PartlySupported):
         flags: TransactionFlag = TransactionFlag.Default,
     ) -> int:
         """Set an attribute to an expression, and count the jobs. It is durable, whatever `flags` says."""
+        return self._edit(job_spec, {attr: value})
+
+    @translated()
+    def _edit(self, job_spec: JobSpec, values: Mapping[str, object]) -> int:
         jobs, where = _ids_or_constraint(job_spec)
-        if not (edited := self._client.edit(jobs, {attr: _parsed(value)}, where=where)):
+        expressions = {name: _parsed(value) for name, value in values.items()}
+        if not (edited := self._client.edit(jobs, expressions, where=where)):
             raise HTCondorException(f"Unable to edit jobs matching {job_spec}: there are none.")
         return len(edited)
 
     def reschedule(self) -> None:
         """Does nothing: every change already starts a negotiation cycle."""
 
+    jobEpochHistory = unsupported("Roost keeps no history of epochs. `roost why` lists a job's attempts.")
+    daemonHistory = unsupported("Roost keeps no history of its daemons' ads.")
+    refreshGSIProxy = unsupported(NO_CREDENTIALS)
+    export_jobs = import_exported_job_results = unexport_jobs = unsupported(NO_EXPORT)
+    create_ocu = query_ocu = remove_ocu = unsupported(NO_OCUS)
+    addUserRec = enableUserRec = disableUserRec = updateUserRec = removeUserRec = unsupported(NO_RECORDS)
+    addProjectRec = enableProjectRec = disableProjectRec = updateProjectRec = unsupported(NO_RECORDS)
+    removeProjectRec = queryProjectAds = unsupported(NO_RECORDS)
+
+
+def _through(callback: Callable[[ClassAd], Any] | None, ads: list[ClassAd]) -> list[Any]:
+    return [result for result in map(callback, ads) if result is not None] if callback else ads
+
+
+def _matching(ads: Iterable[classads.ClassAd], constraint: object, now: float) -> list[ClassAd]:
+    wanted = expression_of(constraint)
+    return [ClassAd(ad) for ad in ads if wanted is None or classads.is_true(wanted.evaluate(ad, None, now))]
+
+
+def _user_ad(owner: str, domain: str, counts: dict[int, int]) -> classads.ClassAd:
+    identity = {"MyType": "Owner", "Name": owner, "Owner": owner, "User": f"{owner}@{domain}"}
+    by_status = {f"Num{status.name.title()}": counts.get(status, 0) for status in _COUNTED_STATUSES}
+    return classads.ClassAd({**identity, "Enabled": True, "NumJobs": sum(counts.values()), **by_status})
+
 
 def expression_of(constraint: object) -> classads.Expr | None:
-    return None if constraint in (None, "") else _parsed(constraint)
+    return None if constraint is None or str(constraint) == "" else _parsed(constraint)
 
 
 def _parsed(value: object) -> classads.Expr:
@@ -241,6 +297,6 @@ def _summary(pool: Pool, selection: requests.Selection) -> ClassAd:
     for prefix, parts in (("", [group.counts for group in page.groups]), ("Allusers", page.totals.values())):
         counts = sum(map(Counter, parts), Counter[int]())
         ad[f"{prefix}Jobs"] = counts.total()
-        for status in set(Status) - {Status.TRANSFERRING_OUTPUT}:
+        for status in _COUNTED_STATUSES:
             ad[prefix + status.name.title()] = counts[status]
     return ad

@@ -3,6 +3,7 @@
 The selection follows CONDOR_CONFIG as that changes, so that each test of a suite can have a pool of its own.
 """
 
+import os
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -43,8 +44,10 @@ def _client(_selection: str, schedd: str | None) -> Client:
     return client
 
 
-def reload_config() -> None:
-    """Read the configuration again, forgetting what was set through `param`."""
+def reload_config(root_config_file: str | None = None) -> None:
+    """Read the configuration again, forgetting what was set through `param`. A file becomes CONDOR_CONFIG."""
+    if root_config_file is not None:
+        os.environ["CONDOR_CONFIG"] = os.path.abspath(root_config_file)
     _client.cache_clear()
 
 

@@ -18,14 +18,14 @@ from roost.jobs.submit.queue import parse_queue_statement
 
 from ..api.descriptions import Item, rows_of
 from ..classad2 import ClassAd, ExprTree
-from ..unsupported import PartlySupported
 from .enums import SubmitMethod
 from .session import selected, translated
+from .unsupported import unsupported
 
 _NAME = "<Submit>"
 
 
-class Submit(PartlySupported, MutableMapping[str, str]):
+class Submit(MutableMapping[str, str]):
     """A submit description, from a dict, keywords, or a submit file's text up to its queue statement."""
 
     def __init__(
@@ -53,6 +53,8 @@ class Submit(PartlySupported, MutableMapping[str, str]):
         from roost.jobs.dag.submit_file import prepare
 
         return Submit(prepare([os.fspath(filename)], DagOptions.of(options or {}), selected().config).text)
+
+    from_dag_options = staticmethod(unsupported("For the options of a DAG, run: condor_submit_dag -help"))
 
     def __getitem__(self, key: str) -> str:
         try:
@@ -111,21 +113,66 @@ class Submit(PartlySupported, MutableMapping[str, str]):
 
     def setSubmitMethod(self, method_value: int = -1, allow_reserved_values: bool = False) -> None:
         if 0 <= method_value < SubmitMethod.UserSet and not allow_reserved_values:
-            raise ValueError("A submit method below 100 needs allow_reserved_values=True.")
+            raise ValueError(
+                "Submit method value must be 100 or greater, or allowed_reserved_values must be True."
+            )
         self._method = method_value
 
     def issue_credentials(self) -> None:
         """Does nothing: submit commands that ask for credentials are refused on submission."""
 
+    def jobs(
+        self,
+        count: int = 0,
+        itemdata: Iterable[Item] | None = None,
+        clusterid: int = 1,
+        procid: int = 0,
+        qdate: int = 0,
+        owner: str = "",
+    ) -> "JobAds":
+        """The ads that a submission would queue. This needs no pool, and looks at no files."""
+        return JobAds(self._dry_run(count, itemdata, clusterid, procid, qdate, owner), whole=True)
+
+    def procs(
+        self,
+        count: int = 0,
+        itemdata: Iterable[Item] | None = None,
+        clusterid: int = 1,
+        procid: int = 0,
+        qdate: int = 0,
+        owner: str = "",
+    ) -> "JobAds":
+        """As `jobs`, but each ad after the first has only what differs from the first."""
+        return JobAds(self._dry_run(count, itemdata, clusterid, procid, qdate, owner), whole=False)
+
+    @translated()
+    def _dry_run(
+        self, count: int, items: Iterable[Item] | None, cluster: int, first_proc: int, qdate: int, owner: str
+    ) -> Submission:
+        context = Context(selected().config, now=qdate or time.time(), owner=owner, touch_files=False)
+        return self.make_jobs(context, cluster, count, self.items_for(count, items), first_proc)
+
+    def items_for(self, count: int, given: Iterable[Item] | None) -> Iterable[Item] | None:
+        """The items for `make_jobs`. A count replaces that of the queue statement, and leaves its items."""
+        return Submit.itemdata(self) if count and given is None else given
+
     def make_jobs(
-        self, context: Context, cluster: int, count: int, items: Iterable[Item] | None
+        self, context: Context, cluster: int, count: int, items: Iterable[Item] | None, first_proc: int = 0
     ) -> Submission:
         """What Schedd.submit queues. With a `count` of 0 and no `items`, the queue statement decides."""
         description = Description(_NAME, self._statement(), dict(self._commands.values()))
         made = expand(
-            description, context, cluster, count=count or None, items=rows_of(items), warn_unused=False
+            description,
+            context,
+            cluster,
+            count=count or None,
+            items=rows_of(items),
+            first_proc=first_proc,
+            warn_unused=False,
         )
-        if made.jobs:
+        if self._method < 0:
+            made.cluster.pop("JobSubmitMethod", None)
+        elif made.jobs:
             made.cluster["JobSubmitMethod"] = int(self._method)
         return made
 
@@ -174,19 +221,36 @@ def _text_of(key: str, value: object) -> str:
     return str(value)
 
 
-class SubmitResult(PartlySupported):
+class JobAds(Iterator[ClassAd]):
+    """The ads of `Submit.jobs` and `Submit.procs`."""
+
+    def __init__(self, submission: Submission, whole: bool) -> None:
+        self._shared = shared = submission.cluster
+        self._wires = (
+            shared | job if whole or not place else job for place, job in enumerate(submission.jobs)
+        )
+
+    def __next__(self) -> ClassAd:
+        return ClassAd(classads.ClassAd.from_wire(next(self._wires)))
+
+    def clusterad(self) -> ClassAd:
+        return ClassAd(classads.ClassAd.from_wire(self._shared))
+
+
+class SubmitResult:
     """What `Schedd.submit` queued. `submission` is set only if the jobs are still to be spooled."""
 
     def __init__(self, submission: Submission, spool: bool) -> None:
         self._shared: dict[str, Any] = submission.cluster
         self._size = len(submission.jobs)
+        self._first_proc: Any = submission.jobs[0][attr.PROC_ID]
         self.submission = submission if spool else None
 
     def cluster(self) -> int:
         return int(self._shared[attr.CLUSTER_ID])
 
     def first_proc(self) -> int:
-        return 0
+        return int(self._first_proc)
 
     def num_procs(self) -> int:
         return self._size
@@ -197,4 +261,6 @@ class SubmitResult(PartlySupported):
     __int__ = cluster
 
     def __repr__(self) -> str:
-        return f"SubmitResult(cluster={self.cluster()}, first_proc=0, num_procs={self._size})"
+        return (
+            f"SubmitResult(cluster={self.cluster()}, first_proc={self._first_proc}, num_procs={self._size})"
+        )

@@ -1,6 +1,7 @@
 """The steps of a submission, for the commands, the API and the bindings alike."""
 
 from collections.abc import Callable
+from typing import Any
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
@@ -8,7 +9,7 @@ from roost.config.settings.pool import FILESYSTEM_DOMAIN
 from roost.jobs import attributes as attr
 from roost.jobs.submit import Context, Submission
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
-from roost.protocol.messages.requests import ClusterAds, Selection
+from roost.protocol.messages.requests import ClusterAds, ClustersGranted, Selection
 
 from ..pool import Pool, Refused
 from ..transport.connection import Unreachable, runs_here
@@ -32,11 +33,9 @@ def submit(
     With `spool` the jobs are held until `send_inputs`. The result has the schedd's warnings too.
     """
     granted = pool.new_clusters()
-    context = Context(
-        pool.config,
-        now=granted.now,
-        owner=granted.owner,
-        zone=granted.timezone,
+    context = context_of(
+        pool,
+        granted,
         folder=folder,
         spool=spool,
         check_files=check_files,
@@ -44,21 +43,32 @@ def submit(
     )
     submission = make_jobs(context, granted.first)
     if submission.jobs:
-        try:
-            warnings = pool.submit([ClusterAds(granted.first, submission.cluster, submission.jobs)])
-        except Refused as error:
-            error.problem = f"Failed to commit job submission into the queue.\nERROR: {error.problem}"
-            raise
-        except Unreachable as error:
-            outcome = f"Cluster {granted.first} may have been queued: see `condor_q` before submitting again."
-            raise SubmitUnconfirmed(error.problem, outcome=outcome, hint=error.hint) from None
-        submission.warnings.extend(warnings)
+        submission.warnings.extend(
+            commit(pool, [ClusterAds(granted.first, submission.cluster, submission.jobs)])
+        )
         if not (spool or runs_here(pool.config, "schedd") or FILESYSTEM_DOMAIN in pool.config):
             submission.warnings.append(
                 f"The schedd {granted.schedd} will look for these jobs' files on its own machine. To send"
                 " them, submit with -spool. If both see the same files, set FILESYSTEM_DOMAIN."
             )
     return submission
+
+
+def context_of(pool: Pool, granted: ClustersGranted, **options: Any) -> Context:
+    """The Context for jobs of a granted cluster: the schedd's time, time zone and name for the caller."""
+    return Context(pool.config, now=granted.now, owner=granted.owner, zone=granted.timezone, **options)
+
+
+def commit(pool: Pool, clusters: list[ClusterAds]) -> list[str]:
+    """Queue all the clusters or none, and return the schedd's warnings."""
+    try:
+        return pool.submit(clusters)
+    except Refused as error:
+        error.problem = f"Failed to commit job submission into the queue.\nERROR: {error.problem}"
+        raise
+    except Unreachable as error:
+        outcome = f"Cluster {clusters[0].id} may have been queued: see `condor_q` before submitting again."
+        raise SubmitUnconfirmed(error.problem, outcome=outcome, hint=error.hint) from None
 
 
 def send_inputs(pool: Pool, submission: Submission) -> None:

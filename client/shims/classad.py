@@ -2,4 +2,4 @@
 
 from _roost_bindings import alias_module  # type: ignore[import-not-found]
 
-alias_module(__name__, "classad2")
+alias_module(__name__, "classad1")

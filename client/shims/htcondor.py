@@ -1,5 +1,5 @@
 """What `import htcondor` finds under `roost exec`."""
 
-from _roost_bindings import alias_module  # type: ignore[import-not-found]
+from _roost_bindings import fill_package  # type: ignore[import-not-found]
 
-alias_module(__name__, "htcondor2")
+fill_package(__name__, "htcondor1")

@@ -51,6 +51,7 @@ def expand(
     queue: str | None = None,
     count: int | None = None,
     items: Sequence[Mapping[str, object]] | None = None,
+    first_proc: int = 0,
     max_jobs: int | None = None,
     warn_unused: bool | None = None,
 ) -> Submission:
@@ -60,7 +61,7 @@ def expand(
     follows that word, for a description that has no such statement. `count` and `items`, the variables of
     each row, take the place of the description's own queue statement.
     """
-    expansion = _Expansion(description, context, cluster_id, after, max_jobs)
+    expansion = _Expansion(description, context, cluster_id, first_proc, after, max_jobs)
     expansion.define(before)
     statements = expansion.queue_statements()
     if count is not None or items is not None:
@@ -87,12 +88,14 @@ class _Expansion:
         description: Description,
         context: Context,
         cluster_id: int,
+        first_proc: int,
         after: Commands | None,
         max_jobs: int | None,
     ) -> None:
         self._description = description
         self._context = context
         self._cluster_id = cluster_id
+        self._first_proc = first_proc
         self._after = after
         self._max_jobs = max_jobs
         built_in = dict.fromkeys(_JOB_NUMBERS, "0")
@@ -180,7 +183,7 @@ class _Expansion:
     def _jobs_of(self, draft: Draft) -> Iterator[WireAd]:
         """Yield, on each request, the job that the macros then describe. None marks an absent attribute."""
         numbers, template = self._macros.built_in, None
-        for proc in itertools.count(len(self._jobs)):
+        for proc in itertools.count(self._first_proc + len(self._jobs)):
             numbers["process"] = numbers["procid"] = str(proc)
             if template is None:
                 template = JobTemplate(draft, rules_for(draft, self._cluster))

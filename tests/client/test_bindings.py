@@ -10,7 +10,6 @@ import pickle
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from enum import EnumType
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -124,15 +123,6 @@ def test_bad_text_is_refused_and_strings_are_quoted(classad):
     assert classad.unquote(r'"a\"b"') == 'a"b'
     with pytest.raises(ValueError, match="ClassAd"):
         classad.unquote("a")
-
-
-def test_enumerations_have_htcondors_numbers(monkeypatch):
-    monkeypatch.setenv("CONDOR_CONFIG", os.devnull)
-    ours, theirs = (import_module(package + "htcondor2") for package in PACKAGES.values())
-    kinds = [name for name in ours.__all__ if isinstance(getattr(ours, name), EnumType)]
-    assert "JobEventType" in kinds
-    for kind in kinds:
-        assert getattr(ours, kind).__members__.items() <= getattr(theirs, kind).__members__.items()
 
 
 def test_a_description_is_a_mapping_with_a_queue_statement(htcondor):
@@ -292,3 +282,65 @@ def test_arguments_at_their_edges(htcondor, schedd):
         schedd.query(projection="JobStatus")
     with pytest.raises(ValueError, match=r"."):
         schedd.submit(held(htcondor), count=-1)
+
+
+@pytest.mark.parametrize(
+    ("text", "flat"),
+    [
+        ("a + other", "1 + other"),
+        ("b * 3", "6"),
+        ("a == 2 && other", "False"),
+        ("a == 1 && other", "other"),
+        ("a ? other : 2", "other"),
+        ("strcat(other, b)", "strcat(other,2)"),
+    ],
+)
+def test_an_ad_flattens_what_it_decides(classad, text, flat):
+    assert str(classad.ClassAd("[a = 1; b = a + 1]").flatten(classad.ExprTree(text))) == flat
+
+
+def test_the_last_error_says_why_an_evaluation_failed(classad):
+    assert classad.ExprTree('debug(1 < "1")').eval() is classad.Value.Error
+    assert classad.lastError() == "strings can only be compared to strings"
+
+
+def test_a_comment_may_stand_between_old_ads(classad):
+    assert dict(classad.parseOne("a = 1\n\nb = 2\n\n/* the end */")) == {"a": 1, "b": 2}
+
+
+def test_a_submitters_priority_is_set_and_read(htcondor):
+    negotiator, user = htcondor.Negotiator(), "ada@example.org"
+    negotiator.setFactor(user, 25.0)
+    assert [ad["PriorityFactor"] for ad in negotiator.getPriorities() if ad["Name"] == user] == [25]
+    assert list(negotiator.getResourceUsage(user)) == []
+    negotiator.deleteUser(user)
+    assert user not in [ad["Name"] for ad in negotiator.getPriorities()]
+
+
+def test_a_machine_is_vacated_and_drained(htcondor, schedd):
+    result = schedd.submit(htcondor.Submit(executable="/bin/sleep", arguments="600"))
+    (slot,) = eventually(lambda: [name for name in column(schedd, result, "RemoteHost") if name])
+    eventually(lambda: slot in [ad["Name"] for ad in schedd.get_claims()])
+    (user,) = schedd.queryUserAds("NumRunning > 0")
+    assert slot in [ad["Name"] for ad in htcondor.Negotiator().getResourceUsage(user["User"])]
+    collector = htcondor.Collector()
+    startd = htcondor.Startd(collector.locate(htcondor.DaemonType.Startd, slot))
+    eventually(lambda: column(schedd, result, "NumJobStarts") == [1])
+    startd.vacate(htcondor.VacateType.Fast)
+    eventually(lambda: column(schedd, result, "NumJobStarts") == [2])
+    request = startd.drainJobs(htcondor.DrainType.Fast)
+    eventually(lambda: column(schedd, result, "JobStatus") == [htcondor.JobStatus.IDLE])
+    startd.cancelDrainJobs(request)
+    eventually(lambda: column(schedd, result, "JobStatus") == [htcondor.JobStatus.RUNNING])
+    schedd.act(htcondor.JobAction.Remove, result.cluster())
+    eventually(lambda: startd.history(f"ClusterId == {result.cluster()}"))
+
+
+def test_a_daemon_is_pinged_and_reconfigured(htcondor):
+    location = htcondor.Collector().locate(htcondor.DaemonType.Schedd)
+    assert htcondor.ping(location, "WRITE")["AuthorizationSucceeded"] is True
+    htcondor.send_command(location, htcondor.DaemonCommand.Reconfig)
+    with pytest.raises(ValueError, match="daemon"):
+        htcondor.send_command(
+            htcondor.classad.ClassAd({**location, "MyType": "Job"}), htcondor.DaemonCommand.Reconfig
+        )

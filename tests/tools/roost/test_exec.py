@@ -7,12 +7,14 @@ import venv
 
 import pytest
 
-from roost.client import classad2, htcondor2
+from roost.client import htcondor2
 
 WORKFLOW = """
     import importlib.util, subprocess, sys
     import classad, classad2, htcondor, htcondor2
-    assert (htcondor, classad, htcondor2.classad) == (htcondor2, classad2, classad2)
+    assert (htcondor.classad, htcondor2.classad) == (classad, classad2)
+    from htcondor2 import dags, htchirp
+    import htcondor.dags, htcondor.htchirp
     assert classad2.ExprTree('regexp("^a", "abc")').eval()
     assert not importlib.util.find_spec("pytest"), "Roost's other packages must stay out of sight"
     result = htcondor2.Schedd().submit(htcondor2.Submit(executable="/bin/true", hold="true"))
@@ -28,6 +30,36 @@ def test_a_python_that_lacks_roost_and_has_other_bindings_gets_roosts(pool, tmp_
     roost, environment = pool.env["PATH"].partition(":")[0] + "/roost", {"PATH": str(tmp_path / "bin")}
     command = [roost, "exec", "--dir", pool.dir, "--", "python", "-c", textwrap.dedent(WORKFLOW)]
     assert pool.out(*command, env=environment | {"CONDOR_CONFIG": ""}) == "5"
+
+
+def test_a_job_that_inherits_only_pythonpath_has_the_bindings(pool, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    (tmp_path / "job.py").write_text("import htcondor2; print(htcondor2.classad.ExprTree('6 * 7').eval())")
+    (tmp_path / "job.sub").write_text(
+        f"executable = {tmp_path}/bare/bin/python\ntransfer_executable = false\ngetenv = PYTHONPATH\n"
+        f"arguments = {tmp_path}/job.py\ninitialdir = {tmp_path}\noutput = out\nlog = log\nqueue\n"
+    )
+    pool.run("roost", "exec", "--", "condor_submit", tmp_path / "job.sub")
+    pool.run("condor_wait", "-wait", "60", tmp_path / "log")
+    assert (tmp_path / "out").read_text() == "42\n"
+
+
+@pytest.mark.parametrize("package", ["htcondor", "htcondor2"])
+def test_htcondors_dag_builder_writes_one_queue_statement(start_pool, tmp_path, package):
+    program = (
+        f"import pathlib; from {package} import Submit, dags; dag = dags.DAG();"
+        "dag.layer(name='a', submit_description=Submit({'executable': 'x'}));"
+        f"dags.write_dag(dag, pathlib.Path('{tmp_path}'))"
+    )
+    start_pool(up=False).run("roost", "exec", sys.executable, "-c", program)
+    assert (tmp_path / "a.sub").read_text().split() == ["executable", "=", "x", "queue"]
+
+
+def test_the_htcondor_command_runs_on_roosts_bindings(pool, tmp_path):
+    (tmp_path / "job.sub").write_text("executable = /bin/true\nhold = true\nqueue\n")
+    cluster = pool.run("htcondor", "job", "submit", tmp_path / "job.sub").stderr.split()[1]
+    assert pool.out("condor_q", cluster, "-af", "JobSubmitMethod") == "3"
+    assert "held" in pool.run("htcondor", "job", "status", cluster).stderr
 
 
 def test_only_exec_shadows_the_real_bindings(start_pool):
@@ -49,12 +81,10 @@ def test_the_exit_status_is_the_programs(start_pool):
 @pytest.mark.parametrize(
     ("use", "name"),
     [
-        (lambda: htcondor2.Credd, "htcondor2.Credd"),
-        (lambda: classad2.lastError, "classad2.lastError"),
-        (lambda: classad2.ClassAd().flatten, "ClassAd.flatten"),
-        (lambda: htcondor2.Schedd().export_jobs, "Schedd.export_jobs"),
+        (lambda: htcondor2.Credd(), "Roost stores no credentials"),
+        (lambda: htcondor2.Schedd().export_jobs(1, "a", "b"), "Roost does not export jobs"),
+        (lambda: htcondor2.Collector(security=htcondor2.SecurityContext("token")), "Roost has no tokens"),
         (lambda: htcondor2.Schedd().query(opts=htcondor2.QueryOpt.GroupBy), "QueryOpt.GroupBy"),
-        (lambda: htcondor2.Collector().query(htcondor2.AdType.Grid), "AdType.Grid"),
         (lambda: htcondor2.Collector("elsewhere.invalid"), "elsewhere.invalid is not the selected pool"),
         (lambda: htcondor2.Schedd().query(), "No Roost pool is running"),
     ],
@@ -62,5 +92,5 @@ def test_the_exit_status_is_the_programs(start_pool):
 def test_what_is_missing_fails_by_name(use, name, tmp_path, monkeypatch):
     (config := tmp_path / "condor_config").write_text("")
     monkeypatch.setenv("CONDOR_CONFIG", str(config))
-    with pytest.raises((AttributeError, htcondor2.HTCondorException), match=re.escape(name)):
+    with pytest.raises(htcondor2.HTCondorException, match=re.escape(name)):
         use()

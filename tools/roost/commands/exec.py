@@ -3,11 +3,9 @@
 import argparse
 import os
 import signal
-import sys
 
-from roost import client
 from roost.base.errors import UserError
-from roost.client.admin.installation import scripts_folder
+from roost.client.admin.installation import bindings_path, scripts_folder
 from roost.config.loading import CONFIG_FILE
 
 from ._pool import pool_parser
@@ -39,10 +37,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def _environment(pool_dir: str | None) -> dict[str, str]:
-    shims = os.path.join(os.path.dirname(client.__file__), "shims")
     environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(filter(None, [shims, os.environ.get("PYTHONPATH")])),
-        "ROOST_LIBRARY_PATH": os.pathsep.join(sys.path),
+        "PYTHONPATH": os.pathsep.join(filter(None, [*bindings_path(), os.environ.get("PYTHONPATH")])),
         # Last, or Roost's `python` would take the place of the program's own.
         "PATH": os.pathsep.join(dict.fromkeys([*os.get_exec_path(), scripts_folder()])),
     }
