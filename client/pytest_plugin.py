@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "roost(nodes, settings, config): the arguments of the TemporaryPool that roost_pool gives"
+        "markers", "roost(nodes, settings, config, like): the arguments of roost_pool's TemporaryPool"
     )
 
 
@@ -25,7 +25,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def roost_pool(request: pytest.FixtureRequest) -> "Iterator[TemporaryPool]":
     """A running HTCondor-compatible pool, with CONDOR_CONFIG set and the condor_* commands on PATH.
 
-    Give it nodes and settings with @pytest.mark.roost(nodes=..., settings=...), or by indirect parameters.
+    Give it nodes, settings or a site with @pytest.mark.roost(like="ospool"), or by indirect parameters.
     """
     yield from _running_pool(request)
 

@@ -21,11 +21,17 @@ class NodeFile(NamedTuple):
 
 
 def nodes_of(config: Config) -> list[NodeFile]:
-    """The nodes of --machines and of the configuration, then those that `roost node add` made."""
+    """The nodes of --machines and of the configuration, or the site's. Then those of `roost node add`."""
     files = _files_in(machines_dir(config[pool.LOCAL_DIR])) | _files_in(config[pool.NODE_CONFIG_DIR])
-    nodes = files or {config[pool.FULL_HOSTNAME]: None}
+    nodes = files or _site_nodes(config) or {config[pool.FULL_HOSTNAME]: None}
     added = _files_in(added_nodes_dir(config))
     return [NodeFile(host, path) for host, path in (nodes | added).items()]
+
+
+def _site_nodes(config: Config) -> dict[str, str | None]:
+    """condor_config reads their files, ahead of the user's pool.conf, so none is left to read last."""
+    site = config[pool.SITE_CONFIG_DIR]
+    return dict.fromkeys(_files_in(os.path.join(site, "nodes")) if site else (), os.devnull)
 
 
 def machines_dir(pool_dir: str) -> str:

@@ -8,24 +8,23 @@ from contextlib import contextmanager
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config, load
+from roost.config.folders import AnyPath, ConfigFolders
 from roost.config.node_files import nodes_of
 from roost.config.settings import pool
 from roost.config.settings.startd import STARTD_CRON_JOBLIST
 from roost.protocol.core import Now
 
-AnyPath = str | os.PathLike[str]
-
 
 @contextmanager
-def folder_config(folder: AnyPath) -> Iterator[Config]:
-    """The configuration that `roost up --config FOLDER` would have."""
+def folder_config(folder: AnyPath | None, like: AnyPath | None = None) -> Iterator[Config]:
+    """The configuration that `roost up --config FOLDER --like SITE` would have."""
     from roost.base.atomic_write import replace_file
     from roost.daemons.master import pool_setup
 
-    pool_setup.check_folder(folder := os.path.abspath(folder))
+    folders = ConfigFolders.find(folder, like)
     with tempfile.TemporaryDirectory(prefix="roost-") as pool_dir:
         replace_file(
-            pool_setup.config_path(pool_dir), os.fsencode(pool_setup.main_config(folder)), durable=False
+            pool_setup.config_path(pool_dir), os.fsencode(pool_setup.main_config(folders)), durable=False
         )
         yield load(pool_setup.config_path(pool_dir))
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from roost.base.atomic_write import replace_file
 from roost.base.errors import UserError
 from roost.config import Config, load, pool_paths
+from roost.config.folders import AnyPath, ConfigFolders
 from roost.config.node_files import SUFFIX, added_nodes_dir, check_host
 from roost.config.settings import pool
 from roost.daemons.common.pidfds import check_kernel
@@ -21,8 +22,6 @@ LOG_LINES_SHOWN = 5
 
 _FIRST_POLL_S = 0.001
 _MAX_POLL_S = 0.05
-
-AnyPath = str | os.PathLike[str]
 
 
 class AlreadyRunning(UserError):
@@ -51,14 +50,17 @@ class PersonalPool:
         pool_paths.check_pool_is_local(self.dir)
         return pidfiles.running(self.dir)
 
-    def start(self, folder: AnyPath | None = None, *, fork: bool = False) -> MasterStatus:
-        """Start the pool, configured by `folder` or as it last was, and wait until every node can take jobs.
+    def start(
+        self, folder: AnyPath | None = None, *, like: AnyPath | None = None, fork: bool = False
+    ) -> MasterStatus:
+        """Start the pool, and wait until every node can take jobs.
 
+        `folder` and `like` are as --config and --like. With neither, it is configured as it last was.
         `fork` is quicker, but only for a caller that is small and has no threads.
         """
-        folder = self._check_startable(folder)
+        folders = self._check_startable(folder, like)
         adopting = bool(self.processes())
-        report = _launch_master(self.dir, folder, fork)
+        report = _launch_master(self.dir, folders, fork)
         try:
             self._wait_until_ready(report.daemons)
         except BaseException:
@@ -67,12 +69,14 @@ class PersonalPool:
             raise
         return report
 
-    def serve(self, folder: AnyPath | None, announce: Callable[[MasterStatus], None]) -> None:
+    def serve(
+        self, folder: AnyPath | None, announce: Callable[[MasterStatus], None], like: AnyPath | None = None
+    ) -> None:
         """Make this process the master, until a signal or `stop` ends it."""
-        folder = self._check_startable(folder)
+        folders = self._check_startable(folder, like)
         from roost.daemons.master.main import run
 
-        run(self.dir, folder, announce)
+        run(self.dir, folders, announce)
 
     def stop(self) -> bool:
         """Stop every process, also of a pool whose master was killed. Returns whether there were any."""
@@ -174,14 +178,13 @@ class PersonalPool:
     def _added_node_path(self, host: str) -> str:
         return os.path.join(added_nodes_dir(self.config()), host + SUFFIX)
 
-    def _check_startable(self, folder: AnyPath | None) -> str | None:
+    def _check_startable(self, folder: AnyPath | None, like: AnyPath | None) -> ConfigFolders:
         check_kernel()
         pool_paths.check_pool_is_local(self.dir)
-        if folder is not None:
-            pool_setup.check_folder(folder := os.path.abspath(folder))
+        folders = ConfigFolders.find(folder, like)
         if pool_paths.lock_holder(pool_paths.pid_path(self.dir, "master")) is not None:
-            raise AlreadyRunning(self.dir, folder is None or pool_setup.is_configured_by(self.dir, folder))
-        return folder
+            raise AlreadyRunning(self.dir, pool_setup.is_configured_by(self.dir, folders))
+        return folders
 
     def _send_command(self, verb: Verb, daemons: list[DaemonStatus] | None) -> MasterStatus:
         try:
@@ -247,11 +250,11 @@ def _startup_error(config: Config, daemon: DaemonStatus, what: str) -> UserError
     )
 
 
-def _launch_master(pool_dir: str, folder: str | None, fork: bool) -> MasterStatus:
+def _launch_master(pool_dir: str, folders: ConfigFolders, fork: bool) -> MasterStatus:
     reader, writer = os.pipe()
     with open(reader, "rb") as answers:
         try:
-            (_fork_master if fork else _spawn_master)(pool_dir, folder, writer)
+            (_fork_master if fork else _spawn_master)(pool_dir, folders, writer)
         finally:
             os.close(writer)
         answer = answers.readline()
@@ -260,17 +263,17 @@ def _launch_master(pool_dir: str, folder: str | None, fork: bool) -> MasterStatu
     return control.decode_answer(answer)
 
 
-def _fork_master(pool_dir: str, folder: str | None, report_fd: int) -> None:
+def _fork_master(pool_dir: str, folders: ConfigFolders, report_fd: int) -> None:
     from roost.daemons.master import children, main
 
     from . import readiness  # noqa: F401  Imported before the fork, so that both sides need do it only once.
 
-    os.waitpid(os.fork() or children.run_and_exit(lambda: main.detach(pool_dir, folder, report_fd)), 0)
+    os.waitpid(os.fork() or children.run_and_exit(lambda: main.detach(pool_dir, folders, report_fd)), 0)
 
 
-def _spawn_master(pool_dir: str, folder: str | None, report_fd: int) -> None:
+def _spawn_master(pool_dir: str, folders: ConfigFolders, report_fd: int) -> None:
     import subprocess
     import sys
 
-    command = [sys.executable, "-P", "-m", "roost.daemons.master", pool_dir, folder or "", str(report_fd)]
+    command = [sys.executable, "-P", "-m", "roost.daemons.master", pool_dir, *folders, str(report_fd)]
     subprocess.run(command, pass_fds=[report_fd], stdin=subprocess.DEVNULL, check=False)

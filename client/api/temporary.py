@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from roost.base.errors import UserError
+from roost.config.folders import ConfigFolders
 from roost.config.node_files import SUFFIX, check_host
 from roost.daemons.common.pidfds import check_kernel, open_pidfd
 from roost.daemons.master.control import decode_answer
@@ -26,6 +27,7 @@ class TemporaryPool(Client):
 
     `nodes` gives each node's name and settings, and `settings` are for the whole pool. Or `config` is a
     folder as `roost up --config` takes. With no nodes there is one, with this machine's cores and memory.
+    `like` is a site as `roost up --like` takes, whose settings come before those.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class TemporaryPool(Client):
         settings: Settings = "",
         *,
         config: AnyPath | None = None,
+        like: AnyPath | None = None,
     ) -> None:
         check_kernel()
         if config is not None and (nodes or settings):
@@ -48,6 +51,7 @@ class TemporaryPool(Client):
         """The warnings about the configuration that `roost up` would have printed."""
         super().__init__(self.config_path)
         self._folder = None if config is None else os.path.abspath(config)
+        self._site = ConfigFolders.find(None, like).site
         self._files = {f"nodes/{host}{SUFFIX}": text for host, text in (nodes or {}).items()}
         self._files["pool.conf"] = settings
         self._owner_pid = os.getpid()
@@ -101,9 +105,10 @@ class TemporaryPool(Client):
         return str(folder)
 
     def _launch(self, folder: str) -> None:
+        arguments = filter(None, (self._root, folder, self._site))
         with open(open_pidfd(self._owner_pid), "rb", buffering=0) as owner:
             self._watchdog = subprocess.Popen(
-                [sys.executable, "-P", "-m", temporary_watchdog.__name__, self._root, folder],
+                [sys.executable, "-P", "-m", temporary_watchdog.__name__, *arguments],
                 stdin=owner,
                 stdout=subprocess.PIPE,
                 start_new_session=True,

@@ -1,6 +1,6 @@
 """A temporary pool's watchdog: starts the pool, and deletes it if its owner dies first, even by SIGKILL.
 
-`python -m roost.client.api.temporary_watchdog ROOT FOLDER`. Standard input is a pidfd of the owner.
+`python -m roost.client.api.temporary_watchdog ROOT FOLDER [SITE]`. Standard input is a pidfd of the owner.
 Standard output gets one line, when the pool is ready or has failed to start.
 """
 
@@ -25,10 +25,10 @@ def stop_and_delete(root: str) -> None:
     shutil.rmtree(root, ignore_errors=True)
 
 
-def _start_and_watch_owner(root: str, folder: str) -> None:
+def _start_and_watch_owner(root: str, folder: str, site: str | None = None) -> None:
     answer: MasterStatus | UserError
     try:
-        answer = PersonalPool(pool_dir(root)).start(folder, fork=True)
+        answer = PersonalPool(pool_dir(root)).start(folder, like=site, fork=True)
     except UserError as error:
         answer = error
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb") as pipe:

@@ -36,6 +36,7 @@ DAEMON_LIST = words(
     "The daemons that this machine's master runs. `roost up` starts it off as all of them.",
 )
 POOL_CONFIG_DIR = path("POOL_CONFIG_DIR", "", "The FOLDER of `roost up --config`, which sets it.")
+SITE_CONFIG_DIR = path("SITE_CONFIG_DIR", "", "The folder of `roost up --like`, which sets it.")
 NODE_CONFIG_DIR = path(
     "NODE_CONFIG_DIR",
     "$(CONFIG_ROOT)/nodes",

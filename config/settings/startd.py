@@ -50,6 +50,7 @@ MODIFY_REQUEST_EXPR = optional(
 )
 
 STARTD_ATTRS = words("STARTD_ATTRS", "", "Settings that become attributes of every slot.")
+SYSTEM_STARTD_ATTRS = words("SYSTEM_STARTD_ATTRS", "", "More of STARTD_ATTRS.")
 STARTD_JOB_ATTRS = words("STARTD_JOB_ATTRS", "", "Attributes of the running job that its slot shows.")
 STARTD_SLOT_ATTRS = words(
     "STARTD_SLOT_ATTRS", "", "Attributes of each configured slot that all slots show, as `slot1_State`."

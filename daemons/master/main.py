@@ -7,6 +7,7 @@ from functools import partial
 
 from roost.base.errors import UserError, describe
 from roost.config import pool_paths
+from roost.config.folders import ConfigFolders
 from roost.config.settings import pool
 
 from ..common.subreaper import become_subreaper
@@ -15,7 +16,7 @@ from .control import MasterStatus
 
 
 def run(
-    pool_dir: str, folder: str | None, announce: Callable[[MasterStatus], None], detached: bool = False
+    pool_dir: str, folders: ConfigFolders, announce: Callable[[MasterStatus], None], detached: bool = False
 ) -> None:
     """Run the master until told to stop. `announce` is called once the daemons are started."""
     gc.disable()
@@ -29,7 +30,7 @@ def run(
     from .plan import read_plan
     from .supervisor import Supervisor
 
-    with pool_setup.configured(pool_dir, folder):
+    with pool_setup.configured(pool_dir, folders):
         plan = read_plan(pool_dir)
         pidfiles.write_record(pid_file, plan.config[pool.FULL_HOSTNAME])
         start_logging(plan.config, "master")
@@ -49,7 +50,7 @@ def run(
     supervisor.serve()
 
 
-def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
+def detach(pool_dir: str, folders: ConfigFolders, report_fd: int) -> None:
     """Daemonize a master, and write the outcome of its start to `report_fd` as one line."""
     os.setsid()
     gc.disable()
@@ -73,7 +74,7 @@ def detach(pool_dir: str, folder: str | None, report_fd: int) -> None:
 
     os.register_at_fork(after_in_child=close_report)
     try:
-        run(pool_dir, folder, send, detached=True)
+        run(pool_dir, folders, send, detached=True)
     except BrokenPipeError:
         return  # The caller was interrupted, so the start is undone.
     except (UserError, OSError) as error:

@@ -123,11 +123,12 @@ def _check_pool(config: Config, pool_dir: str) -> None:
     _check_shared_settings(config)
     if os.path.realpath(config[pool.LOCAL_DIR]) != os.path.realpath(pool_dir):
         raise _invalid(config, pool.LOCAL_DIR, f"{pool_dir}, since `roost up --dir` sets it")
-    if (folder := config[pool.POOL_CONFIG_DIR]) and not os.path.isdir(folder):
-        raise UserError(
-            f"The pool's configuration was in {folder}, which is no longer there.",
-            hint="Name another folder with `roost up --config FOLDER`.",
-        )
+    for setting, option in ((pool.POOL_CONFIG_DIR, "--config FOLDER"), (pool.SITE_CONFIG_DIR, "--like SITE")):
+        if (folder := config[setting]) and not os.path.isdir(folder):
+            raise UserError(
+                f"The pool's configuration was in {folder}, which is no longer there.",
+                hint=f"Name another folder with `roost up {option}`.",
+            )
 
 
 def _check_shared_settings(config: Config) -> None:

@@ -9,11 +9,13 @@ from roost.base.atomic_write import replace_file
 from roost.base.errors import UserError
 from roost.base.text import read_text
 from roost.config import Config, pool_paths
+from roost.config.folders import ConfigFolders
 from roost.config.loading import CONFIG_FILE, default_path
 from roost.config.predefined import default_pool_dir
 from roost.config.settings import sharing
 
 _GENERATED_HEADER = "# Written by `roost up`."
+_FOLDER_SETTINGS = ("POOL_CONFIG_DIR = ", "SITE_CONFIG_DIR = ")
 _LOOPBACK = "127.0.0.1"
 _SECRET_BYTES = 32
 
@@ -30,51 +32,52 @@ def config_path(pool_dir: str) -> str:
     return os.path.join(pool_dir, CONFIG_FILE)
 
 
-def check_folder(folder: str) -> None:
-    if not os.path.isdir(folder):
-        raise UserError(
-            f"{folder} is not a folder.", expected="a folder with pool.conf, nodes/HOST.conf or both"
-        )
-
-
-def main_config(folder: str | None) -> str:
-    """The text of condor_config for a pool that `folder` configures."""
+def main_config(folders: ConfigFolders) -> str:
+    """The text of condor_config for a pool that `folders` configure."""
     lines = [
         f"{_GENERATED_HEADER} Lines added at the end stay until it is given another --config.",
         "CONDOR_HOST = $(FULL_HOSTNAME)",
         "DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD",
+        *_folder_lines(folders),
     ]
-    if folder is not None:
+    if folders.site:
         lines += [
-            _config_dir_line(folder),
+            "include ifexist : $(SITE_CONFIG_DIR)/pool.conf",
+            "include ifexist : $(SITE_CONFIG_DIR)/nodes/$(NETWORK_HOSTNAME).conf",
+        ]
+    if folders.own:
+        lines += [
             "NODE_CONFIG_DIR = $(POOL_CONFIG_DIR)/nodes",
             "include ifexist : $(POOL_CONFIG_DIR)/pool.conf",
         ]
     return "\n".join(lines) + "\n"
 
 
-def is_configured_by(pool_dir: str, folder: str) -> bool:
-    return _config_dir_line(folder) in read_text(config_path(pool_dir)).splitlines()
+def is_configured_by(pool_dir: str, folders: ConfigFolders) -> bool:
+    """Whether the pool has just these folders. With none given, it keeps any that it has."""
+    lines = read_text(config_path(pool_dir)).splitlines() if any(folders) else []
+    return [line for line in lines if line.startswith(_FOLDER_SETTINGS)] == _folder_lines(folders)
 
 
-def _config_dir_line(folder: str) -> str:
-    return f"POOL_CONFIG_DIR = {folder.replace('$', '$(DOLLAR)')}"
+def _folder_lines(folders: ConfigFolders) -> list[str]:
+    pairs = zip(_FOLDER_SETTINGS, folders, strict=True)
+    return [start + folder.replace("$", "$(DOLLAR)") for start, folder in pairs if folder]
 
 
 @contextmanager
-def configured(pool_dir: str, folder: str | None) -> Iterator[None]:
-    """Point condor_config at `folder`, if there is one, and put it back if the block fails."""
+def configured(pool_dir: str, folders: ConfigFolders) -> Iterator[None]:
+    """Point condor_config at `folders`, if there are any, and put it back if the block fails."""
     path = config_path(pool_dir)
     old = read_text(path) if os.path.exists(path) else None
-    if old is not None and (folder is None or is_configured_by(pool_dir, folder)):
+    if old is not None and is_configured_by(pool_dir, folders):
         yield
         return
     if old is not None and not old.startswith(_GENERATED_HEADER):
         raise UserError(
-            f"{path} was not written by `roost up`, and --config would replace it.",
-            hint="Leave out --config to use that file, or choose another --dir.",
+            f"{path} was not written by `roost up`, and --config or --like would replace it.",
+            hint="Leave those out to use that file, or choose another --dir.",
         )
-    replace_file(path, os.fsencode(main_config(folder)))
+    replace_file(path, os.fsencode(main_config(folders)))
     try:
         yield
     except BaseException:

@@ -61,7 +61,7 @@ class NodeSettings:
         self.shared.update(facts.confinement)
         self.shared.update(_totals(self.resources, facts))
         self.shared.update({name: expr for name, row in POLICY.items() if (expr := config[row]) is not None})
-        self.shared.update(_expressions(config, config[startd.STARTD_ATTRS], ("",)))
+        self.shared.update(_expressions(config, _advertised(config), ("",)))
         self.fixed = {"Machine": self.host, "TimeZone": config[pool.TIMEZONE]}
         """What other daemons rely on, and no setting or program may replace."""
         self.latches = _expressions(config, config[startd.STARTD_LATCH_EXPRS], ("",))
@@ -150,10 +150,14 @@ def _nested(inventory: ClassAd, name: str) -> dict[str, object]:
     return dict(value.items())
 
 
+def _advertised(config: Config) -> tuple[str, ...]:
+    return (*config[startd.SYSTEM_STARTD_ATTRS], *config[startd.STARTD_ATTRS])
+
+
 def _own_attributes(config: Config, slot_id: int, spec: SlotSpec) -> dict[str, Expr]:
     prefixes = (f"SLOT{slot_id}_", f"SLOT_TYPE_{spec.type_id}_")
     listed = [name for each in prefixes for name in (config.text(f"{each}STARTD_ATTRS") or "").split(",")]
-    own = _expressions(config, config[startd.STARTD_ATTRS], prefixes)
+    own = _expressions(config, _advertised(config), prefixes)
     own |= _expressions(config, tuple(" ".join(listed).split()), (*prefixes, ""))
     for attribute, row in POLICY.items():
         if found := _expressions(config, (row.name,), prefixes):

@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import chain
-from tempfile import TemporaryDirectory
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
@@ -29,19 +28,23 @@ from ...common import job_selection
 from ..checking.dags import check_dag
 from ..checking.jobs import Checker, check_description
 from ._reports import add_json_option, read_machines, show
+from ._sites import add_like_option, mention_likeness
 
 
 def run(arguments: list[str]) -> int:
-    options = make_parser().parse_args(arguments)
+    options = (parser := make_parser()).parse_args(arguments)
+    if options.machines and options.like:
+        parser.error("argument --like: not allowed with argument --machines")
     if options.machines:
         report = _check(options.file, _checker(load(), *read_machines(options.machines), rules=False))
-    elif options.config or not _has_pool():
-        with TemporaryDirectory() as empty, folder_config(options.config or empty) as config:
+    elif options.config or options.like or not _has_pool():
+        with folder_config(options.config, options.like) as config:
             use_timezone(config)
             checker = _checker(config, slots_of(config, now := time.time()), now, rules=True)
             checker.ads_may_grow = has_startd_cron(config)
             report = _check(options.file, checker)
-        if not options.config:
+        mention_likeness(options.like)
+        if not (options.config or options.like):
             print("No pool is running, so this is for the one that `roost run` would start.", file=sys.stderr)
     else:
         report = _against_the_pool(options.file)
@@ -57,6 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
     against = parser.add_mutually_exclusive_group()
     against.add_argument("--config", metavar="FOLDER", help="against the pool that this folder describes")
     against.add_argument("--machines", metavar="DUMP", help="against saved `condor_status -long` or -json")
+    add_like_option(parser)
     add_json_option(parser)
     return parser
 

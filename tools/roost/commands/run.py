@@ -26,6 +26,7 @@ from ...common.entry import warn
 from ..running.advice import shared_file_advice
 from ..running.monitor import MAX_GROUPS_SHOWN, RunMonitor
 from ..running.progress import display
+from ._sites import add_like_option, mention_likeness
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SIGNAL_EXIT_BASE = 128
@@ -44,14 +45,15 @@ def run(arguments: list[str]) -> int:
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)
-    temporary = TemporaryPool(config=options.config)
+    temporary = TemporaryPool(config=options.config, like=options.like)
+    mention_likeness(options.like)
     try:
         temporary.start()
         try:
             status = _run(temporary, options.file, description)
         finally:
             _remove_remaining_jobs(temporary)
-        if status and not options.config:
+        if status and not (options.config or options.like):
             _mention_configuration(options.file)
         return status
     except _Stopped as stopped:
@@ -68,6 +70,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("file", metavar="FILE", help="a submit file or a DAG")
     parser.add_argument("--config", metavar="FOLDER", help="a folder with pool.conf, nodes/HOST.conf or both")
+    add_like_option(parser)
     return parser
 
 

@@ -12,6 +12,7 @@ from roost.daemons.master.control import MasterStatus, NotPoolOwner, NotRunning
 
 from ...common.entry import warn
 from ._pool import export_line, is_selected, pool_parser
+from ._sites import add_like_option, mention_likeness
 
 NODES_NAMED = 8
 
@@ -23,18 +24,21 @@ def run(arguments: list[str]) -> int:
 
     def announce(report: MasterStatus) -> None:
         warn(_layout_warnings(options.config) + report.warnings)
+        mention_likeness(options.like)
         print(f"The pool is up in {pool.dir}{_describe_nodes(report)}.", flush=selected)
         if not selected:
             print(f"To use it: {export_line(pool)}", flush=True)
 
     gc.disable()  # Nearly all that is made from here on is imported code, which stays.
     try:
-        with _machines(pool, options.machines, replace=bool(options.machines or options.config)):
+        with _machines(
+            pool, options.machines, replace=bool(options.machines or options.config or options.like)
+        ):
             if options.foreground:
                 options.config = options.config and os.path.abspath(options.config)
-                pool.serve(options.config, announce)
+                pool.serve(options.config, announce, options.like)
             else:
-                announce(pool.start(options.config, fork=True))
+                announce(pool.start(options.config, like=options.like, fork=True))
     except AlreadyRunning as error:
         if options.foreground or not error.same_config:
             raise
@@ -49,6 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
         "up", "Start a pool. A pool that ran before resumes its queue and its configuration."
     )
     parser.add_argument("--config", metavar="FOLDER", help="a folder with pool.conf, nodes/HOST.conf or both")
+    add_like_option(parser)
     parser.add_argument("--machines", metavar="DUMP", help="nodes like those in a `condor_status -long`")
     parser.add_argument(
         "--foreground", action="store_true", help="stay as the pool's master, until Ctrl-C or SIGTERM"
