@@ -182,7 +182,13 @@ class Explainer:
                 reports.append(self.job(id_of(other), depth + 1))
         stuck = next((report for report in reports if report.never), None)
         fix = f"See `roost why {stuck.subject}`." if stuck else ""
-        return Finding(wait.kind, sentence(wait.text), [each.headline for each in reports], fix, bool(stuck))
+        return Finding(wait.kind, sentence(wait.text), list(map(_dependency_line, reports)), fix, bool(stuck))
+
+
+def _dependency_line(report: Report) -> str:
+    """The state of a job that another waits for, and what it waits for in turn."""
+    causes = report.findings if report.status in ("idle", "held") else ()
+    return " ".join([report.headline, *(finding.text for finding in causes)])
 
 
 def _outcome_word(job: ClassAd, now: float) -> str:

@@ -113,3 +113,4 @@ def test_it_runs_an_example_when_installed_elsewhere(desk, tmp_path, source):
     shutil.copy(ROOT / "examples/hello/hello.sub", desk.work)
     desk.run(target / "bin/roost", "run", "hello.sub", env={"PATH": os.defpath})
     assert desk.read("hello.2.out") == "Hello from job 2\n"
+    assert "fits 3 of 3 machines" in desk.out(target / "bin/roost", "check", "hello.sub", "--like", "ospool")

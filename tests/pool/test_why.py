@@ -114,6 +114,14 @@ def test_a_job_that_needs_more_than_a_whole_limit_never_runs(lab):
     assert "It needs 2 of the concurrency limit matlab, which is 1." in lab.out("roost", "why", cluster)
 
 
+def test_a_dependency_that_waits_for_its_start_time(lab):
+    first = lab.submit("executable = /bin/true\nstart_after = now + 2 hours\nqueue")
+    follower = lab.submit(f"executable = /bin/true\ndepends_on = afterok:{first}\nqueue")
+    (line,) = why(lab, follower)["findings"][0]["details"]
+    assert line.startswith(f"Job {first}.0 is idle") and "It may not start before" in line
+    lab.run("condor_rm", follower, first)
+
+
 def test_check_looks_for_the_jobs_that_a_file_depends_on(lab):
     lab.submit("executable = /bin/true\nqueue")
     ended = lab.submit("executable = /bin/true\nqueue")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from roost.base.errors import UserError
 from roost.classads import ClassAd, parse
 from roost.config.settings import Setting, pool
 from roost.config.settings import submit as settings
@@ -22,6 +23,7 @@ _MISSPELT = {
     "request_gpu_memory": "gpus_minimum_memory",
     "request_gpus_memory": "gpus_minimum_memory",
 }
+_STANDARD_COMMANDS = ("request_cpus", "request_disk", "request_gpus", "request_memory")
 _GPU_BOUNDS = (
     ("GPUsMinCapability", "Capability", ">="),
     ("GPUsMaxCapability", "Capability", "<="),
@@ -197,5 +199,16 @@ def custom_attribute(job: Draft, key: str) -> str | None:
 
 
 def custom(key: str, attribute: str, job: Draft) -> None:
-    if text := job.text(key):
+    if not (text := job.text(key)):
+        return
+    from roost.base.spelling import nearest
+
+    meant = nearest(key, _STANDARD_COMMANDS)
+    advice = f"{key} asks for a custom resource. Did you mean {meant}?"
+    try:
         job[attribute] = job.expression(key, attribute, text)
+    except UserError as error:
+        error.hint = advice if meant else error.hint
+        raise
+    if meant:
+        job.warn(key, advice)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from roost.base.errors import UserError
 from roost.tools.roost.commands import check
 
 SUB = "executable = job.sh\nrequest_memory = $(mem:100)\ntransfer_input_files = $(in)\nqueue\n"
@@ -112,3 +113,10 @@ def test_a_request_over_a_concurrency_limit(checked):
 def test_startd_cron_may_publish_what_a_job_needs(checked, config, status):
     text = "executable = job.sh\nrequirements = IsHealthy\nqueue\n"
     assert checked("x.sub", text, config)[::2] == (status, ["undefined"])
+
+
+def test_a_misspelt_request_is_named(checked):
+    with pytest.raises(UserError, match="Did you mean request_memory"):
+        checked("x.sub", "executable = job.sh\nrequest_memroy = 1GB\nqueue\n")
+    assert "warning" in checked("x.sub", "executable = job.sh\nrequest_dsik = 100\nqueue\n")[2]
+    assert "warning" not in checked("x.sub", "executable = job.sh\nrequest_tpus = 1\nqueue\n")[2]
