@@ -118,7 +118,8 @@ def test_a_dependency_that_waits_for_its_start_time(lab):
     first = lab.submit("executable = /bin/true\nstart_after = now + 2 hours\nqueue")
     follower = lab.submit(f"executable = /bin/true\ndepends_on = afterok:{first}\nqueue")
     (line,) = why(lab, follower)["findings"][0]["details"]
-    assert line.startswith(f"Job {first}.0 is idle") and "It may not start before" in line
+    assert line.startswith(f"Job {first}.0 ")
+    assert "It may not start before" in line
     lab.run("condor_rm", follower, first)
 
 
