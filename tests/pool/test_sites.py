@@ -23,7 +23,8 @@ def like(start_module_pool):
                 "own/pool.conf", "REAL_CPUS_LIMIT = 2\nREAL_MEMORY_LIMIT = 4096\nPOLLING_INTERVAL = 0.2"
             )
             shown = pool.run("roost", "up", "--dir", pool.dir, "--like", site, "--config", "own").stderr
-            assert shown.startswith(f"This is a likeness of {site}") and shown.count("\n") == 1
+            assert shown.startswith(f"This is a likeness of {site}")
+            assert shown.count("\n") == 1
         return pools[site]
 
     return start
@@ -142,7 +143,8 @@ def test_the_users_settings_win_over_a_sites_own_folder(start_pool):
 
 def test_an_unknown_site_is_refused(start_pool):
     done = start_pool(up=False).run("roost", "check", "x.sub", "--like", "osg", check=False)
-    assert done.returncode and "cern, chtc, ospool" in done.stderr
+    assert done.returncode
+    assert "cern, chtc, ospool" in done.stderr
 
 
 @pytest.mark.roost(like="ospool", nodes={"mine": "HasR = true\nSTARTD_ATTRS = HasR"})
