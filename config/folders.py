@@ -16,6 +16,8 @@ class ConfigFolders(NamedTuple):
 
     own: str = ""
     site: str = ""
+    data: str = ""
+    """With a site, the user's working folder. It holds what stands in for the site's storage."""
 
     @classmethod
     def find(cls, config: AnyPath | None, like: AnyPath | None = None) -> Self:
@@ -23,7 +25,7 @@ class ConfigFolders(NamedTuple):
         own = "" if config is None else os.path.abspath(config)
         if own and not os.path.isdir(own):
             raise UserError(f"{own} is not a folder.", expected=_LAYOUT)
-        return cls(own, "" if like is None else _site_folder(like))
+        return cls(own) if like is None else cls(own, _site_folder(like), os.getcwd())
 
 
 def site_names() -> list[str]:

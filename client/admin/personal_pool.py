@@ -29,7 +29,8 @@ class AlreadyRunning(UserError):
 
     def __init__(self, pool_dir: str, same_config: bool) -> None:
         super().__init__(
-            f"A pool is already running in {pool_dir}" + ("." if same_config else ", with another --config."),
+            f"A pool is already running in {pool_dir}"
+            + ("." if same_config else ", with another --config or --like."),
             hint="" if same_config else f"Stop it first with `roost down --dir {pool_dir}`.",
         )
         self.same_config = same_config

@@ -37,6 +37,9 @@ DAEMON_LIST = words(
 )
 POOL_CONFIG_DIR = path("POOL_CONFIG_DIR", "", "The FOLDER of `roost up --config`, which sets it.")
 SITE_CONFIG_DIR = path("SITE_CONFIG_DIR", "", "The folder of `roost up --like`, which sets it.")
+SITE_DATA_DIR = path(
+    "SITE_DATA_DIR", "", "Where `roost up --like` was run. Its folders stand in for the site's storage."
+)
 NODE_CONFIG_DIR = path(
     "NODE_CONFIG_DIR",
     "$(CONFIG_ROOT)/nodes",

@@ -1,4 +1,4 @@
-"""A detached master in a fresh interpreter: `python -m roost.daemons.master DIR FOLDER SITE REPORT_FD`."""
+"""A detached master in a new interpreter: `python -m roost.daemons.master DIR FOLDER SITE DATA REPORT_FD`."""
 
 import sys
 
@@ -8,4 +8,4 @@ from .children import run_and_exit
 from .main import detach
 
 if __name__ == "__main__":
-    run_and_exit(lambda: detach(sys.argv[1], ConfigFolders(*sys.argv[2:4]), int(sys.argv[4])))
+    run_and_exit(lambda: detach(sys.argv[1], ConfigFolders(*sys.argv[2:5]), int(sys.argv[5])))

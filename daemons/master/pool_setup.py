@@ -15,7 +15,7 @@ from roost.config.predefined import default_pool_dir
 from roost.config.settings import sharing
 
 _GENERATED_HEADER = "# Written by `roost up`."
-_FOLDER_SETTINGS = ("POOL_CONFIG_DIR = ", "SITE_CONFIG_DIR = ")
+_FOLDER_SETTINGS = ("POOL_CONFIG_DIR = ", "SITE_CONFIG_DIR = ", "SITE_DATA_DIR = ")
 _LOOPBACK = "127.0.0.1"
 _SECRET_BYTES = 32
 

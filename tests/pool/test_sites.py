@@ -93,6 +93,23 @@ def test_a_job_is_held_for_using_more_than_it_asked_for(like, request_line, comm
     assert pool.query(cluster, "HoldReasonCode", "HoldReasonSubCode") == f"34 {subcode}"
 
 
+@pytest.mark.parametrize(
+    ("site", "url", "path"),
+    [
+        ("ospool", "osdf:///ospool/ada/a.txt", "osdf/ospool/ada/a.txt"),
+        ("chtc", "osdf:///chtc/staging/ada/a.txt", "staging/ada/a.txt"),
+        ("chtc", "file:///staging/bob/a.txt", "staging/bob/a.txt"),
+    ],
+)
+def test_a_local_folder_stands_in_for_the_sites_storage(like, site, url, path):
+    pool = like(site)
+    pool.write(path, url)
+    cluster = pool.submit(
+        f"executable = /bin/cat\narguments = a.txt\ntransfer_input_files = {url}\noutput = a.out\nqueue"
+    )
+    assert (ended(pool, cluster, "ExitCode"), pool.read("a.out")) == ("0", url)
+
+
 def test_cern_removes_a_job_that_outlasts_its_max_runtime(like):
     pool = like("cern")
     cluster = pool.submit("executable = /bin/sleep\narguments = 100\n+MaxRuntime = 1\nqueue")
