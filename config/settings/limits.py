@@ -52,6 +52,6 @@ MAX_PROCESSES_PER_CPU = integer(
 LOCAL_UNIVERSE_MEMORY = integer(
     "LOCAL_UNIVERSE_MEMORY",
     "$(DETECTED_MEMORY) / 2",
-    "The MiB for all of a schedd's local and scheduler jobs. One job may use half of it.",
-    minimum=2,
+    "The MiB for all of a schedd's local and scheduler jobs. One user may use half of it.",
+    minimum=10,
 )

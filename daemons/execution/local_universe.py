@@ -96,8 +96,7 @@ class LocalRuns:
         launch = await self._prepare(run, job, scratch)
         if state.stopped:
             return RunEnded(run, Ending.DECLINED, self._now())
-        limits = LocalLimits(self._shell.config).of_job(job) if self._trees.limiter.means else None
-        tree = state.tree = self._trees.start(launch, limits=limits)
+        tree = state.tree = self._start_tree(launch, job)
         await tree.started()
         self._report(RunStarted(run, self._now(), scratch))
         status = await tree.ended()
@@ -106,6 +105,13 @@ class LocalRuns:
         return RunEnded(
             run, ending, self._now(), tree.eviction_reason, status, failure, tree.usage.attributes()
         )
+
+    def _start_tree(self, launch: Launch, job: ClassAd) -> ProcessTree:
+        if not self._trees.limiter.means:
+            return self._trees.start(launch)
+        limits = LocalLimits(self._shell.config)
+        share = limits.of_user(launch.account.uid) if launch.account else None
+        return self._trees.start(launch, limits=limits.of_job(job), share=share)
 
     async def _prepare(self, run: RunId, job: ClassAd, scratch: str) -> Launch:
         config, now = self._shell.config, self._now()

@@ -22,7 +22,7 @@ from roost.protocol.messages.common import Failure
 from ..common.pidfds import open_pidfd
 from ..common.subreaper import become_subreaper
 from .limits.failures import MACHINE_OUT_OF_MEMORY, failure_of
-from .limits.interface import Breach, JobGroup, Limiter, Limits
+from .limits.interface import Breach, JobGroup, Limiter, Limits, Share
 from .process_tags import (
     all_pids,
     kill_leftovers,
@@ -191,6 +191,7 @@ class ProcessTrees:
     def __init__(self, state_dir: str, open_limiter: Callable[[], Limiter] = Limiter) -> None:
         self.leftovers_killed = kill_leftovers(state_dir)
         self.limiter = open_limiter()
+        self._share_limiters: dict[str, Limiter] = {}
         become_subreaper()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
@@ -207,12 +208,18 @@ class ProcessTrees:
         self._next_check: asyncio.TimerHandle | None = None
         self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
 
-    def start(self, launch: Launch, usage: Usage | None = None, limits: Limits | None = None) -> ProcessTree:
+    def start(
+        self,
+        launch: Launch,
+        usage: Usage | None = None,
+        limits: Limits | None = None,
+        share: Share | None = None,
+    ) -> ProcessTree:
         """Start a program, whose tree adds to `usage` if that is given. Raises StartError."""
         tag, group = make_tag(self._prefix, serial := next(self._serials)), JobGroup()
         try:
             if limits:
-                group = self.limiter.apply(limits, f"job_{serial}")
+                group = self._limiter_for(share).apply(limits, f"job_{serial}")
                 self._schedule_check(0.0)
             tree = self._trees[tag] = ProcessTree(self, launch, tag, usage or Usage(time.monotonic()), group)
         except OSError as error:
@@ -258,6 +265,13 @@ class ProcessTrees:
         if self._trees or self.limiter.means:
             kill_leftovers(self._state_dir)
         os.close(self._loadavg)
+
+    def _limiter_for(self, share: Share | None) -> Limiter:
+        if share is None:
+            return self.limiter
+        if share.name not in self._share_limiters:
+            self._share_limiters[share.name] = self.limiter.subdivide(share.total, share.name)
+        return self._share_limiters[share.name]
 
     def _pids_since(self, tree: ProcessTree) -> range | None:
         """Every pid that the tree can have, if they are few."""

@@ -215,6 +215,18 @@ def test_a_killed_startd_leaves_no_frozen_process_and_no_cgroup(shared):
     shared.wait_for(lambda: not any(list(folder.glob("job_*")) for folder in folders), "its cgroups to go")
 
 
+def test_a_personal_pool_enforces_limits_only_when_asked(start_pool):
+    pool = start_pool(nodes={"lax": "", "strict": "ENFORCE_JOB_LIMITS = true"})
+    pool.write("job.sh", f"#!/bin/sh\n{allocate(200, 'sleep 1')}\n")
+    lax, strict = (
+        pool.submit(f"executable = job.sh\nrequest_memory = 128\n{on(host)}queue")
+        for host in ("lax", "strict")
+    )
+    assert hold_of(pool, strict).startswith("34 102 ")
+    assert history_of(pool, lax, "ExitCode") == "0"
+    assert enforced(pool, "lax") == "none"
+
+
 def test_a_node_that_stops_removes_its_cgroups(shared):
     node = shared.add_node("brief", "START = false")
     folders = cgroups_of(node, "brief")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from copy import copy
 
 from roost.base.cgroups import Cgroup
 from roost.protocol.messages.claims import ProcessExit
@@ -53,11 +54,7 @@ class CgroupV1(Limiter):
         if missing := [controller for controller in REQUIRED if controller not in self._folders]:
             raise OSError(f"no writable hierarchy has {', '.join(missing)}")
         cgroups.record(state_dir, set(self._folders.values()))
-        for folder in set(self._folders.values()):
-            os.mkdir(folder)
-        write(self._folders["memory"], "memory.use_hierarchy", 1)
-        _set_limits(self._folders, total)
-        self._outer_ooms = OomCounter(self._folders["memory"])
+        self._create(total)
         self.means = {resource: NAME for each, resource in _RESOURCES.items() if each in self._folders}
 
     def apply(self, limits: Limits, name: str) -> JobGroup:
@@ -72,6 +69,19 @@ class CgroupV1(Limiter):
             group = _Group(folders, limits, self._outer_ooms)
             undo.pop_all()
         return group
+
+    def subdivide(self, total: Limits, name: str) -> Limiter:
+        part = copy(self)
+        part._folders = {controller: f"{folder}/{name}" for controller, folder in self._folders.items()}
+        part._create(total)
+        return part
+
+    def _create(self, total: Limits) -> None:
+        for folder in set(self._folders.values()):
+            os.makedirs(folder, exist_ok=True)
+        write(self._folders["memory"], "memory.use_hierarchy", 1)
+        _set_limits(self._folders, total)
+        self._outer_ooms = OomCounter(self._folders["memory"])
 
 
 def _set_limits(folders: Mapping[str, str], limits: Limits) -> None:
@@ -121,7 +131,7 @@ class _Group(JobGroup):
 
     def breach(self, usage: Usage, ended: ProcessExit | None) -> Breach | None:
         if read_counters(self._folders["memory"], "memory.oom_control")["oom_kill"]:
-            # The kernel tells the daemon's cgroup first, so this order never blames the job wrongly.
+            # The kernel tells the outer cgroup first, so this order never blames the job wrongly.
             own_ooms = self._ooms.count() - (self._outer_ooms.count() - self._outer_ooms_before)
             return Breach.MEMORY if own_ooms > 0 else Breach.MACHINE_MEMORY
         is_hit = cgroups.hit_process_limit(self._folders["pids"], self.limits.processes)

@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from copy import copy
 
 from roost.base.cgroups import Cgroup
 from roost.protocol.messages.claims import ProcessExit
@@ -35,13 +36,12 @@ class CgroupV2(Limiter):
             raise OSError(f"no writable cgroup has {' and '.join(REQUIRED)}")
         self.means = {resource: NAME for each, resource in _RESOURCES.items() if each in available}
         self._folder = f"{parent}/{name}"
-        controllers = " ".join(f"+{each}" for each in _RESOURCES if each in available)
+        self._controllers = " ".join(f"+{each}" for each in _RESOURCES if each in available)
         cgroups.record(state_dir, [self._folder])
         with cgroups.locked(parent):
             os.mkdir(self._folder)
-            _delegate(parent, controllers)
-        write(self._folder, "cgroup.subtree_control", controllers)
-        _set_limits(self._folder, total)
+            _delegate(parent, self._controllers)
+        self._configure(total)
         with suppress(OSError):  # It takes rights that a delegated cgroup does not give.
             deny_devices(self._folder, ())
             self.means = {**self.means, "gpus": NAME}
@@ -56,6 +56,17 @@ class CgroupV2(Limiter):
                 deny_devices(folder, limits.hidden_devices)
             undo.pop_all()
         return _Group(folder, limits)
+
+    def subdivide(self, total: Limits, name: str) -> Limiter:
+        part = copy(self)
+        part._folder = f"{self._folder}/{name}"
+        os.makedirs(part._folder, exist_ok=True)
+        part._configure(total)
+        return part
+
+    def _configure(self, total: Limits) -> None:
+        write(self._folder, "cgroup.subtree_control", self._controllers)
+        _set_limits(self._folder, total)
 
 
 def _delegate(parent: str, controllers: str) -> None:

@@ -38,6 +38,13 @@ class Limits(NamedTuple):
     counts_cache: bool = False
 
 
+class Share(NamedTuple):
+    """A part of a daemon's total that some of its jobs have together."""
+
+    name: str
+    total: Limits
+
+
 class Breach(Enum):
     """Why a job cannot go on."""
 
@@ -96,3 +103,7 @@ class Limiter:
     def apply(self, limits: Limits, name: str) -> JobGroup:
         """Make an empty group. Raises OSError."""
         return JobGroup()
+
+    def subdivide(self, total: Limits, name: str) -> "Limiter":
+        """A limiter whose jobs share `total`, if that can be enforced. It lasts as long as this one."""
+        return self

@@ -19,7 +19,7 @@ from . import cgroups
 from .cgroup_v1 import CgroupV1
 from .cgroup_v2 import CgroupV2
 from .gpu_devices import unassigned_gpus
-from .interface import Limiter, Limits
+from .interface import Limiter, Limits, Share
 from .unprivileged import POLLING, Unprivileged
 
 MAX_OOM_SCORE_ADJ = 1000
@@ -117,9 +117,17 @@ class LocalLimits:
         self._config = config
         self.total = _limits(config, config[settings.LOCAL_UNIVERSE_MEMORY], 1, _machine_processes() // 4, 0)
 
+    def of_user(self, uid: int) -> Share:
+        """Half of the total, so that one user's many jobs leave room for the others'."""
+        memory_mib = self.total.memory_mib and self.total.memory_mib // 2
+        return Share(
+            f"user_{uid}", self.total._replace(memory_mib=memory_mib, processes=self.total.processes // 2)
+        )
+
     def of_job(self, job: ClassAd) -> Limits:
         config = self._config
-        memory_mib = config[settings.LOCAL_UNIVERSE_MEMORY] // 2
+        # Less than its user's share, so that a job which grows alone meets its own limit and is held for it.
+        memory_mib = config[settings.LOCAL_UNIVERSE_MEMORY] * 2 // 5
         if isinstance(request := job.get(attr.REQUEST_MEMORY), int):
             memory_mib = min(memory_mib, max(request, MIN_UNSTATED_MEMORY_MIB))
         processes = min(config[settings.MAX_PROCESSES_PER_CPU], max(self.total.processes // 4, MIN_PROCESSES))

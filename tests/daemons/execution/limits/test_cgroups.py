@@ -12,7 +12,7 @@ from roost.base.cgroups import own_cgroups
 from roost.daemons.execution.accounts import job_account
 from roost.daemons.execution.limits.cgroup_v1 import CgroupV1
 from roost.daemons.execution.limits.cgroup_v2 import CgroupV2
-from roost.daemons.execution.limits.interface import Breach, Device, Limits
+from roost.daemons.execution.limits.interface import Breach, Device, Limits, Share
 from roost.daemons.execution.limits.unprivileged import Unprivileged
 from roost.daemons.execution.process_tags import kill_leftovers, stat_fields
 from roost.daemons.execution.process_trees import ProcessTrees
@@ -45,9 +45,9 @@ def trees(tmp_path):
     assert not any(folder.exists() for folder in trees.folders)
 
 
-async def start(trees, script, limits=SMALL):
+async def start(trees, script, limits=SMALL, share=None):
     launch = Launch(["/bin/sh", "-c", script], {"PATH": "/usr/bin:/bin"}, "/", account=job_account("nobody"))
-    tree = trees.start(launch, limits=limits)
+    tree = trees.start(launch, limits=limits, share=share)
     await tree.started()
     return tree
 
@@ -91,6 +91,15 @@ async def test_without_cgroups_the_oom_killers_victim_is_blamed_only_if_over(tre
     group = trees.limiter.apply(limits := SMALL._replace(memory_mib=limit_mib), "job")
     group.enter, trees.limiter.apply = container.enter, lambda *_: group
     assert (await run(trees, f"exec {allocate(150)}", limits)).breach is breach
+
+
+async def test_a_share_bounds_its_jobs_together_and_no_others(trees):
+    share = Share("user_1", TOTAL._replace(processes=5))
+    first = await start(trees, "sleep 100 & sleep 100 & sleep 100 & wait", share=share)
+    await until(lambda: len(first.group.members([])) == 4)
+    for its_share, can_fork in ((share, False), (share._replace(name="user_2"), True)):
+        tree = await start(trees, "sleep 0 & wait", share=its_share)
+        assert ((await tree.ended()).code == 0, tree.breach) == (can_fork, None)
 
 
 async def test_a_job_that_forks_too_much_is_killed(trees):

@@ -7,7 +7,7 @@ from prerequisites import need
 from roost.classads import ClassAd
 from roost.config import load
 from roost.daemons.execution.limits.gpu_devices import unassigned_gpus
-from roost.daemons.execution.limits.policy import SlotLimits, is_enforcing, reserved_memory_mib
+from roost.daemons.execution.limits.policy import LocalLimits, SlotLimits, is_enforcing, reserved_memory_mib
 
 
 @pytest.fixture
@@ -65,6 +65,15 @@ def test_a_jobs_memory_limit(config, settings, expected):
 )
 def test_memory_is_kept_back_for_the_daemons(config, settings, expected):
     assert reserved_memory_mib(config(f"SHARED_POOL = true\n{settings}")) == expected
+
+
+@pytest.mark.parametrize(
+    ("job", "expected"),
+    [({}, 800), ({"RequestMemory": 1}, 128), ({"RequestMemory": 300}, 300), ({"RequestMemory": 9000}, 800)],
+)
+def test_a_local_jobs_memory_limit_is_below_its_users(config, job, expected):
+    limits = LocalLimits(config("LOCAL_UNIVERSE_MEMORY = 2000"))
+    assert limits.of_job(ClassAd(job)).memory_mib == expected < limits.of_user(1).total.memory_mib
 
 
 @pytest.mark.parametrize(
