@@ -13,7 +13,7 @@ from statistics import median
 
 from harness import FOUR_SLOTS, SMALL_JOB, Figure, Heading, Options, Rows, Skipped, expect, output_of, running
 
-REPEATS = 3
+REPEATS = 5
 SUBMITTER = "nobody"
 
 
@@ -23,13 +23,18 @@ def measure(options: Options) -> Rows:
         raise Skipped("it needs root and Mosquitto")
     count = options.size(500)
     yield Heading("Seconds to the last output, 4 at a time", [f"{count:,} jobs"])
-    with running(options) as bench:
-        personal = median(_seconds(bench.pool.environment(), None, count) for _ in range(REPEATS))
-    yield Figure("A personal pool", [personal])
-    for what, settings in (("with no limits", "ENFORCE_JOB_LIMITS = false"), ("as it comes", "")):
-        with _shared_pool(settings) as environment:
-            seconds = median(_seconds(environment, SUBMITTER, count) for _ in range(REPEATS))
-        yield Figure(f"A shared pool, {what}", [seconds], goal=2 * personal)
+    with (
+        running(options) as bench,
+        _shared_pool("ENFORCE_JOB_LIMITS = false") as unlimited,
+        _shared_pool("") as usual,
+    ):
+        # The pools take turns, so that a change in the machine's load bears on all three.
+        pools = [(bench.pool.environment(), None), (unlimited, SUBMITTER), (usual, SUBMITTER)]
+        rounds = [[_seconds(*pool, count) for pool in pools] for _ in range(REPEATS)]
+    personal_s, unlimited_s, usual_s = map(median, zip(*rounds, strict=True))
+    yield Figure("A personal pool", [personal_s])
+    yield Figure("A shared pool with `ENFORCE_JOB_LIMITS = false`", [unlimited_s])
+    yield Figure("A shared pool", [usual_s], goal=2 * personal_s)
 
 
 @contextmanager

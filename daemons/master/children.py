@@ -10,6 +10,7 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import NoReturn
 
+from ..execution.limits.cgroups import remove_made_by
 from ..execution.process_tags import all_pids, stat_fields
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCHLD)
@@ -100,7 +101,9 @@ def exit_when_deleted(pool_dir: str, is_deleted: Callable[[], bool]) -> None:
         if is_deleted():
             signal.setitimer(signal.ITIMER_REAL, 0)
             try:
+                daemons = [os.getpid(), *_children()]
                 kill_orphans(())
+                remove_made_by(daemons)
                 os.write(2, os.fsencode(f"Stopped, because the pool in {pool_dir} was deleted.\n"))
             finally:
                 os._exit(1)

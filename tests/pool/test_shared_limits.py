@@ -5,6 +5,7 @@ Every program here is bounded by itself, so a limit that fails costs the machine
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -84,7 +85,7 @@ def hold_of(pool, job):
 
 
 def history_of(pool, job, *attributes):
-    pool.wait_until_gone(job)
+    pool.wait_for(lambda: not pool.query(job, "ClusterId"), f"{job} to leave the queue")
     return pool.query(job, *attributes, tool="condor_history")
 
 
@@ -227,10 +228,14 @@ def test_a_personal_pool_enforces_limits_only_when_asked(start_pool):
     assert enforced(pool, "lax") == "none"
 
 
-def test_a_node_that_stops_removes_its_cgroups(shared):
-    node = shared.add_node("brief", "START = false")
-    folders = cgroups_of(node, "brief")
+@pytest.mark.parametrize("how", ["stopped", "deleted"])
+def test_a_node_that_ends_removes_its_cgroups(shared, how):
+    node = shared.add_node(how, "START = false")
+    folders = cgroups_of(node, how)
     assert folders
     assert all(folder.is_dir() for folder in folders)
-    shared.run("roost", "down", "--dir", node)
-    assert not any(folder.exists() for folder in folders)
+    if how == "stopped":
+        shared.run("roost", "down", "--dir", node)
+    else:
+        shutil.rmtree(node)
+    shared.wait_for(lambda: not any(folder.exists() for folder in folders), "its cgroups to go")

@@ -11,6 +11,9 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fcntl import LOCK_EX, flock
+from glob import escape, glob
+
+from roost.base.cgroups import own_cgroups
 
 DAEMONS_CGROUP = "roost.daemons"
 """Version 2 allows no process in a cgroup whose children have controllers, so the daemons move here."""
@@ -108,6 +111,25 @@ def remove_recorded(state_dir: str) -> set[int]:
             roots = [os.fsdecode(line[:-1]) for line in file if line.endswith(b"\n")]
     except (FileNotFoundError, NotADirectoryError):
         return set()
+    killed = _remove_trees(roots)
+    if not any(map(os.path.exists, roots)):  # Otherwise the record stays for the next attempt.
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+    return killed
+
+
+def own_name(base: str) -> str:
+    """The name of this daemon's cgroup."""
+    return f"{base}.roost-{os.getpid()}"
+
+
+def remove_made_by(pids: Iterable[int]) -> None:
+    """Remove the cgroups of these daemons, which share this process's cgroup, when no record is left."""
+    parents = [escape(cgroup.path.removesuffix(f"/{DAEMONS_CGROUP}")) for cgroup in own_cgroups()]
+    _remove_trees([root for pid in pids for parent in parents for root in glob(f"{parent}/*.roost-{pid}")])
+
+
+def _remove_trees(roots: list[str]) -> set[int]:
     killed: set[int] = set()
     deadline = time.monotonic() + REMOVAL_TIMEOUT_S
     while folders := [folder for root in roots for folder, _, _ in os.walk(root, topdown=False)]:
@@ -116,13 +138,11 @@ def remove_recorded(state_dir: str) -> set[int]:
                 killed.update(kill_members(folder))
         if not remove(folders):
             if time.monotonic() > deadline:
-                return killed  # The record stays for the next attempt.
+                return killed
             time.sleep(0.002)
     for root in roots:
         with suppress(OSError):
             _restore(os.path.dirname(root))
-    with suppress(FileNotFoundError):
-        os.unlink(path)
     return killed
 
 

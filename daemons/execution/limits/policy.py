@@ -51,10 +51,11 @@ def open_limiter(config: Config, state_dir: str, total: Limits) -> Limiter:
         return Limiter()
     base = config[settings.BASE_CGROUP].strip("/").replace("/", ".")
     if base and (os.geteuid() == 0 or config[settings.CREATE_CGROUP_WITHOUT_ROOT]):
-        problems = []
+        # Daemons in different pid namespaces may have the same pid and cgroup.
+        name, problems = cgroups.own_name(f"{base}.{tag_prefix(state_dir):x}"), []
         for kind in (CgroupV2, CgroupV1):
             try:
-                return kind(own_cgroups(), f"{base}.{tag_prefix(state_dir):x}", total, state_dir)
+                return kind(own_cgroups(), name, total, state_dir)
             except OSError as error:
                 cgroups.remove_recorded(state_dir)
                 problems.append(f"{kind.__name__}: {error}")
