@@ -49,6 +49,8 @@ class Inputs(NamedTuple):
     urls: tuple[TransferSource, ...]
     limit_bytes: int
     credentials: tuple[CredentialFile, ...] = ()
+    allowed_folders: tuple[str, ...] = ()
+    """If there are any, no file outside them is read."""
 
 
 class Outputs(NamedTuple):
@@ -96,6 +98,8 @@ class OutputDestinations(NamedTuple):
     remaps: dict[str, str]
     listed: frozenset[str] | None
     limit_bytes: int
+    allowed_folders: tuple[str, ...] = ()
+    """If there are any, no file outside them is written."""
 
     def place(self, name: str) -> OutputPath | None:
         """The path at which to store an output, or None if the job should send nothing of this name."""

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, OutputDestinations, OutputPath, ancestry
 from roost.protocol.messages.common import Bundle
 
+from .allowed_folders import check_allowed
 from .errors import FileOperation, FileProblem, Problem, over_limit, printable, refusal
 from .fsync import sync_paths
 from .links import make_link
@@ -109,6 +110,7 @@ class Delivery:
 
     def prepare(self, place: OutputPath, folder_mode: int | None = None) -> str:
         """Make the folders for a file, or for a folder of this mode, and return its path. Raises OSError."""
+        check_allowed(place.named, self._destinations.allowed_folders)
         if not place.below and folder_mode is None:
             self._make_named(os.path.dirname(place.named))
             return _resolve_links(place.named)

@@ -15,6 +15,7 @@ from roost.jobs.credentials import MAX_CREDENTIAL_BYTES
 from roost.jobs.file_transfer import NO_LIMIT, Inputs, TransferSource, is_name
 from roost.protocol.messages.common import Bundle
 
+from .allowed_folders import check_allowed
 from .errors import FileOperation, FileProblem, Problem, TooLarge, over_limit, printable, refusal
 from .links import is_within
 from .pack_format import SMALL_FILE_BYTES, BlobAccess, EntryKind, Packer, needed
@@ -35,7 +36,14 @@ class _Folder(NamedTuple):
 class BundleBuilder:
     """Reads files and folders below one folder into a bundle, within a size limit."""
 
-    def __init__(self, folder: str, limit_bytes: int, blob_access: BlobAccess | None) -> None:
+    def __init__(
+        self,
+        folder: str,
+        limit_bytes: int,
+        blob_access: BlobAccess | None,
+        allowed_folders: tuple[str, ...] = (),
+    ) -> None:
+        self._allowed_folders = allowed_folders
         self._folder = folder
         self._limit_bytes = limit_bytes
         self._blob_access = blob_access
@@ -118,6 +126,7 @@ class BundleBuilder:
         """Add a file, or a folder without its contents, and return whether it was a folder."""
         source = self._open(path)
         try:
+            _check_opened(source, self._allowed_folders)
             status = os.fstat(source)
             if stat.S_ISDIR(status.st_mode) and not runnable:
                 self._enter(path, name, status)
@@ -181,7 +190,7 @@ def check_regular(status: os.stat_result) -> None:
 
 def gather_inputs(blob_access: BlobAccess | None, inputs: Inputs) -> Bundle:
     """Pack a job's input files. Raises FileProblem."""
-    builder = BundleBuilder(inputs.iwd, inputs.limit_bytes, blob_access)
+    builder = BundleBuilder(inputs.iwd, inputs.limit_bytes, blob_access, inputs.allowed_folders)
     _check_iwd(inputs.iwd)
     for source in inputs.files:
         builder.add(source)
@@ -189,10 +198,16 @@ def gather_inputs(blob_access: BlobAccess | None, inputs: Inputs) -> Bundle:
     for file in inputs.credentials:
         needed(blob_access)  # It is seldom in the Iwd, so it may be on a mount that hangs.
         with FileOperation(READING, file.path), regular_file(file.path) as descriptor:
+            _check_opened(descriptor, inputs.allowed_folders)
             if os.fstat(descriptor).st_size > MAX_CREDENTIAL_BYTES:
                 raise refusal(errno.EFBIG, f"a credential has at most {MAX_CREDENTIAL_BYTES >> 10} KB")
             bundle.credentials[file.name] = os.read(descriptor, MAX_CREDENTIAL_BYTES)
     return bundle
+
+
+def _check_opened(descriptor: int, allowed_folders: tuple[str, ...]) -> None:
+    """Check the file that was opened and not its path, in which a link may have changed since."""
+    check_allowed(f"/proc/self/fd/{descriptor}", allowed_folders)
 
 
 def _is_socket(path: str) -> bool:

@@ -22,9 +22,7 @@ _LOGINS = "Only a machine with a login can join: see `roost login --help`."
 _ACCOUNTS = "Use file permissions and SLOT<n>_USER to limit what jobs can reach."
 
 UNAPPLIED = {
-    f"jobs are not confined in this way. {_ACCOUNTS}": (
-        "LIMIT_DIRECTORY_ACCESS NAMED_CHROOT USE_PID_NAMESPACES NO_JOB_NETWORKING"
-    ),
+    f"jobs are not confined in this way. {_ACCOUNTS}": ("NAMED_CHROOT USE_PID_NAMESPACES NO_JOB_NETWORKING"),
     "Roost starts no containers. USER_JOB_WRAPPER can start each job in one.": (
         "SINGULARITY_JOB USE_DEFAULT_CONTAINER"
     ),
@@ -104,6 +102,8 @@ def _cause(setting: Unread, config: Config) -> str | None:
     if setting.fits("BIND_ALL_INTERFACES"):
         is_unmet = setting.is_off and any(not each.host for each in listeners(config))
         return "the broker listens on every address. Name one in MOSQUITTO_LISTEN." if is_unmet else None
+    if setting.fits("ENABLE_URL_TRANSFERS" if setting.is_off else "LIMIT_DIRECTORY_ACCESS"):
+        return "Roost has no starter or shadow. Leave out the prefix."
     if setting.is_off:
         instead = setting.reason_in(ALWAYS_ON)
         return instead and f"it cannot be turned off. {instead}"

@@ -1,4 +1,4 @@
-"""File transfer: URLs and plug-ins."""
+"""File transfer: URLs, plug-ins, proxies and the folders that it may use."""
 
 from .kinds import boolean, integer, text, words
 
@@ -25,6 +25,16 @@ FILETRANSFER_URL_MAP = text(
     "FILETRANSFER_URL_MAP",
     "",
     "Local folders that stand in for URLs, as `osdf:///ospool = /data/ospool; s3://bucket = /data/bucket`.",
+)
+LIMIT_DIRECTORY_ACCESS = words(
+    "LIMIT_DIRECTORY_ACCESS",
+    "",
+    "The only folders, besides a job's spool, where the schedd reads inputs and writes outputs. Empty: any.",
+)
+DELEGATE_JOB_GSI_CREDENTIALS = boolean(
+    "DELEGATE_JOB_GSI_CREDENTIALS",
+    True,
+    "Whether a node gets a new proxy, signed by the job's `x509userproxy`, in place of a copy.",
 )
 SIGN_S3_URLS = boolean(
     "SIGN_S3_URLS", True, "Whether `s3://` and `gs://` use the job's key files. If not, they need a plug-in."

@@ -11,6 +11,7 @@ import obstore
 import pytest
 from certificates import self_signed
 from obstore.store import S3Store
+from prerequisites import need
 
 KEY_ID, SECRET = "roost-key-id", "s3cret-of-the-test"
 PORTS = "master.port master.port.grpc volume.port volume.port.grpc filer.port filer.port.grpc s3.port.grpc"
@@ -58,10 +59,7 @@ def weed_command(folder, plain_port, tls_port, other_ports):
 @pytest.fixture(scope="module")
 def pool(start_module_pool, tmp_path_factory):
     """A pool that trusts a new store, with `bucket` as a client of its own and `url` as jobs write it."""
-    if not shutil.which("weed"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
-            "needs SeaweedFS: run .ci/install-s3"
-        )
+    need(shutil.which("weed"), "SeaweedFS, which .ci/install-s3 installs")
     folder, (plain_port, tls_port, *others) = tmp_path_factory.mktemp("store"), free_ports(9)
     command = weed_command(folder, plain_port, tls_port, others)
     with (

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from pools import is_alive
+from shared_pools import shared_pool
 from trees import plant, tree
 
 JOB = """
@@ -160,6 +161,7 @@ def test_a_mapped_folder_stands_in_for_its_urls(shared):
         ("transfer_input_files = osdf:///ospool/d", 13, errno.EISDIR),
         ("transfer_input_files = osdf:///ospoolx/a", 13, errno.EPROTONOSUPPORT),
         ("output_destination = osdf:///ospool/..", 12, errno.EPERM),
+        ("output_destination = osdf:///ospool/\ntransfer_output_files = missing", 12, errno.ENOENT),
     ],
 )
 def test_a_mapped_url_reaches_only_files_in_its_folder(shared, line, code, subcode):
@@ -182,3 +184,46 @@ def test_failure_files_come_back_in_place_of_the_outputs(pool):
     submit(pool, "touch result core; exit 1", *lines)
     pool.wait_until_empty()
     assert set(tree(pool.work)) == {"job.sub", "job.out", "core"}
+
+
+def test_limit_directory_access_holds_a_job_whose_files_are_outside(start_pool):
+    pool = start_pool(up=False)
+    outside = plant(pool.work.parent / "work2", {"secret": "1"})
+    plant(pool.work, {"in": "2", "folder": None})
+    (pool.work / "folder/link").symlink_to(outside / "secret")
+    (pool.work / "out").symlink_to(outside)
+    pool.configure(f"LIMIT_DIRECTORY_ACCESS = {pool.work}")
+    pool.up()
+    spooled = submit(pool, "cat in", "transfer_input_files = in", options=["-spool"])
+    pool.wait_for_status(spooled, 4)
+    for line, code in (
+        ("transfer_input_files = ../work2/secret", 13),
+        ("transfer_input_files = folder", 13),
+        ('transfer_output_remaps = "made = out/new/made"', 12),
+        ("output = out/secret\nstream_output = true", 12),
+    ):
+        assert hold_of(pool, submit(pool, "touch made; echo 3", line))[:2] == (code, errno.EACCES)
+    assert tree(outside) == {"secret": "1"}
+    submit(pool, "cat in", "transfer_input_files = in", "output = new/job.out")
+    pool.wait_for(lambda: pool.read("new/job.out") == "2", "the output")
+
+
+def test_in_a_shared_pool_plugins_mapped_folders_and_tokens_have_only_the_jobs_rights():
+    with shared_pool() as pool:
+        origin = plant(pool.root / "origin", {"open": "1", "closed": "2"})
+        (origin / "closed").chmod(0o600)
+        pool.env["DAEMONS_OWN"] = "s3cret"
+        pool.add_node("node", f"FILETRANSFER_URL_MAP = osdf:// = {origin}")
+        user = pool.alice
+        user.write("token", "3")
+        user.write(
+            "who.sh",
+            '#!/bin/sh\necho $(id -u) $DAEMONS_OWN $(cat "$BEARER_TOKEN_FILE") >who\n'
+            "echo '[ TransferSuccess = true ]' >$4",
+        )
+        lines = "transfer_plugins = who=who.sh\nscitokens_file = token\ntransfer_input_files = who://h/who, "
+        script = 'id -u; cat who open; stat -c " %a %u" "$BEARER_TOKEN_FILE"'
+        uid, *rest = user.output_of(script, f"{lines}osdf:///open").split()
+        assert uid != "0"
+        assert rest == [uid, "3", "1", "600", uid]
+        assert hold_of(pool, user.submit("true", f"{lines}osdf:///closed"))[:2] == (13, errno.EACCES)

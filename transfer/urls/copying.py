@@ -22,6 +22,9 @@ from .schemes import MappedFolder
 
 DOWNLOADING, UPLOADING = "downloading", "uploading to"
 
+Times = dict[bytes, tuple[int, int]]
+"""By name, the ctime and the mtime. The ctime alone is too coarse to show a file that was just replaced."""
+
 
 class Remote(NamedTuple):
     """A job's URL, and what stands in for it, if anything does."""
@@ -59,23 +62,24 @@ def upload(_: BlobAccess | None, remote: Remote, source_path: str) -> int:
         return os.fstat(source).st_size
 
 
-def changed_times(_: BlobAccess | None, folder: str) -> dict[bytes, int]:
+def changed_times(_: BlobAccess | None, folder: str) -> Times:
     """When each entry at the top of a folder was last changed. Raises FileProblem."""
     with FileOperation("reading from folder", folder), os.scandir(os.fsencode(folder)) as entries:
-        return {entry.name: entry.stat(follow_symlinks=False).st_ctime_ns for entry in entries}
+        statuses = ((entry.name, entry.stat(follow_symlinks=False)) for entry in entries)
+        return {name: (status.st_ctime_ns, status.st_mtime_ns) for name, status in statuses}
 
 
 def mark_as_inputs(
-    _: BlobAccess | None, folder: str, before: dict[bytes, int], runnable: frozenset[str], mtime: int
+    _: BlobAccess | None, folder: str, before: Times, runnable: frozenset[str], mtime: int
 ) -> Catalog:
     """Give `mtime` to all that downloads have made since `changed_times`, and return its catalog.
 
     A plug-in may make other files than it was asked for, as when it unpacks an archive.
     """
     catalog: Catalog = {}
-    for key, changed_ns in changed_times(None, folder).items():
+    for key, times in changed_times(None, folder).items():
         path = f"{folder}/{os.fsdecode(key)}"
-        if before.get(key) == changed_ns:
+        if before.get(key) == times:
             continue
         with FileOperation(READING, path):
             mode = os.lstat(path).st_mode

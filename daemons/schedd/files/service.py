@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from roost.config.settings import pool, schedd
+from roost.config.settings import pool, schedd, transfer
 from roost.jobs import file_transfer
-from roost.jobs.file_transfer import Inputs
+from roost.jobs.credentials import PROXY
+from roost.jobs.file_transfer import Inputs, OutputDestinations
 from roost.protocol.addresses import Address, Role, name_of
 from roost.protocol.core import Received
 from roost.protocol.messages.blobs import SpoolRequest
@@ -22,7 +23,14 @@ from roost.transfer import pack_format
 from roost.transfer.blob_exchange import BlobExchange
 from roost.transfer.blob_store import TransferBlobs
 from roost.transfer.delivery import OutputTransfer, deliver
-from roost.transfer.errors import RECEIVE_OUTPUTS, SEND_INPUTS, FileProblem, Problem, TransferSide
+from roost.transfer.errors import (
+    RECEIVE_OUTPUTS,
+    SEND_INPUTS,
+    FileOperation,
+    FileProblem,
+    Problem,
+    TransferSide,
+)
 from roost.transfer.packing import gather_inputs
 from roost.transfer.workers import WorkerPool
 
@@ -86,11 +94,11 @@ class JobFiles:
                 plan = file_transfer.inputs_of(action.job, action.now, self._input_limit_mb)
                 if streams := file_transfer.streamed_so_far(action.job, action.now):
                     plan = plan._replace(files=plan.files + streams)
+                if self._allowed_folders:
+                    plan = plan._replace(allowed_folders=self._folders_of(action.run))
                 self._begin(action.run, partial(self._pack_inputs, action, plan))
             case SaveOutputs(run=run):
-                destinations = file_transfer.output_destinations_of(
-                    action.job, action.now, self._output_limit_mb
-                )
+                destinations = self._destinations(action)
                 outputs = OutputTransfer(
                     destinations, action.outputs, f"{self._label}.{run.cluster}.{run.proc}"
                 )
@@ -128,6 +136,16 @@ class JobFiles:
         self._config = self._shell.config
         self._input_limit_mb = self._config[schedd.MAX_TRANSFER_INPUT_MB]
         self._output_limit_mb = self._config[schedd.MAX_TRANSFER_OUTPUT_MB]
+        self._allowed_folders = self._config[transfer.LIMIT_DIRECTORY_ACCESS]
+
+    def _folders_of(self, run: RunId) -> tuple[str, ...]:
+        return (*self._allowed_folders, self._spool.folders.path(_job_of(run)))
+
+    def _destinations(self, action: SaveOutputs | WriteStream) -> OutputDestinations:
+        destinations = file_transfer.output_destinations_of(action.job, action.now, self._output_limit_mb)
+        if self._allowed_folders:
+            return destinations._replace(allowed_folders=self._folders_of(action.run))
+        return destinations
 
     def _run(self, run: RunId) -> _Run:
         return self._runs.get(run) or self._runs.setdefault(run, _Run())
@@ -176,6 +194,10 @@ class JobFiles:
         transfer_blobs = TransferBlobs(self._exchange.store)
         self._runs[action.run].inputs = transfer_blobs, action.node
         bundle = packed.bundle or await owner.transfers.call(gather_inputs, transfer_blobs, plan)
+        for file in plan.credentials:
+            if file.attribute == PROXY and self._config[transfer.DELEGATE_JOB_GSI_CREDENTIALS]:
+                pem = bundle.credentials.get(file.name, b"")
+                bundle.credentials[file.name] = await asyncio.to_thread(_delegated, file.path, pem)
         if with_state:
             bundle = pack_format.with_state(
                 bundle,
@@ -217,7 +239,7 @@ class JobFiles:
         """Queue streamed output. Streaming stops if it fails or lags: the run's end brings the whole file."""
         state = self._run(action.run)
         name = file_transfer.stream_names(action.job, action.now).get(action.stream)
-        destinations = file_transfer.output_destinations_of(action.job, action.now, self._output_limit_mb)
+        destinations = self._destinations(action)
         past_limit = file_transfer.NO_LIMIT != destinations.limit_bytes < action.offset + len(action.data)
         state.streams_broken |= past_limit or state.stream_backlog_bytes > MAX_STREAM_BACKLOG_BYTES
         if name and name in destinations.streamed and not state.streams_broken:
@@ -254,3 +276,10 @@ def _within_limit(outputs: OutputTransfer) -> list[Blob]:
 
 def _job_of(run: RunId) -> JobId:
     return JobId(run.cluster, run.proc)
+
+
+def _delegated(path: str, pem: bytes) -> bytes:
+    from roost.jobs.x509 import delegate
+
+    with FileOperation("delegating the proxy", path):
+        return delegate(pem)

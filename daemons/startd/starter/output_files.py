@@ -92,6 +92,19 @@ class _OutputBundleBuilder(BundleBuilder):
         self.uploads: list[tuple[bytes, bytes]] = []
         self._plan = plan
 
+    def add(self, source: TransferSource) -> None:
+        """A missing output with a URL is left to what uploads it, whose hold code counts in HTCondor."""
+        path = os.path.join(self._folder, source.path)
+        if (
+            source.name
+            and not source.optional
+            and self._plan.url_for(source.name)
+            and not os.path.lexists(path)
+        ):
+            self.uploads.append((os.fsencode(source.name), os.fsencode(path)))
+        else:
+            super().add(source)
+
     def on_problem(self, error: FileProblem) -> None:
         self.problem = self.problem or error.problem
 

@@ -67,6 +67,8 @@ class UrlTransfers:
             self._handler(url, uploads=True)
 
     async def download(self, sources: Sequence[TransferSource], mtime: int) -> Catalog:
+        if not sources:
+            return {}
         folder, workers = self._sandbox.path, self._sandbox.workers
         before = await workers.call(copying.changed_times, None, folder)
         await self._move([FileRequest(each.path, f"{folder}/{each.name}") for each in sources], False)
