@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from roost.config.settings.pool import SCHEDD_NAME
 
+from ..admin.advertising import GENERIC_UPDATE, advertise
 from ..classad2 import ClassAd, ExprTree
 from ..jobs.ids import check_is_selected, is_named
 from ..jobs.ids import constraint as wire_constraint
@@ -11,7 +12,6 @@ from .enums import AdType, DaemonType
 from .schedd import expression_of, names_of
 from .security import SecurityContext, refuse_token
 from .session import selected, translated
-from .unsupported import unsupported
 
 _LOCATION = ("MyType", "Name", "Machine", "MyAddress", "CondorVersion", "CondorPlatform")
 
@@ -44,7 +44,13 @@ class Collector:
             ads = pool.ads(ad_type.my_type, wire_constraint(expression_of(constraint)), names_of(projection))
         return list(map(ClassAd, ads))
 
-    advertise = unsupported("Only daemons send ads to Roost's collector.")
+    @translated()
+    def advertise(
+        self, ad_list: Sequence[ClassAd], command: str = GENERIC_UPDATE, use_tcp: bool = True
+    ) -> None:
+        """Store ads for queries to find, or invalidate them. A shared pool lets only administrators."""
+        with self._client.borrow() as pool:
+            advertise(pool, [ad.ad for ad in ad_list], command)
 
     def locateAll(self, daemon_type: DaemonType) -> list[ClassAd]:
         return self.query(AdType[daemon_type.name], projection=_LOCATION)

@@ -19,6 +19,7 @@ from ..classad2 import ClassAd, ClassAdException, ExprTree
 from ..jobs import submission
 from ..jobs.ids import NO_JOB, id_clause, job_id
 from ..jobs.ids import constraint as wire_constraint
+from ..jobs.job_sets import job_set_ads
 from ..pool import Pool
 from ..transport.identity import user_name
 from .enums import JobAction, QueryOpt, TransactionFlag
@@ -31,6 +32,7 @@ JobSpec = list[str] | str | int | ExprTree
 
 _OWN_ITEMS: Any = object()
 _COUNTED_STATUSES = [status for status in Status if status is not Status.TRANSFERRING_OUTPUT]
+_QUERY_OPTIONS = QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly | QueryOpt.IncludeJobsetAds
 _DEFAULT_REASON = "Python-initiated action"
 _ACTIONS: dict[JobAction, requests.JobAction] = {
     JobAction.Hold: "hold",
@@ -117,7 +119,7 @@ class Schedd:
         opts: QueryOpt = QueryOpt.Default,
     ) -> list[Any]:
         """The ads, or those results of `callback` that are not None."""
-        if missing := QueryOpt(opts) & ~(QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly):
+        if missing := QueryOpt(opts) & ~_QUERY_OPTIONS:
             raise HTCondorException(f"Roost has no QueryOpt.{missing.name}.")
         selection = select(None, expression_of(constraint))
         if opts & QueryOpt.DefaultMyJobsOnly:
@@ -129,6 +131,8 @@ class Schedd:
                 ads = list(
                     map(ClassAd, pool.jobs(selection, names_of(projection), limit if limit >= 0 else None))
                 )
+            if opts & QueryOpt.IncludeJobsetAds:
+                ads += _matching(job_set_ads(pool, selection.owners), constraint, pool.now)
         for ad in ads:
             ad.ad["ServerTime"] = int(pool.now)
         return _through(callback, ads)

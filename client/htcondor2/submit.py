@@ -23,6 +23,8 @@ from .session import selected, translated
 from .unsupported import unsupported
 
 _NAME = "<Submit>"
+_DEFAULT_COMMANDS = {"skip_filechecks": "warn"}
+"""HTCondor's bindings queue a job whose executable is missing, and it is held when it starts."""
 
 
 class Submit(MutableMapping[str, str]):
@@ -165,6 +167,7 @@ class Submit(MutableMapping[str, str]):
             description,
             context,
             cluster,
+            before=_DEFAULT_COMMANDS,
             count=count or None,
             items=rows_of(items),
             first_proc=first_proc,

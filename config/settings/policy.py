@@ -38,6 +38,13 @@ ENABLE_CLOCK_CHANGES = optional(
         "Whether an administrator may move the pool's clock. Empty: only in a personal pool.",
     )
 )
+CLASSAD_LIFETIME = integer(
+    "CLASSAD_LIFETIME",
+    900,
+    "Seconds for which an ad from `condor_advertise` lasts, unless it has a `ClassAdLifetime`. A daemon's ads"
+    " last as long as its connection.",
+    minimum=1,
+)
 
 PERIODIC_EXPR_INTERVAL = real(
     "PERIODIC_EXPR_INTERVAL",

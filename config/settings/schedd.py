@@ -1,6 +1,6 @@
 """The schedd: the queue and the history."""
 
-from .kinds import expression, integer, real
+from .kinds import boolean, expression, integer, real
 
 MAX_JOBS_SUBMITTED = integer(
     "MAX_JOBS_SUBMITTED", 5_000_000, "The most jobs that the queue holds.", minimum=1
@@ -20,6 +20,11 @@ RESERVED_SPOOL_MB = integer(
     "Submissions and spooled inputs are refused if they would leave less room than this on the schedd's disk,"
     " so that queued jobs can finish.",
     minimum=0,
+)
+USE_JOBSETS = boolean(
+    "USE_JOBSETS",
+    False,
+    "Whether a user's jobs that share a `jobset` name form a set, as `htcondor jobset` needs.",
 )
 START_LOCAL_UNIVERSE = expression(
     "START_LOCAL_UNIVERSE", "TotalLocalJobsRunning < 200", "Whether one more local universe job may start."

@@ -1,4 +1,4 @@
-"""The collector's core. It holds a daemon's ads for as long as its session lasts, and nothing else.
+"""The collector's core. It holds a daemon's ads for as long as its session lasts.
 
 Each node's changes are relayed to the negotiator in the order in which they were accepted.
 """
@@ -6,6 +6,7 @@ Each node's changes are relayed to the negotiator in the order in which they wer
 from collections.abc import Sequence
 from itertools import islice
 
+from roost.base.errors import UserError
 from roost.classads import ClassAd, ParseError, parse, spent
 from roost.config import Config
 from roost.config.access_lists import Access
@@ -41,10 +42,12 @@ from roost.protocol.messages.matchmaking import Advertise, ClockSeen, NodeChange
 from roost.protocol.messages.requests import (
     MAX_JOBS_ASKED,
     Ads,
+    AdvertiseAds,
     ClusterAds,
     CollectorRequest,
     CouldRun,
     Drain,
+    InvalidateAds,
     QueryAds,
     QueryClock,
     SetClock,
@@ -53,6 +56,7 @@ from roost.protocol.messages.requests import (
 
 from ..common.central_manager import administrator_refusal, advertise_daemon
 from .ads import MAX_QUERY_UNITS, AdStore, QueryTooCostly
+from .advertised import AdvertisedAds
 from .pool_clock import ClockSource
 
 _FROM_DAEMONS = Advertise | ClockSeen
@@ -81,6 +85,8 @@ class Collector:
         self._access = Access.from_config(config)
         self._may_move_clock = _may_move_clock(config)
         self._store = AdStore()
+        self._advertised = AdvertisedAds()
+        self._ad_lifetime_s = config[policy.CLASSAD_LIFETIME]
         self._clock = ClockSource(offset_s, config[pool.TIMEZONE])
         self._has_negotiator = False
         self._real_time = self._started = 0.0
@@ -108,6 +114,7 @@ class Collector:
             case Lost(peer):
                 return self._on_lost(peer)
             case Reconfigured(config):
+                self._ad_lifetime_s = config[policy.CLASSAD_LIFETIME]
                 self._may_move_clock = _may_move_clock(config)
                 self._access = Access.from_config(config)
                 self._clock.timezone = config[pool.TIMEZONE]
@@ -148,7 +155,12 @@ class Collector:
         if problem := self._access.read_refusal(user, host):
             return [Send(caller, Refusal(problem))]
         match request:
+            case AdvertiseAds() | InvalidateAds():
+                if not self._access.is_administrator(user, host):
+                    return [Send(caller, administrator_refusal(user, "advertise or invalidate ads"))]
+                return [Send(caller, self._change_advertised(request, now))]
             case QueryAds():
+                self._advertised.expire(now.steady)
                 return [Send(caller, self._query(request, self._real_time + self._clock.offset_s))]
             case CouldRun(clusters):
                 return [Send(caller, self._unmatchable_jobs(clusters, now.pool))]
@@ -172,7 +184,8 @@ class Collector:
             )
         try:
             constraint = parse(request.constraint) if request.constraint else None
-            return Ads(self._store.query(request.type, constraint, request.attributes, now), now)
+            query = request.type, constraint, request.attributes, now
+            return Ads([*self._store.query(*query), *self._advertised.query(*query)], now)
         except ParseError as error:
             return Refusal(f"The constraint is not valid: {error}")
         except QueryTooCostly:
@@ -180,6 +193,19 @@ class Collector:
                 "The query takes too much work to answer for all ads.",
                 "Ask for fewer attributes, or start the constraint with a clause that rules out most ads.",
             )
+
+    def _change_advertised(self, request: AdvertiseAds | InvalidateAds, now: Now) -> Message:
+        self._advertised.expire(now.steady)
+        try:
+            if isinstance(request, AdvertiseAds):
+                self._advertised.add(request.ads, self._store, self._ad_lifetime_s, now)
+            else:
+                self._advertised.invalidate(request.type, parse(request.constraint), now.pool)
+        except ParseError as error:
+            return Refusal(f"An expression is not valid: {error}")
+        except UserError as error:
+            return Refusal(error.problem, error.hint)
+        return Done()
 
     def _unmatchable_jobs(self, clusters: list[ClusterAds], now: float) -> Message:
         asked = islice(((each, proc) for each in clusters for proc in each.procs), MAX_JOBS_ASKED)

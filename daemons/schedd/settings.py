@@ -29,6 +29,7 @@ class ScheddSettings:
         self.max_jobs_per_owner = config[schedd.MAX_JOBS_PER_OWNER]
         self.max_running = config[schedd.MAX_JOBS_RUNNING]
         self.max_history = config[schedd.MAX_HISTORY_JOBS]
+        self.use_job_sets = config[schedd.USE_JOBSETS]
         self.start_local = config[schedd.START_LOCAL_UNIVERSE]
         self.start_scheduler = config[schedd.START_SCHEDULER_UNIVERSE]
         self.enable_ssh_to_job = config[schedd.SCHEDD_ENABLE_SSH_TO_JOB]

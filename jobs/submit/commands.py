@@ -66,6 +66,7 @@ _PROGRAM = _works(
 _LABELS = _works(
     "batch_name JobBatchName name",
     "batch_id JobBatchId name",
+    "jobset JobSetName name",
     "description JobDescription text",
     "project_name ProjectName text",
     "dag_node_name DAGNodeName text",
@@ -225,7 +226,6 @@ _WITHOUT_EFFECT = [
         "keep_claim_idle KeepClaimIdle expression",
         "allow_arguments_v1",
         "allow_environment_v1",
-        "jobset JobSetName name",
         "rendezvousdir",
         "starter_debug JobStarterDebug name",
         "buffer_size",

@@ -283,6 +283,19 @@ class Ads(Message):
     now: float
 
 
+class AdvertiseAds(Message):
+    """Have the collector keep ads that no daemon sends. Each has a MyType and a Name. Answered by Done."""
+
+    ads: list[WireAd]
+
+
+class InvalidateAds(Message):
+    """Remove those ads from AdvertiseAds that have this MyType and meet the constraint. Answered by Done."""
+
+    type: str
+    constraint: str
+
+
 class CouldRun(Message):
     """To the collector: could any machine ever take these jobs? Only the first MAX_JOBS_ASKED count."""
 
@@ -362,5 +375,5 @@ ScheddRequest = (
     | QueryQueues
     | PauseQueue
 )
-CollectorRequest = QueryAds | CouldRun | Drain | QueryClock | SetClock
+CollectorRequest = QueryAds | AdvertiseAds | InvalidateAds | CouldRun | Drain | QueryClock | SetClock
 NegotiatorRequest = QueryPriorities | SetPriority | QueryQueuePosition

@@ -344,3 +344,9 @@ def test_a_daemon_is_pinged_and_reconfigured(htcondor):
         htcondor.send_command(
             htcondor.classad.ClassAd({**location, "MyType": "Job"}), htcondor.DaemonCommand.Reconfig
         )
+
+
+@pytest.mark.filterwarnings("ignore:Executable file")
+def test_a_job_whose_executable_is_missing_is_queued_and_held(htcondor, schedd):
+    result = schedd.submit(htcondor.Submit(executable="missing.sh", should_transfer_files="YES"))
+    eventually(lambda: column(schedd, result, "JobStatus") == [htcondor.JobStatus.HELD])

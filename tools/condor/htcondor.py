@@ -9,8 +9,15 @@ from roost.client.admin.installation import bindings_path
 
 from ..common.entry import command
 
+_USAGE = """\
+Usage: htcondor NOUN VERB [options]
+HTCondor's own command, which needs Roost's `htcondor` extra. `htcondor --help` lists the nouns."""
 
-def run(_arguments: list[str]) -> int:
+
+def run(arguments: list[str]) -> int:
+    if arguments == ["-help"]:
+        print(_USAGE)
+        return 0
     if find_spec("htcondor_cli") is None:
         raise UserError(
             "The htcondor command comes from HTCondor's Python package, which is not installed.",

@@ -9,6 +9,7 @@ from roost.protocol.messages import job_sessions, requests
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 
 from ..components import Components
+from .job_sets import join_job_sets
 from .selector import Selector
 
 READ_ONLY_REQUESTS = (
@@ -84,6 +85,8 @@ class RequestHandler:
                 components.save_counters()
                 return granted
             case requests.Submit():
+                if components.settings.use_job_sets:
+                    join_job_sets(components.queue, user, request.clusters)
                 return requests.Submitted(components.submissions.submit(user, host, request.clusters))
             case requests.Act():
                 return components.job_actions.act(user, request)

@@ -9,7 +9,15 @@ from roost.protocol.addresses import NEGOTIATOR, Role, address
 from roost.protocol.core import NEVER, Connected, Log, Lost, Now, Received, Send
 from roost.protocol.messages.common import Done
 from roost.protocol.messages.matchmaking import Advertise, ClockIs, ClockSeen, NodeChanged, NodeGone
-from roost.protocol.messages.requests import ClockReading, Drain, QueryAds, QueryClock, SetClock
+from roost.protocol.messages.requests import (
+    AdvertiseAds,
+    ClockReading,
+    Drain,
+    InvalidateAds,
+    QueryAds,
+    QueryClock,
+    SetClock,
+)
 
 NOW = Now(MONDAY_NOON, 0.0)
 A, B = address(Role.NODE, "a"), address(Role.NODE, "b")
@@ -173,3 +181,46 @@ def test_a_time_that_is_no_date_is_refused(to):
     core = collector()
     assert "only the years" in ask(core, SetClock(to=to)).problem
     assert ask(core, QueryClock()).offset_s == 0
+
+
+def test_an_advertised_ad_lasts_for_its_lifetime_or_until_it_is_invalidated():
+    core = collector("CLASSAD_LIFETIME = 100")
+    sent = [{"MyType": "Tape", "Name": name} for name in "xy"]
+    assert ask(core, AdvertiseAds([*sent, {"MyType": "Tape", "Name": "z", "ClassAdLifetime": 10}])) == Done()
+    assert ask(core, InvalidateAds("tape", 'Name == "x"')) == Done()
+
+    def left_at(seconds):
+        return [ad["Name"] for ad in ask(core, QueryAds("Tape"), Now(MONDAY_NOON, seconds)).ads]
+
+    assert list(map(left_at, (9, 10, 100))) == [["y", "z"], ["y"], []]
+
+
+def test_an_advertised_machine_is_listed_and_never_offered():
+    core = Collector(Config.from_text(""))
+    core.step([Connected(NEGOTIATOR)], NOW)
+    ask(core, AdvertiseAds([{"MyType": "Machine", "Name": "slot1@c", "Requirements": True}]))
+    assert names(core, constraint='Machine == "c"') == ["slot1@c"]
+    assert ask(core, QueryAds("Collector")).ads[0]["HostsTotal"] == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "request_", "problem"),
+    [
+        ("SHARED_POOL = true", AdvertiseAds([{"MyType": "Tape", "Name": "x"}]), "Only an administrator"),
+        ("SHARED_POOL = true", InvalidateAds("Tape", "true"), "Only an administrator"),
+        ("", AdvertiseAds([{"MyType": "Tape", "Name": "x"}, {"MyType": "Tape"}]), "needs a Name"),
+        ("", AdvertiseAds([{"MyType": "Machine", "Name": "slot1@a"}]), "a running daemon's ad"),
+        ("", AdvertiseAds([{"MyType": "Tape", "Name": "x", "Free": b"1 +"}]), "not valid"),
+        ("", InvalidateAds("Tape", "1 +"), "not valid"),
+    ],
+)
+def test_advertising_is_refused_whole(settings, request_, problem):
+    core = collector(settings)
+    assert problem in ask(core, request_).problem
+    assert names(core, type="Tape") == []
+
+
+def test_invalidating_leaves_the_daemons_ads():
+    core = collector()
+    assert ask(core, InvalidateAds("Machine", "true")) == Done()
+    assert names(core) == ["slot1@a", "slot1@b"]
