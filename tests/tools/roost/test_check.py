@@ -59,6 +59,11 @@ DAGS = {
     "a parent may write the submit file": (LATE + "JOB B none.sub", 0, ["not_yet"]),
     "a parent may write the program": (LATE + "JOB B built.sub", 0, ["not_yet"]),
     "a parent may write the items": (LATE + "JOB B items.sub", 0, ["not_yet"]),
+    "a parent may make the log's folder": (
+        LATE + "JOB B {\nexecutable = job.sh\nlog = l/log\n}",
+        0,
+        ["not_yet"],
+    ),
     "a parent may write an input": (LATE + 'JOB B n.sub\nVARS B in="made"', 0, []),
     "a PRE script may write an input": ('JOB A n.sub\nVARS A in="made"\nSCRIPT PRE A job.sh', 0, []),
     "nothing writes an input": ('JOB A n.sub\nVARS A in="made"', 1, ["missing_input"]),

@@ -14,6 +14,7 @@ FILES = (
     *("in.txt", "in0.txt", "in1.txt", "old.txt", "out.txt", "data/a.csv", "data/b.csv", "test/t", "7"),
     *("lib.sh", "helper.py", "pkg/__init__.py", "tools.tar.gz", "bin/near.sh", "../ref.fa"),
     *("../venv/pyvenv.cfg", "../venv/bin/python", "../venv/bin/activate"),
+    *("../conda/conda-meta/history", "../conda/etc/conda.sh"),
 )
 SH, PY = "#!/bin/sh\n", "#!/usr/bin/env python3\n"
 CAT = "executable = /bin/cat\n"
@@ -33,7 +34,7 @@ def fixes(tmp_path, monkeypatch, capsys):
 
     def run(files):
         for name, text in (dict.fromkeys(FILES, SH) | {"helper.py": ""} | files).items():
-            Path(name).parent.mkdir(exist_ok=True)
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_text(text.replace("HOME/", f"{tmp_path}/"))
             Path(name).chmod(0o755)
         assert check.run([next(iter(files)), "--json"]) == 0
@@ -100,6 +101,15 @@ SCRIPTS = {
         'Write now there, and: transfer_output_remaps = "now = HOME/now"',
     ),
     "opened": (PY + "NAME = 'in.txt'\nopen(NAME)\nopen('old.txt', 'w')", SEND + "in.txt"),
+    "opened beside the script": (
+        PY + "HERE = Path(__file__).resolve().parent\nFILE = HERE / 'near.sh'\nFILE.read_text()",
+        SEND + "bin/near.sh",
+    ),
+    "joined": (PY + "open(os.path.join(os.path.dirname(__file__), 'near.sh'))", SEND + "bin/near.sh"),
+    "under ~": (SH + "cat ~/ref.fa", f"Write ref.fa there, and: {SEND}HOME/ref.fa"),
+    "a home of its own": (SH + "export HOME=$PWD\ncat ~/ref.fa", None),
+    "conda": (SH + ". ~/conda/etc/conda.sh", IMAGE),
+    "a venv on the PATH": (SH + "export PATH=HOME/venv/bin:$PATH", IMAGE),
     "R": ("#!/usr/bin/env Rscript\nx <- read.csv('in.txt')\n# source('lib.sh')", SEND + "in.txt"),
     "comments and messages": (SH + "# cat in.txt\necho in.txt\ncat <<END\ncat in.txt\nEND\n", None),
     "written first": (SH + "date > old.txt\ncat old.txt\nmkdir -p data\ndate > data/now", None),

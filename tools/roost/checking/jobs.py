@@ -27,8 +27,9 @@ from roost.matching.feasibility import Feasibility, TooCostly, could_run, needs_
 from roost.matching.negotiation.settings import NegotiatorSettings
 from roost.matching.queues import Queues
 
+from .job_files import in_container
 from .programs import missing_file, program_problems
-from .shared_files import MAX_JOBS_READ, in_container, shared_file_findings
+from .shared_files import MAX_JOBS_READ, PastRun, shared_file_findings
 
 MAX_FINDINGS_PER_KIND = 5
 _TRANSIENT_KINDS = ("busy", "draining")
@@ -112,12 +113,13 @@ class Checker:
             if named not in self._cached_findings:
                 self._cached_findings[named] = list(self._unknown_targets(job))
             self.add(self._cached_findings[named], subject)
-        if not starts_late:
-            folders = (str(job.lookup(name)).rpartition("/")[0] for name in ("userlog", "out", "err"))
-            files = kind, *map(job.lookup, ("iwd", "in", "transferinput")), *folders
-            if files not in self._cached_findings:
-                self._cached_findings[files] = [] if _is_delayed(job) else list(self._missing_files(job))
-            self.add(self._cached_findings[files], subject)
+        folders = (str(job.lookup(name)).rpartition("/")[0] for name in ("userlog", "out", "err"))
+        files = program, *map(job.lookup, ("in", "transferinput")), *folders
+        if files not in self._cached_findings:
+            self._cached_findings[files] = (
+                [] if _is_delayed(job) else list(self._missing_files(job, starts_late))
+            )
+        self.add(self._cached_findings[files], subject)
 
     def add_warnings(self, warnings: Iterable[str], subject: object = None) -> None:
         """Add submit warnings, except those about a missing file that a finding already covers."""
@@ -135,11 +137,9 @@ class Checker:
 
     def report(self, path: str, noun: str, total: int, outlook: str) -> Report:
         """The report of all findings. `outlook` ends the headline if no finding is fatal."""
-        advice = shared_file_findings([job for job, _ in self._sample], self.context.now)
-        for (_, subject), findings in zip(self._sample, advice, strict=True):
-            self.add(findings, subject)
+        self.add(sampled_advice(self._sample, self.context.now, noun))
         found = sorted(self._found.values(), key=lambda pair: not pair[0].fatal)
-        findings = [with_subjects(finding, list(subjects), noun, total) for finding, subjects in found]
+        findings = [_with_subjects(finding, list(subjects), noun, total) for finding, subjects in found]
         unrunnable = len({subject for finding, subjects in found if finding.fatal for subject in subjects})
         whole = f"the {noun}" if total == 1 else f"all {counted(total, noun)}"
         if unrunnable:
@@ -188,7 +188,7 @@ class Checker:
         others = [slot for slot in self.slots if uses_transfer(job, slot, now) != sandboxed]
         return not others or (len(others) < len(self.slots) and not could_run(job, others, now))
 
-    def _missing_files(self, job: ClassAd) -> Iterator[Finding]:
+    def _missing_files(self, job: ClassAd, starts_late: bool) -> Iterator[Finding]:
         """Findings for inputs and folders that do not exist.
 
         A job on a shared file system needs no inputs sent, and one in a sandbox has its output folders made.
@@ -207,6 +207,9 @@ class Checker:
         folders = missing(log)
         if (written := missing(*streams)) and self._is_everywhere(job, sandboxed=False):
             folders += written
+        if starts_late:
+            yield from (missing_file(path, may_appear=True) for path in folders)
+            return
         self._missing.update(inputs, folders)
         for path in inputs:
             text = f"Its input {path} does not exist, so it would be held."
@@ -227,6 +230,19 @@ def check_description(path: str, checker: Checker) -> Report:
     return checker.report(path, "job", len(jobs), _outlook(jobs, checker.slots, now))
 
 
+def sampled_advice(
+    sample: Sequence[tuple[ClassAd, object]], now: float, noun: str, run: PastRun | None = None
+) -> list[Finding]:
+    """The advice on shared files for jobs and their subjects. What holds for all of them names none."""
+    subjects: dict[Finding, dict[object, None]] = {}
+    advice = shared_file_findings([job for job, _ in sample], now, run)
+    for (_, subject), findings in zip(sample, advice, strict=True):
+        for finding in findings:
+            subjects.setdefault(finding, {})[subject] = None
+    total = len({subject for _, subject in sample})
+    return [_with_subjects(finding, list(who), noun, total) for finding, who in subjects.items()]
+
+
 def _is_delayed(job: ClassAd) -> bool:
     return job.get(attr.JOB_STATUS) == Status.HELD or any(name in job for name in _DELAYS)
 
@@ -238,7 +254,7 @@ def _soften_for_startd_cron(finding: Finding) -> Finding:
     return finding._replace(details=[*finding.details, caveat], fatal=False)
 
 
-def with_subjects(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:
+def _with_subjects(finding: Finding, subjects: list[object], noun: str, total: int) -> Finding:
     if None in subjects or len(subjects) == total:
         return finding
     return finding._replace(

@@ -17,6 +17,7 @@ from typing import NamedTuple
 SCRIPT_DIR = "\x01"
 """Stands in a path for the folder of the script that names it."""
 MAX_PATH_CHARS = 4096
+MAX_NAMES_FOLLOWED = 3
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 
 _SCRIPT_DIR = re.compile(r"""(?:\$\(|`)dirname\s+"?\$(?:0|\{0\}|\{?BASH_SOURCE(?:\[0\])?\}?)"?[)`]""")
@@ -41,6 +42,7 @@ _CHANGES_FILES = (
 )
 _PYTHON_READS = ("load", "loadtxt", "genfromtxt", "imread", "listdir")
 _PYTHON_WRITES = ("save", "savez", "savetxt", "savefig", "imwrite", "write_text", "write_bytes")
+_OWN_FILE = re.compile(r"(\w+\.)*((Path|abspath|realpath)\(__file__\)(\.(resolve|absolute)\(\))?|__file__)")
 _R_READ = re.compile(r"""^[^#]*?\b(?:source|load|readRDS|readLines|read[._]\w+)\(\s*["']([^"']+)["']""")
 
 
@@ -93,7 +95,7 @@ def script_mentions(name: str, text: str, arguments: Sequence[Word]) -> list[Men
             return _python_mentions(ast.parse(text), arguments)
     if language in ("r", "Rscript") and not re.search(r"\b(setwd|untar|unzip|file\.exists)\(", text):
         found = ((number, _R_READ.match(line)) for number, line in enumerate(text.splitlines(), 1))
-        return [Mention(Word(call[1], call[1]), Use.READ, number) for number, call in found if call]
+        return [Mention(_plain(call[1]), Use.READ, number) for number, call in found if call]
     return []
 
 
@@ -123,6 +125,7 @@ def command_mentions(words: Sequence[Word], line: int) -> Iterator[Mention]:
 def shell_mentions(text: str, arguments: Sequence[Word]) -> Iterator[Mention]:
     has_shift = re.search(r"\bshift\b|\bset --", text)
     variables = {} if has_shift else {str(number): word for number, word in enumerate(arguments, 1)}
+    variables |= {"HOME": _plain(os.path.expanduser("~")), "PWD": _plain(".")}
     is_folder_known = True
     for line, tokens, redirects in _shell_commands(text):
         words = [_expanded(token, variables) for token in tokens]
@@ -133,7 +136,7 @@ def shell_mentions(text: str, arguments: Sequence[Word]) -> Iterator[Mention]:
             if equals:
                 variables[name] = Word(value, word.written.partition("=")[2])
                 paths = (path for path in value.split(":") if name.endswith("PATH") and path.startswith("/"))
-                found += (Mention(Word(path, path), Use.READ, line) for path in paths)
+                found += (Mention(_plain(path), Use.READ, line) for path in paths)
         if words:
             if "/" in words[0].text:
                 found.append(Mention(words[0], Use.READ, line, words[1:]))
@@ -141,6 +144,10 @@ def shell_mentions(text: str, arguments: Sequence[Word]) -> Iterator[Mention]:
         yield from found if is_folder_known else map(_in_unknown_folder, found)
         if words and os.path.basename(words[0].text) in _CHANGES_FILES:
             is_folder_known = False
+
+
+def _plain(text: str) -> Word:
+    return Word(text, text)
 
 
 def _in_unknown_folder(mention: Mention) -> Mention:
@@ -176,12 +183,12 @@ def _shell_commands(text: str) -> Iterator[tuple[int, list[str], list[tuple[Use,
 
 def _expanded(token: str, variables: dict[str, Word]) -> Word:
     """A word without its quotes. A variable that is not known stays as it is."""
-    text = "".join(shlex.split(token))
+    text = "".join(shlex.split(f"$HOME{token[1:]}" if token.startswith("~/") else token))
     if token.startswith("'"):
-        return Word(text, text)
+        return _plain(text)
 
     def value(found: re.Match[str]) -> Word:
-        return variables.get(found[1] or found[2], Word(found[0], found[0]))
+        return variables.get(found[1] or found[2], _plain(found[0]))
 
     return Word(
         _VARIABLE.sub(lambda found: value(found).text, text)[:MAX_PATH_CHARS],
@@ -198,16 +205,23 @@ def _python_mentions(tree: ast.Module, arguments: Sequence[Word]) -> list[Mentio
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
             assigned.setdefault(node.targets[0].id, []).append(node.value)
 
-    def path_of(node: ast.expr, follow: bool = True) -> Word | None:
+    def path_of(node: ast.expr, follow: int = MAX_NAMES_FOLLOWED) -> Word | None:
         match node:
             case ast.Constant(str(text)):
-                return Word(text, text)
+                return _plain(text)
+            case ast.Attribute(inner, "parent") | ast.Call(ast.Attribute(attr="dirname"), [inner]):
+                return _plain(SCRIPT_DIR) if _OWN_FILE.fullmatch(ast.unparse(inner)) else None
+            case ast.BinOp(left, ast.Div(), right) | ast.Call(
+                ast.Attribute(ast.Attribute(attr="path"), "join"), [left, right]
+            ):
+                folder, name = path_of(left, follow), path_of(right, follow)
+                return Word(*map(os.path.join, folder, name)) if folder and name else None
             case ast.Subscript(ast.Attribute(attr="argv") | ast.Name("argv"), ast.Constant(int(number))):
                 return arguments[number - 1] if 0 < number <= len(arguments) else None
             case ast.Call(ast.Name("Path") | ast.Attribute(attr="Path"), [inner]):
                 return path_of(inner, follow)
             case ast.Name(name) if follow and len(assigned.get(name, ())) == 1:
-                return path_of(assigned[name][0], follow=False)
+                return path_of(assigned[name][0], follow - 1)
         return None
 
     found, is_folder_known = [], True
@@ -228,7 +242,7 @@ def _python_mentions(tree: ast.Module, arguments: Sequence[Word]) -> list[Mentio
 
 def _import(module: str, line: int) -> Mention:
     path = f"{SCRIPT_DIR}/{module.partition('.')[0]}"
-    return Mention(Word(path, path), Use.IMPORT, line)
+    return Mention(_plain(path), Use.IMPORT, line)
 
 
 def _python_use(function: str, call: ast.Call, after_path: list[ast.expr]) -> Use | None:
