@@ -1,6 +1,7 @@
 """Transfer plug-ins and mapped folders, through the commands."""
 
 import errno
+import shutil
 import signal
 
 import pytest
@@ -142,14 +143,16 @@ def test_removing_a_job_ends_its_plugin(pool):
 
 
 def test_a_mapped_folder_stands_in_for_its_urls(shared):
+    shutil.make_archive(shared.origin / "packed", "gztar", shared.origin / "d")
     job = submit(
         shared,
-        "cat a d/b d/e/c > all",
-        "transfer_input_files = osdf:///ospool/a, osdf:///ospool/d?recursive",
+        "cat a d/b d/e/c b e/c > all",
+        "transfer_input_files = osdf:///ospool/a, "
+        "osdf:///ospool/d?recursive, osdf:///ospool/packed.tar.gz?pack=auto",
         "output_destination = osdf:///ospool/results/",
     )
     shared.wait_for(lambda: shared.query(job, "ExitCode", tool="condor_history") == "0", "the job's end")
-    assert tree(shared.origin / "results") == {"all": "123"}
+    assert tree(shared.origin / "results") == {"all": "12323"}
 
 
 @pytest.mark.parametrize(
@@ -159,6 +162,7 @@ def test_a_mapped_folder_stands_in_for_its_urls(shared):
         ("transfer_input_files = osdf:///ospool/out", 13, errno.EPERM),
         ("transfer_input_files = osdf:///ospool/missing", 13, errno.ENOENT),
         ("transfer_input_files = osdf:///ospool/d", 13, errno.EISDIR),
+        ("transfer_input_files = osdf:///ospool/a?pack=auto", 13, errno.EINVAL),
         ("transfer_input_files = osdf:///ospoolx/a", 13, errno.EPROTONOSUPPORT),
         ("output_destination = osdf:///ospool/..", 12, errno.EPERM),
         ("output_destination = osdf:///ospool/\ntransfer_output_files = missing", 12, errno.ENOENT),

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import subprocess
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from . import http
 from .schemes import MappedFolder
 
 DOWNLOADING, UPLOADING = "downloading", "uploading to"
+MAX_MESSAGE_LENGTH = 300
 
 Times = dict[bytes, tuple[int, int]]
 """By name, the ctime and the mtime. The ctime alone is too coarse to show a file that was just replaced."""
@@ -38,7 +40,9 @@ def download(_: BlobAccess | None, remote: Remote, folder: str, name: str) -> in
     """Fetch a URL as `name` within `folder`, and return the number of bytes. Raises FileProblem."""
     with FileOperation(DOWNLOADING, without_secrets(remote.url)):
         path = _local_path(remote)
-        if remote.mapped and "recursive" in _options(remote.url) and os.path.isdir(path):
+        if _asks_for(remote, "pack"):
+            return _unpack_archive(path, folder)
+        if remote.mapped and _asks_for(remote, "recursive") and os.path.isdir(path):
             return _copy_tree(remote.mapped, path, folder, name or os.path.basename(path))
         if not is_name(name):
             raise refusal(errno.EISDIR, "a URL must name a file")
@@ -52,6 +56,8 @@ def upload(_: BlobAccess | None, remote: Remote, source_path: str) -> int:
         regular_file(source_path) as source,
         FileOperation(UPLOADING, without_secrets(remote.url)),
     ):
+        if _asks_for(remote, "pack"):
+            raise refusal(errno.ENOTSUP, "an output with ?pack needs the real plug-in, not a mapped folder")
         if path := _local_path(remote):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with regular_file(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK) as target:
@@ -114,6 +120,16 @@ def _copy_tree(mapped: MappedFolder, path: str, folder: str, name: str) -> int:
     return sum(_fetch(_within(mapped, f"{path}/{below}"), "", folder, f"{name}/{below}") for below in files)
 
 
+def _unpack_archive(path: str, folder: str) -> int:
+    """Unpack with GNU tar, which keeps within `folder`. Python's tarfile does only from 3.11.4 on."""
+    with regular_file(path) as archive:
+        command = ["tar", "--extract", "--no-same-owner", "--file", path, "--directory", folder]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+        if done.returncode:
+            raise refusal(errno.EINVAL, " ".join(done.stderr.split())[:MAX_MESSAGE_LENGTH])
+        return os.fstat(archive).st_size
+
+
 def _save(target: int, content: Iterable[bytes]) -> None:
     """Replace what an open file holds."""
     os.ftruncate(target, 0)
@@ -127,8 +143,6 @@ def _save(target: int, content: Iterable[bytes]) -> None:
 def _local_path(remote: Remote) -> str:
     """The path of a mapped or file:// URL, or "" for one that a server has."""
     if remote.mapped:
-        if "pack" in _options(remote.url):
-            raise refusal(errno.ENOTSUP, "?pack needs the real plug-in, and this URL is mapped to a folder")
         below = remote.url[len(remote.mapped.prefix.rstrip("/")) :].partition("?")[0]
         below = unquote(below, errors="surrogateescape") if is_percent_encoded(remote.url) else below
         return _within(remote.mapped, f"{remote.mapped.folder}/{below}")
@@ -146,5 +160,7 @@ def _within(mapped: MappedFolder, path: str) -> str:
     return real
 
 
-def _options(url: str) -> dict[str, list[str]]:
-    return parse_qs(url.partition("?")[2], keep_blank_values=True)
+def _asks_for(remote: Remote, option: str) -> bool:
+    """Whether a mapped URL has one of the options of Pelican's plug-in, which the folder stands in for."""
+    options = parse_qs(remote.url.partition("?")[2], keep_blank_values=True)
+    return bool(remote.mapped) and scheme_of(remote.url) in ("osdf", "pelican", "stash") and option in options

@@ -72,6 +72,8 @@ class UrlSchemes(NamedTuple):
             return handler
         if prefixes := [folder.prefix for folder in self.mapped if scheme_of(folder.prefix) == scheme]:
             raise refusal(errno.EPROTONOSUPPORT, f"FILETRANSFER_URL_MAP has only {', '.join(prefixes)}")
-        raise refusal(
-            errno.EPROTONOSUPPORT, f"the node's schemes are {', '.join(self.names) or 'turned off'}"
+        why = (
+            f"the node's schemes are {', '.join(self.names)}. For another, name a plug-in in "
+            "transfer_plugins or FILETRANSFER_PLUGINS, or map the URL to a folder with FILETRANSFER_URL_MAP"
         )
+        raise refusal(errno.EPROTONOSUPPORT, why if self.enabled else "ENABLE_URL_TRANSFERS is false")
