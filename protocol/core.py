@@ -32,6 +32,8 @@ class Now(NamedTuple):
     """This machine's CLOCK_BOOTTIME: for leases, timeouts and back-off."""
     offset_s: float = 0.0
     """How far the pool's clock is ahead of the real time. A change in it is time that did not pass."""
+    duty_cycle: float = 0.0
+    """How busy the daemon has been of late, from 0 to 1: only for its ad."""
 
 
 class Event(Struct):

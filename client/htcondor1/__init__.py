@@ -1,5 +1,7 @@
 """Version 1 of HTCondor's `htcondor` module, over version 2. `roost exec` gives it that name."""
 
+from enum import IntEnum
+
 from .. import classad1 as classad
 from .. import htcondor2
 from ..htcondor2 import (
@@ -43,6 +45,7 @@ from .transaction import Transaction
 
 __all__ = [
     "AdTypes",
+    "BlockingMode",
     "Claim",
     "Collector",
     "CredCheck",
@@ -53,6 +56,7 @@ __all__ = [
     "DaemonLocation",
     "DaemonTypes",
     "DrainTypes",
+    "EditResult",
     "FileTransferEventType",
     "HTCondorEnumError",
     "HTCondorException",
@@ -71,6 +75,7 @@ __all__ = [
     "LogLevel",
     "LogReader",
     "Negotiator",
+    "ProvisionerState",
     "QueryIterator",
     "QueryOpts",
     "RemoteParam",
@@ -114,7 +119,14 @@ DrainTypes = enumeration("DrainTypes", htcondor2.DrainType)
 FileTransferEventType = enumeration("FileTransferEventType", htcondor2.FileTransferEventType)
 JobAction = enumeration("JobAction", htcondor2.JobAction)
 VacateTypes = enumeration("VacateTypes", htcondor2.VacateType)
+BlockingMode = IntEnum("BlockingMode", "NonBlocking Blocking", start=0)
+ProvisionerState = IntEnum(
+    "ProvisionerState",
+    "New ProvisioningStarted ProvisioningComplete DeprovisioningStarted DeprovisioningComplete",
+    start=0,
+)
 
+EditResult = int
 HistoryIterator = QueryIterator
 send_command = adapted(htcondor2.send_command)
 

@@ -89,7 +89,7 @@ class Collector:
         self._ad_lifetime_s = config[policy.CLASSAD_LIFETIME]
         self._clock = ClockSource(offset_s, config[pool.TIMEZONE])
         self._has_negotiator = False
-        self._real_time = self._started = 0.0
+        self._real_time = self._started = self._duty_cycle = 0.0
 
     @property
     def wake_at(self) -> float:
@@ -98,6 +98,7 @@ class Collector:
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         self._real_time = now.pool - self._clock.offset_s
         self._started = self._started or now.pool
+        self._duty_cycle = now.duty_cycle
         actions = [action for event in events for action in self._apply(event, now)]
         return actions + self._clock.due_replies(self._real_time, now)
 
@@ -177,11 +178,9 @@ class Collector:
 
     def _query(self, request: QueryAds, now: float) -> Message:
         if request.type.lower() in ("collector", "any"):
-            self._store.apply(
-                COLLECTOR,
-                advertise_daemon("Collector", self._config, self._started, self._store.totals(now)),
-                now,
-            )
+            statistics = self._store.totals(now) | {"RecentDaemonCoreDutyCycle": self._duty_cycle}
+            own = advertise_daemon("Collector", self._config, self._started, statistics)
+            self._store.apply(COLLECTOR, own, now)
         try:
             constraint = parse(request.constraint) if request.constraint else None
             query = request.type, constraint, request.attributes, now

@@ -7,6 +7,8 @@ from roost.base.atomic_write import replace_file
 from roost.protocol.core import Now
 from roost.protocol.transport.bus import steady_time
 
+from .duty_cycle import DutyCycle
+
 
 class PoolClock:
     """The real time plus the pool's offset.
@@ -17,9 +19,11 @@ class PoolClock:
     def __init__(self, folder: str) -> None:
         self._file = Path(folder, "clock")
         self.offset_s = float(self._file.read_text()) if self._file.exists() else 0.0
+        self._duty_cycle = DutyCycle(steady_time(), time.process_time)
 
     def now(self) -> Now:
-        return Now(time.time() + self.offset_s, steady_time(), self.offset_s)
+        steady = steady_time()
+        return Now(time.time() + self.offset_s, steady, self.offset_s, self._duty_cycle.at(steady))
 
     def set(self, offset_s: float) -> None:
         self.offset_s = offset_s

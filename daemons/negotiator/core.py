@@ -26,7 +26,7 @@ from roost.protocol.core import (
     Send,
     Shutdown,
 )
-from roost.protocol.messages.common import Done, Message, Refusal
+from roost.protocol.messages.common import Done, Message, Refusal, WireAd
 from roost.protocol.messages.matchmaking import Advertise, Demand, NodeChanged, NodeGone
 from roost.protocol.messages.requests import (
     Ads,
@@ -198,9 +198,8 @@ class Negotiator:
     def _advertise(self, now: Now) -> Send:
         self._advertised, self._advertise_at = self._last_cycle, now.steady + REPORT_INTERVAL_S
         statistics = cycle_statistics(self.pool_state, *self._last_cycle)
-        return Send(
-            COLLECTOR, advertise_daemon("Negotiator", self._config, self._started or now.pool, statistics)
-        )
+        ad: WireAd = {**statistics, "RecentDaemonCoreDutyCycle": now.duty_cycle}
+        return Send(COLLECTOR, advertise_daemon("Negotiator", self._config, self._started or now.pool, ad))
 
     def _save(self, now: Now, must_succeed: bool = False) -> SaveUsage:
         self._unsaved, self._save_at = False, now.steady + REPORT_INTERVAL_S

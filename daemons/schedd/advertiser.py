@@ -103,6 +103,7 @@ class Advertiser:
                 f"Total{name}": sum(counts[name] for counts in submitters.values())
                 for name in ("LocalJobsIdle", "SchedulerJobsIdle")
             }
+            | {"RecentDaemonCoreDutyCycle": self._step.duty_cycle}
             | self._local.counts()
             | self._avoided()
         )

@@ -81,7 +81,7 @@ class Schedd:
         step = self._step
         went_back = now.pool < step.now  # Nobody announces a step of this machine's own clock.
         moved_s = now.offset_s - step.offset_s
-        step.now, step.steady, step.offset_s = now
+        step.now, step.steady, step.offset_s, step.duty_cycle = now
         if moved_s:
             self.components.note_clock_move(moved_s)
         self._read_clock(jumped=went_back or any(isinstance(event, core.ClockChanged) for event in events))

@@ -62,6 +62,11 @@ def test_the_htcondor_command_runs_on_roosts_bindings(pool, tmp_path):
     assert "held" in pool.run("htcondor", "job", "status", cluster).stderr
 
 
+@pytest.mark.parametrize("noun", ["ap", "cm"])
+def test_the_htcondor_command_reports_the_daemons_health(pool, noun):
+    assert "Good" in pool.run("htcondor", noun, "status").stderr
+
+
 def test_only_exec_shadows_the_real_bindings(start_pool):
     idle = start_pool(up=False)
     command = [sys.executable, "-c", "import classad2; print(classad2.__name__)"]
