@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from . import attributes as attr
+from .containers import uses_docker
 from .credentials import CredentialFile, credential_files
 
 if TYPE_CHECKING:
@@ -134,6 +135,8 @@ def uses_transfer(job: "ClassAd", slot: "ClassAd", now: float) -> bool:
     if should != "IF_NEEDED":
         return should != "NO"
     domain = job.string("FileSystemDomain", now, "").lower()
+    if uses_docker(job, slot, now):
+        return True
     if is_spooled(job) or not domain or domain != slot.string("FileSystemDomain", now, "").lower():
         return True
     return bool(input_urls(job, now) or output_urls(job, now))

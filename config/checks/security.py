@@ -23,7 +23,7 @@ _ACCOUNTS = "Use file permissions and SLOT<n>_USER to limit what jobs can reach.
 
 UNAPPLIED = {
     f"jobs are not confined in this way. {_ACCOUNTS}": ("NAMED_CHROOT USE_PID_NAMESPACES NO_JOB_NETWORKING"),
-    "Roost starts no containers. USER_JOB_WRAPPER can start each job in one.": (
+    "only a job that names an image runs in a container. A job transform can give each job one.": (
         "SINGULARITY_JOB USE_DEFAULT_CONTAINER"
     ),
     "sandboxes are not encrypted. Put EXECUTE on an encrypted disk.": "ENCRYPT_EXECUTE_DIRECTORY",

@@ -33,6 +33,7 @@ SECTIONS = (
     "policy",
     "queues",
     "startd",
+    "containers",
     "limits",
     "transfer",
     "negotiator",

@@ -47,7 +47,7 @@ class Launcher:
         self._environment = {**inherited, **environment_setting(config, startd.STARTER_JOB_ENVIRONMENT)}
         self._renice = config[startd.JOB_RENICE_INCREMENT]
         wrapper = config[startd.USER_JOB_WRAPPER]
-        self._wrapper = [wrapper] if wrapper else []
+        self.wrapper = [wrapper] if wrapper else []
 
     def launch(
         self,
@@ -90,7 +90,7 @@ class Launcher:
         renice = self._renice.evaluate(slot, job, now)
         nice = max(job.integer("QueueNice", now, 0), int(renice) if isinstance(renice, int | float) else 0)
         return Launch(
-            [*self._wrapper, executable, *arguments],
+            [*self.wrapper, executable, *arguments],
             environment,
             cwd,
             nice=min(max(nice, 0), MAX_NICE),

@@ -208,18 +208,22 @@ class ProcessTrees:
         self._next_check: asyncio.TimerHandle | None = None
         self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
 
+    def new_tag(self) -> int:
+        return make_tag(self._prefix, next(self._serials))
+
     def start(
         self,
         launch: Launch,
         usage: Usage | None = None,
         limits: Limits | None = None,
         share: Share | None = None,
+        tag: int | None = None,
     ) -> ProcessTree:
         """Start a program, whose tree adds to `usage` if that is given. Raises StartError."""
-        tag, group = make_tag(self._prefix, serial := next(self._serials)), JobGroup()
+        tag, group = tag or self.new_tag(), JobGroup()
         try:
             if limits:
-                group = self._limiter_for(share).apply(limits, f"job_{serial}")
+                group = self._limiter_for(share).apply(limits, f"job_{tag % 2**32}")
                 self._schedule_check(0.0)
             tree = self._trees[tag] = ProcessTree(self, launch, tag, usage or Usage(time.monotonic()), group)
         except OSError as error:

@@ -51,6 +51,8 @@ class Launch:
     """`stdin` is a terminal, which becomes the controlling one."""
     append: bool = False
     account: Account | None = None
+    keeps_rights: bool = False
+    """True for a program of the daemon's, for which `account` only opens the folder and the streams."""
     confinement: Confinement | None = None
     enter_limits: Callable[[], None] | None = None
     """Called in the new process, while it still has the daemon's rights."""
@@ -215,7 +217,7 @@ def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
     try:
         error_pipe = _prepare_child(launch, error_pipe)
         originals = launch.confinement.enter(launch.cwd) if launch.confinement else {}
-        _take_account(launch.account)
+        _take_account(launch.account, launch.keeps_rights)
         stage, subject = StartStage.FOLDER, launch.cwd
         os.chdir(launch.cwd)
         stage, subject = StartStage.INPUT, str(launch.stdin)
@@ -229,6 +231,9 @@ def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
                 _redirect(_open_output(outside_path(stream, originals), launch.append), number)
         if launch.confinement and launch.confinement.private_umask:
             os.umask(PRIVATE_UMASK)
+        if launch.account and launch.keeps_rights:
+            os.seteuid(os.getuid())
+            os.setegid(os.getgid())
         stage, subject = StartStage.EXECUTE, _interpreter(launch.argv[0])
         _execute(launch)
     except (OSError, ValueError) as error:
@@ -266,11 +271,11 @@ def _prepare_child(launch: Launch, error_pipe: int) -> int:
     return _ERROR_PIPE_FD
 
 
-def _take_account(account: Account | None) -> None:
+def _take_account(account: Account | None, for_now: bool) -> None:
     if account:
         os.setgroups(account.groups)
-        os.setgid(account.gid)
-        os.setuid(account.uid)
+        (os.setegid if for_now else os.setgid)(account.gid)
+        (os.seteuid if for_now else os.setuid)(account.uid)
 
 
 def _redirect(descriptor: int, number: int) -> None:

@@ -7,7 +7,7 @@ in a warning until the daemon restarts.
 from collections.abc import Iterable
 
 from roost.config import Config
-from roost.config.settings import Setting, limits, pool, sharing, startd
+from roost.config.settings import Setting, containers, limits, pool, sharing, startd
 
 _EVERY_DAEMON = (pool.BROKER_URL, pool.LOG, pool.LOGINS_DIR, pool.RUN, pool.SHARED_POOL)
 _BROKER_CLIENTS = (
@@ -32,6 +32,15 @@ _JOB_LIMITS = (
     limits.ENFORCE_JOB_LIMITS,
     limits.STARTER_HIDE_GPU_DEVICES,
 )
+_RUNTIMES = (
+    containers.CONTAINER_SHARED_FS,
+    containers.DOCKER,
+    containers.DOCKER_IMAGE_CACHE_SIZE,
+    containers.DOCKER_NETWORKS,
+    containers.DOCKER_TRUST_LOCAL_IMAGES,
+    containers.MAX_IMAGE_CACHE_MB,
+    containers.SINGULARITY,
+)
 
 READ_AT_START: dict[str, tuple[Setting[object], ...]] = {
     "broker": (*_EVERY_DAEMON, sharing.BROKER_PUBLIC_URL, sharing.MOSQUITTO_LISTEN),
@@ -40,6 +49,7 @@ READ_AT_START: dict[str, tuple[Setting[object], ...]] = {
     "schedd": (*_BROKER_CLIENTS, *_JOB_FILES, *_JOB_LIMITS, limits.LOCAL_UNIVERSE_MEMORY, pool.SCHEDD_NAME),
     "startd": (
         *_BROKER_CLIENTS,
+        *_RUNTIMES,
         *_JOB_FILES,
         *_JOB_LIMITS,
         limits.STARTD_ENFORCE_DISK_LIMITS,

@@ -20,9 +20,11 @@ from ..execution.accounts import ROOT, job_account
 from ..execution.limits.interface import Limits
 from ..execution.limits.policy import SlotLimits, open_limiter, publish_limits
 from ..execution.process_trees import ProcessTrees
+from ..execution.runtimes.node_runtimes import NodeRuntimes
 from .claims.saved_results import SavedResults, bundles_of
 from .core import Startd
 from .effects import (
+    CronPublished,
     DeleteResult,
     DiskIsShort,
     Execute,
@@ -46,6 +48,7 @@ DISK_CHECK_INTERVAL_S = 1.0
 """How often a node with jobs looks at its free disk, and for jobs that it has not measured yet."""
 ENFORCED_DISK_CHECK_INTERVAL_S = 0.1
 SUDDEN_LOSS_KIB = 256 * 1024
+IMAGE_CACHE_SUFFIX = ".images"
 
 log = structlog.get_logger()
 
@@ -96,6 +99,13 @@ class StartdShell(Shell):
         if problem := self._facts.inventories.get("GPUs", ClassAd()).get(GPU_PROBLEM):
             log.warning("offers no GPUs", problem=problem)
         self._folder = os.path.join(self.config[pool.EXECUTE], self.config[pool.FULL_HOSTNAME])
+        self._runtimes = NodeRuntimes(
+            self._trees,
+            self.config,
+            self.state_dir,
+            self._folder + IMAGE_CACHE_SUFFIX,
+            lambda attributes: self.post(CronPublished("container runtimes", attributes)),
+        )
         self._sandboxes = Sandboxes(self, self._folder, self._trees)
         self._starters: dict[RunKey, Starter] = {}
         self._disk_overruns = DiskOverruns()
@@ -111,6 +121,7 @@ class StartdShell(Shell):
         self.post(measure_machine(self._console_devices))
         self.spawn(self._watch_machine())
         self.spawn(self._watch_jobs())
+        self.spawn(self._runtimes.watch())
         return Startd(self.config, self._facts, kept, self._results.last_schedds())
 
     def check(self, config: Config) -> None:
@@ -134,7 +145,13 @@ class StartdShell(Shell):
                 slot_environment = self._node_environment.slot_environment(action.slot)
                 limits = self._limits_of(action)
                 self._starters[action.key] = Starter(
-                    self, self._trees, self._sandboxes, slot_environment, action, limits, self._disk_overruns
+                    self,
+                    self._runtimes,
+                    self._sandboxes,
+                    slot_environment,
+                    action,
+                    limits,
+                    self._disk_overruns,
                 )
                 self._has_work.set()
             case DeleteResult():
@@ -153,6 +170,7 @@ class StartdShell(Shell):
     async def finish(self) -> None:
         self._cron.configure({})
         self._trees.close()
+        self._runtimes.recover()
         self._results.close()
         await self._sandboxes.finish()
 

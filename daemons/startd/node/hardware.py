@@ -19,6 +19,7 @@ from roost.jobs.arguments import split_new
 from roost.matching.resources import GPU_PROBLEM
 from roost.protocol.transport.bus import steady_time
 
+from ...execution.runtimes.installed import Installed
 from ..effects import MachineFacts, MachineMeasured
 from .gpus import gpu_inventory
 from .inventory import InventoryFailed, output_of
@@ -54,7 +55,9 @@ def gather_facts(config: Config) -> MachineFacts:
         is_configured = config[startd.MACHINE_RESOURCE.named("GPUs")]
         if not (is_configured and GPU_PROBLEM in gpus):
             inventories["GPUs"] = gpus
-    return MachineFacts(free_disk_kib(config[pool.EXECUTE]), inventories, _hardware())
+    return MachineFacts(
+        free_disk_kib(config[pool.EXECUTE]), inventories, _hardware() | Installed(config).attributes
+    )
 
 
 def free_disk_kib(folder: str) -> int:

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Concatenate, NamedTuple
 
 from roost.classads import ClassAd
 from roost.jobs import file_transfer
+from roost.jobs.containers import REGISTRY_SCHEMES
 from roost.jobs.credentials import S3_KEY_NAMES
-from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT
+from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT, TransferSource
 from roost.jobs.status import HoldCode
 from roost.protocol.addresses import Address, Role, name_of
 from roost.protocol.messages.common import Bundle, Failure, RunId
@@ -43,6 +44,8 @@ from ...execution.isolation.runs import RunIsolation
 from ...execution.isolation.uid_registry import UidRegistry
 from ...execution.limits.interface import Limits
 from ...execution.process_trees import ProcessTree, ProcessTrees
+from ...execution.runtimes.containers import ContainerRun
+from ...execution.runtimes.interface import JobRun
 from ...execution.spawning import Launch
 from . import output_files
 from .execute_dir import ExecuteDir
@@ -60,6 +63,7 @@ CHECKPOINTS_KEPT = 2
 SCHEDD_TIMEOUT_S = 60
 """A run gives its slot back if the schedd sends nothing of its inputs for this long."""
 
+_IMAGE_FILE = "_condor_image"
 _WORK_MODULES = (
     output_files.__name__,
     "roost.transfer.urls.copying",
@@ -162,6 +166,9 @@ class Sandbox:
         """Whether stdout and stderr go on from what an earlier run left."""
         self.urls: UrlTransfers | None = None
         """Set by `stage`, if the job has URLs."""
+        self.run: JobRun | None = None
+        """Its folders count towards the sandbox's disk usage, and are removed with it."""
+        self._image_url = ""
         self._sandboxes = sandboxes
         self._schedd = schedd
         self._job = job
@@ -176,12 +183,15 @@ class Sandbox:
         self._offers: list[BlobOffer] = []
         self._exists = False
 
-    async def stage(self, internal_files: Mapping[str, bytes]) -> None:
+    async def stage(self, internal_files: Mapping[str, bytes], image: str = "") -> None:
         """Make the folder, bring the inputs, and add the pool's own files, which are never sent back.
 
+        An `image` that is a URL is left to `download_image`, since the node may have it already.
         Raises TransferError for the folder and the inputs, OSError for the pool's files, and
         OSError or LookupError for the account.
         """
+        if file_transfer.is_url(image) and not image.startswith(REGISTRY_SCHEMES):
+            self._image_url = image
         try:
             with FileOperation("making the sandbox", self.path):
                 os.mkdir(self.path, 0o700)
@@ -200,8 +210,17 @@ class Sandbox:
                 os.fchmod(target, 0o644)
             finally:
                 os.close(target)
-        if self._inputs is not None:
-            await self._begin_url_transfers(self._inputs)
+        if self._inputs is not None or self._image_url:
+            await self._begin_url_transfers(self._inputs or Bundle())
+
+    async def download_image(self, path: str) -> None:
+        """Raises TransferError and OSError."""
+        assert self.urls is not None
+        try:
+            await self.urls.download([TransferSource(self._image_url, _IMAGE_FILE)], self._input_mtime)
+        except FileProblem as error:
+            raise self._error(RECEIVE_INPUTS, error.problem) from None
+        os.rename(f"{self.path}/{_IMAGE_FILE}", path)
 
     def confine(self, launch: Launch) -> None:
         """Give the job's process the account and namespaces that go with this sandbox."""
@@ -214,7 +233,7 @@ class Sandbox:
             packed = await self._pack_outputs(self._bundle_requests(outcome))
         except FileProblem as error:
             packed = PackedOutputs([], error.problem, [], 0)
-        uses_tmp = self._isolation and self._isolation.may_use_disk()
+        uses_tmp = (self._isolation and self._isolation.may_use_disk()) or isinstance(self.run, ContainerRun)
         if self.urls and packed.uploads:
             problem = await self._upload(self.urls, packed.uploads)
             packed.problem = packed.problem or problem
@@ -276,7 +295,7 @@ class Sandbox:
     def remove(self) -> None:
         if self._exists:
             self._exists = False
-            folders = [self.path]
+            folders = [self.path, *(self.run.close() if self.run else ())]
             if self._isolation:
                 self._isolation.end(self._sandboxes.leases)
                 folders += filter(None, [self._isolation.storage])
@@ -318,7 +337,8 @@ class Sandbox:
             self._credentials = Credentials(account.uid, account.gid, account.groups, _WORK_MODULES)
 
     async def _temporary_kib(self) -> int:
-        return await asyncio.to_thread(self._isolation.disk_kib) if self._isolation else 0
+        run_kib = await self.run.disk_kib() if self.run else 0
+        return run_kib + (await asyncio.to_thread(self._isolation.disk_kib) if self._isolation else 0)
 
     async def _unpack(self, inputs: Bundle) -> None:
         for_job = {name: data for name, data in inputs.credentials.items() if name not in S3_KEY_NAMES}
@@ -332,7 +352,7 @@ class Sandbox:
     async def _begin_url_transfers(self, inputs: Bundle) -> None:
         """Check the schemes of the outputs, and download the inputs."""
         job, now = self._job, self._now
-        if not (file_transfer.input_urls(job, now) or file_transfer.output_urls(job, now)):
+        if not (self._image_url or file_transfer.input_urls(job, now) or file_transfer.output_urls(job, now)):
             return
         from .url_transfers import UrlSandbox, UrlTransfers
 
@@ -342,9 +362,10 @@ class Sandbox:
         try:
             self.urls.check_uploads()
             side = RECEIVE_INPUTS
-            self._catalog |= await self.urls.download(
-                file_transfer.inputs_of(job, now).urls, self._input_mtime
-            )
+            sources = [
+                each for each in file_transfer.inputs_of(job, now).urls if each.path != self._image_url
+            ]
+            self._catalog |= await self.urls.download(sources, self._input_mtime)
         except FileProblem as error:
             raise self._error(side, error.problem) from None
 

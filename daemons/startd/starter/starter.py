@@ -6,8 +6,10 @@ import signal
 import time
 
 from roost.classads import ClassAd
+from roost.jobs.containers import image_of
 from roost.jobs.file_transfer import NULL_FILE, succeeded
 from roost.jobs.status import HoldCode
+from roost.protocol.addresses import name_of
 from roost.protocol.core import Send
 from roost.protocol.messages.claims import (
     Ending,
@@ -28,7 +30,9 @@ from ...common.shell import Shell
 from ...execution.launcher import MACHINE_AD
 from ...execution.limits.interface import Limits
 from ...execution.limits.proc_access import deleted_files_kib
-from ...execution.process_trees import ProcessTree, ProcessTrees, StartError
+from ...execution.process_trees import StartError
+from ...execution.runtimes.interface import Execution, JobRun, RunRequest, RuntimeOffline
+from ...execution.runtimes.node_runtimes import NodeRuntimes
 from ...execution.spawning import Launch
 from ..claims.machine_policy import disk_failure, is_for_disk
 from ..effects import Execute, RunReport, RunReported, Stop
@@ -55,7 +59,7 @@ class Starter:
     def __init__(
         self,
         shell: Shell,
-        trees: ProcessTrees,
+        runtimes: NodeRuntimes,
         sandboxes: Sandboxes,
         slot_environment: SlotEnvironment,
         action: Execute,
@@ -66,14 +70,14 @@ class Starter:
         self.sandbox: Sandbox | None = None
         self.is_measured = False
         self._shell = shell
-        self._trees = trees
+        self._runtimes = runtimes
         self._slot_environment = slot_environment
         self._job = action.job
         self._limits = limits
         self._disk_overruns = disk_overruns
         self._transfers = action.inputs is not None
-        self._tree: ProcessTree | None = None
-        self._staging = self._paused = self._ended = False
+        self._tree: Execution | None = None
+        self._staging = self._has_started = self._paused = self._ended = False
         self._stop: Stop | None = None
         self._began_at = time.monotonic()
         self._disk_kib = 0
@@ -141,14 +145,16 @@ class Starter:
     async def _run_and_report(self, sandboxes: Sandboxes, action: Execute) -> None:
         run = self.key.run
         try:
-            launch = await self._prepare(sandboxes, action)
-            result = await self._run(launch) if launch else RunEnded(run, Ending.EVICTED, self._now())
+            job_run = await self._prepare(sandboxes, action)
+            result = await self._run(job_run) if job_run else RunEnded(run, Ending.EVICTED, self._now())
         except TransferError as error:
             ending, failure = (Ending.DECLINED, None) if error.transient else (Ending.FAILED, error.failure)
             result = RunEnded(run, ending, self._now(), error.failure.reason, failure=failure)
+        except RuntimeOffline as error:
+            result = RunEnded(
+                run, Ending.EVICTED if self._has_started else Ending.DECLINED, self._now(), str(error)
+            )
         except StartError as error:
-            if self._tree:
-                await self._tree.ended()
             result = RunEnded(run, Ending.FAILED, self._now(), error.failure.reason, failure=error.failure)
         self._ended = True
         if self.sandbox and (urls := self.sandbox.urls):
@@ -160,8 +166,8 @@ class Starter:
             self._disk_overruns.slot_kib.pop(self.sandbox, None)
             self.sandbox.remove()
 
-    async def _prepare(self, sandboxes: Sandboxes, action: Execute) -> Launch | None:
-        """Stage the sandbox and build the job's `Launch`. Returns None if the run was stopped meanwhile."""
+    async def _prepare(self, sandboxes: Sandboxes, action: Execute) -> JobRun | None:
+        """Stage the sandbox and fetch the job's image. Returns None if the run was stopped meanwhile."""
         job, slot_environment, now = self._job, self._slot_environment, self._now()
         if self._stop:
             return None
@@ -171,7 +177,21 @@ class Starter:
                 *self.key, job, now, action.inputs, isolation, self._limits
             )
             self._staging = True
-            await sandbox.stage(slot_environment.ad_files(job))
+            await sandbox.stage(slot_environment.ad_files(job), image_of(job, slot_environment.slot, now))
+            request = RunRequest(
+                name_of(self.key.schedd),
+                job,
+                slot_environment.slot,
+                now,
+                sandbox.path,
+                self._transfers,
+                self._launch(sandbox, now),
+                slot_environment.launcher.wrapper,
+                self._limits,
+                sandbox.download_image,
+            )
+            sandbox.run = self._runtimes.new_run(request)
+            await sandbox.run.prepare()
         except asyncio.CancelledError:
             if self._stop is None:
                 raise
@@ -186,6 +206,10 @@ class Starter:
             ) from None
         finally:
             self._staging = False
+        return sandbox.run
+
+    def _launch(self, sandbox: Sandbox, now: float) -> Launch:
+        job, slot_environment = self._job, self._slot_environment
         imposed = {**slot_environment.imposed, "_CONDOR_MACHINE_AD": f"{sandbox.path}/{MACHINE_AD}"}
         launch = slot_environment.launcher.launch(
             job,
@@ -202,24 +226,24 @@ class Starter:
         sandbox.confine(launch)
         return launch
 
-    async def _run(self, launch: Launch) -> RunEnded:
+    async def _run(self, job_run: JobRun) -> RunEnded:
         sandbox, run = self.sandbox, self.key.run
         assert sandbox is not None
         self._disk_overruns.slot_kib[sandbox] = self._slot_environment.slot["Disk"]
-        tree = await self._start(launch)
+        tree = await self._start(job_run)
         if not self._stop:
             self._report(RunStarted(run, self._now(), sandbox.path))
             self._start_streaming()
         began, status, failure = time.monotonic(), await tree.ended(), None
         while (
             self._is_checkpoint(status)
-            and not (self._stop or tree.breach)
+            and not (self._stop or tree.failure or tree.eviction_reason)
             and not (failure := await self._checkpoint(sandbox))
         ):
             await asyncio.sleep(began + MIN_CHECKPOINT_CYCLE_S - time.monotonic())
             if not self._stop:
-                began, launch.append = time.monotonic(), True
-                tree = await self._start(launch)
+                began, job_run.request.launch.append = time.monotonic(), True
+                tree = await self._start(job_run)
                 status = await tree.ended()
         self._ended, now = True, self._now()
         failure, eviction_reason = failure or (None if self._stop else tree.failure), tree.eviction_reason
@@ -229,7 +253,9 @@ class Starter:
             if is_disk_short(sandbox.path):
                 self._disk_overruns.blame(self._disk_kib - self._slot_environment.slot["Disk"])
             await sandbox.trim_streams()
-        outcome = Outcome.STOPPED if failure or tree.breach or eviction_reason else self._outcome(status, now)
+        outcome = (
+            Outcome.STOPPED if failure or tree.failure or eviction_reason else self._outcome(status, now)
+        )
         collected = await sandbox.collect(outcome)
         self._disk_kib = max(self._disk_kib, collected.disk_kib)
         return RunEnded(
@@ -246,9 +272,14 @@ class Starter:
             left_behind=collected.left_behind,
         )
 
-    async def _start(self, launch: Launch) -> ProcessTree:
-        tree = self._tree = self._trees.start(launch, self._tree.usage if self._tree else None, self._limits)
-        await tree.started()
+    async def _start(self, job_run: JobRun) -> Execution:
+        tree = self._tree = job_run.start(self._tree.usage if self._tree else None)
+        try:
+            await tree.started()
+        except (StartError, RuntimeOffline):
+            await tree.ended()
+            raise
+        self._has_started = True
         if self._paused:
             tree.pause(True)
         return tree

@@ -1,0 +1,116 @@
+"""What every runtime offers: prepare, start, signal, pause, usage and recover.
+
+The classes here run a job as a plain process. Those for containers override them.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Protocol
+
+from roost.classads import ClassAd
+from roost.protocol.messages.claims import ProcessExit
+from roost.protocol.messages.common import Failure
+
+from ..limits.interface import Limits
+from ..process_trees import ProcessTrees
+from ..spawning import Launch
+from ..usage import Usage
+
+
+class RuntimeOffline(Exception):
+    """The runtime does not work at present. The job is not at fault, and may run elsewhere."""
+
+
+class Execution(Protocol):
+    """One start of a job's program, and all that the program starts. `ProcessTree` is the plain one."""
+
+    usage: Usage
+
+    @property
+    def exit(self) -> ProcessExit | None: ...
+
+    @property
+    def is_starting(self) -> bool: ...
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why the job must be held, once it has ended."""
+
+    @property
+    def eviction_reason(self) -> str:
+        """Why the job must run again, once it has ended."""
+
+    @property
+    def last_seen_pids(self) -> list[int]:
+        """Its processes at the last measurement."""
+
+    async def started(self) -> None:
+        """Raises StartError and RuntimeOffline. Await `ended` afterwards in any case."""
+
+    async def ended(self) -> ProcessExit:
+        """Wait until nothing of it is left."""
+
+    def signal(self, number: int) -> None: ...
+
+    def pause(self, paused: bool) -> int:
+        """Stop or continue every process, and return how many there are."""
+
+
+class RunRequest(NamedTuple):
+    """A run whose sandbox is staged."""
+
+    schedd: str
+    job: ClassAd
+    slot: ClassAd
+    now: float
+    sandbox: str
+    transfers: bool
+    launch: Launch
+    """How the job would start as a plain process."""
+    wrapper: list[str]
+    """The words of USER_JOB_WRAPPER, with which the launch's command begins."""
+    limits: Limits | None
+    download_image: Callable[[str], Awaitable[None]]
+    """Fetches an image that is a URL to a path, with the job's rights. Raises TransferError."""
+
+
+class JobRun:
+    """One run under one runtime. A job that exits with its checkpoint code is started more than once."""
+
+    def __init__(self, trees: ProcessTrees, request: RunRequest) -> None:
+        self.trees = trees
+        self.request = request
+
+    async def prepare(self) -> None:
+        """Fetch the image. Raises StartError, TransferError, RuntimeOffline and OSError."""
+
+    def start(self, usage: Usage | None) -> Execution:
+        """`usage` is that of the run's earlier starts. Raises StartError."""
+        return self.trees.start(self.request.launch, usage, self.request.limits)
+
+    def enter(self, launch: Launch, terminal: bool = False) -> Launch:
+        """How to run a second program where the running job is. Raises LookupError if it does not run.
+
+        `launch` is how that program would start beside a plain job.
+        """
+        return launch
+
+    async def disk_kib(self) -> int:
+        """What the job has written outside its sandbox."""
+        return 0
+
+    def close(self) -> list[str]:
+        """Call it once nothing runs. Returns the folders to remove."""
+        return []
+
+
+class Runtime:
+    """One node's way to run jobs."""
+
+    def __init__(self, trees: ProcessTrees) -> None:
+        self.trees = trees
+
+    def new_run(self, request: RunRequest) -> JobRun:
+        return JobRun(self.trees, request)
+
+    def recover(self) -> None:
+        """Remove what outlives the processes of this node's jobs. It blocks."""
