@@ -1,8 +1,13 @@
 """--like: the rules of the sites that come with Roost, and of a site's own folder."""
 
 import json
+import os
+import shutil
+from pathlib import Path
 
 import pytest
+from container_runtimes import APPTAINER
+from prerequisites import need
 
 from roost.client import TemporaryPool
 from roost.config.folders import site_names
@@ -169,3 +174,15 @@ def test_the_fixture_with_nodes_of_its_own(roost_pool: TemporaryPool, start_pool
     shown = start_pool(up=False).out("condor_status", "-json", env=roost_pool.environment())
     (slot,) = json.loads(shown)
     assert (slot["Machine"], slot["HasR"], slot["OSGVO_OS_STRING"]) == ("mine", True, "RHEL 9")
+
+
+def test_the_container_example_runs_offline(start_pool):
+    need(APPTAINER and shutil.which("busybox"), "Apptainer and busybox-static")
+    desk = start_pool(up=False)
+    desk.env["PATH"] += os.pathsep + os.path.dirname(APPTAINER)
+    shutil.copytree(Path(__file__).parents[2] / "examples/container", desk.work, dirs_exist_ok=True)
+    desk.run("./make-image")
+    shown = desk.out("roost", "run", "count.sub", "--like", "ospool")
+    assert "Fix:" not in shown
+    heading, count = desk.read("count.out").splitlines()
+    assert (heading.endswith("the example's BusyBox image:"), count.split()) == (True, ["3", "the"])
