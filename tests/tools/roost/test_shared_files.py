@@ -107,6 +107,7 @@ SCRIPTS = {
     ),
     "joined": (PY + "open(os.path.join(os.path.dirname(__file__), 'near.sh'))", SEND + "bin/near.sh"),
     "under ~": (SH + "cat ~/ref.fa", f"Write ref.fa there, and: {SEND}HOME/ref.fa"),
+    "installed in the home": (SH + "tar xf /opt/tools.tar.gz -C ~\ncat ~/ref.fa", None),
     "a home of its own": (SH + "export HOME=$PWD\ncat ~/ref.fa", None),
     "conda": (SH + ". ~/conda/etc/conda.sh", IMAGE),
     "a venv on the PATH": (SH + "export PATH=HOME/venv/bin:$PATH", IMAGE),

@@ -144,6 +144,7 @@ def shell_mentions(text: str, arguments: Sequence[Word]) -> Iterator[Mention]:
         yield from found if is_folder_known else map(_in_unknown_folder, found)
         if words and os.path.basename(words[0].text) in _CHANGES_FILES:
             is_folder_known = False
+            variables.pop("HOME", None)  # An installer writes there.
 
 
 def _plain(text: str) -> Word:
