@@ -34,6 +34,10 @@ class _FallbackFinder:
         package, _, part = name.partition(".")
         if package in ("htcondor", "htcondor2") and part in _PURE_PYTHON_PARTS:
             return _spec_of_part(package, part)
+        if name in ("htcondor.personal", "htcondor2.personal"):
+            raise ModuleNotFoundError(
+                f"Roost has no {name}. To start a pool, use roost.client.TemporaryPool."
+            )
         return PathFinder.find_spec(name, _LIBRARY_FOLDERS) if name in _LIBRARIES else None
 
 

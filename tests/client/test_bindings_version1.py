@@ -1,4 +1,4 @@
-"""Version 1 of the bindings. The expected values are those of HTCondor 24's."""
+"""Version 1 of the bindings: what it has that version 2 dropped."""
 
 import pickle
 from datetime import datetime
@@ -108,8 +108,8 @@ def test_a_transaction_queues_its_jobs_when_it_ends(schedd):
         cluster = submit.queue(transaction, 2)
         submit["priority"] = 4
         assert submit.queue(transaction) == cluster
+        schedd.edit([f"{cluster}.0"], "JobPrio", "9")
         other = held(arguments="$(x)").queue_with_itemdata(transaction, 1, iter([{"x": "red"}]))
-        schedd.edit([f"{cluster}.0"], "JobPrio", 9)
         assert rows(schedd, cluster) == []
     assert rows(schedd, cluster, "Args", "JobPrio") == [("0", 9), ("1", 3), ("2", 4)]
     assert rows(schedd, other.cluster(), "Args") == [("red",)]
@@ -123,7 +123,7 @@ def test_an_exception_aborts_a_transaction(schedd):
     def fail():
         with schedd.transaction() as transaction:
             held().queue(transaction)
-            schedd.edit(before, "JobPrio", 9)
+            schedd.edit([f"{before}.0"], "JobPrio", "9")
             raise KeyError
 
     with pytest.raises(KeyError):

@@ -67,6 +67,11 @@ def test_the_htcondor_command_reports_the_daemons_health(pool, noun):
     assert "Good" in pool.run("htcondor", noun, "status").stderr
 
 
+def test_htcondors_personal_pool_is_refused_with_advice(start_pool):
+    command = ["roost", "exec", sys.executable, "-c", "from htcondor2 import personal"]
+    assert "use roost.client.TemporaryPool" in start_pool(up=False).run(*command, check=False).stderr
+
+
 def test_only_exec_shadows_the_real_bindings(start_pool):
     idle = start_pool(up=False)
     command = [sys.executable, "-c", "import classad2; print(classad2.__name__)"]
