@@ -12,10 +12,14 @@ DOCKER_SCHEME = "docker://"
 REGISTRY_SCHEMES = (DOCKER_SCHEME, "oras://")
 """Images with these names are pulled by the runtime, and never transferred."""
 
-APPTAINER_FEATURES = ("HasSingularity", "HasContainer", "HasDockerURL", "HasSIF", "HasSandboxImage")
-DOCKER_FEATURES = ("HasDocker", "HasContainer", "HasDockerURL")
-"""The slot attributes that are true where the runtime is installed."""
-ALL_FEATURES = dict.fromkeys((*APPTAINER_FEATURES, *DOCKER_FEATURES), True)
+SINGULARITY, DOCKER = "Singularity", "Docker"
+"""The runtimes, as slot attributes name them."""
+FEATURES = {
+    SINGULARITY: ("HasSingularity", "HasContainer", "HasDockerURL", "HasSIF", "HasSandboxImage"),
+    DOCKER: ("HasDocker", "HasContainer", "HasDockerURL"),
+}
+"""The slot attributes that are true where a runtime is installed."""
+ALL_FEATURES = {name: True for names in FEATURES.values() for name in names}
 
 
 def image_of(job: "ClassAd", slot: "ClassAd", now: float) -> str:

@@ -2,7 +2,10 @@
 
 import asyncio
 import signal
+import threading
 from contextlib import ExitStack
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
@@ -121,6 +124,28 @@ def test_each_form_of_image(pool, images, lines):
     assert output_of(pool, lines.format(tree=images.tree, sif=images.sif), "cat /etc/image") == "tiny\n"
 
 
+def test_a_job_is_told_its_gpus(images, start_pool, image):
+    pool = start_pool(f"SINGULARITY = {APPTAINER}\nMACHINE_RESOURCE_GPUs = CUDA3")
+    assert output_of(pool, image + "request_gpus = 1", "echo $CUDA_VISIBLE_DEVICES") == "3\n"
+
+
+def test_a_url_is_downloaded_once_for_a_cluster(pool, images):
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            requests.append(self.command)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=images.root)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            lines = f"container_image = http://127.0.0.1:{server.server_port}/tiny.sif"
+            assert output_of(pool, lines, "cat /etc/image", count=5) == "tiny\n"
+        finally:
+            server.shutdown()
+    assert requests.count("GET") == 1
+
+
 def test_a_program_of_the_image_is_found_in_its_path(pool, image):
     pool.submit(
         f"{image}{STREAMS}executable = cat\ntransfer_executable = false\narguments = /etc/image\nqueue"
@@ -174,6 +199,7 @@ def test_bad_input_holds_only_its_own_job_with_the_cause(pool, images):
         "universe = docker\ndocker_image = --privileged": "invalid reference format",
         docker + "docker_network_type = container:a\n+Requirements = true": "must be one of",
         docker + "container_target_dir = srv": "absolute paths",
+        "+SingularityImage = tiny.sif": "needs double quotes",
         sif + absent: "has no /bin/absent",
         docker + absent: "has no /bin/absent",
         sif + "executable = bash.sh": "has no /bin/bash",

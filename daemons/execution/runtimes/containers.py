@@ -9,8 +9,8 @@ from posixpath import normpath
 
 from roost.base.text import split_list
 from roost.jobs import attributes as attr
-from roost.jobs.containers import image_of
-from roost.jobs.file_transfer import sent_path, without_secrets
+from roost.jobs.containers import REGISTRY_SCHEMES, image_of
+from roost.jobs.file_transfer import is_url, sent_path, without_secrets
 from roost.jobs.status import HoldCode
 from roost.protocol.messages.common import Failure
 from roost.transfer.folders import size_kib
@@ -21,6 +21,7 @@ from .commands import Completed
 from .interface import JobRun, RunRequest
 
 STORAGE_SUFFIX = ".container"
+MAX_SCRATCH_FOLDERS = 64
 PROBE_SHELL = "/bin/sh"
 _PROBE_FAILED = 97
 _PROBE = f"""
@@ -53,6 +54,8 @@ class ContainerRun(JobRun):
         """Empty for the image's own default."""
 
     async def prepare(self) -> None:
+        if len(self.scratch_folders) > MAX_SCRATCH_FOLDERS:
+            raise StartError(self.failure(f"mount_under_scratch takes at most {MAX_SCRATCH_FOLDERS} folders"))
         for folder in (self.workdir, *self.scratch_folders):
             if not folder.startswith("/") or not folder.strip("/"):
                 problem = f"container_target_dir and mount_under_scratch take absolute paths, not {folder!r}"
@@ -107,7 +110,8 @@ class ContainerRun(JobRun):
         return self.failure(probed.cause) if probed.status == _PROBE_FAILED else None
 
     def failure(self, cause: str, code: HoldCode = HoldCode.FAILED_TO_CREATE_PROCESS) -> Failure:
-        image = without_secrets(self.image) if re.match(r"https?://", self.image) else self.image
+        may_hold_secrets = is_url(self.image) and not self.image.startswith(REGISTRY_SCHEMES)
+        image = without_secrets(self.image) if may_hold_secrets else self.image
         return Failure(f"Cannot run the job in the image {image}: {cause}", code, errno.EINVAL)
 
     async def _find_program(self) -> str:

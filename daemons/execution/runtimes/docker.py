@@ -68,6 +68,7 @@ class DockerRun(ContainerRun):
             # The engine would mount the job's initialdir as root, whoever may enter it.
             raise StartError(self.failure("in a shared pool, Docker needs should_transfer_files = YES"))
         await super().prepare()
+        self.engine.mark_in_use()
         self._options = [*self._rights(), *self._folders(), *self._resources(), *self._variables()]
         try:
             await self.engine.obtain(self.image, policy)
@@ -208,7 +209,6 @@ class DockerContainer:
 
     async def started(self) -> None:
         run, tag = self._run, self._run.trees.new_tag()
-        self._engine.mark_in_use()
         try:
             async with self._turn:
                 await self._engine.check(*run.create_words(self.name, tag))
@@ -253,7 +253,10 @@ class DockerContainer:
 
     async def _state(self) -> ContainerState:
         text = await self._engine.check("inspect", "--format={{json .State}}", self.name)
-        return msgspec.json.decode(text, type=ContainerState)
+        try:
+            return msgspec.json.decode(text, type=ContainerState)
+        except msgspec.DecodeError as error:
+            raise DockerError(f"cannot read the container's state: {error}") from None
 
     async def _sample_until_exit(self, client: ProcessTree) -> None:
         if self.is_starting:

@@ -5,11 +5,7 @@ import shutil
 
 from roost.config import Config
 from roost.config.settings import containers as settings
-from roost.jobs.containers import APPTAINER_FEATURES, DOCKER_FEATURES
-
-SINGULARITY, DOCKER = "Singularity", "Docker"
-"""The runtimes, as slot attributes name them."""
-_FEATURES = {SINGULARITY: APPTAINER_FEATURES, DOCKER: DOCKER_FEATURES}
+from roost.jobs.containers import DOCKER, FEATURES, SINGULARITY
 
 
 class Installed:
@@ -36,7 +32,7 @@ class Installed:
     def attributes(self) -> dict[str, object]:
         found: dict[str, object] = {}
         for name in self.programs.keys() - self.problems.keys():
-            found |= dict.fromkeys(_FEATURES[name], True)
+            found |= dict.fromkeys(FEATURES[name], True)
         if self._networks and DOCKER in self.programs:
             found["DockerNetworks"] = self._networks
         found |= {f"{name}Version": version for name, version in self.versions.items()}

@@ -5,11 +5,14 @@ import errno
 import os
 from collections.abc import Callable
 
-from roost.classads import ClassAd
+from roost.classads import ClassAd, Expr
 from roost.config import Config
+from roost.jobs import attributes as attr
 from roost.jobs.containers import (
     ALL_FEATURES,
+    DOCKER,
     DOCKER_SCHEME,
+    SINGULARITY,
     image_of,
     uses_docker,
 )
@@ -22,7 +25,7 @@ from .apptainer import Apptainer
 from .commands import run_command
 from .docker import Docker
 from .docker_engine import DockerEngine
-from .installed import DOCKER, SINGULARITY, Installed
+from .installed import Installed
 from .interface import JobRun, RunRequest, Runtime, RuntimeOffline
 
 OFFLINE_RETRY_S = 10.0
@@ -57,8 +60,10 @@ class NodeRuntimes:
         """Raises StartError and RuntimeOffline. A job that names an image never gets the plain runtime."""
         job, slot, now = request.job, request.slot, request.now
         if not (image := image_of(job, slot, now)):
-            if job.boolean("WantContainer", now, False) or job.boolean("WantDocker", now, False):
+            if job.boolean(attr.WANT_CONTAINER, now, False) or job.boolean(attr.WANT_DOCKER, now, False):
                 raise _refusal("The job asks for a container, and names no image")
+            if isinstance(named := job.get(attr.SINGULARITY_IMAGE), Expr):
+                raise _refusal(f"SingularityImage = {named} is not a text. A path needs double quotes")
             return self._plain.new_run(request)
         name = DOCKER if uses_docker(job, slot, now) else SINGULARITY
         if name not in self._runtimes or (name == DOCKER and not image.startswith(DOCKER_SCHEME)):

@@ -39,6 +39,7 @@ _AFTER_TABLE: tuple[Rule, ...] = (
     policy.lease,
     policy.checkpoints,
     policy.deferral,
+    containers.unapplied_commands,
     containers.services,
     files.input_files,
     containers.image_transfer,

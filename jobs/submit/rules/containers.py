@@ -55,7 +55,7 @@ def image(job: Draft) -> None:
 
 def _refuse_image(job: Draft) -> None:
     """HTCondor would ignore the image, and run the job on the submit machine itself."""
-    for command in (*_IMAGE_COMMANDS, "my.singularityimage"):
+    for command in (*_IMAGE_COMMANDS, "my.singularityimage", "my.containerimage", "my.dockerimage"):
         if unquoted(job.text(command)):
             problem = "A job of the local or scheduler universe cannot run in a container."
             raise job.error_at(command, problem, hint="Remove this line, or write: universe = container")
@@ -94,6 +94,14 @@ def image_transfer(job: Draft) -> None:
         job["TransferInput"] = ",".join(filter(None, (job.string("TransferInput"), path)))
         job[attr.CONTAINER_IMAGE], job[attr.CONTAINER_IMAGE_FULL_PATH] = basename(path), image
         job["ContainerImageSource"] = image.partition(":")[0] if ":" in image else "cedar"
+
+
+def unapplied_commands(job: Draft) -> None:
+    if job.has("MountUnderScratch") and not (has_image(job) or "my.singularityimage" in job.lines):
+        job.warn("mount_under_scratch", "mount_under_scratch has no effect in Roost outside a container.")
+    for command in ("docker_network_type", "docker_override_entrypoint"):
+        if job.text(command) and not job.has(attr.WANT_DOCKER):
+            job.warn(command, f"{command} applies only under Docker. To be sure of it: universe = docker")
 
 
 def services(job: Draft) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from roost.classads import ClassAd, Expr
-from roost.jobs.containers import ALL_FEATURES, APPTAINER_FEATURES, DOCKER_FEATURES, image_of
+from roost.jobs.containers import ALL_FEATURES, FEATURES, SINGULARITY, image_of
 
 from ..findings import Finding
 
@@ -25,14 +25,13 @@ def missing_runtime(job: ClassAd, slots: Sequence[ClassAd], now: float) -> Findi
     }
     if not missing:
         return None
-    if not missing.issubset(APPTAINER_FEATURES):
-        runtime, fix = "Docker", _DOCKER
-    else:
-        runtime, fix = "Apptainer or Docker" if missing.issubset(DOCKER_FEATURES) else "Apptainer", _APPTAINER
+    able = [name for name, features in FEATURES.items() if missing.issubset(features)] or list(FEATURES)
+    runtime = " or ".join(able).replace(SINGULARITY, "Apptainer")
+    fix = _APPTAINER if SINGULARITY in able else _DOCKER
     problems = {
         f"{slot.get('Machine')}: {problem}"
         for slot in slots
-        for name in ("Singularity", "Docker")
+        for name in able
         if (problem := slot.get(f"{name}OfflineReason"))
     }
     text = f"Its container needs {runtime}, which no machine has."

@@ -105,6 +105,15 @@ def test_refusals(desk, text, phrase):
     assert phrase in f"{caught.value} {caught.value.hint}"
 
 
-def test_a_missing_image_is_warned_of(desk):
-    [warning] = desk.expand("container_image = absent.sif").warnings
-    assert "absent.sif" in warning
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    {
+        "container_image = absent.sif": "absent.sif",
+        "mount_under_scratch = /data": "outside a container",
+        "docker_image = a\ndocker_network_type = none": "only under Docker",
+        "docker_image = a\ndocker_send_credentials = true": "No login is sent",
+    }.items(),
+)
+def test_warnings(desk, text, phrase):
+    [warning] = desk.expand(text).warnings
+    assert phrase in warning
