@@ -1,6 +1,7 @@
 """Pools on other Pythons and systems, in shared or deleted folders, and under a site's limits."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from pools import is_alive
 
+import roost.base
 from roost.config import pool_paths
 
 CONDA = "import os, signal\nvars(os).pop('pidfd_open', 0)\nvars(signal).pop('pidfd_send_signal', 0)"
@@ -36,6 +38,21 @@ def test_a_python_without_pidfd_functions_runs_and_stops_a_pool(start_pool):
     pids = pool.pids().values()
     pool.down()
     assert not any(map(is_alive, pids))
+
+
+NOT_IN_CONDA = (
+    r"(?<!`)\b(os\.(pidfd_open|P_PIDFD|memfd_create|copy_file_range|RWF_\w+)|signal\.pidfd_send_signal"
+    r"|fcntl\.F_\w+_SEALS|mmap\.MADV_FREE|select\.EPOLLEXCLUSIVE|socket\.TCP_NOTSENT_LOWAT)\b"
+)
+"""conda-forge builds Python against glibc 2.17, which lacks these. A name in backquotes is only prose."""
+
+
+def test_the_source_uses_nothing_that_condas_python_lacks():
+    root = Path(roost.base.__file__).parent.parent
+    packages = [marker.parent for marker in root.glob("*/__init__.py")]
+    sources = [path for package in packages for path in package.rglob("*.py")]
+    assert len(sources) > 100
+    assert [path for path in sources if re.search(NOT_IN_CONDA, path.read_text())] == []
 
 
 MACOS = """

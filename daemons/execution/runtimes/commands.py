@@ -3,7 +3,7 @@
 import asyncio
 import os
 from dataclasses import replace
-from io import FileIO
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from ..limits.interface import Limits
@@ -34,7 +34,7 @@ async def run_command(
     trees: ProcessTrees, launch: Launch, limits: Limits | None = None, timeout_s: float = COMMAND_TIMEOUT_S
 ) -> Completed:
     """Run a command to its end and capture its output. Cancelling this kills the command."""
-    with _memory_file() as output, _memory_file() as errors:
+    with TemporaryFile() as output, TemporaryFile() as errors:
         try:
             tree = trees.start(replace(launch, stdout=output.fileno(), stderr=errors.fileno()), None, limits)
             try:
@@ -51,10 +51,6 @@ async def run_command(
         return Completed(
             NOT_RUN if ended.by_signal else ended.code, _tail(output.fileno()), _tail(errors.fileno())
         )
-
-
-def _memory_file() -> FileIO:
-    return FileIO(os.memfd_create("command"))
 
 
 def _tail(descriptor: int) -> str:
