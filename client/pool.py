@@ -89,10 +89,12 @@ class Pool:
         attributes: Sequence[str] | None = None,
         limit: int | None = None,
         forwards: bool = False,
+        epoch_types: Sequence[str] = (),
     ) -> Iterator[ClassAd]:
-        """Jobs that have left the queue, latest first."""
+        """Jobs that have left the queue, latest first, or the epoch history's records of `epoch_types`."""
         return self._pages(
-            requests.QueryHistory(selection, _names(attributes), limit, forwards), requests.HistoryPage
+            requests.QueryHistory(selection, _names(attributes), limit, forwards, None, list(epoch_types)),
+            requests.HistoryPage,
         )
 
     def act(

@@ -12,17 +12,21 @@ from .file_transfer import without_secrets
 _COPY_PREFIXES = ("", "match_exp_", "submit_", "match_exp_submit_", "orig", "orig_")
 """Under these, $$() expansion, spooling and transforms keep a copy of an attribute."""
 _SINGLE_URLS = ("cmd", "in", "out", "err", "outputdestination", "checkpointdestination", "containerimage")
+_PLUGIN_REPORTS = tuple(
+    f"{way}plugin{what}" for way in ("input", "output") for what in ("resultlist", "invocations")
+)
+_ENVIRONMENTS = tuple(f"{program}{key}" for program in ("", "pre", "post") for key in ("environment", "env"))
 _URL_PATTERNS = {
     "transferinput": "://[^,]*",
     "transferoutputremaps": r"://(?:\\.|[^;])*",
-    **dict.fromkeys(_SINGLE_URLS, "://.*"),
+    **dict.fromkeys(_SINGLE_URLS + _PLUGIN_REPORTS, "://.*"),
 }
 _URLS = {
     prefix + key: re.compile(pattern, re.DOTALL)
     for key, pattern in _URL_PATTERNS.items()
     for prefix in _COPY_PREFIXES
 }
-_HIDDEN = frozenset(prefix + key for key in ("environment", "env") for prefix in _COPY_PREFIXES)
+_HIDDEN = frozenset(prefix + key for key in _ENVIRONMENTS for prefix in _COPY_PREFIXES)
 _ARGUMENTS = frozenset(prefix + key for key in ("arguments", "args") for prefix in _COPY_PREFIXES)
 _INSERT_ENV = re.compile(r"-insert_?env\b.*", re.IGNORECASE | re.DOTALL)
 """DAGMan's arguments repeat the variables that `condor_submit_dag -insert_env` gave it."""

@@ -46,6 +46,7 @@ class HoldCode(IntEnum):
     IWD_ERROR = 14
     SUBMITTED_ON_HOLD = 15
     SPOOLING_INPUT = 16
+    HOOK_PREPARE_JOB_FAILURE = 19
     MISSED_DEFERRED_EXECUTION_TIME = 20
     STARTD_HELD_JOB = 21
     UNABLE_TO_INIT_USER_LOG = 22
@@ -55,6 +56,8 @@ class HoldCode(IntEnum):
     MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED = 33
     JOB_OUT_OF_RESOURCES = 34
     FAILED_TO_CHECKPOINT = 36
+    PRE_SCRIPT_FAILED = 43
+    POST_SCRIPT_FAILED = 44
     JOB_DURATION_EXCEEDED = 46
     JOB_EXECUTE_EXCEEDED = 47
     # Roost's own.
@@ -63,5 +66,22 @@ class HoldCode(IntEnum):
 
     @classmethod
     def name_of(cls, code: int) -> str:
-        """The code's name in NumHoldsByReason, such as UserRequest."""
-        return next((known.name.title().replace("_", "") for known in cls if known == code), "Unspecified")
+        """The code's name in NumHoldsByReason and NumVacatesByReason, such as UserRequest."""
+        names = (known.name for known in (*cls, *VacateCode) if known == code)
+        return next(names, "UNSPECIFIED").title().replace("_", "")
+
+
+class VacateCode(IntEnum):
+    """Why a run ended early. A run whose job is held has the hold code instead."""
+
+    JOB_POLICY_VACATE = 1000
+    JOB_NOT_STARTED = 1003
+    USER_VACATE_JOB = 1004
+    STARTER_ERROR = 1007
+    RECONNECT_FAILED = 1008
+    STARTD_PREEMPT_EXPRESSION = 1011
+    STARTD_SHUTDOWN = 1013
+    STARTD_DRAINING = 1014
+    STARTD_PREEMPTING_CLAIM_RANK = 1018
+    STARTD_PREEMPTING_CLAIM_USER_PRIO = 1019
+    JOB_REMOVED = 1023

@@ -143,7 +143,7 @@ DIFFERENCES = {
     ),
     "Commands": (
         "`-pool` and `-addr` are refused: `CONDOR_CONFIG` selects a pool. A flag for something that Roost "
-        "lacks, such as `condor_q -autocluster` or `condor_history -epochs`, is refused by name, with what "
+        "lacks, such as `condor_q -autocluster` or `condor_history -startd`, is refused by name, with what "
         "to use.",
         "An expression after `-af` that does not parse is an error. HTCondor prints nothing and succeeds.",
         "The columns of `-af:h` and `condor_q -nobatch` always fit their contents.",

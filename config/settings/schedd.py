@@ -1,6 +1,6 @@
 """The schedd: the queue and the history."""
 
-from .kinds import boolean, expression, integer, real
+from .kinds import boolean, expression, integer, path, real, words
 
 MAX_JOBS_SUBMITTED = integer(
     "MAX_JOBS_SUBMITTED", 5_000_000, "The most jobs that the queue holds.", minimum=1
@@ -14,6 +14,43 @@ MAX_JOBS_RUNNING = integer(
 MAX_HISTORY_JOBS = integer(
     "MAX_HISTORY_JOBS", 1_000_000, "How many jobs the history keeps. The oldest go first.", minimum=1
 )
+MAX_EPOCH_HISTORY_ADS = integer(
+    "MAX_EPOCH_HISTORY_ADS",
+    1_000_000,
+    "How many records the epoch history keeps: two for each run, and one for each transfer.",
+    minimum=1,
+)
+JOB_EPOCH_HISTORY = path(
+    "JOB_EPOCH_HISTORY", "", "A file that gets a copy of the epoch history, in HTCondor's text format."
+)
+JOB_EPOCH_HISTORY_DIR = path(
+    "JOB_EPOCH_HISTORY_DIR",
+    "",
+    "A folder that gets such a file for each job. Roost never deletes them by itself.",
+)
+MAX_EPOCH_HISTORY_LOG = integer(
+    "MAX_EPOCH_HISTORY_LOG", 20 << 20, "The size in bytes at which each of those files is rotated.", minimum=1
+)
+MAX_EPOCH_HISTORY_ROTATIONS = integer(
+    "MAX_EPOCH_HISTORY_ROTATIONS", 2, "How many older files of JOB_EPOCH_HISTORY are kept.", minimum=1
+)
+TRANSFER_JOB_ATTRS = words(
+    "TRANSFER_JOB_ATTRS",
+    "NumShadowStarts",
+    "Job attributes to copy into the epoch history's transfer records.",
+)
+INPUT_JOB_ATTRS = words("INPUT_JOB_ATTRS", "", "If set, replaces TRANSFER_JOB_ATTRS for inputs.")
+OUTPUT_JOB_ATTRS = words("OUTPUT_JOB_ATTRS", "", "If set, replaces TRANSFER_JOB_ATTRS for outputs.")
+CHECKPOINT_JOB_ATTRS = words(
+    "CHECKPOINT_JOB_ATTRS", "", "If set, replaces TRANSFER_JOB_ATTRS for checkpoints."
+)
+SPAWN_JOB_ATTRS = words("SPAWN_JOB_ATTRS", "", "Job attributes to copy into the record of a run's start.")
+EPOCH_JOB_ATTRS = {
+    "SPAWN": SPAWN_JOB_ATTRS,
+    "INPUT": INPUT_JOB_ATTRS,
+    "OUTPUT": OUTPUT_JOB_ATTRS,
+    "CHECKPOINT": CHECKPOINT_JOB_ATTRS,
+}
 RESERVED_SPOOL_MB = integer(
     "RESERVED_SPOOL_MB",
     16,

@@ -37,6 +37,7 @@ from .requests.job_actions import JobActions
 from .requests.queries import Queries
 from .requests.submission import Submissions
 from .runs.dispatch import Dispatcher
+from .runs.epochs import Epochs
 from .runs.local_universe import LocalJobs
 from .runs.outcomes import Outcomes
 from .runs.reports import RunReports
@@ -69,9 +70,10 @@ class Components:
         self.claims = claims = Claims(step, autoclusters, demand, throttles)
         self.leases = leases = Leases(step, claims)
         self.bad_nodes = bad_nodes = BadNodes(step, settings, queue, autoclusters)
-        self.runs = runs = Runs(step, settings, queue, user_logs, claims, throttles)
+        epochs = Epochs(step, settings, queue)
+        self.runs = runs = Runs(step, settings, queue, user_logs, claims, throttles, epochs)
         self.outcomes = outcomes = Outcomes(
-            step, settings, queue, user_logs, lifecycle, claims, runs, bad_nodes
+            step, settings, queue, user_logs, lifecycle, claims, runs, bad_nodes, epochs
         )
         self.reports = RunReports(step, queue, user_logs, claims, runs, outcomes)
         self.job_sessions = SessionRelay(step, settings, queue)

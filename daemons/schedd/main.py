@@ -8,10 +8,14 @@ from collections.abc import Callable
 
 import structlog
 
+from roost.classads import ClassAd
 from roost.config import Config, pool_paths
 from roost.config.settings import pool
+from roost.jobs import attributes as attr
+from roost.jobs.epochs import EPOCH
 from roost.protocol.addresses import Role, address
 from roost.protocol.core import Action, Core, Received, Send
+from roost.protocol.messages.common import WireAd
 from roost.protocol.messages.requests import Edit, NewClusters, Submit
 
 from ..common.shell import Shell
@@ -21,7 +25,8 @@ from .effects import LocalReport, SignalLocal, SpawnLocal
 from .files.service import FileAction, JobFiles
 from .settings import ScheddSettings
 from .storage.disk_reserve import check_disk_reserve
-from .storage.records import Commit
+from .storage.epoch_files import EpochFiles
+from .storage.records import Commit, Epoch
 from .storage.store import QueueStore, check_format
 
 NAME = "schedd"
@@ -39,6 +44,7 @@ class ScheddShell(Shell):
         self._settings = ScheddSettings(self.config)
         self._local = LocalRuns(self, lambda report: self.post(LocalReport(report)))
         self._store = QueueStore(os.path.join(self.state_dir, STORE_FILE), self._settings.max_history)
+        self._epoch_files = EpochFiles(self.config)
         core = Schedd(self._settings, self._store.load(), self._store, self.clock.now())
         self._files = JobFiles(self, core)
         self._files.keep_only(job.id for job in core.components.queue)
@@ -52,6 +58,7 @@ class ScheddShell(Shell):
     def perform(self, action: Action) -> None:
         if isinstance(action, Commit):
             self._commit(action)
+            self._copy_epochs(action.epochs)
         elif isinstance(action, FileAction):
             self._files.perform(action)
         elif isinstance(action, SpawnLocal):
@@ -74,9 +81,21 @@ class ScheddShell(Shell):
         await self._files.finish()
         self._store.close()
 
+    def _copy_epochs(self, epochs: list[Epoch]) -> None:
+        if self._epoch_files.config is not self.config:
+            self._epoch_files = EpochFiles(self.config)
+        self._epoch_files.append(
+            ClassAd.from_wire(epoch.ad, ClassAd.from_wire(self._inherited_by(epoch))) for epoch in epochs
+        )
+
+    def _inherited_by(self, epoch: Epoch) -> WireAd:
+        cluster = epoch.id.cluster
+        return self._store.cluster(cluster).ad if epoch.type == EPOCH else {attr.CLUSTER_ID: cluster}
+
     def _commit(self, change: Commit) -> None:
         """Block while the disk is full, since the core is ahead of the store. Jobs keep running."""
         self._store.max_history = self._settings.max_history
+        self._store.max_epochs = self._settings.max_epochs
         while True:
             try:
                 self._store.commit(change)

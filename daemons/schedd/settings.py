@@ -30,6 +30,11 @@ class ScheddSettings:
         self.max_running = config[schedd.MAX_JOBS_RUNNING]
         self.max_history = config[schedd.MAX_HISTORY_JOBS]
         self.use_job_sets = config[schedd.USE_JOBSETS]
+        self.max_epochs = config[schedd.MAX_EPOCH_HISTORY_ADS]
+        self.epoch_attributes = {
+            kind: config[own if own in config or kind == "SPAWN" else schedd.TRANSFER_JOB_ATTRS]
+            for kind, own in schedd.EPOCH_JOB_ATTRS.items()
+        }
         self.start_local = config[schedd.START_LOCAL_UNIVERSE]
         self.start_scheduler = config[schedd.START_SCHEDULER_UNIVERSE]
         self.enable_ssh_to_job = config[schedd.SCHEDD_ENABLE_SSH_TO_JOB]

@@ -202,7 +202,7 @@ class Startd:
                 self._apply_policy()
             case Shutdown():
                 self._stopping = True
-                self._claims.refusal = reason = "The node is shutting down"
+                self._claims.refusal = reason = machine_policy.SHUTTING_DOWN
                 self._close_all(reason)
                 for run in self._runs:
                     self._runs.evict(run, reason, within_s=SHUTDOWN_VACATE_S)

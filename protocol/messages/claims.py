@@ -210,6 +210,8 @@ class RunEnded(Message):
     earlier: tuple[RunPaused | RunCheckpointed, ...] = ()
     """Other reports that a disconnected schedd may have missed."""
     urls: tuple[UrlReport, ...] = ()
+    vacate_code: int = 0
+    """For a run that the node evicted, the VacateReasonCode."""
 
 
 ToStartd = RequestClaim | ReleaseClaim | StartRun | StopRun | PauseRun | ReleaseRun | PeekRun

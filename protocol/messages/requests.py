@@ -110,6 +110,8 @@ class QueryHistory(Message):
     limit: int | None = None
     forwards: bool = False
     after: int | None = None
+    epoch_types: list[str] = []
+    """If any, ask instead for the epoch history's records of these types."""
 
 
 class HistoryPage(Message):

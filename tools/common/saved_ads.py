@@ -6,6 +6,7 @@ from itertools import islice
 
 from roost.classads import ClassAd
 from roost.config.ad_dumps import read_dump
+from roost.jobs.epochs import EPOCH, TYPE_ATTRIBUTE
 from roost.protocol.messages.requests import Selection
 
 from ..output.printers import style_of
@@ -36,9 +37,16 @@ class SavedAds:
         return islice(self._matching(self._ads, selection), limit)
 
     def history(
-        self, selection: Selection, attributes: Sequence[str] | None, limit: int | None, forwards: bool
+        self,
+        selection: Selection,
+        attributes: Sequence[str] | None,
+        limit: int | None,
+        forwards: bool,
+        epoch_types: Sequence[str] = (),
     ) -> Iterator[ClassAd]:
-        ads = self._ads if forwards else reversed(self._ads)
+        ads: Iterable[ClassAd] = self._ads if forwards else reversed(self._ads)
+        if epoch_types:  # HTCondor 23.9 wrote no type in its records.
+            ads = (ad for ad in ads if ad.get(TYPE_ATTRIBUTE, EPOCH) in epoch_types)
         return islice(self._matching(ads, selection), limit)
 
     def ads(self, my_type: str, constraint: str, attributes: Sequence[str] | None) -> list[ClassAd]:

@@ -14,6 +14,7 @@ from ..common.entry import command
 from ..common.options import VERSION_FLAG, Flag, Options, Parser
 from ..output.cells import all_reads, expression, reads_of
 from ..output.printers import OUTPUT_FLAGS, Printer, WholeAds, chosen_printer, write
+from . import epoch_history
 
 if TYPE_CHECKING:
     from ..common.saved_ads import SavedAds
@@ -29,12 +30,12 @@ PARSER = Parser(
     Flag("forw|ards nob|ackwards", help="Earliest first"),
     Flag("fi|le", "FILE", "Read jobs from HTCondor's history file, or from saved -long output"),
     Flag("u|serlog", "FILE", "Read jobs from an event log"),
+    *epoch_history.FLAGS,
     *OUTPUT_FLAGS,
     *job_selection.SCHEDD_FLAGS,
     VERSION_FLAG,
     *map(Flag, ("loc|al", "sch|edd", "stream|-results")),
-    Flag("ep|ochs tr|ansfer-history ty|pe", refused="For each run of a job, use `roost why JOB`."),
-    Flag("sta|rtd dae|mon dir|ectory sea|rch ex|tract", refused="Its only history is the schedd's."),
+    Flag("sta|rtd dae|mon sea|rch ex|tract", refused="Its only history is the schedd's."),
 )
 
 
@@ -45,7 +46,10 @@ def run(arguments: list[str]) -> int:
         from .views.queue import history_table
 
         printer = history_table()
-    if file := options.last("file", "userlog"):
+    if "directory" in options:
+        with epoch_history.job_files(options) as ads:
+            _show(ads, options, printer)
+    elif file := options.last("file", "userlog"):
         from ..common.saved_ads import SavedAds
 
         _show(SavedAds.read(file), options, printer)
@@ -73,14 +77,17 @@ def _jobs(source: "Pool | SavedAds", options: Options, printer: Printer) -> Iter
         options.count("scanlimit"),
         _stop_condition(options),
     )
+    types = epoch_history.chosen_types(options)
     if stop is None and scan_limit is None:
-        return source.history(selection, printer.reads, limit, forwards)
+        return source.history(selection, printer.reads, limit, forwards, types)
     # The job that ends the scan need not be a selected one, so here the selecting is done on this side.
     is_selected, end = job_selection.selector(selection), stop or parse("false")
     selected_by = all_reads(
         (attr.CLUSTER_ID, attr.PROC_ID, attr.OWNER), reads_of(parse(selection.constraint or "true"))
     )
-    ads = source.history(ALL_JOBS, all_reads(printer.reads, selected_by, reads_of(end)), scan_limit, forwards)
+    ads = source.history(
+        ALL_JOBS, all_reads(printer.reads, selected_by, reads_of(end)), scan_limit, forwards, types
+    )
     scanned = takewhile(lambda job: not is_true(end.evaluate(job, None, source.now)), ads)
     return islice((job for job in scanned if is_selected(job, source.now)), limit)
 

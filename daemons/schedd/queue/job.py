@@ -16,7 +16,7 @@ from roost.jobs.policy import Verdict
 from roost.jobs.status import ACTIVE, ENDED_MARK, MATERIALIZE_LIMITS, UNIVERSES_WITHOUT_SLOT, Status
 from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import RunEnded
-from roost.protocol.messages.common import JobId, RunId
+from roost.protocol.messages.common import JobId, RunId, WireAd
 from roost.protocol.messages.requests import Attempt
 
 from ..phases import RunPhase
@@ -81,6 +81,7 @@ class Job:
         "cluster",
         "id",
         "last_attempt",
+        "last_expansions",
         "last_run",
         "offer",
         "run",
@@ -95,6 +96,8 @@ class Job:
         self.account = cluster.account
         self.last_attempt = 0
         self.last_run: RunTotals | None = None
+        self.last_expansions: WireAd | None = None
+        """The $$() expansions of the run that completed the job, for its last event."""
         self.attempts: tuple[Attempt, ...] = ()
         self.attempts_ended_at: tuple[float, ...] = ()
         """When each of `attempts` ended, on the steady clock, for back-off."""
@@ -123,6 +126,14 @@ class Job:
         """Return an attribute if it is a literal string, or else "". This never costs an evaluation."""
         value = self.ad.get(name)
         return value if isinstance(value, str) else ""
+
+    def expanded_ad(self) -> ClassAd:
+        """Return the ad as the job's run sees it. It may be the job's own, so do not change it."""
+        if not (expansions := self.run.record.expanded if self.run else self.last_expansions):
+            return self.ad
+        ad = self.ad.copy()
+        ad.update_wire(expansions)
+        return ad
 
     def update_account(self) -> None:
         cluster = self.cluster

@@ -106,12 +106,12 @@ class Lifecycle:
 
 def count_hold(job: ClassAd, code: int, now: float) -> None:
     job["NumHolds"] = min(job.integer("NumHolds", now, 0), 2**62) + 1
-    job["NumHoldsByReason"] = _with_one_more(job.lookup("numholdsbyreason"), code)
+    job["NumHoldsByReason"] = with_one_more(job.lookup("numholdsbyreason"), code)
 
 
 @lru_cache(maxsize=64)
-def _with_one_more(earlier: object, code: int) -> Expr:
-    """Return NumHoldsByReason with one more hold. Cached, as a whole cluster is often held at once."""
+def with_one_more(earlier: object, code: int) -> Expr:
+    """Return counts by reason with one more for `code`. Cached, as a whole cluster is often held at once."""
     value = earlier.evaluate(None, None, 0) if isinstance(earlier, Expr) else None
     counts = value.flattened() if isinstance(value, ClassAd) else ClassAd()
     name = HoldCode.name_of(code)

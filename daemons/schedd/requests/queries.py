@@ -155,7 +155,9 @@ class Queries:
         prefilter = (
             HistoryPrefilter(selector.constraint, now, budget, may_see) if selector.constraint else None
         )
-        entries = self._history.entries(selector.named, request.after, request.forwards, prefilter)
+        entries = self._history.entries(
+            selector.named, request.after, request.forwards, prefilter, request.epoch_types
+        )
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
             if visits == 1:
                 first = entry.serial
@@ -169,8 +171,8 @@ class Queries:
 
 
 def with_ads(entries: Iterable[HistoryEntry]) -> Iterator[tuple[HistoryEntry, ClassAd]]:
-    shared: dict[int, ClassAd] = {}
+    shared: dict[tuple[int, bool], ClassAd] = {}
     for entry in entries:
-        if entry.id.cluster not in shared:
-            shared[entry.id.cluster] = ClassAd.from_wire(entry.cluster.ad)
-        yield entry, ClassAd.from_wire(entry.job.ad, shared[entry.id.cluster])
+        if (key := (entry.id.cluster, entry.inherits)) not in shared:
+            shared[key] = ClassAd.from_wire(entry.cluster.ad if entry.inherits else {attr.CLUSTER_ID: key[0]})
+        yield entry, ClassAd.from_wire(entry.job.ad, shared[key])

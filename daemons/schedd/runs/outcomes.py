@@ -29,6 +29,8 @@ from ..queue.lifecycle import Lifecycle
 from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.user_log import UserLogs
+from . import run_statistics
+from .epochs import Epochs
 from .runs import Runs
 
 ATTEMPTS_KEPT = 20
@@ -49,6 +51,7 @@ class Outcomes:
     _claims: Claims
     _runs: Runs
     _bad_nodes: BadNodes
+    _epochs: Epochs
 
     def on_saved(self, run_id: RunId, failure: Failure | None, lost: bool = False) -> None:
         if (run := self._runs.by_id.get(run_id)) is None:
@@ -73,7 +76,8 @@ class Outcomes:
 
     def cancel(self, run: Run, failure: Failure | None = None) -> None:
         """End a run that never began."""
-        if run.record.started is None and not (failure or run.ended or run.record.stop):
+        counts = run.record.started is not None or bool(failure or run.ended or run.record.stop)
+        if not counts:
             self._runs.undo_begin(run)
         if run.decides_outcome and run.verdict:
             self._lifecycle.apply(run.job, run.verdict)
@@ -84,6 +88,9 @@ class Outcomes:
             self._lifecycle.hold([run.job], failure)
         elif run.decides_outcome:
             self._lifecycle.requeue(run.job)
+        if counts:
+            self._count_vacate(run)
+            self._epochs.record_end(run)
         self._close(run, None)
 
     def lose(self, run: Run, reason: str) -> None:
@@ -103,6 +110,8 @@ class Outcomes:
         self._runs.stop(run, Status.REMOVED, fast=True)
         if run.claim:
             self._claims.close(run.claim)
+        self._count_vacate(run)
+        self._epochs.record_end(run)
         self._close(run, None)
 
     def conclude(self, run: Run, ended: RunEnded) -> None:
@@ -121,6 +130,9 @@ class Outcomes:
             self._runs.log_eviction(run)
         job_succeeded = self._job_succeeded(run, ended, exited) if verdict else None
         self._record_attempt(run, _attempt(ended, exited, verdict))
+        if not exited or ended.failure or (verdict and verdict.action == "vacate"):
+            self._count_vacate(run, verdict)
+        self._epochs.record_end(run)
         if job.status is not Status.COMPLETED:
             self._prepare_next(run, job_succeeded)
         self._close(run, job_succeeded)
@@ -143,7 +155,6 @@ class Outcomes:
             hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
             return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
         if not exited:
-            job.ad.update({"LastVacateTime": int(run.late_end or now), "VacateReason": ended.reason})
             if run.record.started is not None:
                 self._runs.log_eviction(run, ended.reason)
             return Verdict("requeue", ended.reason)
@@ -162,6 +173,10 @@ class Outcomes:
             self._runs.log_eviction(run, verdict.reason)
         return verdict
 
+    def _count_vacate(self, run: Run, verdict: Verdict | None = None) -> None:
+        now = self._step.now
+        run_statistics.count_vacate(run, run_statistics.vacate_cause(run, now, verdict), run.late_end or now)
+
     def _log_checkpoints(self, run: Run, number: int) -> None:
         """Log the checkpoints up to `number`, now on disk. After a disconnection only the last is sent."""
         unlogged = min(number - run.record.checkpoints_logged, MAX_MISSED_CHECKPOINTS_LOGGED)
@@ -170,6 +185,7 @@ class Outcomes:
             self._queue.changed(run.job)
             for _ in range(unlogged):
                 self._log_output_transfer(run.job)
+                self._epochs.record_transfer(run, "CHECKPOINT")
 
     def _log_output_transfer(self, job: Job) -> None:
         self._user_logs.record(job, build.file_transfer, build.OUTPUT_STARTED)
@@ -201,13 +217,8 @@ class Outcomes:
         job.end_suspension(until)
         took_s = run.totals(until).seconds
         slot_s = took_s * (run.record.match.weight if run.record.match else 1.0)
-        job.ad.update(
-            {
-                "LastRemoteWallClockTime": float(took_s),
-                "ActivationDuration": took_s,
-                "ActivationExecutionDuration": took_s,
-            }
-        )
+        job.ad["LastRemoteWallClockTime"] = float(took_s)
+        run_statistics.note_end(run, until, took_s)
         job.add(attr.REMOTE_WALL_CLOCK_TIME, float(took_s))
         job.add("CumulativeSlotTime", slot_s)
         for kind in ("User", "Sys"):

@@ -23,6 +23,7 @@ from ..queue.job import Job, Run
 from ..queue.job_queue import JobQueue
 from ..step import ScheddStep
 from ..storage.user_log import UserLogs
+from . import run_statistics
 from .outcomes import Outcomes
 from .runs import Runs
 from .url_statistics import add_statistics
@@ -151,6 +152,7 @@ class RunReports:
         run.record.started = started
         set_date(job.ad, "JobCurrentStartExecutingDate", moment)
         job.add(attr.NUM_JOB_STARTS, 1)
+        run_statistics.note_start(job, moment)
         if run.record.transfers:
             job.note_transfer("In", job.ad.integer(attr.JOB_CURRENT_START_DATE, now, int(moment)), moment)
         self._queue.changed(job)
@@ -171,10 +173,9 @@ class RunReports:
     def _on_checkpointed(self, run: Run, report: claim_messages.RunCheckpointed) -> None:
         job, number = run.job, min(report.number, _MAX_COUNTED)
         if (fresh := number - run.record.checkpoints_reported) > 0:
-            run.record.checkpoints_reported, moment = (
-                number,
-                int(run.schedd_time_of(report.at, self._step.now)),
-            )
+            moment = int(run.schedd_time_of(report.at, self._step.now))
+            run_statistics.note_execution(run, moment)
+            run.record.checkpoints_reported = number
             job.add("CheckpointNumber", fresh - ("CheckpointNumber" not in job.ad))  # The first is 0.
             set_date(job.ad, "TransferOutFinished", moment)
             job.ad["LastCheckpointTime"] = moment

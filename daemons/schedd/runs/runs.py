@@ -24,6 +24,7 @@ from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.records import RunRecord
 from ..storage.user_log import UserLogs
+from .epochs import Epochs
 
 VERDICT_TIMEOUT_S = 2.0
 START_TIMEOUT_S = 2.0
@@ -48,6 +49,7 @@ class Runs:
     _user_logs: UserLogs
     _claims: Claims
     _throttles: Throttles
+    _epochs: Epochs
     by_id: dict[RunId, Run] = field(default_factory=dict)
 
     def add(self, job: Job, record: RunRecord, claim: Claim | None) -> Run:
@@ -80,6 +82,7 @@ class Runs:
             job.add(counter, 1)
         is_wanted = job.status is Status.IDLE and not run.record.stop
         self._queue.set_status(job, Status.RUNNING if is_wanted else job.status, now)
+        self._epochs.record_start(run)
 
     def undo_begin(self, run: Run) -> None:
         """Undo `begin` for a run that never reached its node, and so must not count as a start."""
@@ -109,6 +112,7 @@ class Runs:
         self.enter(run, RunPhase.FINISHED)
         del self.by_id[run.id]
         job.run = None
+        job.last_expansions = run.record.expanded if job.status is Status.COMPLETED else None
         _leave_slot(job)
         self._queue.changed(job)
         self._throttles.count(run.queue_name, bool(claim), -1)

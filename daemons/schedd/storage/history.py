@@ -18,10 +18,12 @@ class History(Protocol):
         after: int | None,
         forwards: bool,
         prefilter: HistoryPrefilter | None = None,
+        epoch_types: Sequence[str] = (),
     ) -> Iterator[HistoryEntry]:
         """Yield at least the jobs that the selection's ids and owners name, in the order of leaving.
 
         Entries that the prefilter rules out are skipped, but for an occasional one that shows progress.
+        With `epoch_types`, the entries are the epoch history's records of those types.
         """
 
     def outcomes(self, cluster: int) -> Sequence[tuple[int, bool]]:

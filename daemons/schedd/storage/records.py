@@ -63,6 +63,15 @@ class HistoryTransfer(NamedTuple):
     job: JobRecord
 
 
+class Epoch(NamedTuple):
+    """A record for the epoch history. Only an EPOCH's ad inherits from its cluster's."""
+
+    id: JobId
+    owner: str
+    type: str
+    ad: WireAd
+
+
 class Grant(NamedTuple):
     """A cluster id that was given to a user, and whether jobs have been submitted with it."""
 
@@ -119,6 +128,7 @@ class Commit(Action):
     clusters: list[tuple[int, ClusterRecord]] = []
     jobs: list[tuple[JobId, JobRecord]] = []
     departures: list[HistoryTransfer] = []
+    epochs: list[Epoch] = []
     discarded: list[JobId] = []
     """Jobs that were removed while dormant, and leave no history."""
     outcomes: list[tuple[JobId, bool]] = []
@@ -147,3 +157,5 @@ class HistoryEntry(NamedTuple):
     id: JobId
     cluster: ClusterRecord
     job: JobRecord
+    inherits: bool = True
+    """False for a record of the epoch history that has only a few of its job's attributes."""

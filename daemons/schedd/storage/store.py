@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import lru_cache
 from heapq import merge
-from itertools import compress, groupby, islice
+from itertools import groupby, islice
 
 from msgspec import msgpack
 
 from roost.base.errors import UserError
+from roost.jobs.epochs import ALL_TYPES, EPOCH
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
@@ -26,14 +27,17 @@ from .records import (
     Snapshot,
 )
 
-FORMAT_VERSION = 1
 PREFILTER_BATCH_SIZE = 500
 MAX_NAMES_BY_INDEX = 1000
 
 _PROC_BITS = 32
 _LAST_PROC = (1 << _PROC_BITS) - 1
-_SCHEMA = f"""
-BEGIN;
+_INDEXES = f"""
+CREATE INDEX {{0}}_by_id ON {{0}} (id);
+CREATE INDEX {{0}}_by_cluster ON {{0}} (id >> {_PROC_BITS});
+CREATE INDEX {{0}}_by_owner ON {{0}} (owner);
+"""
+_FORMAT_1 = f"""
 CREATE TABLE counters (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE grants (cluster INTEGER PRIMARY KEY, owner TEXT NOT NULL, used INTEGER NOT NULL);
 CREATE TABLE clusters (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
@@ -42,17 +46,23 @@ CREATE TABLE history (
     serial INTEGER PRIMARY KEY, id INTEGER NOT NULL, owner TEXT NOT NULL, succeeded INTEGER NOT NULL,
     record BLOB NOT NULL
 );
-CREATE INDEX history_by_id ON history (id);
-CREATE INDEX history_by_cluster ON history (id >> {_PROC_BITS});
-CREATE INDEX history_by_owner ON history (owner);
+{_INDEXES.format("history")}
 CREATE TABLE log_batches (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
+_FORMAT_2 = f"""
+CREATE TABLE epochs (
+    serial INTEGER PRIMARY KEY, id INTEGER NOT NULL, owner TEXT NOT NULL, type TEXT NOT NULL,
+    record BLOB NOT NULL
+);
+{_INDEXES.format("epochs")}
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+"""What each format adds to the one before. A new store goes through them all."""
+FORMAT_VERSION = len(_MIGRATIONS)
 _OUTCOMES = "CREATE TABLE IF NOT EXISTS outcomes (id INTEGER PRIMARY KEY, succeeded INTEGER NOT NULL)"
 """A store may lack this table, since the schedd fills it from the history when it starts."""
 
-_Row = tuple[int, int, bytes]
+_Row = tuple[int, int, bytes, bool]
 
 _encode = msgpack.Encoder().encode
 _decode_job = msgpack.Decoder(JobRecord).decode
@@ -112,12 +122,14 @@ def _require_known(path: str, version: int) -> None:
 
 
 class QueueStore:
-    """The SQLite database of the job queue, the history and the unwritten user log events."""
+    """The SQLite database of the job queue, the histories and the unwritten user log events."""
 
-    def __init__(self, path: str, max_history: int) -> None:
+    def __init__(self, path: str, max_history: int, max_epochs: int | None = None) -> None:
+        """Without `max_epochs`, the epoch history is as long as the history."""
         check_format(path)
         self.max_history = max_history
-        self._cluster = lru_cache(maxsize=256)(self._read_cluster)
+        self.max_epochs = max_epochs or max_history
+        self.cluster = lru_cache(maxsize=256)(self._read_cluster)
         try:
             self._db = sqlite3.connect(path)
             self._prepare(path)
@@ -129,8 +141,8 @@ class QueueStore:
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         _require_known(path, version)
-        if not version:
-            self._db.executescript(_SCHEMA)
+        if steps := "".join(_MIGRATIONS[version:]):
+            self._db.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
         )
@@ -165,6 +177,9 @@ class QueueStore:
                 (_key(job), owner, succeeded, _encode(record))
                 for job, owner, succeeded, record in change.departures
             ],
+            "INSERT INTO epochs VALUES (NULL, ?, ?, ?, ?)": [
+                (_key(job), owner, kind, _encode(JobRecord(ad))) for job, owner, kind, ad in change.epochs
+            ],
             "REPLACE INTO outcomes VALUES (?, ?)": [
                 (_key(job), succeeded) for job, succeeded in change.outcomes
             ],
@@ -179,7 +194,9 @@ class QueueStore:
                 if rows:
                     self._db.executemany(statement, rows)
             if change.departures:
-                self._trim_history()
+                self._trim("history", self.max_history)
+            if change.epochs:
+                self._trim("epochs", self.max_epochs)
 
     def entries(
         self,
@@ -187,12 +204,17 @@ class QueueStore:
         after: int | None,
         forwards: bool,
         prefilter: HistoryPrefilter | None = None,
+        epoch_types: Sequence[str] = (),
     ) -> Iterator[HistoryEntry]:
         """See `History.entries`. Each id and owner is read in order from an index, so nothing is sorted."""
         beyond, order = (">", "ASC") if forwards else ("<", "DESC")
         if after is None:
             after = 0 if forwards else MAX_SERIAL
-        query = f"SELECT serial, id, record FROM history WHERE {{}} AND serial {beyond} ? ORDER BY 1 {order}"
+        source = "1 FROM history WHERE"
+        if epoch_types:
+            wanted = ", ".join(f"'{kind}'" for kind in ALL_TYPES if kind in epoch_types)
+            source = f"type = '{EPOCH}' FROM epochs WHERE type IN ({wanted}) AND"
+        query = f"SELECT serial, id, record, {source} {{}} AND serial {beyond} ? ORDER BY 1 {order}"
         with ExitStack() as cursors:
             first, *others = (
                 cursors.enter_context(closing(self._db.execute(query.format(test), (value, after))))
@@ -201,9 +223,9 @@ class QueueStore:
             rows = (
                 (row for row, _ in groupby(merge(first, *others, reverse=not forwards))) if others else first
             )
-            for number, key, record in self._prefiltered(rows, prefilter) if prefilter else rows:
+            for number, key, record, inherits in self._prefiltered(rows, prefilter) if prefilter else rows:
                 job = _job_id(key)
-                yield HistoryEntry(number, job, self._cluster(job.cluster), _decode_job(record))
+                yield HistoryEntry(number, job, self.cluster(job.cluster), _decode_job(record), inherits)
 
     def outcomes(self, cluster: int) -> list[tuple[int, bool]]:
         of_the_cluster = "SELECT id, succeeded FROM {} WHERE id BETWEEN :first AND :last"
@@ -217,24 +239,27 @@ class QueueStore:
         while batch := list(islice(rows, PREFILTER_BATCH_SIZE)):
             last = batch.pop()
             clusters = [row[1] >> _PROC_BITS for row in batch]
-            yield from compress(batch, prefilter.passes([row[2] for row in batch], clusters, self._cluster))
+            passes = prefilter.passes([row[2] for row in batch], clusters, self.cluster)
+            # The prefilter judges a record together with its cluster's ad.
+            yield from (row for row, passed in zip(batch, passes, strict=True) if passed or not row[3])
             yield last
 
     def _read_cluster(self, cluster: int) -> ClusterRecord:
         (record,) = self._db.execute("SELECT record FROM clusters WHERE id = ?", (cluster,)).fetchone()
         return _decode_cluster(record)
 
-    def _trim_history(self) -> None:
-        (newest,) = self._db.execute("SELECT max(serial) FROM history").fetchone()
-        if (cut := newest - self.max_history) < 1:
+    def _trim(self, table: str, max_rows: int) -> None:
+        (newest,) = self._db.execute(f"SELECT max(serial) FROM {table}").fetchone()
+        if (cut := newest - max_rows) < 1:
             return
         # With DISTINCT, SQLite would walk the whole index of clusters.
-        old = self._db.execute("SELECT id FROM history WHERE serial <= ?", (cut,))
+        old = self._db.execute(f"SELECT id FROM {table} WHERE serial <= ?", (cut,))
         clusters = {key >> _PROC_BITS for (key,) in old}
-        self._db.execute("DELETE FROM history WHERE serial <= ?", (cut,))
+        self._db.execute(f"DELETE FROM {table} WHERE serial <= ?", (cut,))
         self._db.executemany(
             "DELETE FROM clusters WHERE id = :cluster"
             " AND NOT EXISTS (SELECT 1 FROM history WHERE id BETWEEN :first AND :last)"
+            " AND NOT EXISTS (SELECT 1 FROM epochs WHERE id BETWEEN :first AND :last)"
             " AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN :first AND :last)",
             [{"cluster": cluster, **_bounds(cluster)} for cluster in clusters],
         )

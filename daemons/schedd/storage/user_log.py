@@ -103,15 +103,16 @@ class UserLogs:
         listeners = self._listeners(job) if self.subscribers else ()
         if not (paths or listeners):
             return
-        event = make(job.ad, self._step.now, *args, **kwargs)
+        ad = job.expanded_ad()
+        event = make(ad, self._step.now, *args, **kwargs)
         batch = self._open[job.cluster.owner]
         for peer, seen in listeners:
             shown = event if seen is job.ad else make(seen, self._step.now, *args, **kwargs)
             batch.notifications.setdefault(peer, JobEvents([])).events.append(shown)
         if paths:
             texts, information = [format_event(event)], []
-            if isinstance(names := job.ad.lookup("jobadinformationattrs"), str) and split_list(names):
-                information.append(format_event(build.ad_information(job.ad, event, split_list(names))))
+            if isinstance(names := ad.lookup("jobadinformationattrs"), str) and split_list(names):
+                information.append(format_event(build.ad_information(ad, event, split_list(names))))
             for path in _logs_taking(job, event.code):
                 batch.events.setdefault(path, []).extend(texts)
             for path in _logs_taking(job, Code.JOB_AD_INFORMATION) if information else ():

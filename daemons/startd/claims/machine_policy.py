@@ -2,7 +2,7 @@
 
 from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
-from roost.jobs.status import HoldCode
+from roost.jobs.status import HoldCode, VacateCode
 from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import DEFAULT_LEASE_S
 from roost.protocol.messages.common import Failure
@@ -15,7 +15,24 @@ DISK_SUBCODE = 104
 DRAINING = "The machine is being drained"
 PREEMPTED = "The machine's PREEMPT expression became true"
 OUTRANKED = "Preempted for a job with a better right to the slot"
+SHUTTING_DOWN = "The node is shutting down"
+LEASE_EXPIRED = "The job's lease ran out while its schedd was out of reach"
 WORKLIFE_OVER = "CLAIM_WORKLIFE is over"
+_VACATE_CODES = {
+    DRAINING: VacateCode.STARTD_DRAINING,
+    PREEMPTED: VacateCode.STARTD_PREEMPT_EXPRESSION,
+    OUTRANKED: VacateCode.STARTD_PREEMPTING_CLAIM_USER_PRIO,
+    SHUTTING_DOWN: VacateCode.STARTD_SHUTDOWN,
+    LEASE_EXPIRED: VacateCode.RECONNECT_FAILED,
+}
+
+
+def vacate_code(run: SlotRun, now: float) -> int:
+    """The VacateReasonCode of a run that did not exit by itself."""
+    slot = run.claim.slot.ad
+    if run.reason == OUTRANKED and slot.real("PreemptingRank", now, 0.0) > slot.real("CurrentRank", now, 0.0):
+        return VacateCode.STARTD_PREEMPTING_CLAIM_RANK
+    return _VACATE_CODES.get(run.reason, VacateCode.STARTER_ERROR)
 
 
 def is_true(run: SlotRun, expression: str, now: float, default: bool = False) -> bool:

@@ -109,6 +109,8 @@ class ActiveRuns:
             report = replace(
                 report, reason=run.reason or report.reason, failure=run.failure or report.failure
             )
+        if report.ending is Ending.EVICTED and (run.reason or report.reason):
+            report = replace(report, vacate_code=machine_policy.vacate_code(run, self._step.now.pool))
         if (failure := report.failure) and failure.code not in _TRANSFER_CODES:
             report = replace(
                 report, failure=replace(failure, reason=f"Error from {slot.name}: {failure.reason}")
@@ -233,7 +235,7 @@ class ActiveRuns:
         if (ends_at := self.lease_ends_at(run)) > self._step.now.steady:
             self._step.at(ends_at, ("lease", run), partial(self._check_lease, run))
         else:
-            self.stop(run, "The job's lease ran out while its schedd was out of reach", None)
+            self.stop(run, machine_policy.LEASE_EXPIRED, None)
 
     def _publish_activity(self, run: SlotRun) -> None:
         if run.is_stopping:

@@ -39,6 +39,9 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
     harness.exit(run)
     assert [harness.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Note")] == [4, 1, "running"]
 
+    epochs = harness.ask(requests.QueryHistory(requests.Selection(), epoch_types=["EPOCH"]))
+    assert [ads.id for ads in epochs.clusters] == {1: [2], 2: [2, 1]}[version]
+
     assert harness.job("3.0")["JobStatus"] == 5
     harness.act("remove", "3.0")
     assert harness.job("3.1").evaluate("Twice", 0) == 2
