@@ -23,6 +23,7 @@ from ...execution.runtimes.installed import Installed
 from ..effects import MachineFacts, MachineMeasured
 from .gpus import gpu_inventory
 from .inventory import InventoryFailed, output_of
+from .url_schemes import find_schemes
 
 INVENTORY_TIMEOUT_S = 60
 SHORT_DISK_BYTES = 128 * 2**20
@@ -56,7 +57,10 @@ def gather_facts(config: Config) -> MachineFacts:
         if not (is_configured and GPU_PROBLEM in gpus):
             inventories["GPUs"] = gpus
     return MachineFacts(
-        free_disk_kib(config[pool.EXECUTE]), inventories, _hardware() | Installed(config).attributes
+        free_disk_kib(config[pool.EXECUTE]),
+        inventories,
+        _hardware() | Installed(config).attributes,
+        url_attributes=find_schemes(config).attributes,
     )
 
 

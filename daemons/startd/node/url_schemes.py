@@ -3,6 +3,7 @@
 import os
 from functools import lru_cache
 from importlib.util import find_spec
+from typing import NamedTuple
 
 import structlog
 
@@ -22,23 +23,41 @@ QUERY_TIMEOUT_S = 20
 log = structlog.get_logger()
 
 
+class NodeSchemes(NamedTuple):
+    table: UrlSchemes
+    attributes: dict[str, object]
+    """What the node advertises of the table."""
+    ignored: dict[str, str]
+    """By path, why a plug-in is left out."""
+
+
 def url_schemes(config: Config) -> tuple[UrlSchemes, dict[str, object]]:
-    """The table, and the attributes that advertise it. A plug-in that does not answer is left out."""
+    """The table and its attributes for a running startd, which logs the plug-ins that it leaves out."""
+    table, attributes, ignored = find_schemes(config)
+    for path, problem in ignored.items():
+        log.warning("ignores a transfer plug-in", plugin=path, problem=problem)
+    return table, attributes
+
+
+def find_schemes(config: Config) -> NodeSchemes:
+    """Raises UserError for a setting that is not valid."""
     if not config[transfer.ENABLE_URL_TRANSFERS]:
-        return UrlSchemes(enabled=False), {"HasFileTransferPluginMethods": ""}
+        return NodeSchemes(UrlSchemes(enabled=False), {"HasFileTransferPluginMethods": ""}, {})
     handlers: dict[str, BuiltIn | Plugin] = {name: how for name, how in BUILT_IN.items() if how != BuiltIn.S3}
     attributes: dict[str, object] = {"HasJobTransferPlugins": True}
+    ignored: dict[str, str] = {}
     for path in config[transfer.FILETRANSFER_PLUGINS]:
         if os.path.isabs(path) and os.path.exists(path):
-            plugins, ad = _query(path, os.stat(path).st_ctime_ns)
+            plugins, ad, problem = _query(path, os.stat(path).st_ctime_ns)
             handlers |= plugins
             attributes |= ad.project(split_list(ad.string("StartdAttrs", 0, ""))).items()
+            ignored |= {path: problem} if problem else {}
         elif path != config[transfer.STASH_PLUGIN]:
-            log.warning("ignores a transfer plug-in", plugin=path, problem="no file has this absolute path")
+            ignored[path] = "no file has this absolute path"
     if config[transfer.SIGN_S3_URLS] and find_spec("obstore"):
         handlers |= {name: how for name, how in BUILT_IN.items() if how == BuiltIn.S3}
-    schemes = UrlSchemes(handlers, mapped_folders(config), config[transfer.MAX_FILE_TRANSFER_PLUGIN_LIFETIME])
-    return schemes, attributes | {"HasFileTransferPluginMethods": ",".join(schemes.names)}
+    table = UrlSchemes(handlers, mapped_folders(config), config[transfer.MAX_FILE_TRANSFER_PLUGIN_LIFETIME])
+    return NodeSchemes(table, attributes | {"HasFileTransferPluginMethods": ",".join(table.names)}, ignored)
 
 
 def mapped_folders(config: Config) -> tuple[MappedFolder, ...]:
@@ -55,13 +74,12 @@ def mapped_folders(config: Config) -> tuple[MappedFolder, ...]:
 
 
 @lru_cache
-def _query(path: str, _changed_ns: int) -> tuple[dict[str, Plugin], ClassAd]:
-    """Ask a plug-in for its schemes, once for each version of its file."""
+def _query(path: str, _changed_ns: int) -> tuple[dict[str, Plugin], ClassAd, str]:
+    """A plug-in's schemes and ad, or what is wrong with it. It is asked once for each version of its file."""
     from roost.transfer.urls.plugins import described
 
     try:
         ad, *_ = *read_ads(output_of([path, "-classad"], QUERY_TIMEOUT_S)), ClassAd()
-        return described(path, ad), ad
+        return described(path, ad), ad, ""
     except (InventoryFailed, ParseError, ValueError) as error:
-        log.warning("ignores a transfer plug-in", plugin=path, problem=str(error))
-        return {}, ClassAd()
+        return {}, ClassAd(), str(error)
