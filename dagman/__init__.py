@@ -11,6 +11,8 @@ nodes/ready_queue.py      the order of submission, by priority and category
 nodes/queued_jobs.py      the DAG's jobs in the queue
 nodes/script_queue.py     the order of scripts, and their macros
 
+checker.py has what condor_dag_checker finds in a DAG, without running it.
+
 The shell does the I/O:
 shell/main.py             condor_dagman's loop
 shell/node_ads.py         from nodes to job ads
@@ -18,6 +20,7 @@ shell/submitter.py        from job ads to the queue, exactly once
 shell/recovery.py         resuming from the nodes log, the journal and the queue
 shell/nodes_log.py        DAGMan's own entries in the nodes log and the journal
 shell/dagman_job.py       the ad of the DAGMan job
+shell/job_tags.py         the tags of the job state log
 shell/script_runner.py    the scripts' processes
 shell/status_files.py     .dagman.out, rescue DAGs and the status files
 shell/status_formats.py   the text of the status files

@@ -1,7 +1,8 @@
 """DAGMan's state machine, without I/O: events and the time go in, actions come out.
 
 The ordinary nodes are finished when none is active and none can start, or at once on an abort or a removal.
-Then the FINAL node, if there is one, runs alone and decides the DAG's exit code.
+Then the FINAL node, if there is one, runs alone and decides the DAG's exit code. A PROVISIONER node starts
+first, and the other nodes wait for its word.
 
 A new core can resume from the `NodesLogState` of any earlier moment. It repeats no job, and reruns only the
 scripts whose results were not recorded.
@@ -31,7 +32,8 @@ class Dagman:
     def __init__(self, dag: Dag, limits: DagmanSettings, job_id: int = -1) -> None:
         self.dag = dag
         self.nodes = NodeStates(dag)
-        self.is_halted = False
+        self.is_halted = self.is_paused = False
+        self.awaits_provisioner = False
         self.exit_code: int | None = None
         self._step = DagmanStep(limits, has_jobstate_log=bool(dag.jobstate_log))
         self.attempts = NodeAttempts(
@@ -86,10 +88,18 @@ class Dagman:
             case fx.Halt(on):
                 self.is_halted = on
                 self._step.log("The DAG is halted: no more nodes start." if on else "The halt is over.")
+            case fx.Pause(on):
+                self.is_paused = on
+                self._step.log("The DAG is paused." if on else "The pause is over.")
+            case fx.Provisioned() if self.awaits_provisioner and self._final_status is None:
+                self.awaits_provisioner = False
+                self._step.log("Provisioning is complete.")
+                self._queue_startable(NodeType.SERVICE, NodeType.ORDINARY)
             case fx.Throttle(values):
                 self._step.limits = self.limits._replace(**values)
             case fx.Removed():
-                self._step.log("The DAG was removed.")
+                self._step.log("Received SIGUSR1: the DAG was removed.")
+                self._step.log("Aborting DAG...")
                 self._end_ordinary_nodes(DagStatus.RM, EXIT_REMOVED)
 
     def _begin(self, history: NodesLogState) -> None:
@@ -97,13 +107,13 @@ class Dagman:
         finished = [progress for progress in self.nodes if progress.state in FINISHED_STATES]
         for progress in finished:
             self.nodes.release_children(progress)
-        startable = [
-            progress
-            for progress in self.nodes
-            if progress.state is NodeStatus.NOT_READY and not progress.unmet_edges
-        ]
-        for node_type in (NodeType.SERVICE, NodeType.ORDINARY):
-            self.attempts.queue(progress for progress in startable if progress.node.node_type is node_type)
+        provisioner = self.dag.provisioner
+        self.awaits_provisioner = bool(
+            provisioner and not provisioner.noop and history.nodes.keys() <= {provisioner.name}
+        )
+        self._queue_startable(NodeType.PROVISIONER)
+        if not self.awaits_provisioner:
+            self._queue_startable(NodeType.SERVICE, NodeType.ORDINARY)
         for progress in finished:
             if progress.node.name in history.nodes and self._final_status is None:
                 self._abort_if_asked(progress)
@@ -111,8 +121,20 @@ class Dagman:
             self._end_ordinary_nodes(self.status, 0)
         self.attempts.resume()
 
+    def _queue_startable(self, *node_types: NodeType) -> None:
+        for node_type in node_types:
+            self.attempts.queue(
+                progress
+                for progress in self.nodes
+                if progress.node.node_type is node_type
+                and progress.state is NodeStatus.NOT_READY
+                and not progress.unmet_edges
+            )
+
     def _advance(self) -> None:
         self._step.run_timers()
+        if self.is_paused and self._final_status is None:
+            return
         self.attempts.start_ready_nodes(self.is_halted and self._final_status is None)
         if self._final_status is None and not self.attempts.any_active(self.is_halted):
             if self.nodes.counts[NodeStatus.DONE] + bool(self.dag.final) == self.nodes.total:
@@ -124,6 +146,8 @@ class Dagman:
     def _on_node_finished(self, progress: NodeProgress) -> None:
         self.attempts.queue(self.nodes.release_children(progress))
         self._abort_if_asked(progress)
+        if progress.node is self.dag.provisioner and self.awaits_provisioner:
+            self._step.log(f"ERROR: node {progress.node.name} ended before it set ProvisionerState to 2.")
         if progress.node.node_type is NodeType.FINAL:
             self._finish_by_final_node(progress)
 

@@ -40,6 +40,16 @@ class Halt(NamedTuple):
     on: bool
 
 
+class Pause(NamedTuple):
+    """While it is `on`, nothing starts and the DAG does not end."""
+
+    on: bool
+
+
+class Provisioned(NamedTuple):
+    """The PROVISIONER node's job has said that the other nodes may start."""
+
+
 class Throttle(NamedTuple):
     """New values for the throttles of `DagmanSettings`, by field name."""
 
@@ -50,7 +60,18 @@ class Removed(NamedTuple):
     """The DAG's own job is being removed."""
 
 
-Event = Begin | JobEvent | NodeSubmitted | NodeSubmitFailed | ScriptEnded | Halt | Throttle | Removed
+Event = (
+    Begin
+    | JobEvent
+    | NodeSubmitted
+    | NodeSubmitFailed
+    | ScriptEnded
+    | Halt
+    | Pause
+    | Provisioned
+    | Throttle
+    | Removed
+)
 
 
 class SubmitNode(NamedTuple):
@@ -112,6 +133,15 @@ class DebugLine(NamedTuple):
     text: str
 
 
+class EventLine(NamedTuple):
+    """The .dagman.out file's line for an event. `time` is None for an event of DAGMan's own."""
+
+    node: DagNode
+    name: str
+    job: str
+    time: float | None = None
+
+
 class WriteRescue(NamedTuple):
     """Write a save point or, with no `path`, the next rescue file."""
 
@@ -133,6 +163,7 @@ Action = (
     | AttemptEnded
     | JobStateLine
     | DebugLine
+    | EventLine
     | WriteRescue
     | Finish
 )

@@ -10,6 +10,7 @@ from roost.jobs.status import Status as JobStatus
 from .. import classad2 as classad
 from .collector import Collector
 from .commands import send_command
+from .dagman import DAGMan
 from .enums import (
     AdType,
     CommonFilesEventType,
@@ -109,7 +110,6 @@ platform = platform_string
 
 CredCheck = unsupported_class("CredCheck", NO_CREDENTIALS)
 Credd = unsupported_class("Credd", NO_CREDENTIALS)
-DAGMan = unsupported_class("DAGMan", "Roost's DAGMan takes no commands. Hold and release its job.")
 Placementd = unsupported_class("Placementd", NO_TOKENS)
 RemoteParam = unsupported_class("RemoteParam", "Roost's daemons do not give out settings. Use `param`.")
 send_alive = set_ready_state = unsupported(NO_ADDED_DAEMONS)

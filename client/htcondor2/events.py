@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from roost.jobs.events import JobEvent as Event
 from roost.jobs.events import LogFollower, format_event
+from roost.jobs.events.notes import structured_notes
 
 from ..classad2 import ClassAd
 from .enums import JobEventType
@@ -29,7 +30,8 @@ class JobEvent(Mapping[str, Any]):
 
     @cached_property
     def _ad(self) -> ClassAd:
-        return ClassAd(self._event.attributes())
+        notes = structured_notes(self._event.details.get("LogNotes", ""))
+        return ClassAd(self._event.attributes() | ({"StructuredNotes": notes} if notes else {}))
 
     def __getitem__(self, key: str) -> Any:
         return self._ad[key]

@@ -18,9 +18,9 @@ from roost.jobs.submit.queue import parse_queue_statement
 
 from ..api.descriptions import Item, rows_of
 from ..classad2 import ClassAd, ExprTree
+from .dagman import dag_description, print_dag_options
 from .enums import SubmitMethod
 from .session import selected, translated
-from .unsupported import unsupported
 
 _NAME = "<Submit>"
 _DEFAULT_COMMANDS = {"skip_filechecks": "warn"}
@@ -48,15 +48,11 @@ class Submit(MutableMapping[str, str]):
             self.setQArgs(queue)
 
     @staticmethod
-    @translated()
     def from_dag(filename: str, options: Mapping[str, int | bool | str] | None = None) -> "Submit":
-        """The job that runs a DAG. The options are condor_submit_dag's flags."""
-        from roost.jobs.dag.options import DagOptions
-        from roost.jobs.dag.submit_file import prepare
+        """The job that runs a DAG. `from_dag_options` lists the options."""
+        return Submit(dag_description(filename, options or {}))
 
-        return Submit(prepare([os.fspath(filename)], DagOptions.of(options or {}), selected().config).text)
-
-    from_dag_options = staticmethod(unsupported("For the options of a DAG, run: condor_submit_dag -help"))
+    from_dag_options = staticmethod(print_dag_options)
 
     def __getitem__(self, key: str) -> str:
         try:

@@ -16,6 +16,21 @@ DAGMAN_MAX_PRE_SCRIPTS = integer(
 )
 DAGMAN_MAX_POST_SCRIPTS = integer("DAGMAN_MAX_POST_SCRIPTS", 20, "Likewise for POST scripts.", minimum=0)
 DAGMAN_MAX_HOLD_SCRIPTS = integer("DAGMAN_MAX_HOLD_SCRIPTS", 20, "Likewise for HOLD scripts.", minimum=0)
+DAGMAN_MAX_SUBMITS_PER_INTERVAL = integer(
+    "DAGMAN_MAX_SUBMITS_PER_INTERVAL",
+    100,
+    "If below 100, the most nodes that a DAG submits in each DAGMAN_USER_LOG_SCAN_INTERVAL.",
+    minimum=0,
+)
+DAGMAN_USER_LOG_SCAN_INTERVAL = integer(
+    "DAGMAN_USER_LOG_SCAN_INTERVAL", 5, "That interval, in seconds. Events reach DAGMan at once.", minimum=1
+)
+DAGMAN_SUBMIT_DELAY = integer(
+    "DAGMAN_SUBMIT_DELAY", 0, "The seconds between two nodes' submissions.", minimum=0
+)
+DAGMAN_DISABLE_ADMIN_THROTTLE_LIMITING = boolean(
+    "DAGMAN_DISABLE_ADMIN_THROTTLE_LIMITING", False, "Whether a DAG's throttles may be above the pool's."
+)
 DAGMAN_MAX_JOB_HOLDS = integer(
     "DAGMAN_MAX_JOB_HOLDS", 100, "A node's jobs are removed once held this often. 0: never.", minimum=0
 )
@@ -60,6 +75,33 @@ DAGMAN_NODE_RECORD_INFO = words(
 )
 DAGMAN_INHERIT_ATTRS = words(
     "DAGMAN_INHERIT_ATTRS", "", "Attributes that nodes' jobs take from their DAG's own job."
+)
+DAGMAN_INHERIT_ATTRS_PREFIX = text(
+    "DAGMAN_INHERIT_ATTRS_PREFIX", "", "What their names begin with in the nodes' jobs."
+)
+DAGMAN_RECORD_MACHINE_ATTRS = words(
+    "DAGMAN_RECORD_MACHINE_ATTRS", "", "Slot attributes to record in nodes' job ads and user logs."
+)
+DAGMAN_SUPPRESS_NOTIFICATION = boolean(
+    "DAGMAN_SUPPRESS_NOTIFICATION", False, "Whether nodes are submitted with `notification = never`."
+)
+DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS = boolean(
+    "DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS", False, "Whether a node's name may have a `+`."
+)
+DAGMAN_DEFAULT_NODE_LOG = text(
+    "DAGMAN_DEFAULT_NODE_LOG",
+    "@(DAG_DIR)/@(DAG_FILE).nodes.log",
+    "The nodes log, one to a DAG. It may also have `@(CLUSTER)`, `@(OWNER)` and `@(NODE_NAME)`.",
+)
+DAGMAN_METRICS_FILE_VERSION = integer(
+    "DAGMAN_METRICS_FILE_VERSION",
+    2,
+    "With 1, `jobs_succeeded` and `jobs_failed` in the metrics file count nodes.",
+    minimum=1,
+    maximum=2,
+)
+DAGMAN_REPORT_GRAPH_METRICS = boolean(
+    "DAGMAN_REPORT_GRAPH_METRICS", False, "Whether the metrics file has the graph's height, width and size."
 )
 DAGMAN_AUTO_RESCUE = boolean("DAGMAN_AUTO_RESCUE", True, "Whether a DAG resumes from its latest rescue file.")
 DAGMAN_MAX_RESCUE_NUM = integer(

@@ -59,6 +59,8 @@ class NodeAttempts:
         self._on_pre_passed = on_pre_passed
         self._unstarted: deque[NodeProgress] = deque()
         self._ready = ReadyQueue(dag.category_limits)
+        self._provisioner = nodes[dag.provisioner] if dag.provisioner else None
+        self._recent_submits = 0  # Counted only while the submissions are paced.
 
     def restore(self, history: NodesLogState) -> None:
         """Restore each node's state from the history. No action results until `resume`."""
@@ -94,12 +96,17 @@ class NodeAttempts:
                 break
             self._mark_submitted(progress)
             self._submit(progress)
+            if interval_s := limits.pace[1]:
+                if not self._recent_submits:
+                    self._step.later(interval_s, self._end_interval)
+                self._recent_submits += 1
 
     def any_active(self, is_halted: bool) -> bool:
         """Whether any node but a SERVICE node is active. A PRE script that waits during a halt is not."""
         counts = self._nodes.counts
         in_pre = self.scripts["PRE"].running if is_halted else counts[NodeStatus.PRERUN]
-        return bool(in_pre or counts[NodeStatus.SUBMITTED] or counts[NodeStatus.POSTRUN])
+        awaits_interval = self._recent_submits and counts[NodeStatus.READY] and not is_halted
+        return bool(awaits_interval or in_pre or counts[NodeStatus.SUBMITTED] or counts[NodeStatus.POSTRUN])
 
     def stop(self, nodes: Iterable[NodeProgress]) -> None:
         """Cancel all waiting work, and abort these nodes' attempts, which then count as never started."""
@@ -124,6 +131,7 @@ class NodeAttempts:
         self._unstarted.clear()
         self._ready = ReadyQueue({})
         self._step.cancel_timers()
+        self._end_interval()
 
     def on_submitted(self, progress: NodeProgress, cluster: int, size: int) -> None:
         progress.jobs = NodeJobs(cluster, size)
@@ -142,6 +150,7 @@ class NodeAttempts:
         if may_retry and progress.submit_failures < self._step.limits.max_submit_attempts:
             self._step.later(2 ** (progress.submit_failures - 1), partial(self._submit, progress))
         else:
+            self._step.log(f"Job submit failed after {progress.submit_failures} tries.")
             progress.details = f"Job submit failed: {problem}"
             self._ready.release_category(progress)
             self._after_jobs(progress, SUBMIT_FAILED)
@@ -152,11 +161,14 @@ class NodeAttempts:
             return
         self._nodes.changes += 1
         job = f"{event.cluster}.{event.proc}"
-        self._step.log_job_state(progress, Code(event.code).name, job)
+        name = Code(event.code).name
+        self._step.do(fx.EventLine(progress.node, name, job, event.time))
+        self._step.log_job_state(progress, name, job)
+        if event.code == Code.JOB_TERMINATED:
+            ending = _describe_status(progress.jobs.exits[event.proc]).replace("died on", "failed with")
+            self._step.log(f"Node {progress.node.name} job proc ({job}.0) {ending}.")
         if event.code == Code.JOB_HELD:
-            self._step.log(
-                f"Node {progress.node.name} job {job} is held: {event.details.get(attr.HOLD_REASON)}"
-            )
+            self._step.log(f"  Hold reason: {event.details.get(attr.HOLD_REASON)}")
             if "HOLD" in progress.node.scripts:
                 self.scripts["HOLD"].waiting.append(progress)
             if progress.jobs.holds == self._step.limits.max_job_holds:
@@ -169,6 +181,9 @@ class NodeAttempts:
         if progress not in queue.running:
             return
         queue.running.remove(progress)
+        if stage == "POST" and status != script.defer_status:
+            job = f"{progress.jobs.cluster}.{progress.jobs.size - 1}" if progress.jobs else "-1.-1"
+            self._step.do(fx.EventLine(progress.node, "POST_SCRIPT_TERMINATED", job))
         self._step.log(f"{stage} Script of node {progress.node.name} {_describe_status(status)}.")
         if status == script.defer_status:
             self._step.later(script.defer_s, partial(queue.waiting.append, progress))
@@ -215,7 +230,8 @@ class NodeAttempts:
 
     def _run_script(self, progress: NodeProgress, stage: Stage) -> None:
         script = expand_script(progress, stage, self._nodes, self._job_id, self._dag_status())
-        self._step.log(f"Running {stage} script of Node {progress.node.name}: {' '.join(script.words)}")
+        self._step.log(f"Running {stage} script of Node {progress.node.name}...")
+        self._step.log(f"\t{' '.join(script.words)}")
         self._step.log_job_state(progress, f"{stage}_SCRIPT_STARTED")
         self._step.do(fx.RunScript(progress.node, stage, script, progress.try_number))
 
@@ -245,14 +261,21 @@ class NodeAttempts:
             self._submit(progress)
 
     def _may_submit(self, submitting: int) -> bool:
-        """Whether the throttles allow a submission. One is always allowed, or an idle SERVICE job could
-        stall.
+        """Whether the throttles allow a submission.
+
+        One node is always allowed, or an idle SERVICE job or the PROVISIONER's could stall the DAG.
         """
         limits, queued = self._step.limits, self._nodes.counts[NodeStatus.SUBMITTED]
+        queued -= bool(self._provisioner and self._provisioner.state is NodeStatus.SUBMITTED)
+        if not is_under_limit(self._recent_submits, limits.pace[0]):
+            return False
         return not queued or (
             is_under_limit(queued, limits.max_jobs)
             and is_under_limit(self.jobs.idle + submitting, limits.max_idle)
         )
+
+    def _end_interval(self) -> None:
+        self._recent_submits = 0
 
     def _mark_submitted(self, progress: NodeProgress) -> None:
         self._ready.acquire_category(progress)
@@ -273,7 +296,7 @@ class NodeAttempts:
             proc, status = next(end for end in jobs.exits.items() if end[1]) if has_failed else (0, 0)
             ending = f"proc ({jobs.cluster}.{proc}.0) {_describe_status(status)}"
             progress.details = f"Job {ending}"
-            self._step.log(f"Node {progress.node.name} job {ending}.")
+            self._step.log(f"Node {progress.node.name} job(s) have exited the queue")
             self._step.log_job_state(progress, "JOB_FAILURE" if status else "JOB_SUCCESS", str(status))
             self._after_jobs(progress, status)
         elif has_failed and not progress.has_too_many_failures:

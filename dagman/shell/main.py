@@ -11,22 +11,25 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from roost.base.errors import UserError
+from roost.base.version import VERSION_STRING, platform_string
 from roost.client.pool import Pool, Refused, Subscription
 from roost.client.transport.connection import Unreachable
 from roost.config import Config
 from roost.config.settings import dagman as settings
 from roost.config.timezone import use_timezone
 from roost.jobs import attributes as attr
-from roost.jobs.dag.files import RunFiles
+from roost.jobs.dag.control import NODES_LOG, Mode
+from roost.jobs.dag.files import RunFiles, check_names
 from roost.jobs.dag.nodes_log import NodesLogState, began
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
 from roost.jobs.dag.rescue import apply_rescue
-from roost.protocol.core import NEVER
+from roost.jobs.dag.submit_file import DEBUG_LOG_VARIABLE
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
@@ -45,8 +48,7 @@ from .submitter import NodeSubmitter
 if TYPE_CHECKING:
     from .script_runner import ScriptRunner
 
-HALT_CHECK_S = 1.0
-"""How often a halted DAG checks whether its halt file has been removed."""
+PROVISIONING_COMPLETE = 2
 TABLE_INTERVAL_S = 5.0
 
 _LOST_SCHEDD = "it lost the schedd"
@@ -63,8 +65,13 @@ def run_dag(paths: Sequence[str], options: DagOptions, config: Config) -> int:
     """Run a DAG from the current folder, on the main thread, and give the exit code."""
     use_timezone(config)
     files = RunFiles(paths, options)
-    debug_log = DebugLog(files.debug_log)
-    debug_log.log(f"** condor_dagman pid {os.getpid()} STARTING UP for {' '.join(paths)}")
+    debug_log = DebugLog(os.environ.get(DEBUG_LOG_VARIABLE) or files.debug_log)
+    debug_log.log(
+        f"** {_process_name()} (CONDOR_DAGMAN) STARTING UP",
+        f"** {VERSION_STRING}",
+        f"** {platform_string()}",
+        f"** PID = {os.getpid()}",
+    )
     try:
         with Pool(config) as pool:
             exit_code = _Shell(paths, options, files, pool, debug_log).run()
@@ -78,10 +85,13 @@ def run_dag(paths: Sequence[str], options: DagOptions, config: Config) -> int:
     return exit_code
 
 
-def _last_line(exit_code: int) -> str:
+def _process_name() -> str:
     job = os.environ.get("CONDOR_ID")
-    name = f"condor_scheduniv_exec.{job}" if job else "condor_dagman"
-    return f"**** {name} (condor_DAGMAN) pid {os.getpid()} EXITING WITH STATUS {exit_code}"
+    return f"condor_scheduniv_exec.{job}" if job else "condor_dagman"
+
+
+def _last_line(exit_code: int) -> str:
+    return f"**** {_process_name()} (condor_DAGMAN) pid {os.getpid()} EXITING WITH STATUS {exit_code}"
 
 
 class _Shell:
@@ -95,24 +105,48 @@ class _Shell:
         self._files = files
         self._pool = pool
         self._debug_log = debug_log
-        dag = read_dag(paths, options.use_dag_dir)
+        debug_log.log(*(f"Parsing {path} ..." for path in paths))
+        try:
+            dag = read_dag(paths, options.use_dag_dir)
+        except UserError:
+            debug_log.log(f"Failed to parse {' '.join(paths)}")
+            raise
         config = files.dag_config(dag, pool.config)
+        check_names(dag, config)
+        debug_log.log(f"Dag contains {dag.size} total nodes")
         start, self._rescue_number = files.starting_point(config)
         if start:
-            debug_log.log(f"Resuming from {start}.")
+            debug_log.log(f"{self._why_rescue()}; running {start} in combination with normal DAG file")
             apply_rescue(dag, start)
+        if options.rescue_file:
+            options = options._replace(do_rescue_from=self._rescue_number)  # Sub-DAGs go back as far.
         debug_log.log(*(f"WARNING: {warning}" for warning in dag.warnings))
-        self._job = DagmanJob(pool)
+        self._job = DagmanJob(pool, debug_log.log)
         self._sync_clock()
+        files.place_nodes_log(
+            config[settings.DAGMAN_DEFAULT_NODE_LOG],
+            {
+                "CLUSTER": self._job.id.cluster,
+                "OWNER": self._job.ad.get(attr.OWNER, "undef"),
+                "NODE_NAME": self._job.ad.get(attr.DAG_NODE_NAME, "undef"),
+            },
+        )
         self._core = Dagman(dag, DagmanSettings.of(config, options), self._job.id.cluster)
         self._log = NodesLog(files)
+        self._job.unpublished[NODES_LOG] = self._log.path
+        debug_log.log(f"Default node log file is: <{self._log.path}>")
         self._ad_builder = NodeAdBuilder(config, options, self._job.ad, self._log.path)
         self._submitter = NodeSubmitter(pool, self._ad_builder, self._log)
-        self._status_files = StatusFiles(
-            self._core, paths, files, debug_log, config[settings.DAGMAN_MAX_RESCUE_NUM]
-        )
+        self._status_files = StatusFiles(self._core, paths, files, debug_log, config)
         self._warned: set[str] = set()
         self._next_table = 0.0
+
+    def _why_rescue(self) -> str:
+        if self._options.do_rescue_from:
+            return f"Rescue DAG number {self._rescue_number} specified"
+        if self._options.names_start:
+            return "Rescue DAG file specified" if self._options.rescue_file else "Save file specified"
+        return f"Found rescue DAG number {self._rescue_number}"
 
     def run(self) -> int:
         with open(self._files.take_lock(), "r+b", buffering=0) as lock:
@@ -138,13 +172,30 @@ class _Shell:
     def _loop(self, history: NodesLogState) -> int:
         events: list[fx.Event] = [fx.Begin(history), *([fx.Removed()] if self._job.is_removed else [])]
         while True:
-            if os.path.exists(self._files.halt) != self._core.is_halted:
-                events.append(fx.Halt(not self._core.is_halted))
-            events = self._perform(self._core.step(events, time.monotonic()))
+            events = self._perform(self._core.step(self._requests() + events, time.monotonic()))
             if self._core.exit_code is not None:
                 return self._core.exit_code
-            events += self._report()
+            self._report()
             events += self._receive(0 if events else self._timeout_s())
+
+    def _requests(self) -> list[fx.Event]:
+        """What reaches DAGMan by no event: edits of its ad, the halt file, and the provisioner's state."""
+        core = self._core
+        events = self._job.poll(core) if time.monotonic() >= self._job.next_poll else []
+        if (self._job.mode is Mode.HALT or os.path.exists(self._files.halt)) != core.is_halted:
+            events.append(fx.Halt(not core.is_halted))
+        if (self._job.mode is Mode.PAUSE) != core.is_paused:
+            events.append(fx.Pause(not core.is_paused))
+        if (
+            core.awaits_provisioner
+            and core.dag.provisioner
+            and (jobs := core.nodes[core.dag.provisioner].jobs)
+        ):
+            job, name = Selection([JobId(jobs.cluster, 0)]), "ProvisionerState"
+            ads = chain(self._pool.jobs(job, [name]), self._pool.history(job, [name]))
+            if any(ad.integer(name, 0, 0) == PROVISIONING_COMPLETE for ad in list(ads)):
+                events.append(fx.Provisioned())
+        return events
 
     def _history(self, was_interrupted: bool) -> NodesLogState | None:
         """The state to start from, or None if the job is removed and has nothing of its own to clean up."""
@@ -159,11 +210,14 @@ class _Shell:
         if is_recovery or is_own:
             self._debug_log.log("Running in RECOVERY mode...")
             history = self._recover(history, is_own)
+            self._debug_log.log("...done with RECOVERY mode")
             self._log.add_note(began(run, now))
             self._log.write()
         else:
             history = NodesLogState()
             self._log.begin(run, now)
+            if self._options.names_start:  # Another tool than condor_submit_dag may have queued this job.
+                self._files.retire_rescues(after=self._rescue_number)
         self._status_files.begin(str(self._job.id), is_recovery or is_own)
         return history
 
@@ -186,12 +240,14 @@ class _Shell:
         except (OSError, UserError):
             self._inbox.put(_Interruption(_LOST_SCHEDD))
 
-    def _timeout_s(self) -> float | None:
-        wake_at = min(self._core.wake_at, self._status_files.due_at, self._job.due_at(self._core))
-        timeout_s = min(wake_at - time.monotonic(), HALT_CHECK_S if self._core.is_halted else NEVER)
-        return None if timeout_s == NEVER else max(timeout_s, 0)
+    def _timeout_s(self) -> float:
+        core, job = self._core, self._job
+        return max(
+            min(core.wake_at, self._status_files.due_at, job.due_at(core), job.next_poll) - time.monotonic(),
+            0,
+        )
 
-    def _receive(self, timeout_s: float | None) -> list[fx.Event]:
+    def _receive(self, timeout_s: float) -> list[fx.Event]:
         events: list[fx.Event] = []
         with suppress(Empty):
             while True:
@@ -213,6 +269,8 @@ class _Shell:
             match action:
                 case fx.DebugLine(text):
                     self._debug_log.log(text)
+                case fx.EventLine():
+                    self._debug_log.log_event(action)
                 case fx.SubmitNode():
                     submissions.append(action)
                 case fx.AttemptEnded():
@@ -259,11 +317,10 @@ class _Shell:
             lambda event: self._inbox.put(event if isinstance(event, fx.DebugLine) else [event])
         )
 
-    def _report(self) -> list[fx.Event]:
-        """Update the DAG's ad and status files, after the submissions. Returns any edits of the throttles."""
-        now, throttle = time.monotonic(), None
+    def _report(self) -> None:
+        """Update the DAG's ad and status files, after the submissions."""
+        now = time.monotonic()
         if now >= self._job.due_at(self._core):
-            throttle = self._job.edited_throttles(self._core)
             self._sync_clock()
             self._job.publish(self._core)
             if now >= self._next_table:
@@ -271,7 +328,6 @@ class _Shell:
                 self._debug_log.log(*count_table(self._core))
         self._status_files.refresh()
         self._debug_log.write()
-        return [throttle] if throttle else []
 
     def _sync_clock(self) -> None:
         self._debug_log.offset_s = self._pool.now - time.time()

@@ -1,6 +1,8 @@
 """Expanding a node's submit description and VARS into its cluster of job ads."""
 
 import os
+import re
+from collections.abc import Sequence
 
 from roost.base.errors import UserError, describe
 from roost.base.text import read_text
@@ -8,7 +10,7 @@ from roost.classads import ClassAd, WireAd
 from roost.config import Config
 from roost.config.settings import dagman as settings
 from roost.jobs import attributes as attr
-from roost.jobs.dag.graph import DagNode
+from roost.jobs.dag.graph import DagNode, NodeType
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.submit import Context, Description, expand
 from roost.protocol.messages.requests import ClusterAds, ClustersGranted
@@ -22,7 +24,34 @@ NODES_MASK = "0,1,2,4,5,7,8,9,10,11,12,13,16,17,24,27,35,36"
 ACCOUNTING = {"accounting_group": "AcctGroup", "accounting_group_user": "AcctGroupUser"}
 """What nodes take from their DAG's job: each command, and the attribute that has its value."""
 
+_MAY_QUEUE = re.compile(r"(?im)^[ \t]*(queue|include)\b")
 _BATCH = ("JobBatchName", "JobBatchId")
+
+
+class CommonInputs:
+    """Holds the jobs of one DAG to one list of common input files, as HTCondor does."""
+
+    def __init__(self) -> None:
+        self._first: object = None
+
+    def add(self, shared: WireAd, jobs: Sequence[WireAd]) -> None:
+        for files in filter(None, (ad.get("CommonInputFiles") for ad in (shared, *jobs))):
+            self._first = self._first or files
+            if files != self._first:
+                raise UserError(
+                    "Multiple differing common input transfer lists declared in DAG",
+                    expected=f"CommonInputFiles = {self._first}, as an earlier node has",
+                )
+
+
+def read_description(node: DagNode) -> Description:
+    """A node's description. One with no queue statement queues one job."""
+    if node.inline:
+        return Description.parse(node.inline.text, f"{node.inline.where}, in its description")
+    # Never cached: a script or an earlier node may rewrite the file and leave its size and times alone.
+    path = os.path.join(node.folder, node.source)
+    text = read_text(path)
+    return Description(path, text if _MAY_QUEUE.search(text) else f"{text}\nqueue", {}, path)
 
 
 class NodeAdBuilder:
@@ -50,8 +79,16 @@ class NodeAdBuilder:
         self._before: dict[str, object] = {
             command: dagman_job[name] for command, name in ACCOUNTING.items() if name in dagman_job
         }
+        self._after["dagman_log"] = nodes_log
+        suppressed = options.suppress_notification
+        if config[settings.DAGMAN_SUPPRESS_NOTIFICATION] if suppressed is None else suppressed:
+            self._after["notification"] = "never"
+        if recorded := config[settings.DAGMAN_RECORD_MACHINE_ATTRS]:
+            self._before["job_machine_attrs"] = ",".join(recorded)
+            self._before["job_ad_information_attrs"] = ",".join(f"MachineAttr{name}0" for name in recorded)
+        self._common_inputs = CommonInputs()
         self._batch = dagman_job.project(_BATCH).to_wire()
-        self._defaults = dagman_job.project(config[settings.DAGMAN_INHERIT_ATTRS]).to_wire() | self._batch
+        self._defaults = _inherited(dagman_job, config) | self._batch
         self._imposed: WireAd = {
             "DAGManNodesLog": nodes_log,
             "DAGManNodesMask": NODES_MASK,
@@ -67,7 +104,7 @@ class NodeAdBuilder:
         before, after = self._macros(action, parents)
         try:
             shared, jobs, warnings = expand(
-                self._description(action),
+                self._subdag_description(action) if node.is_subdag else read_description(node),
                 self._context(node.folder, granted),
                 cluster,
                 before=before,
@@ -80,6 +117,9 @@ class NodeAdBuilder:
             raise UserError(f"{node.source} queues no jobs.")
         if len(jobs) > 1 and self._one_job_each:
             raise UserError(f"{node.source} queues {len(jobs)} jobs, against DAGMAN_PROHIBIT_MULTI_JOBS.")
+        if len(jobs) > 1 and node.node_type is NodeType.PROVISIONER:
+            raise UserError(f"{node.source} queues {len(jobs)} jobs, and a PROVISIONER node has one.")
+        self._common_inputs.add(shared, jobs)
         self.warnings += warnings
         shared = self._defaults | shared | self._imposed | (self._batch if node.is_subdag else {})
         shared.update(
@@ -126,28 +166,29 @@ class NodeAdBuilder:
         context.now = granted.now
         return context
 
-    def _description(self, action: SubmitNode) -> Description:
-        node = action.node
-        if node.inline:
-            return Description.parse(node.inline.text, f"{node.inline.where}, in its description")
-        if node.is_subdag:
-            return self._subdag_description(action)
-        # Never cached: a script or an earlier node may rewrite the file and leave its size and times alone.
-        path = os.path.join(node.folder, node.source)
-        return Description(path, read_text(path), {}, path)
-
     def _subdag_description(self, action: SubmitNode) -> Description:
         from roost.jobs.dag.files import RunFiles
         from roost.jobs.dag.submit_file import prepare
 
         node, options = action.node, self._options.for_subdag()
+        files = RunFiles([node.source], options, node.folder)
         if action.cluster is not None:  # It may be running, so its files must stay as they are.
-            return Description.read(RunFiles([node.source], options, node.folder).description)
+            return Description.read(files.description)
         options = options._replace(
             force=options.force and not action.try_number, priority=self.priority_of(node) or None
         )
+        number = self._options.do_rescue_from
+        if number and not action.try_number and os.path.exists(files.rescue(number)):
+            options = options._replace(do_rescue_from=number)
         prepared = prepare([node.source], options, self._config, node.folder)
         return Description.parse(prepared.text, prepared.path)
+
+
+def _inherited(dagman_job: ClassAd, config: Config) -> WireAd:
+    """The attributes that nodes take from the DAG's job. A sub-DAG's job has the prefix on them."""
+    prefix, names = config[settings.DAGMAN_INHERIT_ATTRS_PREFIX], config[settings.DAGMAN_INHERIT_ATTRS]
+    passed_down = dagman_job.project([prefix + name for name in names]).to_wire()
+    return passed_down | {prefix + name: value for name, value in dagman_job.project(names).to_wire().items()}
 
 
 def _parent_names(node: DagNode) -> str:

@@ -13,14 +13,17 @@ from msgspec import json
 
 from roost.base.atomic_write import replace_file
 from roost.base.text import read_text
+from roost.config import Config
+from roost.config.settings import dagman as settings
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.graph import DagNode, DotFile
 from roost.jobs.dag.rescue import format_rescue
 from roost.protocol.core import NEVER
 
 from ..core import Dagman
-from ..effects import JobStateLine, WriteRescue
+from ..effects import EventLine, JobStateLine, WriteRescue
 from . import status_formats
+from .job_tags import job_tag
 
 MIN_INTERVAL_S = 1
 
@@ -40,9 +43,13 @@ class DebugLog:
     def log(self, *lines: str) -> None:
         self._lines += lines
 
+    def log_event(self, event: EventLine) -> None:
+        stamp = _stamp(self.now if event.time is None else event.time)
+        self.log(f"Event: ULOG_{event.name} for HTCondor Node {event.node.name} ({event.job}.0) {{{stamp}}}")
+
     def write(self) -> None:
         if self._lines:
-            stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(self.now))
+            stamp = _stamp(self.now)
             with suppress(OSError):
                 _append(self._path, (f"{stamp} {line}\n" for line in self._lines))
             self._lines.clear()
@@ -50,19 +57,20 @@ class DebugLog:
 
 class StatusFiles:
     def __init__(
-        self, core: Dagman, paths: Sequence[str], files: RunFiles, debug_log: DebugLog, max_rescue: int
+        self, core: Dagman, paths: Sequence[str], files: RunFiles, debug_log: DebugLog, config: Config
     ) -> None:
         self._core = core
         self._paths = paths
         self._files = files
         self._debug_log = debug_log
-        self._max_rescue = max_rescue
+        self._max_rescue = config[settings.DAGMAN_MAX_RESCUE_NUM]
+        self._config = config
         self._started = debug_log.now
         self._shown_changes = -1
         self._next_status = 0.0
         self._dot_numbers = count()
         self._job_states: list[str] = []
-        self._sequence_numbers: dict[tuple[DagNode, int], int] = {}
+        self._line_endings: dict[tuple[DagNode, int], str] = {}
         self._next_sequence_number = count(1)
 
     def begin(self, job: str, is_recovery: bool) -> None:
@@ -77,9 +85,9 @@ class StatusFiles:
 
     def log_job_state(self, entry: JobStateLine) -> None:
         node, try_number, name, value = entry
-        if (node, try_number) not in self._sequence_numbers:
-            self._sequence_numbers[node, try_number] = next(self._next_sequence_number)
-        self._job_states.append(f"{node.name} {name} {value} - - {self._sequence_numbers[node, try_number]}")
+        if (node, try_number) not in self._line_endings:
+            self._line_endings[node, try_number] = f"{job_tag(node)} - {next(self._next_sequence_number)}"
+        self._job_states.append(f"{node.name} {name} {value} {self._line_endings[node, try_number]}")
 
     def save(self, action: WriteRescue) -> None:
         text = [format_rescue(action.snapshot, self._paths, self._debug_log.now)]
@@ -128,7 +136,7 @@ class StatusFiles:
         self._internal(f"DAGMAN_FINISHED {self._core.exit_code}")
         self.refresh()
         metrics = json.encode(
-            status_formats.metrics(self._core, identity, self._started, self._debug_log.now)
+            status_formats.metrics(self._core, self._config, identity, self._started, self._debug_log.now)
         )
         with self._warning_on_error(self._files.metrics):
             _replace(
@@ -154,6 +162,10 @@ class StatusFiles:
             yield
         except OSError as error:
             self._debug_log.log(f"WARNING: cannot write {path}: {error}")
+
+
+def _stamp(moment: float) -> str:
+    return time.strftime("%m/%d/%y %H:%M:%S", time.localtime(moment))
 
 
 def _append(path: str, texts: Iterable[str]) -> None:

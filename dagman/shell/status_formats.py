@@ -6,19 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from roost.base.version import HTCONDOR_VERSION
 from roost.classads import unparse
+from roost.config import Config
+from roost.config.settings import dagman as settings
 from roost.jobs.dag.graph import NodeType
+from roost.jobs.dag.shape import shape_of
 
 from ..core import Dagman
 from ..nodes.states import NodeProgress, NodeStatus
 
 MAX_DOT_ARROWS_PER_EDGE = 10_000
-THROTTLE_ATTRIBUTES = {
-    "max_jobs": "DAGMan_MaxJobs",
-    "max_idle": "DAGMan_MaxIdle",
-    "max_pre": "DAGMan_MaxPreScripts",
-    "max_post": "DAGMan_MaxPostScripts",
-    "max_hold": "DAGMan_MaxHoldScripts",
-}
 
 # A state's name in the job ad and in the node status file, in the order of `count_table`'s columns.
 _COUNTS = {
@@ -140,8 +136,13 @@ def _dot_name(name: str) -> str:
     return '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: float) -> dict[str, object]:
-    """HTCondor's two versions of this file call nodes "jobs" and "nodes". Readers of either find theirs."""
+def metrics(
+    core: Dagman, config: Config, identity: Mapping[str, object], started: float, now: float
+) -> dict[str, object]:
+    """HTCondor's two versions of this file call nodes "jobs" and "nodes". Readers of either find theirs.
+
+    Only jobs_succeeded and jobs_failed are in both with different meanings, so the version decides those.
+    """
     states: dict[str, Counter[NodeStatus]] = {"": Counter(), "dag_": Counter(), "service_": Counter()}
     for progress in core.nodes:
         kind = (
@@ -157,22 +158,35 @@ def metrics(core: Dagman, identity: Mapping[str, object], started: float, now: f
         counts[f"{kind}{word}"] = states[kind].total()
         counts[f"{kind}{word}_failed"] = states[kind][NodeStatus.ERROR]
         counts[f"{kind}{word}_succeeded"] = states[kind][NodeStatus.DONE]
+    version, jobs = config[settings.DAGMAN_METRICS_FILE_VERSION], core.attempts.jobs
+    if version > 1:
+        counts |= {"jobs_succeeded": jobs.succeeded, "jobs_failed": jobs.submitted - jobs.succeeded}
+    if config[settings.DAGMAN_REPORT_GRAPH_METRICS]:
+        shape = shape_of(core.dag)
+        counts |= {
+            "graph_height": len(shape.widths),
+            "graph_width": max(shape.widths, default=0),
+            "graph_num_edges": shape.arcs,
+            "graph_num_vertices": core.nodes.total + shape.joins,
+        }
     everything = sum(states.values(), Counter())
     return {
         "client": "condor_dagman",
         "version": ".".join(map(str, HTCONDOR_VERSION)),
         "type": "metrics",
+        "metrics_version": version,
         "start_time": round(started, 3),
         "end_time": round(now, 3),
         "duration": round(now - started, 3),
         "exitcode": core.exit_code,
         **identity,
         "has_final_node": core.dag.final is not None,
+        "provisioner_nodes": int(core.dag.provisioner is not None),
         **counts,
         "total_jobs": core.nodes.total,
         "total_jobs_run": core.nodes.counts[NodeStatus.DONE] + core.nodes.counts[NodeStatus.ERROR],
         "total_nodes": everything.total(),
         "total_nodes_run": everything[NodeStatus.DONE] + everything[NodeStatus.ERROR],
-        "jobs_submitted": core.attempts.jobs.submitted,
+        "jobs_submitted": jobs.submitted,
         "DagStatus": int(core.status),
     }

@@ -10,6 +10,8 @@ detection.py      whether a file is a DAG or a submit description
 options.py        condor_submit_dag's options
 submit_file.py    the .condor.sub file of the DAGMan job
 files.py          the paths of a run's files, and its lock
+control.py        the attributes of the DAGMan job that steer a running DAG
+shape.py          the height and width of a DAG
 rescue.py         rescue DAGs and save points
 nodes_log.py      node state rebuilt from the nodes log and the journal
 progress.py       which nodes of a running DAG wait for which

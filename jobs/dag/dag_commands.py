@@ -27,8 +27,11 @@ def parse_environment(text: str) -> dict[str, str]:
 def _config(dag: Dag, line: DagLine, folder: str) -> None:
     path = os.path.abspath(os.path.join(folder, line.path("the file")))
     if dag.config_file not in ("", path):
-        raise line.error(f"a DAG has one configuration file, and {dag.config_file} is named already.")
-    dag.config_file = path
+        raise line.error(
+            f"a DAG has one configuration file, and {dag.config_file} is named already.",
+            reason="DAG configuration file is already defined",
+        )
+    dag.config_file, dag.config_where = path, line.where
 
 
 def _set_job_attr(dag: Dag, line: DagLine, _: str) -> None:

@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from roost.base.errors import UserError
 from roost.config import Config
@@ -20,7 +21,7 @@ class RunFiles:
     def __init__(self, paths: Sequence[str], options: DagOptions, folder: str = "") -> None:
         self._options = options
         self._folder = folder
-        first = os.path.join(folder, paths[0])
+        first = self._first = os.path.join(folder, paths[0])
         self._rescue_stem = first + ("_multi.rescue" if len(paths) > 1 else ".rescue")
         self.description = first + ".condor.sub"
         self.output = first + ".lib.out"
@@ -33,6 +34,18 @@ class RunFiles:
         self.lock = os.path.join(folder, options.lockfile) if options.lockfile else first + ".lock"
         moved = os.path.join(folder, options.outfile_dir, os.path.basename(first))
         self.debug_log = (moved if options.outfile_dir else first) + ".dagman.out"
+
+    def place_nodes_log(self, template: str, job: Mapping[str, object]) -> None:
+        """Apply DAGMAN_DEFAULT_NODE_LOG. `job` has the values of the macros that depend on the DAG's job."""
+        folder, name = os.path.split(self._first)
+        macros = {"DAG_DIR": folder or os.curdir, "DAG_FILE": name, **job}
+
+        def value(macro: re.Match[str]) -> str:
+            if macro[1] not in macros:
+                raise UserError(f"DAGMAN_DEFAULT_NODE_LOG has {macro[0]}.", expected=", ".join(macros))
+            return str(macros[macro[1]])
+
+        self.nodes_log = os.path.normpath(re.sub(r"@\((\w*)\)", value, template))
 
     def rescue(self, number: int) -> str:
         return f"{self._rescue_stem}{number:03d}"
@@ -91,3 +104,9 @@ class RunFiles:
         own.definitions, own.sources, own.warnings = dict(config.definitions), list(config.sources), []
         ConfigReader(own).read_source(path, "The DAG's configuration")
         return own
+
+
+def check_names(dag: Dag, config: Config) -> None:
+    """Refuse a name with a +, unless the DAG's own configuration allows it."""
+    if dag.name_errors and not config[settings.DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS]:
+        raise dag.name_errors[0]

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 from roost.config.macros import Location
 
+from .line import DagError
+
 Stage = Literal["PRE", "POST", "HOLD"]
 
 
@@ -15,6 +17,7 @@ class NodeType(Enum):
     ORDINARY = "JOB"
     FINAL = "FINAL"
     SERVICE = "SERVICE"
+    PROVISIONER = "PROVISIONER"
 
 
 class Script(NamedTuple):
@@ -25,6 +28,7 @@ class Script(NamedTuple):
     debug_file: str = ""
     debug_streams: str = ""
     """STDOUT, STDERR or ALL."""
+    where: Location = Location("")
 
 
 class Inline(NamedTuple):
@@ -133,8 +137,13 @@ class Dag:
         self.nodes: dict[str, DagNode] = {}
         self.edges: list[Edge] = []
         self.final: DagNode | None = None
+        self.provisioner: DagNode | None = None
+        self.splice_count = 0
+        self.descriptions: list[Inline] = []
+        """The SUBMIT-DESCRIPTIONs, used or not."""
         self.category_limits: dict[str, int] = {}
         self.config_file = ""
+        self.config_where = Location("")
         self.job_attributes: dict[str, str] = {}
         self.inherited_variables: list[str] = []
         self.environment: dict[str, str] = {}
@@ -142,6 +151,10 @@ class Dag:
         self.status_file: StatusFile | None = None
         self.jobstate_log = ""
         self.warnings: list[str] = []
+        self.name_errors: list[DagError] = []
+        """Names with a +. They are judged after parsing, since the DAG's CONFIG file may allow them."""
+        self.file_names: dict[str, str] = {}
+        """The path of each file that was read, and its name as the DAG gives it."""
 
     @property
     def size(self) -> int:

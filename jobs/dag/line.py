@@ -13,6 +13,7 @@ SYNTAX = {
     "NODE": "NAME SUBMIT_FILE [DIR FOLDER] [NOOP] [DONE]",
     "FINAL": "NAME SUBMIT_FILE [DIR FOLDER] [NOOP]",
     "SERVICE": "NAME SUBMIT_FILE [DIR FOLDER] [NOOP]",
+    "PROVISIONER": "NAME SUBMIT_FILE [DIR FOLDER] [NOOP]",
     "SUBDAG": "EXTERNAL NAME DAG_FILE [DIR FOLDER] [NOOP] [DONE]",
     "SPLICE": "NAME DAG_FILE [DIR FOLDER]",
     "INCLUDE": "DAG_FILE",
@@ -39,6 +40,21 @@ SYNTAX = {
 }
 _QUOTED_PATH = re.compile(r"""(["'])(.+?)\1(?:\s+|$)""")
 _SPELLINGS = {keyword.replace("-", "_"): keyword for keyword in SYNTAX}
+_MISSING = {
+    "the name": "Missing node name",
+    "the node": "No node name specified",
+    "PARENT": "WEAK dependency missing PARENT keyword",
+}
+
+
+class DagError(UserError):
+    """A mistake in a DAG file. `reason` is condor_dag_checker's text: HTCondor's words, where it has any."""
+
+    def __init__(self, where: Location, keyword: str, problem: str, hint: str = "", reason: str = "") -> None:
+        super().__init__(f"{where}: {problem}" if where.line else problem, hint=hint)
+        self.where = where
+        self.keyword = keyword
+        self.reason = reason or problem[:1].upper() + problem[1:].removesuffix(".")
 
 
 class DagLine:
@@ -57,7 +73,7 @@ class DagLine:
 
     def word(self, what: str) -> str:
         if not self.rest:
-            raise self.malformed(f"{what} is missing.")
+            raise self.malformed(f"{what} is missing.", _MISSING.get(what, ""))
         word, *rest = self.rest.split(None, 1)
         self.rest = rest[0] if rest else ""
         return word
@@ -84,7 +100,7 @@ class DagLine:
     def choice(self, *keywords: str) -> str:
         if keyword := self.option(*keywords):
             return keyword
-        raise self.malformed(f"{' or '.join(keywords)} is missing.")
+        raise self.malformed(f"{' or '.join(keywords)} is missing.", _MISSING.get(keywords[0], ""))
 
     def number(self, what: str, minimum: int = -MAX_NUMBER, maximum: int = MAX_NUMBER, unit: str = "") -> int:
         word = self.word(what)
@@ -100,13 +116,14 @@ class DagLine:
         if self.rest:
             raise self.malformed(f"{quoted(self.rest)} does not belong here.")
 
-    def malformed(self, problem: str) -> UserError:
-        error = self.error(problem, "A comment needs a line of its own." if self.rest[:1] == "#" else "")
+    def malformed(self, problem: str, reason: str = "") -> DagError:
+        hint = "A comment needs a line of its own." if self.rest[:1] == "#" else ""
+        error = self.error(problem, hint, reason)
         error.expected = f"{self.keyword} {SYNTAX[self.keyword]}"
         return error
 
-    def error(self, problem: str, hint: str = "") -> UserError:
-        return UserError(f"{self.where}: {problem}", hint=hint)
+    def error(self, problem: str, hint: str = "", reason: str = "") -> DagError:
+        return DagError(self.where, self.keyword if self.keyword in SYNTAX else "", problem, hint, reason)
 
 
 def quoted(text: str) -> str:

@@ -43,7 +43,7 @@ def _vars(line: DagLine) -> tuple[str, Change]:
 
 
 def _script(line: DagLine) -> tuple[str, Change]:
-    script = Script([])
+    script = Script([], where=line.where)
     if line.option("DEFER"):
         script = script._replace(defer_status=line.number("the status"), defer_s=line.number("the time", 0))
     if line.option("DEBUG"):
@@ -106,4 +106,4 @@ NODE_COMMANDS: dict[str, Callable[[DagLine], tuple[str, Change]]] = {
     "DONE": lambda line: (line.word("the node"), _setting(done=True)),
 }
 ORDINARY_ONLY = frozenset({"PARENT", "WEAK", "RETRY", "ABORT-DAG-ON", "PRIORITY", "CATEGORY", "DONE"})
-"""The commands that cannot name a FINAL or SERVICE node."""
+"""The commands that cannot name a FINAL, SERVICE or PROVISIONER node."""

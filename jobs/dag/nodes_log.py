@@ -19,11 +19,14 @@ from roost.base.errors import UserError
 
 from .. import attributes as attr
 from ..events import Code, JobEvent, LogReader
+from ..events.notes import structured_notes
 from .files import RunFiles
 
 FORMAT_VERSION = 3
 SUBMIT_FAILED, REMOVED, NOT_RUN = -1001, -1002, -1004
 """HTCondor's node statuses for jobs with no exit code. A job killed by a signal has minus the signal."""
+FIRST_TRANSFER_PROC = -1000
+"""From here down, a ProcId in HTCondor's log is a transfer of common input files, and not a job."""
 
 _BEGAN = r"DAGMan log format (\d+) for job (.*)"
 _ADOPTED = r"DAGMan adopts the first (\d+) events"
@@ -71,7 +74,7 @@ class NodeJobs:
         """Update the jobs from an event. Returns False if it is a repeat or is not about a job's state."""
         code, proc = event.code, event.proc
         self.is_known = True
-        if proc in self.exits or (code == Code.JOB_HELD and proc in self.held):
+        if proc <= FIRST_TRANSFER_PROC or proc in self.exits or (code == Code.JOB_HELD and proc in self.held):
             return False
         if code == Code.JOB_TERMINATED:
             self.end(proc, _status_of(event))
@@ -219,8 +222,7 @@ class NodesLogState:
 def _node_of(event: JobEvent) -> str:
     """The node that a submit, POST script or PRE_SKIP event names."""
     notes = event.details.get("LogNotes") or event.details.get("SkipEventLogNotes") or ""
-    named = notes.removeprefix("DAG Node: ") if notes.startswith("DAG Node: ") else ""
-    return str(event.details.get(attr.DAG_NODE_NAME, named))
+    return str(event.details.get(attr.DAG_NODE_NAME) or structured_notes(notes).get(attr.DAG_NODE_NAME, ""))
 
 
 def _status_of(event: JobEvent) -> int:

@@ -40,6 +40,10 @@ class DagOptions(NamedTuple):
     append: tuple[str, ...] = ()
     update_submit: bool = False
     do_recurse: bool = False
+    suppress_notification: bool | None = None
+    batch_id: str = ""
+    acct_group: str = ""
+    acct_group_user: str = ""
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> "DagOptions":
@@ -54,6 +58,8 @@ class DagOptions(NamedTuple):
         key = _key(flag)
         if key in _WITHOUT_EFFECT:
             return self
+        if key in _UNSUPPORTED:
+            raise UserError(f"Roost does not support the DAG option {flag}.")
         if key in _OPPOSITES:
             key, value = _OPPOSITES[key], not _truth(flag, value)
         if (field := _FIELDS.get(key)) is None:
@@ -65,6 +71,10 @@ class DagOptions(NamedTuple):
             converted = (*earlier, *map(str, value if isinstance(value, list | tuple) else [value]))
         elif DagOptions.__annotations__[field] is not str:
             converted = _number(flag, value, may_be_negative=field == "priority")
+        if converted and (rivals := [name for name in _CONFLICTS.get(field, ()) if getattr(self, name)]):
+            dash, kind = ("-", "flag") if flag.startswith("-") else ("", "option")
+            names = ",".join(dash + _flag_name(name) for name in rivals)
+            raise UserError(f"{flag} can not be used with the following {kind}: {names}")
         return self._replace(**{field: converted})
 
     @property
@@ -83,21 +93,50 @@ THROTTLES = ("max_idle", "max_jobs", "max_pre", "max_post", "max_hold")
 
 _INHERITED_BY_SUBDAG = (
     *("force", "use_dag_dir", "auto_rescue", "outfile_dir", "dagman", "notification"),
-    *("import_env", "include_env", "insert_env"),
+    *("import_env", "include_env", "insert_env", "suppress_notification"),
 )
-_ONLY_FOR_SUBMITTING = frozenset({"batch_name", "insert_sub_file", "append", "update_submit", "do_recurse"})
+_ONLY_FOR_SUBMITTING = frozenset(
+    {
+        "batch_name",
+        "insert_sub_file",
+        "append",
+        "update_submit",
+        "do_recurse",
+        "batch_id",
+        "acct_group",
+        "acct_group_user",
+    }
+)
 _FIELDS = {name.replace("_", ""): name for name in DagOptions._fields} | {
     "recurse": "do_recurse",
     "configfile": "config",
     "savefile": "load_save",
     "postrun": "always_run_post",
+    "dorecov": "do_recovery",
+    "dagmanpath": "dagman",
+    "getfromenv": "include_env",
+    "addtoenv": "insert_env",
+    "appendfile": "insert_sub_file",
+    "appendlines": "append",
 }
-_OPPOSITES = {"dontalwaysrunpost": "alwaysrunpost", "norecurse": "dorecurse"}
-# Flags that only tune HTCondor's internals or its mail. True marks those that take a value.
+_OPPOSITES = {
+    "dontalwaysrunpost": "alwaysrunpost",
+    "norecurse": "dorecurse",
+    "dontsuppressnotification": "suppressnotification",
+}
+_CONFLICTS = {
+    "load_save": ("do_recovery", "do_rescue_from", "rescue_file"),
+    "do_recovery": ("load_save",),
+    "do_rescue_from": ("load_save", "rescue_file"),
+    "rescue_file": ("load_save", "do_rescue_from"),
+}
+_UNSUPPORTED = frozenset(
+    {"remoteschedd", "schedddaemonadfile", "scheddaddressfile", "valgrind", "runvalgrind"}
+)
+# Flags that only tune HTCondor's internals. True marks those that take a value.
 _WITHOUT_EFFECT = {
-    **dict.fromkeys(("p", "l", "debug", "csdversion", "submitmethod"), True),
+    **dict.fromkeys(("p", "l", "debug", "debuglevel", "csdversion", "submitmethod"), True),
     **dict.fromkeys(("f", "verbose", "allowversionmismatch"), False),
-    **dict.fromkeys(("suppressnotification", "dontsuppressnotification"), False),
 }
 
 
@@ -105,7 +144,7 @@ def to_arguments(paths: Sequence[str], options: DagOptions) -> list[str]:
     """condor_dagman's command line."""
     words = [word for path in paths for word in ("-Dag", path)]
     for field, value in options._asdict().items():
-        flag = "-" + field.title().replace("_", "")
+        flag = "-" + _flag_name(field)
         if field in _ONLY_FOR_SUBMITTING or value == DagOptions._field_defaults[field]:
             continue
         if _is_switch(field):
@@ -136,6 +175,19 @@ def from_arguments(arguments: Sequence[str]) -> tuple[list[str], DagOptions]:
     if not paths:
         raise UserError("No DAG file was given.")
     return paths, options
+
+
+def option_types() -> dict[str, str]:
+    """Each option's name, and the type of its value."""
+    numbers = {name for name, kind in DagOptions.__annotations__.items() if kind == int | None}
+    return {
+        _flag_name(field): "bool" if _is_switch(field) else "int" if field in numbers else "str"
+        for field in DagOptions._fields
+    }
+
+
+def _flag_name(field: str) -> str:
+    return field.title().replace("_", "")
 
 
 def _key(flag: str) -> str:

@@ -6,6 +6,7 @@ from roost.config import Config
 
 from .. import attributes as attr
 from ..arguments import arguments_of
+from .control import NODES_LOG
 from .files import RunFiles
 from .graph import Dag, Edge, NodeType
 from .nodes_log import NodeResult, NodesLogState
@@ -20,6 +21,7 @@ def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
     try:
         paths, options = from_arguments(arguments_of(dagman, now))
         dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)
+        files.nodes_log = dagman.string(NODES_LOG, now, files.nodes_log)
         if start := files.starting_point(files.dag_config(dag, Config()))[0]:
             apply_rescue(dag, start)
         return waits(dag, NodesLogState.read(files))

@@ -18,11 +18,13 @@ from roost.config.settings import section
 
 from ..arguments import join_new, join_new_environment, split_new, unwrap, wrap
 from .dag_commands import parse_environment
-from .files import RunFiles
+from .files import RunFiles, check_names
 from .graph import Dag
 from .options import THROTTLES, DagOptions, from_arguments, to_arguments
-from .parser import read_dag
+from .parser import parse_dag, read_dag
 from .rescue import apply_rescue
+
+DEBUG_LOG_VARIABLE = "_CONDOR_DAGMAN_LOG"
 
 # Not CONDOR_CONFIG: the schedd gives its own, which is right whichever pool the submitter had selected.
 _DEFAULT_GETENV = (
@@ -42,9 +44,14 @@ class DagSubmitFile(NamedTuple):
     rescue_number: int
 
 
-def prepare(paths: Sequence[str], options: DagOptions, config: Config, folder: str = "") -> DagSubmitFile:
-    """Check a DAG that is to run from `folder`, and write its description. Raises UserError."""
-    dag, prepared = _prepare_one(paths, options, config, folder)
+def prepare(
+    paths: Sequence[str], options: DagOptions, config: Config, folder: str = "", lenient: bool = False
+) -> DagSubmitFile:
+    """Check a DAG that is to run from `folder`, and write its description. Raises UserError.
+
+    With `lenient`, a mistake in the DAG's lines is only a warning, and is left for DAGMan to fail on.
+    """
+    dag, prepared = _prepare_one(paths, options, config, folder, lenient)
     pending, seen = [dag] if options.do_recurse else [], {os.path.realpath(prepared.path)}
     while pending:
         for node in (node for node in pending.pop().nodes.values() if node.is_subdag and not node.noop):
@@ -55,11 +62,23 @@ def prepare(paths: Sequence[str], options: DagOptions, config: Config, folder: s
     return prepared
 
 
+def _read(paths: Sequence[str], options: DagOptions, folder: str, lenient: bool) -> Dag:
+    try:
+        return read_dag(paths, options.use_dag_dir, folder)
+    except UserError as error:
+        if not (lenient and all(os.path.isfile(os.path.join(folder, path)) for path in paths)):
+            raise
+        dag = parse_dag(paths, options.use_dag_dir, folder, on_error=lambda _: None)
+        dag.warnings.append(f"DAGMan will fail unless this is mended first: {error}")
+        return dag
+
+
 def _prepare_one(
-    paths: Sequence[str], options: DagOptions, config: Config, folder: str
+    paths: Sequence[str], options: DagOptions, config: Config, folder: str, lenient: bool = False
 ) -> tuple[Dag, DagSubmitFile]:
-    dag, files = read_dag(paths, options.use_dag_dir, folder), RunFiles(paths, options, folder)
+    dag, files = _read(paths, options, folder, lenient), RunFiles(paths, options, folder)
     own_config = files.dag_config(dag, config)
+    check_names(dag, own_config)
     if own_config is not config:
         from roost.config.checks.ignored_settings import warnings
 
@@ -104,7 +123,7 @@ def _remove_stale_files(files: RunFiles, options: DagOptions, rescue_number: int
     for path in stale:
         with suppress(FileNotFoundError):
             os.unlink(path)
-    if options.force or options.load_save or rescue_number:
+    if options.force or options.names_start or rescue_number:
         files.retire_rescues(after=rescue_number)
 
 
@@ -130,14 +149,16 @@ def _description(
         "executable": _escape_macros(options.dagman or _installed_dagman()),
         "arguments": _escape_macros(wrap(join_new(to_arguments(paths, options)))),
         "getenv": _escape_macros(_getenv(options, dag, config)),
-        "environment": _escape_macros(_environment(options, dag)),
+        "environment": _escape_macros(_environment(options, dag, files)),
         "output": _escape_macros(files.output),
         "error": _escape_macros(files.error),
         "log": _escape_macros(files.dagman_log),
         "notification": _escape_macros(options.notification),
         "priority": options.priority,
         "batch_name": _escape_macros(options.batch_name) or default_name,
-        "batch_id": "$(Cluster).0",
+        "batch_id": _escape_macros(options.batch_id) or "$(Cluster).0",
+        "accounting_group": _escape_macros(options.acct_group),
+        "accounting_group_user": _escape_macros(options.acct_group_user),
         "remove_kill_sig": "SIGUSR1",
         "on_exit_remove": config[settings.DAGMAN_ON_EXIT_REMOVE],
         "My.OtherJobRemoveRequirements": '"DAGManJobId =?= $(Cluster)"',
@@ -166,14 +187,15 @@ def _getenv(options: DagOptions, dag: Dag, config: Config) -> str:
     )
 
 
-def _environment(options: DagOptions, dag: Dag) -> str:
-    variables = dict(dag.environment)
+def _environment(options: DagOptions, dag: Dag, files: RunFiles) -> str:
+    # Always set, or a sub-DAG would inherit the log of its parent.
+    variables = {DEBUG_LOG_VARIABLE: files.debug_log} | dag.environment
     for text in options.insert_env:
         try:
             variables |= parse_environment(text)
         except ValueError as error:
             raise UserError(f"-insert_env {text}: {error}", expected="NAME=VALUE;NAME=VALUE") from None
-    return wrap(join_new_environment(variables)) if variables else ""
+    return wrap(join_new_environment(variables))
 
 
 def _escape_macros(text: str) -> str:

@@ -23,7 +23,6 @@ UNSUPPORTED = {
     "machines that change pools": "Startd.rehome",
     "a history of daemons' ads": "Schedd.daemonHistory",
     "a history of epochs": "Schedd.jobEpochHistory",
-    "commands to DAGMan": "DAGMan Submit.from_dag_options",
 }
 """What Roost has no such thing as, with the names that raise an error to say so."""
 NOT_INTERFACE = {

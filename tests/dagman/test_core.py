@@ -5,8 +5,10 @@ from dagman_harness import DagmanHarness, dag_of, jobs
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from roost.config import Config
 from roost.dagman import effects as fx
 from roost.dagman.nodes.states import NodeStatus
+from roost.dagman.settings import within_pool_limits
 from roost.dagman.shell import status_formats
 from roost.jobs.dag.nodes_log import NodesLogState
 from roost.jobs.dag.progress import waits
@@ -308,3 +310,55 @@ def test_crashes_change_neither_the_result_nor_what_is_submitted(text, failing, 
     undisturbed = play_out(dag, failing, lambda choices: choices[0], lambda _: None)
     crashing = play_out(dag, failing, random.choice, lambda ways: random.choice([None, None, None, *ways]))
     assert crashing == undisturbed
+
+
+PROVISIONED = "PROVISIONER P n.sub\nSERVICE service n.sub\n" + jobs("A")
+
+
+def test_nodes_wait_for_the_provisioner_which_takes_no_place_under_maxjobs(tmp_path):
+    harness = DagmanHarness(dag_of(PROVISIONED, tmp_path), max_jobs=1)
+    harness.restart()
+    assert harness.trace == ["submit P"]
+    harness.tell(fx.Provisioned())
+    harness.restart()
+    harness.end("A")
+    assert (harness.trace, harness.core.exit_code) == (["submit P", "submit service", "submit A"], None)
+    assert harness.run().endswith("remove service, exit 0")
+
+
+def test_a_provisioner_that_ends_without_its_word_fails_the_dag(tmp_path):
+    assert DagmanHarness(dag_of(PROVISIONED, tmp_path)).run() == "submit P, rescue, exit 1"
+
+
+def test_a_paused_dag_starts_nothing_and_stays(tmp_path):
+    harness = DagmanHarness(dag_of(CHAIN + "SCRIPT POST A post", tmp_path))
+    harness.tell(fx.Pause(True))
+    harness.end("A")
+    assert (harness.trace, harness.core.exit_code) == (["submit A"], None)
+    harness.tell(fx.Pause(False))
+    assert harness.run() == "submit A, POST A, submit B, exit 0"
+
+
+@pytest.mark.parametrize(
+    ("limits", "first"), [({"max_submits": 2, "submit_interval_s": 5}, "AB"), ({"submit_delay_s": 5}, "A")]
+)
+def test_paced_submissions_wait_for_the_interval(tmp_path, limits, first):
+    harness = DagmanHarness(dag_of(jobs("A B C D E"), tmp_path), **limits)
+    for name in first:
+        harness.end(name)
+    harness.wait(4)
+    assert (len(harness.trace), harness.core.exit_code) == (len(first), None)
+    harness.wait(1)
+    assert len(harness.trace) == 2 * len(first)
+
+
+@pytest.mark.parametrize(
+    ("config", "asked", "granted"),
+    [
+        ("", {"max_jobs": 5000, "max_idle": 5000, "max_pre": 3}, [5000, 1000, 3]),
+        ("", {"max_jobs": -1, "max_idle": 0}, [0, 1000]),
+        ("DAGMAN_DISABLE_ADMIN_THROTTLE_LIMITING = true", {"max_idle": 0, "max_pre": 50}, [0, 50]),
+    ],
+)
+def test_the_pools_throttles_are_the_most_that_a_dag_gets(config, asked, granted):
+    assert list(within_pool_limits(asked, Config.from_text(config)).values()) == granted

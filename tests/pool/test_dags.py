@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from roost.classads.formats import read_ads
+from roost.client import htcondor2
 from roost.client.pool import Pool
 from roost.config import load
 from roost.jobs.dag import nodes_log
@@ -140,7 +141,7 @@ def test_failure_reports_and_rescue(pool):
     states = [line.split()[2] for line in pool.read("states").splitlines() if " first " in line]
     assert states == ["SUBMIT", "EXECUTE", "JOB_TERMINATED", "JOB_SUCCESS"]
     metrics = json.loads(pool.read("w.dag.metrics"))
-    assert [metrics[key] for key in ("exitcode", "jobs", "jobs_failed", "jobs_submitted")] == [1, 3, 1, 3]
+    assert [metrics[key] for key in ("exitcode", "nodes", "nodes_failed", "jobs_submitted")] == [1, 3, 1, 3]
     assert re.findall(r"DAG Node: (\S+)", pool.read("w.dag.nodes.log")) == ["first", "gated", "gated"]
     assert "Retrying node gated (retry #1 of 1)..." in pool.read("w.dag.dagman.out")
     broken.unlink()
@@ -459,3 +460,67 @@ def test_a_cleanup_goes_on_after_a_restart_of_the_schedd(pool):
     assert final(pool, dag, "JobStatus", "DAG_CleanupRuns") == "3 1"
     assert trace(pool) == "first|gated|gated final"
     assert "Node tidy succeeded" in pool.read("w.dag.dagman.out")
+
+
+@pytest.fixture
+def bindings(pool, monkeypatch):
+    monkeypatch.setenv("CONDOR_CONFIG", pool.env["CONDOR_CONFIG"])
+    monkeypatch.chdir(pool.work)
+    return htcondor2
+
+
+def test_a_halt_outlasts_a_restart(pool, bindings):
+    dag = start(pool, CHAIN)
+    await_gate(pool)
+    assert bindings.DAGMan(dag).halt("disk full") == (True, f"Halted DAG {dag}")
+    hold(pool, dag)
+    assert bindings.DAGMan(dag).resume() == (False, f"Job {dag} is not a running DAG.")
+    pool.write("go", "")
+    pool.run("condor_release", dag)
+    assert (outcome(pool, dag, "DAG_Status"), trace(pool)) == ("1 6", "first|gated")
+    assert "Halt reason: disk full" in pool.read("w.dag.dagman.out")
+
+
+def test_a_dag_is_throttled_within_the_pools_limits_and_resumed(pool, bindings):
+    dag = bindings.DAGMan(start(pool, CHAIN))
+    await_gate(pool)
+    assert dag.halt()[0]
+    throttles = dag.throttle(max_nodes=3, max_pre=500)
+    assert (throttles["DAGMan_MaxJobs"], throttles["DAGMan_MaxPreScripts"]) == (3, 20)
+    assert dag.resume()[0]
+    pool.write("go", "")
+    assert (outcome(pool, dag.dag_id), trace(pool)) == ("0", "first|gated|last")
+
+
+def test_from_dag_warns_of_a_bad_dag_which_then_fails(pool, bindings):
+    pool.write("w.dag", "JOB A step.sub\nRETRY B 1")
+    with pytest.warns(UserWarning, match="w.dag:2: unknown node"):
+        description = bindings.Submit.from_dag("w.dag")
+    assert outcome(pool, bindings.Schedd().submit(description).cluster()) == "1"
+    assert "Failed to parse w.dag" in pool.read("w.dag.dagman.out")
+
+
+def test_nodes_start_on_the_provisioners_word(pool):
+    pool.write("p.sub", "executable = step.sh\narguments = gated\nuniverse = local")
+    dag = start(pool, "PROVISIONER P p.sub\nJOB last step.sub")
+    await_gate(pool)
+    pool.run("condor_qedit", dag + 1, "ProvisionerState", "2")
+    pool.wait_for(lambda: trace(pool) == "gated|last", "the node")
+    pool.write("go", "")
+    assert outcome(pool, dag, "DAG_NodesDone") == "0 2"
+
+
+def test_what_a_monitor_reads(pool):
+    pool.write(
+        "w.conf", "DAGMAN_DEFAULT_NODE_LOG = @(DAG_FILE)-@(CLUSTER).log\nDAGMAN_REPORT_GRAPH_METRICS = true"
+    )
+    pool.write("n.sub", 'executable = /bin/true\n+pegasus_site = "east"\nqueue 2')
+    text = "CONFIG w.conf\nJOBSTATE_LOG states\nJOB A n.sub\nSCRIPT PRE A /bin/true"
+    dag = start(pool, text, "-insert_env", "_CONDOR_DAGMAN_LOG=debug")
+    assert outcome(pool, dag) == "0"
+    events = re.findall(rf"Event: ULOG_(\w+) for HTCondor Node A \({dag + 1}\.1\.0\) {{", pool.read("debug"))
+    assert events == ["SUBMIT", "EXECUTE", "JOB_TERMINATED"]
+    assert {line.split()[4] for line in pool.read("states").splitlines()[1:-1]} == {"east"}
+    assert pool.read(f"w.dag-{dag}.log").count("Job terminated.") == 2
+    metrics = json.loads(pool.read("w.dag.metrics"))
+    assert [metrics[key] for key in ("nodes_succeeded", "jobs_succeeded", "graph_height")] == [1, 2, 1]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from roost.base.errors import UserError
 from roost.config import Config
+from roost.config.macros import Location
 from roost.jobs.dag import parser
 from roost.jobs.dag.graph import Abort, DotFile, Script, StatusFile, Variable
 from roost.jobs.dag.line import SYNTAX
@@ -36,7 +37,7 @@ NODE_LINES = {
     "SAVE_POINT_FILE A": {"save_file": "save_files/A-main.dag.save"},
     "SAVE_POINT_FILE A ./here": {"save_file": "./here"},
     "SCRIPT DEFER 4 60 DEBUG o.txt all POST A p.sh $JOB  x": {
-        "scripts": {"POST": Script(["p.sh", "$JOB", "x"], 4, 60, "o.txt", "ALL")}
+        "scripts": {"POST": Script(["p.sh", "$JOB", "x"], 4, 60, "o.txt", "ALL", Location("main.dag", 1))}
     },
     r'VARS A x="a \"b\" \\ \n"  y = ""': {
         "variables": {"x": Variable("x", r'a "b" \ \n', None), "y": Variable("y", "", None)}
@@ -150,7 +151,9 @@ MISTAKES = {
     "INCLUDE main.dag": "includes or splices itself",
     "INCLUDE absent.dag": "main.dag:4: cannot read the DAG file absent.dag",
     "CONFIG a\nCONFIG b": "one configuration file",
-    "PROVISIONER P p": "does not support PROVISIONER",
+    "PROVISIONER P p\nPROVISIONER Q q": "one PROVISIONER node",
+    "PIN_IN A 1": "does not support PIN_IN",
+    "DONE ALL_NODES": "Name each node.",
     "REJECT": "must not run",
     "PARNET A CHILD B": "The nearest is PARENT.",
     "executable = x": "condor_submit",
@@ -216,3 +219,9 @@ def test_a_cycle_is_refused_exactly_when_there_is_one(edges):
         cycle = [int(name) for name in error.problem.rpartition(": ")[2].strip(".").split(" -> ")]
     assert bool(cycle) == any(a == b for a, b in reachable)
     assert all((cycle[n], cycle[n + 1]) in edges for n in range(len(cycle) - 1))
+
+
+def test_a_description_reaches_into_splices_and_the_outermost_first_one_wins():
+    shared = "SUBMIT-DESCRIPTION d {{\nx = {}\n}}\n".format
+    dag = dag_of(shared(1) + shared(2) + "SPLICE S s.dag", s=shared(3) + "JOB A d")
+    assert (dag.nodes["S+A"].inline.text, len(dag.warnings)) == ("x = 1\nqueue", 2)

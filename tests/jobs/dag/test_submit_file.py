@@ -34,7 +34,12 @@ def test_the_description_of_a_dags_job():
         prepare([name], DagOptions(max_jobs=2, append=("+Two = 2",), insert_env=("|B=3;4",)), CONFIG)
     )
     assert arguments_of(job, 0) == ["-Dag", name, "-MaxJobs", "2", "-InsertEnv", "|B=3;4"]
-    assert environment_of(job, 0) == {"A": "x y", "B": "3;4", "KEEP": "1"}
+    assert environment_of(job, 0) == {
+        "A": "x y",
+        "B": "3;4",
+        "KEEP": "1",
+        "_CONDOR_DAGMAN_LOG": "it's $(a).dag.dagman.out",
+    }
     names = ("JobUniverse", "One", "Two", "JobBatchName", "DAG_NodesTotal", "OtherJobRemoveRequirements")
     assert [job[name] for name in names] == [7, 1, 2, f"{name}+7", 2, "DAGManJobId =?= 7"]
 
@@ -42,7 +47,7 @@ def test_the_description_of_a_dags_job():
 def test_the_whole_environment_does_not_choose_the_pool():
     dag_of(PAIR)
     job = job_of(prepare(["main.dag"], DagOptions(import_env=True), CONFIG))
-    assert environment_of(job, 0).keys() == {"KEEP", "DROP"}
+    assert environment_of(job, 0).keys() == {"KEEP", "DROP", "_CONDOR_DAGMAN_LOG"}
 
 
 def test_an_earlier_run_is_kept_unless_asked():
@@ -70,8 +75,8 @@ def test_which_rescue_file_counts(options, number, retired):
 
 def test_a_dags_configuration_is_checked():
     dag_of(PAIR + "CONFIG own.conf")
-    Path("own.conf").write_text("DAGMAN_SUBMIT_DELAY = 5")
-    assert "DAGMAN_SUBMIT_DELAY has no effect" in prepare(["main.dag"], DagOptions(), CONFIG).warnings[0]
+    Path("own.conf").write_text("DAGMAN_CONDOR_RM_EXE = 5")
+    assert "DAGMAN_CONDOR_RM_EXE has no effect" in prepare(["main.dag"], DagOptions(), CONFIG).warnings[0]
     Path("own.conf").write_text("DAGMAN_MAX_JOBS_IDLE = lots")
     with pytest.raises(UserError, match=r"own\.conf:1"):
         prepare(["main.dag"], DagOptions(force=True), CONFIG)

@@ -14,7 +14,7 @@ from roost.classads import ClassAd
 from roost.dagman.effects import SubmitNode
 from roost.dagman.shell.node_ads import NodeAdBuilder
 from roost.jobs import attributes as attr
-from roost.jobs.dag.files import RunFiles
+from roost.jobs.dag.files import RunFiles, check_names
 from roost.jobs.dag.graph import DagNode, NodeType
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
@@ -61,6 +61,7 @@ class _DagChecker:
         dag, options = read_dag([path], False, folder), DagOptions()
         files = RunFiles([path], options, folder)
         config = files.dag_config(dag, self._checker.context.config)
+        check_names(dag, config)
         if rescue := files.starting_point(config)[0]:
             apply_rescue(dag, rescue)
             self._checker.add([Finding("rescue", f"It would skip the nodes that {rescue} lists as done.")])
