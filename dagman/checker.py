@@ -64,7 +64,7 @@ class CheckedDag:
     def statistics(self, use_joins: bool) -> dict[str, object]:
         dag, shape = self.dag, shape_of(self.dag, use_joins)
         kinds = Counter(map(_keyword, dag.nodes.values()))
-        values = {
+        values: dict[str, object] = {
             "NumNodes": kinds["JOB"],
             "NumSubDAGs": kinds["SUBDAG"],
             "NumServiceNodes": kinds["SERVICE"],

@@ -39,6 +39,7 @@ class DagmanSettings(NamedTuple):
     max_submit_attempts: int
     tolerated_failures: int
     fail_fast: bool
+    hold_failed: bool
     depth_first: bool
     retry_first: bool
     reset_retries: bool
@@ -54,6 +55,7 @@ class DagmanSettings(NamedTuple):
             max_submit_attempts=config[settings.DAGMAN_MAX_SUBMIT_ATTEMPTS],
             tolerated_failures=config[settings.DAGMAN_NODE_JOB_FAILURE_TOLERANCE],
             fail_fast=config[settings.DAGMAN_REMOVE_JOB_LIST_ON_FAILURE],
+            hold_failed=config[settings.DAGMAN_PUT_FAILED_JOBS_ON_HOLD],
             depth_first=config[settings.DAGMAN_SUBMIT_DEPTH_FIRST],
             retry_first=config[settings.DAGMAN_RETRY_NODE_FIRST],
             reset_retries=config[settings.DAGMAN_RESET_RETRIES_UPON_RESCUE],

@@ -49,6 +49,16 @@ DAGMAN_REMOVE_JOB_LIST_ON_FAILURE = boolean(
     True,
     "Whether a node's other jobs are removed once more have failed.",
 )
+DAGMAN_PUT_FAILED_JOBS_ON_HOLD = boolean(
+    "DAGMAN_PUT_FAILED_JOBS_ON_HOLD",
+    False,
+    "Whether a node whose jobs fail with no retry left is submitted again, held. Remove them to fail it.",
+)
+DAGMAN_GENERATE_SUBDAG_SUBMITS = boolean(
+    "DAGMAN_GENERATE_SUBDAG_SUBMITS",
+    True,
+    "Whether a sub-DAG's `.condor.sub` file is written, or must exist.",
+)
 DAGMAN_PROHIBIT_MULTI_JOBS = boolean(
     "DAGMAN_PROHIBIT_MULTI_JOBS", False, "Whether a node of more than one job fails."
 )

@@ -319,6 +319,14 @@ class NodeAttempts:
             progress.jobs.cluster if progress.jobs else 0,
             _verdict(progress, status),
         )
+        jobs_failed = decided_by is None and status not in (0, REMOVED, SUBMIT_FAILED)
+        if (
+            jobs_failed
+            and self._step.limits.hold_failed
+            and not node.abort_for(status)
+            and status != node.unless_exit
+        ):
+            verdict = NodeResult.RETRIED  # An attempt beyond the node's retries is submitted on hold.
         progress.status, progress.jobs = status, None
         self._step.do(fx.AttemptEnded(node, progress.try_number, cluster, verdict, status, decided_by))
         if verdict is NodeResult.RETRIED:

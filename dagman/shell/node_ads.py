@@ -74,6 +74,7 @@ class NodeAdBuilder:
         )
         self._append_vars = config[settings.DAGMAN_DEFAULT_APPEND_VARS]
         self._one_job_each = config[settings.DAGMAN_PROHIBIT_MULTI_JOBS]
+        self._holds_failed = config[settings.DAGMAN_PUT_FAILED_JOBS_ON_HOLD]
         self._records_retry = "retry" in map(str.lower, config[settings.DAGMAN_NODE_RECORD_INFO])
         self._after = {"log": ""} if config[settings.DAGMAN_SUPPRESS_JOB_LOGS] else {}
         self._before: dict[str, object] = {
@@ -145,6 +146,8 @@ class NodeAdBuilder:
             "DAG_PARENT_NAMES": parents,
         }
         after: dict[str, object] = {**self._after}
+        if self._holds_failed and action.try_number > node.retries:
+            after["hold"] = "true"
         is_inline = node.inline is not None  # As in HTCondor, the DAG's values win over such a description's.
         if priority := self.priority_of(node):
             (after if is_inline else before)["priority"] = priority
@@ -172,7 +175,8 @@ class NodeAdBuilder:
 
         node, options = action.node, self._options.for_subdag()
         files = RunFiles([node.source], options, node.folder)
-        if action.cluster is not None:  # It may be running, so its files must stay as they are.
+        # With a cluster it may be running, so its files must stay as they are.
+        if action.cluster is not None or not self._config[settings.DAGMAN_GENERATE_SUBDAG_SUBMITS]:
             return Description.read(files.description)
         options = options._replace(
             force=options.force and not action.try_number, priority=self.priority_of(node) or None

@@ -92,11 +92,12 @@ class StatusFiles:
     def save(self, action: WriteRescue) -> None:
         text = [format_rescue(action.snapshot, self._paths, self._debug_log.now)]
         if action.path:
-            with self._warning_on_error(action.path):
-                os.makedirs(os.path.dirname(action.path), exist_ok=True)
-                if os.path.exists(action.path):
-                    os.replace(action.path, action.path + ".old")
-                _replace(action.path, text)
+            path = self._files.save_point(action.path)
+            with self._warning_on_error(path):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                if os.path.exists(path):
+                    os.replace(path, path + ".old")
+                _replace(path, text)
         elif self._max_rescue:
             path = self._files.rescue(min(max(self._files.rescue_numbers(), default=0) + 1, self._max_rescue))
             self._debug_log.log(f"Writing Rescue DAG to {path}...")

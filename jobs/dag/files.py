@@ -11,8 +11,9 @@ from roost.config.loading import ConfigReader
 from roost.config.settings import dagman as settings
 
 from .graph import Dag
-from .node_commands import save_path
 from .options import DagOptions
+
+SAVE_FOLDER = "save_files"
 
 
 class RunFiles:
@@ -50,6 +51,12 @@ class RunFiles:
     def rescue(self, number: int) -> str:
         return f"{self._rescue_stem}{number:03d}"
 
+    def save_point(self, name: str) -> str:
+        """The path of a save point. A bare name is in a folder beside the DAG file."""
+        if os.path.dirname(name):
+            return os.path.join(self._folder, name)
+        return os.path.join(os.path.dirname(self._first), SAVE_FOLDER, name)
+
     def rescue_numbers(self) -> list[int]:
         folder, stem = os.path.split(self._rescue_stem)
         endings = (name[len(stem) :] for name in os.listdir(folder or os.curdir) if name.startswith(stem))
@@ -64,8 +71,15 @@ class RunFiles:
     def starting_point(self, config: Config) -> tuple[str, int]:
         """The path and number of the rescue DAG or save point to resume from, or "" and 0 if none."""
         options = self._options
-        if named := options.rescue_file or (options.load_save and save_path(options.load_save)):
-            path = os.path.join(self._folder, named)
+        if options.load_save:
+            # Roost 0.1 kept the folder where the DAG was submitted.
+            paths = (
+                self.save_point(options.load_save),
+                os.path.join(self._folder, SAVE_FOLDER, options.load_save),
+            )
+            return next(filter(os.path.exists, paths), paths[0]), 0
+        if options.rescue_file:
+            path = os.path.join(self._folder, options.rescue_file)
             numbers = (
                 n for n in self.rescue_numbers() if os.path.abspath(self.rescue(n)) == os.path.abspath(path)
             )

@@ -12,7 +12,6 @@ from .graph import Abort, DagNode, Script, Stage, Tolerance, Variable
 from .line import DagLine, quoted
 
 MAX_EXIT_CODE = 255
-SAVE_FOLDER = "save_files"
 
 Change = Callable[[DagNode], None]
 
@@ -82,13 +81,9 @@ def _save_point(line: DagLine) -> tuple[str, Change]:
     given = line.path("the file") if line.rest else ""
 
     def change(node: DagNode) -> None:
-        node.save_file = save_path(given or f"{node.name}-{os.path.basename(line.where.path)}.save")
+        node.save_file = given or f"{node.name}-{os.path.basename(line.where.path)}.save"
 
     return name, change
-
-
-def save_path(name: str) -> str:
-    return name if os.path.dirname(name) else os.path.join(SAVE_FOLDER, name)
 
 
 NODE_COMMANDS: dict[str, Callable[[DagLine], tuple[str, Change]]] = {

@@ -1,6 +1,7 @@
 """DAGMan's real core, as a scheduler-universe job. It writes only its own notes, on the simulated disk.
 
 Scripts are not run: a POST script gives the status of its node's jobs, and any other succeeds, at once.
+A PROVISIONER node has provisioned as soon as its job runs.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,11 +19,12 @@ from roost.daemons.startd.effects import RunReport
 from roost.dagman import effects as fx
 from roost.dagman.core import Dagman
 from roost.dagman.nodes.states import NodeStatus
-from roost.dagman.settings import DagmanSettings
+from roost.dagman.settings import DagmanSettings, within_pool_limits
 from roost.dagman.shell.node_ads import ACCOUNTING, NodeAdBuilder
 from roost.dagman.shell.recovery import catch_up, nodes_of
 from roost.jobs import attributes as attr
 from roost.jobs.dag import nodes_log as history
+from roost.jobs.dag.control import THROTTLE_ATTRIBUTES
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
@@ -79,7 +81,11 @@ class DagmanProcess(SimulatedProcess):
         try:
             dag = read_dag([self.path], folder=job[FOLDER])
             config = RunFiles([self.path], options, job[FOLDER]).dag_config(dag, self.host.config)
-            self._core = Dagman(dag, DagmanSettings.of(config, options), self.run.cluster)
+            limits = DagmanSettings.of(config, options)
+            asked = {name: getattr(limits, name) for name in THROTTLE_ATTRIBUTES}
+            self._core = Dagman(
+                dag, limits._replace(**within_pool_limits(asked, self.host.config)), self.run.cluster
+            )
         except UserError as error:
             return Failure(error.problem, HoldCode.FAILED_TO_CREATE_PROCESS)
         self._nodes_log = f"/nodes.{self.run.cluster}.log"
@@ -152,6 +158,8 @@ class DagmanProcess(SimulatedProcess):
             return
         events, self._answers, self._inbox = self._answers + self._inbox, [], []
         actions = self._core.step(events, self.host.environment.virtual_clock.now)
+        if self._core.awaits_provisioner and self._core.attempts.jobs.running:
+            self._inbox.append(fx.Provisioned())
         for action in actions:
             self._perform(action)
         if submissions := [action for action in actions if isinstance(action, fx.SubmitNode)]:

@@ -89,7 +89,7 @@ STORIES = {
     "a save point": (
         CHAIN + "SAVE_POINT_FILE B b.save",
         {},
-        "submit A, save_files/b.save A, submit B, exit 0",
+        "submit A, b.save A, submit B, exit 0",
     ),
     "priorities": (jobs("A B C") + "PRIORITY C 2\nPRIORITY A -1", {}, "submit C, submit B, submit A, exit 0"),
 }

@@ -524,3 +524,22 @@ def test_what_a_monitor_reads(pool):
     assert pool.read(f"w.dag-{dag}.log").count("Job terminated.") == 2
     metrics = json.loads(pool.read("w.dag.metrics"))
     assert [metrics[key] for key in ("nodes_succeeded", "jobs_succeeded", "graph_height")] == [1, 2, 1]
+
+
+def test_failed_jobs_come_back_held_until_they_are_released(pool):
+    pool.write("A.broken", "")
+    dag = start(pool, "JOB A step.sub", "-insert_env", "_CONDOR_DAGMAN_PUT_FAILED_JOBS_ON_HOLD=true")
+    pool.wait_for(lambda: pool.out("condor_q", dag + 2, "-af", "JobStatus").strip() == "5", "the held job")
+    (pool.work / "A.broken").unlink()
+    pool.run("condor_release", dag + 2)
+    assert (outcome(pool, dag), trace(pool)) == ("0", "A|A")
+
+
+def test_a_subdags_own_description_may_be_kept(pool):
+    pool.write("inner.dag", "JOB A step.sub")
+    flags = "-no_submit", "-append", "+Kept = 7", "-maxpre", "50"
+    assert "-maxpre 50 is above the pool's limit" in pool.run("condor_submit_dag", *flags, "inner.dag").stderr
+    dag = start(
+        pool, "SUBDAG EXTERNAL S inner.dag", "-insert_env", "_CONDOR_DAGMAN_GENERATE_SUBDAG_SUBMITS=false"
+    )
+    assert (outcome(pool, dag), final(pool, dag + 1, "Kept", "DAGMan_MaxPreScripts")) == ("0", "7 20")

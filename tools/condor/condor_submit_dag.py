@@ -1,8 +1,9 @@
 """condor_submit_dag: check a DAG, and queue the job that runs it."""
 
 from roost.base.errors import UserError
-from roost.config import load
-from roost.jobs.dag.options import DagOptions
+from roost.config import Config, load
+from roost.dagman.settings import within_pool_limits
+from roost.jobs.dag.options import THROTTLES, DagOptions
 from roost.jobs.dag.submit_file import DagSubmitFile, prepare
 
 from ..common.entry import command, warn
@@ -72,6 +73,7 @@ def run(arguments: list[str]) -> int:
     except UserError as error:
         error.outcome = "The DAG was not submitted."
         raise
+    prepared.warnings.extend(_lowered_throttles(options, config))
     if "no_submit" in given:
         advice = "-no_submit given, not submitting DAG to HTCondor. You can do this with:"
         _report(prepared, f'{advice}\n"condor_submit {prepared.path}"\n')
@@ -83,6 +85,15 @@ def run(arguments: list[str]) -> int:
         cluster = submit_prepared(pool, prepared)
     _report(prepared, f"Submitting job(s).\n1 job(s) submitted to cluster {cluster}.\n")
     return 0
+
+
+def _lowered_throttles(options: DagOptions, config: Config) -> list[str]:
+    asked = {name: value for name in THROTTLES if (value := getattr(options, name)) is not None}
+    return [
+        f"-{name.replace('_', '')} {asked[name]} is above the pool's limit, so the DAG gets {granted}."
+        for name, granted in within_pool_limits(asked, config).items()
+        if granted != asked[name]
+    ]
 
 
 def _report(prepared: DagSubmitFile, outcome: str) -> None:

@@ -34,7 +34,7 @@ NODE_LINES = {
     "PRE_SKIP all_nodes 2\nPRIORITY A -4\nCATEGORY A big": {"pre_skip": 2, "priority": -4, "category": "big"},
     "RETRY A 10\nRETRY ALL_NODES 3": {"retries": 3},
     "DONE A": {"done": True},
-    "SAVE_POINT_FILE A": {"save_file": "save_files/A-main.dag.save"},
+    "SAVE_POINT_FILE A": {"save_file": "A-main.dag.save"},
     "SAVE_POINT_FILE A ./here": {"save_file": "./here"},
     "SCRIPT DEFER 4 60 DEBUG o.txt all POST A p.sh $JOB  x": {
         "scripts": {"POST": Script(["p.sh", "$JOB", "x"], 4, 60, "o.txt", "ALL", Location("main.dag", 1))}

@@ -7,6 +7,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.jobs.arguments import arguments_of, environment_of
+from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.submit_file import prepare
 from roost.jobs.submit import Context, Description, expand
@@ -90,3 +91,11 @@ def test_sub_dags_can_be_prepared_ahead():
         "leaf",
         "main",
     ]
+
+
+def test_a_save_point_is_beside_the_dag_or_where_version_0_1_put_it():
+    files = RunFiles(["in/w.dag"], DagOptions(load_save="s"))
+    assert files.starting_point(CONFIG) == ("in/save_files/s", 0)
+    Path("save_files").mkdir()
+    Path("save_files/s").touch()
+    assert files.starting_point(CONFIG) == ("save_files/s", 0)
