@@ -28,6 +28,7 @@ UNSUPPORTED = {
 NOT_INTERFACE = {
     *("Optional", "htcondor2_impl", "classad2_impl"),  # Imported by HTCondor's own modules.
     *("JobEvent.__init__", "SubmitResult.__init__"),  # Only the bindings make these.
+    *("DAGMan.Command", "DAGMan.ContactInfo", "DAGMan.Failure"),  # Marked private by HTCondor.
 }
 
 
