@@ -20,7 +20,7 @@ from roost.protocol.messages.requests import Selection
 from roost.transfer.blob_store import blob_of, chunks_of
 from roost.transfer.delivery import Delivery, commit
 from roost.transfer.errors import FileOperation, FileProblem
-from roost.transfer.log_append import EVENT_END, merge_events
+from roost.transfer.log_append import merge_events, split_events
 from roost.transfer.pack_format import entries, write_all
 from roost.transfer.packing import gather_inputs
 
@@ -134,5 +134,5 @@ def _merge_log(spool: _SpoolBlobs, log: Bundle, path: str) -> None:
     with FileOperation("writing to file", path):
         for entry in entries(log, spool):
             text = entry.content if isinstance(entry.content, bytes) else spool.read(entry.content)
-            events = [event + EVENT_END for event in text.split(EVENT_END)[:-1]]
+            events, _ = split_events(text)
             merge_events(path, events)

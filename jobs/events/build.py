@@ -103,6 +103,10 @@ def aborted(job: ClassAd, now: float) -> JobEvent:
     return _event(Code.JOB_ABORTED, job, now, _reason(job.string("RemoveReason", now, "")))
 
 
+def dataflow_skipped(job: ClassAd, now: float) -> JobEvent:
+    return _event(Code.DATAFLOW_JOB_SKIPPED, job, now, {})
+
+
 def suspended(job: ClassAd, now: float, processes: int = 1) -> JobEvent:
     return _event(Code.JOB_SUSPENDED, job, now, {"NumberOfPIDs": processes})
 

@@ -34,6 +34,7 @@ class Code(IntEnum):
     CLUSTER_SUBMIT = 35
     CLUSTER_REMOVE = 36
     FILE_TRANSFER = 40
+    DATAFLOW_JOB_SKIPPED = 46
 
 
 ENDINGS = frozenset({Code.JOB_TERMINATED, Code.JOB_ABORTED})
@@ -51,6 +52,9 @@ STATUS_AFTER: dict[int, Status] = {
     Code.JOB_RELEASED: Status.IDLE,
 }
 """The status in which an event leaves its job. The other events do not change the status."""
+
+HEADER_ATTRIBUTES = frozenset({"MyType", "EventTypeNumber", "Cluster", "Proc", "Subproc", "EventTime"})
+"""What an event's ad has besides its details."""
 
 # The other types are named as their codes are: SUBMIT is a SubmitEvent.
 _IRREGULAR_TYPES: dict[int, str] = {

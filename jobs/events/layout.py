@@ -131,6 +131,7 @@ LAYOUTS: dict[int, tuple[EventLine, ...]] = {
         EventLine("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tPaused", Completion=2),
         EventLine("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tComplete", Completion=1),
     ),
+    Code.DATAFLOW_JOB_SKIPPED: (EventLine("Dataflow job was skipped."), EventLine("\t{Reason}")),
     Code.FILE_TRANSFER: (
         EventLine("Entered queue to transfer input files", Type=1),
         EventLine("Started transferring input files", Type=2),

@@ -1,7 +1,7 @@
 """Reading user logs that Roost or HTCondor wrote, also while they grow.
 
-An event counts only once its closing "..." is there. Text that is not a whole event, such as a partial write
-before a crash, is skipped.
+An event is text, XML or JSON, and one log may mix them. It counts only once its closing line is there. Text
+that is not a whole event, such as a partial write before a crash, is skipped.
 """
 
 import os
@@ -9,17 +9,20 @@ import re
 import time
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import zip_longest
 from typing import Any
 
 from roost.base.errors import UserError
 
-from .event import Code, JobEvent
+from .event import HEADER_ATTRIBUTES, Code, JobEvent
 from .layout import FIELD, LAYOUTS
 from .resource_table import HEADING, parse_table
 
 MAX_EVENT_BYTES = 1 << 20
 
-_ENDS = (b"\n...\n", b"\n...\r\n")
+_ENDS = tuple(b"\n" + line + end for line in (b"...", b"</c>", b"}") for end in (b"\n", b"\r\n"))
+_AD = r"(?m)^(<c>\n(?:(?!</?c>\n).*\n)*</c>\n|\{\n(?:[ \t].*\n)*\}\n)"
+_AD_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z?"
 _EVENT = (
     r"(?m)^(\d{3}) \((\d{1,10})\.(-?\d{1,10})\.-?\d+\) "
     r"((?:\d{4}-\d\d-|\d\d/)\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?Z?) "
@@ -30,11 +33,27 @@ _FIELD_TYPES = {"": (".*?", str), ":d": (r"-?\d{1,20}", int), ":.0f": (r"-?\d+",
 
 def parse_events(text: str, details: bool = True) -> Iterator[JobEvent]:
     """The whole events in `text`. With `details` false theirs are left empty, which is ten times faster."""
-    for code, cluster, proc, stamp, body in re.findall(_EVENT, text):
-        number = int(code)
-        yield JobEvent(
-            number, int(cluster), int(proc), _seconds(stamp), _details(number, body) if details else {}
-        )
+    parts = re.split(_AD, text) if "\n</c>\n" in text or "\n}\n" in text else [text]
+    for plain, ad in zip_longest(parts[::2], parts[1::2]):
+        for code, cluster, proc, stamp, body in re.findall(_EVENT, plain):
+            number = int(code)
+            yield JobEvent(
+                number, int(cluster), int(proc), _seconds(stamp), _details(number, body) if details else {}
+            )
+        if ad and (event := _event_of_ad(ad)):
+            yield event if details else event._replace(details={})
+
+
+def _event_of_ad(text: str) -> JobEvent | None:
+    from .ads import parse_ad
+
+    ad = parse_ad(text)
+    match ad.get("EventTypeNumber"), ad.get("Cluster"), ad.get("Proc", -1), ad.get("EventTime"):
+        case int(code), int(cluster), int(proc), str(stamp) if re.fullmatch(_AD_TIME, stamp):
+            if code != Code.JOB_AD_INFORMATION:  # Its text, too, repeats the header among the details.
+                ad = {name: value for name, value in ad.items() if name not in HEADER_ATTRIBUTES}
+            return JobEvent(code, cluster, proc, _seconds(stamp), ad)
+    return None
 
 
 class LogReader:
@@ -75,14 +94,15 @@ class LogReader:
         return data[:size].replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf")
 
     def _check_format(self, start: bytes, has_events: bool) -> None:
-        plain = "an event log in the plain format"
-        if start.lstrip()[:1] in (b"<", b"{"):
-            raise UserError(f"{self.path} is an XML or JSON log.", expected=plain)
         if start.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise UserError(f"{self.path} is UTF-16 text.", hint="Save it as UTF-8.")
         whole_lines = start.rpartition(b"\n")[0]
-        if not has_events and whole_lines.strip() and not re.search(rb"\d{3} \(\d+\.", whole_lines):
-            raise UserError(f"{self.path} holds text, but no job event.", expected=plain)
+        if (
+            not has_events
+            and whole_lines.strip()
+            and not re.search(rb"(?m)\d{3} \(\d+\.|^<c>$|^<\?xml|^\{$", whole_lines)
+        ):
+            raise UserError(f"{self.path} holds text, but no job event.", expected="an event log")
 
 
 def _end_of_last(data: bytes, mark: bytes) -> int:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from typing import Any
 
+from roost.config.log_format import PLAIN, LogFormat
+
 from .event import Code, JobEvent
 from .layout import LAYOUTS
 from .resource_table import format_table
@@ -13,18 +15,25 @@ MAX_LINE_CHARACTERS = 8000  # HTCondor's readers keep no more.
 _LINE_BREAKS = dict.fromkeys(map(ord, "\n\r\0\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
 
 
-def format_event(event: JobEvent) -> str:
-    """The event as it stands in a log, with its closing "..." line."""
+def format_event(event: JobEvent, form: LogFormat = PLAIN) -> str:
+    """The event as it stands in a log: text with its closing "..." line, or an ad."""
     code, cluster, proc, moment, details = event
+    if form.syntax != "text":
+        from .ads import format_ad
+
+        stamp = _timestamp(moment, form._replace(iso_date=True)).replace(" ", "T")
+        return format_ad(event.attributes() | {"EventTime": stamp}, form.syntax)
     body = _format_body(code, *map(details.get, _details_shown(code)))
     if trailer := _TRAILERS.get(code):
         body += trailer(event)
-    return f"{code:03d} ({cluster:03d}.{proc:03d}.000) {_timestamp(int(moment))} {body}...\n"
+    return f"{code:03d} ({cluster:03d}.{proc:03d}.000) {_timestamp(moment, form)} {body}...\n"
 
 
-def format_for_each(event: JobEvent, procs: Iterable[int]) -> list[str]:
+def format_for_each(event: JobEvent, procs: Iterable[int], form: LogFormat = PLAIN) -> list[str]:
     """The text of the same event for each of these jobs of its cluster."""
-    before, _, after = format_event(event).split(".", 2)
+    if form.syntax != "text":
+        return [format_event(event._replace(proc=proc), form) for proc in procs]
+    before, _, after = format_event(event, form).split(".", 2)
     return [f"{before}.{proc:03d}.{after}" for proc in procs]
 
 
@@ -55,8 +64,10 @@ def _one_line(line: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def _timestamp(seconds: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+def _timestamp(moment: float, form: LogFormat) -> str:
+    fields = time.gmtime(moment) if form.utc else time.localtime(moment)
+    stamp = time.strftime("%Y-%m-%d %H:%M:%S" if form.iso_date else "%m/%d %H:%M:%S", fields)
+    return stamp + f".{int(moment % 1 * 1000):03d}" * form.sub_second + "Z" * form.utc
 
 
 def _assignments(attributes: dict[str, Any], indent: str) -> str:

@@ -3,6 +3,7 @@
 import sys
 import time
 
+from roost.config.log_format import PLAIN
 from roost.jobs.events import ENDINGS, Code, JobEvent, LogFollower, format_event
 
 from ..common.entry import command
@@ -122,14 +123,7 @@ def _job(text: str) -> tuple[int, ...]:
 
 
 def _echoed(event: JobEvent, style: str) -> str:
-    if style not in ("json", "xml"):
-        return format_event(event)
-    from roost.classads import ClassAd
-    from roost.classads.formats.json import format_json
-    from roost.classads.formats.xml import format_xml
-
-    ad = ClassAd(event.attributes())
-    return format_json(ad) + "\n" if style == "json" else format_xml(ad)
+    return format_event(event, PLAIN.with_options(style) if style in ("json", "xml") else PLAIN)
 
 
 main = command(run)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, parse
+from roost.config.log_format import LogFormat
 from roost.jobs.events import (
     Code,
     JobEvent,
@@ -223,7 +224,7 @@ def test_a_replaced_log_is_read_from_its_start(tmp_path):
     assert list(reader.read()) == [EVENTS["held"]]
 
 
-@pytest.mark.parametrize("text", ["x" * (MAX_EVENT_BYTES + 1), '<c>\n<a n="MyType">'], ids=["endless", "xml"])
+@pytest.mark.parametrize("text", ["x" * (MAX_EVENT_BYTES + 1), "some\nwords\n"], ids=["endless", "words"])
 def test_what_is_no_log_is_refused(tmp_path, text):
     (tmp_path / "other").write_text(text)
     with pytest.raises(UserError, match="other"):
@@ -240,3 +241,48 @@ def test_a_follower_is_woken_by_a_write(tmp_path, monkeypatch, exists):
         assert follower.wait(0.01) == []
         threading.Timer(0.02, path.write_text, [format_event(EVENTS["held"])]).start()
         assert [event.code for event in follower.wait()] == [Code.JOB_HELD]
+
+
+AD_FORMATS = [LogFormat("xml"), LogFormat("json"), LogFormat("json", utc=True)]
+
+
+@pytest.mark.parametrize("form", AD_FORMATS, ids=str)
+@pytest.mark.parametrize("event", EVENTS.values(), ids=EVENTS)
+def test_an_event_is_read_back_from_an_ad(event, form):
+    (read,) = parse_events(format_event(event, form))
+    assert read[:4] == event[:4]
+    assert read.details | {"EventTime": ""} == event.details | {"EventTime": ""}
+
+
+@pytest.mark.parametrize("syntax", ["xml", "json"])
+def test_htcondor_reads_events_that_are_ads(tmp_path, syntax):
+    events = [EVENTS["held"], EVENTS["terminated"]]
+    (tmp_path / "log").write_text("".join(format_event(event, LogFormat(syntax)) for event in events))
+    held, terminated = htcondor2.JobEventLog(str(tmp_path / "log")).events(stop_after=0)
+    assert (held["HoldReasonCode"], terminated.type, terminated.timestamp) == (34, 5, NOW)
+
+
+def test_a_growing_log_may_mix_formats_and_hold_a_torn_ad(tmp_path):
+    held, reader = EVENTS["held"], LogReader(tmp_path / "log")
+    texts = [format_event(held, form) for form in (*AD_FORMATS, LogFormat())]
+    read = []
+    with open(tmp_path / "log", "w", buffering=1) as log:
+        for line in "".join(text[:40] + "\n" + text for text in texts).splitlines(keepends=True):
+            log.write(line)
+            read += reader.read()
+    assert read == [held] * 4
+
+
+@pytest.mark.parametrize(
+    ("options", "stamp"),
+    [
+        ("utc", "2027-03-01 10:30:05Z"),
+        ("UTC, SUB_SECOND", "2027-03-01 10:30:05.250Z"),
+        ("JSON !json sub_second LEGACY UTC", "03/01 10:30:05Z"),
+        ("legacy !legacy utc", "2027-03-01 10:30:05Z"),
+    ],
+)
+def test_format_options_choose_the_form_of_times(options, stamp):
+    event = JobEvent(Code.JOB_UNSUSPENDED, 1, 0, 1803897005.25, {})
+    text = format_event(event, LogFormat().with_options(options))
+    assert text == f"011 (001.000.000) {stamp} Job was unsuspended.\n...\n"

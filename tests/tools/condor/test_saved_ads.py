@@ -233,7 +233,7 @@ def test_history_selection(tool, line, expected):
 
 def test_jobs_from_a_log(tool):
     arguments = ["-userlog", "log", "-af:j", "JobStatus", "ExitCode", "RemoteWallClockTime"]
-    assert tool(condor_q, *arguments) == "1.0 4 3 61.0\n1.1 5 undefined undefined\n"
+    assert tool(condor_q, *arguments) == "1.0 4 3 61.0\n1.1 5 undefined 0.0\n"
     heading, row = tool(condor_history, "-userlog", "log", "1.0").splitlines()
     assert heading == " ID     OWNER          SUBMITTED   RUN_TIME     ST COMPLETED   CMD            "
     assert re.match(r"1\.0 +\w+ +1/2  09:21   0\+00:01:01 C   1/2  09:22 \?\?\?", row)
