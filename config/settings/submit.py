@@ -57,6 +57,11 @@ SUBMIT_EXPRS = words("SUBMIT_EXPRS", "", "More of SUBMIT_ATTRS.")
 SYSTEM_SUBMIT_ATTRS = words("SYSTEM_SUBMIT_ATTRS", "", "More of SUBMIT_ATTRS.")
 SUBMIT_TEMPLATE_NAMES = words("SUBMIT_TEMPLATE_NAMES", "", "The names that `use template : NAME` may take.")
 SUBMIT_TEMPLATE = text("SUBMIT_TEMPLATE_<name>", "", "The submit commands of one template.")
+EXTENDED_SUBMIT_COMMANDS = text(
+    "EXTENDED_SUBMIT_COMMANDS",
+    "",
+    "The site's own submit commands, a line `Name = example` for each. The example gives the value's type.",
+)
 
 SUBMIT_ALLOW_GETENV = boolean("SUBMIT_ALLOW_GETENV", True, "Whether jobs may use `getenv = true`.")
 SUBMIT_SKIP_FILECHECKS = boolean(

@@ -14,6 +14,7 @@ from roost.config.settings import submit as settings
 
 from .commands import find_command
 from .context import Context
+from .extended import extended_commands
 
 _SYNONYMS = {
     "clusterid": "$(Cluster)",
@@ -38,13 +39,14 @@ class Macros(MacroTable):
         self.folder = context.folder  # What $Ff() starts from: while a job is made, its initialdir.
         self.row: dict[str, str] = {}
         self.used: set[str] = set()
+        self.extended = extended_commands(context)
         self.commands: dict[str, None] = {}
         """Every name ever defined that is more than a macro: a command or a `+Name`."""
 
     def define(self, name: str, value: str, where: Location) -> None:
         super().define(name, value, where)
         key = name.lower()
-        if key.startswith("my.") or find_command(key):
+        if key.startswith("my.") or key in self.extended or find_command(key):
             self.commands[key] = None
 
     def lookup(self, name: str) -> str | None:

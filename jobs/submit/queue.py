@@ -1,6 +1,6 @@
 """The `queue` statement: how many jobs, and the variables of each.
 
-queue [COUNT] [NAMES] [in | from | matching [files | dirs | any]] [SLICE] ITEMS
+queue [COUNT] [NAMES] [in | from [table[(OPTIONS)]] | matching [files | dirs | any]] [SLICE] ITEMS
 """
 
 import os
@@ -15,12 +15,14 @@ from roost.config.macros import Lines, Location, MacroError
 from roost.config.macros.sources import is_command, read_source
 
 from .rows import ROWS_COMPARED, RowChecker, first_row_warning, split_row
+from .table import STANDARD, TableFormat, parse_table_options
 
 STANDARD_INPUT = "(stdin)"
 """The name of a description that is read from standard input."""
 
 _KEYWORD = r"(?i)(?:^|\s)(in|from|matching)(?=[\s(\[])"
 _QUALIFIER = r"(?i)(files|dirs|any)(?=[\s(\[])\s*"
+_TABLE = r"(?i)table(?:\(([^)]*)\)\s*|\s+)(?=\S)"
 _SLICE = r"\[\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*)?)?\]"
 _NAME = r"[A-Za-z_][\w.]*"
 # What a shell's patterns may hold, and Python's spell otherwise.
@@ -80,11 +82,13 @@ def parse_queue_statement(
         return rows_of(_count(text))
     form = keyword[1].lower()
     count, names = _count_and_names(text[: keyword.start()])
-    wanted, selection, rest = _qualifiers(text[keyword.end() :].strip(), form)
+    wanted, selection, layout, rest = _qualifiers(text[keyword.end() :].strip(), form)
     enclosed = _enclosed(rest[1:], lines) if rest.startswith("(") else None
     locations: list[Location] = []
     if form == "from":
         table = _table(rest, folder, lines) if enclosed is None else enclosed
+        if layout != STANDARD:
+            return _laid_out_rows(count, names, table, layout, selection)
         locations, items = [where for where, _ in table], [row for _, row in table]
     else:
         items = split_list(rest if enclosed is None else " ".join(line for _, line in enclosed))
@@ -108,6 +112,28 @@ def parse_queue_statement(
     return QueueRows(count, names, len(indexes), rows(), locations)
 
 
+def _laid_out_rows(
+    count: int, names: list[str], table: _Table, layout: TableFormat, selection: slice
+) -> QueueRows:
+    """The rows of `from TABLE`. Its heading, if it has one, names the variables."""
+    if layout.header is not None:
+        if layout.header >= len(table):
+            raise _invalid(f"the heading row {layout.header} is beyond the end of the table")
+        where, heading = table[layout.header]
+        listed, names = names, layout.names(heading)
+        if wrong := [name for name in names if not re.fullmatch(_NAME, name)]:
+            raise MacroError(
+                f"the heading at {where} has the column '{wrong[0]}', which is not a variable's name",
+                hint="For a table with no heading: queue NAMES from TABLE(csv) FILE",
+            )
+        if missing := {name.lower() for name in listed} - {"item", *map(str.lower, names)}:
+            raise _invalid(f"the heading at {where} has no column {min(missing)}")
+    table = table[layout.first_row :]
+    indexes = range(len(table))[selection]
+    rows = ((index, layout.split(table[index][1], len(names))) for index in indexes)
+    return QueueRows(count, names, len(indexes), rows, [where for where, _ in table])
+
+
 def _invalid(cause: str) -> MacroError:
     return MacroError(f"invalid Queue statement: {cause}", expected=_FORMS)
 
@@ -129,12 +155,14 @@ def _count_and_names(text: str) -> tuple[int, list[str]]:
     return _count("".join(pieces)), names[::-1] or ["Item"]
 
 
-def _qualifiers(text: str, form: str) -> tuple[str, slice, str]:
-    """Take `files`, `dirs` or `any`, and a slice, in either order, off the front."""
-    wanted, selection = "any", slice(None)
+def _qualifiers(text: str, form: str) -> tuple[str, slice, TableFormat, str]:
+    """Take `files`, `dirs`, `any` or `table`, and a slice, in either order, off the front."""
+    wanted, selection, layout = "any", slice(None), STANDARD
     while True:
         if form == "matching" and (found := re.match(_QUALIFIER, text)):
             wanted = found[1].lower()
+        elif form == "from" and (found := re.match(_TABLE, text)):
+            layout = parse_table_options(found[1] or "")
         elif (found := re.match(_SLICE, text)) and (form != "matching" or ":" in found[0]):
             start, stop, step = (int(part) if part else None for part in found.groups())
             if step == 0:
@@ -145,7 +173,7 @@ def _qualifiers(text: str, form: str) -> tuple[str, slice, str]:
         elif not text:
             raise _invalid(f"nothing follows '{form}'")
         else:
-            return wanted, selection, text
+            return wanted, selection, layout, text
         text = text[found.end() :].lstrip()
 
 

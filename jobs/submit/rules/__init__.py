@@ -63,6 +63,9 @@ def rules_for(job: Draft, cluster: Mapping[str, object]) -> Iterator[Rule]:
     """The rules for a draft's commands. Each must be run before the next is asked for."""
     commands = {key: command for key in job.lines if (command := find_command(key))}
     yield from _BEFORE_TABLE
+    for key, command in job.macros.extended.items():
+        if key in job.lines:
+            yield partial(attributes.extended, command)
     requests = {"RequestGPUs"}
     for key, command in commands.items():
         if command.name != "request_<name>":

@@ -13,6 +13,7 @@ from ...provenance import ADDED_BY_POOL
 from ...status import Universe
 from ..commands import NO_MAIL, REFUSED, TRUE_BY_DEFAULT, WARNS, Command
 from ..draft import Attributes, Draft
+from ..extended import DISABLED
 from ..values import WireValue, full_path, to_wire, unquoted
 from . import file_checks
 
@@ -109,6 +110,15 @@ def from_table(key: str, command: Command, job: Draft) -> None:
         job[command.attribute] = value
 
 
+def extended(command: Command, job: Draft) -> None:
+    if command.kind != DISABLED:
+        from_table(command.name, command, job)
+    elif text := job.text(command.name):
+        raise job.error_at(
+            command.name, f"{command.attribute}={text} has been disabled by the administrator."
+        )
+
+
 def _asks_for_something(job: Draft, key: str, command: Command) -> bool:
     text = job.text(key)
     if not text or (command.note == NO_MAIL and job.text("notification").lower() == "never"):
@@ -144,7 +154,7 @@ def _log(job: Draft, command: Command) -> str | None:
 _KINDS: dict[str, Callable[[Draft, Command], WireValue | None]] = {
     "text": lambda job, command: job.text(command.name) or None,
     "name": lambda job, command: unquoted(job.text(command.name)) or None,
-    "list": lambda job, command: ",".join(split_list(job.text(command.name))) or None,
+    "list": lambda job, command: ",".join(split_list(unquoted(job.text(command.name)))) or None,
     "boolean": lambda job, command: job.boolean(command.name),
     "integer": lambda job, command: job.integer(command.name),
     "count": _count,
