@@ -16,6 +16,11 @@ NEGOTIATOR_POST_JOB_RANK = optional(
         "Orders the slots that a job's `Rank` leaves tied.",
     )
 )
+NEGOTIATOR_SLOT_CONSTRAINT = optional(
+    expression(
+        "NEGOTIATOR_SLOT_CONSTRAINT", "", "Only slots of which this is true are matched, or count for quotas."
+    )
+)
 NEGOTIATOR_DEPTH_FIRST = boolean(
     "NEGOTIATOR_DEPTH_FIRST",
     False,

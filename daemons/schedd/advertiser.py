@@ -105,9 +105,25 @@ class Advertiser:
             }
             | {"RecentDaemonCoreDutyCycle": self._step.duty_cycle}
             | self._local.counts()
+            | self._capacity(submitters)
             | self._avoided()
         )
         return {name: ad | {"Name": name} for name, ad in ads.items()}
+
+    def _capacity(self, submitters: dict[str, dict[str, int]]) -> WireAd:
+        """What tells a submitter whether there is room. The two policies are expressions over this ad."""
+        settings = self._settings
+        return ClassAd(
+            {
+                "StartLocalUniverse": settings.start_local,
+                "StartSchedulerUniverse": settings.start_scheduler,
+                "CurbMatchmaking": False,
+                "ShadowsRunning": sum(counts["RunningJobs"] for counts in submitters.values()),
+                "TotalFlockedJobs": 0,
+                "MaxJobsSubmitted": settings.max_jobs,
+                "MaxJobsPerOwner": settings.max_jobs_per_owner,
+            }
+        ).to_wire()
 
     def _submitters(self) -> dict[str, dict[str, int]]:
         """Count jobs by submitter. As in HTCondor, jobs that need no slot have counts of their own."""

@@ -8,6 +8,8 @@ from .fair_share.accountant import SubmitterAccount
 from .fair_share.group_quotas import AccountingGroup
 from .state import AccountedClaim, CyclePlan, PoolState, WaitingRequest
 
+_LEASED = {"factor": "PriorityFactor", "floor": "Floor", "ceiling": "Ceiling"}
+
 
 def cycle_statistics(pool_state: PoolState, ended: float, plan: CyclePlan) -> dict[str, int]:
     """The LastNegotiationCycle* attributes. There are none before the first cycle."""
@@ -15,7 +17,8 @@ def cycle_statistics(pool_state: PoolState, ended: float, plan: CyclePlan) -> di
     left = sum(request.count for request in waiting)
     active: list[WaitingRequest | AccountedClaim] = [*waiting, *pool_state.claims.values()]
     statistics = {
-        "End": int(ended),
+        **dict.fromkeys(("Time", "End"), int(ended)),
+        "NumIdleJobs": left + len(plan.matches),
         "TotalSlots": len(pool_state.slots.index),
         "ActiveSubmitterCount": len({each.submitter for each in active}),
         "NumSchedulers": len({each.schedd for each in active}),
@@ -76,6 +79,7 @@ def _submitter_ad(account: SubmitterAccount, share: float, now: float) -> WireAd
         "Floor": int(usage.floor or 0),
         "SubmitterShare": share,
         "SubmitterLimit": share * account.group.own_quota,
+        **{f"{_LEASED[what]}LeaseExpiration": int(lease.until) for what, lease in usage.leases.items()},
     }
 
 

@@ -28,6 +28,7 @@ class NegotiatorSettings:
     def __init__(self, config: Config) -> None:
         self.pre_job_rank = config[settings.NEGOTIATOR_PRE_JOB_RANK]
         self.post_job_rank = config[settings.NEGOTIATOR_POST_JOB_RANK]
+        self.slot_constraint = config[settings.NEGOTIATOR_SLOT_CONSTRAINT]
         self.depth_first = config[settings.NEGOTIATOR_DEPTH_FIRST]
         self.reservation_s = config[settings.NEGOTIATOR_RESERVATION_TIME]
         self.match_timeout_s = config[settings.MATCH_TIMEOUT]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
-from roost.classads import ClassAd, Expr
+from roost.classads import ClassAd, Expr, is_true
 
 from ..resources import STEPS, ResourceShare, portion, remainder, resource_names, usable_devices
 from .search.request_sizes import STANDARD_RESOURCES, RequestSize, slot_weight
@@ -111,14 +111,17 @@ class Slots:
                 if is_partitionable
                 else slot.advertised
             )
-            state = ad.string("State", now, "Unclaimed")
+            constraint = self._settings.slot_constraint
+            is_used = constraint is None or is_true(constraint.evaluate(slot.advertised, None, now))
+            state = ad.string("State", now, "Unclaimed") if is_used else ""
             free = state in OFFERED_STATES and (_has_cores(ad, now) if is_partitionable else not promises)
             claimed = state == "Claimed" and not (is_partitionable or promises)
             if self._set_ad(slot, ad) | self._set_availability(
                 slot, free and bool(slot.bit & self.base_slots), claimed
             ):
                 self.changed |= slot.bit
-            self._set_weight(slot, slot_weight(slot.advertised, self._settings.uses_slot_weights, now))
+            weight = slot_weight(slot.advertised, self._settings.uses_slot_weights, now)
+            self._set_weight(slot, weight if is_used else 0.0)
         self._outdated.clear()
 
     def prepare_promise(

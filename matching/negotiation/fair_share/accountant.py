@@ -22,6 +22,13 @@ FORGET_AFTER_S = 90 * 86400
 _EPSILON = 1e-9
 
 
+class Lease(Struct):
+    """A factor, floor or ceiling holds until this time on the pool's clock, and then has its prior value."""
+
+    until: float
+    prior: float | None
+
+
 class UsageRecord(Struct):
     """A submitter's usage and priority settings, as stored across restarts."""
 
@@ -34,6 +41,8 @@ class UsageRecord(Struct):
     factor: float | None = None
     floor: float | None = None
     ceiling: float | None = None
+    leases: dict[str, Lease] = {}
+    """By the name of the field that is leased."""
 
 
 class SubmitterAccount:
@@ -183,7 +192,7 @@ class Accountant:
         """The records to store. A submitter that is long idle and has no settings is forgotten."""
         for name in list(self.accounts):
             usage = self.account(name, now).usage
-            unset = usage.factor is usage.floor is usage.ceiling is None
+            unset = usage.factor is usage.floor is usage.ceiling is None and not usage.leases
             if unset and usage.real_priority == BEST_PRIORITY and usage.last_used < now - FORGET_AFTER_S:
                 del self.accounts[name]
         return {name: account.usage for name, account in self.accounts.items()}
