@@ -30,6 +30,7 @@ SECTIONS = (
     "pool",
     "submit",
     "schedd",
+    "records",
     "policy",
     "queues",
     "startd",

@@ -87,6 +87,13 @@ class DropJobFiles(Action):
     job: JobId
 
 
+class LogRotation(WireRecord):
+    """The size at which a log is renamed, and the suffixes of its copies, newest first."""
+
+    max_bytes: int
+    suffixes: list[str]
+
+
 class LogAppend(WireRecord):
     """Events to append to one user log."""
 
@@ -97,6 +104,7 @@ class LogAppend(WireRecord):
     """The first of the events may already be in the log, beyond `position`."""
     relocated: bool = False
     """Write them even if the log is no longer the file that `position` names."""
+    rotation: LogRotation | None = None
 
 
 class LogResult(WireRecord):

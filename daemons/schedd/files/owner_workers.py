@@ -18,6 +18,7 @@ from roost.transfer.workers import WorkerPool
 
 from ...execution.accounts import ROOT
 from ...execution.isolation.uid_registry import UidRegistry
+from ..storage.log_settings import POOL_LOG_OWNER
 from . import user_log_writer, worker_tasks
 
 MAX_TRANSFERS = 8
@@ -96,7 +97,9 @@ class WorkersByOwner(dict[str, OwnerWorkers]):
         self._registry = UidRegistry(host.config) if shared else None
 
     def __missing__(self, name: str) -> OwnerWorkers:
-        owner = self[name] = OwnerWorkers(self._host, name, self._registry)
+        owner = self[name] = OwnerWorkers(
+            self._host, name, None if name == POOL_LOG_OWNER else self._registry
+        )
         return owner
 
 

@@ -49,6 +49,7 @@ from ..effects import (
     WriteLogs,
     WriteStream,
 )
+from ..storage.log_settings import POOL_LOG_OWNER, pool_log_rotation
 from . import checkpoints, job_folders, worker_tasks
 from .owner_workers import MAX_TRANSFERS, WorkersByOwner
 from .spool import QueueAccess, Spool
@@ -88,6 +89,8 @@ class JobFiles:
             self._read_limits()
         match action:
             case WriteLogs():
+                for append in action.appends.values() if action.owner == POOL_LOG_OWNER else ():
+                    append.rotation = pool_log_rotation(self._config)
                 answer = self._owners[action.owner].logs.add(action.appends)
                 answer.add_done_callback(partial(self._report_logs, action))
             case PackInputs():

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from roost.base.rotation import rotate
 from roost.transfer.errors import printable
 from roost.transfer.fsync import sync_paths
 from roost.transfer.log_append import (
-    EVENT_END,
+    EVENT_ENDS,
     Reader,
     append_whole,
     events_from,
@@ -67,6 +68,11 @@ def _append(path: str, append: LogAppend, devices: dict[str, int]) -> LogResult:
     """Adds what must be synced to `devices`."""
     uncertain = append.uncertain
     try:
+        if append.rotation and not uncertain and _size(path) >= append.rotation.max_bytes:
+            # The store must first forget the old file's events, or a recovery would repeat them in the new.
+            if append.position != LogPosition():
+                return LogResult(LogPosition(), relocated=True)
+            rotate(path, append.rotation.suffixes)
         with open_log(path, readable=uncertain) as log:
             before = os.fstat(log)
             read = partial(os.pread, log) if uncertain else partial(_read_if_allowed, path)
@@ -85,6 +91,10 @@ def _append(path: str, append: LogAppend, devices: dict[str, int]) -> LogResult:
         if append.uncertain or not before.st_size:  # A new file is not on the disk until its folder is.
             devices[os.path.dirname(path)] = before.st_dev
     return plan
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
 def _read_if_allowed(path: str, size: int, offset: int) -> bytes:
@@ -111,7 +121,7 @@ def _written_part(events: list[str], start: LogPosition, read: Reader) -> _Writt
     """
     count, offset, reached = 0, start.offset, start.offset
     for found in events_from(read, offset):
-        if not found.endswith(EVENT_END):
+        if not found.endswith(EVENT_ENDS):
             return _WrittenPart(count, offset, found)
         reached += len(found)
         if found.endswith(_encode(events[count])):  # Another writer's half event may come before it.
@@ -129,7 +139,7 @@ def _format_1_offset(events: list[str], read: Reader) -> int:
     for found in events_from(read, 0):
         reached += len(found)
         job = _JOB_OF_EVENT.match(found)
-        if job and job[1] in jobs and found not in texts and found.endswith(EVENT_END):
+        if job and job[1] in jobs and found not in texts and found.endswith(EVENT_ENDS):
             offset = reached
     return offset
 
