@@ -159,7 +159,9 @@ def _qualifiers(text: str, form: str) -> tuple[str, slice, TableFormat, str]:
     """Take `files`, `dirs`, `any` or `table`, and a slice, in either order, off the front."""
     wanted, selection, layout = "any", slice(None), STANDARD
     while True:
-        if form == "matching" and (found := re.match(_QUALIFIER, text)):
+        if found := re.match(_QUALIFIER, text):
+            if form != "matching":
+                raise _invalid(f"'{found[1]}' goes with 'matching', not with '{form}'")
             wanted = found[1].lower()
         elif form == "from" and (found := re.match(_TABLE, text)):
             layout = parse_table_options(found[1] or "")

@@ -57,6 +57,7 @@ REFUSED = {
     "queue -2": "negative",
     "queue x in [1:2 a": "not a slice",
     "queue x in [::0] a": "step of 0",
+    "queue x in files (a b)": "goes with 'matching'",
     "queue x in (a": "closing brace",
     "queue x from absent": "can't open file absent",
     "queue x from false |": "ended with status 1",
