@@ -8,6 +8,7 @@ import errno
 import os
 import shutil
 import signal
+import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -124,7 +125,10 @@ class LocalRuns:
 
         defaults = {"CONDOR_CONFIG": config.sources[0]} if config.sources else {}
         imposed = {"CONDOR_ID": f"{run.cluster}.{run.proc}"}
-        launch = Launcher(config).launch(job, now, resolve(attr.CMD), iwd, scratch, defaults, imposed)
+        program = resolve(attr.CMD)
+        if not config[pool.SHARED_POOL]:  # Other users may have no access to the pool's installation.
+            program = _own_dagman(job, program, now) or program
+        launch = Launcher(config).launch(job, now, program, iwd, scratch, defaults, imposed)
         launch.stdin, launch.stdout, launch.stderr = resolve("In"), resolve("Out"), resolve("Err")
         launch.append = keeps_streams(job, now)
         try:
@@ -172,3 +176,16 @@ def _expand_matched(job: ClassAd, now: float) -> None:
         job.update(expand_matched(job, ClassAd({"CondorScratchDir": SCRATCH_PLACEHOLDER}), now).attributes)
     except ValueError as error:
         raise StartError(Failure(str(error), HoldCode.UNSPECIFIED)) from None
+
+
+def _own_dagman(job: ClassAd, program: str, now: float) -> str | None:
+    """The schedd's own condor_dagman, if the job is a DAG's and -dagman did not choose its program.
+
+    The job names the installation that submitted it. After an upgrade into another environment, that one is
+    gone or is refused as another release, and the DAG would end with its work undone.
+    """
+    if "DAG_NodesTotal" not in job or os.path.basename(program) != "condor_dagman":
+        return None
+    if "-dagman" in job.string("Arguments", now, "").lower().split():
+        return None
+    return shutil.which("condor_dagman", path=sysconfig.get_path("scripts"))

@@ -543,3 +543,11 @@ def test_a_subdags_own_description_may_be_kept(pool):
         pool, "SUBDAG EXTERNAL S inner.dag", "-insert_env", "_CONDOR_DAGMAN_GENERATE_SUBDAG_SUBMITS=false"
     )
     assert (outcome(pool, dag), final(pool, dag + 1, "Kept", "DAGMan_MaxPreScripts")) == ("0", "7 20")
+
+
+@pytest.mark.parametrize(("is_chosen", "code"), [(False, 0), (True, 9)])
+def test_a_dag_from_another_installation_runs_with_the_pools_dagman(pool, is_chosen, code):
+    other = pool.write("old/condor_dagman", "#!/bin/sh\nexit 9\n")
+    other.chmod(0o755)
+    flags = ("-dagman", str(other)) if is_chosen else ("-append", f"executable = {other}")
+    assert final(pool, start(pool, "JOB first step.sub", *flags), "ExitCode") == str(code)
