@@ -16,7 +16,7 @@ from roost.config.macros import Definition, MacroError, Template, template
 from .. import attributes as attr
 from .commands import BY_NAME
 from .description import Macros
-from .values import WireValue, to_wire
+from .values import WireValue, to_wire, without_logins
 
 MAX_WARNINGS = 50
 
@@ -139,7 +139,7 @@ class Draft:
 
     def _source_line(self, command: str) -> str:
         line = self.lines.get(command)
-        return f"\n  At {line.where}: {line.name} = {line.value}" if line else ""
+        return f"\n  At {line.where}: {line.name} = {without_logins(line.value)}" if line else ""
 
     def _bind(self, command: str) -> Template:
         key = self.lines[command].name.lower()

@@ -13,6 +13,7 @@ MIB = 2**20
 _MAX_DIGITS = 18
 _UNITS = {"k": KIB, "m": MIB, "g": 2**30, "t": 2**40}
 _SIZE = re.compile(r"\s*([-+]?\d{1,15})?(?:\.(\d*))?\s*(?:([kmgt])b?)?\s*", re.IGNORECASE | re.ASCII)
+_LOGIN = r"://[^\s/,:]*:[^\s/]*@"
 
 
 def to_wire(text: str) -> WireValue:
@@ -67,6 +68,15 @@ def unquoted(text: str) -> str:
 def split_paths(text: str) -> list[str]:
     """A list of files. Only commas separate them, as a name may hold blanks."""
     return [path for item in text.split(",") if (path := item.strip())]
+
+
+def with_escaped_logins(paths: str) -> str:
+    """A list of files in which no comma in a URL's password reads as a separator."""
+    return re.sub(_LOGIN, lambda login: login[0].replace(",", "%2C"), paths) if "@" in paths else paths
+
+
+def without_logins(text: str) -> str:
+    return re.sub(_LOGIN, "://", text)
 
 
 def url_scheme(path: str) -> str | None:

@@ -240,3 +240,11 @@ def test_in_a_shared_pool_plugins_mapped_folders_and_tokens_have_only_the_jobs_r
         assert uid != "0"
         assert rest == [uid, "3", "1", "600", uid]
         assert hold_of(pool, user.submit("true", f"{lines}osdf:///closed"))[:2] == (13, errno.EACCES)
+
+
+def test_a_comma_in_a_password_splits_no_list_and_a_warning_shows_no_login(pool):
+    inputs = "transfer_input_files = http://me:s3,cr@t@127.0.0.1:1/a,missing@2"
+    pool.write("job.sub", "\n".join([JOB, inputs, "hold = true", "queue"]))
+    warnings = pool.run("condor_submit", "job.sub").stderr
+    assert "= http://127.0.0.1:1/a,missing@2" in warnings
+    assert pool.query("1.0", "TransferInput") == "http://me:s3%2Ccr@t@127.0.0.1:1/a,missing@2"

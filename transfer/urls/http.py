@@ -129,7 +129,7 @@ def _parse(url: str) -> SplitResult:
             return parts
     except ValueError:  # Its text quotes the URL.
         pass
-    raise refusal(errno.EINVAL, "not a valid http(s) URL; in a password, write / ? # as %2F %3F %23")
+    raise refusal(errno.EINVAL, "not a valid http(s) URL; in a password, write / ? # ; as %2F %3F %23 %3B")
 
 
 def _without_login(url: SplitResult) -> str:
@@ -143,7 +143,8 @@ def _login(url: SplitResult, header: str) -> dict[str, str]:
 
 
 def _status_error(status: int) -> OSError:
-    kind = _TransientError if status >= HTTPStatus.INTERNAL_SERVER_ERROR else OSError
+    is_busy = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+    kind = _TransientError if is_busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR else OSError
     return kind(status, f"The server answered {status} {responses.get(status, '')}".rstrip())
 
 

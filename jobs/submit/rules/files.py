@@ -8,7 +8,7 @@ from roost.config.settings import submit as settings
 
 from ... import attributes as attr
 from ..draft import Draft
-from ..values import KIB, split_paths, to_size, unquoted, url_scheme
+from ..values import KIB, split_paths, to_size, unquoted, url_scheme, with_escaped_logins
 from . import file_checks
 from .file_checks import NULL_FILE
 
@@ -37,7 +37,7 @@ STREAMS = (
 def input_files(job: Draft) -> None:
     paths = []
     for command in _INPUT_COMMANDS:
-        for path in split_paths(unquoted(job.text(command))):
+        for path in split_paths(with_escaped_logins(unquoted(job.text(command)))):
             file_checks.readable(job, command, path)
             paths.append(path)
     if paths:

@@ -78,7 +78,7 @@ def move(request, tmp_path):
     return get if request.param == "GET" else put
 
 
-@pytest.mark.parametrize("steps", [(), ("drop",), ("cut",), (503, "drop")])
+@pytest.mark.parametrize("steps", [(), ("drop",), ("cut",), (503, "drop"), (429, 408)])
 def test_a_file_arrives_whole(move, steps):
     with serving(*steps) as server:
         assert move(f"http://{USER}{server.host}/donn%C3%A9es é?k=é", server) == BODY
