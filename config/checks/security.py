@@ -45,6 +45,12 @@ UNAPPLIED = {
     "URLs are not told apart. A SUBMIT_REQUIREMENT can refuse jobs that name some.": (
         "PROTECTED_URL_TRANSFER_MAPFILE"
     ),
+    "a job's own plug-ins run wherever URLs are transferred. ENABLE_URL_TRANSFERS = false stops both.": (
+        "STARTER_DISABLE_USER_SUPPLIED_TRANSFER_PLUGINS"
+    ),
+    "a job gets a copy of its proxy, with all of its lifetime. Submit with a proxy that expires sooner.": (
+        "DELEGATE_JOB_GSI_CREDENTIALS_LIFETIME"
+    ),
     "Roost has no FIPS mode. Its ciphers are those of the system's OpenSSL.": "FIPS",
 }
 """Names and patterns, keyed by the error's cause and advice. Each is accepted if it is turned off."""

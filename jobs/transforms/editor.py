@@ -11,6 +11,7 @@ from roost.classads.ad import is_name
 from roost.config import Config
 from roost.config.macros import Definition, Location, MacroTable
 
+from ..submit.ignored import ignored_attributes, is_ignored
 from .steps import TransformStep
 
 EVALUATED = "my.evaluated."
@@ -77,6 +78,9 @@ class Editor(MacroTable):
     def _set(self, name: str, value: object) -> None:
         if name.lower() not in _IDENTITY:
             self.job[name] = value
+            if is_ignored(name):
+                found = ignored_attributes({name: value})
+                self.warnings += (f"{warning}\n  A job transform of the pool sets it." for warning in found)
 
     def _delete(self, name: str) -> None:
         if name.lower() not in _IDENTITY:
