@@ -95,6 +95,14 @@ def test_a_master_that_fails_after_starting_daemons_leaves_none(start_pool):
     pool.wait_for(lambda: not pool.pids(), "the master to exit")
 
 
+def test_an_unusable_execute_folder_is_named_without_a_traceback(start_pool):
+    pool = start_pool("EXECUTE = /proc/none", up=False)
+    errors = pool.up(check=False).stderr
+    assert "Set EXECUTE" in errors
+    assert "Traceback" not in errors
+    assert not pool.pids()
+
+
 @pytest.mark.parametrize("has_master", [True, False])
 def test_daemons_and_jobs_end_when_the_folder_is_deleted(pool, has_master):
     pids = [submit_detaching_job(pool, rest="sleep 600"), *pool.pids().values()]

@@ -9,6 +9,7 @@ from itertools import count
 
 import structlog
 
+from roost.base.errors import UserError, describe
 from roost.protocol.messages.common import RunId
 from roost.transfer.blob_exchange import ExchangeHost
 from roost.transfer.folders import remove_tree
@@ -29,8 +30,14 @@ class ExecuteDir:
         self._serials = count(1)
         self._remover = WorkerPool(MAX_REMOVALS)
         self._removals: set[asyncio.Task[None]] = set()
-        os.makedirs(folder, exist_ok=True)
-        os.chmod(folder, 0o711)
+        try:
+            os.makedirs(folder, exist_ok=True)
+            os.chmod(folder, 0o711)
+        except OSError as error:
+            raise UserError(
+                f"Cannot make a folder for sandboxes: {describe(error)}.",
+                hint="Set EXECUTE to a folder that the pool's account can write to.",
+            ) from None
         for name in os.listdir(folder):
             self.remove(f"{folder}/{name}")
 
