@@ -12,8 +12,9 @@ from roost.jobs.submit.rules.program import OTHER_UNIVERSES, UNIVERSES
 
 PROVIDED_TOOLS = """classad_eval condor_config_val condor_continue condor_dagman condor_drain condor_history
     condor_hold condor_prio condor_q condor_qedit condor_reconfig condor_release condor_reschedule
-    condor_restart condor_rm condor_status condor_submit condor_submit_dag condor_suspend condor_tail
-    condor_transfer_data condor_userprio condor_vacate_job condor_version condor_wait condor_watch_q"""
+    condor_restart condor_rm condor_ssh_to_job condor_status condor_submit condor_submit_dag condor_suspend
+    condor_tail condor_transfer_data condor_userprio condor_vacate_job condor_version condor_wait
+    condor_watch_q"""
 
 # The rest of HTCondor's manual pages, and what to do without each.
 OTHER_TOOLS = {
@@ -31,9 +32,7 @@ OTHER_TOOLS = {
     "condor_now": "`condor_prio`, then `condor_vacate_job`.",
     "condor_advertise condor_update_machine_ad condor_gpu_discovery": "`STARTD_ATTRS` or `STARTD_CRON`.",
     "condor_transform_ads": "`JOB_TRANSFORM_<name>` transforms jobs as they are submitted.",
-    "condor_ssh_to_job condor_ssh_start condor_chirp condor_evicted_files": (
-        "`condor_tail` reads a running job's files."
-    ),
+    "condor_ssh_start condor_chirp condor_evicted_files": ("`condor_tail` reads a running job's files."),
     "condor_urlfetch": "`include command : curl URL`.",
     "condor_store_cred condor_ssl_fingerprint condor_test_token condor_token_create condor_token_fetch "
     "condor_token_list condor_token_request condor_token_request_approve condor_token_request_auto_approve "

@@ -169,3 +169,8 @@ MOUNT_PRIVATE_DEV_SHM = boolean(
 DISABLE_SETUID = boolean(
     "DISABLE_SETUID", True, "Whether setuid programs give a job no rights. A personal pool must set it."
 )
+ENABLE_SSH_TO_JOB = expression(
+    "ENABLE_SSH_TO_JOB",
+    "true",
+    "Whether a node lets a job's owner open a session in it. `MY` is the slot and `TARGET` the job.",
+)

@@ -91,3 +91,12 @@ SUBMIT_MAX_PROCS_IN_CLUSTER = integer(
 WARN_ON_UNUSED_SUBMIT_FILE_MACROS = boolean(
     "WARN_ON_UNUSED_SUBMIT_FILE_MACROS", True, "Whether a line that nothing reads is warned of."
 )
+INTERACTIVE_SUBMIT_FILE = text(
+    "INTERACTIVE_SUBMIT_FILE", "", "The submit file for a `condor_submit -interactive` that names none."
+)
+INTERACTIVE_CONNECT_TIMEOUT = integer(
+    "INTERACTIVE_CONNECT_TIMEOUT",
+    180,
+    "Real seconds that a running interactive job waits for its first session. `condor_submit` reads it.",
+    minimum=1,
+)

@@ -63,6 +63,8 @@ class ProcessTree:
     ) -> None:
         self.tag = tag
         self.group = group
+        self.inner_trees: list[ProcessTree] = []
+        """Trees that count as part of this one, and are killed with it."""
         self.breach: Breach | None = None
         self.usage = usage
         self.started_at = time.monotonic()
@@ -75,7 +77,8 @@ class ProcessTree:
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
         usage.begin_tree()
-        launch.enter_limits = group.enter if group.limits else None
+        if group.limits:
+            launch.enter_limits = group.enter
         self.pid, self._error_pipe = spawn(launch, tag)
         try:
             self._pidfd = open_pidfd(self.pid)
@@ -108,6 +111,8 @@ class ProcessTree:
     async def ended(self) -> ProcessExit:
         """Wait until no process is left, and return how the first one ended."""
         await self._ended
+        for inner in list(self.inner_trees):
+            await inner.ended()
         assert self.exit is not None
         return self.exit
 
@@ -179,6 +184,8 @@ class ProcessTree:
         self.exited_at = time.monotonic()
         if self.group.limits:
             self.check_limits([], self.exited_at)
+        for inner in self.inner_trees:
+            inner.kill()
         self._owner.kill_remaining(self)
 
 
@@ -231,13 +238,26 @@ class ProcessTrees:
             raise StartError(start_failure(launch, StartStage.EXECUTE, error.errno or 0)) from None
         return tree
 
+    def start_within(self, outer: ProcessTree, launch: Launch) -> ProcessTree:
+        """Start a program under a running tree's limits. It can end alone. Raises StartError."""
+        launch.enter_limits = outer.group.enter
+        inner = self.start(launch)
+        outer.inner_trees = [*(each for each in outer.inner_trees if each.tag in self._trees), inner]
+        return inner
+
     def measure(self) -> bool:
         """Update every tree's usage. Kill any process whose tree has ended, and return true if so."""
         found, now_s = self._scan(self._trees.values()), time.monotonic()
-        for tag, tree in self._trees.items():
+        for tag, tree in self._trees.items():  # An outer tree comes before its inner ones.
             pids = found.pop(tag, [])
+            inner_pids = [
+                pid
+                for inner in tree.inner_trees
+                if not inner.is_starting
+                for pid in inner.reap(found.pop(inner.tag, []))
+            ]
             if not tree.is_starting and tree.exit is None:
-                tree.check_limits(tree.reap(pids), now_s)
+                tree.check_limits(tree.reap(pids) + inner_pids, now_s)
         for pids in found.values():
             signal_all(pids, signal.SIGKILL)
             for pid in pids:
@@ -246,8 +266,14 @@ class ProcessTrees:
         return bool(found)
 
     def members(self, tree: ProcessTree) -> list[int]:
+        """Those of inner trees too. A young tree's threads may be among them."""
         candidates = self._pids_since(tree)
-        return pids_by_tag(self._prefix, all_pids() if candidates is None else candidates).get(tree.tag, [])
+        found = pids_by_tag(self._prefix, all_pids() if candidates is None else candidates)
+        return [pid for each in (tree, *tree.inner_trees) for pid in found.get(each.tag, [])]
+
+    def own_members(self, tree: ProcessTree) -> list[int]:
+        """The tree's processes, without threads and without inner trees."""
+        return pids_by_tag(self._prefix, all_pids()).get(tree.tag, [])
 
     def kill_remaining(self, tree: ProcessTree) -> None:
         """Kill what a tree's first process has left, and then finish the tree."""

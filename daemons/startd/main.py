@@ -12,7 +12,8 @@ from roost.config import Config
 from roost.config.settings import pool, startd
 from roost.matching.resources import GPU_PROBLEM
 from roost.protocol.addresses import COLLECTOR, Role, address
-from roost.protocol.core import Action, Connected, Core, Event, Reconfigured
+from roost.protocol.core import Action, Connected, Core, Event, Lost, Received, Reconfigured
+from roost.protocol.messages.job_sessions import ToSession
 from roost.protocol.transport.bus import steady_time
 
 from ..common.shell import Shell
@@ -41,6 +42,7 @@ from .node.settings import NodeSettings
 from .node.url_schemes import mapped_folders, url_schemes
 from .starter.disk_overruns import DiskOverruns
 from .starter.job_environment import NodeEnvironment
+from .starter.node_sessions import NodeSessions
 from .starter.sandbox import Sandboxes
 from .starter.starter import Starter
 
@@ -109,6 +111,7 @@ class StartdShell(Shell):
         self._sandboxes = Sandboxes(self, self._folder, self._trees)
         self._starters: dict[RunKey, Starter] = {}
         self._disk_overruns = DiskOverruns()
+        self._job_sessions = NodeSessions(self, self._starters)
         self._has_work = asyncio.Event()
         self._results = SavedResults(self.state_dir)
         kept = self._results.load()
@@ -122,15 +125,28 @@ class StartdShell(Shell):
         self.spawn(self._watch_machine())
         self.spawn(self._watch_jobs())
         self.spawn(self._runtimes.watch())
-        return Startd(self.config, self._facts, kept, self._results.last_schedds())
+        core = Startd(self.config, self._facts, kept, self._results.last_schedds())
+        core.accepts = {
+            **core.accepts,
+            Role.SCHEDD: core.accepts[Role.SCHEDD] | ToSession,
+        }  # For `intercept`.
+        return core
 
     def check(self, config: Config) -> None:
         if config[pool.FULL_HOSTNAME] != self.config[pool.FULL_HOSTNAME]:
             raise UserError("A node's name changes only with a restart.")
         check(config, self._facts)
 
+    def intercept(self, event: Received) -> bool:
+        if not isinstance(event.message, ToSession):
+            return False
+        self._job_sessions.receive(event.peer, event.message)
+        return True
+
     def post(self, event: Event) -> None:
         super().post(event)
+        if isinstance(event, Connected | Lost):
+            self._job_sessions.on_link_reset(event.peer)
         if isinstance(event, Connected) and event.peer != COLLECTOR:
             self._results.record_schedd(event.peer)
             for key, starter in self._starters.items():

@@ -298,7 +298,7 @@ _WITHOUT_EFFECT = [
         "Use transfer_input_files and transfer_output_remaps.",
         "append_files compress_files fetch_files file_remaps local_files",
     ),
-    *_listed(WARNS, "There are no interactive jobs.", "interactive_executable interactive_args"),
+    *_listed(WARNS, "An interactive job runs only its shell.", "interactive_executable interactive_args"),
     *_group(WARNS, "Use on_exit_remove.", "exit_requirements"),
     *_group(WARNS, "Use retry_request_memory or periodic_release.", "on_evict_checks"),
     *_group(

@@ -17,7 +17,7 @@ WITHOUT_COMMAND = {
     "A container sees /cvmfs if its node has it.": "SingularityBindCVMFS",
     "The job runs as one program on one node of this pool.": (
         "GridResource FlockTo WantParallelScheduling WantParallelSchedulingGroups ParallelShutdownPolicy"
-        " JarFiles JavaVMArgs JavaVMArguments JobVMType InteractiveJob"
+        " JarFiles JavaVMArgs JavaVMArguments JobVMType"
     ),
     "Roost has no credential service. Use scitokens_file.": "OAuthServicesNeeded SendCredential",
     "The job's files have only their usual permissions to protect them.": (

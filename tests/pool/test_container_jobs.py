@@ -13,6 +13,7 @@ import pytest
 from container_runtimes import APPTAINER, Images
 from pools import is_alive
 from shared_pools import shared_pool
+from terminals import Terminal
 
 from roost.classads import ClassAd
 from roost.config import load
@@ -362,3 +363,36 @@ def test_in_a_shared_pool_docker_gives_nothing_of_roots(shared, images):
         job = shared.alice.submit("echo", f"universe = docker\n{lines}")
         shared.wait_for_status(job, HELD)
         assert cause in shared.query(job, "HoldReason")
+
+
+def test_a_session_enters_the_container_and_leaves_no_process(pool, image):
+    job = submit(pool, image + TRANSFER + "environment = X=y", "echo hers >/tmp/mark; exec sleep 600")
+    line = "until [ -s /tmp/mark ]; do sleep 0.1; done; cat /etc/image /tmp/mark -; echo $X >&2; exit 7"
+    assert pool.out("condor_ssh_to_job", "-auto-retry", job, "cat /etc/image") == "tiny"
+    done = pool.run("condor_ssh_to_job", job, line, input="piped", check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (7, "tiny\nhers\npiped", "y\n")
+    with Terminal(["condor_ssh_to_job", job], env=pool.env) as user:
+        user.expect("Welcome")
+        user.type("busybox setsid sleep 612 & sleep 612\n")
+        pool.wait_for(lambda: len(sleepers(612)) == 2)
+    pool.wait_for(lambda: not sleepers(612))
+    assert len(sleepers(600)) == 1
+
+
+def test_an_interactive_job_in_a_container(shared, public_image):
+    alice = shared.alice
+    alice.write("shell.sub", f"{public_image}{TRANSFER}queue\n")
+    with alice.terminal("condor_submit", "-i", "shell.sub") as user:
+        user.expect("Welcome")
+        assert user.ask("cat /etc/image; id -u") == f"public\n{alice.account.pw_uid}"
+        user.resize(50, 132)
+        shared.wait_for(lambda: user.ask("busybox stty size") == "50 132")
+        user.type("sleep 613\n")
+        shared.wait_for(lambda: sleepers(613))
+        user.type("\x03")
+        shared.wait_for(lambda: not sleepers(613))
+        assert user.ask("cat /etc/image >built; echo $?") == "0"
+        user.type("exit 3\n")
+        assert user.wait() == 3
+    assert alice.read("built") == "public\n"
+    (alice.home / "built").unlink()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from pools import SMALL_NODE, LivePool
 from prerequisites import free_port, need, need_other_accounts
+from terminals import Terminal
 
 
 class User:
@@ -27,10 +28,17 @@ class User:
         os.chown(self.home, self.account.pw_uid, self.account.pw_gid)
         self.dir = pool_dir or self.home / "pool"
 
-    def run(self, *command, **options):
+    def _options(self, extra_env):
         ids = {"user": self.account.pw_uid, "group": self.account.pw_gid, "extra_groups": []}
         env = {"CONDOR_CONFIG": str(self.dir / "condor_config"), "HOME": str(self.home)}
-        return self.pool.run(*command, cwd=self.home, env=env | options.pop("env", {}), **ids, **options)
+        return {"cwd": self.home, "env": env | extra_env, **ids}
+
+    def run(self, *command, **options):
+        return self.pool.run(*command, **self._options(options.pop("env", {})), **options)
+
+    def terminal(self, *command):
+        options = self._options({})
+        return Terminal(command, **options | {"env": self.pool.env | options["env"]})
 
     def out(self, *command, **options):
         return self.run(*command, **options).stdout.strip()

@@ -17,6 +17,7 @@ from roost.jobs.submit.values import unquoted
 
 from ..common.entry import command, warn
 from ..common.options import Flag, Options, Parser
+from . import interactive_job
 
 if TYPE_CHECKING:
     from roost.client.pool import Pool
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 PARSER = Parser(
     "condor_submit [options] [NAME=VALUE...] [FILE | -]\n"
     "NAME=VALUE is read ahead of the file. With no FILE, or with -, standard input is read.\n"
+    "With -interactive, no FILE is needed.\n"
     "With -queue and either NAME=VALUE or -append, no FILE is needed, and only - reads standard input.",
     Flag("f|ile", "FILE", "Read the submit commands from FILE"),
     Flag("a|ppend", "LINE", "Add a line ahead of each queue statement, so that it wins over the file"),
@@ -43,10 +45,10 @@ PARSER = Parser(
     Flag("n|ame", "SCHEDD", "Submit to this schedd"),
     Flag("r|emote", "SCHEDD", "Both -name and -spool"),
     Flag("p|ool", "HOST", "The pool, which must be the one that CONDOR_CONFIG selects"),
+    Flag("i|nteractive", help="Queue one job, and open a shell in it in place of its program"),
     Flag("cap|abilities", help="Say what the schedd can do"),
     Flag("fa|ctory"),
     Flag("de|bug"),
-    Flag("i|nteractive", refused="Submit a job, and follow what it prints with condor_tail -f."),
     Flag("ad|dr", "ADDRESS", refused="Select a pool with CONDOR_CONFIG, and a schedd with -name."),
     Flag("pas|sword", "WORD", refused="Select a pool, and with it your login, with CONDOR_CONFIG."),
 )
@@ -62,20 +64,19 @@ def run(arguments: list[str]) -> int:
             f"Schedd {options.value('name') or config.text('SCHEDD_NAME')}\n Has Late Materialization enabled"
         )
         return 0
-    request = _Request(options)
+    request = _Request(options, config)
     if target := options.last("dry-run", "dump"):
         if target.suffix:
             raise PARSER.error(f"Roost does not support -{target.name}:{target.suffix}.")
         _dry_run(request, config, target.name, target.values[0])
-    else:
-        _submit(request, config)
-    return 0
+        return 0
+    return _submit(request, config)
 
 
 class _Request:
     """What one condor_submit is to submit: the description, and what the command line adds to it."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, config: Config) -> None:
         self.options = options
         self.before: dict[str, str] = {}
         self.path: str | None = None
@@ -86,6 +87,7 @@ class _Request:
         self.spool = "spool" in options or "remote" in options
         self.check_files = "disable" not in options
         self.allow_crlf_script = "allow-crlf-script" in options
+        self.is_interactive = "interactive" in options
         appended = []
         for flag, values, _ in options:
             name, equals, value = "".join(values).partition("=")
@@ -102,17 +104,22 @@ class _Request:
             for flag, attribute in _LABELS.items()
             if (text := options.value(flag))
         }
+        if self.is_interactive:
+            self.before = interactive_job.DEFAULTS | self.before
+            labels |= interactive_job.OVERRIDES
         self.after = Description("-append", "\n".join(appended), labels)
         style = options.last("terse", "verbose")
         self.style = style.name if style else "verbose" if self.path == "-" else ""
-        self.description = self._read(has_commands=bool(self.before or appended))
+        self.description = self._read(config, has_commands=bool(self.before or appended))
 
     def _set_path(self, path: str) -> None:
         if self.path not in (None, path):
             raise PARSER.error(f"Give one submit file at a time, not both {self.path} and {path}.")
         self.path = path
 
-    def _read(self, has_commands: bool) -> Description:
+    def _read(self, config: Config, has_commands: bool) -> Description:
+        if self.path is None and self.is_interactive:
+            return interactive_job.default_description(config, with_queue=self.queue is None)
         if self.path is None and self.queue is not None and has_commands:
             return Description.parse("", "the command line")
         if self.path is None and (target := self.options.last("dry-run", "dump")):
@@ -129,7 +136,7 @@ class _Request:
         options, config, self.owner = self.options, context.config, context.owner
         toggles = sum(given.name == "unused" for given in options)
         try:
-            return expand(
+            submission = expand(
                 self.description,
                 context,
                 cluster,
@@ -139,12 +146,13 @@ class _Request:
                 max_jobs=options.integer("maxjobs"),
                 warn_unused=config[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS] != bool(toggles % 2),
             )
+            return interactive_job.make_interactive(submission, config) if self.is_interactive else submission
         except UserError as error:
             error.outcome = "No jobs were submitted."
             raise
 
 
-def _submit(request: _Request, config: Config) -> None:
+def _submit(request: _Request, config: Config) -> int:
     from roost.client.jobs.submission import send_inputs, submit
 
     from ..common.advice import warn_of_unmatchable
@@ -162,6 +170,11 @@ def _submit(request: _Request, config: Config) -> None:
         _report(request, submission, "Submitting job(s)", "submitted")
         if submission.jobs:
             warn_of_unmatchable(pool, request.owner, submission.cluster, submission.jobs)
+        if not request.is_interactive:
+            return 0
+        from .interactive_shell import run_shell
+
+        return run_shell(pool, submission.cluster[attr.CLUSTER_ID], request.spool)
 
 
 def _open_pool(options: Options, config: Config) -> "Pool":

@@ -32,6 +32,8 @@ from .interface import Execution, JobRun, RunRequest, Runtime
 
 OWN_FAILURE = 255
 """Apptainer's exit code when it cannot start the program."""
+_INIT_NAMES = ("appinit", "sinit")
+"""The first process takes such a name once the program has started. Until then, the root is the node's."""
 _PREFIXES = ("APPTAINER", "SINGULARITY")
 _ON_LOOPBACK = re.compile(r"\w+://(localhost|127(\.\d+){3})(:\d+)?/")
 _NODE_VARIABLES = re.compile(r"(https?|no)_proxy|SSL_CERT_(FILE|DIR)", re.IGNORECASE)
@@ -62,7 +64,6 @@ class ApptainerRun(ContainerRun):
         """For what Apptainer fetches and unpacks, which does not count as the job's disk usage."""
         self._image_path = ""
         self._binds: list[str] = []
-        self._tree: ProcessTree | None = None
 
     async def prepare(self) -> None:
         await super().prepare()
@@ -83,19 +84,21 @@ class ApptainerRun(ContainerRun):
     def start(self, usage: Usage | None) -> Execution:
         launch = self._in_container([self.program, *self.arguments] if self.program else None)
         launch.argv[:0] = self.request.wrapper
-        self._tree = self.trees.start(launch, usage, self.request.limits)
-        return ApptainerExecution(self, self._tree)
+        self.tree = self.trees.start(launch, usage, self.request.limits)
+        return ApptainerExecution(self, self.tree)
 
-    def enter(self, launch: Launch, terminal: bool = False) -> Launch:
-        pid, environment = _program_in_container(self.trees.members(self._tree) if self._tree else [])
+    def start_inside(self, launch: Launch) -> ProcessTree:
+        assert self.tree is not None
+        pid, environment = _program_in_container(self.trees.own_members(self.tree))
         namespaces = ["--user", "--mount", "--pid", "--ipc", "--preserve-credentials", "--root", "--wd"]
-        return replace(
+        entering = replace(
             launch,
             argv=[shutil.which("nsenter") or "nsenter", f"--target={pid}", *namespaces, "--", *launch.argv],
             environment=launch.environment | environment,
             # Landlock would forbid opening the namespaces of the job's process.
             confinement=launch.confinement and Confinement(no_new_privileges=True),
         )
+        return super().start_inside(entering)
 
     async def start_failure(self) -> Failure | None:
         """Why the job cannot have started, if that is what OWN_FAILURE meant."""
@@ -235,12 +238,17 @@ def _is_fuse_open() -> bool:
 
 def _program_in_container(pids: list[int]) -> tuple[int, dict[str, str]]:
     """The pid and environment of a process that the container's init has started. Raises LookupError."""
+    found, is_set_up = [], False
     for pid in pids:
-        try:
-            nested = re.search(r"^NStgid:(?:\s+\d+)+\s+(\d+)$", Path(f"/proc/{pid}/status").read_text(), re.M)
-            if nested and nested[1] != "1":
-                entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
-                return pid, dict(entry.split("=", 1) for entry in entries if "=" in entry)
-        except OSError:
-            continue
+        with suppress(OSError):
+            status = Path(f"/proc/{pid}/status").read_text(errors="replace")
+            nested = re.search(r"^NSpid:(?:\s+\d+)+\s+(\d+)$", status, re.M)
+            if nested and nested[1] == "1":
+                is_set_up = is_set_up or status.split()[1] in _INIT_NAMES
+            elif nested:
+                found.append(pid)
+    for pid in found if is_set_up else ():
+        with suppress(OSError):
+            entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
+            return pid, dict(entry.split("=", 1) for entry in entries if "=" in entry)
     raise LookupError("the job's container is not running")

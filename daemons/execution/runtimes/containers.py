@@ -65,6 +65,9 @@ class ContainerRun(JobRun):
         self.make_folder(self.temporary)
         self.program = await self._find_program()
 
+    def visible_pids(self) -> list[int]:
+        return []
+
     async def disk_kib(self) -> int:
         return await asyncio.to_thread(size_kib, self.temporary)
 

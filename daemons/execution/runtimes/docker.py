@@ -12,6 +12,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from roost.protocol.messages.common import Failure
 
 from ..limits.failures import failure_of
 from ..limits.interface import Breach
-from ..process_tags import all_pids
+from ..process_tags import signal_all
 from ..process_trees import ProcessTree, ProcessTrees, StartError
 from ..spawning import Launch
 from ..usage import Usage
@@ -34,6 +35,8 @@ from .interface import Execution, JobRun, RunRequest, Runtime, RuntimeOffline
 PULL_POLICIES = ("missing", "always", "never")
 START_POLL_INTERVAL_S = 0.05
 MIN_SAMPLE_INTERVAL_S, MAX_SAMPLE_INTERVAL_S = 0.1, 5.0
+_DETACH_KEYS = "ctrl-@,ctrl-^,ctrl-@,ctrl-^"
+"""Docker cannot switch these off, and its default would hold back Ctrl-P."""
 _SIGNAL_BASE = 128
 _KILLED = ProcessExit(int(signal.SIGKILL), True)
 _CANNOT_EXECUTE = (126, 127)
@@ -79,11 +82,10 @@ class DockerRun(ContainerRun):
         self._container = DockerContainer(self, usage or Usage(time.monotonic()))
         return self._container
 
-    def enter(self, launch: Launch, terminal: bool = False) -> Launch:
-        if not self._container or self._container.is_starting or self._container.exit:
+    def start_inside(self, launch: Launch) -> ProcessTree:
+        if self._container is None:
             raise LookupError("the job's container is not running")
-        options = ["--interactive", *["--tty"] * terminal]
-        return self.client(launch, "exec", *options, self._container.name, *launch.argv)
+        return self._container.start_inside(launch)
 
     def client(self, streams: Launch, *words: str) -> Launch:
         """A command of the daemon's, with the streams of another launch, opened with that one's rights."""
@@ -238,6 +240,29 @@ class DockerContainer:
         self._send("pause" if paused else "unpause")
         return len(self._processes())
 
+    def start_inside(self, launch: Launch) -> ProcessTree:
+        """What `docker exec` starts outlives it, so a variable marks the processes to kill with it."""
+        if self._client is None or self.is_starting or self.exit:
+            raise LookupError("the job's container is not running")
+        mark = f"ROOST_SESSION={os.urandom(8).hex()}"
+        options = [
+            "--interactive",
+            f"--env={mark}",
+            f"--detach-keys={_DETACH_KEYS}",
+            *["--tty"] * launch.has_terminal,
+        ]
+        client = self._run.client(launch, "exec", *options, self.name, *launch.argv)
+        tree = self._run.trees.start_within(self._client, client)
+        self._commands.add(task := asyncio.create_task(self._kill_marked(tree, mark.encode())))
+        task.add_done_callback(self._commands.discard)
+        return tree
+
+    async def _kill_marked(self, client: ProcessTree, mark: bytes) -> None:
+        await client.ended()
+        while self.exit is None and (pids := await asyncio.to_thread(_having, mark, self._processes())):
+            signal_all(pids, signal.SIGKILL)
+            await asyncio.sleep(MIN_SAMPLE_INTERVAL_S)
+
     async def _start(self, tag: int) -> None:
         run, launch = self._run, self._run.request.launch
         attach = "--attach" if launch.stdin == os.devnull else "--interactive"
@@ -288,10 +313,9 @@ class DockerContainer:
         return ProcessExit(state.exit_code - _SIGNAL_BASE * by_signal, by_signal)
 
     def _processes(self) -> list[int]:
-        """`members` may also list threads, which `all_pids` does not."""
         if not self._client:
             return []
-        return list(set(self._run.trees.members(self._client)).intersection(all_pids()) - {self._client.pid})
+        return [pid for pid in self._run.trees.own_members(self._client) if pid != self._client.pid]
 
     def _send(self, *words: str) -> None:
         async def send() -> None:
@@ -301,3 +325,12 @@ class DockerContainer:
 
         self._commands.add(task := asyncio.create_task(send()))
         task.add_done_callback(self._commands.discard)
+
+
+def _having(variable: bytes, pids: list[int]) -> list[int]:
+    found = []
+    for pid in pids:
+        with suppress(OSError):
+            if variable in Path(f"/proc/{pid}/environ").read_bytes():
+                found.append(pid)
+    return found

@@ -4,6 +4,7 @@ The classes here run a job as a plain process. Those for containers override the
 """
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from roost.classads import ClassAd
@@ -11,7 +12,7 @@ from roost.protocol.messages.claims import ProcessExit
 from roost.protocol.messages.common import Failure
 
 from ..limits.interface import Limits
-from ..process_trees import ProcessTrees
+from ..process_trees import ProcessTree, ProcessTrees
 from ..spawning import Launch
 from ..usage import Usage
 
@@ -79,20 +80,31 @@ class JobRun:
     def __init__(self, trees: ProcessTrees, request: RunRequest) -> None:
         self.trees = trees
         self.request = request
+        self.tree: ProcessTree | None = None
+        """The processes of the latest start, where they are a tree of this daemon."""
 
     async def prepare(self) -> None:
         """Fetch the image. Raises StartError, TransferError, RuntimeOffline and OSError."""
 
     def start(self, usage: Usage | None) -> Execution:
         """`usage` is that of the run's earlier starts. Raises StartError."""
-        return self.trees.start(self.request.launch, usage, self.request.limits)
+        self.tree = self.trees.start(self.request.launch, usage, self.request.limits)
+        return self.tree
 
-    def enter(self, launch: Launch, terminal: bool = False) -> Launch:
-        """How to run a second program where the running job is. Raises LookupError if it does not run.
+    def start_inside(self, launch: Launch) -> ProcessTree:
+        """Start a second program where the job runs. Raises StartError, and LookupError until it does.
 
         `launch` is how that program would start beside a plain job.
         """
-        return launch
+        assert self.tree is not None
+        confinement = launch.confinement and launch.confinement._replace(may_signal_outside=True)
+        argv = [*self.request.wrapper, *launch.argv]
+        return self.trees.start_within(self.tree, replace(launch, argv=argv, confinement=confinement))
+
+    def visible_pids(self) -> list[int]:
+        """The job's first process and then its others, if a second program knows them by these pids."""
+        assert self.tree is not None
+        return list(dict.fromkeys([self.tree.pid, *self.trees.own_members(self.tree)]))
 
     async def disk_kib(self) -> int:
         """What the job has written outside its sandbox."""

@@ -40,6 +40,7 @@ from ..node.hardware import is_disk_short
 from .disk_overruns import DiskOverruns
 from .job_environment import SlotEnvironment
 from .output_files import Outcome
+from .run_sessions import RunSessions
 from .sandbox import Sandbox, Sandboxes
 
 DISK_FILLED_BY_ANOTHER = "The job failed while another job's files filled the disk"
@@ -69,6 +70,7 @@ class Starter:
         self.key = action.key
         self.sandbox: Sandbox | None = None
         self.is_measured = False
+        self.sessions = RunSessions(action.job, action.slot)
         self._shell = shell
         self._runtimes = runtimes
         self._slot_environment = slot_environment
@@ -88,6 +90,10 @@ class Starter:
     @property
     def is_running(self) -> bool:
         return self._tree is not None and not self._tree.is_starting and not self._ended
+
+    @property
+    def takes_sessions(self) -> bool:
+        return self.is_running and not (self._paused or self._stop)
 
     @property
     def is_measurable(self) -> bool:
@@ -246,6 +252,8 @@ class Starter:
                 tree = await self._start(job_run)
                 status = await tree.ended()
         self._ended, now = True, self._now()
+        if self.sessions.ended_job:
+            status = ProcessExit(0)
         failure, eviction_reason = failure or (None if self._stop else tree.failure), tree.eviction_reason
         if status.code != 0 and not (failure or eviction_reason or self._stop):
             failure, eviction_reason = await self._blame_full_disk(sandbox)
@@ -280,6 +288,7 @@ class Starter:
             await tree.ended()
             raise
         self._has_started = True
+        self.sessions.on_job_started(tree, job_run, self._now())
         if self._paused:
             tree.pause(True)
         return tree
