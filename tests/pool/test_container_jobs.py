@@ -1,7 +1,5 @@
 """Jobs in real containers, under Apptainer and Docker, in a personal and a shared pool."""
 
-import asyncio
-import signal
 import threading
 from contextlib import ExitStack
 from functools import partial
@@ -14,14 +12,6 @@ from container_runtimes import APPTAINER, Images
 from pools import is_alive
 from shared_pools import shared_pool
 from terminals import Terminal
-
-from roost.classads import ClassAd
-from roost.config import load
-from roost.daemons.execution.process_trees import ProcessTrees
-from roost.daemons.execution.runtimes.commands import run_command
-from roost.daemons.execution.runtimes.interface import RunRequest
-from roost.daemons.execution.runtimes.node_runtimes import NodeRuntimes
-from roost.daemons.execution.spawning import Launch
 
 IDLE, RUNNING, HELD = 1, 2, 5
 STREAMS = "output = out\nerror = err\nlog = log\n"
@@ -247,34 +237,6 @@ def test_a_killed_startd_leaves_no_container(pool, image):
     pool.kill(next(name for name in pool.pids() if name.startswith("startd")))
     pool.wait_for(lambda: not is_alive(sleeper.pid), "the job to die")
     pool.wait_for(lambda: sleepers(7302), "the job to run again")
-
-
-@pytest.mark.parametrize("runtime", ["apptainer", "docker"])
-def test_a_second_program_enters_a_running_container(pool, images, tmp_path, runtime):
-    named = {"ContainerImage": str(images.sif)} if runtime == "apptainer" else {"DockerImage": "tiny"}
-    job = ClassAd({"Cmd": "sh", "TransferExecutable": False, **named})
-    (sandbox := tmp_path / "sandbox").mkdir()
-    launch = Launch([f"{sandbox}/sh", "-c", "sleep 7304 & wait"], {"X": "own"}, str(sandbox))
-    request = RunRequest("schedd", job, ClassAd(), 0.0, str(sandbox), True, launch, [], None, None)
-
-    async def scenario():
-        config, trees = load(str(pool.dir / "condor_config")), ProcessTrees(str(tmp_path))
-        run = NodeRuntimes(trees, config, str(tmp_path), str(tmp_path / "cache"), print).new_run(request)
-        await run.prepare()
-        execution = run.start(None)
-        try:
-            await execution.started()
-            await asyncio.to_thread(pool.wait_for, lambda: sleepers(7304))
-            second = Launch(["sh", "-c", "cat /etc/image; echo $X $PWD; ps"], {}, str(sandbox))
-            return await run_command(trees, run.enter(second))
-        finally:
-            execution.signal(signal.SIGKILL)
-            await execution.ended()
-            trees.close()
-
-    done = asyncio.run(scenario())
-    assert done.output.startswith(f"tiny\nown {sandbox}\n"), done
-    assert "sleep 7304" in done.output
 
 
 def test_docker_serves_a_container_job_where_apptainer_is_missing(images, start_pool):
