@@ -81,6 +81,7 @@ class Access:
         self._domain = config[pool.UID_DOMAIN].lower()
         self._own_host = config[pool.FULL_HOSTNAME]
         self._super_users = config[policy.QUEUE_SUPER_USERS]
+        self._is_anyone_super = not self._shared and config[policy.PERSONAL_CONDOR_IS_SUPER_USER]
         self._allow_read, self._allow_write, self._allow_administrator = (
             list(_entries(config, row)) if self._shared else []
             for row in (policy.ALLOW_READ, policy.ALLOW_WRITE, policy.ALLOW_ADMINISTRATOR)
@@ -111,7 +112,7 @@ class Access:
 
     def is_super(self, user: str) -> bool:
         """Whether the user may change the jobs of others."""
-        return not self._shared or any(self._names_user(entry, user) for entry in self._super_users)
+        return self._is_anyone_super or any(self._names_user(entry, user) for entry in self._super_users)
 
     def is_among(self, entries: Iterable[str], user: str) -> bool:
         """Whether a list of users, `%groups` and `*` covers the user."""
@@ -122,7 +123,7 @@ class Access:
             return False
         if self._allow_administrator:
             return self._is_listed(self._allow_administrator, user, host)
-        return self.is_super(user)
+        return not self._shared or self.is_super(user)
 
     def _names_user(self, entry: str, user: str) -> bool:
         if entry.startswith("%"):

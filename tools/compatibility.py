@@ -14,15 +14,13 @@ PROVIDED_TOOLS = """classad_eval condor_config_val condor_continue condor_dagman
     condor_hold condor_prio condor_q condor_qedit condor_reconfig condor_release condor_reschedule
     condor_restart condor_rm condor_ssh_to_job condor_status condor_submit condor_submit_dag condor_suspend
     condor_tail condor_transfer_data condor_userprio condor_vacate_job condor_version condor_wait
-    condor_watch_q"""
+    condor_watch_q condor_advertise condor_dag_checker condor_run condor_transform_ads htcondor"""
 
 # The rest of HTCondor's manual pages, and what to do without each.
 OTHER_TOOLS = {
     "condor_master condor_on condor_off condor_set_shutdown": "`roost up`, `roost down` and `roost node`.",
     "condor_configure condor_install get_htcondor condor_upgrade_check": "`pip install`, then `roost up`.",
-    "condor_run condor_qsub": "`roost submit`.",
-    "htcondor": "The `condor_*` tools above, and `roost`.",
-    "condor_dag_checker": "`condor_submit_dag -no_submit`.",
+    "condor_qsub": "`roost submit`.",
     "condor_vacate": "`condor_vacate_job`, or `condor_drain` for a whole node.",
     "condor_who condor_findhost condor_top condor_updates_stats": "`condor_status` and `condor_q -run`.",
     "condor_ping": "`roost status`.",
@@ -30,8 +28,7 @@ OTHER_TOOLS = {
     "condor_userlog condor_check_userlogs condor_pool_job_report condor_adstash": "`condor_history -json`.",
     "condor_qusers": "`condor_userprio`, and the settings `ALLOW_WRITE` and `DENY_WRITE`.",
     "condor_now": "`condor_prio`, then `condor_vacate_job`.",
-    "condor_advertise condor_update_machine_ad condor_gpu_discovery": "`STARTD_ATTRS` or `STARTD_CRON`.",
-    "condor_transform_ads": "`JOB_TRANSFORM_<name>` transforms jobs as they are submitted.",
+    "condor_update_machine_ad condor_gpu_discovery": "`STARTD_ATTRS` or `STARTD_CRON`.",
     "condor_ssh_start condor_chirp condor_evicted_files": ("`condor_tail` reads a running job's files."),
     "condor_urlfetch": "`include command : curl URL`.",
     "condor_store_cred condor_ssl_fingerprint condor_test_token condor_token_create condor_token_fetch "
@@ -133,7 +130,7 @@ DIFFERENCES = {
         "Sizes such as `ImageSize` and `DiskUsage` are not rounded up. Their `_RAW` twins appear once they "
         "are measured.",
         "What describes HTCondor's own machinery is absent, such as `AutoClusterId`, `ToE` and daemons' "
-        "statistics. So is `LastRejMatchReason`: ask `roost why` or `condor_q -better-analyze`.",
+        "statistics.",
         "In an address such as `MyAddress`, or the host of an event, only the `alias` means anything.",
         "A job whose program cannot be started has no 001 event. Transfer events (040) are written in "
         "pairs, once the transfer is over.",
@@ -155,7 +152,7 @@ DIFFERENCES = {
         "`condor_qedit` may not change `JobStatus`: use `condor_hold`, `condor_release` and `condor_rm`.",
         "`condor_q -factory` has no `DIGEST`, and its `NEXTID` follows the latest job that is still queued.",
         "`condor_wait` also waits for jobs that `max_materialize` or `max_idle` has yet to make.",
-        "`condor_drain` has no `-start`, and of the `-*-on-completion` flags only `-resume-on-completion`. "
+        "Of the `-*-on-completion` flags, `condor_drain` has only `-resume-on-completion`. "
         "`-quick` and `-fast` hurry a drain that has begun.",
         "`condor_restart` does the same with `-fast` and `-graceful`. `condor_reschedule` has nothing to do.",
     ),

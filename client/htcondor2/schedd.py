@@ -49,6 +49,7 @@ _TOTALS: dict[requests.Obstacle, str] = {
     "wrong_status": "TotalBadStatus",
     "already_done": "TotalAlreadyDone",
     "denied": "TotalPermissionDenied",
+    "limit_exceeded": "TotalLimitExceeded",
 }
 
 

@@ -43,8 +43,7 @@ class Startd:
         """Start draining, and return the request's id. A machine has one request, so the id is its name."""
         if on_completion not in (CompletionType.Nothing, CompletionType.Resume):
             raise HTCondorException("After draining, a Roost machine can only stay drained or resume.")
-        if str(start_expr or "false").lower() != "false":
-            raise HTCondorException("Roost has no start_expr: no job starts on a machine that is draining.")
+        start = expr.text(old=True) if (expr := expression_of(start_expr)) else ""
         with self._client.borrow() as pool:
             if check := expression_of(check_expr):
                 for slot in pool.ads("Machine", f"Machine == {unparse(self._machine)}"):
@@ -53,7 +52,7 @@ class Startd:
                             f"{check} is not true of {slot['Name']}. Nothing is draining."
                         )
             resume = on_completion == CompletionType.Resume
-            pool.drain(Drain(self._machine, _DRAIN_MODES[drain_type], resume, reason or "by command"))
+            pool.drain(Drain(self._machine, _DRAIN_MODES[drain_type], resume, reason or "by command", start))
         return self._machine
 
     @translated()

@@ -38,8 +38,8 @@ UNAPPLIED = {
         "CERTIFICATE_MAPFILE KERBEROS_MAP_FILE AUTH_SSL_REQUIRE_CLIENT_* SEC_TOKEN_REVOCATION_EXPR"
         " SEC_TOKEN_MAX_AGE SEC_ISSUED_TOKEN_EXPIRATION"
     ),
-    "owners can edit such attributes. SYSTEM_PERIODIC_HOLD can hold a job that has a wrong value.": (
-        "*IMMUTABLE_JOB_ATTRS *PROTECTED_JOB_ATTRS SECURE_JOB_ATTRS SYSTEM_SECURE_JOB_ATTRS"
+    "owners can edit such attributes. List them in IMMUTABLE_JOB_ATTRS or PROTECTED_JOB_ATTRS.": (
+        "SYSTEM_IMMUTABLE_JOB_ATTRS SYSTEM_PROTECTED_JOB_ATTRS SECURE_JOB_ATTRS SYSTEM_SECURE_JOB_ATTRS"
     ),
     "Roost keeps no audit log. The history and the daemons' logs are its only records.": "*_AUDIT_LOG",
     "URLs are not told apart. A SUBMIT_REQUIREMENT can refuse jobs that name some.": (

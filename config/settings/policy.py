@@ -21,6 +21,9 @@ QUEUE_SUPER_USERS = words(
     "root, condor",
     "The users and `%groups` who may change, and see all of, anyone's jobs.",
 )
+PERSONAL_CONDOR_IS_SUPER_USER = boolean(
+    "PERSONAL_CONDOR_IS_SUPER_USER", True, "Whether a personal pool's user counts as one of them."
+)
 GROUP_USERS = words(
     "GROUP_USERS_<group>",
     "",
@@ -69,7 +72,11 @@ SYSTEM_PERIODIC_SUBCODE = optional(
     expression("SYSTEM_PERIODIC_<rule>_SUBCODE", "", "Gives the rule's `HoldReasonSubCode`.")
 )
 SYSTEM_MAX_RELEASES = integer(
-    "SYSTEM_MAX_RELEASES", -1, "Policy releases no job that was held this often. -1: no limit.", minimum=-1
+    "SYSTEM_MAX_RELEASES",
+    -1,
+    "How often a job may be released, other than by QUEUE_SUPER_USERS."
+    " Policy stops one release sooner. -1: no limit.",
+    minimum=-1,
 )
 
 SYSTEM_JOB_MACHINE_ATTRS = words(

@@ -8,6 +8,14 @@ MAX_JOBS_SUBMITTED = integer(
 MAX_JOBS_PER_OWNER = integer(
     "MAX_JOBS_PER_OWNER", 2_000_000, "The most jobs that one user may have in the queue.", minimum=1
 )
+MAX_JOBS_PER_SUBMISSION = integer(
+    "MAX_JOBS_PER_SUBMISSION",
+    1_000_000,
+    "The most jobs in one submission. Those under `max_materialize` or `max_idle` do not count.",
+    minimum=1,
+)
+IMMUTABLE_JOB_ATTRS = words("IMMUTABLE_JOB_ATTRS", "", "Attributes that nobody may edit in a queued job.")
+PROTECTED_JOB_ATTRS = words("PROTECTED_JOB_ATTRS", "", "Attributes that only QUEUE_SUPER_USERS may edit.")
 MAX_JOBS_RUNNING = integer(
     "MAX_JOBS_RUNNING", 100_000, "The most jobs of this schedd that run on machines at once.", minimum=0
 )

@@ -90,6 +90,11 @@ WANT_HOLD_SUBCODE = optional(expression("WANT_HOLD_SUBCODE", "", "The `HoldReaso
 MAX_JOB_RETIREMENT_TIME = expression(
     "MaxJobRetirementTime", "0", "Seconds that a job may run before preemption or draining can end it."
 )
+DEFAULT_DRAINING_START_EXPR = optional(
+    expression(
+        "DEFAULT_DRAINING_START_EXPR", "", "`START` while draining, if `condor_drain` has no `-start`."
+    )
+)
 MACHINE_MAX_VACATE_TIME = expression(
     "MachineMaxVacateTime", "$(MaxVacateTime)", "The most seconds from a job's warning to its killing."
 )

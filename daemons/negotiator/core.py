@@ -40,8 +40,9 @@ from ..common.central_manager import administrator_refusal, advertise_daemon
 from .cycle_timer import TICK_S, CycleTimer
 from .pending_matches import PendingMatches
 from .schedds import Schedds
+from .unmatched import UnmatchedReporter
 from .usage_store import SaveUsage
-from .userprio import set_priority
+from .userprio import end_due_leases, next_lease_end, set_priority
 
 REPORT_INTERVAL_S = 60.0
 """Between saves of usage, and between updates of the negotiator's ad. Heartbeats bring the steps for both."""
@@ -67,6 +68,7 @@ class Negotiator:
         self._pending_matches = PendingMatches(self.pool_state)
         self._schedds = Schedds(self.pool_state, self._pending_matches)
         self._cycle_timer = CycleTimer(self.pool_state, tick_s)
+        self._unmatched = UnmatchedReporter(self.pool_state)
         self._shared_ads: dict[Address, ClassAd] = {}
         """For each node, the attributes that all its slot ads have in common."""
         self._started: float | None = None
@@ -75,6 +77,8 @@ class Negotiator:
         self._unsaved = False
         self._last_cycle = self._advertised = 0.0, CyclePlan()
         self._advertise_at = 0.0
+        self._lease_ends_at = next_lease_end(self.pool_state.accountant)
+        """On the pool's clock. Heartbeats bring the step that ends the lease."""
 
     @property
     def wake_at(self) -> float:
@@ -89,9 +93,13 @@ class Negotiator:
             self.pool_state.accountant.note_clock_move(now.offset_s - self._offset_s)
             actions.append(self._save(now))
         self._offset_s = now.offset_s
+        if now.pool >= self._lease_ends_at:
+            end_due_leases(self.pool_state.accountant, now.pool)
+            actions.append(self._on_priorities_changed(now, must_succeed=False))
         for event in events:
             actions += self._apply(event, now)
         actions += self._cycle(now)
+        actions += self._unmatched.report(now)
         self._unsaved |= bool(self.pool_state.claims)
         if self._unsaved and now.steady >= self._save_at:
             actions.append(self._save(now))
@@ -190,10 +198,14 @@ class Negotiator:
         elif refusal := set_priority(self.pool_state.accountant, request, now.pool):
             answer = refusal
         else:
-            self._cycle_timer.request_cycle(now)
-            actions.append(self._save(now, must_succeed=True))
+            actions.append(self._on_priorities_changed(now, must_succeed=True))
             answer = Done()
         return [*actions, Send(caller, answer)]
+
+    def _on_priorities_changed(self, now: Now, must_succeed: bool) -> SaveUsage:
+        self._lease_ends_at = next_lease_end(self.pool_state.accountant)
+        self._cycle_timer.request_cycle(now)
+        return self._save(now, must_succeed)
 
     def _advertise(self, now: Now) -> Send:
         self._advertised, self._advertise_at = self._last_cycle, now.steady + REPORT_INTERVAL_S

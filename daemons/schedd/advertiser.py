@@ -121,6 +121,7 @@ class Advertiser:
                 "ShadowsRunning": sum(counts["RunningJobs"] for counts in submitters.values()),
                 "TotalFlockedJobs": 0,
                 "MaxJobsSubmitted": settings.max_jobs,
+                "MaxJobsPerSubmission": settings.max_jobs_per_submission,
                 "MaxJobsPerOwner": settings.max_jobs_per_owner,
             }
         ).to_wire()

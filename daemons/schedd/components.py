@@ -58,7 +58,7 @@ class Components:
     ) -> None:
         self.step, self.settings = step, settings
         self.queue = queue = JobQueue(step.transitions)
-        self.user_logs = user_logs = UserLogs(step, snapshot.batches)
+        self.user_logs = user_logs = UserLogs(step, settings, snapshot.batches)
         self.lifecycle = lifecycle = Lifecycle(step, queue, user_logs)
         self.throttles = throttles = Throttles(step, settings, snapshot.counters.paused_queues)
         self.dependencies = dependencies = Dependencies(queue, history)

@@ -54,7 +54,10 @@ class Schedd:
     accepts: core.Accepts = {
         Role.USER: ScheddRequest | SpoolRequest,
         Role.NODE: claim_messages.FromStartd | FromSession,
-        Role.NEGOTIATOR: matchmaking.SignificantAttributes | matchmaking.Matches | matchmaking.Yield,
+        Role.NEGOTIATOR: matchmaking.SignificantAttributes
+        | matchmaking.Matches
+        | matchmaking.Unmatched
+        | matchmaking.Yield,
         Role.COLLECTOR: matchmaking.ClockIs,
     }
 
@@ -144,6 +147,8 @@ class Schedd:
                 components.outcomes.on_saved(event.run, event.failure, event.lost)
             case effects.StateSaved():
                 components.outcomes.on_state_saved(event.run, event.failure)
+            case effects.DataflowChecked():
+                components.reconciler.on_dataflow_checked(event)
             case effects.LogsWritten():
                 self._on_logs_written(event)
             case effects.LocalReport(message):
@@ -187,6 +192,8 @@ class Schedd:
             case matchmaking.Matches(matches):
                 for match in matches:
                     components.claims.on_match(match)
+            case matchmaking.Unmatched(reasons):
+                components.autoclusters.on_unmatched(reasons, self._step.now)
             case matchmaking.Yield(claims):
                 for claim in claims:
                     components.claims.on_yield(claim)

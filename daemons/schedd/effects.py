@@ -6,6 +6,7 @@ Work on a user's files is done as that user, off the event loop. One job's actio
 from msgspec import field
 
 from roost.classads import ClassAd
+from roost.jobs.dataflow import DataflowFiles
 from roost.protocol.addresses import Address
 from roost.protocol.core import Action, Event
 from roost.protocol.messages.claims import RunEnded, RunPaused, RunStarted, RunUpdate
@@ -85,6 +86,19 @@ class DropJobFiles(Action):
     """The job has left the queue: delete its saved state and its spool folder."""
 
     job: JobId
+
+
+class CheckDataflow(Action):
+    """Find whether a job's outputs are newer than its inputs. Answered by DataflowChecked."""
+
+    job: JobId
+    owner: str
+    files: DataflowFiles
+
+
+class DataflowChecked(Event):
+    job: JobId
+    is_up_to_date: bool
 
 
 class LogRotation(WireRecord):

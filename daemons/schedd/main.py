@@ -26,6 +26,7 @@ from .files.service import FileAction, JobFiles
 from .settings import ScheddSettings
 from .storage.disk_reserve import check_disk_reserve
 from .storage.epoch_files import EpochFiles
+from .storage.history_files import write_history_files
 from .storage.records import Commit, Epoch
 from .storage.store import QueueStore, check_format
 
@@ -57,6 +58,8 @@ class ScheddShell(Shell):
 
     def perform(self, action: Action) -> None:
         if isinstance(action, Commit):
+            if action.departures:
+                write_history_files(self.config, action, self._store.cluster)
             self._commit(action)
             self._copy_epochs(action.epochs)
         elif isinstance(action, FileAction):

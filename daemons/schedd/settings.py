@@ -8,6 +8,7 @@ from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import Queues
 
 from .requests.accounting import AccountingRules
+from .storage.log_settings import LogSettings
 
 
 class ScheddSettings:
@@ -27,6 +28,7 @@ class ScheddSettings:
         self.heartbeat_s = config[pool.HEARTBEAT_INTERVAL]
         self.max_jobs = config[schedd.MAX_JOBS_SUBMITTED]
         self.max_jobs_per_owner = config[schedd.MAX_JOBS_PER_OWNER]
+        self.max_jobs_per_submission = config[schedd.MAX_JOBS_PER_SUBMISSION]
         self.max_running = config[schedd.MAX_JOBS_RUNNING]
         self.max_history = config[schedd.MAX_HISTORY_JOBS]
         self.use_job_sets = config[schedd.USE_JOBSETS]
@@ -42,6 +44,12 @@ class ScheddSettings:
         self.machine_attrs_history = config[policy.SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH]
         self.bad_node_failures = config[schedd.BAD_NODE_FAILURES]
         self.bad_node_s = config[schedd.BAD_NODE_SECONDS]
+        self.max_releases = config[policy.SYSTEM_MAX_RELEASES]
+        self.immutable_attributes = {name.lower() for name in config[schedd.IMMUTABLE_JOB_ATTRS]}
+        self.protected_attributes = {name.lower() for name in config[schedd.PROTECTED_JOB_ATTRS]}
+        if self.max_releases >= 0:
+            self.protected_attributes.add("numholds")
+        self.logs = LogSettings.from_config(config)
         self.access = Access.from_config(config, self._groups_of)
         self.accounting = AccountingRules(config, self.access)
         self.policy = JobPolicy.from_config(config)

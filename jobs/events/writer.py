@@ -21,7 +21,7 @@ def format_event(event: JobEvent, form: LogFormat = PLAIN) -> str:
     if form.syntax != "text":
         from .ads import format_ad
 
-        stamp = _timestamp(moment, form._replace(iso_date=True)).replace(" ", "T")
+        stamp = _timestamp(moment, form._replace(iso_date=True, sub_second=moment % 1 > 0)).replace(" ", "T")
         return format_ad(event.attributes() | {"EventTime": stamp}, form.syntax)
     body = _format_body(code, *map(details.get, _details_shown(code)))
     if trailer := _TRAILERS.get(code):

@@ -96,6 +96,12 @@ class Matches(Message):
     matches: list[Match]
 
 
+class Unmatched(Message):
+    """From the negotiator to a schedd: the requests that a cycle left waiting, each with the reason."""
+
+    reasons: dict[int, str]
+
+
 class Yield(Message):
     """Start no more jobs on these claims: a job with a better right is waiting for what they hold."""
 

@@ -11,7 +11,7 @@ from .job_sessions import OpenSession, SessionInput
 JobAction = Literal[
     "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"
 ]
-Obstacle = Literal["not_found", "denied", "wrong_status", "already_done"]
+Obstacle = Literal["not_found", "denied", "wrong_status", "already_done", "limit_exceeded"]
 """Why an action left a job unchanged."""
 MAX_JOBS_ASKED = 32
 
@@ -317,6 +317,8 @@ class Drain(Message):
     resume: bool = False
     """Take jobs again once the machine is empty."""
     reason: str = ""
+    start: str = ""
+    """The START expression, in the old syntax, for as long as the machine's earlier jobs run."""
 
 
 class QueryClock(Message):
@@ -344,6 +346,9 @@ class SetPriority(Message):
     submitter: str
     what: Literal["factor", "priority", "ceiling", "floor", "usage", "reset", "reset_all", "delete"]
     value: float = 0.0
+    lease_s: int | None = None
+    """After this long, the earlier value returns."""
+    cancel_lease: bool = False
 
 
 class QueryQueuePosition(Message):

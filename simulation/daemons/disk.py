@@ -87,6 +87,8 @@ class Disk:
             case effects.SaveState(run=run):
                 self.states[job_of(run)] = action.files
                 return effects.StateSaved(run)
+            case effects.CheckDataflow(job=job):
+                return effects.DataflowChecked(job, is_up_to_date=False)
             case effects.WriteLogs():
                 results = {
                     path: self._write_log_or_fail(path, append) for path, append in action.appends.items()

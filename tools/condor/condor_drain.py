@@ -20,13 +20,13 @@ PARSER = Parser(
     Flag("f|ast", help="Kill jobs at once"),
     Flag("r|esume-on-completion", help="Take jobs again once the machine is empty"),
     Flag("rea|son", "TEXT", "Advertise this as DrainReason"),
+    Flag("start", "EXPR", "Let in jobs of which EXPR is true, and evict them when the others have ended"),
     Flag("ch|eck", "EXPR", "Do nothing unless EXPR is true of every slot"),
     Flag("c|ancel", help="Stop draining, and take jobs again"),
     *job_selection.POOL_FLAGS,
     VERSION_FLAG,
     Flag("verb|ose"),
     Flag("req|uest-id", "ID"),
-    Flag("start", refused="To let some jobs in, change the node's START and run condor_reconfig."),
     Flag(
         "rest|art-on-completion rec|onfig-on-completion ex|it-on-completion",
         refused="Drain, wait for State Drained, then use condor_restart, condor_reconfig or `roost node`.",
@@ -41,6 +41,7 @@ def run(arguments: list[str]) -> int:
         raise PARSER.error("condor_drain needs one machine's name.")
     how = next((mode for mode in _MODES if mode in options), _MODES[-1])
     reason = options.value("reason") or f"by {job_selection.caller()}"
+    start = expression(text).text(old=True) if (text := options.value("start")) else ""
     with job_selection.open_pool() as pool:
         slots = _slots_of(pool, options.words[0])
         for check in map(expression, options.values("check")):
@@ -50,7 +51,7 @@ def run(arguments: list[str]) -> int:
         machine = slots[0]["Machine"]
         if how == "graceful" and slots[0].get("Draining") is True:
             raise UserError(f"{machine} is already draining.", hint="To hurry it, add -quick or -fast.")
-        pool.drain(Drain(machine, how, "resume-on-completion" in options, reason))
+        pool.drain(Drain(machine, how, "resume-on-completion" in options, reason, start))
     print(f"Sent request to {'cancel draining on' if how == 'cancel' else 'drain the startd'} {machine}")
     return 0
 

@@ -42,6 +42,10 @@ PARSER = Parser(
     Flag("setprio", "USER PRIORITY", "Set a real priority"),
     Flag("setceil|ing", "USER CORES", "Set the most that a user may hold; -1 for no limit"),
     Flag("setfloor", "USER CORES", "Set how much a user gets before fair share applies"),
+    Flag("dur|ation", "SECONDS", "Make a factor, ceiling or floor a lease, which lasts this long"),
+    Flag("cancelfactorlease", "USER", "End a lease now, and restore the factor"),
+    Flag("cancelceilinglease", "USER", "End a lease now, and restore the ceiling"),
+    Flag("cancelfloorlease", "USER", "End a lease now, and restore the floor"),
     Flag("setaccum", "USER SECONDS", "Set accumulated usage"),
     Flag("resetusage", "USER", "Forget a user's accumulated usage"),
     Flag("resetall", help="Forget everyone's"),
@@ -53,7 +57,6 @@ PARSER = Parser(
     Flag("setbegin setlast", refused="It keeps the times of first and last use itself."),
     Flag("n|ame", refused="A pool has one negotiator."),
     Flag("order sortkey groupid", refused="Use -af with the attributes that you need."),
-    Flag("duration", refused="Set the value back when the time is over."),
     Flag("leg|acy grouprollup", refused="Use -long, which prints an ad for each user and group."),
 )
 
@@ -67,19 +70,30 @@ _CHANGES: dict[str, tuple[Any, str]] = {
     "resetusage": ("reset", "The accumulated usage of {} was reset"),
     "resetall": ("reset_all", "The accumulated usage was reset for all users"),
     "delete": ("delete", "The accountant record named {} was deleted"),
+    "cancelfactorlease": ("factor", "Cancelled priority-factor lease for {}"),
+    "cancelceilinglease": ("ceiling", "Cancelled ceiling lease for {}"),
+    "cancelfloorlease": ("floor", "Cancelled floor lease for {}"),
+}
+_LEASES = {
+    "setfactor": "Set priority-factor lease on {} to {:f} for {} seconds",
+    "setceiling": "Set ceiling lease on {} to {:.0f} for {} seconds",
+    "setfloor": "Set floor lease on {} to {:.0f} for {} seconds",
 }
 _VIEWS = ("most", "all", "priority", "usage", "quotas")
 
 
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
+    changes, lease_s = [given for given in options if given.name in _CHANGES], options.integer("duration")
+    if lease_s is not None and not (changes and all(given.name in _LEASES for given in changes)):
+        raise PARSER.error("-duration goes only with -setfactor, -setceiling or -setfloor.")
     if file := options.last("inputfile"):
         _show(SavedAds.read(file), options)
         return 0
     with job_selection.open_pool() as pool:
-        if changes := [given for given in options if given.name in _CHANGES]:
+        if changes:
             for change in changes:
-                _change(pool, change)
+                _change(pool, change, lease_s)
         elif user := options.value("getreslist"):
             write(_resource_lines(pool, user), options)
         else:
@@ -87,7 +101,7 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _change(pool: Pool, given: ParsedFlag) -> None:
+def _change(pool: Pool, given: ParsedFlag, lease_s: int | None) -> None:
     what, confirmation = _CHANGES[given.name]
     user, text = (*given.values, "0", "0")[:2]
     try:
@@ -101,8 +115,9 @@ def _change(pool: Pool, given: ParsedFlag) -> None:
             "You must specify the full name of the submitter.",
             expected=f"{user}@{pool.config[settings.UID_DOMAIN]}, or the name of an accounting group",
         )
-    pool.set_priority(SetPriority(user if given.values else "", what, value))
-    print(confirmation.format(user, value))
+    cancels = given.name.startswith("cancel")
+    pool.set_priority(SetPriority(user if given.values else "", what, value, lease_s, cancels))
+    print((_LEASES[given.name] if lease_s else confirmation).format(user, value, lease_s))
 
 
 def _show(saved: SavedAds, options: Options) -> None:

@@ -48,7 +48,7 @@ _WORDINGS: dict[JobAction, _Wording] = {
 }
 _VARIANTS: dict[str, JobAction] = {"forcex": "force_remove", "fast": "vacate_fast"}
 # In the order of HTCondor's result codes, from 1.
-_OUTCOMES = ("changed", "not_found", "wrong_status", "already_done", "denied")
+_OUTCOMES = ("changed", "not_found", "wrong_status", "already_done", "denied", "limit_exceeded")
 
 
 def _parser(name: str, purpose: str, *flags: Flag) -> Parser:
@@ -91,10 +91,15 @@ class _Action:
                     _print_error(f"Job {job} {wording.wrong_status}")
                 case "already_done":
                     _print_error(f"Job {job} {wording.already_done}")
+                case "limit_exceeded":
+                    _print_error(f"Job {job} cannot be released again: it has reached SYSTEM_MAX_RELEASES")
         return bool(acted.changed)
 
     def on_all(self, selection: Selection, description: str) -> bool:
-        if self._act(selection).changed:
+        acted = self._act(selection)
+        if limited := sum(obstacle == "limit_exceeded" for _, obstacle in acted.unchanged):
+            _print_error(f"SYSTEM_MAX_RELEASES keeps {limited} of the {description} held")
+        if acted.changed:
             print(f"All {description} have been {self._wording.done}")
             return True
         if not any(any(counts.values()) for counts in job_selection.overview(self._pool).totals.values()):

@@ -134,6 +134,13 @@ class Autoclusters:
         """Call when the cluster's own ad changes, and when it leaves."""
         self._bases.pop(cluster, None)
 
+    def on_unmatched(self, reasons: dict[int, str], now: float) -> None:
+        """As in HTCondor, only the job that stands for its autocluster is marked."""
+        for number, reason in reasons.items():
+            if (autocluster := self.by_id.get(number)) and (job := self.first(autocluster)):
+                job.ad.update({"LastRejMatchReason": reason, "LastRejMatchTime": int(now)})
+                self._queue.changed(job)
+
     def prune(self, autocluster: Autocluster) -> None:
         """Compact an autocluster's heap, and drop it if unused. Call at the end of a step that changed it."""
         if len(autocluster.heap) > 2 * autocluster.idle + 64:

@@ -36,6 +36,8 @@ from roost.transfer.workers import WorkerPool
 
 from ...common.shell import Shell
 from ..effects import (
+    CheckDataflow,
+    DataflowChecked,
     DropJobFiles,
     DropRunFiles,
     InputsPacked,
@@ -54,7 +56,16 @@ from . import checkpoints, job_folders, worker_tasks
 from .owner_workers import MAX_TRANSFERS, WorkersByOwner
 from .spool import QueueAccess, Spool
 
-FileAction = PackInputs | SaveOutputs | SaveState | WriteStream | DropRunFiles | DropJobFiles | WriteLogs
+FileAction = (
+    PackInputs
+    | SaveOutputs
+    | SaveState
+    | WriteStream
+    | DropRunFiles
+    | DropJobFiles
+    | WriteLogs
+    | CheckDataflow
+)
 
 MAX_STREAM_BACKLOG_BYTES = 16 << 20
 
@@ -114,6 +125,8 @@ class JobFiles:
                 self._begin(action.run, partial(self._save_state, action))
             case WriteStream():
                 self._queue_stream(action)
+            case CheckDataflow():
+                self._shell.spawn(self._check_dataflow(action))
 
     def intercept(self, event: Received) -> bool:
         """Handle the message if it is a spool request, and return whether it was."""
@@ -257,6 +270,14 @@ class JobFiles:
         except FileProblem:
             state.streams_broken = True
         state.stream_backlog_bytes -= len(piece.data)
+
+    async def _check_dataflow(self, action: CheckDataflow) -> None:
+        workers = self._owners[action.owner].transfers
+        try:
+            is_up_to_date = await workers.call(worker_tasks.check_dataflow, None, action.files)
+        except FileProblem:
+            is_up_to_date = False
+        self._shell.post(DataflowChecked(action.job, is_up_to_date))
 
     def _report_logs(self, action: WriteLogs, answer: asyncio.Future[dict[str, LogResult]]) -> None:
         try:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec import msgpack
 
+from roost.jobs.dataflow import DataflowFiles, is_up_to_date
 from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, Inputs, OutputDestinations, TransferSource
 from roost.protocol.messages.blobs import SpooledOutputs
 from roost.protocol.messages.common import Bundle, WireRecord
@@ -54,6 +55,10 @@ def pack_small(_: BlobAccess | None, plans: Sequence[Inputs]) -> list[Packed]:
     """Pack many jobs' small inputs. Those that jobs share, as in a cluster, are read once."""
     packed = {plan: _pack_small(plan) for plan in set(plans)}
     return [packed[plan] for plan in plans]
+
+
+def check_dataflow(_: BlobAccess | None, files: DataflowFiles) -> bool:
+    return is_up_to_date(files)
 
 
 def write_stream(_: BlobAccess | None, piece: StreamPiece) -> None:

@@ -65,6 +65,12 @@ class Lifecycle:
             )
         self.complete(job, now)
 
+    def skip(self, job: Job) -> None:
+        """Complete a job whose outputs are up to date."""
+        job.ad.update({attr.EXIT_BY_SIGNAL: False, attr.EXIT_CODE: 0})
+        self._user_logs.record(job, build.dataflow_skipped)
+        self.complete(job, self._step.now)
+
     def requeue(self, job: Job) -> None:
         self._queue.set_status(job, Status.IDLE, self._step.now)
 

@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from roost.classads import Expr, ParseError, is_true, parse, spent
+from roost.jobs import dataflow
 from roost.jobs.policy import stays_in_queue
 from roost.jobs.status import FINAL, HoldCode, Status
-from roost.protocol.messages.common import Failure
+from roost.protocol.messages.common import Failure, JobId
 
 from ..claims.autoclusters import Autoclusters
-from ..effects import DropJobFiles
+from ..effects import CheckDataflow, DataflowChecked, DropJobFiles
 from ..eligibility.bad_nodes import BadNodes
 from ..eligibility.dependencies import Dependencies, has_succeeded
 from ..eligibility.start_conditions import StartConditions
@@ -52,6 +53,7 @@ class Reconciler:
     _bad_nodes: BadNodes
     _backlog: deque[Job] = field(default_factory=deque)
     _visits: int = 0
+    _checking_dataflow: set[JobId] = field(default_factory=set)
 
     @property
     def is_behind(self) -> bool:
@@ -78,6 +80,14 @@ class Reconciler:
             self._outcomes.abandon(job.run)
         self._finish(job, forced=True)
         self._factory.materialize(job.cluster)
+
+    def on_dataflow_checked(self, event: DataflowChecked) -> None:
+        self._checking_dataflow.discard(event.job)
+        if (job := self._queue.get(event.job)) and job.status is Status.IDLE and not job.run:
+            job.ad[dataflow.SKIPPED] = event.is_up_to_date
+            self._queue.changed(job)
+            if event.is_up_to_date:
+                self._lifecycle.skip(job)
 
     def _spent(self) -> int:
         """Return the work done so far, which includes the jobs visited for OtherJobRemoveRequirements."""
@@ -128,6 +138,12 @@ class Reconciler:
         elif job.ad.lookup("isnoopjob") and job.ad.boolean("IsNoopJob", self._step.now, False):
             self._withdraw(job)
             self._lifecycle.complete_unrun(job)
+        elif job.ad.lookup("skipifdataflow") and dataflow.needs_check(job.ad, self._step.now):
+            self._withdraw(job)
+            if job.id not in self._checking_dataflow:
+                self._checking_dataflow.add(job.id)
+                files = dataflow.dataflow_files(job.ad, self._step.now)
+                self._step.do(CheckDataflow(job.id, job.cluster.owner, files))
         elif job.is_local:
             self._local.offer(job)
         else:

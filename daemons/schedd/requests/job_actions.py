@@ -71,6 +71,8 @@ class JobActions:
         for job in jobs:
             if obstacle := _obstacle(request.action, job):
                 result.unchanged.append((job.id, obstacle))
+            elif request.action == "release" and not self._may_release(user, job):
+                result.unchanged.append((job.id, "limit_exceeded"))
             else:
                 allowed.append(job)
         self._carry_out(request, allowed, reason)
@@ -79,8 +81,7 @@ class JobActions:
 
     def edit(self, user: str, host: str, request: Edit) -> Acted:
         values, now = ClassAd.from_wire(request.values), self._step.now
-        if protected := NOT_EDITABLE & values.attrs.keys():
-            raise UserError(f'Attribute "{values.spelling(min(protected))}" may not be changed.')
+        self._check_editable(user, [*values, "JobPrio"] if request.add_priority else list(values))
         if refusal := self._settings.accounting.refusal(user, values):
             raise refusal
         jobs, dormant, result = self._select(user, request.selection)
@@ -118,6 +119,18 @@ class JobActions:
     def on_fetched(self, job: Job) -> None:
         job.ad["StageOutFinish"] = int(self._step.now)
         self._queue.changed(job)
+
+    def _may_release(self, user: str, job: Job) -> bool:
+        is_past_limit = 0 <= self._settings.max_releases < job.ad.integer("NumHolds", self._step.now, 0)
+        return not is_past_limit or self._settings.access.is_super(user)
+
+    def _check_editable(self, user: str, names: list[str]) -> None:
+        settings = self._settings
+        for name in names:
+            if name.lower() in NOT_EDITABLE or name.lower() in settings.immutable_attributes:
+                raise UserError(f'Attribute "{name}" may not be changed.')
+            if name.lower() in settings.protected_attributes and not settings.access.is_super(user):
+                raise UserError(f'Attribute "{name}" may be changed only by the queue\'s super users.')
 
     def _log_priorities(self, jobs: list[Job], before: Sequence[object]) -> None:
         changed = defaultdict[tuple[object, object], list[Job]](list)

@@ -6,7 +6,7 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd, spent
 from roost.jobs import attributes as attr
 from roost.jobs.containers import require_apptainer
-from roost.jobs.status import HoldCode, Status, Universe
+from roost.jobs.status import MATERIALIZE_LIMITS, HoldCode, Status, Universe
 from roost.matching.feasibility import needs_machine
 from roost.protocol.messages.common import JobId, WireAd
 from roost.protocol.messages.requests import ClusterAds, ClustersGranted
@@ -72,7 +72,7 @@ class Submissions:
         if len({ads.id for ads in clusters}) < len(clusters) or any(ads.id not in used for ads in clusters):
             raise UserError("The cluster id was not given to you, or too long ago.", hint="Submit again.")
         fresh = [ads for ads in clusters if not used[ads.id]]  # The rest are repeats of a lost answer.
-        self._check_limits(owner, sum(len(ads.procs) for ads in fresh))
+        self._check_limits(owner, fresh)
         warnings: dict[str, None] = {}
         budget = spent() + MAX_SUBMISSION_COST
         prepared = [self._prepare(owner, host, ads, warnings, budget) for ads in fresh]
@@ -88,11 +88,17 @@ class Submissions:
             self._dependencies.track(jobs, self._step.now)
         return list(warnings)
 
-    def _check_limits(self, owner: str, count: int) -> None:
-        settings = self._settings
+    def _check_limits(self, owner: str, clusters: list[ClusterAds]) -> None:
+        settings, count = self._settings, sum(len(ads.procs) for ads in clusters)
         if settings.shared_pool and owner == "root":
             raise UserError(
                 "Submitting jobs as root is not allowed in a shared pool.", hint="Use another account."
+            )
+        at_once = sum(len(ads.procs) for ads in clusters if ads.shared.keys().isdisjoint(MATERIALIZE_LIMITS))
+        if at_once > (limit := settings.max_jobs_per_submission):
+            raise UserError(
+                f"Number of submitted jobs would exceed MAX_JOBS_PER_SUBMISSION ({limit}).",
+                hint="Submit them in parts, or set max_idle.",
             )
         sizes = self._queue.dormant_totals.copy()
         sizes.update({name: counts.total() for name, counts in self._queue.totals.items()})

@@ -5,10 +5,10 @@ The store holds the truth. A copy is written after the commit and not synced, so
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 
 import structlog
 
+from roost.base.rotation import rotate
 from roost.classads import ClassAd
 from roost.classads.formats.native import format_long
 from roost.config import Config
@@ -44,19 +44,13 @@ class EpochFiles:
     def _write(self, path: str, data: bytes, suffixes: list[str]) -> None:
         try:
             if os.path.exists(path) and os.path.getsize(path) + len(data) > self._max_bytes:
-                _rotate([path, *(path + suffix for suffix in suffixes)])
+                rotate(path, suffixes)
             # A personal pool's copy has the jobs' environments.
             flags, mode = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600
             with open(os.open(path, flags, 0o644 if self._is_shared else mode), "wb") as file:
                 file.write(data)
         except OSError as error:
             log.warning("cannot write the epoch history's copy", path=path, problem=error.strerror)
-
-
-def _rotate(paths: list[str]) -> None:
-    for older, newer in zip(paths[:0:-1], paths[-2::-1], strict=True):
-        with suppress(FileNotFoundError):
-            os.replace(newer, older)
 
 
 def _text(ad: ClassAd) -> str:

@@ -1,4 +1,4 @@
-"""Job events on their way to users' logs and to subscribers.
+"""Job events on their way to users' logs, to the pool's EVENT_LOG, and to subscribers.
 
 An event is committed with the change that caused it, and `LogBacklog` gets it written. Answers and
 notifications to subscribers wait for the first attempt to write it.
@@ -6,7 +6,7 @@ notifications to subscribers wait for the first attempt to write it.
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby, takewhile
@@ -15,7 +15,8 @@ from typing import Concatenate, ParamSpec
 
 from roost.base.text import split_list
 from roost.classads import ClassAd, spent
-from roost.jobs.events import Code, JobEvent, build, format_event
+from roost.config.log_format import PLAIN, LogFormat
+from roost.jobs.events import JobEvent, build, format_event
 from roost.jobs.events.writer import format_for_each
 from roost.protocol.addresses import Address, login_of
 from roost.protocol.core import Hangup, Send
@@ -25,7 +26,9 @@ from roost.protocol.messages.requests import JobEvents
 from ..effects import LogsWritten
 from ..queue.job import Job
 from ..requests.selector import Selector
+from ..settings import ScheddSettings
 from ..step import ScheddStep
+from .log_settings import POOL_LOG_OWNER
 from .records import Commit, LogBatch
 from .user_log_backlog import LogBacklog
 
@@ -37,7 +40,7 @@ MAX_LOGIN_SUBSCRIPTIONS_COST = 20_000
 
 _PER_JOB_ATTRIBUTES = frozenset(
     {"userlog", "dagmannodeslog", "dagmannodesmask", "iwd", "jobadinformationattrs"}
-    | {"submiteventnotes", "submiteventusernotes", "dagnodename"}
+    | {"submiteventnotes", "submiteventusernotes", "dagnodename", "userlogusexml"}
 )
 """With one of these in its own ad, a job's events or logs may differ from its cluster's."""
 
@@ -75,12 +78,17 @@ def _log_paths(iwd: object, *names: object) -> tuple[str, ...]:
     return tuple(path for path in dict.fromkeys(paths) if path != os.devnull)
 
 
+def _with_information(job: ClassAd, event: JobEvent, names: Sequence[str]) -> list[JobEvent]:
+    return [event, build.ad_information(job, event, names)] if names else [event]
+
+
 class UserLogs:
     """Records job events for user logs and subscribers, and delays answers until they are written."""
 
-    def __init__(self, step: ScheddStep, unwritten: list[LogBatch]) -> None:
+    def __init__(self, step: ScheddStep, settings: ScheddSettings, unwritten: list[LogBatch]) -> None:
         self.subscribers: dict[Address, Selector] = {}
         self._step = step
+        self._settings = settings
         self._open = defaultdict[str, _Batch](_Batch)
         self._writing: dict[str, dict[int, _Batch]] = {}
         self._backlog = LogBacklog(step, unwritten)
@@ -99,9 +107,9 @@ class UserLogs:
         **kwargs: Details.kwargs,
     ) -> None:
         """Make an event from the job as it stands, unless nobody would see it."""
-        paths = logs_of(job)
+        paths, logs = logs_of(job), self._settings.logs
         listeners = self._listeners(job) if self.subscribers else ()
-        if not (paths or listeners):
+        if not (paths or listeners or logs.pool_path):
             return
         ad = job.expanded_ad()
         event = make(ad, self._step.now, *args, **kwargs)
@@ -110,14 +118,18 @@ class UserLogs:
             shown = event if seen is job.ad else make(seen, self._step.now, *args, **kwargs)
             batch.notifications.setdefault(peer, JobEvents([])).events.append(shown)
         if paths:
-            texts, information = [format_event(event)], []
-            if isinstance(names := ad.lookup("jobadinformationattrs"), str) and split_list(names):
-                information.append(format_event(build.ad_information(ad, event, split_list(names))))
-            for path in _logs_taking(job, event.code):
-                batch.events.setdefault(path, []).extend(texts)
-            for path in _logs_taking(job, Code.JOB_AD_INFORMATION) if information else ():
-                batch.events.setdefault(path, []).extend(information)
+            names = ad.lookup("jobadinformationattrs")
+            for each in _with_information(ad, event, split_list(names) if isinstance(names, str) else ()):
+                for path, form in self._formats(job, each.code):
+                    batch.events.setdefault(path, []).append(format_event(each, form))
             batch.jobs[job] = None
+        if logs.pool_path:
+            seen = logs.for_pool_log(ad)
+            shown = event if seen is ad else make(seen, self._step.now, *args, **kwargs)
+            self._open[POOL_LOG_OWNER].events.setdefault(logs.pool_path, []).extend(
+                format_event(each, logs.pool_format)
+                for each in _with_information(seen, shown, logs.pool_attributes)
+            )
 
     def record_alike(
         self,
@@ -131,6 +143,7 @@ class UserLogs:
             group = list(members)
             if (
                 self.subscribers
+                or self._settings.logs.pool_path
                 or "jobadinformationattrs" in cluster.ad.attrs
                 or not all(_PER_JOB_ATTRIBUTES.isdisjoint(job.ad.attrs) for job in group)
             ):
@@ -138,11 +151,11 @@ class UserLogs:
                     self.record(job, make, *args, **kwargs)
             elif logs_of(group[0]):
                 event = make(group[0].ad, self._step.now, *args, **kwargs)
-                texts = format_for_each(event, [job.id.proc for job in group])
+                procs = [job.id.proc for job in group]
                 batch = self._open[cluster.owner]
                 batch.jobs.update(dict.fromkeys(group))
-                for path in _logs_taking(group[0], event.code):
-                    batch.events.setdefault(path, []).extend(texts)
+                for path, form in self._formats(group[0], event.code):
+                    batch.events.setdefault(path, []).extend(format_for_each(event, procs, form))
 
     def answer(self, peer: Address, owner: str, message: Message) -> None:
         """Answer once the events that this step has recorded for `owner` are in their logs."""
@@ -192,6 +205,12 @@ class UserLogs:
             else:
                 self._notify(batch)
         self._backlog.flush(commit, force)
+
+    def _formats(self, job: Job, code: int) -> list[tuple[str, LogFormat]]:
+        """The logs that take this event of the job, each with its format. A DAG's nodes log is plain."""
+        lookup, form = job.ad.lookup, self._settings.logs.format_for(job.ad)
+        plain = () if form == PLAIN else _log_paths(lookup("iwd"), lookup("dagmannodeslog"))
+        return [(path, PLAIN if path in plain else form) for path in _logs_taking(job, code)]
 
     def _notify(self, batch: _Batch) -> None:
         self._step.actions += batch.answers

@@ -174,7 +174,7 @@ class SlotClaims:
         return ""
 
     def _why_no_match(self, slot: Slot, job: ClassAd) -> str:
-        if self._node.drain:
+        if self._node.drain and (slot.claim or not self._node.takes_backfill):
             return machine_policy.DRAINING
         return self.refusal or _explain(obstacle(job, slot.ad, self._step.now.pool))
 
@@ -243,7 +243,16 @@ class SlotClaims:
                 self._set_preempting_claim(slot, None)
                 self._grant(preempting_claim)
                 return
+        took_backfill = self._node.takes_backfill
         self._node.release(slot)
+        if took_backfill and not self._node.takes_backfill:
+            self._end_backfill()
+
+    def _end_backfill(self) -> None:
+        for claim in [slot.claim for slot in self._node.backfill if slot.claim]:
+            self.close(claim, machine_policy.DRAINING)
+            if claim.active:
+                self._runs.apply_policy(claim.active)
 
 
 def _store_cluster_ad(schedd: ScheddPeer, wire: WireAd) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from roost.classads import ClassAd, Reads, WireAd
+from roost.classads import ClassAd, Expr, ParseError, Reads, WireAd, parse
 from roost.matching.clock import stamp_clock
 from roost.matching.resources import ResourceShare
 from roost.protocol.messages.requests import Drain
@@ -34,6 +34,9 @@ class ExecuteNode:
         self.configured: list[Slot] = []
         self.claimed = 0
         self.drain: Drain | None = None
+        self.backfill: dict[Slot, None] = {}
+        """The slots that were claimed while draining. Their jobs do not delay its end."""
+        self.takes_backfill = False
         self.ad_snapshot = ClassAd()
         """A copy of `ad`, replaced whenever a slot's ad changes other than by its own claim."""
         self.can_suspend_or_preempt = False
@@ -92,17 +95,21 @@ class ExecuteNode:
     def occupy(self, slot: Slot, share: ResourceShare | None) -> Slot:
         """The slot for a new claim: this one, or a dynamic slot with `share` of it."""
         self.claimed += 1
-        if share is None:
-            return slot
-        child = slot.split_off(share)
-        child.ad["LoadAvg"] = 0.0
-        self.slots[child.name] = child
-        self.mark_changed(slot)
-        return child
+        claimed = slot
+        if share is not None:
+            claimed = slot.split_off(share)
+            claimed.ad["LoadAvg"] = 0.0
+            self.slots[claimed.name] = claimed
+            self.mark_changed(slot)
+        if self.drain:
+            self.backfill[claimed] = None
+            claimed.set_layer("backfill", {"AcceptedWhileDraining": True})
+        return claimed
 
     def release(self, slot: Slot) -> None:
         """Free a slot whose claim has closed. A dynamic slot returns to its partitionable slot."""
         self.claimed -= 1
+        self._end_backfill([slot] if slot in self.backfill else [])
         if slot.parent is None:
             self.update_idle_states([slot])
         else:
@@ -110,17 +117,19 @@ class ExecuteNode:
             del self.slots[slot.name]
             self.advertiser.remove(slot)
             self.mark_changed(slot.parent, urgent=True)
-        if not self.claimed and self.drain:
-            self.set_drain(None if self.drain.resume else self.drain)
+        if self.drain and self.claimed == len(self.backfill):
+            self.set_drain(None if self.drain.resume and not self.claimed else self.drain)
         if not self.claimed and self.has_outdated_slots:
             self.apply_settings(self.settings)
 
     def set_drain(self, drain: Drain | None) -> None:
         now, before = int(self._step.now.pool), self._status.get("drain", {})
         started = before["LastDrainStartTime"] if self.drain else now
+        start = self._start_while(drain) if drain and self.claimed > len(self.backfill) else None
+        self.takes_backfill = start is not None
         if drain:
             attributes = {
-                "Requirements": False,
+                **({"Requirements": False} if start is None else {"Requirements": start, "Start": start}),
                 "Draining": True,
                 "DrainReason": drain.reason or "by command",
             }
@@ -129,6 +138,7 @@ class ExecuteNode:
             )
         elif self.drain:
             self._set_status("drain", {"LastDrainStartTime": started, "LastDrainStopTime": now})
+            self._end_backfill(list(self.backfill))
         self.drain = drain
         self.update_idle_states(self.configured)
 
@@ -137,7 +147,7 @@ class ExecuteNode:
         for slot in slots:
             if slot.claim is not None:
                 continue
-            if self.drain:
+            if self.drain and not self.takes_backfill:
                 self.set_state(slot, "Drained", "Retiring" if self.claimed else "Idle", urgent=True)
             else:
                 is_owner = slot.ad.boolean("IsOwner", self._step.now.pool, False)
@@ -173,6 +183,18 @@ class ExecuteNode:
             if not output.attributes:
                 del self._cron_outputs[output.source]
             self._rebuild_ads()
+
+    def _start_while(self, drain: Drain) -> Expr | None:
+        try:
+            return parse(drain.start, old=True) if drain.start else self.settings.draining_start
+        except ParseError:
+            return None
+
+    def _end_backfill(self, slots: list[Slot]) -> None:
+        for slot in slots:
+            del self.backfill[slot]
+            slot.set_layer("backfill", {})
+            self.mark_changed(slot)
 
     def _make_slots(self) -> None:
         for slot in self.configured:

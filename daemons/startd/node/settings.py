@@ -53,6 +53,7 @@ class NodeSettings:
 
     def __init__(self, config: Config, facts: MachineFacts) -> None:
         self.host = config[pool.FULL_HOSTNAME]
+        self.draining_start = config[startd.DEFAULT_DRAINING_START_EXPR]
         self.resources = node_resources(config, facts)
         self.specs = slot_specs(config, self.resources)
         self.shared = _identity(config)

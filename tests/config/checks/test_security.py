@@ -17,7 +17,7 @@ REFUSED = [
     ("USE_PID_NAMESPACES = $(YES)", "YES = true"),
     ("DENY_ADVERTISE_STARTD = lab3", ""),
     ("DENY_WRITE_SCHEDD = eve@*", ""),
-    ("PROTECTED_JOB_ATTRS = Project", ""),
+    ("SECURE_JOB_ATTRS = Project", ""),
     ("STARTER_DISABLE_USER_SUPPLIED_TRANSFER_PLUGINS = 2", ""),
     ("DELEGATE_JOB_GSI_CREDENTIALS_LIFETIME = 3600", ""),
     ("ENABLE_PEEK_JOB = false", ""),
