@@ -19,6 +19,7 @@ from ..queue.lifecycle import HOLD_ATTRIBUTES, count_hold
 from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.records import Grant
+from .accounting import ACCOUNTING_KEYS, accounting_of
 from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery, refuse_too_large, size_of
 from .selector import MAX_ID
 
@@ -133,6 +134,10 @@ class Submissions:
                 self._check(cluster, ad, proc)
         if self._settings.rules or self._settings.queues or "BatchQueue" in shared:
             self._apply_rules(cluster, own_ads, warnings, budget)
+        if self._settings.shared_pool and not self._settings.rules:
+            for ad in {accounting_of(ad): ad for ad in own_ads}.values():
+                if refusal := self._settings.accounting.refusal(owner, ad):
+                    raise refusal
         if needs_machine(shared):
             for ad in (shared, *own_ads):
                 if "singularityimage" in ad.attrs or "requirements" in ad.attrs:
@@ -177,13 +182,18 @@ class Submissions:
     ) -> None:
         rules, queues, now = self._settings.rules, self._settings.queues, self._step.now
         schedd, placed = ClassAd({"Name": self._settings.name, "TotalJobAds": self._queue.size}), []
+        allowed = set[tuple[object, ...]]()
         for ad in ads:
             if spent() > budget:
                 raise UserError(
                     "The jobs' expressions cost too much to check.", hint="Submit fewer at a time."
                 )
             if rules:
+                submitted = ad.copy()
                 warnings.update(dict.fromkeys(rules.apply(ad, now, schedd)))
+                if (accounting := accounting_of(ad)) not in allowed:
+                    self._check_transformed_accounting(cluster.owner, submitted, ad, schedd)
+                    allowed.add(accounting)
                 for key in SET_AT_SUBMIT:
                     ad.pop(key)
             if queue := queues.admit(ad, cluster.owner, cluster.host, now):
@@ -193,6 +203,21 @@ class Submissions:
             for ad, queue in placed:
                 if queue is not usual or "batchqueue" in ad.attrs:
                     place_in_queue(ad, queue)
+
+    def _check_transformed_accounting(
+        self, owner: str, submitted: ClassAd, transformed: ClassAd, schedd: ClassAd
+    ) -> None:
+        """Also allow the account that the pool's transforms would give the job if it asked for none."""
+        if refusal := self._settings.accounting.refusal(owner, transformed):
+            plain = submitted.flattened()
+            for key in ACCOUNTING_KEYS:
+                plain.pop(key)
+            try:
+                self._settings.rules.apply(plain, self._step.now, schedd)
+            except UserError:
+                raise refusal from None
+            if accounting_of(plain) != accounting_of(transformed):
+                raise refusal
 
 
 def _detached(wire: WireAd) -> WireAd:
