@@ -71,6 +71,11 @@ def with_channel(peer: Address, channel: str) -> Address:
     return f"{login_of(peer)}/{channel}"
 
 
+def is_tool(peer: Address) -> bool:
+    """Whether the peer is a command. On a machine with no user's login, root's commands use a daemon's."""
+    return role_of(peer) == Role.USER or peer.partition("/")[2] not in (MAIN_CHANNEL, FILES_CHANNEL)
+
+
 def contact(host: str) -> str:
     """Return a daemon's sinful string, for logs and ads. Only its alias means anything in Roost."""
     return f"<0.0.0.0:0?alias={host}>"

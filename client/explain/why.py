@@ -18,12 +18,13 @@ from roost.matching.explain.failed.failure_patterns import outcomes
 from roost.matching.explain.failed.runs import has_failed
 from roost.matching.explain.reports import OUTCOME, JobFacts, has_succeeded, job_report, overuse_findings
 from roost.matching.explain.similar_jobs import alike
-from roost.matching.explain.wording import counted, listed, moment, sentence
+from roost.matching.explain.wording import MAX_NAMED, counted, listed, moment, past_moment, sentence
 from roost.matching.feasibility import needs_machine
 from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 
 from ..admin.configured_slots import absent_nodes
+from ..admin.nodes import DownNode, down_nodes
 from ..jobs.ids import id_of
 from ..pool import Pool
 from .output_files import OutputWithheld, path_of, saved_tail
@@ -32,6 +33,7 @@ STDERR_BYTES_READ = 2000
 MAX_GROUPS_SHOWN = 3
 DEPENDENCIES_FOLLOWED = 3
 """Both how many of one job's, and how far down a chain."""
+_CHECK_NODE = "Ask the administrator to check that {} is on, and to run `roost doctor` there."
 _WAITING = f"JobStatus == {Status.IDLE:d} || JobStatus == {Status.HELD:d}"
 
 
@@ -44,6 +46,10 @@ class Explainer:
     @cached_property
     def slots(self) -> list[ClassAd]:
         return self.pool.ads()
+
+    @cached_property
+    def down_nodes(self) -> dict[str, DownNode]:
+        return down_nodes(self.pool, attributes=None)
 
     def may_read_files(self, job: ClassAd) -> bool:
         """Whether to open the files that the job's ad names, such as a DAG's. The dashboard restricts it."""
@@ -61,6 +67,8 @@ class Explainer:
         releases = JobPolicy.from_config(self.pool.config).release_rules(job, explanation.now)
         self._read_local_stderr(job, explanation.attempts)
         report = job_report(JobFacts(job, explanation.attempts, waits, releases), explanation.now)
+        with suppress(UserError):  # The schedd's account stands even if the collector cannot be asked.
+            report = report._replace(findings=[*self._silent_node(job, explanation.now), *report.findings])
         if "DAG_NodesTotal" in job:
             from .why_dag import dag_report
 
@@ -101,12 +109,26 @@ class Explainer:
     def obstacles(self, job: ClassAd, now: float) -> list[Finding]:
         """As `explain.obstacles`, but a job that fits a node which is not up is only waiting for that."""
         found = obstacles(job, self.slots, now)
-        if any(finding.fatal for finding in found):
-            absent = absent_nodes(self.pool.config, self.slots, now)
+        if any(finding.fatal or finding.kind == "no_machines" for finding in found):
+            local = absent_nodes(self.pool.config, self.slots, now)
+            absent = {host: node.slots for host, node in self.down_nodes.items()} | local
             if hosts := [host for host, slots in absent.items() if could_run(job, slots, now)]:
                 text = f"It fits only {listed(hosts)}, and the pool does not hear from there."
-                return [Finding("node_down", text, fix=f"roost node start {hosts[0]}")]
+                fix = f"roost node start {hosts[0]}" if hosts[0] in local else _CHECK_NODE.format(hosts[0])
+                return [Finding("node_down", text, self._down_since(hosts[:MAX_NAMED], now), fix)]
         return found
+
+    def _down_since(self, hosts: list[str], now: float) -> list[str]:
+        down = self.down_nodes
+        return [f"{h} has been down since {past_moment(down[h].since, now)}." for h in hosts if h in down]
+
+    def _silent_node(self, job: ClassAd, now: float) -> list[Finding]:
+        """A finding if the job's run is on a node that is down."""
+        host = job.string(attr.REMOTE_HOST, now, "").rpartition("@")[2]
+        if not host or host not in self.down_nodes:
+            return []
+        text = f"The pool does not hear from {host}. If that lasts for the job's lease, it runs again."
+        return [Finding("node_down", text, self._down_since([host], now), _CHECK_NODE.format(host))]
 
     def _overuse(self, cluster: requests.Selection) -> list[Finding]:
         """What the first of a cluster's jobs that went over its requests used, and how many others did."""

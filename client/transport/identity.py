@@ -1,6 +1,7 @@
 """Who the caller is to a pool: its account on a daemon's own machine, and its login through the broker."""
 
 import os
+from collections.abc import Sequence
 
 from roost.base.errors import UserError
 from roost.config import Config
@@ -15,8 +16,8 @@ def user_name(config: Config) -> str:
     return account_name(os.getuid()) if runs_here(config, "schedd") else user_and_host(own_login(config))[0]
 
 
-def own_login(config: Config) -> str:
-    """In a shared pool, the user's login whose secret belongs to the caller."""
+def own_login(config: Config, roles: Sequence[Role] = (Role.USER,)) -> str:
+    """In a shared pool, the login whose secret belongs to the caller, in the first role that has one."""
     from pathlib import Path
 
     account = account_name(os.getuid())
@@ -24,7 +25,7 @@ def own_login(config: Config) -> str:
     if not config[pool.SHARED_POOL]:
         return login(Role.USER, usual)
     folder = Path(config[pool.LOGINS_DIR])
-    for path in sorted(folder.glob(f"{Role.USER}.*")):
+    for path in (path for role in roles for path in sorted(folder.glob(f"{role}.*"))):
         if path.stat().st_uid == os.getuid():
             return path.name
     raise UserError(

@@ -30,8 +30,10 @@ RELEASE_CHECK_TIMEOUT_S = 3
 
 def connect_through_broker(config: Config, daemon: str, schedd: str, timeout_s: float) -> "RemoteConnection":
     peer = address(Role.SCHEDD, schedd) if daemon == Role.SCHEDD else f"{daemon}/{MAIN_CHANNEL}"
+    # The collector answers queries under a daemon's login too, so root on a node needs none of its own.
+    roles = (Role.USER, Role.NODE, Role.SCHEDD) if daemon == Role.COLLECTOR else (Role.USER,)
     try:
-        return RemoteConnection(config, own_login(config), peer, timeout_s)
+        return RemoteConnection(config, own_login(config, roles), peer, timeout_s)
     except TimeoutError:
         raise no_answer_error(config, daemon) from None
     except mqtt.BrokerUnreachable as error:

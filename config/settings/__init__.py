@@ -40,6 +40,7 @@ SECTIONS = (
     "negotiator",
     "dagman",
     "sharing",
+    "administration",
 )
 
 

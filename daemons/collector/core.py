@@ -3,7 +3,7 @@
 Each node's changes are relayed to the negotiator in the order in which they were accepted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from roost.base.errors import UserError
@@ -19,6 +19,8 @@ from roost.protocol.addresses import (
     Address,
     Role,
     address,
+    is_tool,
+    name_of,
     role_of,
     user_and_host,
     with_channel,
@@ -29,6 +31,7 @@ from roost.protocol.core import (
     Connected,
     Event,
     Exit,
+    Heard,
     Log,
     Lost,
     Now,
@@ -37,6 +40,7 @@ from roost.protocol.core import (
     Send,
     Shutdown,
 )
+from roost.protocol.messages.administration import ForgetNodes
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 from roost.protocol.messages.matchmaking import Advertise, ClockSeen, NodeChanged, NodeGone
 from roost.protocol.messages.requests import (
@@ -57,9 +61,19 @@ from roost.protocol.messages.requests import (
 from ..common.central_manager import administrator_refusal, advertise_daemon
 from .ads import MAX_QUERY_UNITS, AdStore, QueryTooCostly
 from .advertised import AdvertisedAds
+from .known_nodes import KnownNodes, NodeRecord, NodesConfigured, asks_for_absent
 from .pool_clock import ClockSource
 
-_FROM_DAEMONS = Advertise | ClockSeen
+_QUERIES = QueryAds | QueryClock
+"""All that a command may ask under a daemon's login."""
+_FROM_DAEMONS = Advertise | ClockSeen | _QUERIES
+_DAEMON_USER = "condor"
+"""Who such a command is to ALLOW_READ."""
+_OPERATIONS: dict[type[Message], str] = {
+    Drain: "drain a machine",
+    SetClock: "set the pool's clock",
+    ForgetNodes: "forget a node",
+}
 _CLOCK_IS_FIXED = Refusal(
     "This pool's clock may not be moved: every user's jobs go by it.",
     "To allow it, set ENABLE_CLOCK_CHANGES = true on the central manager, and run condor_reconfig.",
@@ -74,18 +88,21 @@ def _may_move_clock(config: Config) -> bool:
 class Collector:
     """The collector's state machine: it stores ads, answers queries, and keeps the pool's clock."""
 
-    def __init__(self, config: Config, offset_s: float = 0.0) -> None:
+    def __init__(
+        self, config: Config, offset_s: float = 0.0, nodes: Mapping[Address, NodeRecord] = {}
+    ) -> None:
         self.accepts: Accepts = {
             Role.NODE: _FROM_DAEMONS,
             Role.SCHEDD: _FROM_DAEMONS,
             Role.NEGOTIATOR: _FROM_DAEMONS,
-            Role.USER: CollectorRequest,
+            Role.USER: CollectorRequest | ForgetNodes,
         }
         self._config = config
         self._access = Access.from_config(config)
         self._may_move_clock = _may_move_clock(config)
         self._store = AdStore()
         self._advertised = AdvertisedAds()
+        self._known = KnownNodes(config, nodes)
         self._ad_lifetime_s = config[policy.CLASSAD_LIFETIME]
         self._clock = ClockSource(offset_s, config[pool.TIMEZONE])
         self._has_negotiator = False
@@ -93,31 +110,38 @@ class Collector:
 
     @property
     def wake_at(self) -> float:
-        return self._clock.wake_at
+        return min(self._clock.wake_at, self._known.wake_at)
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         self._real_time = now.pool - self._clock.offset_s
-        self._started = self._started or now.pool
+        if not self._started:
+            self._started = now.pool
+            self._known.open(now)
         self._duty_cycle = now.duty_cycle
         actions = [action for event in events for action in self._apply(event, now)]
-        return actions + self._clock.due_replies(self._real_time, now)
+        return actions + self._clock.due_replies(self._real_time, now) + self._known.due_saves(now)
 
     def _apply(self, event: Event, now: Now) -> list[Action]:
         match event:
-            case Received(peer, message) if role_of(peer) == Role.USER:
+            case Heard(peer, heard_at):
+                self._known.on_heard(peer, heard_at)
+            case Received(peer, message) if role_of(peer) == Role.USER or isinstance(message, _QUERIES):
                 return self._on_request(peer, message, now)
             case Received(peer, Advertise() as change):
                 return self._on_advertise(peer, change, now)
             case Received(peer, ClockSeen(offset_s)):
                 self._clock.on_seen(peer, offset_s)
-            case Connected(peer) if role_of(peer) != Role.USER:
-                return self._on_lost(peer) + self._on_connected(peer)
+            case Connected(peer) if not is_tool(peer):
+                return self._on_lost(peer, now) + self._on_connected(peer)
             case Lost(peer):
-                return self._on_lost(peer)
+                return self._on_lost(peer, now)
+            case NodesConfigured(hosts):
+                return self._known.keep_only(hosts)
             case Reconfigured(config):
                 self._ad_lifetime_s = config[policy.CLASSAD_LIFETIME]
                 self._may_move_clock = _may_move_clock(config)
                 self._access = Access.from_config(config)
+                self._known.configure(config)
                 self._clock.timezone = config[pool.TIMEZONE]
             case Shutdown():
                 return [Exit()]
@@ -131,19 +155,24 @@ class Collector:
                 actions += self._relay(peer, NodeChanged(peer, self._store.snapshot(peer)))
         return actions
 
-    def _on_lost(self, peer: Address) -> list[Action]:
+    def _on_lost(self, peer: Address, now: Now) -> list[Action]:
         self._clock.on_lost(peer)
         if peer == NEGOTIATOR:
             self._has_negotiator = False
-        if not self._store.forget(peer):
+        if (ads := self._store.publishers.get(peer)) is None:
             return []
-        return [Log("forgot a daemon's ads", {"peer": peer}), *self._relay(peer, NodeGone(peer))]
+        self._store.forget(peer)
+        record = self._known.on_lost(peer, ads, now) or [Log("forgot a daemon's ads", {"peer": peer})]
+        return [*record, *self._relay(peer, NodeGone(peer))]
 
     def _on_advertise(self, peer: Address, change: Advertise, now: Now) -> list[Action]:
         if peer != with_channel(peer, MAIN_CHANNEL):
             return [Log("refused ads", {"peer": peer, "problem": "only a daemon's main box may advertise"})]
+        is_new_node = role_of(peer) == Role.NODE and peer not in self._store.publishers
         accepted, problems = self._store.apply(peer, change, now.pool)
         actions = self._relay(peer, NodeChanged(peer, accepted))
+        if is_new_node:
+            actions += self._known.on_arrival(peer, self._store.publishers[peer], now)
         if problems:
             actions.append(Log("refused ads", {"peer": peer, "count": len(problems), "problem": problems[0]}))
         return actions
@@ -152,7 +181,9 @@ class Collector:
         return [Send(NEGOTIATOR, change)] if self._has_negotiator and role_of(peer) == Role.NODE else []
 
     def _on_request(self, caller: Address, request: Message, now: Now) -> list[Action]:
-        user, host = user_and_host(caller)
+        user, host = (
+            user_and_host(caller) if role_of(caller) == Role.USER else (_DAEMON_USER, name_of(caller))
+        )
         if problem := self._access.read_refusal(user, host):
             return [Send(caller, Refusal(problem))]
         match request:
@@ -162,7 +193,8 @@ class Collector:
                 return [Send(caller, self._change_advertised(request, now))]
             case QueryAds():
                 self._advertised.expire(now.steady)
-                return [Send(caller, self._query(request, self._real_time + self._clock.offset_s))]
+                expired = self._known.expire(now.pool)
+                return [*expired, Send(caller, self._query(request, self._real_time + self._clock.offset_s))]
             case CouldRun(clusters):
                 return [Send(caller, self._unmatchable_jobs(clusters, now.pool))]
             case QueryClock():
@@ -173,8 +205,10 @@ class Collector:
                 return self._clock.set(caller, request, self._real_time, now)
             case Drain() if self._access.is_administrator(user, host):
                 return self._drain(caller, request)
-        operation = "drain a machine" if isinstance(request, Drain) else "set the pool's clock"
-        return [Send(caller, administrator_refusal(user, operation))]
+            case ForgetNodes(hosts) if self._access.is_administrator(user, host):
+                nodes = [address(Role.NODE, each) for each in hosts]
+                return [*self._known.forget(nodes), Send(caller, Done())]
+        return [Send(caller, administrator_refusal(user, _OPERATIONS[type(request)]))]
 
     def _query(self, request: QueryAds, now: float) -> Message:
         if request.type.lower() in ("collector", "any"):
@@ -183,8 +217,11 @@ class Collector:
             self._store.apply(COLLECTOR, own, now)
         try:
             constraint = parse(request.constraint) if request.constraint else None
+            stores = [self._store, self._advertised]
+            if asks_for_absent(constraint):
+                stores.append(self._known.absent_ads(now))
             query = request.type, constraint, request.attributes, now
-            return Ads([*self._store.query(*query), *self._advertised.query(*query)], now)
+            return Ads([ad for store in stores for ad in store.query(*query)], now)
         except ParseError as error:
             return Refusal(f"The constraint is not valid: {error}")
         except QueryTooCostly:

@@ -19,7 +19,7 @@ from roost.base.errors import UserError
 from roost.config import Config, pool_paths
 from roost.config.settings import pool
 from roost.config.timezone import use_timezone
-from roost.protocol.addresses import COLLECTOR, Address, Role, login_of, role_of
+from roost.protocol.addresses import COLLECTOR, Address, Role, is_tool, login_of, role_of
 from roost.protocol.core import (
     NEVER,
     Action,
@@ -51,6 +51,11 @@ from .pool_clock import PoolClock
 from .request_limiter import RequestLimiter
 
 CANCEL_RETRY_S = 0.05
+
+_NEEDS_USER_LOGIN = Refusal(
+    "This needs a user's login at the pool's broker. A daemon's login may only look at the machines.",
+    "Run it on the central machine, or ask the administrator for `roost login add user USER@HOST`.",
+)
 
 log = structlog.get_logger()
 
@@ -254,6 +259,8 @@ class Shell:
         log.warning("refused a message", peer=peer, problem=problem)
         if role_of(peer) == Role.USER and peer not in self._unanswered:
             self.send(Send(peer, Refusal(f"The {self._name} cannot read the request: {problem}.")))
+        elif role_of(peer) != Role.USER and is_tool(peer):
+            self.send(Send(peer, _NEEDS_USER_LOGIN))
 
     def _step(self) -> None:
         if self._stepping or self._ended.done():

@@ -24,7 +24,11 @@ def selected_dir() -> str:
     """The DIR that CONDOR_CONFIG selects, unless that names a configuration which is not a Roost pool's."""
     path = os.path.abspath(default_path())
     folder, name = os.path.split(path)
-    is_pool = os.path.isdir(pool_paths.master_dir(folder)) or not os.path.exists(path)
+    marks = (
+        pool_paths.master_dir(folder),
+        os.path.join(folder, "logins"),
+    )  # A user who joined has no master.
+    is_pool = any(map(os.path.isdir, marks)) or not os.path.exists(path)
     return folder if name == CONFIG_FILE and is_pool else default_pool_dir()
 
 

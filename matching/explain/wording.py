@@ -76,8 +76,16 @@ def span(seconds: float) -> str:
 
 def moment(when: float, now: float, zone: str = "") -> str:
     """A time such as "Mon 2027-01-04 17:00 CET, in 3 h 20 min". The default zone is this process's."""
-    local = datetime.fromtimestamp(when).astimezone(ZoneInfo(zone) if zone else None)
-    return f"{local:%a %Y-%m-%d %H:%M %Z}, in {span(when - now)}"
+    return f"{_local(when, zone)}, in {span(when - now)}"
+
+
+def past_moment(when: float, now: float) -> str:
+    """A time such as "Mon 2027-01-04 17:00 CET, 3 h 20 min ago"."""
+    return f"{_local(when, '')}, {span(now - when)} ago"
+
+
+def _local(when: float, zone: str) -> str:
+    return f"{datetime.fromtimestamp(when).astimezone(ZoneInfo(zone) if zone else None):%a %Y-%m-%d %H:%M %Z}"
 
 
 def attribute_values(

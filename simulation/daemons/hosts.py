@@ -10,6 +10,7 @@ from roost.config import Config
 from roost.config.settings import pool
 from roost.config.settings.schedd import MAX_HISTORY_JOBS
 from roost.daemons.collector.core import Collector
+from roost.daemons.collector.known_nodes import SaveNode
 from roost.daemons.collector.pool_clock import SaveOffset
 from roost.daemons.negotiator.core import Negotiator
 from roost.daemons.negotiator.usage_store import SaveUsage
@@ -53,8 +54,9 @@ class CollectorHost(SimulatedShell):
         return Collector(self.config, self.offset_s)
 
     def perform(self, action: Action) -> None:
-        assert isinstance(action, SaveOffset)
-        self.set_clock(action.offset_s)
+        if not isinstance(action, SaveNode):  # No decision reads the nodes that are down.
+            assert isinstance(action, SaveOffset)
+            self.set_clock(action.offset_s)
 
 
 class NegotiatorHost(SimulatedShell):

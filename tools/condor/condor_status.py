@@ -28,6 +28,7 @@ PARSER = Parser(
     Flag("star|td sl|ots", help="Every slot (the default)"),
     Flag("av|ail", help="Slots that could take a job"),
     Flag("cl|aimed", help="Claimed slots, and by whom"),
+    Flag("ab|sent", help="The slots of nodes that are down, and since when"),
     Flag("com|pact", help="A row for each machine"),
     Flag("gpu|s", help="Slots with GPUs"),
     Flag("se|rver", help="Slots, with their memory and disk"),
@@ -50,7 +51,7 @@ PARSER = Parser(
     VERSION_FLAG,
     *map(Flag, ("nat|ural", "e|xpert", "nocom|pact")),
     Flag("statis|tics", "WHICH"),
-    Flag("ab|sent of|fline", refused="Its collector forgets a machine that falls silent."),
+    Flag("of|fline", refused="No machine hibernates. For those that are down, use -absent."),
     Flag("java vm cod gr|id ge|neric lic|ense sto|rage def|rag annex|-name", refused="It has no such ads."),
     Flag("targ|et merge da|ta group|-by", refused="Use -af with the attributes that you need."),
     exclusive=("avail", "claimed", "schedd", "submitters", "master", "negotiator", "collector", "any"),
@@ -60,6 +61,7 @@ _VIEWS = {
     "startd": machines.slots,
     "avail": machines.available,
     "claimed": machines.claimed,
+    "absent": machines.absent,
     "compact": machines.compact,
     "gpus": machines.gpus,
     "server": machines.server,
@@ -158,7 +160,11 @@ def _named(ads: list[ClassAd], options: Options) -> list[ClassAd]:
 
     found = [ad for ad in ads if is_wanted(str(ad.get("Name"))) or is_wanted(str(ad.get("Machine")))]
     # A slot's name may just be out of use, as a dynamic slot's often is.
-    if not found and "@" not in names[0] and not options.last("constraint", "avail", "claimed", "gpus"):
+    if (
+        not found
+        and "@" not in names[0]
+        and not options.last("constraint", "avail", "claimed", "gpus", "absent")
+    ):
         raise UserError(
             f"condor_status: unknown host {names[0]}", hint="For the machines: condor_status -compact"
         )

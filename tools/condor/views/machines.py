@@ -120,6 +120,17 @@ def available() -> View:
     return slots()._replace(where='State == "Unclaimed" && Cpus > 0')
 
 
+def absent() -> View:
+    columns = [
+        _text("Name", "Name", -34),
+        _text("OpSys", "OpSys", -10),
+        _text("Arch", "Arch", -8),
+        Column("Went Absent", number("LastHeardFrom", units.date), -11),
+        Column("Will Forget", number("LastHeardFrom + ClassAdLifetime", units.date), -11, absent="never"),
+    ]
+    return View("Machine", Table(columns), _state_totals(_arch_and_system), "Absent")
+
+
 def claimed() -> View:
     columns = [
         _text("Name", "Name", -15),

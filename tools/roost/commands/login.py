@@ -4,14 +4,18 @@ import argparse
 import json
 import os
 import sys
+from contextlib import suppress
 
 from roost.base.errors import UserError
 from roost.client.admin.shared_pool.directory import SHARED_DIR
 from roost.client.admin.shared_pool.init import central_config, invite
+from roost.client.pool import Pool
 from roost.config import Config, pool_paths
 from roost.daemons.broker.mosquitto.logins import Logins
 from roost.daemons.master.pool_setup import selected_dir
 from roost.protocol.addresses import Role, login, name_of, role_of
+from roost.protocol.messages.administration import ForgetNodes
+from roost.protocol.messages.common import Done
 
 from ._pool import print_table
 
@@ -37,6 +41,9 @@ def run(arguments: list[str]) -> int:
         _refuse_own(config, name)
         Logins(config).revoke(name)
         print(f"Revoked {name}.")
+        if options.role == Role.NODE:
+            with suppress(UserError), Pool(config) as pool:  # A pool that is down lists it until `forget`.
+                pool.call("collector", ForgetNodes([options.name]), Done)
     else:
         rows = [{"role": role_of(name), "name": name_of(name)} for name in Logins(config).names()]
         if options.json:

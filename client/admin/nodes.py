@@ -1,0 +1,45 @@
+"""A pool's nodes as its collector knows them, from any machine."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from roost.base.errors import UserError
+from roost.classads import ClassAd
+from roost.protocol.messages.administration import ForgetNodes
+from roost.protocol.messages.common import Done
+
+from ..pool import Pool
+
+
+class DownNode(NamedTuple):
+    """A node that the pool remembers and does not hear from. `slots` are its last ads."""
+
+    since: int
+    slots: list[ClassAd]
+
+
+def up_hosts(pool: Pool) -> set[str]:
+    return {slot["Machine"] for slot in pool.ads("Machine", "DynamicSlot =!= true", ["Machine"])}
+
+
+def down_nodes(pool: Pool, attributes: Sequence[str] | None = ()) -> dict[str, DownNode]:
+    """The nodes that are down, by host. Their slots have `attributes`, or with None all that they had."""
+    wanted = None if attributes is None else ["Machine", "LastHeardFrom", *attributes]
+    nodes: dict[str, DownNode] = {}
+    for slot in pool.ads("Machine", "Absent", wanted):
+        nodes.setdefault(slot["Machine"], DownNode(slot["LastHeardFrom"], [])).slots.append(slot)
+    return dict(sorted(nodes.items()))
+
+
+def forget_nodes(pool: Pool, names: Sequence[str]) -> list[str]:
+    """Forget all of these nodes, which must be down, or none. Returns their hosts."""
+    down = {host.lower(): host for host in down_nodes(pool)}
+    if unknown := [name for name in names if name.lower() not in down]:
+        raise UserError(
+            f"The pool has no node {unknown[0]} that is down.",
+            outcome="Nothing was forgotten.",
+            hint="`roost node list` shows the nodes. One that is up must be stopped first.",
+        )
+    hosts = [down[name.lower()] for name in names]
+    pool.call("collector", ForgetNodes(hosts), Done)
+    return hosts
