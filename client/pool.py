@@ -98,9 +98,14 @@ class Pool:
         )
 
     def act(
-        self, action: requests.JobAction, selection: Selection, reason: str = "", subcode: int = 0
+        self,
+        action: requests.JobAction,
+        selection: Selection,
+        reason: str = "",
+        subcode: int = 0,
+        transfer: bool = False,
     ) -> requests.Acted:
-        return self.call("schedd", requests.Act(action, selection, reason, subcode), requests.Acted)
+        return self.call("schedd", requests.Act(action, selection, reason, subcode, transfer), requests.Acted)
 
     def edit(
         self, selection: Selection, values: Mapping[str, object], add_priority: int = 0

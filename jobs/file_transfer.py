@@ -101,9 +101,14 @@ class OutputDestinations(NamedTuple):
     limit_bytes: int
     allowed_folders: tuple[str, ...] = ()
     """If there are any, no file outside them is written."""
+    manifest: str = ""
+    """The folder for the job's manifest, if it wants one."""
 
     def place(self, name: str) -> OutputPath | None:
         """The path at which to store an output, or None if the job should send nothing of this name."""
+        top, _, below = name.partition("/")
+        if self.manifest and top == basename(self.manifest):
+            return OutputPath(join(self.folder, self.manifest), below)
         if path := self.streams.get(name):
             return OutputPath(join(self.folder, self.remaps.get(path, path)))
         parents, listed = ancestry(name), self.listed
@@ -289,7 +294,17 @@ def output_destinations_of(
         parse_remaps(job.string("TransferOutputRemaps", now, "")),
         None if listing is None else frozenset(s.name for s in _sources(listing, _preserves_paths(job, now))),
         _limit(job, "MaxTransferOutputMB", now, default_limit_mb),
+        manifest=manifest_folder(job, now),
     )
+
+
+def manifest_folder(job: "ClassAd", now: float) -> str:
+    """Where the job's manifest goes, from its initial folder. "" if it wants none."""
+    if folder := job.string("ManifestDir", now, ""):
+        return normpath(folder)
+    if job.boolean("ManifestDesired", now, False):
+        return f"{job[attr.CLUSTER_ID]}_{job[attr.PROC_ID]}_manifest"
+    return ""
 
 
 def stream_names(job: "ClassAd", now: float) -> dict[str, str]:

@@ -10,7 +10,8 @@ from roost.jobs.submit.commands import COMMANDS, NO_EFFECT, REFUSED, WARNS, WORK
 from roost.jobs.submit.ignored import WITHOUT_COMMAND
 from roost.jobs.submit.rules.program import OTHER_UNIVERSES, UNIVERSES
 
-PROVIDED_TOOLS = """classad_eval condor_config_val condor_continue condor_dagman condor_drain condor_history
+PROVIDED_TOOLS = """classad_eval condor_chirp
+    condor_config_val condor_continue condor_dagman condor_drain condor_history
     condor_hold condor_prio condor_q condor_qedit condor_reconfig condor_release condor_reschedule
     condor_restart condor_rm condor_ssh_to_job condor_status condor_submit condor_submit_dag condor_suspend
     condor_tail condor_transfer_data condor_userprio condor_vacate_job condor_version condor_wait
@@ -29,7 +30,7 @@ OTHER_TOOLS = {
     "condor_qusers": "`condor_userprio`, and the settings `ALLOW_WRITE` and `DENY_WRITE`.",
     "condor_now": "`condor_prio`, then `condor_vacate_job`.",
     "condor_update_machine_ad condor_gpu_discovery": "`STARTD_ATTRS` or `STARTD_CRON`.",
-    "condor_ssh_start condor_chirp condor_evicted_files": ("`condor_tail` reads a running job's files."),
+    "condor_ssh_start condor_evicted_files": ("`condor_tail` reads a running job's files."),
     "condor_urlfetch": "`include command : curl URL`.",
     "condor_store_cred condor_ssl_fingerprint condor_test_token condor_token_create condor_token_fetch "
     "condor_token_list condor_token_request condor_token_request_approve condor_token_request_auto_approve "
@@ -110,7 +111,7 @@ DIFFERENCES = {
         "A partitionable slot's `Child*` lists are there for queries, but not for matching or policy. "
         "`TotalSlots` leaves out dynamic slots.",
         "A GPU named `CUDA0` is `0` in `CUDA_VISIBLE_DEVICES`, where HTCondor 23.9 leaves it as it is.",
-        "Jobs have no `.update.ad` and no `.chirp.config`.",
+        "Jobs have no `.update.ad`.",
     ),
     "Scheduling": (
         "A free slot is always taken before a claimed one, whatever `NEGOTIATOR_PRE_JOB_RANK` says.",

@@ -35,6 +35,7 @@ SECTIONS = (
     "queues",
     "startd",
     "containers",
+    "starter",
     "limits",
     "transfer",
     "negotiator",

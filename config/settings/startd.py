@@ -101,6 +101,11 @@ MACHINE_MAX_VACATE_TIME = expression(
 CLAIM_WORKLIFE = expression(
     "CLAIM_WORKLIFE", "1200", "Seconds after which a claim starts no more jobs. 0: one job. -1: no limit."
 )
+CHECK_REACTIVATE_AFTER_CHECKPOINT = boolean(
+    "CHECK_REACTIVATE_AFTER_CHECKPOINT",
+    True,
+    "Whether a job gives up its slot at a checkpoint, once `CLAIM_WORKLIFE` is over or the slot is retiring.",
+)
 DISK_OVERRUN_MB = integer(
     "DISK_OVERRUN_MB",
     4096,

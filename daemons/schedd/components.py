@@ -36,6 +36,7 @@ from .requests.explanations import Explanations
 from .requests.job_actions import JobActions
 from .requests.queries import Queries
 from .requests.submission import Submissions
+from .runs.chirp_requests import ChirpRequests
 from .runs.dispatch import Dispatcher
 from .runs.epochs import Epochs
 from .runs.local_universe import LocalJobs
@@ -75,7 +76,6 @@ class Components:
         self.outcomes = outcomes = Outcomes(
             step, settings, queue, user_logs, lifecycle, claims, runs, bad_nodes, epochs
         )
-        self.reports = RunReports(step, queue, user_logs, claims, runs, outcomes)
         self.job_sessions = SessionRelay(step, settings, queue)
         self.local = local = LocalJobs(step, settings, throttles, runs)
         self.dispatcher = Dispatcher(
@@ -104,6 +104,8 @@ class Components:
         self.job_actions = JobActions(
             step, settings, queue, user_logs, lifecycle, runs, reconciler, factory, dependencies
         )
+        chirp_requests = ChirpRequests(step, settings, user_logs, self.job_actions)
+        self.reports = RunReports(step, queue, user_logs, claims, runs, outcomes, chirp_requests)
         self.queries = Queries(step, queue, history)
         self.explanations = Explanations(
             step, settings, queue, history, autoclusters, start_conditions, throttles, local

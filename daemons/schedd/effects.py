@@ -9,7 +9,7 @@ from roost.classads import ClassAd
 from roost.jobs.dataflow import DataflowFiles
 from roost.protocol.addresses import Address
 from roost.protocol.core import Action, Event
-from roost.protocol.messages.claims import RunEnded, RunPaused, RunStarted, RunUpdate
+from roost.protocol.messages.claims import ChirpRequest, RunEnded, RunPaused, RunStarted, RunUpdate
 from roost.protocol.messages.common import Bundle, Failure, JobId, RunId, WireAd, WireRecord
 
 from .storage.records import LogPosition
@@ -74,6 +74,16 @@ class WriteStream(Action):
     stream: str
     offset: int
     data: bytes
+
+
+class ServeChirpFile(Action):
+    """Carry out a job's request on its owner's files, and send `node` the ChirpAnswer."""
+
+    owner: str
+    node: Address
+    folder: str
+    """Where relative paths start."""
+    request: ChirpRequest
 
 
 class DropRunFiles(Action):

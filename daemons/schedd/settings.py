@@ -2,7 +2,7 @@
 
 from roost.config import Config
 from roost.config.access_lists import Access, GroupsOf, system_groups
-from roost.config.settings import policy, pool, schedd
+from roost.config.settings import policy, pool, schedd, starter
 from roost.jobs.policy import JobPolicy
 from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import Queues
@@ -37,6 +37,8 @@ class ScheddSettings:
             kind: config[own if own in config or kind == "SPAWN" else schedd.TRANSFER_JOB_ATTRS]
             for kind, own in schedd.EPOCH_JOB_ATTRS.items()
         }
+        self.delayed_attributes = config[starter.CHIRP_DELAYED_UPDATE_PREFIX]
+        self.max_delayed_attributes = config[starter.CHIRP_DELAYED_UPDATE_MAX_ATTRS]
         self.start_local = config[schedd.START_LOCAL_UNIVERSE]
         self.start_scheduler = config[schedd.START_SCHEDULER_UNIVERSE]
         self.enable_ssh_to_job = config[schedd.SCHEDD_ENABLE_SSH_TO_JOB]

@@ -33,6 +33,7 @@ from roost.protocol.core import (
     Shutdown,
 )
 from roost.protocol.messages.claims import (
+    ChirpAnswer,
     Ending,
     NodeState,
     PauseRun,
@@ -59,6 +60,7 @@ from .claims.phases import SlotClaimPhase
 from .claims.runs import ActiveRuns
 from .claims.state import ScheddPeer, SlotRun
 from .effects import (
+    AnswerChirp,
     CronPublished,
     DeleteResult,
     DiskIsShort,
@@ -247,10 +249,12 @@ class Startd:
                 self._claims.close(claim, "")
             case StopRun() if run := schedd.runs.get(message.run):
                 signal = message.signal if message.signal in range(1, NSIG) else None
-                self._runs.stop(run, "", signal, message.keep_state)
+                self._runs.stop(run, "", signal, message.keep_state, request=message)
             case PauseRun() if run := schedd.runs.get(message.run):
                 run.paused_by_schedd = message.paused
                 self._runs.apply_pause(run)
+            case ChirpAnswer():
+                self._step.actions.append(AnswerChirp(schedd.address, message))
             case PeekRun():
                 if (run := schedd.runs.get(message.run)) and run.started:
                     self._step.actions.append(PeekFile(run.key, message))
@@ -272,6 +276,8 @@ class Startd:
                 self._runs.on_started(run, message)
             case RunUpdate():
                 self._runs.on_usage(run, message)
+            case RunCheckpointed():
+                self._claims.on_checkpoint(run)
 
     def _on_ended(self, schedd: ScheddPeer, run: SlotRun, report: RunEnded) -> None:
         result = schedd.results[report.run] = self._runs.on_ended(run, report)

@@ -5,15 +5,17 @@ The real shell runs processes; a simulator need only answer `Execute` with two `
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from roost.classads import ClassAd
 from roost.protocol.addresses import Address
 from roost.protocol.core import Action, Event
 from roost.protocol.messages.claims import (
+    ChirpAnswer,
     PeekRun,
     RunCheckpointed,
     RunEnded,
+    RunNotice,
     RunOutput,
     RunPaused,
     RunStarted,
@@ -21,7 +23,7 @@ from roost.protocol.messages.claims import (
 )
 from roost.protocol.messages.common import Bundle, RunId
 
-RunReport = RunStarted | RunUpdate | RunPaused | RunOutput | RunCheckpointed | RunEnded
+RunReport = RunStarted | RunUpdate | RunPaused | RunOutput | RunCheckpointed | RunNotice | RunEnded
 
 
 class MachineFacts(NamedTuple):
@@ -64,6 +66,16 @@ class Stop(Action):
     keep_state: bool
     trim_streams: bool = False
     """The job wrote too much, so only the two ends of its stdout and stderr are sent."""
+    send_outputs: bool = False
+    cause: Literal["evict", "hold", "remove"] = "evict"
+    """The word for the job's exit hook."""
+
+
+class AnswerChirp(Action):
+    """Give a schedd's answer to the job that waits for it."""
+
+    schedd: Address
+    answer: ChirpAnswer
 
 
 class Pause(Action):

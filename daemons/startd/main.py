@@ -25,6 +25,7 @@ from ..execution.runtimes.node_runtimes import NodeRuntimes
 from .claims.saved_results import SavedResults, bundles_of
 from .core import Startd
 from .effects import (
+    AnswerChirp,
     CronPublished,
     DeleteResult,
     DiskIsShort,
@@ -40,6 +41,7 @@ from .node.cron import Cron, cron_jobs
 from .node.hardware import free_disk_kib, gather_facts, is_disk_short, measure_machine
 from .node.settings import NodeSettings
 from .node.url_schemes import mapped_folders, url_schemes
+from .starter.chirp_server import ChirpServer
 from .starter.disk_overruns import DiskOverruns
 from .starter.job_environment import NodeEnvironment
 from .starter.node_sessions import NodeSessions
@@ -112,6 +114,7 @@ class StartdShell(Shell):
         self._starters: dict[RunKey, Starter] = {}
         self._disk_overruns = DiskOverruns()
         self._job_sessions = NodeSessions(self, self._starters)
+        self._chirp_server = ChirpServer(self)
         self._has_work = asyncio.Event()
         self._results = SavedResults(self.state_dir)
         kept = self._results.load()
@@ -147,6 +150,7 @@ class StartdShell(Shell):
         super().post(event)
         if isinstance(event, Connected | Lost):
             self._job_sessions.on_link_reset(event.peer)
+            self._chirp_server.on_session(event.peer, is_open=isinstance(event, Connected))
         if isinstance(event, Connected) and event.peer != COLLECTOR:
             self._results.record_schedd(event.peer)
             for key, starter in self._starters.items():
@@ -168,6 +172,7 @@ class StartdShell(Shell):
                     action,
                     limits,
                     self._disk_overruns,
+                    self._chirp_server,
                 )
                 self._has_work.set()
             case DeleteResult():
@@ -178,6 +183,8 @@ class StartdShell(Shell):
                 self._starters[action.key].pause(action.paused)
             case PeekFile():
                 self.spawn(self._starters[action.key].peek(action.request))
+            case AnswerChirp():
+                self._chirp_server.on_answer(action.schedd, action.answer)
             case SaveResult():
                 self._results.save(action.schedd, action.result)
             case _:

@@ -279,10 +279,11 @@ _WITHOUT_EFFECT = [
         "want_graceful_removal WantGracefulRemoval expression",
     ),
     *_group(WARNS, "The job always runs. Use a DAG to skip work.", "skip_if_dataflow SkipIfDataflow boolean"),
-    *_group(
-        WARNS, "No manifest is made.", "manifest ManifestDesired boolean", "manifest_dir ManifestDir text"
+    *_works(
+        "manifest ManifestDesired boolean",
+        "manifest_dir ManifestDir text",
+        "want_io_proxy WantIOProxy boolean",
     ),
-    *_group(WARNS, "Jobs cannot use condor_chirp.", "want_io_proxy WantIOProxy boolean"),
     *_group(
         NO_EFFECT, "Jobs always have their node's network.", "want_job_networking WantJobNetworking boolean"
     ),

@@ -8,10 +8,7 @@ from .commands import COMMANDS, REFUSED, TRUE_BY_DEFAULT, WARNS
 
 WITHOUT_COMMAND = {
     "Run that program from the job's own script, or as a DAG node's PRE or POST script.": (
-        "PreCmd PreArgs PreArguments PreEnv PreEnvironment SuccessPreExitCode SuccessPreExitSignal"
-        " SuccessPreExitBySignal PostCmd PostArgs PostArguments PostEnv PostEnvironment SuccessPostExitCode"
-        " SuccessPostExitSignal SuccessPostExitBySignal HookKeyword ToolDaemonCmd ToolDaemonArgs"
-        " ToolDaemonArguments SuspendJobAtExec"
+        "ToolDaemonCmd ToolDaemonArgs ToolDaemonArguments SuspendJobAtExec"
     ),
     "Use container_image.": "RequestedChroot",
     "A container sees /cvmfs if its node has it.": "SingularityBindCVMFS",
@@ -36,7 +33,6 @@ WITHOUT_COMMAND = {
     "No such file is written.": (
         "StarterUserLog DropJobAdInSandbox WantCompletionVisaFromSchedD WantExecutionVisaFromStarter"
     ),
-    "Jobs cannot use condor_chirp.": "WantRemoteUpdates WantDelayedUpdates",
 }
 """Ignored attributes, keyed by the warning's advice. Those of submit commands are in commands.py."""
 

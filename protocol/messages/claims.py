@@ -51,6 +51,9 @@ class StopRun(Message):
     signal: int | None
     keep_state: bool = False
     """The job will run again, so ON_EXIT_OR_EVICT applies."""
+    send_outputs: bool = False
+    """For condor_rm -transfer: the output files come back as they stand."""
+    is_hold: bool = False
 
 
 class PauseRun(Message):
@@ -77,6 +80,13 @@ class PeekRun(Message):
     offset: int
     """Negative: the last `max_bytes`."""
     max_bytes: int
+
+
+class ChirpAnswer(Message):
+    number: int
+    result: int
+    """Negative for one of Chirp's errors."""
+    data: bytes = b""
 
 
 class NodeState(Message):
@@ -115,6 +125,26 @@ class RunUpdate(Message):
 
     run: RunId
     usage: WireAd
+    attributes: dict[str, str] = {}
+    """What the job has set with set_job_attr_delayed, and how its scripts ended, as expressions."""
+
+
+class RunNotice(Message):
+    """A job hook's message, for the job's log."""
+
+    run: RunId
+    text: str
+    is_error: bool = False
+
+
+class ChirpRequest(Message):
+    """What a running job asks of its schedd. Answered by a ChirpAnswer with the same number."""
+
+    run: RunId
+    number: int
+    command: str
+    words: list[bytes]
+    data: bytes = b""
 
 
 class RunPaused(Message):
@@ -212,9 +242,11 @@ class RunEnded(Message):
     urls: tuple[UrlReport, ...] = ()
     vacate_code: int = 0
     """For a run that the node evicted, the VacateReasonCode."""
+    attributes: dict[str, str] = {}
+    """As in RunUpdate."""
 
 
-ToStartd = RequestClaim | ReleaseClaim | StartRun | StopRun | PauseRun | ReleaseRun | PeekRun
+ToStartd = RequestClaim | ReleaseClaim | StartRun | StopRun | PauseRun | ReleaseRun | PeekRun | ChirpAnswer
 FromStartd = (
     NodeState
     | ClaimGranted
@@ -225,5 +257,7 @@ FromStartd = (
     | RunOutput
     | RunCheckpointed
     | RunPeeked
+    | RunNotice
+    | ChirpRequest
     | RunEnded
 )

@@ -129,6 +129,8 @@ class Act(Message):
     reason: str = ""
     """Empty: HTCondor's "via condor_rm (by user ...)" and the like."""
     subcode: int = 0
+    transfer: bool = False
+    """For a removal: running jobs send back their output files first."""
 
 
 class Edit(Message):

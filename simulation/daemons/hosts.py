@@ -35,7 +35,7 @@ from roost.jobs.containers import ALL_FEATURES
 from roost.matching.negotiation.fair_share.accountant import UsageRecord
 from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, address
 from roost.protocol.core import Action, Connected, Event, Now
-from roost.protocol.messages.claims import RunCheckpointed, RunEnded, RunOutput
+from roost.protocol.messages.claims import RunCheckpointed, RunEnded, RunNotice, RunOutput
 from roost.protocol.messages.common import RunId
 
 from ..environment import Environment
@@ -116,7 +116,7 @@ class ScheddHost(SimulatedShell):
             self.processes.popitem()[1].kill()
 
     def _report(self, message: RunReport) -> None:
-        assert not isinstance(message, RunOutput | RunCheckpointed)
+        assert not isinstance(message, RunOutput | RunCheckpointed | RunNotice)
         if isinstance(message, RunEnded):
             del self.processes[message.run]
         self.post(LocalReport(message))

@@ -86,7 +86,7 @@ def test_an_unknown_time_zone_is_refused():
         ("ALLOW_ADMIN_COMMANDS = false", "cannot be turned off"),
         ("SLOT_TYPE_2_NAME_PREFIX = big", "nodes do not apply it"),
         ("SHADOW.MAX_TRANSFER_INPUT_MB = 1", "Roost has no starter or shadow"),
-        ("STARTER.ENABLE_CHIRP = true", "STARTER.ENABLE_CHIRP has no effect"),
+        ("STARTD.ENABLE_BACKFILL = true", "STARTD.ENABLE_BACKFILL has no effect"),
         ("JOB_DEFAULT_NOTIFICATION = Error", "Roost sends no mail"),
         ("use FEATURE : OAuth", "does not have this template"),
         ("warning : mind $(MINUTE)", "f:1: mind 60"),

@@ -153,3 +153,18 @@ def test_a_job_that_went_over_its_request_is_told(start_pool):
     assert pool.read("over.log").split("...\n")[-2].startswith("005 ")
     assert told in pool.out("roost", "run", "over.sub")
     assert "requested" not in pool.out("roost", "why", quiet) + pool.read("quiet.log")
+
+
+def test_chirp_gives_a_job_only_its_owners_rights(shared):
+    alice, bob = shared.alice, shared.bob
+    alice.write("mine", "alice's own\n")
+    bob.write("secret", "hunter2")
+    script = f"""
+        condor_chirp fetch mine -
+        condor_chirp fetch {bob.home}/secret -
+        condor_chirp put job.sh {shared.dir}/planted
+        condor_chirp put job.sh copy
+    """
+    out = alice.output_of(script, "want_io_proxy = true\ngetenv = PATH")
+    assert (out.splitlines()[0], out.count("not authorized"), "hunter2" in out) == ("alice's own", 2, False)
+    assert (alice.home / "copy").stat().st_uid == alice.account.pw_uid

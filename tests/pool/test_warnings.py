@@ -2,12 +2,12 @@
 
 
 def test_an_ignored_attribute_is_warned_of_by_submit_and_qedit(pool):
-    pool.write("job.sub", 'executable = /bin/true\nhold = true\n+PreCmd = "setup"\nqueue 3\n')
-    assert pool.run("condor_submit", "job.sub").stderr.count("PreCmd has no effect") == 1
+    pool.write("job.sub", 'executable = /bin/true\nhold = true\n+ToolDaemonCmd = "setup"\nqueue 3\n')
+    assert pool.run("condor_submit", "job.sub").stderr.count("ToolDaemonCmd has no effect") == 1
     assert (
-        "PostCmd has no effect" in pool.run("condor_qedit", "-constraint", "true", "PostCmd", '"end"').stderr
+        "FlockTo has no effect" in pool.run("condor_qedit", "-constraint", "true", "FlockTo", '"end"').stderr
     )
-    assert pool.run("condor_qedit", "-constraint", "true", "WantIOProxy", "false").stderr == ""
+    assert pool.run("condor_qedit", "-constraint", "true", "SpoolOnEvict", "false").stderr == ""
 
 
 def test_a_security_setting_that_is_not_applied_stops_up_and_reconfig(start_pool):

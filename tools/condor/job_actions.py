@@ -75,6 +75,8 @@ class _Action:
         self._action = action
         self._options = options
         self._wording = _WORDINGS[action]
+        if action == "remove" and "transfer" in options:
+            self._wording = self._wording._replace(done="marked for removal after file transfer")
 
     def on_each(self, jobs: list[JobId]) -> bool:
         acted = self._act(Selection(jobs))
@@ -111,7 +113,11 @@ class _Action:
     def _act(self, selection: Selection) -> Acted:
         options = self._options
         acted = self._pool.act(
-            self._action, selection, options.value("reason") or "", options.integer("subcode") or 0
+            self._action,
+            selection,
+            options.value("reason") or "",
+            options.integer("subcode") or 0,
+            "transfer" in options,
         )
         if "totals" in options:
             counts = Counter(obstacle for _, obstacle in acted.unchanged)
@@ -180,6 +186,7 @@ condor_rm = _command(
     "remove",
     "Remove jobs from the queue, ending those that run.",
     Flag("f|orcex", help="Drop removed jobs at once, without waiting for their nodes"),
+    Flag("tr|ansfer", help="Bring back running jobs' output files as they stand"),
 )
 condor_hold = _command(
     "condor_hold",

@@ -19,7 +19,7 @@ from roost.transfer.workers import WorkerPool
 from ...execution.accounts import ROOT
 from ...execution.isolation.uid_registry import UidRegistry
 from ..storage.log_settings import POOL_LOG_OWNER
-from . import user_log_writer, worker_tasks
+from . import chirp_files, user_log_writer, worker_tasks
 
 MAX_TRANSFERS = 8
 MAX_BATCH = 256
@@ -27,7 +27,7 @@ MAX_BATCH = 256
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-_WORK_MODULES = (delivery.__name__, user_log_writer.__name__, worker_tasks.__name__)
+_WORK_MODULES = (chirp_files.__name__, delivery.__name__, user_log_writer.__name__, worker_tasks.__name__)
 
 
 class Batcher(Generic[Item, Answer]):

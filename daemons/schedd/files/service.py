@@ -12,12 +12,13 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from roost.config.settings import pool, schedd, transfer
-from roost.jobs import file_transfer
+from roost.jobs import chirp, file_transfer
 from roost.jobs.credentials import PROXY
 from roost.jobs.file_transfer import Inputs, OutputDestinations
 from roost.protocol.addresses import Address, Role, name_of
-from roost.protocol.core import Received
+from roost.protocol.core import Received, Send
 from roost.protocol.messages.blobs import SpoolRequest
+from roost.protocol.messages.claims import ChirpAnswer
 from roost.protocol.messages.common import Blob, Bundle, Failure, JobId, RunId
 from roost.transfer import pack_format
 from roost.transfer.blob_exchange import BlobExchange
@@ -47,12 +48,13 @@ from ..effects import (
     PackInputs,
     SaveOutputs,
     SaveState,
+    ServeChirpFile,
     StateSaved,
     WriteLogs,
     WriteStream,
 )
 from ..storage.log_settings import POOL_LOG_OWNER, pool_log_rotation
-from . import checkpoints, job_folders, worker_tasks
+from . import checkpoints, chirp_files, job_folders, worker_tasks
 from .owner_workers import MAX_TRANSFERS, WorkersByOwner
 from .spool import QueueAccess, Spool
 
@@ -65,6 +67,7 @@ FileAction = (
     | DropJobFiles
     | WriteLogs
     | CheckDataflow
+    | ServeChirpFile
 )
 
 MAX_STREAM_BACKLOG_BYTES = 16 << 20
@@ -127,6 +130,8 @@ class JobFiles:
                 self._queue_stream(action)
             case CheckDataflow():
                 self._shell.spawn(self._check_dataflow(action))
+            case ServeChirpFile():
+                self._begin(action.request.run, partial(self._serve_chirp, action))
 
     def intercept(self, event: Received) -> bool:
         """Handle the message if it is a spool request, and return whether it was."""
@@ -278,6 +283,15 @@ class JobFiles:
         except FileProblem:
             is_up_to_date = False
         self._shell.post(DataflowChecked(action.job, is_up_to_date))
+
+    async def _serve_chirp(self, action: ServeChirpFile) -> None:
+        request, workers = action.request, self._owners[action.owner].transfers
+        allowed = self._folders_of(request.run) if self._allowed_folders else ()
+        try:
+            answer = await workers.call(chirp_files.serve, None, action.folder, allowed, request)
+        except FileProblem as error:
+            answer = ChirpAnswer(request.number, chirp.code_of(error.problem.number))
+        self._shell.send(Send(action.node, answer))
 
     def _report_logs(self, action: WriteLogs, answer: asyncio.Future[dict[str, LogResult]]) -> None:
         try:

@@ -63,7 +63,8 @@ class JobActions:
 
     def act(self, user: str, request: Act) -> Acted:
         jobs, dormant, result = self._select(user, request.selection)
-        reason = f"{request.reason or 'via ' + _TOOLS.get(request.action, '')} (by user {user})"
+        tool = _TOOLS.get(request.action, "") + (" -transfer" if request.transfer else "")
+        reason = f"{request.reason or 'via ' + tool} (by user {user})"
         if request.action == "remove":
             for cluster in dict.fromkeys(job.cluster for job in dormant):
                 self._factory.discard(cluster, dormant.__contains__)
@@ -186,6 +187,8 @@ class JobActions:
         runs = [job.run for job in jobs if job.run]
         match request.action:
             case "remove":
+                for run in runs if request.transfer else ():
+                    self._runs.stop(run, Status.REMOVED, send_outputs=True)
                 self._lifecycle.remove(jobs, reason)
             case "force_remove":
                 for job in jobs:

@@ -1,4 +1,7 @@
-"""Startds' reports on their runs. A startd is trusted only about its own runs, and only for numbers."""
+"""Startds' reports on their runs.
+
+A startd is trusted only about its own runs, and only for numbers and what `chirp_requests` allows.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +11,7 @@ from itertools import count
 
 from roost.classads import parse
 from roost.jobs import attributes as attr
+from roost.jobs import chirp
 from roost.jobs.clock_moves import set_date
 from roost.jobs.events import build
 from roost.jobs.status import ACTIVE, Status
@@ -24,6 +28,7 @@ from ..queue.job_queue import JobQueue
 from ..step import ScheddStep
 from ..storage.user_log import UserLogs
 from . import run_statistics
+from .chirp_requests import MAX_LOG_CHARACTERS, ChirpRequests
 from .outcomes import Outcomes
 from .runs import Runs
 from .url_statistics import add_statistics
@@ -35,6 +40,8 @@ RunReport = (
     | claim_messages.RunOutput
     | claim_messages.RunCheckpointed
     | claim_messages.RunEnded
+    | claim_messages.RunNotice
+    | claim_messages.ChirpRequest
 )
 
 _MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
@@ -53,6 +60,7 @@ class RunReports:
     _claims: Claims
     _runs: Runs
     _outcomes: Outcomes
+    _chirp: ChirpRequests
     _peek_ids: Iterator[int] = field(default_factory=count)
     _peeks: dict[int, tuple[Address, Address]] = field(default_factory=dict)
     """By peek id, the tool that asked and the node that is to answer."""
@@ -95,6 +103,8 @@ class RunReports:
         if run is None or run.node != sender or run.phase is RunPhase.PREPARING:
             if isinstance(report, claim_messages.RunEnded) and sender:
                 self._step.send(sender, claim_messages.ReleaseRun(report.run))
+            elif isinstance(report, claim_messages.ChirpRequest):
+                self._step.send(sender, claim_messages.ChirpAnswer(report.number, chirp.Code.OFFLINE))
             return
         if run.phase is RunPhase.SAVING:
             return
@@ -105,6 +115,11 @@ class RunReports:
                 self._on_ended(run, report)
             case claim_messages.RunUpdate():
                 self._on_update(run, report.usage)
+                self._chirp.take_delayed(run, report.attributes)
+            case claim_messages.ChirpRequest():
+                self._chirp.serve(run, report)
+            case claim_messages.RunNotice() if run.decides_outcome:
+                self._on_notice(run.job, report)
             case claim_messages.RunPaused():
                 self._on_paused(run, report)
             case claim_messages.RunOutput(stream="Out" | "Err"):
@@ -170,6 +185,13 @@ class RunReports:
         if job.ad.lookup("residentsetsize") != memory_before and job.status in ACTIVE and run.claim:
             self._user_logs.record(job, build.image_size)
 
+    def _on_notice(self, job: Job, notice: claim_messages.RunNotice) -> None:
+        text = notice.text[:MAX_LOG_CHARACTERS]
+        if notice.is_error:
+            self._user_logs.record(job, build.remote_error, text, 0, 0)
+        else:
+            self._user_logs.record(job, build.generic, text)
+
     def _on_checkpointed(self, run: Run, report: claim_messages.RunCheckpointed) -> None:
         job, number = run.job, min(report.number, _MAX_COUNTED)
         if (fresh := number - run.record.checkpoints_reported) > 0:
@@ -207,6 +229,7 @@ class RunReports:
         report.at = _plausible(report.at, self._step.now)
         for urls in report.urls:
             add_statistics(run.job.ad, urls, self._step.now)
+        self._chirp.take_delayed(run, report.attributes)
         self._runs.note_end(run, report)
         self._on_update(run, report.usage)
         if report.outputs and run.claim:

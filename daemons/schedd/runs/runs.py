@@ -124,7 +124,7 @@ class Runs:
             if run.ended:
                 self._step.send(run.node, ReleaseRun(run.id))
 
-    def stop(self, run: Run, status: Status, fast: bool = False) -> None:
+    def stop(self, run: Run, status: Status, fast: bool = False, send_outputs: bool = False) -> None:
         """Ask for the run to be stopped. `status` is the job's next, which selects the signal."""
         earlier = run.record.stop
         if earlier and (earlier.signal is None or not fast):
@@ -134,7 +134,9 @@ class Runs:
             if fast
             else kill_signal(run.job.ad, self._step.now, _SIGNAL_ATTRIBUTES.get(status, "KillSig"))
         )
-        run.record.stop = StopRun(run.id, number, keep_state=status is not Status.REMOVED)
+        run.record.stop = StopRun(
+            run.id, number, status is not Status.REMOVED, send_outputs, status is Status.HELD
+        )
         self._queue.changed(run.job)
         self.send_stop(run)
         if not run.claim:

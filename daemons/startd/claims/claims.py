@@ -128,6 +128,12 @@ class SlotClaims:
             # The next job would be like this one, and would show as running only to be declined.
             self.close(claim, reason)
 
+    def on_checkpoint(self, run: SlotRun) -> None:
+        """End the run if its claim would not start another job, since no work is lost at this moment."""
+        is_ending = self._is_worklife_over(run.claim, run.job) or self._runs.why_retiring(run)
+        if is_ending and self._node.settings.reschedules_at_checkpoint:
+            self._runs.stop(run, machine_policy.CHECKPOINTED, None)
+
     def _enter(self, claim: SlotClaim, phase: SlotClaimPhase) -> None:
         step = self._step
         step.transitions.record(

@@ -18,7 +18,12 @@ OUTRANKED = "Preempted for a job with a better right to the slot"
 SHUTTING_DOWN = "The node is shutting down"
 LEASE_EXPIRED = "The job's lease ran out while its schedd was out of reach"
 WORKLIFE_OVER = "CLAIM_WORKLIFE is over"
+CHECKPOINTED = (
+    "Rescheduling self-checkpoint job after checkpoint upload because"
+    " reactivating the claim would have failed."
+)
 _VACATE_CODES = {
+    CHECKPOINTED: VacateCode.SUCCESSFUL_CHECKPOINT,
     DRAINING: VacateCode.STARTD_DRAINING,
     PREEMPTED: VacateCode.STARTD_PREEMPT_EXPRESSION,
     OUTRANKED: VacateCode.STARTD_PREEMPTING_CLAIM_USER_PRIO,

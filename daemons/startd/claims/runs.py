@@ -12,7 +12,7 @@ from roost.jobs.privacy import public_ad
 from roost.jobs.signals import kill_signal
 from roost.jobs.status import HoldCode
 from roost.protocol.core import Log
-from roost.protocol.messages.claims import Ending, RunEnded, RunStarted, RunUpdate
+from roost.protocol.messages.claims import Ending, RunEnded, RunStarted, RunUpdate, StopRun
 from roost.protocol.messages.common import Bundle, Failure
 
 from ..effects import Execute, Pause, Stop
@@ -137,7 +137,7 @@ class ActiveRuns:
         suspends = has_policy and machine_policy.is_true(run, "WANT_SUSPEND", now)
         if has_policy and (run.phase is SlotRunPhase.SUSPENDED or not suspends):
             run.preempted = run.preempted or machine_policy.is_true(run, "PREEMPT", now)
-        if (reason := self._why_retiring(run)) and self._retire(run, reason):
+        if (reason := self.why_retiring(run)) and self._retire(run, reason):
             return
         if run.paused_by_policy:
             run.paused_by_policy = not machine_policy.is_true(run, "CONTINUE", now)
@@ -157,7 +157,7 @@ class ActiveRuns:
                 run.paused_s += now - run.paused_at
                 run.claim.slot.ad["PastJobSuspendTime"] = int(run.paused_s)
             run.paused_at = now if paused else None
-            if not paused and self._why_retiring(run):
+            if not paused and self.why_retiring(run):
                 self._step.after(
                     self._node.settings.policy_interval_s,
                     ("retirement", run),
@@ -184,7 +184,9 @@ class ActiveRuns:
         signal: int | None,
         keep_state: bool = False,
         failure: Failure | None = None,
+        request: StopRun | None = None,
     ) -> None:
+        """`request` is given if the schedd asked."""
         if run.phase is SlotRunPhase.KILLING or (run.phase is SlotRunPhase.VACATING and signal is not None):
             return
         if not run.is_stopping:
@@ -192,7 +194,12 @@ class ActiveRuns:
             if reason:
                 self._step.actions.append(Log("stopping a job", {"run": str(run.key.run), "reason": reason}))
         self._enter(run, SlotRunPhase.KILLING if signal is None else SlotRunPhase.VACATING)
-        self._step.actions.append(Stop(run.key, signal, keep_state, machine_policy.is_for_disk(run.failure)))
+        action = Stop(run.key, signal, keep_state, machine_policy.is_for_disk(run.failure))
+        if run.failure or (request and request.is_hold):
+            action.cause = "hold"
+        elif request and not request.keep_state:
+            action.cause, action.send_outputs = "remove", request.send_outputs
+        self._step.actions.append(action)
         if signal is not None:
             self._kill_after(run, machine_policy.vacate_s(run, self._step.now.pool))
         self._publish_activity(run)
@@ -209,7 +216,7 @@ class ActiveRuns:
         # What a job that ignored its soft kill signal leaves may be half written, so it is not kept.
         self._step.after(wait_s, ("vacate", run), partial(self.stop, run, run.reason, None))
 
-    def _why_retiring(self, run: SlotRun) -> str:
+    def why_retiring(self, run: SlotRun) -> str:
         if run.preempted:
             return machine_policy.PREEMPTED
         if run.claim.slot.preempting_claim is not None:
@@ -246,5 +253,5 @@ class ActiveRuns:
         elif run.phase is SlotRunPhase.SUSPENDED:
             state, activity = "Claimed", "Suspended"
         else:
-            state, activity = "Claimed", "Retiring" if self._why_retiring(run) else "Busy"
+            state, activity = "Claimed", "Retiring" if self.why_retiring(run) else "Busy"
         self._node.set_state(run.claim.slot, state, activity)

@@ -43,7 +43,13 @@ _NUMBERS = {
     "DetectedCpus": "DETECTED_CPUS",
     "DetectedMemory": "DETECTED_MEMORY",
 }
-_CAPABILITIES = ("HasFileTransfer", "HasJobDeferral", "HasReconnect", "HasSelfCheckpointTransfers")
+_CAPABILITIES = (
+    "HasFileTransfer",
+    "HasIOProxy",
+    "HasJobDeferral",
+    "HasReconnect",
+    "HasSelfCheckpointTransfers",
+)
 _JOB_ATTRIBUTES = ("GlobalJobId", attr.JOB_UNIVERSE, "NiceUser", "ImageSize", "ExecutableSize", "DiskUsage")
 DEFAULT_POLICY_INTERVAL_S = 1.0
 
@@ -79,6 +85,7 @@ class NodeSettings:
         self.fixed_load = config[startd.LOAD_AVG]
         self.fixed_idle_s = config[startd.KEYBOARD_IDLE]
         self.disk_overrun_mib = config[startd.DISK_OVERRUN_MB]
+        self.reschedules_at_checkpoint = config[startd.CHECK_REACTIVATE_AFTER_CHECKPOINT]
         is_set = startd.POLLING_INTERVAL in config
         self.policy_interval_s = config[startd.POLLING_INTERVAL] if is_set else DEFAULT_POLICY_INTERVAL_S
         """How often a policy that reads the time is evaluated."""

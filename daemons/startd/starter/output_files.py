@@ -36,6 +36,7 @@ class Outcome(Enum):
     EVICTED = auto()
     """The job will run again."""
     STOPPED = auto()
+    REMOVED_WITH_OUTPUTS = auto()
 
 
 class CollectedOutputs(NamedTuple):

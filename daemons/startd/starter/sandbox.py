@@ -47,7 +47,7 @@ from ...execution.process_trees import ProcessTree, ProcessTrees
 from ...execution.runtimes.containers import ContainerRun
 from ...execution.runtimes.interface import JobRun
 from ...execution.spawning import Launch
-from . import output_files
+from . import manifest, output_files
 from .execute_dir import ExecuteDir
 from .output_files import BundleRequest, CollectedOutputs, Outcome, PackedOutputs, StagedSandbox
 
@@ -65,6 +65,7 @@ SCHEDD_TIMEOUT_S = 60
 
 _IMAGE_FILE = "_condor_image"
 _WORK_MODULES = (
+    manifest.__name__,
     output_files.__name__,
     "roost.transfer.urls.copying",
     "roost.transfer.urls.plugins",
@@ -160,8 +161,6 @@ class Sandbox:
         limits: Limits | None,
     ) -> None:
         self.path = path
-        layout = file_transfer.layout_of(job, now, None if inputs is None else path)
-        self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
         self.appends = file_transfer.keeps_streams(job, now)
         """Whether stdout and stderr go on from what an earlier run left."""
         self.urls: UrlTransfers | None = None
@@ -171,7 +170,6 @@ class Sandbox:
         self._image_url = ""
         self._sandboxes = sandboxes
         self._schedd = schedd
-        self._job = job
         self._now = now
         self._inputs = inputs
         self._isolation = isolation
@@ -182,26 +180,44 @@ class Sandbox:
         self._internal_files = {STDOUT, STDERR}
         self._offers: list[BlobOffer] = []
         self._exists = False
+        self.set_job(job)
+
+    def set_job(self, job: ClassAd) -> None:
+        """Take the job's ad, which a hook may have changed."""
+        self._job = job
+        layout = file_transfer.layout_of(job, self._now, None if self._inputs is None else self.path)
+        self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
+
+    async def create(self) -> None:
+        """Make the folder. Raises TransferError for it, and OSError or LookupError for the account."""
+        try:
+            with FileOperation("making the sandbox", self.path):
+                os.mkdir(self.path, 0o700)
+        except FileProblem as error:
+            raise self._error(RECEIVE_INPUTS, error.problem) from None
+        self._exists = True
+        await self._isolate()
 
     async def stage(self, internal_files: Mapping[str, bytes], image: str = "") -> None:
-        """Make the folder, bring the inputs, and add the pool's own files, which are never sent back.
+        """Bring the inputs, and add the pool's own files, which are never sent back.
 
         An `image` that is a URL is left to `download_image`, since the node may have it already.
-        Raises TransferError for the folder and the inputs, OSError for the pool's files, and
-        OSError or LookupError for the account.
+        Raises TransferError for the inputs, and OSError for the pool's files.
         """
         if file_transfer.is_url(image) and not image.startswith(REGISTRY_SCHEMES):
             self._image_url = image
         try:
-            with FileOperation("making the sandbox", self.path):
-                os.mkdir(self.path, 0o700)
-                self._exists = True
-            await self._isolate()
             self._input_mtime = int(time.time()) - 1
             if self._inputs is not None:
                 await self._unpack(self._inputs)
         except FileProblem as error:
             raise self._error(RECEIVE_INPUTS, error.problem) from None
+        self.add_internal_files(internal_files)
+        if self._inputs is not None or self._image_url:
+            await self._begin_url_transfers(self._inputs or Bundle())
+
+    def add_internal_files(self, internal_files: Mapping[str, bytes]) -> None:
+        """Create or replace files that are never sent back. Raises OSError."""
         self._internal_files.update(internal_files)
         for name, data in internal_files.items():
             target = create(self.path, name)
@@ -210,8 +226,11 @@ class Sandbox:
                 os.fchmod(target, 0o644)
             finally:
                 os.close(target)
-        if self._inputs is not None or self._image_url:
-            await self._begin_url_transfers(self._inputs or Bundle())
+
+    async def begin_manifest(self, environment: Mapping[str, str]) -> None:
+        """Raises TransferError."""
+        if problem := await self._write_manifest("in", environment):
+            raise self._error(RECEIVE_INPUTS, problem)
 
     async def download_image(self, path: str) -> None:
         """Raises TransferError and OSError."""
@@ -222,15 +241,23 @@ class Sandbox:
             raise self._error(RECEIVE_INPUTS, error.problem) from None
         os.rename(f"{self.path}/{_IMAGE_FILE}", path)
 
-    def confine(self, launch: Launch) -> None:
-        """Give the job's process the account and namespaces that go with this sandbox."""
+    def confine(self, launch: Launch, *needed: str) -> None:
+        """Give a process this sandbox's account and namespaces, in which it sees the `needed` paths too."""
         if self._isolation:
-            self._isolation.apply(launch, (self.executable, self.stdin, launch.argv[0]))
+            self._isolation.apply(launch, (self.executable, self.stdin, launch.argv[0], *needed))
+
+    def start(self, launch: Launch) -> ProcessTree:
+        """Start a hook or a plug-in. A job's own has the job's limits, or it would be a way around them."""
+        self.confine(launch)
+        is_own = os.path.dirname(launch.argv[0]) == self.path
+        return self._sandboxes.trees.start(launch, limits=self._limits if is_own else None)
 
     async def collect(self, outcome: Outcome) -> CollectedOutputs:
         """Pack the outputs that are due, once the job's processes are dead."""
+        manifest_problem = await self._write_manifest("out")
         try:
             packed = await self._pack_outputs(self._bundle_requests(outcome))
+            packed.problem = packed.problem or manifest_problem
         except FileProblem as error:
             packed = PackedOutputs([], error.problem, [], 0)
         uses_tmp = (self._isolation and self._isolation.may_use_disk()) or isinstance(self.run, ContainerRun)
@@ -331,6 +358,19 @@ class Sandbox:
             work, blobs or TransferBlobs(self._sandboxes.exchange.store), *arguments, **named
         )
 
+    async def _write_manifest(
+        self, name: str, environment: Mapping[str, str] | None = None
+    ) -> Problem | None:
+        if not (folder := file_transfer.manifest_folder(self._job, self._now)):
+            return None
+        path = os.path.join(self.cwd, folder if self._inputs is None else os.path.basename(folder))
+        text = None if environment is None else manifest.environment_text(environment)
+        try:
+            await self._worker_pools.transfers.call(manifest.write, None, self.path, path, name, text)
+        except FileProblem as error:
+            return error.problem
+        return None
+
     async def _isolate(self) -> None:
         leases, schedd = self._sandboxes.leases, name_of(self._schedd)
         if self._isolation and (account := await self._isolation.begin(leases, schedd, self.path)):
@@ -356,7 +396,7 @@ class Sandbox:
             return
         from .url_transfers import UrlSandbox, UrlTransfers
 
-        place = UrlSandbox(self.path, self._worker_pools.downloads, self._start, bool(self._credentials))
+        place = UrlSandbox(self.path, self._worker_pools.downloads, self.start, bool(self._credentials))
         self.urls = UrlTransfers(self._sandboxes.url_schemes, job, now, place, inputs.credentials)
         side = SEND_OUTPUTS
         try:
@@ -377,24 +417,23 @@ class Sandbox:
             return error.problem
         return None
 
-    def _start(self, plugin: Launch) -> ProcessTree:
-        """A job's own plug-in has the job's limits, or it would be a way around them."""
-        self.confine(plugin)
-        is_own = os.path.dirname(plugin.argv[0]) == self.path
-        return self._sandboxes.trees.start(plugin, limits=self._limits if is_own else None)
-
     def _bundle_requests(self, outcome: Outcome) -> list[BundleRequest]:
         if self._inputs is None:
             return []
         plan = file_transfer.outputs_of(self._job, self._now)
         when = file_transfer.when_to_transfer(self._job, self._now)
-        files_are_due = outcome is Outcome.SUCCESS or (outcome is Outcome.FAILURE and when != "ON_SUCCESS")
+        files_are_due = outcome in (Outcome.SUCCESS, Outcome.REMOVED_WITH_OUTPUTS) or (
+            outcome is Outcome.FAILURE and when != "ON_SUCCESS"
+        )
         if outcome is Outcome.FAILURE and not files_are_due:
             plan, files_are_due = (
                 plan._replace(listed=file_transfer.failure_files(self._job, self._now)),
                 True,
             )
-        requests = [BundleRequest(plan, streams=True, files=files_are_due)]
+        always = plan.streams
+        if name := os.path.basename(file_transfer.manifest_folder(self._job, self._now)):
+            always += (TransferSource(name, name, optional=True),)
+        requests = [BundleRequest(plan._replace(streams=always), streams=True, files=files_are_due)]
         if outcome is Outcome.EVICTED and when == "ON_EXIT_OR_EVICT":
             requests.append(BundleRequest(plan._replace(uploads={}), self.appends, files=True))
         return requests

@@ -2,10 +2,14 @@
 
 import asyncio
 import errno
+import os
 import signal
 import time
+from dataclasses import replace
 
 from roost.classads import ClassAd
+from roost.config.settings import Setting, starter
+from roost.jobs import chirp
 from roost.jobs.containers import image_of
 from roost.jobs.file_transfer import NULL_FILE, succeeded
 from roost.jobs.status import HoldCode
@@ -17,6 +21,7 @@ from roost.protocol.messages.claims import (
     ProcessExit,
     RunCheckpointed,
     RunEnded,
+    RunNotice,
     RunOutput,
     RunPaused,
     RunPeeked,
@@ -30,18 +35,21 @@ from ...common.shell import Shell
 from ...execution.launcher import MACHINE_AD
 from ...execution.limits.interface import Limits
 from ...execution.limits.proc_access import deleted_files_kib
-from ...execution.process_trees import StartError
+from ...execution.process_trees import ProcessTree, StartError
 from ...execution.runtimes.interface import Execution, JobRun, RunRequest, RuntimeOffline
 from ...execution.runtimes.node_runtimes import NodeRuntimes
 from ...execution.spawning import Launch
 from ..claims.machine_policy import disk_failure, is_for_disk
 from ..effects import Execute, RunReport, RunReported, Stop
 from ..node.hardware import is_disk_short
+from .chirp_server import ChirpServer, RunChirp
 from .disk_overruns import DiskOverruns
+from .hooks import HookDeclined, JobHooks, hook_keyword, with_changes
 from .job_environment import SlotEnvironment
 from .output_files import Outcome
 from .run_sessions import RunSessions
 from .sandbox import Sandbox, Sandboxes
+from .scripts import POST, PRE, Script, check_scripts, without_command_line
 
 DISK_FILLED_BY_ANOTHER = "The job failed while another job's files filled the disk"
 FIRST_MEASURE_S = 0.5
@@ -49,6 +57,7 @@ STREAM_INTERVAL_S = 0.25
 STREAM_BYTES = 256 * 1024
 MIN_CHECKPOINT_CYCLE_S = 0.5
 """Without this, a job that always exits at once with its checkpoint code would keep two daemons busy."""
+_EXITED = (Outcome.SUCCESS, Outcome.FAILURE)
 
 
 class Starter:
@@ -66,6 +75,7 @@ class Starter:
         action: Execute,
         limits: Limits | None,
         disk_overruns: DiskOverruns,
+        chirp_server: ChirpServer,
     ) -> None:
         self.key = action.key
         self.sandbox: Sandbox | None = None
@@ -77,13 +87,21 @@ class Starter:
         self._job = action.job
         self._limits = limits
         self._disk_overruns = disk_overruns
+        self._chirp_server = chirp_server
+        self._chirp: RunChirp | None = None
+        keyword = hook_keyword(shell.config, action.job, self._now())
+        self._hooks = JobHooks(shell.config, keyword, self._start_hook) if keyword else None
         self._transfers = action.inputs is not None
         self._tree: Execution | None = None
         self._staging = self._has_started = self._paused = self._ended = False
+        self._has_next_program = False
         self._stop: Stop | None = None
         self._began_at = time.monotonic()
         self._disk_kib = 0
         self._reported_usage: WireAd = {}
+        self._attributes: dict[str, str] = {}
+        """For the job's ad: what the job has set through Chirp, and how its scripts ended."""
+        self._reported_attributes: dict[str, str] = {}
         self._streamed: dict[str, int] = {}
         self._task = shell.spawn(self._run_and_report(sandboxes, action))
 
@@ -102,7 +120,7 @@ class Starter:
 
     def stop(self, action: Stop) -> None:
         tree = self._tree
-        if tree and tree.exit and not self._is_checkpoint(tree.exit):
+        if tree and tree.exit and not (self._has_next_program or self._is_checkpoint(tree.exit)):
             if action.signal is None or not action.keep_state:
                 self._interrupt_uploads()
             return
@@ -123,7 +141,7 @@ class Starter:
     def resend_reports(self) -> None:
         """Send usage and streamed output again: what an earlier session sent may not have arrived."""
         self._streamed = dict.fromkeys(self._streamed, 0)
-        self._reported_usage = {}
+        self._reported_usage, self._reported_attributes = {}, {}
 
     async def peek(self, request: PeekRun) -> None:
         assert self.sandbox is not None
@@ -139,9 +157,11 @@ class Starter:
         if self.sandbox and self.is_running:
             self.is_measured = self.is_measurable
             self._disk_kib = await self.sandbox.disk_kib() + await self._deleted_kib(self.sandbox)
-        if self.is_running and (usage := self._usage()) != self._reported_usage:
+        changes = dict(self._attributes.items() - self._reported_attributes.items())
+        if self.is_running and ((usage := self._usage()) != self._reported_usage or changes):
             self._reported_usage = usage
-            self._report(RunUpdate(self.key.run, usage))
+            self._reported_attributes |= changes
+            self._report(RunUpdate(self.key.run, usage, changes))
 
     async def _deleted_kib(self, sandbox: Sandbox) -> int:
         if not (self._limits and self._tree):
@@ -162,7 +182,12 @@ class Starter:
             )
         except StartError as error:
             result = RunEnded(run, Ending.FAILED, self._now(), error.failure.reason, failure=error.failure)
-        self._ended = True
+        except HookDeclined as error:
+            self._report(RunNotice(run, str(error), is_error=True))
+            result = RunEnded(run, Ending.DECLINED, self._now(), str(error))
+        self._ended, result.attributes = True, self._attributes
+        if self._chirp:
+            self._chirp_server.close(self._chirp)
         if self.sandbox and (urls := self.sandbox.urls):
             result.urls = urls.reports
             if urls.was_interrupted:  # The outputs are not whole, so the job has not completed.
@@ -177,21 +202,28 @@ class Starter:
         job, slot_environment, now = self._job, self._slot_environment, self._now()
         if self._stop:
             return None
+        check_scripts(self._shell.config, job, slot_environment.slot, now)
         try:
             isolation = slot_environment.isolation(job, now)
             sandbox = self.sandbox = sandboxes.new(
                 *self.key, job, now, action.inputs, isolation, self._limits
             )
             self._staging = True
-            await sandbox.stage(slot_environment.ad_files(job), image_of(job, slot_environment.slot, now))
+            await sandbox.create()
+            await self._run_prepare_hook(sandbox, starter.HOOK_PREPARE_JOB_BEFORE_TRANSFER)
+            image = image_of(self._job, slot_environment.slot, now)
+            await sandbox.stage(slot_environment.ad_files(self._job) | await self._open_chirp(now), image)
+            await self._run_prepare_hook(sandbox, starter.HOOK_PREPARE_JOB)
+            launch = self._job_launch(sandbox, now)
+            await sandbox.begin_manifest(launch.environment)
             request = RunRequest(
                 name_of(self.key.schedd),
-                job,
+                self._job,
                 slot_environment.slot,
                 now,
                 sandbox.path,
                 self._transfers,
-                self._launch(sandbox, now),
+                launch,
                 slot_environment.launcher.wrapper,
                 self._limits,
                 sandbox.download_image,
@@ -214,44 +246,65 @@ class Starter:
             self._staging = False
         return sandbox.run
 
-    def _launch(self, sandbox: Sandbox, now: float) -> Launch:
-        job, slot_environment = self._job, self._slot_environment
+    async def _open_chirp(self, now: float) -> dict[str, bytes]:
+        """Admit the run to the Chirp server, and return the file that tells the job of it."""
+        self._chirp = await self._chirp_server.open(self.key, self._job, now, self._attributes)
+        return {chirp.CONFIG_FILE: self._chirp_server.config_text(self._chirp)} if self._chirp else {}
+
+    async def _run_prepare_hook(self, sandbox: Sandbox, hook: Setting[str]) -> None:
+        if not self._hooks:
+            return
+        changes, message = await self._hooks.prepare(hook, self._job)
+        if message:
+            self._report(RunNotice(self.key.run, message))
+        if changes:
+            self._job = with_changes(self._job, changes)
+            sandbox.set_job(self._job)
+            sandbox.add_internal_files(self._slot_environment.ad_files(self._job))
+
+    def _start_hook(self, argv: list[str], stdin: int, stdout: int) -> ProcessTree:
+        assert self.sandbox is not None
+        launch = self._launch(self.sandbox, without_command_line(self._job), argv[0], self._now())
+        return self.sandbox.start(replace(launch, argv=argv, stdin=stdin, stdout=stdout))
+
+    def _job_launch(self, sandbox: Sandbox, now: float) -> Launch:
+        launch = self._launch(sandbox, self._job, sandbox.executable, now)
+        launch.stdin, launch.stdout, launch.stderr = sandbox.stdin, sandbox.stdout, sandbox.stderr
+        launch.append = sandbox.appends
+        if not (self._hooks or PRE.program(self._job, now)):  # Either might leave a FIFO there.
+            launch.new_sandbox = sandbox.path
+        sandbox.confine(launch)
+        return launch
+
+    def _launch(self, sandbox: Sandbox, job: ClassAd, program: str, now: float) -> Launch:
+        """How a program starts in the sandbox, with the arguments and environment of this ad."""
+        slot_environment = self._slot_environment
         imposed = {**slot_environment.imposed, "_CONDOR_MACHINE_AD": f"{sandbox.path}/{MACHINE_AD}"}
-        launch = slot_environment.launcher.launch(
+        if self._chirp:
+            imposed[chirp.CONFIG_VARIABLE] = f"{sandbox.path}/{chirp.CONFIG_FILE}"
+        return slot_environment.launcher.launch(
             job,
             now,
-            sandbox.executable,
+            program,
             sandbox.cwd,
             sandbox.path,
             slot_environment.defaults,
             imposed,
             slot_environment.slot,
         )
-        launch.stdin, launch.stdout, launch.stderr = sandbox.stdin, sandbox.stdout, sandbox.stderr
-        launch.new_sandbox, launch.append = sandbox.path, sandbox.appends
-        sandbox.confine(launch)
-        return launch
 
     async def _run(self, job_run: JobRun) -> RunEnded:
         sandbox, run = self.sandbox, self.key.run
         assert sandbox is not None
         self._disk_overruns.slot_kib[sandbox] = self._slot_environment.slot["Disk"]
-        tree = await self._start(job_run)
-        if not self._stop:
-            self._report(RunStarted(run, self._now(), sandbox.path))
-            self._start_streaming()
-        began, status, failure = time.monotonic(), await tree.ended(), None
-        while (
-            self._is_checkpoint(status)
-            and not (self._stop or tree.failure or tree.eviction_reason)
-            and not (failure := await self._checkpoint(sandbox))
-        ):
-            await asyncio.sleep(began + MIN_CHECKPOINT_CYCLE_S - time.monotonic())
-            if not self._stop:
-                began, job_run.request.launch.append = time.monotonic(), True
-                tree = await self._start(job_run)
-                status = await tree.ended()
-        self._ended, now = True, self._now()
+        updates = self._shell.spawn(self._hooks.keep_updating(self._hook_ad)) if self._hooks else None
+        try:
+            status, failure = await self._run_programs(sandbox, job_run)
+        finally:
+            if updates:
+                updates.cancel()
+        tree, self._ended, now = self._tree, True, self._now()
+        assert tree is not None
         if self.sessions.ended_job:
             status = ProcessExit(0)
         failure, eviction_reason = failure or (None if self._stop else tree.failure), tree.eviction_reason
@@ -264,11 +317,14 @@ class Starter:
         outcome = (
             Outcome.STOPPED if failure or tree.failure or eviction_reason else self._outcome(status, now)
         )
+        if self._hooks:
+            cause = "hold" if failure else self._stop.cause if self._stop else "evict"
+            await self._hooks.on_exit(self._hook_ad(status), "exit" if outcome in _EXITED else cause)
         collected = await sandbox.collect(outcome)
         self._disk_kib = max(self._disk_kib, collected.disk_kib)
         return RunEnded(
             run,
-            Ending.EXITED if outcome in (Outcome.SUCCESS, Outcome.FAILURE) else Ending.EVICTED,
+            Ending.EXITED if outcome in _EXITED else Ending.EVICTED,
             now,
             eviction_reason,
             exit=status,
@@ -280,6 +336,62 @@ class Starter:
             left_behind=collected.left_behind,
         )
 
+    async def _run_programs(self, sandbox: Sandbox, job_run: JobRun) -> tuple[ProcessExit, Failure | None]:
+        """Run PreCmd, the job and PostCmd, until one is cut short. The status is the job's, if it ran."""
+        if PRE.program(self._job, self._now()):
+            self._has_next_program = True
+            status, failure = await self._run_script(sandbox, job_run, PRE)
+            if failure or self._is_cut_short():
+                return status, failure
+        self._has_next_program = bool(POST.program(self._job, self._now()))
+        status, failure = await self._run_job(sandbox, job_run)
+        if self._has_next_program and not (failure or self._is_cut_short()):
+            self._has_next_program = False
+            _, failure = await self._run_script(sandbox, job_run, POST)
+        return status, failure
+
+    async def _run_job(self, sandbox: Sandbox, job_run: JobRun) -> tuple[ProcessExit, Failure | None]:
+        """Run the job's own program, and again after each checkpoint."""
+        while True:
+            began, tree = time.monotonic(), await self._start(job_run)
+            self.sessions.on_job_started(tree, job_run, self._now())
+            status = await tree.ended()
+            if not self._is_checkpoint(status) or self._is_cut_short():
+                return status, None
+            if failure := await self._checkpoint(sandbox):
+                return status, failure
+            await asyncio.sleep(began + MIN_CHECKPOINT_CYCLE_S - time.monotonic())
+            if self._stop:
+                return status, None
+            job_run.request.launch.append = True
+
+    async def _run_script(
+        self, sandbox: Sandbox, job_run: JobRun, script: Script
+    ) -> tuple[ProcessExit, Failure | None]:
+        """A script counts as part of the job: it has the same account and limits, but no container."""
+        job, now = self._job, self._now()
+        program = os.path.join(sandbox.cwd, script.program(job, now))
+        launch = self._launch(sandbox, script.launch_ad(job, now), program, now)
+        sandbox.confine(launch, program)
+        tree = await self._start(JobRun(job_run.trees, job_run.request._replace(launch=launch)))
+        status = await tree.ended()
+        self._attributes |= script.results(status)
+        return status, None if self._is_cut_short() else script.failure(job, status, now)
+
+    def _is_cut_short(self) -> bool:
+        assert self._tree is not None
+        return bool(self._stop or self._tree.failure or self._tree.eviction_reason)
+
+    def _hook_ad(self, status: ProcessExit | None = None) -> ClassAd:
+        """The job's ad with its present state and usage."""
+        ad = self._job.copy()
+        ad.update_wire(self._usage() if self._tree else {})
+        ad["JobState"] = "Exited" if status else "Suspended" if self._paused else "Running"
+        if status:
+            ad.update({"ExitBySignal": status.by_signal, "JobDuration": time.monotonic() - self._began_at})
+            ad["ExitSignal" if status.by_signal else "ExitCode"] = status.code
+        return ad
+
     async def _start(self, job_run: JobRun) -> Execution:
         tree = self._tree = job_run.start(self._tree.usage if self._tree else None)
         try:
@@ -287,8 +399,10 @@ class Starter:
         except (StartError, RuntimeOffline):
             await tree.ended()
             raise
+        if not (self._has_started or self._stop):
+            self._report(RunStarted(self.key.run, self._now(), job_run.request.sandbox))
+            self._start_streaming()
         self._has_started = True
-        self.sessions.on_job_started(tree, job_run, self._now())
         if self._paused:
             tree.pause(True)
         return tree
@@ -305,6 +419,8 @@ class Starter:
         return None, DISK_FILLED_BY_ANOTHER if self._limits and others_kib else ""
 
     def _outcome(self, status: ProcessExit, now: float) -> Outcome:
+        if self._stop and self._stop.send_outputs:
+            return Outcome.REMOVED_WITH_OUTPUTS
         if self._stop:
             return Outcome.EVICTED if self._stop.keep_state else Outcome.STOPPED
         return (

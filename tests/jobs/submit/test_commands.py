@@ -160,10 +160,10 @@ WARNINGS = {
     "cluster = east\noutput = $(cluster)": "$(Cluster) is always part of the job's id",
     "notification = Complete": "notification has no effect in Roost. Roost sends no mail.",
     "notify_user = ada": "Roost sends no mail.",
-    '+PreCmd = "setup.sh"': "PreCmd has no effect in Roost. Run that program from",
-    'MY.postcmd = "end.sh"': 'At job.sub:2: MY.postcmd = "end.sh"',
+    '+ToolDaemonCmd = "gdb"': "ToolDaemonCmd has no effect in Roost. Run that program from",
+    'MY.flockto = "east"': 'At job.sub:2: MY.flockto = "east"',
     '+RequestedChroot = "$(Process)"\nqueue 100': "Use container_image.",
-    "+WantIOProxy = true": "Jobs cannot use condor_chirp.",
+    "+SpoolOnEvict = true": "Use checkpoint_exit_code",
     "run_as_owner = false": "The pool decides which account",
     "copy_to_spool = true": "The executable is read when the job starts",
     "tool_daemon_cmd = gdb": "No debugger is started",
@@ -181,7 +181,7 @@ def test_one_warning(desk, text, phrase):
     "text",
     [
         "notification = Never\nnotify_user = ada",
-        '+WantIOProxy = false\n+PreCmd =\n+JobNotification = 0\n+RequestedChroot = ""\n+Colour = 3',
+        '+SpoolOnEvict = false\n+ToolDaemonCmd =\n+JobNotification = 0\n+RequestedChroot = ""\n+Colour = 3',
         "run_as_owner = true\nstream_input = false\nwant_job_networking = false\ncopy_to_spool = False",
     ],
 )

@@ -114,7 +114,9 @@ def test_no_rules():
     assert not SubmitRules.from_config(Config.from_text(""))
 
 
-@pytest.mark.parametrize("body", ['SET PreCmd "x"', "EVALSET PreCmd Owner", "COPY Owner PreCmd"])
+@pytest.mark.parametrize(
+    "body", ['SET ToolDaemonCmd "x"', "EVALSET ToolDaemonCmd Owner", "COPY Owner ToolDaemonCmd"]
+)
 def test_setting_an_ignored_attribute_draws_a_warning(body):
     (warning,) = transform(body).apply(ClassAd(CLUSTER), 50)
-    assert warning.startswith("PreCmd has no effect")
+    assert warning.startswith("ToolDaemonCmd has no effect")

@@ -47,6 +47,7 @@ class Node:
         inputs = with_state(inputs, state) if state else inputs
         isolation = account and RunIsolation(self.settings, AccountRequest(account.name, True, ""), ())
         sandbox = self.sandboxes.new("schedd.s/main", RunId(1, 0, 1), job, 0, inputs, isolation)
+        await sandbox.create()
         await sandbox.stage({".job.ad": b"ad"})
         script = f"exec >>{sandbox.stdout} 2>>{sandbox.stderr}; {script}"
         await asyncio.to_thread(
