@@ -82,6 +82,8 @@ class Access:
         self._own_host = config[pool.FULL_HOSTNAME]
         self._super_users = config[policy.QUEUE_SUPER_USERS]
         self._is_anyone_super = not self._shared and config[policy.PERSONAL_CONDOR_IS_SUPER_USER]
+        if not (self._shared or policy.QUEUE_SUPER_USERS in config):
+            self._super_users = ()  # The default names root, who could then not turn that setting off.
         self._allow_read, self._allow_write, self._allow_administrator = (
             list(_entries(config, row)) if self._shared else []
             for row in (policy.ALLOW_READ, policy.ALLOW_WRITE, policy.ALLOW_ADMINISTRATOR)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from roost.classads import ClassAd
 
 from . import attributes as attr
-from .file_transfer import inputs_of, output_destinations_of
+from .file_transfer import inputs_of, output_destinations_of, outputs_of
 
 SKIPPED = "DataflowJobSkipped"
 
@@ -28,7 +28,14 @@ def dataflow_files(job: ClassAd, now: float) -> DataflowFiles:
     """Inputs that are URLs are left out, as in HTCondor."""
     inputs, destinations = inputs_of(job, now), output_destinations_of(job, now)
     sources = [job.string(attr.CMD, now, ""), *(source.path for source in inputs.files)]
-    places = filter(None, map(destinations.place, destinations.listed or ()))
+    # A job writes an output with an absolute name in place.
+    places = filter(
+        None,
+        (
+            ("", each.path) if os.path.isabs(each.path) else destinations.place(each.name)
+            for each in outputs_of(job, now).listed or ()
+        ),
+    )
     return DataflowFiles(
         tuple(os.path.join(inputs.iwd, path) for path in sources if "://" not in path),
         tuple(os.path.normpath(os.path.join(*place)) for place in places),

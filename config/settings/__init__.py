@@ -1,6 +1,7 @@
 """The one table of settings, in sections that are imported only when needed.
 
-A section is a module of `Setting` constants. The first line of its docstring is its heading in the manual.
+A section is a module of `Setting` constants, and of dicts of them. The first line of its docstring is its
+heading in the manual.
 """
 
 from collections.abc import Iterator
@@ -49,7 +50,8 @@ SECTIONS = (
 def section(name: str) -> dict[str, Setting[object]]:
     """A section's rows, by lower-case name."""
     members = vars(import_module(f"{__name__}.{name}")).values()
-    return {row.name.lower(): row for row in members if isinstance(row, Setting)}
+    rows = (row for member in members for row in (member.values() if type(member) is dict else [member]))
+    return {row.name.lower(): row for row in rows if isinstance(row, Setting)}
 
 
 def every_setting() -> Iterator[Setting[object]]:

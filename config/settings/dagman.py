@@ -80,6 +80,11 @@ DAGMAN_DEFAULT_APPEND_VARS = boolean(
 DAGMAN_SUPPRESS_JOB_LOGS = boolean(
     "DAGMAN_SUPPRESS_JOB_LOGS", False, "Whether the `log` commands of nodes are ignored."
 )
+DAGMAN_USE_DIRECT_SUBMIT = boolean(
+    "DAGMAN_USE_DIRECT_SUBMIT",
+    True,
+    "If false, nodes' jobs have the JobSubmitMethod of `condor_submit`, whose code DAGMan runs either way.",
+)
 DAGMAN_NODE_RECORD_INFO = words(
     "DAGMAN_NODE_RECORD_INFO", "", "With `Retry` in this list, nodes' jobs have DAGManNodeRetry."
 )

@@ -71,6 +71,13 @@ SYSTEM_PERIODIC_REASON = optional(
 SYSTEM_PERIODIC_SUBCODE = optional(
     expression("SYSTEM_PERIODIC_<rule>_SUBCODE", "", "Gives the rule's `HoldReasonSubCode`.")
 )
+SYSTEM_ON_VACATE_COOL_DOWN = optional(
+    expression(
+        "SYSTEM_ON_VACATE_COOL_DOWN",
+        "",
+        "Gives the seconds that a job waits after a run that was interrupted.",
+    )
+)
 SYSTEM_MAX_RELEASES = integer(
     "SYSTEM_MAX_RELEASES",
     -1,

@@ -1,4 +1,4 @@
-"""Records of jobs: event logs, and files for accounting programs."""
+"""What scripts read: event logs, files for accounting programs, and daemons' ads."""
 
 from ..log_format import KEYWORDS, PLAIN, LogFormat
 from .kinds import Setting, boolean, integer, path, words
@@ -33,3 +33,10 @@ EVENT_LOG_MAX_ROTATIONS = integer(
 PER_JOB_HISTORY_DIR = path(
     "PER_JOB_HISTORY_DIR", "", "A folder that gets each job's last ad, as `history.CLUSTER.PROC`."
 )
+HISTORY = path("HISTORY", "", "A file that gets a copy of the history, in HTCondor's text format.")
+MAX_HISTORY_LOG = integer("MAX_HISTORY_LOG", 20 << 20, "The size in bytes at which it is rotated.", minimum=1)
+MAX_HISTORY_ROTATIONS = integer("MAX_HISTORY_ROTATIONS", 2, "How many older files of it are kept.", minimum=1)
+DAEMON_ATTRS = {
+    my_type: words(f"{daemon.upper()}_ATTRS", "", f"Settings that become attributes of the {daemon}'s ad.")
+    for my_type, daemon in (("Scheduler", "schedd"), ("Collector", "collector"), ("Negotiator", "negotiator"))
+}

@@ -79,6 +79,25 @@ START_SCHEDULER_UNIVERSE = expression(
     "TotalSchedulerJobsRunning < 500",
     "Whether one more scheduler universe job, such as a DAG, may start.",
 )
+MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER = integer(
+    "MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER",
+    -1,
+    "The most such jobs that one user runs. -1: no limit.",
+    minimum=-1,
+)
+SCHEDULER_UNIVERSE_COOL_DOWN_DURATION = integer(
+    "SCHEDULER_UNIVERSE_COOL_DOWN_DURATION",
+    0,
+    "Seconds that such a job waits to run again after an exit code other than 0. HTCondor's default is 300.",
+    minimum=0,
+)
+SCHEDD_CLUSTER_INITIAL_VALUE = integer(
+    "SCHEDD_CLUSTER_INITIAL_VALUE",
+    1,
+    "The least cluster id that is given out.",
+    minimum=1,
+    maximum=2_000_000_000,
+)
 MAX_TRANSFER_INPUT_MB = integer(
     "MAX_TRANSFER_INPUT_MB", -1, "The most input that a job may transfer, unless it sets its own. -1: any."
 )

@@ -51,9 +51,16 @@ MODIFY_REQUEST_EXPR = optional(
 
 STARTD_ATTRS = words("STARTD_ATTRS", "", "Settings that become attributes of every slot.")
 SYSTEM_STARTD_ATTRS = words("SYSTEM_STARTD_ATTRS", "", "More of STARTD_ATTRS.")
-STARTD_JOB_ATTRS = words("STARTD_JOB_ATTRS", "", "Attributes of the running job that its slot shows.")
+STARTD_EXPRS = words("STARTD_EXPRS", "", "More of STARTD_ATTRS.")
+STARTD_JOB_EXPRS = words("STARTD_JOB_EXPRS", "", "The older name of STARTD_JOB_ATTRS.")
+STARTD_SLOT_EXPRS = words("STARTD_SLOT_EXPRS", "", "The older name of STARTD_SLOT_ATTRS.")
+STARTD_JOB_ATTRS = words(
+    "STARTD_JOB_ATTRS", "$(STARTD_JOB_EXPRS)", "Attributes of the running job that its slot shows."
+)
 STARTD_SLOT_ATTRS = words(
-    "STARTD_SLOT_ATTRS", "", "Attributes of each configured slot that all slots show, as `slot1_State`."
+    "STARTD_SLOT_ATTRS",
+    "$(STARTD_SLOT_EXPRS)",
+    "Attributes of each configured slot that all slots show, as `slot1_State`.",
 )
 STARTD_LATCH_EXPRS = words(
     "STARTD_LATCH_EXPRS", "", "Settings whose value, and when it last changed, show as `XValue` and `XTime`."
@@ -84,6 +91,11 @@ WANT_VACATE = expression(
     "WANT_VACATE", "True", "Whether a job that must leave is warned before it is killed."
 )
 KILL = expression("KILL", "False", "Whether to kill a warned job without waiting longer.")
+VANILLA_POLICY = {
+    row.name: optional(expression(f"{row.name}_VANILLA", "", f"Replaces `{row.name}`."))
+    for row in (WANT_SUSPEND, SUSPEND, CONTINUE, PREEMPT, WANT_VACATE, KILL)
+}
+"""Every job that runs in a slot is of the vanilla universe."""
 WANT_HOLD = expression("WANT_HOLD", "False", "Whether a job that `PREEMPT` sends away is held.")
 WANT_HOLD_REASON = optional(expression("WANT_HOLD_REASON", "", "The `HoldReason` of such a job."))
 WANT_HOLD_SUBCODE = optional(expression("WANT_HOLD_SUBCODE", "", "The `HoldReasonSubCode` of such a job."))

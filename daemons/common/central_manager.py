@@ -1,8 +1,10 @@
 """Messages that both the collector and the negotiator send: their own ad, and a refusal."""
 
 from roost.base.version import VERSION_STRING, platform_string
+from roost.classads import ClassAd
 from roost.config import Config
-from roost.config.settings import pool
+from roost.config.advertised import advertised_settings
+from roost.config.settings import pool, records
 from roost.protocol.addresses import contact
 from roost.protocol.messages.common import Refusal, WireAd
 from roost.protocol.messages.matchmaking import Advertise
@@ -19,7 +21,8 @@ def advertise_daemon(my_type: str, config: Config, started: float, statistics: W
         "CondorVersion": VERSION_STRING,
         "CondorPlatform": platform_string(),
     }
-    return Advertise({}, {host: ad | statistics})
+    added = advertised_settings(config, config[records.DAEMON_ATTRS[my_type]])
+    return Advertise({}, {host: ClassAd({**added, **ad}).to_wire() | statistics})
 
 
 def administrator_refusal(user: str, action: str) -> Refusal:

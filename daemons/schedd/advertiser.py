@@ -95,7 +95,8 @@ class Advertiser:
             for name, counts in submitters.items()
         }
         ads[settings.name] = (
-            {"MyType": "Scheduler", "NumUsers": len(users), "MaxJobsRunning": settings.max_running}
+            ClassAd(settings.advertised).to_wire()
+            | {"MyType": "Scheduler", "NumUsers": len(users), "MaxJobsRunning": settings.max_running}
             | {"TotalJobAds": total.total(), "TotalRemovedJobs": total[Status.REMOVED]}
             | {"TotalIdleJobs": total[Status.IDLE], "TotalHeldJobs": total[Status.HELD]}
             | {"TotalRunningJobs": total[Status.RUNNING] + total[Status.SUSPENDED]}

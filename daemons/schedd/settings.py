@@ -2,7 +2,8 @@
 
 from roost.config import Config
 from roost.config.access_lists import Access, GroupsOf, system_groups
-from roost.config.settings import policy, pool, schedd, starter
+from roost.config.advertised import advertised_settings
+from roost.config.settings import policy, pool, records, schedd, starter
 from roost.jobs.policy import JobPolicy
 from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import Queues
@@ -41,6 +42,11 @@ class ScheddSettings:
         self.max_delayed_attributes = config[starter.CHIRP_DELAYED_UPDATE_MAX_ATTRS]
         self.start_local = config[schedd.START_LOCAL_UNIVERSE]
         self.start_scheduler = config[schedd.START_SCHEDULER_UNIVERSE]
+        self.max_scheduler_jobs_per_owner = config[schedd.MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER]
+        self.scheduler_cool_down_s = config[schedd.SCHEDULER_UNIVERSE_COOL_DOWN_DURATION]
+        self.vacate_cool_down = config[policy.SYSTEM_ON_VACATE_COOL_DOWN]
+        self.first_cluster = config[schedd.SCHEDD_CLUSTER_INITIAL_VALUE]
+        self.advertised = advertised_settings(config, config[records.DAEMON_ATTRS["Scheduler"]])
         self.enable_ssh_to_job = config[schedd.SCHEDD_ENABLE_SSH_TO_JOB]
         self.machine_attrs = config[policy.SYSTEM_JOB_MACHINE_ATTRS]
         self.machine_attrs_history = config[policy.SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH]

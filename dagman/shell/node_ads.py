@@ -93,8 +93,10 @@ class NodeAdBuilder:
         self._imposed: WireAd = {
             "DAGManNodesLog": nodes_log,
             "DAGManNodesMask": NODES_MASK,
-            "JobSubmitMethod": SUBMITTED_BY_DAGMAN,
         }
+        method = options.submit_method
+        if config[settings.DAGMAN_USE_DIRECT_SUBMIT] if method is None else method:
+            self._imposed["JobSubmitMethod"] = SUBMITTED_BY_DAGMAN
         if attr.CLUSTER_ID in dagman_job:
             self._before[attr.DAGMAN_JOB_ID] = self._imposed[attr.DAGMAN_JOB_ID] = dagman_job[attr.CLUSTER_ID]
         self._contexts: dict[str, Context] = {}

@@ -44,6 +44,7 @@ class DagOptions(NamedTuple):
     batch_id: str = ""
     acct_group: str = ""
     acct_group_user: str = ""
+    submit_method: int | None = None
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> "DagOptions":
@@ -93,7 +94,7 @@ THROTTLES = ("max_idle", "max_jobs", "max_pre", "max_post", "max_hold")
 
 _INHERITED_BY_SUBDAG = (
     *("force", "use_dag_dir", "auto_rescue", "outfile_dir", "dagman", "notification"),
-    *("import_env", "include_env", "insert_env", "suppress_notification"),
+    *("import_env", "include_env", "insert_env", "suppress_notification", "submit_method"),
 )
 _ONLY_FOR_SUBMITTING = frozenset(
     {
@@ -135,7 +136,7 @@ _UNSUPPORTED = frozenset(
 )
 # Flags that only tune HTCondor's internals. True marks those that take a value.
 _WITHOUT_EFFECT = {
-    **dict.fromkeys(("p", "l", "debug", "debuglevel", "csdversion", "submitmethod"), True),
+    **dict.fromkeys(("p", "l", "debug", "debuglevel", "csdversion"), True),
     **dict.fromkeys(("f", "verbose", "allowversionmismatch"), False),
 }
 

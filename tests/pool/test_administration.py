@@ -30,6 +30,7 @@ def test_the_pool_log_has_every_event_once_across_rotations(start_pool):
         EVENT_LOG_MAX_SIZE = 2000
         EVENT_LOG_MAX_ROTATIONS = 100
         PER_JOB_HISTORY_DIR = $(LOG)
+        HISTORY = $(LOG)/all-jobs
     """)
     pool.submit(TRUE + '+Project = "lichen"\nqueue 8')
     pool.wait_until_empty()
@@ -43,6 +44,24 @@ def test_the_pool_log_has_every_event_once_across_rotations(start_pool):
     (ad,) = read_ads((path := pool.dir / "log/history.1.7").read_text())
     assert (ad["ProcId"], ad["JobStatus"], ad["Project"]) == (7, 4, "lichen")
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    copied = pool.out("condor_history", "-file", pool.dir / "log/all-jobs", "-af", "ProcId")
+    assert sorted(map(int, copied.split())) == list(range(8))
+
+
+def test_daemons_advertise_settings_and_clusters_start_at_the_initial_value(start_pool):
+    pool = start_pool("""
+        Site = "north"
+        SCHEDD_ATTRS = Site
+        COLLECTOR_ATTRS = Site
+        NEGOTIATOR_ATTRS = Site
+        STARTD_EXPRS = Site
+        PREEMPT_VANILLA = Site == "south"
+        SCHEDD_CLUSTER_INITIAL_VALUE = 5000
+    """)
+    command = ["condor_status", "-any", "-constraint", 'Site == "north"', "-af", "MyType"]
+    pool.wait_for(lambda: len(set(pool.out(*command).split())) == 4, "four kinds of ad")
+    assert pool.out("condor_status", "-af:r", "PREEMPT") == 'Site == "south"'
+    assert int(pool.submit(TRUE + "hold = true\nqueue")) == 5000
 
 
 def test_a_job_log_in_xml_or_json(start_pool):
@@ -64,7 +83,6 @@ def test_limits_on_submitting_editing_and_releasing(start_pool):
         PROTECTED_JOB_ATTRS = JobPrio
         SYSTEM_MAX_RELEASES = 1
         PERSONAL_CONDOR_IS_SUPER_USER = false
-        QUEUE_SUPER_USERS = nobody
     """)
     waiting = TRUE + "requirements = false\n"
     job = pool.submit(waiting + "hold = true\nqueue")

@@ -47,7 +47,7 @@ PARSER = Parser(
     Flag("v|erbose"),
     Flag("de|bug", "LEVEL"),
     Flag("all|owversionmismatch"),
-    Flag("sub|mitmethod", "N"),
+    Flag("sub|mitmethod", "0|1", "With 0, nodes' jobs have the JobSubmitMethod of condor_submit"),
     Flag("sup|press_notification", help="Submit the nodes with notification = never"),
     Flag("dont_|suppress_notification", help="Do not (the default)"),
     Flag("r|emote", "SCHEDD", refused=_SELECT_A_POOL),

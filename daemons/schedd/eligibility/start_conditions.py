@@ -9,7 +9,7 @@ from roost.protocol.messages.requests import WaitReason
 from ..queue.job import Job
 from ..queue.job_queue import JobQueue
 from ..step import ScheddStep
-from . import back_off
+from . import back_off, cool_down
 from .dependencies import Dependencies
 from .throttles import local_time
 
@@ -17,11 +17,13 @@ DEFERRAL_GRACE_S = 10
 """Added to DeferralWindow. HTCondor claims a slot ahead of the time, and Roost only when it has come."""
 MAX_DEPENDENCIES_SHOWN = 10
 
-_CONDITION_ATTRIBUTES = frozenset({"startafter", "deferraltime", "dependson", *CRON_ATTRIBUTES})
+_CONDITION_ATTRIBUTES = frozenset(
+    {"startafter", "deferraltime", "dependson", cool_down.EXPIRATION.lower(), *CRON_ATTRIBUTES}
+)
 
 
 class StartConditions:
-    """Checks a job's start_after, deferral time, cron schedule, dependencies and back-off."""
+    """Checks a job's start_after, deferral time, cron schedule, dependencies, cool-down and back-off."""
 
     def __init__(self, step: ScheddStep, queue: JobQueue, dependencies: Dependencies) -> None:
         self._step = step
@@ -34,7 +36,7 @@ class StartConditions:
         own, shared = job.ad.attrs.keys(), job.cluster.ad.attrs.keys()
         if own.isdisjoint(_CONDITION_ATTRIBUTES) and shared.isdisjoint(_CONDITION_ATTRIBUTES):
             return waits
-        for condition in (self._start_after, self._deferral, self._dependency):
+        for condition in (self._start_after, self._cool_down, self._deferral, self._dependency):
             found = condition(job)
             if isinstance(found, Failure):
                 return found
@@ -53,6 +55,11 @@ class StartConditions:
         return self._wait_until(
             job, WaitReason("start_after", f"it may not start before {local_time(moment)}", moment)
         )
+
+    def _cool_down(self, job: Job) -> WaitReason | None:
+        moment = job.ad.integer(cool_down.EXPIRATION, self._step.now, 0)
+        text = f"it cools down after its last run, until {local_time(moment)}"
+        return self._wait_until(job, WaitReason("start_after", text, moment))
 
     def _deferral(self, job: Job) -> WaitReason | Failure | None:
         ad, now = job.ad, self._step.now

@@ -109,6 +109,8 @@ class Explanations:
         waits += self._throttles.waits(job.queue_name, not job.is_local)
         if job.is_local and not self._local.may_start(job, ClassAd(self._local.counts())):
             causes = "START_LOCAL_UNIVERSE, START_SCHEDULER_UNIVERSE or its own requirements"
+            if self._local.is_owner_at_limit(job):
+                causes = "MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER"
             waits.append(requests.WaitReason("local_limit", f"it is kept back by {causes}"))
         for machine, steady in back_off.avoided_until(job, self._step).items():
             if machine:

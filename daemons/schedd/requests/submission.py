@@ -55,6 +55,7 @@ class Submissions:
             self._used.setdefault(grant.owner, {})[grant.cluster] = grant.used
 
     def grant(self, owner: str, count: int) -> ClustersGranted:
+        self.next_cluster = max(self.next_cluster, self._settings.first_cluster)
         if not 1 <= count <= min(MAX_CLUSTERS_PER_GRANT, MAX_ID - self.next_cluster):
             raise UserError(f"Cluster ids are given out 1 to {MAX_CLUSTERS_PER_GRANT} at a time.")
         first, self.next_cluster = self.next_cluster, self.next_cluster + count

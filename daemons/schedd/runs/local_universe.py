@@ -72,8 +72,14 @@ class LocalJobs:
         settings, now = self._settings, self._step.now
         is_local = job.ad.lookup("jobuniverse") == Universe.LOCAL
         rule = settings.start_local if is_local else settings.start_scheduler
-        is_allowed = is_true(rule.evaluate(schedd, job.ad, now))
+        is_allowed = is_true(rule.evaluate(schedd, job.ad, now)) and not self.is_owner_at_limit(job)
         return is_allowed and job.ad.boolean("Requirements", now, True, schedd)
+
+    def is_owner_at_limit(self, job: Job) -> bool:
+        limit, key = self._settings.max_scheduler_jobs_per_owner, _ready_key(job)
+        if limit < 0 or key[1] != Universe.SCHEDULER:
+            return False
+        return sum(bool(each.run) and _ready_key(each) == key for each in self._running) >= limit
 
     def start(self) -> None:
         schedd, started = ClassAd(self.counts()), 0

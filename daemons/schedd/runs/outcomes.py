@@ -22,6 +22,7 @@ from roost.protocol.messages.requests import Attempt
 from ..claims.claims import Claims
 from ..eligibility.back_off import remember_failure
 from ..eligibility.bad_nodes import BadNodes
+from ..eligibility.cool_down import begin_cool_down
 from ..queue.dag_cleanup import note_dagman_exit
 from ..queue.job import Job, Run
 from ..queue.job_queue import JobQueue
@@ -90,6 +91,7 @@ class Outcomes:
             self._lifecycle.requeue(run.job)
         if counts:
             self._count_vacate(run)
+            self._cool_down(run.job, has_exited=False)
             self._epochs.record_end(run)
         self._close(run, None)
 
@@ -132,6 +134,7 @@ class Outcomes:
         self._record_attempt(run, _attempt(ended, exited, verdict))
         if not exited or ended.failure or (verdict and verdict.action == "vacate"):
             self._count_vacate(run, verdict)
+        self._cool_down(job, has_exited=bool(exited))
         self._epochs.record_end(run)
         if job.status is not Status.COMPLETED:
             self._prepare_next(run, job_succeeded)
@@ -176,6 +179,10 @@ class Outcomes:
     def _count_vacate(self, run: Run, verdict: Verdict | None = None) -> None:
         now = self._step.now
         run_statistics.count_vacate(run, run_statistics.vacate_cause(run, now, verdict), run.late_end or now)
+
+    def _cool_down(self, job: Job, has_exited: bool) -> None:
+        if job.status is Status.IDLE:
+            begin_cool_down(job, self._settings, has_exited, self._step.now)
 
     def _log_checkpoints(self, run: Run, number: int) -> None:
         """Log the checkpoints up to `number`, now on disk. After a disconnection only the last is sent."""

@@ -10,6 +10,7 @@ from roost.config.settings import pool, records
 from roost.jobs.privacy import public_ad
 
 from ..effects import LogRotation
+from .text_copy import numbered_suffixes
 
 POOL_LOG_OWNER = ""
 """In the place of a user's name, for the one log that the schedd writes with its own rights."""
@@ -48,5 +49,5 @@ def pool_log_rotation(config: Config) -> LogRotation | None:
     max_bytes, count = config[records.EVENT_LOG_MAX_SIZE], config[records.EVENT_LOG_MAX_ROTATIONS]
     if max_bytes < 0:
         max_bytes = config[records.MAX_EVENT_LOG]
-    suffixes = [".old"] if count == 1 else [f".{number}" for number in range(1, count + 1)]
+    suffixes = [".old"] if count == 1 else numbered_suffixes(count)
     return LogRotation(max_bytes, suffixes) if max_bytes and count else None

@@ -3,9 +3,10 @@
 import re
 
 from roost.base.version import VERSION_STRING
-from roost.classads import ClassAd, Expr, ParseError, parse
+from roost.classads import ClassAd, Expr, parse
 from roost.classads.ad import is_name
 from roost.config import Config
+from roost.config.advertised import advertised_settings
 from roost.config.settings import pool, startd
 from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER
@@ -68,10 +69,13 @@ class NodeSettings:
         self.shared.update(facts.confinement)
         self.shared.update(_totals(self.resources, facts))
         self.shared.update({name: expr for name, row in POLICY.items() if (expr := config[row]) is not None})
-        self.shared.update(_expressions(config, _advertised(config), ("",)))
+        self.shared.update(
+            {name: expr for name, row in startd.VANILLA_POLICY.items() if (expr := config[row]) is not None}
+        )
+        self.shared.update(advertised_settings(config, _advertised(config)))
         self.fixed = {"Machine": self.host, "TimeZone": config[pool.TIMEZONE]}
         """What other daemons rely on, and no setting or program may replace."""
-        self.latches = _expressions(config, config[startd.STARTD_LATCH_EXPRS], ("",))
+        self.latches = advertised_settings(config, config[startd.STARTD_LATCH_EXPRS])
         has_slot_settings = any(
             re.match(r"slot(_type_)?\d+_", name, re.IGNORECASE) for name in config.names()
         )
@@ -159,36 +163,15 @@ def _nested(inventory: ClassAd, name: str) -> dict[str, object]:
 
 
 def _advertised(config: Config) -> tuple[str, ...]:
-    return (*config[startd.SYSTEM_STARTD_ATTRS], *config[startd.STARTD_ATTRS])
+    return (*config[startd.SYSTEM_STARTD_ATTRS], *config[startd.STARTD_ATTRS], *config[startd.STARTD_EXPRS])
 
 
 def _own_attributes(config: Config, slot_id: int, spec: SlotSpec) -> dict[str, Expr]:
     prefixes = (f"SLOT{slot_id}_", f"SLOT_TYPE_{spec.type_id}_")
     listed = [name for each in prefixes for name in (config.text(f"{each}STARTD_ATTRS") or "").split(",")]
-    own = _expressions(config, _advertised(config), prefixes)
-    own |= _expressions(config, tuple(" ".join(listed).split()), (*prefixes, ""))
+    own = advertised_settings(config, _advertised(config), prefixes)
+    own |= advertised_settings(config, tuple(" ".join(listed).split()), (*prefixes, ""))
     for attribute, row in POLICY.items():
-        if found := _expressions(config, (row.name,), prefixes):
+        if found := advertised_settings(config, (row.name,), prefixes):
             own[attribute] = found[row.name]
     return own
-
-
-def _expressions(config: Config, names: tuple[str, ...], prefixes: tuple[str, ...]) -> dict[str, Expr]:
-    """The value of each name, under the first prefix with which it is defined."""
-    found = {}
-    for name in (name.lstrip("+") for name in names):
-        macro = next((prefix + name for prefix in prefixes if config.text(prefix + name)), None)
-        if macro is None:
-            continue
-        text = config.text(macro) or ""
-        try:
-            if not is_name(name):
-                raise ParseError("an attribute cannot have this name")
-            found[name] = parse(text, old=True)
-        except ParseError as error:
-            # HTCondor runs such a configuration too.
-            config.warnings.append(
-                f"{config.where(macro)}: {macro} = {text} is left out of the slots' ads: {error.reason}. "
-                "A text needs double quotes."
-            )
-    return found

@@ -31,3 +31,15 @@ def test_a_rewritten_submit_file_is_read_again_though_its_size_and_times_are_the
         assert arguments() == "old old"
         content[4:7] = b"new"
         assert arguments() == ("new old" if name == "node.sub" else "old new")
+
+
+@pytest.mark.parametrize(
+    ("settings", "flag", "recorded"),
+    [("", None, 1), ("", 0, 0), ("DAGMAN_USE_DIRECT_SUBMIT = false", None, 0)],
+)
+def test_a_node_records_its_dag_s_submit_method(tmp_path, settings, flag, recorded):
+    (tmp_path / "main.dag").write_text("JOB A {\nexecutable = /bin/true\n}\n")
+    node = read_dag(["main.dag"], folder=str(tmp_path)).nodes["A"]
+    builder = NodeAdBuilder(Config.from_text(settings), DagOptions(submit_method=flag), ClassAd(), os.devnull)
+    granted = SimpleNamespace(now=0.0, owner="ann", timezone="")
+    assert builder.ads(SubmitNode(node, 0, 0, 0), 1, granted).shared["JobSubmitMethod"] == recorded
