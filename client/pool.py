@@ -13,6 +13,7 @@ from roost.config import Config, load
 from roost.protocol.messages import requests
 from roost.protocol.messages.common import Done, JobId, Message, Refusal, WireAd
 from roost.protocol.messages.requests import Selection
+from roost.protocol.messages.usage import QueryUsage, QueryUsageOverTime, UsageOverTime, UsagePage
 
 from .transport.connection import Connection, connect, no_answer_error
 
@@ -96,6 +97,14 @@ class Pool:
             requests.QueryHistory(selection, _names(attributes), limit, forwards, None, list(epoch_types)),
             requests.HistoryPage,
         )
+
+    def usage(self, request: QueryUsage) -> UsagePage:
+        """One page of the totals of ended jobs."""
+        return self.call("schedd", request, UsagePage)
+
+    def usage_over_time(self, request: QueryUsageOverTime) -> UsageOverTime:
+        """Each user's core and GPU time, in equal steps."""
+        return self.call("schedd", request, UsageOverTime)
 
     def act(
         self,

@@ -70,12 +70,20 @@ def _size(job: ClassAd, now: float, resource: str, units_per_mib: int, small_mib
     )
 
 
+def average_cores(job: ClassAd, now: float) -> float:
+    """The cores that a job's last run kept busy, or 0 if it used too little CPU time to tell."""
+    cpu_s = sum(job.real(name, now, 0.0) for name in _CPU_TIMES)
+    took_s = job.real("ActivationDuration", now, job.real(attr.REMOTE_WALL_CLOCK_TIME, now, -1.0))
+    return (
+        cpu_s / (took_s + 1) if cpu_s >= MIN_CPU_S and took_s >= 0 else 0.0
+    )  # The duration was rounded down.
+
+
 def _cores(job: ClassAd, now: float, is_running: bool) -> Overuse | None:
     used, requested = job.real("CpusUsage", now, 0.0), job.real(attr.REQUEST_CPUS, now, 1.0)
     cpu_s = sum(job.real(name, now, 0.0) for name in _CPU_TIMES)
-    if not is_running and (took_s := job.real("ActivationDuration", now, -1.0)) >= 0:
-        # CpusUsage covers only the last samples. The duration was rounded down.
-        used = max(used, cpu_s / (took_s + 1))
+    if not is_running and "ActivationDuration" in job:
+        used = max(used, average_cores(job, now))  # CpusUsage covers only the last samples.
     if used <= requested + CORES_MARGIN or cpu_s < MIN_CPU_S:
         return None
     return Overuse(f"used {used:.1f} cores, and requested {requested:g}", f"request_cpus = {round(used)}")

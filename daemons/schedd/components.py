@@ -57,7 +57,7 @@ class Components:
     def __init__(
         self, step: ScheddStep, settings: ScheddSettings, snapshot: Snapshot, history: History
     ) -> None:
-        self.step, self.settings = step, settings
+        self.step, self.settings, self.usage = step, settings, history.usage
         self.queue = queue = JobQueue(step.transitions)
         self.user_logs = user_logs = UserLogs(step, settings, snapshot.batches)
         self.lifecycle = lifecycle = Lifecycle(step, queue, user_logs)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from .common import JobId, Message, WireAd, WireRecord
 from .job_sessions import OpenSession, SessionInput
+from .usage import QueryUsage, QueryUsageOverTime
 
 JobAction = Literal[
     "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"
@@ -372,6 +373,8 @@ ScheddRequest = (
     | QueryJobs
     | Summarize
     | QueryHistory
+    | QueryUsage
+    | QueryUsageOverTime
     | Act
     | Edit
     | Subscribe

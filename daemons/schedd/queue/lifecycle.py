@@ -15,6 +15,7 @@ from roost.jobs.status import ENDED_MARK, HoldCode, Status
 from roost.protocol.messages.common import Failure
 
 from ..step import ScheddStep
+from ..storage.job_usage import job_usage
 from ..storage.user_log import UserLogs
 from .job import Job
 from .job_queue import JobQueue
@@ -75,8 +76,9 @@ class Lifecycle:
         self._queue.set_status(job, Status.IDLE, self._step.now)
 
     def mark_ended(self, job: Job) -> None:
-        """Record the one terminal event."""
+        """Record the one terminal event, and add the job to the usage totals."""
         job.ad[ENDED_MARK] = int(self._step.now)
+        self._queue.pending.usage.append(job_usage(job.ad, job.attempts))
         if job.status is Status.COMPLETED:
             self._user_logs.record(job, build.terminated, job.last_run)
         else:

@@ -5,7 +5,7 @@ from functools import cache, partial
 from roost.base.errors import UserError
 from roost.classads import ParseError
 from roost.protocol.addresses import Address, user_and_host
-from roost.protocol.messages import job_sessions, requests
+from roost.protocol.messages import job_sessions, requests, usage
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 
 from ..components import Components
@@ -16,6 +16,8 @@ READ_ONLY_REQUESTS = (
     requests.QueryJobs,
     requests.Summarize,
     requests.QueryHistory,
+    usage.QueryUsage,
+    usage.QueryUsageOverTime,
     requests.Explain,
     requests.QueryAttempts,
     requests.QueryQueues,
@@ -65,6 +67,10 @@ class RequestHandler:
                 return components.queries.summary(request, components.settings.name, cache(may_see))
             case requests.QueryHistory():
                 return components.queries.history(request, cache(may_see))
+            case usage.QueryUsage():
+                return components.usage.page(request)
+            case usage.QueryUsageOverTime():
+                return components.usage.over_time(request)
             case requests.Explain():
                 return components.explanations.explain(request.job, may_see)
             case requests.QueryAttempts():

@@ -7,10 +7,13 @@ from roost.protocol.messages.requests import Selection
 
 from .history_prefilter import HistoryPrefilter
 from .records import HistoryEntry
+from .usage_tables import UsageTables
 
 
 class History(Protocol):
     """Read access to the history. `QueueStore` implements it."""
+
+    usage: UsageTables
 
     def entries(
         self,

@@ -10,6 +10,8 @@ from roost.protocol.messages.common import JobId, WireAd, WireRecord
 from roost.protocol.messages.matchmaking import Match
 from roost.protocol.messages.requests import Attempt
 
+from .job_usage import JobUsage
+
 MAX_SERIAL = 2**63 - 1
 """An upper bound on the serial numbers of history entries."""
 
@@ -129,6 +131,8 @@ class Commit(Action):
     jobs: list[tuple[JobId, JobRecord]] = []
     departures: list[HistoryTransfer] = []
     epochs: list[Epoch] = []
+    usage: list[JobUsage] = []
+    """What the jobs that have just ended add to the usage totals."""
     discarded: list[JobId] = []
     """Jobs that were removed while dormant, and leave no history."""
     outcomes: list[tuple[JobId, bool]] = []

@@ -10,11 +10,14 @@ from itertools import groupby, islice
 from msgspec import msgpack
 
 from roost.base.errors import UserError
+from roost.classads import ClassAd
 from roost.jobs.epochs import ALL_TYPES, EPOCH
+from roost.jobs.status import ENDED_MARK
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
 from .history_prefilter import HistoryPrefilter
+from .job_usage import JobUsage, job_usage
 from .records import (
     MAX_SERIAL,
     ClusterRecord,
@@ -26,6 +29,8 @@ from .records import (
     LogBatch,
     Snapshot,
 )
+from .usage_tables import SCHEMA as USAGE_SCHEMA
+from .usage_tables import UsageTables
 
 PREFILTER_BATCH_SIZE = 500
 MAX_NAMES_BY_INDEX = 1000
@@ -56,7 +61,11 @@ CREATE TABLE epochs (
 );
 {_INDEXES.format("epochs")}
 """
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+_FORMAT_3 = f"""
+{USAGE_SCHEMA}
+CREATE TABLE notices (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 """What each format adds to the one before. A new store goes through them all."""
 FORMAT_VERSION = len(_MIGRATIONS)
 _OUTCOMES = "CREATE TABLE IF NOT EXISTS outcomes (id INTEGER PRIMARY KEY, succeeded INTEGER NOT NULL)"
@@ -132,6 +141,7 @@ class QueueStore:
         self.cluster = lru_cache(maxsize=256)(self._read_cluster)
         try:
             self._db = sqlite3.connect(path)
+            self.usage = UsageTables(self._db)
             self._prepare(path)
         except sqlite3.DatabaseError as error:
             raise _unusable(path, error) from None
@@ -142,11 +152,23 @@ class QueueStore:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         _require_known(path, version)
         if steps := "".join(_MIGRATIONS[version:]):
-            self._db.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+            self._db.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION};")
+            if _FORMAT_3 in steps:
+                self.usage.add(self._usage_of_ended_jobs())
+            self._db.commit()
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
         )
         self._db.execute(_OUTCOMES)
+
+    def _usage_of_ended_jobs(self) -> Iterator[JobUsage]:
+        """The usage of the jobs that ended before the store had totals."""
+        shared = lru_cache(maxsize=256)(lambda cluster: ClassAd.from_wire(self.cluster(cluster).ad))
+        for table in ("history", "jobs"):
+            for key, record in self._db.execute(f"SELECT id, record FROM {table}"):
+                job = _decode_job(record)
+                if table == "history" or ENDED_MARK in job.ad:
+                    yield job_usage(ClassAd.from_wire(job.ad, shared(key >> _PROC_BITS)), job.attempts)
 
     def close(self) -> None:
         self._db.close()
@@ -193,6 +215,7 @@ class QueueStore:
             for statement, rows in statements.items():
                 if rows:
                     self._db.executemany(statement, rows)
+            self.usage.add(change.usage)
             if change.departures:
                 self._trim("history", self.max_history)
             if change.epochs:

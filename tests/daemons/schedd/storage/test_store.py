@@ -13,6 +13,7 @@ from roost.daemons.schedd.storage.store import FORMAT_VERSION, QueueStore
 from roost.protocol.messages import requests
 from roost.protocol.messages.claims import StartRun
 from roost.protocol.messages.common import JobId, RunId
+from roost.protocol.messages.usage import QueryUsage
 
 
 def stored(folder, name):
@@ -40,7 +41,10 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
     assert [harness.job("2.0")[name] for name in ("JobStatus", "NumJobStarts", "Note")] == [4, 1, "running"]
 
     epochs = harness.ask(requests.QueryHistory(requests.Selection(), epoch_types=["EPOCH"]))
-    assert [ads.id for ads in epochs.clusters] == {1: [2], 2: [2, 1]}[version]
+    assert [ads.id for ads in epochs.clusters] == ([2] if version == 1 else [2, 1])
+
+    ((user, totals),) = harness.ask(QueryUsage(["user"])).rows
+    assert (user, totals.jobs, totals.failed) == (("ada",), 2, 1)
 
     assert harness.job("3.0")["JobStatus"] == 5
     harness.act("remove", "3.0")
