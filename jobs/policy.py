@@ -193,10 +193,15 @@ def _time_for_result(job: ClassAd, now: float) -> float:
     return now - shift_s if shift_s and is_spooled(job) else now
 
 
+def outgrown_resource(code: int, subcode: int) -> str | None:
+    """The resource, "Memory" or "Disk", of which a job that is held with these codes used too much."""
+    is_by_node = code in (HoldCode.JOB_OUT_OF_RESOURCES, HoldCode.STARTD_HELD_JOB)
+    return _RESOURCE_BY_SUBCODE.get(subcode) if is_by_node else None
+
+
 def retry_larger(job: ClassAd, code: int, subcode: int, now: float) -> Verdict | None:
     """A requeue with the next retry_request_memory or _disk size, if that can replace this hold."""
-    resource = _RESOURCE_BY_SUBCODE.get(subcode)
-    if resource is None or code not in (HoldCode.JOB_OUT_OF_RESOURCES, HoldCode.STARTD_HELD_JOB):
+    if (resource := outgrown_resource(code, subcode)) is None:
         return None
     request = f"Request{resource}"
     sizes = job.evaluate(f"Retry{request}", now)

@@ -9,7 +9,8 @@ from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.overuse import average_cores
-from roost.jobs.status import UNIVERSES_WITHOUT_SLOT, HoldCode, Status
+from roost.jobs.policy import outgrown_resource
+from roost.jobs.status import UNIVERSES_WITHOUT_SLOT, Status
 from roost.protocol.messages.requests import Attempt
 from roost.protocol.messages.usage import HOUR_S, PERIOD_S, Totals
 
@@ -18,8 +19,6 @@ MAX_AMOUNT = 2.0**34
 """A user can put any number in an ad. This bound keeps the sums finite and the dates printable."""
 MAX_SPREAD_S = 1000 * HOUR_S
 """A longer run is booked on only so much of its end, which bounds the rows that one job can write."""
-
-_OUTGROWN_MEMORY, _OUTGROWN_DISK = 102, 104
 
 
 class UsageKey(NamedTuple):
@@ -101,9 +100,10 @@ def job_totals(job: ClassAd) -> Totals:
     if used_mib := _amount(job, "DiskUsage") / 1024:
         totals.disk_jobs, totals.disk_requested_mib = 1, disk_mib
         totals.disk_used_mib = totals.max_disk_mib = used_mib
-    outgrown = _outgrown_resource(job) if totals.failed or totals.removed else 0
-    totals.max_outgrown_memory_mib = memory_mib * (outgrown == _OUTGROWN_MEMORY)
-    totals.max_outgrown_disk_mib = disk_mib * (outgrown == _OUTGROWN_DISK)
+    has_succeeded = job.get(attr.JOB_STATUS) == Status.COMPLETED and not totals.failed
+    outgrown = None if has_succeeded else _outgrown_resource(job)
+    totals.max_outgrown_memory_mib = memory_mib * (outgrown == "Memory")
+    totals.max_outgrown_disk_mib = disk_mib * (outgrown == "Disk")
     return totals
 
 
@@ -132,11 +132,11 @@ def _dag_of(job: ClassAd) -> int:
     return min(int(outermost), parent) if outermost.isdecimal() else parent
 
 
-def _outgrown_resource(job: ClassAd) -> float:
-    """The subcode of the job's last hold, if that was for using more than it requested."""
+def _outgrown_resource(job: ClassAd) -> str | None:
+    """The resource that the job was last held for using too much of."""
     prefix = "" if attr.HOLD_REASON_CODE in job else "Last"
-    is_outgrown = job.get(prefix + attr.HOLD_REASON_CODE) == HoldCode.JOB_OUT_OF_RESOURCES
-    return _amount(job, prefix + attr.HOLD_REASON_SUBCODE) * is_outgrown
+    codes = (job.integer(prefix + name, 0, 0) for name in (attr.HOLD_REASON_CODE, attr.HOLD_REASON_SUBCODE))
+    return outgrown_resource(*codes)
 
 
 def _time_of(totals: Totals, share: float) -> Totals:
