@@ -17,7 +17,7 @@ from roost.config.settings import policy as settings
 from . import attributes as attr
 from .clock_moves import shift_of, shifted_date
 from .file_transfer import is_spooled
-from .status import ACTIVE, UNIVERSES_WITHOUT_SLOT, HoldCode, Status
+from .status import ACTIVE, UNIVERSES_WITHOUT_SLOT, HoldCode, PluginFault, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
 
@@ -27,6 +27,7 @@ _ATTRIBUTES: dict[Action, str] = {
     "release": "PeriodicRelease",
     "remove": "PeriodicRemove",
 }
+MAX_PLUGIN_RETRIES = 2
 _RESOURCE_BY_SUBCODE = {102: "Memory", 104: "Disk"}
 _TIME_LIMITS = frozenset({"allowedjobduration", "allowedexecuteduration", "queuemaxruntime"})
 _RUNNING_TOTALS = frozenset({"remotewallclocktime", "cumulativesuspensiontime"})
@@ -211,6 +212,19 @@ def retry_larger(job: ClassAd, code: int, subcode: int, now: float) -> Verdict |
             reason = f"The job went over its {request} of {present}, and is tried again with {int(size)}"
             return Verdict("requeue", reason, code, subcode, {request: int(size)})
     return None
+
+
+def retry_plugin(job: ClassAd, hold: Verdict, now: float) -> Verdict | None:
+    """A vacate in place of this hold, if a transfer plug-in was at fault and the job has retries left.
+
+    HTCondor retries without end, which leaves a job that no node can serve idle with no visible cause.
+    """
+    is_transfer = hold.code in (HoldCode.TRANSFER_INPUT_ERROR, HoldCode.TRANSFER_OUTPUT_ERROR)
+    if not is_transfer or hold.subcode not in tuple(PluginFault):
+        return None
+    vacates = job.evaluate("NumVacatesByReason", now)
+    earlier = vacates.integer(HoldCode.name_of(hold.code), now, 0) if isinstance(vacates, ClassAd) else 0
+    return hold._replace(action="vacate") if earlier < MAX_PLUGIN_RETRIES else None
 
 
 def _system_rules(config: Config, action: Action) -> Iterable[_SystemRule]:

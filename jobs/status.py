@@ -71,6 +71,14 @@ class HoldCode(IntEnum):
         return next(names, "UNSPECIFIED").title().replace("_", "")
 
 
+class PluginFault(IntEnum):
+    """Subcodes of a failed transfer whose cause may lie with the node, so that another node may succeed."""
+
+    NOT_FOUND = -1001
+    EXEC_FAILED = -1003
+    NO_RESULT = -1004
+
+
 class VacateCode(IntEnum):
     """Why a run ended early. A run whose job is held has the hold code instead."""
 

@@ -95,8 +95,9 @@ DIFFERENCES = {
         "An automatic output replaces a link of its name in `initialdir`, and is not written through it.",
         "`condor_transfer_data` adds to the event log, and does not overwrite it. A queue super user "
         "cannot run it for others.",
-        "A failed URL's subcode is the errno or HTTP status, not a plug-in's exit status. There are no "
-        "other plug-ins.",
+        "For a scheme that the node moves itself, a failed URL's subcode is the errno or HTTP status.",
+        "A job whose plug-in is missing, cannot start or reports nothing is tried twice more and then held. "
+        "HTCondor retries it without end.",
     ),
     "Machines": (
         "A slot's `Requirements` is `START`, with no `WithinResourceLimits`: the matcher checks resources "

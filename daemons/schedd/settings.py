@@ -35,7 +35,7 @@ class ScheddSettings:
         self.use_job_sets = config[schedd.USE_JOBSETS]
         self.max_epochs = config[schedd.MAX_EPOCH_HISTORY_ADS]
         self.epoch_attributes = {
-            kind: config[own if own in config or kind == "SPAWN" else schedd.TRANSFER_JOB_ATTRS]
+            kind: config[own if config.definition(own.name) or kind == "SPAWN" else schedd.TRANSFER_JOB_ATTRS]
             for kind, own in schedd.EPOCH_JOB_ATTRS.items()
         }
         self.delayed_attributes = config[starter.CHIRP_DELAYED_UPDATE_PREFIX]

@@ -219,7 +219,8 @@ def test_a_url_that_cannot_be_transferred_holds_the_job_before_it_runs(job, line
     job.submit(f"touch {job.home}/ran", *lines).pool.wait_for_status(job.id, 5)
     explanation = job.pool.run("roost", "why", job.id, check=False).stdout
     found, subcode, reason = job.hold()
-    assert (found, subcode, tree(job.home)) == (code, errno.EPROTONOSUPPORT, {})
+    expected = -1001 if IF_NEEDED in lines else errno.EPROTONOSUPPORT
+    assert (found, subcode, tree(job.home)) == (code, expected, {})
     assert "odd://host/file" in reason
     assert "odd://host/file" in explanation
     assert "s3cret" not in reason + explanation + job.pool.read(job.log)

@@ -116,6 +116,7 @@ def test_a_plugin_that_fails_holds_its_job_with_the_cause(shared, script, subcod
     assert codes == [13, subcode]
     assert cause in reason
     assert "s3cret" not in reason
+    assert shared.query(job, "NumShadowStarts") == ("3" if subcode < 0 else "1")
 
 
 def hanging(pool, name, line):
@@ -163,7 +164,7 @@ def test_a_mapped_folder_stands_in_for_its_urls(shared):
         ("transfer_input_files = osdf:///ospool/missing", 13, errno.ENOENT),
         ("transfer_input_files = osdf:///ospool/d", 13, errno.EISDIR),
         ("transfer_input_files = osdf:///ospool/a?pack=auto", 13, errno.EINVAL),
-        ("transfer_input_files = osdf:///ospoolx/a", 13, errno.EPROTONOSUPPORT),
+        ("transfer_input_files = osdf:///ospoolx/a", 13, -1001),
         ("output_destination = osdf:///ospool/..", 12, errno.EPERM),
         ("output_destination = osdf:///ospool/\ntransfer_output_files = missing", 12, errno.ENOENT),
     ],
@@ -185,7 +186,7 @@ def test_a_node_without_url_transfers_holds_a_job_that_insists(start_pool):
     pool = start_pool("ENABLE_URL_TRANSFERS = false")
     pool.write("shelf.sh", SHELF)
     lines = "transfer_plugins = shelf=shelf.sh", "transfer_input_files = shelf:///a", "+Requirements = true"
-    assert hold_of(pool, submit(pool, "true", *lines))[:2] == (13, errno.EPROTONOSUPPORT)
+    assert hold_of(pool, submit(pool, "true", *lines))[:2] == (13, -1001)
 
 
 def test_failure_files_come_back_in_place_of_the_outputs(pool):

@@ -11,6 +11,7 @@ from roost.base.text import split_list
 from roost.classads import ClassAd, Expr, ParseError
 from roost.classads.formats import read_ads
 from roost.jobs.file_transfer import scheme_of, without_secrets
+from roost.jobs.status import PluginFault
 from roost.protocol.messages.claims import ProcessExit
 from roost.protocol.messages.common import WireRecord
 
@@ -20,8 +21,6 @@ from ..packing import READ_FLAGS, regular_file
 from ..unpacking import WRITING, create
 from .schemes import Plugin
 
-EXEC_FAILED, NO_RESULT = -1003, -1004
-"""HTCondor's hold subcodes."""
 REQUEST, RESULTS, MESSAGES = "._condor_plugin.in", "._condor_plugin.out", "._condor_plugin.log"
 RESERVED_BYTES = 16 << 10
 """The results file starts as this many blanks, so that a plug-in can report a full disk."""
@@ -118,7 +117,8 @@ class Invocation(NamedTuple):
         if failed is not None:
             cause, subcode = failed.get("TransferError") or "it gave no TransferError", 0
         else:
-            cause, subcode = f"it reported on {len(results)} of {len(self.files)} files", NO_RESULT
+            cause = f"it reported on {len(results)} of {len(self.files)} files"
+            subcode = PluginFault.NO_RESULT.value
         if (failed is None or "TransferError" not in failed) and messages.strip():
             cause += f", and printed: {self._shown(messages.decode(errors='replace'))}"
         url = (failed is not None and failed.get("TransferUrl")) or self._first_unreported(results)

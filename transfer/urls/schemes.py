@@ -1,6 +1,5 @@
 """The table of URL schemes, which says what moves each of a job's URLs."""
 
-import errno
 import re
 from collections.abc import Mapping
 from enum import Enum, auto
@@ -8,8 +7,6 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from roost.jobs.file_transfer import scheme_of
-
-from ..errors import refusal
 
 
 class BuiltIn(Enum):
@@ -64,16 +61,16 @@ class UrlSchemes(NamedTuple):
         return self._replace(handlers={**self.handlers, **plugins})
 
     def handler(self, url: str) -> Handler:
-        """The longest mapped prefix, or else the scheme's handler. Raises OSError if there is neither."""
+        """The longest mapped prefix, or else the scheme's handler. Raises LookupError for neither."""
         if folders := [folder for folder in self.mapped if folder.covers(url)]:
             return max(folders, key=lambda folder: len(folder.prefix))
         scheme = scheme_of(url)
         if handler := self.handlers.get(scheme):
             return handler
         if prefixes := [folder.prefix for folder in self.mapped if scheme_of(folder.prefix) == scheme]:
-            raise refusal(errno.EPROTONOSUPPORT, f"FILETRANSFER_URL_MAP has only {', '.join(prefixes)}")
+            raise LookupError(f"FILETRANSFER_URL_MAP has only {', '.join(prefixes)}")
         why = (
             f"the node's schemes are {', '.join(self.names)}. For another, name a plug-in in "
             "transfer_plugins or FILETRANSFER_PLUGINS, or map the URL to a folder with FILETRANSFER_URL_MAP"
         )
-        raise refusal(errno.EPROTONOSUPPORT, why if self.enabled else "ENABLE_URL_TRANSFERS is false")
+        raise LookupError(why if self.enabled else "ENABLE_URL_TRANSFERS is false")

@@ -13,7 +13,7 @@ from roost.jobs.events import build
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.match_expansion import rotated_history
 from roost.jobs.overuse import CONSEQUENCE, overuse
-from roost.jobs.policy import Verdict, retry_larger
+from roost.jobs.policy import Verdict, retry_larger, retry_plugin
 from roost.jobs.status import HoldCode, Status
 from roost.protocol.messages.claims import Ending, ProcessExit, RunEnded
 from roost.protocol.messages.common import Failure, RunId
@@ -38,6 +38,8 @@ ATTEMPTS_KEPT = 20
 MAX_TAIL_CHARACTERS = 2000
 MAX_LEFT_BEHIND = 20
 MAX_MISSED_CHECKPOINTS_LOGGED = 100
+_HOLDS_AFTER_A_START = (HoldCode.FAILED_TO_CREATE_PROCESS, HoldCode.TRANSFER_OUTPUT_ERROR)
+"""Faults that a node may find before the program runs, and that HTCondor finds after it counts a start."""
 
 
 @dataclass(eq=False, repr=False)
@@ -151,12 +153,13 @@ class Outcomes:
                 self._runs.log_eviction(run, run.verdict.reason)
             return run.verdict
         if failure := ended.failure:
-            if failure.code == HoldCode.FAILED_TO_CREATE_PROCESS and run.record.started is None:
+            if failure.code in _HOLDS_AFTER_A_START and run.record.started is None:
                 # As in HTCondor. Otherwise a policy that counts starts would retry for ever.
                 job.add(attr.NUM_JOB_STARTS, 1)
             self._log_failure(run, failure)
             hold = Verdict("hold", failure.reason, failure.code, failure.subcode)
-            return retry_larger(job.ad, failure.code, failure.subcode, now) or hold
+            larger = retry_larger(job.ad, failure.code, failure.subcode, now)
+            return larger or retry_plugin(job.ad, hold, now) or hold
         if not exited:
             if run.record.started is not None:
                 self._runs.log_eviction(run, ended.reason)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from roost.classads import ClassAd
 from roost.jobs import credentials, file_transfer
 from roost.jobs.file_transfer import TransferSource, scheme_of, without_secrets
+from roost.jobs.status import PluginFault
 from roost.protocol.messages.claims import ProcessExit, UrlReport
 from roost.transfer.errors import FileOperation, FileProblem, Problem, printable
 from roost.transfer.unpacking import Catalog
@@ -107,8 +108,11 @@ class UrlTransfers:
             raise problems[0]
 
     def _handler(self, url: str, uploads: bool) -> Handler:
-        with _operation(url, uploads):
+        try:
             return self._schemes.handler(url)
+        except LookupError as error:
+            detail = f"{UPLOADING if uploads else DOWNLOADING} {without_secrets(url)}: {error}"
+            raise FileProblem(Problem(printable(detail), PluginFault.NOT_FOUND.value)) from None
 
     async def _copy(self, handler: BuiltIn | MappedFolder, file: FileRequest, uploads: bool) -> None:
         folder, workers = self._sandbox.path, self._sandbox.workers
@@ -139,7 +143,7 @@ class UrlTransfers:
     def _sign(self, url: str, uploads: bool) -> str:
         key_id, secret_key = (self._keys.get(name, b"") for name in credentials.S3_KEY_NAMES)
         region = self._job.string("AWSRegion", self._now, "")
-        with _operation(url, uploads):
+        with FileOperation(UPLOADING if uploads else DOWNLOADING, without_secrets(url)):
             return s3.sign("PUT" if uploads else "GET", url, region, key_id, secret_key)
 
     async def _invoke(self, invocation: Invocation) -> None:
@@ -150,7 +154,7 @@ class UrlTransfers:
             status, in_time = await self._run(invocation)
         except StartError as error:
             status, in_time = ProcessExit(0), True
-            problem = Problem(error.failure.reason, plugins.EXEC_FAILED)
+            problem = Problem(error.failure.reason, PluginFault.EXEC_FAILED.value)
         output = await workers.call(plugins.take_output, None, folder)
         results = [] if problem else await asyncio.to_thread(invocation.results, output, status)
         if problem:
@@ -198,10 +202,6 @@ class UrlTransfers:
             "_CONDOR_MACHINE_AD": f"{folder}/{MACHINE_AD}",
             "_CONDOR_SCRATCH_DIR": folder,
         }
-
-
-def _operation(url: str, uploads: bool) -> FileOperation:
-    return FileOperation(UPLOADING if uploads else DOWNLOADING, without_secrets(url))
 
 
 def _record(report: UrlReport, results: Iterable[ClassAd]) -> None:
