@@ -22,7 +22,7 @@ FEATURES = {
 ALL_FEATURES = {name: True for names in FEATURES.values() for name in names}
 
 
-def image_of(job: "ClassAd", slot: "ClassAd", now: float) -> str:
+def image_of(job: "ClassAd", slot: "ClassAd | None", now: float) -> str:
     """A registry's name for the image, a URL, or a path as the user wrote it. Empty for a plain job."""
     image = job.string(attr.SINGULARITY_IMAGE, now, "", slot)
     if image and not job.boolean(attr.WANT_DOCKER, now, False):

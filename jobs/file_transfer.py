@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from . import attributes as attr
-from .containers import uses_docker
+from .containers import image_of, uses_docker
 from .credentials import CredentialFile, credential_files
 
 if TYPE_CHECKING:
@@ -40,6 +40,8 @@ class TransferSource(NamedTuple):
     """The name in transit. Empty for a folder of which only the contents are wanted."""
     runnable: bool = False
     optional: bool = False
+    is_image: bool = False
+    """If it is a folder, it is a container's root, and its links lead to places within it."""
 
 
 class Inputs(NamedTuple):
@@ -189,7 +191,7 @@ def streamed_so_far(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
 
 def inputs_of(job: "ClassAd", now: float, default_limit_mb: int = NO_LIMIT) -> Inputs:
     """The job's transfer list, stdin and executable. Of two inputs with one name, the later wins."""
-    sources = listed_inputs(job, now)
+    sources = _with_image_marked(listed_inputs(job, now), job, now)
     for path in dict.fromkeys(job_plugins(job, now).values()):
         sources += (TransferSource(path, basename(path), runnable=True),)
     if stdin := sent_path(job, "In", now):
@@ -396,6 +398,15 @@ def _uploads(job: "ClassAd", now: float, streams: dict[str, str]) -> dict[str, s
 def _sources(listing: str, preserve_paths: bool) -> tuple[TransferSource, ...]:
     paths = filter(None, map(str.strip, listing.split(",")))
     return tuple(TransferSource(path, _name_of(path, preserve_paths)) for path in paths)
+
+
+def _with_image_marked(
+    sources: tuple[TransferSource, ...], job: "ClassAd", now: float
+) -> tuple[TransferSource, ...]:
+    if not sources or not (image := image_of(job, None, now)):
+        return sources
+    image = normpath(image)
+    return tuple(each._replace(is_image=image in (normpath(each.path), each.name)) for each in sources)
 
 
 def _name_of(path: str, preserve_paths: bool) -> str:

@@ -2,6 +2,7 @@
 
 Nothing here waits on a FIFO or a device. A link that is listed, or that leads to a file, is followed. Any
 other link is sent as a link if it leads to a place that is sent too. If not, its folder is sent in its place.
+No link within a container's image is followed, since its target is a path in the container.
 """
 
 import errno
@@ -60,7 +61,9 @@ class BundleBuilder:
                 if source.optional:
                     return
                 raise
-            if is_folder:
+            if is_folder and source.is_image:
+                self._add_image(path, source.name)
+            elif is_folder:
                 self._add_contents(_Folder(path, source.name))
 
     def finish(self) -> Bundle:
@@ -102,6 +105,23 @@ class BundleBuilder:
                         pending += self._add_linked(_Folder(child.path, name, folder.links), sent)
                     elif self._add(child.path, name):
                         pending.append(_Folder(child.path, name, folder.links))
+
+    def _add_image(self, root: str, name: str) -> None:
+        """Add a container's root folder. Its links become relative, and its devices are left out."""
+        pending = ["/"]
+        while pending:
+            folder = pending.pop()
+            with FileOperation("reading from folder", root + folder):
+                children = sorted(os.scandir(root + folder), key=lambda child: child.name)
+            for child in children:
+                with self._reading(child.path):
+                    inside = os.path.join(folder, child.name)
+                    child_name = (name + inside).lstrip("/")
+                    if child.is_symlink():
+                        end = os.path.join(folder, os.readlink(child.path))
+                        self.add_link(child_name, os.path.relpath(end, folder))
+                    elif (child.is_file() or child.is_dir()) and self._add(child.path, child_name):
+                        pending.append(inside)
 
     def _add_linked(self, link: _Folder, sent: dict[str, str]) -> list[_Folder]:
         """Add a link that leads to no file. `sent` has the name of each tree that is sent, by real path."""

@@ -184,6 +184,7 @@ def test_bad_input_holds_only_its_own_job_with_the_cause(pool, images):
     absent = "executable = /bin/absent\ntransfer_executable = false"
     causes = {
         "container_image = absent.sif": "no such file",
+        '+SingularityImage = "/cvmfs/absent"': "no such file or folder as /cvmfs/absent",
         "container_image = text.sif": "format not recognized",
         f"container_image = docker://{images.registry.address}/absent": "manifest unknown",
         f"universe = docker\ndocker_image = {images.docker_registry.address}/absent": "manifest unknown",

@@ -44,7 +44,7 @@ def make_tree(folder, name):
         (folder / path).mkdir(parents=True)
     shutil.copy(shutil.which("busybox"), folder / "bin")
     for program in ("sh", "cat", "sleep", "id", "ps", "touch", "dd", "grep", "echo"):
-        (folder / "bin" / program).symlink_to("busybox")
+        (folder / "bin" / program).symlink_to("/bin/busybox")
     for file, text in {"image": f"{name}\n", "passwd": "", "group": ""}.items():
         (folder / "etc" / file).write_text(text)
     return folder

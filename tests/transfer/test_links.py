@@ -60,6 +60,18 @@ LINKS = {
 }
 
 
+@pytest.mark.parametrize("named", [{"ContainerImage": "d"}, {"SingularityImage": "./d/"}])
+def test_the_links_of_an_image_lead_to_its_own_files(tmp_path, transfer_blobs, named):
+    links = {"d/bin/sh": "-> box", "d/bin/awk": "-> /bin/sh", "d/var/run": "-> /run", "d/up": "-> ../../etc"}
+    home = plant(tmp_path / "home", {"d/bin/box": "1", **links})
+    os.mkfifo(home / "d/pipe")
+    job = ClassAd({"Iwd": str(home), "TransferInput": "d"} | named)
+    plant(tmp_path, {"sandbox": None})
+    unpack(transfer_blobs, gather_inputs(transfer_blobs, inputs_of(job, 0)), f"{tmp_path}/sandbox", 1)
+    relative = {"d/bin/awk": "-> sh", "d/var/run": "-> ../run", "d/up": "-> etc"}
+    assert tree(tmp_path / "sandbox") == {"d/bin/box": "1"} | links | relative
+
+
 @pytest.mark.parametrize(("files", "changes"), LINKS.values(), ids=LINKS)
 def test_links_reach_a_sandbox_the_submitter_and_a_later_run(tmp_path, transfer_blobs, files, changes):
     expected = {name: text for name, text in (files | changes).items() if text}

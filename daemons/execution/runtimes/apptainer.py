@@ -105,7 +105,12 @@ class ApptainerRun(ContainerRun):
         launch = replace(self._in_container(self.probe), stdin=os.devnull)
         probed = await run_command(self.trees, launch, self.request.limits, PULL_TIMEOUT_S)
         if probed.status == OWN_FAILURE and PROBE_SHELL not in probed.errors:
-            return self.failure(probed.cause)
+            if await asyncio.to_thread(os.path.exists, self._image_path):
+                return self.failure(probed.cause)
+            return self.failure(
+                f"the node has no such file or folder as {self._image_path}. Put the image there, "
+                "or give container_image a .sif file of your own or a docker:// name"
+            )
         return self.program_failure(probed)
 
     def _local_path(self) -> str:
