@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 NULL_FILE = "/dev/null"
 STDOUT, STDERR = "_condor_stdout", "_condor_stderr"
+COMMON_INPUTS = "CommonInputFiles"
 NO_LIMIT = -1
 MIB = 1 << 20
 
@@ -150,7 +151,7 @@ def uses_transfer(job: "ClassAd", slot: "ClassAd", now: float) -> bool:
 
 
 def input_urls(job: "ClassAd", now: float) -> tuple[str, ...]:
-    if not _mentions_url(job, now, "TransferInput", "In", attr.CMD):
+    if not _mentions_url(job, now, "TransferInput", COMMON_INPUTS, "In", attr.CMD):
         return ()
     return tuple(source.path for source in inputs_of(job, now).urls)
 
@@ -225,7 +226,8 @@ def parse_plugins(text: str) -> dict[str, str]:
 
 
 def listed_inputs(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
-    return _sources(job.string("TransferInput", now, ""), _preserves_paths(job, now))
+    listing = f"{job.string(COMMON_INPUTS, now, '')},{job.string('TransferInput', now, '')}"
+    return _sources(listing, _preserves_paths(job, now))
 
 
 def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> JobPaths:

@@ -11,6 +11,7 @@ from roost.classads import UNDEFINED, ClassAd
 from . import attributes as attr
 from .credentials import credential_files
 from .file_transfer import (
+    COMMON_INPUTS,
     STDOUT,
     Inputs,
     TransferSource,
@@ -42,9 +43,9 @@ def inputs_to_spool(job: ClassAd, now: float) -> Inputs:
 
 def spooled_changes(job: ClassAd, now: float, folder: str) -> ClassAd:
     """The attributes to set once the inputs are in `folder`."""
-    wanted: dict[str, object] = {attr.IWD: folder, "OutputDirectory": UNDEFINED}
+    wanted: dict[str, object] = {attr.IWD: folder, "OutputDirectory": UNDEFINED, COMMON_INPUTS: UNDEFINED}
     if listed := listed_inputs(job, now):
-        wanted["TransferInput"] = ",".join(
+        wanted["TransferInput" if "TransferInput" in job else COMMON_INPUTS] = ",".join(
             _spooled_path(source, number) for number, source in enumerate(listed)
         )
     for attribute in (attr.CMD, "In"):

@@ -112,7 +112,10 @@ DIFFERENCES = {
         "A partitionable slot's `Child*` lists are there for queries, but not for matching or policy. "
         "`TotalSlots` leaves out dynamic slots.",
         "A GPU named `CUDA0` is `0` in `CUDA_VISIBLE_DEVICES`, where HTCondor 23.9 leaves it as it is.",
-        "Jobs have no `.update.ad`.",
+        "Jobs have no `.update.ad`. `PreCmd` and `PostCmd` run within the job's limits and "
+        "`USER_JOB_WRAPPER`, and count towards its run time.",
+        "Jobs lack `FirstJobMatchDate`, `ScratchDirFileCount` and the counts of block I/O and of "
+        "attempts to reconnect.",
     ),
     "Scheduling": (
         "A free slot is always taken before a claimed one, whatever `NEGOTIATOR_PRE_JOB_RANK` says.",

@@ -9,6 +9,7 @@ from typing import Any
 
 from roost import classads
 from roost.config.settings.pool import SCHEDD_NAME, UID_DOMAIN
+from roost.jobs.epochs import EPOCH, types_named
 from roost.jobs.status import Status
 from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER
@@ -172,12 +173,38 @@ class Schedd:
         since: int | str | ExprTree | None = None,
     ) -> list[ClassAd]:
         """Jobs that have left the queue, latest first, back to but without the first that `since` names."""
+        return self._history(constraint, projection, match, since)
+
+    @translated()
+    def jobEpochHistory(
+        self,
+        constraint: str | ExprTree | None = None,
+        projection: Sequence[str] = (),
+        match: int = -1,
+        since: int | str | ExprTree | None = None,
+        **kwargs: str | Sequence[str],
+    ) -> list[ClassAd]:
+        """As `history`, with an ad for each run. `ad_type` selects other records, such as "TRANSFER"."""
+        names = kwargs.get("ad_type") or EPOCH
+        types = types_named(names if isinstance(names, str) else ",".join(names))
+        return self._history(constraint, projection, match, since, types)
+
+    def _history(
+        self,
+        constraint: str | ExprTree | None,
+        projection: Sequence[str],
+        match: int,
+        since: int | str | ExprTree | None,
+        epoch_types: Sequence[str] = (),
+    ) -> list[ClassAd]:
         wanted, names, limit = expression_of(constraint), names_of(projection), match if match > 0 else None
         with self._client.borrow() as pool:
             if since is None:
-                ads = pool.history(select(None, wanted), names, limit)
+                ads = pool.history(select(None, wanted), names, limit, epoch_types=epoch_types)
                 return list(map(ClassAd, ads))
-            return list(map(ClassAd, _history_since(pool, wanted, _stop_at(since), names, limit)))
+            return list(
+                map(ClassAd, _history_since(pool, wanted, _stop_at(since), names, limit, epoch_types))
+            )
 
     @translated()
     def act(
@@ -218,7 +245,6 @@ class Schedd:
     def reschedule(self) -> None:
         """Does nothing: every change already starts a negotiation cycle."""
 
-    jobEpochHistory = unsupported("Roost keeps no history of epochs. `roost why` lists a job's attempts.")
     daemonHistory = unsupported("Roost keeps no history of its daemons' ads.")
     refreshGSIProxy = unsupported(NO_CREDENTIALS)
     export_jobs = import_exported_job_results = unexport_jobs = unsupported(NO_EXPORT)
@@ -287,12 +313,13 @@ def _history_since(
     stop: classads.Expr,
     projection: Sequence[str] | None,
     limit: int | None,
+    epoch_types: Sequence[str],
 ) -> list[classads.ClassAd]:
     """The `wanted` jobs that ended after the first `stop` job, which is fetched even if not wanted."""
     wanted = wanted or classads.parse("true")
     reads = [name for _, name in (*wanted.references, *stop.references)]
     either = select(None, classads.parse(b"(%b) || (%b)" % (stop.wire, wanted.wire)))
-    ads = pool.history(either, [*projection, *reads] if projection else None, limit)
+    ads = pool.history(either, [*projection, *reads] if projection else None, limit, epoch_types=epoch_types)
     return list(takewhile(lambda ad: not classads.is_true(stop.evaluate(ad, None, pool.now)), ads))
 
 

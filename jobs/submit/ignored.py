@@ -25,7 +25,7 @@ WITHOUT_COMMAND = {
         "WantCheckpointSignal CheckpointSig SpoolOnEvict"
     ),
     "Use transfer_input_files, preserve_relative_paths and transfer_output_remaps.": (
-        "CommonInputFiles CommonInputCatalogs TransferInputRemaps FileRemaps PreserveRelativeExecutable"
+        "CommonInputCatalogs TransferInputRemaps FileRemaps PreserveRelativeExecutable"
     ),
     "Use retry_request_memory or periodic_release.": "OnEvictChecks TransformOnEvict",
     "Use max_materialize, max_idle or hold.": "JobMaterializeConstraint JobMaterializePaused",

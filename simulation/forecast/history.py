@@ -28,6 +28,7 @@ _DROPPED_ATTRIBUTES = re.compile(
     |transfer(in|out).*(finished|started|queued|stats)|stage(in|out)(start|finish)|(recent)?block(read|write).*
     |.*(provisioned|_raw)|bytes(sent|recvd)|total(suspensions|submitprocs)|(vacate|requeue)reason.*
     |completiondate|terminationpending|enteredcurrentstatus|currenthosts|shadowbday|servertime|autocluster.*
+    |transferinputfilecounts|jobdisconnecteddate|std(out|err)mtime|(pre|post)exit.*
     |failedmachines|toe|procid|userlog|dagman.*|dag_.*|otherjobremoverequirements|dependson|leavejobinqueue
     |environment|env
     """,

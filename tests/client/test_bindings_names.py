@@ -22,7 +22,6 @@ UNSUPPORTED = {
     "times of usage that are set by hand": "Negotiator.setBeginUsage Negotiator.setLastUsage",
     "machines that change pools": "Startd.rehome",
     "a history of daemons' ads": "Schedd.daemonHistory",
-    "a history of epochs": "Schedd.jobEpochHistory",
 }
 """What Roost has no such thing as, with the names that raise an error to say so."""
 NOT_INTERFACE = {

@@ -1,5 +1,6 @@
 """Chirp, PreCmd and PostCmd, job hooks and manifests, with real jobs on one pool."""
 
+import os
 import sys
 
 import pytest
@@ -191,3 +192,31 @@ def test_a_job_leaves_a_claim_that_is_over_at_its_checkpoint(job):
     script = "[ -e state ] && exec echo second; echo first; touch state; exit 85"
     assert job.run(script, "checkpoint_exit_code = 85") == "first\nsecond\n"
     assert job.query("NumJobStarts", "NumVacatesByReason.SuccessfulCheckpoint") == "2 1"
+
+
+def test_common_inputs_arrive_a_logs_folder_is_made_and_transfers_are_counted(job):
+    job.write("common", "shared ")
+    url = f"file://{job.write('own', 'own')}"
+    extra = f'+CommonInputFiles = "common"\ntransfer_input_files = {url}\nlog = logs/$(Process)/log'
+    assert job.run("cat common own", extra) == "shared own"
+    job.pool.wait_for(lambda: "Job terminated" in job.read("logs/0/log"), "the log")
+    counts = ("TransferInputFileCounts.CEDAR", "TransferInputFileCounts.FILE", "NumInputTransferStarts")
+    assert job.query(*counts, "NumOutputTransferStarts", "StdoutMtime >= JobStartDate - 1") == "2 1 1 1 true"
+
+
+def test_the_bindings_import_in_a_job_that_inherits_only_pythonpath(job):
+    program = job.write(
+        "job.py",
+        f"""
+        #!{os.path.realpath(sys.executable)}
+        from htcondor2.htchirp import HTChirp
+        import classad2
+        with HTChirp() as chirp:
+            chirp.set_job_attr_delayed("ChirpSum", str(classad2.ExprTree("1 + 2").eval()))
+        """,
+    )
+    text = f"executable = {program}\ngetenv = PYTHONPATH\nleave_in_queue = true\nqueue"
+    submit = ("condor_submit", "-terse", job.write("job.sub", text))
+    job.id = job.pool.out("roost", "exec", "--", *submit).split()[0]
+    job.pool.wait_for_status(job.id, 4)
+    assert job.query("ExitCode", "ChirpSum") == "0 3"

@@ -1,5 +1,7 @@
 """The epoch history and the run's expanded ad, through the commands."""
 
+import sys
+
 
 def test_runs_and_transfers_are_in_the_epoch_history_and_its_files(start_pool, tmp_path):
     (folder := tmp_path / "epochs").mkdir()
@@ -25,6 +27,14 @@ def test_runs_and_transfers_are_in_the_epoch_history_and_its_files(start_pool, t
         == "true"
     )
     assert pool.read("job.log").rpartition("Size = ")[2].startswith('"1 cores"')
+
+    program = (
+        "import htcondor2; epochs = htcondor2.Schedd().jobEpochHistory\n"
+        "ads = epochs() + epochs(ad_type='transfer', since='RunInstanceID == 0')\n"
+        "print([ad['EpochAdType'] for ad in ads])"
+    )
+    found = pool.out("roost", "exec", "--", sys.executable, "-c", program)
+    assert found == str(["EPOCH", "EPOCH", "OUTPUT", "INPUT"])
 
     assert history("-directory", "-epochs:d", "2") == [""]
     assert [file.name for file in folder.iterdir()] == ["job.runs.1.0.ads"]

@@ -4,9 +4,12 @@ import re
 from collections import Counter
 
 _CLOCK_READINGS = re.compile(
-    r"\w*Date|EnteredCurrentStatus|Last\w+Time|ShadowBday|JobFinishedHookDone|Transfer(In|Out)(Started|Finished)"
+    r"\w*(Date|Mtime)|EnteredCurrentStatus|Last\w+Time|ShadowBday|JobFinishedHookDone"
+    r"|Transfer(In|Out)(Started|Finished)"
 )
-_DURATIONS = re.compile(r"\w*(WallClock|Slot|Committed|Suspension)Time|Activation\w*Duration")
+_DURATIONS = re.compile(
+    r"\w*(WallClock|Slot|Committed|Suspension|Transfer)Time|(Activation\w*|InitialWait)Duration"
+)
 _MASKS = {
     r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\dZ?": "TIME",
     r"(Time(Execute|SlotBusy) \(s\) *:) *\d+ *": r"\1 SECONDS",

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from roost.base.errors import UserError
-from roost.base.text import split_list
 from roost.client.pool import Pool
-from roost.jobs.epochs import ALL_TYPES, EPOCH, JOB_FILE_PATTERN, TRANSFER_TYPES
+from roost.jobs.epochs import ALL_TYPES, EPOCH, JOB_FILE_PATTERN, TRANSFER_TYPES, types_named
 
 from ..common import job_selection
 from ..common.options import Flag, Options
@@ -26,9 +25,6 @@ FLAGS = (
     Flag("ty|pe", "TYPES", f"With -epochs, show records of these types: {', '.join(ALL_TYPES)} or ALL"),
     Flag("dir|ectory", help="With -epochs, read the files in JOB_EPOCH_HISTORY_DIR"),
 )
-_ALIASES = {"ALL": ALL_TYPES, "TRANSFER": TRANSFER_TYPES, "JOB": (EPOCH,)} | {
-    kind: (kind,) for kind in ALL_TYPES
-}
 
 
 def chosen_types(options: Options) -> list[str]:
@@ -40,10 +36,7 @@ def chosen_types(options: Options) -> list[str]:
         if not set(letters) <= by_letter.keys():
             raise UserError(f"-transfer-history:{transfers.suffix} is not valid.", expected="I, O or C")
         types += [by_letter[letter] for letter in letters]
-    for name in split_list(",".join(options.values("type")).upper()):
-        if name not in _ALIASES:
-            raise UserError(f"{name} is not a type of record.", expected=", ".join(_ALIASES))
-        types += _ALIASES[name]
+    types += types_named(",".join(options.values("type")))
     return types or ([EPOCH] if "epochs" in options else [])
 
 
@@ -58,7 +51,8 @@ def job_files(options: Options) -> Iterator["SavedAds"]:
     deletes = (epochs := options.last("epochs")) is not None and "d" in epochs.suffix.lower()
     for name, flags in (("limit", "-limit or -match"), ("scanlimit", "-scanlimit")):
         if deletes and name in options:
-            raise SystemExit(f"Error: -epoch:d (delete) cannot be used with {flags}.")  # HTCondor's words.
+            yield SavedAds([])  # HTCondor prints the heading, and then these words.
+            raise SystemExit(f"Error: -epoch:d (delete) cannot be used with {flags}.")
     if deletes and options.last("constraint", "since", "completedsince"):
         raise UserError("-epochs:d deletes whole files, so it takes no constraint.", hint="Name jobs by id.")
     if not chosen_types(options):

@@ -7,6 +7,7 @@ file, to which others may have appended. For any other log the schedd must first
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -73,6 +74,9 @@ def _append(path: str, append: LogAppend, devices: dict[str, int]) -> LogResult:
             if append.position != LogPosition():
                 return LogResult(LogPosition(), relocated=True)
             rotate(path, append.rotation.suffixes)
+        if append.position == LogPosition():  # A folder that goes missing later may be a mount that returns.
+            with suppress(FileExistsError):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
         with open_log(path, readable=uncertain) as log:
             before = os.fstat(log)
             read = partial(os.pread, log) if uncertain else partial(_read_if_allowed, path)

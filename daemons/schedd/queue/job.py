@@ -151,6 +151,7 @@ class Job:
         ad = self.ad
         ad[f"Transfer{direction}Started"] = ad[f"JobCurrentStartTransfer{direction}putDate"] = int(started)
         ad[f"Transfer{direction}Finished"] = ad[f"JobCurrentFinishTransfer{direction}putDate"] = int(finished)
+        self.add("CumulativeTransferTime", float(max(0, int(finished) - int(started))))
         if direction == "Out":
             set_date(ad, "TransferOutFinished", finished)
 

@@ -94,7 +94,7 @@ class ChirpRequests:
     def _set(self, job: Job, name: str, text: str) -> None:
         if not is_name(name) or len(name) + len(text) > chirp.MAX_LINE_BYTES:
             raise ChirpError(Code.INVALID_REQUEST)
-        if name.lower() in _RIGHTS_ATTRIBUTES:
+        if name.lower() in _RIGHTS_ATTRIBUTES or name.lower() in self._settings.protected_attributes:
             raise ChirpError(Code.NOT_AUTHORIZED)
         if name not in job.ad and len(job.ad.attrs) >= MAX_OWN_ATTRIBUTES:
             raise ChirpError(Code.TOO_BIG)

@@ -27,6 +27,7 @@ from ..queue.lifecycle import Lifecycle
 from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.records import RunRecord
+from . import run_statistics
 from .outcomes import Outcomes
 from .runs import Runs
 
@@ -100,6 +101,7 @@ class Dispatcher:
         ad = run.ad()
         run.record.transfers = uses_transfer(ad, slot, now)
         if run.record.transfers:
+            run_statistics.note_input_transfer(job, ad, now)
             self._step.do(PackInputs(run.id, job.cluster.owner, run.node, ad, now, job.last_attempt > 1))
         else:
             self._send(run, claim, None)

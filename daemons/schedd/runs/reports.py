@@ -47,7 +47,7 @@ RunReport = (
 _MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
 _MAX_COUNTED = 2**31
 _SIZES = frozenset({"ResidentSetSize", "ImageSize", "DiskUsage"})
-_MEASURED = r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|ResidentSetSize|ImageSize"
+_MEASURED = r"(?!Request)[A-Za-z]{1,40}Usage|Remote(User|Sys)Cpu|ResidentSetSize|ImageSize|Std(out|err)Mtime"
 
 
 @dataclass(eq=False, repr=False)
@@ -233,6 +233,7 @@ class RunReports:
         self._runs.note_end(run, report)
         self._on_update(run, report.usage)
         if report.outputs and run.claim:
+            run.job.add("NumOutputTransferStarts", 1)
             run.saves.add()
             owner = run.job.cluster.owner
             self._step.do(SaveOutputs(run.id, owner, run.node, run.ad(), self._step.now, report.outputs))

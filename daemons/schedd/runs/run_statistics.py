@@ -1,7 +1,12 @@
 """The job attributes that say why runs were cut short, and how long each part of a run took."""
 
+from collections import Counter
+
+from roost.classads import ClassAd
+from roost.classads.ad import is_name
 from roost.jobs import attributes as attr
 from roost.jobs.clock_moves import shifted_date
+from roost.jobs.file_transfer import inputs_of
 from roost.jobs.policy import Verdict
 from roost.jobs.status import Status, VacateCode
 from roost.protocol.messages.common import Failure
@@ -51,6 +56,14 @@ def count_vacate(run: Run, cause: Failure, at: float) -> None:
         job.add(f"NumVacates{suffix}", 1)
         by_reason = f"NumVacatesByReason{suffix}"
         job.ad[by_reason] = with_one_more(job.ad.lookup(by_reason.lower()), cause.code)
+
+
+def note_input_transfer(job: Job, ad: ClassAd, now: float) -> None:
+    """`ad` is the job's as its run sees it. HTCondor counts files from the schedd under the name CEDAR."""
+    inputs = inputs_of(ad, now)
+    counts = Counter(filter(is_name, (url.path.partition("://")[0].upper() for url in inputs.urls)))
+    job.ad["TransferInputFileCounts"] = ClassAd({"CEDAR": len(inputs.files), **counts})
+    job.add("NumInputTransferStarts", 1)
 
 
 def note_start(job: Job, moment: float) -> None:

@@ -36,7 +36,7 @@ RECONNECT_GRACE_S = 0.5
 _DISPATCH_COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
 _SIGNAL_ATTRIBUTES = {Status.HELD: "HoldKillSig", Status.REMOVED: "RemoveKillSig"}
 _STATUS_AFTER = {"hold": Status.HELD, "remove": Status.REMOVED}
-_WHILE_RUNNING = ("ShadowBday", "RemoteSlotID")
+_WHILE_RUNNING = ("ShadowBday", "RemoteSlotID", "JobDisconnectedDate")
 
 
 @dataclass(eq=False, repr=False)
@@ -197,11 +197,14 @@ class Runs:
         is_running = run.job.status in ACTIVE and run.phase is RunPhase.EXECUTING
         if is_running and run.claim and not run.disconnect_logged:
             run.disconnect_logged = True
+            run.job.ad["JobDisconnectedDate"] = int(run.record.absent_since)
             self._user_logs.record(run.job, build.disconnected, reason, contact(run.machine))
 
     def note_reconnect(self, run: Run) -> None:
         """Note that the startd still has the run, and repeat the commands that it may have missed."""
         if run.disconnect_logged:
+            run.job.ad.pop("JobDisconnectedDate")
+            run.job.add("NumJobReconnects", 1)
             self._user_logs.record(run.job, build.reconnected, contact(run.machine))
         run.disconnect_logged, run.record.absent_since, run.pause_sent = False, None, None
         run.in_touch_at = self._step.steady + RECONNECT_GRACE_S

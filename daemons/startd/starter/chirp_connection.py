@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ _BY_DESCRIPTOR = {"fsync": "fsync"} | {
     f"f{command}": command for command in ("stat", "statfs", "chown", "chmod", "truncate")
 }
 _WRITES = ("write", "pwrite", "swrite")
+_LARGE_ANSWERS = ("read", "pread", "sread", "getdir", "getlongdir", "get_job_attr", "get_job_attr_delayed")
 
 Answer = tuple[int, bytes]
 
@@ -55,14 +57,19 @@ class Connection:
         """Answer requests until the connection ends, which raises EOFError or OSError."""
         while True:
             first, *words = await read_words(self._reader) or [b""]
-            try:
-                result, data = await self._answer(first.decode(errors="replace"), words)
-            except ChirpError as error:
-                result, data = error.code, b""
-                while self._unread:
-                    await self._take(CHUNK_BYTES)
-            if result is not None:
-                await self._send(b"%d\n%s" % (result, data))
+            command = first.decode(errors="replace")
+            async with self._run.large_answers if command in _LARGE_ANSWERS else nullcontext():
+                await self._serve_request(command, words)
+
+    async def _serve_request(self, command: str, words: list[bytes]) -> None:
+        try:
+            result, data = await self._answer(command, words)
+        except ChirpError as error:
+            result, data = error.code, b""
+            while self._unread:
+                await self._take(CHUNK_BYTES)
+        if result is not None:
+            await self._send(b"%d\n%s" % (result, data))
 
     async def _answer(self, command: str, words: list[bytes]) -> tuple[int | None, bytes]:
         """The result and the data to send. No result: the answer has been sent already."""

@@ -25,6 +25,8 @@ HOST = "127.0.0.1"
 COOKIE_TIMEOUT_S = 10.0
 MAX_UNKNOWN_CLIENTS = 128
 MAX_CLIENTS_PER_RUN = 64
+MAX_LARGE_ANSWERS = 2
+"""For each run. An answer stays in the startd's memory until its client has read it."""
 MAX_REQUESTS_PER_S = 100
 """For each run. It keeps one job from taking the schedd's time, or its disk's, from the others."""
 _SWITCHES = {
@@ -51,6 +53,7 @@ class RunChirp:
         self.cookie = secrets.token_hex(16).encode()
         self.clients: set[asyncio.Task[None]] = set()
         self.delayed = delayed
+        self.large_answers = asyncio.Semaphore(MAX_LARGE_ANSWERS)
         self._turn = asyncio.Lock()
         self._next_request_at = 0.0
         self._server = server

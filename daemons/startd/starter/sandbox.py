@@ -306,6 +306,15 @@ class Sandbox:
         except FileProblem as error:
             raise OSError(error.problem.number, error.problem.detail) from None
 
+    def stream_times(self) -> dict[str, int]:
+        """When the job last wrote to stdout and stderr, if those are files at the top of its sandbox."""
+        times = {}
+        for attribute, path in (("StdoutMtime", self.stdout), ("StderrMtime", self.stderr)):
+            if os.path.dirname(path) == self.path:
+                with suppress(OSError):
+                    times[attribute] = int(os.lstat(path).st_mtime)
+        return times
+
     async def trim_streams(self) -> None:
         """Shorten the stdout and stderr of a job that printed too much. Call it before `collect`."""
         with suppress(FileProblem):

@@ -467,7 +467,7 @@ class Starter:
         usage = self._tree.usage.attributes()
         if self._disk_kib:
             usage["DiskUsage"] = self._disk_kib
-        return usage
+        return usage | (self.sandbox.stream_times() if self.sandbox else {})
 
     def _report(self, message: RunReport) -> None:
         self._shell.post(RunReported(self.key.schedd, message))

@@ -147,7 +147,7 @@ def _path(job: Draft, command: Command) -> str | None:
 
 def _log(job: Draft, command: Command) -> str | None:
     if path := _path(job, command):
-        file_checks.writable(job, command.name, path, "Invalid log file:")
+        file_checks.log(job, command.name, path)
     return path
 
 

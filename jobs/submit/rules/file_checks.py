@@ -83,12 +83,22 @@ def writable(job: Draft, command: str, name: str, words: str = "Can't open") -> 
         return
     if os.path.isdir(path):
         _report(job, command, f'{words} "{path}" (Is a directory)')
-    elif os.access(folder, os.W_OK | os.X_OK):
+    elif os.access(f"{folder}/", os.W_OK | os.X_OK):
         job.cache.writable_folders.add(folder)
     elif not os.access(path, os.W_OK):
         cause = "Permission denied" if os.path.exists(folder) else "No such file or directory"
         _report(job, command, f'{words} "{path}" ({cause})')
         job.cache.writable_folders.add(folder)  # One warning for a folder is enough.
+
+
+def log(job: Draft, command: str, path: str) -> None:
+    """The schedd makes a log's missing folders. As in HTCondor, strict checks refuse them all the same."""
+    if _is_checked(job, path) and job.context[settings.SUBMIT_SKIP_FILECHECKS]:
+        while (folder := os.path.dirname(path)) not in job.cache.writable_folders and not os.path.lexists(
+            folder
+        ):
+            path = folder
+    writable(job, command, path, "Invalid log file:")
 
 
 def _is_checked(job: Draft, name: str) -> bool:

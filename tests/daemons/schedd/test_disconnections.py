@@ -106,7 +106,7 @@ SCENARIOS = {
 }
 PASSING = {Code.JOB_DISCONNECTED, Code.JOB_RECONNECTED, Code.IMAGE_SIZE}
 OF_THE_CLAIM = {"lastpublicclaimid", "publicclaimid", "lastremotehost", "slotname", "autoclusterid"}
-OF_THE_SCHEDD = {"enteredcurrentstatus", "servertime", "jobfinishedhookdone"}
+OF_THE_SCHEDD = {"enteredcurrentstatus", "servertime", "jobfinishedhookdone", "numjobreconnects"}
 SIMULATED_ONCE = {"memoryusage"}
 """A real node measures again in each session."""
 NOT_COMPARED = OF_THE_CLAIM | OF_THE_SCHEDD | SIMULATED_ONCE
@@ -195,10 +195,11 @@ def is_alike(name, usual, found):
     if (
         usual is None
         or found is None
+        or name == "transferinputfilecounts"
         or not any(part in name for part in ("time", "date", "dur", "transfer", "bday"))
     ):
         return usual == found
-    return "transferout" in name or usual == pytest.approx(found, abs=3)
+    return "transferout" in name or name == "cumulativetransfertime" or usual == pytest.approx(found, abs=3)
 
 
 @cache

@@ -217,6 +217,11 @@ def test_warnings_are_bounded(desk):
     assert len(desk.expand("input = absent.$(Process)\nqueue 500").warnings) == 51
 
 
+def test_a_log_may_be_in_a_folder_that_the_schedd_can_make(desk):
+    assert desk.expand("log = absent/too/l").warnings == []
+    assert "Invalid log file" in desk.expand("log = job.sh/below/l").warnings[0]
+
+
 def test_file_checks_can_be_made_refusals(desk):
     with pytest.raises(UserError, match="Invalid log file"):
         desk.expand("log = absent/l", desk.context("SUBMIT_SKIP_FILECHECKS = false"))

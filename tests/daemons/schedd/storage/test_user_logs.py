@@ -59,6 +59,7 @@ def replace_with_copy(log):
 def test_a_log_that_fails_costs_the_others_nothing(tmp_path):
     harness, log = FileBench(), tmp_path / "log"
     harness.submit(UserLog=str(log))
+    (tmp_path / "gone").touch()
     harness.submit(UserLog=str(tmp_path / "gone" / "log"))
     harness.actions.clear()
     for action in ["hold", "release"] * 10:
@@ -67,7 +68,7 @@ def test_a_log_that_fails_costs_the_others_nothing(tmp_path):
     writes = [action.appends for action in harness.actions if isinstance(action, WriteLogs)]
     assert [(list(each), each[str(log)].uncertain) for each in writes] == [([str(log)], False)] * 20
     assert harness.commits() == 20
-    (tmp_path / "gone").mkdir()
+    (tmp_path / "gone").unlink()
     harness.wait(3)
     assert codes(tmp_path / "gone" / "log") == ["000", "012"]
     assert harness.store.load().batches == []
@@ -157,7 +158,7 @@ def test_a_write_whose_sync_fails_is_not_repeated(tmp_path, monkeypatch):
 def test_a_failing_log_keeps_its_latest_events_for_a_day(tmp_path, monkeypatch):
     monkeypatch.setattr(user_log_backlog, "MAX_FAILED_EVENTS", 3)
     harness = FileBench()
-    harness.submit(UserLog=str(tmp_path / "gone" / "log"))
+    harness.submit(UserLog=str(tmp_path))
     harness.tell("release")
     harness.tell("remove")
     harness.wait(1)

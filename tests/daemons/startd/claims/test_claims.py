@@ -17,12 +17,13 @@ from roost.protocol.messages.claims import (
     ReleaseClaim,
     ReleaseRun,
     RequestClaim,
+    RunCheckpointed,
     RunEnded,
     RunStarted,
     StartRun,
     StopRun,
 )
-from roost.protocol.messages.common import Failure
+from roost.protocol.messages.common import Bundle, Failure
 from roost.protocol.messages.requests import Drain
 
 KEY = RunKey(SCHEDD, run_id(0))
@@ -335,3 +336,19 @@ class AnyOrder(RuleBasedStateMachine):
 
 TestAnyOrder = AnyOrder.TestCase
 TestAnyOrder.settings = settings(max_examples=60, stateful_step_count=40, derandomize=True, deadline=None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "stops"),
+    [
+        ("CLAIM_WORKLIFE = 9", 1),
+        ("CLAIM_WORKLIFE = 11", 0),
+        ("CLAIM_WORKLIFE = 9\nCHECK_REACTIVATE_AFTER_CHECKPOINT = false", 0),
+        ("PREEMPT = true\nMaxJobRetirementTime = 9999", 1),
+    ],
+)
+def test_a_run_ends_at_its_checkpoint_if_its_claim_is_ending(settings, stops):
+    node = StartdHarness(settings)
+    node.run()
+    node.wait(10)
+    assert kinds(node.step(RunReported(SCHEDD, RunCheckpointed(run_id(0), Bundle())))).count("Stop") == stops
