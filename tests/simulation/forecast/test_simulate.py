@@ -80,7 +80,7 @@ WORKLOADS = {
         {"wasted_core_s": 9 * HOUR, "makespan_s": 27 * HOUR},
     ),
     "a checkpoint keeps it": (
-        NIGHTS,
+        NIGHTS + "\nCHECK_REACTIVATE_AFTER_CHECKPOINT = false",
         f"+SimulatedRuntime = {10 * HOUR}\n+SimulatedCheckpointInterval = {4 * HOUR}\nqueue",
         {"wasted_starts": 0, "wasted_core_s": HOUR, "makespan_s": 19 * HOUR},
     ),
