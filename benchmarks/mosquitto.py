@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import aiomqtt
 from harness import Skipped, WrongResult, expect, output_of
@@ -22,10 +21,26 @@ MESSAGE_BYTES = 256 << 10
 MESSAGES_UNDER_WAY = 16
 
 
-class Mosquitto(NamedTuple):
-    pid: int
-    port: int
-    logins: Path
+class Mosquitto:
+    """A Mosquitto whose configuration and secret are in the folder `logins`."""
+
+    def __init__(self, program: str, port: int, logins: Path) -> None:
+        self.port = port
+        self.logins = logins
+        self._program = program
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def start(self) -> None:
+        command = [self._program, "-c", "conf"]
+        self._process = subprocess.Popen(command, cwd=self.logins, stderr=subprocess.DEVNULL)
+        _await_listener(self.port)
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
 
     @property
     def settings(self) -> str:
@@ -73,12 +88,12 @@ def mosquitto(nodes: Iterable[str]) -> Iterator[Mosquitto]:
         (folder / "conf").write_text(
             f"user {folder.owner()}\nlistener {port} {HOST}\npassword_file passwords\nset_tcp_nodelay true\n"
         )
-        with subprocess.Popen([program, "-c", "conf"], cwd=folder, stderr=subprocess.DEVNULL) as broker:
-            try:
-                _await_listener(port)
-                yield Mosquitto(broker.pid, port, folder)
-            finally:
-                broker.terminate()
+        broker = Mosquitto(program, port, folder)
+        try:
+            broker.start()
+            yield broker
+        finally:
+            broker.stop()
 
 
 def free_port() -> int:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import cycle
 import endurance
 import growth
+import large_pool
 import long_history
 import long_queue
 import nodes
@@ -33,7 +34,11 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
     "dags": growth.of_dags,
     "simulate": simulated.measure,
 }
-ALL = USUAL | {"endurance": endurance.measure, "containers": transfers.between_containers}
+ALL = USUAL | {
+    "large": large_pool.measure,
+    "endurance": endurance.measure,
+    "containers": transfers.between_containers,
+}
 
 
 def line(row: Heading | Figure) -> str:
@@ -56,7 +61,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all but the last two")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all but the last three")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the sizes by this")
     parser.add_argument("--cpu", action="store_true", help="time commands by CPU, for a busy machine")
     arguments = parser.parse_args()

@@ -25,9 +25,10 @@ class Endpoint(NamedTuple):
         return f"{'mqtts' if self.secure else 'mqtt'}://{host}:{self.port}"
 
 
-def broker_endpoint(config: Config) -> Endpoint:
-    """The broker that this machine's daemons and tools use."""
-    return _read(config, pool.BROKER_URL, pool_paths.broker_url(config))
+def broker_endpoints(config: Config) -> list[Endpoint]:
+    """The servers of the broker that this machine's daemons and tools use. There is at least one."""
+    urls = pool_paths.broker_url(config)
+    return [_read(config, pool.BROKER_URL, url) for url in urls.replace(",", " ").split() or [urls]]
 
 
 def public_endpoint(config: Config) -> Endpoint:

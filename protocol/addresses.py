@@ -14,6 +14,8 @@ Address = str
 TOPIC_ROOT = "roost"
 MAIN_CHANNEL = "main"
 FILES_CHANNEL = "files"
+ANYONE = "+/+"
+"""Stands for every address in a subscription or an access rule."""
 
 
 class Role(StrEnum):
@@ -81,13 +83,23 @@ def contact(host: str) -> str:
     return f"<0.0.0.0:0?alias={host}>"
 
 
+def in_topic(text: str) -> str:
+    """Return a login or an address as topics spell it. RabbitMQ and NATS take a dot for a separator."""
+    return text.replace(".", "%2E")
+
+
 def topic(receiver: Address, sender: Address) -> str:
+    return in_topic(plain_topic(receiver, sender))
+
+
+def plain_topic(receiver: Address, sender: Address) -> str:
+    """Return the topic with its dots, as release 0.1.0 has it. It serves only to refuse that release."""
     return f"{TOPIC_ROOT}/{receiver}/{sender}"
 
 
 def inbox(receiver: Address) -> str:
-    return topic(receiver, "+/+")
+    return topic(receiver, ANYONE)
 
 
 def sender_of(received_topic: str) -> Address:
-    return received_topic.split("/", 3)[3]
+    return received_topic.split("/", 3)[3].replace("%2E", ".")

@@ -79,6 +79,8 @@ class Heard(Event):
     heard_at: float
     confirmed_at: float
     """When we sent the latest packet that the peer is known to have received."""
+    pace_s: float = 0.0
+    """The least time between heartbeats on this link. It grows with the number of nodes in the pool."""
 
 
 class Lost(Event):
@@ -119,7 +121,10 @@ class Send(Action):
 
 
 class Dial(Action):
-    """Keep a session with this peer, with heartbeats, and start a new one whenever it ends."""
+    """Keep a session with this peer, with heartbeats, and start a new one whenever it ends.
+
+    Dialling a peer again sends it a heartbeat at once.
+    """
 
     peer: Address
 

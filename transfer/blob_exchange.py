@@ -13,6 +13,7 @@ from contextlib import asynccontextmanager
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
+from roost.base.errors import UserError
 from roost.config import Config
 from roost.protocol.addresses import FILES_CHANNEL, Address, Role, login_of, with_channel
 from roost.protocol.core import Connected, Dial, Event, Hangup, Received, Send
@@ -37,7 +38,7 @@ class ExchangeHost(Protocol):
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
 
-    def on_outage(self, error: Exception) -> None: ...
+    def on_outage(self, error: UserError) -> None: ...
 
 
 class _PeerFetches:

@@ -207,7 +207,7 @@ class PersonalPool:
 
     def _wait_until_ready(self, daemons: list[DaemonStatus]) -> None:
         """Wait until the daemons answer and, if the collector runs here, it has the nodes' slots."""
-        from .readiness import ReadinessProbe, check_remote_collector
+        from .readiness import ReadinessProbe, check_external_broker, check_remote_collector
 
         config, titles = self.config(), set(map(_title, daemons))
 
@@ -218,6 +218,7 @@ class PersonalPool:
                     raise _startup_error(config, daemon, "stops as soon as it starts")
             return probe.all_ready(any(daemon.name == "collector" for daemon in statuses))
 
+        check_external_broker(config, daemons)
         check_remote_collector(config, daemons)
         probe = ReadinessProbe(config, daemons)
         with probe:

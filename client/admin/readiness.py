@@ -3,7 +3,7 @@
 import os
 
 from roost.config import Config, pool_paths
-from roost.config.settings import pool
+from roost.config.settings import pool, sharing
 from roost.daemons.master.control import DaemonStatus
 from roost.protocol.addresses import Role, login
 from roost.protocol.messages import requests
@@ -19,15 +19,27 @@ _PROBE_REQUESTS: dict[str, tuple[Message, type[Message]]] = {
 }
 
 
+def check_external_broker(config: Config, daemons: list[DaemonStatus]) -> None:
+    """Raises UserError if a broker that runs elsewhere admits a kind of daemon, and drops its messages."""
+    if config[pool.BROKER_URL] and not config[sharing.MOSQUITTO_LISTEN]:
+        from ..transport.remote import check_delivery
+
+        check_delivery(config, {daemon.name: _login(config, daemon) for daemon in daemons}.values())
+
+
 def check_remote_collector(config: Config, daemons: list[DaemonStatus]) -> None:
     """Raises ProtocolMismatch if these daemons report to another machine that will refuse them."""
-    logins = {"startd": Role.NODE, "schedd": Role.SCHEDD}
-    daemon = next((daemon for daemon in daemons if daemon.name in logins), None)
+    daemon = next((daemon for daemon in daemons if daemon.name in ("startd", "schedd")), None)
     if daemon and not runs_here(config, "collector"):
         from ..transport.remote import check_release
 
-        name = daemon.host if daemon.name == "startd" else config[pool.SCHEDD_NAME]
-        check_release(config, login(logins[daemon.name], name))
+        check_release(config, _login(config, daemon))
+
+
+def _login(config: Config, daemon: DaemonStatus) -> str:
+    if daemon.name == "schedd":
+        return login(Role.SCHEDD, config[pool.SCHEDD_NAME])
+    return login(Role.NODE, daemon.host) if daemon.name == "startd" else daemon.name
 
 
 class ReadinessProbe(Pool):

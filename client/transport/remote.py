@@ -8,13 +8,15 @@ import asyncio
 import os
 import threading
 from collections import deque
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
-import aiomqtt
 from msgspec import Raw
 
 from roost.base.errors import UserError
 from roost.config import Config
-from roost.protocol.addresses import COLLECTOR, MAIN_CHANNEL, Address, Role, address, login_of, role_of
+from roost.config.broker_url import broker_endpoints
+from roost.protocol.addresses import COLLECTOR, MAIN_CHANNEL, Address, Role, address, role_of
 from roost.protocol.core import Connected, Dial, Event, Incompatible, Lost, Received, Send
 from roost.protocol.messages.common import Message
 from roost.protocol.transport import mqtt
@@ -53,6 +55,19 @@ def check_release(config: Config, login: str) -> None:
         pass
 
 
+def check_delivery(config: Config, logins: Iterable[str]) -> None:
+    """Raises MessagesDropped. Other failures are ignored, since a machine may start before its broker."""
+
+    async def check_all() -> list[BaseException | None]:
+        checks = (mqtt.check_login(config, login) for login in logins)
+        return await asyncio.gather(*checks, return_exceptions=True)
+
+    with ThreadPoolExecutor(1) as thread:  # The caller may be running an event loop of its own.
+        for problem in thread.submit(asyncio.run, check_all()).result():
+            if isinstance(problem, mqtt.MessagesDropped):
+                raise problem
+
+
 class RemoteConnection:
     """A `Connection` through the broker."""
 
@@ -63,6 +78,7 @@ class RemoteConnection:
         self._daemon = daemon
         self._changed = threading.Condition()
         self._connected = False
+        self._outages: list[UserError] = []
         self._close_reason: Exception | None = None
         self._bodies: deque[bytearray] = deque()
         self._unread_bytes = 0
@@ -136,10 +152,13 @@ class RemoteConnection:
                         self._end(ConnectionResetError())
             self._changed.notify()
 
-    def _on_outage(self, error: aiomqtt.MqttError) -> None:
-        problem = mqtt.explain(error, self._config, login_of(self._address))
-        if not self._connected or isinstance(problem, mqtt.LoginRefused):
+    def _on_outage(self, problem: UserError) -> None:
+        """Give up if the login is refused, or if every server has failed before a session began."""
+        self._outages.append(problem)
+        if isinstance(problem, mqtt.LoginRefused):
             self._end(problem)
+        elif not self._connected and len(self._outages) >= len(broker_endpoints(self._config)):
+            self._end(mqtt.most_telling(self._outages))
 
     def _end(self, reason: Exception) -> None:
         with self._changed:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from roost.base.errors import UserError
 from roost.base.text import split_list
 
-from ..broker_url import Endpoint, broker_endpoint, is_loopback, listeners
+from ..broker_url import Endpoint, broker_endpoints, is_loopback, listeners
 from ..literals import literal_boolean
 from ..settings import pool
 from ..values import Config
@@ -128,7 +128,7 @@ def _is_required(value: str) -> bool:
 
 
 def _beyond_loopback(config: Config) -> list[Endpoint]:
-    endpoints = listeners(config) + ([broker_endpoint(config)] if config[pool.BROKER_URL] else [])
+    endpoints = listeners(config) + (broker_endpoints(config) if config[pool.BROKER_URL] else [])
     return [each for each in endpoints if not is_loopback(each.host)]
 
 

@@ -46,7 +46,10 @@ NODE_CONFIG_DIR = path(
     "The folder in which each file `HOST.conf` is one node of this master.",
 )
 HEARTBEAT_INTERVAL = real(
-    "HEARTBEAT_INTERVAL", 3, "Real seconds between a daemon's signs of life.", minimum=0.01
+    "HEARTBEAT_INTERVAL",
+    3,
+    "Real seconds between a daemon's signs of life. In a large pool, those of nodes are further apart.",
+    minimum=0.01,
 )
 MASTER_BACKOFF_CEILING = real(
     "MASTER_BACKOFF_CEILING",
@@ -76,7 +79,8 @@ MAX_DEFAULT_LOG = integer(
 BROKER_URL = text(
     "BROKER_URL",
     "",
-    "An external broker, as `mqtt://host:port` or `mqtts://host:port`. Empty: the embedded one, on loopback.",
+    "An external broker, as `mqtt://host:port` or `mqtts://host:port`, or a list of a cluster's servers. "
+    "Empty: the embedded one, on loopback.",
 )
 BROKER_CA_FILE = path(
     "BROKER_CA_FILE",

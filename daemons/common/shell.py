@@ -140,8 +140,8 @@ class Shell:
             self.clock.set(offset_s)
             self.post(ClockChanged())
 
-    def on_outage(self, error: Exception) -> None:
-        log.warning("the broker is out of reach", problem=str(error))
+    def on_outage(self, error: UserError) -> None:
+        log.warning("the broker is out of reach", problem=error.problem, fix=error.hint)
 
     async def _serve(self) -> None:
         loop = asyncio.get_running_loop()

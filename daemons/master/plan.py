@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, cast
 
 from roost.base.errors import UserError
 from roost.config import Config, load, pool_paths
-from roost.config.broker_url import broker_endpoint
+from roost.config.broker_url import broker_endpoints
 from roost.config.checks import ignored_settings, security
 from roost.config.node_files import NodeFile, nodes_of
 from roost.config.settings import Setting, pool, section, sharing
@@ -136,7 +136,7 @@ def _check_shared_settings(config: Config) -> None:
         if "<" not in setting.name:
             config[setting]
     if config[pool.BROKER_URL]:
-        broker_endpoint(config)
+        broker_endpoints(config)
     zone_of(config)
     security.check(config)
 

@@ -138,9 +138,9 @@ class Schedd:
         match event:
             case core.Received(peer, message):
                 self._receive(peer, message)
-            case core.Heard(peer, heard_at):
+            case core.Heard(peer, heard_at, pace_s=pace_s):
                 if node := components.claims.nodes.get(peer):
-                    node.heard_at = max(node.heard_at, heard_at)
+                    node.heard_at, node.pace_s = max(node.heard_at, heard_at), pace_s
             case effects.InputsPacked():
                 components.dispatcher.on_packed(event)
             case effects.OutputsSaved():

@@ -71,6 +71,7 @@ from .effects import (
     RunReported,
     SaveResult,
 )
+from .node.advertiser import PACES_PER_UPDATE
 from .node.node import ExecuteNode
 from .node.settings import NodeSettings
 from .step import StartdStep
@@ -172,9 +173,11 @@ class Startd:
             case Received(peer=peer, message=message):
                 if (schedd := self._schedds.get(peer)) and schedd.connected:
                     self._on_schedd_message(schedd, message)
-            case Heard(peer=peer, confirmed_at=confirmed_at) if peer != COLLECTOR:
+            case Heard(peer=peer, pace_s=pace_s) if peer == COLLECTOR:
+                self.node.advertiser.pace_s = pace_s
+            case Heard(peer=peer, confirmed_at=confirmed_at, pace_s=pace_s):
                 schedd = self._schedd(peer)
-                schedd.confirmed_at = max(schedd.confirmed_at, confirmed_at)
+                schedd.confirmed_at, schedd.pace_s = max(schedd.confirmed_at, confirmed_at), pace_s
             case Connected(peer=peer) | Lost(peer=peer) if peer == COLLECTOR:
                 self.node.advertiser.connected = isinstance(event, Connected)
                 self.node.advertise_all()
@@ -188,7 +191,9 @@ class Startd:
     def _on_machine_event(self, event: Event) -> None:
         match event:
             case MachineMeasured():
-                if self.node.on_measurement(event):
+                with self.node.advertiser.routine():
+                    is_published = self.node.on_measurement(event)
+                if is_published:
                     self._apply_policy()
             case CronPublished():
                 self.node.on_cron_output(event)
@@ -270,14 +275,24 @@ class Startd:
             message = run.record_pause(message, self._step.now.pool)
         elif isinstance(message, RunCheckpointed):
             message = run.record_checkpoint(message, self._step.now.pool)
+        if isinstance(message, RunUpdate):
+            self._send_usage(schedd, run, message)
+            self._runs.on_usage(run, message)
+            return
         self._claims.send(schedd, message)
-        match message:
-            case RunStarted():
-                self._runs.on_started(run, message)
-            case RunUpdate():
-                self._runs.on_usage(run, message)
-            case RunCheckpointed():
-                self._claims.on_checkpoint(run)
+        if isinstance(message, RunStarted):
+            self._runs.on_started(run, message)
+        elif isinstance(message, RunCheckpointed):
+            self._claims.on_checkpoint(run)
+
+    def _send_usage(self, schedd: ScheddPeer, run: SlotRun, report: RunUpdate) -> None:
+        """Send a run's usage no more often than its schedd can take. The latest report waits its turn."""
+        step, timer = self._step, ("usage", run)
+        if step.now.steady < run.next_usage_at:
+            step.at(run.next_usage_at, timer, partial(self._send_usage, schedd, run, report))
+        else:
+            run.next_usage_at = step.now.steady + PACES_PER_UPDATE * schedd.pace_s
+            self._claims.send(schedd, report)
 
     def _on_ended(self, schedd: ScheddPeer, run: SlotRun, report: RunEnded) -> None:
         result = schedd.results[report.run] = self._runs.on_ended(run, report)

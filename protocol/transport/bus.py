@@ -1,20 +1,25 @@
 """One address's connection to the MQTT broker, kept up for as long as `run` is awaited.
 
-Packets go at QoS 0 in a clean session: the links repeat whatever the broker or a reconnection loses.
+Packets go at QoS 0 in a clean session: the links repeat whatever the broker or a reconnection loses. So a
+clustered broker's servers need share no state, and the bus may move from one to the next at any time.
 """
 
 import asyncio
+import random
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import cycle
 
 import aiomqtt
 
+from roost.base.errors import UserError
 from roost.config import Config
-from roost.config.settings import pool
+from roost.config.broker_url import Endpoint, broker_endpoints
+from roost.config.settings import pool, sharing
 
-from ..addresses import Address, inbox, login_of, sender_of, topic
+from ..addresses import ANYONE, Address, inbox, login_of, plain_topic, sender_of, topic
 from ..core import NEVER, Accepts, Dial, Event, Hangup, Send
 from . import mqtt
 from .sessions import WINDOW_BYTES, Sessions
@@ -23,6 +28,7 @@ FIRST_RECONNECT_S = 0.01
 MAX_RECONNECT_S = 1.0
 CLOSE_TIMEOUT_S = 0.2
 PACKETS_KEPT_OFFLINE = 16
+HEARTBEATS_BEFORE_PROBE = 2
 
 
 def steady_time() -> float:
@@ -64,10 +70,10 @@ class Bus:
         address: Address,
         accepts: Accepts,
         deliver: Callable[[list[Event]], None],
-        on_outage: Callable[[aiomqtt.MqttError], None],
+        on_outage: Callable[[UserError], None],
         window_bytes: int = WINDOW_BYTES,
     ) -> None:
-        """`on_outage` is called once for each new cause of failing to connect or to log in."""
+        """`on_outage` is called once for each new way in which one of the broker's servers fails."""
         self._config = config
         self._address = address
         self._deliver = deliver
@@ -77,7 +83,10 @@ class Bus:
         self._outbox: deque[tuple[Address, bytes]] = deque()
         self._has_outgoing = asyncio.Event()
         self._all_sent = asyncio.Event()
-        self._online = False
+        self._online = self._has_delivered = False
+        self._arrived = asyncio.Event()
+        self._plain_senders: set[Address] = set()
+        """Peers whose topics had dots, and who must be answered in that spelling."""
 
     def perform(self, action: Send | Dial | Hangup) -> None:
         if isinstance(action, Send):
@@ -89,21 +98,25 @@ class Bus:
         self._alarm.ring_by(steady_time())
 
     async def run(self) -> None:
-        pause_s, last_error = FIRST_RECONNECT_S, ""
-        while True:
+        """Use the servers in turn, in a random order, which spreads a pool's clients over them."""
+        servers = broker_endpoints(self._config)
+        random.shuffle(servers)
+        pause_s, reported = FIRST_RECONNECT_S, set()
+        for endpoint in cycle(servers):
             try:
-                async with self._client() as client, asyncio.TaskGroup() as tasks:
-                    await client.subscribe(inbox(self._address))
-                    self._online, pause_s, last_error = True, FIRST_RECONNECT_S, ""
-                    tasks.create_task(self._publish(client))
-                    # Messages bypass this iterator, which is here to raise when the connection breaks.
-                    await anext(client.messages)
+                await self._serve(endpoint)
             except* aiomqtt.MqttError as errors:
-                if isinstance(error := errors.exceptions[0], aiomqtt.MqttError) and str(error) != last_error:
-                    last_error = str(error)
-                    self._on_outage(error)
-            self._online = False
-            await asyncio.sleep(pause_s)
+                if self._has_delivered:
+                    pause_s, reported = FIRST_RECONNECT_S, set()
+                error = errors.exceptions[0]
+                assert isinstance(error, aiomqtt.MqttError)
+                problem = mqtt.explain(error, endpoint, login_of(self._address))
+                if problem.problem not in reported:
+                    reported.add(problem.problem)
+                    self._on_outage(problem)
+            self._online = self._has_delivered = False
+            # A large pool's nodes come back over several seconds, as a broker accepts few at once.
+            await asyncio.sleep(pause_s + random.uniform(0, self._sessions.asked_s / 2))
             pause_s = min(pause_s * 2, MAX_RECONNECT_S)
 
     async def close(self) -> None:
@@ -115,7 +128,32 @@ class Bus:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._all_sent.wait(), CLOSE_TIMEOUT_S)
 
-    def _client(self) -> aiomqtt.Client:
+    async def _serve(self, endpoint: Endpoint) -> None:
+        """Use one connection until it fails, with an MqttError."""
+        async with self._client(endpoint) as client, asyncio.TaskGroup() as tasks:
+            await mqtt.subscribe(client, inbox(self._address))
+            if self._config[sharing.MOSQUITTO_LISTEN]:  # Another broker might not take the dots.
+                await client.subscribe(plain_topic(self._address, ANYONE))
+            self._online = True
+            tasks.create_task(self._publish(client))
+            tasks.create_task(self._watch(client))
+            # Messages bypass this iterator, which is here to raise when the connection breaks.
+            await anext(client.messages)
+
+    async def _watch(self, client: aiomqtt.Client) -> None:
+        """Test that the server delivers: at first, and whenever heartbeats have stopped coming."""
+        self._arrived.clear()
+        await mqtt.probe(client, self._address, self._arrived)
+        self._has_delivered = True
+        while True:
+            self._arrived.clear()
+            await asyncio.sleep(
+                max(HEARTBEATS_BEFORE_PROBE * self._sessions.heartbeat_s, mqtt.PROBE_INTERVAL_S)
+            )
+            if self._sessions.wake_at < NEVER and not self._arrived.is_set():
+                await mqtt.probe(client, self._address, self._arrived)
+
+    def _client(self, endpoint: Endpoint) -> aiomqtt.Client:
         receive = self._receive
 
         class DirectDelivery(asyncio.Queue[aiomqtt.Message]):
@@ -124,10 +162,15 @@ class Bus:
             def put_nowait(self, item: aiomqtt.Message) -> None:
                 asyncio.get_running_loop().call_soon(receive, item)
 
-        return mqtt.client(self._config, login_of(self._address), DirectDelivery)
+        return mqtt.client(self._config, login_of(self._address), endpoint, DirectDelivery)
 
     def _receive(self, message: aiomqtt.Message) -> None:
+        self._arrived.set()
         sender = sender_of(message.topic.value)
+        if sender == self._address:
+            return
+        if "." in message.topic.value:
+            self._plain_senders.add(sender)
         if events := self._sessions.receive(sender, message.payload, steady_time()):
             self._deliver(events)
         self._alarm.ring_by(-NEVER)
@@ -147,8 +190,10 @@ class Bus:
         while await self._has_outgoing.wait():
             while self._outbox:
                 peer, payload = self._outbox.popleft()
+                spell = plain_topic if peer in self._plain_senders else topic
                 # aiomqtt's own timeout is `wait_for`, which in Python 3.11 can swallow a cancellation.
                 # With none it is a plain await, and the keep-alive still finds a broker that has stalled.
-                await client.publish(topic(peer, self._address), payload, timeout=NEVER)
+                await client.publish(spell(peer, self._address), payload, timeout=NEVER)
+            self._plain_senders.clear()
             self._has_outgoing.clear()
             self._all_sent.set()

@@ -19,6 +19,9 @@ FIRST_RETRY_S = 0.25
 MAX_RETRY_S = 2.0
 ACK_DELAY_S = 0.05
 """Long enough for most acknowledgements to go with a reply, and shorter than a retry."""
+MAX_PACE_S = 120.0
+RETRY_SHARE_OF_PACE = 0.25
+"""A retry waits this much of the pace more. A busy daemon is late, and repeats would make it later."""
 
 
 class Packet(WireRecord):
@@ -39,6 +42,8 @@ class Packet(WireRecord):
     """The sender ends the session. With `wants_ack`, this is instead a greeting to a refused peer."""
     release: Release = UNNUMBERED
     """The sender's release."""
+    pace_s: float = 0.0
+    """The least time that the sender wants between heartbeats, because it has so many peers."""
 
 
 class Link:
@@ -50,6 +55,8 @@ class Link:
         self.established = False
         self.heard_at = now
         self.confirmed_at = -NEVER
+        self.own_pace_s = self.peer_pace_s = 0.0
+        """The pace in the latest packet each way."""
         self._window_bytes = window_bytes
         self._echo = -NEVER
         self._frames = Frames()
@@ -68,12 +75,21 @@ class Link:
     def backlog_bytes(self) -> int:
         return len(self._backlog)
 
+    @property
+    def pace_s(self) -> float:
+        return max(self.own_pace_s, self.peer_pace_s)
+
+    def ping(self, now: float) -> None:
+        self._ping_at = now
+
     def send(self, message: Message) -> None:
         append_frame(self._backlog, message)
 
     def receive(self, packet: Packet, now: float, heartbeat_s: float) -> Iterator[bytearray]:
         """Take a packet of the peer's current epoch. Gives the bodies of the messages that it completes."""
         self.heard_at = now
+        if 0 <= packet.pace_s <= MAX_PACE_S:
+            self.peer_pace_s = packet.pace_s
         self._echo = max(self._echo, packet.sent_at)
         if packet.peer_epoch != self.epoch:
             self._ack_at = now
@@ -83,7 +99,7 @@ class Link:
             self._ack_at = now
         if self.confirmed_at < packet.echo <= now:
             self.confirmed_at = packet.echo
-            self._ping_at = packet.echo + heartbeat_s
+            self._ping_at = packet.echo + max(heartbeat_s, self.pace_s)
             self._ping_retry_s = FIRST_RETRY_S
         self._take_ack(packet.received, now)
         return self._frames.feed(self._take_data(packet, now))
@@ -91,25 +107,27 @@ class Link:
     def due_at(self, dialled: bool) -> float:
         return min(self._ack_at, self._retry_at, self._ping_at if dialled else NEVER)
 
-    def packets(self, now: float, dialled: bool, heartbeat_s: float) -> list[Packet]:
+    def packets(self, now: float, dialled: bool, heartbeat_s: float, pace_s: float) -> list[Packet]:
         """Return the packets to publish now."""
+        self.own_pace_s = max(self.own_pace_s, pace_s)
         ping = dialled and now >= self._ping_at
         if ping:
-            self._ping_at = now + min(self._ping_retry_s, heartbeat_s)
+            self._ping_at = self._retry_time(now, min(self._ping_retry_s, heartbeat_s))
             self._ping_retry_s = min(self._ping_retry_s * 2, MAX_RETRY_S)
         pieces = self._pieces(now)
         if not pieces and (ping or now >= self._ack_at):
             pieces = [(self._sent, b"")]
         if pieces:
-            self._ack_at, self._reported = NEVER, self._received
+            self._ack_at, self._reported, self.own_pace_s = NEVER, self._received, pace_s
         wants_ack = ping or not self.established
-        return [
-            Packet(self.epoch, self.peer_epoch, now, self._echo, self._received, offset, data, wants_ack)
-            for offset, data in pieces
-        ]
+        header = self.epoch, self.peer_epoch, now, self._echo, self._received
+        return [Packet(*header, offset, data, wants_ack, pace_s=pace_s) for offset, data in pieces]
 
     def closing_packet(self, now: float) -> Packet:
         return Packet(self.epoch, self.peer_epoch, now, self._echo, closing=True)
+
+    def _retry_time(self, now: float, wait_s: float) -> float:
+        return now + wait_s + RETRY_SHARE_OF_PACE * self.pace_s
 
     def _take_ack(self, received: int, now: float) -> None:
         if not self._acked < received <= self._acked + len(self._backlog):
@@ -118,7 +136,7 @@ class Link:
         self._acked = received
         self._sent = max(self._sent, received)
         self._retry_s = FIRST_RETRY_S
-        self._retry_at = now + self._retry_s if self._sent > received else NEVER
+        self._retry_at = self._retry_time(now, self._retry_s) if self._sent > received else NEVER
 
     def _take_data(self, packet: Packet, now: float) -> bytes:
         if not packet.data:
@@ -140,7 +158,7 @@ class Link:
         if begin >= end:
             return []
         self._sent = self._acked + end
-        self._retry_at = min(self._retry_at, now + self._retry_s)
+        self._retry_at = min(self._retry_at, self._retry_time(now, self._retry_s))
         with memoryview(self._backlog) as backlog:
             return [
                 (self._acked + start, bytes(backlog[start : min(start + PACKET_BYTES, end)]))

@@ -1,10 +1,11 @@
-"""Logging in to the broker, and saying why that failed."""
+"""Logging in to one of the broker's servers, testing that it delivers, and saying why either failed."""
 
 import asyncio
 import os
 import socket
 import ssl
 import threading
+from contextlib import suppress
 from typing import Any
 
 import aiomqtt
@@ -12,15 +13,35 @@ from aiomqtt.exceptions import MqttConnectError
 
 from roost.base.errors import UserError
 from roost.config import Config, pool_paths
-from roost.config.broker_url import broker_endpoint
+from roost.config.broker_url import Endpoint, broker_endpoints
 from roost.config.settings import pool
+
+from ..addresses import ANYONE, Address, inbox, login_of, topic
+from ..core import NEVER
+from .link import PACKET_BYTES
 
 BROKER_TIMEOUT_S = 10
 KEEPALIVE_S = 15
+PROBES = 5
+PROBE_INTERVAL_S = 1.0
+_LARGEST_PAYLOAD_BYTES = PACKET_BYTES + 256
+_SERVER_UNAVAILABLE = 0x88
 
 
 class LoginRefused(UserError):
     """The broker answered, and does not know this login with this secret."""
+
+
+class BrokerUnreachable(UserError):
+    """The broker did not answer, and may later."""
+
+
+class MessagesDropped(UserError):
+    """The broker admits the login, and does not deliver its messages."""
+
+
+class _Undelivered(aiomqtt.MqttError):
+    """The cause of a `MessagesDropped`, in the form in which a connection fails."""
 
 
 class _Client(aiomqtt.Client):
@@ -50,14 +71,12 @@ class _Client(aiomqtt.Client):
         super()._on_disconnect(*arguments, **named)
 
 
-class BrokerUnreachable(UserError):
-    """The broker did not answer, and may later."""
-
-
 def client(
-    config: Config, login: str, queue_type: type[asyncio.Queue[aiomqtt.Message]] | None = None
+    config: Config,
+    login: str,
+    endpoint: Endpoint,
+    queue_type: type[asyncio.Queue[aiomqtt.Message]] | None = None,
 ) -> aiomqtt.Client:
-    endpoint = broker_endpoint(config)
     return _Client(
         endpoint.host,
         endpoint.port,
@@ -73,18 +92,65 @@ def client(
     )
 
 
+async def subscribe(connection: aiomqtt.Client, pattern: str) -> None:
+    if any(getattr(code, "is_failure", False) for code in await connection.subscribe(pattern)):
+        raise _Undelivered(f"refuses its subscription to {pattern}")
+
+
+async def probe(connection: aiomqtt.Client, address: Address, arrived: asyncio.Event, size: int = 1) -> None:
+    """Send `address` its own messages until one has `arrived`. At QoS 0, nothing else shows a drop."""
+    for _ in range(PROBES):
+        await connection.publish(topic(address, address), bytes(size), timeout=NEVER)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PROBE_INTERVAL_S):
+                await arrived.wait()
+                return
+    raise _Undelivered(f"does not deliver messages{f' of {size:,} bytes' if size > 1 else ''} to it")
+
+
 async def check_login(config: Config, login: str) -> None:
-    """Raises UserError unless the broker can be reached, is the right one, and admits the login."""
-    try:
-        async with client(config, login):
-            pass
-    except aiomqtt.MqttError as error:
-        raise explain(error, config, login) from None
+    """Raise UserError unless a server of the broker is the right one, admits the login, and delivers."""
+    problems = []
+    for endpoint in broker_endpoints(config):
+        try:
+            return await _check_server(config, f"{login}/{os.urandom(8).hex()}", endpoint)
+        except aiomqtt.MqttError as error:
+            problems.append(explain(error, endpoint, login))
+    raise most_telling(problems)
 
 
-def explain(error: aiomqtt.MqttError, config: Config, login: str) -> UserError:
-    endpoint, cause = broker_endpoint(config), error.__context__
-    if isinstance(error, MqttConnectError):
+async def _check_server(config: Config, address: Address, endpoint: Endpoint) -> None:
+    arrived = asyncio.Event()
+
+    class Arrivals(asyncio.Queue[aiomqtt.Message]):
+        def put_nowait(self, item: aiomqtt.Message) -> None:
+            arrived.set()
+
+    async with client(config, login_of(address), endpoint, Arrivals) as connection:
+        await subscribe(connection, inbox(address))
+        await probe(connection, address, arrived)
+        arrived.clear()
+        try:
+            await probe(connection, address, arrived, _LARGEST_PAYLOAD_BYTES)
+        except aiomqtt.MqttCodeError:
+            raise _Undelivered(f"disconnects it for a message of {_LARGEST_PAYLOAD_BYTES:,} bytes") from None
+
+
+def most_telling(problems: list[UserError]) -> UserError:
+    """Of several servers' problems, return that of one which answered, if any did."""
+    return min(problems, key=lambda problem: isinstance(problem, BrokerUnreachable))
+
+
+def explain(error: aiomqtt.MqttError, endpoint: Endpoint, login: str) -> UserError:
+    cause = error.__context__
+    if isinstance(error, _Undelivered):
+        own = f"{login}/+"
+        return MessagesDropped(
+            f"The broker at {endpoint} admits the login {login}, but {error}.",
+            hint=f"Its rules must let that login read {inbox(own)} and write {topic(ANYONE, own)}, "
+            f"and must allow messages of {_LARGEST_PAYLOAD_BYTES:,} bytes.",
+        )
+    if isinstance(error, MqttConnectError) and error.rc != _SERVER_UNAVAILABLE:
         return LoginRefused(
             f"The broker at {endpoint} refuses the login {login}: it was revoked, or its secret is wrong.",
             hint="Ask the pool's administrator for a new invitation, and give it to `roost join`.",

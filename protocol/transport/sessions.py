@@ -9,19 +9,21 @@ from itertools import count
 
 from msgspec import DecodeError, Raw, msgpack, structs
 
-from ..addresses import Address, login_of, role_of
+from ..addresses import COLLECTOR, Address, Role, login_of, role_of
 from ..core import NEVER, Accepts, BadMessage, Connected, Event, Heard, Incompatible, Lost, Received
 from ..deadlines import Deadlines
 from ..messages.common import Message
 from .framing import MAX_MESSAGE_BYTES, Oversized
 from .handshake import THIS_RELEASE, UNNUMBERED, Release
-from .link import Link, Packet
+from .link import MAX_PACE_S, Link, Packet
 from .refused_peers import RefusedPeers, notice_for_unnumbered
 
 WINDOW_BYTES = 1 << 20
 MAX_BACKLOG_BYTES = 2 * MAX_MESSAGE_BYTES
 MAX_LINKS_PER_LOGIN = 256
 HEARTBEATS_BEFORE_LOST = 7
+MAX_HEARTBEATS_PER_S = 500
+"""From all nodes together. A daemon with more peers asks each node for a slower pace."""
 
 _packet_encoder = msgpack.Encoder()
 _packet_decoder = msgpack.Decoder(Packet)
@@ -58,7 +60,8 @@ class Sessions:
         self._decoder = MessageDecoder(accepts)
         self._epochs = count(first_epoch)
         self._heartbeat_s = heartbeat_s
-        self._timeout_s = heartbeat_s * HEARTBEATS_BEFORE_LOST
+        self.asked_s = 0.0
+        """The pace that the collector last asked for, which shows how large the pool is."""
         self._window_bytes = window_bytes
         self._release = release
         self._refused = RefusedPeers()
@@ -74,6 +77,11 @@ class Sessions:
         """When `expire` and `flush` are next due. It may be early, never late."""
         return self._timers.next_at
 
+    @property
+    def heartbeat_s(self) -> float:
+        """How often a packet is to be expected, while there is any session."""
+        return max(self._heartbeat_s, self.asked_s)
+
     def send(self, peer: Address, message: Message) -> None:
         link = self._links.get(peer)
         if link and link.established:
@@ -86,6 +94,7 @@ class Sessions:
         self._dialled.add(peer)
         if peer not in self._links:
             self._open(peer, 0, now)
+        self._links[peer].ping(now)
         self._to_flush[peer] = None
 
     def hang_up(self, peer: Address, now: float) -> None:
@@ -133,7 +142,7 @@ class Sessions:
         events: list[Event] = []
         for peer in self._timers.take_due(now):
             link = self._links[peer]
-            if now >= link.heard_at + self._timeout_s or link.backlog_bytes > MAX_BACKLOG_BYTES:
+            if now >= self._silent_at(link) or link.backlog_bytes > MAX_BACKLOG_BYTES:
                 events += self._lose(peer, now)
             elif now >= link.due_at(peer in self._dialled):
                 self._to_flush[peer] = None
@@ -146,7 +155,7 @@ class Sessions:
         packets, self._closing_packets = self._closing_packets, []
         for peer in self._to_flush:
             if link := self._links.get(peer):
-                due = link.packets(now, peer in self._dialled, self._heartbeat_s)
+                due = link.packets(now, peer in self._dialled, self._heartbeat_s, self._pace_for(peer))
                 if peer in self._refused:
                     # 0.1.0 would take a plain greeting for a sign of life, and renew leases without end.
                     due = [structs.replace(packet, closing=True) for packet in due]
@@ -173,7 +182,9 @@ class Sessions:
         self._to_flush[peer] = None
         was_established = link.established
         bodies = link.receive(packet, now, self._heartbeat_s)
-        events: list[Event] = [Heard(peer, now, link.confirmed_at)]
+        events: list[Event] = [Heard(peer, now, link.confirmed_at, link.pace_s)]
+        if peer == COLLECTOR:
+            self.asked_s = link.peer_pace_s
         if link.established and not was_established:
             events.append(Connected(peer))
         try:
@@ -183,10 +194,17 @@ class Sessions:
         return events
 
     def _set_timer(self, peer: Address, link: Link) -> None:
-        self._timers.set_by(peer, min(link.due_at(peer in self._dialled), link.heard_at + self._timeout_s))
+        self._timers.set_by(peer, min(link.due_at(peer in self._dialled), self._silent_at(link)))
+
+    def _silent_at(self, link: Link) -> float:
+        return link.heard_at + HEARTBEATS_BEFORE_LOST * max(self._heartbeat_s, link.pace_s)
+
+    def _pace_for(self, peer: Address) -> float:
+        return min(len(self._links) / MAX_HEARTBEATS_PER_S, MAX_PACE_S) if role_of(peer) == Role.NODE else 0.0
 
     def _open(self, peer: Address, peer_epoch: int, now: float) -> Link:
         link = self._links[peer] = Link(next(self._epochs), peer_epoch, self._window_bytes, now)
+        link.peer_pace_s = self.asked_s  # A daemon that restarts is about to hear from the whole pool.
         self._links_of_login[login_of(peer)] += 1
         return link
 

@@ -17,7 +17,8 @@ from roost.base.errors import UserError
 from roost.client.admin.shared_pool.invitation import read_invitation
 from roost.client.transport.remote import RemoteConnection
 from roost.config import load
-from roost.protocol.addresses import COLLECTOR
+from roost.config.broker_url import broker_endpoints
+from roost.protocol.addresses import COLLECTOR, in_topic
 from roost.protocol.messages import requests as ask
 from roost.protocol.transport import mqtt
 
@@ -103,22 +104,26 @@ async def test_a_client_without_a_login_gets_nothing(shared, login, secret):
             pass
 
 
+def connect(config, login):
+    return mqtt.client(config, login, broker_endpoints(config)[0])
+
+
 async def test_a_node_neither_reads_nor_speaks_for_another(joined):
     async with (
-        mqtt.client(joined("node", "honest"), "node.honest") as honest,
-        mqtt.client(joined("node", "nosy"), "node.nosy") as nosy,
+        connect(joined("node", "honest"), "node.honest") as honest,
+        connect(joined("node", "nosy"), "node.nosy") as nosy,
         asyncio.timeout(30),
     ):
-        await honest.subscribe("roost/node.honest/#")
-        await nosy.subscribe([("#", 0), ("roost/node.honest/#", 0), ("$SYS/#", 0)])
+        await honest.subscribe("roost/node%2Ehonest/#")
+        await nosy.subscribe([("#", 0), ("roost/node%2Ehonest/#", 0), ("$SYS/#", 0)])
         # The broker keeps one sender's order, so whatever got through would come before the last message.
-        await honest.publish("roost/node.honest/main/node.honest/main", b"private")
-        await honest.publish("roost/node.nosy/main/node.honest/main", b"for nosy")
+        await honest.publish("roost/node%2Ehonest/main/node%2Ehonest/main", b"private")
+        await honest.publish("roost/node%2Enosy/main/node%2Ehonest/main", b"for nosy")
         assert (await anext(nosy.messages)).payload == b"for nosy"
         assert (await anext(honest.messages)).payload == b"private"
         for forged in ("node.honest", "collector", "schedd.localhost", "user.carol@laptop"):
-            await nosy.publish(f"roost/node.honest/main/{forged}/main", b"forged")
-        await nosy.publish("roost/node.honest/main/node.nosy/main", b"signed")
+            await nosy.publish(f"roost/node%2Ehonest/main/{in_topic(forged)}/main", b"forged")
+        await nosy.publish("roost/node%2Ehonest/main/node%2Enosy/main", b"signed")
         assert (await anext(honest.messages)).payload == b"signed"
 
 
@@ -134,7 +139,7 @@ def test_the_schedd_takes_no_submission_from_a_node(shared, joined):
 
 async def test_connections_of_one_login_do_not_cut_each_other_off(shared):
     config, login = load(shared.guest.dir / "condor_config"), "user.carol@laptop"
-    async with mqtt.client(config, login) as first, mqtt.client(config, login) as second:
+    async with connect(config, login) as first, connect(config, login) as second:
         assert first.identifier != second.identifier
         await first.subscribe(f"roost/{login}/first/#")
         await second.publish(f"roost/{login}/first/{login}/second", b"still there")

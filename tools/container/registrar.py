@@ -17,7 +17,7 @@ from msgspec import DecodeError, Struct, json
 from roost.base.errors import UserError
 from roost.client.admin.shared_pool.invitation import checked_login
 from roost.config import Config
-from roost.config.broker_url import broker_endpoint
+from roost.config.broker_url import broker_endpoints
 from roost.daemons.broker.mosquitto.logins import Logins
 from roost.protocol.addresses import Role
 
@@ -110,7 +110,7 @@ def _allowed_logins(request: LoginRequest, address: str, port: int) -> tuple[str
 
 def _wait_for_broker(config: Config) -> None:
     """Wait until Mosquitto listens. Before that, the signal that announces a new login would kill it."""
-    endpoint = broker_endpoint(config)
+    endpoint = broker_endpoints(config)[0]
     while True:
         with socket.socket() as probe:
             if probe.connect_ex((endpoint.host, endpoint.port)) == 0:

@@ -5,7 +5,7 @@ import hmac
 from roost.base.errors import UserError
 from roost.config import Config, pool_paths
 from roost.config.settings import pool
-from roost.protocol.addresses import TOPIC_ROOT
+from roost.protocol.addresses import TOPIC_ROOT, in_topic
 
 _RECEIVER_LEVEL, _SENDER_LEVEL, _LEVELS = 1, 3, 5
 
@@ -36,7 +36,7 @@ class TopicAccess:
     def _has_login_at(self, login: str, topic: str, level: int) -> bool:
         levels = topic.split("/")
         return not self._shared or (
-            len(levels) == _LEVELS and (levels[0], levels[level]) == (TOPIC_ROOT, login)
+            len(levels) == _LEVELS and (levels[0], levels[level]) == (TOPIC_ROOT, in_topic(login))
         )
 
 

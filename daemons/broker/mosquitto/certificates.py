@@ -10,7 +10,7 @@ from pathlib import Path
 
 from roost.base.errors import UserError
 from roost.config import Config
-from roost.config.broker_url import broker_endpoint, is_address, public_endpoint
+from roost.config.broker_url import broker_endpoints, is_address, public_endpoint
 from roost.config.settings import pool
 
 from .folder import CERTIFICATE, KEY, BrokerFolder, write_secret
@@ -40,7 +40,7 @@ def ensure_certificates(config: Config) -> str:
     folder, authority = BrokerFolder(config), Path(config[pool.LOCAL_DIR], AUTHORITY)
     authority_key = folder.path / _AUTHORITY_KEY
     extensions = _BROKER_EXTENSIONS.format(
-        _subject_alt_names([public_endpoint(config).host, broker_endpoint(config).host])
+        _subject_alt_names(each.host for each in (public_endpoint(config), *broker_endpoints(config)))
     )
     with folder.locked():
         if is_new := not authority.exists():

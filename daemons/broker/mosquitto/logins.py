@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from roost.base.errors import UserError
 from roost.config import Config, pool_paths
 from roost.config.settings import pool
-from roost.protocol.addresses import inbox, topic
+from roost.protocol.addresses import ANYONE, plain_topic, topic
 
 from .folder import ACL, PASSWORDS, BrokerFolder
 
@@ -72,8 +72,12 @@ class Logins:
 
 def _acl_entry(login: str) -> str:
     """A login reads only its own inbox, and writes only under its own name."""
-    boxes = f"{login}/+"
-    return f"user {login}\ntopic read {inbox(boxes)}\ntopic write {topic('+/+', boxes)}\n\n"
+    own = f"{login}/+"
+    rules = (
+        f"topic read {spell(own, ANYONE)}\ntopic write {spell(ANYONE, own)}\n"
+        for spell in (topic, plain_topic)
+    )
+    return f"user {login}\n{''.join(rules)}\n"
 
 
 def _hashed(secret: str) -> str:

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from roost.base.errors import UserError
 from roost.config import Config, pool_paths
-from roost.config.broker_url import Endpoint, broker_endpoint, listeners, public_endpoint
+from roost.config.broker_url import Endpoint, broker_endpoints, listeners, public_endpoint
 from roost.config.settings import pool, sharing
 from roost.protocol.transport.link import PACKET_BYTES
 
@@ -54,7 +54,7 @@ def check(config: Config) -> None:
         raise UserError(f"{where}: MOSQUITTO_LISTEN needs SHARED_POOL = true and a BROKER_URL.")
     check_machine()
     BrokerFolder(config)
-    for read in (listeners, broker_endpoint, public_endpoint):
+    for read in (listeners, broker_endpoints, public_endpoint):
         read(config)
 
 

@@ -35,6 +35,7 @@ class StartdPeer:
         "heard_at",
         "is_synced",
         "machine",
+        "pace_s",
         "runs",
         "shared_version",
     )
@@ -43,6 +44,7 @@ class StartdPeer:
         self.address = address
         self.machine = name_of(address)
         self.heard_at = now
+        self.pace_s = 0.0
         self.dialled = False
         self.is_synced = False
         """True once the startd has sent its NodeState in the current session."""

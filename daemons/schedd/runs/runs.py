@@ -103,7 +103,8 @@ class Runs:
         """Whether the run may have ended, paused or checkpointed unreported, so that policy must wait."""
         if run.claim is None:
             return False
-        overdue_at = run.claim.node.heard_at + SILENT_HEARTBEATS * self._settings.heartbeat_s
+        node = run.claim.node
+        overdue_at = node.heard_at + SILENT_HEARTBEATS * max(self._settings.heartbeat_s, node.pace_s)
         return not run.in_touch_at <= self._step.steady <= overdue_at
 
     def forget(self, run: Run) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from roost.jobs.privacy import public_ad
 from roost.jobs.signals import kill_signal
 from roost.jobs.status import HoldCode
-from roost.protocol.core import Log
+from roost.protocol.core import Dial, Log
 from roost.protocol.messages.claims import Ending, RunEnded, RunStarted, RunUpdate, StopRun
 from roost.protocol.messages.common import Bundle, Failure
 
@@ -30,7 +30,8 @@ _TRANSFER_CODES = (
 )
 """Hold codes whose reasons already name the machine, so the slot's name is not added."""
 _PUBLISHED_USAGE = ("ImageSize", "ResidentSetSize", "MemoryUsage", "DiskUsage", "CpusUsage")
-_TIMERS = ("lease", "retirement", "vacate")
+_TIMERS = ("lease", "retirement", "vacate", "usage")
+_LEASE_CHECKS = 4
 
 
 class ActiveRuns:
@@ -87,7 +88,8 @@ class ActiveRuns:
         run.job.update_wire(report.usage)
         attributes = {name: run.job.evaluate(name, now) for name in _PUBLISHED_USAGE if name in report.usage}
         slot.set_layer("usage", {**attributes, "CondorLoadAvg": run.job.real("CpusUsage", now, 0.0)})
-        self._node.mark_changed(slot)
+        with self._node.advertiser.routine():
+            self._node.mark_changed(slot)
         if failure := machine_policy.resource_limit_failure(run, self._node.settings.disk_overrun_mib, now):
             self.stop(run, failure.reason, None, failure=failure)
         self.apply_policy(run)
@@ -241,10 +243,16 @@ class ActiveRuns:
         return True
 
     def _check_lease(self, run: SlotRun) -> None:
-        if (ends_at := self.lease_ends_at(run)) > self._step.now.steady:
-            self._step.at(ends_at, ("lease", run), partial(self._check_lease, run))
-        else:
+        """Kill a run whose lease is over. Ask for heartbeats if the pool's pace is too slow for the lease."""
+        step, schedd = self._step, run.claim.schedd
+        if (ends_at := self.lease_ends_at(run)) <= step.now.steady:
             self.stop(run, machine_policy.LEASE_EXPIRED, None)
+            return
+        interval_s = machine_policy.lease_s(run.job, step.now.pool) / _LEASE_CHECKS
+        if schedd.pace_s > interval_s / 2 and step.now.steady >= schedd.confirmed_at + interval_s / 2:
+            step.actions.append(Dial(schedd.address))
+        check_at = min(ends_at, max(step.now.steady, schedd.confirmed_at) + interval_s)
+        step.at(check_at, ("lease", run), partial(self._check_lease, run))
 
     def _publish_activity(self, run: SlotRun) -> None:
         if run.is_stopping:

@@ -28,6 +28,7 @@ class ScheddPeer:
     connected: bool = False
     confirmed_at: float = -NEVER
     """The steady time at which the schedd was last known to be in touch. Leases count from it."""
+    pace_s: float = 0.0
     claims: dict[str, "SlotClaim"] = field(default_factory=dict)
     """This session's open claims, granted or not."""
     runs: dict[RunId, "SlotRun"] = field(default_factory=dict)
@@ -77,6 +78,8 @@ class SlotRun:
     paused_s: float = 0.0
     preempted: bool = False
     """True once PREEMPT has been true, which cannot be undone."""
+    next_usage_at: float = -NEVER
+    """The steady time before which the schedd is sent no further usage."""
     reason: str = ""
     failure: Failure | None = None
 
