@@ -14,6 +14,8 @@ from pathlib import Path
 import aiomqtt
 from harness import Skipped, WrongResult, expect, output_of
 
+from roost.daemons.broker.mosquitto.main import access_settings
+
 HOST = "127.0.0.1"
 LOGIN, SCHEDD = "pool", "submit"
 START_TIMEOUT_S = 10
@@ -85,8 +87,9 @@ def mosquitto(nodes: Iterable[str]) -> Iterator[Mosquitto]:
         (folder / LOGIN).write_text(secret := os.urandom(16).hex())
         (folder / "passwords").write_text("".join(f"{login}:{secret}\n" for login in logins))
         output_of("mosquitto_passwd", "-U", "passwords", folder=folder)
+        (folder / "acl").write_text("".join(f"user {login}\ntopic #\n" for login in logins))
         (folder / "conf").write_text(
-            f"user {folder.owner()}\nlistener {port} {HOST}\npassword_file passwords\nset_tcp_nodelay true\n"
+            f"user {folder.owner()}\n{access_settings(program)}listener {port} {HOST}\nset_tcp_nodelay true\n"
         )
         broker = Mosquitto(program, port, folder)
         try:

@@ -192,7 +192,7 @@ class Bus:
                 peer, payload = self._outbox.popleft()
                 spell = plain_topic if peer in self._plain_senders else topic
                 # aiomqtt's own timeout is `wait_for`, which in Python 3.11 can swallow a cancellation.
-                # With none it is a plain await, and the keep-alive still finds a broker that has stalled.
+                # With none it is a plain await, and `_watch` still finds a broker that has stalled.
                 await client.publish(spell(peer, self._address), payload, timeout=NEVER)
             self._plain_senders.clear()
             self._has_outgoing.clear()

@@ -21,10 +21,12 @@ from ..core import NEVER
 from .link import PACKET_BYTES
 
 BROKER_TIMEOUT_S = 10
-KEEPALIVE_S = 15
+KEEPALIVE_S = 60
+KEEPALIVE_CHECK_S = 5
 PROBES = 5
 PROBE_INTERVAL_S = 1.0
 _LARGEST_PAYLOAD_BYTES = PACKET_BYTES + 256
+_SLOWEST_BYTES_PER_S = 256 << 10
 _SERVER_UNAVAILABLE = 0x88
 
 
@@ -45,7 +47,7 @@ class _Undelivered(aiomqtt.MqttError):
 
 
 class _Client(aiomqtt.Client):
-    """An aiomqtt client, with fixes for two races that it has when the broker dies."""
+    """An aiomqtt client, with less work for each message, and fixes for two races when the broker dies."""
 
     async def __aenter__(self) -> "_Client":
         self._loop_thread = threading.get_ident()
@@ -60,9 +62,17 @@ class _Client(aiomqtt.Client):
         if threading.get_ident() != self._loop_thread:
             self._loop.call_soon_threadsafe(self._on_socket_register_write, client, userdata, sock)
         elif sock.fileno() >= 0:
+            # To tell of a finished write, paho builds objects that cost as much as the write itself.
+            client.on_publish = self._on_publish if self._pending_publishes else None
             client.loop_write()
+            client.on_publish = self._on_publish
             if sock.fileno() >= 0 and client.want_write():
                 self._loop.add_writer(sock.fileno(), client.loop_write)
+
+    async def _misc_loop(self) -> None:
+        """aiomqtt would wake each second to see whether a keep-alive is due."""
+        while not self._client.loop_misc():  # noqa: ASYNC110
+            await asyncio.sleep(KEEPALIVE_CHECK_S)
 
     def _on_disconnect(self, *arguments: Any, **named: Any) -> None:
         """aiomqtt would wait out its timeout for an answer to a login on a connection that is gone."""
@@ -100,9 +110,9 @@ async def subscribe(connection: aiomqtt.Client, pattern: str) -> None:
 async def probe(connection: aiomqtt.Client, address: Address, arrived: asyncio.Event, size: int = 1) -> None:
     """Send `address` its own messages until one has `arrived`. At QoS 0, nothing else shows a drop."""
     for _ in range(PROBES):
-        await connection.publish(topic(address, address), bytes(size), timeout=NEVER)
         with suppress(TimeoutError):
-            async with asyncio.timeout(PROBE_INTERVAL_S):
+            async with asyncio.timeout(PROBE_INTERVAL_S + size / _SLOWEST_BYTES_PER_S):
+                await connection.publish(topic(address, address), bytes(size), timeout=NEVER)
                 await arrived.wait()
                 return
     raise _Undelivered(f"does not deliver messages{f' of {size:,} bytes' if size > 1 else ''} to it")

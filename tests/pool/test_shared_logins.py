@@ -71,7 +71,7 @@ def test_a_remote_user_who_does_not_spool_is_warned(shared):
 def test_a_revoked_node_comes_back_with_a_new_invitation(shared):
     folder = shared.add_node("n2")
     shared.run("roost", "login", "revoke", "node", "n2")
-    shared.wait_for(lambda: "Not authorized" in (folder / "log/startd.n2.log").read_text(), "the refusal")
+    shared.wait_for(lambda: "refuses the login" in (folder / "log/startd.n2.log").read_text(), "the refusal")
     shared.run("roost", "join", "--dir", folder, input=shared.invite("node", "n2"))
     shared.wait_until_gone(shared.alice.submit("echo back", 'requirements = Machine == "n2"'))
     assert shared.alice.read("out") == "back\n"

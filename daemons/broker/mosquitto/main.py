@@ -1,7 +1,9 @@
 """Writing Mosquitto's configuration and executing it."""
 
 import os
+import resource
 import shutil
+from pathlib import Path
 from typing import NoReturn
 
 from roost.base.errors import UserError
@@ -18,12 +20,12 @@ MAX_PACKET_BYTES = 4 * PACKET_BYTES
 MAX_QUEUED_BYTES = 64 << 20
 
 _CONFIGURATION = "mosquitto.conf"
+_PLUGIN_FOLDERS = ("lib", "lib64", "lib/*-linux-*", "lib*/mosquitto", "lib/*-linux-*/mosquitto")
+"""Under the prefix at which Mosquitto is installed."""
 _SETTINGS = f"""\
 # Written at each start of the broker.
 user {ACCOUNT}
 allow_anonymous false
-password_file {PASSWORDS}
-acl_file {ACL}
 set_tcp_nodelay true
 max_packet_size {MAX_PACKET_BYTES}
 max_queued_bytes {MAX_QUEUED_BYTES}
@@ -63,13 +65,35 @@ def main(config: Config, pid_file: int) -> NoReturn:
     folder = BrokerFolder(config)
     ensure_certificates(config)
     Logins(config).write_files()
-    folder.write(_CONFIGURATION, _SETTINGS + "".join(map(_listener, listeners(config))))
+    program = check_machine()
+    settings = [_SETTINGS, access_settings(program), *map(_listener, listeners(config))]
+    folder.write(_CONFIGURATION, "".join(settings))
     if not config[pool.LOG_TO_STDERR]:
         with open(pool_paths.log_path(config, "broker"), "ab") as log:
             os.dup2(log.fileno(), 2)
     os.set_inheritable(pid_file, True)
     os.chdir(folder.path)  # Its paths are relative, so any character in DIR will do.
-    os.execv(check_machine(), ["mosquitto", "-c", _CONFIGURATION])
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # Each client takes one.
+    os.execv(program, ["mosquitto", "-c", _CONFIGURATION])
+
+
+def access_settings(program: str) -> str:
+    """The lines that name the password file and the ACL.
+
+    Mosquitto 2.1 moved the two options into plugins, which read the same files, and 3.0 drops the options.
+    """
+    prefix = Path(program).resolve().parents[1]
+    lines = []
+    for option, file in (("password_file", PASSWORDS), ("acl_file", ACL)):
+        found = (
+            path for folder in _PLUGIN_FOLDERS for path in prefix.glob(f"{folder}/mosquitto_{option}.so")
+        )
+        plugin = next(found, None)
+        lines.append(
+            f"global_plugin {plugin}\nplugin_opt_{option} {file}\n" if plugin else f"{option} {file}\n"
+        )
+    return "".join(lines)
 
 
 def _listener(endpoint: Endpoint) -> str:
