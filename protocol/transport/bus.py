@@ -101,13 +101,13 @@ class Bus:
         """Use the servers in turn, in a random order, which spreads a pool's clients over them."""
         servers = broker_endpoints(self._config)
         random.shuffle(servers)
-        pause_s, reported = FIRST_RECONNECT_S, set()
+        pause_s, reported = FIRST_RECONNECT_S, set[str]()
         for endpoint in cycle(servers):
             try:
                 await self._serve(endpoint)
             except* aiomqtt.MqttError as errors:
                 if self._has_delivered:
-                    pause_s, reported = FIRST_RECONNECT_S, set()
+                    pause_s, reported = FIRST_RECONNECT_S, set[str]()
                 error = errors.exceptions[0]
                 assert isinstance(error, aiomqtt.MqttError)
                 problem = mqtt.explain(error, endpoint, login_of(self._address))
