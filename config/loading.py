@@ -18,6 +18,7 @@ from .settings import pool
 from .values import Config
 
 if TYPE_CHECKING:
+    from .central_settings import CentralSetting
     from .node_files import NodeFile
 
 CONFIG_FILE = "condor_config"
@@ -142,14 +143,53 @@ def _check_pool_exists(path: str) -> None:
         )
 
 
+def received_path(source: str, node: "NodeFile | None") -> str:
+    """The file, beside the main one, in which a node keeps the central machine's settings for all nodes."""
+    name = f"from-central.{node.host}.json" if node and node.path else "from-central.json"
+    return os.path.join(os.path.dirname(source), name)
+
+
 def load(
     path: str | os.PathLike[str] | None = None,
     subsystem: str = "TOOL",
     local_name: str | None = None,
     node: "NodeFile | None" = None,
+    central: "list[CentralSetting] | None" = None,
 ) -> Config:
-    """Read a configuration, as a node sees it if one is given. The default pool's file need not exist."""
-    config = Config(subsystem, local_name)
+    """Read a configuration, as a node sees it if one is given. The default pool's file need not exist.
+
+    A startd, and a tool beside it, also get the settings for all nodes: `central`, or those last received.
+    """
+    config = _read_files(Config(subsystem, local_name), path, node)
+    if central is None and config.subsystem in ("STARTD", "TOOL") and config.sources:
+        central = _received(received_path(config.sources[0], node))
+    if central:
+        from .central_settings import admit
+
+        admitted = admit(config, central)
+        config = Config(subsystem, local_name)
+        for setting in admitted.first:
+            setting.define_in(config)
+        _read_files(config, path, node)
+        for setting in admitted.last:
+            if config.definition(setting.name) is None:
+                setting.define_in(config)
+        config.central = central
+        config.warnings += admitted.warnings
+    use_settings(config.text)
+    return config
+
+
+def _received(path: str) -> "list[CentralSetting]":
+    if not os.path.exists(path):
+        return []
+    from .central_settings import read_received
+
+    return read_received(path)
+
+
+def _read_files(config: Config, path: str | os.PathLike[str] | None, node: "NodeFile | None") -> Config:
+    config.node = node
     reader = ConfigReader(config)
     source = default_path() if path is None else os.fspath(path)
     if node and node.path:
@@ -167,5 +207,4 @@ def load(
     reader.read_automatic_templates()
     if node and node.path:
         config.define(pool.FULL_HOSTNAME.name, node.host, Location(node.path))
-    use_settings(config.text)
     return config

@@ -5,7 +5,7 @@ predefined macros, and last among the defaults of the table.
 Reading a `Setting` needs no section of the table but its own.
 """
 
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from roost.base.errors import UserError
 
@@ -13,6 +13,10 @@ from . import settings
 from .macros import WORKING_FOLDER, Definition, Location, MacroError, MacroTable
 from .predefined import PREDEFINED
 from .settings import Setting
+
+if TYPE_CHECKING:
+    from .central_settings import CentralSetting
+    from .node_files import NodeFile
 
 T = TypeVar("T")
 
@@ -28,6 +32,9 @@ class Config(MacroTable):
         self.local_name = local_name
         self.sources: list[str] = []
         self.warnings: list[str] = []
+        self.node: NodeFile | None = None
+        self.central: list[CentralSetting] = []
+        """The settings for all nodes that it was loaded with, whether or not each was taken."""
         prefixes = (f"{subsystem}.{local_name}", local_name, subsystem) if local_name else (subsystem,)
         self._prefixes = [f"{prefix.lower()}." for prefix in prefixes]
         self._predefined = {"subsystem": subsystem, "localname": local_name or subsystem, WORKING_FOLDER: ""}

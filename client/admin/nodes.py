@@ -1,11 +1,12 @@
 """A pool's nodes as its collector knows them, from any machine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
-from roost.protocol.messages.administration import ForgetNodes
+from roost.matching.explain.wording import listed
+from roost.protocol.messages.administration import ForgetNodes, NodeReports, Order, OrderNodes
 from roost.protocol.messages.common import Done
 
 from ..pool import Pool
@@ -43,3 +44,28 @@ def forget_nodes(pool: Pool, names: Sequence[str]) -> list[str]:
     hosts = [down[name.lower()] for name in names]
     pool.call("collector", ForgetNodes(hosts), Done)
     return hosts
+
+
+def order_nodes(pool: Pool, order: Order, hosts: Sequence[str] = ()) -> NodeReports:
+    """Give an order to these nodes, or to all that are up. It needs an administrator."""
+    return pool.call("collector", OrderNodes(order, list(hosts)), NodeReports, repeat=order.verb != "restart")
+
+
+def check_reports(answer: NodeReports, outcome: str = "") -> None:
+    """Raise a UserError that names the nodes which refused an order or did not report."""
+    problems = by_text((host, report.problem) for host, report in answer.reports.items() if report.problem)
+    problems += by_text((host, "No answer came in time.") for host in answer.silent)
+    if problems:
+        raise UserError("\n".join(problems), outcome=outcome)
+
+
+def report_warnings(answer: NodeReports) -> list[str]:
+    return by_text((host, text) for host, report in answer.reports.items() for text in report.warnings)
+
+
+def by_text(remarks: Iterable[tuple[str, str]]) -> list[str]:
+    """From pairs of a host and a text, one line for each text, with the hosts that it is true of."""
+    hosts: dict[str, list[str]] = {}
+    for host, text in sorted(set(remarks)):
+        hosts.setdefault(text, []).append(host)
+    return [f"On {listed(each)}: {text}" for text, each in hosts.items()]

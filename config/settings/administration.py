@@ -1,6 +1,6 @@
 """Administration: nodes that are down, settings for all nodes, and the audit log."""
 
-from .kinds import expression, integer
+from .kinds import boolean, expression, integer, optional, path
 
 ABSENT_REQUIREMENTS = expression(
     "ABSENT_REQUIREMENTS",
@@ -9,4 +9,16 @@ ABSENT_REQUIREMENTS = expression(
 )
 ABSENT_EXPIRE_ADS_AFTER = integer(
     "ABSENT_EXPIRE_ADS_AFTER", 0, "Seconds after which a node that is down is forgotten. 0: never.", minimum=0
+)
+ALL_NODES_CONFIG_FILE = path(
+    "ALL_NODES_CONFIG_FILE",
+    "$(LOCAL_DIR)/all-nodes.conf",
+    "On the central machine, the file of settings that every node gets. It need not exist.",
+)
+TRUST_CENTRAL_SETTINGS = optional(
+    boolean(
+        "TRUST_CENTRAL_SETTINGS",
+        "",
+        "Whether that file may set what runs as root on this node. Empty: only on the central machine.",
+    )
 )

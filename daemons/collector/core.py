@@ -40,7 +40,13 @@ from roost.protocol.core import (
     Send,
     Shutdown,
 )
-from roost.protocol.messages.administration import ForgetNodes
+from roost.protocol.messages.administration import (
+    CentralSettings,
+    ForgetNodes,
+    NodeAdministration,
+    NodeReport,
+    OrderNodes,
+)
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 from roost.protocol.messages.matchmaking import Advertise, ClockSeen, NodeChanged, NodeGone
 from roost.protocol.messages.requests import (
@@ -62,6 +68,7 @@ from ..common.central_manager import administrator_refusal, advertise_daemon
 from .ads import MAX_QUERY_UNITS, AdStore, QueryTooCostly
 from .advertised import AdvertisedAds
 from .known_nodes import KnownNodes, NodeRecord, NodesConfigured, asks_for_absent
+from .node_orders import NodeOrders
 from .pool_clock import ClockSource
 
 _QUERIES = QueryAds | QueryClock
@@ -73,11 +80,18 @@ _OPERATIONS: dict[type[Message], str] = {
     Drain: "drain a machine",
     SetClock: "set the pool's clock",
     ForgetNodes: "forget a node",
+    OrderNodes: "give orders to nodes, or read their logs",
 }
 _CLOCK_IS_FIXED = Refusal(
     "This pool's clock may not be moved: every user's jobs go by it.",
     "To allow it, set ENABLE_CLOCK_CHANGES = true on the central manager, and run condor_reconfig.",
 )
+
+
+class CentralSettingsRead(Event):
+    """The settings for all nodes have passed their check. Until the first do, nodes keep what they have."""
+
+    settings: CentralSettings
 
 
 def _may_move_clock(config: Config) -> bool:
@@ -92,10 +106,10 @@ class Collector:
         self, config: Config, offset_s: float = 0.0, nodes: Mapping[Address, NodeRecord] = {}
     ) -> None:
         self.accepts: Accepts = {
-            Role.NODE: _FROM_DAEMONS,
+            Role.NODE: _FROM_DAEMONS | NodeReport,
             Role.SCHEDD: _FROM_DAEMONS,
             Role.NEGOTIATOR: _FROM_DAEMONS,
-            Role.USER: CollectorRequest | ForgetNodes,
+            Role.USER: CollectorRequest | NodeAdministration,
         }
         self._config = config
         self._access = Access.from_config(config)
@@ -103,6 +117,8 @@ class Collector:
         self._store = AdStore()
         self._advertised = AdvertisedAds()
         self._known = KnownNodes(config, nodes)
+        self._orders = NodeOrders()
+        self._central: CentralSettings | None = None
         self._ad_lifetime_s = config[policy.CLASSAD_LIFETIME]
         self._clock = ClockSource(offset_s, config[pool.TIMEZONE])
         self._has_negotiator = False
@@ -110,7 +126,7 @@ class Collector:
 
     @property
     def wake_at(self) -> float:
-        return min(self._clock.wake_at, self._known.wake_at)
+        return min(self._clock.wake_at, self._known.wake_at, self._orders.wake_at)
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         self._real_time = now.pool - self._clock.offset_s
@@ -119,7 +135,8 @@ class Collector:
             self._known.open(now)
         self._duty_cycle = now.duty_cycle
         actions = [action for event in events for action in self._apply(event, now)]
-        return actions + self._clock.due_replies(self._real_time, now) + self._known.due_saves(now)
+        actions += self._clock.due_replies(self._real_time, now)
+        return actions + self._orders.due_replies(now) + self._known.due_saves(now)
 
     def _apply(self, event: Event, now: Now) -> list[Action]:
         match event:
@@ -131,6 +148,11 @@ class Collector:
                 return self._on_advertise(peer, change, now)
             case Received(peer, ClockSeen(offset_s)):
                 self._clock.on_seen(peer, offset_s)
+            case Received(peer, NodeReport() as report):
+                self._orders.on_report(peer, report, now)
+            case CentralSettingsRead(settings) if settings != self._central:
+                self._central = settings
+                return [Send(peer, settings) for peer in self._clock.daemons if role_of(peer) == Role.NODE]
             case Connected(peer) if not is_tool(peer):
                 return self._on_lost(peer, now) + self._on_connected(peer)
             case Lost(peer):
@@ -149,6 +171,8 @@ class Collector:
 
     def _on_connected(self, daemon: Address) -> list[Action]:
         actions: list[Action] = [self._clock.on_connected(daemon)]
+        if self._central and role_of(daemon) == Role.NODE:
+            actions.append(Send(daemon, self._central))
         if daemon == NEGOTIATOR:
             self._has_negotiator = True
             for peer in self._store.publishers:
@@ -205,6 +229,8 @@ class Collector:
                 return self._clock.set(caller, request, self._real_time, now)
             case Drain() if self._access.is_administrator(user, host):
                 return self._drain(caller, request)
+            case OrderNodes() if self._access.is_administrator(user, host):
+                return self._orders.send(caller, request, self._store.publishers, now)
             case ForgetNodes(hosts) if self._access.is_administrator(user, host):
                 nodes = [address(Role.NODE, each) for each in hosts]
                 return [*self._known.forget(nodes), Send(caller, Done())]

@@ -23,7 +23,8 @@ class ClockSource:
     def __init__(self, offset_s: float, timezone: str) -> None:
         self.offset_s = offset_s
         self.timezone = timezone
-        self._daemons: dict[Address, None] = {}
+        self.daemons: dict[Address, None] = {}
+        """Those that are in session."""
         self._lagging: set[Address] = set()
         self._callers: dict[Address, float] = {}
         """The callers of SetClock that await a reply, with their deadlines."""
@@ -36,12 +37,12 @@ class ClockSource:
         return ClockReading(real_time + self.offset_s, self.offset_s, self.timezone)
 
     def on_connected(self, daemon: Address) -> Send:
-        self._daemons[daemon] = None
+        self.daemons[daemon] = None
         self._lagging.add(daemon)
         return Send(daemon, ClockIs(self.offset_s))
 
     def on_lost(self, peer: Address) -> None:
-        self._daemons.pop(peer, None)
+        self.daemons.pop(peer, None)
         self._callers.pop(peer, None)
         self._lagging.discard(peer)
 
@@ -57,9 +58,9 @@ class ClockSource:
         if not 0 <= real_time + offset_s <= MAX_TIME:
             return [Send(caller, Refusal("The pool's clock can show only the years 1970 to 8999."))]
         self.offset_s = offset_s
-        self._lagging = set(self._daemons)
+        self._lagging = set(self.daemons)
         self._callers[caller] = now.steady + FOLLOW_TIMEOUT_S
-        return [SaveOffset(offset_s), *(Send(daemon, ClockIs(offset_s)) for daemon in self._daemons)]
+        return [SaveOffset(offset_s), *(Send(daemon, ClockIs(offset_s)) for daemon in self.daemons)]
 
     def due_replies(self, real_time: float, now: Now) -> list[Action]:
         due = [caller for caller, until in self._callers.items() if not self._lagging or now.steady >= until]

@@ -154,7 +154,7 @@ class Shell:
             self._core = self.start()
             self._open_connections()
             loop.add_signal_handler(signal.SIGTERM, self.post, Shutdown())
-            loop.add_signal_handler(signal.SIGHUP, self._reconfigure)
+            loop.add_signal_handler(signal.SIGHUP, self.reconfigure)
             log.info("started", pid=os.getpid())
             self._step()
             await self._ended
@@ -282,7 +282,8 @@ class Shell:
         self._trimmer.note_work(now.steady)
         self._alarm.ring_by(self._core.wake_at)
 
-    def _reconfigure(self) -> None:
+    def reconfigure(self) -> None:
+        """Read the settings again, and keep the old ones if the new fail their check."""
         try:
             config = self._load()
             self.check(config)

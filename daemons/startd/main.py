@@ -13,6 +13,7 @@ from roost.config.settings import pool, startd
 from roost.matching.resources import GPU_PROBLEM
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.core import Action, Connected, Core, Event, Lost, Received, Reconfigured
+from roost.protocol.messages.administration import FromCentre
 from roost.protocol.messages.job_sessions import ToSession
 from roost.protocol.transport.bus import steady_time
 
@@ -39,6 +40,7 @@ from .effects import (
 )
 from .node.cron import Cron, cron_jobs
 from .node.hardware import free_disk_kib, gather_facts, is_disk_short, measure_machine
+from .node.remote_control import RemoteControl
 from .node.settings import NodeSettings
 from .node.url_schemes import mapped_folders, url_schemes
 from .starter.chirp_server import ChirpServer
@@ -115,6 +117,7 @@ class StartdShell(Shell):
         self._disk_overruns = DiskOverruns()
         self._job_sessions = NodeSessions(self, self._starters)
         self._chirp_server = ChirpServer(self)
+        self._remote_control = RemoteControl(self, self._folder)
         self._has_work = asyncio.Event()
         self._results = SavedResults(self.state_dir)
         kept = self._results.load()
@@ -129,10 +132,8 @@ class StartdShell(Shell):
         self.spawn(self._watch_jobs())
         self.spawn(self._runtimes.watch())
         core = Startd(self.config, self._facts, kept, self._results.last_schedds())
-        core.accepts = {
-            **core.accepts,
-            Role.SCHEDD: core.accepts[Role.SCHEDD] | ToSession,
-        }  # For `intercept`.
+        intercepted = {Role.SCHEDD: ToSession, Role.COLLECTOR: FromCentre}
+        core.accepts = {role: core.accepts[role] | messages for role, messages in intercepted.items()}
         return core
 
     def check(self, config: Config) -> None:
@@ -141,9 +142,12 @@ class StartdShell(Shell):
         check(config, self._facts)
 
     def intercept(self, event: Received) -> bool:
-        if not isinstance(event.message, ToSession):
+        if isinstance(event.message, ToSession):
+            self._job_sessions.receive(event.peer, event.message)
+        elif isinstance(event.message, FromCentre):
+            self._remote_control.receive(event.message)
+        else:
             return False
-        self._job_sessions.receive(event.peer, event.message)
         return True
 
     def post(self, event: Event) -> None:

@@ -1,8 +1,13 @@
 """What condor_reconfig and condor_restart share: choosing daemons, and saying that they were told."""
 
+from typing import NamedTuple
+
 from roost.base.errors import UserError
+from roost.client.admin.nodes import up_hosts
 from roost.client.admin.personal_pool import PersonalPool
-from roost.daemons.master.control import DaemonStatus
+from roost.client.pool import Pool
+from roost.config.settings import pool as settings
+from roost.daemons.master.control import DaemonStatus, NotPoolOwner, NotRunning
 
 from ..common.options import Flag, Options
 
@@ -13,7 +18,7 @@ TARGET_FLAGS = (
     Flag("dae|mon sub|system", "NAME", "Only this kind of daemon: schedd, startd, collector or negotiator"),
     *(Flag(f"{kind[:3]}|{kind[3:]}", help=f"The same as -daemon {kind}") for kind in _KINDS),
     Flag("n|ame", "HOST", "Only this node or machine; may be repeated"),
-    Flag("al|l", help="Every daemon of this machine's master (the default)"),
+    Flag("al|l", help="This machine's daemons, which is the default, and every other node of the pool"),
     Flag("de|bug"),
     Flag("po|ol", refused=_HERE_ONLY),
     Flag("ad|dr", refused=_HERE_ONLY),
@@ -33,10 +38,33 @@ def hosts_of(options: Options) -> list[str]:
     return options.values("name") + options.words
 
 
-def target_daemons(pool: PersonalPool, options: Options) -> list[DaemonStatus]:
+class Targets(NamedTuple):
+    daemons: list[DaemonStatus]
+    """Those of this machine's master."""
+    nodes: list[str]
+    """The hosts of other machines' startds, which get their orders through the collector."""
+
+
+def targets_of(pool: PersonalPool, options: Options) -> Targets:
     """The daemons that the flags name. Naming the master selects all of its daemons."""
-    kind = kind_of(options)
-    return pool.select(None if kind == "master" else kind, hosts_of(options))
+    kind, hosts = kind_of(options), [host.rpartition("@")[2] for host in hosts_of(options)]
+    name = None if kind == "master" else kind
+    if (
+        name not in (None, "startd")
+        or not (hosts or "all" in options)
+        or not pool.config()[settings.BROKER_URL]
+    ):
+        return Targets(pool.select(name, hosts), [])
+    try:
+        daemons = [d for d in pool.daemons() if d.name != "broker" and name in (None, d.name)]
+    except (NotRunning, NotPoolOwner):
+        daemons = []
+    if hosts:
+        here = {daemon.host.lower() for daemon in daemons}
+        chosen = [daemon for daemon in daemons if daemon.host.lower() in map(str.lower, hosts)]
+        return Targets(chosen, [host for host in hosts if host.lower() not in here])
+    with Pool(pool.config()) as client:
+        return Targets(daemons, sorted(up_hosts(client) - {d.host for d in daemons if d.name == "startd"}))
 
 
 def confirm(order: str, options: Options) -> None:

@@ -13,6 +13,8 @@ from roost.client.admin import nodes
 from roost.client.admin.personal_pool import PersonalPool
 from roost.client.pool import Pool
 from roost.daemons.master.control import DaemonStatus, NotPoolOwner, NotRunning
+from roost.matching.explain.findings import escape_controls
+from roost.protocol.messages.administration import Order
 
 from ...common.entry import warn
 from ._pool import add_dir_option, pool_parser, print_table
@@ -52,6 +54,12 @@ def run(arguments: list[str]) -> int:
     elif options.action == "forget":
         with Pool(pool.config()) as client:
             print(f"Forgot {', '.join(nodes.forget_nodes(client, options.hosts))}.")
+    elif options.action == "log":
+        order = Order("master_log" if options.master else "startd_log", options.lines)
+        with Pool(pool.config()) as client:
+            nodes.check_reports(answer := nodes.order_nodes(client, order, [options.host]))
+        for line in (line for report in answer.reports.values() for line in report.log.splitlines()):
+            print(escape_controls(line))
     elif options.json:
         print(json.dumps([node._asdict() for node in _listing(pool)], indent=2))
     else:
@@ -75,6 +83,10 @@ def make_parser() -> argparse.ArgumentParser:
         actions.add_parser(name, help=summary).add_argument("hosts", metavar="HOST", nargs="+")
     forget = actions.add_parser("forget", help="stop listing nodes that are down and will not return")
     forget.add_argument("hosts", metavar="HOST", nargs="+")
+    log = actions.add_parser("log", help="print the end of a node's log, from any machine")
+    log.add_argument("host", metavar="HOST")
+    log.add_argument("-n", "--lines", type=int, default=50, help="how many lines (default: %(default)s)")
+    log.add_argument("--master", action="store_true", help="the master's log, in place of the startd's")
     for action in actions.choices.values():
         add_dir_option(action, argparse.SUPPRESS)
     return parser
