@@ -6,6 +6,7 @@ machine. `guest` is the account behind the remote login carol@laptop, and the po
 
 import os
 import pwd
+import random
 import shutil
 import subprocess
 import tempfile
@@ -97,7 +98,9 @@ class SharedPool(LivePool):
 
     def new_account(self, label):
         name = f"roost-{label}-{os.urandom(3).hex()}"
-        subprocess.run(["useradd", "--system", "--user-group", name], check=True)
+        # The next free uid would also be that of an account in a container, or of one that was just removed.
+        uid = random.SystemRandom().randrange(20_000, 60_000)
+        subprocess.run(["useradd", f"--uid={uid}", "--no-log-init", "-M", "--user-group", name], check=True)
         self._cleanup.callback(subprocess.run, ["userdel", "--force", name], check=True)
         return name
 

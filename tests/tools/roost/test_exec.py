@@ -68,8 +68,9 @@ def test_the_htcondor_command_reports_the_daemons_health(pool, noun):
 
 
 def test_htcondors_personal_pool_is_refused_with_advice(start_pool):
-    command = ["roost", "exec", sys.executable, "-c", "from htcondor2 import personal"]
-    assert "use roost.client.TemporaryPool" in start_pool(up=False).run(*command, check=False).stderr
+    program = "try: from htcondor2 import personal\nexcept ImportError as error: print(error)"
+    said = start_pool(up=False).out("roost", "exec", sys.executable, "-c", program)
+    assert "use roost.client.TemporaryPool" in said
 
 
 def test_only_exec_shadows_the_real_bindings(start_pool):
