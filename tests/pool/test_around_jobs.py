@@ -220,3 +220,25 @@ def test_the_bindings_import_in_a_job_that_inherits_only_pythonpath(job):
     job.id = job.pool.out("roost", "exec", "--", *submit).split()[0]
     job.pool.wait_for_status(job.id, 4)
     assert job.query("ExitCode", "ChirpSum") == "0 3"
+
+
+def test_the_server_refuses_a_wrong_cookie_and_idle_connections_lock_nobody_out(job):
+    script = """
+import socket, subprocess
+host, port, _ = open(".chirp.config").read().split()
+idle = [socket.create_connection((host, port)) for _ in range(200)]
+idle[-1].sendall(b"cookie guess\\n")
+print(idle[-1].recv(9), idle[0].recv(9), flush=True)
+subprocess.run(["condor_chirp", "get_job_attr", "ProcId"])
+"""
+    assert job.run(script, "+WantRemoteUpdates = true", interpreter=sys.executable) == "b'-1\\n' b''\n0\n"
+
+
+def test_a_request_waits_for_a_schedd_that_restarts(job):
+    go = job.pool.work / "restarting"
+    job.start(f"{AWAIT % go}; until condor_chirp put job.sh copy; do :; done", "want_io_proxy = true")
+    job.pool.wait_for(lambda: "Job executing" in job.read("log"), "the job to start")
+    job.pool.kill("schedd")
+    go.write_text("now")
+    job.pool.wait_for(lambda: "Job terminated" in job.read("log"), "the job to end")
+    assert job.read("copy") == job.read("job.sh")

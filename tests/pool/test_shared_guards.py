@@ -168,3 +168,15 @@ def test_chirp_gives_a_job_only_its_owners_rights(shared):
     out = alice.output_of(script, "want_io_proxy = true\ngetenv = PATH")
     assert (out.splitlines()[0], out.count("not authorized"), "hunter2" in out) == ("alice's own", 2, False)
     assert (alice.home / "copy").stat().st_uid == alice.account.pw_uid
+
+
+def test_scripts_and_hooks_have_the_jobs_account(shared):
+    hook = shared.root / "hook"
+    hook.write_text("#!/bin/sh\nid -un >>accounts\n")
+    hook.chmod(0o755)
+    settings = (
+        f"UID_DOMAIN = localhost\nSITE_HOOK_PREPARE_JOB = {hook}\nSTART = TARGET.HookKeyword =!= undefined"
+    )
+    shared.add_node("hooked", settings)
+    extra = f'+HookKeyword = "site"\n+PreCmd = "{hook}"\nrequirements = Machine == "hooked"'
+    assert shared.alice.output_of("cat accounts", extra).split() == [shared.alice.name] * 2
