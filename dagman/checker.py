@@ -132,7 +132,7 @@ class CheckedDag:
         context = Context(self._config, now=time.time(), folder=node.folder, touch_files=False)
         try:
             description = read_description(node)
-            shared, jobs, warnings = expand(description, context, 1, before=given, warn_unused=True)
+            shared, jobs, warnings, *_ = expand(description, context, 1, before=given, warn_unused=True)
             self._common_inputs.add(shared, jobs)
         except OSError as error:
             yield describe(error)

@@ -113,7 +113,7 @@ class Client:
             made = submission.submit(pool, make_jobs, folder=base_folder, spool=spool)
             if spool:
                 submission.send_inputs(pool, made)
-        return Cluster(made.cluster.get(attr.CLUSTER_ID, 0), len(made.jobs), tuple(made.warnings))
+        return Cluster(made.cluster.get(attr.CLUSTER_ID, 0), made.size, tuple(made.warnings))
 
     def submit_dag(
         self, path: AnyPath, /, *, folder: AnyPath | None = None, **options: bool | int | str

@@ -103,7 +103,7 @@ class Submit(MutableMapping[str, str]):
         batch = parse_queue_statement(
             text, Lines(self._table, _NAME), os.getcwd(), warnings.warn, macros.needs_quotes
         )
-        rows = [dict(zip(batch.names, values, strict=True)) for _, values in batch.rows]
+        rows = [dict(zip(batch.names, batch.values(row), strict=True)) for row in range(len(batch.items))]
         return iter(rows) if batch.names else None
 
     def getSubmitMethod(self) -> int:
@@ -241,7 +241,7 @@ class SubmitResult:
 
     def __init__(self, submission: Submission, spool: bool) -> None:
         self._shared: dict[str, Any] = submission.cluster
-        self._size = len(submission.jobs)
+        self._size = submission.size
         self._first_proc: Any = submission.jobs[0][attr.PROC_ID]
         self.submission = submission if spool else None
 

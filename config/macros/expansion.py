@@ -6,7 +6,9 @@ schedd to fill in when the job has a machine. Every expansion is bounded in dept
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,6 +22,18 @@ MAX_EXPANDED_CHARS = 16 * 2**20
 _OPENING = re.compile(r"\$(\$?\w*)(\(?)")
 # As in HTCondor, a default holds only the characters of a name, a few others, and whatever is in parentheses.
 _REFERENCE = re.compile(r"([\w./]*)(?::((?:[\w./$ ,\\:]|\([^)]*\))*+))?\)", re.ASCII)
+
+_environment = ContextVar[Mapping[str, str]]("environment", default=os.environ)
+
+
+@contextmanager
+def using_environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Have $ENV() read these variables, and none of the process's own."""
+    token = _environment.set(variables)
+    try:
+        yield
+    finally:
+        _environment.reset(token)
 
 
 class MacroReads(NamedTuple):
@@ -90,7 +104,7 @@ class _Environment:
         self.inner = default
 
     def expand(self, expansion: _Expansion) -> str:
-        text = os.environ.get(self.variable)
+        text = _environment.get().get(self.variable)
         return expansion.join(self.inner) if text is None else expansion.rescan(text, self.variable)
 
 

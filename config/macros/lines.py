@@ -1,5 +1,7 @@
 """A text as logical lines: trimmed, with continuations joined and comments left out."""
 
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from roost.base.text import check_characters, tidy
@@ -24,17 +26,31 @@ class Lines:
     Without `comments`, a line that starts with # is like any other.
     """
 
-    __slots__ = ("_comments", "_lines", "_next", "_start", "path")
+    __slots__ = ("_comments", "_is_plain", "_lines", "_next", "_start", "path")
 
     def __init__(self, text: str, path: str, *, comments: bool = True) -> None:
         self.path = path
         self._comments = comments
         self._lines = tidy(text).split("\n")
+        self._is_plain = text.isascii() and "\\" not in text
         self._next = self._start = 0
 
     @property
     def where(self) -> Location:
         return Location(self.path, self._start)
+
+    def rest(self) -> tuple[Sequence[int], list[str]]:
+        """The numbers and texts of all the lines that are left. A plain table is read in one pass."""
+        first, rest = self._next + 1, self._lines[self._next :]
+        if self._comments or not self._is_plain:
+            numbered = [(self._start, line) for line in self]
+            return [number for number, _ in numbered], [line for _, line in numbered]
+        self._next = len(self._lines)
+        rest = [line.strip(_BLANKS) for line in rest]
+        while rest and not rest[-1]:
+            rest.pop()
+        numbers = range(first, first + len(rest))
+        return (numbers, rest) if all(rest) else (list(compress(numbers, rest)), list(filter(None, rest)))
 
     def __iter__(self) -> "Lines":
         return self

@@ -106,7 +106,7 @@ class NodeAdBuilder:
         node, parents = action.node, _parent_names(action.node)
         before, after = self._macros(action, parents)
         try:
-            shared, jobs, warnings = expand(
+            shared, jobs, warnings, *_ = expand(
                 self._subdag_description(action) if node.is_subdag else read_description(node),
                 self._context(node.folder, granted),
                 cluster,

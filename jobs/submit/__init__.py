@@ -3,6 +3,8 @@
 description.py   the text, and the macros that it defines
 context.py       who submits, where and when
 expansion.py     `expand`, which ties the others together
+job_maker.py     the jobs of one queue statement
+recipe.py        what a factory's jobs are made from, and making them later
 queue.py         the queue statement, as rows of variables
 rows.py          splitting the rows of a `queue from` table, and warnings about them
 commands.py      the table of submit commands

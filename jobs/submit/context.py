@@ -18,7 +18,8 @@ class Context:
 
     `now` is the pool's time. `folder`, `owner` and `environment` default to this process's, and `zone` to the
     pool's. Without `touch_files` no job's files are looked at, and all count as empty; without `check_files`
-    only the executable and `initialdir` must exist. `spool` makes jobs wait for their inputs.
+    only the executable and `initialdir` must exist. `spool` makes jobs wait for their inputs. With `late`, a
+    description with max_materialize or max_idle gives a recipe and only its first jobs.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Context:
         check_files: bool = True,
         allow_crlf_script: bool = False,
         spool: bool = False,
+        late: bool = False,
     ) -> None:
         self.config = config
         self.now = now
@@ -43,6 +45,7 @@ class Context:
         self.check_files = check_files and touch_files
         self.allow_crlf_script = allow_crlf_script
         self.spool = spool
+        self.late = late and not spool  # Each spooled job's inputs are sent at submission.
         self._owner = owner
         self._zone = zone
         self._settings: dict[str, Any] = {}
@@ -66,6 +69,10 @@ class Context:
             self._settings[setting.name] = self.config[setting]
         value: T = self._settings[setting.name]
         return value
+
+    def names_read(self) -> list[str]:
+        """The settings and configuration macros that have been read so far."""
+        return [key.removeprefix("$(").removesuffix(")") for key in self._settings]
 
     def macro(self, name: str) -> str:
         """The value of a configuration macro that is no setting, or the empty string."""

@@ -24,7 +24,7 @@ _SYNONYMS = {
     "islinux": "1",
     "iswindows": "0",
 }
-_FROM_CONFIGURATION = frozenset({"arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool"})
+FROM_CONFIGURATION = frozenset({"arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool"})
 _WITH_QUOTES = ("requirements", "rank", "shell", "transfer_output_remaps", "require_gpus", "retry_until")
 _DATE_FORMATS = {"year": "%Y", "month": "%m", "day": "%d"}
 
@@ -59,7 +59,7 @@ class Macros(MacroTable):
     def _default(self, name: str) -> str | None:
         if name == WORKING_FOLDER:
             return self.folder
-        if name in _FROM_CONFIGURATION:
+        if name in FROM_CONFIGURATION:
             return self.context.macro(name)
         if name in _DATE_FORMATS:
             from datetime import datetime

@@ -1,27 +1,30 @@
 """Expanding a submit description into one cluster of job ads. Nothing is written, so errors need no undo."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from itertools import chain, islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from roost.base.errors import UserError
 from roost.classads import WireAd
-from roost.config.macros import WORKING_FOLDER, Definition, Lines, Location, MacroError, Statement
+from roost.config.macros import Definition, Lines, Location, MacroError, Statement
 from roost.config.settings import submit as settings
 
-from .. import attributes as attr
+from ..status import MATERIALIZE_LIMITS
 from .commands import BY_NAME
 from .context import Context
 from .description import Description, Macros, SubmitReader
-from .draft import Draft, RuleCache, Warnings
-from .job_template import ABSENT, JobTemplate, difference
+from .draft import RuleCache, Warnings
+from .job_maker import JOB_NUMBERS, JobMaker, Recipe
 from .queue import QueueRows, parse_queue_statement, rows_of
-from .rules import rules_for
+
+if TYPE_CHECKING:
+    from .recipe import RecipeWriter
 
 MAX_JOBS = 1_000_000
 MAX_DIFFERING_CHARS = 128 * 2**20
+FACTORY_FIRST_JOBS = 1000
+"""How many of a factory's jobs are made at submission, so that most mistakes are refused at once."""
 
-_JOB_NUMBERS = ("process", "procid", "step", "row", "itemindex")
 _NOT_DEFINABLE = ("cluster", "process")
 _DAG_KEYWORDS = frozenset({"job", "parent", "splice", "subdag", "vars", "script", "submit-description"})
 _IN_COMMANDS = Location("<commands>")
@@ -39,6 +42,9 @@ class Submission(NamedTuple):
     cluster: WireAd
     jobs: list[WireAd]
     warnings: list[str]
+    size: int
+    """How many jobs there are. With a recipe, `jobs` may hold only the first of them."""
+    recipe: Recipe | None = None
 
 
 def expand(
@@ -98,7 +104,7 @@ class _Expansion:
         self._first_proc = first_proc
         self._after = after
         self._max_jobs = max_jobs
-        built_in = dict.fromkeys(_JOB_NUMBERS, "0")
+        built_in = dict.fromkeys(JOB_NUMBERS, "0")
         built_in.update(
             cluster=str(cluster_id), submit_file=description.path, submit_time=str(int(context.now))
         )
@@ -108,6 +114,8 @@ class _Expansion:
         self._rule_cache = RuleCache()
         self._cluster: WireAd = {}
         self._jobs: list[WireAd] = []
+        self._size = 0
+        self._recipe: RecipeWriter | None = None
         self._differing_chars = 0
         self._queued_with: dict[str, Definition] | None = None
 
@@ -145,60 +153,38 @@ class _Expansion:
 
     def add(self, queued: QueueRows, where: Location) -> None:
         macros = self._macros
-        size = queued.count_ * queued.row_count
-        self._check_size(len(self._jobs) + size, where)
+        self._check_size(self._size + queued.size, where)
         self._queued_with = dict(macros.definitions)
-        if not size:
+        if not queued.size:
             return
         for key in _NOT_DEFINABLE:
             macros.definitions.pop(key, None)
         for name in queued.names:
             macros.assign(name, "", where)
-        keys = [Macros.key(name) for name in queued.names]
-        varying = {*_JOB_NUMBERS, *keys, WORKING_FOLDER} if size > 1 else ()
-        self._add_jobs(queued, keys, Draft(macros, varying, self._warnings, self._rule_cache))
-        for name, key in zip(queued.names, keys, strict=True):
-            if key not in macros.used and self._context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS]:
+        self._add_jobs(JobMaker(macros, queued, self._cluster, self._warnings, self._rule_cache))
+        self._size += queued.size
+        for name in queued.names:
+            if Macros.key(name) not in macros.used and self._context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS]:
                 self._warnings.add(f"the Queue variable '{name}' was unused by condor_submit. Is it a typo?")
         macros.row, macros.definitions, macros.folder = {}, dict(self._queued_with), self._context.folder
 
-    def _add_jobs(self, queued: QueueRows, keys: list[str], draft: Draft) -> None:
-        jobs = self._jobs_of(draft)
-        for index, values in queued.rows:
-            self._macros.row = dict(zip(keys, values, strict=True))
-            self._macros.built_in.update(row=str(index), itemindex=str(index))
-            try:
-                for step in range(queued.count_):
-                    self._macros.built_in["step"] = str(step)
-                    self._add_job(next(jobs))
-            except UserError as error:
-                if values and draft.read_varying:
-                    row = (
-                        f"the row at {queued.locations[index]}" if queued.locations else f"ItemIndex={index}"
-                    )
-                    pairs = ", ".join(map(" = ".join, zip(queued.names, values, strict=True)))
-                    error.problem += f"\n  For {row}: {pairs}"
-                raise
+    def _add_jobs(self, maker: JobMaker) -> None:
+        first_proc = self._first_proc + self._size
+        jobs = maker.jobs(first_proc)
+        first = next(jobs)  # Even a factory checks the first job of each statement.
+        if not self._size and self._context.late and any(name in self._cluster for name in MATERIALIZE_LIMITS):
+            from .recipe import RecipeWriter
 
-    def _jobs_of(self, draft: Draft) -> Iterator[WireAd]:
-        """Yield, on each request, the job that the macros then describe. None marks an absent attribute."""
-        numbers, template = self._macros.built_in, None
-        for proc in itertools.count(self._first_proc + len(self._jobs)):
-            numbers["process"] = numbers["procid"] = str(proc)
-            if template is None:
-                template = JobTemplate(draft, rules_for(draft, self._cluster))
-                template.first[attr.CLUSTER_ID] = self._cluster_id
-                common = difference(template.first, self._cluster) if self._cluster else {}
-                self._cluster = self._cluster or template.first
-                yield {attr.PROC_ID: proc, **common}
-            else:
-                yield {attr.PROC_ID: proc, **common, **template.changes()}
+            self._recipe = RecipeWriter(self._macros, self._rule_cache.sizes_kib)
+        wanted = FACTORY_FIRST_JOBS - len(self._jobs) if self._recipe else None
+        for job in islice(chain([first], jobs), wanted):
+            self._add_job(job)
+        if self._recipe:
+            self._recipe.add(maker, first_proc)
 
     def _add_job(self, job: WireAd) -> None:
-        for name, value in job.items():
-            if value is None:
-                job[name] = ABSENT
-            elif isinstance(value, (str, bytes)):
+        for value in job.values():
+            if isinstance(value, (str, bytes)):
                 self._differing_chars += len(value)
         if self._differing_chars > MAX_DIFFERING_CHARS:
             raise UserError(
@@ -231,9 +217,11 @@ class _Expansion:
             self._warnings.add(f'"{name}" has only empty "queue" commands -- no jobs queued')
         elif warn_unused:
             self._warn_of_unused_lines(self._queued_with)
+        recipe = self._recipe.finish(self._cluster) if self._recipe else None
         if self._cluster.get("JobMaterializeMaxIdle") is not None:
-            self._cluster.setdefault("JobMaterializeLimit", len(self._jobs))
-        return Submission(self._cluster, self._jobs, [*self._reader.warnings, *self._warnings.texts])
+            self._cluster.setdefault("JobMaterializeLimit", self._size)
+        warnings = [*self._reader.warnings, *self._warnings.texts]
+        return Submission(self._cluster, self._jobs, warnings, self._size, recipe)
 
     def _warn_of_unused_lines(self, queued_with: dict[str, Definition]) -> None:
         for key, line in self._macros.definitions.items():

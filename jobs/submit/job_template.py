@@ -43,6 +43,14 @@ class JobTemplate:
             ad.update(draft.written)
         draft.written, draft.attributes_read = {}, set()
 
+    def varying_attributes(self) -> set[str]:
+        """Those of the first job's attributes that a later job may change."""
+        varying: set[str] = set()
+        for step in self._steps:
+            if step.varies or not step.touched.isdisjoint(varying):
+                varying.update(step.written)
+        return varying
+
     def changes(self) -> dict[str, WireValue | None]:
         """How the job that the macros now describe differs from the first. None marks an absent attribute."""
         draft = self._draft

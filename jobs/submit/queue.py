@@ -5,8 +5,9 @@ queue [COUNT] [NAMES] [in | from [table[(OPTIONS)]] | matching [files | dirs | a
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import compress
 from typing import NamedTuple
 
 from roost.base.text import split_list
@@ -14,7 +15,7 @@ from roost.config.literals import to_integer
 from roost.config.macros import Lines, Location, MacroError
 from roost.config.macros.sources import is_command, read_source
 
-from .rows import ROWS_COMPARED, RowChecker, first_row_warning, split_row
+from .rows import ROWS_COMPARED, RowChecker, first_row_warning
 from .table import STANDARD, TableFormat, parse_table_options
 
 STANDARD_INPUT = "(stdin)"
@@ -41,21 +42,50 @@ _POSIX_PATTERNS = {
 _FORMS = "queue [N], queue [N] NAME in (a b c), queue [N] NAMES from FILE, or queue [N] NAME matching GLOB"
 
 Warn = Callable[[str], None]
-_Table = list[tuple[Location, str]]
+Item = str | list[str]
+"""A row as it was written, or its values."""
+
+
+class _Table(NamedTuple):
+    """Rows as they were written, with their file and the number of each one's line."""
+
+    path: str
+    lines: Sequence[int]
+    rows: list[str]
 
 
 class QueueRows(NamedTuple):
     """A parsed queue statement: `count_` jobs for each row of item data.
 
-    `rows` yields, only once, each row's index and its values for `names`. `locations` has each table row's
-    file and line, by index.
+    `indexes` has each row's ItemIndex, and `lines` its line in `path` if it is from a table.
     """
 
     count_: int
     names: Sequence[str]
-    row_count: int
-    rows: Iterator[tuple[int, Sequence[str]]]
-    locations: Sequence[Location] = ()
+    indexes: range
+    items: Sequence[Item]
+    layout: TableFormat = STANDARD
+    path: str = ""
+    lines: Sequence[int] = ()
+    check: Callable[[int, list[str]], None] | None = None
+    """Warns of mistakes in a row, given its place and its values."""
+
+    @property
+    def size(self) -> int:
+        return self.count_ * len(self.items)
+
+    def values(self, row: int) -> list[str]:
+        """The values for `names` of the row at this place in `items`."""
+        item = self.items[row]
+        values = self.layout.split(item, len(self.names)) if isinstance(item, str) else item
+        if self.check:
+            self.check(row, values)
+        return values
+
+    def describe(self, row: int) -> str:
+        if self.lines:
+            return f"the row at {Location(self.path, self.lines[row])}"
+        return f"ItemIndex={self.indexes[row]}"
 
 
 def rows_of(count: int, items: Sequence[Mapping[str, object]] | None = None) -> QueueRows:
@@ -63,10 +93,10 @@ def rows_of(count: int, items: Sequence[Mapping[str, object]] | None = None) -> 
     if count < 0:
         raise _invalid(f"the count {count} is negative")
     if items is None:
-        return QueueRows(count, (), 1, iter([(0, ())]))
+        return QueueRows(count, (), range(1), [[]])
     names = list(dict.fromkeys(name for item in items for name in item))
-    rows = ([str(item.get(name, "")) for name in names] for item in items)
-    return QueueRows(count, names, len(items), enumerate(rows))
+    rows = [[str(item.get(name, "")) for name in names] for item in items]
+    return QueueRows(count, names, range(len(rows)), rows)
 
 
 def parse_queue_statement(
@@ -84,32 +114,28 @@ def parse_queue_statement(
     count, names = _count_and_names(text[: keyword.start()])
     wanted, selection, layout, rest = _qualifiers(text[keyword.end() :].strip(), form)
     enclosed = _enclosed(rest[1:], lines) if rest.startswith("(") else None
-    locations: list[Location] = []
     if form == "from":
         table = _table(rest, folder, lines) if enclosed is None else enclosed
         if layout != STANDARD:
             return _laid_out_rows(count, names, table, layout, selection)
-        locations, items = [where for where, _ in table], [row for _, row in table]
     else:
-        items = split_list(rest if enclosed is None else " ".join(line for _, line in enclosed))
-    if form == "matching":
-        items = _matches(items, wanted, folder, warn)
-    indexes = range(len(items))[selection]
-    sample = [items[index] for index in indexes[:ROWS_COMPARED]]
-    about_first = first_row_warning(sample, names) if locations and sample else ""
+        items = split_list(rest if enclosed is None else " ".join(enclosed.rows))
+        table = _Table("", (), _matches(items, wanted, folder, warn) if form == "matching" else items)
+    indexes = range(len(table.rows))[selection]
+    rows, numbers = table.rows[selection], table.lines[selection]
+    about_first = first_row_warning(rows[:ROWS_COMPARED], names) if numbers else ""
+    checker = RowChecker(names, rows[:ROWS_COMPARED], needs_quotes)
+
+    def warn_at(row: int, warning: str) -> None:
+        warn(f"{warning}\n  At {Location(table.path, numbers[row])}: {rows[row]}" if numbers else warning)
+
+    def check(row: int, values: list[str]) -> None:
+        for warning in () if about_first and not row else checker.warnings(rows[row], values, indexes[row]):
+            warn_at(row, warning)
+
     if about_first:
-        warn(f"{about_first}\n  At {locations[indexes[0]]}: {sample[0]}")
-    checker = RowChecker(names, sample, needs_quotes)
-
-    def rows() -> Iterator[tuple[int, Sequence[str]]]:
-        for index in indexes:
-            values = split_row(items[index], len(names))
-            is_warned_of = about_first and index == indexes[0]
-            for warning in () if is_warned_of else checker.warnings(items[index], values, index):
-                warn(f"{warning}\n  At {locations[index]}: {items[index]}" if locations else warning)
-            yield index, values
-
-    return QueueRows(count, names, len(indexes), rows(), locations)
+        warn_at(0, about_first)
+    return QueueRows(count, names, indexes, rows, STANDARD, table.path, numbers, check)
 
 
 def _laid_out_rows(
@@ -117,9 +143,9 @@ def _laid_out_rows(
 ) -> QueueRows:
     """The rows of `from TABLE`. Its heading, if it has one, names the variables."""
     if layout.header is not None:
-        if layout.header >= len(table):
+        if layout.header >= len(table.rows):
             raise _invalid(f"the heading row {layout.header} is beyond the end of the table")
-        where, heading = table[layout.header]
+        where, heading = Location(table.path, table.lines[layout.header]), table.rows[layout.header]
         listed, names = names, layout.names(heading)
         if wrong := [name for name in names if not re.fullmatch(_NAME, name)]:
             raise MacroError(
@@ -128,10 +154,9 @@ def _laid_out_rows(
             )
         if missing := {name.lower() for name in listed} - {"item", *map(str.lower, names)}:
             raise _invalid(f"the heading at {where} has no column {min(missing)}")
-    table = table[layout.first_row :]
-    indexes = range(len(table))[selection]
-    rows = ((index, layout.split(table[index][1], len(names))) for index in indexes)
-    return QueueRows(count, names, len(indexes), rows, [where for where, _ in table])
+    rows, numbers = table.rows[layout.first_row :], table.lines[layout.first_row :]
+    indexes = range(len(rows))[selection]
+    return QueueRows(count, names, indexes, rows[selection], layout, table.path, numbers[selection])
 
 
 def _invalid(cause: str) -> MacroError:
@@ -182,13 +207,15 @@ def _qualifiers(text: str, form: str) -> tuple[str, slice, TableFormat, str]:
 def _enclosed(first: str, lines: Lines | None) -> _Table:
     """`first` is what follows the opening parenthesis on its line."""
     where = lines.where if lines else Location("-queue")
-    table = [(where, first.removesuffix(")").strip())] if first.strip(" \t)") else []
+    rows = [first.removesuffix(")").strip()] if first.strip(" \t)") else []
+    numbers = [where.line] * len(rows)
     if first.endswith(")"):
-        return table
+        return _Table(where.path, numbers, rows)
     while lines and (line := next(lines, None)):
         if line.startswith(")"):
-            return table
-        table.append((lines.where, line))
+            return _Table(where.path, numbers, rows)
+        numbers.append(lines.where.line)
+        rows.append(line)
     raise MacroError(
         "Reached end of file without finding closing brace ')' for Queue command",
         hint="A list of several lines ends with ) at the start of a line.",
@@ -205,7 +232,10 @@ def _table(source: str, folder: str, description: Lines | None) -> _Table:
             lines = Lines(read_source(path, folder), source, comments=False)
         except OSError as error:
             raise MacroError(f"can't open file {source}: {error.strerror}") from None
-    return [(lines.where, row) for row in lines if row.strip(", \t")]
+    numbers, rows = lines.rest()
+    if not all(has_values := [bool(row.strip(", \t")) for row in rows]):
+        numbers, rows = list(compress(numbers, has_values)), list(compress(rows, has_values))
+    return _Table(lines.path, numbers, rows)
 
 
 def _matches(patterns: list[str], wanted: str, folder: str, warn: Warn) -> list[str]:

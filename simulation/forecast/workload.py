@@ -90,7 +90,7 @@ def _add_history(workload: Workload, history: HistoryWorkload, origin: float) ->
 
 
 def _add_description(workload: Workload, path: str, context: Context, runtime_s: int | None) -> None:
-    shared, procs, warnings = expand(Description.read(path), context, len(workload.batches) + 1)
+    shared, procs, warnings, *_ = expand(Description.read(path), context, len(workload.batches) + 1)
     workload.warnings.extend(warnings)
     if not procs:
         raise UserError(f"{path} queues no jobs.", hint="End it with a line such as `queue 10`.")

@@ -9,6 +9,8 @@ from ..values import full_path
 from . import file_checks
 
 MIN_PROXY_LIFETIME_S = 120
+CREDENTIAL_VARIABLES = frozenset({"X509_USER_PROXY", "BEARER_TOKEN_FILE"})
+"""The variables of the environment that these rules read."""
 _RENEW = "Make a new proxy, as with voms-proxy-init."
 
 

@@ -18,8 +18,8 @@ _SHEBANG_BYTES = 128
 
 
 def executable(job: Draft, name: str, path: str) -> None:
-    if not job.context.touch_files or "$$" in name:
-        return
+    if not job.context.touch_files or "$$" in name or path in job.cache.sizes_kib:
+        return  # A file whose size is known has passed for an earlier job.
     try:
         status = os.stat(path)
     except OSError as error:

@@ -114,12 +114,12 @@ def environment(job: Draft) -> None:
         raise job.error_at(command, problem, hint=_ENVIRONMENT_ADVICE) from None
     getenv = job.text("getenv")
     if command == "env" and text and not is_new and ";" not in "".join(given.values()):
-        variables = sorted({**_inherited(job, getenv), **given}.items())
+        variables = sorted({**inherited_variables(job, getenv), **given}.items())
         job["Env"] = ";".join(f"{name}={value}" for name, value in variables if ";" not in value)
         job["EnvDelim"] = ";"
         return
     if getenv not in job.cache.inherited_entries:
-        job.cache.inherited_entries[getenv] = _entries(_inherited(job, getenv))
+        job.cache.inherited_entries[getenv] = _entries(inherited_variables(job, getenv))
     job["Environment"] = " ".join((job.cache.inherited_entries[getenv] | _entries(given)).values())
 
 
@@ -127,7 +127,7 @@ def _entries(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: syntax.join_new([f"{name}={value}"]) for name, value in sorted(variables.items())}
 
 
-def _inherited(job: Draft, text: str) -> Mapping[str, str]:
+def inherited_variables(job: Draft, text: str) -> Mapping[str, str]:
     """The submitter's variables that `getenv` lets in: all, none, or those that fit a list of patterns.
 
     As in HTCondor, multi-line values are left out. So are values that are not UTF-8.

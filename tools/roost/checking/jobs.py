@@ -221,7 +221,7 @@ class Checker:
 
 def check_description(path: str, checker: Checker) -> Report:
     """Check a submit file. Raises UserError if condor_submit would refuse it."""
-    cluster, procs, warnings = expand(Description.read(path), checker.context, 1)
+    cluster, procs, warnings, *_ = expand(Description.read(path), checker.context, 1)
     jobs, now = checker.admit(cluster, procs, warnings), checker.context.now
     for job in jobs:
         checker.add_job(job, job[attr.PROC_ID])

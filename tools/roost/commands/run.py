@@ -142,7 +142,7 @@ def _submit(
     warn(submission.warnings)
     if not submission.jobs:
         raise UserError(f"{path} queues no jobs.")
-    return submission.cluster[attr.CLUSTER_ID], len(submission.jobs)
+    return submission.cluster[attr.CLUSTER_ID], submission.size
 
 
 def _failures(explainer: Explainer, failed: list[JobId], is_dag: bool) -> list[Finding]:
