@@ -71,6 +71,18 @@ class Pool:
         """Queued jobs in order of id, with at least `attributes` and what those read."""
         return self._pages(requests.QueryJobs(selection, _names(attributes), limit), requests.JobPage)
 
+    def factories(
+        self,
+        selection: Selection = ALL_JOBS,
+        attributes: Sequence[str] | None = None,
+        limit: int | None = None,
+    ) -> Iterator[ClassAd]:
+        """An ad for each cluster with max_materialize or max_idle, with the state of its factory."""
+        request = requests.QueryJobs(selection, _names(attributes), limit, factories=True)
+        for ad in self._pages(request, requests.JobPage):
+            del ad["ProcId"]
+            yield ad
+
     def summary(
         self, selection: Selection = ALL_JOBS, attributes: Sequence[str] = ()
     ) -> requests.SummaryPage:

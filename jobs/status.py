@@ -29,6 +29,17 @@ ACTIVE = frozenset({Status.RUNNING, Status.SUSPENDED})
 FINAL = frozenset({Status.REMOVED, Status.COMPLETED})
 ENDED_MARK = "JobFinishedHookDone"
 """Set once a job's terminal event is recorded, so that there is never a second."""
+
+
+class FactoryMode(IntEnum):
+    """The values of JobMaterializePaused."""
+
+    RUNNING = 0
+    HELD = 1
+    DONE = 2
+    REMOVED = 3
+
+
 MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
 """The attributes that turn on late materialization, in which a cluster's jobs are queued a few at a time."""
 

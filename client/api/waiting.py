@@ -14,7 +14,7 @@ from typing import Self
 from roost.base.errors import UserError
 from roost.jobs import attributes as attr
 from roost.jobs.events import STATUS_AFTER, Code, JobEvent
-from roost.jobs.status import ENDED_MARK, FINAL, Status
+from roost.jobs.status import ENDED_MARK, FINAL, FactoryMode, Status
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
@@ -24,6 +24,8 @@ from ..pool import Pool, Subscription
 from .results import Job, Jobs, projection_of, select
 
 Borrow = Callable[[], AbstractContextManager[Pool]]
+
+_FACTORY_MODE, _PAUSE_REASON = "JobMaterializePaused", "JobMaterializePauseReason"
 
 
 class WaitTimeout(UserError, TimeoutError):
@@ -106,6 +108,8 @@ class Wait(_Subscriber):
         self._attributes = projection_of(attributes)
         self._pending: set[JobId] = set()
         self._reached: set[JobId] = set()
+        self._awaited_factories: set[int] = set()
+        """Clusters that have jobs to come and none unfinished in the queue, until their next event."""
         self._pending_before_restart: set[JobId] = set()
         """Jobs that were pending when the schedd restarted, and whose last events may have been missed."""
 
@@ -127,26 +131,43 @@ class Wait(_Subscriber):
         self._pending_before_restart |= self._pending
         self._pending.clear()
         with self._borrow() as pool:
+            # Factories come first: one that has finished by then has no job that the scan could miss.
+            unfinished = {
+                ad[attr.CLUSTER_ID]: ad.get(_PAUSE_REASON)
+                for ad in pool.factories(self._selection, [_FACTORY_MODE, _PAUSE_REASON])
+                if ad[_FACTORY_MODE] in (FactoryMode.RUNNING, FactoryMode.HELD)
+            }
             for ad in pool.jobs(self._selection, [attr.JOB_STATUS, attr.HOLD_REASON, ENDED_MARK]):
                 job, status = id_of(ad), ad[attr.JOB_STATUS]
                 if status in FINAL and ENDED_MARK not in ad:
                     status = None  # Its processes are still being stopped.
                 self._record_status(job, status, ad.get(attr.HOLD_REASON))
-        return bool(self._pending)
+                if status not in FINAL:
+                    unfinished.pop(job.cluster, None)
+        for cluster, reason in unfinished.items():
+            if reason and not self._allow_holds:
+                raise JobHeld(f"Cluster {cluster} is paused: {reason}", hint="Release it, or remove it.")
+        self._awaited_factories = set(unfinished)
+        return bool(self._pending or unfinished)
 
     def _follow_events(self) -> None:
-        while self._pending:
+        while self._pending or self._awaited_factories:
             events = self._next_events(self._deadline)
             for code, cluster, proc, _, details in events:
+                self._awaited_factories.discard(cluster)
                 if code in STATUS_AFTER:
                     self._record_status(
                         JobId(cluster, proc), STATUS_AFTER[code], details.get(attr.HOLD_REASON)
                     )
-            if self._pending and (not events or _has_passed(self._deadline)):
-                count = len(self._pending)
+            waiting = [
+                *self._pending,
+                *(JobId(cluster, WHOLE_CLUSTER) for cluster in self._awaited_factories),
+            ]
+            if waiting and (not events or _has_passed(self._deadline)):
+                count = len(waiting)
                 raise self._timeout_error(
                     f"Still waiting for {count:,} job{'s' * (count > 1)} after {self._timeout_s:g} s.",
-                    Selection(sorted(self._pending)),
+                    Selection(sorted(waiting)),
                 )
 
     def _record_status(self, job: JobId, status: int | None, hold_reason: object) -> None:

@@ -84,7 +84,7 @@ class Schedd(htcondor2.Schedd):
         if not isinstance(description, htcondor2.Submit):
             raise HTCondorTypeError(_NO_RAW_ADS)
         with Transaction(self._client) as transaction:
-            made = transaction.add(description, count, itemdata, spool)
+            made = transaction.add(description, count, itemdata, spool, late=ad_results is None)
         record_ads(made, ad_results)
         return SubmitResult(made, spool)
 

@@ -49,16 +49,24 @@ class Transaction:
     @raising()
     @translated()
     def add(
-        self, description: htcondor2.Submit, count: int, items: Iterable[Item] | None, spool: bool = False
+        self,
+        description: htcondor2.Submit,
+        count: int,
+        items: Iterable[Item] | None,
+        spool: bool = False,
+        late: bool = False,
     ) -> Submission:
-        """Add jobs. As in HTCondor, those of the description that was added last join its cluster."""
+        """Add jobs. As in HTCondor, those of the description that was added last join its cluster.
+
+        With `late`, a factory's jobs are made by the schedd, and so none can be added to its cluster.
+        """
         if not self.is_open:
             raise HTCondorValueError("Jobs are queued only inside `with schedd.transaction() as txn`.")
         latest = self._latest if self._latest and self._latest[0] is description else None
         first_proc = len(self._clusters[-1].procs) if latest else 0
         with self._client.borrow() as pool:
             granted = latest[1] if latest else pool.new_clusters()
-            context = submission.context_of(pool, granted, spool=spool, check_files=False)
+            context = submission.context_of(pool, granted, spool=spool, check_files=False, late=late)
         made = description.make_jobs(
             context, granted.first, count, description.items_for(count, items), first_proc
         )
@@ -68,7 +76,7 @@ class Transaction:
             cluster = self._clusters[-1]
             cluster.procs += [difference(made.cluster | job, cluster.shared) for job in made.jobs]
         else:
-            self._clusters.append(ClusterAds(granted.first, made.cluster, list(made.jobs)))
+            self._clusters.append(submission.cluster_ads(granted.first, made))
         self._latest = description, granted
         _warn(made.warnings)
         return made

@@ -9,7 +9,7 @@ from roost.config.settings.pool import FILESYSTEM_DOMAIN
 from roost.jobs import attributes as attr
 from roost.jobs.submit import Context, Submission
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
-from roost.protocol.messages.requests import ClusterAds, ClustersGranted, Selection
+from roost.protocol.messages.requests import ClusterAds, ClusterRecipe, ClustersGranted, Selection
 
 from ..pool import Pool, Refused
 from ..transport.connection import Unreachable, runs_here
@@ -27,6 +27,7 @@ def submit(
     spool: bool = False,
     check_files: bool = True,
     allow_crlf_script: bool = False,
+    late: bool = True,
 ) -> Submission:
     """Queue all the jobs that `make_jobs(context, cluster_id)` gives, or none. The options are a Context's.
 
@@ -40,18 +41,22 @@ def submit(
         spool=spool,
         check_files=check_files,
         allow_crlf_script=allow_crlf_script,
+        late=late,
     )
     submission = make_jobs(context, granted.first)
     if submission.jobs:
-        submission.warnings.extend(
-            commit(pool, [ClusterAds(granted.first, submission.cluster, submission.jobs)])
-        )
+        submission.warnings.extend(commit(pool, [cluster_ads(granted.first, submission)]))
         if not (spool or runs_here(pool.config, "schedd") or FILESYSTEM_DOMAIN in pool.config):
             submission.warnings.append(
                 f"The schedd {granted.schedd} will look for these jobs' files on its own machine. To send"
                 " them, submit with -spool. If both see the same files, set FILESYSTEM_DOMAIN."
             )
     return submission
+
+
+def cluster_ads(cluster: int, submission: Submission) -> ClusterAds:
+    recipe = ClusterRecipe(submission.size, *submission.recipe) if submission.recipe else None
+    return ClusterAds(cluster, submission.cluster, list(submission.jobs), recipe)
 
 
 def context_of(pool: Pool, granted: ClustersGranted, **options: Any) -> Context:

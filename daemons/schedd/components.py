@@ -9,7 +9,7 @@ submissions, job actions ─► queue ◄─ outcomes ◄─ run reports ◄─ 
                                         dispatcher ◄────────────── claims
 """
 
-from itertools import chain
+import sys
 
 from roost.classads import ClassAd
 from roost.jobs.clock_moves import RESULT_DATES, RUN_DATES, note_move
@@ -25,9 +25,10 @@ from .eligibility.dependencies import Dependencies
 from .eligibility.start_conditions import StartConditions
 from .eligibility.throttles import Throttles
 from .phases import RunPhase
+from .queue.factory import Factory
 from .queue.job import Cluster, Job
 from .queue.job_queue import JobQueue
-from .queue.late_materialization import JobFactory
+from .queue.late_materialization import Materializer
 from .queue.lifecycle import Lifecycle
 from .queue.periodic_policy import PeriodicPolicy
 from .queue.reconciler import Reconciler
@@ -63,7 +64,7 @@ class Components:
         self.lifecycle = lifecycle = Lifecycle(step, queue, user_logs)
         self.throttles = throttles = Throttles(step, settings, snapshot.counters.paused_queues)
         self.dependencies = dependencies = Dependencies(queue, history)
-        self.factory = factory = JobFactory(step, settings, queue, user_logs)
+        self.materializer = materializer = Materializer(step, settings, queue, user_logs, lifecycle)
         start_conditions = StartConditions(step, queue, dependencies)
 
         self.autoclusters = autoclusters = Autoclusters(queue, settings.uid_domain)
@@ -93,16 +94,16 @@ class Components:
             runs,
             outcomes,
             dependencies,
-            factory,
+            materializer,
             bad_nodes,
         )
 
         next_cluster = snapshot.counters.next_cluster
         self.submissions = Submissions(
-            step, settings, queue, factory, dependencies, next_cluster, snapshot.grants
+            step, settings, queue, materializer, dependencies, next_cluster, snapshot.grants
         )
         self.job_actions = JobActions(
-            step, settings, queue, user_logs, lifecycle, runs, reconciler, factory, dependencies
+            step, settings, queue, user_logs, lifecycle, runs, reconciler, materializer, dependencies
         )
         chirp_requests = ChirpRequests(step, settings, user_logs, self.job_actions)
         self.reports = RunReports(step, queue, user_logs, claims, runs, outcomes, chirp_requests)
@@ -149,7 +150,12 @@ class Components:
         moved_s = 0.0 if stored_offset_s is None else step.offset_s - stored_offset_s
         alive_at = snapshot.counters.alive_at + moved_s if snapshot.counters.alive_at else step.now
         for number, stored in sorted(snapshot.clusters.items()):
-            cluster = Cluster(number, stored.owner, stored.host, stored.size, ClassAd.from_wire(stored.ad))
+            submitted = ClassAd.from_wire(stored.submitted) if stored.submitted else None
+            cluster = Cluster(
+                number, stored.owner, stored.host, stored.size, ClassAd.from_wire(stored.ad), submitted
+            )
+            if number in snapshot.factories:
+                cluster.factory = Factory(stored.size, snapshot.factories[number])
             self.queue.add_cluster(cluster)
         self.bad_nodes.restore(snapshot.counters.node_marks, alive_at - moved_s)
         for job_id, record in snapshot.jobs:
@@ -157,17 +163,23 @@ class Components:
             job = Job(cluster, ClassAd.from_wire(record.ad, cluster.ad))
             job.last_attempt, job.attempts = record.last_attempt, record.attempts
             job.attempts_ended_at = tuple(step.to_steady(min(each.ended, step.now)) for each in job.attempts)
-            if record.dormant:
-                self.queue.add_dormant(job)
+            if cluster.factory and job_id.proc >= cluster.factory.record.next_proc:
+                self.queue.add_dormant(cluster.factory, [job])
             else:
                 self.queue.add(job)
             if moved_s:
                 self._shift_dates(job, record.run, moved_s)
             if record.run:
                 self._resume(job, record.run, alive_at)
-        all_jobs = chain.from_iterable(cluster.members() for cluster in self.queue.clusters.values())
+        factories = [cluster for cluster in self.queue.clusters.values() if cluster.factory]
+        all_jobs = [*self.queue.members(), *(cluster.stand_in() for cluster in factories)]
         self.dependencies.restore(all_jobs, snapshot.awaited, step.now)
         self.apply_queue_settings()
+        # Nobody is served yet, so nobody sees half of a request that a crash interrupted.
+        self.queue.pending.abandoned += snapshot.abandoned
+        self.job_actions.restore(snapshot.changes)
+        self.materializer.backlog.update(dict.fromkeys(factories))
+        self.materializer.work_off_backlog(sys.maxsize)
         if moved_s:
             self.save_counters()
 

@@ -4,7 +4,8 @@ The order of a step is fixed, because each stage needs the last:
 
 1. Read the clocks, so that no event is judged by a window or a timer that has passed.
 2. Answer queries. A job that leaves later in the step is in neither the queue nor the stored history.
-3. Apply the other events. They change jobs and mark them, and leave what follows to stage 5.
+3. Apply the other events. They change jobs and mark them, and leave what follows to stage 5. Then serve a
+   slice of a large request.
 4. End the runs whose leases have run out, now that every sign of life is counted, and sweep periodic policy.
 5. Reconcile the marked jobs, so that only those which may start now are offered to machines.
 6. Give offered jobs to idle claims, and start local ones.
@@ -68,13 +69,14 @@ class Schedd:
         self.components = Components(self._step, settings, snapshot, history)
         self._requests = RequestHandler(self.components)
         self._exit_by = NEVER
+        self._has_skipped_slice = False
         self._counters_due, self._saved_marks = (
             now.steady + ALIVE_RECORD_INTERVAL_S,
             self.components.bad_nodes.revision,
         )
 
     def job_ad(self, job_id: JobId) -> ClassAd | None:
-        job = self.components.queue.get(job_id)
+        job = self.components.queue.find(job_id)
         return job.ad if job else None
 
     def may_change(self, peer: Address, job_id: JobId) -> bool:
@@ -82,6 +84,7 @@ class Schedd:
 
     def step(self, events: Sequence[Event], now: Now) -> list[Action]:
         step = self._step
+        step.number += 1
         went_back = now.pool < step.now  # Nobody announces a step of this machine's own clock.
         moved_s = now.offset_s - step.offset_s
         step.now, step.steady, step.offset_s, step.duty_cycle = now
@@ -90,6 +93,7 @@ class Schedd:
         self._read_clock(jumped=went_back or any(isinstance(event, core.ClockChanged) for event in events))
         for event in sorted(events, key=lambda event: not _is_read_only(event)):
             self._apply(event)
+        self._continue_large_requests(is_busy=bool(events))
         self._settle()
         commit = self._take_commit()
         self._plan_wake()
@@ -103,8 +107,9 @@ class Schedd:
         components = self.components
         jobs = list(components.queue)
         assert len(jobs) == components.queue.size
-        dormant = sum(len(cluster.dormant or ()) for cluster in components.queue.clusters.values())
-        assert dormant == components.queue.dormant_totals.total()
+        dormant = sum(not job.is_queued for job in components.queue.members())
+        assert dormant == components.queue.dormant_totals.total() or self._requests.unfinished
+        assert all(cluster.jobs or cluster.has_more for cluster in components.queue.clusters.values())
         assert {job.run for job in jobs if job.run} == set(components.runs.by_id.values())
         for job in jobs:
             assert job.ad[attr.JOB_STATUS] == job.status, job.id
@@ -151,6 +156,8 @@ class Schedd:
                 components.reconciler.on_dataflow_checked(event)
             case effects.LogsWritten():
                 self._on_logs_written(event)
+            case effects.JobsMade():
+                components.submissions.on_made(event)
             case effects.LocalReport(message):
                 components.reports.on_report("", message)
             case effects.Spooled() | effects.Fetched():
@@ -228,7 +235,7 @@ class Schedd:
                 self.components.lifecycle.hold([job], why)
 
     def _on_spool(self, event: effects.Spooled | effects.Fetched) -> None:
-        if (job := self.components.queue.get(event.job)) is None:
+        if (job := self.components.queue.find(event.job)) is None:
             self._step.send(event.peer, Refusal(f"Job {event.job} has left the queue."))
             return
         if isinstance(event, effects.Spooled):
@@ -236,6 +243,13 @@ class Schedd:
         else:
             self.components.job_actions.on_fetched(job)
         self.components.user_logs.answer(event.peer, user_and_host(event.peer)[0], Done())
+
+    def _continue_large_requests(self, is_busy: bool) -> None:
+        """Serve one slice. Every other step with events skips it, so that they are answered sooner."""
+        self._has_skipped_slice = is_busy and not self._has_skipped_slice
+        if not self._has_skipped_slice:
+            self.components.materializer.work_off_backlog(self.components.settings.jobs_per_slice)
+            self._requests.unfinished.resume_next()
 
     def _settle(self) -> None:
         """Carry out stages 4 to 8 of the step."""
@@ -271,8 +285,11 @@ class Schedd:
     def _plan_wake(self) -> None:
         components, step = self.components, self._step
         on_pool_clock = min(components.queue.timers.next_at, components.throttles.changes_at)
-        has_work = components.reconciler.is_behind or (
-            components.claims.needing_jobs and self._exit_by == NEVER
+        has_work = (
+            components.reconciler.is_behind
+            or components.materializer.backlog
+            or self._requests.unfinished
+            or (components.claims.needing_jobs and self._exit_by == NEVER)
         )
         self.wake_at = min(
             step.steady if has_work else NEVER,

@@ -156,6 +156,22 @@ class LogsWritten(Event):
     results: dict[str, LogResult]
 
 
+class MakeJobs(Action):
+    """Make up to `count` of a factory's jobs from its stored recipe. Answered by JobsMade."""
+
+    cluster: int
+    owner: str
+    first_proc: int
+    count: int
+
+
+class JobsMade(Event):
+    cluster: int
+    jobs: list[WireAd]
+    problem: str = ""
+    """Why the job after these could not be made."""
+
+
 class Spooled(Event):
     """A job's inputs are in the spool. `peer` is answered once the changes are committed."""
 

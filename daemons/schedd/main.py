@@ -15,13 +15,13 @@ from roost.jobs import attributes as attr
 from roost.jobs.epochs import EPOCH
 from roost.protocol.addresses import Role, address
 from roost.protocol.core import Action, Core, Received, Send
-from roost.protocol.messages.common import WireAd
+from roost.protocol.messages.common import JobId, WireAd
 from roost.protocol.messages.requests import Edit, NewClusters, Submit
 
 from ..common.shell import Shell
 from ..execution.local_universe import LocalRuns
 from .core import Schedd
-from .effects import LocalReport, SignalLocal, SpawnLocal
+from .effects import LocalReport, MakeJobs, SignalLocal, SpawnLocal
 from .files.service import FileAction, JobFiles
 from .settings import ScheddSettings
 from .storage.disk_reserve import check_disk_reserve
@@ -48,7 +48,7 @@ class ScheddShell(Shell):
         self._epoch_files = EpochFiles(self.config)
         core = Schedd(self._settings, self._store.load(), self._store, self.clock.now())
         self._files = JobFiles(self, core)
-        self._files.keep_only(job.id for job in core.components.queue)
+        self._files.keep_only(job.id for job in core.components.queue.members())
         # Jobs are many and long-lived: by default, garbage collection would walk them again and again.
         gc.set_threshold(50_000, 20, 100)
         return core
@@ -64,6 +64,8 @@ class ScheddShell(Shell):
             self._copy_epochs(action.epochs)
         elif isinstance(action, FileAction):
             self._files.perform(action)
+        elif isinstance(action, MakeJobs):
+            self._files.make_jobs(action, *self._store.recipe(JobId(action.cluster, action.first_proc)))
         elif isinstance(action, SpawnLocal):
             self._local.start(action.run, action.job)
         elif isinstance(action, SignalLocal):

@@ -15,6 +15,9 @@ from .storage.log_settings import LogSettings
 class ScheddSettings:
     """The schedd's settings, parsed. An invalid one raises UserError."""
 
+    jobs_per_slice = 500
+    """How many jobs one step submits, changes or has made for one request."""
+
     def __init__(self, config: Config, groups_of: GroupsOf = system_groups) -> None:
         self._groups_of = groups_of
         self.read(config)

@@ -10,10 +10,12 @@ from ..common.transitions import TransitionLog
 class ScheddStep:
     """The current step's time and the actions gathered so far, shared by all components."""
 
-    __slots__ = ("actions", "duty_cycle", "now", "offset_s", "steady", "transitions")
+    __slots__ = ("actions", "duty_cycle", "now", "number", "offset_s", "steady", "transitions")
 
     def __init__(self, now: Now) -> None:
         self.now, self.steady, self.offset_s, self.duty_cycle = now
+        self.number = 0
+        """Counts the steps."""
         self.actions: list[Action] = []
         self.transitions = TransitionLog()
 

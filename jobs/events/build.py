@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from roost.classads import ClassAd
 
 from .. import attributes as attr
+from ..status import FactoryMode
 from .event import Code, JobEvent
 
 INPUT_STARTED, INPUT_FINISHED, OUTPUT_STARTED, OUTPUT_FINISHED = 2, 3, 5, 6
@@ -177,6 +178,17 @@ def cluster_submitted(cluster: int, now: float, host: str) -> JobEvent:
 def cluster_removed(cluster: int, now: float, jobs: int, items: int, complete: bool) -> JobEvent:
     details = {"NextProcId": jobs, "NextRow": items, "Completion": int(complete)}
     return JobEvent(Code.CLUSTER_REMOVE, cluster, -1, now, details)
+
+
+def factory_paused(cluster: int, now: float, reason: str, hold_code: int) -> JobEvent:
+    details = {"Reason": reason, "PauseCode": int(FactoryMode.HELD)}
+    if hold_code:
+        details["HoldCode"] = int(hold_code)
+    return JobEvent(Code.FACTORY_PAUSED, cluster, -1, now, details)
+
+
+def factory_resumed(cluster: int, now: float, reason: str) -> JobEvent:
+    return JobEvent(Code.FACTORY_RESUMED, cluster, -1, now, {"Reason": reason})
 
 
 def post_script_terminated(cluster: int, proc: int, now: float, node: str, status: int) -> JobEvent:

@@ -131,6 +131,13 @@ LAYOUTS: dict[int, tuple[EventLine, ...]] = {
         EventLine("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tPaused", Completion=2),
         EventLine("\tMaterialized {NextProcId:d} jobs from {NextRow:d} items.\tComplete", Completion=1),
     ),
+    Code.FACTORY_PAUSED: (
+        EventLine("Job Materialization Paused"),
+        EventLine("\t{Reason}"),
+        EventLine("\tPauseCode {PauseCode:d}"),
+        EventLine("\tHoldCode {HoldCode:d}"),
+    ),
+    Code.FACTORY_RESUMED: (EventLine("Job Materialization Resumed"), EventLine("\t{Reason}")),
     Code.DATAFLOW_JOB_SKIPPED: (EventLine("Dataflow job was skipped."), EventLine("\t{Reason}")),
     Code.FILE_TRANSFER: (
         EventLine("Entered queue to transfer input files", Type=1),

@@ -18,5 +18,6 @@ job_template.py  runs every rule for the first job, and for later jobs only the 
 from .context import Context
 from .description import Description
 from .expansion import MAX_JOBS, Submission, expand
+from .job_maker import Recipe
 
-__all__ = ["MAX_JOBS", "Context", "Description", "Submission", "expand"]
+__all__ = ["MAX_JOBS", "Context", "Description", "Recipe", "Submission", "expand"]

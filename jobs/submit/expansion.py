@@ -164,7 +164,10 @@ class _Expansion:
         self._add_jobs(JobMaker(macros, queued, self._cluster, self._warnings, self._rule_cache))
         self._size += queued.size
         for name in queued.names:
-            if Macros.key(name) not in macros.used and self._context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS]:
+            if (
+                Macros.key(name) not in macros.used
+                and self._context[settings.WARN_ON_UNUSED_SUBMIT_FILE_MACROS]
+            ):
                 self._warnings.add(f"the Queue variable '{name}' was unused by condor_submit. Is it a typo?")
         macros.row, macros.definitions, macros.folder = {}, dict(self._queued_with), self._context.folder
 
@@ -172,7 +175,11 @@ class _Expansion:
         first_proc = self._first_proc + self._size
         jobs = maker.jobs(first_proc)
         first = next(jobs)  # Even a factory checks the first job of each statement.
-        if not self._size and self._context.late and any(name in self._cluster for name in MATERIALIZE_LIMITS):
+        if (
+            not self._size
+            and self._context.late
+            and any(name in self._cluster for name in MATERIALIZE_LIMITS)
+        ):
             from .recipe import RecipeWriter
 
             self._recipe = RecipeWriter(self._macros, self._rule_cache.sizes_kib)

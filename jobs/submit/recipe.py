@@ -47,6 +47,7 @@ class _Shared(Struct, array_like=True):
     owner: str
     zone: str
     utc_offset_s: float
+    touch_files: bool
     check_files: bool
     allow_crlf_script: bool
     settings: list[tuple[str, str, bool]]
@@ -117,6 +118,7 @@ class RecipeWriter:
             context.owner,
             getattr(context.zone, "key", ""),
             _utc_offset_s(context.now, context.zone),
+            context.touch_files,
             context.check_files,
             context.allow_crlf_script,
             list(_settings_of(context)),
@@ -142,7 +144,9 @@ class RecipeWriter:
             self._environment.update(environment)
         else:
             self._environment.update(inherited_variables(draft, draft.text("getenv")))
-        self._environment.update((name, environment[name]) for name in CREDENTIAL_VARIABLES & environment.keys())
+        self._environment.update(
+            (name, environment[name]) for name in CREDENTIAL_VARIABLES & environment.keys()
+        )
 
 
 def make_jobs(shared: bytes, part: bytes, first_proc: int, count: int) -> tuple[list[WireAd], str]:
@@ -195,6 +199,7 @@ def _context_of(shared: _Shared) -> Context:
         owner=shared.owner,
         environment={os.fsdecode(name): os.fsdecode(value) for name, value in shared.environment.items()},
         zone=zone,
+        touch_files=shared.touch_files,
         check_files=shared.check_files,
         allow_crlf_script=shared.allow_crlf_script,
     )

@@ -27,11 +27,22 @@ class Selection(WireRecord):
     """In the new ClassAd syntax."""
 
 
+class ClusterRecipe(WireRecord):
+    """What a factory's jobs are made from. The fields after `size` are those of `jobs.submit.Recipe`."""
+
+    size: int
+    shared: bytes
+    parts: dict[int, bytes]
+    varying: list[str]
+
+
 class ClusterAds(WireRecord):
     id: int
     shared: WireAd
     procs: list[WireAd]
     """What each job adds to `shared`, with its ProcId."""
+    recipe: ClusterRecipe | None = None
+    """In a submission with a recipe, `procs` are only the first jobs."""
 
 
 class NewClusters(Message):
@@ -69,6 +80,8 @@ class QueryJobs(Message):
     """The projection, to which what it reads, ClusterId and ProcId are added. None: all attributes."""
     limit: int | None = None
     after: JobId | None = None
+    factories: bool = False
+    """Ask instead for an ad of each cluster with max_materialize or max_idle. Its ProcId is WHOLE_CLUSTER."""
 
 
 class JobPage(Message):
@@ -144,6 +157,7 @@ class Edit(Message):
 
 class Acted(Message):
     changed: list[JobId]
+    """A cluster is listed whole if only its factory was there to change."""
     unchanged: list[tuple[JobId, Obstacle]]
     """Selected jobs that were left alone, and ids that name no job."""
 

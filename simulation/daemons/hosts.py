@@ -15,7 +15,7 @@ from roost.daemons.collector.pool_clock import SaveOffset
 from roost.daemons.negotiator.core import Negotiator
 from roost.daemons.negotiator.usage_store import SaveUsage
 from roost.daemons.schedd.core import Schedd
-from roost.daemons.schedd.effects import LocalReport, SignalLocal, SpawnLocal
+from roost.daemons.schedd.effects import JobsMade, LocalReport, MakeJobs, SignalLocal, SpawnLocal
 from roost.daemons.schedd.settings import ScheddSettings
 from roost.daemons.schedd.storage.records import Commit
 from roost.daemons.schedd.storage.store import QueueStore
@@ -32,11 +32,12 @@ from roost.daemons.startd.effects import (
     Stop,
 )
 from roost.jobs.containers import ALL_FEATURES
+from roost.jobs.submit.recipe import make_jobs
 from roost.matching.negotiation.fair_share.accountant import UsageRecord
 from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, address
 from roost.protocol.core import Action, Connected, Event, Now
 from roost.protocol.messages.claims import RunCheckpointed, RunEnded, RunNotice, RunOutput
-from roost.protocol.messages.common import RunId
+from roost.protocol.messages.common import JobId, RunId
 
 from ..environment import Environment
 from .disk import Disk
@@ -85,11 +86,14 @@ class ScheddHost(SimulatedShell):
         self.processes: dict[RunId, SimulatedProcess] = {}
         self.may_crash = True
         """If False, commits that only change queued jobs are skipped, since no restart will read them."""
+        self.jobs_per_slice = ScheddSettings.jobs_per_slice
         self._spawn = spawn
 
     def load(self) -> Schedd:
+        settings = ScheddSettings(self.config)
+        settings.jobs_per_slice = self.jobs_per_slice
         return Schedd(
-            ScheddSettings(self.config),
+            settings,
             self.store.load(),
             self.store,
             Now(self.time, self.steady, self.offset_s),
@@ -100,6 +104,10 @@ class ScheddHost(SimulatedShell):
             if self.may_crash or action.clusters or action.departures:
                 self.store.commit(action)
             self.environment.observer.on_commit(action)
+        elif isinstance(action, MakeJobs):
+            recipe = self.store.recipe(JobId(action.cluster, action.first_proc))
+            made = JobsMade(action.cluster, *make_jobs(*recipe, action.first_proc, action.count))
+            self.later(self.environment.latency(), partial(self.post, made))
         elif isinstance(action, SpawnLocal):
             self.processes[action.run] = self._spawn(self, action, self._report)
         elif not isinstance(action, SignalLocal):

@@ -83,6 +83,7 @@ class Invariants(Observer):
         self._stored_batches: set[int] = set()
         self._committed_events = Counter[tuple[str, str]]()
         """How often each event was committed, by its log and text."""
+        self._sizes: dict[int, int] = {}
         self._discarded: set[JobId] = set()
         self._dispatched: set[RunId] = set()
         self._alive: dict[JobId, SimulatedProcess] = {}
@@ -121,11 +122,15 @@ class Invariants(Observer):
                 )
         self._stored_batches.difference_update(commit.written_batches)
         for number, cluster in commit.clusters:
+            self._sizes[number] = cluster.size
             if attr.DAG_NODE_NAME in cluster.ad:
                 self._check_dag_node(number, cluster)
             elif "IsNoopJob" in cluster.ad:
                 self._noop.add(number)
-        self._discarded.update(job for job in commit.discarded if job.cluster in self.discardable)
+        for first in commit.discarded:
+            if first.cluster in self.discardable:
+                size = self._sizes[first.cluster]
+                self._discarded.update(JobId(first.cluster, proc) for proc in range(first.proc, size))
         for departure in commit.departures:
             self._check_departure(departure)
             self.departed[departure.id] = departure
@@ -247,7 +252,7 @@ class Invariants(Observer):
         """A job that left the queue in this step must still be on disk, until the commit that follows."""
         schedd = self.pool.schedd
         cluster = schedd.core.components.queue.clusters.get(job.cluster)
-        if cluster and any(dormant.id == job for dormant in cluster.dormant or ()):
+        if cluster and cluster.awaits(job.proc):
             return
         if all(stored != job for stored, _ in schedd.store.load().jobs):
             raise Violation(
@@ -290,7 +295,7 @@ class Invariants(Observer):
         for dependency in parse_dependencies(job.text("DependsOn")):
             cluster = queue.clusters.get(dependency.cluster)
             if cluster and (
-                cluster.dormant or any(each.status not in FINAL for each in cluster.jobs.values())
+                cluster.has_more or any(each.status not in FINAL for each in cluster.jobs.values())
             ):
                 raise Violation("no forbidden start", f"{job.id} is sent off before {dependency} is met")
         if (

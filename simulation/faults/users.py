@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from random import Random
 
+from roost.client.jobs.submission import cluster_ads
 from roost.jobs import attributes as attr
 from roost.jobs.status import HoldCode, Status
 from roost.jobs.submit import Context, Description, Submission, expand
@@ -158,6 +159,9 @@ class Users:
                 self.request(pool.collector, admin, ask.Drain(name_of(node.address), "cancel"))
         if pool.schedd.core.components.throttles.paused:
             self.request(pool.schedd, admin, ask.PauseQueue("usual", False))
+        for cluster in list(pool.schedd.core.components.queue.clusters.values()):
+            if cluster.factory and cluster.factory.record.pause_reason and not cluster.jobs:
+                self._act("release", [JobId(cluster.id, WHOLE_CLUSTER)])
         for job in list(pool.schedd.core.components.queue):
             if job.status is Status.COMPLETED or job.ad.get(attr.HOLD_REASON_CODE) in _PERMANENT_HOLDS:
                 self._act("remove", [job.id])
@@ -201,13 +205,16 @@ class Users:
             if isinstance(answer, Refusal) and "depends_on" in answer.problem:
                 return
             assert isinstance(answer, ask.Submitted), answer
-            self._clusters.append((cluster, len(submission.jobs)))
-            self._invariants.accepted.update((JobId(cluster, n), LOG) for n in range(len(submission.jobs)))
+            self._clusters.append((cluster, submission.size))
+            self._invariants.accepted.update((JobId(cluster, n), LOG) for n in range(submission.size))
             if then:
                 then(cluster)
 
         self.request(
-            self._pool.schedd, owner, ask.Submit([ask.ClusterAds(cluster, shared, submission.jobs)]), note
+            self._pool.schedd,
+            owner,
+            ask.Submit([cluster_ads(cluster, submission._replace(cluster=shared))]),
+            note,
         )
 
     def _pick_jobs(self) -> list[JobId]:
@@ -251,10 +258,16 @@ class Users:
 def _expanded(kind: str) -> Submission:
     if kind == "DAG":
         return Submission(
-            dag_job("diamond.dag", os.path.dirname(__file__), None) | {attr.USER_LOG: LOG}, [{}], []
+            dag_job("diamond.dag", os.path.dirname(__file__), None) | {attr.USER_LOG: LOG}, [{}], [], 1
         )
     config = pool_settings.configs(()).schedd
     context = Context(
-        config, now=pool_settings.MONDAY_NOON, folder="/home", owner="ada", environment={}, touch_files=False
+        config,
+        now=pool_settings.MONDAY_NOON,
+        folder="/home",
+        owner="ada",
+        environment={},
+        touch_files=False,
+        late=True,
     )
     return expand(Description.parse(_EVERY_JOB + JOB_KINDS[kind], kind), context, 1)

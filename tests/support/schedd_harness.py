@@ -6,6 +6,7 @@ from roost.classads import ClassAd, parse
 from roost.config import Config
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.core import Schedd
+from roost.daemons.schedd.files.worker_tasks import make_jobs
 from roost.daemons.schedd.settings import ScheddSettings
 from roost.daemons.schedd.storage.records import Commit, LogPosition
 from roost.daemons.schedd.storage.store import QueueStore
@@ -43,7 +44,7 @@ class ScheddHarness:
         self.store = QueueStore(str(path), ScheddSettings(self.config).max_history)
         self.time, self.sent, self.actions, self.log = 0.0, [], [], []
         self.claim_ids, self.clock_offset_s = count(1), 0
-        self.writes_logs, self.log_problem = True, ""
+        self.writes_logs, self.log_problem, self.makes_jobs = True, "", True
         self.restart()
 
     @property
@@ -69,6 +70,9 @@ class ScheddHarness:
                     self.rooms = rooms
                     self.queues |= {request.id: request.queue for request in changed if request.ad}
                     self.wanted |= {request.id: request.count for request in changed}
+                case effects.MakeJobs(cluster, _, first, count) if self.makes_jobs:
+                    made = make_jobs(None, *self.store.recipe(JobId(cluster, first)), first, count)
+                    answers.append(effects.JobsMade(cluster, *made))
                 case effects.WriteLogs() if self.log_problem:
                     results = dict.fromkeys(action.appends, effects.LogResult(problem=self.log_problem))
                     answers.append(effects.LogsWritten(action.owner, results))
@@ -105,6 +109,8 @@ class ScheddHarness:
 
     def ask(self, request, user=ADA):
         self.step(Received(user, request))
+        while self.core._requests.unfinished:
+            self.step()
         (answer,) = [action.message for action in self.sent if action.peer == user]
         self.sent = [action for action in self.sent if action.peer != user]
         return answer

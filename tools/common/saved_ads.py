@@ -36,6 +36,13 @@ class SavedAds:
     ) -> Iterator[ClassAd]:
         return islice(self._matching(self._ads, selection), limit)
 
+    def factories(
+        self, selection: Selection, attributes: Sequence[str] | None, limit: int | None
+    ) -> Iterator[ClassAd]:
+        """The ads that `condor_q -factory -long` saved."""
+        saved = (ad for ad in self._ads if "JobMaterializeNextProcId" in ad)
+        return islice(self._matching(saved, selection), limit)
+
     def history(
         self,
         selection: Selection,

@@ -4,7 +4,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from roost.classads import ClassAd
@@ -185,11 +184,10 @@ class _Query:
     def _factory_lines(self, printer: Printer | None) -> tuple[Printer, Iterator[str]]:
         from .views import factories
 
-        printer, named = printer or factories.factory_table(), self._selection
-        constraint = job_selection.conjunction([named.constraint, factories.IS_FACTORY])
-        reads = all_reads(printer.reads, factories.COUNTED_FROM)
-        queued = self._source.jobs(Selection(named.ids, named.owners, constraint), reads, None)
-        return printer, printer.lines(islice(factories.factories_of(queued), self._limit), self._source)
+        printer = printer or factories.factory_table()
+        return printer, printer.lines(
+            self._source.factories(self._selection, printer.reads, self._limit), self._source
+        )
 
     def _counted(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
         for job in ads:

@@ -164,6 +164,7 @@ def _submit(request: _Request, config: Config) -> int:
             spool=request.spool,
             check_files=request.check_files,
             allow_crlf_script=request.allow_crlf_script,
+            late=request.style != "verbose",
         )
         if request.spool:
             send_inputs(pool, submission)
@@ -234,7 +235,7 @@ def _lines(attributes: Iterable[tuple[str, object]], equals: str) -> str:
 
 
 def _report(request: _Request, submission: Submission, heading: str, verb: str) -> None:
-    count, cluster = len(submission.jobs), submission.cluster.get(attr.CLUSTER_ID)
+    count, cluster = submission.size, submission.cluster.get(attr.CLUSTER_ID)
     if request.style == "terse":
         if count:
             print(f"{cluster}.0 - {cluster}.{count - 1}")

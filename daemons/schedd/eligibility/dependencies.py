@@ -236,12 +236,13 @@ class Dependencies:
         if (cluster := self._queue.clusters.get(number)) is None:
             return False
         if proc is not None:
-            return proc not in target.ended and (proc in cluster.jobs or cluster.has_dormant(proc))
-        while target.first_pending < cluster.size and not self._is_pending(
-            number, target.first_pending, target
-        ):
+            return proc not in target.ended and (proc in cluster.jobs or cluster.awaits(proc))
+        if cluster.has_more:
+            return True
+        end = cluster.factory.record.next_proc if cluster.factory else cluster.size
+        while target.first_pending < end and not self._is_pending(number, target.first_pending, target):
             target.first_pending += 1
-        return target.first_pending < cluster.size
+        return target.first_pending < end
 
     def _target(self, number: int, now: float) -> _Target:
         if (target := self._targets.get(number)) is None:

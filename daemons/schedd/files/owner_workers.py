@@ -28,6 +28,13 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _WORK_MODULES = (chirp_files.__name__, delivery.__name__, user_log_writer.__name__, worker_tasks.__name__)
+_FACTORY_MODULES = (
+    worker_tasks.__name__,
+    "roost.jobs.submit.recipe",
+    # The submit rules import these late.
+    *("roost.jobs.file_transfer", "roost.jobs.times", "roost.jobs.x509", "roost.config.macros.printf"),
+    *("fnmatch", "random", "shutil", "signal", "zoneinfo"),
+)
 
 
 class Batcher(Generic[Item, Answer]):
@@ -79,14 +86,20 @@ class OwnerWorkers:
             partial(credentials_of, name, registry) if registry else lambda: None
         )
         self.transfers = WorkerPool(MAX_TRANSFERS, self.credentials)
+        self.factories = WorkerPool(1, self._factory_credentials)
         self._small = WorkerPool(3, self.credentials)  # A worker for each batcher.
         self.small_inputs = Batcher(host, self._small, worker_tasks.pack_small)
         self.small_outputs = Batcher(host, self._small, delivery.deliver)
         self.logs = Batcher(host, self._small, user_log_writer.write_logs)
 
     def abandon(self) -> None:
+        self.factories.abandon()
         self.transfers.abandon()
         self._small.abandon()
+
+    def _factory_credentials(self) -> Credentials | None:
+        credentials = self.credentials()
+        return credentials and credentials._replace(modules=_FACTORY_MODULES)
 
 
 class WorkersByOwner(dict[str, OwnerWorkers]):

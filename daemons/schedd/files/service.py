@@ -42,8 +42,10 @@ from ..effects import (
     DropJobFiles,
     DropRunFiles,
     InputsPacked,
+    JobsMade,
     LogResult,
     LogsWritten,
+    MakeJobs,
     OutputsSaved,
     PackInputs,
     SaveOutputs,
@@ -133,6 +135,10 @@ class JobFiles:
             case ServeChirpFile():
                 self._begin(action.request.run, partial(self._serve_chirp, action))
 
+    def make_jobs(self, action: MakeJobs, shared: bytes, part: bytes) -> None:
+        """Make a factory's jobs from these parts of its recipe. That looks at the owner's files."""
+        self._shell.spawn(self._make_jobs(action, shared, part))
+
     def intercept(self, event: Received) -> bool:
         """Handle the message if it is a spool request, and return whether it was."""
         if isinstance(event.message, SpoolRequest):
@@ -196,6 +202,16 @@ class JobFiles:
                 folders.jobs.remove(job)
                 work = partial(self._schedd_workers.call, job_folders.clear, None, folders.path(job))
                 self._shell.spawn(self._run_locked(job, work))
+
+    async def _make_jobs(self, action: MakeJobs, shared: bytes, part: bytes) -> None:
+        workers = self._owners[action.owner].factories
+        try:
+            jobs, problem = await workers.call(
+                worker_tasks.make_jobs, None, shared, part, action.first_proc, action.count
+            )
+        except FileProblem as error:
+            jobs, problem = [], error.problem.detail
+        self._shell.post(JobsMade(action.cluster, jobs, problem))
 
     async def _pack_inputs(self, action: PackInputs, plan: Inputs) -> None:
         try:

@@ -11,7 +11,7 @@ from msgspec import msgpack
 from roost.jobs.dataflow import DataflowFiles, is_up_to_date
 from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, Inputs, OutputDestinations, TransferSource
 from roost.protocol.messages.blobs import SpooledOutputs
-from roost.protocol.messages.common import Bundle, WireRecord
+from roost.protocol.messages.common import Bundle, WireAd, WireRecord
 from roost.transfer.delivery import Delivery
 from roost.transfer.errors import FileOperation, FileProblem, Problem, TooLarge
 from roost.transfer.folders import walk
@@ -59,6 +59,18 @@ def pack_small(_: BlobAccess | None, plans: Sequence[Inputs]) -> list[Packed]:
 
 def check_dataflow(_: BlobAccess | None, files: DataflowFiles) -> bool:
     return is_up_to_date(files)
+
+
+def make_jobs(
+    _: BlobAccess | None, shared: bytes, part: bytes, first_proc: int, count: int
+) -> tuple[list[WireAd], str]:
+    """Make a factory's next jobs. A recipe comes from its owner, so no fault in it may stop the schedd."""
+    from roost.jobs.submit import recipe
+
+    try:
+        return recipe.make_jobs(shared, part, first_proc, count)
+    except Exception as error:
+        return [], f"Its stored description cannot be used: {error!a}"
 
 
 def write_stream(_: BlobAccess | None, piece: StreamPiece) -> None:

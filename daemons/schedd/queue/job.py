@@ -1,8 +1,6 @@
 """Clusters, jobs and runs as the schedd holds them in memory."""
 
-from bisect import bisect_left
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
@@ -16,11 +14,12 @@ from roost.jobs.policy import Verdict
 from roost.jobs.status import ACTIVE, ENDED_MARK, MATERIALIZE_LIMITS, UNIVERSES_WITHOUT_SLOT, Status
 from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import RunEnded
-from roost.protocol.messages.common import JobId, RunId, WireAd
+from roost.protocol.messages.common import WHOLE_CLUSTER, JobId, RunId, WireAd
 from roost.protocol.messages.requests import Attempt
 
 from ..phases import RunPhase
 from ..storage.records import ClusterRecord, JobRecord, RunRecord
+from .factory import Factory
 
 if TYPE_CHECKING:
     from ..claims.autoclusters import Autocluster
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
 
 MAX_REPORT_DELAY_S = 2.0
 """A report that is no older than this is dated by its arrival."""
+MAX_PRIORITY = 2**31 - 1
 _STATUSES = {int(status): status for status in Status}
 
 Account = tuple[str, object]
@@ -41,9 +41,11 @@ class Cluster:
     The cluster's ad is stored once, so an edit goes into each job's own ad.
     """
 
-    __slots__ = ("account", "ad", "dormant", "host", "id", "jobs", "owner", "size", "waiting")
+    __slots__ = ("account", "ad", "factory", "host", "id", "jobs", "owner", "size", "submitted")
 
-    def __init__(self, number: int, owner: str, host: str, size: int, ad: ClassAd) -> None:
+    def __init__(
+        self, number: int, owner: str, host: str, size: int, ad: ClassAd, submitted: ClassAd | None = None
+    ) -> None:
         self.id = number
         self.owner = owner
         self.host = host
@@ -52,22 +54,38 @@ class Cluster:
         self.account: Account = (owner, 0)
         """The account of the job last added, which the next job most likely shares."""
         self.jobs: dict[int, Job] = {}
-        self.waiting = 0
-        """How many jobs are idle or held, which is what max_idle limits."""
-        self.dormant = deque[Job]() if any(name in ad for name in MATERIALIZE_LIMITS) else None
-        """Jobs that are not materialized yet, because of max_materialize or max_idle. None: no limit."""
+        self.factory: Factory | None = None
+        self.submitted = submitted
+        """The shared ad before the schedd's rules changed it. It is kept only to make more jobs."""
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it has max_materialize or max_idle."""
+        return any(name in self.ad for name in MATERIALIZE_LIMITS)
+
+    @property
+    def has_more(self) -> bool:
+        """Whether some of its jobs are still to enter the queue."""
+        return self.factory is not None and self.factory.has_more
 
     def members(self) -> Iterator["Job"]:
         """Iterate over the queued jobs and then the dormant ones."""
-        return chain(self.jobs.values(), self.dormant or ())
+        return chain(self.jobs.values(), self.factory.dormant if self.factory else ())
 
-    def has_dormant(self, proc: int) -> bool:
-        dormant = self.dormant or ()
-        place = bisect_left(dormant, proc, key=lambda job: job.id.proc)
-        return place < len(dormant) and dormant[place].id.proc == proc
+    def awaits(self, proc: int) -> bool:
+        """Whether this job is still to enter the queue."""
+        return self.factory is not None and self.factory.awaits(proc)
+
+    def stand_in(self) -> "Job":
+        """A job that stands for the cluster in its events, and for the jobs that are still to enter."""
+        ad = ClassAd.from_wire(self.factory.record.edits if self.factory else {}, self.ad)
+        status = Status.HELD if self.ad.get(attr.JOB_STATUS) == Status.HELD else Status.IDLE
+        ad.update({attr.PROC_ID: WHOLE_CLUSTER, attr.JOB_STATUS: int(status)})
+        return Job(self, ad)
 
     def record(self) -> ClusterRecord:
-        return ClusterRecord(self.owner, self.host, self.size, self.ad.to_wire())
+        submitted = self.submitted.to_wire() if self.submitted else None
+        return ClusterRecord(self.owner, self.host, self.size, self.ad.to_wire(), submitted)
 
 
 class Job:
@@ -142,6 +160,12 @@ class Job:
             cluster.account = account
         self.account = cluster.account
 
+    def edit(self, values: Mapping[str, object], added_priority: int, now: float) -> None:
+        self.ad.update(values)
+        if added_priority:
+            priority = self.ad.integer("JobPrio", now, 0) + added_priority
+            self.ad["JobPrio"] = max(-MAX_PRIORITY, min(priority, MAX_PRIORITY))
+
     def add(self, name: str, amount: float) -> None:
         """Add to a numeric attribute, or set it if it holds no usable number."""
         value = self.ad.get(name)
@@ -163,7 +187,7 @@ class Job:
 
     def record(self) -> JobRecord:
         run = self.run.to_store() if self.run else None
-        return JobRecord(self.ad.to_wire(), self.last_attempt, self.attempts, run, not self.is_queued)
+        return JobRecord(self.ad.to_wire(), self.last_attempt, self.attempts, run)
 
 
 class PendingSaves:

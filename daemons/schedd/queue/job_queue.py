@@ -6,8 +6,10 @@ it is offered to machines, stopped, watched by policy or moved to the history.
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+
+from msgspec import structs
 
 from roost.jobs import attributes as attr
 from roost.jobs.status import Status
@@ -18,9 +20,8 @@ from ...common.transitions import TransitionLog
 from ..phases import JOB_TRANSITIONS
 from ..requests.selector import Selector
 from ..storage.records import Commit, HistoryTransfer
+from .factory import Factory
 from .job import Account, Cluster, Job
-
-_WAITING = frozenset({Status.IDLE, Status.HELD})
 
 
 class JobQueue:
@@ -35,6 +36,8 @@ class JobQueue:
         """Job counts by account and status. No count is zero."""
         self.dormant_totals: Counter[str] = Counter()
         """Dormant jobs by owner. They are in no other count, but take as much memory as the rest."""
+        self.locked: set[Cluster] = set()
+        """Clusters that a large request is changing. No other request changes them, and no job enters."""
         self.revision = 0
         """Grows whenever the counts change."""
         self.to_reconcile: dict[Job, None] = {}
@@ -45,6 +48,7 @@ class JobQueue:
         self.pending = Commit()
         """The next commit, to which `take_commit` adds the changed jobs."""
         self._unsaved: dict[Job, None] = {}
+        self._unsaved_factories: dict[Cluster, None] = {}
         self._order: list[int] = []
 
     def __iter__(self) -> Iterator[Job]:
@@ -58,6 +62,21 @@ class JobQueue:
         cluster = self.clusters.get(job[0])
         return cluster.jobs.get(job[1]) if cluster else None
 
+    def find(self, job: JobId) -> Job | None:
+        """As `get`, but the job may be dormant."""
+        cluster = self.clusters.get(job.cluster)
+        return self.get(job) or (cluster.factory.find(job.proc) if cluster and cluster.factory else None)
+
+    def members(self) -> Iterator[Job]:
+        """Iterate over the queued and the dormant jobs."""
+        return (job for cluster in self.clusters.values() for job in cluster.members())
+
+    def sizes(self) -> Counter[str]:
+        """The queued and dormant jobs, by owner."""
+        sizes = self.dormant_totals.copy()
+        sizes.update({owner: counts.total() for owner, counts in self.totals.items()})
+        return sizes
+
     def add_cluster(self, cluster: Cluster) -> None:
         self.clusters[cluster.id] = cluster
         insort(self._order, cluster.id)
@@ -68,10 +87,24 @@ class JobQueue:
         self._count(job, 1)
         self.to_reconcile[job] = None
 
-    def add_dormant(self, job: Job) -> None:
-        assert job.cluster.dormant is not None
-        job.cluster.dormant.append(job)
-        self.dormant_totals[job.cluster.owner] += 1
+    def add_dormant(self, factory: Factory, jobs: Sequence[Job]) -> None:
+        factory.dormant += jobs
+        factory.record.varying.update(*(job.ad.attrs for job in jobs))
+        self.dormant_totals[jobs[0].cluster.owner] += len(jobs)
+
+    def take_dormant(self, cluster: Cluster, factory: Factory, count: int) -> list[Job]:
+        jobs = [factory.dormant.popleft() for _ in range(count)]
+        factory.record.next_proc = jobs[-1].id.proc + 1
+        self.dormant_totals[cluster.owner] -= count
+        self.save_factory(cluster)
+        return jobs
+
+    def store(self, jobs: Iterable[Job]) -> None:
+        """Store new jobs as they are now."""
+        self.pending.jobs += [(job.id, job.record()) for job in jobs]
+
+    def save_factory(self, cluster: Cluster) -> None:
+        self._unsaved_factories[cluster] = None
 
     def changed(self, job: Job) -> None:
         self._unsaved[job] = self.to_reconcile[job] = None
@@ -115,19 +148,32 @@ class JobQueue:
         self._count(job, -1)
         del job.cluster.jobs[job.id.proc]
 
-    def discard(self, dormant: Job) -> None:
-        self._unsaved.pop(dormant, None)
-        self.dormant_totals[dormant.cluster.owner] -= 1
-        self.pending.discarded.append(dormant.id)
+    def discard(self, cluster: Cluster, factory: Factory) -> None:
+        """Delete from the store the jobs that are still to enter the queue."""
+        for job in factory.dormant:
+            self._unsaved.pop(job, None)
+        self.dormant_totals[cluster.owner] -= len(factory.dormant)
+        self.pending.discarded.append(JobId(cluster.id, factory.record.next_proc))
+        self.save_factory(cluster)
+
+    def drop_recipe(self, cluster: Cluster) -> None:
+        self.pending.discarded.append(JobId(cluster.id, cluster.size))
 
     def drop_cluster(self, cluster: Cluster) -> None:
         del self.clusters[cluster.id]
         del self._order[bisect_left(self._order, cluster.id)]
+        if cluster.factory:
+            cluster.factory = None
+            self.save_factory(cluster)
 
     def take_commit(self) -> Commit:
         commit, self.pending = self.pending, Commit()
-        commit.jobs = [(job.id, job.record()) for job in self._unsaved]
-        self._unsaved = {}
+        commit.jobs += [(job.id, job.record()) for job in self._unsaved]
+        commit.factories = [
+            (cluster.id, structs.replace(cluster.factory.record) if cluster.factory else None)
+            for cluster in self._unsaved_factories
+        ]
+        self._unsaved, self._unsaved_factories = {}, {}
         return commit
 
     def named_clusters(self, selector: Selector, first: int = 0) -> Iterator[tuple[Cluster, set[int] | None]]:
@@ -146,9 +192,8 @@ class JobQueue:
             if procs is None and not first:
                 yield from cluster.jobs.values()
             else:
-                wanted = (
-                    range(first, cluster.size) if procs is None else sorted(p for p in procs if p >= first)
-                )
+                end = cluster.factory.record.next_proc if cluster.factory else cluster.size
+                wanted = range(first, end) if procs is None else sorted(p for p in procs if p >= first)
                 yield from filter(None, map(cluster.jobs.get, wanted))
 
     def _count(self, job: Job, change: int) -> None:
@@ -156,8 +201,8 @@ class JobQueue:
         if (counts := self.totals.get(owner)) is None:
             counts = self.totals[owner] = Counter()
         counts[job.status] += change
-        if job.status in _WAITING:
-            job.cluster.waiting += change
+        if factory := job.cluster.factory:
+            factory.counts[job.status] += change
         key = job.account, job.status
         if count := self.accounts.pop(key, 0) + change:
             self.accounts[key] = count

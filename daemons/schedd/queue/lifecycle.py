@@ -10,6 +10,7 @@ from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
 from roost.jobs.clock_moves import set_date
 from roost.jobs.events import build
+from roost.jobs.file_transfer import is_spooled
 from roost.jobs.policy import Verdict
 from roost.jobs.status import ENDED_MARK, HoldCode, Status
 from roost.protocol.messages.common import Failure
@@ -46,6 +47,16 @@ class Lifecycle:
     def release(self, jobs: Sequence[Job], reason: str) -> None:
         self._enter(jobs, Status.IDLE, {"ReleaseReason": reason[:MAX_REASON_CHARACTERS]}, _LAST_HOLD_NAMES)
         self._user_logs.record_alike(jobs, build.released)
+
+    def release_spooled(self, jobs: Sequence[Job]) -> None:
+        """Release those of the jobs that waited for their inputs, and have them."""
+        waiting = (
+            job
+            for job in jobs
+            if job.status is Status.HELD and job.ad.get(attr.HOLD_REASON_CODE) == HoldCode.SPOOLING_INPUT
+        )
+        if spooled := [job for job in waiting if is_spooled(job.ad)]:
+            self.release(spooled, "Data files spooled")
 
     def remove(self, jobs: Sequence[Job], reason: str) -> None:
         """Mark jobs as removed. `mark_ended` logs the event, once nothing of the job runs."""

@@ -24,7 +24,7 @@ from ..step import ScheddStep
 from .dag_cleanup import needs_cleanup
 from .job import Cluster, Job, Run
 from .job_queue import JobQueue
-from .late_materialization import JobFactory
+from .late_materialization import Materializer
 from .lifecycle import Lifecycle
 from .periodic_policy import PeriodicPolicy
 
@@ -49,7 +49,7 @@ class Reconciler:
     _runs: Runs
     _outcomes: Outcomes
     _dependencies: Dependencies
-    _factory: JobFactory
+    _materializer: Materializer
     _bad_nodes: BadNodes
     _backlog: deque[Job] = field(default_factory=deque)
     _visits: int = 0
@@ -79,7 +79,13 @@ class Reconciler:
         if job.run:
             self._outcomes.abandon(job.run)
         self._finish(job, forced=True)
-        self._factory.materialize(job.cluster)
+        self._materializer.materialize(job.cluster)
+
+    def discard_rest(self, cluster: Cluster) -> None:
+        """Drop the jobs that are still to enter the queue, and the cluster if it has no others."""
+        self._materializer.discard(cluster)
+        if not cluster.jobs:
+            self._drop(cluster)
 
     def on_dataflow_checked(self, event: DataflowChecked) -> None:
         self._checking_dataflow.discard(event.job)
@@ -100,10 +106,10 @@ class Reconciler:
                 self._reconcile(job)
                 if job.status is Status.IDLE and self._spent() - before > MAX_JOB_COST:
                     self._hold_for_cost(job.cluster)
-                if job.cluster.dormant:
+                if job.cluster.has_more:
                     factories[job.cluster] = None
         for cluster in factories:
-            self._factory.materialize(cluster)
+            self._materializer.materialize(cluster)
 
     def _hold_for_cost(self, cluster: Cluster) -> None:
         """Hold the whole cluster without evaluating its other jobs, which would stall the schedd."""
@@ -111,9 +117,8 @@ class Reconciler:
         idle = [job for job in cluster.jobs.values() if job.status is Status.IDLE]
         self._lifecycle.hold(idle, Failure(reason, HoldCode.EXPRESSIONS_TOO_COSTLY))
 
-    def _drop(self, cluster: Cluster, last: Job) -> None:
-        if cluster.dormant is not None:
-            self._factory.close(cluster, last)
+    def _drop(self, cluster: Cluster) -> None:
+        self._materializer.close(cluster)
         self._queue.drop_cluster(cluster)
         self._autoclusters.forget_cluster(cluster)
         self._bad_nodes.forget_cluster(cluster)
@@ -176,9 +181,9 @@ class Reconciler:
         self._queue.depart(job, job_succeeded)
         self._step.do(DropJobFiles(job.id))
         if not job.cluster.jobs:
-            self._factory.materialize(job.cluster)
-        if not job.cluster.jobs:
-            self._drop(job.cluster, job)
+            self._materializer.materialize(job.cluster)
+        if not (job.cluster.jobs or job.cluster.has_more):
+            self._drop(job.cluster)
 
     def _remove_other_jobs(self, removed: Job) -> None:
         """Remove the owner's jobs that match OtherJobRemoveRequirements, such as a DAG's nodes."""
@@ -196,9 +201,10 @@ class Reconciler:
             return job.status not in FINAL and spent() < budget and is_true(rule.evaluate(job.ad, None, now))
 
         self._visits += len(self._queue.clusters)
-        for cluster in self._queue.clusters.values():
+        for cluster in list(self._queue.clusters.values()):
             if cluster.owner == removed.cluster.owner:
                 self._visits += len(cluster.jobs)
-                self._factory.discard(cluster, matches)
+                if spent() < budget and self._materializer.is_selected(cluster, rule):
+                    self.discard_rest(cluster)
                 if matching := list(filter(matches, cluster.jobs.values())):
                     self._lifecycle.remove(matching, reason)

@@ -62,10 +62,12 @@ class Explanations:
             wire = selector.view(ad, entry.cluster.owner).flattened().to_wire()
             return requests.Explanation(wire, False, now, attempts, schedd=name)
         cluster = self._queue.clusters.get(job_id.cluster)
-        if cluster and cluster.has_dormant(job_id.proc):
-            raise UserError(
-                f"Job {job_id} is not in the queue yet: max_materialize or max_idle holds it back."
+        if cluster and cluster.factory and cluster.awaits(job_id.proc):
+            paused = cluster.factory.record.pause_reason if may_see(cluster.owner) else ""
+            cause = (
+                f"its factory is paused. {paused}" if paused else "max_materialize or max_idle holds it back."
             )
+            raise UserError(f"Job {job_id} is not in the queue yet: {cause}")
         raise UserError(f"Job {job_id} is in neither the queue nor the history.", hint="See `condor_q`.")
 
     def attempts(self, number: int, may_see: MaySee) -> requests.Attempts:

@@ -11,6 +11,7 @@ from roost.protocol.messages.common import Done, JobId, Message, Refusal
 from ..components import Components
 from .job_sets import join_job_sets
 from .selector import Selector
+from .slices import UnfinishedRequests, Work
 
 READ_ONLY_REQUESTS = (
     requests.QueryJobs,
@@ -31,21 +32,29 @@ class RequestHandler:
     """Answers a user's request, or refuses it with the reason."""
 
     def __init__(self, components: Components) -> None:
+        self.unfinished = UnfinishedRequests()
         self._components = components
 
     def may_change(self, peer: Address, job_id: JobId) -> bool:
-        (user, host), job = user_and_host(peer), self._components.queue.get(job_id)
+        (user, host), job = user_and_host(peer), self._components.queue.find(job_id)
         if job is None or self._components.settings.access.write_refusal(user, host):
             return False
         return self._components.job_actions.may_change(user, job.cluster.owner)
 
     def serve(self, peer: Address, request: Message) -> None:
+        self.unfinished.start(self._serve(peer, request))
+
+    def _serve(self, peer: Address, request: Message) -> Work[None]:
         components, (user, host) = self._components, user_and_host(peer)
+        first_step = components.step.number
         access, only_reads = components.settings.access, isinstance(request, _READS)
         try:
             if refusal := (access.read_refusal if only_reads else access.write_refusal)(user, host):
                 raise UserError(refusal)
-            answer = self._read(peer, user, request) if only_reads else self._write(peer, user, host, request)
+            if only_reads:
+                answer = self._read(peer, user, request)
+            else:
+                answer = yield from self._write(peer, user, host, request)
         except UserError as error:
             advice = " ".join(filter(None, (error.expected and f"Expected: {error.expected}.", error.hint)))
             components.step.send(peer, Refusal(error.problem, advice))
@@ -54,6 +63,8 @@ class RequestHandler:
         else:
             if answer and only_reads:
                 components.step.send(peer, answer)
+            elif answer and components.step.number != first_step:
+                components.user_logs.answer_when_written(peer, user, answer)
             elif answer:
                 components.user_logs.answer(peer, user, answer)
 
@@ -83,7 +94,7 @@ class RequestHandler:
                 return None
         return components.explanations.queues()
 
-    def _write(self, peer: Address, user: str, host: str, request: Message) -> Message | None:
+    def _write(self, peer: Address, user: str, host: str, request: Message) -> Work[Message | None]:
         components = self._components
         match request:
             case requests.NewClusters():
@@ -93,11 +104,10 @@ class RequestHandler:
             case requests.Submit():
                 if components.settings.use_job_sets:
                     join_job_sets(components.queue, user, request.clusters)
-                return requests.Submitted(components.submissions.submit(user, host, request.clusters))
-            case requests.Act():
-                return components.job_actions.act(user, request)
-            case requests.Edit():
-                return components.job_actions.edit(user, host, request)
+                warnings = yield from components.submissions.submit(user, host, request.clusters)
+                return requests.Submitted(warnings)
+            case requests.Act() | requests.Edit():
+                return (yield from components.job_actions.change(user, host, request))
             case requests.PauseQueue():
                 return self._pause(user, host, request)
             case job_sessions.OpenSession():

@@ -1,10 +1,12 @@
 """Reading the queue and the history. A page ends when it is full or has cost enough."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr, spent
 from roost.jobs import attributes as attr
+from roost.jobs.status import ACTIVE, FactoryMode, Status
 from roost.protocol.messages import requests
 from roost.protocol.messages.common import JobId, WireAd
 
@@ -84,12 +86,12 @@ class _AdBatch:
 class _Page:
     """One page's jobs, each with the ad that the caller may see. `more_after` says where the next begins."""
 
-    def __init__(self, queue: JobQueue, selector: Selector, after: JobId | None, now: float) -> None:
+    def __init__(self, jobs: Iterator[Job], selector: Selector, now: float) -> None:
         self.more_after: JobId | None = None
         self.wants_more = True
         """The caller clears this to end the page."""
         self._selector = selector
-        self._jobs = queue.scan(self._selector, after)
+        self._jobs = jobs
         self._now = now
 
     def __iter__(self) -> Iterator[tuple[Job, ClassAd]]:
@@ -113,9 +115,9 @@ class Queries:
 
     def jobs(self, request: requests.QueryJobs, may_see: MaySee) -> requests.JobPage:
         now = self._step.now
-        page = _Page(
-            self._queue, Selector(request.selection, may_see, request.attributes), request.after, now
-        )
+        selector = Selector(request.selection, may_see, request.attributes)
+        scan = partial(self._factories, may_see) if request.factories else self._queue.scan
+        page = _Page(scan(selector, request.after), selector, now)
         batch = _AdBatch(request.attributes, request.limit, {"ServerTime": int(now)})
         for _, ad in page:
             page.wants_more = batch.add(ad)
@@ -123,9 +125,8 @@ class Queries:
 
     def summary(self, request: requests.Summarize, schedd: str, may_see: MaySee) -> requests.SummaryPage:
         now, groups = self._step.now, dict[object, requests.JobGroup]()
-        page = _Page(
-            self._queue, Selector(request.selection, may_see, request.attributes), request.after, now
-        )
+        selector = Selector(request.selection, may_see, request.attributes)
+        page = _Page(self._queue.scan(selector, request.after), selector, now)
         current: Cluster | None = None
         bytes_left = PAGE_BYTES
         for job, seen in page:
@@ -168,6 +169,25 @@ class Queries:
             if not wants_more or has_gone_far or spent() > budget:
                 return requests.HistoryPage(batch.clusters, entry.serial, now)
         return requests.HistoryPage(batch.clusters, None, now)
+
+    def _factories(self, may_see: MaySee, selector: Selector, after: JobId | None) -> Iterator[Job]:
+        """A stand-in for each named cluster with max_materialize or max_idle, with its factory's state."""
+        for cluster, procs in self._queue.named_clusters(selector, after.cluster + 1 if after else 0):
+            if procs is None and (factory := cluster.factory) and cluster.is_limited:
+                job, counts = cluster.stand_in(), factory.counts
+                job.ad.update(
+                    {
+                        "JobsPresent": len(cluster.jobs),
+                        "JobsRunning": sum(counts[status] for status in ACTIVE),
+                        "JobsIdle": counts[Status.IDLE],
+                        "JobsHeld": counts[Status.HELD],
+                        "JobMaterializeNextProcId": factory.record.next_proc,
+                        "JobMaterializePaused": int(factory.mode),
+                    }
+                )
+                if factory.mode is FactoryMode.HELD and may_see(cluster.owner):  # It may quote a row.
+                    job.ad["JobMaterializePauseReason"] = factory.record.pause_reason
+                yield job
 
 
 def with_ads(entries: Iterable[HistoryEntry]) -> Iterator[tuple[HistoryEntry, ClassAd]]:

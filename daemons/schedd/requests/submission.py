@@ -1,34 +1,45 @@
-"""Taking in new jobs. Everything is checked before anything changes, so a submission is all or nothing."""
+"""Taking in new jobs, all or nothing.
 
-from msgspec import msgpack
+A submission is checked, and then its jobs are stored, a slice in each step. They count for nothing until the
+one commit that stores their clusters: after a crash, the store drops jobs that have no cluster.
+"""
+
+from collections.abc import Sequence
+from functools import partial
 
 from roost.base.errors import UserError
-from roost.classads import ClassAd, spent
-from roost.jobs import attributes as attr
-from roost.jobs.containers import require_apptainer
-from roost.jobs.status import MATERIALIZE_LIMITS, HoldCode, Status, Universe
-from roost.matching.feasibility import needs_machine
+from roost.classads import ParseError
+from roost.jobs.status import MATERIALIZE_LIMITS
 from roost.protocol.messages.common import JobId, WireAd
 from roost.protocol.messages.requests import ClusterAds, ClustersGranted
 
+from ..effects import JobsMade
 from ..eligibility.dependencies import Dependencies
+from ..queue.factory import Factory
 from ..queue.job import Cluster, Job
 from ..queue.job_queue import JobQueue
-from ..queue.late_materialization import JobFactory
-from ..queue.lifecycle import HOLD_ATTRIBUTES, count_hold
+from ..queue.late_materialization import Materializer, room_for
 from ..settings import ScheddSettings
 from ..step import ScheddStep
-from ..storage.records import Grant
-from .accounting import ACCOUNTING_KEYS, accounting_of
-from .admission import SCHEDD_ONLY, SET_AT_SUBMIT, place_in_queue, refuse_forgery, refuse_too_large, size_of
+from ..storage.records import SHARED_PART, FactoryRecord, Grant
+from .preparation import Preparation
 from .selector import MAX_ID
+from .slices import Slicer, Work
 
 MAX_CLUSTERS_PER_GRANT = 1000
 GRANTS_KEPT_PER_OWNER = 5000
-MAX_SUBMISSION_COST = 30_000_000
-HUGE_CLUSTER_JOBS = 30_000
+RECIPE_PARTS_PER_SLICE = 50
 
-_CHECKED = SCHEDD_ONLY | SET_AT_SUBMIT | {"jobuniverse", "dependson"}
+
+class _NewCluster:
+    """A cluster of a submission under way."""
+
+    def __init__(self, cluster: Cluster, ads: ClusterAds) -> None:
+        self.cluster = cluster
+        self.ads = ads
+        self.jobs: list[Job] = []
+        self.dependents: dict[object, Job] = {}
+        """A job for each value of DependsOn."""
 
 
 class Submissions:
@@ -39,7 +50,7 @@ class Submissions:
         step: ScheddStep,
         settings: ScheddSettings,
         queue: JobQueue,
-        factory: JobFactory,
+        materializer: Materializer,
         dependencies: Dependencies,
         next_cluster: int,
         grants: list[Grant],
@@ -48,9 +59,10 @@ class Submissions:
         self._step = step
         self._settings = settings
         self._queue = queue
-        self._factory = factory
+        self._materializer = materializer
         self._dependencies = dependencies
         self._used: dict[str, dict[int, bool]] = {}
+        self._under_way: set[int] = set()
         for grant in grants:
             self._used.setdefault(grant.owner, {})[grant.cluster] = grant.used
 
@@ -68,27 +80,109 @@ class Submissions:
             del used[oldest]
         return ClustersGranted(first, self._step.now, owner, self._settings.name, self._settings.timezone)
 
-    def submit(self, owner: str, host: str, clusters: list[ClusterAds]) -> list[str]:
+    def submit(self, owner: str, host: str, clusters: list[ClusterAds]) -> Work[list[str]]:
         """Queue all of the jobs or none, and return the warnings for the submitter."""
-        used = self._used.get(owner, {})
-        if len({ads.id for ads in clusters}) < len(clusters) or any(ads.id not in used for ads in clusters):
+        used, ids = self._used.get(owner, {}), {ads.id for ads in clusters}
+        while ids <= used.keys() and not ids.isdisjoint(self._under_way):
+            yield  # The request is a repeat, whose first try goes on.
+        if len(ids) < len(clusters) or not ids <= used.keys():
             raise UserError("The cluster id was not given to you, or too long ago.", hint="Submit again.")
         fresh = [ads for ads in clusters if not used[ads.id]]  # The rest are repeats of a lost answer.
-        self._check_limits(owner, fresh)
-        warnings: dict[str, None] = {}
-        budget = spent() + MAX_SUBMISSION_COST
-        prepared = [self._prepare(owner, host, ads, warnings, budget) for ads in fresh]
-        for cluster, jobs in prepared:
-            used[cluster.id] = True
-            self._queue.pending.grants.append(Grant(cluster.id, owner, True))
-            self._queue.pending.clusters.append((cluster.id, cluster.record()))
-            self._queue.add_cluster(cluster)
-            if cluster.dormant is None:
-                self._factory.enter(jobs)
-            else:
-                self._factory.open(cluster, jobs)
-            self._dependencies.track(jobs, self._step.now)
-        return list(warnings)
+        self._under_way |= ids
+        try:
+            preparation = Preparation(self._step, self._settings, self._queue, self._dependencies)
+            prepared = yield from self._prepare(owner, host, fresh, preparation)
+            yield from self._queue_all(prepared)
+        finally:
+            self._under_way -= ids
+        return list(preparation.warnings)
+
+    def on_made(self, event: JobsMade) -> None:
+        """Check a factory's new jobs as a submission's are checked."""
+        cluster = self._queue.clusters.get(event.cluster)
+        if not (cluster and (factory := cluster.factory) and factory.record.unmade):
+            return
+        jobs, problem = [], event.problem
+        preparation = Preparation(self._step, self._settings, self._queue, self._dependencies)
+        wires = event.jobs[: factory.record.unmade]
+        try:
+            for job in preparation.jobs(cluster, wires, factory.first_unmade) if wires else ():
+                jobs.append(job)
+        except (UserError, ParseError) as error:
+            problem = str(error)
+        self._dependencies.track(jobs, self._step.now)
+        self._materializer.on_made(cluster, factory, jobs, problem)
+
+    def _prepare(
+        self, owner: str, host: str, clusters: list[ClusterAds], preparation: Preparation
+    ) -> Work[list[_NewCluster]]:
+        """Check everything, and change nothing."""
+
+        def add_jobs(new: _NewCluster, wires: Sequence[WireAd]) -> None:
+            for job in preparation.jobs(new.cluster, wires, len(new.jobs)):
+                new.jobs.append(job)
+                if depends_on := job.ad.lookup("dependson"):
+                    new.dependents.setdefault(depends_on if isinstance(depends_on, str) else job, job)
+
+        slice_size = self._settings.jobs_per_slice
+        for ads in clusters:
+            if ads.recipe:  # The rest can be made again.
+                del ads.procs[max(1, min(slice_size, room_for(owner, self._queue, self._settings))) :]
+        self._check_limits(owner, clusters)
+        prepared, slicer = [], Slicer(slice_size)
+        for ads in clusters:
+            prepared.append(new := _NewCluster(preparation.cluster(owner, host, ads), ads))
+            yield from slicer.each(ads.procs, partial(add_jobs, new))
+        self._check_limits(owner, clusters)  # Other submissions may have come in meanwhile.
+        return prepared
+
+    def _queue_all(self, prepared: list[_NewCluster]) -> Work[None]:
+        slicer = Slicer(self._settings.jobs_per_slice)
+        is_large = sum(len(new.jobs) for new in prepared) > self._settings.jobs_per_slice
+        for new in prepared:
+            if is_large or new.cluster.is_limited:
+                record = FactoryRecord(unmade=new.cluster.size - len(new.jobs))
+                new.cluster.factory = Factory(new.cluster.size, record)
+            yield from slicer.each(new.jobs, partial(self._store_jobs, new.cluster))
+            yield from self._store_recipe(new)
+        for new in prepared:
+            self._accept(new, is_large)
+        while any(new.cluster in self._materializer.backlog for new in reversed(prepared)):
+            yield
+
+    def _store_jobs(self, cluster: Cluster, jobs: Sequence[Job]) -> None:
+        self._queue.store(jobs)
+        if cluster.factory:
+            self._queue.add_dormant(cluster.factory, jobs)
+
+    def _store_recipe(self, new: _NewCluster) -> Work[None]:
+        cluster, recipe = new.cluster, new.ads.recipe
+        if not (recipe and cluster.factory and cluster.factory.record.unmade):
+            cluster.submitted = None
+            return
+        cluster.factory.record.varying.update(name.lower() for name in recipe.varying)
+        parts = [
+            (JobId(cluster.id, proc), part) for proc, part in recipe.parts.items() if 0 <= proc < cluster.size
+        ]
+        parts.append((JobId(cluster.id, SHARED_PART), recipe.shared))
+        yield from Slicer(RECIPE_PARTS_PER_SLICE).each(
+            parts, lambda some: self._queue.pending.recipes.extend(some)
+        )
+
+    def _accept(self, new: _NewCluster, is_large: bool) -> None:
+        cluster = new.cluster
+        self._used[cluster.owner][cluster.id] = True
+        self._queue.pending.grants.append(Grant(cluster.id, cluster.owner, True))
+        self._queue.pending.clusters.append((cluster.id, cluster.record()))
+        self._queue.add_cluster(cluster)
+        if cluster.factory:
+            self._materializer.open(cluster)
+            if is_large:
+                self._materializer.backlog[cluster] = None
+            self._materializer.materialize(cluster)
+        else:
+            self._materializer.enter(new.jobs)
+        self._dependencies.track(new.dependents.values(), self._step.now)
 
     def _check_limits(self, owner: str, clusters: list[ClusterAds]) -> None:
         settings, count = self._settings, sum(len(ads.procs) for ads in clusters)
@@ -102,8 +196,7 @@ class Submissions:
                 f"Number of submitted jobs would exceed MAX_JOBS_PER_SUBMISSION ({limit}).",
                 hint="Submit them in parts, or set max_idle.",
             )
-        sizes = self._queue.dormant_totals.copy()
-        sizes.update({name: counts.total() for name, counts in self._queue.totals.items()})
+        sizes = self._queue.sizes()
         for name, limit, queued in (
             ("MAX_JOBS_PER_OWNER", settings.max_jobs_per_owner, sizes[owner]),
             ("MAX_JOBS_SUBMITTED", settings.max_jobs, sizes.total()),
@@ -113,126 +206,3 @@ class Submissions:
                     f"Number of submitted jobs would exceed {name} ({limit}): {queued} are in the queue.",
                     hint="Wait for some to finish, or ask the administrator to raise it.",
                 )
-
-    def _prepare(
-        self, owner: str, host: str, ads: ClusterAds, warnings: dict[str, None], budget: int
-    ) -> tuple[Cluster, list[Job]]:
-        if not ads.procs:
-            raise UserError(f"Cluster {ads.id} has no jobs.")
-        sizes = list(map(size_of, ads.procs))
-        largest = sizes.index(max(sizes))
-        refuse_too_large(JobId(ads.id, largest), ads.shared, ads.procs[largest])
-        shared = ClassAd.from_wire(ads.shared)
-        refuse_forgery(shared, owner)
-        shared.pop(attr.PROC_ID)
-        shared.update(self._identity(owner, ads))
-        cluster = Cluster(ads.id, owner, host, len(ads.procs), shared)
-        wires = map(_detached, ads.procs) if cluster.size > HUGE_CLUSTER_JOBS else ads.procs
-        own_ads = [ClassAd.from_wire(wire, shared) for wire in wires]
-        for proc, ad in enumerate(own_ads):
-            ad[attr.PROC_ID] = proc
-            if not proc or not _CHECKED.isdisjoint(ad.attrs):
-                self._check(cluster, ad, proc)
-        if self._settings.rules or self._settings.queues or "BatchQueue" in shared:
-            self._apply_rules(cluster, own_ads, warnings, budget)
-        if self._settings.shared_pool and not self._settings.rules:
-            for ad in {accounting_of(ad): ad for ad in own_ads}.values():
-                if refusal := self._settings.accounting.refusal(owner, ad):
-                    raise refusal
-        if needs_machine(shared):
-            for ad in (shared, *own_ads):
-                if "singularityimage" in ad.attrs or "requirements" in ad.attrs:
-                    require_apptainer(ad)
-        schedd, queued_at = self._settings.name, int(self._step.now)
-        for proc, ad in enumerate(own_ads):
-            ad["GlobalJobId"] = f"{schedd}#{ads.id}.{proc}#{queued_at}"
-            if ad.lookup("jobstatus") != Status.IDLE:
-                _take_hold(ad, queued_at)
-        for name in HOLD_ATTRIBUTES:
-            shared.pop(name)
-        return cluster, [Job(cluster, ad) for ad in own_ads]
-
-    def _identity(self, owner: str, ads: ClusterAds) -> dict[str, object]:
-        now = int(self._step.now)
-        return {
-            "MyType": "Job",
-            attr.OWNER: owner,
-            "User": f"{owner}@{self._settings.uid_domain}",
-            attr.CLUSTER_ID: ads.id,
-            attr.Q_DATE: now,
-            attr.ENTERED_CURRENT_STATUS: now,
-            "TotalSubmitProcs": len(ads.procs),
-        }
-
-    def _check(self, cluster: Cluster, ad: ClassAd, proc: int) -> None:
-        refuse_forgery(ad, cluster.owner)
-        for key in SET_AT_SUBMIT:
-            ad.pop(key)
-        if ad.get(attr.JOB_UNIVERSE) not in tuple(Universe):
-            raise UserError("JobUniverse must be that of the vanilla, local or scheduler universe.")
-        if text := ad.string("DependsOn", self._step.now, ""):
-            try:
-                self._dependencies.check(JobId(cluster.id, proc), text, self._step.now)
-            except ValueError as error:
-                raise UserError(
-                    f"depends_on: {error}.", hint="See `condor_q` and `condor_history`."
-                ) from None
-
-    def _apply_rules(
-        self, cluster: Cluster, ads: list[ClassAd], warnings: dict[str, None], budget: int
-    ) -> None:
-        rules, queues, now = self._settings.rules, self._settings.queues, self._step.now
-        schedd, placed = ClassAd({"Name": self._settings.name, "TotalJobAds": self._queue.size}), []
-        allowed = set[tuple[object, ...]]()
-        for ad in ads:
-            if spent() > budget:
-                raise UserError(
-                    "The jobs' expressions cost too much to check.", hint="Submit fewer at a time."
-                )
-            if rules:
-                submitted = ad.copy()
-                warnings.update(dict.fromkeys(rules.apply(ad, now, schedd)))
-                if (accounting := accounting_of(ad)) not in allowed:
-                    self._check_transformed_accounting(cluster.owner, submitted, ad, schedd)
-                    allowed.add(accounting)
-                for key in SET_AT_SUBMIT:
-                    ad.pop(key)
-            if queue := queues.admit(ad, cluster.owner, cluster.host, now):
-                placed.append((ad, queue))
-        if placed:
-            place_in_queue(cluster.ad, usual := placed[0][1])
-            for ad, queue in placed:
-                if queue is not usual or "batchqueue" in ad.attrs:
-                    place_in_queue(ad, queue)
-
-    def _check_transformed_accounting(
-        self, owner: str, submitted: ClassAd, transformed: ClassAd, schedd: ClassAd
-    ) -> None:
-        """Also allow the account that the pool's transforms would give the job if it asked for none."""
-        if refusal := self._settings.accounting.refusal(owner, transformed):
-            plain = submitted.flattened()
-            for key in ACCOUNTING_KEYS:
-                plain.pop(key)
-            try:
-                self._settings.rules.apply(plain, self._step.now, schedd)
-            except UserError:
-                raise refusal from None
-            if accounting_of(plain) != accounting_of(transformed):
-                raise refusal
-
-
-def _detached(wire: WireAd) -> WireAd:
-    """Copy an ad with its strings. The originals would pin the whole message's memory while the job stays."""
-    copy: WireAd = msgpack.decode(msgpack.encode(wire))
-    return copy
-
-
-def _take_hold(ad: ClassAd, now: float) -> None:
-    """Copy a submitted hold from the cluster's ad to the job's, so that a release can remove it."""
-    if ad.lookup("jobstatus") != Status.HELD:
-        raise UserError("A new job's JobStatus must be idle or held.")
-    for name in HOLD_ATTRIBUTES:
-        if (value := ad.get(name)) is not None:
-            ad[name] = value
-    if (code := ad.integer(attr.HOLD_REASON_CODE, now, 0)) != HoldCode.SPOOLING_INPUT:
-        count_hold(ad, code, now)

@@ -8,12 +8,14 @@ from roost.protocol.core import Action
 from roost.protocol.messages.claims import StopRun
 from roost.protocol.messages.common import JobId, WireAd, WireRecord
 from roost.protocol.messages.matchmaking import Match
-from roost.protocol.messages.requests import Attempt
+from roost.protocol.messages.requests import Act, Attempt, Edit
 
 from .job_usage import JobUsage
 
 MAX_SERIAL = 2**63 - 1
 """An upper bound on the serial numbers of history entries."""
+SHARED_PART = 2**32 - 1
+"""The proc under which a recipe's shared part is stored."""
 
 
 class RunRecord(WireRecord):
@@ -42,11 +44,12 @@ class RunRecord(WireRecord):
 
 
 class JobRecord(WireRecord):
+    """Records from before format 4 have a fifth field, a boolean, so a new field must not come fifth."""
+
     ad: WireAd
     last_attempt: int = 0
     attempts: tuple[Attempt, ...] = ()
     run: RunRecord | None = None
-    dormant: bool = False
 
 
 class ClusterRecord(WireRecord):
@@ -54,6 +57,34 @@ class ClusterRecord(WireRecord):
     host: str
     size: int
     ad: WireAd
+    submitted: WireAd | None = None
+    """For a cluster with a recipe, the shared ad as it was submitted."""
+
+
+class FactoryRecord(WireRecord):
+    """How far a cluster's jobs have entered the queue, and what users have asked of the rest."""
+
+    next_proc: int = 0
+    """The stored jobs from this one on are dormant."""
+    unmade: int = 0
+    varying: set[str] = set()
+    """The attributes in which jobs may differ from their cluster, in lower case."""
+    edits: WireAd = {}
+    added_priority: int = 0
+    pause_reason: str = ""
+    hold_code: int = 0
+    """0 if it was paused because a job could not be made."""
+    is_removed: bool = False
+
+
+class ChangeRecord(WireRecord):
+    """A slice of a user's request that is accepted, and not yet carried out."""
+
+    user: str
+    request: Act | Edit
+    jobs: list[JobId]
+    queues: list[str] = []
+    """For an edit of BatchQueue, each job's new queue, or an empty name."""
 
 
 class HistoryTransfer(NamedTuple):
@@ -127,14 +158,21 @@ class Commit(Action):
     counters: Counters | None = None
     grants: list[Grant] = []
     expired_grants: list[int] = []
+    abandoned: list[int] = []
+    """Clusters of which a crash left only jobs or a recipe. These are deleted before anything is written."""
     clusters: list[tuple[int, ClusterRecord]] = []
+    factories: list[tuple[int, FactoryRecord | None]] = []
+    recipes: list[tuple[JobId, bytes]] = []
+    """Each part of a recipe, by its first job."""
+    changes: list[tuple[int, ChangeRecord]] = []
+    finished_changes: list[int] = []
     jobs: list[tuple[JobId, JobRecord]] = []
     departures: list[HistoryTransfer] = []
     epochs: list[Epoch] = []
     usage: list[JobUsage] = []
     """What the jobs that have just ended add to the usage totals."""
     discarded: list[JobId] = []
-    """Jobs that were removed while dormant, and leave no history."""
+    """For each, the cluster's recipe is deleted, and its jobs from this one on, which leave no history."""
     outcomes: list[tuple[JobId, bool]] = []
     """Whether jobs that others depend on succeeded, kept however the history is trimmed."""
     unawaited: list[int] = []
@@ -154,6 +192,9 @@ class Snapshot(NamedTuple):
     batches: list[LogBatch]
     awaited: list[int]
     """The clusters of which outcomes are kept."""
+    factories: dict[int, FactoryRecord]
+    changes: list[tuple[int, ChangeRecord]]
+    abandoned: list[int]
 
 
 class HistoryEntry(NamedTuple):

@@ -12,7 +12,7 @@ from msgspec import msgpack
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.jobs.epochs import ALL_TYPES, EPOCH
-from roost.jobs.status import ENDED_MARK
+from roost.jobs.status import ENDED_MARK, MATERIALIZE_LIMITS
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
@@ -20,9 +20,12 @@ from .history_prefilter import HistoryPrefilter
 from .job_usage import JobUsage, job_usage
 from .records import (
     MAX_SERIAL,
+    SHARED_PART,
+    ChangeRecord,
     ClusterRecord,
     Commit,
     Counters,
+    FactoryRecord,
     Grant,
     HistoryEntry,
     JobRecord,
@@ -65,7 +68,18 @@ _FORMAT_3 = f"""
 {USAGE_SCHEMA}
 CREATE TABLE notices (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
 """
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
+# Until format 4, a job's record ended with whether the job was dormant. C3 is msgpack's true.
+_FORMAT_4 = f"""
+CREATE TABLE factories (cluster INTEGER PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE recipes (id INTEGER PRIMARY KEY, part BLOB NOT NULL);
+CREATE TABLE changes (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
+INSERT INTO factories SELECT id, factory_record(record, first_dormant) AS factory
+    FROM clusters JOIN (
+        SELECT id >> {_PROC_BITS} AS cluster, min(iif(substr(record, -1) = x'C3', id, NULL)) AS first_dormant
+        FROM jobs GROUP BY cluster
+    ) ON id = cluster WHERE factory NOT NULL;
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
 """What each format adds to the one before. A new store goes through them all."""
 FORMAT_VERSION = len(_MIGRATIONS)
 _OUTCOMES = "CREATE TABLE IF NOT EXISTS outcomes (id INTEGER PRIMARY KEY, succeeded INTEGER NOT NULL)"
@@ -89,6 +103,14 @@ def _job_id(key: int) -> JobId:
 def _bounds(cluster: int) -> dict[str, int]:
     """The first and last keys that its jobs can have."""
     return {"first": _key(JobId(cluster, 0)), "last": _key(JobId(cluster, _LAST_PROC))}
+
+
+def _factory_record(cluster: bytes, first_dormant: int | None) -> bytes | None:
+    """For the migration to format 4: the factory of a cluster, if it has one. All its jobs are made."""
+    stored = _decode_cluster(cluster)
+    if {name.lower() for name in stored.ad}.isdisjoint(name.lower() for name in MATERIALIZE_LIMITS):
+        return None
+    return _encode(FactoryRecord(stored.size if first_dormant is None else _job_id(first_dormant).proc))
 
 
 def _lookups(selection: Selection) -> list[tuple[str, object]]:
@@ -151,6 +173,7 @@ class QueueStore:
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         _require_known(path, version)
+        self._db.create_function("factory_record", 2, _factory_record)
         if steps := "".join(_MIGRATIONS[version:]):
             self._db.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION};")
             if _FORMAT_3 in steps:
@@ -176,25 +199,58 @@ class QueueStore:
     def load(self) -> Snapshot:
         query = self._db.execute
         counters = [msgpack.decode(row[0], type=Counters) for row in query("SELECT record FROM counters")]
-        queued = f"SELECT id, record FROM clusters WHERE id IN (SELECT id >> {_PROC_BITS} FROM jobs)"
+        begun = f"SELECT id >> {_PROC_BITS} FROM jobs UNION SELECT id >> {_PROC_BITS} FROM recipes"
+        queued = query(f"SELECT id, record FROM clusters WHERE id IN ({begun})")
+        clusters = {cluster: _decode_cluster(record) for cluster, record in queued}
+        jobs = query("SELECT * FROM jobs ORDER BY id")
+        factories, changes = query("SELECT * FROM factories"), query("SELECT * FROM changes ORDER BY 1")
         return Snapshot(
             counters[0] if counters else Counters(),
             [Grant(cluster, owner, bool(used)) for cluster, owner, used in query("SELECT * FROM grants")],
-            {cluster: _decode_cluster(record) for cluster, record in query(queued)},
-            ((_job_id(key), _decode_job(record)) for key, record in query("SELECT * FROM jobs ORDER BY id")),
+            clusters,
+            ((_job_id(key), _decode_job(record)) for key, record in jobs if key >> _PROC_BITS in clusters),
             [msgpack.decode(row[1], type=LogBatch) for row in query("SELECT * FROM log_batches ORDER BY 1")],
             [cluster for (cluster,) in query(f"SELECT DISTINCT id >> {_PROC_BITS} FROM outcomes")],
+            {cluster: msgpack.decode(record, type=FactoryRecord) for cluster, record in factories},
+            [(number, msgpack.decode(record, type=ChangeRecord)) for number, record in changes],
+            [cluster for (cluster,) in query(begun) if cluster not in clusters],
         )
 
+    def recipe(self, job: JobId) -> tuple[bytes, bytes]:
+        """The shared part of a cluster's recipe, and the part that has this job. A missing one is empty."""
+        query = "SELECT part FROM recipes WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT 1"
+        shared, part = (
+            self._db.execute(query, (_key(JobId(job.cluster, 0)), _key(last))).fetchone() or [b""]
+            for last in (JobId(job.cluster, SHARED_PART), job)
+        )
+        return shared[0], part[0]
+
     def commit(self, change: Commit) -> None:
-        left = [*(departure.id for departure in change.departures), *change.discarded]
+        abandoned = [(_key(JobId(each, 0)), _key(JobId(each, _LAST_PROC))) for each in change.abandoned]
         statements: dict[str, Sequence[Sequence[object] | dict[str, int]]] = {
             "REPLACE INTO counters VALUES (1, ?)": [(_encode(change.counters),)] if change.counters else [],
             "REPLACE INTO grants VALUES (?, ?, ?)": change.grants,
             "DELETE FROM grants WHERE cluster = ?": [(cluster,) for cluster in change.expired_grants],
+            "DELETE FROM jobs WHERE id BETWEEN ? AND ?": abandoned,
+            "DELETE FROM recipes WHERE id BETWEEN ? AND ?": abandoned,
             "INSERT INTO clusters VALUES (?, ?)": [(key, _encode(record)) for key, record in change.clusters],
             "REPLACE INTO jobs VALUES (?, ?)": [(_key(job), _encode(record)) for job, record in change.jobs],
-            "DELETE FROM jobs WHERE id = ?": [(_key(job),) for job in left],
+            "DELETE FROM jobs WHERE id = ?": [(_key(departure.id),) for departure in change.departures],
+            "REPLACE INTO factories VALUES (?, ?)": [
+                (cluster, _encode(record)) for cluster, record in change.factories if record
+            ],
+            "DELETE FROM factories WHERE cluster = ?": [
+                (cluster,) for cluster, record in change.factories if not record
+            ],
+            "INSERT INTO recipes VALUES (?, ?)": [(_key(job), part) for job, part in change.recipes],
+            "DELETE FROM jobs WHERE id BETWEEN :first AND :last": [
+                _bounds(job.cluster) | {"first": _key(job)} for job in change.discarded
+            ],
+            "DELETE FROM recipes WHERE id BETWEEN :first AND :last": [
+                _bounds(job.cluster) for job in change.discarded
+            ],
+            "INSERT INTO changes VALUES (?, ?)": [(key, _encode(record)) for key, record in change.changes],
+            "DELETE FROM changes WHERE number = ?": [(number,) for number in change.finished_changes],
             "INSERT INTO history VALUES (NULL, ?, ?, ?, ?)": [
                 (_key(job), owner, succeeded, _encode(record))
                 for job, owner, succeeded, record in change.departures
@@ -283,6 +339,7 @@ class QueueStore:
             "DELETE FROM clusters WHERE id = :cluster"
             " AND NOT EXISTS (SELECT 1 FROM history WHERE id BETWEEN :first AND :last)"
             " AND NOT EXISTS (SELECT 1 FROM epochs WHERE id BETWEEN :first AND :last)"
+            " AND NOT EXISTS (SELECT 1 FROM factories WHERE cluster = :cluster)"
             " AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN :first AND :last)",
             [{"cluster": cluster, **_bounds(cluster)} for cluster in clusters],
         )

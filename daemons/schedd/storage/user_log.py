@@ -166,7 +166,8 @@ class UserLogs:
 
     def answer_when_written(self, peer: Address, owner: str, message: Message) -> None:
         """As `answer`, but the events of earlier steps count too."""
-        if writing := self._writing.get(owner):
+        has_new_events = owner in self._open and self._open[owner].events
+        if not has_new_events and (writing := self._writing.get(owner)):
             writing[max(writing)].answers.append(Send(peer, message))
         else:
             self.answer(peer, owner, message)
