@@ -9,6 +9,7 @@ import cycle
 import endurance
 import growth
 import large_pool
+import large_requests
 import long_history
 import long_queue
 import nodes
@@ -22,6 +23,8 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
     "short": short_jobs.measure,
     "shared": shared_jobs.measure,
     "queue": long_queue.measure,
+    "factory": large_requests.factory,
+    "large": large_requests.beside_others,
     "history": long_history.measure,
     "cycle": cycle.measure,
     "idle": nodes.idle,

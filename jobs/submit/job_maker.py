@@ -80,5 +80,10 @@ class JobMaker:
             return {attr.PROC_ID: proc, **self._common}
         job = {attr.PROC_ID: proc, **self._common}
         for name, value in self._template.changes().items():
-            job[name] = ABSENT if value is None else value
+            if value is not None:
+                job[name] = value
+            elif name in self._cluster:
+                job[name] = ABSENT
+            else:
+                job.pop(name, None)
         return job

@@ -254,7 +254,9 @@ class Invariants(Observer):
         cluster = schedd.core.components.queue.clusters.get(job.cluster)
         if cluster and cluster.awaits(job.proc):
             return
-        if all(stored != job for stored, _ in schedd.store.load().jobs):
+        snapshot = schedd.store.load()
+        unmade = snapshot.factories[job.cluster].unmade if job.cluster in snapshot.factories else 0
+        if job.proc < self._sizes[job.cluster] - unmade and all(stored != job for stored, _ in snapshot.jobs):
             raise Violation(
                 "no job lost", f"{job} was acknowledged, and is in neither the queue nor the history"
             )

@@ -91,14 +91,15 @@ class Preparation:
             ad[attr.PROC_ID] = proc
             if not proc or not _CHECKED.isdisjoint(ad.attrs):
                 self._check(cluster, ad, proc)
-            if has_rules and (queue := self._apply_rules(cluster, ad, schedd)):
-                _place(cluster, ad, proc, queue)
+            queue = self._apply_rules(cluster, ad, schedd) if has_rules else None
             if runs_on_machines and ("singularityimage" in ad.attrs or "requirements" in ad.attrs):
                 require_apptainer(ad)
             ad["GlobalJobId"] = f"{settings.name}#{cluster.id}.{proc}#{queued_at}"
             if ad.lookup("jobstatus") != Status.IDLE:
                 _take_hold(ad, queued_at)
             ad.parent = cluster.ad
+            if queue:
+                _place(cluster, ad, proc, queue)
             yield Job(cluster, ad)
 
     def _check(self, cluster: Cluster, ad: ClassAd, proc: int) -> None:
@@ -155,7 +156,6 @@ def _place(cluster: Cluster, ad: ClassAd, proc: int, queue: NamedQueue) -> None:
     if "batchqueue" in ad.attrs or any(
         cluster.ad.get(name) != value for name, value in queue.attributes.items()
     ):
-        ad.parent = cluster.ad
         place_in_queue(ad, queue)
 
 
