@@ -8,6 +8,8 @@ from statistics import median
 from harness import SMALL_JOB, Bench, Figure, Heading, Options, Rows, expect, running
 from long_queue import STUCK_JOB
 
+from roost.jobs.status import Status
+
 MIB = 2**20
 PAUSE_S = 0.02
 FACTORY = f"""\
@@ -43,7 +45,7 @@ def beside_others(options: Options) -> Rows:
     """The wait for an answer while 200,000 jobs are submitted, held, released, edited and removed."""
     count = options.size(200_000)
     with running(options) as bench:
-        bench.pool.wait(bench.pool.submit(SHORT_LEASE, folder=bench.work), until=2)
+        bench.pool.wait(bench.pool.submit(SHORT_LEASE, folder=bench.work), until=Status.RUNNING)
         bench.write("many.sub", f"{STUCK_JOB}queue {count}\n")
         yield Heading(
             f"Seconds for {count:,} jobs, and for another's edit meanwhile", ["Command", "Median", "Longest"]

@@ -98,6 +98,13 @@ class JobActions:
                 self._materializer.materialize(cluster)
         return result
 
+    def edit_own(self, job: Job, values: WireAd) -> None:
+        """Make an edit that a running job asks for itself. Raises UserError."""
+        request, owner = Edit(Selection(), values), job.cluster.owner
+        self._check_edit(owner, request)
+        queues = self._check_jobs(owner, job.cluster.host, request, [job], 1)
+        self._apply(ChangeRecord(owner, request, [job.id], queues), Acted([], []))
+
     def restore(self, changes: list[tuple[int, ChangeRecord]]) -> None:
         """Finish the requests that a crash interrupted."""
         for number, change in changes:
@@ -181,12 +188,16 @@ class JobActions:
             if jobs:
                 changes.append(change := ChangeRecord(user, bare, [job.id for job in jobs]))
                 if isinstance(request, Edit):
-                    _check_size(request.values, jobs, count)
-                    if "BatchQueue" in (values := ClassAd.from_wire(request.values)):
-                        change.queues = [self._queue_after(job, values, user, host) for job in jobs]
+                    change.queues = self._check_jobs(user, host, request, jobs, count)
 
         yield from Slicer(self._settings.jobs_per_slice).each(named, plan_slice)
         return changes
+
+    def _check_jobs(self, user: str, host: str, request: Edit, jobs: list[Job], total: int) -> list[str]:
+        """Check an edit of `jobs`, the latest of `total`. Return their new queues, if it moves them."""
+        _check_size(request.values, jobs, total)
+        values = ClassAd.from_wire(request.values)
+        return [self._queue_after(job, values, user, host) for job in jobs] if "BatchQueue" in values else []
 
     def _matching(self, jobs: Sequence[Job], selector: Selector, budget: int) -> Iterator[Job]:
         for job in jobs:
@@ -218,10 +229,11 @@ class JobActions:
 
     def _edit_for(self, cluster: Cluster, user: str, host: str, request: Edit) -> WireAd:
         """The values for the jobs that are still to enter. Raises UserError if they are refused."""
-        stand_in, values = cluster.stand_in(), ClassAd.from_wire(request.values)
-        _check_size(request.values, [stand_in], self._settings.jobs_per_slice)
-        if "BatchQueue" in values and (name := self._queue_after(stand_in, values, user, host)):
-            values["BatchQueue"] = name
+        values = ClassAd.from_wire(request.values)
+        for name in self._check_jobs(
+            user, host, request, [cluster.stand_in()], self._settings.jobs_per_slice
+        ):
+            values["BatchQueue"] = name or values["BatchQueue"]
         return values.to_wire()
 
     def _apply_in_turn(self, changes: list[ChangeRecord], result: Acted) -> Work[None]:
@@ -308,7 +320,6 @@ def _reason(user: str, request: Act) -> str:
 
 
 def _check_size(values: WireAd, jobs: list[Job], total: int) -> None:
-    """Check an edit of `jobs`, which are the latest of `total` so far."""
     size = size_of(values)
     if size * total > MAX_EDIT_BYTES:
         raise UserError(

@@ -116,7 +116,7 @@ class Submissions:
     def _prepare(
         self, owner: str, host: str, clusters: list[ClusterAds], preparation: Preparation
     ) -> Work[list[_NewCluster]]:
-        """Check everything, and change nothing."""
+        """Check everything. The jobs count against the limits from here on, until they are stored."""
 
         def add_jobs(new: _NewCluster, wires: Sequence[WireAd]) -> None:
             for job in preparation.jobs(new.cluster, wires, len(new.jobs)):
@@ -130,10 +130,15 @@ class Submissions:
                 del ads.procs[max(1, min(slice_size, room_for(owner, self._queue, self._settings))) :]
         self._check_limits(owner, clusters)
         prepared, slicer = [], Slicer(slice_size)
-        for ads in clusters:
-            prepared.append(new := _NewCluster(preparation.cluster(owner, host, ads), ads))
-            yield from slicer.each(ads.procs, partial(add_jobs, new))
-        self._check_limits(owner, clusters)  # Other submissions may have come in meanwhile.
+        count = sum(len(ads.procs) for ads in clusters)
+        self._queue.dormant_totals[owner] += count  # Another submission may come in meanwhile.
+        try:
+            for ads in clusters:
+                prepared.append(new := _NewCluster(preparation.cluster(owner, host, ads), ads))
+                yield from slicer.each(ads.procs, partial(add_jobs, new))
+        except (UserError, ParseError):
+            self._queue.dormant_totals[owner] -= count
+            raise
         return prepared
 
     def _queue_all(self, prepared: list[_NewCluster]) -> Work[None]:
@@ -152,6 +157,7 @@ class Submissions:
 
     def _store_jobs(self, cluster: Cluster, jobs: Sequence[Job]) -> None:
         self._queue.store(jobs)
+        self._queue.dormant_totals[cluster.owner] -= len(jobs)
         if cluster.factory:
             self._queue.add_dormant(cluster.factory, jobs)
 

@@ -17,7 +17,6 @@ from roost.jobs import chirp
 from roost.jobs.chirp import ChirpError, Code, Rights
 from roost.jobs.events import build
 from roost.protocol.messages.claims import ChirpAnswer, ChirpRequest
-from roost.protocol.messages.requests import Edit, Selection
 
 from ..effects import ServeChirpFile
 from ..queue.job import Job, Run
@@ -99,10 +98,10 @@ class ChirpRequests:
         if name not in job.ad and len(job.ad.attrs) >= MAX_OWN_ATTRIBUTES:
             raise ChirpError(Code.TOO_BIG)
         try:
-            edit = Edit(Selection([job.id]), ClassAd({name: parse(text, old=True)}).to_wire())
+            values = ClassAd({name: parse(text, old=True)}).to_wire()
         except ParseError:
             raise ChirpError(Code.INVALID_REQUEST) from None
         try:
-            self._job_actions.edit(job.cluster.owner, job.cluster.host, edit)
+            self._job_actions.edit_own(job, values)
         except UserError:
             raise ChirpError(Code.NOT_AUTHORIZED) from None
