@@ -55,8 +55,8 @@ DIFFERENCES = {
         "A queue variable ends with its statement. In HTCondor it is `<Queue_item>` in later ones.",
         "A `queue from` command that fails, and an executable that is a folder, are refused.",
         "A missing input, or an output or log that cannot be written, is warned of. No check creates a file.",
-        "`max_materialize` and `max_idle` limit how many jobs are in the queue at once, but all jobs are "
-        "expanded when they are submitted.",
+        "A factory (`max_materialize` or `max_idle`) may have several queue statements and be spooled, and "
+        "each of its jobs gets its own `$RANDOM_INTEGER()`.",
         "`retry_request_memory` and its relatives become one list of sizes, `RetryRequestMemory`.",
         "A job with `deferral_time` or `cron_*` waits in the queue and holds no slot, so its "
         "`Requirements` has no clause about the time. One that has missed its window is held with code 20, "
@@ -155,7 +155,7 @@ DIFFERENCES = {
         "`condor_status -compact` has one row for each machine, also where slots are static. `-master` is "
         "made from each machine's other ads, and `-startd` shows slots.",
         "`condor_qedit` may not change `JobStatus`: use `condor_hold`, `condor_release` and `condor_rm`.",
-        "`condor_q -factory` has no `DIGEST`, and its `NEXTID` follows the latest job that is still queued.",
+        "`condor_q -factory` shows the submit file as `DIGEST`, since the schedd keeps no such file.",
         "`condor_wait` also waits for jobs that `max_materialize` or `max_idle` has yet to make.",
         "Of the `-*-on-completion` flags, `condor_drain` has only `-resume-on-completion`. "
         "`-quick` and `-fast` hurry a drain that has begun.",

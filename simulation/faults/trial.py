@@ -81,7 +81,7 @@ class _Trial(Invariants):
         self._injector = FaultInjector(self.pool, network, rng, self._users, self.trace)
         self.pool.schedd.disk.surviving_bytes = lambda size: rng.choice((0, size, rng.randint(0, size)))
         # With tiny slices, every submission and command takes several steps, and a crash can divide them.
-        self.pool.schedd.jobs_per_slice = rng.choice((1, 2, self.pool.schedd.jobs_per_slice))
+        self.pool.schedd.jobs_per_slice = (self.pool.schedd.jobs_per_slice, 2, 1)[seed % 3]
         for daemon in self.pool.daemons:
             daemon.uptime_s = 1e5 * rng.random()
 

@@ -228,3 +228,16 @@ def test_roots_personal_pool_runs_jobs_as_root(pool):
     pool.submit("executable = /usr/bin/id\narguments = -u\noutput = out\nqueue")
     pool.wait_until_empty()
     assert pool.read("out") == "0\n"
+
+
+def test_a_factory_looks_at_files_with_its_owners_rights(shared, bobs_secret):
+    """The last row, which the schedd makes, names a folder that only bob and root can enter."""
+    shared.alice.write("rows", ".\n" * 1000 + f"{bobs_secret.parent}\n")
+    commands = (
+        "executable = /bin/true\nnoop_job = true\ninitialdir = $(dir)\nmax_idle = 100\nqueue dir from rows"
+    )
+    shared.alice.run("condor_submit", shared.alice.write("late.sub", commands))
+    reason = ("condor_q", "-allusers", "-factory", "-af", "JobMaterializePauseReason")
+    shared.wait_for(lambda: "Cannot make" in shared.alice.out(*reason), "the factory to pause")
+    assert f".1000: No such directory: {bobs_secret.parent}" in shared.alice.out(*reason)
+    assert shared.bob.out(*reason).strip() == "undefined"

@@ -66,12 +66,11 @@ def _record_each(_):
 
 
 def _run_every_rule(real):
-    def jobs_of(self, draft):
-        while True:
-            draft.earlier = {}
-            yield next(real(self, draft))
+    def job(self, proc):
+        self._template, self.draft.earlier = None, {}
+        return real(self, proc)
 
-    return jobs_of
+    return job
 
 
 def _read_everything(real):
@@ -125,7 +124,7 @@ def _patched(*replacements):
 
 
 IN_COMMANDS = {
-    "submit recipe": _patched(("roost.jobs.submit.expansion:_Expansion._jobs_of", _run_every_rule)),
+    "submit recipe": _patched(("roost.jobs.submit.job_maker:JobMaker._job", _run_every_rule)),
     "specialised comparisons": _patched(
         ("roost.classads.compiler:_equals_text", _general_code),
         ("roost.classads.compiler:_compares_with_number", _general_code),

@@ -151,6 +151,15 @@ class _Query:
                 from ..common.advice import note_unmatchable
 
                 note_unmatchable(self._source, self._selection)
+            if "totals" not in options and isinstance(self._source, Pool):
+                self._note_paused_factories(self._source)
+
+    def _note_paused_factories(self, pool: Pool) -> None:
+        """A paused factory with no job in the queue has no row, and so is named after the table."""
+        sys.stdout.flush()
+        for ad in pool.factories(self._selection, ["JobsPresent", "JobMaterializePauseReason"]):
+            if (reason := ad.get("JobMaterializePauseReason")) and not ad["JobsPresent"]:
+                print(f"Cluster {ad[attr.CLUSTER_ID]} is paused: {reason}", file=sys.stderr)
 
     def _show_summary_ad(self, printer: Printer) -> None:
         from .views.totals import summary_ad

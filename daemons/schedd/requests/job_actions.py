@@ -230,9 +230,7 @@ class JobActions:
     def _edit_for(self, cluster: Cluster, user: str, host: str, request: Edit) -> WireAd:
         """The values for the jobs that are still to enter. Raises UserError if they are refused."""
         values = ClassAd.from_wire(request.values)
-        for name in self._check_jobs(
-            user, host, request, [cluster.stand_in()], self._settings.jobs_per_slice
-        ):
+        for name in self._check_jobs(user, host, request, [cluster.stand_in()], total=1):
             values["BatchQueue"] = name or values["BatchQueue"]
         return values.to_wire()
 

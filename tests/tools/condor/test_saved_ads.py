@@ -152,8 +152,8 @@ def test_jobs_yet_to_be_made_are_not_done(q, tmp_path):
 
 
 def test_a_saved_factory_may_lack_any_attribute(q, tmp_path):
-    (tmp_path / "jobs").write_text("JobMaterializeLimit = 2\n")
-    assert q("-factory", "-af", "JobsPresent", "JobsIdle") == "1 0\n"
+    (tmp_path / "jobs").write_text("JobMaterializeNextProcId = 2\n")
+    assert "2" in table(q("-factory"))[1].split()
 
 
 def test_a_row_for_each_job(q):

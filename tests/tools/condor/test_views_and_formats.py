@@ -12,7 +12,7 @@ JOBS = [
     )
     for cluster, status, universe in [(1, 1, 5), (2, 2, 5), (3, 5, 5), (4, 2, 7), (5, 1, 5)]
 ]
-JOBS[4]["JobMaterializeLimit"] = 1
+JOBS[4]["JobMaterializeNextProcId"] = 1
 SLOTS = [
     ClassAd({"Mark": 1, "Name": "slot1@a", "State": "Unclaimed", "Cpus": 1, "PartitionableSlot": True}),
     ClassAd({"Mark": 2, "Name": "slot1_1@a", "State": "Claimed", "Cpus": 1, "DynamicSlot": True}),

@@ -25,6 +25,7 @@ def factory_table() -> Table:
             Column("SUBMITTED", number(attr.Q_DATE, units.date), 11, absent="???"),
             *(Column(heading, printf("%d", source), 6) for heading, source in counts.items()),
             Column("MODE", printf("%s", _MODE), -4),
+            Column("DIGEST", printf("%s", "JobSubmitFile")),
         ],
         summary=False,
     )
