@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from roost.base.spelling import nearest
+from roost.base.text import split_list
 from roost.classads import UNDEFINED, ClassAd, Expr, Value, is_true, nodes
 from roost.classads.references import BUILT_IN_NAMES, free_references
 from roost.jobs import attributes as attr
@@ -20,7 +21,7 @@ from .expression_checks import COUNTERS, SET_LATER, comparisons, unquoted, wrong
 from .failed.exit_causes import CRLF_FIX, SHEBANG_FIX
 from .findings import Finding
 from .idle.clause_repairs import ClauseRepairer
-from .idle.origins import origin_of
+from .idle.origins import URL_SCHEME_FIX, origin_of
 from .wording import size, written
 
 MANY_STARTS = 100_000
@@ -54,6 +55,7 @@ def job_problems(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Fin
     )
     found = [finding for test in tests for finding in test(job, now)]
     if slots and needs_machine(job):
+        found += _url_schemes(job, slots, now)
         feasibility = Feasibility(job, slots, now)
         with suppress(TooCostly):  # `obstacles` reports that.
             found += [*_machine_macros(feasibility), *_expressions(feasibility), *_bare_words(feasibility)]
@@ -189,6 +191,18 @@ def _environment(job: ClassAd, now: float) -> Iterator[Finding]:
             if name.endswith("PATH") and (found := re.search(r"\$\{?(\w*PATH|HOME)\b\}?", value)):
                 text = f"No shell reads `environment`, so {name} holds {found[0]} just as it stands."
                 yield Finding("no_shell", text, fix=f"Write $ENV({found[1]}) for its value where you submit.")
+
+
+def _url_schemes(job: ClassAd, slots: Sequence[ClassAd], now: float) -> Iterator[Finding]:
+    """With IF_NEEDED, a machine that shares the job's files matches whatever its schemes are."""
+    if job.string("ShouldTransferFiles", now, "").upper() != "IF_NEEDED":
+        return
+    lists = {slot.string("HasFileTransferPluginMethods", now, "").lower() for slot in slots}
+    known = {scheme for each in lists for scheme in split_list(each)}
+    for scheme in split_list(job.string("WantTransferPluginMethods", now, "").lower()):
+        if scheme not in known:
+            text = f"No machine can transfer its {scheme}:// URLs."
+            yield Finding("url_scheme", text, fix=URL_SCHEME_FIX, fatal=True)
 
 
 def _bare_words(feasibility: Feasibility) -> Iterator[Finding]:

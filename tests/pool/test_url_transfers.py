@@ -173,10 +173,12 @@ def test_a_mapped_url_reaches_only_files_in_its_folder(shared, line, code, subco
     assert hold_of(shared, submit(shared, "touch made", line))[:2] == (code, subcode)
 
 
-def test_check_knows_the_schemes_of_a_pool_that_is_not_running(start_pool):
+@pytest.mark.parametrize("transfer", ["YES", "IF_NEEDED"])
+def test_check_knows_the_schemes_of_a_pool_that_is_not_running(start_pool, transfer):
     pool = start_pool("FILETRANSFER_PLUGINS = /missing\nFILETRANSFER_URL_MAP = osdf:/// = /data", up=False)
     for scheme, status in (("osdf", 0), ("other", 1)):
-        pool.write("job.sub", f"{JOB}use_oauth_services = box\ntransfer_input_files = {scheme}:///a\nqueue")
+        lines = f"should_transfer_files = {transfer}\ntransfer_input_files = {scheme}:///a"
+        pool.write("job.sub", f"{JOB}use_oauth_services = box\n{lines}\nqueue")
         assert (
             pool.run("roost", "check", "job.sub", "--config", pool.folder, check=False).returncode == status
         )

@@ -18,12 +18,13 @@ POOL = Origin(
     "APPEND_REQUIREMENTS or a job transform added that clause. Ask the pool's administrator about it.",
 )
 _QUEUE = Origin("its queue's rule", "Use another queue: `roost queues` lists them.")
+URL_SCHEME_FIX = (
+    "To rehearse the job, map the URL to a folder in the pool's settings, as in FILETRANSFER_URL_MAP = "
+    "osdf:///ospool = /data/ospool, or use --like. To transfer it, add a plug-in to FILETRANSFER_PLUGINS "
+    "or to the job's transfer_plugins. For s3:// and gs://, pip install obstore."
+)
 _FIXES = {
-    "hasfiletransferpluginmethods": (
-        "No machine can transfer one of its URLs. To rehearse the job, map the URL to a folder in the pool's "
-        "settings, as in FILETRANSFER_URL_MAP = osdf:///ospool = /data/ospool. To transfer it, add a plug-in "
-        "to FILETRANSFER_PLUGINS or to the job's transfer_plugins. For s3:// and gs://, pip install obstore."
-    ),
+    "hasfiletransferpluginmethods": f"No machine can transfer one of its URLs. {URL_SCHEME_FIX}",
     "hasjobtransferplugins": "No machine runs a job's own plug-ins. Set ENABLE_URL_TRANSFERS = true on one.",
     "hasfiletransfer": "No machine can be sent its files. Submit from one that shares their file system.",
     "hasselfcheckpointtransfers": "No machine can save its checkpoints. Leave out checkpoint_exit_code.",
