@@ -1,10 +1,12 @@
 """Jobs in real containers, under Apptainer and Docker, in a personal and a shared pool."""
 
+import os
 import threading
 from contextlib import ExitStack
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import psutil
 import pytest
@@ -120,7 +122,7 @@ def test_a_job_is_told_its_gpus(images, start_pool, image):
     assert output_of(pool, image + "request_gpus = 1", "echo $CUDA_VISIBLE_DEVICES") == "3\n"
 
 
-def test_a_url_is_downloaded_once_for_a_cluster(pool, images):
+def test_a_url_is_downloaded_once_until_it_changes(pool, images):
     requests = []
 
     class Handler(SimpleHTTPRequestHandler):
@@ -131,10 +133,18 @@ def test_a_url_is_downloaded_once_for_a_cluster(pool, images):
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             lines = f"container_image = http://127.0.0.1:{server.server_port}/tiny.sif"
-            assert output_of(pool, lines, "cat /etc/image", count=5) == "tiny\n"
+            for modified, count in ((1000, 3), (1000, 1), (2000, 1)):
+                os.utime(images.sif, (modified, modified))
+                assert output_of(pool, lines, "cat /etc/image", count) == "tiny\n"
         finally:
             server.shutdown()
-    assert requests.count("GET") == 1
+    assert requests == ["HEAD", "GET", "HEAD", "HEAD", "GET"]
+
+
+def test_a_job_without_file_transfer_sees_its_token(pool, image, tmp_path):
+    (token := tmp_path / "token").write_text("secret")
+    lines = f"{image}transfer_container = false\nshould_transfer_files = NO\nscitokens_file = {token}"
+    assert output_of(pool, lines, "cat $BEARER_TOKEN_FILE") == "secret"
 
 
 def test_a_program_of_the_image_is_found_in_its_path(pool, image):
@@ -311,6 +321,20 @@ def test_in_a_shared_pool_a_container_has_the_jobs_memory_limit(shared, public_i
 
 def test_a_user_with_no_account_on_the_node_runs_a_container(shared, public_image):
     assert shared.guest.output_of("cat /etc/image", public_image) == "public"
+
+
+@pytest.mark.parametrize("lines", ["", "container_image = {sif}"])
+def test_in_a_shared_pool_a_token_in_tmp_is_read_where_it_is(shared, images, lines):
+    with NamedTemporaryFile(dir="/tmp") as token:
+        os.write(token.fileno(), b"secret")
+        os.chown(token.name, shared.alice.account.pw_uid, -1)
+        lines = f"{lines.format(sif=images.sif)}\nscitokens_file = {token.name}\n+Requirements = true\n"
+        lines += "transfer_container = false\nshould_transfer_files = NO"
+        assert shared.alice.output_of("cat $BEARER_TOKEN_FILE", lines) == "secret"
+
+
+def test_in_a_shared_pool_an_image_may_be_a_url(shared, images):
+    assert shared.alice.output_of("cat /etc/image", f"container_image = file://{images.sif}") == "tiny"
 
 
 def test_in_a_shared_pool_docker_gives_nothing_of_roots(shared, images):

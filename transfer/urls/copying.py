@@ -68,6 +68,17 @@ def upload(_: BlobAccess | None, remote: Remote, source_path: str) -> int:
         return os.fstat(source).st_size
 
 
+def version(_: BlobAccess | None, remote: Remote) -> str:
+    """A text that changes with a URL's content, or "" if there is none. A download reports any fault."""
+    try:
+        if not (path := _local_path(remote)):
+            return http.version(remote.url)
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_ino} {status.st_ctime_ns} {status.st_size}"
+
+
 def changed_times(_: BlobAccess | None, folder: str) -> Times:
     """When each entry at the top of a folder was last changed. Raises FileProblem."""
     with FileOperation("reading from folder", folder), os.scandir(os.fsencode(folder)) as entries:

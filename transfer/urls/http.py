@@ -1,4 +1,4 @@
-"""GET and PUT over HTTP, with redirects, proxies and retries.
+"""GET, HEAD and PUT over HTTP, with redirects, proxies and retries.
 
 Failures are OSErrors whose number is an errno or the server's status. Their text never has any part of the
 URL, which may hold a password or a token.
@@ -40,7 +40,7 @@ def get(url: str, save: Callable[[Iterator[bytes]], None]) -> None:
     """Download a URL. `save` is given the content from its first byte, once for each attempt."""
 
     def attempt() -> None:
-        with _request(url, None) as response:
+        with _request("GET", url) as response:
             save(iter(lambda: response.read1(COPY_BYTES, decode_content=False), b""))
 
     _retry(attempt)
@@ -50,10 +50,19 @@ def put(url: str, source: int) -> None:
     """Send the content of an open file."""
 
     def attempt() -> None:
-        with _request(url, source):
+        with _request("PUT", url, source):
             pass
 
     _retry(attempt)
+
+
+def version(url: str) -> str:
+    """A text that changes with a URL's content, or "" if the server gives none."""
+    with _request("HEAD", url) as response:
+        names = "ETag", "Last-Modified", "Content-Length", "Date"
+        tag, modified, size, date = (response.headers.get(name, "") for name in names)
+    # A file that was changed in this very second may change again, and keep its time.
+    return f"{tag} {modified} {size}" if (tag or modified) and modified != date else ""
 
 
 def _retry(attempt: Callable[[], None]) -> None:
@@ -66,15 +75,15 @@ def _retry(attempt: Callable[[], None]) -> None:
 
 
 @contextmanager
-def _request(url: str, source: int | None) -> Iterator[BaseHTTPResponse]:
-    """The successful answer to a GET, or with a `source` to a PUT. A login goes only to its own origin."""
+def _request(method: str, url: str, source: int | None = None) -> Iterator[BaseHTTPResponse]:
+    """The successful answer to a request with the body `source`. A login goes only to its own origin."""
     logins: dict[tuple[str, str | None, int], dict[str, str]] = {}
     for _ in range(MAX_REDIRECTS + 1):
         parts = _parse(url)
         origin = parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
         logins[origin] = _login(parts, "Authorization") or logins.get(origin, {})
         url = _without_login(parts)
-        with _send(url, logins[origin], source) as response:
+        with _send(method, url, logins[origin], source) as response:
             if HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
                 yield response
                 return
@@ -87,10 +96,10 @@ def _request(url: str, source: int | None) -> Iterator[BaseHTTPResponse]:
 
 
 @contextmanager
-def _send(url: str, headers: dict[str, str], source: int | None) -> Iterator[BaseHTTPResponse]:
-    method, body = "GET", None
+def _send(method: str, url: str, headers: dict[str, str], source: int | None) -> Iterator[BaseHTTPResponse]:
+    body = None
     if source is not None:
-        method, body = "PUT", chunks_of(source, COPY_BYTES)
+        body = chunks_of(source, COPY_BYTES)
         size = os.fstat(source).st_size
         headers = headers | {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
     try:

@@ -7,6 +7,7 @@ import shutil
 import stat
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -125,8 +126,11 @@ class ApptainerRun(ContainerRun):
         key = request.schedd, self.setting("User"), account and account.uid, self.image
         is_fixed = "@sha256:" in self.image or self.setting("DockerPullPolicy").lower() == "missing"
         cluster = None if is_fixed else (request.job.get(attr.CLUSTER_ID), request.job.get(attr.Q_DATE))
-        fetch = self._pull if self.image.startswith(REGISTRY_SCHEMES) else self._download
-        await self._runtime.cache.obtain(key, cluster, self._work, self._image_path, fetch)
+        obtain = partial(self._runtime.cache.obtain, key, cluster, self._work, self._image_path)
+        if self.image.startswith(REGISTRY_SCHEMES):
+            await obtain(self._pull)
+        else:
+            await obtain(self._download, request.image_version)
 
     async def _download(self, _is_cached: bool) -> None:
         await self.request.download_image(f"{self._work}/{IMAGE}")

@@ -9,11 +9,13 @@ from posixpath import normpath
 
 from roost.base.text import split_list
 from roost.jobs import attributes as attr
+from roost.jobs import credentials
 from roost.jobs.containers import REGISTRY_SCHEMES, image_of
 from roost.jobs.file_transfer import is_url, sent_path, without_secrets
 from roost.jobs.status import HoldCode
 from roost.protocol.messages.common import Failure
 from roost.transfer.folders import size_kib
+from roost.transfer.links import is_within
 
 from ..process_trees import ProcessTrees, StartError
 from ..spawning import SYSTEM_FOLDERS
@@ -64,6 +66,8 @@ class ContainerRun(JobRun):
         os.chmod(self.storage, 0o711)
         self.make_folder(self.temporary)
         self.program = await self._find_program()
+        if not self.request.transfers:
+            self.mounts |= {path: path for path in await asyncio.to_thread(self._credentials_elsewhere)}
 
     def visible_pids(self) -> list[int]:
         return []
@@ -116,6 +120,16 @@ class ContainerRun(JobRun):
         may_hold_secrets = is_url(self.image) and not self.image.startswith(REGISTRY_SCHEMES)
         image = without_secrets(self.image) if may_hold_secrets else self.image
         return Failure(f"Cannot run the job in the image {image}: {cause}", code, errno.EINVAL)
+
+    def _credentials_elsewhere(self) -> list[str]:
+        """Without file transfer, a proxy or a token is read where it is, which is often in /tmp."""
+        request = self.request
+        paths = credentials.variables(request.job, request.now, None).values()
+        return [
+            path
+            for path in paths
+            if not is_within(normpath(path), request.launch.cwd) and os.path.isfile(path)
+        ]
 
     async def _find_program(self) -> str:
         request = self.request

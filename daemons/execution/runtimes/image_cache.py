@@ -12,14 +12,16 @@ import os
 import stat
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 from roost.transfer.folders import remove_tree, size_kib
 
-IMAGE, LAYERS = "image.sif", "layers"
+IMAGE, LAYERS, VERSION = "image.sif", "layers", "version"
 MAX_CLUSTERS_REMEMBERED = 1024
 
 Fetch = Callable[[bool], Awaitable[None]]
+ReadVersion = Callable[[], Awaitable[str]]
 
 
 class ImageCache:
@@ -31,11 +33,20 @@ class ImageCache:
         self._checked: dict[tuple[str, object], None] = {}
         self._trimming = asyncio.Lock()
 
-    async def obtain(self, key: object, cluster: object, work: str, target: str, fetch: Fetch) -> None:
+    async def obtain(
+        self,
+        key: object,
+        cluster: object,
+        work: str,
+        target: str,
+        fetch: Fetch,
+        read_version: ReadVersion | None = None,
+    ) -> None:
         """Link an image to `target`. With no `cluster`, any cached copy will do. Raises OSError.
 
         `fetch` is told whether a copy is cached. It writes IMAGE in `work`, the user's folder, unless that
-        copy is to stay. What it keeps in LAYERS there is given back to the next fetch.
+        copy is to stay. What it keeps in LAYERS there is given back to the next fetch. There is no fetch
+        while `read_version` gives the same text as for the cached copy, unless that text is empty.
         """
         name = hashlib.sha256(repr(key).encode()).hexdigest()
         entry = f"{self._folder}/{name}"
@@ -43,7 +54,10 @@ class ImageCache:
             is_cached = os.access(f"{entry}/{IMAGE}", os.F_OK)
             is_current = is_cached and (cluster is None or (name, cluster) in self._checked)
             if not is_current:
-                await self._refresh(entry, work, fetch, is_cached)
+                version = (await read_version() if read_version else "").encode()
+                if not (is_cached and version and version == _stored_version(entry)):
+                    await self._refresh(entry, work, fetch, is_cached)
+                    await asyncio.to_thread(Path(entry, VERSION).write_bytes, version)
                 self._checked[name, cluster] = None
                 if len(self._checked) > MAX_CLUSTERS_REMEMBERED:
                     del self._checked[next(iter(self._checked))]
@@ -75,6 +89,13 @@ class ImageCache:
                     async with lock:
                         await asyncio.to_thread(remove_tree, entry.path)
                     total_kib -= kib
+
+
+def _stored_version(entry: str) -> bytes:
+    try:
+        return Path(entry, VERSION).read_bytes()
+    except FileNotFoundError:
+        return b""
 
 
 def _take(source: str, target: str, uid: int) -> None:

@@ -72,6 +72,8 @@ class RunRequest(NamedTuple):
     limits: Limits | None
     download_image: Callable[[str], Awaitable[None]]
     """Fetches an image that is a URL to a path, with the job's rights. Raises TransferError."""
+    image_version: Callable[[], Awaitable[str]]
+    """Gives a text that changes with such an image's content, or "" if only a download can tell."""
 
 
 class JobRun:

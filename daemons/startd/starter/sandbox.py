@@ -232,6 +232,14 @@ class Sandbox:
         if problem := await self._write_manifest("in", environment):
             raise self._error(RECEIVE_INPUTS, problem)
 
+    async def image_version(self) -> str:
+        """Raises TransferError."""
+        assert self.urls is not None
+        try:
+            return await self.urls.version(self._image_url)
+        except FileProblem as error:
+            raise self._error(RECEIVE_INPUTS, error.problem) from None
+
     async def download_image(self, path: str) -> None:
         """Raises TransferError and OSError."""
         assert self.urls is not None

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from roost.classads import ClassAd
 from roost.config.settings import Setting, starter
-from roost.jobs import chirp
+from roost.jobs import chirp, credentials
 from roost.jobs.containers import image_of
 from roost.jobs.file_transfer import NULL_FILE, succeeded
 from roost.jobs.status import HoldCode
@@ -227,6 +227,7 @@ class Starter:
                 slot_environment.launcher.wrapper,
                 self._limits,
                 sandbox.download_image,
+                sandbox.image_version,
             )
             sandbox.run = self._runtimes.new_run(request)
             await sandbox.run.prepare()
@@ -273,7 +274,8 @@ class Starter:
         launch.append = sandbox.appends
         if not (self._hooks or PRE.program(self._job, now)):  # Either might leave a FIFO there.
             launch.new_sandbox = sandbox.path
-        sandbox.confine(launch)
+        in_place = () if self._transfers else credentials.variables(self._job, now, None).values()
+        sandbox.confine(launch, *in_place)
         return launch
 
     def _launch(self, sandbox: Sandbox, job: ClassAd, program: str, now: float) -> Launch:

@@ -80,6 +80,14 @@ class UrlTransfers:
         """Send each (URL, path). It goes on past a file that fails, and then raises the first problem."""
         await self._move(map(FileRequest._make, files), True)
 
+    async def version(self, url: str) -> str:
+        """A text that changes with a URL's content, or "" if only a download can tell."""
+        handler = self._handler(url, uploads=False)
+        if isinstance(handler, Plugin) or handler is BuiltIn.S3:
+            return ""
+        remote = Remote(url, handler if isinstance(handler, MappedFolder) else None)
+        return await asyncio.shield(self._sandbox.workers.call(copying.version, None, remote))
+
     def interrupt(self) -> None:
         """Kill the plug-in that is running, if one is, and move no more files."""
         if self._tree:
