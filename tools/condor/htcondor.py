@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 from roost.base.errors import UserError
 from roost.client.admin.installation import bindings_path
+from roost.config import load
 
 from ..common.entry import command
 
@@ -23,6 +24,7 @@ def run(arguments: list[str]) -> int:
             "The htcondor command comes from HTCondor's Python package, which is not installed.",
             hint=f"To add it: {sys.executable} -m pip install 'htcondor>=25.14'",
         )
+    load(subsystem="TOOL")  # The package reads settings as it is imported, and would fail with a traceback.
     sys.path[:0] = bindings_path()
     return int(import_module("htcondor_cli.cli").main())
 
