@@ -78,9 +78,9 @@ def is_tool(peer: Address) -> bool:
     return role_of(peer) == Role.USER or peer.partition("/")[2] not in (MAIN_CHANNEL, FILES_CHANNEL)
 
 
-def contact(host: str) -> str:
-    """Return a daemon's sinful string, for logs and ads. Only its alias means anything in Roost."""
-    return f"<0.0.0.0:0?alias={host}>"
+def contact(host: str, daemon: str = "") -> str:
+    """Return a sinful string, for logs and ads. It reaches nothing, and only tells daemons apart."""
+    return f"<0.0.0.0:0?alias={host}&sock={daemon}>" if daemon else f"<0.0.0.0:0?alias={host}>"
 
 
 def in_topic(text: str) -> str:

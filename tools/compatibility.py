@@ -15,7 +15,8 @@ PROVIDED_TOOLS = """classad_eval condor_chirp
     condor_hold condor_prio condor_q condor_qedit condor_reconfig condor_release condor_reschedule
     condor_restart condor_rm condor_ssh_to_job condor_status condor_submit condor_submit_dag condor_suspend
     condor_tail condor_transfer_data condor_userprio condor_vacate_job condor_version condor_wait
-    condor_watch_q condor_advertise condor_dag_checker condor_run condor_transform_ads htcondor"""
+    condor_watch_q condor_advertise condor_dag_checker condor_run condor_transform_ads condor_who
+    htcondor"""
 
 # The rest of HTCondor's manual pages, and what to do without each.
 OTHER_TOOLS = {
@@ -23,7 +24,7 @@ OTHER_TOOLS = {
     "condor_configure condor_install get_htcondor condor_upgrade_check": "`pip install`, then `roost up`.",
     "condor_qsub": "`roost submit`.",
     "condor_vacate": "`condor_vacate_job`, or `condor_drain` for a whole node.",
-    "condor_who condor_findhost condor_top condor_updates_stats": "`condor_status` and `condor_q -run`.",
+    "condor_findhost condor_top condor_updates_stats": "`condor_status` and `condor_q -run`.",
     "condor_ping": "`roost status`.",
     "condor_fetchlog condor_gather_info": "Read the files in the pool's `log` folder.",
     "condor_userlog condor_check_userlogs condor_pool_job_report condor_adstash": "`condor_history -json`.",
@@ -136,7 +137,7 @@ DIFFERENCES = {
         "are measured.",
         "What describes HTCondor's own machinery is absent, such as `AutoClusterId`, `ToE` and daemons' "
         "statistics.",
-        "In an address such as `MyAddress`, or the host of an event, only the `alias` means anything.",
+        "An address such as `MyAddress`, or the host of an event, is only a name, and reaches nothing.",
         "A job whose program cannot be started has no 001 event. Transfer events (040) are written in "
         "pairs, once the transfer is over.",
         "A job has one last event: removing a completed job that `leave_in_queue` keeps adds no 009.",

@@ -64,7 +64,7 @@ class Schedd(htcondor2.Schedd):
 
     @property
     def location(self) -> DaemonLocation:
-        address = contact(self._client.config[FULL_HOSTNAME])
+        address = contact(self._client.config[FULL_HOSTNAME], "schedd")
         return DaemonLocation(htcondor2.DaemonType.Schedd, address, htcondor2.version())
 
     def transaction(self, flags: int = 0, continue_txn: bool = False) -> Transaction:

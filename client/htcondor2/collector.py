@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from roost.config.settings.pool import SCHEDD_NAME
 
 from ..admin.advertising import GENERIC_UPDATE, advertise
+from ..admin.master_ads import MASTER, master_ads
 from ..classad2 import ClassAd, ExprTree
 from ..jobs.ids import check_is_selected, is_named
 from ..jobs.ids import constraint as wire_constraint
@@ -41,7 +42,10 @@ class Collector:
         if not isinstance(ad_type, AdType):
             raise TypeError("ad_type must be an htcondor2.AdType")
         with self._client.borrow() as pool:
-            ads = pool.ads(ad_type.my_type, wire_constraint(expression_of(constraint)), names_of(projection))
+            wanted, names = wire_constraint(expression_of(constraint)), names_of(projection)
+            ads = pool.ads(ad_type.my_type, wanted, names)
+            if ad_type.my_type == MASTER:
+                ads += [ad.project(names) if names else ad for ad in master_ads(pool, wanted)]
         return list(map(ClassAd, ads))
 
     @translated()

@@ -62,6 +62,9 @@ EXTENDED_SUBMIT_COMMANDS = text(
     "",
     "The site's own submit commands, a line `Name = example` for each. The example gives the value's type.",
 )
+EXTENDED_SUBMIT_HELPFILE = text(
+    "EXTENDED_SUBMIT_HELPFILE", "", "A file or URL about them, which `condor_submit -capabilities` shows."
+)
 
 SUBMIT_ALLOW_GETENV = boolean("SUBMIT_ALLOW_GETENV", True, "Whether jobs may use `getenv = true`.")
 SUBMIT_SKIP_FILECHECKS = boolean(

@@ -17,7 +17,7 @@ def advertise_daemon(my_type: str, config: Config, started: float, statistics: W
         "Name": host,
         "Machine": host,
         "DaemonStartTime": int(started),
-        "MyAddress": contact(host),
+        "MyAddress": contact(host, my_type.lower()),
         "CondorVersion": VERSION_STRING,
         "CondorPlatform": platform_string(),
     }

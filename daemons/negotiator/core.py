@@ -12,6 +12,7 @@ from roost.matching.negotiation.fair_share.accountant import UsageRecord
 from roost.matching.negotiation.queue_position import queue_position
 from roost.protocol.addresses import COLLECTOR, Address, Role, address, role_of, user_and_host
 from roost.protocol.core import (
+    NEVER,
     Accepts,
     Action,
     ClockChanged,
@@ -45,7 +46,9 @@ from .usage_store import SaveUsage
 from .userprio import end_due_leases, next_lease_end, set_priority
 
 REPORT_INTERVAL_S = 60.0
-"""Between saves of usage, and between updates of the negotiator's ad. Heartbeats bring the steps for both."""
+"""Between saves of usage, and between updates of an idle negotiator's ad. Heartbeats bring the steps."""
+BUSY_REPORT_INTERVAL_S = 2.0
+"""Between updates of the ad while cycles run or jobs wait."""
 
 
 class Negotiator:
@@ -75,8 +78,8 @@ class Negotiator:
         self._offset_s = 0.0
         self._save_at = 0.0
         self._unsaved = False
-        self._last_cycle = self._advertised = 0.0, CyclePlan()
-        self._advertise_at = 0.0
+        self._unreported_cycle: tuple[float, CyclePlan] | None = None
+        self._advertised_at = NEVER
         self._lease_ends_at = next_lease_end(self.pool_state.accountant)
         """On the pool's clock. Heartbeats bring the step that ends the lease."""
 
@@ -103,7 +106,8 @@ class Negotiator:
         self._unsaved |= bool(self.pool_state.claims)
         if self._unsaved and now.steady >= self._save_at:
             actions.append(self._save(now))
-        if self._last_cycle is not self._advertised and now.steady >= self._advertise_at:
+        is_busy = self._unreported_cycle or self.pool_state.requests
+        if now.steady - self._advertised_at >= (BUSY_REPORT_INTERVAL_S if is_busy else REPORT_INTERVAL_S):
             actions.append(self._advertise(now))
         return actions
 
@@ -120,7 +124,7 @@ class Negotiator:
         if self._cycle_timer.is_due(now, at_once or expired):
             self._pending_matches.apply_backoff(now.steady)
             plan = self._cycle_timer.run(now)
-            self._last_cycle = now.pool, plan
+            self._unreported_cycle = now.pool, plan
             actions += self._schedds.deliver(plan, now)
             actions += self._schedds.announce_significant()
         return actions
@@ -208,8 +212,10 @@ class Negotiator:
         return self._save(now, must_succeed)
 
     def _advertise(self, now: Now) -> Send:
-        self._advertised, self._advertise_at = self._last_cycle, now.steady + REPORT_INTERVAL_S
-        statistics = cycle_statistics(self.pool_state, *self._last_cycle)
+        # A cycle runs only if something has changed, so with none to report, one now would match nothing.
+        # Autoscalers count only the jobs that were submitted before the last cycle.
+        statistics = cycle_statistics(self.pool_state, *self._unreported_cycle or (now.pool, CyclePlan()))
+        self._unreported_cycle, self._advertised_at = None, now.steady
         ad: WireAd = {**statistics, "RecentDaemonCoreDutyCycle": now.duty_cycle}
         return Send(COLLECTOR, advertise_daemon("Negotiator", self._config, self._started or now.pool, ad))
 

@@ -78,11 +78,11 @@ class Advertiser:
     def _shared(self) -> WireAd:
         return {
             "Machine": self._settings.machine,
-            "MyAddress": contact(self._settings.machine),
+            "MyAddress": contact(self._settings.machine, "schedd"),
             "DaemonStartTime": self._started,
             "CondorVersion": VERSION_STRING,
             "CondorPlatform": platform_string(),
-            "ScheddIpAddr": contact(self._settings.machine),
+            "ScheddIpAddr": contact(self._settings.machine, "schedd"),
         }
 
     def _ads(self) -> dict[str, WireAd]:

@@ -12,7 +12,7 @@ _LEASED = {"factor": "PriorityFactor", "floor": "Floor", "ceiling": "Ceiling"}
 
 
 def cycle_statistics(pool_state: PoolState, ended: float, plan: CyclePlan) -> dict[str, int]:
-    """The LastNegotiationCycle* attributes. There are none before the first cycle."""
+    """The LastNegotiationCycle* attributes."""
     waiting = [request for request in pool_state.requests.values() if request.count]
     left = sum(request.count for request in waiting)
     active: list[WaitingRequest | AccountedClaim] = [*waiting, *pool_state.claims.values()]
@@ -26,7 +26,7 @@ def cycle_statistics(pool_state: PoolState, ended: float, plan: CyclePlan) -> di
         "Matches": len(plan.matches),
         "Rejections": left,
     }
-    return {f"LastNegotiationCycle{name}0": value for name, value in statistics.items()} if ended else {}
+    return {f"LastNegotiationCycle{name}0": value for name, value in statistics.items()}
 
 
 def accounting_ads(pool_state: PoolState, now: float) -> list[WireAd]:

@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+import sys
 
 import htcondor2
 
@@ -123,6 +124,18 @@ def test_condor_run_passes_on_output_and_status(pool):
     done = pool.run("condor_run", "-a", "request_memory=64", "echo out; echo err >&2; exit 3", check=False)
     assert (done.returncode, done.stdout, done.stderr) == (3, "out\n", "err\n")
     assert list(pool.work.iterdir()) == []
+
+
+def test_tools_describe_the_machine_its_job_sets_and_its_submit_commands(start_pool):
+    pool = start_pool("USE_JOBSETS = true\nEXTENDED_SUBMIT_COMMANDS = LongJob = true")
+    pool.wait_for_status(job := pool.submit("executable = /bin/sleep\narguments = 300\njobset = s\nqueue"), 2)
+    pool.wait_for(lambda: pool.out("condor_who", "-af", "JobId") == f"{job}.0", "the slot's ad")
+    assert 'SCHEDD = "Alive"' in pool.out("condor_who", "-wait:30", 'IsReady && STARTD_State == "Ready"')
+    assert pool.run("condor_who", "-wait", "NumDead > 0", check=False).returncode == 1
+    assert pool.out("condor_q", "-jobset", "-af", "JobSetName", "NumRunning") == "s 1"
+    assert "LongJob value is boolean" in pool.out("condor_submit", "-capabilities")
+    program = "import htcondor2 as h; print(h.Collector().locate(h.DaemonType.Master)['MyType'])"
+    assert pool.out("roost", "exec", sys.executable, "-c", program) == "DaemonMaster"
 
 
 def test_condor_transform_ads(start_pool):

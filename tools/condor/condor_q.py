@@ -4,6 +4,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from roost.classads import ClassAd
@@ -45,6 +46,7 @@ PARSER = Parser(
     Flag("idl|e", help="Idle jobs, and what they ask for"),
     Flag("io", help="The bytes that each job has transferred"),
     Flag("fac|tory", help="A row for each cluster that has max_materialize or max_idle"),
+    Flag("jobset", help="A row for each job set"),
     Flag("tot|als", help="Only the totals"),
     Flag("cp|utime", help="Show CPU time in place of run time"),
     Flag("cur|rentrun", help="Show the time of the latest run (the default)"),
@@ -59,7 +61,7 @@ PARSER = Parser(
     VERSION_FLAG,
     *map(Flag, ("str|eam-results", "e|xpert", "nouserprios", "verb|ose")),
     Flag("gr|id goo|dput", refused="It has no grid or standard universe."),
-    Flag("autocluster jobset", refused="Use -af with the attributes that you need."),
+    Flag("autocluster", refused="Use -af with the attributes that you need."),
     Flag("unmatchable slotads userprios", refused="Use `roost why`."),
     exclusive=("hold", "idle", "run"),
 )
@@ -135,6 +137,8 @@ class _Query:
         if "totals" in options:
             self._groups(self._selection)
             body: Iterable[str] = printer.lines((), self._source) if printer else ()
+        elif "jobset" in options:
+            printer, body = self._job_set_lines(printer)
         elif "factory" in options:
             printer, body = self._factory_lines(printer)
         elif printer is None and (view is None or view.name == "batch"):
@@ -197,6 +201,16 @@ class _Query:
         return printer, printer.lines(
             self._source.factories(self._selection, printer.reads, self._limit), self._source
         )
+
+    def _job_set_lines(self, printer: Printer | None) -> tuple[Printer, Iterator[str]]:
+        from roost.client.jobs.job_sets import job_set_ads
+
+        from .views.job_sets import job_set_table
+
+        if not isinstance(self._source, Pool) or self._selection.ids or self._selection.constraint:
+            raise PARSER.error("-jobset needs a pool, and selects only by owner.")
+        printer, ads = printer or job_set_table(), job_set_ads(self._source, self._selection.owners)
+        return printer, printer.lines(islice(ads, self._limit), self._source)
 
     def _counted(self, ads: Iterator[ClassAd]) -> Iterator[ClassAd]:
         for job in ads:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
+from roost.client.admin.master_ads import MASTER, master_ads
 from roost.client.jobs.ids import is_named
 from roost.client.pool import Pool
 
@@ -74,10 +75,6 @@ _VIEWS = {
     "collector": machines.collectors,
     "any": machines.everything,
 }
-_MASTER_ATTRIBUTES = (
-    *("Machine", "CondorVersion", "CondorPlatform", "DaemonStartTime"),
-    *("DetectedCpus", "DetectedMemory", "OpSys", "Arch"),
-)
 
 
 def run(arguments: list[str]) -> int:
@@ -135,17 +132,9 @@ def _views(options: Options) -> list[View]:
 def _fetch(
     origin: "Pool | SavedAds", my_type: str, constraint: str, reads: tuple[str, ...] | None
 ) -> list[ClassAd]:
-    if my_type != "DaemonMaster" or not isinstance(origin, Pool):
-        return origin.ads(my_type, constraint, reads)
-    # Masters advertise nothing. Any ad from a machine shows that its master is there.
-    from ..common.saved_ads import SavedAds
-
-    masters: dict[str, ClassAd] = {}
-    for ad in origin.ads("Any", attributes=_MASTER_ATTRIBUTES):
-        if host := ad.string("Machine", origin.now, ""):
-            master = masters.setdefault(host, ClassAd({"MyType": my_type, "Name": host}))
-            master.update(ad.project(_MASTER_ATTRIBUTES))
-    return SavedAds(list(masters.values()), origin.now).ads(my_type, constraint, reads)
+    if my_type == MASTER and isinstance(origin, Pool):
+        return master_ads(origin, constraint)
+    return origin.ads(my_type, constraint, reads)
 
 
 def _named(ads: list[ClassAd], options: Options) -> list[ClassAd]:

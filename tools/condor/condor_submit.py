@@ -60,8 +60,12 @@ def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
     config = load(subsystem="SUBMIT")
     if "capabilities" in options:
+        from .capabilities import capability_lines
+
         print(
-            f"Schedd {options.value('name') or config.text('SCHEDD_NAME')}\n Has Late Materialization enabled"
+            f"Schedd {options.value('name') or config.text('SCHEDD_NAME')}",
+            *capability_lines(config),
+            sep="\n",
         )
         return 0
     request = _Request(options, config)

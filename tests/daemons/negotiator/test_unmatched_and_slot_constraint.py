@@ -2,7 +2,7 @@ import pytest
 from negotiator_harness import NegotiatorHarness
 
 from roost.protocol.core import Send
-from roost.protocol.messages.matchmaking import Unmatched
+from roost.protocol.messages.matchmaking import Advertise, Unmatched
 
 
 def test_only_slots_that_meet_the_constraint_are_matched():
@@ -29,3 +29,17 @@ def test_a_request_that_stays_unmatched_is_reported_once(attributes, reason):
         pool.step()
     sent = [action.message for action in pool.other_actions if isinstance(action, Send)]
     assert [message for message in sent if isinstance(message, Unmatched)] == [Unmatched({request: reason})]
+
+
+def test_the_last_cycle_s_time_passes_that_of_a_waiting_job():
+    pool = NegotiatorHarness()
+    pool.node("a")
+    pool.want(2, Requirements=False)
+    submitted = pool.now.pool
+    for _ in range(3):
+        pool.advance(3)
+        pool.step()
+    sent = [action.message for action in pool.other_actions if isinstance(action, Send)]
+    (ad,) = [message for message in sent if isinstance(message, Advertise)][-1].ads.values()
+    assert ad["LastNegotiationCycleTime0"] > submitted + 5
+    assert ad["LastNegotiationCycleRejections0"] == 2

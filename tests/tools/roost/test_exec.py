@@ -62,7 +62,7 @@ def test_the_htcondor_command_runs_on_roosts_bindings(pool, tmp_path):
     assert "held" in pool.run("htcondor", "job", "status", cluster).stderr
 
 
-@pytest.mark.parametrize("noun", ["ap", "cm"])
+@pytest.mark.parametrize("noun", ["ap", "cm", "server"])
 def test_the_htcondor_command_reports_the_daemons_health(pool, noun):
     assert "Good" in pool.run("htcondor", noun, "status").stderr
 
