@@ -45,9 +45,12 @@ UNSUPPORTED = {
         " STARTD_DIRECT_ATTACH_* TCP_FORWARDING_HOST HPC_ANNEX_ENABLED"
     ),
     "no daemon has a standby": "HAD_LIST REPLICATION_LIST MASTER_HA_LIST HA_*LOCK_URL",
-    "Roost runs only the vanilla, local and scheduler universes": (
-        "DOCKER DOCKER_* SINGULARITY SINGULARITY_* JAVA JAVA_* VM_TYPE VM_MEMORY DEDICATEDSCHEDULER"
-        " DEFAULT_CONTAINER_IMAGE PARALLELSCHEDULINGGROUP SCHEDD_PREEMPTION_* VALID_COD_USERS"
+    "Roost has no java, vm or parallel universe": (
+        "JAVA JAVA_* VM_TYPE VM_MEMORY DEDICATEDSCHEDULER PARALLELSCHEDULINGGROUP SCHEDD_PREEMPTION_*"
+        " VALID_COD_USERS"
+    ),
+    "a container has only the image and the options that its job names": (
+        "DOCKER_* SINGULARITY_* DEFAULT_CONTAINER_IMAGE"
     ),
     "jobs are not confined in this way": (
         "CGROUP_SOFT_MEMORY_LIMIT_EXPR CGROUP_LOW_MEMORY_LIMIT_EXPR CGROUP_LOW_MEMORY_LIMIT"

@@ -38,11 +38,18 @@ from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, addre
 from roost.protocol.core import Action, Connected, Event, Now
 from roost.protocol.messages.claims import RunCheckpointed, RunEnded, RunNotice, RunOutput
 from roost.protocol.messages.common import JobId, RunId
+from roost.transfer.urls.schemes import BUILT_IN, PELICAN_SCHEMES
 
 from ..environment import Environment
 from .disk import Disk
 from .job_process import SimulatedProcess
 from .shell import SimulatedShell
+
+_URL_ATTRIBUTES = {
+    "HasFileTransferPluginMethods": ",".join((*BUILT_IN, *PELICAN_SCHEMES)),
+    "HasJobTransferPlugins": True,
+}
+"""A simulated node moves no files, so it claims every scheme that a real one may have installed."""
 
 
 class CollectorHost(SimulatedShell):
@@ -141,14 +148,13 @@ class StartdHost(SimulatedShell):
         self.processes: dict[RunKey, SimulatedProcess] = {}
         self.results: dict[RunKey, RunEnded] = {}
         """The results of runs that are saved on the node's disk."""
+        self._facts = MachineFacts(hardware=ALL_FEATURES, url_attributes=_URL_ATTRIBUTES)
         self._known_schedds: dict[Address, None] = {}
         self._unwritten: deque[tuple[RunKey, RunEnded | None]] = deque()
 
     def load(self) -> Startd:
         kept = [(key.schedd, result) for key, result in self.results.items()]
-        return Startd(
-            self.config, MachineFacts(hardware=ALL_FEATURES), kept=kept, schedds=list(self._known_schedds)
-        )
+        return Startd(self.config, self._facts, kept=kept, schedds=list(self._known_schedds))
 
     def post(self, event: Event) -> None:
         super().post(event)

@@ -19,7 +19,7 @@ from ..pack_format import BlobAccess, write_all
 from ..packing import READING, regular_file
 from ..unpacking import Catalog, create, make_folders
 from . import http
-from .schemes import MappedFolder
+from .schemes import PELICAN_SCHEMES, MappedFolder
 
 DOWNLOADING, UPLOADING = "downloading", "uploading to"
 MAX_MESSAGE_LENGTH = 300
@@ -174,4 +174,4 @@ def _within(mapped: MappedFolder, path: str) -> str:
 def _asks_for(remote: Remote, option: str) -> bool:
     """Whether a mapped URL has one of the options of Pelican's plug-in, which the folder stands in for."""
     options = parse_qs(remote.url.partition("?")[2], keep_blank_values=True)
-    return bool(remote.mapped) and scheme_of(remote.url) in ("osdf", "pelican", "stash") and option in options
+    return bool(remote.mapped) and scheme_of(remote.url) in PELICAN_SCHEMES and option in options

@@ -22,6 +22,7 @@ BUILT_IN = {
     "s3": BuiltIn.S3,
     "gs": BuiltIn.S3,
 }
+PELICAN_SCHEMES = ("osdf", "pelican", "stash")
 
 
 class Plugin(NamedTuple):
