@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator, Sequence
 
 from .errors import UserError
 
@@ -22,16 +23,22 @@ def read_text(path: str | os.PathLike[str], limit: int = MAX_FILE_CHARS) -> str:
 
     The path "-" is standard input.
     """
+    blocks, size = [], 0
+    for block in read_blocks(path):  # One read would set memory aside for the whole limit.
+        if (size := size + len(block)) > limit:
+            raise UserError(f"{path} is longer than the limit of {limit:,} characters.")
+        blocks.append(block)
+    return "".join(blocks)
+
+
+def read_blocks(path: str | os.PathLike[str]) -> Iterator[str]:
+    """The text that `read_text` gives, a part at a time."""
     with open(os.dup(0) if path == "-" else path, encoding="utf-8-sig", errors="replace") as file:
-        blocks, size = [], 0
-        while block := file.read(BLOCK_CHARS):  # One read would set memory aside for the whole limit.
+        while block := file.read(BLOCK_CHARS):
             if "\0" in block:
                 hint = "If it is UTF-16 (Unicode), save it as UTF-8."
                 raise UserError(f"{path} is not UTF-8 text.", hint=hint)
-            if (size := size + len(block)) > limit:
-                raise UserError(f"{path} is longer than the limit of {limit:,} characters.")
-            blocks.append(block)
-    return tidy("".join(blocks))
+            yield tidy(block)
 
 
 def tidy(text: str) -> str:
@@ -60,3 +67,10 @@ def check_characters(line: str, where: object) -> None:
 def split_list(text: str) -> list[str]:
     """The items of a list that commas or white space separate."""
     return text.replace(",", " ").split()
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
+    """The lines of a table. The first `left` columns are aligned left, and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join([*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])])

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .api.waiting import JobHeld as JobHeld
     from .api.waiting import WaitTimeout as WaitTimeout
     from .pool import Refused as Refused
+    from .reports.usage import UsageReport as UsageReport
     from .transport.connection import NoPool as NoPool
 
 _MODULE_OF_NAME = {
@@ -47,6 +48,7 @@ _MODULE_OF_NAME = {
     "Refused": ".pool",
     "Status": "roost.jobs.status",
     "TemporaryPool": ".api.temporary",
+    "UsageReport": ".reports.usage",
     "UserError": "roost.base.errors",
     "WaitTimeout": ".api.waiting",
 }

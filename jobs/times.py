@@ -57,6 +57,24 @@ def read_time(text: str, now: float, zone: tzinfo | None = None) -> int:
         raise ValueError(f"'{text}' is out of range") from None
 
 
+def read_past_time(text: str, now: float, zone: tzinfo | None = None) -> int:
+    """As `read_time`, but with parts left out it is the latest time that fits. `7d` is seven days ago."""
+    text = _tidy(text)
+    if text == "yesterday":
+        text = "today - 1 day"
+    elif re.fullmatch(f"(?:{_SPAN_PART})+", span := text.removesuffix(" ago")) and _is_span(span):
+        text = f"now - {span}"
+    moment = read_time(text, now, zone)
+    for days_back in (1, 7, 366):  # A time of day, a weekday, or a day of the year.
+        if moment > now:
+            moment = read_time(text, now - days_back * DAY_S, zone)
+    return moment
+
+
+def _is_span(text: str) -> bool:
+    return all(unit in _UNITS_S for _, unit in re.findall(_SPAN_PART, text))
+
+
 def _tidy(text: str) -> str:
     if len(text) > MAX_LENGTH:
         raise ValueError(f"a time may be at most {MAX_LENGTH} characters long")

@@ -11,13 +11,22 @@ from ..expr import Expr
 from ..nodes import Literal
 from .native import Neighbours, format_long, format_new, read_long, read_new
 
-__all__ = ["format_ads", "format_long", "format_new", "format_value", "read_ads", "read_long", "read_new"]
+__all__ = [
+    "format_ads",
+    "format_long",
+    "format_new",
+    "format_value",
+    "read_ads",
+    "read_long",
+    "read_new",
+    "style_of",
+]
 
 
 def read_ads(text: str, style: str | None = None) -> list[ClassAd]:
     """The ads in a text of the style "long", "new", "json" or "xml", or of the one that it starts like."""
     text = text.removeprefix("\ufeff")
-    match style or _style_of(text):
+    match style or style_of(text):
         case "long":
             return read_long(text)
         case "new":
@@ -33,7 +42,7 @@ def read_ads(text: str, style: str | None = None) -> list[ClassAd]:
     raise ValueError(f"{style!r} is no style of ads")
 
 
-def _style_of(text: str) -> str:
+def style_of(text: str) -> str:
     start = re.match(r'\s*(?:(?P<xml><)|(?P<json>\[\s*(?:\{|\]\s*\Z)|\{\s*")|(?P<new>[\[{]))', text)
     return (start and start.lastgroup) or "long"
 

@@ -73,6 +73,7 @@ class AsyncClient:
     history = _awaitable(Client.history)
     slots = _awaitable(Client.slots)
     why = _awaitable(Client.why)
+    report = _awaitable(Client.report)
     act = _awaitable(Client.act)
     remove = _awaitable(Client.remove)
     hold = _awaitable(Client.hold)

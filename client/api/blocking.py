@@ -31,7 +31,10 @@ from .results import Ad, Cluster, Job, Jobs, Where, projection_of, select
 from .waiting import EventStream, Wait
 
 if TYPE_CHECKING:
+    from roost.protocol.messages.usage import Dimension
+
     from ..admin.personal_pool import PersonalPool
+    from ..reports.usage import UsageReport
 
 MAX_CALLS_AT_ONCE = 8
 
@@ -168,6 +171,25 @@ class Client:
         """These jobs, or all, in a few lines that say why they wait or why they failed."""
         with self.borrow() as pool:
             return "\n".join(describe_jobs(pool, select(jobs)))
+
+    def report(
+        self,
+        clusters: Jobs | None = None,
+        *,
+        by: "Dimension | None" = None,
+        users: Iterable[str] = (),
+        since: clock.Moment | None = None,
+        history: AnyPath | None = None,
+    ) -> "UsageReport":
+        """What ended jobs used, as `roost report` tells it. `history` is a `condor_history -long` file."""
+        from ..reports.sources import FileSource, PoolSource
+        from ..reports.usage import make_report
+
+        ids, names = select(clusters).ids, [users] if isinstance(users, str) else list(users)
+        if history is not None:
+            return make_report(FileSource([os.fspath(history)]), ids, by, names, since)
+        with self.borrow() as pool:
+            return make_report(PoolSource(pool), ids, by, names, since)
 
     def act(
         self, action: JobAction, jobs: Jobs | None = None, *, where: Where | None = None, reason: str = ""

@@ -1,5 +1,6 @@
 """Asking a schedd what its ended jobs used. These totals are kept however the history is trimmed."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import structs
@@ -44,11 +45,13 @@ class Totals(WireRecord):
     """The largest request that a job was stopped for exceeding, and did not succeed with later."""
     max_outgrown_disk_mib: float = 0.0
 
-    def __add__(self, other: "Totals") -> "Totals":
-        fields = zip(IS_MAXIMUM, structs.astuple(self), structs.astuple(other), strict=True)
-        return Totals(
-            *[max(own, others) if is_maximum else own + others for is_maximum, own, others in fields]
-        )
+    @staticmethod
+    def of(parts: Sequence["Totals"]) -> "Totals":
+        """The totals of all the parts' jobs together."""
+        if len(parts) < 2:
+            return parts[0] if parts else Totals()
+        columns = zip(IS_MAXIMUM, zip(*map(structs.astuple, parts), strict=True), strict=True)
+        return Totals(*[max(column) if is_maximum else sum(column) for is_maximum, column in columns])
 
 
 IS_MAXIMUM = tuple(name.startswith("max_") for name in Totals.__struct_fields__)

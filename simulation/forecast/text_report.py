@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from roost.base.text import aligned
 from roost.matching.explain.findings import escape_controls
 
 from . import tables
@@ -20,13 +21,13 @@ def _lines(runs: Sequence[Summary]) -> Iterator[str]:
     yield f"Simulated {tables.headline(runs[0])}."
     yield ""
     rows = [("Policy", *(run.config for run in runs)), ("Pool", *map(tables.size, runs))]
-    yield from _table(rows + [(name, *map(figure, runs)) for name, figure in tables.FIGURES.items()])
+    yield from aligned(rows + [(name, *map(figure, runs)) for name, figure in tables.FIGURES.items()])
     for run in runs:
         if len(runs) > 1:
             yield from ("", f"== {run.config}")
         for table in (tables.users(run), tables.nodes(run)):
             yield ""
-            yield from _table(table[: 1 + MAX_ROWS])
+            yield from aligned(table[: 1 + MAX_ROWS])
             yield from _more(len(table) - 1 - MAX_ROWS, "")
         for title, reasons in tables.problems(run):
             yield from ("", f"{title}:")
@@ -38,9 +39,3 @@ def _lines(runs: Sequence[Summary]) -> Iterator[str]:
 
 def _more(number: int, indent: str) -> list[str]:
     return [f"{indent}... and {number:,} more, in --json and --report"] if number > 0 else []
-
-
-def _table(rows: Sequence[tables.Row]) -> Iterator[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for name, *cells in rows:
-        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])

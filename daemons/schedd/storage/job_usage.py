@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
+from roost.jobs import overuse
 from roost.jobs.file_transfer import succeeded
-from roost.jobs.overuse import average_cores
 from roost.jobs.policy import outgrown_resource
 from roost.jobs.status import UNIVERSES_WITHOUT_SLOT, Status
 from roost.protocol.messages.requests import Attempt
@@ -19,6 +19,22 @@ MAX_AMOUNT = 2.0**34
 """A user can put any number in an ad. This bound keeps the sums finite and the dates printable."""
 MAX_SPREAD_S = 1000 * HOUR_S
 """A longer run is booked on only so much of its end, which bounds the rows that one job can write."""
+READS = (
+    *overuse.READS,
+    *(
+        attr.CMD,
+        attr.DAGMAN_JOB_ID,
+        "JobBatchName",
+        "JobBatchId",
+        attr.Q_DATE,
+        "JobStartDate",
+        "CompletionDate",
+    ),
+    *(attr.EXIT_CODE, attr.EXIT_BY_SIGNAL, "JobSuccessExitCode", attr.REMOTE_WALL_CLOCK_TIME, "RequestGPUs"),
+    *(attr.HOLD_REASON_CODE, attr.HOLD_REASON_SUBCODE, "LastHoldReasonCode", "LastHoldReasonSubCode"),
+    *("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
+)
+"""The attributes that `job_totals`, `batch_and_program` and `dag_of` read."""
 
 
 class UsageKey(NamedTuple):
@@ -57,7 +73,7 @@ def job_usage(job: ClassAd, attempts: Sequence[Attempt]) -> JobUsage:
     share_by_node.pop(key.node, None)
     earlier = [(key._replace(node=node), _time_of(totals, share)) for node, share in share_by_node.items()]
     if earlier:
-        totals += _time_of(totals, -sum(share_by_node.values()))
+        totals = Totals.of([totals, _time_of(totals, -sum(share_by_node.values()))])
     return JobUsage([(key, totals), *earlier], hours)
 
 
@@ -92,7 +108,7 @@ def job_totals(job: ClassAd) -> Totals:
         _amount(job, f"{runs}RemoteUserCpu") + _amount(job, f"{runs}RemoteSysCpu")
         for runs in ("Cumulative", "")
     )
-    totals.max_cores = min(average_cores(job, 0), MAX_AMOUNT)
+    totals.max_cores = min(overuse.average_cores(job, 0), MAX_AMOUNT)
     memory_mib, disk_mib = _amount(job, attr.REQUEST_MEMORY), _amount(job, attr.REQUEST_DISK) / 1024
     if used_mib := _amount(job, "MemoryUsage"):
         totals.memory_jobs, totals.memory_requested_mib = 1, memory_mib
@@ -108,7 +124,7 @@ def job_totals(job: ClassAd) -> Totals:
 
 
 def batch_and_program(job: ClassAd) -> tuple[str, str]:
-    batch = _text(job, "JobBatchName") or f"ID: {_dag_of(job) or int(_amount(job, attr.CLUSTER_ID))}"
+    batch = _text(job, "JobBatchName") or f"ID: {dag_of(job) or int(_amount(job, attr.CLUSTER_ID))}"
     return batch, posixpath.basename(_text(job, attr.CMD))
 
 
@@ -116,7 +132,7 @@ def _key_of(job: ClassAd) -> UsageKey:
     return UsageKey(
         ended_at(job) // PERIOD_S * PERIOD_S,
         int(_amount(job, attr.CLUSTER_ID)),
-        _dag_of(job),
+        dag_of(job),
         _text(job, attr.OWNER),
         _text(job, "AcctGroup") or _text(job, "AccountingGroup").rpartition(".")[0],
         _text(job, "BatchQueue"),
@@ -125,7 +141,7 @@ def _key_of(job: ClassAd) -> UsageKey:
     )
 
 
-def _dag_of(job: ClassAd) -> int:
+def dag_of(job: ClassAd) -> int:
     """The cluster of the job's outermost DAG, which its batch id names, or 0."""
     parent = int(_amount(job, attr.DAGMAN_JOB_ID))
     outermost = _text(job, "JobBatchId").removesuffix(".0")
