@@ -5,6 +5,7 @@ remove, and for a job that has exited OnExitHold and OnExitRemove. Within an act
 comes before the administrator's. An expression that is undefined or an error does not fire.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from types import MappingProxyType
@@ -28,6 +29,7 @@ _ATTRIBUTES: dict[Action, str] = {
     "remove": "PeriodicRemove",
 }
 MAX_PLUGIN_RETRIES = 2
+_MONTH_S = 31 * 86_400
 _RESOURCE_BY_SUBCODE = {102: "Memory", 104: "Disk"}
 _TIME_LIMITS = frozenset({"allowedjobduration", "allowedexecuteduration", "queuemaxruntime"})
 _RUNNING_TOTALS = frozenset({"remotewallclocktime", "cumulativesuspensiontime"})
@@ -186,6 +188,18 @@ class JobPolicy:
 def stays_in_queue(job: ClassAd, now: float) -> bool:
     """Whether a completed or removed job is still listed."""
     return job.boolean("LeaveJobInQueue", _time_for_result(job, now), False)
+
+
+def is_unfetched(job: ClassAd) -> bool:
+    """Whether a spooled job has completed, and its outputs have not been fetched since."""
+    is_fetched = job.integer("StageOutFinish", 0, -1) >= job.integer("CompletionDate", 0, 0)
+    return job.get(attr.JOB_STATUS) == Status.COMPLETED and is_spooled(job) and not is_fetched
+
+
+def seconds_left_in_queue(job: ClassAd, now: float) -> int | None:
+    """For how long a completed job is still listed, or None if that is over a month."""
+    left_s = bisect_left(range(_MONTH_S), True, key=lambda later_s: not stays_in_queue(job, now + later_s))
+    return left_s if left_s < _MONTH_S else None
 
 
 def _time_for_result(job: ClassAd, now: float) -> float:

@@ -39,14 +39,15 @@ def note_added_requirements(job: ClassAd, before: object) -> None:
 
 @lru_cache(maxsize=64)
 def _added(before: Expr, after: Expr, earlier: Expr | None) -> Expr | None:
-    own = set(map(Expr, _clauses(before.node)))
-    added = [nodes.Parentheses(clause) for clause in _clauses(after.node) if Expr(clause) not in own]
+    own = set(map(Expr, clauses_of(before.node)))
+    added = [nodes.Parentheses(clause) for clause in clauses_of(after.node) if Expr(clause) not in own]
     if added and earlier is not None:
         added.append(nodes.Parentheses(earlier.node))
     return Expr(nodes.Logical("&&", tuple(added)) if len(added) > 1 else added[0]) if added else None
 
 
-def _clauses(node: nodes.Node) -> list[nodes.Node]:
+def clauses_of(node: nodes.Node) -> list[nodes.Node]:
+    """The terms that && joins, however they are bracketed."""
     found, pending = [], [node]
     while pending:
         match nodes.bare(pending.pop()):

@@ -44,6 +44,16 @@ MATERIALIZE_LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
 """The attributes that turn on late materialization, in which a cluster's jobs are queued a few at a time."""
 
 
+class Notification(IntEnum):
+    """The values of JobNotification."""
+
+    NEVER = 0
+    ALWAYS = 1
+    COMPLETE = 2
+    ERROR = 3
+    START = 4
+
+
 class HoldCode(IntEnum):
     UNSPECIFIED = 0
     USER_REQUEST = 1

@@ -69,6 +69,7 @@ class AsyncClient:
 
     submit = _awaitable(Client.submit)
     submit_dag = _awaitable(Client.submit_dag)
+    rerun = _awaitable(Client.rerun)
     query = _awaitable(Client.query)
     history = _awaitable(Client.history)
     slots = _awaitable(Client.slots)

@@ -26,8 +26,17 @@ from ..explain.summary import describe_jobs
 from ..jobs import submission
 from ..jobs.ids import constraint
 from ..pool import Pool, Refused
-from .descriptions import AnyPath, Item, Settings, Submittable, configuration_text, description_of, rows_of
-from .results import Ad, Cluster, Job, Jobs, Where, projection_of, select
+from .descriptions import (
+    AnyPath,
+    Item,
+    Settings,
+    Submittable,
+    command_texts,
+    configuration_text,
+    description_of,
+    rows_of,
+)
+from .results import Ad, Cluster, Job, JobName, Jobs, Where, projection_of, select
 from .waiting import EventStream, Wait
 
 if TYPE_CHECKING:
@@ -131,6 +140,17 @@ class Client:
         prepared = prepare([os.fspath(path)], DagOptions.of(options), self.config, base_folder)
         with self.borrow() as pool:
             return Cluster(submit_prepared(pool, prepared, base_folder), 1, tuple(prepared.warnings))
+
+    def rerun(self, cluster: JobName, commands: Mapping[str, object] | None = None) -> Cluster:
+        """Queue again the jobs that failed or were removed, optionally with changed submit commands.
+
+        Each new job's RerunOf is the id of the first job that it repeats. The result may be empty.
+        """
+        from ..jobs.rerun import rerun
+
+        with self.borrow() as pool:
+            done = rerun(pool, select(cluster).ids[0], command_texts(commands or {}))
+        return Cluster(done.cluster, len(done.sources), tuple(done.warnings))
 
     def query(
         self,

@@ -28,13 +28,15 @@ def description_of(source: Submittable, folder: str | None) -> Description:
     if isinstance(source, Mapping):
         if any(name.lower() == "queue" for name in source):
             raise UserError("`queue` is not a submit command.", hint="Pass count= or items= to submit.")
-        return Description.of(
-            {name: _command_value(name, value) for name, value in source.items() if value is not None}
-        )
+        return Description.of(command_texts(source))
     path = os.path.join(folder or "", source)
     if isinstance(source, str) and ("\n" in source or ("=" in source and not os.path.isfile(path))):
         return Description.parse(source)
     return Description.read(path)
+
+
+def command_texts(commands: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(_command_value(name, value)) for name, value in commands.items() if value is not None}
 
 
 def _command_value(name: str, value: object) -> object:

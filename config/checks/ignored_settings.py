@@ -24,9 +24,6 @@ def warnings(config: Config) -> list[str]:
     for setting in unread(config):
         if setting.name not in insecure and (problem := _problem(setting, setting.key in mentioned)):
             found.append(f"{setting.where}: {problem}")
-    if (config.text("JOB_DEFAULT_NOTIFICATION") or "never").lower() != "never":
-        where = config.where("JOB_DEFAULT_NOTIFICATION")
-        found.append(f"{where}: JOB_DEFAULT_NOTIFICATION has no effect: Roost sends no mail.")
     return found
 
 

@@ -32,6 +32,7 @@ SECTIONS = (
     "submit",
     "schedd",
     "records",
+    "mail",
     "policy",
     "queues",
     "startd",

@@ -11,7 +11,6 @@ NO_EFFECT = "accepted, with no effect"
 WARNS = "accepted with a warning, and no effect"
 REFUSED = "refused"
 
-NO_MAIL = "Roost sends no mail. Use condor_wait, or the job's log."
 TRUE_BY_DEFAULT = ("runasowner",)
 """Ignored attributes that cause a warning when they are false. All others cause it when they are set."""
 
@@ -108,6 +107,9 @@ _FILES = _works(
     "use_scitokens|use_scitoken",
 )
 _LOGS = _works(
+    "notification JobNotification",
+    "notify_user NotifyUser text",
+    "email_attributes EmailAttributes list",
     "log UserLog log",
     "dagman_log DAGManNodesLog log",
     "submit_event_notes SubmitEventNotes text",
@@ -213,13 +215,6 @@ _ROOST = [
     *_group(WORKS, "Names one of the pool's queues.", "batch_queue BatchQueue name"),
 ]
 _WITHOUT_EFFECT = [
-    *_group(
-        WARNS,
-        NO_MAIL,
-        "notification JobNotification",
-        "notify_user NotifyUser text",
-        "email_attributes EmailAttributes list",
-    ),
     *_group(
         NO_EFFECT,
         "It only tunes HTCondor's own machinery.",

@@ -11,6 +11,7 @@ from roost.config.ad_dumps import read_dump
 from roost.daemons.schedd.requests.admission import SCHEDD_ONLY, SET_AT_SUBMIT
 from roost.jobs import attributes as attr
 from roost.jobs.cron import CRON_ATTRIBUTES
+from roost.jobs.run_records import is_run_record
 from roost.jobs.status import UNIVERSES_WITHOUT_SLOT, Status, Universe
 from roost.protocol.messages.common import WireAd
 
@@ -21,20 +22,12 @@ _KILLED_BY_SIGNAL = 128
 _TIME_ATTRIBUTES = ("StartAfter", "DeferralTime", "TimerRemove")
 _DROPPED_ATTRIBUTES = re.compile(
     r"""
-    last(hold|job|match|public|rej|release|remote|suspension|vacate|checkpoint).*|(hold|release|remove)reason.*
-    |(cumulative|committed|activation).*(time|cpu|duration)|exit(code|signal|bysignal|status|reason)|onexit.*
-    |num(job|shadow|holds|ckpts|restarts|system|vacates|input|output).*|(match_|machineattr|assigned).*
-    |remote(wallclocktime|usercpu|syscpu|slotid)|job(current|last|start|run|finished|materialize).*
-    |transfer(in|out).*(finished|started|queued|stats)|stage(in|out)(start|finish)|(recent)?block(read|write).*
-    |.*(provisioned|_raw)|bytes(sent|recvd)|total(suspensions|submitprocs)|(vacate|requeue)reason.*
-    |completiondate|terminationpending|enteredcurrentstatus|currenthosts|shadowbday|servertime|autocluster.*
-    |transferinputfilecounts|jobdisconnecteddate|std(out|err)mtime|(pre|post)exit.*
-    |failedmachines|toe|procid|userlog|dagman.*|dag_.*|otherjobremoverequirements|dependson|leavejobinqueue
-    |environment|env
+    onexit.*|jobmaterialize.*|totalsubmitprocs|procid|userlog|dagman.*|dag_.*|otherjobremoverequirements
+    |dependson|leavejobinqueue|environment|env
     """,
     re.VERBOSE,
 )
-"""Attributes to drop: a job's outcome, its ties to other jobs, and the policy that retried it."""
+"""Attributes to drop besides a job's outcome: its ties to other jobs, and the policy that retried it."""
 
 
 class HistoryWorkload(NamedTuple):
@@ -131,5 +124,8 @@ def _as_new(job: ClassAd, shift_s: float) -> WireAd:
 def _is_kept(name: str) -> bool:
     key = name.lower()
     return not (
-        key in SCHEDD_ONLY | SET_AT_SUBMIT or key in CRON_ATTRIBUTES or _DROPPED_ATTRIBUTES.fullmatch(key)
+        key in SCHEDD_ONLY | SET_AT_SUBMIT
+        or key in CRON_ATTRIBUTES
+        or is_run_record(key)
+        or _DROPPED_ATTRIBUTES.fullmatch(key)
     )

@@ -21,6 +21,7 @@ MAX_SPREAD_S = 1000 * HOUR_S
 """A longer run is booked on only so much of its end, which bounds the rows that one job can write."""
 READS = (
     *overuse.READS,
+    attr.CLUSTER_ID,
     *(
         attr.CMD,
         attr.DAGMAN_JOB_ID,

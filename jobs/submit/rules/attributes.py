@@ -11,7 +11,7 @@ from roost.config.settings import submit as settings
 from ... import attributes as attr
 from ...provenance import ADDED_BY_POOL
 from ...status import Universe
-from ..commands import NO_MAIL, REFUSED, TRUE_BY_DEFAULT, WARNS, Command
+from ..commands import REFUSED, TRUE_BY_DEFAULT, WARNS, Command
 from ..draft import Attributes, Draft
 from ..extended import DISABLED
 from ..values import WireValue, full_path, to_wire, unquoted
@@ -21,7 +21,7 @@ _COUNTERS = """CommittedSlotTime CommittedSuspensionTime CommittedTime Cumulativ
     CumulativeSuspensionTime CurrentHosts ExitStatus JobPrio LastSuspensionTime NumCkpts NumJobCompletions
     NumJobStarts NumRestarts NumSystemHolds TotalSuspensions"""
 _TIMES = "CumulativeRemoteSysCpu CumulativeRemoteUserCpu RemoteSysCpu RemoteUserCpu RemoteWallClockTime"
-_DEFAULTS: Attributes = {
+DEFAULTS: Attributes = {
     "MyType": "Job",
     "TargetType": "Machine",
     "MinHosts": 1,
@@ -36,7 +36,7 @@ _NUMBERING = ("clusterid", "procid")
 
 
 def defaults(job: Draft) -> None:
-    job.written.update(_DEFAULTS)
+    job.written.update(DEFAULTS)
     job["CondorVersion"] = VERSION_STRING
     job["CondorPlatform"] = f"$CondorPlatform: {job.context.macro('ARCH')}-Linux $"
     if path := job.macros.built_in["submit_file"]:
@@ -121,7 +121,7 @@ def extended(command: Command, job: Draft) -> None:
 
 def _asks_for_something(job: Draft, key: str, command: Command) -> bool:
     text = job.text(key)
-    if not text or (command.note == NO_MAIL and job.text("notification").lower() == "never"):
+    if not text:
         return False
     truth = job.boolean(key) if command.kind == "boolean" else literal_boolean(text)
     return truth is not (command.attribute.lower() in TRUE_BY_DEFAULT)

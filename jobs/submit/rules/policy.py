@@ -8,8 +8,8 @@ from roost.config.literals import to_integer
 from roost.config.settings import submit as settings
 
 from ... import attributes as attr
-from ...status import HoldCode, Status, Universe
-from ..draft import Draft
+from ...status import HoldCode, Notification, Status, Universe
+from ..draft import Attributes, Draft
 from ..values import operand, text_of, to_wire, unquoted
 
 MIN_LEASE_S = 20
@@ -22,11 +22,16 @@ _DEFERRING = (
     "DeferralTime",
 )
 
-_NOTIFICATIONS = ("never", "always", "complete", "error", "start")
 _KEEP_FOR_TEN_DAYS = (
     b"JobStatus == 4 && "
     b"(CompletionDate =?= undefined || CompletionDate == 0 || ((time() - CompletionDate) < 864000))"
 )
+AWAITING_SPOOL: Attributes = {
+    attr.JOB_STATUS: int(Status.HELD),
+    attr.HOLD_REASON_CODE: int(HoldCode.SPOOLING_INPUT),
+    attr.HOLD_REASON: "Spooling input data files",
+    "LeaveJobInQueue": _KEEP_FOR_TEN_DAYS,
+}
 _DEFERRAL_MARGINS = (
     ("window", "DeferralWindow", 0),
     ("prep_time", "DeferralPrepTime", 300),
@@ -42,16 +47,14 @@ def status(job: Draft) -> None:
         job[attr.HOLD_REASON_CODE] = int(HoldCode.SUBMITTED_ON_HOLD)
         job[attr.HOLD_REASON] = "submitted on hold at user's request"
     elif spool:
-        job[attr.HOLD_REASON_CODE] = int(HoldCode.SPOOLING_INPUT)
-        job[attr.HOLD_REASON] = "Spooling input data files"
-        job["LeaveJobInQueue"] = _KEEP_FOR_TEN_DAYS
+        job.written.update(AWAITING_SPOOL)
 
 
 def notification(job: Draft) -> None:
-    word = (job.text("notification") or job.context[settings.JOB_DEFAULT_NOTIFICATION] or "never").lower()
-    if word not in _NOTIFICATIONS:
+    word = (job.text("notification") or job.context[settings.JOB_DEFAULT_NOTIFICATION] or "never").upper()
+    if word not in Notification.__members__:
         raise job.error_at("notification", "Notification must be 'Never', 'Always', 'Complete', or 'Error'")
-    job["JobNotification"] = _NOTIFICATIONS.index(word)
+    job["JobNotification"] = int(Notification[word])
 
 
 def accounting(job: Draft) -> None:

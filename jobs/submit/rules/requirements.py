@@ -33,9 +33,12 @@ def _configured(job: Draft, for_vanilla: Setting[str], for_all: Setting[str]) ->
     return (job.context[for_vanilla] if is_vanilla else "") or job.context[for_all]
 
 
-def requirements(requests: list[str], job: Draft) -> None:
-    """Set Requirements. `requests` are the attributes, such as RequestGPUs, that the job may have."""
-    own = job.text("requirements")
+def requirements(requests: list[str], job: Draft, default: str = "") -> None:
+    """Set Requirements. `requests` are the attributes, such as RequestGPUs, that the job may have.
+
+    `default` stands for the user's expression in a job that has no such command.
+    """
+    own = job.text("requirements") or default
     if "my.requirements" in job.lines:
         if own:
             job.warn("requirements", "Use of MY.Requirements or +Requirements overrides requirements.")
