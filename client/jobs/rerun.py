@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, WireAd, nodes, parse
@@ -62,7 +62,7 @@ def rerun(pool: Pool, target: JobId, commands: Mapping[str, str]) -> Rerun:
 
     def make_jobs(context: Context, cluster: int) -> Submission:
         changes = ChangedCommands(commands, context, _origin(jobs[0]).cluster)
-        ads = []
+        ads: list[dict[str, Any]] = []
         for job in jobs:
             ad = _as_new(job, context.now) | (AWAITING_SPOOL if spool else {})
             proc = _origin(job).proc

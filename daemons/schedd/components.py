@@ -24,6 +24,7 @@ from .eligibility.bad_nodes import BadNodes
 from .eligibility.dependencies import Dependencies
 from .eligibility.start_conditions import StartConditions
 from .eligibility.throttles import Throttles
+from .mail.notifications import Notifications
 from .phases import RunPhase
 from .queue.factory import Factory
 from .queue.job import Cluster, Job
@@ -112,7 +113,9 @@ class Components:
             step, settings, queue, history, autoclusters, start_conditions, throttles, local
         )
         self.advertiser = Advertiser(step, settings, queue, local, bad_nodes)
+        self.notifications = Notifications(step, settings, queue, snapshot.notices)
         self._restore(snapshot)
+        self.notifications.watch_results(queue)
 
     def apply_queue_settings(self) -> None:
         for cluster in self.queue.clusters.values() if self.settings.queues else ():

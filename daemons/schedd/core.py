@@ -10,7 +10,7 @@ The order of a step is fixed, because each stage needs the last:
 5. Reconcile the marked jobs, so that only those which may start now are offered to machines.
 6. Give offered jobs to idle claims, and start local ones.
 7. Reconcile again, since starting a job changes it, and may hold it or let its cluster add another.
-8. Tell the negotiator what is still wanted after that, and the collector what has changed.
+8. Tell the negotiator what is still wanted after that, and the collector what has changed. Send due mail.
 9. Put all changes in one `Commit`, which comes before every other action, so nothing is answered, logged or
    started that a crash could take back.
 """
@@ -158,6 +158,8 @@ class Schedd:
                 self._on_logs_written(event)
             case effects.JobsMade():
                 components.submissions.on_made(event)
+            case effects.MailSent():
+                components.notifications.on_sent(event)
             case effects.LocalReport(message):
                 components.reports.on_report("", message)
             case effects.Spooled() | effects.Fetched():
@@ -265,6 +267,7 @@ class Schedd:
                 components.local.start()
         components.reconciler.reconcile_changed()
         components.job_sessions.close_ended()
+        components.notifications.flush()
         components.demand.flush()
         components.advertiser.flush()
 
@@ -302,6 +305,7 @@ class Schedd:
             components.demand.wake_at,
             components.advertiser.wake_at,
             components.user_logs.wake_at,
+            components.notifications.wake_at,
             self._exit_by,
         )
 

@@ -187,6 +187,20 @@ class Fetched(Event):
     peer: Address
 
 
+class SendMail(Action):
+    """Send one message about the owner's jobs. Answered by MailSent."""
+
+    owner: str
+    recipients: tuple[str, ...]
+    subject: str
+    body: str
+
+
+class MailSent(Event):
+    owner: str
+    problem: str = ""
+
+
 class SpawnLocal(Action):
     """Run a local or scheduler universe job here. It reports as a startd would, in LocalReports."""
 

@@ -1,5 +1,6 @@
 """The schedd's process: its core, with the store, users' files and local jobs."""
 
+import asyncio
 import gc
 import os
 import sqlite3
@@ -21,7 +22,7 @@ from roost.protocol.messages.requests import Edit, NewClusters, Submit
 from ..common.shell import Shell
 from ..execution.local_universe import LocalRuns
 from .core import Schedd
-from .effects import LocalReport, MakeJobs, SignalLocal, SpawnLocal
+from .effects import LocalReport, MailSent, MakeJobs, SendMail, SignalLocal, SpawnLocal
 from .files.service import FileAction, JobFiles
 from .settings import ScheddSettings
 from .storage.disk_reserve import check_disk_reserve
@@ -66,6 +67,8 @@ class ScheddShell(Shell):
             self._files.perform(action)
         elif isinstance(action, MakeJobs):
             self._files.make_jobs(action, *self._store.recipe(JobId(action.cluster, action.first_proc)))
+        elif isinstance(action, SendMail):
+            self.spawn(self._send_mail(action))
         elif isinstance(action, SpawnLocal):
             self._local.start(action.run, action.job)
         elif isinstance(action, SignalLocal):
@@ -96,6 +99,11 @@ class ScheddShell(Shell):
     def _inherited_by(self, epoch: Epoch) -> WireAd:
         cluster = epoch.id.cluster
         return self._store.cluster(cluster).ad if epoch.type == EPOCH else {attr.CLUSTER_ID: cluster}
+
+    async def _send_mail(self, mail: SendMail) -> None:
+        from .mail.sending import send
+
+        self.post(MailSent(mail.owner, await asyncio.to_thread(send, self._settings.mail, mail)))
 
     def _commit(self, change: Commit) -> None:
         """Block while the disk is full, since the core is ahead of the store. Jobs keep running."""

@@ -8,6 +8,7 @@ from roost.jobs.policy import JobPolicy
 from roost.jobs.transforms import SubmitRules
 from roost.matching.queues import Queues
 
+from .mail.settings import MailSettings
 from .requests.accounting import AccountingRules
 from .storage.log_settings import LogSettings
 
@@ -61,6 +62,7 @@ class ScheddSettings:
         if self.max_releases >= 0:
             self.protected_attributes.add("numholds")
         self.logs = LogSettings.from_config(config)
+        self.mail = MailSettings(config)
         self.access = Access.from_config(config, self._groups_of)
         self.accounting = AccountingRules(config, self.access)
         self.policy = JobPolicy.from_config(config)

@@ -7,6 +7,7 @@ from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.overuse import CONSEQUENCE, overuse
+from roost.jobs.policy import is_unfetched, seconds_left_in_queue
 from roost.jobs.status import ACTIVE, Status
 
 from .failed.runs import PastRun, attempts, failure, has_failed, id_of, left_behind, node_of, requeued
@@ -55,7 +56,7 @@ def job_report(facts: JobFacts, now: float) -> Report:
                 [Finding("removed", f"Reason: {reason}"), *earlier],
             )
         case Status.COMPLETED:
-            findings = failed + (left_behind(last) if last else [])
+            findings = failed + (left_behind(last) if last else []) + _unfetched(job, now)
             status = "succeeded" if has_succeeded(job, now) else "failed"
             state = status + (
                 f" on {node_of(last)} after {span(last.ended - last.started)}" if last and not failed else ""
@@ -75,6 +76,13 @@ def overuse_findings(job: ClassAd, now: float, who: str = "It") -> list[Finding]
         Finding("over_request", f"{who} {each.text}. {CONSEQUENCE}", fix=each.fix)
         for each in overuse(job, now, is_running)
     ]
+
+
+def _unfetched(job: ClassAd, now: float) -> list[Finding]:
+    if not is_unfetched(job) or (left_s := seconds_left_in_queue(job, now)) == 0:
+        return []
+    text = "Its outputs wait in the spool" + (f", and will be deleted in {span(left_s)}." if left_s else ".")
+    return [Finding("unfetched", text, fix=f"condor_transfer_data {id_of(job)}")]
 
 
 def has_succeeded(job: ClassAd, now: float) -> bool:

@@ -27,6 +27,7 @@ class Disk:
         self.logs: defaultdict[str, bytearray] = defaultdict(bytearray)
         self.outputs: dict[JobId, Bundle] = {}
         self.states: dict[JobId, Bundle] = {}
+        self.mail: list[effects.SendMail] = []
         self.surviving_bytes: Callable[[int], int] = lambda size: 0
         """Given a number of bytes that are written and not synced, how many survive a crash."""
         self.transfer_fails: Callable[[], bool] = bool
@@ -89,6 +90,11 @@ class Disk:
                 return effects.StateSaved(run)
             case effects.CheckDataflow(job=job):
                 return effects.DataflowChecked(job, is_up_to_date=False)
+            case effects.SendMail() if self.transfer_fails():
+                return effects.MailSent(action.owner, "The mail server is away")
+            case effects.SendMail():
+                self.mail.append(action)
+                return effects.MailSent(action.owner)
             case effects.WriteLogs():
                 results = {
                     path: self._write_log_or_fail(path, append) for path, append in action.appends.items()

@@ -87,7 +87,6 @@ def test_an_unknown_time_zone_is_refused():
         ("SLOT_TYPE_2_NAME_PREFIX = big", "nodes do not apply it"),
         ("SHADOW.MAX_TRANSFER_INPUT_MB = 1", "Roost has no starter or shadow"),
         ("STARTD.ENABLE_BACKFILL = true", "STARTD.ENABLE_BACKFILL has no effect"),
-        ("JOB_DEFAULT_NOTIFICATION = Error", "Roost sends no mail"),
         ("use FEATURE : OAuth", "does not have this template"),
         ("warning : mind $(MINUTE)", "f:1: mind 60"),
     ],

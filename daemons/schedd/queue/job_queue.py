@@ -41,6 +41,8 @@ class JobQueue:
         self.revision = 0
         """Grows whenever the counts change."""
         self.to_reconcile: dict[Job, None] = {}
+        self.to_notify: dict[Job, None] = {}
+        """The jobs whose status has changed in this step."""
         self.timers = Deadlines[Job]()
         """When to reconcile jobs, on the pool's clock. Reconciling a job sets its next time again."""
         self.timeouts = Deadlines[Job]()
@@ -136,6 +138,7 @@ class JobQueue:
             job.ad[attr.JOB_STATUS] = int(status)
             job.ad[attr.ENTERED_CURRENT_STATUS] = int(now)
             job.status = status
+            self.to_notify[job] = None
             self._count(job, 1)
         self.changed(job)
 

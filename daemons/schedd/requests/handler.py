@@ -105,6 +105,7 @@ class RequestHandler:
                 if components.settings.use_job_sets:
                     join_job_sets(components.queue, user, request.clusters)
                 warnings = yield from components.submissions.submit(user, host, request.clusters)
+                warnings += components.notifications.warnings(user, [ads.id for ads in request.clusters])
                 return requests.Submitted(warnings)
             case requests.Act() | requests.Edit():
                 return (yield from components.job_actions.change(user, host, request))

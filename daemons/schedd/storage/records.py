@@ -1,7 +1,7 @@
 """What the schedd keeps on disk, as values: the core gives a `Commit`, and starts from a `Snapshot`."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from roost.jobs import policy
 from roost.protocol.core import Action
@@ -140,6 +140,28 @@ class NodeMark(WireRecord):
     until: float
 
 
+News = Literal["started", "succeeded", "failed", "held", "removed", "expiring"]
+
+
+class Notice(WireRecord):
+    """What is still to be mailed about the jobs of one batch."""
+
+    number: int
+    owner: str
+    recipients: tuple[str, ...]
+    batch: int
+    """The jobs' cluster, or their DAG's."""
+    awaits_batch: bool
+    name: str
+    first_job: JobId
+    counts: dict[News, int] = {}
+    examples: list[str] = []
+    """Descriptions of the first few jobs that had trouble, or else of the first job."""
+    troubled_at: float = 0.0
+    failures: int = 0
+    """How often it could not be sent."""
+
+
 class Counters(WireRecord):
     """The schedd's stored state that belongs to no job."""
 
@@ -179,6 +201,8 @@ class Commit(Action):
     """Clusters whose outcomes need be kept no longer."""
     batches: list[LogBatch] = []
     written_batches: list[int] = []
+    notices: list[Notice] = []
+    sent_notices: list[int] = []
 
 
 class Snapshot(NamedTuple):
@@ -195,6 +219,7 @@ class Snapshot(NamedTuple):
     factories: dict[int, FactoryRecord]
     changes: list[tuple[int, ChangeRecord]]
     abandoned: list[int]
+    notices: list[Notice]
 
 
 class HistoryEntry(NamedTuple):

@@ -30,6 +30,7 @@ from .records import (
     HistoryEntry,
     JobRecord,
     LogBatch,
+    Notice,
     Snapshot,
 )
 from .usage_tables import SCHEMA as USAGE_SCHEMA
@@ -214,6 +215,7 @@ class QueueStore:
             {cluster: msgpack.decode(record, type=FactoryRecord) for cluster, record in factories},
             [(number, msgpack.decode(record, type=ChangeRecord)) for number, record in changes],
             [cluster for (cluster,) in query(begun) if cluster not in clusters],
+            [msgpack.decode(row[1], type=Notice) for row in query("SELECT * FROM notices ORDER BY 1")],
         )
 
     def recipe(self, job: JobId) -> tuple[bytes, bytes]:
@@ -266,6 +268,10 @@ class QueueStore:
                 (batch.number, _encode(batch)) for batch in change.batches
             ],
             "DELETE FROM log_batches WHERE number = ?": [(number,) for number in change.written_batches],
+            "REPLACE INTO notices VALUES (?, ?)": [
+                (notice.number, _encode(notice)) for notice in change.notices
+            ],
+            "DELETE FROM notices WHERE number = ?": [(number,) for number in change.sent_notices],
         }
         with self._db:
             for statement, rows in statements.items():

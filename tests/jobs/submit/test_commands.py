@@ -158,8 +158,6 @@ WARNINGS = {
     "SUBMIT.request_cpus = 3": "Leave out SUBMIT.",
     "output = $(a)$(b)\nqueue a, b from (p,q,)": "becomes part of $(b)",
     "cluster = east\noutput = $(cluster)": "$(Cluster) is always part of the job's id",
-    "notification = Complete": "notification has no effect in Roost. Roost sends no mail.",
-    "notify_user = ada": "Roost sends no mail.",
     '+ToolDaemonCmd = "gdb"': "ToolDaemonCmd has no effect in Roost. Run that program from",
     'MY.flockto = "east"': 'At job.sub:2: MY.flockto = "east"',
     '+RequestedChroot = "$(Process)"\nqueue 100': "Use container_image.",
