@@ -70,10 +70,10 @@ def rerun(pool: Pool, target: JobId, commands: Mapping[str, str]) -> Rerun:
             ads.append({name: _with_proc(value, proc) for name, value in ad.items()})
         shared = ads[0] | {attr.CLUSTER_ID: cluster}
         own = [difference(ad, ads[0]) | {attr.PROC_ID: proc} for proc, ad in enumerate(ads)]
-        return Submission(shared, own, [*warnings, *changes.warnings])
+        return Submission(shared, own, [*warnings, *changes.warnings], len(own))
 
     try:
-        made = submission.submit(pool, make_jobs, spool=spool)
+        made = submission.submit(pool, make_jobs, spool=spool, late=False)
     except UserError as error:
         error.outcome = error.outcome or "No job was queued again."
         raise
