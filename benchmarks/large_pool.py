@@ -96,6 +96,7 @@ class LargePool:
         time.sleep(watch_s)
         shares = gained(before, self._by_process(cpu_of), 100 / watch_s)
         memory = self._by_process(lambda pid: psutil.Process(pid).memory_info().rss / 1e6)
+        expect(self._is_full(), True, "whether the pool is still full")
         yield Heading(f"At rest, over {watch_s:.0f} s", ["MB", "% of a core"])
         for figure in side_by_side([memory, shares]):
             yield figure if figure.what == "all nodes" else figure._replace(goal=25)
@@ -103,20 +104,20 @@ class LargePool:
     def commands(self) -> Rows:
         self._bench.write("one.sub", f"{JOB}queue")
         scripts = {
-            "condor_q": f"| grep -c 'Total for all users: {self._jobs} jobs'",
-            "condor_q 1.0 -af JobStatus": "| grep -cx 2",
-            "condor_q -constraint 'ProcId == 7' -af ProcId": "| grep -cx 7",
-            f"condor_status slot1@{NODE} -af Cpus": "| grep -cx 0",
-            "condor_status -schedd -af TotalRunningJobs": f"| grep -cx {self._jobs}",
-            "condor_status -total": f"| grep -c '^ *Total *{self._jobs + self._count} '",
-            "condor_status": f"| grep -c '^slot1@{NODE}'",
-            "condor_userprio": "| grep -c '^Number of users: 1 '",
-            "condor_submit one.sub": "| grep -c '^1 job'",
-            "roost why 2.0": "| grep -c '^Job 2.0'",
+            "condor_q": f"grep -c 'Total for all users: {self._jobs} jobs'",
+            "condor_q 1.0 -af JobStatus": "grep -cx 2",
+            "condor_q -constraint 'ProcId == 7' -af ProcId": "grep -cx 7",
+            f"condor_status slot1@{NODE} -af Cpus": "grep -cx 0",
+            "condor_status -schedd -af TotalRunningJobs": f"grep -cx {self._jobs}",
+            "condor_status -total": f"grep -c '^ *Total *{self._jobs + self._count} '",
+            "condor_status": f"grep -c '^slot1@{NODE}'",
+            "condor_userprio": "grep -c '^Number of users: 1 '",
+            "condor_submit one.sub": "grep -c '^1 job'",
+            "roost why 2.0": "grep -c '^Job 2.0'",
         }
         yield Heading("Commands on the full pool", ["s"])
         for command, check in scripts.items():
-            yield Figure(f"`{command}`", [self._bench.time(f"{command} {check}", 1, repeats=3)], 1)
+            yield Figure(f"`{command}`", [self._bench.time(f"{command} >out; {check} out", 1)], 1)
         self._bench.output("condor_rm -constraint 'ClusterId > 1'")
 
     def restart_broker(self) -> Rows:

@@ -161,10 +161,38 @@ class Pool:
         self.call("schedd", requests.AwaitLogs(), Done)
 
     def ads(
-        self, my_type: str = "Machine", constraint: str = "", attributes: Sequence[str] | None = None
+        self,
+        my_type: str = "Machine",
+        constraint: str = "",
+        attributes: Sequence[str] | None = None,
+        hosts: Sequence[str] = (),
     ) -> list[ClassAd]:
-        """The collector's ads. `constraint` is in the new syntax."""
-        return self._ads("collector", requests.QueryAds(my_type, constraint, _names(attributes)))
+        """The collector's ads. `constraint` is in the new syntax. `hosts` leaves out nodes of other names."""
+        request, ads = requests.QueryAds(my_type, constraint, _names(attributes), list(hosts)), []
+        while True:
+            page = self.call("collector", request, requests.Ads)
+            ads += map(ClassAd.from_wire, page.ads)
+            self.now, request.after = page.now, page.next_after
+            if not request.after:
+                return ads
+
+    def slots(self) -> list[ClassAd]:
+        """The slots that jobs are matched to, by name. Those of a node share a parent ad, to save memory."""
+        from roost.matching.clock import stamp_clock
+
+        request, slots = requests.QueryNodeAds(), {}
+        while True:
+            page = self.call("collector", request, requests.NodeAds)
+            for node in page.nodes:
+                shared = ClassAd.from_wire(node.shared or {})
+                stamp_clock(shared, page.now)
+                for name, wire in node.ads.items():
+                    slots[name] = ClassAd.from_wire(wire, shared)
+                    if "timezone" in slots[name].attrs:
+                        stamp_clock(slots[name], page.now)
+            self.now, request.after = page.now, page.next_after
+            if not request.after:
+                return [slots[name] for name in sorted(slots)]
 
     def unmatchable(self, clusters: list[requests.ClusterAds]) -> list[JobId]:
         """Those of the jobs that no machine could ever run. Empty unless the collector answers at once."""
@@ -188,7 +216,9 @@ class Pool:
         )
 
     def priorities(self) -> list[ClassAd]:
-        return self._ads("negotiator", requests.QueryPriorities())
+        answer = self.call("negotiator", requests.QueryPriorities(), requests.Ads)
+        self.now = answer.now
+        return [ClassAd.from_wire(ad) for ad in answer.ads]
 
     def set_priority(self, request: requests.SetPriority) -> None:
         self.call("negotiator", request, Done)
@@ -242,11 +272,6 @@ class Pool:
             if page.more_after is None:
                 return
             request = structs.replace(request, after=page.more_after)
-
-    def _ads(self, daemon: str, request: Message) -> list[ClassAd]:
-        answer = self.call(daemon, request, requests.Ads)
-        self.now = answer.now
-        return [ClassAd.from_wire(ad) for ad in answer.ads]
 
 
 class Subscription:

@@ -64,6 +64,11 @@ def name_of(peer: Address) -> str:
     return unquote(login_of(peer).partition(".")[2])
 
 
+def short_host(name: str) -> str:
+    """Return "cedar" for "Cedar.example.org" or "slot1@cedar"."""
+    return name.lower().rpartition("@")[2].partition(".")[0]
+
+
 def user_and_host(peer: Address) -> tuple[str, str]:
     user, _, host = name_of(peer).rpartition("@")
     return user, host

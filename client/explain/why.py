@@ -45,7 +45,7 @@ class Explainer:
 
     @cached_property
     def slots(self) -> list[ClassAd]:
-        return self.pool.ads()
+        return self.pool.slots()
 
     @cached_property
     def down_nodes(self) -> dict[str, DownNode]:

@@ -1,15 +1,17 @@
 """The collector's store of ads. Each ad is validated on arrival, and lasts for its sender's session."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from roost.classads import ClassAd, Expr, ParseError, is_true, spent
 from roost.matching.clock import stamp_clock
 from roost.matching.feasibility import could_run
-from roost.protocol.addresses import Address, Role, name_of, role_of
+from roost.protocol.addresses import Address, Role, name_of, role_of, short_host
 from roost.protocol.messages.common import WireAd
 from roost.protocol.messages.matchmaking import Advertise
+from roost.protocol.messages.requests import NodeAds
 
 from .child_lists import child_lists, reads_children
 
@@ -19,6 +21,8 @@ MAX_QUERY_UNITS = 5_000_000
 MAX_FEASIBILITY_UNITS = 1_000_000
 """Evaluation work to decide whether one job could ever run. Past it, the answer is yes."""
 FIRST_SLOTS = 16
+ADS_PER_PAGE = 10_000
+"""A page of an answer ends with the daemon that takes it past this many ads."""
 
 _TYPES: dict[str, tuple[str, ...]] = {
     Role.NODE: ("Machine",),
@@ -39,6 +43,17 @@ class Publisher:
         self.shared = ClassAd()
         self.shared_wire: WireAd = {}
         self.entries: dict[str, StoredAd] = {}
+        self.types: set[str] = set()
+        """The types of ad that it has had, so that a query for another passes over it."""
+
+    def add(self, name: str, entry: "StoredAd") -> None:
+        self.entries[name] = entry
+        self.types.add(entry.type)
+
+    def of_type(self, my_type: str) -> list["StoredAd"]:
+        if my_type != "any" and my_type not in self.types:
+            return []
+        return [entry for entry in self.entries.values() if my_type in (entry.type, "any")]
 
 
 class StoredAd:
@@ -78,7 +93,6 @@ class AdStore:
 
     def __init__(self) -> None:
         self.publishers: dict[Address, Publisher] = {}
-        self._order: list[tuple[str, Address]] | None = None
 
     def apply(self, peer: Address, change: Advertise, now: float) -> tuple[Advertise, list[str]]:
         """Store a change. Return the accepted part, and the reasons for refusing the rest.
@@ -98,9 +112,8 @@ class AdStore:
             except ParseError as error:
                 problems.append(f"the shared ad: {error}")
         for name, wire in wires.items():
-            is_new = name not in publisher.entries
             try:
-                publisher.entries[name] = _validated(peer, publisher, name, wire, now)
+                publisher.add(name, _validated(peer, publisher, name, wire, now))
             except ValueError as error:
                 problems.append(f"{name}: {error}")
                 if publisher.entries.pop(name, None):
@@ -108,18 +121,11 @@ class AdStore:
                 continue
             if name in change.ads:
                 accepted.ads[name] = wire
-            if is_new:
-                self._order = None
-        if accepted.gone:
-            self._order = None
         return accepted, problems
 
     def forget(self, peer: Address) -> bool:
         """Drop a daemon's ads, and return whether it had published any."""
-        if self.publishers.pop(peer, None) is None:
-            return False
-        self._order = None
-        return True
+        return self.publishers.pop(peer, None) is not None
 
     def snapshot(self, peer: Address) -> Advertise:
         publisher = self.publishers[peer]
@@ -127,27 +133,36 @@ class AdStore:
             publisher.shared_wire, {name: entry.wire for name, entry in publisher.entries.items()}
         )
 
-    def query(
-        self, my_type: str, constraint: Expr | None, names: list[str] | None, now: float
-    ) -> list[WireAd]:
-        """The matching ads, sorted by name and projected onto `names`. Raises QueryTooCostly."""
-        limit = spent() + MAX_QUERY_UNITS
-        wanted = None if names is None else {"name", "mytype", *map(str.lower, names)}
-        found = []
-        tested = [name for _, name in constraint.references] if constraint else []
-        lists_children = wanted is None or reads_children([*wanted, *tested])
-        for publisher in self.publishers.values():
-            publisher.shared.update(_timestamps(now))
-        for entry in self._of_type(my_type.lower()):
-            if lists_children and entry.ad.lookup("partitionableslot") is True:
-                entry = entry.with_children(now)
-            ad = entry.stamped(now)
-            if constraint is None or is_true(constraint.evaluate(ad, None, now)):
-                found.append(entry.to_full_wire(now) if wanted is None else _projected(entry, wanted, now))
-                limit -= len(wanted or ())
-            if spent() > limit:
-                raise QueryTooCostly
-        return found
+    def query(self, query: "Query", now: float, after: Address = "") -> tuple[list[WireAd], Address]:
+        """A page of the matching ads, and the `after` of the next page, if any. Raises QueryTooCostly."""
+        limit, found = spent() + MAX_QUERY_UNITS, []
+        for peer in self._publishers_after(after):
+            if query.hosts and role_of(peer) == Role.NODE and short_host(name_of(peer)) not in query.hosts:
+                continue
+            if entries := self.publishers[peer].of_type(query.type):
+                self.publishers[peer].shared.update(_timestamps(now))
+            for entry in entries:
+                if (wire := query.answer_for(entry, now)) is not None:
+                    found.append(wire)
+                    limit -= len(query.wanted or ())
+                if spent() > limit:
+                    raise QueryTooCostly
+            if len(found) >= ADS_PER_PAGE:
+                return found, peer
+        return found, ""
+
+    def node_ads(self, after: Address, now: float) -> NodeAds:
+        """A page of the nodes' ads as they sent them, in which slots do not repeat what they share."""
+        page, count = NodeAds([], now), 0
+        for peer in self._publishers_after(after):
+            if role_of(peer) == Role.NODE:
+                ads = self.snapshot(peer)
+                ads.shared = self.publishers[peer].shared_wire | _timestamps(now)
+                page.nodes.append(ads)
+                if (count := count + len(ads.ads)) >= ADS_PER_PAGE:
+                    page.next_after = peer
+                    break
+        return page
 
     def totals(self, now: float) -> WireAd:
         """The pool's totals of slots and jobs, for the collector's own ad."""
@@ -168,14 +183,34 @@ class AdStore:
         return len(few) == FIRST_SLOTS and could_run(job, [*few, *slots], now, MAX_FEASIBILITY_UNITS)
 
     def _of_type(self, my_type: str) -> Iterator[StoredAd]:
-        if self._order is None:
-            self._order = sorted(
-                (name, peer) for peer, each in self.publishers.items() for name in each.entries
-            )
-        for name, peer in self._order:
-            entry = self.publishers[peer].entries[name]
-            if my_type in (entry.type, "any"):
-                yield entry
+        return (entry for publisher in self.publishers.values() for entry in publisher.of_type(my_type))
+
+    def _publishers_after(self, after: Address) -> list[Address]:
+        peers = sorted(self.publishers)
+        return peers[bisect_right(peers, after) :]
+
+
+class Query:
+    """Which ads a caller wants, and which of their attributes."""
+
+    def __init__(
+        self, my_type: str, constraint: Expr | None, names: list[str] | None, hosts: Iterable[str] = ()
+    ) -> None:
+        self.type = my_type.lower()
+        self.hosts = set(map(short_host, hosts))
+        self.wanted = None if names is None else sorted({"name", "mytype", *map(str.lower, names)})
+        self._constraint = constraint
+        tested = [name for _, name in constraint.references] if constraint else []
+        self._lists_children = self.wanted is None or reads_children([*self.wanted, *tested])
+
+    def answer_for(self, entry: StoredAd, now: float) -> WireAd | None:
+        """The ad as it is to be sent, or None if it does not meet the constraint."""
+        if self._lists_children and entry.ad.lookup("partitionableslot") is True:
+            entry = entry.with_children(now)
+        ad = entry.stamped(now)
+        if self._constraint is not None and not is_true(self._constraint.evaluate(ad, None, now)):
+            return None
+        return entry.to_full_wire(now) if self.wanted is None else _projected(entry, self.wanted, now)
 
 
 def _timestamps(now: float) -> WireAd:
@@ -183,9 +218,14 @@ def _timestamps(now: float) -> WireAd:
     return {"MyCurrentTime": int(now), "LastHeardFrom": int(now)}
 
 
-def _projected(entry: StoredAd, names: set[str], now: float) -> WireAd:
-    reads = entry.ad.reads(names)
-    return entry.to_full_wire(now) if reads.opaque else entry.ad.project(sorted(reads.own)).to_wire()
+def _projected(entry: StoredAd, names: list[str], now: float) -> WireAd:
+    """These attributes, and those that they read."""
+    ad = entry.ad.project(names)
+    if Expr in map(type, ad.attrs.values()):
+        if (reads := entry.ad.reads(names)).opaque:
+            return entry.to_full_wire(now)
+        ad = entry.ad.project(sorted(reads.own))
+    return ad.to_wire()
 
 
 def _validated(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: float) -> StoredAd:

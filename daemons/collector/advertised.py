@@ -32,9 +32,8 @@ class AdvertisedAds(AdStore):
                     )
         for (my_type, name), ad in ads.items():
             publisher = self.publishers.setdefault(my_type, Publisher())
-            publisher.entries[name] = StoredAd(publisher, ad.to_wire(), ad)
+            publisher.add(name, StoredAd(publisher, ad.to_wire(), ad))
             self._deadlines[my_type, name] = now.steady + ad.integer("ClassAdLifetime", now.pool, lifetime_s)
-        self._order = None
 
     def invalidate(self, my_type: str, constraint: Expr, now: float) -> None:
         entries = self._of_type(my_type.lower())
@@ -46,7 +45,6 @@ class AdvertisedAds(AdStore):
     def _drop(self, keys: list[tuple[str, str]]) -> None:
         for my_type, name in keys:
             del self._deadlines[my_type, name], self.publishers[my_type].entries[name]
-            self._order = None
 
 
 def _completed(wire: WireAd, now: float) -> ClassAd:

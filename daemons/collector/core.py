@@ -58,14 +58,16 @@ from roost.protocol.messages.requests import (
     CouldRun,
     Drain,
     InvalidateAds,
+    PageEnd,
     QueryAds,
     QueryClock,
+    QueryNodeAds,
     SetClock,
     UnmatchableJobs,
 )
 
 from ..common.central_manager import administrator_refusal, advertise_daemon
-from .ads import MAX_QUERY_UNITS, AdStore, QueryTooCostly
+from .ads import MAX_QUERY_UNITS, AdStore, Query, QueryTooCostly
 from .advertised import AdvertisedAds
 from .known_nodes import KnownNodes, NodeRecord, NodesConfigured, asks_for_absent
 from .node_orders import NodeOrders
@@ -97,6 +99,18 @@ class CentralSettingsRead(Event):
 def _may_move_clock(config: Config) -> bool:
     enabled = config[policy.ENABLE_CLOCK_CHANGES]
     return not config[pool.SHARED_POOL] if enabled is None else enabled
+
+
+def _page(query: Query, stores: list[AdStore], after: PageEnd | None, now: float) -> Ads:
+    """Query the stores in turn, from where the last page ended until one has filled a page."""
+    first, peer = after or (0, "")
+    ads = []
+    for number, store in islice(enumerate(stores), max(first, 0), None):
+        found, peer = store.query(query, now, peer)
+        ads += sorted(found, key=lambda ad: str(ad.get("Name")))
+        if peer:
+            return Ads(ads, now, (number, peer))
+    return Ads(ads, now)
 
 
 class Collector:
@@ -219,6 +233,8 @@ class Collector:
                 self._advertised.expire(now.steady)
                 expired = self._known.expire(now.pool)
                 return [*expired, Send(caller, self._query(request, self._real_time + self._clock.offset_s))]
+            case QueryNodeAds(after):
+                return [Send(caller, self._store.node_ads(after, self._real_time + self._clock.offset_s))]
             case CouldRun(clusters):
                 return [Send(caller, self._unmatchable_jobs(clusters, now.pool))]
             case QueryClock():
@@ -243,11 +259,11 @@ class Collector:
             self._store.apply(COLLECTOR, own, now)
         try:
             constraint = parse(request.constraint) if request.constraint else None
-            stores = [self._store, self._advertised]
+            query = Query(request.type, constraint, request.attributes, request.hosts)
+            stores: list[AdStore] = [self._store, self._advertised]
             if asks_for_absent(constraint):
                 stores.append(self._known.absent_ads(now))
-            query = request.type, constraint, request.attributes, now
-            return Ads([ad for store in stores for ad in store.query(*query)], now)
+            return _page(query, stores, request.after, now)
         except ParseError as error:
             return Refusal(f"The constraint is not valid: {error}")
         except QueryTooCostly:

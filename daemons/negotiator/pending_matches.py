@@ -4,6 +4,8 @@ A match that the schedd closes while it is pending counts as refused, since the 
 the node. One refusal is an ordinary race and causes no backoff. Each further one in a row doubles the pause.
 """
 
+from collections import OrderedDict
+
 from msgspec import Struct
 
 from roost.matching.negotiation import AccountedClaim, PoolState
@@ -38,8 +40,8 @@ class _Backoff(Struct):
 class PendingMatches:
     def __init__(self, pool_state: PoolState) -> None:
         self._pool_state = pool_state
-        self._pending: dict[str, _Pending] = {}
-        """By claim id, in order of their timeouts."""
+        self._pending = OrderedDict[str, _Pending]()
+        """By claim id, in order of their timeouts. Deletions make a plain dict slow to find its first."""
         self._backoffs: dict[_Pair, _Backoff] = {}
         self._pause_ends_at = NEVER
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from .common import JobId, Message, WireAd, WireRecord
 from .job_sessions import OpenSession, SessionInput
+from .matchmaking import Advertise
 from .usage import QueryUsage, QueryUsageOverTime
 
 JobAction = Literal[
@@ -288,6 +289,10 @@ class PauseQueue(Message):
     paused: bool
 
 
+PageEnd = tuple[int, str]
+"""Where the collector is to go on with a long answer."""
+
+
 class QueryAds(Message):
     """Ask the collector for ads. Answered by Ads."""
 
@@ -295,11 +300,27 @@ class QueryAds(Message):
     """A MyType, or "Any"."""
     constraint: str = ""
     attributes: list[str] | None = None
+    hosts: list[str] = []
+    """If any are given, nodes with other short names are passed over. Other ads are not affected."""
+    after: PageEnd | None = None
 
 
 class Ads(Message):
     ads: list[WireAd]
     now: float
+    next_after: PageEnd | None = None
+
+
+class QueryNodeAds(Message):
+    """Ask the collector for all slots, in the short form in which nodes send them. Answered by NodeAds."""
+
+    after: str = ""
+
+
+class NodeAds(Message):
+    nodes: list[Advertise]
+    now: float
+    next_after: str = ""
 
 
 class AdvertiseAds(Message):
@@ -401,5 +422,7 @@ ScheddRequest = (
     | QueryQueues
     | PauseQueue
 )
-CollectorRequest = QueryAds | AdvertiseAds | InvalidateAds | CouldRun | Drain | QueryClock | SetClock
+CollectorRequest = (
+    QueryNodeAds | QueryAds | AdvertiseAds | InvalidateAds | CouldRun | Drain | QueryClock | SetClock
+)
 NegotiatorRequest = QueryPriorities | SetPriority | QueryQueuePosition

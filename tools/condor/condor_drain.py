@@ -57,7 +57,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _slots_of(pool: Pool, name: str) -> list[ClassAd]:
-    slots = pool.ads()
+    slots = pool.ads(hosts=[name])
     machines = {slot["Machine"] for slot in slots if is_named(slot["Name"], name)}
     if len(machines) > 1:
         raise UserError(f"{name} could be any of {', '.join(sorted(machines))}.", hint="Give the full name.")

@@ -9,6 +9,7 @@ from roost.classads import ClassAd
 from roost.client.admin.master_ads import MASTER, master_ads
 from roost.client.jobs.ids import is_named
 from roost.client.pool import Pool
+from roost.protocol.addresses import short_host
 
 from ..common import job_selection
 from ..common.advice import note_avoided_nodes
@@ -105,7 +106,10 @@ def _show(origin: "Pool | SavedAds", options: Options, printer: Printer | None) 
         *(key.source.reads for key in order),
     )
     constraints = [*options.values("constraint"), shown.where, *(each.where for each in views)]
-    ads = _named(_fetch(origin, view.my_type, job_selection.conjunction(constraints), reads), options)
+    names = options.words + options.values("direct")
+    ads = _named(
+        _fetch(origin, view.my_type, job_selection.conjunction(constraints), reads, names), names, options
+    )
     if compact and printer:
         ads = [ad for ad in ads if "DynamicSlot" not in ad]
     ads = in_order(sorted(ads, key=_natural_order), order, origin)[: options.count("limit")]
@@ -130,22 +134,24 @@ def _views(options: Options) -> list[View]:
 
 
 def _fetch(
-    origin: "Pool | SavedAds", my_type: str, constraint: str, reads: tuple[str, ...] | None
+    origin: "Pool | SavedAds", my_type: str, constraint: str, reads: tuple[str, ...] | None, hosts: list[str]
 ) -> list[ClassAd]:
-    if my_type == MASTER and isinstance(origin, Pool):
+    if not isinstance(origin, Pool):
+        return origin.ads(my_type, constraint, reads)
+    if my_type == MASTER:
         return master_ads(origin, constraint)
-    return origin.ads(my_type, constraint, reads)
+    return origin.ads(my_type, constraint, reads, hosts)
 
 
-def _named(ads: list[ClassAd], options: Options) -> list[ClassAd]:
-    if not (names := options.words + options.values("direct")):
+def _named(ads: list[ClassAd], names: list[str], options: Options) -> list[ClassAd]:
+    if not names:
         return ads
     by_host: dict[str, list[str]] = {}
     for name in names:
-        by_host.setdefault(_short_host(name), []).append(name)
+        by_host.setdefault(short_host(name), []).append(name)
 
     def is_wanted(full_name: str) -> bool:
-        return any(is_named(full_name, name) for name in by_host.get(_short_host(full_name), ()))
+        return any(is_named(full_name, name) for name in by_host.get(short_host(full_name), ()))
 
     found = [ad for ad in ads if is_wanted(str(ad.get("Name"))) or is_wanted(str(ad.get("Machine")))]
     # A slot's name may just be out of use, as a dynamic slot's often is.
@@ -158,10 +164,6 @@ def _named(ads: list[ClassAd], options: Options) -> list[ClassAd]:
             f"condor_status: unknown host {names[0]}", hint="For the machines: condor_status -compact"
         )
     return found
-
-
-def _short_host(name: str) -> str:
-    return name.lower().rpartition("@")[2].partition(".")[0]
 
 
 def _natural_order(ad: ClassAd) -> tuple[str, list[int | str]]:
