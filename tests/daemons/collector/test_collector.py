@@ -16,6 +16,7 @@ from roost.protocol.messages.requests import (
     InvalidateAds,
     QueryAds,
     QueryClock,
+    QueryNodeAds,
     SetClock,
 )
 
@@ -224,3 +225,22 @@ def test_invalidating_leaves_the_daemons_ads():
     core = collector()
     assert ask(core, InvalidateAds("Machine", "true")) == Done()
     assert names(core) == ["slot1@a", "slot1@b"]
+
+
+def test_a_long_answer_comes_in_pages(monkeypatch):
+    monkeypatch.setattr(ads, "ADS_PER_PAGE", 1)
+    core, pages, after = collector(), [], None
+    ask(core, AdvertiseAds([{"MyType": "Machine", "Name": "c"}]))
+    while not pages or after:
+        answer = ask(core, QueryAds(after=after))
+        pages.append([ad["Name"] for ad in answer.ads])
+        after = answer.next_after
+    assert pages == [["slot1@a"], ["slot1@b"], ["c"], []]
+    first = ask(core, QueryNodeAds())
+    second = ask(core, QueryNodeAds(first.next_after))
+    assert [[*node.ads] for node in first.nodes + second.nodes] == [["slot1@a"], ["slot1@b"]]
+
+
+@pytest.mark.parametrize("host", ["a", "A.example.org", "slot9@a"])
+def test_a_query_for_a_host_passes_over_other_nodes(host):
+    assert names(collector(), hosts=[host]) == ["slot1@a"]

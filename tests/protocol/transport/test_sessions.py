@@ -177,6 +177,7 @@ def test_an_oversized_frame_is_refused_from_its_header():
 def test_any_name_stays_one_topic_level(user, host):
     peer = addresses.user_address(user, host, "box")
     assert not set(addresses.login_of(peer)) & set("/+#")
+    assert "." not in addresses.topic(SCHEDD, peer)
     assert addresses.user_and_host(addresses.sender_of(addresses.topic(SCHEDD, peer))) == (user, host)
 
 
