@@ -23,6 +23,7 @@ from .link import PACKET_BYTES
 BROKER_TIMEOUT_S = 10
 KEEPALIVE_S = 60
 KEEPALIVE_CHECK_S = 5
+MAX_MESSAGES_PER_READ = 256
 PROBES = 5
 PROBE_INTERVAL_S = 1.0
 _LARGEST_PAYLOAD_BYTES = PACKET_BYTES + 256
@@ -51,7 +52,21 @@ class _Client(aiomqtt.Client):
 
     async def __aenter__(self) -> "_Client":
         self._loop_thread = threading.get_ident()
+        self._read_one = self._client.loop_read
+        self._client.loop_read = self._read_many  # type: ignore[method-assign, assignment]
         return await super().__aenter__()
+
+    def _read_many(self) -> None:
+        """Read the messages that wait. One to a turn of the loop would cost the schedd a commit each."""
+        for _ in range(MAX_MESSAGES_PER_READ):
+            self._has_read_message = False
+            self._read_one()
+            if not self._has_read_message:
+                return
+
+    def _on_message(self, *arguments: Any, **named: Any) -> None:
+        self._has_read_message = True
+        super()._on_message(*arguments, **named)
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
         """Write at once, and watch the socket only if it is full.
