@@ -115,15 +115,16 @@ class Bus:
                     reported.add(problem.problem)
                     self._on_outage(problem)
             self._online = self._has_delivered = False
+            self._pump()
             # A large pool's nodes come back over several seconds, as a broker accepts few at once.
             await asyncio.sleep(pause_s + random.uniform(0, self._sessions.asked_s / 2))
             pause_s = min(pause_s * 2, MAX_RECONNECT_S)
 
     async def close(self) -> None:
         """Send what is queued and close every session, so that no peer has to wait for a time-out."""
-        self._pump()
+        self._flush()
         self._sessions.hang_up_all(steady_time())
-        self._pump()
+        self._flush()
         if self._online and self._has_outgoing.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._all_sent.wait(), CLOSE_TIMEOUT_S)
@@ -178,6 +179,12 @@ class Bus:
     def _pump(self) -> None:
         if events := self._sessions.expire(steady_time()):
             self._deliver(events)
+        # While the broker is behind, repeats and acknowledgements wait in their links, where they merge.
+        if not (self._online and self._outbox):
+            self._flush()
+        self._alarm.ring_by(self._sessions.wake_at)
+
+    def _flush(self) -> None:
         if packets := self._sessions.flush(steady_time()):
             self._outbox += packets
             while not self._online and len(self._outbox) > PACKETS_KEPT_OFFLINE:
@@ -194,6 +201,8 @@ class Bus:
                 # aiomqtt's own timeout is `wait_for`, which in Python 3.11 can swallow a cancellation.
                 # With none it is a plain await, and `_watch` still finds a broker that has stalled.
                 await client.publish(spell(peer, self._address), payload, timeout=NEVER)
+                if not self._outbox:
+                    self._flush()
             self._plain_senders.clear()
             self._has_outgoing.clear()
             self._all_sent.set()

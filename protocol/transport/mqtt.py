@@ -24,6 +24,8 @@ BROKER_TIMEOUT_S = 10
 KEEPALIVE_S = 60
 KEEPALIVE_CHECK_S = 5
 MAX_MESSAGES_PER_READ = 256
+MAX_UNSENT_BYTES = 2 * PACKET_BYTES
+"""In the socket. The kernel would take megabytes, and heartbeats would wait behind them."""
 PROBES = 5
 PROBE_INTERVAL_S = 1.0
 _LARGEST_PAYLOAD_BYTES = PACKET_BYTES + 256
@@ -113,7 +115,10 @@ def client(
         timeout=BROKER_TIMEOUT_S,
         keepalive=KEEPALIVE_S,
         tls_context=_verifier(config) if endpoint.secure else None,
-        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        socket_options=[
+            (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+            (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES),
+        ],
     )
 
 

@@ -200,7 +200,8 @@ class Sessions:
         return link.heard_at + HEARTBEATS_BEFORE_LOST * max(self._heartbeat_s, link.pace_s)
 
     def _pace_for(self, peer: Address) -> float:
-        return min(len(self._links) / MAX_HEARTBEATS_PER_S, MAX_PACE_S) if role_of(peer) == Role.NODE else 0.0
+        """Other daemons get the nodes' pace too, since their packets wait behind the nodes'."""
+        return 0.0 if role_of(peer) == Role.USER else min(len(self._links) / MAX_HEARTBEATS_PER_S, MAX_PACE_S)
 
     def _open(self, peer: Address, peer_epoch: int, now: float) -> Link:
         link = self._links[peer] = Link(next(self._epochs), peer_epoch, self._window_bytes, now)
