@@ -168,7 +168,8 @@ class Pool:
         hosts: Sequence[str] = (),
     ) -> list[ClassAd]:
         """The collector's ads. `constraint` is in the new syntax. `hosts` leaves out nodes of other names."""
-        request, ads = requests.QueryAds(my_type, constraint, _names(attributes), list(hosts)), []
+        request = requests.QueryAds(my_type, constraint, _names(attributes), list(hosts))
+        ads: list[ClassAd] = []
         while True:
             page = self.call("collector", request, requests.Ads)
             ads += map(ClassAd.from_wire, page.ads)
