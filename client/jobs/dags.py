@@ -6,28 +6,48 @@ from collections.abc import Mapping
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
+from roost.config.settings.pool import LOCAL_DIR
 from roost.jobs import attributes as attr
 from roost.jobs.dag import control
 from roost.jobs.dag.submit_file import DagSubmitFile
 from roost.jobs.status import Status, Universe
 from roost.jobs.submit import Description, expand
+from roost.matching.explain.wording import listed
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Selection
 
 from ..pool import Pool
-from .submission import SubmitUnconfirmed, submit
+from .submission import SubmitUnconfirmed, needs_spool, send_inputs, submit
 
 STEER_TIMEOUT_S = 60.0
 STEER_POLL_S = 0.1
+MAX_FILES_NAMED = 20
+
+_SPOOLED = {"transfer_executable": "false", "should_transfer_files": "YES"}
+"""The schedd runs its own condor_dagman."""
 
 
 def submit_prepared(pool: Pool, prepared: DagSubmitFile, folder: str = "") -> int:
-    """Submit a DAGMan job and return its cluster. Adds to `prepared.warnings`. Raises UserError."""
-    description = Description.parse(prepared.text, prepared.path)
+    """Submit a DAGMan job and return its cluster. Adds to `prepared.warnings`. Raises UserError.
+
+    If the schedd cannot see the DAG's files, they are spooled, and the whole DAG runs in its job's spool.
+    """
+    description, spool = Description.parse(prepared.text, prepared.path), needs_spool(pool)
     try:
-        submission = submit(
-            pool, lambda context, cluster: expand(description, context, cluster), folder=folder
+        inputs = _files_to_send(pool, prepared, os.path.abspath(folder)) if spool else []
+        after = (
+            {**_SPOOLED, "transfer_input_files": ",".join([*inputs, "$(transfer_input_files)"])}
+            if spool
+            else None
         )
+        submission = submit(
+            pool,
+            lambda context, cluster: expand(description, context, cluster, after=after),
+            folder=folder,
+            spool=spool,
+        )
+        if spool:
+            send_inputs(pool, submission)
     except SubmitUnconfirmed:
         raise
     except UserError as error:
@@ -35,7 +55,24 @@ def submit_prepared(pool: Pool, prepared: DagSubmitFile, folder: str = "") -> in
         error.outcome = "The DAG was not submitted."
         raise
     prepared.warnings.extend(submission.warnings)
-    return int(submission.cluster[attr.CLUSTER_ID])
+    cluster = int(submission.cluster[attr.CLUSTER_ID])
+    if spool:
+        prepared.warnings.append(
+            f"The DAG runs on the schedd's machine, with a copy of {listed(inputs, MAX_FILES_NAMED)}.\n"
+            f"  Fetch its outputs and logs with: condor_transfer_data {cluster}"
+        )
+    return cluster
+
+
+def _files_to_send(pool: Pool, prepared: DagSubmitFile, folder: str) -> list[str]:
+    """What the DAG names in its folder. The pool's own folder has the user's login, and is never sent."""
+    from roost.jobs.dag.named_files import needed_entries
+
+    pools_own = os.path.relpath(pool.config[LOCAL_DIR], folder).partition("/")[0]
+    names = [name for name in needed_entries(prepared.paths, prepared.options, folder) if name != pools_own]
+    if odd := [name for name in names if "," in name]:
+        raise UserError(f"{odd[0]} cannot be sent to the schedd, as its name has a comma.", hint="Rename it.")
+    return [name.replace("$", "$(DOLLAR)") for name in names]
 
 
 def steer(pool: Pool, cluster: int, values: Mapping[str, object]) -> ClassAd:

@@ -118,6 +118,9 @@ def _fetch(spool: _SpoolBlobs, job: ClassAd) -> None:
     pool, submitted = spool.pool, as_submitted(job)
     landing = output_destinations_of(submitted, pool.now)
     spooled = pool.call("schedd", blobs.FetchOutputs(spool.job), blobs.SpooledOutputs)
+    if "DAG_NodesTotal" in job:  # Its nodes write to folders too.
+        tops = {entry.name.partition("/")[0] for entry in entries(spooled.files, spool)}
+        landing = landing._replace(listed=frozenset(tops))
     with Delivery(landing, f"{os.getpid()}", spool) as delivery:
         # A job that ran in its spool leaves more there than its outputs.
         delivery.write(entry for entry in entries(spooled.files, spool) if landing.place(entry.name))

@@ -46,12 +46,17 @@ def submit(
     submission = make_jobs(context, granted.first)
     if submission.jobs:
         submission.warnings.extend(commit(pool, [cluster_ads(granted.first, submission)]))
-        if not (spool or runs_here(pool.config, "schedd") or FILESYSTEM_DOMAIN in pool.config):
+        if not spool and needs_spool(pool):
             submission.warnings.append(
                 f"The schedd {granted.schedd} will look for these jobs' files on its own machine. To send"
                 " them, submit with -spool. If both see the same files, set FILESYSTEM_DOMAIN."
             )
     return submission
+
+
+def needs_spool(pool: Pool) -> bool:
+    """Whether the schedd is on another machine, and is not known to see this one's files."""
+    return not (runs_here(pool.config, "schedd") or FILESYSTEM_DOMAIN in pool.config)
 
 
 def cluster_ads(cluster: int, submission: Submission) -> ClusterAds:

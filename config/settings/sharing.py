@@ -12,6 +12,11 @@ BROKER_PUBLIC_URL = text(
     "$(BROKER_URL)",
     "How other machines reach that Mosquitto. It goes into invitations and into the certificate.",
 )
+ALLOW_GUEST_DAGS = boolean(
+    "ALLOW_GUEST_DAGS",
+    True,
+    "Whether a user with no account on the schedd's machine may run a DAG, and so its scripts, there.",
+)
 BROKER_NETWORK_IS_PRIVATE = boolean(
     "BROKER_NETWORK_IS_PRIVATE",
     False,

@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
 from typing import cast
@@ -31,7 +31,14 @@ _CREDENTIALS = struct.Struct("iII")
 class CommandSocket:
     """Accepts local tools' connections, and delivers their messages as the bus does."""
 
-    def __init__(self, config: Config, accepts: Accepts, deliver: Callable[[list[Event]], None]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        accepts: Accepts,
+        deliver: Callable[[list[Event]], None],
+        guests: Mapping[int, tuple[str, str]],
+    ) -> None:
+        self._guests = guests
         self.decoder = MessageDecoder(accepts)
         self.deliver = deliver
         self.connections: dict[Address, _ToolConnection] = {}
@@ -61,7 +68,8 @@ class CommandSocket:
             uid = os.getuid()
         elif sum(other.uid == uid for other in self.connections.values()) >= MAX_LINKS_PER_LOGIN:
             return Refusal(f"You already have {MAX_LINKS_PER_LOGIN} connections to this daemon.")
-        peer = user_address(account_name(uid), self._host, f"+{next(self._serials)}")  # No topic has a "+".
+        user, host = self._guests.get(uid) or (account_name(uid), self._host)
+        peer = user_address(user, host, f"+{next(self._serials)}")  # No topic has a "+".
         self.connections[peer] = connection
         return peer
 

@@ -75,6 +75,8 @@ class Shell:
         self.state_dir = pool_paths.state_dir(config, name)
         os.makedirs(self.state_dir, mode=0o700, exist_ok=True)
         self.clock = PoolClock(self.state_dir)
+        self.guests: dict[int, tuple[str, str]] = {}
+        """The user and host for each uid under which this daemon runs jobs of a user with no account here."""
         self._load = load
         self._name = name
         self._events: list[Event] = []
@@ -171,7 +173,7 @@ class Shell:
         if self.address != COLLECTOR:
             accepts[Role.COLLECTOR] = accepts.get(Role.COLLECTOR, ClockIs) | ClockIs
         self._bus = Bus(self.config, self.address, accepts, self._deliver, self.on_outage)
-        self._command_socket = CommandSocket(self.config, accepts, self._deliver)
+        self._command_socket = CommandSocket(self.config, accepts, self._deliver, self.guests)
         self._write_online_file(False)
         self.spawn(self._bus.run())
         if self.has_socket:

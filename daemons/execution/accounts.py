@@ -7,6 +7,10 @@ from typing import NamedTuple
 ROOT = 0
 
 
+class NoAccount(LookupError):
+    """The machine has no account of that name."""
+
+
 class Account(NamedTuple):
     name: str
     uid: int
@@ -23,7 +27,7 @@ def job_account(name: str) -> Account:
     try:
         entry = pwd.getpwnam(name)
     except (KeyError, ValueError):
-        raise LookupError(f"this machine has no account {name!r}") from None
+        raise NoAccount(f"this machine has no account {name!r}") from None
     if ROOT in (entry.pw_uid, entry.pw_gid):
         raise LookupError(f"jobs of a shared pool never run with root's rights, which {name!r} has")
     groups = tuple(group for group in os.getgrouplist(name, entry.pw_gid) if group != ROOT)

@@ -15,16 +15,17 @@ from pathlib import Path
 
 from roost.classads import ClassAd
 from roost.classads.formats import format_long
-from roost.config.settings import pool, startd
+from roost.config.settings import pool, sharing, startd
 from roost.jobs import attributes as attr
-from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER, keeps_streams
+from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER, is_spooled, keeps_streams
 from roost.jobs.match_expansion import expand_matched
 from roost.jobs.status import HoldCode, Universe
 from roost.protocol.messages.claims import Ending, RunEnded, RunPaused, RunStarted, RunUpdate
 from roost.protocol.messages.common import Failure, RunId
 
 from ..common.shell import Shell
-from .accounts import ROOT, Account, job_account
+from .accounts import ROOT, Account, NoAccount, job_account
+from .isolation.uid_registry import UidRegistry
 from .launcher import JOB_AD, Launcher
 from .limits.policy import LocalLimits, open_limiter, publish_limits
 from .process_trees import ProcessTree, ProcessTrees, StartError
@@ -35,6 +36,7 @@ LocalRunReport = RunStarted | RunUpdate | RunPaused | RunEnded
 
 @dataclass(slots=True)
 class _Run:
+    host: str
     tree: ProcessTree | None = None
     stopped: bool = False
 
@@ -58,8 +60,9 @@ class LocalRuns:
         self._polling = False
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def start(self, run: RunId, job: ClassAd) -> None:
-        self._runs[run] = _Run()
+    def start(self, run: RunId, job: ClassAd, host: str) -> None:
+        """`host` is where the job was submitted."""
+        self._runs[run] = _Run(host)
         self._shell.spawn(self._run_and_report(run, job.flattened()))
         if not self._polling:
             self._polling = True
@@ -126,13 +129,17 @@ class LocalRuns:
         defaults = {"CONDOR_CONFIG": config.sources[0]} if config.sources else {}
         imposed = {"CONDOR_ID": f"{run.cluster}.{run.proc}"}
         program = resolve(attr.CMD)
-        if not config[pool.SHARED_POOL]:  # Other users may have no access to the pool's installation.
+        if is_spooled(job) and _is_dag(job):
+            # No node may enter the spool, so the DAG's jobs must have their files transferred.
+            imposed["_CONDOR_FILESYSTEM_DOMAIN"] = "spool.invalid"
+        # Other users may have no access to the pool's installation, but a spooled DAG has no other.
+        if not config[pool.SHARED_POOL] or is_spooled(job):
             program = _own_dagman(job, program, now) or program
         launch = Launcher(config).launch(job, now, program, iwd, scratch, defaults, imposed)
         launch.stdin, launch.stdout, launch.stderr = resolve("In"), resolve("Out"), resolve("Err")
         launch.append = keeps_streams(job, now)
         try:
-            launch.account = await self._account(job.string(attr.OWNER, now, ""))
+            launch.account = await self._account(job, self._runs[run].host)
             self._make_scratch(scratch, job, launch.account)
         except (LookupError, OSError) as error:
             number = getattr(error, "errno", None) or errno.EPERM
@@ -141,12 +148,22 @@ class LocalRuns:
             ) from None
         return launch
 
-    async def _account(self, owner: str) -> Account | None:
+    async def _account(self, job: ClassAd, host: str) -> Account | None:
         if not self._shell.config[pool.SHARED_POOL]:
             return None
         if os.geteuid() != ROOT:
             raise LookupError("the schedd of a shared pool must be root to run a job as its owner")
-        return await asyncio.to_thread(job_account, owner)
+        owner = job.string(attr.OWNER, 0, "")
+        try:
+            return await asyncio.to_thread(job_account, owner)
+        except NoAccount:
+            is_of_dag = (is_spooled(job) and _is_dag(job)) or attr.DAGMAN_JOB_ID in job
+            # An owner with a number for a name is a local uid, and its spool is not a guest's.
+            if not (is_of_dag and self._shell.config[sharing.ALLOW_GUEST_DAGS]) or owner.isdecimal():
+                raise
+        guest = await asyncio.to_thread(UidRegistry(self._shell.config).account, owner)  # It owns the spool.
+        self._shell.guests[guest.uid] = owner, host
+        return guest
 
     def _make_scratch(self, scratch: str, job: ClassAd, account: Account | None) -> None:
         os.makedirs(self._folder, exist_ok=True)
@@ -178,13 +195,17 @@ def _expand_matched(job: ClassAd, now: float) -> None:
         raise StartError(Failure(str(error), HoldCode.UNSPECIFIED)) from None
 
 
+def _is_dag(job: ClassAd) -> bool:
+    return "DAG_NodesTotal" in job
+
+
 def _own_dagman(job: ClassAd, program: str, now: float) -> str | None:
     """The schedd's own condor_dagman, if the job is a DAG's and -dagman did not choose its program.
 
     The job names the installation that submitted it. After an upgrade into another environment, that one is
     gone or is refused as another release, and the DAG would end with its work undone.
     """
-    if "DAG_NodesTotal" not in job or os.path.basename(program) != "condor_dagman":
+    if not _is_dag(job) or os.path.basename(program) != "condor_dagman":
         return None
     if "-dagman" in job.string("Arguments", now, "").lower().split():
         return None

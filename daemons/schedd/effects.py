@@ -206,6 +206,8 @@ class SpawnLocal(Action):
 
     run: RunId
     job: ClassAd
+    host: str
+    """Where the job was submitted."""
 
 
 class LocalReport(Event):

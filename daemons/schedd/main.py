@@ -70,7 +70,7 @@ class ScheddShell(Shell):
         elif isinstance(action, SendMail):
             self.spawn(self._send_mail(action))
         elif isinstance(action, SpawnLocal):
-            self._local.start(action.run, action.job)
+            self._local.start(action.run, action.job, action.host)
         elif isinstance(action, SignalLocal):
             self._local.signal(action.run, action.signal)
         else:

@@ -42,6 +42,8 @@ class DagSubmitFile(NamedTuple):
     warnings: list[str]
     files: RunFiles
     rescue_number: int
+    paths: Sequence[str]
+    options: DagOptions
 
 
 def prepare(
@@ -101,7 +103,7 @@ def _prepare_one(
     _remove_stale_files(files, options, number)
     with open(files.description, "w", encoding="utf-8", errors="surrogateescape") as file:
         file.write(text)
-    return dag, DagSubmitFile(files.description, text, dag.warnings, files, number)
+    return dag, DagSubmitFile(files.description, text, dag.warnings, files, number, paths, options)
 
 
 def _refuse_earlier_run(files: RunFiles) -> None:

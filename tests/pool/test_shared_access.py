@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 
 import psutil
@@ -241,3 +242,48 @@ def test_a_factory_looks_at_files_with_its_owners_rights(shared, bobs_secret):
     shared.wait_for(lambda: "Cannot make" in shared.alice.out(*reason), "the factory to pause")
     assert f".1000: No such directory: {bobs_secret.parent}" in shared.alice.out(*reason)
     assert shared.bob.out(*reason).strip() == "undefined"
+
+
+def test_a_user_with_no_account_submits_a_command_and_learns_why_it_failed(shared):
+    carol = shared.guest
+    carol.write("count.sh", "#!/bin/sh\ncat $1 > copy; echo no such sample >&2; exit 3\n")
+    done = carol.run("roost", "submit", "--wait", "--", "./count.sh", carol.write("data", "42"), check=False)
+    job = done.stdout.strip()
+    assert (done.returncode, carol.read("copy"), carol.read(f"roost-{job}.err")) == (
+        3,
+        "42",
+        "no such sample\n",
+    )
+    assert "stderr: no such sample" in carol.out("roost", "why", job)
+    assert "no such sample" not in shared.bob.out("roost", "why", job)
+
+
+def test_a_user_with_no_account_runs_a_dag_and_resumes_it(shared, settings):
+    carol = shared.guest
+    carol.run("mkdir", "results")
+    carol.write("step.sh", "#!/bin/sh\ncat $1 || exit 3\n")
+    carol.write("pre.sh", "#!/bin/sh\necho ready > results/pre\n")
+    step = (
+        "executable = step.sh\narguments = $Fnx(in)\ntransfer_input_files = $(in)\noutput = results/$(JOB)\n"
+    )
+    carol.write("step.sub", f"{step}error = results/$(JOB).err\nqueue\n")
+    carol.write("inner.dag", 'JOB b step.sub\nVARS b in="results/a"\nVARS b APPEND arguments="absent"\n')
+    lines = 'JOB a step.sub\nVARS a in="results/pre"\nSCRIPT PRE a pre.sh\nSUBDAG EXTERNAL inner inner.dag\n'
+    carol.write("flow.dag", f"{lines}PARENT a CHILD inner\n")
+
+    def submit():
+        return re.search(r"to cluster (\d+)", carol.out("condor_submit_dag", "-update_submit", "flow.dag"))[1]
+
+    def run_to_end():
+        shared.wait_for_status(dag := submit(), 4)
+        carol.run("condor_transfer_data", dag)
+        return dag
+
+    assert "stderr: cat: absent" in carol.out("roost", "why", run_to_end())
+    carol.write("inner.dag", 'JOB b step.sub\nVARS b in="results/a"\n')
+    assert "succeeded" in carol.out("roost", "why", run_to_end())
+    assert carol.read("results/b") == "ready\n"
+    assert shared.out("condor_history", "-constraint", 'DAGNodeName == "a"', "-af", "Owner") == "carol"
+
+    settings("ALLOW_GUEST_DAGS = false")
+    shared.wait_for_status(submit(), 5)

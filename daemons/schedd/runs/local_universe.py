@@ -103,7 +103,7 @@ class LocalJobs:
         self._runs.enter(run, RunPhase.SENT)
         self._runs.begin(run, {}, self._step.now)
         self._running[job] = None
-        self._step.do(SpawnLocal(run.id, run.ad()))
+        self._step.do(SpawnLocal(run.id, run.ad(), job.cluster.host))
         return run
 
 

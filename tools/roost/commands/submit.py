@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from roost.base.errors import UserError
-from roost.client.jobs.submission import submit
+from roost.client.jobs.submission import needs_spool, send_inputs, submit
 from roost.client.pool import Pool
 from roost.config import load
 from roost.jobs import attributes as attr
@@ -28,7 +28,8 @@ SIGNAL_EXIT_BASE = 128
 
 _EPILOG = f"""The job gets your environment and starts in this folder. On a node that cannot see the folder,
 the files that the command line names are sent along, and new files come back. What the job prints goes to
-roost-ID.out and roost-ID.err. Each job of an array finds its number in ${INDEX_VARIABLE}."""
+roost-ID.out and roost-ID.err. Each job of an array finds its number in ${INDEX_VARIABLE}. From another
+machine than the schedd's the job is spooled, and --wait or condor_transfer_data fetches its outputs."""
 _COMMANDS = {
     "at": "start_after",
     "queue": "batch_queue",
@@ -50,11 +51,15 @@ def run(arguments: list[str]) -> int:
         return expand(description, context, cluster, count=1, items=items, warn_unused=False)
 
     with Pool(load(subsystem="SUBMIT")) as pool:
-        submission = submit(pool, make_jobs)
+        submission = submit(pool, make_jobs, spool=(spool := needs_spool(pool)))
+        if spool:
+            send_inputs(pool, submission)
     warn(submission.warnings)
     cluster = submission.cluster[attr.CLUSTER_ID]
     print(JobId(cluster, 0 if indexes is None else WHOLE_CLUSTER), flush=True)
-    return _wait(cluster) if options.wait else 0
+    if spool and not options.wait:
+        print(f"When it ends, fetch its outputs: condor_transfer_data {cluster}", file=sys.stderr)
+    return _wait(cluster, spool) if options.wait else 0
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -160,12 +165,14 @@ def _named_files(words: list[str]) -> Iterator[str]:
             yield path
 
 
-def _wait(cluster: int) -> int:
+def _wait(cluster: int, is_spooled: bool) -> int:
     """Wait until every job has ended or is held. Returns the status of the first that did not succeed."""
     from roost.client import Client, Status
 
     with Client() as client:
         jobs = client.wait(cluster, until=Status.HELD, attributes=())
+        if is_spooled:
+            client.retrieve(cluster)
     return next(filter(None, [_status(job) for job in jobs]), 0)
 
 
