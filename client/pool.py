@@ -9,8 +9,8 @@ from msgspec import msgpack, structs
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
-from roost.config import Config, load
-from roost.protocol.messages import requests
+from roost.config import Config, load, pool_paths
+from roost.protocol.messages import grow, requests
 from roost.protocol.messages.common import Done, JobId, Message, Refusal, WireAd
 from roost.protocol.messages.requests import Selection
 from roost.protocol.messages.usage import QueryUsage, QueryUsageOverTime, UsageOverTime, UsagePage
@@ -226,6 +226,12 @@ class Pool:
 
     def queue_position(self, schedd: str, request: int) -> requests.QueuePosition:
         return self.call("negotiator", requests.QueryQueuePosition(schedd, request), requests.QueuePosition)
+
+    def sources(self, reconfigure: bool = False) -> grow.SourceList:
+        """The sources of borrowed nodes. With `reconfigure`, the provisioner reads its settings first."""
+        if not pool_paths.has_provisioner(self.config):
+            return grow.SourceList([], {})
+        return self.call(pool_paths.PROVISIONER, grow.QuerySources(reconfigure), grow.SourceList)
 
     def connect(self, daemon: str) -> Connection:
         return connect(self.config, daemon, RESTART_TIMEOUT_S, self.schedd)

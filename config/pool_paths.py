@@ -15,6 +15,7 @@ from .values import Config
 
 POOL_SECRET = "pool"
 """The file in LOGINS_DIR that holds a personal pool's one secret."""
+PROVISIONER = "provisioner"
 
 _FLOCK = struct.Struct("hhqqi4x")
 
@@ -49,6 +50,11 @@ def limits_path(config: Config, name: str) -> str:
 def state_dir(config: Config, name: str) -> str:
     """The folder for what a daemon keeps across restarts. `name` is "schedd", say, or "startd.HOST"."""
     return os.path.join(config[pool.SPOOL], name)
+
+
+def has_provisioner(config: Config) -> bool:
+    """Whether the pool borrows nodes, or once did and so may still have allocations to cancel."""
+    return bool(config.text("GROW")) or os.path.isdir(state_dir(config, PROVISIONER))
 
 
 def master_dir(pool_dir: str) -> str:

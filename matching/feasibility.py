@@ -88,7 +88,7 @@ class Feasibility:
     @cached_property
     def slots(self) -> list[ClassAd]:
         """The static and partitionable slots, as they would be with no claims."""
-        return _emptied(self._advertised, self.now)
+        return emptied(self._advertised, self.now)
 
     @cached_property
     def job_conditions(self) -> list[Condition]:
@@ -318,21 +318,19 @@ def _may_change(references: References) -> bool:
     return _reads_time(references) or _reads_changing_attributes(references)
 
 
-def _emptied(slots: Iterable[ClassAd], now: float) -> list[ClassAd]:
+def emptied(slots: Iterable[ClassAd], now: float) -> list[ClassAd]:
     """The static and partitionable slots, with their dynamic slots returned and any draining over."""
     by_parent: dict[object, list[ClassAd]] = {}
     for slot in slots:
         is_divided = slot.lookup("partitionableslot") is True or slot.lookup("dynamicslot") is True
         key = (slot.lookup("machine"), slot.lookup("slotid")) if is_divided else id(slot)
         by_parent.setdefault(key, []).append(slot)
-    emptied = []
+    whole = []
     for siblings in by_parent.values():
         parents = [slot for slot in siblings if slot.lookup("dynamicslot") is not True]
         dynamic_slots = [slot for slot in siblings if slot.lookup("dynamicslot") is True]
-        emptied += (
-            [_without_claims(slot, dynamic_slots, now) for slot in parents] if parents else dynamic_slots
-        )
-    return emptied
+        whole += [_without_claims(slot, dynamic_slots, now) for slot in parents] if parents else dynamic_slots
+    return whole
 
 
 def _without_claims(slot: ClassAd, dynamic_slots: list[ClassAd], now: float) -> ClassAd:

@@ -25,6 +25,7 @@ MARKER_BY_PATH = {
     "tests/daemons/startd/starter": "processes",
     "tests/daemons/startd/node/test_gpus.py": "processes",
     "tests/dashboard/test_views.py": "processes",
+    "tests/grow/engines": "processes",
     "tests/pool": "processes",
     "tests/scenarios": "processes",
     "tests/test_site.py": "processes",

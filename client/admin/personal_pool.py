@@ -89,6 +89,7 @@ class PersonalPool:
             raise control.NotPoolOwner(self.dir) from None
         if not any(process.name == "master" for process in found):
             self._kill_abandoned_jobs()
+        self._cancel_abandoned_allocations()
         return bool(found)
 
     def daemons(self) -> list[DaemonStatus]:
@@ -176,6 +177,17 @@ class PersonalPool:
                 for name in os.listdir(config[pool.SPOOL]):
                     kill_leftovers(pool_paths.state_dir(config, name))
 
+    def _cancel_abandoned_allocations(self) -> None:
+        """Cancel the allocations of a provisioner that was killed, or whose engine did not answer in time."""
+        try:
+            state_dir = pool_paths.state_dir(self.config(), pool_paths.PROVISIONER)
+        except (UserError, OSError):
+            return
+        if os.path.isdir(state_dir):
+            from roost.daemons.provisioner.leftovers import cancel_leftovers
+
+            cancel_leftovers(state_dir)
+
     def _added_node_path(self, host: str) -> str:
         return os.path.join(added_nodes_dir(self.config()), host + SUFFIX)
 
@@ -202,7 +214,7 @@ class PersonalPool:
         """Have the master end these daemons, and wait until it has cleaned up after them."""
         titles = set(map(_title, daemons))
         pids = {d.pid for d in self._send_command(verb, daemons).daemons if _title(d) in titles and d.pid}
-        if not _poll(lambda: pids.isdisjoint(d.pid for d in self.daemons()), MASTER_STOP_TIMEOUT_S):
+        if not poll(lambda: pids.isdisjoint(d.pid for d in self.daemons()), MASTER_STOP_TIMEOUT_S):
             raise UserError(f"{', '.join(sorted(titles))} did not stop.")
 
     def _wait_until_ready(self, daemons: list[DaemonStatus]) -> None:
@@ -222,7 +234,7 @@ class PersonalPool:
         check_remote_collector(config, daemons)
         probe = ReadinessProbe(config, daemons)
         with probe:
-            if not _poll(ready, READY_TIMEOUT_S):
+            if not poll(ready, READY_TIMEOUT_S):
                 late = probe.pending[0]
                 raise _startup_error(config, late, f"was not ready within {READY_TIMEOUT_S} seconds")
 
@@ -231,7 +243,7 @@ def _title(daemon: DaemonStatus) -> str:
     return pidfiles.title(daemon.name, daemon.host)
 
 
-def _poll(condition: Callable[[], bool], timeout_s: float) -> bool:
+def poll(condition: Callable[[], bool], timeout_s: float) -> bool:
     deadline, pause_s = time.monotonic() + timeout_s, _FIRST_POLL_S
     while not condition():
         if time.monotonic() > deadline:

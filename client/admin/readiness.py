@@ -6,7 +6,7 @@ from roost.config import Config, pool_paths
 from roost.config.settings import pool, sharing
 from roost.daemons.master.control import DaemonStatus
 from roost.protocol.addresses import Role, login
-from roost.protocol.messages import requests
+from roost.protocol.messages import grow, requests
 from roost.protocol.messages.common import Message
 
 from ..pool import Pool
@@ -15,6 +15,7 @@ from ..transport.connection import Connection, SocketConnection, runs_here
 _PROBE_REQUESTS: dict[str, tuple[Message, type[Message]]] = {
     "collector": (requests.QueryClock(), requests.ClockReading),
     "negotiator": (requests.QueryPriorities(), requests.Ads),
+    "provisioner": (grow.QuerySources(), grow.SourceList),
     "schedd": (requests.QueryQueues(), requests.QueueList),
 }
 
@@ -47,7 +48,8 @@ class ReadinessProbe(Pool):
 
     def __init__(self, config: Config, daemons: list[DaemonStatus]) -> None:
         super().__init__(config)
-        self.pending = [daemon for daemon in daemons if daemon.name != "broker"]
+        probed = (daemon for daemon in daemons if daemon.name != "broker")
+        self.pending = sorted(probed, key=lambda daemon: daemon.name == "startd")
 
     def connect(self, daemon: str) -> Connection:
         return SocketConnection(pool_paths.socket_path(self.config, daemon))

@@ -89,6 +89,9 @@ class AsyncClient:
     kill_node = _awaitable(Client.kill_node)
     start_node = _awaitable(Client.start_node)
     restart = _awaitable(Client.restart)
+    grow = _awaitable(Client.grow)
+    sources = _awaitable(Client.sources)
+    stop_growing = _awaitable(Client.stop_growing)
 
     async def wait(
         self,

@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -19,6 +19,7 @@ from roost.jobs.status import Status
 from roost.jobs.submit import Context, Submission, expand
 from roost.jobs.submit.ignored import ignored_attributes
 from roost.protocol.messages.common import JobId
+from roost.protocol.messages.grow import SourceState
 from roost.protocol.messages.requests import Acted, JobAction, Selection
 
 from ..admin import clock
@@ -318,6 +319,58 @@ class Client:
         """Restart the "schedd", "collector" or "negotiator" of this machine, and wait until it answers."""
         master = self._master()
         master.restart(master.select(daemon))
+
+    def grow(
+        self,
+        engine: str,
+        options: Sequence[str] = (),
+        *,
+        name: str | None = None,
+        max_nodes: int | None = None,
+        cpus: int | None = None,
+        memory: str | int | None = None,
+        gpus: int | None = None,
+        walltime: clock.Span | None = None,
+        idle: clock.Span | None = None,
+        hosts: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        python: AnyPath | None = None,
+        shared_files: bool | None = None,
+        node_config: AnyPath | None = None,
+    ) -> SourceState:
+        """Borrow nodes while jobs wait, as `roost grow` does. `options` go to the engine's submit command."""
+        from roost.config.settings import grow
+
+        from ..admin import growing
+
+        settings: growing.SourceSettings = {
+            grow.ENGINE: name and engine,
+            grow.MAX_NODES: max_nodes,
+            grow.CPUS: cpus,
+            grow.MEMORY: memory,
+            grow.GPUS: gpus,
+            grow.WALLTIME: walltime,
+            grow.IDLE: idle,
+            grow.OPTIONS: growing.as_words(options),
+            grow.HOSTS: (hosts if isinstance(hosts, str) else " ".join(hosts)) or None,
+            grow.ENVIRONMENT: growing.as_words([f"{key}={value}" for key, value in (env or {}).items()]),
+            grow.PYTHON: python,
+            grow.SHARED_FILES: shared_files,
+            grow.NODE_CONFIG: node_config and os.path.abspath(node_config),
+        }
+        return growing.start_source(self._master(), name or engine, settings)
+
+    def sources(self) -> list[SourceState]:
+        """The sources of borrowed nodes, each with its allocations, as `roost grow list` shows them."""
+        from ..admin.growing import list_sources
+
+        return list_sources(self._master())
+
+    def stop_growing(self, *names: str) -> list[str]:
+        """Stop these sources, or all, and wait until their allocations have ended. Returns their names."""
+        from ..admin.growing import stop_sources
+
+        return stop_sources(self._master(), names)
 
     def _master(self) -> "PersonalPool":
         from ..admin.personal_pool import PersonalPool

@@ -22,12 +22,14 @@ from roost.matching.explain.wording import MAX_NAMED, counted, listed, moment, p
 from roost.matching.feasibility import needs_machine
 from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
+from roost.protocol.messages.grow import SourceList
 
 from ..admin.configured_slots import absent_nodes
 from ..admin.nodes import DownNode, down_nodes
 from ..jobs.ids import id_of
 from ..pool import Pool
 from .output_files import OutputWithheld, path_of, saved_tail
+from .why_grow import with_sources
 
 STDERR_BYTES_READ = 2000
 MAX_GROUPS_SHOWN = 3
@@ -50,6 +52,10 @@ class Explainer:
     @cached_property
     def down_nodes(self) -> dict[str, DownNode]:
         return down_nodes(self.pool, attributes=None)
+
+    @cached_property
+    def sources(self) -> SourceList:
+        return self.pool.sources()
 
     def may_read_files(self, job: ClassAd) -> bool:
         """Whether to open the files that the job's ad names, such as a DAG's. The dashboard restricts it."""
@@ -115,8 +121,8 @@ class Explainer:
             if hosts := [host for host, slots in absent.items() if could_run(job, slots, now)]:
                 text = f"It fits only {listed(hosts)}, and the pool does not hear from there."
                 fix = f"roost node start {hosts[0]}" if hosts[0] in local else _CHECK_NODE.format(hosts[0])
-                return [Finding("node_down", text, self._down_since(hosts[:MAX_NAMED], now), fix)]
-        return found
+                found = [Finding("node_down", text, self._down_since(hosts[:MAX_NAMED], now), fix)]
+        return with_sources(found, job, self.sources, now) if found and needs_machine(job) else found
 
     def _down_since(self, hosts: list[str], now: float) -> list[str]:
         down = self.down_nodes

@@ -43,6 +43,7 @@ SECTIONS = (
     "negotiator",
     "dagman",
     "sharing",
+    "grow",
     "administration",
 )
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from roost.classads import ClassAd, Expr, is_true
 from roost.config import Config
 from roost.config.settings import administration
+from roost.matching import borrowed
 from roost.protocol.addresses import Address, name_of
 from roost.protocol.core import NEVER, Action, Event, Log, Now
 from roost.protocol.messages.common import WireAd
@@ -129,6 +130,8 @@ class KnownNodes:
                 yield node
 
     def _is_worth_keeping(self, slot: ClassAd, now: Now) -> bool:
+        if borrowed.SOURCE in slot:  # A borrowed node that leaves is not down, and never returns.
+            return False
         return is_true(self._requirements.evaluate(slot, None, now.pool))
 
 

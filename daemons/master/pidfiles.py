@@ -18,9 +18,9 @@ from roost.config import pool_paths
 
 from ..common.pidfds import open_pidfd, send_signal
 
-START_ORDER = ("master", "broker", "collector", "negotiator", "schedd", "startd")
-STOP_STAGES = (("startd",), ("schedd", "negotiator"), ("collector",), ("broker",))
-"""Startds stop first, while the schedd can still record their evictions."""
+START_ORDER = ("master", "broker", "collector", "negotiator", "schedd", "startd", "provisioner")
+STOP_STAGES = (("startd", "provisioner"), ("schedd", "negotiator"), ("collector",), ("broker",))
+"""Startds and borrowed nodes stop first, while the schedd can still record their evictions."""
 
 _KILL_TIMEOUT_S = 10
 

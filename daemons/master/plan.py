@@ -76,6 +76,8 @@ def read_plan(pool_dir: str) -> MasterPlan:
         if name in wanted:
             nodes = nodes_of(config) if name == "startd" else [None]
             specs += [DaemonSpec(name, load(path, name.upper(), node=node), node) for node in nodes]
+    if pool_paths.has_provisioner(config):
+        specs.append(DaemonSpec(pool_paths.PROVISIONER, load(path, pool_paths.PROVISIONER)))
     if not specs:
         raise UserError(
             f"{path} names a pool on other machines, and no daemon to run on this one.",

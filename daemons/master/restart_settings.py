@@ -7,7 +7,7 @@ in a warning until the daemon restarts.
 from collections.abc import Iterable
 
 from roost.config import Config
-from roost.config.settings import Setting, containers, limits, pool, sharing, startd
+from roost.config.settings import Setting, containers, grow, limits, pool, sharing, startd
 
 _EVERY_DAEMON = (pool.BROKER_URL, pool.LOG, pool.LOGINS_DIR, pool.RUN, pool.SHARED_POOL)
 _BROKER_CLIENTS = (
@@ -46,6 +46,7 @@ READ_AT_START: dict[str, tuple[Setting[object], ...]] = {
     "broker": (*_EVERY_DAEMON, sharing.BROKER_PUBLIC_URL, sharing.MOSQUITTO_LISTEN),
     "collector": _BROKER_CLIENTS,
     "negotiator": _BROKER_CLIENTS,
+    "provisioner": (*_BROKER_CLIENTS, grow.GROW_HOST, grow.GROW_PORT, pool.SCHEDD_NAME),
     "schedd": (*_BROKER_CLIENTS, *_JOB_FILES, *_JOB_LIMITS, limits.LOCAL_UNIVERSE_MEMORY, pool.SCHEDD_NAME),
     "startd": (
         *_BROKER_CLIENTS,

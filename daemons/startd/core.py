@@ -64,6 +64,7 @@ from .effects import (
     CronPublished,
     DeleteResult,
     DiskIsShort,
+    Leaving,
     MachineFacts,
     MachineMeasured,
     PeekFile,
@@ -208,11 +209,15 @@ class Startd:
                     self._step.actions.append(Log("the slots will change once none is claimed"))
                 self._apply_policy()
             case Shutdown():
-                self._stopping = True
-                self._claims.refusal = reason = machine_policy.SHUTTING_DOWN
-                self._close_all(reason)
-                for run in self._runs:
-                    self._runs.evict(run, reason, within_s=SHUTDOWN_VACATE_S)
+                self._shut_down(machine_policy.SHUTTING_DOWN, SHUTDOWN_VACATE_S)
+            case Leaving(reason, vacate_s):
+                self._shut_down(reason, vacate_s)
+
+    def _shut_down(self, reason: str, vacate_s: float) -> None:
+        self._stopping, self._claims.refusal = True, reason
+        self._close_all(reason)
+        for run in self._runs:
+            self._runs.evict(run, reason, within_s=vacate_s)
 
     def _schedd(self, address: Address) -> ScheddPeer:
         if (schedd := self._schedds.get(address)) is None:

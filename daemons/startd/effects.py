@@ -124,6 +124,13 @@ class DiskIsShort(Event):
     """The sandboxes' disk is nearly full. The runs' DiskUsage has just been reported."""
 
 
+class Leaving(Event):
+    """As `Shutdown`, with a reason for the jobs and the seconds that they get to end."""
+
+    reason: str
+    vacate_s: float
+
+
 class CronPublished(Event):
     """What a STARTD_CRON program printed. It replaces the last from the same source."""
 

@@ -6,6 +6,7 @@ Long answers come in pages that the caller asks for in turn, so a caller that st
 from typing import Any, Literal
 
 from .common import JobId, Message, WireAd, WireRecord
+from .grow import QueryWorkload
 from .job_sessions import OpenSession, SessionInput
 from .matchmaking import Advertise
 from .usage import QueryUsage, QueryUsageOverTime
@@ -421,6 +422,7 @@ ScheddRequest = (
     | SessionInput
     | QueryQueues
     | PauseQueue
+    | QueryWorkload
 )
 CollectorRequest = (
     QueryNodeAds | QueryAds | AdvertiseAds | InvalidateAds | CouldRun | Drain | QueryClock | SetClock

@@ -6,16 +6,14 @@ machine. `guest` is the account behind the remote login carol@laptop, and the po
 
 import os
 import pwd
-import random
 import shutil
-import subprocess
 import tempfile
 import textwrap
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pools import SMALL_NODE, LivePool
-from prerequisites import free_port, need, need_other_accounts
+from prerequisites import free_port, need, need_other_accounts, new_account
 from terminals import Terminal
 
 
@@ -97,12 +95,7 @@ class SharedPool(LivePool):
         self.guest.run("roost", "join", "--dir", self.guest.dir, input=self.invite("user", "carol@laptop"))
 
     def new_account(self, label):
-        name = f"roost-{label}-{os.urandom(3).hex()}"
-        # The next free uid would also be that of an account in a container, or of one that was just removed.
-        uid = random.SystemRandom().randrange(20_000, 60_000)
-        subprocess.run(["useradd", f"--uid={uid}", "--no-log-init", "-M", "--user-group", name], check=True)
-        self._cleanup.callback(subprocess.run, ["userdel", "--force", name], check=True)
-        return name
+        return self._cleanup.enter_context(new_account(label))
 
     def set(self, settings):
         (self.dir / "pool.conf").write_text(self._registry + textwrap.dedent(settings) + "\n")

@@ -117,11 +117,11 @@ class Autoclusters:
             1 for other in set(filter(job.id.__gt__, autocluster.heap)) if self._member(autocluster, other)
         )
 
-    def add_significant(self, names: Iterable[str]) -> None:
-        """Add significant attributes, and have the offered jobs sorted again if any is new."""
+    def add_significant(self, names: Iterable[str]) -> bool:
+        """Add significant attributes. If any is new, have the offered jobs sorted again, and return True."""
         significant = self._significant | {name.lower() for name in names}
         if significant == self._significant:
-            return
+            return False
         self._significant = significant
         self._bases.clear()
         self._by_signature.clear()
@@ -129,6 +129,7 @@ class Autoclusters:
         for job in offered:
             self.withdraw(job)
         self._queue.reconcile(offered)
+        return True
 
     def forget_cluster(self, cluster: Cluster) -> None:
         """Call when the cluster's own ad changes, and when it leaves."""

@@ -5,13 +5,14 @@ from functools import cache, partial
 from roost.base.errors import UserError
 from roost.classads import ParseError
 from roost.protocol.addresses import Address, user_and_host
-from roost.protocol.messages import job_sessions, requests, usage
+from roost.protocol.messages import grow, job_sessions, requests, usage
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
 
 from ..components import Components
 from .job_sets import join_job_sets
 from .selector import Selector
 from .slices import UnfinishedRequests, Work
+from .workload import workload
 
 READ_ONLY_REQUESTS = (
     requests.QueryJobs,
@@ -111,6 +112,8 @@ class RequestHandler:
                 return (yield from components.job_actions.change(user, host, request))
             case requests.PauseQueue():
                 return self._pause(user, host, request)
+            case grow.QueryWorkload() if components.settings.access.is_administrator(user, host):
+                return workload(components, request)
             case job_sessions.OpenSession():
                 components.job_sessions.open(peer, user, request)
                 return None

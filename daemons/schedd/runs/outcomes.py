@@ -5,7 +5,8 @@ committed. A run that is over is forgotten, so only one attempt's result is ever
 """
 
 import signal
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 from roost.jobs import attributes as attr
 from roost.jobs.clock_moves import shift_of
@@ -55,6 +56,8 @@ class Outcomes:
     _runs: Runs
     _bad_nodes: BadNodes
     _epochs: Epochs
+    exits: Counter[str] = field(default_factory=Counter, init=False)
+    """By machine, the jobs that have exited since the provisioner last asked."""
 
     def on_saved(self, run_id: RunId, failure: Failure | None, lost: bool = False) -> None:
         if (run := self._runs.by_id.get(run_id)) is None:
@@ -146,6 +149,7 @@ class Outcomes:
         job, now = run.job, self._step.now
         if exited:
             _record_exit(job, exited)
+            self.exits[run.machine] += 1
         elif ended.state and not ended.failure:
             self._log_output_transfer(job)
         if run.verdict and not exited:

@@ -98,6 +98,13 @@ class RunReports:
         self._fail_peeks(node.address)
         self._claims.hang_up(node)
 
+    def on_allocation_ended(self, node: StartdPeer) -> None:
+        """Give up a borrowed node's runs at once: its engine has ended their processes."""
+        for run in [run for run in node.runs.values() if run.phase is not RunPhase.SAVING]:
+            self._outcomes.lose(run, "The node's allocation has ended")
+        self._fail_peeks(node.address)
+        self._claims.hang_up(node)
+
     def on_report(self, sender: Address, report: RunReport) -> None:
         run = self._runs.by_id.get(report.run)
         if run is None or run.node != sender or run.phase is RunPhase.PREPARING:

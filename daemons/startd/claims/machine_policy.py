@@ -16,6 +16,7 @@ DRAINING = "The machine is being drained"
 PREEMPTED = "The machine's PREEMPT expression became true"
 OUTRANKED = "Preempted for a job with a better right to the slot"
 SHUTTING_DOWN = "The node is shutting down"
+ALLOCATION_ENDING = "The node's allocation is ending"
 LEASE_EXPIRED = "The job's lease ran out while its schedd was out of reach"
 WORKLIFE_OVER = "CLAIM_WORKLIFE is over"
 CHECKPOINTED = (
@@ -28,6 +29,7 @@ _VACATE_CODES = {
     PREEMPTED: VacateCode.STARTD_PREEMPT_EXPRESSION,
     OUTRANKED: VacateCode.STARTD_PREEMPTING_CLAIM_USER_PRIO,
     SHUTTING_DOWN: VacateCode.STARTD_SHUTDOWN,
+    ALLOCATION_ENDING: VacateCode.STARTD_SHUTDOWN,
     LEASE_EXPIRED: VacateCode.RECONNECT_FAILED,
 }
 

@@ -1,0 +1,2 @@
+#!/bin/sh
+cat count.*.txt | awk '{ sum += $1 } END { print sum }'
