@@ -135,3 +135,9 @@ CLASSAD_USER_MAPDATA = text("CLASSAD_USER_MAPDATA_<name>", "", "The lines of suc
 CLASSAD_ENABLE_USER_HOME = boolean(
     "CLASSAD_ENABLE_USER_HOME", True, "Whether `userHome()` may look up accounts."
 )
+CONDOR_Q_DASH_BATCH_IS_DEFAULT = boolean(
+    "CONDOR_Q_DASH_BATCH_IS_DEFAULT", True, "Whether `condor_q` has a row for each batch, and not each job."
+)
+CONDOR_Q_ONLY_MY_JOBS = boolean(
+    "CONDOR_Q_ONLY_MY_JOBS", True, "Whether `condor_q` in a shared pool shows only the caller's jobs."
+)

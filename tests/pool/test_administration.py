@@ -58,11 +58,14 @@ def test_daemons_advertise_settings_and_clusters_start_at_the_initial_value(star
         STARTD_EXPRS = Site
         PREEMPT_VANILLA = Site == "south"
         SCHEDD_CLUSTER_INITIAL_VALUE = 5000
+        CONDOR_Q_DASH_BATCH_IS_DEFAULT = false
     """)
     command = ["condor_status", "-any", "-constraint", 'Site == "north"', "-af", "MyType"]
     pool.wait_for(lambda: len(set(pool.out(*command).split())) == 4, "four kinds of ad")
     assert pool.out("condor_status", "-af:r", "PREEMPT") == 'Site == "south"'
     assert int(pool.submit(TRUE + "hold = true\nqueue")) == 5000
+    assert pool.out("condor_q").count("RUN_TIME") == 1
+    assert "BATCH_NAME" in pool.out("condor_q", "-batch")
 
 
 def test_a_job_log_in_xml_or_json(start_pool):

@@ -116,8 +116,12 @@ class _Query:
         self._counts: Counter[int] = Counter()
         self._summary: SummaryPage | None = None
         words = options.words + options.values("submitter")
-        shared = isinstance(source, Pool) and source.config[settings.SHARED_POOL]
-        self._user = job_selection.caller() if shared and "allusers" not in options else "root"
+        config = source.config if isinstance(source, Pool) else None
+        self._in_batches = config is None or config[settings.CONDOR_Q_DASH_BATCH_IS_DEFAULT]
+        only_own = (
+            config is not None and config[settings.SHARED_POOL] and config[settings.CONDOR_Q_ONLY_MY_JOBS]
+        )
+        self._user = job_selection.caller() if only_own and "allusers" not in options else "root"
         filters = [_STATUS_FILTERS.get(given.name, "") for given in options]
         self._selection = job_selection.selection_of(
             words or ([] if self._user == "root" else [self._user]),
@@ -141,7 +145,7 @@ class _Query:
             printer, body = self._job_set_lines(printer)
         elif "factory" in options:
             printer, body = self._factory_lines(printer)
-        elif printer is None and (view is None or view.name == "batch"):
+        elif printer is None and (view.name == "batch" if view else self._in_batches):
             partial = self._selection.constraint or self._limit is not None or self._names_single_jobs()
             body = batches.batch_lines(self._groups(self._with_nodes()), self._source.now, not partial)
         else:
