@@ -10,6 +10,7 @@ from roost.jobs.status import Status as JobStatus
 from .. import classad2 as classad
 from .collector import Collector
 from .commands import send_command
+from .credd import Credd
 from .dagman import DAGMan
 from .enums import (
     AdType,
@@ -109,7 +110,6 @@ TransactionFlags = TransactionFlag
 platform = platform_string
 
 CredCheck = unsupported_class("CredCheck", NO_CREDENTIALS)
-Credd = unsupported_class("Credd", NO_CREDENTIALS)
 Placementd = unsupported_class("Placementd", NO_TOKENS)
 RemoteParam = unsupported_class("RemoteParam", "Roost's daemons do not give out settings. Use `param`.")
 send_alive = set_ready_state = unsupported(NO_ADDED_DAEMONS)

@@ -20,6 +20,7 @@ from ..classad2 import ClassAd, ClassAdException, ExprTree
 from ..jobs import submission
 from ..jobs.ids import NO_JOB, id_clause, job_id
 from ..jobs.ids import constraint as wire_constraint
+from ..jobs.job_groups import MATCHING_ATTRIBUTES, job_groups
 from ..jobs.job_sets import job_set_ads
 from ..pool import Pool
 from ..transport.identity import user_name
@@ -33,7 +34,8 @@ JobSpec = list[str] | str | int | ExprTree
 
 _OWN_ITEMS: Any = object()
 _COUNTED_STATUSES = [status for status in Status if status is not Status.TRANSFERRING_OUTPUT]
-_QUERY_OPTIONS = QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly | QueryOpt.IncludeJobsetAds
+_GROUPING = QueryOpt.AutoCluster | QueryOpt.GroupBy
+_QUERY_OPTIONS = _GROUPING | QueryOpt.DefaultMyJobsOnly | QueryOpt.SummaryOnly | QueryOpt.IncludeJobsetAds
 _DEFAULT_REASON = "Python-initiated action"
 _ACTIONS: dict[JobAction, requests.JobAction] = {
     JobAction.Hold: "hold",
@@ -129,6 +131,8 @@ class Schedd:
         with self._client.borrow() as pool:
             if opts & QueryOpt.SummaryOnly:
                 ads = [_summary(pool, selection)]
+            elif opts & _GROUPING:
+                ads = _groups(pool, selection, projection, opts)[: limit if limit >= 0 else None]
             else:
                 ads = list(
                     map(ClassAd, pool.jobs(selection, names_of(projection), limit if limit >= 0 else None))
@@ -321,6 +325,18 @@ def _history_since(
     either = select(None, classads.parse(b"(%b) || (%b)" % (stop.wire, wanted.wire)))
     ads = pool.history(either, [*projection, *reads] if projection else None, limit, epoch_types=epoch_types)
     return list(takewhile(lambda ad: not classads.is_true(stop.evaluate(ad, None, pool.now)), ads))
+
+
+def _groups(
+    pool: Pool, selection: requests.Selection, projection: Sequence[str], opts: QueryOpt
+) -> list[ClassAd]:
+    names = list(names_of(projection) or ())
+    if opts & QueryOpt.GroupBy:
+        return list(map(ClassAd, job_groups(pool, selection, names)))
+    ads = job_groups(pool, selection, [*MATCHING_ATTRIBUTES, *names])
+    for ad in ads:
+        ad["AutoClusterId"] = ad.pop("Id")
+    return list(map(ClassAd, ads))
 
 
 def _summary(pool: Pool, selection: requests.Selection) -> ClassAd:

@@ -137,7 +137,7 @@ _UNSUPPORTED = frozenset(
 # Flags that only tune HTCondor's internals. True marks those that take a value.
 _WITHOUT_EFFECT = {
     **dict.fromkeys(("p", "l", "debug", "debuglevel", "csdversion"), True),
-    **dict.fromkeys(("f", "verbose", "allowversionmismatch"), False),
+    **dict.fromkeys(("f", "verbose", "allowversionmismatch", "dosubmit"), False),
 }
 
 

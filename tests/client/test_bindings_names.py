@@ -8,7 +8,9 @@ from importlib import import_module
 import pytest
 
 UNSUPPORTED = {
-    "credentials and tokens": "CredCheck Credd Placementd Schedd.refreshGSIProxy",
+    "credentials and tokens": "CredCheck Placementd Schedd.refreshGSIProxy Credd.add_password"
+    " Credd.add_user_cred Credd.add_user_service_cred Credd.check_user_service_creds Credd.delete_password"
+    " Credd.delete_user_cred Credd.delete_user_service_cred Credd.get_oauth2_credential",
     "daemons other than Roost's own": "send_alive set_ready_state",
     "a daemon's settings and user maps": "RemoteParam load_a_config_usermap_file reload_config_usermaps",
     "exported jobs": "Schedd.export_jobs Schedd.import_exported_job_results Schedd.unexport_jobs",

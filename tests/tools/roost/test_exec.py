@@ -67,6 +67,23 @@ def test_the_htcondor_command_reports_the_daemons_health(pool, noun):
     assert "Good" in pool.run("htcondor", noun, "status").stderr
 
 
+def test_jobs_are_counted_in_groups_across_clusters(pool, monkeypatch):
+    monkeypatch.setenv("CONDOR_CONFIG", pool.env["CONDOR_CONFIG"])
+    for memory in (100, 200, 100):
+        pool.submit(f"executable = /bin/true\nhold = true\n+Kind = 7\nrequest_memory = {memory}\nqueue 2")
+
+    def counts(option):
+        ads = htcondor2.Schedd().query("Kind == 7", ["Kind"], opts=option)
+        return [(ad["Kind"], ad.get("RequestMemory"), ad["JobCount"]) for ad in ads]
+
+    assert counts(htcondor2.QueryOpt.GroupBy) == [(7, None, 6)]
+    assert counts(htcondor2.QueryOpt.AutoCluster) == [(7, 100, 4), (7, 200, 2)]
+
+
+def test_the_credd_has_no_credentials():
+    assert htcondor2.Credd().query_user_cred(htcondor2.CredType.Kerberos) is None
+
+
 def test_htcondors_personal_pool_is_refused_with_advice(start_pool):
     program = "try: from htcondor2 import personal\nexcept ImportError as error: print(error)"
     said = start_pool(up=False).out("roost", "exec", sys.executable, "-c", program)
@@ -92,10 +109,10 @@ def test_the_exit_status_is_the_programs(start_pool):
 @pytest.mark.parametrize(
     ("use", "name"),
     [
-        (lambda: htcondor2.Credd(), "Roost stores no credentials"),
+        (lambda: htcondor2.Credd().add_password("x"), "Roost stores no credentials"),
         (lambda: htcondor2.Schedd().export_jobs(1, "a", "b"), "Roost does not export jobs"),
         (lambda: htcondor2.Collector(security=htcondor2.SecurityContext("token")), "Roost has no tokens"),
-        (lambda: htcondor2.Schedd().query(opts=htcondor2.QueryOpt.GroupBy), "QueryOpt.GroupBy"),
+        (lambda: htcondor2.Schedd().query(opts=htcondor2.QueryOpt.IncludeClusterAd), "IncludeClusterAd"),
         (lambda: htcondor2.Collector("elsewhere.invalid"), "elsewhere.invalid is not the selected pool"),
         (lambda: htcondor2.Schedd().query(), "No Roost pool is running"),
     ],
