@@ -12,6 +12,7 @@ import large_pool
 import large_requests
 import long_history
 import long_queue
+import long_report
 import nodes
 import shared_jobs
 import short_jobs
@@ -26,6 +27,7 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
     "factory": large_requests.factory,
     "large": large_requests.beside_others,
     "history": long_history.measure,
+    "report": long_report.measure,
     "cycle": cycle.measure,
     "idle": nodes.idle,
     "nodes": nodes.many,

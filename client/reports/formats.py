@@ -27,6 +27,8 @@ _FORMULA_START = re.compile(r"(^|;)(?=[\s\"]*[-=+@\uff0b\uff0d\uff1d\uff20])")
 
 
 def _hours(hours: float) -> str:
+    if 0 < hours < 0.005:
+        return "<0.01"
     return f"{hours:,.{0 if hours >= 100 or not hours else 2}f}"
 
 

@@ -37,7 +37,7 @@ def section(title: str, note: str, cards: Iterable[str], style: str = "") -> str
 
 
 def tile(name: str, figure: str, is_alarming: bool = False) -> str:
-    return f"<div{' class=alarm' * is_alarming}><dt>{name}</dt><dd>{figure}</dd></div>"
+    return f"<div{' class=alarm' * is_alarming}><dt>{name}</dt><dd>{escape(figure)}</dd></div>"
 
 
 def legend(users: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ from roost.protocol.addresses import name_of
 from roost.protocol.core import Action, Event, Received
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId, RunId
 from roost.protocol.messages.requests import Edit, Selection
+from roost.protocol.messages.usage import QueryUsage
 from roost.transfer.log_append import EVENT_END
 
 from ..daemons.disk import job_of
@@ -35,6 +36,8 @@ Invariant = Literal[
     "each event once",
     "the right output",
     "a true history",
+    "true totals",
+    "no mail lost",
     "no forbidden start",
     "limits",
     "DAG order",
@@ -181,6 +184,12 @@ class Invariants(Observer):
             history[entry.id] += 1
             if ad[attr.JOB_STATUS] == Status.COMPLETED and entry.id.cluster not in self._noop:
                 self._check_record(RunId(*entry.id, entry.job.last_attempt), ad)
+            if ad[attr.JOB_STATUS] == Status.COMPLETED and ad.get("JobNotification"):
+                self._check_is_mailed(entry.id.cluster)
+        if (counted := sum(totals.jobs for _, totals in store.usage.page(QueryUsage([])).rows)) != len(
+            history
+        ):
+            raise Violation("true totals", f"the totals have {counted} jobs, and the history {len(history)}")
         events = {path: self._events_in(path) for path in set(self.accepted.values())}
         for job, log in self.accepted.items():
             if job in self._discarded:
@@ -191,6 +200,10 @@ class Invariants(Observer):
                 if not events[log][kind, job]:
                     raise Violation("one terminal event", f"{log} has no {kind} event for {job}")
         self._check_logs()
+
+    def _check_is_mailed(self, cluster: int) -> None:
+        if not any(f"roost report {cluster}\n" in mail.body for mail in self.pool.schedd.disk.mail):
+            raise Violation("no mail lost", f"no mail tells of cluster {cluster}")
 
     def _note_edit(self, edit: Edit) -> None:
         for job, run in self._shown_started.items():

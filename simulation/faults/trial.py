@@ -156,7 +156,10 @@ class _Trial(Invariants):
         found = [f"job {job.id}, {job.status.name.lower()}" for job in components.queue]
         found += (f"cluster {number}" for number in components.queue.clusters if not found)
         found += (f"the schedd's claim {claim}" for claim in components.claims.by_id)
-        found += ["an event on its way to a log"] * bool(pool.schedd.store.load().batches)
+        stored = pool.schedd.store.load()
+        found += ["an event on its way to a log"] * bool(stored.batches) + ["unsent mail"] * bool(
+            stored.notices
+        )
         for node in pool.nodes:
             found += (f"{key.run} on {node.address}" for key in (*node.processes, *node.results))
             found += [f"a claim on {node.address}"] * node.core.node.claimed

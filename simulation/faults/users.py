@@ -60,6 +60,7 @@ JOB_KINDS = {
     "narrow queue": "batch_queue = narrow\nqueue 4",
     "local": "universe = local\n+SimulatedVacateTime = 1\nqueue 2",
     "left in queue": "leave_in_queue = JobStatus == 4\nqueue 1",
+    "mailed": "notification = complete\n+SimulatedExitCode = random(2)\nqueue 3",
     "start_after": "queue 2",
     "deferred": "deferral_window = 8\nqueue 2",
     "noop": "noop_job = $(Process) != 1\nqueue 3",

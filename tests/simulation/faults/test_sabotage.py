@@ -11,10 +11,12 @@ from roost.daemons.schedd.eligibility.dependencies import Dependencies
 from roost.daemons.schedd.eligibility.start_conditions import StartConditions
 from roost.daemons.schedd.eligibility.throttles import Throttles
 from roost.daemons.schedd.files import user_log_writer
+from roost.daemons.schedd.mail import notifications
 from roost.daemons.schedd.queue.job import Job, Run
 from roost.daemons.schedd.runs.reports import RunReports
 from roost.daemons.schedd.storage.records import LogPosition
 from roost.daemons.schedd.storage.store import QueueStore
+from roost.daemons.schedd.storage.usage_tables import UsageTables
 from roost.daemons.startd.claims.runs import ActiveRuns
 from roost.daemons.startd.node import settings
 from roost.daemons.startd.node.slots import Slot
@@ -123,6 +125,16 @@ SABOTAGE = {
         "no forbidden start",
         giving(StartConditions, "_start_after", None),
         ("start_after",),
+    ),
+    "a job adds nothing to the totals": (
+        "true totals",
+        lambda patch: patch.setattr(UsageTables, "add", lambda *_: None),
+        ("plain",),
+    ),
+    "mail that fails is dropped": (
+        "no mail lost",
+        lambda patch: patch.setattr(notifications, "MAX_FAILURES", 0),
+        ("mailed", "failing transfers"),
     ),
     "a log is searched from its start": (
         "each event once",
