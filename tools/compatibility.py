@@ -18,7 +18,7 @@ PROVIDED_TOOLS = """classad_eval condor_chirp
     condor_watch_q condor_advertise condor_dag_checker condor_run condor_transform_ads condor_who
     htcondor"""
 
-UPSTREAM_FILES_PASSING = 0
+UPSTREAM_FILES_PASSING = 66
 """Of the 93 that `_SCORE` describes. It is measured by hand, since those tests are not in this project."""
 
 _SCORE = f"""\
@@ -28,7 +28,8 @@ _SCORE = f"""\
   The other 124 need HTCondor's internals, such as its wire protocol and its logs, or are unsafe to run.
 - Each runs under `roost exec`, with a plug-in by which the suite's `Condor` class starts and stops a Roost
   pool. For tests that read HTCondor's `job_queue.log`, the plug-in writes one from Roost's events and ads.
-- A file passes if one of its tests passes and none fails. Skipped tests do not count."""
+- A file passes if one of its tests passes and none fails. Skipped tests do not count.
+  It has 200 seconds, since one file waits for two minutes."""
 
 # The rest of HTCondor's manual pages, and what to do without each.
 OTHER_TOOLS = {

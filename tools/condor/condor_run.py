@@ -11,6 +11,7 @@ from roost.base.errors import UserError
 from roost.classads import unparse
 from roost.client.jobs.submission import submit
 from roost.client.pool import Pool
+from roost.client.transport.identity import user_name
 from roost.jobs import attributes as attr
 from roost.jobs.events import ENDINGS, Code, JobEvent, LogFollower
 from roost.jobs.submit import Description, expand
@@ -18,6 +19,7 @@ from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Selection
 
 from ..common import job_selection
+from ..common.advice import warn_of_unmatchable
 from ..common.entry import command, warn
 from ..common.options import VERSION_FLAG, Flag, Options, Parser
 
@@ -75,6 +77,7 @@ def _submit(pool: Pool, options: Options, folder: Path) -> JobId:
     )
     # A warning's other lines give its place in a submit file, and there is none.
     warn(warning.partition("\n")[0] for warning in submission.warnings)
+    warn_of_unmatchable(pool, user_name(pool.config), submission.cluster, submission.jobs)
     return JobId(int(submission.cluster[attr.CLUSTER_ID]), 0)
 
 
