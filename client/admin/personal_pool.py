@@ -1,16 +1,19 @@
 """Starting, stopping and changing a pool on this machine. Each call returns once it has taken effect."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from roost.base.atomic_write import replace_file
 from roost.base.errors import UserError
+from roost.base.version import VERSION
 from roost.config import Config, load, pool_paths
 from roost.config.folders import AnyPath, ConfigFolders
 from roost.config.node_files import SUFFIX, added_nodes_dir, check_host
 from roost.config.settings import pool
+from roost.daemons.common.audit_log import record_command
 from roost.daemons.common.pidfds import check_kernel
 from roost.daemons.master import control, pidfiles, pool_setup
 from roost.daemons.master.control import DaemonStatus, MasterStatus, Verb
@@ -68,6 +71,7 @@ class PersonalPool:
             if not adopting:
                 self.stop()
             raise
+        self._audit("up")
         return report
 
     def serve(
@@ -77,7 +81,39 @@ class PersonalPool:
         folders = self._check_startable(folder, like)
         from roost.daemons.master.main import run
 
-        run(self.dir, folders, announce)
+        def on_started(report: MasterStatus) -> None:
+            self._audit("up")
+            announce(report)
+
+        run(self.dir, folders, on_started)
+
+    def upgrade(self) -> MasterStatus:
+        """Have the master become one of this installation, and restart every daemon but the startds."""
+        from roost.daemons.master.plan import check_plan, read_plan
+
+        old = {daemon.pid for daemon in self.daemons() if daemon.name != "startd"} - {0}
+        try:
+            check_plan(read_plan(self.dir))
+            control.send_command(self.dir, "upgrade", [sys.executable])
+        except UserError as error:
+            error.outcome = "The pool goes on as it was."
+            raise
+
+        def is_replaced() -> bool:
+            with suppress(control.NotRunning):
+                return old.isdisjoint(daemon.pid for daemon in self.daemons())
+            return False
+
+        if not _poll(is_replaced, READY_TIMEOUT_S):
+            raise UserError(
+                "The new master did not start.",
+                outcome="The nodes keep their jobs for as long as the leases last.",
+                hint=f"`roost up --dir {self.dir}` starts it, or says why it cannot.",
+            )
+        report = control.send_command(self.dir, "report")
+        self._wait_until_ready([daemon for daemon in report.daemons if daemon.wanted])
+        self._audit("upgrade", version=VERSION)
+        return report
 
     def stop(self) -> bool:
         """Stop every process, also of a pool whose master was killed. Returns whether there were any."""
@@ -90,11 +126,29 @@ class PersonalPool:
         if not any(process.name == "master" for process in found):
             self._kill_abandoned_jobs()
         self._cancel_abandoned_allocations()
+        if found:
+            self._audit("down")
         return bool(found)
 
     def daemons(self) -> list[DaemonStatus]:
         """What the master runs or would run, including nodes that are stopped."""
         return control.send_command(self.dir, "report").daemons
+
+    def daemon_warnings(self) -> list[str]:
+        """What is wrong with the processes of a pool that has some."""
+        try:
+            daemons = self.daemons()
+        except control.NotRunning:
+            return [
+                f"The master is gone, so nothing is restarted. `roost up --dir {self.dir}` adopts the rest."
+            ]
+        except control.NotPoolOwner:
+            return []
+        return [
+            f"The {daemon.name} on {daemon.host} has died {daemon.failures} times in a row. See its log."
+            for daemon in daemons
+            if daemon.wanted and not daemon.pid and daemon.failures
+        ]
 
     def nodes(self) -> list[DaemonStatus]:
         return [daemon for daemon in self.daemons() if daemon.name == "startd"]
@@ -117,6 +171,7 @@ class PersonalPool:
         """Have the daemons read their settings again, if all pass their checks. Returns the warnings."""
         before = {_title(daemon) for daemon in self.daemons()}
         report = self._send_command("reconfigure", daemons)
+        self._audit("reconfigure")
         self._wait_until_ready([daemon for daemon in report.daemons if _title(daemon) not in before])
         return report.warnings
 
@@ -124,6 +179,7 @@ class PersonalPool:
         for stage in pidfiles.STOP_STAGES:
             if chosen := [daemon for daemon in daemons if daemon.name in stage and daemon.wanted]:
                 self._stop_daemons("restart", chosen)
+        self._audit("restart", daemons=list(map(_title, daemons)))
         self._wait_until_ready([daemon for daemon in daemons if daemon.wanted])
 
     def add_node(self, host: str, settings: str = "") -> list[str]:
@@ -140,6 +196,7 @@ class PersonalPool:
         except UserError:
             os.unlink(path)
             raise
+        self._audit("node_add", hosts=host)
         self._wait_until_ready(node)
         return report.warnings
 
@@ -153,19 +210,27 @@ class PersonalPool:
         self._stop_daemons("stop", [node])
         os.unlink(path)
         self._send_command("reconfigure", [])
+        self._audit("node_remove", hosts=host)
 
     def start_node(self, host: str) -> None:
         node = self.select("startd", [host])
         self._send_command("start", node)
+        self._audit("node_start", hosts=host)
         self._wait_until_ready(node)
 
     def stop_node(self, host: str) -> None:
         """Shut a node down in good order: its jobs are evicted, and go back to the queue at once."""
         self._stop_daemons("stop", self.select("startd", [host]))
+        self._audit("node_stop", hosts=host)
 
     def kill_node(self, host: str) -> None:
         """Simulate a power cut: the node's startd and jobs die, and no daemon is told."""
         self._stop_daemons("kill", self.select("startd", [host]))
+        self._audit("node_kill", hosts=host)
+
+    def _audit(self, action: str, **details: object) -> None:
+        with suppress(UserError):  # A pool can be stopped even if its settings cannot be read.
+            record_command(self.config(), action, **details)
 
     def _kill_abandoned_jobs(self) -> None:
         """Kill the jobs whose startd or schedd was killed while there was no master."""
@@ -287,7 +352,6 @@ def _fork_master(pool_dir: str, folders: ConfigFolders, report_fd: int) -> None:
 
 def _spawn_master(pool_dir: str, folders: ConfigFolders, report_fd: int) -> None:
     import subprocess
-    import sys
 
     command = [sys.executable, "-P", "-m", "roost.daemons.master", pool_dir, *folders, str(report_fd)]
     subprocess.run(command, pass_fds=[report_fd], stdin=subprocess.DEVNULL, check=False)

@@ -22,3 +22,12 @@ TRUST_CENTRAL_SETTINGS = optional(
         "Whether that file may set what runs as root on this node. Empty: only on the central machine.",
     )
 )
+AUDIT_LOG = path(
+    "AUDIT_LOG",
+    "$(LOG)/audit.log",
+    "The record of who changed what, readable by the pool's owner. Empty: none.",
+)
+MAX_AUDIT_LOG = integer("MAX_AUDIT_LOG", 50 * 2**20, "The bytes at which it is rotated. 0: never.", minimum=0)
+MAX_NUM_AUDIT_LOG = integer(
+    "MAX_NUM_AUDIT_LOG", 20, "How many rotated files of it are kept.", minimum=1, maximum=10_000
+)

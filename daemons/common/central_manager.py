@@ -1,6 +1,6 @@
 """Messages that both the collector and the negotiator send: their own ad, and a refusal."""
 
-from roost.base.version import VERSION_STRING, platform_string
+from roost.base.version import VERSION, VERSION_STRING, platform_string
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.config.advertised import advertised_settings
@@ -19,6 +19,7 @@ def advertise_daemon(my_type: str, config: Config, started: float, statistics: W
         "DaemonStartTime": int(started),
         "MyAddress": contact(host, my_type.lower()),
         "CondorVersion": VERSION_STRING,
+        "RoostVersion": VERSION,
         "CondorPlatform": platform_string(),
     }
     added = advertised_settings(config, config[records.DAEMON_ATTRS[my_type]])

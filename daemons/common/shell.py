@@ -44,6 +44,7 @@ from roost.protocol.messages.matchmaking import ClockIs, ClockSeen
 from roost.protocol.transport.bus import Alarm, Bus, steady_time
 from roost.protocol.transport.handshake import ProtocolMismatch, Release
 
+from .audited_requests import AuditedRequests
 from .command_socket import CommandSocket
 from .heap import HeapTrimmer
 from .logs import start_logging
@@ -81,6 +82,7 @@ class Shell:
         self._name = name
         self._events: list[Event] = []
         self._unanswered: set[Address] = set()
+        self._audited = AuditedRequests()
         self._refused_users: dict[str, Release] = {}
         self._limiter = RequestLimiter() if config[pool.SHARED_POOL] else None
         self._stepping = False
@@ -128,7 +130,11 @@ class Shell:
         return task
 
     def send(self, action: Send | Dial | Hangup) -> None:
-        self._unanswered.discard(action.peer)
+        if action.peer in self._unanswered:
+            self._unanswered.remove(action.peer)
+            self._audited.on_answer(
+                self.config, action.peer, action.message if isinstance(action, Send) else None
+            )
         connection = self._command_socket.connections.get(action.peer)
         if connection is None:
             self._bus.perform(action)
@@ -192,8 +198,9 @@ class Shell:
             if isinstance(event, Connected | Lost) and event.peer == COLLECTOR:
                 self._write_online_file(isinstance(event, Connected))
             if isinstance(event, Lost):
-                self._unanswered.discard(event.peer)
                 self._step()  # Or the core's messages for the old session could enter the next.
+                self._unanswered.discard(event.peer)
+                self._audited.on_answer(self.config, event.peer, None)
 
     def _log_mismatch(self, peer: Address, release: Release) -> None:
         """Log a peer's protocol mismatch, but a user's only once, since each command is a new peer."""
@@ -226,6 +233,7 @@ class Shell:
                 self._refuse(event.peer, "it came before the answer to the last one")
                 return True
             self._unanswered.add(event.peer)
+            self._audited.on_request(event.peer, event.message)
             if self._limiter:
                 self._limiter.add(event, steady_time())
                 self._request_alarm.ring_by(self._limiter.wake_at)

@@ -19,7 +19,8 @@ MAX_COMMAND_BYTES = 1 << 20
 COMMAND_TIMEOUT_S = 1
 ANSWER_TIMEOUT_S = 120
 
-Verb = Literal["report", "reconfigure", "restart", "start", "stop", "kill"]
+Verb = Literal["report", "reconfigure", "restart", "start", "stop", "kill", "upgrade"]
+"""`upgrade` takes, in place of daemons' titles, the Python that is to run the master from now on."""
 
 
 class DaemonStatus(NamedTuple):

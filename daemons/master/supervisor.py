@@ -15,6 +15,7 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import NoReturn
 
 import structlog
 
@@ -75,6 +76,7 @@ class Supervisor:
         self._daemons: dict[str, SupervisedDaemon] = {}
         self._broker_socket: socket.socket | None = None
         self._stopping = False
+        self._next_python = ""
         self._close_in_child = ExitStack()
         """What a forked daemon must close."""
         self._control_socket = self._close_in_child.enter_context(control.listen(pool_dir))
@@ -111,6 +113,8 @@ class Supervisor:
                 trim_output(self._config, name)
             if self._control_socket.fileno() in ready:
                 control.serve_command(self._control_socket, self._execute)
+            if self._next_python and not self._stopping:
+                self._hand_over()
             if not self._stopping:
                 self._stop_unplanned()
                 self._start_and_kill_due()
@@ -120,6 +124,18 @@ class Supervisor:
         children.reap()
         children.kill_orphans(())
         log.info("stopped")
+
+    def _hand_over(self) -> NoReturn:
+        """Become a new master. It keeps this pid, for a service manager's sake, and adopts the startds."""
+        log.info("handing over", python=self._next_python)
+        self._control_socket.close()
+        others = [process for process in self._processes() if process.name != "startd"]
+        pidfiles.stop_in_order(others, self._config[pool.SHUTDOWN_FAST_TIMEOUT])
+        children.reap()
+        children.kill_orphans({process.pid for process in self._processes()})
+        signal.setitimer(signal.ITIMER_REAL, 0)  # The timer would outlast its handler.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        os.execv(self._next_python, [self._next_python, "-P", "-m", "roost.daemons.master", self._dir])
 
     def _processes(self) -> list[PoolProcess]:
         return [daemon.process for daemon in self._daemons.values() if daemon.pid]
@@ -144,6 +160,11 @@ class Supervisor:
                 log.error("kept the old settings", problem=str(error))
 
     def _execute(self, verb: Verb, titles: list[str] | None) -> MasterStatus:
+        if verb == "upgrade" and titles:
+            if not os.access(titles[0], os.X_OK):
+                raise UserError(f"The master cannot run {titles[0]}.")
+            self._next_python = titles[0]
+            return self._report()
         if verb in ("reconfigure", "restart", "start"):
             self._reload_plan()
         chosen = [daemon for name, daemon in self._daemons.items() if titles is None or name in titles]

@@ -25,6 +25,7 @@ from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, role_
 from roost.protocol.core import NEVER, Action, Event, Now
 from roost.protocol.messages import claims as claim_messages
 from roost.protocol.messages import matchmaking
+from roost.protocol.messages.administration import BackupRequest
 from roost.protocol.messages.blobs import SpoolRequest
 from roost.protocol.messages.common import Done, Failure, JobId, Message, Refusal
 from roost.protocol.messages.job_sessions import FromSession, SessionEnded, SessionOutput
@@ -53,7 +54,7 @@ class Schedd:
     """The schedd's state machine. `step` applies events and returns actions, and does no I/O."""
 
     accepts: core.Accepts = {
-        Role.USER: ScheddRequest | SpoolRequest,
+        Role.USER: ScheddRequest | SpoolRequest | BackupRequest,
         Role.NODE: claim_messages.FromStartd | FromSession,
         Role.NEGOTIATOR: matchmaking.SignificantAttributes
         | matchmaking.Matches

@@ -15,7 +15,8 @@ from roost.config.settings import pool
 from roost.jobs import attributes as attr
 from roost.jobs.epochs import EPOCH
 from roost.protocol.addresses import Role, address
-from roost.protocol.core import Action, Core, Received, Send
+from roost.protocol.core import Action, Core, Event, Lost, Received, Send
+from roost.protocol.messages.administration import BackupRequest
 from roost.protocol.messages.common import JobId, WireAd
 from roost.protocol.messages.requests import Edit, NewClusters, Submit
 
@@ -25,6 +26,7 @@ from .core import Schedd
 from .effects import LocalReport, MailSent, MakeJobs, SendMail, SignalLocal, SpawnLocal
 from .files.service import FileAction, JobFiles
 from .settings import ScheddSettings
+from .storage.backup_view import BackupView
 from .storage.disk_reserve import check_disk_reserve
 from .storage.epoch_files import EpochFiles
 from .storage.history_files import write_history_files
@@ -46,6 +48,7 @@ class ScheddShell(Shell):
         self._settings = ScheddSettings(self.config)
         self._local = LocalRuns(self, lambda report: self.post(LocalReport(report)))
         self._store = QueueStore(os.path.join(self.state_dir, STORE_FILE), self._settings.max_history)
+        self._backup_view = BackupView(self._store)
         self._epoch_files = EpochFiles(self.config)
         core = Schedd(self._settings, self._store.load(), self._store, self.clock.now())
         self._files = JobFiles(self, core)
@@ -76,7 +79,15 @@ class ScheddShell(Shell):
         else:
             super().perform(action)
 
+    def post(self, event: Event) -> None:
+        super().post(event)
+        if isinstance(event, Lost):
+            self._backup_view.close(event.peer)
+
     def intercept(self, event: Received) -> bool:
+        if isinstance(event.message, BackupRequest):
+            self.send(Send(event.peer, self._backup_view.answer(self.config, event.peer, event.message)))
+            return True
         if isinstance(request := event.message, (NewClusters, Submit, Edit)):
             jobs = sum(len(ads.procs) for ads in request.clusters) if isinstance(request, Submit) else 0
             if refusal := check_disk_reserve(self.config, self.state_dir, jobs * BYTES_PER_QUEUED_JOB):

@@ -62,5 +62,14 @@ class NodeReports(Message):
     """The hosts that did not report in time."""
 
 
+class OpenBackupView(Message):
+    """Have the schedd keep a view of its files as they are now, for this connection. Answered by Done."""
+
+
+class CloseBackupView(Message):
+    """Answered by Done only if the view stood still since this connection opened it."""
+
+
+BackupRequest = OpenBackupView | CloseBackupView
 NodeAdministration = ForgetNodes | OrderNodes
 FromCentre = CentralSettings | NodeOrder

@@ -31,6 +31,12 @@ PROBE_INTERVAL_S = 1.0
 _LARGEST_PAYLOAD_BYTES = PACKET_BYTES + 256
 _SLOWEST_BYTES_PER_S = 256 << 10
 _SERVER_UNAVAILABLE = 0x88
+CERTIFICATE_EXPIRED = 10
+"""OpenSSL's X509_V_ERR_CERT_HAS_EXPIRED."""
+RENEW_ADVICE = (
+    "Run `sudo roost certificates renew` on the central machine. "
+    "If that renews authority.crt too, copy it to the other machines."
+)
 
 
 class LoginRefused(UserError):
@@ -114,7 +120,7 @@ def client(
         queue_type=queue_type,
         timeout=BROKER_TIMEOUT_S,
         keepalive=KEEPALIVE_S,
-        tls_context=_verifier(config) if endpoint.secure else None,
+        tls_context=verifier(config) if endpoint.secure else None,
         socket_options=[
             (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
             (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES),
@@ -189,7 +195,7 @@ def explain(error: aiomqtt.MqttError, endpoint: Endpoint, login: str) -> UserErr
         return UserError(
             f"The broker at {endpoint} cannot prove that it is this pool's: {cause.verify_message}",
             outcome="The login was not sent.",
-            hint="If the pool was made anew or renamed, ask its administrator for a new invitation.",
+            hint=certificate_advice(cause),
         )
     return BrokerUnreachable(
         f"Cannot reach the pool's broker at {endpoint}: {getattr(cause, 'strerror', None) or error}.",
@@ -197,7 +203,13 @@ def explain(error: aiomqtt.MqttError, endpoint: Endpoint, login: str) -> UserErr
     )
 
 
-def _verifier(config: Config) -> ssl.SSLContext:
+def certificate_advice(error: ssl.SSLCertVerificationError) -> str:
+    if error.verify_code == CERTIFICATE_EXPIRED:
+        return RENEW_ADVICE
+    return "If the pool was made anew or renamed, ask its administrator for a new invitation."
+
+
+def verifier(config: Config) -> ssl.SSLContext:
     """Return a TLS context that checks both the certificate's authority and its name."""
     authority = config[pool.BROKER_CA_FILE]
     try:

@@ -83,3 +83,92 @@ def test_a_node_is_drained_restarted_and_read_from_the_centre(lab):
     assert listed(lab, **on(lab, "ash"))["ash"]["pid"] != pid
     assert "restarting by order" in lab.out("roost", "node", "log", "ash")
     assert len(lab.out("roost", "node", "log", "ash", "--master", "-n", "1").splitlines()) == 1
+
+
+def problems(runner, **options):
+    """What `roost doctor` finds, as one text for each check that fails."""
+    done = runner.run("roost", "doctor", "--json", check=False, **options)
+    found = {each["check"]: str(each["problems"]) for each in json.loads(done.stdout) if each["problems"]}
+    assert done.returncode == bool(found)
+    return found
+
+
+def reissue(lab, name, days):
+    """Sign a certificate again, to end in so many days, and have the broker restart with it."""
+    path, key = lab.dir / name, lab.dir / "broker/authority.key"
+    signer = ("-CA", lab.dir / "authority.crt", "-CAkey", key) if "broker" in name else ("-signkey", key)
+    path.write_text(lab.out("openssl", "x509", "-in", path, "-days", days, *signer) + "\n")
+    lab.kill("broker")
+
+
+def test_doctor_and_certificates(lab):
+    lab.wait_for(lambda: not problems(lab), "a healthy pool")
+    assert not problems(lab.guest)
+    assert not problems(lab, **on(lab, "ash"))
+
+    reissue(lab, "broker/broker.crt", -1)
+    lab.wait_for(lambda: lab.run("roost", "status", check=False).returncode)
+    for where in ({}, on(lab, "ash")):
+        for command in ("status", "up"):
+            done = lab.run("roost", command, check=False, **where)
+            assert (done.returncode, "roost certificates renew" in done.stderr) == (1, True)
+    assert "expired" in problems(lab, **on(lab, "ash"))["certificates"]
+    assert "expired on" in lab.run("condor_reconfig", check=False).stderr
+    assert "Copy" not in lab.out("roost", "certificates", "renew")
+    lab.guest.run("condor_q")
+
+    reissue(lab, "authority.crt", 5)
+    lab.wait_for(lambda: "expires on" in lab.run("roost", "status").stderr)
+    assert "Copy" in lab.out("roost", "certificates", "renew")
+    lab.guest.run("condor_q")  # The authority's old certificate still vouches for the broker.
+    lab.wait_for(lambda: not problems(lab), "a healthy pool")
+
+
+def test_the_audit_log(lab):
+    job = lab.alice.submit("true", "hold = true")
+    lab.alice.run("condor_qedit", job, "Note", '"a\\nb"')
+    lab.bob.refusal("condor_rm", job)
+    lab.run("condor_rm", job)
+    lab.invite("user", "dora@laptop")
+    lab.run("roost", "login", "revoke", "user", "dora@laptop", env={"SUDO_USER": "erin"})
+
+    def entries(*flags):
+        return list(map(json.loads, lab.out("roost", "audit", "--json", *flags).splitlines()))
+
+    assert [(e["who"].partition("@")[0], e["action"], e["outcome"]) for e in entries("--job", job)] == [
+        (lab.alice.name, "submit", "done"),
+        (lab.alice.name, "edit", "done"),
+        (lab.bob.name, "remove", "refused"),
+        ("root", "remove", "done"),
+    ]
+    assert len(lab.out("roost", "audit", "--job", job).splitlines()) == 4
+    assert [(e["action"], e["login"]) for e in entries("--user", "erin")] == [
+        ("login_revoke", "user.dora@laptop")
+    ]
+    assert "Permission denied" in lab.alice.refusal("roost", "audit")
+
+
+def test_a_job_runs_on_through_an_upgrade_and_a_move_of_the_centre(lab):
+    job = lab.alice.submit("sleep 600", "job_lease_duration = 300")
+    lab.wait_for(lambda: lab.query(job, "NumJobStarts") == "1")
+    spooled = lab.guest.submit("echo kept", "", "-spool")
+    lab.wait_for_status(spooled, 4)
+    before = lab.pids()
+    lab.run("roost", "upgrade")
+    assert [name for name, pid in lab.pids().items() if pid == before[name]] == ["master"]
+
+    idle = lab.alice.submit("true", "request_cpus = 4\njob_lease_duration = 300")
+    lab.run("roost", "backup", backup := lab.work / "pool.tar.gz")
+    assert "another user" in lab.alice.refusal("roost", "backup", "mine")
+    assert "are held here" in lab.out("roost", "restore", backup, "--dir", lab.root / "drill")
+    lab.down()
+    lab.dir.rename(lab.root / "lost")
+    assert "wait up to 5 min" in lab.out("roost", "restore", backup, "--dir", lab.dir)
+    lab.run("roost", "up")
+
+    lab.wait_for(lambda: lab.run("condor_tail", job, check=False).returncode == 0, "the job's node")
+    assert lab.query(job, "JobStatus", "NumJobStarts", "JobRunCount") == "2 1 1"
+    assert "may not start before" in lab.out("roost", "why", idle)
+    lab.guest.run("condor_transfer_data", spooled)
+    assert lab.guest.read("out") == "kept\n"
+    assert "login_add" in lab.out("roost", "audit")

@@ -53,8 +53,10 @@ def create_pool(pool_dir: Path, name: str, listener: Endpoint, with_node: bool) 
         raise
 
 
-def central_config(pool_dir: str) -> Config:
-    """The configuration in DIR, if that is where a shared pool's broker runs."""
+def central_config(pool_dir: str | None) -> Config:
+    """The configuration in DIR, or in the usual one, if that is where a shared pool's broker runs."""
+    if not pool_dir:
+        pool_dir = pool_setup.selected_dir() if os.environ.get("CONDOR_CONFIG") else directory.SHARED_DIR
     path = pool_setup.config_path(pool_dir)
     if not os.path.exists(path) or not (config := load(path, "BROKER"))[sharing.MOSQUITTO_LISTEN]:
         raise UserError(

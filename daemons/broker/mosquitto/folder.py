@@ -3,13 +3,14 @@
 import fcntl
 import os
 import pwd
+import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roost.base.atomic_write import replace_file
 from roost.base.errors import UserError
-from roost.config import Config
+from roost.config import Config, pool_paths
 from roost.config.settings import pool
 
 ACCOUNT = "mosquitto"
@@ -40,6 +41,7 @@ class BrokerFolder:
         if os.geteuid() != 0:
             raise UserError("Only root can run a shared pool's broker, or manage its logins.")
         self.path = Path(config[pool.LOCAL_DIR], "broker")
+        self._pid_path = pool_paths.pid_path(config[pool.LOCAL_DIR], "broker")
         self._account = broker_account()
         self.path.mkdir(mode=0o750, exist_ok=True)
         os.chown(self.path, 0, self._account.pw_gid)
@@ -52,6 +54,12 @@ class BrokerFolder:
 
     def write(self, name: str, text: str) -> None:
         write_secret(self.path / name, text, self._account.pw_uid, self._account.pw_gid)
+
+    def reload_broker(self) -> None:
+        """Have Mosquitto read these files again. It drops each client whose password no longer holds."""
+        if pid := pool_paths.lock_holder(self._pid_path):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGHUP)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -3,16 +3,15 @@
 import hashlib
 import os
 import secrets
-import signal
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from roost.base.errors import UserError
-from roost.config import Config, pool_paths
-from roost.config.settings import pool
+from roost.config import Config
 from roost.protocol.addresses import ANYONE, plain_topic, topic
 
+from ...common.audit_log import record_command
 from .folder import ACL, PASSWORDS, BrokerFolder
 
 # What mosquitto_passwd uses. A secret is random, so more rounds would add nothing.
@@ -24,8 +23,8 @@ class Logins:
     """The logins of a shared pool, as kept in Mosquitto's password and ACL files."""
 
     def __init__(self, config: Config) -> None:
+        self._config = config
         self._folder = BrokerFolder(config)
-        self._pid_path = pool_paths.pid_path(config[pool.LOCAL_DIR], "broker")
 
     def names(self) -> list[str]:
         return sorted(self._read())
@@ -39,13 +38,16 @@ class Logins:
                     f"There is already a login {login}.",
                     hint="To cut off its holder and issue it again, use `roost login add --replace`.",
                 )
+            action = "login_replace" if login in hashes else "login_add"
             hashes[login] = _hashed(secret)
+        record_command(self._config, action, login=login)
         return secret
 
     def revoke(self, login: str) -> None:
         with self._editing() as hashes:
             if hashes.pop(login, None) is None:
                 raise UserError(f"There is no login {login}.", hint="`roost login list` shows them.")
+        record_command(self._config, "login_revoke", login=login)
 
     def write_files(self) -> None:
         """Write the password file and the ACL, as a broker that is about to start needs them."""
@@ -64,10 +66,7 @@ class Logins:
         with self._folder.locked():
             yield (hashes := self._read())
             self._write(hashes)
-        if pid := pool_paths.lock_holder(self._pid_path):
-            # Mosquitto reads the files again, and drops each client whose password no longer holds.
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGHUP)
+        self._folder.reload_broker()
 
 
 def _acl_entry(login: str) -> str:

@@ -12,7 +12,7 @@ from roost.config.broker_url import Endpoint, broker_endpoints, listeners, publi
 from roost.config.settings import pool, sharing
 from roost.protocol.transport.link import PACKET_BYTES
 
-from .certificates import ensure_certificates
+from .certificates import check_not_expired, ensure_certificates
 from .folder import ACCOUNT, ACL, CERTIFICATE, KEY, PASSWORDS, BrokerFolder, broker_account
 from .logins import Logins
 
@@ -58,6 +58,7 @@ def check(config: Config) -> None:
     BrokerFolder(config)
     for read in (listeners, broker_endpoints, public_endpoint):
         read(config)
+    check_not_expired(config)
 
 
 def main(config: Config, pid_file: int) -> NoReturn:

@@ -36,6 +36,11 @@ _MUTABLE_CLUSTER_ATTRIBUTES = ("avoidedmachines", *QUEUE_ATTRIBUTES)
 """All that can change in a cluster's ad after submission."""
 
 
+def lease_of(job: ClassAd, now: float, heartbeat_s: float) -> float:
+    lease_s = job.real("JobLeaseDuration", now, 0.0)
+    return max(lease_s if lease_s > 0 else DEFAULT_LEASE_S, MIN_LEASE_HEARTBEATS * heartbeat_s)
+
+
 @dataclass(eq=False, repr=False)
 class Dispatcher:
     """Picks the next job for each free claim, has its inputs packed, and sends it to the startd."""
@@ -87,10 +92,7 @@ class Dispatcher:
             self._lifecycle.hold([job], Failure(str(error), HoldCode.UNSPECIFIED))
             return
         kept |= match_changes(job.ad, slot, now, settings.machine_attrs, settings.machine_attrs_history)
-        lease_s = job.ad.real("JobLeaseDuration", now, 0.0)
-        lease_s = max(
-            lease_s if lease_s > 0 else DEFAULT_LEASE_S, MIN_LEASE_HEARTBEATS * settings.heartbeat_s
-        )
+        lease_s = lease_of(job.ad, now, settings.heartbeat_s)
         record = RunRecord(claim.match, lease_s, expanded=ClassAd(expanded).to_wire() if expanded else {})
         job.last_attempt += 1
         run = self._runs.add(job, record, claim)

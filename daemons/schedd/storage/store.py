@@ -39,6 +39,8 @@ from .usage_tables import UsageTables
 PREFILTER_BATCH_SIZE = 500
 MAX_NAMES_BY_INDEX = 1000
 
+_CHECKPOINT_PAGES = 1000
+"""SQLite's default."""
 _PROC_BITS = 32
 _LAST_PROC = (1 << _PROC_BITS) - 1
 _INDEXES = f"""
@@ -193,6 +195,11 @@ class QueueStore:
                 job = _decode_job(record)
                 if table == "history" or ENDED_MARK in job.ad:
                     yield job_usage(ClassAd.from_wire(job.ad, shared(key >> _PROC_BITS)), job.attempts)
+
+    def freeze_file(self, frozen: bool) -> None:
+        """While frozen, the file holds the store as it is now, and commits go only to the write-ahead log."""
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)" if frozen else "PRAGMA wal_checkpoint")
+        self._db.execute(f"PRAGMA wal_autocheckpoint = {0 if frozen else _CHECKPOINT_PAGES}")
 
     def close(self) -> None:
         self._db.close()

@@ -5,8 +5,14 @@ import os
 import shlex
 from collections.abc import Sequence
 
+from roost.base.errors import UserError
 from roost.client.admin.personal_pool import PersonalPool
 from roost.config.loading import default_path
+from roost.config.settings import pool as settings
+
+from ...common.entry import warn
+
+CENTRAL_DIR_HELP = "the pool's folder (default: the pool that CONDOR_CONFIG selects, or else /var/lib/roost)"
 
 
 def pool_parser(name: str, description: str) -> argparse.ArgumentParser:
@@ -30,6 +36,21 @@ def is_selected(pool: PersonalPool) -> bool:
 
 def export_line(pool: PersonalPool) -> str:
     return f"export CONDOR_CONFIG={shlex.quote(pool.config_path)}"
+
+
+def check_certificates(pool: PersonalPool) -> None:
+    """Warn of a certificate that is near its end, and raise UserError for one that stops connections."""
+    try:
+        config = pool.config()
+    except UserError:  # The commands that need the settings report that.
+        return
+    if "mqtts://" in config[settings.BROKER_URL]:
+        from roost.client.admin.certificates import BadCertificate, certificate_problems
+
+        for problem in certificate_problems(config):
+            if isinstance(problem, BadCertificate):
+                raise problem
+            warn([str(problem)])
 
 
 def print_table(*rows: Sequence[object]) -> None:

@@ -7,26 +7,22 @@ import sys
 from contextlib import suppress
 
 from roost.base.errors import UserError
-from roost.client.admin.shared_pool.directory import SHARED_DIR
 from roost.client.admin.shared_pool.init import central_config, invite
 from roost.client.pool import Pool
 from roost.config import Config, pool_paths
 from roost.daemons.broker.mosquitto.logins import Logins
-from roost.daemons.master.pool_setup import selected_dir
 from roost.protocol.addresses import Role, login, name_of, role_of
 from roost.protocol.messages.administration import ForgetNodes
 from roost.protocol.messages.common import Done
 
-from ._pool import print_table
+from ._pool import CENTRAL_DIR_HELP, print_table
 
 _ROLES = ("node", "user", "schedd")
 
 
 def run(arguments: list[str]) -> int:
     options = make_parser().parse_args(arguments)
-    config = central_config(
-        options.dir or (selected_dir() if os.environ.get("CONDOR_CONFIG") else SHARED_DIR)
-    )
+    config = central_config(options.dir)
     if options.action == "add":
         _refuse_own(config, login(Role(options.role), options.name))
         invitation = invite(config, Role(options.role), options.name, options.replace)
@@ -79,6 +75,6 @@ def make_parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--dir",
             default=argparse.SUPPRESS,
-            help=f"the pool's folder (default: the pool that CONDOR_CONFIG selects, or else {SHARED_DIR})",
+            help=CENTRAL_DIR_HELP,
         )
     return parser

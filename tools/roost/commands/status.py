@@ -8,11 +8,11 @@ from pathlib import Path
 from roost.base.errors import UserError
 from roost.client.admin.personal_pool import PersonalPool
 from roost.config import pool_paths
-from roost.daemons.master.control import NotPoolOwner, NotRunning
+from roost.daemons.master.control import NotRunning
 from roost.daemons.master.pidfiles import PoolProcess
 
 from ...common.entry import warn
-from ._pool import pool_parser, print_table
+from ._pool import check_certificates, pool_parser, print_table
 
 
 def run(arguments: list[str]) -> int:
@@ -29,12 +29,16 @@ def run(arguments: list[str]) -> int:
         print_table(("NAME", "HOST", "PID"), *processes)
         for process, limits in enforced.items():
             print(f"The {process.name} on {process.host} enforces: {limits.replace(',', ', ')}")
-        warn(_daemon_warnings(pool))
+        warn(pool.daemon_warnings())
+    check_certificates(pool)
     return 0
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = pool_parser("status", "List the pool's processes. Exits with 1 if there are none.")
+    parser = pool_parser(
+        "status",
+        "List the pool's processes. Exits with 1 if there are none, or if a certificate has expired.",
+    )
     parser.add_argument("--json", action="store_true", help="print a list of objects with name, host and pid")
     return parser
 
@@ -48,17 +52,3 @@ def _enforced_limits(pool: PersonalPool, processes: list[PoolProcess]) -> dict[P
             if path.exists() and (limits := path.read_text()):
                 found[process] = limits
     return found
-
-
-def _daemon_warnings(pool: PersonalPool) -> list[str]:
-    try:
-        daemons = pool.daemons()
-    except NotRunning:
-        return [f"The master is gone, so nothing is restarted. `roost up --dir {pool.dir}` adopts the rest."]
-    except NotPoolOwner:
-        return []
-    return [
-        f"The {daemon.name} on {daemon.host} has died {daemon.failures} times in a row. See its log."
-        for daemon in daemons
-        if daemon.wanted and not daemon.pid and daemon.failures
-    ]

@@ -11,7 +11,7 @@ from roost.config.node_files import machines_dir
 from roost.daemons.master.control import MasterStatus, NotPoolOwner, NotRunning
 
 from ...common.entry import warn
-from ._pool import export_line, is_selected, pool_parser
+from ._pool import check_certificates, export_line, is_selected, pool_parser
 from ._sites import add_like_option, mention_likeness
 
 NODES_NAMED = 8
@@ -45,6 +45,8 @@ def run(arguments: list[str]) -> int:
         with suppress(NotRunning, NotPoolOwner):
             pool.daemons()  # Raises ProtocolMismatch if Roost was upgraded under the running pool.
         print(error)
+    if not options.foreground:
+        check_certificates(pool)
     return 0
 
 

@@ -1,0 +1,1 @@
+"""Backing up a pool, and restoring it."""

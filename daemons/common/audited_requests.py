@@ -1,0 +1,121 @@
+"""Which of users' requests go into the audit log, and what it says of them."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+import structlog
+from msgspec import structs
+
+from roost.config import Config
+from roost.protocol.addresses import Address, name_of
+from roost.protocol.messages import administration, requests
+from roost.protocol.messages.common import JobId, Message, Refusal
+from roost.protocol.messages.job_sessions import OpenSession, SessionEnded
+
+from . import audit_log
+
+MAX_TEXT_CHARS = 1000
+MAX_ITEMS = 1000
+MAX_VALUES = 50
+
+log = structlog.get_logger()
+
+
+class AuditedRequests:
+    """Holds each request for a change until its answer, so that the entry can say what came of it."""
+
+    def __init__(self) -> None:
+        self._open: dict[Address, tuple[str, dict[str, object]]] = {}
+
+    def on_request(self, caller: Address, request: Message) -> None:
+        if described := _described(request):
+            self._open[caller] = described
+
+    def on_answer(self, config: Config, caller: Address, answer: Message | None) -> None:
+        """`answer` is None if the caller left first, which does not undo the change."""
+        if described := self._open.pop(caller, None):
+            action, details = described
+            try:
+                audit_log.record(config, name_of(caller), action, details | _outcome(answer))
+            except OSError as error:
+                log.error("cannot write the audit log", problem=str(error), who=caller, action=action)
+
+
+def _described(request: Message) -> tuple[str, dict[str, object]] | None:
+    """The action and its details, or None for a request that only looks."""
+    match request:
+        case requests.Submit(clusters):
+            ids = [str(cluster.id) for cluster in clusters[:MAX_ITEMS]]
+            programs = {_text(cluster.shared.get("Cmd", "")) for cluster in clusters[:MAX_VALUES]}
+            count = sum(len(cluster.procs) for cluster in clusters)
+            return "submit", {"jobs": ids, "count": count, "programs": sorted(programs)}
+        case requests.Act():
+            return request.action, _selected(request.selection) | {"reason": _text(request.reason)}
+        case requests.Edit():
+            values = {_text(name): _text(value) for name, value in list(request.values.items())[:MAX_VALUES]}
+            return "edit", _selected(request.selection) | {
+                "values": values,
+                "add_priority": request.add_priority,
+            }
+        case OpenSession():
+            return "ssh_to_job", {"jobs": [str(request.job)]}
+        case requests.PauseQueue():
+            return "pause_queue" if request.paused else "resume_queue", {"queue": _text(request.name)}
+        case requests.AdvertiseAds(ads):
+            return "advertise", {"names": [_text(ad.get("Name", "")) for ad in ads[:MAX_VALUES]]}
+        case administration.OrderNodes(order, hosts) if order.verb != "report":
+            return f"node_{order.verb}", {"hosts": _text(" ".join(hosts) or "all")}
+        case administration.ForgetNodes(hosts):
+            return "node_forget", {"hosts": _text(" ".join(hosts))}
+    if action := _PLAIN_ACTIONS.get(type(request)):
+        return action, {
+            name: _text(value) for name, value in structs.asdict(request).items() if value is not None
+        }
+    return None
+
+
+_PLAIN_ACTIONS: dict[type[Message], str] = {
+    requests.Drain: "drain",
+    requests.InvalidateAds: "invalidate_ads",
+    requests.SetClock: "set_clock",
+    requests.SetPriority: "set_priority",
+}
+
+
+def _selected(selection: requests.Selection) -> dict[str, object]:
+    words = [*map(str, selection.ids[:MAX_ITEMS]), *selection.owners[:MAX_ITEMS], selection.constraint]
+    return {"selection": _text(" ".join(words).strip() or "all")}
+
+
+def _outcome(answer: Message | None) -> dict[str, object]:
+    match answer:
+        case None:
+            return {"outcome": "unknown"}
+        case Refusal(problem):
+            return {"outcome": "refused", "problem": _text(problem)}
+        case SessionEnded(problem=problem) if problem:
+            return {"outcome": "refused", "problem": _text(problem)}
+        case requests.Acted(changed, unchanged):
+            denied = [job for job, obstacle in unchanged if obstacle == "denied"]
+            outcome = "refused" if denied and not changed else "done"
+            return {
+                "outcome": outcome,
+                "jobs": _ranges(changed),
+                "count": len(changed),
+                "denied": _ranges(denied),
+            }
+    return {"outcome": "done"}
+
+
+def _ranges(jobs: Iterable[JobId]) -> list[str]:
+    """The ids, with each run of consecutive ones as "12.0-99"."""
+    ranges = []
+    for _, run in groupby(enumerate(sorted(jobs)), lambda pair: (pair[1].cluster, pair[1].proc - pair[0])):
+        first, *rest = (job for _, job in run)
+        ranges.append(f"{first}-{rest[-1].proc}" if rest else str(first))
+    return ranges[:MAX_ITEMS]
+
+
+def _text(value: object) -> str:
+    """A value of limited length. Bytes are an expression's text."""
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value))[:MAX_TEXT_CHARS]

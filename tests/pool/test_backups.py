@@ -1,0 +1,99 @@
+"""roost backup, roost restore, roost upgrade and roost doctor, on a personal pool."""
+
+import io
+import shutil
+import stat
+import tarfile
+
+import pytest
+from pools import LivePool
+
+GATED = "#!/bin/sh\necho run >> $1/runs; until [ -e $1/go ]; do sleep 0.1; done\n"
+
+
+@pytest.fixture(scope="module")
+def old(start_module_pool):
+    """A pool with a finished job 1, a running job 2 and a spooled job 3, and its backup."""
+    pool = start_module_pool(nodes={"ash": ""})
+    pool.submit("executable = /bin/true\nqueue")
+    pool.wait_until_empty()
+    pool.write("gated.sh", GATED)
+    pool.submit(f"executable = gated.sh\narguments = {pool.work}\nqueue")
+    pool.submit("executable = /bin/echo\narguments = kept\noutput = out\nqueue", "-spool")
+    pool.wait_for_status(3, 4)
+    pool.wait_for(lambda: pool.read("runs"))
+    pool.run("condor_userprio", "-setfactor", "ada@lab", "7")
+    pool.run("roost", "backup", "pool.tar.gz")
+    return pool
+
+
+@pytest.fixture
+def new(tmp_path):
+    pool = LivePool(tmp_path)
+    yield pool
+    pool.close()
+
+
+def test_an_upgrade_keeps_the_node_and_its_job(old):
+    before = old.pids()
+    old.run("roost", "upgrade")
+    assert {name for name, pid in old.pids().items() if pid == before[name]} == {"master", "startd.ash"}
+    old.wait_for(lambda: old.run("condor_tail", "2.0", check=False).returncode == 0)
+    assert old.read("runs") == "run\n"
+    old.wait_for(lambda: "PROBLEM" not in old.out("roost", "doctor", check=False))
+
+
+def with_member(source, target, name):
+    with tarfile.open(source) as whole, tarfile.open(target, "w:gz") as changed:
+        changed.addfile(first := whole.next(), whole.extractfile(first))
+        changed.addfile(tarfile.TarInfo(name), io.BytesIO())
+
+
+def test_what_restore_refuses_leaves_nothing(old, new):
+    backup = old.work / "pool.tar.gz"
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+    assert "holds a pool" in old.run("roost", "restore", backup, "--dir", old.dir, check=False).stderr
+    (new.work / "cut").write_bytes(backup.read_bytes()[:-5])
+    (new.work / "text").write_text("queue")
+    with_member(backup, new.work / "outside", "../escaped")
+    for name in ("cut", "text", "outside"):
+        assert "not a whole backup" in new.run("roost", "restore", name, "--dir", new.dir, check=False).stderr
+        assert not list(new.dir.glob("*"))
+    assert not (new.dir.parent / "escaped").exists()
+
+
+def test_jobs_are_held_while_the_old_pool_runs(old, new):
+    new.run("roost", "restore", old.work / "pool.tar.gz", "--dir", new.dir)
+    new.run("roost", "up")
+    assert new.out("condor_q", "-af", "ClusterId", "JobStatus") == "2 5\n3 4"
+    assert old.read("runs") == "run\n"
+
+
+@pytest.mark.parametrize("taken", ["running", "stopped"])
+def test_a_pool_comes_back_elsewhere(old, new, taken):
+    old.down()
+    if taken == "stopped":
+        old.run("roost", "backup", "pool.tar.gz")
+    for folder in (old.dir, old.folder):
+        folder.rename(f"{folder}.lost")
+    try:
+        (old.work / "go").touch()
+        new.run("roost", "restore", old.work / "pool.tar.gz", "--dir", new.dir)
+        assert "ash" in new.out("roost", "up")
+        new.wait_for(lambda: new.out("condor_history", "-af", "ClusterId").split() == ["2", "1"])
+        (old.work / "out").unlink(missing_ok=True)
+        new.run("condor_transfer_data", 3)
+        assert old.read("out") == "kept\n"
+        assert "7.0" in new.out("condor_userprio", "-allusers", "-af", "PriorityFactor")
+    finally:
+        for folder in (old.dir, old.folder):
+            shutil.move(f"{folder}.lost", folder)
+
+
+def test_doctor_names_a_pool_or_a_node_that_is_down(start_pool):
+    pool = start_pool(nodes={"ash": ""})
+    pool.run("roost", "node", "stop", "ash")
+    pool.wait_for(lambda: "ash has been down since" in pool.out("roost", "doctor", check=False))
+    pool.down()
+    done = pool.run("roost", "doctor", check=False)
+    assert (done.returncode, "roost up" in done.stdout) == (1, True)
