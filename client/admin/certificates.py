@@ -4,6 +4,7 @@ import socket
 import ssl
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from roost.base.errors import UserError
 from roost.config import Config
@@ -53,4 +54,7 @@ def served_certificate_end(config: Config, endpoint: Endpoint) -> float:
         socket.create_connection((endpoint.host, endpoint.port), HANDSHAKE_TIMEOUT_S) as plain,
         verifier(config).wrap_socket(plain, server_hostname=endpoint.host) as secured,
     ):
-        return ssl.cert_time_to_seconds(str((secured.getpeercert() or {})["notAfter"]))
+        end = ssl.cert_time_to_seconds(str((secured.getpeercert() or {})["notAfter"]))
+        with suppress(OSError):
+            secured.unwrap()  # Mosquitto would log an error for a connection that just ends.
+        return end

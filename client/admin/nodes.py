@@ -60,7 +60,9 @@ def check_reports(answer: NodeReports, outcome: str = "") -> None:
 
 
 def report_warnings(answer: NodeReports) -> list[str]:
-    return by_text((host, text) for host, report in answer.reports.items() for text in report.warnings)
+    """The warnings of the nodes that obeyed. Those of the others would be about their old settings."""
+    obeyed = ((host, report) for host, report in answer.reports.items() if not report.problem)
+    return by_text((host, text) for host, report in obeyed for text in report.warnings)
 
 
 def by_text(remarks: Iterable[tuple[str, str]]) -> list[str]:

@@ -18,7 +18,7 @@ def old(start_module_pool):
     pool.submit("executable = /bin/true\nqueue")
     pool.wait_until_empty()
     pool.write("gated.sh", GATED)
-    pool.submit(f"executable = gated.sh\narguments = {pool.work}\nqueue")
+    pool.submit(f"executable = gated.sh\narguments = {pool.work}\noutput = gated.out\nqueue")
     pool.submit("executable = /bin/echo\narguments = kept\noutput = out\nqueue", "-spool")
     pool.wait_for_status(3, 4)
     pool.wait_for(lambda: pool.read("runs"))

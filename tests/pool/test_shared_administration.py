@@ -93,12 +93,30 @@ def problems(runner, **options):
     return found
 
 
-def reissue(lab, name, days):
-    """Sign a certificate again, to end in so many days, and have the broker restart with it."""
-    path, key = lab.dir / name, lab.dir / "broker/authority.key"
-    signer = ("-CA", lab.dir / "authority.crt", "-CAkey", key) if "broker" in name else ("-signkey", key)
-    path.write_text(lab.out("openssl", "x509", "-in", path, "-days", days, *signer) + "\n")
+def sign(lab, name, *arguments):
+    """Replace a certificate with what `openssl x509` makes, and have the broker restart with it."""
+    (lab.dir / name).write_text(lab.out("openssl", "x509", *arguments, cwd=lab.dir / "broker") + "\n")
     lab.kill("broker")
+
+
+def expire_broker(lab):
+    lab.run(
+        *["openssl", "req", "-new", "-key", "broker.key", "-subj", "/CN=old", "-out", "request"],
+        cwd=lab.dir / "broker",
+    )
+    signer = ("-CA", "../authority.crt", "-CAkey", "authority.key", "-set_serial", 1)
+    sign(
+        lab,
+        "broker/broker.crt",
+        "-req",
+        "-in",
+        "request",
+        "-days",
+        -1,
+        "-extfile",
+        "broker.extensions",
+        *signer,
+    )
 
 
 def test_doctor_and_certificates(lab):
@@ -106,7 +124,7 @@ def test_doctor_and_certificates(lab):
     assert not problems(lab.guest)
     assert not problems(lab, **on(lab, "ash"))
 
-    reissue(lab, "broker/broker.crt", -1)
+    expire_broker(lab)
     lab.wait_for(lambda: lab.run("roost", "status", check=False).returncode)
     for where in ({}, on(lab, "ash")):
         for command in ("status", "up"):
@@ -117,7 +135,7 @@ def test_doctor_and_certificates(lab):
     assert "Copy" not in lab.out("roost", "certificates", "renew")
     lab.guest.run("condor_q")
 
-    reissue(lab, "authority.crt", 5)
+    sign(lab, "authority.crt", "-in", "../authority.crt", "-days", 5, "-signkey", "authority.key")
     lab.wait_for(lambda: "expires on" in lab.run("roost", "status").stderr)
     assert "Copy" in lab.out("roost", "certificates", "renew")
     lab.guest.run("condor_q")  # The authority's old certificate still vouches for the broker.

@@ -16,6 +16,7 @@ from roost.daemons.broker.mosquitto.main import check_machine
 from roost.daemons.common import audit_log
 from roost.daemons.master import pool_setup
 from roost.transfer.folders import remove_tree
+from roost.transfer.fsync import sync_tree
 
 from ..certificates import served_certificate_end
 from ..shared_pool.directory import make_daemons_dir
@@ -59,7 +60,7 @@ def restore(path: str, pool_dir: str, wait: bool = True) -> Restored:
         raise
     os.makedirs(pool_paths.master_dir(pool_dir))
     audit_log.record_command(config, "restore", file=os.path.abspath(path))
-    os.sync()
+    sync_tree(pool_dir)
     return Restored(manifest.time, jobs, held, wait_s, warnings)
 
 

@@ -67,10 +67,14 @@ class RemoteControl:
             case "master_log":
                 report.log = _tail(config, "master", order.lines)
 
+    def _check(self, central: list[CentralSetting]) -> None:
+        config = self._shell.config
+        self._shell.check(load(config.sources[0], config.subsystem, node=config.node, central=central))
+
     def _reconfigure(self) -> None:
         """Apply the offered settings and the node's own files, if together they pass the startd's check."""
+        self._check(self._offered)
         config = self._shell.config
-        self._shell.check(load(config.sources[0], config.subsystem, node=config.node, central=self._offered))
         write_received(received_path(config.sources[0], config.node), self._offered)
         self._shell.reconfigure()
 
@@ -81,7 +85,7 @@ class RemoteControl:
             raise UserError(
                 "Its master is gone, so nothing would start it again.", hint="Run `roost up` there."
             )
-        self._reconfigure()
+        self._check(self._shell.config.central)
         log.info("restarting by order of the central machine")
         os.kill(master, signal.SIGHUP)
         self._shell.post(Shutdown())

@@ -1,5 +1,6 @@
 """What a released format holds opens whole. A file in stores/ is never edited: a new format adds one."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -95,3 +96,19 @@ def test_a_damaged_store_is_named_and_left_as_it_is(tmp_path, content):
     with pytest.raises(UserError, match=r"queue\.sqlite cannot be used: .*not .* database"):
         QueueStore(str(path), 10)
     assert path.read_bytes() == content
+
+
+def test_a_frozen_file_stands_still_while_commits_go_on(tmp_path):
+    def commit(first):
+        for number in range(first, first + 20):  # Together, far more than SQLite would leave in its log.
+            store.commit(Commit(jobs=[(JobId(1, number), JobRecord({"Note": "x" * 400_000}))]))
+
+    with closing(QueueStore(str(path := tmp_path / "queue"), 10)) as store:
+        commit(0)
+        store.freeze_file(True)
+        commit(20)
+        shutil.copy(path, tmp_path / "copy")
+        store.freeze_file(False)
+        assert len(list(store.load().jobs)) == 40
+    with closing(QueueStore(str(tmp_path / "copy"), 10)) as copy:
+        assert len(list(copy.load().jobs)) == 20
