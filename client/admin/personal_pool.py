@@ -91,7 +91,7 @@ class PersonalPool:
         """Have the master become one of this installation, and restart every daemon but the startds."""
         from roost.daemons.master.plan import check_plan, read_plan
 
-        old = {daemon.pid for daemon in self.daemons() if daemon.name != "startd"} - {0}
+        old = {d.pid for d in self.daemons() if d.pid and d.name not in pidfiles.KEPT_IN_UPGRADE}
         try:
             check_plan(read_plan(self.dir))
             control.send_command(self.dir, "upgrade", [sys.executable])
@@ -104,7 +104,7 @@ class PersonalPool:
                 return old.isdisjoint(daemon.pid for daemon in self.daemons())
             return False
 
-        if not _poll(is_replaced, READY_TIMEOUT_S):
+        if not poll(is_replaced, READY_TIMEOUT_S):
             raise UserError(
                 "The new master did not start.",
                 outcome="The nodes keep their jobs for as long as the leases last.",

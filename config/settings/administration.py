@@ -4,8 +4,8 @@ from .kinds import boolean, expression, integer, optional, path
 
 ABSENT_REQUIREMENTS = expression(
     "ABSENT_REQUIREMENTS",
-    "true",
-    "Which nodes are remembered as down when they leave. It is tried on a node's slots when the node joins.",
+    "AllocationSource =?= undefined",
+    "Which nodes are remembered as down when they leave. By default, all but borrowed ones.",
 )
 ABSENT_EXPIRE_ADS_AFTER = integer(
     "ABSENT_EXPIRE_ADS_AFTER", 0, "Seconds after which a node that is down is forgotten. 0: never.", minimum=0

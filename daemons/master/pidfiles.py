@@ -21,6 +21,8 @@ from ..common.pidfds import open_pidfd, send_signal
 START_ORDER = ("master", "broker", "collector", "negotiator", "schedd", "startd", "provisioner")
 STOP_STAGES = (("startd", "provisioner"), ("schedd", "negotiator"), ("collector",), ("broker",))
 """Startds and borrowed nodes stop first, while the schedd can still record their evictions."""
+KEPT_IN_UPGRADE = ("startd", "provisioner")
+"""Restarting these would end jobs."""
 
 _KILL_TIMEOUT_S = 10
 

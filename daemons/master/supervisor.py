@@ -129,7 +129,7 @@ class Supervisor:
         """Become a new master. It keeps this pid, for a service manager's sake, and adopts the startds."""
         log.info("handing over", python=self._next_python)
         self._control_socket.close()
-        others = [process for process in self._processes() if process.name != "startd"]
+        others = [process for process in self._processes() if process.name not in pidfiles.KEPT_IN_UPGRADE]
         pidfiles.stop_in_order(others, self._config[pool.SHUTDOWN_FAST_TIMEOUT])
         children.reap()
         children.kill_orphans({process.pid for process in self._processes()})

@@ -13,7 +13,7 @@ GATED = "#!/bin/sh\necho run >> $1/runs; until [ -e $1/go ]; do sleep 0.1; done\
 
 @pytest.fixture(scope="module")
 def old(start_module_pool):
-    """A pool with a finished job 1, a running job 2 and a spooled job 3, and its backup."""
+    """A pool with a finished job 1, a running 2, a spooled 3 and a factory 4, and its backup."""
     pool = start_module_pool(nodes={"ash": ""})
     pool.submit("executable = /bin/true\nqueue")
     pool.wait_until_empty()
@@ -21,6 +21,7 @@ def old(start_module_pool):
     pool.submit(f"executable = gated.sh\narguments = {pool.work}\noutput = gated.out\nqueue")
     pool.submit("executable = /bin/echo\narguments = kept\noutput = out\nqueue", "-spool")
     pool.wait_for_status(3, 4)
+    pool.submit("executable = /bin/true\nrequirements = false\nmax_idle = 1\nqueue 3")
     pool.wait_for(lambda: pool.read("runs"))
     pool.run("condor_userprio", "-setfactor", "ada@lab", "7")
     pool.run("roost", "backup", "pool.tar.gz")
@@ -65,7 +66,9 @@ def test_what_restore_refuses_leaves_nothing(old, new):
 def test_jobs_are_held_while_the_old_pool_runs(old, new):
     new.run("roost", "restore", old.work / "pool.tar.gz", "--dir", new.dir)
     new.run("roost", "up")
-    assert new.out("condor_q", "-af", "ClusterId", "JobStatus") == "2 5\n3 4"
+    assert new.out("condor_q", "-af", "ClusterId", "JobStatus") == "2 5\n3 4\n4 5"
+    new.run("condor_rm", "4.0")
+    assert new.query(4, "ProcId", "JobStatus") in ("", "0 3")
     assert old.read("runs") == "run\n"
 
 

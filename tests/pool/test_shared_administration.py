@@ -186,7 +186,7 @@ def test_a_job_runs_on_through_an_upgrade_and_a_move_of_the_centre(lab):
 
     lab.wait_for(lambda: lab.run("condor_tail", job, check=False).returncode == 0, "the job's node")
     assert lab.query(job, "JobStatus", "NumJobStarts", "JobRunCount") == "2 1 1"
-    assert "may not start before" in lab.out("roost", "why", idle)
+    assert "restored from a backup" in lab.out("roost", "why", idle)
     lab.guest.run("condor_transfer_data", spooled)
     assert lab.guest.read("out") == "kept\n"
     assert "login_add" in lab.out("roost", "audit")

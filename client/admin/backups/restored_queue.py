@@ -3,6 +3,7 @@
 The pool went on after its backup, so any unfinished job may have been started since, and may still run.
 """
 
+import math
 import os
 from contextlib import closing
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from roost.daemons.schedd.storage.store import QueueStore
 from roost.jobs import attributes as attr
 from roost.jobs.status import HoldCode, Status
 from roost.matching.feasibility import needs_machine
+from roost.protocol.messages.common import WireAd
 
 HOLD_REASON = "Restored from a backup while the old pool was running, and may be running there"
 
@@ -34,32 +36,38 @@ def prepare_queue(config: Config, changes: QueueChanges, real_time: float) -> tu
     folder = pool_paths.state_dir(config, NAME)
     if not os.path.exists(path := os.path.join(folder, STORE_FILE)):
         return 0, 0.0
-    now, longest_s = real_time + PoolClock(folder).offset_s, 0.0
+    now, waits_s = real_time + PoolClock(folder).offset_s, list[float]()
     old, new = f"{changes.old_spool}/", f"{config[pool.SPOOL]}/"
 
     def moved(value: str) -> str:
         return new + value.removeprefix(old) if value.startswith(old) else value
 
+    def delay(ad: ClassAd, own: WireAd) -> None:
+        if changes.wait_for_leases and needs_machine(ad):
+            waits_s.append(lease_of(ad, now, config[pool.HEARTBEAT_INTERVAL]) + KILL_MARGIN_S)
+            own[attr.OLD_RUNS_END] = math.ceil(now + waits_s[-1])
+
     with closing(QueueStore(path, max_history=1)) as store:  # Nothing is added, so nothing is trimmed.
         snapshot = store.load()
         shared = {number: ClassAd.from_wire(cluster.ad) for number, cluster in snapshot.clusters.items()}
-        commit = Commit(jobs=list(snapshot.jobs), batches=snapshot.batches)
-        for job, record in commit.jobs:
+        factories, jobs = snapshot.factories, list(snapshot.jobs)
+        for job, record in jobs:
             record.ad |= {name: moved(value) for name, value in record.ad.items() if isinstance(value, str)}
             ad = ClassAd.from_wire(record.ad, shared[job.cluster])
-            if ad[attr.JOB_STATUS] in (Status.COMPLETED, Status.REMOVED):
-                continue
-            if changes.wait_for_leases and needs_machine(ad):
-                wait_s = lease_of(ad, now, config[pool.HEARTBEAT_INTERVAL]) + KILL_MARGIN_S
-                record.ad["StartAfter"] = max(ad.integer("StartAfter", now, 0), int(now + wait_s) + 1)
-                longest_s = max(longest_s, wait_s)
-            if changes.hold and ad[attr.JOB_STATUS] != Status.HELD:
-                _hold(record, now)
-        for batch in commit.batches:
+            is_dormant = job.cluster in factories and job.proc >= factories[job.cluster].next_proc
+            if ad[attr.JOB_STATUS] not in (Status.COMPLETED, Status.REMOVED):
+                delay(ad, record.ad)
+                if changes.hold and ad[attr.JOB_STATUS] != Status.HELD and not is_dormant:
+                    _hold(record, now)
+        for cluster, factory in factories.items():  # For the jobs that have yet to enter the queue.
+            delay(shared[cluster], factory.edits)
+            if changes.hold:
+                factory.pause_reason, factory.hold_code = HOLD_REASON, int(HoldCode.USER_REQUEST)
+        for batch in snapshot.batches:
             batch.events = {moved(log): events for log, events in batch.events.items()}
             batch.positions = {moved(log): position for log, position in batch.positions.items()}
-        store.commit(commit)
-    return len(commit.jobs), longest_s
+        store.commit(Commit(jobs=jobs, factories=list(factories.items()), batches=snapshot.batches))
+    return len(jobs), max(waits_s, default=0.0)
 
 
 def _hold(record: JobRecord, now: float) -> None:

@@ -1,5 +1,6 @@
 """What an idle job must wait for before it is offered to machines: a time, other jobs, or a pause."""
 
+from roost.jobs import attributes as attr
 from roost.jobs.cron import CRON_ATTRIBUTES, next_cron_time
 from roost.jobs.status import HoldCode
 from roost.protocol.core import NEVER
@@ -18,7 +19,7 @@ DEFERRAL_GRACE_S = 10
 MAX_DEPENDENCIES_SHOWN = 10
 
 _CONDITION_ATTRIBUTES = frozenset(
-    {"startafter", "deferraltime", "dependson", cool_down.EXPIRATION.lower(), *CRON_ATTRIBUTES}
+    {"startafter", "oldrunsend", "deferraltime", "dependson", cool_down.EXPIRATION.lower(), *CRON_ATTRIBUTES}
 )
 
 
@@ -36,7 +37,13 @@ class StartConditions:
         own, shared = job.ad.attrs.keys(), job.cluster.ad.attrs.keys()
         if own.isdisjoint(_CONDITION_ATTRIBUTES) and shared.isdisjoint(_CONDITION_ATTRIBUTES):
             return waits
-        for condition in (self._start_after, self._cool_down, self._deferral, self._dependency):
+        for condition in (
+            self._start_after,
+            self._old_runs,
+            self._cool_down,
+            self._deferral,
+            self._dependency,
+        ):
             found = condition(job)
             if isinstance(found, Failure):
                 return found
@@ -59,6 +66,11 @@ class StartConditions:
     def _cool_down(self, job: Job) -> WaitReason | None:
         moment = job.ad.integer(cool_down.EXPIRATION, self._step.now, 0)
         text = f"it cools down after its last run, until {local_time(moment)}"
+        return self._wait_until(job, WaitReason("start_after", text, moment))
+
+    def _old_runs(self, job: Job) -> WaitReason | None:
+        moment = job.ad.integer(attr.OLD_RUNS_END, self._step.now, 0)
+        text = f"it was restored from a backup, and a node may have a run of it until {local_time(moment)}"
         return self._wait_until(job, WaitReason("start_after", text, moment))
 
     def _deferral(self, job: Job) -> WaitReason | Failure | None:
