@@ -50,8 +50,11 @@ def _to_server(settings: MailSettings, mail: SendMail) -> None:
     with server:
         server.ehlo_or_helo_if_needed()
         assert server.sock is not None
-        is_exposed = settings.port != TLS_PORT and not ip_address(server.sock.getpeername()[0]).is_loopback
-        if is_exposed and (settings.user or server.has_extn("starttls")):
+        is_local = ip_address(server.sock.getpeername()[0]).is_loopback
+        if is_local:  # A machine's own mail server usually signs its own certificate.
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        must_hide_password = bool(settings.user) and not is_local and settings.port != TLS_PORT
+        if must_hide_password or server.has_extn("starttls"):
             server.starttls(context=context)
         if settings.user:
             server.login(settings.user, read_text(settings.password_file).strip())

@@ -1,7 +1,7 @@
 """The queue and the history, in one SQLite file. A commit that returns is on disk."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import lru_cache
 from heapq import merge
@@ -36,6 +36,7 @@ from .records import (
 from .usage_tables import SCHEMA as USAGE_SCHEMA
 from .usage_tables import UsageTables
 
+COUNTING_BATCH_SIZE = 20_000
 PREFILTER_BATCH_SIZE = 500
 MAX_NAMES_BY_INDEX = 1000
 
@@ -180,21 +181,31 @@ class QueueStore:
         if steps := "".join(_MIGRATIONS[version:]):
             self._db.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION};")
             if _FORMAT_3 in steps:
-                self.usage.add(self._usage_of_ended_jobs())
+                self.usage.add(self._usage_of_ended(self._db.execute("SELECT id, record FROM jobs")))
+                self._db.execute("CREATE TABLE uncounted AS SELECT max(serial) AS last FROM history")
             self._db.commit()
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
         )
         self._db.execute(_OUTCOMES)
+        self._count_old_history()
 
-    def _usage_of_ended_jobs(self) -> Iterator[JobUsage]:
-        """The usage of the jobs that ended before the store had totals."""
+    def _count_old_history(self) -> None:
+        """Add to the totals the history from before they were kept. An interrupted start resumes this."""
+        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'uncounted'").fetchone():
+            return
+        query = "SELECT serial, id, record FROM history WHERE serial <= (SELECT last FROM uncounted)"
+        while rows := self._db.execute(f"{query} ORDER BY 1 DESC LIMIT {COUNTING_BATCH_SIZE}").fetchall():
+            with self._db:
+                self.usage.add(self._usage_of_ended(row[1:] for row in rows))
+                self._db.execute("UPDATE uncounted SET last = ?", (rows[-1][0] - 1,))
+        self._db.execute("DROP TABLE uncounted")
+
+    def _usage_of_ended(self, jobs: Iterable[tuple[int, bytes]]) -> Iterator[JobUsage]:
         shared = lru_cache(maxsize=256)(lambda cluster: ClassAd.from_wire(self.cluster(cluster).ad))
-        for table in ("history", "jobs"):
-            for key, record in self._db.execute(f"SELECT id, record FROM {table}"):
-                job = _decode_job(record)
-                if table == "history" or ENDED_MARK in job.ad:
-                    yield job_usage(ClassAd.from_wire(job.ad, shared(key >> _PROC_BITS)), job.attempts)
+        for key, record in jobs:
+            if ENDED_MARK in (job := _decode_job(record)).ad:
+                yield job_usage(ClassAd.from_wire(job.ad, shared(key >> _PROC_BITS)), job.attempts)
 
     def freeze_file(self, frozen: bool) -> None:
         """While frozen, the file holds the store as it is now, and commits go only to the write-ahead log."""

@@ -9,8 +9,10 @@ import pytest
 from schedd_harness import ScheddHarness, job_id
 
 from roost.base.errors import UserError
+from roost.daemons.schedd.storage import store
 from roost.daemons.schedd.storage.records import Commit, HistoryTransfer, JobRecord
 from roost.daemons.schedd.storage.store import FORMAT_VERSION, QueueStore
+from roost.daemons.schedd.storage.usage_tables import UsageTables
 from roost.protocol.messages import requests
 from roost.protocol.messages.claims import StartRun
 from roost.protocol.messages.common import JobId, RunId
@@ -74,6 +76,24 @@ def test_runs_that_were_sent_ahead_each_run_once(tmp_path, procs_at_node, restar
     for job in map(harness.job, ("1.2", "1.3", "1.5")):
         assert [job[name] for name in ("JobStatus", "NumJobStarts", "JobRunCount")] == [4, 1, 1]
     assert [harness.job("1.4").get(name, 0) for name in ("JobStatus", "NumJobStarts")] == [5, 0]
+
+
+def test_an_upgrade_that_is_interrupted_counts_each_old_job_once(tmp_path, monkeypatch):
+    path, add, calls = stored(tmp_path, "format-2"), UsageTables.add, []
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript("INSERT INTO history SELECT NULL, id, owner, succeeded, record FROM history;" * 2)
+
+    def stop_at_the_third_call(tables, jobs):
+        add(tables, jobs)
+        calls.append(tables)
+        if len(calls) == 3:
+            tables._db.close()
+
+    monkeypatch.setattr(store, "COUNTING_BATCH_SIZE", 1)
+    monkeypatch.setattr(UsageTables, "add", stop_at_the_third_call)
+    with pytest.raises(UserError):
+        QueueStore(str(path), 10)
+    assert QueueStore(str(path), 10).usage.page(QueryUsage([])).rows[0][1].jobs == 4
 
 
 def test_trimming_a_full_history_takes_the_same_work_however_long_it_is():
