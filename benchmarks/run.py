@@ -25,7 +25,7 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
     "shared": shared_jobs.measure,
     "queue": long_queue.measure,
     "factory": large_requests.factory,
-    "large": large_requests.beside_others,
+    "bulk": large_requests.beside_others,
     "history": long_history.measure,
     "report": long_report.measure,
     "cycle": cycle.measure,
