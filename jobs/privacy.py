@@ -26,7 +26,9 @@ _URLS = {
     for key, pattern in _URL_PATTERNS.items()
     for prefix in _COPY_PREFIXES
 }
-_HIDDEN = frozenset(prefix + key for key in _ENVIRONMENTS for prefix in _COPY_PREFIXES)
+_PAUSE_REASON = "jobmaterializepausereason"
+"""It may quote a row or a line of the submit file."""
+_HIDDEN = frozenset(prefix + key for key in _ENVIRONMENTS for prefix in _COPY_PREFIXES) | {_PAUSE_REASON}
 _ARGUMENTS = frozenset(prefix + key for key in ("arguments", "args") for prefix in _COPY_PREFIXES)
 _INSERT_ENV = re.compile(r"-insert_?env\b.*", re.IGNORECASE | re.DOTALL)
 """DAGMan's arguments repeat the variables that `condor_submit_dag -insert_env` gave it."""

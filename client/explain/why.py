@@ -12,7 +12,7 @@ from roost.jobs import attributes as attr
 from roost.jobs import overuse
 from roost.jobs.dependencies import parse_dependencies
 from roost.jobs.policy import JobPolicy
-from roost.jobs.status import MATERIALIZE_LIMITS, Status
+from roost.jobs.status import Status
 from roost.matching.explain import Finding, Report, could_run, obstacles
 from roost.matching.explain.failed.failure_patterns import outcomes
 from roost.matching.explain.failed.runs import has_failed
@@ -85,15 +85,19 @@ class Explainer:
         """Report on a whole cluster. A cluster of one job is reported as that job."""
         whole = requests.Selection([JobId(cluster, WHOLE_CLUSTER)])
         sample = next(self.pool.jobs(whole, limit=1), None) or next(self.pool.history(whole, limit=1), None)
-        if sample is None:
+        factory = next(self.pool.factories(whole), None)
+        if (sample := sample or factory) is None:
             raise UserError(
                 f"Cluster {cluster} is in neither the queue nor the history.", hint="See `condor_q`."
             )
-        if sample.get("TotalSubmitProcs") == 1:
+        if sample.get("TotalSubmitProcs") == 1 and sample is not factory:
             return self.job(id_of(sample))
-        headline = f"Cluster {cluster} has {self._count_summary(whole, sample)}."
+        headline = f"Cluster {cluster} has {self._count_summary(whole, sample, factory is not None)}."
         runs, now = self.pool.attempts(cluster), self.pool.now
         findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster) + self._overuse(whole)
+        if factory and (reason := self.shown(factory).get("JobMaterializePauseReason")):
+            text, fix = "Its factory is paused, and queues no more jobs.", f"condor_release {cluster}"
+            findings.insert(0, Finding("held", text, [reason], fix))
         for ids in islice(self.waiting_groups(whole), MAX_GROUPS_SHOWN):
             findings += self.group_findings(ids)
         return Report(str(cluster), "cluster", headline, findings)
@@ -151,13 +155,12 @@ class Explainer:
                 _, tail = saved_tail(self.pool, job, path_of(job, "Err", now), attempts)
                 attempts[-1].stderr_tail = tail[-STDERR_BYTES_READ:].decode(errors="replace")
 
-    def _count_summary(self, cluster: requests.Selection, sample: ClassAd) -> str:
+    def _count_summary(self, cluster: requests.Selection, sample: ClassAd, is_factory: bool) -> str:
         queued = sum((Counter(group.counts) for group in self.pool.summary(cluster).groups), Counter[int]())
         counts = Counter(succeeded=0, failed=0)
         counts.update(_outcome_word(ad, self.pool.now) for ad in self.pool.history(cluster, OUTCOME))
         counts.update({Status(status).name.lower(): count for status, count in sorted(queued.items())})
         total = sample.integer("TotalSubmitProcs", self.pool.now, 0)
-        is_factory = queued and any(name in sample for name in MATERIALIZE_LIMITS)
         counts["not queued yet" if is_factory else "no longer in the history"] = total - counts.total()
         parts = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
         return f"{counted(total, 'job')}: {parts}"

@@ -18,7 +18,7 @@ from roost.protocol.addresses import Role, address
 from roost.protocol.core import Action, Core, Event, Lost, Received, Send
 from roost.protocol.messages.administration import BackupRequest
 from roost.protocol.messages.common import JobId, WireAd
-from roost.protocol.messages.requests import Edit, NewClusters, Submit
+from roost.protocol.messages.requests import ClusterAds, Edit, NewClusters, Submit
 
 from ..common.shell import Shell
 from ..execution.local_universe import LocalRuns
@@ -54,7 +54,8 @@ class ScheddShell(Shell):
         self._files = JobFiles(self, core)
         self._files.keep_only(job.id for job in core.components.queue.members())
         # Jobs are many and long-lived: by default, garbage collection would walk them again and again.
-        gc.set_threshold(50_000, 20, 100)
+        # The young generations stay small, since nobody is answered while they are collected.
+        gc.set_threshold(10_000, 5, 2000)
         return core
 
     def check(self, config: Config) -> None:
@@ -89,8 +90,8 @@ class ScheddShell(Shell):
             self.send(Send(event.peer, self._backup_view.answer(self.config, event.peer, event.message)))
             return True
         if isinstance(request := event.message, (NewClusters, Submit, Edit)):
-            jobs = sum(len(ads.procs) for ads in request.clusters) if isinstance(request, Submit) else 0
-            if refusal := check_disk_reserve(self.config, self.state_dir, jobs * BYTES_PER_QUEUED_JOB):
+            needed = sum(map(_stored_bytes, request.clusters)) if isinstance(request, Submit) else 0
+            if refusal := check_disk_reserve(self.config, self.state_dir, needed):
                 self.send(Send(event.peer, refusal))
                 return True
         return self._files.intercept(event)
@@ -130,6 +131,11 @@ class ScheddShell(Shell):
                 time.sleep(FULL_DISK_RETRY_S)
             else:
                 return
+
+
+def _stored_bytes(ads: ClusterAds) -> int:
+    recipe = (ads.recipe.shared, *ads.recipe.parts.values()) if ads.recipe else ()
+    return len(ads.procs) * BYTES_PER_QUEUED_JOB + sum(map(len, recipe))
 
 
 def check(config: Config) -> None:

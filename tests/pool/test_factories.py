@@ -58,6 +58,7 @@ def test_a_bad_row_is_named_to_whoever_waits(pool, client):
         client.wait(cluster)
     assert pool.out("condor_q", "-factory", cluster.id).split()[-1] == "Held"
     assert "lots of it" in pool.run("condor_q").stderr
+    assert "lots of it" in pool.run("roost", "why", cluster.id, check=False).stdout
     pool.run("condor_rm", cluster.id)
     assert pool.out("condor_q", "-factory", cluster.id, "-af", "ClusterId") == ""
 

@@ -145,11 +145,9 @@ class Autoclusters:
     def prune(self, autocluster: Autocluster) -> None:
         """Compact an autocluster's heap, and drop it if unused. Call at the end of a step that changed it."""
         if len(autocluster.heap) > 2 * autocluster.idle + 64:
-            autocluster.heap = sorted(
-                {member for member in autocluster.heap if self._member(autocluster, member)}
-                if autocluster.idle
-                else ()
-            )
+            # Unlike a set, a dict keeps the heap's order, from which sorting is quick.
+            ids = dict.fromkeys(autocluster.heap if autocluster.idle else ())
+            autocluster.heap = sorted(member for member in ids if self._member(autocluster, member))
         if not (autocluster.idle or autocluster.claims):
             self.by_id.pop(autocluster.id, None)
             if self._by_signature.get(autocluster.signature) is autocluster:

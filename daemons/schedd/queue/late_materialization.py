@@ -76,7 +76,7 @@ class Materializer:
 
     def on_made(self, cluster: Cluster, factory: Factory, jobs: list[Job], problem: str) -> None:
         """Take newly made jobs. `problem` is why the next one could not be made."""
-        factory.is_making, factory.has_failed = False, bool(problem)
+        factory.is_making, factory.has_failed = False, bool(problem or not jobs)
         if jobs:
             self._queue.add_dormant(factory, jobs)
             self._queue.store(jobs)

@@ -1,7 +1,6 @@
 """Reading the queue and the history. A page ends when it is full or has cost enough."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr, spent
@@ -116,7 +115,7 @@ class Queries:
     def jobs(self, request: requests.QueryJobs, may_see: MaySee) -> requests.JobPage:
         now = self._step.now
         selector = Selector(request.selection, may_see, request.attributes)
-        scan = partial(self._factories, may_see) if request.factories else self._queue.scan
+        scan = self._factories if request.factories else self._queue.scan
         page = _Page(scan(selector, request.after), selector, now)
         batch = _AdBatch(request.attributes, request.limit, {"ServerTime": int(now)})
         for _, ad in page:
@@ -170,7 +169,7 @@ class Queries:
                 return requests.HistoryPage(batch.clusters, entry.serial, now)
         return requests.HistoryPage(batch.clusters, None, now)
 
-    def _factories(self, may_see: MaySee, selector: Selector, after: JobId | None) -> Iterator[Job]:
+    def _factories(self, selector: Selector, after: JobId | None) -> Iterator[Job]:
         """A stand-in for each named cluster with max_materialize or max_idle, with its factory's state."""
         for cluster, procs in self._queue.named_clusters(selector, after.cluster + 1 if after else 0):
             if procs is None and (factory := cluster.factory) and cluster.is_limited:
@@ -185,7 +184,7 @@ class Queries:
                         "JobMaterializePaused": int(factory.mode),
                     }
                 )
-                if factory.mode is FactoryMode.HELD and may_see(cluster.owner):  # It may quote a row.
+                if factory.mode is FactoryMode.HELD:
                     job.ad["JobMaterializePauseReason"] = factory.record.pause_reason
                 yield job
 

@@ -1,6 +1,6 @@
 """Each invariant can fire: the daemons are broken on purpose, and the fault runs must notice."""
 
-from functools import partial, partialmethod
+from functools import partialmethod
 
 import pytest
 
@@ -21,6 +21,7 @@ from roost.daemons.startd.claims.runs import ActiveRuns
 from roost.daemons.startd.node import settings
 from roost.daemons.startd.node.slots import Slot
 from roost.jobs.dag.nodes_log import NodesLogState
+from roost.jobs.events import writer
 from roost.matching.negotiation.fair_share.accountant import Accountant
 from roost.simulation.faults.__main__ import main
 from roost.simulation.faults.trial import run_trial
@@ -28,8 +29,15 @@ from roost.simulation.faults.trial import run_trial
 MAX_SEEDS = 100
 
 
-def compare_from_start(compare, events, start, read):
-    return compare(events, LogPosition(start.inode, 0), read)
+def search_logs_from_the_start(patch):
+    """That does harm only where events are identical, so they all get the same time."""
+    compare = user_log_writer._written_part
+
+    def compare_from_start(events, start, read):
+        return compare(events, LogPosition(start.inode, 0), read)
+
+    patch.setattr(user_log_writer, "_written_part", compare_from_start)
+    patch.setattr(writer, "_timestamp", lambda *_: "2027-01-04 12:00:00")
 
 
 def giving(owner, name, value):
@@ -138,9 +146,7 @@ SABOTAGE = {
     ),
     "a log is searched from its start": (
         "each event once",
-        lambda patch: patch.setattr(
-            user_log_writer, "_written_part", partial(compare_from_start, user_log_writer._written_part)
-        ),
+        search_logs_from_the_start,
         ("plain", "hold", "release", "failing logs"),
     ),
     "dependencies are ignored": ("no forbidden start", giving(Dependencies, "unmet", []), ("afterany",)),

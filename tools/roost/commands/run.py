@@ -138,7 +138,8 @@ def _submit(
         dag = temporary.submit_dag(path, update_submit=True)
         warn(dag.warnings)
         return dag.id, dag.size
-    submission = submit(pool, lambda context, cluster: expand(description, context, cluster))
+    # This is a trial, so a factory's rows are all checked before anything runs.
+    submission = submit(pool, lambda context, cluster: expand(description, context, cluster), late=False)
     warn(submission.warnings)
     if not submission.jobs:
         raise UserError(f"{path} queues no jobs.")

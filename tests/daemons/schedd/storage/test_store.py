@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from schedd_harness import ScheddHarness, job_id
+from schedd_harness import ScheddHarness, job_id, queued
 
 from roost.base.errors import UserError
 from roost.daemons.schedd.storage import store
@@ -52,6 +52,20 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
     assert harness.job("3.0")["JobStatus"] == 5
     harness.act("remove", "3.0")
     assert harness.job("3.1").evaluate("Twice", 0) == 2
+    assert queued(harness) == ["3.1"]
+    harness.restart()
+    for job in ("3.1", "3.2"):
+        harness.act("remove", job)
+    assert "Materialized 3 jobs from 0 items.\tComplete" in harness.log[-1]
+
+
+def test_a_stored_recipe_and_an_unfinished_request_go_on(tmp_path):
+    """1 is a factory of five rows, with two jobs made. The hold of 2 has reached one of its three jobs."""
+    harness = ScheddHarness(path=stored(tmp_path, "format-4-unfinished"))
+    assert [harness.job(f"2.{proc}")["JobStatus"] for proc in range(3)] == [5, 5, 5]
+    for proc, word in enumerate("abcde"):
+        assert harness.job(f"1.{proc}")["Args"] == f"{word} red"
+        harness.act("remove", f"1.{proc}")
 
 
 @pytest.mark.parametrize("restarts", [0, 1])
