@@ -30,6 +30,7 @@ _MACRO = re.compile(r"(?<!\$)\$(?!ENV|RANDOM)\w*\((\w+)")
 _BUILT_IN = {"cluster", "clusterid", "process", "procid", "jobid", "dollar", "year", "month", "day"}
 _CARRIED_OVER = {
     "initialdir": attr.IWD,
+    "should_transfer_files": "ShouldTransferFiles",
     "request_memory": attr.REQUEST_MEMORY,
     "request_gpus": "RequestGPUs",
     "success_exit_code": "JobSuccessExitCode",
@@ -65,6 +66,8 @@ class ChangedCommands:
     def __init__(self, commands: Mapping[str, str], context: Context, cluster: int) -> None:
         self.warnings: dict[str, None] = {}
         self._commands = {Macros.key(name): value for name, value in commands.items()}
+        if "queue" in self._commands:
+            raise UserError("`queue` cannot be changed: each job is queued once.")
         self._as_given = commands
         self._context = copy(context)
         self._context.spool = False  # The ad already has what spooling adds.

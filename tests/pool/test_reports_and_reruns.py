@@ -92,6 +92,7 @@ def test_a_removed_spooled_job_is_spooled_again(pool, client):
     [
         ({"argumnets": 1}, "Did you mean arguments?"),
         ({"request_memory": "2 2"}, "No job was queued again."),
+        ({"queue": 3}, "cannot be changed"),
         ({"executable": "absent"}, "absent"),
         ({"mode": "lax"}, "sweep.sub now gives job .* another Args"),
     ],
