@@ -25,6 +25,8 @@ class Recipe(NamedTuple):
     """The rows, by the ProcId of each part's first job."""
     varying: list[str]
     """The attributes in which the jobs may differ."""
+    jobs_per_row: int
+    """0 unless there is one queue statement, and it has rows."""
 
 
 class JobMaker:

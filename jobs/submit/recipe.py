@@ -79,6 +79,7 @@ class RecipeWriter:
         self._macros = macros
         self._sizes_kib = dict(sizes_kib)
         self._parts: dict[int, bytes] = {}
+        self._jobs_per_row = 0
         self._varying: set[str] = set()
         self._environment: dict[str, str] = {}
         self._named: set[str] = set()
@@ -86,6 +87,7 @@ class RecipeWriter:
     def add(self, maker: JobMaker, first_proc: int) -> None:
         """Add a statement, with the macros as they now are."""
         macros, queued = self._macros, maker.queued
+        self._jobs_per_row = queued.count_ if queued.names and not self._parts else 0
         self._varying |= maker.varying_attributes()
         self._keep_variables_named(" ".join(line.value for line in macros.definitions.values()))
         self._keep_inherited_variables(maker.draft)
@@ -125,7 +127,7 @@ class RecipeWriter:
             {os.fsencode(name): os.fsencode(value) for name, value in self._environment.items()},
             self._sizes_kib,
         )
-        return Recipe(_encode(shared), self._parts, sorted(self._varying))
+        return Recipe(_encode(shared), self._parts, sorted(self._varying), self._jobs_per_row)
 
     def _keep_variables_named(self, text: str) -> None:
         """Keep what $ENV() reads. The rest of the environment may hold secrets, and stays here."""

@@ -36,6 +36,7 @@ class ClusterRecipe(WireRecord):
     shared: bytes
     parts: dict[int, bytes]
     varying: list[str]
+    jobs_per_row: int = 0
 
 
 class ClusterAds(WireRecord):

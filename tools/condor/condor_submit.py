@@ -249,7 +249,7 @@ def _report(request: _Request, submission: Submission, heading: str, verb: str) 
             ad = sorted((submission.cluster | job).items(), key=lambda item: item[0].lower())
             print(f"** Proc {cluster}.{job[attr.PROC_ID]}:\n{_lines(ad, ' = ')}")
     else:
-        print(heading + "." * count)
+        print(heading + "." * (0 if submission.recipe else count))
         if count:
             print(f"{count} job(s) {verb} to cluster {cluster}.")
     sys.stdout.flush()

@@ -4,6 +4,7 @@ Jobs enter in order of id. The next ones are *dormant*: made, checked and stored
 after them are *unmade*: only their rows are stored, in the cluster's recipe.
 """
 
+import math
 from bisect import bisect_left
 from collections import Counter, deque
 from typing import TYPE_CHECKING
@@ -38,6 +39,11 @@ class Factory:
     @property
     def first_unmade(self) -> int:
         return self.size - self.record.unmade
+
+    @property
+    def next_row(self) -> int:
+        """How many rows the jobs that have entered came from."""
+        return math.ceil(self.record.next_proc / self.record.jobs_per_row) if self.record.jobs_per_row else 0
 
     @property
     def mode(self) -> FactoryMode:

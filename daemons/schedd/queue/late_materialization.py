@@ -142,11 +142,10 @@ class Materializer:
 
     def close(self, cluster: Cluster) -> None:
         """Log the cluster's removal: "Complete" if every job was materialized, however the jobs ended."""
-        if cluster.factory and cluster.is_limited:
-            entered, complete = cluster.factory.record.next_proc, not cluster.factory.record.is_removed
+        if (factory := cluster.factory) and cluster.is_limited:
+            progress = factory.record.next_proc, factory.next_row, not factory.record.is_removed
             self._user_logs.record(
-                cluster.stand_in(),
-                lambda _, now: build.cluster_removed(cluster.id, now, entered, 0, complete),
+                cluster.stand_in(), lambda _, now: build.cluster_removed(cluster.id, now, *progress)
             )
         self.backlog.pop(cluster, None)
 

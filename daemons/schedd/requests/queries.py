@@ -181,6 +181,7 @@ class Queries:
                         "JobsIdle": counts[Status.IDLE],
                         "JobsHeld": counts[Status.HELD],
                         "JobMaterializeNextProcId": factory.record.next_proc,
+                        "JobMaterializeNextRow": factory.next_row,
                         "JobMaterializePaused": int(factory.mode),
                     }
                 )

@@ -147,6 +147,7 @@ class Submissions:
         for new in prepared:
             if is_large or new.cluster.is_limited:
                 record = FactoryRecord(unmade=new.cluster.size - len(new.jobs))
+                record.jobs_per_row = new.ads.recipe.jobs_per_row if new.ads.recipe else 0
                 new.cluster.factory = Factory(new.cluster.size, record)
             yield from slicer.each(new.jobs, partial(self._store_jobs, new.cluster))
             yield from self._store_recipe(new)

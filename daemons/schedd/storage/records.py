@@ -75,6 +75,8 @@ class FactoryRecord(WireRecord):
     hold_code: int = 0
     """0 if it was paused because a job could not be made."""
     is_removed: bool = False
+    jobs_per_row: int = 0
+    """0 if the rows are not counted."""
 
 
 class ChangeRecord(WireRecord):

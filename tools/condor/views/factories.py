@@ -13,7 +13,7 @@ def factory_table() -> Table:
     counts = {
         "LIMIT": "JobMaterializeLimit ?: TotalSubmitProcs",
         "PRESNT": "JobsPresent",
-        "RUN": "JobsRunning",
+        "RUN ": "JobsRunning",
         "IDLE": "JobsIdle",
         "HOLD": "JobsHeld",
         "NEXTID": "JobMaterializeNextProcId",

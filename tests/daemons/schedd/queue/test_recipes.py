@@ -160,7 +160,7 @@ def test_a_later_bad_row_pauses_the_factory_in_its_turn_until_it_is_released(tmp
     (tmp_path / "missing").mkdir()
     assert harness.act("release", "1").changed == [job_id("1")]
     assert [ad["ProcId"] for ad in take_all(harness)] == [4, 5]
-    assert "Materialized 6 jobs" in harness.log[-1]
+    assert "Materialized 6 jobs from 6 items" in harness.log[-1]
 
 
 def test_the_pools_rules_hold_for_jobs_that_are_made_later(tmp_path):
