@@ -42,7 +42,7 @@ class AuditedRequests:
 
 
 def _described(request: Message) -> tuple[str, dict[str, object]] | None:
-    """The action and its details, or None for a request that only looks."""
+    """The action and its details, or None for a request that is not recorded."""
     match request:
         case requests.Submit(clusters):
             ids = [str(cluster.id) for cluster in clusters[:MAX_ITEMS]]
@@ -51,6 +51,8 @@ def _described(request: Message) -> tuple[str, dict[str, object]] | None:
             return "submit", {"jobs": ids, "count": count, "programs": sorted(programs)}
         case requests.Act():
             return request.action, _selected(request.selection) | {"reason": _text(request.reason)}
+        case requests.Edit(values=progress) if progress and all(name.startswith("DAG_") for name in progress):
+            return None  # DAGMan keeps its counts in its job's ad, and would fill the log.
         case requests.Edit():
             values = {_text(name): _text(value) for name, value in list(request.values.items())[:MAX_VALUES]}
             return "edit", _selected(request.selection) | {

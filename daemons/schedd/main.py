@@ -83,7 +83,7 @@ class ScheddShell(Shell):
     def post(self, event: Event) -> None:
         super().post(event)
         if isinstance(event, Lost):
-            self._backup_view.close(event.peer)
+            self._backup_view.close(self.config, event.peer)
 
     def intercept(self, event: Received) -> bool:
         if isinstance(event.message, BackupRequest):

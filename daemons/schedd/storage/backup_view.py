@@ -67,7 +67,7 @@ class BackupView:
         ):
             return Refusal("Only the account that runs the pool may back it up, on the schedd's machine.")
         if isinstance(request, CloseBackupView):
-            if not self.close(caller):
+            if not self.close(config, caller):
                 return Refusal("The schedd restarted during the backup.", "Run it again.")
             return Done()
         if self._caller:
@@ -77,14 +77,16 @@ class BackupView:
         try:
             link_view(config)
         except OSError as error:
-            self.close(caller)
+            self.close(config, caller)
             return Refusal(f"The schedd cannot link its files for the backup: {describe(error)}.")
         return Done()
 
-    def close(self, caller: Address) -> bool:
+    def close(self, config: Config, caller: Address) -> bool:
         """Close the view if it is this caller's, and return whether it was."""
         if caller != self._caller:
             return False
         self._caller = None
         self._store.freeze_file(False)
+        with suppress(OSError):  # Only a caller that was killed leaves it, and the next backup tries again.
+            remove_view(config)
         return True

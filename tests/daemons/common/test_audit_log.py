@@ -22,9 +22,9 @@ CASES = {
 
 
 @pytest.mark.parametrize(("request_", "answer", "expected"), CASES.values(), ids=CASES)
-def test_a_change_is_one_entry_and_a_query_none(tmp_path, request_, answer, expected):
+def test_a_change_is_one_entry_and_a_query_or_a_dags_count_none(tmp_path, request_, answer, expected):
     config, audited = Config.from_text(f"LOG = {tmp_path}"), AuditedRequests()
-    for asked in (requests.QueryClock(), request_):
+    for asked in (requests.QueryClock(), requests.Edit(requests.Selection(), {"DAG_NodesDone": 1}), request_):
         audited.on_request(ADA, asked)
         audited.on_answer(config, ADA, answer)
     audited.on_answer(config, ADA, None)
