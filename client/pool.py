@@ -10,15 +10,16 @@ from msgspec import msgpack, structs
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config import Config, load, pool_paths
-from roost.protocol.messages import grow, requests
+from roost.protocol.messages import requests
 from roost.protocol.messages.common import Done, JobId, Message, Refusal, WireAd
 from roost.protocol.messages.requests import Selection
-from roost.protocol.messages.usage import QueryUsage, QueryUsageOverTime, UsageOverTime, UsagePage
 
 from .transport.connection import Connection, connect, no_answer_error
 
 if TYPE_CHECKING:
     from roost.jobs.events import JobEvent
+    from roost.protocol.messages.grow import SourceList
+    from roost.protocol.messages.usage import QueryUsage, QueryUsageOverTime, UsageOverTime, UsagePage
 
 Answer = TypeVar("Answer", bound=Message)
 
@@ -110,12 +111,16 @@ class Pool:
             requests.HistoryPage,
         )
 
-    def usage(self, request: QueryUsage) -> UsagePage:
+    def usage(self, request: "QueryUsage") -> "UsagePage":
         """One page of the totals of ended jobs."""
+        from roost.protocol.messages.usage import UsagePage
+
         return self.call("schedd", request, UsagePage)
 
-    def usage_over_time(self, request: QueryUsageOverTime) -> UsageOverTime:
+    def usage_over_time(self, request: "QueryUsageOverTime") -> "UsageOverTime":
         """Each user's core and GPU time, in equal steps."""
+        from roost.protocol.messages.usage import UsageOverTime
+
         return self.call("schedd", request, UsageOverTime)
 
     def act(
@@ -180,10 +185,11 @@ class Pool:
     def slots(self) -> list[ClassAd]:
         """The slots that jobs are matched to, by name. Those of a node share a parent ad, to save memory."""
         from roost.matching.clock import stamp_clock
+        from roost.protocol.messages.matchmaking import NodeAds, QueryNodeAds
 
-        request, slots = requests.QueryNodeAds(), {}
+        request, slots = QueryNodeAds(), {}
         while True:
-            page = self.call("collector", request, requests.NodeAds)
+            page = self.call("collector", request, NodeAds)
             for node in page.nodes:
                 shared = ClassAd.from_wire(node.shared or {})
                 stamp_clock(shared, page.now)
@@ -227,11 +233,13 @@ class Pool:
     def queue_position(self, schedd: str, request: int) -> requests.QueuePosition:
         return self.call("negotiator", requests.QueryQueuePosition(schedd, request), requests.QueuePosition)
 
-    def sources(self, reconfigure: bool = False) -> grow.SourceList:
+    def sources(self, reconfigure: bool = False) -> "SourceList":
         """The sources of borrowed nodes. With `reconfigure`, the provisioner reads its settings first."""
+        from roost.protocol.messages.grow import QuerySources, SourceList
+
         if not pool_paths.has_provisioner(self.config):
-            return grow.SourceList([], {})
-        return self.call(pool_paths.PROVISIONER, grow.QuerySources(reconfigure), grow.SourceList)
+            return SourceList([], {})
+        return self.call(pool_paths.PROVISIONER, QuerySources(reconfigure), SourceList)
 
     def connect(self, daemon: str) -> Connection:
         return connect(self.config, daemon, RESTART_TIMEOUT_S, self.schedd)

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable
 from functools import cache
 
-from roost.base.cgroups import cpu_limit, memory_limit_bytes, own_cgroups
 from roost.base.version import HTCONDOR_VERSION
 
 from .literals import to_boolean
@@ -74,12 +73,16 @@ def _counted_cpus(table: MacroTable) -> str:
 
 
 def _cpus_limit(table: MacroTable) -> int:
+    from roost.base.cgroups import cpu_limit, own_cgroups
+
     limits = [table.expand("$(DETECTED_CPUS)"), *(os.environ.get(name, "") for name in _CPU_LIMIT_VARIABLES)]
     cpus = min((int(limit) for limit in limits if limit.isdecimal() and int(limit)), default=_cpus())
     return max(int(min(cpus, cpu_limit(own_cgroups()) or cpus)), 1)
 
 
 def _memory_mib() -> int:
+    from roost.base.cgroups import memory_limit_bytes, own_cgroups
+
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min(physical, memory_limit_bytes(own_cgroups()) or physical) // 2**20
 

@@ -7,7 +7,6 @@ its own login, so a receiver may trust both. The channel tells one login's conne
 import pwd
 import re
 from enum import StrEnum
-from urllib.parse import unquote
 
 Address = str
 
@@ -61,6 +60,8 @@ def role_of(peer: Address) -> str:
 
 
 def name_of(peer: Address) -> str:
+    from urllib.parse import unquote
+
     return unquote(login_of(peer).partition(".")[2])
 
 

@@ -25,14 +25,21 @@ def __getattr__(name: str) -> Callable[[], int]:
 def _launch(name: str) -> int:
     # A command's objects, and its imports', live until it exits: collecting often only costs time.
     gc.set_threshold(100_000)
-    # msgspec imports these but does not need them here, and they cost a fifth of a quick command's time.
-    defer("typing_extensions", get_type_hints=get_type_hints, Required=Required, NotRequired=NotRequired)
-    defer("platform", system=lambda: os.uname().sysname)
-    defer("msgspec.inspect")
-    defer("msgspec.json")
+    _defer_what_msgspec_imports()
     module, function = _entry_point(name)
     status: int = getattr(import_module(f".{module}", __package__), function)()
     return status
+
+
+def _defer_what_msgspec_imports() -> None:
+    """Messages need none of these modules, which would nearly double a quick command's time."""
+    defer("typing_extensions", get_type_hints=get_type_hints, Required=Required, NotRequired=NotRequired)
+    defer("platform", system=lambda: os.uname().sysname)
+    # Python 3.11's module defines every class in Python, and then replaces it with the one in C.
+    in_c = import_module("_datetime")
+    defer("datetime", datetime=in_c.datetime, datetime_CAPI=in_c.datetime_CAPI)
+    for name in ("inspect", "json", "toml", "yaml"):
+        defer(f"msgspec.{name}")
 
 
 def _entry_point(name: str) -> tuple[str, str]:

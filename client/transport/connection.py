@@ -1,7 +1,7 @@
 """Connections to a daemon: by Unix socket on its machine, with no event loop, or else by the broker."""
 
+import _socket  # `socket` adds only names to this, and takes longer to import than a request does.
 import os
-import socket
 import time
 from collections import deque
 from typing import Protocol
@@ -53,7 +53,7 @@ class SocketConnection:
     """A `Connection` by Unix socket. The first frame each way carries the protocol's version."""
 
     def __init__(self, path: str) -> None:
-        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket = _socket.socket(_socket.AF_UNIX)
         self._daemon = os.path.basename(path).partition(".")[0]
         self._must_send_hello = self._awaits_hello = True
         self._frames = Frames()
@@ -90,7 +90,7 @@ class SocketConnection:
         return bytearray(peer_hello.message)
 
     def interrupt(self) -> None:
-        self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.shutdown(_socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._socket.close()

@@ -10,8 +10,7 @@ from roost.matching.clock import stamp_clock
 from roost.matching.feasibility import could_run
 from roost.protocol.addresses import Address, Role, name_of, role_of, short_host
 from roost.protocol.messages.common import WireAd
-from roost.protocol.messages.matchmaking import Advertise
-from roost.protocol.messages.requests import NodeAds
+from roost.protocol.messages.matchmaking import Advertise, NodeAds
 
 from .child_lists import child_lists, reads_children
 

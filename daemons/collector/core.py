@@ -48,23 +48,22 @@ from roost.protocol.messages.administration import (
     OrderNodes,
 )
 from roost.protocol.messages.common import Done, JobId, Message, Refusal
-from roost.protocol.messages.matchmaking import Advertise, ClockSeen, NodeChanged, NodeGone
+from roost.protocol.messages.matchmaking import Advertise, ClockSeen, NodeChanged, NodeGone, QueryNodeAds
 from roost.protocol.messages.requests import (
     MAX_JOBS_ASKED,
     Ads,
     AdvertiseAds,
     ClusterAds,
-    CollectorRequest,
     CouldRun,
     Drain,
     InvalidateAds,
     PageEnd,
     QueryAds,
     QueryClock,
-    QueryNodeAds,
     SetClock,
     UnmatchableJobs,
 )
+from roost.protocol.messages.served import CollectorRequest
 
 from ..common.central_manager import administrator_refusal, advertise_daemon
 from .ads import MAX_QUERY_UNITS, AdStore, Query, QueryTooCostly

@@ -11,7 +11,7 @@ _SHARED = (
     "roost.classads.functions",
     "roost.protocol.messages.claims",
     "roost.protocol.messages.blobs",
-    "roost.protocol.messages.requests",
+    "roost.protocol.messages.served",
     "..common.shell",
     "concurrent.futures.thread",
     "encodings.idna",

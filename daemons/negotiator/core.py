@@ -31,11 +31,11 @@ from roost.protocol.messages.common import Done, Message, Refusal, WireAd
 from roost.protocol.messages.matchmaking import Advertise, Demand, NodeChanged, NodeGone
 from roost.protocol.messages.requests import (
     Ads,
-    NegotiatorRequest,
     QueryQueuePosition,
     QueuePosition,
     SetPriority,
 )
+from roost.protocol.messages.served import NegotiatorRequest
 
 from ..common.central_manager import administrator_refusal, advertise_daemon
 from .cycle_timer import TICK_S, CycleTimer

@@ -29,7 +29,7 @@ from roost.protocol.messages.administration import BackupRequest
 from roost.protocol.messages.blobs import SpoolRequest
 from roost.protocol.messages.common import Done, Failure, JobId, Message, Refusal
 from roost.protocol.messages.job_sessions import FromSession, SessionEnded, SessionOutput
-from roost.protocol.messages.requests import ScheddRequest
+from roost.protocol.messages.served import ScheddRequest
 
 from . import effects
 from .claims.claims import StartdPeer

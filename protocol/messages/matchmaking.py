@@ -18,6 +18,18 @@ class Advertise(Message):
     """Those of `settled` that were refused."""
 
 
+class QueryNodeAds(Message):
+    """Ask the collector for all slots, in the short form in which nodes send them. Answered by NodeAds."""
+
+    after: str = ""
+
+
+class NodeAds(Message):
+    nodes: list[Advertise]
+    now: float
+    next_after: str = ""
+
+
 class NodeChanged(Message):
     """From the collector to the negotiator, starting in each session with every node as it stands."""
 

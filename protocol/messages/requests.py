@@ -6,10 +6,6 @@ Long answers come in pages that the caller asks for in turn, so a caller that st
 from typing import Any, Literal
 
 from .common import JobId, Message, WireAd, WireRecord
-from .grow import QueryWorkload
-from .job_sessions import OpenSession, SessionInput
-from .matchmaking import Advertise
-from .usage import QueryUsage, QueryUsageOverTime
 
 JobAction = Literal[
     "remove", "force_remove", "hold", "release", "suspend", "continue", "vacate", "vacate_fast"
@@ -313,18 +309,6 @@ class Ads(Message):
     next_after: PageEnd | None = None
 
 
-class QueryNodeAds(Message):
-    """Ask the collector for all slots, in the short form in which nodes send them. Answered by NodeAds."""
-
-    after: str = ""
-
-
-class NodeAds(Message):
-    nodes: list[Advertise]
-    now: float
-    next_after: str = ""
-
-
 class AdvertiseAds(Message):
     """Have the collector keep ads that no daemon sends. Each has a MyType and a Name. Answered by Done."""
 
@@ -402,30 +386,3 @@ class QueuePosition(Message):
     jobs_ahead: int
     """Waiting jobs that could use the same machines and would be served first."""
     reasons: list[tuple[Literal["fair_share", "quota", "limit", "over_limit", "ceiling"], str]] = []
-
-
-ScheddRequest = (
-    NewClusters
-    | Submit
-    | QueryJobs
-    | Summarize
-    | QueryHistory
-    | QueryUsage
-    | QueryUsageOverTime
-    | Act
-    | Edit
-    | Subscribe
-    | AwaitLogs
-    | Explain
-    | QueryAttempts
-    | Peek
-    | OpenSession
-    | SessionInput
-    | QueryQueues
-    | PauseQueue
-    | QueryWorkload
-)
-CollectorRequest = (
-    QueryNodeAds | QueryAds | AdvertiseAds | InvalidateAds | CouldRun | Drain | QueryClock | SetClock
-)
-NegotiatorRequest = QueryPriorities | SetPriority | QueryQueuePosition

@@ -6,7 +6,7 @@ import pytest
 from prerequisites import need
 
 from roost.base.cgroups import cpu_limit, memory_limit_bytes, own_cgroups
-from roost.config import Config, predefined
+from roost.config import Config
 from roost.config.settings import startd
 
 V2 = "30 1 0:26 {root} {top} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
@@ -74,7 +74,7 @@ def test_limits(tmp_path, case):
 @pytest.mark.parametrize(("quota", "cpus"), [(50, 1), (250, 2), (9900, 8)])
 def test_a_node_offers_no_more_than_its_limits(tmp_path, monkeypatch, quota, cpus):
     cgroups = cgroups_of(tmp_path, V2, "/", "0::/", {"memory.max": 300 << 20, "cpu.max": f"{quota} 100"})
-    monkeypatch.setattr(predefined, "own_cgroups", lambda: cgroups)
+    monkeypatch.setattr("roost.base.cgroups.own_cgroups", lambda: cgroups)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
     for name in ("OMP_THREAD_LIMIT", "SLURM_CPUS_ON_NODE"):
         monkeypatch.delenv(name, raising=False)

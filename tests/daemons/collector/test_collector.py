@@ -8,7 +8,14 @@ from roost.daemons.collector.pool_clock import SaveOffset
 from roost.protocol.addresses import NEGOTIATOR, Role, address
 from roost.protocol.core import NEVER, Connected, Log, Lost, Now, Received, Send
 from roost.protocol.messages.common import Done
-from roost.protocol.messages.matchmaking import Advertise, ClockIs, ClockSeen, NodeChanged, NodeGone
+from roost.protocol.messages.matchmaking import (
+    Advertise,
+    ClockIs,
+    ClockSeen,
+    NodeChanged,
+    NodeGone,
+    QueryNodeAds,
+)
 from roost.protocol.messages.requests import (
     AdvertiseAds,
     ClockReading,
@@ -16,7 +23,6 @@ from roost.protocol.messages.requests import (
     InvalidateAds,
     QueryAds,
     QueryClock,
-    QueryNodeAds,
     SetClock,
 )
 
