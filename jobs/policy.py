@@ -18,7 +18,8 @@ from roost.config.settings import policy as settings
 from . import attributes as attr
 from .clock_moves import shift_of, shifted_date
 from .file_transfer import is_spooled
-from .status import ACTIVE, UNIVERSES_WITHOUT_SLOT, HoldCode, PluginFault, Status
+from .hold_codes import HoldCode, PluginFault
+from .status import ACTIVE, UNIVERSES_WITHOUT_SLOT, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
 

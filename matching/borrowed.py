@@ -1,7 +1,7 @@
 """What borrowed nodes add to matching: the time that they have left, and slots that do not exist yet."""
 
 from roost.classads import ClassAd
-from roost.jobs.status import VacateCode
+from roost.jobs.hold_codes import VacateCode
 
 SOURCE = "AllocationSource"
 HOST = "AllocationHost"

@@ -5,7 +5,7 @@ import os
 from types import TracebackType
 from typing import Literal, NamedTuple
 
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.messages.common import Failure, WireRecord
 
 Kind = Literal["file", "iwd", "limit", "gone"]

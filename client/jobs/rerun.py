@@ -12,9 +12,10 @@ from roost.classads import ClassAd, WireAd, nodes, parse
 from roost.classads.rewrite import with_references
 from roost.daemons.schedd.requests.admission import SCHEDD_ONLY, SET_AT_SUBMIT
 from roost.jobs import attributes as attr
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.run_records import is_run_record
 from roost.jobs.spooling import SAVED, as_submitted
-from roost.jobs.status import ENDED_MARK, HoldCode, Status
+from roost.jobs.status import ENDED_MARK, Status
 from roost.jobs.submit import Context, Submission
 from roost.jobs.submit.changed_commands import ChangedCommands
 from roost.jobs.submit.job_template import ABSENT, difference

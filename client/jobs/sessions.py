@@ -12,7 +12,8 @@ from msgspec import msgpack
 
 from roost.base.errors import UserError
 from roost.jobs import attributes as attr
-from roost.jobs.status import HoldCode, Status
+from roost.jobs.hold_codes import HoldCode
+from roost.jobs.status import Status
 from roost.protocol.messages.common import JobId, Refusal
 from roost.protocol.messages.job_sessions import (
     MAX_CHUNK_BYTES,

@@ -17,7 +17,7 @@ from roost.jobs.arguments import (
     unwrap,
 )
 from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER, input_urls, output_urls, without_secrets
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.messages.common import Failure
 
 from .process_trees import StartError

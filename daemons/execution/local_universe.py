@@ -18,8 +18,9 @@ from roost.classads.formats import format_long
 from roost.config.settings import pool, sharing, startd
 from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import SCRATCH_PLACEHOLDER, is_spooled, keeps_streams
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.match_expansion import expand_matched
-from roost.jobs.status import HoldCode, Universe
+from roost.jobs.status import Universe
 from roost.protocol.messages.claims import Ending, RunEnded, RunPaused, RunStarted, RunUpdate
 from roost.protocol.messages.common import Failure, RunId
 

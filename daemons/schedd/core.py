@@ -19,7 +19,8 @@ from collections.abc import Sequence
 
 from roost.classads import ClassAd, ParseError
 from roost.jobs import attributes as attr
-from roost.jobs.status import ACTIVE, HoldCode, Status
+from roost.jobs.hold_codes import HoldCode
+from roost.jobs.status import ACTIVE, Status
 from roost.protocol import core
 from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, role_of, user_and_host
 from roost.protocol.core import NEVER, Action, Event, Now

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from roost.base.spelling import nearest
 from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 
 from ..feasibility import may_come_true
 from .failed.exit_causes import CRLF_FIX, SHEBANG_FIX

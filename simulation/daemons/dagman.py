@@ -29,7 +29,8 @@ from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.options import DagOptions
 from roost.jobs.dag.parser import read_dag
 from roost.jobs.events import JobEvent, format_event, parse_events
-from roost.jobs.status import HoldCode, Status, Universe
+from roost.jobs.hold_codes import HoldCode
+from roost.jobs.status import Status, Universe
 from roost.protocol.messages import requests as ask
 from roost.protocol.messages.common import WHOLE_CLUSTER, Failure, JobId, Message, Refusal, WireAd
 

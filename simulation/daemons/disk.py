@@ -10,7 +10,7 @@ from collections.abc import Callable
 from roost.daemons.schedd import effects
 from roost.daemons.schedd.files.user_log_writer import plan_append
 from roost.daemons.schedd.storage.records import LogPosition
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.core import Action, Event
 from roost.protocol.messages.common import Bundle, Failure, JobId, RunId
 

@@ -12,7 +12,7 @@ from signal import SIGKILL
 from roost.base.errors import UserError
 from roost.classads import UNDEFINED, ClassAd, Expr, unparse
 from roost.daemons.startd.effects import RunReport
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import (
     Ending,

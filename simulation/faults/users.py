@@ -8,7 +8,8 @@ from random import Random
 
 from roost.client.jobs.submission import cluster_ads
 from roost.jobs import attributes as attr
-from roost.jobs.status import HoldCode, Status
+from roost.jobs.hold_codes import HoldCode
+from roost.jobs.status import Status
 from roost.jobs.submit import Context, Description, Submission, expand
 from roost.protocol.addresses import name_of
 from roost.protocol.messages import requests as ask

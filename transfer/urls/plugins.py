@@ -11,7 +11,7 @@ from roost.base.text import split_list
 from roost.classads import ClassAd, Expr, ParseError
 from roost.classads.formats import read_ads
 from roost.jobs.file_transfer import scheme_of, without_secrets
-from roost.jobs.status import PluginFault
+from roost.jobs.hold_codes import PluginFault
 from roost.protocol.messages.claims import ProcessExit
 from roost.protocol.messages.common import WireRecord
 

@@ -18,7 +18,8 @@ from roost.daemons.schedd.runs.dispatch import lease_of
 from roost.daemons.schedd.storage.records import Commit, JobRecord
 from roost.daemons.schedd.storage.store import QueueStore
 from roost.jobs import attributes as attr
-from roost.jobs.status import HoldCode, Status
+from roost.jobs.hold_codes import HoldCode
+from roost.jobs.status import Status
 from roost.matching.feasibility import needs_machine
 from roost.protocol.messages.common import WireAd
 

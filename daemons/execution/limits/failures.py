@@ -1,6 +1,6 @@
 """What the user is told of a job that went over a limit."""
 
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.messages.common import Failure
 
 from .interface import Breach, Limits

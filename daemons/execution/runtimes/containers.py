@@ -12,7 +12,7 @@ from roost.jobs import attributes as attr
 from roost.jobs import credentials
 from roost.jobs.containers import REGISTRY_SCHEMES, image_of
 from roost.jobs.file_transfer import is_url, sent_path, without_secrets
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.messages.common import Failure
 from roost.transfer.folders import size_kib
 from roost.transfer.links import is_within

@@ -16,7 +16,7 @@ from roost.jobs.containers import (
     image_of,
     uses_docker,
 )
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.messages.common import Failure
 
 from ..process_trees import ProcessTrees, StartError

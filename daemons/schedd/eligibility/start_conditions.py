@@ -2,7 +2,7 @@
 
 from roost.jobs import attributes as attr
 from roost.jobs.cron import CRON_ATTRIBUTES, next_cron_time
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.core import NEVER
 from roost.protocol.messages.common import Failure
 from roost.protocol.messages.requests import WaitReason

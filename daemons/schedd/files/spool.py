@@ -17,8 +17,8 @@ from roost.config.settings import pool
 from roost.jobs import attributes as attr
 from roost.jobs import file_transfer
 from roost.jobs.events import build, format_event
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.spooling import MAX_SPOOLED_BYTES, spooled_changes
-from roost.jobs.status import HoldCode
 from roost.protocol.addresses import Address, contact, login_of, user_and_host
 from roost.protocol.core import Send
 from roost.protocol.messages.blobs import (

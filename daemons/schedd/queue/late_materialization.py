@@ -5,7 +5,8 @@ from collections import deque
 from roost.classads import ClassAd, Expr, is_true
 from roost.jobs.events import build
 from roost.jobs.file_transfer import is_spooled
-from roost.jobs.status import MATERIALIZE_LIMITS, HoldCode, Status
+from roost.jobs.hold_codes import HoldCode
+from roost.jobs.status import MATERIALIZE_LIMITS, Status
 from roost.protocol.addresses import contact
 from roost.protocol.messages.common import WireAd
 

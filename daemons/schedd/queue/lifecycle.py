@@ -11,8 +11,9 @@ from roost.jobs import attributes as attr
 from roost.jobs.clock_moves import set_date
 from roost.jobs.events import build
 from roost.jobs.file_transfer import is_spooled
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.policy import Verdict
-from roost.jobs.status import ENDED_MARK, HoldCode, Status
+from roost.jobs.status import ENDED_MARK, Status
 from roost.protocol.messages.common import Failure
 
 from ..step import ScheddStep

@@ -6,8 +6,9 @@ swept, a slice in each step, and the pause between sweeps stretches with the wor
 
 from roost.classads import spent
 from roost.jobs import attributes as attr
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.policy import CheckFrequency
-from roost.jobs.status import ACTIVE, FINAL, HoldCode, Status
+from roost.jobs.status import ACTIVE, FINAL, Status
 from roost.protocol.core import NEVER
 
 from ..phases import RunPhase

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from roost.classads import Expr, ParseError, is_true, parse, spent
 from roost.jobs import dataflow
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.policy import stays_in_queue
-from roost.jobs.status import FINAL, HoldCode, Status
+from roost.jobs.status import FINAL, Status
 from roost.protocol.messages.common import Failure, JobId
 
 from ..claims.autoclusters import Autoclusters

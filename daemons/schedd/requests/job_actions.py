@@ -17,7 +17,8 @@ from msgspec import structs
 from roost.base.errors import UserError
 from roost.classads import ClassAd, spent, unparse
 from roost.jobs.events import build
-from roost.jobs.status import ACTIVE, FINAL, HoldCode, Status
+from roost.jobs.hold_codes import HoldCode
+from roost.jobs.status import ACTIVE, FINAL, Status
 from roost.protocol.messages.common import WHOLE_CLUSTER, Failure, JobId, WireAd
 from roost.protocol.messages.requests import Act, Acted, Edit, JobAction, Obstacle, Selection
 

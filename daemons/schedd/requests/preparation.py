@@ -8,7 +8,8 @@ from roost.base.errors import UserError
 from roost.classads import ClassAd, spent
 from roost.jobs import attributes as attr
 from roost.jobs.containers import require_apptainer
-from roost.jobs.status import HoldCode, Status, Universe
+from roost.jobs.hold_codes import HoldCode
+from roost.jobs.status import Status, Universe
 from roost.matching.feasibility import needs_machine
 from roost.matching.queues import NamedQueue
 from roost.protocol.messages.common import JobId, WireAd

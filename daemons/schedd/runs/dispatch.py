@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from roost.classads import ClassAd
 from roost.jobs.file_transfer import uses_transfer
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.match_expansion import expand_matched, match_changes, needs_expansion
-from roost.jobs.status import HoldCode
 from roost.matching.queues import QUEUE_ATTRIBUTES
 from roost.protocol.messages.claims import DEFAULT_LEASE_S, StartRun
 from roost.protocol.messages.common import Bundle, Failure

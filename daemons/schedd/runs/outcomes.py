@@ -12,10 +12,11 @@ from roost.jobs import attributes as attr
 from roost.jobs.clock_moves import shift_of
 from roost.jobs.events import build
 from roost.jobs.file_transfer import succeeded
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.match_expansion import rotated_history
 from roost.jobs.overuse import CONSEQUENCE, overuse
 from roost.jobs.policy import Verdict, retry_larger, retry_plugin
-from roost.jobs.status import HoldCode, Status
+from roost.jobs.status import Status
 from roost.protocol.messages.claims import Ending, ProcessExit, RunEnded
 from roost.protocol.messages.common import Failure, RunId
 from roost.protocol.messages.requests import Attempt

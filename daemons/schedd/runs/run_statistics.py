@@ -7,8 +7,9 @@ from roost.classads.ad import is_name
 from roost.jobs import attributes as attr
 from roost.jobs.clock_moves import shifted_date
 from roost.jobs.file_transfer import inputs_of
+from roost.jobs.hold_codes import VacateCode
 from roost.jobs.policy import Verdict
-from roost.jobs.status import Status, VacateCode
+from roost.jobs.status import Status
 from roost.protocol.messages.common import Failure
 
 from ..queue.job import Job, Run

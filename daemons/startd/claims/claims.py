@@ -6,7 +6,7 @@ of its session.
 """
 
 from roost.classads import ClassAd, ParseError
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.matching.clock import CLOCK_ATTRIBUTES
 from roost.matching.match import Obstacle, holds, obstacle, rank, submitter_of
 from roost.matching.resources import portion

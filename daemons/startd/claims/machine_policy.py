@@ -2,7 +2,7 @@
 
 from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
-from roost.jobs.status import HoldCode, VacateCode
+from roost.jobs.hold_codes import HoldCode, VacateCode
 from roost.protocol.core import NEVER
 from roost.protocol.messages.claims import DEFAULT_LEASE_S
 from roost.protocol.messages.common import Failure

@@ -8,9 +8,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from roost.jobs.hold_codes import HoldCode
 from roost.jobs.privacy import public_ad
 from roost.jobs.signals import kill_signal
-from roost.jobs.status import HoldCode
 from roost.protocol.core import Dial, Log
 from roost.protocol.messages.claims import Ending, RunEnded, RunStarted, RunUpdate, StopRun
 from roost.protocol.messages.common import Bundle, Failure

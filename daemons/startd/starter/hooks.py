@@ -17,7 +17,7 @@ from roost.config import Config
 from roost.config.settings import Setting, starter
 from roost.jobs import attributes as attr
 from roost.jobs.arguments import split_new
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.messages.claims import ProcessExit
 from roost.protocol.messages.common import Failure
 

@@ -18,7 +18,7 @@ from roost.jobs import file_transfer
 from roost.jobs.containers import REGISTRY_SCHEMES
 from roost.jobs.credentials import S3_KEY_NAMES
 from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT, TransferSource
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.addresses import Address, Role, name_of
 from roost.protocol.messages.common import Bundle, Failure, RunId
 from roost.transfer.blob_exchange import BlobExchange, ExchangeHost

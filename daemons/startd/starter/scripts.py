@@ -6,7 +6,7 @@ from typing import NamedTuple
 from roost.classads import ClassAd, is_true
 from roost.config import Config
 from roost.config.settings import starter
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.messages.claims import ProcessExit
 from roost.protocol.messages.common import Failure
 

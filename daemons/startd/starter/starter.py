@@ -12,7 +12,7 @@ from roost.config.settings import Setting, starter
 from roost.jobs import chirp, credentials
 from roost.jobs.containers import image_of
 from roost.jobs.file_transfer import NULL_FILE, succeeded
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.protocol.addresses import name_of
 from roost.protocol.core import Send
 from roost.protocol.messages.claims import (

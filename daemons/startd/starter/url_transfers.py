@@ -14,7 +14,7 @@ from typing import NamedTuple
 from roost.classads import ClassAd
 from roost.jobs import credentials, file_transfer
 from roost.jobs.file_transfer import TransferSource, scheme_of, without_secrets
-from roost.jobs.status import PluginFault
+from roost.jobs.hold_codes import PluginFault
 from roost.protocol.messages.claims import ProcessExit, UrlReport
 from roost.transfer.errors import FileOperation, FileProblem, Problem, printable
 from roost.transfer.unpacking import Catalog

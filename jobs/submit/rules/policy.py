@@ -8,7 +8,8 @@ from roost.config.literals import to_integer
 from roost.config.settings import submit as settings
 
 from ... import attributes as attr
-from ...status import HoldCode, Notification, Status, Universe
+from ...hold_codes import HoldCode
+from ...status import Notification, Status, Universe
 from ..draft import Attributes, Draft
 from ..values import operand, text_of, to_wire, unquoted
 

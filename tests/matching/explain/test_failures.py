@@ -5,7 +5,7 @@ from explaining import MONDAY_NOON as NOW
 from explaining import job, run, slot, text_of
 
 from roost.classads import parse
-from roost.jobs.status import HoldCode
+from roost.jobs.hold_codes import HoldCode
 from roost.matching.explain import Finding
 from roost.matching.explain.failed.failure_patterns import outcomes
 from roost.matching.explain.failed.runs import failure
