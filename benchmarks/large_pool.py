@@ -56,13 +56,14 @@ def measure(options: Options) -> Rows:
 @contextmanager
 def _hosted_nodes(count: int, broker: Mosquitto) -> Iterator[list[int]]:
     """Start the nodes, and give the ids of their processes."""
-    settings = f"{broker.settings}NUM_CPUS = {CORES}\nMEMORY = 16384\n"
+    settings = f"{broker.settings}DETECTED_CPUS = {CORES}\nDETECTED_MEMORY = 16384\n"
     with ExitStack() as stack:
         pids = []
         for first in range(0, count, NODES_PER_PROCESS):
             last = min(first + NODES_PER_PROCESS, count) - 1
             command = [sys.executable, str(Path(__file__).with_name("node_host.py")), str(first), str(last)]
-            host = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, text=True))
+            host = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, start_new_session=True)
+            stack.enter_context(host)
             stack.callback(host.kill)
             assert host.stdin
             with host.stdin:

@@ -112,10 +112,12 @@ def _show(origin: "Pool | SavedAds", options: Options, printer: Printer | None) 
     )
     if compact and printer:
         ads = [ad for ad in ads if "DynamicSlot" not in ad]
-    ads = in_order(sorted(ads, key=_natural_order), order, origin)[: options.count("limit")]
+    shows_rows = "totals" not in options or not shown.summary
+    if shows_rows or "limit" in options:
+        ads = in_order(sorted(ads, key=_natural_order), order, origin)[: options.count("limit")]
     if "totals" in options and isinstance(printer, WholeAds):
         ads = []  # As in HTCondor: -total hides the ads, and these formats have no totals.
-    if ("totals" not in options or not shown.summary) and (ads or not shown.title):
+    if shows_rows and (ads or not shown.title):
         rows = machines.by_machine(ads, origin.now) if compact and not printer else ads
         lines = shown.lines(rows, origin)
         write(lines if printer else _spaced(lines), options, shown)
