@@ -20,8 +20,6 @@ MAX_RETRY_S = 2.0
 ACK_DELAY_S = 0.05
 """Long enough for most acknowledgements to go with a reply, and shorter than a retry."""
 MAX_PACE_S = 120.0
-RETRY_SHARE_OF_PACE = 0.25
-"""A retry waits this much of the pace more. A busy daemon is late, and repeats would make it later."""
 
 
 class Packet(WireRecord):
@@ -69,6 +67,7 @@ class Link:
         self._retry_at = NEVER
         self._retry_s = FIRST_RETRY_S
         self._ping_at = now
+        self._pinged_at = -NEVER
         self._ping_retry_s = FIRST_HELLO_RETRY_S
 
     @property
@@ -99,7 +98,8 @@ class Link:
             self._ack_at = now
         if self.confirmed_at < packet.echo <= now:
             self.confirmed_at = packet.echo
-            self._ping_at = packet.echo + max(heartbeat_s, self.pace_s)
+            # A late answer to an earlier heartbeat must not bring on another while a later one is on its way.
+            self._ping_at = max(packet.echo + max(heartbeat_s, self.pace_s), self._pinged_at + self.pace_s)
             self._ping_retry_s = FIRST_RETRY_S
         self._take_ack(packet.received, now)
         return self._frames.feed(self._take_data(packet, now))
@@ -112,7 +112,7 @@ class Link:
         self.own_pace_s = max(self.own_pace_s, pace_s)
         ping = dialled and now >= self._ping_at
         if ping:
-            self._ping_at = self._retry_time(now, min(self._ping_retry_s, heartbeat_s))
+            self._pinged_at, self._ping_at = now, self._retry_time(now, min(self._ping_retry_s, heartbeat_s))
             self._ping_retry_s = min(self._ping_retry_s * 2, MAX_RETRY_S)
         pieces = self._pieces(now)
         if not pieces and (ping or now >= self._ack_at):
@@ -127,7 +127,8 @@ class Link:
         return Packet(self.epoch, self.peer_epoch, now, self._echo, closing=True)
 
     def _retry_time(self, now: float, wait_s: float) -> float:
-        return now + wait_s + RETRY_SHARE_OF_PACE * self.pace_s
+        """Wait a quarter of the pace more, then half, then all. Repeats must not keep a late daemon late."""
+        return now + wait_s + self.pace_s * min(max(wait_s, FIRST_RETRY_S), 1.0)
 
     def _take_ack(self, received: int, now: float) -> None:
         if not self._acked < received <= self._acked + len(self._backlog):

@@ -1,6 +1,7 @@
 """One daemon with many nodes, which it asks to slow their heartbeats."""
 
 import math
+from collections import deque
 
 import pytest
 from msgspec import msgpack
@@ -24,6 +25,8 @@ class Star:
     def __init__(self, peers):
         self.ends = {end: sessions.Sessions(ACCEPTS, 1, HEARTBEAT_S) for end in (COLLECTOR, *peers)}
         self.now, self.lost = 0.0, {}
+        self.inbox, self.reads_per_tick = deque(), 1000
+        """The collector's packets that wait to be read."""
         for peer in peers:
             self.ends[peer].dial(COLLECTOR, 0.0)
 
@@ -35,9 +38,13 @@ class Star:
             for sender, own in self.ends.items():
                 self.lost |= {event.peer: self.now for event in own.expire(self.now) if type(event) is Lost}
                 for receiver, payload in own.flush(self.now):
-                    if receiver in self.ends:
+                    if receiver == COLLECTOR:
+                        senders.append(sender)
+                        self.inbox.append((sender, payload))
+                    elif receiver in self.ends:
                         self.ends[receiver].receive(sender, payload, self.now)
-                    senders += [sender] * (receiver == COLLECTOR)
+            for _ in range(min(self.reads_per_tick, len(self.inbox))):
+                self.ends[COLLECTOR].receive(*self.inbox.popleft(), self.now)
         return senders
 
 
@@ -70,6 +77,16 @@ def test_the_last_node_of_a_pool_that_shrinks_stays_and_speeds_up(star):
     star.run(30)
     assert star.run(10).count(NODES[0]) == 10
     assert star.lost == {}
+
+
+def test_a_daemon_that_fell_behind_catches_up(star):
+    del star.ends[USER]
+    star.reads_per_tick = 0
+    star.run(60)
+    star.reads_per_tick = 2  # Twice the rate at rest.
+    star.run(200)
+    assert len(star.inbox) < len(NODES)
+    assert star.lost.keys() == {USER}
 
 
 def test_dialling_again_sends_a_heartbeat_at_once(star):
