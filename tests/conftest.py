@@ -20,6 +20,7 @@ PROCESS_FIXTURES = {"start_pool", "start_module_pool", "roost_pool", "roost_modu
 MARKER_BY_PATH = {
     "tests/containers": "containers",
     "tests/simulation": "simulation",
+    "tests/grow/test_decisions.py": "simulation",
     "tests/client": "processes",
     "tests/daemons/execution": "processes",
     "tests/daemons/startd/starter": "processes",

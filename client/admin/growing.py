@@ -31,7 +31,9 @@ def start_source(master: PersonalPool, name: str, settings: SourceSettings) -> S
     """Save a source, in place of any that was saved under its name, and have the pool use it."""
     sources.check_name(name := name.lower())
     config = _config_of_running(master)
-    text = "".join(_line(row.named(name), value) for row, value in settings.items() if value is not None)
+    text = "".join(
+        setting_line(row.named(name), value) for row, value in settings.items() if value is not None
+    )
     _check_source(config, name, text)
     _save(config, name, text)
     master.reconfigure([])
@@ -49,7 +51,7 @@ def stop_sources(master: PersonalPool, names: Sequence[str] = ()) -> list[str]:
         raise UserError(f"The pool has no source of nodes named {unknown[0]}.", expected=", ".join(known))
     for name in chosen:
         if name in configured:
-            _save(config, name, _line(grow.MAX_NODES.named(name), 0))
+            _save(config, name, setting_line(grow.MAX_NODES.named(name), 0))
         else:
             os.unlink(sources.saved_path(config, name))
     with Pool(config) as pool:
@@ -102,7 +104,7 @@ def _check_source(config: Config, name: str, text: str) -> None:
         raise
 
 
-def _line(setting: Setting[object], value: object) -> str:
+def setting_line(setting: Setting[object], value: object) -> str:
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     text = str(round(seconds) if isinstance(seconds, float) else value)
     if not text.isprintable() or text.endswith("\\"):

@@ -55,7 +55,9 @@ class Explainer:
 
     @cached_property
     def sources(self) -> SourceList:
-        return self.pool.sources()
+        with suppress(UserError):  # The other reasons are of use even while the provisioner is down.
+            return self.pool.sources()
+        return SourceList([], {})
 
     def may_read_files(self, job: ClassAd) -> bool:
         """Whether to open the files that the job's ad names, such as a DAG's. The dashboard restricts it."""

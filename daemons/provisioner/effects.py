@@ -16,6 +16,10 @@ class Save(Action):
 class Submit(Action):
     allocation: Allocation
 
+    @property
+    def engine(self) -> Engine:
+        return self.allocation.source.engine
+
 
 class List(Action):
     engine: Engine

@@ -93,9 +93,7 @@ class _ProvisionerShell(Shell):
             log.error("the nodes cannot reach the pool", problem=str(error))
 
     async def _run(self, action: Submit | List | Cancel) -> None:
-        answer = CommandEnded(
-            action.allocation.source.engine if isinstance(action, Submit) else action.engine
-        )
+        answer = CommandEnded(action.engine)
         try:
             if isinstance(action, Submit):
                 await self._submit(action.allocation)

@@ -35,7 +35,7 @@ from roost.jobs.containers import ALL_FEATURES
 from roost.jobs.submit.recipe import make_jobs
 from roost.matching.negotiation.fair_share.accountant import UsageRecord
 from roost.protocol.addresses import COLLECTOR, NEGOTIATOR, Address, Role, address
-from roost.protocol.core import Action, Connected, Event, Now
+from roost.protocol.core import Action, Connected, Core, Event, Now
 from roost.protocol.messages.claims import RunCheckpointed, RunEnded, RunNotice, RunOutput
 from roost.protocol.messages.common import JobId, RunId
 from roost.transfer.urls.schemes import BUILT_IN, PELICAN_SCHEMES
@@ -152,7 +152,7 @@ class StartdHost(SimulatedShell):
         self._known_schedds: dict[Address, None] = {}
         self._unwritten: deque[tuple[RunKey, RunEnded | None]] = deque()
 
-    def load(self) -> Startd:
+    def load(self) -> Core:
         kept = [(key.schedd, result) for key, result in self.results.items()]
         return Startd(self.config, self._facts, kept=kept, schedds=list(self._known_schedds))
 

@@ -6,4 +6,5 @@ injection       the faults
 invariants      what must hold after every step, and at the end
 trace           a readable record of a run
 trial           one run: faults, then healing, then an empty queue
+borrowing       the same for a pool that borrows its nodes
 """

@@ -43,6 +43,7 @@ Invariant = Literal[
     "DAG order",
     "consistent cores",
     "progress",
+    "no orphan",
 ]
 
 MAX_STEPS_AT_ONCE = 2000

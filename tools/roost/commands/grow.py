@@ -26,8 +26,8 @@ def run(arguments: list[str]) -> int:
     }
     if options.what in ("list", "stop") and (given or engine_options):
         parser.error("those options need an engine, as in: roost grow slurm --max-nodes 8")
-    if options.names and options.what != "stop":
-        parser.error(f"unexpected {options.names[0]}: a host needs --host, and an engine's options follow --")
+    if options.what == "list" and options.names:
+        parser.error(f"list takes no {options.names[0]}")
     pool = Client(PersonalPool(options.dir).dir)
     if options.what == "list":
         _print_list(pool.sources(), options.json)
@@ -35,6 +35,7 @@ def run(arguments: list[str]) -> int:
         names = pool.stop_growing(*options.names)
         print(f"Stopped borrowing from {', '.join(names)}." if names else "The pool borrows no nodes.")
     else:
+        given["hosts"] = [*options.names, *(options.hosts or ())]
         given["env"] = dict(map(_variable, options.env or ()))
         print(_summary(pool.grow(options.what, engine_options, **given)))
     return 0
@@ -54,7 +55,12 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="ENGINE",
         help="slurm, htcondor, ssh or one of your own; or list (the default); or stop",
     )
-    add("names", nargs="*", metavar="NAME", help="with stop: the sources to stop (default: all)")
+    add(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="for ssh: the machines; with stop: the sources (default: all)",
+    )
     add("--max-nodes", type=int, metavar="N", help="the most allocations at once (default: 4, or one a host)")
     add("--cpus", type=int, metavar="N", help="the cores of each (default: 1)")
     add("--memory", metavar="SIZE", help="the memory of each, such as 16GB (default: 2GB a core)")
