@@ -17,6 +17,7 @@ import nodes
 import shared_jobs
 import short_jobs
 import simulated
+import through_slurm
 import transfers
 from harness import Figure, Heading, Options, Rows, Skipped, WrongResult
 
@@ -41,6 +42,7 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
 }
 ALL = USUAL | {
     "large": large_pool.measure,
+    "slurm": through_slurm.measure,
     "endurance": endurance.measure,
     "containers": transfers.between_containers,
 }

@@ -75,6 +75,9 @@ class BorrowedStartd:
         self._note_runs(actions, now.steady)
         return actions
 
+    def validate(self) -> None:
+        self.startd.validate()
+
     def _deadlines(self) -> dict[str, float]:
         return {
             "its walltime is nearly over": self._ends_at,

@@ -7,6 +7,7 @@ import pytest
 from roost.daemons.provisioner.allocations import Allocations
 from roost.daemons.provisioner.effects import Replanned
 from roost.daemons.provisioner.plan import make_plan
+from roost.daemons.startd.borrowed import BorrowedStartd
 from roost.daemons.startd.effects import MachineFacts
 from roost.matching import borrowed
 from roost.protocol.core import Shutdown
@@ -16,6 +17,7 @@ from roost.simulation.faults.invariants import Violation
 
 LONG = "+SimulatedRuntime = 1000\n"
 SLURM = "GROW_slurm_MAX_NODES = 8\nGROW_slurm_CPUS = 4\nGROW_slurm_MEMORY = 4GB\n"
+ONE_CORE = "GROW_slurm_MAX_NODES = 1\nGROW_slurm_CPUS = 1\n"
 WITH_GPUS = "GROW = gpu slurm\nGROW_gpu_ENGINE = slurm\nGROW_gpu_GPUS = 2\nGROW_gpu_CPUS = 4\n"
 
 
@@ -103,14 +105,14 @@ def test_queued_allocations_are_cancelled_when_the_work_is_gone(start):
 
 @pytest.mark.parametrize("stated", ["+MaxRuntime = 40", ""], ids=["stated", "learnt from earlier jobs"])
 def test_no_job_starts_with_too_little_time(start, stated):
-    settings = "GROW_slurm_MAX_NODES = 1\nGROW_slurm_CPUS = 1\nGROW_slurm_WALLTIME = 120"
+    settings = ONE_CORE + "GROW_slurm_WALLTIME = 120"
     pool = start(settings, f"+SimulatedRuntime = 40\n{stated}\nqueue 4")
     pool.drain()
     assert (len(pool.launches), len(pool.engine.submitted)) == (4, 2)
 
 
 def test_a_job_that_is_cut_off_runs_again_on_a_new_node(start):
-    settings = "GROW_slurm_MAX_NODES = 1\nGROW_slurm_CPUS = 1\nGROW_slurm_WALLTIME = 120"
+    settings = ONE_CORE + "GROW_slurm_WALLTIME = 120"
     pool = start(settings, "+SimulatedRuntime = $(Item)\nqueue in 30, 90")
     pool.drain()
     assert [(each.run.proc, each.exit is not None) for each in pool.launches] == [
@@ -171,16 +173,17 @@ def add_two(allocations, *request, add=Allocations.add):
 
 
 SABOTAGE = {
-    "no forbidden start": (borrowed, "HAS_TIME", "true"),
-    "no orphan": (Allocations, "forget", lambda *_: None),
-    "limits": (Allocations, "add", add_two),
+    "no forbidden start": (borrowed, "HAS_TIME", "true", 100),
+    "no orphan": (BorrowedStartd, "_deadlines", lambda _: {}, 9000),
+    "limits": (Allocations, "add", add_two, 9000),
 }
 
 
 @pytest.mark.parametrize("invariant", SABOTAGE)
 def test_sabotage_is_noticed(start, monkeypatch, invariant):
-    monkeypatch.setattr(*SABOTAGE[invariant])
+    *patch, walltime_s = SABOTAGE[invariant]
+    monkeypatch.setattr(*patch)
     monkeypatch.setattr("roost.simulation.faults.borrowing.MAX_DRAINING_S", 400)
-    settings = "GROW_slurm_MAX_NODES = 1\nGROW_slurm_CPUS = 1\nGROW_slurm_WALLTIME = 100"
+    settings = f"{ONE_CORE}GROW_slurm_WALLTIME = {walltime_s}\nGROW_slurm_IDLE = 10"
     with pytest.raises(Violation, match=invariant):
         start(settings, "+SimulatedRuntime = 60\n+MaxRuntime = 60\nqueue 2").drain()

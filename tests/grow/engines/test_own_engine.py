@@ -30,9 +30,8 @@ GROW_ENGINE_kept_CANCEL = sh -c 'cd "$QUEUE"; rm "$@"' cancel {ids}
 def node_config(pool, spec, secret):
     (pool.work / "gateway.crt").write_text(spec["certificate"])
     (pool.work / "pool").write_text(secret)
-    return Config.from_text(
-        f"BROKER_URL = {spec['broker_url']}\nBROKER_CA_FILE = {pool.work}/gateway.crt\nLOGINS_DIR = {pool.work}"
-    )
+    files = f"BROKER_CA_FILE = {pool.work}/gateway.crt\nLOGINS_DIR = {pool.work}"
+    return Config.from_text(f"BROKER_URL = {spec['broker_url']}\n{files}")
 
 
 async def test_an_allocations_login_is_its_own_and_ends_with_it(start_pool):
