@@ -68,7 +68,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all but the last three")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all up to simulate")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the sizes by this")
     parser.add_argument("--cpu", action="store_true", help="time commands by CPU, for a busy machine")
     arguments = parser.parse_args()

@@ -21,6 +21,8 @@ def with_sources(found: list[Finding], job: ClassAd, listing: SourceList, now: f
             hopeful.append(_progress(source))
         else:
             refusing.append(_misfit(source, seen, slots, now))
+    if hopeful and all(each.kind == "grow_failed" for each in hopeful):
+        hopeful += refusing
     if hopeful:
         return [
             each for each in found if not each.fatal and each.kind not in ("no_machines", "node_down")

@@ -16,7 +16,11 @@ MAX_NODES = optional(
 CPUS = integer("GROW_<name>_CPUS", 1, "The cores of each allocation.", minimum=1, maximum=100_000)
 MEMORY = text("GROW_<name>_MEMORY", "", "Its memory, in MiB or as `16GB`. Empty: 2 GB for each core.")
 GPUS = integer("GROW_<name>_GPUS", 0, "Its GPUs.", minimum=0, maximum=1000)
-WALLTIME = text("GROW_<name>_WALLTIME", "1h", "How long it lasts, in seconds or as `2h30m`.")
+WALLTIME = text(
+    "GROW_<name>_WALLTIME",
+    "",
+    "How long it lasts, in seconds or as `2h30m`. Empty: an hour, or over SSH a year.",
+)
 IDLE = text("GROW_<name>_IDLE", "5m", "A node leaves after this long with no job.")
 OPTIONS = text(
     "GROW_<name>_OPTIONS", "", "More arguments for the engine's submit command, quoted as in `sh`."

@@ -47,6 +47,7 @@ from .store import Allocation, Records
 
 SURPLUS_ROUNDS = 3
 """Queued allocations keep their place for this long with no work, which bridges the steps of a DAG."""
+RETRY_S = 0.25
 SHUTDOWN_TIMEOUT_S = 15
 
 
@@ -193,6 +194,7 @@ class Provisioner:
             if allocation := self.allocations.records.allocations.get(machine):
                 self._on_work(allocation)
         if workload.kinds is None:
+            self._round_at = min(self._round_at, steady + RETRY_S)
             return
         waiting = within_limits(workload.kinds, self._plan.negotiator.limit, self._pool_time)
         turnover = self._turnover.expected(self._plan.horizon_s, steady)

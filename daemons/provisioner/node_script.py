@@ -98,6 +98,7 @@ def node_config(spec: NodeSpec, more: Mapping[Setting[object], object]) -> Confi
     }
     for name, value in (spec.inherited | {setting.name: value for setting, value in given.items()}).items():
         config.define(name, str(value).replace("$", "$(DOLLAR)"), _IMPOSED)
+    config[startd.START]  # So that a mistake is reported at its own line.
     config.define(startd.START.name, f"($(START)) && {borrowed.HAS_TIME}", _IMPOSED)
     config.define(borrowed.SOURCE, f'"{spec.source}"', _IMPOSED)
     config.define(borrowed.HOST, '"$(DETECTED_HOSTNAME)"', _IMPOSED)

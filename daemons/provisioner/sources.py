@@ -14,13 +14,15 @@ from roost.config.loading import ConfigReader
 from roost.config.node_files import SUFFIX
 from roost.config.settings import Setting, grow, pool
 from roost.jobs.submit.values import MIB, to_size
-from roost.jobs.times import read_span
+from roost.jobs.times import DAY_S, read_span
 
 from .engines import Engine, engine_names, invalid, read_engine, split_words
 
 DEFAULT_MAX_NODES = 4
 DEFAULT_MIB_PER_CPU = 2048
 MIN_WALLTIME_S = 10
+DEFAULT_WALLTIME_S = 3600
+UNLIMITED_WALLTIME_S = 365 * DAY_S
 
 _NAME = r"(?!(list|stop|engine)$)[a-z][a-z0-9]{0,31}"
 
@@ -34,7 +36,7 @@ class Source(Struct, frozen=True):
     cpus: int = 1
     memory_mib: int = DEFAULT_MIB_PER_CPU
     gpus: int = 0
-    walltime_s: int = 3600
+    walltime_s: int = DEFAULT_WALLTIME_S
     idle_s: int = 300
     options: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
@@ -92,7 +94,7 @@ def read_source(config: Config, name: str) -> Source:
         cpus,
         _memory_mib(config, grow.MEMORY.named(name)) or cpus * DEFAULT_MIB_PER_CPU,
         config[grow.GPUS.named(name)],
-        _span_s(config, grow.WALLTIME.named(name), MIN_WALLTIME_S),
+        _walltime_s(config, grow.WALLTIME.named(name), engine),
         _span_s(config, grow.IDLE.named(name), 1),
         options,
         hosts,
@@ -151,6 +153,13 @@ def _memory_mib(config: Config, setting: Setting[str]) -> int | None:
     if not (size := to_size(text, MIB)):
         raise invalid(config, setting, f"'{text}' is not a size", "MiB, or a size such as 16GB")
     return size
+
+
+def _walltime_s(config: Config, setting: Setting[str], engine: Engine) -> int:
+    if config[setting]:
+        return _span_s(config, setting, MIN_WALLTIME_S)
+    is_limited = engine.state or any(map(engine.uses, ("seconds", "minutes", "walltime")))
+    return DEFAULT_WALLTIME_S if is_limited else UNLIMITED_WALLTIME_S
 
 
 def _span_s(config: Config, setting: Setting[str], minimum_s: int) -> int:

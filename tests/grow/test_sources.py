@@ -34,6 +34,7 @@ def source(text, name="slurm"):
         ("GROW_slurm_OPTIONS = -A 'my lab'", "slurm", "options", ("-A", "my lab")),
         ("GROW_lab_ENGINE = SSH\nGROW_lab_HOSTS = a, me@b", "lab", "max_nodes", 2),
         ("", "slurm", "shares_files", True),
+        ("GROW_ssh_HOSTS = a", "ssh", "walltime_s", 365 * 86_400),
         (PBS, "pbs", "shares_files", False),
     ],
 )

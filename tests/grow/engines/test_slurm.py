@@ -46,12 +46,15 @@ def test_the_example_runs_and_its_nodes_then_leave(pool):
 
 def test_a_node_has_what_it_was_given_and_is_replaced_without_blame(pool):
     comment = "$(HOME); `id` {name} 'x'"
-    pool.grow("slurm", "--max-nodes", 1, "--cpus", 4, "--", "--cpus-per-task=2", f"--comment={comment}")
+    pool.grow(
+        "slurm", "--max-nodes", 1, "--cpus", 4, "--", "--cpus-per-task=2", "--time=10", f"--comment={comment}"
+    )
     job = pool.submit(SLEEPER + "queue")
     pool.wait_for_status(job, 2)
     (first,) = pool.machines()
     assert queued(pool, "%j %C %k") == [f"{first} 2 {comment}"]
     assert set(pool.out("condor_status", "-af", "TotalCpus", "TotalMemory").splitlines()) == {"2.0 8192"}
+    assert 300 < int(pool.out("condor_status", "-af", "AllocationLifetime").split()[0]) < 600
 
     login = pool.dir / "logins" / f"node.{first}"
     public = pool.out("scontrol", "show", "job", "--details") + pool.out("ps", "-eww", "e", "-u", pool.user)

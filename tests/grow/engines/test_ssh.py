@@ -55,6 +55,8 @@ def test_the_job_of_a_killed_node_does_not_wait_out_its_lease(pool, grow):
     os.kill(first.ppid(), signal.SIGKILL)
     pool.wait_for(lambda: pool.query(job, "JobStatus", "NumJobStarts") == "2 2", "a second start")
     assert not first.is_running()
+    pool.down()
+    assert processes(pool, "borrowed_node") + processes(pool, "sleep 600") == []
 
 
 def test_why_quotes_a_node_that_cannot_start(pool, grow):

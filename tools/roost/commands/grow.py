@@ -65,7 +65,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--cpus", type=int, metavar="N", help="the cores of each (default: 1)")
     add("--memory", metavar="SIZE", help="the memory of each, such as 16GB (default: 2GB a core)")
     add("--gpus", type=int, metavar="N", help="the GPUs of each (default: 0)")
-    add("--walltime", metavar="SPAN", help="how long each lasts, such as 4h (default: 1h)")
+    add("--walltime", metavar="SPAN", help="how long each lasts, such as 4h (default: 1h; ssh: a year)")
     add("--idle", metavar="SPAN", help="how long a node stays with no job (default: 5m)")
     add("--host", dest="hosts", action="append", metavar="HOST", help="for ssh: a machine; may be repeated")
     add("--name", help="the source's name, to have several of one engine (default: the engine's)")
