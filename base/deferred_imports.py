@@ -1,11 +1,11 @@
 """Faster start-up, by skipping the modules that libraries import for features that Roost does not use.
 
-Both functions change `sys.modules`, so use them only in Roost's own processes, never in a user's program.
+These functions change `sys.modules`, so use them only in Roost's own processes, never in a user's program.
 """
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -33,13 +33,33 @@ def defer(name: str, **known: object) -> None:
             setattr(sys.modules[package], attribute, stand_in)
 
 
-@contextmanager
-def withheld(*names: str) -> Iterator[None]:
+def withheld(*names: str) -> AbstractContextManager[None]:
     """Make these optional packages seem not to be installed, within the `with` block."""
-    hidden = [name for name in names if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    return _replaced(dict.fromkeys(names))
+
+
+class _LeftOut(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return sys.modules.get(f"{self.__name__}.{name}") or type(name, (), {})
+
+
+def left_out(*names: str) -> AbstractContextManager[None]:
+    """Within the `with` block, have each name in these modules be an empty class.
+
+    It suits a library that imports names for a feature which is never turned on. Later imports are real.
+    """
+    return _replaced({name: _LeftOut(name) for name in names})
+
+
+@contextmanager
+def _replaced(modules: Mapping[str, Any]) -> Iterator[None]:
+    """Put these in `sys.modules` for the `with` block, except where the real module is already loaded."""
+    added = {name: module for name, module in modules.items() if name not in sys.modules}
+    sys.modules.update(added)
     try:
         yield
     finally:
-        for name in hidden:
+        for name in added:
             del sys.modules[name]

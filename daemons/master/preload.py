@@ -4,7 +4,7 @@ import urllib  # noqa: F401  See `defer`.
 from functools import cache
 from importlib import import_module
 
-from roost.base.deferred_imports import defer, withheld
+from roost.base.deferred_imports import defer, left_out, withheld
 
 _SHARED = (
     "roost.classads.compiler",
@@ -17,6 +17,14 @@ _SHARED = (
     "encodings.idna",
     "hashlib",
     "sqlite3",
+)
+# The embedded broker has no WebSocket listener, and is given its plug-ins by name.
+_UNUSED_BY_AMQTT = (
+    "websockets",
+    "websockets.asyncio",
+    "websockets.asyncio.connection",
+    "websockets.asyncio.server",
+    "importlib.metadata",
 )
 
 
@@ -36,4 +44,5 @@ def load_shared() -> None:
 
 def load_broker() -> None:
     defer("yaml")  # amqtt's, for configuration files.
-    import_module("..broker.embedded", __package__)
+    with left_out(*_UNUSED_BY_AMQTT):
+        import_module("..broker.embedded", __package__)
