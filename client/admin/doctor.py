@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from roost.base.errors import UserError, describe
 from roost.base.version import VERSION
+from roost.base.wording import listed
 from roost.config import Config, pool_paths
 from roost.config.settings import pool, schedd
 from roost.daemons.execution.limits.policy import is_enforcing
 from roost.daemons.master.control import NotRunning
-from roost.matching.explain.wording import listed, past_moment, span
+from roost.matching.explain.wording import past_moment, span
 from roost.protocol.addresses import Role
 from roost.protocol.messages.administration import NodeReports, Order
 from roost.protocol.transport.mqtt import check_login

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from roost.base.errors import UserError
+from roost.base.wording import listed
 from roost.classads import ClassAd
-from roost.matching.explain.wording import listed
 from roost.protocol.messages.administration import ForgetNodes, NodeReports, Order, OrderNodes
 from roost.protocol.messages.common import Done
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from roost.base.errors import UserError
+from roost.base.wording import MAX_NAMED, counted, listed
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs import overuse
@@ -18,7 +19,7 @@ from roost.matching.explain.failed.failure_patterns import outcomes
 from roost.matching.explain.failed.runs import has_failed
 from roost.matching.explain.reports import OUTCOME, JobFacts, has_succeeded, job_report, overuse_findings
 from roost.matching.explain.similar_jobs import alike
-from roost.matching.explain.wording import MAX_NAMED, counted, listed, moment, past_moment, sentence
+from roost.matching.explain.wording import moment, past_moment, sentence
 from roost.matching.feasibility import needs_machine
 from roost.protocol.messages import requests
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from roost.base.errors import UserError
 from roost.base.spelling import nearest
+from roost.base.wording import counted, listed
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs.arguments import arguments_of
@@ -16,7 +17,6 @@ from roost.jobs.dag.progress import waiting_nodes
 from roost.jobs.status import Status
 from roost.matching.explain import Finding, Report
 from roost.matching.explain.reports import OUTCOME, has_succeeded
-from roost.matching.explain.wording import counted, listed
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Selection
 

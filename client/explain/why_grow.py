@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from roost.base.wording import counted
 from roost.classads import ClassAd
 from roost.matching import borrowed
 from roost.matching.explain import Finding, could_run, obstacles
-from roost.matching.explain.wording import counted
 from roost.protocol.messages.grow import SourceList, SourceState
 
 MAX_STATUSES_SHOWN = 3

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 
 from roost.base.errors import UserError
+from roost.base.wording import listed
 from roost.classads import ClassAd
 from roost.config.settings.pool import LOCAL_DIR
 from roost.jobs import attributes as attr
@@ -12,7 +13,6 @@ from roost.jobs.dag import control
 from roost.jobs.dag.submit_file import DagSubmitFile
 from roost.jobs.status import Status, Universe
 from roost.jobs.submit import Description, expand
-from roost.matching.explain.wording import listed
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Selection
 

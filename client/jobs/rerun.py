@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from roost.base.errors import UserError
+from roost.base.wording import counted
 from roost.classads import ClassAd, WireAd, nodes, parse
 from roost.classads.rewrite import with_references
 from roost.daemons.schedd.requests.admission import SCHEDD_ONLY, SET_AT_SUBMIT
@@ -22,7 +23,6 @@ from roost.jobs.submit.job_template import ABSENT, difference
 from roost.jobs.submit.rules.attributes import DEFAULTS
 from roost.jobs.submit.rules.policy import AWAITING_SPOOL
 from roost.matching.explain.reports import OUTCOME, has_succeeded
-from roost.matching.explain.wording import counted
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 

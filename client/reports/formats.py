@@ -11,8 +11,9 @@ from operator import attrgetter
 import msgspec
 
 from roost.base.text import aligned
+from roost.base.wording import counted, listed
 from roost.matching.explain.findings import escape_controls
-from roost.matching.explain.wording import counted, listed, span
+from roost.matching.explain.wording import span
 
 from .usage import Usage, UsageReport
 

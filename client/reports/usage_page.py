@@ -6,7 +6,7 @@ from html import escape
 from itertools import accumulate
 from statistics import median
 
-from roost.matching.explain.wording import counted, listed
+from roost.base.wording import counted, listed
 from roost.protocol.messages.usage import HOUR_S, Totals, UsageOverTime
 
 from . import page, svg

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from roost.base.spelling import nearest
+from roost.base.wording import counted
 from roost.classads import ClassAd, Expr, Value, nodes
 from roost.classads.functions import FUNCTIONS
 from roost.classads.patterns import pattern_error
@@ -13,7 +14,7 @@ from roost.classads.rewrite import with_nodes
 from roost.jobs import attributes as attr
 
 from ..feasibility import Feasibility
-from .wording import counted, written
+from .wording import written
 
 COUNTERS = (attr.NUM_JOB_STARTS, "NumShadowStarts", "NumJobCompletions", "JobRunCount", "NumJobMatches")
 SET_LATER = (

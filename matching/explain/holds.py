@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from roost.base.spelling import nearest
+from roost.base.wording import listed
 from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
 from roost.jobs.hold_codes import HoldCode
@@ -15,7 +16,7 @@ from ..feasibility import may_come_true
 from .failed.exit_causes import CRLF_FIX, SHEBANG_FIX
 from .failed.runs import PastRun, failure, has_failed, id_of
 from .findings import Finding
-from .wording import listed, written
+from .wording import written
 
 _RAISE_LIMIT = "Allow it more: condor_qedit {job} %s, then condor_release {job}"
 _OUT_OF_DISK = 104

@@ -1,14 +1,14 @@
-"""Formatting of counts, lists, sizes, times and attribute values for explanations."""
+"""Formatting of sizes, times and attribute values for explanations."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from roost.base.wording import MAX_NAMED, counted
 from roost.classads import UNDEFINED, ClassAd, Expr, Value, nodes, unparse
 from roost.classads.references import free_references
 
-MAX_NAMED = 3
 MAX_TEXT = 200
 NOT_DEFINED = "is not defined"
 UNITS = {"memory": "MB", "disk": "KB"}
@@ -16,18 +16,6 @@ UNITS = {"memory": "MB", "disk": "KB"}
 TO_SMALLER_UNITS = {"MB": (1024, 1024**2), "KB": (1024,)}
 """The factors down to bytes."""
 _LARGER = {"KB": "MB", "MB": "GB", "GB": "TB"}
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: Iterable[object], limit: int = MAX_NAMED) -> str:
-    """A list such as "a, b, c and 12 more"."""
-    words = list(dict.fromkeys(map(str, names)))
-    if len(words) > limit + 1:
-        words[limit:] = [f"{len(words) - limit:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def machine_of(slot: ClassAd) -> str:

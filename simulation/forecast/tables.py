@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
+from roost.base.wording import counted
 from roost.matching.explain import wording
-from roost.matching.explain.wording import counted
 
 from .reasons import Reason
 from .summary import Summary

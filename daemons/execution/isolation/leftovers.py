@@ -7,12 +7,14 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-
-import psutil
+from typing import TYPE_CHECKING
 
 from roost.transfer.folders import remove_tree, size_kib
 
 from .namespaces import MESSAGE_QUEUES, top_level_names
+
+if TYPE_CHECKING:  # A personal pool never needs it.
+    import psutil
 
 SHARED_MEMORY = "/dev/shm"
 TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", SHARED_MEMORY)
@@ -44,6 +46,8 @@ class Leftovers:
 
     def kill_processes(self) -> None:
         """Call it only while the uid has no job. The daemon is a subreaper, so all are its descendants."""
+        import psutil
+
         deadline = time.monotonic() + KILL_TIMEOUT_S
         while time.monotonic() < deadline and (strays := self._strays(psutil.Process().children(True))):
             for process in strays:
@@ -54,6 +58,8 @@ class Leftovers:
 
     def has_processes(self) -> bool:
         """Whether anything on the machine runs under the uid, such as a service."""
+        import psutil
+
         return bool(self._strays(list(psutil.process_iter())))
 
     def remove(self) -> None:
@@ -65,8 +71,10 @@ class Leftovers:
             # Root in a container may not remove them, and their maker always may.
             subprocess.run(["ipcrm", *objects], user=self._uid, capture_output=True, check=False)
 
-    def _strays(self, processes: list[psutil.Process]) -> list[psutil.Process]:
+    def _strays(self, processes: "list[psutil.Process]") -> "list[psutil.Process]":
         """The daemon's file workers have the uid too. They are in its session, which no job can join."""
+        import psutil
+
         found = []
         for process in processes:
             with suppress(psutil.Error, ProcessLookupError):

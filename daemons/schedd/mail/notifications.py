@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from roost.base.text import split_list
+from roost.base.wording import counted, listed
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs.hold_codes import HoldCode
 from roost.jobs.policy import is_unfetched, stays_in_queue
 from roost.jobs.status import FINAL, Notification, Status
-from roost.matching.explain.wording import counted, listed
 from roost.protocol.core import NEVER
 
 from ..effects import MailSent, SendMail

@@ -6,11 +6,12 @@ No line begins with a user's text, since `mail` takes a line that begins with ~ 
 from collections.abc import Container, Iterator, Sequence
 
 from roost.base.text import split_list
+from roost.base.wording import counted
 from roost.jobs import attributes as attr
 from roost.jobs.status import Status
 from roost.matching.explain.findings import escape_controls
 from roost.matching.explain.reports import JobFacts, job_report
-from roost.matching.explain.wording import counted, shortened, written
+from roost.matching.explain.wording import shortened, written
 
 from ..queue.job import Job
 from ..storage.records import News, Notice

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from roost.base.wording import counted, listed
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 
 from ..findings import Finding
-from ..wording import counted, listed
 from .runs import PastRun, ending, failure, has_failed, node_of
 
 MAX_ROWS_SHOWN = 20

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from roost.base.wording import counted, listed
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs.file_transfer import NULL_FILE, succeeded
 
 from ..findings import Finding
-from ..wording import counted, listed, shortened, span
+from ..wording import shortened, span
 from .exit_causes import Cause, cause_of, signal_name
 
 MAX_RUNS_SHOWN = 5

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from roost.base.wording import listed
 from roost.classads import ClassAd
 
 from ...resources import GPU_PROBLEM
 from ..findings import Finding
-from ..wording import listed, machines_of
+from ..wording import machines_of
 
 MAX_PROBLEMS_SHOWN = 3
 

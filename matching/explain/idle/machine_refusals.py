@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
 from roost.base.spelling import nearest
+from roost.base.wording import counted, listed
 from roost.classads import ClassAd, Expr, nodes
 from roost.classads.references import BUILT_IN_NAMES, free_references
 
 from ...feasibility import Condition, Feasibility
 from ..expression_checks import comparisons, is_set_later, unquoted, wrong_calls
 from ..findings import Finding
-from ..wording import attribute_values, counted, listed, machines_of, moment, request_line, written
+from ..wording import attribute_values, machines_of, moment, request_line, written
 from .unmet_requirements import machines_matching_with
 
 MAX_GROUPS = 3

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from roost.base.wording import counted, listed
 from roost.classads import ClassAd
 from roost.jobs.provenance import ADDED_BY_POOL
 
 from ...feasibility import Feasibility, TooCostly, could_run, needs_machine
 from ...match import names_machine
 from ..findings import Finding
-from ..wording import counted, listed, machines_of, size, written
+from ..wording import machines_of, size, written
 from .gpus import with_undetected_gpus
 from .machine_refusals import permanent_refusals, temporary_refusals
 from .origins import POOL

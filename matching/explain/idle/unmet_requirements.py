@@ -6,6 +6,7 @@ from itertools import combinations, islice
 from operator import and_
 
 from roost.base.spelling import nearest
+from roost.base.wording import counted, listed
 from roost.classads import ERROR, ClassAd, Expr, nodes
 from roost.classads.references import free_references
 from roost.jobs.provenance import may_lack_unit
@@ -18,8 +19,6 @@ from ..wording import (
     NOT_DEFINED,
     TO_SMALLER_UNITS,
     attribute_values,
-    counted,
-    listed,
     machine_of,
     machines_of,
     request_line,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
+from roost.base.wording import counted, listed
 from roost.classads import ClassAd, WireAd
 from roost.config.settings import pool as settings
 from roost.jobs import attributes as attr
@@ -22,7 +23,7 @@ from roost.matching.explain.job_checks import (
     shared_outputs,
 )
 from roost.matching.explain.similar_jobs import WAIT_ATTRIBUTES, SimilarJobs
-from roost.matching.explain.wording import counted, listed, machines_of
+from roost.matching.explain.wording import machines_of
 from roost.matching.feasibility import Feasibility, TooCostly, could_run, needs_machine
 from roost.matching.negotiation.settings import NegotiatorSettings
 from roost.matching.queues import Queues

@@ -9,12 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from roost.base.wording import listed
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs.arguments import environment_of
 from roost.jobs.file_transfer import is_url, listed_inputs, sent_path, uses_transfer
 from roost.matching.explain import Finding
-from roost.matching.explain.wording import listed
 from roost.matching.feasibility import needs_machine
 
 from .job_files import JobFiles, Reference, small_text

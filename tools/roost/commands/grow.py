@@ -6,10 +6,11 @@ import json
 from msgspec.structs import asdict
 
 from roost.base.errors import UserError
+from roost.base.wording import counted
 from roost.client.admin.personal_pool import PersonalPool
 from roost.client.api.blocking import Client
 from roost.matching.explain.findings import escape_controls
-from roost.matching.explain.wording import counted, span
+from roost.matching.explain.wording import span
 from roost.protocol.messages.grow import SourceState
 
 from ._pool import pool_parser, print_table

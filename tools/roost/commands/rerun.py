@@ -4,9 +4,9 @@ import argparse
 import re
 
 from roost.base.errors import UserError
+from roost.base.wording import listed
 from roost.client.jobs.ids import job_id
 from roost.client.jobs.rerun import rerun
-from roost.matching.explain.wording import listed
 
 from ...common import job_selection
 from ...common.entry import warn

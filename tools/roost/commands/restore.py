@@ -4,9 +4,10 @@ import argparse
 import os
 import time
 
+from roost.base.wording import counted
 from roost.client.admin.backups.restore import restore
 from roost.client.admin.personal_pool import PersonalPool
-from roost.matching.explain.wording import counted, past_moment, span
+from roost.matching.explain.wording import past_moment, span
 
 from ...common.entry import warn
 from ._pool import pool_parser

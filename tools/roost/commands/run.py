@@ -10,6 +10,7 @@ from itertools import islice
 from types import FrameType
 
 from roost.base.errors import UserError
+from roost.base.wording import counted, listed
 from roost.client.api.temporary import TemporaryPool
 from roost.client.explain.why import Explainer, jobs_label
 from roost.client.jobs.submission import submit
@@ -19,7 +20,7 @@ from roost.jobs import attributes as attr
 from roost.jobs.dag.detection import is_dag_file
 from roost.jobs.submit import Description, expand
 from roost.matching.explain import Finding, Report
-from roost.matching.explain.wording import counted, listed, machines_of, span
+from roost.matching.explain.wording import machines_of, span
 from roost.protocol.messages.common import JobId
 
 from ...common.entry import warn

@@ -3,6 +3,7 @@
 import argparse
 
 from roost.base.errors import UserError
+from roost.base.wording import counted
 from roost.classads import ClassAd
 from roost.client.explain.why import Explainer
 from roost.client.jobs.ids import job_id
@@ -12,7 +13,6 @@ from roost.jobs import attributes as attr
 from roost.jobs.policy import JobPolicy
 from roost.matching.explain import Report, obstacles
 from roost.matching.explain.reports import JobFacts, job_report
-from roost.matching.explain.wording import counted
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 
 from ...common import job_selection
