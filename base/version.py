@@ -6,8 +6,8 @@ VERSION = "0.2.0"
 PROTOCOL = 1
 """The protocol version, which peers must share. Raise it in any release that changes what a message means."""
 
-HTCONDOR_VERSION = (23, 9, 6)
-VERSION_STRING = "$CondorVersion: {}.{}.{} 2024-08-08 Roost $".format(*HTCONDOR_VERSION)
+HTCONDOR_VERSION = (25, 14, 0)
+VERSION_STRING = "$CondorVersion: {}.{}.{} 2026-08-21 Roost $".format(*HTCONDOR_VERSION)
 """As ads and condor_version give it, and as clients parse it: they expect a date after the number."""
 
 

@@ -45,7 +45,7 @@ def test_with_no_pool_the_commands_say_how_to_start_one(start_pool):
 def test_help_and_version(live):
     for tool in TOOLS.split():
         assert live.out(f"condor_{tool}", "--help").startswith(f"Usage: condor_{tool} ")
-    assert live.out("condor_version").startswith("$CondorVersion: 23.9.6 ")
+    assert live.out("condor_version").startswith("$CondorVersion: 25.14.0 ")
     assert live.out("condor_q", "-version") == live.out("condor_version")
 
 

@@ -21,7 +21,7 @@ def since(text: str) -> Cell:
 
 
 def version_of(banner: object) -> str:
-    """What follows the label in "$CondorVersion: 23.9.6 ... $" or "$CondorPlatform: ... $"."""
+    """What follows the label in "$CondorVersion: 25.14.0 ... $" or "$CondorPlatform: ... $"."""
     return "".join(str(banner).split()[1:2])
 
 

@@ -25,7 +25,7 @@ READ = {
     "first true branch": ("if 0\nX = a\nelif yes\nX = b\nelif junk\nX = c\nelse\nX = d\nendif", "b"),
     "nested in false": ("X = a\nif no\nif true\nX = b\nelse\nX = c\nendif\nendif", "a"),
     "empty is undefined": ("Y =\nif ! defined Y\nX = a\nendif", "a"),
-    "version": ("if version == 23.9\nif version > 8.1.6\nX = a\nendif\nendif", "a"),
+    "version": ("if version == 25.14\nif version > 8.1.6\nX = a\nendif\nendif", "a"),
     "template exists": ("if defined use role:submit\nX = a\nendif", "a"),
     "command": ("include command : echo X = 1", "1"),
     "pasted from mail": ("\ufeffX\u00a0=\u00a0a\u200b \\\r\nb\r\n", "a b"),
