@@ -10,7 +10,7 @@ from schedd_harness import ScheddHarness, job_id, queued
 
 from roost.base.errors import UserError
 from roost.daemons.schedd.storage import store
-from roost.daemons.schedd.storage.records import Commit, HistoryTransfer, JobRecord
+from roost.daemons.schedd.storage.records import ClusterRecord, Commit, HistoryTransfer, JobRecord
 from roost.daemons.schedd.storage.store import FORMAT_VERSION, QueueStore
 from roost.daemons.schedd.storage.usage_tables import UsageTables
 from roost.protocol.messages import requests
@@ -138,6 +138,7 @@ def test_a_frozen_file_stands_still_while_commits_go_on(tmp_path):
             store.commit(Commit(jobs=[(JobId(1, number), JobRecord({"Note": "x" * 400_000}))]))
 
     with closing(QueueStore(str(path := tmp_path / "queue"), 10)) as store:
+        store.commit(Commit(clusters=[(1, ClusterRecord("ada", "host", 40, {}))]))
         commit(0)
         store.freeze_file(True)
         commit(20)
