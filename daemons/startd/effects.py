@@ -113,11 +113,14 @@ class RunReported(Event):
 
 
 class MachineMeasured(Event):
-    """The machine's load and idle times, as just measured."""
+    """The machine's load, idle times and disk, as just measured."""
 
     load: float
     keyboard_idle_s: int
     console_idle_s: int
+    disk_kib: int = 0
+    """The size of the sandboxes' disk, or 0 if it is unknown."""
+    free_disk_kib: int = 0
 
 
 class DiskIsShort(Event):

@@ -127,7 +127,7 @@ class StartdShell(Shell):
         }
         self._cron = Cron(self, self._trees)
         self._configure()
-        self.post(measure_machine(self._console_devices))
+        self.post(measure_machine(self._console_devices, self._folder))
         self.spawn(self._watch_machine())
         self.spawn(self._watch_jobs())
         self.spawn(self._runtimes.watch())
@@ -228,7 +228,7 @@ class StartdShell(Shell):
     async def _watch_machine(self) -> None:
         while True:
             await asyncio.sleep(self._polling_s)
-            self.post(measure_machine(self._console_devices))
+            self.post(measure_machine(self._console_devices, self._folder))
 
     async def _watch_jobs(self) -> None:
         """Measure all jobs at each poll, a new one soon, and all at once when the disk is filling fast."""

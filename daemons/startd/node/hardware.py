@@ -66,8 +66,11 @@ def gather_facts(config: Config) -> MachineFacts:
 
 def free_disk_kib(folder: str) -> int:
     """The free space on the disk where the folder is, or will be."""
-    existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
-    return shutil.disk_usage(existing).free // 1024
+    return shutil.disk_usage(_nearest_existing(folder)).free // 1024
+
+
+def _nearest_existing(folder: str) -> Path:
+    return next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
 
 
 def is_disk_short(folder: str) -> bool:
@@ -77,10 +80,14 @@ def is_disk_short(folder: str) -> bool:
     return False
 
 
-def measure_machine(console_devices: tuple[str, ...]) -> MachineMeasured:
+def measure_machine(console_devices: tuple[str, ...], execute_folder: str) -> MachineMeasured:
     console_s = _idle_s([os.path.join("/dev", name) for name in console_devices])
     terminals_s = _idle_s(glob.glob("/dev/pts/[0-9]*") + glob.glob("/dev/tty[1-9]"))
-    return MachineMeasured(round(os.getloadavg()[0], 2), min(console_s, terminals_s), console_s)
+    measured = MachineMeasured(round(os.getloadavg()[0], 2), min(console_s, terminals_s), console_s)
+    with suppress(OSError):
+        disk = shutil.disk_usage(_nearest_existing(execute_folder))
+        measured.disk_kib, measured.free_disk_kib = disk.total // 1024, disk.free // 1024
+    return measured
 
 
 def _idle_s(devices: list[str]) -> int:

@@ -15,6 +15,8 @@ from .settings import NodeSettings
 from .slots import Slot
 
 MIN_LOAD_CHANGE = 0.1
+MIN_DISK_CHANGE = 0.01
+"""As a fraction of the disk's size."""
 MAX_MEASUREMENT_AGE_S = 60.0
 NEVER_TYPED_IDLE_S = 2**31 - 1
 _MEASURED_ATTRIBUTES = frozenset({"loadavg", "totalloadavg", "keyboardidle", "consoleidle"})
@@ -170,6 +172,7 @@ class ExecuteNode:
         if measurement == last or not (
             self._policy_reads_measurements
             or abs(measurement.load - last.load) >= MIN_LOAD_CHANGE
+            or abs(measurement.free_disk_kib - last.free_disk_kib) > MIN_DISK_CHANGE * last.disk_kib
             or now >= self._measured_at + MAX_MEASUREMENT_AGE_S
         ):
             return False
@@ -265,6 +268,8 @@ class ExecuteNode:
             "KeyboardIdle": measurement.keyboard_idle_s if idle_s is None else idle_s,
             "ConsoleIdle": measurement.console_idle_s if idle_s is None else idle_s,
         }
+        if measurement.disk_kib:
+            attributes.update(ExecuteDiskSize=measurement.disk_kib, ExecuteDiskFree=measurement.free_disk_kib)
         self._set_status("readings", attributes)
         excess = max(other - sum(slot.amounts["Cpus"] for slot in self.slots.values()), 0.0)
         for slot in sorted(self.slots.values(), key=lambda slot: slot.claim is not None):

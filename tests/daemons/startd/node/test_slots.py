@@ -175,6 +175,13 @@ def test_an_idle_node_is_silent_and_sets_no_timer():
     assert (node.adverts, node.core.wake_at) == ([], NEVER)
 
 
+def test_free_disk_is_advertised_when_it_has_moved_by_a_hundredth():
+    node = StartdHarness()
+    for free_kib, shown in [(800, "1000 800"), (795, "1000 800"), (780, "1000 780")]:
+        node.step(MachineMeasured(0.0, 10, 10, 1000, free_kib))
+        assert node.shows("slot1", "ExecuteDiskSize", "ExecuteDiskFree") == shown
+
+
 def test_a_new_collector_session_gets_every_ad():
     node = StartdHarness()
     node.step(Lost(COLLECTOR))
