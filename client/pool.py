@@ -111,6 +111,13 @@ class Pool:
             requests.HistoryPage,
         )
 
+    def dag_history(self, cluster: int, attributes: Sequence[str]) -> Iterator[ClassAd]:
+        """The jobs of a DAG's nodes that have left the queue, earliest first. No older history is read."""
+        request = requests.QueryHistory(
+            nodes_of_dag(cluster), list(attributes), forwards=True, from_cluster=cluster
+        )
+        return self._pages(request, requests.HistoryPage)
+
     def usage(self, request: "QueryUsage") -> "UsagePage":
         """One page of the totals of ended jobs."""
         from roost.protocol.messages.usage import UsagePage
@@ -323,6 +330,10 @@ class Subscription:
         except TimeoutError:
             return []
         return [JobEvent(*fields) for fields in _read(body, requests.JobEvents).events]
+
+
+def nodes_of_dag(cluster: int) -> Selection:
+    return Selection(constraint=f"DAGManJobId == {cluster}")
 
 
 def _read(body: bytearray, expected: type[Answer]) -> Answer:

@@ -18,10 +18,9 @@ from roost.jobs.status import Status
 from roost.matching.explain import Finding, Report
 from roost.matching.explain.reports import OUTCOME, has_succeeded
 from roost.protocol.messages.common import JobId
-from roost.protocol.messages.requests import Selection
 
 from ..jobs.ids import id_of
-from ..pool import Pool
+from ..pool import Pool, nodes_of_dag
 
 if TYPE_CHECKING:
     from .why import Explainer
@@ -37,7 +36,7 @@ def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
     total = dagman.integer("DAG_NodesTotal", now, 0)
     if status not in (Status.RUNNING, Status.COMPLETED) or not total:
         return own
-    nodes = _nodes_of(dagman[attr.CLUSTER_ID])
+    nodes = nodes_of_dag(dagman[attr.CLUSTER_ID])
     findings = []
     if dagman.integer("DAG_NodesFailed", now, 0):
         findings += _failures(explainer, dagman)
@@ -59,11 +58,11 @@ def node_report(explainer: "Explainer", cluster: int, name: str) -> Report:
         raise UserError(
             f"Job {cluster}.0 does not run a DAG.", hint=f"For the job itself: roost why {cluster}"
         )
-    waiting, nodes = waiting_nodes(dagman, pool.now), _nodes_of(cluster)
-    jobs = {job.get(attr.DAG_NODE_NAME): id_of(job) for job in pool.history(nodes, _OUTCOME, forwards=True)}
-    jobs |= {job.get(attr.DAG_NODE_NAME): id_of(job) for job in pool.jobs(nodes, _OUTCOME)}
+    waiting = waiting_nodes(dagman, pool.now)
+    jobs = {job.get(attr.DAG_NODE_NAME): id_of(job) for job in pool.dag_history(cluster, _OUTCOME)}
+    jobs |= {job.get(attr.DAG_NODE_NAME): id_of(job) for job in pool.jobs(nodes_of_dag(cluster), _OUTCOME)}
     if name in (statuses := _failed_nodes(dagman, pool.now)):
-        failure = _failure(explainer, dagman, name, statuses[name], _latest_jobs(pool, nodes).get(name))
+        failure = _failure(explainer, dagman, name, statuses[name], _latest_jobs(pool, cluster).get(name))
         return Report(name, "failed", f"Node {name} of DAG {cluster} failed.", failure)
     if name in jobs and not waiting.get(name):
         report = explainer.cluster(jobs[name].cluster)
@@ -89,7 +88,7 @@ def _failures(explainer: "Explainer", dagman: ClassAd) -> list[Finding]:
     The nodes log decides if readable, since scripts can change a job's result.
     """
     pool = explainer.pool
-    jobs = _latest_jobs(pool, _nodes_of(dagman[attr.CLUSTER_ID]))
+    jobs = _latest_jobs(pool, dagman[attr.CLUSTER_ID])
     statuses = _failed_nodes(dagman, pool.now) if explainer.may_read_files(dagman) else {}
     if statuses:
         shown = islice(statuses.items(), NODES_SHOWN)
@@ -128,18 +127,14 @@ def _failed_nodes(dagman: ClassAd, now: float) -> dict[str, int]:
     return {name: past.status for name, past in nodes.items() if past.verdict is NodeResult.FAILED}
 
 
-def _latest_jobs(pool: Pool, nodes: Selection) -> dict[object, ClassAd]:
+def _latest_jobs(pool: Pool, cluster: int) -> dict[object, ClassAd]:
     """For each node, a job of its last try: the first that did not succeed, if any did not."""
     jobs: dict[object, ClassAd] = {}
-    for job in pool.history(nodes, _OUTCOME, forwards=True):
+    for job in pool.dag_history(cluster, _OUTCOME):
         kept = jobs.get(name := job.get(attr.DAG_NODE_NAME))
         if kept is None or kept[attr.CLUSTER_ID] < job[attr.CLUSTER_ID] or has_succeeded(kept, pool.now):
             jobs[name] = job
     return jobs
-
-
-def _nodes_of(cluster: int) -> Selection:
-    return Selection(constraint=f"DAGManJobId == {cluster}")
 
 
 def _parents_by_node(dagman: ClassAd, now: float) -> dict[str, list[str]]:

@@ -125,6 +125,8 @@ class QueryHistory(Message):
     after: int | None = None
     epoch_types: list[str] = []
     """If any, ask instead for the epoch history's records of these types."""
+    from_cluster: int = 0
+    """With `forwards`, start at the first job to have left whose cluster is this one or a later one."""
 
 
 class HistoryPage(Message):

@@ -155,8 +155,11 @@ class Queries:
         prefilter = (
             HistoryPrefilter(selector.constraint, now, budget, may_see) if selector.constraint else None
         )
+        after = request.after
+        if after is None and request.forwards and request.from_cluster > 0:
+            after = self._history.serial_before(request.from_cluster)
         entries = self._history.entries(
-            selector.named, request.after, request.forwards, prefilter, request.epoch_types
+            selector.named, after, request.forwards, prefilter, request.epoch_types
         )
         for visits, (entry, ad) in enumerate(with_ads(entries), 1):
             if visits == 1:

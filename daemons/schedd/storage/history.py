@@ -29,5 +29,8 @@ class History(Protocol):
         With `epoch_types`, the entries are the epoch history's records of those types.
         """
 
+    def serial_before(self, cluster: int) -> int:
+        """The place in the history up to which every job is of an earlier cluster."""
+
     def outcomes(self, cluster: int) -> Sequence[tuple[int, bool]]:
         """For each job of the cluster, its proc and whether it succeeded."""

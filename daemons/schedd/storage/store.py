@@ -330,6 +330,11 @@ class QueueStore:
                 job = _job_id(key)
                 yield HistoryEntry(number, job, self.cluster(job.cluster), _decode_job(record), inherits)
 
+    def serial_before(self, cluster: int) -> int:
+        query = f"SELECT min(serial) FROM history INDEXED BY history_by_cluster WHERE id >> {_PROC_BITS} >= ?"
+        (first,) = self._db.execute(query, (min(cluster, MAX_SERIAL),)).fetchone()
+        return MAX_SERIAL if first is None else int(first) - 1
+
     def outcomes(self, cluster: int) -> list[tuple[int, bool]]:
         of_the_cluster = "SELECT id, succeeded FROM {} WHERE id BETWEEN :first AND :last"
         query = " UNION ALL ".join(map(of_the_cluster.format, ("history", "outcomes")))
