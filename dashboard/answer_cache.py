@@ -26,12 +26,13 @@ TTL_PER_SECOND_OF_WORK = 10
 MAX_ANSWERS = 200
 
 Query = Callable[[Pool], object]
+"""It returns an Answer, or a value to send as JSON."""
 
 
 class Answer(NamedTuple):
     status: HTTPStatus
     body: bytes
-    """JSON."""
+    content_type: str = "application/json"
 
     @classmethod
     def of(cls, value: object, status: HTTPStatus = HTTPStatus.OK) -> "Answer":
@@ -89,7 +90,8 @@ class AnswerCache:
 
     def _ask(self, query: Query) -> Answer:
         try:
-            return Answer.of(query(self._pool))
+            value = query(self._pool)
+            return value if isinstance(value, Answer) else Answer.of(value)
         except UserError as error:
             status = HTTPStatus.NOT_FOUND if isinstance(error, Refused) else HTTPStatus.SERVICE_UNAVAILABLE
             return Answer.failure(status, error.problem, error.hint)

@@ -1,6 +1,7 @@
 """Display values from a job's ad, any part of which its owner may have written."""
 
 import posixpath
+from collections import Counter
 from typing import Literal
 
 from roost.classads import ClassAd
@@ -9,12 +10,13 @@ from roost.jobs.file_transfer import succeeded
 from roost.jobs.privacy import public_ad
 from roost.jobs.status import Status
 from roost.matching.explain.failed.runs import has_failed
-from roost.protocol.messages.requests import Attempt
+from roost.protocol.messages.requests import Attempt, SummaryPage
 
 MAX_NAME_CHARACTERS = 120
 MAX_TEXT_CHARACTERS = 2_000
 
 EXIT_READS = (attr.EXIT_CODE, attr.EXIT_BY_SIGNAL, "JobSuccessExitCode")
+START_READS = (attr.JOB_CURRENT_START_DATE, "JobCurrentStartExecutingDate")
 NAME_READS = (attr.DAG_NODE_NAME, "JobDescription", attr.CMD, "Arguments", "Args")
 
 State = Literal["idle", "running", "suspended", "held", "removed", "done", "failed", "evicted"]
@@ -46,10 +48,28 @@ def state_of(job: ClassAd, now: float, status: int = 0) -> State:
     return "failed" if state == "done" and not succeeded(job, ending, now) else state
 
 
+def count_by_state(summary: SummaryPage) -> dict[str, int]:
+    """The whole queue's jobs."""
+    jobs = Counter[str]()
+    for counts in summary.totals.values():
+        for status, count in counts.items():
+            jobs[STATES[status]] += count
+    return dict(jobs)
+
+
 def state_of_attempt(attempt: Attempt, job: ClassAd, now: float) -> State:
     if has_failed(job, attempt, now):
         return "failed"
     return "done" if attempt.outcome == "exited" else "evicted"
+
+
+def start_of(job: ClassAd, now: float) -> int:
+    """When the program of the job's latest run started, or 0 if it has not yet.
+
+    Attempts and slots count from then too. JobCurrentStartDate is earlier: before the inputs were sent.
+    """
+    dispatched, started = (job.integer(name, now, 0) for name in START_READS)
+    return started if started >= dispatched else 0
 
 
 def program_of(job: ClassAd, now: float) -> str:

@@ -13,7 +13,7 @@ from roost.client.jobs.ids import id_of
 from roost.client.pool import Pool, Refused
 from roost.jobs import attributes as attr
 from roost.jobs.privacy import public_ad
-from roost.jobs.status import Status
+from roost.jobs.status import ACTIVE, Status
 from roost.matching.explain import Report
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
@@ -50,6 +50,8 @@ class JobRow(Struct):
 
 class JobDetails(Struct):
     job: JobRow
+    started: float
+    """When its present run started, or else its last attempt. 0 if there is no such time."""
     texts: dict[str, str]
     numbers: dict[str, int | None]
     why: dict[str, Any]
@@ -83,8 +85,10 @@ def job_page(pool: Pool, job: JobId) -> JobDetails:
     texts = {name: ad.string(name, now, "") for name in (attr.OWNER, "JobBatchName", "BatchQueue", attr.IWD)}
     texts["Command"] = f"{ad.string(attr.CMD, now, '')} {job_fields.arguments_of(ad, now)}".strip()
     names = sorted(ad, key=str.lower)
+    last_started = explanation.attempts[-1].started if explanation.attempts else 0
     return JobDetails(
         _row(ad, now),
+        job_fields.start_of(ad, now) if ad.get(attr.JOB_STATUS) in ACTIVE else last_started,
         {name: clipped(text, MAX_TEXT_CHARACTERS) for name, text in texts.items()},
         {name: ad.integer(name, now, None) for name in _NUMBERS},
         _report_json(_Explainer(pool).job(job)),

@@ -1,10 +1,12 @@
 """Nodes and their slots, from the collector's ads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from math import isfinite
 
 from msgspec import Struct
 
 from roost.classads import ClassAd
+from roost.client.admin.nodes import down_nodes
 from roost.client.jobs.ids import job_id
 from roost.client.pool import Pool
 from roost.jobs import attributes as attr
@@ -14,6 +16,7 @@ from .job_fields import text_of
 _READS = (
     *("Machine", "State", "Activity", "PartitionableSlot", "Cpus", "Memory", "GPUs", "TotalLoadAvg"),
     *("Draining", "JobId", "JobStart", "RemoteOwner", "RemoteScheddName", "OpSys", "Arch", "Start"),
+    *("MemoryUsage", "ExecuteDiskSize", "ExecuteDiskFree"),
 )
 
 
@@ -29,6 +32,8 @@ class SlotRow(Struct, omit_defaults=True):
     """The running job's id, if it belongs to the schedd that the dashboard shows."""
     batch: int = 0
     started: int = 0
+    memory_used_mib: int = 0
+    """The most that its job has used so far."""
 
     @property
     def is_claimed(self) -> bool:
@@ -46,13 +51,37 @@ class Avoidance(Struct):
 class NodeRow(Struct):
     name: str
     platform: str
-    load: str
+    load: float
+    disk_mib: int
+    """The size of the sandboxes' disk, or 0 if the node does not say."""
+    disk_free_mib: int
     draining: bool
     closed: bool
     """Its START is false for any job."""
     avoided: list[Avoidance]
     slots: list[SlotRow]
     """A partitionable slot is listed with its unclaimed resources only."""
+
+
+class DownRow(Struct):
+    name: str
+    since: int
+
+
+def read_down_nodes(pool: Pool) -> list[DownRow]:
+    """The nodes that are down, the latest to go first."""
+    rows = (DownRow(host, node.since) for host, node in down_nodes(pool).items())
+    return sorted(rows, key=lambda row: -row.since)
+
+
+def resource_totals(nodes: Iterable[NodeRow]) -> dict[str, int]:
+    """What the nodes offer, what claims have reserved of it, and the memory that jobs use."""
+    slots = [slot for node in nodes for slot in node.slots]
+    totals = {"memory_mib_used": sum(slot.memory_used_mib for slot in slots)}
+    for name in ("cpus", "gpus", "memory_mib"):
+        totals[name] = sum(getattr(slot, name) for slot in slots)
+        totals[f"{name}_claimed"] = sum(getattr(slot, name) for slot in slots if slot.is_claimed)
+    return totals
 
 
 def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[NodeRow]:
@@ -67,7 +96,9 @@ def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[Nod
         NodeRow(
             machine,
             f"{text_of(ads[0], 'OpSys', now)} {text_of(ads[0], 'Arch', now)}",
-            f"{ads[0].real('TotalLoadAvg', now, 0.0):.1f}",
+            _load(ads[0], now),
+            ads[0].integer("ExecuteDiskSize", now, 0) // 1024,
+            ads[0].integer("ExecuteDiskFree", now, 0) // 1024,
             any(ad.boolean("Draining", now, False) for ad in ads),
             all(_is_closed(ad, now) for ad in ads),
             avoided.get(machine, []),
@@ -75,6 +106,12 @@ def read_nodes(pool: Pool, schedd: str, batch_of: Mapping[int, int]) -> list[Nod
         )
         for machine, ads in sorted(ads_by_machine.items())
     ]
+
+
+def _load(slot: ClassAd, now: float) -> float:
+    """A node's own settings can make it infinite, which JSON cannot hold."""
+    load = slot.real("TotalLoadAvg", now, 0.0)
+    return load if isfinite(load) else 0.0
 
 
 def _is_closed(slot: ClassAd, now: float) -> bool:
@@ -93,6 +130,7 @@ def _slot(ad: ClassAd, now: float, schedd: str, batch_of: Mapping[int, int]) -> 
     )
     if slot.is_claimed:
         slot.owner = text_of(ad, "RemoteOwner", now).partition("@")[0]
+        slot.memory_used_mib = ad.integer("MemoryUsage", now, 0)
         slot.started = ad.integer("JobStart", now, 0)
         if ad.get("RemoteScheddName") == schedd and (job := job_id(ad.string("JobId", now, ""))):
             slot.job, slot.batch = str(job), batch_of.get(job.cluster, job.cluster)

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import socket
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from http import HTTPStatus
 from pathlib import Path
 
@@ -15,14 +15,15 @@ from roost.client.pool import Pool
 from roost.config import Config
 from roost.protocol.messages.common import JobId
 
-from . import jobs, output
+from . import dags, jobs, output, users
 from .access import ASSETS, AccessControl
-from .answer_cache import Answer, AnswerCache
+from .answer_cache import Answer, AnswerCache, Query
 from .snapshot import SnapshotReader
 from .windows import Windows
 
 STATIC = Path(__file__).with_name("static")
 SLOW_TTL_S = 4.0
+USAGE_TTL_S = 15.0
 SHUTDOWN_TIMEOUT_S = 0.25
 
 
@@ -41,9 +42,13 @@ class Routes:
             web.get("/api/pool", self._pool),
             web.get("/api/reasons", self._reasons),
             web.get("/api/week", self._week),
+            web.get("/api/users", self._users),
+            web.get("/api/usage/{days:[0-9]{1,4}}", self._usage),
+            web.get("/api/dag/{id:[0-9]{1,10}}", self._dag),
             web.get("/api/batch/{id:[0-9]{1,10}}", self._batch),
             web.get(f"/api/job/{job}", self._job),
             web.get(f"/api/job/{job}/output", self._output),
+            web.get("/metrics", self._metrics),
             web.static(ASSETS, STATIC),
         ]
 
@@ -61,6 +66,18 @@ class Routes:
     async def _week(self, _: web.Request) -> web.Response:
         return _response(await self._answers.get("week", self._windows.week, SLOW_TTL_S))
 
+    async def _users(self, _: web.Request) -> web.Response:
+        return _response(await self._answers.get("users", users.user_table, SLOW_TTL_S))
+
+    async def _usage(self, request: web.Request) -> web.Response:
+        days = int(request.match_info["days"])
+        query = partial(users.usage_chart, days=days)
+        return _response(await self._answers.get(("usage", days), query, USAGE_TTL_S))
+
+    async def _dag(self, request: web.Request) -> web.Response:
+        cluster = int(request.match_info["id"])
+        return _response(await self._answers.get(("dag", cluster), partial(dags.dag_view, cluster=cluster)))
+
     async def _batch(self, request: web.Request) -> web.Response:
         if (snapshot := await self._snapshot()).status is not HTTPStatus.OK:
             return _response(snapshot)
@@ -75,6 +92,16 @@ class Routes:
     async def _output(self, request: web.Request) -> web.Response:
         job = _job_of(request)
         return _response(await self._outputs.get(job, partial(output.streams, job=job)))
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        return _response(await self._answers.get("metrics", self._read_metrics))
+
+    @cached_property
+    def _read_metrics(self) -> Query:
+        """Made on first use, so that a dashboard which nobody scrapes never imports prometheus_client."""
+        from .metrics import MetricsReader
+
+        return MetricsReader().read
 
     async def _snapshot(self) -> Answer:
         return await self._answers.get("pool", self._snapshots.read)
@@ -110,4 +137,4 @@ def _job_of(request: web.Request) -> JobId:
 
 
 def _response(answer: Answer) -> web.Response:
-    return web.Response(body=answer.body, status=answer.status, content_type="application/json")
+    return web.Response(body=answer.body, status=answer.status, headers={"Content-Type": answer.content_type})

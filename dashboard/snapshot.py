@@ -1,7 +1,5 @@
 """The snapshot of the pool. Its size is bounded, whatever the pool's."""
 
-from collections import Counter
-
 from msgspec import Struct
 
 from roost.client.admin.clock import local_time
@@ -9,12 +7,13 @@ from roost.client.jobs.batches import BatchGroup
 from roost.client.pool import ALL_JOBS, Pool
 from roost.protocol.messages.requests import ClockReading
 
-from .job_fields import STATES
-from .nodes import NodeRow, read_nodes
+from .job_fields import count_by_state
+from .nodes import DownRow, NodeRow, read_down_nodes, read_nodes, resource_totals
 from .progress import READS, BatchRow, Progress, read_batches
 from .timeline import Bar, Timeline
 
 MAX_BATCHES = 200
+MAX_DOWN_NODES = 200
 MAX_SLOTS = 2_000
 
 
@@ -36,6 +35,7 @@ class PoolSnapshot(Struct):
     totals: dict[str, int]
     """The whole pool, of which the lists may hold only a part."""
     nodes: list[NodeRow]
+    down_nodes: list[DownRow]
     batches: list[Progress]
     runs: list[Bar]
     has_older_runs: bool
@@ -57,15 +57,14 @@ class SnapshotReader:
         self.batches = read_batches(queued, self._timeline.ended, pool.now)
         batch_of = {cluster: batch.progress.id for batch in self.batches for cluster in batch.clusters}
         nodes = read_nodes(pool, summary.schedd, batch_of)
-        jobs = Counter[str]()
-        for counts in summary.totals.values():
-            jobs.update({STATES[status]: count for status, count in counts.items()})
+        down = read_down_nodes(pool)
         return PoolSnapshot(
             summary.schedd,
             _clock(pool.clock()),
-            dict(jobs),
-            _totals(nodes) | {"batches": len(self.batches)},
+            count_by_state(summary),
+            _totals(nodes) | {"batches": len(self.batches), "down": len(down)},
             _shown(nodes),
+            down[:MAX_DOWN_NODES],
             [batch.progress for batch in self.batches[:MAX_BATCHES]],
             self._timeline.runs(batch_of),
             self._timeline.is_full,
@@ -79,16 +78,8 @@ def _clock(reading: ClockReading) -> ClockView:
 
 
 def _totals(nodes: list[NodeRow]) -> dict[str, int]:
-    slots = [slot for node in nodes for slot in node.slots]
-    claimed = [slot for slot in slots if slot.is_claimed]
-    return {
-        "nodes": len(nodes),
-        "avoided": sum(bool(node.avoided) for node in nodes),
-        "cpus": sum(slot.cpus for slot in slots),
-        "cpus_claimed": sum(slot.cpus for slot in claimed),
-        "memory_mib": sum(slot.memory_mib for slot in slots),
-        "memory_mib_claimed": sum(slot.memory_mib for slot in claimed),
-    }
+    avoided = sum(bool(node.avoided) for node in nodes)
+    return resource_totals(nodes) | {"nodes": len(nodes), "avoided": avoided}
 
 
 def _shown(nodes: list[NodeRow]) -> list[NodeRow]:

@@ -20,7 +20,7 @@ from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
 from . import progress
-from .job_fields import NAME_READS, State, state_of, state_of_attempt
+from .job_fields import NAME_READS, START_READS, State, start_of, state_of, state_of_attempt
 
 MAX_ENDED_JOBS = 2_000
 MAX_RUNS = 2_000
@@ -31,13 +31,8 @@ FIRST_PAGE_JOBS = 20
 _ENDED_READS = (
     *progress.READS,
     *NAME_READS,
-    *(
-        attr.JOB_STATUS,
-        "GlobalJobId",
-        "LastRemoteHost",
-        attr.JOB_CURRENT_START_DATE,
-        attr.ENTERED_CURRENT_STATUS,
-    ),
+    *START_READS,
+    *(attr.JOB_STATUS, "GlobalJobId", "LastRemoteHost", attr.ENTERED_CURRENT_STATUS),
 )
 _HAS_EARLIER_RUNS = f"NumJobStarts > ({' || '.join(f'JobStatus == {status:d}' for status in ACTIVE)} ? 1 : 0)"
 
@@ -109,13 +104,9 @@ class Timeline:
         if not (starts and slot):
             return
         if job.get(attr.JOB_STATUS) == Status.COMPLETED:
-            times = (
-                job.integer(name, now, 0)
-                for name in (attr.JOB_CURRENT_START_DATE, attr.ENTERED_CURRENT_STATUS)
-            )
-            self._runs.setdefault(
-                id_of(job), [TimelineRun(slot, next(times), next(times), state_of(job, now))]
-            )
+            ended = job.integer(attr.ENTERED_CURRENT_STATUS, now, 0)
+            run = TimelineRun(slot, start_of(job, now) or ended, ended, state_of(job, now))
+            self._runs.setdefault(id_of(job), [run])
         if starts > 1 or job.get(attr.JOB_STATUS) != Status.COMPLETED or id_of(job) in self._runs_known:
             self._attempts_to_fetch[id_of(job)] = None
 

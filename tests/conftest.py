@@ -25,6 +25,7 @@ MARKER_BY_PATH = {
     "tests/daemons/execution": "processes",
     "tests/daemons/startd/starter": "processes",
     "tests/daemons/startd/node/test_gpus.py": "processes",
+    "tests/dashboard/test_metrics.py": "processes",
     "tests/dashboard/test_views.py": "processes",
     "tests/grow/engines": "processes",
     "tests/pool": "processes",

@@ -1,12 +1,15 @@
 // Which page is shown, and keeping it current. A hidden tab asks for nothing.
 
 import { batchesCard, batchPage } from "./batches.js";
+import { dagCard } from "./dag.js";
 import { chip, h, prose, update } from "./dom.js";
-import { time, useBatches, useClock } from "./format.js";
+import { hue, time, useBatches, useClock } from "./format.js";
 import { jobPage } from "./job.js";
 import { nodesCard } from "./nodes.js";
 import { timelineCard } from "./timeline.js";
 import { totals } from "./totals.js";
+import { usageCard, usageDays } from "./usage.js";
+import { usersCard } from "./users.js";
 import { weekCard } from "./week.js";
 
 const POLL_MS = 2000;
@@ -27,15 +30,24 @@ const choices = {};
 function route() {
   const [, id] = location.hash.match(/^#\/(?:job|batch)\/(\d{1,10}(?:\.\d{1,10})?)$/) ?? [];
   if (id?.includes(".")) return { paths: [`job/${id}`, `job/${id}/output`], draw: jobPage };
-  if (id) return { paths: [`batch/${id}`], draw: batchPage };
-  return { paths: ["pool", "reasons", "week"], draw: overview };
+  if (id) return { paths: [`batch/${id}`, `dag/${id}`], draw: batchWithDag };
+  return { paths: ["pool", "reasons", "week", "users", `usage/${usageDays(choices)}`], draw: overview };
 }
 
-function overview(pool, reasons, week) {
+function batchWithDag(batch, dag) {
+  return batchPage(batch, dag && dagCard(dag, hue(batch.progress.id)));
+}
+
+function overview(pool, reasons, week, users, usage) {
   return [
     totals(pool),
     timelineCard(pool, choices),
     h(".columns", batchesCard(pool, reasons ?? {}, choices), nodesCard(pool, choices)),
+    h(
+      ".columns.even",
+      users && usersCard(users, pool.totals.cpus, choices),
+      users && usageCard(usage, pool.clock.now, choices),
+    ),
     week && weekCard(week, pool.clock.now),
   ];
 }
@@ -113,6 +125,7 @@ document.addEventListener("click", (event) => {
   if (!button) return;
   choices[button.dataset.choice] = Number(button.value);
   redraw();
+  poll();
 });
 
 addEventListener("hashchange", () => {

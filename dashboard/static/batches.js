@@ -4,7 +4,7 @@ import { card, chip, h, note, showMore, table } from "./dom.js";
 import { ageOfState, counted, hue, number, sum, time } from "./format.js";
 import { heading, jobLink, whyCard } from "./job.js";
 
-const STATES = ["done", "failed", "removed", "skipped", "running", "suspended", "held", "idle", "waiting"];
+export const STATES = ["done", "failed", "removed", "skipped", "running", "suspended", "held", "idle", "waiting"];
 const FIRST_SHOWN = 8;
 
 export function batchesCard({ batches, totals }, reasons, choices) {
@@ -63,6 +63,11 @@ function facts(batch, withOwner = true) {
   ].filter(Boolean);
 }
 
+export function stateBar(counts, total) {
+  const part = (state) => h(`i.${state}`, { style: { "flex-grow": (counts[state] / Math.max(total, 1)) * 100 } });
+  return h(".bar", STATES.filter((state) => counts[state]).map(part));
+}
+
 function progress({ counts, total, unseen }) {
   const present = STATES.filter((state) => counts[state]);
   const over = sum(STATES.slice(0, STATES.indexOf("running")), (state) => counts[state] ?? 0);
@@ -70,21 +75,18 @@ function progress({ counts, total, unseen }) {
   const label = (state) => `${number(counts[state])} ${state === "done" && unseen ? "ended" : state}`;
   return h(
     ".progress",
-    h(
-      ".bar",
-      present.map((state) =>
-        h(`i.${state}`, { style: { "flex-grow": (counts[state] / Math.max(total, 1)) * 100 } }),
-      ),
-    ),
+    stateBar(counts, total),
     h(
       ".counts",
-      present.map((state) => h(`span.is-${state}`, { title: state === "done" && caveat }, label(state))),
+      present.map((state) =>
+        h(`span.is-${state}`, { title: state === "done" && caveat }, h(`i.key.${state}`), label(state)),
+      ),
       h("b", total > 0 && `${Math.min(100, Math.floor((100 * over) / total))}%`),
     ),
   );
 }
 
-export function batchPage({ progress: batch, why, jobs }) {
+export function batchPage({ progress: batch, why, jobs }, dagCard) {
   const row = (job) => [jobLink(job.id), job.name, job.slot, chip(job.state), ageOfState(job), job.note];
   const unit = batch.is_dag ? "node" : "job";
   return [
@@ -94,6 +96,7 @@ export function batchPage({ progress: batch, why, jobs }) {
       [...facts(batch), `submitted ${time(batch.submitted)}`].join(" · "),
     ),
     card(hue(batch.id), "Progress", h("span.detail", counted(batch.total, unit)), progress(batch)),
+    dagCard,
     whyCard(why),
     card(
       "jobs",

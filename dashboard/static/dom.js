@@ -14,6 +14,13 @@ export function h(selector, ...children) {
   return element;
 }
 
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
 function isShown(value) {
   return value !== null && value !== undefined && value !== false && value !== "";
 }
@@ -68,11 +75,27 @@ export function chip(kind, text = kind, title = null) {
   return h(`span.chip.${kind}`, { title }, text);
 }
 
+export function percent(part, whole) {
+  return `${(whole ? (100 * part) / whole : 0).toFixed(2)}%`;
+}
+
 /** The position of a span of time on a track that runs from `from` to `to`. */
 export function placed(start, end, from, to) {
-  const percent = (seconds) => `${((100 * seconds) / (to - from)).toFixed(2)}%`;
   const left = Math.max(start, from);
-  return { left: percent(left - from), width: percent(Math.min(end, to) - left) };
+  return { left: percent(left - from, to - from), width: percent(Math.min(end, to) - left, to - from) };
+}
+
+/** A bar of `whole`, with a part for each of {kind: amount}. Later parts lie over earlier ones. */
+export function meter(whole, parts) {
+  const part = ([kind, amount]) => h(`i.${kind}`, { style: { width: percent(Math.min(amount, whole), whole) } });
+  return h(".meter", Object.entries(parts).map(part));
+}
+
+/** Buttons of which one is chosen. `options` are pairs of a number and its label. */
+export function choiceButtons(choice, title, options, chosen) {
+  const button = ([value, label]) =>
+    h("button", { "data-choice": choice, value, "aria-pressed": String(value === chosen) }, label);
+  return h(".choices", { role: "group", "aria-label": title }, options.map(button));
 }
 
 /** The button that unfolds a list of which `hidden` items are folded away. */

@@ -6,6 +6,7 @@ const STYLES = {
   minute: { timeStyle: "short" },
   second: { timeStyle: "medium" },
   day: { weekday: "short", day: "numeric" },
+  date: { day: "numeric", month: "short" },
   weekday: { weekday: "short", hour: "2-digit", minute: "2-digit" },
   full: {
     weekday: "short",
@@ -18,6 +19,7 @@ const STYLES = {
 };
 
 const numbers = new Intl.NumberFormat("en");
+const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const formats = new Map();
 const hues = new Map();
 let clock = { now: 0, zone: "", utc_offset_s: 0 };
@@ -62,12 +64,19 @@ export function number(value) {
   return numbers.format(value ?? 0);
 }
 
+/** Three significant digits, or a whole number if it has more. */
+export function rounded(value) {
+  return value >= 100 ? number(Math.round(value)) : threeDigits.format(value);
+}
+
 export function counted(count, noun, plural = `${noun}s`) {
   return `${number(count)} ${count === 1 ? noun : plural}`;
 }
 
 export function memory(mib) {
-  return mib > 0 && mib < 1024 ? `${Math.ceil(mib)} MiB` : `${number(Math.round(mib / 102.4) / 10)} GiB`;
+  if (mib > 0 && mib < 1024) return `${Math.ceil(mib)} MiB`;
+  const [amount, unit] = mib < 1024 ** 2 ? [mib / 1024, "GiB"] : [mib / 1024 ** 2, "TiB"];
+  return `${number(amount < 100 ? Math.round(amount * 10) / 10 : Math.round(amount))} ${unit}`;
 }
 
 export function sum(items, valueOf) {

@@ -3,7 +3,7 @@
 import { card, chip, h, note, prose, table } from "./dom.js";
 import { ageOfState, counted, duration, memory, number, time } from "./format.js";
 
-export function jobPage({ job, texts, numbers, why, attempts, attributes }, streams) {
+export function jobPage({ job, started, texts, numbers, why, attempts, attributes }, streams) {
   const cluster = job.id.split(".")[0];
   const batch = h("a", { href: `#/batch/${cluster}` }, texts.JobBatchName || `Cluster ${cluster}`);
   return [
@@ -16,7 +16,7 @@ export function jobPage({ job, texts, numbers, why, attempts, attributes }, stre
         attempts.length > 0 && attemptsCard(attempts),
         streams && numbers.JobCurrentStartDate && outputCard(streams, attempts),
       ),
-      h(".stack", factsCard(job, texts, numbers)),
+      h(".stack", factsCard(job, started, texts, numbers)),
     ),
     h("details.card.attributes", h("summary", h("h2", "The job's ad")), definitions(attributes)),
   ];
@@ -46,7 +46,7 @@ export function whyCard({ headline, findings }, except = null) {
   return card("why", "Explanation", null, h("p.headline", headline), h("ul", shown.map(finding)));
 }
 
-function factsCard(job, texts, numbers) {
+function factsCard(job, started, texts, numbers) {
   const isRunning = job.state === "running" || job.state === "suspended";
   const usage = (asked, used) =>
     asked && `${memory(asked)} asked for${used && job.slot ? `, ${memory(used)} used` : ""}`;
@@ -58,8 +58,8 @@ function factsCard(job, texts, numbers) {
       numbers.DAGManJobId && h("a", { href: `#/batch/${numbers.DAGManJobId}` }, String(numbers.DAGManJobId)),
     ],
     ["Submitted", time(numbers.QDate)],
-    [isRunning ? "Started" : "Last started", time(numbers.JobCurrentStartDate)],
-    ["State", `${job.state} ${ageOfState(job)}`],
+    [isRunning ? "Started" : "Last started", time(started)],
+    ["State", job.state === "running" ? job.state : `${job.state} ${ageOfState(job)}`],
     [isRunning ? "Slot" : "Last slot", job.slot],
     ["Cores", numbers.RequestCpus && number(numbers.RequestCpus)],
     ["GPUs", numbers.RequestGPUs && number(numbers.RequestGPUs)],

@@ -1,27 +1,42 @@
 // Nodes: each core in the colour of the batch that has it, and the slots when unfolded.
 
-import { card, chip, h, note, showMore, table } from "./dom.js";
+import { card, chip, h, meter, note, showMore, table } from "./dom.js";
 import { counted, hue, memory, natural, number, since, sum, time } from "./format.js";
 import { jobLink } from "./job.js";
 
 const FIRST_SHOWN = 8;
+const FIRST_DOWN_SHOWN = 3;
+const LOW_DISK = 0.1;
 const MAX_CORES_DRAWN = 64;
 
-export function nodesCard({ nodes, totals }, choices) {
+export function nodesCard({ nodes, down_nodes: down, totals }, choices) {
   const isAvoided = (node) => node.avoided.length > 0;
   const ordered = nodes.toSorted(
     (one, other) => isAvoided(other) - isAvoided(one) || natural(one.name, other.name),
   );
+  const rows = [
+    ...(choices.nodes ? down : down.slice(0, FIRST_DOWN_SHOWN)).map(downRow),
+    ...(choices.nodes ? ordered : ordered.slice(0, FIRST_SHOWN)).map(nodeRow),
+  ];
+  const hidden = Math.max(down.length - FIRST_DOWN_SHOWN, 0) + Math.max(nodes.length - FIRST_SHOWN, 0);
+  const all = totals.nodes + totals.down;
   return card(
     "nodes",
     "Nodes",
-    showMore("nodes", choices, nodes.length - FIRST_SHOWN),
-    nodes.length
-      ? h("ul.rows", (choices.nodes ? ordered : ordered.slice(0, FIRST_SHOWN)).map(nodeRow))
-      : note("No node has joined the pool."),
-    choices.nodes > 0 &&
-      totals.nodes > nodes.length &&
-      note(`Of ${number(totals.nodes)}. condor_status lists them all.`),
+    [
+      h("ul.legend", h("li", h("i.key.used"), "used"), h("li", h("i.key.reserved"), "reserved")),
+      showMore("nodes", choices, hidden),
+    ],
+    rows.length ? h("ul.rows", rows) : note("No node has joined the pool."),
+    choices.nodes > 0 && all > rows.length && note(`Of ${number(all)}. roost node list has them all.`),
+  );
+}
+
+function downRow({ name, since: lastHeard }) {
+  return h(
+    "li.down",
+    h(".what", h("span.name", { title: name }, name), chip("failed", "down")),
+    h(".detail", `Since ${time(lastHeard)}, ${since(lastHeard)} ago`),
   );
 }
 
@@ -29,23 +44,45 @@ function nodeRow(node) {
   const slots = node.slots.toSorted(
     (one, other) => isClaimed(other) - isClaimed(one) || natural(one.name, other.name),
   );
-  const used = (resource) => sum(slots.filter(isClaimed), (slot) => slot[resource]);
+  const reserved = (resource) => sum(slots.filter(isClaimed), (slot) => slot[resource] ?? 0);
   const whole = (resource) => sum(slots, (slot) => slot[resource]);
-  const usage = [
-    `${used("cpus")} of ${counted(whole("cpus"), "core")}`,
-    `${memory(used("memory_mib"))} of ${memory(whole("memory_mib"))}`,
-    whole("gpus") > 0 && `${used("gpus")} of ${counted(whole("gpus"), "GPU")}`,
+  const [used, held] = [reserved("memory_used_mib"), reserved("memory_mib")];
+  const claims = [
+    `${reserved("cpus")} of ${counted(whole("cpus"), "core")}`,
+    whole("gpus") > 0 && `${reserved("gpus")} of ${counted(whole("gpus"), "GPU")}`,
+    held > 0 && `${memory(held)} reserved`,
   ];
+  const isLow = node.disk_free_mib < LOW_DISK * node.disk_mib;
   const summary = h(
     "summary",
     h(".what", h("span.name", { title: node.name }, node.name), marks(node)),
-    h(".usage", cores(slots, whole("cpus")), h(".detail", usage.filter(Boolean).join(" · "))),
+    h(
+      ".usage",
+      h(".claims", cores(slots, whole("cpus")), h(".detail", claims.filter(Boolean).join(" · "))),
+      gauge(`Load ${node.load.toFixed(1)}`, meter(whole("cpus"), { used: node.load })),
+      gauge(
+        `Memory ${memory(used)} used`,
+        meter(whole("memory_mib"), { reserved: held, used }),
+        `${memory(held)} reserved of ${memory(whole("memory_mib"))}`,
+      ),
+      node.disk_mib > 0 &&
+        gauge(
+          h(isLow ? "span.bad" : "span", `Disk ${memory(node.disk_free_mib)} free`),
+          meter(node.disk_mib, { [isLow ? "failed" : "used"]: node.disk_mib - node.disk_free_mib }),
+          `Of ${memory(node.disk_mib)}`,
+        ),
+    ),
   );
+  const sizes = `${memory(held)} of ${memory(whole("memory_mib"))} of memory reserved`;
   return h(
     "li.node",
-    h("details", summary, note(`${node.platform} · load ${node.load}`), slotTable(slots)),
+    h("details", summary, note(`${node.platform} · ${sizes}`), slotTable(slots)),
     node.avoided.map(avoidance),
   );
+}
+
+function gauge(label, bar, title = null) {
+  return h(".gauge", { title }, bar, h(".detail", label));
 }
 
 function isClaimed(slot) {
@@ -87,9 +124,10 @@ function slotTable(slots) {
     isClaimed(slot) ? slot.activity : slot.state,
     String(slot.cpus),
     memory(slot.memory_mib),
+    slot.memory_used_mib > 0 && memory(slot.memory_used_mib),
     slot.job && jobLink(slot.job),
     slot.owner,
     slot.started > 0 && since(slot.started),
   ];
-  return table(["Slot", "State", "Cores", "Memory", "Job", "Owner", "For"], slots.map(row));
+  return table(["Slot", "State", "Cores", "Memory", "Used", "Job", "Owner", "For"], slots.map(row));
 }

@@ -1,6 +1,6 @@
 // Jobs on slots over time: a band for each node, and a lane for each job that it ran at once.
 
-import { card, h, note, placed } from "./dom.js";
+import { card, choiceButtons, h, note, placed } from "./dom.js";
 import { counted, duration, hue, natural, time } from "./format.js";
 
 const SPANS = [
@@ -11,11 +11,13 @@ const SPANS = [
   [86400, "1 day"],
   [7 * 86400, "1 week"],
 ];
-const TICKS_S = [10, 30, 60, 300, 600, 1800, 3600, 4 * 3600, 6 * 3600, 86400];
+const TICKS_S = [10, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 6 * 3600, 86400];
 const IDLE_GAP_S = 300;
 const DISTINCT_POSITIONS = 400;
 const MAX_TICKS = 7;
 const MAX_NODES = 24;
+const MAX_BATCHES_NAMED = 8;
+const STATES_IN_COLOUR = ["running", "suspended", "done"];
 const HEIGHT_PX = 300;
 const LANE_PX = { min: 3, max: 18 };
 
@@ -51,8 +53,8 @@ export function timelineCard(pool, choices) {
   return card(
     "timeline",
     "Jobs on slots",
-    [legend(), spanButtons(choices.span ?? 0)],
-    bands.length ? chart : note("No node has joined the pool."),
+    choiceButtons("span", "Span of time", [[0, "Fit"], ...SPANS], choices.span ?? 0),
+    bands.length ? [chart, legend(shown, names)] : note("No node has joined the pool."),
     knownFrom > from &&
       note(`Runs that ended before ${time(knownFrom)} are left out. condor_history has them.`),
     pool.totals.nodes > shown.length &&
@@ -157,15 +159,24 @@ function ticksOf(from, to, offset) {
   return ticks;
 }
 
-function legend() {
+/** The keys are those of the bars that are drawn: each batch's colour, and each state in every colour that it has. */
+function legend(bands, names) {
+  const runs = bands.flatMap((band) => band.runs);
+  const batches = [...Map.groupBy(runs, (run) => run.batch)].sort(([, one], [, other]) => other.length - one.length);
+  const keys = (own) => [...new Set(own.map((run) => `i.key.${run.state}.${hue(run.batch)}`))].sort().map((key) => h(key));
+  const ofBatch = ([batch, own]) => {
+    const coloured = own.filter((run) => STATES_IN_COLOUR.includes(run.state));
+    return coloured.length > 0 && h("li", h("span.keys", keys(coloured)), names.get(batch) || `Cluster ${batch}`);
+  };
+  const ofState = (state) => {
+    const own = runs.filter((run) => run.state === state);
+    const drawn = STATES_IN_COLOUR.includes(state) ? own : own.slice(0, 1);
+    return own.length > 0 && h("li", h("span.keys", keys(drawn)), state);
+  };
+  const unnamed = batches.length - MAX_BATCHES_NAMED;
   return h(
-    "ul.legend",
-    ["running", "done", "failed", "evicted"].map((state) => h("li", h(`i.key.hue-0.${state}`), state)),
+    ".legends",
+    h("ul.legend", batches.slice(0, MAX_BATCHES_NAMED).map(ofBatch), unnamed > 0 && h("li", `and ${unnamed} more`)),
+    h("ul.legend", [...STATES_IN_COLOUR, "failed", "evicted"].map(ofState)),
   );
-}
-
-function spanButtons(chosen) {
-  const button = ([seconds, label]) =>
-    h("button", { "data-choice": "span", value: seconds, "aria-pressed": String(seconds === chosen) }, label);
-  return h(".choices", { role: "group", "aria-label": "Span of time" }, [[0, "Fit"], ...SPANS].map(button));
 }

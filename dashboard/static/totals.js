@@ -1,6 +1,6 @@
 // The pool in a row of numbers.
 
-import { h } from "./dom.js";
+import { h, meter } from "./dom.js";
 import { counted, memory, number, sum } from "./format.js";
 
 export function totals({ jobs, totals, batches }) {
@@ -20,22 +20,29 @@ export function totals({ jobs, totals, batches }) {
     ),
     tile(".total", "Idle", number(jobs.idle), having("idle")),
     tile(jobs.held ? ".total.warns" : ".total", "Held", number(jobs.held), having("held")),
-    tile(
-      ".total",
-      "Nodes",
-      number(totals.nodes),
-      totals.avoided > 0 && h("span.bad", `${totals.avoided} avoided`),
-    ),
-    share("Cores in use", totals.cpus_claimed, totals.cpus, number),
-    share("Memory in use", totals.memory_mib_claimed, totals.memory_mib, memory),
+    tile(".total", "Nodes up", number(totals.nodes), h("span.bad", troubles(totals))),
+    share("Cores reserved", number, totals.cpus, { reserved: totals.cpus_claimed }),
+    share("Memory reserved", memory, totals.memory_mib, {
+      reserved: totals.memory_mib_claimed,
+      used: totals.memory_mib_used,
+    }),
   );
+}
+
+function troubles(totals) {
+  const present = ["down", "avoided"].filter((kind) => totals[kind] > 0);
+  return present.map((kind) => `${number(totals[kind])} ${kind}`).join(", ");
 }
 
 function tile(selector, label, value, below) {
   return h(selector, h("h2", label), h("p", h("b", value)), h(".detail", below));
 }
 
-function share(label, used, whole, format) {
-  const meter = h(".meter", h("i", { style: { width: `${whole ? (100 * used) / whole : 0}%` } }));
-  return h(".total", h("h2", label), h("p", h("b", format(used)), h("span", `of ${format(whole)}`)), meter);
+function share(label, format, whole, parts) {
+  return h(
+    ".total",
+    h("h2", label, "used" in parts && h("span", h("i.key.used"), `${format(parts.used)} used`)),
+    h("p", h("b", format(parts.reserved)), h("span", `of ${format(whole)}`)),
+    meter(whole, parts),
+  );
 }

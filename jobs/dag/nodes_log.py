@@ -146,6 +146,10 @@ class NodesLogState:
     def read(cls, files: RunFiles) -> "NodesLogState":
         return cls(LogReader(files.nodes_log).read(), LogReader(files.journal).read())
 
+    def latest_jobs(self) -> dict[str, NodeJobs]:
+        """The jobs of each node's last submission, even once the node has ended."""
+        return {name: self.clusters[cluster] for cluster, name in self._node_of_cluster.items() if cluster}
+
     def add_note(self, note: JobEvent) -> None:
         text, cluster = note.details.get("Info", ""), note.cluster
         if submitted := re.fullmatch(_SUBMITTED, text):

@@ -17,6 +17,11 @@ from .rescue import apply_rescue
 
 def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
     """The result of `waits` for the DAG that this job runs. Raises UserError if its files cannot be read."""
+    return waits(*read_run(dagman, now))
+
+
+def read_run(dagman: ClassAd, now: float) -> tuple[Dag, NodesLogState]:
+    """The DAG that this job runs, and its nodes' attempts. Raises UserError if its files cannot be read."""
     folder = dagman.string(attr.IWD, now, "")
     try:
         paths, options = from_arguments(arguments_of(dagman, now))
@@ -24,7 +29,7 @@ def waiting_nodes(dagman: ClassAd, now: float) -> dict[str, list[str]]:
         files.nodes_log = dagman.string(NODES_LOG, now, files.nodes_log)
         if start := files.starting_point(files.dag_config(dag, Config()))[0]:
             apply_rescue(dag, start)
-        return waits(dag, NodesLogState.read(files))
+        return dag, NodesLogState.read(files)
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read the DAG's files: {error}") from None
 

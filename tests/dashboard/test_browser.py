@@ -1,5 +1,6 @@
 """The page in a real browser."""
 
+import getpass
 import shutil
 
 import pytest
@@ -30,6 +31,13 @@ def browser():
         yield opened
 
 
+def colours(browser, selector):
+    script = (
+        "return [...document.querySelectorAll(arguments[0])].map(each => getComputedStyle(each).background)"
+    )
+    return set(browser.execute_script(script, selector))
+
+
 def test_a_job_is_followed_to_its_end_and_its_markup_stays_text(browser, start_pool):
     pool = start_pool("QUEUES = day, night\nQUEUE_night_RUN_WINDOW = 20:00-07:00")
 
@@ -53,6 +61,10 @@ def test_a_job_is_followed_to_its_end_and_its_markup_stays_text(browser, start_p
         shows(".batch .reason", "memory")
         shows(".week .label", "night")
         shows(".node", "1 of 4 cores")
+        shows(".node", "Disk")
+        shows(".users", "share 4")
+        shows(".timeline .legend", MARKUP)
+        assert colours(browser, ".timeline .key") == colours(browser, ".timeline .run")
 
         pool.wait_for(lambda: browser.find_elements(By.CSS_SELECTOR, "a.run.running"), "a bar")[0].click()
         shows("h1", MARKUP)
@@ -63,5 +75,13 @@ def test_a_job_is_followed_to_its_end_and_its_markup_stays_text(browser, start_p
 
         browser.find_element(By.NAME, "id").send_keys("2\n")
         shows(".why", "request_memory")
+
+        pool.write("flow.dag", "JOB <b>one</b> job.sub\nJOB two job.sub\nPARENT <b>one</b> CHILD two\n")
+        pool.run("condor_submit_dag", "flow.dag")
+        browser.find_element(By.CSS_SELECTOR, ".brand").click()
+        shows(".usage-chart .legend", getpass.getuser())
+        shows(".batch", "DAG 3")
+        browser.find_element(By.NAME, "id").send_keys("3\n")
+        shows(".dag .box", "<b>one</b>idle,twowaiting")
         assert browser.get_log("browser") == []
     shows(".problem", "does not answer")

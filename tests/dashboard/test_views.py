@@ -2,18 +2,21 @@
 
 import os
 from datetime import datetime
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
 from dashboards import dashboard_of
 from shared_pools import shared_pool
 
+from roost.client.jobs.ids import job_id
 from roost.client.pool import Pool
 from roost.config import load
-from roost.dashboard import jobs, output
+from roost.dashboard import dags, jobs, output, users
 from roost.dashboard.snapshot import SnapshotReader
 from roost.dashboard.windows import Windows
 from roost.protocol.messages.common import JobId
+from roost.protocol.messages.usage import UsageOverTime, UsageStep
 
 SETTINGS = """
     TIMEZONE = Europe/Paris
@@ -66,6 +69,50 @@ def test_batches_and_dags_are_counted_and_explained(pool, connect):
     assert (stuck, reason.needs_help, "99" in reason.text) == (big, True, True)
     rows = jobs.batch_page(client, reader.batches, mixed).jobs
     assert [(row.state, row.note) for row in rows] == [("failed", "exit 3"), ("done", ""), ("done", "")]
+
+
+def test_a_dag_is_drawn_from_its_files_or_else_from_its_jobs(pool, connect):
+    client = connect(pool)
+    pool.submit("executable = /bin/true\nqueue")
+    pool.write("exit.sh", "#!/bin/sh\nexit $1\n")
+    pool.write("node.sub", "executable = exit.sh\narguments = $(code:0)\nhold = $(held:false)\nqueue\n")
+    nodes = "".join(f"JOB {name} node.sub\n" for name in ("top", "bad", "held", "never", "later"))
+    rest = """
+        VARS bad code="1"
+        VARS held held="true"
+        PARENT top CHILD bad held
+        PARENT bad CHILD never
+        PARENT held CHILD later
+    """
+    pool.write("flow.dag", nodes + rest)
+    pool.run("condor_submit_dag", "flow.dag")
+
+    def boxes():
+        view = dags.dag_view(client, 2)
+        return view and {box.label: (box.column, *box.counts) for box in view.drawing.boxes}
+
+    submitted = {"top": (0, "done"), "bad": (1, "failed"), "held": (1, "held")}
+    whole = submitted | {"never": (2, "skipped"), "later": (2, "waiting")}
+    pool.wait_for(lambda: boxes() == whole, "the DAG to get stuck")
+    (bad,) = [box.job for box in dags.dag_view(client, 2).drawing.boxes if box.label == "bad"]
+    page = jobs.job_page(client, job_id(bad))
+    assert (page.job.name, page.started) == ("bad", page.attempts[0]["started"])
+
+    (pool.work / "flow.dag").unlink()
+    assert boxes() == submitted
+    assert "cannot read" in dags.dag_view(client, 2).note
+    assert dags.dag_view(client, 1) is None
+
+
+def test_the_usage_chart_adds_up_the_smaller_users(monkeypatch):
+    monkeypatch.setattr("roost.dashboard.users.MAX_USERS_CHARTED", 1)
+    hours = [(0, "ada", 1), (0, "bob", 2), (0, "cy", 3), (3600, "bob", 2)]
+    usage = UsageOverTime(3600, [UsageStep(start, user, 3600 * used, 0) for start, user, used in hours])
+    pool = SimpleNamespace(clock=lambda: SimpleNamespace(now=7200), usage_over_time=lambda _: usage)
+    assert [(each.user, each.steps) for each in users.usage_chart(pool, 1).series] == [
+        ("bob", [(0, 2, 0), (3600, 2, 0)]),
+        (None, [(0, 4, 0)]),
+    ]
 
 
 def test_a_bad_node_is_marked_and_its_failed_runs_are_drawn(start_pool, connect):
