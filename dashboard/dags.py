@@ -40,9 +40,10 @@ class DagView(Struct):
 
 
 def dag_view(pool: Pool, cluster: int) -> DagView | None:
-    """The drawing of the DAG that this cluster runs, or None if it runs none."""
-    own = Selection([JobId(cluster, 0)])
-    dagman = next(chain(pool.jobs(own), pool.history(own, limit=1)), ClassAd())
+    """The drawing of the DAG that this cluster runs or is a node of. None if there is no such DAG."""
+    dagman = _first_job(pool, cluster)
+    if "DAG_NodesTotal" not in dagman and (cluster := dagman.integer(attr.DAGMAN_JOB_ID, pool.now, 0)):
+        dagman = _first_job(pool, cluster)
     if "DAG_NodesTotal" not in dagman:
         return None
     if dagman.integer("DAG_NodesTotal", pool.now, 0) > MAX_NODES:
@@ -61,6 +62,12 @@ def dag_view(pool: Pool, cluster: int) -> DagView | None:
         )
     except CycleError:
         return DagView(None, f"The {_PARENTS} of its jobs form a cycle, so they cannot be drawn.")
+
+
+def _first_job(pool: Pool, cluster: int) -> ClassAd:
+    """The ad of a cluster's first job, or an empty one."""
+    first = Selection([JobId(cluster, 0)])
+    return next(chain(pool.jobs(first), pool.history(first, limit=1)), ClassAd())
 
 
 def _held_clusters(pool: Pool, cluster: int) -> set[int]:

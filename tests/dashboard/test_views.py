@@ -101,6 +101,7 @@ def test_a_dag_is_drawn_from_its_files_or_else_from_its_jobs(pool, connect):
     (pool.work / "flow.dag").unlink()
     assert boxes() == submitted
     assert "cannot read" in dags.dag_view(client, 2).note
+    assert dags.dag_view(client, job_id(bad).cluster) == dags.dag_view(client, 2)
     assert dags.dag_view(client, 1) is None
 
 
