@@ -1,7 +1,6 @@
 """The slots that a configuration would give, with no pool running. The startd's own core makes them."""
 
 import os
-import tempfile
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -18,6 +17,8 @@ from roost.protocol.core import Now
 @contextmanager
 def folder_config(folder: AnyPath | None, like: AnyPath | None = None) -> Iterator[Config]:
     """The configuration that `roost up --config FOLDER --like SITE` would have."""
+    import tempfile
+
     from roost.base.atomic_write import replace_file
     from roost.daemons.master import pool_setup
 

@@ -19,9 +19,9 @@ from roost.jobs.spooling import SAVED, as_submitted
 from roost.jobs.status import ENDED_MARK, Status
 from roost.jobs.submit import Context, Submission
 from roost.jobs.submit.changed_commands import ChangedCommands
+from roost.jobs.submit.holds import AWAITING_SPOOL
 from roost.jobs.submit.job_template import ABSENT, difference
 from roost.jobs.submit.rules.attributes import DEFAULTS
-from roost.jobs.submit.rules.policy import AWAITING_SPOOL
 from roost.matching.explain.reports import OUTCOME, has_succeeded
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection

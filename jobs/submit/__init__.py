@@ -9,6 +9,7 @@ queue.py         the queue statement, as rows of variables
 rows.py          splitting the rows of a `queue from` table, and warnings about them
 commands.py      the table of submit commands
 ignored.py       the job attributes that HTCondor acts on and Roost does not
+holds.py         the attributes of a job that is submitted held
 values.py        parsing of sizes, paths and expressions
 rules/           the functions that turn commands into attributes
 draft.py         the job ad under construction, which the rules read and write

@@ -6,6 +6,7 @@ their modules late, because real commands and daemons load this file too, as par
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -165,7 +166,10 @@ SIMULATED = IN_COMMANDS | IN_DAEMONS
 """Those in the cores, which the simulator runs."""
 
 IN_SHELLS = {
-    "deferred imports": _patched(("roost.base.deferred_imports:defer", lambda _: lambda name, **known: None)),
+    "deferred imports": _patched(
+        ("roost.base.deferred_imports:defer", lambda _: lambda name, **known: None),
+        ("roost.base.deferred_imports:left_out", lambda _: lambda *names: nullcontext()),
+    ),
     "Unix socket": _patched(
         ("roost.client.transport.connection:runs_here", lambda _: lambda config, daemon: False)
     ),

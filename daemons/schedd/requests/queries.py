@@ -43,8 +43,10 @@ class _Projection:
         if self._names is None:
             return ad.to_wire()
         wire, attrs, spellings = {}, ad.attrs, self._spellings
-        for key in self.keys & attrs.keys():
-            if type(value := attrs[key]) is Expr:
+        for key in self.keys:
+            if (value := attrs.get(key)) is None:
+                continue
+            if type(value) is Expr:
                 return ad.project(ad.reads(self._names).own).to_wire()
             wire[spellings.get(key) or spellings.setdefault(key, ad.spelling(key))] = value
         return wire

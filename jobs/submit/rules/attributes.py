@@ -14,6 +14,7 @@ from ...status import Universe
 from ..commands import REFUSED, TRUE_BY_DEFAULT, WARNS, Command
 from ..draft import Attributes, Draft
 from ..extended import DISABLED
+from ..ignored import ignored_attributes, is_ignored
 from ..values import WireValue, full_path, to_wire, unquoted
 from . import file_checks
 
@@ -90,8 +91,6 @@ def custom(attributes: dict[str, str], job: Draft) -> None:
 
 
 def _if_ignored(attribute: str, value: WireValue) -> Iterable[str]:
-    from ..ignored import ignored_attributes, is_ignored
-
     if not is_ignored(attribute):
         return ()
     return ignored_attributes({attribute: ClassAd.from_wire({attribute: value})[attribute]})

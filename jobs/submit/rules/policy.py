@@ -8,9 +8,8 @@ from roost.config.literals import to_integer
 from roost.config.settings import submit as settings
 
 from ... import attributes as attr
-from ...hold_codes import HoldCode
 from ...status import Notification, Status, Universe
-from ..draft import Attributes, Draft
+from ..draft import Draft
 from ..values import operand, text_of, to_wire, unquoted
 
 MIN_LEASE_S = 20
@@ -23,16 +22,6 @@ _DEFERRING = (
     "DeferralTime",
 )
 
-_KEEP_FOR_TEN_DAYS = (
-    b"JobStatus == 4 && "
-    b"(CompletionDate =?= undefined || CompletionDate == 0 || ((time() - CompletionDate) < 864000))"
-)
-AWAITING_SPOOL: Attributes = {
-    attr.JOB_STATUS: int(Status.HELD),
-    attr.HOLD_REASON_CODE: int(HoldCode.SPOOLING_INPUT),
-    attr.HOLD_REASON: "Spooling input data files",
-    "LeaveJobInQueue": _KEEP_FOR_TEN_DAYS,
-}
 _DEFERRAL_MARGINS = (
     ("window", "DeferralWindow", 0),
     ("prep_time", "DeferralPrepTime", 300),
@@ -41,14 +30,13 @@ _DEFERRAL_MARGINS = (
 
 def status(job: Draft) -> None:
     hold, spool = job.boolean("hold"), job.context.spool
-    job[attr.JOB_STATUS] = int(Status.HELD if hold or spool else Status.IDLE)
+    job[attr.JOB_STATUS] = int(Status.IDLE)
     if hold and spool:
         raise job.error_at("hold", "Cannot set hold to 'true' when using -remote or -spool")
-    if hold:
-        job[attr.HOLD_REASON_CODE] = int(HoldCode.SUBMITTED_ON_HOLD)
-        job[attr.HOLD_REASON] = "submitted on hold at user's request"
-    elif spool:
-        job.written.update(AWAITING_SPOOL)
+    if hold or spool:
+        from ..holds import AWAITING_SPOOL, ON_REQUEST
+
+        job.written.update(ON_REQUEST if hold else AWAITING_SPOOL)
 
 
 def notification(job: Draft) -> None:

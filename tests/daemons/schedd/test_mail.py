@@ -5,7 +5,7 @@ from schedd_harness import SHARED, ScheddHarness
 
 from roost.daemons.schedd.effects import Fetched, MailSent, SendMail, Spooled
 from roost.jobs.status import Notification
-from roost.jobs.submit.rules.policy import AWAITING_SPOOL
+from roost.jobs.submit.holds import AWAITING_SPOOL
 from roost.protocol.messages.claims import StartRun
 from roost.protocol.messages.common import JobId
 
