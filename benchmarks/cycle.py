@@ -11,6 +11,7 @@ from harness import Figure, Heading, Options, Rows, expect
 from roost.config import Config
 from roost.daemons.negotiator.core import Negotiator
 from roost.daemons.negotiator.cycle_timer import DEBOUNCE_S
+from roost.matching.resources import STEPS
 from roost.protocol.addresses import COLLECTOR, Role, address
 from roost.protocol.core import Action, Connected, Event, Now, Received, Send
 from roost.protocol.messages.common import WireAd
@@ -206,6 +207,66 @@ def turnover(claims: int = 2000) -> Rows:
     expect(negotiator.matches > claims, True, "whether claims were replaced")
 
 
+def own_sizes(waiting: int, resource: str, users: int = 1, jobs: int = 300) -> Rows:
+    """Jobs run in turn on one node. Each asks for its own amount, so each is a request and a new claim."""
+    negotiator, chance = TimedNegotiator(list(machines(1, 1, partitionable=True))), random.Random(4)
+    # Disk is plentiful, so cores run out first. Memory runs out while cores are free, and small jobs pass.
+    sizes = {"Disk": range(1024, 100_000), "Memory": range(3000, 9000)}[resource]
+    requests = [
+        ResourceRequest(
+            n,
+            1,
+            job("true", **{f"Request{resource}": chance.choice(sizes)}),
+            f"user{n % users}@pool",
+            0,
+            (1, n),
+        )
+        for n in range(waiting + jobs)
+    ]
+    node = _OneNode(negotiator, requests)
+    started, negotiator.longest_step_s = time.process_time(), 0.0
+    for _ in range(jobs):
+        node.end_oldest()
+    what = f"{jobs} jobs run while {waiting:,} wait, each with its own Request{resource}, {users} user(s)"
+    yield negotiator.figure(what, time.process_time() - started)
+    expect(negotiator.matches > jobs, True, "whether jobs were replaced")
+
+
+class _OneNode:
+    """Plays the schedd and a node of one partitionable slot, which grants every match."""
+
+    def __init__(self, negotiator: TimedNegotiator, requests: list[ResourceRequest]) -> None:
+        self._negotiator = negotiator
+        self._requests = requests
+        self._running: deque[tuple[Match, dict[str, int]]] = deque()
+        self._left = {"Cpus": 10, "Memory": 20480, "Disk": 10**7}
+        self._tell(requests=requests)
+
+    def end_oldest(self) -> None:
+        match, size = self._running.popleft()
+        self._advertise(match, {name: -amount for name, amount in size.items()}, gone=[match.claim])
+        self._tell(closed=[match.claim])
+
+    def _tell(self, **news: Any) -> None:
+        negotiator = self._negotiator
+        negotiator.step([Received(SCHEDD, Demand(negotiator.version, negotiator.matches, **news))])
+        negotiator.pause()
+        while negotiator.latest:
+            match = negotiator.latest.pop(0)
+            ad: Any = self._requests[match.request].ad
+            size = {name: -(-ad[f"Request{name}"] // step) * step for name, step in STEPS.items()}
+            piece = {"SlotID": 1, "DynamicSlot": True, "State": "Claimed", "PublicClaimId": match.claim}
+            self._running.append((match, size))
+            self._advertise(match, size, ads={match.claim: piece | size}, settled=[match.claim])
+            self._tell(requests=[ResourceRequest(match.request, 0)])
+
+    def _advertise(self, match: Match, taken: dict[str, int], **news: Any) -> None:
+        self._left = {name: amount - taken[name] for name, amount in self._left.items()}
+        change = Advertise(None, **news)
+        change.ads[match.slot] = {"SlotID": 1, "PartitionableSlot": True, **self._left}
+        self._negotiator.step([Received(COLLECTOR, NodeChanged(match.node, change))])
+
+
 def node_update(match: Match, cpus: int, **news: Any) -> Event:
     left = {"SlotID": 1, "PartitionableSlot": True, "Cpus": cpus, "Memory": 2048, "Disk": 10**7}
     change = Advertise(None, **news)
@@ -230,3 +291,6 @@ def measure(options: Options) -> Rows:
     yield from variant(options, "with few slots alike in memory", memory_spread=400)
     yield from crowded()
     yield from turnover()
+    for resource, users in (("Disk", 1), ("Memory", 1), ("Memory", 2)):
+        for waiting in (500, options.size(10_000)):
+            yield from own_sizes(waiting, resource, users)

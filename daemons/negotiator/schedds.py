@@ -146,12 +146,13 @@ class Schedds:
         if update.count <= 0:
             pool_state.remove_request(schedd, update.id)
             return
+        order = -update.priority, *update.first_job
         if update.ad is not None:
-            job = ClassAd.from_wire(update.ad)
-            pool_state.add_request(schedd, update.id, update.submitter, job, session.capacities[update.queue])
+            job, capacity = ClassAd.from_wire(update.ad), session.capacities[update.queue]
+            pool_state.add_request(schedd, update.id, update.submitter, job, capacity, order)
         if request := pool_state.requests.get((schedd, update.id)):
             request.jobs = max(0, update.count - session.unseen_by_request[update.id])
-            request.order = -update.priority, *update.first_job
+            pool_state.reorder(request, order)
 
     def _resync_claims(self, schedd: Address, held: list[Match], now: Now) -> None:
         """Replace a schedd's orphans with the claims it reports, all reusable: a Yield may be lost."""

@@ -11,6 +11,8 @@ from roost.protocol.messages.matchmaking import Unmatched
 DELAY_S = 2.0
 """A request that is served this soon is not reported."""
 REPEAT_S = 60.0
+MANY_REQUESTS = 1000
+"""With more, reports are spaced out in proportion, so that their cost does not grow with the queue."""
 _CAP_REASONS = {
     "limit": "concurrency limit {} reached",
     "quota": "group quota exceeded",
@@ -30,7 +32,9 @@ class UnmatchedReporter:
     def report(self, now: Now) -> list[Send]:
         if now.steady < self._look_at:
             return []
-        self._look_at, pool_state = now.steady + DELAY_S / 2, self._pool_state
+        pool_state = self._pool_state
+        spacing = max(1.0, len(pool_state.requests) / MANY_REQUESTS)
+        self._look_at = now.steady + spacing * DELAY_S / 2
         self._due = {
             request: self._due.get(request, (now.steady + DELAY_S, 0))
             for request in pool_state.requests.values()
@@ -39,7 +43,7 @@ class UnmatchedReporter:
         reasons = defaultdict[Address, dict[int, str]](dict)
         for request, (due_at, cycles) in self._due.items():
             if now.steady >= due_at and pool_state.cycles >= cycles:
-                self._due[request] = now.steady + REPEAT_S, pool_state.cycles + 1
+                self._due[request] = now.steady + spacing * REPEAT_S, pool_state.cycles + 1
                 reasons[request.schedd][request.id] = self._reason(request, now.pool)
         return [Send(schedd, Unmatched(each)) for schedd, each in reasons.items()]
 

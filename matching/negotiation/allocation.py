@@ -1,9 +1,9 @@
 """The first stage of a cycle: match free slots to requests, in fair-share order."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from heapq import heapify, heappop, heapreplace
-from operator import attrgetter
 
 from roost.classads import spent
 
@@ -15,6 +15,7 @@ from .preemption import would_be_preempted
 from .search.evaluation_budget import EvaluationBudget
 from .search.match_cache import JobProfile, Term
 from .search.ranking import Ranking, Search
+from .search.request_queue import SizeLimit
 from .state import CyclePlan, PoolState, WaitingRequest
 
 MAX_MATCHES = 10_000
@@ -24,6 +25,21 @@ _ANY_WEIGHT = 1e-6
 
 _SubmitterHeap = list[tuple[tuple[bool, float], str]]
 """One accounting group's submitters as (score, name), with the next to be served on top."""
+
+
+class _Cursor:
+    """A submitter's progress through its requests."""
+
+    def __init__(self, requests: Iterator[WaitingRequest]) -> None:
+        self._requests = requests
+        self.request: WaitingRequest | None = None
+        self.tier = 0.0
+        self.advance()
+
+    def advance(self) -> None:
+        self.request = next(self._requests, None)
+        if self.request:
+            self.tier = tier(-self.request.order[0])
 
 
 class Allocation:
@@ -49,17 +65,24 @@ class Allocation:
         self._reserved = self._reserved_by_profile.total()
 
     def run(self) -> None:
-        tiers: defaultdict[float, defaultdict[str, list[WaitingRequest]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
-        for name, queue in self._budget.queues.items() if self._pool_state.slots.free else ():
-            for request in queue:
-                if self._offered(request) & ~request.profile.refused:
-                    tiers[tier(-request.order[0])][name].append(request)
-        for level in sorted(tiers, reverse=True):
-            self._allocate_tier(tiers[level])
+        slots = self._pool_state.slots
+        limit = SizeLimit(slots.free_amounts, slots.free.bit_count())
+        cursors = {
+            name: _Cursor(filter(self._has_candidates, self._budget.requests_of(name, limit)))
+            for name in (self._pool_state.queues if slots.free else ())
+        }
+        while self._can_match() and (cursors := {name: at for name, at in cursors.items() if at.request}):
+            level = max(cursor.tier for cursor in cursors.values())
+            self._allocate_tier(level, {name: at for name, at in cursors.items() if at.tier == level})
+        self._plan.unfinished |= len(self._plan.matches) >= MAX_MATCHES
         if not self._plan.unfinished:
             self._drop_idle_reservations()
+
+    def _has_candidates(self, request: WaitingRequest) -> bool:
+        return bool(self._offered(request) & ~request.profile.refused)
+
+    def _can_match(self) -> bool:
+        return bool(self._pool_state.slots.free) and len(self._plan.matches) < MAX_MATCHES
 
     def _drop_idle_reservations(self) -> None:
         """Cancel a reservation whose slot is empty or fits the job, as the job must be blocked otherwise."""
@@ -75,22 +98,18 @@ class Allocation:
                 del pool_state.reservations[name]
                 self._plan.unfinished = True
 
-    def _allocate_tier(self, queues: dict[str, list[WaitingRequest]]) -> None:
-        pool_state, accountant = self._pool_state, self._pool_state.accountant
+    def _allocate_tier(self, level: float, cursors: dict[str, _Cursor]) -> None:
+        accountant = self._pool_state.accountant
         heaps: defaultdict[AccountingGroup, _SubmitterHeap] = defaultdict(list)
-        for name, queue in queues.items():
-            queue.sort(key=attrgetter("order"), reverse=True)
+        for name in cursors:
             account = accountant.account(name, self._now)
             heaps[account.group].append((account.score(), name))
         for heap in heaps.values():
             heapify(heap)
-        while heaps and pool_state.slots.free:
-            if len(self._plan.matches) >= MAX_MATCHES:
-                self._plan.unfinished = True
-                return
+        while heaps and self._can_match():
             group = self._next_group(heaps)
             account = accountant.accounts[heaps[group][0][1]]
-            if self._serve(account, queues[account.name]):
+            if self._serve(account, cursors[account.name], level):
                 heapreplace(heaps[group], (account.score(), account.name))
             else:
                 heappop(heaps[group])
@@ -103,15 +122,14 @@ class Allocation:
         accountant = self._pool_state.accountant
         return min(heaps, key=lambda group: accountant.fair_rank(accountant.accounts[heaps[group][0][1]]))
 
-    def _serve(self, account: SubmitterAccount, queue: list[WaitingRequest]) -> bool:
-        """Make one match for the submitter if possible. `queue` is sorted with the first request last."""
+    def _serve(self, account: SubmitterAccount, cursor: _Cursor, level: float) -> bool:
+        """Make one match for the submitter in this tier, if possible."""
         if self._pool_state.accountant.caps(account, _ANY_WEIGHT, {}):
-            return False
-        while queue:
-            request = queue[-1]
+            cursor.request = None
+        while (request := cursor.request) and cursor.tier == level:
             if request.count and self._budget.attempt(request, partial(self._match, account, request)):
                 return True
-            queue.pop()
+            cursor.advance()
         return False
 
     def _match(self, account: SubmitterAccount, request: WaitingRequest) -> bool:

@@ -7,10 +7,10 @@ request's rivals have changed.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from itertools import takewhile
-from math import inf
-from operator import attrgetter, itemgetter
+from operator import add, attrgetter, itemgetter
 
 from roost.classads import spent
 
@@ -20,6 +20,7 @@ from .busy_slots import could_use, fits_after
 from .fair_share.accountant import PRIORITY_MARGIN, FairShareRank, SubmitterAccount
 from .search.evaluation_budget import EvaluationBudget
 from .search.ranking import any_fit
+from .search.request_queue import UNLIMITED, Amounts, SizeLimit, most_offered
 from .search.slot_index import IndexedSlot, fingerprint
 from .state import AccountedClaim, ClaimSet, CyclePlan, PoolState, Reservation, WaitingRequest
 
@@ -27,6 +28,7 @@ RESERVATION_SPACING = 10
 """After a reservation expires, its submitter waits this many times its length for the next."""
 
 _ORDER = attrgetter("order")
+_WHOLE_ORDER, _WITHOUT_PROC = slice(3), slice(2)
 
 
 class ClaimReuseCheck:
@@ -64,8 +66,9 @@ class ClaimReuseCheck:
                 self._index(claim_set)
         for ranked in self._by_group.values():
             ranked.sort(key=itemgetter(0), reverse=True)
-        for name, queue in self._budget.queues.items():
-            self._serve(accountant.account(name, self._now), queue)
+        for name in pool_state.queues:
+            if first := next(self._budget.requests_of(name), None):
+                self._serve(accountant.account(name, self._now), first)
 
     def _index(self, claim_set: ClaimSet) -> None:
         """Index a claim set. Ranks within a group can be sorted, which spares comparing all pairs."""
@@ -75,23 +78,46 @@ class ClaimReuseCheck:
         fair_rank = self._fair_rank(claim_set.submitter, claim_set.sample.weight)
         self._by_group[fair_rank.group, fair_rank.path].append((fair_rank, claim_set))
 
-    def _serve(self, account: SubmitterAccount, queue: list[WaitingRequest]) -> None:
+    def _serve(self, account: SubmitterAccount, first: WaitingRequest) -> None:
         others = self._ranked_behind(account)
         own = sorted(self._by_submitter.get(account.name, ()), key=_ORDER, reverse=True)
-        if not others:
-            latest, lowest = own[0].order if own else None, min(self._tiers, default=inf)
-            queue = [each for each in queue if (latest and each.order < latest) or _tier_of(each) > lowest]
-        for request in sorted(queue, key=_ORDER):
-            level = _tier_of(request)
-            peers = (claim_set for claim_set in others if _tier_of(claim_set) <= level)
-            below = (claim_set for other, sets in self._tiers.items() if other < level for claim_set in sets)
-            rivals = {
-                claim_set
-                for claim_set in (*peers, *below, *self._later_in_order(request, own))
-                if claim_set.claims
-            }
-            if request.count and rivals:
+        # A request's rivals are also behind every request before it.
+        if not (behind := self._behind(first, others, own, _WHOLE_ORDER)):
+            return
+        limit = SizeLimit(partial(self._offers, account, behind), len(self._pool_state.claims))
+        for request in self._budget.requests_of(account.name, limit):
+            # A request that has claims ignores proc ids. Requests of one cluster often interleave, and would
+            # otherwise trade claims after each job.
+            is_served = (request.schedd, request.id, request.submitter) in self._pool_state.claim_sets
+            if rivals := self._behind(request, others, own, _WITHOUT_PROC if is_served else _WHOLE_ORDER):
                 self._budget.attempt(request, partial(self._yield_to, account, request, rivals))
+            elif not is_served:
+                return
+
+    def _behind(
+        self, request: WaitingRequest, others: list[ClaimSet], own: list[ClaimSet], compared: slice
+    ) -> set[ClaimSet]:
+        """The claim sets that the request comes before. `own` has the submitter's, with the latest first."""
+        level = _tier_of(request)
+        peers = (claim_set for claim_set in others if _tier_of(claim_set) <= level)
+        below = (claim_set for other, sets in self._tiers.items() if other < level for claim_set in sets)
+        later = takewhile(lambda each: request.order[compared] < each.order[compared], own)
+        return {claim_set for claim_set in (*peers, *below, *later) if claim_set.claims}
+
+    def _offers(self, account: SubmitterAccount, rivals: set[ClaimSet]) -> Iterator[Amounts]:
+        """What a request could gain by a yield: a free slot, a reserved one, or what one claim holds."""
+        slots = self._pool_state.slots
+        if self._may_reserve(account) and _refilling(rivals):
+            yield UNLIMITED
+            return
+        yield from slots.free_amounts()
+        for claim in (claim for claim_set in rivals for claim in claim_set.claims.values()):
+            if (slot := slots.with_claim(claim.node, claim.id)) and (base_slot := slots.base_slot(slot)):
+                yield tuple(map(add, most_offered(slot.ad), most_offered(base_slot.ad)))
+
+    def _may_reserve(self, account: SubmitterAccount) -> bool:
+        pool_state = self._pool_state
+        return bool(pool_state.settings.reservation_s) and account.name not in pool_state.reservations
 
     def _ranked_behind(self, account: SubmitterAccount) -> list[ClaimSet]:
         mine, margin = self._fair_rank(account.name, 0), _margin_of(account)
@@ -101,16 +127,6 @@ class ClaimReuseCheck:
             for _, claim_set in takewhile(lambda theirs: mine.is_before(theirs[0], margin), ranked)
             if claim_set.claims and claim_set.submitter != account.name
         ]
-
-    def _later_in_order(self, request: WaitingRequest, latest_first: list[ClaimSet]) -> list[ClaimSet]:
-        """The submitter's own claim sets that come after the request in job order.
-
-        A request that has claims ignores proc ids. Requests of one cluster often interleave, and would
-        otherwise trade claims after each job.
-        """
-        is_served = (request.schedd, request.id, request.submitter) in self._pool_state.claim_sets
-        compared = 2 if is_served else 3
-        return list(takewhile(lambda each: request.order[:compared] < each.order[:compared], latest_first))
 
     def _is_ahead_of(self, account: SubmitterAccount, holder: str, given_up: float) -> bool:
         mine, theirs = self._fair_rank(account.name, 0), self._fair_rank(holder, given_up)
@@ -129,6 +145,7 @@ class ClaimReuseCheck:
 
     def _yield_to(self, account: SubmitterAccount, request: WaitingRequest, rivals: set[ClaimSet]) -> None:
         pool_state, profile, rival_claims = self._pool_state, request.profile, request.rival_claims
+        pool_state.examining.add(request)
         # With a free slot that fits, only a cap can be in the way.
         offered = pool_state.slots.free & ~pool_state.backed_off.get(profile, 0)
         free_slot = any_fit(profile, offered, pool_state.slots.index, self._now)
@@ -146,8 +163,7 @@ class ClaimReuseCheck:
                 before = spent()
                 self._examine(account, request, rivals, base_slot, free_slot)
                 profile.charge(spent() - before, productive=True)
-        may_reserve = pool_state.settings.reservation_s and account.name not in pool_state.reservations
-        if rival_claims.fragmented and may_reserve and not caps:
+        if rival_claims.fragmented and self._may_reserve(account) and not caps:
             self._try_to_reserve(account, request, rivals)
 
     def _examine(
@@ -214,7 +230,7 @@ class ClaimReuseCheck:
     ) -> None:
         """Reserve a slot for a job that needs several claims to end, if small jobs would refill it."""
         pool_state, job, now = self._pool_state, request.profile.job, self._now
-        refilling = {claim_set for claim_set in rivals if claim_set.request and claim_set.request.count}
+        refilling = _refilling(rivals)
         unreserved = (
             pool_state.slots.partitionable & ~pool_state.reserved_slots(self._steady).total()
             if refilling
@@ -273,6 +289,11 @@ class ClaimReuseCheck:
         for claim in claims:
             self._pool_state.stop_reuse(claim)
         self._plan.yields += claims
+
+
+def _refilling(claim_sets: set[ClaimSet]) -> set[ClaimSet]:
+    """The claim sets whose requests have more jobs to start."""
+    return {each for each in claim_sets if each.claims and each.request and each.request.count}
 
 
 def _margin_of(account: SubmitterAccount) -> float:

@@ -22,7 +22,7 @@ def negotiate(
     pool_state.match_cache.refresh(pool_state.take_changes())
     pool_state.match_cache.expire(now, tick, pool_state.slots.free)
     plan = CyclePlan()
-    budget = EvaluationBudget(pool_state, pool_state.waiting(), plan, backlog)
+    budget = EvaluationBudget(pool_state, plan, backlog)
     Allocation(pool_state, budget, plan, now, steady).run()
     if pool_state.claims and not plan.unfinished:
         if pool_state.settings.preempts:

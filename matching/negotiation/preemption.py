@@ -63,9 +63,9 @@ class Preemption:
             return
         waiting = [
             request
-            for queue in self._budget.queues.values()
-            for request in queue
-            if request.count and preemptible & request.profile.refused != preemptible
+            for submitter in pool_state.queues
+            for request in self._budget.requests_of(submitter)
+            if preemptible & request.profile.refused != preemptible
         ]
         accounts = {
             request.submitter: pool_state.accountant.account(request.submitter, self._now)

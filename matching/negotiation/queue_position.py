@@ -71,7 +71,7 @@ class _Query:
     def rivals(self, request: WaitingRequest, mask: int) -> Counter[str]:
         """By submitter, the waiting jobs that could use these slots, except its own later ones."""
         jobs: Counter[str] = Counter()
-        for other in self._pool_state.waiting():
+        for other in filter(self._pool_state.is_waiting, self._pool_state.requests.values()):
             is_behind = other.submitter == request.submitter and other.order >= request.order
             if not is_behind and any(self.usable(other, mask)):
                 jobs[other.submitter] += other.count

@@ -1,12 +1,14 @@
 """The negotiator's view of the slots: what startds advertise, less what pending matches will take."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from roost.classads import ClassAd, Expr, is_true
 
 from ..resources import STEPS, ResourceShare, portion, remainder, resource_names, usable_devices
+from .search.request_queue import Amounts, most_offered
 from .search.request_sizes import STANDARD_RESOURCES, RequestSize, slot_weight
 from .search.slot_index import IndexedSlot, SlotIndex
 from .settings import NegotiatorSettings
@@ -66,6 +68,9 @@ class Slots:
         return (
             list(self._children.get(_parent_key(base_slot), ())) if base_slot.bit & self.partitionable else []
         )
+
+    def free_amounts(self) -> Iterator[Amounts]:
+        return (most_offered(slot.ad) for slot in self.index.each_of(self.free))
 
     def as_heavy_as(self, slot: IndexedSlot) -> int:
         """The slots that are taken whole, and weigh at least as much as this one."""

@@ -6,10 +6,11 @@ being preempted, the slot's weight counts only for the preempting claim.
 
 import math
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import count
 from operator import or_
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from roost.classads import ClassAd
 from ..concurrency_limits import Limits
 from .fair_share.accountant import Accountant, UsageRecord
 from .search.match_cache import JobProfile, MatchCache
+from .search.request_queue import Amounts, RequestQueue, least_needed
 from .search.slot_index import IndexedSlot
 from .settings import NegotiatorSettings
 from .slots import Promise, Slots
@@ -65,13 +67,21 @@ class WaitingRequest:
     submitter: str
     profile: JobProfile
     capacity: QueueCapacity
+    needs: Amounts
+    serial: int
+    """Decides between requests of equal order, which come from different schedds."""
+    order: Order
+    """Only `PoolState.reorder` may change it."""
     jobs: int = 0
-    order: Order = LAST
     weight: float = 1.0
     """The slot weight of the last match that was tried for the request."""
     longest_claim_s: float = 0.0
     """The duration of the longest of the request's closed claims."""
     rival_claims: RivalClaims = field(default_factory=RivalClaims)
+
+    @property
+    def position(self) -> tuple[Order, int]:
+        return self.order, self.serial
 
     @property
     def count(self) -> int:
@@ -153,6 +163,12 @@ class PoolState:
         self.match_cache = MatchCache(self.slots.index, settings)
         self.accountant = Accountant(settings, usage_records)
         self.requests: dict[tuple[str, int], WaitingRequest] = {}
+        self.queues = defaultdict[str, RequestQueue[WaitingRequest]](RequestQueue)
+        """The same requests, by submitter."""
+        self.slow_requests: dict[WaitingRequest, None] = {}
+        """The requests that a cycle has found to be slow."""
+        self.examining: set[WaitingRequest] = set()
+        """The requests that have examined rival claims."""
         self.claims: dict[str, AccountedClaim] = {}
         self.claim_sets: dict[tuple[str, int, str], ClaimSet] = {}
         self.preemptions: dict[str, AccountedClaim] = {}
@@ -167,6 +183,7 @@ class PoolState:
         """Schedds whose requests were formed with outdated significant attributes."""
         self.cycles = 0
         self._claim_ids = claim_ids
+        self._serials = count()
         self._resource_count = 0
         self.configure(settings)
 
@@ -195,7 +212,7 @@ class PoolState:
                 claim_set.base_slots |= base_slot.bit
                 changed |= base_slot.bit
         if changed:
-            for request in self.requests.values():
+            for request in self.examining:
                 if request.rival_claims.examined & changed:
                     request.rival_claims.examined &= ~changed
         return changed
@@ -210,11 +227,21 @@ class PoolState:
         return masks
 
     def add_request(
-        self, schedd: str, request_id: int, submitter: str, job: ClassAd, capacity: QueueCapacity
+        self,
+        schedd: str,
+        request_id: int,
+        submitter: str,
+        job: ClassAd,
+        capacity: QueueCapacity,
+        order: Order,
     ) -> WaitingRequest:
-        request = WaitingRequest(schedd, request_id, submitter, self.match_cache.acquire(job), capacity)
+        profile, serial = self.match_cache.acquire(job), next(self._serials)
+        request = WaitingRequest(
+            schedd, request_id, submitter, profile, capacity, least_needed(job), serial, order
+        )
         self.remove_request(schedd, request_id)
         self.requests[schedd, request_id] = request
+        self.queues[submitter].add(request)
         if claim_set := self.claim_sets.get((schedd, request_id, submitter)):
             claim_set.request = request
         return request
@@ -223,17 +250,26 @@ class PoolState:
         if request := self.requests.pop((schedd, request_id), None):
             request.jobs = 0
             self.match_cache.release(request.profile)
+            self.slow_requests.pop(request, None)
+            self.examining.discard(request)
+            self.queues[request.submitter].remove(request)
+            if not self.queues[request.submitter]:
+                del self.queues[request.submitter]
 
-    def waiting(self) -> list[WaitingRequest]:
-        """The requests that want slots, except paused ones and those incompatible with every slot."""
+    def reorder(self, request: WaitingRequest, order: Order) -> None:
+        if order != request.order:
+            self.queues[request.submitter].remove(request)
+            request.order = order
+            self.queues[request.submitter].add(request)
+
+    def is_waiting(self, request: WaitingRequest) -> bool:
+        """Whether the request wants slots, and is neither paused nor incompatible with every slot."""
         base_slots = self.slots.base_slots
-        return [
-            request
-            for request in self.requests.values()
-            if request.count > 0
-            and request.profile.incompatible & base_slots != base_slots
+        return (
+            request.profile.incompatible & base_slots != base_slots
+            and request.count > 0
             and request.schedd not in self.paused
-        ]
+        )
 
     def grant(
         self,
@@ -305,6 +341,8 @@ class PoolState:
         assert all(claim_set.claims.keys() <= self.claims.keys() for claim_set in self.claim_sets.values())
         assert self.preemptions.keys() <= self.claims.keys()
         assert all(request.count >= 0 for request in self.requests.values())
+        queued = [request for queue in self.queues.values() for request in queue]
+        assert Counter(queued) == Counter(self.requests.values())
 
     def _charged_weight(self, claim: AccountedClaim) -> float:
         return 0.0 if claim.id in self.preemptions else claim.weight

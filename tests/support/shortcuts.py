@@ -158,6 +158,12 @@ IN_DAEMONS = {
         ("roost.matching.negotiation.search.criteria:Criterion.__init__", _read_everything),
         ("roost.matching.negotiation.search.criteria:_beyond_amounts", lambda _: lambda clause, job: clause),
     ),
+    "requests skipped by size": _patched(
+        (
+            "roost.matching.negotiation.search.request_queue:SizeLimit.allows",
+            lambda _: lambda self, needs: True,
+        )
+    ),
     "selective periodic policy": _patched(("roost.jobs.policy:JobPolicy.check_frequency", _watch_always)),
     "batched commits": _patched(("roost.daemons.schedd.core:Schedd.step", _one_event_each)),
     "memoized functions": Shortcut(patch=_without_memoization),

@@ -178,6 +178,7 @@ class MatchCache:
         self.index = index
         self.criteria_builder = CriteriaBuilder(index, settings)
         self.profiles: dict[object, JobProfile] = {}
+        self._bound: set[JobProfile] = set()
         self._terms: dict[object, Term] = {}
         self._terms_of: defaultdict[Partition, set[Term]] = defaultdict(set)
         self._timed: set[Term] = set()
@@ -208,6 +209,7 @@ class MatchCache:
         grew = self.index.references_grew  # An attribute that nothing read before changes no earlier term.
         criteria = self.criteria_builder.criteria(profile.job)
         self.index.references_grew = grew
+        self._bound.add(profile)
         # A test with few classes rules out many slots at a time.
         tests = [self._term(criterion, profile) for criterion in (*criteria.conditions, *criteria.amounts)]
         profile.tests = sorted(tests, key=lambda term: len(term.partition.classes))
@@ -225,7 +227,7 @@ class MatchCache:
                 partition.moved = 0
                 self._invalidate_moved(partition, moved)
         if changed:
-            for profile in self.profiles.values():
+            for profile in self._bound:
                 if profile.too_small or profile.usable:
                     profile.too_small &= ~changed
                     profile.usable &= ~changed
@@ -296,5 +298,6 @@ class MatchCache:
                 term.partition.users -= 1
                 if not term.partition.users:
                     del self._terms_of[term.partition]
+        self._bound.discard(profile)
         profile.terms = []
         profile.refused = profile.incompatible = profile.too_small = profile.usable = 0
