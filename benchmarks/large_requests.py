@@ -2,10 +2,12 @@
 
 import resource
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import median
 
-from harness import SMALL_JOB, Bench, Figure, Heading, Options, Rows, expect, running
+from harness import SMALL_JOB, Bench, Figure, Heading, Options, Rows, cpu_of, expect, running
 from long_queue import STUCK_JOB
 
 from roost.jobs.status import Status
@@ -46,6 +48,8 @@ def beside_others(options: Options) -> Rows:
     count = options.size(200_000)
     with running(options) as bench:
         bench.pool.wait(bench.pool.submit(SHORT_LEASE, folder=bench.work), until=Status.RUNNING)
+        schedd = next(process.pid for process in bench.master.processes() if process.name == "schedd")
+        clock = partial(cpu_of, schedd) if options.by_cpu else time.perf_counter
         bench.write("many.sub", f"{STUCK_JOB}queue {count}\n")
         yield Heading(
             f"Seconds for {count:,} jobs, and for another's edit meanwhile", ["Command", "Median", "Longest"]
@@ -57,21 +61,21 @@ def beside_others(options: Options) -> Rows:
             ("condor_qedit 2 Mark 1", 1),
             ("condor_rm 2", None),
         ):
-            seconds, waits = _waits_during(bench, command)
+            seconds, waits = _waits_during(bench, command, clock)
             found = bench.output(f"condor_q 2 -constraint 'JobStatus == {status or 3}' -af ProcId | wc -l")
             expect(found, str(count if status else 0), command)
             yield Figure(f"`{command}`", [seconds, median(waits), max(waits)], 0.2)
         expect(bench.output("condor_q 1 -af JobStatus NumJobStarts"), "2 1", "the job with a short lease")
 
 
-def _waits_during(bench: Bench, command: str) -> tuple[float, list[float]]:
+def _waits_during(bench: Bench, command: str, clock: Callable[[], float]) -> tuple[float, list[float]]:
     """The command's seconds, and those of each edit of the running job that was made meanwhile."""
     waits: list[float] = []
     with ThreadPoolExecutor(1) as threads:
         timing = threads.submit(bench.time, f"{command} >/dev/null 2>&1", "")
         while not (timing.done() and waits):
-            started = time.perf_counter()
+            started = clock()
             bench.pool.edit("1.0", {"Edits": len(waits)})
-            waits.append(time.perf_counter() - started)
+            waits.append(clock() - started)
             time.sleep(PAUSE_S)
         return timing.result(), waits
