@@ -32,7 +32,9 @@ from .process_tags import (
     signal_all,
     tag_prefix,
 )
-from .spawning import Launch, StartStage, prepare_signals, read_start_failure, spawn, start_failure
+from .spawner import Spawner
+from .spawning import Launch, StartStage, prepare_signals
+from .start_failures import read_start_failure, start_failure
 from .usage import Usage
 
 MAX_DESCRIPTORS = 65536
@@ -77,9 +79,8 @@ class ProcessTree:
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
         usage.begin_tree()
-        if group.limits:
-            launch.enter_limits = group.enter
-        self.pid, self._error_pipe = spawn(launch, tag)
+        launch.limit_entry = group.entry or launch.limit_entry
+        self.pid, self._error_pipe = owner.spawner.spawn(launch, tag)
         try:
             self._pidfd = open_pidfd(self.pid)
         except OSError:
@@ -198,6 +199,7 @@ class ProcessTrees:
     def __init__(self, state_dir: str, open_limiter: Callable[[], Limiter] = Limiter) -> None:
         self.leftovers_killed = kill_leftovers(state_dir)
         self.limiter = open_limiter()
+        self.spawner = Spawner()
         self._share_limiters: dict[str, Limiter] = {}
         become_subreaper()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -240,7 +242,7 @@ class ProcessTrees:
 
     def start_within(self, outer: ProcessTree, launch: Launch) -> ProcessTree:
         """Start a program under a running tree's limits. It can end alone. Raises StartError."""
-        launch.enter_limits = outer.group.enter
+        launch.limit_entry = outer.group.entry
         inner = self.start(launch)
         outer.inner_trees = [*(each for each in outer.inner_trees if each.tag in self._trees), inner]
         return inner
@@ -294,6 +296,7 @@ class ProcessTrees:
             self._next_check.cancel()
         if self._trees or self.limiter.means:
             kill_leftovers(self._state_dir)
+        self.spawner.close()
         os.close(self._loadavg)
 
     def _limiter_for(self, share: Share | None) -> Limiter:
@@ -332,6 +335,7 @@ class ProcessTrees:
 
     def _reap_orphans(self) -> None:
         """A zombie is no longer listed in its cgroup, but still holds a pid and counts against the limit."""
+        self.spawner.reap()
         first_pids = {tree.pid for tree in self._trees.values() if tree.exit is None}
         with suppress(ChildProcessError, ProcessLookupError):
             while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):

@@ -15,18 +15,18 @@ import signal
 import subprocess
 import termios
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NoReturn
 
 from roost.jobs.hold_codes import HoldCode
-from roost.protocol.messages.common import Failure
 
 from .accounts import Account
 from .isolation.confinement import Confinement
 from .isolation.namespaces import outside_path
+from .limits.entry import LimitEntry
 from .local_paths import is_quick_to_open
 from .process_tags import tag_limits
 
@@ -54,14 +54,17 @@ class Launch:
     keeps_rights: bool = False
     """True for a program of the daemon's, for which `account` only opens the folder and the streams."""
     confinement: Confinement | None = None
-    enter_limits: Callable[[], None] | None = None
-    """Called in the new process, while it still has the daemon's rights."""
+    limit_entry: LimitEntry | None = None
     nice: int = 0
     core_bytes: int = 0
     """A negative value means no limit."""
     stack_bytes: int | None = None
     new_sandbox: str | None = None
     """A folder that the daemon has just filled, so that nothing in it can block."""
+
+    @property
+    def is_confined(self) -> bool:
+        return bool(self.account or self.confinement or self.limit_entry)
 
 
 class StartStage(IntEnum):
@@ -81,47 +84,26 @@ def prepare_signals() -> None:
             signal.signal(number, lambda *_: None)
 
 
+def reset_signals() -> None:
+    """Give this process the signal handling with which a job starts."""
+    for number in _HANDLED_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
 def spawn(launch: Launch, tag: int) -> tuple[int, int | None]:
     """The pid and, unless the program already runs, a pipe for `read_start_failure`. Raises OSError."""
-    with _inherited_limits({**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}):
+    with inherited_limits(launch, tag):
         if _cannot_block(launch):
             with suppress(OSError, ValueError):  # The forked child tries again, and tells which stage fails.
                 return _spawn_with_popen(launch), None
         return _spawn_with_fork(launch)
 
 
-def read_start_failure(pipe: int, launch: Launch) -> Failure | None:
-    """Why the program did not start, or None if it did. Call it once the pipe is readable."""
-    message = os.read(pipe, 2 * 4096)
-    if not message:
-        return None
-    stage, number, subject = os.fsdecode(message).split(" ", 2)
-    return start_failure(launch, StartStage(int(stage)), int(number), subject)
-
-
-def start_failure(launch: Launch, stage: StartStage, number: int, subject: str = "") -> Failure:
-    """The hold reason for an errno. `subject` is the path that failed, or the script's interpreter."""
-    cause = os.strerror(number)
-    if stage is StartStage.FOLDER:
-        reason = f"Cannot access initial working directory {subject}: {cause}"
-    elif stage is not StartStage.EXECUTE:
-        stream = "input" if stage is StartStage.INPUT else "output" if subject == launch.stdout else "error"
-        reason = f"Failed to open '{subject}' as standard {stream}: {cause} (errno {number})"
-    else:
-        arguments = f" with arguments {' '.join(launch.argv[1:])[:1000]}" if launch.argv[1:] else ""
-        reason = f"Failed to execute '{launch.argv[0]}'{arguments}: "
-        if subject and number == errno.ENOENT:
-            reason += f"invalid interpreter ({subject.strip()}) specified on first line of script "
-        reason += f"(errno={number}: '{cause}')"
-        if subject.endswith("\r"):
-            reason += ". The script has Windows line endings: run dos2unix on it"
-        elif number == errno.ENOEXEC:
-            reason += ". A script needs a first line such as #!/bin/sh"
-    return Failure(reason.encode(errors="replace").decode(), int(stage), number)
-
-
 @contextmanager
-def _inherited_limits(values: dict[int, int]) -> Iterator[None]:
+def inherited_limits(launch: Launch, tag: int) -> Iterator[None]:
+    """A child that is made within this block has its tag from its first moment."""
+    values = {**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}
     before = {which: _set_soft_limit(which, value) for which, value in values.items()}
     try:
         yield
@@ -138,8 +120,7 @@ def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
 
 
 def _cannot_block(launch: Launch) -> bool:
-    is_confined = launch.account or launch.confinement or launch.enter_limits
-    if is_confined or launch.nice or launch.append or launch.stack_bytes:
+    if launch.is_confined or launch.nice or launch.append or launch.stack_bytes:
         return False
     known = (os.devnull, *SYSTEM_FOLDERS, *([f"{launch.new_sandbox}/"] if launch.new_sandbox else []))
 
@@ -201,7 +182,9 @@ def _spawn_with_fork(launch: Launch) -> tuple[int, int]:
     try:
         pid = os.fork()
         if pid == 0:
-            _run_child(launch, writing)
+            gc.disable()
+            reset_signals()
+            run_child(launch, writing)
     except OSError:
         os.close(reading)
         raise
@@ -211,7 +194,7 @@ def _spawn_with_fork(launch: Launch) -> tuple[int, int]:
     return pid, reading
 
 
-def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
+def run_child(launch: Launch, error_pipe: int) -> NoReturn:
     """In the forked child: execute the job, or write the stage and errno that prevented it."""
     stage, subject = StartStage.EXECUTE, ""
     try:
@@ -244,11 +227,10 @@ def _run_child(launch: Launch, error_pipe: int) -> NoReturn:
 
 
 def _prepare_child(launch: Launch, error_pipe: int) -> int:
-    """Give up the daemon's descriptors and signals. Returns the error pipe's new descriptor."""
-    gc.disable()
+    """Give up the daemon's session and descriptors. Returns the error pipe's new descriptor."""
     os.setsid()
-    if launch.enter_limits:
-        launch.enter_limits()
+    if launch.limit_entry:
+        launch.limit_entry.enter()
     for number, stream in enumerate((launch.stdin, launch.stdout, launch.stderr)):
         if isinstance(stream, int):
             os.dup2(stream, number)
@@ -262,11 +244,9 @@ def _prepare_child(launch: Launch, error_pipe: int) -> int:
     if launch.stack_bytes:
         _set_soft_limit(resource.RLIMIT_STACK, launch.stack_bytes)
     os.umask(UMASK)
-    for number in _HANDLED_SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if error_pipe != _ERROR_PIPE_FD:
-        os.dup2(error_pipe, _ERROR_PIPE_FD, inheritable=False)
+        os.dup2(error_pipe, _ERROR_PIPE_FD)
+    os.set_inheritable(_ERROR_PIPE_FD, False)
     os.closerange(_ERROR_PIPE_FD + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
     return _ERROR_PIPE_FD
 

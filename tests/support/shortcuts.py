@@ -182,6 +182,7 @@ IN_SHELLS = {
     "local files opened in the event loop": _patched(
         ("roost.daemons.execution.local_paths:_remote_mounts", lambda _: lambda second: {"/"})
     ),
+    "spawner": _patched(("roost.daemons.execution.spawner:_SYS_CLONE", lambda _: None)),
     "content store": Shortcut("SHARED_FILE_STORE = false\nMAX_FILE_STORE_MB = 0"),
 }
 EVERY = IN_SHELLS | SIMULATED

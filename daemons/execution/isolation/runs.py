@@ -8,10 +8,11 @@ from roost.transfer.folders import size_kib
 
 from ..accounts import ROOT, Account
 from ..spawning import Launch
-from .confinement import Confinement, IsolationSettings
+from .confinement import Confinement
 from .leases import AccountLeases, AccountRequest, Lease
 from .leftovers import TEMPORARY_FOLDERS
 from .namespaces import Mounts, top_level_names
+from .settings import IsolationSettings
 
 STORAGE_SUFFIX = ".private"
 _ACL_VERSION, _ACL_OWNER, _ACL_GROUP, _ACL_OTHERS, _ACL_NO_ID = 2, 0x01, 0x04, 0x20, -1

@@ -11,8 +11,8 @@ from roost.protocol.messages.claims import ProcessExit
 from ..usage import Usage
 from . import cgroups
 from .cgroups import read, read_counters, write
+from .entry import LimitEntry
 from .interface import MIB, Breach, JobGroup, Limiter, Limits
-from .unprivileged import set_oom_score_adj
 
 NAME = "cgroup-v1"
 REQUIRED = ("memory", "pids", "freezer", "cpuacct")
@@ -106,15 +106,11 @@ class _Group(JobGroup):
 
     def __init__(self, folders: Mapping[str, str], limits: Limits, outer_ooms: OomCounter) -> None:
         self.limits = limits
+        # A forked child has one thread, and moving a thread spares the kernel a machine-wide lock.
+        self.entry = LimitEntry(limits.oom_score_adj, tuple((each, "tasks") for each in {*folders.values()}))
         self._folders = folders
         self._outer_ooms, self._outer_ooms_before = outer_ooms, outer_ooms.count()
         self._ooms = OomCounter(folders["memory"])
-
-    def enter(self) -> None:
-        # A forked child has one thread, and moving a thread spares the kernel a machine-wide lock.
-        for folder in set(self._folders.values()):
-            write(folder, "tasks", 0)
-        set_oom_score_adj(self.limits.oom_score_adj)
 
     def members(self, tagged: list[int]) -> list[int]:
         return cgroups.members(self._folders["pids"])

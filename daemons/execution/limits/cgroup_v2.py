@@ -13,8 +13,8 @@ from ..usage import Usage
 from . import cgroups
 from .cgroups import DAEMONS_CGROUP, read, read_counters, write
 from .device_filter import deny_devices
+from .entry import LimitEntry
 from .interface import MIB, Breach, JobGroup, Limiter, Limits
-from .unprivileged import set_oom_score_adj
 
 NAME = "cgroup-v2"
 REQUIRED = ("memory", "pids")
@@ -100,11 +100,8 @@ class _Group(JobGroup):
 
     def __init__(self, folder: str, limits: Limits) -> None:
         self.limits = limits
+        self.entry = LimitEntry(limits.oom_score_adj, ((folder, "cgroup.procs"),))
         self._folder = folder
-
-    def enter(self) -> None:
-        write(self._folder, "cgroup.procs", 0)
-        set_oom_score_adj(self.limits.oom_score_adj)
 
     def members(self, tagged: list[int]) -> list[int]:
         return cgroups.members(self._folder)

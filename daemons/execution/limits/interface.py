@@ -13,6 +13,7 @@ from roost.protocol.messages.claims import ProcessExit
 
 from ..process_tags import signal_all
 from ..usage import Usage
+from .entry import LimitEntry
 
 MIB = 2**20
 _FREEZE_ROUNDS = 5
@@ -58,10 +59,8 @@ class JobGroup:
     """The processes of one job, under its limits."""
 
     limits: Limits | None = None
+    entry: LimitEntry | None = None
     knows_members = False
-
-    def enter(self) -> None:
-        """Put this process under the limits. The job's first process calls it before it gives up root."""
 
     def members(self, tagged: list[int]) -> list[int]:
         return tagged

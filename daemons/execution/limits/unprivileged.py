@@ -4,17 +4,15 @@ A job can pass its limit until the next measurement. If the machine runs out of 
 make the kernel choose the job that is furthest beyond its limit.
 """
 
-import os
 import re
-import resource
 import signal
 import time
-from contextlib import suppress
 
 from roost.protocol.messages.claims import ProcessExit
 
 from ..process_tags import signal_all
 from ..usage import Usage
+from .entry import LimitEntry
 from .interface import Breach, JobGroup, Limiter, Limits
 from .proc_access import proportional_kib
 from .renicing import Renicer
@@ -37,29 +35,17 @@ class Unprivileged(Limiter):
         return _Group(limits, max(self._max_account_processes, limits.processes + 1))
 
 
-def set_oom_score_adj(value: int) -> None:
-    with suppress(OSError), open("/proc/self/oom_score_adj", "r+b", buffering=0) as file:
-        if value > int(file.read()):  # Lowering it takes a privilege.
-            os.pwrite(file.fileno(), b"%d" % value, 0)
-
-
 class _Group(JobGroup):
     limits: Limits
 
     def __init__(self, limits: Limits, max_account_processes: int) -> None:
         self.limits = limits
-        self._max_account_processes = max_account_processes
+        # The kernel counts all of an account's processes, so this only keeps some pids free for others.
+        self.entry = LimitEntry(limits.oom_score_adj, max_account_processes=max_account_processes)
         self._memory_kib = self._shared_kib = self._threads = 0
         self._next_division_at = 0.0
         self._renicer = Renicer(limits.cpus)
         self._oom_kills = self._earlier_oom_kills = _machine_oom_kills()
-
-    def enter(self) -> None:
-        # The kernel counts all of an account's processes, so this only keeps some pids free for others.
-        soft, _ = resource.getrlimit(resource.RLIMIT_NPROC)
-        limit = self._max_account_processes if soft < 0 else min(soft, self._max_account_processes)
-        resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
-        set_oom_score_adj(self.limits.oom_score_adj)
 
     def measure(self, usage: Usage, tagged: list[int], now_s: float) -> None:
         rows = {pid: row for pid in tagged if (row := dict(_STATUS.findall(_read(f"/proc/{pid}/status"))))}

@@ -17,9 +17,9 @@ from roost.config.settings import startd
 from roost.jobs import attributes as attr
 from roost.matching.resources import resource_names
 
-from ...execution.isolation.confinement import IsolationSettings
 from ...execution.isolation.leases import AccountRequest
 from ...execution.isolation.runs import RunIsolation
+from ...execution.isolation.settings import IsolationSettings
 from ...execution.launcher import JOB_AD, MACHINE_AD, Launcher
 
 GPU_VARIABLES = "GPU_DEVICE_ORDINAL=/(CUDA|OCL)// CUDA_VISIBLE_DEVICES=/CUDA//"

@@ -9,8 +9,9 @@ import sys
 import psutil
 import pytest
 
-from roost.daemons.execution import process_trees
+from roost.daemons.execution import process_trees, spawner
 from roost.daemons.execution.accounts import job_account
+from roost.daemons.execution.isolation.confinement import Confinement
 from roost.daemons.execution.process_tags import kill_leftovers
 from roost.daemons.execution.process_trees import ProcessTrees, StartError
 from roost.daemons.execution.spawning import Launch
@@ -33,7 +34,7 @@ def trees(tmp_path):
     trees.close()
 
 
-@pytest.fixture(params=["popen", "fork"])
+@pytest.fixture(params=["popen", "fork", "spawner"])
 def script(request, tmp_path):
     def make(body, first_line="#!/bin/sh\n", **fields):
         program = tmp_path / "job"
@@ -41,7 +42,8 @@ def script(request, tmp_path):
         program.chmod(0o755)
         fields = {"cwd": str(tmp_path), "stdout": str(tmp_path / "out"), **fields}
         fresh = str(tmp_path) if request.param == "popen" else None
-        return Launch([str(program)], {}, new_sandbox=fresh, **fields)
+        confinement = Confinement() if request.param == "spawner" else None
+        return Launch([str(program)], {}, new_sandbox=fresh, confinement=confinement, **fields)
 
     return make
 
@@ -117,6 +119,40 @@ async def test_a_fifo_holds_up_only_its_own_job(trees, script, tmp_path):
     stuck.signal(signal.SIGTERM)
     await stuck.started()
     assert await stuck.ended() == ProcessExit(signal.SIGTERM, True)
+
+
+def confined(command, environment=(), **fields):
+    return Launch(["/bin/sh", "-c", command], dict(environment), "/", confinement=Confinement(), **fields)
+
+
+def spawners():
+    living = (child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE)
+    return [child for child in living if spawner.__name__ in " ".join(child.cmdline())]
+
+
+async def test_the_spawner_passes_on_open_streams_and_a_large_environment(trees, tmp_path):
+    environment = {f"V{number}": "x" * 100_000 for number in range(8)}
+    with (tmp_path / "out").open("w") as out:
+        command = "echo $PPID; echo ${#V7} >&2"
+        await run(trees, confined(command, environment, stdout=out.fileno(), stderr=out.fileno()))
+    assert (tmp_path / "out").read_text().split() == [str(os.getpid()), "100000"]
+
+
+async def test_a_killed_spawner_is_replaced_and_its_jobs_go_on(trees):
+    earlier = trees.start(confined("exec sleep 300"))
+    await earlier.started()
+    [first] = spawners()
+    first.kill()
+    await until(lambda: first.status() == psutil.STATUS_ZOMBIE)
+    assert await run(trees, confined("exit 3")) == ProcessExit(3)
+    assert len(spawners()) == 1
+    earlier.signal(signal.SIGTERM)
+    assert await earlier.ended() == ProcessExit(signal.SIGTERM, True)
+
+
+async def test_jobs_start_where_the_spawner_cannot(trees, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/bin/false")
+    assert await run(trees, confined("exit 3")) == ProcessExit(3)
 
 
 @pytest.mark.parametrize("wrap_s", [process_trees.MIN_PID_WRAP_S, 0])

@@ -3,7 +3,7 @@ import pytest
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.daemons.execution.isolation import namespaces
-from roost.daemons.execution.isolation.confinement import IsolationSettings
+from roost.daemons.execution.isolation.settings import IsolationSettings
 
 NO_SHM = "MOUNT_PRIVATE_DEV_SHM = false\n"
 FOLDERS = {

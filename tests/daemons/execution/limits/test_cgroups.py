@@ -89,7 +89,7 @@ async def test_without_cgroups_the_oom_killers_victim_is_blamed_only_if_over(tre
     trees.limiter = Unprivileged(TOTAL)
     trees.limiter.check_interval_s = 600
     group = trees.limiter.apply(limits := SMALL._replace(memory_mib=limit_mib), "job")
-    group.enter, trees.limiter.apply = container.enter, lambda *_: group
+    group.entry, trees.limiter.apply = container.entry, lambda *_: group
     assert (await run(trees, f"exec {allocate(150)}", limits)).breach is breach
 
 

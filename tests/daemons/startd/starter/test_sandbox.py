@@ -12,9 +12,9 @@ from trees import needs_root, open_folder, plant, tree
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.daemons.execution.accounts import job_account
-from roost.daemons.execution.isolation.confinement import IsolationSettings
 from roost.daemons.execution.isolation.leases import AccountRequest
 from roost.daemons.execution.isolation.runs import RunIsolation
+from roost.daemons.execution.isolation.settings import IsolationSettings
 from roost.daemons.startd.starter import output_files
 from roost.daemons.startd.starter.output_files import Outcome
 from roost.daemons.startd.starter.sandbox import Sandboxes
