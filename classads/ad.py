@@ -68,8 +68,10 @@ class ClassAd:
 
     def lookup(self, key: str) -> Stored | None:
         """What this ad or its parent holds under a name that is already in lower case."""
-        value = self.attrs.get(key)
-        return self.parent.lookup(key) if value is None and self.parent is not None else value
+        ad = self
+        while (value := ad.attrs.get(key)) is None and ad.parent is not None:
+            ad = ad.parent
+        return value
 
     def get(self, name: str, default: Any = None) -> Any:
         value = self.lookup(_key_of.get(name) or fold(name))
@@ -199,9 +201,9 @@ class ClassAd:
 
     def evaluate(self, name: str, now: float, target: "ClassAd | None" = None) -> Value:
         value = self.lookup(_key_of.get(name) or fold(name))
-        if isinstance(value, Expr):
-            return value.evaluate(self, target, now)
-        return UNDEFINED if value is None else value
+        if value is None:
+            return UNDEFINED
+        return value.evaluate(self, target, now) if isinstance(value, Expr) else value
 
     def integer(self, name: str, now: float, default: T, target: "ClassAd | None" = None) -> int | T:
         """Evaluate to an integer. As in HTCondor, a finite real loses its fraction, and true is 1."""

@@ -14,9 +14,9 @@ import shutil
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from itertools import count
-from weakref import WeakValueDictionary
 
 from roost.config import Config
 from roost.config.settings import pool
@@ -28,9 +28,22 @@ from .pack_format import write_all
 COPY_BYTES = 1 << 20
 NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 MAX_SLACK_BYTES = 256 << 20
+MAX_SOURCES = 1024
+COMPARE_BYTES = 64 << 10
+"""Two such buffers stay in the processor's cache."""
 _FICLONE = 0x40049409
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _BOOT_FOLDER = re.compile(r"v1-[0-9a-f-]{36}")
+
+
+@dataclass(slots=True)
+class _Source:
+    """A file that has been put in the store."""
+
+    blob: Blob | None = None
+    """Its content when it was last read."""
+    copying: threading.Lock = field(default_factory=threading.Lock)
+    """Held during its first copy, so that many transfers of one file make only that one."""
 
 
 class BlobStore:
@@ -45,7 +58,7 @@ class BlobStore:
         self._max_bytes = max_bytes
         self._lock = threading.RLock()
         self._holds: Counter[str] = Counter()
-        self._writers: WeakValueDictionary[Blob, threading.Semaphore] = WeakValueDictionary()
+        self._sources: dict[tuple[int, int], _Source] = {}
         self._serials = count()
         self._freed_bytes = self._slack_bytes = 0
         os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -135,10 +148,15 @@ class BlobStore:
                 self._holds[blob.digest] += 1
         return blob
 
-    def writer_lock(self, blob: Blob) -> threading.Semaphore:
-        """A lock to hold while a blob is written, so that many transfers of one file make one copy."""
+    def source(self, descriptor: int) -> _Source:
+        """What is remembered of an open file. Only the latest files are."""
+        status = os.fstat(descriptor)
+        key = status.st_dev, status.st_ino
         with self._lock:
-            return self._writers.setdefault(blob, threading.Semaphore())
+            source = self._sources[key] = self._sources.pop(key, None) or _Source()
+            if len(self._sources) > MAX_SOURCES:
+                del self._sources[next(iter(self._sources))]
+            return source
 
 
 class BlobWriter:
@@ -197,15 +215,21 @@ class TransferBlobs:
             self.store.release_hold(blob)
 
     def put(self, source: int) -> Blob:
-        """Store an open file. It is always read: its content can change under the same size and times."""
-        blob = blob_of(self._read_until_released(source))
-        with self.store.writer_lock(blob):
-            if self.claim(blob):
+        """Store an open file. It is always read: its content can change under the same size and times.
+
+        A file that was stored before is compared with that blob, which is quicker than hashing it.
+        """
+        known = self.store.source(source)
+        with known.copying:
+            if not ((blob := known.blob) and self.store.hold(blob)):
+                known.blob = blob = self._copy_in(source)
                 return blob
-            with self.store.begin() as incoming:
-                for chunk in self._read_until_released(source):
-                    incoming.write(chunk)
-                return self.admit(incoming)
+        with ExitStack() as undo:
+            undo.callback(self.store.release_hold, blob)
+            if is_same := self._has_content(source, blob):
+                undo.pop_all()
+        known.blob = blob = self._adopt_hold(blob) if is_same else self._copy_in(source)
+        return blob
 
     def add(self, data: bytes) -> Blob:
         if self.claim(blob := blob_of([data])):
@@ -241,8 +265,19 @@ class TransferBlobs:
         self._check_not_released()
         return blob
 
-    def _read_until_released(self, source: int) -> Iterator[bytes]:
-        for chunk in chunks_of(source, COPY_BYTES):
+    def _copy_in(self, source: int) -> Blob:
+        with self.store.begin() as incoming:
+            for chunk in self._read_until_released(source):
+                incoming.write(chunk)
+            return self.admit(incoming)
+
+    def _has_content(self, source: int, blob: Blob) -> bool:
+        with open(self.store.path(blob), "rb", buffering=0) as stored:
+            chunks = self._read_until_released(source, COMPARE_BYTES)
+            return all(chunk == stored.read(len(chunk)) for chunk in chunks) and not stored.read(1)
+
+    def _read_until_released(self, source: int, chunk_bytes: int = COPY_BYTES) -> Iterator[bytes]:
+        for chunk in chunks_of(source, chunk_bytes):
             self._check_not_released()
             yield chunk
 

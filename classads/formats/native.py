@@ -37,6 +37,7 @@ class Neighbours:
         self._keys: list[str] = []
         self._places: list[int] = []
         """The indexes of the previous ad's own attributes among the texts."""
+        self._values: list[Stored] = []
         self._texts: list[str] = []
 
     def field_texts(self, ad: ClassAd, render: Render) -> list[str]:
@@ -48,8 +49,11 @@ class Neighbours:
             self._parent, self._keys, self._texts = ad.parent, list(ad.attrs), _texts(items, render)
             self._places = [places[key] for key in self._keys]
         else:
-            for place, (key, value) in zip(self._places, ad.attrs.items(), strict=True):
-                self._texts[place] = render(ad.spelling(key), value)
+            for place, old, (key, value) in zip(self._places, self._values, ad.attrs.items(), strict=True):
+                # 1, 1.0 and true are equal, and so are 0.0 and -0.0, but their texts differ.
+                if value is not old and not (type(value) is type(old) is not float and value == old):
+                    self._texts[place] = render(ad.spelling(key), value)
+        self._values = list(ad.attrs.values())
         return self._texts.copy()
 
 

@@ -12,7 +12,8 @@ The order of a step is fixed, because each stage needs the last:
 7. Reconcile again, since starting a job changes it, and may hold it or let its cluster add another.
 8. Tell the negotiator what is still wanted after that, and the collector what has changed. Send due mail.
 9. Put all changes in one `Commit`, which comes before every other action, so nothing is answered, logged or
-   started that a crash could take back.
+   started that a crash could take back. A step that only hears of runs' starts and ends may leave its changes
+   to the next commit, since the startds would report those again.
 """
 
 from collections.abc import Sequence
@@ -71,6 +72,7 @@ class Schedd:
         self.components = Components(self._step, settings, snapshot, history)
         self._requests = RequestHandler(self.components)
         self._exit_by = NEVER
+        self._commit_by = NEVER
         self._has_skipped_slice = False
         self._counters_due, self._saved_marks = (
             now.steady + ALIVE_RECORD_INTERVAL_S,
@@ -97,7 +99,7 @@ class Schedd:
             self._apply(event)
         self._continue_large_requests(is_busy=bool(events))
         self._settle()
-        commit = self._take_commit()
+        commit = None if self._postpone_commit(events) else self._take_commit()
         self._plan_wake()
         actions, step.actions = step.actions, []
         if step.steady >= self._exit_by or (self._exit_by < NEVER and self._has_no_pending_writes()):
@@ -273,8 +275,23 @@ class Schedd:
         components.demand.flush()
         components.advertiser.flush()
 
+    def _postpone_commit(self, events: Sequence[Event]) -> bool:
+        """Return whether the commit can wait, so that a short job's start, end and outcome share one sync."""
+        step = self._step
+        reports = [event for event in events if not isinstance(event, core.Heard)]
+        if (
+            not (reports or self._commit_by < NEVER)
+            or not all(map(_is_start_or_end, reports))
+            or not all(isinstance(action, effects.SaveOutputs) for action in step.actions)
+            or self._exit_by < NEVER
+        ):
+            return False
+        self._commit_by = min(self._commit_by, step.steady + self.components.settings.commit_delay_s)
+        return step.steady < self._commit_by
+
     def _take_commit(self) -> Commit | None:
         components, steady = self.components, self._step.steady
+        self._commit_by = NEVER
         has_new_marks = components.bad_nodes.revision != self._saved_marks
         if has_new_marks or (components.runs.by_id and steady >= self._counters_due):
             self._counters_due, self._saved_marks = (
@@ -306,7 +323,7 @@ class Schedd:
             components.periodic_policy.wake_at,
             components.demand.wake_at,
             components.advertiser.wake_at,
-            components.user_logs.wake_at,
+            components.user_logs.wake_at if self._commit_by == NEVER else self._commit_by,
             components.notifications.wake_at,
             self._exit_by,
         )
@@ -322,3 +339,9 @@ _EMPTY_COMMIT = Commit()
 
 def _is_read_only(event: Event) -> bool:
     return isinstance(event, core.Received) and isinstance(event.message, READ_ONLY_REQUESTS)
+
+
+def _is_start_or_end(event: Event) -> bool:
+    return isinstance(event, core.Received) and isinstance(
+        event.message, (claim_messages.RunStarted, claim_messages.RunEnded)
+    )

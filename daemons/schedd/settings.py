@@ -18,6 +18,8 @@ class ScheddSettings:
 
     jobs_per_slice = 500
     """How many jobs one step submits, changes or has made for one request."""
+    commit_delay_s = 0.02
+    """How long a run's start or end may wait for a commit that is due anyway."""
 
     def __init__(self, config: Config, groups_of: GroupsOf = system_groups) -> None:
         self._groups_of = groups_of

@@ -66,6 +66,8 @@ class PauseRun(Message):
 class ReleaseRun(Message):
     """The schedd has committed an ended run's result, so the startd may forget the run and its files."""
 
+    can_wait = True
+
     run: RunId
 
 
@@ -115,6 +117,8 @@ class ClaimClosed(Message):
 
 
 class RunStarted(Message):
+    can_wait = True
+
     run: RunId
     at: float
     scratch_dir: str = ""

@@ -1,6 +1,6 @@
 """What all messages have in common, and the values that several of them carry."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
 
@@ -12,6 +12,9 @@ WHOLE_CLUSTER = -1
 
 class Message(Struct, tag=True, tag_field="_kind", array_like=True, gc=False):
     """On the wire, an array of the class's name and its fields. New fields go last, with a default."""
+
+    can_wait: ClassVar[bool] = False
+    """True if another message usually follows within a moment, so that the two can share a packet."""
 
 
 class WireRecord(Struct, array_like=True, gc=False):

@@ -27,6 +27,8 @@ from .sessions import WINDOW_BYTES, Sessions
 FIRST_RECONNECT_S = 0.01
 MAX_RECONNECT_S = 1.0
 CLOSE_TIMEOUT_S = 0.2
+SEND_DELAY_S = 0.005
+"""The longest that a message which can wait does so."""
 PACKETS_KEPT_OFFLINE = 16
 HEARTBEATS_BEFORE_PROBE = 2
 
@@ -95,7 +97,8 @@ class Bus:
             self._sessions.dial(action.peer, steady_time())
         else:
             self._sessions.hang_up(action.peer, steady_time())
-        self._alarm.ring_by(steady_time())
+        can_wait = isinstance(action, Send) and action.message.can_wait
+        self._alarm.ring_by(steady_time() + SEND_DELAY_S if can_wait else -NEVER)
 
     async def run(self) -> None:
         """Use the servers in turn, in a random order, which spreads a pool's clients over them."""

@@ -94,11 +94,13 @@ class ScheddHost(SimulatedShell):
         self.may_crash = True
         """If False, commits that only change queued jobs are skipped, since no restart will read them."""
         self.jobs_per_slice = ScheddSettings.jobs_per_slice
+        self.commit_delay_s = 0.0
+        """A virtual commit costs nothing, so only fault runs have a reason to postpone one."""
         self._spawn = spawn
 
     def load(self) -> Schedd:
         settings = ScheddSettings(self.config)
-        settings.jobs_per_slice = self.jobs_per_slice
+        settings.jobs_per_slice, settings.commit_delay_s = self.jobs_per_slice, self.commit_delay_s
         return Schedd(
             settings,
             self.store.load(),

@@ -39,6 +39,9 @@ def ad(attributes):
 class ScheddHarness:
     """Drives a schedd's core, and plays its store, user logs, negotiator, nodes and users."""
 
+    commit_delay_s = 0.0
+    """With none, a test finds each step's changes in the store and the log at once."""
+
     def __init__(self, settings="", path=":memory:"):
         self.config = Config.from_text(f"FULL_HOSTNAME = desk\n{settings}", "SCHEDD")
         self.store = QueueStore(str(path), ScheddSettings(self.config).max_history)
@@ -52,7 +55,9 @@ class ScheddHarness:
         return Now(EPOCH + self.clock_offset_s + self.time, self.time, self.clock_offset_s)
 
     def restart(self):
-        self.core = Schedd(ScheddSettings(self.config), self.store.load(), self.store, self.now)
+        settings = ScheddSettings(self.config)
+        settings.commit_delay_s = self.commit_delay_s
+        self.core = Schedd(settings, self.store.load(), self.store, self.now)
         self.wanted, self.queues, self.rooms, self.nodes = {}, {}, {}, set()
         self.step(Connected(NEGOTIATOR), Received(NEGOTIATOR, matchmaking.SignificantAttributes(1, [])))
 

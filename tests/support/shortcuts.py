@@ -183,6 +183,11 @@ IN_SHELLS = {
         ("roost.daemons.execution.local_paths:_remote_mounts", lambda _: lambda second: {"/"})
     ),
     "spawner": _patched(("roost.daemons.execution.spawner:_SYS_CLONE", lambda _: None)),
+    "postponed commits": _patched(
+        ("roost.daemons.schedd.settings:ScheddSettings.commit_delay_s", lambda _: 0.0)
+    ),
+    "messages that wait": _patched(("roost.protocol.transport.bus:SEND_DELAY_S", lambda _: 0.0)),
+    "inputs compared": _patched(("roost.transfer.blob_store:MAX_SOURCES", lambda _: 0)),
     "content store": Shortcut("SHARED_FILE_STORE = false\nMAX_FILE_STORE_MB = 0"),
 }
 EVERY = IN_SHELLS | SIMULATED

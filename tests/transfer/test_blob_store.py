@@ -32,6 +32,17 @@ def test_content_that_the_store_has_is_not_written_again(tmp_path, monkeypatch):
     assert put(TransferBlobs(store), path) == blob
 
 
+@pytest.mark.parametrize("change", [b"", b"x", b"x" * 70_000 + b"y", b"x" * 70_002])
+def test_a_file_that_shrinks_grows_or_differs_late_is_stored_anew(tmp_path, change):
+    store, path = BlobStore(str(tmp_path / "store"), "schedd", 1 << 20), tmp_path / "input"
+    path.write_bytes(b"x" * 70_001)
+    first = put(earlier := TransferBlobs(store), path)
+    path.write_bytes(change)
+    assert (later := TransferBlobs(store)).read(put(later, path)) == change
+    earlier.release()
+    assert not os.path.exists(store.path(first))
+
+
 def test_daemons_share_blobs_and_trimming_spares_those_that_any_holds(tmp_path):
     schedd, node = (BlobStore(str(tmp_path), name, max_bytes=0) for name in ("schedd", "node"))
     sent, received = TransferBlobs(schedd), TransferBlobs(node)

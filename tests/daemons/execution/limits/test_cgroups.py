@@ -125,8 +125,10 @@ async def test_cores_are_shared_by_request_and_not_by_number_of_processes(trees)
     pinned = f"taskset -c {min(os.sched_getaffinity(0))} {SPIN}"
     greedy = await start(trees, f"{pinned} & " * 4 + "wait")
     honest = await start(trees, pinned, SMALL._replace(cpus=3))
+    trees.measure()
+    head_start_s = greedy.usage.user_s + greedy.usage.system_s
     await until(lambda: trees.measure() or honest.usage.user_s + honest.usage.system_s > 1)
-    assert greedy.usage.user_s + greedy.usage.system_s < 0.8
+    assert greedy.usage.user_s + greedy.usage.system_s - head_start_s < 0.8
 
 
 async def test_a_frozen_job_stands_still_and_dies_with_its_daemon(trees, tmp_path):
