@@ -153,7 +153,7 @@ class BlobStore:
         status = os.fstat(descriptor)
         key = status.st_dev, status.st_ino
         with self._lock:
-            source = self._sources[key] = self._sources.pop(key, None) or _Source()
+            source = self._sources[key] = self._sources.pop(key, _Source())
             if len(self._sources) > MAX_SOURCES:
                 del self._sources[next(iter(self._sources))]
             return source
