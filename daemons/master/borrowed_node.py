@@ -65,7 +65,7 @@ def _ask_to_stop(pid: int) -> None:
 
 
 def _run_node(spec: NodeSpec, folder: str) -> None:
-    _limit_to_allocation(spec)
+    limit_to_allocation(spec)
     certificate = Path(folder, "gateway.crt")
     certificate.write_text(spec.certificate, encoding="ascii")
     config = node_config(
@@ -89,7 +89,7 @@ def _run_node(spec: NodeSpec, folder: str) -> None:
     print(f"The node left because {shell.core.why_leaving}.", flush=True)
 
 
-def _limit_to_allocation(spec: NodeSpec) -> None:
+def limit_to_allocation(spec: NodeSpec) -> None:
     """Offer no more than was asked for, nor than the engine's prologue says was given."""
 
     def given(name: str, default: float) -> float:

@@ -7,7 +7,7 @@ from roost.config import Config, load
 from roost.config.checks import ignored_settings
 from roost.config.machine_dumps import write_nodes
 from roost.config.node_files import machines_dir
-from roost.config.settings import Setting, policy, pool, startd
+from roost.config.settings import Setting, grow, policy, pool, startd
 from roost.config.values import DEFAULT
 from roost.daemons.master import pool_setup
 
@@ -37,6 +37,8 @@ def warnings_of(configs: PoolConfigs) -> list[str]:
         for config in (configs.schedd, *configs.nodes)
         for warning in ignored_settings.warnings(config)
     ]
+    if configs.schedd[grow.GROW]:
+        found.append(f"{configs.schedd.where('GROW')}: a simulation borrows no nodes, so GROW adds none.")
     for node in configs.nodes:
         programs = [
             startd.STARTD_CRON_JOBLIST,

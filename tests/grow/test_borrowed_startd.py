@@ -1,8 +1,12 @@
-"""An engine signals a node's jobs together with its startd, and either may notice first."""
+"""What a borrowed node offers, and what it reports when the jobs are signalled together with the startd."""
+
+import os
 
 import pytest
 from startd_harness import SCHEDD, StartdHarness, only, run_id
 
+from roost.daemons.master.borrowed_node import limit_to_allocation
+from roost.daemons.provisioner.node_script import NodeSpec
 from roost.daemons.startd.borrowed import SIGNAL_SPREAD_S, BorrowedStartd, Terms
 from roost.daemons.startd.effects import RunReported
 from roost.protocol.addresses import COLLECTOR
@@ -41,3 +45,17 @@ def test_a_success_is_reported_at_once(node):
 def test_a_failure_of_the_jobs_own_is_reported_soon(node):
     node.step(exit_with(1))
     assert only(RunEnded, node.wait(SIGNAL_SPREAD_S)).ending is Ending.EXITED
+
+
+@pytest.mark.parametrize(
+    ("gpus", "given", "offered"),
+    [
+        (0, {"CUDA_VISIBLE_DEVICES": "0,1"}, (4, 4096, "")),
+        (2, {"ROOST_CPUS": "2", "ROOST_MEMORY": "0"}, (2, 4096, "0,1")),
+        (1, {"ROOST_CPUS": "64", "ROOST_MEMORY": "512", "CUDA_VISIBLE_DEVICES": "3,5"}, (4, 512, "3")),
+    ],
+)
+def test_a_node_offers_no_more_than_was_asked_for_and_given(monkeypatch, gpus, given, offered):
+    monkeypatch.setattr(os, "environ", dict(given))
+    limit_to_allocation(spec := NodeSpec("n", "slurm", 4, 4096, gpus, Terms(60, 1, 1), {}, "", False))
+    assert (spec.cpus, spec.memory_mib, os.environ["CUDA_VISIBLE_DEVICES"]) == offered

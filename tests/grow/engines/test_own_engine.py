@@ -46,6 +46,11 @@ async def test_an_allocations_login_is_its_own_and_ends_with_it(start_pool):
     _, spec = json.loads(next(line for line in script.read_text().splitlines() if line.startswith("[")))
     login = f"node.{spec['name']}"
     assert spec["broker_url"].startswith("mqtts://")
+    provisioner = pool.pids()["provisioner"]
+    for stray_bytes in (b"", b"GET / HTTP/1.0\r\n\r\n"):
+        _, writer = await asyncio.open_connection("127.0.0.1", spec["broker_url"].rpartition(":")[2])
+        writer.write(stray_bytes)
+        writer.close()
 
     with pytest.raises(mqtt.LoginRefused):
         await mqtt.check_login(node_config(pool, spec, (pool.dir / "logins/pool").read_text()), "collector")
@@ -61,4 +66,5 @@ async def test_an_allocations_login_is_its_own_and_ends_with_it(start_pool):
     with pytest.raises(mqtt.LoginRefused):
         await mqtt.check_login(config, login)
     assert not script.exists()
+    assert pool.pids()["provisioner"] == provisioner
     assert [(each.max_nodes, each.allocations) for each in client.sources()] == [(0, [])]

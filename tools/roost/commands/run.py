@@ -104,7 +104,8 @@ def _run(temporary: TemporaryPool, path: str, description: Description | None) -
             monitor = RunMonitor(pool, progress, is_dag=description is None)
             cluster, size = _submit(temporary, pool, path, description)
             what = counted(size, "job") if description else "the DAG"
-            progress.print_line(f"Running {what} on {listed(machines_of(pool.ads(attributes=['Machine'])))}.")
+            machines = listed(machines_of(pool.ads(attributes=["Machine"])))
+            progress.print_line(f"Running {what} on {machines}." if machines else f"Running {what}.")
             stuck = monitor.follow(cluster, size)
         result, failed = monitor.outcome(), monitor.failed_jobs()
         if description is None and result.failed:
