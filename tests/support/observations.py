@@ -10,6 +10,8 @@ _CLOCK_READINGS = re.compile(
 _DURATIONS = re.compile(
     r"\w*(WallClock|Slot|Committed|Suspension|Transfer)Time|(Activation\w*|InitialWait)Duration"
 )
+_ONLY_IF_IT_WAITED = ("LastRejMatchReason", "LastRejMatchTime")
+"""A job has these if a cycle ran while every slot was busy, which is a matter of timing."""
 _MASKS = {
     r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\dZ?": "TIME",
     r"(Time(Execute|SlotBusy) \(s\) *:) *\d+ *": r"\1 SECONDS",
@@ -26,7 +28,11 @@ def masked(text):
 
 def attributes(label, job, ad):
     """`ad` has each value as text. A masked attribute must still be there in both runs."""
-    return {f"{job} {label} {name}": "MASKED" if _varies(name) else masked(text) for name, text in ad.items()}
+    return {
+        f"{job} {label} {name}": "MASKED" if _varies(name) else masked(text)
+        for name, text in ad.items()
+        if name not in _ONLY_IF_IT_WAITED
+    }
 
 
 def events(label, log):

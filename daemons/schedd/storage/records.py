@@ -44,7 +44,7 @@ class RunRecord(WireRecord):
 
 
 class JobRecord(WireRecord):
-    """Records from before format 4 have a fifth field, a boolean, so a new field must not come fifth."""
+    """Records of format 1 have a fifth field, a boolean, so a new field must not come fifth."""
 
     ad: WireAd
     last_attempt: int = 0

@@ -61,19 +61,15 @@ CREATE TABLE history (
 {_INDEXES.format("history")}
 CREATE TABLE log_batches (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
 """
+# In format 1, a job's record ended with whether the job was dormant. C3 is msgpack's true.
 _FORMAT_2 = f"""
 CREATE TABLE epochs (
     serial INTEGER PRIMARY KEY, id INTEGER NOT NULL, owner TEXT NOT NULL, type TEXT NOT NULL,
     record BLOB NOT NULL
 );
 {_INDEXES.format("epochs")}
-"""
-_FORMAT_3 = f"""
 {USAGE_SCHEMA}
 CREATE TABLE notices (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
-"""
-# Until format 4, a job's record ended with whether the job was dormant. C3 is msgpack's true.
-_FORMAT_4 = f"""
 CREATE TABLE factories (cluster INTEGER PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE recipes (id INTEGER PRIMARY KEY, part BLOB NOT NULL);
 CREATE TABLE changes (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
@@ -83,7 +79,7 @@ INSERT INTO factories SELECT id, factory_record(record, first_dormant) AS factor
         FROM jobs GROUP BY cluster
     ) ON id = cluster WHERE factory NOT NULL;
 """
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 """What each format adds to the one before. A new store goes through them all."""
 FORMAT_VERSION = len(_MIGRATIONS)
 _OUTCOMES = "CREATE TABLE IF NOT EXISTS outcomes (id INTEGER PRIMARY KEY, succeeded INTEGER NOT NULL)"
@@ -110,7 +106,7 @@ def _bounds(cluster: int) -> dict[str, int]:
 
 
 def _factory_record(cluster: bytes, first_dormant: int | None) -> bytes | None:
-    """For the migration to format 4: the factory of a cluster, if it has one. All its jobs are made."""
+    """For the migration to format 2: the factory of a cluster, if it has one. All its jobs are made."""
     stored = _decode_cluster(cluster)
     if {name.lower() for name in stored.ad}.isdisjoint(name.lower() for name in MATERIALIZE_LIMITS):
         return None
@@ -180,7 +176,7 @@ class QueueStore:
         self._db.create_function("factory_record", 2, _factory_record)
         if steps := "".join(_MIGRATIONS[version:]):
             self._db.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION};")
-            if _FORMAT_3 in steps:
+            if version < 2:
                 self.usage.add(self._usage_of_ended(self._db.execute("SELECT id, record FROM jobs")))
                 self._db.execute("CREATE TABLE uncounted AS SELECT max(serial) AS last FROM history")
             self._db.commit()

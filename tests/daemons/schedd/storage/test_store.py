@@ -61,7 +61,7 @@ def test_a_stored_queue_and_history_open_whole(tmp_path, version):
 
 def test_a_stored_recipe_and_an_unfinished_request_go_on(tmp_path):
     """1 is a factory of five rows, with two jobs made. The hold of 2 has reached one of its three jobs."""
-    harness = ScheddHarness(path=stored(tmp_path, "format-4-unfinished"))
+    harness = ScheddHarness(path=stored(tmp_path, "format-2-unfinished"))
     assert [harness.job(f"2.{proc}")["JobStatus"] for proc in range(3)] == [5, 5, 5]
     for proc, word in enumerate("abcde"):
         assert harness.job(f"1.{proc}")["Args"] == f"{word} red"
@@ -93,7 +93,7 @@ def test_runs_that_were_sent_ahead_each_run_once(tmp_path, procs_at_node, restar
 
 
 def test_an_upgrade_that_is_interrupted_counts_each_old_job_once(tmp_path, monkeypatch):
-    path, add, calls = stored(tmp_path, "format-2"), UsageTables.add, []
+    path, add, calls = stored(tmp_path, "format-1"), UsageTables.add, []
     with closing(sqlite3.connect(path)) as db, db:
         db.executescript("INSERT INTO history SELECT NULL, id, owner, succeeded, record FROM history;" * 2)
 
