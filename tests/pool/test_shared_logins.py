@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import aiomqtt
 import psutil
 import pytest
+from msgspec import msgpack
 from prerequisites import free_port
 from shared_pools import shared_pool
 
@@ -125,6 +126,15 @@ async def test_a_node_neither_reads_nor_speaks_for_another(joined):
             await nosy.publish(f"roost/node%2Ehonest/main/{in_topic(forged)}/main", b"forged")
         await nosy.publish("roost/node%2Ehonest/main/node%2Enosy/main", b"signed")
         assert (await anext(honest.messages)).payload == b"signed"
+
+
+async def test_a_tool_of_the_first_release_is_refused_on_its_own_topics(joined):
+    own, greeting = "user.old@laptop/box", msgpack.encode([1, 0, 0.0, 0.0, 0, 0, b"", True])
+    async with connect(joined("user", "old@laptop"), "user.old@laptop") as old, asyncio.timeout(30):
+        await old.subscribe(f"roost/{own}/+/+")
+        await old.publish(f"roost/{SCHEDD}/{own}", greeting)
+        answer = await anext(old.messages)
+    assert (answer.topic.value, b"releases differ" in answer.payload) == (f"roost/{own}/{SCHEDD}", True)
 
 
 def test_the_schedd_takes_no_submission_from_a_node(shared, joined):
