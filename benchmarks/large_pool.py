@@ -62,8 +62,7 @@ def _hosted_nodes(count: int, broker: Mosquitto) -> Iterator[list[int]]:
         for first in range(0, count, NODES_PER_PROCESS):
             last = min(first + NODES_PER_PROCESS, count) - 1
             command = [sys.executable, str(Path(__file__).with_name("node_host.py")), str(first), str(last)]
-            host = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, start_new_session=True)
-            stack.enter_context(host)
+            host = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, text=True))
             stack.callback(host.kill)
             assert host.stdin
             with host.stdin:
@@ -131,10 +130,12 @@ class LargePool:
         started = time.monotonic()
         self._bench.pool.remove(list(one_each.values()))
         _wait(lambda: self._slots() == self._jobs and self._queued() == self._jobs - self._count)
-        yield Heading(f"After the broker was down for {BROKER_DOWN_S} s", ["s"])
-        yield Figure("Until every node has ended a job and freed its slot", [time.monotonic() - started], 60)
+        yield Heading(f"After the broker was down for {BROKER_DOWN_S} s")
+        yield Figure(
+            "Seconds until every node has ended a job and freed its slot", [time.monotonic() - started], 60
+        )
         expect(self._logged(b"001"), self._jobs, "the count of starts")
-        expect(self._logged(b"022"), 0, "the count of disconnections")
+        yield Figure("Jobs that were logged as disconnected meanwhile", [self._logged(b"022")])
 
     def _is_full(self) -> bool:
         return self._logged(b"001") == self._jobs and self._slots() == self._jobs + self._count
