@@ -1,17 +1,19 @@
 """Job transforms (JOB_TRANSFORM_*), which edit new jobs, and submit requirements, which may refuse them."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, Expr, is_true
 from roost.config import Config
+from roost.config.macros import Definition
 from roost.config.settings import Setting
 from roost.config.settings import policy as settings
 
 from ..provenance import note_added_requirements
-from .editor import Editor
-from .transform import Transform
+
+if TYPE_CHECKING:
+    from .transform import Transform
 
 __all__ = ["SubmitRules"]
 
@@ -27,7 +29,7 @@ class SubmitRules:
     """The configured job transforms and submit requirements, applied in that order."""
 
     def __init__(
-        self, config: Config, transforms: Sequence[Transform], requirements: Sequence[_Requirement]
+        self, config: Config, transforms: "Sequence[Transform]", requirements: Sequence[_Requirement]
     ) -> None:
         self._config = config
         self._transforms = transforms
@@ -36,7 +38,7 @@ class SubmitRules:
     @classmethod
     def from_config(cls, config: Config) -> "SubmitRules":
         transforms = [
-            Transform(definition, config)
+            _read_transform(definition, config)
             for name in _names(config, settings.JOB_TRANSFORM_NAMES)
             if (definition := config.definition(settings.JOB_TRANSFORM.named(name).name))
         ]
@@ -60,6 +62,8 @@ class SubmitRules:
 
         In a requirement, MY is the schedd's ad and TARGET the job's.
         """
+        from .editor import Editor
+
         editor = Editor(job, now, self._config)
         submitted = job.get("Requirements")
         for transform in self._transforms:
@@ -82,6 +86,12 @@ class SubmitRules:
             if not rule.is_warning:
                 raise UserError(text)
             yield text
+
+
+def _read_transform(definition: Definition, config: Config) -> "Transform":
+    from .transform import Transform  # It loads the submit language, which a schedd otherwise does without.
+
+    return Transform(definition, config)
 
 
 def _names(config: Config, row: Setting[tuple[str, ...]]) -> list[str]:

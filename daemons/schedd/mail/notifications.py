@@ -24,7 +24,6 @@ from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.job_usage import dag_of
 from ..storage.records import News, Notice
-from . import wording
 from .addresses import is_address
 
 MAX_RECIPIENTS = 10
@@ -179,6 +178,8 @@ class Notifications:
         if news in _TROUBLE:
             notice.troubled_at = notice.troubled_at or now
         if not notice.counts or (news in _TROUBLE and len(notice.examples) < MAX_EXAMPLES):
+            from . import wording  # It is large, and most pools send no mail.
+
             is_first_trouble = news in _TROUBLE and _TROUBLE.isdisjoint(notice.counts)
             notice.examples = [
                 *([] if is_first_trouble else notice.examples),
@@ -202,6 +203,8 @@ class Notifications:
             if (owner not in due or due[owner][0].recipients == notice.recipients) and self._is_due(notice):
                 due.setdefault(owner, []).append(notice)
         for owner, notices in due.items():
+            from . import wording
+
             self._sending[owner] = notices
             self._paced_until[owner] = max(self._paced_until.get(owner, steady), steady) + PACE_S
             for notice in notices:
