@@ -25,9 +25,9 @@ def measure(options: Options) -> Rows:
     clusters = options.size(100)
     with running(options, "MAX_HISTORY_JOBS = 100000000") as bench:
         bench.pool.remove(bench.pool.submit({"executable": "/bin/true", "hold": "true"}))
-        _copy_record(bench, OLD_OWNER, range(FIRST_COPY, FIRST_COPY + 1), 10)
+        copy_record(bench, OLD_OWNER, range(FIRST_COPY, FIRST_COPY + 1), 10)
         short = _lookups(bench)
-        _copy_record(bench, "bob", range(FIRST_COPY + 1, FIRST_COPY + 1 + clusters), CLUSTER_SIZE)
+        copy_record(bench, "bob", range(FIRST_COPY + 1, FIRST_COPY + 1 + clusters), CLUSTER_SIZE)
         long = _lookups(bench)
     yield Heading("Seconds, with a history of", ["10 jobs", f"{clusters * CLUSTER_SIZE:,}"])
     yield from side_by_side([short, long])
@@ -49,7 +49,7 @@ def _lookups(bench: Bench) -> dict[str, float]:
     }
 
 
-def _copy_record(bench: Bench, owner: str, clusters: range, size: int) -> None:
+def copy_record(bench: Bench, owner: str, clusters: range, size: int) -> None:
     path = os.path.join(pool_paths.state_dir(bench.master.config(), NAME), STORE_FILE)
     bench.master.stop()
     with closing(QueueStore(path, max_history=10**8)) as store:

@@ -24,7 +24,7 @@ def measure(options: Options) -> Rows:
     jobs, columns = options.size(1_000_000), []
     for cluster_size in (1000, 1):
         with running(options) as bench:
-            _write_totals(bench, jobs, cluster_size)
+            write_totals(bench, jobs, cluster_size)
             columns.append(
                 {
                     f"`roost report {arguments}`": bench.time(
@@ -41,7 +41,7 @@ def measure(options: Options) -> Rows:
     yield from side_by_side(columns)
 
 
-def _write_totals(bench: Bench, jobs: int, cluster_size: int) -> None:
+def write_totals(bench: Bench, jobs: int, cluster_size: int) -> None:
     path = os.path.join(pool_paths.state_dir(bench.master.config(), NAME), STORE_FILE)
     start = int(time.time()) - jobs * GAP_S
 

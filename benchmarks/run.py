@@ -10,6 +10,7 @@ import endurance
 import growth
 import large_pool
 import large_requests
+import long_dashboard
 import long_history
 import long_queue
 import long_report
@@ -29,6 +30,7 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
     "bulk": large_requests.beside_others,
     "history": long_history.measure,
     "report": long_report.measure,
+    "dashboard": long_dashboard.measure,
     "cycle": cycle.measure,
     "idle": nodes.idle,
     "nodes": nodes.many,
