@@ -20,7 +20,7 @@ def html_report(runs: Sequence[tuple[SimulationResult, Summary]]) -> str:
     return page.document(
         "Roost simulation",
         " and ".join(summary.config for summary in summaries),
-        tables.headline(summaries[0]),
+        " ".join([f"{tables.headline(summaries[0])}.", *tables.recorded(summaries[0])]),
         _sections([result for result, _ in runs], summaries),
         columns=len(runs),
     )

@@ -25,6 +25,7 @@ from ..virtual_time import VirtualClock
 from .batch import Batch
 from .reasons import Reason, Reasons
 from .recorder import JobOutcome, Recorder, Start
+from .swf import RecordedFigures
 from .workload import Workload
 
 IDLE_TIMEOUT_S = 8 * 86_400
@@ -45,6 +46,7 @@ class SimulationResult(NamedTuple):
     unfinished: list[Reason]
     cut_off_s: float | None
     """When the time that was asked for ran out, if there was still work."""
+    recorded: list[RecordedFigures]
 
 
 def simulate(
@@ -88,9 +90,8 @@ class _Simulator(Recorder):
         cores = {name_of(n.address): n.core.node.settings.resources.amounts["Cpus"] for n in self.pool.nodes}
         jobs = [*self.queued.values(), *self.unqueued]
         cut_off_s = span_s if is_cut_off else None
-        return SimulationResult(
-            self._workload.start, cores, jobs, self.starts, never_ran, unfinished, cut_off_s
-        )
+        start, recorded = self._workload.start, self._workload.recorded
+        return SimulationResult(start, cores, jobs, self.starts, never_ran, unfinished, cut_off_s, recorded)
 
     def on_start(self, process: SimulatedProcess) -> None:
         super().on_start(process)

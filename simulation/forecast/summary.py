@@ -10,6 +10,7 @@ from msgspec import Struct
 from .reasons import Reason
 from .recorder import JobOutcome, Start
 from .simulator import SimulationResult
+from .swf import RecordedFigures
 
 
 class Waits(Struct):
@@ -61,6 +62,7 @@ class Summary(Struct):
     nodes: list[NodeSummary]
     never_ran_reasons: list[Reason]
     unfinished_reasons: list[Reason]
+    recorded: list[RecordedFigures]
 
 
 def summarize(result: SimulationResult, config: str, seed: int) -> Summary:
@@ -86,6 +88,7 @@ def summarize(result: SimulationResult, config: str, seed: int) -> Summary:
         nodes=_nodes(result, makespan_s),
         never_ran_reasons=result.never_ran,
         unfinished_reasons=result.unfinished,
+        recorded=result.recorded,
     )
 
 

@@ -1,6 +1,6 @@
 """The report's tables and wording, which the terminal and the page share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from roost.base.wording import counted
@@ -38,6 +38,17 @@ FIGURES: dict[str, Callable[[Summary], str]] = {
 def headline(run: Summary) -> str:
     start = datetime.fromisoformat(run.start)
     return f"{counted(run.jobs, 'job')} from {start:%a %Y-%m-%d %H:%M} (UTC{start:%z}), seed {run.seed}"
+
+
+def recorded(run: Summary) -> Iterator[str]:
+    """A sentence for each trace, on what happened on the machine that it comes from."""
+    for trace in run.recorded:
+        figures = [f"a makespan of {span(trace.makespan_s)}"]
+        if trace.cores and trace.use is not None:
+            figures.append(f"{trace.use:.0%} use of {counted(trace.cores, 'core')}")
+        if trace.mean_wait_s is not None:
+            figures.append(f"a mean wait of {span(trace.mean_wait_s)}")
+        yield f"{trace.source} records {', '.join(figures)}."
 
 
 def size(run: Summary) -> str:

@@ -19,6 +19,7 @@ def text_report(runs: Sequence[Summary]) -> str:
 
 def _lines(runs: Sequence[Summary]) -> Iterator[str]:
     yield f"Simulated {tables.headline(runs[0])}."
+    yield from tables.recorded(runs[0])
     yield ""
     rows = [("Policy", *(run.config for run in runs)), ("Pool", *map(tables.size, runs))]
     yield from aligned(rows + [(name, *map(figure, runs)) for name, figure in tables.FIGURES.items()])

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from ..daemons.job_process import LINEAGE, MAX_NUMBER, ensure_runtimes
 from .batch import Batch
 from .dag_check import check_dag
 from .history import HistoryWorkload, read_history
+from .swf import RecordedFigures, SwfWorkload, is_swf, read_swf
 
 OWNER = "SimulatedOwner"
 ARRIVAL = "SimulatedArrival"
@@ -28,26 +29,32 @@ _SNIFFED_CHARS = 1 << 16
 _DUMP = re.compile(r"\A\s*[\[{<]|^\s*(QDate|MyType|GlobalJobId) = ", re.MULTILINE)
 _QUEUE = re.compile(r"^\s*queue\b(?!\s*=)", re.MULTILINE | re.IGNORECASE)
 
+_PAST_JOBS: dict[str, Callable[[str], HistoryWorkload | SwfWorkload]] = {
+    "history": read_history,
+    "trace": read_swf,
+}
+
 
 class Workload(NamedTuple):
     start: float
     batches: list[Batch]
     warnings: list[str]
+    recorded: list[RecordedFigures]
 
 
 def read_workload(
     paths: Sequence[str], config: Config, start: float | None, runtime_s: int | None
 ) -> Workload:
-    """Read submit files, DAGs and histories. `runtime_s` is for jobs that give none. Raises UserError."""
+    """Read submit files, DAGs, histories and traces. `runtime_s` is for jobs that give none."""
     kinds = {path: _kind_of(path) for path in paths}
-    histories = {path: read_history(path) for path in paths if kinds[path] == "history"}
-    origin = min((history.began for history in histories.values()), default=None)
+    histories = {path: _PAST_JOBS[kind](path) for path, kind in kinds.items() if kind in _PAST_JOBS}
+    origin = min((past.began for past in histories.values() if past.began is not None), default=None)
     if start is None:
         start = _next_monday(config) if origin is None else origin
     context = Context(config, now=start, touch_files=False)
-    workload = Workload(start, [], [])
+    workload = Workload(start, [], [], [])
     for path in paths:
-        if kinds[path] == "history":
+        if path in histories:
             _add_history(workload, histories[path], origin or 0)
         elif kinds[path] == "dag":
             workload.warnings.extend(check_dag(path, "", config, runtime_s))
@@ -76,13 +83,17 @@ def _kind_of(path: str) -> str:
         raise UserError(
             f"{path} is not a regular file, and must be read twice.", hint="Save it in one first."
         )
+    if is_swf(path, head):
+        return "trace"
     if is_dag_file(path):
         return "dag"
     return "history" if _DUMP.search(head) and not _QUEUE.search(head) else "description"
 
 
-def _add_history(workload: Workload, history: HistoryWorkload, origin: float) -> None:
+def _add_history(workload: Workload, history: HistoryWorkload | SwfWorkload, origin: float) -> None:
     workload.batches.extend(history.batches(origin, workload.start))
+    if isinstance(history, SwfWorkload):
+        workload.recorded.append(history.figures())
     if history.skipped:
         workload.warnings.append(
             f"{history.path}: jobs that never ran there are left out: {history.skipped:,}."

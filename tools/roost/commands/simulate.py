@@ -51,7 +51,10 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add(
-        "files", nargs="+", metavar="FILE", help="a submit file, a DAG, or the output of condor_history -long"
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a submit file, a DAG, the output of condor_history -long, or an SWF trace",
     )
     add("--config", metavar="FOLDER", help="the pool, as for `roost up` (default: this machine)")
     add("--machines", metavar="DUMP", help="nodes like those in a `condor_status -long`")
