@@ -31,6 +31,8 @@ PROBE_INTERVAL_S = 1.0
 _LARGEST_PAYLOAD_BYTES = PACKET_BYTES + 256
 _SLOWEST_BYTES_PER_S = 256 << 10
 _SERVER_UNAVAILABLE = 0x88
+_TCP_NOTSENT_LOWAT = 25
+"""From linux/tcp.h, because conda-forge's Python does not define it."""
 CERTIFICATE_EXPIRED = 10
 """OpenSSL's X509_V_ERR_CERT_HAS_EXPIRED."""
 RENEW_ADVICE = (
@@ -123,7 +125,7 @@ def client(
         tls_context=verifier(config) if endpoint.secure else None,
         socket_options=[
             (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-            (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES),
+            (socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES),
         ],
     )
 

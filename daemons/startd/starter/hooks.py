@@ -5,6 +5,7 @@ import errno
 import os
 import signal
 import stat
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
@@ -127,7 +128,7 @@ class JobHooks:
         with suppress(OSError):  # Starting it gives the better message.
             if os.stat(argv[0]).st_mode & stat.S_IWOTH:
                 _hold(f"Anyone may change {argv[0]}. Run: chmod o-w {argv[0]}", errno.EPERM)
-        with _memory_file(format_long(job)) as stdin, _memory_file("") as stdout:
+        with _unnamed_file(format_long(job)) as stdin, _unnamed_file("") as stdout:
             tree = self._start(argv, stdin, stdout)
             try:
                 await tree.started()
@@ -139,14 +140,12 @@ class JobHooks:
 
 
 @contextmanager
-def _memory_file(text: str) -> Iterator[int]:
+def _unnamed_file(text: str) -> Iterator[int]:
     """Unlike a pipe, it never blocks a hook that does not read, or writes much."""
-    descriptor = os.memfd_create("hook")
-    try:
-        os.pwrite(descriptor, text.encode(errors="surrogateescape"), 0)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    with tempfile.TemporaryFile() as file:
+        os.fchmod(file.fileno(), 0o666)  # The hook, under the job's account, may open it again as /dev/stdin.
+        os.pwrite(file.fileno(), text.encode(errors="surrogateescape"), 0)
+        yield file.fileno()
 
 
 def _status_of(status: ProcessExit, output: ClassAd) -> tuple[int, str]:
