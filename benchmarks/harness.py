@@ -45,6 +45,8 @@ class Options(NamedTuple):
     scale: float = 1.0
     by_cpu: bool = False
     """Time commands by their own and the daemons' CPU time, which a busy machine disturbs less."""
+    htcondor: str | None = None
+    """A command that starts bash with an HTCondor pool's tools on PATH."""
 
     def size(self, usual: int) -> int:
         return max(1, round(usual * self.scale))

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
+import beside_htcondor
 import cycle
 import endurance
 import growth
@@ -43,6 +44,7 @@ USUAL: dict[str, Callable[[Options], Rows]] = {
     "simulate": simulated.measure,
 }
 ALL = USUAL | {
+    "htcondor": beside_htcondor.measure,
     "large": large_pool.measure,
     "slurm": through_slurm.measure,
     "endurance": endurance.measure,
@@ -73,6 +75,11 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all up to simulate")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the sizes by this")
     parser.add_argument("--cpu", action="store_true", help="time commands by CPU, for a busy machine")
+    parser.add_argument(
+        "--htcondor",
+        metavar="COMMAND",
+        help="a command that starts bash with HTCondor's tools on PATH, such as 'ssh HOST bash'",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - ALL.keys():
         parser.error(f"no benchmark is named {min(unknown)}; there are {', '.join(ALL)}")
@@ -80,7 +87,7 @@ def main() -> int:
     for name in arguments.names or USUAL:
         started = time.monotonic()
         try:
-            for row in ALL[name](Options(arguments.scale, arguments.cpu)):
+            for row in ALL[name](Options(arguments.scale, arguments.cpu, arguments.htcondor)):
                 print(line(row), flush=True)
         except Skipped as reason:
             print(f"\n{name} was skipped: {reason}", file=sys.stderr)
