@@ -8,11 +8,13 @@ import errno
 import os
 import shutil
 import signal
+import sys
 import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from roost.base.permissions import closed_parent
 from roost.classads import ClassAd
 from roost.classads.formats import format_long
 from roost.config.settings import pool, sharing, startd
@@ -133,9 +135,11 @@ class LocalRuns:
         if is_spooled(job) and _is_dag(job):
             # No node may enter the spool, so the DAG's jobs must have their files transferred.
             imposed["_CONDOR_FILESYSTEM_DOMAIN"] = "spool.invalid"
-        # Other users may have no access to the pool's installation, but a spooled DAG has no other.
-        if not config[pool.SHARED_POOL] or is_spooled(job):
-            program = _own_dagman(job, program, now) or program
+        # A shared pool's users may have no access to its installation, but a spooled DAG has no other.
+        if (own := _own_dagman(job, program, now)) and (
+            not config[pool.SHARED_POOL] or is_spooled(job) or _can_anyone_run(own)
+        ):
+            program = own
         launch = Launcher(config).launch(job, now, program, iwd, scratch, defaults, imposed)
         launch.stdin, launch.stdout, launch.stderr = resolve("In"), resolve("Out"), resolve("Err")
         launch.append = keeps_streams(job, now)
@@ -211,3 +215,8 @@ def _own_dagman(job: ClassAd, program: str, now: float) -> str | None:
     if "-dagman" in job.string("Arguments", now, "").lower().split():
         return None
     return shutil.which("condor_dagman", path=sysconfig.get_path("scripts"))
+
+
+def _can_anyone_run(script: str) -> bool:
+    """Whether this script and its interpreter are in folders that all accounts may enter."""
+    return not any(closed_parent(Path(path)) for path in (script, sys.executable))

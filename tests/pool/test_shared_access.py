@@ -258,6 +258,14 @@ def test_a_user_with_no_account_submits_a_command_and_learns_why_it_failed(share
     assert "no such sample" not in shared.bob.out("roost", "why", job)
 
 
+def test_a_dag_from_another_installation_runs_with_the_pools_dagman(shared):
+    shared.bob.write("condor_dagman", "#!/bin/sh\nexit 9\n")
+    shared.bob.write("old.dag", "JOB only absent.sub NOOP\n")
+    shared.bob.run("condor_submit_dag", "-append", "executable = condor_dagman", "old.dag")
+    shared.bob.run("condor_wait", "old.dag.dagman.log")
+    assert "(return value 0)" in shared.bob.read("old.dag.dagman.log")
+
+
 def test_a_user_with_no_account_runs_a_dag_and_resumes_it(shared, settings):
     carol = shared.guest
     carol.run("mkdir", "results")

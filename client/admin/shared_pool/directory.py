@@ -1,12 +1,12 @@
 """The DIR of a machine in a shared pool."""
 
 import os
-import stat
 from collections.abc import Mapping
 from pathlib import Path
 
 from roost.base.atomic_write import replace_file
 from roost.base.errors import UserError
+from roost.base.permissions import closed_parent
 from roost.daemons.broker.mosquitto.folder import write_secret
 from roost.daemons.master import pool_setup
 
@@ -21,12 +21,11 @@ def make_daemons_dir(pool_dir: Path) -> None:
             "The daemons of a shared pool must be set up by root, to run each job under its own account.",
             hint="Run this with sudo. For a pool of your own, `roost up` needs no root.",
         )
-    for folder in pool_dir.resolve().parents:
-        if folder.exists() and not folder.stat().st_mode & stat.S_IXOTH:
-            raise UserError(
-                f"Users and jobs could not reach {pool_dir}, since {folder} is closed to them.",
-                hint=f"Choose another --dir, such as {SHARED_DIR}.",
-            )
+    if closed := closed_parent(pool_dir):
+        raise UserError(
+            f"Users and jobs could not reach {pool_dir}, since {closed} is closed to them.",
+            hint=f"Choose another --dir, such as {SHARED_DIR}.",
+        )
     pool_dir.mkdir(parents=True, exist_ok=True)
     if pool_dir.stat().st_uid != 0:
         raise UserError(f"{pool_dir} must belong to root, since root's daemons do what its files say.")
