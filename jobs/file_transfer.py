@@ -230,7 +230,7 @@ def listed_inputs(job: "ClassAd", now: float) -> tuple[TransferSource, ...]:
     return _sources(listing, _preserves_paths(job, now))
 
 
-def layout_of(job: "ClassAd", now: float, sandbox: str | None) -> JobPaths:
+def job_paths_of(job: "ClassAd", now: float, sandbox: str | None) -> JobPaths:
     """The paths with which the job starts. With no `sandbox`, it runs on a shared file system."""
     base = sandbox or job.string(attr.IWD, now, "/")
     cwd = sandbox or job.string("RemoteIwd", now, "") or base

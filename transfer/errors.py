@@ -38,7 +38,7 @@ class FileProblem(Exception):
         self.problem = problem
 
 
-class TooLarge(Exception):
+class NeedsWorker(Exception):
     """Work that was tried inline or in a batch may be slow, and must be repeated in a worker of its own."""
 
 

@@ -16,7 +16,7 @@ import msgpack
 from roost.jobs.file_transfer import is_name
 from roost.protocol.messages.common import Blob, Bundle
 
-from .errors import FileProblem, Problem, TooLarge
+from .errors import FileProblem, NeedsWorker, Problem
 from .links import is_target
 
 INLINE_BYTES = 16 << 10
@@ -31,7 +31,7 @@ MAX_NAME_BYTES = 4096
 class BlobAccess(Protocol):
     """Where one transfer's blobs are kept. Methods raise OSError, and may take long.
 
-    Work that is given None in place of this must be quick, and raises TooLarge rather than go on.
+    Work that is given None in place of this must be quick, and raises NeedsWorker rather than go on.
     """
 
     def put(self, source: int) -> Blob:
@@ -110,9 +110,9 @@ class Packer:
 
 
 def needed(blob_access: BlobAccess | None) -> BlobAccess:
-    """Return `blob_access`. Without one the work is running inline, so raise TooLarge."""
+    """Return `blob_access`. Without one the work is running inline, so raise NeedsWorker."""
     if blob_access is None:
-        raise TooLarge
+        raise NeedsWorker
     return blob_access
 
 

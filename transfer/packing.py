@@ -17,7 +17,7 @@ from roost.jobs.file_transfer import NO_LIMIT, Inputs, TransferSource, is_name
 from roost.protocol.messages.common import Bundle
 
 from .allowed_folders import check_allowed
-from .errors import FileOperation, FileProblem, Problem, TooLarge, over_limit, printable, refusal
+from .errors import FileOperation, FileProblem, NeedsWorker, Problem, over_limit, printable, refusal
 from .links import is_within
 from .pack_format import SMALL_FILE_BYTES, BlobAccess, EntryKind, Packer, needed
 
@@ -165,7 +165,7 @@ class BundleBuilder:
             return os.open(path, READ_FLAGS | os.O_NOFOLLOW)
         except OSError as error:
             if error.errno == errno.ELOOP:  # A link may lead to a mount that hangs.
-                raise TooLarge from None
+                raise NeedsWorker from None
             raise
 
     def _enter(self, path: str, name: str, status: os.stat_result) -> None:

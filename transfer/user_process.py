@@ -23,7 +23,7 @@ from roost.protocol.messages.common import Blob, Message
 from roost.protocol.transport.framing import HEADER_BYTES, MAX_MESSAGE_BYTES
 
 from .blob_store import TransferBlobs, copy_and_close
-from .errors import FileProblem, Problem, TooLarge
+from .errors import FileProblem, NeedsWorker, Problem
 
 if TYPE_CHECKING:
     import subprocess
@@ -59,7 +59,7 @@ class _Finished(Message):
 
 class _Failed(Message):
     problem: Problem | None
-    """None means TooLarge."""
+    """None means NeedsWorker."""
 
 
 _reports = msgpack.Decoder(_Put | _Add | _Open | _Finished | _Failed)
@@ -129,7 +129,7 @@ def _serve_blob_requests(connection: socket.socket, transfer_blobs: TransferBlob
             if isinstance(report, _Finished):
                 return report.result
             if isinstance(report, _Failed):
-                raise FileProblem(report.problem) if report.problem else TooLarge()
+                raise FileProblem(report.problem) if report.problem else NeedsWorker()
             if transfer_blobs is None:
                 raise DecodeError("it asked for a store that it was not given")
             answer = _answer(report, transfer_blobs, descriptors)
@@ -212,7 +212,7 @@ def _work(connection: socket.socket) -> _Finished | _Failed:
         )
     except FileProblem as error:
         return _Failed(error.problem)
-    except TooLarge:
+    except NeedsWorker:
         return _Failed(None)
     except Exception as error:
         fault = "".join(traceback.format_exception_only(error)).strip()

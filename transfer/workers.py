@@ -41,7 +41,7 @@ class WorkerPool:
         *arguments: Arguments.args,
         **_: Arguments.kwargs,
     ) -> Result:
-        """Do `work(transfer_blobs, *arguments)`, a module-level function. Raises FileProblem or TooLarge.
+        """Do `work(transfer_blobs, *arguments)`, a module-level function. Raises FileProblem or NeedsWorker.
 
         If the caller is cancelled, the work still ends first, so later work cannot run before it.
         """

@@ -62,7 +62,7 @@ class MasterPlan(NamedTuple):
     """The master's own configuration, and the daemons that it is to run."""
 
     config: Config
-    recipes: list[DaemonSpec]
+    specs: list[DaemonSpec]
 
 
 def read_plan(pool_dir: str) -> MasterPlan:
@@ -94,7 +94,7 @@ def has_broker(config: Config) -> bool:
 def check_plan(plan: MasterPlan) -> list[str]:
     """Import the daemons and have each check its settings. Returns the warnings."""
     warnings = ignored_settings.warnings(plan.config)
-    for spec in plan.recipes:
+    for spec in plan.specs:
         _check_shared_settings(spec.config)
         if spec.name == "broker":
             _check_broker(spec)
@@ -102,7 +102,7 @@ def check_plan(plan: MasterPlan) -> list[str]:
         spec.module.check(spec.config)
         if spec.name in ("schedd", "startd"):
             tag_limits()
-        if plan.recipes[0].name != "broker":
+        if plan.specs[0].name != "broker":
             pool_paths.broker_secret(spec.config, spec.login)
         has_own_file = spec.node and spec.node.path
         warnings += ignored_settings.warnings(spec.config) if has_own_file else spec.config.warnings

@@ -206,7 +206,7 @@ class Supervisor:
     def _apply_plan(self, plan: MasterPlan) -> None:
         """Want what the plan has, except daemons that were stopped by command, and end what it lacks."""
         self._config = plan.config
-        specs = self._specs = {spec.title: spec for spec in plan.recipes}
+        specs = self._specs = {spec.title: spec for spec in plan.specs}
         for name, spec in specs.items():
             if "broker" in specs and name != "broker":
                 pool_setup.ensure_secret(spec.config, spec.login)

@@ -84,7 +84,7 @@ def test_inputs_are_the_list_then_stdin_then_the_executable():
     ],
 )
 def test_where_the_process_starts(attributes, sandbox, layout):
-    assert file_transfer.layout_of(job(**attributes), 0, sandbox) == JobPaths(*layout)
+    assert file_transfer.job_paths_of(job(**attributes), 0, sandbox) == JobPaths(*layout)
 
 
 PLACES = {

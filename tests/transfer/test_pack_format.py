@@ -7,7 +7,7 @@ from roost.jobs.file_transfer import is_name
 from roost.protocol.messages.common import Bundle
 from roost.transfer import pack_format
 from roost.transfer.blob_store import BlobStore, TransferBlobs
-from roost.transfer.errors import FileProblem, TooLarge
+from roost.transfer.errors import FileProblem, NeedsWorker
 from roost.transfer.pack_format import EntryKind, PackEntry, Packer, entries
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -33,7 +33,7 @@ def test_a_damaged_pack_is_refused_or_gives_safe_names(data):
         sound[data.draw(st.integers(0, len(sound) - 1))] = data.draw(st.integers(0, 255) | st.just(ord(".")))
     try:
         read = list(entries(Bundle(bytes(sound)), None))
-    except (FileProblem, TooLarge):
+    except (FileProblem, NeedsWorker):
         return
     assert all(is_name(entry.name) for entry in read if entry.kind != EntryKind.RESTORED)
 
@@ -56,7 +56,7 @@ def test_many_files_travel_in_parts(tmp_path):
 
 
 def test_inline_packing_stops_at_the_inline_size():
-    with pytest.raises(TooLarge):
+    with pytest.raises(NeedsWorker):
         Packer(None).add(EntryKind.FILE, "a", 0o644, bytes(pack_format.INLINE_BYTES))
 
 

@@ -11,7 +11,7 @@ from roost.classads import ClassAd
 from roost.jobs.file_transfer import inputs_of, output_destinations_of
 from roost.transfer import delivery
 from roost.transfer.blob_store import BlobStore, TransferBlobs
-from roost.transfer.errors import FileProblem, TooLarge
+from roost.transfer.errors import FileProblem, NeedsWorker
 from roost.transfer.packing import gather_inputs
 from roost.transfer.user_process import Credentials
 from roost.transfer.workers import WorkerPool
@@ -73,7 +73,7 @@ async def deliver(worker_pool, transfer_blobs, home, bundle, remap):
 async def test_another_account_moves_large_files_through_a_store_that_it_cannot_read(
     worker_pool, transfer_blobs, home
 ):
-    with pytest.raises(TooLarge):
+    with pytest.raises(NeedsWorker):
         await worker_pool.call(gather_inputs, None, inputs(home, "large"))
     bundle = await worker_pool.call(gather_inputs, transfer_blobs, inputs(home, "large"))
     assert await deliver(worker_pool, transfer_blobs, home, bundle, "copy") is None

@@ -45,9 +45,9 @@ def create_pool(pool_dir: Path, name: str, listener: Endpoint, with_node: bool) 
         plan = read_plan(str(pool_dir))
         ensure_certificates(plan.config)
         logins = Logins(plan.config)
-        for recipe in plan.recipes:
-            if recipe.name != "broker":
-                directory.store_secret(pool_dir, recipe.login, logins.issue(recipe.login, replace=True), 0, 0)
+        for spec in plan.specs:
+            if spec.name != "broker":
+                directory.store_secret(pool_dir, spec.login, logins.issue(spec.login, replace=True), 0, 0)
     except BaseException:
         os.unlink(path)
         raise

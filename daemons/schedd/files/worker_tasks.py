@@ -13,7 +13,7 @@ from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, Inputs, OutputDestinat
 from roost.protocol.messages.blobs import SpooledOutputs
 from roost.protocol.messages.common import Bundle, WireAd, WireRecord
 from roost.transfer.delivery import Delivery
-from roost.transfer.errors import FileOperation, FileProblem, Problem, TooLarge
+from roost.transfer.errors import FileOperation, FileProblem, NeedsWorker, Problem
 from roost.transfer.folders import walk
 from roost.transfer.fsync import sync_tree
 from roost.transfer.links import is_target
@@ -127,7 +127,7 @@ def _read_catalog(folder: str) -> Catalog:
 def _pack_small(plan: Inputs) -> Packed:
     try:
         return Packed(gather_inputs(None, plan))
-    except TooLarge:
+    except NeedsWorker:
         return Packed()
     except FileProblem as error:
         return Packed(problem=error.problem)

@@ -1,6 +1,6 @@
 """Finding, packing and reading a sandbox's output files. This code runs with the job's rights.
 
-A function that is given no `BlobAccess` runs inline in the daemon, and raises TooLarge if the work needs a
+A function that is given no `BlobAccess` runs inline in the daemon, and raises NeedsWorker if the work needs a
 worker.
 """
 
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT, Outputs, TransferSource, ancestry
 from roost.protocol.messages.common import Bundle, Failure, WireRecord
-from roost.transfer.errors import FileOperation, FileProblem, Problem, TooLarge, printable, refusal
+from roost.transfer.errors import FileOperation, FileProblem, NeedsWorker, Problem, printable, refusal
 from roost.transfer.folders import walk
 from roost.transfer.links import is_within
 from roost.transfer.pack_format import SMALL_FILE_BYTES, BlobAccess, needed
@@ -132,7 +132,7 @@ class _OutputBundleBuilder(BundleBuilder):
 def pack_outputs(
     blob_access: BlobAccess | None, staged: StagedSandbox, requests: list[BundleRequest]
 ) -> PackedOutputs:
-    """Pack every requested file that can be sent, and give the first problem. Raises only TooLarge."""
+    """Pack every requested file that can be sent, and give the first problem. Raises only NeedsWorker."""
     with suppress(OSError):
         os.chmod(staged.folder, 0o700)  # The job may have locked it.
     scan = _scan(blob_access, staged)
@@ -166,7 +166,7 @@ def read_range(blob_access: BlobAccess | None, path: str, offset: int, max_bytes
         if path == NULL_FILE:
             raise refusal(errno.ENOENT, "the job does not keep this stream")
         if blob_access is None and os.path.islink(path):
-            raise TooLarge
+            raise NeedsWorker
         with regular_file(path, READ_FLAGS | (0 if blob_access else os.O_NOFOLLOW)) as source:
             size = os.fstat(source).st_size
             start = max(size - max_bytes, 0) if offset < 0 else min(offset, size)

@@ -28,8 +28,8 @@ from roost.transfer.errors import (
     SEND_OUTPUTS,
     FileOperation,
     FileProblem,
+    NeedsWorker,
     Problem,
-    TooLarge,
     TransferError,
     TransferSide,
 )
@@ -185,7 +185,7 @@ class Sandbox:
     def set_job(self, job: ClassAd) -> None:
         """Take the job's ad, which a hook may have changed."""
         self._job = job
-        layout = file_transfer.layout_of(job, self._now, None if self._inputs is None else self.path)
+        layout = file_transfer.job_paths_of(job, self._now, None if self._inputs is None else self.path)
         self.cwd, self.executable, self.stdin, self.stdout, self.stderr = layout
 
     async def create(self) -> None:
@@ -369,7 +369,7 @@ class Sandbox:
         **named: Arguments.kwargs,
     ) -> Result:
         if may_be_quick and not self._credentials:
-            with suppress(TooLarge):
+            with suppress(NeedsWorker):
                 return work(None, *arguments, **named)
         return await worker_pool.call(
             work, blobs or TransferBlobs(self._sandboxes.exchange.store), *arguments, **named
