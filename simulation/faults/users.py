@@ -157,7 +157,7 @@ class Users:
         """
         pool, admin = self._pool, pool_settings.ADMINISTRATOR
         for node in pool.nodes:
-            if node.is_up and node.core.node.drain:
+            if node.is_up and node.core.node.draining.request:
                 self.request(pool.collector, admin, ask.Drain(name_of(node.address), "cancel"))
         if pool.schedd.core.components.throttles.paused:
             self.request(pool.schedd, admin, ask.PauseQueue("usual", False))

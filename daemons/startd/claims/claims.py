@@ -180,7 +180,7 @@ class SlotClaims:
         return ""
 
     def _why_no_match(self, slot: Slot, job: ClassAd) -> str:
-        if self._node.drain and (slot.claim or not self._node.takes_backfill):
+        if self._node.draining.request and (slot.claim or not self._node.draining.takes_backfill):
             return machine_policy.DRAINING
         return self.refusal or _explain(obstacle(job, slot.ad, self._step.now.pool))
 
@@ -249,13 +249,13 @@ class SlotClaims:
                 self._set_preempting_claim(slot, None)
                 self._grant(preempting_claim)
                 return
-        took_backfill = self._node.takes_backfill
+        took_backfill = self._node.draining.takes_backfill
         self._node.release(slot)
-        if took_backfill and not self._node.takes_backfill:
+        if took_backfill and not self._node.draining.takes_backfill:
             self._end_backfill()
 
     def _end_backfill(self) -> None:
-        for claim in [slot.claim for slot in self._node.backfill if slot.claim]:
+        for claim in [slot.claim for slot in self._node.draining.backfill if slot.claim]:
             self.close(claim, machine_policy.DRAINING)
             if claim.active:
                 self._runs.apply_policy(claim.active)

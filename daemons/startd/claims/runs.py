@@ -223,8 +223,8 @@ class ActiveRuns:
             return machine_policy.PREEMPTED
         if run.claim.slot.preempting_claim is not None:
             return machine_policy.OUTRANKED
-        is_welcome = self._node.takes_backfill and run.claim.slot in self._node.backfill
-        return machine_policy.DRAINING if self._node.drain and not is_welcome else ""
+        is_welcome = self._node.draining.takes_backfill and run.claim.slot in self._node.draining.backfill
+        return machine_policy.DRAINING if self._node.draining.request and not is_welcome else ""
 
     def _retire(self, run: SlotRun, reason: str) -> bool:
         """Evict the run if its retirement time, less its time to vacate, is up. Returns whether it did."""
@@ -235,7 +235,9 @@ class ActiveRuns:
         )
         vacate_s = machine_policy.vacate_s(run, now) if signals_early else 0
         left_s = machine_policy.retirement_left_s(run, now) - vacate_s
-        if left_s > 0.001 and (self._node.takes_backfill or run.claim.slot not in self._node.backfill):
+        if left_s > 0.001 and (
+            self._node.draining.takes_backfill or run.claim.slot not in self._node.draining.backfill
+        ):
             if run.phase is not SlotRunPhase.SUSPENDED:
                 self._step.after(left_s, ("retirement", run), partial(self.apply_policy, run))
             return False

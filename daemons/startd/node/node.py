@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from roost.classads import ClassAd, Expr, ParseError, Reads, WireAd, parse
+from roost.classads import ClassAd, Reads, WireAd
 from roost.matching.clock import stamp_clock
 from roost.matching.resources import ResourceShare
 from roost.protocol.messages.requests import Drain
@@ -11,6 +11,7 @@ from roost.protocol.messages.requests import Drain
 from ..effects import CronPublished, MachineMeasured
 from ..step import StartdStep
 from .advertiser import SlotAdvertiser
+from .draining import Draining
 from .settings import NodeSettings
 from .slots import Slot
 
@@ -35,10 +36,7 @@ class ExecuteNode:
         self.slots: dict[str, Slot] = {}
         self.configured: list[Slot] = []
         self.claimed = 0
-        self.drain: Drain | None = None
-        self.backfill: dict[Slot, None] = {}
-        """The slots that were claimed while draining. Their jobs do not delay its end."""
-        self.takes_backfill = False
+        self.draining = Draining()
         self.ad_snapshot = ClassAd()
         """A copy of `ad`, replaced whenever a slot's ad changes other than by its own claim."""
         self.can_suspend_or_preempt = False
@@ -103,15 +101,14 @@ class ExecuteNode:
             claimed.ad["LoadAvg"] = 0.0
             self.slots[claimed.name] = claimed
             self.mark_changed(slot)
-        if self.drain:
-            self.backfill[claimed] = None
-            claimed.set_layer("backfill", {"AcceptedWhileDraining": True})
+        if self.draining.request:
+            self.draining.add_backfill(claimed)
         return claimed
 
     def release(self, slot: Slot) -> None:
         """Free a slot whose claim has closed. A dynamic slot returns to its partitionable slot."""
         self.claimed -= 1
-        self._end_backfill([slot] if slot in self.backfill else [])
+        self._end_backfill([slot] if slot in self.draining.backfill else [])
         if slot.parent is None:
             self.update_idle_states([slot])
         else:
@@ -119,29 +116,20 @@ class ExecuteNode:
             del self.slots[slot.name]
             self.advertiser.remove(slot)
             self.mark_changed(slot.parent, urgent=True)
-        if self.drain and self.claimed == len(self.backfill):
-            self.set_drain(None if self.drain.resume and not self.claimed else self.drain)
+        if (drain := self.draining.request) and self.claimed == len(self.draining.backfill):
+            self.set_drain(None if drain.resume and not self.claimed else drain)
         if not self.claimed and self.has_outdated_slots:
             self.apply_settings(self.settings)
 
     def set_drain(self, drain: Drain | None) -> None:
-        now, before = int(self._step.now.pool), self._status.get("drain", {})
-        started = before["LastDrainStartTime"] if self.drain else now
-        start = self._start_while(drain) if drain and self.claimed > len(self.backfill) else None
-        self.takes_backfill = start is not None
+        now = int(self._step.now.pool)
         if drain:
-            attributes = {
-                **({"Requirements": False} if start is None else {"Requirements": start, "Start": start}),
-                "Draining": True,
-                "DrainReason": drain.reason or "by command",
-            }
-            self._set_status(
-                "drain", {**attributes, "DrainingRequestId": str(started), "LastDrainStartTime": started}
-            )
-        elif self.drain:
-            self._set_status("drain", {"LastDrainStartTime": started, "LastDrainStopTime": now})
-            self._end_backfill(list(self.backfill))
-        self.drain = drain
+            self.draining.begin(drain, self.settings.draining_start, self.claimed, now)
+            self._set_status("drain", self.draining.attributes)
+        elif self.draining.request:
+            self.draining.end(now)
+            self._set_status("drain", self.draining.attributes)
+            self._end_backfill(list(self.draining.backfill))
         self.update_idle_states(self.configured)
 
     def update_idle_states(self, slots: Iterable[Slot]) -> None:
@@ -149,7 +137,7 @@ class ExecuteNode:
         for slot in slots:
             if slot.claim is not None:
                 continue
-            if self.drain and not self.takes_backfill:
+            if self.draining.request and not self.draining.takes_backfill:
                 self.set_state(slot, "Drained", "Retiring" if self.claimed else "Idle", urgent=True)
             else:
                 is_owner = slot.ad.boolean("IsOwner", self._step.now.pool, False)
@@ -187,16 +175,9 @@ class ExecuteNode:
                 del self._cron_outputs[output.source]
             self._rebuild_ads()
 
-    def _start_while(self, drain: Drain) -> Expr | None:
-        try:
-            return parse(drain.start, old=True) if drain.start else self.settings.draining_start
-        except ParseError:
-            return None
-
     def _end_backfill(self, slots: list[Slot]) -> None:
         for slot in slots:
-            del self.backfill[slot]
-            slot.set_layer("backfill", {})
+            self.draining.remove_backfill(slot)
             self.mark_changed(slot)
 
     def _make_slots(self) -> None:
