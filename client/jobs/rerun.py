@@ -13,6 +13,7 @@ from roost.classads import ClassAd, WireAd, nodes, parse
 from roost.classads.rewrite import with_references
 from roost.daemons.schedd.requests.admission import SCHEDD_ONLY, SET_AT_SUBMIT
 from roost.jobs import attributes as attr
+from roost.jobs.file_transfer import is_spooled
 from roost.jobs.hold_codes import HoldCode
 from roost.jobs.run_records import is_run_record
 from roost.jobs.spooling import SAVED, as_submitted
@@ -59,7 +60,7 @@ def rerun(pool: Pool, target: JobId, commands: Mapping[str, str]) -> Rerun:
     jobs, warnings = _jobs_to_rerun(pool, target)
     if not jobs:
         return Rerun(0, [], False, warnings)
-    spool = _was_spooled(jobs[0])
+    spool = any(map(_was_spooled, jobs))
 
     def make_jobs(context: Context, cluster: int) -> Submission:
         changes = ChangedCommands(commands, context, _origin(jobs[0]).cluster)
@@ -144,8 +145,9 @@ def _already_rerun(pool: Pool, owner: str) -> set[JobId]:
 
 
 def _was_spooled(job: ClassAd) -> bool:
-    """The cluster's ad tells this even of a job that was removed before its inputs came."""
-    return job.parent is not None and job.parent.get(attr.HOLD_REASON_CODE) == HoldCode.SPOOLING_INPUT
+    """Only its hold tells this of a job that was removed before its inputs came."""
+    holds = (job.get(prefix + attr.HOLD_REASON_CODE) for prefix in ("", "Last"))
+    return is_spooled(job) or HoldCode.SPOOLING_INPUT in holds
 
 
 def _origin(job: ClassAd) -> JobId:

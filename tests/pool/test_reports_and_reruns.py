@@ -81,6 +81,7 @@ def test_a_removed_spooled_job_is_spooled_again(pool, client):
     client.wait(
         rerun := client.rerun(cluster, {"requirements": "true", "arguments": "y $(Process)"}), until=4
     )
+    assert not pool.read("spooled.out")
     client.retrieve(rerun)
     client.remove(rerun)
     assert pool.read("spooled.out") == "y 0\n"

@@ -257,6 +257,13 @@ def test_a_user_with_no_account_submits_a_command_and_learns_why_it_failed(share
     assert "stderr: no such sample" in carol.out("roost", "why", job)
     assert "no such sample" not in shared.bob.out("roost", "why", job)
 
+    carol.write("data", "43")
+    fetch = carol.out("roost", "rerun", job).rpartition("outputs: ")[2].split()
+    status = ("condor_q", fetch[1], "-af", "JobStatus")
+    shared.wait_for(lambda: carol.out(*status).strip() == "4", "the rerun to end")
+    carol.run(*fetch)
+    assert carol.read("copy") == "43"
+
 
 def test_a_dag_from_another_installation_runs_with_the_pools_dagman(shared):
     shared.bob.write("condor_dagman", "#!/bin/sh\nexit 9\n")
