@@ -206,6 +206,8 @@ def test_bad_input_holds_only_its_own_job_with_the_cause(pool, images):
         docker + absent: "has no /bin/absent",
         sif + "executable = bash.sh": "has no /bin/bash",
         docker + "executable = bash.sh": "has no /bin/bash",
+        sif + "executable = /bin/true\nshould_transfer_files = YES": ", the loader that",
+        docker + "executable = /bin/true": ", the loader that",
     }
     jobs = {pool.submit(f"executable = job.sh\n{lines}\nqueue"): cause for lines, cause in causes.items()}
     pool.submit(f"executable = job.sh\n{STREAMS}{sif}queue")

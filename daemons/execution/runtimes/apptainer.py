@@ -103,7 +103,7 @@ class ApptainerRun(ContainerRun):
 
     async def start_failure(self) -> Failure | None:
         """Why the job cannot have started, if that is what OWN_FAILURE meant."""
-        launch = replace(self._in_container(self.probe), stdin=os.devnull)
+        launch = replace(self._in_container(await self.probe()), stdin=os.devnull)
         probed = await run_command(self.trees, launch, self.request.limits, PULL_TIMEOUT_S)
         if probed.status == OWN_FAILURE and PROBE_SHELL not in probed.errors:
             if await asyncio.to_thread(os.path.exists, self._image_path):

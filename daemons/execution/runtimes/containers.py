@@ -20,6 +20,7 @@ from roost.transfer.links import is_within
 from ..process_trees import ProcessTrees, StartError
 from ..spawning import SYSTEM_FOLDERS
 from .commands import Completed
+from .elf import loader_of
 from .interface import JobRun, RunRequest
 
 STORAGE_SUFFIX = ".container"
@@ -30,6 +31,8 @@ _PROBE = f"""
 fail() {{ echo "$1" >&2; exit {_PROBE_FAILED}; }}
 path=$(command -v -- "$0") && test -e "$path" || fail "the image has no $0"
 test -x "$path" || fail "$0 is not executable"
+test -z "$1" || test -e "$1" ||
+    fail "the image has no $1, the loader that $0 needs. Build it in the image, or link it statically"
 IFS= read -r line <"$path"
 case $line in '#!'*)
     set -- ${{line#??}}
@@ -54,6 +57,8 @@ class ContainerRun(JobRun):
         self.scratch_folders = list(map(normpath, split_list(self.setting("MountUnderScratch"))))
         self.program = ""
         """Empty for the image's own default."""
+        self._own_program = ""
+        """Its path on the node, if it is one of the job's files."""
 
     async def prepare(self) -> None:
         if len(self.scratch_folders) > MAX_SCRATCH_FOLDERS:
@@ -105,13 +110,13 @@ class ContainerRun(JobRun):
     def gpus(self) -> list[str]:
         return split_list(self.request.slot.string("AssignedGPUs", self.request.now, ""))
 
-    @property
-    def probe(self) -> list[str]:
+    async def probe(self) -> list[str]:
         """A command that says why the job's program cannot start.
 
         A runtime's own failure is only an exit code, which the job could have given too.
         """
-        return [PROBE_SHELL, "-c", _PROBE, self.program or PROBE_SHELL]
+        loader = await asyncio.to_thread(loader_of, self._own_program)
+        return [PROBE_SHELL, "-c", _PROBE, self.program or PROBE_SHELL, loader]
 
     def program_failure(self, probed: Completed) -> Failure | None:
         return self.failure(probed.cause) if probed.status == _PROBE_FAILED else None
@@ -137,7 +142,7 @@ class ContainerRun(JobRun):
         if sent_path(request.job, attr.CMD, request.now):
             if not path.startswith((f"{request.launch.cwd}/", *SYSTEM_FOLDERS)):
                 self.mounts[path] = path
-            return self.inside(path)
-        # A relative name is one of the job's files, or else is looked for in the image's PATH.
-        is_own = name and not name.startswith("/") and await asyncio.to_thread(os.path.isfile, path)
-        return self.inside(path) if is_own else name
+        elif not name or name.startswith("/") or not await asyncio.to_thread(os.path.isfile, path):
+            return name  # A relative name that is none of the job's files is looked for in the image's PATH.
+        self._own_program = path
+        return self.inside(path)

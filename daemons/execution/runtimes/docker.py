@@ -109,7 +109,8 @@ class DockerRun(ContainerRun):
         if entrypoint.output.strip() and not self._overrides_entrypoint:
             return None  # The program is only an argument, and may mean anything to the entry point.
         options = [*self._options, f"--name={name}_probe", f"--entrypoint={PROBE_SHELL}"]
-        probed = await self.engine.run("run", *options, "--", self.image, *self.probe[1:])
+        _, *arguments = await self.probe()
+        probed = await self.engine.run("run", *options, "--", self.image, *arguments)
         await self.engine.run("rm", "--force", "--volumes", f"{name}_probe")
         return self.program_failure(probed)
 
