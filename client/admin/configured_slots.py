@@ -36,7 +36,8 @@ def slots_of(config: Config, now: float) -> list[ClassAd]:
 
 def node_configs(config: Config, skipped: Container[object] = ()) -> list[Config]:
     """The configuration as each node reads it, except for the hosts in `skipped`."""
-    return [load(config.sources[0], "STARTD", node=n) for n in nodes_of(config) if n.host not in skipped]
+    nodes = nodes_of(config) if "startd" in map(str.lower, config[pool.DAEMON_LIST]) else []
+    return [load(config.sources[0], "STARTD", node=node) for node in nodes if node.host not in skipped]
 
 
 def has_startd_cron(config: Config) -> bool:
@@ -46,8 +47,6 @@ def has_startd_cron(config: Config) -> bool:
 
 def absent_nodes(config: Config, present: Sequence[ClassAd], now: float) -> dict[str, list[ClassAd]]:
     """The slots of each node that this machine's master should run and the collector does not list."""
-    if "startd" not in map(str.lower, config[pool.DAEMON_LIST]):
-        return {}
     advertised = {slot.lookup("machine") for slot in present}
     try:
         return {

@@ -2,6 +2,7 @@
 
 from tempfile import TemporaryDirectory
 
+from roost.base.errors import UserError
 from roost.client.admin.configured_slots import folder_config, node_configs
 from roost.config import Config, load
 from roost.config.checks import ignored_settings
@@ -22,8 +23,14 @@ def read_pool_configs(folder: str | None, machines: str | None, tick_s: float) -
     with TemporaryDirectory() as empty, folder_config(folder or empty) as config:
         if machines:
             write_nodes(machines, machines_dir(config[pool.LOCAL_DIR]))
+            config.define(pool.DAEMON_LIST.name, "STARTD", DEFAULT)
         path, nodes = pool_setup.config_path(config[pool.LOCAL_DIR]), node_configs(config)
         collector, negotiator, schedd = (load(path, name) for name in ("COLLECTOR", "NEGOTIATOR", "SCHEDD"))
+    if not nodes:
+        raise UserError(
+            f"{config.where(pool.DAEMON_LIST.name)}: DAEMON_LIST has no STARTD, so the pool has no nodes.",
+            hint="Save its nodes with `condor_status -long > machines.txt`, and add --machines machines.txt.",
+        )
     _set_default(schedd, policy.PERIODIC_EXPR_INTERVAL, tick_s)
     for node in nodes:
         _set_default(node, startd.POLLING_INTERVAL, tick_s)

@@ -131,3 +131,9 @@ def test_an_attribute_sets_no_setting(nodes):
 def test_a_bad_dump_is_refused(nodes, dump, words):
     with pytest.raises(UserError, match=words):
         nodes(dump)
+
+
+def test_a_pool_with_no_startd_has_only_the_nodes_of_a_dump(nodes, tmp_path):
+    assert len(nodes(settings="DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD")) == 2
+    with pytest.raises(UserError, match=r"pool\.conf:1: DAEMON_LIST has no STARTD"):
+        read_pool_configs(str(tmp_path), None, 1)

@@ -13,6 +13,7 @@ FILES = {
     "pool/nodes/a.conf": "MEMORY = 1024",
     "pool/pool.conf": "MATLAB_LIMIT = 1",
     "beside/pool.conf": "",
+    "central/pool.conf": "DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD",
     "cron/pool.conf": "STARTD_CRON_JOBLIST = p\nSTARTD_CRON_p_EXECUTABLE = /bin/true\n"
     "STARTD_CRON_p_PERIOD = 60",
     "job.sh": "#!/bin/sh\n",
@@ -118,6 +119,11 @@ def test_a_request_over_a_concurrency_limit(checked):
 def test_startd_cron_may_publish_what_a_job_needs(checked, config, status):
     text = "executable = job.sh\nrequirements = IsHealthy\nqueue\n"
     assert checked("x.sub", text, config)[::2] == (status, ["undefined"])
+
+
+def test_a_pool_with_no_startd_is_not_given_this_machine_as_a_node(checked):
+    found = checked("x.sub", "executable = job.sh\nrequest_cpus = 9999\nqueue\n", "central")
+    assert found == (0, "x.sub: the job can be submitted.", ["no_machines"])
 
 
 def test_a_misspelt_request_is_named(checked):

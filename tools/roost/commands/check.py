@@ -20,7 +20,7 @@ from roost.config.timezone import use_timezone
 from roost.jobs.dag.detection import is_dag_file
 from roost.jobs.dependencies import Dependency
 from roost.jobs.submit import Context
-from roost.matching.explain import Report, obstacles
+from roost.matching.explain import Finding, Report, obstacles
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
@@ -29,6 +29,12 @@ from ..checking.dags import check_dag
 from ..checking.jobs import Checker, check_description
 from ._reports import add_json_option, read_machines, show
 from ._sites import add_like_option, mention_likeness
+
+_NOT_MATCHED = Finding(
+    "no_machines",
+    "That pool has no node of its own, so the requests and requirements were not checked.",
+    fix="Save the nodes that join it with `condor_status -long > machines.txt`, and use --machines.",
+)
 
 
 def run(arguments: list[str]) -> int:
@@ -71,7 +77,10 @@ def _has_pool() -> bool:
 
 
 def _checker(config: Config, slots: Sequence[ClassAd], now: float, rules: bool) -> Checker:
-    return Checker(Context(config, now=now), slots, lambda job, now: obstacles(job, slots, now), rules)
+    def obstacles_to(job: ClassAd, now: float) -> list[Finding]:
+        return [_NOT_MATCHED if f.kind == _NOT_MATCHED.kind else f for f in obstacles(job, slots, now)]
+
+    return Checker(Context(config, now=now), slots, obstacles_to, rules)
 
 
 def _against_the_pool(path: str) -> Report:
