@@ -6,6 +6,7 @@ from typing import Literal
 
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
+from roost.jobs.arguments import arguments_as_typed
 from roost.jobs.file_transfer import succeeded
 from roost.jobs.privacy import public_ad
 from roost.jobs.status import Status
@@ -76,10 +77,6 @@ def program_of(job: ClassAd, now: float) -> str:
     return clipped(posixpath.basename(public_ad(job).string(attr.CMD, now, "")))
 
 
-def arguments_of(job: ClassAd, now: float) -> str:
-    return job.string("Arguments", now, "") or job.string("Args", now, "")
-
-
 def name_of(job: ClassAd, now: float) -> str:
     given = job.string(attr.DAG_NODE_NAME, now, "") or job.string("JobDescription", now, "")
-    return clipped(given or f"{program_of(job, now)} {arguments_of(job, now)}".strip())
+    return clipped(given or f"{program_of(job, now)} {arguments_as_typed(job, now)}".strip())

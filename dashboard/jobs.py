@@ -12,6 +12,7 @@ from roost.client.explain.why import Explainer
 from roost.client.jobs.ids import id_of
 from roost.client.pool import Pool, Refused
 from roost.jobs import attributes as attr
+from roost.jobs.arguments import arguments_as_typed
 from roost.jobs.privacy import public_ad
 from roost.jobs.status import ACTIVE, Status
 from roost.matching.explain import Report
@@ -83,7 +84,7 @@ def job_page(pool: Pool, job: JobId) -> JobDetails:
     explanation = pool.explain(job)
     ad, now = public_ad(ClassAd.from_wire(explanation.ad)), explanation.now
     texts = {name: ad.string(name, now, "") for name in (attr.OWNER, "JobBatchName", "BatchQueue", attr.IWD)}
-    texts["Command"] = f"{ad.string(attr.CMD, now, '')} {job_fields.arguments_of(ad, now)}".strip()
+    texts["Command"] = f"{ad.string(attr.CMD, now, '')} {arguments_as_typed(ad, now)}".strip()
     names = sorted(ad, key=str.lower)
     last_started = explanation.attempts[-1].started if explanation.attempts else 0
     return JobDetails(

@@ -18,6 +18,7 @@ from roost.classads.arguments import (
 )
 
 __all__ = [
+    "arguments_as_typed",
     "arguments_of",
     "environment_of",
     "join_new",
@@ -75,6 +76,16 @@ def arguments_of(ad: ClassAd, now: float) -> list[str]:
     if new := ad.string("Arguments", now, ""):
         return split_new(new)
     return split_old(ad.string("Args", now, ""))
+
+
+def arguments_as_typed(ad: ClassAd, now: float) -> str:
+    """The job's arguments as one would give them to a shell, for people to read."""
+    import shlex
+
+    try:
+        return shlex.join(arguments_of(ad, now))
+    except ValueError:
+        return ad.string("Arguments", now, "")
 
 
 def environment_of(ad: ClassAd, now: float) -> dict[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator, Sequence
 from roost.base.text import split_list
 from roost.base.wording import counted
 from roost.jobs import attributes as attr
+from roost.jobs.arguments import arguments_as_typed
 from roost.jobs.status import Status
 from roost.matching.explain.findings import escape_controls
 from roost.matching.explain.reports import JobFacts, job_report
@@ -39,7 +40,7 @@ def describe(job: Job, news: News, now: float) -> str:
         headline = f"Job {job.id} exited normally with status {ad.integer(attr.EXIT_CODE, now, 0)}."
         if ad.boolean(attr.EXIT_BY_SIGNAL, now, False):
             headline = f"Job {job.id} was killed by signal {ad.integer(attr.EXIT_SIGNAL, now, 0)}."
-    command = shortened(f"{job.text(attr.CMD)} {job.text('Args') or job.text('Arguments')}".rstrip())
+    command = shortened(f"{job.text(attr.CMD)} {arguments_as_typed(ad, now)}".rstrip())
     names = split_list(job.text("EmailAttributes"))[:MAX_ATTRIBUTES]
     attributes = [f"{name} = {written(ad[name])}" for name in names if name in ad]
     details = [f"Command: {command}", *explanation[:MAX_LINES_PER_JOB], *attributes]
