@@ -173,6 +173,7 @@ def test_a_job_runs_on_through_an_upgrade_and_a_move_of_the_centre(lab):
     lab.wait_for_status(spooled, 4)
     before = lab.pids()
     lab.run("roost", "upgrade")
+    assert lab.out("condor_status", "-absent", "-af", "Machine") == ""
     assert [name for name, pid in lab.pids().items() if pid == before[name]] == ["master"]
 
     idle = lab.alice.submit("true", "request_cpus = 4\njob_lease_duration = 300")
