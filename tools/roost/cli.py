@@ -53,7 +53,8 @@ def summary(name: str) -> str:
 
 def _help() -> str:
     lines = ["Usage: roost COMMAND [options]", "", "An HTCondor-compatible batch pool.", "", "Commands:"]
-    lines += [f"  {name:<11}{summary(name)}" for name in subcommands()]
+    width = max(map(len, subcommands()))
+    lines += [f"  {name:<{width}}  {summary(name)}" for name in subcommands()]
     lines += [
         "",
         "`roost COMMAND --help` says more. Jobs are handled with condor_submit, condor_q and the rest.",

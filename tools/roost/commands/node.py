@@ -55,6 +55,8 @@ def run(arguments: list[str]) -> int:
         with Pool(pool.config()) as client:
             print(f"Forgot {', '.join(nodes.forget_nodes(client, options.hosts))}.")
     elif options.action == "log":
+        if options.lines < 1:
+            raise UserError(f"-n {options.lines} is not a number of lines.", expected="1 or more")
         order = Order("master_log" if options.master else "startd_log", options.lines)
         with Pool(pool.config()) as client:
             nodes.check_reports(answer := nodes.order_nodes(client, order, [options.host]))
