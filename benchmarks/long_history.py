@@ -18,6 +18,16 @@ CLUSTER_SIZE = 10_000
 FIRST_COPY = 1000
 OLD_OWNER = "ada"
 """Has only the oldest of the copies."""
+CONSTRAINTS = (
+    "ExitCode == 7",
+    'Owner == "bob" && JobStatus == 4 && ExitCode != 0',
+    "RequestMemory > 4096",
+    "CompletionDate > time() - 3600",
+    "CompletionDate - JobStartDate > 86400",
+    'Args == "sample"',
+    'regexp("^x", Args)',
+)
+"""None holds for any record. In a cluster, no two jobs have the same dates or arguments."""
 
 
 def measure(options: Options) -> Rows:
@@ -45,7 +55,17 @@ def _lookups(bench: Bench) -> dict[str, float]:
         "`condor_history -constraint 'ClusterId == N'`": timed(
             f"-constraint 'ClusterId == {FIRST_COPY}'", 10
         ),
-        "`condor_history -constraint` of any other kind": timed("-constraint 'ProcId < 0'", 0, repeats=1),
+    } | {f"`-constraint '{text}'`": timed(f"-constraint '{text}'", 0, repeats=3) for text in CONSTRAINTS}
+
+
+def _own_values(proc: int) -> dict[str, object]:
+    started = 1_600_000_000 + 7 * proc
+    return {
+        "ProcId": proc,
+        "Args": f"--sample {proc}",
+        "ExitCode": proc % 3,
+        "JobStartDate": started,
+        "CompletionDate": started + proc % 5,
     }
 
 
@@ -54,7 +74,7 @@ def copy_record(bench: Bench, owner: str, clusters: range, size: int) -> None:
     bench.master.stop()
     with closing(QueueStore(path, max_history=10**8)) as store:
         (real,) = store.entries(Selection([JobId(1, 0)]), None, forwards=True)
-        jobs = [replace(real.job, ad=real.job.ad | {"ProcId": proc}) for proc in range(size)]
+        jobs = [replace(real.job, ad=real.job.ad | _own_values(proc)) for proc in range(size)]
         for number in clusters:
             shared = real.cluster.ad | {"ClusterId": number, "Owner": owner}
             cluster = replace(real.cluster, owner=owner, size=size, ad=shared)

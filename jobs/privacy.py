@@ -44,7 +44,7 @@ def public_ad(ad: ClassAd, public_parent: ClassAd | None = None) -> ClassAd:
     """
     if public_parent is None and ad.parent is not None:
         public_parent = public_ad(ad.parent)
-    secret = [key for key in PRIVATE_KEYS.intersection(ad.attrs) if _may_be_secret(key, ad.attrs[key])]
+    secret = [key for key in PRIVATE_KEYS.intersection(ad.attrs) if may_be_secret(key, ad.attrs[key])]
     if not secret and public_parent is ad.parent:
         return ad
     public = ad.copy()
@@ -59,7 +59,7 @@ def public_ad(ad: ClassAd, public_parent: ClassAd | None = None) -> ClassAd:
     return public
 
 
-def _may_be_secret(key: str, value: object) -> bool:
+def may_be_secret(key: str, value: object) -> bool:
     if key in _HIDDEN:
         return True
     if key in _ARGUMENTS:

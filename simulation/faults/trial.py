@@ -82,6 +82,8 @@ class _Trial(Invariants):
         self.pool.schedd.disk.surviving_bytes = lambda size: rng.choice((0, size, rng.randint(0, size)))
         # With tiny slices, every submission and command takes several steps, and a crash can divide them.
         self.pool.schedd.jobs_per_slice = (self.pool.schedd.jobs_per_slice, 2, 1)[seed % 3]
+        for columns in self.pool.schedd.store.columns.values():
+            columns.block_size = 8
         # A long delay lets more crashes fall between a run's start or end and its commit.
         self.pool.schedd.commit_delay_s = (0.02, 0.5)[seed % 2]
         for daemon in self.pool.daemons:

@@ -68,8 +68,8 @@ SABOTAGE = {
         lambda _: frozenset(),
     ),
     "history prefilter": (
-        "roost.daemons.schedd.storage.history_prefilter:HistoryPrefilter._spellings",
-        giving(()),
+        "roost.daemons.schedd.storage.history_prefilter:HistoryPrefilter.candidates",
+        giving([]),
     ),
     "negotiator's indexes": ("roost.matching.negotiation.search.slot_index:fingerprint", giving(())),
     "selective periodic policy": ("roost.jobs.policy:_check_frequency", giving(CheckFrequency.ON_CHANGE)),

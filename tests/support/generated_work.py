@@ -118,6 +118,7 @@ class _Session(Observer):
         self.world = SimulatedPool(
             Environment(self.virtual_clock, ReliableNetwork(), self, MONDAY_NOON, seed), configs, tick_s=1
         )
+        self.world.schedd.store.columns["history"].block_size = 4
 
     def run(self):
         self.world.start()

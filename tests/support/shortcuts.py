@@ -148,12 +148,7 @@ IN_DAEMONS = {
     "event formatted once": _patched(
         ("roost.daemons.schedd.storage.user_log:UserLogs.record_alike", _record_each)
     ),
-    "history prefilter": _patched(
-        (
-            "roost.daemons.schedd.storage.history_prefilter:HistoryPrefilter.passes",
-            lambda _: lambda self, records, *__: (True for _ in records),
-        )
-    ),
+    "history prefilter": _patched(("roost.daemons.schedd.storage.store:MAX_NAMES_PREFILTERED", lambda _: 0)),
     "negotiator's indexes": _patched(
         ("roost.matching.negotiation.search.criteria:Criterion.__init__", _read_everything),
         ("roost.matching.negotiation.search.criteria:_beyond_amounts", lambda _: lambda clause, job: clause),

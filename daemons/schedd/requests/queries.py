@@ -25,7 +25,7 @@ PAGE_BYTES = 16 << 20
 """Ads may be large, and a page must fit in one message."""
 PAGE_VISITS = 100_000
 HISTORY_PAGE_VISITS = 5_000
-HISTORY_PAGE_SPAN = 25_000
+HISTORY_PAGE_SPAN = 100_000
 """How many history entries a page may span, for a search whose prefilter lets few through."""
 _IDS = (attr.CLUSTER_ID, attr.PROC_ID)
 
@@ -154,9 +154,7 @@ class Queries:
             spent() + PAGE_COST,
         )
         batch, wants_more = _AdBatch(request.attributes, request.limit, {}), True
-        prefilter = (
-            HistoryPrefilter(selector.constraint, now, budget, may_see) if selector.constraint else None
-        )
+        prefilter = HistoryPrefilter(selector.constraint, now, may_see) if selector.constraint else None
         after = request.after
         if after is None and request.forwards and request.from_cluster > 0:
             after = self._history.serial_before(request.from_cluster)

@@ -1,21 +1,25 @@
 """The queue and the history, in one SQLite file. A commit that returns is on disk."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from heapq import merge
-from itertools import groupby, islice
+from itertools import groupby
+from typing import NamedTuple
 
 from msgspec import msgpack
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
+from roost.jobs.attributes import CLUSTER_ID
 from roost.jobs.epochs import ALL_TYPES, EPOCH
 from roost.jobs.status import ENDED_MARK, MATERIALIZE_LIMITS
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 
+from .history_columns import SCHEMA as COLUMNS_SCHEMA
+from .history_columns import HistoryColumns, Record
 from .history_prefilter import HistoryPrefilter
 from .job_usage import JobUsage, job_usage
 from .records import (
@@ -37,8 +41,10 @@ from .usage_tables import SCHEMA as USAGE_SCHEMA
 from .usage_tables import UsageTables
 
 COUNTING_BATCH_SIZE = 20_000
-PREFILTER_BATCH_SIZE = 500
+MAX_BLOCK_BYTES = 64 << 20
 MAX_NAMES_BY_INDEX = 1000
+MAX_NAMES_PREFILTERED = 10
+"""Each id or owner costs a prefiltered search a query for every block."""
 
 _CHECKPOINT_PAGES = 1000
 """SQLite's default."""
@@ -90,6 +96,12 @@ _Row = tuple[int, int, bytes, bool]
 _encode = msgpack.Encoder().encode
 _decode_job = msgpack.Decoder(JobRecord).decode
 _decode_cluster = msgpack.Decoder(ClusterRecord).decode
+
+
+class _Search(NamedTuple):
+    lookups: list[tuple[str, object]]
+    forwards: bool
+    epoch_types: Sequence[str]
 
 
 def _key(job: JobId) -> int:
@@ -164,6 +176,10 @@ class QueueStore:
         try:
             self._db = sqlite3.connect(path)
             self.usage = UsageTables(self._db)
+            self.columns = {
+                table: HistoryColumns(self._db, table, partial(self._records, table))
+                for table in ("history", "epochs")
+            }
             self._prepare(path)
         except sqlite3.DatabaseError as error:
             raise _unusable(path, error) from None
@@ -184,7 +200,10 @@ class QueueStore:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
         )
         self._db.execute(_OUTCOMES)
+        self._db.execute(COLUMNS_SCHEMA)
         self._count_old_history()
+        for columns in self.columns.values():
+            columns.catch_up()
 
     def _count_old_history(self) -> None:
         """Add to the totals the history from before they were kept. An interrupted start resumes this."""
@@ -293,9 +312,9 @@ class QueueStore:
                     self._db.executemany(statement, rows)
             self.usage.add(change.usage)
             if change.departures:
-                self._trim("history", self.max_history)
+                self._after_adding("history", len(change.departures), self.max_history)
             if change.epochs:
-                self._trim("epochs", self.max_epochs)
+                self._after_adding("epochs", len(change.epochs), self.max_epochs)
 
     def entries(
         self,
@@ -306,23 +325,15 @@ class QueueStore:
         epoch_types: Sequence[str] = (),
     ) -> Iterator[HistoryEntry]:
         """See `History.entries`. Each id and owner is read in order from an index, so nothing is sorted."""
-        beyond, order = (">", "ASC") if forwards else ("<", "DESC")
         if after is None:
             after = 0 if forwards else MAX_SERIAL
-        source = "1 FROM history WHERE"
-        if epoch_types:
-            wanted = ", ".join(f"'{kind}'" for kind in ALL_TYPES if kind in epoch_types)
-            source = f"type = '{EPOCH}' FROM epochs WHERE type IN ({wanted}) AND"
-        query = f"SELECT serial, id, record, {source} {{}} AND serial {beyond} ? ORDER BY 1 {order}"
-        with ExitStack() as cursors:
-            first, *others = (
-                cursors.enter_context(closing(self._db.execute(query.format(test), (value, after))))
-                for test, value in _lookups(selection)
-            )
-            rows = (
-                (row for row, _ in groupby(merge(first, *others, reverse=not forwards))) if others else first
-            )
-            for number, key, record, inherits in self._prefiltered(rows, prefilter) if prefilter else rows:
+        search = _Search(_lookups(selection), forwards, epoch_types)
+        if prefilter and len(search.lookups) <= MAX_NAMES_PREFILTERED:
+            rows = self._prefiltered(search, after, prefilter)
+        else:
+            rows = self._rows(search, after)
+        with closing(rows):
+            for number, key, record, inherits in rows:
                 job = _job_id(key)
                 yield HistoryEntry(number, job, self.cluster(job.cluster), _decode_job(record), inherits)
 
@@ -339,23 +350,73 @@ class QueueStore:
             for key, succeeded in self._db.execute(query, _bounds(cluster))
         ]
 
-    def _prefiltered(self, rows: Iterator[_Row], prefilter: HistoryPrefilter) -> Iterator[_Row]:
-        while batch := list(islice(rows, PREFILTER_BATCH_SIZE)):
-            last = batch.pop()
-            clusters = [row[1] >> _PROC_BITS for row in batch]
-            passes = prefilter.passes([row[2] for row in batch], clusters, self.cluster)
-            # The prefilter judges a record together with its cluster's ad.
-            yield from (row for row, passed in zip(batch, passes, strict=True) if passed or not row[3])
-            yield last
+    def _rows(
+        self, search: _Search, after: int, also: str = "1", *values: object
+    ) -> Generator[_Row, None, None]:
+        """The rows beyond a serial that a search names, and that also meet a condition with these values."""
+        beyond, order = (">", "ASC") if search.forwards else ("<", "DESC")
+        source = "1 FROM history WHERE"
+        if search.epoch_types:
+            wanted = ", ".join(f"'{kind}'" for kind in ALL_TYPES if kind in search.epoch_types)
+            source = f"type = '{EPOCH}' FROM epochs WHERE type IN ({wanted}) AND"
+        query = (
+            f"SELECT serial, id, record, {source} {{}} AND serial {beyond} ? AND {also} ORDER BY 1 {order}"
+        )
+        with ExitStack() as cursors:
+            first, *others = (
+                cursors.enter_context(closing(self._db.execute(query.format(test), (value, after, *values))))
+                for test, value in search.lookups
+            )
+            if others:
+                yield from (row for row, _ in groupby(merge(first, *others, reverse=not search.forwards)))
+            else:
+                yield from first
+
+    def _prefiltered(
+        self, search: _Search, after: int, prefilter: HistoryPrefilter
+    ) -> Generator[_Row, None, None]:
+        """Of each block, the first row, which shows progress, and those that the prefilter lets through."""
+        columns = self.columns["epochs" if search.epoch_types else "history"]
+        while row := next(self._rows(search, after), None):
+            yield row
+            serials = columns.serials(block := columns.block_of(row[0]))
+            after = serials[-1 if search.forwards else 0]
+            if (candidates := prefilter.candidates(columns, block)) is None:
+                yield from self._rows(search, row[0], f"serial {'<=' if search.forwards else '>='} ?", after)
+            elif candidates:
+                # The lookups are only checked, or SQLite might walk their indexes to the end.
+                checked = search._replace(lookups=[(f"+({test})", value) for test, value in search.lookups])
+                yield from self._rows(checked, row[0], f"serial IN ({str(candidates)[1:-1]})")
+
+    def _records(self, table: str, serials: range) -> list[Record]:
+        """For the columns: the records with these serials, or none if they are too large to hold at once."""
+        rows = f"FROM {table} WHERE serial BETWEEN {serials[0]} AND {serials[-1]}"
+        clusters = f"FROM clusters WHERE id IN (SELECT id >> {_PROC_BITS} {rows})"
+        sizes = (
+            self._db.execute(f"SELECT total(length(record)) {part}").fetchone()[0]
+            for part in (rows, clusters)
+        )
+        if sum(sizes) > MAX_BLOCK_BYTES:
+            return []
+        inherits = f"type = '{EPOCH}'" if table == "epochs" else "1"
+        query = f"SELECT id >> {_PROC_BITS}, owner, record, {inherits} {rows}"
+        shared = cache(lambda cluster, whole: self.cluster(cluster).ad if whole else {CLUSTER_ID: cluster})
+        return [
+            Record(owner, _decode_job(record).ad, shared(cluster, whole))
+            for cluster, owner, record, whole in self._db.execute(query)
+        ]
 
     def _read_cluster(self, cluster: int) -> ClusterRecord:
         (record,) = self._db.execute("SELECT record FROM clusters WHERE id = ?", (cluster,)).fetchone()
         return _decode_cluster(record)
 
-    def _trim(self, table: str, max_rows: int) -> None:
+    def _after_adding(self, table: str, added: int, max_rows: int) -> None:
         (newest,) = self._db.execute(f"SELECT max(serial) FROM {table}").fetchone()
-        if (cut := newest - max_rows) < 1:
-            return
+        if (cut := newest - max_rows) > 0:
+            self._trim(table, cut)
+        self.columns[table].update(cut + 1, newest, added)
+
+    def _trim(self, table: str, cut: int) -> None:
         # With DISTINCT, SQLite would walk the whole index of clusters.
         old = self._db.execute(f"SELECT id FROM {table} WHERE serial <= ?", (cut,))
         clusters = {key >> _PROC_BITS for (key,) in old}

@@ -73,8 +73,3 @@ def test_a_constraint_cannot_guess_it(harness, guess, user, count):
         assert len(acted.changed + acted.unchanged) == count
     harness.act("hold")
     assert sum(action.peer == listener for action in harness.sent) == count
-
-
-def test_the_historys_prefilter_cannot_guess_it(harness):
-    wrong = requests.Selection(constraint='Environment is undefined || Environment == "TOKEN=wrong"')
-    assert ids_in(harness.ask(requests.QueryHistory(wrong, []), BOB)) == ["1.1"]

@@ -4,7 +4,7 @@ import pytest
 from schedd_harness import ADA, BOB, EVERYTHING, JOB, ScheddHarness, ids_in, job_id
 
 from roost.daemons.schedd.requests import queries
-from roost.daemons.schedd.storage import store
+from roost.daemons.schedd.storage import history_columns
 from roost.protocol.messages import requests
 
 
@@ -99,7 +99,7 @@ def test_large_ads_are_spread_over_pages(monkeypatch):
 )
 @pytest.mark.parametrize("spelling", ["Size", "size"])
 def test_a_constraint_finds_in_the_history_what_it_found_in_the_queue(monkeypatch, constraint, spelling):
-    monkeypatch.setattr(store, "PREFILTER_BATCH_SIZE", 5)
+    monkeypatch.setattr(history_columns, "BLOCK_SIZE", 5)
     monkeypatch.setattr(queries, "HISTORY_PAGE_SPAN", 4)
     harness, selection = ScheddHarness(), requests.Selection(constraint=constraint)
     own = [
