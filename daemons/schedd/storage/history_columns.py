@@ -20,9 +20,8 @@ MAX_NAMES = 1000
 MAX_VALUE_BYTES = 1000
 OMITTED = b""
 """Stands for a value that is longer. No expression has this text."""
-OWNERS = "(owners)"
-"""The column of the records' owners. No attribute can have this name."""
-_NO_COLUMNS = "(none)"
+OWNERS, SERIALS, _SIZE = "(owners)", "(serials)", "(size)"
+"""Columns that are not attributes, and have names that none can have."""
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS columns (
@@ -32,6 +31,7 @@ CREATE TABLE IF NOT EXISTS columns (
 """
 """A store may lack this table, since the schedd fills it from the histories when it starts."""
 
+_BYTE_CODES = 256
 _encode = msgpack.Encoder().encode
 
 WireColumn = tuple[list[Any], Sequence[int] | None]
@@ -39,6 +39,7 @@ WireColumn = tuple[list[Any], Sequence[int] | None]
 
 
 class Record(NamedTuple):
+    serial: int
     owner: str
     own: WireAd
     shared: WireAd
@@ -60,15 +61,18 @@ class HistoryColumns:
     def serials(self, block: int) -> range:
         return range(block * self.block_size + 1, (block + 1) * self.block_size + 1)
 
-    def read(self, block: int, name: str) -> WireColumn | None:
-        """None if no record of the block has the attribute. `OWNERS` is None if the block has no columns."""
+    def size(self, block: int) -> int:
+        """How many records the block's columns have. 0 if it has no columns."""
+        return self.read(block, _SIZE)[0][0] or 0
+
+    def read(self, block: int, name: str) -> WireColumn:
         query = "SELECT choices, codes FROM columns WHERE source = ? AND block = ? AND name = ?"
         if not (row := self._db.execute(query, (self._table, block, name)).fetchone()):
-            return None
-        choices, codes = row
-        if codes and len(codes) > self.block_size:
-            codes = struct.unpack(f"<{self.block_size}H", codes)
-        return msgpack.decode(choices), codes
+            return [None], None
+        choices, codes = msgpack.decode(row[0]), row[1]
+        if codes and len(choices) > _BYTE_CODES:
+            codes = struct.unpack(f"<{len(codes) // 2}H", codes)
+        return choices, codes
 
     def catch_up(self) -> None:
         """Write the blocks that were filled by a schedd that kept no columns. Each is one commit."""
@@ -93,18 +97,14 @@ class HistoryColumns:
 
     def _write(self, block: int) -> None:
         records = self._records(self.serials(block))
-        columns = dict(_columns(records)) if len(records) == self.block_size else {}
-        self._db.executemany(
-            "INSERT INTO columns VALUES (?, ?, ?, ?, ?)",
-            [
-                (self._table, block, name, *packed)
-                for name, packed in (columns or {_NO_COLUMNS: (b"", None)}).items()
-            ],
-        )
+        columns = dict(_columns(records)) if records else {}
+        columns[_SIZE] = _packed([len(records) if columns else 0])
+        rows = [(self._table, block, name, *packed) for name, packed in columns.items()]
+        self._db.executemany("INSERT INTO columns VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def _columns(records: list[Record]) -> Iterator[tuple[str, tuple[bytes, bytes | None]]]:
-    owners, owns, shareds = zip(*records, strict=True)
+    serials, owners, owns, shareds = zip(*records, strict=True)
     clusters = list({id(shared): shared for shared in shareds}.values())
     own_names = set(chain.from_iterable(owns))
     names = own_names.union(*clusters)
@@ -113,9 +113,13 @@ def _columns(records: list[Record]) -> Iterator[tuple[str, tuple[bytes, bytes | 
     if len({name.lower() for name in names}) < len(names):  # An attribute is spelt in two ways.
         lowered = {id(shared): _in_lower_case(shared) for shared in clusters}
         yield from _columns(
-            [Record(owner, _in_lower_case(own), lowered[id(shared)]) for owner, own, shared in records]
+            [
+                Record(serial, owner, _in_lower_case(own), lowered[id(shared)])
+                for serial, owner, own, shared in records
+            ]
         )
         return
+    yield SERIALS, (_encode(serials), None)
     yield OWNERS, _packed(owners)
     for name in sorted(names):
         inherited = [shared.get(name) for shared in clusters]
@@ -146,5 +150,5 @@ def _packed(values: Sequence[object]) -> tuple[bytes, bytes | None]:
     if len(places) == len(encoded):
         return choices, None
     return choices, struct.pack(
-        f"<{len(encoded)}{'B' if len(places) <= 256 else 'H'}", *map(places.get, encoded)
+        f"<{len(encoded)}{'B' if len(places) <= _BYTE_CODES else 'H'}", *map(places.get, encoded)
     )

@@ -10,7 +10,7 @@ from roost.classads.expr import stored
 from roost.classads.limits import charge
 from roost.jobs.privacy import PRIVATE_KEYS, may_be_secret
 
-from .history_columns import OMITTED, OWNERS, HistoryColumns
+from .history_columns import OMITTED, OWNERS, SERIALS, HistoryColumns
 
 READ_COST = 50
 """For fetching a column, in the units of an evaluation's work."""
@@ -28,21 +28,21 @@ class HistoryPrefilter:
 
     def candidates(self, columns: HistoryColumns, block: int) -> Sequence[int] | None:
         """The serials in a block for which the constraint may hold. None if it cannot tell."""
-        if not (owners := columns.read(block, OWNERS)):
+        if not (size := columns.size(block)):
             return None
-        size, doubtful = columns.block_size, 0
+        doubtful = 0
 
         @cache
         def read(key: str) -> Column:
             nonlocal doubtful
-            values, codes = (is_name(key) and columns.read(block, key)) or ([None], None)
+            values, codes = columns.read(block, key) if is_name(key) else ([None], None)
             charge(READ_COST + len(values))
             unknown = []
             if bytes in set(map(type, values)):
                 unknown = [value == OMITTED for value in values]
                 values = list(map(_decoded, values))
             # To rule a record out by a private value would reveal that value.
-            if key in PRIVATE_KEYS and not all(map(self._may_see, set(owners[0]))):
+            if key in PRIVATE_KEYS and not all(map(self._may_see, columns.read(block, OWNERS)[0])):
                 secret = [value is not None and may_be_secret(key, value) for value in values]
                 doubtful |= Column(values, codes).rows(secret, size)
                 values = [None if hide else value for value, hide in zip(values, secret, strict=True)]
@@ -52,8 +52,10 @@ class HistoryPrefilter:
 
         if (rows := self._test.candidates(size, read)) is None:
             return None
-        serials = columns.serials(block)
-        return [serials[row] for row in row_numbers(rows | doubtful, size)]
+        if not (numbers := row_numbers(rows | doubtful, size)):
+            return []
+        serials, _ = columns.read(block, SERIALS)
+        return [serials[number] for number in numbers]
 
 
 def _decoded(value: Stored | bytes | None) -> Stored | None:

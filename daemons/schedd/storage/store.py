@@ -12,7 +12,6 @@ from msgspec import msgpack
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
-from roost.jobs.attributes import CLUSTER_ID
 from roost.jobs.epochs import ALL_TYPES, EPOCH
 from roost.jobs.status import ENDED_MARK, MATERIALIZE_LIMITS
 from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
@@ -328,7 +327,7 @@ class QueueStore:
         if after is None:
             after = 0 if forwards else MAX_SERIAL
         search = _Search(_lookups(selection), forwards, epoch_types)
-        if prefilter and len(search.lookups) <= MAX_NAMES_PREFILTERED:
+        if prefilter and len(search.lookups) <= MAX_NAMES_PREFILTERED and set(epoch_types) <= {EPOCH}:
             rows = self._prefiltered(search, after, prefilter)
         else:
             rows = self._rows(search, after)
@@ -389,8 +388,10 @@ class QueueStore:
                 yield from self._rows(checked, row[0], f"serial IN ({str(candidates)[1:-1]})")
 
     def _records(self, table: str, serials: range) -> list[Record]:
-        """For the columns: the records with these serials, or none if they are too large to hold at once."""
+        """The whole job ads among these serials, or none if they are too large to hold at once."""
         rows = f"FROM {table} WHERE serial BETWEEN {serials[0]} AND {serials[-1]}"
+        if table == "epochs":
+            rows += f" AND type = '{EPOCH}'"
         clusters = f"FROM clusters WHERE id IN (SELECT id >> {_PROC_BITS} {rows})"
         sizes = (
             self._db.execute(f"SELECT total(length(record)) {part}").fetchone()[0]
@@ -398,12 +399,11 @@ class QueueStore:
         )
         if sum(sizes) > MAX_BLOCK_BYTES:
             return []
-        inherits = f"type = '{EPOCH}'" if table == "epochs" else "1"
-        query = f"SELECT id >> {_PROC_BITS}, owner, record, {inherits} {rows}"
-        shared = cache(lambda cluster, whole: self.cluster(cluster).ad if whole else {CLUSTER_ID: cluster})
+        shared = cache(lambda cluster: self.cluster(cluster).ad)
+        found = self._db.execute(f"SELECT serial, owner, record, id >> {_PROC_BITS} {rows}")
         return [
-            Record(owner, _decode_job(record).ad, shared(cluster, whole))
-            for cluster, owner, record, whole in self._db.execute(query)
+            Record(serial, owner, _decode_job(record).ad, shared(cluster))
+            for serial, owner, record, cluster in found
         ]
 
     def _read_cluster(self, cluster: int) -> ClusterRecord:

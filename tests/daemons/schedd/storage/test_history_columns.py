@@ -118,7 +118,7 @@ def test_a_block_of_many_distinct_values(monkeypatch):
 
 def test_columns_are_trimmed_with_their_records_and_made_for_a_store_that_lacks_them(tmp_path):
     def blocks():
-        return [block for block in range(5) if queue.columns["history"].read(block, "procid")]
+        return [block for block in range(5) if queue.columns["history"].size(block)]
 
     queue = QueueStore(path := str(tmp_path / "queue"), 40)
     for cluster in range(1, 5):
