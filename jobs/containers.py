@@ -31,7 +31,12 @@ def image_of(job: "ClassAd", slot: "ClassAd | None", now: float) -> str:
         return DOCKER_SCHEME + image.removeprefix(DOCKER_SCHEME)
     image = job.string(attr.CONTAINER_IMAGE, now, "")
     full_path = job.string(attr.CONTAINER_IMAGE_FULL_PATH, now, "").rstrip("/")
-    return full_path if basename(full_path) == image else image  # They differ after condor_qedit.
+    return full_path if image_name(full_path) == image else image  # They differ after condor_qedit.
+
+
+def image_name(path: str) -> str:
+    """The name of an image that is transferred. Everyone sees it, so it has no part of a URL's query."""
+    return basename(path.partition("?")[0].partition("#")[0] if "://" in path else path)
 
 
 def uses_docker(job: "ClassAd", slot: "ClassAd", now: float) -> bool:

@@ -11,13 +11,17 @@ from .file_transfer import without_secrets
 
 _COPY_PREFIXES = ("", "match_exp_", "submit_", "match_exp_submit_", "orig", "orig_")
 """Under these, $$() expansion, spooling and transforms keep a copy of an attribute."""
-_SINGLE_URLS = ("cmd", "in", "out", "err", "outputdestination", "checkpointdestination", "containerimage")
+_SINGLE_URLS = (
+    *("cmd", "in", "out", "err", "outputdestination", "checkpointdestination"),
+    *("containerimage", "containerimagefullpath", "singularityimage"),
+)
 _PLUGIN_REPORTS = tuple(
     f"{way}plugin{what}" for way in ("input", "output") for what in ("resultlist", "invocations")
 )
 _ENVIRONMENTS = tuple(f"{program}{key}" for program in ("", "pre", "post") for key in ("environment", "env"))
 _URL_PATTERNS = {
-    "transferinput": "://[^,]*",
+    **dict.fromkeys(("transferinput", "commoninputfiles"), "://[^,]*"),
+    "transferplugins": "://[^;]*",
     "transferoutputremaps": r"://(?:\\.|[^;])*",
     **dict.fromkeys(_SINGLE_URLS + _PLUGIN_REPORTS, "://.*"),
 }

@@ -65,10 +65,13 @@ class Launcher:
         The job's own variables override `defaults`, and `imposed` overrides them.
         """
         try:
-            arguments, job_variables = arguments_of(job, now), environment_of(job, now)
+            arguments = arguments_of(job, now)
         except ValueError as error:
-            reason = f"Cannot read the job's arguments or environment: {error}"
-            raise StartError(Failure(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)) from None
+            raise _unreadable(f"arguments: {error}") from None
+        try:
+            job_variables = environment_of(job, now)
+        except ValueError:  # Its text quotes the environment, and everyone sees a hold reason.
+            raise _unreadable("environment: each entry must be NAME=VALUE, and each quote closed") from None
         if cwd != scratch:
             _refuse_urls(job, now)
         arguments = [text.replace(SCRATCH_PLACEHOLDER, scratch) for text in arguments]
@@ -97,6 +100,11 @@ class Launcher:
             core_bytes=job.integer("CoreSize", now, 0),
             stack_bytes=job.integer("StackSize", now, None),
         )
+
+
+def _unreadable(what: str) -> StartError:
+    reason = f"Cannot read the job's {what}"
+    return StartError(Failure(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL))
 
 
 def _refuse_urls(job: ClassAd, now: float) -> None:

@@ -180,11 +180,12 @@ def cluster_removed(cluster: int, now: float, jobs: int, items: int, complete: b
     return JobEvent(Code.CLUSTER_REMOVE, cluster, -1, now, details)
 
 
-def factory_paused(cluster: int, now: float, reason: str, hold_code: int) -> JobEvent:
+def factory_paused(job: ClassAd, now: float, hold_code: int) -> JobEvent:
+    reason = job.string(attr.JOB_MATERIALIZE_PAUSE_REASON, now, "")
     details = {"Reason": reason, "PauseCode": int(FactoryMode.HELD)}
     if hold_code:
         details["HoldCode"] = int(hold_code)
-    return JobEvent(Code.FACTORY_PAUSED, cluster, -1, now, details)
+    return JobEvent(Code.FACTORY_PAUSED, job[attr.CLUSTER_ID], -1, now, details)
 
 
 def factory_resumed(cluster: int, now: float, reason: str) -> JobEvent:

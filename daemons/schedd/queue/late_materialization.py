@@ -3,6 +3,7 @@
 from collections import deque
 
 from roost.classads import ClassAd, Expr, is_true
+from roost.jobs import attributes as attr
 from roost.jobs.events import build
 from roost.jobs.file_transfer import is_spooled
 from roost.jobs.hold_codes import HoldCode
@@ -16,7 +17,7 @@ from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.user_log import UserLogs
 from .factory import Factory
-from .job import Cluster, Job
+from .job import MAX_PRIORITY, Cluster, Job
 from .job_queue import JobQueue
 from .lifecycle import MAX_REASON_CHARACTERS, Lifecycle
 
@@ -127,7 +128,8 @@ class Materializer:
             if any(name.lower() == "jobprio" for name in values):
                 factory.record.added_priority = 0
             factory.record.edits = edits.to_wire()
-            factory.record.added_priority += added_priority
+            total, widest = factory.record.added_priority + added_priority, 2 * MAX_PRIORITY
+            factory.record.added_priority = max(-widest, min(total, widest))
             self._queue.save_factory(cluster)
             self.materialize(cluster)
 
@@ -211,9 +213,9 @@ class Materializer:
         factory.record.pause_reason = reason = " ".join(reason[:MAX_REASON_CHARACTERS].split())
         factory.record.hold_code = int(hold_code)
         self._queue.save_factory(cluster)
-        self._user_logs.record(
-            cluster.stand_in(), lambda _, now: build.factory_paused(cluster.id, now, reason, hold_code)
-        )
+        # The reason is private, so the event takes it from the ad as each reader may see that.
+        (stand_in := cluster.stand_in()).ad[attr.JOB_MATERIALIZE_PAUSE_REASON] = reason
+        self._user_logs.record(stand_in, build.factory_paused, hold_code)
 
 
 def room_for(owner: str, queue: JobQueue, settings: ScheddSettings) -> int:

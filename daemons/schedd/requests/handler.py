@@ -112,7 +112,7 @@ class RequestHandler:
                 return (yield from components.job_actions.change(user, host, request))
             case requests.PauseQueue():
                 return self._pause(user, host, request)
-            case grow.QueryWorkload() if components.settings.access.is_administrator(user, host):
+            case grow.QueryWorkload() if self._may_provision(user, host):
                 return workload(components, request)
             case job_sessions.OpenSession():
                 components.job_sessions.open(peer, user, request)
@@ -127,6 +127,12 @@ class RequestHandler:
                 components.reports.peek(peer, job, request)
                 return None
         raise UserError(f"This schedd does not take {type(request).__name__} requests.")
+
+    def _may_provision(self, user: str, host: str) -> bool:
+        """A workload has any attributes that are asked for, private ones too."""
+        settings = self._components.settings
+        sees_all = not settings.shared_pool or settings.access.is_super(user)
+        return sees_all and settings.access.is_administrator(user, host)
 
     def _pause(self, user: str, host: str, request: requests.PauseQueue) -> Done:
         settings = self._components.settings

@@ -40,6 +40,8 @@ from .slices import Slicer, Work
 MAX_SELECTION_COST = 10_000_000
 MAX_EDIT_BYTES = 512 << 20
 """The limit on the new values' size times the number of jobs, since each job stores a copy."""
+MAX_COUNTED_JOBS_TO_COME = 10_000
+"""Toward that limit. A factory's later jobs enter as others leave."""
 SMALL_EDIT_BYTES = 1024
 """An edit up to this size is not checked against each job's size limit."""
 
@@ -231,7 +233,9 @@ class JobActions:
     def _edit_for(self, cluster: Cluster, user: str, host: str, request: Edit) -> WireAd:
         """The values for the jobs that are still to enter. Raises UserError if they are refused."""
         values = ClassAd.from_wire(request.values)
-        for name in self._check_jobs(user, host, request, [cluster.stand_in()], total=1):
+        to_come = cluster.size - cluster.factory.record.next_proc if cluster.factory else 1
+        total = min(to_come, MAX_COUNTED_JOBS_TO_COME)
+        for name in self._check_jobs(user, host, request, [cluster.stand_in()], total):
             values["BatchQueue"] = name or values["BatchQueue"]
         return values.to_wire()
 

@@ -189,7 +189,7 @@ class Queries:
                     }
                 )
                 if factory.mode is FactoryMode.HELD:
-                    job.ad["JobMaterializePauseReason"] = factory.record.pause_reason
+                    job.ad[attr.JOB_MATERIALIZE_PAUSE_REASON] = factory.record.pause_reason
                 yield job
 
 

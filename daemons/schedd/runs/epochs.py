@@ -46,7 +46,7 @@ class Epochs:
             for kind, happened in (("INPUT", run.record.started is not None), ("OUTPUT", ended.outputs)):
                 if happened or kind in urls:
                     self.record_transfer(run, kind, urls.get(kind))
-        self._add(run, EPOCH, run.ad())
+        self._add(run, EPOCH, _with_recorded_expansions(run))
 
     def _excerpt(self, run: Run, kind: str) -> ClassAd:
         job, excerpt = run.job.ad, ClassAd()
@@ -61,6 +61,14 @@ class Epochs:
         ad["RunInstanceID"] = job.ad.integer("NumShadowStarts", now, 1) - 1
         ad[TYPE_ATTRIBUTE], ad["EpochWriteDate"] = kind, int(now)
         self._queue.pending.epochs.append(Epoch(job.id, job.cluster.owner, kind, ad.to_wire()))
+
+
+def _with_recorded_expansions(run: Run) -> ClassAd:
+    """The run's ad, less any $$() that put a private value in a public attribute, and so has no MATCH_EXP."""
+    ad = run.job.ad.copy()
+    expanded = ClassAd.from_wire(run.record.expanded).items()
+    ad.update({name: value for name, value in expanded if ad.get(f"MATCH_EXP_{name}") == value})
+    return ad
 
 
 def _ads(reported: list[WireAd]) -> list[ClassAd]:

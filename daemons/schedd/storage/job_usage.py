@@ -8,7 +8,7 @@ from typing import NamedTuple
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs import overuse
-from roost.jobs.file_transfer import succeeded
+from roost.jobs.file_transfer import is_url, succeeded, without_secrets
 from roost.jobs.policy import outgrown_resource
 from roost.jobs.status import UNIVERSES_WITHOUT_SLOT, Status
 from roost.protocol.messages.requests import Attempt
@@ -189,4 +189,6 @@ def _amount(job: ClassAd, name: str) -> float:
 def _text(job: ClassAd, name: str) -> str:
     """Only a literal counts: anyone may read the totals, and an expression could quote the environment."""
     value = job.get(name)
-    return value[-MAX_NAME_CHARS:] if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    return (without_secrets(value) if is_url(value) else value)[-MAX_NAME_CHARS:]

@@ -1,13 +1,12 @@
 """Submit rules for the container and docker universes, which are the vanilla universe with an image."""
 
 from collections.abc import Iterator
-from posixpath import basename
 
 from roost.base.text import split_list
 from roost.config.settings import containers as settings
 
 from ... import attributes as attr
-from ...containers import REGISTRY_SCHEMES
+from ...containers import REGISTRY_SCHEMES, image_name
 from ...status import Universe
 from ..draft import Draft
 from ..values import unquoted, url_scheme
@@ -92,7 +91,7 @@ def image_transfer(job: Draft) -> None:
         # With its slash, a folder's contents would be sent in place of the folder.
         path = image.rstrip("/")
         job["TransferInput"] = ",".join(filter(None, (job.string("TransferInput"), path)))
-        job[attr.CONTAINER_IMAGE], job[attr.CONTAINER_IMAGE_FULL_PATH] = basename(path), image
+        job[attr.CONTAINER_IMAGE], job[attr.CONTAINER_IMAGE_FULL_PATH] = image_name(path), image
         job["ContainerImageSource"] = image.partition(":")[0] if ":" in image else "cedar"
 
 

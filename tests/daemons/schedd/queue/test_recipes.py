@@ -246,3 +246,22 @@ def test_spooled_jobs_enter_in_their_turn_with_their_inputs(tmp_path):
         harness.step(effects.Spooled(job_id(f"1.{proc}"), {"SUBMIT_Iwd": "/w"}, BOB))
         harness.restart()
     assert [harness.job(job)["JobStatus"] for job in queued(harness)] == [4] * 5
+
+
+def test_others_are_not_told_the_row_that_paused_a_factory(tmp_path):
+    harness = ScheddHarness(f"{SHARED}\nEVENT_LOG = /events")
+    harness.ask(requests.Subscribe(EVERYTHING), listener := f"{BOB}0")
+    submit(harness, f"{SIMPLE}initialdir = $(dir)\nqueue dir in (. . . hunter2)", tmp_path)
+    take_all(harness)
+    told = [event for sent in harness.sent if sent.peer == listener for event in sent.message.events]
+    assert ["hunter2" in repr(event) for event in told if event[0] == 37] == [False]
+    assert sorted("hunter2" in text for text in harness.log if text.startswith("037")) == [False, True]
+
+
+def test_no_edit_of_the_jobs_to_come_outgrows_the_store(tmp_path):
+    harness, cluster = ScheddHarness(), requests.Selection([job_id("1")])
+    submit(harness, f"{SIMPLE}queue 1000", tmp_path)
+    for _ in range(3):
+        harness.ask(requests.Edit(cluster, {}, add_priority=2**63 - 1))
+    assert harness.job()["JobPrio"] == 2**31 - 1
+    assert "would add over" in harness.ask(requests.Edit(cluster, {"Note": "x" * 2**20})).problem

@@ -3,8 +3,8 @@
 import pytest
 from schedd_harness import ADA, BOB, EVERYTHING, JOB, SHARED, ScheddHarness, ad, ids_in
 
-from roost.protocol.messages import requests
-from roost.protocol.messages.common import JobId
+from roost.protocol.messages import grow, requests
+from roost.protocol.messages.common import JobId, Refusal
 
 ADMIN = "user.admin@desk/1"
 SECRETS = {"Environment": "TOKEN=hunter2", "TransferInput": "https://me:hunter2@h/f"}
@@ -73,3 +73,18 @@ def test_a_constraint_cannot_guess_it(harness, guess, user, count):
         assert len(acted.changed + acted.unchanged) == count
     harness.act("hold")
     assert sum(action.peer == listener for action in harness.sent) == count
+
+
+def test_an_administrator_who_is_no_super_user_gets_no_workload():
+    harness = ScheddHarness(f"{SHARED}\nALLOW_ADMINISTRATOR = bob@*, admin@*")
+    asked = grow.QueryWorkload(["Environment"], [])
+    assert [type(harness.ask(asked, user)) for user in (BOB, ADMIN)] == [Refusal, grow.Workload]
+
+
+def test_the_epoch_history_keeps_no_expansion_of_it():
+    harness = ScheddHarness(SHARED)
+    harness.submit(Environment="TOKEN=hunter2", Args="$$([Environment])", Note="$$([1 + 1])")
+    harness.exit(harness.start())
+    [cluster] = harness.ask(requests.QueryHistory(EVERYTHING, epoch_types=["EPOCH"]), BOB).clusters
+    assert cluster.procs[0]["Note"] == "2"
+    assert "hunter2" not in repr(cluster)
