@@ -136,15 +136,16 @@ class ClassAd:
     def items(self) -> list[tuple[str, Any]]:
         """(spelled name, plain value or Expr) for each attribute, the parent's included."""
         ad = self if self.parent is None else self.flattened()
-        return list(zip(ad._names(), ad.attrs.values(), strict=True))
+        return list(zip(ad.own_names(), ad.attrs.values(), strict=True))
 
-    def _names(self) -> Iterator[str]:
+    def own_names(self) -> Iterator[str]:
+        """The spelled names of this ad's attributes, without the parent's."""
         if self._spellings:
             return map(self.spelling, self.attrs)
         return map(_spelling_of.get, self.attrs, self.attrs)
 
     def keys(self) -> list[str]:
-        return list(self.flattened()._names())
+        return list(self.flattened().own_names())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.keys())
@@ -169,7 +170,7 @@ class ClassAd:
         return f"ClassAd({dict(self.items())!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ClassAd, (dict(zip(self._names(), self.attrs.values(), strict=True)), self.parent)
+        return ClassAd, (dict(zip(self.own_names(), self.attrs.values(), strict=True)), self.parent)
 
     def copy(self) -> "ClassAd":
         """An ad with the same parent and its own copy of the rest."""
@@ -250,7 +251,7 @@ class ClassAd:
 
     def to_wire(self) -> WireAd:
         """This ad's own attributes, in the form that msgpack carries."""
-        pairs = zip(self._names(), self.attrs.values(), strict=True)
+        pairs = zip(self.own_names(), self.attrs.values(), strict=True)
         return {name: value.wire if type(value) is Expr else value for name, value in pairs}
 
     @staticmethod

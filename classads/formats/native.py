@@ -34,7 +34,7 @@ class Neighbours:
 
     def __init__(self) -> None:
         self._parent: ClassAd | None = None
-        self._keys: list[str] = []
+        self._names: list[str] = []
         self._places: list[int] = []
         """The indexes of the previous ad's own attributes among the texts."""
         self._values: list[Stored] = []
@@ -43,16 +43,19 @@ class Neighbours:
     def field_texts(self, ad: ClassAd, render: Render) -> list[str]:
         if ad.parent is None:
             return field_texts(ad, render)
-        if ad.parent is not self._parent or list(ad.attrs) != self._keys:
+        names = list(ad.own_names())
+        if ad.parent is not self._parent or names != self._names:
             items = sorted_items(ad)
             places = {fold(name): place for place, (name, _) in enumerate(items)}
-            self._parent, self._keys, self._texts = ad.parent, list(ad.attrs), _texts(items, render)
-            self._places = [places[key] for key in self._keys]
+            self._parent, self._names, self._texts = ad.parent, names, _texts(items, render)
+            self._places = [places[key] for key in ad.attrs]
         else:
-            for place, old, (key, value) in zip(self._places, self._values, ad.attrs.items(), strict=True):
+            for place, name, old, value in zip(
+                self._places, names, self._values, ad.attrs.values(), strict=True
+            ):
                 # 1, 1.0 and true are equal, and so are 0.0 and -0.0, but their texts differ.
                 if value is not old and not (type(value) is type(old) is not float and value == old):
-                    self._texts[place] = render(ad.spelling(key), value)
+                    self._texts[place] = render(name, value)
         self._values = list(ad.attrs.values())
         return self._texts.copy()
 
