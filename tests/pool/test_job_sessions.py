@@ -219,7 +219,7 @@ def test_interactive_job_has_its_inputs_and_returns_its_outputs(live):
     lines = (
         "executable = build.sh\narguments = a b\nshould_transfer_files = YES\ntransfer_input_files = source"
     )
-    live.write("build.sub", lines + "\nqueue 5\n")
+    live.write("build.sub", lines + "\nmax_idle = 2\nqueue 5000\n")
     done = live.run("condor_submit", "-interactive", "build.sub", input="test ! -e built && ./build.sh\n")
     assert "1 job(s) submitted" in done.stdout
     assert "WARNING" not in done.stderr

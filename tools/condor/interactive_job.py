@@ -57,4 +57,4 @@ def make_interactive(submission: Submission, config: Config) -> Submission:
         attr.INTERACTIVE_JOB: True,
         attr.INTERACTIVE_CONNECT_TIMEOUT: config[settings.INTERACTIVE_CONNECT_TIMEOUT],
     }
-    return submission._replace(jobs=submission.jobs[:1])
+    return submission._replace(jobs=submission.jobs[:1], size=1, recipe=None)
