@@ -43,8 +43,7 @@ class Commands:
             return
         with open(self._path(name, _OUTPUT), "wb") as output:  # noqa: ASYNC230
             process = self._attached[name] = await self._start(engine, command, output.fileno())
-        assert process.stdin
-        process.stdin.write(standard_input)
+        _feed(process, standard_input)
 
     async def list(self, engine: Engine) -> list[Listed]:
         if engine.state:
@@ -94,9 +93,10 @@ class Commands:
 
     async def _run(self, engine: Engine, command: Sequence[str], standard_input: bytes = b"") -> str:
         process = await self._start(engine, command, subprocess.PIPE)
+        _feed(process, standard_input).close()
         try:
             async with asyncio.timeout(COMMAND_TIMEOUT_S):
-                output, errors = await process.communicate(standard_input)
+                output, errors = await process.communicate()
         except TimeoutError:
             raise UserError(f"{command[0]} gave no answer within {COMMAND_TIMEOUT_S} seconds.") from None
         finally:
@@ -149,6 +149,14 @@ def _placeholders(allocation: Allocation) -> dict[str, str | Sequence[str]]:
         "minutes": str(math.ceil(seconds / 60)),
         "walltime": f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}",
     }
+
+
+def _feed(process: asyncio.subprocess.Process, data: bytes) -> asyncio.StreamWriter:
+    """Write to a command's standard input. If the command has ended, uvloop would raise RuntimeError."""
+    assert process.stdin
+    if not process.stdin.is_closing():
+        process.stdin.write(data)
+    return process.stdin
 
 
 async def _detach(process: asyncio.subprocess.Process) -> None:
