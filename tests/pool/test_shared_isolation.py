@@ -97,11 +97,22 @@ def test_landlock_keeps_even_one_users_jobs_apart(pool, node):
     assert (pool.alice.output_of(tries, on(node)), is_alive(int(pid))) == (uid, True)
 
 
+def account_files_changed():
+    return [os.stat(f"/etc/{name}").st_ctime_ns for name in ("passwd", "group")]
+
+
 @both_kinds
 def test_a_job_finds_its_own_name_and_home(pool, node):
     look_up = "import os, pwd; print(pwd.getpwuid(os.getuid()).pw_dir)"
     script = f'touch "$HOME/a" "$({PYTHON} "{look_up}")/b" made; id -un; id -gn; echo $USER'
-    (account,) = set(pool.alice.output_of(script, on(node)).split())
+
+    def names_if_undisturbed():
+        """Another test's useradd replaces the machine's files, which unmounts a job's copies of them."""
+        before = account_files_changed()
+        names = set(pool.alice.output_of(script, on(node)).split())
+        return account_files_changed() == before and names
+
+    (account,) = pool.wait_for(names_if_undisturbed, "a run during which no account is made")
     assert account.startswith("roost-")
     assert (pool.alice.home / "made").stat().st_mode & 0o777 == 0o644
 

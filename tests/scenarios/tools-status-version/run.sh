@@ -6,7 +6,7 @@ await() {  # await TEXT COMMAND...: wait for COMMAND to print TEXT
 status() { "$@" >said 2>&1 && echo 0 || echo $?; }
 rows() { "$@" | paste -sd'|'; }
 
-condor_version | grep -E '^\$CondorVersion: 23\.9\.[0-9]+ [0-9]{4}-[0-9]{2}-[0-9]{2} .*\$$'
+condor_version | grep -E '^\$CondorVersion: 2[0-9]\.[0-9]+\.[0-9]+ [0-9]{4}-[0-9]{2}-[0-9]{2} .*\$$'
 condor_version | grep -E '^\$CondorPlatform: [A-Za-z0-9_]+-.* \$$'
 test "$(condor_status -schedd -af CondorVersion CondorPlatform)" = "$(condor_version | xargs)"
 

@@ -3,7 +3,9 @@
 import asyncio
 import ctypes
 import os
+import resource
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from prerequisites import need
@@ -83,8 +85,12 @@ async def test_a_job_that_is_killed_within_its_limit_is_not_at_fault(trees):
 
 
 @pytest.mark.parametrize(("limit_mib", "breach"), [(100, Breach.MEMORY), (200, Breach.MACHINE_MEMORY)])
-async def test_without_cgroups_the_oom_killers_victim_is_blamed_only_if_over(trees, limit_mib, breach):
+async def test_without_cgroups_the_oom_killers_victim_is_blamed_only_if_over(
+    trees, monkeypatch, limit_mib, breach
+):
     """A cgroup stands in for a container that runs out of memory before any measurement is made."""
+    # A job's peak counts only above its daemon's own, and pytest may be larger than the job.
+    monkeypatch.setattr(resource, "getrusage", lambda _: SimpleNamespace(ru_maxrss=40 << 10))
     container = trees.limiter.apply(TOTAL, "container")
     trees.limiter = Unprivileged(TOTAL)
     trees.limiter.check_interval_s = 600
