@@ -5,6 +5,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
         ca-certificates mosquitto openssl python3-venv sudo tini tzdata \
     && rm -r /var/lib/apt/lists/*
+# Add accounts at the end of this list, so that the others keep their uids, and with those their files.
 RUN for user in alice bob; do useradd --create-home --shell /bin/bash -K HOME_MODE=0700 $user; done \
     && useradd --system dashboard
 ENV PATH=/opt/roost/bin:$PATH CONDOR_CONFIG=/var/lib/roost/condor_config LANG=C.UTF-8

@@ -124,6 +124,36 @@ async def test_the_dashboard_shows_the_pool_and_can_change_nothing(pool):
     assert "DENY_WRITE" in await pool.sh("condor_rm -all 2>&1 || true", "dashboard", "dashboard")
 
 
+async def test_an_account_that_is_newer_than_the_home_volume_gets_its_home(pool):
+    await pool.sh("useradd --no-create-home dora", user="root")
+    await pool.compose("restart", "submit")
+    await pool.up("--no-deps", "submit")
+    assert await pool.sh("stat -c '%U %a' ~dora ~alice") == "dora 700\nalice 700"
+    assert await (await pool.submit("first", "echo ran", user="dora")).outputs() == ["ran"]
+
+
+async def test_a_home_whose_uid_went_to_another_account_stops_the_schedd(pool):
+    script = "chown alice /home/bob && exec python -I -m roost.tools.container submit"
+    image = f"{pool.project}-pool"
+    done = await run(
+        "docker", "run", "--rm", "--network=none", "--entrypoint=sh", image, "-c", script, check=False
+    )
+    assert (done.returncode, "/home/bob belongs to uid 1000" in done.stderr) == (1, True)
+
+
+async def test_a_container_says_that_it_cannot_reach_the_registrar(pool):
+    options = ["--detach", "--network=none", "--sysctl=net.ipv4.ip_unprivileged_port_start=1024"]
+    container = (await run("docker", "run", *options, f"{pool.project}-pool", "node")).stdout
+
+    async def has_said_so():
+        return "the registrar at broker:1882" in (await run("docker", "logs", container)).stderr
+
+    try:
+        await pool.wait_for(has_said_so, "the report")
+    finally:
+        await run("docker", "rm", "--force", container)
+
+
 async def test_scaled_nodes_have_their_own_names_and_logins(pool):
     names = [pool.container("node", number) for number in (1, 2, 3)]
     await pool.up("--no-deps", "--scale", "node=3", "node")

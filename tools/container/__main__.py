@@ -4,6 +4,7 @@ import os
 import pwd
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -19,6 +20,7 @@ from . import registrar
 
 POOL_DIR = Path(directory.SHARED_DIR)
 SETTINGS_DIR = Path("/etc/roost")
+SUBMIT = "submit"
 DASHBOARD = "dashboard"
 HUMAN_UIDS = range(1000, 60_000)
 
@@ -31,6 +33,8 @@ def run(arguments: list[str]) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A first process has no default actions.
     directory.make_daemons_dir(POOL_DIR)
     shutil.rmtree(POOL_DIR / "run", ignore_errors=True)  # The health checks must not see the last run's.
+    if service == SUBMIT:
+        _make_homes()
     if service == registrar.BROKER_SERVICE:
         _configure(service, service)
         if not os.fork():
@@ -43,10 +47,26 @@ def run(arguments: list[str]) -> int:
     _exec_roost("up", "--foreground", "--dir", str(POOL_DIR))
 
 
+def _people() -> list[pwd.struct_passwd]:
+    return [account for account in pwd.getpwall() if account.pw_uid in HUMAN_UIDS]
+
+
+def _make_homes() -> None:
+    """Make the missing homes. /home is a volume, which Docker fills from the image only when it is new."""
+    for account in _people():
+        if not os.path.lexists(account.pw_dir):
+            subprocess.run(["/sbin/mkhomedir_helper", account.pw_name, "077"], check=True)
+        elif (uid := os.lstat(account.pw_dir).st_uid) not in (account.pw_uid, 0):
+            raise UserError(
+                f"{account.pw_dir} belongs to uid {uid}, but {account.pw_name} now has uid {account.pw_uid}.",
+                hint="Uids follow the order of the accounts in the Dockerfile, so add new ones at the end.",
+            )
+
+
 def _install_logins(service: str) -> str:
     """Fetch and store this container's logins, and return its name in the pool."""
-    people = [account.pw_name for account in pwd.getpwall() if account.pw_uid in HUMAN_UIDS]
-    users = {"submit": ["root", *people], DASHBOARD: [DASHBOARD]}.get(service, [])
+    people = [account.pw_name for account in _people()]
+    users = {SUBMIT: ["root", *people], DASHBOARD: [DASHBOARD]}.get(service, [])
     grant = registrar.request_logins(registrar.LoginRequest(service, users))
     for login, secret in grant.secrets.items():
         holder = pwd.getpwnam(user_and_host(login)[0] if role_of(login) == Role.USER else "root")

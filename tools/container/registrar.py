@@ -27,6 +27,8 @@ MIN_UNPRIVILEGED_PORT = 1024
 MAX_REQUEST_BYTES = 64 << 10
 TIMEOUT_S = 10
 RETRY_S = 0.2
+FIRST_REPORT_S = 5
+REPORT_INTERVAL_S = 60
 
 _LOGINS_OF_SERVICE = {
     "collector": ["collector"],
@@ -50,24 +52,38 @@ class LoginGrant(Struct):
 
 
 def request_logins(request: LoginRequest) -> LoginGrant:
-    """Ask the registrar for this container's logins, retrying until it answers."""
+    """Ask the registrar for this container's logins, retrying until it answers and saying so."""
     if int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text()) < MIN_UNPRIVILEGED_PORT:
         raise UserError(
             "Any process in this container could ask for its logins.",
             hint=f"Give the service the sysctl net.ipv4.ip_unprivileged_port_start={MIN_UNPRIVILEGED_PORT}.",
         )
+    report_at = time.monotonic() + FIRST_REPORT_S
     while True:
         source = ("", random.randrange(MIN_UNPRIVILEGED_PORT // 2, MIN_UNPRIVILEGED_PORT))
         try:
             with socket.create_connection((BROKER_SERVICE, PORT), TIMEOUT_S, source) as connection:
                 connection.sendall(json.encode(request) + b"\n")
                 grant = json.decode(connection.makefile("rb").read(), type=LoginGrant)
-        except (OSError, DecodeError):
+        except (OSError, DecodeError) as error:
+            if time.monotonic() >= report_at:
+                report_at = time.monotonic() + REPORT_INTERVAL_S
+                _report_unreachable(error)
             time.sleep(RETRY_S)
             continue
         if grant.refusal:
             raise UserError(f"The broker gives this container no login: {grant.refusal}")
         return grant
+
+
+def _report_unreachable(error: Exception) -> None:
+    print(
+        f"This container cannot start until it reaches the registrar at {BROKER_SERVICE}:{PORT}: {error}\n"
+        f"It keeps trying. Check that `docker compose ps` shows {BROKER_SERVICE} running, "
+        "and that the host's firewall lets containers reach each other.",
+        file=sys.stderr,
+        flush=True,
+    )
 
 
 def serve(config: Config) -> None:
