@@ -38,6 +38,7 @@ DEPENDENCIES_FOLLOWED = 3
 """Both how many of one job's, and how far down a chain."""
 _CHECK_NODE = "Ask the administrator to check that {} is on, and to run `roost doctor` there."
 _WAITING = f"JobStatus == {Status.IDLE:d} || JobStatus == {Status.HELD:d}"
+_ON_A_NODE = f"{attr.REMOTE_HOST} isnt undefined"
 
 
 class Explainer:
@@ -98,6 +99,7 @@ class Explainer:
         headline = f"Cluster {cluster} has {self._count_summary(whole, sample, factory is not None)}."
         runs, now = self.pool.attempts(cluster), self.pool.now
         findings = outcomes(sample, runs, now) + avoided_nodes(self.pool, cluster) + self._overuse(whole)
+        findings += self.on_silent_nodes(whole)
         if factory and (reason := self.shown(factory).get("JobMaterializePauseReason")):
             text, fix = "Its factory is paused, and queues no more jobs.", f"condor_release {cluster}"
             findings.insert(0, Finding("held", text, [reason], fix))
@@ -112,11 +114,23 @@ class Explainer:
                 return report.about(jobs_label([job, *ids[1:]]))
         return []
 
+    def on_silent_nodes(self, selection: requests.Selection) -> list[Finding]:
+        """A finding for each of the first few nodes that are down and have runs of these jobs."""
+        stranded: dict[str, list[ClassAd]] = {}
+        with suppress(UserError):  # The schedd's account stands even if the collector cannot be asked.
+            if self.down_nodes:
+                for job in self.pool.jobs(_narrowed(selection, _ON_A_NODE), [attr.REMOTE_HOST]):
+                    if (host := _host_of(job)) in self.down_nodes:
+                        stranded.setdefault(host, []).append(job)
+        return [
+            finding._replace(text=f"{jobs_label(list(map(id_of, jobs)))}: {finding.text}")
+            for jobs in islice(stranded.values(), MAX_GROUPS_SHOWN)
+            for finding in self._silent_node(jobs[0], self.pool.now)
+        ]
+
     def waiting_groups(self, selection: requests.Selection) -> list[list[JobId]]:
         """The idle and held jobs, in groups that wait for the same reasons. The largest comes first."""
-        constraint = f"({selection.constraint or 'true'}) && ({_WAITING})"
-        jobs = self.pool.jobs(requests.Selection(selection.ids, selection.owners, constraint))
-        groups = alike(jobs, self.slots, self.pool.now)
+        groups = alike(self.pool.jobs(_narrowed(selection, _WAITING)), self.slots, self.pool.now)
         return sorted(([id_of(job) for job in group] for group in groups), key=len, reverse=True)
 
     def obstacles(self, job: ClassAd, now: float) -> list[Finding]:
@@ -137,7 +151,7 @@ class Explainer:
 
     def _silent_node(self, job: ClassAd, now: float) -> list[Finding]:
         """A finding if the job's run is on a node that is down."""
-        host = job.string(attr.REMOTE_HOST, now, "").rpartition("@")[2]
+        host = _host_of(job)
         if not host or host not in self.down_nodes:
             return []
         text = f"The pool does not hear from {host}. If that lasts for the job's lease, it runs again."
@@ -217,6 +231,15 @@ class Explainer:
         stuck = next((report for report in reports if report.never), None)
         fix = f"See `roost why {stuck.subject}`." if stuck else ""
         return Finding(wait.kind, sentence(wait.text), list(map(_dependency_line, reports)), fix, bool(stuck))
+
+
+def _narrowed(selection: requests.Selection, constraint: str) -> requests.Selection:
+    both = f"({selection.constraint or 'true'}) && ({constraint})"
+    return requests.Selection(selection.ids, selection.owners, both)
+
+
+def _host_of(job: ClassAd) -> str:
+    return job.string(attr.REMOTE_HOST, 0, "").rpartition("@")[2]
 
 
 def _dependency_line(report: Report) -> str:

@@ -41,6 +41,7 @@ def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
     if dagman.integer("DAG_NodesFailed", now, 0):
         findings += _failures(explainer, dagman)
     if status == Status.RUNNING:
+        findings += explainer.on_silent_nodes(nodes)
         findings += _about_nodes(explainer, (ids[0] for ids in explainer.waiting_groups(nodes)))
         findings += _waiting(_parents_by_node(dagman, now)) if explainer.may_read_files(dagman) else []
     counts = {word: dagman.integer(f"DAG_Nodes{name}", now, 0) for name, word in _COUNTS.items()}

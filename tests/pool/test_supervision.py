@@ -48,6 +48,19 @@ def test_what_a_dead_startd_left_is_killed(start_pool, adopted):
     assert "startd.ash" not in pool.pids()
 
 
+def test_why_names_the_node_that_a_cluster_or_a_dag_has_lost(start_pool):
+    pool = start_pool("HEARTBEAT_INTERVAL = 0.2", nodes={"ash": "NUM_CPUS = 3"})
+    sleeper = "executable = /bin/sleep\narguments = 600\n"
+    pool.submit(sleeper + "queue 2")
+    pool.write("flow.dag", f"JOB a {{\n{sleeper}}}\n")
+    pool.run("condor_submit_dag", "flow.dag")
+    pool.wait_for(lambda: pool.query(3, "NumJobStarts") == "1", "the DAG's node to start")
+    pool.run("roost", "node", "kill", "ash")
+    for cluster, jobs in {1: "Job 1.0 and 1 more like it", 2: "Job 3.0"}.items():
+        said = f"{jobs}: The pool does not hear from ash"
+        pool.wait_for(lambda: said in pool.out("roost", "why", cluster), said)  # noqa: B023
+
+
 def test_daemons_outlive_their_master_and_are_adopted(start_pool):
     pool = start_pool("HEARTBEAT_INTERVAL = 0.2")
     pool.kill("master")
