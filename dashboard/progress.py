@@ -77,8 +77,8 @@ def _progress(
     lead, counts = groups[0], Counter[str]()
     for group in queued:
         for status, count in group.counts.items():
-            # A DAG that is itself held, or yet to start, shows as that. A running DAGMan job is not counted.
-            if not group.is_dag or STATES[status] != "running":
+            # A DAG that is itself held, or yet to start, shows as that. Otherwise only its nodes count.
+            if not group.is_dag or STATES[status] not in ("running", "done"):
                 counts[state_of(group.ad, now, status)] += count
     is_over = not any(STATES[status] in _UNFINISHED for group in queued for status in group.counts)
     done, total = progress_of(groups, now)

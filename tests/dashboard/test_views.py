@@ -202,3 +202,10 @@ def test_only_the_owners_dashboard_shows_a_finished_jobs_files():
             assert alices.get(f"job/{job}/output")[0]["text"] == "mine\n"
             withheld = roots.get(f"job/{job}/output")[0]
             assert (withheld["text"], "owner" in withheld["note"]) == ("", True)
+
+
+def test_a_dag_that_stays_in_the_queue_counts_only_its_nodes(pool, connect):
+    pool.write("one.dag", "JOB a {\nexecutable = /bin/true\n}\n")
+    pool.run("condor_submit_dag", "-batch-name", "kept", "-append", "leave_in_queue = true", "one.dag")
+    pool.wait_for_status(1, 4)
+    assert progress(SnapshotReader().read(connect(pool))) == {"kept": (1, {"done": 1})}
