@@ -65,7 +65,8 @@ class Allocations:
 
     def on_joined(self, allocation: Allocation) -> None:
         if allocation.phase == "queued":
-            allocation.phase, self._has_changed = "running", True
+            # What the engine last said was of a queued job, and the next listing may be a while away.
+            allocation.phase, allocation.status, self._has_changed = "running", "", True
 
     def on_work(self, allocation: Allocation) -> bool:
         """Note that the node does work, and return whether that is news."""

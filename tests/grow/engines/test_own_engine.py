@@ -39,6 +39,8 @@ async def test_an_allocations_login_is_its_own_and_ends_with_it(start_pool):
     client = Client(pool.dir)
     with pytest.raises(UserError, match="Nothing was changed"):
         client.grow("kept", memory="lots")
+    refusal = pool.run("roost", "grow", "kept", "--max-nodes=-1", check=False).stderr
+    assert refusal.startswith("ERROR: --max-nodes -1 is not valid.")
     assert client.grow("kept", max_nodes=1, walltime=timedelta(hours=2)).walltime_s == 7200
     job = client.submit({"executable": "/bin/true"})
     pool.wait_for(lambda: ".job: waiting" in client.why(job), "the engine's word")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 
 from msgspec.structs import asdict
 
@@ -16,6 +17,8 @@ from roost.protocol.messages.grow import SourceState
 from ._pool import pool_parser, print_table
 
 _OWN_OPTIONS = ("what", "names", "dir", "json")
+_SETTING_OF_AN_OPTION = re.compile(r"^roost grow:\d+: GROW_[a-z0-9]+_([A-Z_]+)(?: =)?")
+_OPTION_OF = {"HOSTS": "--host", "ENVIRONMENT": "--env", "OPTIONS": "What follows --"}
 
 
 def run(arguments: list[str]) -> int:
@@ -38,7 +41,11 @@ def run(arguments: list[str]) -> int:
     else:
         given["hosts"] = [*options.names, *(options.hosts or ())]
         given["env"] = dict(map(_variable, options.env or ()))
-        print(_summary(pool.grow(options.what, engine_options, **given)))
+        try:
+            print(_summary(pool.grow(options.what, engine_options, **given)))
+        except UserError as error:
+            error.problem = _SETTING_OF_AN_OPTION.sub(_as_option, error.problem)
+            raise
     return 0
 
 
@@ -80,6 +87,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--node-config", metavar="FILE", help="settings for the nodes, such as START")
     add("--json", action="store_true", help="with list: print a list with an object for each source")
     return parser
+
+
+def _as_option(setting: re.Match[str]) -> str:
+    """The options are checked as settings, which the user did not write."""
+    return _OPTION_OF.get(setting[1]) or "--" + setting[1].lower().replace("_", "-")
 
 
 def _variable(word: str) -> tuple[str, str]:
