@@ -38,19 +38,22 @@ OTHER_TOOLS = {
     "condor_qsub": "`roost submit`.",
     "condor_vacate": "`condor_vacate_job`, or `condor_drain` for a whole node.",
     "condor_findhost condor_top condor_updates_stats": "`condor_status` and `condor_q -run`.",
-    "condor_ping": "`roost status`.",
-    "condor_fetchlog condor_gather_info": "Read the files in the pool's `log` folder.",
-    "condor_userlog condor_check_userlogs condor_pool_job_report condor_adstash": "`condor_history -json`.",
+    "condor_ping": "`roost doctor`.",
+    "condor_fetchlog condor_gather_info": "`roost node log`, and the files in the pool's `log` folder.",
+    "condor_userlog condor_pool_job_report": "`roost report`.",
+    "condor_check_userlogs condor_adstash": "`condor_history -json`.",
     "condor_qusers": "`condor_userprio`, and the settings `ALLOW_WRITE` and `DENY_WRITE`.",
     "condor_now": "`condor_prio`, then `condor_vacate_job`.",
     "condor_update_machine_ad condor_gpu_discovery": "`STARTD_ATTRS` or `STARTD_CRON`.",
-    "condor_ssh_start condor_evicted_files": ("`condor_tail` reads a running job's files."),
+    "condor_ssh_start condor_evicted_files": "`condor_ssh_to_job`, or `condor_tail`.",
     "condor_urlfetch": "`include command : curl URL`.",
     "condor_store_cred condor_ssl_fingerprint condor_test_token condor_token_create condor_token_fetch "
     "condor_token_list condor_token_request condor_token_request_approve condor_token_request_auto_approve "
     "condor_token_request_list": "Access is by broker login.",
-    "condor_job_router_info condor_router_history condor_router_q condor_router_rm condor_remote_cluster "
-    "condor_annex": "Jobs stay in one pool. A routing queue moves them between its queues.",
+    "condor_job_router_info condor_router_history condor_router_q condor_router_rm": (
+        "Jobs stay in one pool. A routing queue moves them between its queues."
+    ),
+    "condor_remote_cluster condor_annex": "`roost grow`.",
     "condor_power condor_preen condor_procd condor_rmdir condor_sos condor_stats gidd_alloc procd_ctl": (
         "Not needed: they serve HTCondor's own daemons."
     ),

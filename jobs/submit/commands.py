@@ -88,6 +88,7 @@ _FILES = _works(
     "transfer_common_input",
     "transfer_output_files|transferoutputfiles",
     "transfer_output_remaps TransferOutputRemaps",
+    "skip_if_dataflow SkipIfDataflow boolean",
     "transfer_checkpoint_files TransferCheckpoint text",
     "checkpoint_exit_code SuccessCheckpointExitCode integer",
     "preserve_relative_paths PreserveRelativePaths boolean",
@@ -111,6 +112,7 @@ _LOGS = _works(
     "notify_user NotifyUser text",
     "email_attributes EmailAttributes list",
     "log UserLog log",
+    "log_xml UserLogUseXML boolean",
     "dagman_log DAGManNodesLog log",
     "submit_event_notes SubmitEventNotes text",
     "submit_event_user_notes SubmitEventUserNotes text",
@@ -256,7 +258,6 @@ _WITHOUT_EFFECT = [
         "deferral_prep_time DeferralPrepTime",
         "cron_prep_time|cronpreptime",
     ),
-    *_group(WARNS, "The log is in HTCondor's text format.", "log_xml UserLogUseXML boolean"),
     *_group(
         WARNS,
         "Use job_ad_information_attrs.",
@@ -273,7 +274,6 @@ _WITHOUT_EFFECT = [
         "Use remove_kill_sig and job_max_vacate_time.",
         "want_graceful_removal WantGracefulRemoval expression",
     ),
-    *_group(WARNS, "The job always runs. Use a DAG to skip work.", "skip_if_dataflow SkipIfDataflow boolean"),
     *_works(
         "manifest ManifestDesired boolean",
         "manifest_dir ManifestDir text",

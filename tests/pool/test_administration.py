@@ -70,7 +70,8 @@ def test_daemons_advertise_settings_and_clusters_start_at_the_initial_value(star
 
 def test_a_job_log_in_xml_or_json(start_pool):
     pool = start_pool("DEFAULT_USERLOG_FORMAT_OPTIONS = JSON")
-    pool.submit(TRUE + 'log = x\nlog_xml = true\njob_ad_information_attrs = Tag\n+Tag = "t"\nqueue')
+    xml = TRUE + 'log = x\nlog_xml = true\njob_ad_information_attrs = Tag\n+Tag = "t"\nqueue'
+    assert pool.run("condor_submit", pool.write("xml.sub", xml)).stderr == ""
     pool.submit(TRUE + "log = j\ndagman_log = nodes\nqueue 2")
     for log, start in (("x", "<c>\n"), ("j", "{\n"), ("nodes", "000 (")):
         assert pool.out("condor_wait", "-wait", "30", log) == "All jobs done."
@@ -116,6 +117,7 @@ def test_a_job_is_skipped_while_its_outputs_are_newer_than_its_inputs(pool):
         pool.wait_until_empty()
         return pool.query(job, "DataflowJobSkipped", "NumJobStarts", "ExitCode", tool="condor_history")
 
+    assert pool.run("condor_submit", "-dry-run", "-", pool.write("dry.sub", text)).stderr == ""
     assert outcome() == "false 1 0"
     assert outcome() == "true 0 0"
     assert codes(pool.work / "log")[-2:] == [Code.DATAFLOW_JOB_SKIPPED, Code.JOB_TERMINATED]
