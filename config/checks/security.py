@@ -41,7 +41,7 @@ UNAPPLIED = {
     "owners can edit such attributes. List them in IMMUTABLE_JOB_ATTRS or PROTECTED_JOB_ATTRS.": (
         "SYSTEM_IMMUTABLE_JOB_ATTRS SYSTEM_PROTECTED_JOB_ATTRS SECURE_JOB_ATTRS SYSTEM_SECURE_JOB_ATTRS"
     ),
-    "Roost keeps no audit log. The history and the daemons' logs are its only records.": "*_AUDIT_LOG",
+    "the audit log is always audit.log in LOG. See `roost audit`.": "*_AUDIT_LOG",
     "URLs are not told apart. A SUBMIT_REQUIREMENT can refuse jobs that name some.": (
         "PROTECTED_URL_TRANSFER_MAPFILE"
     ),

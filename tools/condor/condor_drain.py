@@ -29,7 +29,7 @@ PARSER = Parser(
     Flag("req|uest-id", "ID"),
     Flag(
         "rest|art-on-completion rec|onfig-on-completion ex|it-on-completion",
-        refused="Drain, wait for State Drained, then use condor_restart, condor_reconfig or `roost node`.",
+        refused="Drain, wait for Drained and Idle, then use condor_restart, condor_reconfig or `roost node`.",
     ),
 )
 _MODES: tuple[Literal["graceful", "quick", "fast", "cancel"], ...] = ("cancel", "fast", "quick", "graceful")
