@@ -1,7 +1,11 @@
 """Which of users' requests go into the audit log, and what it says of them."""
 
+import json
 from collections.abc import Iterable
-from itertools import groupby
+from contextlib import suppress
+from itertools import count, groupby
+from pathlib import Path
+from typing import NamedTuple
 
 import structlog
 from msgspec import structs
@@ -21,24 +25,57 @@ MAX_VALUES = 50
 log = structlog.get_logger()
 
 
-class AuditedRequests:
-    """Holds each request for a change until its answer, so that the entry can say what came of it."""
+class _OpenRequest(NamedTuple):
+    who: str
+    action: str
+    details: dict[str, object]
 
-    def __init__(self) -> None:
-        self._open: dict[Address, tuple[str, dict[str, object]]] = {}
+
+class AuditedRequests:
+    """Holds each request for a change until its answer, so that the entry can say what came of it.
+
+    Meanwhile it is a file in `folder`, since the daemon may die between the change and the answer.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._numbers = count()
+        self._open: dict[Address, tuple[_OpenRequest, Path]] = {}
+
+    def recover(self, config: Config) -> None:
+        """Record the requests that the last process left unanswered."""
+        for path in sorted(self._folder.glob("*")):
+            with suppress(OSError, ValueError, TypeError):  # One that is torn was never served.
+                _record(config, _OpenRequest(*json.loads(path.read_bytes())), None)
+            with suppress(OSError):
+                path.unlink()
 
     def on_request(self, caller: Address, request: Message) -> None:
         if described := _described(request):
-            self._open[caller] = described
+            opened, path = (
+                _OpenRequest(name_of(caller), *described),
+                self._folder / f"{next(self._numbers):012}",
+            )
+            self._open[caller] = opened, path
+            with suppress(OSError):  # A full disk must not keep anyone from removing jobs.
+                self._folder.mkdir(exist_ok=True)
+                path.write_text(json.dumps(opened))
 
     def on_answer(self, config: Config, caller: Address, answer: Message | None) -> None:
         """`answer` is None if the caller left first, which does not undo the change."""
-        if described := self._open.pop(caller, None):
-            action, details = described
-            try:
-                audit_log.record(config, name_of(caller), action, details | _outcome(answer))
-            except OSError as error:
-                log.error("cannot write the audit log", problem=str(error), who=caller, action=action)
+        if caller in self._open:
+            opened, path = self._open.pop(caller)
+            _record(config, opened, answer)
+            with suppress(OSError):
+                path.unlink()
+
+
+def _record(config: Config, request: _OpenRequest, answer: Message | None) -> None:
+    who, action, details = request
+    try:
+        audit_log.record(config, who, action, details | _outcome(answer))
+    except OSError as error:
+        log.error("cannot write the audit log", problem=str(error), who=who, action=action)
 
 
 def _described(request: Message) -> tuple[str, dict[str, object]] | None:
@@ -47,8 +84,8 @@ def _described(request: Message) -> tuple[str, dict[str, object]] | None:
         case requests.Submit(clusters):
             ids = [str(cluster.id) for cluster in clusters[:MAX_ITEMS]]
             programs = {_text(cluster.shared.get("Cmd", "")) for cluster in clusters[:MAX_VALUES]}
-            count = sum(len(cluster.procs) for cluster in clusters)
-            return "submit", {"jobs": ids, "count": count, "programs": sorted(programs)}
+            size = sum(len(cluster.procs) for cluster in clusters)
+            return "submit", {"jobs": ids, "count": size, "programs": sorted(programs)}
         case requests.Act():
             return request.action, _selected(request.selection) | {"reason": _text(request.reason)}
         case requests.Edit(values=progress) if progress and all(name.startswith("DAG_") for name in progress):

@@ -82,7 +82,7 @@ class Shell:
         self._name = name
         self._events: list[Event] = []
         self._unanswered: set[Address] = set()
-        self._audited = AuditedRequests()
+        self._audited = AuditedRequests(Path(self.state_dir, "unanswered"))
         self._refused_users: dict[str, Release] = {}
         self._limiter = RequestLimiter() if config[pool.SHARED_POOL] else None
         self._stepping = False
@@ -160,6 +160,7 @@ class Shell:
         loop.set_exception_handler(self._on_fault)
         async with asyncio.TaskGroup() as self._group:
             self._core = self.start()
+            self._audited.recover(self.config)
             self._open_connections()
             loop.add_signal_handler(signal.SIGTERM, self.post, Shutdown())
             loop.add_signal_handler(signal.SIGHUP, self.reconfigure)

@@ -23,13 +23,24 @@ CASES = {
 
 @pytest.mark.parametrize(("request_", "answer", "expected"), CASES.values(), ids=CASES)
 def test_a_change_is_one_entry_and_a_query_or_a_dags_count_none(tmp_path, request_, answer, expected):
-    config, audited = Config.from_text(f"LOG = {tmp_path}"), AuditedRequests()
+    config, audited = Config.from_text(f"LOG = {tmp_path}"), AuditedRequests(tmp_path / "open")
     for asked in (requests.QueryClock(), requests.Edit(requests.Selection(), {"DAG_NodesDone": 1}), request_):
         audited.on_request(ADA, asked)
         audited.on_answer(config, ADA, answer)
     audited.on_answer(config, ADA, None)
+    AuditedRequests(tmp_path / "open").recover(config)
     [entry] = audit_log.entries(config)
     assert expected.items() <= entry.items()
+
+
+def test_a_request_that_a_crash_left_unanswered_is_recorded_once(tmp_path):
+    config = Config.from_text(f"LOG = {tmp_path}")
+    AuditedRequests(tmp_path / "open").on_request(ADA, HOLD)
+    (tmp_path / "open/torn").write_text('["ada@lab", "ho')
+    for _ in range(2):
+        AuditedRequests(tmp_path / "open").recover(config)
+    [entry] = audit_log.entries(config)
+    assert (entry["who"], entry["action"], entry["outcome"]) == ("ada@lab", "hold", "unknown")
 
 
 def test_rotation_keeps_the_latest_in_order(tmp_path):
