@@ -1,12 +1,15 @@
 """roost backup, roost restore, roost upgrade and roost doctor, on a personal pool."""
 
 import io
+import os
 import shutil
 import stat
 import tarfile
 
 import pytest
 from pools import LivePool
+
+from roost.transfer.folders import remove_tree
 
 GATED = "#!/bin/sh\necho run >> $1/runs; until [ -e $1/go ]; do sleep 0.1; done\n"
 
@@ -70,6 +73,20 @@ def test_jobs_are_held_while_the_old_pool_runs(old, new):
     new.run("condor_rm", "4.0")
     assert new.query(4, "ProcId", "JobStatus") in ("", "0 3")
     assert old.read("runs") == "run\n"
+    assert int(float(new.submit("executable = /bin/true\nqueue"))) > 100_000
+
+
+def test_a_spool_of_any_depth_does_not_stop_a_backup(old):
+    folder = os.open(old.dir / "spool/jobs/3.0", os.O_RDONLY)
+    for _ in range(1100):
+        os.mkdir("deep", dir_fd=folder)
+        os.dup2(below := os.open("deep", os.O_RDONLY, dir_fd=folder), folder)
+        os.close(below)
+    os.close(folder)
+    try:
+        assert "Job 3.0 has spooled files" in old.run("roost", "backup", "deep.tar.gz").stderr
+    finally:
+        remove_tree(str(old.dir / "spool/jobs/3.0/deep"))
 
 
 @pytest.mark.parametrize("taken", ["running", "stopped"])

@@ -47,8 +47,12 @@ def back_up(master: PersonalPool, path: str) -> list[str]:
             view = backup_view.view_folder(config)
             for name in backup_view.VIEWED:
                 archive.add(file, os.path.join(view, name), f"spool/{name}")
+            incomplete = backup_view.incomplete_jobs(config)
     audit_log.record_command(config, "backup", file=os.path.abspath(path))
-    return [f"{source} is part of the settings, but is not in the backup." for source in others]
+    return [
+        *(f"{source} is part of the settings, but is not in the backup." for source in others),
+        *(f"Job {job} has spooled files that lie too deep to be in the backup." for job in incomplete),
+    ]
 
 
 def _manifest(pool_dir: str, config: Config) -> archive.Manifest:

@@ -52,7 +52,7 @@ def restore(path: str, pool_dir: str, wait: bool = True) -> Restored:
         config, warnings = _fit_settings(pool_dir, manifest)
         held = _still_runs(manifest, config)
         # A personal pool's jobs die with it. Other machines keep theirs for a lease.
-        changes = QueueChanges(manifest.spool, held, wait and bool(config[pool.BROKER_URL]))
+        changes = QueueChanges(manifest.time, manifest.spool, held, wait and bool(config[pool.BROKER_URL]))
         jobs, wait_s = prepare_queue(config, changes, time.time())
     except BaseException:
         for entry in list(os.scandir(pool_dir)) if os.path.isdir(pool_dir) else ():

@@ -14,6 +14,7 @@ from roost.config.settings import pool
 from roost.daemons.common.pool_clock import PoolClock
 from roost.daemons.schedd.claims.leases import KILL_MARGIN_S
 from roost.daemons.schedd.main import NAME, STORE_FILE
+from roost.daemons.schedd.requests.selector import MAX_ID
 from roost.daemons.schedd.runs.dispatch import lease_of
 from roost.daemons.schedd.storage.records import Commit, JobRecord
 from roost.daemons.schedd.storage.store import QueueStore
@@ -24,9 +25,12 @@ from roost.matching.feasibility import needs_machine
 from roost.protocol.messages.common import WireAd
 
 HOLD_REASON = "Restored from a backup while the old pool was running, and may be running there"
+MIN_SKIPPED_CLUSTERS = 100_000
+SKIPPED_CLUSTERS_PER_S = 10
 
 
 class QueueChanges(NamedTuple):
+    taken_at: float
     old_spool: str
     hold: bool
     wait_for_leases: bool
@@ -67,8 +71,16 @@ def prepare_queue(config: Config, changes: QueueChanges, real_time: float) -> tu
         for batch in snapshot.batches:
             batch.events = {moved(log): events for log, events in batch.events.items()}
             batch.positions = {moved(log): position for log, position in batch.positions.items()}
-        store.commit(Commit(jobs=jobs, factories=list(factories.items()), batches=snapshot.batches))
+        counters = snapshot.counters
+        counters.next_cluster = _unused_cluster(counters.next_cluster, real_time - changes.taken_at)
+        store.commit(Commit(counters, jobs=jobs, factories=list(factories.items()), batches=snapshot.batches))
     return len(jobs), max(waits_s, default=0.0)
+
+
+def _unused_cluster(next_cluster: int, age_s: float) -> int:
+    """An id beyond those given out since the backup, which users' logs and dependencies may still name."""
+    skipped = MIN_SKIPPED_CLUSTERS + SKIPPED_CLUSTERS_PER_S * max(int(age_s), 0)
+    return next_cluster + min(skipped, (MAX_ID - next_cluster) // 2)
 
 
 def _hold(record: JobRecord, now: float) -> None:

@@ -5,6 +5,7 @@ rewritten, and the store keeps its later commits in its write-ahead log until th
 """
 
 import os
+import stat
 from contextlib import suppress
 
 from roost.base.errors import describe
@@ -13,12 +14,14 @@ from roost.config.settings import pool
 from roost.protocol.addresses import Address, account_name, user_and_host
 from roost.protocol.messages.administration import BackupRequest, CloseBackupView
 from roost.protocol.messages.common import Done, Refusal
-from roost.transfer.folders import remove_tree
+from roost.transfer.folders import remove_tree, walk
 
 from .store import QueueStore
 
 VIEWED = ("schedd", "jobs")
 """The folders of SPOOL that are the schedd's."""
+MAX_FOLDER_BYTES = 1000
+"""The view leaves a folder with a longer name empty. A user can nest folders beyond what any path reaches."""
 
 
 def view_folder(config: Config) -> str:
@@ -38,6 +41,17 @@ def remove_view(config: Config) -> None:
     remove_tree(view_folder(config))
 
 
+def incomplete_jobs(config: Config) -> list[str]:
+    """The jobs of which the view may lack spooled files."""
+    entries = walk(os.path.join(view_folder(config), "jobs"))
+    deep = (name for name, status in entries if stat.S_ISDIR(status.st_mode) and _is_too_deep(name))
+    return sorted({name.partition("/")[0] for name in deep})
+
+
+def _is_too_deep(name: str) -> bool:
+    return len(os.fsencode(name)) > MAX_FOLDER_BYTES
+
+
 def _link_tree(source: str, target: str) -> None:
     """Users own some of these folders, so the walk goes by descriptors and follows no link."""
     for folder, folders, files, descriptor in os.fwalk(source):
@@ -46,6 +60,8 @@ def _link_tree(source: str, target: str) -> None:
             os.fstat(descriptor),
         )
         os.mkdir(copy)
+        if _is_too_deep(os.path.relpath(folder, source)):
+            del files[:], folders[:]
         for name in (*files, *(name for name in folders if os.path.islink(os.path.join(folder, name)))):
             with suppress(FileNotFoundError):
                 os.link(name, os.path.join(copy, name), src_dir_fd=descriptor, follow_symlinks=False)
