@@ -120,6 +120,13 @@ def stat_fields(pid: int) -> list[bytes]:
         return []
 
 
+def real_uid(pid: int) -> int | None:
+    """None if the process is gone."""
+    with suppress(OSError, IndexError), open(f"/proc/{pid}/status", "rb") as status:
+        return int(status.read().partition(b"\nUid:")[2].split()[0])
+    return None
+
+
 def kill_leftovers(state_dir: str) -> int:
     """Kill all that a dead daemon's jobs left, wait until they are dead, and return how many there were."""
     prefix, deadline = tag_prefix(state_dir), time.monotonic() + KILL_LEFTOVERS_TIMEOUT_S

@@ -29,6 +29,7 @@ from .process_tags import (
     make_tag,
     pids_by_ancestry,
     pids_by_tag,
+    real_uid,
     signal_all,
     tag_prefix,
 )
@@ -65,6 +66,7 @@ class ProcessTree:
     ) -> None:
         self.tag = tag
         self.group = group
+        self.account = launch.account
         self.inner_trees: list[ProcessTree] = []
         """Trees that count as part of this one, and are killed with it."""
         self.breach: Breach | None = None
@@ -274,8 +276,12 @@ class ProcessTrees:
         return [pid for each in (tree, *tree.inner_trees) for pid in found.get(each.tag, [])]
 
     def own_members(self, tree: ProcessTree) -> list[int]:
-        """The tree's processes, without threads and without inner trees."""
-        return pids_by_tag(self._prefix, all_pids()).get(tree.tag, [])
+        """The tree's processes, without threads and without inner trees.
+
+        Any process can copy a tag, and a session trusts what it finds here, so other accounts' are left out.
+        """
+        pids, account = pids_by_tag(self._prefix, all_pids()).get(tree.tag, []), tree.account
+        return [pid for pid in pids if account is None or real_uid(pid) == account.uid]
 
     def kill_remaining(self, tree: ProcessTree) -> None:
         """Kill what a tree's first process has left, and then finish the tree."""

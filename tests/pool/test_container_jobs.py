@@ -336,7 +336,11 @@ def test_in_a_shared_pool_a_token_in_tmp_is_read_where_it_is(shared, images, lin
 
 
 def test_in_a_shared_pool_an_image_may_be_a_url(shared, images):
-    assert shared.alice.output_of("cat /etc/image", f"container_image = file://{images.sif}") == "tiny"
+    job = shared.alice.submit("cat /etc/image; exec sleep 600", f"container_image = file://{images.sif}")
+    shared.wait_for(lambda: shared.alice.out("condor_tail", job, check=False) == "tiny", "the job's output")
+    [link] = shared.root.glob(f"node/**/*_{job}.container/**/*image.sif")
+    assert "Permission denied" in shared.bob.refusal("head", "-c1", link)
+    shared.run("condor_rm", job)
 
 
 def test_in_a_shared_pool_docker_gives_nothing_of_roots(shared, images):
@@ -347,6 +351,7 @@ def test_in_a_shared_pool_docker_gives_nothing_of_roots(shared, images):
         f"docker_image = {address}/private": "manifest unknown",
         public + "should_transfer_files = NO\n+Requirements = true": "needs should_transfer_files = YES",
         public + f"transfer_output = false\noutput = {images.root}/roots": "Permission denied",
+        public + r"""+Environment = eval("\"'KEY=a\nb'\"")""": "a line break",
     }
     for lines, cause in causes.items():
         job = shared.alice.submit("echo", f"universe = docker\n{lines}")

@@ -73,7 +73,8 @@ class ApptainerRun(ContainerRun):
         self._binds = await asyncio.to_thread(
             lambda: [bind for bind in wanted if os.path.exists(bind.partition(":")[0])]
         )
-        self._image_path = f"{self.storage}/{IMAGE}" if is_url(self.image) else self._local_path()
+        # Anyone may read a cached image's file, so its link lies in a folder of the job's own.
+        self._image_path = f"{self._work}/cached-{IMAGE}" if is_url(self.image) else self._local_path()
         launch = self.request.launch
         if confinement := launch.confinement:
             sources = (bind.partition(":")[0] for bind in self._binds)

@@ -140,7 +140,8 @@ class ContainerRun(JobRun):
         request = self.request
         path, name = request.launch.argv[len(request.wrapper)], self.setting(attr.CMD)
         if sent_path(request.job, attr.CMD, request.now):
-            if not path.startswith((f"{request.launch.cwd}/", *SYSTEM_FOLDERS)):
+            # An expression may answer differently each time, and Docker mounts a path with root's rights.
+            if not (request.transfers or path.startswith((f"{request.launch.cwd}/", *SYSTEM_FOLDERS))):
                 self.mounts[path] = path
         elif not name or name.startswith("/") or not await asyncio.to_thread(os.path.isfile, path):
             return name  # A relative name that is none of the job's files is looked for in the image's PATH.

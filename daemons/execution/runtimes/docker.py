@@ -177,6 +177,9 @@ class DockerRun(ContainerRun):
         for name in _GPU_INDEX_VARIABLES if self._has_gpus else ():
             variables.pop(name, None)  # The container has only the job's GPUs, numbered anew.
         lines = [f"{name}={value}" for name, value in variables.items()]
+        if self.engine.is_shared and any("\n" in line for line in lines):
+            problem = "Docker would show other users a variable that has a line break. Put it in a file"
+            raise StartError(self.failure(problem))
         path = Path(self.storage, "environment")
         path.touch(0o600)
         path.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines if "\n" not in line)))

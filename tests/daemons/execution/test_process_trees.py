@@ -14,7 +14,7 @@ from roost.daemons.execution.accounts import job_account
 from roost.daemons.execution.isolation.confinement import Confinement
 from roost.daemons.execution.process_tags import kill_leftovers
 from roost.daemons.execution.process_trees import ProcessTrees, StartError
-from roost.daemons.execution.spawning import Launch
+from roost.daemons.execution.spawning import Launch, inherited_limits
 from roost.protocol.messages.claims import ProcessExit
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -221,3 +221,17 @@ async def test_a_job_has_only_its_accounts_rights(trees, tmp_path):
 def test_no_job_account(name):
     with pytest.raises(LookupError):
         job_account(name)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change accounts")
+async def test_another_accounts_process_with_the_same_tag_is_not_the_jobs_own(trees):
+    launch = Launch(["/bin/sleep", "600"], {}, "/", account=job_account("nobody"))
+    await (tree := trees.start(launch)).started()
+    with inherited_limits(launch, tree.tag):
+        other = await asyncio.create_subprocess_exec(*launch.argv)
+    assert other.pid in trees.members(tree)
+    assert trees.own_members(tree) == [tree.pid]
+    other.kill()
+    await other.wait()
+    tree.kill()
+    await tree.ended()
