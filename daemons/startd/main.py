@@ -236,7 +236,7 @@ class StartdShell(Shell):
         interval_s = ENFORCED_DISK_CHECK_INTERVAL_S if self._trees.limiter.means else DISK_CHECK_INTERVAL_S
         while await self._has_work.wait():
             await asyncio.sleep(min(interval_s, self._polling_s))
-            running = [each for each in self._starters.values() if each.is_running]
+            running = [each for each in self._starters.values() if each.is_running or each.is_downloading]
             if not self._starters:
                 self._has_work.clear()
             free_kib, is_short = free_disk_kib(self._folder), is_disk_short(self._folder)
@@ -246,7 +246,9 @@ class StartdShell(Shell):
                 measured_at, free_then_kib = steady_time(), free_kib
             if not is_filling:
                 running = [
-                    each for each in running if each.is_measurable and (is_due or not each.is_measured)
+                    each
+                    for each in running
+                    if each.is_measurable and (is_due or (each.is_running and not each.is_measured))
                 ]
             if running:
                 self._trees.measure()

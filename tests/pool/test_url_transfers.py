@@ -132,6 +132,19 @@ def test_a_plugin_that_hangs_is_killed_whole_at_its_time_limit(shared):
     assert not is_alive(pid)
 
 
+def test_a_download_is_kept_within_the_jobs_disk(start_pool):
+    pool = start_pool("DISK_OVERRUN_MB = 4\nPOLLING_INTERVAL = 1")
+    pool.write("big.sh", "#!/bin/sh\nhead -c 9000000 /dev/zero > big; exec sleep 600")
+    lines = "transfer_plugins = big=big.sh", "transfer_input_files = big://h/f", "request_disk = 1M"
+    assert hold_of(pool, submit(pool, "true", *lines))[:2] == (34, 104)
+
+
+def test_a_value_that_is_repeated_for_each_url_cannot_fill_the_nodes_memory(shared):
+    urls = ", ".join(f"file:///{number}" for number in range(2000))
+    job = submit(shared, "true", f"transfer_input_files = {urls}", f'+PluginData = "{"x" * 100_000}"')
+    assert hold_of(shared, job)[:2] == (13, errno.E2BIG)
+
+
 def test_removing_a_job_ends_its_plugin(pool):
     for name, line in (
         ("in", "transfer_input_files = slow://h/f"),

@@ -165,6 +165,8 @@ class Sandbox:
         """Whether stdout and stderr go on from what an earlier run left."""
         self.urls: UrlTransfers | None = None
         """Set by `stage`, if the job has URLs."""
+        self.is_downloading = False
+        """Whether inputs are coming from URLs, whose size nobody has checked."""
         self.run: JobRun | None = None
         """Its folders count towards the sandbox's disk usage, and are removed with it."""
         self._image_url = ""
@@ -422,14 +424,17 @@ class Sandbox:
             sources = [
                 each for each in file_transfer.inputs_of(job, now).urls if each.path != self._image_url
             ]
+            self.is_downloading = True
             self._catalog |= await self.urls.download(sources, self._input_mtime)
         except FileProblem as error:
             raise self._error(side, error.problem) from None
+        finally:
+            self.is_downloading = False
 
     async def _upload(self, urls: "UrlTransfers", files: list[tuple[bytes, bytes]]) -> Problem | None:
         plan = file_transfer.outputs_of(self._job, self._now)
         try:
-            await urls.upload([(plan.url_for(os.fsdecode(name)), os.fsdecode(path)) for name, path in files])
+            await urls.upload((plan.url_for(os.fsdecode(name)), os.fsdecode(path)) for name, path in files)
         except FileProblem as error:
             return error.problem
         return None

@@ -110,6 +110,10 @@ class Starter:
         return self._tree is not None and not self._tree.is_starting and not self._ended
 
     @property
+    def is_downloading(self) -> bool:
+        return self.sandbox is not None and self.sandbox.is_downloading
+
+    @property
     def takes_sessions(self) -> bool:
         return self.is_running and not (self._paused or self._stop)
 
@@ -154,6 +158,11 @@ class Starter:
 
     async def report_usage(self) -> None:
         """Report the usage if it has changed. Call it after `ProcessTrees.measure`."""
+        if self.sandbox and self.is_downloading:
+            disk_kib = await self.sandbox.disk_kib()
+            if self.is_downloading and disk_kib > self._slot_environment.slot["Disk"]:
+                self._report(RunUpdate(self.key.run, {"DiskUsage": disk_kib}, {}))
+            return
         if self.sandbox and self.is_running:
             self.is_measured = self.is_measurable
             self._disk_kib = await self.sandbox.disk_kib() + await self._deleted_kib(self.sandbox)

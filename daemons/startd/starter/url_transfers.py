@@ -5,6 +5,7 @@ is, so it has the job's account and confinement, and none of its processes outli
 """
 
 import asyncio
+import errno
 import os
 import re
 import time
@@ -30,6 +31,8 @@ from ...execution.spawning import Launch
 
 MAX_FAILED_UPLOADS = 5
 """Past this, a server that is down is not tried again for each file of a large folder."""
+MAX_REQUEST_CHARS = 128 << 20
+"""For a run's URLs in one direction, each with its PluginData. One long value is repeated for every file."""
 MAX_REPORTED_ADS = 100
 MAX_REPORTED_AD_BYTES = 8 << 10
 _PUBLIC_VARIABLE = re.compile(r"PATH|LANG|SSL_CERT_(FILE|DIR)|(?i:(https?|no)_proxy)")
@@ -96,7 +99,12 @@ class UrlTransfers:
 
     async def _move(self, files: Iterable[FileRequest], uploads: bool) -> None:
         by_handler: dict[Handler, list[FileRequest]] = {}
+        data = (value for key, value in self._job.flattened().attrs.items() if key.endswith("plugindata"))
+        data_chars, chars = sum(len(str(value)) for value in data), 0
         for file in files:
+            if (chars := chars + len(file.url) + data_chars) > MAX_REQUEST_CHARS:
+                detail = f"the job's URLs, each with its PluginData, take over {MAX_REQUEST_CHARS >> 20} MiB"
+                raise FileProblem(Problem(detail, errno.E2BIG))
             by_handler.setdefault(self._handler(file.url, uploads), []).append(file)
         problems: list[FileProblem] = []
         for handler, group in by_handler.items():
