@@ -1,6 +1,8 @@
 """X.509 proxies: what a job's ad says of one, and delegation. It is slow to import."""
 
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from cryptography import x509
@@ -23,6 +25,15 @@ class ProxyFacts(NamedTuple):
     email: str
 
 
+@contextmanager
+def _only_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except (x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType) as error:
+        raise ValueError(f"a certificate is not valid: {error}") from None
+
+
+@_only_value_errors()
 def read_proxy(pem: bytes) -> ProxyFacts:
     """Read a proxy file's chain of certificates. Nothing is verified. Raises ValueError."""
     chain = x509.load_pem_x509_certificates(pem)
@@ -34,6 +45,7 @@ def read_proxy(pem: bytes) -> ProxyFacts:
     return ProxyFacts(subject, int(expires_at), next((email for c in chain for email in _emails(c)), ""))
 
 
+@_only_value_errors()
 def delegate(pem: bytes) -> bytes:
     """A proxy file with a new key, signed by the one in `pem`, which need not then leave this machine.
 

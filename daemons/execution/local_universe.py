@@ -1,6 +1,7 @@
 """Jobs of the local and scheduler universes: run in their Iwd, and reported as a startd would.
 
-Each `start` is answered by exactly one RunEnded, unless the daemon stops first.
+Each `start` is answered by exactly one RunEnded, unless the daemon stops first. A guest, who has no account
+on this machine, is confined as on a node.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import signal
 import sys
 import sysconfig
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,9 +27,13 @@ from roost.jobs.match_expansion import expand_matched
 from roost.jobs.status import Universe
 from roost.protocol.messages.claims import Ending, RunEnded, RunPaused, RunStarted, RunUpdate
 from roost.protocol.messages.common import Failure, RunId
+from roost.transfer.folders import remove_tree
 
 from ..common.shell import Shell
-from .accounts import ROOT, Account, NoAccount, job_account
+from .accounts import ROOT, NoAccount, job_account
+from .isolation.leases import AccountLeases, AccountRequest
+from .isolation.runs import RunIsolation
+from .isolation.settings import IsolationSettings
 from .isolation.uid_registry import UidRegistry
 from .launcher import JOB_AD, Launcher
 from .limits.policy import LocalLimits, open_limiter, publish_limits
@@ -42,6 +48,7 @@ class _Run:
     host: str
     tree: ProcessTree | None = None
     stopped: bool = False
+    isolation: RunIsolation | None = None
 
 
 class LocalRuns:
@@ -61,7 +68,8 @@ class LocalRuns:
         self._folder = os.path.join(shell.config[pool.EXECUTE], "local.universe")
         self._runs: dict[RunId, _Run] = {}
         self._polling = False
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._leases = AccountLeases(UidRegistry(shell.config), self._folder)
+        _remove([self._folder])
 
     def start(self, run: RunId, job: ClassAd, host: str) -> None:
         """`host` is where the job was submitted."""
@@ -84,9 +92,10 @@ class LocalRuns:
             state.tree.pause(False)
             state.tree.signal(number or signal.SIGKILL)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Kill whatever still runs. Call it from `Shell.finish`."""
         self._trees.close()
+        await self._leases.finish()
 
     async def _run_and_report(self, run: RunId, job: ClassAd) -> None:
         scratch = os.path.join(self._folder, f"dir_{run.cluster}_{run.proc}_{run.attempt}")
@@ -94,9 +103,12 @@ class LocalRuns:
             ended = await self._run(run, job, scratch)
         except StartError as error:
             ended = RunEnded(run, Ending.FAILED, self._now(), error.failure.reason, failure=error.failure)
-        del self._runs[run]
+        folders = [scratch]
+        if isolation := self._runs.pop(run).isolation:
+            isolation.end(self._leases)
+            folders += filter(None, [isolation.storage])
         self._report(ended)
-        await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+        await asyncio.to_thread(_remove, folders)
 
     async def _run(self, run: RunId, job: ClassAd, scratch: str) -> RunEnded:
         state = self._runs[run]
@@ -144,8 +156,9 @@ class LocalRuns:
         launch.stdin, launch.stdout, launch.stderr = resolve("In"), resolve("Out"), resolve("Err")
         launch.append = keeps_streams(job, now)
         try:
-            launch.account = await self._account(job, self._runs[run].host)
-            self._make_scratch(scratch, job, launch.account)
+            self._make_scratch(scratch, job)
+            if config[pool.SHARED_POOL]:
+                await self._take_account(self._runs[run], job, launch, scratch)
         except (LookupError, OSError) as error:
             number = getattr(error, "errno", None) or errno.EPERM
             raise StartError(
@@ -153,31 +166,41 @@ class LocalRuns:
             ) from None
         return launch
 
-    async def _account(self, job: ClassAd, host: str) -> Account | None:
-        if not self._shell.config[pool.SHARED_POOL]:
-            return None
+    async def _take_account(self, state: _Run, job: ClassAd, launch: Launch, scratch: str) -> None:
+        """Give the launch and the scratch folder to the job's owner. Raises LookupError and OSError."""
         if os.geteuid() != ROOT:
             raise LookupError("the schedd of a shared pool must be root to run a job as its owner")
         owner = job.string(attr.OWNER, 0, "")
         try:
-            return await asyncio.to_thread(job_account, owner)
+            launch.account = await asyncio.to_thread(job_account, owner)
         except NoAccount:
             is_of_dag = (is_spooled(job) and _is_dag(job)) or attr.DAGMAN_JOB_ID in job
             # An owner with a number for a name is a local uid, and its spool is not a guest's.
             if not (is_of_dag and self._shell.config[sharing.ALLOW_GUEST_DAGS]) or owner.isdecimal():
                 raise
-        guest = await asyncio.to_thread(UidRegistry(self._shell.config).account, owner)  # It owns the spool.
-        self._shell.guests[guest.uid] = owner, host
-        return guest
+            await self._confine_guest(state, job, launch, scratch)
+        else:
+            os.chown(scratch, launch.account.uid, launch.account.gid)
 
-    def _make_scratch(self, scratch: str, job: ClassAd, account: Account | None) -> None:
+    async def _confine_guest(self, state: _Run, job: ClassAd, launch: Launch, scratch: str) -> None:
+        config, owner = self._shell.config, job.string(attr.OWNER, 0, "")
+        settings = IsolationSettings(config)
+        request = AccountRequest(owner, trusts_owner=False, slot_account="", owns_spool=True)
+        state.isolation = RunIsolation(
+            settings, request, settings.private_folders(ClassAd(), job, self._now())
+        )
+        guest = await state.isolation.begin(self._leases, config[pool.SCHEDD_NAME], scratch)
+        assert guest is not None
+        self._shell.guests[guest.uid] = owner, state.host
+        dagmans_own = (sys.prefix, __file__, config[pool.RUN], *config.sources)
+        state.isolation.apply(launch, (launch.argv[0], str(launch.stdin), *dagmans_own))
+
+    def _make_scratch(self, scratch: str, job: ClassAd) -> None:
         os.makedirs(self._folder, exist_ok=True)
         os.chmod(self._folder, 0o711)
         os.mkdir(scratch, 0o700)
         Path(scratch, JOB_AD).write_text(format_long(job), encoding="utf-8", errors="surrogateescape")
-        if account:
-            for path in (os.path.join(scratch, JOB_AD), scratch):
-                os.chown(path, account.uid, account.gid)
+        os.chmod(os.path.join(scratch, JOB_AD), 0o644)
 
     async def _poll_usage(self) -> None:
         while self._runs:
@@ -190,6 +213,12 @@ class LocalRuns:
 
     def _now(self) -> float:
         return self._shell.clock.now().pool
+
+
+def _remove(folders: list[str]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            remove_tree(folder)
 
 
 def _expand_matched(job: ClassAd, now: float) -> None:

@@ -97,7 +97,7 @@ class ScheddShell(Shell):
         return self._files.intercept(event)
 
     async def finish(self) -> None:
-        self._local.close()
+        await self._local.close()
         await self._files.finish()
         self._store.close()
 

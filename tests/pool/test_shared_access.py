@@ -3,10 +3,12 @@
 import hashlib
 import os
 import re
+import ssl
 import stat
 
 import psutil
 import pytest
+from certificates import self_signed
 from msgspec import msgpack
 from shared_pools import shared_pool
 
@@ -271,6 +273,38 @@ def test_a_dag_from_another_installation_runs_with_the_pools_dagman(shared):
     shared.bob.run("condor_submit_dag", "-append", "executable = condor_dagman", "old.dag")
     shared.bob.run("condor_wait", "old.dag.dagman.log")
     assert "(return value 0)" in shared.bob.read("old.dag.dagman.log")
+
+
+def test_the_scripts_of_a_user_with_no_account_are_confined_as_a_job_is(shared):
+    carol, left = shared.guest, f"/tmp/roost-test-{os.urandom(4).hex()}"
+    carol.write("look.sh", f"#!/bin/sh\necho > {left} && grep NoNewPrivs /proc/self/status > seen\n")
+    carol.write("look.dag", "JOB a absent.sub NOOP\nSCRIPT PRE a look.sh\n")
+    dag = re.search(r"to cluster (\d+)", carol.out("condor_submit_dag", "look.dag"))[1]
+    shared.wait_for_status(dag, 4)
+    carol.run("condor_transfer_data", dag)
+    assert carol.read("seen").split() == ["NoNewPrivs:", "1"]
+    shared.wait_for(lambda: not os.path.exists(left), "the script's file to go")
+
+
+def test_a_local_jobs_scratch_folder_of_any_depth_is_removed(shared):
+    script = 'cd $_CONDOR_SCRATCH_DIR; pwd; mkdir -p $(yes a/ | head -1500 | tr -d "\\n")'
+    before = shared.pids()["schedd"]
+    scratch = shared.alice.output_of(script, "universe = local")
+    assert "local.universe" in scratch
+    shared.wait_for(lambda: not os.path.exists(scratch), "the folder's removal")
+    assert shared.pids()["schedd"] == before
+
+
+def test_a_proxy_is_delegated_and_a_damaged_one_holds_only_its_job(shared, tmp_path):
+    certificate, key = self_signed(tmp_path, "/CN=Alice")
+    alice, lines = shared.alice, "x509userproxy = proxy"
+    alice.write("proxy", certificate.read_text() + key.read_text())
+    assert alice.output_of("grep -c 'BEGIN CERT' $X509_USER_PROXY", lines) == "2"
+    job = alice.submit("true", f"{lines}\nhold = true")
+    version_8 = ssl.PEM_cert_to_DER_cert(certificate.read_text()).replace(b"\xa0\3\2\1\2", b"\xa0\3\2\1\7", 1)
+    alice.write("proxy", ssl.DER_cert_to_PEM_cert(version_8) + key.read_text())
+    alice.run("condor_release", job)
+    shared.wait_for(lambda: "certificate is not valid" in shared.query(job, "HoldReason"), "the hold")
 
 
 def test_a_user_with_no_account_runs_a_dag_and_resumes_it(shared, settings):

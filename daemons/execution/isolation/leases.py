@@ -34,6 +34,8 @@ class AccountRequest(NamedTuple):
     slot_account: str
     dedicated: "re.Pattern[str] | None" = None
     """Owners' accounts that serve only jobs on this machine."""
+    owns_spool: bool = False
+    """Whether a generated account must be the one that owns the user's spool on this machine."""
 
 
 @dataclass(slots=True)
@@ -81,7 +83,8 @@ class AccountLeases:
             if use := await self._use(account.uid, guest, True, exclusive=True):
                 return Lease(account, False, False, use)
         if guest not in self._generated:
-            self._generated[guest] = await asyncio.to_thread(self._generate, f"{guest} on {self._node}")
+            user = request.owner if request.owns_spool else f"{guest} on {self._node}"
+            self._generated[guest] = await asyncio.to_thread(self._generate, user)
         account = self._generated[guest]
         if (use := await self._use(account.uid, guest, True, exclusive=False)) is None:
             raise LookupError(f"the account {account.name} is in use as a slot's account")

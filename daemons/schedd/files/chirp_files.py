@@ -75,7 +75,7 @@ def _operations(files: _Files) -> dict[str, tuple[str, Callable[..., tuple[int, 
         "rename": ("LL", os.rename),
         "mkdir": ("PI", os.mkdir),
         "rmdir": ("L", os.rmdir),
-        "rmall": ("L", shutil.rmtree),
+        "rmall": ("L", _remove_all),
         "link": ("PL", os.link),
         "symlink": ("TL", os.symlink),
         "chmod": ("PI", os.chmod),
@@ -147,6 +147,13 @@ def _statfs(path: str) -> tuple[int, bytes]:
     """Python does not give the file system's type, so that is 0."""
     disk = os.statvfs(path)
     return 0, _line(0, disk.f_bsize, disk.f_blocks, disk.f_bfree, disk.f_bavail, disk.f_files, disk.f_ffree)
+
+
+def _remove_all(path: str) -> None:
+    try:
+        shutil.rmtree(path)
+    except RecursionError:
+        raise ChirpError(Code.TOO_BIG) from None
 
 
 def _access(path: str, mode: int) -> None:

@@ -28,6 +28,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _WORK_MODULES = (chirp_files.__name__, delivery.__name__, user_log_writer.__name__, worker_tasks.__name__)
+_PROXY_MODULES = (worker_tasks.__name__, "roost.jobs.x509", "cryptography.hazmat.backends.openssl")
 _FACTORY_MODULES = (
     worker_tasks.__name__,
     "roost.jobs.submit.recipe",
@@ -86,7 +87,8 @@ class OwnerWorkers:
             partial(credentials_of, name, registry) if registry else lambda: None
         )
         self.transfers = WorkerPool(MAX_TRANSFERS, self.credentials)
-        self.factories = WorkerPool(1, self._factory_credentials)
+        self.factories = WorkerPool(1, partial(self._credentials_with, _FACTORY_MODULES))
+        self.proxies = WorkerPool(2, partial(self._credentials_with, _PROXY_MODULES))
         self._small = WorkerPool(3, self.credentials)  # A worker for each batcher.
         self.small_inputs = Batcher(host, self._small, worker_tasks.pack_small)
         self.small_outputs = Batcher(host, self._small, delivery.deliver)
@@ -94,12 +96,13 @@ class OwnerWorkers:
 
     def abandon(self) -> None:
         self.factories.abandon()
+        self.proxies.abandon()
         self.transfers.abandon()
         self._small.abandon()
 
-    def _factory_credentials(self) -> Credentials | None:
+    def _credentials_with(self, modules: tuple[str, ...]) -> Credentials | None:
         credentials = self.credentials()
-        return credentials and credentials._replace(modules=_FACTORY_MODULES)
+        return credentials and credentials._replace(modules=modules)
 
 
 class WorkersByOwner(dict[str, OwnerWorkers]):

@@ -27,7 +27,6 @@ from roost.transfer.delivery import OutputTransfer, deliver
 from roost.transfer.errors import (
     RECEIVE_OUTPUTS,
     SEND_INPUTS,
-    FileOperation,
     FileProblem,
     Problem,
     TransferSide,
@@ -234,7 +233,9 @@ class JobFiles:
         for file in plan.credentials:
             if file.attribute == PROXY and self._config[transfer.DELEGATE_JOB_GSI_CREDENTIALS]:
                 pem = bundle.credentials.get(file.name, b"")
-                bundle.credentials[file.name] = await asyncio.to_thread(_delegated, file.path, pem)
+                bundle.credentials[file.name] = await owner.proxies.call(
+                    worker_tasks.delegate, None, file.path, pem
+                )
         if with_state:
             bundle = pack_format.with_state(
                 bundle,
@@ -330,10 +331,3 @@ def _within_limit(outputs: OutputTransfer) -> list[Blob]:
 
 def _job_of(run: RunId) -> JobId:
     return JobId(run.cluster, run.proc)
-
-
-def _delegated(path: str, pem: bytes) -> bytes:
-    from roost.jobs.x509 import delegate
-
-    with FileOperation("delegating the proxy", path):
-        return delegate(pem)

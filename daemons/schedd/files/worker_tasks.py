@@ -73,6 +73,14 @@ def make_jobs(
         return [], f"Its stored description cannot be used: {error!a}"
 
 
+def delegate(_: BlobAccess | None, path: str, pem: bytes) -> bytes:
+    """Delegate a proxy, whose content comes from its owner and may be slow to check. Raises FileProblem."""
+    from roost.jobs import x509
+
+    with FileOperation("delegating the proxy", path):
+        return x509.delegate(pem)
+
+
 def write_stream(_: BlobAccess | None, piece: StreamPiece) -> None:
     """Write streamed output, unsynced, as it all comes again when the run ends. Raises FileProblem."""
     place = piece.destinations.place(piece.name)
