@@ -158,7 +158,7 @@ def variant(options: Options, what: str, settings: str = "", memory_spread: int 
     hosts = options.size(10_000)
     negotiator = TimedNegotiator(list(machines(hosts, 1, True, memory_spread)), settings)
     yield negotiator.figure(
-        f"The same, {what}", negotiator.demand(autoclusters(options.size(1000)), timeout_s=5)
+        f"The same, {what}", negotiator.demand(autoclusters(options.size(1000)), timeout_s=5), goal=2
     )
     expect(negotiator.matches >= hosts, True, "whether every slot was matched")
 

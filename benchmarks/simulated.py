@@ -21,7 +21,7 @@ def measure(options: Options) -> Rows:
     yield Heading("`roost simulate`", ["s"])
     for length, runtime in RUNTIMES.items():
         title = f"{nodes * CORES * JOBS_FOR_EACH_CORE:,} jobs of {length} on {nodes} nodes of {CORES} cores"
-        yield Figure(title, [_seconds(nodes, runtime)], 60)
+        yield Figure(title, [_seconds(nodes, runtime)], 30)
 
 
 def _seconds(nodes: int, runtime: str) -> float:

@@ -63,6 +63,8 @@ class Negotiator:
             Role.SCHEDD: Demand,
             Role.USER: NegotiatorRequest,
         }
+        self.advertises = True
+        """Whether to keep the negotiator's own ad up to date, which no decision reads."""
         self._config = config
         self._access = Access.from_config(config)
         self.pool_state = PoolState(
@@ -107,7 +109,8 @@ class Negotiator:
         if self._unsaved and now.steady >= self._save_at:
             actions.append(self._save(now))
         is_busy = self._unreported_cycle or self.pool_state.requests
-        if now.steady - self._advertised_at >= (BUSY_REPORT_INTERVAL_S if is_busy else REPORT_INTERVAL_S):
+        interval_s = BUSY_REPORT_INTERVAL_S if is_busy else REPORT_INTERVAL_S
+        if self.advertises and now.steady - self._advertised_at >= interval_s:
             actions.append(self._advertise(now))
         return actions
 

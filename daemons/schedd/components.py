@@ -62,7 +62,7 @@ class Components:
         self.step, self.settings, self.usage = step, settings, history.usage
         self.queue = queue = JobQueue(step.transitions)
         self.user_logs = user_logs = UserLogs(step, settings, snapshot.batches)
-        self.lifecycle = lifecycle = Lifecycle(step, queue, user_logs)
+        self.lifecycle = lifecycle = Lifecycle(settings, step, queue, user_logs)
         self.throttles = throttles = Throttles(step, settings, snapshot.counters.paused_queues)
         self.dependencies = dependencies = Dependencies(queue, history)
         self.materializer = materializer = Materializer(step, settings, queue, user_logs, lifecycle)

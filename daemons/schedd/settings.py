@@ -20,6 +20,8 @@ class ScheddSettings:
     """How many jobs one step submits, changes or has made for one request."""
     commit_delay_s = 0.02
     """How long a run's start or end may wait for a commit that is due anyway."""
+    keeps_reports = True
+    """Whether to record the epoch history and the usage totals, which no decision reads."""
 
     def __init__(self, config: Config, groups_of: GroupsOf = system_groups) -> None:
         self._groups_of = groups_of

@@ -96,11 +96,13 @@ class ScheddHost(SimulatedShell):
         self.jobs_per_slice = ScheddSettings.jobs_per_slice
         self.commit_delay_s = 0.0
         """A virtual commit costs nothing, so only fault runs have a reason to postpone one."""
+        self.keeps_reports = True
         self._spawn = spawn
 
     def load(self) -> Schedd:
         settings = ScheddSettings(self.config)
         settings.jobs_per_slice, settings.commit_delay_s = self.jobs_per_slice, self.commit_delay_s
+        settings.keeps_reports = self.keeps_reports
         return Schedd(
             settings,
             self.store.load(),

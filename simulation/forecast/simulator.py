@@ -2,6 +2,7 @@
 
 import gc
 import random
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -77,8 +78,10 @@ class _Simulator(Recorder):
         self._dags: dict[int, DagmanProcess] = {}
 
     def simulate(self, span_s: float) -> SimulationResult:
-        self.pool.schedd.may_crash = False
+        self.pool.schedd.may_crash = self.pool.schedd.keeps_reports = False
+        self.pool.schedd.store.columns["history"].block_size = sys.maxsize  # Nothing searches the history.
         self.pool.start()
+        self.pool.negotiator.core.advertises = False
         self.pool.schedd.post(Lost(COLLECTOR))  # It then keeps no ad there, which nobody would read.
         self._virtual_clock.run_until(0.0)
         for batch in self._workload.batches:

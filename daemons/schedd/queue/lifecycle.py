@@ -16,6 +16,7 @@ from roost.jobs.policy import Verdict
 from roost.jobs.status import ENDED_MARK, Status
 from roost.protocol.messages.common import Failure
 
+from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.job_usage import job_usage
 from ..storage.user_log import UserLogs
@@ -33,7 +34,10 @@ _LAST_RELEASE_NAMES = {"releasereason": "LastReleaseReason"}
 class Lifecycle:
     """Holds, releases, removes, completes and requeues jobs."""
 
-    def __init__(self, step: ScheddStep, queue: JobQueue, user_logs: UserLogs) -> None:
+    def __init__(
+        self, settings: ScheddSettings, step: ScheddStep, queue: JobQueue, user_logs: UserLogs
+    ) -> None:
+        self._settings = settings
         self._step = step
         self._queue = queue
         self._user_logs = user_logs
@@ -90,7 +94,8 @@ class Lifecycle:
     def mark_ended(self, job: Job) -> None:
         """Record the one terminal event, and add the job to the usage totals."""
         job.ad[ENDED_MARK] = int(self._step.now)
-        self._queue.pending.usage.append(job_usage(job.ad, job.attempts))
+        if self._settings.keeps_reports:
+            self._queue.pending.usage.append(job_usage(job.ad, job.attempts))
         if job.status is Status.COMPLETED:
             self._user_logs.record(job, build.terminated, job.last_run)
         else:

@@ -30,9 +30,12 @@ class Epochs:
     _queue: JobQueue
 
     def record_start(self, run: Run) -> None:
-        self._add(run, SPAWN, self._excerpt(run, SPAWN))
+        if self._settings.keeps_reports:
+            self._add(run, SPAWN, self._excerpt(run, SPAWN))
 
     def record_transfer(self, run: Run, kind: str, urls: UrlReport | None = None) -> None:
+        if not self._settings.keeps_reports:
+            return
         ad = self._excerpt(run, kind)
         ad["TransferClass"] = TRANSFER_TYPES.index(kind) + 1
         ad[f"{kind.title()}PluginResultList"] = _ads(urls.results) if urls else []
@@ -41,6 +44,8 @@ class Epochs:
 
     def record_end(self, run: Run) -> None:
         """Call it once the outcome is in the job's ad, and before the job leaves its slot."""
+        if not self._settings.keeps_reports:
+            return
         if run.record.transfers and (ended := run.ended):
             urls = {report.direction.upper(): report for report in ended.urls}
             for kind, happened in (("INPUT", run.record.started is not None), ("OUTPUT", ended.outputs)):
