@@ -207,8 +207,8 @@ def turnover(claims: int = 2000) -> Rows:
     expect(negotiator.matches > claims, True, "whether claims were replaced")
 
 
-def own_sizes(waiting: int, resource: str, users: int = 1, jobs: int = 300) -> Rows:
-    """Jobs run in turn on one node. Each asks for its own amount, so each is a request and a new claim."""
+def own_sizes(waiting: int, resource: str, users: int = 1, jobs: int = 300) -> float:
+    """Milliseconds for each job that runs on one node. Each has its own size, so it is a new claim."""
     negotiator, chance = TimedNegotiator(list(machines(1, 1, partitionable=True))), random.Random(4)
     # Disk is plentiful, so cores run out first. Memory runs out while cores are free, and small jobs pass.
     sizes = {"Disk": range(1024, 100_000), "Memory": range(3000, 9000)}[resource]
@@ -224,12 +224,11 @@ def own_sizes(waiting: int, resource: str, users: int = 1, jobs: int = 300) -> R
         for n in range(waiting + jobs)
     ]
     node = _OneNode(negotiator, requests)
-    started, negotiator.longest_step_s = time.process_time(), 0.0
+    started = time.process_time()
     for _ in range(jobs):
         node.end_oldest()
-    what = f"{jobs} jobs run while {waiting:,} wait, each with its own Request{resource}, {users} user(s)"
-    yield negotiator.figure(what, time.process_time() - started)
     expect(negotiator.matches > jobs, True, "whether jobs were replaced")
+    return (time.process_time() - started) / jobs * 1000
 
 
 class _OneNode:
@@ -291,6 +290,8 @@ def measure(options: Options) -> Rows:
     yield from variant(options, "with few slots alike in memory", memory_spread=400)
     yield from crowded()
     yield from turnover()
+    lengths = (500, options.size(10_000))
+    yield Heading("The core's ms for a job, with this many waiting", [f"{length:,}" for length in lengths])
     for resource, users in (("Disk", 1), ("Memory", 1), ("Memory", 2)):
-        for waiting in (500, options.size(10_000)):
-            yield from own_sizes(waiting, resource, users)
+        what = f"Each has its own `request_{resource.lower()}`, {'one user' if users == 1 else 'two users'}"
+        yield Figure(what, [own_sizes(waiting, resource, users) for waiting in lengths])
