@@ -84,7 +84,7 @@ def _seconds(workload: Workload, shell: Sequence[str], folder: Path, env: Mappin
         text=True,
         timeout=TIMEOUT_S,
     )
-    if done.returncode:
+    if done.returncode or not done.stdout:
         raise WrongResult(f"{workload.what}: {shlex.join(shell)} ended with {done.returncode}: {done.stderr}")
     started, ended, *printed = done.stdout.split()
     expect(" ".join(printed), str(workload.prints), workload.what)

@@ -69,6 +69,8 @@ def test_a_job_is_followed_to_its_end_and_its_markup_stays_text(browser, start_p
         pool.wait_for(lambda: browser.find_elements(By.CSS_SELECTOR, "a.run.running"), "a bar")[0].click()
         shows("h1", MARKUP)
         shows(".stdout pre", MARKUP)
+        has_run_time = ("condor_q", "1", "-af", "time() > JobCurrentStartDate + 1")
+        pool.wait_for(lambda: pool.out(*has_run_time) == "true", "usage to chart")
         pool.write("go", "")
         shows(".attempts", "exit 3")
         shows(".stdout pre", f"{MARKUP}\nfarewell")

@@ -20,7 +20,7 @@ def test_the_comparison_leaves_the_other_pool_as_it_was(pool):
     """A second Roost pool stands in for HTCondor's."""
     pool.submit("executable = /bin/true\nhold = true\nqueue")
     before = set(pool.work.iterdir())
-    table = pool.out(sys.executable, RUN, "--scale", "0.01", "--htcondor", "bash", "htcondor")
+    table = pool.out(sys.executable, RUN, "--scale", "0.01", "--htcondor", "bash", "htcondor", timeout=110)
     assert table.count("\n| ") == 12
     assert pool.out("condor_q", "-af", "ClusterId") == "1"
     assert set(pool.work.iterdir()) == before

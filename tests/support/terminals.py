@@ -4,11 +4,19 @@ import fcntl
 import os
 import re
 import select
+import signal
 import subprocess
 import termios
 import time
 
 from pools import TIMEOUT_S
+
+
+def _take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    # A shell starts a test run in the background with these ignored.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Terminal:
@@ -23,7 +31,7 @@ class Terminal:
             list(map(str, command)),
             **dict.fromkeys(("stdin", "stdout", "stderr"), self._device),
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            preexec_fn=_take_terminal,
             **options,
         )
 

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import sys
 from contextlib import suppress
 
 from roost.transfer.folders import size_kib
@@ -67,7 +68,8 @@ class RunIsolation:
             } | launch.environment
             lease.use.leftovers.keep(launch.cwd, (self._sandbox, str(launch.stdout), str(launch.stderr)))
             unlisted = account._replace(home=home) if lease.is_generated else None
-        needed = (*paths, self._sandbox, settings.pool_dir)
+        # Roost's own Python is needed for condor_chirp and the bindings.
+        needed = (*paths, self._sandbox, settings.pool_dir, sys.prefix)
         self._mounted_back = {name for folder in self._folders for name in top_level_names(folder, needed)}
         launch.confinement = Confinement(
             Mounts(self.storage, self._folders, unlisted) if self.storage else None,
