@@ -33,10 +33,23 @@ MARKER_BY_PATH = {
     "tests/test_site.py": "processes",
     "tests/tools/roost/test_completion.py": "processes",
 }
+# These are also marked "slow", which keeps .ci/check under ten minutes on two cores. CI runs them.
+SLOW_PATHS = (
+    "tests/containers",
+    "tests/daemons/execution/limits/test_cgroup_v2.py",
+    "tests/dashboard/test_browser.py",
+    "tests/grow/engines",
+    "tests/pool/test_benchmarks.py",
+    "tests/pool/test_container_jobs.py",
+    "tests/pool/test_s3.py",
+    "tests/simulation/faults/test_trial.py",
+    "tests/simulation/test_shortcuts.py",
+)
 
 
 def pytest_configure(config):
-    assert [path for path in MARKER_BY_PATH if not (config.rootpath / path).exists()] == []
+    assert [path for path in (*MARKER_BY_PATH, *SLOW_PATHS) if not (config.rootpath / path).exists()] == []
+    config.addinivalue_line("markers", "slow: runs many seeds, or starts a large program such as Docker")
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
 
@@ -50,6 +63,8 @@ def marker_of(item):
 
 def pytest_itemcollected(item):
     item.add_marker(marker_of(item))
+    if any(item.path.is_relative_to(item.config.rootpath / path) for path in SLOW_PATHS):
+        item.add_marker("slow")
 
 
 @contextmanager

@@ -146,8 +146,9 @@ def test_temporary_files_count_toward_the_jobs_disk(pool, node, name):
 def test_a_job_has_its_own_temporary_folders_and_ipc(pool, name):
     start(pool.alice, f"touch /var/tmp/{name} /dev/shm/{name}; ipcmk -Q", on("full"))
     listing = "ls -A /tmp; find /var/tmp /dev/shm -mindepth 1; tail -n +2 /proc/sysvipc/msg"
-    # The pool's own folder lies under /tmp, and stays visible.
-    assert pool.alice.output_of(listing, on("full")) in (pool.root.name, "")
+    # The pool's own folder lies under /tmp, and Roost itself may.
+    visible = namespaces.top_level_names("/tmp", [str(pool.root), sys.prefix])
+    assert set(pool.alice.output_of(listing, on("full")).split()) == visible
 
 
 def test_a_job_on_a_shared_file_system_keeps_its_paths_under_tmp(pool, name):
