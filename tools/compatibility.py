@@ -18,7 +18,7 @@ PROVIDED_TOOLS = """classad_eval condor_chirp
     condor_watch_q condor_advertise condor_dag_checker condor_run condor_transform_ads condor_who
     htcondor"""
 
-UPSTREAM_FILES_PASSING = 66
+UPSTREAM_FILES_PASSING = 85
 """Of the 93 that `_SCORE` describes. It is measured by hand, since those tests are not in this project."""
 
 _SCORE = f"""\
