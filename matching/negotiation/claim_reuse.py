@@ -91,8 +91,10 @@ class ClaimReuseCheck:
             is_served = (request.schedd, request.id, request.submitter) in self._pool_state.claim_sets
             if rivals := self._behind(request, others, own, _WITHOUT_PROC if is_served else _WHOLE_ORDER):
                 self._budget.attempt(request, partial(self._yield_to, account, request, rivals))
-            elif not is_served:
-                return
+            if not is_served:
+                behind &= rivals  # In place, so that the limit counts only what later requests could gain.
+                if not behind:
+                    return
 
     def _behind(
         self, request: WaitingRequest, others: list[ClaimSet], own: list[ClaimSet], compared: slice
