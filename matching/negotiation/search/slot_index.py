@@ -17,7 +17,7 @@ MAX_UNUSED_PARTITIONS = 64
 class IndexedSlot:
     """A slot with its bit in every mask, and its class in each partition."""
 
-    __slots__ = ("ad", "advertised", "bit", "classes", "name", "node", "weight")
+    __slots__ = ("ad", "advertised", "classes", "name", "node", "position", "weight")
 
     def __init__(self, node: str, name: str, ad: ClassAd) -> None:
         self.node = node
@@ -25,9 +25,15 @@ class IndexedSlot:
         self.advertised = ad
         self.ad = ad
         """The advertised ad, less the resources promised to pending matches."""
-        self.bit = 0
+        self.position = 0
+        """The length of the slot's bit, or 0 until it is indexed."""
         self.weight = 0.0
         self.classes: dict[Partition, SlotClass] = {}
+
+    @property
+    def bit(self) -> int:
+        """Made on each use, since keeping every slot's bit takes memory quadratic in the pool's size."""
+        return 1 << self.position - 1 if self.position else 0
 
 
 class SlotClass:
@@ -105,13 +111,13 @@ class SlotIndex:
             yield slot
 
     def add(self, slot: IndexedSlot) -> None:
-        slot.bit = (self.everything + 1) & ~self.everything
+        slot.position = ((self.everything + 1) & ~self.everything).bit_length()
         self.everything |= slot.bit
-        self._slots[slot.bit.bit_length()] = slot
+        self._slots[slot.position] = slot
 
     def remove(self, slot: IndexedSlot) -> None:
         self.unclassify(slot)
-        del self._slots[slot.bit.bit_length()]
+        del self._slots[slot.position]
         self.everything ^= slot.bit
 
     def classify(self, slot: IndexedSlot, former: ClassAd) -> bool:
