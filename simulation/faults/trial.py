@@ -27,6 +27,8 @@ from .users import ACTIONS, JOB_KINDS, Users
 FAULT_PHASE_S = 35.0
 POLL_INTERVAL_S = 2.0
 MAX_DRAINING_S = 900.0
+MAX_DISK_WAITS = 200
+"""A disk stays slow after healing, so draining may also take this many of its longest waits."""
 LATER_THAN_ANY_JUMP_S = 30 * 86_400
 
 _COMPARED_ATTRIBUTES = ("State", "Cpus", "Memory", "Requirements")
@@ -65,6 +67,7 @@ class _Trial(Invariants):
             virtual_clock, rng, pool_settings.HEARTBEAT_S, rng.choice((1 << 20, 1 << 20, 1 << 12))
         )
         slowest_s = rng.choice((0.002, 0.002, 0.05, 0.05, 1.5, 1.5, 10.0))
+        self._deadline = FAULT_PHASE_S + MAX_DRAINING_S + MAX_DISK_WAITS * slowest_s
         environment = Environment(
             virtual_clock,
             network,
@@ -141,7 +144,7 @@ class _Trial(Invariants):
     def _drain(self) -> None:
         pool, is_clock_settled = self.pool, False
         while leftovers := self._leftovers():
-            if self._virtual_clock.now > FAULT_PHASE_S + MAX_DRAINING_S:
+            if self._virtual_clock.now > self._deadline:
                 raise Violation("progress", f"long after healing, there is still {leftovers}")
             if (pool.collector.offset_s or pool.schedd.clock_error_s) and not is_clock_settled:
                 is_clock_settled = True  # Jobs may wait for a time from before the clock was set back.
