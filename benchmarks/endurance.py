@@ -1,6 +1,6 @@
 """Whether anything in a pool grows with the number of jobs that it has run.
 
-The limits on the history and the file store are lowered, so that the first round reaches them.
+The limits on the histories and the file store are lowered, so that the first round reaches them.
 """
 
 from pathlib import Path
@@ -9,7 +9,7 @@ from harness import FOUR_SLOTS, SMALL_JOB, Bench, Heading, Options, Rows, expect
 
 ROUNDS = 40
 SHOWN = (1, 4, 10, 20, 30, 40)
-SETTINGS = f"{FOUR_SLOTS}MAX_HISTORY_JOBS = 2000\nMAX_FILE_STORE_MB = 5\n"
+SETTINGS = f"{FOUR_SLOTS}MAX_HISTORY_JOBS = 2000\nMAX_EPOCH_HISTORY_ADS = 8000\nMAX_FILE_STORE_MB = 5\n"
 JOB = f"executable = /bin/true\ntransfer_executable = false\nlog = log\n{SMALL_JOB}"
 LARGE_INPUTS = 10
 

@@ -66,6 +66,7 @@ def _workloads(shell: Shell, options: Options) -> Rows:
 
 def _time(shell: Shell, prepare: str, program: str, description: str, check: str) -> float:
     """From submit to result, by the shell's own clock, since reaching a container takes time too."""
+    description = f"request_disk = 1 GB\n{description}"  # A shared pool holds a job that outgrows its disk.
     script = f"""
         cd `mktemp -d -p .`
         {prepare}
