@@ -145,9 +145,10 @@ def test_temporary_files_count_toward_the_jobs_disk(pool, node, name):
 
 def test_a_job_has_its_own_temporary_folders_and_ipc(pool, name):
     start(pool.alice, f"touch /var/tmp/{name} /dev/shm/{name}; ipcmk -Q", on("full"))
-    listing = "ls -A /tmp; find /var/tmp /dev/shm -mindepth 1; tail -n +2 /proc/sysvipc/msg"
-    # The pool's own folder lies under /tmp, and Roost itself may.
-    visible = namespaces.top_level_names("/tmp", [str(pool.root), sys.prefix])
+    listing = "ls -A /tmp; ls -A /var/tmp; ls -A /dev/shm; tail -n +2 /proc/sysvipc/msg"
+    # The pool's own folder lies under one of those, and Roost itself may.
+    needed = [str(pool.root), sys.prefix]
+    visible = {entry for folder in TEMPORARY for entry in namespaces.top_level_names(folder, needed)}
     assert set(pool.alice.output_of(listing, on("full")).split()) == visible
 
 
