@@ -33,7 +33,7 @@ class IndexedSlot:
     @property
     def bit(self) -> int:
         """Made on each use, since keeping every slot's bit takes memory quadratic in the pool's size."""
-        return 1 << self.position - 1 if self.position else 0
+        return 1 << (self.position - 1) if self.position else 0
 
 
 class SlotClass:
@@ -69,10 +69,11 @@ class Partition:
         slot_class = self.classes.get(key)
         if slot_class is None:
             slot_class = self.classes[key] = SlotClass()
+        bit = slot.bit
         if former := slot.classes.get(self):
-            former.mask ^= slot.bit
-        self.moved |= slot.bit
-        slot_class.mask = slot_class.mask | slot.bit if slot_class.mask else slot.bit
+            former.mask ^= bit
+        self.moved |= bit
+        slot_class.mask |= bit
         slot.classes[self] = slot_class
 
     def remove(self, slot: IndexedSlot) -> None:
