@@ -21,6 +21,19 @@ _key_of: dict[str, str] = {}
 _spelling_of: dict[str, str] = {}
 
 
+class _Folded(dict[str, str]):
+    """The lower-case form of each name that has been looked up, whether or not any ad has it."""
+
+    def __missing__(self, name: str) -> str:
+        key = _key_of.get(name) or fold(name)
+        if len(self) < _MAX_SHARED_NAMES and len(name) <= MAX_NAME:
+            self[name] = key
+        return key
+
+
+_folded = _Folded()
+
+
 def is_name(name: object) -> bool:
     """Whether an ad that is sent or read from a -long file may have an attribute of this name."""
     return type(name) is str and name.isascii() and name.isidentifier() and len(name) <= MAX_NAME
@@ -69,22 +82,24 @@ class ClassAd:
     def lookup(self, key: str) -> Stored | None:
         """What this ad or its parent holds under a name that is already in lower case."""
         ad = self
-        while (value := ad.attrs.get(key)) is None and ad.parent is not None:
-            ad = ad.parent
-        return value
+        while key not in ad.attrs:
+            if (parent := ad.parent) is None:
+                return None
+            ad = parent
+        return ad.attrs[key]
 
     def get(self, name: str, default: Any = None) -> Any:
-        value = self.lookup(_key_of.get(name) or fold(name))
+        value = self.lookup(_folded[name])
         return default if value is None else value
 
     def __getitem__(self, name: str) -> Any:
-        value = self.lookup(_key_of.get(name) or fold(name))
+        value = self.lookup(_folded[name])
         if value is None:
             raise KeyError(name)
         return value
 
     def __contains__(self, name: str) -> bool:
-        return self.lookup(_key_of.get(name) or fold(name)) is not None
+        return self.lookup(_folded[name]) is not None
 
     def __setitem__(self, name: str, value: Any) -> None:
         kind = type(value)
@@ -118,7 +133,7 @@ class ClassAd:
             raise KeyError(name)
 
     def pop(self, name: str, default: Any = None) -> Any:
-        key = fold(name)
+        key = _folded[name]
         if self._spellings:
             self._spellings.pop(key, None)
         return self.attrs.pop(key, default)
@@ -193,7 +208,7 @@ class ClassAd:
         """A copy, with no parent, of those of the named attributes that exist."""
         ad = ClassAd()
         for name in names:
-            key = _key_of.get(name) or fold(name)
+            key = _folded[name]
             if (value := self.lookup(key)) is not None:
                 ad.attrs[key] = value
                 if (spelling := self.spelling(key)) not in _key_of:
@@ -201,7 +216,7 @@ class ClassAd:
         return ad
 
     def evaluate(self, name: str, now: float, target: "ClassAd | None" = None) -> Value:
-        value = self.lookup(_key_of.get(name) or fold(name))
+        value = self.lookup(_folded[name])
         if value is None:
             return UNDEFINED
         return value.evaluate(self, target, now) if isinstance(value, Expr) else value
