@@ -51,12 +51,15 @@ def remove_tree(path: str) -> None:
 
 
 def _empty(folder: int, top: int, unique_names: Iterator[str]) -> list[str]:
-    """Unlink the files of a folder, and return the names that its subfolders now have at the top."""
+    """Remove a folder's files and empty subfolders. Returns the names that the others now have at the top."""
     moved = []
     for name in os.listdir(folder):
         try:
             os.unlink(name, dir_fd=folder)
         except IsADirectoryError:
+            with suppress(OSError):
+                os.rmdir(name, dir_fd=folder)
+                continue
             if folder != top:
                 os.close(_open_folder(name, folder))  # Moving a folder takes the right to write it.
                 os.rename(name, name := next(unique_names), src_dir_fd=folder, dst_dir_fd=top)

@@ -117,8 +117,15 @@ def needed(blob_access: BlobAccess | None) -> BlobAccess:
 
 
 def is_small(bundle: Bundle) -> bool:
-    """Whether a bundle can be unpacked inline, without a worker."""
+    """Whether a bundle is all within its message."""
     return not bundle.blobs and len(bundle.pack) <= INLINE_BYTES
+
+
+def is_small_and_flat(bundle: Bundle) -> bool:
+    """Whether a bundle can be unpacked inline: it is small, and has only files, all at its top."""
+    return is_small(bundle) and all(
+        entry.kind == EntryKind.FILE and "/" not in entry.name for entry in _records(bundle.pack)
+    )
 
 
 def with_state(inputs: Bundle, state: Bundle) -> Bundle:

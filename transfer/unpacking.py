@@ -3,6 +3,7 @@
 import errno
 import os
 from contextlib import suppress
+from itertools import islice
 
 from roost.jobs.file_transfer import ancestry, is_name
 from roost.protocol.messages.common import Blob, Bundle
@@ -12,7 +13,7 @@ from .errors import FileOperation, refusal
 from .folders import remove_tree
 from .links import make_link
 from .pack_format import BlobAccess, EntryKind, PackEntry, entries, write_content
-from .packing import regular_file
+from .packing import READ_FLAGS, regular_file
 
 WRITING = "writing to file"
 FOLDER_MODE = 0o755
@@ -61,8 +62,9 @@ def was_rewritten(folder: str, name: str, catalog: Catalog) -> bool:
     if (original := catalog.get(os.fsencode(name))) is None:
         return False
     try:
-        with regular_file(f"{folder}/{name}") as file:
-            return blob_of(chunks_of(file, COPY_BYTES)) != original
+        with regular_file(f"{folder}/{name}", READ_FLAGS | os.O_NOFOLLOW) as file:
+            # One chunk more than the input had shows that it has grown, however large it is now.
+            return blob_of(islice(chunks_of(file, COPY_BYTES), original.size // COPY_BYTES + 2)) != original
     except OSError:  # The job has made it unreadable, so it could not be sent either.
         return False
 

@@ -103,13 +103,18 @@ def spawn(launch: Launch, tag: int) -> tuple[int, int | None]:
 @contextmanager
 def inherited_limits(launch: Launch, tag: int) -> Iterator[None]:
     """A child that is made within this block has its tag from its first moment."""
-    values = {**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}
-    before = {which: _set_soft_limit(which, value) for which, value in values.items()}
+    before = set_inherited_limits(launch, tag)
     try:
         yield
     finally:
         for which, limits in before.items():
             resource.setrlimit(which, limits)
+
+
+def set_inherited_limits(launch: Launch, tag: int) -> dict[int, tuple[int, int]]:
+    """Give this process the job's tag and core size. Returns the limits as they were."""
+    values = {**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}
+    return {which: _set_soft_limit(which, value) for which, value in values.items()}
 
 
 def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
@@ -196,7 +201,8 @@ def _spawn_with_fork(launch: Launch) -> tuple[int, int]:
 
 def run_child(launch: Launch, error_pipe: int) -> NoReturn:
     """In the forked child: execute the job, or write the stage and errno that prevented it."""
-    stage, subject = StartStage.EXECUTE, ""
+    stage = StartStage.EXECUTE
+    subject: str | None = ""
     try:
         error_pipe = _prepare_child(launch, error_pipe)
         originals = launch.confinement.enter(launch.cwd) if launch.confinement else {}
@@ -217,9 +223,10 @@ def run_child(launch: Launch, error_pipe: int) -> NoReturn:
         if launch.account and launch.keeps_rights:
             os.seteuid(os.getuid())
             os.setegid(os.getgid())
-        stage, subject = StartStage.EXECUTE, _interpreter(launch.argv[0])
+        stage, subject = StartStage.EXECUTE, None
         _execute(launch)
     except (OSError, ValueError) as error:
+        subject = _interpreter(launch.argv[0]) if subject is None else subject
         cause = getattr(error, "errno", None) or errno.EINVAL
         os.write(error_pipe, os.fsencode(f"{stage:d} {cause} {subject}")[:4096])
     finally:

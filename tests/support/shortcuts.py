@@ -177,7 +177,13 @@ IN_SHELLS = {
     "local files opened in the event loop": _patched(
         ("roost.daemons.execution.local_paths:_remote_mounts", lambda _: lambda second: {"/"})
     ),
-    "spawner": _patched(("roost.daemons.execution.spawner:_SYS_CLONE", lambda _: None)),
+    "small files inline": _patched(
+        (
+            "roost.daemons.startd.starter.sandbox:Sandbox._run_inline_or_in_worker",
+            lambda real: lambda self, workers, _, *work: real(self, workers, False, *work),
+        )
+    ),
+    "spawner": _patched(("roost.daemons.execution.spawner:SYS_CLONE", lambda _: None)),
     "postponed commits": _patched(
         ("roost.daemons.schedd.settings:ScheddSettings.commit_delay_s", lambda _: 0.0)
     ),

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fcntl import LOCK_EX, flock
+from functools import partial
 from glob import escape, glob
 
 from roost.base.cgroups import own_cgroups
@@ -19,15 +20,19 @@ DAEMONS_CGROUP = "roost.daemons"
 """Version 2 allows no process in a cgroup whose children have controllers, so the daemons move here."""
 REMOVAL_TIMEOUT_S = 5.0
 _RECORD = "cgroups"
+_READ_BYTES = 8192
 
 
 def read(folder: str, name: str) -> str:
     """Empty if the kernel has no such file."""
     try:
-        with open(f"{folder}/{name}", "rb", buffering=0) as file:
-            return file.readall().decode()
+        descriptor = os.open(f"{folder}/{name}", os.O_RDONLY)
     except FileNotFoundError:
         return ""
+    try:
+        return b"".join(iter(partial(os.read, descriptor, _READ_BYTES), b"")).decode()
+    finally:
+        os.close(descriptor)
 
 
 def read_counters(folder: str, name: str) -> dict[str, int]:

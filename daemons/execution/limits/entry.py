@@ -1,11 +1,10 @@
 """How a job's first process puts itself under the job's limits."""
 
-import os
 import resource
 from contextlib import suppress
 from typing import NamedTuple
 
-from .cgroups import write
+from .cgroups import read, write
 
 
 class LimitEntry(NamedTuple):
@@ -24,6 +23,7 @@ class LimitEntry(NamedTuple):
             soft, _ = resource.getrlimit(resource.RLIMIT_NPROC)
             limit = limit if soft < 0 else min(soft, limit)
             resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
-        with suppress(OSError), open("/proc/self/oom_score_adj", "r+b", buffering=0) as file:
-            if self.oom_score_adj > int(file.read()):  # Lowering it takes a privilege.
-                os.pwrite(file.fileno(), b"%d" % self.oom_score_adj, 0)
+        with suppress(OSError):
+            # Lowering the score takes a privilege.
+            if self.oom_score_adj > int(read("/proc/self", "oom_score_adj") or 0):
+                write("/proc/self", "oom_score_adj", self.oom_score_adj)

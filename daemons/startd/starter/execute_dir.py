@@ -4,7 +4,10 @@ No folder or name is used twice, so a process that outlives one run cannot write
 """
 
 import asyncio
+import fcntl
 import os
+import struct
+from contextlib import ExitStack, suppress
 from itertools import count
 
 import structlog
@@ -17,6 +20,7 @@ from roost.transfer.pack_format import BlobAccess
 from roost.transfer.workers import WorkerPool
 
 MAX_REMOVALS = 2
+_FS_IOC_GETFLAGS, _FS_IOC_SETFLAGS, _FS_TOPDIR_FL = 0x80086601, 0x40086602, 0x20000
 
 log = structlog.get_logger()
 
@@ -38,6 +42,7 @@ class ExecuteDir:
                 f"Cannot make a folder for sandboxes: {describe(error)}.",
                 hint="Set EXECUTE to a folder that the pool's account can write to.",
             ) from None
+        _spread_subfolders(folder)
         for name in os.listdir(folder):
             self.remove(f"{folder}/{name}")
 
@@ -52,6 +57,18 @@ class ExecuteDir:
     async def finish(self) -> None:
         if self._removals:
             await asyncio.wait(self._removals)
+
+
+def _spread_subfolders(folder: str) -> None:
+    """Do as `chattr +T`, which tells ext4 that the sandboxes are unrelated. Other file systems refuse.
+
+    Otherwise all share one group of inodes. Without a journal, ext4 then passes over each inode that was
+    freed in the last minutes, for every file that it creates.
+    """
+    with suppress(OSError), ExitStack() as stack:
+        stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+        (flags,) = struct.unpack("I", fcntl.ioctl(descriptor, _FS_IOC_GETFLAGS, bytes(4)))
+        fcntl.ioctl(descriptor, _FS_IOC_SETFLAGS, struct.pack("I", flags | _FS_TOPDIR_FL))
 
 
 def _remove(_: BlobAccess | None, paths: tuple[str, ...]) -> None:

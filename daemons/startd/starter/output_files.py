@@ -1,7 +1,7 @@
 """Finding, packing and reading a sandbox's output files. This code runs with the job's rights.
 
-A function that is given no `BlobAccess` runs inline in the daemon, and raises NeedsWorker if the work needs a
-worker.
+A function that is given no `BlobAccess` runs inline in the daemon. It raises NeedsWorker if the work is
+large, or would follow a link or enter a folder.
 """
 
 import errno
@@ -237,7 +237,7 @@ def _scan(blob_access: BlobAccess | None, staged: StagedSandbox) -> _SandboxScan
     stamp_ns = staged.input_mtime * 10**9
     for count, (name, status) in enumerate(walk(staged.folder), 1):
         size += status.st_blocks * 512
-        if count > MAX_QUICK_FILES:
+        if count > MAX_QUICK_FILES or stat.S_ISDIR(status.st_mode):  # A folder may turn into a link.
             needed(blob_access)
         original = staged.inputs.get(os.fsencode(name))
         untouched = status.st_mtime_ns == stamp_ns and (

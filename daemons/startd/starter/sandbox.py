@@ -1,8 +1,8 @@
 """A run's scratch folder, from staging its inputs to removing it.
 
-Small work is done inline, and the rest in a worker. When the job has an account of its own, all that
-follows a path in the sandbox is done in a worker with that account's rights, so the job's links gain it
-nothing. The daemon itself only makes the folder, creates files at its top, and removes it.
+Small work on plain files at the sandbox's top is done inline, and the rest in a worker. When the job has an
+account of its own, both have only that account's rights, so the job's links gain it nothing. As root, the
+daemon only makes the folder, creates its own files at the top, and removes it.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ import errno
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Concatenate, NamedTuple
 
 from roost.classads import ClassAd
@@ -33,12 +33,13 @@ from roost.transfer.errors import (
     TransferError,
     TransferSide,
 )
-from roost.transfer.pack_format import BlobAccess, is_small, write_all
+from roost.transfer.pack_format import BlobAccess, is_small_and_flat, write_all
 from roost.transfer.unpacking import Catalog, create, unpack
 from roost.transfer.urls.schemes import UrlSchemes
 from roost.transfer.user_process import Credentials
 from roost.transfer.workers import Arguments, Result, WorkerPool
 
+from ...execution.isolation.file_rights import file_rights
 from ...execution.isolation.leases import AccountLeases
 from ...execution.isolation.runs import RunIsolation
 from ...execution.isolation.uid_registry import UidRegistry
@@ -370,8 +371,11 @@ class Sandbox:
         *arguments: Arguments.args,
         **named: Arguments.kwargs,
     ) -> Result:
-        if may_be_quick and not self._credentials:
-            with suppress(NeedsWorker):
+        if may_be_quick:
+            with (
+                suppress(NeedsWorker),
+                file_rights(self._credentials) if self._credentials else nullcontext(),
+            ):
                 return work(None, *arguments, **named)
         return await worker_pool.call(
             work, blobs or TransferBlobs(self._sandboxes.exchange.store), *arguments, **named
@@ -403,7 +407,7 @@ class Sandbox:
         for_job = {name: data for name, data in inputs.credentials.items() if name not in S3_KEY_NAMES}
         inputs = Bundle(inputs.pack, inputs.blobs, inputs.size, for_job)
         async with self._sandboxes.exchange.fetched(inputs.blobs, self._schedd) as blobs:
-            worker_pool, quick = self._worker_pools.transfers, is_small(inputs)
+            worker_pool, quick = self._worker_pools.transfers, is_small_and_flat(inputs)
             self._catalog = await self._run_inline_or_in_worker(
                 worker_pool, quick, unpack, blobs, inputs, self.path, self._input_mtime
             )

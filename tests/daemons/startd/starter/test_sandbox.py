@@ -3,6 +3,7 @@ import errno
 import os
 import subprocess
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from trees import needs_root, open_folder, plant, tree
 from roost.classads import ClassAd
 from roost.config import Config
 from roost.daemons.execution.accounts import job_account
+from roost.daemons.execution.isolation import leases
 from roost.daemons.execution.isolation.leases import AccountRequest
 from roost.daemons.execution.isolation.runs import RunIsolation
 from roost.daemons.execution.isolation.settings import IsolationSettings
@@ -20,11 +22,12 @@ from roost.daemons.startd.starter.output_files import Outcome
 from roost.daemons.startd.starter.sandbox import Sandboxes
 from roost.jobs.file_transfer import STDERR, STDOUT, inputs_of
 from roost.protocol.messages.common import RunId
-from roost.transfer import TransferError
+from roost.transfer import TransferError, user_process
 from roost.transfer.pack_format import entries, with_state
 from roost.transfer.packing import gather_inputs
 from roost.transfer.urls.schemes import BUILT_IN, UrlSchemes
 
+DAEMONS_GROUP, JOBS_GROUP = 4711, 4712
 INPUTS = {"same": "1", "edited": "1", "moved": "1", "data/old": "1", "run.sh": "1"}
 
 
@@ -214,3 +217,28 @@ async def test_a_job_with_its_own_account_gets_nothing_that_it_could_not_read(no
     assert os.stat(secret).st_mode & 0o777 == 0o600
     with pytest.raises(TransferError, match="Permission denied"):
         await node.run("true", account, TransferInput=f"file://{secret}")
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("group", "mode", "is_sent"),
+    [(0, 0o600, False), (0, 0o640, False), (DAEMONS_GROUP, 0o640, False), (JOBS_GROUP, 0o640, True)],
+)
+async def test_small_files_are_handled_inline_with_the_accounts_rights(
+    node, monkeypatch, request, group, mode, is_sent
+):
+    request.addfinalizer(partial(os.setgroups, os.getgroups()))
+    os.setgroups([DAEMONS_GROUP])
+    account = job_account("nobody")._replace(groups=(JOBS_GROUP,))
+    monkeypatch.setattr(leases, "job_account", lambda name: account)
+    monkeypatch.setattr(user_process, "_start", None)  # So no worker can do it.
+    sandbox = await node.run("echo mine >>edited", account, TransferInput="edited")
+    foreign = plant(sandbox.path, {"foreign": "f"}) / "foreign"
+    os.chown(foreign, 0, group)
+    foreign.chmod(mode)
+    collected = await sandbox.collect(Outcome.SUCCESS)
+    assert files(collected.outputs) == QUIET | {"edited": "1mine\n"} | ({"foreign": "f"} if is_sent else {})
+    assert (collected.failure and collected.failure.subcode) == (None if is_sent else errno.EACCES)
+    later = (plant(node.folder, {"later": ""}) / "later").stat()
+    assert (later.st_uid, later.st_gid, os.getgroups()) == (0, 0, [DAEMONS_GROUP])
+    sandbox.release()
