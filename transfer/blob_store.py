@@ -5,6 +5,7 @@ link is needed by no one, and its ctime says since when. Nothing is synced: a st
 All of it may be called from any thread.
 """
 
+import ctypes
 import errno
 import fcntl
 import hashlib
@@ -31,7 +32,11 @@ MAX_SLACK_BYTES = 256 << 20
 MAX_SOURCES = 1024
 COMPARE_BYTES = 64 << 10
 """Two such buffers stay in the processor's cache."""
+CACHED_COPY_BYTES = 256 << 10
+"""One such buffer does, which makes a copy quicker than sendfile's."""
 _FICLONE = 0x40049409
+_FALLOC_FL_KEEP_SIZE = 1
+_libc = ctypes.CDLL(None)
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _BOOT_FOLDER = re.compile(r"v1-[0-9a-f-]{36}")
 
@@ -301,12 +306,21 @@ def chunks_of(source: int, chunk_bytes: int) -> Iterator[bytes]:
         yield chunk
 
 
+def _preallocate(target: int, size: int) -> None:
+    """Spare the file system finding room for each page. If it fails, so will the writes, or they need no room.
+
+    Where this is not supported, posix_fallocate would write to every block.
+    """
+    _libc.fallocate(target, _FALLOC_FL_KEEP_SIZE, ctypes.c_long(0), ctypes.c_long(size))
+
+
 def copy_and_close(source: int, target: int) -> None:
     """Copy an open file, as a reflink where the file system has them, and close `source`."""
     try:
         fcntl.ioctl(target, _FICLONE, source)
     except OSError:
-        while os.sendfile(target, source, None, 1 << 30):
-            pass
+        _preallocate(target, os.fstat(source).st_size)
+        for chunk in chunks_of(source, CACHED_COPY_BYTES):
+            write_all(target, chunk)
     finally:
         os.close(source)
