@@ -1,6 +1,7 @@
 """Functions that match a pattern. An invalid pattern gives ERROR."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..expr import LISTS
@@ -9,16 +10,23 @@ from .registry import all_strings, function
 from .string_lists import items_of
 
 if TYPE_CHECKING:
-    from ..patterns import Pattern
+    from ..patterns import Pattern, PatternError
+
+
+@cache
+def _engine() -> "tuple[type[Pattern], type[PatternError]]":
+    """PCRE2 is first loaded here. An import statement in each search would double its time."""
+    from ..patterns import Pattern, PatternError
+
+    return Pattern, PatternError
 
 
 def with_pattern(pattern: Any, options: Any, use: "Callable[[Pattern], Any]") -> Any:
-    """Compile the pattern and return the result of `use` on it. PCRE2 is first loaded here."""
-    from .. import patterns
-
+    """Compile the pattern and return the result of `use` on it."""
+    compiled, failure = _engine()
     try:
-        return use(patterns.Pattern(pattern, options)) if all_strings(pattern, options) else ERROR
-    except patterns.PatternError:
+        return use(compiled(pattern, options)) if type(pattern) is type(options) is str else ERROR
+    except failure:
         return ERROR
 
 
