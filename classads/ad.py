@@ -269,6 +269,15 @@ class ClassAd:
         pairs = zip(self.own_names(), self.attrs.values(), strict=True)
         return {name: value.wire if type(value) is Expr else value for name, value in pairs}
 
+    def own_wire(self, keys: Iterable[str]) -> WireAd:
+        """As `to_wire`, for those of these lower-case names that this ad has itself."""
+        attrs, spelled = self.attrs, self.spelling if self._spellings else _spelling_of.get
+        return {
+            spelled(key) or key: value.wire if type(value := attrs[key]) is Expr else value
+            for key in keys
+            if key in attrs
+        }
+
     @staticmethod
     def from_wire(wire: WireAd, parent: "ClassAd | None" = None) -> "ClassAd":
         ad = ClassAd(None, parent)

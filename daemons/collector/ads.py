@@ -199,6 +199,9 @@ class Query:
         self.hosts = set(map(short_host, hosts))
         self.wanted = None if names is None else sorted({"name", "mytype", *map(str.lower, names)})
         self._constraint = constraint
+        self._publisher: Publisher | None = None
+        self._inherited: WireAd = {}
+        """The wanted attributes that `_publisher`'s ads share."""
         tested = [name for _, name in constraint.references] if constraint else []
         self._lists_children = self.wanted is None or reads_children([*self.wanted, *tested])
 
@@ -209,22 +212,23 @@ class Query:
         ad = entry.stamped(now)
         if self._constraint is not None and not is_true(self._constraint.evaluate(ad, None, now)):
             return None
-        return entry.to_full_wire(now) if self.wanted is None else _projected(entry, self.wanted, now)
+        return entry.to_full_wire(now) if self.wanted is None else self._projected(entry, self.wanted, now)
+
+    def _projected(self, entry: StoredAd, names: list[str], now: float) -> WireAd:
+        """These attributes, and those that they read."""
+        if entry.publisher is not self._publisher:
+            self._publisher, self._inherited = entry.publisher, entry.publisher.shared.own_wire(names)
+        wire = self._inherited | entry.ad.own_wire(names)
+        if bytes not in map(type, wire.values()):
+            return wire
+        if (reads := entry.ad.reads(names)).opaque:
+            return entry.to_full_wire(now)
+        return entry.ad.project(sorted(reads.own)).to_wire()
 
 
 def _timestamps(now: float) -> WireAd:
     """A daemon that is in session has just been heard from, and its ads are current."""
     return {"MyCurrentTime": int(now), "LastHeardFrom": int(now)}
-
-
-def _projected(entry: StoredAd, names: list[str], now: float) -> WireAd:
-    """These attributes, and those that they read."""
-    ad = entry.ad.project(names)
-    if Expr in map(type, ad.attrs.values()):
-        if (reads := entry.ad.reads(names)).opaque:
-            return entry.to_full_wire(now)
-        ad = entry.ad.project(sorted(reads.own))
-    return ad.to_wire()
 
 
 def _validated(peer: Address, publisher: Publisher, name: str, wire: WireAd, now: float) -> StoredAd:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from roost.base.errors import UserError
@@ -100,7 +101,8 @@ def _show(origin: "Pool | SavedAds", options: Options, printer: Printer | None) 
     totals = view.totals if shown.summary else None
     order = [SortKey(source(text)) for text in options.values("sort")]
     reads = all_reads(
-        None if compact else shown.reads,
+        shown.reads,
+        machines.BY_MACHINE_READS if compact else (),
         totals.reads if totals else (),
         ("Name", "Machine"),
         *(key.source.reads for key in order),
@@ -170,10 +172,13 @@ def _named(ads: list[ClassAd], names: list[str], options: Options) -> list[Class
 
 def _natural_order(ad: ClassAd) -> tuple[str, list[int | str]]:
     """By machine, then with slot1 before slot1_2, and that before slot1_10."""
-    parts = re.split(r"([0-9]{1,18})", str(ad.get("Name")).partition("@")[0].lower())
-    return str(ad.get("Machine")).lower(), [
-        int(part) if index % 2 else part for index, part in enumerate(parts)
-    ]
+    return str(ad.get("Machine")).lower(), _words_and_numbers(str(ad.get("Name")).partition("@")[0])
+
+
+@lru_cache(maxsize=1024)
+def _words_and_numbers(name: str) -> list[int | str]:
+    parts = re.split(r"([0-9]{1,18})", name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _spaced(lines: Iterator[str]) -> Iterator[str]:

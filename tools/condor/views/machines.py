@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from roost.classads import UNDEFINED, ClassAd
+from roost.classads import UNDEFINED, ClassAd, Expr
 
 from ...output import units
 from ...output.cells import Cell, all_reads, defined, number, plain, printf
 from ...output.jobs import reading
 from ...output.machines import activity_code, platform, since, version_of
 from ...output.table import Column, Table, text_column
+
+Sample = tuple[ClassAd, int]
+"""An ad, and how many ads it stands for."""
 
 
 class Amount(NamedTuple):
@@ -31,21 +34,30 @@ class Totals(NamedTuple):
         return all_reads(self.key.reads if self.key else (), *(amount.reads for _, _, amount in self.columns))
 
     def lines(self, ads: list[ClassAd], now: float) -> Iterator[str]:
-        groups: dict[str, list[ClassAd]] = {}
-        for ad in ads if self.key else ():
-            groups.setdefault((self.key and self.key.text(ad, now)) or "", []).append(ad)
+        samples, groups = _samples(ads, self.reads), dict[str, list[Sample]]()
+        for sample in samples if self.key else ():
+            groups.setdefault((self.key and self.key.text(sample[0], now)) or "", []).append(sample)
         rows = [
             [label, *(self._sum(heading, amount, members, now) for heading, _, amount in self.columns)]
-            for label, members in [*sorted(groups.items()), ("Total", ads)]
+            for label, members in [*sorted(groups.items()), ("Total", samples)]
         ]
         columns = [text_column("", self.key_width), *(text_column(h, width) for h, width, _ in self.columns)]
         heading, *body, total = Table(columns).arrange(rows)
         yield from ("\n", heading, "\n", *body, "\n", total)
 
     @staticmethod
-    def _sum(heading: str, amount: Amount, ads: list[ClassAd], now: float) -> str:
-        total = sum(amount.of(ad, now) for ad in ads)
-        return f"{total / len(ads):.3f}" if heading.startswith("Avg") else f"{total:.0f}"
+    def _sum(heading: str, amount: Amount, samples: list[Sample], now: float) -> str:
+        total = sum(amount.of(ad, now) * count for ad, count in samples)
+        return f"{total / sum(n for _, n in samples):.3f}" if heading.startswith("Avg") else f"{total:.0f}"
+
+
+def _samples(ads: list[ClassAd], reads: tuple[str, ...] | None) -> list[Sample]:
+    """One ad for each combination of these attributes' plain values, and each ad that has an expression."""
+    keys, alike = [name.lower() for name in reads or ()], dict[object, list[ClassAd]]()
+    for ad in ads:
+        values = tuple(map(ad.lookup, keys))
+        alike.setdefault(id(ad) if reads is None or Expr in map(type, values) else values, []).append(ad)
+    return [(members[0], len(members)) for members in alike.values()]
 
 
 class View(NamedTuple):
@@ -217,6 +229,12 @@ def compact() -> View:
 
 def _gib(name: str) -> Cell:
     return number(name, lambda mib: f"{mib / 1024:.2f}")
+
+
+BY_MACHINE_READS = (
+    *("Machine", "State", "Activity", "PartitionableSlot", "DynamicSlot"),
+    *("Cpus", "Memory", "GPUs", "LoadAvg"),
+)
 
 
 def by_machine(ads: list[ClassAd], now: float) -> list[ClassAd]:
