@@ -123,6 +123,11 @@ class Expr:
         """Whether it can read attributes that `references` does not list."""
         return self.analysis.opaque
 
+    @property
+    def calls_eval(self) -> bool:
+        """Of the functions that hide what they read, only eval() can reach any attribute of the ad."""
+        return self.opaque and b"eval(" in self.wire.lower()
+
     def clauses(self) -> list["Expr"]:
         """The terms that `&&` joins at the top, however they are grouped, without their parentheses."""
         node = nodes.bare(self.node)

@@ -307,7 +307,7 @@ def chunks_of(source: int, chunk_bytes: int) -> Iterator[bytes]:
 
 
 def _preallocate(target: int, size: int) -> None:
-    """Spare the file system finding room for each page. If it fails, so will the writes, or they need no room.
+    """Spare the file system a search for each page's block. A lack of space shows in the writes.
 
     Where this is not supported, posix_fallocate would write to every block.
     """

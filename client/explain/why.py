@@ -52,6 +52,10 @@ class Explainer:
         return self.pool.slots()
 
     @cached_property
+    def _policy(self) -> JobPolicy:
+        return JobPolicy.from_config(self.pool.config)
+
+    @cached_property
     def down_nodes(self) -> dict[str, DownNode]:
         return down_nodes(self.pool, attributes=None)
 
@@ -74,7 +78,7 @@ class Explainer:
         job = self.shown(ClassAd.from_wire(explanation.ad))
         status = job.get(attr.JOB_STATUS)
         waits = self._wait_findings(job, explanation, depth) if status == Status.IDLE else []
-        releases = JobPolicy.from_config(self.pool.config).release_rules(job, explanation.now)
+        releases = self._policy.release_rules(job, explanation.now)
         self._read_local_stderr(job, explanation.attempts)
         report = job_report(JobFacts(job, explanation.attempts, waits, releases), explanation.now)
         with suppress(UserError):  # The schedd's account stands even if the collector cannot be asked.

@@ -64,6 +64,20 @@ def test_the_analysis_counts_slots_as_they_are_configured(start_pool):
         assert re.findall(r"\d+", summary)[:6] == counts.split()
 
 
+@pytest.mark.parametrize("clause", ["TARGET.Cpus >= Wanted", 'eval("TARGET.Cpus >= MY.Wanted")'])
+def test_only_jobs_that_match_alike_share_an_analysis(start_pool, clause):
+    pool = start_pool(nodes={"small": "NUM_CPUS = 1\nSTART = false", "big": "NUM_CPUS = 3\nSTART = false"})
+    description = f"executable = /bin/true\nrequirements = {clause}\n+Wanted = $(n)\nqueue n in "
+    first, second = (pool.submit(description + rows) for rows in ("1 2 9 2", "9 1"))
+    pool.run("condor_qedit", f"{second}.1", "Wanted", "ProcId + Spare")
+    pool.run("condor_qedit", f"{second}.1", "Spare", "1")
+    analysis = pool.out("condor_q", "-better-analyze")
+    assert re.findall(r"(\d+) are rejected by your", analysis) == list("012121")
+    assert re.findall(r"Job (\S+) waits as job (\S+) does", analysis) == (
+        [] if "eval" in clause else [(f"{first}.3", f"{first}.1")]
+    )
+
+
 def test_the_reverse_analysis_names_the_machines_clause(lab):
     cluster = lab.submit("executable = /bin/true\nrequest_cpus = 2\nqueue")
     analysis = lab.out("condor_q", "-analyze", "-reverse", "-machine", "big", cluster)

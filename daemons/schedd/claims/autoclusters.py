@@ -159,7 +159,7 @@ class Autoclusters:
 
     def _basis(self, ad: ClassAd) -> _Basis:
         keys = ad.reads(self._significant).own
-        if any(isinstance(value := ad.lookup(key), Expr) and _uses_eval(value) for key in keys):
+        if any(isinstance(value := ad.lookup(key), Expr) and value.calls_eval for key in keys):
             keys |= {name.lower() for name in ad}
         values = ((key, ad.lookup(key)) for key in keys)
         return _Basis(
@@ -177,8 +177,3 @@ class Autoclusters:
         )
         self.by_id[autocluster.id] = self._by_signature[signature] = autocluster
         return autocluster
-
-
-def _uses_eval(expr: Expr) -> bool:
-    """Of the functions that hide what they read, only eval() can reach any attribute of the job."""
-    return expr.opaque and b"eval(" in expr.wire.lower()

@@ -1,28 +1,31 @@
 """condor_q -analyze and -better-analyze: HTCondor's layout and numbers, and then Roost's explanation.
 
-steps.py    an expression as HTCondor prints it, and its table of conditions
-forward.py  the slots that a job matches
-reverse.py  the jobs that a slot matches
+steps.py         an expression as HTCondor prints it, and its table of conditions
+forward.py       the slots that a job matches
+reverse.py       the jobs that a slot matches
+explanations.py  `roost why` for each job
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.client.explain.why import Explainer
-from roost.client.jobs.ids import id_of, is_named
+from roost.client.jobs.ids import is_named
 from roost.client.pool import Pool
 
 from ...common import job_selection
 from ...common.options import Options
 from . import forward, reverse
+from .explanations import QueueExplainer
 
 
 def report(pool: Pool, jobs: Iterable[ClassAd], options: Options) -> None:
     asked = options.last("analyze", "better-analyze")
     better = asked is not None and asked.name == "better-analyze"
     words = asked.suffix.lower().split(",") if asked else []
-    explainer = Explainer(pool)
+    explainer = QueueExplainer(pool)
     slots, now = _chosen_slots(explainer, options), pool.now
     if "reverse-analyze" in options or any(word.startswith("rev") for word in words):
         in_full = better or "machine" in options or len(slots) == 1
@@ -30,12 +33,11 @@ def report(pool: Pool, jobs: Iterable[ClassAd], options: Options) -> None:
     elif any(word.startswith("sum") for word in words):
         _print(forward.table(jobs, slots, now))
     else:
+        analysis = forward.JobAnalysis(slots, now, better)
         for job in jobs:
-            _print(forward.analysis(job, slots, now, better))
-            try:
-                _print(["Roost: " + "\n".join(explainer.job(id_of(job)).lines()), ""])
-            except UserError:  # It left the queue, and there is no history.
-                continue
+            _print(analysis.lines(job))
+            with suppress(UserError):  # It left the queue, and there is no history.
+                _print(["Roost: " + explainer.text(job), ""])
 
 
 def _chosen_slots(explainer: Explainer, options: Options) -> list[ClassAd]:

@@ -9,8 +9,8 @@ from roost.classads import ClassAd, Expr
 from roost.jobs import attributes as attr
 from roost.jobs.status import ACTIVE, Status
 from roost.matching.explain.idle.obstacles import is_free
-from roost.matching.explain.similar_jobs import alike
-from roost.matching.feasibility import Feasibility, needs_machine
+from roost.matching.explain.similar_jobs import SimilarJobs, alike
+from roost.matching.feasibility import emptied, needs_machine
 from roost.matching.match import obstacle
 
 from .steps import Steps, definitions, wrapped
@@ -49,44 +49,57 @@ _TO_SEE_WHY = (
 )
 
 
-def analysis(job: ClassAd, slots: Sequence[ClassAd], now: float, better: bool) -> Iterator[str]:
-    cluster, proc, status = job[attr.CLUSTER_ID], job[attr.PROC_ID], job.get(attr.JOB_STATUS)
-    label = f"{cluster:03d}.{proc:03d}:"
-    if better or status == Status.IDLE:
-        yield from _requirements(job, f"{cluster}.{proc:03d}", slots, now, better)
-    if state := _STATES.get(status):
-        yield from ("", f"{label}  Job is {state}.", "")
-    if status == Status.HELD:
-        yield from (f"Hold reason: {job.string(attr.HOLD_REASON, now, '')}", "")
-    if not needs_machine(job):
-        yield from ("", f"{label}  This job runs on the access point, and is not matched with machines.", "")
-        return
-    if matched_at := job.integer("LastMatchTime", now, None) or job.integer(
-        attr.JOB_CURRENT_START_DATE, now, None
-    ):
-        yield from (f"Last successful match: {time.ctime(matched_at)}", "")
-    elif status == Status.IDLE:
-        yield from ("No successful match recorded.", "")
-    # What HTCondor calls machines here are the slots as configured, each partitionable one whole.
-    yield from _summary(
-        label, Counter(_outcome(job, slot, now) for slot in Feasibility(job, slots, now).slots)
-    )
+class JobAnalysis:
+    """The text for one job after another. The slots are gone through once for all jobs that match alike."""
 
+    def __init__(self, slots: Sequence[ClassAd], now: float, better: bool) -> None:
+        self._slots, self._now, self._better = slots, now, better
+        # What HTCondor calls machines are the slots as configured, each partitionable one whole.
+        self._machines = emptied(slots, now)
+        self._similar = SimilarJobs(self._machines, now, ("owner", "avoidedmachines"))
+        self._outcomes: dict[object, Counter[Outcome]] = {}
+        self._steps: dict[object, list[str]] = {}
 
-def _requirements(
-    job: ClassAd, name: str, slots: Sequence[ClassAd], now: float, better: bool
-) -> Iterator[str]:
-    yield from (f"The Requirements expression for job {name} is", "")
-    yield from (*wrapped(Expr.of(job.get("Requirements", True))), "")
-    if not better:
-        return
-    reads = job.reads(["Requirements"])
-    yield from (f"Job {name} defines the following attributes:", "", *definitions(job, reads.own), "")
-    if len(slots) == 1:
-        yield from (f"{slots[0]['Name']} has the following attributes:", "")
-        yield from (*definitions(slots[0], reads.other, "TARGET."), "")
-    yield from (f"The Requirements expression for job {name} reduces to these conditions:", "")
-    yield from (*Steps(job, slots, now).lines("Slots"), "")
+    def lines(self, job: ClassAd) -> Iterator[str]:
+        cluster, proc, status = job[attr.CLUSTER_ID], job[attr.PROC_ID], job.get(attr.JOB_STATUS)
+        label, now, kind = f"{cluster:03d}.{proc:03d}:", self._now, self._similar.across_clusters(job)
+        if self._better or status == Status.IDLE:
+            yield from self._requirements(job, f"{cluster}.{proc:03d}", kind)
+        if state := _STATES.get(status):
+            yield from ("", f"{label}  Job is {state}.", "")
+        if status == Status.HELD:
+            yield from (f"Hold reason: {job.string(attr.HOLD_REASON, now, '')}", "")
+        if not needs_machine(job):
+            yield from (
+                "",
+                f"{label}  This job runs on the access point, and is not matched with machines.",
+                "",
+            )
+            return
+        if matched_at := job.integer("LastMatchTime", now, None) or job.integer(
+            attr.JOB_CURRENT_START_DATE, now, None
+        ):
+            yield from (f"Last successful match: {time.ctime(matched_at)}", "")
+        elif status == Status.IDLE:
+            yield from ("No successful match recorded.", "")
+        if kind not in self._outcomes:
+            self._outcomes[kind] = Counter(_outcome(job, slot, now) for slot in self._machines)
+        yield from _summary(label, self._outcomes[kind])
+
+    def _requirements(self, job: ClassAd, name: str, kind: object) -> Iterator[str]:
+        yield from (f"The Requirements expression for job {name} is", "")
+        yield from (*wrapped(Expr.of(job.get("Requirements", True))), "")
+        if not self._better:
+            return
+        reads, slots = job.reads(["Requirements"]), self._slots
+        yield from (f"Job {name} defines the following attributes:", "", *definitions(job, reads.own), "")
+        if len(slots) == 1:
+            yield from (f"{slots[0]['Name']} has the following attributes:", "")
+            yield from (*definitions(slots[0], reads.other, "TARGET."), "")
+        yield from (f"The Requirements expression for job {name} reduces to these conditions:", "")
+        if kind not in self._steps:
+            self._steps[kind] = list(Steps(job, slots, self._now).lines("Slots"))
+        yield from (*self._steps[kind], "")
 
 
 def _outcome(job: ClassAd, slot: ClassAd, now: float) -> Outcome:

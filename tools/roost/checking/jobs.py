@@ -56,9 +56,7 @@ class Checker:
         self._rules = SubmitRules.from_config(context.config) if rules else None
         self._queues = Queues.from_config(context.config) if rules else None
         self._negotiation = NegotiatorSettings(context.config) if rules else None
-        self._kinds = SimilarJobs(
-            slots, context.now, (*WAIT_ATTRIBUTES, *CHECKED_ATTRIBUTES, "concurrencylimits")
-        )
+        self._kinds = SimilarJobs(slots, context.now, (*WAIT_ATTRIBUTES, *CHECKED_ATTRIBUTES))
         self._cached_findings: dict[object, list[Finding]] = {}
         """Findings for each kind of job, and for each set of files or dependencies that one names."""
         self._found: dict[tuple[str, str, str], tuple[Finding, dict[object, None]]] = {}
