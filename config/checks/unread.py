@@ -33,7 +33,7 @@ class Unread(NamedTuple):
         return self.value.lower() in _OFF or literal_boolean(self.value) is False
 
     def fits(self, patterns: str) -> bool:
-        return any(_fits(self.key, pattern) for pattern in patterns.split())
+        return _fits(self.key, patterns)
 
     def reason_in(self, table: Mapping[str, str]) -> str | None:
         """The first key of `table` whose patterns match this setting, if any."""
@@ -47,9 +47,7 @@ def known_patterns() -> dict[str, str]:
 
 
 def is_known(key: str) -> bool:
-    return key in known_patterns() or (
-        key not in _NO_MEMBERS and any(_fits(key, each) for each in _families())
-    )
+    return key in known_patterns() or (key not in _NO_MEMBERS and _fits(key, _families()))
 
 
 def unread(config: Config) -> Iterator[Unread]:
@@ -68,16 +66,25 @@ def _value(config: Config, name: str) -> str:
 
 
 @cache
-def _families() -> list[str]:
+def _families() -> str:
     """The families' patterns. <n> ends in a digit, to tell SLOT_TYPE_<n> from SLOT_TYPE_<n>_NAME_PREFIX."""
     names = (name.replace("<n>", "*[0-9]") for name in known_patterns().values() if "<" in name)
-    return [re.sub(r"<\w+>", "*", name).upper() for name in names]
+    return " ".join(re.sub(r"<\w+>", "*", name).upper() for name in names)
 
 
-def _fits(name: str, pattern: str) -> bool:
-    # Patterns are compiled only for names that could fit: `roost up` waits for this.
-    if "*" not in pattern:
-        return name == pattern
-    return all(piece in name for piece in pattern.replace("[0-9]", "*").split("*")) and fnmatchcase(
-        name, pattern
-    )
+def _fits(name: str, patterns: str) -> bool:
+    """A pattern is compiled only for a name that could fit, since `roost up` waits for this."""
+    plain, wildcards = _parsed(patterns)
+    for piece, pattern in wildcards:
+        if piece in name and fnmatchcase(name, pattern):
+            return True
+    return name in plain
+
+
+@cache
+def _parsed(patterns: str) -> tuple[set[str], list[tuple[str, str]]]:
+    """The plain names, and each pattern with the longest text that a name must contain to fit it."""
+    words = patterns.split()
+    return {word for word in words if "*" not in word}, [
+        (max(word.replace("[0-9]", "*").split("*"), key=len), word) for word in words if "*" in word
+    ]
