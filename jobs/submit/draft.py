@@ -23,6 +23,11 @@ MAX_WARNINGS = 50
 Attributes = dict[str, WireValue]
 
 
+def may_exceed(value: WireValue | None, threshold: int) -> bool:
+    """True for a larger number, and for any expression."""
+    return value > threshold if isinstance(value, int | float) else value is not None
+
+
 class Warnings:
     """A submission's warnings, in order, without duplicates, and limited to MAX_WARNINGS."""
 
@@ -67,6 +72,8 @@ class Draft:
         self.changes: dict[str, WireValue | None] = {}
         self.written: Attributes = {}
         self.attributes_read: set[str] = set()
+        self.thresholds_read: dict[tuple[str, int], bool] = {}
+        """The answers of `may_exceed`, which say less of an attribute than its value does."""
         self.read_varying = False
 
     def __setitem__(self, attribute: str, value: WireValue) -> None:
@@ -74,6 +81,13 @@ class Draft:
 
     def get(self, attribute: str) -> WireValue | None:
         self.attributes_read.add(attribute)
+        return self._value(attribute)
+
+    def may_exceed(self, attribute: str, threshold: int) -> bool:
+        answer = self.thresholds_read[attribute, threshold] = may_exceed(self._value(attribute), threshold)
+        return answer
+
+    def _value(self, attribute: str) -> WireValue | None:
         if attribute in self.written:
             return self.written[attribute]
         return self.changes[attribute] if attribute in self.changes else self.earlier.get(attribute)

@@ -1,14 +1,14 @@
 """Building the jobs of one queue statement by recomputing only what differs from the first job.
 
 The first job runs every rule, and records what each read and wrote. For a later job a rule runs again only if
-it read a command whose macros vary, or touched an attribute that has changed. Other rules would give the same
-result.
+it read a command whose macros vary, touched an attribute that has changed, or compared one with a threshold
+that it has since crossed. Other rules would give the same result.
 """
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from .draft import Attributes, Draft
+from .draft import Attributes, Draft, may_exceed
 from .values import WireValue
 
 Rule = Callable[[Draft], None]
@@ -22,6 +22,7 @@ class _Step(NamedTuple):
     rule: Rule
     varies: bool
     touched: set[str]
+    thresholds: list[tuple[str, int, bool]]
     earlier: Attributes
     written: Attributes
 
@@ -34,12 +35,16 @@ class JobTemplate:
         self._steps: list[_Step] = []
         self.first = ad = draft.earlier
         for rule in rules:
-            draft.written, draft.attributes_read, draft.read_varying = {}, set(), False
+            draft.written, draft.attributes_read, draft.thresholds_read = {}, set(), {}
+            draft.read_varying = False
             rule(draft)
+            touched = draft.attributes_read.union(draft.written)
+            thresholds = [(*question, answer) for question, answer in draft.thresholds_read.items()]
             # Nothing before the first rule that varies can ever change.
-            if draft.read_varying or (self._steps and (draft.attributes_read or draft.written)):
-                touched = draft.attributes_read.union(draft.written)
-                self._steps.append(_Step(rule, draft.read_varying, touched, dict(ad), draft.written))
+            if draft.read_varying or (self._steps and (touched or thresholds)):
+                self._steps.append(
+                    _Step(rule, draft.read_varying, touched, thresholds, dict(ad), draft.written)
+                )
             ad.update(draft.written)
         draft.written, draft.attributes_read = {}, set()
 
@@ -47,7 +52,7 @@ class JobTemplate:
         """Those of the first job's attributes that a later job may change."""
         varying: set[str] = set()
         for step in self._steps:
-            if step.varies or not step.touched.isdisjoint(varying):
+            if step.varies or not varying.isdisjoint(step.touched.union(each[0] for each in step.thresholds)):
                 varying.update(step.written)
         return varying
 
@@ -55,8 +60,12 @@ class JobTemplate:
         """How the job that the macros now describe differs from the first. None marks an absent attribute."""
         draft = self._draft
         changes = draft.changes = {}
-        for rule, varies, touched, earlier, before in self._steps:
-            if not varies and touched.isdisjoint(changes):
+        for rule, varies, touched, thresholds, earlier, before in self._steps:
+            if (
+                not varies
+                and touched.isdisjoint(changes)
+                and not (thresholds and _crosses(changes, thresholds))
+            ):
                 continue
             draft.earlier = earlier
             written = draft.written = {}
@@ -71,6 +80,13 @@ class JobTemplate:
                 if name not in written:
                     changes.setdefault(name, earlier.get(name))
         return changes
+
+
+def _crosses(changes: dict[str, WireValue | None], thresholds: list[tuple[str, int, bool]]) -> bool:
+    for name, threshold, answer in thresholds:
+        if name in changes and may_exceed(changes[name], threshold) != answer:
+            return True
+    return False
 
 
 def difference(ad: Attributes, parent: Attributes) -> Attributes:

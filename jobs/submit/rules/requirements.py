@@ -70,19 +70,14 @@ def _platform(job: Draft, mentioned: set[str]) -> Iterator[str]:
 
 
 def _standard_resources(job: Draft, mentioned: set[str]) -> Iterator[str]:
-    if _may_exceed(job, attr.REQUEST_DISK, 0):
+    if job.may_exceed(attr.REQUEST_DISK, 0):
         yield "(TARGET.Disk >= RequestDisk)"
     elif not job.has(attr.REQUEST_DISK) and "disk" not in mentioned:
         yield "(TARGET.Disk >= DiskUsage)"
-    if _may_exceed(job, attr.REQUEST_MEMORY, 1):
+    if job.may_exceed(attr.REQUEST_MEMORY, 1):
         yield "(TARGET.Memory >= RequestMemory)"
-    if _may_exceed(job, attr.REQUEST_CPUS, 1) and "cpus" not in mentioned:
+    if job.may_exceed(attr.REQUEST_CPUS, 1) and "cpus" not in mentioned:
         yield "(TARGET.Cpus >= RequestCpus)"
-
-
-def _may_exceed(job: Draft, attribute: str, threshold: int) -> bool:
-    value = job.get(attribute)
-    return value > threshold if isinstance(value, int | float) else value is not None
 
 
 def _other_resources(job: Draft, mentioned: set[str], requests: list[str]) -> Iterator[str]:
@@ -96,7 +91,7 @@ def _other_resources(job: Draft, mentioned: set[str], requests: list[str]) -> It
         if isinstance(value, str):
             if value:
                 yield f"regexp({attribute},TARGET.{name})"
-        elif isinstance(value, bool) or not _may_exceed(job, attribute, 0):
+        elif isinstance(value, bool) or not job.may_exceed(attribute, 0):
             continue
         elif job.has(f"Require{name}"):
             yield f"(countMatches(MY.Require{name},TARGET.Available{name}) >= {attribute})"

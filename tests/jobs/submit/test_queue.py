@@ -133,6 +133,8 @@ CHOICES = {
     "priority": ["", "1", "2"],
     "+JobPrio": ["1", "1.0", "true"],
     "request_cpus": ["", "4"],
+    "request_memory": ["", "1", "100", "2 * Cpus"],
+    "request_disk": ["", "0", "5G", "undefined"],
     "+requestcpus": ["1", "2"],
     "request_gpus": ["", "0", "2"],
     "gpus_minimum_memory": ["", "1G"],
