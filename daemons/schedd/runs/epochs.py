@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from roost.classads import ClassAd, ParseError
+from roost.classads import ClassAd, Expr, ParseError
 from roost.jobs import attributes as attr
 from roost.jobs.epochs import EPOCH, SPAWN, TRANSFER_TYPES, TYPE_ATTRIBUTE
 from roost.protocol.messages.claims import UrlReport
@@ -16,6 +16,7 @@ from ..step import ScheddStep
 from ..storage.records import Epoch
 
 MAX_LIST_BYTES = 256 * 1024
+_EMPTY_LIST = Expr.of([])
 _ALWAYS_COPIED = {SPAWN: ("NumShadowStarts", "ShadowBday")} | dict.fromkeys(
     TRANSFER_TYPES, (attr.REMOTE_HOST,)
 )
@@ -38,8 +39,8 @@ class Epochs:
             return
         ad = self._excerpt(run, kind)
         ad["TransferClass"] = TRANSFER_TYPES.index(kind) + 1
-        ad[f"{kind.title()}PluginResultList"] = _ads(urls.results) if urls else []
-        ad[f"{kind.title()}PluginInvocations"] = _ads(urls.invocations) if urls else []
+        ad[f"{kind.title()}PluginResultList"] = _ads(urls.results) if urls else _EMPTY_LIST
+        ad[f"{kind.title()}PluginInvocations"] = _ads(urls.invocations) if urls else _EMPTY_LIST
         self._add(run, kind, ad)
 
     def record_end(self, run: Run) -> None:

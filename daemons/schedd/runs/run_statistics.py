@@ -1,8 +1,9 @@
 """The job attributes that say why runs were cut short, and how long each part of a run took."""
 
 from collections import Counter
+from functools import lru_cache
 
-from roost.classads import ClassAd
+from roost.classads import ClassAd, Expr
 from roost.classads.ad import is_name
 from roost.jobs import attributes as attr
 from roost.jobs.clock_moves import shifted_date
@@ -62,9 +63,16 @@ def count_vacate(run: Run, cause: Failure, at: float) -> None:
 def note_input_transfer(job: Job, ad: ClassAd, now: float) -> None:
     """`ad` is the job's as its run sees it. HTCondor counts files from the schedd under the name CEDAR."""
     inputs = inputs_of(ad, now)
-    counts = Counter(filter(is_name, (url.path.partition("://")[0].upper() for url in inputs.urls)))
-    job.ad["TransferInputFileCounts"] = ClassAd({"CEDAR": len(inputs.files), **counts})
+    schemes = (
+        Counter(url.path.partition("://")[0].upper() for url in inputs.urls).items() if inputs.urls else ()
+    )
+    job.ad["TransferInputFileCounts"] = _file_counts(len(inputs.files), *schemes)
     job.add("NumInputTransferStarts", 1)
+
+
+@lru_cache(maxsize=16)
+def _file_counts(files: int, *schemes: tuple[str, int]) -> Expr:
+    return Expr.of(ClassAd({"CEDAR": files} | {name: count for name, count in schemes if is_name(name)}))
 
 
 def note_start(job: Job, moment: float) -> None:
