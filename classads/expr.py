@@ -124,9 +124,9 @@ class Expr:
         return self.analysis.opaque
 
     @property
-    def calls_eval(self) -> bool:
-        """Of the functions that hide what they read, only eval() can reach any attribute of the ad."""
-        return self.opaque and b"eval(" in self.wire.lower()
+    def reads_any(self) -> bool:
+        """Whether it can read any attribute of a whole ad, as eval() and `MY[name]` can."""
+        return self.analysis.reads_any
 
     def clauses(self) -> list["Expr"]:
         """The terms that `&&` joins at the top, however they are grouped, without their parentheses."""

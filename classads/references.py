@@ -12,7 +12,7 @@ BUILT_IN_NAMES = AD_NAMES | {"currenttime"}
 
 _VOLATILE = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "random"})
 _VOLATILE_WITHOUT_ARGUMENTS = frozenset({"abstime", "formattime"})
-_OPAQUE = frozenset({"eval", "evalineachcontext", "countmatches"})
+_IN_OTHER_ADS = frozenset({"evalineachcontext", "countmatches"})
 
 
 class Analysis(NamedTuple):
@@ -21,25 +21,29 @@ class Analysis(NamedTuple):
     dependencies: frozenset[tuple[str, str]]
     volatile: bool
     opaque: bool
+    reads_any: bool
 
 
 def analyse(tree: Node) -> Analysis:
     references = {(node.scope, node.key) for node in free_references(tree)}
     selected: set[tuple[str, str]] = set()
-    volatile = opaque = False
+    volatile = opaque = reads_any = False
     for node in tree.walk():
         match node:
             case nodes.Reference():
                 volatile |= node.key == "currenttime"
-                opaque |= node.key in AD_NAMES
+                reads_any |= node.key in AD_NAMES
             case nodes.Call(key, arguments):
                 volatile |= key in _VOLATILE or (key in _VOLATILE_WITHOUT_ARGUMENTS and not arguments)
-                opaque |= key in _OPAQUE
+                opaque |= key in _IN_OTHER_ADS
+                reads_any |= key == "eval"
             case nodes.Select(_, name):
                 volatile |= fold(name) == "currenttime"
-                opaque |= fold(name) in AD_NAMES
+                reads_any |= fold(name) in AD_NAMES
                 selected |= {("my", fold(name)), ("target", fold(name))}
-    return Analysis(frozenset(references), frozenset(references | selected), volatile, opaque)
+    return Analysis(
+        frozenset(references), frozenset(references | selected), volatile, opaque or reads_any, reads_any
+    )
 
 
 def free_references(tree: Node) -> list[nodes.Reference]:

@@ -33,7 +33,7 @@ MAX_SOURCES = 1024
 COMPARE_BYTES = 64 << 10
 """Two such buffers stay in the processor's cache."""
 CACHED_COPY_BYTES = 256 << 10
-"""One such buffer does, which makes a copy quicker than sendfile's."""
+"""A buffer of this size stays in the processor's cache, so the copy beats sendfile."""
 _FICLONE = 0x40049409
 _FALLOC_FL_KEEP_SIZE = 1
 _libc = ctypes.CDLL(None)

@@ -1,6 +1,7 @@
 """Walking and removing folders that a job has written, which may have any depth, modes and links."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
@@ -16,8 +17,8 @@ def walk(folder: str) -> Iterator[tuple[str, os.stat_result]]:
         with suppress(OSError), os.scandir(f"{folder}/{prefix}") as children:
             for child in children:
                 with suppress(FileNotFoundError):
-                    yield prefix + child.name, child.stat(follow_symlinks=False)
-                    if child.is_dir(follow_symlinks=False):
+                    yield prefix + child.name, (status := child.stat(follow_symlinks=False))
+                    if stat.S_ISDIR(status.st_mode):  # What the caller saw, which the listing may not say.
                         pending.append(f"{prefix}{child.name}/")
 
 

@@ -21,6 +21,7 @@ from .links import is_target
 
 INLINE_BYTES = 16 << 10
 SMALL_FILE_BYTES = 64 << 10
+MAX_QUICK_FILES = 32
 PART_BYTES = 1 << 20
 MAX_PART_BYTES = 2 * PART_BYTES
 MAX_FILES = 1_000_000
@@ -122,9 +123,10 @@ def is_small(bundle: Bundle) -> bool:
 
 
 def is_small_and_flat(bundle: Bundle) -> bool:
-    """Whether a bundle can be unpacked inline: it is small, and has only files, all at its top."""
+    """Whether a bundle can be unpacked inline: it is small, and has only a few files, all at its top."""
     return is_small(bundle) and all(
-        entry.kind == EntryKind.FILE and "/" not in entry.name for entry in _records(bundle.pack)
+        count < MAX_QUICK_FILES and entry.kind == EntryKind.FILE and "/" not in entry.name
+        for count, entry in enumerate(_records(bundle.pack))
     )
 
 

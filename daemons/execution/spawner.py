@@ -9,16 +9,17 @@ import errno
 import gc
 import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from typing import NoReturn
 
-from .isolation.syscalls import SYS_CLONE, fork_sibling
-from .spawning import Launch, reset_signals, run_child, set_inherited_limits, spawn
+from .isolation.syscalls import SYS_CLONE, call
+from .spawning import Launch, inherited_limits, reset_signals, run_child, spawn
 
-_MAX_DESCRIPTORS = 5
+_CLONE_PARENT = 0x8000
+_MAX_DESCRIPTORS = 4
 _READY = _REQUEST = b"."
 
 
@@ -74,51 +75,46 @@ def _open_streams(launch: Launch) -> list[int]:
 
 def _request(connection: socket.socket, launch: Launch, tag: int) -> tuple[int, int] | None:
     """The pid and the error pipe, or None if the spawner could not fork. Raises OSError."""
+    data = _REQUEST + pickle.dumps((launch, tag))
     reading, writing = os.pipe()
-    with ExitStack() as undo, ExitStack() as sent:
+    with ExitStack() as undo, open(writing, "wb", buffering=0):
         undo.callback(os.close, reading)
-        sent.callback(os.close, writing)
-        sent.callback(os.close, request := os.memfd_create("launch"))
-        data = pickle.dumps((launch, tag, os.getpid()))
-        if os.write(request, data) < len(data):
-            return None
-        socket.send_fds(connection, [_REQUEST], [request, writing, *_open_streams(launch)])
-        # The spawner may have forked before it died, so a second try could run the job twice.
-        if not (answer := connection.recv(32)):
+        if rest := data[socket.send_fds(connection, [data], [writing, *_open_streams(launch)]) :]:
+            connection.sendall(rest)
+        if not (
+            answer := connection.recv(32)
+        ):  # It may have forked, so a second try could run the job twice.
             raise OSError(errno.ESRCH, "the spawner was killed")
-        if (pid := int(answer)) < 0:
+        if not (pid := int(answer)):
             return None
         undo.pop_all()
     return pid, reading
 
 
 def main(descriptor: int) -> None:
-    """Answer each request with a pid, or with -1 if the kernel refuses.
-
-    The daemon waits for the answer, so a request is read only after the fork, by the child.
-    """
+    """Answer each request with a pid, or with 0 if the kernel refuses."""
     gc.disable()
     reset_signals()
-    with suppress(ConnectionError), socket.socket(fileno=descriptor) as daemon:
+    with suppress(ConnectionError), socket.socket(fileno=descriptor) as daemon, daemon.makefile("rb") as data:
         daemon.send(_READY)
         while descriptors := socket.recv_fds(daemon, len(_REQUEST), _MAX_DESCRIPTORS)[1]:
-            if (pid := fork_sibling()) == 0:
-                _run_request(*descriptors)
-            daemon.send(b"%d" % pid)
+            launch, tag = pickle.load(data)
+            try:
+                answer = _fork(launch, tag, *descriptors)
+            except OSError:
+                answer = 0
             for each in descriptors:
                 os.close(each)
+            daemon.send(b"%d" % answer)
 
 
-def _run_request(request: int, error_pipe: int, *streams: int) -> NoReturn:
-    try:
-        launch, tag, daemon_pid = pickle.loads(os.pread(request, os.lseek(request, 0, os.SEEK_END), 0))
-        ours: dict[str | int, int] = dict(zip(_open_streams(launch), streams, strict=True))
-        launch.stdin, launch.stdout, launch.stderr = (
-            ours.get(stream, stream) for stream in (launch.stdin, launch.stdout, launch.stderr)
-        )
-        set_inherited_limits(launch, tag)
-        # If the daemon has died, whoever killed its jobs may have looked before this process had its tag.
-        if os.getppid() == daemon_pid:
+def _fork(launch: Launch, tag: int, error_pipe: int, *streams: int) -> int:
+    ours: dict[str | int, int] = dict(zip(_open_streams(launch), streams, strict=True))
+    launch.stdin, launch.stdout, launch.stderr = (
+        ours.get(stream, stream) for stream in (launch.stdin, launch.stdout, launch.stderr)
+    )
+    with inherited_limits(launch, tag):
+        # This process has one thread, so the child needs none of the repairs that `os.fork` makes.
+        if (pid := call("syscall", SYS_CLONE, _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0)) == 0:
             run_child(launch, error_pipe)
-    finally:
-        os._exit(127)
+    return pid

@@ -103,18 +103,13 @@ def spawn(launch: Launch, tag: int) -> tuple[int, int | None]:
 @contextmanager
 def inherited_limits(launch: Launch, tag: int) -> Iterator[None]:
     """A child that is made within this block has its tag from its first moment."""
-    before = set_inherited_limits(launch, tag)
+    values = {**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}
+    before = {which: _set_soft_limit(which, value) for which, value in values.items()}
     try:
         yield
     finally:
         for which, limits in before.items():
             resource.setrlimit(which, limits)
-
-
-def set_inherited_limits(launch: Launch, tag: int) -> dict[int, tuple[int, int]]:
-    """Give this process the job's tag and core size. Returns the limits as they were."""
-    values = {**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}
-    return {which: _set_soft_limit(which, value) for which, value in values.items()}
 
 
 def _set_soft_limit(which: int, value: int) -> tuple[int, int]:

@@ -21,41 +21,49 @@ WAIT_ATTRIBUTES = (
 )
 """The attributes, beyond those that matching reads, that can make one job wait where another does not."""
 
+Names = tuple[str, ...]
+
 
 class SimilarJobs:
-    """Gives equal keys to jobs that agree on all that matching reads, and on `also`."""
+    """Gives equal keys to jobs that agree on all that matching and `also` read, directly or not."""
 
     def __init__(self, slots: Sequence[ClassAd], now: float, also: Sequence[str]) -> None:
         self._slots, self._now, self._also = slots, now, also
-        self._names: dict[object, tuple[str, ...]] = {}
+        self._names_read: dict[object, Names] = {}
 
     def of(self, job: ClassAd) -> object:
         """The key within the job's cluster."""
         return job.get(attr.CLUSTER_ID), self.across_clusters(job)
 
     def across_clusters(self, job: ClassAd) -> object:
-        usual = self._names_for(cluster := job.get(attr.CLUSTER_ID), job)
-        values = [*map(job.lookup, usual)]
-        # A job that has other expressions than its cluster's first may read other attributes.
-        names = self._names_for((cluster, *[value for value in values if type(value) is Expr]), job)
-        return names, *(values if names == usual else map(job.lookup, names))
+        """The job's expressions decide which attributes count, and those may be further expressions."""
+        names: Names = ("requirements",)
+        while True:
+            values = [*map(job.lookup, names)]
+            types = (*map(type, values),)  # To Python, 1, 1.0 and true are equal.
+            shape = names, types, *[value for value in values if type(value) is Expr]
+            if (wider := self._names_read.get(shape)) is None:
+                wider = self._names_read[shape] = tuple(sorted(self._read_in(job).union(names)))
+            if len(wider) == len(names):
+                return names, types, *values
+            names = wider
 
-    def _names_for(self, shape: object, job: ClassAd) -> tuple[str, ...]:
-        if shape not in self._names:
-            names = Feasibility(job, self._kinds_of_slot, self._now).significant()
-            if any(isinstance(value, Expr) and value.calls_eval for value in map(job.lookup, names)):
-                names |= job.flattened().attrs.keys()
-            self._names[shape] = *self._also, *sorted(names)
-        return self._names[shape]
+    def _read_in(self, job: ClassAd) -> frozenset[str]:
+        kinds, slots_hide_reads = self._kinds_of_slot
+        names = Feasibility(job, kinds, self._now).significant() | job.reads(self._also).own
+        if slots_hide_reads or any(type(each) is Expr and each.reads_any for each in map(job.lookup, names)):
+            return frozenset(job.flattened().attrs)
+        return names
 
     @cached_property
-    def _kinds_of_slot(self) -> list[ClassAd]:
-        """What a slot reads of a job depends only on its expressions and on which resources it has."""
+    def _kinds_of_slot(self) -> tuple[list[ClassAd], bool]:
+        """A slot for each set of expressions and resources, and whether one's policy can read anything."""
         kinds = {}
         for slot in emptied(self._slots, self._now):
             expressions = [pair for pair in slot.flattened().attrs.items() if type(pair[1]) is Expr]
             kinds[resource_names(slot), *expressions] = slot
-        return list(kinds.values())
+        policies = (slot.lookup(name) for slot in kinds.values() for name in slot.reads(["Requirements"]).own)
+        return list(kinds.values()), any(type(each) is Expr and each.reads_any for each in policies)
 
 
 def alike(

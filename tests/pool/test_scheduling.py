@@ -86,3 +86,10 @@ def test_scheduler_jobs_start_in_order_of_priority(start_pool):
     )
     pool.wait_until_empty()
     assert pool.read("order").split() == ["3", "2", "1"]
+
+
+def test_jobs_that_differ_in_an_attribute_with_a_computed_name_are_matched_apart(pool):
+    lines = 'executable = /bin/true\nlog = log\nrequirements = MY[Key] == 2\n+Key = "Chosen"\n+Chosen = $(n)'
+    cluster = pool.submit(f"{lines}\nqueue n in 1 2")
+    pool.run("condor_wait", "-wait", "60", "log", f"{cluster}.1")
+    assert pool.out("condor_q", "-constraint", "JobStatus == 1", "-af", "ProcId").split() == ["0"]

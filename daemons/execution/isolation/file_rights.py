@@ -33,7 +33,7 @@ def file_rights(credentials: Credentials) -> Iterator[None]:
         call("setfsuid", os.geteuid())
         call("setfsgid", os.getegid())
         _set_groups(own_groups)
-        call("prctl", _PR_SET_DUMPABLE, 1)  # A change of ids hides a process's files in /proc.
+        call("prctl", _PR_SET_DUMPABLE, 1)  # Show the daemon's files in /proc again, which new ids hide.
 
 
 def _set_groups(groups: Sequence[int]) -> None:

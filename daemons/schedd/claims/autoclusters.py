@@ -159,7 +159,7 @@ class Autoclusters:
 
     def _basis(self, ad: ClassAd) -> _Basis:
         keys = ad.reads(self._significant).own
-        if any(isinstance(value := ad.lookup(key), Expr) and value.calls_eval for key in keys):
+        if any(isinstance(value := ad.lookup(key), Expr) and value.reads_any for key in keys):
             keys |= {name.lower() for name in ad}
         values = ((key, ad.lookup(key)) for key in keys)
         return _Basis(

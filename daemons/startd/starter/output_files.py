@@ -17,11 +17,10 @@ from roost.protocol.messages.common import Bundle, Failure, WireRecord
 from roost.transfer.errors import FileOperation, FileProblem, NeedsWorker, Problem, printable, refusal
 from roost.transfer.folders import walk
 from roost.transfer.links import is_within
-from roost.transfer.pack_format import SMALL_FILE_BYTES, BlobAccess, needed
+from roost.transfer.pack_format import MAX_QUICK_FILES, SMALL_FILE_BYTES, BlobAccess, needed
 from roost.transfer.packing import READ_FLAGS, READING, BundleBuilder, regular_file
 from roost.transfer.unpacking import Catalog, was_rewritten
 
-MAX_QUICK_FILES = 32
 STDERR_TAIL_BYTES = 2048
 MAX_LEFT_BEHIND = 20
 MAX_READ_BYTES = 1 << 20
@@ -144,8 +143,9 @@ def pack_outputs(
             sources += (
                 _detect_outputs(blob_access, staged, scan, plan) if plan.listed is None else plan.listed
             )
-        if any("/" in source.path for source in sources):
-            needed(blob_access)  # It may lead out of the sandbox, to a mount that hangs.
+        # A path with folders may lead out of the sandbox, to a mount that hangs.
+        if len(sources) > MAX_QUICK_FILES or any("/" in source.path for source in sources):
+            needed(blob_access)
         _gather(blob_access, staged.folder, plan, sources, packed)
         sent.update(plan.credentials, (os.path.normpath(source.path) for source in sources))
     left = (name for name, mode in scan.changed.items() if not stat.S_ISDIR(mode) and "." not in sent)
@@ -232,12 +232,15 @@ def _detect_outputs(
 
 
 def _scan(blob_access: BlobAccess | None, staged: StagedSandbox) -> _SandboxScan:
+    if len(staged.inputs) > MAX_QUICK_FILES:  # The job may have deleted them, and each is still looked for.
+        needed(blob_access)
     changed: dict[str, int] = {}
     size = 0
     stamp_ns = staged.input_mtime * 10**9
     for count, (name, status) in enumerate(walk(staged.folder), 1):
         size += status.st_blocks * 512
-        if count > MAX_QUICK_FILES or stat.S_ISDIR(status.st_mode):  # A folder may turn into a link.
+        # A running job may replace a folder with a link.
+        if count > MAX_QUICK_FILES or stat.S_ISDIR(status.st_mode):
             needed(blob_access)
         original = staged.inputs.get(os.fsencode(name))
         untouched = status.st_mtime_ns == stamp_ns and (

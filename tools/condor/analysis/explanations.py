@@ -12,6 +12,8 @@ from roost.matching.explain import Finding
 from roost.matching.explain.similar_jobs import WAIT_ATTRIBUTES, SimilarJobs
 from roost.protocol.messages.common import JobId
 
+_ALSO_EXPLAINED = ("avoidedmachines", "jobuniverse", "accountinggroup", "jobprio")
+
 
 class QueueExplainer(Explainer):
     """Explains job after job, without going through the pool's slots and queue again for each."""
@@ -23,7 +25,7 @@ class QueueExplainer(Explainer):
 
     @cached_property
     def _similar(self) -> SimilarJobs:
-        return SimilarJobs(self.slots, self.pool.now, (*WAIT_ATTRIBUTES, "avoidedmachines", "jobuniverse"))
+        return SimilarJobs(self.slots, self.pool.now, (*WAIT_ATTRIBUTES, *_ALSO_EXPLAINED))
 
     def text(self, job: ClassAd) -> str:
         job_id = id_of(job)
@@ -36,7 +38,7 @@ class QueueExplainer(Explainer):
         return "\n".join(report.lines())
 
     def obstacles(self, job: ClassAd, now: float) -> list[Finding]:
-        """Only the finding that machines are busy says nothing of the job's own description."""
+        """Reuse a similar job's findings if they only say that machines are busy. Others quote the job."""
         if (found := self._busy.get(kind := self._similar.across_clusters(job))) is None:
             found = super().obstacles(job, now)
             if all(finding.kind == "busy" for finding in found):

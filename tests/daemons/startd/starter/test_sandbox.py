@@ -20,9 +20,11 @@ from roost.daemons.execution.isolation.settings import IsolationSettings
 from roost.daemons.startd.starter import output_files
 from roost.daemons.startd.starter.output_files import Outcome
 from roost.daemons.startd.starter.sandbox import Sandboxes
-from roost.jobs.file_transfer import STDERR, STDOUT, inputs_of
+from roost.jobs.file_transfer import STDERR, STDOUT, inputs_of, outputs_of
 from roost.protocol.messages.common import RunId
 from roost.transfer import TransferError, user_process
+from roost.transfer.blob_store import blob_of
+from roost.transfer.errors import NeedsWorker
 from roost.transfer.pack_format import entries, with_state
 from roost.transfer.packing import gather_inputs
 from roost.transfer.urls.schemes import BUILT_IN, UrlSchemes
@@ -242,3 +244,23 @@ async def test_small_files_are_handled_inline_with_the_accounts_rights(
     later = (plant(node.folder, {"later": ""}) / "later").stat()
     assert (later.st_uid, later.st_gid, os.getgroups()) == (0, 0, [DAEMONS_GROUP])
     sandbox.release()
+
+
+@pytest.mark.parametrize(
+    ("files", "inputs", "listed"),
+    [
+        ({"d/f": ""}, 0, 0),
+        ({"link": "-> f"}, 0, 1),
+        ({}, 33, 0),
+        ({}, 0, 33),
+        (dict.fromkeys(map(str, range(33)), ""), 0, 0),
+    ],
+    ids=["a folder", "a link", "deleted inputs", "missing outputs", "many files"],
+)
+def test_what_could_hold_up_the_daemon_is_left_to_a_worker(tmp_path, files, inputs, listed):
+    catalog = {b"%d" % number: blob_of([]) for number in range(inputs)}
+    staged = output_files.StagedSandbox(str(plant(tmp_path, files)), catalog, 0, frozenset())
+    names = {"TransferOutput": ",".join(["link", *map(str, range(listed - 1))])} if listed else {}
+    request = output_files.BundleRequest(outputs_of(ClassAd(names), 0), streams=False, files=True)
+    with pytest.raises(NeedsWorker):
+        output_files.pack_outputs(None, staged, [request])
