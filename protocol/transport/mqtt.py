@@ -64,6 +64,8 @@ class _Client(aiomqtt.Client):
         self._loop_thread = threading.get_ident()
         self._read_one = self._client.loop_read
         self._client.loop_read = self._read_many  # type: ignore[method-assign, assignment]
+        # No topic has a callback of its own, and paho's search for one leaves garbage for each message.
+        self._client._on_message_filtered.iter_match = lambda topic: ()  # type: ignore[method-assign]
         return await super().__aenter__()
 
     def _read_many(self) -> None:

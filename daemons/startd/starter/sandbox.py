@@ -343,6 +343,7 @@ class Sandbox:
         if self._exists:
             self._exists = False
             folders = [self.path, *(self.run.close() if self.run else ())]
+            self.run = None  # It refers to this sandbox, so both would wait for the garbage collector.
             if self._isolation:
                 self._isolation.end(self._sandboxes.leases)
                 folders += filter(None, [self._isolation.storage])
