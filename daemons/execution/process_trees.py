@@ -300,6 +300,8 @@ class ProcessTrees:
     def close(self) -> None:
         if self._next_check:
             self._next_check.cancel()
+        for tree in self._trees.values():
+            tree.kill()  # A process that the spawner has just forked has no tag yet.
         if self._trees or self.limiter.means:
             kill_leftovers(self._state_dir)
         self.spawner.close()

@@ -7,20 +7,38 @@ daemon's own, so nothing else changes. The spawner ends when the daemon closes i
 
 import errno
 import gc
+import marshal
 import os
-import pickle
 import signal
 import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from dataclasses import fields
+from typing import Any, NoReturn
 
+from .accounts import Account
+from .isolation.confinement import Confinement
+from .isolation.namespaces import Mounts
 from .isolation.syscalls import SYS_CLONE, call
-from .spawning import Launch, inherited_limits, reset_signals, run_child, spawn
+from .limits.entry import LimitEntry
+from .spawning import (
+    Launch,
+    StartStage,
+    report_failure,
+    reset_signals,
+    run_child,
+    set_inherited_limits,
+    spawn,
+)
 
 _CLONE_PARENT = 0x8000
+_CLONE_FLAGS = _CLONE_PARENT | int(signal.SIGCHLD)
 _MAX_DESCRIPTORS = 4
-_READY = _REQUEST = b"."
+_MAX_REQUEST_BYTES = 64 << 10
+"""A request is one packet. For a larger one, the daemon forks itself."""
+_LAUNCH_FIELDS = [field.name for field in fields(Launch)]
+_READY = b"."
 
 
 class Spawner:
@@ -57,7 +75,7 @@ class Spawner:
 
 def _start() -> tuple[subprocess.Popen[bytes], socket.socket] | None:
     """None if it cannot run, as when Roost was uninstalled under a running daemon."""
-    ours, theirs = socket.socketpair()
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with suppress(OSError):
         with theirs:
             command = [sys.executable, "-P", "-c", f"from {__name__} import main; main({theirs.fileno()})"]
@@ -75,15 +93,15 @@ def _open_streams(launch: Launch) -> list[int]:
 
 def _request(connection: socket.socket, launch: Launch, tag: int) -> tuple[int, int] | None:
     """The pid and the error pipe, or None if the spawner could not fork. Raises OSError."""
-    data = _REQUEST + pickle.dumps((launch, tag))
+    data = marshal.dumps((os.getpid(), tag, [_plain(getattr(launch, name)) for name in _LAUNCH_FIELDS]))
+    if len(data) > _MAX_REQUEST_BYTES:
+        return None
     reading, writing = os.pipe()
     with ExitStack() as undo, open(writing, "wb", buffering=0):
         undo.callback(os.close, reading)
-        if rest := data[socket.send_fds(connection, [data], [writing, *_open_streams(launch)]) :]:
-            connection.sendall(rest)
-        if not (
-            answer := connection.recv(32)
-        ):  # It may have forked, so a second try could run the job twice.
+        socket.send_fds(connection, [data], [writing, *_open_streams(launch)])
+        # The spawner may have forked before it died, so a second try could run the job twice.
+        if not (answer := connection.recv(32)):
             raise OSError(errno.ESRCH, "the spawner was killed")
         if not (pid := int(answer)):
             return None
@@ -91,30 +109,55 @@ def _request(connection: socket.socket, launch: Launch, tag: int) -> tuple[int, 
     return pid, reading
 
 
+def _plain(value: object) -> object:
+    """Named tuples as plain ones. Unpickling them would cost the child a hundred page faults."""
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
+
+
+def _launch_from(values: list[Any], streams: list[int]) -> Launch:
+    launch = Launch(*values)
+    launch.account = launch.account and Account(*launch.account)
+    launch.limit_entry = launch.limit_entry and LimitEntry(*launch.limit_entry)
+    if confinement := launch.confinement:
+        launch.confinement = Confinement(confinement[0] and Mounts(*confinement[0]), *confinement[1:])
+    if streams:
+        ours: dict[str | int, int] = dict(zip(_open_streams(launch), streams, strict=True))
+        launch.stdin, launch.stdout, launch.stderr = (
+            ours.get(stream, stream) for stream in (launch.stdin, launch.stdout, launch.stderr)
+        )
+    return launch
+
+
 def main(descriptor: int) -> None:
-    """Answer each request with a pid, or with 0 if the kernel refuses."""
+    """Answer each request with a pid, or with 0 if the kernel refuses.
+
+    After a fork, each page that either process writes is a page fault. So only the child reads the request.
+    """
     gc.disable()
     reset_signals()
-    with suppress(ConnectionError), socket.socket(fileno=descriptor) as daemon, daemon.makefile("rb") as data:
+    with suppress(ConnectionError), socket.socket(fileno=descriptor) as daemon:
         daemon.send(_READY)
-        while descriptors := socket.recv_fds(daemon, len(_REQUEST), _MAX_DESCRIPTORS)[1]:
-            launch, tag = pickle.load(data)
+        while (request := socket.recv_fds(daemon, _MAX_REQUEST_BYTES, _MAX_DESCRIPTORS))[1]:
             try:
-                answer = _fork(launch, tag, *descriptors)
+                # This process has one thread, so the child needs none of the repairs that `os.fork` makes.
+                if (pid := call("syscall", SYS_CLONE, _CLONE_FLAGS, 0, 0, 0, 0)) == 0:
+                    _run_request(request[0], *request[1])
             except OSError:
-                answer = 0
-            for each in descriptors:
+                pid = 0
+            daemon.send(b"%d" % pid)
+            for each in request[1]:
                 os.close(each)
-            daemon.send(b"%d" % answer)
 
 
-def _fork(launch: Launch, tag: int, error_pipe: int, *streams: int) -> int:
-    ours: dict[str | int, int] = dict(zip(_open_streams(launch), streams, strict=True))
-    launch.stdin, launch.stdout, launch.stderr = (
-        ours.get(stream, stream) for stream in (launch.stdin, launch.stdout, launch.stderr)
-    )
-    with inherited_limits(launch, tag):
-        # This process has one thread, so the child needs none of the repairs that `os.fork` makes.
-        if (pid := call("syscall", SYS_CLONE, _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0)) == 0:
+def _run_request(data: bytes, error_pipe: int, *streams: int) -> NoReturn:
+    try:
+        daemon_pid, tag, values = marshal.loads(data)
+        launch = _launch_from(values, list(streams))
+        set_inherited_limits(launch, tag)
+        # If the daemon has died, its jobs may have been killed before this one had its tag.
+        if os.getppid() == daemon_pid:
             run_child(launch, error_pipe)
-    return pid
+    except Exception as error:
+        report_failure(error_pipe, StartStage.EXECUTE, error, "")
+    finally:
+        os._exit(127)

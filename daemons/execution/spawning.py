@@ -103,13 +103,19 @@ def spawn(launch: Launch, tag: int) -> tuple[int, int | None]:
 @contextmanager
 def inherited_limits(launch: Launch, tag: int) -> Iterator[None]:
     """A child that is made within this block has its tag from its first moment."""
-    values = {**dict.fromkeys(tag_limits(), tag), resource.RLIMIT_CORE: launch.core_bytes}
-    before = {which: _set_soft_limit(which, value) for which, value in values.items()}
+    before = set_inherited_limits(launch, tag)
     try:
         yield
     finally:
         for which, limits in before.items():
             resource.setrlimit(which, limits)
+
+
+def set_inherited_limits(launch: Launch, tag: int) -> dict[int, tuple[int, int]]:
+    """Give this process the job's tag and core size. Returns the limits as they were."""
+    before = {which: _set_soft_limit(which, tag) for which in tag_limits()}
+    before[resource.RLIMIT_CORE] = _set_soft_limit(resource.RLIMIT_CORE, launch.core_bytes)
+    return before
 
 
 def _set_soft_limit(which: int, value: int) -> tuple[int, int]:
@@ -221,11 +227,14 @@ def run_child(launch: Launch, error_pipe: int) -> NoReturn:
         stage, subject = StartStage.EXECUTE, None
         _execute(launch)
     except (OSError, ValueError) as error:
-        subject = _interpreter(launch.argv[0]) if subject is None else subject
-        cause = getattr(error, "errno", None) or errno.EINVAL
-        os.write(error_pipe, os.fsencode(f"{stage:d} {cause} {subject}")[:4096])
+        report_failure(error_pipe, stage, error, _interpreter(launch.argv[0]) if subject is None else subject)
     finally:
         os._exit(127)
+
+
+def report_failure(error_pipe: int, stage: StartStage, error: Exception, subject: str) -> None:
+    cause = getattr(error, "errno", None) or errno.EINVAL
+    os.write(error_pipe, os.fsencode(f"{stage:d} {cause} {subject}")[:4096])
 
 
 def _prepare_child(launch: Launch, error_pipe: int) -> int:

@@ -25,8 +25,8 @@ class Mounts(NamedTuple):
     """Holds a numbered folder for each of `folders`."""
     folders: tuple[str, ...]
     """Without links."""
-    unlisted: Account | None = None
-    """An account to add to the job's /etc/passwd and /etc/group."""
+    added_lines: tuple[tuple[str, str], ...] = ()
+    """For files in /etc, a line to put before the machine's own."""
 
     def enter(self, workdir: str, needed: Iterable[str]) -> dict[str, str]:
         """In the job's first process. Gives a path to the original of each replaced folder, until exec.
@@ -34,8 +34,8 @@ class Mounts(NamedTuple):
         A folder that is the job's `workdir` is not replaced, since its results belong there.
         """
         _unshare()
-        if self.unlisted:
-            self._list_account(self.unlisted)
+        for name, line in self.added_lines:
+            self._add_line(name, line)
         workdirs = _forms(workdir)
         paths = {*workdirs, *(form for path in set(needed) - {workdir} for form in _forms(path))}
         # All are opened before any is covered, since the storage may itself lie under one.
@@ -58,14 +58,18 @@ class Mounts(NamedTuple):
         os.chmod(path := f"{self.storage}/{number}", 0o1777)
         return path
 
-    def _list_account(self, account: Account) -> None:
-        for name, line in (
-            ("passwd", f"{account.name}:x:{account.uid}:{account.gid}::{account.home}:/bin/sh\n"),
-            ("group", f"{account.name}:x:{account.gid}:\n"),
-        ):
-            with open(f"/etc/{name}", "rb", 0) as original, open(f"{self.storage}/{name}", "wb", 0) as copy:
-                copy.write(os.fsencode(line) + original.read())
-            _mount(f"{self.storage}/{name}", f"/etc/{name}", _MS_BIND)
+    def _add_line(self, name: str, line: str) -> None:
+        with open(f"/etc/{name}", "rb", 0) as original, open(f"{self.storage}/{name}", "wb", 0) as copy:
+            copy.write(os.fsencode(line) + original.read())
+        _mount(f"{self.storage}/{name}", f"/etc/{name}", _MS_BIND)
+
+
+def account_lines(account: Account) -> tuple[tuple[str, str], ...]:
+    """The `added_lines` that give a name to an account which the machine does not list."""
+    return (
+        ("passwd", f"{account.name}:x:{account.uid}:{account.gid}::{account.home}:/bin/sh\n"),
+        ("group", f"{account.name}:x:{account.gid}:\n"),
+    )
 
 
 @cache
@@ -95,7 +99,14 @@ def top_level_names(folder: str, paths: Iterable[str]) -> set[str]:
 
 
 def _forms(path: str) -> tuple[str, str]:
-    return os.path.normpath(path), os.path.realpath(path)
+    """The path as given, and without links. In a forked child, the kernel is much quicker than `realpath`."""
+    try:
+        descriptor = os.open(path, os.O_PATH)
+    except OSError:
+        return os.path.normpath(path), os.path.realpath(path)
+    real = os.readlink(f"/proc/self/fd/{descriptor}")
+    os.close(descriptor)
+    return os.path.normpath(path), real
 
 
 def _unshare() -> None:

@@ -12,7 +12,7 @@ from ..spawning import Launch
 from .confinement import Confinement
 from .leases import AccountLeases, AccountRequest, Lease
 from .leftovers import TEMPORARY_FOLDERS
-from .namespaces import Mounts, top_level_names
+from .namespaces import Mounts, account_lines, top_level_names
 from .settings import IsolationSettings
 
 STORAGE_SUFFIX = ".private"
@@ -72,7 +72,9 @@ class RunIsolation:
         needed = (*paths, self._sandbox, settings.pool_dir, sys.prefix)
         self._mounted_back = {name for folder in self._folders for name in top_level_names(folder, needed)}
         launch.confinement = Confinement(
-            Mounts(self.storage, self._folders, unlisted) if self.storage else None,
+            Mounts(self.storage, self._folders, account_lines(unlisted) if unlisted else ())
+            if self.storage
+            else None,
             needed,
             settings.no_new_privileges,
             settings.landlock,

@@ -130,12 +130,13 @@ def spawners():
     return [child for child in living if spawner.__name__ in " ".join(child.cmdline())]
 
 
-async def test_the_spawner_passes_on_open_streams_and_a_large_environment(trees, tmp_path):
-    environment = {f"V{number}": "x" * 100_000 for number in range(8)}
+@pytest.mark.parametrize("size", [1, 8000, 100_000])  # The last is too large for the spawner.
+async def test_a_confined_job_gets_open_streams_and_an_environment_of_any_size(trees, tmp_path, size):
+    environment = {f"V{number}": "x" * size for number in range(8)}
     with (tmp_path / "out").open("w") as out:
         command = "echo $PPID; echo ${#V7} >&2"
         await run(trees, confined(command, environment, stdout=out.fileno(), stderr=out.fileno()))
-    assert (tmp_path / "out").read_text().split() == [str(os.getpid()), "100000"]
+    assert (tmp_path / "out").read_text().split() == [str(os.getpid()), str(size)]
 
 
 async def test_a_killed_spawner_is_replaced_and_its_jobs_go_on(trees):
