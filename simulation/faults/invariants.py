@@ -7,7 +7,7 @@ from typing import Literal
 from roost.classads import ClassAd
 from roost.daemons.schedd.queue.job import Job
 from roost.daemons.schedd.requests.queries import with_ads
-from roost.daemons.schedd.storage.records import ClusterRecord, Commit, HistoryTransfer
+from roost.daemons.schedd.storage.records import ChangeRecord, ClusterRecord, Commit, HistoryTransfer
 from roost.jobs import attributes as attr
 from roost.jobs.dependencies import parse_dependencies
 from roost.jobs.events import Code, parse_events
@@ -98,6 +98,8 @@ class Invariants(Observer):
         """Jobs that users see as running or completed, as of the last commit."""
         self._late_edits: set[tuple[RunId, str]] = set()
         """Attributes that were edited after the run showed as started."""
+        self._changes: dict[int, ChangeRecord] = {}
+        """Slices of requests that are stored and not yet carried out."""
         self._steps_at_once = (0.0, 0)
 
     def on_step(self, daemon: SimulatedShell, events: Sequence[Event], actions: Sequence[Action]) -> None:
@@ -107,7 +109,7 @@ class Invariants(Observer):
             self._check_acknowledged()
             for event in events:
                 if isinstance(event, Received) and isinstance(event.message, Edit):
-                    self._note_edit(event.message)
+                    self._note_edit(event.message, event.message.selection.ids)
         if validate := getattr(daemon.core, "validate", None):
             try:
                 validate()
@@ -135,6 +137,11 @@ class Invariants(Observer):
             if first.cluster in self.discardable:
                 size = self._sizes[first.cluster]
                 self._discarded.update(JobId(first.cluster, proc) for proc in range(first.proc, size))
+        self._changes.update(commit.changes)
+        for number in commit.finished_changes:
+            # A job may start between the arrival of a large edit and the turn of its slice.
+            if (change := self._changes.pop(number, None)) and isinstance(change.request, Edit):
+                self._note_edit(change.request, change.jobs)
         for departure in commit.departures:
             self._check_departure(departure)
             self.departed[departure.id] = departure
@@ -206,9 +213,9 @@ class Invariants(Observer):
         if not any(f"roost report {cluster}\n" in mail.body for mail in self.pool.schedd.disk.mail):
             raise Violation("no mail lost", f"no mail tells of cluster {cluster}")
 
-    def _note_edit(self, edit: Edit) -> None:
+    def _note_edit(self, edit: Edit, ids: Sequence[JobId]) -> None:
         for job, run in self._shown_started.items():
-            if job in edit.selection.ids or JobId(job.cluster, WHOLE_CLUSTER) in edit.selection.ids:
+            if job in ids or JobId(job.cluster, WHOLE_CLUSTER) in ids:
                 self._late_edits.update((run, name) for name in edit.values)
 
     def _check_record(self, run: RunId, record: ClassAd) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -79,7 +80,7 @@ class Images:
         self.docker_host = f"unix://{folder}/socket"
         options = f"""--config-file={folder}/daemon.json --host={self.docker_host} --data-root={folder}/data
             --exec-root={folder}/run --pidfile={folder}/pid --storage-driver=vfs
-            --bridge=none --iptables=false --containerd-namespace={self.root.name}""".split()
+            --bridge=none --iptables=false --containerd-namespace=roost-{secrets.token_hex(8)}""".split()
         script = 'busybox ip link set lo up && exec dockerd "$@"'
         command = ["unshare", "--net", "--mount", "--propagation=slave", "sh", "-c", script, "sh", *options]
         engine = self._stack.enter_context(server(*command, log=folder / "log"))

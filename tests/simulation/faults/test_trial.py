@@ -36,6 +36,10 @@ def test_short_jobs_run_with_the_edits_that_their_history_shows(seed):
     assert_holds(seed, ("short", "edit short jobs"))
 
 
+def test_a_job_may_start_while_a_large_edit_is_under_way():
+    assert_holds(23828)
+
+
 def test_a_seed_gives_the_same_trace_in_any_process():
     script = "from roost.simulation.faults.__main__ import main\nfor n in {}: main(['--replay', str(n)])"
 
