@@ -87,7 +87,7 @@ def _seconds(workload: Workload, shell: Sequence[str], folder: Path, env: Mappin
     if done.returncode or not done.stdout:
         raise WrongResult(f"{workload.what}: {shlex.join(shell)} ended with {done.returncode}: {done.stderr}")
     started, ended, *printed = done.stdout.split()
-    expect(" ".join(printed), str(workload.prints), workload.what)
+    expect(" ".join(printed), str(workload.prints), f"{workload.what}: {shlex.join(shell)}")
     return (float(ended) - float(started)) / workload.repeats
 
 

@@ -139,6 +139,15 @@ async def test_a_confined_job_gets_open_streams_and_an_environment_of_any_size(t
     assert (tmp_path / "out").read_text().split() == [str(os.getpid()), str(size)]
 
 
+async def test_a_job_does_not_start_once_the_daemon_that_asked_is_gone(trees, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "getpid", os.getppid)  # The request then names another daemon.
+        tree = trees.start(confined(f"touch {tmp_path}/ran"))
+    await tree.started()
+    assert await tree.ended() == ProcessExit(127)
+    assert not (tmp_path / "ran").exists()
+
+
 async def test_a_killed_spawner_is_replaced_and_its_jobs_go_on(trees):
     earlier = trees.start(confined("exec sleep 300"))
     await earlier.started()
