@@ -1,6 +1,7 @@
 """`python -m roost.simulation.faults`: run many seeds, or print the trace of one."""
 
 import argparse
+import multiprocessing
 import os
 import sys
 import time
@@ -45,7 +46,8 @@ def _replay(trial: Trial, seed: int) -> int:
 
 def _run_seeds(trial: Trial, seeds: range, processes: int) -> int:
     began, failed = time.monotonic(), []
-    with ProcessPoolExecutor(processes) as workers:
+    # A worker that is not forked, as by default from Python 3.14, cannot import a package's __main__.
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as workers:
         problems = workers.map(partial(_problem_with, trial), seeds, chunksize=SEEDS_PER_TASK)
         for tried, (seed, problem) in enumerate(zip(seeds, problems, strict=True), 1):
             if problem:

@@ -63,6 +63,7 @@ def test_the_trace_is_readable(capsys):
         assert words in trace
 
 
-def test_the_command_counts_its_seeds(capsys):
-    assert main(["--first", "1000", "--seeds", "3", "--jobs", "1"]) == 0
-    assert capsys.readouterr().out.startswith("3 seeds, 0 failed")
+def test_the_command_counts_its_seeds():
+    command = [sys.executable, *PROGRAM.split()[1:], "--first", "1000", "--seeds", "3", "--jobs", "1"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert printed.startswith("3 seeds, 0 failed")
