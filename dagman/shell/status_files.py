@@ -124,7 +124,7 @@ class StatusFiles:
         interval_s = max(dag.status_file.interval_s if dag.status_file else 0, MIN_INTERVAL_S)
         if dag.status_file:
             with self._warning_on_error(dag.status_file.path):
-                _replace(
+                _write_named(
                     dag.status_file.path, status_formats.node_status(self._core, self._paths, now, interval_s)
                 )
         if dag.dot_file and dag.dot_file.update:
@@ -152,7 +152,7 @@ class StatusFiles:
         numbered = (f"{dot.path}.{number}" for number in self._dot_numbers)
         path = dot.path if dot.overwrite else next(path for path in numbered if not os.path.exists(path))
         with self._warning_on_error(path):
-            _replace(
+            _write_named(
                 path,
                 status_formats.dot(self._core, dot.header and read_text(dot.header), self._debug_log.now),
             )
@@ -176,3 +176,14 @@ def _append(path: str, texts: Iterable[str]) -> None:
 
 def _replace(path: str, texts: Iterable[str], durable: bool = False) -> None:
     replace_file(path, "".join(texts).encode(errors="backslashreplace"), 0o666, durable=durable)
+
+
+def _write_named(path: str, texts: Iterable[str]) -> None:
+    """Write a file that the DAG names. A link, or a device such as /dev/null, is written through and kept."""
+    if os.path.islink(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        # A pipe with no reader must not stall the DAG.
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o666)
+        with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+            file.writelines(texts)
+    else:
+        _replace(path, texts)

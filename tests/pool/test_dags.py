@@ -149,6 +149,14 @@ def test_failure_reports_and_rescue(pool):
     assert trace(pool) == "first|gated|gated|gated|last"
 
 
+def test_a_link_or_a_pipe_that_the_dag_names_is_not_replaced(pool):
+    (pool.work / "status").symlink_to("target")
+    os.mkfifo(pool.work / "pipe")
+    assert outcome(pool, start(pool, "JOB first step.sub\nNODE_STATUS_FILE status\nDOT pipe")) == "0"
+    assert ((pool.work / "status").is_symlink(), (pool.work / "pipe").is_fifo()) == (True, True)
+    assert [ad.get("NodeStatus") for ad in read_ads(pool.read("target"))] == [None, 5, None]
+
+
 def test_scripts_and_a_node_that_cannot_be_submitted(pool):
     pool.write("write.sh", "#!/bin/sh\necho rewriting\nsed -i 's/(more)/(RETRY)/' step.sub")
     text = """
