@@ -8,6 +8,8 @@ from pathlib import Path
 from roost.base.errors import UserError
 from roost.client.admin.personal_pool import PersonalPool
 from roost.config import pool_paths
+from roost.config.settings.pool import BROKER_URL, DAEMON_LIST
+from roost.config.settings.sharing import MOSQUITTO_LISTEN
 from roost.daemons.master.control import NotRunning
 from roost.daemons.master.pidfiles import PoolProcess
 
@@ -24,7 +26,7 @@ def run(arguments: list[str]) -> int:
         extras = {process: {"enforced_limits": limits} for process, limits in enforced.items()}
         print(json.dumps([process._asdict() | extras.get(process, {}) for process in processes], indent=2))
     if not processes:
-        raise NotRunning(pool.dir)
+        raise _why_none(pool)
     if not options.json:
         print_table(("NAME", "HOST", "PID"), *processes)
         for process, limits in enforced.items():
@@ -41,6 +43,18 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--json", action="store_true", help="print a list of objects with name, host and pid")
     return parser
+
+
+def _why_none(pool: PersonalPool) -> UserError:
+    with suppress(UserError, OSError):
+        config = pool.config()
+        is_elsewhere = config[BROKER_URL] and not config[MOSQUITTO_LISTEN]
+        if is_elsewhere and set(map(str.lower, config[DAEMON_LIST])) == {"master"}:
+            return UserError(
+                f"{pool.dir} holds a login to a pool on other machines, and has no processes of its own.",
+                hint="`roost doctor` checks that pool, and `condor_status` shows its nodes.",
+            )
+    return NotRunning(pool.dir)
 
 
 def _enforced_limits(pool: PersonalPool, processes: list[PoolProcess]) -> dict[PoolProcess, str]:
