@@ -92,6 +92,11 @@ class Supervisor:
     def start(self, plan: MasterPlan) -> MasterStatus:
         """Start the plan's daemons, adopting those that outlived an earlier master."""
         self._warnings = check_plan(plan)
+        for spec in plan.specs:
+            if spec.is_mosquitto and not pidfiles.find(self._dir, spec.title):
+                from ..broker.mosquitto.main import check_ports_are_free
+
+                check_ports_are_free(spec.config)
         for process in pidfiles.running(self._dir, with_master=False):
             daemon = self._daemons[process.title] = SupervisedDaemon(process.name, process.host)
             self._adopt(daemon, process.pid)

@@ -7,8 +7,12 @@ import stat
 import tarfile
 
 import pytest
+from brokers import mosquitto, pool_settings
 from pools import LivePool
 
+from roost.client.admin.backups import archive
+from roost.config import load
+from roost.config.settings.pool import BROKER_URL
 from roost.transfer.folders import remove_tree
 
 GATED = "#!/bin/sh\necho run >> $1/runs; until [ -e $1/go ]; do sleep 0.1; done\n"
@@ -74,6 +78,36 @@ def test_jobs_are_held_while_the_old_pool_runs(old, new):
     assert new.query(4, "ProcId", "JobStatus") in ("", "0 3")
     assert old.read("runs") == "run\n"
     assert int(float(new.submit("executable = /bin/true\nqueue"))) > 100_000
+
+
+def test_a_copy_stays_off_the_broker_of_a_pool_that_runs_elsewhere(start_pool, tmp_path):
+    with mosquitto(tmp_path, "") as server:
+        live = start_pool(pool_settings(tmp_path, [server]), {"ash": ""})
+        live.submit("executable = /bin/true\nrequirements = false\nqueue")
+        live.run("roost", "backup", backup := tmp_path / "pool.tar.gz")
+        with archive.reading(str(backup)) as (manifest, file):
+            archive.extract(file, str(files := tmp_path / "files"))
+        manifest.dir = "/on/another/machine"
+        with archive.writing(str(backup), manifest) as file:
+            for path in files.iterdir():
+                archive.add(file, str(path), path.name)
+
+        def restored_as(name):
+            live.run("roost", "restore", backup, "--dir", tmp_path / name)
+            return load(str(tmp_path / name / "condor_config"))[BROKER_URL]
+
+        assert restored_as("drill") == ""
+        live.down()
+        assert restored_as("successor") == server.url
+
+
+def test_a_backup_replaces_only_a_plain_file(old, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (link := tmp_path / "link").symlink_to(old.work / "pool.tar.gz")
+    for path in (pipe, link, tmp_path):
+        done = old.run("roost", "backup", path, check=False)
+        assert (done.returncode, f"Cannot write a backup to {path}." in done.stderr) == (1, True)
+    assert (pipe.is_fifo(), link.is_symlink()) == (True, True)
 
 
 def test_a_spool_of_any_depth_does_not_stop_a_backup(old):

@@ -179,7 +179,14 @@ def test_a_job_runs_on_through_an_upgrade_and_a_move_of_the_centre(lab):
     idle = lab.alice.submit("true", "request_cpus = 4\njob_lease_duration = 300")
     lab.run("roost", "backup", backup := lab.work / "pool.tar.gz")
     assert "another user" in lab.alice.refusal("roost", "backup", "mine")
-    assert "are held here" in lab.out("roost", "restore", backup, "--dir", lab.root / "drill")
+    assert "are held here" in lab.out("roost", "restore", backup, "--dir", drill := lab.root / "drill")
+    try:
+        lab.run("roost", "up", "--dir", drill)
+        assert lab.out("condor_q", job, "-af", "JobStatus", **on(lab, "drill")) == "5"
+        assert lab.out("condor_status", "-af", "Machine", **on(lab, "drill")) == ""
+        assert lab.guest.out("condor_q", job, "-af", "JobStatus") == "2"
+    finally:
+        lab.run("roost", "down", "--dir", drill)
     lab.down()
     lab.dir.rename(lab.root / "lost")
     assert "wait up to 5 min" in lab.out("roost", "restore", backup, "--dir", lab.dir)
@@ -191,3 +198,14 @@ def test_a_job_runs_on_through_an_upgrade_and_a_move_of_the_centre(lab):
     lab.guest.run("condor_transfer_data", spooled)
     assert lab.guest.read("out") == "kept\n"
     assert "login_add" in lab.out("roost", "audit")
+
+    try:
+        done = lab.run("roost", "up", "--dir", lab.root / "lost", check=False)
+        assert (done.returncode, f"{lab.port}: another program has that port" in done.stderr) == (1, True)
+        assert lab.out("roost", "status", "--json", "--dir", lab.root / "lost", check=False) == "[]"
+    finally:
+        lab.run("roost", "down", "--dir", lab.root / "lost")
+
+
+def test_status_does_not_tell_a_remote_user_to_start_the_pool(lab):
+    assert "holds a login to a pool on other machines" in lab.guest.refusal("roost", "status")

@@ -35,9 +35,12 @@ def back_up(master: PersonalPool, path: str) -> list[str]:
         )
     if os.geteuid() not in (0, os.stat(master.dir).st_uid):
         raise UserError(f"The pool in {master.dir} belongs to another user.", hint="Run this with sudo.")
-    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(os.path.abspath(path))):
+    # The new file is renamed into place, which would destroy a device or a link such as /dev/stdout.
+    is_special = os.path.islink(path) or (os.path.exists(path) and not os.path.isfile(path))
+    if is_special or not os.path.isdir(os.path.dirname(os.path.abspath(path))):
         raise UserError(
-            f"Cannot write a backup to {path}.", expected="a file's name, in a folder that exists"
+            f"Cannot write a backup to {path}.",
+            expected="the name of a plain file, in a folder that exists, and not a link, pipe or device",
         )
     settings, others = _settings_files(master.dir, config)
     with archive.writing(path, _manifest(master.dir, config)) as file:

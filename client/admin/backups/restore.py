@@ -11,17 +11,22 @@ from roost.base.errors import UserError
 from roost.base.text import read_text
 from roost.config import Config, load, pool_paths
 from roost.config.broker_url import public_endpoint
-from roost.config.settings import Setting, administration, pool
+from roost.config.settings import Setting, administration, pool, sharing
 from roost.daemons.broker.mosquitto.main import check_machine
 from roost.daemons.common import audit_log
 from roost.daemons.master import pool_setup
 from roost.transfer.folders import remove_tree
 from roost.transfer.fsync import sync_tree
 
+from ...pool import Pool
+from ...transport.connection import Connection
+from ...transport.remote import connect_through_broker
 from ..certificates import served_certificate_end
 from ..shared_pool.directory import make_daemons_dir
 from . import archive
 from .restored_queue import QueueChanges, prepare_queue
+
+OLD_POOL_TIMEOUT_S = 3
 
 _PLACES = (pool.SPOOL, pool.LOG, pool.LOGINS_DIR, pool.RUN, pool.EXECUTE, pool.FILE_STORE)
 
@@ -49,8 +54,13 @@ def restore(path: str, pool_dir: str, wait: bool = True) -> Restored:
         with archive.reading(path) as (manifest, file):
             _make_dir(pool_dir, manifest)
             archive.extract(file, pool_dir)
-        config, warnings = _fit_settings(pool_dir, manifest)
+        added = _fit_settings(pool_dir, manifest)
+        config = load(config_path := pool_setup.config_path(pool_dir))
         held = _still_runs(manifest, config)
+        if held and config[pool.BROKER_URL]:
+            # The copy has the old pool's logins, so at the same broker it would displace the old daemons.
+            added += _append(config_path, [f"{pool.BROKER_URL.name} =", f"{sharing.MOSQUITTO_LISTEN.name} ="])
+            config = load(config_path)
         # A personal pool's jobs die with it. Other machines keep theirs for a lease.
         changes = QueueChanges(manifest.time, manifest.spool, held, wait and bool(config[pool.BROKER_URL]))
         jobs, wait_s = prepare_queue(config, changes, time.time())
@@ -61,6 +71,7 @@ def restore(path: str, pool_dir: str, wait: bool = True) -> Restored:
     os.makedirs(pool_paths.master_dir(pool_dir))
     audit_log.record_command(config, "restore", file=os.path.abspath(path))
     sync_tree(pool_dir)
+    warnings = [f"{config_path} now ends with: {line}" for line in added]
     return Restored(manifest.time, jobs, held, wait_s, warnings)
 
 
@@ -73,8 +84,11 @@ def _make_dir(pool_dir: str, manifest: archive.Manifest) -> None:
         os.makedirs(pool_dir, exist_ok=True)
 
 
-def _fit_settings(pool_dir: str, manifest: archive.Manifest) -> tuple[Config, list[str]]:
-    """Point the settings at the restored files, and keep the pool's name, which queued jobs refer to."""
+def _fit_settings(pool_dir: str, manifest: archive.Manifest) -> list[str]:
+    """Point the settings at the restored files, and keep the pool's name, which queued jobs refer to.
+
+    Returns the lines that it added.
+    """
     path = pool_setup.config_path(pool_dir)
     lines = read_text(path).splitlines()
     if manifest.config_folder and not os.path.isdir(manifest.config_folder):
@@ -93,9 +107,14 @@ def _fit_settings(pool_dir: str, manifest: archive.Manifest) -> tuple[Config, li
     ]
     if config[pool.FULL_HOSTNAME] != manifest.host:
         added.append(f"{pool.NETWORK_HOSTNAME.name} = {manifest.host}")
+    return _append(path, added)
+
+
+def _append(path: str, added: list[str]) -> list[str]:
     if added:
-        replace_file(path, "\n".join([*lines, "# Added by `roost restore`.", *added, ""]).encode())
-    return load(path), [f"{path} now ends with: {line}" for line in added]
+        lines = [*read_text(path).splitlines(), "# Added by `roost restore`.", *added, ""]
+        replace_file(path, "\n".join(lines).encode())
+    return added
 
 
 def _default(setting: Setting[str], pool_dir: str) -> str:
@@ -113,4 +132,14 @@ def _still_runs(manifest: archive.Manifest, config: Config) -> bool:
     if manifest.broker_url:
         with suppress(OSError):
             return served_certificate_end(config, public_endpoint(config)) > 0
+    elif config[pool.BROKER_URL]:  # The broker is not the pool's, and outlives it.
+        with suppress(OSError, UserError), _OldPool(config) as old:
+            schedds = {schedd.get("Name") for schedd in old.ads("Scheduler", attributes=["Name"])}
+            has_collector = "collector" in map(str.lower, config[pool.DAEMON_LIST])
+            return has_collector or config[pool.SCHEDD_NAME] in schedds
     return False
+
+
+class _OldPool(Pool):
+    def connect(self, daemon: str) -> Connection:
+        return connect_through_broker(self.config, daemon, "", OLD_POOL_TIMEOUT_S)

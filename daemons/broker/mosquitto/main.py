@@ -1,8 +1,10 @@
 """Writing Mosquitto's configuration and executing it."""
 
+import errno
 import os
 import resource
 import shutil
+import socket
 from pathlib import Path
 from typing import NoReturn
 
@@ -59,6 +61,24 @@ def check(config: Config) -> None:
     for read in (listeners, broker_endpoints, public_endpoint):
         read(config)
     check_not_expired(config)
+
+
+def check_ports_are_free(config: Config) -> None:
+    """Raise UserError if one is taken, since the daemons would then log in to whatever has it.
+
+    A copy of this pool would admit them, and they would displace its own.
+    """
+    for endpoint in listeners(config):
+        family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
+        try:
+            socket.create_server((endpoint.host, endpoint.port), family=family).close()
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:  # An address that is missing may yet come up.
+                raise UserError(
+                    f"The broker cannot listen on {endpoint}: another program has that port.",
+                    outcome="Nothing was started.",
+                    hint="Stop that program, which may be another copy of this pool.",
+                ) from None
 
 
 def main(config: Config, pid_file: int) -> NoReturn:

@@ -23,6 +23,7 @@ def run(arguments: list[str]) -> int:
     print(f"Restored the pool of {taken}, with {counted(restored.jobs, 'job')} in its queue.")
     if restored.held:
         print("The old pool is still running, so the unfinished jobs are held here.")
+        print("This copy is cut off from the pool's other machines.")
         print("To move the pool, stop the old one, and then back it up and restore it again.")
     else:
         print("The old pool must stay off from now on, or both would run the same jobs.")
