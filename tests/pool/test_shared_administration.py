@@ -179,7 +179,8 @@ def test_a_job_runs_on_through_an_upgrade_and_a_move_of_the_centre(lab):
     idle = lab.alice.submit("true", "request_cpus = 4\njob_lease_duration = 300")
     lab.run("roost", "backup", backup := lab.work / "pool.tar.gz")
     assert "another user" in lab.alice.refusal("roost", "backup", "mine")
-    assert "are held here" in lab.out("roost", "restore", backup, "--dir", drill := lab.root / "drill")
+    drill = lab.root / "drill"
+    assert "are held here" in lab.out("roost", "restore", backup, "--dir", drill)
     try:
         lab.run("roost", "up", "--dir", drill)
         assert lab.out("condor_q", job, "-af", "JobStatus", **on(lab, "drill")) == "5"
