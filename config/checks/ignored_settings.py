@@ -14,6 +14,8 @@ _NOT_MISSPELT = ("STARTD", "DC_DAEMON_LIST")
 """HTCondor's settings that are a typing error away from one of Roost's."""
 _MIN_GUESSED_CHARS = 5
 """A shorter name is more likely a macro of the user's own than a misspelt setting."""
+_REMARK = re.compile(r"""([^"'\n]*\s)?#\s.*""")
+"""A value of one line with a lone # outside quotes."""
 
 
 def warnings(config: Config) -> list[str]:
@@ -24,6 +26,12 @@ def warnings(config: Config) -> list[str]:
     for setting in unread(config):
         if setting.name not in insecure and (problem := _problem(setting, setting.key in mentioned)):
             found.append(f"{setting.where}: {problem}")
+    for name, value, where in config.definitions.values():
+        key = name.upper().rpartition(".")[2]
+        if _REMARK.fullmatch(value) and is_known(key) and not key.startswith("MACHINE_RESOURCE_"):
+            found.append(
+                f"{where}: # and what follows are part of {name}. A comment needs a line of its own."
+            )
     return found
 
 

@@ -89,6 +89,8 @@ def test_an_unknown_time_zone_is_refused():
         ("STARTD.ENABLE_BACKFILL = true", "STARTD.ENABLE_BACKFILL has no effect"),
         ("use FEATURE : OAuth", "does not have this template"),
         ("warning : mind $(MINUTE)", "f:1: mind 60"),
+        ("ALLOW_WRITE = ada # and not bob", "f:1: # and what follows are part of ALLOW_WRITE."),
+        ("SCHEDD.MAIL = /bin/mail  # ours", "f:1: # and what follows are part of SCHEDD.MAIL."),
     ],
 )
 def test_what_will_not_happen_is_warned_of(source, warning):
@@ -99,6 +101,7 @@ def test_tuning_and_own_macros_cause_no_warning():
     source = "NEGOTIATOR_INTERVAL = 1\nSEC_DEFAULT_ENCRYPTION = required\nDOCKER =\nShelf = 3"
     source += "\nMIN_JOBS_RUNNING = 1\nSTARTD = /x\nNO = false\nEVENT_LOG = $(NO)"
     source += "\nuse POLICY : Always_Run_Jobs"
+    source += '\nSTART = Room == "lab # 2"\nSMTP_USER = a#b\nNote = mine # too'
     assert ignored_settings.warnings(Config.from_text(source)) == []
 
 

@@ -69,7 +69,8 @@ def _custom_resources(config: Config, facts: MachineFacts) -> dict[str, str]:
     }
     for name in config.members(startd.MACHINE_RESOURCE):
         is_resource = name.upper() != "NAMES" and not name.upper().startswith("INVENTORY_")
-        if is_resource and (text := config[startd.MACHINE_RESOURCE.named(name)]):
+        # A remark after the value is no list of devices.
+        if is_resource and (text := re.split(r"(?:^|\s+)#", config[startd.MACHINE_RESOURCE.named(name)])[0]):
             found[name.lower()] = ("GPUs" if name.lower() == "gpus" else name), text
     wanted = {name.lower() for name in config[startd.MACHINE_RESOURCE_NAMES]} or found
     return dict(pair for key, pair in sorted(found.items()) if key in wanted)

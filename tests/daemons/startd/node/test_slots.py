@@ -104,6 +104,11 @@ def test_static_slots_share_out_the_devices_that_are_online():
     assert [node.shows(f"slot{n}", "Cams", "AssignedCams") for n in (1, 2)] == ["1 a", "1 c"]
 
 
+def test_a_remark_after_a_resource_adds_no_devices():
+    node = StartdHarness("MACHINE_RESOURCE_Seats = 4   # counted\nMACHINE_RESOURCE_Cams = a, b # real or not")
+    assert node.shows("slot1", "Seats", "Cams", "AssignedCams") == "4 2 a,b"
+
+
 def test_settings_become_attributes_of_the_node_or_of_one_slot():
     node = StartdHarness(
         'use FEATURE: StaticSlots\nOPSYS = WINDOWS\nRoom = "a"\nSLOT2_Room = "b"\n'
