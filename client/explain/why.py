@@ -14,6 +14,7 @@ from roost.jobs import overuse
 from roost.jobs.dependencies import parse_dependencies
 from roost.jobs.policy import JobPolicy
 from roost.jobs.status import Status
+from roost.matching import borrowed
 from roost.matching.explain import Finding, Report, could_run, obstacles
 from roost.matching.explain.failed.failure_patterns import outcomes
 from roost.matching.explain.failed.runs import has_failed
@@ -30,7 +31,7 @@ from ..admin.nodes import DownNode, down_nodes
 from ..jobs.ids import id_of
 from ..pool import Pool
 from .output_files import OutputWithheld, path_of, saved_tail
-from .why_grow import with_sources
+from .why_grow import lacks_only_time, with_sources
 
 STDERR_BYTES_READ = 2000
 MAX_GROUPS_SHOWN = 3
@@ -140,6 +141,9 @@ class Explainer:
     def obstacles(self, job: ClassAd, now: float) -> list[Finding]:
         """As `explain.obstacles`, but a job that fits a node which is not up is only waiting for that."""
         found = obstacles(job, self.slots, now)
+        if any(finding.fatal for finding in found) and lacks_only_time(job, self.slots, now):
+            # The node's source explains that. A repair of its START would only get the job cut off.
+            found = obstacles(job, [slot for slot in self.slots if borrowed.SOURCE not in slot], now)
         if any(finding.fatal or finding.kind == "no_machines" for finding in found):
             local = absent_nodes(self.pool.config, self.slots, now)
             absent = {host: node.slots for host, node in self.down_nodes.items()} | local

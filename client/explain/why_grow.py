@@ -32,6 +32,15 @@ def with_sources(found: list[Finding], job: ClassAd, listing: SourceList, now: f
     return found + refusing if any(each.fatal for each in found) else found
 
 
+def lacks_only_time(job: ClassAd, slots: list[ClassAd], now: float) -> bool:
+    """Whether a borrowed one of these slots, which all refuse the job, would take it with more time."""
+    return could_run(job, _unlimited([slot for slot in slots if borrowed.SOURCE in slot]), now)
+
+
+def _unlimited(slots: list[ClassAd]) -> list[ClassAd]:
+    return [ClassAd({borrowed.TIME_LEFT: 2**31}, slot) for slot in slots]
+
+
 def _progress(source: SourceState) -> Finding:
     queued = [each for each in source.allocations if each.state == "queued"]
     running = sum(each.state == "running" for each in source.allocations)
@@ -61,7 +70,7 @@ def _statuses(source: SourceState) -> Iterator[str]:
 
 def _misfit(source: SourceState, job: ClassAd, slots: list[ClassAd], now: float) -> Finding:
     text = f"No node is requested from {source.name}, because it could not run there."
-    unlimited = [ClassAd({borrowed.TIME_LEFT: 2**31}, slot) for slot in slots]
+    unlimited = _unlimited(slots)
     if could_run(job, unlimited, now):
         detail = f"it needs more than the {slots[0][borrowed.TIME_LEFT]} s that a new node has for jobs"
         return Finding("grow_misfit", text, [detail], "Raise --walltime.")
