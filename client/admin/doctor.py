@@ -149,8 +149,14 @@ class _PoolChecks:
                 f"{host} has been down since {past_moment(node.since, self._client.now)}.",
                 hint=f"Start it, and run `roost doctor` there. If it is gone: roost node forget {host}",
             )
-        if not down and not nodes.up_hosts(self._client):
-            yield UserError("The pool has no nodes.", hint="Invite one with `roost login add node HOST`.")
+        if not (down or nodes.up_hosts(self._client) or self._borrows_nodes()):
+            is_shared = self._client.config[pool.SHARED_POOL]
+            add = "`roost login add node HOST`" if is_shared else "`roost node add HOST` or `roost grow`"
+            yield UserError("The pool has no nodes.", hint=f"Add one with {add}.")
+
+    def _borrows_nodes(self) -> bool:
+        """Such a pool has none while no job waits."""
+        return any(source.max_nodes for source in self._client.sources().sources)
 
     def limits(self) -> Iterator[UserError]:
         if not (self._client.config[pool.SHARED_POOL] or is_enforcing(self._client.config)):

@@ -70,3 +70,24 @@ async def test_an_allocations_login_is_its_own_and_ends_with_it(start_pool):
     assert not script.exists()
     assert pool.pids()["provisioner"] == provisioner
     assert [(each.max_nodes, each.allocations) for each in client.sources()] == [(0, [])]
+
+
+def test_doctor_expects_no_node_while_the_pool_can_borrow_one(start_pool):
+    pool = start_pool(SETTINGS)
+    said = pool.out("roost", "doctor", check=False)
+    assert ("The pool has no nodes" in said, "roost login" in said) == (True, False)
+    pool.run("roost", "grow", "kept", "--max-nodes", "1")
+    assert "ok       nodes\n" in pool.out("roost", "doctor", check=False)
+
+
+def test_a_job_too_long_for_a_running_node_is_told_of_the_walltime(start_pool):
+    pool = start_pool(SETTINGS + "GROW_ENGINE_here_SUBMIT = sh")
+    pool.run("roost", "grow", "here", "--max-nodes", "1", "--walltime", "1h")
+    pool.submit("executable = /bin/true\nqueue")
+    pool.wait_until_empty()
+    job = pool.submit("executable = /bin/true\n+MaxRuntime = 7200\nqueue")
+    assert pool.out("condor_status", "-af", "AllocationSource").split()[0] == "here"
+    report = json.loads(pool.out("roost", "why", "--json", job))
+    assert [(each["kind"], each["fix"]) for each in report["findings"]] == [
+        ("grow_misfit", "Raise --walltime.")
+    ]
