@@ -2,6 +2,7 @@
 
 import io
 import os
+import pwd
 import shutil
 import stat
 import tarfile
@@ -9,6 +10,7 @@ import tarfile
 import pytest
 from brokers import mosquitto, pool_settings
 from pools import LivePool
+from prerequisites import need_other_accounts
 
 from roost.client.admin.backups import archive
 from roost.config import load
@@ -99,6 +101,26 @@ def test_a_copy_stays_off_the_broker_of_a_pool_that_runs_elsewhere(start_pool, t
         assert restored_as("drill") == ""
         live.down()
         assert restored_as("successor") == server.url
+
+
+def test_files_of_an_account_that_is_gone_go_to_nobody_else(old, new):
+    need_other_accounts()
+    owners = {
+        "gone": ("roost-no-such-user", 1000),
+        "guest": ("roost-61001", 61001),
+        "moved": ("nobody", 1000),
+    }
+    with tarfile.open(old.work / "pool.tar.gz") as whole, tarfile.open(new.work / "b", "w:gz") as changed:
+        for member in whole:
+            changed.addfile(member, whole.extractfile(member) if member.isfile() else None)
+        for name, owner in owners.items():
+            member = tarfile.TarInfo(name)
+            member.uname, member.uid = member.gname, member.gid = owner
+            changed.addfile(member)
+    said = new.run("roost", "restore", "b", "--dir", new.dir).stderr
+    assert [(new.dir / name).stat().st_uid for name in owners] == [0, 61001, pwd.getpwnam("nobody").pw_uid]
+    assert (new.dir / "gone").stat().st_gid == 0
+    assert (said.count("There is no account"), "no account roost-no-such-user here" in said) == (1, True)
 
 
 def test_a_backup_replaces_only_a_plain_file(old, tmp_path):

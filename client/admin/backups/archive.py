@@ -1,12 +1,14 @@
 """A backup's file: a gzipped tar of a manifest, and then files under the names that they get in DIR."""
 
+import grp
 import gzip
 import io
 import os
+import pwd
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec import DecodeError, Struct, json
@@ -93,9 +95,13 @@ def reading(path: str) -> Iterator[tuple[Manifest, tarfile.TarFile]]:
         raise UserError(f"{path} is not a whole backup of a Roost pool: {error}.") from None
 
 
-def extract(archive: tarfile.TarFile, folder: str) -> None:
-    """Unpack new files, folders and links, and nothing outside `folder`. Root also restores their owners."""
-    root = os.path.realpath(folder)
+def extract(archive: tarfile.TarFile, folder: str) -> list[str]:
+    """Unpack new files, folders and links, and nothing outside `folder`.
+
+    Root also restores their owners, by name. It keeps the files of accounts that this machine lacks, since
+    their old uids may be other people's here, and returns those accounts.
+    """
+    root, missing = os.path.realpath(folder), set[str]()
 
     def checked() -> Iterator[tarfile.TarInfo]:
         while member := archive.next():
@@ -105,7 +111,24 @@ def extract(archive: tarfile.TarFile, folder: str) -> None:
             if not (is_plain and is_inside) or os.path.lexists(target):
                 raise tarfile.ReadError(f"it holds {member.name!r}, which no backup would")
             member.mode &= 0o777
+            if _is_missing(member.uname, member.uid, pwd.getpwnam):
+                missing.add(member.uname)
+                member.uid = 0
+            if _is_missing(member.gname, member.gid, grp.getgrnam):
+                member.gid = 0
             yield member
 
     archive.extraction_filter = lambda member, _: member
     archive.extractall(root, checked())
+    return sorted(missing) if os.geteuid() == 0 else []
+
+
+def _is_missing(name: str, number: int, look_up: Callable[[str], object]) -> bool:
+    """A generated account needs no entry, and has the same number on every machine."""
+    if name in ("", f"roost-{number}"):
+        return False
+    try:
+        look_up(name)
+    except KeyError:
+        return True
+    return False

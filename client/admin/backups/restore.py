@@ -53,7 +53,7 @@ def restore(path: str, pool_dir: str, wait: bool = True) -> Restored:
     try:
         with archive.reading(path) as (manifest, file):
             _make_dir(pool_dir, manifest)
-            archive.extract(file, pool_dir)
+            missing = archive.extract(file, pool_dir)
         added = _fit_settings(pool_dir, manifest)
         config = load(config_path := pool_setup.config_path(pool_dir))
         held = _still_runs(manifest, config)
@@ -72,6 +72,10 @@ def restore(path: str, pool_dir: str, wait: bool = True) -> Restored:
     audit_log.record_command(config, "restore", file=os.path.abspath(path))
     sync_tree(pool_dir)
     warnings = [f"{config_path} now ends with: {line}" for line in added]
+    warnings += (
+        f"There is no account {name} here, so its files belong to root. Add it, and restore again."
+        for name in missing
+    )
     return Restored(manifest.time, jobs, held, wait_s, warnings)
 
 
