@@ -123,6 +123,19 @@ def test_files_of_an_account_that_is_gone_go_to_nobody_else(old, new):
     assert (said.count("There is no account"), "no account roost-no-such-user here" in said) == (1, True)
 
 
+def test_settings_from_elsewhere_are_in_the_backup(start_pool, tmp_path):
+    (site := tmp_path / "our site.conf").write_text("MAX_JOBS_RUNNING = 7\n")
+    pool = start_pool(f"include ifexist : {site}")
+    assert pool.run("roost", "backup", "b").stderr == ""
+    pool.down()
+    site.unlink()
+    done = pool.run("roost", "restore", "b", "--dir", copy := tmp_path / "copy", check=False)
+    assert (done.returncode, list(copy.iterdir())) == (1, [])
+    pool.run("sh", "-c", done.stderr.partition("copies first: ")[2])
+    pool.run("roost", "restore", "b", "--dir", copy)
+    assert load(str(copy / "condor_config")).text("MAX_JOBS_RUNNING") == "7"
+
+
 def test_a_backup_replaces_only_a_plain_file(old, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     (link := tmp_path / "link").symlink_to(old.work / "pool.tar.gz")

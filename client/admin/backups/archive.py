@@ -19,6 +19,8 @@ from roost.transfer.fsync import sync_path
 FORMAT = 1
 CONFIG_FOLDER = "config"
 """Where the settings of `roost up --config FOLDER` are kept."""
+ELSEWHERE_FOLDER = "elsewhere"
+"""Where any other files of settings are kept, under their whole paths."""
 
 _MANIFEST = "roost-backup.json"
 _FASTEST = 1

@@ -42,7 +42,7 @@ def back_up(master: PersonalPool, path: str) -> list[str]:
             f"Cannot write a backup to {path}.",
             expected="the name of a plain file, in a folder that exists, and not a link, pipe or device",
         )
-    settings, others = _settings_files(master.dir, config)
+    settings = _settings_files(master.dir, config)
     with archive.writing(path, _manifest(master.dir, config)) as file:
         for name, source in sorted((settings | _state_files(config)).items()):
             archive.add(file, os.path.realpath(source), name)
@@ -52,10 +52,7 @@ def back_up(master: PersonalPool, path: str) -> list[str]:
                 archive.add(file, os.path.join(view, name), f"spool/{name}")
             incomplete = backup_view.incomplete_jobs(config)
     audit_log.record_command(config, "backup", file=os.path.abspath(path))
-    return [
-        *(f"{source} is part of the settings, but is not in the backup." for source in others),
-        *(f"Job {job} has spooled files that lie too deep to be in the backup." for job in incomplete),
-    ]
+    return [f"Job {job} has spooled files that lie too deep to be in the backup." for job in incomplete]
 
 
 def _manifest(pool_dir: str, config: Config) -> archive.Manifest:
@@ -72,8 +69,8 @@ def _manifest(pool_dir: str, config: Config) -> archive.Manifest:
     )
 
 
-def _settings_files(pool_dir: str, config: Config) -> tuple[dict[str, str], list[str]]:
-    """The files of DIR and of the configuration's folder, by name in the archive, and those elsewhere."""
+def _settings_files(pool_dir: str, config: Config) -> dict[str, str]:
+    """The files of DIR, of the configuration's folder and from elsewhere, by name in the archive."""
     files: dict[str, str] = {}
     others = set(filter(os.path.isfile, [*config.sources, config[administration.ALL_NODES_CONFIG_FILE]]))
     for folder, prefix, patterns in (
@@ -85,7 +82,7 @@ def _settings_files(pool_dir: str, config: Config) -> tuple[dict[str, str], list
             others -= inside
             found = inside.union(*(glob(os.path.join(escape(folder), pattern)) for pattern in patterns))
             files |= {os.path.join(prefix, os.path.relpath(source, folder)): source for source in found}
-    return files, sorted(others)
+    return files | {archive.ELSEWHERE_FOLDER + os.path.abspath(source): source for source in others}
 
 
 def _state_files(config: Config) -> dict[str, str]:

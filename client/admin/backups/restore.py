@@ -1,6 +1,7 @@
 """`roost restore`: unpack a backup into a new DIR, and fit it to its new place."""
 
 import os
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from roost.base.atomic_write import replace_file
 from roost.base.errors import UserError
 from roost.base.text import read_text
+from roost.base.wording import listed
 from roost.config import Config, load, pool_paths
 from roost.config.broker_url import public_endpoint
 from roost.config.settings import Setting, administration, pool, sharing
@@ -54,6 +56,7 @@ def restore(path: str, pool_dir: str, wait: bool = True) -> Restored:
         with archive.reading(path) as (manifest, file):
             _make_dir(pool_dir, manifest)
             missing = archive.extract(file, pool_dir)
+        _check_settings_elsewhere(path, pool_dir)
         added = _fit_settings(pool_dir, manifest)
         config = load(config_path := pool_setup.config_path(pool_dir))
         held = _still_runs(manifest, config)
@@ -86,6 +89,21 @@ def _make_dir(pool_dir: str, manifest: archive.Manifest) -> None:
         make_daemons_dir(Path(pool_dir))
     else:
         os.makedirs(pool_dir, exist_ok=True)
+
+
+def _check_settings_elsewhere(path: str, pool_dir: str) -> None:
+    """Refuse a pool that would lack some of its settings. Nothing is written outside DIR."""
+    copies = Path(pool_dir, archive.ELSEWHERE_FOLDER)
+    originals = (f"/{copy.relative_to(copies)}" for copy in copies.rglob("*") if copy.is_file())
+    if missing := sorted(name for name in originals if not os.path.exists(name)):
+        members = (archive.ELSEWHERE_FOLDER + name for name in missing)
+        command = ["tar", "-xf", os.path.abspath(path), "-C", "/", "--strip-components=1", *members]
+        raise UserError(
+            f"The pool had settings in {listed(missing)}, which this machine lacks.",
+            outcome="Nothing was restored.",
+            hint=f"Put back the backup's copies first: {shlex.join(command)}",
+        )
+    remove_tree(str(copies))
 
 
 def _fit_settings(pool_dir: str, manifest: archive.Manifest) -> list[str]:
