@@ -61,7 +61,8 @@ def upload(_: BlobAccess | None, remote: Remote, source_path: str) -> int:
         if path := _local_path(remote):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with regular_file(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK) as target:
-                _save(target, chunks_of(source, COPY_BYTES))
+                if not os.path.sameopenfile(source, target):  # The output may be a link to its destination.
+                    _save(target, chunks_of(source, COPY_BYTES))
                 os.fsync(target)
         else:
             http.put(remote.signed_url or remote.url, source)
