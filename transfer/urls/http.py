@@ -78,8 +78,8 @@ def _retry(attempt: Callable[[], None]) -> None:
 def _request(method: str, url: str, source: int | None = None) -> Iterator[BaseHTTPResponse]:
     """The successful answer to a request with the body `source`. A login goes only to its own origin."""
     logins: dict[tuple[str, str | None, int], dict[str, str]] = {}
+    parts = _parse(url)
     for _ in range(MAX_REDIRECTS + 1):
-        parts = _parse(url)
         origin = parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
         logins[origin] = _login(parts, "Authorization") or logins.get(origin, {})
         url = _without_login(parts)
@@ -91,7 +91,7 @@ def _request(method: str, url: str, source: int | None = None) -> Iterator[BaseH
             if not location or (source is not None and response.status not in _PUT_REDIRECTS):
                 raise _status_error(response.status)
         # http.client decodes a header's bytes as Latin-1.
-        url = urljoin(url, quote(location, safe=string.punctuation, encoding="latin-1"))
+        parts = _parse(quote(location, safe=string.punctuation, encoding="latin-1"), base=url)
     raise OSError(errno.ELOOP, f"The server redirected more than {MAX_REDIRECTS} times")
 
 
@@ -131,9 +131,9 @@ def _connections(url: SplitResult) -> PoolManager:
     return ProxyManager(_without_login(parts), proxy_headers=_login(parts, "Proxy-Authorization"))
 
 
-def _parse(url: str) -> SplitResult:
+def _parse(url: str, base: str = "") -> SplitResult:
     try:
-        parts = urlsplit(url)
+        parts = urlsplit(urljoin(base, url))
         if parts.scheme in _PORTS and parts.hostname and parts.port != 0:
             return parts
     except ValueError:  # Its text quotes the URL.

@@ -100,6 +100,8 @@ def test_a_login_follows_redirects_only_to_its_own_server(move):
         ([500] * 3, 500),
         (["drop"] * 3, None),
         ([(307, "file:///dev/null")], errno.EINVAL),
+        ([(307, "http://[s3cret]/")], errno.EINVAL),
+        ([(307, "http://me:[s3cret@a/")], errno.EINVAL),
         ([(307, "/a?token=s3cret")] * 11, errno.ELOOP),
     ],
 )
