@@ -7,21 +7,17 @@ daemon's own, so nothing else changes. The spawner ends when the daemon closes i
 
 import errno
 import gc
-import marshal
 import os
 import signal
 import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from dataclasses import fields
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from .accounts import Account
-from .isolation.confinement import Confinement
-from .isolation.namespaces import Mounts
+from msgspec import msgpack
+
 from .isolation.syscalls import SYS_CLONE, call
-from .limits.entry import LimitEntry
 from .spawning import (
     Launch,
     StartStage,
@@ -37,7 +33,8 @@ _CLONE_FLAGS = _CLONE_PARENT | int(signal.SIGCHLD)
 _MAX_DESCRIPTORS = 4
 _MAX_REQUEST_BYTES = 64 << 10
 """A request is one packet. For a larger one, the daemon forks itself."""
-_LAUNCH_FIELDS = [field.name for field in fields(Launch)]
+_REQUEST_DECODER = msgpack.Decoder(tuple[int, int, Launch])
+"""For the daemon's pid, the job's tag and its launch. Pickle would cost the child a hundred page faults."""
 _READY = b"."
 
 
@@ -92,8 +89,11 @@ def _open_streams(launch: Launch) -> list[int]:
 
 
 def _request(connection: socket.socket, launch: Launch, tag: int) -> tuple[int, int] | None:
-    """The pid and the error pipe, or None if the spawner could not fork. Raises OSError."""
-    data = marshal.dumps((os.getpid(), tag, [_plain(getattr(launch, name)) for name in _LAUNCH_FIELDS]))
+    """The pid and the error pipe, or None if the daemon must fork for itself. Raises OSError."""
+    try:
+        data = msgpack.encode((os.getpid(), tag, launch))
+    except UnicodeEncodeError:  # A path or a variable is not UTF-8.
+        return None
     if len(data) > _MAX_REQUEST_BYTES:
         return None
     reading, writing = os.pipe()
@@ -109,23 +109,12 @@ def _request(connection: socket.socket, launch: Launch, tag: int) -> tuple[int, 
     return pid, reading
 
 
-def _plain(value: object) -> object:
-    """Named tuples as plain ones. Unpickling them would cost the child a hundred page faults."""
-    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
-
-
-def _launch_from(values: list[Any], streams: list[int]) -> Launch:
-    launch = Launch(*values)
-    launch.account = launch.account and Account(*launch.account)
-    launch.limit_entry = launch.limit_entry and LimitEntry(*launch.limit_entry)
-    if confinement := launch.confinement:
-        launch.confinement = Confinement(confinement[0] and Mounts(*confinement[0]), *confinement[1:])
-    if streams:
-        ours: dict[str | int, int] = dict(zip(_open_streams(launch), streams, strict=True))
-        launch.stdin, launch.stdout, launch.stderr = (
-            ours.get(stream, stream) for stream in (launch.stdin, launch.stdout, launch.stderr)
-        )
-    return launch
+def _use_streams(launch: Launch, received: tuple[int, ...]) -> None:
+    """Replace the daemon's descriptors in `launch` with this process's copies of them."""
+    ours: dict[str | int, int] = dict(zip(_open_streams(launch), received, strict=True))
+    launch.stdin, launch.stdout, launch.stderr = (
+        ours.get(stream, stream) for stream in (launch.stdin, launch.stdout, launch.stderr)
+    )
 
 
 def main(descriptor: int) -> None:
@@ -151,8 +140,9 @@ def main(descriptor: int) -> None:
 
 def _run_request(data: bytes, error_pipe: int, *streams: int) -> NoReturn:
     try:
-        daemon_pid, tag, values = marshal.loads(data)
-        launch = _launch_from(values, list(streams))
+        daemon_pid, tag, launch = _REQUEST_DECODER.decode(data)
+        if streams:
+            _use_streams(launch, streams)
         set_inherited_limits(launch, tag)
         # If the daemon has died, its jobs may have been killed before this one had its tag.
         if os.getppid() == daemon_pid:

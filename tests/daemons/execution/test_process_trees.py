@@ -139,6 +139,11 @@ async def test_a_confined_job_gets_open_streams_and_an_environment_of_any_size(t
     assert (tmp_path / "out").read_text().split() == [str(os.getpid()), str(size)]
 
 
+async def test_a_confined_job_gets_text_that_is_not_utf8(trees, tmp_path):
+    await run(trees, confined('printf %s "$NAME"', {"NAME": "caf\udce9"}, stdout=str(tmp_path / "out")))
+    assert (tmp_path / "out").read_bytes() == b"caf\xe9"
+
+
 async def test_a_job_does_not_start_once_the_daemon_that_asked_is_gone(trees, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "getpid", os.getppid)  # The request then names another daemon.
