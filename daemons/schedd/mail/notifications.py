@@ -4,6 +4,7 @@ News of a batch's jobs gathers in a `Notice`, which is committed with the change
 when the batch is done, and is deleted only once the mail has been taken.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -24,7 +25,6 @@ from ..settings import ScheddSettings
 from ..step import ScheddStep
 from ..storage.job_usage import dag_of
 from ..storage.records import News, Notice
-from .addresses import is_address
 
 MAX_RECIPIENTS = 10
 MAX_EXAMPLES = 5
@@ -38,6 +38,7 @@ EXPIRY_WARNING_S = 2 * 86_400
 FIRST_RETRY_S = 60.0
 MAX_FAILURES = 10
 
+_ADDRESS = re.compile(r"\w[\w.+=-]{0,63}@(?=.{1,253}\Z)[a-z0-9][\w-]*(\.[\w-]+)*", re.ASCII | re.IGNORECASE)
 _WARNED_MARK = "ExpiryNoticeDate"
 _TROUBLE: frozenset[News] = frozenset({"failed", "held", "removed"})
 _WANTED: dict[object, frozenset[News]] = {
@@ -99,7 +100,7 @@ class Notifications:
             )
         elif ads and self._problem:
             yield f"Mail may be late or lost. The pool's last message failed: {self._problem}"
-        if invalid := [word for ad in ads for word in self._addresses(ad, owner) if not is_address(word)]:
+        if invalid := [word for ad in ads for word in self._addresses(ad, owner) if not _is_address(word)]:
             names = listed(map(ascii, invalid))
             yield f"No mail will go to {names}: notify_user needs an address such as ada@example.org."
         expiring = [
@@ -163,7 +164,7 @@ class Notifications:
 
     def _add(self, job: Job, news: News) -> None:
         owner, now = job.cluster.owner, self._step.now
-        recipients = tuple(filter(is_address, self._addresses(job.ad, owner)))
+        recipients = tuple(filter(_is_address, self._addresses(job.ad, owner)))
         if not (recipients and self._settings.mail.is_possible):
             return
         key = owner, recipients, _batch_of(job), news not in _URGENT
@@ -249,6 +250,11 @@ def _news_of(job: Job, now: float) -> News | None:
             reason = job.text("RemoveReason")
             return None if reason.endswith(by_owner) or "OtherJobRemoveRequirements" in reason else "removed"
     return None
+
+
+def _is_address(word: str) -> bool:
+    """This is narrower than the standard: to a mail program -x is an option, |x a command and /x a file."""
+    return _ADDRESS.fullmatch(word) is not None
 
 
 def _batch_of(job: Job) -> int:

@@ -118,7 +118,9 @@ def test_a_submission_is_told_that_no_mail_can_be_sent():
     assert not subjects(harness)
 
 
-@pytest.mark.parametrize("word", ["-oQ/tmp", "|/bin/sh", "/etc/passwd", "a@b>", "a@b\x01", "a%b@c", "é@b"])
+@pytest.mark.parametrize(
+    "word", ["-oQ/tmp", "|/bin/sh", "/etc/passwd", "a@b>", "a@b\x01", "a%b@c", "é@b", "a@b.", "a@b..c"]
+)
 def test_what_is_no_address_is_never_passed_on(word):
     harness = ScheddHarness(MAILING)
     assert "No mail will go to" in harness.submit(NotifyUser=f"{word} ok", **ENDS_AT_ONCE).warnings[0]
