@@ -123,13 +123,18 @@ def printf(template: str, text: str, padded: bool = False) -> Cell:
 def unescape(text: str) -> str:
     """C's backslash escapes, which a shell leaves in a quoted format."""
 
-    def character(match: re.Match[str]) -> str:
-        octal, hexadecimal, other = match.groups()
-        if other:
+    def characters(match: re.Match[str]) -> str:
+        if other := match[1]:
             return _ESCAPES.get(other, other if other in "\\'\"?" else match[0])
-        return chr(int(octal, 8) if octal else int(hexadecimal, 16))
+        # Each number is a byte, so several may make up one character.
+        numbers = match[0].split("\\")[1:]
+        data = bytes(int(each[1:], 16) if each[0] == "x" else int(each, 8) % 256 for each in numbers)
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            return data.decode("latin-1")
 
-    return re.sub(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))", character, text)
+    return re.sub(r"(?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{1,2})+|\\(.)", characters, text)
 
 
 def _conversion(layout: "Format", text: str) -> Cell:
