@@ -110,11 +110,11 @@ def as_text(report: UsageReport) -> str:
 def as_csv(report: UsageReport) -> str:
     writer = csv.writer(out := io.StringIO(), lineterminator="\n")
     writer.writerow([*report.by, *_FIELDS])
-    writer.writerows([*map(_inert, names), *_figures(usage)] for names, usage in report.rows.items())
+    writer.writerows([*map(csv_text, names), *_figures(usage)] for names, usage in report.rows.items())
     return out.getvalue()
 
 
-def _inert(text: str) -> str:
+def csv_text(text: str) -> str:
     """A user's text, with an apostrophe wherever a formula could begin."""
     return _FORMULA_START.sub(r"\1'", escape_controls(text.replace("\t", " ")))
 

@@ -8,11 +8,14 @@ from typing import NamedTuple
 from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.config.ad_dumps import read_dump
+from roost.daemons.collector.pool_clock import MAX_TIME
 from roost.daemons.schedd.requests.admission import SCHEDD_ONLY, SET_AT_SUBMIT
 from roost.jobs import attributes as attr
 from roost.jobs.cron import CRON_ATTRIBUTES
 from roost.jobs.run_records import is_run_record
 from roost.jobs.status import UNIVERSES_WITHOUT_SLOT, Status, Universe
+from roost.matching.explain.failed.runs import id_of
+from roost.matching.explain.wording import written
 from roost.protocol.messages.common import WireAd
 
 from ..daemons.job_process import EXIT_CODE, RUNTIME
@@ -55,7 +58,7 @@ class HistoryWorkload(NamedTuple):
                 name: value for name, value in first.items() if all(ad.get(name) == value for ad in others)
             }
             procs = [{name: value for name, value in ad.items() if name not in shared} for ad in ads]
-            names = [f"{job.get(attr.CLUSTER_ID)}.{job.get(attr.PROC_ID, 0)}" for job in jobs]
+            names = list(map(id_of, jobs))
             batches.append(Batch(self.path, owner, submitted - origin, shared, procs, names))
         return batches
 
@@ -70,6 +73,12 @@ def read_history(path: str) -> HistoryWorkload:
     jobs = [ad for ad in ads if _runtime_s(ad) is not None]
     if not jobs:
         raise UserError(f"None of the jobs in {path} ever ran, so nothing says how long they take.")
+    for job in jobs:
+        if not 0 <= job.integer(attr.Q_DATE, 0, -1) <= MAX_TIME:
+            raise UserError(
+                f"{path}: job {id_of(job)} has the QDate {written(job[attr.Q_DATE])}, which is not a time.",
+                expected="seconds since 1970",
+            )
     jobs.sort(
         key=lambda job: (_submitted(job), job.integer(attr.CLUSTER_ID, 0, 0), job.integer(attr.PROC_ID, 0, 0))
     )

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from roost.base.errors import UserError
 from roost.base.text import tidy
+from roost.daemons.collector.pool_clock import MAX_TIME
 from roost.jobs import attributes as attr
 from roost.jobs.status import Status, Universe
 from roost.protocol.messages.common import WireAd
@@ -144,7 +145,13 @@ def read_swf(path: str) -> SwfWorkload:
             f"job {jobs[0].job_number:.0f}.",
             expected="submit times in seconds",
         )
-    return SwfWorkload(path, header, jobs, len(listed) - len(jobs))
+    workload = SwfWorkload(path, header, jobs, len(listed) - len(jobs))
+    if (workload.began or 0) > MAX_TIME:
+        raise UserError(
+            f"{path}: job {jobs[0].job_number:.0f} is submitted after the year 8999.",
+            expected="submit times in seconds, counted from UnixStartTime",
+        )
+    return workload
 
 
 def _is_gzip(path: str) -> bool:

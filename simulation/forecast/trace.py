@@ -4,6 +4,8 @@ import csv
 import io
 from collections.abc import Sequence
 
+from roost.client.reports.formats import csv_text
+
 from .simulator import SimulationResult
 from .summary import Summary
 
@@ -17,7 +19,6 @@ def trace(runs: Sequence[tuple[SimulationResult, Summary]]) -> str:
         for start in result.starts:
             job = start.job
             times = (f"{at_s:.2f}" for at_s in (job.submitted_s, start.began_s, start.ended_s))
-            table.writerow(
-                [summary.config, job.name, job.user, start.slot, start.cores, *times, start.ending]
-            )
+            names = map(csv_text, (summary.config, job.name, job.user, start.slot))
+            table.writerow([*names, start.cores, *times, start.ending])
     return out.getvalue()

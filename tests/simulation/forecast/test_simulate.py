@@ -212,6 +212,11 @@ def past_job(cluster, proc, owner, queued, ran_s, **more):
     return "".join(f"{name} = {value}\n" for name, value in (ad | more).items())
 
 
+def test_a_spreadsheet_takes_no_name_in_the_trace_for_a_formula(workspace):
+    workspace.figures(workspace.write("history", past_job(7, 0, "ada", 0, 5, AccountingGroup='"=1+1"')))
+    assert [start["user"] for start in workspace.starts] == ["'=1+1"]
+
+
 def test_a_history_is_played_again(workspace):
     ads = [
         past_job(9, 0, "bob", 50, 100, ExitCode=2),
@@ -292,6 +297,9 @@ MISTAKES = {
     "no file": ({}, ["absent.sub"], "Cannot read absent.sub"),
     "an empty file": ({"x.sub": ""}, ["x.sub"], "no jobs queued"),
     "machines for jobs": ({"x": 'MyType = "Machine"'}, ["x"], "after --machines"),
+    "a date in milliseconds": ({"x": past_job(7, 1, "ada", 0, 5, QDate=17 * 10**11)}, ["x"], "job 7.1 has"),
+    "a date that is text": ({"x": past_job(7, 1, "ada", 0, 5, QDate='"May"')}, ["x"], 'the QDate "May"'),
+    "a start at the end of dates": ({}, ["job.sub", "--start", "9999-06-01"], "before the year 9000"),
     "no folder": ({}, ["job.sub", "--compare", "absent"], "absent is not a folder"),
     "a bad setting": ({"pool/pool.conf": "START = (1"}, ["job.sub"], "pool.conf:1"),
     "a bad time": ({}, ["job.sub", "--start", "whenever"], "--start"),

@@ -104,6 +104,7 @@ BAD = {
     "t.swf:1: field 5, the allocated processors, is 'nan'": line(cores="nan").encode(),
     "t.swf:1: field 4, the run time, is '1e10'": line(run="1e10").encode(),
     "job 2 is submitted over ten years after job 1": (line() + line(2, 10**10)).encode(),
+    "t.swf: job 1 is submitted after the year 8999": b"; UnixStartTime: 9\n" + line(1, 10**14).encode(),
     "t.swf has no job with": b"; MaxProcs: 4\n" + line(run=-1).encode(),
     "t.swf:1: this is not a line of UTF-8 text": TRACE.encode("utf-16"),
     "Cannot read t.swf: Compressed file ended": gzip.compress(TRACE.encode())[:-20],

@@ -9,6 +9,7 @@ import msgspec
 
 from roost.base.errors import UserError
 from roost.config.timezone import use_timezone, zone_of
+from roost.daemons.collector.pool_clock import MAX_TIME
 from roost.jobs.times import read_span, read_time
 from roost.protocol.core import NEVER
 from roost.simulation.forecast.html_report import html_report
@@ -84,6 +85,8 @@ def _simulate_each_pool(options: argparse.Namespace) -> list[tuple[SimulationRes
     pool_configs = [read_pool_configs(folder, options.machines, tick_s) for folder in folders]
     zone = zone_of(pool_configs[0].schedd)
     start: float | None = _read("--start", options.start, lambda text: read_time(text, time.time(), zone))
+    if (start or 0) > MAX_TIME:
+        raise UserError("--start must be before the year 9000.")
     runs, warned = [], set[str]()
     for folder, configs in zip(folders, pool_configs, strict=True):
         use_timezone(configs.schedd)
