@@ -14,7 +14,8 @@ _ABOUT_A_TERABYTE = {"memory": 1_000_000, "disk": 1_000_000_000}
 def is_implausible(resource: str, amount: float) -> bool:
     """Whether a request of so many MB of memory or KB of disk suggests that another unit was meant."""
     key = resource.lower()
-    return (key == "memory" and 0 < amount <= _TINY_MEMORY_MIB) or amount >= _ABOUT_A_TERABYTE.get(key, 2**63)
+    is_huge = key in _ABOUT_A_TERABYTE and amount >= _ABOUT_A_TERABYTE[key]
+    return is_huge or (key == "memory" and 0 < amount <= _TINY_MEMORY_MIB)
 
 
 def deliberate_attribute(resource: str) -> str:

@@ -19,40 +19,15 @@ from .wording import written
 COUNTERS = (attr.NUM_JOB_STARTS, "NumShadowStarts", "NumJobCompletions", "JobRunCount", "NumJobMatches")
 SET_LATER = (
     *COUNTERS,
-    *(
-        attr.EXIT_CODE,
-        attr.EXIT_SIGNAL,
-        attr.EXIT_BY_SIGNAL,
-        "ExitStatus",
-        attr.JOB_STATUS,
-        "LastJobStatus",
-        "NumHolds",
-    ),
-    *(
-        attr.HOLD_REASON,
-        attr.HOLD_REASON_CODE,
-        attr.HOLD_REASON_SUBCODE,
-        "LastHoldReason",
-        "LastHoldReasonCode",
-        attr.Q_DATE,
-    ),
-    *(
-        attr.ENTERED_CURRENT_STATUS,
-        "JobStartDate",
-        attr.JOB_CURRENT_START_DATE,
-        "JobCurrentStartExecutingDate",
-    ),
-    *(
-        attr.REMOTE_WALL_CLOCK_TIME,
-        "RemoteUserCpu",
-        "RemoteSysCpu",
-        "MemoryUsage",
-        "ResidentSetSize",
-        "CpusUsage",
-    ),
-    *(attr.REMOTE_HOST, "LastRemoteHost", "CompletionDate", "LastRemoteWallClockTime", "NumShadowExceptions"),
-    *("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "LastHoldReasonSubCode", "JobLastStartDate"),
-    *("ResidentSetSize_RAW", "GPUsUsage", "GPUsMemoryUsage", "LastMatchTime", "LastVacateTime"),
+    *(attr.Q_DATE, attr.JOB_STATUS, "LastJobStatus", attr.ENTERED_CURRENT_STATUS),
+    *(attr.EXIT_CODE, attr.EXIT_SIGNAL, attr.EXIT_BY_SIGNAL, "ExitStatus", "CompletionDate"),
+    *(attr.HOLD_REASON, attr.HOLD_REASON_CODE, attr.HOLD_REASON_SUBCODE, "NumHolds"),
+    *("LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode"),
+    *("JobStartDate", "JobLastStartDate", attr.JOB_CURRENT_START_DATE, "JobCurrentStartExecutingDate"),
+    *(attr.REMOTE_HOST, "LastRemoteHost", "LastMatchTime", "LastVacateTime", "NumShadowExceptions"),
+    *(attr.REMOTE_WALL_CLOCK_TIME, "LastRemoteWallClockTime"),
+    *("RemoteUserCpu", "RemoteSysCpu", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "CpusUsage"),
+    *("MemoryUsage", "ResidentSetSize", "ResidentSetSize_RAW", "GPUsUsage", "GPUsMemoryUsage"),
 )
 """The attributes that a job gains once it has been queued, or has run."""
 

@@ -64,7 +64,7 @@ def job_problems(job: ClassAd, slots: Sequence[ClassAd], now: float) -> list[Fin
 
 def _value_after_exit(job: ClassAd, rule: object, code: int | None, now: float, starts: int = 1) -> Value:
     """A rule's value once a run has ended with this code, or by a signal."""
-    ending = {attr.EXIT_SIGNAL: 9} if code is None else {attr.EXIT_CODE: code}
+    ending = {attr.EXIT_SIGNAL: 9} if code is None else {attr.EXIT_CODE: code % 256}
     ended = ClassAd({**ending, **dict.fromkeys(COUNTERS, starts), attr.EXIT_BY_SIGNAL: code is None}, job)
     return Expr.of(rule).evaluate(ended, None, now)
 

@@ -23,7 +23,7 @@ class ClauseRepairer:
     """Rewrites a clause as it was probably meant, given the attributes that the pool's slots have."""
 
     def __init__(self, feasibility: Feasibility) -> None:
-        self._survey = feasibility
+        self._feasibility = feasibility
         self._job, self._slots, self._now = feasibility.job, feasibility.slots, feasibility.now
 
     def repair(self, clause: Expr) -> tuple[Expr, list[Mistake]]:
@@ -79,14 +79,14 @@ class ClauseRepairer:
                 case nodes.Reference(word, "") if self._is_undefined(value) and not is_set_later(word):
                     yield from self._bare_word(attribute, value)
                 case nodes.Select() if re.fullmatch(r"[\w.]+", word := written(Expr(value))):
-                    if not values_of(value, self._survey):
+                    if not values_of(value, self._feasibility):
                         text = f"With no quotes, {word} is not a text."
                         yield Mistake("missing_quotes", text, value, nodes.Literal(word))
                 case nodes.Literal():
                     yield from self._wrong_type(attribute, value)
 
     def _bare_word(self, attribute: nodes.Reference, node: nodes.Reference) -> Iterator[Mistake]:
-        word, values = node.name, values_of(attribute, self._survey)
+        word, values = node.name, values_of(attribute, self._feasibility)
         texts = [each.lower() for each in values if isinstance(each, str)]
         if word.lower() in texts or (texts and not nearest(word, self._known_names(""))):
             text = f"With no quotes, {word} is an attribute's name, and nothing defines it."
@@ -97,7 +97,7 @@ class ClauseRepairer:
             )
 
     def _wrong_type(self, attribute: nodes.Reference, literal: nodes.Literal) -> Iterator[Mistake]:
-        value, values = literal.value, values_of(attribute, self._survey)
+        value, values = literal.value, values_of(attribute, self._feasibility)
         if not values or not isinstance(value, str | int | float):
             return
         if isinstance(value, str) and not any(isinstance(each, str) for each in values):
@@ -134,7 +134,7 @@ class ClauseRepairer:
                 yield Mistake("undefined", f"{owner} {name}.", node, fix="" if node.scope == "my" else fix)
 
     def _guesses(self, clause: Expr) -> Iterator[Mistake]:
-        tried = islice(guesses(clause, self._survey), MAX_GUESSES)
+        tried = islice(guesses(clause, self._feasibility), MAX_GUESSES)
         return (guess for guess in tried if self._is_met(guess.applied_to(clause)))
 
 

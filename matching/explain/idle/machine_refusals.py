@@ -7,6 +7,7 @@ from roost.base.spelling import nearest
 from roost.base.wording import counted, listed
 from roost.classads import ClassAd, Expr, nodes
 from roost.classads.references import BUILT_IN_NAMES, free_references
+from roost.classads.values import MAX_INTEGER
 
 from ...feasibility import Condition, Feasibility
 from ..expression_checks import comparisons, is_set_later, unquoted, wrong_calls
@@ -126,7 +127,7 @@ def _candidates(clause: Expr, slot: ClassAd, now: float) -> Iterator[tuple[str, 
             match Expr(other).evaluate(slot, None, now):
                 case bool(truth):
                     yield from ((attribute.name, value) for value in (truth, not truth))
-                case int(number) | float(number):
+                case int(number) | float(number) if abs(number) < MAX_INTEGER:
                     yield from ((attribute.name, number + step) for step in (0, -1, 1))
                 case str(text):
                     yield attribute.name, text

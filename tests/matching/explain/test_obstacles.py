@@ -63,6 +63,7 @@ HOPELESS = {
     "requirements = Site == west": ("missing_quotes", 'No machine would meet Site == "west" either.'),
     "requirements = Disk > 900000000": ("no_match", "Change that clause"),
     "request_cpus = 32": ("too_large", "request_cpus = 8 fits 1 machine"),
+    "+RequestCpus = 1e30": ("too_large", "request_cpus = 8 fits 1 machine"),
     "request_memory = 64 GB": ("too_large", "64 GB of memory, and the most on offer is 16 GB, on birch"),
     "request_memory = 4294967296": ("wrong_unit", "You may mean request_memory = 4 GB"),
     'request_memory = "4GB"': ("bad_request", "is not a number"),
@@ -104,6 +105,11 @@ def test_only_the_users_own_clause_is_to_be_changed(tmp_path, how, own, added, f
     pool = [ClassAd({"Arch": config.text("ARCH")}, each) for each in POOL[:2]]
     (finding,) = obstacles(ad, pool, NOW)
     assert fix in finding.fix
+
+
+def test_no_infinite_request_is_advised():
+    (finding,) = obstacles(job(""), [slot("alder", 'TARGET.RequestGPUs == real("inf")')], NOW)
+    assert finding.fix == "Give the job a value of RequestGPUs that meets it."
 
 
 def test_a_conflict_names_only_the_clauses_that_take_part():

@@ -46,6 +46,10 @@ def checked(tmp_path, monkeypatch, capsys):
     return run
 
 
+def test_the_largest_success_exit_code_is_checked_like_any(checked):
+    assert checked("a.sub", f"executable = job.sh\nsuccess_exit_code = {2**63 - 1}\nqueue")[::2] == (0, [])
+
+
 def test_the_content_says_whether_a_file_is_a_dag(checked):
     assert checked("flow.txt", "JOB A none.sub")[::2] == (1, ["missing_file"])
     assert checked("job.dag", "executable = job.sh\nrequest_memory = 2GB\nqueue")[::2] == (1, ["too_large"])
