@@ -8,6 +8,7 @@ always differ from the last, as busy ones do.
 
 import asyncio
 import gc
+import logging
 import random
 import sys
 import time
@@ -108,4 +109,6 @@ async def serve(numbers: range, settings: str) -> None:
 
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # A collection would stop thousands of nodes at once, which no real pool sees.
+    # Each node would report it when the benchmark kills the broker.
+    logging.getLogger("mqtt").addFilter(lambda record: "failed to receive on socket" not in str(record.msg))
     uvloop.run(serve(range(int(sys.argv[1]), int(sys.argv[2]) + 1), sys.stdin.read()))
