@@ -8,8 +8,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from roost.base.errors import UserError
+from roost.client.jobs.ids import NO_JOB
 from roost.client.pool import Pool
-from roost.protocol.messages.common import WHOLE_CLUSTER, JobId
 from roost.protocol.messages.requests import Selection
 from roost.protocol.messages.usage import HOUR_S, QueryUsage, Totals
 
@@ -21,7 +21,7 @@ from .users import JOB_COUNTS, UserTable, is_advertised, user_table
 MAX_NODES = 1_000
 MIB = 1 << 20
 
-_NO_JOBS = Selection([JobId(0, WHOLE_CLUSTER)])
+_NO_JOBS = Selection([NO_JOB])
 """A summary has the whole queue's totals, whichever jobs it selects."""
 
 
