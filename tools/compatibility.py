@@ -94,7 +94,7 @@ DIFFERENCES = {
         "`DELETE` and `RENAME` also hide an attribute that the job shares with its cluster.",
         "Macros in a job's own text are not expanded by `$(MY.X)`. `$EVAL()` does not see the job: use "
         "`EVALMACRO`.",
-        "A cron value that is out of range is refused, not taken for `*`.",
+        "A cron value that is out of range holds the job, and is not taken for `*`.",
         "An unset `ALLOW_READ` or `ALLOW_WRITE` admits every login, since an administrator issued each one.",
         "A bare name in a DENY list denies a user of that name as well as a host. Netgroups are refused.",
         "A job whose runs keep failing at once pauses between them and prefers another node. A node on "
