@@ -11,7 +11,7 @@ from roost.classads import UNDEFINED, ClassAd, Expr, Value, is_true, nodes
 from roost.classads.references import BUILT_IN_NAMES, free_references
 from roost.jobs import attributes as attr
 from roost.jobs.arguments import arguments_of, environment_of
-from roost.jobs.cron import CRON_ATTRIBUTES
+from roost.jobs.cron import CRON_ATTRIBUTES, next_cron_time
 from roost.jobs.file_transfer import is_url, without_secrets
 from roost.jobs.provenance import may_lack_unit
 from roost.jobs.status import Status
@@ -33,7 +33,7 @@ _POLICY = {
     "PeriodicRelease": "periodic_release",
     "PeriodicRemove": "periodic_remove",
 }
-CHECKED_ATTRIBUTES = (*map(str.lower, _POLICY), "cmd", "deferraltime")
+CHECKED_ATTRIBUTES = (*map(str.lower, _POLICY), "cmd", "deferraltime", *sorted(CRON_ATTRIBUTES))
 """Jobs that differ in one of these attributes may get different findings."""
 _SHELL_OPERATORS = frozenset({">", ">>", "<", "|", "&&", "2>", "2>&1"})
 _SHELLS = ("/sh", "/bash", "/dash", "/zsh", "/ssh")
@@ -145,6 +145,10 @@ def _status_words(expr: Expr) -> Iterator[tuple[str, Status]]:
 def _start_problems(job: ClassAd, now: float) -> Iterator[Finding]:
     if job.get(attr.JOB_STATUS) == Status.HELD:
         yield Finding("held", "With hold = true, it waits until it is released.")
+    try:
+        next_cron_time(job, now)
+    except ValueError as error:
+        yield Finding("deferral", "Its schedule is not valid, so it would be held.", [str(error)], fatal=True)
     moment = job.integer("DeferralTime", now, None)
     is_repeated = any(name in job for name in CRON_ATTRIBUTES)
     if (

@@ -149,6 +149,8 @@ TRAPS = {
     "on_exit_remove = false": "even a job that succeeds",
     'periodic_remove = JobStatus == "Held"': 'Write 5 for "Held"',
     "deferral_time = 3600": "deferral_time = QDate + 3600",
+    "cron_hour = 25": "Invalid parameter value '25' for CronHour",
+    "cron_month = 2\ncron_day_of_month = 30": "no month of CronMonth has a day",
     "hold = true": "until it is released",
     "+Flavour = espresso": 'Write +Flavour = "espresso"',
     'environment = "PATH=$PATH:/opt/bin"': "Write $ENV(PATH)",
