@@ -14,7 +14,7 @@ from ...concurrency_limits import Limits
 from ..settings import NegotiatorSettings
 from .criteria import CriteriaBuilder, Criterion
 from .request_sizes import RequestSize
-from .slot_index import IndexedSlot, Partition, SlotClass, SlotIndex, fingerprint
+from .slot_index import IndexedSlot, Partition, SlotClass, SlotIndex, fingerprint, mask_of
 
 EVALUATION_UNITS = 20
 """What an evaluation costs besides its expression, in the units of `classads.spent`."""
@@ -122,7 +122,7 @@ class JobProfile:
             if answer:
                 continue
             units = 0
-            is_alone = slot_class.mask == slot.bit  # A class of one needs only its bit in `refused`.
+            is_alone = slot_class.size == 1  # A class of one needs only its bit in `refused`.
             if answer is None and not (is_alone and term.refused & slot.bit):
                 answer, units = _evaluate(term, slot, now)
                 if answer or not is_alone:
@@ -223,9 +223,9 @@ class MatchCache:
         """Invalidate answers about changed slots. `changed` has those whose ads or claims have changed."""
         for partition in self.index.partitions.values():
             partition.settle()
-            if moved := partition.moved:
-                partition.moved = 0
-                self._invalidate_moved(partition, moved)
+            if partition.moved:
+                self._invalidate_moved(partition, mask_of(partition.moved))
+                partition.moved.clear()
         if changed:
             for profile in self._bound:
                 if profile.too_small or profile.usable:
@@ -258,11 +258,11 @@ class MatchCache:
                 self._clear_refusals(term, moved)
         if len(partition.classes) > 2 * len(self.index) + 256:
             partition.classes = {
-                key: slot_class for key, slot_class in partition.classes.items() if slot_class.mask
+                key: slot_class for key, slot_class in partition.classes.items() if slot_class.size
             }
             for term in terms:
                 term.answers = {
-                    slot_class: answer for slot_class, answer in term.answers.items() if slot_class.mask
+                    slot_class: answer for slot_class, answer in term.answers.items() if slot_class.size
                 }
 
     def _clear_refusals(self, term: Term, mask: int) -> None:

@@ -7,10 +7,10 @@ A slot that a match makes worse moves down the ranking. One that a match makes b
 the next cycle, so no search has to go back.
 """
 
-from bisect import bisect_right, insort
+from bisect import bisect_left, bisect_right, insort
 
 from .match_cache import JobProfile
-from .slot_index import IndexedSlot, SlotIndex
+from .slot_index import IndexedSlot, SlotIndex, without
 
 Key = tuple[float, ...]
 
@@ -44,7 +44,10 @@ class Ranking:
         return None
 
     def move_down(self, mask: int, key: Key, worse: Key) -> None:
-        self.ties[key] ^= mask
+        if rest := self.ties[key] ^ mask:
+            self.ties[key] = rest
+        else:
+            del self.ties[key], self._keys[bisect_left(self._keys, key)]
         if worse in self.ties:
             self.ties[worse] |= mask
         else:
@@ -70,31 +73,35 @@ class Search:
         """The best offered slot that fits. One that a call leaves out may be skipped for good."""
         profile, ranking, now = self._profile, self._ranking, self._now
         while (key := self._key) is not None:
-            tie = ranking.ties[key] & offered
-            self._round &= tie
+            tie = ranking.ties.get(key, 0) & offered
+            self._round = self._round & tie or without(tie, profile.refused)
             if not self._round:
-                self._round = tie & ~profile.refused
-            if not self._round:
-                self._key = ranking.after(key, offered & ~profile.refused)
+                self._key = ranking.after(key, without(offered, profile.refused))
             elif len(key) < len(profile.ranks):
                 parts = profile.split(profile.ranks[len(key)], self._round, self._index, now)
                 for value, part in parts.items():
                     ranking.move_down(part, key, (*key, value))
-            elif not profile.fits(slot := self._index.first_of(self._round), now):
-                self._round &= ~profile.refused
-            elif self._has_worsened(slot, key):
-                ranking.move_down(slot.bit, key, rank_key(profile, slot, now))
-            else:
-                return slot
+            elif not self._move_if_worse(slot := self._index.first_of(self._round), key):
+                if profile.fits(slot, now):
+                    return slot
+                self._round = without(self._round, profile.refused)
         return None
 
     def rotate(self, slot: IndexedSlot) -> None:
         """Put the slot that `best` gave behind the others of its tie."""
         self._round ^= slot.bit
 
-    def _has_worsened(self, slot: IndexedSlot, key: Key) -> bool:
-        for level, term in enumerate(self._profile.ranks):
+    def _move_if_worse(self, slot: IndexedSlot, key: Key) -> bool:
+        """If the slot now ranks below its tie, move it down with the others that have changed alike."""
+        ranks = self._profile.ranks
+        for level, term in enumerate(ranks):
             present: float = self._profile.answer(term, slot, self._now)
-            if present != key[level]:
-                return present > key[level]
+            if present > key[level]:
+                alike = self._ranking.ties[key]
+                for deciding in ranks[: level + 1]:
+                    alike &= slot.classes[deciding.partition].mask
+                self._ranking.move_down(alike, key, (*key[:level], present))
+                return True
+            if present < key[level]:
+                break
         return False

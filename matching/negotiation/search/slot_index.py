@@ -4,6 +4,7 @@ An expression cannot tell the slots of one class apart, so one evaluation answer
 no job could be given has a bit, but no classes.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from roost.classads import ClassAd, Expr
@@ -37,27 +38,57 @@ class IndexedSlot:
 
 
 class SlotClass:
-    """The slots that have equal values for one partition's attributes."""
+    """The slots that have equal values for one partition's attributes.
 
-    __slots__ = ("mask",)
+    The mask is stored without its low zeros. Otherwise an attribute that tells every slot apart, such as
+    Name, would take memory quadratic in the pool's size.
+    """
 
-    def __init__(self) -> None:
-        self.mask = 0
+    __slots__ = ("_bits", "_shift", "size")
+
+    def __init__(self, positions: Collection[int]) -> None:
+        self.size = len(positions)
+        self._shift = min(positions) - 1
+        self._bits = mask_of(positions, self._shift) if self.size > 1 else 1
+
+    @property
+    def mask(self) -> int:
+        return self._bits << self._shift
+
+    def add(self, position: int) -> None:
+        if not self.size:
+            self._bits, self._shift = 1, position - 1
+        elif position > self._shift:
+            self._bits |= 1 << (position - 1 - self._shift)
+        else:
+            self._bits, self._shift = self._bits << (self._shift - position + 1) | 1, position - 1
+        self.size += 1
+
+    def remove(self, position: int) -> None:
+        self.size -= 1
+        self._bits = self._bits ^ 1 << (position - 1 - self._shift) if self.size else 0
 
 
 class Partition:
     """A division of all classified slots into classes, by the values of one set of attributes."""
 
-    def __init__(self, names: frozenset[str] | None) -> None:
+    def __init__(self, names: frozenset[str] | None, slots: Iterable[IndexedSlot]) -> None:
         self.names = names
         """The attributes. With None, each version of each slot is a class of its own."""
         self.classes: dict[object, SlotClass] = {}
         """By fingerprint. Empty classes stay a while, because slots often return to earlier values."""
         self.outdated: dict[IndexedSlot, None] = {}
         """Slots to classify again when a class is next needed, so that a run of changes is handled once."""
-        self.moved = 0
-        """The slots that have come, gone or changed class since the last `MatchCache.refresh`."""
+        self.moved: set[int] = set()
+        """The positions of slots that have come, gone or changed class since `MatchCache.refresh`."""
         self.users = 0
+        members: defaultdict[object, list[IndexedSlot]] = defaultdict(list)
+        for slot in slots:
+            members[object() if names is None else fingerprint(slot.ad, names)].append(slot)
+        for key, alike in members.items():
+            slot_class = self.classes[key] = SlotClass([slot.position for slot in alike])
+            for slot in alike:
+                slot.classes[self] = slot_class
 
     def settle(self) -> None:
         for slot in self.outdated:
@@ -66,20 +97,20 @@ class Partition:
 
     def place(self, slot: IndexedSlot) -> None:
         key = object() if self.names is None else fingerprint(slot.ad, self.names)
-        slot_class = self.classes.get(key)
-        if slot_class is None:
-            slot_class = self.classes[key] = SlotClass()
-        bit = slot.bit
+        position = slot.position
         if former := slot.classes.get(self):
-            former.mask ^= bit
-        self.moved |= bit
-        slot_class.mask |= bit
+            former.remove(position)
+        if slot_class := self.classes.get(key):
+            slot_class.add(position)
+        else:
+            slot_class = self.classes[key] = SlotClass((position,))
+        self.moved.add(position)
         slot.classes[self] = slot_class
 
     def remove(self, slot: IndexedSlot) -> None:
-        slot.classes.pop(self).mask ^= slot.bit
+        slot.classes.pop(self).remove(slot.position)
         self.outdated.pop(slot, None)
-        self.moved |= slot.bit
+        self.moved.add(slot.position)
 
 
 class SlotIndex:
@@ -163,11 +194,8 @@ class SlotIndex:
     def partition(self, names: frozenset[str] | None) -> Partition:
         partition = self.partitions.get(names)
         if partition is None:
-            partition = self.partitions[names] = Partition(names)
+            partition = self.partitions[names] = Partition(names, self.classified)
             self._readers.clear()
-            for slot in self.classified:
-                partition.place(slot)
-            partition.moved = 0
         return partition
 
     def drop_unused(self) -> None:
@@ -193,10 +221,27 @@ class SlotIndex:
                 self.references_grew = True
 
 
-def fingerprint(ad: ClassAd, names: Collection[str]) -> tuple[object, ...]:
+def without(mask: int, others: int) -> int:
+    """As `mask & ~others`, but with no negative number, for which Python would copy both twice more."""
+    return mask ^ (mask & others)
+
+
+def mask_of(positions: Collection[int], shift: int = 0) -> int:
+    """The mask of these slots, shifted right. It is built as bytes, since each change of an int copies it."""
+    data = bytearray((max(positions) - shift + 7) // 8)
+    for position in positions:
+        index = position - 1 - shift
+        data[index >> 3] |= 1 << (index & 7)
+    return int.from_bytes(data, "little")
+
+
+def fingerprint(ad: ClassAd, names: Iterable[str]) -> tuple[object, ...]:
     """A key that is equal for ads with equal values. It includes types, since Python has 1 == 1.0 == True."""
-    values = [*map(ad.lookup, names)]
-    return *values, *map(type, values)
+    key: list[object] = []
+    for name in names:
+        value = ad.lookup(name)
+        key += value, type(value)
+    return tuple(key)
 
 
 def _is_plain(value: object) -> bool:
