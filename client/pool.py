@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import msgpack, structs
@@ -42,7 +42,8 @@ class Pool:
         self.schedd = schedd
         self.now = time.time()
         """The pool's time in the latest answer that gave it."""
-        self._connections: dict[str, Connection] = {}
+        self._connections: dict[object, Connection] = {}
+        """By daemon, or by the reader of pages who awaits an answer on it."""
 
     def __enter__(self) -> "Pool":
         return self
@@ -251,15 +252,25 @@ class Pool:
     def connect(self, daemon: str) -> Connection:
         return connect(self.config, daemon, RESTART_TIMEOUT_S, self.schedd)
 
-    def call(self, daemon: str, request: Message, answer: type[Answer], repeat: bool = True) -> Answer:
-        """Send a request and return its answer. With `repeat`, send it again if the daemon restarts."""
+    def call(
+        self,
+        daemon: str,
+        request: Message,
+        answer: type[Answer],
+        repeat: bool = True,
+        sent_on: Connection | None = None,
+    ) -> Answer:
+        """Send a request and return its answer. With `repeat`, send it again if the daemon restarts.
+
+        `sent_on` is a connection that has already carried the request.
+        """
         for _ in range(3):
-            fresh = daemon not in self._connections
-            connection = self.connect(daemon) if fresh else self._connections.pop(daemon)
-            sent = False
+            connection = sent_on or self._connections.pop(daemon, None) or self.connect(daemon)
+            sent, sent_on = sent_on is not None, None
             try:
-                connection.send(request)
-                sent = True
+                if not sent:
+                    connection.send(request)
+                    sent = True
                 body = connection.receive(ANSWER_TIMEOUT_S)
             except ConnectionError:
                 connection.close()
@@ -274,7 +285,8 @@ class Pool:
                 connection.close()
                 raise
             else:
-                self._connections[daemon] = connection
+                if self._connections.setdefault(daemon, connection) is not connection:
+                    connection.close()
                 return _read(body, answer)
         raise no_answer_error(self.config, daemon)
 
@@ -283,17 +295,28 @@ class Pool:
         request: requests.QueryJobs | requests.QueryHistory,
         kind: type[requests.JobPage | requests.HistoryPage],
     ) -> Iterator[ClassAd]:
-        while request.limit != 0:
-            page: requests.JobPage | requests.HistoryPage = self.call("schedd", request, kind)
-            self.now = page.now
-            for cluster in page.clusters:
-                shared = ClassAd.from_wire(cluster.shared)
-                yield from (ClassAd.from_wire(proc, shared) for proc in cluster.procs)
-                if request.limit:
-                    request.limit -= len(cluster.procs)
-            if page.more_after is None:
-                return
-            request = structs.replace(request, after=page.more_after)
+        """The schedd makes each next page while the caller reads this one, on a connection kept for that."""
+        has_more, reader = request.limit != 0, object()
+        try:
+            while has_more:
+                sent_on = self._connections.pop(reader, None)
+                page: requests.JobPage | requests.HistoryPage = self.call(
+                    "schedd", request, kind, True, sent_on
+                )
+                self.now = page.now
+                left = request.limit and request.limit - sum(len(cluster.procs) for cluster in page.clusters)
+                request = structs.replace(request, after=page.more_after, limit=left)
+                if has_more := page.more_after is not None and left != 0:
+                    self._connections[reader] = self._connections.pop("schedd")
+                    with suppress(ConnectionError):  # `call` meets the same error, and asks again.
+                        self._connections[reader].send(request)
+                for cluster in page.clusters:
+                    shared = ClassAd.from_wire(cluster.shared)
+                    for proc in cluster.procs:
+                        yield ClassAd.from_wire(proc, shared)
+        finally:
+            if unread := self._connections.pop(reader, None):
+                unread.close()
 
 
 class Subscription:

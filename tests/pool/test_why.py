@@ -248,3 +248,13 @@ def test_a_job_that_fails_everywhere_marks_no_node(start_pool):
     )
     assert "Every run failed, on all 3 machines, exit 1" in pool.out("roost", "why", cluster)
     assert pool.run("condor_status").stderr == ""
+
+
+def test_a_submission_warns_once_for_each_cause(pool):
+    def warned(text):
+        pool.write("job.sub", f"executable = /bin/true\n{text}\n")
+        printed = pool.run("condor_submit", "job.sub").stderr
+        return [line.split()[2] for line in printed.splitlines() if line.startswith("WARNING: Job")]
+
+    assert warned("requirements = TARGET.Absent\nqueue 3") == ["1.0"]
+    assert warned("requirements = TARGET.$(name)\nqueue name in (Absent Missing)") == ["2.0", "2.1"]

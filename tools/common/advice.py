@@ -39,10 +39,12 @@ def warn_of_unmatchable(pool: Pool, owner: str, cluster: WireAd, jobs: list[Wire
     sample = list({id(job): job for job in (jobs[0], jobs[-1], *reversed(kinds.values()))}.values())
     ads = ClusterAds(cluster[attr.CLUSTER_ID], cluster | {attr.OWNER: owner}, sample[:MAX_JOBS_ASKED])
     with suppress(UserError):
+        causes: dict[str, str] = {}
         for report in islice(_confirmed(pool, pool.unmatchable([ads])), MAX_EXPLAINED):
-            _, *lines = report.lines()
-            headline = f"WARNING: Job {report.subject} was submitted, but will never start as things stand."
-            print(headline, *lines, sep="\n", file=sys.stderr)
+            causes.setdefault("\n".join(report.lines()[1:]), report.subject)
+        for cause, job in causes.items():
+            print(f"WARNING: Job {job} was submitted, but will never start as things stand.", file=sys.stderr)
+            print(cause, file=sys.stderr)
 
 
 def note_unmatchable(pool: Pool, selection: Selection) -> None:

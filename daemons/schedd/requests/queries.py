@@ -19,8 +19,7 @@ from .admission import size_of
 from .selector import MaySee, Selector
 
 PAGE_COST = 500_000
-PAGE_JOBS = 10_000
-PAGE_WHOLE_ADS = 2_000
+PAGE_JOBS = 2_000
 PAGE_BYTES = 16 << 20
 """Ads may be large, and a page must fit in one message."""
 PAGE_VISITS = 100_000
@@ -59,7 +58,7 @@ class _AdBatch:
         self.clusters: list[requests.ClusterAds] = []
         self._names = names
         self._extra = extra
-        self._jobs_left = min(limit or PAGE_JOBS, PAGE_WHOLE_ADS if names is None else PAGE_JOBS)
+        self._jobs_left = min(limit or PAGE_JOBS, PAGE_JOBS)
         self._bytes_left = PAGE_BYTES
         self._parent: ClassAd | None = None
 

@@ -80,7 +80,7 @@ def test_a_place_in_the_history_that_no_store_could_have_is_refused():
 
 
 def test_whole_ads_of_many_clusters_come_in_pages_that_a_message_can_hold(monkeypatch):
-    monkeypatch.setattr(queries, "PAGE_WHOLE_ADS", 2)
+    monkeypatch.setattr(queries, "PAGE_JOBS", 2)
     harness = ScheddHarness()
     for _ in range(3):
         harness.submit()
