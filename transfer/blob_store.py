@@ -47,8 +47,10 @@ class _Source:
 
     blob: Blob | None = None
     """Its content when it was last read."""
-    copying: threading.Lock = field(default_factory=threading.Lock)
-    """Held during its first copy, so that many transfers of one file make only that one."""
+    reading: threading.Lock = field(default_factory=threading.Lock)
+    reads_begun: int = 0
+    last_whole_read: int = 0
+    """The number of the read that gave `blob`."""
 
 
 class BlobStore:
@@ -222,19 +224,16 @@ class TransferBlobs:
     def put(self, source: int) -> Blob:
         """Store an open file. It is always read: its content can change under the same size and times.
 
-        A file that was stored before is compared with that blob, which is quicker than hashing it.
+        Transfers that wait for the same file share one read, if it begins after they have asked.
         """
         known = self.store.source(source)
-        with known.copying:
-            if not ((blob := known.blob) and self.store.hold(blob)):
-                known.blob = blob = self._copy_in(source)
-                return blob
-        with ExitStack() as undo:
-            undo.callback(self.store.release_hold, blob)
-            if is_same := self._has_content(source, blob):
-                undo.pop_all()
-        known.blob = blob = self._adopt_hold(blob) if is_same else self._copy_in(source)
-        return blob
+        earlier_reads = known.reads_begun
+        with known.reading:
+            if not (known.last_whole_read > earlier_reads and known.blob and self.claim(known.blob)):
+                known.reads_begun += 1
+                known.blob = self._read_in(source, known.blob)
+                known.last_whole_read = known.reads_begun
+            return known.blob
 
     def add(self, data: bytes) -> Blob:
         if self.claim(blob := blob_of([data])):
@@ -270,7 +269,14 @@ class TransferBlobs:
         self._check_not_released()
         return blob
 
-    def _copy_in(self, source: int) -> Blob:
+    def _read_in(self, source: int, former: Blob | None) -> Blob:
+        """A file that was stored before is compared with that blob, which is quicker than hashing it."""
+        if former and self.store.hold(former):
+            with ExitStack() as undo:
+                undo.callback(self.store.release_hold, former)
+                if self._has_content(source, former):
+                    undo.pop_all()
+                    return self._adopt_hold(former)
         with self.store.begin() as incoming:
             for chunk in self._read_until_released(source):
                 incoming.write(chunk)

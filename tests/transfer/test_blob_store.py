@@ -1,5 +1,7 @@
 import mmap
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -41,6 +43,43 @@ def test_a_file_that_shrinks_grows_or_differs_late_is_stored_anew(tmp_path, chan
     assert (later := TransferBlobs(store)).read(put(later, path)) == change
     earlier.release()
     assert not os.path.exists(store.path(first))
+
+
+def test_waiting_transfers_share_a_read_but_not_one_that_began_before_them(tmp_path, monkeypatch):
+    store, path = BlobStore(str(tmp_path / "store"), "schedd", 1 << 20), tmp_path / "input"
+    path.write_text("old")
+    arrivals, has_read, may_end = threading.Semaphore(0), threading.Semaphore(0), threading.Event()
+    lock, read_in, reads = threading.Lock(), TransferBlobs._read_in, []
+
+    class AnnouncingLock:
+        def __enter__(self):
+            arrivals.release()
+            lock.acquire()
+
+        def __exit__(self, *_):
+            lock.release()
+
+    def slow_read_in(*arguments):
+        reads.append(blob := read_in(*arguments))
+        has_read.release()
+        assert may_end.wait(30)
+        return blob
+
+    def content():
+        return (transfer_blobs := TransferBlobs(store)).read(put(transfer_blobs, path))
+
+    with open(path, "rb") as file:
+        store.source(file.fileno()).reading = AnnouncingLock()
+    monkeypatch.setattr(TransferBlobs, "_read_in", slow_read_in)
+    with ThreadPoolExecutor(4) as threads:
+        results = [threads.submit(content)]
+        assert has_read.acquire(timeout=30)
+        path.write_text("new")
+        results += [threads.submit(content) for _ in range(3)]
+        assert all(arrivals.acquire(timeout=30) for _ in results)
+        may_end.set()
+    assert [result.result() for result in results] == [b"old", b"new", b"new", b"new"]
+    assert len(reads) == 2
 
 
 def test_daemons_share_blobs_and_trimming_spares_those_that_any_holds(tmp_path):
