@@ -126,6 +126,10 @@ class OutputDestinations(NamedTuple):
             return OutputPath(join(self.folder, anchor), name[len(anchor) + 1 :])
         return OutputPath(self.folder, name)
 
+    def may_make(self, folder: str) -> bool:
+        """Whether a missing folder is made: only one whose path starts from the job's own."""
+        return f"{folder}/".startswith((f"{self.iwd}/", f"{self.folder}/"))
+
 
 class JobPaths(NamedTuple):
     """The absolute paths with which a job's process starts."""

@@ -205,7 +205,7 @@ class Delivery:
             return
         destinations = self._destinations
         if not os.path.isdir(folder):
-            if not f"{folder}/".startswith((f"{destinations.iwd}/", f"{destinations.folder}/")):
+            if not destinations.may_make(folder):
                 raise refusal(errno.ENOENT)
             base = destinations.iwd if f"{folder}/".startswith(f"{destinations.iwd}/") else ""
             os.stat(f"{base}/")

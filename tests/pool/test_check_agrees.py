@@ -63,6 +63,31 @@ def test_check_fails_the_nodes_that_the_pool_fails(pool, way, is_late):
     assert blamed == set(names) - done
 
 
+FOLDERS = {
+    "log": ("log = {new}/a/log", False, False),
+    "log-below-a-file": ("log = sound/a/log", True, True),
+    "output": ("output = {new}/out", True, False),
+    "output-below-a-file": ("output = sound/a/out", True, True),
+    "output-elsewhere": ("error = {work}-{new}/err", True, True),
+}
+
+
+@pytest.mark.parametrize("transfer", ["NO", "YES"])
+@pytest.mark.parametrize("case", FOLDERS)
+def test_check_blames_a_missing_folder_only_if_it_holds_the_job(pool, case, transfer):
+    line, held_in_place, held_in_a_sandbox = FOLDERS[case]
+    is_held = held_in_a_sandbox if transfer == "YES" else held_in_place
+    line = line.format(new=f"{case}-{transfer}", work=pool.work)
+    description = f"executable = sound\nshould_transfer_files = {transfer}\n{line}\nqueue\n"
+    pool.write("folder.sub", description)
+    findings = json.loads(pool.out("roost", "check", "folder.sub", "--json", check=False))["findings"]
+    assert [finding["kind"] for finding in findings if finding["fatal"]] == ["missing_folder"] * is_held
+
+    cluster = pool.submit(description)
+    pool.wait_for(lambda: pool.query(cluster, "JobStatus") == ("5" if is_held else ""), "the job")
+    pool.run("condor_rm", cluster, check=False)
+
+
 def test_run_advises_of_an_input_and_not_of_an_output_and_the_advice_works(start_pool):
     desk = start_pool(up=False)
     for name in ("data/in.txt", "copy.txt"):

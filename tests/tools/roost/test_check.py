@@ -64,8 +64,8 @@ DAGS = {
     "a parent may write the submit file": (LATE + "JOB B none.sub", 0, ["not_yet"]),
     "a parent may write the program": (LATE + "JOB B built.sub", 0, ["not_yet"]),
     "a parent may write the items": (LATE + "JOB B items.sub", 0, ["not_yet"]),
-    "a parent may make the log's folder": (
-        LATE + "JOB B {\nexecutable = job.sh\nlog = l/log\n}",
+    "a parent may make the output's folder": (
+        LATE + "JOB B {\nexecutable = job.sh\noutput = /no/such/folder/out\n}",
         0,
         ["not_yet"],
     ),
@@ -100,7 +100,7 @@ def test_a_dag_counts_its_nodes_and_resumes_from_its_rescue_file(checked):
         ("input = none", "missing_input", "missing_input"),
         ("input = none\nhold = true", "held", "held"),
         ("output = logs/out", "warning", "missing_folder"),
-        ("log = logs/log", "missing_folder", "missing_folder"),
+        ("log = job.sh/logs/log", "missing_folder", "missing_folder"),
     ],
 )
 def test_a_missing_file_that_would_hold_the_job(checked, command, in_a_sandbox, in_place):

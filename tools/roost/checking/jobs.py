@@ -10,7 +10,7 @@ from roost.classads import ClassAd, WireAd
 from roost.config.settings import pool as settings
 from roost.jobs import attributes as attr
 from roost.jobs.dependencies import Dependency, parse_dependencies
-from roost.jobs.file_transfer import is_url, listed_inputs, sent_path, uses_transfer
+from roost.jobs.file_transfer import is_url, listed_inputs, output_destinations_of, sent_path, uses_transfer
 from roost.jobs.status import Status
 from roost.jobs.submit import Context, Description, expand
 from roost.jobs.transforms import SubmitRules
@@ -113,7 +113,7 @@ class Checker:
                 self._cached_findings[named] = list(self._unknown_targets(job))
             self.add(self._cached_findings[named], subject)
         folders = (str(job.lookup(name)).rpartition("/")[0] for name in ("userlog", "out", "err"))
-        files = program, *map(job.lookup, ("in", "transferinput")), *folders
+        files = program, *map(job.lookup, ("in", "transferinput", "outputdirectory")), *folders
         if files not in self._cached_findings:
             self._cached_findings[files] = (
                 [] if _is_delayed(job) else list(self._missing_files(job, starts_late))
@@ -190,7 +190,8 @@ class Checker:
     def _missing_files(self, job: ClassAd, starts_late: bool) -> Iterator[Finding]:
         """Findings for inputs and folders that do not exist.
 
-        A job on a shared file system needs no inputs sent, and one in a sandbox has its output folders made.
+        A job on a shared file system needs no inputs sent. The schedd makes a log's folder, and most
+        folders for the output of a job in a sandbox.
         """
         now, iwd = self.context.now, job.string(attr.IWD, self.context.now, "")
 
@@ -203,9 +204,15 @@ class Checker:
         if sent and self._is_everywhere(job, sandboxed=True):
             inputs += sent
         log, *streams = (os.path.dirname(job.string(name, now, "")) for name in (attr.USER_LOG, "Out", "Err"))
-        folders = missing(log)
+        folders = [folder for folder in missing(log) if not _can_be_made(folder)]
+        destinations = output_destinations_of(job, now)
+        places = filter(None, map(destinations.place, destinations.streams))
+        delivered = (os.path.dirname(place.named) for place in places)
+        unmade = [f for f in missing(*delivered) if not (destinations.may_make(f) and _can_be_made(f))]
         if (written := missing(*streams)) and self._is_everywhere(job, sandboxed=False):
             folders += written
+        elif unmade and (written or self._is_everywhere(job, sandboxed=True)):
+            folders += unmade
         if starts_late:
             yield from (missing_file(path, may_appear=True) for path in folders)
             return
@@ -240,6 +247,12 @@ def sampled_advice(
             subjects.setdefault(finding, {})[subject] = None
     total = len({subject for _, subject in sample})
     return [_with_subjects(finding, list(who), noun, total) for finding, who in subjects.items()]
+
+
+def _can_be_made(folder: str) -> bool:
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder) or "."
+    return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)
 
 
 def _is_delayed(job: ClassAd) -> bool:
