@@ -10,6 +10,7 @@ from roost.base.wording import counted, listed
 from roost.classads import ClassAd
 from roost.jobs import attributes as attr
 from roost.jobs.arguments import arguments_of
+from roost.jobs.dag import control
 from roost.jobs.dag.files import RunFiles
 from roost.jobs.dag.nodes_log import SUBMIT_FAILED, NodeResult, NodesLogState
 from roost.jobs.dag.options import from_arguments
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 NODES_SHOWN = 3
 _OUTCOME = (attr.DAG_NODE_NAME, *OUTCOME)
 _COUNTS = {"Done": "done", "Failed": "failed", "Queued": "in the queue", "Futile": "never to run"}
+_ABORTED, _HALTED = 3, 6
+"""Values of DAG_Status."""
 
 
 def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
@@ -37,13 +40,13 @@ def dag_report(explainer: "Explainer", dagman: ClassAd, own: Report) -> Report:
     if status not in (Status.RUNNING, Status.COMPLETED) or not total:
         return own
     nodes = nodes_of_dag(dagman[attr.CLUSTER_ID])
-    findings = []
-    if dagman.integer("DAG_NodesFailed", now, 0):
-        findings += _failures(explainer, dagman)
+    findings = _failures(explainer, dagman) if dagman.integer("DAG_NodesFailed", now, 0) else []
+    findings += (stopped := _stopped(dagman, now))
     if status == Status.RUNNING:
         findings += explainer.on_silent_nodes(nodes)
         findings += _about_nodes(explainer, (ids[0] for ids in explainer.waiting_groups(nodes)))
-        findings += _waiting(_parents_by_node(dagman, now)) if explainer.may_read_files(dagman) else []
+        if not stopped and explainer.may_read_files(dagman):
+            findings += _waiting(_parents_by_node(dagman, now))
     counts = {word: dagman.integer(f"DAG_Nodes{name}", now, 0) for name, word in _COUNTS.items()}
     counts["not started"] = total - sum(counts.values())
     tally = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
@@ -75,12 +78,31 @@ def node_report(explainer: "Explainer", cluster: int, name: str) -> Report:
             hint=f"Did you mean {meant}?" if meant else "",
         )
     blockers = _first_unfinished(name, waiting)
-    findings = _waiting({name: waiting[name]})
+    findings = _stopped(dagman, pool.now) or _waiting({name: waiting[name]})
     findings += _about_nodes(explainer, (jobs[each] for each in blockers if each in jobs))
     state = (
         "has not been submitted yet" if dagman[attr.JOB_STATUS] == Status.RUNNING else "was never submitted"
     )
     return Report(name, "waiting", f"Node {name} of DAG {cluster} {state}.", findings)
+
+
+def _stopped(dagman: ClassAd, now: float) -> list[Finding]:
+    """Why the DAG starts no more nodes, if it was halted or aborted."""
+    dag_status = dagman.integer("DAG_Status", now, 0)
+    if dag_status == _ABORTED:
+        return [Finding("dag_aborted", "An ABORT-DAG-ON line ended the DAG.")]
+    if dag_status != _HALTED:
+        return []
+    reason = dagman.string(control.REASON, now, "")
+    if dagman[attr.JOB_STATUS] != Status.RUNNING:
+        fix = "Submit the DAG again, and it goes on from its rescue file."
+    elif dagman.get(control.MODE) == control.Mode.HALT:
+        fix = f"htcondor dag resume {dagman[attr.CLUSTER_ID]}"
+    else:
+        fix = "Delete its .halt file."
+    return [
+        Finding("dag_halted", "The DAG was halted, so it starts no more nodes.", [reason] * bool(reason), fix)
+    ]
 
 
 def _failures(explainer: "Explainer", dagman: ClassAd) -> list[Finding]:

@@ -220,6 +220,30 @@ def test_a_failed_dag_names_the_nodes_that_failed_it(lab):
     assert [why(lab, dag, node)["status"] for node in ("before", "after")] == ["failed", "failed"]
 
 
+def test_a_halted_dag_says_so(lab):
+    gated = f"JOB A {{\nshell = until [ -e {lab.work}/h.go ]; do sleep 0.05; done\n}}\n"
+    lab.write("h.dag", gated + "JOB B {\nshell = true\n}\nPARENT A CHILD B")
+    dag = re.search(r"cluster (\d+)", lab.out("condor_submit_dag", "h.dag"))[1]
+    lab.wait_for(lambda: lab.query(dag + ".0", "DAG_JobsRunning") == "1")
+    lab.write("h.dag.halt", "")
+    lab.wait_for(lambda: lab.query(dag + ".0", "DAG_Status") == "6")
+    assert [(f["kind"], f["fix"]) for f in why(lab, dag)["findings"]] == [
+        ("dag_halted", "Delete its .halt file.")
+    ]
+    lab.write("h.go", "")
+    lab.wait_for(lambda: lab.query(dag + ".0", "JobStatus") == "")
+    assert kinds(why(lab, dag)) == kinds(why(lab, dag, "B")) == ["dag_halted"]
+    assert "Submit the DAG again" in lab.out("roost", "why", dag)
+
+
+def test_an_aborted_dag_says_so(lab):
+    nodes = "JOB A {\nshell = true\n}\nJOB B {\nshell = true\n}\nPARENT A CHILD B\n"
+    lab.write("c.dag", nodes + "ABORT-DAG-ON A 0 RETURN 1\n")
+    dag = re.search(r"cluster (\d+)", lab.out("condor_submit_dag", "c.dag"))[1]
+    lab.wait_for(lambda: lab.query(dag + ".0", "JobStatus") == "")
+    assert kinds(why(lab, dag)) == ["dag_aborted"]
+
+
 RETRIED = "executable = solve.sh\nshould_transfer_files = YES\non_exit_remove = ExitCode =?= 0\n"
 THREE = {"a": "", "b": "", "chem1": 'STARTER_JOB_ENVIRONMENT = "BROKEN=127"'}
 
