@@ -28,7 +28,11 @@ def check_command(pool, command, shown):
     def run():
         return pool.run("bash", "-c", f"exec 2>&1; {command}", check=not shown, input="").stdout
 
-    if shown and command.startswith(QUERIES):
+    if command.startswith(("eval ", "unset ")):  # Later commands must see the pool that these select.
+        pool.env["CONDOR_CONFIG"] = pool.out("bash", "-ec", f'{command}; echo "$CONDOR_CONFIG"')
+        if not pool.env["CONDOR_CONFIG"]:
+            del pool.env["CONDOR_CONFIG"]
+    elif shown and command.startswith(QUERIES):
         pool.wait_for(lambda: matches(shown, run()), f"`{command}` to print:\n{shown}not:\n{run()}")
     else:
         printed = run()
@@ -36,11 +40,16 @@ def check_command(pool, command, shown):
         assert not shown or matches(shown, printed), f"$ {command}\n{printed}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_page_runs_as_written(page, start_pool):
+@pytest.fixture
+def pool(start_pool):
     pool = start_pool(up=False)
     del pool.env["CONDOR_CONFIG"]
-    pool.dir = Path(pool.env["XDG_STATE_HOME"], "roost/pool")
+    return pool
+
+
+def follow(page, pool):
+    own_folder = re.search(r"(?m)^\$ roost up .*--dir (\S+)", page.read_text())
+    pool.dir = pool.work / own_folder[1] if own_folder else Path(pool.env["XDG_STATE_HOME"], "roost/pool")
     for name, language, text in BLOCK.findall(page.read_text()):
         if name:
             (pool.work / name).parent.mkdir(exist_ok=True)
@@ -48,6 +57,16 @@ def test_a_page_runs_as_written(page, start_pool):
         elif language == "console":
             for command, shown in COMMAND.findall(text):
                 check_command(pool, command, shown)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_page_runs_as_written(page, pool):
+    follow(page, pool)
+
+
+def test_the_tutorial_runs_after_the_job_of_the_install_page(pool):
+    follow(DOCS / "how-to/install.md", pool)
+    follow(DOCS / "tutorial.md", pool)
 
 
 @pytest.mark.parametrize(
