@@ -5,6 +5,7 @@ URL, which may hold a password or a token.
 """
 
 import errno
+import io
 import logging
 import os
 import string
@@ -13,11 +14,11 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from http.client import responses
+from http.client import HTTPResponse, IncompleteRead, responses
 from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager, exceptions
+from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager, connection, connectionpool, exceptions
 
 from ..blob_store import COPY_BYTES, chunks_of
 from ..errors import refusal
@@ -34,6 +35,34 @@ logging.getLogger("urllib3").setLevel(logging.CRITICAL)  # Its messages quote UR
 
 class _TransientError(OSError):
     """A failure that another attempt may not meet."""
+
+
+class _HeaderReader(io.BufferedReader):
+    last_line = b""
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        self.last_line = super().readline(size)
+        return self.last_line
+
+
+class _Response(HTTPResponse):
+    """Requires the blank line after the headers. http.client accepts the connection's end in its place."""
+
+    def begin(self) -> None:
+        self.fp = reader = _HeaderReader(self.fp.detach())
+        super().begin()
+        if not reader.last_line.endswith(b"\n"):
+            raise IncompleteRead(b"")
+
+
+class _HttpPool(connectionpool.HTTPConnectionPool):
+    class ConnectionCls(connection.HTTPConnection):
+        response_class = _Response
+
+
+class _HttpsPool(connectionpool.HTTPSConnectionPool):
+    class ConnectionCls(connection.HTTPSConnection):
+        response_class = _Response
 
 
 def get(url: str, save: Callable[[Iterator[bytes]], None]) -> None:
@@ -126,9 +155,12 @@ def _connections(url: SplitResult) -> PoolManager:
     """A pool of connections, direct or through the proxy that the daemon's environment names for this URL."""
     proxy = getproxies().get(url.scheme)
     if not proxy or proxy_bypass(url.netloc):
-        return PoolManager()
-    parts = _parse(proxy if "://" in proxy else f"http://{proxy}")
-    return ProxyManager(_without_login(parts), proxy_headers=_login(parts, "Proxy-Authorization"))
+        manager = PoolManager()
+    else:
+        parts = _parse(proxy if "://" in proxy else f"http://{proxy}")
+        manager = ProxyManager(_without_login(parts), proxy_headers=_login(parts, "Proxy-Authorization"))
+    manager.pool_classes_by_scheme = {"http": _HttpPool, "https": _HttpsPool}
+    return manager
 
 
 def _parse(url: str, base: str = "") -> SplitResult:

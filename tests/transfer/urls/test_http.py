@@ -32,6 +32,9 @@ class Handler(BaseHTTPRequestHandler):
         if step == "drop":
             return
         self.server.body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        if isinstance(step, bytes):
+            self.wfile.write(step)
+            return
         status, location = step if isinstance(step, tuple) else (200 if step == "cut" else step, "")
         self.send_response(status, f"about {self.path}")
         self.send_header("Location", location.encode().decode("latin-1"))
@@ -83,6 +86,27 @@ def test_a_file_arrives_whole(move, steps):
     with serving(*steps) as server:
         assert move(f"http://{USER}{server.host}/donn%C3%A9es é?k=é", server) == BODY
     assert set(server.requests) == {("/donn%C3%A9es%20%C3%A9?k=%C3%A9", LOGIN)}
+
+
+@pytest.mark.parametrize(
+    "cut", [b"", b"\r\n", b"\r\nServer: a", b"\r\nServer: a\r\n", b"\r\nServer: a\r\n\r"]
+)
+@pytest.mark.parametrize("is_proxied", [False, True])
+def test_an_answer_that_ends_in_its_headers_is_a_failure(move, cut, is_proxied, monkeypatch):
+    with serving(*[b"HTTP/1.1 200 OK" + cut] * 4) as server:
+        if is_proxied:
+            monkeypatch.setenv("http_proxy", server.host)
+        with pytest.raises(FileProblem, match="cut short"):
+            move(f"http://{server.host}/a", server)
+        assert move(f"http://{server.host}/a", server) == BODY
+    assert len(server.requests) == 5
+
+
+@pytest.mark.parametrize("body", [b"", b"text"])
+def test_a_body_with_no_length_ends_with_its_connection(body, tmp_path):
+    with serving(b"HTTP/1.0 200 OK\n\n" + body) as server:
+        copying.download(None, copying.Remote(f"http://{server.host}/a"), str(tmp_path), "file")
+    assert (tmp_path / "file").read_bytes() == body
 
 
 def test_a_login_follows_redirects_only_to_its_own_server(move):
