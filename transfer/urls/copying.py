@@ -5,15 +5,17 @@ import os
 import stat
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote
 
 from roost.jobs.file_transfer import is_name, is_percent_encoded, scheme_of, without_secrets
 
-from ..blob_store import COPY_BYTES, blob_of, chunks_of
+from ..blob_store import COPY_BYTES, NEW_FILE, blob_of, chunks_of
 from ..errors import FileOperation, refusal
 from ..folders import walk
+from ..fsync import sync_path
 from ..links import is_within
 from ..pack_format import BlobAccess, write_all
 from ..packing import READING, regular_file
@@ -60,10 +62,7 @@ def upload(_: BlobAccess | None, remote: Remote, source_path: str) -> int:
             raise refusal(errno.ENOTSUP, "an output with ?pack needs the real plug-in, not a mapped folder")
         if path := _local_path(remote):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            with regular_file(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK) as target:
-                if not os.path.sameopenfile(source, target):  # The output may be a link to its destination.
-                    _save(target, chunks_of(source, COPY_BYTES))
-                os.fsync(target)
+            _store(source, path)
         else:
             http.put(remote.signed_url or remote.url, source)
         return os.fstat(source).st_size
@@ -124,6 +123,45 @@ def _fetch(path: str, url: str, folder: str, name: str) -> int:
         return os.fstat(target).st_size
     finally:
         os.close(target)
+
+
+def _store(source: int, path: str) -> None:
+    """Copy an open file to `path`, or to where that links. A failure leaves what was there, if it can."""
+    if path.endswith("/"):
+        raise refusal(errno.EISDIR)
+    real_path = os.path.realpath(path)
+    if not os.path.lexists(real_path):
+        _write_beside(source, real_path, None)
+        return
+    with regular_file(real_path, os.O_WRONLY | os.O_NONBLOCK) as target:
+        status = os.fstat(target)
+        if os.path.sameopenfile(source, target):  # The output is a link to its destination.
+            os.fsync(target)
+        elif status.st_uid == os.geteuid() and os.access(os.path.dirname(real_path), os.W_OK):
+            _write_beside(source, real_path, status)
+        else:  # A rename would fail, or take the file from its owner.
+            _save(target, chunks_of(source, COPY_BYTES))
+            os.fsync(target)
+
+
+def _write_beside(source: int, path: str, earlier: os.stat_result | None) -> None:
+    """Copy to a new file, and rename that to `path`. It gets the group and mode of an `earlier` file."""
+    folder = os.path.dirname(path)
+    temporary = f"{folder}/.roost.{os.urandom(8).hex()}"
+    with regular_file(temporary, NEW_FILE) as target:
+        try:
+            if earlier:
+                with suppress(PermissionError):  # Not every file system or account may set them.
+                    os.fchmod(target, earlier.st_mode & 0o777)
+                    os.fchown(target, -1, earlier.st_gid)
+            _save(target, chunks_of(source, COPY_BYTES))
+            os.fsync(target)
+            os.rename(temporary, path)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(temporary)
+            raise
+    sync_path(folder)
 
 
 def _copy_tree(mapped: MappedFolder, path: str, folder: str, name: str) -> int:
