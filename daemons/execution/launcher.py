@@ -91,12 +91,13 @@ class Launcher:
             "_CONDOR_SCRATCH_DIR": scratch,
         }
         renice = self._renice.evaluate(slot, job, now)
-        nice = max(job.integer("QueueNice", now, 0), int(renice) if isinstance(renice, int | float) else 0)
+        increment = renice if isinstance(renice, int | float) and renice > 0 else 0  # NaN fails the test.
+        nice = max(job.integer("QueueNice", now, 0), increment)
         return Launch(
             [*self.wrapper, executable, *arguments],
             environment,
             cwd,
-            nice=min(max(nice, 0), MAX_NICE),
+            nice=int(min(nice, MAX_NICE)),
             core_bytes=job.integer("CoreSize", now, 0),
             stack_bytes=job.integer("StackSize", now, None),
         )
