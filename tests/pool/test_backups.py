@@ -82,6 +82,29 @@ def test_jobs_are_held_while_the_old_pool_runs(old, new):
     assert int(float(new.submit("executable = /bin/true\nqueue"))) > 100_000
 
 
+def test_a_copy_leaves_policy_and_logs_to_the_old_pool(start_pool, new):
+    live = start_pool("PERIODIC_EXPR_INTERVAL = 0.2")
+    is_later = "time() > QDate + 3600"
+    for policy in (
+        f"requirements = false\nperiodic_remove = {is_later}",
+        "requirements = false\n+TimerRemove = QDate + 3600",
+        f"hold = true\nperiodic_release = {is_later}",
+    ):
+        live.submit(f"executable = /bin/true\nlog = job.log\n{policy}\nqueue")
+    live.run("roost", "backup", "b")
+    log = live.read("job.log")
+    new.run("roost", "restore", live.work / "b", "--dir", new.dir)
+    new.run("roost", "up")
+    new.submit(f"executable = /bin/true\nhold = true\nperiodic_remove = {is_later}\nqueue")
+    new.run("roost", "clock", "advance", "2h")
+    new.wait_for(lambda: not new.out("condor_q", "-constraint", "ClusterId > 3", "-af", "ClusterId"))
+    held = new.out("condor_q", "-af", "ClusterId", "JobStatus", "LastHoldReasonCode")
+    assert held.splitlines() == ["1 5 undefined", "2 5 undefined", "3 5 15"]
+    assert live.read("job.log") == log
+    new.run("condor_release", 1)
+    assert new.wait_for(lambda: new.out("condor_history", "1", "-af", "JobStatus")) == "3"
+
+
 def test_a_copy_stays_off_the_broker_of_a_pool_that_runs_elsewhere(start_pool, tmp_path):
     with mosquitto(tmp_path, "") as server:
         live = start_pool(pool_settings(tmp_path, [server]), {"ash": ""})
