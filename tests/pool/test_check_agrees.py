@@ -83,6 +83,8 @@ def test_check_blames_a_missing_folder_only_if_it_holds_the_job(pool, case, tran
     findings = json.loads(pool.out("roost", "check", "folder.sub", "--json", check=False))["findings"]
     assert [finding["kind"] for finding in findings if finding["fatal"]] == ["missing_folder"] * is_held
 
+    if case == "log-below-a-file":  # A log holds only a job that has not started by the first write.
+        description = "requirements = false\n" + description
     cluster = pool.submit(description)
     pool.wait_for(lambda: pool.query(cluster, "JobStatus") == ("5" if is_held else ""), "the job")
     pool.run("condor_rm", cluster, check=False)
