@@ -14,6 +14,9 @@ values.py        parsing of sizes, paths and expressions
 rules/           the functions that turn commands into attributes
 draft.py         the job ad under construction, which the rules read and write
 job_template.py  runs every rule for the first job, and for later jobs only the rules whose result can differ
+
+changed_commands.py  applying commands to a job that exists only as an ad, for `roost rerun`
+related_commands.py  reading back from such an ad the commands that a changed one depends on
 """
 
 from .context import Context

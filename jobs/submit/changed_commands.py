@@ -24,6 +24,7 @@ from .draft import Draft, RuleCache, Warnings
 from .expansion import Submission, expand
 from .extended import extended_commands
 from .job_template import ABSENT
+from .related_commands import related_commands
 from .rules.requirements import requirements
 
 _MACRO = re.compile(r"(?<!\$)\$(?!ENV|RANDOM)\w*\((\w+)")
@@ -71,6 +72,9 @@ class ChangedCommands:
         self._as_given = commands
         self._context = copy(context)
         self._context.spool = False  # The ad already has what spooling adds.
+        self._without_files = copy(self._context)
+        self._without_files.touch_files = self._without_files.check_files = False
+        self._known = list(filter(None, map(find_command, self._commands)))
         self._cluster = cluster
         extended = extended_commands(context)
         self._defined = [
@@ -90,7 +94,7 @@ class ChangedCommands:
             name for name in before.keys() | after.keys() if before.get(name) != after.get(name)
         } - _SIZES
         # A command that restores the default makes no difference, and must still replace the job's value.
-        for command in filter(None, map(find_command, self._commands)):
+        for command in self._known:
             names.update(_ATTRIBUTES.get(command.name, (command.attribute,)))
         keys = set(map(str.lower, names))
         changed = {name: value for name, value in job.items() if name.lower() not in keys}
@@ -108,30 +112,34 @@ class ChangedCommands:
     def _pair_from_ad(self, job: WireAd, proc: int) -> _Pair:
         lines = {"universe": Universe(job[attr.JOB_UNIVERSE]).name}
         lines |= {
-            command: str(job[name]).replace("$", "$(DOLLAR)")
+            command: str(job[name])
             for command, name in _CARRIED_OVER.items()
             if isinstance(job.get(name), str | int)
         }
+        lines |= related_commands(job, [command.name for command in self._known])
+        lines = {command: text.replace("$", "$(DOLLAR)") for command, text in lines.items()}
         key = (*lines.items(), proc if self._used else 0)
         if key not in self._from_ads:
             program = {"executable": "unchanged", "transfer_executable": "false"}
             changed = lines if "executable" in self._commands else lines | program
-            before = self._expand_one(lines | program, proc, {})
-            self._from_ads[key] = before, self._expand_one(changed, proc, self._as_given)
+            before = self._expand_one(lines | program, proc, {}, self._without_files)
+            after = self._expand_one(changed, proc, self._as_given, self._context)
+            self.warnings |= dict.fromkeys(after.warnings)
+            self._from_ads[key] = _job_of(before, 0), _job_of(after, 0)
         return self._from_ads[key]
 
-    def _expand_one(self, lines: Mapping[str, str], proc: int, commands: Mapping[str, str]) -> WireAd:
-        made = expand(
+    def _expand_one(
+        self, lines: Mapping[str, str], proc: int, commands: Mapping[str, str], context: Context
+    ) -> Submission:
+        return expand(
             Description.of(lines),
-            self._context,
+            context,
             self._cluster,
             after=commands,
             count=1,
             first_proc=proc,
             warn_unused=False,
         )
-        self.warnings |= dict.fromkeys(made.warnings)
-        return _job_of(made, 0)
 
     def _pair_from_file(self, job: WireAd, proc: int) -> _Pair:
         self._from_file = self._from_file or self._expand_file(job, proc)
@@ -145,8 +153,7 @@ class ChangedCommands:
     def _expand_file(self, job: WireAd, proc: int) -> tuple[Submission, Submission]:
         """Expand the job's submit file. No ad records where it was submitted, so likely folders are tried."""
         name = str(job.get("JobSubmitFile", ""))
-        context = copy(self._context)
-        context.touch_files = context.check_files = False
+        context = copy(self._without_files)
         for folder in (self._context.folder, job[attr.IWD], os.path.dirname(job[attr.CMD])):
             context.folder = folder
             if name and os.path.isfile(path := os.path.join(context.folder, name)):

@@ -24,7 +24,7 @@ _MISSPELT = {
     "request_gpus_memory": "gpus_minimum_memory",
 }
 _STANDARD_COMMANDS = ("request_cpus", "request_disk", "request_gpus", "request_memory")
-_GPU_BOUNDS = (
+GPU_BOUNDS = (
     ("GPUsMinCapability", "Capability", ">="),
     ("GPUsMaxCapability", "Capability", "<="),
     ("GPUsMinMemory", "GlobalMemoryMb", ">="),
@@ -181,7 +181,7 @@ def gpu_properties(job: Draft) -> None:
     mentioned = set() if own is None else {name for _, name in parse(text_of(own)).references}
     clauses = [
         f"{name} {comparison} {bound}"
-        for bound, name, comparison in _GPU_BOUNDS
+        for bound, name, comparison in GPU_BOUNDS
         if job.has(bound) and name.lower() not in mentioned
     ]
     if clauses:
