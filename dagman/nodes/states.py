@@ -136,6 +136,7 @@ class NodeStates:
             if progress.state is NodeStatus.DONE or satisfies_children:
                 snapshot.done.append(node.name)
             elif node.retries:
-                left = node.retries - (0 if reset_retries else progress.try_number)
+                # With DAGMAN_PUT_FAILED_JOBS_ON_HOLD, a node has attempts beyond its retries.
+                left = max(node.retries - (0 if reset_retries else progress.try_number), 0)
                 snapshot.retries[node.name] = left, node.unless_exit
         return snapshot

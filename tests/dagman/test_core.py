@@ -105,6 +105,13 @@ def test_story(text, statuses, trace):
     assert DagmanHarness(dag_of(text)).run(statuses) == trace
 
 
+def test_attempts_beyond_the_retries_leave_none_for_the_rescue():
+    harness = DagmanHarness(dag_of(jobs("A") + "RETRY A 1"), hold_failed=True, reset_retries=False)
+    for _ in range(2):
+        harness.end("A", 1)
+    assert harness.core.nodes.snapshot(reset_retries=False).retries == {"A": (0, None)}
+
+
 def test_post_may_run_after_a_failed_pre():
     text = jobs("A") + "SCRIPT PRE A pre\nSCRIPT POST A post $RETURN $PRE_SCRIPT_RETURN $JOBID"
     harness = DagmanHarness(dag_of(text), always_run_post=True)
