@@ -201,10 +201,10 @@ def _environment(options: DagOptions, dag: Dag, files: RunFiles) -> str:
 
 
 def _escape_macros(text: str) -> str:
-    """Escape text so that a submit file expands no macro in it."""
+    """Escape text so that a submit file expands no macro in it, and joins no line to it."""
     if "\n" in text or "\r" in text:
         raise UserError(f"A DAG's file names and options cannot have a line break, as {text!r} does.")
-    return text.replace("$", "$(DOLLAR)")
+    return text.replace("$", "$(DOLLAR)") + ("$(NO_VALUE)" if text.endswith("\\") else "")
 
 
 def _installed_dagman() -> str:

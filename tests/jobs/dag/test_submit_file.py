@@ -45,6 +45,12 @@ def test_the_description_of_a_dags_job():
     assert [job[name] for name in names] == [7, 1, 2, f"{name}+7", 2, "DAGManJobId =?= 7"]
 
 
+def test_an_option_that_ends_in_a_backslash_keeps_to_its_line():
+    dag_of(PAIR)
+    job = job_of(prepare(["main.dag"], DagOptions(batch_name="a\\"), CONFIG))
+    assert (job["JobBatchName"], job["JobBatchId"]) == ("a\\", "7.0")
+
+
 def test_the_whole_environment_does_not_choose_the_pool():
     dag_of(PAIR)
     job = job_of(prepare(["main.dag"], DagOptions(import_env=True), CONFIG))
