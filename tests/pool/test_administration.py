@@ -131,6 +131,14 @@ def test_condor_run_passes_on_output_and_status(pool):
     assert list(pool.work.iterdir()) == []
 
 
+def test_condor_run_finds_its_files_whatever_is_appended(pool):
+    (pool.work / "below").mkdir()
+    more = ["-a", "initialdir=below", "-a", "should_transfer_files=NO"]
+    assert pool.out("condor_run", *more, "pwd") == str(pool.work / "below")
+    done = pool.run("condor_run", "-a", "log=own.log", "true", check=False)
+    assert (done.returncode, "cannot set `log`" in done.stderr) == (1, True)
+
+
 def test_tools_describe_the_machine_its_job_sets_and_its_submit_commands(start_pool):
     pool = start_pool("USE_JOBSETS = true\nEXTENDED_SUBMIT_COMMANDS = LongJob = true")
     pool.wait_for_status(job := pool.submit("executable = /bin/sleep\narguments = 300\njobset = s\nqueue"), 2)

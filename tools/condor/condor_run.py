@@ -14,7 +14,7 @@ from roost.client.pool import Pool
 from roost.client.transport.identity import user_name
 from roost.jobs import attributes as attr
 from roost.jobs.events import ENDINGS, Code, JobEvent, LogFollower
-from roost.jobs.submit import Description, expand
+from roost.jobs.submit import Context, Description, Submission, expand
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Selection
 
@@ -43,7 +43,7 @@ def run(arguments: list[str]) -> int:
         signal.signal(number, signal.default_int_handler)
     # The files are in this folder, which a node that shares the file system can see.
     with job_selection.open_pool() as pool, TemporaryDirectory(prefix=".condor_run.", dir=".") as name:
-        folder = Path(os.path.basename(name))
+        folder = Path(os.path.abspath(name))
         job = _submit(pool, options, folder)
         try:
             ending = _wait(folder / "log")
@@ -61,20 +61,29 @@ def _submit(pool: Pool, options: Options, folder: Path) -> JobId:
     script = folder / "command"
     script.write_bytes(os.fsencode(f"#!{os.environ.get('SHELL') or '/bin/sh'}\n{' '.join(options.words)}\n"))
     script.chmod(0o700)
+    place = str(folder).replace("$", "$(DOLLAR)")
     commands = {
-        "executable": script,
-        "log": folder / "log",
-        "output": folder / "out",
-        "error": folder / "err",
+        "executable": f"{place}/{script.name}",
+        "log": f"{place}/log",
+        "output": f"{place}/out",
+        "error": f"{place}/err",
         "universe": options.value("universe"),
         "getenv": "getenv" in options,
         "requirements": _requirements(),
     }
     description = Description.of({name: value for name, value in commands.items() if value}, "condor_run")
     appended = Description.parse("\n".join(options.values("append")), "-a")
-    submission = submit(
-        pool, lambda context, cluster: expand(description, context, cluster, after=appended, count=1)
-    )
+
+    def make_job(context: Context, cluster: int) -> Submission:
+        made = expand(description, context, cluster, after=appended, count=1)
+        if made.cluster.get(attr.USER_LOG) != str(folder / "log"):
+            raise UserError(
+                "condor_run follows the job in a log of its own, so -append cannot set `log`.",
+                hint="To keep a log, use condor_submit.",
+            )
+        return made
+
+    submission = submit(pool, make_job)
     # A warning's other lines give its place in a submit file, and there is none.
     warn(warning.partition("\n")[0] for warning in submission.warnings)
     warn_of_unmatchable(pool, user_name(pool.config), submission.cluster, submission.jobs)
