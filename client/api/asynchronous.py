@@ -170,8 +170,9 @@ class AsyncTemporaryPool(AsyncClient):
         settings: Settings = "",
         *,
         config: AnyPath | None = None,
+        like: AnyPath | None = None,
     ) -> None:
-        super().__init__(TemporaryPool(nodes, settings, config=config))
+        super().__init__(TemporaryPool(nodes, settings, config=config, like=like))
 
     async def __aenter__(self) -> Self:
         try:

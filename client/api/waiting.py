@@ -249,7 +249,9 @@ class EventStream(_Subscriber):
 
 
 def _deadline(timeout_s: float | None) -> float | None:
-    return None if timeout_s is None else time.monotonic() + timeout_s
+    if timeout_s is None or timeout_s >= threading.TIMEOUT_MAX:  # Such as math.inf, which a socket refuses.
+        return None
+    return time.monotonic() + timeout_s
 
 
 def _has_passed(deadline: float | None) -> bool:

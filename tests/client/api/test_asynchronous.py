@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import os
 import signal
 import threading
@@ -37,6 +38,14 @@ def test_both_clients_take_the_same_calls():
         if not name.startswith("_") and name != "borrow":
             twin = inspect.signature(getattr(AsyncClient, name))
             assert twin.parameters == inspect.signature(method).parameters, name
+    assert inspect.signature(AsyncTemporaryPool) == inspect.signature(TemporaryPool)
+
+
+async def test_an_infinite_timeout_is_no_timeout(pool):
+    async with pool.events(timeout=math.inf) as events:
+        cluster = await pool.submit({"executable": "/bin/sleep", "arguments": "0.2"})
+        assert (await anext(events)).code is Code.SUBMIT
+    assert [job.exit_code for job in await pool.wait(cluster, timeout=math.inf)] == [0]
 
 
 async def test_many_waits_leave_room_for_other_calls(pool):
