@@ -119,7 +119,10 @@ def _seconds(stamp: str) -> float:
     if stamp.endswith("Z"):
         from calendar import timegm
 
-        return timegm(fields)
+        try:
+            return timegm(fields)
+        except ValueError:  # A damaged year or month. The rest of the event still counts.
+            return 0
     return time.mktime(fields)
 
 

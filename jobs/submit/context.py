@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from roost.config import Config
-from roost.config.settings import Setting, pool
+from roost.config.settings import Setting
 
 if TYPE_CHECKING:
     from datetime import tzinfo
@@ -57,12 +57,15 @@ class Context:
     @property
     def zone(self) -> "tzinfo | None":
         """The time zone in which to read times. None stands for this machine's own."""
-        zone = self._zone or self[pool.TIMEZONE]
-        if not isinstance(zone, str):
-            return zone
+        if not self._zone:
+            from roost.config.timezone import zone_of
+
+            return zone_of(self.config)
+        if not isinstance(self._zone, str):
+            return self._zone
         from zoneinfo import ZoneInfo
 
-        return ZoneInfo(zone) if zone else None
+        return ZoneInfo(self._zone)
 
     def __getitem__(self, setting: Setting[T]) -> T:
         if setting.name not in self._settings:

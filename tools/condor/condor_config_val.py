@@ -159,7 +159,7 @@ def _write(text: str, path: str) -> None:
     if path == "-":
         print(text)
         return
-    with open(path, "w", encoding="utf-8") as file:
+    with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
         print(text, file=file)
 
 

@@ -213,7 +213,7 @@ def _dry_run(request: _Request, config: Config, flag: str, path: str) -> None:
         sys.stdout.writelines(_ad_texts(submission))
         print()
     else:
-        with open(path, "w", encoding="utf-8") as file:
+        with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
             file.writelines(_ad_texts(submission))
     if flag == "dump":
         _report(request, submission, "Storing job ClassAd(s)", "submitted")

@@ -56,7 +56,7 @@ def run(arguments: list[str]) -> int:
     if output.values == ["-"]:
         sys.stdout.writelines(texts)
     else:
-        with open(output.values[0], "w", encoding="utf-8") as file:
+        with open(output.values[0], "w", encoding="utf-8", errors="surrogateescape") as file:
             file.writelines(texts)
     return 0
 

@@ -286,3 +286,9 @@ def test_format_options_choose_the_form_of_times(options, stamp):
     event = JobEvent(Code.JOB_UNSUSPENDED, 1, 0, 1803897005.25, {})
     text = format_event(event, LogFormat().with_options(options))
     assert text == f"011 (001.000.000) {stamp} Job was unsuspended.\n...\n"
+
+
+@pytest.mark.parametrize("date", ["2027-13-01", "0000-01-01"])
+def test_an_event_with_a_damaged_date_still_counts(date):
+    [event] = parse_events(f"009 (007.000.000) {date} 10:00:00Z Job was aborted.\n...\n")
+    assert (event.code, event.cluster, event.time) == (Code.JOB_ABORTED, 7, 0)

@@ -43,3 +43,9 @@ def test_dump_has_defaults_and_all_prefixes(ask):
 def test_a_written_summary_reads_back(ask):
     ask("-writeconfig copy")
     assert ask("-root-config copy -schedd area")[1] == "5 * 3\n"
+
+
+def test_a_written_configuration_keeps_bytes_that_are_not_utf8(ask, tmp_path, monkeypatch):
+    monkeypatch.setenv("_CONDOR_Place", "caf\udce9")
+    assert ask("-writeconfig out")[0] == 0
+    assert b"Place = caf\xe9\n" in (tmp_path / "out").read_bytes()
