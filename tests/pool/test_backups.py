@@ -105,6 +105,22 @@ def test_a_copy_leaves_policy_and_logs_to_the_old_pool(start_pool, new):
     assert new.wait_for(lambda: new.out("condor_history", "1", "-af", "JobStatus")) == "3"
 
 
+def test_a_copy_does_not_log_the_end_of_a_job_that_was_being_removed(start_pool, new):
+    live = start_pool()
+    live.write("gated.sh", GATED.replace("echo run", "trap '' TERM; echo run"))
+    live.submit(f"executable = gated.sh\narguments = {live.work}\nlog = job.log\nqueue")
+    live.wait_for(lambda: live.read("runs"))
+    live.run("condor_rm", 1)
+    live.run("roost", "backup", "b")
+    (live.work / "go").touch()
+    live.run("condor_wait", "job.log")
+    (live.work / "job.log").write_text("")
+    new.run("roost", "restore", live.work / "b", "--dir", new.dir)
+    new.run("roost", "up")
+    assert new.wait_for(lambda: new.out("condor_history", "-af", "ClusterId", "JobStatus")) == "1 3"
+    assert live.read("job.log") == ""
+
+
 def test_a_copy_stays_off_the_broker_of_a_pool_that_runs_elsewhere(start_pool, tmp_path):
     with mosquitto(tmp_path, "") as server:
         live = start_pool(pool_settings(tmp_path, [server]), {"ash": ""})
