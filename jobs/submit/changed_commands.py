@@ -38,11 +38,13 @@ _CARRIED_OVER = {
     "stream_output": "StreamOut",
     "stream_error": "StreamErr",
     "accounting_group": "AcctGroup",
+    "kill_sig": "KillSig",
 }
 """Commands whose values affect what other commands do, and the attributes that hold those values."""
 _ATTRIBUTES = {
     "arguments": ("Args", "Arguments"),
-    "shell": ("Args", "Arguments"),
+    "executable": (attr.CMD, "TransferExecutable"),
+    "shell": ("Args", "Arguments", "TransferExecutable"),
     "input": ("In", "TransferIn"),
     "output": ("Out", "TransferOut"),
     "error": ("Err", "TransferErr"),
@@ -121,7 +123,7 @@ class ChangedCommands:
         key = (*lines.items(), proc if self._used else 0)
         if key not in self._from_ads:
             program = {"executable": "unchanged", "transfer_executable": "false"}
-            changed = lines if "executable" in self._commands else lines | program
+            changed = lines if "executable" in lines | self._commands else lines | program
             before = self._expand_one(lines | program, proc, {}, self._without_files)
             after = self._expand_one(changed, proc, self._as_given, self._context)
             self.warnings |= dict.fromkeys(after.warnings)

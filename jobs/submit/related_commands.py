@@ -5,6 +5,7 @@ in TransferInput, and a new `max_retries` the job's own condition in OnExitRemov
 """
 
 from collections.abc import Callable, Collection
+from functools import partial
 
 from roost.classads import ClassAd, Expr, WireAd, nodes
 
@@ -18,6 +19,7 @@ from .values import split_paths
 _FILES = ("output_destination", "transfer_output_remaps", "transfer_plugins", "transfer_container")
 _INPUTS = ("transfer_input_files", "public_input_files", "transfer_common_input")
 _IMAGES = ("container_image", "docker_image")
+_STREAMS = {"input": "In", "output": "Out", "error": "Err"}
 _RETRIES = ("max_retries", "success_exit_code", "on_exit_hold")
 _GPUS = tuple(BY_NAME[attribute.lower()].name for attribute, _, _ in GPU_BOUNDS)
 _ACCOUNTING = ("accounting_group_user",)
@@ -55,6 +57,23 @@ def _files(job: ClassAd, _: Collection[str]) -> _Values:
     }
 
 
+def _program(job: ClassAd, changed: Collection[str]) -> _Values:
+    """`shell` and an image also turn off the transfer, but not for a program that replaces theirs."""
+    is_implied = job.get(attr.CMD) == "/bin/sh" or attr.CONTAINER_IMAGE in job or attr.DOCKER_IMAGE in job
+    transfer = None if is_implied else job.get("TransferExecutable")
+    return _files(job, changed) | {"executable": job.get(attr.CMD), "transfer_executable": transfer}
+
+
+def _stream(command: str, job: ClassAd, _: Collection[str]) -> _Values:
+    path = job.get(name := _STREAMS[command], "/dev/null")
+    return {} if path == "/dev/null" else {command: path, f"transfer_{command}": job.get(f"Transfer{name}")}
+
+
+def _transfer_mode(job: ClassAd, _: Collection[str]) -> _Values:
+    """IF_NEEDED is the default, which gives way to ON_EXIT_OR_EVICT only if it is not written."""
+    return {"should_transfer_files": ""} if job.get("ShouldTransferFiles") == "IF_NEEDED" else {}
+
+
 def _retries(job: ClassAd, changed: Collection[str]) -> _Values:
     own = job.get("OnExitRemove")
     match Expr.of(own).node:
@@ -82,6 +101,9 @@ def _joined(operator: str, terms: list[nodes.Node]) -> Expr | None:
 
 _GROUPS: dict[tuple[str, ...], Callable[[ClassAd, Collection[str]], _Values]] = {
     (*_FILES, *_INPUTS, *_IMAGES): _files,
+    ("executable", "transfer_executable"): _program,
+    ("when_to_transfer_output",): _transfer_mode,
+    **{(name, f"transfer_{name}", f"stream_{name}"): partial(_stream, name) for name in _STREAMS},
     (*_RETRIES, "retry_until", "on_exit_remove"): _retries,
     (*_GPUS, "require_gpus"): _gpus,
     ("accounting_group", "nice_user"): lambda job, _: _copied(job, _ACCOUNTING),
