@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from roost.base.errors import UserError
 from roost.classads import ClassAd
 from roost.client.jobs.batches import ATTRIBUTES as BATCH_ATTRIBUTES
 from roost.client.jobs.batches import BatchGroup
@@ -78,7 +79,13 @@ _ROW_PER_JOB = ("nobatch", "io", *_STATUS_FILTERS)
 def run(arguments: list[str]) -> int:
     options = PARSER.parse(arguments)
     printer = chosen_printer(options, of_jobs=True, implied=(attr.CLUSTER_ID, attr.PROC_ID))
+    analysis = options.last("analyze", "better-analyze", "reverse-analyze")
     if file := options.last("jobads", "userlog"):
+        if analysis:
+            raise UserError(
+                f"-{analysis.name} explains the jobs of a pool, not those of -{file.name}.",
+                hint="For a saved job, use `roost why --job-ad FILE --machines DUMP`.",
+            )
         from ..common.saved_ads import SavedAds
 
         _Query(SavedAds.read(file), options, printer).show(f"{file.name.title()}: {file.values[0]}")
@@ -86,7 +93,7 @@ def run(arguments: list[str]) -> int:
     for pool in _schedds(options):
         with pool:
             query = _Query(pool, options, printer)
-            if options.last("analyze", "better-analyze", "reverse-analyze"):
+            if analysis:
                 from .analysis import report
 
                 print(query.title("").partition(" @ ")[0])

@@ -129,10 +129,7 @@ def unescape(text: str) -> str:
         # Each number is a byte, so several may make up one character.
         numbers = match[0].split("\\")[1:]
         data = bytes(int(each[1:], 16) if each[0] == "x" else int(each, 8) % 256 for each in numbers)
-        try:
-            return data.decode()
-        except UnicodeDecodeError:
-            return data.decode("latin-1")
+        return data.decode(errors="replace")
 
     return re.sub(r"(?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{1,2})+|\\(.)", characters, text)
 

@@ -207,6 +207,7 @@ def test_print_formats(q, tmp_path, layout, expected):
         (["-format", "%99999999d", "ProcId"], "wider than the limit"),
         (["-limit", "many"], "whole number"),
         (["-pr", "bad.cpf"], "bad.cpf:2: Roost has no PRINTAS function NOPE"),
+        (["-analyze"], "explains the jobs of a pool, not those of -jobads"),
     ],
 )
 def test_mistakes(q, tmp_path, arguments, message):

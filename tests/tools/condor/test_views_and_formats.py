@@ -79,7 +79,7 @@ def test_status_total_hides_whole_ads_but_not_fields(output, style):
 
 TOTALS = {
     "-format %d Jobs": "4\n",
-    r"-format \303\251\xc3\xa9\t\351\101%d Jobs": "éé\téA4\n",
+    r"-format \303\251\xc3\xa9\t\351\101%d Jobs": "éé\t\ufffdA4\n",
     "-af Jobs Idle Running Held MyType": "4 2 1 1 Summary\n\n",
     "-af:h Jobs Idle": "Jobs Idle\n4    2   \n\n",
 }
