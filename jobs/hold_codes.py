@@ -3,7 +3,8 @@
 from enum import IntEnum
 
 RESTORED_COPY_REASON = "Restored from a backup while the old pool was running, and may be running there"
-"""No policy acts on a job that is held for this reason. The old pool still applies it to the original."""
+RESTORED_COPY_MARK = "RestoredAsCopy"
+"""No policy acts on a job with both this mark and that reason. The old pool applies it to the original."""
 
 
 class HoldCode(IntEnum):

@@ -18,7 +18,7 @@ from roost.config.settings import policy as settings
 from . import attributes as attr
 from .clock_moves import shift_of, shifted_date
 from .file_transfer import is_spooled
-from .hold_codes import RESTORED_COPY_REASON, HoldCode, PluginFault
+from .hold_codes import RESTORED_COPY_MARK, RESTORED_COPY_REASON, HoldCode, PluginFault
 from .status import ACTIVE, UNIVERSES_WITHOUT_SLOT, Status
 
 Action = Literal["complete", "requeue", "hold", "release", "remove", "vacate"]
@@ -165,7 +165,7 @@ class JobPolicy:
         code = job.integer(attr.HOLD_REASON_CODE, now, 0)
         if retry := retry_larger(job, code, job.integer(attr.HOLD_REASON_SUBCODE, now, 0), now):
             return retry._replace(action="release")
-        is_copy = job.get(attr.HOLD_REASON) == RESTORED_COPY_REASON
+        is_copy = RESTORED_COPY_MARK in job and job.get(attr.HOLD_REASON) == RESTORED_COPY_REASON
         if code == HoldCode.SPOOLING_INPUT or is_copy or not self._enabled:
             return None
         timer = _timer_remove(job, now)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from roost.base.errors import UserError
 from roost.classads import ClassAd, parse
 from roost.config import Config
+from roost.jobs.hold_codes import RESTORED_COPY_REASON
 from roost.jobs.policy import CheckFrequency, JobPolicy, Verdict, retry_larger, stays_in_queue
 
 NOW = 1000
@@ -133,6 +134,13 @@ def test_releases_are_limited():
     rules = policy("SYSTEM_PERIODIC_RELEASE = true\nSYSTEM_MAX_RELEASES = 2")
     assert rules.periodic(job("JobStatus = 5; NumHolds = 1"), NOW).action == "release"
     assert rules.periodic(job("JobStatus = 5; NumHolds = 2"), NOW) is None
+
+
+def test_only_a_restore_and_not_a_users_hold_reason_exempts_a_job():
+    rules = policy("SYSTEM_PERIODIC_REMOVE = true")
+    held = f'JobStatus = 5; HoldReason = "{RESTORED_COPY_REASON}"'
+    assert rules.periodic(job(held), NOW).action == "remove"
+    assert rules.periodic(job(f"{held}; RestoredAsCopy = true"), NOW) is None
 
 
 def test_an_interval_of_zero_turns_off_expressions_but_not_time_limits():

@@ -20,7 +20,7 @@ from roost.daemons.schedd.runs.dispatch import lease_of
 from roost.daemons.schedd.storage.records import Commit, JobRecord
 from roost.daemons.schedd.storage.store import QueueStore
 from roost.jobs import attributes as attr
-from roost.jobs.hold_codes import RESTORED_COPY_REASON, HoldCode
+from roost.jobs.hold_codes import RESTORED_COPY_MARK, RESTORED_COPY_REASON, HoldCode
 from roost.jobs.status import ENDED_MARK, FINAL, Status
 from roost.matching.feasibility import needs_machine
 from roost.protocol.messages.common import WireAd
@@ -104,6 +104,7 @@ def _leave_to_old_pool(record: JobRecord, ad: ClassAd, now: float) -> None:
     record.ad |= {
         attr.JOB_STATUS: int(Status.HELD),
         attr.ENTERED_CURRENT_STATUS: int(now),
+        RESTORED_COPY_MARK: True,
         attr.HOLD_REASON: RESTORED_COPY_REASON,
         attr.HOLD_REASON_CODE: int(HoldCode.USER_REQUEST),
         attr.HOLD_REASON_SUBCODE: 0,

@@ -7,6 +7,7 @@ from msgspec import msgpack
 from roost.base.errors import UserError
 from roost.classads import UNDEFINED, ClassAd
 from roost.jobs.clock_moves import SHIFT_KEYS
+from roost.jobs.hold_codes import RESTORED_COPY_MARK
 from roost.jobs.status import ENDED_MARK
 from roost.matching.queues import QUEUE_ATTRIBUTES, NamedQueue
 from roost.protocol.messages.common import JobId, WireAd
@@ -21,7 +22,7 @@ _RUN_TIMES = {"jobcurrentstartdate", "jobcurrentstartexecutingdate", "uncommitte
 SCHEDD_ONLY = frozenset(
     {"avoidedmachines", "remotehost", "publicclaimid", ENDED_MARK.lower(), *QUEUE_ATTRIBUTES, *_RUN_TIMES}
     - {"batchqueue"}
-).union(SHIFT_KEYS)
+).union(SHIFT_KEYS, [RESTORED_COPY_MARK.lower()])
 """Attributes that a user may never set."""
 NOT_EDITABLE = SCHEDD_ONLY | _IDENTITY | {"jobstatus", "jobuniverse", "lastsuspensiontime"}
 SET_AT_SUBMIT = frozenset(_IDENTITY - {"procid", "mytype", "targettype"})
