@@ -2,6 +2,7 @@
 
 import sys
 
+import htcondor2
 import pytest
 
 from roost.client import Client, JobHeld
@@ -71,3 +72,17 @@ def test_spooled_jobs_take_turns_and_give_their_outputs(pool):
     pool.wait_for(lambda: pool.query(cluster, "JobStatus").split() == ["4"] * 3, "all to complete")
     pool.run("condor_transfer_data", cluster)
     assert [pool.read(f"out{number}") for number in range(3)] == ["text 0", "text 1", "text 2"]
+
+
+@pytest.mark.parametrize("commands", ["max_materialize = 1", "log_xml = true"])
+@pytest.mark.parametrize("is_log_kept", [True, False])
+def test_a_spooled_job_has_one_submit_event(pool, tmp_path, commands, is_log_kept):
+    log = tmp_path / "job.log"
+    cluster = pool.submit(f"executable = /bin/true\nlog = {log}\n{commands}\nqueue 3", "-spool")
+    pool.wait_for(lambda: pool.query(cluster, "JobStatus").split() == ["4"] * 3, "all to complete")
+    if not is_log_kept:  # As on another machine.
+        log.unlink()
+    pool.run("condor_transfer_data", cluster)
+    events = htcondor2.JobEventLog(str(log)).events(0)
+    assert [event.proc for event in events if event.type == htcondor2.JobEventType.SUBMIT] == [0, 1, 2]
+    assert log.read_text().count("Job submitted from") == (0 if "xml" in commands else 3)

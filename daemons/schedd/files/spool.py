@@ -16,10 +16,9 @@ from roost.classads import ClassAd
 from roost.config.settings import pool
 from roost.jobs import attributes as attr
 from roost.jobs import file_transfer
-from roost.jobs.events import build, format_event
 from roost.jobs.hold_codes import HoldCode
 from roost.jobs.spooling import MAX_SPOOLED_BYTES, spooled_changes
-from roost.protocol.addresses import Address, contact, login_of, user_and_host
+from roost.protocol.addresses import Address, login_of, user_and_host
 from roost.protocol.core import Send
 from roost.protocol.messages.blobs import (
     INTERRUPTED,
@@ -44,7 +43,7 @@ from roost.transfer.pack_format import BlobAccess
 from roost.transfer.workers import WorkerPool
 
 from ...common.shell import Shell
-from ..effects import Fetched, LogAppend, Spooled
+from ..effects import Fetched, Spooled
 from ..storage.disk_reserve import check_disk_reserve
 from . import worker_tasks
 from .job_folders import JobFolders
@@ -155,11 +154,6 @@ class Spool:
         await owner.transfers.call(
             worker_tasks.fill_spool, client.transfer_blobs, request.files, folder, stamp
         )
-        if log := changes.string(attr.USER_LOG, now, ""):
-            # A remote submitter's own log was out of reach, and will get this event with the rest.
-            host = contact(self._shell.config[pool.FULL_HOSTNAME])
-            submitted = format_event(build.submitted(job, job.integer(attr.Q_DATE, now, now), host))
-            await owner.logs.add({log: LogAppend([submitted], relocated=True)})
         changes.update({"StageInStart": stamp, "StageInFinish": int(now)})
         self._shell.post(Spooled(request.job, changes.to_wire(), peer))
         return None

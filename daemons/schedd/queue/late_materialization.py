@@ -15,7 +15,7 @@ from ..effects import DropJobFiles, MakeJobs
 from ..requests.admission import place_in_queue
 from ..settings import ScheddSettings
 from ..step import ScheddStep
-from ..storage.user_log import UserLogs
+from ..storage.user_log import UserLogs, submit_event
 from .factory import Factory
 from .job import MAX_PRIORITY, Cluster, Job
 from .job_queue import JobQueue
@@ -46,7 +46,7 @@ class Materializer:
         """Put stored jobs of one cluster in the queue, with their submit events."""
         for job in jobs:
             self._queue.add(job)
-        self._user_logs.record_alike(jobs, build.submitted, self._host)
+        self._user_logs.record_alike(jobs, submit_event, self._host)
 
     def open(self, cluster: Cluster) -> None:
         """Begin with a new cluster's factory."""

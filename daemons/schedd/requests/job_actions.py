@@ -16,6 +16,7 @@ from msgspec import structs
 
 from roost.base.errors import UserError
 from roost.classads import ClassAd, spent, unparse
+from roost.jobs import attributes as attr
 from roost.jobs.events import build
 from roost.jobs.hold_codes import HoldCode
 from roost.jobs.status import ACTIVE, FINAL, Status
@@ -119,6 +120,8 @@ class JobActions:
         job.ad.update_wire(changes)
         self._queue.changed(job)
         if job.is_queued:
+            if attr.USER_LOG in ClassAd.from_wire(changes):
+                self._user_logs.begin_spooled_log(job)
             self._lifecycle.release_spooled([job])
         else:
             self._materializer.materialize(job.cluster)

@@ -16,9 +16,11 @@ from typing import Concatenate, ParamSpec
 from roost.base.text import split_list
 from roost.classads import ClassAd, spent
 from roost.config.log_format import PLAIN, LogFormat
+from roost.jobs import attributes as attr
 from roost.jobs.events import JobEvent, build, format_event
 from roost.jobs.events.writer import format_for_each
-from roost.protocol.addresses import Address, login_of
+from roost.jobs.hold_codes import HoldCode
+from roost.protocol.addresses import Address, contact, login_of
 from roost.protocol.core import Hangup, Send
 from roost.protocol.messages.common import Message
 from roost.protocol.messages.requests import JobEvents
@@ -80,6 +82,13 @@ def _log_paths(iwd: object, *names: object) -> tuple[str, ...]:
 
 def _with_information(job: ClassAd, event: JobEvent, names: Sequence[str]) -> list[JobEvent]:
     return [event, build.ad_information(job, event, names)] if names else [event]
+
+
+def submit_event(job: ClassAd, now: float, host: str) -> JobEvent:
+    """A job that is to be spooled has it twice, with one date, so that condor_transfer_data keeps one."""
+    if job.get(attr.HOLD_REASON_CODE) == HoldCode.SPOOLING_INPUT:
+        now = job.integer(attr.Q_DATE, now, now)
+    return build.submitted(job, now, host)
 
 
 class UserLogs:
@@ -156,6 +165,12 @@ class UserLogs:
                 batch.jobs.update(dict.fromkeys(group))
                 for path, form in self._formats(group[0], event.code):
                     batch.events.setdefault(path, []).extend(format_for_each(event, procs, form))
+
+    def begin_spooled_log(self, job: Job) -> None:
+        """Repeat the submit event in the spool's log, since a remote submitter's own was out of reach."""
+        event = submit_event(job.ad, self._step.now, contact(self._settings.machine))
+        text = format_event(event, self._settings.logs.format_for(job.ad))
+        self._open[job.cluster.owner].events.setdefault(job.text(attr.USER_LOG), []).append(text)
 
     def answer(self, peer: Address, owner: str, message: Message) -> None:
         """Answer once the events that this step has recorded for `owner` are in their logs."""
