@@ -65,8 +65,9 @@ class ScheddShell(Shell):
         if isinstance(action, Commit):
             if action.departures:
                 write_history_files(self.config, action, self._store.cluster)
+            copies = self._epoch_copies(action)
             self._commit(action)
-            self._copy_epochs(action.epochs)
+            self._epoch_files.append(copies)
         elif isinstance(action, FileAction):
             self._files.perform(action)
         elif isinstance(action, MakeJobs):
@@ -101,16 +102,20 @@ class ScheddShell(Shell):
         await self._files.finish()
         self._store.close()
 
-    def _copy_epochs(self, epochs: list[Epoch]) -> None:
+    def _epoch_copies(self, commit: Commit) -> list[ClassAd]:
+        """Call this before the commit, which may trim a cluster's ad from the store."""
         if self._epoch_files.config is not self.config:
             self._epoch_files = EpochFiles(self.config)
-        self._epoch_files.append(
-            ClassAd.from_wire(epoch.ad, ClassAd.from_wire(self._inherited_by(epoch))) for epoch in epochs
-        )
+        return [
+            ClassAd.from_wire(epoch.ad, ClassAd.from_wire(self._inherited_by(epoch, commit)))
+            for epoch in (commit.epochs if self._epoch_files.is_enabled else ())
+        ]
 
-    def _inherited_by(self, epoch: Epoch) -> WireAd:
+    def _inherited_by(self, epoch: Epoch, commit: Commit) -> WireAd:
         cluster = epoch.id.cluster
-        return self._store.cluster(cluster).ad if epoch.type == EPOCH else {attr.CLUSTER_ID: cluster}
+        if epoch.type != EPOCH:
+            return {attr.CLUSTER_ID: cluster}
+        return (dict(commit.clusters).get(cluster) or self._store.cluster(cluster)).ad
 
     async def _send_mail(self, mail: SendMail) -> None:
         from .mail.sending import send

@@ -40,3 +40,14 @@ def test_runs_and_transfers_are_in_the_epoch_history_and_its_files(start_pool, t
     assert [file.name for file in folder.iterdir()] == ["job.runs.1.0.ads"]
     assert history("-directory", "-epochs:d", "1") == ["EPOCH 1", "EPOCH 0"]
     assert not list(folder.iterdir())
+
+
+def test_the_copy_gets_records_that_the_store_drops_at_once(start_pool, tmp_path):
+    pool = start_pool(f"MAX_HISTORY_JOBS = 1\nMAX_EPOCH_HISTORY_ADS = 1\nJOB_EPOCH_HISTORY = {tmp_path}/all")
+    for _ in range(4):
+        pool.submit("executable = /bin/sleep\narguments = 600\nqueue")
+    pool.wait_for(lambda: pool.out("condor_q", "-af", "NumJobStarts").split() == ["1"] * 4, "all to start")
+    pool.run("condor_rm", "-all")
+    pool.wait_until_empty()
+    copied = pool.out("condor_history", "-epochs", "-file", tmp_path / "all", "-af", "ClusterId", "Cmd")
+    assert sorted(copied.splitlines()) == [f"{cluster} /bin/sleep" for cluster in range(1, 5)]

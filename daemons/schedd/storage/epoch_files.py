@@ -27,9 +27,10 @@ class EpochFiles:
             numbered_suffixes(config[schedd.MAX_EPOCH_HISTORY_ROTATIONS]),
             config[pool.SHARED_POOL],
         )
+        self.is_enabled = bool(self._copy.path or self._folder)
 
     def append(self, ads: Iterable[ClassAd]) -> None:
-        for ad in ads if self._copy.path or self._folder else ():
+        for ad in ads:
             if self._copy.path:
                 self._copy.append(ad, _banner(ad))
             if self._folder:
