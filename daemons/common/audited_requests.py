@@ -84,7 +84,7 @@ def _described(request: Message) -> tuple[str, dict[str, object]] | None:
         case requests.Submit(clusters):
             ids = [str(cluster.id) for cluster in clusters[:MAX_ITEMS]]
             programs = {_text(cluster.shared.get("Cmd", "")) for cluster in clusters[:MAX_VALUES]}
-            size = sum(len(cluster.procs) for cluster in clusters)
+            size = sum(cluster.recipe.size if cluster.recipe else len(cluster.procs) for cluster in clusters)
             return "submit", {"jobs": ids, "count": size, "programs": sorted(programs)}
         case requests.Act():
             return request.action, _selected(request.selection) | {"reason": _text(request.reason)}

@@ -12,7 +12,9 @@ from roost.protocol.messages.common import Done, JobId, Refusal
 ADA = user_address("ada", "lab", "1")
 HOLD = requests.Act("hold", requests.Selection(owners=["ada"]), "x\n" * MAX_TEXT_CHARS)
 JOBS = [JobId(1, 2), JobId(1, 0), JobId(1, 1), JobId(1, 4), JobId(2, 5)]
+FACTORY = requests.ClusterAds(1, {}, [{}], requests.ClusterRecipe(5000, b"", {}, []))
 CASES = {
+    "a factory's jobs all count": (requests.Submit([FACTORY]), requests.Submitted(), {"count": 5000}),
     "consecutive jobs are one range": (HOLD, requests.Acted(JOBS, []), {"jobs": ["1.0-2", "1.4", "2.5"]}),
     "a long text is cut": (HOLD, Done(), {"reason": HOLD.reason[:MAX_TEXT_CHARS]}),
     "a caller that leaves is recorded": (HOLD, None, {"selection": "ada", "outcome": "unknown"}),
