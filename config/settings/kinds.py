@@ -17,6 +17,9 @@ from ..literals import to_boolean, to_integer, to_number
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
+MAX_REAL = 1e18
+"""A larger real, or infinity, is read as this, so that sums and products of settings stay finite."""
+
 _PLACEHOLDER = r"<\w+>"
 
 
@@ -90,7 +93,7 @@ def real(
     name: str, default: float | str, doc: str, *, minimum: float | None = None, maximum: float | None = None
 ) -> Setting[float]:
     def convert(value: str) -> float:
-        return float(_within(to_number(value), minimum, maximum))
+        return min(float(_within(to_number(value), minimum, maximum)), MAX_REAL)
 
     return Setting(name, default, doc, "number" + _range(minimum, maximum), convert)
 

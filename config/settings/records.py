@@ -35,7 +35,9 @@ PER_JOB_HISTORY_DIR = path(
 )
 HISTORY = path("HISTORY", "", "A file that gets a copy of the history, in HTCondor's text format.")
 MAX_HISTORY_LOG = integer("MAX_HISTORY_LOG", 20 << 20, "The size in bytes at which it is rotated.", minimum=1)
-MAX_HISTORY_ROTATIONS = integer("MAX_HISTORY_ROTATIONS", 2, "How many older files of it are kept.", minimum=1)
+MAX_HISTORY_ROTATIONS = integer(
+    "MAX_HISTORY_ROTATIONS", 2, "How many older files of it are kept.", minimum=1, maximum=10_000
+)
 DAEMON_ATTRS = {
     my_type: words(f"{daemon.upper()}_ATTRS", "", f"Settings that become attributes of the {daemon}'s ad.")
     for my_type, daemon in (("Scheduler", "schedd"), ("Collector", "collector"), ("Negotiator", "negotiator"))

@@ -40,7 +40,11 @@ MAX_EPOCH_HISTORY_LOG = integer(
     "MAX_EPOCH_HISTORY_LOG", 20 << 20, "The size in bytes at which each of those files is rotated.", minimum=1
 )
 MAX_EPOCH_HISTORY_ROTATIONS = integer(
-    "MAX_EPOCH_HISTORY_ROTATIONS", 2, "How many older files of JOB_EPOCH_HISTORY are kept.", minimum=1
+    "MAX_EPOCH_HISTORY_ROTATIONS",
+    2,
+    "How many older files of JOB_EPOCH_HISTORY are kept.",
+    minimum=1,
+    maximum=10_000,
 )
 TRANSFER_JOB_ATTRS = words(
     "TRANSFER_JOB_ATTRS",

@@ -173,6 +173,7 @@ class Collector:
             case NodesConfigured(hosts):
                 return self._known.keep_only(hosts)
             case Reconfigured(config):
+                self._config = config
                 self._ad_lifetime_s = config[policy.CLASSAD_LIFETIME]
                 self._may_move_clock = _may_move_clock(config)
                 self._access = Access.from_config(config)

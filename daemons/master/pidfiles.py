@@ -25,6 +25,8 @@ KEPT_IN_UPGRADE = ("startd", "provisioner")
 """Restarting these would end jobs."""
 
 _KILL_TIMEOUT_S = 10
+_MAX_POLL_S = 2**31 // 1000
+"""About 25 days: poll takes its milliseconds as a C int."""
 
 
 class PoolProcess(NamedTuple):
@@ -124,7 +126,7 @@ def _open(processes: Iterable[PoolProcess], stack: ExitStack) -> dict[int, PoolP
 
 
 def _alive_after(handles: Iterable[int], timeout_s: float) -> list[int]:
-    deadline, alive = time.monotonic() + timeout_s, []
+    deadline, alive = time.monotonic() + min(timeout_s, _MAX_POLL_S), []
     for handle in handles:
         poller = select.poll()
         poller.register(handle, select.POLLIN)

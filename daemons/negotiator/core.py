@@ -156,6 +156,7 @@ class Negotiator:
             case ClockChanged():
                 self._cycle_timer.request_cycle(now, tick=True)
             case Reconfigured(config):
+                self._config, self._advertised_at = config, -NEVER
                 self._access = Access.from_config(config)
                 self.pool_state.configure(NegotiatorSettings(config))
                 self._cycle_timer.request_cycle(now, tick=True)

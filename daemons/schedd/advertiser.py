@@ -60,6 +60,9 @@ class Advertiser:
         self._sent = {} if is_open else None
         self._sent_revision, self._next_at = (-1, -1), -NEVER
 
+    def on_reconfigured(self) -> None:
+        self._sent_revision = (-1, -1)
+
     def flush(self) -> None:
         if self._sent is None or self._step.steady < self.wake_at:
             return

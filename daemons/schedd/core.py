@@ -173,6 +173,7 @@ class Schedd:
             case core.Reconfigured(config):
                 components.settings.read(config)
                 components.apply_queue_settings()
+                components.advertiser.on_reconfigured()
                 self._read_clock(jumped=True)
             case core.Shutdown():
                 self._exit_by = min(self._exit_by, self._step.steady + SHUTDOWN_TIMEOUT_S)

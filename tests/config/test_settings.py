@@ -29,6 +29,7 @@ from roost.config.timezone import zone_of
         (integer("X", 5, ""), "X =", 5),
         (integer("X", 5, ""), "X = 2 * $(HOUR) + 0.5", 7200),
         (real("X", "$(MINUTE)", ""), "", 60.0),
+        (real("X", 5, ""), 'X = real("INF")', 1e18),
         (boolean("X", False, ""), "X = 2 > 1", True),
         (boolean("X", True, ""), "X = No", False),
         (text("X", "a", ""), "X =", ""),
@@ -144,6 +145,14 @@ def test_the_table_is_sound():
     for row in rows:
         assert row.doc
         config[row.named(*["1"] * row.name.count("<"))]
+
+
+def test_every_count_of_rotated_files_is_bounded():
+    counts = [row for row in every_setting() if row.name.endswith("_ROTATIONS")]
+    assert counts
+    for row in counts:
+        with pytest.raises(UserError, match="to 10000"):
+            Config.from_text(f"{row.name} = 2147483647")[row]
 
 
 def test_the_manual_is_up_to_date():

@@ -68,6 +68,25 @@ def test_daemons_advertise_settings_and_clusters_start_at_the_initial_value(star
     assert "BATCH_NAME" in pool.out("condor_q", "-batch")
 
 
+def test_advertised_settings_follow_a_reconfiguration(start_pool):
+    lists = "SCHEDD_ATTRS = Site\nCOLLECTOR_ATTRS = Site\nNEGOTIATOR_ATTRS = Site\n"
+    pool = start_pool(lists + 'Site = "north"')
+    pool.configure(lists + 'Site = "south"')
+    pool.run("condor_reconfig")
+    command = ["condor_status", "-any", "-constraint", 'Site == "south"', "-af", "MyType"]
+    pool.wait_for(lambda: sorted(pool.out(*command).split()) == ["Collector", "Negotiator", "Scheduler"])
+
+
+def test_infinite_settings_stop_no_daemon(start_pool):
+    names = "GROUP_QUOTA_g DEFAULT_PRIO_FACTOR PRIORITY_HALFLIFE MATCH_TIMEOUT SHUTDOWN_FAST_TIMEOUT"
+    pool = start_pool("GROUP_NAMES = g\n" + "".join(f'{name} = real("INF")\n' for name in names.split()))
+    job = pool.submit(TRUE + "accounting_group = g\nqueue")
+    pool.wait_until_empty()
+    assert pool.query(job, "ExitCode", tool="condor_history") == "0"
+    pool.down()
+    assert (pool.dir / "log/master.log").read_text().rstrip().endswith("event=stopped")
+
+
 def test_a_job_log_in_xml_or_json(start_pool):
     pool = start_pool("DEFAULT_USERLOG_FORMAT_OPTIONS = JSON")
     xml = TRUE + 'log = x\nlog_xml = true\njob_ad_information_attrs = Tag\n+Tag = "t"\nqueue'
