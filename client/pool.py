@@ -1,7 +1,7 @@
 """The low-level client: a method for each daemon request. The API and every tool go through it."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -19,9 +19,11 @@ from .transport.connection import Connection, connect, no_answer_error
 if TYPE_CHECKING:
     from roost.jobs.events import JobEvent
     from roost.protocol.messages.grow import SourceList
+    from roost.protocol.messages.matchmaking import NodeAds, QueryNodeAds
     from roost.protocol.messages.usage import QueryUsage, QueryUsageOverTime, UsageOverTime, UsagePage
 
 Answer = TypeVar("Answer", bound=Message)
+CollectorPage = TypeVar("CollectorPage", bound="requests.Ads | NodeAds")
 
 RESTART_TIMEOUT_S = 20
 ANSWER_TIMEOUT_S = 300
@@ -182,22 +184,16 @@ class Pool:
     ) -> list[ClassAd]:
         """The collector's ads. `constraint` is in the new syntax. `hosts` leaves out nodes of other names."""
         request = requests.QueryAds(my_type, constraint, _names(attributes), list(hosts))
-        ads: list[ClassAd] = []
-        while True:
-            page = self.call("collector", request, requests.Ads)
-            ads += map(ClassAd.from_wire, page.ads)
-            self.now, request.after = page.now, page.next_after
-            if not request.after:
-                return ads
+        pages = self._collector_pages(request, requests.Ads)
+        return [ClassAd.from_wire(wire) for page in pages for wire in page.ads]
 
     def slots(self) -> list[ClassAd]:
         """The slots that jobs are matched to, by name. Those of a node share a parent ad, to save memory."""
         from roost.matching.clock import stamp_clock
         from roost.protocol.messages.matchmaking import NodeAds, QueryNodeAds
 
-        request, slots = QueryNodeAds(), {}
-        while True:
-            page = self.call("collector", request, NodeAds)
+        slots = {}
+        for page in self._collector_pages(QueryNodeAds(), NodeAds):
             for node in page.nodes:
                 shared = ClassAd.from_wire(node.shared or {})
                 stamp_clock(shared, page.now)
@@ -205,9 +201,7 @@ class Pool:
                     slots[name] = ClassAd.from_wire(wire, shared)
                     if "timezone" in slots[name].attrs:
                         stamp_clock(slots[name], page.now)
-            self.now, request.after = page.now, page.next_after
-            if not request.after:
-                return [slots[name] for name in sorted(slots)]
+        return [slots[name] for name in sorted(slots)]
 
     def unmatchable(self, clusters: list[requests.ClusterAds]) -> list[JobId]:
         """Those of the jobs that no machine could ever run. Empty unless the collector answers at once."""
@@ -295,25 +289,44 @@ class Pool:
         request: requests.QueryJobs | requests.QueryHistory,
         kind: type[requests.JobPage | requests.HistoryPage],
     ) -> Iterator[ClassAd]:
-        """The schedd makes each next page while the caller reads this one, on a connection kept for that."""
-        has_more, reader = request.limit != 0, object()
+        def following(page: requests.JobPage | requests.HistoryPage) -> Message | None:
+            request.limit = request.limit and request.limit - sum(len(each.procs) for each in page.clusters)
+            is_last = page.more_after is None or request.limit == 0
+            return None if is_last else structs.replace(request, after=page.more_after)
+
+        for page in self._read_ahead("schedd", request, kind, following) if request.limit != 0 else ():
+            self.now = page.now
+            for cluster in page.clusters:
+                shared = ClassAd.from_wire(cluster.shared)
+                for proc in cluster.procs:
+                    yield ClassAd.from_wire(proc, shared)
+
+    def _collector_pages(
+        self, request: "requests.QueryAds | QueryNodeAds", kind: type[CollectorPage]
+    ) -> Iterator[CollectorPage]:
+        def following(page: CollectorPage) -> Message | None:
+            self.now = page.now
+            return structs.replace(request, after=page.next_after) if page.next_after else None
+
+        return self._read_ahead("collector", request, kind, following)
+
+    def _read_ahead(
+        self, daemon: str, first: Message, kind: type[Answer], following: Callable[[Answer], Message | None]
+    ) -> Iterator[Answer]:
+        """An answer's pages. The daemon makes each next one while the caller reads the last.
+
+        `following` gives the request for the page after a given one, if there is any.
+        """
+        request: Message | None = first
+        reader = object()
         try:
-            while has_more:
-                sent_on = self._connections.pop(reader, None)
-                page: requests.JobPage | requests.HistoryPage = self.call(
-                    "schedd", request, kind, True, sent_on
-                )
-                self.now = page.now
-                left = request.limit and request.limit - sum(len(cluster.procs) for cluster in page.clusters)
-                request = structs.replace(request, after=page.more_after, limit=left)
-                if has_more := page.more_after is not None and left != 0:
-                    self._connections[reader] = self._connections.pop("schedd")
+            while request:
+                page = self.call(daemon, request, kind, sent_on=self._connections.pop(reader, None))
+                if request := following(page):
+                    self._connections[reader] = self._connections.pop(daemon)
                     with suppress(ConnectionError):  # `call` meets the same error, and asks again.
                         self._connections[reader].send(request)
-                for cluster in page.clusters:
-                    shared = ClassAd.from_wire(cluster.shared)
-                    for proc in cluster.procs:
-                        yield ClassAd.from_wire(proc, shared)
+                yield page
         finally:
             if unread := self._connections.pop(reader, None):
                 unread.close()

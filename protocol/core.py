@@ -1,7 +1,7 @@
 """The interface between a daemon's core and whatever runs it: a real shell or the simulator.
 
-A core is synchronous and touches no clock, socket or disk. It is given events and the time, and returns
-actions, which are carried out in order.
+A core is synchronous and touches no clock, socket or disk, except that the schedd's reads its history. It is
+given events and the time, and returns actions, which are carried out in order.
 
 Cores talk in sessions. Between `Connected` and `Lost`, a peer's messages arrive once each and in order.
 When a session ends, what was on its way may be gone, so on `Connected` each side sends again all that the

@@ -7,6 +7,7 @@ import pytest
 
 from roost.client.pool import Pool
 from roost.config import load
+from roost.daemons.collector.ads import ADS_PER_PAGE
 from roost.daemons.schedd.requests.queries import PAGE_JOBS
 from roost.protocol.messages.common import JobId
 from roost.protocol.messages.requests import Selection
@@ -52,3 +53,12 @@ def test_reading_goes_on_after_the_schedd_is_killed(pool, client):
     first = procs(islice(ads, 10))
     pool.kill("schedd")
     assert first + procs(ads) == list(range(JOBS))
+
+
+def test_the_collectors_pages_have_every_slot_once(start_pool):
+    large = f"NUM_CPUS = {ADS_PER_PAGE}\nMEMORY = {ADS_PER_PAGE}\nNUM_SLOTS = {ADS_PER_PAGE}"
+    pool = start_pool(nodes={"a": large, "b": ""})
+    names = sorted(["slot1@b", *(f"slot{number + 1}@a" for number in range(ADS_PER_PAGE))])
+    with Pool(load(pool.env["CONDOR_CONFIG"])) as client:
+        assert sorted(ad["Name"] for ad in client.ads(attributes=[])) == names
+        assert [ad["Name"] for ad in client.slots()] == names
