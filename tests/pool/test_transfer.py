@@ -228,6 +228,8 @@ def test_a_url_that_cannot_be_transferred_holds_the_job_before_it_runs(job, line
 
 def test_a_virtual_environment_is_an_input(job):
     venv.create(job.home / "env", symlinks=True)
+    if not (job.home / "env/lib64").exists():  # From Python 3.15 on, venv makes no such link.
+        (job.home / "env/lib64").symlink_to("lib")
     next(job.home.glob("env/lib/*/site-packages")).joinpath("mine.py").write_text("print('found')")
     job.submit(
         "env/bin/python -c 'import mine'; readlink env/lib64", "transfer_input_files = env", "output = o"
