@@ -43,6 +43,8 @@ class ExecuteNode:
         """Whether SUSPEND or PREEMPT can ever be true."""
         self.job_policy_reads = self.idle_policy_reads = Reads(frozenset(), frozenset(), False, False)
         self._step = step
+        self._layout = settings
+        """The latest settings that describe the present slots."""
         self._status: dict[str, dict[str, Any]] = {}
         self._cron_outputs: dict[str, CronPublished] = {}
         self._measurement = MachineMeasured(0.0, NEVER_TYPED_IDLE_S, NEVER_TYPED_IDLE_S)
@@ -60,6 +62,8 @@ class ExecuteNode:
         self._status["settings"] = {"DaemonLastReconfigTime": int(self._step.now.pool)}
         if self.has_outdated_slots and not self.claimed:
             self._make_slots()
+        if not self.has_outdated_slots:
+            self._layout = settings
         self._rebuild_ads()
         self._publish_measurement()
 
@@ -201,6 +205,7 @@ class ExecuteNode:
         ad = self.ad
         ad.attrs.clear()
         ad["TotalSlots"] = len(self.configured)
+        ad.update(self._layout.totals)
         ad.update(self.settings.shared)
         for output in self._cron_outputs.values():
             if not output.slot_ids:
@@ -230,8 +235,9 @@ class ExecuteNode:
         self._policy_reads_measurements = bool(self.settings.latches or read & _MEASURED_ATTRIBUTES)
 
     def _own_attributes(self, slot: Slot) -> Mapping[str, Any]:
-        own = self.settings.own
-        attributes: dict[str, Any] = dict(own[slot.id - 1]) if slot.id <= len(own) else {}
+        specs, index = self.settings.specs, slot.id - 1
+        keeps_type = index < len(specs) and specs[index].type_id == slot.spec.type_id
+        attributes: dict[str, Any] = dict((self.settings if keeps_type else self._layout).own[index])
         for output in self._cron_outputs.values():
             if slot.id in output.slot_ids:
                 attributes.update(output.attributes.items())

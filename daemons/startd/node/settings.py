@@ -63,11 +63,12 @@ class NodeSettings:
         self.draining_start = config[startd.DEFAULT_DRAINING_START_EXPR]
         self.resources = node_resources(config, facts)
         self.specs = slot_specs(config, self.resources)
+        self.totals = _totals(self.resources, facts)
+        """The attributes that describe the resources which `specs` divide."""
         self.shared = _identity(config)
         self.shared.update(facts.hardware)
         self.shared.update(facts.url_attributes)
         self.shared.update(facts.confinement)
-        self.shared.update(_totals(self.resources, facts))
         self.shared.update({name: expr for name, row in POLICY.items() if (expr := config[row]) is not None})
         self.shared.update(
             {name: expr for name, row in startd.VANILLA_POLICY.items() if (expr := config[row]) is not None}
