@@ -4,15 +4,13 @@ A job is only ever in a queue that runs jobs. Routing happens once, when the job
 """
 
 from collections.abc import Iterator
-from datetime import tzinfo
-from zoneinfo import ZoneInfo
 
 from roost.base.errors import UserError
 from roost.classads import UNDEFINED, ClassAd, unparse
 from roost.config import Config
 from roost.config.access_lists import GroupsOf, system_groups
-from roost.config.settings import pool
 from roost.config.settings import queues as settings
+from roost.config.timezone import zone_of
 
 from .calendar import Calendar
 from .queue import QUEUE_ATTRIBUTES, NamedQueue, invalid_setting
@@ -34,7 +32,7 @@ class Queues:
             from .validation import check_names, check_routes, check_spellings
 
             check_names(config)
-            zone = _zone(config)
+            zone = zone_of(config)
             by_key = {name.lower(): NamedQueue(name, config, zone, groups_of) for name in names}
             check_spellings(config, by_key)
             check_routes(config, by_key)
@@ -92,15 +90,6 @@ class Queues:
             if destination := self._route(self._by_key[name.lower()], job, user, host, now, tried):
                 return destination
         return None if queue.routes_to else queue
-
-
-def _zone(config: Config) -> tzinfo | None:
-    try:
-        return ZoneInfo(name) if (name := config[pool.TIMEZONE]) else None
-    except (LookupError, OSError, ValueError):
-        raise invalid_setting(
-            config, pool.TIMEZONE, "there is no such zone", "a name such as Europe/Paris"
-        ) from None
 
 
 def _default(config: Config, by_key: dict[str, NamedQueue]) -> NamedQueue | None:

@@ -200,7 +200,7 @@ def test_a_pool_without_queues():
         ("DEFAULT_QUEUE = dusk", "QUEUES does not have dusk"),
         ("DEFAULT_QUEUE = day\nQUEUE_day_DIRECT = false", "DIRECT is false"),
         ("QUEUES = a-b", "a-b is not a name"),
-        ("TIMEZONE = Mars/Olympus", "no such zone"),
+        ("TIMEZONE = Mars/Olympus", "is not a time zone"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(text, cause):
