@@ -6,7 +6,7 @@ functions and `formats` load on first use. The tree of an expression is made of 
 
 from .ad import ClassAd, Reads, WireAd
 from .errors import ParseError
-from .expr import Expr, Stored, parse, unparse
+from .expr import Expr, Stored, parse, portable, unparse
 from .limits import MAX_COST, spent
 from .values import ERROR, UNDEFINED, AbsTime, RelTime, Value, is_true
 
@@ -25,6 +25,7 @@ __all__ = [
     "WireAd",
     "is_true",
     "parse",
+    "portable",
     "spent",
     "unparse",
 ]

@@ -289,6 +289,22 @@ def parse(text: str | bytes, old: bool = False) -> Expr:
     return _cache.entries.get((text, old)) or _cache.add(text, old)
 
 
+def portable(value: Value) -> "Value | Expr":
+    """An evaluation's result, to keep in an ad that is sent or stored. ERROR if it could not be read back.
+
+    A result can be deeper or longer than any expression that the parser takes.
+    """
+    if type(value) in NUMBERS or value is UNDEFINED or (type(value) is str and is_utf8(value)):
+        return value
+    meter.limit = meter.spent + MAX_COST
+    try:
+        expr = Expr.of(value)
+        nodes.charge_tree(expr.node)
+        return parse(expr.wire)
+    except (LimitError, ParseError):
+        return ERROR
+
+
 def unparse(value: object, old: bool = False) -> str:
     """A value or an Expr as text that `parse` reads. A string gets its quotes."""
     return Expr.of(value).text(old)

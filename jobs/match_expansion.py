@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from roost.base.text import split_list
-from roost.classads import ClassAd, Expr, ParseError, parse, unparse
+from roost.classads import ERROR, ClassAd, Expr, ParseError, parse, portable, unparse
 from roost.classads.ad import is_name
 
 from .privacy import public_ad
@@ -49,7 +49,9 @@ def match_changes(
 ) -> dict[str, object]:
     """What a job that is about to start records: each MachineAttrX0, and LastMatchName0."""
     names, _ = _recorded(job, now, system_attrs, history_length)
-    changes: dict[str, object] = {f"MachineAttr{name}0": slot.evaluate(name, now, job) for name in names}
+    changes: dict[str, object] = {
+        f"MachineAttr{name}0": portable(slot.evaluate(name, now, job)) for name in names
+    }
     if job.integer("LastMatchListLength", now, 0) > 0:
         changes["LastMatchName0"] = slot.string("Name", now, "")
     return changes
@@ -107,7 +109,10 @@ class _Expansion:
 
     def _expanded(self, value: object) -> object:
         if isinstance(value, str):
-            return _REFERENCE.sub(lambda found: self._text(found[1]), value)
+            text = _REFERENCE.sub(lambda found: self._text(found[1]), value)
+            if portable(text) is ERROR:
+                raise _failure(f"{self._name}: too long for text that is not UTF-8")
+            return text
         # In an expression a reference can stand only within a string, so quotes are escaped on both sides.
         text = unparse(value, old=True)
         text = _REFERENCE.sub(

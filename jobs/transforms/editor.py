@@ -6,7 +6,7 @@ that is undefined counts as absent. ClusterId and ProcId never change.
 
 import re
 
-from roost.classads import UNDEFINED, ClassAd, Expr, unparse
+from roost.classads import UNDEFINED, ClassAd, Expr, portable, unparse
 from roost.classads.ad import is_name
 from roost.config import Config
 from roost.config.macros import Definition, Location, MacroTable
@@ -49,7 +49,7 @@ class Editor(MacroTable):
             text = _macro_text(step.value.evaluate(self.job, None, self.now))
             self.definitions[step.name.lower()] = Definition(step.name, text, where)
         elif step.keyword == "EVALSET":
-            self._set(step.name, step.value.evaluate(self.job, None, self.now))
+            self._set(step.name, portable(step.value.evaluate(self.job, None, self.now)))
         elif step.keyword == "SET" or self._get(step.name) is None:
             self._set(step.name, step.value)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from roost.classads import UNDEFINED, ClassAd, parse
+from roost.classads import ERROR, UNDEFINED, ClassAd, parse
 from roost.jobs.match_expansion import expand_matched, match_changes, needs_expansion, rotated_history
 
 SLOT = ClassAd(
@@ -40,6 +40,16 @@ def test_what_cannot_be_expanded_gives_htcondors_reason(body):
 def test_growth_is_limited():
     with pytest.raises(ValueError, match="more than 1,048,576 characters"):
         expand_matched(ClassAd({"Args": "$$(Big)" * 600}), SLOT, 0)
+
+
+def test_an_expansion_that_could_not_be_stored_is_refused():
+    with pytest.raises(ValueError, match="Args: too long"):
+        expand_matched(ClassAd({"Args": "$$(Bytes)" * 300}), ClassAd({"Bytes": "\udcff" * 1000}), 0)
+
+
+def test_a_machine_attribute_that_could_not_be_stored_is_recorded_as_an_error():
+    job, slot = ClassAd({"Words": "a " * 51_000}), ClassAd({"Rank": parse("split(TARGET.Words)")})
+    assert match_changes(job, slot, 0, ["Rank"]) == {"MachineAttrRank0": ERROR}
 
 
 def test_only_an_ads_own_attributes_need_expansion():

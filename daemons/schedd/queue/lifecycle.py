@@ -6,7 +6,7 @@ None of these touches a run. The `Reconciler` sees that a held or removed job st
 from collections.abc import Sequence
 from functools import lru_cache
 
-from roost.classads import ClassAd, Expr
+from roost.classads import ClassAd, Expr, portable
 from roost.jobs import attributes as attr
 from roost.jobs.clock_moves import set_date
 from roost.jobs.events import build
@@ -141,4 +141,4 @@ def with_one_more(earlier: object, code: int) -> Expr:
     counts = value.flattened() if isinstance(value, ClassAd) else ClassAd()
     name = HoldCode.name_of(code)
     counts[name] = min(counts.integer(name, 0, 0), 2**62) + 1
-    return Expr.of(counts)
+    return Expr.of(portable(counts))

@@ -3,7 +3,7 @@
 import re
 from itertools import islice
 
-from roost.classads import ClassAd
+from roost.classads import ClassAd, portable
 from roost.protocol.messages.claims import UrlReport
 
 MAX_COUNTERS = 32
@@ -22,4 +22,4 @@ def add_statistics(job: ClassAd, report: UrlReport, now: float) -> None:
         if _COUNTER.fullmatch(name) and amount >= 0:
             total = statistics.get(f"{name}Total", 0) + amount
             statistics |= {f"{name}LastRun": min(amount, 2**62), f"{name}Total": min(total, 2**62)}
-    job[attribute] = ClassAd(statistics)
+    job[attribute] = portable(ClassAd(statistics))

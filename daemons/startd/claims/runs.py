@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from roost.classads import portable
 from roost.jobs.hold_codes import HoldCode
 from roost.jobs.privacy import public_ad
 from roost.jobs.signals import kill_signal
@@ -63,7 +64,9 @@ class ActiveRuns:
         job = run.job
         shown = public_ad(job)
         attributes = {
-            name: shown.evaluate(name, now) for name in node.settings.job_attributes if name in shown
+            name: portable(shown.evaluate(name, now))
+            for name in node.settings.job_attributes
+            if name in shown
         }
         job_id = f"{run.key.run.cluster}.{run.key.run.proc}"
         claim.slot.set_layer(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from roost.classads import ClassAd, Reads, WireAd
+from roost.classads import ClassAd, Reads, WireAd, portable
 from roost.matching.clock import stamp_clock
 from roost.matching.resources import ResourceShare
 from roost.protocol.messages.requests import Drain
@@ -92,7 +92,9 @@ class ExecuteNode:
         if self.settings.slot_attributes and slot.parent is None:
             names, now = self.settings.slot_attributes, self._step.now.pool
             attributes = {
-                f"slot{slot.id}_{name}": slot.ad.evaluate(name, now) for name in names if name in slot.ad
+                f"slot{slot.id}_{name}": portable(slot.ad.evaluate(name, now))
+                for name in names
+                if name in slot.ad
             }
             self._set_status(slot.name, attributes)
 
@@ -152,7 +154,7 @@ class ExecuteNode:
         now = self._step.now.pool
         for name, expr in self.settings.latches.items():
             for slot in self.slots.values():
-                value = expr.evaluate(slot.ad, None, now)
+                value = portable(expr.evaluate(slot.ad, None, now))
                 value = int(value) if isinstance(value, bool) else value
                 if slot.layer(f"latch {name}").get(f"{name}Value") != value:
                     slot.set_layer(f"latch {name}", {f"{name}Value": value, f"{name}Time": int(now)})

@@ -204,3 +204,38 @@ def test_new_policy_applies_at_once_and_new_slots_once_the_node_is_empty():
     assert node.shows("slot1", "Start", "SlotType") == "false Partitionable"
     node.order(ReleaseClaim(claim))
     assert [node.shows(name[:-2], "Cpus", "State") for name in node.advertised] == ["2 Unclaimed"] * 2
+
+
+def test_a_node_shows_its_old_resources_until_its_slots_change():
+    node = StartdHarness("MACHINE_RESOURCE_GPUs = a b")
+    claim = node.claim()
+    node.step(Reconfigured(node_config("MEMORY = 8192")))
+    assert node.shows("slot1", "TotalMemory", "TotalGPUs", "GPUs_a") == '4096 2 [ Id = "a" ]'
+    second = node.claim(RequestGPUs=1)
+    assert node.shows("slot1_2", "AssignedGPUs") == "a"
+    node.order(ReleaseClaim(claim), ReleaseClaim(second))
+    assert node.shows("slot1", "TotalMemory", "Memory", "TotalGPUs") == "8192 8192 undefined"
+
+
+def test_a_slot_that_waits_to_change_does_not_take_another_types_policy():
+    types = "SLOT_TYPE_1_START = 1\nSLOT_TYPE_2_START = 2\n"
+    node = StartdHarness(f"{types}NUM_SLOTS_TYPE_1 = 2\nNUM_SLOTS_TYPE_2 = 1")
+    node.claim()
+    node.step(
+        Reconfigured(node_config(f"{types}NUM_SLOTS_TYPE_1 = 1\nNUM_SLOTS_TYPE_2 = 1\nSLOT1_START = 3"))
+    )
+    assert [node.shows(f"slot{number}", "Start") for number in (1, 2, 3)] == ["3", "1", "2"]
+
+
+UNSENDABLE = {
+    "too deep": {"NiceUser": b"{" * 60 + b"Inner" + b"}" * 60, "Inner": b"{" * 41 + b"}" * 41},
+    "too many members": {"NiceUser": b"split(Words)", "Words": "a " * 51_000},
+    "too long with its escapes": {"NiceUser": b'strcat(Text, "\\377")', "Text": "\n" * 600_000},
+}
+
+
+@pytest.mark.parametrize("job", UNSENDABLE.values(), ids=UNSENDABLE)
+def test_a_jobs_value_that_no_ad_can_carry_shows_as_an_error(job):
+    node = StartdHarness()
+    node.run(**job)
+    assert node.shows("slot1_1", "NiceUser", "Activity") == "error Busy"
