@@ -64,6 +64,11 @@ def check_characters(line: str, where: object) -> None:
             )
 
 
+def printable(text: str) -> str:
+    """Escape what is not UTF-8: a file's name or a ClassAd string may be any bytes, but a message may not."""
+    return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def split_list(text: str) -> list[str]:
     """The items of a list that commas or white space separate."""
     return text.replace(",", " ").split()

@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from roost.base.text import printable
+
 from .errors import ParseError, excerpt
 from .expr import Expr, Stored, parse, stored
 from .limits import MAX_NAME
@@ -238,8 +240,16 @@ class ClassAd:
         return bool(value) if type(value) in NUMBERS else default
 
     def string(self, name: str, now: float, default: T, target: "ClassAd | None" = None) -> str | T:
+        """Evaluate to text that can be sent and stored: bytes that are not UTF-8 are escaped."""
         value = self.evaluate(name, now, target)
-        return value if isinstance(value, str) else default
+        if not isinstance(value, str):
+            return default
+        return value if value.isascii() else printable(value)
+
+    def raw_string(self, name: str, now: float) -> str:
+        """Evaluate to a string with all its bytes as they are, or else to "". It is for a job's program."""
+        value = self.evaluate(name, now)
+        return value if isinstance(value, str) else ""
 
     def reads(self, names: Iterable[str]) -> Reads:
         """The names that evaluating these attributes can read. An unscoped one that this ad lacks counts for

@@ -7,6 +7,7 @@ are in `classads.arguments`, as ClassAd functions read them too. Malformed text 
 
 import re
 
+from roost.base.text import printable
 from roost.classads import ClassAd
 from roost.classads.arguments import (
     join_new,
@@ -73,9 +74,9 @@ def split_typed_environment(text: str) -> dict[str, str]:
 
 def arguments_of(ad: ClassAd, now: float) -> list[str]:
     """The job's command line, without the program's name."""
-    if new := ad.string("Arguments", now, ""):
+    if new := ad.raw_string("Arguments", now):
         return split_new(new)
-    return split_old(ad.string("Args", now, ""))
+    return split_old(ad.raw_string("Args", now))
 
 
 def arguments_as_typed(ad: ClassAd, now: float) -> str:
@@ -83,13 +84,13 @@ def arguments_as_typed(ad: ClassAd, now: float) -> str:
     import shlex
 
     try:
-        return shlex.join(arguments_of(ad, now))
+        return printable(shlex.join(arguments_of(ad, now)))
     except ValueError:
         return ad.string("Arguments", now, "")
 
 
 def environment_of(ad: ClassAd, now: float) -> dict[str, str]:
     """The environment variables that the job's ad sets."""
-    if new := ad.string("Environment", now, ""):
+    if new := ad.raw_string("Environment", now):
         return split_new_environment(new)
-    return split_old_environment(ad.string("Env", now, ""), ad.string("EnvDelim", now, "")[:1] or ";")
+    return split_old_environment(ad.raw_string("Env", now), ad.string("EnvDelim", now, "")[:1] or ";")

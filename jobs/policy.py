@@ -11,6 +11,7 @@ from enum import IntEnum
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from roost.base.text import printable
 from roost.classads import ClassAd, Expr, is_true, nodes, unparse
 from roost.config import Config
 from roost.config.settings import policy as settings
@@ -297,7 +298,8 @@ def _own_verdict(action: Action, name: str, job: ClassAd, now: float) -> Verdict
 
 
 def _own_reason(job: ClassAd, name: str, value: str) -> str:
-    return f"The job attribute {name} expression '{unparse(job[name], old=True)}' evaluated to {value}"
+    text = printable(unparse(job[name], old=True))
+    return f"The job attribute {name} expression '{text}' evaluated to {value}"
 
 
 def _system_verdict(rule: _SystemRule, job: ClassAd, now: float) -> Verdict:

@@ -13,11 +13,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from roost.base.text import printable
 from roost.jobs.file_transfer import NO_LIMIT, NULL_FILE, OutputDestinations, OutputPath, ancestry
 from roost.protocol.messages.common import Bundle
 
 from .allowed_folders import check_allowed
-from .errors import FileOperation, FileProblem, Problem, over_limit, printable, refusal
+from .errors import FileOperation, FileProblem, Problem, over_limit, refusal
 from .fsync import sync_paths
 from .links import make_link
 from .pack_format import BlobAccess, EntryKind, PackEntry, entries, write_content

@@ -5,6 +5,7 @@ import os
 from types import TracebackType
 from typing import Literal, NamedTuple
 
+from roost.base.text import printable
 from roost.jobs.hold_codes import HoldCode
 from roost.protocol.messages.common import Failure, WireRecord
 
@@ -110,8 +111,3 @@ def refusal(number: int, why: str = "") -> OSError:
 def over_limit(name: str, limit_bytes: int) -> FileProblem:
     detail = f"{printable(name)} takes the job's files past their limit of {limit_bytes >> 20} MB"
     return FileProblem(Problem(detail, kind="limit"))
-
-
-def printable(text: str) -> str:
-    """Escape what is not UTF-8: a file's name may be any bytes, but a message's text may not."""
-    return os.fsencode(text).decode(errors="backslashreplace")

@@ -12,12 +12,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from roost.base.text import printable
 from roost.jobs.credentials import MAX_CREDENTIAL_BYTES
 from roost.jobs.file_transfer import NO_LIMIT, Inputs, TransferSource, is_name
 from roost.protocol.messages.common import Bundle
 
 from .allowed_folders import check_allowed
-from .errors import FileOperation, FileProblem, NeedsWorker, Problem, over_limit, printable, refusal
+from .errors import FileOperation, FileProblem, NeedsWorker, Problem, over_limit, refusal
 from .links import is_within
 from .pack_format import SMALL_FILE_BYTES, BlobAccess, EntryKind, Packer, needed
 

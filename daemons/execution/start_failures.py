@@ -35,4 +35,4 @@ def start_failure(launch: Launch, stage: StartStage, number: int, subject: str =
             reason += ". The script has Windows line endings: run dos2unix on it"
         elif number == errno.ENOEXEC:
             reason += ". A script needs a first line such as #!/bin/sh"
-    return Failure(reason.encode(errors="replace").decode(), int(stage), number)
+    return Failure(reason, int(stage), number)

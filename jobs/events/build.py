@@ -5,6 +5,7 @@ from functools import lru_cache
 from math import isfinite
 from typing import Any, NamedTuple
 
+from roost.base.text import printable
 from roost.classads import ClassAd
 
 from .. import attributes as attr
@@ -152,7 +153,9 @@ def file_transfer(job: ClassAd, now: float, stage: int, host: str = "") -> JobEv
 
 def attribute_update(job: ClassAd, now: float, name: str, prior: str | None, value: str) -> JobEvent:
     """The event that HTCondor writes when JobPrio is edited. The values are the text of expressions."""
-    details = {"Attribute": name, "Value": value} | ({} if prior is None else {"PriorValue": prior})
+    details = {"Attribute": name, "Value": printable(value)}
+    if prior is not None:
+        details["PriorValue"] = printable(prior)
     return _event(Code.ATTRIBUTE_UPDATE, job, now, details)
 
 
@@ -160,7 +163,7 @@ def ad_information(job: ClassAd, trigger: JobEvent, names: Iterable[str]) -> Job
     """The event that follows each other event of a job that has JobAdInformationAttrs."""
     values = trigger.attributes() | {name: job.evaluate(name, trigger.time) for name in names}
     details = {
-        name: value
+        name: printable(value) if isinstance(value, str) else value
         for name, value in values.items()
         if name.isidentifier() and isinstance(value, bool | int | float | str)
     }

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from roost.base.errors import UserError
+from roost.base.text import printable
 from roost.classads import ClassAd, Expr, is_true
 from roost.config import Config
 from roost.config.macros import Definition
@@ -82,7 +83,9 @@ class SubmitRules:
                     hint=f"For this job, {rule.test.text(old=True)} is {Expr.of(met)}.",
                 )
             reason = rule.reason and rule.reason.evaluate(schedd, job, now)
-            text = reason if isinstance(reason, str) else f"Submit requirement {rule.name} not met."
+            text = (
+                printable(reason) if isinstance(reason, str) else f"Submit requirement {rule.name} not met."
+            )
             if not rule.is_warning:
                 raise UserError(text)
             yield text

@@ -4,6 +4,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
 
+from roost.base.text import printable
+
 WireAd = dict[str, Any]
 """A ClassAd in transit: see `ClassAd.to_wire`."""
 
@@ -46,6 +48,9 @@ class Failure(WireRecord):
     reason: str
     code: int
     subcode: int = 0
+
+    def __post_init__(self) -> None:
+        self.reason = printable(self.reason)
 
 
 class Blob(NamedTuple):

@@ -42,6 +42,25 @@ def test_odd_attributes_harm_no_daemon_and_lose_no_job(pool):
     assert (pool.dir / "log" / "master.log").read_text().count("a daemon died") == 1
 
 
+def test_half_a_character_is_escaped_in_messages_and_reaches_the_program_unchanged(start_pool):
+    pool = start_pool()
+    pids = pool.pids()
+    job = 'executable = /bin/echo\nlog = job.log\n+Half = substr("é", 0, 1)\n'
+    removed = pool.submit(f"{job}periodic_remove = true\n+PeriodicRemoveReason = Half\nqueue")
+    pool.submit(f"{job}+Arguments = Half\noutput = out\njob_ad_information_attrs = Half\nqueue")
+    pool.submit(f"{job}+SubmitEventNotes = Half\nconcurrency_limits_expr = Half\nqueue")
+    pool.wait_until_empty()
+    assert pool.query(removed, "RemoveReason", tool="condor_history") == r"\xc3"
+    assert (pool.work / "out").read_bytes() == b"\xc3\n"
+    pool.wait_for(lambda: "\n    \\xc3\n" in pool.read("job.log"), "the submit event's notes")
+
+    for universe in ("vanilla", "local"):
+        held = pool.submit(f'{job}universe = {universe}\n+Arguments = strcat("\'", Half)\nqueue')
+        pool.wait_for_status(held, 5)
+        assert pool.query(held, "HoldReason").endswith(r"Unbalanced quote starting here: '\xc3")
+    assert pool.pids() == pids
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

@@ -7,7 +7,7 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
 
-from roost.base.text import split_list
+from roost.base.text import printable, split_list
 from roost.classads import ClassAd, Expr, ParseError
 from roost.classads.formats import read_ads
 from roost.jobs.file_transfer import scheme_of, without_secrets
@@ -15,7 +15,7 @@ from roost.jobs.hold_codes import PluginFault
 from roost.protocol.messages.claims import ProcessExit
 from roost.protocol.messages.common import WireRecord
 
-from ..errors import FileOperation, Problem, printable
+from ..errors import FileOperation, Problem
 from ..pack_format import BlobAccess, write_all
 from ..packing import READ_FLAGS, regular_file
 from ..unpacking import WRITING, create

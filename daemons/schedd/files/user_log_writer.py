@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from roost.base.rotation import rotate
-from roost.transfer.errors import printable
+from roost.base.text import printable
 from roost.transfer.fsync import sync_paths
 from roost.transfer.log_append import (
     EVENT_ENDS,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from roost.base.text import printable
 from roost.classads import Expr, ParseError, is_true, parse, spent
 from roost.jobs import dataflow
 from roost.jobs.hold_codes import HoldCode
@@ -195,7 +196,7 @@ class Reconciler:
         if not isinstance(rule, Expr):
             return
         now, budget = self._step.now, spent() + MAX_OTHER_JOBS_COST
-        cause = f"<OtherJobRemoveRequirements = {rule.text(old=True)}>"
+        cause = f"<OtherJobRemoveRequirements = {printable(rule.text(old=True))}>"
         reason = f"removed because {cause} fired when job ({removed.id}) was removed"
 
         def matches(job: Job) -> bool:

@@ -12,9 +12,10 @@ from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
+from roost.base.text import printable
 from roost.jobs.file_transfer import NULL_FILE, STDERR, STDOUT, Outputs, TransferSource, ancestry
 from roost.protocol.messages.common import Bundle, Failure, WireRecord
-from roost.transfer.errors import FileOperation, FileProblem, NeedsWorker, Problem, printable, refusal
+from roost.transfer.errors import FileOperation, FileProblem, NeedsWorker, Problem, refusal
 from roost.transfer.folders import walk
 from roost.transfer.links import is_within
 from roost.transfer.pack_format import MAX_QUICK_FILES, SMALL_FILE_BYTES, BlobAccess, needed

@@ -27,7 +27,7 @@ class Script(NamedTuple):
     def launch_ad(self, job: ClassAd, now: float) -> ClassAd:
         """The job's ad with the script's arguments and environment in place of its own."""
         ad = job.copy()
-        ad.update({name: job.string(self.prefix + name, now, "") for name in _OWN_ATTRIBUTES})
+        ad.update({name: job.raw_string(self.prefix + name, now) for name in _OWN_ATTRIBUTES})
         return ad
 
     def results(self, status: ProcessExit) -> dict[str, str]:

@@ -12,12 +12,13 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from roost.base.text import printable
 from roost.classads import ClassAd
 from roost.jobs import credentials, file_transfer
 from roost.jobs.file_transfer import TransferSource, scheme_of, without_secrets
 from roost.jobs.hold_codes import PluginFault
 from roost.protocol.messages.claims import ProcessExit, UrlReport
-from roost.transfer.errors import FileOperation, FileProblem, Problem, printable
+from roost.transfer.errors import FileOperation, FileProblem, Problem
 from roost.transfer.unpacking import Catalog
 from roost.transfer.urls import copying, plugins, s3
 from roost.transfer.urls.copying import DOWNLOADING, UPLOADING, Remote
