@@ -7,6 +7,7 @@ A set of rows is an integer with a byte for each row, so that one operation join
 import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, count
+from operator import add, sub
 from typing import Any, NamedTuple
 
 from . import nodes
@@ -18,7 +19,9 @@ from .limits import MAX_COST, LimitError, charge, meter
 from .nodes import Node
 from .operators import BINARY, COMPARISONS
 from .references import BUILT_IN_NAMES
-from .values import NUMBERS, UNDEFINED, is_true
+from .values import MAX_INTEGER, MIN_INTEGER, NUMBERS, UNDEFINED, is_true
+
+_SUMS = {"+": add, "-": sub}
 
 
 class Column(NamedTuple):
@@ -108,13 +111,23 @@ class ColumnTest:
         return self._evaluated(node), False
 
     def _applied(self, operator: str, left: Column, right: Column) -> tuple[Column, bool]:
+        """Python's own operator takes the place of the language's wherever the two agree."""
+        kinds = {*map(type, left.values), *map(type, right.values)}
+        are_alike = operator in COMPARISONS and len(kinds) == 1 and kinds <= NUMBERS
+        if (
+            operator in COMPARISONS
+            and kinds == {str}
+            and all(map(str.isascii, (*left.values, *right.values)))
+        ):
+            left, right = (Column([*map(str.lower, values)], codes) for values, codes in (left, right))
+            are_alike = True
         (lefts, rights), codes = self._aligned([left, right])
         charge(len(lefts))
-        kinds = {*map(type, left.values), *map(type, right.values)}
-        if are_alike := operator in COMPARISONS and len(kinds) == 1 and kinds <= NUMBERS:
-            apply = COMPARISONS[operator]
-        else:
-            apply = BINARY[operator]
+        if operator in _SUMS and kinds == {int}:
+            sums = list(map(_SUMS[operator], lefts, rights))
+            if min(sums) >= MIN_INTEGER and max(sums) <= MAX_INTEGER:
+                return Column(sums, codes), False
+        apply = COMPARISONS[operator] if are_alike else BINARY[operator]
         return Column(list(map(apply, lefts, rights)), codes), are_alike
 
     def _evaluated(self, node: Node) -> Column:

@@ -86,6 +86,23 @@ def test_only_the_match_and_each_blocks_first_record_are_read(constraint):
     assert [entry.id.proc for entry in read(queue, constraint)] == [0, 20, 25, 40, 41]
 
 
+@pytest.mark.parametrize(
+    ("values", "constraint", "matches"),
+    [
+        (["a", "Sample", "SAMPLE", "b"], 'A == "sample"', [1, 2]),
+        (["z", "B", "b", "C"], 'A < "c"', [1, 2]),
+        (["a", "É", "é", "b"], 'A != "é"', [0, 1, 3]),
+        ([1, 2**63 - 1, 5, 6], "A + 1 < 0", [1]),
+        ([1, 1 - 2**63, 5, 1], "A - 2 > 0", [1, 2]),
+    ],
+)
+def test_whole_columns_are_compared_and_added_as_single_values_are(values, constraint, matches):
+    queue = QueueStore(":memory:", 100)
+    add(queue, 1, {}, [{"A": value} for value in values * 5])
+    expected = {0} | {proc for proc in range(20) if proc % 4 in matches}  # A block's first is always read.
+    assert {entry.id.proc for entry in read(queue, constraint)} == expected
+
+
 @pytest.mark.parametrize("constraint", ["random(1) == 1", "Dice == 1", "Loop"])
 def test_what_the_columns_cannot_settle_is_let_through(constraint):
     queue = QueueStore(":memory:", 100)
