@@ -1,7 +1,9 @@
 """Run Roost's benchmarks and print their tables, in Markdown. Each checks the result of what it times."""
 
 import argparse
+import os
 import sys
+import sysconfig
 import time
 from collections.abc import Callable
 
@@ -83,6 +85,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - ALL.keys():
         parser.error(f"no benchmark is named {min(unknown)}; there are {', '.join(ALL)}")
+    os.environ["PATH"] = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"  # This Python's own Roost.
     status = 0
     for name in arguments.names or USUAL:
         started = time.monotonic()
