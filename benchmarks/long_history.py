@@ -25,7 +25,8 @@ CONSTRAINTS = (
     "CompletionDate > time() - 3600",
     "CompletionDate - JobStartDate > 86400",
     'Args == "sample"',
-    'regexp("^x", Args)',
+    'regexp("^--seed [0-9]", Args)',
+    'regexp("[xy]$", Args)',
 )
 """None holds for any record. In a cluster, no two jobs have the same dates or arguments."""
 

@@ -5,6 +5,7 @@ A set of rows is an integer with a byte for each row, so that one operation join
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, count
 from operator import add, sub
@@ -22,6 +23,8 @@ from .references import BUILT_IN_NAMES
 from .values import MAX_INTEGER, MIN_INTEGER, NUMBERS, UNDEFINED, is_true
 
 _SUMS = {"+": add, "-": sub}
+_LEADING_LITERAL = re.compile(r"(?!.*\|)\^?([\w /:=-]+)(?=[\w /:=.$\[-]|\Z)", re.ASCII | re.DOTALL)
+"""Text that every match of a pattern has: no alternative can avoid it, and no quantifier can follow it."""
 
 
 class Column(NamedTuple):
@@ -87,10 +90,22 @@ class ColumnTest:
                     rows |= self._possible(term)
                 return rows
         try:
+            if self._lacks_literal(node):
+                return 0
             results, are_booleans = self._column(node)
         except _Unpredictable:
             return self._all
         return results.rows(results.values if are_booleans else map(is_true, results.values), self._size)
+
+    def _lacks_literal(self, node: Node) -> bool:
+        """Whether the node is a regexp() whose pattern begins with text that no row's subject has."""
+        match nodes.bare(node):
+            case nodes.Call("regexp", [nodes.Literal(str(pattern)), subject, *options]) if (
+                literal := _LEADING_LITERAL.match(pattern)
+            ) and all(type(each) is nodes.Literal and each.value in ("", "i") for each in options):
+                texts = [value for value in self._column(subject)[0].values if type(value) is str]
+                return literal[1].lower() not in "".join(texts).lower()
+        return False
 
     def _column(self, node: Node) -> tuple[Column, bool]:
         """The node's value for each row, and whether all are known to be booleans."""

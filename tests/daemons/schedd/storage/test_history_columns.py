@@ -103,6 +103,20 @@ def test_whole_columns_are_compared_and_added_as_single_values_are(values, const
     assert {entry.id.proc for entry in read(queue, constraint)} == expected
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_no_record_that_a_pattern_matches_is_ruled_out(seed):
+    rng, queue = Random(seed), QueueStore(":memory:", 100)
+    pieces = [*"aab AB^$.*?+|", "{0}", "[ab]", "(?i)", "(?#c)", r"\\E", "(a|b)"]
+    for cluster, value in enumerate(("a", "ab", "B", "b a", 7), 1):
+        add(queue, cluster, {}, [{"A": value}] * 20)
+    ads = list(with_ads(read(queue, None)))[1::20]
+    for _ in range(150):
+        pattern, options = "".join(rng.choices(pieces, k=rng.randint(1, 4))), rng.choice(("", "", "i", "x"))
+        constraint = f'regexp("{pattern}", A, "{options}")'
+        matching = {entry.serial for entry, ad in ads if parse(constraint).evaluate(ad, None, 5) is True}
+        assert matching <= {entry.serial for entry in read(queue, constraint)}, constraint
+
+
 @pytest.mark.parametrize("constraint", ["random(1) == 1", "Dice == 1", "Loop"])
 def test_what_the_columns_cannot_settle_is_let_through(constraint):
     queue = QueueStore(":memory:", 100)
