@@ -50,7 +50,7 @@ def test_wire_round_trip_through_msgpack():
     ad = ClassAd(own, ClassAd({"Inherited": 1}))
     received = ClassAd.from_wire(msgpack.unpackb(msgpack.packb(ad.to_wire())))
     assert received == ClassAd(own)
-    assert received.string("raw", 0, None) == "caf\udce9"
+    assert (received.raw_string("raw", 0), received.string("raw", 0, None)) == ("caf\udce9", r"caf\xe9")
     assert pickle.loads(pickle.dumps(ad)) == ad
 
 
