@@ -13,6 +13,7 @@ from .. import attributes as attr
 from ..credentials import S3_KEY_ID, S3_SECRET_KEY
 from ..provenance import clauses_of
 from .commands import BY_NAME
+from .rules.file_checks import NULL_FILE
 from .rules.resources import GPU_BOUNDS
 from .values import split_paths
 
@@ -65,8 +66,8 @@ def _program(job: ClassAd, changed: Collection[str]) -> _Values:
 
 
 def _stream(command: str, job: ClassAd, _: Collection[str]) -> _Values:
-    path = job.get(name := _STREAMS[command], "/dev/null")
-    return {} if path == "/dev/null" else {command: path, f"transfer_{command}": job.get(f"Transfer{name}")}
+    path = job.get(name := _STREAMS[command], NULL_FILE)
+    return {} if path == NULL_FILE else {command: path, f"transfer_{command}": job.get(f"Transfer{name}")}
 
 
 def _transfer_mode(job: ClassAd, _: Collection[str]) -> _Values:
